@@ -8,9 +8,7 @@ from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.checkpoints import GENERAL_PACKAGES
 from trainlint.link.contexts import Loop
 from trainlint.link.events import Reference
-from trainlint.link.values import (
-    Call,
-)
+from trainlint.link.values import Call
 
 
 def may_be_training(program: Program, loop: Loop) -> bool:

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trainlint.extract import syntax
-from trainlint.facts.frames import (
-    frames_around,
-)
+from trainlint.facts.frames import frames_around
 from trainlint.findings import Place, Step
 from trainlint.link.contexts import Context, Frame, Loop, Node
 from trainlint.remedies import Remedy

@@ -8,10 +8,9 @@ from functools import cache
 
 from trainlint.extract import syntax
 from trainlint.facts.dataflow import objects
-from trainlint.facts.frames import (
-    is_in_method_of,
-)
+from trainlint.facts.frames import is_in_method_of
 from trainlint.facts.program import Program
+from trainlint.facts.source_code import code_at, is_read_in
 from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Is
 from trainlint.frameworks.roles.effects import MISPLACED, SETTINGS, Misplaced, Setting
@@ -42,7 +41,7 @@ def slips(program: Program) -> Iterator[Slip]:
         place = Place(write.context.path, code.base.span)
         meant: Setting | Misplaced | None
         if meant := next((each for each in misplaced if _is_of_kind(program, owner, each.owner)), None):
-            before = rf"\b{re.escape(program.text(place))}\."  # other objects rightly have this name
+            before = rf"\b{re.escape(code_at(program, place))}\."  # other objects rightly have this name
         else:
             meant = next((each for each, ratio in close if _fits(program, owner, each, ratio)), None)
             before = r"[.\"']"
@@ -116,12 +115,3 @@ def _fits(program: Program, owner: Value, setting: Setting, ratio: float) -> boo
 def _is_read(program: Program, write: Write, before: str) -> bool:
     paths = {program.path, write.context.path}
     return any(is_read_in(program, path, f"{before}{write.target}") for path in paths)
-
-
-def is_read_in(program: Program, path: str, attribute: str) -> bool:
-    """Whether a file does anything with the attribute, which is a pattern, but assign to it.
-
-    The trace will not do here: it shows no read of what was set, and none in code that is not reached.
-    """
-    reading = rf"^[^#\n]*{attribute}\b(?!\s*=[^=])"
-    return re.search(reading, program.read(path).text, re.MULTILINE) is not None

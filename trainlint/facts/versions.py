@@ -7,7 +7,7 @@ from trainlint.extract import syntax
 from trainlint.facts.dataflow import inputs, objects
 from trainlint.facts.guards import scopes
 from trainlint.facts.program import Program, remembered
-from trainlint.findings import Place
+from trainlint.facts.source_code import code_at, place_of
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Python
 from trainlint.frameworks.table import Kind
@@ -91,7 +91,7 @@ def _has_fallback(program: Program, attempt: Attempt) -> bool:
     handlers = attempt.syntax.handlers if isinstance(attempt.syntax, syntax.Try) else []
     return any(
         handler.catches is None
-        or _CATCHES_A_MISSING_NAME.search(program.text(Place(attempt.path, handler.catches.span)))
+        or _CATCHES_A_MISSING_NAME.search(code_at(program, place_of(handler.catches, attempt)))
         for handler in handlers
     )
 

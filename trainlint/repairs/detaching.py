@@ -21,6 +21,7 @@ from trainlint.facts.backprop.tensor_forms import (
     is_tensor_tuple,
 )
 from trainlint.facts.dataflow import may_be_same, origins, uses
+from trainlint.facts.source_code import place_of
 from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Python, Training
 from trainlint.link.contexts import Frame, Node, Unrolled
@@ -29,7 +30,7 @@ from trainlint.link.flow import options, stands_for
 from trainlint.link.values import Call, Constant, Container, Item, Operation, Tuple, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, ReplaceText
-from trainlint.repairs.expressions import operand_code, place_of, running_function, written_arguments
+from trainlint.repairs.expressions import operand_code, running_function, written_arguments
 
 _ITEM = "{0}.item()"
 _DETACH = "{0}.detach()"

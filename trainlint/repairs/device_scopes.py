@@ -6,6 +6,7 @@ from trainlint.facts.graph_mode.devices import device_scope, enters_new_graph, m
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic
 from trainlint.facts.guards import guards, scopes
 from trainlint.facts.reports import site_in
+from trainlint.facts.source_code import code_at
 from trainlint.frameworks.roles.core import Graph, Training
 from trainlint.link.contexts import Context, Frame, Node, Scope
 from trainlint.link.values import Api, Call
@@ -36,7 +37,7 @@ def moving_into_graph(program: Program, scope: Scope) -> Remedy | None:
 
 def moving_to_construction(program: Program, scope: Scope) -> Remedy | None:
     """With several devices in the program, nothing says which of them an op is meant for."""
-    if len({program.text(each) for each in program.calls(Graph.DEVICE_SCOPE)}) > 1:
+    if len({code_at(program, each.place) for each in program.calls(Graph.DEVICE_SCOPE)}) > 1:
         return None
     earlier = program.trace.events[: scope.index]
     return _moved(program, scope.value, [each for each in earlier if each.entry is scope.entry], scope)

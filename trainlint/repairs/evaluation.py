@@ -8,7 +8,7 @@ from trainlint.facts.dataflow import objects
 from trainlint.facts.guards import scopes
 from trainlint.facts.loops import updates
 from trainlint.facts.models.modes import is_model_method, is_trained_through
-from trainlint.facts.skipped import skipped_calls
+from trainlint.facts.source_code import skipped_calls
 from trainlint.frameworks.roles.core import Training
 from trainlint.link.contexts import Frame, Loop
 from trainlint.link.events import Exit

@@ -4,14 +4,9 @@ from collections.abc import Iterator
 
 from trainlint.extract import syntax
 from trainlint.facts import Program
-from trainlint.findings import Place
 from trainlint.link.contexts import Context, Frame, Node, Scope
 from trainlint.link.events import Write
 from trainlint.link.values import Call, Operation, Value
-
-
-def place_of(code: syntax.Syntax, near: Node) -> Place:
-    return Place(near.context.path, code.span)
 
 
 def running_function(node: Node) -> Context:

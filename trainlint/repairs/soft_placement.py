@@ -3,11 +3,12 @@
 from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.graph_mode.devices import SOFT_PLACEMENT, soft_placement_writes
+from trainlint.facts.source_code import place_of
 from trainlint.link.flow import is_none, options
 from trainlint.link.values import Api, Call, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, ReplaceText, SetKeyword
-from trainlint.repairs.expressions import place_of, written_arguments
+from trainlint.repairs.expressions import written_arguments
 
 _MESSAGE = "Allow soft placement; this also hides a missing GPU"
 _FEWEST_BEFORE_CONFIG = 3  # parameters of the monitored sessions

@@ -17,16 +17,7 @@ from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
 from trainlint.frameworks.roles.core import Autograd, Is, Tracing, Training
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.link.flow import stands_for
-from trainlint.link.values import (
-    Attribute,
-    Call,
-    Instance,
-    Item,
-    Operation,
-    Tuple,
-    Unknown,
-    Value,
-)
+from trainlint.link.values import Attribute, Call, Instance, Item, Operation, Tuple, Unknown, Value
 
 
 @dataclass(frozen=True)

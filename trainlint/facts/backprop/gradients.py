@@ -7,9 +7,7 @@ from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import is_same_each_pass, objects
 from trainlint.facts.escapes import escapes
-from trainlint.facts.frames import (
-    frames_around,
-)
+from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import are_exclusive
 from trainlint.facts.program import Program, latest_before, remembered
 from trainlint.frameworks import lookup
@@ -21,14 +19,7 @@ from trainlint.frameworks.table import Kind, Role
 from trainlint.link.contexts import Context, Loop, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import options
-from trainlint.link.values import (
-    Call,
-    Class,
-    Function,
-    Instance,
-    Item,
-    Value,
-)
+from trainlint.link.values import Call, Class, Function, Instance, Item, Value
 
 
 @dataclass(frozen=True)

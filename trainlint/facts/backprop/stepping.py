@@ -15,7 +15,7 @@ from trainlint.facts.escapes import escapes, held_by
 from trainlint.facts.frames import frames_around
 from trainlint.facts.loops import updates
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.skipped import names_in, skipped_calls
+from trainlint.facts.source_code import names_in, skipped_calls
 from trainlint.frameworks.roles.core import Graph, Python, Tracing, Training
 from trainlint.frameworks.roles.gradients import Gradients, Schedule
 from trainlint.link.contexts import Frame, Loop, Node

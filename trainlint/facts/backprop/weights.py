@@ -7,15 +7,7 @@ from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import frames_around
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Is, Training
-from trainlint.link.values import (
-    Attribute,
-    Call,
-    Container,
-    Instance,
-    Item,
-    Tuple,
-    Value,
-)
+from trainlint.link.values import Attribute, Call, Container, Instance, Item, Tuple, Value
 
 
 @remembered

@@ -19,15 +19,7 @@ from trainlint.frameworks.roles.seeding import OWN_RANDOMNESS, Chance, Seeds
 from trainlint.link.contexts import Node
 from trainlint.link.events import Write
 from trainlint.link.flow import identity
-from trainlint.link.values import (
-    Call,
-    Generator,
-    Instance,
-    Item,
-    Tuple,
-    Unknown,
-    Value,
-)
+from trainlint.link.values import Call, Generator, Instance, Item, Tuple, Unknown, Value
 
 
 @dataclass(frozen=True)

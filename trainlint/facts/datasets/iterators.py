@@ -9,9 +9,7 @@ from trainlint.facts.constants import number, truth
 from trainlint.facts.dataflow import calls_on, changes_with, is_invariant, is_same_each_pass, objects, origins
 from trainlint.facts.datasets.pipelines import passed_on, upstream
 from trainlint.facts.escapes import escapes
-from trainlint.facts.frames import (
-    frames_around,
-)
+from trainlint.facts.frames import frames_around
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.guards import exits_from, guards, repeats_in, runs_every_pass
 from trainlint.facts.loops import iterated, only_counts, passes, range_bounds, updates

@@ -13,11 +13,7 @@ from trainlint.frameworks.roles.datasets import Pipeline, Ranks
 from trainlint.link.contexts import Loop
 from trainlint.link.events import Write, Yield
 from trainlint.link.flow import is_none, options
-from trainlint.link.values import (
-    Attribute,
-    Call,
-    Value,
-)
+from trainlint.link.values import Attribute, Call, Value
 
 
 @dataclass(frozen=True)

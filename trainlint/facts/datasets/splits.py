@@ -11,6 +11,7 @@ from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.guards import are_exclusive, runs_every_pass
 from trainlint.facts.loops import is_short, only_counts, updates
 from trainlint.facts.program import Program
+from trainlint.facts.source_code import code_at
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.frameworks.roles.seeding import Seeds
@@ -74,7 +75,7 @@ def _is_rest(program: Program, skip: Call, take: Call, shuffle: Call) -> bool:
         return False
     is_same_count = (
         identity(kept) is identity(skipped)
-        or program.text(kept) == program.text(skipped)
+        or code_at(program, kept.place) == code_at(program, skipped.place)
         or number(program, kept) == number(program, skipped) is not None
     )
     return is_same_count and shuffle in _shuffles(program, skip)

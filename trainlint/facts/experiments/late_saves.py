@@ -12,10 +12,7 @@ from trainlint.facts.experiments.patience import early_stops
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Is, Python, Training
-from trainlint.link.values import (
-    Call,
-    Unknown,
-)
+from trainlint.link.values import Call, Unknown
 
 
 @dataclass(frozen=True)

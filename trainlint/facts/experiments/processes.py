@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from trainlint.facts.dataflow import calls_on
 from trainlint.facts.escapes import escapes
 from trainlint.facts.experiments.runtimes import environment_settings, own_process, starts_runtime
-from trainlint.facts.frames import (
-    frames_around,
-)
+from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import are_exclusive
 from trainlint.facts.loops import updates
 from trainlint.facts.program import Program

@@ -9,17 +9,7 @@ from trainlint.frameworks.pytorch.gradients import MODE_ATTRIBUTE
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.gradients import Mode
 from trainlint.frameworks.table import NO_ROW
-from trainlint.link.values import (
-    Api,
-    Attribute,
-    Call,
-    Class,
-    Container,
-    Function,
-    Instance,
-    Tuple,
-    Value,
-)
+from trainlint.link.values import Api, Attribute, Call, Class, Container, Function, Instance, Tuple, Value
 
 
 def depends_on_mode(program: Program, model: Value) -> bool | None:

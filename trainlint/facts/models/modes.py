@@ -15,11 +15,7 @@ from trainlint.frameworks.roles.core import Is, Tracing, Training
 from trainlint.frameworks.roles.gradients import Mode
 from trainlint.link.contexts import Frame, Node
 from trainlint.link.events import Write
-from trainlint.link.values import (
-    Call,
-    Element,
-    Value,
-)
+from trainlint.link.values import Call, Element, Value
 
 
 def starts_evaluation(program: Program, call: Call) -> bool:

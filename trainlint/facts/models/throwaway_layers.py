@@ -6,11 +6,7 @@ from itertools import takewhile
 
 from trainlint.extract import syntax
 from trainlint.facts.dataflow import is_or_holds, objects, uses
-from trainlint.facts.frames import (
-    is_in_constructor,
-    is_in_method_of,
-    sets_outer_variable,
-)
+from trainlint.facts.frames import is_in_constructor, is_in_method_of, sets_outer_variable
 from trainlint.facts.guards import scopes
 from trainlint.facts.models.layers import construction_of, forward_around, untrained_weights
 from trainlint.facts.program import Program

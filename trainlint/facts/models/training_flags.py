@@ -12,7 +12,7 @@ from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.guards import scopes
 from trainlint.facts.models.layers import all_layers, forward_around, forwards_of, layers_in
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.settings import is_read_in
+from trainlint.facts.source_code import is_read_in
 from trainlint.frameworks.keras.layers import FORWARD_METHOD, FREEZING_SWITCH, TRAINING_FLAG
 from trainlint.frameworks.roles.core import Graph, Tracing, Training
 from trainlint.frameworks.roles.gradients import Mode

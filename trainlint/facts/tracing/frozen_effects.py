@@ -19,16 +19,7 @@ from trainlint.frameworks.roles.seeding import HOST_SEEDS
 from trainlint.link.contexts import Context, Entry, Frame, Guard, Node, Scope
 from trainlint.link.events import Removal, Write
 from trainlint.link.flow import options
-from trainlint.link.values import (
-    Attribute,
-    Call,
-    Constant,
-    Container,
-    Generator,
-    Instance,
-    Operation,
-    Value,
-)
+from trainlint.link.values import Attribute, Call, Constant, Container, Generator, Instance, Operation, Value
 
 Effect = Literal["draw", "clock", "iterator", "counter", "container"]
 

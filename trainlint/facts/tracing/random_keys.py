@@ -3,9 +3,7 @@
 from collections.abc import Hashable, Iterator
 
 from trainlint.facts.dataflow import calls_on, direct_uses, objects
-from trainlint.facts.frames import (
-    frames_around,
-)
+from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import guards
 from trainlint.facts.influence import computed_from
 from trainlint.facts.program import Program, remembered

@@ -18,16 +18,7 @@ from trainlint.frameworks.roles.functional import Key, State
 from trainlint.link.contexts import Context, Loop, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import options
-from trainlint.link.values import (
-    Attribute,
-    Call,
-    Carried,
-    Constant,
-    Container,
-    Instance,
-    Item,
-    Value,
-)
+from trainlint.link.values import Attribute, Call, Carried, Constant, Container, Instance, Item, Value
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def check(program: Program) -> Iterator[Report]:
         cuts = " and ".join(f"`{program.text(method_place(each))}`" for each in leak.cuts)
         yield Report(
             cut,
-            f"the parts from {cuts} come from different orders, so held-out rows leak into training",
+            f"The parts from {cuts} come from different orders, so held-out rows leak into training",
             advice,
             [
                 *(

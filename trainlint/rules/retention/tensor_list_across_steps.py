@@ -45,7 +45,7 @@ from trainlint.facts.backprop.autograd import is_needed_later, stored_source
 from trainlint.facts.backprop.retention import accumulated, is_bounded, is_run_of_steps, outlives_passes
 from trainlint.facts.dataflow import changes_with
 from trainlint.facts.guards import repeating_loops
-from trainlint.findings import Place
+from trainlint.facts.source_code import receiver_place
 from trainlint.link.events import Write
 from trainlint.repairs.detaching import detaching
 from trainlint.rules.registry import rule
@@ -72,7 +72,8 @@ def check(program: Program) -> Iterator[Report]:
                 and not is_bounded(program, write.owner, loop)
                 and not is_needed_later(program, write, loop)
             ):
-                holder = _written_holder(program, write) or program.name(write.owner)
+                written = receiver_place(write)
+                holder = program.text(written) if written else program.name(write.owner)
                 yield Report(
                     write,
                     f"`{holder}` keeps the autograd graph of every step alive, so memory grows",
@@ -86,9 +87,3 @@ def check(program: Program) -> Iterator[Report]:
                     remedy=detaching(program, write),
                 )
                 break
-
-
-def _written_holder(program: Program, write: Write) -> str | None:
-    """The code before `.append(...)` or `[key]`."""
-    base = getattr(getattr(write.syntax, "callee", write.syntax), "base", None)
-    return program.text(Place(write.context.path, base.span)) if base else None

@@ -61,7 +61,7 @@ def check(program: Program) -> Iterator[Report]:
     for dataset in trained_on(program) if program.calls(Pipeline.SOURCE) else ():
         stages = streamed_stages(program, dataset)
         if stages and not any(Pipeline.PREFETCHES in each.roles for each in stages):
-            fault = "this pipeline never prefetches, so training waits while each batch is read"
+            fault = "This pipeline never prefetches, so training waits while each batch is read"
             yield _report(program, dataset, fault, "End it with `prefetch(tf.data.AUTOTUNE)`.")
         for stage in upstream(program, dataset, until=Pipeline.CACHES) if stages else ():
             if isinstance(stage, Call) and _is_serial(stage):

@@ -54,6 +54,7 @@ from trainlint.facts.models.modes import (
     starts_evaluation,
 )
 from trainlint.facts.sequels import way_to_next
+from trainlint.facts.source_code import receiver_place
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.gradients import Mode
 from trainlint.link.contexts import Loop, Node
@@ -77,7 +78,7 @@ def check(program: Program) -> Iterator[Report]:
             matters is None and loop is None and not _was_training(program, switch, model)
         ):
             continue
-        name = program.text(switch).rpartition(".")[0]
+        name = program.text(receiver_place(switch) or model)
         yield Report(
             switch,
             f"`{name}` stays in evaluation mode when training goes on, so its dropout and batch "

@@ -1,0 +1,62 @@
+"""What only the code as written can answer, and the trace cannot."""
+
+import re
+from collections.abc import Iterator
+
+from trainlint.extract import syntax
+from trainlint.facts.program import Program
+from trainlint.findings import Place
+from trainlint.link.contexts import Frame, Loop, Node
+from trainlint.link.values import Call
+
+
+def place_of(code: syntax.Syntax, near: Node) -> Place:
+    return Place(near.context.path, code.span)
+
+
+def receiver_place(node: Node) -> Place | None:
+    """The code before `.method(...)`, `.attribute` or `[key]`."""
+    base = getattr(getattr(node.syntax, "callee", node.syntax), "base", None)
+    return place_of(base, node) if base else None
+
+
+def code_at(program: Program, place: Place) -> str:
+    """All of it, on one line. `Program.text` is for messages: it cuts long code short."""
+    source = program.read(place.path)
+    start, end = source.offsets(place.span)
+    return " ".join(source.text[start:end].split())
+
+
+def is_read_in(program: Program, path: str, attribute: str) -> bool:
+    """Whether a file does anything with the attribute, which is a pattern, but assign to it.
+
+    The trace will not do here: it shows no read of what was set, and none in code that is not reached.
+    """
+    reading = rf"^[^#\n]*{attribute}\b(?!\s*=[^=])"
+    return re.search(reading, program.read(path).text, re.MULTILINE) is not None
+
+
+def skipped_calls(program: Program, context: Loop | Frame) -> Iterator[tuple[syntax.If, syntax.Call]]:
+    """The calls in a loop's or a function's own code that a constant rules out, each with its `if`."""
+    code = context.function.definition if isinstance(context, Frame) else context.syntax
+    made = {call.syntax for call in program.events(Call, context)}
+    for branch in _walk(code):
+        if isinstance(branch, syntax.If):
+            calls = (each for each in _walk(branch) if isinstance(each, syntax.Call))
+            yield from ((branch, call) for call in calls if call not in made)
+
+
+def names_in(code: syntax.Syntax) -> set[str]:
+    """The variables and attributes that it mentions."""
+    return {each.name for each in _walk(code) if isinstance(each, (syntax.Name, syntax.Attribute))}
+
+
+def _walk(code: syntax.Syntax) -> Iterator[syntax.Syntax]:
+    pending: list[object] = [code]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, syntax.Syntax):
+            yield part
+            pending += [getattr(part, name) for name in part.__struct_fields__]
+        elif isinstance(part, (list, tuple)):
+            pending += part
