@@ -1,4 +1,4 @@
-"""Run trainlint on a package of the corpus."""
+"""Run trainlint on outside code, and tell which findings count for a known fault."""
 
 import json
 import shutil
@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+from trainlint.rules.registry import all_rules
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 
@@ -36,3 +38,8 @@ def check(project: Path, *arguments: str, checkout: Path = CHECKOUT) -> list[dic
     if not done.stdout:
         sys.exit(2)
     return list(json.loads(done.stdout))
+
+
+def accepted_codes(code: str) -> set[str]:
+    """The rule, and those that speak instead of it, since one cause gives one finding."""
+    return {code, *all_rules()[code].yields_to}

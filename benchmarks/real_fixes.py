@@ -18,22 +18,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from benchmarks.linting import check
+from benchmarks.linting import accepted_codes, check
 from trainlint.dependencies.formats import is_dependency_file
 
 LABELS = Path(__file__).with_name("data") / "real_fixes.csv"
 NEARBY_LINES = 5
 FAR = sys.maxsize  # neither nearby, nor in the fault's function or cell
-
-# One cause gives one finding, so these rules may report a fault in place of the labelled one.
-SPEAKERS = {
-    "TL101": {"TL102", "TL202", "TL103", "TL105"},
-    "TL103": {"TL102", "TL202"},
-    "TL104": {"TL101", "TL105"},
-    "TL206": {"TL201", "TL203"},
-    "TL302": {"TL301"},
-    "TL303": {"TL301", "TL302"},
-}
 
 
 class Place(NamedTuple):
@@ -160,7 +150,7 @@ def matches(fix: Fix, tree: Path, fault: Place) -> list[Match]:
     return [
         Match(min(map(distance, [each, *each["related"]])), (each["code"], each["filename"], each["message"]))
         for each in check(tree, fix.path, "--isolated", "--no-cache")
-        if each["code"] in {fix.rule, *SPEAKERS.get(fix.rule, ())}
+        if each["code"] in accepted_codes(fix.rule)
     ]
 
 

@@ -7,9 +7,8 @@ from itertools import groupby
 from pathlib import Path
 
 from benchmarks.corpus import ensure_corpus
-from benchmarks.linting import check, project_copy
+from benchmarks.linting import accepted_codes, check, project_copy
 from benchmarks.planted.mutants import Mutant, pinned_mutants
-from trainlint.rules.registry import all_rules
 
 
 def main() -> None:
@@ -36,12 +35,6 @@ def main() -> None:
     for rule, planted in sorted(Counter(mutant.rule for mutant in mutants).items()):
         print(f"{rule} {found[rule]:3} of {planted}")
     print(f"All   {found.total():3} of {len(mutants)} ({found.total() / len(mutants):.1%})")
-
-
-def accepted_codes(code: str) -> set[str]:
-    """The rule, and those that speak instead of it."""
-    rule = all_rules().get(code)
-    return {code, *(rule.yields_to if rule else ())}
 
 
 def new_findings(corpus: Path, mutants: list[Mutant]) -> Iterator[tuple[Mutant, set[str]]]:

@@ -48,9 +48,8 @@ def rejit(code: Code) -> Iterator[Site]:
     for call in code.nodes(ast.Call):
         if isinstance(call.func, ast.Name) and code.in_loop(call):
             for function in code.nodes(ast.FunctionDef):
-                if function.name == call.func.id and [*map(ast.unparse, function.decorator_list)] == [
-                    "jax.jit"
-                ]:
+                decorators = [*map(ast.unparse, function.decorator_list)]
+                if function.name == call.func.id and decorators == ["jax.jit"]:
                     wrapper = f"jax.jit(lambda *inputs: {function.name}(*inputs))"
                     yield site(call, code.replace(call.func, wrapper))
 
