@@ -1,14 +1,5 @@
 """Runs programs on real frameworks, and lints and fixes them through the command line.
 
-    from harness import codes, documented, fix, run
-
-    def test_the_graph_grows():
-        faulty, mended = documented("TL103")      # the rule's "Example" and "Use instead"
-        assert codes(faulty) == ["TL103"] and codes(mended) == []
-        count = {"nodes": "len(tf.get_default_graph().get_operations())"}
-        assert run("tf-graph", faulty, values=count)["nodes"] > run("tf-graph", mended, values=count)["nodes"]
-        assert run("tf-graph", fix(faulty), before="steps = 3", values=["loss"])["loss"] < 1
-
 A *program* is text, which is dedented and saved as `train.py`, or a dict from file names to text or bytes.
 Every test in this folder is marked `framework`. A missing framework is a failure, never a skip.
 
@@ -16,14 +7,12 @@ Each flavour in `FLAVOURS` has one server process that imports the framework onc
 program, so a run costs little more than its own work, and no state passes from one program to the next.
 A flavour only imports: a graph-mode program still calls `disable_eager_execution()` itself.
 
-The interpreters are those that `scripts/test` sets up, unless TRAINLINT_TEST_PYTHON and
-TRAINLINT_TEST_MINDSPORE_PYTHON name others.
+docs/testing.md has an example, and says which interpreters are used.
 """
 
 import contextlib
 import json
 import os
-import re
 import signal
 import subprocess
 import tempfile
@@ -32,6 +21,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from click.testing import CliRunner
+from rule_examples import documented
+
+from trainlint.cli.app import app
 
 HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parents[1]
@@ -197,18 +189,9 @@ def run(
     return Result(stdout, stderr, outcome["values"], error)
 
 
-def documented(code):
-    """The code under "Example:" and under "Use instead:" in a rule's docstring."""
-    from trainlint.rules.registry import all_rules
-
-    explanation = all_rules()[code].explanation
-
-    def block(heading):
-        found = re.search(rf"^{heading}:.*\n(?:\S.*\n)*((?:[ \t].*\n|\n)+)", explanation + "\n", re.MULTILINE)
-        assert found and found[1].strip(), f"{code} has no code under '{heading}:'"
-        return textwrap.dedent(found[1]).strip() + "\n"
-
-    return block("Example"), block("Use instead")
+def run_documented(flavour, code, **options):
+    """The `Result` of a rule's "Example", and that of its "Use instead"."""
+    return [run(flavour, program, **options) for program in documented(code)]
 
 
 @contextlib.contextmanager
@@ -224,8 +207,6 @@ def _project(program):
 
 
 def _trainlint(*arguments, select):
-    from trainlint.cli.app import app
-
     selection = ["--select", select] if select else []
     result = CliRunner().invoke(app, [*arguments, "--no-cache", *selection], catch_exceptions=False)
     assert result.exit_code in (0, 1), result.output

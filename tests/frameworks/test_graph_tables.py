@@ -1,4 +1,4 @@
-"""The tables of `trainlint.frameworks.tensorflow.graph_ops`, against TensorFlow itself."""
+"""The tables in `tensorflow/graph_ops.py`, behind TL103 and TL401, against TensorFlow itself."""
 
 import pytest
 from harness import HERE, run

@@ -1,7 +1,8 @@
 """The harness itself: every other test in this folder trusts it."""
 
 import pytest
-from harness import FLAVOURS, codes, documented, fix, run
+from harness import FLAVOURS, codes, fix, run
+from rule_examples import documented
 
 # Each differentiates x * x at 3, which starts the framework's runtime in the forked child.
 GRADIENTS = {

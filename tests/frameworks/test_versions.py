@@ -1,9 +1,10 @@
-"""The version rules and their tables against the installed frameworks."""
+"""TL701, TL702 and TL703, and their tables, against the installed frameworks."""
 
 import re
 
 import pytest
-from harness import codes, documented, fix, run
+from harness import codes, fix, run
+from rule_examples import documented
 
 from trainlint.dependencies.versions import Versions
 from trainlint.frameworks.versions.removals import KERAS_MODEL_METHODS, REMOVALS
@@ -25,12 +26,6 @@ FLAVOURS = {
     "jax": "jax",
     "torch": "torch",
 }
-
-
-def examples(code):
-    """The files of a rule's "Example" and of its "Use instead"."""
-    parts = (re.split(r"(?m)^# (\S+\.(?:py|txt))\n", text)[1:] for text in documented(code))
-    return [dict(zip(each[::2], each[1::2], strict=True)) for each in parts]
 
 
 def existing(flavour, names):
@@ -66,7 +61,7 @@ def test_keras_3_lacks_the_model_methods_and_keras_2_keeps_the_generator_ones():
 
 
 def test_fit_generator_fails_and_its_fix_trains():
-    faulty, mended = examples("TL701")
+    faulty, mended = documented("TL701")
     assert (codes(faulty), codes(mended)) == (["TL701"], [])
     error = run("tensorflow", faulty, may_fail=True).error
     assert error.type == "AttributeError" and "fit_generator" in error.message
@@ -107,6 +102,6 @@ def test_jax_refuses_a_newer_jaxlib():
 
 
 def test_the_successor_runs_the_ported_program():
-    faulty, mended = examples("TL703")
+    faulty, mended = documented("TL703")
     assert (codes(faulty, select="TL703"), codes(mended, select="TL703")) == (["TL703"], [])
     assert run("pytensor", mended, values=["slope(3.0)"])["slope(3.0)"] == 6

@@ -1,7 +1,8 @@
-"""The examples of the rules about TensorFlow graphs, on TensorFlow in graph mode."""
+"""TL102, TL103 and TL202: a TensorFlow graph grows on every step."""
 
 import pytest
-from harness import documented, run
+from harness import run
+from rule_examples import documented
 
 TARGETS = [1.0, -2.0, 3.0, 0.5, 2.0]
 

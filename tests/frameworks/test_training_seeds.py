@@ -1,7 +1,8 @@
-"""The examples of the rules about seeds, and the tables behind them, on the real frameworks."""
+"""TL511 and TL521: what a seed repeats, and the tables behind that."""
 
 import pytest
-from harness import documented, run
+from harness import run
+from rule_examples import documented
 
 RECORDING = """
     import torch

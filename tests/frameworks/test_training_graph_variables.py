@@ -1,7 +1,8 @@
-"""The examples of the rules about restored weights and moving averages, on TensorFlow in graph mode."""
+"""TL512 and TL513: moving averages and restored weights in a TensorFlow graph."""
 
 import pytest
-from harness import codes, documented, fix, run
+from harness import codes, fix, run
+from rule_examples import documented
 
 TRAINED = """
     import tensorflow.compat.v1 as tf

@@ -3,7 +3,8 @@
 import random
 
 import pytest
-from harness import codes, documented, fix, run
+from harness import codes, fix, run
+from rule_examples import documented
 
 RULES = "TL301,TL302,TL303"
 

@@ -1,7 +1,8 @@
-"""The examples of the rules about batch slices, on Keras."""
+"""TL301, TL302, TL303 and TL304: the rows that a faulty slice feeds to Keras."""
 
 import pytest
-from harness import documented, run
+from harness import run
+from rule_examples import documented
 
 BATCH_SIZE = 32
 

@@ -1,30 +1,9 @@
-"""The examples and fixes of the rules about gradients, steps and modes, on the real frameworks."""
+"""TL501, TL502, TL503, TL504, TL509 and TL520: gradients, steps and modes."""
 
 import pytest
-from harness import codes, documented, fix, run
-
-STEPS = 6
-
-BATCHES = f"""
-    import torch
-
-    torch.manual_seed(0)
-    batches = [(torch.randn(8, 4), torch.randn(8, 1)) for _ in range({STEPS})]
-"""
-
-# Notes the first layer's weights and gradient as each step begins.
-AT_EACH_STEP = """
-    from torch.optim.optimizer import register_optimizer_step_pre_hook
-
-    weights, gradients = [], []
-
-    def note(optimizer, *_):
-        first = optimizer.param_groups[0]["params"][0]
-        weights.append(first.detach().clone())
-        gradients.append(None if first.grad is None else first.grad.clone())
-
-    register_optimizer_step_pre_hook(note)
-"""
+from harness import codes, fix, run
+from preludes import AT_EACH_STEP, BATCHES, STEPS
+from rule_examples import documented
 
 MOVED = "(model.weight - weights[0]).abs().max().item()"
 
@@ -146,35 +125,3 @@ def test_item_in_a_jax_loss_gives_a_zero_gradient():
 def test_undivided_losses_triple_the_step():
     faulty, mended = observe_both("TL520", "gradients[0].flatten()")
     assert faulty == pytest.approx([3 * each for each in mended], abs=1e-5)
-
-
-def test_attached_state_fails_on_the_second_step():
-    faulty, mended = documented("TL204")
-    failed = run("torch", faulty, before=BATCHES + AT_EACH_STEP, values=["len(weights)"], may_fail=True)
-    assert failed.error.type == "RuntimeError"
-    assert failed["len(weights)"] == 1
-    assert observe(fix(faulty, unsafe=True), "weights") == observe(mended, "weights")
-
-
-@pytest.mark.parametrize(
-    ("layer", "step"),
-    [
-        ("LSTM", "outputs, state = model(inputs, state)"),
-        ("GRUCell", "state = model(inputs, state)\n    outputs = state * 1"),
-        ("LSTMCell", "state = model(inputs, state)\n    outputs = state[0]"),
-    ],
-)
-def test_the_fix_detaches_each_form_of_state(layer, step):
-    faulty = (
-        documented("TL204")[0].replace("GRU", layer).replace("outputs, state = model(inputs, state)", step)
-    )
-    assert observe(fix(faulty, unsafe=True), "[each is not None for each in gradients]") == [True] * STEPS
-
-
-def test_evaluation_records_a_graph_unless_told_not_to():
-    faulty, mended = documented("TL206")
-    recorded, plain, fixed = (
-        observe(each, "(outputs.grad_fn is not None, total)") for each in (faulty, mended, fix(faulty))
-    )
-    assert recorded[0]
-    assert plain == fixed == [False, recorded[1]]

@@ -1,9 +1,10 @@
-"""The fixes that build parts of a graph once, on TensorFlow in graph mode."""
+"""The fixes of TL101, TL102, TL103 and TL202 build the parts of a TensorFlow graph once."""
 
 from textwrap import dedent
 
 import pytest
-from harness import codes, documented, fix, run
+from harness import codes, fix, run
+from rule_examples import documented
 
 RULES = "TL101,TL102,TL103,TL202"
 STEPS = 8

@@ -1,7 +1,8 @@
-"""The examples and fixes of the rules about patience and the best weights, on the real frameworks."""
+"""TL514 and TL515: patience, and the best weights."""
 
 import pytest
-from harness import codes, documented, fix, run
+from harness import codes, fix, run
+from rule_examples import documented
 
 SEEDED = "import torch; torch.manual_seed(0)"
 DELIVERED = {"best": "best", "delivered": "(model(x) - 3).square().mean().item()"}
@@ -54,6 +55,7 @@ def test_a_state_dict_follows_training_until_it_is_copied():
 
 def test_a_save_that_is_moved_to_the_improvement_holds_the_best_weights():
     saved = {"best": "best", "saved": "(float(ms.load_checkpoint('net.ckpt')['weight'].sum()) - 3) ** 2"}
+    assert codes(SAVED_LATE, select="TL514,TL515") == ["TL515"]
     late = run("mindspore", SAVED_LATE, values=saved)
     moved = run("mindspore", fix(SAVED_LATE, unsafe=True, select="TL515"), values=saved)
     assert late["saved"] > late["best"] + 1
@@ -88,7 +90,3 @@ def test_a_save_that_is_moved_to_the_improvement_holds_the_best_weights():
 )
 def test_other_frameworks_hand_out_their_live_weights_too(flavour, program):
     assert run(flavour, program, values={"seen": "[float(each[0, 0]) for each in views]"})["seen"] == [1, 1]
-
-
-def test_the_late_save_is_the_only_finding_of_its_program():
-    assert codes(SAVED_LATE, select="TL514,TL515") == ["TL515"]

@@ -1,6 +1,7 @@
-"""The rules about GPU settings, as far as a CPU shows them: when they are read, and which a session gets."""
+"""TL403 and TL404, as far as a CPU shows them: when GPU settings are read, and which a session gets."""
 
-from harness import codes, documented, run
+from harness import codes, run, run_documented
+from rule_examples import documented
 
 # Stands in for the child process, which must not be forked from one that has started TensorFlow.
 RECORDING_SESSIONS = """
@@ -50,7 +51,5 @@ def test_tensorflow_refuses_to_configure_devices_after_the_first_tensor():
 
 
 def test_no_session_limits_its_memory_unless_it_is_told_to():
-    faulty, mended = (
-        run("tf-graph", each, before=RECORDING_SESSIONS, values=["limited"]) for each in documented("TL404")
-    )
+    faulty, mended = run_documented("tf-graph", "TL404", before=RECORDING_SESSIONS, values=["limited"])
     assert (faulty["limited"], mended["limited"]) == ([False, False], [True, True])

@@ -1,4 +1,4 @@
-"""After the fix for TL101, a program trains as one does that was written with a single optimizer."""
+"""After the fix of TL101, a program trains as one does that was written with a single optimizer."""
 
 import pytest
 from harness import codes, fix, run
