@@ -1,44 +1,53 @@
-"""The examples on each rule's page get the verdicts that the page claims."""
+"""The examples on each rule's page, and on the page about adding one, get the verdicts that it claims."""
 
-import inspect
 import re
-import textwrap
+import runpy
+from pathlib import Path
 
 import pytest
 from fixture_projects import findings
+from rule_examples import documented
 
-from trainlint.rules.registry import all_rules
+from trainlint.rules import registry
 
-FILE_HEADER = re.compile(r"^# ([\w./-]+\.(?:py|txt|toml|lock|ya?ml))\n", re.MULTILINE)
+CHECKOUT = Path(__file__).parents[2]
+GUIDE = (CHECKOUT / "docs/adding-a-rule.md").read_text(encoding="utf-8")
 
-each_rule = pytest.mark.parametrize(
-    "rule", [rule for rule in all_rules().values() if rule.check], ids=lambda rule: rule.name
+
+def reported(program, rule_name, folder):
+    files = {"train.py": program} if isinstance(program, str) else program
+    return [name for _, _, name in findings(folder, files, rule_name)]
+
+
+@pytest.mark.parametrize(
+    "rule", [rule for rule in registry.all_rules().values() if rule.check], ids=lambda rule: rule.name
 )
+def test_the_example_is_reported_and_its_replacement_is_clean(rule, tmp_path):
+    faulty, mended = (reported(each, rule.name, tmp_path) for each in documented(rule.code))
+    assert set(faulty) == {rule.name}
+    assert mended == []
 
 
-def example_files(explanation, heading):
-    """The indented code under a heading, split into files at lines such as `# train.py`."""
-    section = re.search(
-        rf"^{heading}:.*\n(?:\S.*\n)*((?: {{4}}.*\n|\n)+)", inspect.cleandoc(explanation) + "\n", re.MULTILINE
-    )
-    assert section and section[1].strip(), f"no code under '{heading}:'"
-    first, *rest = FILE_HEADER.split(textwrap.dedent(section[1]))
-    files = {"example.py": first} if first.strip() else {}
-    return files | dict(zip(rest[::2], rest[1::2], strict=True))
+@pytest.fixture
+def guide_rule(tmp_path_factory, monkeypatch):
+    """Registers the rule that the guide shows, for one test."""
+    [code] = [block for block in re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL) if "@rule(" in block]
+    file = tmp_path_factory.mktemp("guide") / "copy_per_step.py"
+    file.write_text(code, encoding="utf-8")
+    others = {key: rule for key, rule in registry.all_rules().items() if key != "TL699"}
+    monkeypatch.setattr(registry, "_RULES", others)
+    runpy.run_path(str(file))
+    registry.all_rules.cache_clear()
+    yield registry.all_rules()["TL699"]
+    registry.all_rules.cache_clear()
 
 
-@each_rule
-def test_example_is_reported(rule, tmp_path):
-    found = findings(tmp_path, example_files(rule.explanation, "Example"), rule.name)
-    assert {name for _, _, name in found} == {rule.name}
+def test_the_rule_in_the_guide_works_on_its_own_examples(guide_rule, tmp_path):
+    faulty, mended = (reported(each, guide_rule.name, tmp_path) for each in documented(guide_rule.code))
+    assert (faulty, mended) == ([guide_rule.name], [])
 
 
-@each_rule
-def test_replacement_is_clean(rule, tmp_path):
-    assert findings(tmp_path, example_files(rule.explanation, "Use instead"), rule.name) == []
-
-
-def test_an_example_may_span_files():
-    page = "Title.\n\nExample:\n    a = 1\n\n    # requirements.txt\n    jax\n\nUse instead:\n    b = 2"
-    assert example_files(page, "Example") == {"example.py": "a = 1\n\n", "requirements.txt": "jax\n\n"}
-    assert example_files(page, "Use instead") == {"example.py": "b = 2\n"}
+def test_the_guide_names_facts_and_tables_that_exist():
+    modules = set(re.findall(r"`(?:trainlint/)?((?:facts|frameworks)/[\w/.]+)`", GUIDE))
+    assert modules
+    assert {name for name in modules if not (CHECKOUT / "trainlint" / name).exists()} == set()
