@@ -74,8 +74,14 @@ def found(run):
 
 
 @pytest.fixture(scope="session")
-def growing_batches():
+def growing_batches(founding_batches):
     """A script whose one finding is TL301, on row 9."""
+    return founding_batches
+
+
+@pytest.fixture(scope="session")
+def founding_batches():
+    """The same finding in a `while` loop that wraps around, whose fix takes a long search."""
     return _unmarked(FIXTURES / "batch-size-drifts/faulty/founding-growing-batches.py")
 
 
