@@ -257,8 +257,8 @@ def test_declined(project, run, name):
     assert (outcome.after, outcome.safety) == (outcome.before, [None])
 
 
-def test_the_growing_batches(project, run, growing_batches):
-    outcome = fixed(project, run, growing_batches, RULES)
+def test_the_growing_batches(project, run, founding_batches):
+    outcome = fixed(project, run, founding_batches, RULES)
     changes = {"table[n:": "table[n * rows_per_batch:", "if n > total": "if n >= total"}
     assert (outcome.after, outcome.safety) == (replaced(outcome.before, changes), ["safe"])
 

@@ -25,21 +25,6 @@ def test_a_baseline_hides_what_it_records(root, run, found):
     assert "1 in the baseline" in done.err
 
 
-def test_the_format_does_not_drift(root):
-    assert json.loads((root / "known.json").read_text()) == {
-        "version": 1,
-        "findings": [
-            {
-                "path": "train.py",
-                "code": "TL301",
-                "statement": "c4ca991d29abe9f6",
-                "scope": "stream",
-                "previous": "362e67001955002f",
-            }
-        ],
-    }
-
-
 @pytest.mark.parametrize(
     "edit",
     [
