@@ -6,9 +6,10 @@ import sys
 
 import pytest
 
-from trainlint.autofix import names, plan
-from trainlint.autofix.editor import Editor
+from trainlint.autofix import plan
 from trainlint.autofix.errors import Unfixable
+from trainlint.autofix.toolkit import names
+from trainlint.autofix.toolkit.editor import Editor
 from trainlint.findings import Place
 from trainlint.remedies.general import Combined, InsertStatement, ReplaceText, SetKeyword
 from trainlint.sources import read_source

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trainlint.autofix import plan
-from trainlint.autofix.tree import span_of
+from trainlint.autofix.toolkit.tree import span_of
 from trainlint.findings import Place
 from trainlint.remedies.general import InsertStatement, ReplaceText
 from trainlint.sources import Region, parse, read_source

@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any, TypeVar
 
 from trainlint.autofix import codemods
-from trainlint.autofix.editor import Editor
 from trainlint.autofix.errors import Unfixable
+from trainlint.autofix.toolkit.editor import Editor
 from trainlint.findings import Edit, Fix, Place
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import FirstOf

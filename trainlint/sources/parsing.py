@@ -6,7 +6,7 @@ import warnings
 from dataclasses import dataclass
 
 from trainlint.sources.limits import MAX_BRACKETS, MAX_CHAIN, MAX_DEPTH
-from trainlint.sources.lowering import parse_lowered
+from trainlint.sources.lowering.parsing import parse_lowered
 from trainlint.sources.nesting import too_deep_for_ast, too_deep_to_walk
 from trainlint.sources.reading import is_python
 from trainlint.sources.source import Problem, Source

@@ -4,7 +4,7 @@ import json
 from importlib.util import decode_source
 
 from trainlint.sources.limits import MAX_CODE_BYTES, MAX_DEPENDENCY_BYTES, MAX_NOTEBOOK_BYTES, MEGABYTE
-from trainlint.sources.notebook import LINE_END, read_notebook
+from trainlint.sources.notebooks.reading import LINE_END, read_notebook
 from trainlint.sources.source import Source
 
 _DEPENDENCY_SUFFIXES = (".txt", ".in", ".toml", ".lock", ".yml", ".yaml")

@@ -8,8 +8,8 @@ from itertools import accumulate, groupby
 from typing import AnyStr
 
 from trainlint.findings import Edit
-from trainlint.sources.ipython import translate
-from trainlint.sources.notebook_json import replace_cell_sources
+from trainlint.sources.notebooks.ipython import translate
+from trainlint.sources.notebooks.json_editing import replace_cell_sources
 from trainlint.sources.reading import read_source, with_line_feeds
 from trainlint.sources.source import Cell, Source
 

@@ -2,12 +2,9 @@
 
 import ast
 
-from trainlint.autofix.caches import declare_cache
-from trainlint.autofix.editor import Editor
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.reading import bindings, fillings, free_reads
-from trainlint.autofix.reusing import (
+from trainlint.autofix.reuse.adapting import (
     adapt,
     assigned_name,
     feed_runs,
@@ -15,8 +12,11 @@ from trainlint.autofix.reusing import (
     initialising,
     rate_statement,
 )
-from trainlint.autofix.slicing import Slice
-from trainlint.autofix.tree import Tree
+from trainlint.autofix.reuse.caches import declare_cache
+from trainlint.autofix.reuse.slicing import Slice
+from trainlint.autofix.toolkit.editor import Editor
+from trainlint.autofix.toolkit.tree import Tree
+from trainlint.autofix.toolkit.variables import bindings, fillings, free_reads
 from trainlint.remedies.reuse import Cache
 
 

@@ -3,10 +3,10 @@
 import ast
 import re
 
-from trainlint.autofix.editor import Editor
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.splices import Splice, applied, joined
+from trainlint.autofix.toolkit.editor import Editor
+from trainlint.autofix.toolkit.splices import Splice, applied, joined
 from trainlint.remedies.chains import CallEarlier
 
 

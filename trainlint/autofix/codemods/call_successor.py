@@ -5,8 +5,8 @@ import re
 
 from trainlint.autofix.errors import require
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.splices import Splice, applied, joined
-from trainlint.autofix.tree import Tree
+from trainlint.autofix.toolkit.splices import Splice, applied, joined
+from trainlint.autofix.toolkit.tree import Tree
 from trainlint.remedies.generator_calls import CallSuccessor
 
 

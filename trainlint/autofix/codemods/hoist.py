@@ -2,12 +2,12 @@
 
 import ast
 
-from trainlint.autofix.editor import Editor
 from trainlint.autofix.errors import require
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.reading import bindings
-from trainlint.autofix.reusing import adapt, assigned_name, feed_runs, initialising, rate_statement
-from trainlint.autofix.slicing import Slice
+from trainlint.autofix.reuse.adapting import adapt, assigned_name, feed_runs, initialising, rate_statement
+from trainlint.autofix.reuse.slicing import Slice
+from trainlint.autofix.toolkit.editor import Editor
+from trainlint.autofix.toolkit.variables import bindings
 from trainlint.remedies.reuse import Hoist
 
 

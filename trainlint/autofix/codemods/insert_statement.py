@@ -1,7 +1,7 @@
 """Insert statements next to another."""
 
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.templates import fill
+from trainlint.autofix.toolkit.templates import fill
 from trainlint.remedies.general import InsertStatement
 
 

@@ -6,13 +6,13 @@ it needs no initializer, wherever the caller runs that.
 
 import ast
 
-from trainlint.autofix.caches import declare_cache
-from trainlint.autofix.editor import Editor
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.reading import bindings, free_reads, start
-from trainlint.autofix.reusing import graph_name
-from trainlint.autofix.tree import Tree
+from trainlint.autofix.reuse.adapting import graph_name
+from trainlint.autofix.reuse.caches import declare_cache
+from trainlint.autofix.toolkit.editor import Editor
+from trainlint.autofix.toolkit.tree import Tree
+from trainlint.autofix.toolkit.variables import bindings, free_reads, start
 from trainlint.remedies.reuse import KeepInSlots
 
 

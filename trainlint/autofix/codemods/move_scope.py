@@ -3,10 +3,10 @@
 import ast
 import re
 
-from trainlint.autofix.editor import Editor
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.tree import Tree
+from trainlint.autofix.toolkit.editor import Editor
+from trainlint.autofix.toolkit.tree import Tree
 from trainlint.remedies.moved_scopes import MoveScope
 from trainlint.sources.tokens import logical_line_end
 
@@ -69,7 +69,7 @@ def _remove(editor: Editor, statement: ast.stmt, manager: ast.expr) -> None:
 
 def _body(code: str, manager: str, indent: str) -> str:
     """A comment on the header gets a line of its own."""
-    from trainlint.autofix.concrete import reindented
+    from trainlint.autofix.toolkit.layout import reindented
 
     end = logical_line_end(code, 0) + 1
     require(indent, "the body shares the header's line")

@@ -1,7 +1,7 @@
 """Replace a statement with a template around its parts."""
 
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.templates import fill
+from trainlint.autofix.toolkit.templates import fill
 from trainlint.remedies.assignments import ReplaceStatement
 
 

@@ -1,7 +1,7 @@
 """Replace an expression with a template around it."""
 
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.templates import fill
+from trainlint.autofix.toolkit.templates import fill
 from trainlint.remedies.general import ReplaceText
 
 

@@ -1,7 +1,7 @@
 """Add or change one argument of a call."""
 
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.templates import fill
+from trainlint.autofix.toolkit.templates import fill
 from trainlint.remedies.general import SetKeyword
 
 

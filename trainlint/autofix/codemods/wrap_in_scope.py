@@ -4,7 +4,7 @@ import ast
 
 from trainlint.autofix.errors import require
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.templates import fill
+from trainlint.autofix.toolkit.templates import fill
 from trainlint.remedies.scopes import WrapInScope
 
 

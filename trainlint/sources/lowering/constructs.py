@@ -7,7 +7,7 @@ from itertools import accumulate
 import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from trainlint.sources.lowered import Lowered
+from trainlint.sources.lowering.buffer import Lowered
 
 _Interpolated = cst.FormattedString | cst.TemplatedString
 

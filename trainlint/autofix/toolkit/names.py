@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
-from trainlint.autofix.tree import Function, Tree
+from trainlint.autofix.toolkit.tree import Function, Tree
 from trainlint.sources.tokens import tokens
 
 _Scope = ast.Module | Function | ast.Lambda | ast.ClassDef

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from trainlint.autofix.errors import Unfixable, require
-from trainlint.autofix.reading import bindings, fillings, free_reads, start
-from trainlint.autofix.tree import Tree, span_of
+from trainlint.autofix.toolkit.tree import Tree, span_of
+from trainlint.autofix.toolkit.variables import bindings, fillings, free_reads, start
 from trainlint.remedies.reuse import BuildOnce
 
 Piece = ast.stmt | ast.expr

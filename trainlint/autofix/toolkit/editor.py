@@ -11,11 +11,11 @@ import tokenize
 from collections.abc import Sequence
 from itertools import chain, count, takewhile
 
-from trainlint.autofix import names
-from trainlint.autofix.brackets import fitted, surroundings
 from trainlint.autofix.errors import require
-from trainlint.autofix.splices import Splice, applied, checked_edits, joined
-from trainlint.autofix.tree import tree_of
+from trainlint.autofix.toolkit import names
+from trainlint.autofix.toolkit.brackets import fitted, surroundings
+from trainlint.autofix.toolkit.splices import Splice, applied, checked_edits, joined
+from trainlint.autofix.toolkit.tree import tree_of
 from trainlint.findings import Edit
 from trainlint.sources import Source
 
@@ -56,7 +56,7 @@ class Editor:
         if last := max(arguments, key=lambda each: (each.lineno, each.col_offset), default=None):
             before = self.source.lines[last.lineno - 1][: last.col_offset]
             own_line = None if before.strip() else before
-        from trainlint.autofix.concrete import with_keyword
+        from trainlint.autofix.toolkit.layout import with_keyword
 
         require(call not in self._replaced, "the call is gone")
         start, end = self.tree.offsets(call)
@@ -222,7 +222,7 @@ class Editor:
     def _indented(self, code: str, indent: str) -> str:
         if "\n" not in code:
             return f"{indent}{code}\n"
-        from trainlint.autofix.concrete import indented
+        from trainlint.autofix.toolkit.layout import indented
 
         return indented(code, indent, self.tree.indent_unit)
 
@@ -230,6 +230,6 @@ class Editor:
         old = self.tree.indent(statement)
         if old == indent or (lines.count("\n") == 1 and lines.startswith(old)):
             return lines.replace(old, indent, 1)  # without LibCST, which is slow to import
-        from trainlint.autofix.concrete import reindented
+        from trainlint.autofix.toolkit.layout import reindented
 
         return reindented(lines, old, indent)

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
-from trainlint.sources.notebook import LINE_END
+from trainlint.sources.notebooks.reading import LINE_END
 
 _Address = tuple[str | int, ...]
 

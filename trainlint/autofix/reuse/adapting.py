@@ -3,13 +3,13 @@
 import ast
 from dataclasses import dataclass, field
 
-from trainlint.autofix.brackets import fitted
-from trainlint.autofix.editor import Editor
 from trainlint.autofix.errors import Unfixable, require
-from trainlint.autofix.reading import bindings, free_reads, start
-from trainlint.autofix.slicing import Piece, Slice
-from trainlint.autofix.templates import fill
-from trainlint.autofix.tree import Tree
+from trainlint.autofix.reuse.slicing import Piece, Slice
+from trainlint.autofix.toolkit.brackets import fitted
+from trainlint.autofix.toolkit.editor import Editor
+from trainlint.autofix.toolkit.templates import fill
+from trainlint.autofix.toolkit.tree import Tree
+from trainlint.autofix.toolkit.variables import bindings, free_reads, start
 from trainlint.remedies.reuse import BuildOnce, Feed, Run, Setting
 
 _MAX_TO_KEEP_POSITION = 3

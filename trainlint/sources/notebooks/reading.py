@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from trainlint.sources.ipython import translate
 from trainlint.sources.limits import MAX_CODE_BYTES, MEGABYTE
+from trainlint.sources.notebooks.ipython import translate
 from trainlint.sources.source import Cell, Problem, Source
 
 LINE_END = re.compile(r"\r\n|\r|\n")

@@ -2,9 +2,9 @@
 
 import ast
 
-from trainlint.autofix.editor import Editor
 from trainlint.autofix.errors import require
-from trainlint.autofix.tree import Function
+from trainlint.autofix.toolkit.editor import Editor
+from trainlint.autofix.toolkit.tree import Function
 
 
 def declare_cache(editor: Editor, region: ast.stmt, wanted: str) -> str:

@@ -4,9 +4,9 @@ import ast
 import re
 from collections.abc import Sequence
 
-from trainlint.autofix.brackets import fitted
-from trainlint.autofix.editor import Editor
 from trainlint.autofix.errors import require
+from trainlint.autofix.toolkit.brackets import fitted
+from trainlint.autofix.toolkit.editor import Editor
 from trainlint.findings import Place
 
 _NAME = re.compile(r"\{([A-Za-z_]\w*\.[\w.|]+)\}")

@@ -9,7 +9,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from trainlint.sources.lowered import Lowered
+from trainlint.sources.lowering.buffer import Lowered
 from trainlint.sources.nesting import too_deep_for_libcst
 from trainlint.sources.tokens import tokens
 
@@ -39,7 +39,7 @@ def parse_lowered(text: str) -> ast.Module | None:
         except SyntaxError:
             if too_deep_for_libcst(statement):
                 raise RecursionError from None
-            from trainlint.sources.newer_syntax import lower
+            from trainlint.sources.lowering.constructs import lower
 
             if not lower(statement, start - len(before), lowered):
                 break

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from trainlint.autofix.errors import Unfixable, require
-from trainlint.autofix.tree import Tree
+from trainlint.autofix.toolkit.tree import Tree
 from trainlint.findings import Edit, Place
 from trainlint.sources import parse_text
-from trainlint.sources.ipython import translate
+from trainlint.sources.notebooks.ipython import translate
 from trainlint.sources.rewriting import RewriteError, edited_cells, splice
 
 

@@ -2,7 +2,7 @@
 
 import ast
 
-from trainlint.autofix.tree import Tree, span_of
+from trainlint.autofix.toolkit.tree import Tree, span_of
 from trainlint.sources import parse_text
 from trainlint.sources.tokens import logical_line_end
 

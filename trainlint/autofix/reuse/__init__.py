@@ -1,0 +1,1 @@
+"""What the codemods share that build something once, where it was built on every pass."""

@@ -1,0 +1,1 @@
+"""Parse syntax that is newer than the running Python. `parsing` is the way in."""
