@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Data, Is, Python
-from trainlint.link.contexts import Loop, Node
+from trainlint.link.contexts import Context, Loop, Node
 from trainlint.link.events import Write, Yield
 from trainlint.link.flow import identity, options, stands_for
 from trainlint.link.values import (
@@ -125,45 +126,6 @@ def carries_numbers(program: Program, node: Node) -> bool:
     )
 
 
-def objects(value: Value) -> set[Value]:
-    """The objects that it may be, each as its `identity`."""
-    found: set[Value] = set()
-    for each in options(value):
-        same = identity(each)
-        found.update(map(identity, options(same)) if same is not each else [same])
-    return {each for each in found if not isinstance(each, Constant)}
-
-
-def is_or_holds(node: Node) -> bool:
-    """Whether it stands for the object that it is made from, or holds it."""
-    return (
-        isinstance(node, (Container, Tuple))
-        or Python.SAME_OBJECT in node.roles
-        or (isinstance(node, Value) and stands_for(node) is not None)
-    )
-
-
-def may_be_same(one: Value, other: Value) -> bool:
-    return not objects(one).isdisjoint(objects(other))
-
-
-@remembered
-def methods_called(program: Program) -> dict[Value, list[Call]]:
-    """For each of `objects`, the calls of its methods that are not followed."""
-    called: dict[Value, list[Call]] = {}
-    for call in program.events(Call):
-        for each in objects(call.receiver) if call.receiver else ():
-            called.setdefault(each, []).append(call)
-    return called
-
-
-def calls_on(program: Program, value: Value) -> list[Call]:
-    """The calls of its methods, in order."""
-    called = methods_called(program)
-    found = {call for each in objects(value) for call in called.get(each, ())}
-    return sorted(found, key=lambda call: call.index)
-
-
 def is_same_each_pass(value: Value, loop: Loop) -> bool:
     """Whether it is certainly one and the same object on every pass."""
     match value:
@@ -237,3 +199,22 @@ def _pickers(value: Value) -> list[Value]:
         case Element():
             return [value.source]
     return []
+
+
+def made_in(context: Context, values: list[Value]) -> set[Value]:
+    """These values and their origins, back to those that were there before the context began."""
+    return set(origins(values, lambda each: each.index >= context.index))
+
+
+def is_text(node: Node) -> bool:
+    """Whether it formats or shows something."""
+    return Host.SHOWS in node.roles or (isinstance(node, Operation) and node.symbol == "format")
+
+
+@remembered
+def computed_from(program: Program, value: Value) -> set[Node]:
+    """It and all that is made from it, short of text and output."""
+    return {
+        value,
+        *(each for each in uses(program, value, lambda node: not is_text(node)) if not is_text(each)),
+    }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from trainlint.extract import syntax
 from trainlint.link.contexts import Context, Frame, Node
 from trainlint.link.events import Write
 from trainlint.link.values import Instance, Value
@@ -34,3 +35,24 @@ def is_in_generator(node: Node) -> bool:
 def sets_outer_variable(write: Write) -> bool:
     """Whether its function has declared the name `global` or `nonlocal`."""
     return write.frame is not None and write.target in write.frame.function.definition.outer_names
+
+
+def frames_between(context: Context | None, node: Node) -> list[Frame]:
+    """The calls written in the program that lead from `context` to `node`, outermost first."""
+    frames = list(frames_around(node, context))
+    return [each for each in reversed(frames) if not isinstance(each.syntax, (syntax.Function, syntax.Class))]
+
+
+def site_in(context: Context, node: Node) -> Node:
+    """What `context` itself does to bring `node` about: the outermost call on the way, or `node`."""
+    frames = frames_between(context, node)
+    return frames[0].call if frames else node
+
+
+def running_function(node: Node) -> Context:
+    """The innermost followed call around it, or else its entry."""
+    return next((each for each in node.chain() if isinstance(each, Frame)), node.entry)
+
+
+def share_a_function(one: Node, other: Node) -> bool:
+    return frames_between(None, one) == frames_between(None, other)

@@ -3,14 +3,28 @@
 import math
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import carries_numbers, inputs, is_pass_value, is_same_each_pass, origins
+from trainlint.facts.dataflow import (
+    carries_numbers,
+    inputs,
+    is_pass_value,
+    is_same_each_pass,
+    origins,
+)
 from trainlint.facts.graph_mode.graphs import is_graph_mode, runs
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph, Python, Training
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import identity, options
-from trainlint.link.values import Call, Carried, Container, Item, Operation, Tuple, Value
+from trainlint.link.values import (
+    Call,
+    Carried,
+    Container,
+    Item,
+    Operation,
+    Tuple,
+    Value,
+)
 
 _FEW_PASSES = 2
 _TAKE_DATA = frozenset({Training.BACKWARD, Training.FITS})
@@ -129,3 +143,12 @@ def has_data_of_its_own(program: Program, loop: Loop) -> bool:
         origins([each for update in losses for each in inputs(update)], lambda each: loop in each.loops)
     )
     return any(item in behind or not behind.isdisjoint(options(item)) for item in picked)
+
+
+def loops_inside(program: Program, update: Call) -> int:
+    """0 for a single step, 1 for a fit of one epoch and 2 for a longer one."""
+    if Training.FITS not in update.roles:
+        return 0
+    epochs = update.argument("epochs", "epoch", "nb_epoch")
+    is_resumed = "initial_epoch" in update.keywords
+    return 1 if is_resumed or (epochs is None and not update.spread) or number(program, epochs) == 1 else 2

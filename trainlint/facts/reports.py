@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trainlint.extract import syntax
-from trainlint.facts.frames import frames_around
+from trainlint.facts.frames import frames_between
 from trainlint.findings import Place, Step
-from trainlint.link.contexts import Context, Frame, Loop, Node
+from trainlint.link.contexts import Context, Loop, Node
 from trainlint.remedies import Remedy
 
 _MOST_CALLS_SHOWN = 8
@@ -34,18 +33,6 @@ class Report:
 
 def step(at: Node | Place, message: str) -> Step:
     return Step(at if isinstance(at, Place) else at.place, message)
-
-
-def frames_between(context: Context | None, node: Node) -> list[Frame]:
-    """The calls written in the program that lead from `context` to `node`, outermost first."""
-    frames = list(frames_around(node, context))
-    return [each for each in reversed(frames) if not isinstance(each.syntax, (syntax.Function, syntax.Class))]
-
-
-def site_in(context: Context, node: Node) -> Node:
-    """What `context` itself does to bring `node` about: the outermost call on the way, or `node`."""
-    frames = frames_between(context, node)
-    return frames[0].call if frames else node
 
 
 def route(start: Context | None, node: Node, about_start: str = "this loop repeats it") -> list[Step]:

@@ -1,1 +1,1 @@
-"""Decide from the facts whether a fault can be mended, and how: a module per kind of repair."""
+"""Decide from the facts whether a fault can be mended, and how: a folder per subject, as in `facts`."""

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from trainlint.extract import syntax
 from trainlint.facts import Program
-from trainlint.link.contexts import Context, Frame, Node, Scope
+from trainlint.facts.frames import running_function
+from trainlint.link.contexts import Node, Scope
 from trainlint.link.events import Write
-from trainlint.link.values import Call, Operation, Value
-
-
-def running_function(node: Node) -> Context:
-    """The innermost followed call around it, or else its entry."""
-    return next((each for each in node.chain() if isinstance(each, Frame)), node.entry)
+from trainlint.link.values import (
+    Call,
+    Operation,
+    Value,
+)
 
 
 def operand_code(operation: Operation) -> list[syntax.Expression | None]:
@@ -78,3 +78,21 @@ def _names(code: syntax.Syntax) -> Iterator[str | None]:
             yield None
     for each in parts:
         yield from _names(each)
+
+
+def argument_syntax(call: Call, value: Value) -> syntax.Syntax | None:
+    """Where a call that is written out in full is given this value, or is called on it."""
+    written = call.syntax
+    if not isinstance(written, syntax.Call) or call.spread:
+        return None
+    if any(isinstance(each, syntax.Starred) for each in written.arguments):
+        return None
+    # A bound method has its receiver among the arguments, so they are matched from the end.
+    given: list[tuple[syntax.Syntax, Value | None]] = list(
+        zip(reversed(written.arguments), reversed(call.arguments), strict=False)
+    )
+    given += [(each, call.keywords.get(name or "")) for name, each in written.keywords]
+    if isinstance(written.callee, syntax.Attribute):
+        given.append((written.callee.base, call.receiver))
+    found = [each for each, held in given if held is value]
+    return found[0] if len(found) == 1 else None

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.backprop.gradients import Step, backward_before, backwards, lasts_through, steps
+from trainlint.facts.backprop.steps import Step, backward_before, backwards, lasts_through, steps
 from trainlint.facts.constants import constant, number
-from trainlint.facts.dataflow import changes_with, objects, origins
+from trainlint.facts.dataflow import changes_with, origins
 from trainlint.facts.guards import guards, repeats_in
 from trainlint.facts.loops import passes
+from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.link.contexts import Guard, Loop, Node

@@ -1,27 +1,25 @@
-"""Which tensors hold an autograd graph, and which graphs are needed later."""
+"""Which tensors hold an autograd graph."""
 
 from trainlint.facts.backprop.losses import known_losses, loss_of
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import carries_numbers, objects, origins, uses
-from trainlint.facts.escapes import escapes
-from trainlint.facts.guards import guards, is_type_test
+from trainlint.facts.dataflow import carries_numbers, origins
+from trainlint.facts.guards import is_type_test
+from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Autograd, Is, Training
-from trainlint.link.contexts import Entry, Loop, Node, Scope
+from trainlint.link.contexts import Entry, Node, Scope
 from trainlint.link.events import Write
-from trainlint.link.flow import identity, options, stands_for
+from trainlint.link.flow import identity, stands_for
 from trainlint.link.values import (
     Attribute,
     Call,
     Choice,
     Constant,
     Container,
-    Element,
     Instance,
     Item,
     Operation,
     Tuple,
-    Unknown,
     Value,
 )
 
@@ -163,60 +161,3 @@ def freezes_weights(program: Program) -> bool:
     settings += [call.given[0] for call in program.calls(Training.FREEZES) if call.given]
     is_volatile = any("volatile" in call.keywords for call in program.calls(Autograd.DETACHES))
     return is_volatile or any(truth(program, each) is not True for each in settings)
-
-
-def is_needed_later(program: Program, write: Write, loop: Loop) -> bool:
-    """Whether a gradient may yet flow through what is stored, here or in code that is out of sight."""
-    if write.sort in ("append", "item") and write.owner:
-        holders = objects(write.owner)
-        read = (
-            each
-            for each in back_propagated(program)
-            if isinstance(each, (Container, Item, Element, Unknown, Attribute))
-        )
-        if any(not holders.isdisjoint(objects(_holder_of(each))) for each in read):
-            return True
-    elif write.value in back_propagated(program):
-        return True
-    # Gradients that are returned, as in an inner step of meta-learning, may go into another loss.
-    backwards = program.calls(Training.BACKWARD, inside=loop)
-    if any(call.is_discarded or call.receiver or Training.UPDATE in call.roles for call in backwards):
-        return False  # the step has used its graph up
-    kept = [write.value, *uses(program, write.value, lambda each: passes_gradient(program, each))]
-    attached = [each for each in kept if isinstance(each, Value) and passes_gradient(program, each)]
-    return any(escapes(program, each) for each in (*attached, *filter(None, [write.owner])))
-
-
-def _holder_of(value: Value) -> Value:
-    return value.base if isinstance(value, Item) else value.source if isinstance(value, Element) else value
-
-
-def stored_source(program: Program, write: Write, stored: list[Value]) -> Value | None:
-    """The `attached_source` of what a write stores, unless it is there for values of other types."""
-    if any(is_type_test(guard.test) for guard in guards(write, write.loops[-1])):
-        return None
-    if not _keeps_what_it_is_given(program, write):
-        return None
-    stored = [each for each in stored if not _is_detached_in_place(program, each, write)]
-    source = next(filter(None, (attached_source(program, each) for each in stored)), None)
-    is_filled_later = source and isinstance(write.value, Container) and source.index > write.index
-    return None if is_filled_later else source
-
-
-def _keeps_what_it_is_given(program: Program, write: Write) -> bool:
-    """A NumPy array takes only the number, and an object of an unknown class may do the same."""
-    if write.owner is None or write.sort == "attribute":
-        return True
-    owners = options(write.owner)
-    if any(isinstance(each, Container) or program.is_a(each, Is.AUTOGRAD_TENSOR) for each in owners):
-        return True
-    if any(isinstance(each, Call) for each in owners):
-        return False
-    return write.sort == "append" or (isinstance(write.key, Constant) and isinstance(write.key.value, str))
-
-
-def _is_detached_in_place(program: Program, tensor: Value, write: Write) -> bool:
-    return any(
-        call.is_discarded and call.index < write.index and call.receiver is tensor
-        for call in program.calls(Autograd.DETACHES, inside=write.loops[-1])
-    )

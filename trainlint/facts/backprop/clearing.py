@@ -1,10 +1,10 @@
 """What clears stored gradients or changes them by hand."""
 
-from trainlint.facts.backprop.gradients import may_act_as, steps
+from trainlint.facts.backprop.steps import may_act_as, steps
 from trainlint.facts.backprop.weights import models_of, overlap, with_parts
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import calls_on, may_be_same, objects, origins
-from trainlint.facts.frames import is_in_generator
+from trainlint.facts.dataflow import origins
+from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES
@@ -17,11 +17,9 @@ from trainlint.link.values import (
     Attribute,
     Call,
     Element,
-    Function,
     Instance,
     Item,
     Operation,
-    Partial,
     Value,
 )
 
@@ -29,17 +27,6 @@ from trainlint.link.values import (
 @remembered
 def clearings(program: Program, inside: Context) -> list[Call]:
     return program.calls(Gradients.CLEARS, inside=inside)
-
-
-def clearings_during(program: Program, update: Call, around: Context) -> list[Call]:
-    """Those inside the context, and those that may run in turns with the step, across a `yield`."""
-    in_turns = _clearings_by_side(program, around.entry, not is_in_generator(update))
-    return [*clearings(program, around), *in_turns]
-
-
-@remembered
-def _clearings_by_side(program: Program, entry: Context, in_generator: bool) -> list[Call]:
-    return [each for each in clearings(program, entry) if is_in_generator(each) == in_generator]
 
 
 @remembered
@@ -128,9 +115,3 @@ def _only_rescales(program: Program, change: Node) -> bool:
         and may_act_as(change, TENSOR, Gradients.RESCALES)
         and not (len(change.given) == 1 and number(program, change.given[0]) == 0)
     )
-
-
-def has_hooks(program: Program, optimizer: Value) -> bool:
-    """Whether it is given a function, which may run with each of its steps."""
-    given = (each for call in calls_on(program, optimizer) if call.is_opaque for each in call.given)
-    return any(isinstance(each, (Function, Partial)) for each in given)

@@ -1,21 +1,57 @@
 """Loops that only evaluate a model."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 from trainlint.facts.backprop.accumulation import periodic_guards
-from trainlint.facts.backprop.autograd import is_needed_later, passes_gradient
-from trainlint.facts.backprop.gradients import steps
+from trainlint.facts.backprop.autograd import attached_source, passes_gradient, records_gradients
+from trainlint.facts.backprop.retention import is_needed_later
+from trainlint.facts.backprop.steps import steps
 from trainlint.facts.dataflow import changes_with, is_same_each_pass, origins, uses
 from trainlint.facts.escapes import escapes
 from trainlint.facts.guards import repeats_in, scopes
 from trainlint.facts.loops import depth_of_updates, is_short, iterated, only_counts, training_loop, updates
-from trainlint.facts.models.modes import is_model_method, last_switch, starts_evaluation
+from trainlint.facts.models.modes import (
+    is_model_method,
+    is_trained_through,
+    last_switch,
+    outer_forwards,
+    starts_evaluation,
+)
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles.core import Is, Training
+from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.link.contexts import Entry, Loop
 from trainlint.link.events import Write
 from trainlint.link.values import Call, Carried, Constant, Item, Value
 
 
-def evaluation_loop(program: Program, forward: Call) -> Loop | None:
+@dataclass(frozen=True)
+class RecordedEvaluation:
+    loop: Loop
+    forward: Call
+    source: Value  # starts the autograd graph
+
+
+def recorded_evaluations(program: Program) -> Iterator[RecordedEvaluation]:
+    """For each evaluation loop, its first run of a model that records gradients which nothing uses."""
+    judged: set[Loop] = set()
+    for forward in outer_forwards(program):
+        if (
+            not forward.loops
+            or Autograd.KEEPS_GRAPH not in forward.roles
+            or not judged.isdisjoint(forward.loops)
+        ):
+            continue
+        if not records_gradients(program, forward) or is_trained_through(program, forward):
+            continue
+        loop, result = _evaluation_loop(program, forward), forward.result or forward
+        source = attached_source(program, result) if loop else None
+        if loop and source and loop in source.loops and not _may_need_gradients(program, result, loop):
+            judged.add(loop)
+            yield RecordedEvaluation(loop, forward, source)
+
+
+def _evaluation_loop(program: Program, forward: Call) -> Loop | None:
     """The loop that runs one model on one batch after another, and trains nothing."""
     model = forward.receiver
     if model is None or not forward.loops:
@@ -79,7 +115,7 @@ def _goes_over_held_out_data(program: Program, loop: Loop) -> bool:
     return bool(trained) and trained[-1].index < loop.index
 
 
-def may_need_gradients(program: Program, result: Value, loop: Loop) -> bool:
+def _may_need_gradients(program: Program, result: Value, loop: Loop) -> bool:
     """Whether what is computed from a result may be back-propagated in code that is out of sight."""
     for each in (result, *uses(program, result, lambda node: passes_gradient(program, node))):
         if isinstance(each, Write) and each.sort != "variable" and not scopes(each, Training.FORWARD):

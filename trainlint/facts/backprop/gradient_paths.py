@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from trainlint.facts.backprop.autograd import ARITHMETIC, freezes_weights, passes_gradient, records_gradients
 from trainlint.facts.backprop.clearing import handled_by_hand
-from trainlint.facts.backprop.gradients import out_of_sight, steps
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.optimizers import owners_of
+from trainlint.facts.backprop.steps import out_of_sight, steps
 from trainlint.facts.backprop.weights import models_of
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import carries_numbers, inputs, objects, origins, reachable
+from trainlint.facts.dataflow import carries_numbers, inputs, origins, reachable
 from trainlint.facts.escapes import held_by
+from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
 from trainlint.frameworks.roles.core import Autograd, Is, Tracing, Training

@@ -1,31 +1,15 @@
 """Optimizers: their state, their weights and their steps."""
 
-from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import (
-    calls_on,
-    carries_numbers,
-    changes_with,
-    is_pass_value,
-    is_same_each_pass,
-    may_be_same,
-    objects,
-    origins,
-    uses,
-)
-from trainlint.facts.loops import only_counts
+from trainlint.facts.dataflow import origins, uses
+from trainlint.facts.objects import calls_on, may_be_same
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Data, Is, Training
-from trainlint.frameworks.roles.overwriting import Overwrites
-from trainlint.link.contexts import Loop, Node
-from trainlint.link.events import Write
+from trainlint.frameworks.roles.core import Is, Training
 from trainlint.link.flow import stands_for
 from trainlint.link.values import (
     Api,
     Attribute,
     Call,
-    Carried,
     Constant,
     Container,
     Element,
@@ -120,83 +104,3 @@ def _is_setting(value: Value, weights: Value) -> bool:
     return any(
         value in origins([v for k, v in group.entries.values.items() if k != "params"]) for group in groups
     )
-
-
-def restarts(program: Program, loop: Loop, subjects: list[Value]) -> list[Node]:
-    """The calls in the loop that load or reset the state of any of these, or of something unknown."""
-    wanted = set().union(*map(objects, subjects))
-    return [
-        call
-        for call in program.calls(Training.LOADS_STATE, inside=loop)
-        if call.receiver is None
-        or not wanted.isdisjoint(objects(call.receiver))
-        or not is_same_each_pass(call.receiver, loop)
-    ]
-
-
-def is_remade_in(program: Program, loop: Loop, models: list[Value]) -> bool:
-    """Whether each pass overwrites their weights by hand, gives them new layers, or unfreezes others."""
-    wanted = set().union(*map(objects, models))
-
-    def is_theirs(part: Value | None) -> bool:
-        wholes = origins(
-            [part] if part else [], lambda each: loop in each.loops and carries_numbers(program, each)
-        )
-        return any(not wanted.isdisjoint(objects(each)) for each in wholes)
-
-    writes = program.events(Write, loop)
-    changed = [write.owner for write in writes if Training.MAKES_WEIGHTS in write.value.roles]
-    changed += [write.owner for write in writes if write.target == "data" and not is_theirs(write.value)]
-    changed += [
-        call.receiver
-        for call in program.calls(Overwrites.RECEIVER, Weights.INITIALIZES_IN_PLACE, inside=loop)
-        if not any(map(is_theirs, call.given))
-    ]
-    thawed = [write.owner for write in writes if write.target == "requires_grad"]
-    thawed += [call.receiver for call in program.calls(Training.FREEZES, inside=loop)]
-    return any(map(is_theirs, changed)) or any(each and changes_with(each, loop) for each in thawed)
-
-
-def may_be_reset_before(program: Program, optimizer: Call, loop: Loop, models: list[Value]) -> bool:
-    """Whether the pass first hands a model to code that is out of sight, and wants nothing back."""
-    return any(
-        each and may_be_same(each, model)
-        for call in program.events(Call, loop)
-        if call.is_opaque and call.is_discarded and call.index < optimizer.index
-        for each in (call.receiver, *call.given)
-        for model in models
-    )
-
-
-def trains_on_fixed_data(program: Program, loop: Loop) -> bool:
-    """Whether every pass takes the same input, so that each is an epoch."""
-
-    def brings_data(value: Value) -> bool:
-        is_fetched = isinstance(value, Call) and value.is_opaque and (value.api or value.receiver)
-        is_drawn = not value.roles.isdisjoint({Data.RANDOM, Data.NEXT_ITEM})
-        is_yielded = isinstance(value, (Element, Item)) and stands_for(value) is not None
-        return is_pass_value(value, loop) or (
-            loop in value.loops and bool(is_fetched or is_drawn or is_yielded)
-        )
-
-    losses = [loss for call in program.calls(Training.BACKWARD, inside=loop) if (loss := loss_of(call))]
-    behind = origins(losses, lambda each: loop in each.loops)
-    return bool(losses) and only_counts(loop) and not any(map(brings_data, behind))
-
-
-def is_carried_by(weights: Value, loop: Loop) -> bool:
-    """Whether each pass starts from the weights that the last one made, as functional code has it."""
-    return any(isinstance(each, Carried) and each.loop is loop for each in origins([weights], _is_part_of))
-
-
-def _is_part_of(value: Value) -> bool:
-    return isinstance(value, (Attribute, Item)) and stands_for(value) is None
-
-
-def loops_inside(program: Program, update: Call) -> int:
-    """0 for a single step, 1 for a fit of one epoch and 2 for a longer one."""
-    if Training.FITS not in update.roles:
-        return 0
-    epochs = update.argument("epochs", "epoch", "nb_epoch")
-    is_resumed = "initial_epoch" in update.keywords
-    return 1 if is_resumed or (epochs is None and not update.spread) or number(program, epochs) == 1 else 2

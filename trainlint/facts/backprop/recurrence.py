@@ -1,15 +1,29 @@
 """State that a model hands from one step to the next."""
 
-from trainlint.facts.backprop.autograd import passes_gradient, records_gradients
+from trainlint.facts.backprop.autograd import attached_source, passes_gradient, records_gradients
 from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.dataflow import inputs, objects, origins
+from trainlint.facts.backprop.steps import out_of_sight
+from trainlint.facts.dataflow import inputs, origins
 from trainlint.facts.guards import is_type_test
+from trainlint.facts.objects import objects, writes_to
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Autograd, Training
-from trainlint.frameworks.roles.gradients import Recurrent
+from trainlint.frameworks.roles.gradients import Gradients, Recurrent
 from trainlint.link.contexts import Loop
+from trainlint.link.events import Write
 from trainlint.link.flow import is_none, stands_for
-from trainlint.link.values import Call, Carried, Choice, Constant, Container, Item, Operation, Tuple, Value
+from trainlint.link.values import (
+    Call,
+    Carried,
+    Choice,
+    Constant,
+    Container,
+    Item,
+    Operation,
+    Tuple,
+    Unknown,
+    Value,
+)
 
 
 @remembered
@@ -23,7 +37,34 @@ def graph_of_pass(program: Program, backward: Call) -> set[Value]:
     return set(origins([loss] if loss else [], is_inside))
 
 
-def recurrent_run(program: Program, state: Carried, backward: Call) -> Call | None:
+def attached_states(program: Program, backward: Call) -> dict[Write, Call]:
+    """The writes that leave attached state for the next step, each with the run that it went through."""
+    loop = backward.loops[-1]
+    found = {
+        writes[-1]: run
+        for state in loop.carried
+        if (run := _recurrent_run(program, state, backward))
+        and (writes := writes_to(program, state, loop))
+        and _is_in_sight(program, run, writes[-1], backward)
+    }
+    return found if found and not program.calls(Gradients.DETACHES_IN_PLACE, inside=loop) else {}
+
+
+def _is_in_sight(program: Program, run: Call, write: Write, backward: Call) -> bool:
+    """Whether no unseen code can detach the state. A model from a file that is absent may do it itself."""
+    models = objects(run.receiver) if run.receiver else set()
+    is_seen = all(
+        isinstance(each, Unknown) or (isinstance(each, Call) and not each.is_opaque) for each in models
+    )
+    holders = {each for value in (write.value, write.owner) if value for each in objects(value)}
+    return (
+        (is_seen or "retain_graph" in backward.keywords)
+        and attached_source(program, run) is not None
+        and not any(each.is_discarded for each in out_of_sight(program, holders, backward.loops[-1]))
+    )
+
+
+def _recurrent_run(program: Program, state: Carried, backward: Call) -> Call | None:
     """The run of a model by which the next pass's state hangs on this one's, whichever branches are taken."""
     answers: dict[Value, bool] = {state: True}
 

@@ -1,17 +1,37 @@
 """State that outlives a step: containers that grow, and cells that feed on themselves."""
 
-from trainlint.facts.backprop.autograd import passes_gradient
+from trainlint.facts.backprop.autograd import (
+    attached_source,
+    back_propagated,
+    passes_gradient,
+)
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import inputs, is_same_each_pass, may_be_same, objects, origins
-from trainlint.facts.guards import repeats_in
+from trainlint.facts.dataflow import inputs, is_same_each_pass, origins, uses
+from trainlint.facts.escapes import escapes
+from trainlint.facts.guards import guards, is_type_test, repeats_in
 from trainlint.facts.loops import is_short, passes, updates
+from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles.core import Is, Training
+from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.results import Returns
 from trainlint.link.contexts import Frame, Loop, Scope
 from trainlint.link.events import Removal, Write
 from trainlint.link.flow import identity, options, stands_for
-from trainlint.link.values import Call, Carried, Choice, Container, Instance, Item, Operation, Tuple, Value
+from trainlint.link.values import (
+    Attribute,
+    Call,
+    Carried,
+    Choice,
+    Constant,
+    Container,
+    Element,
+    Instance,
+    Item,
+    Operation,
+    Tuple,
+    Unknown,
+    Value,
+)
 
 _FEW_ENTRIES = 16
 _BRIEF_ROLLOUT = 32
@@ -143,4 +163,61 @@ def _is_reset(program: Program, write: Write, loop: Loop) -> bool:
         and other.slot == write.slot
         and repeats_in(program, other, loop)
         for other in program.events(Write, loop)
+    )
+
+
+def is_needed_later(program: Program, write: Write, loop: Loop) -> bool:
+    """Whether a gradient may yet flow through what is stored, here or in code that is out of sight."""
+    if write.sort in ("append", "item") and write.owner:
+        holders = objects(write.owner)
+        read = (
+            each
+            for each in back_propagated(program)
+            if isinstance(each, (Container, Item, Element, Unknown, Attribute))
+        )
+        if any(not holders.isdisjoint(objects(_holder_of(each))) for each in read):
+            return True
+    elif write.value in back_propagated(program):
+        return True
+    # Gradients that are returned, as in an inner step of meta-learning, may go into another loss.
+    backwards = program.calls(Training.BACKWARD, inside=loop)
+    if any(call.is_discarded or call.receiver or Training.UPDATE in call.roles for call in backwards):
+        return False  # the step has used its graph up
+    kept = [write.value, *uses(program, write.value, lambda each: passes_gradient(program, each))]
+    attached = [each for each in kept if isinstance(each, Value) and passes_gradient(program, each)]
+    return any(escapes(program, each) for each in (*attached, *filter(None, [write.owner])))
+
+
+def _holder_of(value: Value) -> Value:
+    return value.base if isinstance(value, Item) else value.source if isinstance(value, Element) else value
+
+
+def stored_source(program: Program, write: Write, stored: list[Value]) -> Value | None:
+    """The `attached_source` of what a write stores, unless it is there for values of other types."""
+    if any(is_type_test(guard.test) for guard in guards(write, write.loops[-1])):
+        return None
+    if not _keeps_what_it_is_given(program, write):
+        return None
+    stored = [each for each in stored if not _is_detached_in_place(program, each, write)]
+    source = next(filter(None, (attached_source(program, each) for each in stored)), None)
+    is_filled_later = source and isinstance(write.value, Container) and source.index > write.index
+    return None if is_filled_later else source
+
+
+def _keeps_what_it_is_given(program: Program, write: Write) -> bool:
+    """A NumPy array takes only the number, and an object of an unknown class may do the same."""
+    if write.owner is None or write.sort == "attribute":
+        return True
+    owners = options(write.owner)
+    if any(isinstance(each, Container) or program.is_a(each, Is.AUTOGRAD_TENSOR) for each in owners):
+        return True
+    if any(isinstance(each, Call) for each in owners):
+        return False
+    return write.sort == "append" or (isinstance(write.key, Constant) and isinstance(write.key.value, str))
+
+
+def _is_detached_in_place(program: Program, tensor: Value, write: Write) -> bool:
+    return any(
+        call.is_discarded and call.index < write.index and call.receiver is tensor
+        for call in program.calls(Autograd.DETACHES, inside=write.loops[-1])
     )

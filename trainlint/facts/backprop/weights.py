@@ -2,9 +2,10 @@
 
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.optimizers import trained_by
-from trainlint.facts.dataflow import objects, origins
+from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import frames_around
+from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.link.values import Attribute, Call, Container, Instance, Item, Tuple, Value

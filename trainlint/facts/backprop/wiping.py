@@ -1,12 +1,14 @@
 """Gradients that are cleared between their `backward` and the step that should use them."""
 
+from collections.abc import Iterator
 from itertools import takewhile
 
-from trainlint.facts.backprop.clearing import changes_by_hand, clearings, clears
-from trainlint.facts.backprop.gradients import Step, backward_before, backwards, out_of_sight, steps
+from trainlint.facts.backprop.accumulation import Accumulation
+from trainlint.facts.backprop.clearing import changes_by_hand, clearings, clears, handled_by_hand
+from trainlint.facts.backprop.steps import Step, backward_before, backwards, out_of_sight, steps
 from trainlint.facts.backprop.weights import weights_behind
-from trainlint.facts.dataflow import may_be_same, objects
 from trainlint.facts.guards import always_precedes, are_exclusive
+from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.program import Program, latest_before
 from trainlint.frameworks.roles.core import Training
 from trainlint.link.contexts import Context
@@ -46,3 +48,17 @@ def wiped_before(program: Program, update: Step) -> tuple[Call, Call] | None:
 def _backward_of_last_pass(program: Program, call: Call) -> Call | None:
     computed = backwards(program, call.loops[-1]) if call.loops else []
     return next((each for each in reversed(computed) if not are_exclusive(each, call)), None)
+
+
+def wiped_each_batch(program: Program, accumulation: Accumulation) -> Iterator[Call]:
+    """The calls that clear, before every batch, the gradients that should add up."""
+    loop, backward, optimizer = accumulation.loop, accumulation.backward, accumulation.step.optimizer
+    for clear in clearings(program, loop):
+        if (
+            clear.index < backward.index
+            and always_precedes(clear, backward)
+            and clears(program, clear, optimizer)
+            and not handled_by_hand(program, loop)
+            and not out_of_sight(program, weights_behind(program, optimizer, backward), loop)
+        ):
+            yield clear

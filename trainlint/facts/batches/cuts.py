@@ -10,7 +10,17 @@ from trainlint.frameworks.numpy.core import LABEL_INDEXERS
 from trainlint.frameworks.roles.core import Python, Training
 from trainlint.link.contexts import Context
 from trainlint.link.flow import options
-from trainlint.link.values import Attribute, Call, Container, Element, Item, Operation, Slice, Tuple, Value
+from trainlint.link.values import (
+    Attribute,
+    Call,
+    Container,
+    Element,
+    Item,
+    Operation,
+    Slice,
+    Tuple,
+    Value,
+)
 
 V = TypeVar("V", bound=Value)
 
@@ -90,3 +100,7 @@ def _moved_to(value: V, run: Call) -> V:
     moved = copy(value)
     moved.context, moved.index = inside, run.index
     return moved
+
+
+def limits_of(bounds: Slice) -> list[Value]:
+    return [each for each in (bounds.start, bounds.stop) if each]

@@ -1,7 +1,8 @@
 """Arrays that have the same rows, and the expressions that count those rows."""
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import objects, origins
+from trainlint.facts.dataflow import origins
+from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Data, Python
 from trainlint.link.flow import identity, options, stands_for

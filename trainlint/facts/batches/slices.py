@@ -1,236 +1,17 @@
-"""Find the slices that move with a loop, and what becomes of them."""
+"""Find the slices that move with a loop, and group those that take the same rows."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal
-
-from trainlint.facts.batches.cuts import Cut, cut_of, sliced, symbolic_slices
-from trainlint.facts.batches.rows import counted, row_count, share_rows, shuffles
-from trainlint.facts.batches.simulation import FIRST_PASSES, Model, Run, simulate
-from trainlint.facts.batches.symbols import arithmetic, as_symbol, classify, divisors, index_range, is_settled
-from trainlint.facts.constants import number
-from trainlint.facts.dataflow import carries_numbers, changes_with, direct_uses, may_be_same, origins, uses
-from trainlint.facts.graph_mode.graphs import runs
-from trainlint.facts.guards import are_exclusive, exits_from, guards
-from trainlint.facts.loops import iterated, updates
+from trainlint.facts.batches.batching import USUAL_SIZES, Batching, makes_one_pass_per_batch
+from trainlint.facts.batches.cuts import Cut, cut_of, limits_of, symbolic_slices
+from trainlint.facts.batches.purposes import Use, use_of
+from trainlint.facts.batches.simulation import FIRST_PASSES, Model, simulate
+from trainlint.facts.batches.symbols import arithmetic, classify, index_range
+from trainlint.facts.dataflow import changes_with
+from trainlint.facts.guards import exits_from, guards
+from trainlint.facts.loops import iterated
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.reports import route, step
-from trainlint.findings import Step
-from trainlint.frameworks.roles.core import Data, Is, Python, Training
-from trainlint.link.contexts import Guard, Loop, Node
-from trainlint.link.events import Yield
-from trainlint.link.flow import options, stands_for
-from trainlint.link.values import (
-    Attribute,
-    Call,
-    Carried,
-    Constant,
-    Container,
-    Element,
-    Item,
-    Operation,
-    Position,
-    Slice,
-    Tuple,
-    Value,
-)
-
-_USUAL_SIZES = (32, 48)
-_BATCHES_PER_PASS = 20
-_MOST_PASSES = 5000
-_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "%")
-_LENGTH_TESTS = ("and", "or", "not", *_COMPARISONS)
-
-Purpose = Literal["training", "evaluation", "handing on", "unknown"]
-_USED = {
-    "training": "each batch feeds an update",
-    "evaluation": "each batch is run through a model",
-    "handing on": "each batch is handed on",
-}
-
-
-@dataclass(frozen=True)
-class Use:
-    purpose: Purpose
-    at: Node
-
-
-@dataclass
-class Batching:
-    """Slices of one loop that have the same bounds, such as those of features and of labels."""
-
-    program: Program
-    slices: list[Item]
-    model: Model
-    use: Use
-
-    @property
-    def first(self) -> Item:
-        return self.slices[0]
-
-    @property
-    def loop(self) -> Loop:
-        return self.model.loop
-
-    @cached_property
-    def sizes(self) -> list[int | None]:
-        """Batch sizes to try: the program's default first, or only none where the size is a constant."""
-        symbols = self.model.symbols.sizes
-        if not symbols:
-            return [None]
-        default = number(self.program, next(iter(symbols)), or_default=True)
-        return [default, default + 16] if isinstance(default, int) and default > 1 else list(_USUAL_SIZES)
-
-    @cached_property
-    def starts(self) -> list[Run]:
-        """The first batches of a large array, for each of `sizes`; nothing if they cannot be worked out."""
-        found = [simulate(self.model, size, 10**6 + 3, FIRST_PASSES) for size in self.sizes]
-        usable = [run for run in found if run and len(run.batches) >= 2]
-        other = simulate(self.model, self.sizes[0], 2 * 10**6, FIRST_PASSES)
-        is_split_in_parts = not other or not usable or other.batches[:2] != usable[0].batches[:2]
-        return usable if len(usable) == len(found) and not is_split_in_parts else []
-
-    @cached_property
-    def epochs(self) -> list[Run]:
-        """Whole passes over the real data, or over one size that the batch size divides and one not."""
-        if not self.starts:
-            return []
-        start, stop = self.starts[0].batches[0]
-        width = max(stop - start, 1)
-        known = row_count(self.program, self.first.base) if self.model.axis == 0 else None
-        if known and self.sizes == [None]:
-            lengths = [known]
-        elif self.model.symbols.rows:
-            lengths = [width * _BATCHES_PER_PASS, width * _BATCHES_PER_PASS + width // 2]
-        else:
-            return []
-        found = [simulate(self.model, self.sizes[0], length, _MOST_PASSES) for length in lengths]
-        usable = [run for run in found if run and run.is_whole and run.is_certain]
-        return usable if len(usable) == len(found) else []
-
-    @cached_property
-    def is_counted(self) -> bool:
-        return bool(self.starts) and _is_counted(self.model, self.starts[0])
-
-    @cached_property
-    def is_shuffled(self) -> bool:
-        return any(shuffles(self.program, each.base) for each in self.slices)
-
-    @cached_property
-    def has_window_target(self) -> bool:
-        """Whether the loop also reads another part of the data by its index, as the target of a window."""
-        if self.is_counted and self.model.axis == 0 and self.starts[0].batches[1][0] == 1:
-            return False
-        own = {each.syntax for each in self.slices}
-        mine = self.starts[0].batches if self.starts else None
-        for item in self.program.events(Item, self.loop):
-            if item.syntax in own or stands_for(item) or not _moves_with(item.key, self.loop):
-                continue
-            if are_exclusive(item, self.first):
-                continue  # the last batch, taken in another way
-            cut = cut_of(item)
-            if cut is None:
-                return True
-            other = simulate(replace(self.model, bounds=cut.bounds), self.sizes[0], 10**6 + 3, FIRST_PASSES)
-            if other is None or other.batches != mine:
-                return True
-        return False
-
-    @cached_property
-    def leaves_room_for_a_window(self) -> bool:
-        """Whether the loop stops one width before the end, as in `range(len(x) - width)`."""
-        bounds = index_range(iterated(self.loop))
-        start, stop = self.starts[0].batches[0]
-        return any(
-            as_symbol(each.operands[1]) in self.model.symbols.sizes
-            or number(self.program, each.operands[1]) == stop - start
-            for each in arithmetic([bounds[1]] if bounds else [])
-            if isinstance(each, Operation) and each.symbol == "-"
-        )
-
-    @cached_property
-    def counts_every_row(self) -> bool:
-        """Whether the loop runs to the length of the data, where a window would not fit."""
-        bounds = index_range(iterated(self.loop))
-        array = counted(bounds[1]) if bounds else None
-        return array is not None and any(share_rows(array, each.base) for each in self.slices)
-
-    @cached_property
-    def is_summed_up(self) -> bool:
-        """Whether the rows are gone through or reduced on the spot, as the rewards of a few steps are."""
-        return all(
-            isinstance(item.key, Element) or any(map(_digests, direct_uses(self.program, item)))
-            for item in self.slices
-        )
-
-    @cached_property
-    def is_part_of_larger_batch(self) -> bool:
-        """Whether an outer loop moves the bounds too."""
-        return any(
-            isinstance(each, (Element, Position)) and each.loop in self.loop.loops
-            for each in arithmetic(_limits(self.model.bounds))
-        )
-
-    @cached_property
-    def takes_turns(self) -> bool:
-        """Whether it is used on some passes only, as under `if step % 2`."""
-        tested = arithmetic([guard.test for guard in self.model.guards])
-        return any(
-            isinstance(each, Operation) and each.symbol == "%" and changes_with(each, self.loop)
-            for each in tested
-        )
-
-    @cached_property
-    def is_checked(self) -> bool:
-        """Whether anything tests the length of a batch, and so may deal with an empty one."""
-
-        def keeps_batch(node: Node) -> bool:
-            is_computed = (
-                isinstance(node, Call)
-                and (node.is_opaque or node.row.returns)
-                and Data.ROW_WISE not in node.roles
-            )
-            return not is_computed and not isinstance(node, Attribute) and carries_numbers(self.program, node)
-
-        batches = {
-            *self.slices,
-            *filter(keeps_batch, (e for one in self.slices for e in uses(self.program, one, keeps_batch))),
-        }
-        tests = [guard.test for guard in self.program.events(Guard) if guard.index > self.first.index]
-        for tested in origins(
-            tests, lambda each: isinstance(each, Operation) and each.symbol in _LENGTH_TESTS
-        ):
-            measured = (
-                tested.base
-                if isinstance(tested, Attribute) and tested.attribute in ("size", "empty")
-                else None
-            )
-            is_sequence = any(isinstance(each, (Item, Container)) for each in options(tested))
-            if (counted(tested) or measured or (tested if is_sequence else None)) in batches:
-                return True
-        return False
-
-    @cached_property
-    def slices_outside(self) -> list[Item]:
-        """Of the same data, as when the first or the last rows get a step of their own."""
-        symbolic = [item for item, _ in symbolic_slices(self.program)]
-        return [
-            item
-            for item in (*self.program.events(Item), *symbolic)
-            if self.loop not in item.loops
-            and item.context.path == self.first.context.path
-            and sliced(item)
-            and may_be_same(item.base, self.first.base)
-        ]
-
-    def witness(self, run: Run) -> list[Step]:
-        assumed = f", with a batch size of {run.size}" if run.size else ""
-        loop = None if self.loop.sort == "callers" else self.loop
-        steps = route(loop, self.first, "this loop counts the batches")
-        steps.append(step(self.first, f"this takes the rows{assumed}"))
-        if self.use.at is not self.first:
-            steps.append(step(self.use.at, _USED[self.use.purpose]))
-        return steps
+from trainlint.frameworks.roles.core import Is
+from trainlint.link.contexts import Guard, Loop
+from trainlint.link.values import Call, Carried, Element, Item, Position, Value
 
 
 @remembered
@@ -241,9 +22,9 @@ def batchings(program: Program) -> list[Batching]:
         cut = cut_of(item)
         if cut is None or program.is_a(item.base, Is.METADATA):
             continue
-        loop = _moving_loop(item, _limits(cut.bounds))
+        loop = _moving_loop(item, limits_of(cut.bounds))
         model = _model(program, item, loop, cut) if loop else None
-        first = simulate(model, _USUAL_SIZES[0], 10**6, FIRST_PASSES) if model else None
+        first = simulate(model, USUAL_SIZES[0], 10**6, FIRST_PASSES) if model else None
         if not (loop and model and first and len(model.symbols.sizes) <= 1):
             continue
         key = (loop, tuple(first.batches))
@@ -251,64 +32,12 @@ def batchings(program: Program) -> list[Batching]:
             groups[key].slices.append(item)
             continue
         use = Use("evaluation", run) if run else use_of(program, item, loop)
-        if use is None and _is_counted(model, first):
+        if use is None and makes_one_pass_per_batch(model, first):
             use = Use("unknown", item)
         if use:
             used_under = guards(use.at, loop) if loop in use.at.loops else []
             groups[key] = Batching(program, [item], _model(program, item, loop, cut, used_under), use)
     return list(groups.values())
-
-
-def _digests(use: Node) -> bool:
-    if not isinstance(use, Call):
-        return isinstance(use, Element)
-    keeps_rows = {Data.ROW_WISE, Python.SAME_OBJECT, Python.LENGTH, Training.FORWARD}
-    return Python.HARMLESS in use.roles and use.roles.isdisjoint(keeps_rows) and len(use.given) <= 1
-
-
-def _limits(bounds: Slice) -> list[Value]:
-    return [each for each in (bounds.start, bounds.stop) if each]
-
-
-def _is_counted(model: Model, run: Run) -> bool:
-    """Whether the loop makes one pass for each slice of this width, which shows them to be batches."""
-    if not run.batches:
-        return False
-    start, stop = run.batches[0]
-    sizes, counts = model.symbols.sizes, _counts(model)
-    return any(
-        as_symbol(each) in sizes or (isinstance(each, Constant) and each.value == stop - start > 1)
-        for each in divisors(counts)
-    ) or not set(map(as_symbol, counts)).isdisjoint(map(as_symbol, divisors(list(sizes))))
-
-
-def _counts(model: Model) -> list[Value]:
-    """What the index counts up to: the loop's length, or else what it is compared with or wrapped at."""
-    loop = model.loop
-    if loop.length:
-        return [loop.length]
-    if bounds := index_range(iterated(loop)):
-        return [] if bounds[2] else [bounds[1]]
-    tests = [each for each in (loop.test, *(guard.test for way in model.exits for guard in way)) if each]
-    return [
-        each.operands[1]
-        for each in arithmetic([*_limits(model.bounds), *tests])
-        if isinstance(each, Operation)
-        and each.symbol in _COMPARISONS
-        and isinstance(each.operands[1], (Operation, Call))
-        and changes_with(each.operands[0], loop)
-        and is_settled(each.operands[1])
-    ]
-
-
-def _moves_with(key: Value, loop: Loop) -> bool:
-    parts = key.items if isinstance(key, Tuple) else [key]
-    limits = [
-        b for part in parts for b in ((part.start, part.stop) if isinstance(part, Slice) else (part,)) if b
-    ]
-    return any(
-        isinstance(each, (Element, Position, Carried)) and each.loop is loop for each in arithmetic(limits)
-    )
 
 
 def _moving_loop(item: Item, limits: list[Value]) -> Loop | None:
@@ -328,34 +57,5 @@ def _model(
     exits = [guards(event, loop) for event in exits_from(program, loop)] if until else []
     others = [guard.test for way in (conditions, *exits) for guard in way if changes_with(guard.test, loop)]
     others += [each for each in (loop.test, loop.length, *(index_range(iterated(loop)) or ())) if each]
-    symbols = classify(_limits(cut.bounds), others, loop, item.base, cut.axis)
+    symbols = classify(limits_of(cut.bounds), others, loop, item.base, cut.axis)
     return Model(loop, cut.bounds, conditions, exits, symbols, cut.axis)
-
-
-def use_of(program: Program, batch: Value, loop: Loop) -> Use | None:
-    """The most telling thing that is done with each batch on its own. Collecting them is none."""
-
-    def is_still_one_batch(node: Node) -> bool:
-        is_collected = isinstance(node, Container) and loop not in node.loops and loop.sort != "callers"
-        return not is_collected and carries_numbers(program, node)
-
-    reached = set(uses(program, batch, is_still_one_batch))
-    trains = [each for each in updates(program) if each in reached]
-    evaluates = [
-        e for e in (*program.calls(Training.FORWARD, Training.PREDICT), *runs(program)) if e in reached
-    ]
-    given_as_tensors = [
-        call
-        for call in program.events(Call, None if loop.sort == "callers" else loop)
-        if call in reached and call.is_opaque and any(program.is_a(each, Is.TENSOR) for each in call.given)
-    ]
-    handed: list[Node] = [each for each in program.events(Yield) if each in reached]
-    if loop.sort == "callers" and (batch.entry.result is batch or batch.entry.result in reached):
-        handed.append(batch)
-    purposes: tuple[tuple[Purpose, list[Node] | list[Call]], ...] = (
-        ("training", trains),
-        ("evaluation", evaluates),
-        ("handing on", handed),
-        ("evaluation", given_as_tensors),
-    )
-    return next((Use(purpose, found[0]) for purpose, found in purposes if found), None)

@@ -5,8 +5,8 @@ from itertools import product
 
 from trainlint.extract import syntax
 from trainlint.facts.batches.cuts import slice_bounds
+from trainlint.facts.batches.purposes import use_of
 from trainlint.facts.batches.rows import counted, shuffles
-from trainlint.facts.batches.slices import use_of
 from trainlint.facts.batches.symbols import arithmetic, divisors
 from trainlint.facts.constants import number, truth
 from trainlint.facts.dataflow import (
@@ -16,12 +16,12 @@ from trainlint.facts.dataflow import (
     is_invariant,
     is_pass_value,
     is_same_each_pass,
-    may_be_same,
     origins,
 )
 from trainlint.facts.escapes import escapes
 from trainlint.facts.guards import repeats_in
 from trainlint.facts.loops import is_short, iterated, only_counts, range_bounds, training_loop
+from trainlint.facts.objects import may_be_same
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Data, Is
 from trainlint.link.contexts import Frame, Loop, Node

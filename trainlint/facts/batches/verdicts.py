@@ -2,8 +2,8 @@
 
 from itertools import pairwise
 
+from trainlint.facts.batches.batching import Batching
 from trainlint.facts.batches.simulation import Run
-from trainlint.facts.batches.slices import Batching
 from trainlint.frameworks.roles.core import Training
 
 

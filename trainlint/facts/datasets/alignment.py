@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from trainlint.facts.batches.rows import counted
 from trainlint.facts.batches.slices import batchings
-from trainlint.facts.dataflow import changes_with, is_same_each_pass, objects, origins
+from trainlint.facts.dataflow import changes_with, is_same_each_pass, origins
 from trainlint.facts.datasets.pipelines import feeds
 from trainlint.facts.datasets.row_history import History, history_of, owes_nothing_to
 from trainlint.facts.escapes import escapes
 from trainlint.facts.guards import guards
 from trainlint.facts.loops import updates
 from trainlint.facts.models.modes import outer_forwards
+from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Data, Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline

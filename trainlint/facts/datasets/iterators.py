@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from trainlint.facts.batches.rows import counted
 from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.constants import number, truth
-from trainlint.facts.dataflow import calls_on, changes_with, is_invariant, is_same_each_pass, objects, origins
+from trainlint.facts.dataflow import changes_with, is_invariant, is_same_each_pass, origins
 from trainlint.facts.datasets.pipelines import passed_on, upstream
 from trainlint.facts.escapes import escapes
 from trainlint.facts.frames import frames_around
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.guards import exits_from, guards, repeats_in, runs_every_pass
 from trainlint.facts.loops import iterated, only_counts, passes, range_bounds, updates
+from trainlint.facts.objects import calls_on, objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Data, Is, Training
 from trainlint.frameworks.roles.datasets import Iteration, Pipeline

@@ -1,7 +1,7 @@
 """The stages of a pipeline that give something new on each pass."""
 
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import calls_on, origins
+from trainlint.facts.dataflow import origins
 from trainlint.facts.datasets.pipelines import (
     calls_made_by,
     downstream,
@@ -10,6 +10,7 @@ from trainlint.facts.datasets.pipelines import (
     upstream,
 )
 from trainlint.facts.guards import are_exclusive
+from trainlint.facts.objects import calls_on
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.datasets import Pipeline

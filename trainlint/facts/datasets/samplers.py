@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from trainlint.facts.dataflow import is_same_each_pass, objects, origins, uses
+from trainlint.facts.dataflow import is_same_each_pass, origins, uses
 from trainlint.facts.datasets.pipelines import drawn_from, feeds, is_left_on
 from trainlint.facts.escapes import escapes, held_by
 from trainlint.facts.guards import guards, repeats_in
 from trainlint.facts.loops import only_counts, passes, updates
+from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Data, Training
 from trainlint.frameworks.roles.datasets import Pipeline, Ranks

@@ -1,1 +1,1 @@
-"""A run as a whole: its seeds, its best weights, its processes and its devices."""
+"""A run as a whole: its seeds, its early stopping and its best weights."""

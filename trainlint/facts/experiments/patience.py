@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.absent_code import may_be_training
-from trainlint.facts.cells import writes_to
 from trainlint.facts.conditions import Outcome, conditions, outcomes
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import direct_uses, inputs, origins
+from trainlint.facts.experiments.absent_code import may_be_training
 from trainlint.facts.experiments.improvement import (
     ORDERINGS,
     Contest,
@@ -16,6 +15,7 @@ from trainlint.facts.experiments.improvement import (
     new_values,
 )
 from trainlint.facts.guards import exits_from, guards
+from trainlint.facts.objects import writes_to
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.checkpoints import Selection
 from trainlint.frameworks.roles.core import Graph, Is, Training

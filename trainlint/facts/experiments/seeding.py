@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from trainlint.facts.backprop.optimizers import loops_inside
 from trainlint.facts.constants import constant, truth
-from trainlint.facts.dataflow import calls_on, inputs, is_invariant, is_same_each_pass, origins
-from trainlint.facts.loops import depth_of_updates, iterated, only_counts, updates
+from trainlint.facts.dataflow import inputs, is_invariant, is_same_each_pass, origins
+from trainlint.facts.loops import depth_of_updates, iterated, loops_inside, only_counts, updates
+from trainlint.facts.objects import calls_on
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Data, Graph, Is, Python, Training
 from trainlint.frameworks.roles.seeding import OWN_RANDOMNESS, Chance, Draws, Seeds

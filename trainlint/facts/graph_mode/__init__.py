@@ -1,1 +1,1 @@
-"""TensorFlow's graph mode: what builds a graph, what runs it, and where its ops are placed."""
+"""TensorFlow's graph mode: what builds a graph, and what runs it."""

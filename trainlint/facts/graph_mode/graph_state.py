@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trainlint.extract import syntax
 from trainlint.facts.backprop.retention import outlives_passes
-from trainlint.facts.dataflow import inputs, objects, origins, uses
+from trainlint.facts.dataflow import inputs, origins, uses
 from trainlint.facts.graph_mode.graphs import (
     RUN_ROLES,
     adds_nodes,
@@ -17,6 +17,7 @@ from trainlint.facts.graph_mode.graphs import (
 )
 from trainlint.facts.graph_mode.growth import repeated_run
 from trainlint.facts.guards import are_exclusive, guards, repeating_loops, scopes
+from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph, Tracing
 from trainlint.link.contexts import Context, Loop

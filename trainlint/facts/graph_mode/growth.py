@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from trainlint.extract.syntax import Syntax
-from trainlint.facts.dataflow import changes_with, inputs, is_pass_value, is_same_each_pass, origins
+from trainlint.facts.dataflow import changes_with, is_pass_value, is_same_each_pass, origins
 from trainlint.facts.graph_mode.graphs import (
     RUN_ROLES,
     adds_nodes,
@@ -17,11 +16,10 @@ from trainlint.facts.graph_mode.graphs import (
 from trainlint.facts.guards import repeating_loops, repeats_in
 from trainlint.facts.loops import goes_over_things, is_short, may_train
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.reports import frames_between, site_in
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Graph, Training
-from trainlint.link.contexts import Frame, Loop, Scope
-from trainlint.link.values import Call, Container, Element, Item, Operation, Value
+from trainlint.link.contexts import Loop, Scope
+from trainlint.link.values import Call, Element, Item, Operation, Value
 
 
 @dataclass(frozen=True)
@@ -151,57 +149,3 @@ def _is_picked_by(program: Program, tensor: Element | Item, loop: Loop) -> bool:
 def _run_in(program: Program, loop: Loop) -> set[Value]:
     fetched = [each for run in runs(program, loop) for each in fetched_by(run)]
     return set(origins(fetched, lambda each: loop in each.loops))
-
-
-def explained_with(program: Program, growth: Growth) -> list[Value]:
-    """The ops with the same cause: they feed each other, or one statement or call builds them."""
-    return _causes(program, growth.loop)[growth.op]
-
-
-@remembered
-def _causes(program: Program, loop: Loop) -> dict[Value, list[Value]]:
-    ops = [each.op for each in graph_growth(program) if each.loop is loop]
-    leader: dict[object, object] = {}
-
-    def find(member: object) -> object:
-        while leader.setdefault(member, member) is not member:
-            leader[member] = leader[leader[member]]
-            member = leader[member]
-        return member
-
-    is_op = set(ops).__contains__
-    training = {site_in(loop, op).statement for op in ops if Graph.TRAIN_OP in op.roles}
-    for op in ops:
-        feeding = origins(inputs(op), lambda each: _is_built_in(each, loop) and not is_op(each))
-        site = site_in(loop, op).statement
-        for other in (
-            site if site in training else _building_statement(program, op, loop),
-            *filter(is_op, feeding),
-        ):
-            leader[find(other)] = find(op)
-    groups: dict[object, list[Value]] = {}
-    for op in ops:
-        groups.setdefault(find(op), []).append(op)
-    return {op: group for group in groups.values() for op in group}
-
-
-def _building_statement(program: Program, op: Value, loop: Loop) -> Syntax:
-    """That of the outermost call on the way to it that runs no graph, or else its own."""
-    running = _frames_that_run(program, loop)
-    calls = (frame.call for frame in frames_between(loop, op) if frame not in running)
-    return next(calls, op).statement
-
-
-@remembered
-def _frames_that_run(program: Program, loop: Loop) -> set[Frame]:
-    return {frame for run in runs(program, loop) for frame in frames_between(loop, run)}
-
-
-def _is_built_in(value: Value, loop: Loop) -> bool:
-    return (loop in value.loops or isinstance(value, Container)) and value.roles.isdisjoint(RUN_ROLES)
-
-
-def last_of_first_chain(ops: list[Value], loop: Loop) -> Value:
-    """The first of these ops that none of the others is built from."""
-    feeding = set(origins([each for op in ops for each in inputs(op)], lambda each: _is_built_in(each, loop)))
-    return next((op for op in ops if op not in feeding), ops[-1])

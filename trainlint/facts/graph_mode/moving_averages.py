@@ -1,9 +1,10 @@
 """Batch norm in graph mode, whose moving averages change only if the program runs their update ops."""
 
 from trainlint.facts.constants import constant, truth
-from trainlint.facts.dataflow import calls_on, direct_uses, origins, uses
+from trainlint.facts.dataflow import direct_uses, origins, uses
 from trainlint.facts.graph_mode.graphs import fetched_by, is_graph_mode, runs
 from trainlint.facts.guards import scopes
+from trainlint.facts.objects import calls_on
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.checkpoints import Weights

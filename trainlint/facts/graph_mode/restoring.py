@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from trainlint.facts.conditions import conditions, raises_between, runs_whenever
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import may_be_same, origins
+from trainlint.facts.dataflow import origins
 from trainlint.facts.graph_mode.graphs import fetched_by, runs
 from trainlint.facts.guards import are_exclusive
+from trainlint.facts.objects import may_be_same
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Graph, Is, Training

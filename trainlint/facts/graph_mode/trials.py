@@ -4,14 +4,15 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.dataflow import direct_uses, objects, origins
-from trainlint.facts.eras import keras_builds_graphs
+from trainlint.facts.dataflow import direct_uses, origins
 from trainlint.facts.escapes import held_by
 from trainlint.facts.graph_mode.graphs import fetched_by, runs
 from trainlint.facts.graph_mode.growth import repeated_run, starts_new_graph
 from trainlint.facts.guards import repeating_loops, repeats_in
 from trainlint.facts.loops import is_short
+from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
+from trainlint.facts.versions.eras import keras_builds_graphs
 from trainlint.frameworks.roles.core import Graph, Training
 from trainlint.link.contexts import Loop
 from trainlint.link.events import Write

@@ -1,8 +1,9 @@
 """How models are put together: their layers, their weights and their forward passes."""
 
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import calls_on, objects, origins
+from trainlint.facts.dataflow import origins
 from trainlint.facts.frames import frames_around, self_of
+from trainlint.facts.objects import calls_on, objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Is, Training

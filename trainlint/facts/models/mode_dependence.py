@@ -1,8 +1,9 @@
 """Whether a model acts differently in training and in evaluation mode."""
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import calls_on, direct_uses, inputs, objects
+from trainlint.facts.dataflow import direct_uses, inputs
 from trainlint.facts.guards import scopes
+from trainlint.facts.objects import calls_on, objects
 from trainlint.facts.program import Program
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.gradients import MODE_ATTRIBUTE

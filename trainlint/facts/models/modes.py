@@ -1,13 +1,13 @@
 """Training and evaluation mode: which one a model is in when it runs."""
 
 from trainlint.facts.backprop.autograd import back_propagated
-from trainlint.facts.backprop.gradients import may_act_as
+from trainlint.facts.backprop.steps import may_act_as
 from trainlint.facts.backprop.weights import overlap
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import objects
 from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import scopes
+from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.core import MODULE
 from trainlint.frameworks.pytorch.gradients import MODE_ATTRIBUTE

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from trainlint.facts.constants import constant
-from trainlint.facts.dataflow import calls_on, objects, origins
+from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import escapes
 from trainlint.facts.guards import guards
 from trainlint.facts.models.layers import appends_to, forwards_of
+from trainlint.facts.objects import calls_on, objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Is, Python

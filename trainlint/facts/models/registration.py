@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.extract import syntax
-from trainlint.facts.dataflow import is_or_holds, uses
+from trainlint.facts.dataflow import uses
 from trainlint.facts.models.layers import construction_of, members, untrained_weights
+from trainlint.facts.objects import is_or_holds
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.layers import LISTS_WEIGHTS, Holder, Layer

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.constants import constant, truth
-from trainlint.facts.dataflow import calls_on, objects, uses
-from trainlint.facts.eras import keras_keeps_logits
+from trainlint.facts.dataflow import uses
 from trainlint.facts.escapes import escapes
 from trainlint.facts.models.outputs import Ending, endings_of_model, endings_of_scores
+from trainlint.facts.objects import calls_on, objects
 from trainlint.facts.program import Program
+from trainlint.facts.versions.eras import keras_keeps_logits
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.layers import LOSSES_BY_NAME, Loss, Output

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trainlint.facts.backprop.optimizers import keeps_state
-from trainlint.facts.dataflow import direct_uses, is_same_each_pass, origins, uses
+from trainlint.facts.dataflow import direct_uses, is_same_each_pass, made_in, origins, uses
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.guards import scopes
-from trainlint.facts.influence import made_in
 from trainlint.facts.loops import is_short, only_counts
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import executing_loops

@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Iterator
 
-from trainlint.facts.dataflow import calls_on, direct_uses, objects
+from trainlint.facts.dataflow import computed_from, direct_uses
 from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import guards
-from trainlint.facts.influence import computed_from
+from trainlint.facts.objects import calls_on, objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Is
 from trainlint.frameworks.roles.functional import Key

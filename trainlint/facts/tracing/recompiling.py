@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.backprop.optimizers import loops_inside
-from trainlint.facts.dataflow import calls_on, changes_with, direct_uses, is_same_each_pass
+from trainlint.facts.dataflow import changes_with, direct_uses, is_same_each_pass, made_in
 from trainlint.facts.guards import guards, repeating_loops, scopes
-from trainlint.facts.influence import made_in
-from trainlint.facts.loops import iterated, only_counts, passes
+from trainlint.facts.loops import iterated, loops_inside, only_counts, passes
+from trainlint.facts.objects import calls_on
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import calls_through, compiles_by_mode, is_traced, training_in
 from trainlint.frameworks.roles.compilation import Compiles

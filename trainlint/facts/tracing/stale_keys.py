@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import changes_with, direct_uses, is_same_each_pass
+from trainlint.facts.dataflow import changes_with, computed_from, direct_uses, is_same_each_pass, made_in
 from trainlint.facts.guards import are_exclusive, scopes
-from trainlint.facts.influence import computed_from, made_in
 from trainlint.facts.loops import is_short, only_counts
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.tracing.compilation import executing_loops, inside_of, training_in

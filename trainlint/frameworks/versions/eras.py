@@ -13,3 +13,9 @@ OLD_KERAS_KEYWORDS = frozenset({"lr", "nb_epoch"})
 def first_version_module(written: str) -> str:
     """Where code that spells a name like this finds the rest of the first version's API."""
     return "tensorflow.compat.v1" if ".compat.v1." in written else "tensorflow"
+
+
+def keras_package(written: str) -> str | None:
+    """The Keras that a name is spelt with, such as `tensorflow.keras` or `tf_keras`."""
+    prefix, keras, _ = written.partition("keras.")
+    return f"{prefix}keras" if keras else None

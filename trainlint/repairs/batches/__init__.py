@@ -1,5 +1,5 @@
 """Mend the arithmetic of batches: find the fewest small edits after which simulation shows sound batches."""
 
-from trainlint.repairs.batches.search import rebatching
+from trainlint.repairs.batches.search import mend_batches
 
-__all__ = ["rebatching"]
+__all__ = ["mend_batches"]

@@ -8,13 +8,14 @@ from trainlint.facts import Program
 from trainlint.facts.batches.simulation import Model
 from trainlint.facts.batches.symbols import arithmetic, as_symbol
 from trainlint.facts.dataflow import changes_with
+from trainlint.facts.frames import running_function
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.findings import Place
 from trainlint.link.contexts import Frame, Node
 from trainlint.link.flow import are_equal
 from trainlint.link.values import Call, Choice, Constant, Operation, Slice, Value
 from trainlint.repairs.batches.terms import DIVISIONS, Slot, Term, Terms, operation
-from trainlint.repairs.expressions import means_the_same, operand_code, running_function
+from trainlint.repairs.expressions import means_the_same, operand_code
 
 _OTHER_EDGE = {">": ">=", ">=": ">", "<": "<=", "<=": "<"}
 

@@ -12,6 +12,7 @@ from trainlint.facts.batches.rows import counted, row_count, same_rows, share_ro
 from trainlint.facts.batches.symbols import Symbols, arithmetic, as_symbol, operands_of
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import is_pass_value
+from trainlint.facts.frames import running_function
 from trainlint.facts.loops import passes
 from trainlint.link.events import Write
 from trainlint.link.values import Item, Slice, Tuple, Value
@@ -20,7 +21,6 @@ from trainlint.remedies.general import Combined, ReplaceText
 from trainlint.repairs.batches.changes import Change, Changes
 from trainlint.repairs.batches.terms import Terms
 from trainlint.repairs.batches.trials import Trials, is_sound, reach, tiled_width
-from trainlint.repairs.expressions import running_function
 
 _MOST_PAIRED = 40  # with more changes than this to choose from, pairs are not tried
 _MOST_ROWS_FOR_PAIRS = 5000
@@ -37,7 +37,7 @@ class _Solution:
     is_certain: bool  # the loop was seen through to the end of the data
 
 
-def rebatching(program: Program, batching: Batching) -> Remedy | None:
+def mend_batches(program: Program, batching: Batching) -> Remedy | None:
     if not isinstance(batching.model.bounds.syntax, syntax.Slice):
         return None
     with ExitStack() as opened:

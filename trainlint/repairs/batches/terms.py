@@ -8,6 +8,7 @@ from typing import Any
 from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.batches.simulation import Model
+from trainlint.facts.frames import running_function
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.source_code import place_of
 from trainlint.findings import Place
@@ -15,7 +16,7 @@ from trainlint.frameworks.roles.core import Python
 from trainlint.link.contexts import Guard, Loop, Node
 from trainlint.link.events import Write
 from trainlint.link.values import Call, Carried, Choice, Constant, Element, Operation, Slice, Unknown, Value
-from trainlint.repairs.expressions import operand_code, running_function
+from trainlint.repairs.expressions import operand_code
 
 DIVISIONS = ("/", "//")
 

@@ -33,7 +33,7 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report
 from trainlint.facts.batches import batchings
 from trainlint.facts.batches.verdicts import drift
-from trainlint.repairs.batches import rebatching
+from trainlint.repairs.batches import mend_batches
 from trainlint.rules.registry import rule
 
 
@@ -53,5 +53,5 @@ def check(program: Program) -> Iterator[Report]:
                 "Start at `index * batch_size`, and stop one batch size later.",
                 batching.witness(run),
                 covers=batching.slices,
-                remedy=rebatching(program, batching),
+                remedy=mend_batches(program, batching),
             )

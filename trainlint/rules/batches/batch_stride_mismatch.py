@@ -36,7 +36,7 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report
 from trainlint.facts.batches import Batching, Run, batchings
 from trainlint.facts.batches.verdicts import gap_between_batches, unreached_rows
-from trainlint.repairs.batches import rebatching
+from trainlint.repairs.batches import mend_batches
 from trainlint.rules.registry import rule
 
 
@@ -66,5 +66,5 @@ def check(program: Program) -> Iterator[Report]:
 
 
 def _report(batching: Batching, run: Run, message: str, advice: str) -> Report:
-    remedy = rebatching(batching.program, batching)
+    remedy = mend_batches(batching.program, batching)
     return Report(batching.first, message, advice, batching.witness(run), batching.slices, remedy)

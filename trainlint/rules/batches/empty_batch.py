@@ -31,7 +31,7 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report
 from trainlint.facts.batches import batchings
 from trainlint.facts.batches.verdicts import first_empty_batch
-from trainlint.repairs.batches import rebatching
+from trainlint.repairs.batches import mend_batches
 from trainlint.rules.registry import rule
 
 
@@ -54,5 +54,5 @@ def check(program: Program) -> Iterator[Report]:
                 "Count `ceil(rows / batch_size)` batches, and wrap as soon as the start reaches the end.",
                 batching.witness(run),
                 covers=batching.slices,
-                remedy=rebatching(program, batching),
+                remedy=mend_batches(program, batching),
             )

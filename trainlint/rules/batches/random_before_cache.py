@@ -31,7 +31,7 @@ from trainlint.facts import Program, Report, step
 from trainlint.facts.datasets.pipelines import method_place
 from trainlint.facts.datasets.randomness import frozen_stages
 from trainlint.frameworks.roles.datasets import Pipeline
-from trainlint.repairs.datasets import cache_earlier
+from trainlint.repairs.datasets.pipelines import cache_earlier
 from trainlint.rules.registry import rule
 
 

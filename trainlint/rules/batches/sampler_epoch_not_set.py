@@ -39,7 +39,7 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.datasets.samplers import replay_of
 from trainlint.frameworks.roles.datasets import Ranks
-from trainlint.repairs.datasets import set_epoch
+from trainlint.repairs.datasets.samplers import set_epoch
 from trainlint.rules.registry import rule
 
 

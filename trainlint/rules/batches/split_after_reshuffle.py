@@ -31,7 +31,7 @@ from trainlint.facts import Program, Report, route, step
 from trainlint.facts.datasets.pipelines import method_place
 from trainlint.facts.datasets.splits import leaks, resplit_each_epoch
 from trainlint.frameworks.roles.datasets import Pipeline
-from trainlint.repairs.datasets import pin_order
+from trainlint.repairs.datasets.pipelines import pin_order
 from trainlint.rules.registry import rule
 
 

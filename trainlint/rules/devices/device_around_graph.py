@@ -40,13 +40,13 @@ may say so.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.graph_mode.devices import device_scope, may_name_gpu, strict_sessions
+from trainlint.facts.devices.scopes import device_scope, may_name_gpu, strict_sessions
 from trainlint.facts.graph_mode.graphs import adds_nodes
 from trainlint.facts.guards import are_exclusive
 from trainlint.frameworks.roles.core import Graph
 from trainlint.link.contexts import Scope
 from trainlint.link.values import Call
-from trainlint.repairs.soft_placement import allowing_soft_placement
+from trainlint.repairs.devices.soft_placement import allow_soft_placement
 from trainlint.rules.registry import rule
 
 
@@ -71,5 +71,5 @@ def check(program: Program) -> Iterator[Report]:
                     *(step(op, f"`{op.row.note}` has no GPU kernel") for op in ops[:3]),
                     step(sessions[0], "this session does not allow soft placement"),
                 ],
-                remedy=allowing_soft_placement(program, sessions),
+                remedy=allow_soft_placement(program, sessions),
             )

@@ -34,11 +34,11 @@ devices.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.graph_mode.devices import enters_new_graph, placed_by
+from trainlint.facts.devices.scopes import enters_new_graph, placed_by
 from trainlint.facts.graph_mode.graphs import is_also_eager, is_graph_mode, runs
 from trainlint.frameworks.roles.core import Graph
 from trainlint.link.contexts import Scope
-from trainlint.repairs.device_scopes import entering, moving_into_graph, moving_to_construction
+from trainlint.repairs.devices.scopes import enter_scope, move_into_graph, move_to_construction
 from trainlint.rules.registry import rule
 
 
@@ -51,7 +51,7 @@ def check(program: Program) -> Iterator[Report]:
                 f"`{program.text(call)}` is never entered, so it places nothing",
                 "Put it in a `with` statement around the code that builds the ops.",
                 [*route(None, call), step(call, "the scope is made and dropped")],
-                remedy=entering(program, call),
+                remedy=enter_scope(program, call),
             )
     for scope in program.events(Scope):
         if (
@@ -73,7 +73,7 @@ def check(program: Program) -> Iterator[Report]:
                     *route(scope, graphs[0], "the scope opens on the graph that is the default here"),
                     step(graphs[0], "this graph ignores it"),
                 ],
-                remedy=moving_into_graph(program, scope),
+                remedy=move_into_graph(program, scope),
             )
         elif running and is_graph_mode(program) and not is_also_eager(program):
             yield Report(
@@ -84,5 +84,5 @@ def check(program: Program) -> Iterator[Report]:
                     *route(scope, running[0], "no op is built inside"),
                     step(running[0], "a session does not place ops"),
                 ],
-                remedy=moving_to_construction(program, scope),
+                remedy=move_to_construction(program, scope),
             )

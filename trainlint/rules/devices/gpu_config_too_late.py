@@ -32,7 +32,7 @@ child process starts is taken to be meant for that process.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.experiments.runtimes import late_configuration, late_variables
+from trainlint.facts.devices.runtimes import late_configuration, late_variables
 from trainlint.rules.registry import rule
 
 

@@ -50,7 +50,7 @@ settings made in the shell, are not seen.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.experiments.processes import rivals
+from trainlint.facts.devices.processes import rivals
 from trainlint.rules.registry import rule
 
 

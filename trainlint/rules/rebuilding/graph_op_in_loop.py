@@ -45,10 +45,11 @@ Limits: A loop that treats each variable once, as when weights are loaded, is no
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.graph_mode.growth import explained_with, graph_growth, last_of_first_chain
+from trainlint.facts.graph_mode.causes import explained_with, last_of_first_chain
+from trainlint.facts.graph_mode.growth import graph_growth
 from trainlint.frameworks.roles.core import Graph
 from trainlint.link.values import Call, Value
-from trainlint.repairs.graph_reuse import build_graph_once
+from trainlint.repairs.reuse.graph_ops import build_graph_once
 from trainlint.rules.registry import rule
 
 

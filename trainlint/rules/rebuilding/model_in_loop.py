@@ -35,7 +35,7 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.graph_mode.trials import built_in, piling_trials
 from trainlint.frameworks.roles.core import Is
-from trainlint.repairs.trials import clearing
+from trainlint.repairs.graph_mode.trials import clear_graph
 from trainlint.rules.registry import rule
 
 
@@ -56,5 +56,5 @@ def check(program: Program) -> Iterator[Report]:
                 step(model, "a new model starts here"),
             ],
             covers=built_in(program, trial),
-            remedy=clearing(program, trial),
+            remedy=clear_graph(program, trial),
         )

@@ -37,24 +37,14 @@ unfreezes weights on each pass, is taken to start a new phase on purpose.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.optimizers import (
-    is_carried_by,
-    is_remade_in,
-    keeps_state,
-    loops_inside,
-    may_be_reset_before,
-    restarts,
-    steps_of,
-    trained_by,
-    trains_on_fixed_data,
+from trainlint.facts.backprop.optimizers import keeps_state, steps_of
+from trainlint.facts.backprop.phases import (
+    keeps_training,
 )
-from trainlint.facts.dataflow import is_invariant, is_same_each_pass
-from trainlint.facts.guards import guards, repeating_loops
-from trainlint.facts.loops import has_data_of_its_own, is_short
+from trainlint.facts.guards import repeating_loops
+from trainlint.facts.loops import loops_inside
 from trainlint.frameworks.roles.core import Training
-from trainlint.link.contexts import Loop
-from trainlint.link.values import Call
-from trainlint.repairs.optimizer_reuse import make_optimizer_once
+from trainlint.repairs.reuse.optimizers import make_optimizer_once
 from trainlint.rules.registry import rule
 
 
@@ -72,7 +62,7 @@ def check(program: Program) -> Iterator[Report]:
         if loop is None or not keeps_state(program, optimizer):
             continue
         steps = [each for each in steps_of(program, call.receiver or call) if loop in each.loops]
-        if steps and _keeps_training(program, call, loop, steps):
+        if steps and keeps_training(program, call, loop, steps):
             shown = optimizer if loop in optimizer.loops else call
             period = "step" if steps[0].loops[-1] is loop and not loops_inside(program, steps[0]) else "epoch"
             yield Report(
@@ -84,22 +74,3 @@ def check(program: Program) -> Iterator[Report]:
                 covers=[call, *steps],
                 remedy=make_optimizer_once(program, call, loop),
             )
-
-
-def _keeps_training(program: Program, call: Call, loop: Loop, steps: list[Call]) -> bool:
-    """Whether the passes are steps or epochs of one run, and not runs or phases of their own."""
-    depth = max(len(each.loops) + loops_inside(program, each) for each in steps) - len(loop.open_loops)
-    own_guards = set(guards(call, loop)).difference(guards(steps[0], loop))
-    is_occasional = any(guard.sort == "branch" and not is_invariant(guard.test, loop) for guard in own_guards)
-    trained = trained_by(program, call)
-    if is_short(program, loop) or depth > 1 or is_occasional or not trained:
-        return False
-    if depth == 1 and (
-        has_data_of_its_own(program, loop)
-        or trains_on_fixed_data(program, steps[0].loops[-1])
-        or may_be_reset_before(program, call, loop, trained)
-    ):
-        return False
-    if restarts(program, loop, [call, *trained]) or is_remade_in(program, loop, trained):
-        return False
-    return all(is_same_each_pass(each, loop) or is_carried_by(each, loop) for each in trained)

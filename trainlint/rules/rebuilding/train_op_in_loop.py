@@ -40,12 +40,13 @@ on first use and kept, since callers out of sight may count on a new one.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.graph_mode.growth import Growth, explained_with, graph_growth
-from trainlint.facts.reports import site_in
+from trainlint.facts.frames import site_in
+from trainlint.facts.graph_mode.causes import explained_with
+from trainlint.facts.graph_mode.growth import Growth, graph_growth
 from trainlint.frameworks.roles.core import Graph, Is
 from trainlint.link.contexts import Loop
 from trainlint.link.values import Value
-from trainlint.repairs.graph_reuse import build_graph_once
+from trainlint.repairs.reuse.graph_ops import build_graph_once
 from trainlint.rules.registry import rule
 
 

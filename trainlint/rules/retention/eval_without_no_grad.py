@@ -34,12 +34,9 @@ Limits: A loop counts as evaluation if the model is in evaluation mode or the ba
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.autograd import attached_source, records_gradients
-from trainlint.facts.backprop.evaluation import evaluation_loop, may_need_gradients
-from trainlint.facts.models.modes import call_from_outside, is_trained_through, outer_forwards
-from trainlint.frameworks.roles.core import Autograd
-from trainlint.link.contexts import Loop
-from trainlint.repairs.evaluation import without_gradients
+from trainlint.facts.backprop.evaluation import recorded_evaluations
+from trainlint.facts.models.modes import call_from_outside
+from trainlint.repairs.backprop.evaluation import stop_recording
 from trainlint.rules.registry import rule
 
 
@@ -51,27 +48,8 @@ from trainlint.rules.registry import rule
     yields_to=("TL201", "TL203"),
 )
 def check(program: Program) -> Iterator[Report]:
-    reported: set[Loop] = set()
-    for forward in outer_forwards(program):
-        if (
-            not forward.loops
-            or Autograd.KEEPS_GRAPH not in forward.roles
-            or not reported.isdisjoint(forward.loops)
-        ):
-            continue
-        if not records_gradients(program, forward) or is_trained_through(program, forward):
-            continue
-        loop, result = evaluation_loop(program, forward), forward.result or forward
-        source = attached_source(program, result) if loop else None
-        if (
-            loop is None
-            or source is None
-            or loop not in source.loops
-            or may_need_gradients(program, result, loop)
-        ):
-            continue
-        reported.add(loop)
-        shown = call_from_outside(forward)
+    for found in recorded_evaluations(program):
+        loop, shown = found.loop, call_from_outside(found.forward)
         yield Report(
             shown,
             f"`{program.label(shown)}` records gradients that evaluation never uses, which wastes memory",
@@ -80,6 +58,6 @@ def check(program: Program) -> Iterator[Report]:
                 *route(loop, shown, "this loop trains nothing"),
                 step(shown, "but this builds an autograd graph"),
             ],
-            covers=[source, loop],
-            remedy=without_gradients(program, loop, forward),
+            covers=[found.source, loop],
+            remedy=stop_recording(program, loop, found.forward),
         )

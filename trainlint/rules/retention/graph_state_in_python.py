@@ -47,7 +47,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.graph_mode.graph_state import python_states
-from trainlint.repairs.slots import keep_in_slots
+from trainlint.repairs.graph_mode.graph_state import keep_in_slots
 from trainlint.rules.registry import rule
 
 

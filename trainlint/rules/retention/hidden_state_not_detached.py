@@ -35,17 +35,10 @@ the one before. For unrelated batches, reset the state instead.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.autograd import attached_source
-from trainlint.facts.backprop.gradients import out_of_sight
-from trainlint.facts.backprop.recurrence import recurrent_run
-from trainlint.facts.dataflow import objects
+from trainlint.facts.backprop.recurrence import attached_states
 from trainlint.facts.guards import repeats_in
 from trainlint.frameworks.roles.core import Training
-from trainlint.frameworks.roles.gradients import Gradients
-from trainlint.link.contexts import Loop
-from trainlint.link.events import Write
-from trainlint.link.values import Call, Carried, Unknown
-from trainlint.repairs.recurrence import detaching
+from trainlint.repairs.backprop.recurrence import detach_state
 from trainlint.rules.registry import rule
 
 
@@ -55,14 +48,7 @@ def check(program: Program) -> Iterator[Report]:
         loop = backward.loops[-1] if backward.loops else None
         if loop is None or not repeats_in(program, backward, loop):
             continue
-        found = {
-            write: run
-            for state in loop.carried
-            if (run := recurrent_run(program, state, backward))
-            and (write := _last_write(program, state, loop))
-            and _is_in_sight(program, run, write, backward)
-        }
-        if found and not program.calls(Gradients.DETACHES_IN_PLACE, inside=loop):
+        if found := attached_states(program, backward):
             writes = sorted(found, key=lambda each: each.index)
             first = writes[0]
             yield Report(
@@ -75,24 +61,5 @@ def check(program: Program) -> Iterator[Report]:
                     step(found[first], "the state goes through the model"),
                     step(first, "and is kept here, still attached"),
                 ],
-                remedy=detaching(program, writes, backward),
+                remedy=detach_state(program, writes, backward),
             )
-
-
-def _last_write(program: Program, state: Carried, loop: Loop) -> Write | None:
-    writes = [w for w in program.events(Write, loop) if w.cells is state.cells and w.slot == state.key]
-    return writes[-1] if writes else None
-
-
-def _is_in_sight(program: Program, run: Call, write: Write, backward: Call) -> bool:
-    """Whether no unseen code can detach the state. A model from a file that is absent may do it itself."""
-    models = objects(run.receiver) if run.receiver else set()
-    is_seen = all(
-        isinstance(each, Unknown) or (isinstance(each, Call) and not each.is_opaque) for each in models
-    )
-    holders = {each for value in (write.value, write.owner) if value for each in objects(value)}
-    return (
-        (is_seen or "retain_graph" in backward.keywords)
-        and attached_source(program, run) is not None
-        and not any(each.is_discarded for each in out_of_sight(program, holders, backward.loops[-1]))
-    )

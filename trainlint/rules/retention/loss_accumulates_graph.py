@@ -42,11 +42,17 @@ turned gradients off, so nothing is reported.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.autograd import is_needed_later, records_gradients, stored_source
-from trainlint.facts.backprop.retention import accumulated, is_run_of_steps, survives_passes
+from trainlint.facts.backprop.autograd import records_gradients
+from trainlint.facts.backprop.retention import (
+    accumulated,
+    is_needed_later,
+    is_run_of_steps,
+    stored_source,
+    survives_passes,
+)
 from trainlint.facts.guards import repeating_loops
 from trainlint.link.events import Write
-from trainlint.repairs.detaching import detaching
+from trainlint.repairs.backprop.detaching import detach_stored
 from trainlint.rules.registry import rule
 
 
@@ -74,6 +80,6 @@ def check(program: Program) -> Iterator[Report]:
                     ],
                     covers=[source, loop],
                     place=write.statement_place,
-                    remedy=detaching(program, write),
+                    remedy=detach_stored(program, write),
                 )
                 break

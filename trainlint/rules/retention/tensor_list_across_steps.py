@@ -41,13 +41,19 @@ turned gradients off, so nothing is reported.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.autograd import is_needed_later, stored_source
-from trainlint.facts.backprop.retention import accumulated, is_bounded, is_run_of_steps, outlives_passes
+from trainlint.facts.backprop.retention import (
+    accumulated,
+    is_bounded,
+    is_needed_later,
+    is_run_of_steps,
+    outlives_passes,
+    stored_source,
+)
 from trainlint.facts.dataflow import changes_with
 from trainlint.facts.guards import repeating_loops
 from trainlint.facts.source_code import receiver_place
 from trainlint.link.events import Write
-from trainlint.repairs.detaching import detaching
+from trainlint.repairs.backprop.detaching import detach_stored
 from trainlint.rules.registry import rule
 
 
@@ -84,6 +90,6 @@ def check(program: Program) -> Iterator[Report]:
                         step(write, "it is stored here, still attached"),
                     ],
                     covers=[source, loop],
-                    remedy=detaching(program, write),
+                    remedy=detach_stored(program, write),
                 )
                 break

@@ -41,7 +41,7 @@ command-line options. Under any other condition the call is not reported.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.experiments.transfers import transfers
+from trainlint.facts.devices.transfers import transfers
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.rules.registry import rule
 

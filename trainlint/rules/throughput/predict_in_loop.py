@@ -29,10 +29,10 @@ nor is code that looks written for Keras before TensorFlow 2.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.eras import keras_builds_graphs, suggests_old_keras
 from trainlint.facts.models.samples import sample_loop
+from trainlint.facts.versions.eras import keras_builds_graphs, suggests_old_keras
 from trainlint.frameworks.roles.layers import Layer
-from trainlint.repairs.predictions import predicting_on_batch
+from trainlint.repairs.models.predictions import predict_on_batch
 from trainlint.rules.registry import rule
 
 
@@ -46,5 +46,5 @@ def check(program: Program) -> Iterator[Report]:
                 f"`{program.label(call)}` sets up a whole input pipeline for each sample, which is slow",
                 "Predict all the samples in one call, or use `predict_on_batch`.",
                 [*route(loop, call), step(call, "one sample is predicted here")],
-                remedy=predicting_on_batch(program, call),
+                remedy=predict_on_batch(program, call),
             )

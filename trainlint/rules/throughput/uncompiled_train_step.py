@@ -44,9 +44,9 @@ or if the loop makes at most 20 steps.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.reports import frames_between
-from trainlint.facts.tracing.gradient_functions import eager_steps
-from trainlint.repairs.gradient_functions import compile_step
+from trainlint.facts.frames import frames_between
+from trainlint.facts.tracing.eager_steps import eager_steps
+from trainlint.repairs.tracing.eager_steps import compile_step
 from trainlint.rules.registry import rule
 
 

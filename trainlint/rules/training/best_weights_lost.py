@@ -53,7 +53,7 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, step
 from trainlint.facts.experiments.best_weights import live_references
 from trainlint.facts.experiments.late_saves import late_saves
-from trainlint.repairs.selection import copy_weights, save_on_improvement
+from trainlint.repairs.experiments.best_weights import copy_weights, save_on_improvement
 from trainlint.rules.registry import rule
 
 

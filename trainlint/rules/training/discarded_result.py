@@ -31,9 +31,9 @@ reshape: where one was needed, the program fails at once.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
-from trainlint.facts.discards import discards, unrun_assignments
+from trainlint.facts.effects.discards import discards, unrun_assignments
 from trainlint.findings import Place
-from trainlint.repairs.discards import keeping_result
+from trainlint.repairs.effects.discards import keep_result
 from trainlint.rules.registry import rule
 
 
@@ -57,7 +57,7 @@ def check(program: Program) -> Iterator[Report]:
                 step(call, "this makes a changed copy"),
                 *([step(later, "this uses the original")] if later else []),
             ],
-            remedy=keeping_result(program, discard),
+            remedy=keep_result(program, discard),
         )
     for call in unrun_assignments(program):
         yield Report(

@@ -37,123 +37,29 @@ of a part of the trained model.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.gradients import backwards, out_of_sight, steps
-from trainlint.facts.backprop.weights import models_behind, models_of
-from trainlint.facts.dataflow import is_same_each_pass, may_be_same, objects, origins
-from trainlint.facts.escapes import held_by
-from trainlint.facts.frames import is_in_generator
-from trainlint.facts.guards import are_exclusive, guards, scopes
-from trainlint.facts.models.mode_dependence import depends_on_mode
 from trainlint.facts.models.modes import (
     call_from_outside,
-    evaluation_starts,
-    is_trained_through,
-    last_switch,
-    may_start_training,
-    runs_of,
-    starts_evaluation,
 )
-from trainlint.facts.sequels import way_to_next
+from trainlint.facts.models.unrestored_modes import (
+    unrestored_modes,
+)
 from trainlint.facts.source_code import receiver_place
-from trainlint.frameworks.roles.core import Training
-from trainlint.frameworks.roles.gradients import Mode
-from trainlint.link.contexts import Loop, Node
-from trainlint.link.events import Exit
-from trainlint.link.values import Call, Value
 from trainlint.rules.registry import rule
 
 
 @rule("TL504", "eval-mode-not-restored", frameworks=("PyTorch", "MindSpore"))
 def check(program: Program) -> Iterator[Report]:
-    if any(map(is_in_generator, program.calls(Mode.EVALUATION, Mode.SETS))):
-        return
-    for switch in evaluation_starts(program):
-        model = switch.receiver
-        found = _next_training(program, switch, model) if model else None
-        if model is None or found is None:
-            continue
-        forward, loop = found
-        matters = depends_on_mode(program, model)
-        if matters is False or (
-            matters is None and loop is None and not _was_training(program, switch, model)
-        ):
-            continue
-        name = program.text(receiver_place(switch) or model)
+    for found in unrestored_modes(program):
+        switch = found.switch
+        name = program.text(receiver_place(switch) or found.model)
         yield Report(
             switch,
             f"`{name}` stays in evaluation mode when training goes on, so its dropout and batch "
             "normalisation no longer train",
             "Switch back to training mode after the evaluation, or before each round of training.",
             [
-                step(call_from_outside(forward), "the model is trained here"),
-                *route(loop, switch),
+                step(call_from_outside(found.training), "the model is trained here"),
+                *route(found.loop, switch),
                 step(switch, "nothing undoes this switch before that"),
             ],
         )
-
-
-def _next_training(program: Program, switch: Call, model: Value) -> tuple[Call, Loop | None] | None:
-    """The run that trains the model after it was evaluated, with the loop that leads back to that."""
-    runs = [each for each in runs_of(program, model) if each.entry is switch.entry]
-    training = [each for each in runs if each.loops and is_trained_through(program, each)]
-    way = way_to_next(program, switch, training)
-    if way is None or (way.loop and not is_same_each_pass(model, way.loop)):
-        return None
-    passed, around = set(way.events), way.loop or switch.entry
-    evaluations = [each for each in runs if each in passed and not is_trained_through(program, each)]
-    evaluations += [
-        each
-        for each in program.calls(Training.PREDICT)
-        if each in passed and may_be_same(each.receiver or each, model)
-    ]
-    restores = [each for each in way.events if may_start_training(program, each, model)]
-    if (
-        evaluations
-        and _is_updated(program, model, way.end)
-        and (not restores or (len(restores) == 1 and _hangs_on_score(program, restores[0], evaluations)))
-        and not any(are_exclusive(each, switch) for each in program.calls(Mode.SETS, inside=around))
-        and passed.isdisjoint(out_of_sight(program, objects(model), around))
-        and not _was_frozen(program, model, runs, way.end)
-    ):
-        return way.end, way.loop
-    return None
-
-
-def _hangs_on_score(program: Program, restore: Node, evaluations: list[Call]) -> bool:
-    """Whether the switch back comes only for some results of the evaluation, and training goes on anyway."""
-    tests = [
-        each.test for each in guards(restore) if each.sort == "branch" and each.index > evaluations[0].index
-    ]
-    found = (each for each in origins(tests) if isinstance(each, Call))
-    return any(
-        each in evaluations or any(scope.value in evaluations for scope in scopes(each, Training.FORWARD))
-        for each in found
-    ) and not any(are_exclusive(each, restore) for each in program.events(Exit, restore.entry))
-
-
-def _was_frozen(program: Program, model: Value, runs: list[Call], training: Call) -> bool:
-    """Whether its training began straight after a switch to evaluation mode, and so on purpose."""
-    last = last_switch(program, model, training)
-    return (
-        last is not None
-        and starts_evaluation(program, last)
-        and not any(last.index < each.index < training.index for each in runs)
-    )
-
-
-def _is_updated(program: Program, model: Value, forward: Call) -> bool:
-    """Whether a loop around this run, and no separate one, steps an optimizer of all the model's weights."""
-    loop = forward.loops[0]
-    own = [each for each in steps(program, loop) if each.call.loops[-1] in forward.loops]
-    others = [each for each in program.calls(Training.UPDATE, inside=loop) if each.loops[-1] in forward.loops]
-    optimizers = [*(each.optimizer for each in own), *(each.receiver for each in others if each.receiver)]
-    if any(not objects(model).isdisjoint(models_of(program, each)) for each in optimizers):
-        return True
-    trained = {each for call in backwards(program, loop) for each in models_behind(program, call)}
-    is_unclear = any(not models_of(program, each.optimizer) for each in own if each.is_certain)
-    return is_unclear and bool(trained) and trained <= held_by(model)
-
-
-def _was_training(program: Program, switch: Call, model: Value) -> bool:
-    last = last_switch(program, model, switch)
-    return last is not None and not starts_evaluation(program, last)

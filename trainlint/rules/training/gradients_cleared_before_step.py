@@ -33,12 +33,9 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.backprop.accumulation import accumulations
-from trainlint.facts.backprop.clearing import clears, handled_by_hand
-from trainlint.facts.backprop.gradients import backwards, out_of_sight, steps
-from trainlint.facts.backprop.weights import weights_behind
-from trainlint.facts.backprop.wiping import wiped_before
+from trainlint.facts.backprop.steps import backwards, steps
+from trainlint.facts.backprop.wiping import wiped_before, wiped_each_batch
 from trainlint.facts.frames import is_in_generator
-from trainlint.facts.guards import always_precedes
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.rules.registry import rule
 
@@ -64,25 +61,16 @@ def check(program: Program) -> Iterator[Report]:
                 ],
             )
     for each in accumulations(program):
-        for clear in program.calls(Gradients.CLEARS, inside=each.loop):
-            if (
-                clear.index < each.backward.index
-                and always_precedes(clear, each.backward)
-                and clears(program, clear, each.step.optimizer)
-                and not handled_by_hand(program, each.loop)
-                and not out_of_sight(
-                    program, weights_behind(program, each.step.optimizer, each.backward), each.loop
-                )
-            ):
-                yield Report(
-                    clear,
-                    f"`{program.text(clear)}` runs for every batch, so each step uses only the last of the "
-                    "batches that it should accumulate",
-                    "Clear the gradients only after the step.",
-                    [
-                        step(each.step.call, "this step is for several batches"),
-                        *route(each.loop, clear, "each pass of this loop is one of them"),
-                        step(clear, "the gradients of the earlier ones are cleared here"),
-                    ],
-                    covers=[each.loop],
-                )
+        for clear in wiped_each_batch(program, each):
+            yield Report(
+                clear,
+                f"`{program.text(clear)}` runs for every batch, so each step uses only the last of the "
+                "batches that it should accumulate",
+                "Clear the gradients only after the step.",
+                [
+                    step(each.step.call, "this step is for several batches"),
+                    *route(each.loop, clear, "each pass of this loop is one of them"),
+                    step(clear, "the gradients of the earlier ones are cleared here"),
+                ],
+                covers=[each.loop],
+            )

@@ -39,10 +39,10 @@ summed on purpose.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
+from trainlint.facts.tracing.auxiliary_outputs import by_product, lacks_has_aux, outputs_of
 from trainlint.facts.tracing.compilation import calls_through, function_name
-from trainlint.facts.tracing.gradient_functions import by_product, lacks_has_aux, outputs_of
 from trainlint.frameworks.roles.compilation import Gradient
-from trainlint.repairs.gradient_functions import set_has_aux
+from trainlint.repairs.tracing.auxiliary_outputs import set_has_aux
 from trainlint.rules.registry import rule
 
 

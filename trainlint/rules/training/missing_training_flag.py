@@ -45,7 +45,7 @@ from trainlint.facts.models.training_flags import (
     unswitched_models,
 )
 from trainlint.remedies import Remedy
-from trainlint.repairs.training_flags import passing_flag
+from trainlint.repairs.models.training_flags import pass_training_flag
 from trainlint.rules.registry import rule
 
 
@@ -53,7 +53,7 @@ from trainlint.rules.registry import rule
 def check(program: Program) -> Iterator[Report]:
     for found in unflagged_models(program):
         fault = f"gets no `training` flag, so its `{program.label(found.layer)}`"
-        yield _report(program, found, fault, "Pass `training=True`.", passing_flag(program, found))
+        yield _report(program, found, fault, "Pass `training=True`.", pass_training_flag(program, found))
     for found in unflagged_ops(program):
         advice = "Pass a `training` placeholder, and feed it `True` to train."
         yield _report(program, found, "gets no `training` flag, so it", advice)

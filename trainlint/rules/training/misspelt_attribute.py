@@ -28,9 +28,9 @@ Limits: An attribute that an object sets on itself, or that the same file reads,
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
-from trainlint.facts.settings import slips
+from trainlint.facts.effects.misspellings import slips
 from trainlint.frameworks.roles.effects import Setting
-from trainlint.repairs.settings import correcting
+from trainlint.repairs.effects.misspellings import correct_attribute
 from trainlint.rules.registry import rule
 
 
@@ -48,5 +48,5 @@ def check(program: Program) -> Iterator[Report]:
             f"{cause}, so this assignment has no effect",
             f"Write `{instead}`.",
             [step(write, "this only adds a new attribute")],
-            remedy=correcting(slip),
+            remedy=correct_attribute(slip),
         )

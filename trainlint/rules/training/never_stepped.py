@@ -33,7 +33,7 @@ there. A spare one beside another that does the work is not reported.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.stepping import (
+from trainlint.facts.backprop.idleness import (
     cleared_for,
     dropped_gradients,
     is_idle,
@@ -41,7 +41,7 @@ from trainlint.facts.backprop.stepping import (
     stays_in_sight,
     unused_gradients,
 )
-from trainlint.facts.dataflow import objects
+from trainlint.facts.objects import objects
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.gradients import Gradients, Schedule
 from trainlint.link.values import Call, Value

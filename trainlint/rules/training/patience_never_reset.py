@@ -56,7 +56,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
 from trainlint.facts.experiments.patience import counts_remedies, is_never_reset, patience_counters
-from trainlint.repairs.selection import reset_on_improvement
+from trainlint.repairs.experiments.patience import reset_on_improvement
 from trainlint.rules.registry import rule
 
 

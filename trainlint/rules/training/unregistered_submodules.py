@@ -42,7 +42,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
 from trainlint.facts.models.registration import unregistered_layers
-from trainlint.repairs.registration import container_for, registering
+from trainlint.repairs.models.registration import container_for, register_layers
 from trainlint.rules.registry import rule
 
 
@@ -60,5 +60,5 @@ def check(program: Program) -> Iterator[Report]:
             if container
             else "Make each one an attribute.",
             [step(found.weights, "these weights are made"), step(write, "and kept only here")],
-            remedy=registering(program, found),
+            remedy=register_layers(program, found),
         )

@@ -34,8 +34,8 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
 from trainlint.facts.experiments.unseeded import may_seed_out_of_sight, unseeded_draws
+from trainlint.facts.frames import site_in
 from trainlint.facts.loops import updates
-from trainlint.facts.reports import site_in
 from trainlint.rules.registry import rule
 
 

@@ -52,7 +52,7 @@ from trainlint.facts.graph_mode.moving_averages import (
     train_op_over,
 )
 from trainlint.findings import Place
-from trainlint.repairs.moving_averages import depend_on_updates
+from trainlint.repairs.graph_mode.moving_averages import depend_on_updates
 from trainlint.rules.registry import rule
 
 

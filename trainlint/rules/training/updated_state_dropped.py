@@ -48,7 +48,7 @@ statistics, if any call keeps its own. The model state of Haiku and Equinox is n
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.reports import site_in
+from trainlint.facts.frames import site_in
 from trainlint.facts.tracing.functional_state import dropped_states
 from trainlint.rules.registry import rule
 

@@ -36,7 +36,7 @@ from collections.abc import Iterator
 from trainlint.dependencies.formats import LOCKS, format_of
 from trainlint.dependencies.versions import ANY_VERSION, Versions
 from trainlint.facts import Program, Report
-from trainlint.facts.versions import may_be_missing, references
+from trainlint.facts.versions.references import may_be_missing, references
 from trainlint.findings import Place
 from trainlint.frameworks.versions.discontinued import DISCONTINUED, Discontinued
 from trainlint.rules.registry import rule

@@ -50,17 +50,10 @@ seen from the modules that its file imports, so those need a suppression.
 
 from collections.abc import Iterator
 
-from trainlint.dependencies.environments import Declared
 from trainlint.facts import Program, Report, step
-from trainlint.facts.versions import makers, may_be_missing, patched_names, references
-from trainlint.findings import Place
-from trainlint.frameworks.keras.core import MODEL
-from trainlint.frameworks.versions import removals
-from trainlint.frameworks.versions.removals import KERAS_MODEL_METHODS, REMOVALS, Removal
-from trainlint.link.events import Reference
+from trainlint.facts.versions.removals import removed_methods, removed_names
 from trainlint.link.values import Call
-from trainlint.remedies import Remedy
-from trainlint.remedies.generator_calls import CallSuccessor
+from trainlint.repairs.versions.generator_calls import call_successor
 from trainlint.rules.registry import rule
 
 
@@ -71,70 +64,15 @@ from trainlint.rules.registry import rule
     fix="safe or unsafe",
 )
 def check(program: Program) -> Iterator[Report]:
-    yield from _removed_names(program)
-    yield from _removed_methods(program)
-
-
-def _removed_names(program: Program) -> Iterator[Report]:
-    uses: dict[str, list[Reference]] = {}
-    for reference, names in references(program):
-        for name in filter(REMOVALS.__contains__, names):
-            uses.setdefault(name, []).append(reference)
-    for name, found in uses.items():
-        declared = _lacking(program, REMOVALS[name], program.path)
-        if declared and name not in patched_names(program):
-            ready = {each.place for each in found if may_be_missing(program, each)}
-            if unguarded := {each.place for each in found} - ready:
-                yield _report(min(unguarded), name, REMOVALS[name], declared)
-
-
-def _removed_methods(program: Program) -> Iterator[Report]:
-    for call in program.events(Call):
-        if not (call.receiver and call.method in KERAS_MODEL_METHODS and call.function is None):
-            continue
-        packages = {name.partition("keras.")[0] + "keras" for name in makers(call.receiver, MODEL) or ()}
-        removal = KERAS_MODEL_METHODS[call.method].get(packages.pop()) if len(packages) == 1 else None
-        declared = _lacking(program, removal, call.place.path) if removal else None
-        if removal and declared and not may_be_missing(program, call):
-            yield _report(call, call.method, removal, declared, _successor(call))
-
-
-def _lacking(program: Program, removal: Removal, path: str) -> Declared | None:
-    """The declarations that leave no version with the API."""
-    if removal.unless_declared and program.declarations.declared(removal.unless_declared, path):
-        return None
-    for distribution, versions in removal.missing_in:
-        if declared := program.declarations.declared(distribution, path):
-            return declared if declared.versions.within(versions) else None
-    return None
-
-
-def _report(
-    at: Call | Place, name: str, removal: Removal, declared: Declared, remedy: Remedy | None = None
-) -> Report:
-    return Report(
-        at,
-        f"`{name}` does not exist with {declared}, so this raises an error",
-        f"{removal.instead}, or declare a version that still has it.",
-        [
-            *(step(each.place, "this version is declared") for each in declared.declarations),
-            step(at, "it does not have this"),
-        ],
-        remedy=remedy,
-    )
-
-
-def _successor(call: Call) -> Remedy | None:
-    if call.method not in removals.GENERATOR_METHODS or call.keywords.keys() & removals.KERAS_1_OPTIONS:
-        return None
-    method, positional = removals.GENERATOR_METHODS[call.method]
-    dropped = tuple(name for name in removals.LOADER_OPTIONS if name in call.keywords)
-    return CallSuccessor(
-        place=call.place,
-        method=method,
-        positional=positional,
-        renamed=(("generator", "x"),),
-        dropped=dropped,
-        safe=not dropped,
-        message=f"Call `{method}`" + (f" without `{'`, `'.join(dropped)}`" if dropped else ""),
-    )
+    for found in (*removed_names(program), *removed_methods(program)):
+        at, declared = found.at, found.declared
+        yield Report(
+            at,
+            f"`{found.name}` does not exist with {declared}, so this raises an error",
+            f"{found.removal.instead}, or declare a version that still has it.",
+            [
+                *(step(each.place, "this version is declared") for each in declared.declarations),
+                step(at, "it does not have this"),
+            ],
+            remedy=call_successor(at) if isinstance(at, Call) else None,
+        )

@@ -1,0 +1,130 @@
+"""The calls that add to stored gradients, and the optimizer steps that use them."""
+
+from dataclasses import dataclass
+
+from trainlint.facts.backprop.autograd import back_propagated
+from trainlint.facts.constants import truth
+from trainlint.facts.dataflow import is_same_each_pass
+from trainlint.facts.escapes import escapes
+from trainlint.facts.frames import frames_around
+from trainlint.facts.guards import are_exclusive
+from trainlint.facts.objects import objects
+from trainlint.facts.program import Program, latest_before, remembered
+from trainlint.frameworks import lookup
+from trainlint.frameworks.pytorch.core import OPTIMIZER
+from trainlint.frameworks.pytorch.gradients import AUTOMATIC_ATTRIBUTE
+from trainlint.frameworks.roles.core import Tracing, Training
+from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.frameworks.table import Kind, Role
+from trainlint.link.contexts import Context, Loop, Node
+from trainlint.link.events import Write
+from trainlint.link.flow import options
+from trainlint.link.values import Call, Class, Function, Instance, Item, Value
+
+
+@dataclass(frozen=True)
+class Step:
+    """A call that updates weights from their stored gradients."""
+
+    call: Call
+    optimizer: Value
+    is_certain: bool = True  # else only its place after `backward` suggests that this is an optimizer
+
+
+def may_act_as(call: Call, kind: Kind, role: Role) -> bool:
+    """Whether it has the role, or is an unknown method that would have it on an object of that kind."""
+    if role in call.roles:
+        return True
+    return call.is_opaque and call.method is not None and role in lookup.method_row(kind, call.method).roles
+
+
+@remembered
+def backwards(program: Program, inside: Context | None = None) -> list[Call]:
+    """The calls that add to stored gradients, less those that a trainer makes."""
+    return [
+        call
+        for call in program.calls(Training.BACKWARD, inside=inside)
+        if call.roles.isdisjoint({Gradients.RETURNS, Training.UPDATE})
+    ]
+
+
+def backward_before(program: Program, call: Call, inside: Context) -> Call | None:
+    """The last one that can run before this call."""
+    earlier = latest_before(backwards(program, inside), call)
+    return next((each for each in earlier if not are_exclusive(each, call)), None)
+
+
+@remembered
+def steps(program: Program, inside: Context | None = None) -> list[Step]:
+    return [step for call in program.events(Call, inside) if (step := _as_step(program, call))]
+
+
+def _as_step(program: Program, call: Call) -> Step | None:
+    if call.function:
+        owner = call.arguments[0] if call.arguments and call.function.owner else None
+        is_step = Training.UPDATE in lookup.method_row(OPTIMIZER, call.function.definition.name).roles
+        return Step(call, owner) if owner and is_step and _is_optimizer(program, owner) else None
+    if call.receiver is None or not may_act_as(call, OPTIMIZER, Training.UPDATE):
+        return None
+    if _is_optimizer(program, call.receiver):
+        return Step(call, call.receiver)
+    if call.given:
+        first = call.given[0]
+        return Step(call, first) if _is_optimizer(program, first) or call.argument("optimizer") else None
+    return Step(call, call.receiver, is_certain=False) if program.kind(call.receiver) is None else None
+
+
+def _is_optimizer(program: Program, value: Value) -> bool:
+    kind = program.kind(value)
+    return kind is not None and OPTIMIZER in kind.lineage
+
+
+def is_held_by_trainer(optimizer: Value) -> bool:
+    return any(
+        Gradients.GIVES_OPTIMIZERS in (each.base if isinstance(each, Item) else each).roles
+        for each in options(optimizer)
+    )
+
+
+def lasts_through(optimizer: Value, loop: Loop) -> bool:
+    return is_same_each_pass(optimizer, loop) or is_held_by_trainer(optimizer)
+
+
+@remembered
+def optimizes_by_hand(program: Program, model: Value) -> bool:
+    """Whether a model has told its trainer to leave clearing and stepping to it."""
+    return any(
+        write.target == AUTOMATIC_ATTRIBUTE and write.owner is model and truth(program, write.value) is False
+        for write in program.events(Write)
+    )
+
+
+def driven_model(node: Node) -> Instance | None:
+    """The model in one of whose methods it happens, if a trainer runs that model."""
+    for frame in frames_around(node):
+        model = next(iter(frame.call.arguments), None)
+        if isinstance(model, Instance) and model.of.kind and Tracing.OWN_DRIVER in model.of.kind.traits:
+            return model
+    return None
+
+
+def out_of_sight(program: Program, subjects: set[Value], inside: Context) -> list[Call]:
+    """The calls at which code that was not followed may act on these objects."""
+    handed = {event for each in subjects for event in escapes(program, each) if isinstance(event, Call)}
+    calls = program.events(Call, inside)
+    followed = {call.function for call in calls}
+    may_be_global = any(each.entry.sort in ("script", "import") for each in subjects)
+
+    def may_act(call: Call) -> bool:
+        if call.callee in followed and not call.is_discarded:
+            return False  # its other runs show what it does
+        if call in handed or (may_be_global and isinstance(call.callee, (Function, Class))):
+            return True
+        if call.receiver is None:
+            return call.is_discarded and not handed.isdisjoint(objects(call.callee))
+        targets = objects(call.receiver)
+        is_reached = not (handed.isdisjoint(targets) and subjects.isdisjoint(targets))
+        return is_reached and call not in back_propagated(program)
+
+    unseen = [call for call in calls if call.is_opaque]
+    return [call for call in unseen if not may_act_as(call, OPTIMIZER, Training.UPDATE) and may_act(call)]

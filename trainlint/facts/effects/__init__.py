@@ -1,0 +1,1 @@
+"""Statements that have no effect: dropped results, and attributes that nothing reads."""

@@ -1,0 +1,1 @@
+"""The versions that a program runs on, and what they lack."""

@@ -1,0 +1,1 @@
+"""Fixes that detach tensors, clear gradients or stop recording them."""

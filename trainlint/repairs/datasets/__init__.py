@@ -1,0 +1,1 @@
+"""Fixes for input pipelines and samplers."""

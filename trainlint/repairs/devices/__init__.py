@@ -1,0 +1,1 @@
+"""Fixes for device scopes and for the sessions that place ops by them."""

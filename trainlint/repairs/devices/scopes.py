@@ -1,0 +1,107 @@
+"""Put a `tf.device` scope that places nothing around the code that builds the ops."""
+
+from trainlint.extract import syntax
+from trainlint.facts import Program
+from trainlint.facts.devices.scopes import device_scope, enters_new_graph, may_name_gpu, strict_sessions
+from trainlint.facts.frames import running_function, site_in
+from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic
+from trainlint.facts.guards import guards, scopes
+from trainlint.facts.source_code import code_at
+from trainlint.frameworks.roles.core import Graph, Training
+from trainlint.link.contexts import Context, Frame, Node, Scope
+from trainlint.link.values import Api, Call
+from trainlint.remedies import Remedy
+from trainlint.remedies.general import Combined
+from trainlint.remedies.moved_scopes import MoveScope
+from trainlint.repairs.devices.soft_placement import allow_soft_placement
+from trainlint.repairs.expressions import means_the_same
+
+_MOVE = "Put the scope around the code that builds the ops"
+_SOFT = ", and allow soft placement, which also hides a missing GPU"
+
+
+def enter_scope(program: Program, dropped: Call) -> Remedy | None:
+    """Enter it around the ops that its function goes on to build, until it names another device."""
+    function = running_function(dropped)
+    later = [
+        each for each in program.calls(Graph.DEVICE_SCOPE) if each.is_discarded and each.index > dropped.index
+    ]
+    end = later[0].index if later else None
+    following = program.trace.events[dropped.index + 1 : end]
+    return _moved(program, dropped, [each for each in following if each.is_inside(function)])
+
+
+def move_into_graph(program: Program, scope: Scope) -> Remedy | None:
+    return _moved(program, scope.value, program.trace.events[scope.index : scope.end], scope)
+
+
+def move_to_construction(program: Program, scope: Scope) -> Remedy | None:
+    """With several devices in the program, nothing says which of them an op is meant for."""
+    if len({code_at(program, each.place) for each in program.calls(Graph.DEVICE_SCOPE)}) > 1:
+        return None
+    earlier = program.trace.events[: scope.index]
+    return _moved(program, scope.value, [each for each in earlier if each.entry is scope.entry], scope)
+
+
+def _moved(program: Program, manager: Node, events: list[Node], scope: Scope | None = None) -> Remedy | None:
+    ops = [
+        each
+        for each in events
+        if _is_placed_op(program, each) and device_scope(program, each) in (None, scope)
+    ]
+    graphs = {
+        next(filter(enters_new_graph, scopes(each, Graph.ENTERS_GRAPH, Graph.OPENS_SESSION)), None)
+        for each in ops
+    }
+    if not isinstance(manager, Call) or len(graphs) != 1:
+        return None
+    function = _function_to_edit(manager, ops, graphs.pop())
+    sites = [site_in(function, each) for each in ops]
+    if not _can_be_written_at(program, manager, sites):
+        return None
+    around = tuple(dict.fromkeys(each.statement_place for each in sites))
+    move = MoveScope(place=manager.place, around=around, safe=False, message=_MOVE)
+    # Ops that have no GPU kernel would now stop a session from starting.
+    sessions = (
+        strict_sessions(program, manager) if may_name_gpu(program, Scope(manager, manager.roles)) else []
+    )
+    if not sessions:
+        return move
+    soft = allow_soft_placement(program, sessions)
+    return soft and Combined(remedies=(soft, move), safe=False, message=_MOVE + _SOFT)
+
+
+def _is_placed_op(program: Program, event: Node) -> bool:
+    if Graph.INITIALIZES in event.roles or Graph.NO_GPU_KERNEL in event.roles:
+        return False
+    if adds_nodes(program, event) or Training.MAKES_WEIGHTS in event.roles:
+        return True
+    computes_now = Training.FITS in event.roles and not is_graph_mode(program)
+    return isinstance(event, Call) and not event.function and (is_symbolic(program, event) or computes_now)
+
+
+def _function_to_edit(manager: Call, ops: list[Node], graph: Scope | None) -> Context:
+    """The manager's own, unless the ops are built elsewhere or their graph is entered further in."""
+    own = running_function(manager)
+    if graph and graph.is_inside(own):
+        return running_function(graph)
+    around = (each for each in manager.chain() if isinstance(each, Frame))
+    return next((each for each in around if all(op.is_inside(each) for op in ops)), manager.entry)
+
+
+def _can_be_written_at(program: Program, manager: Call, sites: list[Node]) -> bool:
+    """Whether the scope would be entered in the same cases, and name the same device."""
+    first, code = sites[0], manager.syntax
+    conditions = {each for each in guards(manager) if each.sort != "exit"}
+    if any(not conditions <= set(guards(site)) for site in sites) or not isinstance(code, syntax.Call):
+        return False
+    function = running_function(first)
+    if function is running_function(manager):
+        return means_the_same(program, code, manager, first)
+    is_literal = not code.keywords and all(isinstance(each, syntax.Constant) for each in code.arguments)
+    calls = [
+        each
+        for each in program.events(Frame)
+        if isinstance(function, Frame) and each.function is function.function
+    ]
+    return is_literal and isinstance(manager.callee, Api) and len(calls) <= 1

@@ -1,0 +1,1 @@
+"""Fixes that make a statement take effect."""

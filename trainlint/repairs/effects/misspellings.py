@@ -1,0 +1,31 @@
+"""Set the attribute that was meant."""
+
+from trainlint.extract import syntax
+from trainlint.facts.effects.misspellings import Slip
+from trainlint.findings import Place
+from trainlint.frameworks.roles.effects import Setting
+from trainlint.remedies import Remedy
+from trainlint.remedies.assignments import ReplaceStatement
+from trainlint.remedies.general import ReplaceText
+
+
+def correct_attribute(slip: Slip) -> Remedy | None:
+    write, meant = slip.write, slip.meant
+    if isinstance(meant, Setting):
+        return ReplaceText(
+            place=write.place,
+            template=f"{{1}}.{meant.name}",
+            parts=(slip.owner,),
+            safe=False,
+            message=f"Set `{meant.name}`",
+        )
+    match write.statement:
+        case syntax.Assign(targets=[target], value=value) if meant.is_drop_in and target is write.syntax:
+            return ReplaceStatement(
+                place=write.place,
+                template=meant.instead.format(owner="{0}", value="{1}"),
+                parts=(slip.owner, Place(write.context.path, value.span)),
+                safe=False,
+                message="Use the setting that the framework reads",
+            )
+    return None

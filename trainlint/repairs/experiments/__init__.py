@@ -1,0 +1,1 @@
+"""Fixes for early stopping and for keeping the best weights."""

@@ -1,0 +1,1 @@
+"""Fixes for state that a TensorFlow graph keeps, or fails to keep."""

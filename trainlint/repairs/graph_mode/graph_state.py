@@ -1,0 +1,176 @@
+"""Move hand-written optimizer state from Python into variables."""
+
+from trainlint.extract import syntax
+from trainlint.facts.dataflow import origins, uses
+from trainlint.facts.graph_mode.graph_state import PythonState
+from trainlint.facts.graph_mode.graphs import adds_nodes
+from trainlint.facts.guards import are_exclusive, guards, repeats_in
+from trainlint.facts.objects import objects
+from trainlint.facts.program import Program
+from trainlint.findings import Span
+from trainlint.frameworks.roles.core import Graph
+from trainlint.frameworks.roles.reuse import Reuse
+from trainlint.link.contexts import Frame, Loop
+from trainlint.link.events import Removal, Write
+from trainlint.link.flow import options, stands_for
+from trainlint.link.values import Call, Constant, Container, Element, Item, Operation, Slice, Tuple, Value
+from trainlint.remedies.reuse import KeepInSlots
+from trainlint.repairs.expressions import argument_syntax
+from trainlint.repairs.reuse.builders import home_of, is_building, sets_outer_name
+from trainlint.repairs.reuse.graph_ops import graph_api
+from trainlint.repairs.reuse.hoisting import locals_of
+from trainlint.repairs.reuse.variation import ingredients, rebound_after, varies
+
+
+def keep_in_slots(program: Program, state: PythonState) -> KeepInSlots | None:
+    """Only for state that starts at zero and goes into the update of one weight."""
+    write = state.write
+    if not state.is_chain or write.sort == "append" or isinstance(write.key, Slice):
+        return None
+    weight = _weight_updated(program, write)
+    shaped = weight or _gradient_added(program, state)
+    if not shaped or _is_reset(program, state):
+        return None
+    return KeepInSlots(
+        store=write.place,
+        shaped=shaped,
+        is_weight=bool(weight),
+        tensorflow=graph_api(program),
+        starts_at_zero=_starts_at_zero(program, state),
+        only_builds=_only_builds(program, state),
+        changing=_changing(program, state),
+        safe=False,
+        message="Keep the state in a non-trainable variable for each weight",
+    )
+
+
+def _only_builds(program: Program, state: PythonState) -> bool:
+    """Whether its function changes nothing but the state and its own containers."""
+    write, home = state.write, home_of(state.write)
+    if state.loop and state.loop not in home.loops:
+        return False
+    own = objects(write.owner) if write.sort == "item" and write.owner else set()
+    for other in program.events(Write, home):
+        outer = (
+            [each for each in objects(other.owner) - own if each.index < home.index] if other.owner else []
+        )
+        if (outer or sets_outer_name(other)) and other.syntax is not write.syntax:
+            return False
+    return all(
+        call.function or is_building(call) or (call.receiver and call.result)
+        for call in program.events(Call, home)
+    )
+
+
+def _changing(program: Program, state: PythonState) -> frozenset[str]:
+    home = home_of(state.write)
+    rebound = rebound_after(program, state.write, home)
+    if not (state.loop and isinstance(home, Frame)):
+        return rebound
+    given = [(name, value) for name, value in locals_of(program, home) if value.index <= home.index]
+    return rebound | {name for name, value in given if _differs(program, value, state.loop)}
+
+
+def _differs(program: Program, value: Value, loop: Loop) -> bool:
+    """Whether a caller passes another value, or a new tensor, each time."""
+    made = ingredients([value], loop)
+    return varies(program, made, [loop]) or any(
+        loop in each.loops and adds_nodes(program, each) for each in made
+    )
+
+
+def _weight_updated(program: Program, write: Write) -> Span | None:
+    """The second of a pair for `apply_gradients`, or the target of an assignment."""
+    home, spans = home_of(write), set()
+    for user in uses(program, write.value, lambda each: not _ends_update(each)):
+        if not isinstance(user, Value) or home_of(user) is not home:
+            continue
+        written = user.syntax
+        if isinstance(user, Tuple) and isinstance(written, syntax.Display) and len(written.items) == 2:
+            if any(Graph.TRAIN_OP in each.roles for each in uses(program, user)):
+                spans.add(written.items[1].span)
+        elif isinstance(user, Call) and Graph.ASSIGNS in user.roles and user.subject:
+            target = argument_syntax(user, user.subject)
+            spans.add(target.span if target else written.span)
+    return spans.pop() if len(spans) == 1 else None
+
+
+def _gradient_added(program: Program, state: PythonState) -> Span | None:
+    """Where the formula takes in a gradient, if the whole list then goes into an update on each step."""
+    write, home = state.write, home_of(state.write)
+    updates = [each for each in uses(program, write.value) if Reuse.MAKES_SLOTS in each.roles]
+    if write.sort != "item" or not any(home_of(each) is home and not guards(each, home) for each in updates):
+        return None
+    for op in state.ops:
+        if isinstance(op, Operation) and isinstance(op.syntax, syntax.Operator):
+            for operand, written in zip(op.operands, op.syntax.operands, strict=False):
+                picked_from = origins(
+                    [operand], lambda each: isinstance(each, (Item, Element)) and not stands_for(each)
+                )
+                if isinstance(written, (syntax.Name, syntax.Subscript)) and any(
+                    Graph.TRAIN_OP in each.roles for each in picked_from
+                ):
+                    return written.span
+    return None
+
+
+def _is_reset(program: Program, state: PythonState) -> bool:
+    """Whether other code starts the state over, which a variable would not follow."""
+    write, home = state.write, home_of(state.write)
+    holders = objects(write.owner) if write.sort == "item" and write.owner else set()
+    since = (state.loop or home).index
+    if any(
+        each.index > since and not holders.isdisjoint(objects(each.owner)) for each in program.events(Removal)
+    ):
+        return True
+    for other in program.events(Write):
+        if other.index < since or other.syntax is write.syntax:
+            continue
+        if other.sort in ("item", "append"):
+            is_first_fill = _is_first_fill(program, other, state)
+            if other.owner and not holders.isdisjoint(objects(other.owner)) and not is_first_fill:
+                return True
+        elif (other.previous and (other.cells, other.slot) == (write.cells, write.slot)) or (
+            other.previous
+            and not holders.isdisjoint(objects(other.previous))
+            and objects(other.value) != holders
+        ):
+            return True
+    return False
+
+
+def _is_first_fill(program: Program, other: Write, state: PythonState) -> bool:
+    """Whether it gives an item its first value, before the formula or instead of it."""
+    home = home_of(other)
+    if home is not home_of(state.write) or not guards(other, home):
+        return False
+    is_rare = state.loop is None or not repeats_in(program, other, state.loop)
+    return are_exclusive(other, state.write) or (is_rare and other.index < state.write.index)
+
+
+def _ends_update(node: object) -> bool:
+    return isinstance(node, Tuple) or (isinstance(node, Call) and Graph.ASSIGNS in node.roles)
+
+
+def _starts_at_zero(program: Program, state: PythonState) -> bool:
+    write = state.write
+    if write.sort != "item" or write.owner is None:
+        firsts = [each for each in options(state.read) if each is not write.value]
+        return bool(firsts) and all(map(_is_zero, firsts))
+    holders = objects(write.owner)
+    if not all(isinstance(each, Container) for each in holders):
+        return False
+    held = [value for each in holders if isinstance(each, Container) for value in each.contents]
+    for other in program.events(Write):
+        if other.owner and other.sort != "attribute" and not holders.isdisjoint(objects(other.owner)):
+            held += [other.value, *filter(None, [other.previous])]
+    stored = {each.value for each in program.events(Write) if each.syntax is write.syntax}
+    return all(each in stored or _is_zero(each) for value in held for each in options(value))
+
+
+def _is_zero(value: Value) -> bool:
+    if isinstance(value, Constant):
+        return value.value in (0, None)
+    if isinstance(value, Call) and Reuse.HOLDS_ARGUMENT in value.roles and value.subject:
+        return _is_zero(value.subject)
+    return Reuse.ZEROS in value.roles

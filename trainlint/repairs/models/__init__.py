@@ -1,0 +1,1 @@
+"""Fixes for how models hold their layers, and for how they are called."""

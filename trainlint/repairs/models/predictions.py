@@ -1,0 +1,30 @@
+"""Predict one batch without an input pipeline."""
+
+from trainlint.extract import syntax
+from trainlint.facts.program import Program
+from trainlint.findings import Place
+from trainlint.frameworks.keras.layers import IDLE_FOR_ONE_SAMPLE
+from trainlint.link.values import Call
+from trainlint.remedies import Remedy
+from trainlint.remedies.general import ReplaceText
+
+
+def predict_on_batch(program: Program, call: Call) -> Remedy | None:
+    match call.syntax:
+        case syntax.Call(callee=syntax.Attribute(base=model, name="predict"), arguments=[batch]) as code:
+            settings_are_idle = all(
+                name in IDLE_FOR_ONE_SAMPLE
+                and isinstance(value, (syntax.Constant, syntax.Name, syntax.Attribute))
+                for name, value in code.keywords
+            )
+            inner_lines = program.read(call.context.path).lines[code.span[0] - 1 : code.span[2] - 1]
+            has_comment = any("#" in line for line in inner_lines)
+            if settings_are_idle and not has_comment and not isinstance(batch, syntax.Starred):
+                return ReplaceText(
+                    place=call.place,
+                    template="{1}.predict_on_batch({2})",
+                    parts=(Place(call.context.path, model.span), Place(call.context.path, batch.span)),
+                    safe=True,
+                    message="Use `predict_on_batch`",
+                )
+    return None

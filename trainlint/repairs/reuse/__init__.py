@@ -1,0 +1,1 @@
+"""Fixes that build once what a loop builds again and again."""

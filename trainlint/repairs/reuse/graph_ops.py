@@ -1,0 +1,244 @@
+"""Build once the ops that a loop keeps adding to its graph."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from trainlint.extract import syntax
+from trainlint.facts.frames import frames_between
+from trainlint.facts.graph_mode.graphs import runs
+from trainlint.facts.graph_mode.growth import repeated_run
+from trainlint.facts.guards import guards, repeating_loops
+from trainlint.facts.program import Program, remembered
+from trainlint.findings import Span
+from trainlint.frameworks.roles.core import Graph, Training
+from trainlint.frameworks.roles.reuse import Reuse
+from trainlint.link.contexts import Frame, Loop, Node
+from trainlint.link.values import Api, Call, Operation, Value
+from trainlint.remedies import Remedy
+from trainlint.remedies.general import Combined, FirstOf
+from trainlint.remedies.reuse import BuildOnce, Feed, Run
+from trainlint.repairs.expressions import argument_syntax
+from trainlint.repairs.reuse.builders import (
+    events_of,
+    home_of,
+    inert_calls,
+    is_inert,
+    makes_slots,
+    outermost_builder,
+)
+from trainlint.repairs.reuse.feeding import (
+    changing_inputs,
+    described,
+    feed_for,
+    load_instead,
+    runs_of,
+    unused_argument,
+)
+from trainlint.repairs.reuse.hoisting import cached, hoisted
+from trainlint.repairs.reuse.variation import ingredients, varies
+
+_MOST_OPS = 500  # planning is quadratic in both
+_DEEPEST_CALL = 20
+_ON_FIRST_USE = "Build it on first use, and keep it"
+_COMPATIBLE = "tensorflow.compat.v1"
+
+
+def build_graph_once(program: Program, ops: Sequence[Value]) -> Remedy | None:
+    """`ops` are those that one finding explains."""
+    loops = [each for each in repeating_loops(program, ops[0]) if repeated_run(program, each)][::-1]
+    if (
+        not loops
+        or len(ops) > _MOST_OPS
+        or any(len(frames_between(loops[0], op)) > _DEEPEST_CALL for op in ops)
+    ):
+        return None
+    units = {op: outermost_builder(program, op, loops[0]) for op in ops}
+    ways: list[Remedy] = [_ways(program, units, loops)]
+    # One call may reach several functions that build, or several branches of one.
+    for place_of in (_function_of, _block_of):
+        parts: dict[object, dict[Value, Value]] = {}
+        for op, unit in units.items():
+            parts.setdefault(place_of(unit), {})[op] = unit
+        if len(parts) > 1 and _are_independent(list(parts.values()), loops[0]):
+            remedies = tuple(_ways(program, part, loops) for part in parts.values())
+            ways.append(Combined(remedies=remedies, safe=False, message=_ON_FIRST_USE))
+    return FirstOf(remedies=tuple(ways))
+
+
+def _ways(program: Program, units: dict[Value, Value], loops: list[Loop]) -> Remedy:
+    """The fixes for some ops, best first. Each op has its unit: the outermost call that only builds it."""
+    ways: list[Remedy] = []
+    loads = list(dict.fromkeys(load_instead(program, op) for op in units))
+    if loads[0] and all(loads):
+        each = tuple(filter(None, loads))
+        ways.append(Combined(remedies=each, safe=all(load.safe for load in each), message=loads[0].message))
+    if not _is_final(program, next(iter(units))):
+        for level in dict.fromkeys([tuple(dict.fromkeys(units.values())), tuple(units)]):
+            ways += _remedies(program, list(level), loops)
+    return FirstOf(remedies=tuple(ways))
+
+
+def _are_independent(parts: list[dict[Value, Value]], loop: Loop) -> bool:
+    everything = {op for part in parts for op in part}
+    return all(everything.intersection(ingredients(part, loop)) == set(part) for part in parts)
+
+
+@remembered
+def graph_api(program: Program) -> str:
+    """The module through which the program reaches sessions and placeholders."""
+    callees = (call.callee for call in program.events(Call))
+    is_compatible = any(isinstance(each, Api) and each.written.startswith(_COMPATIBLE) for each in callees)
+    return _COMPATIBLE if is_compatible else "tensorflow"
+
+
+def _is_final(program: Program, op: Value) -> bool:
+    """Whether the graph takes no more nodes by then, so that the first one already fails."""
+    owners = (each.call.subject for each in op.chain() if isinstance(each, Frame))
+    return any(program.is_a(each, Reuse.FINALIZES_GRAPH) for each in owners) or any(
+        call.index < op.index for call in program.calls(Reuse.FINALIZES_GRAPH)
+    )
+
+
+def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterator[Remedy]:
+    loop, home = loops[0], home_of(units[0])
+    if len(set(map(_function_of, units))) > 1:
+        return
+    if (inputs := _changing_inputs(program, units, loops)) is None:
+        return
+    feeds = [each for each in inputs.values() if isinstance(each, Feed)]
+    unused = [each for each in inputs.values() if not isinstance(each, Feed)]
+    changing = {value for _, value in inputs}
+    inner = [event for unit in units if isinstance(unit, Call) for event in events_of(program, unit)]
+    made = ingredients(
+        [*units, *(each for each in inner if isinstance(each, (Call, Operation)))], loop, changing
+    )
+    if varies(program, made, loops) or any(
+        _has_changing_guard(program, each, units, loops) for each in inner
+    ):
+        return
+    moved = [each for each in made if loop in each.loops]
+    if _outgrows_collection(program, moved, loop):
+        return
+    slotted = [each for each in moved if makes_slots(program, each)]
+    slots_run = _run_beside(program, slotted[0], units[0], loop) if slotted else None
+    if slotted and (not slots_run or program.calls(Graph.OPENS_SESSION, inside=loop)):
+        return
+    savers = [each for each in moved if isinstance(each, Call) and Reuse.DELETES_CHECKPOINTS in each.roles]
+    has_state = any(Reuse.HAS_STATE in each.roles for each in moved)
+    may_miss = any(Reuse.READS_COLLECTION in each.roles for each in moved) and _calls_unknown(program, loop)
+    common = BuildOnce(
+        built=tuple(dict.fromkeys(each.place for each in units)),
+        name=_name_for(units[-1], bool(savers), moved),
+        inert=inert_calls(program, loop, home),
+        rebound=frozenset(),
+        tensorflow=graph_api(program),
+        feeds=tuple(dict.fromkeys(feeds)),
+        unused=tuple(dict.fromkeys(unused)),
+        savers=tuple(dict.fromkeys(each.syntax.span for each in savers)),
+        safe=not (
+            changing
+            or slotted
+            or has_state
+            or may_miss
+            or any(each.argument("max_to_keep") for each in savers)
+        ),
+        message="Build it once, before the loop" + (", and feed what changes" if feeds else ""),
+    )
+    if hoist := hoisted(program, common, units, loops):
+        initializer = _initializer_before(program, loop) if slotted else None
+        yield replace(
+            hoist, slots_run=slots_run, initializer=initializer.syntax.span if initializer else None
+        )
+    if cache := cached(program, common, units, loops):
+        # Callers out of sight may change what it reads, or count on a new one.
+        yield replace(cache, slots_run=slots_run, safe=False, message=_ON_FIRST_USE)
+
+
+def _changing_inputs(
+    program: Program, units: list[Value], loops: list[Loop]
+) -> dict[tuple[Value, Value], Feed | Span] | None:
+    """For each op and changing input, its feed or where to leave it out. None if one has neither."""
+    loop, home = loops[0], home_of(units[0])
+    found = {}
+    for user in ingredients(units, loop):
+        is_own = home_of(user) is home and loop in user.loops
+        if is_own and (user in units or Training.MAKES_OPTIMIZER in user.roles):
+            for value in changing_inputs(program, user, loops):
+                if not (way := unused_argument(program, user, value) or feed_for(program, user, value)):
+                    return None
+                found[user, value] = way
+    return found
+
+
+def _function_of(node: Node) -> object:
+    home = home_of(node)
+    return home.function.definition if isinstance(home, Frame) else home
+
+
+def _block_of(node: Node) -> object:
+    branches = tuple((each.syntax, each.holds) for each in guards(node, home_of(node)))
+    return _function_of(node), branches
+
+
+def _has_changing_guard(program: Program, event: Node, units: list[Value], loops: list[Loop]) -> bool:
+    """Whether a function that builds decides by something that the loop changes."""
+    unit = max((each for each in units if each.index < event.index), key=lambda each: each.index)
+    if not event.loops or not isinstance(event, Call) or Training.MAKES_WEIGHTS in event.roles:
+        return False
+    tests: list[Value | None] = [guard.test for guard in guards(event, unit.context)]
+    tests += [each.source or each.test for each in event.loops[len(unit.loops) :]]
+    return varies(program, ingredients(filter(None, tests), loops[0]), loops)
+
+
+def _outgrows_collection(program: Program, moved: list[Value], loop: Loop) -> bool:
+    """Whether it takes in all variables or summaries, while the loop goes on making more."""
+    if any(Reuse.INITIALIZES_WEIGHTS in each.roles for each in moved) and _calls_unknown(program, loop):
+        return True
+    return any(Reuse.READS_COLLECTION in each.roles for each in moved) and any(
+        makes_slots(program, call)
+        or not call.roles.isdisjoint({Training.MAKES_WEIGHTS, Reuse.ADDS_TO_COLLECTION})
+        for call in program.events(Call, loop)
+        if call not in moved
+    )
+
+
+def _calls_unknown(program: Program, loop: Loop) -> bool:
+    """Whether the loop runs code out of sight, which may add variables or summaries."""
+    return any(call.is_opaque and not is_inert(program, call, loop) for call in program.events(Call, loop))
+
+
+def _run_beside(program: Program, op: Value, unit: Value, loop: Loop) -> Run | None:
+    """A run, written in the same function, that shows which session the op runs in."""
+    beside = (run for run in runs_of(program, op) if home_of(run) is home_of(unit) and loop in run.loops)
+    return next(filter(None, (described(program, run) for run in beside)), None)
+
+
+def _initializer_before(program: Program, loop: Loop) -> Call | None:
+    """The last run before the loop, if it builds and runs the initializer of all variables."""
+    last = next((run for run in reversed(runs(program)) if run.index < loop.index), None)
+    fetched = last and (last.argument("fetches") or last.receiver)
+    if not (last and isinstance(fetched, Call) and Reuse.INITIALIZES_WEIGHTS in fetched.roles):
+        return None
+    is_whole = argument_syntax(last, fetched) is fetched.syntax
+    return last if is_whole and home_of(last) is home_of(loop) else None
+
+
+def _name_for(unit: Value, is_saver: bool, moved: list[Value]) -> str:
+    if is_saver:
+        return "saver"
+    if any(Graph.TRAIN_OP in each.roles for each in moved):
+        return (
+            "train_op"
+            if any(not each.roles.isdisjoint({Training.UPDATE, Graph.ASSIGNS}) for each in moved)
+            else "gradients"
+        )
+    written = unit.syntax
+    while isinstance(written, (syntax.Call, syntax.Subscript, syntax.Operator)):
+        if isinstance(written, syntax.Operator):
+            written = next(
+                (each for each in written.operands if not isinstance(each, syntax.Constant)),
+                written.operands[0],
+            )
+        else:
+            written = written.callee if isinstance(written, syntax.Call) else written.base
+    return f"{written.name.strip('_')}_op" if isinstance(written, (syntax.Name, syntax.Attribute)) else "op"

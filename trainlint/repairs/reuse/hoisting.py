@@ -1,0 +1,183 @@
+"""Where to build something once: before the loop, or else in place behind a cache."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import fields
+from typing import Any
+
+from trainlint.facts.dataflow import changes_with, is_same_each_pass, origins
+from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic
+from trainlint.facts.guards import guards
+from trainlint.facts.program import Program
+from trainlint.frameworks.roles.core import Is
+from trainlint.frameworks.roles.reuse import Reuse
+from trainlint.link.contexts import Context, Frame, Loop
+from trainlint.link.events import Write
+from trainlint.link.flow import options
+from trainlint.link.values import (
+    Api,
+    Attribute,
+    Call,
+    Constant,
+    Container,
+    Instance,
+    Namespace,
+    Tuple,
+    Unknown,
+    Value,
+)
+from trainlint.remedies.reuse import BuildOnce, Cache, Hoist, KeyPart
+from trainlint.repairs.reuse.builders import home_of
+from trainlint.repairs.reuse.variation import rebound_after, rebound_in
+
+
+def hoisted(
+    program: Program, common: BuildOnce, units: Sequence[Value], loops: Sequence[Loop]
+) -> Hoist | None:
+    """None if the loop is in a caller, or if a condition that it never changes may protect the code."""
+    loop, home = loops[0], home_of(units[0])
+    if not _is_written_in(loop, home):
+        return None
+    if not all(
+        any(changes_with(guard.test, each) for each in guard.loops)
+        for unit in units
+        for guard in guards(unit, loop)
+    ):
+        return None
+    return Hoist(**_fields(common, rebound_in(program, loop, home)), loop=loop.syntax.span)
+
+
+def cached(
+    program: Program,
+    common: BuildOnce,
+    units: Sequence[Value],
+    loops: Sequence[Loop],
+    trained: Collection[Value] = (),
+) -> Cache | None:
+    """None if the cache itself would be made anew by the loop."""
+    home, loop = home_of(units[0]), loops[0]
+    if _is_written_in(loop, home):
+        written = [(str(each.target), each.value) for each in _variables_set(program, loop, home)]
+        keys = _keys(program, written, loops, trained)
+        return Cache(**_fields(common, rebound_in(program, loop, home)), loop=loop.syntax.span, keys=keys)
+    if not isinstance(home, Frame) or loop in home.function.loops:
+        return None
+    keys = _keys(program, locals_of(program, home), loops, trained)
+    owner = None
+    if home.function.owner and home.function.binding in ("instance", "property"):
+        name, value = next(locals_of(program, home), ("", home.call))
+        owner = name if isinstance(value, Instance) and is_same_each_pass(value, loop) else None
+    rebound = rebound_after(program, units[0], home)
+    holders = [_holder(program, home, each, rebound) for each in trained]
+    if None in holders:
+        return None
+    subjects = tuple(dict.fromkeys(filter(None, holders)))
+    return Cache(**_fields(common, rebound), keys=keys, owner=owner, subjects=subjects)
+
+
+def _holder(program: Program, home: Frame, model: Value, rebound: frozenset[str]) -> str | None:
+    """The local name that leads to a model; "" if an outer name always does, and else none."""
+    held = dict(reversed(list(locals_of(program, home))))
+    reachable = {name: origins([value], _is_group) for name, value in held.items()}
+    if name := next((name for name in reversed(held) if model in reachable[name]), None):
+        return name
+    for name, value in held.items():
+        attributes = value.attributes.values if isinstance(value, Instance) else {}
+        keeps_it = any(
+            model in options(each) and f".{key}" not in rebound for key, each in attributes.items()
+        )
+        if keeps_it or (isinstance(model, Attribute) and model.base is value):
+            return name
+    namespace: Namespace | None = home.function.namespace
+    while namespace:
+        if any(each is model and key not in rebound for key, each in namespace.variables.values.items()):
+            return ""
+        namespace = namespace.parent
+    return None
+
+
+def _is_group(value: Value) -> bool:
+    return isinstance(value, (Container, Tuple))
+
+
+def _is_written_in(loop: Loop, home: Context) -> bool:
+    return loop.sort in ("for", "while") and home_of(loop) is home
+
+
+def _keys(
+    program: Program, held: Iterable[tuple[str, Value]], loops: Sequence[Loop], trained: Collection[Value]
+) -> dict[str, KeyPart]:
+    """The names whose values are all hashable, and the same few on every pass."""
+    parts: dict[str, set[KeyPart | None]] = {}
+    for name, value in held:
+        is_stable = not any(changes_with(value, each) for each in loops) and _is_older(
+            program, value, loops[0]
+        )
+        part = "whole" if value in trained else _key_part(program, value)
+        if trained and not part and _is_settings(value):
+            part = "text"
+        parts.setdefault(name, set()).add(part if is_stable else None)
+    return {name: part for name, (part, *others) in parts.items() if part and not others}
+
+
+def _variables_set(program: Program, inside: Context, home: Context) -> list[Write]:
+    return [
+        each for each in program.events(Write, inside) if each.sort == "variable" and home_of(each) is home
+    ]
+
+
+def _fields(common: BuildOnce, rebound: frozenset[str]) -> dict[str, Any]:
+    return {field.name: getattr(common, field.name) for field in fields(common)} | {"rebound": rebound}
+
+
+def locals_of(program: Program, home: Frame) -> Iterator[tuple[str, Value]]:
+    """Each value that a parameter or a variable of the call gets, the first parameter's first."""
+    call, function = home.call, home.function
+    positional = iter(call.arguments)
+    for parameter in function.definition.parameters:
+        value = next(positional, None) if parameter.passing == "position" else None
+        default = None if call.spread else function.defaults.get(parameter.name)
+        yield parameter.name, value or call.keywords.get(parameter.name) or default or call
+    for write in _variables_set(program, home, home):
+        yield str(write.target), write.value
+
+
+def _is_older(program: Program, value: Value, loop: Context) -> bool:
+    """Whether the loop only picks it out or groups it, and does not make it."""
+    return not any(
+        each.index > loop.index
+        and (isinstance(each, Instance) or adds_nodes(program, each) or _is_made_object(program, each))
+        for each in origins([value], lambda each: each.index > loop.index)
+    )
+
+
+def _is_made_object(program: Program, value: Value) -> bool:
+    return (
+        isinstance(value, Call)
+        and not program.is_a(value, Is.GRAPH_STRUCTURE)
+        and not (value.api or "").startswith("builtins.")
+    )
+
+
+def _key_part(program: Program, value: Value) -> KeyPart | None:
+    if program.is_a(value, Is.OPTIONS):
+        return "text"
+    if all(_is_hashable(program, each) for each in options(value)):
+        return "whole"
+    if isinstance(value, Tuple) or (isinstance(value, Container) and value.collection == "list"):
+        items = value.items if isinstance(value, Tuple) else value.contents
+        return "items" if all(_is_hashable(program, each) for each in items) else None
+    return "items" if isinstance(value, Call) and is_symbolic(program, value) else None
+
+
+def _is_settings(value: Value) -> bool:
+    """Whether an optimizer that reads from it can only be reading hyperparameters."""
+    return isinstance(value, (Unknown, Instance)) or (
+        isinstance(value, Container) and value.collection == "dict"
+    )
+
+
+def _is_hashable(program: Program, value: Value) -> bool:
+    if isinstance(value, Instance):
+        return not any(each.has_fields or "__eq__" in each.members.values for each in value.of.lineage)
+    traits = (Is.TENSOR, Is.MODEL, Is.OPTIMIZER, Is.SESSION, Reuse.HASHABLE)
+    return isinstance(value, (Constant, Api)) or any(program.is_a(value, trait) for trait in traits)

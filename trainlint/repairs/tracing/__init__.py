@@ -1,0 +1,1 @@
+"""Fixes for functions that are differentiated or compiled."""

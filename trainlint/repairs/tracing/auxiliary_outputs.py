@@ -1,0 +1,62 @@
+"""Set `has_aux` on a gradient function, where the code that takes its result allows that."""
+
+from trainlint.extract import syntax
+from trainlint.facts.program import Program
+from trainlint.facts.tracing.auxiliary_outputs import outputs_of
+from trainlint.facts.tracing.compilation import calls_through
+from trainlint.frameworks.roles.compilation import Gradient
+from trainlint.link.flow import options
+from trainlint.link.values import (
+    Call,
+    Constant,
+    Tuple,
+)
+from trainlint.remedies import Remedy
+from trainlint.remedies.general import SetKeyword
+
+
+def set_has_aux(program: Program, wrapper: Call) -> Remedy | None:
+    """The line may make gradient functions of several losses: it has to suit them all."""
+    if not isinstance(wrapper.syntax, syntax.Call):
+        return None
+    made_here = program.calls(Gradient.SUMS_OUTPUTS, Gradient.NEEDS_ONE_OUTPUT)
+    calls = [
+        call for each in made_here if each.syntax is wrapper.syntax for call in calls_through(program, each)
+    ]
+    if not all(_expects_extras(program, wrapper, call) for call in calls):
+        return None
+    parameters = wrapper.row.signature.split()
+    return SetKeyword(
+        safe=Gradient.NEEDS_ONE_OUTPUT in wrapper.roles and _gives_value(wrapper),
+        message="Pass `has_aux=True`",
+        place=wrapper.place,
+        name="has_aux",
+        template="True",
+        position=parameters.index("has_aux") if len(wrapper.arguments) > 1 and parameters else None,
+    )
+
+
+def _gives_value(wrapper: Call) -> bool:
+    return wrapper.row.wraps == "result and gradient"
+
+
+def _expects_extras(program: Program, wrapper: Call, call: Call) -> bool:
+    """Whether the code that takes the result suits the shape that it has with `has_aux`."""
+    outputs = outputs_of(call)
+    if not outputs or not all(
+        isinstance(each, Tuple) for each in options((call.callback_results or [call])[0])
+    ):
+        return False
+    if Gradient.SUMS_OUTPUTS in wrapper.roles:
+        return _gives_value(wrapper)
+    match call.statement:
+        case syntax.Assign(targets=[syntax.Display(items=[first, _])], value=value) if value is call.syntax:
+            if _gives_value(wrapper):
+                return len(outputs) == 2 and isinstance(first, syntax.Display) and len(first.items) == 2
+            # The pair may as well be the gradients of two arguments, or of two weights.
+            by, weights = wrapper.argument("argnums") or Constant(0), options(call.subject or call)
+            is_pair = any(
+                isinstance(each, Tuple) or getattr(each, "collection", "") == "list" for each in weights
+            )
+            return len(outputs) == 2 and isinstance(by, Constant) and not is_pair
+    return False

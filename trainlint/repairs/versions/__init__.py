@@ -1,0 +1,1 @@
+"""Fixes that replace a removed API."""
