@@ -60,6 +60,11 @@ def inputs(node: Node) -> list[Value]:
     return []
 
 
+def is_stand_in(node: Node) -> bool:
+    """Whether it only stands for other values, as a choice or an item of a known list does."""
+    return isinstance(node, Value) and stands_for(node) is not None
+
+
 def origins(values: Iterable[Value], through: Callable[[Value], bool] = lambda _: True) -> Iterator[Value]:
     """These values and all that they are made from, looking behind only those that `through` accepts."""
     pending = list(dict.fromkeys(values))
@@ -72,6 +77,16 @@ def origins(values: Iterable[Value], through: Callable[[Value], bool] = lambda _
                 if each not in seen:
                     seen.add(each)
                     pending.append(each)
+
+
+def formula_parts(values: Iterable[Value]) -> Iterator[Value]:
+    """These values, with the operations and operands that they are worked out from."""
+    return origins(values, lambda each: isinstance(each, Operation))
+
+
+def made_in(context: Context, values: list[Value]) -> set[Value]:
+    """These values and their origins, back to those that were there before the context began."""
+    return set(origins(values, lambda each: each.index >= context.index))
 
 
 def reachable(starts: Iterable[Value], following: Callable[[Value], Iterable[Value]]) -> list[Value]:
@@ -103,10 +118,21 @@ def uses(program: Program, value: Value, through: Callable[[Node], bool] = lambd
 def direct_uses(program: Program, value: Value) -> list[Node]:
     """What uses the value itself, under any name and on any branch."""
 
-    def is_alias(node: Node) -> bool:
-        return isinstance(node, Value) and stands_for(node) is not None
+    return [each for each in uses(program, value, is_stand_in) if not is_stand_in(each)]
 
-    return [each for each in uses(program, value, is_alias) if not is_alias(each)]
+
+def is_text(node: Node) -> bool:
+    """Whether it formats or shows something."""
+    return Host.SHOWS in node.roles or (isinstance(node, Operation) and node.symbol == "format")
+
+
+@remembered
+def computed_from(program: Program, value: Value) -> set[Node]:
+    """It and all that is made from it, short of text and output."""
+    return {
+        value,
+        *(each for each in uses(program, value, lambda node: not is_text(node)) if not is_text(each)),
+    }
 
 
 @remembered
@@ -199,22 +225,3 @@ def _pickers(value: Value) -> list[Value]:
         case Element():
             return [value.source]
     return []
-
-
-def made_in(context: Context, values: list[Value]) -> set[Value]:
-    """These values and their origins, back to those that were there before the context began."""
-    return set(origins(values, lambda each: each.index >= context.index))
-
-
-def is_text(node: Node) -> bool:
-    """Whether it formats or shows something."""
-    return Host.SHOWS in node.roles or (isinstance(node, Operation) and node.symbol == "format")
-
-
-@remembered
-def computed_from(program: Program, value: Value) -> set[Node]:
-    """It and all that is made from it, short of text and output."""
-    return {
-        value,
-        *(each for each in uses(program, value, lambda node: not is_text(node)) if not is_text(each)),
-    }

@@ -17,6 +17,7 @@ from trainlint.link.values import (
     Lazy,
     Partial,
     Tuple,
+    Unknown,
     Value,
 )
 
@@ -31,6 +32,10 @@ def escapes(program: Program, value: Value) -> list[Node]:
     """
     escaped = _escaped(program)
     return [event for each in objects(value) for event in escaped.get(each, ())]
+
+
+def has_unknown_origin(value: Value) -> bool:
+    return isinstance(value, Unknown) or (isinstance(value, Call) and value.is_opaque)
 
 
 @remembered

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from trainlint.extract import syntax
-from trainlint.link.contexts import Context, Frame, Node
+from trainlint.facts.program import Program
+from trainlint.link.contexts import Context, Frame, Node, Scope
 from trainlint.link.events import Write
-from trainlint.link.values import Instance, Value
+from trainlint.link.values import Call, Instance, Value
 
 
 def frames_around(node: Node, until: Context | None = None) -> Iterator[Frame]:
@@ -33,8 +34,9 @@ def is_in_generator(node: Node) -> bool:
 
 
 def sets_outer_variable(write: Write) -> bool:
-    """Whether its function has declared the name `global` or `nonlocal`."""
-    return write.frame is not None and write.target in write.frame.function.definition.outer_names
+    """Whether it sets a name that its function has declared `global` or `nonlocal`."""
+    frame = write.frame if write.sort == "variable" else None
+    return frame is not None and write.target in frame.function.definition.outer_names
 
 
 def frames_between(context: Context | None, node: Node) -> list[Frame]:
@@ -50,9 +52,21 @@ def site_in(context: Context, node: Node) -> Node:
 
 
 def running_function(node: Node) -> Context:
-    """The innermost followed call around it, or else its entry."""
-    return next((each for each in node.chain() if isinstance(each, Frame)), node.entry)
+    """The followed call, or else the entry, in whose own code it is written."""
+    return node.frame or node.entry
 
 
 def share_a_function(one: Node, other: Node) -> bool:
+    """Whether the same written calls lead to both."""
     return frames_between(None, one) == frames_between(None, other)
+
+
+def inside_of(program: Program, call: Call) -> Context:
+    """The frame of a followed call, or the scope in which the call of a wrapper runs its function."""
+    inside = program.trace.events[call.index + 1]
+    assert isinstance(inside, (Frame, Scope))
+    return inside
+
+
+def events_in(program: Program, context: Context) -> list[Node]:
+    return program.trace.events[context.index + 1 : context.end]

@@ -3,31 +3,24 @@
 import math
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import (
-    carries_numbers,
-    inputs,
-    is_pass_value,
-    is_same_each_pass,
-    origins,
-)
+from trainlint.facts.dataflow import carries_numbers, inputs, is_pass_value, is_same_each_pass, origins
 from trainlint.facts.graph_mode.graphs import is_graph_mode, runs
+from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.program import Program, remembered
+from trainlint.frameworks import lookup
+from trainlint.frameworks.roles.checkpoints import GENERAL_PACKAGES
 from trainlint.frameworks.roles.core import Graph, Python, Training
 from trainlint.link.contexts import Loop, Node
-from trainlint.link.events import Write
+from trainlint.link.events import Reference, Write
 from trainlint.link.flow import identity, options
-from trainlint.link.values import (
-    Call,
-    Carried,
-    Container,
-    Item,
-    Operation,
-    Tuple,
-    Value,
-)
+from trainlint.link.values import Call, Carried, Container, Item, Operation, Tuple, Value
 
 _FEW_PASSES = 2
 _TAKE_DATA = frozenset({Training.BACKWARD, Training.FITS})
+
+
+def innermost_loop(node: Node) -> Loop | None:
+    return node.loops[-1] if node.loops else None
 
 
 def iterated(loop: Loop) -> Value | None:
@@ -152,3 +145,17 @@ def loops_inside(program: Program, update: Call) -> int:
     epochs = update.argument("epochs", "epoch", "nb_epoch")
     is_resumed = "initial_epoch" in update.keywords
     return 1 if is_resumed or (epochs is None and not update.spread) or number(program, epochs) == 1 else 2
+
+
+def may_be_training(program: Program, loop: Loop) -> bool:
+    """Whether it trains, or may do so in code that is out of sight or in the caller that it stands for."""
+    if loop.sort not in ("for", "while") or updates(program, loop):
+        return True
+    unseen = [call for call in program.events(Call, loop) if call.is_opaque]
+    return any(map(is_from_absent_module, unseen)) or (bool(unseen) and _imports_framework(program))
+
+
+@remembered
+def _imports_framework(program: Program) -> bool:
+    packages = {each.api.qualified.partition(".")[0] for each in program.events(Reference) if each.is_import}
+    return any(map(lookup.is_framework, packages - GENERAL_PACKAGES))

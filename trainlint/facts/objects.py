@@ -1,11 +1,16 @@
 """Which object a value is, what it holds, and what is done to it."""
 
+from collections.abc import Iterable, Iterator
+
+from trainlint.facts.dataflow import is_stand_in, origins
 from trainlint.facts.program import Program, remembered
+from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.table import NO_ROW, Row
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.events import Write
-from trainlint.link.flow import identity, options, stands_for
-from trainlint.link.values import Call, Carried, Constant, Container, Tuple, Value
+from trainlint.link.flow import identity, options
+from trainlint.link.values import Api, Call, Carried, Class, Constant, Container, Element, Item, Tuple, Value
 
 
 def objects(value: Value) -> set[Value]:
@@ -23,15 +28,54 @@ def may_be_same(one: Value, other: Value) -> bool:
 
 def is_or_holds(node: Node) -> bool:
     """Whether it stands for the object that it is made from, or holds it."""
-    return (
-        isinstance(node, (Container, Tuple))
-        or Python.SAME_OBJECT in node.roles
-        or (isinstance(node, Value) and stands_for(node) is not None)
-    )
+    return isinstance(node, (Container, Tuple)) or Python.SAME_OBJECT in node.roles or is_stand_in(node)
+
+
+def row_of(value: Value | None) -> Row:
+    """What the tables say of an outside name that is only mentioned, as a base class or an argument is."""
+    return lookup.function_row(value.qualified) if isinstance(value, Api) else NO_ROW
+
+
+def member_of(of: Class, name: str) -> Value | None:
+    """A method or class attribute, from the class or the nearest of its bases in the project."""
+    return next(filter(None, (each.members.values.get(name) for each in of.lineage)), None)
+
+
+def whole_of(part: Value) -> Value | None:
+    """What a subscript, or the item of a loop, is taken from."""
+    return part.base if isinstance(part, Item) else part.source if isinstance(part, Element) else None
+
+
+def unpacked(value: Value) -> list[Value]:
+    """The items of a tuple, or else the value alone."""
+    return value.items if isinstance(value, Tuple) else [value]
+
+
+def contents_of(holder: Tuple | Container) -> list[Value]:
+    return holder.items if isinstance(holder, Tuple) else holder.contents
+
+
+def with_contents(values: Iterable[Value]) -> Iterator[Value]:
+    """These values, and all that the lists, tuples and dicts among them hold."""
+    return origins(values, lambda each: isinstance(each, (Container, Tuple)))
+
+
+def flattened(values: Iterable[Value]) -> list[Value]:
+    """All that they may be, with the contents of lists, tuples and dicts in place of those."""
+
+    def is_group(value: Value) -> bool:
+        return isinstance(value, (Container, Tuple)) or is_stand_in(value)
+
+    return [each for each in origins(values, is_group) if not is_group(each)]
+
+
+def objects_in(values: Iterable[Value]) -> list[Value]:
+    """The `objects` of all that is `flattened` from them."""
+    return [each for value in flattened(values) for each in objects(value)]
 
 
 @remembered
-def methods_called(program: Program) -> dict[Value, list[Call]]:
+def _methods_called(program: Program) -> dict[Value, list[Call]]:
     """For each of `objects`, the calls of its methods that are not followed."""
     called: dict[Value, list[Call]] = {}
     for call in program.events(Call):
@@ -42,9 +86,14 @@ def methods_called(program: Program) -> dict[Value, list[Call]]:
 
 def calls_on(program: Program, value: Value) -> list[Call]:
     """The calls of its methods, in order."""
-    called = methods_called(program)
+    called = _methods_called(program)
     found = {call for each in objects(value) for call in called.get(each, ())}
     return sorted(found, key=lambda call: call.index)
+
+
+def applications(program: Program, value: Value) -> list[Call]:
+    """The calls of the object itself, as of a layer or a loss."""
+    return [call for call in calls_on(program, value) if call.method == "__call__"]
 
 
 def writes_to(program: Program, cell: Carried | Write, inside: Loop | None = None) -> list[Write]:

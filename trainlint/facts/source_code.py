@@ -27,6 +27,11 @@ def code_at(program: Program, place: Place) -> str:
     return " ".join(source.text[start:end].split())
 
 
+def may_hold_comment(program: Program, place: Place) -> bool:
+    """Whether there is a `#` before its last line. Code that is put together anew would lose that."""
+    return any("#" in line for line in program.read(place.path).lines[place.span[0] - 1 : place.span[2] - 1])
+
+
 def is_read_in(program: Program, path: str, attribute: str) -> bool:
     """Whether a file does anything with the attribute, which is a pattern, but assign to it.
 

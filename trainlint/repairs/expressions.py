@@ -7,11 +7,7 @@ from trainlint.facts import Program
 from trainlint.facts.frames import running_function
 from trainlint.link.contexts import Node, Scope
 from trainlint.link.events import Write
-from trainlint.link.values import (
-    Call,
-    Operation,
-    Value,
-)
+from trainlint.link.values import Call, Operation, Value
 
 
 def operand_code(operation: Operation) -> list[syntax.Expression | None]:

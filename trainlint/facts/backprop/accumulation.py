@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trainlint.facts.backprop.steps import Step, backward_before, backwards, lasts_through, steps
 from trainlint.facts.constants import constant, number
-from trainlint.facts.dataflow import changes_with, origins
+from trainlint.facts.dataflow import changes_with, formula_parts
 from trainlint.facts.guards import guards, repeats_in
 from trainlint.facts.loops import passes
 from trainlint.facts.objects import objects
@@ -49,7 +49,7 @@ def periodic_guards(program: Program, node: Node, loop: Loop) -> list[Guard]:
 
 
 def _is_periodic(program: Program, test: Value, loop: Loop) -> bool:
-    for each in origins([test], lambda part: isinstance(part, Operation)):
+    for each in formula_parts([test]):
         if not isinstance(each, Operation) or len(each.operands) != 2:
             continue
         count, period = each.operands

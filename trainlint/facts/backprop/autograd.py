@@ -1,11 +1,12 @@
 """Which tensors hold an autograd graph."""
 
-from trainlint.facts.backprop.losses import known_losses, loss_of
+from trainlint.facts.backprop.losses import all_losses, known_losses
 from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import carries_numbers, origins
 from trainlint.facts.guards import is_type_test
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.pytorch.gradients import DETACHED_ATTRIBUTES, TRACKING_SWITCH
 from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.link.contexts import Entry, Node, Scope
 from trainlint.link.events import Write
@@ -24,7 +25,6 @@ from trainlint.link.values import (
 )
 
 ARITHMETIC = frozenset(["+", "-", "*", "/", "**", "@", "neg", "pos"])
-_DETACHED_ATTRIBUTES = frozenset({"data", "grad", "indices"})
 
 
 def records_gradients(program: Program, node: Node) -> bool | None:
@@ -52,7 +52,7 @@ def _back_propagates(program: Program, entry: Entry) -> bool:
 
 def passes_gradient(program: Program, value: Node) -> bool:
     """False where a gradient certainly stops."""
-    if isinstance(value, Attribute) and value.attribute in _DETACHED_ATTRIBUTES:
+    if isinstance(value, Attribute) and value.attribute in DETACHED_ATTRIBUTES:
         return False
     if isinstance(value, Operation):
         return value.symbol in ARITHMETIC
@@ -64,8 +64,7 @@ def passes_gradient(program: Program, value: Node) -> bool:
 @remembered
 def back_propagated(program: Program) -> set[Value]:
     """All that a gradient may flow back through."""
-    losses = [loss for call in program.calls(Training.BACKWARD) if (loss := loss_of(call))]
-    return set(origins(losses, lambda each: passes_gradient(program, each)))
+    return set(origins(all_losses(program), lambda each: passes_gradient(program, each)))
 
 
 def attached_source(program: Program, value: Value) -> Value | None:
@@ -156,7 +155,7 @@ def _holds_weights(value: Value) -> bool:
 def freezes_weights(program: Program) -> bool:
     """Whether the program turns gradients off for any weights, or marks inputs as volatile."""
     settings = [
-        w.value for w in program.events(Write) if w.sort == "attribute" and w.target == "requires_grad"
+        w.value for w in program.events(Write) if w.sort == "attribute" and w.target == TRACKING_SWITCH
     ]
     settings += [call.given[0] for call in program.calls(Training.FREEZES) if call.given]
     is_volatile = any("volatile" in call.keywords for call in program.calls(Autograd.DETACHES))

@@ -13,15 +13,7 @@ from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.link.contexts import Context, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import identity
-from trainlint.link.values import (
-    Attribute,
-    Call,
-    Element,
-    Instance,
-    Item,
-    Operation,
-    Value,
-)
+from trainlint.link.values import Attribute, Call, Element, Instance, Item, Operation, Value
 
 
 @remembered

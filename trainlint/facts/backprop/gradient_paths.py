@@ -12,6 +12,7 @@ from trainlint.facts.backprop.weights import models_of
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import carries_numbers, inputs, origins, reachable
 from trainlint.facts.escapes import held_by
+from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
@@ -79,7 +80,7 @@ def _trained_at(program: Program, call: Call) -> frozenset[Value]:
         return frozenset(
             each for made in program.calls(Training.MAKES_OPTIMIZER) for each in models_of(program, made)
         )
-    around = call.loops[-1] if call.loops else call.entry
+    around = innermost_loop(call) or call.entry
     optimizers = [each.optimizer for each in steps(program, around)]
     optimizers += [each.receiver for each in program.calls(Training.UPDATE, inside=around) if each.receiver]
     return frozenset(model for each in optimizers for model in models_of(program, each))

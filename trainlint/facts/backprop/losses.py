@@ -6,6 +6,7 @@ from trainlint.facts.dataflow import carries_numbers, origins, reachable
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.core import LOSS_KEY
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
+from trainlint.link.contexts import Context
 from trainlint.link.events import Removal, Write
 from trainlint.link.flow import identity, options, stands_for
 from trainlint.link.values import (
@@ -41,11 +42,13 @@ def loss_of(backward: Call) -> Value | None:
     return next(iter(backward.given), None) if takes_loss else backward.receiver
 
 
+def all_losses(program: Program, inside: Context | None = None) -> list[Value]:
+    return [loss for call in program.calls(Training.BACKWARD, inside=inside) if (loss := loss_of(call))]
+
+
 @remembered
 def known_losses(program: Program) -> Losses:
-    given = [
-        each for call in program.calls(Training.BACKWARD) if (loss := loss_of(call)) for each in options(loss)
-    ]
+    given = [each for loss in all_losses(program) for each in options(loss)]
     losses = [
         each.entries.values.get(LOSS_KEY, each) if isinstance(each, Container) else each for each in given
     ]

@@ -2,15 +2,15 @@
 
 from trainlint.facts.dataflow import uses
 from trainlint.facts.escapes import held_by
-from trainlint.facts.objects import objects
+from trainlint.facts.libraries import is_plain_function
+from trainlint.facts.objects import objects, whole_of
 from trainlint.facts.program import Program
+from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Autograd
 from trainlint.link.contexts import Node
 from trainlint.link.events import Exit, Write, Yield
 from trainlint.link.flow import options, stands_for
 from trainlint.link.values import Attribute, Call, Container, Element, Item, Operation, Slice, Tuple, Value
-
-_TAKE_NUMBERS = ("builtins.", "math.", "numpy.", "matplotlib.", "logging.")
 
 
 def is_only_read_as_numbers(program: Program, write: Write) -> bool:
@@ -38,11 +38,7 @@ def _readers(program: Program, starts: list[Value]) -> set[Node]:
     while starts:
         for start in starts:
             reached.update([start], uses(program, start, _passes_numbers_on))
-        starts = [
-            each
-            for each in items
-            if each not in reached and (each.base if isinstance(each, Item) else each.source) in reached
-        ]
+        starts = [each for each in items if each not in reached and whole_of(each) in reached]
     return reached
 
 
@@ -57,10 +53,10 @@ def _takes_numbers(node: Node, reached: set[Node]) -> bool:
         case Call(receiver=Value() as receiver) if receiver in reached:
             return _is_collection(receiver)
         case Call():
-            takes_text = node.method in ("format", "info", "debug", "warning")
             is_described = not node.is_opaque and "key" not in node.keywords  # a key runs on each item
-            is_plain = is_described and (node.api or "").startswith(_TAKE_NUMBERS)
-            return takes_text or is_plain or (node.result is not None and is_described)
+            return Host.SHOWS in node.roles or (
+                is_described and (is_plain_function(node) or node.result is not None)
+            )
         case Attribute() | Item() if stands_for(node) is None:
             return node.base not in reached or _is_collection(node.base)
         case Operation():

@@ -1,9 +1,7 @@
 """Whether the passes of a loop carry one run on, or each start a phase that deserves a new optimizer."""
 
-from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.backprop.optimizers import (
-    trained_by,
-)
+from trainlint.facts.backprop.losses import all_losses
+from trainlint.facts.backprop.optimizers import trained_by
 from trainlint.facts.dataflow import (
     carries_numbers,
     changes_with,
@@ -16,20 +14,13 @@ from trainlint.facts.guards import guards
 from trainlint.facts.loops import has_data_of_its_own, is_short, loops_inside, only_counts
 from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.program import Program
+from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Data, Training
-from trainlint.frameworks.roles.overwriting import Overwrites
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import stands_for
-from trainlint.link.values import (
-    Attribute,
-    Call,
-    Carried,
-    Element,
-    Item,
-    Value,
-)
+from trainlint.link.values import Attribute, Call, Carried, Element, Item, Value
 
 
 def keeps_training(program: Program, call: Call, loop: Loop, steps: list[Call]) -> bool:
@@ -78,10 +69,10 @@ def _is_remade_in(program: Program, loop: Loop, models: list[Value]) -> bool:
     changed += [write.owner for write in writes if write.target == "data" and not is_theirs(write.value)]
     changed += [
         call.receiver
-        for call in program.calls(Overwrites.RECEIVER, Weights.INITIALIZES_IN_PLACE, inside=loop)
+        for call in program.calls(Weights.COPIES_IN, Weights.INITIALIZES_IN_PLACE, inside=loop)
         if not any(map(is_theirs, call.given))
     ]
-    thawed = [write.owner for write in writes if write.target == "requires_grad"]
+    thawed = [write.owner for write in writes if write.target == TRACKING_SWITCH]
     thawed += [call.receiver for call in program.calls(Training.FREEZES, inside=loop)]
     return any(map(is_theirs, changed)) or any(each and changes_with(each, loop) for each in thawed)
 
@@ -108,7 +99,7 @@ def _trains_on_fixed_data(program: Program, loop: Loop) -> bool:
             loop in value.loops and bool(is_fetched or is_drawn or is_yielded)
         )
 
-    losses = [loss for call in program.calls(Training.BACKWARD, inside=loop) if (loss := loss_of(call))]
+    losses = all_losses(program, loop)
     behind = origins(losses, lambda each: loop in each.loops)
     return bool(losses) and only_counts(loop) and not any(map(brings_data, behind))
 

@@ -1,16 +1,12 @@
 """State that outlives a step: containers that grow, and cells that feed on themselves."""
 
-from trainlint.facts.backprop.autograd import (
-    attached_source,
-    back_propagated,
-    passes_gradient,
-)
+from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import inputs, is_same_each_pass, origins, uses
 from trainlint.facts.escapes import escapes
 from trainlint.facts.guards import guards, is_type_test, repeats_in
 from trainlint.facts.loops import is_short, passes, updates
-from trainlint.facts.objects import may_be_same, objects
+from trainlint.facts.objects import may_be_same, objects, whole_of, writes_to
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.results import Returns
@@ -45,15 +41,14 @@ def outlives_passes(program: Program, owner: Value, loop: Loop) -> bool:
         return is_same_each_pass(owner.then.base, loop)  # what `setdefault` gives
     if isinstance(owner, Item) and stands_for(owner) is None:
         return is_same_each_pass(owner.base, loop)
-    if isinstance(owner, Carried) and owner.loop is loop and not _is_rebound_rarely(program, owner, loop):
+    if isinstance(owner, Carried) and owner.loop is loop and _repeated_writes(program, owner, loop):
         return False
     made = objects(owner)
     return bool(made) and all(loop not in each.loops or not repeats_in(program, each, loop) for each in made)
 
 
-def _is_rebound_rarely(program: Program, cell: Carried, loop: Loop) -> bool:
-    writes = [w for w in program.events(Write, loop) if w.cells is cell.cells and w.slot == cell.key]
-    return not any(repeats_in(program, write, loop) for write in writes)
+def _repeated_writes(program: Program, cell: Carried | Write, loop: Loop) -> list[Write]:
+    return [each for each in writes_to(program, cell, loop) if repeats_in(program, each, loop)]
 
 
 def is_bounded(program: Program, container: Value, loop: Loop) -> bool:
@@ -121,7 +116,7 @@ def accumulated(write: Write) -> list[Value]:
             return True
         read = [each for each in (value, getattr(value, "then", None)) if isinstance(each, Item)]
         return write.sort == "item" and any(
-            write.owner and identity(e.base) is identity(write.owner) for e in read
+            write.owner and identity(each.base) is identity(write.owner) for each in read
         )
 
     def is_part_of_sum(value: Value) -> bool:
@@ -152,17 +147,7 @@ def survives_passes(program: Program, write: Write, loop: Loop) -> bool:
         was_set_in_pass
         and is_same_each_pass(write.owner, loop)
         and write.cells
-        and _is_reset(program, write, loop)
-    )
-
-
-def _is_reset(program: Program, write: Write, loop: Loop) -> bool:
-    return any(
-        other is not write
-        and other.cells is write.cells
-        and other.slot == write.slot
-        and repeats_in(program, other, loop)
-        for other in program.events(Write, loop)
+        and any(each is not write for each in _repeated_writes(program, write, loop))
     )
 
 
@@ -175,7 +160,7 @@ def is_needed_later(program: Program, write: Write, loop: Loop) -> bool:
             for each in back_propagated(program)
             if isinstance(each, (Container, Item, Element, Unknown, Attribute))
         )
-        if any(not holders.isdisjoint(objects(_holder_of(each))) for each in read):
+        if any(not holders.isdisjoint(objects(whole_of(each) or each)) for each in read):
             return True
     elif write.value in back_propagated(program):
         return True
@@ -186,10 +171,6 @@ def is_needed_later(program: Program, write: Write, loop: Loop) -> bool:
     kept = [write.value, *uses(program, write.value, lambda each: passes_gradient(program, each))]
     attached = [each for each in kept if isinstance(each, Value) and passes_gradient(program, each)]
     return any(escapes(program, each) for each in (*attached, *filter(None, [write.owner])))
-
-
-def _holder_of(value: Value) -> Value:
-    return value.base if isinstance(value, Item) else value.source if isinstance(value, Element) else value
 
 
 def stored_source(program: Program, write: Write, stored: list[Value]) -> Value | None:

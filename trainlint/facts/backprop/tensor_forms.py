@@ -5,19 +5,11 @@ from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.dataflow import direct_uses
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.pytorch.results import OWN_PREFIX
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
 from trainlint.frameworks.roles.results import Returns
 from trainlint.link.flow import options, stands_for
-from trainlint.link.values import (
-    Attribute,
-    Call,
-    Constant,
-    Container,
-    Item,
-    Operation,
-    Tuple,
-    Value,
-)
+from trainlint.link.values import Attribute, Call, Constant, Container, Item, Operation, Tuple, Value
 
 _DEEPEST = 12
 
@@ -39,7 +31,7 @@ def is_one_tensor(program: Program, value: Value) -> bool:
             return len(value.given) == (value.receiver is None)
         case Call(receiver=Value() as layer) if Training.FORWARD in value.roles:
             if all(
-                isinstance(each, Call) and (each.api or "").startswith("torch") for each in objects(layer)
+                isinstance(each, Call) and (each.api or "").startswith(OWN_PREFIX) for each in objects(layer)
             ):
                 return True
         case Call() if Autograd.KEEPS_GRAPH in value.roles:
@@ -75,7 +67,7 @@ def _is_used_as_tensor(program: Program, value: Value) -> bool:
             case Attribute() if use.attribute == "shape":
                 return True
             case Call() if use.roles & {Autograd.KEEPS_GRAPH, Autograd.DETACHES, Training.BACKWARD}:
-                takes_tensors = use.receiver is not None or (use.api or "").startswith("torch")
+                takes_tensors = use.receiver is not None or (use.api or "").startswith(OWN_PREFIX)
                 if takes_tensors and not use.roles & {Training.FORWARD, Returns.JOINED}:
                     return True
             case Container() if any(Returns.JOINED in each.roles for each in direct_uses(program, use)):

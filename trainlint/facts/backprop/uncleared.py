@@ -4,11 +4,7 @@ import math
 from collections.abc import Iterator
 
 from trainlint.facts import Program
-from trainlint.facts.backprop.clearing import (
-    clearings,
-    clears,
-    may_clear_by_hand,
-)
+from trainlint.facts.backprop.clearing import clearings, clears, may_clear_by_hand
 from trainlint.facts.backprop.steps import (
     Step,
     backwards,
@@ -28,13 +24,7 @@ from trainlint.frameworks.pytorch.gradients import RATE_KEYWORD
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.link.contexts import Context, Loop
-from trainlint.link.values import (
-    Call,
-    Function,
-    Item,
-    Partial,
-    Value,
-)
+from trainlint.link.values import Call, Function, Item, Partial, Value
 
 
 def uncleared_steps(program: Program) -> Iterator[tuple[Step, Context]]:

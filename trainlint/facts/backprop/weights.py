@@ -5,6 +5,7 @@ from trainlint.facts.backprop.optimizers import trained_by
 from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import frames_around
+from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Is, Training
@@ -56,7 +57,7 @@ def _with_wholes(models: frozenset[Value]) -> set[Value]:
 @remembered
 def models_behind(program: Program, backward: Call) -> set[Value]:
     """The models whose results in the same pass a call back-propagates through."""
-    loss, start = loss_of(backward), (backward.loops[-1] if backward.loops else backward.entry).index
+    loss, start = loss_of(backward), (innermost_loop(backward) or backward.entry).index
     behind = origins([loss] if loss else [], lambda each: each.index >= start)
     calls = [each for each in behind if isinstance(each, Call) and Training.FORWARD in each.roles]
     return {model for call in calls if call.receiver for model in objects(call.receiver)}

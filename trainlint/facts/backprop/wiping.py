@@ -8,6 +8,7 @@ from trainlint.facts.backprop.clearing import changes_by_hand, clearings, clears
 from trainlint.facts.backprop.steps import Step, backward_before, backwards, out_of_sight, steps
 from trainlint.facts.backprop.weights import weights_behind
 from trainlint.facts.guards import always_precedes, are_exclusive
+from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.program import Program, latest_before
 from trainlint.frameworks.roles.core import Training
@@ -18,7 +19,7 @@ from trainlint.link.values import Call
 def wiped_before(program: Program, update: Step) -> tuple[Call, Call] | None:
     """A `backward` whose gradients no step gets, and the call that clears them just before this step."""
     call = update.call
-    around: Context = call.loops[-1] if call.loops else call.entry
+    around: Context = innermost_loop(call) or call.entry
     if not update.is_certain or call.callback_results or call.argument("closure"):
         return None
     earlier = backward_before(program, call, around)

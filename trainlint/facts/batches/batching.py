@@ -9,10 +9,10 @@ from trainlint.facts.batches.rows import counted, row_count, share_rows, shuffle
 from trainlint.facts.batches.simulation import FIRST_PASSES, Model, Run, simulate
 from trainlint.facts.batches.symbols import arithmetic, as_symbol, divisors, index_range, is_settled
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import carries_numbers, changes_with, direct_uses, origins, uses
+from trainlint.facts.dataflow import carries_numbers, changes_with, direct_uses, is_pass_value, origins, uses
 from trainlint.facts.guards import are_exclusive
 from trainlint.facts.loops import iterated
-from trainlint.facts.objects import may_be_same
+from trainlint.facts.objects import may_be_same, unpacked
 from trainlint.facts.program import Program
 from trainlint.facts.reports import route, step
 from trainlint.findings import Step
@@ -22,7 +22,6 @@ from trainlint.link.flow import options, stands_for
 from trainlint.link.values import (
     Attribute,
     Call,
-    Carried,
     Constant,
     Container,
     Element,
@@ -30,11 +29,11 @@ from trainlint.link.values import (
     Operation,
     Position,
     Slice,
-    Tuple,
     Value,
 )
 
 USUAL_SIZES = (32, 48)
+MANY_ROWS = 10**6 + 3  # a prime, so that no batch size divides it
 _BATCHES_PER_PASS = 20
 MOST_PASSES = 5000
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "%")
@@ -75,7 +74,7 @@ class Batching:
     @cached_property
     def starts(self) -> list[Run]:
         """The first batches of a large array, for each of `sizes`; nothing if they cannot be worked out."""
-        found = [simulate(self.model, size, 10**6 + 3, FIRST_PASSES) for size in self.sizes]
+        found = [simulate(self.model, size, MANY_ROWS, FIRST_PASSES) for size in self.sizes]
         usable = [run for run in found if run and len(run.batches) >= 2]
         other = simulate(self.model, self.sizes[0], 2 * 10**6, FIRST_PASSES)
         is_split_in_parts = not other or not usable or other.batches[:2] != usable[0].batches[:2]
@@ -122,7 +121,7 @@ class Batching:
             cut = cut_of(item)
             if cut is None:
                 return True
-            other = simulate(replace(self.model, bounds=cut.bounds), self.sizes[0], 10**6 + 3, FIRST_PASSES)
+            other = simulate(replace(self.model, bounds=cut.bounds), self.sizes[0], MANY_ROWS, FIRST_PASSES)
             if other is None or other.batches != mine:
                 return True
         return False
@@ -263,10 +262,7 @@ def _counts(model: Model) -> list[Value]:
 
 
 def _moves_with(key: Value, loop: Loop) -> bool:
-    parts = key.items if isinstance(key, Tuple) else [key]
-    limits = [
-        b for part in parts for b in ((part.start, part.stop) if isinstance(part, Slice) else (part,)) if b
+    numbers = [
+        each for part in unpacked(key) for each in (limits_of(part) if isinstance(part, Slice) else [part])
     ]
-    return any(
-        isinstance(each, (Element, Position, Carried)) and each.loop is loop for each in arithmetic(limits)
-    )
+    return any(is_pass_value(each, loop) for each in arithmetic(numbers))

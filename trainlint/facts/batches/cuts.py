@@ -5,22 +5,13 @@ from copy import copy
 from typing import NamedTuple, TypeVar
 
 from trainlint.facts.loops import range_bounds
+from trainlint.facts.objects import unpacked
 from trainlint.facts.program import Program
 from trainlint.frameworks.numpy.core import LABEL_INDEXERS
 from trainlint.frameworks.roles.core import Python, Training
 from trainlint.link.contexts import Context
 from trainlint.link.flow import options
-from trainlint.link.values import (
-    Attribute,
-    Call,
-    Container,
-    Element,
-    Item,
-    Operation,
-    Slice,
-    Tuple,
-    Value,
-)
+from trainlint.link.values import Attribute, Call, Container, Element, Item, Operation, Slice, Tuple, Value
 
 V = TypeVar("V", bound=Value)
 
@@ -39,7 +30,7 @@ def sliced(item: Item) -> Cut | None:
     """The first slice in a subscript that has bounds."""
     if isinstance(item.base, Attribute) and item.base.attribute in LABEL_INDEXERS:
         return None
-    for axis, part in enumerate(item.key.items if isinstance(item.key, Tuple) else [item.key]):
+    for axis, part in enumerate(unpacked(item.key)):
         if not isinstance(part, Slice):
             break
         if part.start or part.stop:
@@ -103,4 +94,5 @@ def _moved_to(value: V, run: Call) -> V:
 
 
 def limits_of(bounds: Slice) -> list[Value]:
+    """Its start and its stop, as far as it has them."""
     return [each for each in (bounds.start, bounds.stop) if each]

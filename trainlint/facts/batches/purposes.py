@@ -10,11 +10,7 @@ from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.events import Yield
-from trainlint.link.values import (
-    Call,
-    Container,
-    Value,
-)
+from trainlint.link.values import Call, Container, Value
 
 Purpose = Literal["training", "evaluation", "handing on", "unknown"]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from trainlint.extract import syntax
-from trainlint.facts.batches.cuts import slice_bounds
+from trainlint.facts.batches.cuts import limits_of, slice_bounds
 from trainlint.facts.batches.purposes import use_of
 from trainlint.facts.batches.rows import counted, shuffles
 from trainlint.facts.batches.symbols import arithmetic, divisors
@@ -19,12 +19,13 @@ from trainlint.facts.dataflow import (
     origins,
 )
 from trainlint.facts.escapes import escapes
+from trainlint.facts.frames import inside_of
 from trainlint.facts.guards import repeats_in
-from trainlint.facts.loops import is_short, iterated, only_counts, range_bounds, training_loop
-from trainlint.facts.objects import may_be_same
+from trainlint.facts.loops import innermost_loop, is_short, iterated, only_counts, range_bounds, training_loop
+from trainlint.facts.objects import may_be_same, member_of, unpacked
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Data, Is
-from trainlint.link.contexts import Frame, Loop, Node
+from trainlint.link.contexts import Loop, Node
 from trainlint.link.events import Removal, Write, Yield
 from trainlint.link.flow import are_equal, identity, is_none, options
 from trainlint.link.values import Attribute, Call, Generator, Instance, Item, Operation, Slice, Tuple, Value
@@ -59,11 +60,11 @@ def _drawn(draw: Item | Call) -> list[Value]:
     """For a draw from one of the project's generators, the arrays that it yields."""
     result = draw.result if isinstance(draw, Call) else None
     found = options(result) if result else [draw]
-    return [part for each in found for part in (each.items if isinstance(each, Tuple) else [each])]
+    return [part for each in found for part in unpacked(each)]
 
 
 def _step_loop(program: Program, draw: Value, bounds: Slice | None) -> Loop | None:
-    loop = draw.loops[-1] if draw.loops else None
+    loop = innermost_loop(draw)
     if loop is None or not only_counts(loop):
         return None
     is_counted = _counts_batches(bounds, loop) if bounds else _counts_items(draw, loop)
@@ -139,7 +140,7 @@ def _is_meant_to_move(program: Program, item: Item) -> bool:
     is_scaled = isinstance(bounds.start.syntax, syntax.Operator) and bounds.start.syntax.symbol == "*"
     is_position = is_scaled or any(number(program, each) == 0 for each in start)
     has_width = any(
-        isinstance(each.syntax, syntax.Operator) and each.syntax.symbol in "+*"
+        isinstance(each.syntax, syntax.Operator) and each.syntax.symbol in ("+", "*")
         for each in origins([bounds], _is_formula)
     )
     return has_width and is_position and not any(map(counted, start))
@@ -148,7 +149,7 @@ def _is_meant_to_move(program: Program, item: Item) -> bool:
 def _counts_batches(bounds: Slice, loop: Loop) -> bool:
     """Whether the loop is counted in the slice's own width."""
     limits = [each for each in (*(range_bounds(iterated(loop)) or ()), loop.length) if each]
-    used = [each for each in (bounds.start, bounds.stop) if each]
+    used = limits_of(bounds)
     pairs = [
         *product([*divisors(limits), *limits[2:3]], arithmetic(used)),
         *product(limits[-1:], divisors(used)),  # the size is the data's length over the count
@@ -189,7 +190,7 @@ def _restarts(program: Program, draw: Call, loop: Loop) -> bool:
 
 def _is_plain_generator(program: Program, generator: Generator) -> bool:
     """Whether nothing random, unknown or kept from earlier runs has a part in what it yields."""
-    frame = next(each for each in program.events(Frame) if each.call is generator.call)
+    frame = inside_of(program, generator.call)
     calls = program.events(Call, frame)
     is_random = any(
         c.is_opaque or not c.roles.isdisjoint({Data.RANDOM, Data.SHUFFLES_IN_PLACE, Data.NEXT_ITEM})
@@ -223,7 +224,7 @@ def _is_not_cut_up(loader: Call) -> bool:
     """Whether its one batch is the whole data set, or the data set makes up its items as it goes."""
     size, dataset = loader.argument("batch_size"), loader.argument("dataset")
     classes = [each.of for each in (options(dataset) if dataset else ()) if isinstance(each, Instance)]
-    is_stream = any("__iter__" in base.members.values for each in classes for base in each.lineage)
+    is_stream = any(member_of(each, "__iter__") for each in classes)
     return is_stream or bool(size and counted(size))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from trainlint.facts.batches.rows import counted, share_rows
-from trainlint.facts.dataflow import changes_with
+from trainlint.facts.dataflow import changes_with, reachable
 from trainlint.facts.loops import range_bounds
 from trainlint.frameworks.roles.core import Data, Python
 from trainlint.link.contexts import Loop
@@ -108,15 +108,7 @@ def classify(bounds: list[Value], others: list[Value], loop: Loop, data: Value, 
 
 def arithmetic(values: list[Value], is_whole: Callable[[Value], bool] = lambda _: False) -> list[Value]:
     """These values and all the numbers behind them, without looking behind those that `is_whole` accepts."""
-    found = dict.fromkeys(values)
-    pending = list(found)
-    while pending:
-        value = pending.pop()
-        for each in () if is_whole(value) else operands_of(value) or ():
-            if each not in found:
-                found[each] = None
-                pending.append(each)
-    return list(found)
+    return reachable(values, lambda each: () if is_whole(each) else operands_of(each) or ())
 
 
 def is_settled(value: Value) -> bool:
@@ -173,7 +165,7 @@ def _used_as_rows(value: Value, symbols: Symbols, loop: Loop) -> list[Value]:
             return _terms(left) if is_size else []
         case Element() if (bounds := index_range(value.source)) and bounds[2]:
             return _terms(bounds[1])
-        case Operation(symbol="<" | "<=" | ">" | ">=") | Call(row=_) if _has_offset(value, symbols):
+        case Operation(symbol="<" | "<=" | ">" | ">=") | Call() if _has_offset(value, symbols):
             return [
                 term
                 for each in operands_of(value) or ()

@@ -10,7 +10,7 @@ from trainlint.facts.datasets.pipelines import feeds
 from trainlint.facts.datasets.row_history import History, history_of, owes_nothing_to
 from trainlint.facts.escapes import escapes
 from trainlint.facts.guards import guards
-from trainlint.facts.loops import updates
+from trainlint.facts.loops import innermost_loop, updates
 from trainlint.facts.models.modes import outer_forwards
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
@@ -164,7 +164,7 @@ def _sliced_apart(program: Program, pair: Pair, features: History, labels: Histo
     if not (features.slices and labels.slices and pair.is_supervised):
         return None
     own, other = features.slices[0], labels.slices[0]
-    loop = own.loops[-1] if own.loops else None
+    loop = innermost_loop(own)
     if loop is None or other.loops != own.loops or own.key is other.key:
         return None
     if not all(is_same_each_pass(each.base, loop) and _is_stored(each.base) for each in (own, other)):

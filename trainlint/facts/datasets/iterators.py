@@ -9,16 +9,16 @@ from trainlint.facts.constants import number, truth
 from trainlint.facts.dataflow import changes_with, is_invariant, is_same_each_pass, origins
 from trainlint.facts.datasets.pipelines import passed_on, upstream
 from trainlint.facts.escapes import escapes
-from trainlint.facts.frames import frames_around
+from trainlint.facts.frames import frames_around, inside_of
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.guards import exits_from, guards, repeats_in, runs_every_pass
-from trainlint.facts.loops import iterated, only_counts, passes, range_bounds, updates
-from trainlint.facts.objects import calls_on, objects
+from trainlint.facts.loops import innermost_loop, iterated, only_counts, passes, range_bounds, updates
+from trainlint.facts.objects import calls_on, objects, writes_to
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Data, Is, Training
 from trainlint.frameworks.roles.datasets import Iteration, Pipeline
-from trainlint.link.contexts import Attempt, Frame, Loop, Node
-from trainlint.link.events import Write, Yield
+from trainlint.link.contexts import Attempt, Loop, Node
+from trainlint.link.events import Yield
 from trainlint.link.flow import is_none, options
 from trainlint.link.values import Call, Carried, Container, Generator, Item, Operation, Value
 
@@ -70,7 +70,7 @@ def _hands_items_on(program: Program, loop: Loop) -> bool:
 
 def _epochs_around(program: Program, reader: Node, made: Node) -> Loop | None:
     """The loop that comes back to `reader` without making anew what it reads."""
-    loop = reader.loops[-1] if reader.loops else None
+    loop = innermost_loop(reader)
     if loop is None or loop in made.loops or loop.sort == "comprehension":
         return None
     if not repeats_in(program, reader, loop) or passes(program, loop) in (0, 1):
@@ -162,7 +162,7 @@ def _at_cursor(program: Program, loop: Loop, test: Value) -> Exhaustion | None:
     if len(cursors) != 1 or not (only_counts(epochs) and updates(program, epochs)):
         return None
     cursor = cursors[0]
-    moves = [w for w in program.events(Write, epochs) if w.cells is cursor.cells and w.slot == cursor.key]
+    moves = writes_to(program, cursor, epochs)
     if not moves or not all(loop in each.loops and cursor in arithmetic([each.value]) for each in moves):
         return None
     if not (isinstance(cursor.initial, Carried) and cursor.initial.loop is epochs):
@@ -210,7 +210,7 @@ def _in_fit(program: Program, fit: Call) -> Exhaustion | None:
 
 def _rows_of_one_pass(program: Program, generator: Generator) -> set[Value]:
     """The arrays that it goes through just once."""
-    frame = next(each for each in program.events(Frame) if each.call is generator.call)
+    frame = inside_of(program, generator.call)
     around = {each.loops[len(frame.loops) :] for each in program.events(Yield, frame)}
     if len(around) != 1 or len(loops := around.pop()) != 1:
         return set()

@@ -12,6 +12,7 @@ from trainlint.facts.datasets.pipelines import (
 from trainlint.facts.guards import are_exclusive
 from trainlint.facts.objects import calls_on
 from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.keras.layers import TRAINING_FLAG
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.link.contexts import Scope
@@ -66,7 +67,7 @@ def _draws(program: Program, call: Call) -> bool:
         return True
     if Training.FORWARD not in call.roles or call.receiver is None:
         return False
-    training = call.argument("training")
+    training = call.argument(TRAINING_FLAG)
     return (training is None or truth(program, training) is True) and _augments(program, call.receiver)
 
 

@@ -8,10 +8,12 @@ from trainlint.facts.constants import constant, truth
 from trainlint.facts.dataflow import inputs, is_same_each_pass, origins
 from trainlint.facts.datasets.pipelines import Feed, calls_made_by, downstream, drawn_from, feeds
 from trainlint.facts.guards import are_exclusive, guards
+from trainlint.facts.objects import member_of
 from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.pytorch.seeding import LOADER_DRAWS
 from trainlint.frameworks.roles.core import Data, Is
 from trainlint.frameworks.roles.datasets import Pipeline, Ranks
-from trainlint.frameworks.roles.seeding import Chance, Draws
+from trainlint.frameworks.roles.seeding import Chance
 from trainlint.frameworks.table import Role
 from trainlint.link.contexts import Frame, Node
 from trainlint.link.flow import identity, is_none, options
@@ -171,7 +173,7 @@ def _is_alike_on_all_ranks(program: Program, dataset: Value) -> bool:
 def _may_differ(program: Program, node: Node) -> bool:
     if isinstance(node, Unknown):
         return node.default is None
-    if Draws.TORCH in node.roles and (seed := _common_seed(program, node)) and seed.index < node.index:
+    if LOADER_DRAWS in node.roles and (seed := _common_seed(program, node)) and seed.index < node.index:
         return False
     if not node.roles.isdisjoint({Data.RANDOM, Data.SHUFFLED, Data.SHUFFLES_IN_PLACE, Ranks.IDENTIFIES}):
         return True
@@ -179,11 +181,12 @@ def _may_differ(program: Program, node: Node) -> bool:
 
 
 def _is_plain_class(program: Program, dataset: Instance) -> bool:
-    members = {
-        name: each for owner in reversed(dataset.of.lineage) for name, each in owner.members.values.items()
-    }
-    fetch, build = members.get("__getitem__"), members.get("__init__")
-    if "__iter__" in members or not isinstance(fetch, Function) or not isinstance(build, Function):
+    fetch, build = member_of(dataset.of, "__getitem__"), member_of(dataset.of, "__init__")
+    if (
+        member_of(dataset.of, "__iter__")
+        or not isinstance(fetch, Function)
+        or not isinstance(build, Function)
+    ):
         return False
     frames = (each for each in program.events(Frame) if each.function is build)
     frame = next((each for each in frames if each.call.arguments[:1] == [dataset]), None)

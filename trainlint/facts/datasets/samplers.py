@@ -6,7 +6,7 @@ from trainlint.facts.dataflow import is_same_each_pass, origins, uses
 from trainlint.facts.datasets.pipelines import drawn_from, feeds, is_left_on
 from trainlint.facts.escapes import escapes, held_by
 from trainlint.facts.guards import guards, repeats_in
-from trainlint.facts.loops import only_counts, passes, updates
+from trainlint.facts.loops import innermost_loop, only_counts, passes, updates
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Data, Training
@@ -102,7 +102,7 @@ def _training_passes(program: Program, loader: Call) -> list[Loop | Call]:
     found += [each for each in iterators if feeds(program, each)]
     trained = updates(program)
     for handed in program.events(Yield):
-        loop = handed.loops[-1] if handed.loops else None
+        loop = innermost_loop(handed)
         is_over_it = loop and loop.source and loader in drawn_from(program, loop.source)
         if loop and is_over_it and not set(uses(program, handed.value)).isdisjoint(trained):
             found.append(loop)

@@ -9,7 +9,7 @@ from trainlint.facts.datasets.pipelines import feeds, is_left_on, reshuffles, up
 from trainlint.facts.escapes import escapes
 from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.guards import are_exclusive, runs_every_pass
-from trainlint.facts.loops import is_short, only_counts, updates
+from trainlint.facts.loops import innermost_loop, is_short, only_counts, updates
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import code_at
 from trainlint.frameworks.roles.core import Is, Python, Training
@@ -101,7 +101,7 @@ def _is_only_counted(program: Program, part: Call) -> bool:
 
 def resplit_each_epoch(program: Program, split: Call) -> Loop | None:
     """The loop that draws a new split of the same rows on each pass, and goes on training one model on it."""
-    loop = split.loops[-1] if split.loops else None
+    loop = innermost_loop(split)
     if loop is None or not only_counts(loop) or is_short(program, loop) or not runs_every_pass(split, loop):
         return None
     if split.spread or split.keywords.keys() & {"random_state", "generator", "shuffle"}:

@@ -7,6 +7,7 @@ from trainlint.facts.dataflow import changes_with
 from trainlint.facts.datasets.pipelines import Feed, calls_made_by, downstream, feeds, upstream
 from trainlint.facts.guards import guards
 from trainlint.facts.loops import updates
+from trainlint.facts.objects import member_of
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Data, Is, Training
 from trainlint.frameworks.roles.datasets import Pipeline
@@ -64,8 +65,7 @@ def _reads_files(program: Program, dataset: Value) -> bool:
         if isinstance(whole, Call) and Pipeline.WRAPS in whole.roles and whole.subject:
             return _reads_files(program, whole.subject)
         if isinstance(each, Instance):
-            fetches = (owner.members.values.get("__getitem__") for owner in each.of.lineage)
-            return _opens_files(program, next(filter(None, fetches), None))
+            return _opens_files(program, member_of(each.of, "__getitem__"))
     return all({Pipeline.SOURCE, Pipeline.READS_FILES} <= each.roles for each in options(dataset))
 
 

@@ -8,7 +8,7 @@ from trainlint.facts.escapes import escapes
 from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import are_exclusive
 from trainlint.facts.loops import updates
-from trainlint.facts.objects import calls_on
+from trainlint.facts.objects import calls_on, member_of
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Graph
 from trainlint.frameworks.roles.runtimes import MEMORY_SETTINGS, Processes, Runtime
@@ -50,10 +50,7 @@ def _processes(program: Program) -> Iterator[tuple[Value, Value | None]]:
     """Each with the function that it runs."""
     yield from ((call, call.argument("target")) for call in program.calls(Processes.MAKES))
     for instance in filter(None, map(own_process, program.events(Call))):
-        yield (
-            instance,
-            next(filter(None, (each.members.values.get("run") for each in instance.of.lineage)), None),
-        )
+        yield instance, member_of(instance.of, "run")
 
 
 def _child(program: Program, process: Value, target: Value | None) -> Child | None:

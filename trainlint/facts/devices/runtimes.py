@@ -7,8 +7,8 @@ from trainlint.facts.conditions import raises_between, runs_whenever
 from trainlint.facts.constants import constant
 from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.guards import scopes
+from trainlint.facts.objects import row_of
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks import lookup
 from trainlint.frameworks.roles import runtimes
 from trainlint.frameworks.roles.core import Tracing
 from trainlint.frameworks.roles.runtimes import Processes, Runtime
@@ -109,9 +109,9 @@ def _may_be_for_child(program: Program, event: Node) -> bool:
 def own_process(call: Call) -> Instance | None:
     """The instance of a process class of the project that this call starts."""
     for each in options(call.receiver) if call.receiver and call.method == "start" else ():
-        bases = each.of.foreign_bases if isinstance(each, Instance) else []
-        rows = [lookup.function_row(base.qualified) for base in bases if isinstance(base, Api)]
-        if isinstance(each, Instance) and any(Processes.MAKES in row.roles for row in rows):
+        if isinstance(each, Instance) and any(
+            Processes.MAKES in row_of(base).roles for base in each.of.foreign_bases
+        ):
             return each
     return None
 

@@ -1,23 +1,21 @@
 """`tf.device` scopes, and the sessions that place ops by them."""
 
 import re
-import sys
 
 from trainlint.facts.constants import default_of, text_pieces, truth
 from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import escapes
 from trainlint.facts.graph_mode.graphs import adds_nodes, fetched_by, is_symbolic, runs
-from trainlint.facts.objects import may_be_same
+from trainlint.facts.libraries import is_framework, is_standard_library
+from trainlint.facts.objects import may_be_same, with_contents
 from trainlint.facts.program import Program
-from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Graph, Is, Python, Training
-from trainlint.frameworks.roles.devices import Device
+from trainlint.frameworks.tensorflow.runtime import SOFT_PLACEMENT
 from trainlint.link.contexts import Context, Node, Scope
 from trainlint.link.events import Write
 from trainlint.link.flow import is_none, options
-from trainlint.link.values import Call, Constant, Container, Function, Instance, Tuple, Value
+from trainlint.link.values import Call, Constant, Function, Instance, Value
 
-SOFT_PLACEMENT = "allow_soft_placement"
 _GPU_NAME = re.compile(r"(^|[/:])gpu(?![a-z_])", re.IGNORECASE)
 
 
@@ -58,7 +56,7 @@ def may_name_gpu(program: Program, scope: Scope) -> bool:
     # Other calls, such as `getenv` or a device setter, may hand on a name that they are given.
     behind = origins([device], lambda each: not (isinstance(each, Call) and each.method == "replace"))
     return any(
-        Device.NAMES_GPU in each.roles or any(map(_GPU_NAME.search, _texts_offered(program, each)))
+        Graph.NAMES_GPU in each.roles or any(map(_GPU_NAME.search, _texts_offered(program, each)))
         for each in behind
     )
 
@@ -134,13 +132,11 @@ def _runs_only_older_ops(program: Program, scope: Scope) -> bool:
 
 def _only_handles_data(program: Program, call: Call) -> bool:
     """Whether code out of sight gets nothing through which it could reach the model."""
-    given = origins(
-        filter(None, [call.receiver, *call.given]), lambda each: isinstance(each, (Container, Tuple))
-    )
+    given = with_contents(filter(None, [call.receiver, *call.given]))
     return (
         call.is_opaque
         and not isinstance(call.callee, Function)
-        and not (call.api and lookup.is_framework(call.api.partition(".")[0]))
+        and not is_framework(call)
         and not any(
             isinstance(each, Instance) or is_symbolic(program, each) or program.is_a(each, Is.SESSION)
             for each in given
@@ -162,9 +158,7 @@ def _may_build(program: Program, call: Call) -> bool:
     if isinstance(call.receiver, Constant):
         return False
     if call.api:
-        return (
-            not call.api.startswith("builtins.") and call.api.partition(".")[0] not in sys.stdlib_module_names
-        )
+        return not is_standard_library(call)
     # A method of unknown data, such as `next_batch`, builds nothing unless it is given tensors.
     return (
         call.receiver is None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.constants import constant, number
-from trainlint.facts.dataflow import changes_with, is_same_each_pass, made_in, origins
+from trainlint.facts.dataflow import changes_with, formula_parts, is_same_each_pass, made_in, origins
 from trainlint.facts.guards import guards, repeats_in, scopes
 from trainlint.facts.loops import is_short
 from trainlint.facts.objects import may_be_same
@@ -158,7 +158,7 @@ def _period_of_test(program: Program, test: Value, holds: bool, loop: Loop) -> f
 
 
 def _counts_steps(value: Value, loop: Loop) -> bool:
-    parts = origins([value], lambda each: isinstance(each, Operation))
+    parts = formula_parts([value])
     return changes_with(value, loop) and not any(isinstance(each, Call) for each in parts)
 
 

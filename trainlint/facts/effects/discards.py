@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 from trainlint.extract import syntax
 from trainlint.facts.dataflow import direct_uses
-from trainlint.facts.effects.tensors import (
-    is_tensor,
-)
+from trainlint.facts.effects.tensors import is_tensor
 from trainlint.facts.graph_mode.graphs import is_also_eager, runs
 from trainlint.facts.guards import scopes
-from trainlint.facts.models.layers import forward_around, members
-from trainlint.facts.objects import objects
+from trainlint.facts.models.layers import forward_around
+from trainlint.facts.objects import objects, objects_in
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Graph, Python, Tracing
 from trainlint.frameworks.roles.effects import IN_PLACE_SWITCHES, Effect
@@ -126,6 +124,6 @@ def _later_use(program: Program, original: Value, call: Call) -> Node | None:
         for event in (program.events(Exit, frame) if frame else ())
         if event.index > call.index
         and event.value
-        and not objects(original).isdisjoint(members([event.value]))
+        and not objects(original).isdisjoint(objects_in([event.value]))
     )
     return next(found, None) or next(returns, None)

@@ -8,9 +8,9 @@ from functools import cache
 
 from trainlint.extract import syntax
 from trainlint.facts.frames import is_in_method_of
-from trainlint.facts.objects import objects
+from trainlint.facts.objects import member_of, objects
 from trainlint.facts.program import Program
-from trainlint.facts.source_code import code_at, is_read_in
+from trainlint.facts.source_code import code_at, is_read_in, place_of
 from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Is
 from trainlint.frameworks.roles.effects import MISPLACED, SETTINGS, Misplaced, Setting
@@ -38,7 +38,7 @@ def slips(program: Program) -> Iterator[Slip]:
         misplaced, close = _candidates(code.name)
         if not (misplaced or close) or _is_own(write):
             continue
-        place = Place(write.context.path, code.base.span)
+        place = place_of(code.base, write)
         meant: Setting | Misplaced | None
         if meant := next((each for each in misplaced if _is_of_kind(program, owner, each.owner)), None):
             before = rf"\b{re.escape(code_at(program, place))}\."  # other objects rightly have this name
@@ -70,7 +70,7 @@ def _is_own(write: Write) -> bool:
 def _is_declared(program: Program, owner: Value, name: str) -> bool:
     """Whether the owner's class is the project's, and knows the attribute."""
     instances = [each for each in objects(owner) if isinstance(each, Instance)]
-    return any(name in of.members.values for each in instances for of in each.of.lineage) or any(
+    return any(member_of(each.of, name) for each in instances) or any(
         write.target == name and write.owner in instances and _is_own(write)
         for write in (program.events(Write) if instances else ())
     )

@@ -3,7 +3,7 @@
 from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.dataflow import direct_uses
 from trainlint.facts.guards import guards
-from trainlint.facts.objects import calls_on, objects
+from trainlint.facts.objects import calls_on, objects, row_of
 from trainlint.facts.program import Program
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
@@ -11,7 +11,7 @@ from trainlint.frameworks.roles.effects import Effect
 from trainlint.frameworks.roles.layers import Layer
 from trainlint.link.contexts import Node
 from trainlint.link.flow import is_none, options
-from trainlint.link.values import Api, Attribute, Call, Element, Item, Operation, Value
+from trainlint.link.values import Attribute, Call, Element, Item, Operation, Value
 
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "@", "**"})
 
@@ -57,8 +57,8 @@ def _is_field(program: Program, use: Node) -> bool:
 
 def _tests_for_tensor(test: Value, value: Value) -> bool:
     match test:
-        case Operation(symbol="isinstance", operands=[tested, Api(qualified=name)]):
-            kind = lookup.function_row(name).returns
+        case Operation(symbol="isinstance", operands=[tested, wanted]):
+            kind = row_of(wanted).returns
             return tested is value and kind is not None and Is.TENSOR in kind.traits
         case Call(arguments=[tested]):
             return tested is value and Effect.TESTS_FOR_TENSOR in test.roles
@@ -72,8 +72,7 @@ def _is_made_as_tensor(program: Program, value: Value) -> bool:
             return all(_is_made_as_tensor(program, each) for each in objects(value))
         case Call() if Training.FORWARD in value.roles:
             return False
-        case Item() | Element():
-            whole = value.base if isinstance(value, Item) else value.source
+        case Item(base=whole) | Element(source=whole):
             return program.is_a(value, Is.TENSOR) and all(
                 _is_made_as_tensor(program, each) for each in options(whole)
             )

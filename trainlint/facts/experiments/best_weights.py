@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from trainlint.facts.conditions import conditions
 from trainlint.facts.dataflow import is_same_each_pass, origins, uses
-from trainlint.facts.experiments.absent_code import may_be_training
 from trainlint.facts.experiments.improvement import Contest, improvement_around
 from trainlint.facts.experiments.patience import early_stops
-from trainlint.facts.loops import updates
+from trainlint.facts.loops import may_be_training, updates
 from trainlint.facts.objects import is_or_holds
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.checkpoints import Weights

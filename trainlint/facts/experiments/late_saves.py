@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from trainlint.facts.conditions import Outcome, conditions
 from trainlint.facts.constants import text_pieces
 from trainlint.facts.dataflow import inputs
+from trainlint.facts.escapes import has_unknown_origin
 from trainlint.facts.experiments.best_weights import views_in
 from trainlint.facts.experiments.improvement import Contest, improvement_around
 from trainlint.facts.experiments.patience import early_stops
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Is, Python, Training
-from trainlint.link.values import Call, Unknown
+from trainlint.link.values import Call
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,7 @@ def _saves_model(program: Program, call: Call) -> bool:
     saved = call.subject if call.receiver is None else None
     if saved is None or views_in(program, saved):
         return True
-    is_out_of_sight = isinstance(saved, Unknown) or (isinstance(saved, Call) and saved.is_opaque)
-    return is_out_of_sight and program.kind(saved) is None and not saved.loops
+    return has_unknown_origin(saved) and program.kind(saved) is None and not saved.loops
 
 
 def _is_late(program: Program, save: Call, contest: Contest, limit: Outcome) -> bool:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from trainlint.facts.conditions import Outcome, conditions, outcomes
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import direct_uses, inputs, origins
-from trainlint.facts.experiments.absent_code import may_be_training
 from trainlint.facts.experiments.improvement import (
     ORDERINGS,
     Contest,
@@ -15,6 +14,7 @@ from trainlint.facts.experiments.improvement import (
     new_values,
 )
 from trainlint.facts.guards import exits_from, guards
+from trainlint.facts.loops import may_be_training
 from trainlint.facts.objects import writes_to
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.checkpoints import Selection

@@ -1,7 +1,7 @@
 """Global random generators that a script draws from and never seeds."""
 
-from trainlint.facts.experiments.absent_code import is_from_absent_module
 from trainlint.facts.experiments.seeding import global_draws, seeded_by
+from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.seeding import Chance, Draws, Seeds
 from trainlint.link.contexts import Entry

@@ -4,10 +4,7 @@ from trainlint.extract.syntax import Syntax
 from trainlint.facts.dataflow import inputs, origins
 from trainlint.facts.frames import frames_between, site_in
 from trainlint.facts.graph_mode.graphs import RUN_ROLES, runs
-from trainlint.facts.graph_mode.growth import (
-    Growth,
-    graph_growth,
-)
+from trainlint.facts.graph_mode.growth import Growth, graph_growth
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph
 from trainlint.link.contexts import Frame, Loop

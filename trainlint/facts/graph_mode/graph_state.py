@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trainlint.extract import syntax
 from trainlint.facts.backprop.retention import outlives_passes
-from trainlint.facts.dataflow import inputs, origins, uses
+from trainlint.facts.dataflow import inputs, is_stand_in, origins, uses
 from trainlint.facts.graph_mode.graphs import (
     RUN_ROLES,
     adds_nodes,
@@ -17,13 +17,13 @@ from trainlint.facts.graph_mode.graphs import (
 )
 from trainlint.facts.graph_mode.growth import repeated_run
 from trainlint.facts.guards import are_exclusive, guards, repeating_loops, scopes
-from trainlint.facts.objects import objects
+from trainlint.facts.objects import objects, whole_of, with_contents
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph, Tracing
 from trainlint.link.contexts import Context, Loop
 from trainlint.link.events import Write
-from trainlint.link.flow import are_equal, stands_for
-from trainlint.link.values import Carried, Choice, Container, Element, Instance, Item, Tuple, Unknown, Value
+from trainlint.link.flow import are_equal
+from trainlint.link.values import Carried, Choice, Container, Element, Instance, Item, Unknown, Value
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _kept_gradient(program: Program, write: Write, loop: Loop | None) -> PythonS
     ]
     for op in _ops_among(program, _formula([each for call in updates for each in call.given], step), step):
         if op.index < write.index and not are_exclusive(op, write):
-            operands = origins(inputs(op), _is_alias)
+            operands = origins(inputs(op), is_stand_in)
             if read := next((each for each in operands if _reads_back(program, each, write, loop)), None):
                 return PythonState(write, read, loop, [op], is_chain=False)
     return None
@@ -107,7 +107,7 @@ def _is_on_object(write: Write) -> bool:
 
 
 def _is_item_of_argument(value: Value) -> bool:
-    return isinstance(_holder(value), Unknown)
+    return isinstance(whole_of(value), Unknown)
 
 
 def _is_set_earlier(program: Program, read: Value, write: Write, step: Context) -> bool:
@@ -144,7 +144,7 @@ def _ops_among(program: Program, values: list[Value], step: Context) -> list[Val
 
 def _reads_back(program: Program, value: Value, write: Write, loop: Loop | None) -> bool:
     """Whether it is what this same write left on an earlier step."""
-    holder = _holder(value)
+    holder = whole_of(value)
     if any(
         each.cells is write.cells
         and each.key == write.slot
@@ -158,10 +158,6 @@ def _reads_back(program: Program, value: Value, write: Write, loop: Loop | None)
     if loop:
         return bool(shared) and outlives_passes(program, write.owner, loop)
     return any(isinstance(each, Container) and each.entry is not write.entry for each in shared)
-
-
-def _holder(value: Value) -> Value | None:
-    return value.base if isinstance(value, Item) else value.source if isinstance(value, Element) else None
 
 
 def _carried(value: Value | None) -> Iterator[Carried]:
@@ -182,7 +178,7 @@ def _carried(value: Value | None) -> Iterator[Carried]:
 def _feeds_update(program: Program, write: Write) -> bool:
     """Whether the stored value changes weights. A term of a loss does so only if the function runs it too."""
     only_builds = not any(run.entry is write.entry for run in runs(program))
-    pending = _held(write.value)
+    pending = list(with_contents([write.value]))
     seen = set(pending)
     while pending:
         for use in uses(program, pending.pop(), lambda each: not differentiates(each)):
@@ -203,14 +199,5 @@ def _containers(write: Write) -> set[Value]:
     return objects(write.owner) if write.owner and _is_into_container(write) else set()
 
 
-def _is_alias(value: Value) -> bool:
-    return stands_for(value) is not None
-
-
-def _held(value: Value) -> list[Value]:
-    """The value, with all that is in it if it is a collection."""
-    return list(origins([value], lambda each: isinstance(each, (Container, Tuple))))
-
-
 def _holds_symbolic(program: Program, value: Value) -> bool:
-    return any(is_symbolic(program, each) for each in _held(value))
+    return any(is_symbolic(program, each) for each in with_contents([value]))

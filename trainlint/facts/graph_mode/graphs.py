@@ -1,11 +1,11 @@
 """TensorFlow's graph mode: the evidence for it, and the calls that run a graph."""
 
-from trainlint.facts.dataflow import origins
+from trainlint.facts.objects import flattened
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph, Is
 from trainlint.link.contexts import Loop, Node, Scope
 from trainlint.link.flow import stands_for
-from trainlint.link.values import Api, Call, Constant, Container, Item, Operation, Tuple, Value
+from trainlint.link.values import Api, Call, Constant, Item, Operation, Value
 
 RUN_ROLES = frozenset({Graph.RUNS, Graph.RUNS_IF_GRAPH_MODE, Graph.RUNS_IF_GIVEN_TENSORS})
 _ALSO_FOR_LISTS = ("+", "*")
@@ -67,11 +67,8 @@ def _runs_of_unknown_sessions(program: Program) -> list[Call]:
 def fetched_by(run: Call) -> list[Value]:
     """The separate things that a run asks for."""
 
-    def is_group(value: Value) -> bool:
-        return isinstance(value, (Container, Tuple)) or stands_for(value) is not None
-
     fetches = run.argument("fetches") if "fetches" in run.row.signature else run.subject
-    return [each for each in origins([fetches], is_group) if not is_group(each)] if fetches else []
+    return flattened([fetches]) if fetches else []
 
 
 def is_symbolic(program: Program, value: Value) -> bool:

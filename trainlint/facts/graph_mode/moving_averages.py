@@ -2,18 +2,19 @@
 
 from trainlint.facts.constants import constant, truth
 from trainlint.facts.dataflow import direct_uses, origins, uses
+from trainlint.facts.escapes import has_unknown_origin
 from trainlint.facts.graph_mode.graphs import fetched_by, is_graph_mode, runs
 from trainlint.facts.guards import scopes
-from trainlint.facts.objects import calls_on
+from trainlint.facts.objects import calls_on, row_of
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks import lookup
+from trainlint.frameworks.keras.layers import FREEZING_SWITCH
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Graph, Python, Training
 from trainlint.frameworks.roles.moving_averages import COLLECTION_NAME, OWN_UPDATES, TRAINING_FLAGS, Averages
 from trainlint.link.contexts import Scope
 from trainlint.link.events import Reference
 from trainlint.link.flow import options
-from trainlint.link.values import Api, Call, Constant, Unknown, Value
+from trainlint.link.values import Api, Call, Constant, Value
 
 _DEFAULT_KEY = Constant(COLLECTION_NAME)
 
@@ -23,10 +24,10 @@ def deferring_layers(program: Program) -> list[Call]:
     return [
         layer
         for layer in _layers(program)
-        if _trains(program, layer) is not False
+        if _is_in_training_mode(program, layer) is not False
         and not (layer.spread or scopes(layer, Averages.SETS_DEFAULTS))
         and all(map(_names_collection, options(layer.argument("updates_collections") or _DEFAULT_KEY)))
-        and truth(program, layer.argument("trainable")) is not False
+        and truth(program, layer.argument(FREEZING_SWITCH)) is not False
     ]
 
 
@@ -37,21 +38,21 @@ def _layers(program: Program) -> list[Call]:
     return program.calls(Averages.DEFERS_UPDATES) + called
 
 
-def _trains(program: Program, layer: Call) -> bool | None:
+def _is_in_training_mode(program: Program, layer: Call) -> bool | None:
     flag = layer.argument(*TRAINING_FLAGS)
     return truth(program, flag) if flag else Averages.TRAINS_BY_DEFAULT in layer.roles
 
 
 def _names_collection(value: Value) -> bool:
-    if isinstance(value, Api):
-        return Averages.NAMES_COLLECTION in lookup.function_row(value.qualified).roles
-    return isinstance(value, Constant) and value.value == COLLECTION_NAME
+    if isinstance(value, Constant):
+        return value.value == COLLECTION_NAME
+    return Averages.NAMES_COLLECTION in row_of(value).roles
 
 
 def averages_are_read(program: Program, layer: Call) -> bool:
     """Whether the layer also runs in inference mode, here or from a checkpoint. Some GANs never do."""
     same = [each for each in _layers(program) if each.place == layer.place or "reuse" in each.keywords]
-    if not all(_trains(program, each) for each in same):
+    if not all(_is_in_training_mode(program, each) for each in same):
         return True
     flag = layer.argument(*TRAINING_FLAGS)
     is_callers_choice = flag is not None and flag.context.path not in ("", layer.context.path)
@@ -120,9 +121,5 @@ def train_op_over(program: Program, layer: Call) -> Call | None:
         reached = set(origins(fetched, lambda each: Weights.GROUPS in each.roles))
         found = next((each for each in train_ops if each in reached), None)
         if found and not scopes(found, Averages.DEPENDS_ON):
-            return None if any(map(_is_out_of_sight, reached)) else found
+            return None if any(map(has_unknown_origin, reached)) else found
     return None
-
-
-def _is_out_of_sight(value: Value) -> bool:
-    return isinstance(value, Unknown) or (isinstance(value, Call) and value.is_opaque)

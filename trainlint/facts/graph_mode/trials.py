@@ -1,6 +1,5 @@
 """Loops that build a whole model on each pass, into one graph that keeps them all."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ from trainlint.facts.escapes import held_by
 from trainlint.facts.graph_mode.graphs import fetched_by, runs
 from trainlint.facts.graph_mode.growth import repeated_run, starts_new_graph
 from trainlint.facts.guards import repeating_loops, repeats_in
+from trainlint.facts.libraries import is_standard_library
 from trainlint.facts.loops import is_short
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
@@ -16,7 +16,7 @@ from trainlint.facts.versions.eras import keras_builds_graphs
 from trainlint.frameworks.roles.core import Graph, Training
 from trainlint.link.contexts import Loop
 from trainlint.link.events import Write
-from trainlint.link.values import Api, Call, Container, Instance, Value
+from trainlint.link.values import Call, Container, Instance, Value
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,11 @@ def _piles_up(program: Program, model: Value, loop: Loop) -> bool:
 
 def _may_clear(call: Call) -> bool:
     """A helper that is out of sight, takes nothing and gives nothing may be there to clear the graph."""
-    is_outside = (
-        isinstance(call.callee, Api) and call.callee.qualified.partition(".")[0] in sys.stdlib_module_names
+    return (
+        call.is_opaque
+        and call.is_discarded
+        and not (call.given or call.receiver or is_standard_library(call))
     )
-    return call.is_opaque and call.is_discarded and not (call.given or call.receiver or is_outside)
 
 
 def _is_collected(program: Program, model: Value, loop: Loop) -> bool:

@@ -3,17 +3,16 @@
 from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import origins
 from trainlint.facts.frames import frames_around, self_of
-from trainlint.facts.objects import calls_on, objects
+from trainlint.facts.objects import calls_on, objects, objects_in, row_of
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.layers import GIVEN_WEIGHTS, WEIGHT_SWITCHES, Layer, Output
 from trainlint.link.contexts import Frame, Node
-from trainlint.link.flow import stands_for
-from trainlint.link.values import Api, Call, Container, Instance, Tuple, Value
+from trainlint.link.values import Call, Instance, Value
 
 
-def is_forward(frame: Frame) -> bool:
+def _is_forward(frame: Frame) -> bool:
     """Whether it is the method that a framework runs when a model is called."""
     model = self_of(frame)
     kind = model and model.of.kind
@@ -22,11 +21,11 @@ def is_forward(frame: Frame) -> bool:
 
 def forward_around(node: Node) -> Frame | None:
     """The innermost forward pass that it happens in."""
-    return next(filter(is_forward, frames_around(node)), None)
+    return next(filter(_is_forward, frames_around(node)), None)
 
 
 def forwards_of(program: Program, model: Instance) -> list[Frame]:
-    return list(filter(is_forward, _frames_by_object(program).get(model, ())))
+    return list(filter(_is_forward, _frames_by_object(program).get(model, ())))
 
 
 def construction_of(program: Program, model: Instance) -> Frame | None:
@@ -41,15 +40,6 @@ def _frames_by_object(program: Program) -> dict[Instance, list[Frame]]:
         if owner := self_of(frame):
             frames.setdefault(owner, []).append(frame)
     return frames
-
-
-def members(values: list[Value]) -> list[Value]:
-    """These objects, with the contents of lists, tuples and dicts in place of those."""
-
-    def is_group(value: Value) -> bool:
-        return isinstance(value, (Container, Tuple)) or stands_for(value) is not None
-
-    return [each for value in origins(values, is_group) if not is_group(value) for each in objects(value)]
 
 
 def appends_to(program: Program, model: Value) -> list[Call]:
@@ -67,7 +57,7 @@ def layers_in(program: Program, model: Value) -> list[Value]:
         held += [each for each in applied if program.is_a(each, Is.MODEL)]
     elif isinstance(model, Call):
         held += model.given
-    return [each for each in members(held) if program.is_a(each, Is.MODEL)]
+    return [each for each in objects_in(held) if program.is_a(each, Is.MODEL)]
 
 
 def all_layers(program: Program, model: Value, without: frozenset[Value] = frozenset()) -> list[Value]:
@@ -85,10 +75,7 @@ def all_layers(program: Program, model: Value, without: frozenset[Value] = froze
 def untrained_weights(program: Program, model: Value) -> Value | None:
     """What gives a newly made layer or model weights that need training."""
     if isinstance(model, Instance):
-        bases = [
-            lookup.function_row(each.qualified) for each in model.of.foreign_bases if isinstance(each, Api)
-        ]
-        if any(Output.LINEAR in row.roles for row in bases):
+        if any(Output.LINEAR in row_of(base).roles for base in model.of.foreign_bases):
             return model
         construction = construction_of(program, model)
         made = program.calls(Training.MAKES_WEIGHTS, inside=construction) if construction else []

@@ -3,13 +3,11 @@
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import direct_uses, inputs
 from trainlint.facts.guards import scopes
-from trainlint.facts.objects import calls_on, objects
+from trainlint.facts.objects import calls_on, objects, row_of
 from trainlint.facts.program import Program
-from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.gradients import MODE_ATTRIBUTE
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.gradients import Mode
-from trainlint.frameworks.table import NO_ROW
 from trainlint.link.values import Api, Attribute, Call, Class, Container, Function, Instance, Tuple, Value
 
 
@@ -55,7 +53,7 @@ def _made_of(program: Program, part: Value) -> list[Value] | None:
 
 
 def _is_described(base: Value) -> bool:
-    row = lookup.function_row(base.qualified) if isinstance(base, Api) else NO_ROW
+    row = row_of(base)
     return row.returns is not None and Mode.MATTERS not in row.roles
 
 

@@ -7,6 +7,7 @@ from trainlint.facts.constants import truth
 from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import scopes
+from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.core import MODULE
@@ -79,7 +80,7 @@ def _around_back_propagated(program: Program) -> set[Value]:
 
 def call_from_outside(forward: Call) -> Call:
     """The call by which code outside any model brings about this run of a layer."""
-    frames = list(frames_around(forward, forward.loops[-1] if forward.loops else None))
+    frames = list(frames_around(forward, innermost_loop(forward)))
     return next((each.call for each in reversed(frames) if is_model_method(each)), forward)
 
 

@@ -7,9 +7,8 @@ from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import escapes
 from trainlint.facts.guards import guards
 from trainlint.facts.models.layers import appends_to, forwards_of
-from trainlint.facts.objects import calls_on, objects
+from trainlint.facts.objects import calls_on, objects, row_of
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Is, Python
 from trainlint.frameworks.roles.layers import HEADS, OUTPUTS_BY_NAME, Layer, Output
 from trainlint.frameworks.table import Role
@@ -173,7 +172,7 @@ def _of_maker(program: Program, call: Call) -> list[Ending]:
 
 def _of_activation(program: Program, activation: Value) -> Role | None:
     if isinstance(activation, Api):
-        roles = lookup.function_row(activation.qualified).roles
+        roles = row_of(activation).roles
         return next((each for each in (Output.SOFTMAX, Output.SIGMOID) if each in roles), None)
     named = constant(program, activation)
     return (

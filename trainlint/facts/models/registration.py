@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from trainlint.extract import syntax
 from trainlint.facts.dataflow import uses
-from trainlint.facts.models.layers import construction_of, members, untrained_weights
-from trainlint.facts.objects import is_or_holds
+from trainlint.facts.models.layers import construction_of, untrained_weights
+from trainlint.facts.objects import contents_of, is_or_holds, objects_in, whole_of
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.layers import LISTS_WEIGHTS, Holder, Layer
 from trainlint.link.contexts import Frame, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import options
-from trainlint.link.values import Call, Container, Element, Function, Instance, Item, Tuple, Value
+from trainlint.link.values import Call, Container, Function, Instance, Item, Tuple, Value
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def unregistered_layers(program: Program) -> Iterator[Unregistered]:
     models = [
         each
         for of in program.trace.classes
-        if of.kind and any(Holder.IGNORES_CONTAINERS in kind.traits for kind in of.kind.lineage)
+        if of.kind and Holder.IGNORES_CONTAINERS in of.kind.traits
         if all(LISTS_WEIGHTS.isdisjoint(ancestor.members.values) for ancestor in of.lineage)
         for each in of.instances
     ]
@@ -50,7 +50,7 @@ def _lost_in(program: Program, write: Write, model: Instance, construction: Fram
             continue
         if holder not in options(model.attributes.values.get(write.target, write.value)):
             continue
-        contents = members([holder])
+        contents = objects_in([holder])
         for layer in contents:
             weights = untrained_weights(program, layer) if layer.is_inside(construction) else None
             is_layer = weights is layer or program.is_a(layer, Is.MODEL)
@@ -61,7 +61,7 @@ def _lost_in(program: Program, write: Write, model: Instance, construction: Fram
 
 def _hides_on_purpose(holder: Container | Tuple) -> bool:
     """`[teacher]` is the usual way to keep one module out of the weights."""
-    items = holder.items if isinstance(holder, Tuple) else holder.contents
+    items = contents_of(holder)
     return isinstance(holder.syntax, syntax.Display) and len(holder.syntax.items) == len(items) == 1
 
 
@@ -73,11 +73,11 @@ def _is_known(program: Program, layer: Value) -> bool:
                 return True
         elif isinstance(use, Call) and not _is_same_or_listed(use):
             is_trained_by_hand = Training.BACKWARD in use.roles and any(
-                layer in members([each]) for each in use.given
+                layer in objects_in([each]) for each in use.given
             )
             if is_trained_by_hand or Training.WEIGHTS_OF in use.roles or Training.FREEZES in use.roles:
                 return True
-            is_argument = any(layer in members([each]) or _is_listing(each) for each in use.given)
+            is_argument = any(layer in objects_in([each]) or _is_listing(each) for each in use.given)
             is_own_method = isinstance(use.callee, Function) and use.callee.owner and use.subject is layer
             if (
                 is_argument
@@ -89,7 +89,10 @@ def _is_known(program: Program, layer: Value) -> bool:
 
 
 def _is_same_or_listed(node: Node) -> bool:
-    return is_or_holds(node) or _is_listing(node) or (isinstance(node, (Element, Item)) and _is_view(node))
+    if is_or_holds(node) or _is_listing(node):
+        return True
+    whole = whole_of(node) if isinstance(node, Value) else None
+    return whole is not None and _is_same_or_listed(whole)
 
 
 def _is_listing(node: Node) -> bool:
@@ -100,11 +103,6 @@ def _is_listing(node: Node) -> bool:
         )
     is_builtin = (node.api or "").startswith(("builtins.", "itertools.")) and not node.is_opaque
     return (is_builtin and Python.LENGTH not in node.roles) or node.method in ("values", "items")
-
-
-def _is_view(part: Element | Item) -> bool:
-    whole = part.source if isinstance(part, Element) else part.base
-    return _is_same_or_listed(whole)
 
 
 def _may_register(program: Program, write: Write) -> bool:

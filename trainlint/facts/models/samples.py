@@ -1,7 +1,7 @@
 """Inputs that hold a single sample."""
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import changes_with, is_same_each_pass, origins
+from trainlint.facts.dataflow import changes_with, formula_parts, is_same_each_pass
 from trainlint.facts.guards import guards, repeating_loops
 from trainlint.facts.loops import passes, updates
 from trainlint.facts.program import Program
@@ -41,7 +41,7 @@ def sample_loop(program: Program, prediction: Call) -> Loop | None:
 
 def _is_occasional(call: Call, loop: Loop) -> bool:
     tests = [guard.test for guard in guards(call, loop)]
-    made_from = origins(tests, lambda each: isinstance(each, Operation))
+    made_from = formula_parts(tests)
     return any(isinstance(each, Operation) and each.symbol == "%" for each in made_from)
 
 

@@ -7,7 +7,7 @@ from trainlint.facts.constants import constant, truth
 from trainlint.facts.dataflow import uses
 from trainlint.facts.escapes import escapes
 from trainlint.facts.models.outputs import Ending, endings_of_model, endings_of_scores
-from trainlint.facts.objects import calls_on, objects
+from trainlint.facts.objects import applications, calls_on, objects, row_of
 from trainlint.facts.program import Program
 from trainlint.facts.versions.eras import keras_keeps_logits
 from trainlint.frameworks import lookup
@@ -15,7 +15,7 @@ from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.layers import LOSSES_BY_NAME, Loss, Output
 from trainlint.frameworks.table import Role
 from trainlint.link.flow import options
-from trainlint.link.values import Api, Call, Carried, Constant, Value
+from trainlint.link.values import Call, Carried, Constant, Value
 
 _EXPECTATIONS = (Loss.TAKES_LOGITS, Loss.TAKES_PROBABILITIES, Loss.TAKES_LOG_PROBABILITIES)
 
@@ -38,7 +38,7 @@ def scorings(program: Program) -> Iterator[Scoring]:
         expects = _expectation(program, loss)
         if expects is None or _only_picks(program, loss, expects):
             continue
-        for use in _applications(program, loss):
+        for use in _uses_of_loss(program, loss):
             scores = use.argument("y_pred", "logits", "input") or next(iter(use.arguments), None)
             if scores and (endings := endings_of_scores(program, scores)):
                 yield Scoring(use, expects, loss.roles, endings)
@@ -46,11 +46,12 @@ def scorings(program: Program) -> Iterator[Scoring]:
         yield from _paired(program, pairing)
 
 
-def _applications(program: Program, loss: Call) -> list[Call]:
+def _uses_of_loss(program: Program, loss: Call) -> list[Call]:
     if Loss.IS_OBJECT not in loss.roles:
         return [loss]
-    calls = [call for call in calls_on(program, loss) if call.method == "__call__"]
-    return [call for call in calls if call.receiver and len(objects(call.receiver)) == 1]
+    return [
+        call for call in applications(program, loss) if call.receiver and len(objects(call.receiver)) == 1
+    ]
 
 
 def _expectation(program: Program, loss: Call) -> Role | None:
@@ -79,7 +80,7 @@ def _paired(program: Program, pairing: Call) -> Iterator[Scoring]:
     if isinstance(only, Constant):
         roles = lookup.function_row(LOSSES_BY_NAME.get(str(only.value), "")).roles
     else:
-        roles = lookup.function_row(only.qualified).roles if isinstance(only, Api) else only.roles
+        roles = row_of(only).roles or only.roles
     if others or roles.isdisjoint(_EXPECTATIONS):
         return
     expects = _expectation(program, only) if isinstance(only, Call) else Loss.TAKES_PROBABILITIES
@@ -106,10 +107,12 @@ def is_always_recovered(program: Program, scoring: Scoring, ending: Ending) -> b
 def only_measures(program: Program, scoring: Scoring) -> bool:
     """Whether this use of a loss trains nothing, although another run of the same code does."""
     runs = [each for each in program.events(Call) if each.syntax is scoring.use.syntax]
-    return not _trains(program, scoring.use) and any(_trains(program, each) for each in runs[:_MOST_RUNS])
+    return not _reaches_update(program, scoring.use) and any(
+        _reaches_update(program, each) for each in runs[:_MOST_RUNS]
+    )
 
 
-def _trains(program: Program, loss: Call) -> bool:
+def _reaches_update(program: Program, loss: Call) -> bool:
     wanted = {Training.BACKWARD, Training.UPDATE}
     used = uses(program, loss, lambda node: not isinstance(node, Carried))
     return any(not each.roles.isdisjoint(wanted) for each in used)

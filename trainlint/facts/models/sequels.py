@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trainlint.facts.dataflow import origins
+from trainlint.facts.dataflow import formula_parts
 from trainlint.facts.guards import are_exclusive, guards, repeating_loops
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Python
@@ -32,7 +32,7 @@ def way_to_next(program: Program, start: Node, ends: list[Call]) -> Way | None:
 
 def _is_on_last_pass(node: Node, loop: Loop) -> bool:
     """Whether it waits for a count to reach a multiple of a length, as at the end of an epoch."""
-    parts = origins((each.test for each in guards(node, loop)), lambda each: isinstance(each, Operation))
+    parts = formula_parts(each.test for each in guards(node, loop))
     return any(
         isinstance(each, Operation) and each.symbol == "%" and Python.LENGTH in each.operands[-1].roles
         for each in parts

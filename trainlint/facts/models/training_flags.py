@@ -11,7 +11,7 @@ from trainlint.facts.escapes import escapes
 from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.guards import scopes
 from trainlint.facts.models.layers import all_layers, forward_around, forwards_of, layers_in
-from trainlint.facts.objects import calls_on, objects
+from trainlint.facts.objects import applications, member_of, objects
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import is_read_in
 from trainlint.frameworks.keras.layers import FORWARD_METHOD, FREEZING_SWITCH, TRAINING_FLAG
@@ -88,11 +88,7 @@ def _lacks_flag(call: Call, model: Value) -> bool:
 
 
 def _own_call_method(model: Value) -> Function | None:
-    lineage = model.of.lineage if isinstance(model, Instance) else []
-    method = next(
-        (each.members.values[FORWARD_METHOD] for each in lineage if FORWARD_METHOD in each.members.values),
-        None,
-    )
+    method = member_of(model.of, FORWARD_METHOD) if isinstance(model, Instance) else None
     while isinstance(method, Call):
         method = method.wrapped
     return method if isinstance(method, Function) else None
@@ -122,12 +118,8 @@ def _spares(program: Program, model: Instance) -> list[Value]:
         if takes_flag and is_read_in(program, model.of.context.path, rf"\.{name}")
     }
     return [
-        each for each in layers_in(program, model) if each not in named and not _applications(program, each)
+        each for each in layers_in(program, model) if each not in named and not applications(program, each)
     ]
-
-
-def _applications(program: Program, layer: Value) -> list[Call]:
-    return [call for call in calls_on(program, layer) if call.method == "__call__"]
 
 
 def _is_settled(program: Program, layer: Value, call: Call) -> bool:
@@ -142,7 +134,7 @@ def _is_settled(program: Program, layer: Value, call: Call) -> bool:
         and truth(program, method.defaults[TRAINING_FLAG]) is not False
     ):
         return True
-    return any(_sets_mode(program, use) for use in _applications(program, layer) if _is_part_of(use, call))
+    return any(_sets_mode(program, use) for use in applications(program, layer) if _is_part_of(use, call))
 
 
 def _is_part_of(use: Call, call: Call) -> bool:

@@ -2,8 +2,9 @@
 
 from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import origins
+from trainlint.facts.frames import inside_of
+from trainlint.facts.objects import contents_of
 from trainlint.facts.program import Program
-from trainlint.facts.tracing.compilation import inside_of
 from trainlint.frameworks.roles.core import Autograd, Training
 from trainlint.link.contexts import Context
 from trainlint.link.flow import options
@@ -14,7 +15,7 @@ def outputs_of(call: Call) -> list[Value]:
     """What the function inside a gradient function returns, if that is always several things."""
     returned = [each for result in call.callback_results or () for each in options(result)]
     listed = [
-        each.items if isinstance(each, Tuple) else each.contents
+        contents_of(each)
         for each in returned
         if isinstance(each, Tuple) or (isinstance(each, Container) and each.collection == "list")
     ]

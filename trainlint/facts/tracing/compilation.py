@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from trainlint.facts.constants import number
 from trainlint.facts.guards import repeats_in, scopes
 from trainlint.facts.loops import updates
+from trainlint.facts.objects import row_of
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.compilation import Compiles
 from trainlint.frameworks.roles.core import Tracing
-from trainlint.link.contexts import Context, Loop, Node, Scope
+from trainlint.link.contexts import Context, Loop, Node
 from trainlint.link.flow import options
-from trainlint.link.values import Api, Call, Constant, Function, Partial, Value
+from trainlint.link.values import Call, Constant, Function, Partial, Value
 
 
 @remembered
@@ -26,17 +26,6 @@ def _wrapper_calls(program: Program) -> dict[Value, list[Call]]:
 def calls_through(program: Program, wrapper: Call) -> list[Call]:
     """The calls of what `jit(f)`, `grad(f)` or the like gave."""
     return _wrapper_calls(program).get(wrapper, [])
-
-
-def inside_of(program: Program, call: Call) -> Context:
-    """The scope in which one of those calls runs the wrapped function."""
-    scope = program.trace.events[call.index + 1]
-    assert isinstance(scope, Scope)
-    return scope
-
-
-def events_in(program: Program, context: Context) -> list[Node]:
-    return program.trace.events[context.index + 1 : context.end]
 
 
 def function_in(value: Value | None) -> Function | None:
@@ -101,5 +90,5 @@ def compiles_by_mode(program: Program) -> bool | None:
 def _is_graph_mode(mode: Value) -> bool | None:
     if isinstance(mode, Constant):
         return mode.value == 0
-    roles = lookup.function_row(mode.qualified).roles if isinstance(mode, Api) else frozenset()
+    roles = row_of(mode).roles
     return Compiles.GRAPH_MODE in roles if roles & {Compiles.GRAPH_MODE, Compiles.EAGER_MODE} else None

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trainlint.facts.backprop.optimizers import keeps_state
-from trainlint.facts.dataflow import direct_uses, is_same_each_pass, made_in, origins, uses
+from trainlint.facts.dataflow import direct_uses, is_same_each_pass, is_stand_in, made_in, origins, uses
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.guards import scopes
-from trainlint.facts.loops import is_short, only_counts
+from trainlint.facts.loops import innermost_loop, is_short, only_counts
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import executing_loops
 from trainlint.frameworks.jax.functional import MUTABLE_KEYWORD, STATISTICS
@@ -17,7 +17,7 @@ from trainlint.frameworks.roles.core import Tracing, Training
 from trainlint.frameworks.roles.functional import State
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.events import Exit, Write, Yield
-from trainlint.link.flow import options, stands_for
+from trainlint.link.flow import options
 from trainlint.link.values import Attribute, Call, Carried, Constant, Container, Item, Tuple, Value
 
 
@@ -64,9 +64,7 @@ def _holders(program: Program, values: list[Value]) -> set[Node]:
     """The values, what stands for them or holds them, and whatever directly uses any of that."""
 
     def only_holds(node: Node) -> bool:
-        return isinstance(node, (Tuple, Container, Item, Attribute)) or (
-            isinstance(node, Value) and stands_for(node) is not None
-        )
+        return isinstance(node, (Tuple, Container, Item, Attribute)) or is_stand_in(node)
 
     held = {*values, *(each for value in values for each in uses(program, value, only_holds))}
     for call in [each for each in held if isinstance(each, Call) and each.result is each]:
@@ -177,7 +175,7 @@ def _dropped_statistics(program: Program) -> Iterator[Dropped]:
     for call in calls:
         is_repeated = call.loops or not call.entry.caller_is_known
         if is_repeated and scopes(call, Tracing.DIFFERENTIATES) and _has_statistics(program, call):
-            yield Dropped("statistics", call, call.loops[-1] if call.loops else None, False)
+            yield Dropped("statistics", call, innermost_loop(call), False)
 
 
 def _has_statistics(program: Program, call: Call) -> bool:

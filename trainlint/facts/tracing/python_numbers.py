@@ -3,7 +3,7 @@
 import math
 
 from trainlint.facts.constants import constant, number
-from trainlint.facts.dataflow import changes_with, inputs, origins
+from trainlint.facts.dataflow import changes_with, formula_parts, inputs, origins
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.program import Program
 from trainlint.frameworks.numpy.host import NAMED_NUMBERS
@@ -137,7 +137,7 @@ class NumberCounter:
         if isinstance(value, Attribute) and self._program.is_a(value.base, Is.OPTIONS):
             return constant(self._program, value, or_default=True) is None
         bounds = [each for each in range_bounds(iterated(self._loop)) or () if each]
-        parts = origins(bounds, lambda each: isinstance(each, Operation))
+        parts = formula_parts(bounds)
         source = iterated(self._loop)
         return bool(source and Host.COUNTS in source.roles) and any(
             identity(each) is identity(option) for each in parts for option in options(value)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from trainlint.facts.dataflow import computed_from, direct_uses
 from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import guards
-from trainlint.facts.objects import calls_on, objects
+from trainlint.facts.objects import calls_on, objects, unpacked
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Is
 from trainlint.frameworks.roles.functional import Key
@@ -96,7 +96,7 @@ def _treats_two_inputs_alike(program: Program, first: Call, second: Call) -> boo
 
 
 def _is_size(program: Program, value: Value) -> bool:
-    parts = value.items if isinstance(value, Tuple) else [value]
+    parts = unpacked(value)
     return all(isinstance(each, Constant) or program.is_a(each, Is.METADATA) for each in parts)
 
 

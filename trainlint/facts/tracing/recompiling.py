@@ -9,6 +9,7 @@ from trainlint.facts.loops import iterated, loops_inside, only_counts, passes
 from trainlint.facts.objects import calls_on
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import calls_through, compiles_by_mode, is_traced, training_in
+from trainlint.frameworks.keras.layers import FREEZING_SWITCH
 from trainlint.frameworks.roles.compilation import Compiles
 from trainlint.frameworks.roles.core import Graph, Is, Training
 from trainlint.link.contexts import Loop
@@ -159,5 +160,5 @@ def _is_loop_of_epochs(program: Program, call: Call, loop: Loop) -> bool:
     if Compiles.MODEL not in call.roles or not only_counts(loop) or not training_in(program, loop):
         return False
     losses = [each for each in (call.argument("loss"), call.argument("loss_weights")) if each]
-    freezes = any(write.target == "trainable" for write in program.events(Write, loop))
+    freezes = any(write.target == FREEZING_SWITCH for write in program.events(Write, loop))
     return not freezes and not any(changes_with(each, loop) for each in losses)

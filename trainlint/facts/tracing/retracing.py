@@ -5,32 +5,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.dataflow import direct_uses, origins
+from trainlint.facts.frames import inside_of
 from trainlint.facts.guards import repeating_loops
+from trainlint.facts.objects import with_contents
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import (
     calls_through,
     function_in,
-    inside_of,
     is_switched_off,
     is_traced,
     training_in,
 )
-from trainlint.facts.tracing.python_numbers import (
-    NumberCounter,
-)
+from trainlint.facts.tracing.python_numbers import NumberCounter
+from trainlint.frameworks.jax.compilation import STATIC_KEYWORDS
 from trainlint.frameworks.roles.compilation import Traced
 from trainlint.frameworks.roles.core import Is
+from trainlint.frameworks.tensorflow.compilation import SIGNATURE_KEYWORDS
 from trainlint.link.contexts import Loop
-from trainlint.link.values import (
-    Call,
-    Choice,
-    Constant,
-    Container,
-    Item,
-    Partial,
-    Tuple,
-    Value,
-)
+from trainlint.link.values import Call, Choice, Constant, Item, Partial, Value
 
 _MANY_VALUES = 10
 
@@ -66,17 +58,17 @@ def retracings(program: Program) -> Iterator[Retracing]:
 def _static_arguments(program: Program, wrapper: Call, call: Call) -> list[Value]:
     if Traced.ON_NUMBERS in wrapper.roles:
         has_signature = wrapper.spread or len(wrapper.arguments) > 1
-        if has_signature or wrapper.keywords.keys() & {"input_signature", "experimental_follow_type_hints"}:
+        if has_signature or wrapper.keywords.keys() & SIGNATURE_KEYWORDS:
             return []
-        return list(origins(call.given, lambda each: isinstance(each, (Tuple, Container))))
+        return list(with_contents(call.given))
     function = function_in(wrapper)
     names = [each.name for each in function.definition.parameters] if function else []
     if isinstance(wrapper.wrapped, Partial):
         names = names[len(wrapper.wrapped.arguments) :]
     static = set()
-    for keyword in ("static_argnums", "static_argnames", "static_broadcasted_argnums"):
+    for keyword in STATIC_KEYWORDS:
         listed = [wrapper.keywords[keyword]] if keyword in wrapper.keywords else []
-        found = origins(listed, lambda each: isinstance(each, (Tuple, Container)))
+        found = with_contents(listed)
         static |= {each.value for each in found if isinstance(each, Constant)}
     static |= {each for pair in enumerate(names) if static.intersection(pair) for each in pair}
     return [value for slot, value in (*enumerate(call.arguments), *call.keywords.items()) if slot in static]

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import changes_with, computed_from, direct_uses, is_same_each_pass, made_in
+from trainlint.facts.frames import inside_of
 from trainlint.facts.guards import are_exclusive, scopes
 from trainlint.facts.loops import is_short, only_counts
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.tracing.compilation import executing_loops, inside_of, training_in
+from trainlint.facts.tracing.compilation import executing_loops, training_in
 from trainlint.facts.tracing.random_keys import may_be_property, may_be_replaced, parts_used
 from trainlint.frameworks.jax.functional import KEYS_KEYWORD
 from trainlint.frameworks.roles.compilation import Traced

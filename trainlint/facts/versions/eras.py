@@ -5,6 +5,7 @@ from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.versions import eras
 from trainlint.link.events import Reference
+from trainlint.link.values import Api, Call
 
 
 def _declares_tensorflow(program: Program, versions: str) -> bool:
@@ -38,3 +39,13 @@ def suggests_old_keras(program: Program) -> bool:
 def keras_keeps_logits(program: Program) -> bool:
     """Whether every declared version lets Keras's losses look behind its own activations."""
     return _declares_tensorflow(program, eras.KEEPS_LOGITS)
+
+
+@remembered
+def graph_api(program: Program) -> str:
+    """The module through which the program reaches sessions and placeholders."""
+    callees = (call.callee for call in program.events(Call))
+    is_compatible = any(
+        isinstance(each, Api) and each.written.startswith(eras.TENSORFLOW_V1) for each in callees
+    )
+    return eras.TENSORFLOW_V1 if is_compatible else eras.TENSORFLOW

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from trainlint.extract import syntax
 from trainlint.facts.dataflow import inputs
 from trainlint.facts.guards import scopes
-from trainlint.facts.objects import objects
+from trainlint.facts.objects import objects, row_of
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import code_at, place_of
-from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Python
 from trainlint.frameworks.table import Kind
 from trainlint.link.contexts import Attempt, Guard, Node
@@ -69,11 +68,7 @@ def makers(value: Value, kind: Kind) -> list[str] | None:
             found += each.of.foreign_bases
         else:
             found += options(each.callee) if isinstance(each, Call) else [each]
-    known = [
-        each
-        for each in found
-        if isinstance(each, Api) and lookup.function_row(each.qualified).returns is kind
-    ]
+    known = [each for each in found if isinstance(each, Api) and row_of(each).returns is kind]
     return [each.written for each in known] if known and len(known) == len(found) else None
 
 

@@ -12,6 +12,7 @@ functions("equinox", "filter_jit", Traced.ON_NUMBERS)
 functions("jax flax.nnx", "jit pmap", Traced.FREEZES_PYTHON, Traced.ON_STATIC_ARGUMENTS)
 functions("jax.lax", "scan map fori_loop while_loop", Traced.FREEZES_PYTHON, Traced.ITERATES)
 functions("jax", "disable_jit", Compiles.SWITCHED_OFF)
+STATIC_KEYWORDS = ("static_argnums", "static_argnames", "static_broadcasted_argnums")
 
 _GRADIENT = (Gradient.NEEDS_ONE_OUTPUT, Gradient.SLOW_UNCOMPILED)
 functions("jax", "grad value_and_grad", *_GRADIENT, signature="fun argnums has_aux", note="jax.jit")

@@ -1,6 +1,7 @@
 """Models, layers, optimizers, callbacks and the backend."""
 
 from trainlint.frameworks.roles.core import Graph, Is, Python, Tracing, Training
+from trainlint.frameworks.roles.reuse import Rate
 from trainlint.frameworks.table import UNKNOWN_OBJECT, Kind, alias, functions, packages, training_words
 from trainlint.frameworks.tensorflow.core import OPTIMIZER, SESSION, TENSOR, TENSORS
 
@@ -64,7 +65,7 @@ MODEL.methods(
 )
 UNKNOWN_OBJECT.methods("partial_fit", Training.UPDATE)
 
-KERAS_OPTIMIZER = Kind("Keras optimizer", parent=OPTIMIZER)
+KERAS_OPTIMIZER = Kind("Keras optimizer", Rate.IN_ATTRIBUTE, parent=OPTIMIZER)
 KERAS_OPTIMIZER.attributes("lr learning_rate iterations decay", TENSOR)
 KERAS_OPTIMIZER.methods("apply", Training.UPDATE)
 KERAS_OPTIMIZER.methods("set_weights", Training.LOADS_STATE)

@@ -1,6 +1,8 @@
 """Cells, optimizers and gradient functions."""
 
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Tracing, Training
+from trainlint.frameworks.roles.layers import Holder
+from trainlint.frameworks.roles.reuse import Rate
 from trainlint.frameworks.table import EVERY_OBJECT, Kind, alias, functions, packages, training_words
 
 packages("mindspore")
@@ -15,10 +17,10 @@ functions("mindspore", "Tensor tensor", Python.HARMLESS, returns=TENSOR)
 functions("mindspore.ops", "*", Python.HARMLESS)
 EVERY_OBJECT.methods("asnumpy", Autograd.DETACHES, Python.HARMLESS)
 
-CELL = Kind("MindSpore cell", Is.MODEL)
+CELL = Kind("MindSpore cell", Is.MODEL, Holder.IGNORES_CONTAINERS)
 CELL.evidence("trainable_params", "set_train")
 STEP_CELL = Kind("MindSpore training cell", parent=CELL)
-OPTIMIZER = Kind("MindSpore optimizer", Is.OPTIMIZER)
+OPTIMIZER = Kind("MindSpore optimizer", Is.OPTIMIZER, Rate.IN_PARAMETER)
 WEIGHTED_LAYERS = (
     "BatchNorm1d BatchNorm2d Conv1d Conv2d Conv2dTranspose Conv3d Dense Embedding GRU LSTM LayerNorm"
 )

@@ -6,6 +6,7 @@ from trainlint.frameworks.table import functions
 
 _DRAWS = """beta binomial choice exponential gamma integers laplace normal permutation poisson rand
     randint randn random random_sample shuffle standard_normal uniform"""
+functions("numpy", "**", Host.ARRAY_FUNCTION)
 functions("numpy.random", _DRAWS, Host.DRAWS)
 GENERATOR.methods(_DRAWS, Host.DRAWS)
 functions("numpy.random", "default_rng RandomState Generator", Host.MAKES_GENERATOR)

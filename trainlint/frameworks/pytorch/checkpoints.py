@@ -18,6 +18,7 @@ MODULE.methods("modules parameters", Weights.VISITS_PARTS)
 functions("torch.nn.init", "*", Weights.INITIALIZES_IN_PLACE, excluding="calculate_gain")
 for _kind in (TENSOR, UNKNOWN_OBJECT):
     _kind.methods("normal_ uniform_", Weights.INITIALIZES_IN_PLACE)
+    _kind.methods("copy_", Weights.COPIES_IN, Python.HARMLESS)
 EVERY_OBJECT.methods("reset_parameters", Weights.INITIALIZES_IN_PLACE)
 
 EVERY_OBJECT.methods("is_better", Selection.IS_BETTER)

@@ -2,7 +2,8 @@
 
 from trainlint.frameworks.python.core import METADATA
 from trainlint.frameworks.roles.core import Autograd, Data, Is, Python, Tracing, Training
-from trainlint.frameworks.roles.overwriting import Overwrites
+from trainlint.frameworks.roles.layers import Holder
+from trainlint.frameworks.roles.reuse import Rate
 from trainlint.frameworks.table import (
     EVERY_OBJECT,
     UNKNOWN_OBJECT,
@@ -96,7 +97,7 @@ functions("torch.autograd", "backward grad", Training.BACKWARD)
 
 # Modules
 
-MODULE = Kind("PyTorch module", Is.MODEL)
+MODULE = Kind("PyTorch module", Is.MODEL, Holder.IGNORES_CONTAINERS)
 MODULE.evidence(
     "parameters", "named_parameters", "eval train", "eval to", "eval cuda", "eval load_state_dict"
 )
@@ -132,14 +133,12 @@ MODULE.methods(
 )
 MODULE.methods("parameters named_parameters", Training.WEIGHTS_OF, Python.HARMLESS)
 MODULE.methods("load_state_dict apply reset_parameters", Training.LOADS_STATE, Python.HARMLESS)
-for _kind in (TENSOR, UNKNOWN_OBJECT):
-    _kind.methods("copy_", Overwrites.RECEIVER, Python.HARMLESS)
 EVERY_OBJECT.methods("requires_grad_", Training.FREEZES)
 UNKNOWN_OBJECT.methods("load_state_dict reset_parameters", Training.LOADS_STATE)
 
 # Optimizers
 
-OPTIMIZER = Kind("PyTorch optimizer", Is.OPTIMIZER)
+OPTIMIZER = Kind("PyTorch optimizer", Is.OPTIMIZER, Rate.IN_GROUPS)
 OPTIMIZER.evidence("zero_grad step")
 _STATEFUL = "ASGD Adadelta Adafactor Adagrad Adam AdamW Adamax Muon NAdam RAdam RMSprop Rprop SparseAdam"
 functions(
@@ -186,7 +185,7 @@ functions(
     "DataLoader",
     Data.MAKES_LOADER,
     returns=LOADER,
-    signature="dataset batch_size shuffle sampler",
+    signature="dataset batch_size shuffle sampler batch_sampler num_workers",
 )
 functions("torch.utils.checkpoint", "checkpoint", Autograd.KEEPS_GRAPH, returns=TENSOR)
 functions("torch.func", "grad vmap", Tracing.DIFFERENTIATES, wraps="other")

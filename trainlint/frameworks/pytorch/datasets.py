@@ -7,9 +7,6 @@ from trainlint.frameworks.table import EVERY_OBJECT, Kind, alias, functions
 
 alias("torch.utils.data", "torch.utils.data.distributed torch.utils.data.dataset torch.utils.data.sampler")
 
-functions(
-    "torch.utils.data", "DataLoader", signature="dataset batch_size shuffle sampler batch_sampler num_workers"
-)
 functions("torch.utils.data", "TensorDataset", Pipeline.SOURCE, Pipeline.PAIRS)
 functions("torch.utils.data", "BatchSampler Subset", Pipeline.WRAPS)
 functions("torch.utils.data", "random_split", Pipeline.WRAPS, Pipeline.SPLITS_AT_RANDOM)

@@ -8,6 +8,7 @@ from trainlint.frameworks.table import EVERY_OBJECT, UNKNOWN_OBJECT, Kind, funct
 
 GRADIENT_ATTRIBUTES = frozenset({"grad", "_grad", "grad_sample"})
 TRACKING_SWITCH = "requires_grad"
+DETACHED_ATTRIBUTES = frozenset({"data", "grad", "indices"})
 RATE_KEYWORD = "lr"
 MODE_ATTRIBUTE = "training"
 AUTOMATIC_ATTRIBUTE = "automatic_optimization"  # set to false, it leaves all steps to a Lightning module

@@ -2,7 +2,7 @@
 
 from trainlint.frameworks.pytorch.core import MODULE, TENSOR, WEIGHTED_LAYERS
 from trainlint.frameworks.roles.core import Training
-from trainlint.frameworks.roles.layers import CONTAINERS, HEADS, Holder, Layer, Loss, Output
+from trainlint.frameworks.roles.layers import CONTAINERS, HEADS, Layer, Loss, Output
 from trainlint.frameworks.table import UNKNOWN_OBJECT, Kind, functions
 
 _MORE_WEIGHTED = "LazyBatchNorm1d LazyBatchNorm2d LazyConv1d LazyConv2d LazyConv3d RMSNorm SyncBatchNorm"
@@ -17,7 +17,6 @@ READY_MADE.attributes("bn1 classifier conv1 fc features layer1 layer2 layer3 lay
 functions("torchvision.models", "*", Layer.ENDS_IN_HEAD, returns=READY_MADE)
 HEADS.update(("classifier", "fc", "heads"))
 MODULE.methods("children modules", returns=Kind("parts of a PyTorch module").holding(MODULE))
-MODULE.traits.add(Holder.IGNORES_CONTAINERS)
 CONTAINERS[MODULE, "list of layers"] = "torch.nn.ModuleList"
 CONTAINERS[MODULE, "dict of layers"] = "torch.nn.ModuleDict"
 CONTAINERS[MODULE, "list of parameters"] = "torch.nn.ParameterList"

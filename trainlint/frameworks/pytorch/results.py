@@ -23,3 +23,7 @@ functions("torch.nn", "GRU LSTM LSTMCell MultiheadAttention RNN", Returns.SEVERA
 functions("torch.nn", "LSTM", Returns.PAIRED_STATE)
 
 functions("torch", "cat concat hstack stack vstack", Returns.JOINED)
+
+
+# Layers and functions whose names start like this take and give plain tensors, unless a row above says not.
+OWN_PREFIX = "torch"

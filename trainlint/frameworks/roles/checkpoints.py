@@ -20,7 +20,8 @@ class Weights(Role):
     ALL_VARIABLES = auto()
     GROUPS = auto()  # an op that runs all its arguments
     INITIALIZES_IN_PLACE = auto()  # overwrites the receiver, or else the first argument
-    SETS_DATA = auto()  # the same if its argument is made by a call with `FIRST_VALUES`
+    COPIES_IN = auto()  # overwrites the receiver with the numbers of its argument
+    SETS_DATA = auto()  # initializes the receiver if its argument is made by a call with `FIRST_VALUES`
     FIRST_VALUES = auto()
     VISITS_PARTS = auto()  # gives every layer or weight of the receiver, or runs a function on each
 

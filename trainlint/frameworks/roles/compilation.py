@@ -38,6 +38,7 @@ class Gradient(Role):
 class Host(Role):
     """What happens in the Python process, and not on the device."""
 
+    ARRAY_FUNCTION = auto()  # works on plain numbers and arrays, and gives no tensor
     DRAWS = auto()
     MAKES_GENERATOR = auto()
     READS_CLOCK = auto()

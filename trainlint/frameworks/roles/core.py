@@ -84,7 +84,7 @@ class Graph(Role):
     ADDS_NODES = auto()  # in graph mode
     TRAIN_OP = auto()
     ASSIGNS = auto()
-    INITIALIZES = auto()  # groups the initializers of all variables
+    INITIALIZES = auto()  # groups the initializers of all global, or all local, variables
     EAGER_WITH_STEP = auto()  # a summary that is written at once if it is given a `step`
     LOOKS_UP = auto()  # finds a tensor or variable by name
     RUNS = auto()
@@ -99,6 +99,7 @@ class Graph(Role):
     SOFT_SESSION = auto()  # runs the graph with soft placement on
     SESSION_CONFIG = auto()
     DEVICE_SCOPE = auto()
+    NAMES_GPU = auto()  # returns the name of one
     NO_GPU_KERNEL = auto()  # `Row.note` names the op
 
 

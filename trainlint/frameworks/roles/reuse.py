@@ -18,7 +18,6 @@ class Reuse(Role):
     HASHABLE = auto()  # of a kind: it can be the key of a cache
     ZEROS = auto()
     HOLDS_ARGUMENT = auto()  # a tensor that starts as its first argument
-    INITIALIZES_WEIGHTS = auto()
     MERGES_SUMMARIES = auto()
 
 

@@ -2,7 +2,6 @@
 
 from trainlint.frameworks.python.core import METADATA
 from trainlint.frameworks.roles.core import Autograd, Data, Graph, Is, Python, Tracing, Training
-from trainlint.frameworks.roles.devices import Device
 from trainlint.frameworks.table import UNKNOWN_OBJECT, Kind, alias, functions, packages, training_words
 from trainlint.frameworks.tensorflow import graph_ops
 
@@ -135,7 +134,7 @@ GRAPH.methods("device", Graph.DEVICE_SCOPE, signature="device_name_or_function")
 GRAPH.evidence("as_default device")
 UNKNOWN_OBJECT.methods("as_default", Graph.ENTERS_GRAPH)
 functions("tensorflow", "device", Graph.DEVICE_SCOPE, signature="device_name_or_function")
-functions("tensorflow.test", "gpu_device_name", Device.NAMES_GPU)
+functions("tensorflow.test", "gpu_device_name", Graph.NAMES_GPU)
 functions("tensorflow", "name_scope variable_scope control_dependencies init_scope", Python.HARMLESS)
 
 SESSION = Kind("session", Is.SESSION)

@@ -69,8 +69,6 @@ functions(
 )
 functions("tensorflow.initializers", "global_variables local_variables", Reuse.READS_COLLECTION)
 functions("tensorflow.summary", "merge_all", Reuse.READS_COLLECTION, Reuse.MERGES_SUMMARIES)
-functions("tensorflow", "global_variables_initializer initialize_all_variables", Reuse.INITIALIZES_WEIGHTS)
-functions("tensorflow.initializers", "global_variables", Reuse.INITIALIZES_WEIGHTS)
 functions(
     "tensorflow.train",
     "Saver",

@@ -26,3 +26,6 @@ MEMORY_SETTINGS.update(
     ("TF_FORCE_GPU_ALLOW_GROWTH", "allow_growth", "per_process_gpu_memory_fraction", "visible_device_list"),
     ("gpu_options", "device_count"),
 )
+
+
+SOFT_PLACEMENT = "allow_soft_placement"  # a keyword and a field of a session's config

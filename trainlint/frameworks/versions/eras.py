@@ -5,6 +5,8 @@ GRAPH_BY_DEFAULT = "<2"
 # From 2.4, Keras's activations leave `_keras_logits` on their result, and its losses use those.
 KEEPS_LOGITS = ">=2.4"
 
+TENSORFLOW = "tensorflow"
+TENSORFLOW_V1 = "tensorflow.compat.v1"
 STANDALONE_KERAS = "keras"
 OLD_KERAS_METHODS = frozenset({"fit_generator"})
 OLD_KERAS_KEYWORDS = frozenset({"lr", "nb_epoch"})
@@ -12,7 +14,7 @@ OLD_KERAS_KEYWORDS = frozenset({"lr", "nb_epoch"})
 
 def first_version_module(written: str) -> str:
     """Where code that spells a name like this finds the rest of the first version's API."""
-    return "tensorflow.compat.v1" if ".compat.v1." in written else "tensorflow"
+    return TENSORFLOW_V1 if ".compat.v1." in written else TENSORFLOW
 
 
 def keras_package(written: str) -> str | None:

@@ -4,8 +4,9 @@ from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.backprop.accumulation import periodic_guards
 from trainlint.facts.backprop.steps import Step, backwards, steps
-from trainlint.facts.dataflow import origins
+from trainlint.facts.dataflow import formula_parts
 from trainlint.facts.guards import guards
+from trainlint.facts.source_code import place_of
 from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Python
 from trainlint.link.contexts import Guard, Loop, Node
@@ -24,7 +25,7 @@ def optimizer_place(step: Step) -> Place | None:
     named = root = next(iter(call.arguments), None) if is_argument else call.callee.base
     while isinstance(root, (syntax.Attribute, syntax.Subscript)):
         root = root.base
-    return Place(step.call.context.path, named.span) if named and isinstance(root, syntax.Name) else None
+    return place_of(named, step.call) if named and isinstance(root, syntax.Name) else None
 
 
 def clear_gradients(program: Program, step: Step, loop: Loop) -> Remedy | None:
@@ -67,7 +68,7 @@ def _own_backwards(program: Program, step: Step, loop: Loop) -> list[Call]:
 def _tests_numbers(guard: Guard, backward: Call) -> bool:
     """Whether it asks about this batch's results, as a test for an infinite loss does, and counts nothing."""
     start = backward.loops[-1].index
-    parts = list(origins([guard.test], lambda each: isinstance(each, Operation)))
+    parts = list(formula_parts([guard.test]))
     calls = [each for each in parts if isinstance(each, Call)]
     return bool(calls) and all(
         isinstance(each, (Operation, Constant))

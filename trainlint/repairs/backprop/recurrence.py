@@ -3,10 +3,11 @@
 from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.backprop.recurrence import graph_of_pass, is_pair
+from trainlint.facts.objects import unpacked
 from trainlint.frameworks.roles.core import Training
 from trainlint.link.contexts import Node
 from trainlint.link.events import Write
-from trainlint.link.values import Call, Tuple
+from trainlint.link.values import Call
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, InsertStatement
 
@@ -42,5 +43,5 @@ def _anchor(program: Program, write: Write, backward: Call) -> Node | None:
         return last if isinstance(last.statement, syntax.Evaluate) else None
     if last is not backward or write.loops != backward.loops:
         return None
-    stored = write.value.items if isinstance(write.value, Tuple) else [write.value]
+    stored = unpacked(write.value)
     return write if graph_of_pass(program, backward).isdisjoint(stored) else None

@@ -10,6 +10,7 @@ from trainlint.facts.batches.symbols import arithmetic, as_symbol
 from trainlint.facts.dataflow import changes_with
 from trainlint.facts.frames import running_function
 from trainlint.facts.loops import iterated, range_bounds
+from trainlint.facts.source_code import may_hold_comment
 from trainlint.findings import Place
 from trainlint.link.contexts import Frame, Node
 from trainlint.link.flow import are_equal
@@ -223,13 +224,11 @@ class Changes:
         return changes_with(value, self._model.loop)
 
     def _keeping_comments(self, changes: list[Change]) -> list[Change]:
-        """An expression that is put together anew would lose the comments inside it."""
-
-        def has_comment(place: Place) -> bool:
-            lines = self._program.read(place.path).lines[place.span[0] - 1 : place.span[2] - 1]
-            return any("#" in line for line in lines)
-
-        return [each for each in changes if "{0}" in each.template or not has_comment(each.place)]
+        return [
+            each
+            for each in changes
+            if "{0}" in each.template or not may_hold_comment(self._program, each.place)
+        ]
 
 
 def _change(

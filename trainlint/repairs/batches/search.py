@@ -8,14 +8,16 @@ from itertools import combinations
 from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.batches import Batching
+from trainlint.facts.batches.cuts import limits_of
 from trainlint.facts.batches.rows import counted, row_count, same_rows, share_rows
 from trainlint.facts.batches.symbols import Symbols, arithmetic, as_symbol, operands_of
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import is_pass_value
 from trainlint.facts.frames import running_function
 from trainlint.facts.loops import passes
+from trainlint.facts.objects import unpacked
 from trainlint.link.events import Write
-from trainlint.link.values import Item, Slice, Tuple, Value
+from trainlint.link.values import Item, Slice, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, ReplaceText
 from trainlint.repairs.batches.changes import Change, Changes
@@ -205,10 +207,10 @@ def _moving_cuts(program: Program, batching: Batching) -> dict[Slice, Value]:
     return {
         part: array
         for key, array in subscripts
-        for part in (key.items if isinstance(key, Tuple) else [key])
+        for part in unpacked(key)
         if isinstance(part, Slice)
         and part is not batching.model.bounds
-        and any(is_pass_value(each, loop) for each in arithmetic([b for b in (part.start, part.stop) if b]))
+        and any(is_pass_value(each, loop) for each in arithmetic(limits_of(part)))
     }
 
 

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from trainlint.facts.batches.simulation import Model, Run, simulate
+from trainlint.facts.batches.batching import MANY_ROWS, MOST_PASSES
+from trainlint.facts.batches.simulation import FIRST_PASSES, Model, Run, simulate
 from trainlint.link.values import Slice
 from trainlint.repairs.batches.changes import Change
 from trainlint.repairs.batches.terms import holding
 
-_MANY_ROWS = 10**6 + 3
-_FIRST_PASSES = 5
 _BATCHES = 6
-_MOST_PASSES = 5000
 
 
 @dataclass(frozen=True)
@@ -23,12 +21,12 @@ class Trials:
 
     def first_batches(self, changes: Sequence[Change], cut: Slice | None = None) -> list[Run]:
         """For each size, how a large array begins; nothing if that cannot be worked out."""
-        return self._runs(changes, cut, [(size, _MANY_ROWS, _FIRST_PASSES) for size in self.sizes])
+        return self._runs(changes, cut, [(size, MANY_ROWS, FIRST_PASSES) for size in self.sizes])
 
     def passes(self, changes: Sequence[Change], widths: list[int], cut: Slice | None = None) -> list[Run]:
         """Runs past the end of the data, for numbers of rows at and around a multiple of the width."""
         cases = [
-            (size, rows, min(2 * rows // width + _FIRST_PASSES, _MOST_PASSES))
+            (size, rows, min(2 * rows // width + FIRST_PASSES, MOST_PASSES))
             for size, width in zip(self.sizes, widths, strict=True)
             for rows in self._row_counts(width)
         ]
@@ -37,8 +35,8 @@ class Trials:
     def reaches_the_end(self, width: int, stride: int) -> bool:
         """Whether the loop as it stands gets to the end of the data."""
         rows = self.real_rows or _BATCHES * max(width, stride)
-        runs = self._runs((), None, [(self.sizes[0], rows, min(rows + 1, _MOST_PASSES))])
-        return any(len(run.batches) == _MOST_PASSES or reach(run) >= rows - stride for run in runs)
+        runs = self._runs((), None, [(self.sizes[0], rows, min(rows + 1, MOST_PASSES))])
+        return any(len(run.batches) == MOST_PASSES or reach(run) >= rows - stride for run in runs)
 
     def _row_counts(self, width: int) -> list[int]:
         if self.real_rows:

@@ -3,6 +3,7 @@
 from trainlint.facts import Program
 from trainlint.facts.datasets.pipelines import upstream
 from trainlint.facts.datasets.splits import Leak
+from trainlint.frameworks.mindspore.datasets import SEED_SETTER
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.link.values import Call
 from trainlint.remedies import Remedy
@@ -34,7 +35,7 @@ def pin_order(leak: Leak) -> Remedy | None:
             safe=False,
             message="Set a seed; a new iterator for each epoch will then replay one order",
             place=leak.cuts[0].statement_place,
-            template="{mindspore.dataset.config.set_seed}(0)",
+            template=f"{{{SEED_SETTER}}}(0)",
         )
     if Pipeline.RESHUFFLES not in leak.shuffle.roles:
         return None

@@ -6,9 +6,9 @@ from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.datasets.pipelines import passed_on
 from trainlint.facts.datasets.samplers import Replay
-from trainlint.facts.frames import frames_between
+from trainlint.facts.frames import frames_between, share_a_function
 from trainlint.facts.loops import iterated, range_bounds
-from trainlint.findings import Place
+from trainlint.facts.source_code import place_of
 from trainlint.frameworks.roles.core import Data
 from trainlint.link.contexts import Frame, Loop, Node
 from trainlint.link.events import Write
@@ -16,6 +16,7 @@ from trainlint.link.flow import options
 from trainlint.link.values import Call, Element, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import InsertStatement
+from trainlint.repairs.expressions import written_arguments
 
 
 def set_epoch(program: Program, replay: Replay) -> Remedy | None:
@@ -39,7 +40,7 @@ def set_epoch(program: Program, replay: Replay) -> Remedy | None:
                 message="Call `set_epoch` before each epoch",
                 place=site.statement_place,
                 template=call if is_certain else f'if hasattr({{0}}.sampler, "set_epoch"):\n    {call}',
-                parts=(Place(site.context.path, found[0].span),),
+                parts=(place_of(found[0], site),),
             )
             if _are_all_loaders(found[1])
             else None
@@ -70,7 +71,7 @@ def _name_of_epoch(program: Program, epochs: Loop, frame: Frame | None, site: No
     is_rebound = any(
         write.sort == "variable" and write.target == name and not is_epoch(write.value)
         for write in program.events(Write, frame or epochs)
-        if write.index < site.index and frames_between(None, write) == frames_between(None, site)
+        if write.index < site.index and share_a_function(write, site)
     )
     return None if is_rebound else name
 
@@ -81,10 +82,8 @@ def _spelt(site: Call | Loop) -> Iterator[tuple[syntax.Syntax, Value]]:
     pairs: list[tuple[syntax.Syntax, Value]] = []
     if isinstance(site, Loop) and isinstance(written, syntax.Repeat) and site.source:
         pairs = [(written.source, site.source)]
-    elif isinstance(site, Call) and isinstance(written, syntax.Call) and not site.spread:
-        if not any(isinstance(each, syntax.Starred) for each in written.arguments):
-            pairs = list(zip(reversed(written.arguments), reversed(site.arguments), strict=False))
-        pairs += [(each, site.keywords[name]) for name, each in written.keywords if name in site.keywords]
+    elif isinstance(site, Call) and not site.spread:
+        pairs += written_arguments(site)
     for expression, value in pairs:
         if _is_plain(expression):
             yield expression, value

@@ -2,8 +2,10 @@
 
 from trainlint.extract import syntax
 from trainlint.facts import Program
-from trainlint.facts.devices.scopes import SOFT_PLACEMENT, soft_placement_writes
+from trainlint.facts.devices.scopes import soft_placement_writes
 from trainlint.facts.source_code import place_of
+from trainlint.frameworks.tensorflow.runtime import SOFT_PLACEMENT
+from trainlint.frameworks.versions.eras import TENSORFLOW, TENSORFLOW_V1
 from trainlint.link.flow import is_none, options
 from trainlint.link.values import Api, Call, Value
 from trainlint.remedies import Remedy
@@ -12,7 +14,6 @@ from trainlint.repairs.expressions import written_arguments
 
 _MESSAGE = "Allow soft placement; this also hides a missing GPU"
 _FEWEST_BEFORE_CONFIG = 3  # parameters of the monitored sessions
-_VERSION_1 = "tensorflow.compat.v1"
 
 
 def allow_soft_placement(program: Program, sessions: list[Call]) -> Remedy | None:
@@ -52,10 +53,10 @@ def _with_new_config(session: Call, given: Value | None) -> Remedy | None:
         return None
     module = _module_code(code.callee, callee)
     parts = [place_of(module, session)] if module else []
-    package = "tensorflow" if callee.written == callee.qualified else _VERSION_1
+    package = TENSORFLOW if callee.written == callee.qualified else TENSORFLOW_V1
 
     def spelt(name: str) -> str:
-        return f"{{0}}.{name}" if module else f"{{{package}.{name}|{_VERSION_1}.{name}}}"
+        return f"{{0}}.{name}" if module else f"{{{package}.{name}|{TENSORFLOW_V1}.{name}}}"
 
     settings = f"{SOFT_PLACEMENT}=True"
     if callee.qualified.endswith(".InteractiveSession"):  # its default, which any config replaces
@@ -83,7 +84,7 @@ def _with_new_config(session: Call, given: Value | None) -> Remedy | None:
 
 def _module_code(code: syntax.Expression, callee: Api) -> syntax.Expression | None:
     """`tf` in `tf.Session` and in `tf.train.MonitoredTrainingSession`, however the file got it."""
-    if callee.written.replace(_VERSION_1, "tensorflow") != callee.qualified:
+    if callee.written.replace(TENSORFLOW_V1, TENSORFLOW) != callee.qualified:
         return None
     for name in reversed(callee.qualified.split(".")[1:]):
         if not (isinstance(code, syntax.Attribute) and code.name == name):

@@ -3,7 +3,7 @@
 from trainlint.extract import syntax
 from trainlint.facts.effects.discards import Discard
 from trainlint.facts.program import Program
-from trainlint.findings import Place
+from trainlint.facts.source_code import place_of
 from trainlint.frameworks.roles.effects import Effect
 from trainlint.link.events import Write
 from trainlint.remedies import Remedy
@@ -17,7 +17,7 @@ def keep_result(program: Program, discard: Discard) -> Remedy | None:
     return ReplaceStatement(
         place=call.place,
         template="{0} = {1}",
-        parts=(Place(call.context.path, discard.code.span), call.place),
+        parts=(place_of(discard.code, call), call.place),
         safe=False,
         message="Assign the result",
     )

@@ -2,7 +2,7 @@
 
 from trainlint.extract import syntax
 from trainlint.facts.effects.misspellings import Slip
-from trainlint.findings import Place
+from trainlint.facts.source_code import place_of
 from trainlint.frameworks.roles.effects import Setting
 from trainlint.remedies import Remedy
 from trainlint.remedies.assignments import ReplaceStatement
@@ -24,7 +24,7 @@ def correct_attribute(slip: Slip) -> Remedy | None:
             return ReplaceStatement(
                 place=write.place,
                 template=meant.instead.format(owner="{0}", value="{1}"),
-                parts=(slip.owner, Place(write.context.path, value.span)),
+                parts=(slip.owner, place_of(value, write)),
                 safe=False,
                 message="Use the setting that the framework reads",
             )

@@ -2,11 +2,13 @@
 
 from trainlint.extract import syntax
 from trainlint.facts.dataflow import origins, uses
+from trainlint.facts.frames import running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graph_state import PythonState
 from trainlint.facts.graph_mode.graphs import adds_nodes
 from trainlint.facts.guards import are_exclusive, guards, repeats_in
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
+from trainlint.facts.versions.eras import graph_api
 from trainlint.findings import Span
 from trainlint.frameworks.roles.core import Graph
 from trainlint.frameworks.roles.reuse import Reuse
@@ -16,8 +18,7 @@ from trainlint.link.flow import options, stands_for
 from trainlint.link.values import Call, Constant, Container, Element, Item, Operation, Slice, Tuple, Value
 from trainlint.remedies.reuse import KeepInSlots
 from trainlint.repairs.expressions import argument_syntax
-from trainlint.repairs.reuse.builders import home_of, is_building, sets_outer_name
-from trainlint.repairs.reuse.graph_ops import graph_api
+from trainlint.repairs.reuse.builders import is_building
 from trainlint.repairs.reuse.hoisting import locals_of
 from trainlint.repairs.reuse.variation import ingredients, rebound_after, varies
 
@@ -46,7 +47,7 @@ def keep_in_slots(program: Program, state: PythonState) -> KeepInSlots | None:
 
 def _only_builds(program: Program, state: PythonState) -> bool:
     """Whether its function changes nothing but the state and its own containers."""
-    write, home = state.write, home_of(state.write)
+    write, home = state.write, running_function(state.write)
     if state.loop and state.loop not in home.loops:
         return False
     own = objects(write.owner) if write.sort == "item" and write.owner else set()
@@ -54,7 +55,7 @@ def _only_builds(program: Program, state: PythonState) -> bool:
         outer = (
             [each for each in objects(other.owner) - own if each.index < home.index] if other.owner else []
         )
-        if (outer or sets_outer_name(other)) and other.syntax is not write.syntax:
+        if (outer or sets_outer_variable(other)) and other.syntax is not write.syntax:
             return False
     return all(
         call.function or is_building(call) or (call.receiver and call.result)
@@ -63,7 +64,7 @@ def _only_builds(program: Program, state: PythonState) -> bool:
 
 
 def _changing(program: Program, state: PythonState) -> frozenset[str]:
-    home = home_of(state.write)
+    home = running_function(state.write)
     rebound = rebound_after(program, state.write, home)
     if not (state.loop and isinstance(home, Frame)):
         return rebound
@@ -81,9 +82,9 @@ def _differs(program: Program, value: Value, loop: Loop) -> bool:
 
 def _weight_updated(program: Program, write: Write) -> Span | None:
     """The second of a pair for `apply_gradients`, or the target of an assignment."""
-    home, spans = home_of(write), set()
+    home, spans = running_function(write), set()
     for user in uses(program, write.value, lambda each: not _ends_update(each)):
-        if not isinstance(user, Value) or home_of(user) is not home:
+        if not isinstance(user, Value) or running_function(user) is not home:
             continue
         written = user.syntax
         if isinstance(user, Tuple) and isinstance(written, syntax.Display) and len(written.items) == 2:
@@ -97,9 +98,11 @@ def _weight_updated(program: Program, write: Write) -> Span | None:
 
 def _gradient_added(program: Program, state: PythonState) -> Span | None:
     """Where the formula takes in a gradient, if the whole list then goes into an update on each step."""
-    write, home = state.write, home_of(state.write)
+    write, home = state.write, running_function(state.write)
     updates = [each for each in uses(program, write.value) if Reuse.MAKES_SLOTS in each.roles]
-    if write.sort != "item" or not any(home_of(each) is home and not guards(each, home) for each in updates):
+    if write.sort != "item" or not any(
+        running_function(each) is home and not guards(each, home) for each in updates
+    ):
         return None
     for op in state.ops:
         if isinstance(op, Operation) and isinstance(op.syntax, syntax.Operator):
@@ -116,7 +119,7 @@ def _gradient_added(program: Program, state: PythonState) -> Span | None:
 
 def _is_reset(program: Program, state: PythonState) -> bool:
     """Whether other code starts the state over, which a variable would not follow."""
-    write, home = state.write, home_of(state.write)
+    write, home = state.write, running_function(state.write)
     holders = objects(write.owner) if write.sort == "item" and write.owner else set()
     since = (state.loop or home).index
     if any(
@@ -141,8 +144,8 @@ def _is_reset(program: Program, state: PythonState) -> bool:
 
 def _is_first_fill(program: Program, other: Write, state: PythonState) -> bool:
     """Whether it gives an item its first value, before the formula or instead of it."""
-    home = home_of(other)
-    if home is not home_of(state.write) or not guards(other, home):
+    home = running_function(other)
+    if home is not running_function(state.write) or not guards(other, home):
         return False
     is_rare = state.loop is None or not repeats_in(program, other, state.loop)
     return are_exclusive(other, state.write) or (is_rare and other.index < state.write.index)

@@ -2,7 +2,7 @@
 
 from trainlint.extract import syntax
 from trainlint.facts.program import Program
-from trainlint.findings import Place
+from trainlint.facts.source_code import may_hold_comment, place_of
 from trainlint.frameworks.keras.layers import IDLE_FOR_ONE_SAMPLE
 from trainlint.link.values import Call
 from trainlint.remedies import Remedy
@@ -17,13 +17,12 @@ def predict_on_batch(program: Program, call: Call) -> Remedy | None:
                 and isinstance(value, (syntax.Constant, syntax.Name, syntax.Attribute))
                 for name, value in code.keywords
             )
-            inner_lines = program.read(call.context.path).lines[code.span[0] - 1 : code.span[2] - 1]
-            has_comment = any("#" in line for line in inner_lines)
+            has_comment = may_hold_comment(program, call.place)
             if settings_are_idle and not has_comment and not isinstance(batch, syntax.Starred):
                 return ReplaceText(
                     place=call.place,
                     template="{1}.predict_on_batch({2})",
-                    parts=(Place(call.context.path, model.span), Place(call.context.path, batch.span)),
+                    parts=(place_of(model, call), place_of(batch, call)),
                     safe=True,
                     message="Use `predict_on_batch`",
                 )

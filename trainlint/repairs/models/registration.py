@@ -3,8 +3,9 @@
 from trainlint.extract import syntax
 from trainlint.facts.dataflow import direct_uses
 from trainlint.facts.models.registration import Unregistered
+from trainlint.facts.objects import contents_of
 from trainlint.facts.program import Program
-from trainlint.findings import Place
+from trainlint.facts.source_code import place_of
 from trainlint.frameworks.pytorch.layers import REFUSED_KEYS
 from trainlint.frameworks.roles.core import Is
 from trainlint.frameworks.roles.layers import CONTAINERS
@@ -42,7 +43,7 @@ def register_layers(program: Program, found: Unregistered) -> Remedy | None:
         case _:
             argument = "[*{0}]" if found.collection == "tuple" else "{0}"
     return ReplaceText(
-        place=Place(write.context.path, statement.value.span),
+        place=place_of(statement.value, write),
         template=f"{{{container}}}({argument})",
         safe=False,
         message=f"Keep the layers in a `{container.rpartition('.')[2]}`",
@@ -51,7 +52,7 @@ def register_layers(program: Program, found: Unregistered) -> Remedy | None:
 
 def _can_hold(program: Program, holder: Container | Tuple) -> bool:
     """Whether it holds only layers or only parameters, and under no key but a plain word."""
-    items = holder.items if isinstance(holder, Tuple) else holder.contents
+    items = contents_of(holder)
     each_item = [each for item in items for each in options(item)]
     if not any(all(program.is_a(each, trait) for each in each_item) for trait in (Is.MODEL, Is.TENSOR)):
         return False

@@ -4,6 +4,7 @@ from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import guards
 from trainlint.facts.models.training_flags import Unflagged
 from trainlint.facts.program import Program
+from trainlint.frameworks.keras.layers import TRAINING_FLAG
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.layers import Layer
 from trainlint.link.contexts import Scope
@@ -23,5 +24,5 @@ def pass_training_flag(program: Program, found: Unflagged) -> Remedy | None:
     if len(same_code) > sum(each.syntax is gradient.syntax for each in program.calls(Layer.GRADIENT_OF)):
         return None
     return SetKeyword(
-        place=call.place, name="training", template="True", safe=False, message="Pass `training=True`"
+        place=call.place, name=TRAINING_FLAG, template="True", safe=False, message="Pass `training=True`"
     )

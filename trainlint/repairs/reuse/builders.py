@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from trainlint.extract import syntax
 from trainlint.facts.backprop.optimizers import keeps_state
 from trainlint.facts.constants import truth
-from trainlint.facts.frames import frames_between, sets_outer_variable
+from trainlint.facts.frames import frames_between, inside_of, running_function, sets_outer_variable
 from trainlint.facts.guards import repeats_in
 from trainlint.facts.program import Program, remembered
 from trainlint.findings import Span
+from trainlint.frameworks.keras.layers import FREEZING_SWITCH
 from trainlint.frameworks.roles.core import Graph, Is, Python, Training
 from trainlint.frameworks.roles.reuse import Reuse
-from trainlint.link.contexts import Context, Frame, Loop, Node
+from trainlint.link.contexts import Context, Loop, Node
 from trainlint.link.events import Exit, Removal, Write, Yield
 from trainlint.link.flow import options
 from trainlint.link.values import Call, Container, Value
@@ -35,15 +36,6 @@ _BUILTINS = "bool dict enumerate filter isinstance len list range reversed set s
 _READING_FUNCTIONS = frozenset({"itertools.chain", *(f"builtins.{name}" for name in _BUILTINS.split())})
 
 
-def home_of(node: Node) -> Context:
-    """The call, or else the entry, in whose own code it is written."""
-    return node.frame or node.entry
-
-
-def sets_outer_name(write: Write) -> bool:
-    return write.sort == "variable" and sets_outer_variable(write)
-
-
 def is_inert(program: Program, call: Call, loop: Loop) -> bool:
     """Whether it does nothing but make its result, or fill a container that the loop made."""
     if call.function:
@@ -65,7 +57,7 @@ def is_building(call: Call) -> bool:
 
 
 def _is_lasting_slot(program: Program, call: Call, loop: Loop) -> bool:
-    return truth(program, call.keywords.get("trainable")) is False and not repeats_in(program, call, loop)
+    return truth(program, call.keywords.get(FREEZING_SWITCH)) is False and not repeats_in(program, call, loop)
 
 
 def _is_inert_event(program: Program, event: Node, call: Call, loop: Loop) -> bool:
@@ -73,7 +65,7 @@ def _is_inert_event(program: Program, event: Node, call: Call, loop: Loop) -> bo
         case Call():
             return bool(event.function) or is_inert(program, event, loop)
         case Write(sort="variable"):
-            return not sets_outer_name(event)
+            return not sets_outer_variable(event)
         case Write(value=Call() as value) if _is_lasting_slot(program, value, loop):
             return True
         case Write(owner=Value() as owner) | Removal(owner=owner):
@@ -87,8 +79,7 @@ def events_of(program: Program, call: Call) -> Iterator[Node]:
     """What happens inside a call that was followed. For any other, nothing."""
     if call.function is None:
         return iter(())
-    frame = program.trace.events[call.index + 1]
-    assert isinstance(frame, Frame)
+    frame = inside_of(program, call)
     return (each for each in program.trace.events[frame.index : frame.end] if each.entry is call.entry)
 
 
@@ -108,7 +99,7 @@ def inert_calls(program: Program, loop: Loop, home: Context) -> frozenset[Span]:
     """The calls written in one function that are inert each time that the loop makes them."""
     verdicts: dict[Span, bool] = {}
     for call in program.events(Call, loop):
-        if home_of(call) is home:
+        if running_function(call) is home:
             span = call.syntax.span
             verdicts[span] = verdicts.get(span, True) and is_inert(program, call, loop)
     return frozenset(span for span, verdict in verdicts.items() if verdict)

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from trainlint.extract import syntax
-from trainlint.facts.dataflow import direct_uses, origins, uses
+from trainlint.facts.dataflow import direct_uses, inputs, origins, uses
+from trainlint.facts.frames import running_function
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic, runs
 from trainlint.facts.program import Program
 from trainlint.findings import Span
+from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Graph, Is, Python
 from trainlint.frameworks.roles.reuse import Feeds, Reuse
 from trainlint.link.contexts import Frame, Loop, Node
@@ -14,10 +16,11 @@ from trainlint.link.flow import options
 from trainlint.link.values import Call, Constant, Operation, Value
 from trainlint.remedies.reuse import Feed, LoadVariable, Run
 from trainlint.repairs.expressions import argument_syntax
-from trainlint.repairs.reuse.builders import events_of, home_of
+from trainlint.repairs.reuse.builders import events_of
 from trainlint.repairs.reuse.variation import ingredients, varies
 
 _ARITHMETIC = ("+", "-", "*", "/")
+_GIVE_DATA = frozenset({Graph.RUNS, Host.ARRAY_FUNCTION, Python.NUMERIC, Python.COUNTS})
 _FED_PARAMETERS = {
     Feeds.FLOATS: ("float32", ("learning_rate", "tensor", "values")),
     Feeds.INTEGERS: ("int64", ("indices",)),
@@ -76,8 +79,8 @@ def feed_for(program: Program, user: Value, value: Value) -> Feed | None:
         inner = [user]
         dtype = _fixed_type(user, value) or _typed_like(program, user, value)
     fetching = {run for each in inner if isinstance(each, Value) for run in runs_of(program, each)}
-    home = home_of(user)
-    found = [described(program, run) if home_of(run) is home else None for run in fetching]
+    home = running_function(user)
+    found = [described(program, run) if running_function(run) is home else None for run in fetching]
     if not (written and dtype and found and all(found)) or _escapes(program, inner):
         return None
     is_rate = any(isinstance(each, Call) and each.argument("learning_rate") is value for each in inner)
@@ -160,7 +163,7 @@ def load_instead(program: Program, op: Value) -> LoadVariable | None:
     if not (variable and value and len(op.given) + bool(op.receiver) == 2 and len(fetching) == 1):
         return None
     run = fetching[0]
-    if home_of(run) is not home_of(op):
+    if running_function(run) is not running_function(op):
         return None
     how, written = described(program, run), [argument_syntax(op, each) for each in (variable, value)]
     others = [each for each in run.given if each is not op and each is not run.argument("session")]
@@ -183,9 +186,8 @@ def _is_certainly_data(program: Program, value: Value) -> bool:
     """Whether it cannot be a tensor from somewhere out of sight."""
 
     def is_plain(each: Value) -> bool:
-        is_numpy = isinstance(each, Call) and (each.api or "").startswith(("numpy.", "math."))
-        ends = not each.roles.isdisjoint({Graph.RUNS, Python.NUMERIC, Python.COUNTS})
-        return isinstance(each, Constant) or is_numpy or ends
+        is_math = isinstance(each, Call) and (each.api or "").startswith("math.")
+        return isinstance(each, Constant) or is_math or not each.roles.isdisjoint(_GIVE_DATA)
 
     behind = origins(options(value), lambda each: not isinstance(each, Call))
-    return all(is_plain(each) for each in behind if isinstance(each, Call) or not list(origins([each]))[1:])
+    return all(is_plain(each) for each in behind if isinstance(each, Call) or not inputs(each))

@@ -4,28 +4,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from trainlint.extract import syntax
-from trainlint.facts.frames import frames_between
+from trainlint.facts.frames import frames_between, running_function
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.graph_mode.growth import repeated_run
 from trainlint.facts.guards import guards, repeating_loops
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program
+from trainlint.facts.versions.eras import graph_api
 from trainlint.findings import Span
+from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Graph, Training
 from trainlint.frameworks.roles.reuse import Reuse
 from trainlint.link.contexts import Frame, Loop, Node
-from trainlint.link.values import Api, Call, Operation, Value
+from trainlint.link.values import Call, Operation, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, FirstOf
 from trainlint.remedies.reuse import BuildOnce, Feed, Run
 from trainlint.repairs.expressions import argument_syntax
-from trainlint.repairs.reuse.builders import (
-    events_of,
-    home_of,
-    inert_calls,
-    is_inert,
-    makes_slots,
-    outermost_builder,
-)
+from trainlint.repairs.reuse.builders import events_of, inert_calls, is_inert, makes_slots, outermost_builder
 from trainlint.repairs.reuse.feeding import (
     changing_inputs,
     described,
@@ -40,7 +35,6 @@ from trainlint.repairs.reuse.variation import ingredients, varies
 _MOST_OPS = 500  # planning is quadratic in both
 _DEEPEST_CALL = 20
 _ON_FIRST_USE = "Build it on first use, and keep it"
-_COMPATIBLE = "tensorflow.compat.v1"
 
 
 def build_graph_once(program: Program, ops: Sequence[Value]) -> Remedy | None:
@@ -83,14 +77,6 @@ def _are_independent(parts: list[dict[Value, Value]], loop: Loop) -> bool:
     return all(everything.intersection(ingredients(part, loop)) == set(part) for part in parts)
 
 
-@remembered
-def graph_api(program: Program) -> str:
-    """The module through which the program reaches sessions and placeholders."""
-    callees = (call.callee for call in program.events(Call))
-    is_compatible = any(isinstance(each, Api) and each.written.startswith(_COMPATIBLE) for each in callees)
-    return _COMPATIBLE if is_compatible else "tensorflow"
-
-
 def _is_final(program: Program, op: Value) -> bool:
     """Whether the graph takes no more nodes by then, so that the first one already fails."""
     owners = (each.call.subject for each in op.chain() if isinstance(each, Frame))
@@ -100,7 +86,7 @@ def _is_final(program: Program, op: Value) -> bool:
 
 
 def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterator[Remedy]:
-    loop, home = loops[0], home_of(units[0])
+    loop, home = loops[0], running_function(units[0])
     if len(set(map(_function_of, units))) > 1:
         return
     if (inputs := _changing_inputs(program, units, loops)) is None:
@@ -158,10 +144,10 @@ def _changing_inputs(
     program: Program, units: list[Value], loops: list[Loop]
 ) -> dict[tuple[Value, Value], Feed | Span] | None:
     """For each op and changing input, its feed or where to leave it out. None if one has neither."""
-    loop, home = loops[0], home_of(units[0])
+    loop, home = loops[0], running_function(units[0])
     found = {}
     for user in ingredients(units, loop):
-        is_own = home_of(user) is home and loop in user.loops
+        is_own = running_function(user) is home and loop in user.loops
         if is_own and (user in units or Training.MAKES_OPTIMIZER in user.roles):
             for value in changing_inputs(program, user, loops):
                 if not (way := unused_argument(program, user, value) or feed_for(program, user, value)):
@@ -171,12 +157,12 @@ def _changing_inputs(
 
 
 def _function_of(node: Node) -> object:
-    home = home_of(node)
+    home = running_function(node)
     return home.function.definition if isinstance(home, Frame) else home
 
 
 def _block_of(node: Node) -> object:
-    branches = tuple((each.syntax, each.holds) for each in guards(node, home_of(node)))
+    branches = tuple((each.syntax, each.holds) for each in guards(node, running_function(node)))
     return _function_of(node), branches
 
 
@@ -192,7 +178,7 @@ def _has_changing_guard(program: Program, event: Node, units: list[Value], loops
 
 def _outgrows_collection(program: Program, moved: list[Value], loop: Loop) -> bool:
     """Whether it takes in all variables or summaries, while the loop goes on making more."""
-    if any(Reuse.INITIALIZES_WEIGHTS in each.roles for each in moved) and _calls_unknown(program, loop):
+    if any(Weights.INITIALIZES_ALL in each.roles for each in moved) and _calls_unknown(program, loop):
         return True
     return any(Reuse.READS_COLLECTION in each.roles for each in moved) and any(
         makes_slots(program, call)
@@ -209,7 +195,11 @@ def _calls_unknown(program: Program, loop: Loop) -> bool:
 
 def _run_beside(program: Program, op: Value, unit: Value, loop: Loop) -> Run | None:
     """A run, written in the same function, that shows which session the op runs in."""
-    beside = (run for run in runs_of(program, op) if home_of(run) is home_of(unit) and loop in run.loops)
+    beside = (
+        run
+        for run in runs_of(program, op)
+        if running_function(run) is running_function(unit) and loop in run.loops
+    )
     return next(filter(None, (described(program, run) for run in beside)), None)
 
 
@@ -217,10 +207,10 @@ def _initializer_before(program: Program, loop: Loop) -> Call | None:
     """The last run before the loop, if it builds and runs the initializer of all variables."""
     last = next((run for run in reversed(runs(program)) if run.index < loop.index), None)
     fetched = last and (last.argument("fetches") or last.receiver)
-    if not (last and isinstance(fetched, Call) and Reuse.INITIALIZES_WEIGHTS in fetched.roles):
+    if not (last and isinstance(fetched, Call) and Weights.INITIALIZES_ALL in fetched.roles):
         return None
     is_whole = argument_syntax(last, fetched) is fetched.syntax
-    return last if is_whole and home_of(last) is home_of(loop) else None
+    return last if is_whole and running_function(last) is running_function(loop) else None
 
 
 def _name_for(unit: Value, is_saver: bool, moved: list[Value]) -> str:

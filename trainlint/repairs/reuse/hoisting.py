@@ -5,8 +5,10 @@ from dataclasses import fields
 from typing import Any
 
 from trainlint.facts.dataflow import changes_with, is_same_each_pass, origins
+from trainlint.facts.frames import running_function
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic
 from trainlint.facts.guards import guards
+from trainlint.facts.objects import contents_of, with_contents
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Is
 from trainlint.frameworks.roles.reuse import Reuse
@@ -26,7 +28,6 @@ from trainlint.link.values import (
     Value,
 )
 from trainlint.remedies.reuse import BuildOnce, Cache, Hoist, KeyPart
-from trainlint.repairs.reuse.builders import home_of
 from trainlint.repairs.reuse.variation import rebound_after, rebound_in
 
 
@@ -34,7 +35,7 @@ def hoisted(
     program: Program, common: BuildOnce, units: Sequence[Value], loops: Sequence[Loop]
 ) -> Hoist | None:
     """None if the loop is in a caller, or if a condition that it never changes may protect the code."""
-    loop, home = loops[0], home_of(units[0])
+    loop, home = loops[0], running_function(units[0])
     if not _is_written_in(loop, home):
         return None
     if not all(
@@ -54,7 +55,7 @@ def cached(
     trained: Collection[Value] = (),
 ) -> Cache | None:
     """None if the cache itself would be made anew by the loop."""
-    home, loop = home_of(units[0]), loops[0]
+    home, loop = running_function(units[0]), loops[0]
     if _is_written_in(loop, home):
         written = [(str(each.target), each.value) for each in _variables_set(program, loop, home)]
         keys = _keys(program, written, loops, trained)
@@ -77,7 +78,7 @@ def cached(
 def _holder(program: Program, home: Frame, model: Value, rebound: frozenset[str]) -> str | None:
     """The local name that leads to a model; "" if an outer name always does, and else none."""
     held = dict(reversed(list(locals_of(program, home))))
-    reachable = {name: origins([value], _is_group) for name, value in held.items()}
+    reachable = {name: with_contents([value]) for name, value in held.items()}
     if name := next((name for name in reversed(held) if model in reachable[name]), None):
         return name
     for name, value in held.items():
@@ -95,12 +96,8 @@ def _holder(program: Program, home: Frame, model: Value, rebound: frozenset[str]
     return None
 
 
-def _is_group(value: Value) -> bool:
-    return isinstance(value, (Container, Tuple))
-
-
 def _is_written_in(loop: Loop, home: Context) -> bool:
-    return loop.sort in ("for", "while") and home_of(loop) is home
+    return loop.sort in ("for", "while") and running_function(loop) is home
 
 
 def _keys(
@@ -121,7 +118,9 @@ def _keys(
 
 def _variables_set(program: Program, inside: Context, home: Context) -> list[Write]:
     return [
-        each for each in program.events(Write, inside) if each.sort == "variable" and home_of(each) is home
+        each
+        for each in program.events(Write, inside)
+        if each.sort == "variable" and running_function(each) is home
     ]
 
 
@@ -164,7 +163,7 @@ def _key_part(program: Program, value: Value) -> KeyPart | None:
     if all(_is_hashable(program, each) for each in options(value)):
         return "whole"
     if isinstance(value, Tuple) or (isinstance(value, Container) and value.collection == "list"):
-        items = value.items if isinstance(value, Tuple) else value.contents
+        items = contents_of(value)
         return "items" if all(_is_hashable(program, each) for each in items) else None
     return "items" if isinstance(value, Call) and is_symbolic(program, value) else None
 

@@ -6,10 +6,14 @@ from dataclasses import replace
 from trainlint.facts.backprop.optimizers import steps_of, trained_by
 from trainlint.facts.backprop.phases import is_carried_by, state_reloads
 from trainlint.facts.dataflow import direct_uses, is_same_each_pass, origins
+from trainlint.facts.frames import running_function
 from trainlint.facts.guards import repeating_loops
+from trainlint.facts.libraries import is_plain_function
 from trainlint.facts.loops import is_short, only_counts
 from trainlint.facts.objects import calls_on
 from trainlint.facts.program import Program
+from trainlint.frameworks.keras.layers import FREEZING_SWITCH
+from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
 from trainlint.frameworks.roles.core import Python, Training
 from trainlint.frameworks.roles.reuse import Rate
 from trainlint.link.contexts import Loop
@@ -19,7 +23,7 @@ from trainlint.remedies import Remedy
 from trainlint.remedies.general import FirstOf
 from trainlint.remedies.reuse import BuildOnce, Setting
 from trainlint.repairs.expressions import argument_syntax
-from trainlint.repairs.reuse.builders import events_of, home_of, inert_calls, outermost_builder
+from trainlint.repairs.reuse.builders import events_of, inert_calls, outermost_builder
 from trainlint.repairs.reuse.hoisting import cached, hoisted
 from trainlint.repairs.reuse.variation import ingredients, varies
 
@@ -31,7 +35,7 @@ _SETTERS = {
         "{mindspore.ops.assign}({0}.learning_rate, {mindspore.Tensor}({1}, {mindspore.float32}))"
     ),
 }
-_FREEZING = ("requires_grad", "trainable")
+_FREEZING = (TRACKING_SWITCH, FREEZING_SWITCH)
 
 
 def make_optimizer_once(program: Program, call: Call, loop: Loop) -> Remedy | None:
@@ -88,7 +92,7 @@ def _remedies(program: Program, call: Call, unit: Value, loops: list[Loop]) -> I
     common = BuildOnce(
         built=(unit.place,),
         name="optimizer_state" if starts_state else "optimizer",
-        inert=inert_calls(program, loop, home_of(unit)),
+        inert=inert_calls(program, loop, running_function(unit)),
         rebound=frozenset(),
         rate=setting if is_changing else None,
         safe=False,
@@ -117,9 +121,7 @@ def _rate_setting(program: Program, call: Call, rate: Value) -> Setting | None:
         and ("lr" in each.entries.values or not each.is_exact)
         for each in origins([weights], lambda each: not isinstance(each, Call))
     )
-    is_schedule = isinstance(rate, Container) or (
-        isinstance(rate, Call) and not (rate.api or "").startswith(("builtins.", "math.", "numpy."))
-    )
+    is_schedule = isinstance(rate, Container) or (isinstance(rate, Call) and not is_plain_function(rate))
     template = next((code for trait, code in _SETTERS.items() if program.is_a(call, trait)), None)
     if (
         not (written and template)

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from trainlint.facts.dataflow import inputs, is_pass_value
-from trainlint.facts.frames import is_in_constructor
+from trainlint.facts.dataflow import inputs, is_pass_value, reachable
+from trainlint.facts.frames import is_in_constructor, running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
@@ -11,7 +11,7 @@ from trainlint.frameworks.roles.core import Data, Graph, Is, Training
 from trainlint.link.contexts import Context, Frame, Loop, Node
 from trainlint.link.events import Removal, Write
 from trainlint.link.values import Api, Call, Carried, Class, Constant, Container, Function, Instance, Value
-from trainlint.repairs.reuse.builders import home_of, is_inert, sets_outer_name
+from trainlint.repairs.reuse.builders import is_inert
 
 _HANDLES = frozenset({Training.MAKES_WEIGHTS, Graph.ASSIGNS})  # what they stand for is a variable
 _KEPT_BY_FRAMEWORKS = (Is.MODEL, Is.OPTIMIZER, Is.SESSION, Is.OPTIONS, Is.DATASET)
@@ -19,20 +19,17 @@ _KEPT_BY_FRAMEWORKS = (Is.MODEL, Is.OPTIMIZER, Is.SESSION, Is.OPTIONS, Is.DATASE
 
 def ingredients(values: Iterable[Value], loop: Loop, without: Collection[Value] = ()) -> list[Value]:
     """These values and what the loop makes them from, with the tests and keys that pick between those."""
-    found = dict.fromkeys(values)
-    pending = list(found)
-    while pending:
-        value = pending.pop()
-        if value.index < loop.index and not isinstance(value, Container):
-            continue
-        if isinstance(value, Carried) and value.loop is loop:
-            continue
+
+    def made_from(value: Value) -> list[Value]:
+        is_older = value.index < loop.index and not isinstance(value, Container)
+        if is_older or (isinstance(value, Carried) and value.loop is loop):
+            return []
         picking = [getattr(value, name, None) for name in ("test", "base", "key", "source")]
-        for each in (*inputs(value), *picking):
-            if isinstance(each, Value) and each not in found and each not in without:
-                found[each] = None
-                pending.append(each)
-    return list(found)
+        return [
+            each for each in (*inputs(value), *picking) if isinstance(each, Value) and each not in without
+        ]
+
+    return reachable(values, made_from)
 
 
 def varies(program: Program, made: Sequence[Value], loops: Sequence[Loop]) -> bool:
@@ -83,7 +80,7 @@ def rebound_in(program: Program, loop: Loop, home: Context) -> frozenset[str]:
     return frozenset(
         _label(write)
         for write in program.events(Write, loop)
-        if write.sort == "attribute" or (sets_outer_name(write) and home_of(write) is not home)
+        if write.sort == "attribute" or (sets_outer_variable(write) and running_function(write) is not home)
     )
 
 

@@ -6,11 +6,7 @@ from trainlint.facts.tracing.auxiliary_outputs import outputs_of
 from trainlint.facts.tracing.compilation import calls_through
 from trainlint.frameworks.roles.compilation import Gradient
 from trainlint.link.flow import options
-from trainlint.link.values import (
-    Call,
-    Constant,
-    Tuple,
-)
+from trainlint.link.values import Call, Constant, Tuple
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import SetKeyword
 

@@ -1,10 +1,10 @@
 """Compile a training step, where it works the same when it is traced."""
 
 from trainlint.facts.dataflow import direct_uses, inputs, origins
-from trainlint.facts.frames import frames_between, sets_outer_variable
-from trainlint.facts.objects import objects
+from trainlint.facts.frames import events_in, frames_between, sets_outer_variable
+from trainlint.facts.objects import objects, with_contents
 from trainlint.facts.program import Program
-from trainlint.facts.tracing.compilation import events_in, function_in
+from trainlint.facts.tracing.compilation import function_in
 from trainlint.facts.tracing.eager_steps import EagerStep
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Is, Python
@@ -19,20 +19,18 @@ from trainlint.link.values import (
     Carried,
     Class,
     Constant,
-    Container,
     Element,
     Instance,
     Item,
     Operation,
     Partial,
     Position,
-    Tuple,
     Value,
 )
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import InsertStatement
 
-_ON_HOST = frozenset({Host.DRAWS, Host.READS_CLOCK, Host.SHOWS, Host.WAITS, *HOST_SEEDS})
+_ON_HOST = frozenset({Host.ARRAY_FUNCTION, Host.DRAWS, Host.READS_CLOCK, Host.SHOWS, Host.WAITS, *HOST_SEEDS})
 
 
 def compile_step(program: Program, step: EagerStep) -> Remedy | None:
@@ -61,7 +59,7 @@ def _can_trace(program: Program, frame: Frame) -> bool:
     is_defined_each_time = bool(frame.loops) and frame.loops[-1] in frame.function.loops
     if is_defined_each_time or call.spread or frame.function.definition.is_generator:
         return False
-    given = set(origins(call.given, lambda each: isinstance(each, (Tuple, Container))))
+    given = set(with_contents(call.given))
     if not all(_is_traceable_argument(program, each, frame) for each in given):
         return False
     return not any(_breaks_trace(program, event, frame, given) for event in events_in(program, frame))
@@ -101,7 +99,7 @@ def _breaks_trace(program: Program, event: Node, frame: Frame, given: set[Value]
             return not all(each.is_inside(frame) for each in objects(owner))
         case Yield():
             return True
-        case Call() if event.roles & _ON_HOST or (event.api or "").startswith("numpy."):
+        case Call() if event.roles & _ON_HOST:
             return True
     return any(_is_changed_outside(each, frame, given) for each in inputs(event))
 

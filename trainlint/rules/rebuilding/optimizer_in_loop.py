@@ -38,9 +38,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.backprop.optimizers import keeps_state, steps_of
-from trainlint.facts.backprop.phases import (
-    keeps_training,
-)
+from trainlint.facts.backprop.phases import keeps_training
 from trainlint.facts.guards import repeating_loops
 from trainlint.facts.loops import loops_inside
 from trainlint.frameworks.roles.core import Training

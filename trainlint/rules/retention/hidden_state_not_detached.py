@@ -37,6 +37,7 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.backprop.recurrence import attached_states
 from trainlint.facts.guards import repeats_in
+from trainlint.facts.loops import innermost_loop
 from trainlint.frameworks.roles.core import Training
 from trainlint.repairs.backprop.recurrence import detach_state
 from trainlint.rules.registry import rule
@@ -45,7 +46,7 @@ from trainlint.rules.registry import rule
 @rule("TL204", "hidden-state-not-detached", frameworks=("PyTorch",), fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
     for backward in program.calls(Training.BACKWARD):
-        loop = backward.loops[-1] if backward.loops else None
+        loop = innermost_loop(backward)
         if loop is None or not repeats_in(program, backward, loop):
             continue
         if found := attached_states(program, backward):

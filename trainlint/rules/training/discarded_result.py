@@ -32,7 +32,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
 from trainlint.facts.effects.discards import discards, unrun_assignments
-from trainlint.findings import Place
+from trainlint.facts.source_code import place_of
 from trainlint.repairs.effects.discards import keep_result
 from trainlint.rules.registry import rule
 
@@ -47,7 +47,7 @@ from trainlint.rules.registry import rule
 def check(program: Program) -> Iterator[Report]:
     for discard in discards(program):
         call, later = discard.call, discard.later_use
-        name = program.text(Place(call.context.path, discard.code.span))
+        name = program.text(place_of(discard.code, call))
         # A place has no entry, so the finding stands even on a branch that the known callers skip.
         yield Report(
             call.place,

@@ -37,12 +37,8 @@ of a part of the trained model.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.models.modes import (
-    call_from_outside,
-)
-from trainlint.facts.models.unrestored_modes import (
-    unrestored_modes,
-)
+from trainlint.facts.models.modes import call_from_outside
+from trainlint.facts.models.unrestored_modes import unrestored_modes
 from trainlint.facts.source_code import receiver_place
 from trainlint.rules.registry import rule
 

@@ -36,6 +36,7 @@ from trainlint.facts.backprop.accumulation import accumulations
 from trainlint.facts.backprop.steps import backwards, steps
 from trainlint.facts.backprop.wiping import wiped_before, wiped_each_batch
 from trainlint.facts.frames import is_in_generator
+from trainlint.facts.loops import innermost_loop
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.rules.registry import rule
 
@@ -56,7 +57,7 @@ def check(program: Program) -> Iterator[Report]:
                 [
                     step(backward, "the gradients are computed here"),
                     step(update.call, "for this step"),
-                    *route(clear.loops[-1] if clear.loops else None, clear),
+                    *route(innermost_loop(clear), clear),
                     step(clear, "but they are cleared first"),
                 ],
             )

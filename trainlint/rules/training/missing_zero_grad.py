@@ -33,12 +33,8 @@ Limits: Nothing is reported if the loop hands the optimizer or its model to code
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.steps import (
-    backwards,
-)
-from trainlint.facts.backprop.uncleared import (
-    uncleared_steps,
-)
+from trainlint.facts.backprop.steps import backwards
+from trainlint.facts.backprop.uncleared import uncleared_steps
 from trainlint.link.contexts import Loop
 from trainlint.repairs.backprop.clearing import clear_gradients, optimizer_place
 from trainlint.rules.registry import rule

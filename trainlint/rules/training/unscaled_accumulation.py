@@ -37,6 +37,7 @@ from trainlint.facts import Program, Report, route, step
 from trainlint.facts.backprop.accumulation import accumulations, is_plain_mean
 from trainlint.facts.backprop.clearing import changes_by_hand
 from trainlint.facts.backprop.losses import loss_of
+from trainlint.facts.loops import innermost_loop
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.rules.registry import rule
 
@@ -50,7 +51,7 @@ def check(program: Program) -> Iterator[Report]:
             loss
             and Gradients.DIVIDES not in backward.roles
             and is_plain_mean(program, loss)
-            and not changes_by_hand(program, update.loops[-1] if update.loops else update.entry)
+            and not changes_by_hand(program, innermost_loop(update) or update.entry)
         ):
             yield Report(
                 backward,

@@ -1,0 +1,29 @@
+"""Which sort of library an outside call belongs to."""
+
+import sys
+
+from trainlint.frameworks import lookup
+from trainlint.frameworks.roles.compilation import Host
+from trainlint.link.values import Call
+
+
+def is_standard_library(call: Call) -> bool:
+    return _package(call) in sys.stdlib_module_names
+
+
+def is_plain_function(call: Call) -> bool:
+    """Whether it is a built-in, or a function of numbers or arrays that knows nothing of tensors."""
+    return Host.ARRAY_FUNCTION in call.roles or (call.api or "").startswith(("builtins.", "math."))
+
+
+def is_framework(call: Call) -> bool:
+    return lookup.is_framework(_package(call))
+
+
+def is_from_absent_module(call: Call) -> bool:
+    """Whether it is imported from a file or a library that is neither in the project nor in the tables."""
+    return call.api is not None and not (is_standard_library(call) or is_framework(call))
+
+
+def _package(call: Call) -> str:
+    return (call.api or "").partition(".")[0]

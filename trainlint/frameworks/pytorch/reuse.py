@@ -1,6 +1,0 @@
-"""How the learning rate of a reused optimizer is changed."""
-
-from trainlint.frameworks.pytorch.core import OPTIMIZER
-from trainlint.frameworks.roles.reuse import Rate
-
-OPTIMIZER.traits.add(Rate.IN_GROUPS)

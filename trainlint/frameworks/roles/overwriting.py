@@ -1,9 +1,0 @@
-"""Roles of the calls that set weights by hand."""
-
-from enum import auto
-
-from trainlint.frameworks.table import Role
-
-
-class Overwrites(Role):
-    RECEIVER = auto()  # with the numbers of its argument
