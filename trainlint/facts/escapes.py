@@ -71,11 +71,11 @@ def held_by(value: Value) -> set[Value]:
             continue
         for each in objects(current) - found:
             found.add(each)
-            pending += _parts(each)
+            pending += _directly_held(each)
     return found
 
 
-def _parts(value: Value) -> list[Value]:
+def _directly_held(value: Value) -> list[Value]:
     match value:
         case Container():
             return value.contents

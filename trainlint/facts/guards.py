@@ -30,11 +30,11 @@ def scopes(node: Node, *roles: Role, until: Context | None = None) -> list[Scope
 
 def are_exclusive(one: Node, other: Node) -> bool:
     """Whether they lie on opposite branches, so that no one pass runs both."""
-    taken = {_plain(guard.test, guard.holds) for guard in guards(one)}
-    return any(_plain(guard.test, not guard.holds) in taken for guard in guards(other))
+    taken = {_without_not(guard.test, guard.holds) for guard in guards(one)}
+    return any(_without_not(guard.test, not guard.holds) in taken for guard in guards(other))
 
 
-def _plain(test: Value, holds: bool) -> tuple[Value, bool]:
+def _without_not(test: Value, holds: bool) -> tuple[Value, bool]:
     while isinstance(test, Operation) and test.symbol == "not":
         test, holds = test.operands[0], not holds
     return test, holds
@@ -80,17 +80,17 @@ def exits_from(program: Program, loop: Loop) -> list[Exit]:
 def _is_rare_guard(program: Program, guard: Guard, loop: Loop) -> bool:
     if guard.sort == "handler":
         return True
-    test, _ = _plain(guard.test, guard.holds)
+    test, _ = _without_not(guard.test, guard.holds)
     if (
         isinstance(test, Operation)
         and test.symbol in ("is", "is not")
-        and _is_setting(program, guard, test.operands[0], loop)
+        and _only_picks_a_way(program, guard, test.operands[0], loop)
     ):
         return False
     return _is_rare(guard.test, guard.holds, loop)
 
 
-def _is_setting(program: Program, guard: Guard, tested: Value, loop: Loop) -> bool:
+def _only_picks_a_way(program: Program, guard: Guard, tested: Value, loop: Loop) -> bool:
     """Whether a test for `None` only picks a way, with no fallback for what is missing."""
     if (
         guard.sort != "branch"
@@ -106,7 +106,7 @@ def _is_setting(program: Program, guard: Guard, tested: Value, loop: Loop) -> bo
 
 def _is_rare(test: Value, holds: bool, loop: Loop) -> bool:
     """Whether the test has this outcome on a few passes at most, as far as can be shown."""
-    test, holds = _plain(test, holds)
+    test, holds = _without_not(test, holds)
     if not isinstance(test, Operation):
         return _is_flag(test) or (not holds and _starts_empty(test))
     symbol, operands = test.symbol, test.operands
@@ -118,10 +118,8 @@ def _is_rare(test: Value, holds: bool, loop: Loop) -> bool:
             return combine(_is_rare(each, holds, loop) for each in operands)
         case "hasattr", _:
             return not holds
-        case "is" | "==", [_, right] if is_none(
-            right
-        ):  # a fallback, or set-up that is done when first needed
-            return holds
+        case "is" | "==", [_, Constant(value=None)]:
+            return holds  # a fallback, or set-up that is done when first needed
         case "is" | "==", [left, Constant(value=bool(wanted))]:
             return _is_rare(left, holds == wanted, loop)
         case "in", [item, collection]:

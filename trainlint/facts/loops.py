@@ -50,7 +50,8 @@ def passes(program: Program, loop: Loop) -> int | None:
         return len(source.contents)
     if bounds := range_bounds(source):
         start, stop, step = (
-            number(program, b) if b else absent for b, absent in zip(bounds, (0, 0, 1), strict=True)
+            number(program, bound) if bound else absent
+            for bound, absent in zip(bounds, (0, 0, 1), strict=True)
         )
         if start is not None and stop is not None and step and math.isfinite(stop - start):
             return max(0, math.ceil((stop - start) / step))
@@ -138,8 +139,8 @@ def has_data_of_its_own(program: Program, loop: Loop) -> bool:
     return any(item in behind or not behind.isdisjoint(options(item)) for item in picked)
 
 
-def loops_inside(program: Program, update: Call) -> int:
-    """0 for a single step, 1 for a fit of one epoch and 2 for a longer one."""
+def loops_hidden_in(program: Program, update: Call) -> int:
+    """How many loops a framework runs inside it: 0 for one step, 1 for one epoch and 2 for several."""
     if Training.FITS not in update.roles:
         return 0
     epochs = update.argument("epochs", "epoch", "nb_epoch")

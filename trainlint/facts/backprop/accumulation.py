@@ -3,7 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.backprop.steps import Step, backward_before, backwards, lasts_through, steps
+from trainlint.facts.backprop.steps import (
+    OptimizerStep,
+    backward_before,
+    backwards,
+    lasts_through,
+    optimizer_steps,
+)
 from trainlint.facts.constants import constant, number
 from trainlint.facts.dataflow import changes_with, formula_parts
 from trainlint.facts.guards import guards, repeats_in
@@ -20,24 +26,30 @@ from trainlint.link.values import Call, Carried, Constant, Operation, Value
 class Accumulation:
     loop: Loop  # each pass is one of the batches
     backward: Call
-    step: Step
+    step: OptimizerStep
 
 
 def accumulations(program: Program) -> Iterator[Accumulation]:
     """Steps that come only on every few passes of the loop that back-propagates, or after all of them."""
     if not backwards(program):
         return
-    for step in steps(program):
+    for step in optimizer_steps(program):
         backward = backward_before(program, step.call, step.call.entry)
         if backward is None or not backward.loops or not step.is_certain:
             continue
         loop = backward.loops[-1]
         if not repeats_in(program, backward, loop) or periodic_guards(program, backward, loop):
             continue
-        if all(periodic_guards(program, each.call, loop) for each in steps(program, loop) if each.is_certain):
+        if all(
+            periodic_guards(program, each.call, loop)
+            for each in optimizer_steps(program, loop)
+            if each.is_certain
+        ):
             is_inside = loop in step.call.loops and lasts_through(step.optimizer, loop)
             is_after = (
-                step.call.loops == loop.loops and not steps(program, loop) and passes(program, loop) != 1
+                step.call.loops == loop.loops
+                and not optimizer_steps(program, loop)
+                and passes(program, loop) != 1
             )
             if is_inside or is_after:
                 yield Accumulation(loop, backward, step)

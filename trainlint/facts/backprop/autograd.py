@@ -2,7 +2,7 @@
 
 from trainlint.facts.backprop.losses import all_losses, known_losses
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import carries_numbers, origins
+from trainlint.facts.dataflow import carries_numbers, is_stand_in, origins
 from trainlint.facts.guards import is_type_test
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
@@ -69,26 +69,28 @@ def back_propagated(program: Program) -> set[Value]:
 
 def attached_source(program: Program, value: Value) -> Value | None:
     """A computation whose autograd graph this value certainly holds, on some branch."""
+    behind = origins([value], lambda each: _keeps_graph(program, each))
+    return next((each for each in behind if _starts_graph(program, each)), None)
 
-    def keeps_graph(each: Value) -> bool:
-        if not passes_gradient(program, each) or (
-            isinstance(each, (Call, Operation)) and _is_unrecorded(program, each)
-        ):
+
+def _keeps_graph(program: Program, value: Value) -> bool:
+    """Whether it is attached whenever one of its inputs is."""
+    if not passes_gradient(program, value):
+        return False
+    match value:
+        case Call() | Operation() if _is_unrecorded(program, value):
             return False
-        if isinstance(each, Choice) and each.test and is_type_test(each.test):
+        case Choice(test=Value() as test) if is_type_test(test):
             return False  # one way is likely there to unwrap tensors
-        if isinstance(each, Call):
+        case Call():
             return (
-                Autograd.KEEPS_GRAPH in each.roles or identity(each.callee) in known_losses(program).functions
+                Autograd.KEEPS_GRAPH in value.roles
+                or identity(value.callee) in known_losses(program).functions
             )
-        if isinstance(each, Attribute):
-            return stands_for(each) is not None or _is_named_output(each)
-        if isinstance(each, Item) and stands_for(each) is None:
-            is_of_tensor = program.is_a(each.base, Is.AUTOGRAD_TENSOR) or _is_named_output(each.base)
-            return is_of_tensor and not _is_side_result(program, each)
-        return isinstance(each, (Operation, Tuple, Container)) or stands_for(each) is not None
-
-    return next((each for each in origins([value], keeps_graph) if _starts_graph(program, each)), None)
+        case Item(base=base) if not is_stand_in(value):
+            is_of_tensor = program.is_a(base, Is.AUTOGRAD_TENSOR) or _is_named_output(base)
+            return is_of_tensor and not _is_side_result(program, value)
+    return isinstance(value, (Operation, Tuple, Container)) or is_stand_in(value) or _is_named_output(value)
 
 
 def _is_named_output(value: Value) -> bool:
@@ -155,7 +157,9 @@ def _holds_weights(value: Value) -> bool:
 def freezes_weights(program: Program) -> bool:
     """Whether the program turns gradients off for any weights, or marks inputs as volatile."""
     settings = [
-        w.value for w in program.events(Write) if w.sort == "attribute" and w.target == TRACKING_SWITCH
+        write.value
+        for write in program.events(Write)
+        if write.sort == "attribute" and write.target == TRACKING_SWITCH
     ]
     settings += [call.given[0] for call in program.calls(Training.FREEZES) if call.given]
     is_volatile = any("volatile" in call.keywords for call in program.calls(Autograd.DETACHES))

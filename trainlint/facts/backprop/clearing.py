@@ -1,6 +1,6 @@
 """What clears stored gradients or changes them by hand."""
 
-from trainlint.facts.backprop.steps import may_act_as, steps
+from trainlint.facts.backprop.steps import may_act_as, optimizer_steps
 from trainlint.facts.backprop.weights import models_of, overlap, with_parts
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import origins
@@ -33,7 +33,9 @@ def clears(program: Program, clear: Call, optimizer: Value) -> bool | None:
     if may_be_same(cleared, optimizer):
         return None
     own = models_of(program, optimizer)
-    others = [step.optimizer for step in steps(program) if not may_be_same(step.optimizer, optimizer)]
+    others = [
+        step.optimizer for step in optimizer_steps(program) if not may_be_same(step.optimizer, optimizer)
+    ]
     if not program.is_a(cleared, Is.OPTIMIZER):
         models = frozenset(objects(cleared))
         if own and own <= with_parts(models):

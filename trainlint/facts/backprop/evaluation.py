@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from trainlint.facts.backprop.accumulation import periodic_guards
 from trainlint.facts.backprop.autograd import attached_source, passes_gradient, records_gradients
 from trainlint.facts.backprop.retention import is_needed_later
-from trainlint.facts.backprop.steps import steps
+from trainlint.facts.backprop.steps import optimizer_steps
 from trainlint.facts.dataflow import changes_with, is_same_each_pass, origins, uses
 from trainlint.facts.escapes import escapes
 from trainlint.facts.guards import repeats_in, scopes
@@ -62,7 +62,7 @@ def _evaluation_loop(program: Program, forward: Call) -> Loop | None:
         if (
             loop.sort not in ("for", "while", "comprehension")
             or updates(program, loop)
-            or steps(program, loop)
+            or optimizer_steps(program, loop)
         ):
             return None
         if (

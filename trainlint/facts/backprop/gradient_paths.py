@@ -7,7 +7,7 @@ from trainlint.facts.backprop.autograd import ARITHMETIC, freezes_weights, passe
 from trainlint.facts.backprop.clearing import handled_by_hand
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.optimizers import owners_of
-from trainlint.facts.backprop.steps import out_of_sight, steps
+from trainlint.facts.backprop.steps import optimizer_steps, out_of_sight
 from trainlint.facts.backprop.weights import models_of
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import carries_numbers, inputs, origins, reachable
@@ -33,13 +33,13 @@ class Objective:
 
 
 @dataclass(frozen=True)
-class Cut:
+class GradientCut:
     objective: Objective
     at: Call  # where the numbers leave the graph
     source: Value  # the run of a model, or the weights, that they come from
 
 
-def cuts(program: Program) -> Iterator[Cut]:
+def gradient_cuts(program: Program) -> Iterator[GradientCut]:
     """Where a loss depends on weights that it cannot train, because the numbers leave the graph."""
     if not program.calls(Gradients.LEAVES_TENSORS, Gradients.NEW_TENSOR):
         return
@@ -81,7 +81,7 @@ def _trained_at(program: Program, call: Call) -> frozenset[Value]:
             each for made in program.calls(Training.MAKES_OPTIMIZER) for each in models_of(program, made)
         )
     around = innermost_loop(call) or call.entry
-    optimizers = [each.optimizer for each in steps(program, around)]
+    optimizers = [each.optimizer for each in optimizer_steps(program, around)]
     optimizers += [each.receiver for each in program.calls(Training.UPDATE, inside=around) if each.receiver]
     return frozenset(model for each in optimizers for model in models_of(program, each))
 
@@ -100,19 +100,19 @@ def _is_intact(program: Program, value: Value) -> bool:
     return not _is_copy(value) and passes_gradient(program, value)
 
 
-def _dead_term(program: Program, objective: Objective) -> Cut | None:
+def _dead_term(program: Program, objective: Objective) -> GradientCut | None:
     """A loss, or a term that is added to it, from which no gradient reaches anything."""
     for term in origins([objective.loss], lambda each: isinstance(each, Operation) and each.symbol == "+"):
         path = origins([term], lambda each: _is_intact(program, each))
         if any(_may_learn(program, each, objective) for each in path):
             continue
         for cut in _cuts_on(program, objective, term, smoothly=term is not objective.loss):
-            if term is objective.loss or not _is_stop(cut.at):
+            if term is objective.loss or not _is_deliberate_stop(cut.at):
                 return cut
     return None
 
 
-def _is_stop(copy: Call) -> bool:
+def _is_deliberate_stop(copy: Call) -> bool:
     """Whether it only puts numbers that were detached on purpose into a new tensor."""
     first = copy.subject
     return (
@@ -157,7 +157,7 @@ def _is_unseen(program: Program, value: Value) -> bool:
     )
 
 
-def _dead_model(program: Program, objective: Objective) -> Cut | None:
+def _dead_model(program: Program, objective: Objective) -> GradientCut | None:
     """A trained layer that feeds this loss through a cut, and no loss in any other way."""
     if objective.argument or not objective.trained or freezes_weights(program):
         return None
@@ -168,7 +168,7 @@ def _dead_model(program: Program, objective: Objective) -> Cut | None:
             cut.source.receiver if isinstance(cut.source, Call) and cut.source.receiver else cut.source
         )
         if (
-            not _is_stop(cut.at)
+            not _is_deliberate_stop(cut.at)
             and layers <= trained
             and layers.isdisjoint(_reached(program))
             and not any(map(_is_stateless, layers))
@@ -194,7 +194,9 @@ def _reached(program: Program) -> set[Value]:
     return {part for each in found if program.is_a(each, Is.MODEL) for part in held_by(each)}
 
 
-def _cuts_on(program: Program, objective: Objective, loss: Value, *, smoothly: bool = True) -> Iterator[Cut]:
+def _cuts_on(
+    program: Program, objective: Objective, loss: Value, *, smoothly: bool = True
+) -> Iterator[GradientCut]:
     """The ends of a loss's path behind which lie the weights or a model's recorded result."""
 
     def is_source(value: Value) -> bool:
@@ -214,7 +216,7 @@ def _cuts_on(program: Program, objective: Objective, loss: Value, *, smoothly: b
             at = next((each for each in exits if source in computed_from(each)), end)
             is_recorded = records_gradients(program, source) is not False
             if isinstance(at, Call) and _is_copy(at) and at.index > start and is_recorded:
-                yield Cut(objective, at, source)
+                yield GradientCut(objective, at, source)
 
 
 def _is_copy(value: Value) -> bool:

@@ -5,9 +5,9 @@ from trainlint.facts.backprop.steps import (
     backwards,
     driven_model,
     is_held_by_trainer,
+    optimizer_steps,
     optimizes_by_hand,
     out_of_sight,
-    steps,
 )
 from trainlint.facts.backprop.weights import models_of, overlap, weights_behind
 from trainlint.facts.dataflow import direct_uses
@@ -45,7 +45,7 @@ def is_idle(program: Program, made: Value) -> bool:
 
 @remembered
 def _stepped(program: Program) -> set[Value]:
-    return {each for step in steps(program) for each in objects(step.optimizer)}
+    return {each for step in optimizer_steps(program) for each in objects(step.optimizer)}
 
 
 def _takes_over(user: Node, made: Value) -> bool:
@@ -77,7 +77,7 @@ def stays_in_sight(program: Program, made: Call) -> bool:
     # The trainer holds what a hook returns. It steps that itself, or hands it back through the model.
     return (
         optimizes_by_hand(program, model)
-        and all(step.is_certain for step in steps(program))
+        and all(step.is_certain for step in optimizer_steps(program))
         and not any(call.is_opaque and call.receiver is model for call in program.events(Call))
     )
 
@@ -111,7 +111,7 @@ def dropped_gradients(program: Program, optimizer: Value, clear: Call) -> Call |
     if loop is None or handled_by_hand(program, loop) or not is_idle(program, optimizer):
         return None
     backward, own = backwards(program, loop)[0], models_of(program, optimizer)
-    for step in steps(program, clear.loops[0]):
+    for step in optimizer_steps(program, clear.loops[0]):
         others = models_of(program, step.optimizer)
         if not (is_held_by_trainer(step.optimizer) or (own and others)) or overlap(own, others):
             return None  # another optimizer may be in charge of the same weights
@@ -127,7 +127,12 @@ def unused_gradients(program: Program, optimizer: Call) -> Call | None:
         *(call for call in program.events(Call, entry) if Tracing.DIFFERENTIATES in call.callee.roles),
     ]
     repeated = [call for call in computed if call.loops and call.index > optimizer.index]
-    if not repeated or steps(program) or handled_by_hand(program, entry) or program.calls(Graph.ASSIGNS):
+    if (
+        not repeated
+        or optimizer_steps(program)
+        or handled_by_hand(program, entry)
+        or program.calls(Graph.ASSIGNS)
+    ):
         return None
     if not set(updates(program)) <= set(computed):
         return None
@@ -148,7 +153,7 @@ def scheduled_step(program: Program, scheduler: Call) -> Call | None:
         is_rival = other is not scheduler and may_be_same(other.argument("optimizer") or other, optimizer)
         if is_rival and not (is_idle(program, other) and stays_in_sight(program, other)):
             return None
-    for step in steps(program):
+    for step in optimizer_steps(program):
         call = step.call
         is_its = may_be_same(step.optimizer, optimizer) or is_held_by_trainer(step.optimizer)
         if is_its and call.loops and call.index > scheduler.index:

@@ -52,7 +52,7 @@ def known_losses(program: Program) -> Losses:
     losses = [
         each.entries.values.get(LOSS_KEY, each) if isinstance(each, Container) else each for each in given
     ]
-    parts = _parts(program, losses)
+    parts = _all_summands(program, losses)
     terms = [each for each in parts if _producer(each) or _is_weighted_term(program, each)]
     compared = {call: output for call in parts if isinstance(call, Call) and (output := _output_in(call))}
     holders = [each.base for each in terms if isinstance(each, (Item, Attribute))]
@@ -74,7 +74,7 @@ def known_losses(program: Program) -> Losses:
     )
 
 
-def _parts(program: Program, losses: list[Value]) -> list[Value]:
+def _all_summands(program: Program, losses: list[Value]) -> list[Value]:
     """The losses and all that is added up in them. Weights and divisors are left out."""
     return reachable(losses, lambda each: _summands(program, each))
 
@@ -89,14 +89,14 @@ def _summands(program: Program, value: Value) -> list[Value]:
             computed = [each for each in value.operands if _is_computed(program, each)]
             return computed if len(computed) == 1 else []
         case Call(api="builtins.sum", arguments=[terms]):
-            return _members(terms)
+            return _summed_items(terms)
         case Call(receiver=Value() as receiver) if _only_passes_on(value):
             is_tensor = program.kind(receiver) is None or program.is_a(receiver, Is.TENSOR)
             return [receiver] if is_tensor else value.given  # as a gradient scaler is given the loss
     return stands_for(value) or []
 
 
-def _members(terms: Value) -> list[Value]:
+def _summed_items(terms: Value) -> list[Value]:
     match terms:
         case Container():
             return terms.contents
@@ -105,7 +105,7 @@ def _members(terms: Value) -> list[Value]:
         case Call(method="values") if terms.loops:
             return [Element(terms, terms.loops[-1])]
         case Call(arguments=[inner]) if Python.SAME_ITEMS in terms.roles:
-            return _members(inner)
+            return _summed_items(inner)
     return []
 
 

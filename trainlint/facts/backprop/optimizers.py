@@ -39,12 +39,13 @@ def steps_of(program: Program, optimizer: Value) -> list[Call]:
             continue
         if Training.UPDATE in user.roles:
             own.append(user)
-        elif holder := _holder(program, user):
+        elif holder := _trainer_in(user):
             own += [call for call in calls_on(program, holder) if Training.UPDATE in call.roles]
     return own
 
 
-def _holder(program: Program, user: Call) -> Value | None:
+def _trainer_in(user: Call) -> Value | None:
+    """The model or trainer that a call hands an optimizer to."""
     if Training.USES_OPTIMIZER in user.roles:
         return user.receiver
     return user if user.row.returns else None
@@ -92,15 +93,15 @@ def owners_of(program: Program, weights: Value) -> list[Value]:
     return [
         each
         for each in found
-        if not isinstance(each, (Constant, Api, Function)) and not _is_setting(each, weights)
+        if not isinstance(each, (Constant, Api, Function)) and not _is_hyperparameter(each, weights)
     ]
 
 
-def _is_setting(value: Value, weights: Value) -> bool:
+def _is_hyperparameter(value: Value, weights: Value) -> bool:
     """A value of a parameter group other than its weights."""
     groups = [
         each for each in origins([weights]) if isinstance(each, Container) and "params" in each.entries.values
     ]
-    return any(
-        value in origins([v for k, v in group.entries.values.items() if k != "params"]) for group in groups
+    return value in origins(
+        each for group in groups for key, each in group.entries.values.items() if key != "params"
     )

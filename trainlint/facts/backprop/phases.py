@@ -11,7 +11,7 @@ from trainlint.facts.dataflow import (
     origins,
 )
 from trainlint.facts.guards import guards
-from trainlint.facts.loops import has_data_of_its_own, is_short, loops_inside, only_counts
+from trainlint.facts.loops import has_data_of_its_own, is_short, loops_hidden_in, only_counts
 from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
@@ -25,7 +25,7 @@ from trainlint.link.values import Attribute, Call, Carried, Element, Item, Value
 
 def keeps_training(program: Program, call: Call, loop: Loop, steps: list[Call]) -> bool:
     """Whether the passes that remake an optimizer are steps or epochs of one run. `steps` are its own."""
-    depth = max(len(each.loops) + loops_inside(program, each) for each in steps) - len(loop.open_loops)
+    depth = max(len(each.loops) + loops_hidden_in(program, each) for each in steps) - len(loop.open_loops)
     own_guards = set(guards(call, loop)).difference(guards(steps[0], loop))
     is_occasional = any(guard.sort == "branch" and not is_invariant(guard.test, loop) for guard in own_guards)
     trained = trained_by(program, call)

@@ -11,7 +11,7 @@ from trainlint.frameworks.roles.core import Autograd, Training
 from trainlint.frameworks.roles.gradients import Gradients, Recurrent
 from trainlint.link.contexts import Loop
 from trainlint.link.events import Write
-from trainlint.link.flow import is_none, stands_for
+from trainlint.link.flow import stands_for
 from trainlint.link.values import (
     Call,
     Carried,
@@ -94,8 +94,8 @@ def _links(program: Program, value: Value, loop: Loop) -> list[Value]:
             return value.given if Training.FORWARD in value.roles else inputs(value)
         case Choice(test=Value() as test) if is_type_test(test):
             return []
-        case Choice(test=Operation(symbol="is" | "is not" as symbol, operands=[Carried(), other])) if is_none(
-            other
+        case Choice(
+            test=Operation(symbol="is" | "is not" as symbol, operands=[Carried(), Constant(value=None)])
         ):
             return [value.otherwise if symbol == "is" else value.then]  # the other way gives the first state
         case Carried():
@@ -123,8 +123,8 @@ def is_pair(program: Program, state: Value) -> bool | None:
 
 
 def _layers(run: Value) -> set[Value]:
-    is_run = isinstance(run, Call) and Training.FORWARD in run.roles
-    return objects(run.receiver) if is_run and isinstance(run, Call) and run.receiver else set()
+    model = run.receiver if isinstance(run, Call) and Training.FORWARD in run.roles else None
+    return objects(model) if model else set()
 
 
 def _have_pairs(layers: set[Value]) -> bool | None:

@@ -1,4 +1,4 @@
-"""State that outlives a step: containers that grow, and cells that feed on themselves."""
+"""Attached tensors that outlive their step, in containers that grow or in cells that feed on themselves."""
 
 from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
 from trainlint.facts.constants import number
@@ -143,12 +143,9 @@ def survives_passes(program: Program, write: Write, loop: Loop) -> bool:
     if write.owner is None or not outlives_passes(program, write.owner, loop):
         return False
     was_set_in_pass = write.previous is not None and not isinstance(write.previous, Item)
-    return not (
-        was_set_in_pass
-        and is_same_each_pass(write.owner, loop)
-        and write.cells
-        and any(each is not write for each in _repeated_writes(program, write, loop))
-    )
+    if not (was_set_in_pass and write.cells and is_same_each_pass(write.owner, loop)):
+        return True
+    return all(each is write for each in _repeated_writes(program, write, loop))  # another would reset it
 
 
 def is_needed_later(program: Program, write: Write, loop: Loop) -> bool:

@@ -23,7 +23,7 @@ from trainlint.link.values import Call, Class, Function, Instance, Item, Value
 
 
 @dataclass(frozen=True)
-class Step:
+class OptimizerStep:
     """A call that updates weights from their stored gradients."""
 
     call: Call
@@ -55,23 +55,29 @@ def backward_before(program: Program, call: Call, inside: Context) -> Call | Non
 
 
 @remembered
-def steps(program: Program, inside: Context | None = None) -> list[Step]:
+def optimizer_steps(program: Program, inside: Context | None = None) -> list[OptimizerStep]:
     return [step for call in program.events(Call, inside) if (step := _as_step(program, call))]
 
 
-def _as_step(program: Program, call: Call) -> Step | None:
+def _as_step(program: Program, call: Call) -> OptimizerStep | None:
     if call.function:
         owner = call.arguments[0] if call.arguments and call.function.owner else None
         is_step = Training.UPDATE in lookup.method_row(OPTIMIZER, call.function.definition.name).roles
-        return Step(call, owner) if owner and is_step and _is_optimizer(program, owner) else None
+        return OptimizerStep(call, owner) if owner and is_step and _is_optimizer(program, owner) else None
     if call.receiver is None or not may_act_as(call, OPTIMIZER, Training.UPDATE):
         return None
     if _is_optimizer(program, call.receiver):
-        return Step(call, call.receiver)
+        return OptimizerStep(call, call.receiver)
     if call.given:
         first = call.given[0]
-        return Step(call, first) if _is_optimizer(program, first) or call.argument("optimizer") else None
-    return Step(call, call.receiver, is_certain=False) if program.kind(call.receiver) is None else None
+        return (
+            OptimizerStep(call, first)
+            if _is_optimizer(program, first) or call.argument("optimizer")
+            else None
+        )
+    return (
+        OptimizerStep(call, call.receiver, is_certain=False) if program.kind(call.receiver) is None else None
+    )
 
 
 def _is_optimizer(program: Program, value: Value) -> bool:

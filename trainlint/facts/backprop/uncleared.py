@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from trainlint.facts import Program
 from trainlint.facts.backprop.clearing import clearings, clears, may_clear_by_hand
 from trainlint.facts.backprop.steps import (
-    Step,
+    OptimizerStep,
     backwards,
     driven_model,
     lasts_through,
+    optimizer_steps,
     optimizes_by_hand,
     out_of_sight,
-    steps,
 )
 from trainlint.facts.backprop.weights import weights_behind
 from trainlint.facts.frames import is_in_generator
@@ -27,9 +27,9 @@ from trainlint.link.contexts import Context, Loop
 from trainlint.link.values import Call, Function, Item, Partial, Value
 
 
-def uncleared_steps(program: Program) -> Iterator[tuple[Step, Context]]:
+def uncleared_steps(program: Program) -> Iterator[tuple[OptimizerStep, Context]]:
     """Each with the innermost loop, or else the method with unknown callers, that repeats it."""
-    for update in steps(program) if backwards(program) else ():
+    for update in optimizer_steps(program) if backwards(program) else ():
         repeating = _repeating(program, update)
         if not repeating or not _is_own_step(program, update, repeating[0]):
             continue
@@ -40,7 +40,7 @@ def uncleared_steps(program: Program) -> Iterator[tuple[Step, Context]]:
             yield update, around
 
 
-def _repeating(program: Program, update: Step) -> list[Context]:
+def _repeating(program: Program, update: OptimizerStep) -> list[Context]:
     """What repeats the step and a `backward`: loops, or the calls of a method that owns the optimizer."""
     loops: list[Context] = [
         each
@@ -52,7 +52,7 @@ def _repeating(program: Program, update: Step) -> list[Context]:
     return loops or ([entry] if is_left_to_method and backwards(program, entry) else [])
 
 
-def _is_own_step(program: Program, update: Step, around: Context) -> bool:
+def _is_own_step(program: Program, update: OptimizerStep, around: Context) -> bool:
     """Whether this is an optimizer's step, and no trainer clears for it."""
     model = driven_model(update.call)
     if model and update.call.entry.sort == "hooks" and not optimizes_by_hand(program, model):
@@ -60,7 +60,7 @@ def _is_own_step(program: Program, update: Step, around: Context) -> bool:
     return update.is_certain or _is_likely_step(program, update, around)
 
 
-def _may_be_cleared(program: Program, update: Step, around: Context) -> bool:
+def _may_be_cleared(program: Program, update: OptimizerStep, around: Context) -> bool:
     optimizer = update.optimizer
     calls = _clearings_during(program, update.call, around)
     subjects = weights_behind(program, optimizer, backwards(program, around)[0])
@@ -72,14 +72,14 @@ def _may_be_cleared(program: Program, update: Step, around: Context) -> bool:
     )
 
 
-def _is_likely_step(program: Program, step: Step, around: Context) -> bool:
+def _is_likely_step(program: Program, step: OptimizerStep, around: Context) -> bool:
     """Whether an unknown object is the first to be stepped after a plain `backward`, with no optimizer."""
     computed = backwards(program, around)
     backward = next(latest_before(computed, step.call), None)
     if backward is None or backward.arguments:
         return False
     end = next((each.index for each in computed if each.index > step.call.index), math.inf)
-    group = [each for each in steps(program, around) if backward.index < each.call.index < end]
+    group = [each for each in optimizer_steps(program, around) if backward.index < each.call.index < end]
     if group[0] != step or any(each.is_certain for each in group):
         return False
     candidates = objects(step.optimizer)
@@ -105,7 +105,7 @@ def _may_be_wrapper(program: Program, value: Value) -> bool:
     )
 
 
-def _is_private_to_class(step: Step) -> bool:
+def _is_private_to_class(step: OptimizerStep) -> bool:
     """Whether a method with no known caller steps an optimizer that its class made, all in this file."""
     entry = step.call.entry
     owner = entry.function.owner if entry.function else None

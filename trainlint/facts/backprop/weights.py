@@ -15,8 +15,12 @@ from trainlint.link.values import Attribute, Call, Container, Instance, Item, Tu
 @remembered
 def models_of(program: Program, optimizer: Value) -> frozenset[Value]:
     """The models and tensors whose weights it updates; empty where that is out of sight."""
-    made = [each for each in objects(optimizer) if isinstance(each, Call)]
-    owners = [o for each in made if Training.MAKES_OPTIMIZER in each.roles for o in trained_by(program, each)]
+    made = [
+        each
+        for each in objects(optimizer)
+        if isinstance(each, Call) and Training.MAKES_OPTIMIZER in each.roles
+    ]
+    owners = [owner for each in made for owner in trained_by(program, each)]
     return frozenset(each for owner in owners for each in objects(owner))
 
 

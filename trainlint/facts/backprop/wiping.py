@@ -5,7 +5,13 @@ from itertools import takewhile
 
 from trainlint.facts.backprop.accumulation import Accumulation
 from trainlint.facts.backprop.clearing import changes_by_hand, clearings, clears, handled_by_hand
-from trainlint.facts.backprop.steps import Step, backward_before, backwards, out_of_sight, steps
+from trainlint.facts.backprop.steps import (
+    OptimizerStep,
+    backward_before,
+    backwards,
+    optimizer_steps,
+    out_of_sight,
+)
 from trainlint.facts.backprop.weights import weights_behind
 from trainlint.facts.guards import always_precedes, are_exclusive
 from trainlint.facts.loops import innermost_loop
@@ -16,7 +22,7 @@ from trainlint.link.contexts import Context
 from trainlint.link.values import Call
 
 
-def wiped_before(program: Program, update: Step) -> tuple[Call, Call] | None:
+def wiped_before(program: Program, update: OptimizerStep) -> tuple[Call, Call] | None:
     """A `backward` whose gradients no step gets, and the call that clears them just before this step."""
     call = update.call
     around: Context = innermost_loop(call) or call.entry
@@ -32,13 +38,19 @@ def wiped_before(program: Program, update: Step) -> tuple[Call, Call] | None:
     if clear is None:
         return None
 
-    own = [each.call for each in steps(program, around) if may_be_same(each.optimizer, update.optimizer)]
+    own = [
+        each.call
+        for each in optimizer_steps(program, around)
+        if may_be_same(each.optimizer, update.optimizer)
+    ]
     backward = earlier or (_backward_of_last_pass(program, call) if own == [call] else None)
     if backward is None or any(start < each.index < call.index for each in own):
         return None
     if changes_by_hand(program, around):
         return None
-    is_used_up = any(backward.index < each.call.index < clear.index for each in steps(program, around))
+    is_used_up = any(
+        backward.index < each.call.index < clear.index for each in optimizer_steps(program, around)
+    )
     if is_used_up and not all(Training.MAKES_OPTIMIZER in each.roles for each in objects(update.optimizer)):
         return None  # an optimizer of the project's own, such as a projection, may need no gradient
     unseen = out_of_sight(program, weights_behind(program, update.optimizer, backward), around)

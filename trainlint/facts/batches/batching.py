@@ -1,13 +1,14 @@
 """The batches of one loop: their simulated rows, and the signs that tell them from windows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from trainlint.facts.batches.cuts import cut_of, limits_of, sliced, symbolic_slices
 from trainlint.facts.batches.purposes import Use
-from trainlint.facts.batches.rows import counted, row_count, share_rows, shuffles
+from trainlint.facts.batches.rows import counted_array, row_count, share_rows, shuffles
 from trainlint.facts.batches.simulation import FIRST_PASSES, Model, Run, simulate
-from trainlint.facts.batches.symbols import arithmetic, as_symbol, divisors, index_range, is_settled
+from trainlint.facts.batches.symbols import arithmetic, as_symbol, divisors, has_no_counter, index_range
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import carries_numbers, changes_with, direct_uses, is_pass_value, origins, uses
 from trainlint.facts.guards import are_exclusive
@@ -142,14 +143,14 @@ class Batching:
     def counts_every_row(self) -> bool:
         """Whether the loop runs to the length of the data, where a window would not fit."""
         bounds = index_range(iterated(self.loop))
-        array = counted(bounds[1]) if bounds else None
+        array = counted_array(bounds[1]) if bounds else None
         return array is not None and any(share_rows(array, each.base) for each in self.slices)
 
     @cached_property
     def is_summed_up(self) -> bool:
         """Whether the rows are gone through or reduced on the spot, as the rewards of a few steps are."""
         return all(
-            isinstance(item.key, Element) or any(map(_digests, direct_uses(self.program, item)))
+            isinstance(item.key, Element) or any(map(_reduces_rows, direct_uses(self.program, item)))
             for item in self.slices
         )
 
@@ -173,32 +174,10 @@ class Batching:
     @cached_property
     def is_checked(self) -> bool:
         """Whether anything tests the length of a batch, and so may deal with an empty one."""
-
-        def keeps_batch(node: Node) -> bool:
-            is_computed = (
-                isinstance(node, Call)
-                and (node.is_opaque or node.row.returns)
-                and Data.ROW_WISE not in node.roles
-            )
-            return not is_computed and not isinstance(node, Attribute) and carries_numbers(self.program, node)
-
-        batches = {
-            *self.slices,
-            *filter(keeps_batch, (e for one in self.slices for e in uses(self.program, one, keeps_batch))),
-        }
+        batches = {*self.slices, *(each for item in self.slices for each in _same_batch(self.program, item))}
         tests = [guard.test for guard in self.program.events(Guard) if guard.index > self.first.index]
-        for tested in origins(
-            tests, lambda each: isinstance(each, Operation) and each.symbol in _LENGTH_TESTS
-        ):
-            measured = (
-                tested.base
-                if isinstance(tested, Attribute) and tested.attribute in ("size", "empty")
-                else None
-            )
-            is_sequence = any(isinstance(each, (Item, Container)) for each in options(tested))
-            if (counted(tested) or measured or (tested if is_sequence else None)) in batches:
-                return True
-        return False
+        tested = origins(tests, lambda each: isinstance(each, Operation) and each.symbol in _LENGTH_TESTS)
+        return any(_sized_by(each) in batches for each in tested)
 
     @cached_property
     def slices_outside(self) -> list[Item]:
@@ -223,7 +202,30 @@ class Batching:
         return steps
 
 
-def _digests(use: Node) -> bool:
+def _same_batch(program: Program, batch: Item) -> Iterator[Node]:
+    """All that is made from it and still has its rows."""
+
+    def keeps_rows(node: Node) -> bool:
+        is_computed = (
+            isinstance(node, Call)
+            and (node.is_opaque or node.row.returns)
+            and Data.ROW_WISE not in node.roles
+        )
+        return not is_computed and not isinstance(node, Attribute) and carries_numbers(program, node)
+
+    return filter(keeps_rows, uses(program, batch, keeps_rows))
+
+
+def _sized_by(tested: Value) -> Value | None:
+    """The array or list whose length a test reads: `x` in `len(x)`, in `x.size` and in `if x:`."""
+    if array := counted_array(tested):
+        return array
+    if isinstance(tested, Attribute) and tested.attribute in ("size", "empty"):
+        return tested.base
+    return tested if any(isinstance(each, (Item, Container)) for each in options(tested)) else None
+
+
+def _reduces_rows(use: Node) -> bool:
     if not isinstance(use, Call):
         return isinstance(use, Element)
     keeps_rows = {Data.ROW_WISE, Python.SAME_OBJECT, Python.LENGTH, Training.FORWARD}
@@ -257,7 +259,7 @@ def _counts(model: Model) -> list[Value]:
         and each.symbol in _COMPARISONS
         and isinstance(each.operands[1], (Operation, Call))
         and changes_with(each.operands[0], loop)
-        and is_settled(each.operands[1])
+        and has_no_counter(each.operands[1])
     ]
 
 

@@ -58,8 +58,8 @@ def symbolic_slices(program: Program) -> Iterator[tuple[Item, Call]]:
         compiled = options(run.receiver)[0] if run.receiver else None
         if not isinstance(compiled, Call):
             continue
-        filled = dict(zip(_members(compiled.argument("inputs")), run.arguments, strict=False))
-        for given in _members(compiled.argument("givens")):
+        filled = dict(zip(_listed(compiled.argument("inputs")), run.arguments, strict=False))
+        for given in _listed(compiled.argument("givens")):
             item = given.items[-1] if isinstance(given, Tuple) and given.items else given
             if isinstance(item, Item) and isinstance(item.key, Slice) and sliced(item):
                 ends = (each and _filled_in(each, filled, run) for each in (item.key.start, item.key.stop))
@@ -68,7 +68,7 @@ def symbolic_slices(program: Program) -> Iterator[tuple[Item, Call]]:
                 yield taken, run
 
 
-def _members(collection: Value | None) -> list[Value]:
+def _listed(collection: Value | None) -> list[Value]:
     return collection.contents if isinstance(collection, Container) else []
 
 

@@ -30,9 +30,8 @@ def use_of(program: Program, batch: Value, loop: Loop) -> Use | None:
 
     reached = set(uses(program, batch, is_still_one_batch))
     trains = [each for each in updates(program) if each in reached]
-    evaluates = [
-        e for e in (*program.calls(Training.FORWARD, Training.PREDICT), *runs(program)) if e in reached
-    ]
+    model_runs = (*program.calls(Training.FORWARD, Training.PREDICT), *runs(program))
+    evaluates = [each for each in model_runs if each in reached]
     given_as_tensors = [
         call
         for call in program.events(Call, None if loop.sort == "callers" else loop)

@@ -2,17 +2,17 @@
 
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import origins
-from trainlint.facts.objects import objects
+from trainlint.facts.objects import contents_of, objects
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Data, Python
 from trainlint.link.flow import identity, options, stands_for
 from trainlint.link.values import Attribute, Call, Constant, Container, Item, Slice, Tuple, Value
 
 _ROW_VIEWS = frozenset({"iloc", "values", "data"})
-_DEEPEST = 8
+_MOST_RELATED = 32
 
 
-def counted(value: Value, axis: int = 0) -> Value | None:
+def counted_array(value: Value, axis: int = 0) -> Value | None:
     """The array whose rows it counts: `x` in `len(x)`, `x.shape[0]` and `x.size(0)`."""
     match value:
         case Item(base=Attribute(attribute="shape", base=array), key=Constant(value=key)) if key == axis:
@@ -29,7 +29,7 @@ def counted(value: Value, axis: int = 0) -> Value | None:
 def same_rows(value: Value) -> list[Value]:
     """It, and the arrays and orders that it has one row for each row of."""
     found, pending = {value: None}, [value]
-    while pending and len(found) < _DEEPEST * 4:
+    while pending and len(found) < _MOST_RELATED:
         current = pending.pop()
         for each in stands_for(current) or _row_sources(current):
             if each not in found:
@@ -39,16 +39,16 @@ def same_rows(value: Value) -> list[Value]:
 
 
 def _row_sources(value: Value) -> list[Value]:
-    if array := counted(value):  # as in `range(len(x))` and `permutation(len(x))`
+    if array := counted_array(value):  # as in `range(len(x))` and `permutation(len(x))`
         return [array]
     match value:
         case Attribute() if value.attribute in _ROW_VIEWS:
             return [value.base]
         case Item(key=Tuple(items=parts)):
             order = next((part for part in parts if not isinstance(part, Slice)), None)
-            return [order] if order and is_order(order) else []
+            return [order] if order and _is_order(order) else []
         case Item(key=order) if not isinstance(order, (Slice, Constant)):
-            return [order, value.base] if is_order(order) else []
+            return [order, value.base] if _is_order(order) else []
         case Item(base=Call() as call) if Data.SHUFFLED in call.roles:
             return [call]
         case Call(subject=Value() as subject):
@@ -60,7 +60,7 @@ def _row_sources(value: Value) -> list[Value]:
     return []
 
 
-def is_order(value: Value) -> bool:
+def _is_order(value: Value) -> bool:
     """Whether it lists all row numbers."""
     found = origins([value], lambda each: not isinstance(each, Call) or Python.SAME_ITEMS in each.roles)
     return any(not each.roles.isdisjoint({Data.SHUFFLED, Python.COUNTS}) for each in found)
@@ -87,14 +87,8 @@ def row_count(program: Program, data: Value) -> int | None:
         count = None
         if isinstance(each, Call) and Data.SHAPED in each.roles:
             shape = each.argument("size", "shape") if each.row.signature else next(iter(each.arguments), None)
-            parts = (
-                shape.items
-                if isinstance(shape, Tuple)
-                else shape.contents
-                if isinstance(shape, Container)
-                else [shape]
-            )
-            count = number(program, parts[0]) if parts else None
+            rows = next(iter(contents_of(shape)), None) if isinstance(shape, (Tuple, Container)) else shape
+            count = number(program, rows)
         elif isinstance(each, Constant) and each is not data:
             count = number(program, each)
         if isinstance(count, int):

@@ -6,7 +6,7 @@ from itertools import product
 from trainlint.extract import syntax
 from trainlint.facts.batches.cuts import limits_of, slice_bounds
 from trainlint.facts.batches.purposes import use_of
-from trainlint.facts.batches.rows import counted, shuffles
+from trainlint.facts.batches.rows import counted_array, shuffles
 from trainlint.facts.batches.symbols import arithmetic, divisors
 from trainlint.facts.constants import number, truth
 from trainlint.facts.dataflow import (
@@ -47,7 +47,7 @@ def stalled_draws(program: Program) -> list[Stall]:
         if loop is None or is_short(program, loop) or not repeats_in(program, draw, loop):
             continue
         is_slice = isinstance(draw, Item) and _is_stalled_slice(program, draw, loop)
-        if not (is_slice or (isinstance(draw, Call) and _restarts(program, draw, loop))):
+        if not (is_slice or (isinstance(draw, Call) and _starts_over(program, draw, loop))):
             continue
         use = next(filter(None, (use_of(program, each, loop) for each in _drawn(draw))), None)
         is_fed = use and use.purpose != "evaluation" and not _gets_other_data(program, use.at, loop)
@@ -84,7 +84,7 @@ def _counts_items(draw: Value, loop: Loop) -> bool:
     iterator = draw.subject if isinstance(draw, Call) else None
     source = iterator.subject if isinstance(iterator, Call) else None
     limits = [each for each in (*(range_bounds(iterated(loop)) or ()), loop.test) if each]
-    measured = filter(None, map(counted, arithmetic(limits) if source else ()))
+    measured = filter(None, map(counted_array, arithmetic(limits) if source else ()))
     return any(
         source and may_be_same(source, each.base if isinstance(each, Attribute) else each)
         for each in measured
@@ -143,7 +143,7 @@ def _is_meant_to_move(program: Program, item: Item) -> bool:
         isinstance(each.syntax, syntax.Operator) and each.syntax.symbol in ("+", "*")
         for each in origins([bounds], _is_formula)
     )
-    return has_width and is_position and not any(map(counted, start))
+    return has_width and is_position and not any(map(counted_array, start))
 
 
 def _counts_batches(bounds: Slice, loop: Loop) -> bool:
@@ -160,15 +160,14 @@ def _counts_batches(bounds: Slice, loop: Loop) -> bool:
 def _stays_as_it_is(program: Program, data: Value, loop: Loop) -> bool:
     if not (is_same_each_pass(data, loop) and is_invariant(data, loop)):
         return False
-    changes = [w.owner for w in program.events(Write, loop) if w.sort != "attribute"]
+    changes = [write.owner for write in program.events(Write, loop) if write.sort != "attribute"]
     changes += [each.owner for each in program.events(Removal, loop)]
     events: list[Node] = [*shuffles(program, data), *escapes(program, data)]
-    return not any(loop in each.loops for each in events) and not any(
-        o and may_be_same(o, data) for o in changes
-    )
+    is_changed = any(each and may_be_same(each, data) for each in changes)
+    return not is_changed and not any(loop in each.loops for each in events)
 
 
-def _restarts(program: Program, draw: Call, loop: Loop) -> bool:
+def _starts_over(program: Program, draw: Call, loop: Loop) -> bool:
     """Whether it takes the first item of a new iterator over a source whose order is fixed."""
     for iterator in options(draw.subject) if draw.subject else ():
         if isinstance(iterator, Generator):
@@ -191,11 +190,8 @@ def _restarts(program: Program, draw: Call, loop: Loop) -> bool:
 def _is_plain_generator(program: Program, generator: Generator) -> bool:
     """Whether nothing random, unknown or kept from earlier runs has a part in what it yields."""
     frame = inside_of(program, generator.call)
-    calls = program.events(Call, frame)
-    is_random = any(
-        c.is_opaque or not c.roles.isdisjoint({Data.RANDOM, Data.SHUFFLES_IN_PLACE, Data.NEXT_ITEM})
-        for c in calls
-    )
+    draws = {Data.RANDOM, Data.SHUFFLES_IN_PLACE, Data.NEXT_ITEM}
+    is_random = any(call.is_opaque or call.roles & draws for call in program.events(Call, frame))
     return not is_random and not any(write.sort == "attribute" for write in program.events(Write, frame))
 
 
@@ -225,7 +221,7 @@ def _is_not_cut_up(loader: Call) -> bool:
     size, dataset = loader.argument("batch_size"), loader.argument("dataset")
     classes = [each.of for each in (options(dataset) if dataset else ()) if isinstance(each, Instance)]
     is_stream = any(member_of(each, "__iter__") for each in classes)
-    return is_stream or bool(size and counted(size))
+    return is_stream or bool(size and counted_array(size))
 
 
 def _gets_other_data(program: Program, use: Node, loop: Loop) -> bool:

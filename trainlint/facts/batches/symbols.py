@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
-from trainlint.facts.batches.rows import counted, share_rows
+from trainlint.facts.batches.rows import counted_array, share_rows
 from trainlint.facts.dataflow import changes_with, reachable
 from trainlint.facts.loops import range_bounds
 from trainlint.frameworks.roles.core import Data, Python
@@ -88,7 +88,7 @@ class Symbols:
 def classify(bounds: list[Value], others: list[Value], loop: Loop, data: Value, axis: int) -> Symbols:
     """`bounds` are the slice's; `others` are the loop's count and tests."""
     symbols = Symbols()
-    for value in arithmetic(bounds, is_settled):
+    for value in arithmetic(bounds, has_no_counter):
         symbols.sizes |= {as_symbol(each) for each in _used_as_size(value, loop) if _is_open(each, axis)}
     if not symbols.sizes:  # as in `data[index:size]`
         symbols.sizes = {as_symbol(each) for each in bounds if _is_open(each, axis)} & set(
@@ -96,12 +96,16 @@ def classify(bounds: list[Value], others: list[Value], loop: Loop, data: Value, 
         )
     everything = arithmetic([*bounds, *others], lambda each: as_symbol(each) in symbols.sizes)
     for value in everything:
-        array = counted(value, axis)
+        array = counted_array(value, axis)
         if array and share_rows(array, data):
             symbols.rows.add(as_symbol(value))
     for value in everything:
         for each in _used_as_rows(value, symbols, loop) if as_symbol(value) not in symbols.sizes else ():
-            if as_symbol(each) not in symbols.sizes and is_settled(each) and not isinstance(each, Constant):
+            if (
+                as_symbol(each) not in symbols.sizes
+                and has_no_counter(each)
+                and not isinstance(each, Constant)
+            ):
                 symbols.rows.add(as_symbol(each))
     return symbols
 
@@ -111,7 +115,7 @@ def arithmetic(values: list[Value], is_whole: Callable[[Value], bool] = lambda _
     return reachable(values, lambda each: () if is_whole(each) else operands_of(each) or ())
 
 
-def is_settled(value: Value) -> bool:
+def has_no_counter(value: Value) -> bool:
     """Whether no loop counts into it."""
     return not any(
         isinstance(each, (Element, Position, Carried))
@@ -125,16 +129,16 @@ def divisors(values: list[Value]) -> list[Value]:
     quotients = [
         each for each in arithmetic(values) if isinstance(each, Operation) and each.symbol in ("/", "//")
     ]
-    return [_plain(each.operands[1]) for each in quotients]
+    return [_unconverted(each.operands[1]) for each in quotients]
 
 
 def _is_open(value: Value, axis: int) -> bool:
     """Whether it is one number for the whole loop, which the program does not show."""
     is_known = all(operands_of(each) is not None for each in arithmetic([value]))
-    return not is_known and not counted(value, axis) and is_settled(value)
+    return not is_known and not counted_array(value, axis) and has_no_counter(value)
 
 
-def _plain(value: Value) -> Value:
+def _unconverted(value: Value) -> Value:
     """Without conversions such as `int(...)`."""
     while isinstance(value, Call) and value.row.note in ("int", "float") and len(value.arguments) == 1:
         inner = value.arguments[0]
@@ -147,11 +151,13 @@ def _plain(value: Value) -> Value:
 def _used_as_size(value: Value, loop: Loop) -> list[Value]:
     match value:
         case Operation(symbol="*" | "+", operands=[left, right]) if changes_with(value, loop):
-            return [each for each in (_plain(left), _plain(right)) if not changes_with(each, loop)]
+            return [
+                each for each in (_unconverted(left), _unconverted(right)) if not changes_with(each, loop)
+            ]
         case Operation(symbol="-", operands=[left, right]) if changes_with(left, loop):
-            return [] if changes_with(right, loop) else [_plain(right)]
+            return [] if changes_with(right, loop) else [_unconverted(right)]
         case Element() if (bounds := index_range(value.source)) and bounds[2]:
-            return [_plain(bounds[2])]
+            return [_unconverted(bounds[2])]
     return []
 
 
@@ -161,7 +167,7 @@ def _used_as_rows(value: Value, symbols: Symbols, loop: Loop) -> list[Value]:
         case Operation(operands=[left, right]) if value.symbol in _DIVISIONS and not changes_with(
             value, loop
         ):
-            is_size = as_symbol(_plain(right)) in symbols.sizes or isinstance(right, Constant)
+            is_size = as_symbol(_unconverted(right)) in symbols.sizes or isinstance(right, Constant)
             return _terms(left) if is_size else []
         case Element() if (bounds := index_range(value.source)) and bounds[2]:
             return _terms(bounds[1])
@@ -194,7 +200,7 @@ def _scaled_parts(value: Value) -> list[Value]:
 
 
 def _terms(value: Value) -> list[Value]:
-    value = _plain(value)
+    value = _unconverted(value)
     if isinstance(value, Operation) and value.symbol in _SUMS:
         return [term for each in value.operands for term in _terms(each)]
     is_count_of_batches = isinstance(value, (Operation, Call)) and bool(divisors([value]))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.batches.rows import counted
+from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.slices import batchings
 from trainlint.facts.dataflow import changes_with, is_same_each_pass, origins
 from trainlint.facts.datasets.pipelines import feeds
@@ -97,7 +97,7 @@ def _model_input(program: Program, prediction: Value) -> Value | None:
 def _are_related(features: History, labels: History) -> bool:
     """Whether the labels are worked out from the features, or come from the same file."""
     wholes = {identity(each.base if isinstance(each, Item) else each) for each in features.roots}
-    made_from = origins(labels.roots, lambda each: not counted(each))
+    made_from = origins(labels.roots, lambda each: not counted_array(each))
     return any(identity(each) in wholes and not isinstance(each, Instance) for each in made_from)
 
 
@@ -186,7 +186,7 @@ def _is_stored(array: Value) -> bool:
     """False for a block of constant targets, of which any rows will do."""
 
     def is_worked_out(value: Value) -> bool:
-        return Data.SHAPED not in value.roles and not counted(value)
+        return Data.SHAPED not in value.roles and not counted_array(value)
 
     for each in origins([array], is_worked_out):
         if isinstance(each, Unknown) or (isinstance(each, Call) and _may_load(each)):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.batches.rows import counted
+from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.dataflow import origins, uses
 from trainlint.facts.escapes import escapes
@@ -41,7 +41,7 @@ def growing_buffers(program: Program) -> Iterator[GrowingBuffer]:
             append = _only_grows(program, buffer, loop) if loop else None
             if loop and append and _goes_on(program, handed, loop) and _is_batch(program, handed, append):
                 equalities = (each for each in _tests(handed, loop) if each.symbol == "==")
-                is_stuck = any(buffer in map(counted, each.operands) for each in equalities)
+                is_stuck = any(buffer in map(counted_array, each.operands) for each in equalities)
                 yield GrowingBuffer(buffer, append, handed, loop, is_stuck)
                 break
 
@@ -90,7 +90,8 @@ def _is_batch(program: Program, handed: Yield, append: Write) -> bool:
     tests = _tests(handed, loop)
     gathered = {each.owner for each in program.events(Write, loop) if each.sort == "append"}
     waits_for_length = any(
-        each.symbol in ("==", ">=", "<=", "<", "!=") and not gathered.isdisjoint(map(counted, each.operands))
+        each.symbol in ("==", ">=", "<=", "<", "!=")
+        and not gathered.isdisjoint(map(counted_array, each.operands))
         for each in tests
     )
     waits_for_count = len(append.loops) > len(handed.loops) or any(
@@ -110,5 +111,5 @@ def _is_batch(program: Program, handed: Yield, append: Write) -> bool:
 
 def _is_count(test: Operation) -> bool:
     return not any(
-        isinstance(each, (Item, Slice)) and not counted(each) for each in arithmetic(test.operands)
+        isinstance(each, (Item, Slice)) and not counted_array(each) for each in arithmetic(test.operands)
     )

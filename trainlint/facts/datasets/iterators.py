@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.batches.rows import counted
+from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.constants import number, truth
 from trainlint.facts.dataflow import changes_with, is_invariant, is_same_each_pass, origins
@@ -218,7 +218,7 @@ def _rows_of_one_pass(program: Program, generator: Generator) -> set[Value]:
 
 
 def _counted_in(numbers: list[Value]) -> set[Value]:
-    return {each for term in arithmetic(numbers) if (rows := counted(term)) for each in objects(rows)}
+    return {each for term in arithmetic(numbers) if (rows := counted_array(term)) for each in objects(rows)}
 
 
 def _counts_one_pass(steps: Value, rows: set[Value], fit: Call) -> bool:
@@ -232,7 +232,7 @@ def _in_counted_draws(program: Program, draw: Call, loop: Loop) -> Exhaustion | 
         return None
     if len(draw.arguments) > 1 or guards(draw, loop) or _can_stop_early(program, loop):
         return None
-    loader, sized = iterator.subject, counted(bounds[1])
+    loader, sized = iterator.subject, counted_array(bounds[1])
     if not (loader and sized and program.is_a(loader, Is.LOADER) and objects(loader) == objects(sized)):
         return None
     epochs = _epochs_around(program, loop, iterator)

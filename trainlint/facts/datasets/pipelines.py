@@ -15,6 +15,8 @@ from trainlint.link.contexts import Frame, Loop, Node
 from trainlint.link.flow import is_none, options, stands_for
 from trainlint.link.values import Call, Element, Function, Item, Value
 
+_READERS = frozenset({Training.FITS, Training.PREDICT, Training.FORWARD})
+
 
 @dataclass(frozen=True)
 class Feed:
@@ -24,7 +26,7 @@ class Feed:
     loop: Loop | None = None
 
 
-def is_stage(program: Program, node: Node) -> bool:
+def _is_stage(program: Program, node: Node) -> bool:
     """Whether it is a method of a data set that gives another."""
     return (
         isinstance(node, Call)
@@ -33,7 +35,7 @@ def is_stage(program: Program, node: Node) -> bool:
     )
 
 
-def previous(program: Program, dataset: Value) -> list[Value]:
+def previous_stages(program: Program, dataset: Value) -> list[Value]:
     """What may come directly before it in its pipeline."""
     if alternatives := stands_for(dataset):
         return alternatives
@@ -41,14 +43,14 @@ def previous(program: Program, dataset: Value) -> list[Value]:
         return [dataset.base]
     return (
         [dataset.receiver]
-        if isinstance(dataset, Call) and dataset.receiver and is_stage(program, dataset)
+        if isinstance(dataset, Call) and dataset.receiver and _is_stage(program, dataset)
         else []
     )
 
 
 def upstream(program: Program, dataset: Value, until: Pipeline | None = None) -> list[Value]:
     """Its stages and sources on any branch, last first. A stage with the role `until` ends the search."""
-    found = reachable([dataset], lambda each: () if until in each.roles else previous(program, each))
+    found = reachable([dataset], lambda each: () if until in each.roles else previous_stages(program, each))
     return [each for each in found if stands_for(each) is None]
 
 
@@ -56,10 +58,12 @@ def downstream(program: Program, dataset: Value) -> list[Call]:
     """The stages that are built on it."""
 
     def carries(node: Node) -> bool:
-        return isinstance(node, Value) and bool(previous(program, node))
+        return isinstance(node, Value) and bool(previous_stages(program, node))
 
     return [
-        each for each in uses(program, dataset, carries) if isinstance(each, Call) and is_stage(program, each)
+        each
+        for each in uses(program, dataset, carries)
+        if isinstance(each, Call) and _is_stage(program, each)
     ]
 
 
@@ -81,11 +85,11 @@ def is_left_on(program: Program, switch: Value | None) -> bool:
 
 def feeds(program: Program, dataset: Value) -> list[Feed]:
     """The training that reads it, or a later stage of its pipeline."""
-    return _feeds(program).get(dataset, [])
+    return _feeds_by_source(program).get(dataset, [])
 
 
 @remembered
-def _feeds(program: Program) -> dict[Value, list[Feed]]:
+def _feeds_by_source(program: Program) -> dict[Value, list[Feed]]:
     found: dict[Value, list[Feed]] = {}
 
     def note(data: Value | None, feed: Feed) -> None:
@@ -112,7 +116,7 @@ def _feeds(program: Program) -> dict[Value, list[Feed]]:
 
 def drawn_from(program: Program, iterable: Value) -> list[Value]:
     """The data sets, stages and loaders that going over it reads."""
-    return reachable([iterable], lambda each: previous(program, each) or _wrapped(each))
+    return reachable([iterable], lambda each: previous_stages(program, each) or _wrapped(each))
 
 
 def _wrapped(iterable: Value) -> list[Value]:
@@ -143,9 +147,6 @@ def is_only_evaluated(program: Program, dataset: Value) -> bool:
         return isinstance(node, Element) or not (node.roles & _READERS)
 
     return any(not each.roles.isdisjoint(_READERS) for each in uses(program, dataset, carries))
-
-
-_READERS = frozenset({Training.FITS, Training.PREDICT, Training.FORWARD})
 
 
 def calls_made_by(program: Program, function: Function) -> list[Call] | None:

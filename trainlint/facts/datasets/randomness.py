@@ -49,7 +49,7 @@ def _random_draw(program: Program, stage: Call) -> Call | None:
         return None  # it ignores its input, so it makes up data that is meant to stay
     if program.is_a(function, Is.MODEL) and _augments(program, function):
         return function if isinstance(function, Call) else stage
-    if scope := _scopes(program).get(stage):
+    if scope := _map_scopes(program).get(stage):
         calls = program.events(Call, scope)
     else:  # the receiver was only later shown to be a data set
         functions = [each for each in options(function) if isinstance(each, Function)]
@@ -58,7 +58,7 @@ def _random_draw(program: Program, stage: Call) -> Call | None:
 
 
 @remembered
-def _scopes(program: Program) -> dict[Value, Scope]:
+def _map_scopes(program: Program) -> dict[Value, Scope]:
     return {scope.value: scope for scope in program.events(Scope) if Pipeline.MAPS in scope.roles}
 
 

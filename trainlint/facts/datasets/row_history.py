@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from trainlint.facts.batches.cuts import slice_bounds
-from trainlint.facts.batches.rows import counted
+from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.dataflow import origins
-from trainlint.facts.datasets.pipelines import is_left_on, previous, reshuffles
+from trainlint.facts.datasets.pipelines import is_left_on, previous_stages, reshuffles
 from trainlint.facts.guards import are_exclusive
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Data, Is, Python
@@ -85,9 +85,7 @@ def _shuffled_in_place(program: Program) -> dict[Value, list[Call]]:
 def _reorderings(program: Program, value: Value, is_key: bool) -> list[Call]:
     """A random array is only noise, unless it picks rows."""
     match value:
-        case Item(base=Call() as call, key=Constant()) if Data.SHUFFLED in call.roles and _gives_several(
-            call
-        ):
+        case Item(base=Call() as call, key=Constant()) if _gives_several(call):
             return [call]
         case Item(base=Call() as call, key=Constant()) if Pipeline.SPLITS_AT_RANDOM in call.roles:
             return [call] if is_left_on(program, call.argument("shuffle")) else []
@@ -108,7 +106,7 @@ def _row_key(item: Item) -> Value:
 
 def _row_sources(program: Program, value: Value) -> list[Value]:
     """The arrays that it takes its rows from."""
-    if earlier := previous(program, value):
+    if earlier := previous_stages(program, value):
         return earlier
     match value:
         case Item(base=Call(spread=False) as call, key=Constant(value=int(number))):
@@ -122,7 +120,7 @@ def _row_sources(program: Program, value: Value) -> list[Value]:
         case Operation(symbol="/" | "*" | "-" | "+", operands=[rows, Constant()]):
             return [rows]
         case Call() if Data.SHUFFLED in value.roles:
-            return [each for each in value.arguments[-1:] if not counted(each)]
+            return [each for each in value.arguments[-1:] if not counted_array(each)]
         case Call(subject=Value() as subject) if not value.roles.isdisjoint(_KEEPS_ROWS):
             return [subject]
     return []
@@ -143,7 +141,7 @@ def owes_nothing_to(history: History, reordering: Call) -> bool:
 
     def is_behind(value: Value) -> bool:
         is_earlier_copy = value.index < reordering.index and _is_worked_out(value)
-        return not counted(value) and not is_earlier_copy
+        return not counted_array(value) and not is_earlier_copy
 
     made_from = {*history.arrays, *origins([*history.roots, *history.keys], is_behind)}
     if Data.SHUFFLES_IN_PLACE not in reordering.roles:

@@ -73,14 +73,12 @@ def _functions(target: Value) -> Iterator[Function]:
 
 
 def _claims(program: Program) -> list[Call]:
-    sessions = program.calls(Graph.OPENS_SESSION)
-    starts = program.calls(Runtime.STARTS_EAGER_CONTEXT, Runtime.STARTS_XLA)
-    return [
-        *(
-            each for each in sessions if is_none(each.argument("target", "master"))
-        ),  # else a server has the GPU
-        *(each for each in starts if starts_runtime(program, each)),
+    # A session with a target leaves the GPU to its server.
+    sessions = [
+        each for each in program.calls(Graph.OPENS_SESSION) if is_none(each.argument("target", "master"))
     ]
+    starts = program.calls(Runtime.STARTS_EAGER_CONTEXT, Runtime.STARTS_XLA)
+    return sessions + [each for each in starts if starts_runtime(program, each)]
 
 
 def _is_held_at(claim: Call, start: Call) -> bool:
@@ -105,15 +103,14 @@ def _may_share_memory(program: Program) -> bool:
         return True
     return any(
         session.spread
-        or not all(_is_plain(program, each) for each in options(session.argument("config") or _NONE))
+        or not all(
+            _sets_no_limit(program, each) for each in options(session.argument("config") or Constant(None))
+        )
         for session in program.calls(Graph.OPENS_SESSION)
     )
 
 
-_NONE = Constant(None)
-
-
-def _is_plain(program: Program, config: Value) -> bool:
+def _sets_no_limit(program: Program, config: Value) -> bool:
     if not (isinstance(config, Call) and Graph.SESSION_CONFIG in config.roles):
         return is_none(config)
     return not config.spread and not any(isinstance(each, Call) for each in escapes(program, config))

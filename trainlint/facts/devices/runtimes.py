@@ -19,14 +19,14 @@ from trainlint.link.values import Api, Call, Container, Instance, Value
 
 
 @dataclass(frozen=True)
-class Setting:
+class VariableSetting:
     event: Node
     name: str
     value: Value | None
 
 
 @remembered
-def environment_settings(program: Program) -> list[Setting]:
+def environment_settings(program: Program) -> list[VariableSetting]:
     """The places that set an environment variable of a known name, in order."""
     found: list[tuple[Node, object, Value | None]] = [
         (write, getattr(constant(program, write.key), "value", None), write.value)
@@ -42,11 +42,11 @@ def environment_settings(program: Program) -> list[Setting]:
             given = [each.entries.values for each in call.arguments if isinstance(each, Container)]
             found += [(call, name, value) for each in given for name, value in each.items()]
             found += [(call, name, value) for name, value in call.keywords.items()]
-    settings = [Setting(event, name, value) for event, name, value in found if isinstance(name, str)]
+    settings = [VariableSetting(event, name, value) for event, name, value in found if isinstance(name, str)]
     return sorted(settings, key=lambda setting: setting.event.index)
 
 
-def late_variables(program: Program) -> Iterator[tuple[Setting, Node]]:
+def late_variables(program: Program) -> Iterator[tuple[VariableSetting, Node]]:
     """Environment variables that are set for this process, each with what has read it before."""
     settings = environment_settings(program)
     if any(each.name in runtimes.POSTPONES_READING for each in settings):
@@ -116,7 +116,7 @@ def own_process(call: Call) -> Instance | None:
     return None
 
 
-def _may_agree(program: Program, one: Setting, other: Setting) -> bool:
+def _may_agree(program: Program, one: VariableSetting, other: VariableSetting) -> bool:
     first, second = (constant(program, each.value) for each in (one, other))
     return first is None or second is None or are_equal(first, second)
 

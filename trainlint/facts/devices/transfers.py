@@ -142,10 +142,7 @@ def _period_of_test(program: Program, test: Value, holds: bool, loop: Loop) -> f
         case Operation(symbol="and" | "or"):
             combine = max if holds == (test.symbol == "and") else min
             return combine(_period_of_test(program, each, holds, loop) for each in test.operands)
-        case Operation(symbol="==" | "!=", operands=[left, right]) if _is_remainder(left) or _is_remainder(
-            right
-        ):
-            remainder = left if _is_remainder(left) else right
+        case Operation(symbol="==" | "!=") if remainder := next(filter(_is_remainder, test.operands), None):
             return _period_of_test(program, remainder, holds == (test.symbol == "!="), loop)
         case Operation(symbol="%", operands=[counter, divisor]) if changes_with(counter, loop):
             return 1 if holds else abs(number(program, divisor, or_default=True) or math.inf)

@@ -24,13 +24,13 @@ _VERY_CLOSE = 0.92
 
 
 @dataclass(frozen=True)
-class Slip:
+class Misspelling:
     write: Write
     owner: Place  # the code before the dot
     meant: Setting | Misplaced
 
 
-def slips(program: Program) -> Iterator[Slip]:
+def misspellings(program: Program) -> Iterator[Misspelling]:
     for write in program.events(Write):
         code, owner = write.syntax, write.owner
         if not (owner and write.sort == "attribute" and isinstance(code, syntax.Attribute)):
@@ -46,7 +46,7 @@ def slips(program: Program) -> Iterator[Slip]:
             meant = next((each for each, ratio in close if _fits(program, owner, each, ratio)), None)
             before = r"[.\"']"
         if meant and not _is_declared(program, owner, code.name) and not _is_read(program, write, before):
-            yield Slip(write, place, meant)
+            yield Misspelling(write, place, meant)
 
 
 @cache

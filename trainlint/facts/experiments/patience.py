@@ -42,12 +42,12 @@ class Patience:
 def patience_counters(program: Program) -> list[Patience]:
     found = []
     for count in program.events(Operation):
-        cell = _counted(count)
+        cell = _incremented_cell(count)
         if cell is None:
             continue
         lost = [each for each, holds in contests_around(program, count) if each.better is not holds]
         lost = [each for each in lost if not _detects_spikes(program, each.test)]
-        limit = next(limits_on(program, cell, count), None) if lost else None
+        limit = next(_limits_on(program, cell, count), None) if lost else None
         if limit and may_be_training(program, cell.loop):
             found.append(Patience(count, cell, lost[0], limit))
     return found
@@ -85,10 +85,10 @@ def _early_stops(program: Program) -> Iterator[tuple[Contest, Outcome]]:
 
 def _picks_a_count(choice: Choice) -> bool:
     ways = (choice.then, choice.otherwise)
-    return any(isinstance(way, (Constant, Element, Position)) or _counted(way) for way in ways)
+    return any(isinstance(way, (Constant, Element, Position)) or _incremented_cell(way) for way in ways)
 
 
-def _counted(value: Value) -> Carried | None:
+def _incremented_cell(value: Value) -> Carried | None:
     match value:
         case Operation(symbol="+" | "-", operands=[Carried() as cell, Constant(value=1)]):
             return cell
@@ -105,7 +105,7 @@ def carriers(cell: Carried) -> list[Carried]:
     return found
 
 
-def limits_on(program: Program, cell: Carried, value: Value) -> Iterator[Outcome]:
+def _limits_on(program: Program, cell: Carried, value: Value) -> Iterator[Outcome]:
     """The comparisons of this new value of the cell that end a loop around it."""
     for carrier in carriers(cell):
         for test, holds in _stops(program, carrier.loop, value):
@@ -141,10 +141,10 @@ def is_never_reset(program: Program, patience: Patience) -> bool:
     """Whether counting is certainly all that happens to the counter while training goes on."""
     cells = carriers(patience.cell)
     own = [each for each in cells if each.loop.sort != "callers"] or cells
-    if not all(_counted(value) in cells for value, _ in new_values(own[-1])):
+    if not all(_incremented_cell(value) in cells for value, _ in new_values(own[-1])):
         return False
     if own[-1].loop.sort == "callers":  # another method may be there for the caller to reset it
-        return sum(_counted(write.value) is None for write in writes_to(program, patience.cell)) <= 1
+        return sum(_incremented_cell(write.value) is None for write in writes_to(program, patience.cell)) <= 1
     return not any(
         call.is_opaque and _is_given_holder(call, patience.cell)
         for call in program.events(Call, own[-1].loop)
@@ -157,7 +157,7 @@ def _is_given_holder(call: Call, cell: Carried) -> bool:
     return any(cell.cells in (each.attributes, getattr(each, "entries", None)) for each in handed)
 
 
-def counts_remedies(program: Program, patience: Patience) -> bool:
+def is_budget_of_restarts(program: Program, patience: Patience) -> bool:
     """Whether it is a budget of learning-rate cuts or restarts, which an improvement need not refill."""
     count = patience.count
     scaled = direct_uses(program, count) + direct_uses(program, patience.cell)
@@ -177,7 +177,7 @@ def counts_remedies(program: Program, patience: Patience) -> bool:
 def _tests_another_count(test: Value, patience: Patience) -> bool:
     compared = origins(test.operands, _is_sum_or_choice) if isinstance(test, Operation) else ()
     return any(
-        each is not patience.count and _counted(each) and guards(each, patience.cell.loop)
+        each is not patience.count and _incremented_cell(each) and guards(each, patience.cell.loop)
         for each in compared
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trainlint.facts.constants import constant, truth
 from trainlint.facts.dataflow import inputs, is_invariant, is_same_each_pass, origins
-from trainlint.facts.loops import depth_of_updates, iterated, loops_inside, only_counts, updates
+from trainlint.facts.loops import depth_of_updates, iterated, loops_hidden_in, only_counts, updates
 from trainlint.facts.objects import calls_on
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Data, Graph, Is, Python, Training
@@ -52,14 +52,14 @@ def continues_one_run(program: Program, loop: Loop) -> bool:
     """Whether each pass trains further what the last one left, unlike a loop over runs or folds."""
     if program.calls(*_STARTS_A_RUN, inside=loop):
         return False
-    return any(_carries_on(program, update, loop) for update in updates(program, loop))
+    return any(_carries_on(update, loop) for update in updates(program, loop))
 
 
 def starts_a_stage(program: Program, seeding: Call, loop: Loop) -> bool:
     """Whether it comes before a whole stretch of training, such as a task or a fold, and not an epoch."""
     if seeding.index > min(each.index for each in updates(program, loop)):
         return False
-    fitted = [loops_inside(program, each) for each in updates(program, loop) if isinstance(each, Call)]
+    fitted = [loops_hidden_in(program, each) for each in updates(program, loop) if isinstance(each, Call)]
     return depth_of_updates(program, loop) + min(fitted, default=0) > only_counts(loop)
 
 
@@ -69,7 +69,7 @@ def yields_batches(program: Program, loop: Loop) -> bool:
     return is_endless and bool(program.events(Yield, loop)) and not program.calls(*_STARTS_A_RUN, inside=loop)
 
 
-def _carries_on(program: Program, update: Node, loop: Loop) -> bool:
+def _carries_on(update: Node, loop: Loop) -> bool:
     if isinstance(update, Call) and update.receiver and Training.BACKWARD not in update.roles:
         return is_same_each_pass(update.receiver, loop)
     if isinstance(update, Write) and update.owner and update.sort == "item":
@@ -82,7 +82,7 @@ def _carries_on(program: Program, update: Node, loop: Loop) -> bool:
     return loop.sort not in ("for", "while")
 
 
-def is_released(program: Program, seeding: Call, loop: Loop) -> bool:
+def is_undone(program: Program, seeding: Call, loop: Loop) -> bool:
     """Whether the loop also gives the generator its earlier state back, or a seed that changes."""
     others = [each for each in program.calls(*seeded_by(seeding), inside=loop) if each is not seeding]
     return bool(program.calls(Chance.RESTORES, inside=loop)) or not all(
@@ -102,7 +102,7 @@ def repeated_draw(program: Program, seeding: Call, loop: Loop) -> Node | None:
         elif Data.MAKES_LOADER in draw.roles:
             if any(draw in options(source) for _, source in _batch_loops(program, loop)):
                 return draw
-        elif loop in draw.loops and _feeds(draw, learnt_from, loop):
+        elif loop in draw.loops and _is_learnt_from(draw, learnt_from, loop):
             return draw
     if Chance.DRIVES_LOADERS in seeding.roles:
         return next((each for each, source in _batch_loops(program, loop) if _is_handed_in(source)), None)
@@ -133,7 +133,7 @@ def _fed_to(update: Node) -> list[Value]:
     return [update] if isinstance(update, Value) else inputs(update)
 
 
-def _feeds(draw: Call, learnt_from: set[Value], loop: Loop) -> bool:
+def _is_learnt_from(draw: Call, learnt_from: set[Value], loop: Loop) -> bool:
     if Data.SHUFFLES_IN_PLACE in draw.roles and draw.arguments:
         # One fixed shuffle, applied to its own result, still gives a new order each time.
         return draw.arguments[0] in learnt_from and not is_same_each_pass(draw.arguments[0], loop)

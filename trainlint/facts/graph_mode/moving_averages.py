@@ -23,7 +23,7 @@ def deferring_layers(program: Program) -> list[Call]:
     """The layers that may run in training mode and then leave their updates in the collection."""
     return [
         layer
-        for layer in _layers(program)
+        for layer in _batch_norms(program)
         if _is_in_training_mode(program, layer) is not False
         and not (layer.spread or scopes(layer, Averages.SETS_DEFAULTS))
         and all(map(_names_collection, options(layer.argument("updates_collections") or _DEFAULT_KEY)))
@@ -32,7 +32,7 @@ def deferring_layers(program: Program) -> list[Call]:
 
 
 @remembered
-def _layers(program: Program) -> list[Call]:
+def _batch_norms(program: Program) -> list[Call]:
     made = program.calls(Averages.MAKES_LAYER) if is_graph_mode(program) else []
     called = [call for each in made for call in calls_on(program, each) if Training.FORWARD in call.roles]
     return program.calls(Averages.DEFERS_UPDATES) + called
@@ -51,7 +51,7 @@ def _names_collection(value: Value) -> bool:
 
 def averages_are_read(program: Program, layer: Call) -> bool:
     """Whether the layer also runs in inference mode, here or from a checkpoint. Some GANs never do."""
-    same = [each for each in _layers(program) if each.place == layer.place or "reuse" in each.keywords]
+    same = [each for each in _batch_norms(program) if each.place == layer.place or "reuse" in each.keywords]
     if not all(_is_in_training_mode(program, each) for each in same):
         return True
     flag = layer.argument(*TRAINING_FLAGS)

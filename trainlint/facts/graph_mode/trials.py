@@ -33,7 +33,7 @@ def piling_trials(program: Program) -> Iterator[Trial]:
         return
     judged: set[Loop] = set()
     for run in dict.fromkeys(candidates):
-        model = _model_run_by(program, run)
+        model = _model_run_by(run)
         loop = model and next((each for each in repeating_loops(program, model) if each in run.loops), None)
         if model and loop and loop not in judged and repeats_in(program, run, loop):
             judged.add(loop)
@@ -41,7 +41,7 @@ def piling_trials(program: Program) -> Iterator[Trial]:
                 yield Trial(model, loop, run)
 
 
-def _model_run_by(program: Program, run: Call) -> Value | None:
+def _model_run_by(run: Call) -> Value | None:
     if not run.roles.isdisjoint({Training.UPDATE, Training.PREDICT}) and run.receiver:
         models = objects(run.receiver)
         is_made = all(isinstance(each, Instance) or (isinstance(each, Call) and each.api) for each in models)
@@ -82,7 +82,7 @@ def _is_collected(program: Program, model: Value, loop: Loop) -> bool:
     )
 
 
-def built_in(program: Program, trial: Trial) -> list[Call]:
+def optimizers_made_in(program: Program, trial: Trial) -> list[Call]:
     """The optimizers and compilations that belong to each pass's own model."""
     own = program.calls(Training.MAKES_OPTIMIZER, Training.USES_OPTIMIZER, inside=trial.loop)
     return [call for call in own if call.loops[-1] is trial.loop]

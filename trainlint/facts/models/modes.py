@@ -54,7 +54,7 @@ def may_start_training(program: Program, event: Node, model: Value) -> bool:
 
 
 @remembered
-def runs_of(program: Program, model: Value) -> list[Call]:
+def forwards_through(program: Program, model: Value) -> list[Call]:
     """The calls that run the model or a part of it, but not those inside each other."""
     parts = held_by(model)
     return [call for call in outer_forwards(program) if call.receiver and parts & objects(call.receiver)]

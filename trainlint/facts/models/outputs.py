@@ -118,7 +118,7 @@ def _last_layer(program: Program, chain: Call, use: Call) -> Value | None:
     unseen += [each for each in escapes(program, chain) if isinstance(each, Call) and each.is_discarded]
     if any(call.index < use.index for call in unseen):
         return None
-    layers = _listed_layers(program, chain)
+    layers = _listed_layers(chain)
     for call in appends_to(program, chain):
         if call.index < use.index:
             is_certain = not guards(call, chain.context) or use.is_inside(call.context.straight_from)
@@ -129,7 +129,7 @@ def _last_layer(program: Program, chain: Call, use: Call) -> Value | None:
     return None
 
 
-def _listed_layers(program: Program, chain: Call) -> list[Value | None]:
+def _listed_layers(chain: Call) -> list[Value | None]:
     """The layers that a chain starts with. `None` stands for any that cannot be told."""
     given = [each for name, each in chain.keywords.items() if name.startswith("*") or name == "layers"]
     listed: list[Value | None] = []
@@ -137,13 +137,13 @@ def _listed_layers(program: Program, chain: Call) -> list[Value | None]:
         if isinstance(each, Tuple):
             listed += each.items
         elif isinstance(each, Container):
-            listed += _in_order(program, each)
+            listed += _in_order(each)
         else:
             listed.append(each)
     return listed
 
 
-def _in_order(program: Program, layers: Container) -> list[Value | None]:
+def _in_order(layers: Container) -> list[Value | None]:
     if layers.is_scrambled:
         return [None]
     if layers.is_exact:
@@ -175,6 +175,6 @@ def _of_activation(program: Program, activation: Value) -> Role | None:
         roles = row_of(activation).roles
         return next((each for each in (Output.SOFTMAX, Output.SIGMOID) if each in roles), None)
     named = constant(program, activation)
-    return (
-        None if named is None else Output.LINEAR if is_none(named) else OUTPUTS_BY_NAME.get(str(named.value))
-    )
+    if named is None:
+        return None
+    return Output.LINEAR if is_none(named) else OUTPUTS_BY_NAME.get(str(named.value))

@@ -69,7 +69,7 @@ def _is_known(program: Program, layer: Value) -> bool:
     """Whether it is also an attribute itself, is handed to something, or has its weights asked for."""
     for use in uses(program, layer, _is_same_or_listed):
         if isinstance(use, Write):
-            if _may_register(program, use):
+            if _may_register(use):
                 return True
         elif isinstance(use, Call) and not _is_same_or_listed(use):
             is_trained_by_hand = Training.BACKWARD in use.roles and any(
@@ -105,7 +105,7 @@ def _is_listing(node: Node) -> bool:
     return (is_builtin and Python.LENGTH not in node.roles) or node.method in ("values", "items")
 
 
-def _may_register(program: Program, write: Write) -> bool:
+def _may_register(write: Write) -> bool:
     if write.sort == "variable" or write.owner is None:
         return False
     if write.sort == "attribute":

@@ -22,7 +22,7 @@ def sample_loop(program: Program, prediction: Call) -> Loop | None:
     if not (prediction.loops and batch and model):
         return None
     inputs = batch.contents if isinstance(batch, Container) and batch.is_exact else [batch]
-    if not any(is_one_sample(program, each) for each in inputs):
+    if not any(_is_one_sample(program, each) for each in inputs):
         return None
     for loop in repeating_loops(program, prediction):
         if not is_same_each_pass(model, loop) or _is_occasional(prediction, loop):
@@ -53,7 +53,7 @@ def _is_epoch(program: Program, loop: Loop) -> bool:
     )
 
 
-def is_one_sample(program: Program, batch: Value, depth: int = 0) -> bool:
+def _is_one_sample(program: Program, batch: Value, depth: int = 0) -> bool:
     """Whether it is certainly an array of one row."""
     ways = [each for each in options(batch) if not is_none(each)]
     return bool(ways) and depth < _DEEPEST and all(_has_one_row(program, each, depth + 1) for each in ways)
@@ -63,9 +63,9 @@ def _has_one_row(program: Program, batch: Value, depth: int) -> bool:
     match batch:
         case Item(key=Tuple(items=[first, *_]) | first):
             is_whole = isinstance(first, Slice) and not (first.start or first.stop)
-            return _picks_one_row(program, first) or (is_whole and is_one_sample(program, batch.base, depth))
+            return _picks_one_row(program, first) or (is_whole and _is_one_sample(program, batch.base, depth))
         case Operation(symbol="/" | "*" | "-" | "+", operands=[array, Constant()]):
-            return is_one_sample(program, array, depth)
+            return _is_one_sample(program, array, depth)
         case Call() if Samples.ADDS_AXIS in batch.roles:
             return number(program, batch.argument("axis")) == 0
         case Call() if Samples.RESHAPES in batch.roles or Data.SHAPED in batch.roles:
@@ -75,7 +75,7 @@ def _has_one_row(program: Program, batch: Value, depth: int) -> bool:
         ):
             if isinstance(subject, Container):
                 return subject.is_exact and len(subject.contents) == 1
-            return is_one_sample(program, subject, depth)
+            return _is_one_sample(program, subject, depth)
     return False
 
 

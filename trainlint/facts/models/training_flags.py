@@ -95,7 +95,7 @@ def _own_call_method(model: Value) -> Function | None:
 
 
 def _left_in_inference(program: Program, call: Call, model: Value) -> Call | None:
-    settled = frozenset(each for each in all_layers(program, model) if _is_settled(program, each, call))
+    settled = frozenset(each for each in all_layers(program, model) if _has_own_mode(program, each, call))
     layers = all_layers(program, model, settled)
     spare = frozenset(
         layer for each in layers if isinstance(each, Instance) for layer in _spares(program, each)
@@ -122,7 +122,7 @@ def _spares(program: Program, model: Instance) -> list[Value]:
     ]
 
 
-def _is_settled(program: Program, layer: Value, call: Call) -> bool:
+def _has_own_mode(program: Program, layer: Value, call: Call) -> bool:
     """Whether it is frozen, or gets its mode from somewhere other than the outer call."""
     switch = layer.keywords.get(FREEZING_SWITCH) if isinstance(layer, Call) else None
     if layer in _frozen(program) or (switch and not truth(program, switch)):

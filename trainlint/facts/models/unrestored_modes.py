@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts import Program
-from trainlint.facts.backprop.steps import backwards, out_of_sight, steps
+from trainlint.facts.backprop.steps import backwards, optimizer_steps, out_of_sight
 from trainlint.facts.backprop.weights import models_behind, models_of
 from trainlint.facts.dataflow import is_same_each_pass, origins
 from trainlint.facts.escapes import held_by
@@ -13,10 +13,10 @@ from trainlint.facts.guards import are_exclusive, guards, scopes
 from trainlint.facts.models.mode_dependence import depends_on_mode
 from trainlint.facts.models.modes import (
     evaluation_starts,
+    forwards_through,
     is_trained_through,
     last_switch,
     may_start_training,
-    runs_of,
     starts_evaluation,
 )
 from trainlint.facts.models.sequels import way_to_next
@@ -56,7 +56,7 @@ def _matters(program: Program, found: UnrestoredMode) -> bool:
 
 def _next_training(program: Program, switch: Call, model: Value) -> UnrestoredMode | None:
     """The run that trains the model after it was evaluated, if nothing on the way switches it back."""
-    runs = [each for each in runs_of(program, model) if each.entry is switch.entry]
+    runs = [each for each in forwards_through(program, model) if each.entry is switch.entry]
     training = [each for each in runs if each.loops and is_trained_through(program, each)]
     way = way_to_next(program, switch, training)
     if way is None or (way.loop and not is_same_each_pass(model, way.loop)):
@@ -106,7 +106,7 @@ def _was_frozen(program: Program, model: Value, runs: list[Call], training: Call
 def _is_updated(program: Program, model: Value, forward: Call) -> bool:
     """Whether a loop around this run, and no separate one, steps an optimizer of all the model's weights."""
     loop = forward.loops[0]
-    own = [each for each in steps(program, loop) if each.call.loops[-1] in forward.loops]
+    own = [each for each in optimizer_steps(program, loop) if each.call.loops[-1] in forward.loops]
     others = [each for each in program.calls(Training.UPDATE, inside=loop) if each.loops[-1] in forward.loops]
     optimizers = [*(each.optimizer for each in own), *(each.receiver for each in others if each.receiver)]
     if any(not objects(model).isdisjoint(models_of(program, each)) for each in optimizers):

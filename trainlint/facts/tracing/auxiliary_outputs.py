@@ -51,8 +51,4 @@ def by_product(program: Program, call: Call) -> Value | None:
 
 
 def _is_from_own_model(value: Value, scope: Context) -> bool:
-    return (
-        any(Training.FORWARD in each.roles for each in value.chain(scope))
-        if value.is_inside(scope)
-        else False
-    )
+    return value.is_inside(scope) and any(Training.FORWARD in each.roles for each in value.chain(scope))

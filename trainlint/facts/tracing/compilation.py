@@ -79,7 +79,7 @@ def is_switched_off(program: Program) -> bool:
 def compiles_by_mode(program: Program) -> bool | None:
     """Whether the program chooses a mode that compiles every network; none if it may or may not."""
     chosen = {
-        _is_graph_mode(each)
+        _means_graph_mode(each)
         for call in program.calls(Compiles.SETS_MODE)
         if (mode := call.keywords.get("mode")) or call.spread
         for each in options(mode or call)
@@ -87,7 +87,7 @@ def compiles_by_mode(program: Program) -> bool | None:
     return None if len(chosen) > 1 else next(iter(chosen), False)
 
 
-def _is_graph_mode(mode: Value) -> bool | None:
+def _means_graph_mode(mode: Value) -> bool | None:
     if isinstance(mode, Constant):
         return mode.value == 0
     roles = row_of(mode).roles

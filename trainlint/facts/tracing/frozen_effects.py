@@ -24,19 +24,19 @@ Effect = Literal["draw", "clock", "iterator", "counter", "container"]
 
 
 @dataclass(frozen=True)
-class Frozen:
+class FrozenEffect:
     effect: Effect
     event: Node
     trace: Context
 
 
-def frozen_effects(program: Program) -> Iterator[Frozen]:
+def frozen_effects(program: Program) -> Iterator[FrozenEffect]:
     seen: set[Node] = set()
     for trace in _repeated_traces(program):
         for effect, event in _effects_in(program, trace):
             if event not in seen and not _is_set_up(event, trace):
                 seen.add(event)
-                yield Frozen(effect, event, trace)
+                yield FrozenEffect(effect, event, trace)
 
 
 def _repeated_traces(program: Program) -> list[Context]:

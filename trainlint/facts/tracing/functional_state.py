@@ -22,7 +22,7 @@ from trainlint.link.values import Attribute, Call, Carried, Constant, Container,
 
 
 @dataclass(frozen=True)
-class Dropped:
+class DroppedState:
     sort: Literal["optimizer", "weights", "statistics"]
     call: Call
     loop: Loop | None  # whose next pass misses it; none where the caller is unknown
@@ -30,7 +30,7 @@ class Dropped:
     is_certain: bool = False  # its function returns the old one, which is wrong for any caller
 
 
-def dropped_states(program: Program) -> Iterator[Dropped]:
+def dropped_states(program: Program) -> Iterator[DroppedState]:
     for call in _optimizer_updates(program):
         if found := _dropped_optimizer_state(program, call):
             yield found
@@ -74,6 +74,7 @@ def _holders(program: Program, values: list[Value]) -> set[Node]:
 
 
 def _keeps(node: Node) -> bool:
+    """Whether this use of a state may let it outlive the step."""
     if isinstance(node, Call):  # a wrapper's call only stands for what the function inside does
         return Host.SHOWS not in node.roles and not (isinstance(node.callee, Call) and node.callee.wrapped)
     if isinstance(node, Write):
@@ -93,7 +94,7 @@ def _is_returned(program: Program, call: Call, values: list[Value]) -> bool:
     return any(each.value in held for each in program.events(Exit, call.loops[0] if call.loops else None))
 
 
-def _dropped_optimizer_state(program: Program, call: Call) -> Dropped | None:
+def _dropped_optimizer_state(program: Program, call: Call) -> DroppedState | None:
     state = call.argument("state") or next(iter(call.arguments[1:]), None)
     if state is None or call.receiver is None or isinstance(state, Constant):
         return None
@@ -105,16 +106,18 @@ def _dropped_optimizer_state(program: Program, call: Call) -> Dropped | None:
             return None
     for loop in executing_loops(program, call):
         if not is_short(program, loop) and is_same_each_pass(state, loop) and _trains_on(program, call, loop):
-            is_stored = any(isinstance(e, Write) and _keeps(e) for e in _holders(program, successors))
+            is_stored = any(
+                isinstance(each, Write) and _keeps(each) for each in _holders(program, successors)
+            )
             if not (is_stored and isinstance(state, (Item, Attribute))):
-                return Dropped("optimizer", call, loop, _is_returned(program, call, successors))
+                return DroppedState("optimizer", call, loop, _is_returned(program, call, successors))
     is_fresh = any(
         Training.STARTS_STATE in each.roles and each.entry is call.entry for each in options(state)
     )
     is_repeated = not call.entry.caller_is_known or bool(call.loops) or bool(scopes(call, Tracing.TRACES))
     if is_kept or is_fresh or not is_repeated:
         return None
-    return Dropped("optimizer", call, None, False, _is_handed_back(program, call, state))
+    return DroppedState("optimizer", call, None, False, _is_handed_back(program, call, state))
 
 
 def _has_state(program: Program, optimizer: Value) -> bool:
@@ -142,7 +145,7 @@ def _trains_on(program: Program, call: Call, loop: Loop) -> bool:
     return not set(uses(program, call)).isdisjoint(taken)
 
 
-def _dropped_weights(program: Program, call: Call) -> Dropped | None:
+def _dropped_weights(program: Program, call: Call) -> DroppedState | None:
     weights = call.subject
     if weights is None or call.is_discarded or not call.loops:
         return None
@@ -158,16 +161,14 @@ def _dropped_weights(program: Program, call: Call) -> Dropped | None:
             or (inner and not only_counts(loop))
         ):
             return None
-        in_pass = [
-            e for e in held if e is not call and loop in e.loops and not any(i in e.loops for i in inner)
-        ]
+        in_pass = [each for each in held - {call} if loop in each.loops and set(inner).isdisjoint(each.loops)]
         if any(map(_keeps, in_pass)) or loop.sort == "comprehension":
             return None
-        return Dropped("weights", call, loop, _is_returned(program, call, [call]))
+        return DroppedState("weights", call, loop, _is_returned(program, call, [call]))
     return None
 
 
-def _dropped_statistics(program: Program) -> Iterator[Dropped]:
+def _dropped_statistics(program: Program) -> Iterator[DroppedState]:
     """One network of several may skip an update on purpose, so this asks that none be kept."""
     calls = [call for call in program.events(Call) if call.is_opaque and _renews_statistics(call)]
     if any(_is_kept(program, call, _second_results(program, call)) for call in calls):
@@ -175,7 +176,7 @@ def _dropped_statistics(program: Program) -> Iterator[Dropped]:
     for call in calls:
         is_repeated = call.loops or not call.entry.caller_is_known
         if is_repeated and scopes(call, Tracing.DIFFERENTIATES) and _has_statistics(program, call):
-            yield Dropped("statistics", call, innermost_loop(call), False)
+            yield DroppedState("statistics", call, innermost_loop(call), False)
 
 
 def _has_statistics(program: Program, call: Call) -> bool:

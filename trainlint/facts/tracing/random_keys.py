@@ -116,11 +116,12 @@ def _meet(program: Program, first: Call, second: Call) -> bool:
     choices = [each.arguments for each in shared if isinstance(each, Call) and Key.SELECTS in each.roles]
     if any(_takes_one_of(arguments, one, other) for arguments in choices):
         return False
-    owners = [
-        {e.owner for e in each if isinstance(e, Write) and e.sort == "attribute"} for each in (one, other)
-    ]
     is_combined = any(isinstance(each, (Call, Operation, Tuple, Container)) for each in shared)
-    return is_combined or not owners[0].isdisjoint(owners[1])
+    return is_combined or not _stored_on(one).isdisjoint(_stored_on(other))
+
+
+def _stored_on(nodes: set[Node]) -> set[Value | None]:
+    return {each.owner for each in nodes if isinstance(each, Write) and each.sort == "attribute"}
 
 
 def _takes_one_of(arguments: list[Value], one: set[Node], other: set[Node]) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trainlint.facts.dataflow import changes_with, direct_uses, is_same_each_pass, made_in
 from trainlint.facts.guards import guards, repeating_loops, scopes
-from trainlint.facts.loops import iterated, loops_inside, only_counts, passes
+from trainlint.facts.loops import iterated, loops_hidden_in, only_counts, passes
 from trainlint.facts.objects import calls_on
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import calls_through, compiles_by_mode, is_traced, training_in
@@ -61,19 +61,19 @@ def _recompilation(program: Program, call: Call, loop: Loop) -> Recompilation | 
     conditions = [guard for guard in guards(call, loop) if guard.sort == "branch"]
     runs = [
         run
-        for run in _runs_of(program, call)
+        for run in _executions(program, call)
         if loop in run.loops and not is_traced(run) and all(map(run.is_inside, conditions))
     ]
     if not runs or program.calls(*_STARTS_RUN, inside=loop) or not _repeats_work(program, call, loop):
         return None
-    depth = min(len(run.loops) + loops_inside(program, run) for run in runs) - len(loop.open_loops)
+    depth = min(len(run.loops) + loops_hidden_in(program, run) for run in runs) - len(loop.open_loops)
     if len(call.loops) > len(loop.open_loops) or depth > 1:
         return None
     fits = _is_loop_of_epochs(program, call, loop) if depth else _is_loop_of_steps(program, loop, runs)
     return Recompilation(call, loop, runs, depth == 1) if fits else None
 
 
-def _runs_of(program: Program, call: Call) -> list[Call]:
+def _executions(program: Program, call: Call) -> list[Call]:
     if call.wrapped:
         return calls_through(program, call)
     if Compiles.EXPRESSION_ONCE in call.roles:

@@ -47,7 +47,7 @@ def retracings(program: Program) -> Iterator[Retracing]:
             if call.loops and not is_traced(call) and not is_switched_off(program):
                 found = (
                     Retracing(call, wrapper, argument, loop)
-                    for argument in _static_arguments(program, wrapper, call)
+                    for argument in _static_arguments(wrapper, call)
                     for loop in repeating_loops(program, call)
                     if loop not in wrapper.loops and _takes_many_values(program, argument, call, loop)
                 )
@@ -55,7 +55,7 @@ def retracings(program: Program) -> Iterator[Retracing]:
                     yield first
 
 
-def _static_arguments(program: Program, wrapper: Call, call: Call) -> list[Value]:
+def _static_arguments(wrapper: Call, call: Call) -> list[Value]:
     if Traced.ON_NUMBERS in wrapper.roles:
         has_signature = wrapper.spread or len(wrapper.arguments) > 1
         if has_signature or wrapper.keywords.keys() & SIGNATURE_KEYWORDS:

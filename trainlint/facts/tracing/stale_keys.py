@@ -22,7 +22,7 @@ from trainlint.link.values import Attribute, Call, Carried, Constant, Container,
 
 
 @dataclass(frozen=True)
-class Repeated:
+class RepeatedDraw:
     """A draw whose key is the same on each pass of `context`, or without one, on each call of a method."""
 
     draw: Call
@@ -36,16 +36,16 @@ class Repeated:
         return split if split and split.subject is self.key else self.draw
 
 
-def repeated_draws(program: Program) -> Iterator[Repeated]:
+def repeated_draws(program: Program) -> Iterator[RepeatedDraw]:
     for draw, key in _draws(program):
         contexts: list[Context] = [*executing_loops(program, draw), *scopes(draw, Traced.ITERATES)]
         for context in contexts:
             if (fixed := _fixed_source(program, key, context)) and _needs_new_numbers(program, draw, context):
-                yield Repeated(draw, fixed, context)
+                yield RepeatedDraw(draw, fixed, context)
                 break
         else:
             if stored := _stale_attribute(program, draw, key):
-                yield Repeated(draw, stored, None)
+                yield RepeatedDraw(draw, stored, None)
 
 
 def _draws(program: Program) -> Iterator[tuple[Call, Value]]:
@@ -126,32 +126,44 @@ def _needs_new_numbers(program: Program, draw: Call, context: Context) -> bool:
     if is_short(program, context):
         return False
     cells = [cell for cell in context.carried if cell in computed_from(program, draw)]
-    if training := training_in(program, context):
-        if program.calls(Training.STARTS_STATE, Training.MAKES_OPTIMIZER, inside=context):
-            return False
-        fed = [each for each in training if each in reached or _runs(program, each, draw)]
-        taken = made_in(context, [each for each in fed if isinstance(each, Value)])
-        is_step = any(each.loops[-1] is context for each in fed)
-        return any(cell in taken for cell in cells) or (is_step and only_counts(context) and not cells)
+    if training_in(program, context):
+        return _is_trained_on(program, draw, context, reached, cells)
     if len(draw.loops) > len(context.open_loops):
         return False
     is_sum = all(isinstance(cell.initial, Constant) for cell in cells)
     if cells and (only_counts(context) or not is_sum):
         return True
-    collected = [each for each in reached if isinstance(each, Write) and each.sort == "append"]
-    collected_items = [write.value for write in collected if write.owner and context not in write.owner.loops]
-    if context.sort == "comprehension":
+    return _is_collected_as_samples(program, draw, context, reached)
+
+
+def _is_trained_on(
+    program: Program, draw: Call, loop: Loop, reached: set[Node], cells: list[Carried]
+) -> bool:
+    """Whether one run of training takes the numbers. They go into `reached`, and stay in `cells`."""
+    if program.calls(Training.STARTS_STATE, Training.MAKES_OPTIMIZER, inside=loop):
+        return False
+    fed = [each for each in training_in(program, loop) if each in reached or _makes_draw(program, each, draw)]
+    taken = made_in(loop, [each for each in fed if isinstance(each, Value)])
+    is_step = any(each.loops[-1] is loop for each in fed)
+    return any(cell in taken for cell in cells) or (is_step and only_counts(loop) and not cells)
+
+
+def _is_collected_as_samples(program: Program, draw: Call, loop: Loop, reached: set[Node]) -> bool:
+    """Whether the loop gathers results that are all equal, or that differ only in their size."""
+    appends = [each for each in reached if isinstance(each, Write) and each.sort == "append"]
+    collected = [write.value for write in appends if write.owner and loop not in write.owner.loops]
+    if loop.sort == "comprehension":
         holders = (each for each in computed_from(program, draw) if isinstance(each, Container))
-        collected_items += [item for each in holders if each.syntax is context.syntax for item in each.loose]
-    is_resized = any(changes_with(each, context) for each in draw.given[1:])
+        collected += [item for each in holders if each.syntax is loop.syntax for item in each.loose]
+    is_resized = any(changes_with(each, loop) for each in draw.given[1:])
     return any(
         (is_resized and Key.REORDERS not in draw.roles)
-        or (only_counts(context) and not changes_with(item, context))
-        for item in collected_items
+        or (only_counts(loop) and not changes_with(item, loop))
+        for item in collected
     )
 
 
-def _runs(program: Program, event: Node, draw: Call) -> bool:
+def _makes_draw(program: Program, event: Node, draw: Call) -> bool:
     """Whether it is a call of a gradient function that makes the draw."""
     return any(
         scope is inside_of(program, event)

@@ -72,7 +72,7 @@ def makers(value: Value, kind: Kind) -> list[str] | None:
     return [each.written for each in known] if known and len(known) == len(found) else None
 
 
-def may_be_missing(program: Program, node: Node) -> bool:
+def allows_for_absence(program: Program, node: Node) -> bool:
     """Whether the code is ready for an API to be absent: it checks first, or it catches the error."""
     return bool(scopes(node, Python.EXPECTS_FAILURE)) or any(
         _has_fallback(program, context)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trainlint.dependencies.environments import Declared
 from trainlint.facts import Program
-from trainlint.facts.versions.references import makers, may_be_missing, patched_names, references
+from trainlint.facts.versions.references import allows_for_absence, makers, patched_names, references
 from trainlint.findings import Place
 from trainlint.frameworks.keras.core import MODEL
 from trainlint.frameworks.versions.eras import keras_package
@@ -30,7 +30,7 @@ def removed_names(program: Program) -> Iterator[RemovedUse]:
     for name, found in uses.items():
         declared = _lacking(program, REMOVALS[name], program.path)
         if declared and name not in patched_names(program):
-            ready = {each.place for each in found if may_be_missing(program, each)}
+            ready = {each.place for each in found if allows_for_absence(program, each)}
             if unguarded := {each.place for each in found} - ready:
                 yield RemovedUse(min(unguarded), name, REMOVALS[name], declared)
 
@@ -42,7 +42,7 @@ def removed_methods(program: Program) -> Iterator[RemovedUse]:
         packages = {keras_package(name) for name in makers(call.receiver, MODEL) or ()}
         removal = KERAS_MODEL_METHODS[call.method].get(packages.pop() or "") if len(packages) == 1 else None
         declared = _lacking(program, removal, call.place.path) if removal else None
-        if removal and declared and not may_be_missing(program, call):
+        if removal and declared and not allows_for_absence(program, call):
             yield RemovedUse(call, call.method, removal, declared)
 
 

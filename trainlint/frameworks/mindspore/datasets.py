@@ -68,5 +68,4 @@ DATASET.methods("create_dict_iterator", signature="num_epochs")
 DATASET.methods("get_dataset_size", Python.LENGTH, Python.HARMLESS)
 DATASET.methods("get_batch_size get_col_names num_classes output_shapes output_types", Python.HARMLESS)
 
-
 SEED_SETTER = "mindspore.dataset.config.set_seed"  # what a fix calls to pin a split

@@ -8,25 +8,9 @@ functions("numpy tensorflow", "reshape", Samples.RESHAPES, signature="a shape")
 UNKNOWN_OBJECT.methods("reshape", Samples.RESHAPES, signature="shape")
 functions("numpy", "stack", Samples.PER_SAMPLE)
 functions("keras.utils keras.preprocessing.sequence", "pad_sequences", Samples.PER_SAMPLE)
-functions(
-    " ".join(
-        f"keras.applications.{family}"
-        for family in [
-            "densenet",
-            "efficientnet",
-            "imagenet_utils",
-            "inception_v3",
-            "mobilenet",
-            "mobilenet_v2",
-            "resnet",
-            "resnet50",
-            "vgg16",
-            "vgg19",
-            "xception",
-        ]
-    ),
-    "preprocess_input",
-    Samples.PER_SAMPLE,
-)
+_FAMILIES = """densenet efficientnet imagenet_utils inception_v3 mobilenet mobilenet_v2 resnet resnet50 vgg16
+    vgg19 xception"""
+for _family in _FAMILIES.split():
+    functions(f"keras.applications.{_family}", "preprocess_input", Samples.PER_SAMPLE)
 
 NEW_AXIS = frozenset({"numpy.newaxis", "tensorflow.newaxis"})

@@ -24,6 +24,5 @@ functions("torch.nn", "LSTM", Returns.PAIRED_STATE)
 
 functions("torch", "cat concat hstack stack vstack", Returns.JOINED)
 
-
 # Layers and functions whose names start like this take and give plain tensors, unless a row above says not.
 OWN_PREFIX = "torch"

@@ -26,5 +26,4 @@ functions("torch.utils.data", "DataLoader", Draws.TORCH)
 functions("torch.nn", "Dropout Dropout1d Dropout2d Dropout3d AlphaDropout", Draws.TORCH, Chance.WHEN_RUN)
 functions("torch.nn", WEIGHTED_LAYERS, Draws.TORCH, Chance.FIRST_WEIGHTS)
 
-
 LOADER_DRAWS = Draws.TORCH  # the generator that `Chance.DRIVES_LOADERS` seeds

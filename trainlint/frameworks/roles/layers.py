@@ -12,12 +12,12 @@ class Layer(Role):
     APPENDS = auto()  # gives such a model a further layer
     FROM_OUTPUTS = auto()  # a model defined by its `outputs`
     ENDS_IN_HEAD = auto()  # a ready-made model whose last part is an attribute named in `HEADS`
-    SYMBOLIC_INPUT = auto()  # where such a model starts
+    SYMBOLIC_INPUT = auto()  # where a model of `FROM_OUTPUTS` starts
     TAKES_TRAINING_FLAG = auto()
     NEEDS_TRAINING_FLAG = auto()  # makes a layer that acts as in inference unless told otherwise
     NEEDS_TRAINING_MODE = auto()  # the same, where a method of the model has to tell it
-    NEEDS_FLAG_IF_DROPOUT = auto()  # the same if it is given a `dropout` rate
-    OP_NEEDS_TRAINING_FLAG = auto()  # builds such a layer into a graph and applies it
+    NEEDS_FLAG_IF_DROPOUT = auto()  # needs the flag only if it is given a `dropout` rate
+    OP_NEEDS_TRAINING_FLAG = auto()  # builds a layer that needs the flag into a graph, and applies it
     SETS_GLOBAL_PHASE = auto()
     GRADIENT_OF = auto()  # differentiates its `target` by its `sources`
     PREDICTS_DATA_SET = auto()  # sets up an input pipeline on each call
@@ -49,7 +49,7 @@ class Samples(Role):
 
 
 class Loss(Role):
-    """What a loss function expects as `scores`, or the loss object that a call makes."""
+    """What a loss function, or the loss object that a call makes, expects of a model's output."""
 
     TAKES_LOGITS = auto()
     TAKES_PROBABILITIES = auto()  # unless `from_logits` is true

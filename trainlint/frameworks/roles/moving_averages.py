@@ -8,7 +8,7 @@ from trainlint.frameworks.table import Role
 class Averages(Role):
     DEFERS_UPDATES = auto()  # a layer that leaves them in a collection, if `training` is true
     MAKES_LAYER = auto()  # an object that does so when it is called, or keeps them in `OWN_UPDATES`
-    TRAINS_BY_DEFAULT = auto()  # the same if `is_training` is true or absent
+    TRAINS_BY_DEFAULT = auto()  # one of `DEFERS_UPDATES` whose flag is true unless it is given
     NAMES_COLLECTION = auto()  # the key of that collection
     READS_COLLECTION = auto()  # gives a copy of the collection `key`
     RUNS_UPDATES = auto()  # a helper that makes its train op run them

@@ -12,6 +12,5 @@ functions(
 functions("tensorflow.data.experimental", "enable_debug_mode", Compiles.SWITCHED_OFF)
 TENSOR.methods("numpy", Host.WAITS)
 
-
 # With one of these, `tf.function` turns Python numbers into tensors.
 SIGNATURE_KEYWORDS = frozenset({"input_signature", "experimental_follow_type_hints"})

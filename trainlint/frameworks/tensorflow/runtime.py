@@ -27,5 +27,4 @@ MEMORY_SETTINGS.update(
     ("gpu_options", "device_count"),
 )
 
-
 SOFT_PLACEMENT = "allow_soft_placement"  # a keyword and a field of a session's config

@@ -3,7 +3,7 @@
 from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.backprop.accumulation import periodic_guards
-from trainlint.facts.backprop.steps import Step, backwards, steps
+from trainlint.facts.backprop.steps import OptimizerStep, backwards, optimizer_steps
 from trainlint.facts.dataflow import formula_parts
 from trainlint.facts.guards import guards
 from trainlint.facts.source_code import place_of
@@ -16,7 +16,7 @@ from trainlint.remedies import Remedy
 from trainlint.remedies.general import InsertStatement
 
 
-def optimizer_place(step: Step) -> Place | None:
+def optimizer_place(step: OptimizerStep) -> Place | None:
     """Where a step names its optimizer, if that code can be repeated without effect."""
     call = step.call.syntax
     if not (isinstance(call, syntax.Call) and isinstance(call.callee, syntax.Attribute)):
@@ -28,7 +28,7 @@ def optimizer_place(step: Step) -> Place | None:
     return place_of(named, step.call) if named and isinstance(root, syntax.Name) else None
 
 
-def clear_gradients(program: Program, step: Step, loop: Loop) -> Remedy | None:
+def clear_gradients(program: Program, step: OptimizerStep, loop: Loop) -> Remedy | None:
     """Clear before the `backward` that the step uses, or after the step where batches accumulate."""
     call, optimizer = step.call, optimizer_place(step)
     every, own = backwards(program, loop), _own_backwards(program, step, loop)
@@ -56,11 +56,13 @@ def clear_gradients(program: Program, step: Step, loop: Loop) -> Remedy | None:
     )
 
 
-def _own_backwards(program: Program, step: Step, loop: Loop) -> list[Call]:
+def _own_backwards(program: Program, step: OptimizerStep, loop: Loop) -> list[Call]:
     """The last run of `backward` calls before the step, with no other step among them."""
     earlier = [each for each in backwards(program, loop) if each.index < step.call.index]
     stepped = [
-        each.call.index for each in steps(program, loop) if earlier and each.call.index < earlier[-1].index
+        each.call.index
+        for each in optimizer_steps(program, loop)
+        if earlier and each.call.index < earlier[-1].index
     ]
     return [each for each in earlier if each.index > max(stepped, default=-1)]
 
@@ -77,7 +79,7 @@ def _tests_numbers(guard: Guard, backward: Call) -> bool:
     )
 
 
-def _is_named_alike(program: Program, backward: Node, step: Step) -> bool:
+def _is_named_alike(program: Program, backward: Node, step: OptimizerStep) -> bool:
     """Whether `backward` runs once before each step, where the step's spelling of its optimizer holds."""
     return (
         backward.frame is step.call.frame

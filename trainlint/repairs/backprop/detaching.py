@@ -131,14 +131,18 @@ def _attached(program: Program, piece: _Piece, write: Write) -> Iterator[_Piece]
         return  # the total so far, or a factor of it
     if not attached_source(program, piece.value):
         return
-    parts = _parts(piece)
+    parts = _written_parts(piece)
     if isinstance(piece.value, Operation) and parts:
         holds_total = (
             bool(terms) and piece.at is write and not set(_operands(piece.value, write)) <= set(terms)
         )
         others = [each for each in parts if not attached_source(program, each.value)]
         # What is not known to be attached may be so all the same, so the whole is detached where possible.
-        if not (holds_total or all(_is_plain(each.value) for each in others) or any(map(_passed_by, parts))):
+        if not (
+            holds_total
+            or all(_is_python_number(each.value) for each in others)
+            or any(map(_passed_by, parts))
+        ):
             parts = []
     elif (argument := _passed_by(piece)) and _is_spent(program, piece):
         parts = [argument]
@@ -159,11 +163,11 @@ def _operands(value: Value, write: Write) -> list[Value]:
     return [each for each in origins([value], is_computed) if not is_computed(each)]
 
 
-def _is_plain(value: Value) -> bool:
+def _is_python_number(value: Value) -> bool:
     return isinstance(value, Constant) or Python.LENGTH in value.roles
 
 
-def _parts(piece: _Piece) -> list[_Piece]:
+def _written_parts(piece: _Piece) -> list[_Piece]:
     """The operands or the items that are written out in it."""
     code, value = piece.code, piece.value
     pairs: list[tuple[syntax.Expression | None, Value | None]] = []
@@ -177,7 +181,9 @@ def _parts(piece: _Piece) -> list[_Piece]:
         case syntax.Mapping(), Container(contents=items) if len(items) == len(code.entries):
             is_in_order = not value.loose or not value.entries.values
             pairs += [
-                (k and v, item) for (k, v), item in zip(code.entries, items, strict=True) if is_in_order
+                (key and written, item)
+                for (key, written), item in zip(code.entries, items, strict=True)
+                if is_in_order
             ]
     parts = [_Piece(a, b, piece.at) for a, b in pairs if a and b and not isinstance(a, syntax.Starred)]
     return parts if len(parts) == len(pairs) else []

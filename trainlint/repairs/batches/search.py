@@ -9,7 +9,7 @@ from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.batches import Batching
 from trainlint.facts.batches.cuts import limits_of
-from trainlint.facts.batches.rows import counted, row_count, same_rows, share_rows
+from trainlint.facts.batches.rows import counted_array, row_count, same_rows, share_rows
 from trainlint.facts.batches.symbols import Symbols, arithmetic, as_symbol, operands_of
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import is_pass_value
@@ -218,7 +218,7 @@ def _row_counts(numbers: list[Value], arrays: list[Value], axis: int, known: Sym
     """The numbers that count the rows of any of the arrays, or that one was made with."""
     related = {as_symbol(each) for array in arrays for each in same_rows(array)}
     for each in numbers:
-        array = counted(each, axis)
+        array = counted_array(each, axis)
         if (array and any(share_rows(array, other) for other in arrays)) or (
             as_symbol(each) in related - known.sizes and operands_of(each) is None
         ):

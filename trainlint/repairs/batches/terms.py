@@ -64,13 +64,10 @@ class Term:
 
 
 def operation(symbol: str, operands: list[Value], like: Node) -> Operation:
+    """One that is not in the program, placed where `like` is."""
     made = Operation(symbol, operands)
-    made.context, made.syntax, made.statement, made.index = (
-        like.context,
-        like.syntax,
-        like.statement,
-        like.index,
-    )
+    made.context, made.index = like.context, like.index
+    made.syntax, made.statement = like.syntax, like.statement
     return made
 
 

@@ -85,16 +85,16 @@ def _spelt(site: Call | Loop) -> Iterator[tuple[syntax.Syntax, Value]]:
     elif isinstance(site, Call) and not site.spread:
         pairs += written_arguments(site)
     for expression, value in pairs:
-        if _is_plain(expression):
+        if _has_no_call(expression):
             yield expression, value
         elif isinstance(value, Call) and value.syntax is expression and passed_on(value):
             yield from _spelt(value)
 
 
-def _is_plain(expression: syntax.Syntax) -> bool:
+def _has_no_call(expression: syntax.Syntax) -> bool:
     match expression:
         case (
             syntax.Attribute(base=base) | syntax.Subscript(base=base, index=syntax.Name() | syntax.Constant())
         ):
-            return _is_plain(base)
+            return _has_no_call(base)
     return isinstance(expression, syntax.Name)

@@ -1,7 +1,7 @@
 """Set the attribute that was meant."""
 
 from trainlint.extract import syntax
-from trainlint.facts.effects.misspellings import Slip
+from trainlint.facts.effects.misspellings import Misspelling
 from trainlint.facts.source_code import place_of
 from trainlint.frameworks.roles.effects import Setting
 from trainlint.remedies import Remedy
@@ -9,13 +9,13 @@ from trainlint.remedies.assignments import ReplaceStatement
 from trainlint.remedies.general import ReplaceText
 
 
-def correct_attribute(slip: Slip) -> Remedy | None:
-    write, meant = slip.write, slip.meant
+def correct_attribute(found: Misspelling) -> Remedy | None:
+    write, meant = found.write, found.meant
     if isinstance(meant, Setting):
         return ReplaceText(
             place=write.place,
             template=f"{{1}}.{meant.name}",
-            parts=(slip.owner,),
+            parts=(found.owner,),
             safe=False,
             message=f"Set `{meant.name}`",
         )
@@ -24,7 +24,7 @@ def correct_attribute(slip: Slip) -> Remedy | None:
             return ReplaceStatement(
                 place=write.place,
                 template=meant.instead.format(owner="{0}", value="{1}"),
-                parts=(slip.owner, place_of(value, write)),
+                parts=(found.owner, place_of(value, write)),
                 safe=False,
                 message="Use the setting that the framework reads",
             )

@@ -27,8 +27,8 @@ _FED_PARAMETERS = {
 }
 
 
-def described(program: Program, run: Call) -> Run | None:
-    """None unless it is written as `session.run(...)`, `op.run(...)` or `tensor.eval(...)`."""
+def written_run(run: Call) -> Run | None:
+    """Its session and feed, if it is written as `session.run(...)`, `op.run(...)` or `tensor.eval(...)`."""
     parameters = run.row.signature.split()
     if "feed_dict" not in parameters or run.receiver is None or not argument_syntax(run, run.receiver):
         return None
@@ -39,7 +39,7 @@ def described(program: Program, run: Call) -> Run | None:
     return Run(run.syntax.span, parameters.index("feed_dict"), written.span if written else None)
 
 
-def runs_of(program: Program, built: Value) -> list[Call]:
+def runs_fetching(program: Program, built: Value) -> list[Call]:
     """The runs that fetch it, or something that is made from it."""
     every = set(runs(program))
     return [
@@ -68,7 +68,7 @@ def _holds_parts(value: Value) -> bool:
 
 
 def feed_for(program: Program, user: Value, value: Value) -> Feed | None:
-    """None unless a placeholder of a known type can stand for it, and each run is there to be edited."""
+    """A placeholder for what `user` is given, if its type is known and each run is there to be edited."""
     written = _operand_syntax(user, value)
     dtype: str | Span | None
     if isinstance(user, Call) and user.function:
@@ -78,10 +78,10 @@ def feed_for(program: Program, user: Value, value: Value) -> Feed | None:
     else:
         inner = [user]
         dtype = _fixed_type(user, value) or _typed_like(program, user, value)
-    fetching = {run for each in inner if isinstance(each, Value) for run in runs_of(program, each)}
+    fetching = {run for each in inner if isinstance(each, Value) for run in runs_fetching(program, each)}
     home = running_function(user)
-    found = [described(program, run) if running_function(run) is home else None for run in fetching]
-    if not (written and dtype and found and all(found)) or _escapes(program, inner):
+    found = [written_run(run) if running_function(run) is home else None for run in fetching]
+    if not (written and dtype and found and all(found)) or _may_run_elsewhere(program, inner):
         return None
     is_rate = any(isinstance(each, Call) and each.argument("learning_rate") is value for each in inner)
     name = written.name if isinstance(written, (syntax.Name, syntax.Attribute)) else None
@@ -89,7 +89,7 @@ def feed_for(program: Program, user: Value, value: Value) -> Feed | None:
     return Feed(written.span, name or ("rate" if is_rate else "value"), dtype, tuple(ordered))
 
 
-def _escapes(program: Program, built: Sequence[Node]) -> bool:
+def _may_run_elsewhere(program: Program, built: Sequence[Node]) -> bool:
     """Whether something out of sight may run it without the new feed."""
     every = set(runs(program))
     for each in (each for each in built if isinstance(each, Value)):
@@ -159,13 +159,13 @@ def load_instead(program: Program, op: Value) -> LoadVariable | None:
     ):
         return None
     variable, value = op.subject, op.argument("value")
-    fetching = runs_of(program, op)
+    fetching = runs_fetching(program, op)
     if not (variable and value and len(op.given) + bool(op.receiver) == 2 and len(fetching) == 1):
         return None
     run = fetching[0]
     if running_function(run) is not running_function(op):
         return None
-    how, written = described(program, run), [argument_syntax(op, each) for each in (variable, value)]
+    how, written = written_run(run), [argument_syntax(op, each) for each in (variable, value)]
     others = [each for each in run.given if each is not op and each is not run.argument("session")]
     if not (how and written[0] and written[1] and argument_syntax(run, op) and run.is_discarded) or others:
         return None
@@ -177,12 +177,12 @@ def load_instead(program: Program, op: Value) -> LoadVariable | None:
         variable=written[0].span,
         value=written[1].span,
         session=how.session,
-        safe=_is_certainly_data(program, value),
+        safe=_is_certainly_data(value),
         message="Set the variable with `load`, which adds no nodes",
     )
 
 
-def _is_certainly_data(program: Program, value: Value) -> bool:
+def _is_certainly_data(value: Value) -> bool:
     """Whether it cannot be a tensor from somewhere out of sight."""
 
     def is_plain(each: Value) -> bool:

@@ -23,11 +23,11 @@ from trainlint.repairs.expressions import argument_syntax
 from trainlint.repairs.reuse.builders import events_of, inert_calls, is_inert, makes_slots, outermost_builder
 from trainlint.repairs.reuse.feeding import (
     changing_inputs,
-    described,
     feed_for,
     load_instead,
-    runs_of,
+    runs_fetching,
     unused_argument,
+    written_run,
 )
 from trainlint.repairs.reuse.hoisting import cached, hoisted
 from trainlint.repairs.reuse.variation import ingredients, varies
@@ -86,6 +86,7 @@ def _is_final(program: Program, op: Value) -> bool:
 
 
 def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterator[Remedy]:
+    """Hoisting the units, and then caching them, unless the loops change what they are built from."""
     loop, home = loops[0], running_function(units[0])
     if len(set(map(_function_of, units))) > 1:
         return
@@ -110,8 +111,6 @@ def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterat
     if slotted and (not slots_run or program.calls(Graph.OPENS_SESSION, inside=loop)):
         return
     savers = [each for each in moved if isinstance(each, Call) and Reuse.DELETES_CHECKPOINTS in each.roles]
-    has_state = any(Reuse.HAS_STATE in each.roles for each in moved)
-    may_miss = any(Reuse.READS_COLLECTION in each.roles for each in moved) and _calls_unknown(program, loop)
     common = BuildOnce(
         built=tuple(dict.fromkeys(each.place for each in units)),
         name=_name_for(units[-1], bool(savers), moved),
@@ -121,13 +120,7 @@ def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterat
         feeds=tuple(dict.fromkeys(feeds)),
         unused=tuple(dict.fromkeys(unused)),
         savers=tuple(dict.fromkeys(each.syntax.span for each in savers)),
-        safe=not (
-            changing
-            or slotted
-            or has_state
-            or may_miss
-            or any(each.argument("max_to_keep") for each in savers)
-        ),
+        safe=not (changing or slotted or _may_act_differently(program, moved, savers, loop)),
         message="Build it once, before the loop" + (", and feed what changes" if feeds else ""),
     )
     if hoist := hoisted(program, common, units, loops):
@@ -138,6 +131,15 @@ def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterat
     if cache := cached(program, common, units, loops):
         # Callers out of sight may change what it reads, or count on a new one.
         yield replace(cache, slots_run=slots_run, safe=False, message=_ON_FIRST_USE)
+
+
+def _may_act_differently(program: Program, moved: list[Value], savers: list[Call], loop: Loop) -> bool:
+    """Whether ops that are built once keep state, delete checkpoints, or miss what the loop adds later."""
+    return (
+        any(Reuse.HAS_STATE in each.roles for each in moved)
+        or any(each.argument("max_to_keep") for each in savers)
+        or (any(Reuse.READS_COLLECTION in each.roles for each in moved) and _calls_unknown(program, loop))
+    )
 
 
 def _changing_inputs(
@@ -197,10 +199,10 @@ def _run_beside(program: Program, op: Value, unit: Value, loop: Loop) -> Run | N
     """A run, written in the same function, that shows which session the op runs in."""
     beside = (
         run
-        for run in runs_of(program, op)
+        for run in runs_fetching(program, op)
         if running_function(run) is running_function(unit) and loop in run.loops
     )
-    return next(filter(None, (described(program, run) for run in beside)), None)
+    return next(filter(None, (written_run(run) for run in beside)), None)
 
 
 def _initializer_before(program: Program, loop: Loop) -> Call | None:

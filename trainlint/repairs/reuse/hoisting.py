@@ -34,7 +34,7 @@ from trainlint.repairs.reuse.variation import rebound_after, rebound_in
 def hoisted(
     program: Program, common: BuildOnce, units: Sequence[Value], loops: Sequence[Loop]
 ) -> Hoist | None:
-    """None if the loop is in a caller, or if a condition that it never changes may protect the code."""
+    """Build it before the loop. None if that is in a caller, or if a fixed condition may protect the code."""
     loop, home = loops[0], running_function(units[0])
     if not _is_written_in(loop, home):
         return None
@@ -54,7 +54,7 @@ def cached(
     loops: Sequence[Loop],
     trained: Collection[Value] = (),
 ) -> Cache | None:
-    """None if the cache itself would be made anew by the loop."""
+    """Build it on first use. None if the cache itself would be made anew by the loop."""
     home, loop = running_function(units[0]), loops[0]
     if _is_written_in(loop, home):
         written = [(str(each.target), each.value) for each in _variables_set(program, loop, home)]
@@ -68,14 +68,14 @@ def cached(
         name, value = next(locals_of(program, home), ("", home.call))
         owner = name if isinstance(value, Instance) and is_same_each_pass(value, loop) else None
     rebound = rebound_after(program, units[0], home)
-    holders = [_holder(program, home, each, rebound) for each in trained]
+    holders = [_name_leading_to(program, home, each, rebound) for each in trained]
     if None in holders:
         return None
     subjects = tuple(dict.fromkeys(filter(None, holders)))
     return Cache(**_fields(common, rebound), keys=keys, owner=owner, subjects=subjects)
 
 
-def _holder(program: Program, home: Frame, model: Value, rebound: frozenset[str]) -> str | None:
+def _name_leading_to(program: Program, home: Frame, model: Value, rebound: frozenset[str]) -> str | None:
     """The local name that leads to a model; "" if an outer name always does, and else none."""
     held = dict(reversed(list(locals_of(program, home))))
     reachable = {name: with_contents([value]) for name, value in held.items()}

@@ -47,7 +47,7 @@ def _is_changed_in_place(program: Program, made: Sequence[Value], loop: Loop) ->
     older = {
         each
         for value in made
-        if isinstance(value, Container) or not _is_settled(program, value)
+        if isinstance(value, Container) or not _is_unaffected_by_changes(program, value)
         for each in objects(value)
         if loop not in each.loops
     }
@@ -66,7 +66,7 @@ def _is_changed_in_place(program: Program, made: Sequence[Value], loop: Loop) ->
     return any(each and not older.isdisjoint(objects(each)) for each in touched)
 
 
-def _is_settled(program: Program, value: Value) -> bool:
+def _is_unaffected_by_changes(program: Program, value: Value) -> bool:
     """Whether nothing that is done to it changes what is built from it."""
     return (
         isinstance(value, (Constant, Api, Function, Class, Instance))

@@ -19,7 +19,7 @@ def set_has_aux(program: Program, wrapper: Call) -> Remedy | None:
     calls = [
         call for each in made_here if each.syntax is wrapper.syntax for call in calls_through(program, each)
     ]
-    if not all(_expects_extras(program, wrapper, call) for call in calls):
+    if not all(_expects_extras(wrapper, call) for call in calls):
         return None
     parameters = wrapper.row.signature.split()
     return SetKeyword(
@@ -36,7 +36,7 @@ def _gives_value(wrapper: Call) -> bool:
     return wrapper.row.wraps == "result and gradient"
 
 
-def _expects_extras(program: Program, wrapper: Call, call: Call) -> bool:
+def _expects_extras(wrapper: Call, call: Call) -> bool:
     """Whether the code that takes the result suits the shape that it has with `has_aux`."""
     outputs = outputs_of(call)
     if not outputs or not all(

@@ -1,4 +1,5 @@
-"""What it does: Finds training and held-out parts that are taken from a source that reshuffles.
+"""What it does: Finds training and held-out parts that are taken from a source that reshuffles, and a random
+split that is drawn again in every epoch.
 
 Why it is bad: Each part is cut from an order of its own, and from a new one in every epoch. Soon the model
 has trained on nearly all the held-out rows, so their score is too good and early stopping is misled.
@@ -20,7 +21,8 @@ Use instead:
 Fix safety: Unsafe, because pinning the order also stops the training part from being reshuffled. In
 `tf.data`, the fix sets `reshuffle_each_iteration=False`; shuffle the training part again after the cut. In
 MindSpore, it calls `dataset.config.set_seed`. A new iterator for each epoch then replays one order, even
-after a later `shuffle`; one iterator made with `num_epochs` reshuffles without leaking.
+after a later `shuffle`; one iterator made with `num_epochs` reshuffles without leaking. There is no fix for a
+source that shuffles by itself in `tf.data`, or for a split in a loop.
 
 Limits: A seed pins MindSpore's `split`, wherever the program sets it. It does not pin `tf.data`'s `shuffle`.
 """

@@ -34,7 +34,7 @@ devices.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.devices.scopes import enters_new_graph, placed_by
+from trainlint.facts.devices.scopes import enters_new_graph, places_any_op
 from trainlint.facts.graph_mode.graphs import is_also_eager, is_graph_mode, runs
 from trainlint.frameworks.roles.core import Graph
 from trainlint.link.contexts import Scope
@@ -57,7 +57,7 @@ def check(program: Program) -> Iterator[Report]:
         if (
             Graph.DEVICE_SCOPE not in scope.roles
             or scope.value.context is not scope.context
-            or placed_by(program, scope)
+            or places_any_op(program, scope)
         ):
             continue
         graphs = [each for each in program.events(Scope, scope) if enters_new_graph(each)]

@@ -33,7 +33,7 @@ the code or in a declared TensorFlow 1. Models that are collected, as for an ens
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.graph_mode.trials import built_in, piling_trials
+from trainlint.facts.graph_mode.trials import optimizers_made_in, piling_trials
 from trainlint.frameworks.roles.core import Is
 from trainlint.repairs.graph_mode.trials import clear_graph
 from trainlint.rules.registry import rule
@@ -55,6 +55,6 @@ def check(program: Program) -> Iterator[Report]:
                 *route(trial.loop, model, "this loop never clears the graph"),
                 step(model, "a new model starts here"),
             ],
-            covers=built_in(program, trial),
+            covers=optimizers_made_in(program, trial),
             remedy=clear_graph(program, trial),
         )

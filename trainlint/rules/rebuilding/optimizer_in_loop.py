@@ -40,7 +40,7 @@ from trainlint.facts import Program, Report, route, step
 from trainlint.facts.backprop.optimizers import keeps_state, steps_of
 from trainlint.facts.backprop.phases import keeps_training
 from trainlint.facts.guards import repeating_loops
-from trainlint.facts.loops import loops_inside
+from trainlint.facts.loops import loops_hidden_in
 from trainlint.frameworks.roles.core import Training
 from trainlint.repairs.reuse.optimizers import make_optimizer_once
 from trainlint.rules.registry import rule
@@ -62,7 +62,9 @@ def check(program: Program) -> Iterator[Report]:
         steps = [each for each in steps_of(program, call.receiver or call) if loop in each.loops]
         if steps and keeps_training(program, call, loop, steps):
             shown = optimizer if loop in optimizer.loops else call
-            period = "step" if steps[0].loops[-1] is loop and not loops_inside(program, steps[0]) else "epoch"
+            period = (
+                "step" if steps[0].loops[-1] is loop and not loops_hidden_in(program, steps[0]) else "epoch"
+            )
             yield Report(
                 shown,
                 f"`{program.label(shown)}` starts afresh on every {period}, "

@@ -27,8 +27,9 @@ Use instead:
 Fix safety: Safe where all that the loop does with the model is in sight, since no result needs a gradient.
 Unsafe where the model also goes to other code, or the statement does more than loop.
 
-Limits: A loop counts as evaluation if the model is in evaluation mode or the batches come from a
-`DataLoader`. Where no caller is in sight, one may have turned gradients off, so nothing is reported.
+Limits: A loop counts as evaluation if the model is in evaluation mode, if the batches come from a
+`DataLoader`, or if it goes over data between epochs or after training. Where no caller is in sight, one may
+have turned gradients off, so nothing is reported.
 """
 
 from collections.abc import Iterator

@@ -34,8 +34,9 @@ Fix safety: Safe, since no gradient flows through what is stored. The fix takes 
 only read as a number, and `.detach()` of any other tensor. For a helper's parameter it detaches the argument,
 or else tests for a tensor. There is no fix where the value may be a tuple or a dict of unknown form.
 
-Limits: Where no caller is in sight and the function does not back-propagate itself, a caller may have
-turned gradients off, so nothing is reported.
+Limits: A container that the loop empties again, that keeps at most 16 items, or that is later back-propagated
+through is not reported. Where no caller is in sight and the function does not back-propagate itself, a caller
+may have turned gradients off, so nothing is reported.
 """
 
 from collections.abc import Iterator

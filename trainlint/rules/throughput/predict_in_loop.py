@@ -22,8 +22,9 @@ Use instead:
 Fix safety: Safe. `predict_on_batch` gives the same NumPy array, and only the progress bar is gone. There
 is no fix for a call with callbacks or other settings.
 
-Limits: The code has to show that the input is one row. Graph mode has no such cost and is not reported,
-nor is code that looks written for Keras before TensorFlow 2.
+Limits: The code has to show that the input is one row. Graph mode has no such cost and is not reported, nor
+is a loop of at most ten passes, a preview of each epoch, or code that looks written for Keras before
+TensorFlow 2.
 """
 
 from collections.abc import Iterator

@@ -57,7 +57,7 @@ def check(program: Program) -> Iterator[Report]:
         elif Output.LINEAR not in forms and scoring.expects is not Loss.TAKES_PROBABILITIES:
             for ending in scoring.endings:
                 if not is_always_recovered(program, scoring, ending):
-                    yield _probabilities(program, scoring, ending)
+                    yield _probabilities(scoring, ending)
 
 
 def _raw_scores(program: Program, scoring: Scoring) -> Report:
@@ -77,7 +77,7 @@ def _raw_scores(program: Program, scoring: Scoring) -> Report:
     )
 
 
-def _probabilities(program: Program, scoring: Scoring, ending: Ending) -> Report:
+def _probabilities(scoring: Scoring, ending: Ending) -> Report:
     name = ending.form.name.lower()
     if scoring.expects is Loss.TAKES_LOG_PROBABILITIES:
         wanted, outcome = "log-probabilities", "so confident mistakes get almost no gradient"

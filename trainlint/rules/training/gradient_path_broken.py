@@ -33,13 +33,13 @@ without any gradient. Targets, weights for samples and a plain `detach()` are ta
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
-from trainlint.facts.backprop.gradient_paths import cuts
+from trainlint.facts.backprop.gradient_paths import gradient_cuts
 from trainlint.rules.registry import rule
 
 
 @rule("TL509", "gradient-path-broken", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"))
 def check(program: Program) -> Iterator[Report]:
-    for cut in cuts(program):
+    for cut in gradient_cuts(program):
         source = program.name(cut.source) if cut.objective.argument else program.label(cut.source)
         yield Report(
             cut.at,

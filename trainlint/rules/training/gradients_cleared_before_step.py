@@ -33,7 +33,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.backprop.accumulation import accumulations
-from trainlint.facts.backprop.steps import backwards, steps
+from trainlint.facts.backprop.steps import backwards, optimizer_steps
 from trainlint.facts.backprop.wiping import wiped_before, wiped_each_batch
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.loops import innermost_loop
@@ -46,7 +46,7 @@ def check(program: Program) -> Iterator[Report]:
     clearings = program.calls(Gradients.CLEARS)
     if not clearings or not backwards(program) or any(map(is_in_generator, clearings)):
         return
-    for update in steps(program):
+    for update in optimizer_steps(program):
         if found := wiped_before(program, update):
             backward, clear = found
             yield Report(

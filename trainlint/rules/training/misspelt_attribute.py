@@ -28,7 +28,7 @@ Limits: An attribute that an object sets on itself, or that the same file reads,
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
-from trainlint.facts.effects.misspellings import slips
+from trainlint.facts.effects.misspellings import misspellings
 from trainlint.frameworks.roles.effects import Setting
 from trainlint.repairs.effects.misspellings import correct_attribute
 from trainlint.rules.registry import rule
@@ -36,8 +36,8 @@ from trainlint.rules.registry import rule
 
 @rule("TL519", "misspelt-attribute", frameworks=("Keras", "PyTorch", "MindSpore"), fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
-    for slip in slips(program):
-        write, meant, owner = slip.write, slip.meant, program.text(slip.owner)
+    for found in misspellings(program):
+        write, meant, owner = found.write, found.meant, program.text(found.owner)
         if isinstance(meant, Setting):
             cause, instead = f"Nothing reads `{write.target}`", f"{owner}.{meant.name} = ..."
         else:
@@ -48,5 +48,5 @@ def check(program: Program) -> Iterator[Report]:
             f"{cause}, so this assignment has no effect",
             f"Write `{instead}`.",
             [step(write, "this only adds a new attribute")],
-            remedy=correct_attribute(slip),
+            remedy=correct_attribute(found),
         )

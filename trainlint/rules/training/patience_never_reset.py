@@ -55,7 +55,7 @@ and is not reported.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
-from trainlint.facts.experiments.patience import counts_remedies, is_never_reset, patience_counters
+from trainlint.facts.experiments.patience import is_budget_of_restarts, is_never_reset, patience_counters
 from trainlint.repairs.experiments.patience import reset_on_improvement
 from trainlint.rules.registry import rule
 
@@ -68,7 +68,7 @@ from trainlint.rules.registry import rule
 )
 def check(program: Program) -> Iterator[Report]:
     for patience in patience_counters(program):
-        if is_never_reset(program, patience) and not counts_remedies(program, patience):
+        if is_never_reset(program, patience) and not is_budget_of_restarts(program, patience):
             name = patience.cell.name or program.text(patience.count)
             yield Report(
                 patience.count,

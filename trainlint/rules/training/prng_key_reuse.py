@@ -26,7 +26,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.tracing.random_keys import used_twice
-from trainlint.facts.tracing.stale_keys import Repeated, repeated_draws
+from trainlint.facts.tracing.stale_keys import RepeatedDraw, repeated_draws
 from trainlint.frameworks.roles.functional import Key
 from trainlint.rules.registry import rule
 
@@ -56,7 +56,7 @@ def check(program: Program) -> Iterator[Report]:
         )
 
 
-def _report_repeated(program: Program, found: Repeated) -> Report:
+def _report_repeated(program: Program, found: RepeatedDraw) -> Report:
     often = "pass of the loop" if found.context else "call"
     return Report(
         found.use,

@@ -40,7 +40,7 @@ from trainlint.facts import Program, Report, route, step
 from trainlint.facts.experiments.seeding import (
     continues_one_run,
     has_fixed_seed,
-    is_released,
+    is_undone,
     repeated_draw,
     starts_a_stage,
     yields_batches,
@@ -57,7 +57,7 @@ def check(program: Program) -> Iterator[Report]:
         for loop in repeating_loops(program, seeding):
             if loop in reported:
                 break
-            if not has_fixed_seed(program, seeding, loop) or is_released(program, seeding, loop):
+            if not has_fixed_seed(program, seeding, loop) or is_undone(program, seeding, loop):
                 break
             is_one_run = continues_one_run(program, loop) and not starts_a_stage(program, seeding, loop)
             if (is_one_run or yields_batches(program, loop)) and (

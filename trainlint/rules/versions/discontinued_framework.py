@@ -36,7 +36,7 @@ from collections.abc import Iterator
 from trainlint.dependencies.formats import LOCKS, format_of
 from trainlint.dependencies.versions import ANY_VERSION, Versions
 from trainlint.facts import Program, Report
-from trainlint.facts.versions.references import may_be_missing, references
+from trainlint.facts.versions.references import allows_for_absence, references
 from trainlint.findings import Place
 from trainlint.frameworks.versions.discontinued import DISCONTINUED, Discontinued
 from trainlint.rules.registry import rule
@@ -52,7 +52,9 @@ def check(program: Program) -> Iterator[Report]:
         imports = [
             reference.place
             for reference, names in references(program)
-            if reference.is_import and framework.module in names and not may_be_missing(program, reference)
+            if reference.is_import
+            and framework.module in names
+            and not allows_for_absence(program, reference)
         ]
         if imports and not declarations.declared(distribution, program.path):
             yield _report(min(imports), framework, ANY_VERSION)
