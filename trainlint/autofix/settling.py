@@ -57,7 +57,7 @@ def settle(
 ) -> Settled[_A]:
     """`analyse` looks at the project with these contents in it; `load` reads a file as it was."""
     state = Settled(analyse({}))
-    one_by_one: set[Finding] = set()
+    one_by_one: set[Finding] = set()  # from a batch that failed, to find the fix that is to blame
     for _ in range(_ROUNDS_PER_FINDING * len(state.analysis.findings) + 1):
         pending = [
             each

@@ -46,13 +46,13 @@ class BuildOnce(Remedy):
 
     built: tuple[Place, ...]
     name: str  # for what has none yet
-    inert: frozenset[Span]
+    inert: frozenset[Span]  # the calls that only build
     rebound: frozenset[str]  # outer names, and attributes with a leading dot, that do not stay as they are
     tensorflow: str | None = None  # the module that holds the graph API, if this is about a graph
     feeds: tuple[Feed, ...] = ()
     unused: tuple[Span, ...] = ()  # arguments that change, but that the callee never reads
-    savers: tuple[Span, ...] = ()
-    rate: Setting | None = None
+    savers: tuple[Span, ...] = ()  # calls that make a checkpoint saver
+    rate: Setting | None = None  # a learning rate that changes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +73,7 @@ class Cache(BuildOnce):
     keys: dict[str, KeyPart] = field(default_factory=dict)  # the local names that are stable and hashable
     subjects: tuple[str, ...] = ()  # the local names that it is built for, even if it does not read them
     owner: str | None = None  # the name of `self`, if that is one object throughout
-    slots_run: Run | None = None
+    slots_run: Run | None = None  # as for `Hoist`
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """Build something where it stands, on the first call only."""
 
 import ast
+from typing import NamedTuple
 
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
@@ -16,19 +17,23 @@ from trainlint.autofix.reuse.caches import declare_cache
 from trainlint.autofix.reuse.slicing import Slice
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.tree import Tree
-from trainlint.autofix.toolkit.variables import bindings, fillings, free_reads
+from trainlint.autofix.toolkit.variables import bindings, free_reads, mutations
 from trainlint.remedies.reuse import Cache
+
+
+class _Storage(NamedTuple):
+    """The code that keeps a result."""
+
+    lead: str  # a statement that has to come first, or nothing
+    is_missing: str  # the test for the first time
+    place: str  # an attribute or an item
 
 
 @codemod(Cache)
 def cache(remedy: Cache, draft: Draft) -> None:
     editor = draft.editor(remedy.built[0])
     tree = editor.tree
-    region = (
-        tree.statement(remedy.loop) if remedy.loop else tree.function(tree.expression(remedy.built[0].span))
-    )
-    if region is None:
-        raise Unfixable("it is in no function")
+    region = _region(tree, remedy)
     sliced = _sliced(tree, remedy, region)
     pieces = sliced.pieces
     first = tree.statement(pieces[0])
@@ -37,48 +42,64 @@ def cache(remedy: Cache, draft: Draft) -> None:
     named = {each: editor.fresh_name(remedy.name) for each in pieces if isinstance(each, ast.expr)}
     outputs = [*adapted.names, *sliced.outputs(), *named.values()]
     require(outputs, "nothing uses what is built")
-    lead, test, store = _storage(editor, remedy, region, sliced, first, outputs[-1])
+    storage = _storage(editor, remedy, region, sliced, first, outputs[-1])
 
-    last = pieces[-1]
-    if (
-        len(pieces) == len(outputs) == 1
-        and isinstance(last, ast.Assign)
-        and len(last.targets) == 1
-        and isinstance(last.targets[0], ast.Name)
-    ):
-        last = pieces[0] = last.value
-        named[last] = store
-    is_direct = len(outputs) == 1 and last in named
-    setting = ""
-    if remedy.rate:
-        piece = sliced.piece_at(rate := tree.expression(remedy.rate.span))
-        optimizer = (
-            store if is_direct else named.get(piece) if isinstance(piece, ast.expr) else assigned_name(piece)
-        )
-        setting = rate_statement(editor, remedy.rate, str(optimizer), first)
-        between = {name for each in pieces for name, _ in bindings(each)}
-        require(between.isdisjoint(each.id for each in free_reads(rate)), "the rate is worked out in between")
-        if any(isinstance(each, ast.Call) for each in ast.walk(rate)):
-            editor.replace(rate, "0.0")
+    # A single result goes straight into the storage, with no name of its own.
+    match pieces, outputs:
+        case [ast.Assign(targets=[ast.Name()], value=value)], [_]:
+            pieces[0] = value
+    is_direct = False
+    if len(outputs) == 1 and isinstance(last := pieces[-1], ast.expr):
+        is_direct, named[last] = True, storage.place
+
+    setting = _rate_setting(editor, remedy, sliced, named, first)
     code = ""
     for piece in pieces:
         code += adapted.code.get(piece, "")
         if isinstance(piece, ast.stmt):
             code += editor.take_statement(piece)
         else:
-            name = store if is_direct else named[piece]
-            code += editor.take_expression(piece, name, name)
+            code += editor.take_expression(piece, named[piece], named[piece])
     feed_runs(editor, adapted)
     if remedy.slots_run:
         code = initialising(editor, remedy, remedy.slots_run, code, first, None)
     names = ", ".join(outputs)
-    kept, fetched = ("", "") if is_direct else (f"{store} = {names}\n", f"{names} = {store}\n")
-    editor.insert(lead + editor.block(f"if {test}:", code + kept) + fetched + setting, first)
+    kept, fetched = (
+        ("", "") if is_direct else (f"{storage.place} = {names}\n", f"{names} = {storage.place}\n")
+    )
+    building = editor.block(f"if {storage.is_missing}:", code + kept)
+    editor.insert(storage.lead + building + fetched + setting, first)
+
+
+def _region(tree: Tree, remedy: Cache) -> ast.stmt:
+    """The loop or function whose passes or calls share the result."""
+    if remedy.loop:
+        return tree.statement(remedy.loop)
+    if function := tree.function(tree.expression(remedy.built[0].span)):
+        return function
+    raise Unfixable("it is in no function")
+
+
+def _rate_setting(
+    editor: Editor, remedy: Cache, sliced: Slice, named: dict[ast.expr, str], at: ast.stmt
+) -> str:
+    """The statement that sets the learning rate on each call, if the rate changes."""
+    if remedy.rate is None:
+        return ""
+    rate = editor.tree.expression(remedy.rate.span)
+    piece = sliced.piece_at(rate)
+    optimizer = named[piece] if isinstance(piece, ast.expr) else assigned_name(piece)
+    setting = rate_statement(editor, remedy.rate, optimizer, at)
+    between = {name for each in sliced.pieces for name, _ in bindings(each)}
+    require(between.isdisjoint(each.id for each in free_reads(rate)), "the rate is worked out in between")
+    if any(isinstance(each, ast.Call) for each in ast.walk(rate)):
+        editor.replace(rate, "0.0")  # so that the call is not made twice
+    return setting
 
 
 def _sliced(tree: Tree, remedy: Cache, region: ast.stmt) -> Slice:
     """It takes along as much as it can, since what stays behind is worked out on every call for the key."""
-    usable = {*remedy.keys, remedy.owner} - {name for name, _ in fillings(region)}
+    usable = {*remedy.keys, remedy.owner} - {name for name, _ in mutations(region)}
     assigned = {name for name, node in bindings(region) if isinstance(tree.statement(node), ast.Assign)}
 
     def given(names: set[str | None]) -> Slice:
@@ -106,26 +127,15 @@ def _require_together(tree: Tree, sliced: Slice) -> None:
 
 def _storage(
     editor: Editor, remedy: Cache, region: ast.stmt, sliced: Slice, at: ast.stmt, output: str
-) -> tuple[str, str, str]:
-    """A statement to begin with, the test for the first time, and the place that keeps the result."""
+) -> _Storage:
+    """An attribute of `self` where the result depends on nothing else, otherwise an item of a new dict."""
     local = {name for name, _ in bindings(region)}
     reads = [each for each in sliced.inputs() if each.id in local]
     owner = remedy.owner
     wanted = f"{getattr(region, 'name', 'built').strip('_')}_{'ops' if remedy.tensorflow else 'optimizer'}"
     names = {*remedy.subjects, *(each.id for each in reads)}
     if owner and names == {owner} and _takes_attributes(editor.tree, region):
-        # A base class in another file may keep ops for a method of the same name.
-        holder = editor.tree.parents(region)[0]
-        inherits = isinstance(holder, ast.ClassDef) and any(
-            ast.unparse(each) != "object" for each in holder.bases
-        )
-        prefix = f"_{getattr(holder, 'name', '').lower().strip('_')}" if inherits else ""
-        attribute = editor.fresh_name(f"{prefix}_{wanted}", attribute=True)
-        return (
-            "",
-            f'not {editor.spell("builtins.hasattr", at=at)}({owner}, "{attribute}")',
-            f"{owner}.{attribute}",
-        )
+        return _attribute_storage(editor, owner, wanted, region, at)
     require(all(remedy.keys.get(name) != "text" for name in remedy.subjects), "models may look alike")
     reads += [ast.Name(name) for name in remedy.subjects]
     parts = list(dict.fromkeys(_key_part(editor, remedy, each, at) for each in reads))
@@ -139,7 +149,18 @@ def _storage(
     else:
         key = editor.fresh_name("key")
         lead = f"{key} = {', '.join(parts)}\n"
-    return lead, f"{key} not in {store}", f"{store}[{key}]"
+    return _Storage(lead, f"{key} not in {store}", f"{store}[{key}]")
+
+
+def _attribute_storage(editor: Editor, owner: str, wanted: str, method: ast.stmt, at: ast.stmt) -> _Storage:
+    holder = editor.tree.parents(method)[0]
+    prefix = ""
+    # A base class in another file may keep ops for a method of the same name.
+    if isinstance(holder, ast.ClassDef) and any(ast.unparse(each) != "object" for each in holder.bases):
+        prefix = f"_{holder.name.lower().strip('_')}"
+    attribute = editor.fresh_name(f"{prefix}_{wanted}", attribute=True)
+    has = editor.spell("builtins.hasattr", at=at)
+    return _Storage("", f'not {has}({owner}, "{attribute}")', f"{owner}.{attribute}")
 
 
 def _key_part(editor: Editor, remedy: Cache, read: ast.Name, at: ast.stmt) -> str:
@@ -147,18 +168,22 @@ def _key_part(editor: Editor, remedy: Cache, read: ast.Name, at: ast.stmt) -> st
     require(part, "it reads something that cannot be a key")
     if part == "whole":
         return read.id
+    if part == "items":
+        return f"{editor.spell('builtins.tuple', at=at)}({read.id})"
+    return f"{editor.spell('builtins.repr', at=at)}({ast.unparse(_setting_read(editor.tree, read))})"
+
+
+def _setting_read(tree: Tree, read: ast.Name) -> ast.AST:
+    """`args.sizes[0]` for the `args` in it. A method that is called is no setting."""
     node: ast.AST = read
-    for parent in editor.tree.parents(read) if part == "text" else ():
-        is_picked = isinstance(parent, ast.Subscript) and isinstance(parent.slice, ast.Constant)
-        if (
-            not (is_picked or isinstance(parent, ast.Attribute))
-            or getattr(editor.tree.parents(parent)[0], "func", None) is parent
-        ):
+    for parent in tree.parents(read):
+        is_item = isinstance(parent, ast.Subscript) and isinstance(parent.slice, ast.Constant)
+        if not (is_item or isinstance(parent, ast.Attribute)):
+            break
+        if getattr(tree.parents(parent)[0], "func", None) is parent:
             break
         node = parent
-    return (
-        f"{editor.spell('builtins.repr' if part == 'text' else 'builtins.tuple', at=at)}({ast.unparse(node)})"
-    )
+    return node
 
 
 def _takes_attributes(tree: Tree, method: ast.stmt) -> bool:

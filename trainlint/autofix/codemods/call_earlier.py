@@ -32,20 +32,18 @@ def call_earlier(remedy: CallEarlier, draft: Draft) -> None:
     editor.replace(anchor, applied(text, *tree.offsets(anchor), [insertion]))
     statement = tree.statement(moved)
     match statement:
-        case ast.Assign(targets=[target]) if statement.value is moved and tree.text(target) == tree.text(
-            receiver
-        ):
+        case ast.Assign(targets=[target], value=value) if value is moved and tree.text(target) == receiver:
             editor.delete(statement)
         case _:
             editor.replace(moved, applied(text, *tree.offsets(moved), [removal]))
 
 
-def _link(editor: Editor, call: ast.Call) -> tuple[ast.expr, str, int]:
-    """A method call's receiver, the space before its dot, and the offset of the dot."""
+def _link(editor: Editor, call: ast.Call) -> tuple[str, str, int]:
+    """The text of a method call's receiver, the space before its dot, and the offset of the dot."""
     if not isinstance(call.func, ast.Attribute):
         raise Unfixable("the method is called under another name")
     start = editor.tree.offsets(call.func.value)[1]
     found = re.compile(r"(?:(?:\s|#.*\n)*\))*((?:[\s\\]|#.*\n)*)\.").match(editor.source.text, start)
     if found is None:
         raise Unfixable("the dot cannot be found")
-    return call.func.value, found[1], found.end() - 1
+    return editor.tree.text(call.func.value), found[1], found.end() - 1

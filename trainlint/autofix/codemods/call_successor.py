@@ -3,7 +3,7 @@
 import ast
 import re
 
-from trainlint.autofix.errors import require
+from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
 from trainlint.autofix.toolkit.splices import Splice, applied, joined
 from trainlint.autofix.toolkit.tree import Tree
@@ -15,11 +15,10 @@ def call_successor(remedy: CallSuccessor, draft: Draft) -> None:
     editor = draft.editor(remedy.place)
     tree, call = editor.tree, editor.tree.call(remedy.place.span)
     method = call.func
-    require(isinstance(method, ast.Attribute), "the method is called under another name")
-    assert isinstance(method, ast.Attribute)
-    unpacks = any(isinstance(each, ast.Starred) for each in call.args) or not all(
-        k.arg for k in call.keywords
-    )
+    if not isinstance(method, ast.Attribute):
+        raise Unfixable("the method is called under another name")
+    has_star = any(isinstance(each, ast.Starred) for each in call.args)
+    unpacks = has_star or any(keyword.arg is None for keyword in call.keywords)
     require(not unpacks and len(call.args) <= len(remedy.positional), "the arguments cannot be named")
 
     _, end = tree.offsets(method)
@@ -30,8 +29,7 @@ def call_successor(remedy: CallSuccessor, draft: Draft) -> None:
     text = editor.source.text
     dropped: list[tuple[int, int]] = []
     for keyword in call.keywords:
-        span = keyword.lineno, keyword.col_offset, keyword.end_lineno or 0, keyword.end_col_offset or 0
-        start, end = editor.source.offsets(span)
+        start, end = tree.offsets(keyword)
         if new := dict(remedy.renamed).get(keyword.arg or ""):
             splices.append(Splice(start, start + len(keyword.arg or ""), new))
         elif keyword.arg in remedy.dropped:

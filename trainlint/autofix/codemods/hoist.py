@@ -25,15 +25,15 @@ def hoist(remedy: Hoist, draft: Draft) -> None:
         may_be_rebound=remedy.starts_state,
     )
     for piece in sliced.pieces:
-        around = tree.parents(piece)
-        require(not any(isinstance(each, ast.With) for each in around[: around.index(loop)]), "a scope")
-    require(not remedy.starts_state or all(isinstance(each, ast.stmt) for each in sliced.pieces), "no name")
+        is_scoped = any(isinstance(each, ast.With) for each in tree.between(piece, loop))
+        require(not is_scoped, "it would leave its `with` block")
+        require(not remedy.starts_state or isinstance(piece, ast.stmt), "the state has no name to carry it")
 
     adapted = adapt(editor, remedy, sliced)
     rate = tree.expression(remedy.rate.span) if remedy.rate else None
     code = ""
     for piece in sliced.pieces:
-        name = editor.fresh_name(remedy.name) if isinstance(piece, ast.expr) else None
+        name = editor.fresh_name(remedy.name) if isinstance(piece, ast.expr) else ""
         if remedy.rate and rate and sliced.piece_at(rate) is piece:
             statement = tree.statement(piece)
             editor.insert(
@@ -41,11 +41,10 @@ def hoist(remedy: Hoist, draft: Draft) -> None:
             )
             editor.replace(rate, "0.0")
         code += adapted.code.get(piece, "")
-        code += (
-            editor.take_statement(piece)
-            if isinstance(piece, ast.stmt)
-            else editor.take_expression(piece, str(name), str(name))
-        )
+        if isinstance(piece, ast.stmt):
+            code += editor.take_statement(piece)
+        else:
+            code += editor.take_expression(piece, name, name)
     feed_runs(editor, adapted)
 
     anchor: ast.stmt = loop

@@ -35,17 +35,15 @@ def keep_in_slots(remedy: KeepInSlots, draft: Draft) -> None:
     _require_known_at(tree, shaped, anchor)
 
     slot, last = editor.fresh_name("slot"), editor.fresh_name("last_value")
-    item = (
-        _declare_slots(editor, cell, anchor),
-        tree.code(shaped) if remedy.is_weight else _item_key(tree, cell),
-    )
-    code = _slot_code(editor, remedy, item, slot, last, step)
+    slots = _declare_slots(editor, cell, anchor)
+    key = tree.code(shaped) if remedy.is_weight else _item_key(tree, cell)
+    code = _slot_code(editor, remedy, slots, key, slot, last, step)
     editor.replace(reads[0], last)
     editor.enclose(formula, f"{slot}.assign(", ")")
     if branch:
         if step is not store:
             _require_unread(tree, cell, branch)
-        editor.replace_block(branch, code + editor.take_statement(step))
+        editor.replace_lines(branch, code + editor.take_statement(step))
     else:
         editor.insert(code, anchor)
     if remedy.only_builds:
@@ -69,14 +67,14 @@ def _item_key(tree: Tree, cell: ast.expr) -> str:
 
 
 def _slot_code(
-    editor: Editor, remedy: KeepInSlots, item: tuple[str, str], slot: str, last: str, at: ast.stmt
+    editor: Editor, remedy: KeepInSlots, slots: str, key: str, slot: str, last: str, at: ast.stmt
 ) -> str:
     """Statements that give `slot` the variable under a dict's key, and `last` what that holds."""
     variable, zeros, cond, is_initialized = (
         graph_name(editor, remedy.tensorflow, name, at)
         for name in ("Variable", "zeros", "cond", "is_variable_initialized")
     )
-    (slots, key), shaped = item, editor.tree.code(editor.tree.expression(remedy.shaped))
+    shaped = editor.tree.code(editor.tree.expression(remedy.shaped))
     first = f"{zeros}({shaped}.shape, {shaped}.dtype.base_dtype)"
     return (
         editor.block(f"if {key} not in {slots}:", f"{slots}[{key}] = {variable}({first}, trainable=False)")
@@ -92,12 +90,9 @@ def _formula(tree: Tree, store: ast.Assign) -> ast.expr:
     block = tree.block(store)
     for earlier in reversed(block[: block.index(store)]):
         if store.value.id in dict(bindings(earlier)):
-            require(
-                isinstance(earlier, ast.Assign) and ast.unparse(earlier.targets[0]) == store.value.id,
-                "no formula",
-            )
-            assert isinstance(earlier, ast.Assign)
-            return earlier.value
+            if isinstance(earlier, ast.Assign) and _same(earlier.targets[0], store.value):
+                return earlier.value
+            break
     raise Unfixable("the formula is elsewhere")
 
 
@@ -109,6 +104,7 @@ def _reads_cell(node: ast.expr, cell: ast.expr) -> bool:
 
 
 def _holder(cell: ast.expr) -> ast.expr:
+    """`state` for `state[k]`."""
     return cell.value if isinstance(cell, ast.Subscript) else cell
 
 
@@ -193,6 +189,7 @@ def _require_unread(tree: Tree, cell: ast.expr, branch: ast.If) -> None:
 
 
 def _declare_slots(editor: Editor, cell: ast.expr, anchor: ast.stmt) -> str:
+    """The name of a new dict of variables, which lasts as long as the state did."""
     tree = editor.tree
     wanted = f"{_last_name(_holder(cell)) or 'state'}_slots"
     function = tree.function(anchor)
@@ -235,6 +232,6 @@ def _remember_result(editor: Editor, remedy: KeepInSlots, store: ast.Assign, bra
         graph_name(editor, remedy.tensorflow, name, store) for name in ("get_default_graph", "nest.flatten")
     )
     lookup = editor.block(f"if {key} in {built}:", f"return {built}[{key}]")
-    body = function.body[ast.get_docstring(function) is not None :]
-    editor.insert(f"{key} = ({graph}(), *{flatten}([{', '.join(parameters)}]))\n{lookup}", body[0])
+    first = function.body[0 if ast.get_docstring(function) is None else 1]
+    editor.insert(f"{key} = ({graph}(), *{flatten}([{', '.join(parameters)}]))\n{lookup}", first)
     editor.insert(editor.take_expression(exits[0].value, f"{built}[{key}]", f"{built}[{key}]"), exits[0])

@@ -18,7 +18,7 @@ def load_variable(remedy: LoadVariable, draft: Draft) -> None:
     assignment = editor.tree.call(remedy.assignment)
     require(all("#" not in editor.tree.text(each) for each in (run, assignment)), "a comment would be lost")
     if run not in editor.tree.parents(assignment):
-        editor.replace_block(_naming(editor.tree, assignment, run), "")
+        editor.replace_lines(_naming(editor.tree, assignment, run), "")
     parts = [Place(remedy.run.path, span) for span in (remedy.variable, remedy.value, remedy.session) if span]
     template = "{0}.load({1}, {2})" if remedy.session else "{0}.load({1})"
     editor.replace(run, fill(editor, template, parts, at=run))

@@ -9,11 +9,12 @@ from trainlint.autofix.toolkit.brackets import fitted
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.templates import fill
 from trainlint.autofix.toolkit.tree import Tree
-from trainlint.autofix.toolkit.variables import bindings, free_reads, start
+from trainlint.autofix.toolkit.variables import Comprehension, bindings, free_reads, start
 from trainlint.remedies.reuse import BuildOnce, Feed, Run, Setting
 
-_MAX_TO_KEEP_POSITION = 3
+_MAX_TO_KEEP_POSITION = 3  # among the parameters of a `Saver`
 _SPELT_IN_PLACE = ast.Name | ast.Constant | ast.BinOp | ast.UnaryOp | ast.operator | ast.unaryop | ast.Load
+_REPEATING = ast.For | ast.If | ast.IfExp | ast.Lambda | Comprehension
 
 
 @dataclass
@@ -26,15 +27,16 @@ class Adapted:
 
 
 def graph_name(editor: Editor, module: str | None, name: str, at: ast.AST) -> str:
+    """The file's spelling of a name in the graph API."""
     return editor.spell(f"{module}.{name}", at=at)
 
 
 def adapt(editor: Editor, remedy: BuildOnce, sliced: Slice) -> Adapted:
-    """Take out of the pieces what changes."""
+    """Take out of the pieces what changes between passes, and have placeholders stand for it."""
     tree, adapted = editor.tree, Adapted()
     for span in remedy.unused:
         editor.replace(tree.expression(span), "None")
-    for span in remedy.savers:
+    for span in remedy.savers:  # one that lasts would delete old checkpoints, which new ones never did
         sliced.piece_at(call := tree.call(span))
         editor.set_keyword(call, "max_to_keep", "None", position=_MAX_TO_KEEP_POSITION)
     for feed in remedy.feeds:
@@ -60,12 +62,7 @@ def feed_runs(editor: Editor, adapted: Adapted) -> None:
 
 
 def _require_one_value(tree: Tree, node: ast.expr, piece: Piece) -> None:
-    around = tree.parents(node)
-    between = around[: around.index(piece) + 1]
-    repeats = any(
-        isinstance(each, ast.For | ast.If | ast.IfExp | ast.Lambda) or hasattr(each, "generators")
-        for each in between
-    )
+    repeats = any(isinstance(each, _REPEATING) for each in (*tree.between(node, piece), piece))
     require(not repeats or _is_plain(node, piece), "it may be evaluated often, or not at all")
 
 
@@ -152,6 +149,7 @@ def initialising(
 
 
 def rate_statement(editor: Editor, rate: Setting, optimizer: str, at: ast.stmt) -> str:
+    """Code that gives the reused optimizer the learning rate of this pass."""
     group = editor.fresh_name("group")
     return fill(
         editor, rate.template, [optimizer, editor.tree.code(editor.tree.expression(rate.span)), group], at=at

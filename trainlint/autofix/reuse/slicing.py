@@ -6,19 +6,21 @@ from contextlib import suppress
 
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.toolkit.tree import Tree, span_of
-from trainlint.autofix.toolkit.variables import bindings, fillings, free_reads, start
+from trainlint.autofix.toolkit.variables import Comprehension, bindings, free_reads, mutations, start
 from trainlint.remedies.reuse import BuildOnce
 
 Piece = ast.stmt | ast.expr
 
 _MOVABLE = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr | ast.For | ast.If | ast.Pass | ast.Continue
 _UNMOVABLE = ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await
+_CONDITIONAL = ast.Lambda | ast.IfExp | ast.BoolOp | Comprehension
 
 
 class Slice:
     """`pieces` are whole statements, and expressions that leave their statement behind.
 
-    `is_given` accepts the reads of names that are bound in `region` and yet need not come along.
+    `region` is the loop or function that repeats them. `is_given` accepts the reads of names that are bound
+    in it and yet need not come along. With `may_be_rebound`, only the first write of a name comes along.
     """
 
     def __init__(
@@ -33,18 +35,15 @@ class Slice:
         self._tree, self._remedy, self._region = tree, remedy, region
         self._is_given, self._may_be_rebound = is_given, may_be_rebound
         self._writers: dict[str, list[ast.AST]] = {}
-        for name, node in (*bindings(region), *fillings(region)):
+        for name, node in (*bindings(region), *mutations(region)):
             self._writers.setdefault(name, []).append(node)
         self._bound = {name for name, _ in bindings(region)}
-        replaced = [
-            *remedy.unused,
-            *(each.span for each in remedy.feeds),
-            *([remedy.rate.span] if remedy.rate else []),
-        ]
+        # Arguments that `adapting` replaces: what they read or call does not matter.
+        replaced = [*remedy.unused, *(each.span for each in (*remedy.feeds, remedy.rate) if each)]
         self._replaced = {inner for span in replaced for inner in ast.walk(tree.expression(span))}
         self._region_reads = [read for each in ast.iter_child_nodes(region) for read in free_reads(each)]
         self._pieces: set[Piece] = set()
-        self._names: set[str] = set()
+        self._names: set[str] = set()  # those that the pieces make
         built = {tree.expression(place.span) for place in remedy.built}
         for node in sorted({self._whole(each, built) for each in built}, key=start):
             self._add(node)
@@ -85,42 +84,40 @@ class Slice:
                 case ast.ListComp() | ast.DictComp() | ast.Subscript(slice=ast.Constant()):
                     is_part = isinstance(parent, ast.Subscript) and parent.value is not whole
                     whole = parent if not is_part and self._is_inert(parent) else whole
-                case ast.List(elts=items) | ast.Tuple(elts=items) if whole in items and built.issuperset(
-                    items
-                ):
-                    whole = parent
+                case ast.List(elts=items) | ast.Tuple(elts=items):
+                    whole = parent if whole in items and built.issuperset(items) else whole
                 case ast.expr() if parent in built:
                     whole = parent
         return whole
 
     def _add(self, node: ast.expr) -> None:
-        if self._is_within_piece(node):
+        """Take the statement that stores what is built if that can move, and else the expression alone."""
+        if self._is_within_piece(node) or self._took_storing_statement(node):
             return
         statement = self._tree.statement(node)
-        is_assigned = getattr(statement, "value", None) is node
-        written = [name for name, _ in (*fillings(statement), *(bindings(statement) if is_assigned else ()))]
-        if written and not isinstance(statement, ast.For | ast.If | ast.While | ast.With):
-            before = set(self._pieces), set(self._names)
-            with suppress(Unfixable):
-                for name in written:
-                    self._need(name)
-                if self._is_within_piece(node):
-                    return
-            self._pieces, self._names = before
         require(self._is_inert(node), "it does more than build")
-        around = self._tree.parents(node)
-        inner = around[: around.index(statement)]
-        require(
-            not any(
-                isinstance(each, ast.Lambda | ast.IfExp | ast.BoolOp) or hasattr(each, "generators")
-                for each in inner
-            ),
-            "it is not always evaluated",
-        )
+        is_conditional = any(isinstance(each, _CONDITIONAL) for each in self._tree.between(node, statement))
+        require(not is_conditional, "it is not always evaluated")
         require(not isinstance(statement, ast.While), "the test of a loop has no place before it")
-        self._include(statement if isinstance(statement, ast.Expr) and is_assigned else node)
+        self._include(statement if isinstance(statement, ast.Expr) and statement.value is node else node)
+
+    def _took_storing_statement(self, node: ast.expr) -> bool:
+        """Try to take the names that the node's statement writes. Nothing is taken if that fails."""
+        statement = self._tree.statement(node)
+        if isinstance(statement, ast.For | ast.If | ast.While | ast.With):
+            return False
+        is_assigned = getattr(statement, "value", None) is node
+        before = set(self._pieces), set(self._names)
+        with suppress(Unfixable):
+            for name, _ in (*mutations(statement), *(bindings(statement) if is_assigned else ())):
+                self._need(name)
+            if self._is_within_piece(node):
+                return True
+        self._pieces, self._names = before
+        return False
 
     def _include(self, piece: Piece) -> None:
+        """Take a piece, and all that makes the names that it writes or reads."""
         self._pieces.add(piece)
         for node in ast.walk(piece):
             if isinstance(node, ast.Attribute) and node not in self._replaced:
@@ -130,7 +127,7 @@ class Slice:
         loop_names = {
             each for node in ast.walk(piece) if isinstance(node, ast.For) for each in ast.walk(node.target)
         }
-        for name, node in (*bindings(piece), *fillings(piece)):
+        for name, node in (*bindings(piece), *mutations(piece)):
             if node not in loop_names:
                 self._need(name)
         for read in self.reads(piece):
@@ -147,8 +144,8 @@ class Slice:
         writers = sorted(self._writers[name], key=start)
         if self._may_be_rebound:
             writers = writers[:1]
-        statements = list(dict.fromkeys(self._lifted(each, len(writers) > 1) for each in writers))
-        first, last = statements[0], statements[-1]
+        statements = list(dict.fromkeys(self._statement_to_move(each, len(writers) > 1) for each in writers))
+        first = statements[0]
         block = self._tree.block(first)
         require(
             all(each in block and self._is_inert(each) for each in statements), "it is made in several steps"
@@ -163,24 +160,22 @@ class Slice:
                 is_fresh and (isinstance(writers[0], ast.Name) or only_overwrites),
                 "it goes on from an earlier pass",
             )
-            self._require_dominated(name, first, last, statements)
+            self._require_same_for_readers(name, statements)
         for statement in statements:
             self._include(statement)
 
     def _is_item_store(self, node: ast.AST) -> bool:
         return isinstance(node, ast.Subscript) and isinstance(self._tree.parents(node)[0], ast.Assign)
 
-    def _require_dominated(
-        self, name: str, first: ast.stmt, last: ast.stmt, statements: list[ast.stmt]
-    ) -> None:
-        """Whoever reads the name must go on getting what it got."""
+    def _require_same_for_readers(self, name: str, statements: list[ast.stmt]) -> None:
+        """Whoever reads the name must go on getting what it got, once the statements that make it move."""
+        first, last = statements[0], statements[-1]
         tree, block = self._tree, self._tree.block(first)
         later = set(block[block.index(last) + 1 :])
         scope = tree.function(first) or tree.module
-        is_only_meaning = all(
+        is_only_meaning = scope is self._region or all(
             self._region in tree.parents(node) for each, node in bindings(scope) if each == name
         )
-        is_only_meaning = is_only_meaning or scope is self._region
         own = {
             node
             for each in statements
@@ -201,8 +196,8 @@ class Slice:
                 )
                 require(is_own or is_after, "it is read before it is complete")
 
-    def _lifted(self, node: ast.AST, has_company: bool) -> ast.stmt:
-        """The statement that has to move for this write to: a loop that only builds moves whole."""
+    def _statement_to_move(self, node: ast.AST, has_other_writes: bool) -> ast.stmt:
+        """The statement of a write, or a loop or branch around it that only builds and so moves whole."""
         require(not isinstance(node, ast.arg), "it is a parameter")
         statement = found = self._tree.statement(node)
         require(statement is not self._region, "the loop itself sets it")
@@ -216,7 +211,7 @@ class Slice:
             if (
                 isinstance(parent, ast.For)
                 or _fills_cache(parent)
-                or (has_company and not self._holds_all(parent, node))
+                or (has_other_writes and not self._holds_all(parent, node))
             ):
                 found = parent
         return found
@@ -230,28 +225,26 @@ class Slice:
         )
 
     def _is_inert(self, piece: Piece) -> bool:
-        for node in ast.walk(piece):
-            if node in self._replaced:
-                continue
-            if isinstance(node, ast.stmt) and not isinstance(node, _MOVABLE):
-                return False
-            if isinstance(node, ast.Continue) and not isinstance(piece, ast.For):
-                return False
-            if isinstance(node, _UNMOVABLE):
-                return False
-            if isinstance(node, ast.GeneratorExp) and not isinstance(self._tree.parents(node)[0], ast.Call):
-                return False
-            if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
-                return False
-            if (
-                isinstance(node, ast.Subscript)
-                and not isinstance(node.ctx, ast.Load)
-                and not isinstance(node.value, ast.Name)
-            ):
-                return False
-            if isinstance(node, ast.Call) and span_of(node) not in self._remedy.inert:
-                return False
-        return True
+        """Whether it only builds, so that running it less often changes nothing else."""
+        return not any(
+            self._has_effect(node, piece) for node in ast.walk(piece) if node not in self._replaced
+        )
+
+    def _has_effect(self, node: ast.AST, piece: Piece) -> bool:
+        match node:
+            case ast.Continue():
+                return not isinstance(piece, ast.For)
+            case ast.stmt():
+                return not isinstance(node, _MOVABLE)
+            case ast.GeneratorExp():  # it can be read only once
+                return not isinstance(self._tree.parents(node)[0], ast.Call)
+            case ast.Attribute(ctx=ast.Store() | ast.Del()):
+                return True
+            case ast.Subscript(ctx=ast.Store() | ast.Del()):
+                return not isinstance(node.value, ast.Name)
+            case ast.Call():
+                return span_of(node) not in self._remedy.inert
+        return isinstance(node, _UNMOVABLE)
 
 
 def _fills_cache(statement: ast.AST) -> bool:

@@ -102,16 +102,14 @@ class Editor:
         code = before + self._take(start, end) + after
         self._splices.append(Splice(start, end, code))
 
-    def replace_block(self, statement: ast.stmt, code: str) -> None:
-        """Put statements, or none, in place of one. The comments that are left in it stay."""
-        first, last = self.tree.rows(statement)
-        start, end = self.source.row_starts[first - 1], self.source.row_starts[last]
+    def replace_lines(self, statement: ast.stmt, code: str) -> None:
+        """Put statements, or none, in place of one and its blocks. The comments left inside it stay."""
+        start, end = self._extent(statement)
         left = tokenize.generate_tokens(io.StringIO(self._take(start, end)).readline)
         comments = [each.string for each in left if each.type == tokenize.COMMENT]
         indent = self.tree.indent(statement)
-        lines = "".join(f"{indent}{comment}\n" for comment in comments) + (
-            code and self._indented(code, indent)
-        )
+        lines = "".join(f"{indent}{comment}\n" for comment in comments)
+        lines += self._indented(code, indent) if code else ""
         self._splices.append(Splice(start, end, lines))
         self._removed = [each for each in self._removed if statement not in self.tree.parents(each)]
 
@@ -141,7 +139,8 @@ class Editor:
 
     def fresh_name(self, wanted: str, *, attribute: bool = False) -> str:
         """`wanted`, or that with a number, such that it shadows nothing anywhere in the file."""
-        taken = names.taken_names(self.tree)[attribute] | self._new_names
+        in_file = names.taken_names(self.tree)
+        taken = (in_file.attributes if attribute else in_file.plain) | self._new_names
         name = next(
             each for each in chain([wanted], (f"{wanted}_{n}" for n in count(2))) if each not in taken
         )
@@ -157,7 +156,7 @@ class Editor:
             return name
         if code := names.spelling(self.tree, qualified, at):
             return code
-        if module.isidentifier() and module not in names.taken_names(self.tree)[0] | self._new_names:
+        if module.isidentifier() and module not in names.taken_names(self.tree).plain | self._new_names:
             self._add_import(f"import {module}", at)
             return wanted
         if wanted not in self._aliases:
@@ -166,6 +165,7 @@ class Editor:
         return self._aliases[wanted]
 
     def edits(self) -> list[Edit]:
+        """Call it once, when the codemods are done."""
         for statement in self._removed:
             block = self.tree.block(statement)
             emptied = self._anchors.isdisjoint(block) and all(each in self._removed for each in block)
@@ -191,7 +191,8 @@ class Editor:
     def _insert_lines(self, lines: str, anchor: ast.stmt, after: bool) -> None:
         is_text = isinstance(anchor, ast.Expr) and isinstance(getattr(anchor.value, "value", None), str)
         require(after or not is_text or self.tree.block(anchor)[0] is not anchor, "a docstring comes first")
-        offset = self._extent(anchor)[after]
+        start, end = self._extent(anchor)
+        offset = end if after else start
         # Where blocks end together, what continues the innermost one comes first.
         self._splices.append(Splice(offset, offset, lines, rank=-anchor.col_offset if after else 1))
         self._anchors.add(anchor)
@@ -216,6 +217,7 @@ class Editor:
         return applied(self.source.text, start, end, inside)
 
     def _extent(self, statement: ast.stmt) -> tuple[int, int]:
+        """The offsets of a statement's whole lines, with the comments above it."""
         first, last = self.tree.rows(statement)
         return self.source.row_starts[first - 1], self.source.row_starts[last]
 

@@ -7,6 +7,7 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from trainlint.autofix.toolkit.tree import Function, Tree
 from trainlint.sources.tokens import tokens
@@ -15,12 +16,17 @@ _Scope = ast.Module | Function | ast.Lambda | ast.ClassDef
 _Binding = tuple[ast.AST, str | None]  # with the qualified name that it imports, if any
 
 
+class Taken(NamedTuple):
+    plain: frozenset[str]  # with keywords and builtins
+    attributes: frozenset[str]  # every word, to be safe
+
+
 @lru_cache(maxsize=4)
-def taken_names(tree: Tree) -> tuple[frozenset[str], frozenset[str]]:
-    """The plain names and the attributes in use. Cells that do not parse count too."""
+def taken_names(tree: Tree) -> Taken:
+    """The names in use. Cells that do not parse count too."""
     words = ["", *(token for token, _ in tokens(tree.source.text))]
     plain = {word for before, word in pairwise(words) if before != "."}
-    return frozenset({*plain, *keyword.kwlist, *vars(builtins)}), frozenset(words)
+    return Taken(frozenset({*plain, *keyword.kwlist, *vars(builtins)}), frozenset(words))
 
 
 def spelling(tree: Tree, names: Sequence[str], at: ast.AST) -> str | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.toolkit.tree import Tree
-from trainlint.findings import Edit, Place
+from trainlint.findings import Edit
 from trainlint.sources import parse_text
 from trainlint.sources.notebooks.ipython import translate
 from trainlint.sources.rewriting import RewriteError, edited_cells, splice
@@ -44,7 +44,7 @@ def checked_edits(tree: Tree, splices: Iterable[Splice]) -> list[Edit]:
     changes = joined(splices)
     narrow = (_narrowed(source.text, _within(source.text, each)) for each in changes)
     edits = [
-        Edit(Place(source.path, source.span(each.start, each.end)), each.text)
+        Edit(source.place(each.start, each.end), each.text)
         for each in narrow
         if each.text or each.start < each.end
     ]

@@ -27,10 +27,8 @@ def fill(editor: Editor, template: str, parts: Sequence[Place | str], *, at: ast
             _PART.sub("_", side) for side in (template[: field.start()], template[field.end() :])
         )
         # An expression may break lines wherever the one that it replaces could.
-        return (
-            fitted(before, code, after)
-            if isinstance(at, ast.stmt)
-            else fitted(f"({before}", code, f"{after})")
-        )
+        if not isinstance(at, ast.stmt):
+            before, after = f"({before}", f"{after})"
+        return fitted(before, code, after)
 
     return _PART.sub(part, template)

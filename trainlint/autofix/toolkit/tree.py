@@ -11,7 +11,7 @@ from trainlint.sources import Source, parse
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def span_of(node: ast.expr | ast.stmt) -> Span:
+def span_of(node: ast.expr | ast.stmt | ast.keyword) -> Span:
     return node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0
 
 
@@ -70,6 +70,11 @@ class Tree:
             chain.append(node)
         return chain
 
+    def between(self, node: ast.AST, outer: ast.AST) -> list[ast.AST]:
+        """The parents of a node that lie inside `outer`, which is one of them."""
+        around = self.parents(node)
+        return around[: around.index(outer)]
+
     def function(self, node: ast.AST) -> Function | None:
         """The innermost `def` around a node."""
         return next((parent for parent in self.parents(node) if isinstance(parent, Function)), None)
@@ -78,7 +83,7 @@ class Tree:
         """The statement with its siblings, in order."""
         return next(block for block in _blocks(self._parents[statement]) if statement in block)
 
-    def offsets(self, node: ast.expr | ast.stmt) -> tuple[int, int]:
+    def offsets(self, node: ast.expr | ast.stmt | ast.keyword) -> tuple[int, int]:
         in_f_string = any(type(each).__name__ in ("JoinedStr", "TemplateStr") for each in self.parents(node))
         require(not in_f_string, "before Python 3.12, positions in f-strings are unreliable")
         return self.source.offsets(span_of(node))
@@ -118,25 +123,28 @@ class Tree:
 
     def rows(self, statement: ast.stmt) -> tuple[int, int]:
         """The first and last row of a statement that has them to itself, with its comments above."""
-        row, lines = first_row(statement), self.source.lines
-        start, end = self.source.offsets(span_of(statement))
-        before = self.source.text[self.source.row_starts[statement.lineno - 1] : start]
-        after = self.source.text[end : self.source.row_starts[span_of(statement)[2]]]
+        source, last_row = self.source, span_of(statement)[2]
+        start, end = source.offsets(span_of(statement))
+        before = source.text[source.row_starts[statement.lineno - 1] : start]
+        after = source.text[end : source.row_starts[last_row]]
         require(not before.strip(), "the statement shares its first line")
         require(after.lstrip(" \t\f;")[:1] in ("", "\n", "#"), "the statement shares its last line")
-        is_elif = isinstance(statement, ast.If) and self.source.text.startswith("elif", start)
+        is_elif = isinstance(statement, ast.If) and source.text.startswith("elif", start)
         require(not is_elif, "an `elif` is no statement of its own")
+        return self._first_row_with_comments(statement), last_row
+
+    def _first_row_with_comments(self, statement: ast.stmt) -> int:
         block = self.block(statement)
         index = block.index(statement)
         floor = span_of(block[index - 1])[2] if index else 0
-        top, comment = row, self.indent(statement) + "#"
-        while top - 1 > floor and lines[top - 2].startswith(comment):
+        row = top = first_row(statement)
+        comment = self.indent(statement) + "#"
+        while top - 1 > floor and self.source.lines[top - 2].startswith(comment):
             top -= 1
         # What heads a file or a cell belongs to all of it: a shebang, a licence, a form's title.
         cell = self.source.cell_at(row)
-        return row if top <= (cell.first_row if cell else 2) and not statement.col_offset else top, span_of(
-            statement
-        )[2]
+        is_heading = top <= (cell.first_row if cell else 2) and not statement.col_offset
+        return row if is_heading else top
 
 
 def _end(statement: ast.stmt) -> tuple[int, int]:

@@ -1,16 +1,17 @@
-"""Which names a piece of code reads, binds or fills."""
+"""Which names a piece of code reads, binds or changes in place."""
 
 import ast
 from collections.abc import Iterator
 
-_Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-_FILLING = frozenset(
+_MUTATORS = frozenset(
     {"add", "append", "extend", "insert", "setdefault", "update", "pop", "remove", "clear", "sort", "reverse"}
 )
 
 
 def start(node: ast.AST) -> tuple[int, int]:
+    """A key that sorts nodes as they stand in the file."""
     return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
 
 
@@ -41,7 +42,7 @@ def free_reads(node: ast.AST, bound: frozenset[str] = frozenset()) -> Iterator[a
 
 def bindings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
     """The names that it binds in its own scope, each with the node that does."""
-    for child in () if isinstance(node, _Comprehension) else ast.iter_child_nodes(node):
+    for child in () if isinstance(node, Comprehension) else ast.iter_child_nodes(node):
         match child:
             case ast.Name(ctx=ast.Store() | ast.Del()):
                 yield child.id, child
@@ -57,13 +58,13 @@ def bindings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
             yield from bindings(child)
 
 
-def fillings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
+def mutations(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
     """The names whose containers it changes."""
     for each in ast.walk(node):
         match each:
             case ast.Subscript(value=ast.Name(id=name), ctx=ast.Store() | ast.Del()):
                 yield name, each
-            case ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr=method)) if method in _FILLING:
+            case ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr=method)) if method in _MUTATORS:
                 yield name, each
 
 
