@@ -96,7 +96,9 @@ def test_a_file_that_is_no_baseline_is_not_overwritten(root, run, growing_batche
     [
         (None, "does not exist"),
         ('{"version": 2}', "has version 2"),
-        ("<<<<<<< HEAD", "not a trainlint baseline"),
+        ("version = 1", "not a trainlint baseline"),
+        ('{"version": 1, "findings": [\n<<<<<<< HEAD\n', "unresolved merge conflict"),
+        ("\n", "The file is empty"),
         ('{"version": 1, "findings": [3]}', "not a trainlint baseline"),
     ],
 )

@@ -53,6 +53,10 @@ def test_settings_as_people_save_them(project, found, data):
     [
         (b'selct = ["TL1"]', "Unknown setting `selct`. Did you mean `select`?"),
         (b"per_file_ignores = {}", "Did you mean `per-file-ignores`?"),
+        (b"extend-exclude = []", "Did you mean `exclude`?"),
+        (b"extend-selct = []", "Did you mean `extend-select`?"),
+        ("ignore =\xa0[]".encode(), "Line 2 holds the invisible character U+00A0 NO-BREAK SPACE"),
+        (b"<<<<<<< HEAD\nignore = []\n", "unresolved merge conflict"),
         (b"zzz = 1", "The settings are select, extend-select"),
         (b'ignore = ["empty-bach"]', "Did you mean `empty-batch`?"),
         (b'per-file-ignores = {"*.py" = ["empty-bach"]}', "Did you mean `empty-batch`?"),

@@ -70,7 +70,7 @@ def fix(session: Session, apply: bool, unsafe_fixes: bool) -> None:
 
 
 def _settle(session: Session, project: Project, unsafe: bool) -> Settled[Review]:
-    piped = {} if session.stdin is None else dict.fromkeys(project.targets, session.stdin)
+    piped = session.piped(project)
     # Taken before the analysis, so that its edits are never applied to contents that it did not see.
     digests = {}
     for path in project.targets:

@@ -34,15 +34,18 @@ class Session:
         if not self.projects:
             console.warn("No scripts, notebooks or dependency files found under the given paths.")
 
+    def piped(self, project: Project) -> dict[str, bytes]:
+        """Standard input, as an overlay."""
+        return {} if self.stdin is None else dict.fromkeys(project.targets, self.stdin)
+
     def review(
         self, project: Project, overlays: Mapping[str, bytes] | None = None, *, use_baselines: bool = True
     ) -> Review:
         """The findings to show, were the files in `overlays` to hold those contents."""
-        piped = {} if self.stdin is None else dict.fromkeys(project.targets, self.stdin)
         with progress_bar(sys.stderr) as progress:
             return review(
                 project,
-                {**piped, **(overlays or {})},
+                {**self.piped(project), **(overlays or {})},
                 cache=self._cache,
                 jobs=self._jobs,
                 use_baselines=use_baselines,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from trainlint.dependencies.builds import DISTRIBUTION_OF_BUILD
 from trainlint.dependencies.versions import Versions
 from trainlint.findings import Place
 from trainlint.sources import Problem
@@ -14,35 +15,6 @@ if TYPE_CHECKING:
 
 
 PYTHON = "python"  # the interpreter is declared like a distribution
-
-# Builds of one project that share its import name and its version numbers.
-_BUILDS = {
-    "tensorflow": (
-        "intel-tensorflow",
-        "tensorflow-aarch64",
-        "tensorflow-base",
-        "tensorflow-cpu",
-        "tensorflow-cpu-aws",
-        "tensorflow-directml",
-        "tensorflow-gpu",
-        "tensorflow-intel",
-        "tensorflow-macos",
-        "tensorflow-mkl",
-        "tensorflow-rocm",
-        "tf-nightly",
-        "tf-nightly-cpu",
-        "tf-nightly-gpu",
-    ),
-    "keras": ("keras-base", "keras-gpu", "keras-nightly"),
-    "torch": ("pytorch", "pytorch-cpu", "pytorch-gpu"),
-    "mindspore": ("mindspore-ascend", "mindspore-cpu", "mindspore-gpu"),
-    "mxnet": tuple(
-        f"mxnet-{build}" for build in ("mkl", "cu90", "cu92", "cu100", "cu101", "cu102", "cu110", "cu112")
-    ),
-    "cntk": ("cntk-gpu",),
-    "numpy": ("numpy-base",),
-}
-_DISTRIBUTIONS = {build: name for name, builds in _BUILDS.items() for build in builds}
 
 
 @dataclass(frozen=True)
@@ -64,7 +36,7 @@ class Declaration:
     @property
     def distribution(self) -> str:
         """`tensorflow` for `TensorFlow_GPU`."""
-        return _DISTRIBUTIONS.get(self.build, self.build)
+        return DISTRIBUTION_OF_BUILD.get(self.build, self.build)
 
     def __str__(self) -> str:
         return f"{self.name}{self.versions}"

@@ -1,8 +1,6 @@
 """What the editor has open, as the bytes that saving it would write."""
 
-import io
 import json
-import tokenize
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +9,7 @@ from pygls.uris import to_fs_path
 from pygls.workspace import TextDocument, Workspace
 
 from trainlint.sources import is_notebook
+from trainlint.sources.reading import script_encoding
 from trainlint.workflow.discovery import is_checkable
 
 
@@ -53,8 +52,7 @@ def _is_ours(document: TextDocument, file: Path) -> bool:
 def _encoded(text: str) -> bytes:
     data = text.encode(errors="replace")
     try:
-        encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
-        return text.removeprefix("\N{BOM}").encode(encoding, "replace")
+        return text.removeprefix("\N{BOM}").encode(script_encoding(data), "replace")
     except (SyntaxError, LookupError, UnicodeError):
         return data  # TL001 explains the wrong declaration
 

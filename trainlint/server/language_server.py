@@ -24,7 +24,7 @@ _CHANGES = (
     types.NOTEBOOK_DOCUMENT_DID_CLOSE,
     types.WORKSPACE_DID_CHANGE_WATCHED_FILES,
 )
-_WATCHED = "**/{*.py,*.ipynb,*.toml,*.txt,*.in,*.lock,*.yml,*.yaml,.gitignore}"
+_WATCHED = "**/{*.py,*.pyw,*.ipynb,*.toml,*.txt,*.in,*.lock,*.yml,*.yaml,.gitignore}"
 
 
 class _Checker:

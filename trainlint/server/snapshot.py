@@ -83,9 +83,8 @@ class Snapshot:
         document = self._document(file, region.cell)
         if document is None:
             top = types.Position(0, 0)
-            return types.Location(
-                file.as_uri(), types.Range(top, top)
-            ), f"Cell {region.cell}, line {region.row}: "
+            in_words = f"Cell {region.cell}, line {region.row}: "
+            return types.Location(file.as_uri(), types.Range(top, top)), in_words
         lines = source.shown_lines(region.cell)
         start, end = (
             self._codec.position_to_client_units(lines, types.Position(row - 1, column - 1))
@@ -99,34 +98,32 @@ class Snapshot:
 
     def _changes(self, edits: Sequence[Edit], result: Review) -> list[types.TextDocumentEdit]:
         """Nothing unless every edit can be made."""
-        changes = []
-        for path in sorted({edit.place.path for edit in edits}):
-            file, old = result.project.root / path, result.contents.source(path)
-            try:
-                data = (
-                    self._buffers[file].data
-                    if file in self._buffers
-                    else read_bytes(result.project.root, path, {})
-                )
-                if read_source(path, data).text != old.text:
-                    return []
-                new = read_source(
-                    path, rewrite(old, data, [each for each in edits if each.place.path == path])
-                )
-            except (OSError, RewriteError):
-                return []
-            line_end = "\r\n" if b"\r\n" in data and not old.cells else "\n"
-            cells: list[int | None] = [cell.number for cell in old.cells] or [None]
-            for cell in cells:
-                if text_edits := list(
-                    self._text_edits(old.shown_lines(cell), new.shown_lines(cell), line_end)
-                ):
-                    document = self._document(file, cell)
-                    if document is None:
-                        return []
-                    name = types.OptionalVersionedTextDocumentIdentifier(document.uri, document.version)
-                    changes.append(types.TextDocumentEdit(name, text_edits))
+        changes: list[types.TextDocumentEdit] = []
+        try:
+            for path in sorted({edit.place.path for edit in edits}):
+                own = [each for each in edits if each.place.path == path]
+                changes += self._file_changes(path, own, result)
+        except (OSError, RewriteError):
+            return []
         return changes
+
+    def _file_changes(self, path: str, edits: list[Edit], result: Review) -> Iterator[types.TextDocumentEdit]:
+        file, old = result.project.root / path, result.contents.source(path)
+        data = (
+            self._buffers[file].data if file in self._buffers else read_bytes(result.project.root, path, {})
+        )
+        if read_source(path, data).text != old.text:
+            raise RewriteError("the file has changed since it was checked")
+        new = read_source(path, rewrite(old, data, edits))
+        line_end = "\r\n" if b"\r\n" in data and not old.cells else "\n"
+        cells: list[int | None] = [cell.number for cell in old.cells] or [None]
+        for cell in cells:
+            if text_edits := list(self._text_edits(old.shown_lines(cell), new.shown_lines(cell), line_end)):
+                document = self._document(file, cell)
+                if document is None:
+                    raise RewriteError("the notebook is not open")
+                name = types.OptionalVersionedTextDocumentIdentifier(document.uri, document.version)
+                yield types.TextDocumentEdit(name, text_edits)
 
     def _text_edits(self, old: list[str], new: list[str], line_end: str) -> Iterator[types.TextEdit]:
         """Replace whole lines. The last line has no line end, which keeps it from pairing with another."""

@@ -37,7 +37,7 @@ def parse(source: Source) -> Parsed:
     """A dependency file gives an empty tree, and a broken cell is left out of its notebook's."""
     body: list[ast.stmt] = []
     problems = list(source.problems)
-    for first_row, text in _parts(source):
+    for first_row, text in source.parts() if is_python(source.path) else ():
         try:
             tree = parse_text(text)
         except SyntaxError as error:
@@ -64,15 +64,6 @@ def parse_text(text: str) -> ast.Module:
     if row := too_deep_to_walk(tree, text):
         raise _error(_TOO_DEEP, row)
     return tree
-
-
-def _parts(source: Source) -> list[tuple[int, str]]:
-    if source.cells:
-        rows = source.lines
-        return [
-            (cell.first_row, "\n".join(rows[cell.first_row - 1 : cell.end_row - 1])) for cell in source.cells
-        ]
-    return [(1, source.text)] if is_python(source.path) else []
 
 
 def _parse_any_version(text: str) -> ast.Module:

@@ -1,6 +1,8 @@
 """Turn the bytes of a script, notebook or dependency file into a `Source`."""
 
+import io
 import json
+import tokenize
 from importlib.util import decode_source
 
 from trainlint.sources.limits import MAX_CODE_BYTES, MAX_DEPENDENCY_BYTES, MAX_NOTEBOOK_BYTES, MEGABYTE
@@ -39,13 +41,18 @@ def read_source(path: str, data: bytes) -> Source:
     return Source(path, LINE_END.sub("\n", data.decode(json.detect_encoding(data), "replace")))
 
 
-def with_line_feeds(data: bytes) -> bytes:
+def script_encoding(data: bytes) -> str:
+    """What the script declares, else UTF-8. Raises SyntaxError for a wrong declaration."""
+    return tokenize.detect_encoding(io.BytesIO(_with_line_feeds(data)).readline)[0]
+
+
+def _with_line_feeds(data: bytes) -> bytes:
     """Python looks for the coding line after it has translated line ends; `tokenize` does not."""
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def _read_script(path: str, data: bytes) -> Source:
-    data = with_line_feeds(data)
+    data = _with_line_feeds(data)
     try:
         text = decode_source(data)
         text.encode()  # an escape codec can yield half a surrogate pair

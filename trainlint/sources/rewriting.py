@@ -1,8 +1,6 @@
 """Carry edits of `Source.text` over to the file's bytes, leaving every other byte as it is."""
 
 import codecs
-import io
-import tokenize
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, groupby
 from typing import AnyStr
@@ -10,7 +8,7 @@ from typing import AnyStr
 from trainlint.findings import Edit
 from trainlint.sources.notebooks.ipython import translate
 from trainlint.sources.notebooks.json_editing import replace_cell_sources
-from trainlint.sources.reading import read_source, with_line_feeds
+from trainlint.sources.reading import read_source, script_encoding
 from trainlint.sources.source import Cell, Source
 
 
@@ -83,7 +81,7 @@ def _edited_cell(source: Source, cell: Cell, edits: list[Edit]) -> list[str]:
 
 
 def _byte_changes(source: Source, data: bytes, edits: list[Edit]) -> list[tuple[int, int, bytes]]:
-    encoding = tokenize.detect_encoding(io.BytesIO(with_line_feeds(data)).readline)[0].removesuffix("-sig")
+    encoding = script_encoding(data).removesuffix("-sig")
     mark = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
     lines = data[mark:].splitlines(keepends=True)
     starts = list(accumulate(map(len, lines), initial=mark))

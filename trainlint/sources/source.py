@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from msgspec import Struct
 
-from trainlint.findings import Span
+from trainlint.findings import Place, Span
 
 
 class Problem(Struct, frozen=True, array_like=True):
@@ -67,6 +67,11 @@ class Source:
         """The offset in `text` of each row, with one more for the row after the last."""
         return [0, *accumulate(len(line) + 1 for line in self.lines)]
 
+    def parts(self) -> list[tuple[int, str]]:
+        """The first row and the text of each cell, or of the whole file. A fault stays within its part."""
+        cells = [(cell.first_row, self.lines[cell.first_row - 1 : cell.end_row - 1]) for cell in self.cells]
+        return [(row, "\n".join(lines)) for row, lines in cells] or [(1, self.text)]
+
     def offsets(self, span: Span) -> tuple[int, int]:
         """Where a span starts and ends, as indexes into `text`."""
         row, column, end_row, end_column = span
@@ -78,6 +83,9 @@ class Source:
     def span(self, start: int, end: int) -> Span:
         """The inverse of `offsets`."""
         return (*self._point(start), *self._point(end))
+
+    def place(self, start: int, end: int) -> Place:
+        return Place(self.path, self.span(start, end))
 
     def locate(self, span: Span) -> Region:
         """A span that runs on into another cell is cut off at the end of its first one."""

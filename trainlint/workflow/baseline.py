@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from trainlint.findings import Finding
+from trainlint.sources.hidden_causes import with_hidden_cause
 from trainlint.workflow.contents import Contents
 from trainlint.workflow.errors import UserError
 from trainlint.workflow.statements import header_words
@@ -48,9 +49,8 @@ def entry_for(finding: Finding, contents: Contents, baseline: Path) -> Entry:
     if statement.node:
         words = list(header_words(statement.node))
     else:
-        line = "".join(
-            contents.source(finding.place.path).lines[statement.rows.start - 1 : statement.rows.start]
-        )
+        row = statement.rows.start
+        line = "".join(contents.source(finding.place.path).lines[row - 1 : row])
         words = ["".join(line.partition("#")[0].split())]
     path = Path(os.path.relpath(contents.root / finding.place.path, baseline.parent)).as_posix()
     return Entry(
@@ -82,6 +82,9 @@ def read_baseline(file: Path) -> list[Entry]:
         raise UserError(f"The baseline {file} does not exist. `check --write-baseline` creates it.") from None
     except OSError as error:
         raise UserError(f"Cannot read the baseline {file}: {error.strerror}") from None
+    except json.JSONDecodeError as error:
+        cause = with_hidden_cause(str(error), error.doc, error.lineno)
+        raise UserError(f"{file} is not a trainlint baseline: {cause}") from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise UserError(f"{file} is not a trainlint baseline: {error}") from None
 
@@ -112,4 +115,5 @@ def _take(counts: Counter[tuple[str, ...]], key: tuple[str, ...]) -> bool:
 
 
 def _digest(words: Iterable[str]) -> str:
+    """Users' baselines hold these hashes, so what goes into them cannot change within a `VERSION`."""
     return hashlib.sha256(json.dumps(list(words)).encode()).hexdigest()[:16]

@@ -43,13 +43,9 @@ class Directive:
 
 
 def read_directives(source: Source) -> Iterator[Directive]:
-    if not _MENTION.search(source.text):
-        return
-    # A string that one cell leaves open must not swallow the next cells.
-    for first, end in [(cell.first_row, cell.end_row) for cell in source.cells] or [
-        (1, len(source.lines) + 1)
-    ]:
-        yield from _in_code("\n".join(source.lines[first - 1 : end - 1]), first)
+    if _MENTION.search(source.text):
+        for first_row, text in source.parts():
+            yield from _in_code(text, first_row)
 
 
 def _in_code(text: str, row: int) -> Iterator[Directive]:

@@ -25,6 +25,13 @@ def is_checkable(path: str) -> bool:
     return path.endswith(_CODE_SUFFIXES) or is_dependency_file(path)
 
 
+def _is_skipped(name: str, path: str, is_folder: bool) -> bool:
+    if is_folder:
+        return name in _SKIPPED_FOLDERS
+    # macOS leaves a binary `._train.py` beside each file that it copies.
+    return not is_checkable(path) or name.startswith("._")
+
+
 class Discovery:
     """Collects the files under one root, as paths relative to it."""
 
@@ -70,18 +77,15 @@ class Discovery:
             self.settings_met.add(settings)
             for name, is_folder in entries.items():
                 path = prefix + name
-                wanted = name not in _SKIPPED_FOLDERS if is_folder else is_checkable(path)
                 if (
-                    not wanted
+                    _is_skipped(name, path, is_folder)
                     or settings.excludes(self._root_prefix + path)
                     or ignored.ignores(path, is_folder)
                 ):
                     continue
                 if is_folder:
                     pending.append((path + "/", settings, ignored))
-                elif not name.startswith(
-                    "._"
-                ):  # macOS leaves a binary `._train.py` beside each file it copies
+                else:
                     self.files.add(path)
 
     def _entries(self, prefix: str) -> dict[str, bool]:

@@ -30,6 +30,7 @@ class _File:
         self._names, self._paths = _last_of(by_name), _last_of(by_path)
 
     def verdict(self, path: str, name: str) -> bool | None:
+        """Whether the last line that matches ignores the path. None where no line does."""
         matches = self._names.match(name), self._paths.match(path[len(self._base) :])
         indexes = [int(match.lastgroup[1:]) for match in matches if match and match.lastgroup]
         return not self._lines[max(indexes)].startswith("!") if indexes else None

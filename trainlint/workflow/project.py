@@ -39,11 +39,12 @@ def find_projects(paths: Iterable[Path], settings: SettingsTree, *, force_exclud
     """A path that is not a folder counts as a file, so it may name contents that are not on disk."""
     folders = {path: path if path.is_dir() else path.parent for path in map(absolute, paths)}
     marked = {folder: _marked_root(folder) for folder in set(folders.values())}
-    loose = {folder for folder, root in marked.items() if root is None}
+    unmarked = {folder for folder, root in marked.items() if root is None}
     given: dict[Path, list[Path]] = {}
     for path, folder in folders.items():
-        root = marked[folder] or next(each for each in reversed((folder, *folder.parents)) if each in loose)
-        given.setdefault(root, []).append(path)
+        # Without a mark, the root is the outermost folder given that holds the path.
+        outermost = (each for each in reversed((folder, *folder.parents)) if each in unmarked)
+        given.setdefault(marked[folder] or next(outermost), []).append(path)
     return [_project(root, given[root], settings, force_exclude) for root in sorted(given)]
 
 
@@ -53,6 +54,7 @@ def absolute(path: Path) -> Path:
 
 
 def _marked_root(folder: Path) -> Path | None:
+    """The nearest git root, else the nearest folder with a `pyproject.toml`."""
     upwards = (folder, *folder.parents)
     marks = (each for mark in (".git", SETTINGS_FILE) for each in upwards if os.path.exists(each / mark))
     return next(marks, None)

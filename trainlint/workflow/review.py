@@ -39,29 +39,25 @@ def review(
         return Review(project, contents, (), (), 0)
     files = {each.baseline for each in project.all_settings if each.baseline and use_baselines}
     baselines = {file: baseline.read_baseline(file) for file in sorted(files)}
-    cache_dir = project.root / CACHE_FOLDER if cache else None
-    outcome = engine.analyse(
-        Request(
-            project.root,
-            project.files,
-            project.targets,
-            project.codes,
-            project.src,
-            overlays,
-            cache_dir,
-            jobs,
-            progress,
-            lambda code, path: code in project.settings_of(path).codes,
-        )
+    request = Request(
+        root=project.root,
+        files=project.files,
+        targets=project.targets,
+        codes=project.codes,
+        src=project.src,
+        overlays=overlays,
+        cache_dir=project.root / CACHE_FOLDER if cache else None,
+        jobs=jobs,
+        progress=progress,
+        selects=lambda code, path: code in project.settings_of(path).codes,
     )
+    outcome = engine.analyse(request)
     findings = _unsuppressed(outcome.findings, project, contents)
-    new = findings
-    for file, accepted in baselines.items():
-        governed = [each for each in new if project.settings_of(each.place.path).baseline == file]
-        entries = [baseline.entry_for(each, contents, file) for each in governed]
-        known = set(governed) - {governed[index] for index in baseline.unmatched(entries, accepted)}
-        new = [each for each in new if each not in known]
-    return Review(project, contents, tuple(new), outcome.errors, len(findings) - len(new))
+    known = {
+        each for file in baselines for each in _known(findings, file, baselines[file], project, contents)
+    }
+    new = tuple(each for each in findings if each not in known)
+    return Review(project, contents, new, outcome.errors, len(findings) - len(new))
 
 
 def record_baseline(file: Path, reviews: Sequence[Review]) -> None:
@@ -74,6 +70,19 @@ def record_baseline(file: Path, reviews: Sequence[Review]) -> None:
         baseline.entry_for(finding, each.contents, file) for each in reviews for finding in each.findings
     ]
     baseline.write_baseline(file, found, lambda path, code: code in checked.get(absolute(path), ()))
+
+
+def _known(
+    findings: Sequence[Finding],
+    file: Path,
+    accepted: list[baseline.Entry],
+    project: Project,
+    contents: Contents,
+) -> set[Finding]:
+    """The findings that one baseline hides, among those whose settings name it."""
+    governed = [each for each in findings if project.settings_of(each.place.path).baseline == file]
+    entries = [baseline.entry_for(each, contents, file) for each in governed]
+    return set(governed) - {governed[index] for index in baseline.unmatched(entries, accepted)}
 
 
 def _unsuppressed(found: Sequence[Finding], project: Project, contents: Contents) -> list[Finding]:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from trainlint.sources import read_file
+from trainlint.sources.hidden_causes import with_hidden_cause
 from trainlint.workflow.errors import UserError, did_you_mean
 from trainlint.workflow.globs import Globs
 from trainlint.workflow.selection import Selection, Selector, parse_selector, selected_codes
@@ -109,6 +110,7 @@ def _load(file: Path, overrides: Overrides, *, given: bool = False) -> Settings 
 
 
 def _read_table(file: Path, given: bool) -> Any:
+    """None where the file has no table. One that `--config` has `given` must have one, or be one."""
     source = read_file(file.parent, file.name, {})
     if not given and "trainlint" not in source.text:
         return None  # TL001 reports it if it is broken
@@ -116,7 +118,10 @@ def _read_table(file: Path, given: bool) -> Any:
         raise UserError(source.problems[0].message)
     import tomli
 
-    document = tomli.loads(source.text)
+    try:
+        document = tomli.loads(source.text)
+    except tomli.TOMLDecodeError as error:
+        raise UserError(with_hidden_cause(str(error), source.text, error.lineno)) from None
     match document:
         case {"tool": {"trainlint": table}}:
             return table
@@ -131,7 +136,9 @@ def _validate(table: Any) -> _Table:
     keys = [each.encode_name for each in msgspec.structs.fields(_Table)]
     for key, value in table.items() if isinstance(table, dict) else ():
         if key not in keys:
-            hint = did_you_mean(key, keys) or f" The settings are {', '.join(keys)}."
+            plain = key.removeprefix("extend-")  # Ruff has such a twin of most settings
+            meant = plain if plain in keys else key
+            hint = did_you_mean(meant, keys) or f" The settings are {', '.join(keys)}."
             raise UserError(f"Unknown setting `{key}`.{hint}")
         if "\N{REPLACEMENT CHARACTER}" in str(value):
             raise UserError(f"`{key}` holds text that is not UTF-8. Save the file as UTF-8.")

@@ -9,6 +9,7 @@ from trainlint.dependencies.readers.locks import read_pipfile_lock, read_toml_lo
 from trainlint.dependencies.readers.pyproject import read_pyproject
 from trainlint.dependencies.readers.requirements import read_requirements
 from trainlint.sources import Problem, Source
+from trainlint.sources.hidden_causes import with_hidden_cause
 
 
 def _read_conda(source: Source) -> Listing:
@@ -31,9 +32,13 @@ def read_listing(source: Source, file_format: Format) -> Listing:
     if source.problems:
         return Listing(problems=list(source.problems))
     try:
-        return _READERS[file_format](source)
+        listing = _READERS[file_format](source)
     except BrokenDocument as error:
         row = min(error.row, len(source.lines))
-        return Listing(problems=[Problem((row, 0, row, 0), error.message)])
+        listing = Listing(problems=[Problem((row, 0, row, 0), error.message)])
     except RecursionError:
         return Listing(problems=[Problem((1, 0, 1, 0), "The file is nested too deeply")])
+    if listing.problems:  # an installer stops at the first
+        first = min(listing.problems, key=lambda problem: problem.span)
+        listing.problems = [Problem(first.span, with_hidden_cause(first.message, source.text, first.span[0]))]
+    return listing

@@ -6,7 +6,7 @@ from dataclasses import replace
 import yaml
 
 from trainlint.dependencies.listing import Listing
-from trainlint.dependencies.readers.documents import BrokenDocument, Offsets
+from trainlint.dependencies.readers.documents import BrokenDocument
 from trainlint.dependencies.readers.requirements import read_line
 from trainlint.dependencies.readers.specifiers import conda_declaration
 from trainlint.sources import Source
@@ -21,13 +21,12 @@ _SELECTOR = re.compile(r"#\s*\[.+\]")
 def read_environment(source: Source) -> Listing:
     if not _DEPENDENCIES_KEY.search(source.text):
         return Listing()
-    offsets = Offsets(source)
     by_conda, by_pip = [], Listing()
     for entry in _list_under("dependencies", _compose(source)):
         for node in _list_under("pip", entry) or [entry]:
             if not isinstance(node, yaml.ScalarNode):
                 continue
-            place = offsets.place(node.start_mark.index, node.end_mark.index)
+            place = source.place(node.start_mark.index, node.end_mark.index)
             if node is not entry:
                 read_line(node.value, place, by_pip)
             elif declaration := conda_declaration(node.value, place):
@@ -53,5 +52,11 @@ def _compose(source: Source) -> yaml.Node | None:
 
 def _list_under(key: str, mapping: yaml.Node | None) -> list[yaml.Node]:
     pairs = mapping.value if isinstance(mapping, yaml.MappingNode) else []
-    lists = [value for name, value in pairs if name.value == key and isinstance(value, yaml.SequenceNode)]
-    return list(lists[-1].value) if lists else []
+    match [value for name, value in pairs if name.value == key]:
+        case [*_, yaml.SequenceNode(value=items)]:
+            return list(items)
+        case [*_, yaml.ScalarNode(value=text) as node] if text.startswith("-"):
+            raise BrokenDocument(
+                node.start_mark.line + 1, f"`{key}` is not a list: put a space after each `-`"
+            )
+    return []

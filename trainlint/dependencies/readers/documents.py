@@ -5,9 +5,7 @@ Neither parser reports positions, so each string value gets its offsets as a pre
 
 import json
 import re
-from bisect import bisect_right
 from dataclasses import dataclass
-from itertools import accumulate
 
 import tomli
 
@@ -31,21 +29,6 @@ class BrokenDocument(Exception):
     message: str
 
 
-class Offsets:
-    """Turns character offsets in a source's text into places."""
-
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._starts = [0, *accumulate(len(line) + 1 for line in source.lines)]
-
-    def place(self, start: int, end: int) -> Place:
-        return Place(self._source.path, (*self._position(start), *self._position(end)))
-
-    def _position(self, offset: int) -> tuple[int, int]:
-        row = bisect_right(self._starts, offset)
-        return row, len(self._source.text[self._starts[row - 1] : offset].encode())
-
-
 @dataclass(frozen=True)
 class Text:
     value: str
@@ -57,26 +40,26 @@ class Node:
     """A parsed value. Asked for a shape that it does not have, it is empty."""
 
     value: object
-    offsets: Offsets
+    source: Source
 
     def __getitem__(self, key: str) -> "Node":
-        return Node(self.value.get(key) if isinstance(self.value, dict) else None, self.offsets)
+        return Node(self.value.get(key) if isinstance(self.value, dict) else None, self.source)
 
     def entries(self) -> list[tuple[str, "Node"]]:
         return [(key, self[key]) for key in self.value] if isinstance(self.value, dict) else []
 
     def elements(self) -> list["Node"]:
-        return [Node(each, self.offsets) for each in self.value] if isinstance(self.value, list) else []
+        return [Node(each, self.source) for each in self.value] if isinstance(self.value, list) else []
 
     @property
     def text(self) -> Text | None:
         match = _TAGGED.fullmatch(self.value) if isinstance(self.value, str) else None
-        return Text(match[3].strip(), self.offsets.place(int(match[1]), int(match[2]))) if match else None
+        return Text(match[3].strip(), self.source.place(int(match[1]), int(match[2]))) if match else None
 
 
 def parse_toml(source: Source) -> Node:
     try:
-        return Node(tomli.loads(_TOML_TOKENS.sub(_tag, source.text)), Offsets(source))
+        return Node(tomli.loads(_TOML_TOKENS.sub(_tag, source.text)), source)
     except tomli.TOMLDecodeError as error:
         raise BrokenDocument(error.lineno, f"Invalid TOML: {error.msg}") from error
     except ValueError as error:  # an integer with too many digits
@@ -85,7 +68,7 @@ def parse_toml(source: Source) -> Node:
 
 def parse_json(source: Source) -> Node:
     try:
-        return Node(json.loads(_JSON_TOKENS.sub(_tag, source.text)), Offsets(source))
+        return Node(json.loads(_JSON_TOKENS.sub(_tag, source.text)), source)
     except ValueError as error:
         cause = getattr(error, "msg", error)
         raise BrokenDocument(getattr(error, "lineno", 1), f"Invalid JSON: {cause}") from error

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from trainlint.sources.hidden_causes import MERGE_CONFLICT
 from trainlint.sources.limits import MAX_CODE_BYTES, MEGABYTE
 from trainlint.sources.notebooks.ipython import translate
 from trainlint.sources.source import Cell, Problem, Source
 
 LINE_END = re.compile(r"\r\n|\r|\n")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
-_MERGE_CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
 
 
 def read_notebook(path: str, data: bytes) -> Source:
@@ -100,7 +100,7 @@ def _why_not_json(data: bytes, error: Exception) -> str:
         return "The notebook is truncated: the file is empty"
     if data.startswith(b"version https://git-lfs"):
         return "The notebook is a Git LFS pointer; run `git lfs pull`"
-    if _MERGE_CONFLICT.search(data):
+    if isinstance(error, json.JSONDecodeError) and MERGE_CONFLICT.search(error.doc):
         return "The notebook has an unresolved merge conflict"
     if _ends_early(error):
         return "The notebook is truncated: its JSON ends early"
