@@ -153,3 +153,11 @@ def test_a_directive_in_any_text_points_at_its_own_word(text):
 def test_strings_hold_no_directives_and_hide_none(text):
     [directive] = read_directives(Source("a.py", f"text = {text!r}\nsize = 1  # noqa: TL101\n"))
     assert (directive.span[0], directive.codes) == (2, {"TL101"})
+
+
+def test_a_requirement_with_hashes_takes_the_comment_on_its_last_line(project, found):
+    pins = "Theano==1.0.5 \\\n  --hash=sha256:ab \\\n  --hash=sha256:cd{}\nnumpy==1.26.4\n"
+    project({"requirements.txt": pins.format("")})
+    assert found() == [("requirements.txt", 1, "TL702")]
+    project({"requirements.txt": pins.format("  # trainlint: ignore[TL702]")})
+    assert found() == []

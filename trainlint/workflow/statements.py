@@ -31,9 +31,16 @@ class Statements:
 
     def at(self, span: Span) -> Statement:
         """The statement in which `span` starts."""
-        on_row = self._by_row.get(span[0]) or [Statement(range(span[0], span[0] + 1))]
+        on_row = self._by_row.get(span[0]) or [Statement(self._continued_rows(span[0]))]
         started = [each for each in on_row if each.node and _start(each.node) <= span[:2]]
         return max(started, key=lambda each: _start(each.node) if each.node else (0, 0), default=on_row[0])
+
+    def _continued_rows(self, first: int) -> range:
+        """A row with those that backslashes join to it, as in a requirement with hashes."""
+        last = first
+        while last < len(self._lines) and self._lines[last - 1].endswith("\\"):
+            last += 1
+        return range(first, last + 1)
 
     def _walk(self, tree: ast.Module) -> Iterator[Statement]:
         pending: list[tuple[list[_Node], _Node | None, str]] = [(list(tree.body), None, "")]
