@@ -1,7 +1,9 @@
 """Translate `ast` expressions."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, Literal
 
 from trainlint.extract import syntax
@@ -52,8 +54,7 @@ _COLLECTIONS: dict[type[ast.AST], syntax.Collection] = {
 }
 
 
-def span_of(node: Any) -> Span:
-    return (node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
+span_of: Callable[[ast.AST], Span] = attrgetter("lineno", "col_offset", "end_lineno", "end_col_offset")
 
 
 class Expressions:
@@ -64,7 +65,7 @@ class Expressions:
         self.stored_attributes: list[str] = []
         self.mentioned: set[str] = set()
         self.saw_yield = False
-        self._translators: dict[type[ast.AST], Callable[[Any], syntax.Expression]] = {
+        translators: dict[type[ast.AST], Callable[[Any], syntax.Expression]] = {
             ast.Name: self._name,
             ast.Constant: self._constant,
             ast.Attribute: self._attribute,
@@ -87,12 +88,16 @@ class Expressions:
             **dict.fromkeys((ast.List, ast.Tuple, ast.Set), self._display),
             **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), self._comprehension),
         }
+        self._translators = defaultdict(lambda: self._other, translators)
 
     def one(self, node: ast.expr) -> syntax.Expression:
-        return self._translators.get(type(node), self._other)(node)
+        return self._translators[type(node)](node)
 
     def each(self, nodes: list[ast.expr]) -> list[syntax.Expression]:
-        return [self.one(node) for node in nodes]
+        translated = []
+        for node in nodes:
+            translated.append(self._translators[type(node)](node))
+        return translated
 
     def optional(self, node: ast.expr | None) -> syntax.Expression | None:
         return None if node is None else self.one(node)
@@ -126,10 +131,10 @@ class Expressions:
 
     def _constant(self, node: ast.Constant) -> syntax.Expression:
         value = node.value
-        if isinstance(value, str):
+        if type(value) is str:
             # A literal may hold lone surrogates, which cannot be serialised.
-            return syntax.Constant(span_of(node), value[:_LONGEST_TEXT].encode(errors="replace").decode())
-        if value is None or isinstance(value, float) or (isinstance(value, int) and value < _LARGEST_INTEGER):
+            return syntax.Constant(span_of(node), value[:_LONGEST_TEXT].encode("utf-8", "replace").decode())
+        if value is None or type(value) is float or (isinstance(value, int) and value < _LARGEST_INTEGER):
             return syntax.Constant(span_of(node), value)
         return syntax.Operator(span_of(node), "?", [])
 
@@ -147,8 +152,11 @@ class Expressions:
         return syntax.Slice(span_of(node), *map(self.optional, (node.lower, node.upper, node.step)))
 
     def _call(self, node: ast.Call) -> syntax.Call:
-        keywords = [(keyword.arg, self.one(keyword.value)) for keyword in node.keywords]
-        self.mentioned.update(name for name, _ in keywords if name)
+        keywords = []
+        for keyword in node.keywords:
+            keywords.append((keyword.arg, self.one(keyword.value)))
+            if keyword.arg:
+                self.mentioned.add(keyword.arg)
         return syntax.Call(span_of(node), self.one(node.func), self.each(node.args), keywords)
 
     def _operator(self, node: ast.expr, symbol: str, operands: list[ast.expr]) -> syntax.Operator:

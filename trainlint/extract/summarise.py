@@ -64,7 +64,10 @@ class _Statements:
         self._outer_names: dict[str, bool] = {}
 
     def block(self, nodes: list[ast.stmt]) -> list[syntax.Statement]:
-        return [statement for node in nodes for statement in self._translate(node)]
+        statements: list[syntax.Statement] = []
+        for node in nodes:
+            statements += self._translate(node)
+        return statements
 
     def _translate(self, node: ast.stmt) -> Iterable[syntax.Statement]:
         one, each, optional = self.expressions.one, self.expressions.each, self.expressions.optional

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from functools import cached_property, wraps
-from heapq import merge
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from trainlint.findings import Place
@@ -22,6 +22,7 @@ N = TypeVar("N", bound=Node)
 F = TypeVar("F", bound=Callable[..., Any])
 
 _LONGEST_QUOTE = 48
+_position = attrgetter("index")
 
 
 class Program:
@@ -38,10 +39,7 @@ class Program:
         self.answers: dict[tuple[Any, ...], Any] = {}
         self._kinds = kinds
         self._declarations = declarations
-        self._by_type: dict[type, list[Any]] = {}
         self._by_role: dict[Role, list[Call]] = {}
-        for event in trace.events:
-            self._by_type.setdefault(type(event), []).append(event)
         for call in self.events(Call):
             for role in call.roles:
                 self._by_role.setdefault(role, []).append(call)
@@ -53,14 +51,15 @@ class Program:
 
     def events(self, sort: type[N], inside: Context | None = None) -> list[N]:
         """The events of one class, in order."""
-        return _those_inside(self._by_type.get(sort, []), inside)
+        return _those_inside(self.trace.events_of(sort), inside)
 
     def calls(self, *roles: Role, inside: Context | None = None) -> list[Call]:
         """The calls that have any of these roles, in order."""
-        found = [_those_inside(self._by_role[role], inside) for role in roles if role in self._by_role]
-        if len(found) == 1:
-            return found[0]
-        return list(dict.fromkeys(merge(*found, key=_position)))
+        found: list[Call] = []
+        for role in roles:
+            if role in self._by_role and (more := _those_inside(self._by_role[role], inside)):
+                found = sorted({*found, *more}, key=_position) if found else more
+        return found
 
     def between(self, first: Node, last: Node) -> Iterator[Node]:
         """The events after `first` and before `last`."""
@@ -122,16 +121,14 @@ def latest_before(events: list[N], node: Node) -> Iterator[N]:
     return (events[at] for at in reversed(range(bisect_left(events, node.index, key=_position))))
 
 
-def _position(node: Node) -> int:
-    return node.index
-
-
 def _those_inside(events: list[N], context: Context | None) -> list[N]:
-    if context is None:
+    if context is None or not events:
         return events
+    closed = context
+    while closed.end is None and closed is not closed.root:
+        closed = closed.context
     first = bisect_right(events, context.index, key=_position)
-    end = next((each.end for each in (context, *context.chain()) if each.end is not None), None)
-    last = len(events) if end is None else bisect_left(events, end, key=_position)
+    last = len(events) if closed.end is None else bisect_left(events, closed.end, first, key=_position)
     if context.end is None:
         return [event for event in events[first:last] if event.is_inside(context)]
     return [event for event in events[first:last] if event.context.root is context.root]

@@ -24,7 +24,7 @@ from trainlint.link.values import (
 )
 
 _MOST_RECEIVERS = 4
-_RESOLVED = (Instance, Class, Module, Api, Super)
+_RESOLVED = frozenset({Instance, Class, Module, Api, Super})
 
 
 def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -> Value:
@@ -32,9 +32,9 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
         found = machine.memory.read(cells, name, True)
         if found:
             return found
-    if isinstance(base, _RESOLVED):
+    if type(base) in _RESOLVED:
         return _member(machine, base, name, at) or machine.derive(Attribute(base, name), at)
-    receivers = [each for each in map(_unwrapped, options(base)) if isinstance(each, _RESOLVED)]
+    receivers = [each for each in map(_unwrapped, options(base)) if type(each) in _RESOLVED]
     if 0 < len(receivers) <= _MOST_RECEIVERS:
         members = [member for each in receivers if (member := _member(machine, each, name, at))]
         if members:
@@ -47,25 +47,25 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
 
 def _unwrapped(value: Value) -> Value:
     """Wrappers of models hand on what they are asked for."""
-    return identity(value) if isinstance(value, Call) and value.wrapped else value
+    return identity(value) if type(value) is Call and value.wrapped else value
 
 
 def _member(machine: Machine, base: Value, name: str, at: syntax.Syntax) -> Value | None:
-    match base:
-        case Api():
-            return api_member(base, name)
-        case Module():
-            return module_member(machine, base, name)
-        case Instance():
-            if name == "__class__":
-                return base.of
-            return machine.read(base.attributes, name) or _bound(machine, base, base.of.lineage, name, at)
-        case Class():
-            return None if base.is_enumeration else _bound(machine, base, base.lineage, name, at)
-        case Super(receiver=receiver, after=after):
-            lineage = receiver.of.lineage if isinstance(receiver, Instance) else after.lineage
-            rest = lineage[lineage.index(after) + 1 :] if after in lineage else []
-            return _bound(machine, receiver, rest, name, at) or machine.derive(Attribute(receiver, name), at)
+    if type(base) is Api:
+        return api_member(base, name)
+    if type(base) is Instance:
+        if name == "__class__":
+            return base.of
+        return machine.read(base.attributes, name) or _bound(machine, base, base.of.lineage, name, at)
+    if type(base) is Module:
+        return module_member(machine, base, name)
+    if type(base) is Class:
+        return None if base.is_enumeration else _bound(machine, base, base.lineage, name, at)
+    if type(base) is Super:
+        receiver, after = base.receiver, base.after
+        lineage = receiver.of.lineage if type(receiver) is Instance else after.lineage
+        rest = lineage[lineage.index(after) + 1 :] if after in lineage else []
+        return _bound(machine, receiver, rest, name, at) or machine.derive(Attribute(receiver, name), at)
     return None
 
 
@@ -73,15 +73,6 @@ def class_member(machine: Machine, lineage: list[Class], name: str) -> Value | N
     for each in lineage:
         if name in each.members.values:
             return machine.read(each.members, name)
-    return None
-
-
-def own_method(machine: Machine, instance: Value, name: str) -> Function | None:
-    """The undecorated method `name`, if this is an instance of a class of the project that has one."""
-    found = options(instance)
-    if len(found) == 1 and isinstance(found[0], Instance):
-        member = class_member(machine, found[0].of.lineage, name)
-        return member if isinstance(member, Function) else None
     return None
 
 
@@ -130,7 +121,7 @@ def _own_cells(owner: Instance | Class | Module) -> Cells:
 
 
 def _foreign_cells(machine: Machine, base: Value, *, create: bool) -> Cells | None:
-    if isinstance(base, (*_RESOLVED, Constant)):
+    if type(base) in _RESOLVED or type(base) is Constant:
         return None
     holder = identity(base, at_first=True)
     if holder.attributes is None and create:
@@ -141,9 +132,12 @@ def _foreign_cells(machine: Machine, base: Value, *, create: bool) -> Cells | No
 def call_special(
     machine: Machine, instance: Value, name: str, arguments: list[Value], at: syntax.Syntax
 ) -> Value | None:
-    """Follow a method such as `__getitem__`, if the instance has one."""
-    method = own_method(machine, instance, name)
-    return call_method(machine, method, [options(instance)[0], *arguments], at) if method else None
+    """Follow a method such as `__getitem__`, if this is an instance of the project that has one."""
+    found = options(instance)
+    if len(found) > 1 or type(receiver := found[0]) is not Instance:
+        return None
+    method = class_member(machine, receiver.of.lineage, name)
+    return call_method(machine, method, [receiver, *arguments], at) if type(method) is Function else None
 
 
 def override_attributes(machine: Machine, base: Value) -> None:

@@ -1,19 +1,21 @@
 """Branches and exits: follow each way that is possible, then merge what they leave behind."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, TypeVar
 
 from trainlint.extract import syntax
 from trainlint.link.contexts import Context, Guard
 from trainlint.link.events import Exit
 from trainlint.link.folding import truth
 from trainlint.link.machine import Departure, Machine, Target
-from trainlint.link.memory import Changes
+from trainlint.link.memory import Cell, Changes
 from trainlint.link.values import Constant, Operation, Value
 
 Path = Callable[[], bool]  # follows some code, and says whether its end is reached
 Outcome = tuple[Value | None, Changes]  # a condition, and the state if it holds
+S = TypeVar("S", bound=syntax.Syntax)
+
+_MOST_EXIT_GUARDS = 4  # a long chain of returns would otherwise take quadratic time
 
 
 def branch(
@@ -37,13 +39,13 @@ def branch(
             continue
         mark = memory.mark()
         guard = machine.enter(Guard(test, holds, sort), at)
-        reached = path()
+        is_reached = path()
         machine.leave(guard)
-        if reached:
-            alive.append((test, memory.changes(mark)))
+        changes = memory.undo(mark)
+        if is_reached:
+            alive.append((test, changes))
         else:
-            ended.update(memory.changes(mark))
-        memory.undo(mark)
+            ended.update(changes)
     merge(machine, alive)
     for (cells, key), value in ended.items():  # a closure made on that way still needs its variables
         if key not in cells.values:
@@ -74,10 +76,14 @@ def choose_between(
 
 def merge(machine: Machine, outcomes: list[Outcome]) -> None:
     """Write the state in which the first outcome whose condition holds is taken, or else the last."""
-    for cell in dict.fromkeys(cell for _, changes in outcomes for cell in changes):
+    ways: dict[Cell, int] = {}  # how many outcomes change each cell
+    for _, changes in outcomes:
+        for cell in changes:
+            ways[cell] = ways.get(cell, 0) + 1
+    for cell, count in ways.items():
         cells, key = cell
         before = None
-        if any(cell not in changes for _, changes in outcomes):
+        if count < len(outcomes):
             before = machine.memory.read(cells, key, cells.are_items or key in machine.rebound)
         merged: Value | None = None
         for condition, changes in reversed(outcomes):
@@ -116,31 +122,32 @@ def arrive(
     outcomes: list[Outcome] = [
         (test, each.changes) for test, each in zip(conditions, departures, strict=True)
     ]
+    at_the_end = machine.memory.undo(target.mark)
     if is_reached:
-        outcomes.append((None, machine.memory.changes(target.mark)))
-    machine.memory.undo(target.mark)
+        outcomes.append((None, at_the_end))
     merge(machine, outcomes)
     return [(test, each.exit) for test, each in zip(conditions, departures, strict=True)]
 
 
-@contextmanager
-def guarding_rest(machine: Machine, at: syntax.Syntax) -> Iterator[None]:
-    """Around a compound statement: what follows it runs only if none of its exits was taken."""
-    around, earlier = machine.context, len(machine.activation.exits)
-    yield
-    machine.context = around
-    for event in machine.activation.exits[earlier:][:_MOST_EXIT_GUARDS]:
-        machine.enter(Guard(_condition(machine, event, around), False, "exit"), at)
+def guards_rest(execute: Callable[[Machine, S], bool]) -> Callable[[Machine, S], bool]:
+    """For a compound statement: what follows it runs only if none of its exits was taken."""
 
+    def execute_and_guard(machine: Machine, node: S) -> bool:
+        around, earlier = machine.context, len(machine.activation.exits)
+        is_reached = execute(machine, node)
+        machine.context = around
+        for event in machine.activation.exits[earlier : earlier + _MOST_EXIT_GUARDS]:
+            machine.enter(Guard(_condition(machine, event, around), False, "exit"), node)
+        return is_reached
 
-_MOST_EXIT_GUARDS = 4  # a long chain of returns would otherwise take quadratic time
+    return execute_and_guard
 
 
 def _condition(machine: Machine, event: Exit, around: Context) -> Value:
     tests: list[Value] = [
         guard.test if guard.holds else machine.derive(Operation("not", [guard.test]), guard.syntax)
         for guard in event.chain(around)
-        if isinstance(guard, Guard)
+        if type(guard) is Guard
     ]
     if len(tests) > 1:
         return machine.derive(Operation("and", tests[::-1]), event.syntax)

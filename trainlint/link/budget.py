@@ -4,8 +4,8 @@ Each of the file's own functions is followed at least once. All other following 
 counted in events, which is far larger for code that trains than for code that only defines models.
 """
 
-from collections import Counter
-from typing import NamedTuple
+from collections import defaultdict
+from dataclasses import dataclass
 
 from trainlint.extract import syntax
 from trainlint.link.contexts import Context, Entry
@@ -13,11 +13,15 @@ from trainlint.link.events import Trace
 from trainlint.link.values import Function
 
 
-class _Allowance(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Allowance:
     per_file: int  # shared by the entries of this sort
     per_entry: int  # what each may use in any case
     per_function: int  # after which one function is not followed again
 
+
+# What the events of a call are charged to: the entries of its sort, its entry, and its function.
+_Accounts = tuple[_Allowance, Entry, object]
 
 _TRAINING_SCRIPT = _Allowance(12_000, 0, 2_000)
 _OTHER_SCRIPT = _Allowance(2_000, 0, 1_000)
@@ -35,9 +39,9 @@ class Budget:
         self.training_files: set[str] = set()
         self._trace = trace
         self._training_entries: set[Entry] = set()
-        self._spent: Counter[object] = Counter()
-        self._active: Counter[syntax.Function] = Counter()
-        self._accounts: list[tuple[object, ...]] = []  # for each open call, those that its events go to
+        self._spent: dict[object, int] = defaultdict(int)
+        self._active: dict[syntax.Function, int] = defaultdict(int)
+        self._accounts: list[_Accounts | None] = []  # for each open call, unless it is free
         self._settled = 0  # the events so far that have been put to accounts
 
     def begin(self, function: Function, context: Context) -> bool:
@@ -51,36 +55,36 @@ class Budget:
         is_training = entry in self._training_entries
         is_step = is_training and bool(context.open_loops)
         allowance = _allowance(entry, is_training)
-        bonus = _LOOP_BONUS if is_step else 1
-        accounts: tuple[object, ...] = (allowance, entry, (definition, is_step, allowance))
+        accounts = allowance, entry, (definition, is_step, allowance)
         is_the_entry = entry.function is function and not self._accounts
-        if is_the_entry or (path == self._trace.path and definition not in self.entered):
-            accounts = ()
-        elif not self._can_pay(accounts, allowance, bonus) or len(self._accounts) >= _DEEPEST:
+        is_free = is_the_entry or (path == self._trace.path and definition not in self.entered)
+        if not is_free and (len(self._accounts) >= _DEEPEST or not self._can_pay(accounts, is_step)):
             self.refusals += 1
             return False
         self.entered.add(definition)
         self._active[definition] += 1
-        self._accounts.append(accounts)
+        self._accounts.append(None if is_free else accounts)
         return True
 
     def end(self, function: Function, events: int) -> None:
         """`events` are those of the call and of all its callees."""
         self._settle()
         self._active[function.definition] -= 1
-        for account in self._accounts.pop()[2:]:
-            self._spent[account] += events
+        if accounts := self._accounts.pop():
+            self._spent[accounts[2]] += events
 
-    def _can_pay(self, accounts: tuple[object, ...], allowance: _Allowance, bonus: int) -> bool:
-        file, entry, function = (self._spent[account] / bonus for account in accounts)
-        return function < allowance.per_function and (
-            file < allowance.per_file or entry < allowance.per_entry
+    def _can_pay(self, accounts: _Accounts, is_step: bool) -> bool:
+        allowance, entry, function = accounts
+        spent, bonus = self._spent, _LOOP_BONUS if is_step else 1
+        return spent[function] < allowance.per_function * bonus and (
+            spent[allowance] < allowance.per_file * bonus or spent[entry] < allowance.per_entry * bonus
         )
 
     def _settle(self) -> None:
         events = len(self._trace.events)
-        for account in self._accounts[-1][:2] if self._accounts else ():
-            self._spent[account] += events - self._settled
+        if self._accounts and (accounts := self._accounts[-1]):
+            self._spent[accounts[0]] += events - self._settled
+            self._spent[accounts[1]] += events - self._settled
         self._settled = events
 
 

@@ -9,7 +9,7 @@ from trainlint.link.builtins import BUILTINS
 from trainlint.link.containers import call_container_method, listed
 from trainlint.link.contexts import Frame, Scope
 from trainlint.link.events import Write
-from trainlint.link.flow import identity, options
+from trainlint.link.flow import identity, options, stands_for
 from trainlint.link.frames import invoke
 from trainlint.link.machine import Machine, evaluates
 from trainlint.link.values import (
@@ -28,7 +28,7 @@ from trainlint.link.values import (
 )
 
 _MOST_CALLEES = 3
-_CALLABLE = (Function, Partial, Class, Instance, Api)
+_CALLABLE = frozenset({Function, Partial, Class, Instance, Api})
 
 
 @evaluates(syntax.Call)
@@ -38,7 +38,7 @@ def _call(machine: Machine, node: syntax.Call) -> Value:
     keywords: dict[str, Value] = {}
     spread = False
     for argument in node.arguments:
-        if isinstance(argument, syntax.Starred):
+        if type(argument) is syntax.Starred:
             source = machine.evaluate(argument.value)
             items = listed(machine, source)
             spread |= items is None
@@ -55,9 +55,9 @@ def _call(machine: Machine, node: syntax.Call) -> Value:
         if name is not None:
             keywords[name] = value
             continue
-        if isinstance(value, Container):
+        if type(value) is Container:
             keywords.update({str(key): item for key, item in value.entries.values.items()})
-        if not (isinstance(value, Container) and value.is_exact):
+        if not (type(value) is Container and value.is_exact):
             spread = True
             keywords[f"*{len(keywords)}"] = value
     return call_value(machine, callee, arguments, keywords, node, spread)
@@ -71,14 +71,14 @@ def call_value(
     at: syntax.Syntax,
     spread: bool = False,
 ) -> Value:
-    if isinstance(callee, Partial):
+    if type(callee) is Partial:
         merged = {**callee.keywords, **keywords}
         return call_value(machine, callee.callee, [*callee.arguments, *arguments], merged, at, spread)
-    if not _is_callable(callee):
-        targets = [each for each in options(callee) if _is_callable(each)]
+    if not _is_callable(callee) and stands_for(callee):
+        targets = list(filter(_is_callable, options(callee)))
         if 0 < len(targets) <= _MOST_CALLEES:
             return _call_any(machine, targets, arguments, keywords, at, spread)
-    if isinstance(callee, Instance) and class_member(machine, callee.of.lineage, "__call__"):
+    if type(callee) is Instance and class_member(machine, callee.of.lineage, "__call__"):
         return call_value(
             machine, get_attribute(machine, callee, "__call__", at), arguments, keywords, at, spread
         )
@@ -86,20 +86,20 @@ def call_value(
     call = machine.emit(Call(callee, arguments, keywords), at)
     if spread:
         call.spread = True
-    if isinstance(callee, Function):
+    if type(callee) is Function:
         return invoke(machine, callee, call, arguments)
-    if isinstance(callee, Class):
+    if type(callee) is Class:
         return construct(machine, callee, call)
-    if isinstance(callee, Call) and callee.wrapped:
+    if type(callee) is Call and callee.wrapped:
         return _call_wrapper(machine, callee, callee.wrapped, call)
-    if isinstance(callee, Call) and callee.row.wraps and len(arguments) == 1:
+    if type(callee) is Call and callee.row.wraps and len(arguments) == 1:
         # The wrapper was only configured so far, as in `@tf.function(jit_compile=True)`.
         call.callee, call.keywords = callee.callee, callee.keywords
     return _call_foreign(machine, call)
 
 
 def _is_callable(value: Value) -> bool:
-    return isinstance(value, _CALLABLE) or (isinstance(value, Call) and value.wrapped is not None)
+    return type(value) in _CALLABLE or (type(value) is Call and value.wrapped is not None)
 
 
 def _call_any(
@@ -175,22 +175,20 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
         return result
     if call.method == "update" and receiver:  # of a settings object, or of an object's `__dict__`
         owner = (
-            receiver.base
-            if isinstance(receiver, Attribute) and receiver.attribute == "__dict__"
-            else receiver
+            receiver.base if type(receiver) is Attribute and receiver.attribute == "__dict__" else receiver
         )
         override_attributes(machine, owner)
     if row is NO_ROW:
         return call
     if row.wraps and call.subject and _may_be_callable(call.subject):
         call.wrapped = call.subject
-    if Python.ADDS_IN_PLACE in row.roles and receiver and call.arguments:
+    if receiver and call.arguments and Python.ADDS_IN_PLACE in row.roles:
         _note_addition(machine, receiver, call)
     if row.calls:
         _run_callbacks(machine, call)
     if (
         row.forwards
-        and isinstance(receiver, Instance)
+        and type(receiver) is Instance
         and class_member(machine, receiver.of.lineage, row.forwards)
     ):
         method = get_attribute(machine, receiver, row.forwards, call.syntax)
@@ -208,16 +206,16 @@ def _may_be_callable(value: Value) -> bool:
 
 
 def _given_back(machine: Machine, call: Call) -> Value:
-    match call.row.gives, call.arguments:
-        case "receiver", _ if call.receiver:
+    match call.row.gives:
+        case "receiver" if call.receiver:
             return call.receiver
-        case "first", [first, *_]:
-            return first
-        case "arguments", [only]:
-            return only
-        case "arguments", [_, *_] if not call.spread:
+        case "first" if call.arguments:
+            return call.arguments[0]
+        case "arguments" if len(call.arguments) == 1:
+            return call.arguments[0]
+        case "arguments" if call.arguments and not call.spread:
             return machine.derive(Tuple(call.arguments), call.syntax)
-    if Python.SAME_OBJECT in call.roles and call.receiver:
+    if call.receiver and Python.SAME_OBJECT in call.roles:
         kind = machine.kinds.of(call.receiver)
         if isinstance(identity(call.receiver), Instance) or (kind and Is.MODEL in kind.traits):
             return call.receiver

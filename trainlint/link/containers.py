@@ -12,6 +12,7 @@ _MOST_ENTRIES = 64  # further items of a list are kept without their positions
 _ADDS_ONE = frozenset({"append", "appendleft", "add", "insert", "put"})
 _ADDS_MANY = frozenset({"extend", "extendleft", "update"})
 _REMOVES = frozenset({"pop", "popleft", "popitem", "remove", "discard", "clear"})
+_METHODS = _ADDS_ONE | _ADDS_MANY | _REMOVES | {"get", "setdefault", "copy"}
 
 
 def make_list(
@@ -148,6 +149,8 @@ def extend(machine: Machine, base: Value, source: Value, at: syntax.Syntax) -> N
 
 def call_container_method(machine: Machine, call: Call, base: Value) -> Value | None:
     """Apply a method that lists, sets and dicts have. Gives its result, if that is known."""
+    if call.method not in _METHODS:
+        return None
     found, at = containers_in(base), call.syntax
     match call.method, call.arguments:
         case method, [*_, item] if method in _ADDS_ONE and (found or method == "append"):

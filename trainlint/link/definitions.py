@@ -16,9 +16,9 @@ def _make_function(machine: Machine, node: syntax.Function) -> Function:
     namespace = machine.activation.namespace
     closure = namespace.parent if namespace.being_defined and namespace.parent else namespace
     function = machine.stamp(Function(node, closure), node)
-    function.defaults = {
-        each.name: machine.evaluate(each.default) for each in node.parameters if each.default
-    }
+    for parameter in node.parameters:
+        if parameter.default:
+            function.defaults[parameter.name] = machine.evaluate(parameter.default)
     function.is_abstract = namespace.being_defined is not None and _only_raises(node)
     if namespace.module.path == machine.trace.path:
         machine.functions.append(function)
@@ -32,17 +32,18 @@ def _only_raises(node: syntax.Function) -> bool:
 @executes(syntax.Function)
 def _define_function(machine: Machine, node: syntax.Function) -> bool:
     namespace = machine.activation.namespace
-    if node.decorators and any(
-        isinstance(each, syntax.Attribute) and each.name in ("setter", "deleter") for each in node.decorators
-    ):
-        _make_function(machine, node).owner = namespace.being_defined
-        return True
-
     function = _make_function(machine, node)
-    function.name, function.owner = node.name, namespace.being_defined
+    function.owner = namespace.being_defined
+    if any(map(_adds_accessor, node.decorators)):  # the name stays with the property's getter
+        return True
+    function.name = node.name
     function.decorated = _decorate(machine, function, node.decorators)
     machine.memory.write(namespace.variables, node.name, function.decorated)
     return True
+
+
+def _adds_accessor(decorator: syntax.Expression) -> bool:
+    return type(decorator) is syntax.Attribute and decorator.name in ("setter", "deleter")
 
 
 def _decorate(machine: Machine, function: Function, decorators: list[syntax.Expression]) -> Value:

@@ -107,6 +107,5 @@ def _follow_function(
             entry.result = call_value(machine, function, receiver, keywords, at, spread=True)
         machine.memory.end_pass()
         machine.memory.end_loop()
-        changes = machine.memory.changes(mark)
-        machine.memory.undo(mark)
+        changes = machine.memory.undo(mark)
         merge(machine, [(None, changes), (None, {})])  # other entries may run before it, or after

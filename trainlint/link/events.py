@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal, TypeVar
 
 from trainlint.link.contexts import Context, Entry, Node
 from trainlint.link.values import Api, Cells, Class, Value
+
+N = TypeVar("N", bound=Node)
 
 
 class Write(Node):
@@ -81,3 +85,14 @@ class Trace:
     imported: set[str] = field(default_factory=set)  # the project's files that it imports
     # For each function that was followed in full, the entries that led to it.
     reached: dict[tuple[str, int], set[Entry]] = field(default_factory=dict)
+
+    def events_of(self, sort: type[N]) -> list[N]:
+        """The events of one class, in order. The trace must be complete."""
+        return self._by_type[sort]
+
+    @cached_property
+    def _by_type(self) -> defaultdict[type, list[Any]]:
+        by_type = defaultdict(list)
+        for event in self.events:
+            by_type[type(event)].append(event)
+        return by_type

@@ -20,11 +20,9 @@ def _constant(machine: Machine, node: syntax.Constant) -> Value:
 @evaluates(syntax.Attribute)
 def _attribute(machine: Machine, node: syntax.Attribute, is_whole: bool = True) -> Value:
     inner = node.base
-    base = (
-        _attribute(machine, inner, False) if isinstance(inner, syntax.Attribute) else machine.evaluate(inner)
-    )
+    base = _attribute(machine, inner, False) if type(inner) is syntax.Attribute else machine.evaluate(inner)
     value = get_attribute(machine, base, node.name, node)
-    if is_whole and isinstance(value, Api):
+    if is_whole and type(value) is Api:
         note_reference(machine, value, node)
     return value
 
@@ -101,11 +99,11 @@ def _conditional(machine: Machine, node: syntax.Conditional) -> Value:
 
 @evaluates(syntax.Display)
 def _display(machine: Machine, node: syntax.Display) -> Value:
-    if node.collection == "tuple" and not any(isinstance(item, syntax.Starred) for item in node.items):
+    if node.collection == "tuple" and syntax.Starred not in map(type, node.items):
         return machine.derive(Tuple([machine.evaluate(item) for item in node.items]), node)
     container = make_list(machine, node.collection, [], node)
     for item in node.items:
-        if isinstance(item, syntax.Starred):
+        if type(item) is syntax.Starred:
             add_all(machine, container, machine.evaluate(item.value), item)
         else:
             add(machine, container, machine.evaluate(item))

@@ -1,4 +1,7 @@
-"""Look through the values that only stand for others."""
+"""Look through the values that only stand for others.
+
+These run millions of times, so they test `type(value)`, which is several times as fast as `match`.
+"""
 
 from collections.abc import Hashable
 
@@ -26,61 +29,52 @@ _DEEPEST = 6
 
 def options(value: Value, depth: int = 0) -> list[Value]:
     """Everything that it may be, on any branch and any pass, or as any item of a known container."""
-    if type(value) not in _STAND_INS or depth > _DEEPEST:
+    if type(value) not in _STAND_INS or depth > _DEEPEST or not (alternatives := stands_for(value, depth)):
         return [value]
-    found, seen, pending = [], {value}, [value]
-    while pending:
-        current = pending.pop()
-        alternatives = stands_for(current, depth) if len(seen) < _MOST_STEPS else None
-        if not alternatives:
-            found.append(current)
-            continue
+    found, seen, pending = [], {value}, []
+    while True:
         for each in reversed(alternatives):
             if each not in seen:
                 seen.add(each)
                 pending.append(each)
-    return found or [value]
+        if not pending:
+            return found or [value]
+        current = pending.pop()
+        may_go_on = type(current) in _STAND_INS and len(seen) < _MOST_STEPS
+        if not (alternatives := (may_go_on and stands_for(current, depth)) or []):
+            found.append(current)
 
 
 def stands_for(value: Value, depth: int = 0) -> list[Value] | None:
     """One step of `options`."""
-    if type(value) not in _STAND_INS:
-        return None
-    match value:
-        case Attribute():
-            return [value.set_elsewhere] if value.set_elsewhere else None
-        case Choice():
-            return [value.then, value.otherwise]
-        case Carried():
-            return [value.initial, value.following] if value.following else [value.initial]
-        case Item() if not isinstance(value.key, Slice):
-            return _items(value.base, value.key, depth)
-        case Element():
-            return _items(value.source, None, depth)
+    if type(value) is Choice:
+        return [value.then, value.otherwise]
+    if type(value) is Attribute:
+        return [value.set_elsewhere] if value.set_elsewhere else None
+    if type(value) is Item:
+        return None if type(value.key) is Slice else _items(value.base, value.key, depth)
+    if type(value) is Element:
+        return _items(value.source, None, depth)
+    if type(value) is Carried:
+        return [value.initial, value.following] if value.following else [value.initial]
     return None
 
 
 def _items(holder: Value, key: Value | None, depth: int) -> list[Value] | None:
     """The items at `key`, or those met by iterating."""
-    slot = key.value if isinstance(key, Constant) else None
+    slot = key.value if type(key) is Constant else None
     found: list[Value] = []
     for each in options(holder, depth + 1):
-        match each:
-            case Tuple(items=items):
-                found += (
-                    [items[slot]] if isinstance(slot, int) and -len(items) <= slot < len(items) else items
-                )
-            case Container(collection="dict") if key is None:
-                return None
-            case Container():
-                entry = each.entries.values.get(slot)
-                found += [entry] if entry and not each.is_scrambled else each.contents
-            case Generator():
-                found += each.yielded
-            case Constant(value=None):
-                pass
-            case _:
-                return None
+        if type(each) is Tuple:
+            items = each.items
+            found += [items[slot]] if isinstance(slot, int) and -len(items) <= slot < len(items) else items
+        elif type(each) is Container and (key or each.collection != "dict"):
+            entry = each.entries.values.get(slot)
+            found += [entry] if entry and not each.is_scrambled else each.contents
+        elif type(each) is Generator:
+            found += each.yielded
+        elif not (type(each) is Constant and each.value is None):
+            return None
     return found
 
 
@@ -89,16 +83,17 @@ def identity(value: Value, *, at_first: bool = False) -> Value:
 
     `at_first` takes what a loop changes as it was on the first pass.
     """
-    match value:
-        case Call(subject=Value() as subject) if Python.SAME_OBJECT in value.roles:
-            return identity(subject, at_first=at_first)
-        case Carried() if at_first:
-            return identity(value.initial, at_first=True)
-        case Attribute():
-            return _part(identity(value.base, at_first=at_first), value.attribute, value)
-        case Item(key=key):
-            slot = (key.value,) if isinstance(key, Constant) else identity(key, at_first=at_first)
-            return _part(identity(value.base, at_first=at_first), slot, value)
+    if type(value) is Call:
+        subject = Python.SAME_OBJECT in value.roles and value.subject
+        return identity(subject, at_first=at_first) if subject else value
+    if type(value) is Attribute:
+        return _part(identity(value.base, at_first=at_first), value.attribute, value)
+    if type(value) is Item:
+        key = value.key
+        slot = (key.value,) if type(key) is Constant else identity(key, at_first=at_first)
+        return _part(identity(value.base, at_first=at_first), slot, value)
+    if at_first and type(value) is Carried:
+        return identity(value.initial, at_first=True)
     return value
 
 
@@ -110,9 +105,9 @@ def _part(whole: Value, slot: Hashable, first: Value) -> Value:
 
 def are_equal(one: Value, other: Value) -> bool:
     """Whether two values are certainly the same."""
-    if isinstance(one, Constant) and isinstance(other, Constant):
+    if type(one) is Constant and type(other) is Constant:
         return type(one.value) is type(other.value) and one.value == other.value
-    if isinstance(one, Api) and isinstance(other, Api):
+    if type(one) is Api and type(other) is Api:
         return one.qualified == other.qualified
     return one is other
 

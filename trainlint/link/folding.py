@@ -45,6 +45,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "in": lambda part, whole: part in whole,
     "not in": lambda part, whole: part not in whole,
 }
+_ALWAYS_TRUE = frozenset({Function, Class, Module, Partial})
 _NEVER_NONE = (Function, Class, Instance, Module, Partial, Tuple, Container, Generator)
 
 
@@ -74,20 +75,21 @@ def fold(symbol: str, operands: list[Value]) -> Constant | None:
         case "in" | "not in", [Constant(value=wanted), Tuple(items=items)]:
             values = [each.value for each in items if isinstance(each, Constant)]
             return Constant((wanted in values) == (symbol == "in")) if len(values) == len(items) else None
-    constants = [each.value for each in operands if isinstance(each, Constant)]
-    return compute(symbol, constants) if len(constants) == len(operands) else None
+    constants = []
+    for operand in operands:
+        if type(operand) is not Constant:
+            return None
+        constants.append(operand.value)
+    return compute(symbol, constants)
 
 
 def truth(value: Value) -> bool | None:
     """Whether it counts as true, if that is certain."""
-    match value:
-        case Constant():
-            return bool(value.value)
-        case Tuple():
-            return bool(value.items)
-        case Function() | Class() | Module() | Partial():
-            return True
-    return None
+    if type(value) is Constant:
+        return bool(value.value)
+    if type(value) is Tuple:
+        return bool(value.items)
+    return True if type(value) in _ALWAYS_TRUE else None
 
 
 def _is_never_none(value: Value, depth: int = 0) -> bool:

@@ -24,10 +24,10 @@ def _import(machine: Machine, node: syntax.Import) -> bool:
     for name in others:
         module = _submodule(machine, module, name) or Unknown()
 
-    if isinstance(module, Api):
+    if type(module) is Api:
         whole = api_member(module, node.member) if node.member and node.member != "*" else module
         machine.emit(Reference(whole, is_import=True), node)
-    elif isinstance(module, Module) and is_in_script:
+    elif type(module) is Module and is_in_script:
         run_module(machine, module, is_eager=True)
 
     if node.member == "*":
@@ -36,7 +36,7 @@ def _import(machine: Machine, node: syntax.Import) -> bool:
     value = module if node.alias else top
     if member := node.member:
         value = module_member(machine, module, member) or Unknown()
-        if isinstance(value, Module) and is_in_script:
+        if type(value) is Module and is_in_script:
             run_module(machine, value, is_eager=True)
     machine.memory.write(namespace.variables, node.alias or node.member or first, value)
     return True
@@ -47,9 +47,9 @@ def api_member(parent: Api, name: str) -> Api:
 
 
 def module_member(machine: Machine, module: Value, name: str) -> Value | None:
-    if isinstance(module, Api):
+    if type(module) is Api:
         return api_member(module, name)
-    if not isinstance(module, Module):
+    if type(module) is not Module:
         return None
     run_module(machine, module)
     found = machine.read(module.variables, name)
@@ -63,9 +63,9 @@ def starred_member(machine: Machine, module: Module, name: str) -> Value | None:
     seen, pending, foreign = {module}, list(module.starred), []
     while pending:
         source = pending.pop()
-        if isinstance(source, Api):
+        if type(source) is Api:
             foreign.append(api_member(source, name))
-        elif isinstance(source, Module) and source not in seen:
+        elif type(source) is Module and source not in seen:
             seen.add(source)
             run_module(machine, source)
             if found := machine.read(source.variables, name):
@@ -140,8 +140,8 @@ def _relative(machine: Machine, importer: str, level: int, name: str) -> Value:
 
 
 def _submodule(machine: Machine, module: Value, name: str) -> Value | None:
-    if isinstance(module, Api):
+    if type(module) is Api:
         return api_member(module, name)
-    folder = folder_of(module.path) if isinstance(module, Module) else None
+    folder = folder_of(module.path) if type(module) is Module else None
     found = None if folder is None else machine.project.find_member(folder, name)
     return None if found is None else module_at(machine, found)

@@ -40,11 +40,11 @@ class Kinds:
     def describe(self, call: Call) -> None:
         """Set the row, roles, receiver and method of a call that is not followed."""
         callee = call.callee
-        if isinstance(callee, Api):
+        if type(callee) is Api:
             row = lookup.function_row(callee.qualified)
         elif (kind := self.of(callee)) and (row := lookup.method_row(kind, "__call__")) is not NO_ROW:
             call.receiver, call.method = callee, "__call__"
-        elif isinstance(callee, Attribute):
+        elif type(callee) is Attribute:
             call.receiver, call.method = callee.base, callee.attribute
             row = lookup.method_row(self.of(callee.base), callee.attribute)
         else:
@@ -52,26 +52,26 @@ class Kinds:
         call.row, call.roles = row, row.roles
 
     def _from_origin(self, value: Value) -> Kind | None:
-        match value:
-            case Call():
-                if value.row.returns is None and Python.SAME_OBJECT in value.roles and value.subject:
-                    return self.of(value.subject)
-                return value.row.returns
-            case Instance():
-                return value.of.kind
-            case Unknown():
-                return value.annotated
-            case Operation() if value.symbol in _ARITHMETIC:
-                kinds = map(self.of, value.operands)
-                return next((kind.arithmetic for kind in kinds if kind and kind.arithmetic), None)
-        if alternatives := stands_for(value):
+        if type(value) is Call:
+            if value.row.returns is None and Python.SAME_OBJECT in value.roles and value.subject:
+                return self.of(value.subject)
+            return value.row.returns
+        if type(value) is Instance:
+            return value.of.kind
+        if type(value) is Unknown:
+            return value.annotated
+        if type(value) is Operation:
+            for operand in value.operands if value.symbol in _ARITHMETIC else ():
+                if (kind := self.of(operand)) and kind.arithmetic:
+                    return kind.arithmetic
+        elif alternatives := stands_for(value):
             return next(filter(None, map(self.of, alternatives)), None)
-        match value:
-            case Attribute():
-                return lookup.attribute_kind(self.of(value.base), value.attribute)
-            case Item(key=Slice()):
-                return self.of(value.base)
-            case Item(base=whole) | Element(source=whole):
-                kind = self.of(whole)
-                return kind and kind.item
+        elif type(value) is Attribute:
+            return lookup.attribute_kind(self.of(value.base), value.attribute)
+        elif type(value) is Item:
+            kind = self.of(value.base)
+            return kind if type(value.key) is Slice else kind and kind.item
+        elif type(value) is Element:
+            kind = self.of(value.source)
+            return kind and kind.item
         return None

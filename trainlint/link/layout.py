@@ -13,6 +13,7 @@ class Layout:
         self._files = frozenset(path for path in files if path.endswith(".py"))
         self._folders = frozenset(folder for path in self._files for folder in _folders_above(path))
         self._src = [*("" if each == "." else each for each in src), "src"]
+        self._packages: dict[tuple[str, str, bool], str | None] = {}  # the same for all files of a folder
 
     def find_member(self, folder: str, name: str) -> str | None:
         """The module `name` in a folder, or with no name the folder's own."""
@@ -28,6 +29,12 @@ class Layout:
         """The module that `import name` means in the file `importer`."""
         if name not in self._names:
             return None
+        question = name, importer.rpartition("/")[0], edits_path
+        if question not in self._packages:
+            self._packages[question] = self._search(name, importer, edits_path)
+        return self._packages[question]
+
+    def _search(self, name: str, importer: str, edits_path: bool) -> str | None:
         above = list(_folders_above(importer))
         outside = [folder for folder in above if f"{folder}/__init__.py".lstrip("/") not in self._files]
         if name in sys.stdlib_module_names:
@@ -56,20 +63,21 @@ class Layout:
 
 def folder_of(module: str) -> str | None:
     """The folder that holds a module's submodules, if it is a package."""
-    if posixpath.basename(module) == "__init__.py":
-        return posixpath.dirname(module)
+    folder, _, name = module.rpartition("/")
+    if name == "__init__.py":
+        return folder
     return None if module.endswith((".py", ".ipynb")) else module
 
 
 def folder_above(path: str, levels: int) -> str:
     for _ in range(levels):
-        path = posixpath.dirname(path)
+        path = path.rpartition("/")[0]
     return path
 
 
 def _folders_above(path: str) -> Iterator[str]:
     while path:
-        path = posixpath.dirname(path)
+        path = folder_above(path, 1)
         yield path
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from trainlint.extract import syntax
 from trainlint.frameworks.roles.core import Python
 from trainlint.link.attributes import call_special
-from trainlint.link.branches import arrive, branch, guarding_rest
+from trainlint.link.branches import arrive, branch, guards_rest
 from trainlint.link.containers import add, containers_in, listed, make_list
 from trainlint.link.contexts import Loop, Unrolled
 from trainlint.link.expressions import apply, put
@@ -20,20 +20,20 @@ _MOST_UNROLLED_PASSES = 16  # over all the loops that are being unrolled inside 
 
 
 @executes(syntax.Repeat)
+@guards_rest
 def _repeat(machine: Machine, node: syntax.Repeat) -> bool:
-    with guarding_rest(machine, node):
-        if node.target is None:
-            with repeating(machine, Loop("while"), node.assigned, node) as loop:
-                loop.test = machine.evaluate(node.source)
-                if truth(loop.test) is not False:
-                    _pass(machine, lambda: machine.run(node.body), loop)
-        else:
-            source = machine.evaluate(node.source)
-            _for_each(
-                machine, Loop("for"), node.target, source, lambda: machine.run(node.body), node.assigned, node
-            )
-        if node.otherwise:
-            branch(machine, machine.unknown(node), lambda: machine.run(node.otherwise), None, node)
+    if node.target is None:
+        with repeating(machine, Loop("while"), node.assigned, node) as loop:
+            loop.test = machine.evaluate(node.source)
+            if truth(loop.test) is not False:
+                _pass(machine, lambda: machine.run(node.body), loop)
+    else:
+        source = machine.evaluate(node.source)
+        _for_each(
+            machine, Loop("for"), node.target, source, lambda: machine.run(node.body), node.assigned, node
+        )
+    if node.otherwise:
+        branch(machine, machine.unknown(node), lambda: machine.run(node.otherwise), None, node)
     return True
 
 

@@ -42,7 +42,7 @@ def executes(sort: type) -> Callable[[F], F]:
     return partial(_register, _EXECUTORS, sort)
 
 
-@dataclass
+@dataclass(slots=True)
 class Departure:
     """An exit that is on its way to a target, with the state that it takes along."""
 
@@ -50,7 +50,7 @@ class Departure:
     changes: Changes
 
 
-@dataclass
+@dataclass(slots=True)
 class Target:
     """A function or a loop body, as a place that exits lead to."""
 
@@ -59,7 +59,7 @@ class Target:
     departures: list[Departure] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(slots=True)
 class Activation:
     """The function, or top level, that is being followed."""
 
@@ -86,6 +86,7 @@ class Machine:
         self.project = project
         self.call = partial(caller, self)  # for the modules that `calls` itself builds on
         self.trace = Trace(path)
+        self.events = self.trace.events
         self.kinds = Kinds()
         self.budget = Budget(self.trace)
         self.memory = Memory(1, self.note)
@@ -115,11 +116,13 @@ class Machine:
 
     def stamp(self, node: N, at: syntax.Syntax) -> N:
         node.context, node.syntax, node.statement = self.context, at, self.statement
-        node.index = len(self.trace.events)
+        node.index = len(self.events)
         return node
 
     def emit(self, event: N, at: syntax.Syntax) -> N:
-        self.trace.events.append(self.stamp(event, at))
+        event.context, event.syntax, event.statement = self.context, at, self.statement
+        event.index = len(self.events)
+        self.events.append(event)
         return event
 
     def derive(self, value: V, at: syntax.Syntax) -> V:
@@ -153,7 +156,7 @@ class Machine:
         return context
 
     def leave(self, context: Context) -> None:
-        context.end = len(self.trace.events)
+        context.end = len(self.events)
         self.context = context.context
 
     @contextmanager

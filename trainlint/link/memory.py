@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from trainlint.link.contexts import Loop
 from trainlint.link.values import Carried, Cells, Lazy, Value
@@ -11,7 +12,7 @@ Cell = tuple[Cells, Hashable]
 Changes = dict[Cell, Value]
 
 
-class Mark(NamedTuple):
+class Mark(Struct, gc=False):
     time: int
     position: int  # in the trail
 
@@ -42,8 +43,7 @@ class Memory:
             return None
         if type(value) is Lazy:
             value = value.define(key)
-        written = cells.times[key]
-        if self._repetitions and written < self._repetitions[-1].time:
+        if self._repetitions and (written := cells.times[key]) < self._repetitions[-1].time:
             for each in self._repetitions:
                 if written < each.time and (is_shared or (cells is each.variables and key in each.assigned)):
                     value = self._carry(each, cells, key, value)
@@ -61,14 +61,17 @@ class Memory:
 
     def changes(self, mark: Mark) -> Changes:
         """What the cells that are older than `mark`, and were written since, now hold."""
-        time, position = mark
-        return {
-            (cells, key): cells.values[key]
-            for cells, key, _, _ in self._trail[position:]
-            if cells.born < time
-        }
+        changes = {}
+        for cells, key, _, _ in self._trail[mark.position :]:
+            if cells.born < mark.time:
+                changes[cells, key] = cells.values[key]
+        return changes
 
-    def undo(self, mark: Mark) -> None:
+    def undo(self, mark: Mark) -> Changes:
+        """Gives the `changes` that it takes back."""
+        if len(self._trail) == mark.position:
+            return {}
+        changes = self.changes(mark)
         for cells, key, value, time in reversed(self._trail[mark.position :]):
             if cells.born >= mark.time:
                 continue
@@ -77,12 +80,12 @@ class Memory:
             else:
                 cells.values[key], cells.times[key] = value, time
         del self._trail[mark.position :]
+        return changes
 
     def release(self, mark: Mark) -> None:
         """Forget writes to cells that are too young for any open mark to undo."""
-        self._trail[mark.position :] = [
-            each for each in self._trail[mark.position :] if each[0].born < mark.time
-        ]
+        if written := self._trail[mark.position :]:
+            self._trail[mark.position :] = [each for each in written if each[0].born < mark.time]
 
     def begin_loop(self, loop: Loop, variables: Cells | None, assigned: frozenset[str]) -> None:
         self.clock += 1

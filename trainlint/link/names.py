@@ -18,11 +18,12 @@ _BUILTIN_NAMES = frozenset([*dir(builtins), "xrange", "exit", "quit"])
 def look_up(machine: Machine, node: syntax.Name) -> Value:
     name = node.name
     namespace: Namespace | None = machine.activation.namespace
-    module = machine.activation.namespace.module
     while namespace:
-        if name in namespace.variables.values and (value := machine.read(namespace.variables, name)):
+        cells = namespace.variables
+        if name in cells.values and (value := machine.memory.read(cells, name, name in machine.rebound)):
             return value
         namespace = namespace.parent
+    module = machine.activation.namespace.module
     if module.starred and (value := starred_member(machine, module, name)):
         return value
     if name in _BUILTIN_NAMES:
@@ -41,17 +42,15 @@ def note_reference(machine: Machine, api: Api, at: syntax.Syntax) -> None:
 
 
 def assign(machine: Machine, target: syntax.Expression, value: Value) -> Write | None:
-    match target:
-        case syntax.Name():
-            return set_variable(machine, target.name, value, target)
-        case syntax.Attribute():
-            return set_attribute(machine, machine.evaluate(target.base), target.name, value, target)
-        case syntax.Subscript():
-            return store_item(
-                machine, machine.evaluate(target.base), machine.evaluate(target.index), value, target
-            )
-        case syntax.Display():
-            _unpack(machine, target.items, value)
+    if type(target) is syntax.Name:
+        return set_variable(machine, target.name, value, target)
+    if type(target) is syntax.Attribute:
+        return set_attribute(machine, machine.evaluate(target.base), target.name, value, target)
+    if type(target) is syntax.Subscript:
+        base, key = machine.evaluate(target.base), machine.evaluate(target.index)
+        return store_item(machine, base, key, value, target)
+    if type(target) is syntax.Display:
+        _unpack(machine, target.items, value)
     return None
 
 
@@ -62,7 +61,8 @@ def store_item(machine: Machine, base: Value, key: Value, value: Value, at: synt
 
 
 def set_variable(machine: Machine, name: str, value: Value, at: syntax.Syntax) -> Write:
-    cells = _home(machine.activation.namespace, name)
+    namespace = machine.activation.namespace
+    cells = _outer_home(namespace, name) if name in namespace.outer_names else namespace.variables
     write = Write("variable", value)
     write.target, write.cells, write.slot = name, cells, name
     if name in cells.values:
@@ -73,9 +73,8 @@ def set_variable(machine: Machine, name: str, value: Value, at: syntax.Syntax) -
     return machine.emit(write, at)
 
 
-def _home(namespace: Namespace, name: str) -> Cells:
-    if name not in namespace.outer_names:
-        return namespace.variables
+def _outer_home(namespace: Namespace, name: str) -> Cells:
+    """The variables that a `global` or `nonlocal` name belongs to."""
     outer = None if namespace.outer_names[name] else namespace.parent
     while outer and name not in outer.variables.values:
         outer = outer.parent

@@ -1,6 +1,6 @@
 """Finish a trace with what only its end shows: which cells never change, and what uses give away."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Is, Python
@@ -27,22 +27,15 @@ from trainlint.link.values import (
 def settle(trace: Trace) -> Kinds:
     _drop_unchanged(trace)
     _link_late_attributes(trace)
-    calls = [
-        e
-        for e in trace.events
-        if isinstance(e, Call) and e.function is None and not isinstance(e.callee, Api)
-    ]
+    calls = [call for call in trace.events_of(Call) if call.function is None and type(call.callee) is not Api]
     kinds = Kinds(_kinds_shown(calls))
     for call in calls:
         if call.result is None or call.row is NO_ROW:
             kinds.describe(call)
-            if (
-                call.row.gives == "receiver"
-            ):  # too late to hand the receiver back, so let the call stand for it
+            if call.row.gives == "receiver":  # too late to hand that back, so the call stands for it
                 call.roles |= {Python.SAME_OBJECT}
-    for event in trace.events:
-        if isinstance(event, Scope) and not event.roles:
-            event.roles = event.value.roles
+    for scope in trace.events_of(Scope):
+        scope.roles = scope.roles or scope.value.roles
     return kinds
 
 
@@ -50,7 +43,7 @@ def _drop_unchanged(trace: Trace) -> None:
     """A loop seemed to carry each cell that it might have written. Put the plain value back in the others."""
     plain: dict[Value, Value] = {}
     for value in trace.derived:
-        if isinstance(value, Carried) and value.following is None:
+        if type(value) is Carried and value.following is None:
             final = value.cells.values.get(value.key)
             if (
                 value.loop.sort == "callers"
@@ -62,34 +55,33 @@ def _drop_unchanged(trace: Trace) -> None:
             else:
                 plain[value] = plain.get(value.initial, value.initial)
     if plain:
-        for node in (*trace.events, *trace.derived):
-            _relink(node, plain)
+        _relink(trace.events, plain)
+        _relink(trace.derived, plain)
 
 
 def _link_late_attributes(trace: Trace) -> None:
     for value in trace.derived:
-        if isinstance(value, Attribute) and isinstance(value.base, Instance):
+        if type(value) is Attribute and type(value.base) is Instance:
             later = value.base.attributes.values.get(value.attribute)
             if later and later.entry is not value.entry:
                 value.set_elsewhere = later
 
 
-def _relink(node: Node, plain: dict[Value, Value]) -> None:
-    for name in node.LINKS:
-        held = getattr(node, name)
-        if isinstance(held, Carried):
-            setattr(node, name, plain.get(held, held))
-        elif isinstance(held, list):
-            held[:] = [plain.get(each, each) for each in held]
-        elif isinstance(held, dict):
-            _relink_values(held, plain)
-    if isinstance(node, Container):
-        _relink_values(node.entries.values, plain)
-
-
-def _relink_values(held: dict[Any, Value], plain: dict[Value, Value]) -> None:
-    for key, value in held.items():
-        held[key] = plain.get(value, value)
+def _relink(nodes: Sequence[Node], plain: dict[Value, Value]) -> None:
+    has_none = set(plain).isdisjoint
+    for node in nodes:
+        for name in node.LINKS:
+            held = getattr(node, name)
+            if not held:
+                continue
+            if type(held) is list:
+                if not has_none(held):
+                    held[:] = map(plain.get, held, held)
+            elif type(held) is dict:
+                if not has_none(held.values()):
+                    held.update({key: plain[each] for key, each in held.items() if each in plain})
+            elif held in plain:
+                setattr(node, name, plain[held])
 
 
 def _kinds_shown(calls: list[Call]) -> dict[Value, Kind]:

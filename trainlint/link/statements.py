@@ -3,7 +3,7 @@
 from trainlint.extract import syntax
 from trainlint.frameworks.roles.core import Is, Python
 from trainlint.link.attributes import call_special, get_attribute, set_attribute
-from trainlint.link.branches import branch, depart, guarding_rest
+from trainlint.link.branches import branch, depart, guards_rest
 from trainlint.link.containers import containers_in, extend, remove
 from trainlint.link.contexts import Attempt, Context, Scope
 from trainlint.link.events import Assertion, Write
@@ -63,7 +63,7 @@ def _combined(machine: Machine, node: syntax.Augment, before: Value) -> Value | 
 def _evaluate(machine: Machine, node: syntax.Evaluate) -> bool:
     first = len(machine.trace.events)
     value = machine.evaluate(node.value)
-    if not isinstance(node.value, syntax.Call):
+    if type(node.value) is not syntax.Call:
         return True
     call = value if isinstance(value, Call) and value.syntax is node.value else None
     if call is None and len(machine.trace.events) > first:
@@ -99,32 +99,32 @@ def _leave(machine: Machine, node: syntax.Leave) -> bool:
 
 
 @executes(syntax.If)
+@guards_rest
 def _if(machine: Machine, node: syntax.If) -> bool:
     test = machine.evaluate(node.test)
     otherwise = (lambda: machine.run(node.otherwise)) if node.otherwise else None
-    with guarding_rest(machine, node):
-        return branch(machine, test, lambda: machine.run(node.body), otherwise, node)
+    return branch(machine, test, lambda: machine.run(node.body), otherwise, node)
 
 
 @executes(syntax.With)
+@guards_rest
 def _with(machine: Machine, node: syntax.With) -> bool:
     opened: list[Context] = []
     managers = []
-    with guarding_rest(machine, node):
-        for expression, target in node.items:
-            manager = machine.evaluate(expression)
-            managers.append(manager)
-            entered = call_special(machine, manager, "__enter__", [], expression)
-            opened += [machine.enter(scope, expression) for scope in _scopes_of(manager)]
-            if isinstance(manager, Generator) and manager.yielded:
-                entered = manager.yielded[0]
-            if target:
-                assign(machine, target, entered or manager)
-        is_reached = machine.run(node.body)
-        for scope in reversed(opened):
-            machine.leave(scope)
-        for manager in reversed(managers):
-            call_special(machine, manager, "__exit__", [], node)
+    for expression, target in node.items:
+        manager = machine.evaluate(expression)
+        managers.append(manager)
+        entered = call_special(machine, manager, "__enter__", [], expression)
+        opened += [machine.enter(scope, expression) for scope in _scopes_of(manager)]
+        if isinstance(manager, Generator) and manager.yielded:
+            entered = manager.yielded[0]
+        if target:
+            assign(machine, target, entered or manager)
+    is_reached = machine.run(node.body)
+    for scope in reversed(opened):
+        machine.leave(scope)
+    for manager in reversed(managers):
+        call_special(machine, manager, "__exit__", [], node)
     return is_reached
 
 
@@ -137,21 +137,21 @@ def _scopes_of(manager: Value) -> list[Scope]:
 
 
 @executes(syntax.Try)
+@guards_rest
 def _try(machine: Machine, node: syntax.Try) -> bool:
-    with guarding_rest(machine, node):
-        around = machine.context
-        if node.handlers:
-            with machine.inside(Attempt(), node):
-                is_reached = machine.run(node.body)
-        else:
+    around = machine.context
+    if node.handlers:
+        with machine.inside(Attempt(), node):
             is_reached = machine.run(node.body)
+    else:
+        is_reached = machine.run(node.body)
+    machine.context = around
+    is_reached = is_reached and machine.run(node.otherwise)
+    for handler in node.handlers:
         machine.context = around
-        is_reached = is_reached and machine.run(node.otherwise)
-        for handler in node.handlers:
-            machine.context = around
-            is_reached = _handle(machine, handler, is_reached)
-        machine.context = around
-        return machine.run(node.final) and is_reached
+        is_reached = _handle(machine, handler, is_reached)
+    machine.context = around
+    return machine.run(node.final) and is_reached
 
 
 def _handle(machine: Machine, handler: syntax.Handler, is_reached: bool) -> bool:

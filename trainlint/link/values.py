@@ -70,7 +70,7 @@ class Module(Value):
         self.has_run = False
 
 
-@dataclass
+@dataclass(slots=True)
 class Namespace:
     variables: Cells
     module: Module
@@ -166,7 +166,7 @@ class Call(Value):
 
     @property
     def api(self) -> str | None:
-        return self.callee.qualified if isinstance(self.callee, Api) else None
+        return self.callee.qualified if type(self.callee) is Api else None
 
     @property
     def given(self) -> list[Value]:
@@ -175,7 +175,9 @@ class Call(Value):
     @property
     def subject(self) -> Value | None:
         """The receiver, or else the first argument."""
-        return self.receiver or next(iter(self.given), None)
+        if self.receiver:
+            return self.receiver
+        return self.arguments[0] if self.arguments else next(iter(self.keywords.values()), None)
 
     @property
     def is_opaque(self) -> bool:
@@ -244,7 +246,7 @@ class Tuple(Value):
 class Container(Value):
     """A list, set, dict or the like. Items at constant keys are in `entries`, the others in `loose`."""
 
-    LINKS = ("loose", "loose_keys", "bound")
+    LINKS = ("by_key", "loose", "loose_keys", "bound")
 
     is_scrambled = False  # a write at an unknown key, or a removal, may have changed any entry
     bound: Value | None = None  # the most items that it keeps
@@ -255,6 +257,10 @@ class Container(Value):
         self.entries = entries
         self.loose: list[Value] = []
         self.loose_keys: list[Value] = []
+
+    @property
+    def by_key(self) -> dict[Hashable, Value]:
+        return self.entries.values
 
     @property
     def is_exact(self) -> bool:
