@@ -184,6 +184,8 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
         call.wrapped = call.subject
     if receiver and call.arguments and Python.ADDS_IN_PLACE in row.roles:
         _note_addition(machine, receiver, call)
+    if Python.RUNS_ELSEWHERE in row.roles:
+        machine.started.append(call)
     if row.calls:
         _run_callbacks(machine, call)
     if (

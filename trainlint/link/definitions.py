@@ -88,7 +88,7 @@ def _make_class(machine: Machine, node: syntax.Class) -> Class:
     rows = [lookup.function_row(base.qualified) for base in foreign if isinstance(base, Api)]
     made.kind = next((row.returns for row in rows if row.returns), None)
     marks = [*foreign, *map(machine.evaluate, node.decorators)]
-    roles = frozenset[Role]().union(*map(_roles_of, marks))
+    roles = {role for mark in marks for role in _roles_of(mark)}
     made.is_enumeration = Python.ENUMERATION in roles
     made.has_fields = Python.HAS_FIELDS in roles or any(each.has_fields for each in ancestors)
     inherited = [name for each in reversed(made.lineage) for name in each.fields]

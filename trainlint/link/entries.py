@@ -2,13 +2,12 @@
 
 from trainlint.extract import syntax
 from trainlint.frameworks import lookup
-from trainlint.frameworks.roles.core import Python
 from trainlint.link import definitions, statements  # noqa: F401 - they register their statements
 from trainlint.link.assuming import assumed_arguments, entering, instance_of
 from trainlint.link.attributes import class_member
 from trainlint.link.branches import merge
 from trainlint.link.calls import call_value
-from trainlint.link.contexts import Entry, Loop, Node
+from trainlint.link.contexts import Entry, Loop
 from trainlint.link.events import Trace
 from trainlint.link.flow import options
 from trainlint.link.hooks import follow_hooks
@@ -44,8 +43,8 @@ def follow(project: Project, path: str) -> tuple[Trace, Kinds]:
             follow_hooks(machine, each, assumed)
     for each in reversed(list(machine.trace.classes)):
         _follow_inherited_forward(machine, each, assumed)
-    for call in [each for each in machine.trace.events if Python.RUNS_ELSEWHERE in each.roles]:
-        machine.functions += _targets_of(call)
+    for start in machine.started:
+        machine.functions += _targets_of(start)
     while pending := [f for f in machine.functions if f.definition not in tried]:
         machine.functions = []
         for function in sorted(pending, key=lambda each: each.definition.name in mentioned):
@@ -66,9 +65,9 @@ def _holds_unit_tests(machine: Machine) -> bool:
     )
 
 
-def _targets_of(start: Node) -> list[Function]:
+def _targets_of(start: Call) -> list[Function]:
     """The functions that a new process or thread runs. They are entries, in whichever file they are."""
-    target = start.argument("target") if isinstance(start, Call) else None
+    target = start.argument("target")
     found = [each.callee if isinstance(each, Partial) else each for each in options(target)] if target else []
     return [each for each in found if isinstance(each, Function)]
 

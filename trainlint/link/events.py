@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar
@@ -87,12 +87,20 @@ class Trace:
     reached: dict[tuple[str, int], set[Entry]] = field(default_factory=dict)
 
     def events_of(self, sort: type[N]) -> list[N]:
-        """The events of one class, in order. The trace must be complete."""
-        return self._by_type[sort]
+        """The events of one class, in order. Like the two indexes below, it is for a complete trace."""
+        return self.events_by_class.get(sort, [])
 
     @cached_property
-    def _by_type(self) -> defaultdict[type, list[Any]]:
-        by_type = defaultdict(list)
-        for event in self.events:
-            by_type[type(event)].append(event)
-        return by_type
+    def events_by_class(self) -> dict[type[Node], list[Any]]:
+        return _by_class(self.events)
+
+    @cached_property
+    def derived_by_class(self) -> dict[type[Node], list[Any]]:
+        return _by_class(self.derived)
+
+
+def _by_class(nodes: Iterable[Node]) -> dict[type[Node], list[Any]]:
+    grouped = defaultdict(list)
+    for node in nodes:
+        grouped[type(node)].append(node)
+    return grouped

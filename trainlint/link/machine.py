@@ -16,7 +16,7 @@ from trainlint.link.flow import are_equal
 from trainlint.link.kinds import Kinds
 from trainlint.link.memory import Changes, Mark, Memory
 from trainlint.link.project import Project
-from trainlint.link.values import Cells, Choice, Function, Generator, Module, Namespace, Unknown, Value
+from trainlint.link.values import Call, Cells, Choice, Function, Generator, Module, Namespace, Unknown, Value
 
 N = TypeVar("N", bound=Node)
 C = TypeVar("C", bound=Context)
@@ -94,6 +94,7 @@ class Machine:
         self.rebound: set[str] = set()  # names of the cells that a callee may write
         self.set_on_foreign: set[str] = set()  # attributes set on objects that are not the project's
         self.functions: list[Function] = []  # those that the followed file defines
+        self.started: list[Call] = []  # of other processes and threads
         self.unrolled = 1  # how many times unrolling repeats the current code
         self.context: Context = NOWHERE
         self.statement = Node.statement

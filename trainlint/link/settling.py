@@ -1,6 +1,8 @@
 """Finish a trace with what only its end shows: which cells never change, and what uses give away."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from itertools import filterfalse
+from operator import attrgetter
 
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Is, Python
@@ -42,65 +44,53 @@ def settle(trace: Trace) -> Kinds:
 def _drop_unchanged(trace: Trace) -> None:
     """A loop seemed to carry each cell that it might have written. Put the plain value back in the others."""
     plain: dict[Value, Value] = {}
-    for value in trace.derived:
-        if type(value) is Carried and value.following is None:
-            final = value.cells.values.get(value.key)
-            if (
-                value.loop.sort == "callers"
-                and final
-                and final is not value.initial
-                and not isinstance(final, Lazy)
-            ):
-                value.following = final  # another entry writes it
-            else:
-                plain[value] = plain.get(value.initial, value.initial)
+    for carried in trace.derived_by_class.get(Carried, ()):
+        if carried.following:
+            continue
+        final = carried.cells.values.get(carried.key)
+        if (
+            carried.loop.sort == "callers"
+            and final not in (None, carried.initial)
+            and type(final) is not Lazy
+        ):
+            carried.following = final  # another entry writes it
+        else:
+            plain[carried] = plain.get(carried.initial, carried.initial)
     if plain:
-        _relink(trace.events, plain)
-        _relink(trace.derived, plain)
+        for sort, nodes in (*trace.events_by_class.items(), *trace.derived_by_class.items()):
+            for link in sort.LINKS:
+                _relink(nodes, link, plain)
+
+
+def _relink(nodes: list[Node], link: str, plain: dict[Value, Value]) -> None:
+    """Replace values in one field of nodes of one class. Few need it, so built-ins do the search."""
+    needs_nothing = set(plain).isdisjoint
+    fields = list(filter(None, map(attrgetter(link), nodes)))
+    match fields:
+        case [list(), *_]:
+            for values in filterfalse(needs_nothing, fields):
+                values[:] = map(plain.get, values, values)
+        case [dict(), *_]:
+            for named in fields:
+                if not needs_nothing(named.values()):
+                    named.update({key: plain[value] for key, value in named.items() if value in plain})
+        case _ if not needs_nothing(fields):
+            for node in nodes:
+                if replacement := plain.get(getattr(node, link)):
+                    setattr(node, link, replacement)
 
 
 def _link_late_attributes(trace: Trace) -> None:
-    for value in trace.derived:
-        if type(value) is Attribute and type(value.base) is Instance:
-            later = value.base.attributes.values.get(value.attribute)
-            if later and later.entry is not value.entry:
-                value.set_elsewhere = later
-
-
-def _relink(nodes: Sequence[Node], plain: dict[Value, Value]) -> None:
-    has_none = set(plain).isdisjoint
-    for node in nodes:
-        for name in node.LINKS:
-            held = getattr(node, name)
-            if not held:
-                continue
-            if type(held) is list:
-                if not has_none(held):
-                    held[:] = map(plain.get, held, held)
-            elif type(held) is dict:
-                if not has_none(held.values()):
-                    held.update({key: plain[each] for key, each in held.items() if each in plain})
-            elif held in plain:
-                setattr(node, name, plain[held])
+    for read in trace.derived_by_class.get(Attribute, ()):
+        if type(read.base) is Instance:
+            later = read.base.attributes.values.get(read.attribute)
+            if later and later.entry is not read.entry:
+                read.set_elsewhere = later
 
 
 def _kinds_shown(calls: list[Call]) -> dict[Value, Kind]:
     """The kinds of the objects whose origin is out of sight, from the methods that they get."""
-    uses: dict[Value, set[str]] = {}
-    for call in calls:
-        if (
-            call.result is None
-            and call.method != "__call__"
-            and not isinstance(call.callee, (Function, Class))
-        ):
-            uses.setdefault(identity(call.callee), set()).add("__call__")
-        if call.receiver and call.method:
-            for receiver in dict.fromkeys([call.receiver, *options(call.receiver)]):
-                if not isinstance(receiver, (Constant, Container, Instance)):
-                    used = uses.setdefault(identity(receiver), set())
-                    used.add(call.method)
-                    used.update(f"{call.method}({keyword})" for keyword in call.keywords)
-    shown = {value: lookup.kind_shown_by(frozenset(used)) for value, used in uses.items()}
+    shown = {value: lookup.kind_shown_by(frozenset(used)) for value, used in _uses(calls).items()}
     kinds = {value: kind for value, kind in shown.items() if kind}
     for call in reversed(calls):  # what the end of a chain of methods shows holds for its start
         kind = kinds.get(call)
@@ -109,3 +99,17 @@ def _kinds_shown(calls: list[Call]) -> dict[Value, Kind]:
             for receiver in (call.receiver, *options(call.receiver)):
                 kinds.setdefault(identity(receiver), kind)
     return kinds
+
+
+def _uses(calls: list[Call]) -> dict[Value, list[str]]:
+    """How each object is called, in the words of `Kind.evidence`."""
+    uses: dict[Value, list[str]] = defaultdict(list)
+    for call in calls:
+        if call.result is None and call.method != "__call__" and type(call.callee) not in (Function, Class):
+            uses[identity(call.callee)].append("__call__")
+        if call.receiver and call.method:
+            used = [call.method, *(f"{call.method}({keyword})" for keyword in call.keywords)]
+            for receiver in (call.receiver, *options(call.receiver)):
+                if type(receiver) not in (Constant, Container, Instance):
+                    uses[identity(receiver)] += used
+    return uses
