@@ -1,6 +1,9 @@
 """What a value is made from, where it goes, and whether it changes from pass to pass."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
+from typing import Any
 
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.compilation import Host
@@ -32,32 +35,31 @@ _DRAWS = frozenset({Data.RANDOM, Data.NEXT_ITEM, Data.SHUFFLED})
 
 def inputs(node: Node) -> list[Value]:
     """The values that it is directly made from. A test that only chooses between values is not one."""
-    match node:
-        case Operation():
-            return node.operands
-        case Call():
-            return [node.receiver or node.callee, *node.given, *(node.callback_results or ())]
-        case Attribute():
-            return stands_for(node) or [node.base]
-        case Item():
-            return stands_for(node) or [node.base, node.key]
-        case Element():
-            return stands_for(node) or [node.source]
-        case Choice() | Carried():
-            return stands_for(node) or []
-        case Tuple():
-            return node.items
-        case Container():
-            return node.contents
-        case Generator():
-            return node.yielded
-        case Slice():
-            return [bound for bound in (node.start, node.stop, node.step) if bound]
-        case Partial():
-            return [node.callee, *node.given]
-        case Write() | Yield():
-            return [node.value]
-    return []
+    find = _INPUTS.get(type(node))
+    return find(node) if find else []
+
+
+def _inputs_of_call(call: Call) -> list[Value]:
+    given = *call.arguments, *call.keywords.values()
+    return [call.receiver or call.callee, *given, *(call.callback_results or ())]
+
+
+_INPUTS: dict[type[Node], Callable[[Any], list[Value]]] = {
+    Call: _inputs_of_call,
+    Operation: attrgetter("operands"),
+    Attribute: lambda read: stands_for(read) or [read.base],
+    Item: lambda item: stands_for(item) or [item.base, item.key],
+    Element: lambda element: stands_for(element) or [element.source],
+    Choice: lambda choice: [choice.then, choice.otherwise],
+    Carried: lambda carried: stands_for(carried) or [],
+    Tuple: attrgetter("items"),
+    Container: attrgetter("contents"),
+    Generator: attrgetter("yielded"),
+    Slice: lambda bounds: list(filter(None, (bounds.start, bounds.stop, bounds.step))),
+    Partial: lambda partial: [partial.callee, *partial.given],
+    Write: lambda write: [write.value],
+    Yield: lambda event: [event.value],
+}
 
 
 def is_stand_in(node: Node) -> bool:
@@ -117,7 +119,6 @@ def uses(program: Program, value: Value, through: Callable[[Node], bool] = lambd
 
 def direct_uses(program: Program, value: Value) -> list[Node]:
     """What uses the value itself, under any name and on any branch."""
-
     return [each for each in uses(program, value, is_stand_in) if not is_stand_in(each)]
 
 
@@ -137,11 +138,12 @@ def computed_from(program: Program, value: Value) -> set[Node]:
 
 @remembered
 def _users(program: Program) -> dict[Node, list[Node]]:
-    users: dict[Node, list[Node]] = {}
+    users: dict[Node, list[Node]] = defaultdict(list)
     for node in (*program.trace.events, *program.trace.derived):
-        if not (isinstance(node, Call) and node.function):  # its body shows what it does with them
-            for each in inputs(node):
-                users.setdefault(each, []).append(node)
+        is_followed = type(node) is Call and node.function  # its body shows what it does with them
+        if not is_followed and (find := _INPUTS.get(type(node))):
+            for each in find(node):
+                users[each].append(node)
     return users
 
 
@@ -196,6 +198,8 @@ def _may_vary(value: Value, loop: Loop) -> bool:
 def _is_made_from(value: Value, loop: Loop, is_wanted: Callable[[Value, Loop], bool]) -> bool:
     """Search its origins back to the start of the loop, with the tests and keys that pick between them."""
     known = loop.answers.setdefault(is_wanted, {})
+    if value in known:
+        return known[value]
     pending = [value]
     reached_from: dict[Value, Value | None] = {value: None}
     while pending:

@@ -6,7 +6,7 @@ from trainlint.facts.constants import number
 from trainlint.facts.dataflow import carries_numbers, inputs, is_pass_value, is_same_each_pass, origins
 from trainlint.facts.graph_mode.graphs import is_graph_mode, runs
 from trainlint.facts.libraries import is_from_absent_module
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, remembered, those_inside
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.checkpoints import GENERAL_PACKAGES
 from trainlint.frameworks.roles.core import Graph, Python, Training
@@ -82,7 +82,7 @@ def updates(program: Program, inside: Loop | None = None) -> list[Node]:
     called = program.calls(Training.UPDATE, Training.BACKWARD, Training.RUN_COMPILED, inside=inside)
     found: list[Node] = [call for call in called if not (builds_only and Graph.TRAIN_OP in call.roles)]
     found += [run for run in runs(program, inside) if may_train(program, run)]
-    found += [write for write in program.events(Write, inside) if _is_weight_update(program, write)]
+    found += those_inside(_updates_by_hand(program), inside)
     return sorted(dict.fromkeys(found), key=lambda event: event.index)
 
 
@@ -96,10 +96,15 @@ def may_train(program: Program, run: Call) -> bool:
     return not is_known and run.argument("feed_dict") is not None
 
 
+@remembered
+def _updates_by_hand(program: Program) -> list[Write]:
+    return [write for write in program.in_loops(Write) if _is_weight_update(program, write)]
+
+
 def _is_weight_update(program: Program, write: Write) -> bool:
     """`weights -= rate * slope`, where the slope is worked out from the weights."""
     value = write.value
-    if not (write.loops and isinstance(value, Operation) and value.symbol in ("+", "-")):
+    if not (isinstance(value, Operation) and value.symbol in ("+", "-")):
         return False
     weights, change = value.operands
     if not (isinstance(change, Operation) and change.symbol in ("*", "/", "@")):

@@ -18,8 +18,10 @@ def objects(value: Value) -> set[Value]:
     found: set[Value] = set()
     for each in options(value):
         same = identity(each)
-        found.update(map(identity, options(same)) if same is not each else [same])
-    return {each for each in found if not isinstance(each, Constant)}
+        for one in [same] if same is each else map(identity, options(same)):
+            if type(one) is not Constant:
+                found.add(one)
+    return found
 
 
 def may_be_same(one: Value, other: Value) -> bool:

@@ -1,6 +1,7 @@
 """One followed file, indexed for questions."""
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property, wraps
 from operator import attrgetter
@@ -12,7 +13,7 @@ from trainlint.link.contexts import Context, Node
 from trainlint.link.events import Trace
 from trainlint.link.flow import is_none, options
 from trainlint.link.kinds import Kinds
-from trainlint.link.values import Call, Value
+from trainlint.link.values import Api, Call, Value
 from trainlint.sources import Source
 
 if TYPE_CHECKING:
@@ -39,10 +40,14 @@ class Program:
         self.answers: dict[tuple[Any, ...], Any] = {}
         self._kinds = kinds
         self._declarations = declarations
-        self._by_role: dict[Role, list[Call]] = {}
+        self._in_loops: dict[type, list[Any]] = {}
+        self._by_role: dict[Role, list[Call]] = defaultdict(list)
+        self._by_api: dict[str, list[Call]] = defaultdict(list)
         for call in self.events(Call):
             for role in call.roles:
-                self._by_role.setdefault(role, []).append(call)
+                self._by_role[role].append(call)
+            if type(call.callee) is Api:
+                self._by_api[call.callee.qualified].append(call)
 
     @cached_property
     def declarations(self) -> "Declarations":
@@ -51,15 +56,25 @@ class Program:
 
     def events(self, sort: type[N], inside: Context | None = None) -> list[N]:
         """The events of one class, in order."""
-        return _those_inside(self.trace.events_of(sort), inside)
+        return those_inside(self.trace.events_of(sort), inside)
+
+    def in_loops(self, sort: type[N]) -> list[N]:
+        """The events of one class that lie in any loop, in order."""
+        if sort not in self._in_loops:
+            self._in_loops[sort] = [each for each in self.events(sort) if each.context.open_loops]
+        return self._in_loops[sort]
 
     def calls(self, *roles: Role, inside: Context | None = None) -> list[Call]:
         """The calls that have any of these roles, in order."""
         found: list[Call] = []
         for role in roles:
-            if role in self._by_role and (more := _those_inside(self._by_role[role], inside)):
+            if role in self._by_role and (more := those_inside(self._by_role[role], inside)):
                 found = sorted({*found, *more}, key=_position) if found else more
         return found
+
+    def calls_of(self, *apis: str) -> list[Call]:
+        """The calls of these outside functions, by their canonical names, in order."""
+        return sorted((call for api in apis for call in self._by_api.get(api, ())), key=_position)
 
     def between(self, first: Node, last: Node) -> Iterator[Node]:
         """The events after `first` and before `last`."""
@@ -121,7 +136,8 @@ def latest_before(events: list[N], node: Node) -> Iterator[N]:
     return (events[at] for at in reversed(range(bisect_left(events, node.index, key=_position))))
 
 
-def _those_inside(events: list[N], context: Context | None) -> list[N]:
+def those_inside(events: list[N], context: Context | None) -> list[N]:
+    """Those of some ordered events that lie in the context, if one is given."""
     if context is None or not events:
         return events
     closed = context

@@ -31,9 +31,10 @@ def options(value: Value, depth: int = 0) -> list[Value]:
     """Everything that it may be, on any branch and any pass, or as any item of a known container."""
     if type(value) not in _STAND_INS or depth > _DEEPEST or not (alternatives := stands_for(value, depth)):
         return [value]
-    found, seen, pending = [], {value}, []
+    found: list[Value] = []
+    seen, pending = {value}, []
     while True:
-        for each in reversed(alternatives):
+        for each in reversed(alternatives or ()):
             if each not in seen:
                 seen.add(each)
                 pending.append(each)
@@ -41,7 +42,7 @@ def options(value: Value, depth: int = 0) -> list[Value]:
             return found or [value]
         current = pending.pop()
         may_go_on = type(current) in _STAND_INS and len(seen) < _MOST_STEPS
-        if not (alternatives := (may_go_on and stands_for(current, depth)) or []):
+        if not (alternatives := stands_for(current, depth) if may_go_on else None):
             found.append(current)
 
 

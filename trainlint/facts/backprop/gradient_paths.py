@@ -202,14 +202,16 @@ def _cuts_on(
     def is_source(value: Value) -> bool:
         return value is objective.argument if objective.argument else Training.FORWARD in value.roles
 
-    def computed_from(value: Value) -> list[Value]:
+    def computed_from(*values: Value) -> list[Value]:
         is_way = _is_smooth if smoothly else carries_numbers
-        return _numeric_origins([value], lambda each: not is_source(each) and is_way(program, each))
+        return _numeric_origins(list(values), lambda each: not is_source(each) and is_way(program, each))
 
+    path = _numeric_origins([loss], lambda each: _is_intact(program, each))
+    ends = [each for each in path if isinstance(each, Call) and _leaves_graph(each)]
+    if not any(map(is_source, computed_from(*ends))):  # one search, where each end would take its own
+        return
     start = objective.at.index if objective.argument else -1  # a copy made before the call is a constant
-    for end in _numeric_origins([loss], lambda each: _is_intact(program, each)):
-        if not (isinstance(end, Call) and _leaves_graph(end)):
-            continue
+    for end in ends:
         behind = computed_from(end)
         for source in filter(is_source, behind):
             exits = (each for each in behind if Gradients.LEAVES_TENSORS in each.roles)

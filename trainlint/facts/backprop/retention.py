@@ -33,6 +33,11 @@ _FEW_ENTRIES = 16
 _BRIEF_ROLLOUT = 32
 
 
+def writes_that_may_retain(program: Program) -> list[Write]:
+    """The writes in loops, if anything may start an autograd graph."""
+    return program.in_loops(Write) if program.calls(Training.FORWARD, Training.BACKWARD) else []
+
+
 def outlives_passes(program: Program, owner: Value, loop: Loop) -> bool:
     """Whether the object is made before the loop, or once inside it, so that later passes still have it."""
     if is_same_each_pass(owner, loop):

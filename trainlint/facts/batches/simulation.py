@@ -169,13 +169,14 @@ class _Simulation:
 
     def _work_out(self, value: Value) -> Number:
         symbols, run = self.model.symbols, self.run
-        if run.size and as_symbol(value) in symbols.sizes:
+        if type(value) is Constant and isinstance(value.value, (int, float)):
+            return value.value
+        symbol = as_symbol(value)
+        if run.size and symbol in symbols.sizes:
             return run.size
-        if run.rows and as_symbol(value) in symbols.rows:
+        if run.rows and symbol in symbols.rows:
             return run.rows
         match value:
-            case Constant(value=int(number) | float(number)):
-                return number
             case Position():
                 return self._passes_of(value.loop)
             case Carried() if value.loop is self.loop and self.passes:

@@ -52,10 +52,10 @@ def index_range(source: Value | None) -> tuple[Value | None, Value, Value | None
 def operands_of(value: Value) -> list[Value] | None:
     """The numbers that it is worked out from; none if it is a number of its own."""
     match value:
-        case Constant() | Position():
-            return []
         case Operation():
             return value.operands
+        case Constant() | Position():
+            return []
         case Choice(test=Value() as test):
             return [test, value.then, value.otherwise]
         case Choice() if isinstance(value.then, Constant) or isinstance(value.otherwise, Constant):

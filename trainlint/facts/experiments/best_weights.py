@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trainlint.facts.conditions import conditions
 from trainlint.facts.dataflow import is_same_each_pass, origins, uses
-from trainlint.facts.experiments.improvement import Contest, improvement_around
+from trainlint.facts.experiments.improvement import Contest, improvement_around, may_have_contest
 from trainlint.facts.experiments.patience import early_stops
 from trainlint.facts.loops import may_be_training, updates
 from trainlint.facts.objects import is_or_holds
@@ -46,7 +46,9 @@ def live_references(program: Program) -> Iterator[LiveReference]:
     for write in program.events(Write):
         if not isinstance(write.context.straight_from, Guard) or write.sort == "append":
             continue
-        views = views_in(program, write.value) if write.value not in seen else []
+        if write.value in seen or not may_have_contest(program, write):
+            continue
+        views = views_in(program, write.value)
         contest = improvement_around(program, write) if views else None
         if not (contest and may_be_training(program, contest.loop)):
             continue

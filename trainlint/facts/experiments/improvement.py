@@ -10,7 +10,7 @@ from trainlint.facts.objects import writes_to
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.checkpoints import Selection
 from trainlint.frameworks.roles.core import Python, Training
-from trainlint.link.contexts import Loop, Node
+from trainlint.link.contexts import Entry, Loop, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import identity
 from trainlint.link.values import (
@@ -46,6 +46,16 @@ def contests_around(program: Program, node: Node) -> Iterator[tuple[Contest, boo
     for test, holds in conditions(program, node):
         if contest := contest_of(program, test):
             yield contest, holds
+
+
+def may_have_contest(program: Program, node: Node) -> bool:
+    """A quick test: a score is compared with earlier ones only in a loop, or with what one has carried."""
+    return bool(node.loops) or node.entry in _carrying_entries(program)
+
+
+@remembered
+def _carrying_entries(program: Program) -> set[Entry]:
+    return {each.entry for each in program.trace.derived_by_class.get(Carried, ()) if each.following}
 
 
 def improvement_around(program: Program, node: Node) -> Contest | None:

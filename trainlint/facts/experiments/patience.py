@@ -42,7 +42,7 @@ class Patience:
 def patience_counters(program: Program) -> list[Patience]:
     found = []
     for count in program.events(Operation):
-        cell = _incremented_cell(count)
+        cell = _incremented_cell(count) if count.symbol in ("+", "-") else None
         if cell is None:
             continue
         lost = [each for each, holds in contests_around(program, count) if each.better is not holds]
@@ -68,8 +68,8 @@ def early_stops(program: Program) -> list[tuple[Contest, Outcome]]:
 def _early_stops(program: Program) -> Iterator[tuple[Contest, Outcome]]:
     counted = {each.limit[0]: each for each in patience_counters(program)}
     yield from ((each.contest, each.limit) for each in counted.values())
-    for test in program.events(Operation):
-        is_new_limit = test.loops and test.symbol in _LIMITS and test not in counted
+    for test in program.in_loops(Operation):
+        is_new_limit = test.symbol in _LIMITS and test not in counted
         compared = origins(test.operands, _is_sum_or_choice) if is_new_limit else ()
         for choice in compared:
             if not (isinstance(choice, Choice) and choice.test and _picks_a_count(choice)):

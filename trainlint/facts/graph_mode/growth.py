@@ -34,8 +34,9 @@ def graph_growth(program: Program) -> list[Growth]:
     if not is_graph_mode(program):
         return []
     found = []
-    for event in program.trace.events:
-        if event.loops and isinstance(event, (Call, Operation, Item)) and adds_nodes(program, event):
+    repeated = (*program.in_loops(Call), *program.in_loops(Operation), *program.in_loops(Item))
+    for event in sorted(repeated, key=lambda each: each.index) if runs(program) else ():
+        if adds_nodes(program, event):
             for loop in repeating_loops(program, event):
                 run = repeated_run(program, loop)
                 # Beside a graph, a program may also compute eagerly.

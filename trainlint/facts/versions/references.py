@@ -1,7 +1,9 @@
 """What code takes from outside the project, and whether it allows for several versions of that."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from functools import cache
+from itertools import accumulate
 
 from trainlint.extract import syntax
 from trainlint.facts.dataflow import inputs
@@ -23,11 +25,21 @@ _ASKS_WHAT_IS_INSTALLED = re.compile(
 )
 
 
-def references(program: Program) -> Iterator[tuple[Reference, list[str]]]:
-    """The file's own uses of outside names, each with the names that it looks up, longest first."""
+def references(program: Program, names: Set[str]) -> dict[str, list[Reference]]:
+    """For those of some outside names that the file itself looks up, the places where it does."""
+    found: dict[str, list[Reference]] = {}
     for reference in program.events(Reference):
-        if reference.context.path == program.path and not _is_annotation(reference):
-            yield reference, list(_looked_up(reference))
+        is_own = reference.context.path == program.path
+        may_match = is_own and not names.isdisjoint(_prefixes(reference.api.written))
+        if may_match and not _is_annotation(reference):
+            for name in filter(names.__contains__, _looked_up(reference)):
+                found.setdefault(name, []).append(reference)
+    return found
+
+
+@cache
+def _prefixes(name: str) -> tuple[str, ...]:
+    return tuple(accumulate(name.split("."), "{}.{}".format))
 
 
 def _looked_up(reference: Reference) -> Iterator[str]:

@@ -10,7 +10,6 @@ from trainlint.findings import Place
 from trainlint.frameworks.keras.core import MODEL
 from trainlint.frameworks.versions.eras import keras_package
 from trainlint.frameworks.versions.removals import KERAS_MODEL_METHODS, REMOVALS, Removal
-from trainlint.link.events import Reference
 from trainlint.link.values import Call
 
 
@@ -23,11 +22,7 @@ class RemovedUse:
 
 
 def removed_names(program: Program) -> Iterator[RemovedUse]:
-    uses: dict[str, list[Reference]] = {}
-    for reference, names in references(program):
-        for name in filter(REMOVALS.__contains__, names):
-            uses.setdefault(name, []).append(reference)
-    for name, found in uses.items():
+    for name, found in references(program, REMOVALS.keys()).items():
         declared = _lacking(program, REMOVALS[name], program.path)
         if declared and name not in patched_names(program):
             ready = {each.place for each in found if allows_for_absence(program, each)}

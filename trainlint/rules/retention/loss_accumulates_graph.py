@@ -49,17 +49,17 @@ from trainlint.facts.backprop.retention import (
     is_run_of_steps,
     stored_source,
     survives_passes,
+    writes_that_may_retain,
 )
 from trainlint.facts.guards import repeating_loops
-from trainlint.link.events import Write
 from trainlint.repairs.backprop.detaching import detach_stored
 from trainlint.rules.registry import rule
 
 
 @rule("TL203", "loss-accumulates-graph", frameworks=("PyTorch",), fix="safe")
 def check(program: Program) -> Iterator[Report]:
-    for write in program.events(Write):
-        terms = accumulated(write) if write.loops else []
+    for write in writes_that_may_retain(program):
+        terms = accumulated(write)
         source = stored_source(program, write, terms) if terms else None
         if source is None or records_gradients(program, write) is False:
             continue

@@ -49,24 +49,19 @@ from trainlint.facts.backprop.retention import (
     is_run_of_steps,
     outlives_passes,
     stored_source,
+    writes_that_may_retain,
 )
 from trainlint.facts.dataflow import changes_with
 from trainlint.facts.guards import repeating_loops
 from trainlint.facts.source_code import receiver_place
-from trainlint.link.events import Write
 from trainlint.repairs.backprop.detaching import detach_stored
 from trainlint.rules.registry import rule
 
 
 @rule("TL201", "tensor-list-across-steps", frameworks=("PyTorch",), fix="safe")
 def check(program: Program) -> Iterator[Report]:
-    for write in program.events(Write):
-        if (
-            write.sort not in ("append", "item")
-            or not write.loops
-            or write.owner is None
-            or accumulated(write)
-        ):
+    for write in writes_that_may_retain(program):
+        if write.sort not in ("append", "item") or write.owner is None or accumulated(write):
             continue
         source = stored_source(program, write, [write.value])
         if source is None:

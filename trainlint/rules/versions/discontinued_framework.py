@@ -49,13 +49,8 @@ def check(program: Program) -> Iterator[Report]:
         if each.distribution in DISCONTINUED and not each.constraint and format_of(program.path) not in LOCKS:
             yield _report(each.place, DISCONTINUED[each.distribution], each.versions)
     for distribution, framework in DISCONTINUED.items():
-        imports = [
-            reference.place
-            for reference, names in references(program)
-            if reference.is_import
-            and framework.module in names
-            and not allows_for_absence(program, reference)
-        ]
+        uses = references(program, {framework.module}).get(framework.module, [])
+        imports = [each.place for each in uses if each.is_import and not allows_for_absence(program, each)]
         if imports and not declarations.declared(distribution, program.path):
             yield _report(min(imports), framework, ANY_VERSION)
 
