@@ -13,8 +13,7 @@ from trainlint.facts.guards import scopes
 from trainlint.findings import Finding, Place
 from trainlint.frameworks.roles.core import Python
 from trainlint.link.contexts import Entry, Node
-from trainlint.link.entries import follow
-from trainlint.link.frames import key_of
+from trainlint.link.entries.following import follow
 from trainlint.rules.registry import Rule, all_rules
 
 _UNREADABLE = "TL001"
@@ -81,7 +80,7 @@ def _candidate(workspace: Workspace, rule: Rule, report: Report) -> Candidate:
 
 
 def _key(entry: Entry) -> FunctionKey | None:
-    return key_of(entry.function) if entry.function else None
+    return entry.function.key if entry.function else None
 
 
 def _describe(error: Exception) -> str:

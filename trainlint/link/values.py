@@ -91,6 +91,11 @@ class Function(Value):
         self.namespace = namespace
         self.defaults: dict[str, Value] = {}
 
+    @property
+    def key(self) -> tuple[str, int]:
+        """Its file and row, which name it across traces."""
+        return self.namespace.module.path, self.definition.span[0]
+
 
 class Class(Value):
     kind: Kind | None = None

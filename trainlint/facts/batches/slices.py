@@ -35,8 +35,9 @@ def batchings(program: Program) -> list[Batching]:
         if use is None and makes_one_pass_per_batch(model, first):
             use = Use("unknown", item)
         if use:
-            used_under = guards(use.at, loop) if loop in use.at.loops else []
-            groups[key] = Batching(program, [item], _model(program, item, loop, cut, used_under), use)
+            if used_under := guards(use.at, loop) if loop in use.at.loops else []:
+                model = _model(program, item, loop, cut, used_under)
+            groups[key] = Batching(program, [item], model, use)
     return list(groups.values())
 
 

@@ -61,6 +61,9 @@ functions("builtins sys", "exit quit", Python.EXITS)
 functions("pytest", "raises warns", Python.EXPECTS_FAILURE)
 EVERY_OBJECT.methods("assertRaises assertRaisesRegex assertRaisesRegexp", Python.EXPECTS_FAILURE)
 
+# They hold their arguments as attributes. With no row they stay opaque, as others may change them.
+SETTINGS_CLASSES = "types.SimpleNamespace argparse.Namespace easydict.EasyDict addict.Dict munch.Munch"
+
 OPTIONS = Kind("command-line options", Is.OPTIONS)
 EVERY_OBJECT.methods("add_argument add_option", Python.DECLARES_OPTION)
 EVERY_OBJECT.methods("parse_args", returns=OPTIONS)

@@ -56,17 +56,18 @@ def check(program: Program) -> Iterator[Report]:
                 first = min(objects(optimizer), key=lambda each: each.index)
                 yield _idle_optimizer(program, first, backward)
     for made in program.calls(Training.MAKES_OPTIMIZER, Schedule.MAKES):
-        if not (is_idle(program, made) and stays_in_sight(program, made)):
+        is_scheduler = Schedule.MAKES in made.roles
+        work = scheduled_step(program, made) if is_scheduler else unused_gradients(program, made)
+        if not (work and is_idle(program, made) and stays_in_sight(program, made)):
             continue
-        if Schedule.MAKES not in made.roles:
-            if backward := unused_gradients(program, made):
-                yield _idle_optimizer(program, made, backward)
-        elif update := scheduled_step(program, made):
+        if not is_scheduler:
+            yield _idle_optimizer(program, made, work)
+        else:
             yield Report(
                 made,
                 f"Nothing steps `{made.name or program.label(made)}`, so the learning rate never follows it",
                 "Call its `step()` after each epoch, or after each update if it counts those.",
-                [step(update, "training goes on here"), step(made, "but this schedule never advances")],
+                [step(work, "training goes on here"), step(made, "but this schedule never advances")],
                 unless_imported=made.entry.sort == "script",
             )
 

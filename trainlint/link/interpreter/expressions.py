@@ -1,14 +1,14 @@
 """Expressions other than names, calls, comprehensions and lambdas."""
 
 from trainlint.extract import syntax
-from trainlint.link.attributes import call_special, get_attribute
-from trainlint.link.branches import choose_between
-from trainlint.link.containers import add, add_all, any_item, known_item, listed, make_list
 from trainlint.link.contexts import Scope
 from trainlint.link.events import Yield
 from trainlint.link.folding import fold, truth
-from trainlint.link.machine import Machine, evaluates
-from trainlint.link.names import note_reference, set_variable
+from trainlint.link.interpreter.attributes import call_special, get_attribute
+from trainlint.link.interpreter.branches import choose_between
+from trainlint.link.interpreter.containers import add, add_all, any_item, known_item, listed, make_list
+from trainlint.link.interpreter.machine import Machine, evaluates
+from trainlint.link.interpreter.names import note_reference, set_variable
 from trainlint.link.values import Api, Constant, Container, Item, Operation, Slice, Tuple, Value
 
 

@@ -1,10 +1,10 @@
 """Follow a call into one of the project's functions."""
 
 from trainlint.extract import syntax
-from trainlint.link.branches import arrive
-from trainlint.link.containers import make_dict
 from trainlint.link.contexts import Frame
-from trainlint.link.machine import Activation, Machine, Target
+from trainlint.link.interpreter.branches import arrive
+from trainlint.link.interpreter.containers import make_dict
+from trainlint.link.interpreter.machine import Activation, Machine, Target
 from trainlint.link.values import Call, Constant, Function, Generator, Instance, Namespace, Tuple, Value
 
 
@@ -36,7 +36,7 @@ def invoke(machine: Machine, function: Function, call: Call, arguments: list[Val
     memory.release(target.mark)
     budget.end(function, len(machine.trace.events) - frame.index)
     if budget.refusals == refusals:
-        machine.trace.reached.setdefault(key_of(function), set()).add(frame.root)
+        machine.trace.reached.setdefault(function.key, set()).add(frame.root)
     call.function, call.result = function, generator or result or machine.unknown(call.syntax)
     return call.result
 
@@ -52,11 +52,6 @@ def _is_left_to_heirs(function: Function, arguments: list[Value]) -> bool:
 def call_method(machine: Machine, function: Function, arguments: list[Value], at: syntax.Syntax) -> Value:
     """Follow a call that Python makes by itself, such as that of a property or of `__len__`."""
     return invoke(machine, function, machine.emit(Call(function, arguments, {}), at), arguments)
-
-
-def key_of(function: Function) -> tuple[str, int]:
-    """Names a function across traces."""
-    return function.namespace.module.path, function.definition.span[0]
 
 
 def _bind(machine: Machine, function: Function, call: Call, arguments: list[Value]) -> None:

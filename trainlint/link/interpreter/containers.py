@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from trainlint.extract import syntax
 from trainlint.link.events import Removal, Write
 from trainlint.link.flow import options
-from trainlint.link.machine import Machine
+from trainlint.link.interpreter.machine import Machine
 from trainlint.link.values import Call, Cells, Constant, Container, Item, Slice, Tuple, Unknown, Value
 
 _MOST_ENTRIES = 64  # further items of a list are kept without their positions

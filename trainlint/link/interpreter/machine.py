@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from trainlint.extract import syntax
-from trainlint.link.budget import Budget
 from trainlint.link.contexts import NOWHERE, Context, Node
 from trainlint.link.events import Exit, Trace
 from trainlint.link.flow import are_equal
+from trainlint.link.interpreter.budget import Budget
+from trainlint.link.interpreter.memory import Changes, Mark, Memory
 from trainlint.link.kinds import Kinds
-from trainlint.link.memory import Changes, Mark, Memory
 from trainlint.link.project import Project
 from trainlint.link.values import Call, Cells, Choice, Function, Generator, Module, Namespace, Unknown, Value
 

@@ -2,15 +2,15 @@
 
 from trainlint.extract import syntax
 from trainlint.frameworks.roles.core import Is, Python
-from trainlint.link.attributes import call_special, get_attribute, set_attribute
-from trainlint.link.branches import branch, depart, guards_rest
-from trainlint.link.containers import containers_in, extend, remove
 from trainlint.link.contexts import Attempt, Context, Scope
 from trainlint.link.events import Assertion, Write
-from trainlint.link.expressions import apply, get_item
 from trainlint.link.flow import options
-from trainlint.link.machine import Machine, executes
-from trainlint.link.names import assign, store_item
+from trainlint.link.interpreter.attributes import call_special, get_attribute, set_attribute
+from trainlint.link.interpreter.branches import branch, depart, guards_rest
+from trainlint.link.interpreter.containers import containers_in, extend, remove
+from trainlint.link.interpreter.expressions import apply, get_item
+from trainlint.link.interpreter.machine import Machine, executes
+from trainlint.link.interpreter.names import assign, store_item
 from trainlint.link.values import Call, Container, Generator, Slice, Value
 
 

@@ -2,12 +2,12 @@
 
 from trainlint.extract import syntax
 from trainlint.frameworks import lookup
-from trainlint.link.containers import blur
 from trainlint.link.events import Write
 from trainlint.link.flow import identity, options
-from trainlint.link.frames import call_method
-from trainlint.link.imports import api_member, module_member
-from trainlint.link.machine import Machine
+from trainlint.link.interpreter.containers import blur
+from trainlint.link.interpreter.frames import call_method
+from trainlint.link.interpreter.imports import api_member, module_member
+from trainlint.link.interpreter.machine import Machine
 from trainlint.link.values import (
     Api,
     Attribute,

@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 
 from trainlint.extract import syntax
-from trainlint.link.machine import Activation, Machine
-from trainlint.link.memory import Memory
+from trainlint.link.interpreter.machine import Activation, Machine
+from trainlint.link.interpreter.memory import Memory
 from trainlint.link.values import Lazy, Unknown, Value
 
 # A definition may first be needed in the middle of a loop, but it was made before everything else.

@@ -2,21 +2,20 @@
 
 from trainlint.extract import syntax
 from trainlint.frameworks import lookup
-from trainlint.link import definitions, statements  # noqa: F401 - they register their statements
-from trainlint.link.assuming import assumed_arguments, entering, instance_of
-from trainlint.link.attributes import class_member
-from trainlint.link.branches import merge
-from trainlint.link.calls import call_value
 from trainlint.link.contexts import Entry, Loop
+from trainlint.link.entries.assuming import assumed_arguments, entering, instance_of
+from trainlint.link.entries.hooks import follow_hooks
+from trainlint.link.entries.settling import settle
 from trainlint.link.events import Trace
 from trainlint.link.flow import options
-from trainlint.link.hooks import follow_hooks
-from trainlint.link.imports import module_at, run_module
+from trainlint.link.interpreter.attributes import class_member
+from trainlint.link.interpreter.branches import merge
+from trainlint.link.interpreter.calls import call_value
+from trainlint.link.interpreter.imports import module_at, run_module
+from trainlint.link.interpreter.machine import Machine
 from trainlint.link.kinds import Kinds
 from trainlint.link.layout import is_test_file
-from trainlint.link.machine import Machine
 from trainlint.link.project import Project
-from trainlint.link.settling import settle
 from trainlint.link.values import (
     Api,
     Call,

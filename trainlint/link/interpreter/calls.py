@@ -3,15 +3,20 @@
 from trainlint.extract import syntax
 from trainlint.frameworks.roles.core import Is, Python
 from trainlint.frameworks.table import NO_ROW
-from trainlint.link.attributes import class_member, get_attribute, override_attributes, set_attribute
-from trainlint.link.branches import choose_between
-from trainlint.link.builtins import BUILTINS
-from trainlint.link.containers import call_container_method, listed
 from trainlint.link.contexts import Frame, Scope
 from trainlint.link.events import Write
 from trainlint.link.flow import identity, options, stands_for
-from trainlint.link.frames import invoke
-from trainlint.link.machine import Machine, evaluates
+from trainlint.link.interpreter.attributes import (
+    class_member,
+    get_attribute,
+    override_attributes,
+    set_attribute,
+)
+from trainlint.link.interpreter.branches import choose_between
+from trainlint.link.interpreter.builtins import BUILTINS
+from trainlint.link.interpreter.containers import call_container_method, listed
+from trainlint.link.interpreter.frames import invoke
+from trainlint.link.interpreter.machine import Machine, evaluates
 from trainlint.link.values import (
     Api,
     Attribute,

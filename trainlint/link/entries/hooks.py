@@ -6,12 +6,12 @@ from trainlint.extract import syntax
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Python
 from trainlint.frameworks.table import Hook, Row
-from trainlint.link.assuming import entering, instance_of
-from trainlint.link.attributes import call_special, class_member, get_attribute
-from trainlint.link.calls import call_value
 from trainlint.link.contexts import Entry, Loop, Scope
-from trainlint.link.loops import repeating
-from trainlint.link.machine import Machine
+from trainlint.link.entries.assuming import entering, instance_of
+from trainlint.link.interpreter.attributes import call_special, class_member, get_attribute
+from trainlint.link.interpreter.calls import call_value
+from trainlint.link.interpreter.loops import repeating
+from trainlint.link.interpreter.machine import Machine
 from trainlint.link.values import (
     Api,
     Call,

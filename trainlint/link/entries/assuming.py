@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from trainlint.frameworks import lookup
-from trainlint.link.attributes import class_member
-from trainlint.link.calls import construct
 from trainlint.link.contexts import Entry
-from trainlint.link.machine import Activation, Machine
+from trainlint.link.interpreter.attributes import class_member
+from trainlint.link.interpreter.calls import construct
+from trainlint.link.interpreter.machine import Activation, Machine
 from trainlint.link.values import (
     Api,
     Call,

@@ -7,8 +7,8 @@ from trainlint.extract import syntax
 from trainlint.link.contexts import Context, Guard
 from trainlint.link.events import Exit
 from trainlint.link.folding import truth
-from trainlint.link.machine import Departure, Machine, Target
-from trainlint.link.memory import Cell, Changes
+from trainlint.link.interpreter.machine import Departure, Machine, Target
+from trainlint.link.interpreter.memory import Cell, Changes
 from trainlint.link.values import Constant, Operation, Value
 
 Path = Callable[[], bool]  # follows some code, and says whether its end is reached

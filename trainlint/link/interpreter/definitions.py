@@ -4,8 +4,8 @@ from trainlint.extract import syntax
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Python
 from trainlint.frameworks.table import Role
-from trainlint.link.deferring import run_deferring
-from trainlint.link.machine import Activation, Machine, evaluates, executes
+from trainlint.link.interpreter.deferring import run_deferring
+from trainlint.link.interpreter.machine import Activation, Machine, evaluates, executes
 from trainlint.link.values import Api, Call, Class, Function, Namespace, Value
 
 _BINDINGS = {Python.PROPERTY: "property", Python.STATIC_METHOD: "static", Python.CLASS_METHOD: "class"}

@@ -2,17 +2,25 @@
 
 from collections.abc import Callable
 
-from trainlint.link.attributes import (
+from trainlint.frameworks.python.core import SETTINGS_CLASSES
+from trainlint.link.flow import is_none, options
+from trainlint.link.interpreter.attributes import (
     call_special,
     class_member,
     get_attribute,
     override_attributes,
     set_attribute,
 )
-from trainlint.link.containers import add_all, any_item, containers_in, listed, make_dict, make_list
-from trainlint.link.expressions import apply
-from trainlint.link.flow import is_none, options
-from trainlint.link.machine import Machine
+from trainlint.link.interpreter.containers import (
+    add_all,
+    any_item,
+    containers_in,
+    listed,
+    make_dict,
+    make_list,
+)
+from trainlint.link.interpreter.expressions import apply
+from trainlint.link.interpreter.machine import Machine
 from trainlint.link.values import (
     Api,
     Call,
@@ -144,9 +152,8 @@ def _dict(machine: Machine, call: Call) -> Value:
     return container
 
 
-@_handles("types.SimpleNamespace argparse.Namespace easydict.EasyDict addict.Dict munch.Munch")
+@_handles(SETTINGS_CLASSES)
 def _settings(machine: Machine, call: Call) -> None:
-    """Objects that only hold settings."""
     given = dict(call.keywords)
     for source in call.arguments[:1]:
         for container in containers_in(source):

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 
 from trainlint.extract import syntax
 from trainlint.frameworks.roles.core import Python
-from trainlint.link.attributes import call_special
-from trainlint.link.branches import arrive, branch, guards_rest
-from trainlint.link.containers import add, containers_in, listed, make_list
 from trainlint.link.contexts import Loop, Unrolled
-from trainlint.link.expressions import apply, put
 from trainlint.link.folding import truth
-from trainlint.link.machine import Machine, Target, evaluates, executes
-from trainlint.link.names import assign
+from trainlint.link.interpreter.attributes import call_special
+from trainlint.link.interpreter.branches import arrive, branch, guards_rest
+from trainlint.link.interpreter.containers import add, containers_in, listed, make_list
+from trainlint.link.interpreter.expressions import apply, put
+from trainlint.link.interpreter.machine import Machine, Target, evaluates, executes
+from trainlint.link.interpreter.names import assign
 from trainlint.link.values import Call, Constant, Container, Element, Item, Namespace, Position, Tuple, Value
 
 _MOST_UNROLLED = 4

@@ -3,11 +3,11 @@
 from trainlint.extract import syntax
 from trainlint.frameworks import lookup
 from trainlint.link.contexts import Entry
-from trainlint.link.deferring import LONG_AGO, run_deferring
 from trainlint.link.events import Reference
+from trainlint.link.interpreter.deferring import LONG_AGO, run_deferring
+from trainlint.link.interpreter.machine import Activation, Machine, executes
+from trainlint.link.interpreter.memory import Memory
 from trainlint.link.layout import folder_above, folder_of, is_test_file
-from trainlint.link.machine import Activation, Machine, executes
-from trainlint.link.memory import Memory
 from trainlint.link.values import Api, Constant, Module, Namespace, Unknown, Value
 
 

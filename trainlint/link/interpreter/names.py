@@ -4,11 +4,11 @@ import builtins
 
 from trainlint.extract import syntax
 from trainlint.frameworks import lookup
-from trainlint.link.attributes import call_special, set_attribute
-from trainlint.link.containers import any_item, known_item, listed, make_list, set_item
 from trainlint.link.events import Reference, Write
-from trainlint.link.imports import starred_member
-from trainlint.link.machine import Machine, evaluates
+from trainlint.link.interpreter.attributes import call_special, set_attribute
+from trainlint.link.interpreter.containers import any_item, known_item, listed, make_list, set_item
+from trainlint.link.interpreter.imports import starred_member
+from trainlint.link.interpreter.machine import Machine, evaluates
 from trainlint.link.values import Api, Cells, Choice, Constant, Instance, Item, Namespace, Unknown, Value
 
 _BUILTIN_NAMES = frozenset([*dir(builtins), "xrange", "exit", "quit"])
