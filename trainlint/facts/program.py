@@ -141,7 +141,7 @@ def those_inside(events: list[N], context: Context | None) -> list[N]:
     if context is None or not events:
         return events
     closed = context
-    while closed.end is None and closed is not closed.root:
+    while closed.end is None and closed is not closed.context:
         closed = closed.context
     first = bisect_right(events, context.index, key=_position)
     last = len(events) if closed.end is None else bisect_left(events, closed.end, first, key=_position)
