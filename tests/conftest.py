@@ -11,6 +11,24 @@ from trainlint.cli.app import app
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
+# A loop with a plain count, whose fix is quick to work out: many tests check this script again and again.
+GROWING_BATCHES = """\
+import keras
+import numpy as np
+
+
+def stream(table, rows_per_batch):
+    total = len(table)
+    steps = total // rows_per_batch
+    for n in range(steps):
+        chunk = table[n:min((n + 1) * rows_per_batch, total)]
+        yield chunk[:, :-1], chunk[:, -1]
+
+
+model = keras.models.load_model("model.keras")
+model.fit(stream(np.load("table.npy"), 64))
+"""
+
 # A shell ignores Ctrl-C for a background job, and the commands that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -74,9 +92,9 @@ def found(run):
 
 
 @pytest.fixture(scope="session")
-def growing_batches(founding_batches):
+def growing_batches():
     """A script whose one finding is TL301, on row 9."""
-    return founding_batches
+    return GROWING_BATCHES
 
 
 @pytest.fixture(scope="session")

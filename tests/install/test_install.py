@@ -46,7 +46,7 @@ def repository(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_reports_growing_batches(repository, project, tmp_path, growing_batches, origin):
+def test_an_installed_copy_reports_growing_batches(repository, project, tmp_path, founding_batches, origin):
     requirement = f"git+{repository.as_uri()}"
     if origin == "wheel":
         call(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, repository)
@@ -54,7 +54,7 @@ def test_an_installed_copy_reports_growing_batches(repository, project, tmp_path
     call(sys.executable, "-m", "venv", tmp_path / "venv")
     scripts = tmp_path / "venv/bin"
     call(scripts / "pip", "install", "--no-compile", requirement)
-    project({"train.py": growing_batches})
+    project({"train.py": founding_batches})
 
     [finding] = json.loads(call(scripts / "trainlint", "check", "--output-format", "json", expect=1))
     assert (finding["name"], finding["location"]["row"]) == ("batch-size-drifts", 9)
