@@ -42,7 +42,9 @@ def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileRe
             except Exception as error:
                 errors.append(f"{path}: {rule.code}: {_describe(error)}")
     reached = {(function, _key(entry)) for function, entries in trace.reached.items() for entry in entries}
-    return FileResult(path, tuple(candidates), tuple(reached), tuple(sorted(trace.imported)), tuple(errors))
+    result = FileResult(path, tuple(candidates), tuple(reached), tuple(sorted(trace.imported)), tuple(errors))
+    trace.dismantle()
+    return result
 
 
 def _problems(workspace: Workspace, path: str) -> Iterator[Candidate]:

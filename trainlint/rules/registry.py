@@ -35,6 +35,9 @@ _RULES: dict[str, Rule] = {}
 
 
 def register(entry: Rule) -> None:
+    for other in _RULES.values():
+        if entry.code == other.code or entry.name == other.name:
+            raise ValueError(f"{entry.code} {entry.name} clashes with {other.code} {other.name}")
     _RULES[entry.code] = entry
 
 
