@@ -56,9 +56,11 @@ def check(program: Program) -> Iterator[Report]:
                 first = min(objects(optimizer), key=lambda each: each.index)
                 yield _idle_optimizer(program, first, backward)
     for made in program.calls(Training.MAKES_OPTIMIZER, Schedule.MAKES):
+        if not is_idle(program, made):
+            continue
         is_scheduler = Schedule.MAKES in made.roles
         work = scheduled_step(program, made) if is_scheduler else unused_gradients(program, made)
-        if not (work and is_idle(program, made) and stays_in_sight(program, made)):
+        if not (work and stays_in_sight(program, made)):
             continue
         if not is_scheduler:
             yield _idle_optimizer(program, made, work)
