@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import count
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -17,7 +18,10 @@ class Record(Struct, array_like=True, gc=False, eq=False):
     pass
 
 
-class Syntax(Record, tag=True):
+_tags = count()  # numbers keep the cache small, and it never outlives a build
+
+
+class Syntax(Record, tag=lambda _: next(_tags)):
     span: Span
 
 
