@@ -8,6 +8,7 @@ from trainlint.facts.graph_mode.graphs import is_graph_mode, runs
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.program import Program, remembered, those_inside
 from trainlint.frameworks import lookup
+from trainlint.frameworks.keras.core import RESUMING_KEYWORD
 from trainlint.frameworks.roles.checkpoints import GENERAL_PACKAGES
 from trainlint.frameworks.roles.core import Graph, Python, Training
 from trainlint.link.contexts import Loop, Node
@@ -149,7 +150,7 @@ def loops_hidden_in(program: Program, update: Call) -> int:
     if Training.FITS not in update.roles:
         return 0
     epochs = update.argument("epochs", "epoch", "nb_epoch")
-    is_resumed = "initial_epoch" in update.keywords
+    is_resumed = RESUMING_KEYWORD in update.keywords
     return 1 if is_resumed or (epochs is None and not update.spread) or number(program, epochs) == 1 else 2
 
 

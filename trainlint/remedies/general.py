@@ -32,6 +32,25 @@ class SetKeyword(Remedy):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CallEarlier(Remedy):
+    """Move the method call at `place`, which has no arguments, to just before the one at `before`."""
+
+    place: Place
+    before: Place
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallSuccessor(Remedy):
+    """Turn the method call at `place` into a call of `method`, whose parameters are in another order."""
+
+    place: Place
+    method: str
+    positional: tuple[str, ...]  # the old parameters in order; only the first keeps its position
+    renamed: tuple[tuple[str, str], ...] = ()
+    dropped: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class InsertStatement(Remedy):
     """Insert statements before or after the one that `place` starts in. `parts` are `{0}` onwards."""
 
@@ -39,6 +58,42 @@ class InsertStatement(Remedy):
     template: str
     parts: tuple[Place, ...] = ()
     after: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaceStatement(Remedy):
+    """Replace the statement that `place` starts in. `parts` are `{0}` onwards in the template."""
+
+    place: Place
+    template: str
+    parts: tuple[Place, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MoveStatement(Remedy):
+    """Move the statement that `place` starts in to just after that of `after`, in the same function."""
+
+    place: Place
+    after: Place
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrapInScope(Remedy):
+    """Indent the statement that `place` starts in under `with`. `template` gives the context manager."""
+
+    place: Place
+    template: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class MoveScope(Remedy):
+    """Enter the manager at `place` around the statements that `around` start in, and no longer where it is.
+
+    It is an item of a `with`, or a statement of its own.
+    """
+
+    place: Place
+    around: tuple[Place, ...]
 
 
 @dataclass(frozen=True, kw_only=True)

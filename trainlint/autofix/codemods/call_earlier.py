@@ -7,7 +7,7 @@ from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.splices import Splice, applied, joined
-from trainlint.remedies.chains import CallEarlier
+from trainlint.remedies.general import CallEarlier
 
 
 @codemod(CallEarlier)

@@ -7,7 +7,7 @@ from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
 from trainlint.autofix.toolkit.splices import Splice, applied, joined
 from trainlint.autofix.toolkit.tree import Tree
-from trainlint.remedies.generator_calls import CallSuccessor
+from trainlint.remedies.general import CallSuccessor
 
 
 @codemod(CallSuccessor)

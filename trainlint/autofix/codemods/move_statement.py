@@ -2,7 +2,7 @@
 
 from trainlint.autofix.errors import require
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.remedies.moves import MoveStatement
+from trainlint.remedies.general import MoveStatement
 
 
 @codemod(MoveStatement)

@@ -2,7 +2,7 @@
 
 from trainlint.autofix.planning import Draft, codemod
 from trainlint.autofix.toolkit.templates import fill
-from trainlint.remedies.assignments import ReplaceStatement
+from trainlint.remedies.general import ReplaceStatement
 
 
 @codemod(ReplaceStatement)

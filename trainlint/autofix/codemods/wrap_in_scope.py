@@ -5,7 +5,7 @@ import ast
 from trainlint.autofix.errors import require
 from trainlint.autofix.planning import Draft, codemod
 from trainlint.autofix.toolkit.templates import fill
-from trainlint.remedies.scopes import WrapInScope
+from trainlint.remedies.general import WrapInScope
 
 
 @codemod(WrapInScope)

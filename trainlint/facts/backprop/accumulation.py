@@ -16,6 +16,7 @@ from trainlint.facts.guards import guards, repeats_in
 from trainlint.facts.loops import passes
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
+from trainlint.frameworks.pytorch.gradients import AVERAGING_REDUCTIONS
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.link.contexts import Guard, Loop, Node
 from trainlint.link.flow import options
@@ -112,4 +113,4 @@ def _averages(program: Program, maker: Value) -> bool:
         return False
     reduction = maker.argument("reduction", "size_average", "reduce")
     chosen = constant(program, reduction)
-    return reduction is None or (chosen is not None and chosen.value in ("mean", True))
+    return reduction is None or (chosen is not None and chosen.value in AVERAGING_REDUCTIONS)

@@ -6,7 +6,7 @@ from trainlint.facts.dataflow import carries_numbers, is_stand_in, origins
 from trainlint.facts.guards import is_type_test
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.pytorch.gradients import DETACHED_ATTRIBUTES, TRACKING_SWITCH
+from trainlint.frameworks.pytorch.gradients import DETACHED_ATTRIBUTES, OLD_NO_GRAD_KEYWORD, TRACKING_SWITCH
 from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.link.contexts import Entry, Node, Scope
 from trainlint.link.events import Write
@@ -162,5 +162,5 @@ def freezes_weights(program: Program) -> bool:
         if write.sort == "attribute" and write.target == TRACKING_SWITCH
     ]
     settings += [call.given[0] for call in program.calls(Training.FREEZES) if call.given]
-    is_volatile = any("volatile" in call.keywords for call in program.calls(Autograd.DETACHES))
+    is_volatile = any(OLD_NO_GRAD_KEYWORD in call.keywords for call in program.calls(Autograd.DETACHES))
     return is_volatile or any(truth(program, each) is not True for each in settings)

@@ -15,6 +15,7 @@ from trainlint.facts.escapes import held_by
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.jax.compilation import AUXILIARY_FLAG
 from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
 from trainlint.frameworks.roles.core import Autograd, Is, Tracing, Training
 from trainlint.frameworks.roles.gradients import Gradients
@@ -67,7 +68,7 @@ def _of_gradient_functions(program: Program) -> Iterator[Objective]:
             continue
         result = call.callback_results[0]
         loss = result.items[0] if isinstance(result, Tuple) and result.items else result
-        if call.arguments and len(wrapper.arguments) == 1 and set(wrapper.keywords) <= {"has_aux"}:
+        if call.arguments and len(wrapper.arguments) == 1 and set(wrapper.keywords) <= {AUXILIARY_FLAG}:
             yield Objective(call, loss, frozenset(held_by(call.arguments[0])), call.arguments[0])
         else:
             yield Objective(call, loss, _trained_at(program, call))

@@ -4,6 +4,8 @@ from trainlint.facts.constants import number
 from trainlint.facts.dataflow import origins, uses
 from trainlint.facts.objects import calls_on, may_be_same
 from trainlint.facts.program import Program
+from trainlint.frameworks.keras.core import WEIGHTS_PREFIX
+from trainlint.frameworks.pytorch.gradients import GROUP_WEIGHTS_KEY
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.link.flow import stands_for
 from trainlint.link.values import (
@@ -79,7 +81,7 @@ def owners_of(program: Program, weights: Value) -> list[Value]:
                 ("builtins.", "itertools.")
             )
         if isinstance(value, Attribute):
-            return program.is_a(value, Is.GRAPH_STRUCTURE) or value.attribute.startswith("trainable_")
+            return program.is_a(value, Is.GRAPH_STRUCTURE) or value.attribute.startswith(WEIGHTS_PREFIX)
         if isinstance(value, (Element, Item)) and value.loops and value.loops[-1].sort == "comprehension":
             return True
         taken = value.base if isinstance(value, Item) else value
@@ -100,8 +102,10 @@ def owners_of(program: Program, weights: Value) -> list[Value]:
 def _is_hyperparameter(value: Value, weights: Value) -> bool:
     """A value of a parameter group other than its weights."""
     groups = [
-        each for each in origins([weights]) if isinstance(each, Container) and "params" in each.entries.values
+        each
+        for each in origins([weights])
+        if isinstance(each, Container) and GROUP_WEIGHTS_KEY in each.entries.values
     ]
     return value in origins(
-        each for group in groups for key, each in group.entries.values.items() if key != "params"
+        each for group in groups for key, each in group.entries.values.items() if key != GROUP_WEIGHTS_KEY
     )

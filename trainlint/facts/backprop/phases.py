@@ -14,7 +14,7 @@ from trainlint.facts.guards import guards
 from trainlint.facts.loops import has_data_of_its_own, is_short, loops_hidden_in, only_counts
 from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.program import Program
-from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
+from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE, TRACKING_SWITCH
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Data, Training
 from trainlint.link.contexts import Loop, Node
@@ -66,7 +66,9 @@ def _is_remade_in(program: Program, loop: Loop, models: list[Value]) -> bool:
 
     writes = program.events(Write, loop)
     changed = [write.owner for write in writes if Training.MAKES_WEIGHTS in write.value.roles]
-    changed += [write.owner for write in writes if write.target == "data" and not is_theirs(write.value)]
+    changed += [
+        write.owner for write in writes if write.target == STORAGE_ATTRIBUTE and not is_theirs(write.value)
+    ]
     changed += [
         call.receiver
         for call in program.calls(Weights.COPIES_IN, Weights.INITIALIZES_IN_PLACE, inside=loop)

@@ -7,6 +7,7 @@ from trainlint.facts.dataflow import inputs, origins
 from trainlint.facts.guards import is_type_test
 from trainlint.facts.objects import objects, writes_to
 from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.pytorch.gradients import RETAINING_KEYWORD
 from trainlint.frameworks.roles.core import Autograd, Training
 from trainlint.frameworks.roles.gradients import Gradients, Recurrent
 from trainlint.link.contexts import Loop
@@ -58,7 +59,7 @@ def _is_in_sight(program: Program, run: Call, write: Write, backward: Call) -> b
     )
     holders = {each for value in (write.value, write.owner) if value for each in objects(value)}
     return (
-        (is_seen or "retain_graph" in backward.keywords)
+        (is_seen or RETAINING_KEYWORD in backward.keywords)
         and attached_source(program, run) is not None
         and not any(each.is_discarded for each in out_of_sight(program, holders, backward.loops[-1]))
     )

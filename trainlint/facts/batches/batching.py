@@ -17,6 +17,7 @@ from trainlint.facts.objects import may_be_same, unpacked
 from trainlint.facts.program import Program
 from trainlint.facts.reports import route, step
 from trainlint.findings import Step
+from trainlint.frameworks.numpy.core import SIZE_ATTRIBUTES
 from trainlint.frameworks.roles.core import Data, Python, Training
 from trainlint.link.contexts import Guard, Loop, Node
 from trainlint.link.flow import options, stands_for
@@ -220,7 +221,7 @@ def _sized_by(tested: Value) -> Value | None:
     """The array or list whose length a test reads: `x` in `len(x)`, in `x.size` and in `if x:`."""
     if array := counted_array(tested):
         return array
-    if isinstance(tested, Attribute) and tested.attribute in ("size", "empty"):
+    if isinstance(tested, Attribute) and tested.attribute in SIZE_ATTRIBUTES:
         return tested.base
     return tested if any(isinstance(each, (Item, Container)) for each in options(tested)) else None
 

@@ -4,11 +4,11 @@ from trainlint.facts.constants import number
 from trainlint.facts.dataflow import origins
 from trainlint.facts.objects import contents_of, objects
 from trainlint.facts.program import Program
+from trainlint.frameworks.numpy.core import ROW_VIEWS
 from trainlint.frameworks.roles.core import Data, Python
 from trainlint.link.flow import identity, options, stands_for
 from trainlint.link.values import Attribute, Call, Constant, Container, Item, Slice, Tuple, Value
 
-_ROW_VIEWS = frozenset({"iloc", "values", "data"})
 _MOST_RELATED = 32
 
 
@@ -42,7 +42,7 @@ def _row_sources(value: Value) -> list[Value]:
     if array := counted_array(value):  # as in `range(len(x))` and `permutation(len(x))`
         return [array]
     match value:
-        case Attribute() if value.attribute in _ROW_VIEWS:
+        case Attribute() if value.attribute in ROW_VIEWS:
             return [value.base]
         case Item(key=Tuple(items=parts)):
             order = next((part for part in parts if not isinstance(part, Slice)), None)

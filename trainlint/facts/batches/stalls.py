@@ -24,6 +24,7 @@ from trainlint.facts.guards import repeats_in
 from trainlint.facts.loops import innermost_loop, is_short, iterated, only_counts, range_bounds, training_loop
 from trainlint.facts.objects import may_be_same, member_of, unpacked
 from trainlint.facts.program import Program
+from trainlint.frameworks.pytorch.datasets import SAMPLER_PARAMETERS
 from trainlint.frameworks.roles.core import Data, Is
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.events import Removal, Write, Yield
@@ -199,7 +200,7 @@ def _has_fixed_order(program: Program, source: Value) -> bool:
     for each in options(source):
         if isinstance(each, Call) and Data.MAKES_LOADER in each.roles:
             shuffle = each.argument("shuffle")
-            samplers = [each.argument(name) for name in ("sampler", "batch_sampler")]
+            samplers = [each.argument(name) for name in SAMPLER_PARAMETERS]
             if (
                 each.spread
                 or _is_not_cut_up(each)

@@ -12,7 +12,7 @@ from trainlint.facts.datasets.pipelines import (
 from trainlint.facts.guards import are_exclusive
 from trainlint.facts.objects import calls_on
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.keras.layers import TRAINING_FLAG
+from trainlint.frameworks.keras.layers import ADDING_METHOD, TRAINING_FLAG
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.link.contexts import Scope
@@ -77,5 +77,5 @@ def _augments(program: Program, layer: Value) -> bool:
     def holds_layers(value: Value) -> bool:
         return isinstance(value, Container) or program.is_a(value, Is.MODEL)
 
-    added = [each for call in calls_on(program, layer) if call.method == "add" for each in call.given]
+    added = [each for call in calls_on(program, layer) if call.method == ADDING_METHOD for each in call.given]
     return any(Pipeline.RANDOM_LAYER in each.roles for each in origins([layer, *added], holds_layers))

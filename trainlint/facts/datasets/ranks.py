@@ -10,9 +10,12 @@ from trainlint.facts.datasets.pipelines import Feed, calls_made_by, downstream, 
 from trainlint.facts.guards import are_exclusive, guards
 from trainlint.facts.objects import member_of
 from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.mindspore.datasets import DATA_PARALLEL_MODE
+from trainlint.frameworks.pytorch.datasets import CHOOSING_PARAMETERS
 from trainlint.frameworks.pytorch.seeding import LOADER_DRAWS
 from trainlint.frameworks.roles.core import Data, Is
 from trainlint.frameworks.roles.datasets import Pipeline, Ranks
+from trainlint.frameworks.roles.runtimes import READS_ENVIRONMENT
 from trainlint.frameworks.roles.seeding import Chance
 from trainlint.frameworks.table import Role
 from trainlint.link.contexts import Frame, Node
@@ -52,7 +55,7 @@ def duplications(program: Program) -> Iterator[Duplication]:
 def _is_data_parallel(program: Program, mode: Value | None) -> bool:
     given = constant(program, mode)
     name = mode.qualified.rpartition(".")[2] if isinstance(mode, Api) else given and given.value
-    return str(name).lower() == "data_parallel"
+    return str(name).lower() == DATA_PARALLEL_MODE
 
 
 def _in_sources(program: Program, mode: Call) -> Iterator[Duplication]:
@@ -81,7 +84,7 @@ def _in_loaders(program: Program) -> Iterator[Duplication]:
         return
     for loader in program.calls(Data.MAKES_LOADER):
         dataset = loader.argument("dataset")
-        chosen = (loader.argument(name) for name in ("sampler", "batch_sampler", "generator", "collate_fn"))
+        chosen = (loader.argument(name) for name in CHOOSING_PARAMETERS)
         if loader.spread or dataset is None or not all(map(is_none, chosen)):
             continue
         shuffle, seed = loader.argument("shuffle"), None
@@ -146,7 +149,7 @@ def _depends_on_rank(program: Program, values: list[Value]) -> bool:
 
 
 def _reads_environment(value: Value) -> bool:
-    return isinstance(value, Api) and value.qualified.startswith(("os.environ", "os.getenv"))
+    return isinstance(value, Api) and value.qualified.startswith(READS_ENVIRONMENT)
 
 
 def _is_alike_on_all_ranks(program: Program, dataset: Value) -> bool:

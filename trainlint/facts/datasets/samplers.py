@@ -9,6 +9,7 @@ from trainlint.facts.guards import guards, repeats_in
 from trainlint.facts.loops import innermost_loop, only_counts, passes, updates
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
+from trainlint.frameworks.pytorch.datasets import SAMPLER_PARAMETERS
 from trainlint.frameworks.roles.core import Data, Training
 from trainlint.frameworks.roles.datasets import Pipeline, Ranks
 from trainlint.link.contexts import Loop
@@ -73,7 +74,7 @@ def _is_reordered_by_hand(program: Program, sampler: Call, epochs: Loop) -> bool
 
 
 def _samplers(loader: Call) -> set[Value]:
-    given = [each for name in ("sampler", "batch_sampler") if (each := loader.argument(name))]
+    given = [each for name in SAMPLER_PARAMETERS if (each := loader.argument(name))]
     return set(origins(given, lambda each: not isinstance(each, Call) or Pipeline.WRAPS in each.roles))
 
 

@@ -14,7 +14,7 @@ from trainlint.facts.program import Program
 from trainlint.facts.source_code import code_at
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
-from trainlint.frameworks.roles.seeding import Seeds
+from trainlint.frameworks.roles.seeding import OWN_ORDER, Seeds
 from trainlint.link.contexts import Loop
 from trainlint.link.flow import identity, is_none
 from trainlint.link.values import Call, Item, Value
@@ -104,7 +104,7 @@ def resplit_each_epoch(program: Program, split: Call) -> Loop | None:
     loop = innermost_loop(split)
     if loop is None or not only_counts(loop) or is_short(program, loop) or not runs_every_pass(split, loop):
         return None
-    if split.spread or split.keywords.keys() & {"random_state", "generator", "shuffle"}:
+    if split.spread or split.keywords.keys() & OWN_ORDER:
         return None
     if not all(is_same_each_pass(each, loop) for each in split.arguments[:1]):
         return None

@@ -9,6 +9,7 @@ from trainlint.facts.guards import guards
 from trainlint.facts.loops import updates
 from trainlint.facts.objects import member_of
 from trainlint.facts.program import Program
+from trainlint.frameworks.pytorch.datasets import COLLATING_KEYWORD
 from trainlint.frameworks.roles.core import Data, Is, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.link.contexts import Node
@@ -34,7 +35,7 @@ def _has_one_row(program: Program, call: Call) -> bool:
         if not is_none(call.argument("batch_sampler")):
             return False
         if size is None:  # a data set with a `collate_fn` often makes whole batches itself
-            return not call.spread and "collate_fn" not in call.keywords
+            return not call.spread and COLLATING_KEYWORD not in call.keywords
     else:
         others = (*upstream(program, call)[1:], *downstream(program, call))
         if any(not each.roles.isdisjoint({Pipeline.BATCHES, Pipeline.UNBATCHES}) for each in others):

@@ -14,6 +14,7 @@ from trainlint.facts.tracing.compilation import is_traced, training_in
 from trainlint.frameworks.roles.compilation import Host, Traced
 from trainlint.frameworks.roles.core import Data, Graph, Is, Python, Tracing, Training
 from trainlint.frameworks.roles.layers import Layer
+from trainlint.frameworks.roles.runtimes import HOST_DEVICE
 from trainlint.link.contexts import Guard, Loop
 from trainlint.link.events import Write
 from trainlint.link.flow import options
@@ -121,7 +122,7 @@ def _names_device(program: Program, value: Value, call: Call) -> bool:
     return any(
         Host.NAMES_DEVICE in each.roles
         or (isinstance(each, Attribute) and each.attribute == "device")
-        or (isinstance(each, Constant) and isinstance(each.value, str) and each.value != "cpu")
+        or (isinstance(each, Constant) and isinstance(each.value, str) and each.value != HOST_DEVICE)
         for each in options(value)
     )
 

@@ -17,6 +17,7 @@ from trainlint.facts.guards import exits_from, guards
 from trainlint.facts.loops import may_be_training
 from trainlint.facts.objects import writes_to
 from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.pytorch.gradients import STEP_METHOD
 from trainlint.frameworks.roles.checkpoints import Selection
 from trainlint.frameworks.roles.core import Graph, Is, Training
 from trainlint.link.contexts import Guard, Loop, Node
@@ -191,6 +192,6 @@ def _changes_course(program: Program, event: Write | Call) -> bool:
         is_scaled = isinstance(event.value, Operation) and event.value.symbol in _SCALINGS
         sets_foreign_item = event.sort == "item" and event.cells is None
         return sets_foreign_item or (is_scaled and (event.owner or event.previous) is not None)
-    if not event.roles.isdisjoint(_RESTARTS) or event.method == "step" or Graph.RUNS in event.roles:
+    if not event.roles.isdisjoint(_RESTARTS) or event.method == STEP_METHOD or Graph.RUNS in event.roles:
         return True
     return event.is_opaque and any(program.is_a(each, Is.OPTIMIZER) for each in event.given)

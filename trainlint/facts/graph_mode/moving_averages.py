@@ -10,7 +10,13 @@ from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Graph, Python, Training
-from trainlint.frameworks.roles.moving_averages import COLLECTION_NAME, OWN_UPDATES, TRAINING_FLAGS, Averages
+from trainlint.frameworks.roles.moving_averages import (
+    COLLECTION_NAME,
+    OWN_UPDATES,
+    SHARING_KEYWORD,
+    TRAINING_FLAGS,
+    Averages,
+)
 from trainlint.link.contexts import Scope
 from trainlint.link.events import Reference
 from trainlint.link.flow import options
@@ -51,7 +57,11 @@ def _names_collection(value: Value) -> bool:
 
 def averages_are_read(program: Program, layer: Call) -> bool:
     """Whether the layer also runs in inference mode, here or from a checkpoint. Some GANs never do."""
-    same = [each for each in _batch_norms(program) if each.place == layer.place or "reuse" in each.keywords]
+    same = [
+        each
+        for each in _batch_norms(program)
+        if each.place == layer.place or SHARING_KEYWORD in each.keywords
+    ]
     if not all(_is_in_training_mode(program, each) for each in same):
         return True
     flag = layer.argument(*TRAINING_FLAGS)

@@ -11,6 +11,7 @@ from trainlint.facts.objects import may_be_same
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Graph, Is, Training
+from trainlint.frameworks.tensorflow.checkpoints import RESTORE_METHOD
 from trainlint.link.contexts import Scope
 from trainlint.link.events import Write
 from trainlint.link.flow import is_none, options
@@ -92,7 +93,7 @@ def _restores_into(program: Program, call: Call, session: Value) -> bool:
         is_loaded = weights is None or not any(map(is_none, options(weights)))
         return is_loaded and _is_backend_session(program, session, call)
     # A saver that is out of sight shows by being given the session.
-    is_saver = Weights.RESTORES_SESSION in call.roles or (call.is_opaque and call.method == "restore")
+    is_saver = Weights.RESTORES_SESSION in call.roles or (call.is_opaque and call.method == RESTORE_METHOD)
     given = call.argument("sess") or next(iter(call.arguments), None)
     return is_saver and given is not None and may_be_same(given, session)
 

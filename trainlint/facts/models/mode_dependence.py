@@ -8,6 +8,7 @@ from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.gradients import MODE_ATTRIBUTE
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.gradients import Mode
+from trainlint.frameworks.roles.layers import DROPOUT_KEYWORD
 from trainlint.link.values import Api, Attribute, Call, Class, Container, Function, Instance, Tuple, Value
 
 
@@ -69,7 +70,7 @@ def _acts_by_mode(program: Program, part: Value) -> bool:
         return False
     if Mode.MATTERS in part.roles:
         return number(program, part.argument("p", "dropout")) != 0
-    return "dropout" in part.keywords and number(program, part.keywords["dropout"]) != 0
+    return DROPOUT_KEYWORD in part.keywords and number(program, part.keywords[DROPOUT_KEYWORD]) != 0
 
 
 def _may_be_layer(program: Program, part: Value) -> bool:

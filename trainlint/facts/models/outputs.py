@@ -9,6 +9,7 @@ from trainlint.facts.guards import guards
 from trainlint.facts.models.layers import appends_to, forwards_of
 from trainlint.facts.objects import calls_on, objects, row_of
 from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.keras.layers import ACTIVATION_ATTRIBUTE
 from trainlint.frameworks.roles.core import Is, Python
 from trainlint.frameworks.roles.layers import HEADS, OUTPUTS_BY_NAME, Layer, Output
 from trainlint.frameworks.table import Role
@@ -64,7 +65,7 @@ def _written_into(program: Program) -> set[Value]:
     owners = [
         write.owner
         for write in program.events(Write)
-        if write.owner and (write.sort == "item" or write.target == "activation")
+        if write.owner and (write.sort == "item" or write.target == ACTIVATION_ATTRIBUTE)
     ]
     return set(origins(owners, lambda each: isinstance(each, (Attribute, Item))))
 

@@ -11,6 +11,7 @@ from trainlint.facts.objects import applications, calls_on, objects, row_of
 from trainlint.facts.program import Program
 from trainlint.facts.versions.eras import keras_keeps_logits
 from trainlint.frameworks import lookup
+from trainlint.frameworks.pytorch.gradients import NO_REDUCTION, OLD_REDUCTION_KEYWORD
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.layers import LOSSES_BY_NAME, Loss, Output
 from trainlint.frameworks.table import Role
@@ -67,7 +68,9 @@ def _expectation(program: Program, loss: Call) -> Role | None:
 def _only_picks(program: Program, loss: Call, expects: Role) -> bool:
     """Without a reduction, the negative log-likelihood is a way to pick each row's score."""
     reduction = constant(program, loss.keywords.get("reduction"))
-    is_unreduced = "reduce" in loss.keywords or (reduction is not None and reduction.value == "none")
+    is_unreduced = OLD_REDUCTION_KEYWORD in loss.keywords or (
+        reduction is not None and reduction.value == NO_REDUCTION
+    )
     return expects is Loss.TAKES_LOG_PROBABILITIES and is_unreduced
 
 

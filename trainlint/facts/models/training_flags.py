@@ -17,7 +17,7 @@ from trainlint.facts.source_code import is_read_in
 from trainlint.frameworks.keras.layers import FORWARD_METHOD, FREEZING_SWITCH, TRAINING_FLAG
 from trainlint.frameworks.roles.core import Graph, Tracing, Training
 from trainlint.frameworks.roles.gradients import Mode
-from trainlint.frameworks.roles.layers import Layer, Loss
+from trainlint.frameworks.roles.layers import DROPOUT_KEYWORD, Layer, Loss
 from trainlint.link.contexts import Scope
 from trainlint.link.events import Write
 from trainlint.link.values import (
@@ -169,7 +169,7 @@ def _frozen(program: Program) -> set[Value]:
 
 def _needs_flag(program: Program, layer: Call) -> bool:
     if Layer.NEEDS_FLAG_IF_DROPOUT in layer.roles:
-        return bool(number(program, layer.keywords.get("dropout"), or_default=True))
+        return bool(number(program, layer.keywords.get(DROPOUT_KEYWORD), or_default=True))
     return (
         Layer.NEEDS_TRAINING_FLAG in layer.roles
         and number(program, layer.argument("rate"), or_default=True) != 0

@@ -5,6 +5,8 @@ from trainlint.facts.dataflow import origins
 from trainlint.facts.frames import inside_of
 from trainlint.facts.objects import contents_of
 from trainlint.facts.program import Program
+from trainlint.frameworks.jax.compilation import AUXILIARY_FLAG
+from trainlint.frameworks.mindspore.compilation import OUTPUT_WEIGHTS_FLAG
 from trainlint.frameworks.roles.core import Autograd, Training
 from trainlint.link.contexts import Context
 from trainlint.link.flow import options
@@ -23,8 +25,8 @@ def outputs_of(call: Call) -> list[Value]:
 
 
 def lacks_has_aux(program: Program, wrapper: Call) -> bool:
-    given = wrapper.argument("has_aux")
-    if wrapper.spread or "sens_param" in wrapper.keywords:
+    given = wrapper.argument(AUXILIARY_FLAG)
+    if wrapper.spread or OUTPUT_WEIGHTS_FLAG in wrapper.keywords:
         return False
     return given is None or truth(program, given) is False
 

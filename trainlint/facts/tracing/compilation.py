@@ -7,6 +7,7 @@ from trainlint.facts.guards import repeats_in, scopes
 from trainlint.facts.loops import updates
 from trainlint.facts.objects import row_of
 from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.keras.compilation import EAGER_FLAG
 from trainlint.frameworks.roles.compilation import Compiles
 from trainlint.frameworks.roles.core import Tracing
 from trainlint.link.contexts import Context, Loop, Node
@@ -71,7 +72,7 @@ def training_in(program: Program, context: Context) -> list[Node]:
 def is_switched_off(program: Program) -> bool:
     """Whether the program may ask for traced functions to run as plain Python."""
     asked = [call.subject or Constant(True) for call in program.calls(Compiles.SWITCHED_OFF)]
-    asked += [value for call in program.calls(Compiles.MODEL) if (value := call.keywords.get("run_eagerly"))]
+    asked += [value for call in program.calls(Compiles.MODEL) if (value := call.keywords.get(EAGER_FLAG))]
     return any(number(program, each, or_default=True) != 0 for each in asked)
 
 

@@ -11,7 +11,7 @@ from trainlint.facts.guards import scopes
 from trainlint.facts.loops import innermost_loop, is_short, only_counts
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import executing_loops
-from trainlint.frameworks.jax.functional import MUTABLE_KEYWORD, STATISTICS
+from trainlint.frameworks.jax.functional import MUTABLE_KEYWORD, STATISTICS, UPDATE_METHOD
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Tracing, Training
 from trainlint.frameworks.roles.functional import State
@@ -46,7 +46,9 @@ def _optimizer_updates(program: Program) -> list[Call]:
     found = list(program.calls(State.ADVANCES))
     for call in program.calls(State.APPLIES):
         match call.argument("updates"):
-            case Item(base=Call(method="update", is_opaque=True) as source, key=Constant(value=0)):
+            case Item(base=Call(is_opaque=True) as source, key=Constant(value=0)) if (
+                source.method == UPDATE_METHOD
+            ):
                 found.append(source)
     return list(dict.fromkeys(found))
 

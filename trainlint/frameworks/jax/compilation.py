@@ -24,3 +24,5 @@ functions("jax", "device_put", Host.UPLOADS)
 functions("jax.numpy", "array asarray", Host.UPLOADS)
 UNKNOWN_OBJECT.methods("block_until_ready", Host.WAITS)
 ARRAY.methods("item tolist block_until_ready", Host.WAITS, Python.HARMLESS)
+
+AUXILIARY_FLAG = "has_aux"  # the differentiated function also returns other things

@@ -32,3 +32,4 @@ functions("flax.linen", "BatchNorm", State.KEEPS_STATISTICS)
 KEYS_KEYWORD = "rngs"
 MUTABLE_KEYWORD = "mutable"
 STATISTICS = "batch_stats"
+UPDATE_METHOD = "update"  # of an optimizer; it gives the updates and the new state

@@ -112,3 +112,6 @@ SEQUENCE = Kind("Keras sequence of batches", Is.LOADER)
 functions("keras.utils keras.utils.data_utils", "Sequence PyDataset", returns=SEQUENCE)
 SEQUENCE.hook("__getitem__", "index", then=(Training.UPDATE,))
 SEQUENCE.hook("on_epoch_end", "epoch")
+
+RESUMING_KEYWORD = "initial_epoch"  # of `fit`; `epochs` is then where to stop, and not a count
+WEIGHTS_PREFIX = "trainable_"  # of the attributes that list the weights of a model

@@ -69,3 +69,7 @@ TRAINING_FLAG = "training"
 FREEZING_SWITCH = "trainable"  # a keyword and an attribute
 FORWARD_METHOD = "call"
 IDLE_FOR_ONE_SAMPLE = ("batch_size", "verbose")  # keywords of `predict`
+ADDING_METHOD = "add"  # gives a sequential model another layer
+ACTIVATION_ATTRIBUTE = "activation"
+PREDICT_METHOD = "predict"
+LIGHT_PREDICT_METHOD = "predict_on_batch"  # it sets up no input pipeline

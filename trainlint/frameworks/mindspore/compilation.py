@@ -20,3 +20,5 @@ functions(
 functions("mindspore.ops mindspore.ops.functional", "stop_gradient", Autograd.DETACHES)
 EVERY_OBJECT.methods("asnumpy", Host.WAITS)
 functions("mindspore", "Tensor tensor", Host.UPLOADS)
+
+OUTPUT_WEIGHTS_FLAG = "sens_param"  # the caller weighs each output, so there may be several

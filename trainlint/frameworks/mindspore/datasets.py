@@ -69,3 +69,4 @@ DATASET.methods("get_dataset_size", Python.LENGTH, Python.HARMLESS)
 DATASET.methods("get_batch_size get_col_names num_classes output_shapes output_types", Python.HARMLESS)
 
 SEED_SETTER = "mindspore.dataset.config.set_seed"  # what a fix calls to pin a split
+DATA_PARALLEL_MODE = "data_parallel"  # in either case, as text or as a member of `ParallelMode`

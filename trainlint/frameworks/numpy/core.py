@@ -44,3 +44,5 @@ functions("sklearn.utils", "shuffle", Data.SHUFFLED, Data.RANDOM, Python.HARMLES
 functions("sklearn.model_selection", "train_test_split", Python.HARMLESS)
 
 LABEL_INDEXERS = frozenset({"loc", "ix"})  # pandas slices these by label, and includes the stop
+ROW_VIEWS = frozenset({"iloc", "values", "data"})  # attributes with the same rows
+SIZE_ATTRIBUTES = frozenset({"size", "empty"})

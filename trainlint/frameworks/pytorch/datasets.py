@@ -47,3 +47,8 @@ functions(
 )
 functions("torch.distributed", "init_process_group", Ranks.JOINS)
 functions("torch.cuda", "current_device set_device", Ranks.IDENTIFIES, Python.HARMLESS)
+
+SAMPLER_PARAMETERS = ("sampler", "batch_sampler")  # of a loader
+COLLATING_KEYWORD = "collate_fn"
+# They may pick the rows of a batch.
+CHOOSING_PARAMETERS = (*SAMPLER_PARAMETERS, "generator", COLLATING_KEYWORD)

@@ -88,3 +88,12 @@ functions(
 )
 functions("torch.nn", "AlphaDropout Dropout Dropout1d Dropout2d Dropout3d", Mode.MATTERS, signature="p")
 functions("torchvision.models", "**", Mode.MATTERS)
+
+OLD_REDUCTION_KEYWORD = "reduce"
+NO_REDUCTION = "none"
+AVERAGING_REDUCTIONS = ("mean", True)  # `True` is for the old keywords
+OLD_NO_GRAD_KEYWORD = "volatile"  # of `Variable`, before 0.4
+RETAINING_KEYWORD = "retain_graph"  # of `backward`
+STORAGE_ATTRIBUTE = "data"  # setting it changes a tensor in place
+GROUP_WEIGHTS_KEY = "params"  # in a parameter group
+STEP_METHOD = "step"  # of optimizers and schedulers

@@ -77,3 +77,5 @@ GIVEN_WEIGHTS = ("weights", "_weight", "embedding_table")
 LISTS_WEIGHTS = frozenset(
     {"parameters", "named_parameters", "trainable_params", "get_parameters", "state_dict", "__setattr__"}
 )
+
+DROPOUT_KEYWORD = "dropout"  # of recurrent and attention layers

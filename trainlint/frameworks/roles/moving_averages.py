@@ -20,3 +20,4 @@ class Averages(Role):
 TRAINING_FLAGS = ("training", "is_training")
 COLLECTION_NAME = "update_ops"
 OWN_UPDATES = ("updates", "get_updates_for")  # attributes of layers and models
+SHARING_KEYWORD = "reuse"  # with it, a layer may use the averages of another

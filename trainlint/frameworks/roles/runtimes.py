@@ -28,3 +28,6 @@ READ_BY_CALL: dict[str, tuple[Runtime, ...]] = {}  # environment variables, and 
 READ_BY_IMPORT: dict[str, tuple[str, ...]] = {}  # and those that packages read when they are imported
 POSTPONES_READING: set[str] = set()  # variables that keep a check of the devices from starting the driver
 MEMORY_SETTINGS: set[str] = set()  # variables, fields and keywords that keep a process off most of a GPU
+
+READS_ENVIRONMENT = (ENVIRONMENT, "os.getenv")
+HOST_DEVICE = "cpu"

@@ -40,3 +40,4 @@ class Chance(Role):
 
 HOST_SEEDS = (Seeds.PYTHON, Seeds.NUMPY)  # of the generators that a trace cannot record
 OWN_RANDOMNESS = ("generator", "random_state", "seed")
+OWN_ORDER = frozenset({"generator", "random_state", "shuffle"})  # keywords that decide how a split is drawn

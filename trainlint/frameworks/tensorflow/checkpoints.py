@@ -19,3 +19,5 @@ functions(
     "tensorflow.contrib.slim tensorflow.contrib.framework", "assign_from_checkpoint_fn", returns=RESTORER
 )
 RESTORER.methods("__call__", Weights.RESTORES_SESSION, signature="sess")
+
+RESTORE_METHOD = "restore"  # of a saver

@@ -106,3 +106,7 @@ functions(
 functions("tensorflow.summary", "scalar", Feeds.FLOATS, signature="name tensor")
 functions("tensorflow.summary", "histogram", Feeds.FLOATS, signature="name values")
 functions("tensorflow", "one_hot", Feeds.INTEGERS, signature="indices depth")
+
+ASSIGN_METHOD = "assign"  # of a variable that is out of sight
+MINIMIZE_METHOD = "minimize"  # of an optimizer that is out of sight
+SHAPE_READERS = frozenset({"as_list"})  # methods

@@ -14,7 +14,7 @@ from trainlint.link.contexts import Frame, Loop
 from trainlint.link.events import Exit
 from trainlint.link.values import Call, Generator
 from trainlint.remedies import Remedy
-from trainlint.remedies.scopes import WrapInScope
+from trainlint.remedies.general import WrapInScope
 
 
 def stop_recording(program: Program, loop: Loop, forward: Call) -> Remedy | None:

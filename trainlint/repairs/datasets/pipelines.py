@@ -7,8 +7,7 @@ from trainlint.frameworks.mindspore.datasets import SEED_SETTER
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.link.values import Call
 from trainlint.remedies import Remedy
-from trainlint.remedies.chains import CallEarlier
-from trainlint.remedies.general import InsertStatement, SetKeyword
+from trainlint.remedies.general import CallEarlier, InsertStatement, SetKeyword
 
 
 def cache_earlier(program: Program, cache: Call, stage: Call) -> Remedy | None:

@@ -11,8 +11,7 @@ from trainlint.frameworks.roles.core import Graph, Training
 from trainlint.link.contexts import Context, Frame, Node, Scope
 from trainlint.link.values import Api, Call
 from trainlint.remedies import Remedy
-from trainlint.remedies.general import Combined
-from trainlint.remedies.moved_scopes import MoveScope
+from trainlint.remedies.general import Combined, MoveScope
 from trainlint.repairs.devices.soft_placement import allow_soft_placement
 from trainlint.repairs.expressions import means_the_same
 

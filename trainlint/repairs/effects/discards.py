@@ -4,10 +4,11 @@ from trainlint.extract import syntax
 from trainlint.facts.effects.discards import Discard
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import place_of
+from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE
 from trainlint.frameworks.roles.effects import Effect
 from trainlint.link.events import Write
 from trainlint.remedies import Remedy
-from trainlint.remedies.assignments import ReplaceStatement
+from trainlint.remedies.general import ReplaceStatement
 
 
 def keep_result(program: Program, discard: Discard) -> Remedy | None:
@@ -28,7 +29,7 @@ def _can_assign(program: Program, discard: Discard) -> bool:
     code, frame = discard.code, discard.call.frame
     if isinstance(code, syntax.Attribute):
         return (
-            code.name == "data"
+            code.name == STORAGE_ATTRIBUTE
             and Effect.ONLY_RETURNS in discard.call.roles
             and discard.call.receiver is not None
         )

@@ -5,8 +5,7 @@ from trainlint.facts.effects.misspellings import Misspelling
 from trainlint.facts.source_code import place_of
 from trainlint.frameworks.roles.effects import Setting
 from trainlint.remedies import Remedy
-from trainlint.remedies.assignments import ReplaceStatement
-from trainlint.remedies.general import ReplaceText
+from trainlint.remedies.general import ReplaceStatement, ReplaceText
 
 
 def correct_attribute(found: Misspelling) -> Remedy | None:

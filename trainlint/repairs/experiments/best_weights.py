@@ -11,8 +11,7 @@ from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.link.events import Write
 from trainlint.link.values import Call
 from trainlint.remedies import Remedy
-from trainlint.remedies.general import Combined, ReplaceText
-from trainlint.remedies.moves import MoveStatement
+from trainlint.remedies.general import Combined, MoveStatement, ReplaceText
 
 
 def copy_weights(reference: LiveReference) -> Remedy | None:

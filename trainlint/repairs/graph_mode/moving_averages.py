@@ -8,7 +8,7 @@ from trainlint.frameworks.roles.core import Graph, Training
 from trainlint.frameworks.versions.eras import first_version_module
 from trainlint.link.values import Api, Call
 from trainlint.remedies import Remedy
-from trainlint.remedies.scopes import WrapInScope
+from trainlint.remedies.general import WrapInScope
 
 
 def depend_on_updates(program: Program, layer: Call, train_op: Call) -> Remedy | None:

@@ -6,7 +6,7 @@ from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
 from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Graph, Is, Training
-from trainlint.frameworks.versions.eras import first_version_module, keras_package
+from trainlint.frameworks.versions.eras import TENSORFLOW, first_version_module, keras_package
 from trainlint.link.events import Write
 from trainlint.link.values import Api, Instance
 from trainlint.remedies import Remedy
@@ -28,7 +28,7 @@ def _clearing_function(program: Program, trial: Trial) -> str | None:
     written = next((each.written for each in makers if isinstance(each, Api)), "")
     if package := keras_package(written):
         return f"{package}.backend.clear_session"
-    if program.is_a(model, Is.MODEL) or not written.startswith("tensorflow."):
+    if program.is_a(model, Is.MODEL) or not written.startswith(f"{TENSORFLOW}."):
         return None
     return f"{first_version_module(written)}.reset_default_graph"
 

@@ -12,6 +12,7 @@ from trainlint.findings import Span
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH
 from trainlint.frameworks.roles.core import Graph, Is, Python, Training
 from trainlint.frameworks.roles.reuse import Reuse
+from trainlint.frameworks.tensorflow.reuse import MINIMIZE_METHOD, SHAPE_READERS
 from trainlint.link.contexts import Context, Loop, Node
 from trainlint.link.events import Exit, Removal, Write, Yield
 from trainlint.link.flow import options
@@ -30,7 +31,7 @@ _BUILDING = frozenset(
     }
 )
 _READING_METHODS = frozenset(
-    {"as_list", "endswith", "format", "get", "items", "keys", "replace", "split", "startswith", "values"}
+    {*SHAPE_READERS, "endswith", "format", "get", "items", "keys", "replace", "split", "startswith", "values"}
 )
 _BUILTINS = "bool dict enumerate filter isinstance len list range reversed set sorted str sum tuple zip"
 _READING_FUNCTIONS = frozenset({"itertools.chain", *(f"builtins.{name}" for name in _BUILTINS.split())})
@@ -107,7 +108,7 @@ def inert_calls(program: Program, loop: Loop, home: Context) -> frozenset[Span]:
 
 def makes_slots(program: Program, node: Node) -> bool:
     """Whether it may add variables, which then need initialising."""
-    if not isinstance(node, Call) or not (Reuse.MAKES_SLOTS in node.roles or node.method == "minimize"):
+    if not isinstance(node, Call) or not (Reuse.MAKES_SLOTS in node.roles or node.method == MINIMIZE_METHOD):
         return False
     optimizers = options(node.receiver) if node.receiver else [node]
     return any(

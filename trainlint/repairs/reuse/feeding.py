@@ -11,6 +11,7 @@ from trainlint.findings import Span
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Graph, Is, Python
 from trainlint.frameworks.roles.reuse import Feeds, Reuse
+from trainlint.frameworks.tensorflow.reuse import ASSIGN_METHOD
 from trainlint.link.contexts import Frame, Loop, Node
 from trainlint.link.flow import options
 from trainlint.link.values import Call, Constant, Operation, Value
@@ -155,7 +156,7 @@ def load_instead(program: Program, op: Value) -> LoadVariable | None:
     if not (
         isinstance(op, Call)
         and Graph.ASSIGNS in op.roles
-        and (Reuse.SETS_VARIABLE in op.roles or op.method == "assign")
+        and (Reuse.SETS_VARIABLE in op.roles or op.method == ASSIGN_METHOD)
     ):
         return None
     variable, value = op.subject, op.argument("value")

@@ -4,6 +4,7 @@ from trainlint.extract import syntax
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.auxiliary_outputs import outputs_of
 from trainlint.facts.tracing.compilation import calls_through
+from trainlint.frameworks.jax.compilation import AUXILIARY_FLAG
 from trainlint.frameworks.roles.compilation import Gradient
 from trainlint.link.flow import options
 from trainlint.link.values import Call, Constant, Tuple
@@ -26,9 +27,9 @@ def set_has_aux(program: Program, wrapper: Call) -> Remedy | None:
         safe=Gradient.NEEDS_ONE_OUTPUT in wrapper.roles and _gives_value(wrapper),
         message="Pass `has_aux=True`",
         place=wrapper.place,
-        name="has_aux",
+        name=AUXILIARY_FLAG,
         template="True",
-        position=parameters.index("has_aux") if len(wrapper.arguments) > 1 and parameters else None,
+        position=parameters.index(AUXILIARY_FLAG) if len(wrapper.arguments) > 1 and parameters else None,
     )
 
 

@@ -3,7 +3,7 @@
 from trainlint.frameworks.versions import removals
 from trainlint.link.values import Call
 from trainlint.remedies import Remedy
-from trainlint.remedies.generator_calls import CallSuccessor
+from trainlint.remedies.general import CallSuccessor
 
 
 def call_successor(call: Call) -> Remedy | None:
