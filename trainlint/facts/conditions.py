@@ -1,8 +1,10 @@
 """The plain tests that code rests on, behind `not`, `and`, `or`, flags and helpers that return a verdict."""
 
+from itertools import takewhile
+
 from trainlint.extract import syntax
 from trainlint.facts.guards import guards
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, latest_before, remembered
 from trainlint.link.contexts import Context, Guard, Node
 from trainlint.link.events import Exit
 from trainlint.link.values import Call, Carried, Choice, Constant, Operation, Value
@@ -74,7 +76,5 @@ def runs_whenever(node: Node, other: Node) -> bool:
 
 def raises_between(program: Program, first: Node, last: Node) -> bool:
     """Whether the way through `first` ends the program, or raises, before `last`."""
-    return any(
-        isinstance(event, Exit) and event.keyword == "raise" and runs_whenever(event, first)
-        for event in program.between(first, last)
-    )
+    exits = takewhile(lambda each: each.index > first.index, latest_before(program.events(Exit), last))
+    return any(each.keyword == "raise" and runs_whenever(each, first) for each in exits)

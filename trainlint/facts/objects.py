@@ -76,14 +76,18 @@ def objects_in(values: Iterable[Value]) -> list[Value]:
     return [each for value in flattened(values) for each in objects(value)]
 
 
-@remembered
-def _methods_called(program: Program) -> dict[Value, list[Call]]:
-    """For each of `objects`, the calls of its methods that are not followed."""
+def by_receiver(calls: Iterable[Call]) -> dict[Value, list[Call]]:
+    """For each of `objects`, those of the calls that it may receive."""
     called: dict[Value, list[Call]] = {}
-    for call in program.events(Call):
+    for call in calls:
         for each in objects(call.receiver) if call.receiver else ():
             called.setdefault(each, []).append(call)
     return called
+
+
+@remembered
+def _methods_called(program: Program) -> dict[Value, list[Call]]:
+    return by_receiver(program.events(Call))
 
 
 def calls_on(program: Program, value: Value) -> list[Call]:

@@ -1,6 +1,7 @@
 """Decide whether an expression needs brackets by asking the parser, not a table of precedence."""
 
 import ast
+from functools import lru_cache
 
 from trainlint.autofix.toolkit.tree import Tree, span_of
 from trainlint.sources import parse_text
@@ -37,6 +38,7 @@ def surroundings(tree: Tree, node: ast.expr) -> tuple[str, str]:
     return f"_(({source.text[first:start]}", f"{source.text[end:last]}))"
 
 
+@lru_cache(maxsize=1024)
 def _shape(code: str) -> str | None:
     try:
         return ast.dump(parse_text(code))

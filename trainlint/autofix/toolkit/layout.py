@@ -4,6 +4,7 @@ It is given one expression or a few statements at a time, so the size of the fil
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import libcst as cst
 
@@ -22,6 +23,7 @@ def transformed(code: str, transform: Callable[[cst.BaseExpression], cst.BaseExp
     return module.code_for_node(transform(cst.ensure_type(subscript.slice[0].slice, cst.Index).value))
 
 
+@lru_cache(maxsize=1024)  # the fixes of many findings may each set the keyword of the same calls
 def with_keyword(code: str, name: str, value: str, own_line: str | None) -> str:
     """A call with one more argument. `own_line` is the indentation of a last one that starts a line."""
 

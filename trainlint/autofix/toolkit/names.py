@@ -35,7 +35,7 @@ def spelling(tree: Tree, names: Sequence[str], at: ast.AST) -> str | None:
     visible = _visible(tree, at)
     for alias in _import_aliases(tree):
         bindings = visible.get(alias, [])
-        if any(_has_run(tree, node, at) for node, imported in bindings if imported):
+        if any(_has_run(tree, node, at) for node, imported in reversed(bindings) if imported):
             # With imports in `try` and `except`, the spelling has to be right for each.
             spellings = [_spellings(alias, imported, names) for _, imported in bindings]
             found += [code for code in spellings[0][:1] if all(code in other for other in spellings)]

@@ -1,6 +1,6 @@
 """What clears stored gradients or changes them by hand."""
 
-from trainlint.facts.backprop.steps import may_act_as, optimizer_steps
+from trainlint.facts.backprop.steps import may_act_as, optimizer_steps, steps_by_optimizer
 from trainlint.facts.backprop.weights import models_of, overlap, with_parts
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import origins
@@ -33,22 +33,24 @@ def clears(program: Program, clear: Call, optimizer: Value) -> bool | None:
     if may_be_same(cleared, optimizer):
         return None
     own = models_of(program, optimizer)
-    others = [
-        step.optimizer for step in optimizer_steps(program) if not may_be_same(step.optimizer, optimizer)
-    ]
     if not program.is_a(cleared, Is.OPTIMIZER):
         models = frozenset(objects(cleared))
         if own and own <= with_parts(models):
             return True
-        is_anothers = any(models <= models_of(program, other) for other in others)
-        are_distinct = is_anothers or all(map(_is_made_in_sight, own | models))
-        return False if own and are_distinct and not overlap(own, models) else None
+        if not own or overlap(own, models):
+            return None
+        is_in_sight = all(map(_is_made_in_sight, own | models))
+        stepped = (step.optimizer for step in optimizer_steps(program))
+        others = (each for each in stepped if not may_be_same(each, optimizer))
+        return False if is_in_sight or any(models <= models_of(program, each) for each in others) else None
     if any(isinstance(each, Instance) for each in (*objects(cleared), *objects(optimizer))):
         return None  # one may wrap the other
     theirs = models_of(program, cleared)
     if overlap(own, theirs):
         return None
-    return False if (own and theirs) or any(may_be_same(cleared, other) for other in others) else None
+    its_steps = (step for each in objects(cleared) for step in steps_by_optimizer(program).get(each, ()))
+    is_another = any(not may_be_same(step.optimizer, optimizer) for step in its_steps)
+    return False if (own and theirs) or is_another else None
 
 
 def _is_made_in_sight(model: Value) -> bool:

@@ -1,5 +1,7 @@
 """Optimizers and schedulers that are made and then left idle."""
 
+from collections import defaultdict
+
 from trainlint.facts.backprop.clearing import handled_by_hand
 from trainlint.facts.backprop.steps import (
     backwards,
@@ -8,6 +10,7 @@ from trainlint.facts.backprop.steps import (
     optimizer_steps,
     optimizes_by_hand,
     out_of_sight,
+    steps_by_optimizer,
 )
 from trainlint.facts.backprop.weights import models_of, overlap, weights_behind
 from trainlint.facts.dataflow import direct_uses
@@ -35,17 +38,12 @@ def is_idle(program: Program, made: Value) -> bool:
             and Training.UPDATE not in call.roles
             for call in calls_on(program, made)
         )
-        and objects(made).isdisjoint(_stepped(program))
+        and steps_by_optimizer(program).keys().isdisjoint(objects(made))
         and not any(
             _takes_over(user, made) or (isinstance(user, Attribute) and _is_passed_on(program, user))
             for user in direct_uses(program, made)
         )
     )
-
-
-@remembered
-def _stepped(program: Program) -> set[Value]:
-    return {each for step in optimizer_steps(program) for each in objects(step.optimizer)}
 
 
 def _takes_over(user: Node, made: Value) -> bool:
@@ -78,7 +76,7 @@ def stays_in_sight(program: Program, made: Call) -> bool:
     return (
         optimizes_by_hand(program, model)
         and all(step.is_certain for step in optimizer_steps(program))
-        and not any(call.is_opaque and call.receiver is model for call in program.events(Call))
+        and not any(call.is_opaque and call.receiver is model for call in calls_on(program, model))
     )
 
 
@@ -149,26 +147,32 @@ def scheduled_step(program: Program, scheduler: Call) -> Call | None:
     optimizer = scheduler.argument("optimizer")
     if optimizer is None:
         return None
-    for other in program.calls(Schedule.MAKES):
-        is_rival = other is not scheduler and may_be_same(other.argument("optimizer") or other, optimizer)
-        if is_rival and not (is_idle(program, other) and stays_in_sight(program, other)):
-            return None
+    rivals = {other for each in objects(optimizer) for other in _schedulers(program)[each]} - {scheduler}
+    if not all(is_idle(program, each) and stays_in_sight(program, each) for each in rivals):
+        return None
     for step in optimizer_steps(program):
         call = step.call
-        is_its = may_be_same(step.optimizer, optimizer) or is_held_by_trainer(step.optimizer)
-        if is_its and call.loops and call.index > scheduler.index:
+        is_later = call.index > scheduler.index and call.loops
+        if is_later and (may_be_same(step.optimizer, optimizer) or is_held_by_trainer(step.optimizer)):
             return None if _has_use_switched_off(program, scheduler, call.loops[0]) else call
     by_trainer = program.calls(Training.UPDATE, inside=scheduler.entry) if driven_model(scheduler) else []
     return next((call for call in by_trainer if Training.BACKWARD in call.roles), None)
 
 
+@remembered
+def _schedulers(program: Program) -> dict[Value, list[Call]]:
+    """Those of each optimizer."""
+    found: dict[Value, list[Call]] = defaultdict(list)
+    for made in program.calls(Schedule.MAKES):
+        for optimizer in objects(made.argument("optimizer") or made):
+            found[optimizer].append(made)
+    return found
+
+
 def _has_use_switched_off(program: Program, made: Value, loop: Loop) -> bool:
     """Whether a constant keeps the loop from a call that names it. A test of that name means another."""
-    held = objects(made)
-    names = {write.target for write in program.events(Write) if write.value in held}
     contexts: list[Loop | Frame] = [loop, *program.events(Frame, loop)]
-    return any(
-        not names.isdisjoint(names_in(call) - names_in(branch.test))
-        for context in contexts
-        for branch, call in skipped_calls(program, context)
-    )
+    skipped = (pair for context in contexts for pair in skipped_calls(program, context))
+    named = {name for branch, call in skipped for name in names_in(call) - names_in(branch.test)}
+    held = objects(made)
+    return bool(named) and any(each.target in named and each.value in held for each in program.events(Write))

@@ -7,7 +7,7 @@ from trainlint.facts.escapes import escapes
 from trainlint.facts.guards import guards, is_type_test, repeats_in
 from trainlint.facts.loops import is_short, passes, updates
 from trainlint.facts.objects import may_be_same, objects, whole_of, writes_to
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.results import Returns
 from trainlint.link.contexts import Frame, Loop, Scope
@@ -156,13 +156,7 @@ def survives_passes(program: Program, write: Write, loop: Loop) -> bool:
 def is_needed_later(program: Program, write: Write, loop: Loop) -> bool:
     """Whether a gradient may yet flow through what is stored, here or in code that is out of sight."""
     if write.sort in ("append", "item") and write.owner:
-        holders = objects(write.owner)
-        read = (
-            each
-            for each in back_propagated(program)
-            if isinstance(each, (Container, Item, Element, Unknown, Attribute))
-        )
-        if any(not holders.isdisjoint(objects(whole_of(each) or each)) for each in read):
+        if not objects(write.owner).isdisjoint(_holders_behind_losses(program)):
             return True
     elif write.value in back_propagated(program):
         return True
@@ -173,6 +167,18 @@ def is_needed_later(program: Program, write: Write, loop: Loop) -> bool:
     kept = [write.value, *uses(program, write.value, lambda each: passes_gradient(program, each))]
     attached = [each for each in kept if isinstance(each, Value) and passes_gradient(program, each)]
     return any(escapes(program, each) for each in (*attached, *filter(None, [write.owner])))
+
+
+@remembered
+def _holders_behind_losses(program: Program) -> set[Value]:
+    """The objects that a gradient may flow into through their items."""
+    read = (Container, Item, Element, Unknown, Attribute)
+    return {
+        holder
+        for each in back_propagated(program)
+        if isinstance(each, read)
+        for holder in objects(whole_of(each) or each)
+    }
 
 
 def stored_source(program: Program, write: Write, stored: list[Value]) -> Value | None:

@@ -59,6 +59,16 @@ def optimizer_steps(program: Program, inside: Context | None = None) -> list[Opt
     return [step for call in program.events(Call, inside) if (step := _as_step(program, call))]
 
 
+@remembered
+def steps_by_optimizer(program: Program) -> dict[Value, list[OptimizerStep]]:
+    """For each of `objects`, the steps that may be its own."""
+    found: dict[Value, list[OptimizerStep]] = {}
+    for step in optimizer_steps(program):
+        for each in objects(step.optimizer):
+            found.setdefault(each, []).append(step)
+    return found
+
+
 def _as_step(program: Program, call: Call) -> OptimizerStep | None:
     if call.function:
         owner = call.arguments[0] if call.arguments and call.function.owner else None
@@ -96,13 +106,15 @@ def lasts_through(optimizer: Value, loop: Loop) -> bool:
     return is_same_each_pass(optimizer, loop) or is_held_by_trainer(optimizer)
 
 
-@remembered
 def optimizes_by_hand(program: Program, model: Value) -> bool:
     """Whether a model has told its trainer to leave clearing and stepping to it."""
-    return any(
-        write.target == AUTOMATIC_ATTRIBUTE and write.owner is model and truth(program, write.value) is False
-        for write in program.events(Write)
-    )
+    return model in _optimizing_by_hand(program)
+
+
+@remembered
+def _optimizing_by_hand(program: Program) -> set[Value | None]:
+    switches = (write for write in program.events(Write) if write.target == AUTOMATIC_ATTRIBUTE)
+    return {write.owner for write in switches if truth(program, write.value) is False}
 
 
 def driven_model(node: Node) -> Instance | None:

@@ -14,7 +14,7 @@ from trainlint.facts.dataflow import carries_numbers, changes_with, direct_uses,
 from trainlint.facts.guards import are_exclusive
 from trainlint.facts.loops import iterated
 from trainlint.facts.objects import may_be_same, unpacked
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, remembered
 from trainlint.facts.reports import route, step
 from trainlint.findings import Step
 from trainlint.frameworks.numpy.core import SIZE_ATTRIBUTES
@@ -176,9 +176,8 @@ class Batching:
     def is_checked(self) -> bool:
         """Whether anything tests the length of a batch, and so may deal with an empty one."""
         batches = {*self.slices, *(each for item in self.slices for each in _same_batch(self.program, item))}
-        tests = [guard.test for guard in self.program.events(Guard) if guard.index > self.first.index]
-        tested = origins(tests, lambda each: isinstance(each, Operation) and each.symbol in _LENGTH_TESTS)
-        return any(_sized_by(each) in batches for each in tested)
+        tested = _last_length_tests(self.program)
+        return any(tested.get(each, -1) > self.first.index for each in batches)
 
     @cached_property
     def slices_outside(self) -> list[Item]:
@@ -215,6 +214,20 @@ def _same_batch(program: Program, batch: Item) -> Iterator[Node]:
         return not is_computed and not isinstance(node, Attribute) and carries_numbers(program, node)
 
     return filter(keeps_rows, uses(program, batch, keeps_rows))
+
+
+@remembered
+def _last_length_tests(program: Program) -> dict[Node, int]:
+    """For each array or list, the position of the last condition that reads its length."""
+    found: dict[Node, int] = {}
+    for guard in program.events(Guard):
+        tested = origins([guard.test], _compares_lengths)
+        found.update(dict.fromkeys(filter(None, map(_sized_by, tested)), guard.index))
+    return found
+
+
+def _compares_lengths(value: Value) -> bool:
+    return isinstance(value, Operation) and value.symbol in _LENGTH_TESTS
 
 
 def _sized_by(tested: Value) -> Value | None:

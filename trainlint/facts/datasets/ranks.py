@@ -18,7 +18,7 @@ from trainlint.frameworks.roles.datasets import Pipeline, Ranks
 from trainlint.frameworks.roles.runtimes import READS_ENVIRONMENT
 from trainlint.frameworks.roles.seeding import Chance
 from trainlint.frameworks.table import Role
-from trainlint.link.contexts import Frame, Node
+from trainlint.link.contexts import Frame, Loop, Node
 from trainlint.link.flow import identity, is_none, options
 from trainlint.link.values import (
     Api,
@@ -47,9 +47,9 @@ class Duplication:
 
 def duplications(program: Program) -> Iterator[Duplication]:
     yield from _in_loaders(program)
-    for mode in program.calls(Ranks.SETS_MODE):
-        if _is_data_parallel(program, mode.argument("parallel_mode")):
-            yield from _in_sources(program, mode)
+    modes = program.calls(Ranks.SETS_MODE)
+    if modes := [each for each in modes if _is_data_parallel(program, each.argument("parallel_mode"))]:
+        yield from _in_sources(program, modes)
 
 
 def _is_data_parallel(program: Program, mode: Value | None) -> bool:
@@ -58,7 +58,7 @@ def _is_data_parallel(program: Program, mode: Value | None) -> bool:
     return str(name).lower() == DATA_PARALLEL_MODE
 
 
-def _in_sources(program: Program, mode: Call) -> Iterator[Duplication]:
+def _in_sources(program: Program, modes: list[Call]) -> Iterator[Duplication]:
     """Sources that shard themselves when they are given `num_shards`."""
     sources = program.calls(Pipeline.SHUFFLES_UNLESS_TOLD)
     if any(each.spread or each.argument("num_shards", "sampler") or each.arguments[2:] for each in sources):
@@ -66,7 +66,8 @@ def _in_sources(program: Program, mode: Call) -> Iterator[Duplication]:
     for source in sources:
         stages = [source, *downstream(program, source)]
         fed = feeds(program, source)
-        if not fed or are_exclusive(source, mode) or _depends_on_rank(program, list(stages)):
+        mode = next((each for each in modes if not are_exclusive(source, each)), None)
+        if not fed or mode is None or _depends_on_rank(program, list(stages)):
             continue
         if source.subject is None or any(_may_differ(program, each) for each in origins([source.subject])):
             continue
@@ -79,8 +80,7 @@ def _in_sources(program: Program, mode: Call) -> Iterator[Duplication]:
 
 
 def _in_loaders(program: Program) -> Iterator[Duplication]:
-    wrappers = program.calls(Ranks.SHARES_GRADIENTS)
-    if not wrappers or program.calls(Ranks.SAMPLER, Ranks.MANAGES_LOADER):
+    if not program.calls(Ranks.SHARES_GRADIENTS) or program.calls(Ranks.SAMPLER, Ranks.MANAGES_LOADER):
         return
     for loader in program.calls(Data.MAKES_LOADER):
         dataset = loader.argument("dataset")
@@ -95,12 +95,17 @@ def _in_loaders(program: Program) -> Iterator[Duplication]:
         if not _is_alike_on_all_ranks(program, dataset):
             continue
         for feed in feeds(program, loader):
-            wrapper = next(
-                (each for each in wrappers if _trains_whole_batches(program, feed, each, loader)), None
-            )
+            run = _wrappers_run_in(program, feed.loop) if feed.loop else []
+            wrapper = next((each for each in run if _trains_whole_batches(program, feed, each, loader)), None)
             if wrapper:
                 yield Duplication(loader, feed, wrapper, seed)
                 break
+
+
+def _wrappers_run_in(program: Program, loop: Loop) -> list[Call]:
+    called = {each for call in program.events(Call, loop) for each in options(call.callee)}
+    wrappers = [each for each in called if isinstance(each, Call) and Ranks.SHARES_GRADIENTS in each.roles]
+    return sorted(wrappers, key=lambda each: each.index)
 
 
 def _common_seed(program: Program, draw: Node, role: Role = Chance.DRIVES_LOADERS) -> Call | None:

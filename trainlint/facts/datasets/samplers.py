@@ -8,7 +8,7 @@ from trainlint.facts.escapes import escapes, held_by
 from trainlint.facts.guards import guards, repeats_in
 from trainlint.facts.loops import innermost_loop, only_counts, passes, updates
 from trainlint.facts.objects import objects
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.datasets import SAMPLER_PARAMETERS
 from trainlint.frameworks.roles.core import Data, Training
 from trainlint.frameworks.roles.datasets import Pipeline, Ranks
@@ -31,8 +31,8 @@ class Replay:
 def replay_of(program: Program, sampler: Call) -> Replay | None:
     if sampler.spread or not is_left_on(program, sampler.argument("shuffle")) or escapes(program, sampler):
         return None
-    for loader in program.calls(Data.MAKES_LOADER):
-        if sampler not in _samplers(loader) or _is_managed(program, loader) or escapes(program, loader):
+    for loader in _loaders_by_sampler(program).get(sampler, ()):
+        if loader in _managed(program) or escapes(program, loader):
             continue
         setters = (
             each for each in program.calls(Ranks.SETS_EPOCH) if each.loops or each.entry is not sampler.entry
@@ -73,14 +73,22 @@ def _is_reordered_by_hand(program: Program, sampler: Call, epochs: Loop) -> bool
     return any(not held.isdisjoint(objects(each)) for each in touched)
 
 
-def _samplers(loader: Call) -> set[Value]:
-    given = [each for name in SAMPLER_PARAMETERS if (each := loader.argument(name))]
-    return set(origins(given, lambda each: not isinstance(each, Call) or Pipeline.WRAPS in each.roles))
+@remembered
+def _loaders_by_sampler(program: Program) -> dict[Value, list[Call]]:
+    found: dict[Value, list[Call]] = {}
+    for loader in program.calls(Data.MAKES_LOADER):
+        given = [each for name in SAMPLER_PARAMETERS if (each := loader.argument(name))]
+        behind = origins(given, lambda each: not isinstance(each, Call) or Pipeline.WRAPS in each.roles)
+        for sampler in behind:
+            found.setdefault(sampler, []).append(loader)
+    return found
 
 
-def _is_managed(program: Program, loader: Call) -> bool:
+@remembered
+def _managed(program: Program) -> set[Value]:
+    """What is handed to a trainer that sets the epoch itself."""
     handed = (each for call in program.calls(Ranks.MANAGES_LOADER) for each in call.given)
-    return any(loader in held_by(each) for each in handed)
+    return {held for each in handed for held in held_by(each)}
 
 
 def _may_reach(setter: Call, sampler: Call, loader: Call) -> bool:

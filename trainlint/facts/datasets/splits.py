@@ -10,7 +10,7 @@ from trainlint.facts.escapes import escapes
 from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.guards import are_exclusive, runs_every_pass
 from trainlint.facts.loops import innermost_loop, is_short, only_counts, updates
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import code_at
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
@@ -35,10 +35,14 @@ def leaks(program: Program) -> Iterator[Leak]:
                 shuffle = shuffle or split
             if shuffle:
                 yield Leak((split,), shuffle, seed_pins=True)
-    skips, blamed = program.calls(Pipeline.SKIPS), set()
+    skips: dict[Call, list[Call]] = {}  # after each shuffle
+    for each in program.calls(Pipeline.SKIPS):
+        for shuffle in _shuffles(program, each):
+            skips.setdefault(shuffle, []).append(each)
+    blamed = set()
     for take in program.calls(Pipeline.TAKES) if skips else ():
         for shuffle in _shuffles(program, take):
-            skip = next((each for each in skips if _is_rest(program, each, take, shuffle)), None)
+            skip = next((each for each in skips.get(shuffle, ()) if _is_rest(program, each, take)), None)
             if skip and shuffle not in blamed and _differs_between(program, shuffle, take, skip):
                 blamed.add(shuffle)
                 yield Leak((take, skip), shuffle, seed_pins=False)
@@ -56,7 +60,13 @@ def _is_unpinned(program: Program, cut: Call) -> bool:
     )
     if not is_whole or program.calls(Pipeline.PINS_ORDER):
         return False
-    return not any(_may_seed(program, each) for each in program.events(Call) if each.index < cut.index)
+    seeding = _first_unseen_seeding(program)
+    return seeding is None or seeding.index >= cut.index
+
+
+@remembered
+def _first_unseen_seeding(program: Program) -> Call | None:
+    return next((each for each in program.events(Call) if _may_seed(program, each)), None)
 
 
 def _may_seed(program: Program, call: Call) -> bool:
@@ -66,19 +76,18 @@ def _may_seed(program: Program, call: Call) -> bool:
     return isinstance(number(program, call.given[0], or_default=True), int)
 
 
-def _is_rest(program: Program, skip: Call, take: Call, shuffle: Call) -> bool:
-    """Whether `skip` leaves out as many items of the same order as `take` keeps."""
+def _is_rest(program: Program, skip: Call, take: Call) -> bool:
+    """Whether `skip` leaves out as many items as `take` keeps."""
     kept, skipped = take.argument("count"), skip.argument("count")
     if kept is None or skipped is None or are_exclusive(take, skip):
         return False
     if take in upstream(program, skip) or skip in upstream(program, take):
         return False
-    is_same_count = (
+    return (
         identity(kept) is identity(skipped)
         or code_at(program, kept.place) == code_at(program, skipped.place)
         or number(program, kept) == number(program, skipped) is not None
     )
-    return is_same_count and shuffle in _shuffles(program, skip)
 
 
 def _differs_between(program: Program, shuffle: Call, take: Call, skip: Call) -> bool:

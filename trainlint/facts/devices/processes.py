@@ -9,7 +9,7 @@ from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import are_exclusive
 from trainlint.facts.loops import updates
 from trainlint.facts.objects import calls_on, member_of
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph
 from trainlint.frameworks.roles.runtimes import MEMORY_SETTINGS, Processes, Runtime
 from trainlint.link.contexts import Node
@@ -72,6 +72,7 @@ def _functions(target: Value) -> Iterator[Function]:
             yield each
 
 
+@remembered
 def _claims(program: Program) -> list[Call]:
     # A session with a target leaves the GPU to its server.
     sessions = [

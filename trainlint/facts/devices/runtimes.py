@@ -99,11 +99,12 @@ def _precedes(program: Program, first: Node, later: Node) -> bool:
 
 
 def _may_be_for_child(program: Program, event: Node) -> bool:
-    return any(
-        call.index > event.index or set(call.loops) & set(event.loops)
-        for call in program.events(Call)
-        if Processes.STARTS in call.roles or own_process(call)
-    )
+    return any(call.index > event.index or set(call.loops) & set(event.loops) for call in _starts(program))
+
+
+@remembered
+def _starts(program: Program) -> list[Call]:
+    return [call for call in program.events(Call) if Processes.STARTS in call.roles or own_process(call)]
 
 
 def own_process(call: Call) -> Instance | None:

@@ -125,7 +125,7 @@ def places_any_op(program: Program, scope: Scope) -> bool:
 
 def _runs_only_older_ops(program: Program, scope: Scope) -> bool:
     """Whether the scope runs a model, and all that it fetches is known to have been built before it."""
-    fetched = [each for run in runs(program) if run.is_inside(scope) for each in fetched_by(run)]
+    fetched = [each for run in runs(program, scope) for each in fetched_by(run)]
     fetched = [each for each in fetched if not _only_runs_graph(each)]
     return bool(fetched) and all(is_symbolic(program, each) and each.index < scope.index for each in fetched)
 

@@ -28,21 +28,19 @@ def late_saves(program: Program) -> Iterator[LateSave]:
         loop = contest.loop
         if loop.sort == "callers" or contest.better is None:
             continue
-        start = (loop.open_loops or (loop,))[0].index
-        calls = [each for each in program.events(Call, contest.test.entry) if each.index > start]
-        save = next((each for each in calls if _saves_model(program, each)), None)
+        outermost = loop.open_loops[0]
+        saves = program.calls(Weights.SAVES, inside=contest.test.entry)
+        later = (each for each in saves if each.index > outermost.index)
+        save = next((each for each in later if _saves_model(program, each)), None)
         if save is None or not _is_late(program, save, contest, limit):
             continue
-        others = [
-            each for each in calls if each is not save and (loop in each.loops or each.index < save.index)
-        ]
+        before = (each for each in program.between(outermost, save) if each.entry is save.entry)
+        others = {each for each in (*before, *program.events(Call, loop)) if isinstance(each, Call)} - {save}
         if not any(_may_keep_weights(program, each, contest) for each in others):
             yield LateSave(save, contest)
 
 
 def _saves_model(program: Program, call: Call) -> bool:
-    if Weights.SAVES not in call.roles:
-        return False
     saved = call.subject if call.receiver is None else None
     if saved is None or views_in(program, saved):
         return True

@@ -1,9 +1,9 @@
 """TensorFlow's graph mode: the evidence for it, and the calls that run a graph."""
 
 from trainlint.facts.objects import flattened
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, remembered, those_inside
 from trainlint.frameworks.roles.core import Graph, Is
-from trainlint.link.contexts import Loop, Node, Scope
+from trainlint.link.contexts import Context, Node, Scope
 from trainlint.link.flow import stands_for
 from trainlint.link.values import Api, Call, Constant, Item, Operation, Value
 
@@ -41,18 +41,20 @@ def is_also_eager(program: Program) -> bool:
 
 
 @remembered
-def runs(program: Program, inside: Loop | None = None) -> list[Call]:
+def runs(program: Program, inside: Context | None = None) -> list[Call]:
     """The calls that run a graph."""
     found = program.calls(Graph.RUNS, inside=inside)
-    found = found + [
-        call for call in _runs_of_unknown_sessions(program) if not inside or inside in call.loops
-    ]
+    found = found + those_inside(_runs_of_unknown_sessions(program), inside)
     if is_graph_mode(program) and not is_also_eager(program):
-        # An eager program may build a graph for one job, such as exporting a model.
-        is_everywhere = not all(map(_is_in_explicit_graph, _signs_of_graph_mode(program)))
         implicit = program.calls(Graph.RUNS_IF_GRAPH_MODE, inside=inside)
-        found += [call for call in implicit if is_everywhere or _is_in_explicit_graph(call)]
+        found += [call for call in implicit if _has_default_graph(program) or _is_in_explicit_graph(call)]
     return found
+
+
+@remembered
+def _has_default_graph(program: Program) -> bool:
+    """False for an eager program that builds a graph for one job, such as exporting a model."""
+    return not all(map(_is_in_explicit_graph, _signs_of_graph_mode(program)))
 
 
 @remembered

@@ -66,13 +66,24 @@ def repeated_run(program: Program, loop: Loop) -> Call | None:
 
 def _builds_a_loss(program: Program, loop: Loop) -> bool:
     """Whether it only reads values to put together a loss, which is differentiated after it."""
-    later = [
-        call for call in program.calls(Graph.TRAIN_OP) if call.index > loop.index and differentiates(call)
-    ]
-    if not later or loop in later[0].loops or any(may_train(program, run) for run in runs(program, loop)):
+    if _last_differentiations(program).get(loop, -1) <= loop.index:
         return False
-    behind = origins(later, lambda each: each.roles.isdisjoint(RUN_ROLES))
-    return any(loop in each.loops and adds_nodes(program, each) for each in behind)
+    is_inside = any(map(differentiates, program.calls(Graph.TRAIN_OP, inside=loop)))
+    return not is_inside and not any(may_train(program, run) for run in runs(program, loop))
+
+
+@remembered
+def _last_differentiations(program: Program) -> dict[Loop, int]:
+    """For each loop that builds part of a loss, the position of the last call that differentiates that."""
+    found: dict[Loop, int] = {}
+    seen: set[Value] = set()
+    for call in filter(differentiates, reversed(program.calls(Graph.TRAIN_OP))):
+        behind = set(origins([call], lambda each: each not in seen and each.roles.isdisjoint(RUN_ROLES)))
+        for value in behind - seen:
+            for loop in value.loops if value.loops and adds_nodes(program, value) else ():
+                found.setdefault(loop, call.index)
+        seen.update(behind)
+    return found
 
 
 def _single_step(repeated: list[Call], loop: Loop) -> Call | None:

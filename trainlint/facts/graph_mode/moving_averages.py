@@ -20,7 +20,7 @@ from trainlint.frameworks.roles.moving_averages import (
 from trainlint.link.contexts import Scope
 from trainlint.link.events import Reference
 from trainlint.link.flow import options
-from trainlint.link.values import Api, Call, Constant, Value
+from trainlint.link.values import Api, Attribute, Call, Constant, Value
 
 _DEFAULT_KEY = Constant(COLLECTION_NAME)
 
@@ -74,16 +74,24 @@ def may_run_updates(program: Program, layer: Call) -> bool:
     if program.calls(Averages.RUNS_UPDATES):
         return True
     if layer.receiver:
-        return any(getattr(each, "attribute", None) in OWN_UPDATES for each in program.trace.derived) or any(
-            map(_names_collection, (each.api for each in program.events(Reference)))
-        )
-    for call in program.events(Call):
-        if Averages.READS_COLLECTION in call.roles:
-            if _may_read_updates(program, call, layer) and _is_put_to_use(program, call):
-                return True
-        elif call.is_opaque and any(map(_names_collection, call.given)):
-            return True
-    return False
+        return _mentions_updates(program)
+    return _hands_collection_on(program) or any(
+        _may_read_updates(program, call, layer) and _is_put_to_use(program, call)
+        for call in program.calls(Averages.READS_COLLECTION)
+    )
+
+
+@remembered
+def _mentions_updates(program: Program) -> bool:
+    reads = program.trace.derived_by_class.get(Attribute, ())
+    named = (each.api for each in program.events(Reference))
+    return any(each.attribute in OWN_UPDATES for each in reads) or any(map(_names_collection, named))
+
+
+@remembered
+def _hands_collection_on(program: Program) -> bool:
+    """Whether code that is out of sight is told the name of the collection."""
+    return any(call.is_opaque and any(map(_names_collection, call.given)) for call in program.events(Call))
 
 
 def _may_read_updates(program: Program, reading: Call, layer: Call) -> bool:

@@ -8,7 +8,7 @@ from trainlint.facts.dataflow import origins
 from trainlint.facts.graph_mode.graphs import fetched_by, runs
 from trainlint.facts.guards import are_exclusive
 from trainlint.facts.objects import may_be_same
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, latest_before, remembered, those_inside
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Graph, Is, Training
 from trainlint.frameworks.tensorflow.checkpoints import RESTORE_METHOD
@@ -59,12 +59,19 @@ def _graph_initializers(program: Program) -> Iterator[tuple[Call, list[Call]]]:
     for run in runs(program):
         if any(map(_initializes_all, fetched_by(run))):
             session = _session_of(program, run)
-            restores = [
-                call
-                for call in program.events(Call, run.entry)
-                if session and _restores_into(program, call, session)
-            ]
-            yield run, restores
+            loadings = those_inside(_loadings(program), run.entry)
+            yield run, [call for call in loadings if session and _restores_into(program, call, session)]
+
+
+@remembered
+def _loadings(program: Program) -> list[Call]:
+    """The calls that may load weights into a session. A saver that is out of sight shows by its method."""
+    described = set(program.calls(Weights.RESTORES_SESSION, Weights.RESTORES_BACKEND_SESSION))
+    return [
+        call
+        for call in program.events(Call)
+        if call in described or (call.method == RESTORE_METHOD and call.is_opaque)
+    ]
 
 
 def _initializes_all(op: Value) -> bool:
@@ -78,8 +85,8 @@ def _initializes_all(op: Value) -> bool:
 def _session_of(program: Program, run: Call) -> Value | None:
     if "fetches" in run.row.signature:
         return run.receiver
-    opened = [each for each in program.calls(Graph.OPENS_SESSION) if each.index < run.index]
-    return run.argument("session") or _default_session(program, run) or (opened[-1] if opened else None)
+    latest = next(latest_before(program.calls(Graph.OPENS_SESSION), run), None)
+    return run.argument("session") or _default_session(program, run) or latest
 
 
 def _default_session(program: Program, call: Call) -> Value | None:
@@ -92,10 +99,8 @@ def _restores_into(program: Program, call: Call, session: Value) -> bool:
         weights = call.argument("weights")
         is_loaded = weights is None or not any(map(is_none, options(weights)))
         return is_loaded and _is_backend_session(program, session, call)
-    # A saver that is out of sight shows by being given the session.
-    is_saver = Weights.RESTORES_SESSION in call.roles or (call.is_opaque and call.method == RESTORE_METHOD)
     given = call.argument("sess") or next(iter(call.arguments), None)
-    return is_saver and given is not None and may_be_same(given, session)
+    return given is not None and may_be_same(given, session)
 
 
 def _is_backend_session(program: Program, session: Value, loading: Call) -> bool:

@@ -8,7 +8,7 @@ from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import scopes
 from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects import objects
+from trainlint.facts.objects import by_receiver, objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.core import MODULE
 from trainlint.frameworks.pytorch.gradients import MODE_ATTRIBUTE
@@ -56,8 +56,14 @@ def may_start_training(program: Program, event: Node, model: Value) -> bool:
 @remembered
 def forwards_through(program: Program, model: Value) -> list[Call]:
     """The calls that run the model or a part of it, but not those inside each other."""
-    parts = held_by(model)
-    return [call for call in outer_forwards(program) if call.receiver and parts & objects(call.receiver)]
+    by_object = _outer_forwards_by_object(program)
+    found = {call for part in held_by(model) for call in by_object.get(part, ())}
+    return sorted(found, key=lambda call: call.index)
+
+
+@remembered
+def _outer_forwards_by_object(program: Program) -> dict[Value, list[Call]]:
+    return by_receiver(outer_forwards(program))
 
 
 @remembered

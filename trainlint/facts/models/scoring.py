@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from trainlint.extract.syntax import Syntax
 from trainlint.facts.constants import constant, truth
 from trainlint.facts.dataflow import uses
 from trainlint.facts.escapes import escapes
 from trainlint.facts.models.outputs import Ending, endings_of_model, endings_of_scores
 from trainlint.facts.objects import applications, calls_on, objects, row_of
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, remembered
 from trainlint.facts.versions.eras import keras_keeps_logits
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.gradients import NO_REDUCTION, OLD_REDUCTION_KEYWORD
@@ -109,10 +110,16 @@ def is_always_recovered(program: Program, scoring: Scoring, ending: Ending) -> b
 
 def only_measures(program: Program, scoring: Scoring) -> bool:
     """Whether this use of a loss trains nothing, although another run of the same code does."""
-    runs = [each for each in program.events(Call) if each.syntax is scoring.use.syntax]
-    return not _reaches_update(program, scoring.use) and any(
-        _reaches_update(program, each) for each in runs[:_MOST_RUNS]
-    )
+    runs = _calls_by_code(program).get(scoring.use.syntax, [])[:_MOST_RUNS]
+    return not _reaches_update(program, scoring.use) and any(_reaches_update(program, each) for each in runs)
+
+
+@remembered
+def _calls_by_code(program: Program) -> dict[Syntax, list[Call]]:
+    found: dict[Syntax, list[Call]] = {}
+    for call in program.events(Call):
+        found.setdefault(call.syntax, []).append(call)
+    return found
 
 
 def _reaches_update(program: Program, loss: Call) -> bool:

@@ -6,6 +6,7 @@ from trainlint.facts.devices.scopes import device_scope, enters_new_graph, may_n
 from trainlint.facts.frames import running_function, site_in
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic
 from trainlint.facts.guards import guards, scopes
+from trainlint.facts.program import latest_before
 from trainlint.facts.source_code import code_at
 from trainlint.frameworks.roles.core import Graph, Training
 from trainlint.link.contexts import Context, Frame, Node, Scope
@@ -38,7 +39,10 @@ def move_to_construction(program: Program, scope: Scope) -> Remedy | None:
     """With several devices in the program, nothing says which of them an op is meant for."""
     if len({code_at(program, each.place) for each in program.calls(Graph.DEVICE_SCOPE)}) > 1:
         return None
-    earlier = program.trace.events[: scope.index]
+    beside = (each for each in latest_before(program.events(Scope), scope) if each.context is scope.context)
+    previous = next((each for each in beside if Graph.DEVICE_SCOPE in each.roles), None)
+    # What was built before the previous device scope is for that one to place.
+    earlier = program.trace.events[previous.index if previous else 0 : scope.index]
     return _moved(program, scope.value, [each for each in earlier if each.entry is scope.entry], scope)
 
 

@@ -61,9 +61,7 @@ def check(program: Program) -> Iterator[Report]:
         ):
             continue
         graphs = [each for each in program.events(Scope, scope) if enters_new_graph(each)]
-        running = [
-            each for each in (*program.calls(Graph.OPENS_SESSION), *runs(program)) if each.is_inside(scope)
-        ]
+        running = [*program.calls(Graph.OPENS_SESSION, inside=scope), *runs(program, scope)]
         if graphs:
             yield Report(
                 scope,
