@@ -218,3 +218,16 @@ def test_a_scope_moves_to_the_ops(project, run, name):
 def test_a_scope_stays(project, run, name):
     outcome = fixed(project, run, program(DECLINED[name]), RULES)
     assert (outcome.after, set(outcome.safety)) == (outcome.before, {None})
+
+
+def test_each_of_two_scopes_takes_the_ops_of_its_own_experiment(project, run):
+    experiment = """\
+product = tf.matmul(tf.ones([2, 2]), tf.ones([2, 2]))
+with tf.Session() as sess, tf.device("/cpu:0"):
+    print(sess.run(product))
+"""
+    outcome = fixed(project, run, IMPORT + experiment * 2, RULES)
+    mended = replaced(
+        experiment, {', tf.device("/cpu:0")': "", "product =": 'with tf.device("/cpu:0"):\n    product ='}
+    )
+    assert (outcome.safety, outcome.after) == (["unsafe", "unsafe"], IMPORT + mended * 2)

@@ -1,7 +1,4 @@
-"""Look through the values that only stand for others.
-
-These run millions of times, so they test `type(value)`, which is several times as fast as `match`.
-"""
+"""Look through the values that only stand for others."""
 
 from collections.abc import Hashable
 
