@@ -265,6 +265,7 @@ class Container(Value):
 
     @property
     def by_key(self) -> dict[Hashable, Value]:
+        """The entries, in the form that `LINKS` needs."""
         return self.entries.values
 
     @property
