@@ -22,7 +22,7 @@ from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import names_in, skipped_calls
 from trainlint.frameworks.roles.core import Graph, Python, Tracing, Training
 from trainlint.frameworks.roles.gradients import Gradients, Schedule
-from trainlint.link.contexts import Frame, Loop, Node
+from trainlint.link.contexts import Entry, Frame, Loop, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import identity
 from trainlint.link.values import Attribute, Call, Value
@@ -119,27 +119,26 @@ def dropped_gradients(program: Program, optimizer: Value, clear: Call) -> Call |
 
 def unused_gradients(program: Program, optimizer: Call) -> Call | None:
     """A call that computes gradients again and again, in a run where nothing updates any weights."""
-    entry = optimizer.entry
+    computed = _gradients_without_updates(program, optimizer.entry)
+    repeated = next((call for call in computed if call.loops and call.index > optimizer.index), None)
+    if repeated is None or escapes(program, repeated):
+        return None
+    loop = repeated.loops[0]
+    unseen = out_of_sight(program, {optimizer, *models_of(program, optimizer)}, loop)
+    return None if unseen or _has_use_switched_off(program, optimizer, loop) else repeated
+
+
+@remembered
+def _gradients_without_updates(program: Program, entry: Entry) -> list[Call]:
+    """The calls that compute gradients, if nothing updates any weights."""
+    if optimizer_steps(program) or program.calls(Graph.ASSIGNS):
+        return []
     computed = [
         *program.calls(Training.BACKWARD, Gradients.RETURNS, inside=entry),
         *(call for call in program.events(Call, entry) if Tracing.DIFFERENTIATES in call.callee.roles),
     ]
-    repeated = [call for call in computed if call.loops and call.index > optimizer.index]
-    if (
-        not repeated
-        or optimizer_steps(program)
-        or handled_by_hand(program, entry)
-        or program.calls(Graph.ASSIGNS)
-    ):
-        return None
-    if not set(updates(program)) <= set(computed):
-        return None
-    loop = repeated[0].loops[0]
-    if out_of_sight(program, {optimizer, *models_of(program, optimizer)}, loop) or escapes(
-        program, repeated[0]
-    ):
-        return None
-    return None if _has_use_switched_off(program, optimizer, loop) else repeated[0]
+    is_all = computed and set(updates(program)) <= set(computed)
+    return computed if is_all and not handled_by_hand(program, entry) else []
 
 
 def scheduled_step(program: Program, scheduler: Call) -> Call | None:

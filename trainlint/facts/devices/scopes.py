@@ -8,7 +8,7 @@ from trainlint.facts.escapes import escapes
 from trainlint.facts.graph_mode.graphs import adds_nodes, fetched_by, is_symbolic, runs
 from trainlint.facts.libraries import is_framework, is_standard_library
 from trainlint.facts.objects import may_be_same, with_contents
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph, Is, Python, Training
 from trainlint.frameworks.tensorflow.runtime import SOFT_PLACEMENT
 from trainlint.link.contexts import Context, Node, Scope
@@ -91,6 +91,7 @@ def strict_sessions(program: Program, scope: Node) -> list[Call]:
     return sessions if all(is_none(each) or _is_strict(program, each) for each in configs) else []
 
 
+@remembered
 def _is_strict(program: Program, config: Value) -> bool:
     if not (isinstance(config, Call) and Graph.SESSION_CONFIG in config.roles) or config.spread:
         return False

@@ -95,12 +95,14 @@ def repeated_draw(program: Program, seeding: Call, loop: Loop) -> Node | None:
     roles = [Draws[generator.name] for generator in seeded_by(seeding)]
     learnt_from = _learnt_from(program, loop)
     runs_model = any(Training.FORWARD in each.roles for each in learnt_from)
+    applied = {each.receiver for each in learnt_from if isinstance(each, Call)}
+    loaders = {each for _, source in _batch_loops(program, loop) for each in options(source)}
     for draw in global_draws(program, *roles):
         if Chance.WHEN_RUN in draw.roles:
-            if runs_model or any(isinstance(each, Call) and each.receiver is draw for each in learnt_from):
+            if runs_model or draw in applied:
                 return draw
         elif Data.MAKES_LOADER in draw.roles:
-            if any(draw in options(source) for _, source in _batch_loops(program, loop)):
+            if draw in loaders:
                 return draw
         elif loop in draw.loops and _is_learnt_from(draw, learnt_from, loop):
             return draw
@@ -109,21 +111,27 @@ def repeated_draw(program: Program, seeding: Call, loop: Loop) -> Node | None:
     return None
 
 
-def global_draws(program: Program, *roles: Draws) -> Iterator[Call]:
-    for draw in program.calls(*roles):
-        own = [draw.keywords[name] for name in OWN_RANDOMNESS if name in draw.keywords]
-        if draw.spread or any(not is_none(each) and each.roles.isdisjoint(Seeds) for each in own):
-            continue
-        if Data.MAKES_LOADER not in draw.roles or truth(program, draw.argument("shuffle")):
-            yield draw
+@remembered
+def global_draws(program: Program, *roles: Draws) -> list[Call]:
+    return [draw for draw in program.calls(*roles) if _uses_global_generator(program, draw)]
+
+
+def _uses_global_generator(program: Program, draw: Call) -> bool:
+    own = [draw.keywords[name] for name in OWN_RANDOMNESS if name in draw.keywords]
+    if draw.spread or any(not is_none(each) and each.roles.isdisjoint(Seeds) for each in own):
+        return False
+    return Data.MAKES_LOADER not in draw.roles or bool(truth(program, draw.argument("shuffle")))
+
+
+def _learnt_from(program: Program, loop: Loop) -> set[Value]:
+    """All that the loop's updates, or those that it yields batches to, are worked out from."""
+    return _fed_in(program, None if yields_batches(program, loop) else loop)
 
 
 @remembered
-def _learnt_from(program: Program, loop: Loop) -> set[Value]:
-    """All that the loop's updates, or those that it yields batches to, are worked out from."""
-    is_feeder = yields_batches(program, loop)
-    values = [each for update in updates(program, None if is_feeder else loop) for each in _fed_to(update)]
-    found = set(origins(values, lambda each: is_feeder or loop in each.loops or isinstance(each, Carried)))
+def _fed_in(program: Program, loop: Loop | None) -> set[Value]:
+    values = [each for update in updates(program, loop) for each in _fed_to(update)]
+    found = set(origins(values, lambda each: not loop or loop in each.loops or isinstance(each, Carried)))
     return found | {each.loop.source for each in found if isinstance(each, Element) and each.loop.source}
 
 
