@@ -40,8 +40,7 @@ def inputs(node: Node) -> list[Value]:
 
 
 def _inputs_of_call(call: Call) -> list[Value]:
-    given = *call.arguments, *call.keywords.values()
-    return [call.receiver or call.callee, *given, *(call.callback_results or ())]
+    return [call.receiver or call.callee, *call.given, *(call.callback_results or ())]
 
 
 _INPUTS: dict[type[Node], Callable[[Any], list[Value]]] = {

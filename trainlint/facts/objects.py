@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from trainlint.facts.dataflow import is_stand_in, origins
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Python
 from trainlint.frameworks.table import NO_ROW, Row
@@ -78,11 +78,7 @@ def objects_in(values: Iterable[Value]) -> list[Value]:
 
 def by_receiver(calls: Iterable[Call]) -> dict[Value, list[Call]]:
     """For each of `objects`, those of the calls that it may receive."""
-    called: dict[Value, list[Call]] = {}
-    for call in calls:
-        for each in objects(call.receiver) if call.receiver else ():
-            called.setdefault(each, []).append(call)
-    return called
+    return grouped((each, call) for call in calls if call.receiver for each in objects(call.receiver))
 
 
 @remembered
@@ -111,7 +107,4 @@ def writes_to(program: Program, cell: Carried | Write, inside: Loop | None = Non
 
 @remembered
 def _writes_by_cell(program: Program) -> dict[tuple[object, object], list[Write]]:
-    found: dict[tuple[object, object], list[Write]] = {}
-    for write in program.events(Write):
-        found.setdefault((write.cells, write.slot), []).append(write)
-    return found
+    return grouped(((write.cells, write.slot), write) for write in program.events(Write))

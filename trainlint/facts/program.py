@@ -1,8 +1,7 @@
 """One followed file, indexed for questions."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, wraps
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,12 +12,14 @@ from trainlint.link.contexts import Context, Node
 from trainlint.link.events import Trace
 from trainlint.link.flow import is_none, options
 from trainlint.link.kinds import Kinds
-from trainlint.link.values import Api, Call, Value
+from trainlint.link.values import Call, Value
 from trainlint.sources import Source
 
 if TYPE_CHECKING:
     from trainlint.dependencies.declarations import Declarations
 
+K = TypeVar("K")
+T = TypeVar("T")
 N = TypeVar("N", bound=Node)
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,13 +42,7 @@ class Program:
         self._kinds = kinds
         self._declarations = declarations
         self._in_loops: dict[type, list[Any]] = {}
-        self._by_role: dict[Role, list[Call]] = defaultdict(list)
-        self._by_api: dict[str, list[Call]] = defaultdict(list)
-        for call in self.events(Call):
-            for role in call.roles:
-                self._by_role[role].append(call)
-            if type(call.callee) is Api:
-                self._by_api[call.callee.qualified].append(call)
+        self._by_role = grouped((role, call) for call in self.events(Call) for role in call.roles)
 
     @cached_property
     def declarations(self) -> "Declarations":
@@ -71,10 +66,6 @@ class Program:
             if role in self._by_role and (more := those_inside(self._by_role[role], inside)):
                 found = sorted({*found, *more}, key=_position) if found else more
         return found
-
-    def calls_of(self, *apis: str) -> list[Call]:
-        """The calls of these outside functions, by their canonical names, in order."""
-        return sorted((call for api in apis for call in self._by_api.get(api, ())), key=_position)
 
     def between(self, first: Node, last: Node) -> Iterator[Node]:
         """The events after `first` and before `last`."""
@@ -129,6 +120,14 @@ def remembered(question: F) -> F:
         return program.answers[key]
 
     return ask  # type: ignore[return-value]
+
+
+def grouped(pairs: Iterable[tuple[K, T]]) -> dict[K, list[T]]:
+    """For each key, the things that are paired with it, in order."""
+    groups: dict[K, list[T]] = {}
+    for key, thing in pairs:
+        groups.setdefault(key, []).append(thing)
+    return groups
 
 
 def latest_before(events: list[N], node: Node) -> Iterator[N]:

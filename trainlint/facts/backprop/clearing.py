@@ -68,11 +68,8 @@ def handled_by_hand(program: Program, inside: Context) -> list[Node]:
 
 @remembered
 def _gradient_reads(program: Program) -> list[Value]:
-    return [
-        each
-        for each in program.trace.derived
-        if isinstance(each, Attribute) and each.attribute in GRADIENT_ATTRIBUTES
-    ]
+    reads = program.trace.derived_by_class.get(Attribute, ())
+    return [each for each in reads if each.attribute in GRADIENT_ATTRIBUTES]
 
 
 def changes_by_hand(program: Program, inside: Context) -> list[Node]:

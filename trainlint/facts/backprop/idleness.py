@@ -1,7 +1,5 @@
 """Optimizers and schedulers that are made and then left idle."""
 
-from collections import defaultdict
-
 from trainlint.facts.backprop.clearing import handled_by_hand
 from trainlint.facts.backprop.steps import (
     backwards,
@@ -18,7 +16,7 @@ from trainlint.facts.escapes import escapes, held_by
 from trainlint.facts.frames import frames_around
 from trainlint.facts.loops import updates
 from trainlint.facts.objects import calls_on, may_be_same, objects
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, skipped_calls
 from trainlint.frameworks.roles.core import Graph, Python, Tracing, Training
 from trainlint.frameworks.roles.gradients import Gradients, Schedule
@@ -97,10 +95,7 @@ def cleared_for(program: Program, clear: Call) -> list[Value]:
 
 @remembered
 def _by_models(program: Program) -> dict[frozenset[Value], list[Value]]:
-    optimizers: dict[frozenset[Value], list[Value]] = {}
-    for made in program.calls(Training.MAKES_OPTIMIZER):
-        optimizers.setdefault(models_of(program, made), []).append(made)
-    return optimizers
+    return grouped((models_of(program, made), made) for made in program.calls(Training.MAKES_OPTIMIZER))
 
 
 def dropped_gradients(program: Program, optimizer: Value, clear: Call) -> Call | None:
@@ -146,7 +141,8 @@ def scheduled_step(program: Program, scheduler: Call) -> Call | None:
     optimizer = scheduler.argument("optimizer")
     if optimizer is None:
         return None
-    rivals = {other for each in objects(optimizer) for other in _schedulers(program)[each]} - {scheduler}
+    by_optimizer = _schedulers(program)
+    rivals = {other for each in objects(optimizer) for other in by_optimizer.get(each, ())} - {scheduler}
     if not all(is_idle(program, each) and stays_in_sight(program, each) for each in rivals):
         return None
     for step in optimizer_steps(program):
@@ -161,11 +157,8 @@ def scheduled_step(program: Program, scheduler: Call) -> Call | None:
 @remembered
 def _schedulers(program: Program) -> dict[Value, list[Call]]:
     """Those of each optimizer."""
-    found: dict[Value, list[Call]] = defaultdict(list)
-    for made in program.calls(Schedule.MAKES):
-        for optimizer in objects(made.argument("optimizer") or made):
-            found[optimizer].append(made)
-    return found
+    made = program.calls(Schedule.MAKES)
+    return grouped((each, call) for call in made for each in objects(call.argument("optimizer") or call))
 
 
 def _has_use_switched_off(program: Program, made: Value, loop: Loop) -> bool:

@@ -9,7 +9,7 @@ from trainlint.facts.escapes import escapes
 from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import are_exclusive
 from trainlint.facts.objects import objects
-from trainlint.facts.program import Program, latest_before, remembered
+from trainlint.facts.program import Program, grouped, latest_before, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.core import OPTIMIZER
 from trainlint.frameworks.pytorch.gradients import AUTOMATIC_ATTRIBUTE
@@ -62,11 +62,7 @@ def optimizer_steps(program: Program, inside: Context | None = None) -> list[Opt
 @remembered
 def steps_by_optimizer(program: Program) -> dict[Value, list[OptimizerStep]]:
     """For each of `objects`, the steps that may be its own."""
-    found: dict[Value, list[OptimizerStep]] = {}
-    for step in optimizer_steps(program):
-        for each in objects(step.optimizer):
-            found.setdefault(each, []).append(step)
-    return found
+    return grouped((each, step) for step in optimizer_steps(program) for each in objects(step.optimizer))
 
 
 def _as_step(program: Program, call: Call) -> OptimizerStep | None:

@@ -7,7 +7,7 @@ from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.dataflow import origins
 from trainlint.facts.datasets.pipelines import is_left_on, previous_stages, reshuffles
 from trainlint.facts.guards import are_exclusive
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles.core import Data, Is, Python
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.link.contexts import Node
@@ -75,11 +75,8 @@ def _comes_first(shuffle: Call, array: Value, moment: int, use: Node) -> bool:
 
 @remembered
 def _shuffled_in_place(program: Program) -> dict[Value, list[Call]]:
-    shuffled: dict[Value, list[Call]] = {}
-    for call in program.calls(Data.SHUFFLES_IN_PLACE):
-        if call.given and call.is_discarded:
-            shuffled.setdefault(identity(call.given[0]), []).append(call)
-    return shuffled
+    shuffles = program.calls(Data.SHUFFLES_IN_PLACE)
+    return grouped((identity(call.given[0]), call) for call in shuffles if call.given and call.is_discarded)
 
 
 def _reorderings(program: Program, value: Value, is_key: bool) -> list[Call]:

@@ -1,5 +1,6 @@
 """Distributed samplers that are not told when an epoch begins."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.dataflow import is_same_each_pass, origins, uses
@@ -8,7 +9,7 @@ from trainlint.facts.escapes import escapes, held_by
 from trainlint.facts.guards import guards, repeats_in
 from trainlint.facts.loops import innermost_loop, only_counts, passes, updates
 from trainlint.facts.objects import objects
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.pytorch.datasets import SAMPLER_PARAMETERS
 from trainlint.frameworks.roles.core import Data, Training
 from trainlint.frameworks.roles.datasets import Pipeline, Ranks
@@ -75,13 +76,14 @@ def _is_reordered_by_hand(program: Program, sampler: Call, epochs: Loop) -> bool
 
 @remembered
 def _loaders_by_sampler(program: Program) -> dict[Value, list[Call]]:
-    found: dict[Value, list[Call]] = {}
-    for loader in program.calls(Data.MAKES_LOADER):
-        given = [each for name in SAMPLER_PARAMETERS if (each := loader.argument(name))]
-        behind = origins(given, lambda each: not isinstance(each, Call) or Pipeline.WRAPS in each.roles)
-        for sampler in behind:
-            found.setdefault(sampler, []).append(loader)
-    return found
+    return grouped(
+        (each, loader) for loader in program.calls(Data.MAKES_LOADER) for each in _samplers(loader)
+    )
+
+
+def _samplers(loader: Call) -> Iterator[Value]:
+    given = [each for name in SAMPLER_PARAMETERS if (each := loader.argument(name))]
+    return origins(given, lambda each: not isinstance(each, Call) or Pipeline.WRAPS in each.roles)
 
 
 @remembered

@@ -10,7 +10,7 @@ from trainlint.facts.escapes import escapes
 from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.guards import are_exclusive, runs_every_pass
 from trainlint.facts.loops import innermost_loop, is_short, only_counts, updates
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import code_at
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
@@ -35,14 +35,13 @@ def leaks(program: Program) -> Iterator[Leak]:
                 shuffle = shuffle or split
             if shuffle:
                 yield Leak((split,), shuffle, seed_pins=True)
-    skips: dict[Call, list[Call]] = {}  # after each shuffle
-    for each in program.calls(Pipeline.SKIPS):
-        for shuffle in _shuffles(program, each):
-            skips.setdefault(shuffle, []).append(each)
+    skips = program.calls(Pipeline.SKIPS)
+    skips_after = grouped((shuffle, skip) for skip in skips for shuffle in _shuffles(program, skip))
     blamed = set()
     for take in program.calls(Pipeline.TAKES) if skips else ():
         for shuffle in _shuffles(program, take):
-            skip = next((each for each in skips.get(shuffle, ()) if _is_rest(program, each, take)), None)
+            later = skips_after.get(shuffle, ())
+            skip = next((each for each in later if _is_rest(program, each, take)), None)
             if skip and shuffle not in blamed and _differs_between(program, shuffle, take, skip):
                 blamed.add(shuffle)
                 yield Leak((take, skip), shuffle, seed_pins=False)

@@ -33,15 +33,15 @@ def environment_settings(program: Program) -> list[VariableSetting]:
         for write in program.events(Write)
         if isinstance(write.owner, Api) and write.owner.qualified == runtimes.ENVIRONMENT
     ]
-    for call in program.calls_of(*runtimes.SETS_VARIABLE):
-        if len(call.arguments) == 2:
-            found.append(
-                (call, getattr(constant(program, call.arguments[0]), "value", None), call.arguments[1])
-            )
-    for call in program.calls_of(runtimes.SETS_VARIABLES):
-        given = [each.entries.values for each in call.arguments if isinstance(each, Container)]
-        found += [(call, name, value) for each in given for name, value in each.items()]
-        found += [(call, name, value) for name, value in call.keywords.items()]
+    for call in program.events(Call):
+        api = call.api
+        if api in runtimes.SETS_VARIABLE and len(call.arguments) == 2:
+            key, value = call.arguments
+            found.append((call, getattr(constant(program, key), "value", None), value))
+        elif api == runtimes.SETS_VARIABLES:
+            given = [each.entries.values for each in call.arguments if isinstance(each, Container)]
+            found += [(call, name, value) for each in given for name, value in each.items()]
+            found += [(call, name, value) for name, value in call.keywords.items()]
     settings = [VariableSetting(event, name, value) for event, name, value in found if isinstance(name, str)]
     return sorted(settings, key=lambda setting: setting.event.index)
 

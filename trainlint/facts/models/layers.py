@@ -4,7 +4,7 @@ from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import origins
 from trainlint.facts.frames import frames_around, self_of
 from trainlint.facts.objects import calls_on, objects, objects_in, row_of
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.layers import GIVEN_WEIGHTS, WEIGHT_SWITCHES, Layer, Output
@@ -35,11 +35,7 @@ def construction_of(program: Program, model: Instance) -> Frame | None:
 
 @remembered
 def _frames_by_object(program: Program) -> dict[Instance, list[Frame]]:
-    frames: dict[Instance, list[Frame]] = {}
-    for frame in program.events(Frame):
-        if owner := self_of(frame):
-            frames.setdefault(owner, []).append(frame)
-    return frames
+    return grouped((owner, frame) for frame in program.events(Frame) if (owner := self_of(frame)))
 
 
 def appends_to(program: Program, model: Value) -> list[Call]:

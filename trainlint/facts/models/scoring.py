@@ -9,7 +9,7 @@ from trainlint.facts.dataflow import uses
 from trainlint.facts.escapes import escapes
 from trainlint.facts.models.outputs import Ending, endings_of_model, endings_of_scores
 from trainlint.facts.objects import applications, calls_on, objects, row_of
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.versions.eras import keras_keeps_logits
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.gradients import NO_REDUCTION, OLD_REDUCTION_KEYWORD
@@ -116,10 +116,7 @@ def only_measures(program: Program, scoring: Scoring) -> bool:
 
 @remembered
 def _calls_by_code(program: Program) -> dict[Syntax, list[Call]]:
-    found: dict[Syntax, list[Call]] = {}
-    for call in program.events(Call):
-        found.setdefault(call.syntax, []).append(call)
-    return found
+    return grouped((call.syntax, call) for call in program.events(Call))
 
 
 def _reaches_update(program: Program, loss: Call) -> bool:

@@ -6,7 +6,7 @@ from trainlint.facts.constants import number
 from trainlint.facts.guards import repeats_in, scopes
 from trainlint.facts.loops import updates
 from trainlint.facts.objects import row_of
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.keras.compilation import EAGER_FLAG
 from trainlint.frameworks.roles.compilation import Compiles
 from trainlint.frameworks.roles.core import Tracing
@@ -17,11 +17,8 @@ from trainlint.link.values import Call, Constant, Function, Partial, Value
 
 @remembered
 def _wrapper_calls(program: Program) -> dict[Value, list[Call]]:
-    found: dict[Value, list[Call]] = {}
-    for call in program.events(Call):
-        if isinstance(call.callee, Call) and call.callee.wrapped:
-            found.setdefault(call.callee, []).append(call)
-    return found
+    calls = program.events(Call)
+    return grouped((each.callee, each) for each in calls if type(each.callee) is Call and each.callee.wrapped)
 
 
 def calls_through(program: Program, wrapper: Call) -> list[Call]:

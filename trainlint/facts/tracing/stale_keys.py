@@ -8,7 +8,7 @@ from trainlint.facts.dataflow import changes_with, computed_from, direct_uses, i
 from trainlint.facts.frames import inside_of
 from trainlint.facts.guards import are_exclusive, scopes
 from trainlint.facts.loops import is_short, only_counts
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.tracing.compilation import executing_loops, training_in
 from trainlint.facts.tracing.random_keys import may_be_property, may_be_replaced, parts_used
 from trainlint.frameworks.jax.functional import KEYS_KEYWORD
@@ -200,8 +200,5 @@ def _stale_attribute(program: Program, draw: Call, key: Value) -> Value | None:
 
 @remembered
 def _attribute_writes(program: Program) -> dict[Value, list[Write]]:
-    found: dict[Value, list[Write]] = {}
-    for write in program.events(Write):
-        if write.sort == "attribute" and isinstance(write.owner, Instance):
-            found.setdefault(write.value, []).append(write)
-    return found
+    writes = (each for each in program.events(Write) if each.sort == "attribute")
+    return grouped((write.value, write) for write in writes if isinstance(write.owner, Instance))

@@ -27,7 +27,7 @@ def entering(machine: Machine, entry: Entry, owner: Function | Class) -> Iterato
         entry.function = owner
         machine.activation = Activation(owner.namespace)
     yield
-    entry.end = len(machine.trace.events)
+    entry.end = len(machine.events)
 
 
 def assumed_arguments(machine: Machine, function: Function, skipped: int) -> dict[str, Value]:

@@ -64,7 +64,7 @@ def _drop_unchanged(trace: Trace) -> None:
 
 def _relink(nodes: list[Node], link: str, plain: dict[Value, Value]) -> None:
     """Replace values in one field of nodes of one class. Few need it, so built-ins do the search."""
-    needs_nothing = set(plain).isdisjoint
+    needs_nothing = plain.keys().isdisjoint
     fields = list(filter(None, map(attrgetter(link), nodes)))
     match fields:
         case [list(), *_]:

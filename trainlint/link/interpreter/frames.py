@@ -34,7 +34,7 @@ def invoke(machine: Machine, function: Function, call: Call, arguments: list[Val
     machine.activation = around
     machine.leave(frame)
     memory.release(target.mark)
-    budget.end(function, len(machine.trace.events) - frame.index)
+    budget.end(function, len(machine.events) - frame.index)
     if budget.refusals == refusals:
         machine.trace.reached.setdefault(function.key, set()).add(frame.root)
     call.function, call.result = function, generator or result or machine.unknown(call.syntax)

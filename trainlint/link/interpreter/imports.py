@@ -103,7 +103,7 @@ def run_module(machine: Machine, module: Module, *, as_script: bool = False, is_
     machine.memory.write(module.variables, "__name__", Constant("__main__" if as_script else module.path))
     is_eager |= as_script and summary.is_script and not is_test_file(module.path)
     run_deferring(machine, summary.body, _deferred(summary, as_script, is_eager))
-    entry.end = len(machine.trace.events)
+    entry.end = len(machine.events)
     machine.context, machine.activation, machine.memory = around
 
 

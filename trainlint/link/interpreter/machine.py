@@ -86,7 +86,7 @@ class Machine:
         self.project = project
         self.call = partial(caller, self)  # for the modules that `calls` itself builds on
         self.trace = Trace(path)
-        self.events = self.trace.events
+        self.events = self.trace.events  # one look-up fewer for each node
         self.kinds = Kinds()
         self.budget = Budget(self.trace)
         self.memory = Memory(1, self.note)

@@ -61,13 +61,13 @@ def _combined(machine: Machine, node: syntax.Augment, before: Value) -> Value | 
 
 @executes(syntax.Evaluate)
 def _evaluate(machine: Machine, node: syntax.Evaluate) -> bool:
-    first = len(machine.trace.events)
+    first = len(machine.events)
     value = machine.evaluate(node.value)
     if type(node.value) is not syntax.Call:
         return True
     call = value if isinstance(value, Call) and value.syntax is node.value else None
-    if call is None and len(machine.trace.events) > first:
-        last = machine.trace.events[-1]
+    if call is None and len(machine.events) > first:
+        last = machine.events[-1]
         call = last if isinstance(last, Call) and last.syntax is node.value else None
     if call:
         call.is_discarded = True
