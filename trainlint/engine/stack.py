@@ -10,6 +10,7 @@ T = TypeVar("T")
 
 _STACK_BYTES = 512 * 2**20  # reserved, and touched only as far as it is used
 _RECURSION_LIMIT = 100_000
+_FRAME_WORDS = 2**17
 
 
 def with_deep_stack(work: Callable[[], T]) -> T:
@@ -20,6 +21,10 @@ def with_deep_stack(work: Callable[[], T]) -> T:
             outcome.set_result(work())
         except BaseException as error:
             outcome.set_exception(error)
+
+    # CPython keeps frames in small blocks, and asks the system for one each time a call crosses into the
+    # next. A huge first frame gets a block of twice its size, whose other half then holds all the rest.
+    run.__code__ = run.__code__.replace(co_stacksize=_FRAME_WORDS)
 
     limit, size = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
     sys.setrecursionlimit(_RECURSION_LIMIT)
