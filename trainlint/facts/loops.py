@@ -11,10 +11,10 @@ from trainlint.frameworks import lookup
 from trainlint.frameworks.keras.core import RESUMING_KEYWORD
 from trainlint.frameworks.roles.checkpoints import GENERAL_PACKAGES
 from trainlint.frameworks.roles.core import Graph, Python, Training
-from trainlint.link.contexts import Loop, Node
+from trainlint.link.contexts import Context, Loop, Node
 from trainlint.link.events import Reference, Write
 from trainlint.link.flow import identity, options
-from trainlint.link.values import Call, Carried, Container, Item, Operation, Tuple, Value
+from trainlint.link.values import Call, Carried, Container, Function, Item, Operation, Tuple, Value
 
 _FEW_PASSES = 2
 _TAKE_DATA = frozenset({Training.BACKWARD, Training.FITS})
@@ -32,6 +32,17 @@ def iterated(loop: Loop) -> Value | None:
             break
         source = source.arguments[0]
     return source
+
+
+def unseen_generators(context: Context) -> list[Call]:
+    """The calls behind a loop's items whose code is out of sight, and may run before each pass."""
+    source = iterated(context) if isinstance(context, Loop) else None
+    return [
+        each
+        for each in (options(source) if source else ())
+        if isinstance(each, Call) and each.is_opaque
+        if not isinstance(each.callee, Function) or each.callee.definition.is_generator
+    ]
 
 
 def range_bounds(source: Value | None) -> tuple[Value | None, Value, Value | None] | None:

@@ -8,6 +8,7 @@ from trainlint.facts.dataflow import is_same_each_pass
 from trainlint.facts.escapes import escapes
 from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import are_exclusive
+from trainlint.facts.loops import unseen_generators
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, grouped, latest_before, remembered
 from trainlint.frameworks import lookup
@@ -140,5 +141,5 @@ def out_of_sight(program: Program, subjects: set[Value], inside: Context) -> lis
         is_reached = not (handed.isdisjoint(targets) and subjects.isdisjoint(targets))
         return is_reached and call not in back_propagated(program)
 
-    unseen = [call for call in calls if call.is_opaque]
+    unseen = [*unseen_generators(inside), *(call for call in calls if call.is_opaque)]
     return [call for call in unseen if not may_act_as(call, OPTIMIZER, Training.UPDATE) and may_act(call)]

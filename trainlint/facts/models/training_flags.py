@@ -106,9 +106,9 @@ def _left_in_inference(program: Program, call: Call, model: Value) -> Call | Non
 
 def _spares(program: Program, model: Instance) -> list[Value]:
     """The layers that its forward pass does not use. One under `if training:` is named, if not reached."""
-    if not forwards_of(program, model):
-        return []
     method = _own_call_method(model)
+    if not forwards_of(program, model):  # if it has one that was not followed, any layer may be unused
+        return layers_in(program, model) if method else []
     takes_flag = method is not None and any(
         each.name == TRAINING_FLAG for each in method.definition.parameters
     )

@@ -10,6 +10,7 @@ from trainlint.facts.dataflow import is_same_each_pass, origins
 from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.guards import are_exclusive, guards, scopes
+from trainlint.facts.loops import unseen_generators
 from trainlint.facts.models.mode_dependence import depends_on_mode
 from trainlint.facts.models.modes import (
     evaluation_starts,
@@ -61,7 +62,8 @@ def _next_training(program: Program, switch: Call, model: Value) -> UnrestoredMo
     way = way_to_next(program, switch, training)
     if way is None or (way.loop and not is_same_each_pass(model, way.loop)):
         return None
-    passed, around = set(way.events), way.loop or switch.entry
+    around = way.loop or switch.entry
+    passed = {*way.events, *unseen_generators(around)}
     evaluations = [each for each in runs if each in passed and not is_trained_through(program, each)]
     evaluations += [
         each
