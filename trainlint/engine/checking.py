@@ -1,7 +1,8 @@
 """Check one file: follow it, and ask each selected rule."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from pathlib import Path
 
 from trainlint import autofix
@@ -10,10 +11,11 @@ from trainlint.engine.results import Candidate, FileResult, FunctionKey
 from trainlint.engine.workspace import Workspace
 from trainlint.facts import Program, Report
 from trainlint.facts.guards import scopes
-from trainlint.findings import Finding, Place
+from trainlint.findings import Finding, Fix, Place
 from trainlint.frameworks.roles.core import Python
 from trainlint.link.contexts import Entry, Node
 from trainlint.link.entries.following import follow
+from trainlint.remedies import Remedy
 from trainlint.rules.registry import Rule, all_rules
 
 _UNREADABLE = "TL001"
@@ -30,14 +32,13 @@ def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileRe
     except Exception as error:
         return FileResult(path, tuple(candidates), errors=(f"{path}: {_describe(error)}",))
     errors = []
+    plan = cache(partial(autofix.plan, read=workspace.read))  # one fix may mend many findings
     is_partial = bool(workspace.summary(path).problems)  # a cell that does not parse may hold anything
     for rule in all_rules().values():
         if rule.check and rule.code in codes:
             try:
                 candidates += [
-                    _candidate(workspace, rule, each)
-                    for each in rule.check(program)
-                    if _counts(each, is_partial)
+                    _candidate(rule, each, plan) for each in rule.check(program) if _counts(each, is_partial)
                 ]
             except Exception as error:
                 errors.append(f"{path}: {rule.code}: {_describe(error)}")
@@ -66,11 +67,11 @@ def _counts(report: Report, is_partial: bool) -> bool:
     return not isinstance(at, Node) or (at.entry.sort != "import" and not scopes(at, Python.EXPECTS_FAILURE))
 
 
-def _candidate(workspace: Workspace, rule: Rule, report: Report) -> Candidate:
+def _candidate(rule: Rule, report: Report, plan: Callable[[Remedy], Fix | None]) -> Candidate:
     at = report.at
     own = at.place if isinstance(at, Node) else at
     place = report.place or own
-    fix = autofix.plan(report.remedy, workspace.read) if report.remedy else None
+    fix = plan(report.remedy) if report.remedy else None
     witness = tuple(dict.fromkeys(report.witness))
     return Candidate(
         Finding(rule.code, place, report.message, report.help, witness, fix),

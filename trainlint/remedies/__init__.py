@@ -1,4 +1,4 @@
-"""What a rule may ask `autofix` to do, as plain data: one subclass of `Remedy` per codemod."""
+"""What a rule may ask `autofix` to do, as plain, hashable data: one subclass of `Remedy` per codemod."""
 
 from dataclasses import dataclass
 

@@ -70,7 +70,8 @@ class Cache(BuildOnce):
     """Build in place, the first time only, and keep the result."""
 
     loop: Span | None = None  # if it is in the same function, so that the cache can stand before it
-    keys: dict[str, KeyPart] = field(default_factory=dict)  # the local names that are stable and hashable
+    # The local names that are stable and hashable.
+    keys: dict[str, KeyPart] = field(default_factory=dict, hash=False)
     subjects: tuple[str, ...] = ()  # the local names that it is built for, even if it does not read them
     owner: str | None = None  # the name of `self`, if that is one object throughout
     slots_run: Run | None = None  # as for `Hoist`

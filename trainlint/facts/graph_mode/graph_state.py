@@ -16,7 +16,7 @@ from trainlint.facts.graph_mode.graphs import (
     runs,
 )
 from trainlint.facts.graph_mode.growth import repeated_run
-from trainlint.facts.guards import are_exclusive, guards, repeating_loops, scopes
+from trainlint.facts.guards import are_exclusive, guards, repeating_loops, repeats_in, scopes
 from trainlint.facts.objects import objects, whole_of, with_contents
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph, Tracing
@@ -41,13 +41,16 @@ def python_states(program: Program) -> list[PythonState]:
     if not (is_graph_mode(program) or program.calls(Graph.TRAIN_OP)):
         return []
     found: dict[object, PythonState] = {}
-    for write in program.events(Write):
+    for write in reversed(program.events(Write)):
         may_replace = _is_into_container(write) or isinstance(write.previous, (Carried, Choice))
-        if may_replace and _holds_symbolic(program, write.value) and (state := _state(program, write)):
-            cell = frozenset(_containers(write)) or (write.cells, write.slot)
-            if cell not in found or state.is_chain >= found[cell].is_chain:
-                found[cell] = state
-    return list(found.values())
+        if not (may_replace and _holds_symbolic(program, write.value)):
+            continue
+        cell = frozenset(_containers(write)) or (write.cells, write.slot)
+        later = found.get(cell)
+        state = None if later and later.is_chain else _state(program, write)
+        if state and (state.is_chain or not later):
+            found[cell] = state
+    return sorted(found.values(), key=lambda each: each.write.index)
 
 
 def _state(program: Program, write: Write) -> PythonState | None:
@@ -62,7 +65,7 @@ def _state(program: Program, write: Write) -> PythonState | None:
     read = next((each for each in behind if _reads_back(program, each, write, loop)), None)
     if read is None:
         return _kept_gradient(program, write, loop) if has_gradients else None
-    ops = _ops_among(program, behind, step)
+    ops = [each for each in _ops_among(program, behind, step) if not loop or repeats_in(program, each, loop)]
     if not ops or _is_set_earlier(program, read, write, step):
         return None
     if loop is None:

@@ -7,8 +7,8 @@ from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import origins
 from trainlint.facts.graph_mode.graphs import fetched_by, runs
 from trainlint.facts.guards import are_exclusive
-from trainlint.facts.objects import may_be_same
-from trainlint.facts.program import Program, latest_before, remembered, those_inside
+from trainlint.facts.objects import may_be_same, objects
+from trainlint.facts.program import Program, grouped, latest_before, remembered, those_inside
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Graph, Is, Training
 from trainlint.frameworks.tensorflow.checkpoints import RESTORE_METHOD
@@ -17,6 +17,7 @@ from trainlint.link.events import Write
 from trainlint.link.flow import is_none, options
 from trainlint.link.values import Attribute, Call, Class, Element, Item, Operation, Value
 
+_BACKEND = object()  # stands for whichever session Keras uses
 _USES_WEIGHTS = frozenset(
     {Training.FORWARD, Training.PREDICT, Training.FITS, Weights.SAVES, Weights.COPYABLE_VIEW, Weights.READS}
 )
@@ -24,13 +25,16 @@ _USES_WEIGHTS = frozenset(
 
 def overwritten_restores(program: Program) -> Iterator[tuple[Call, Call]]:
     """Each initializer that wipes out weights which were loaded and not yet used, after that loading."""
-    for initializer, restores in (*_graph_initializers(program), *_model_initializers(program)):
-        restores = [each for each in restores if not are_exclusive(each, initializer)]
-        if not restores or restores[-1].index > initializer.index:
+    for initializer, restore in (*_graph_initializers(program), *_model_initializers(program)):
+        if restore is None or restore.index > initializer.index or restore.entry is not initializer.entry:
             continue
-        restore = restores[-1]
-        if restore.entry is initializer.entry and _is_wasted(program, restore, initializer):
+        if _is_wasted(program, restore, initializer):
             yield restore, initializer
+
+
+def _last_beside(initializer: Call, restores: list[Call]) -> Call | None:
+    """The last of these that can be in one run with the initializer."""
+    return next((each for each in reversed(restores) if not are_exclusive(each, initializer)), None)
 
 
 def _is_wasted(program: Program, restore: Call, initializer: Call) -> bool:
@@ -53,17 +57,25 @@ def _uses_weights(program: Program, call: Call, is_graph: bool) -> bool:
     return not call.roles.isdisjoint(_USES_WEIGHTS)
 
 
-def _graph_initializers(program: Program) -> Iterator[tuple[Call, list[Call]]]:
+def _graph_initializers(program: Program) -> Iterator[tuple[Call, Call | None]]:
+    """Each with the last restore into its session."""
     if not program.calls(Weights.INITIALIZES_ALL, Weights.INITIALIZES_GIVEN):
         return
     for run in runs(program):
-        if any(map(_initializes_all, fetched_by(run))):
-            session = _session_of(program, run)
-            loadings = those_inside(_loadings(program), run.entry)
-            yield run, [call for call in loadings if session and _restores_into(program, call, session)]
+        session = _session_of(program, run) if any(map(_initializes_all, fetched_by(run))) else None
+        if session:
+            loadings = (_loadings_into(program).get(each, []) for each in _aliases(program, session))
+            lasts = filter(None, (_last_beside(run, those_inside(each, run.entry)) for each in loadings))
+            yield run, max(lasts, key=lambda each: each.index, default=None)
 
 
 @remembered
+def _loadings_into(program: Program) -> dict[object, list[Call]]:
+    return grouped(
+        (session, call) for call in _loadings(program) for session in _loaded_sessions(program, call)
+    )
+
+
 def _loadings(program: Program) -> list[Call]:
     """The calls that may load weights into a session. A saver that is out of sight shows by its method."""
     described = set(program.calls(Weights.RESTORES_SESSION, Weights.RESTORES_BACKEND_SESSION))
@@ -94,23 +106,30 @@ def _default_session(program: Program, call: Call) -> Value | None:
     return next((each for each in entered if program.is_a(each, Is.SESSION)), None)
 
 
-def _restores_into(program: Program, call: Call, session: Value) -> bool:
-    if Weights.RESTORES_BACKEND_SESSION in call.roles:
-        weights = call.argument("weights")
-        is_loaded = weights is None or not any(map(is_none, options(weights)))
-        return is_loaded and _is_backend_session(program, session, call)
-    given = call.argument("sess") or next(iter(call.arguments), None)
-    return given is not None and may_be_same(given, session)
+def _loaded_sessions(program: Program, call: Call) -> set[object]:
+    if Weights.RESTORES_BACKEND_SESSION not in call.roles:
+        given = call.argument("sess") or next(iter(call.arguments), None)
+        return {*objects(given)} if given else set()
+    weights = call.argument("weights")
+    if weights and any(map(is_none, options(weights))):
+        return set()
+    default = _default_session(program, call)
+    return {_BACKEND, *(objects(default) if default else ())}
 
 
-def _is_backend_session(program: Program, session: Value, loading: Call) -> bool:
-    default = _default_session(program, loading)
-    if default is not None and may_be_same(default, session):
-        return True
-    return any(may_be_same(each.subject or each, session) for each in program.calls(Weights.BACKEND_SESSION))
+def _aliases(program: Program, session: Value) -> set[object]:
+    """The keys of `_loadings_into` that may mean it."""
+    own = objects(session)
+    return {*own} if own.isdisjoint(_backend_sessions(program)) else {*own, _BACKEND}
 
 
-def _model_initializers(program: Program) -> Iterator[tuple[Call, list[Call]]]:
+@remembered
+def _backend_sessions(program: Program) -> set[Value]:
+    return {each for call in program.calls(Weights.BACKEND_SESSION) for each in objects(call.subject or call)}
+
+
+def _model_initializers(program: Program) -> Iterator[tuple[Call, Call | None]]:
+    """Each with the last restore into its model."""
     restores = [
         call
         for call in program.calls(Weights.RESTORES)
@@ -122,7 +141,7 @@ def _model_initializers(program: Program) -> Iterator[tuple[Call, list[Call]]]:
         if model := visit.receiver:
             own = [each for each in restores if each.subject and may_be_same(each.subject, model)]
             if own and not _gets_new_part(program, model, own[-1], visit):
-                yield visit, own
+                yield visit, _last_beside(visit, own)
 
 
 def _initializes_any_layer(program: Program, call: Call) -> bool:

@@ -2,7 +2,13 @@
 
 from trainlint.extract import syntax
 from trainlint.facts import Program
-from trainlint.facts.devices.scopes import device_scope, enters_new_graph, may_name_gpu, strict_sessions
+from trainlint.facts.devices.scopes import (
+    device_scope,
+    enters_new_graph,
+    may_name_gpu,
+    places_any_op,
+    strict_sessions,
+)
 from trainlint.facts.frames import running_function, site_in
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic
 from trainlint.facts.guards import guards, scopes
@@ -39,11 +45,19 @@ def move_to_construction(program: Program, scope: Scope) -> Remedy | None:
     """With several devices in the program, nothing says which of them an op is meant for."""
     if len({code_at(program, each.place) for each in program.calls(Graph.DEVICE_SCOPE)}) > 1:
         return None
-    beside = (each for each in latest_before(program.events(Scope), scope) if each.context is scope.context)
-    previous = next((each for each in beside if Graph.DEVICE_SCOPE in each.roles), None)
+    earlier_scopes = latest_before(program.events(Scope), scope)
+    previous = next((each for each in earlier_scopes if _is_peer(program, each, scope)), None)
     # What was built before the previous device scope is for that one to place.
     earlier = program.trace.events[previous.index if previous else 0 : scope.index]
     return _moved(program, scope.value, [each for each in earlier if each.entry is scope.entry], scope)
+
+
+def _is_peer(program: Program, other: Scope, scope: Scope) -> bool:
+    """Whether it is a device scope beside this one, or one that is out of place as well."""
+    if Graph.DEVICE_SCOPE not in other.roles or scope.is_inside(other):
+        return False
+    is_misplaced = running_function(other) is running_function(scope) and not places_any_op(program, other)
+    return other.context is scope.context or is_misplaced
 
 
 def _moved(program: Program, manager: Node, events: list[Node], scope: Scope | None = None) -> Remedy | None:
@@ -70,7 +84,7 @@ def _moved(program: Program, manager: Node, events: list[Node], scope: Scope | N
     )
     if not sessions:
         return move
-    soft = allow_soft_placement(program, sessions)
+    soft = allow_soft_placement(program, tuple(sessions))
     return soft and Combined(remedies=(soft, move), safe=False, message=_MOVE + _SOFT)
 
 

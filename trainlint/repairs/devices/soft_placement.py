@@ -3,6 +3,7 @@
 from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.devices.scopes import soft_placement_writes
+from trainlint.facts.program import remembered
 from trainlint.facts.source_code import place_of
 from trainlint.frameworks.tensorflow.runtime import SOFT_PLACEMENT
 from trainlint.frameworks.versions.eras import TENSORFLOW, TENSORFLOW_V1
@@ -16,7 +17,8 @@ _MESSAGE = "Allow soft placement; this also hides a missing GPU"
 _FEWEST_BEFORE_CONFIG = 3  # parameters of the monitored sessions
 
 
-def allow_soft_placement(program: Program, sessions: list[Call]) -> Remedy | None:
+@remembered
+def allow_soft_placement(program: Program, sessions: tuple[Call, ...]) -> Remedy | None:
     """`sessions` are certain to have it off."""
     edits: list[Remedy | None] = []
     for session in sessions:
