@@ -5,7 +5,7 @@ from textwrap import dedent, indent
 import pytest
 
 from trainlint.engine import analyse
-from trainlint.engine.request import Request
+from trainlint.engine.request import Outcome, Request
 
 LOOP = """
 import tensorflow as tf
@@ -175,3 +175,29 @@ def test_unit_tests_may_misuse_a_framework(codes):
     body = indent(script("", "y + 1"), "    ")
     assert codes({"graph_test.py": f"def test_growth():\n{body}"}) == []
     assert codes({"graph.py": f"def growth():\n{body}"}) == ["TL103"]
+
+
+COSTLY_MODEL = """
+import keras
+import tensorflow as tf
+
+class Net(keras.Model):
+    def __init__(self):
+        self.dense, self.spare = keras.layers.Dense(1), keras.layers.Dropout(0.5)
+        {padding}
+
+    def call(self, x):
+        return self.dense(x)
+
+def gradients(x):
+    net = Net()
+    with tf.GradientTape() as tape:
+        loss = net(x)
+    return tape.gradient(loss, net.trainable_variables)
+"""
+
+
+def test_a_forward_pass_past_the_allowance_shows_nothing_of_the_layers(tmp_path):
+    code = COSTLY_MODEL.format(padding="n = 0; " * 10_000).encode()
+    request = Request(tmp_path, ("a.py",), frozenset({"a.py"}), frozenset({"TL505"}), overlays={"a.py": code})
+    assert analyse(request) == Outcome((), ())

@@ -7,7 +7,7 @@ from typing import Any
 
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Data, Is, Python
+from trainlint.frameworks.roles.core import Is, Python
 from trainlint.link.contexts import Context, Loop, Node
 from trainlint.link.events import Write, Yield
 from trainlint.link.flow import identity, options, stands_for
@@ -29,8 +29,6 @@ from trainlint.link.values import (
     Tuple,
     Value,
 )
-
-_DRAWS = frozenset({Data.RANDOM, Data.NEXT_ITEM, Data.SHUFFLED})
 
 
 def inputs(node: Node) -> list[Value]:
@@ -177,24 +175,14 @@ def is_same_each_pass(value: Value, loop: Loop) -> bool:
 
 def changes_with(value: Value, loop: Loop) -> bool:
     """Whether it is made from the loop's item, its count of passes, or something that it carries."""
-    return _is_made_from(value, loop, is_pass_value)
-
-
-def is_invariant(value: Value, loop: Loop) -> bool:
-    """Whether it is certainly equal on every pass. Objects that change in place are not seen."""
-    return not _is_made_from(value, loop, _may_vary)
+    return is_made_from(value, loop, is_pass_value)
 
 
 def is_pass_value(value: Value, loop: Loop) -> bool:
     return isinstance(value, (Element, Position, Carried)) and value.loop is loop
 
 
-def _may_vary(value: Value, loop: Loop) -> bool:
-    is_draw = isinstance(value, Call) and (value.is_opaque or not value.roles.isdisjoint(_DRAWS))
-    return is_pass_value(value, loop) or (is_draw and loop in value.loops)
-
-
-def _is_made_from(value: Value, loop: Loop, is_wanted: Callable[[Value, Loop], bool]) -> bool:
+def is_made_from(value: Value, loop: Loop, is_wanted: Callable[[Value, Loop], bool]) -> bool:
     """Search its origins back to the start of the loop, with the tests and keys that pick between them."""
     known = loop.answers.setdefault(is_wanted, {})
     if value in known:

@@ -9,7 +9,7 @@ from trainlint.frameworks.roles.core import Python, Tracing
 from trainlint.frameworks.table import Role
 from trainlint.link.contexts import Context, Guard, Loop, Node, Scope
 from trainlint.link.events import Exit, Write
-from trainlint.link.flow import is_none, options
+from trainlint.link.flow import are_equal, identity, is_none, options
 from trainlint.link.values import Attribute, Call, Carried, Constant, Container, Item, Operation, Value
 
 _FIRST_PASSES = 2
@@ -80,7 +80,9 @@ def exits_from(program: Program, loop: Loop) -> list[Exit]:
 def _is_rare_guard(program: Program, guard: Guard, loop: Loop) -> bool:
     if guard.sort == "handler":
         return True
-    test, _ = _without_not(guard.test, guard.holds)
+    test, holds = _without_not(guard.test, guard.holds)
+    if not holds and _starts_out_of_sight(test) and _fills(program, guard, test):
+        return True
     if (
         isinstance(test, Operation)
         and test.symbol in ("is", "is not")
@@ -99,9 +101,26 @@ def _only_picks_a_way(program: Program, guard: Guard, tested: Value, loop: Loop)
         or changes_with(tested, loop)
     ):
         return False
+    return not _fills(program, guard, tested)
+
+
+def _starts_out_of_sight(value: Value) -> bool:
+    return isinstance(identity(value, at_first=True), (Attribute, Item))
+
+
+def _fills(program: Program, guard: Guard, tested: Value) -> bool:
+    """Whether the guarded code sets the variable, attribute or item that was tested."""
     name = tested.attribute if isinstance(tested, Attribute) else None
-    writes = program.events(Write, guard)
-    return not any(write.previous is tested or (name and write.target == name) for write in writes)
+    return any(
+        write.previous is tested or (name and write.target == name) or _sets_item(write, tested)
+        for write in program.events(Write, guard)
+    )
+
+
+def _sets_item(write: Write, item: Value) -> bool:
+    if not (isinstance(item, Item) and write.owner and write.key):
+        return False
+    return identity(write.owner) is identity(item.base) and are_equal(write.key, item.key)
 
 
 def _is_rare(test: Value, holds: bool, loop: Loop) -> bool:
@@ -136,7 +155,10 @@ def _is_rare(test: Value, holds: bool, loop: Loop) -> bool:
 
 
 def _is_flag(value: Value) -> bool:
-    return isinstance(value, Carried) and all(isinstance(each, Constant) for each in options(value))
+    """Whether the loop sets it only to constants, whatever it was before."""
+    if not isinstance(value, Carried):
+        return False
+    return all(isinstance(each, Constant) for each in set(options(value)).difference(options(value.initial)))
 
 
 def _starts_empty(value: Value) -> bool:

@@ -84,6 +84,7 @@ class Trace:
     entries: list[Entry] = field(default_factory=list)
     classes: list[Class] = field(default_factory=list)  # those that the followed file defines
     imported: set[str] = field(default_factory=set)  # the project's files that it imports
+    corrections: dict[Value, Value] = field(default_factory=dict)  # what values turned out to be
     # For each function that was followed in full, the entries that led to it.
     reached: dict[tuple[str, int], set[Entry]] = field(default_factory=dict)
 

@@ -5,12 +5,12 @@ from trainlint.facts.backprop.optimizers import trained_by
 from trainlint.facts.dataflow import (
     carries_numbers,
     changes_with,
-    is_invariant,
     is_pass_value,
     is_same_each_pass,
     origins,
 )
 from trainlint.facts.guards import guards
+from trainlint.facts.invariance import is_invariant
 from trainlint.facts.loops import has_data_of_its_own, is_short, loops_hidden_in, only_counts
 from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.program import Program
@@ -27,7 +27,9 @@ def keeps_training(program: Program, call: Call, loop: Loop, steps: list[Call]) 
     """Whether the passes that remake an optimizer are steps or epochs of one run. `steps` are its own."""
     depth = max(len(each.loops) + loops_hidden_in(program, each) for each in steps) - len(loop.open_loops)
     own_guards = set(guards(call, loop)).difference(guards(steps[0], loop))
-    is_occasional = any(guard.sort == "branch" and not is_invariant(guard.test, loop) for guard in own_guards)
+    is_occasional = any(
+        guard.sort == "branch" and not is_invariant(program, guard.test, loop) for guard in own_guards
+    )
     trained = trained_by(program, call)
     if is_short(program, loop) or depth > 1 or is_occasional or not trained:
         return False

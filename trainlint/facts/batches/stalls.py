@@ -13,7 +13,6 @@ from trainlint.facts.dataflow import (
     carries_numbers,
     changes_with,
     inputs,
-    is_invariant,
     is_pass_value,
     is_same_each_pass,
     origins,
@@ -21,6 +20,7 @@ from trainlint.facts.dataflow import (
 from trainlint.facts.escapes import escapes
 from trainlint.facts.frames import inside_of
 from trainlint.facts.guards import repeats_in
+from trainlint.facts.invariance import is_invariant
 from trainlint.facts.loops import innermost_loop, is_short, iterated, only_counts, range_bounds, training_loop
 from trainlint.facts.objects import may_be_same, member_of, unpacked
 from trainlint.facts.program import Program
@@ -103,7 +103,8 @@ def _is_stalled_slice(program: Program, item: Item, loop: Loop) -> bool:
         return False
     if not _stands_still(program, item.key, loop) or not _stays_as_it_is(program, item.base, loop):
         return False
-    if any(not is_invariant(item.key, outer) for outer in loop.loops) and not _counts_batches(bounds, loop):
+    moves_further_out = not all(is_invariant(program, item.key, outer) for outer in loop.loops)
+    if moves_further_out and not _counts_batches(bounds, loop):
         return False  # several steps on each batch
     if _moves_further_in(program, item, loop):
         return False  # it is only the first of the slices that each pass takes
@@ -121,7 +122,7 @@ def _moves_further_in(program: Program, item: Item, loop: Loop) -> bool:
 def _stands_still(program: Program, key: Value, loop: Loop) -> bool:
     """A counter that is only ever set back to its first value does so too."""
     return all(
-        _is_formula(each) or is_invariant(each, loop) or number(program, each) is not None
+        _is_formula(each) or is_invariant(program, each, loop) or number(program, each) is not None
         for each in origins([key], _is_formula)
     )
 
@@ -159,7 +160,7 @@ def _counts_batches(bounds: Slice, loop: Loop) -> bool:
 
 
 def _stays_as_it_is(program: Program, data: Value, loop: Loop) -> bool:
-    if not (is_same_each_pass(data, loop) and is_invariant(data, loop)):
+    if not (is_same_each_pass(data, loop) and is_invariant(program, data, loop)):
         return False
     changes = [write.owner for write in program.events(Write, loop) if write.sort != "attribute"]
     changes += [each.owner for each in program.events(Removal, loop)]
@@ -173,7 +174,7 @@ def _starts_over(program: Program, draw: Call, loop: Loop) -> bool:
     for iterator in options(draw.subject) if draw.subject else ():
         if isinstance(iterator, Generator):
             maker = iterator.call
-            is_fixed = all(is_invariant(each, loop) for each in maker.given) and _is_plain_generator(
+            is_fixed = all(is_invariant(program, each, loop) for each in maker.given) and _is_plain_generator(
                 program, iterator
             )
         elif isinstance(iterator, Call) and Data.FRESH_ITERATOR in iterator.roles and iterator.subject:
@@ -231,10 +232,12 @@ def _gets_other_data(program: Program, use: Node, loop: Loop) -> bool:
     def is_behind(value: Value) -> bool:
         return loop in value.loops and carries_numbers(program, value) and not is_pass_value(value, loop)
 
+    totals = [write.owner for write in program.events(Write, loop) if write.is_augmented and write.key]
     return any(
         isinstance(each, Item)
         and loop in each.loops
         and is_same_each_pass(each.base, loop)
+        and not any(total and may_be_same(total, each.base) for total in totals)
         and not _stands_still(program, each.key, loop)
         for each in origins(inputs(use), is_behind)
     )

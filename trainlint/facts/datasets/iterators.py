@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.constants import number, truth
-from trainlint.facts.dataflow import changes_with, is_invariant, is_same_each_pass, origins
+from trainlint.facts.dataflow import changes_with, is_same_each_pass, origins
 from trainlint.facts.datasets.pipelines import passed_on, upstream
 from trainlint.facts.escapes import escapes
 from trainlint.facts.frames import frames_around, inside_of
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.guards import exits_from, guards, repeats_in, runs_every_pass
+from trainlint.facts.invariance import is_invariant
 from trainlint.facts.loops import innermost_loop, iterated, only_counts, passes, range_bounds, updates
 from trainlint.facts.objects import calls_on, objects, writes_to
 from trainlint.facts.program import Program, remembered
@@ -168,7 +169,11 @@ def _at_cursor(program: Program, loop: Loop, test: Value) -> Exhaustion | None:
     if not (isinstance(cursor.initial, Carried) and cursor.initial.loop is epochs):
         return None
     limits = [each for each in test.operands if cursor not in arithmetic([each])]
-    if not limits or not is_invariant(limits[0], epochs) or _epochs_around(program, loop, epochs) is None:
+    if (
+        not limits
+        or not is_invariant(program, limits[0], epochs)
+        or _epochs_around(program, loop, epochs) is None
+    ):
         return None
     owners = [each.owner for each in moves if each.owner]
     if any(epochs in event.loops for each in owners for event in escapes(program, each)):

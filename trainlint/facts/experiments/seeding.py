@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from trainlint.facts.constants import constant, truth
-from trainlint.facts.dataflow import inputs, is_invariant, is_same_each_pass, origins
+from trainlint.facts.dataflow import inputs, is_same_each_pass, origins
+from trainlint.facts.invariance import is_invariant
 from trainlint.facts.loops import depth_of_updates, iterated, loops_hidden_in, only_counts, updates
 from trainlint.facts.objects import calls_on
 from trainlint.facts.program import Program, remembered
@@ -35,7 +36,7 @@ def has_fixed_seed(program: Program, call: Call, loop: Loop) -> bool:
     if constant(program, seed):
         return True
     made_from = origins([seed], lambda each: each.index >= loop.index or isinstance(each, Attribute))
-    return is_invariant(seed, loop) and not any(_may_move(program, each, loop) for each in made_from)
+    return is_invariant(program, seed, loop) and not any(_may_move(program, each, loop) for each in made_from)
 
 
 def _may_move(program: Program, value: Value, loop: Loop) -> bool:

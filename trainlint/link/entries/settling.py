@@ -56,6 +56,7 @@ def _drop_unchanged(trace: Trace) -> None:
             carried.following = final  # another entry writes it
         else:
             plain[carried] = plain.get(carried.initial, carried.initial)
+    plain |= {read: plain.get(carried, carried) for read, carried in trace.corrections.items()}
     if plain:
         for sort, nodes in (*trace.events_by_class.items(), *trace.derived_by_class.items()):
             for link in sort.LINKS:

@@ -8,6 +8,7 @@ from trainlint.link.interpreter.containers import blur
 from trainlint.link.interpreter.frames import call_method
 from trainlint.link.interpreter.imports import api_member, module_member
 from trainlint.link.interpreter.machine import Machine
+from trainlint.link.interpreter.unseen_state import carry_earlier_reads, read_unset
 from trainlint.link.values import (
     Api,
     Attribute,
@@ -33,7 +34,7 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
         if found:
             return found
     if type(base) in _RESOLVED:
-        return _member(machine, base, name, at) or machine.derive(Attribute(base, name), at)
+        return _member(machine, base, name, at) or read_unset(machine, base, name, at)
     receivers = [each for each in map(_unwrapped, options(base)) if type(each) in _RESOLVED]
     if 0 < len(receivers) <= _MOST_RECEIVERS:
         members = [member for each in receivers if (member := _member(machine, each, name, at))]
@@ -42,7 +43,7 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
     inner = _unwrapped(base)
     if inner is not base and lookup.names_wrapped(name):
         return inner
-    return machine.derive(Attribute(base, name), at)
+    return read_unset(machine, base, name, at)
 
 
 def _unwrapped(value: Value) -> Value:
@@ -103,6 +104,8 @@ def set_attribute(machine: Machine, base: Value, name: str, value: Value, at: sy
     for cells in (
         map(_own_cells, owners) if owners else filter(None, [_foreign_cells(machine, base, create=True)])
     ):
+        if name in machine.unset_reads and name not in cells.values:
+            carry_earlier_reads(machine, base, cells, name)
         previous = machine.memory.read(cells, name, not owners or name in machine.rebound)
         write.cells, write.previous = cells, previous
         is_certain = len(owners) <= 1 or previous is None

@@ -16,7 +16,18 @@ from trainlint.link.interpreter.budget import Budget
 from trainlint.link.interpreter.memory import Changes, Mark, Memory
 from trainlint.link.kinds import Kinds
 from trainlint.link.project import Project
-from trainlint.link.values import Call, Cells, Choice, Function, Generator, Module, Namespace, Unknown, Value
+from trainlint.link.values import (
+    Attribute,
+    Call,
+    Cells,
+    Choice,
+    Function,
+    Generator,
+    Module,
+    Namespace,
+    Unknown,
+    Value,
+)
 
 N = TypeVar("N", bound=Node)
 C = TypeVar("C", bound=Context)
@@ -93,6 +104,7 @@ class Machine:
         self.modules: dict[str, Module] = {}
         self.rebound: set[str] = set()  # names of the cells that a callee may write
         self.set_on_foreign: set[str] = set()  # attributes set on objects that are not the project's
+        self.unset_reads: dict[str, list[Attribute]] = {}  # in loops, of the names in `rebound`
         self.functions: list[Function] = []  # those that the followed file defines
         self.started: list[Call] = []  # of other processes and threads
         self.unrolled = 1  # how many times unrolling repeats the current code

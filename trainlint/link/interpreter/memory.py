@@ -55,6 +55,11 @@ class Memory:
         cells.values[key] = value
         cells.times[key] = self.clock
 
+    def presume(self, cells: Cells, key: Hashable, value: Value, loop: Loop) -> None:
+        """Take it that a cell has held this value since just before a loop began."""
+        began = next((each.time for each in self._repetitions if each.loop is loop), self.clock)
+        cells.values[key], cells.times[key] = value, began - 1
+
     def mark(self) -> Mark:
         self.clock += 1
         return Mark(self.clock, len(self._trail))

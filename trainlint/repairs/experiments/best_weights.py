@@ -2,11 +2,12 @@
 
 from trainlint.extract import syntax
 from trainlint.facts import Program
-from trainlint.facts.dataflow import is_invariant, origins
+from trainlint.facts.dataflow import origins
 from trainlint.facts.experiments.best_weights import LiveReference
 from trainlint.facts.experiments.improvement import record_write
 from trainlint.facts.experiments.late_saves import LateSave
 from trainlint.facts.frames import frames_between, share_a_function
+from trainlint.facts.invariance import is_invariant
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.link.events import Write
 from trainlint.link.values import Call
@@ -41,7 +42,7 @@ def save_on_improvement(program: Program, late: LateSave) -> Remedy | None:
     is_whole = isinstance(site.statement, syntax.Evaluate) and site.statement.value is site.syntax
     if not (is_whole and site.index > record.index):
         return None
-    if not all(is_invariant(each, late.contest.loop) for each in site.given):
+    if not all(is_invariant(program, each, late.contest.loop) for each in site.given):
         return None
     needed = set(origins([site.callee, *site.given]))
     for event in program.between(record, site):
