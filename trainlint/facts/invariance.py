@@ -5,7 +5,7 @@ from functools import partial
 
 from trainlint.facts.dataflow import is_made_from, is_pass_value
 from trainlint.facts.objects import objects
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles.core import Data, Is, Python
 from trainlint.link.contexts import Loop
 from trainlint.link.events import Write
@@ -39,28 +39,38 @@ def _may_be_set_again(program: Program, read: Attribute | Item, loop: Loop) -> b
     if program.is_a(read, Is.METADATA):
         return False
     part = read.attribute if isinstance(read, Attribute) else _part_at(read.key)
-    changed = _changed_parts(program, loop)
-    return any(
+    return may_change_out_of_sight(program, read.base, loop) or any(
         parts and (part is _ANY_PART or part in parts or _ANY_PART in parts)
-        for parts in map(changed.get, objects(read.base))
+        for parts in map(_parts_set(program, loop).get, objects(read.base))
     )
 
 
+def may_change_out_of_sight(program: Program, owner: Value, loop: Loop) -> bool:
+    """Whether the loop calls an unknown method of it, or gives it to an unknown procedure."""
+    return not objects(owner).isdisjoint(_reached_unseen(program, loop))
+
+
 @remembered
-def _changed_parts(program: Program, loop: Loop) -> dict[Value, set[Hashable]]:
-    """For each object, the attributes and items that the loop sets, or that code out of sight may set."""
-    changes: list[tuple[Value | None, Hashable]] = [
-        (write.owner, write.target or _part_at(write.key)) for write in program.events(Write, loop)
-    ]
-    for call in program.events(Call, loop):
-        if call.is_opaque and Python.HARMLESS not in call.roles:
-            reached = [call.receiver, *(call.given if call.is_discarded else ())]
-            changes += [(each, _ANY_PART) for each in reached if not program.is_a(each, Is.OPTIONS)]
-    changed: dict[Value, set[Hashable]] = {}
-    for owner, part in changes:
-        for each in objects(owner) if owner else ():
-            changed.setdefault(each, set()).add(part)
-    return changed
+def _reached_unseen(program: Program, loop: Loop) -> set[Value]:
+    return {
+        each
+        for call in program.events(Call, loop)
+        if call.is_opaque and Python.HARMLESS not in call.roles
+        for value in (call.receiver, *(call.given if call.is_discarded else ()))
+        if value and not program.is_a(value, Is.OPTIONS)
+        for each in objects(value)
+    }
+
+
+@remembered
+def _parts_set(program: Program, loop: Loop) -> dict[Value, list[Hashable]]:
+    """For each object, the attributes and items that the loop sets."""
+    return grouped(
+        (each, write.target or _part_at(write.key))
+        for write in program.events(Write, loop)
+        if write.owner
+        for each in objects(write.owner)
+    )
 
 
 def _part_at(key: Value | None) -> Hashable:

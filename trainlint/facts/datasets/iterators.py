@@ -12,7 +12,7 @@ from trainlint.facts.escapes import escapes
 from trainlint.facts.frames import frames_around, inside_of
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.guards import exits_from, guards, repeats_in, runs_every_pass
-from trainlint.facts.invariance import is_invariant
+from trainlint.facts.invariance import is_invariant, may_change_out_of_sight
 from trainlint.facts.loops import innermost_loop, iterated, only_counts, passes, range_bounds, updates
 from trainlint.facts.objects import calls_on, objects, writes_to
 from trainlint.facts.program import Program, remembered
@@ -177,6 +177,8 @@ def _at_cursor(program: Program, loop: Loop, test: Value) -> Exhaustion | None:
         return None
     owners = [each.owner for each in moves if each.owner]
     if any(epochs in event.loops for each in owners for event in escapes(program, each)):
+        return None
+    if any(may_change_out_of_sight(program, each, epochs) for each in owners):
         return None
     picks_rows = any(cursor in origins([item.key]) for item in program.events(Item, loop))
     return Exhaustion(moves[0], loop, epochs) if picks_rows else None

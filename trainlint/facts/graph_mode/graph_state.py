@@ -17,13 +17,24 @@ from trainlint.facts.graph_mode.graphs import (
 )
 from trainlint.facts.graph_mode.growth import repeated_run
 from trainlint.facts.guards import are_exclusive, guards, repeating_loops, repeats_in, scopes
+from trainlint.facts.invariance import may_change_out_of_sight
 from trainlint.facts.objects import objects, whole_of, with_contents
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph, Tracing
 from trainlint.link.contexts import Context, Loop
 from trainlint.link.events import Write
-from trainlint.link.flow import are_equal
-from trainlint.link.values import Carried, Choice, Container, Element, Instance, Item, Unknown, Value
+from trainlint.link.flow import are_equal, identity
+from trainlint.link.values import (
+    Attribute,
+    Carried,
+    Choice,
+    Container,
+    Element,
+    Instance,
+    Item,
+    Unknown,
+    Value,
+)
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,8 @@ def _state(program: Program, write: Write) -> PythonState | None:
     loop = next((each for each in repeating_loops(program, write) if repeated_run(program, each)), None)
     if loop is None and not _is_left_for_next_call(program, write):
         return None
+    if loop and _may_be_reset_out_of_sight(program, write, loop):
+        return None
     step = loop or write.entry
     behind = _formula([write.value], step)
     has_gradients = any(differentiates(each) and each.index > step.index for each in behind)
@@ -74,6 +87,12 @@ def _state(program: Program, write: Write) -> PythonState | None:
         if not (is_step and _feeds_update(program, write)):
             return None
     return PythonState(write, read, loop, ops, is_chain=True)
+
+
+def _may_be_reset_out_of_sight(program: Program, write: Write, loop: Loop) -> bool:
+    """Only code that gave an attribute its first value is taken to give it another."""
+    first = identity(write.previous, at_first=True) if write.previous else None
+    return isinstance(first, Attribute) and may_change_out_of_sight(program, first.base, loop)
 
 
 def _kept_gradient(program: Program, write: Write, loop: Loop | None) -> PythonState | None:
