@@ -3,8 +3,10 @@
 import argparse
 import os
 import shutil
+import statistics
 import sys
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +15,8 @@ from benchmarks.speed import programs
 from benchmarks.speed.measuring import CommandFailed, Measured, measure, quickest
 from benchmarks.speed.peers import PEERS
 
-REPEATS = 5  # of a short run, of which the quickest counts
+REPEATS = 5
+CACHE = ".trainlint_cache"
 PART = ("cleanrl", "stable_baselines3")  # PyTorch code, which the slow peers are made for
 SHAPE_SECONDS = 45  # after which a generated program counts as a failure
 SHAPES = (
@@ -68,11 +71,16 @@ def time_small_script(project: Path) -> Measured:
 
 
 def time_corpus(corpus: Path) -> tuple[float, Measured]:
-    floor = measure_floor(corpus)
+    floors, colds = alternate_floor_and_cold(corpus)
+    floor = statistics.median(floors)
     show("Floor", floor)
-    cold = measure(CHECK, corpus)
-    show("Cold", cold.seconds, floor)
-    print(f"| Peak memory, all processes | {cold.peak_bytes / 1e9:.2f} GB | |")
+    cold = sorted(colds, key=lambda each: each.seconds)[len(colds) // 2]
+    ratios = [
+        run.seconds / statistics.mean(around) for run, around in zip(colds, pairwise(floors), strict=True)
+    ]
+    spread = f"{statistics.median(ratios):.2f} x floor ({min(ratios):.2f} to {max(ratios):.2f})"
+    print(f"| Cold | {cold.seconds:.2f} s | {spread} |")
+    print(f"| Peak memory, all processes | {max(each.peak_bytes for each in colds) / 1e9:.2f} GB | |")
     warm = quickest(REPEATS, CHECK, corpus)
     if warm.output != cold.output:
         sys.exit("The cached run's findings differ from the cold run's.")
@@ -82,6 +90,16 @@ def time_corpus(corpus: Path) -> tuple[float, Measured]:
     show(f"`{name}` edited", after_edits(corpus, script), floor)
     show("Hook run on that file, edited", after_edits(corpus, script, name), floor)
     return floor, cold
+
+
+def alternate_floor_and_cold(corpus: Path) -> tuple[list[float], list[Measured]]:
+    """A shared machine changes its speed within minutes, so each cold run lies between two floors."""
+    floors, colds = [measure_floor(corpus)], []
+    for _ in range(REPEATS):
+        shutil.rmtree(corpus / CACHE, ignore_errors=True)
+        colds.append(measure(CHECK, corpus))
+        floors.append(measure_floor(corpus))
+    return floors, colds
 
 
 def time_peers(environments: Path, corpus: Path, part: Path, floor: float) -> None:
@@ -140,7 +158,7 @@ def new_project(root: Path, packages: Iterable[Path] = ()) -> Path:
     (root / ".git").mkdir(parents=True)
     for package in filter(Path.is_dir, packages):
         if not package.name.startswith("."):
-            shutil.copytree(package, root / package.name, ignore=shutil.ignore_patterns(".trainlint_cache"))
+            shutil.copytree(package, root / package.name, ignore=shutil.ignore_patterns(CACHE))
     return root
 
 
