@@ -34,8 +34,9 @@ def main() -> None:
 def growth(file: Path, copies: int) -> float:
     lines = [line for line in file.read_bytes().splitlines() if b"__future__" not in line]  # must come first
     code = b"\n".join(lines) + b"\n"
-    seconds(code)  # what a first run imports is no part of the growth
-    return seconds(code * copies * FACTOR) / seconds(code * copies)
+    # The quicker of two runs is free of first imports, and of collecting what other fixtures have left.
+    short, long = (min(seconds(code * count) for _ in range(2)) for count in (copies, copies * FACTOR))
+    return long / short
 
 
 def seconds(code: bytes) -> float:
