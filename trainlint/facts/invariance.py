@@ -16,7 +16,7 @@ _ANY_PART = object()
 
 
 def is_invariant(program: Program, value: Value, loop: Loop) -> bool:
-    """Of a whole object, it does not say whether that is changed in place."""
+    """A whole object counts as equal even if it is changed in place."""
     return not is_made_from(value, loop, _variation_test(program))
 
 
@@ -35,7 +35,7 @@ def _may_vary(program: Program, value: Value, loop: Loop) -> bool:
 
 
 def _may_be_set_again(program: Program, read: Attribute | Item, loop: Loop) -> bool:
-    """A loop carries only what was set in sight before it, and not `state.step` of an unknown `state`."""
+    """No `Carried` stands for an item of an unknown object, or for what code out of sight sets."""
     if program.is_a(read, Is.METADATA):
         return False
     part = read.attribute if isinstance(read, Attribute) else _part_at(read.key)
