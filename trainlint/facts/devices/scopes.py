@@ -106,6 +106,7 @@ def soft_placement_writes(program: Program, config: Value) -> list[Write]:
     return [write for write in writes if write.owner and may_be_same(write.owner, config)]
 
 
+@remembered
 def places_any_op(program: Program, scope: Scope) -> bool:
     """Whether an op may be built under this scope, in its own graph."""
     graphs = [each for each in program.events(Scope, scope) if enters_new_graph(each)]

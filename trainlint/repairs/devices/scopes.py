@@ -56,8 +56,9 @@ def _is_peer(program: Program, other: Scope, scope: Scope) -> bool:
     """Whether it is a device scope beside this one, or one that is out of place as well."""
     if Graph.DEVICE_SCOPE not in other.roles or scope.is_inside(other):
         return False
-    is_misplaced = running_function(other) is running_function(scope) and not places_any_op(program, other)
-    return other.context is scope.context or is_misplaced
+    if other.context is scope.context:
+        return True
+    return running_function(other) is running_function(scope) and not places_any_op(program, other)
 
 
 def _moved(program: Program, manager: Node, events: list[Node], scope: Scope | None = None) -> Remedy | None:
