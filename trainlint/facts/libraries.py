@@ -4,7 +4,7 @@ import sys
 
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.compilation import Host
-from trainlint.link.values import Call
+from trainlint.link.values import Api, Call, Value
 
 
 def is_standard_library(call: Call) -> bool:
@@ -18,6 +18,10 @@ def is_plain_function(call: Call) -> bool:
 
 def is_framework(call: Call) -> bool:
     return lookup.is_framework(_package(call))
+
+
+def names_framework_member(value: Value) -> bool:
+    return isinstance(value, Api) and lookup.is_framework(value.qualified.partition(".")[0])
 
 
 def is_from_absent_module(call: Call) -> bool:

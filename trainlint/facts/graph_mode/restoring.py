@@ -7,6 +7,7 @@ from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import origins
 from trainlint.facts.graph_mode.graphs import fetched_by, runs
 from trainlint.facts.guards import are_exclusive
+from trainlint.facts.libraries import names_framework_member
 from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.program import Program, grouped, latest_before, remembered, those_inside
 from trainlint.frameworks.roles.checkpoints import Weights
@@ -145,14 +146,22 @@ def _model_initializers(program: Program) -> Iterator[tuple[Call, Call | None]]:
 
 
 def _initializes_any_layer(program: Program, call: Call) -> bool:
-    """False for one that picks layers of the project's own classes, or by name, as adapters are."""
+    """False for one that picks layers by name, or by a class that no framework has, as adapters are."""
     if Weights.SETS_DATA in call.roles and not any(Weights.FIRST_VALUES in each.roles for each in call.given):
         return False
-    tests = [test for test, _ in conditions(program, call) if isinstance(test, Operation)]
-    return not any(
-        test.symbol in ("in", "not in") or any(isinstance(each, Class) for each in test.operands)
-        for test in tests
-    )
+    return not any(_picks_special_layers(test, holds) for test, holds in conditions(program, call))
+
+
+def _picks_special_layers(test: Value, holds: bool) -> bool:
+    match test:
+        case (
+            Operation(symbol="isinstance", operands=[_, wanted])
+            | Operation(symbol="is" | "==", operands=[Call(api="builtins.type"), wanted])
+        ) if holds:
+            return not any(map(names_framework_member, origins([wanted])))
+        case Operation(symbol=symbol, operands=operands):
+            return symbol in ("in", "not in") or any(isinstance(each, Class) for each in operands)
+    return False
 
 
 def _gets_new_part(program: Program, model: Value, first: Call, last: Call) -> bool:
