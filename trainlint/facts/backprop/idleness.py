@@ -13,7 +13,7 @@ from trainlint.facts.backprop.steps import (
 from trainlint.facts.backprop.weights import models_of, overlap, weights_behind
 from trainlint.facts.dataflow import direct_uses
 from trainlint.facts.escapes import escapes, held_by
-from trainlint.facts.frames import frames_around
+from trainlint.facts.frames import frames_around, is_in_method_of
 from trainlint.facts.loops import updates
 from trainlint.facts.objects import calls_on, may_be_same, objects
 from trainlint.facts.program import Program, grouped, remembered
@@ -75,6 +75,7 @@ def stays_in_sight(program: Program, made: Call) -> bool:
         optimizes_by_hand(program, model)
         and all(step.is_certain for step in optimizer_steps(program))
         and not any(call.is_opaque and call.receiver is model for call in calls_on(program, model))
+        and not any(is_in_method_of(event, model) for event in escapes(program, model))
     )
 
 
