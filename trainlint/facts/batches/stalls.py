@@ -16,20 +16,34 @@ from trainlint.facts.dataflow import (
     is_pass_value,
     is_same_each_pass,
     origins,
+    reachable,
 )
 from trainlint.facts.escapes import escapes
 from trainlint.facts.frames import inside_of
 from trainlint.facts.guards import repeats_in
 from trainlint.facts.invariance import is_invariant
+from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.loops import innermost_loop, is_short, iterated, only_counts, range_bounds, training_loop
 from trainlint.facts.objects import may_be_same, member_of, unpacked
 from trainlint.facts.program import Program
+from trainlint.facts.source_code import names_in
 from trainlint.frameworks.pytorch.datasets import SAMPLER_PARAMETERS
 from trainlint.frameworks.roles.core import Data, Is
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.events import Removal, Write, Yield
 from trainlint.link.flow import are_equal, identity, is_none, options
-from trainlint.link.values import Attribute, Call, Generator, Instance, Item, Operation, Slice, Tuple, Value
+from trainlint.link.values import (
+    Attribute,
+    Call,
+    Function,
+    Generator,
+    Instance,
+    Item,
+    Operation,
+    Slice,
+    Tuple,
+    Value,
+)
 
 
 @dataclass(frozen=True)
@@ -219,11 +233,26 @@ def _has_fixed_order(program: Program, source: Value) -> bool:
 
 
 def _is_not_cut_up(loader: Call) -> bool:
-    """Whether its one batch is the whole data set, or the data set makes up its items as it goes."""
+    """Whether its one batch is the whole data set, or the data set may make up its items as it goes."""
     size, dataset = loader.argument("batch_size"), loader.argument("dataset")
-    classes = [each.of for each in (options(dataset) if dataset else ()) if isinstance(each, Instance)]
-    is_stream = any(member_of(each, "__iter__") for each in classes)
-    return is_stream or bool(size and counted_array(size))
+    stages = reachable(options(dataset), _stages_before) if dataset else []
+    return any(map(_may_pick_its_rows, stages)) or bool(size and counted_array(size))
+
+
+def _stages_before(dataset: Value) -> list[Value]:
+    return options(dataset.receiver) if isinstance(dataset, Call) and dataset.receiver else []
+
+
+def _may_pick_its_rows(dataset: Value) -> bool:
+    if isinstance(dataset, Call):
+        return is_from_absent_module(dataset)
+    if not isinstance(dataset, Instance):
+        return False
+    fetch = member_of(dataset.of, "__getitem__")
+    ignores_index = isinstance(fetch, Function) and names_in(fetch.definition).isdisjoint(
+        each.name for each in fetch.definition.parameters[-1:]
+    )
+    return ignores_index or bool(member_of(dataset.of, "__iter__"))
 
 
 def _gets_other_data(program: Program, use: Node, loop: Loop) -> bool:

@@ -25,7 +25,8 @@ Use instead:
         start = stop
 
 Limits: A fixed subset such as `data[:1000]` is taken to be meant, unless the loop counts batches of
-that size.
+that size. A data set that ignores its index, or comes from a library other than the frameworks, may pick its
+own rows, so a fresh iterator over it is not reported.
 """
 
 from collections.abc import Iterator
