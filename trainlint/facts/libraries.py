@@ -8,16 +8,12 @@ from trainlint.link.values import Api, Call, Value
 
 
 def is_standard_library(call: Call) -> bool:
-    return _package(call) in sys.stdlib_module_names
+    return (call.api or "").partition(".")[0] in sys.stdlib_module_names
 
 
 def is_plain_function(call: Call) -> bool:
     """Whether it is a built-in, or a function of numbers or arrays that knows nothing of tensors."""
     return Host.ARRAY_FUNCTION in call.roles or (call.api or "").startswith(("builtins.", "math."))
-
-
-def is_framework(call: Call) -> bool:
-    return lookup.is_framework(_package(call))
 
 
 def names_framework_member(value: Value) -> bool:
@@ -26,8 +22,4 @@ def names_framework_member(value: Value) -> bool:
 
 def is_from_absent_module(call: Call) -> bool:
     """Whether it is imported from a file or a library that is neither in the project nor in the tables."""
-    return call.api is not None and not (is_standard_library(call) or is_framework(call))
-
-
-def _package(call: Call) -> str:
-    return (call.api or "").partition(".")[0]
+    return call.api is not None and not (is_standard_library(call) or names_framework_member(call.callee))

@@ -6,7 +6,7 @@ from trainlint.facts.constants import default_of, text_pieces, truth
 from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import escapes
 from trainlint.facts.graph_mode.graphs import adds_nodes, fetched_by, is_symbolic, runs
-from trainlint.facts.libraries import is_framework, is_standard_library
+from trainlint.facts.libraries import is_standard_library, names_framework_member
 from trainlint.facts.objects import may_be_same, with_contents
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph, Is, Python, Training
@@ -138,7 +138,7 @@ def _only_handles_data(program: Program, call: Call) -> bool:
     return (
         call.is_opaque
         and not isinstance(call.callee, Function)
-        and not is_framework(call)
+        and not names_framework_member(call.callee)
         and not any(
             isinstance(each, Instance) or is_symbolic(program, each) or program.is_a(each, Is.SESSION)
             for each in given
