@@ -5,5 +5,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Remedy:
+    """Of nested remedies, only the outermost one's `suits_every_run` and `alters` count."""
+
     safe: bool
     message: str
+    # The repair has looked at each run of the edited code in this trace, also those that have no finding.
+    suits_every_run: bool = False
+    # The top-level variables whose values change in form. A file that imports one of them rules the fix out.
+    alters: frozenset[str] = frozenset()
