@@ -1,12 +1,13 @@
 """Stored gradients, schedulers, recurrent state and the two modes of a module."""
 
-from trainlint.frameworks.pytorch.core import ACCELERATOR, DISTRIBUTION, MODULE, SCALER, TENSOR
+from trainlint.frameworks.pytorch.core import ACCELERATE, ACCELERATOR, DISTRIBUTION, MODULE, SCALER, TENSOR
 from trainlint.frameworks.pytorch.lightning import LIGHTNING_MODULE
 from trainlint.frameworks.roles.core import Autograd, Python, Training
 from trainlint.frameworks.roles.gradients import Gradients, Mode, Recurrent, Schedule
 from trainlint.frameworks.table import EVERY_OBJECT, UNKNOWN_OBJECT, Kind, functions
 
 GRADIENT_ATTRIBUTES = frozenset({"grad", "_grad", "grad_sample"})
+GRAPH_ATTRIBUTES = GRADIENT_ATTRIBUTES | {"grad_fn"}  # a detached tensor has `None` there
 TRACKING_SWITCH = "requires_grad"
 DETACHED_ATTRIBUTES = frozenset({"data", "grad", "indices"})
 RATE_KEYWORD = "lr"
@@ -17,7 +18,12 @@ EVERY_OBJECT.methods("zero_grad", Gradients.CLEARS, Python.HARMLESS)
 EVERY_OBJECT.methods("detach_", Gradients.DETACHES_IN_PLACE)
 TENSOR.methods("clamp_ clip_ div_ mul_", Gradients.RESCALES)
 functions("torch.autograd", "grad", Gradients.RETURNS)
-ACCELERATOR.methods("backward", Gradients.DIVIDES)
+ACCELERATE.methods("backward", Gradients.DIVIDES)
+ACCELERATE.methods("accumulate", Gradients.SKIPS_STEPS)
+ACCELERATOR.methods("clip_grad_norm_ clip_grad_value_ clip_gradients", Gradients.CLIPS, Python.HARMLESS)
+functions("torch.nn.utils", "clip_grad_norm clip_grad_norm_ clip_grad_value_", Gradients.CLIPS)
+functions("torch torch.linalg", "chunk split unbind eig eigh lstsq qr slogdet svd", Gradients.SEVERAL_TENSORS)
+TENSOR.methods("register_hook retain_grad", Gradients.WATCHES)
 SCALER.methods("scale", Gradients.AMPLIFIES)
 functions(
     "apex.amp", "scale_loss", Gradients.AMPLIFIES, Autograd.KEEPS_GRAPH, Python.HARMLESS, returns=TENSOR

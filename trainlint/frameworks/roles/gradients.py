@@ -15,6 +15,10 @@ class Gradients(Role):
     DETACHES_IN_PLACE = auto()
     DISCRETE = auto()  # gives indices, labels, counts or draws, which have no gradient in any form
     RESCALES = auto()  # scales or clips the receiver in place
+    CLIPS = auto()  # reads and limits the stored gradients of some weights
+    SKIPS_STEPS = auto()  # a scope in which `step` and `zero_grad` act only on every few passes
+    WATCHES = auto()  # asks for the receiver's gradient, and fails if that is detached
+    SEVERAL_TENSORS = auto()  # gives a tuple of them
     AVERAGES = auto()  # gives a mean over the batch, unless `reduction` says otherwise
     AMPLIFIES = auto()  # scales a loss by a factor that is taken out of the gradients again
 
