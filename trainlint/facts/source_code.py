@@ -45,18 +45,19 @@ def skipped_calls(program: Program, context: Loop | Frame) -> Iterator[tuple[syn
     """The calls in a loop's or a function's own code that a constant rules out, each with its `if`."""
     code = context.function.definition if isinstance(context, Frame) else context.syntax
     made = {call.syntax for call in program.events(Call, context)}
-    for branch in _walk(code):
+    for branch in walk(code):
         if isinstance(branch, syntax.If):
-            calls = (each for each in _walk(branch) if isinstance(each, syntax.Call))
+            calls = (each for each in walk(branch) if isinstance(each, syntax.Call))
             yield from ((branch, call) for call in calls if call not in made)
 
 
 def names_in(code: syntax.Syntax) -> set[str]:
     """The variables and attributes that it mentions."""
-    return {each.name for each in _walk(code) if isinstance(each, (syntax.Name, syntax.Attribute))}
+    return {each.name for each in walk(code) if isinstance(each, (syntax.Name, syntax.Attribute))}
 
 
-def _walk(code: syntax.Syntax) -> Iterator[syntax.Syntax]:
+def walk(code: syntax.Syntax) -> Iterator[syntax.Syntax]:
+    """The code and all the code inside it."""
     pending: list[object] = [code]
     while pending:
         part = pending.pop()

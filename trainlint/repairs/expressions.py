@@ -53,6 +53,16 @@ def means_the_same(program: Program, code: syntax.Syntax, written_at: Node, want
     )
 
 
+def is_plain_reference(code: syntax.Syntax) -> bool:
+    """Whether it is a name, with attributes and simple subscripts, and so can be repeated without effect."""
+    match code:
+        case syntax.Attribute(base=base) | syntax.Subscript(base=base, index=syntax.Constant()):
+            return is_plain_reference(base)
+        case syntax.Subscript(base=base, index=index):
+            return is_plain_reference(base) and is_plain_reference(index)
+    return isinstance(code, syntax.Name)
+
+
 def _names(code: syntax.Syntax) -> Iterator[str | None]:
     """The variables and attributes that it reads. `None` stands for code that is not looked into."""
     parts: list[syntax.Expression] = []

@@ -1,0 +1,71 @@
+"""Where an event stands among the statements as they are written, whichever of them the trace shows."""
+
+from trainlint.extract import syntax
+from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.source_code import walk
+from trainlint.link.contexts import Context, Frame, Guard, Loop, Node, Unrolled
+
+_SIMPLE = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Leave)
+
+
+@remembered
+def _runs_by_code(program: Program, sort: type[Node]) -> dict[syntax.Syntax, list[Node]]:
+    return grouped((event.syntax, event) for event in program.events(sort))
+
+
+def runs_of(program: Program, event: Node) -> list[Node]:
+    """The event, and those that the same code brings about in other calls and unrolled passes."""
+    return _runs_by_code(program, type(event)).get(event.syntax, [event])
+
+
+def runs_with_its_statement(event: Node) -> bool:
+    """Whether it is in a simple statement, and not in a comprehension or a conditional part of that."""
+    return isinstance(event.statement, _SIMPLE) and not any(
+        isinstance(each, (Guard, Loop, Unrolled)) and each.statement is event.statement
+        for each in event.chain(event.frame)
+    )
+
+
+def is_whole_statement(call: Node) -> bool:
+    return isinstance(call.statement, syntax.Evaluate) and call.statement.value is call.syntax
+
+
+def code_around(event: Node) -> syntax.Syntax:
+    """The innermost loop statement or function that it is written in, or else its own statement."""
+    for each in event.chain():
+        if isinstance(each, Frame):
+            return each.function.definition
+        if isinstance(each, Loop) and isinstance(each.syntax, syntax.Repeat):
+            return each.syntax
+    return event.statement
+
+
+def statements_after(event: Node) -> list[syntax.Statement]:
+    """The rest of the block that its statement is in."""
+    for code in walk(code_around(event)):
+        for name in ("body", "otherwise", "final"):
+            block = getattr(code, name, None)
+            if isinstance(block, list) and event.statement in block:
+                return block[block.index(event.statement) + 1 :]
+    return []
+
+
+def constant_parts_them(program: Program, first: Node, last: Node, inside: Context) -> bool:
+    """Whether an `if` that the trace does not show, as its test is constant, may let only one of them run.
+
+    Both are written in one function, and lie `inside` one loop.
+    """
+    shown = {guard.syntax for guard in program.events(Guard, inside) if guard.sort == "branch"}
+    for branch in walk(code_around(last)):
+        if not isinstance(branch, syntax.If) or branch in shown:
+            continue
+        ways = [
+            {code for statement in block for code in walk(statement)}
+            for block in (branch.body, branch.otherwise)
+        ]
+        if any((first.statement in way) != (last.statement in way) for way in ways):
+            return True
+        is_between = first.statement.span < branch.span < last.statement.span
+        if is_between and any(isinstance(code, syntax.Leave) for way in ways for code in way):
+            return True
+    return False
