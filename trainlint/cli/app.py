@@ -55,6 +55,8 @@ class _Commands(click.Group):
             ctx.exit(_PIPE_CLOSED)
         except (UserError, OSError) as problem:
             console.error(str(problem))
+        except MemoryError:
+            console.error("trainlint ran out of memory; free some, or use fewer --jobs, and run again.")
         except Exception:
             import traceback
 

@@ -87,5 +87,7 @@ def _key(entry: Entry) -> FunctionKey | None:
 
 
 def _describe(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "ran out of memory; free some, or use fewer --jobs, and run again"
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"

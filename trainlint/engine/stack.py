@@ -30,8 +30,12 @@ def with_deep_stack(work: Callable[[], T]) -> T:
     sys.setrecursionlimit(_RECURSION_LIMIT)
     try:
         thread = threading.Thread(target=run, daemon=True)  # a daemon, so that Ctrl-C need not wait for it
-        thread.start()
-        thread.join()
+        try:
+            thread.start()
+        except RuntimeError:
+            outcome.set_exception(MemoryError("no room for a thread's stack"))
+        else:
+            thread.join()
         return outcome.result()
     finally:
         threading.stack_size(size)

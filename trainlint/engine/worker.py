@@ -39,7 +39,7 @@ def serve(pool: "Connection") -> None:
             for path in pool.recv():
                 pool.send(_check(workspace, request, path))
 
-    with suppress(EOFError, ConnectionError):
+    with suppress(EOFError, ConnectionError, MemoryError):  # the pool tries again, and reports it
         with_deep_stack(answer)
 
 

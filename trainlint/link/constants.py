@@ -9,6 +9,7 @@ from typing import Any
 
 from trainlint.extract.syntax import Scalar
 from trainlint.findings import Span
+from trainlint.sources.nesting import overflows_parser
 
 
 def infer_constant(text: str, span: Span) -> Scalar:
@@ -16,7 +17,11 @@ def infer_constant(text: str, span: Span) -> Scalar:
     astroid = _confined_astroid()
     try:
         values = _expressions(text)[span].inferred()
-    except Exception:  # astroid fails in many ways on unusual code, and each only means "unknown"
+    except MemoryError:
+        raise  # "unknown" would be cached
+    except Exception as error:  # astroid fails in many ways on unusual code, and each only means "unknown"
+        if isinstance(error.__cause__, MemoryError) and not overflows_parser(text):
+            raise MemoryError from error
         return None
     value = values[0].value if len(values) == 1 and isinstance(values[0], astroid.nodes.Const) else None
     return value if isinstance(value, (bool, int, float, str)) else None

@@ -1,6 +1,7 @@
 """Measure nesting, so that no parser or tree walk is given what would overflow its stack."""
 
 import ast
+import mmap
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -9,6 +10,10 @@ from trainlint.sources.tokens import CLOSERS, OPENERS, tokens
 
 # Python's parser bounds its own recursion, but builds a chain of these to any depth.
 _CHAINING = "+-*/%@&|^<>.(["
+
+# The parser's stack has 6,000 frames. A bracket takes under 40, and 99 nested blocks under 1,000.
+_ALWAYS_PARSED_DEPTH = 120
+_PARSER_BYTES_PER_CHARACTER = 1_500  # generous: a long list of one-digit numbers takes about 500
 
 
 def too_deep_for_ast(text: str) -> int | None:
@@ -21,6 +26,18 @@ def too_deep_for_ast(text: str) -> int | None:
 def too_deep_for_libcst(text: str) -> int | None:
     """The row on which LibCST's parser, which has no bound of its own, might kill the process."""
     return _row_past(text, MAX_LIBCST_CHAIN)
+
+
+def overflows_parser(text: str) -> bool:
+    """Whether a MemoryError from Python's parser means that its stack was full, and not the memory.
+
+    It raises the same error for both. So the text must be deep, and there must be room to parse it.
+    """
+    try:
+        mmap.mmap(-1, (len(text) + 1) * _PARSER_BYTES_PER_CHARACTER).close()  # reserved, never touched
+    except OSError:
+        return False
+    return _row_past(text, _ALWAYS_PARSED_DEPTH) is not None
 
 
 def too_deep_to_walk(tree: ast.Module, text: str) -> int | None:

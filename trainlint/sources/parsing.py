@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from trainlint.sources.limits import MAX_BRACKETS, MAX_CHAIN, MAX_DEPTH
 from trainlint.sources.lowering.parsing import parse_lowered
-from trainlint.sources.nesting import too_deep_for_ast, too_deep_to_walk
+from trainlint.sources.nesting import overflows_parser, too_deep_for_ast, too_deep_to_walk
 from trainlint.sources.reading import is_python
 from trainlint.sources.source import Problem, Source
 
@@ -48,7 +48,10 @@ def parse(source: Source) -> Parsed:
 
 
 def parse_text(text: str) -> ast.Module:
-    """Parse any Python 3 within the limits. All else raises SyntaxError, with a message for users."""
+    """Parse any Python 3 within the limits. All else raises SyntaxError, with a message for users.
+
+    Running out of memory says nothing about the text, so that stays a MemoryError.
+    """
     if "\0" in text:
         raise _error("The code contains null bytes", text.count("\n", 0, text.index("\0")) + 1)
     if row := too_deep_for_ast(text):
@@ -59,7 +62,9 @@ def parse_text(text: str) -> ast.Module:
             tree = _parse_any_version(text)
     except SyntaxError as error:
         raise _explained(error, text) from None
-    except (RecursionError, MemoryError):
+    except (RecursionError, MemoryError) as error:
+        if isinstance(error, MemoryError) and not overflows_parser(text):
+            raise
         raise _error(_TOO_DEEP, 1) from None
     if row := too_deep_to_walk(tree, text):
         raise _error(_TOO_DEEP, row)
