@@ -44,7 +44,7 @@ def check(
     console.emit(render(diagnostics, Terminal.of(sys.stdout)))
     if report_errors(reviews):
         sys.exit(console.FAILURE)
-    if reviews and output_format in FOR_PEOPLE:
+    if (diagnostics or session.checks_anything) and output_format in FOR_PEOPLE:
         for line in summary(diagnostics, sum(each.baselined for each in reviews)):
             console.note(line)
     sys.exit(console.FINDINGS if diagnostics and not exit_zero else console.CLEAN)

@@ -61,7 +61,7 @@ def fix(session: Session, apply: bool, unsafe_fixes: bool) -> None:
     stream = sys.stdout if apply and session.stdin is None else sys.stderr
     for line in concise(remaining, Terminal.of(stream)):
         click.echo(line, stream, color=True)
-    if results:
+    if remaining or session.checks_anything:
         _summarise(results, apply, unsafe_fixes)
     if report_errors(reviews) or failed:
         sys.exit(console.FAILURE)

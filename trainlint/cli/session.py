@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from trainlint.cli import console
-from trainlint.report.diagnostics import Diagnostic, diagnose
+from trainlint.report.diagnostics import Diagnostic, diagnose, shown_name
 from trainlint.report.progress import progress_bar
+from trainlint.workflow.coverage import checks_a_file, runs_a_rule, unknown_files
 from trainlint.workflow.project import Project, find_projects
 from trainlint.workflow.review import Review, review
 from trainlint.workflow.settings import Overrides, SettingsTree
@@ -31,12 +32,24 @@ class Session:
         for project in found:
             for warning in project.warnings:
                 console.warn(warning)
-        if not self.projects:
-            console.warn("No scripts, notebooks or dependency files found under the given paths.")
+        self.checks_anything = any(checks_a_file(each, self.piped(each)) for each in self.projects)
+        self._warn_of_what_is_unchecked()
 
     def piped(self, project: Project) -> dict[str, bytes]:
         """Standard input, as an overlay."""
         return {} if self.stdin is None else dict.fromkeys(project.targets, self.stdin)
+
+    def _warn_of_what_is_unchecked(self) -> None:
+        for project in self.projects:
+            for path in unknown_files(project):
+                name = shown_name(project.root / path)
+                console.warn(f"{name} was not checked: it is not a script, notebook or dependency file.")
+        if self.checks_anything:
+            return
+        if self.projects and not any(map(runs_a_rule, self.projects)):
+            console.warn("No rule is selected for the given paths, so nothing was checked.")
+        else:
+            console.warn("No scripts, notebooks or dependency files were found, so nothing was checked.")
 
     def review(
         self, project: Project, overlays: Mapping[str, bytes] | None = None, *, use_baselines: bool = True

@@ -10,6 +10,7 @@ from trainlint.sources.notebooks.reading import LINE_END, read_notebook
 from trainlint.sources.source import Source
 
 _DEPENDENCY_SUFFIXES = (".txt", ".in", ".toml", ".lock", ".yml", ".yaml")
+_LFS_POINTER = b"version https://git-lfs"
 
 
 def is_notebook(path: str) -> bool:
@@ -33,6 +34,8 @@ def read_source(path: str, data: bytes) -> Source:
     """Bad input gives a source with problems, never an exception."""
     if problem := size_problem(path, len(data)):
         return Source.unreadable(path, problem)
+    if data.startswith(_LFS_POINTER):
+        return Source.unreadable(path, "The file is a Git LFS pointer; run `git lfs pull`")
     if is_notebook(path):
         return read_notebook(path, data)
     if is_python(path):

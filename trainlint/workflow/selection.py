@@ -42,12 +42,15 @@ def parse_selector(word: str) -> Selector:
     return Selector(codes, len(prefix))
 
 
-def selected_codes(selections: Iterable[Selection]) -> frozenset[str]:
-    """A later selection overrides an earlier one. Within one, the more specific selector wins."""
+def selected_codes(selections: Iterable[Selection], *, implied: bool = True) -> frozenset[str]:
+    """A later selection overrides an earlier one. Within one, the more specific selector wins.
+
+    With `implied`, the rule for unreadable files outlasts a `select` that leaves it out.
+    """
     codes = {code for code, rule in all_rules().items() if not rule.opt_in}
     for selection in selections:
         if selection.select is not None:
-            codes &= {unreadable_file.CODE}
+            codes &= {unreadable_file.CODE} if implied else set()
         changes = [(each, False) for each in (*(selection.select or ()), *selection.extend_select)]
         changes += [(each, True) for each in selection.ignore]
         for selector, ignored in sorted(changes, key=lambda change: change[0].specificity):

@@ -52,6 +52,7 @@ class Settings:
         select = None if table.select is None else _selectors(table.select)
         selection = Selection(select, _selectors(table.extend_select), _selectors(table.ignore))
         self.codes = selected_codes([selection, overrides.selection])
+        self.chosen_codes = selected_codes([selection, overrides.selection], implied=False)
         self.src = tuple(folder for pattern in table.src for folder in _source_folders(base, pattern))
         self.baseline = overrides.baseline or (base / table.baseline if table.baseline else None)
         self._base = base

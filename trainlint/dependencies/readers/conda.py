@@ -15,11 +15,12 @@ MAX_CHARACTERS = 1 << 20  # PyYAML is slow; a full export is a fiftieth of this
 
 # Names such as `env.yaml` are also common for settings, which are not ours to judge.
 _DEPENDENCIES_KEY = re.compile(r"""^[ {]*["']?dependencies["']? *:""", re.MULTILINE)
+_TOP_LEVEL_KEY = re.compile(r"""^["']?(\w+)["']? *:""", re.MULTILINE)
 _SELECTOR = re.compile(r"#\s*\[.+\]")
 
 
 def read_environment(source: Source) -> Listing:
-    if not _DEPENDENCIES_KEY.search(source.text):
+    if not _may_be_environment(source.text):
         return Listing()
     by_conda, by_pip = [], Listing()
     for entry in _list_under("dependencies", _compose(source)):
@@ -36,6 +37,14 @@ def read_environment(source: Source) -> Listing:
     replaced = {declaration.distribution for declaration in by_pip.declarations}
     by_pip.declarations[:0] = [each for each in by_conda if each.distribution not in replaced]
     return by_pip
+
+
+def _may_be_environment(text: str) -> bool:
+    """Told without parsing. In a lock file of conda-lock, it is each package that has `dependencies`."""
+    keys = set(_TOP_LEVEL_KEY.findall(text))
+    if keys and "dependencies" not in keys and ("package" in keys or len(text) > MAX_CHARACTERS):
+        return False
+    return bool(_DEPENDENCIES_KEY.search(text))
 
 
 def _compose(source: Source) -> yaml.Node | None:

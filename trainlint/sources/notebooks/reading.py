@@ -17,7 +17,7 @@ _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 def read_notebook(path: str, data: bytes) -> Source:
     try:
         notebook = json.loads(data)
-    except (ValueError, RecursionError, MemoryError) as error:
+    except (ValueError, RecursionError) as error:
         return Source.unreadable(path, _why_not_json(data, error))
     try:
         return _program(path, notebook) if _is_python(_get(notebook, "metadata")) else Source(path, "")
@@ -94,12 +94,10 @@ def _get(value: Any, *keys: str | int) -> Any:
 
 
 def _why_not_json(data: bytes, error: Exception) -> str:
-    if isinstance(error, RecursionError | MemoryError):
-        return "The notebook's JSON is too deeply nested or too large to read"
+    if isinstance(error, RecursionError):
+        return "The notebook's JSON is too deeply nested to read"
     if not data or data.isspace():
         return "The notebook is truncated: the file is empty"
-    if data.startswith(b"version https://git-lfs"):
-        return "The notebook is a Git LFS pointer; run `git lfs pull`"
     if isinstance(error, json.JSONDecodeError) and MERGE_CONFLICT.search(error.doc):
         return "The notebook has an unresolved merge conflict"
     if _ends_early(error):
