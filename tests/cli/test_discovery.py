@@ -108,7 +108,7 @@ def test_the_project_around_a_file_is_read(project, found, train_op_per_step, ma
     script = train_op_per_step["train.py"].replace("from rules", "from lib.rules")
     project({"train.py": script, "lib/rules.py": train_op_per_step["rules.py"], "other.py": BROKEN})
     project({marker: ""} if marker else {})
-    assert found("lib/rules.py") == ([("train.py", 17, "TL102")] if marker else [])
+    assert found("lib/rules.py") == [("train.py", 17, "TL102")]
     assert found("lib/rules.py", "train.py") == [("train.py", 17, "TL102")]
 
 

@@ -1,35 +1,32 @@
 """Find a project's files."""
 
 import os
+from collections.abc import Collection
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from trainlint.dependencies import is_dependency_file
+from trainlint.workflow.generated import Folder, is_generated_entry, is_generated_folder
 from trainlint.workflow.gitignore import GitIgnore
 from trainlint.workflow.settings import SETTINGS_FILE, Settings, SettingsTree
+from trainlint.workflow.tracked import Tracked
 
 _CODE_SUFFIXES = (".py", ".pyw", ".ipynb")
-
-_SKIPPED_FOLDERS = frozenset(
-    {
-        *(".bzr", ".git", ".hg", ".svn"),
-        *(".direnv", ".eggs", ".nox", ".pixi", ".pyenv", ".tox", ".venv", "venv"),
-        *("__pypackages__", "dist-packages", "node_modules", "site-packages"),
-        *(".mypy_cache", ".pytest_cache", ".ruff_cache", ".trainlint_cache", "__pycache__"),
-        *(".ipynb_checkpoints", "__MACOSX", "_build", "dist"),
-    }
-)
-_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
 
 def is_checkable(path: str) -> bool:
     return path.endswith(_CODE_SUFFIXES) or is_dependency_file(path)
 
 
-def _is_skipped(name: str, path: str, is_folder: bool) -> bool:
-    if is_folder:
-        return name in _SKIPPED_FOLDERS
-    # macOS leaves a binary `._train.py` beside each file that it copies.
-    return not is_checkable(path) or name.startswith("._")
+class _Around(NamedTuple):
+    """What a folder inherits from those above it."""
+
+    siblings: Collection[str]
+    settings: Settings
+    ignored: GitIgnore
+    tracked: Tracked
+    is_ignored: bool = False  # so only what git tracks in it counts
 
 
 class Discovery:
@@ -40,6 +37,8 @@ class Discovery:
         self._root_prefix = root.as_posix().rstrip("/") + "/"
         self._settings = settings
         self._walked: set[str] = set()
+        self._tracked = Tracked(root, "", is_checkable)
+        self._names_in = cache(self._entries)  # for exclusions, which ask about one folder many times
         self.files: set[str] = set()
         self.unreadable: dict[str, str] = {}  # folder: cause
         self.settings_met: set[Settings] = set()
@@ -50,41 +49,53 @@ class Discovery:
 
     def is_excluded(self, path: Path) -> bool:
         """Whether exclusions, as opposed to `.gitignore`, keep a walk from the root away from `path`."""
-        return any(
-            each.name in _SKIPPED_FOLDERS
-            or self._settings.of(each.parent).excludes(each.as_posix())
-            or any(os.path.exists(each / marker) for marker in _ENVIRONMENT_MARKERS)
-            for each in reversed((path, *path.parents))
-            if self._root in each.parents
-        )
+        for each in reversed((path, *path.parents)):
+            if self._root not in each.parents:
+                continue
+            siblings, prefix = self._names_in(self.prefix(each.parent)), self.prefix(each)
+            if is_generated_entry(each.name, siblings) or self._settings.of(each.parent).excludes(
+                each.as_posix()
+            ):
+                return True
+            if each.is_dir() and is_generated_folder(Folder(prefix[:-1], self._names_in(prefix), siblings)):
+                return True
+        return False
 
     def walk(self, folder: Path) -> None:
         """Add the files under `folder`, even if it is itself excluded. Links to folders are not followed."""
         start = self.prefix(folder)
         if start in self._walked:
             return
-        pending = [(start, self._settings.of(folder), self._ignored_above(folder))]
+        pending = [
+            (start, _Around((), self._settings.of(folder), self._ignored_above(folder), self._tracked))
+        ]
         while pending:
-            prefix, settings, ignored = pending.pop()
+            prefix, (siblings, settings, ignored, tracked, is_ignored) = pending.pop()
             entries = self._entries(prefix)
-            if prefix != start and any(marker in entries for marker in _ENVIRONMENT_MARKERS):
+            if prefix != start and is_generated_folder(Folder(prefix[:-1], entries, siblings)):
                 continue
-            self._walked.add(prefix)
+            if not is_ignored:  # else a walk that starts here finds more
+                self._walked.add(prefix)
             if SETTINGS_FILE in entries:
                 settings = self._settings.of(self._root / prefix)
             if ".gitignore" in entries:
                 ignored = ignored.reading(self._root / prefix / ".gitignore", prefix)
+            if prefix and ".git" in entries:
+                tracked = Tracked(self._root, prefix, is_checkable)
             self.settings_met.add(settings)
             for name, is_folder in entries.items():
                 path = prefix + name
                 if (
-                    _is_skipped(name, path, is_folder)
+                    not (is_folder or is_checkable(path))
+                    or is_generated_entry(name, entries)
                     or settings.excludes(self._root_prefix + path)
-                    or ignored.ignores(path, is_folder)
                 ):
                     continue
+                matches = is_ignored or ignored.ignores(path, is_folder)
+                if matches and path not in tracked:
+                    continue
                 if is_folder:
-                    pending.append((path + "/", settings, ignored))
+                    pending.append((path + "/", _Around(entries, settings, ignored, tracked, matches)))
                 else:
                     self.files.add(path)
 

@@ -8,11 +8,33 @@ from __future__ import annotations
 
 import os
 import re
+import string
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 _FOLDER, _FILE, _EITHER = "/\0d", "/\0f", "/\0?"
+
+# pathspec hands brackets to `re` as they are, so they are taken out of a pattern and translated here.
+_ESCAPE_OR_BRACKETS = re.compile(
+    r"\\.|\[([!^]|(?![!^]))((?:\]|(?!\]))(?:\[:\w*:\]|\\.|(?!\[:\w*:\])[^\]\\])*)\]"
+)
+_MEMBER = re.compile(r"\[:(\w*):\]|\\?(.)(?:-\\?(.))?")
+_BRACKETS = "\uffff"  # stands for them meanwhile; Unicode keeps it for such uses
+_CLASSES = {
+    "alnum": "a-zA-Z0-9",
+    "alpha": "a-zA-Z",
+    "blank": r" \t",
+    "cntrl": r"\x01-\x1f\x7f",
+    "digit": "0-9",
+    "graph": "!-~",
+    "lower": "a-z",
+    "print": " -~",
+    "punct": re.escape(string.punctuation),
+    "space": r" \t\n\r",
+    "upper": "A-Z",
+    "xdigit": "0-9a-fA-F",
+}
 
 
 class _File:
@@ -64,11 +86,35 @@ def _last_of(globs: Mapping[int, str]) -> re.Pattern[str]:
 def _regex(glob: str) -> str:
     from pathspec import GitIgnoreSpec
 
-    body = "/" + glob.strip("/")
+    brackets: list[str] = []
+
+    def set_aside(match: re.Match[str]) -> str:
+        if match[2] is None:
+            return match[0]
+        brackets.append(_one_of(match[2], negated=bool(match[1])))
+        return _BRACKETS
+
+    body = "/" + _ESCAPE_OR_BRACKETS.sub(set_aside, glob.replace(_BRACKETS, "?").strip("/"))
     if body.endswith("/**"):
         body += "/*"  # what is inside the folder, but not the folder
     try:
         [pattern] = GitIgnoreSpec.from_lines([body + (_FOLDER if glob.endswith("/") else _EITHER)]).patterns
     except (ValueError, re.error):
         return "(?!)"  # git passes over a malformed line too
-    return re.sub(r"\(\?P<\w+>", "(?:", pattern.regex.pattern) if pattern.regex else "(?!)"
+    if pattern.regex is None:
+        return "(?!)"
+    pieces = re.sub(r"\(\?P<\w+>", "(?:", pattern.regex.pattern).split(_BRACKETS)
+    return "".join(piece + after for piece, after in zip(pieces, [*brackets, ""], strict=True))
+
+
+def _one_of(members: str, *, negated: bool) -> str:
+    """The regex for what is between brackets, such as `a-f[:digit:]`. It never matches a slash."""
+    ranges = ""
+    for name, first, last in _MEMBER.findall(members):
+        if first:
+            ranges += f"{re.escape(first)}-{re.escape(max(first, last))}"
+        elif name in _CLASSES:
+            ranges += _CLASSES[name]
+        else:
+            return "(?!)"
+    return f"(?!/)[{'^' * negated}{ranges}]"

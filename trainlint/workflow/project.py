@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainlint.workflow.discovery import Discovery
-from trainlint.workflow.settings import SETTINGS_FILE, Settings, SettingsTree
+from trainlint.workflow.roots import find_roots, is_common_ground, marked_root
+from trainlint.workflow.settings import Settings, SettingsTree
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,10 @@ class Project:
 def find_projects(paths: Iterable[Path], settings: SettingsTree, *, force_exclude: bool) -> list[Project]:
     """A path that is not a folder counts as a file, so it may name contents that are not on disk."""
     folders = {path: path if path.is_dir() else path.parent for path in map(absolute, paths)}
-    marked = {folder: _marked_root(folder) for folder in set(folders.values())}
-    unmarked = {folder for folder, root in marked.items() if root is None}
+    roots = find_roots(set(folders.values()), settings)
     given: dict[Path, list[Path]] = {}
     for path, folder in folders.items():
-        # Without a mark, the root is the outermost folder given that holds the path.
-        outermost = (each for each in reversed((folder, *folder.parents)) if each in unmarked)
-        given.setdefault(marked[folder] or next(outermost), []).append(path)
+        given.setdefault(roots[folder], []).append(path)
     return [_project(root, given[root], settings, force_exclude) for root in sorted(given)]
 
 
@@ -53,20 +51,15 @@ def absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))
 
 
-def _marked_root(folder: Path) -> Path | None:
-    """The nearest git root, else the nearest folder with a `pyproject.toml`."""
-    upwards = (folder, *folder.parents)
-    marks = (each for mark in (".git", SETTINGS_FILE) for each in upwards if os.path.exists(each / mark))
-    return next(marks, None)
-
-
 def _project(root: Path, given: list[Path], settings: SettingsTree, force_exclude: bool) -> Project:
     discovery = Discovery(root, settings)
     given = [path for path in given if not (force_exclude and discovery.is_excluded(path))]
     folders = [path for path in given if path.is_dir()]
     files = {path.relative_to(root).as_posix() for path in given if not path.is_dir()}
     prefixes = tuple(map(discovery.prefix, folders))
-    for folder in (root, *folders) if given else ():
+    if given and (marked_root(root) or not is_common_ground(root)):
+        discovery.walk(root)
+    for folder in folders:
         discovery.walk(folder)
     targets = files | {path for path in discovery.files if path.startswith(prefixes)}
     for path in files:
