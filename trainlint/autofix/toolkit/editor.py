@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from itertools import chain, count, takewhile
 
 from trainlint.autofix.errors import require
-from trainlint.autofix.toolkit import names
+from trainlint.autofix.toolkit import marimo, names
 from trainlint.autofix.toolkit.brackets import fitted, surroundings
 from trainlint.autofix.toolkit.splices import Splice, applied, checked_edits, joined
 from trainlint.autofix.toolkit.tree import tree_of
@@ -139,6 +139,8 @@ class Editor:
 
     def fresh_name(self, wanted: str, *, attribute: bool = False) -> str:
         """`wanted`, or that with a number, such that it shadows nothing anywhere in the file."""
+        if marimo.is_notebook(self.tree) and not attribute:
+            wanted = "_" + wanted.lstrip("_")  # private to its cell
         in_file = names.taken_names(self.tree)
         taken = (in_file.attributes if attribute else in_file.plain) | self._new_names
         name = next(
@@ -156,6 +158,8 @@ class Editor:
             return name
         if code := names.spelling(self.tree, qualified, at):
             return code
+        if marimo.is_notebook(self.tree):
+            return self._import_in_cell(module, name, at)
         if module.isidentifier() and module not in names.taken_names(self.tree).plain | self._new_names:
             self._add_import(f"import {module}", at)
             return wanted
@@ -171,7 +175,23 @@ class Editor:
             emptied = self._anchors.isdisjoint(block) and all(each in self._removed for each in block)
             if emptied and statement.col_offset:
                 self.insert("pass", statement)
-        return checked_edits(self.tree, self._splices)
+        edits = checked_edits(self.tree, self._splices)
+        if marimo.is_notebook(self.tree):
+            text = self.source.text
+            marimo.require_valid(self.tree, applied(text, 0, len(text) + 1, joined(self._splices)))
+        return edits
+
+    def _import_in_cell(self, module: str, name: str, at: ast.AST) -> str:
+        """Under a private name, since marimo lets only one cell define any other."""
+        block = marimo.home_of_imports(self.tree, at)
+        key = f"{module} at {block[0].lineno}"
+        package, _, last = module.rpartition(".")
+        if key not in self._aliases:
+            self._aliases[key] = self.fresh_name(last)
+            code = f"from {package} " * bool(package) + f"import {last} as {self._aliases[key]}"
+            heading = list(takewhile(_is_import_or_text, block))
+            self.insert(code, heading[-1] if heading else block[0], after=bool(heading))
+        return f"{self._aliases[key]}.{name}"
 
     def _add_import(self, code: str, at: ast.AST) -> None:
         if code in self._new_imports:
@@ -235,3 +255,8 @@ class Editor:
         from trainlint.autofix.toolkit.layout import reindented
 
         return reindented(lines, old, indent)
+
+
+def _is_import_or_text(statement: ast.stmt) -> bool:
+    is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return is_text or isinstance(statement, ast.Import | ast.ImportFrom)

@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from trainlint.autofix.toolkit import marimo
 from trainlint.autofix.toolkit.tree import Function, Tree
 from trainlint.sources.tokens import tokens
 
@@ -73,11 +74,37 @@ def _import_aliases(tree: Tree) -> set[str]:
 def _visible(tree: Tree, at: ast.AST) -> Mapping[str, list[_Binding]]:
     scopes = [parent for parent in tree.parents(at) if isinstance(parent, _Scope)]
     seen = (scope for scope in scopes if scope is scopes[0] or not isinstance(scope, ast.ClassDef))
-    return ChainMap(*map(_bindings, seen))
+    return ChainMap(*(_with_cell_imports(tree, scope) for scope in seen))
+
+
+def _with_cell_imports(tree: Tree, scope: _Scope) -> dict[str, list[_Binding]]:
+    """In a marimo notebook, a cell's parameter stands for what another cell has imported."""
+    bindings = _bindings(scope)
+    if not isinstance(scope, Function) or scope not in marimo.cells(tree):
+        return bindings
+    imports = _cell_imports(tree)
+    return bindings | {
+        each.arg: [(each, imports[each.arg])]
+        for each in scope.args.args
+        if each.arg in imports and len(bindings[each.arg]) == 1
+    }
+
+
+@lru_cache(maxsize=4)
+def _cell_imports(tree: Tree) -> dict[str, str]:
+    meanings: dict[str, set[str | None]] = {}
+    for cell in marimo.cells(tree):
+        for name, found in _bindings(cell).items():
+            meanings.setdefault(name, set()).update(
+                each for node, each in found if not isinstance(node, ast.arg)
+            )
+    return {name: only for name, found in meanings.items() if len(found) == 1 and (only := found.pop())}
 
 
 def _has_run(tree: Tree, statement: ast.AST, at: ast.AST) -> bool:
     """Whether an import is certain to have run by the time that a node does."""
+    if isinstance(statement, ast.arg):  # of a marimo cell, which runs after the cell that it depends on
+        return True
     around = tree.parents(at)
     while isinstance(parent := tree.parents(statement)[0], ast.Try | ast.With) and parent not in around:
         statement = parent
