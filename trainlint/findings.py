@@ -34,6 +34,7 @@ class Fix(Struct, frozen=True, array_like=True):
     safe: bool
     message: str
     edits: tuple[Edit, ...]
+    sites: tuple[Place, ...] = ()  # the code that the edits change or stand beside
 
 
 class Finding(Struct, frozen=True, array_like=True):
@@ -43,8 +44,17 @@ class Finding(Struct, frozen=True, array_like=True):
     help: str  # the remedy
     witness: tuple[Step, ...] = ()
     fix: Fix | None = None
+    origin: str = ""  # the file whose following found it, if that is another file of its chain
 
     @property
     def places(self) -> tuple[Place, ...]:
         """The whole chain: the finding's own place, then its witness."""
         return (self.place, *(step.place for step in self.witness))
+
+    @property
+    def paths(self) -> set[str]:
+        """The files that its chain touches."""
+        return {place.path for place in self.places}
+
+
+Ways = tuple[Finding, ...]  # one fault, with each chain that leads to it

@@ -95,7 +95,7 @@ def test_a_file_that_is_no_baseline_is_not_overwritten(root, run, growing_batche
     ("text", "complaint"),
     [
         (None, "does not exist"),
-        ('{"version": 2}', "has version 2"),
+        ('{"version": 3}', "has version 3"),
         ("version = 1", "not a trainlint baseline"),
         ('{"version": 1, "findings": [\n<<<<<<< HEAD\n', "unresolved merge conflict"),
         ("\n", "The file is empty"),

@@ -66,9 +66,7 @@ def test_a_wrong_call_exits_with_2(project, run, arguments, complaint):
 def test_an_internal_error_exits_with_2_and_hides_no_finding(project, run, monkeypatch, growing_batches):
     root = project({"train.py": growing_batches})
     analyse = engine.analyse
-    monkeypatch.setattr(
-        engine, "analyse", lambda request: Outcome(analyse(request).findings, ("a.py: oops",))
-    )
+    monkeypatch.setattr(engine, "analyse", lambda request: Outcome(analyse(request).faults, ("a.py: oops",)))
     done = run("check", "--exit-zero")
     assert done.code == 2
     assert "TL301" in done.out

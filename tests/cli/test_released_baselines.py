@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 RELEASED = Path(__file__).parent / "baselines"
-NEWEST = RELEASED / "0.1.0.json"
+NEWEST = RELEASED / "version-2.json"
 
 BATCHES = """\
 def stream(table, size):

@@ -28,7 +28,7 @@ def codes(tmp_path):
             Request(tmp_path, tuple(sorted(files)), frozenset(files), selected, overlays=overlays)
         )
         assert not outcome.errors
-        return [finding.code for finding in outcome.findings]
+        return [ways[0].code for ways in outcome.faults]
 
     return check
 

@@ -74,4 +74,4 @@ def findings(root, files, rule_name):
         )
     )
     assert not outcome.errors, "\n".join(outcome.errors)
-    return sorted((each.place.path, each.place.span[0], rules[each.code].name) for each in outcome.findings)
+    return sorted((each.place.path, each.place.span[0], rules[each.code].name) for each, *_ in outcome.faults)

@@ -26,9 +26,11 @@ class Draft:
     def __init__(self, read: Callable[[str], Source]) -> None:
         self._read = read
         self._editors: dict[str, Editor] = {}
+        self._places: set[Place] = set()
 
     def editor(self, place: Place) -> Editor:
         """The editor of the file that a place is in."""
+        self._places.add(place)
         if place.path not in self._editors:
             self._editors[place.path] = Editor(self._read(place.path))
         return self._editors[place.path]
@@ -44,6 +46,15 @@ class Draft:
 
     def edits(self) -> tuple[Edit, ...]:
         return tuple(edit for path in sorted(self._editors) for edit in self._editors[path].edits())
+
+    def sites(self) -> tuple[Place, ...]:
+        """The places that codemods have asked to edit, and the statements that new code is put beside."""
+        anchors = (
+            Place(path, (each.lineno, each.col_offset, each.lineno, each.col_offset))
+            for path, editor in self._editors.items()
+            for each in editor.anchors
+        )
+        return tuple(sorted(self._places.union(anchors)))
 
 
 def codemod(kind: type[_R]) -> Callable[[_Codemod[_R]], _Codemod[_R]]:
@@ -66,7 +77,7 @@ def plan(remedy: Remedy, read: Callable[[str], Source]) -> Fix | None:
         edits = draft.edits()
     except (Unfixable, RecursionError):
         return None
-    return Fix(remedy.safe, remedy.message, edits) if edits else None
+    return Fix(remedy.safe, remedy.message, edits, draft.sites()) if edits else None
 
 
 @cache

@@ -1,24 +1,38 @@
 """The way into the analysis."""
 
+from collections.abc import Iterator
+
+from trainlint.engine.agreement import Agreement, concerned_files
 from trainlint.engine.cache import ResultCache
-from trainlint.engine.importers import connected_files
+from trainlint.engine.importers import Importers
+from trainlint.engine.merging import merge
 from trainlint.engine.request import Outcome, Request
-from trainlint.engine.results import merge
+from trainlint.engine.results import FileResult
 
 
 def analyse(request: Request) -> Outcome:
-    cache = ResultCache(request)
-    known = {path: cache.get(path) for path in connected_files(request)}
-    results = [result for result in known.values() if result]
+    cache, importers = ResultCache(request), Importers(request)
+    connected = importers.of(*request.targets)
+    results = list(_results(request, cache, connected))
+    errors = sorted(error for each in results for error in each.errors)
+    # A fix may edit a helper in a file that was not given. Its other users have a say in that fix alone.
+    users: list[FileResult] = []
+    if len(connected) < len(request.files) and (concerned := concerned_files(results, request.targets)):
+        users += _results(request, cache, importers.of(*concerned) - connected)
+    cache.save()
+    agreement = Agreement([*results, *users], importers)
+    return Outcome(tuple(merge(results, request.targets, agreement, request.selects)), tuple(errors))
+
+
+def _results(request: Request, cache: ResultCache, paths: set[str]) -> Iterator[FileResult]:
+    known = {path: cache.get(path) for path in request.files if path in paths}
+    yield from filter(None, known.values())
     if stale := [path for path, result in known.items() if result is None]:
         # A run that the cache answers in full does without importing the interpreter and the pool.
         from trainlint.engine.pool import check_files
 
         for done, (result, inputs) in enumerate(check_files(request, stale), 1):
             cache.put(result, inputs)
-            results.append(result)
+            yield result
             if request.progress:
                 request.progress(done, len(stale))
-    cache.save()
-    errors = sorted(error for each in results for error in each.errors)
-    return Outcome(tuple(merge(results, request.targets, request.selects)), tuple(errors))

@@ -1,21 +1,21 @@
 """Check one file: follow it, and ask each selected rule."""
 
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 
-from trainlint import autofix
 from trainlint.dependencies import is_dependency_file
-from trainlint.engine.results import Candidate, FileResult, FunctionKey
+from trainlint.engine.fixing import Offer, is_used_by_broken_cell, offers, with_switches_open
+from trainlint.engine.reach import Runs, entry_key, usage_of
+from trainlint.engine.results import Candidate, FileResult
 from trainlint.engine.workspace import Workspace
 from trainlint.facts import Program, Report
 from trainlint.facts.guards import scopes
-from trainlint.findings import Finding, Fix, Place
+from trainlint.findings import Finding, Place
 from trainlint.frameworks.roles.core import Python
-from trainlint.link.contexts import Entry, Node
+from trainlint.link.contexts import Node
 from trainlint.link.entries.following import follow
-from trainlint.remedies import Remedy
 from trainlint.rules.registry import Rule, all_rules
 
 _UNREADABLE = "TL001"
@@ -32,20 +32,30 @@ def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileRe
     except Exception as error:
         return FileResult(path, tuple(candidates), errors=(f"{path}: {_describe(error)}",))
     errors = []
-    plan = cache(partial(autofix.plan, read=workspace.read))  # one fix may mend many findings
     is_partial = bool(workspace.summary(path).problems)  # a cell that does not parse may hold anything
+    opened = cache(partial(with_switches_open, workspace, program))
+    runs = cache(Runs)
+    may_fix = not is_used_by_broken_cell(workspace, path)
     for rule in all_rules().values():
         if rule.check and rule.code in codes:
             try:
-                candidates += [
-                    _candidate(rule, each, plan) for each in rule.check(program) if _counts(each, is_partial)
-                ]
+                reports = _reports(rule, program, is_partial)
+                offered: dict[Place, Offer] = {}
+                if may_fix and any(each.remedy for each in reports) and (whole := opened()):
+                    again = reports if whole is program else _reports(rule, whole, is_partial)
+                    offered = offers(workspace, runs(whole), again)
+                candidates += [_candidate(rule, each, offered.get(each.shown_at)) for each in reports]
             except Exception as error:
                 errors.append(f"{path}: {rule.code}: {_describe(error)}")
-    reached = {(function, _key(entry)) for function, entries in trace.reached.items() for entry in entries}
-    result = FileResult(path, tuple(candidates), tuple(reached), tuple(sorted(trace.imported)), tuple(errors))
+    usage = usage_of((opened() if any(each.reach for each in candidates) else None) or program)
+    reached = {(key, entry_key(entry)) for key, entries in trace.reached.items() for entry in entries}
+    imported = tuple(sorted(trace.imported))
     trace.dismantle()
-    return result
+    return FileResult(path, tuple(candidates), tuple(reached), imported, tuple(errors), usage, is_partial)
+
+
+def _reports(rule: Rule, program: Program, is_partial: bool) -> list[Report]:
+    return [each for each in (rule.check(program) if rule.check else ()) if _counts(each, is_partial)]
 
 
 def _problems(workspace: Workspace, path: str) -> Iterator[Candidate]:
@@ -67,23 +77,19 @@ def _counts(report: Report, is_partial: bool) -> bool:
     return not isinstance(at, Node) or (at.entry.sort != "import" and not scopes(at, Python.EXPECTS_FAILURE))
 
 
-def _candidate(rule: Rule, report: Report, plan: Callable[[Remedy], Fix | None]) -> Candidate:
-    at = report.at
-    own = at.place if isinstance(at, Node) else at
-    place = report.place or own
-    fix = plan(report.remedy) if report.remedy else None
+def _candidate(rule: Rule, report: Report, offer: Offer | None) -> Candidate:
+    offer = offer if report.remedy else None
+    fix = offer.fix if offer else None
     witness = tuple(dict.fromkeys(report.witness))
     return Candidate(
-        Finding(rule.code, place, report.message, report.help, witness, fix),
-        _key(at.entry) if isinstance(at, Node) else None,
-        tuple(dict.fromkeys([own, *(each.place for each in report.covers)])),
+        Finding(rule.code, report.shown_at, report.message, report.help, witness, fix),
+        entry_key(report.at.entry) if isinstance(report.at, Node) else None,
+        tuple(dict.fromkeys([report.own_place, *(each.place for each in report.covers)])),
         rule.yields_to,
         report.unless_imported,
+        offer.reach if offer else None,
+        offer.alters if offer else frozenset(),
     )
-
-
-def _key(entry: Entry) -> FunctionKey | None:
-    return entry.function.key if entry.function else None
 
 
 def _describe(error: Exception) -> str:

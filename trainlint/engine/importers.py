@@ -1,9 +1,10 @@
-"""Which files have to be followed to find all that touches some given files."""
+"""Which files import some given files, and so have to be followed to find all that touches them."""
 
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from trainlint.dependencies import is_dependency_file
@@ -25,35 +26,60 @@ _NAMES_SEARCHED = 20
 _Module = str | tuple[str, str]
 
 
-def connected_files(request: Request) -> list[str]:
-    """The targets, and the files that import them, directly or not. No file is parsed for this."""
-    if request.targets.issuperset(request.files):
-        return list(request.files)
-    if any(map(is_dependency_file, request.targets)):  # another one, in any folder, may include it
-        return list(request.files)
-    layout = Layout(request.files, request.src)
-    importers: dict[_Module, list[str]] = defaultdict(list)
-    unscanned = {
-        path: read_file(request.root, path, request.overlays).text
-        for path in request.files
-        if path not in request.targets and not is_dependency_file(path)
-    }
-    connected = set(request.targets)
-    pending = list(connected)
-    while pending:
-        path = pending.pop()
-        # A module's importers spell its name; a package's need not. Past a few names, a full scan is quicker.
-        name = PurePosixPath(path).stem
-        word = "" if name == "__init__" or len(connected) > _NAMES_SEARCHED else name
-        for importer in [each for each, text in unscanned.items() if word in text]:
-            for module in set(_imported(layout, importer, unscanned.pop(importer))):
-                importers[module].append(importer)
-        for module in _names_of(path):
-            if module in importers and (isinstance(module, str) or not lookup.is_framework(module[0])):
-                found = set(importers.pop(module)) - connected
-                connected |= found
-                pending += found
-    return [path for path in request.files if path in connected]
+class Importers:
+    """Searches the text of the project's files for imports. No file is parsed for this."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._importers: dict[_Module, list[str]] = defaultdict(list)
+        self._answers: dict[frozenset[str], set[str]] = {}
+
+    def of(self, *paths: str) -> set[str]:
+        """These files, and those that import them, directly or not."""
+        question = frozenset(paths)
+        if question.issuperset(self._request.files) or any(map(is_dependency_file, question)):
+            return set(self._request.files)  # a dependency file in any folder may include another
+        if question not in self._answers:
+            self._answers[question] = self._connected(question)
+        return self._answers[question]
+
+    def text(self, path: str) -> str:
+        return read_file(self._request.root, path, self._request.overlays).text
+
+    def may_take(self, path: str, name: str) -> bool:
+        """Whether the file at `path` may read a variable called `name` from another module."""
+        text = self.text(path)
+        if name not in _WORD.findall(text):
+            return False
+        is_imported = any(parts[-1] in (name, "*") for _, parts, _, _ in _imports(text))
+        return is_imported or re.search(rf"\.\s*{re.escape(name)}\b", text) is not None
+
+    def _connected(self, paths: frozenset[str]) -> set[str]:
+        connected, pending = set(paths), list(paths)
+        while pending:
+            path = pending.pop()
+            # A module's importers spell its name; a package's need not. Past a few names, scan them all.
+            name = PurePosixPath(path).stem
+            self._scan("" if name == "__init__" or len(connected) > _NAMES_SEARCHED else name)
+            for module in self._importers.keys() & _names_of(path):
+                if isinstance(module, str) or not lookup.is_framework(module[0]):
+                    found = set(self._importers[module]) - connected
+                    connected |= found
+                    pending += found
+        return connected
+
+    def _scan(self, word: str) -> None:
+        for importer in [each for each, text in self._unscanned.items() if word in text]:
+            for module in set(_imported(self._layout, importer, self._unscanned.pop(importer))):
+                self._importers[module].append(importer)
+
+    @cached_property
+    def _unscanned(self) -> dict[str, str]:
+        return {path: self.text(path) for path in self._request.files if not is_dependency_file(path)}
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self._request.files, self._request.src)
 
 
 def _imported(layout: Layout, importer: str, text: str) -> Iterator[_Module]:

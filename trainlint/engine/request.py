@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trainlint.findings import Finding
+from trainlint.findings import Ways
 
 Selects = Callable[[str, str], bool]  # whether a rule's code is selected for a path
 
@@ -27,5 +27,5 @@ class Request:
 
 @dataclass(frozen=True)
 class Outcome:
-    findings: tuple[Finding, ...]  # sorted by place; suppressions and baselines are not applied
+    faults: tuple[Ways, ...]  # sorted by place; suppressions and baselines are not applied
     errors: tuple[str, ...] = ()  # internal errors, each naming its file

@@ -30,6 +30,14 @@ class Report:
     place: Place | None = None  # where it is shown, if not at the place of `at`
     unless_imported: bool = False  # it rests on something missing, which an importing file could supply
 
+    @property
+    def own_place(self) -> Place:
+        return self.at.place if isinstance(self.at, Node) else self.at
+
+    @property
+    def shown_at(self) -> Place:
+        return self.place or self.own_place
+
 
 def step(at: Node | Place, message: str) -> Step:
     return Step(at if isinstance(at, Place) else at.place, message)

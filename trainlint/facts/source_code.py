@@ -56,6 +56,19 @@ def names_in(code: syntax.Syntax) -> set[str]:
     return {each.name for each in walk(code) if isinstance(each, (syntax.Name, syntax.Attribute))}
 
 
+def bound_names(block: list[syntax.Statement]) -> set[str]:
+    """The names that it defines or assigns to, at any depth."""
+    names: set[str] = set()
+    for each in (part for statement in block for part in walk(statement)):
+        if isinstance(each, (syntax.Function, syntax.Class)):
+            names.add(each.name)
+        elif isinstance(each, syntax.Assign):
+            names.update(*map(names_in, each.targets))
+        elif isinstance(each, (syntax.Augment, syntax.Repeat, syntax.Walrus)) and each.target:
+            names |= names_in(each.target)
+    return names
+
+
 def walk(code: syntax.Syntax) -> Iterator[syntax.Syntax]:
     """The code and all the code inside it."""
     pending: list[object] = [code]

@@ -9,7 +9,9 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, Literal, TypeVar
 
+from trainlint.extract import syntax
 from trainlint.link.contexts import Context, Entry, Node
+from trainlint.link.switches import Decisions
 from trainlint.link.values import Api, Cells, Class, Value
 
 N = TypeVar("N", bound=Node)
@@ -87,6 +89,8 @@ class Trace:
     corrections: dict[Value, Value] = field(default_factory=dict)  # what values turned out to be
     # For each function that was followed in full, the entries that led to it.
     reached: dict[tuple[str, int], set[Entry]] = field(default_factory=dict)
+    decisions: Decisions = field(default_factory=dict)  # for the test of each branch
+    never_entered: list[syntax.Function] = field(default_factory=list)  # of the followed file, such as tests
 
     def events_of(self, sort: type[N]) -> list[N]:
         """The events of one class, in order. Like the two indexes below, it is for a complete trace."""

@@ -22,7 +22,10 @@ class Contents:
             self._sources[path] = read_file(self.root, path, self._overlays)
         return self._sources[path]
 
+    def statements(self, path: str) -> Statements:
+        if path not in self._statements:
+            self._statements[path] = Statements(self.source(path))
+        return self._statements[path]
+
     def statement(self, place: Place) -> Statement:
-        if place.path not in self._statements:
-            self._statements[place.path] = Statements(self.source(place.path))
-        return self._statements[place.path].at(place.span)
+        return self.statements(place.path).at(place.span)

@@ -1,7 +1,7 @@
 """Find the statement that a finding stands on. Of a compound statement, only the header counts."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from trainlint.findings import Span
@@ -19,13 +19,15 @@ class Statement:
     node: _Node | None = None  # None in a dependency file, or in code that does not parse
     scope: str = ""  # the dotted name of the function or class around it
     previous: _Node | None = None  # the statement before it, or the header of its block
+    block: Sequence[_Node] = ()  # it and the statements beside it
 
 
 class Statements:
     def __init__(self, source: Source) -> None:
         self._lines = source.lines
         self._by_row: dict[int, list[Statement]] = {}
-        for statement in self._walk(parse(source).tree):
+        self.all = list(self._walk(parse(source).tree))
+        for statement in self.all:
             for row in statement.rows:
                 self._by_row.setdefault(row, []).append(statement)
 
@@ -48,7 +50,7 @@ class Statements:
             block, previous, scope = pending.pop()
             for node in block:
                 blocks = [getattr(node, name) for name in _BLOCK_FIELDS if getattr(node, name, None)]
-                yield Statement(self._rows(node, blocks), node, scope, previous)
+                yield Statement(self._rows(node, blocks), node, scope, previous, block)
                 inner = f"{scope}.{node.name}".lstrip(".") if isinstance(node, _SCOPES) else scope
                 pending += [(each, node, inner) for each in blocks]
                 previous = node

@@ -27,7 +27,7 @@ class Editor:
         self._splices: list[Splice] = []
         self._replaced: set[ast.expr] = set()
         self._removed: list[ast.stmt] = []
-        self._anchors: set[ast.stmt] = set()
+        self.anchors: set[ast.stmt] = set()
         self._new_names: set[str] = set()
         self._new_imports: set[str] = set()
         self._aliases: dict[str, str] = {}  # of the qualified names that new imports bring in
@@ -172,7 +172,7 @@ class Editor:
         """Call it once, when the codemods are done."""
         for statement in self._removed:
             block = self.tree.block(statement)
-            emptied = self._anchors.isdisjoint(block) and all(each in self._removed for each in block)
+            emptied = self.anchors.isdisjoint(block) and all(each in self._removed for each in block)
             if emptied and statement.col_offset:
                 self.insert("pass", statement)
         edits = checked_edits(self.tree, self._splices)
@@ -215,7 +215,7 @@ class Editor:
         offset = end if after else start
         # Where blocks end together, what continues the innermost one comes first.
         self._splices.append(Splice(offset, offset, lines, rank=-anchor.col_offset if after else 1))
-        self._anchors.add(anchor)
+        self.anchors.add(anchor)
 
     def _cut(self, statement: ast.stmt) -> str:
         require(statement not in self._removed, "the statement is gone")

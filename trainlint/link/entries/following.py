@@ -1,6 +1,7 @@
 """Follow a file from each place where its code may start: the top level, then whatever that leaves out."""
 
 from trainlint.extract import syntax
+from trainlint.findings import Place
 from trainlint.frameworks import lookup
 from trainlint.link.contexts import Entry, Loop
 from trainlint.link.entries.assuming import assumed_arguments, entering, instance_of
@@ -27,10 +28,13 @@ from trainlint.link.values import (
 )
 
 
-def follow(project: Project, path: str) -> tuple[Trace, Kinds]:
-    machine = Machine(project, path, call_value)
+def follow(project: Project, path: str, opened: frozenset[Place] = frozenset()) -> tuple[Trace, Kinds]:
+    """The literals at `opened` are taken to be unknown, so that both sides of their branches are followed."""
+    machine = Machine(project, path, call_value, opened)
     run_module(machine, module_at(machine, path), as_script=True)
     if _holds_unit_tests(machine):
+        defined = (each.definition for each in machine.functions)
+        machine.trace.never_entered = [each for each in defined if each not in machine.budget.entered]
         return machine.trace, settle(machine.trace)
     mentioned = project.summary(path).mentioned
     tried: set[syntax.Function] = set()

@@ -9,6 +9,7 @@ from trainlint.link.events import Exit
 from trainlint.link.folding import truth
 from trainlint.link.interpreter.machine import Departure, Machine, Target
 from trainlint.link.interpreter.memory import Cell, Changes
+from trainlint.link.switches import Decision
 from trainlint.link.values import Constant, Operation, Value
 
 Path = Callable[[], bool]  # follows some code, and says whether its end is reached
@@ -27,6 +28,7 @@ def branch(
     sort: Literal["branch", "handler"] = "branch",
 ) -> bool:
     known = truth(test)
+    _note_decision(machine, test, known, at)
     if known is not None:
         taken = then if known else otherwise
         return taken() if taken else True
@@ -51,6 +53,15 @@ def branch(
         if key not in cells.values:
             memory.write(cells, key, value)
     return bool(alive)
+
+
+def _note_decision(machine: Machine, test: Value, outcome: bool | None, at: syntax.Syntax) -> None:
+    decision = machine.trace.decisions.get(at)
+    if decision is None:
+        decision = machine.trace.decisions[at] = Decision(machine.context.root)
+    decision.outcomes.add(outcome)
+    if type(test) is Constant:
+        decision.constants.append((test, machine.statement))
 
 
 def choose_between(

@@ -9,12 +9,17 @@ from trainlint.link.interpreter.branches import choose_between
 from trainlint.link.interpreter.containers import add, add_all, any_item, known_item, listed, make_list
 from trainlint.link.interpreter.machine import Machine, evaluates
 from trainlint.link.interpreter.names import note_reference, set_variable
-from trainlint.link.values import Api, Constant, Container, Item, Operation, Slice, Tuple, Value
+from trainlint.link.values import Api, Constant, Container, Item, Operation, Slice, Tuple, Unknown, Value
 
 
 @evaluates(syntax.Constant)
 def _constant(machine: Machine, node: syntax.Constant) -> Value:
-    return machine.stamp(Constant(node.value), node)
+    constant = machine.stamp(Constant(node.value), node)
+    if not machine.opened or constant.place not in machine.opened:
+        return constant
+    switch = machine.derive(Unknown(), node)
+    switch.default = constant
+    return switch
 
 
 @evaluates(syntax.Attribute)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from trainlint.extract import syntax
+from trainlint.findings import Place
 from trainlint.link.contexts import NOWHERE, Context, Node
 from trainlint.link.events import Exit, Trace
 from trainlint.link.flow import are_equal
@@ -93,8 +94,9 @@ class Caller(Protocol):
 
 
 class Machine:
-    def __init__(self, project: Project, path: str, caller: Caller) -> None:
+    def __init__(self, project: Project, path: str, caller: Caller, opened: frozenset[Place]) -> None:
         self.project = project
+        self.opened = opened  # literals that are taken to be unknown
         self.call = partial(caller, self)  # for the modules that `calls` itself builds on
         self.trace = Trace(path)
         self.events = self.trace.events  # one look-up fewer for each node

@@ -1,0 +1,129 @@
+"""Offer a fix only if everything in the project that reaches the edited code asks for those same edits."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from trainlint.engine.importers import Importers
+from trainlint.engine.results import Candidate, FileResult, FunctionKey, Reach
+from trainlint.findings import Edit, Fix
+
+_Use = tuple[str, FunctionKey | None]  # a followed file, and the entry in its trace
+
+
+def common_fix(fixes: Iterable[Fix | None]) -> Fix | None:
+    """The fix that all these ways to one fault ask for. It is safe if it is so for each."""
+    first, *others = fixes
+    for other in others:
+        if first is None or other is None or other.edits != first.edits:
+            return None
+        first = first if other.safe else replace(first, safe=False)
+    return first
+
+
+def concerned_files(results: Iterable[FileResult], targets: frozenset[str]) -> set[str]:
+    """The files whose importers have a say in the fixes of the findings that touch `targets`."""
+    return {
+        path
+        for result in results
+        for each in result.candidates
+        if each.reach and not each.finding.paths.isdisjoint(targets)
+        for path, _ in (*each.reach.edited, *(callee.key for callee in each.reach.callers))
+    }
+
+
+class Agreement:
+    """`results` must hold all the importers of their `concerned_files`."""
+
+    def __init__(self, results: Sequence[FileResult], importers: Importers) -> None:
+        self._results = results
+        self._importers = importers
+
+    def fix_of(self, path: str, candidate: Candidate) -> Fix | None:
+        """The fix of a candidate that following `path` gave, unless something rules it out."""
+        fix, reach = candidate.finding.fix, candidate.reach
+        if fix is None or reach is None:
+            return None
+        is_agreed = (
+            all(self._asks_for(use, key, fix) for key in reach.edited for use in self._runs[key])
+            and not self._has_unseen_caller(reach)
+            and not self._is_imported(path, candidate.alters)
+        )
+        return fix if is_agreed else None
+
+    def _asks_for(self, use: _Use, edited: FunctionKey, fix: Fix) -> bool:
+        path, entry = use
+        reach = self._asked.get((path, fix.edits))
+        if reach is not None and entry not in reach.dissenting:
+            return True
+        # A run with made-up arguments has no say if a real caller was followed as far.
+        return any(
+            (entry, *caller) in self._in_full or caller in self._runs[edited]
+            for caller in self._callers(entry)
+        )
+
+    def _has_unseen_caller(self, reach: Reach) -> bool:
+        for callee in reach.callers:
+            if any(not self._callers(entry) for _, entry in self._unseen.get(callee.key, ())):
+                return True
+            if callee.name:
+                suspects = {
+                    path for path, entry in self._unseen.get(callee.name, ()) if not self._callers(entry)
+                }
+                suspects.update(self._unreadable_with(callee.name.lstrip(".")))
+                if suspects and not suspects.isdisjoint(self._importers.of(callee.key[0])):
+                    return True
+        return False
+
+    def _is_imported(self, path: str, names: frozenset[str]) -> bool:
+        others = self._importers.of(path) - {path} if names else ()
+        return any(self._importers.may_take(other, name) for other in others for name in names)
+
+    def _callers(self, entry: FunctionKey | None) -> list[_Use]:
+        """The other entries that run this one's function, unless it runs theirs too."""
+        return [
+            (path, caller)
+            for path, caller in (self._runs[entry] if entry else ())
+            if caller is None or all(entry != each for _, each in self._runs[caller])
+        ]
+
+    def _unreadable_with(self, word: str) -> list[str]:
+        return [path for path, words in self._unreadable.items() if word in words]
+
+    @cached_property
+    def _unreadable(self) -> dict[str, set[str]]:
+        """The words of each file that could not be followed in full."""
+        broken = (each.path for each in self._results if each.is_partial or each.errors)
+        return {path: set(re.findall(r"\w+", self._importers.text(path))) for path in broken}
+
+    @cached_property
+    def _runs(self) -> dict[FunctionKey, set[_Use]]:
+        runs = defaultdict(set)
+        for result in self._results:
+            for function, entry in result.usage.runs:
+                runs[function].add((result.path, entry))
+        return runs
+
+    @cached_property
+    def _in_full(self) -> set[tuple[FunctionKey, str, FunctionKey | None]]:
+        return {(key, result.path, entry) for result in self._results for key, entry in result.reached}
+
+    @cached_property
+    def _unseen(self) -> dict[FunctionKey | str, list[_Use]]:
+        unseen = defaultdict(list)
+        for result in self._results:
+            for target, entry in result.usage.unseen:
+                unseen[target].append((result.path, entry))
+        return unseen
+
+    @cached_property
+    def _asked(self) -> dict[tuple[str, tuple[Edit, ...]], Reach]:
+        return {
+            (result.path, each.finding.fix.edits): each.reach
+            for result in self._results
+            for each in result.candidates
+            if each.finding.fix and each.reach
+        }

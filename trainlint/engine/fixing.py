@@ -1,0 +1,82 @@
+"""Turn the remedies of one file's reports into fixes that hold on both sides of its switches."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from trainlint import autofix
+from trainlint.engine.agreement import common_fix
+from trainlint.engine.reach import Runs
+from trainlint.engine.results import Reach
+from trainlint.engine.workspace import Workspace
+from trainlint.facts import Program, Report
+from trainlint.facts.source_code import bound_names
+from trainlint.findings import Edit, Fix, Place
+from trainlint.link.contexts import Node
+from trainlint.link.entries.following import follow
+from trainlint.link.switches import switches
+
+_DEEPEST_SWITCH = 4  # opening a branch may show further switches inside it
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The fix for all the reports of one rule at one place."""
+
+    fix: Fix
+    reach: Reach
+    alters: frozenset[str]
+
+
+def with_switches_open(workspace: Workspace, program: Program) -> Program | None:
+    """`program` itself if it has no switch; none if they nest too deeply."""
+    opened: frozenset[Place] = frozenset()
+    for _ in range(_DEEPEST_SWITCH + 1):
+        more = switches(program.trace.decisions) - opened
+        if not more:
+            return program
+        opened |= more
+        program = Program(*follow(workspace, program.path, opened), workspace.read, workspace.declarations)
+    return None
+
+
+def is_used_by_broken_cell(workspace: Workspace, path: str) -> bool:
+    """Whether a cell that does not parse names a variable of the other cells, and so may depend on a fix."""
+    summary = workspace.summary(path)
+    if not summary.problems:
+        return False
+    rows = [problem.span[0] for problem in summary.problems]
+    cells = workspace.read(path).cells
+    broken = (each for each in cells if any(each.first_row <= row <= each.end_row for row in rows))
+    words = {word for cell in broken for line in cell.lines for word in re.findall(r"\w+", line)}
+    return not words.isdisjoint(bound_names(summary.body))
+
+
+def offers(workspace: Workspace, runs: Runs, reports: Sequence[Report]) -> dict[Place, Offer]:
+    """By the place at which the reports, all of one rule, are shown."""
+    remedies = {each.remedy for each in reports if each.remedy}  # one fix may mend many findings
+    fixes = {remedy: autofix.plan(remedy, workspace.read) for remedy in remedies}
+    at_place: dict[Place, list[Fix | None]] = defaultdict(list)
+    asking: dict[tuple[Edit, ...], list[Report]] = defaultdict(list)
+    for report in reports:
+        fix = fixes[report.remedy] if report.remedy else None
+        at_place[report.shown_at].append(fix)
+        if fix:
+            asking[fix.edits].append(report)
+    distinct = {fix.edits: fix for fix in fixes.values() if fix}
+    shared = {edits: _offer(runs, fix, asking[edits]) for edits, fix in distinct.items()}
+    return {
+        place: replace(offer, fix=fix)
+        for place, ways in at_place.items()
+        if (fix := common_fix(ways)) and (offer := shared[fix.edits])
+    }
+
+
+def _offer(runs: Runs, fix: Fix, asking: list[Report]) -> Offer | None:
+    remedies = [each.remedy for each in asking if each.remedy]
+    faults = [each.at for each in asking if isinstance(each.at, Node)]
+    suits_all = all(each.suits_every_run for each in remedies)
+    # A report on a place, and not on an event, holds whoever runs the code.
+    reach = runs.reach(fix, faults, suits_every_run=suits_all) if faults else Reach()
+    return Offer(fix, reach, frozenset(name for each in remedies for name in each.alters)) if reach else None

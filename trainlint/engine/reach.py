@@ -1,0 +1,138 @@
+"""Who runs the code that a fix edits, as far as one trace shows. `agreement` sets the traces side by side."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from trainlint.engine.results import Callee, FunctionKey, Reach, Usage
+from trainlint.extract import syntax
+from trainlint.facts import Program
+from trainlint.facts.frames import frames_around
+from trainlint.facts.libraries import is_from_absent_module
+from trainlint.facts.source_code import names_in
+from trainlint.findings import Fix, Place
+from trainlint.link.contexts import Context, Entry, Frame, Node, Unrolled
+from trainlint.link.flow import options
+from trainlint.link.switches import skipped_block
+from trainlint.link.values import Call, Function, Partial, Unknown, Value
+
+_RUNS = (Frame, Unrolled, Entry)  # each stands for one time through the code that lies directly in it
+
+
+def entry_key(entry: Entry) -> FunctionKey | None:
+    return entry.function.key if entry.function else None
+
+
+def usage_of(program: Program) -> Usage:
+    trace = program.trace
+    frames = [each for each in program.events(Frame) if each.root.sort != "import"]
+    unseen = {
+        (target, entry_key(call.entry))
+        for call in program.events(Call)
+        if call.is_opaque and call.entry.sort != "import"
+        for target in _possible_targets(program, call)
+    }
+    for definition in trace.never_entered:
+        unseen.update((name, None) for name in _callable_names(definition))
+    for at, decision in trace.decisions.items():
+        if isinstance(at, syntax.If) and decision.entry.sort != "import":
+            names = (name for each in skipped_block(at, decision) for name in _callable_names(each))
+            unseen.update((name, entry_key(decision.entry)) for name in names)
+    return Usage(tuple({(each.function.key, entry_key(each.root)) for each in frames}), tuple(unseen))
+
+
+def _callable_names(code: syntax.Syntax) -> list[str]:
+    return [spelling for name in names_in(code) for spelling in (name, f".{name}")]
+
+
+def _possible_targets(program: Program, call: Call) -> Iterator[FunctionKey | str]:
+    """The project's functions that a call which was not followed may run, by key or else by name."""
+    handed = [] if call.wrapped else call.given  # the calls of a wrapper are followed
+    for value in (call.callee, *handed):
+        yield from (each.key for each in _functions(value))
+    if call.receiver and call.method:
+        # `self.model.train()` in the course of `Trainer.train` is another object's method.
+        if not program.kind(call.receiver) and not _is_in_function_named(call, call.method):
+            yield f".{call.method}"
+    elif call.api and is_from_absent_module(call):
+        yield call.api.rpartition(".")[2]
+    elif isinstance(call.callee, Unknown) and call.callee.name:
+        yield call.callee.name
+
+
+def _functions(value: Value) -> list[Function]:
+    found = (each.callee if isinstance(each, Partial) else each for each in options(value))
+    return [each for each in found if isinstance(each, Function)]
+
+
+def _is_in_function_named(node: Node, name: str) -> bool:
+    return any(each.function.definition.name == name for each in frames_around(node))
+
+
+class Runs:
+    """The times that each statement runs: once for each followed call, and each pass of an unrolled loop."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    def reach(self, fix: Fix, faults: Sequence[Node], *, suits_every_run: bool) -> Reach | None:
+        """None if the top level runs the edited code in a way that asks for no such fix.
+
+        `faults` are the events whose reports ask for `fix`.
+        """
+        asking = {context for fault in faults for context in fault.chain()}
+        edited: set[FunctionKey] = set()
+        callers: set[Callee] = set()
+        dissenting: set[FunctionKey | None] = set()
+        for site in fix.sites:
+            runs = self._runs_of(site)
+            for run in runs:
+                if len(runs) > 1 and not suits_every_run and run not in asking:
+                    dissenting.add(entry_key(run.root))
+                frames = [run] if isinstance(run, Frame) else []
+                frames += frames_around(run)
+                edited.update(each.function.key for each in frames[:1])
+                # An entry's function was judged with unknown arguments, so for any caller.
+                callers.update(
+                    _callee(each.function, is_edited=each is frames[0])
+                    for each in frames
+                    if each.function is not run.root.function
+                )
+        return None if None in dissenting else Reach(tuple(edited), tuple(callers), tuple(dissenting))
+
+    def _runs_of(self, site: Place) -> set[Context]:
+        """Those of the innermost statement in which `site` starts."""
+        start = site.span[:2]
+        on_row = self._statements.get((site.path, start[0]), {})
+        around = [each for each in on_row if each.span[:2] <= start < each.span[2:]]
+        return on_row[max(around, key=lambda each: each.span[:2])] if around else set()
+
+    @cached_property
+    def _statements(self) -> dict[tuple[str, int], dict[syntax.Syntax, set[Context]]]:
+        """For each row of each file, the statements on it with their runs. A `def` runs when it is called."""
+        met = {(each.context, each.statement) for each in self._program.trace.events}
+        met.update((each, each.function.definition) for each in self._program.events(Frame))
+        runs: dict[tuple[str, syntax.Syntax], set[Context]] = defaultdict(set)
+        for context, statement in met:
+            run = context
+            while not isinstance(run, _RUNS):
+                run = run.context
+            is_definition = isinstance(statement, (syntax.Function, syntax.Class))
+            is_called = isinstance(run, Frame) and run.function.definition is statement
+            if context.root.sort != "import" and (is_called or not is_definition):
+                runs[context.path, statement].add(run)
+        rows: dict[tuple[str, int], dict[syntax.Syntax, set[Context]]] = defaultdict(dict)
+        for (path, statement), contexts in runs.items():
+            for row in range(statement.span[0], statement.span[2] + 1):
+                rows[path, row][statement] = contexts
+        return rows
+
+
+def _callee(function: Function, *, is_edited: bool) -> Callee:
+    """Many objects have a `train` or a `step`, so a method goes by its name only if it is the edited one."""
+    name, owner = function.definition.name, function.owner
+    if owner and name == "__init__":
+        return Callee(function.key, owner.name)
+    if owner:
+        return Callee(function.key, f".{name}" if is_edited else None)
+    return Callee(function.key, name)
