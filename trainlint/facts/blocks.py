@@ -3,7 +3,7 @@
 from trainlint.extract import syntax
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
-from trainlint.link.contexts import Context, Frame, Guard, Loop, Node, Unrolled
+from trainlint.link.contexts import Context, Frame, Guard, Loop, Node
 
 _SIMPLE = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Leave)
 
@@ -21,9 +21,13 @@ def runs_of(program: Program, event: Node) -> list[Node]:
 def runs_with_its_statement(event: Node) -> bool:
     """Whether it is in a simple statement, and not in a comprehension or a conditional part of that."""
     return isinstance(event.statement, _SIMPLE) and not any(
-        isinstance(each, (Guard, Loop, Unrolled)) and each.statement is event.statement
-        for each in event.chain(event.frame)
+        event.syntax in walk(code) for code in walk(event.statement) if _picks_what_runs(code)
     )
+
+
+def _picks_what_runs(code: syntax.Syntax) -> bool:
+    is_short_circuit = isinstance(code, syntax.Operator) and code.symbol in ("and", "or")
+    return is_short_circuit or isinstance(code, (syntax.Conditional, syntax.Comprehension, syntax.Function))
 
 
 def is_whole_statement(call: Node) -> bool:

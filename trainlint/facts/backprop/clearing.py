@@ -63,11 +63,11 @@ def _is_made_in_sight(model: Value) -> bool:
 def handled_by_hand(program: Program, inside: Context) -> list[Node]:
     """Where the program reads or sets stored gradients itself."""
     written = [write for write in program.events(Write, inside) if write.target in GRADIENT_ATTRIBUTES]
-    return [*written, *(each for each in _gradient_reads(program) if each.is_inside(inside))]
+    return [*written, *(each for each in gradient_reads(program) if each.is_inside(inside))]
 
 
 @remembered
-def _gradient_reads(program: Program) -> list[Value]:
+def gradient_reads(program: Program) -> list[Value]:
     reads = program.trace.derived_by_class.get(Attribute, ())
     return [each for each in reads if each.attribute in GRADIENT_ATTRIBUTES]
 

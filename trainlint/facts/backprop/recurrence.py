@@ -1,6 +1,7 @@
 """State that a model hands from one step to the next."""
 
-from trainlint.facts.backprop.autograd import attached_source, passes_gradient, records_gradients
+from trainlint.extract import syntax
+from trainlint.facts.backprop.autograd import ARITHMETIC, attached_source, passes_gradient, records_gradients
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.steps import out_of_sight
 from trainlint.facts.dataflow import inputs, origins
@@ -8,7 +9,7 @@ from trainlint.facts.guards import is_type_test
 from trainlint.facts.objects import objects, writes_to
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.gradients import RETAINING_KEYWORD
-from trainlint.frameworks.roles.core import Autograd, Training
+from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.gradients import Gradients, Recurrent
 from trainlint.link.contexts import Loop
 from trainlint.link.events import Write
@@ -25,6 +26,8 @@ from trainlint.link.values import (
     Unknown,
     Value,
 )
+
+_GIVE_TUPLES = frozenset({Gradients.SEVERAL_TENSORS, Autograd.ALSO_INDICES})
 
 
 @remembered
@@ -108,19 +111,35 @@ def _links(program: Program, value: Value, loop: Loop) -> list[Value]:
     return []
 
 
+@remembered
 def is_pair(program: Program, state: Value) -> bool | None:
     """Whether a state is a tuple of tensors and not one tensor; none if that is unknown."""
     if isinstance(state, Tuple):
-        return True if all(is_pair(program, each) is False for each in state.items) else None
+        is_plain = isinstance(state.syntax, syntax.Display)  # a named tuple would lose its names
+        return True if is_plain and all(is_pair(program, each) is False for each in state.items) else None
     if isinstance(state, Item) and isinstance(state.key, Constant):
         layers = _layers(state.base)
         if layers and all(Recurrent.GIVES_OUTPUT_AND_STATE in each.roles for each in layers):
             return _have_pairs(layers) if state.key.value == 1 else None
         return False if is_pair(program, state.base) else None
     if layers := _layers(state):
+        if all(Recurrent.GIVES_ONE_TENSOR in each.roles for each in layers):
+            return False
         return _have_pairs(layers) if all(Recurrent.GIVES_STATE in each.roles for each in layers) else None
-    is_computed = isinstance(state, Call) and state.api and Autograd.KEEPS_GRAPH in state.roles
-    return False if is_computed or isinstance(state, Operation) else None
+    return False if _is_one_tensor(program, state) else None
+
+
+def _is_one_tensor(program: Program, state: Value) -> bool:
+    if isinstance(state, Operation):  # tuples, too, can be added and repeated
+        return state.symbol in ARITHMETIC and (
+            state.symbol not in ("+", "*") or any(is_pair(program, each) is False for each in state.operands)
+        )
+    if not isinstance(state, Call) or not state.roles.isdisjoint(_GIVE_TUPLES):
+        return False
+    if state.api:
+        return program.is_a(state, Is.AUTOGRAD_TENSOR)
+    keeps_form = Autograd.KEEPS_GRAPH in state.roles and Training.FORWARD not in state.roles
+    return keeps_form and state.receiver is not None and is_pair(program, state.receiver) is False
 
 
 def _layers(run: Value) -> set[Value]:

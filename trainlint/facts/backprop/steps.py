@@ -13,7 +13,7 @@ from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, grouped, latest_before, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.core import OPTIMIZER
-from trainlint.frameworks.pytorch.gradients import AUTOMATIC_ATTRIBUTE
+from trainlint.frameworks.pytorch.gradients import AUTOMATIC_ATTRIBUTE, RATE_KEYWORD
 from trainlint.frameworks.roles.core import Tracing, Training
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.frameworks.table import Kind, Role
@@ -30,6 +30,11 @@ class OptimizerStep:
     call: Call
     optimizer: Value
     is_certain: bool = True  # else only its place after `backward` suggests that this is an optimizer
+
+    @property
+    def is_scaled(self) -> bool:
+        """Whether the optimizer is an argument, as in `scaler.step(optimizer)`."""
+        return self.call.receiver not in (None, self.optimizer)
 
 
 def may_act_as(call: Call, kind: Kind, role: Role) -> bool:
@@ -90,6 +95,12 @@ def _as_step(program: Program, call: Call) -> OptimizerStep | None:
 def _is_optimizer(program: Program, value: Value) -> bool:
     kind = program.kind(value)
     return kind is not None and OPTIMIZER in kind.lineage
+
+
+def is_made_like_optimizer(value: Value) -> bool:
+    return isinstance(value, Call) and (
+        RATE_KEYWORD in value.keywords or any(Training.WEIGHTS_OF in each.roles for each in value.given)
+    )
 
 
 def is_held_by_trainer(optimizer: Value) -> bool:

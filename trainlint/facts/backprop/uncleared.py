@@ -9,6 +9,7 @@ from trainlint.facts.backprop.steps import (
     OptimizerStep,
     backwards,
     driven_model,
+    is_made_like_optimizer,
     lasts_through,
     optimizer_steps,
     optimizes_by_hand,
@@ -20,7 +21,6 @@ from trainlint.facts.guards import repeating_loops, runs_every_pass
 from trainlint.facts.loops import passes
 from trainlint.facts.objects import calls_on, objects
 from trainlint.facts.program import latest_before, remembered
-from trainlint.frameworks.pytorch.gradients import RATE_KEYWORD
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.link.contexts import Context, Loop
@@ -83,16 +83,10 @@ def _is_likely_step(program: Program, step: OptimizerStep, around: Context) -> b
     if group[0] != step or any(each.is_certain for each in group):
         return False
     candidates = objects(step.optimizer)
-    if all(map(_is_made_like_optimizer, candidates)):
+    if all(map(is_made_like_optimizer, candidates)):
         return True
     return not program.calls(Gradients.CLEARS, inside=around) and not any(
         _may_be_wrapper(program, each) for each in candidates
-    )
-
-
-def _is_made_like_optimizer(value: Value) -> bool:
-    return isinstance(value, Call) and (
-        RATE_KEYWORD in value.keywords or any(Training.WEIGHTS_OF in each.roles for each in value.given)
     )
 
 

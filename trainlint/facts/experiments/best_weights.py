@@ -29,7 +29,7 @@ from trainlint.link.values import (
     Value,
 )
 
-_SHALLOW_METHODS = ("copy", "items", "values")  # of a dict; `copy` of one tensor copies its numbers
+SHALLOW_METHODS = ("copy", "items", "values")  # of a dict; `copy` of one tensor copies its numbers
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def views_in(program: Program, value: Value) -> list[Value]:
 
     def holds_same(each: Value) -> bool:
         if isinstance(each, Call):
-            is_shallow = each.method in _SHALLOW_METHODS and not isinstance(each.receiver, (Element, Item))
+            is_shallow = each.method in SHALLOW_METHODS and not isinstance(each.receiver, (Element, Item))
             return is_shallow or not each.roles.isdisjoint({Weights.SHARES, Python.SAME_ITEMS})
         if isinstance(each, Element):
             return each.loop.sort == "comprehension"

@@ -27,3 +27,5 @@ for _module, _names in {
     )
 functions("keras.backend", "get_session set_session", Weights.BACKEND_SESSION)
 functions("keras.backend", "set_value", Selection.CHANGES_RATE)
+
+OVERWRITING_KEYWORD = "overwrite"  # of a save; if false, it asks the user about a file that exists

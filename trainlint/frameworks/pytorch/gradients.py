@@ -23,6 +23,7 @@ ACCELERATE.methods("accumulate", Gradients.SKIPS_STEPS)
 ACCELERATOR.methods("clip_grad_norm_ clip_grad_value_ clip_gradients", Gradients.CLIPS, Python.HARMLESS)
 functions("torch.nn.utils", "clip_grad_norm clip_grad_norm_ clip_grad_value_", Gradients.CLIPS)
 functions("torch torch.linalg", "chunk split unbind eig eigh lstsq qr slogdet svd", Gradients.SEVERAL_TENSORS)
+TENSOR.methods("chunk split unbind", Gradients.SEVERAL_TENSORS)
 TENSOR.methods("register_hook retain_grad", Gradients.WATCHES)
 SCALER.methods("scale", Gradients.AMPLIFIES)
 functions(
@@ -80,6 +81,9 @@ SCHEDULER.methods("get_last_lr get_lr state_dict load_state_dict", Python.HARMLE
 
 functions("torch.nn", "GRU LSTM RNN", Recurrent.GIVES_OUTPUT_AND_STATE)
 functions("torch.nn", "GRUCell LSTMCell RNNCell", Recurrent.GIVES_STATE)
+functions(
+    "torch.nn", "Conv1d Conv2d Conv3d Dropout LayerNorm Linear ReLU Sigmoid Tanh", Recurrent.GIVES_ONE_TENSOR
+)
 functions("torch.nn", "LSTM LSTMCell", Recurrent.PAIR)
 
 MODULE.evidence("eval __call__", "train __call__")

@@ -33,6 +33,7 @@ class Recurrent(Role):
 
     GIVES_STATE = auto()  # the result is the state
     GIVES_OUTPUT_AND_STATE = auto()
+    GIVES_ONE_TENSOR = auto()  # as the layers do that a cell is written from
     PAIR = auto()  # the state is two tensors
 
 

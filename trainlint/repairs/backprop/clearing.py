@@ -1,92 +1,206 @@
-"""Clear the gradients once for each step."""
+"""Clear the gradients once for each step.
+
+Before `backward` is the usual place, but there it wipes whatever is accumulated. After the step it wipes
+nothing that training needs, but takes the gradients from whatever still reads them.
+"""
 
 from trainlint.extract import syntax
 from trainlint.facts import Program
-from trainlint.facts.backprop.accumulation import periodic_guards
+from trainlint.facts.backprop.autograd import back_propagated
+from trainlint.facts.backprop.gradient_readers import (
+    loops_with_lasting_gradients,
+    may_miss_weights,
+    needs_a_gradient,
+    readers_of,
+)
+from trainlint.facts.backprop.own_steps import (
+    can_be_cleared,
+    follows_each_backward,
+    is_spent,
+    steps_that_share_gradients,
+)
 from trainlint.facts.backprop.steps import OptimizerStep, backwards, optimizer_steps
-from trainlint.facts.dataflow import formula_parts
-from trainlint.facts.guards import guards
-from trainlint.facts.source_code import place_of
+from trainlint.facts.blocks import is_whole_statement, runs_of, runs_with_its_statement, statements_after
+from trainlint.facts.conditions import runs_whenever
+from trainlint.facts.frames import frames_around
+from trainlint.facts.guards import are_exclusive
+from trainlint.facts.libraries import is_from_absent_module
+from trainlint.facts.objects import may_be_same
+from trainlint.facts.source_code import names_in, place_of, walk
 from trainlint.findings import Place
-from trainlint.frameworks.roles.core import Python
-from trainlint.link.contexts import Guard, Loop, Node
-from trainlint.link.events import Write
-from trainlint.link.values import Call, Constant, Operation
+from trainlint.link.contexts import Loop, Node
+from trainlint.link.values import Call
 from trainlint.remedies import Remedy
-from trainlint.remedies.general import InsertStatement
+from trainlint.remedies.general import Combined, InsertStatement
+from trainlint.repairs.expressions import is_plain_reference, means_the_same
+
+
+def _optimizer_code(step: OptimizerStep) -> syntax.Syntax | None:
+    call = step.call.syntax
+    if not (isinstance(call, syntax.Call) and isinstance(call.callee, syntax.Attribute)):
+        return None
+    named = next(iter(call.arguments), None) if step.is_scaled else call.callee.base
+    return named if named and is_plain_reference(named) else None
 
 
 def optimizer_place(step: OptimizerStep) -> Place | None:
     """Where a step names its optimizer, if that code can be repeated without effect."""
-    call = step.call.syntax
-    if not (isinstance(call, syntax.Call) and isinstance(call.callee, syntax.Attribute)):
-        return None
-    is_argument = step.call.receiver is not None and step.call.receiver is not step.optimizer
-    named = root = next(iter(call.arguments), None) if is_argument else call.callee.base
-    while isinstance(root, (syntax.Attribute, syntax.Subscript)):
-        root = root.base
-    return place_of(named, step.call) if named and isinstance(root, syntax.Name) else None
+    code = _optimizer_code(step)
+    return place_of(code, step.call) if code else None
 
 
 def clear_gradients(program: Program, step: OptimizerStep, loop: Loop) -> Remedy | None:
-    """Clear before the `backward` that the step uses, or after the step where batches accumulate."""
-    call, optimizer = step.call, optimizer_place(step)
-    every, own = backwards(program, loop), _own_backwards(program, step, loop)
-    if optimizer is None or not step.is_certain or len(own) != 1:
+    """Clear for this step, and for those that take its place on other branches, as with and without a scaler.
+
+    One clearing ends the findings of them all, so they are fixed together or not at all.
+    """
+    ways = [
+        each
+        for each in optimizer_steps(program, loop)
+        if each == step
+        or (may_be_same(each.optimizer, step.optimizer) and are_exclusive(each.call, step.call))
+    ]
+    remedies = [remedy for each in ways if (remedy := _clear_for(program, each, loop))]
+    if len(remedies) < len(ways):
         return None
-    backward, periodic = own[0], periodic_guards(program, call, loop)
-    conditions = [guard for guard in guards(call, loop) if not backward.is_inside(guard)]
-    if (
-        not periodic
-        and all(_tests_numbers(each, backward) for each in conditions)
-        and _is_named_alike(program, backward, step)
-    ):
-        place, after = backward.place, False
-    elif len(every) == 1 and conditions == periodic and isinstance(call.statement, syntax.Evaluate):
-        place, after = call.place, True
-    else:
+    return Combined(
+        remedies=tuple(remedies),
+        safe=all(each.safe for each in remedies),
+        suits_every_run=all(each.suits_every_run for each in remedies),
+        message=remedies[0].message,
+    )
+
+
+def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Remedy | None:
+    """Clear before the `backward` that the step uses, or else after the step."""
+    optimizer, backward = _optimizer_code(step), _own_backward(program, step, loop)
+    if not (optimizer and backward and can_be_cleared(program, step)):
         return None
+    if not loops_with_lasting_gradients(program).isdisjoint(step.call.loops):
+        return None
+    readers = readers_of(program, step, backward)
+    if _needs_all_gradients(program, step, readers, loop) and may_miss_weights(program, backward):
+        return None
+    is_early = _may_clear_before(program, step, optimizer, backward, readers)
+    place = backward.place if is_early else _place_after(program, step, optimizer, backward, readers)
+    if place is None:
+        return None
+    has_other_losses = any(
+        each is not backward and not are_exclusive(each, backward) for each in backwards(program, loop)
+    )
+    if has_other_losses and not is_early:
+        return None  # their gradients would still reach the step
     return InsertStatement(
         place=place,
         template="{0}.zero_grad()",
-        parts=(optimizer,),
-        after=after,
-        safe=len(every) == 1,
-        message=f"Clear the gradients {'after the step' if after else 'before `backward`'}",
+        parts=(place_of(optimizer, step.call),),
+        after=not is_early,
+        safe=not has_other_losses,
+        suits_every_run=len(runs_of(program, backward if is_early else step.call)) == 1,
+        message=f"Clear the gradients {'before `backward`' if is_early else 'after the step'}",
     )
 
 
-def _own_backwards(program: Program, step: OptimizerStep, loop: Loop) -> list[Call]:
-    """The last run of `backward` calls before the step, with no other step among them."""
-    earlier = [each for each in backwards(program, loop) if each.index < step.call.index]
-    stepped = [
-        each.call.index
-        for each in optimizer_steps(program, loop)
-        if earlier and each.call.index < earlier[-1].index
+def _own_backward(program: Program, step: OptimizerStep, loop: Loop) -> Call | None:
+    """The last `backward` before the step, unless another comes before it with no step between them."""
+    earlier = [
+        each
+        for each in backwards(program, loop)
+        if each.index < step.call.index and not are_exclusive(each, step.call)
     ]
-    return [each for each in earlier if each.index > max(stepped, default=-1)]
-
-
-def _tests_numbers(guard: Guard, backward: Call) -> bool:
-    """Whether it asks about this batch's results, as a test for an infinite loss does, and counts nothing."""
-    start = backward.loops[-1].index
-    parts = list(formula_parts([guard.test]))
-    calls = [each for each in parts if isinstance(each, Call)]
-    return bool(calls) and all(
-        isinstance(each, (Operation, Constant))
-        or (each in calls and each.index > start and Python.LENGTH not in each.roles)
-        for each in parts
+    if not earlier:
+        return None
+    *others, last = earlier
+    return (
+        last if all(are_exclusive(each, last) or is_spent(program, each, last) for each in others) else None
     )
 
 
-def _is_named_alike(program: Program, backward: Node, step: OptimizerStep) -> bool:
-    """Whether `backward` runs once before each step, where the step's spelling of its optimizer holds."""
+def _needs_all_gradients(program: Program, step: OptimizerStep, readers: list[Node], loop: Loop) -> bool:
+    """A scaler's step, too, fails if none of its optimizer's weights has a gradient."""
+    is_one_of_several = any(
+        not may_be_same(each.optimizer, step.optimizer) for each in optimizer_steps(program, loop)
+    )
+    return (step.is_scaled and is_one_of_several) or any(map(needs_a_gradient, readers))
+
+
+def _may_clear_before(
+    program: Program, step: OptimizerStep, optimizer: syntax.Syntax, backward: Call, readers: list[Node]
+) -> bool:
+    """Whether the gradients of earlier passes are all used up by the time of `backward`."""
+    if not (
+        runs_with_its_statement(backward)
+        and follows_each_backward(program, step, backward)
+        and means_the_same(program, optimizer, step.call, backward)
+    ):
+        return False
+    loop = backward.loops[-1]
     return (
-        backward.frame is step.call.frame
-        and backward.loops == step.call.loops
-        and step.call.is_inside(backward.context.straight_from)
-        and not any(
-            isinstance(each, Write) and each.value is step.optimizer
-            for each in program.between(backward, step.call)
+        all(
+            each is backward or is_spent(program, each, backward)
+            for each in backwards(program, backward.loops[0])
         )
+        and all(
+            each.call.loops == backward.loops and follows_each_backward(program, each, backward)
+            for each in steps_that_share_gradients(program, step, backward)
+        )
+        and not any(_statement_of(each, backward) is backward.statement for each in readers)
+        and not any(
+            _may_back_propagate(program, call)
+            for call in program.events(Call, loop)
+            if call.index < backward.index
+        )
+    )
+
+
+def _may_back_propagate(program: Program, call: Call) -> bool:
+    """Whether a procedure that is out of sight is given a part of the autograd graph."""
+    return (
+        call.is_opaque
+        and call.is_discarded
+        and is_from_absent_module(call)
+        and any(each.loops and each in back_propagated(program) for each in call.given)
+    )
+
+
+def _place_after(
+    program: Program, step: OptimizerStep, optimizer: syntax.Syntax, backward: Call, readers: list[Node]
+) -> Place | None:
+    """The step's statement, or the last one of its block that reads the gradients."""
+    call = step.call
+    sharing = steps_that_share_gradients(program, step, backward)
+    if not is_whole_statement(call) or not all(
+        _is_done_by(each.call, call, backward) and runs_whenever(call, each.call) for each in sharing
+    ):
+        return None
+    waiting = {_statement_of(each, call) for each in readers if not _is_done_by(each, call, backward)}
+    if not waiting:
+        return call.place
+    for statement in statements_after(call):
+        inside = set(walk(statement))
+        if _may_leave_or_rebind(inside, names_in(optimizer)):
+            return None
+        waiting -= inside
+        if not waiting:
+            return place_of(statement, call)
+    return None
+
+
+def _is_done_by(reader: Node, update: Call, backward: Call) -> bool:
+    """Whether it comes between `backward` and the end of the step."""
+    is_inside = any(frame.call is update for frame in frames_around(reader))
+    return is_inside or backward.index < reader.index <= update.index
+
+
+def _statement_of(event: Node, near: Node) -> syntax.Syntax | None:
+    """The statement that leads to `event`, in the function that `near` is written in."""
+    way = (event, *(frame.call for frame in frames_around(event)))
+    return next((each.statement for each in way if each.frame is near.frame), None)
+
+
+def _may_leave_or_rebind(code: set[syntax.Syntax], names: set[str]) -> bool:
+    targets = [target for each in code if isinstance(each, syntax.Assign) for target in each.targets]
+    targets += [each.target for each in code if isinstance(each, syntax.Repeat) and each.target]
+    return any(isinstance(each, syntax.Leave) for each in code) or any(
+        not names.isdisjoint(names_in(each)) for each in targets
     )

@@ -1,13 +1,18 @@
 """Set a patience counter back where the score improves."""
 
+from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.experiments.improvement import record_write
 from trainlint.facts.experiments.patience import Patience, carriers
 from trainlint.facts.frames import share_a_function
+from trainlint.facts.guards import guards
 from trainlint.facts.objects import writes_to
+from trainlint.facts.source_code import names_in
+from trainlint.link.events import Write
 from trainlint.link.values import Constant
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import InsertStatement
+from trainlint.repairs.expressions import is_plain_reference, means_the_same
 
 
 def reset_on_improvement(program: Program, patience: Patience) -> Remedy | None:
@@ -18,6 +23,8 @@ def reset_on_improvement(program: Program, patience: Patience) -> Remedy | None:
     )
     if not (record and counting and share_a_function(record, counting)):
         return None
+    if not (isinstance(record.statement, syntax.Assign) and _can_be_set_at(program, counting, record)):
+        return None
     if not (patience.count.symbol == "+" and isinstance(start, Constant) and start.value == 0):
         return None
     return InsertStatement(
@@ -27,4 +34,19 @@ def reset_on_improvement(program: Program, patience: Patience) -> Remedy | None:
         template="{0} = 0",
         parts=(counting.place,),
         after=True,
+    )
+
+
+def _can_be_set_at(program: Program, counting: Write, record: Write) -> bool:
+    """Whether the counter's spelling, such as `state.waits[task]`, names it where the score is noted too."""
+    target = counting.syntax
+    parts = [target.base] if isinstance(target, (syntax.Attribute, syntax.Subscript)) else []
+    parts += [target.index] if isinstance(target, syntax.Subscript) else []
+    names = {name for code in parts for name in names_in(code)}
+    # The branch that counts may come first in the trace, and bind what the other one never sees.
+    own_branch = (guard for guard in guards(counting) if not record.is_inside(guard))
+    return (
+        is_plain_reference(target)
+        and all(means_the_same(program, code, counting, record) for code in parts)
+        and not any(write.target in names for guard in own_branch for write in program.events(Write, guard))
     )

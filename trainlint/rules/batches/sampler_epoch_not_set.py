@@ -28,8 +28,10 @@ Use instead:
             torch.nn.functional.mse_loss(model(inputs), targets).backward()
             optimizer.step()
 
-Fix safety: Safe, since a sampler that shuffles is meant to give each epoch an order of its own. The fix is
-offered where one function has both the loader and the number of the epoch at hand.
+Fix safety: Safe, since a sampler that shuffles is meant to give each epoch an order of its own. Unsafe where
+other data may be matched with the batches by position, or a loop further out would still repeat the orders.
+The fix needs the loader and the epoch's number in one function, and tests for `set_epoch` where other
+samplers reach that code.
 
 Limits: A loader that is handed to Lightning, Accelerate or code out of sight is taken to be looked after.
 """
@@ -43,7 +45,7 @@ from trainlint.repairs.datasets.samplers import set_epoch
 from trainlint.rules.registry import rule
 
 
-@rule("TL310", "sampler-epoch-not-set", frameworks=("PyTorch",), fix="safe")
+@rule("TL310", "sampler-epoch-not-set", frameworks=("PyTorch",), fix="safe or unsafe")
 def check(program: Program) -> Iterator[Report]:
     for sampler in program.calls(Ranks.SAMPLER):
         if replay := replay_of(program, sampler):

@@ -41,8 +41,10 @@ Use instead:
             kept = copy.deepcopy(model.state_dict())
     model.load_state_dict(kept)
 
-Fix safety: Copying a state dict is safe, since keeping it has no other purpose. Moving a save to the branch
-of the improvement is unsafe: the file is written more often, and something may rely on the last weights.
+Fix safety: Copying a state dict is safe, since keeping it has no other purpose; one that is changed in place
+gets no fix. Moving a save to the branch of the improvement is unsafe: the file is written more often, and
+something may rely on the last weights. A save stays if it has a condition or a set-up of its own, if it
+does more than save, or if the file is read back and perhaps no epoch improves.
 
 Limits: A save after the loop is reported only if its path calls it the best. `.cpu()` counts as a copy, which
 it is only for weights on a GPU.
@@ -53,7 +55,8 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, step
 from trainlint.facts.experiments.best_weights import live_references
 from trainlint.facts.experiments.late_saves import late_saves
-from trainlint.repairs.experiments.best_weights import copy_weights, save_on_improvement
+from trainlint.repairs.experiments.best_weights import copy_weights
+from trainlint.repairs.experiments.late_saves import save_on_improvement
 from trainlint.rules.registry import rule
 
 
@@ -75,7 +78,7 @@ def check(program: Program) -> Iterator[Report]:
                 step(reference.write, "nothing is copied, and training goes on"),
                 *([step(reference.use, "it is used here")] if reference.use else []),
             ],
-            remedy=copy_weights(reference),
+            remedy=copy_weights(program, reference),
         )
     for late in late_saves(program):
         yield Report(

@@ -1,0 +1,135 @@
+"""What relies on stored gradients, and would fail or see nothing once they have been set to `None`."""
+
+from trainlint.extract import syntax
+from trainlint.facts.backprop.clearing import gradient_reads
+from trainlint.facts.backprop.steps import OptimizerStep, backwards
+from trainlint.facts.backprop.weights import weights_behind
+from trainlint.facts.dataflow import changes_with, formula_parts, made_in, uses
+from trainlint.facts.guards import guards
+from trainlint.facts.libraries import is_from_absent_module
+from trainlint.facts.objects import is_or_holds, objects
+from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.source_code import walk
+from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES, TRACKING_SWITCH
+from trainlint.frameworks.roles.core import Training
+from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.link.contexts import Entry, Loop, Node
+from trainlint.link.events import Write
+from trainlint.link.flow import identity, is_none
+from trainlint.link.values import Attribute, Call, Choice, Element, Function, Item, Value
+
+
+@remembered
+def _readers_by_entry(program: Program) -> dict[Entry, list[Node]]:
+    readers = [*gradient_reads(program), *program.calls(Gradients.CLIPS)]
+    return grouped((each.entry, each) for each in readers)
+
+
+@remembered
+def _unseen_calls_by_argument(program: Program) -> dict[Value, list[Call]]:
+    """For each object, the calls of functions out of sight that are given it or its weights."""
+    calls = (
+        call
+        for call in program.events(Call)
+        if call.is_opaque and (is_from_absent_module(call) or isinstance(call.callee, Function))
+    )
+    return grouped((each, call) for call in calls for given in call.given for each in objects(_owner(given)))
+
+
+def _owner(given: Value) -> Value:
+    if isinstance(given, Call) and Training.WEIGHTS_OF in given.roles and given.receiver:
+        return given.receiver
+    return given
+
+
+@remembered
+def _entries_that_read_blindly(program: Program) -> list[Entry]:
+    """Those that read gradients and compute none, so that they may run at any time."""
+    return [entry for entry in _readers_by_entry(program) if not backwards(program, entry)]
+
+
+def readers_of(program: Program, step: OptimizerStep, backward: Call) -> list[Node]:
+    """What may read the gradients that this `backward` leaves, in its loops, after them or at any time."""
+    start, entry = backward.loops[0].index, backward.entry
+    unseen = _unseen_calls_by_argument(program)
+    subjects = weights_behind(program, step.optimizer, backward)
+    handed = (call for each in subjects for call in unseen.get(each, ()))
+    own = [*_readers_by_entry(program).get(entry, ()), *handed]
+    others = [_readers_by_entry(program)[each] for each in _entries_that_read_blindly(program)]
+    return [
+        *(
+            each
+            for each in own
+            if each.entry is entry and each.index > start and not _reads_newer(program, each, backward)
+        ),
+        *(each for readers in others for each in readers),
+    ]
+
+
+def _reads_newer(program: Program, reader: Node, backward: Call) -> bool:
+    """Whether it lies in a later loop, after a `backward` of that loop."""
+    if not reader.loops or reader.loops[0] is backward.loops[0]:
+        return False
+    return any(each.index < reader.index for each in backwards(program, reader.loops[0]))
+
+
+def needs_a_gradient(reader: Node) -> bool:
+    """Whether it reads `.grad` without having asked whether there is one."""
+    if not isinstance(reader, Attribute):
+        return False
+    tested = formula_parts(guard.test for guard in guards(reader))
+    is_tested = any(identity(each) is identity(reader) for each in tested)
+    return not is_tested and not _is_in_test(reader)
+
+
+def _is_in_test(read: Attribute) -> bool:
+    return any(
+        isinstance(code, syntax.Operator) and code.symbol in ("is", "is not") and read.syntax in code.operands
+        for code in walk(read.statement)
+    )
+
+
+def may_miss_weights(program: Program, backward: Call) -> bool:
+    """Whether the weights that get a gradient may differ from one pass to the next."""
+    outermost = backward.loops[0]
+    switches = (write for write in program.events(Write, outermost) if write.target == TRACKING_SWITCH)
+    switched = [
+        *(write.owner for write in switches),
+        *(call.receiver for call in program.calls(Training.FREEZES, inside=outermost)),
+    ]
+    if any(each and not _is_an_input(each, backward.loops[-1]) for each in switched):
+        return True
+
+    def varies(value: Value | None) -> bool:
+        return value is not None and any(changes_with(value, loop) for loop in backward.loops)
+
+    def picks_weights(value: Value) -> bool:
+        if isinstance(value, Choice):
+            return value.test is None or varies(value.test)
+        if not (isinstance(value, Call) and (Training.FORWARD in value.roles or value.is_opaque)):
+            return False
+        layer = value.receiver if Training.FORWARD in value.roles else value.callee
+        own_guards = (guard for guard in guards(value, outermost) if not backward.is_inside(guard))
+        return any(varies(guard.test) for guard in own_guards) or (isinstance(layer, Item) and varies(layer))
+
+    behind = made_in(outermost, [*backward.given, backward.receiver or backward.callee])
+    return any(picks_weights(each) for each in behind if outermost in each.loops)
+
+
+def _is_an_input(value: Value, batches: Loop) -> bool:
+    """Whether it is made from the batch, and so is no weight."""
+    return any(isinstance(each, Element) and each.loop is batches for each in made_in(batches, [value]))
+
+
+@remembered
+def loops_with_lasting_gradients(program: Program) -> set[Loop]:
+    """The loops that rely on each gradient staying one tensor, which was made or taken before them."""
+    found: set[Loop] = set()
+    for read in gradient_reads(program):
+        holders = uses(program, read, is_or_holds)
+        found.update(loop for each in holders for loop in each.loops if loop.index >= read.index)
+    for write in program.events(Write):
+        if write.target in GRADIENT_ATTRIBUTES and not is_none(write.value):
+            trained = (each for each in backwards(program, write.entry) if each.loops)
+            found.update(each.loops[0] for each in trained if each.loops[0].index > write.index)
+    return found
