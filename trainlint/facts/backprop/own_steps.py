@@ -11,7 +11,7 @@ from trainlint.facts.backprop.steps import (
 from trainlint.facts.backprop.weights import models_of, overlap
 from trainlint.facts.blocks import constant_parts_them, runs_with_its_statement
 from trainlint.facts.dataflow import changes_with, origins
-from trainlint.facts.frames import inside_of
+from trainlint.facts.frames import frames_around, inside_of
 from trainlint.facts.guards import are_exclusive, guards
 from trainlint.facts.invariance import is_invariant
 from trainlint.facts.objects import may_be_same
@@ -136,6 +136,7 @@ def is_spent(program: Program, backward: Call, following: Call) -> bool:
 def steps_that_share_gradients(program: Program, step: OptimizerStep, backward: Call) -> list[OptimizerStep]:
     """The other steps that may use gradients which this `backward` leaves on the weights of `step`."""
     own = models_of(program, step.optimizer)
+    wrappers = {frame.call for frame in frames_around(step.call)}
 
     def shares(other: OptimizerStep) -> bool:
         if may_be_same(other.optimizer, step.optimizer):
@@ -146,7 +147,7 @@ def steps_that_share_gradients(program: Program, step: OptimizerStep, backward: 
     return [
         other
         for other in _steps_by_backward(program).get(backward, ())
-        if other.is_certain and other != step and shares(other)
+        if other.is_certain and other != step and other.call not in wrappers and shares(other)
     ]
 
 
