@@ -115,11 +115,11 @@ MOVED = {
                 print(sess.run(total), '''
             as it is''')
         """,
-        """
+        f"""
         def main(device):
             with tf.device(device):
                 total = tf.reduce_sum(tf.ones([9]))
-            sess = tf.Session()
+            sess = tf.Session(config=tf.{SOFT})
             # the quick one
             print(sess.run(total))
 
@@ -137,9 +137,9 @@ MOVED = {
         total = tf.reduce_sum(tf.ones([9]))
         show(total)
         """,
-        """
+        f"""
         def show(total):
-            with tf.Session() as sess:
+            with tf.Session(config=tf.{SOFT}) as sess:
                 print(sess.run(total))
 
         with tf.device("/cpu:1"):
@@ -162,6 +162,16 @@ MOVED = {
 }
 
 DECLINED = {
+    "the-config-is-out-of-sight": """
+        tf.device("/gpu:1")
+        weight = tf.Variable(1.0)
+        tf.Session(config=load_config())
+        """,
+    "the-name-is-no-device": """
+        tf.device("gpu0")
+        weight = tf.Variable(1.0)
+        tf.Session()
+        """,
     "nothing-is-built-after-it": """
         def choose():
             tf.device("/gpu:1")
@@ -231,3 +241,21 @@ with tf.Session() as sess, tf.device("/cpu:0"):
         experiment, {', tf.device("/cpu:0")': "", "product =": 'with tf.device("/cpu:0"):\n    product ='}
     )
     assert (outcome.safety, outcome.after) == (["unsafe", "unsafe"], IMPORT + mended * 2)
+
+
+def test_many_scopes_do_not_each_edit_every_session(project, run):
+    experiment = """\
+product = tf.matmul(tf.ones([2, 2]), tf.ones([2, 2]))
+with tf.Session() as sess, tf.device("/gpu:0"):
+    print(sess.run(product))
+"""
+    outcome = fixed(project, run, IMPORT + experiment * 12, RULES)
+    assert outcome.safety == ["unsafe"] * 8 + [None] * 4
+    assert (outcome.left, outcome.after.count(SOFT)) == ([], 12)
+
+
+def test_soft_placement_is_unsafe_where_the_failure_is_caught(project, run):
+    probe = (
+        "try:\n    tf.Session().run(weight)\nexcept tf.errors.InvalidArgumentError:\n    has_gpu = False\n"
+    )
+    assert fixed(project, run, IMPORT + PINNED + probe, RULES).safety == ["unsafe"]

@@ -84,8 +84,8 @@ def in_function(body):
 @pytest.mark.parametrize(
     ("body", "changes"),
     [
-        ("x.permute(1, 0)  # time first\nreturn x", {"x.permute": "x = x.permute"}),
-        ("y = torch.ones(2)\ny.float().cuda()\nreturn y", {"y.float": "y = y.float"}),
+        ("x.clamp(0, 1)  # in range\nreturn x", {"x.clamp": "x = x.clamp"}),
+        ("y = torch.ones(2)\ny.abs().cuda()\nreturn y", {"y.abs": "y = y.abs"}),
         ("torch.clamp(x, 0, 1)\nreturn x", {"torch.clamp": "x = torch.clamp"}),
         ("x.at[0].set(1)\nreturn x", {"x.at": "x = x.at"}),
         ("x.data.clamp(0, 1)", {"x.data": "x.data = x.data"}),
@@ -131,7 +131,7 @@ def test_layers_are_registered_if_the_container_can_take_their_place(expect, bod
 @pytest.mark.parametrize(
     ("body", "changes"),
     [
-        ("x.weight.require_grad = self", {"require_grad": "requires_grad"}),
+        ("x.weight.require_grad = self", {"require_grad = self": "requires_grad = bool(self)"}),
         ("net = torch.nn.Linear(2, 2)\nnet.requires_grad = not x", {" = not x": "_(not x)"}),
         ("net = torch.nn.Linear(2, 2)\nx = net.requires_grad = False", None),
         ("sgd = torch.optim.SGD(x, 0.1)\nsgd.lr = 0.2", None),

@@ -7,8 +7,13 @@ from trainlint.frameworks.roles.compilation import Host
 from trainlint.link.values import Api, Call, Value
 
 
+def package_of(value: Value) -> str:
+    """The top-level package of the outside function that made it, if any."""
+    return (value.api or "").partition(".")[0] if isinstance(value, Call) else ""
+
+
 def is_standard_library(call: Call) -> bool:
-    return (call.api or "").partition(".")[0] in sys.stdlib_module_names
+    return package_of(call) in sys.stdlib_module_names
 
 
 def is_plain_function(call: Call) -> bool:

@@ -5,10 +5,10 @@ import re
 from trainlint.facts.constants import default_of, text_pieces, truth
 from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import escapes
-from trainlint.facts.graph_mode.graphs import adds_nodes, fetched_by, is_symbolic, runs
+from trainlint.facts.graph_mode.graphs import adds_nodes, fetched_by, is_graph_mode, is_symbolic, runs
 from trainlint.facts.libraries import is_standard_library, names_framework_member
-from trainlint.facts.objects import may_be_same, with_contents
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.objects import may_be_same, objects, with_contents
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles.core import Graph, Is, Python, Training
 from trainlint.frameworks.tensorflow.runtime import SOFT_PLACEMENT
 from trainlint.link.contexts import Context, Node, Scope
@@ -75,11 +75,30 @@ def _texts_offered(program: Program, value: Value) -> list[str]:
 
 def strict_sessions(program: Program, scope: Node) -> list[Call]:
     """The sessions that may run what a scope builds, if soft placement is certainly off in all of them."""
-    reach: Context | None = scope.entry if program.calls(Graph.OPENS_SESSION, inside=scope.entry) else None
+    return _strict_sessions_in(program, _reach(program, scope))
+
+
+def is_placed_softly(program: Program, scope: Node) -> bool:
+    """Whether what a scope builds is seen to run only where a missing device or kernel is no error."""
+    return _is_soft_in(program, _reach(program, scope))
+
+
+def _reach(program: Program, scope: Node) -> Context | None:
+    """Where to look for the sessions that run what a scope builds."""
     frame = scope.frame
-    if frame and any(each.index > scope.index for each in program.calls(Graph.OPENS_SESSION, inside=frame)):
-        reach = frame
-    sessions = program.calls(Graph.OPENS_SESSION, inside=reach)
+    if frame and any(each.index > scope.index for each in _sessions_in(program, frame)[-1:]):
+        return frame
+    return scope.entry if _sessions_in(program, scope.entry) else None
+
+
+@remembered
+def _sessions_in(program: Program, reach: Context | None) -> list[Call]:
+    return program.calls(Graph.OPENS_SESSION, inside=reach)
+
+
+@remembered
+def _strict_sessions_in(program: Program, reach: Context | None) -> list[Call]:
+    sessions = _sessions_in(program, reach)
     if program.calls(Graph.SOFT_SESSION, inside=reach) or any(session.spread for session in sessions):
         return []
     configs = [
@@ -92,18 +111,39 @@ def strict_sessions(program: Program, scope: Node) -> list[Call]:
 
 
 @remembered
+def _is_soft_in(program: Program, reach: Context | None) -> bool:
+    sessions = _sessions_in(program, reach)
+    if not sessions:  # eager code and Keras's own session place softly
+        return bool(program.calls(Graph.SOFT_SESSION, inside=reach)) or not is_graph_mode(program)
+    configs = (each for session in sessions for each in options(session.argument("config") or session))
+    return all(
+        (settings := _soft_settings(program, config)) and all(truth(program, each) for each in settings)
+        for config in configs
+    )
+
+
+def _soft_settings(program: Program, config: Value) -> list[Value]:
+    given = config.keywords.get(SOFT_PLACEMENT) if isinstance(config, Call) else None
+    return [*(write.value for write in soft_placement_writes(program, config)), *filter(None, [given])]
+
+
+@remembered
 def _is_strict(program: Program, config: Value) -> bool:
     if not (isinstance(config, Call) and Graph.SESSION_CONFIG in config.roles) or config.spread:
         return False
-    settings = [write.value for write in soft_placement_writes(program, config)]
-    settings += [config.keywords[SOFT_PLACEMENT]] if SOFT_PLACEMENT in config.keywords else []
+    settings = _soft_settings(program, config)
     is_handed_on = any(isinstance(event, Call) for event in escapes(program, config))
     return not is_handed_on and all(truth(program, each) is False for each in settings)
 
 
 def soft_placement_writes(program: Program, config: Value) -> list[Write]:
-    writes = [write for write in program.events(Write) if write.target == SOFT_PLACEMENT]
-    return [write for write in writes if write.owner and may_be_same(write.owner, config)]
+    return [write for each in objects(config) for write in _soft_placement_writes(program).get(each, ())]
+
+
+@remembered
+def _soft_placement_writes(program: Program) -> dict[Value, list[Write]]:
+    writes = (write for write in program.events(Write) if write.target == SOFT_PLACEMENT)
+    return grouped((each, write) for write in writes if write.owner for each in objects(write.owner))
 
 
 @remembered

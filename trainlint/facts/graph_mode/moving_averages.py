@@ -25,6 +25,17 @@ from trainlint.link.values import Api, Attribute, Call, Constant, Value
 _DEFAULT_KEY = Constant(COLLECTION_NAME)
 
 
+def updating_layers(program: Program) -> list[Call]:
+    """The layers that may run in training mode, wherever their updates go."""
+    return [
+        layer
+        for layer in _batch_norms(program)
+        if layer.spread
+        or scopes(layer, Averages.SETS_DEFAULTS)
+        or _is_in_training_mode(program, layer) is not False
+    ]
+
+
 def deferring_layers(program: Program) -> list[Call]:
     """The layers that may run in training mode and then leave their updates in the collection."""
     return [

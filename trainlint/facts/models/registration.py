@@ -22,6 +22,8 @@ class Unregistered:
     holder: Container | Tuple
     contents: list[Value]
     weights: Value
+    model: Instance
+    construction: Frame
 
     @property
     def collection(self) -> str:
@@ -55,7 +57,7 @@ def _lost_in(program: Program, write: Write, model: Instance, construction: Fram
             weights = untrained_weights(program, layer) if layer.is_inside(construction) else None
             is_layer = weights is layer or program.is_a(layer, Is.MODEL)
             if weights and is_layer and weights.is_inside(construction) and not _is_known(program, layer):
-                yield Unregistered(write, holder, contents, weights)
+                yield Unregistered(write, holder, contents, weights, model, construction)
                 break
 
 

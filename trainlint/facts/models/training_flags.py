@@ -78,7 +78,7 @@ def _lacks_flag(call: Call, model: Value) -> bool:
         return False
     if any(isinstance(each, Constant) and isinstance(each.value, bool) for each in call.given):
         return False
-    for method in map(_own_call_method, objects(model)):
+    for method in map(own_call_method, objects(model)):
         names = (
             [each.name for each in method.definition.parameters[1:]] if method else call.row.signature.split()
         )
@@ -87,7 +87,7 @@ def _lacks_flag(call: Call, model: Value) -> bool:
     return True
 
 
-def _own_call_method(model: Value) -> Function | None:
+def own_call_method(model: Value) -> Function | None:
     method = member_of(model.of, FORWARD_METHOD) if isinstance(model, Instance) else None
     while isinstance(method, Call):
         method = method.wrapped
@@ -106,7 +106,7 @@ def _left_in_inference(program: Program, call: Call, model: Value) -> Call | Non
 
 def _spares(program: Program, model: Instance) -> list[Value]:
     """The layers that its forward pass does not use. One under `if training:` is named, if not reached."""
-    method = _own_call_method(model)
+    method = own_call_method(model)
     if not forwards_of(program, model):  # if it has one that was not followed, any layer may be unused
         return layers_in(program, model) if method else []
     takes_flag = method is not None and any(
@@ -127,7 +127,7 @@ def _has_own_mode(program: Program, layer: Value, call: Call) -> bool:
     switch = layer.keywords.get(FREEZING_SWITCH) if isinstance(layer, Call) else None
     if layer in _frozen(program) or (switch and not truth(program, switch)):
         return True
-    method = _own_call_method(layer)
+    method = own_call_method(layer)
     if (
         method
         and TRAINING_FLAG in method.defaults

@@ -8,7 +8,7 @@ from trainlint.link.events import Reference
 from trainlint.link.values import Api, Call
 
 
-def _declares_tensorflow(program: Program, versions: str) -> bool:
+def declares_tensorflow(program: Program, versions: str) -> bool:
     """Whether the project allows only such versions of TensorFlow for this file."""
     names = eras.TENSORFLOW_DISTRIBUTIONS
     declared = [each for name in names if (each := program.declarations.declared(name, program.path))]
@@ -19,7 +19,7 @@ def _declares_tensorflow(program: Program, versions: str) -> bool:
 def keras_builds_graphs(program: Program) -> bool:
     """Whether Keras runs on TensorFlow's graph mode, by the code or else by the declared version."""
     return not is_also_eager(program) and (
-        is_graph_mode(program) or _declares_tensorflow(program, eras.GRAPH_BY_DEFAULT)
+        is_graph_mode(program) or declares_tensorflow(program, eras.GRAPH_BY_DEFAULT)
     )
 
 
@@ -38,7 +38,7 @@ def suggests_old_keras(program: Program) -> bool:
 
 def keras_keeps_logits(program: Program) -> bool:
     """Whether every declared version lets Keras's losses look behind its own activations."""
-    return _declares_tensorflow(program, eras.KEEPS_LOGITS)
+    return declares_tensorflow(program, eras.KEEPS_LOGITS)
 
 
 @remembered

@@ -73,3 +73,4 @@ ADDING_METHOD = "add"  # gives a sequential model another layer
 ACTIVATION_ATTRIBUTE = "activation"
 PREDICT_METHOD = "predict"
 LIGHT_PREDICT_METHOD = "predict_on_batch"  # it sets up no input pipeline
+LAYER_LIST = "layers"  # an attribute of a model

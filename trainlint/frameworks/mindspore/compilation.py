@@ -22,3 +22,4 @@ EVERY_OBJECT.methods("asnumpy", Host.WAITS)
 functions("mindspore", "Tensor tensor", Host.UPLOADS)
 
 OUTPUT_WEIGHTS_FLAG = "sens_param"  # the caller weighs each output, so there may be several
+HAS_JIT = ("mindspore", ">=2")  # before that it was `ms_function`

@@ -17,7 +17,7 @@ functions("mindspore", "Tensor tensor", Python.HARMLESS, returns=TENSOR)
 functions("mindspore.ops", "*", Python.HARMLESS)
 EVERY_OBJECT.methods("asnumpy", Autograd.DETACHES, Python.HARMLESS)
 
-CELL = Kind("MindSpore cell", Is.MODEL, Holder.IGNORES_CONTAINERS)
+CELL = Kind("MindSpore cell", Is.MODEL, Holder.IGNORES_CONTAINERS, Holder.NAMES_ON_ASSIGNMENT)
 CELL.evidence("trainable_params", "set_train")
 STEP_CELL = Kind("MindSpore training cell", parent=CELL)
 OPTIMIZER = Kind("MindSpore optimizer", Is.OPTIMIZER, Rate.IN_PARAMETER)

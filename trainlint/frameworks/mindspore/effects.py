@@ -10,3 +10,5 @@ DATASET.methods(
     Effect.NEVER_FOR_SHOW,
 )
 TENSOR.methods("astype clamp clip transpose", Effect.ONLY_RETURNS)
+DATASET.methods("shuffle", Effect.KEEPS_FORM)
+TENSOR.methods("clamp clip", Effect.KEEPS_FORM)

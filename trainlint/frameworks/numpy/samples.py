@@ -1,5 +1,7 @@
 """The calls with which one sample is made into a batch."""
 
+import re
+
 from trainlint.frameworks.roles.layers import Samples
 from trainlint.frameworks.table import UNKNOWN_OBJECT, functions
 
@@ -14,3 +16,36 @@ for _family in _FAMILIES.split():
     functions(f"keras.applications.{_family}", "preprocess_input", Samples.PER_SAMPLE)
 
 NEW_AXIS = frozenset({"numpy.newaxis", "tensorflow.newaxis"})
+
+# Prefixes of the functions that give plain arrays, whatever they are given.
+DENSE_MAKERS = (
+    "numpy.",
+    "keras.applications.",
+    "keras.datasets.",
+    "keras.preprocessing.sequence.pad_sequences",
+    "keras.utils.pad_sequences",
+    "keras.utils.img_to_array",
+    "sklearn.datasets.load_breast_cancer",
+    "sklearn.datasets.load_digits",
+    "sklearn.datasets.load_iris",
+    "sklearn.datasets.make_",
+)
+FRAME_KEYWORD = "as_frame"  # makes those of scikit-learn give data frames
+DENSE_METHODS = frozenset(
+    {"normal", "numpy", "rand", "randn", "random", "standard_normal", "to_numpy", "toarray", "uniform"}
+)
+DENSE_ATTRIBUTE = "values"
+# These give a sparse matrix or a data frame only for one.
+KEEP_FORM = frozenset(
+    {
+        "builtins.enumerate",
+        "builtins.zip",
+        "numpy.reshape",
+        "sklearn.model_selection.train_test_split",
+        "tqdm.tqdm",
+    }
+)
+FORM_KEEPING_METHODS = frozenset({"astype", "copy", "flatten", "reshape"})
+DENSE_FIELDS = frozenset({"T", "data", "images"})
+SCALERS = re.compile(r"sklearn\.preprocessing\.\w+Scaler")
+OTHER_FORMS = frozenset({"pandas", "scipy", "sklearn"})  # packages that make sparse matrices and frames

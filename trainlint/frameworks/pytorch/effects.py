@@ -16,6 +16,14 @@ for _kind in (TENSOR, UNKNOWN_OBJECT):
     _kind.methods("cuda to", Effect.NEVER_FOR_SHOW)
 functions("torch", f"{_PURE} clamp nan_to_num permute", Effect.ONLY_RETURNS)
 functions("torch.nn.functional", "dropout leaky_relu log_softmax normalize relu softmax", Effect.ONLY_RETURNS)
+_SAME_FORM = """abs add clamp clamp_max clamp_min clip contiguous detach div dropout exp flip index_add
+    index_copy index_fill leaky_relu log log_softmax masked_fill masked_scatter mul nan_to_num neg normalize
+    pow relu scatter scatter_add sigmoid softmax sqrt sub tanh"""
+functions("torch torch.nn.functional", _SAME_FORM, Effect.KEEPS_FORM)
+TENSOR.methods(_SAME_FORM, Effect.KEEPS_FORM)
+UNKNOWN_OBJECT.methods("clamp clamp_max clamp_min contiguous detach masked_fill", Effect.KEEPS_FORM)
+for _kind in (TENSOR, UNKNOWN_OBJECT):
+    _kind.methods("cpu cuda to", Effect.KEEPS_FORM, Effect.MOVES)
 functions("torch", "is_tensor", Effect.TESTS_FOR_TENSOR)
 
 SETTINGS.append(Setting("requires_grad", TENSOR, is_distinctive=True))
@@ -29,3 +37,11 @@ MISPLACED.extend(
         Misplaced("learning_rate", OPTIMIZER, 'for group in {owner}.param_groups: group["lr"] = {value}'),
     ]
 )
+
+GRADIENT_FLAG = "requires_grad"  # a keyword and an attribute
+LEAF_MEMBERS = frozenset({"grad", GRADIENT_FLAG, "requires_grad_"})  # they behave differently on a copy
+HOST_ONLY_METHOD = "numpy"
+TYPE_NAME = "dtype"  # a keyword and an attribute
+WEIGHT_ATTRIBUTES = frozenset({"weight", "bias"})
+WEIGHT_LISTS = frozenset({"parameters", "named_parameters"})
+PART_LISTS = WEIGHT_LISTS | {"children", "modules", "named_children", "named_modules"}

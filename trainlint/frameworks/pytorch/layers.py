@@ -46,5 +46,9 @@ for _role, _functions, _classes in (
     functions("torch.nn", _classes, _role, Loss.IS_OBJECT, signature="weight")
 functions("torchvision.ops", "sigmoid_focal_loss", Loss.TAKES_LOGITS)
 
-# A dict of modules refuses the names of its own attributes as keys.
-REFUSED_KEYS = frozenset({"apply", "eval", "float", "forward", "to", "train", "training", "type"})
+# A module's own members hide a child of the same name, so a dict of modules refuses them as keys.
+_MEMBERS = """add_module apply bfloat16 buffers children compile cpu cuda double eval float forward half
+    modules parameters state_dict to train training type zero_grad"""
+MODULE_MEMBERS = frozenset(_MEMBERS.split())
+REFUSED_KEYS = MODULE_MEMBERS | {"clear", "items", "keys", "pop", "update", "values"}
+CHILD_LISTS = ("children", "named_children", "_modules")  # a new container shows up in these

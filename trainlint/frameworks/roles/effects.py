@@ -11,6 +11,9 @@ class Effect(Role):
     ONLY_RETURNS_FOR_TENSORS = auto()  # other objects with such a method change in place
     NEVER_FOR_SHOW = auto()  # nobody calls it just to look at the result
     GIVES_SEVERAL = auto()  # the result may be more than that one copy
+    KEEPS_FORM = auto()  # the copy has the shape and the type of elements that the original has
+    MOVES = auto()  # to a device, unless it is given a type
+    BATCHES = auto()
     TESTS_FOR_TENSOR = auto()
     UPDATES_COPY = auto()  # of the array in `array.at[index]`
 

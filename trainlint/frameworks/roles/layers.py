@@ -26,6 +26,7 @@ class Layer(Role):
 class Holder(Role):
     """Traits of kinds of models."""
 
+    NAMES_ON_ASSIGNMENT = auto()  # weights that join a container later get names that clash
     IGNORES_CONTAINERS = auto()  # it does not look for layers in lists, tuples and dicts
 
 

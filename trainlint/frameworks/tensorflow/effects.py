@@ -18,3 +18,10 @@ functions(
 )
 functions("tensorflow", "clip_by_global_norm", Effect.GIVES_SEVERAL)
 functions("tensorflow.random", "shuffle", Effect.ONLY_RETURNS)
+DATASET.methods("cache prefetch shuffle with_options", Effect.KEEPS_FORM)
+DATASET.methods("batch padded_batch", Effect.BATCHES)
+functions(
+    "tensorflow",
+    "clip_by_norm clip_by_value random.shuffle tensor_scatter_nd_add tensor_scatter_nd_update",
+    Effect.KEEPS_FORM,
+)

@@ -1,5 +1,7 @@
 """The calls that look for devices, start the eager context or configure it."""
 
+import re
+
 from trainlint.frameworks.roles.runtimes import MEMORY_SETTINGS, Runtime
 from trainlint.frameworks.table import functions
 
@@ -28,3 +30,7 @@ MEMORY_SETTINGS.update(
 )
 
 SOFT_PLACEMENT = "allow_soft_placement"  # a keyword and a field of a session's config
+# What `tf.device` can parse, and the one device that every machine has.
+DEVICE_NAME = re.compile(r"(/?((job|replica|task):\w+|(device:\w+|[cg]pu)(:(\d+|\*))?))*", re.IGNORECASE)
+FIRST_CPU = re.compile(r"/?(device:)?cpu(:0)?", re.IGNORECASE)
+PLACEMENT_ERRORS = frozenset({"InvalidArgumentError", "OpError", "Exception", "BaseException"})

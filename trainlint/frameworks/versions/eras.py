@@ -4,6 +4,7 @@ TENSORFLOW_DISTRIBUTIONS = ("tensorflow", "tensorflow-gpu", "tensorflow-cpu")
 GRAPH_BY_DEFAULT = "<2"
 # From 2.4, Keras's activations leave `_keras_logits` on their result, and its losses use those.
 KEEPS_LOGITS = ">=2.4"
+BATCH_PREDICTION_IS_TENSOR = ">=2,<2.2"  # `predict_on_batch` gave no NumPy array
 
 TENSORFLOW = "tensorflow"
 TENSORFLOW_V1 = "tensorflow.compat.v1"

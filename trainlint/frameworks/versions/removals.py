@@ -35,15 +35,11 @@ GENERATOR_METHODS = {
     "predict_generator": ("predict", ("generator", "steps")),
 }
 LOADER_OPTIONS = ("max_queue_size", "workers", "use_multiprocessing")  # Keras 3 takes them on `PyDataset`
-KERAS_1_OPTIONS = (
-    "samples_per_epoch",
-    "nb_epoch",
-    "nb_val_samples",
-    "val_samples",
-    "max_q_size",
-    "nb_worker",
-    "pickle_safe",
-)
+KEPT_OPTIONS = {  # the further keywords that each successor takes in Keras 3
+    "fit": ("class_weight", "initial_epoch", "shuffle", "validation_freq"),
+    "evaluate": ("callbacks", "verbose"),
+    "predict": ("callbacks", "verbose"),
+}
 
 
 def _removed(module: str, versions: str, source: str, successors: dict[str, str]) -> None:

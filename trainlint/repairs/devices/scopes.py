@@ -1,20 +1,25 @@
 """Put a `tf.device` scope that places nothing around the code that builds the ops."""
 
+from itertools import pairwise
+
 from trainlint.extract import syntax
 from trainlint.facts import Program
+from trainlint.facts.constants import constant
 from trainlint.facts.devices.scopes import (
     device_scope,
     enters_new_graph,
-    may_name_gpu,
+    is_placed_softly,
     places_any_op,
     strict_sessions,
 )
 from trainlint.facts.frames import running_function, site_in
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic
 from trainlint.facts.guards import guards, scopes
-from trainlint.facts.program import latest_before
+from trainlint.facts.program import latest_before, remembered
 from trainlint.facts.source_code import code_at
+from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Graph, Training
+from trainlint.frameworks.tensorflow.runtime import DEVICE_NAME, FIRST_CPU
 from trainlint.link.contexts import Context, Frame, Node, Scope
 from trainlint.link.values import Api, Call
 from trainlint.remedies import Remedy
@@ -23,18 +28,27 @@ from trainlint.repairs.devices.soft_placement import allow_soft_placement
 from trainlint.repairs.expressions import means_the_same
 
 _MOVE = "Put the scope around the code that builds the ops"
+# So many fixes may each edit a long list of sessions. The rest follow once one of those has been applied.
+_MOST_SHARING = 8
 _SOFT = ", and allow soft placement, which also hides a missing GPU"
 
 
 def enter_scope(program: Program, dropped: Call) -> Remedy | None:
     """Enter it around the ops that its function goes on to build, until it names another device."""
     function = running_function(dropped)
-    later = [
-        each for each in program.calls(Graph.DEVICE_SCOPE) if each.is_discarded and each.index > dropped.index
-    ]
-    end = later[0].index if later else None
-    following = program.trace.events[dropped.index + 1 : end]
+    following = program.trace.events[dropped.index + 1 : _next_dropped(program).get(dropped)]
     return _moved(program, dropped, [each for each in following if each.is_inside(function)])
+
+
+@remembered
+def _next_dropped(program: Program) -> dict[Call, int]:
+    dropped = [each for each in program.calls(Graph.DEVICE_SCOPE) if each.is_discarded]
+    return {each: following.index for each, following in pairwise(dropped)}
+
+
+@remembered
+def _names_several_devices(program: Program) -> bool:
+    return len({code_at(program, each.place) for each in program.calls(Graph.DEVICE_SCOPE)}) > 1
 
 
 def move_into_graph(program: Program, scope: Scope) -> Remedy | None:
@@ -43,7 +57,7 @@ def move_into_graph(program: Program, scope: Scope) -> Remedy | None:
 
 def move_to_construction(program: Program, scope: Scope) -> Remedy | None:
     """With several devices in the program, nothing says which of them an op is meant for."""
-    if len({code_at(program, each.place) for each in program.calls(Graph.DEVICE_SCOPE)}) > 1:
+    if _names_several_devices(program):
         return None
     earlier_scopes = latest_before(program.events(Scope), scope)
     previous = next((each for each in earlier_scopes if _is_peer(program, each, scope)), None)
@@ -79,14 +93,32 @@ def _moved(program: Program, manager: Node, events: list[Node], scope: Scope | N
         return None
     around = tuple(dict.fromkeys(each.statement_place for each in sites))
     move = MoveScope(place=manager.place, around=around, safe=False, message=_MOVE)
-    # Ops that have no GPU kernel would now stop a session from starting.
-    sessions = (
-        strict_sessions(program, manager) if may_name_gpu(program, Scope(manager, manager.roles)) else []
-    )
-    if not sessions:
+    return _with_soft_placement(program, manager, move)
+
+
+def _with_soft_placement(program: Program, manager: Call, move: Remedy) -> Remedy | None:
+    """A device that is absent, or lacks a kernel, would now stop a session from starting."""
+    device = constant(program, manager.argument("device_name_or_function"))
+    name = device.value if device and isinstance(device.value, str) else None
+    if name is not None and not DEVICE_NAME.fullmatch(name):
+        return None
+    if (name and FIRST_CPU.fullmatch(name)) or is_placed_softly(program, manager):
         return move
+    sessions = strict_sessions(program, manager)
+    if not sessions:
+        return None
+    sharing = _sharing(program, sessions[0], len(sessions))
+    sharing.add(manager.place)
+    if len(sharing) > _MOST_SHARING and len(sessions) > _MOST_SHARING:
+        return None
     soft = allow_soft_placement(program, tuple(sessions))
     return soft and Combined(remedies=(soft, move), safe=False, message=_MOVE + _SOFT)
+
+
+@remembered
+def _sharing(program: Program, first_session: Call, count: int) -> set[Place]:
+    """The scopes so far whose fixes edit these same sessions."""
+    return set()
 
 
 def _is_placed_op(program: Program, event: Node) -> bool:

@@ -3,10 +3,13 @@
 from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.devices.scopes import soft_placement_writes
+from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.program import remembered
-from trainlint.facts.source_code import place_of
-from trainlint.frameworks.tensorflow.runtime import SOFT_PLACEMENT
-from trainlint.frameworks.versions.eras import TENSORFLOW, TENSORFLOW_V1
+from trainlint.facts.source_code import names_in, place_of
+from trainlint.facts.versions.eras import declares_tensorflow
+from trainlint.frameworks.tensorflow.runtime import PLACEMENT_ERRORS, SOFT_PLACEMENT
+from trainlint.frameworks.versions.eras import GRAPH_BY_DEFAULT, TENSORFLOW, TENSORFLOW_V1
+from trainlint.link.contexts import Attempt
 from trainlint.link.flow import is_none, options
 from trainlint.link.values import Api, Call, Value
 from trainlint.remedies import Remedy
@@ -24,12 +27,29 @@ def allow_soft_placement(program: Program, sessions: tuple[Call, ...]) -> Remedy
     for session in sessions:
         configs = options(given) if (given := session.argument("config")) else []
         if not configs or any(map(is_none, configs)):
-            edits.append(_with_new_config(session, given))
+            edits.append(_with_new_config(program, session, given))
         for config in configs:
             edits += _switched_on(program, config) if isinstance(config, Call) else []
     if None in edits:
         return None
-    return Combined(remedies=tuple(dict.fromkeys(filter(None, edits))), safe=True, message=_MESSAGE)
+    return Combined(
+        remedies=tuple(dict.fromkeys(filter(None, edits))),
+        safe=not _may_expect_failure(program),
+        message=_MESSAGE,
+        suits_every_run=True,
+    )
+
+
+@remembered
+def _may_expect_failure(program: Program) -> bool:
+    """Whether the program catches the error of a session, as one does that tries if there is a GPU."""
+    return any(
+        handler.catches is None or names_in(handler.catches) & PLACEMENT_ERRORS
+        for attempt in program.events(Attempt)
+        if isinstance(attempt.syntax, syntax.Try) and runs(program, attempt)
+        for handler in attempt.syntax.handlers
+        if not any(isinstance(each, syntax.Leave) and each.keyword == "raise" for each in handler.body)
+    )
 
 
 def _switched_on(program: Program, config: Call) -> list[Remedy | None]:
@@ -47,7 +67,7 @@ def _switched_on(program: Program, config: Call) -> list[Remedy | None]:
     ]
 
 
-def _with_new_config(session: Call, given: Value | None) -> Remedy | None:
+def _with_new_config(program: Program, session: Call, given: Value | None) -> Remedy | None:
     code, callee = session.syntax, session.callee
     if not (isinstance(code, syntax.Call) and isinstance(callee, Api)):
         return None
@@ -56,6 +76,8 @@ def _with_new_config(session: Call, given: Value | None) -> Remedy | None:
     module = _module_code(code.callee, callee)
     parts = [place_of(module, session)] if module else []
     package = TENSORFLOW if callee.written == callee.qualified else TENSORFLOW_V1
+    if declares_tensorflow(program, GRAPH_BY_DEFAULT):  # early releases have no `compat.v1`
+        package = TENSORFLOW
 
     def spelt(name: str) -> str:
         return f"{{0}}.{name}" if module else f"{{{package}.{name}|{TENSORFLOW_V1}.{name}}}"

@@ -1,6 +1,7 @@
 """Keep a dropped result under the name of the original."""
 
 from trainlint.extract import syntax
+from trainlint.facts.effects.copies import can_stand_in
 from trainlint.facts.effects.discards import Discard
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import place_of
@@ -14,6 +15,8 @@ from trainlint.remedies.general import ReplaceStatement
 def keep_result(program: Program, discard: Discard) -> Remedy | None:
     call = discard.call
     if Effect.GIVES_SEVERAL in call.roles or not _can_assign(program, discard):
+        return None
+    if not can_stand_in(program, discard):
         return None
     return ReplaceStatement(
         place=call.place,

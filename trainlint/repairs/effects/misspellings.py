@@ -1,30 +1,57 @@
 """Set the attribute that was meant."""
 
 from trainlint.extract import syntax
+from trainlint.facts.effects.freezing import is_weight, may_leave_nothing_to_train
 from trainlint.facts.effects.misspellings import Misspelling
+from trainlint.facts.program import Program
 from trainlint.facts.source_code import place_of
+from trainlint.frameworks.pytorch.effects import GRADIENT_FLAG
 from trainlint.frameworks.roles.effects import Setting
+from trainlint.link.flow import options
+from trainlint.link.values import Constant, Operation, Value
 from trainlint.remedies import Remedy
-from trainlint.remedies.general import ReplaceStatement, ReplaceText
+from trainlint.remedies.general import Combined, ReplaceStatement, ReplaceText
+
+_GIVES_BOOL = frozenset(
+    {"not", "in", "not in", "is", "is not", "==", "!=", "<", "<=", ">", ">=", "isinstance"}
+)
 
 
-def correct_attribute(found: Misspelling) -> Remedy | None:
-    write, meant = found.write, found.meant
-    if isinstance(meant, Setting):
-        return ReplaceText(
+def correct_attribute(program: Program, found: Misspelling) -> Remedy | None:
+    """Each of these settings is a switch, and PyTorch refuses anything but a `bool` for it."""
+    write, meant, statement = found.write, found.meant, found.write.statement
+    if not (isinstance(statement, syntax.Assign) and statement.targets == [write.syntax] and write.owner):
+        return None
+    values = options(write.value)
+    if any(isinstance(each, Constant) and not _is_bool(each) for each in values):
+        return None
+    if may_leave_nothing_to_train(program, found):
+        return None
+    value = place_of(statement.value, write)
+    switch = "{0}" if all(map(_is_bool, values)) else "bool({0})"
+    if not isinstance(meant, Setting):
+        if not meant.is_drop_in:
+            return None
+        return ReplaceStatement(
             place=write.place,
-            template=f"{{1}}.{meant.name}",
-            parts=(found.owner,),
+            template=meant.instead.format(owner="{1}", value=switch),
+            parts=(value, found.owner),
             safe=False,
-            message=f"Set `{meant.name}`",
+            message="Use the setting that the framework reads",
         )
-    match write.statement:
-        case syntax.Assign(targets=[target], value=value) if meant.is_drop_in and target is write.syntax:
-            return ReplaceStatement(
-                place=write.place,
-                template=meant.instead.format(owner="{0}", value="{1}"),
-                parts=(found.owner, place_of(value, write)),
-                safe=False,
-                message="Use the setting that the framework reads",
-            )
-    return None
+    if meant.name == GRADIENT_FLAG and not is_weight(write.owner):
+        return None
+    message = f"Set `{meant.name}`"
+    renamed = ReplaceText(
+        place=write.place, template=f"{{1}}.{meant.name}", parts=(found.owner,), safe=False, message=message
+    )
+    if switch == "{0}":
+        return renamed
+    converted = ReplaceText(place=value, template=switch, safe=False, message=message)
+    return Combined(remedies=(renamed, converted), safe=False, message=message)
+
+
+def _is_bool(value: Value) -> bool:
+    if isinstance(value, Constant):
+        return isinstance(value.value, bool)
+    return isinstance(value, Operation) and value.symbol in _GIVES_BOOL

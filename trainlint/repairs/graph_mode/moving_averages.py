@@ -3,10 +3,13 @@
 from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.dataflow import origins
-from trainlint.facts.graph_mode.moving_averages import deferring_layers
+from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic
+from trainlint.facts.graph_mode.moving_averages import updating_layers
+from trainlint.facts.libraries import is_from_absent_module
+from trainlint.facts.versions.eras import graph_api
 from trainlint.frameworks.roles.core import Graph, Training
-from trainlint.frameworks.versions.eras import first_version_module
-from trainlint.link.values import Api, Call
+from trainlint.link.contexts import Scope
+from trainlint.link.values import Call
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import WrapInScope
 
@@ -14,20 +17,47 @@ from trainlint.remedies.general import WrapInScope
 def depend_on_updates(program: Program, layer: Call, train_op: Call) -> Remedy | None:
     """The collection holds the updates of every layer, so the op must be fed the inputs of each."""
     train_ops = [each for each in program.calls(Graph.TRAIN_OP) if Training.UPDATE in each.roles]
-    if (
-        layer.receiver
-        or train_ops != [train_op]
-        or not isinstance(train_op.statement, (syntax.Assign, syntax.Leave))
+    statement = train_op.statement
+    if layer.receiver or train_ops != [train_op] or not isinstance(statement, (syntax.Assign, syntax.Leave)):
+        return None
+    own = [each for each in program.events(Call) if each.statement is statement]
+    # Any other op of the statement, such as a variable's first value, would wait for the updates too.
+    if statement.value is not train_op.syntax or any(
+        each.function or adds_nodes(program, each) for each in own if each is not train_op
     ):
         return None
-    own = [each for each in program.events(Call) if each.statement is train_op.statement]
     needed = set(origins([train_op]))
-    if not all(each in needed and each.index < own[0].index for each in deferring_layers(program)):
+    unseen = [
+        call
+        for call in program.events(Call)
+        if call.index < train_op.index and _may_hide_layers(program, call) and not call.is_discarded
+    ]
+    if not all(
+        each in needed and each.index < own[0].index and not _is_in_callback(each)
+        for each in (*updating_layers(program), *unseen)
+    ):
         return None
-    tf = first_version_module(layer.callee.written if isinstance(layer.callee, Api) else "")
+    tf = graph_api(program)
     return WrapInScope(
         safe=False,
         message="Run `UPDATE_OPS` before each training step",
         place=train_op.statement_place,
         template=f"{{{tf}.control_dependencies}}({{{tf}.get_collection}}({{{tf}.GraphKeys}}.UPDATE_OPS))",
     )
+
+
+def _may_hide_layers(program: Program, call: Call) -> bool:
+    is_unseen = call.is_opaque and (call.api is None or is_from_absent_module(call))
+    return is_unseen and any(is_symbolic(program, each) for each in call.given)
+
+
+def _is_in_callback(layer: Call) -> bool:
+    """Nothing outside a branch of `cond`, or the body of `while_loop`, can depend on the ops in it."""
+    return any(
+        isinstance(each, Scope) and isinstance(each.value, Call) and _builds_with_callback(each.value)
+        for each in layer.chain()
+    )
+
+
+def _builds_with_callback(call: Call) -> bool:
+    return Graph.ADDS_NODES in call.roles and bool(call.callback_results)

@@ -1,15 +1,30 @@
 """Predict one batch without an input pipeline."""
 
 from trainlint.extract import syntax
+from trainlint.facts.models.dense_arrays import is_dense, is_likely_dense
+from trainlint.facts.objects import member_of, objects
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import may_hold_comment, place_of
+from trainlint.facts.versions.eras import declares_tensorflow
+from trainlint.facts.versions.references import makers
+from trainlint.frameworks.keras.core import CALLBACK, MODEL
 from trainlint.frameworks.keras.layers import IDLE_FOR_ONE_SAMPLE, LIGHT_PREDICT_METHOD, PREDICT_METHOD
-from trainlint.link.values import Call
+from trainlint.frameworks.versions.eras import BATCH_PREDICTION_IS_TENSOR
+from trainlint.link.values import Attribute, Call, Instance, Unknown, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import ReplaceText
 
 
 def predict_on_batch(program: Program, call: Call) -> Remedy | None:
+    """Only `predict` converts sparse matrices and data frames, and other libraries have no such method."""
+    rows = call.argument("x")
+    if not (rows and call.receiver and _is_keras_model(call.receiver)):
+        return None
+    is_safe = is_dense(program, rows)
+    if not (is_safe or is_likely_dense(program, rows)) or declares_tensorflow(
+        program, BATCH_PREDICTION_IS_TENSOR
+    ):
+        return None
     match call.syntax:
         case syntax.Call(callee=syntax.Attribute(base=model, name=method), arguments=[batch]) as code if (
             method == PREDICT_METHOD
@@ -25,7 +40,21 @@ def predict_on_batch(program: Program, call: Call) -> Remedy | None:
                     place=call.place,
                     template=f"{{1}}.{LIGHT_PREDICT_METHOD}({{2}})",
                     parts=(place_of(model, call), place_of(batch, call)),
-                    safe=True,
+                    safe=is_safe,
                     message=f"Use `{LIGHT_PREDICT_METHOD}`",
                 )
     return None
+
+
+def _is_keras_model(model: Value) -> bool:
+    """By its making or its annotation: other libraries copy the methods that are evidence of one."""
+    found = objects(model)
+    return bool(found) and all(
+        (isinstance(each, Unknown) and each.annotated is MODEL)
+        or (isinstance(each, Attribute) and isinstance(each.base, Instance) and each.base.of.kind is CALLBACK)
+        or (
+            makers(each, MODEL)
+            and not (isinstance(each, Instance) and member_of(each.of, LIGHT_PREDICT_METHOD))
+        )
+        for each in found
+    )

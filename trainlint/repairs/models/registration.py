@@ -1,21 +1,25 @@
 """Put layers in the container that their framework looks into."""
 
 from trainlint.extract import syntax
+from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import direct_uses
+from trainlint.facts.guards import always_precedes, are_exclusive
+from trainlint.facts.models.holder_uses import HolderUse, holder_uses
+from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.registration import Unregistered
-from trainlint.facts.objects import contents_of
-from trainlint.facts.program import Program
+from trainlint.facts.objects import contents_of, member_of, row_of
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import place_of
-from trainlint.frameworks.pytorch.layers import REFUSED_KEYS
+from trainlint.frameworks.pytorch.layers import CHILD_LISTS, MODULE_MEMBERS, REFUSED_KEYS
+from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Is
-from trainlint.frameworks.roles.layers import CONTAINERS
+from trainlint.frameworks.roles.layers import CONTAINERS, Holder, Layer
+from trainlint.link.contexts import Frame
 from trainlint.link.events import Write
 from trainlint.link.flow import options
-from trainlint.link.values import Call, Constant, Container, Tuple, Value
+from trainlint.link.values import Call, Class, Constant, Container, Tuple, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import ReplaceText
-
-_SHARED_METHODS = frozenset({"append", "extend", "insert", "items", "keys", "update", "values"})
 
 
 def container_for(program: Program, found: Unregistered) -> str | None:
@@ -36,6 +40,8 @@ def register_layers(program: Program, found: Unregistered) -> Remedy | None:
     if not (container and isinstance(statement, syntax.Assign) and statement.targets == [write.syntax]):
         return None
     if write.value is not holder or not _can_hold(program, holder) or not _is_used_alike(program, found):
+        return None
+    if not _can_adopt(program, found) or _is_loaded_from_older_checkpoint(program, found):
         return None
     match statement.value:
         case syntax.Display(items=[]) | syntax.Mapping(entries=[]):
@@ -63,19 +69,87 @@ def _can_hold(program: Program, holder: Container | Tuple) -> bool:
         isinstance(key, Constant)
         and isinstance(key.value, str)
         and key.value.isidentifier()
-        and key.value not in _SHARED_METHODS
         and key.value not in REFUSED_KEYS
         for key in keys
     )
 
 
+def _can_adopt(program: Program, found: Unregistered) -> bool:
+    """Whether the model is ready for a child of this name, and does not run whatever children it has."""
+    write, model = found.write, found.model
+    name = write.target or ""
+    if name in MODULE_MEMBERS or member_of(model.of, name):
+        return False
+    if any(Layer.CHAINS in row_of(base).roles for base in model.of.foreign_bases):
+        return False
+    if any(use.owner for each in CHILD_LISTS for use in _uses_on(program, model.of, each)):
+        return False
+    return any(
+        call.function is None
+        and (call.method or call.api or "").endswith("__init__")
+        and call.subject is model
+        and call.index < write.index
+        and always_precedes(call, write)
+        for call in program.events(Call, found.construction)
+    )
+
+
+def _is_loaded_from_older_checkpoint(program: Program, found: Unregistered) -> bool:
+    """Strict loading fails on a file that lacks the new weights, unless the program writes it itself."""
+    return not program.calls(Weights.COPYABLE_VIEW) and any(
+        call.receiver
+        and truth(program, call.argument("strict")) is not False
+        and found.model in all_layers(program, call.receiver)
+        for call in program.calls(Weights.RESTORES)
+    )
+
+
 def _is_used_alike(program: Program, found: Unregistered) -> bool:
-    """The new container is a copy, and lacks some of the methods of the plain one."""
-    is_shared = found.holder.syntax is not getattr(found.write.statement, "value", None)
-    for use in direct_uses(program, found.holder):
-        if isinstance(use, Call) and use.receiver is found.holder:
-            if use.method not in _SHARED_METHODS or (is_shared and use.index > found.write.index):
-                return False
-        elif isinstance(use, Write) and use.sort == "attribute" and use is not found.write:
-            return False
-    return not is_shared or all(each.index <= found.write.index for each in found.contents)
+    """The new container is a copy, takes only layers, and can do little more than be gone over."""
+    write = found.write
+    if any(
+        isinstance(use, Write) and use.sort == "attribute" and use is not write
+        for use in direct_uses(program, found.holder)
+    ):
+        return False
+    is_shared = found.holder.syntax is not getattr(write.statement, "value", None)
+    if is_shared and any(each.index > write.index for each in found.contents):
+        return False
+    building = {
+        each.function.definition.name
+        for each in (found.construction, *program.events(Frame, found.construction))
+    }
+    can_grow = not is_shared and not program.is_a(found.model, Holder.NAMES_ON_ASSIGNMENT)
+    return all(
+        use.sort == "goes over"
+        or (use.sort == "adds" and can_grow and use.function in building and use.owner)
+        or (use.sort == "sets" and _never_replaces(program, use, found))
+        for use in _uses_on(program, found.model.of, write.target or "")
+    )
+
+
+def _never_replaces(program: Program, use: HolderUse, found: Unregistered) -> bool:
+    """A model refuses a plain list in place of a child, so other assignments must not come after this one."""
+    own = found.write
+    writes = [
+        each
+        for each in program.events(Write, found.construction)
+        if each.target == own.target and (each.place.path, each.place.span[0]) == (use.path, use.row)
+    ]
+    return bool(writes) and all(
+        each.frame is own.frame and (each.index <= own.index or are_exclusive(each, own)) for each in writes
+    )
+
+
+def _uses_on(program: Program, of: Class, attribute: str) -> list[HolderUse]:
+    """Those that may concern an instance: unrelated classes have their own attributes of that name."""
+    related = {ancestor for each in (of, *_heirs(program).get(of, ())) for ancestor in each.lineage}
+    names = {each.definition.name for each in related if each.definition}
+    paths = {program.path, *(each.context.path for each in related)}
+    uses = (use for path in sorted(paths) for use in holder_uses(program, path, attribute))
+    return [use for use in uses if use.owner is None or use.owner in names]
+
+
+@remembered
+def _heirs(program: Program) -> dict[Class, list[Class]]:
+    return grouped((ancestor, each) for each in program.trace.classes for ancestor in each.lineage)

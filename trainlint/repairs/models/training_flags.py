@@ -1,13 +1,19 @@
 """Tell a model that it is being trained."""
 
+from trainlint.extract import syntax
+from trainlint.facts.escapes import has_unknown_origin
 from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import guards
-from trainlint.facts.models.training_flags import Unflagged
+from trainlint.facts.models.layers import all_layers
+from trainlint.facts.models.training_flags import Unflagged, own_call_method
+from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
+from trainlint.facts.source_code import names_in, walk
 from trainlint.frameworks.keras.layers import TRAINING_FLAG
-from trainlint.frameworks.roles.core import Training
+from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.layers import Layer
 from trainlint.link.contexts import Scope
+from trainlint.link.values import Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import SetKeyword
 
@@ -23,6 +29,27 @@ def pass_training_flag(program: Program, found: Unflagged) -> Remedy | None:
     same_code = [each for each in program.calls(Training.FORWARD) if each.syntax is call.syntax]
     if len(same_code) > sum(each.syntax is gradient.syntax for each in program.calls(Layer.GRADIENT_OF)):
         return None
+    if not (call.receiver and _only_switches_layers(program, call.receiver)):
+        return None
     return SetKeyword(
         place=call.place, name=TRAINING_FLAG, template="True", safe=False, message="Pass `training=True`"
     )
+
+
+def _only_switches_layers(program: Program, model: Value) -> bool:
+    """Whether it is always a Keras model, and no `call` in it takes or gives other things in training."""
+    if not all(program.is_a(each, Is.MODEL) and not has_unknown_origin(each) for each in objects(model)):
+        return False
+    methods = filter(None, map(own_call_method, all_layers(program, model)))
+    return not any(_may_change_with_flag(each.definition) for each in methods)
+
+
+def _may_change_with_flag(method: syntax.Function) -> bool:
+    """Whether a branch on the flag returns, needs an optional argument, or decides what is returned."""
+    optional = {each.name for each in method.parameters if each.default} - {TRAINING_FLAG}
+    for branch in walk(method):
+        if isinstance(branch, (syntax.If, syntax.Conditional)) and TRAINING_FLAG in names_in(branch.test):
+            changes_form = (syntax.Leave, syntax.Display, syntax.Mapping)
+            if optional & names_in(branch) or any(isinstance(each, changes_form) for each in walk(branch)):
+                return True
+    return False

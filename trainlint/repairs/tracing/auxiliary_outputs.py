@@ -1,13 +1,15 @@
 """Set `has_aux` on a gradient function, where the code that takes its result allows that."""
 
 from trainlint.extract import syntax
+from trainlint.facts.backprop.autograd import ARITHMETIC
+from trainlint.facts.dataflow import formula_parts, origins
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.auxiliary_outputs import outputs_of
 from trainlint.facts.tracing.compilation import calls_through
 from trainlint.frameworks.jax.compilation import AUXILIARY_FLAG
 from trainlint.frameworks.roles.compilation import Gradient
 from trainlint.link.flow import options
-from trainlint.link.values import Call, Constant, Tuple
+from trainlint.link.values import Call, Constant, Operation, Tuple, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import SetKeyword
 
@@ -22,15 +24,34 @@ def set_has_aux(program: Program, wrapper: Call) -> Remedy | None:
     ]
     if not all(_expects_extras(wrapper, call) for call in calls):
         return None
+    if Gradient.NEEDS_ONE_OUTPUT in wrapper.roles and any(map(_starts_with_score, calls)):
+        return None
+    is_only_reading = _gives_value(wrapper) and not any(map(_may_end_with_loss, calls))
     parameters = wrapper.row.signature.split()
     return SetKeyword(
-        safe=Gradient.NEEDS_ONE_OUTPUT in wrapper.roles and _gives_value(wrapper),
+        safe=Gradient.NEEDS_ONE_OUTPUT in wrapper.roles and is_only_reading,
         message="Pass `has_aux=True`",
         place=wrapper.place,
         name=AUXILIARY_FLAG,
         template="True",
         position=parameters.index(AUXILIARY_FLAG) if len(wrapper.arguments) > 1 and parameters else None,
     )
+
+
+def _starts_with_score(call: Call) -> bool:
+    """Whether the first output only counts hits, as an accuracy does, so that its gradient is zero."""
+    first = outputs_of(call)[0]
+
+    def is_smooth(value: Value) -> bool:
+        return not isinstance(value, Operation) or value.symbol in ARITHMETIC
+
+    return call.subject in set(origins([first])).difference(origins([first], is_smooth))
+
+
+def _may_end_with_loss(call: Call) -> bool:
+    """Whether a later output adds something to the first, as in `return error, error + penalty`."""
+    first, *others = outputs_of(call)
+    return any(isinstance(each, Operation) and first in formula_parts([each]) for each in others)
 
 
 def _gives_value(wrapper: Call) -> bool:

@@ -1,15 +1,21 @@
 """Call the successor of one of Keras's `*_generator` methods."""
 
+from trainlint.facts.objects import member_of, objects
 from trainlint.frameworks.versions import removals
-from trainlint.link.values import Call
+from trainlint.link.values import Call, Instance
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import CallSuccessor
 
 
 def call_successor(call: Call) -> Remedy | None:
-    if call.method not in removals.GENERATOR_METHODS or call.keywords.keys() & removals.KERAS_1_OPTIONS:
+    """A subclass's own `fit` may take other arguments, or be the very method that makes this call."""
+    if call.method not in removals.GENERATOR_METHODS or call.receiver is None:
         return None
     method, positional = removals.GENERATOR_METHODS[call.method]
+    if not call.keywords.keys() <= {*positional, *removals.KEPT_OPTIONS[method], *removals.LOADER_OPTIONS}:
+        return None
+    if any(isinstance(each, Instance) and member_of(each.of, method) for each in objects(call.receiver)):
+        return None
     dropped = tuple(name for name in removals.LOADER_OPTIONS if name in call.keywords)
     return CallSuccessor(
         place=call.place,

@@ -29,8 +29,9 @@ Use instead:
         session.run(tf.global_variables_initializer())
         session.run(train_op)
 
-Fix safety: Safe, since the program could not start before. The fix allows soft placement in each session and
-keeps the rest of its config. Soft placement also hides a missing GPU: the program then runs on the CPU.
+Fix safety: Safe, since the program could not start before; unsafe if it catches that error. The fix allows
+soft placement in each session and keeps the rest of its config. Soft placement also hides a missing GPU: the
+program then runs on the CPU.
 
 Limits: Only a GPU shows the error itself. The tests check the ops against TensorFlow's kernel registry.
 A device is taken for a GPU if its text, or the default or a choice of the option that it comes from,
@@ -50,7 +51,7 @@ from trainlint.repairs.devices.soft_placement import allow_soft_placement
 from trainlint.rules.registry import rule
 
 
-@rule("TL401", "device-around-graph", frameworks=("TensorFlow",), fix="safe")
+@rule("TL401", "device-around-graph", frameworks=("TensorFlow",), fix="safe or unsafe")
 def check(program: Program) -> Iterator[Report]:
     misplaced: dict[Scope, list[Call]] = {}
     for op in program.calls(Graph.NO_GPU_KERNEL):

@@ -26,9 +26,9 @@ Use instead:
         session.run(train_op)
 
 Fix safety: Unsafe, because ops move to another device, which may lack the memory for them. The fix puts the
-scope around the statements that build the ops, and for a GPU allows soft placement. There is none where the
-scope is conditional, where its device is not known by then, or where the ops may be meant for several
-devices.
+scope around the statements that build the ops, and allows soft placement unless the device is the first CPU.
+There is none where the scope is conditional, where its device is not known by then, where the ops may be
+meant for several devices, or where a session's config is out of sight.
 """
 
 from collections.abc import Iterator

@@ -19,8 +19,10 @@ Use instead:
     for sample in samples:
         scores.append(model.predict_on_batch(sample[None]))
 
-Fix safety: Safe. `predict_on_batch` gives the same NumPy array, and only the progress bar is gone. There
-is no fix for a call with callbacks or other settings.
+Fix safety: Safe if the input is known to be a plain array: `predict_on_batch` gives the same NumPy array, and
+only the progress bar is gone. It refuses sparse rows and some data frames, so the fix is unsafe where the
+input only looks like an array. There is none for other inputs, for a model that cannot be traced to Keras, or
+for a call with callbacks or other settings.
 
 Limits: The code has to show that the input is one row. Graph mode has no such cost and is not reported, nor
 is a loop of at most ten passes, a preview of each epoch, or code that looks written for Keras before
@@ -37,7 +39,7 @@ from trainlint.repairs.models.predictions import predict_on_batch
 from trainlint.rules.registry import rule
 
 
-@rule("TL604", "predict-in-loop", frameworks=("TensorFlow", "Keras"), fix="safe")
+@rule("TL604", "predict-in-loop", frameworks=("TensorFlow", "Keras"), fix="safe or unsafe")
 def check(program: Program) -> Iterator[Report]:
     for call in program.calls(Layer.PREDICTS_DATA_SET):
         loop = sample_loop(program, call)

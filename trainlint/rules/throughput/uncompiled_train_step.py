@@ -32,10 +32,10 @@ Use instead:
     for inputs, targets in batches:
         weights = train_step(weights, inputs, targets)
 
-Fix safety: Unsafe. The fix decorates the step with `jit`, under which Python code runs only once: NumPy's
-random numbers and Python's globals keep their first values, and appends to outer lists vanish. There is no
-fix where the step visibly does any of that, prints, branches on its data, or takes anything but arrays,
-but trainlint cannot see into a network from a file that is absent.
+Fix safety: Unsafe. The fix decorates the step with `jit`, under which Python code runs only once. The step
+has to take and return only arrays, and call only the framework. There is no fix if it branches on its data,
+takes a shape from it, has side effects, or reads a variable that changes later. trainlint cannot see into a
+network from a file that is absent.
 
 Limits: Silent if MindSpore's graph mode may be on, if a part of the differentiated function is compiled,
 or if the loop makes at most 20 steps.

@@ -28,9 +28,10 @@ Use instead:
     differentiate = mindspore.value_and_grad(forward, None, network.trainable_params(), has_aux=True)
     (loss, predictions), gradients = differentiate(inputs, targets)
 
-Fix safety: Safe for JAX's `value_and_grad`, where the program could not run before. Unsafe for its `grad`,
-whose result could be meant as two gradients, and in MindSpore, where the gradients change. There is no fix
-unless the code that takes the result suits the shape that `has_aux` gives it.
+Fix safety: Safe for JAX's `value_and_grad`, where the program could not run before. Unsafe if a later output
+may be the loss, for `grad`, whose result could be meant as two gradients, and in MindSpore, where the
+gradients change. There is no fix if the first output has no gradient, or unless the code that takes the
+result suits the shape that `has_aux` gives it.
 
 Limits: In MindSpore, outputs that the first one is not computed from are taken to be losses that are
 summed on purpose.

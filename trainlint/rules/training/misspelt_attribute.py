@@ -19,8 +19,8 @@ Use instead:
     for weight in backbone.parameters():
         weight.requires_grad = False
 
-Fix safety: Unsafe, because the setting then takes effect: other weights are trained, and PyTorch refuses
-to change the flag of a computed tensor.
+Fix safety: Unsafe, because the setting then takes effect, and other weights are trained. There is no fix for
+a tensor that is not known to be a weight, or where a loss would be left with no weights to train.
 
 Limits: An attribute that an object sets on itself, or that the same file reads, is the project's own.
 """
@@ -48,5 +48,5 @@ def check(program: Program) -> Iterator[Report]:
             f"{cause}, so this assignment has no effect",
             f"Write `{instead}`.",
             [step(write, "this only adds a new attribute")],
-            remedy=correct_attribute(found),
+            remedy=correct_attribute(program, found),
         )

@@ -42,6 +42,7 @@ Use instead:
 Fix safety: `fit_generator`, `evaluate_generator` and `predict_generator` become `fit`, `evaluate` and
 `predict`, with the arguments named. That is safe, since the call could not run before. It is unsafe where
 it drops `workers`, `use_multiprocessing` or `max_queue_size`, which Keras 3 takes on a `PyDataset` instead.
+There is no fix for other arguments that Keras 3 lacks, or for a model that overrides the successor.
 
 Limits: The table of removals is not complete, and removed arguments are not in it. A method is reported
 only where the model can be traced to Keras. A version check or a patch such as `np.float = float` is not

@@ -1,0 +1,159 @@
+"""Whether the code after a dropped result would also run on that changed copy."""
+
+from trainlint.facts.dataflow import direct_uses, inputs, origins, uses
+from trainlint.facts.effects.discards import Discard
+from trainlint.facts.escapes import has_unknown_origin
+from trainlint.facts.libraries import names_framework_member, package_of
+from trainlint.facts.objects import calls_on, is_or_holds, may_be_same, objects, whole_of
+from trainlint.facts.program import Program
+from trainlint.frameworks.pytorch.effects import GRADIENT_FLAG, HOST_ONLY_METHOD, LEAF_MEMBERS, TYPE_NAME
+from trainlint.frameworks.roles.compilation import Host
+from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
+from trainlint.frameworks.roles.effects import Effect
+from trainlint.link.contexts import Node
+from trainlint.link.events import Write
+from trainlint.link.flow import options
+from trainlint.link.values import Attribute, Call, Carried, Constant, Instance, Value
+
+
+def can_stand_in(program: Program, discard: Discard) -> bool:
+    """Whether the copy has the form of the original, and nothing later needs the original itself."""
+    original, chain = discard.original, _chain(discard.call)
+    later = _later_uses(program, discard)
+    changing = [each for each in chain if not _keeps_form(program, each)]
+    if changing:
+        return all(Effect.BATCHES in each.roles for each in changing) and _only_lacks_batches(original, later)
+    if isinstance(original, Attribute):  # `weight.data`, which is set in place
+        return True
+    if _may_be_weight(program, original) or any(_needs_original(program, each, original) for each in later):
+        return False
+    first = chain[-1]
+    if first.receiver is None and Effect.NEVER_FOR_SHOW not in first.roles and _converts(program, first):
+        return False
+    if any(Effect.MOVES in each.roles for each in chain) and any(
+        _stays_on_host(program, each) for each in later
+    ):
+        return False
+    detaches = any(each.method and Autograd.DETACHES in each.roles for each in chain)
+    return not (detaches and _may_be_back_propagated(program, discard, later))
+
+
+def _chain(call: Call) -> list[Call]:
+    """The calls of `x.float().to(device)`, last first."""
+    chain = [call]
+    while isinstance(before := chain[-1].subject, Call) and before.statement is call.statement:
+        chain.append(before)
+    return chain
+
+
+def _later_uses(program: Program, discard: Discard) -> list[Node]:
+    """They include those further up in a loop, if the next pass may get the same object."""
+    original, call = discard.original, discard.call
+    outlives_pass = isinstance(original, Carried) or not set(call.loops) <= set(original.loops)
+    return [
+        use
+        for use in direct_uses(program, original)
+        if use.statement is not call.statement
+        if use.index > call.index
+        or (set(use.loops) & set(call.loops) and (outlives_pass or original not in inputs(use)))
+    ]
+
+
+def _keeps_form(program: Program, call: Call) -> bool:
+    if Effect.MOVES in call.roles:
+        targets = [each for given in call.arguments for each in options(given)]
+        return TYPE_NAME not in call.keywords and not any(_may_be_type(program, each) for each in targets)
+    return Effect.KEEPS_FORM in call.roles
+
+
+def _may_be_type(program: Program, target: Value) -> bool:
+    """`to` also takes a type, or a tensor whose type it copies."""
+    if isinstance(target, Constant) or Host.NAMES_DEVICE in target.roles:
+        return False
+    name = target.attribute if isinstance(target, Attribute) else target.name or ""
+    return names_framework_member(target) or TYPE_NAME in name or program.is_a(target, Is.TENSOR)
+
+
+def _only_lacks_batches(dataset: Value, later: list[Node]) -> bool:
+    """Whether rows that nothing has batched go straight to a model, which needs batches."""
+    made_from = list(origins([dataset], lambda each: not isinstance(each, Call) or each.receiver is not None))
+    return (
+        not any(Effect.BATCHES in each.roles or has_unknown_origin(each) for each in made_from)
+        and bool(later)
+        and all(use.roles & {Training.FITS, Training.PREDICT} for use in later)
+    )
+
+
+def _may_be_weight(program: Program, value: Value) -> bool:
+    """An optimizer goes on updating the original, and a copy gets no gradient of its own."""
+    return any(
+        Training.MAKES_WEIGHTS in each.roles
+        or (isinstance(each, Call) and (GRADIENT_FLAG in each.keywords or Training.FREEZES in each.roles))
+        or ((whole := whole_of(each)) is not None and Training.WEIGHTS_OF in whole.roles)
+        or (each.attributes is not None and GRADIENT_FLAG in each.attributes.values)
+        for each in objects(value)
+    ) or any(
+        isinstance(use, Attribute) and use.attribute in LEAF_MEMBERS for use in direct_uses(program, value)
+    )
+
+
+def _needs_original(program: Program, use: Node, original: Value) -> bool:
+    """Autograd may have saved the copy, which must then not be changed in place."""
+    if isinstance(use, Call):
+        return use.receiver is original and (use.method or "").endswith("_") and use.method != "__call__"
+    return (
+        isinstance(use, Value)
+        and program.is_a(original, Is.AUTOGRAD_TENSOR)
+        and any(isinstance(each, Write) and each.is_augmented for each in direct_uses(program, use))
+    )
+
+
+def _converts(program: Program, function: Call) -> bool:
+    """Whether a function may give its own kind of array for a list, or for another library's array."""
+    if program.is_a(function, Is.AUTOGRAD_TENSOR):  # PyTorch takes nothing but its own tensors
+        return False
+    subject = function.subject or function
+    return not all(
+        program.is_a(each, Is.TENSOR) or package_of(each) == package_of(function) for each in objects(subject)
+    )
+
+
+def _stays_on_host(program: Program, use: Node) -> bool:
+    """Whether it is NumPy's, or the call of a model that the program makes and never moves."""
+    if not isinstance(use, Call):
+        return False
+    if use.method == HOST_ONLY_METHOD or Host.ARRAY_FUNCTION in use.roles:
+        return True
+    if Training.FORWARD not in use.roles or use.receiver is None or (use.frame and use.frame.function.owner):
+        return False
+    is_made_here = all(isinstance(each, Instance) or each.roles for each in objects(use.receiver))
+    return is_made_here and not any(
+        Python.SAME_OBJECT in each.roles for each in calls_on(program, use.receiver)
+    )
+
+
+def _may_be_back_propagated(program: Program, discard: Discard, later: list[Node]) -> bool:
+    """A state may go back into the model that made it, since that model's weights have a gradient."""
+    original = discard.original
+    makers = [each.receiver for each in origins([original]) if isinstance(each, Call) and _runs_model(each)]
+
+    def passes_on(node: Node) -> bool:
+        if isinstance(node, Call) and _runs_model(node) and node.receiver and node.loops:
+            return not any(each and may_be_same(each, node.receiver) for each in makers)
+        return Autograd.DETACHES not in node.roles
+
+    reached = [original, *filter(passes_on, later)]
+    for start in reached[1:]:
+        reached += filter(passes_on, uses(program, start, passes_on)) if isinstance(start, Value) else ()
+    returned = discard.call.entry.result
+    if returned and not set(origins([returned], is_or_holds)).isdisjoint(reached):
+        return True
+    return any(
+        (isinstance(each, Call) and (Training.BACKWARD in each.roles or each.is_opaque))
+        or (isinstance(each, Write) and each.sort == "attribute")
+        for each in reached[1:]
+    )
+
+
+def _runs_model(call: Call) -> bool:
+    return Training.FORWARD in call.roles

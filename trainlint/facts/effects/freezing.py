@@ -1,0 +1,160 @@
+"""What a switch such as `requires_grad` would freeze, once it is spelt rightly."""
+
+from dataclasses import dataclass
+
+from trainlint.facts.backprop.optimizers import owners_of
+from trainlint.facts.constants import truth
+from trainlint.facts.dataflow import origins
+from trainlint.facts.effects.misspellings import Misspelling, misspellings
+from trainlint.facts.guards import guards
+from trainlint.facts.models.layers import all_layers
+from trainlint.facts.objects import objects, whole_of
+from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.keras.layers import FREEZING_SWITCH, LAYER_LIST
+from trainlint.frameworks.pytorch.effects import GRADIENT_FLAG, PART_LISTS, WEIGHT_ATTRIBUTES, WEIGHT_LISTS
+from trainlint.frameworks.roles.core import Is, Training
+from trainlint.frameworks.roles.effects import Setting
+from trainlint.frameworks.roles.layers import Layer
+from trainlint.link.contexts import Node
+from trainlint.link.events import Write
+from trainlint.link.flow import options
+from trainlint.link.values import Attribute, Call, Constant, Element, Instance, Item, Operation, Slice, Value
+
+_SWITCHES = (GRADIENT_FLAG, FREEZING_SWITCH)
+
+
+def is_weight(tensor: Value) -> bool:
+    """Whether it is a model's parameter. PyTorch refuses the switch on computed and on integer tensors."""
+    return all(
+        Training.MAKES_WEIGHTS in each.roles
+        or (isinstance(each, Attribute) and each.attribute in WEIGHT_ATTRIBUTES)
+        or any(_lists_weights(part) for part in origins([each], lambda one: not _computes(one)))
+        for each in options(tensor)
+    )
+
+
+def _lists_weights(value: Value) -> bool:
+    return getattr(value, "method", None) in WEIGHT_LISTS
+
+
+def _computes(value: Value) -> bool:
+    if isinstance(value, Call):
+        return not (value.api or "").startswith("builtins.")
+    return isinstance(value, (Attribute, Operation))
+
+
+@dataclass(frozen=True)
+class _Switch:
+    at: Node
+    layers: frozenset[Value]  # those that it sets as a whole; none if it picks some by a test or a slice
+    thaws: bool
+
+
+def may_leave_nothing_to_train(program: Program, found: Misspelling) -> bool:
+    """Whether some gradient that follows would have no weights left, which raises an error."""
+    own = _switches(program).get(found.write)
+    if own is None or own.thaws or not own.layers:
+        return False
+    for gradient in program.calls(Training.BACKWARD, Layer.GRADIENT_OF):
+        if _holds_at(program, own, gradient) and own.layers & (trained := _trained_by(program, gradient)):
+            holding = (each for each in _switches(program).values() if _holds_at(program, each, gradient))
+            if trained <= {layer for each in holding for layer in each.layers}:
+                return True
+    return False
+
+
+@remembered
+def _switches(program: Program) -> dict[Node, _Switch]:
+    """The misspelt ones count as well, since they are fixed together."""
+    writes = [each for each in program.events(Write) if each.sort == "attribute" and each.target in _SWITCHES]
+    writes += [
+        each.write
+        for each in misspellings(program)
+        if not isinstance(each.meant, Setting) or each.meant.name in _SWITCHES
+    ]
+    settings: list[tuple[Node, Value | None, Value]] = [(each, each.owner, each.value) for each in writes]
+    settings += [
+        (call, call.receiver, next(iter(call.given), Constant(True)))
+        for call in program.calls(Training.FREEZES)
+    ]
+    return {
+        at: _Switch(at, _layers_set(program, at, owner), truth(program, value) is True)
+        for at, owner, value in settings
+        if owner
+    }
+
+
+def _holds_at(program: Program, switch: _Switch, gradient: Call) -> bool:
+    """Whether it may freeze its layers before this gradient, with nothing thawing any of them in between."""
+    at = switch.at
+    is_earlier = at.index < gradient.index
+    shares_loop = bool(at.loops) and at.loops[:1] == gradient.loops[:1]
+    if switch.thaws or not (is_earlier or shares_loop or at.entry is not gradient.entry):
+        return False
+    low, high = sorted((at.index, gradient.index))
+    return not any(
+        each.thaws
+        and (low < each.at.index < high) == is_earlier
+        and (not each.layers or each.layers & switch.layers)
+        for each in _switches(program).values()
+    )
+
+
+def _layers_set(program: Program, at: Node, owner: Value) -> frozenset[Value]:
+    if at.loops and owner.loops and guards(at, at.loops[-1]):
+        return frozenset()
+    return frozenset(
+        layer
+        for part in options(owner)
+        for model in _wholes(part)
+        for layer in all_layers(program, model)
+        if layer.index < at.index or layer is model
+        if isinstance(layer, Instance) or not _gets_new_part(program, layer, at)
+    )
+
+
+def _wholes(part: Value) -> list[Value]:
+    """The models that a weight, or each weight or layer of a loop, belongs to."""
+    if isinstance(part, Item) and isinstance(part.key, Slice):
+        return []
+    if isinstance(part, Attribute) and part.attribute in (*WEIGHT_ATTRIBUTES, LAYER_LIST):
+        return _wholes(part.base)
+    if isinstance(part, Call) and part.subject and (part.method in PART_LISTS or part.api == "builtins.list"):
+        return _wholes(part.subject)
+    whole = whole_of(part)
+    if isinstance(part, Item) and isinstance(whole, Call) and Layer.CHAINS in whole.roles:
+        position = part.key.value if isinstance(part.key, Constant) else None
+        return whole.arguments[position:][:1] if isinstance(position, int) else [whole]
+    is_one_layer = isinstance(part, Item) and not isinstance(whole, Element)
+    return _wholes(whole) if whole and not is_one_layer else [part]
+
+
+def _gets_new_part(program: Program, model: Value, after: Node) -> bool:
+    """Whether it is given a new head once it is frozen."""
+    return any(
+        each.index > after.index
+        and each.owner
+        and program.is_a(each.value, Is.MODEL)
+        and model in origins(objects(each.owner), lambda part: isinstance(part, (Attribute, Item)))
+        for each in program.events(Write)
+    )
+
+
+def _trained_by(program: Program, gradient: Call) -> set[Value]:
+    """The layers, with weights or of unknown make, that a gradient is taken for."""
+    if sources := gradient.argument("sources"):
+        models = owners_of(program, sources)
+    else:
+        behind = origins([gradient.receiver or gradient, *gradient.arguments[:1]])
+        models = [
+            model
+            for each in behind
+            if isinstance(each, Call) and Training.FORWARD in each.roles and (model := each.receiver)
+        ]
+    return {
+        layer
+        for model in models
+        for layer in all_layers(program, model)
+        if Training.MAKES_WEIGHTS in layer.roles
+        or not (isinstance(layer, Instance) or getattr(layer, "api", None))
+    }
