@@ -12,6 +12,17 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 """
 
 SAFE = {
+    "a missing optimizer is caught": """
+        import sys
+        optimizer = optimizer if sys.argv[9:] else None
+        for x in batches:
+            model(x).sum().backward()
+            try:
+                optimizer.step()
+                optimizer.zero_grad()  # new
+            except AttributeError:
+                pass
+        """,
     "accelerate accumulates": """
         from accelerate import Accelerator
         accelerator = Accelerator(gradient_accumulation_steps=4)
@@ -251,6 +262,58 @@ SAFE = {
 }
 
 DECLINED = {
+    "each task has its own head": """
+        heads = torch.nn.ModuleDict({"a": torch.nn.Linear(4, 1), "b": torch.nn.Linear(4, 1)})
+        optimizer = torch.optim.SGD(heads.parameters(), lr=0.1)
+        for task in ("a", "b"):
+            for x in batches:
+                heads[task](x).sum().backward()
+                optimizer.step()
+        print([each.grad.norm() for each in heads.parameters()])
+        """,
+    "the depth changes": """
+        layers = torch.nn.ModuleList(torch.nn.Linear(4, 4) for _ in range(3))
+        optimizer = torch.optim.SGD(layers.parameters(), lr=0.1)
+        for i, x in enumerate(batches):
+            for layer in layers[: 3 - i % 2]:
+                x = layer(x)
+            x.sum().backward()
+            print([each.grad.norm() for each in layers.parameters()])
+            optimizer.step()
+        """,
+    "an earlier stage trains more weights": """
+        head = torch.nn.Linear(4, 1)
+        optimizer = torch.optim.SGD([*model.parameters(), *head.parameters()], lr=0.1)
+        head(model(batches[0])).sum().backward()
+        for x in batches:
+            model(x).sum().backward()
+            optimizer.step()
+            print(head.weight.grad.norm())
+        """,
+    "a batch may have no parts": """
+        for i, x in enumerate(batches):
+            for row in x[: 7 - i]:
+                model(row).sum().backward()
+            model.weight.grad.div_(2)
+            optimizer.step()
+        """,
+    "the scaler steps without a backward": """
+        scaler = torch.amp.GradScaler("cpu")
+        for i, x in enumerate(batches):
+            if i != 2:
+                scaler.scale(model(x).sum()).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    "zero_grad takes an argument": """
+        class Grouped(torch.optim.SGD):
+            def zero_grad(self, group):
+                pass
+        optimizer = Grouped(model.parameters(), lr=0.1)
+        for x in batches:
+            model(x).sum().backward()
+            optimizer.step()
+        """,
     "logged on every pass": """
         for i, x in enumerate(batches):
             model(x).sum().backward()

@@ -110,3 +110,20 @@ def test_a_counter_in_a_dict_is_reset(project, run):
 def test_a_counter_that_only_its_own_branch_can_name_is_not_reset(project, run):
     body = counted_by("waits[key]", first='key = "net"\n        ')
     assert_fix(project, run, "TL514", SET_UP, body, None)
+
+
+def test_a_counter_is_not_set_above_its_declaration(project, run):
+    code = replaced(loop("print(best)"), {"stale += 1": "global stale\n        stale += 1"})
+    body = "def fit():\n    best = 9.0" + textwrap.indent(code, "    ") + "fit()\n"
+    assert_fix(project, run, "TL514", SET_UP, body, None)
+
+
+def test_extra_state_is_not_copied(project, run):
+    model = """
+    class Net(torch.nn.Linear):
+        def get_extra_state(self):
+            return self.weight * 2
+
+    model, kept = Net(1, 1), None"""
+    body = textwrap.dedent(model) + loop("kept = model.state_dict()") + "model.load_state_dict(kept)\n"
+    assert_fix(project, run, "TL515", SET_UP, body, None)

@@ -55,6 +55,20 @@ UNSAFE = {
 }
 
 DECLINED = {
+    "the next step hooks it": """
+        h.requires_grad_()
+        for x in batches:
+            h.register_hook(torch.nan_to_num)
+            h = model(x, h)
+            h.sum().backward(retain_graph=True)
+        """,
+    "the next step differentiates by it": """
+        h.requires_grad_()
+        for x in batches:
+            last, h = h, model(x, h)
+            print(torch.autograd.grad(h.sum(), last, retain_graph=True))
+            h.sum().backward(retain_graph=True)
+        """,
     "it may still be None": """
         h = None
         for i, x in enumerate(batches):

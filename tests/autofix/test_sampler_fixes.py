@@ -19,6 +19,16 @@ def step(x):
 """
 
 SAFE = {
+    "a history of mean losses": """
+        history = []
+        for epoch in range(3):
+            scores = []
+            loader.sampler.set_epoch(epoch)  # new
+            for x in loader:
+                scores.append(model(x).item())
+                step(x)
+            history.append(sum(scores) / len(scores))
+        """,
     "phases": """
         loaders = {"train": loader, "val": held_out}
         for epoch in range(3):
@@ -57,6 +67,18 @@ SAFE = {
 }
 
 UNSAFE = {
+    "compared with the last epoch": """
+        last = None
+        for epoch in range(3):
+            scores = []
+            loader.sampler.set_epoch(epoch)  # new
+            for x in loader:
+                scores.append(model(x).detach())
+                step(x)
+            if last is not None:
+                print(torch.cat(scores) - last)
+            last = torch.cat(scores)
+        """,
     "targets by position": """
         targets = {}
         for epoch in range(3):
@@ -91,6 +113,15 @@ UNSAFE = {
 }
 
 DECLINED = {
+    "a helper turns the epoch into text": """
+        def label():
+            global epoch
+            epoch = str(epoch)
+        for epoch in range(3):
+            label()
+            for x in loader:
+                step(x)
+        """,
     "a phase goes over a list": """
         loaders = {"train": loader, "val": list(data)}
         for epoch in range(3):

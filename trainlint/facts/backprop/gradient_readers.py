@@ -2,11 +2,14 @@
 
 from trainlint.extract import syntax
 from trainlint.facts.backprop.clearing import gradient_reads
+from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.steps import OptimizerStep, backwards
 from trainlint.facts.backprop.weights import weights_behind
+from trainlint.facts.conditions import runs_whenever
 from trainlint.facts.dataflow import changes_with, formula_parts, made_in, uses
 from trainlint.facts.guards import guards
 from trainlint.facts.libraries import is_from_absent_module
+from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import is_or_holds, objects
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
@@ -90,6 +93,30 @@ def _is_in_test(read: Attribute) -> bool:
 
 
 def may_miss_weights(program: Program, backward: Call) -> bool:
+    """Whether it may leave out weights that another pass, or another `backward`, gives a gradient."""
+    own = _layers_behind(program, backward)
+    return picks_weights_by_pass(program, backward) or any(
+        _layers_behind(program, each) - own for each in backwards(program, backward.entry)
+    )
+
+
+@remembered
+def _layers_behind(_: Program, backward: Call) -> set[Value]:
+    loss = loss_of(backward)
+    behind = made_in(innermost_loop(backward) or backward.entry, [loss] if loss else [])
+    return {identity(layer) for each in behind if (layer := _layer_run_by(each))}
+
+
+def _layer_run_by(value: Value) -> Value | None:
+    """The layer that a call runs, or the unknown callable that may be one."""
+    if not isinstance(value, Call):
+        return None
+    if Training.FORWARD in value.roles:
+        return value.receiver
+    return value.callee if value.is_opaque and not value.api else None
+
+
+def picks_weights_by_pass(program: Program, backward: Call) -> bool:
     """Whether the weights that get a gradient may differ from one pass to the next."""
     outermost = backward.loops[0]
     switches = (write for write in program.events(Write, outermost) if write.target == TRACKING_SWITCH)
@@ -106,14 +133,24 @@ def may_miss_weights(program: Program, backward: Call) -> bool:
     def picks_weights(value: Value) -> bool:
         if isinstance(value, Choice):
             return value.test is None or varies(value.test)
-        if not (isinstance(value, Call) and (Training.FORWARD in value.roles or value.is_opaque)):
+        if (layer := _layer_run_by(value)) is None:
             return False
-        layer = value.receiver if Training.FORWARD in value.roles else value.callee
         own_guards = (guard for guard in guards(value, outermost) if not backward.is_inside(guard))
-        return any(varies(guard.test) for guard in own_guards) or (isinstance(layer, Item) and varies(layer))
+        return any(varies(guard.test) for guard in own_guards) or (
+            isinstance(layer, (Item, Element)) and varies(layer)
+        )
 
     behind = made_in(outermost, [*backward.given, backward.receiver or backward.callee])
     return any(picks_weights(each) for each in behind if outermost in each.loops)
+
+
+def may_step_without(backward: Call, update: Call) -> bool:
+    """Whether a pass may come to the step, and this `backward` has not run."""
+    own_loops = (loop for loop in backward.loops if loop not in update.loops)
+    return not runs_whenever(backward, update) or any(
+        loop.source is None or any(changes_with(loop.source, outer) for outer in loop.loops)
+        for loop in own_loops
+    )
 
 
 def _is_an_input(value: Value, batches: Loop) -> bool:

@@ -14,12 +14,13 @@ from trainlint.facts.dataflow import changes_with, origins
 from trainlint.facts.frames import frames_around, inside_of
 from trainlint.facts.guards import are_exclusive, guards
 from trainlint.facts.invariance import is_invariant
-from trainlint.facts.objects import may_be_same
+from trainlint.facts.objects import may_be_same, member_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, walk
+from trainlint.frameworks.pytorch.gradients import CLEARING_METHOD
 from trainlint.frameworks.roles.core import Is, Python
 from trainlint.frameworks.roles.gradients import Gradients
-from trainlint.link.contexts import Guard, Scope
+from trainlint.link.contexts import Attempt, Guard, Scope
 from trainlint.link.events import Write
 from trainlint.link.flow import is_none, options
 from trainlint.link.values import Call, Function, Instance, Operation, Value
@@ -47,6 +48,10 @@ def _may_skip_steps(program: Program, step: OptimizerStep, method: Function) -> 
 def _has_zero_grad(program: Program, optimizer: Value) -> bool:
     if not isinstance(optimizer, Instance):
         return program.is_a(optimizer, Is.OPTIMIZER) or is_made_like_optimizer(optimizer)
+    if isinstance(own := member_of(optimizer.of, CLEARING_METHOD), Function):
+        required = [each for each in own.definition.parameters[1:] if each.default is None]
+        if any(each.passing in ("position", "keyword") for each in required):
+            return False
     # The inherited method needs what the inherited constructor sets up.
     constructors = (each.members.values.get("__init__") for each in optimizer.of.lineage)
     return program.is_a(optimizer, Is.OPTIMIZER) and all(
@@ -62,6 +67,7 @@ def follows_each_backward(program: Program, step: OptimizerStep, backward: Call)
         and backward.frame is update.frame
         and backward.loops == update.loops
         and runs_with_its_statement(update)
+        and all(backward.is_inside(each) for each in update.chain(loop) if isinstance(each, Attempt))
         and update.is_inside(backward.context.straight_from)
         and not _may_accumulate_for_it(program, backward, update)
         and not constant_parts_them(program, backward, update, loop)

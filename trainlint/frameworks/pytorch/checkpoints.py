@@ -22,3 +22,5 @@ for _kind in (TENSOR, UNKNOWN_OBJECT):
 EVERY_OBJECT.methods("reset_parameters", Weights.INITIALIZES_IN_PLACE)
 
 EVERY_OBJECT.methods("is_better", Selection.IS_BETTER)
+
+EXTRA_STATE_METHOD = "get_extra_state"  # by which a module puts objects of any sort in its state dict

@@ -94,6 +94,7 @@ functions("torch torch.autograd", "set_grad_enabled", Autograd.SETS_GRAD_MODE, s
 functions("torch torch.autograd", "enable_grad", Autograd.ENABLES_GRAD, wraps="result")
 functions("torch torch.amp", "autocast", Python.HARMLESS)
 functions("torch.autograd", "backward grad", Training.BACKWARD)
+functions("torch.Tensor", "backward", Training.BACKWARD)
 
 # Modules
 

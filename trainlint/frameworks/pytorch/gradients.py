@@ -106,4 +106,5 @@ OLD_NO_GRAD_KEYWORD = "volatile"  # of `Variable`, before 0.4
 RETAINING_KEYWORD = "retain_graph"  # of `backward`
 STORAGE_ATTRIBUTE = "data"  # setting it changes a tensor in place
 GROUP_WEIGHTS_KEY = "params"  # in a parameter group
+CLEARING_METHOD = "zero_grad"
 STEP_METHOD = "step"  # of optimizers and schedulers

@@ -10,7 +10,9 @@ from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.backprop.gradient_readers import (
     loops_with_lasting_gradients,
     may_miss_weights,
+    may_step_without,
     needs_a_gradient,
+    picks_weights_by_pass,
     readers_of,
 )
 from trainlint.facts.backprop.own_steps import (
@@ -79,7 +81,7 @@ def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Remedy | No
     if not loops_with_lasting_gradients(program).isdisjoint(step.call.loops):
         return None
     readers = readers_of(program, step, backward)
-    if _needs_all_gradients(program, step, readers, loop) and may_miss_weights(program, backward):
+    if _may_lack_a_gradient(program, step, backward, readers, loop):
         return None
     is_early = _may_clear_before(program, step, optimizer, backward, readers)
     place = backward.place if is_early else _place_after(program, step, optimizer, backward, readers)
@@ -116,12 +118,24 @@ def _own_backward(program: Program, step: OptimizerStep, loop: Loop) -> Call | N
     )
 
 
-def _needs_all_gradients(program: Program, step: OptimizerStep, readers: list[Node], loop: Loop) -> bool:
-    """A scaler's step, too, fails if none of its optimizer's weights has a gradient."""
-    is_one_of_several = any(
-        not may_be_same(each.optimizer, step.optimizer) for each in optimizer_steps(program, loop)
+def _may_lack_a_gradient(
+    program: Program, step: OptimizerStep, backward: Call, readers: list[Node], loop: Loop
+) -> bool:
+    """Whether code that now gets a gradient of an earlier pass may find `None`, and fail.
+
+    A scaler's step fails only if none of its optimizer's weights has one.
+    """
+    if any(map(needs_a_gradient, readers)):
+        return may_step_without(backward, step.call) or may_miss_weights(program, backward)
+    if not step.is_scaled:
+        return False
+    others = (
+        each for each in optimizer_steps(program, loop) if not may_be_same(each.optimizer, step.optimizer)
     )
-    return (step.is_scaled and is_one_of_several) or any(map(needs_a_gradient, readers))
+    has_no_stand_in = not any(are_exclusive(each, backward) for each in backwards(program, loop))
+    return (has_no_stand_in and not runs_whenever(backward, step.call)) or (
+        any(others) and picks_weights_by_pass(program, backward)
+    )
 
 
 def _may_clear_before(

@@ -83,6 +83,7 @@ def _may_detach(program: Program, write: Write, anchor: Node, loop: Loop) -> boo
     return (
         all(is_pair(program, each) is form for each in if_skipped)
         and not _needs_graph_after(program, write.value, anchor, loop)
+        and not _next_step_needs_graph(program, write.value, loop)
         and not _trains_only_the_start(program, write)
     )
 
@@ -102,16 +103,36 @@ def _needs_graph_after(program: Program, state: Value, anchor: Node, steps: Loop
     def is_this_step(node: Node) -> bool:
         return not (isinstance(node, Carried) and node.loop is steps) and passes_gradient(program, node)
 
-    def is_part(node: Node) -> bool:
-        return isinstance(node, Item) or is_or_holds(node)
-
     for part in {state, *unpacked(state)}:
         reached = uses(program, part, is_this_step)
         if any(Training.BACKWARD in each.roles and each.index > anchor.index for each in reached):
             return True
-        if any(_inspects_graph(each, anchor) for each in uses(program, part, is_part)):
+        if any(_inspects_graph(each, anchor) for each in uses(program, part, _is_part)):
             return True
     return False
+
+
+def _next_step_needs_graph(program: Program, state: Value, steps: Loop) -> bool:
+    """Whether the next step hooks or differentiates the state that it gets, as it is and not by a model."""
+
+    def is_before_model(node: Node) -> bool:
+        return Training.FORWARD not in node.roles and passes_gradient(program, node)
+
+    cells = (
+        each for each in uses(program, state, _is_part) if isinstance(each, Carried) and each.loop is steps
+    )
+    last = program.calls(Training.BACKWARD, inside=steps)[-1]
+    for cell in cells:
+        if any(_inspects_graph(each, steps) for each in uses(program, cell, _is_part)):
+            return True
+        reached = (each for each in uses(program, cell, is_before_model) if each is not last)
+        if any(Training.BACKWARD in each.roles for each in reached):
+            return True
+    return False
+
+
+def _is_part(node: Node) -> bool:
+    return isinstance(node, Item) or is_or_holds(node)
 
 
 def _inspects_graph(use: Node, after: Node) -> bool:

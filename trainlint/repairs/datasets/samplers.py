@@ -8,7 +8,7 @@ from trainlint.facts.blocks import runs_of, runs_with_its_statement
 from trainlint.facts.datasets.fixed_order import may_rely_on_order
 from trainlint.facts.datasets.pipelines import passed_on
 from trainlint.facts.datasets.samplers import Replay
-from trainlint.facts.frames import frames_between, share_a_function
+from trainlint.facts.frames import frames_between, sets_outer_variable, share_a_function
 from trainlint.facts.libraries import names_framework_member
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.source_code import place_of
@@ -120,7 +120,7 @@ def _name_of_epoch(program: Program, epochs: Loop, frame: Frame | None, site: No
         write.sort == "variable" and write.target == name and not is_epoch(write.value)
         for write in program.events(Write, frame or epochs)
         if (write.index < site.index or _share_an_inner_loop(write, site, epochs))
-        and share_a_function(write, site)
+        and (share_a_function(write, site) or sets_outer_variable(write))
     )
     return None if is_rebound else name
 

@@ -3,11 +3,13 @@
 from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.dataflow import uses
+from trainlint.facts.escapes import held_by
 from trainlint.facts.experiments.best_weights import SHALLOW_METHODS, LiveReference
-from trainlint.facts.objects import is_or_holds
+from trainlint.facts.objects import is_or_holds, member_of
+from trainlint.frameworks.pytorch.checkpoints import EXTRA_STATE_METHOD
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.link.contexts import Node
-from trainlint.link.values import Attribute, Call, Element, Item, Operation, Value
+from trainlint.link.values import Attribute, Call, Element, Instance, Item, Operation, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, ReplaceText
 
@@ -29,9 +31,12 @@ def copy_weights(program: Program, reference: LiveReference) -> Remedy | None:
 
 
 def _may_be_copied(program: Program, view: Value) -> bool:
-    """An argument may ask for tensors that are attached, and those cannot be deep-copied."""
-    is_plain = isinstance(view, Call) and Weights.COPYABLE_VIEW in view.roles and not view.given
-    return is_plain and not _is_written_through(program, view)
+    """An argument or a module's extra state may bring in attached tensors, which cannot be deep-copied."""
+    if not (isinstance(view, Call) and Weights.COPYABLE_VIEW in view.roles) or view.given:
+        return False
+    modules = (each for each in held_by(view.receiver or view) if isinstance(each, Instance))
+    has_extra_state = any(member_of(each.of, EXTRA_STATE_METHOD) for each in modules)
+    return not has_extra_state and not _is_written_through(program, view)
 
 
 def _is_written_through(program: Program, view: Value) -> bool:

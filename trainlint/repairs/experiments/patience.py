@@ -7,7 +7,7 @@ from trainlint.facts.experiments.patience import Patience, carriers
 from trainlint.facts.frames import share_a_function
 from trainlint.facts.guards import guards
 from trainlint.facts.objects import writes_to
-from trainlint.facts.source_code import names_in
+from trainlint.facts.source_code import declares_names_between, names_in
 from trainlint.link.events import Write
 from trainlint.link.values import Constant
 from trainlint.remedies import Remedy
@@ -47,6 +47,7 @@ def _can_be_set_at(program: Program, counting: Write, record: Write) -> bool:
     own_branch = (guard for guard in guards(counting) if not record.is_inside(guard))
     return (
         is_plain_reference(target)
+        and not declares_names_between(program, record, counting)
         and all(means_the_same(program, code, counting, record) for code in parts)
         and not any(write.target in names for guard in own_branch for write in program.events(Write, guard))
     )
