@@ -30,6 +30,7 @@ class Pipeline(Role):
     SHUFFLES_TOGETHER = auto()  # gives each of its arguments back, all in one new order
     VIEWS_ROWS = auto()  # the result has the rows of the subject, and may share its memory
     STACKS = auto()  # makes one array of a list of rows
+    JOINS = auto()  # puts arrays end to end, so their lengths may differ
     COMPARES = auto()  # a loss, which takes predictions and targets row by row
 
 

@@ -75,3 +75,8 @@ functions(
     Pipeline.RANDOM_LAYER,
 )
 functions("tensorflow", "concat stack", Pipeline.STACKS)
+functions("tensorflow", "concat", Pipeline.JOINS)
+
+# The packages whose data sets are those of `tf.data`, and others whose stages have the same names.
+PIPELINE_PACKAGES = frozenset({"tensorflow", "tensorflow_datasets", "keras"})
+LOOKALIKE_PACKAGES = frozenset({"datasets", "grain", "torchdata", "webdataset"})

@@ -1,11 +1,17 @@
 """Fixes for the order of a pipeline's stages, and for the order of its rows."""
 
 from trainlint.facts import Program
-from trainlint.facts.datasets.pipelines import upstream
+from trainlint.facts.dataflow import direct_uses, reachable
+from trainlint.facts.datasets.pipelines import downstream, reshuffles, upstream
 from trainlint.facts.datasets.splits import Leak
+from trainlint.facts.objects import whole_of
 from trainlint.frameworks.mindspore.datasets import SEED_SETTER
+from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.datasets import Pipeline
-from trainlint.link.values import Call
+from trainlint.frameworks.tensorflow.datasets import LOOKALIKE_PACKAGES, PIPELINE_PACKAGES
+from trainlint.link.events import Reference
+from trainlint.link.flow import stands_for
+from trainlint.link.values import Call, Container, Tuple, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import CallEarlier, InsertStatement, SetKeyword
 
@@ -20,6 +26,8 @@ def cache_earlier(program: Program, cache: Call, stage: Call) -> Remedy | None:
         return None
     if stage.receiver is None or Pipeline.CACHES in stage.receiver.roles:
         return None
+    if _relies_on_replay(program, cache, [stage, *between]):
+        return None
     return CallEarlier(
         safe=False,
         message=f"Move `{cache.method}` before `{stage.method}`",
@@ -28,15 +36,31 @@ def cache_earlier(program: Program, cache: Call, stage: Call) -> Remedy | None:
     )
 
 
-def pin_order(leak: Leak) -> Remedy | None:
+def _relies_on_replay(program: Program, cache: Call, freed: list[Value]) -> bool:
+    """Whether two passes over the cache must agree, as for a split, or for labels that are read apart."""
+    later = [cache, *downstream(program, cache)]
+    readers = [use for each in later for use in direct_uses(program, each)]
+    holders = [each for each in readers if isinstance(each, (Tuple, Container))]
+    readers += [use for each in holders for use in direct_uses(program, each)]
+    if any(Pipeline.PAIRS in each.roles or getattr(each, "api", None) == "builtins.zip" for each in readers):
+        return True
+    needs_order = {Pipeline.SKIPS, Training.PREDICT}
+    return any(reshuffles(program, each) for each in freed) and any(
+        not each.roles.isdisjoint(needs_order) for each in readers
+    )
+
+
+def pin_order(program: Program, leak: Leak) -> Remedy | None:
     if leak.seed_pins:
+        if leak.cuts[0].loops:
+            return None  # each fold or trial would get the same parts
         return InsertStatement(
             safe=False,
             message="Set a seed; a new iterator for each epoch will then replay one order",
             place=leak.cuts[0].statement_place,
             template=f"{{{SEED_SETTER}}}(0)",
         )
-    if Pipeline.RESHUFFLES not in leak.shuffle.roles:
+    if Pipeline.RESHUFFLES not in leak.shuffle.roles or not _is_from_tensorflow(program, leak.shuffle):
         return None
     return SetKeyword(
         safe=False,
@@ -46,3 +70,22 @@ def pin_order(leak: Leak) -> Remedy | None:
         template="False",
         position=2,
     )
+
+
+def _is_from_tensorflow(program: Program, shuffle: Call) -> bool:
+    """Other libraries have `shuffle(buffer_size=...)`, `take` and `skip` too, but no such keyword."""
+    sources = [each for each in reachable([shuffle], _taken_from) if not _taken_from(each)]
+    imported = {each.api.qualified.partition(".")[0] for each in program.events(Reference) if each.is_import}
+    is_only_candidate = not imported.isdisjoint(PIPELINE_PACKAGES) and imported.isdisjoint(LOOKALIKE_PACKAGES)
+    return all(
+        (each.api or "").partition(".")[0] in PIPELINE_PACKAGES
+        if isinstance(each, Call)
+        else is_only_candidate
+        for each in sources
+    )
+
+
+def _taken_from(value: Value) -> list[Value]:
+    """The object that it is a part of, or whose method gave it."""
+    whole = value.receiver if isinstance(value, Call) else whole_of(value)
+    return stands_for(value) or ([whole] if whole else [])

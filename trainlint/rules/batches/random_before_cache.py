@@ -20,7 +20,8 @@ Use instead:
     dataset = tf.data.Dataset.from_tensor_slices(rows).cache().map(add_noise).batch(32)
 
 Fix safety: Unsafe. The fix moves `cache()` to before the first random stage, so whatever else that stage
-and the later ones do is done again in every epoch. A cache in a file is left alone.
+and the later ones do is done again in every epoch. A cache in a file is left alone, as is one whose
+passes must agree: it is zipped, or its order is split or predicted on.
 
 Limits: Data that is only evaluated on, or that is split after the cache, is taken to be frozen on purpose.
 """

@@ -22,7 +22,8 @@ Fix safety: Unsafe, because pinning the order also stops the training part from 
 `tf.data`, the fix sets `reshuffle_each_iteration=False`; shuffle the training part again after the cut. In
 MindSpore, it calls `dataset.config.set_seed`. A new iterator for each epoch then replays one order, even
 after a later `shuffle`; one iterator made with `num_epochs` reshuffles without leaking. There is no fix for a
-source that shuffles by itself in `tf.data`, or for a split in a loop.
+source that shuffles by itself in `tf.data`, for a data set that may be another library's, or for a split in a
+loop.
 
 Limits: A seed pins MindSpore's `split`, wherever the program sets it. It does not pin `tf.data`'s `shuffle`.
 """
@@ -64,7 +65,7 @@ def check(program: Program) -> Iterator[Report]:
                 ),
                 *(step(method_place(each), "the data is cut here") for each in leak.cuts),
             ],
-            remedy=pin_order(leak),
+            remedy=pin_order(program, leak),
             place=method_place(cut),
             unless_imported=leak.seed_pins,
         )
