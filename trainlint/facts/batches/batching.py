@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from trainlint.facts.batches.cuts import cut_of, limits_of, sliced, symbolic_slices
-from trainlint.facts.batches.purposes import Use
+from trainlint.facts.batches.purposes import Use, enters_later_loop
 from trainlint.facts.batches.rows import counted_array, row_count, share_rows, shuffles
 from trainlint.facts.batches.simulation import FIRST_PASSES, Model, Run, simulate
 from trainlint.facts.batches.symbols import arithmetic, as_symbol, divisors, has_no_counter, index_range
@@ -13,8 +13,8 @@ from trainlint.facts.constants import number
 from trainlint.facts.dataflow import carries_numbers, changes_with, direct_uses, is_pass_value, origins, uses
 from trainlint.facts.guards import are_exclusive
 from trainlint.facts.loops import iterated
-from trainlint.facts.objects import may_be_same, unpacked
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.objects import objects, unpacked
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.reports import route, step
 from trainlint.findings import Step
 from trainlint.frameworks.numpy.core import SIZE_ATTRIBUTES
@@ -85,7 +85,7 @@ class Batching:
     @cached_property
     def epochs(self) -> list[Run]:
         """Whole passes over the real data, or over one size that the batch size divides and one not."""
-        if not self.starts:
+        if not self.starts or self.model.symbols.counts_a_share:
             return []
         start, stop = self.starts[0].batches[0]
         width = max(stop - start, 1)
@@ -106,7 +106,7 @@ class Batching:
 
     @cached_property
     def is_shuffled(self) -> bool:
-        return any(shuffles(self.program, each.base) for each in self.slices)
+        return any(any(shuffles(self.program, each.base)) for each in self.slices)
 
     @cached_property
     def has_window_target(self) -> bool:
@@ -175,22 +175,18 @@ class Batching:
     @cached_property
     def is_checked(self) -> bool:
         """Whether anything tests the length of a batch, and so may deal with an empty one."""
-        batches = {*self.slices, *(each for item in self.slices for each in _same_batch(self.program, item))}
+        batches = {
+            *self.slices,
+            *(each for item in self.slices for each in _same_batch(self.program, item, self.loop)),
+        }
         tested = _last_length_tests(self.program)
         return any(tested.get(each, -1) > self.first.index for each in batches)
 
-    @cached_property
-    def slices_outside(self) -> list[Item]:
+    def slices_outside(self) -> Iterator[Item]:
         """Of the same data, as when the first or the last rows get a step of their own."""
-        symbolic = [item for item, _ in symbolic_slices(self.program)]
-        return [
-            item
-            for item in (*self.program.events(Item), *symbolic)
-            if self.loop not in item.loops
-            and item.context.path == self.first.context.path
-            and sliced(item)
-            and may_be_same(item.base, self.first.base)
-        ]
+        for data in objects(self.first.base):
+            found = _slices_by_array(self.program).get((self.first.context.path, data), [])
+            yield from (item for item in reversed(found) if self.loop not in item.loops)
 
     def witness(self, run: Run) -> list[Step]:
         assumed = f", with a batch size of {run.size}" if run.size else ""
@@ -202,7 +198,15 @@ class Batching:
         return steps
 
 
-def _same_batch(program: Program, batch: Item) -> Iterator[Node]:
+@remembered
+def _slices_by_array(program: Program) -> dict[tuple[str, Value], list[Item]]:
+    items = (*program.events(Item), *(item for item, _ in symbolic_slices(program)))
+    return grouped(
+        ((item.context.path, each), item) for item in items if sliced(item) for each in objects(item.base)
+    )
+
+
+def _same_batch(program: Program, batch: Item, loop: Loop) -> Iterator[Node]:
     """All that is made from it and still has its rows."""
 
     def keeps_rows(node: Node) -> bool:
@@ -211,7 +215,8 @@ def _same_batch(program: Program, batch: Item) -> Iterator[Node]:
             and (node.is_opaque or node.row.returns)
             and Data.ROW_WISE not in node.roles
         )
-        return not is_computed and not isinstance(node, Attribute) and carries_numbers(program, node)
+        is_other = isinstance(node, Attribute) or enters_later_loop(node, batch, loop)
+        return not is_computed and not is_other and carries_numbers(program, node)
 
     return filter(keeps_rows, uses(program, batch, keeps_rows))
 
@@ -278,7 +283,11 @@ def _counts(model: Model) -> list[Value]:
 
 
 def _moves_with(key: Value, loop: Loop) -> bool:
-    numbers = [
-        each for part in unpacked(key) for each in (limits_of(part) if isinstance(part, Slice) else [part])
-    ]
-    return any(is_pass_value(each, loop) for each in arithmetic(numbers))
+    return any(is_pass_value(each, loop) for each in key_numbers(key))
+
+
+def key_numbers(key: Value) -> list[Value]:
+    """All the numbers that a subscript's indices and bounds are worked out from."""
+    return arithmetic(
+        [each for part in unpacked(key) for each in (limits_of(part) if isinstance(part, Slice) else [part])]
+    )

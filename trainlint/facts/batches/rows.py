@@ -1,9 +1,11 @@
 """Arrays that have the same rows, and the expressions that count those rows."""
 
+from collections.abc import Iterator
+
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import origins
 from trainlint.facts.objects import contents_of, objects
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.numpy.core import ROW_VIEWS
 from trainlint.frameworks.roles.core import Data, Python
 from trainlint.link.flow import identity, options, stands_for
@@ -70,13 +72,18 @@ def share_rows(one: Value, other: Value) -> bool:
     return not set(map(identity, same_rows(one))).isdisjoint(map(identity, same_rows(other)))
 
 
-def shuffles(program: Program, data: Value) -> list[Call]:
+def shuffles(program: Program, data: Value) -> Iterator[Call]:
     """The calls that put its rows in random order."""
     related = same_rows(data)
-    found = [each for each in related if isinstance(each, Call) and Data.SHUFFLED in each.roles]
-    wanted = set().union(*map(objects, related))
-    in_place = program.calls(Data.SHUFFLES_IN_PLACE)
-    return found + [call for call in in_place if call.given and not wanted.isdisjoint(objects(call.given[0]))]
+    yield from (each for each in related if isinstance(each, Call) and Data.SHUFFLED in each.roles)
+    for array in dict.fromkeys(each for value in related for each in objects(value)):
+        yield from _shuffled_in_place(program).get(array, ())
+
+
+@remembered
+def _shuffled_in_place(program: Program) -> dict[Value, list[Call]]:
+    calls = [call for call in program.calls(Data.SHUFFLES_IN_PLACE) if call.given]
+    return grouped((each, call) for call in calls for each in objects(call.given[0]))
 
 
 def row_count(program: Program, data: Value) -> int | None:

@@ -11,6 +11,7 @@ from trainlint.facts.loops import iterated
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Is
 from trainlint.link.contexts import Guard, Loop
+from trainlint.link.events import Exit
 from trainlint.link.values import Call, Carried, Element, Item, Position, Value
 
 
@@ -56,7 +57,18 @@ def _model(
     until = None if loop.sort == "callers" else loop
     conditions = [*guards(item, until), *(used_under or ())]
     exits = [guards(event, loop) for event in exits_from(program, loop)] if until else []
+    for stop in _raises_before(program, item, loop):
+        conditions.append(Guard(stop.test, not stop.holds, "exit"))
+        exits += [] if until else [[stop]]
     others = [guard.test for way in (conditions, *exits) for guard in way if changes_with(guard.test, loop)]
     others += [each for each in (loop.test, loop.length, *(index_range(iterated(loop)) or ())) if each]
     symbols = classify(limits_of(cut.bounds), others, loop, item.base, cut.axis)
     return Model(loop, cut.bounds, conditions, exits, symbols, cut.axis)
+
+
+def _raises_before(program: Program, item: Item, loop: Loop) -> list[Guard]:
+    """The tests of the counter under which a pass raises, as `StopIteration`, before it takes the rows."""
+    exits = program.events(Exit, item.frame) if item.frame else []
+    raises = [each for each in exits if each.keyword == "raise" and each.index < item.index]
+    ways = (guards(each, item.frame) for each in raises)
+    return [way[0] for way in ways if len(way) == 1 and changes_with(way[0].test, loop)]

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
-from trainlint.facts.batches.rows import counted_array, share_rows
+from trainlint.extract.syntax import Scalar
+from trainlint.facts.batches.rows import counted_array, same_rows, share_rows
 from trainlint.facts.dataflow import changes_with, reachable
 from trainlint.facts.loops import range_bounds
 from trainlint.frameworks.roles.core import Data, Python
@@ -84,6 +85,12 @@ class Symbols:
     sizes: set[Value] = field(default_factory=set)
     rows: set[Value] = field(default_factory=set)
 
+    @property
+    def counts_a_share(self) -> bool:
+        """Whether the loop is measured by a part of the data, such as `0.8 * len(x)`."""
+        shares = [each for each in self.rows if isinstance(each, Operation)]
+        return any(as_symbol(part) in self.rows for each in shares for part in arithmetic(each.operands))
+
 
 def classify(bounds: list[Value], others: list[Value], loop: Loop, data: Value, axis: int) -> Symbols:
     """`bounds` are the slice's; `others` are the loop's count and tests."""
@@ -94,13 +101,22 @@ def classify(bounds: list[Value], others: list[Value], loop: Loop, data: Value, 
         symbols.sizes = {as_symbol(each) for each in bounds if _is_open(each, axis)} & set(
             map(as_symbol, divisors(others))
         )
-    everything = arithmetic([*bounds, *others], lambda each: as_symbol(each) in symbols.sizes)
+    # An order that is made with `range(windows)` has that many rows, whatever `windows` is worked out from.
+    lengths = {each for each in same_rows(data) if isinstance(each, Operation) and each is not data}
+    everything = arithmetic(
+        [*bounds, *others], lambda each: as_symbol(each) in symbols.sizes or each in lengths
+    )
+    symbols.rows.update(lengths.intersection(everything) if axis == 0 else ())
+    everything = [each for each in everything if each not in lengths]
+    widths = {each.value for each in arithmetic(bounds, has_no_counter) if isinstance(each, Constant)}
     for value in everything:
         array = counted_array(value, axis)
         if array and share_rows(array, data):
             symbols.rows.add(as_symbol(value))
     for value in everything:
-        for each in _used_as_rows(value, symbols, loop) if as_symbol(value) not in symbols.sizes else ():
+        for each in (
+            _used_as_rows(value, symbols, widths, loop) if as_symbol(value) not in symbols.sizes else ()
+        ):
             if (
                 as_symbol(each) not in symbols.sizes
                 and has_no_counter(each)
@@ -161,13 +177,15 @@ def _used_as_size(value: Value, loop: Loop) -> list[Value]:
     return []
 
 
-def _used_as_rows(value: Value, symbols: Symbols, loop: Loop) -> list[Value]:
+def _used_as_rows(value: Value, symbols: Symbols, widths: set[Scalar], loop: Loop) -> list[Value]:
     """The terms of what is divided by the batch size, stepped through by it, or set against an offset."""
     match value:
         case Operation(operands=[left, right]) if value.symbol in _DIVISIONS and not changes_with(
             value, loop
         ):
-            is_size = as_symbol(_unconverted(right)) in symbols.sizes or isinstance(right, Constant)
+            is_size = as_symbol(_unconverted(right)) in symbols.sizes or (
+                isinstance(right, Constant) and right.value in widths
+            )
             return _terms(left) if is_size else []
         case Element() if (bounds := index_range(value.source)) and bounds[2]:
             return _terms(bounds[1])

@@ -39,11 +39,19 @@ def gap_between_batches(batching: Batching) -> int:
         return 0
     if stride == width - 1 and stride > 1:
         is_batch = False  # chunks of text share one token, since the targets are shifted
+    elif stride < width and _has_margin(batching, shapes):
+        is_batch = False
     elif stride < width:
         is_batch = batching.is_shuffled or batching.is_counted or not _may_slide(batching, stride)
     else:
         is_batch = batching.use.purpose == "training" or batching.is_shuffled or stride == width + 1
     return stride - width if is_batch else 0
+
+
+def _has_margin(batching: Batching, shapes: list[tuple[int, int]]) -> bool:
+    """Whether each piece starts one size after the last and takes a few rows more, as a halo."""
+    strides = [stride for _, stride in shapes]
+    return strides == batching.sizes and len({width - stride for width, stride in shapes}) == 1
 
 
 def _may_slide(batching: Batching, stride: int) -> bool:
@@ -80,7 +88,9 @@ def unreached_rows(batching: Batching) -> tuple[Run, int, int] | None:
     if not (missed[0] and all(missed)):
         return None
     is_head = missed[0][1] == 0
-    is_taken_elsewhere = any(is_head or each.index > batching.first.index for each in batching.slices_outside)
+    is_taken_elsewhere = any(
+        is_head or each.index > batching.first.index for each in batching.slices_outside()
+    )
     return None if is_taken_elsewhere else missed[0]
 
 

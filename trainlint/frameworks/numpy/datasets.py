@@ -6,6 +6,7 @@ from trainlint.frameworks.roles.seeding import Chance
 from trainlint.frameworks.table import UNKNOWN_OBJECT, functions
 
 functions("numpy jax.numpy", "concatenate stack vstack", Pipeline.STACKS)
+functions("numpy jax.numpy", "concatenate vstack", Pipeline.JOINS)
 functions("sklearn.model_selection", "train_test_split", Pipeline.SPLITS_AT_RANDOM)
 functions("numpy", "fromfile genfromtxt load loadtxt memmap", Pipeline.READS_FILES)
 functions("builtins", "open", Pipeline.READS_FILES)

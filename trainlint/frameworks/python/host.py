@@ -16,3 +16,9 @@ functions("builtins", "float int", Host.WAITS)
 functions("builtins", "print", Host.SHOWS)
 functions("logging matplotlib.pyplot", "*", Host.SHOWS)
 UNKNOWN_OBJECT.methods("format info debug warning", Host.SHOWS)
+
+# Functions and methods of progress bars and experiment trackers, whose objects are mostly out of sight.
+_RECORDING = """add_histogram add_image add_images add_scalar add_scalars add_summary close log log_metric
+    log_metrics print scalar set_description set_postfix set_postfix_str write"""
+RECORDING_NAMES = frozenset(_RECORDING.split())
+PROGRESS_SETTINGS = frozenset({"total", "desc", "initial"})

@@ -22,6 +22,7 @@ functions(
 functions("torchvision.io", "read_image read_video", Pipeline.READS_FILES)
 functions("torchaudio", "load", Pipeline.READS_FILES)
 functions("torch", "cat stack", Pipeline.STACKS)
+functions("torch", "cat", Pipeline.JOINS)
 TENSOR.methods("long numpy reshape squeeze unsqueeze view", Pipeline.VIEWS_ROWS)
 
 LOSS_MODULE.methods("__call__", Pipeline.COMPARES)

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 from trainlint.extract import syntax
 from trainlint.facts import Program
+from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.simulation import Model
-from trainlint.facts.batches.symbols import arithmetic, as_symbol
+from trainlint.facts.batches.symbols import arithmetic, as_symbol, operands_of
 from trainlint.facts.dataflow import changes_with
 from trainlint.facts.frames import running_function
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.source_code import may_hold_comment
 from trainlint.findings import Place
+from trainlint.frameworks.roles.core import Python
 from trainlint.link.contexts import Frame, Node
 from trainlint.link.flow import are_equal
 from trainlint.link.values import Call, Choice, Constant, Operation, Slice, Value
@@ -159,6 +161,8 @@ class Changes:
         rows = next((each for each in (term, *inside) if self._is_rows(each.value)), None)
         if rows is None or _is_test(term.value) or range_bounds(term.value):
             return
+        if not self._is_plain_count(term.value):
+            return
         if divisions:
             sizes = [each for each in self.sizes if each in inside][-1:]
         else:
@@ -167,7 +171,35 @@ class Changes:
         for size in sizes:
             padded = operation("-", [operation("+", [rows.value, size.value], term.at), Constant(1)], term.at)
             count = operation("//", [padded, size.value], term.at)
-            yield _change(term, "({1} + {2} - 1) // {2}", [rows, size], count)
+            template = "({1} + {2} - 1) // {2}"
+            may_be_float = not self._is_whole(rows.value) and any(
+                isinstance(each.value, Call) and Python.NUMERIC in each.value.roles
+                for each in (term, *inside)
+            )
+            yield _change(term, f"int({template})" if may_be_float else template, [rows, size], count)
+
+    def _is_plain_count(self, count: Value) -> bool:
+        """Whether it is made of the rows, the size and rounding alone. A cap or a share must stay."""
+
+        def is_given(value: Value) -> bool:
+            return self._is_rows(value) or any(_is_same(value, each.value) for each in self.sizes)
+
+        def only_rounds(value: Value) -> bool:
+            if isinstance(value, Constant):
+                return value.value in (0.5, 1)
+            if isinstance(value, Call):
+                return operands_of(value) is not None and value.row.note not in ("min", "max")
+            return isinstance(value, Operation)
+
+        parts = arithmetic([count], is_given)
+        divisions = [each for each in parts if isinstance(each, Operation) and each.symbol in DIVISIONS]
+        is_divided_once = len([each for each in divisions if not is_given(each)]) <= 1
+        return is_divided_once and all(is_given(each) or only_rounds(each) for each in parts)
+
+    def _is_whole(self, rows: Value) -> bool:
+        is_converted = isinstance(rows, Call) and rows.row.note == "int"
+        is_literal = self._terms.is_whole_constant(rows)
+        return is_converted or is_literal or counted_array(rows, self._model.axis) is not None
 
     def _before_division(self, term: Term) -> Iterator[Change]:
         """The number of the last batch is `(rows - 1) // size`."""

@@ -7,7 +7,7 @@ from itertools import combinations
 
 from trainlint.extract import syntax
 from trainlint.facts import Program
-from trainlint.facts.batches import Batching
+from trainlint.facts.batches import Batching, Run
 from trainlint.facts.batches.cuts import limits_of
 from trainlint.facts.batches.rows import counted_array, row_count, same_rows, share_rows
 from trainlint.facts.batches.symbols import Symbols, arithmetic, as_symbol, operands_of
@@ -20,7 +20,9 @@ from trainlint.link.events import Write
 from trainlint.link.values import Item, Slice, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, ReplaceText
+from trainlint.repairs.batches.audit import Audit
 from trainlint.repairs.batches.changes import Change, Changes
+from trainlint.repairs.batches.readers import Effect
 from trainlint.repairs.batches.terms import Terms
 from trainlint.repairs.batches.trials import Trials, is_sound, reach, tiled_width
 
@@ -54,7 +56,7 @@ class _Search:
         known = row_count(program, batching.first.base) if model.axis == 0 else None
         self.has_count_of_its_own = model.loop.sort == "callers" or passes(program, model.loop) is not None
         self.cuts = _moving_cuts(program, batching)
-        terms = Terms(program, model, known, opened)
+        self.terms = terms = Terms(program, model, known, opened)
         for cut in self.cuts:
             terms.add(cut)
         arrays = [batching.first.base, *self.cuts.values()]
@@ -75,9 +77,15 @@ class _Search:
         if not plan:
             return None
         best = found[0]
+        effect, altered = Audit(self.program, self.batching, self.terms, self.cuts).of(
+            plan, best.shape, self._comparison(plan, best.widths)
+        )
+        if effect is Effect.MAY_BREAK:
+            return None
         rivals = [each for each in found if self._cost(each)[:2] == self._cost(best)[:2]]
         is_safe = (
             best.is_certain
+            and effect is Effect.NONE
             and all(each.widths == best.widths for each in rivals)
             and all(self._is_local(each) and not each.needs_judgement for each in plan)
             and not self._may_be_meant()
@@ -92,7 +100,12 @@ class _Search:
             )
             for each in plan
         )
-        return Combined(remedies=tuple(edits), safe=is_safe, message=_MESSAGE)
+        return Combined(remedies=tuple(edits), safe=is_safe, message=_MESSAGE, alters=altered)
+
+    def _comparison(self, plan: Plan, widths: list[int]) -> list[tuple[Run, Run]]:
+        """Runs over the same data, before and after the changes."""
+        whole = zip(self.trials.passes((), widths), self.trials.passes(plan, widths), strict=False)
+        return [*zip(self.before, self.trials.first_batches(plan), strict=False), *whole]
 
     def _shapes(self) -> Iterator[tuple[Plan, list[int]]]:
         """The smallest sets of changes that make batches of one batch size follow one another."""
@@ -155,7 +168,7 @@ class _Search:
         return stop - start, following - start
 
     def _with_siblings(self, solution: _Solution) -> Plan | None:
-        """Slices that took the same rows must do so still, and any other must not be put out of step."""
+        """All slices must take the same rows, before and after. One that is shifted may run off the end."""
 
         def rows(plan: Sequence[Change], cut: Slice | None) -> list[list[tuple[int, int]]]:
             runs = self.trials.first_batches(plan, cut) + self.trials.passes(plan, solution.widths, cut)
@@ -163,15 +176,12 @@ class _Search:
 
         plan = solution.shape + solution.ends
         faulty, mended = rows((), None), rows(plan, None)
-        siblings = [cut for cut in self.cuts if rows((), cut) == faulty]
-        for cut in siblings:
+        if any(rows((), cut) != faulty for cut in self.cuts):
+            return None
+        for cut in self.cuts:
             choices = [*self.changes.of_shape(cut), *self.changes.of_ends(cut)]
             plan += next((each for each in _plans(choices, plan) if rows(plan + each, cut) == mended), ())
-        for cut in self.cuts:
-            after = rows(plan, cut)
-            if after != mended and (cut in siblings or not after or after != rows((), cut)):
-                return None
-        return plan if rows(plan, None) == mended else None
+        return plan if all(rows(plan, cut) == mended for cut in (None, *self.cuts)) else None
 
     def _is_local(self, change: Change) -> bool:
         """Whether it is in the code around the slice, not in a helper that may have other callers."""

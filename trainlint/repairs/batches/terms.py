@@ -75,7 +75,7 @@ class Terms:
     """While `opened` is open, constants that were worked out from the number of rows are formulas again."""
 
     def __init__(self, program: Program, model: Model, known_rows: int | None, opened: ExitStack) -> None:
-        self._program, self._model, self._known_rows, self._opened = program, model, known_rows, opened
+        self._program, self.model, self._known_rows, self._opened = program, model, known_rows, opened
         self._by_place: dict[Place, Term] = {}
         self._seen: set[Node] = set()
         self._unfolded: dict[Value, Value] = {}
@@ -93,6 +93,14 @@ class Terms:
 
     def at(self, code: syntax.Syntax | None, near: Node) -> Term | None:
         return self._by_place.get(place_of(code, near)) if code else None
+
+    def is_whole_constant(self, rows: Value) -> bool:
+        """Whether it stands for a number of rows that the program writes as an integer."""
+        return all(
+            isinstance(each, Constant) and type(each.value) is int
+            for each, formula in self._unfolded.items()
+            if formula is rows
+        ) and (rows is self._rows)
 
     def __iter__(self) -> Iterator[Term]:
         return iter(self._by_place.values())
@@ -127,7 +135,7 @@ class Terms:
         if self._known_rows is None and is_divided and not value.folded_from and isinstance(value.value, int):
             self._known_rows = value.value
         if value.value == self._known_rows and not value.folded_from:
-            self._model.symbols.rows.add(self._rows)
+            self.model.symbols.rows.add(self._rows)
             self._unfolded[value] = self._rows
         elif value not in self._unfolded and self._comes_from_rows(value):
             symbol = getattr(value.syntax, "symbol", "?")
@@ -146,7 +154,7 @@ class Terms:
 
     def _assigned(self, terms: list[Term]) -> Iterator[Term]:
         """The right side of `start = i`, which has no value of its own."""
-        loop = self._model.loop
+        loop = self.model.loop
         for write in self._program.events(Write, loop.entry if loop.sort == "callers" else loop):
             code = _assigned_code(write)
             if not isinstance(code, (syntax.Name, syntax.Attribute)):

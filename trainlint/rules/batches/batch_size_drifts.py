@@ -23,7 +23,9 @@ Use instead:
 
 Fix safety: Safe where the loop shows what the index means. The fix corrects the bounds of all slices that
 take these rows, with the count or wrap test, and is given only if simulated batches then follow one another
-and none is empty. It is unsafe where the end of the loop is out of sight, or where it edits a helper.
+and none is empty. It is unsafe where the end of the loop is out of sight, where it edits another function,
+or where a reported mean may change. There is no fix if other code picks rows by the same index, does more
+than log a number that changes, or needs the old width or number of batches.
 
 Limits: A slice that always starts at the same row is taken for a prefix or an expanding window.
 """

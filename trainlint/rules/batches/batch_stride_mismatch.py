@@ -23,12 +23,14 @@ Use instead:
 
 Fix safety: Safe where the loop shows what the index means, as when it counts batches. It is unsafe where the
 code has a second reading: windows or samples that span the data, first rows that may be set aside, or a
-width and a stride either of which may be the one meant. It is also unsafe where it edits a helper, or where
-the end of the loop is out of sight.
+width and a stride either of which may be the one meant. It is also unsafe where the end of the loop is out
+of sight, where it edits another function, or where a reported mean may change. There is no fix if other code
+picks rows by the same index, does more than log a number that changes, or needs the old width or number of
+batches.
 
 Limits: Overlapping slices count as batches if their source is shuffled, the loop counts batches, or each
 feeds an update. Those that are collected as samples, are summed up on the spot, have a target elsewhere in
-the data, or slide alone to one width before its end, are windows.
+the data, or slide alone to one width before its end, are windows. So are tiles that take a fixed margin.
 """
 
 from collections.abc import Iterator

@@ -23,7 +23,8 @@ Use instead:
         model.train_on_batch(x[start:stop], y[start:stop])
 
 Fix safety: Safe, since only the empty batch goes and every row that was reached still is. It is unsafe where
-the count comes from a helper, which may have other callers.
+the count is set in another function, is returned, or sizes an array or a schedule. There is no fix if other
+code works anything else out from the count, as in `range(count - 1)`.
 """
 
 from collections.abc import Iterator
