@@ -12,6 +12,15 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 """
 
 SAFE = {
+    "another experiment in the file": """
+        other = torch.nn.Linear(4, 1)
+        other(batches[0]).sum().backward()
+        for x in batches:
+            optimizer.zero_grad()  # new
+            model(x).sum().backward()
+            print(model.weight.grad.norm())
+            optimizer.step()
+        """,
     "a missing optimizer is caught": """
         import sys
         optimizer = optimizer if sys.argv[9:] else None

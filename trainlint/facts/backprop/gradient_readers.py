@@ -3,7 +3,7 @@
 from trainlint.extract import syntax
 from trainlint.facts.backprop.clearing import gradient_reads
 from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.backprop.steps import OptimizerStep, backwards
+from trainlint.facts.backprop.steps import OptimizerStep, backward_before, backwards, steps_by_optimizer
 from trainlint.facts.backprop.weights import weights_behind
 from trainlint.facts.conditions import runs_whenever
 from trainlint.facts.dataflow import changes_with, formula_parts, made_in, uses
@@ -92,12 +92,22 @@ def _is_in_test(read: Attribute) -> bool:
     )
 
 
-def may_miss_weights(program: Program, backward: Call) -> bool:
-    """Whether it may leave out weights that another pass, or another `backward`, gives a gradient."""
+def may_miss_weights(program: Program, step: OptimizerStep, backward: Call) -> bool:
+    """Whether it may leave out weights of the optimizer that another pass or another `backward` reaches."""
     own = _layers_behind(program, backward)
+    steps = (each for one in objects(step.optimizer) for each in steps_by_optimizer(program).get(one, ()))
+    related = [
+        *(backward_before(program, each.call, each.call.entry) for each in steps),
+        *(each for layer in own for each in _backwards_by_layer(program)[layer]),
+    ]
     return picks_weights_by_pass(program, backward) or any(
-        _layers_behind(program, each) - own for each in backwards(program, backward.entry)
+        _layers_behind(program, each) - own for each in related if each and each.entry is backward.entry
     )
+
+
+@remembered
+def _backwards_by_layer(program: Program) -> dict[Value, list[Call]]:
+    return grouped((layer, each) for each in backwards(program) for layer in _layers_behind(program, each))
 
 
 @remembered

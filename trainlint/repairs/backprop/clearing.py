@@ -126,7 +126,7 @@ def _may_lack_a_gradient(
     A scaler's step fails only if none of its optimizer's weights has one.
     """
     if any(map(needs_a_gradient, readers)):
-        return may_step_without(backward, step.call) or may_miss_weights(program, backward)
+        return may_step_without(backward, step.call) or may_miss_weights(program, step, backward)
     if not step.is_scaled:
         return False
     others = (
