@@ -138,6 +138,11 @@ def test_layers_stay_where_only_a_plain_container_will_do(safety, program):
     assert safety("TL508", program) == [None]
 
 
+def test_layers_stay_if_another_file_reads_them(safety):
+    others = {"prune.py": "from train import Net\n\nNet().parts.pop()\n"}
+    assert safety("TL508", network(SET), others) == [None]
+
+
 TRAINING = """\
 import numpy as np
 import torch

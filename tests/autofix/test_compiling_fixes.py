@@ -90,6 +90,11 @@ def test_a_step_of_arrays_is_decorated(project, run, changes):
         given("{'lr': 0.1, 'name': 'run'}"),
         given("argparse.ArgumentParser().parse_args().width"),
         given("len(features)"),
+        given("np.array(['cat', 'dog'])"),
+        {
+            "params, slope)": "params, slope), {'loss': x, 'hits': x}",
+            CALL: "    params, got = update(params, features, extra)\n    a, b = got.values()\n",
+        },
         given("features.shape[0] // 2"),
         given("torch.ones(3)"),
         given("np.random.default_rng(0)", "x = x + extra.normal(size=4)"),
@@ -130,6 +135,32 @@ def test_a_step_of_arrays_is_decorated(project, run, changes):
 def test_a_step_that_needs_real_values_is_left(project, run, changes):
     outcome = fixed(project, run, replaced(STEP, changes), "TL601")
     assert (outcome.after, set(outcome.safety)) == (outcome.before, {None})
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("x = nn.Dropout(0.1)(x) if train else x", "unsafe"),
+        ("x = x / np.sqrt(x.shape[-1])", "unsafe"),
+        ("x = x / np.abs(x).max()", None),
+        ("x = x / 2 if x.max() > 1 else x", None),
+    ],
+)
+def test_a_linen_module_has_to_work_on_stand_ins_too(project, run, line, expected):
+    module = f"""\
+import flax.linen as nn
+
+
+class Net(nn.Module):
+    @nn.compact
+    def __call__(self, x, train=False):
+        {line}
+        return nn.Dense(1)(x)
+
+
+"""
+    program = replaced(STEP, {"def loss": module + "def loss", ERROR: "    error = Net().apply(params, x)\n"})
+    assert fixed(project, run, program, "TL601").safety == [expected]
 
 
 def test_mindspore_1_has_no_jit(project, run):

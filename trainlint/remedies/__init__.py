@@ -11,5 +11,5 @@ class Remedy:
     message: str
     # The repair has looked at each run of the edited code in this trace, also those that have no finding.
     suits_every_run: bool = False
-    # The top-level variables whose values change in form. A file that imports one of them rules the fix out.
+    # Top-level variables or attributes that change in form. An importer's read of one rules the fix out.
     alters: frozenset[str] = frozenset()

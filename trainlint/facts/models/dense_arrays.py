@@ -35,6 +35,8 @@ def _is_made_dense(program: Program, value: Value) -> bool:
             )
         case Attribute():
             return value.attribute == samples.DENSE_ATTRIBUTE
+        case Call(api=str()) if Samples.RESHAPES in value.roles:  # it hands a sparse matrix back as one
+            return not _may_be_other_form(value)
         case Call():
             is_listed = (value.api or "").startswith(
                 samples.DENSE_MAKERS
@@ -68,15 +70,16 @@ def _has_form_of(value: Value) -> list[Value]:
 
 def is_likely_dense(program: Program, batch: Value) -> bool:
     """Whether nothing shows otherwise, and it is reshaped or measured, which few sparse matrices are."""
-    behind = list(origins([batch]))
-    if any(package_of(each) in samples.OTHER_FORMS for each in behind):
-        return False
-    return all(
+    return not _may_be_other_form(batch) and all(
         is_dense(program, each)
         or isinstance(each, Call)
         or (isinstance(each, Item) and _has_length(program, each.base))
         for each in flattened([batch])
     )
+
+
+def _may_be_other_form(value: Value) -> bool:
+    return any(package_of(each) in samples.OTHER_FORMS for each in origins([value]))
 
 
 @remembered

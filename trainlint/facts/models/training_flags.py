@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from trainlint.extract import syntax
 from trainlint.facts.backprop.autograd import passes_gradient
 from trainlint.facts.backprop.optimizers import owners_of, trained_by
 from trainlint.facts.constants import number, truth
@@ -30,6 +31,7 @@ from trainlint.link.values import (
     Function,
     Instance,
     Item,
+    Unknown,
     Value,
 )
 
@@ -128,13 +130,15 @@ def _has_own_mode(program: Program, layer: Value, call: Call) -> bool:
     if layer in _frozen(program) or (switch and not truth(program, switch)):
         return True
     method = own_call_method(layer)
-    if (
-        method
-        and TRAINING_FLAG in method.defaults
-        and truth(program, method.defaults[TRAINING_FLAG]) is not False
-    ):
+    if method and TRAINING_FLAG in method.defaults and not _is_off(program, method.defaults[TRAINING_FLAG]):
         return True
     return any(_sets_mode(program, use) for use in applications(program, layer) if _is_part_of(use, call))
+
+
+def _is_off(program: Program, flag: Value) -> bool:
+    """For fixes, a literal that decides a branch is followed as unknown. It is still the default."""
+    written = flag.default if isinstance(flag, Unknown) and isinstance(flag.syntax, syntax.Constant) else flag
+    return truth(program, written) is False
 
 
 def _is_part_of(use: Call, call: Call) -> bool:
@@ -150,7 +154,7 @@ def _sets_mode(program: Program, use: Call) -> bool:
     """False for a flag that is only the outer call's default, handed on."""
     flag = use.argument(TRAINING_FLAG)
     return use.spread or (
-        flag is not None and (truth(program, flag) is not False or flag.statement is use.statement)
+        flag is not None and (not _is_off(program, flag) or flag.statement is use.statement)
     )
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from trainlint.facts.constants import constant
-from trainlint.facts.dataflow import direct_uses, is_stand_in, origins
+from trainlint.facts.dataflow import direct_uses, is_stand_in, is_text, origins
 from trainlint.facts.libraries import is_from_absent_module, package_of
-from trainlint.facts.objects import flattened, whole_of
+from trainlint.facts.objects import calls_on, flattened, whole_of
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import function_in
 from trainlint.frameworks.jax import traceable
@@ -45,7 +45,8 @@ def gives_arrays(program: Program, run: Frame) -> bool:
     """Text and objects cannot be returned, and Python's numbers would come back as arrays."""
     returned = [run.call.result] if run.call.result else []
     given = set(flattened(run.call.given))
-    return not any(map(_is_odd_container, origins(returned, _is_group))) and all(
+    holders = [each for each in origins(returned, _is_group) if isinstance(each, Container)]
+    return not any(_is_odd_container(each) or _is_read_in_order(program, each) for each in holders) and all(
         is_none(each) or each in given or (not isinstance(each, Constant) and _is_array(program, each, set()))
         for each in flattened(returned)
     )
@@ -58,6 +59,12 @@ def passed_to(run: Frame) -> set[Value]:
 
 def _is_group(value: Value) -> bool:
     return isinstance(value, (Container, Tuple)) or is_stand_in(value)
+
+
+def _is_read_in_order(program: Program, table: Container) -> bool:
+    """A dict comes back with its keys sorted."""
+    keys = list(map(str, table.entries.values)) if table.collection == "dict" else []
+    return keys != sorted(keys) and any(call.method == "values" for call in calls_on(program, table))
 
 
 def _is_odd_container(value: Value) -> bool:
@@ -104,7 +111,7 @@ def _is_out_of_sight(value: Value) -> bool:
 
 def _gives_array(program: Program, call: Call, are_arrays: Callable[[list[Value]], bool]) -> bool:
     package = package_of(call)
-    if Host.MAKES_GENERATOR in call.roles:
+    if Host.MAKES_GENERATOR in call.roles or _is_made_of_text(call):
         return False
     if Python.COUNTS in call.roles or Python.LENGTH in call.roles:
         return package in traceable.ARGUMENT_PACKAGES
@@ -117,6 +124,14 @@ def _gives_array(program: Program, call: Call, are_arrays: Callable[[list[Value]
     if call.method in traceable.CONVERTING_METHODS:
         return True
     return call.receiver is None or program.kind(call.receiver) is not None or are_arrays([call.receiver])
+
+
+def _is_made_of_text(call: Call) -> bool:
+    listed = [each for each in call.arguments[:1] if isinstance(each, (Container, Tuple, Operation))]
+    parts = origins(listed, lambda each: _is_group(each) or getattr(each, "symbol", "") in ("*", "+"))
+    return Data.ROW_WISE in call.roles and any(
+        is_text(each) or (isinstance(each, Constant) and isinstance(each.value, str)) for each in parts
+    )
 
 
 def _is_used_as_array(program: Program, value: Value, run: Frame) -> bool:

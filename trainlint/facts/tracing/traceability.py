@@ -48,6 +48,14 @@ class TracedRun:
     def works(self) -> bool:
         return not any(self._breaks(event) or self._reads_changing(event) for event in self._events)
 
+    def needs_numbers(self) -> bool:
+        """Whether it tests a stand-in, picks by one or takes one to the host, whatever else it does."""
+        return any(
+            any(map(self._is_traced, inputs(event))) if event.roles & _ON_HOST else self._breaks(event)
+            for event in self._events
+            if event.roles & _ON_HOST or isinstance(event, (Guard, Assertion, Item))
+        )
+
     def _breaks(self, event: Node) -> bool:
         match event:
             case Guard(test=test) | Assertion(test=test):
@@ -112,6 +120,8 @@ class TracedRun:
             return True
         if not all(self._can_hand_over(each) for each in call.given if isinstance(each, Function)):
             return False
+        if call.method in traceable.RUNS_MODULE and not _modules_work(self._program, self._wrapper):
+            return False
         package, name = package_of(call), call.method or (call.api or "").rpartition(".")[2]
         if package in ("builtins", "math"):
             is_computing = package == "math" or name in traceable.COMPUTING_BUILTINS
@@ -157,9 +167,7 @@ class TracedRun:
         """A function that a library runs, as `tree_map` does, is followed on its own."""
         entries = _entries(self._program).get(function.definition, [])
         for entry in entries:
-            read = (each for event in events_in(self._program, entry) for each in origins(inputs(event)))
-            given: set[Value] = {each for each in read if isinstance(each, Unknown)}
-            if not TracedRun(self._program, entry, given, self._wrapper).works():
+            if not TracedRun(self._program, entry, _unknowns(self._program, entry), self._wrapper).works():
                 return False
         return bool(entries) or not any(
             isinstance(each, (syntax.Call, syntax.If, syntax.Conditional))
@@ -185,6 +193,29 @@ class TracedRun:
 @remembered
 def _entries(program: Program) -> dict[syntax.Function, list[Context]]:
     return grouped((each.function.definition, each) for each in program.trace.entries if each.function)
+
+
+def _unknowns(program: Program, entry: Context) -> set[Value]:
+    read = origins(each for event in events_in(program, entry) for each in inputs(event))
+    return {each for each in read if isinstance(each, Unknown)}
+
+
+@remembered
+def _modules_work(program: Program, wrapper: Call) -> bool:
+    """Linen's `apply` is not followed, so each method of the file's modules is judged by its first input."""
+    for entry in program.trace.entries:
+        method = entry.function
+        bases = method.owner.foreign_bases if method and method.owner else []
+        if method and any(
+            isinstance(each, Api) and each.qualified == traceable.MODULE_BASE for each in bases
+        ):
+            first = [each.name for each in method.definition.parameters[1:2]]
+            run = TracedRun(
+                program, entry, {each for each in _unknowns(program, entry) if each.name in first}, wrapper
+            )
+            if run.needs_numbers():
+                return False
+    return True
 
 
 def _is_from_around(item: Item) -> bool:

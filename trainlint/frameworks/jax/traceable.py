@@ -59,3 +59,5 @@ CAST_METHOD = "astype"
 CONVERTING_METHODS = frozenset(
     {"numpy", "to_numpy", "toarray", "as_numpy_iterator"}
 )  # they give NumPy's arrays
+MODULE_BASE = "flax.linen.Module"
+RUNS_MODULE = frozenset({"apply", "apply_fn"})

@@ -52,6 +52,7 @@ def register_layers(program: Program, found: Unregistered) -> Remedy | None:
         place=place_of(statement.value, write),
         template=f"{{{container}}}({argument})",
         safe=False,
+        alters=frozenset({write.target or ""}),
         message=f"Keep the layers in a `{container.rpartition('.')[2]}`",
     )
 
