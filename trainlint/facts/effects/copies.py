@@ -1,19 +1,23 @@
 """Whether the code after a dropped result would also run on that changed copy."""
 
+import re
+
+from trainlint.extract import syntax
 from trainlint.facts.dataflow import direct_uses, inputs, origins, uses
 from trainlint.facts.effects.discards import Discard
+from trainlint.facts.effects.freezing import is_weight
 from trainlint.facts.escapes import has_unknown_origin
 from trainlint.facts.libraries import names_framework_member, package_of
-from trainlint.facts.objects import calls_on, is_or_holds, may_be_same, objects, whole_of
+from trainlint.facts.objects import calls_on, is_or_holds, may_be_same, objects
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.effects import GRADIENT_FLAG, HOST_ONLY_METHOD, LEAF_MEMBERS, TYPE_NAME
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
-from trainlint.frameworks.roles.effects import Effect
+from trainlint.frameworks.roles.effects import IN_PLACE_SWITCHES, Effect
 from trainlint.link.contexts import Node
 from trainlint.link.events import Write
 from trainlint.link.flow import options
-from trainlint.link.values import Attribute, Call, Carried, Constant, Instance, Value
+from trainlint.link.values import Attribute, Call, Carried, Constant, Instance, Item, Operation, Value
 
 
 def can_stand_in(program: Program, discard: Discard) -> bool:
@@ -23,9 +27,11 @@ def can_stand_in(program: Program, discard: Discard) -> bool:
     changing = [each for each in chain if not _keeps_form(program, each)]
     if changing:
         return all(Effect.BATCHES in each.roles for each in changing) and _only_lacks_batches(original, later)
-    if isinstance(original, Attribute):  # `weight.data`, which is set in place
+    if isinstance(discard.code, syntax.Attribute):  # `weight.data`, which is set in place
         return True
-    if _may_be_weight(program, original) or any(_needs_original(program, each, original) for each in later):
+    if _may_be_weight(program, original) or _is_changed_in_place(program, discard, later):
+        return False
+    if _may_spoil_indices(original, chain, later):
         return False
     first = chain[-1]
     if first.receiver is None and Effect.NEVER_FOR_SHOW not in first.roles and _converts(program, first):
@@ -87,9 +93,8 @@ def _only_lacks_batches(dataset: Value, later: list[Node]) -> bool:
 def _may_be_weight(program: Program, value: Value) -> bool:
     """An optimizer goes on updating the original, and a copy gets no gradient of its own."""
     return any(
-        Training.MAKES_WEIGHTS in each.roles
+        is_weight(each)
         or (isinstance(each, Call) and (GRADIENT_FLAG in each.keywords or Training.FREEZES in each.roles))
-        or ((whole := whole_of(each)) is not None and Training.WEIGHTS_OF in whole.roles)
         or (each.attributes is not None and GRADIENT_FLAG in each.attributes.values)
         for each in objects(value)
     ) or any(
@@ -97,14 +102,47 @@ def _may_be_weight(program: Program, value: Value) -> bool:
     )
 
 
-def _needs_original(program: Program, use: Node, original: Value) -> bool:
-    """Autograd may have saved the copy, which must then not be changed in place."""
-    if isinstance(use, Call):
-        return use.receiver is original and (use.method or "").endswith("_") and use.method != "__call__"
-    return (
-        isinstance(use, Value)
-        and program.is_a(original, Is.AUTOGRAD_TENSOR)
-        and any(isinstance(each, Write) and each.is_augmented for each in direct_uses(program, use))
+def _is_changed_in_place(program: Program, discard: Discard, later: list[Node]) -> bool:
+    """Autograd may have saved the copy, which must then stay as it is."""
+    original = discard.original
+    if program.kind(original) and not program.is_a(original, Is.AUTOGRAD_TENSOR):
+        return False
+    for use in later:
+        if isinstance(use, Call):
+            layers = [each for each in objects(use.receiver or use) if isinstance(each, Call)]
+            has_switch = any(
+                not each.keywords.keys().isdisjoint(IN_PLACE_SWITCHES) for each in (use, *layers)
+            )
+            if has_switch or (use.receiver is original and re.fullmatch(r"[a-z]\w*_", use.method or "")):
+                return True
+        elif (
+            isinstance(use, Operation)
+            and isinstance(use.syntax, syntax.Augment)
+            and use.operands[0] is original
+        ):
+            return True
+    return Autograd.KEEPS_GRAPH in discard.call.roles and any(
+        each.sort == "item" and each.owner is original and each.index > discard.call.index
+        for each in program.events(Write, discard.call.frame)
+    )
+
+
+def _may_spoil_indices(original: Value, chain: list[Call], later: list[Node]) -> bool:
+    """Arithmetic may turn integers into floats, which can be neither labels nor keys."""
+    keeps_integers = all(
+        Effect.MOVES in call.roles
+        or Host.ARRAY_FUNCTION in call.roles
+        or Autograd.DETACHES in call.roles
+        or (
+            call.given
+            and all(isinstance(each, Constant) and isinstance(each.value, int) for each in call.given)
+        )
+        for call in chain
+    )
+    return not keeps_integers and any(
+        (isinstance(use, Item) and use.key is original)
+        or (isinstance(use, Call) and use.argument("target") is original)
+        for use in later
     )
 
 

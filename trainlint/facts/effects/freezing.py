@@ -4,14 +4,22 @@ from dataclasses import dataclass
 
 from trainlint.facts.backprop.optimizers import owners_of
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import origins
+from trainlint.facts.dataflow import direct_uses, formula_parts, origins
 from trainlint.facts.effects.misspellings import Misspelling, misspellings
 from trainlint.facts.guards import guards
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects import objects, whole_of
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH, LAYER_LIST
-from trainlint.frameworks.pytorch.effects import GRADIENT_FLAG, PART_LISTS, WEIGHT_ATTRIBUTES, WEIGHT_LISTS
+from trainlint.frameworks.pytorch.effects import (
+    GRADIENT_ATTRIBUTE,
+    GRADIENT_FLAG,
+    GRADIENT_FUNCTION,
+    HOOK_METHOD,
+    PART_LISTS,
+    WEIGHT_ATTRIBUTES,
+    WEIGHT_LISTS,
+)
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.effects import Setting
 from trainlint.frameworks.roles.layers import Layer
@@ -50,17 +58,52 @@ class _Switch:
     thaws: bool
 
 
-def may_leave_nothing_to_train(program: Program, found: Misspelling) -> bool:
-    """Whether some gradient that follows would have no weights left, which raises an error."""
+def may_miss_gradients(program: Program, found: Misspelling) -> bool:
+    """Whether later code would fail for want of a weight to train, or of a frozen weight's gradient."""
     own = _switches(program).get(found.write)
-    if own is None or own.thaws or not own.layers:
+    if own is None or own.thaws:
         return False
-    for gradient in program.calls(Training.BACKWARD, Layer.GRADIENT_OF):
-        if _holds_at(program, own, gradient) and own.layers & (trained := _trained_by(program, gradient)):
-            holding = (each for each in _switches(program).values() if _holds_at(program, each, gradient))
+    for reader, weight in gradient_readers(program):
+        layers = _layers_of(program, weight)
+        if (not own.layers or own.layers & layers) and _holds_at(program, own, reader, layers):
+            return True
+    for user in program.calls(Training.BACKWARD, Layer.GRADIENT_OF, Training.MAKES_OPTIMIZER):
+        trained = _trained_by(program, user)
+        if own.layers & trained and _holds_at(program, own, user, trained):
+            holding = (
+                each for each in _switches(program).values() if _holds_at(program, each, user, trained)
+            )
             if trained <= {layer for each in holding for layer in each.layers}:
                 return True
     return False
+
+
+@remembered
+def gradient_readers(program: Program) -> list[tuple[Node, Value]]:
+    """The code that takes for granted that a weight has a gradient, each with its weight or weights."""
+    readers: list[tuple[Node, Value]] = [
+        (read, read.base)
+        for read in program.trace.derived_by_class.get(Attribute, ())
+        if read.attribute == GRADIENT_ATTRIBUTE and is_weight(read.base)
+        if any(not _is_tested(use) for use in direct_uses(program, read))
+    ]
+    for call in program.events(Call):
+        if call.method == HOOK_METHOD and call.receiver and is_weight(call.receiver):
+            readers.append((call, call.receiver))
+        elif call.api == GRADIENT_FUNCTION:
+            readers += [(call, each) for each in call.given[1:2] if is_weight(each)]
+    return readers
+
+
+def _is_tested(use: Node) -> bool:
+    """Whether it asks if there is a gradient, or runs only if there is."""
+    if isinstance(use, Operation) and use.symbol in ("is", "is not"):
+        return True
+    return any(
+        isinstance(each, Attribute) and each.attribute in (GRADIENT_ATTRIBUTE, GRADIENT_FLAG)
+        for guard in guards(use)
+        for each in formula_parts([guard.test])
+    )
 
 
 @remembered
@@ -84,20 +127,26 @@ def _switches(program: Program) -> dict[Node, _Switch]:
     }
 
 
-def _holds_at(program: Program, switch: _Switch, gradient: Call) -> bool:
-    """Whether it may freeze its layers before this gradient, with nothing thawing any of them in between."""
+def _holds_at(program: Program, switch: _Switch, user: Node, used: set[Value]) -> bool:
+    """Whether it may freeze its layers before `user`, with nothing thawing a `used` one in between."""
     at = switch.at
-    is_earlier = at.index < gradient.index
-    shares_loop = bool(at.loops) and at.loops[:1] == gradient.loops[:1]
-    if switch.thaws or not (is_earlier or shares_loop or at.entry is not gradient.entry):
+    is_earlier = at.index < user.index
+    shares_loop = bool(at.loops) and at.loops[:1] == user.loops[:1]
+    if switch.thaws or not (is_earlier or shares_loop or at.entry is not user.entry):
         return False
-    low, high = sorted((at.index, gradient.index))
+    low, high = sorted((at.index, user.index))
     return not any(
         each.thaws
         and (low < each.at.index < high) == is_earlier
-        and (not each.layers or each.layers & switch.layers)
+        and (not each.layers or each.layers & switch.layers & used)
         for each in _switches(program).values()
     )
+
+
+def _layers_of(program: Program, weights: Value) -> set[Value]:
+    return {
+        layer for part in options(weights) for model in _wholes(part) for layer in all_layers(program, model)
+    }
 
 
 def _layers_set(program: Program, at: Node, owner: Value) -> frozenset[Value]:
@@ -141,8 +190,8 @@ def _gets_new_part(program: Program, model: Value, after: Node) -> bool:
 
 
 def _trained_by(program: Program, gradient: Call) -> set[Value]:
-    """The layers, with weights or of unknown make, that a gradient is taken for."""
-    if sources := gradient.argument("sources"):
+    """The layers, with weights or of unknown make, that a gradient is taken or an optimizer made for."""
+    if sources := gradient.argument("sources", "params"):
         models = owners_of(program, sources)
     else:
         behind = origins([gradient.receiver or gradient, *gradient.arguments[:1]])

@@ -27,9 +27,10 @@ def is_dense(program: Program, batch: Value) -> bool:
 
 def _is_made_dense(program: Program, value: Value) -> bool:
     match value:
-        case Item(key=key):  # neither a sparse matrix nor a frame can be given a new axis
+        case Item(key=key):  # only SciPy's own sparse arrays take a new axis too
             keys = key.items if isinstance(key, Tuple) else [key]
-            return any(
+            is_sparse = any(package_of(each) == samples.SPARSE_PACKAGE for each in origins([value]))
+            return not is_sparse and any(
                 is_none(each) or (isinstance(each, Api) and each.qualified in samples.NEW_AXIS)
                 for each in keys
             )

@@ -11,6 +11,7 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.sources import parse
 
 _GOES_OVER = frozenset({"enumerate", "iter", "len", "list", "print", "reversed", "tuple", "zip"})
+_BY_NAME = frozenset({"getattr", "setattr"})
 _VIEWS = frozenset({"items", "keys", "values"})
 _ADDS = frozenset({"append", "extend", "insert", "update"})
 
@@ -31,6 +32,13 @@ class _File:
         nodes = list(ast.walk(tree))
         self.parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
         self.attributes = grouped((each.attr, each) for each in nodes if isinstance(each, ast.Attribute))
+        self.by_name = grouped(
+            (str(name.value), each)
+            for each in nodes
+            if isinstance(each, ast.Call) and isinstance(each.func, ast.Name) and each.func.id in _BY_NAME
+            for name in each.args[1:2]
+            if isinstance(name, ast.Constant)
+        )
 
     def function(self, node: ast.AST) -> ast.FunctionDef | None:
         while node in self.parents:
@@ -55,7 +63,7 @@ def _file(program: Program, path: str) -> _File:
 def holder_uses(program: Program, path: str, attribute: str) -> list[HolderUse]:
     """Each mention of an attribute of this name, on any object."""
     file = _file(program, path)
-    return [
+    return [HolderUse("other", path, each.lineno, None, None) for each in file.by_name.get(attribute, ())] + [
         HolderUse(
             _sort_of(file, each),
             path,

@@ -74,3 +74,4 @@ ACTIVATION_ATTRIBUTE = "activation"
 PREDICT_METHOD = "predict"
 LIGHT_PREDICT_METHOD = "predict_on_batch"  # it sets up no input pipeline
 LAYER_LIST = "layers"  # an attribute of a model
+PREDICT_HOOK = "predict_step"  # only `predict` casts its input to `float32` first

@@ -48,4 +48,5 @@ KEEP_FORM = frozenset(
 FORM_KEEPING_METHODS = frozenset({"astype", "copy", "flatten", "reshape"})
 DENSE_FIELDS = frozenset({"T", "data", "images"})
 SCALERS = re.compile(r"sklearn\.preprocessing\.\w+Scaler")
-OTHER_FORMS = frozenset({"pandas", "scipy", "sklearn"})  # packages that make sparse matrices and frames
+SPARSE_PACKAGE = "scipy"
+OTHER_FORMS = frozenset({"pandas", SPARSE_PACKAGE, "sklearn"})  # they make sparse matrices and frames

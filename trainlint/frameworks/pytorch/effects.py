@@ -45,3 +45,7 @@ TYPE_NAME = "dtype"  # a keyword and an attribute
 WEIGHT_ATTRIBUTES = frozenset({"weight", "bias"})
 WEIGHT_LISTS = frozenset({"parameters", "named_parameters"})
 PART_LISTS = WEIGHT_LISTS | {"children", "modules", "named_children", "named_modules"}
+GRADIENT_ATTRIBUTE = "grad"  # `None` on a weight that is frozen or unused
+HOOK_METHOD = "register_hook"  # a frozen weight refuses it
+GRADIENT_FUNCTION = "torch.autograd.grad"  # so does this
+OPTIONAL_WEIGHT = "bias"  # a keyword and an attribute, which is `None` in a layer without one

@@ -1,7 +1,7 @@
 """Set the attribute that was meant."""
 
 from trainlint.extract import syntax
-from trainlint.facts.effects.freezing import is_weight, may_leave_nothing_to_train
+from trainlint.facts.effects.freezing import is_weight, may_miss_gradients
 from trainlint.facts.effects.misspellings import Misspelling
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import place_of
@@ -25,7 +25,7 @@ def correct_attribute(program: Program, found: Misspelling) -> Remedy | None:
     values = options(write.value)
     if any(isinstance(each, Constant) and not _is_bool(each) for each in values):
         return None
-    if may_leave_nothing_to_train(program, found):
+    if may_miss_gradients(program, found):
         return None
     value = place_of(statement.value, write)
     switch = "{0}" if all(map(_is_bool, values)) else "bool({0})"

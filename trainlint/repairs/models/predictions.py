@@ -8,7 +8,12 @@ from trainlint.facts.source_code import may_hold_comment, place_of
 from trainlint.facts.versions.eras import declares_tensorflow
 from trainlint.facts.versions.references import makers
 from trainlint.frameworks.keras.core import CALLBACK, MODEL
-from trainlint.frameworks.keras.layers import IDLE_FOR_ONE_SAMPLE, LIGHT_PREDICT_METHOD, PREDICT_METHOD
+from trainlint.frameworks.keras.layers import (
+    IDLE_FOR_ONE_SAMPLE,
+    LIGHT_PREDICT_METHOD,
+    PREDICT_HOOK,
+    PREDICT_METHOD,
+)
 from trainlint.frameworks.versions.eras import BATCH_PREDICTION_IS_TENSOR
 from trainlint.link.values import Attribute, Call, Instance, Unknown, Value
 from trainlint.remedies import Remedy
@@ -52,9 +57,12 @@ def _is_keras_model(model: Value) -> bool:
     return bool(found) and all(
         (isinstance(each, Unknown) and each.annotated is MODEL)
         or (isinstance(each, Attribute) and isinstance(each.base, Instance) and each.base.of.kind is CALLBACK)
-        or (
-            makers(each, MODEL)
-            and not (isinstance(each, Instance) and member_of(each.of, LIGHT_PREDICT_METHOD))
-        )
+        or (makers(each, MODEL) and not _predicts_its_own_way(each))
         for each in found
+    )
+
+
+def _predicts_its_own_way(model: Value) -> bool:
+    return isinstance(model, Instance) and any(
+        member_of(model.of, each) for each in (LIGHT_PREDICT_METHOD, PREDICT_HOOK)
     )

@@ -2,17 +2,19 @@
 
 from trainlint.extract import syntax
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import direct_uses
+from trainlint.facts.dataflow import direct_uses, origins
+from trainlint.facts.effects.freezing import gradient_readers
 from trainlint.facts.guards import always_precedes, are_exclusive
 from trainlint.facts.models.holder_uses import HolderUse, holder_uses
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.registration import Unregistered
-from trainlint.facts.objects import contents_of, member_of, row_of
+from trainlint.facts.objects import calls_on, contents_of, member_of, row_of
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import place_of
+from trainlint.facts.source_code import is_read_in, place_of
+from trainlint.frameworks.pytorch.effects import OPTIONAL_WEIGHT
 from trainlint.frameworks.pytorch.layers import CHILD_LISTS, MODULE_MEMBERS, REFUSED_KEYS
 from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Is
+from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.layers import CONTAINERS, Holder, Layer
 from trainlint.link.contexts import Frame
 from trainlint.link.events import Write
@@ -76,14 +78,14 @@ def _can_hold(program: Program, holder: Container | Tuple) -> bool:
 
 
 def _can_adopt(program: Program, found: Unregistered) -> bool:
-    """Whether the model is ready for a child of this name, and does not run whatever children it has."""
+    """Whether the model is ready for a child of this name."""
     write, model = found.write, found.model
     name = write.target or ""
     if name in MODULE_MEMBERS or member_of(model.of, name):
         return False
     if any(Layer.CHAINS in row_of(base).roles for base in model.of.foreign_bases):
         return False
-    if any(use.owner for each in CHILD_LISTS for use in _uses_on(program, model.of, each)):
+    if _may_trip_a_visitor(program, found):
         return False
     return any(
         call.function is None
@@ -92,6 +94,27 @@ def _can_adopt(program: Program, found: Unregistered) -> bool:
         and call.index < write.index
         and always_precedes(call, write)
         for call in program.events(Call, found.construction)
+    )
+
+
+def _may_trip_a_visitor(program: Program, found: Unregistered) -> bool:
+    """Code that goes over all its parts now meets a container, a missing bias or an unused layer."""
+    model = found.model
+    if any(use.owner for each in CHILD_LISTS for use in _uses_on(program, model.of, each)):
+        return True
+    if any(call.method in CHILD_LISTS for call in calls_on(program, model)):
+        return True
+    if any(model in origins([weight]) and weight.loops for _, weight in gradient_readers(program)):
+        return True
+    layers = [each for held in found.contents for each in all_layers(program, held)]
+    switches = [each.keywords.get(OPTIONAL_WEIGHT) for each in layers if isinstance(each, Call)]
+    return (
+        any(each and not truth(program, each) for each in switches)
+        and any(
+            Weights.VISITS_PARTS in each.roles and Training.WEIGHTS_OF not in each.roles
+            for each in calls_on(program, model)
+        )
+        and is_read_in(program, program.path, rf"\.{OPTIONAL_WEIGHT}")
     )
 
 

@@ -20,7 +20,8 @@ Use instead:
         weight.requires_grad = False
 
 Fix safety: Unsafe, because the setting then takes effect, and other weights are trained. There is no fix for
-a tensor that is not known to be a weight, or where a loss would be left with no weights to train.
+a tensor that is not known to be a weight, where a loss would be left with no weights to train, or where later
+code reads the gradient of a frozen weight.
 
 Limits: An attribute that an object sets on itself, or that the same file reads, is the project's own.
 """
