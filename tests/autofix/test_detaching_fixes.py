@@ -243,3 +243,119 @@ def test_an_output_of_unknown_form_has_no_fix(project, run):
         """
     outcome = fixed(project, run, faulty, RULES)
     assert (outcome.after, outcome.safety) == (outcome.before, [None])
+
+
+@pytest.mark.parametrize(
+    ("store", "read"),
+    [
+        ("total += loss", "print(2 ** total)"),
+        ("total += loss", "print(1 / total)"),
+        ("total += loss", "print(total / extra)"),
+        ("total += loss", "print(isinstance(total, torch.Tensor))"),
+        ("total += loss; first = total if extra else first", "print(first)"),
+        ("kept.append(loss); loss /= 4", "print(kept)"),
+        ("kept.append(loss)", "(lambda *each: print(each[0].item()))(*kept)"),
+    ],
+)
+def test_a_tensor_stays_where_a_number_would_act_differently(project, run, store, read):
+    outcome = fixed(project, run, training(store, read), RULES)
+    mended = outcome.before.replace("+= loss", "+= loss.detach()").replace("d(loss)", "d(loss.detach())")
+    assert (outcome.after, outcome.safety) == (mended, ["safe"])
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "kl = (out.mean() if extra else 0) * 0.1",
+        "kl = out.mean() if extra else np.zeros(2).mean()",
+        "kl = out.mean() if extra else 0; out.mul(kl)",
+        "kl = out.mean() if extra else 0; torch.is_tensor(kl) and kl.item()",
+        "kl = 0\n        for _ in extra:\n            kl = out.mean()",
+        "terms = {}\n        if extra: terms['kl'] = out.mean()\n        kl = terms.get('kl', 0)",
+    ],
+)
+def test_a_term_that_may_be_a_plain_number_is_tested(project, run, term):
+    outcome = fixed(project, run, training(f"{term}\n        total += kl"), RULES)
+    mended = {"total += kl": "total += kl.detach() if torch.is_tensor(kl) else kl"}
+    assert (outcome.after, outcome.left) == (replaced(outcome.before, mended), [])
+
+
+@pytest.mark.parametrize(
+    ("store", "read"),
+    [
+        ("out.retain_grad(); kept.append(out)", "publish(kept)"),
+        ("kept.append(loss)", "print(kept[0].grad_fn.name())"),
+        ("total += loss", "assert total.requires_grad"),
+        ("kept.append(out); out.squeeze_()", "print(kept)"),
+        ("kept.append(net(-x).mean())", "publish(kept)"),
+        ("kept.append(net(-x).mean())", "return kept"),
+    ],
+)
+def test_a_graph_or_a_tensor_that_later_code_may_need_is_left(project, run, store, read):
+    outcome = fixed(project, run, training(store, read), RULES)
+    assert (outcome.after, outcome.safety) == (outcome.before, [None])
+
+
+@pytest.mark.parametrize(
+    ("store", "mended"),
+    [
+        ("total += loss; kept.append(total / 2)", "total += loss.item(); kept.append(total / 2)"),
+        ("kept.append(loss); total += kept[-1]", "kept.append(loss.item()); total += kept[-1]"),
+    ],
+)
+def test_only_the_first_store_of_a_chain_is_mended(project, run, store, mended):
+    outcome = fixed(project, run, training(store), RULES)
+    assert (outcome.after, outcome.left) == (training(mended), [])
+
+
+def test_a_meter_that_is_updated_before_backward_is_mended_at_its_caller(project, run):
+    faulty = training("pass", helpers=METER).replace("optimizer.zero_grad()", "meter.update(loss, 8)")
+    outcome = fixed(project, run, faulty, RULES)
+    assert outcome.after == replaced(outcome.before, {"(loss, 8)": "(loss.detach(), 8)"})
+
+
+def test_a_statement_that_training_and_validation_share(project, run):
+    faulty = """
+        import torch
+
+        def fit(net, loaders, criterion, optimizer):
+            for phase in ("train", "val"):
+                total = 0.0
+                for x, y in loaders[phase]:
+                    with torch.set_grad_enabled(phase == "train"):
+                        loss = criterion(net(x), y)
+                    if phase == "train":
+                        optimizer.zero_grad()
+                        loss.backward()
+                        optimizer.step()
+                    total += loss * len(x)
+                print(total)
+        """
+    outcome = fixed(project, run, faulty, RULES)
+    assert outcome.after == replaced(outcome.before, {"+= loss": "+= loss.detach()"})
+    assert outcome.safety == ["safe"]
+
+
+@pytest.mark.parametrize(
+    ("layer", "given", "kept"),
+    [
+        ("nn.Sequential(nn.Linear(4, 4), nn.GRU(4, 4))", "x", "result"),
+        ("torch.hub.load('pytorch/vision', 'fcn_resnet50')", "x", "result"),
+        ("nn.GRU(4, 4)", "nn.utils.rnn.pack_sequence(x)", "result[0]"),
+    ],
+)
+def test_a_result_of_pytorch_that_may_be_no_tensor_has_no_fix(project, run, layer, given, kept):
+    faulty = f"""
+        import torch
+        from torch import nn
+
+        net, kept = {layer}, []
+        optimizer = torch.optim.Adam(net.parameters())
+        for x in batches:
+            result = net({given})
+            result[1].sum().backward()
+            optimizer.step()
+            kept.append({kept})
+        """
+    outcome = fixed(project, run, faulty, RULES)
+    assert (outcome.after, outcome.safety) == (outcome.before, [None])

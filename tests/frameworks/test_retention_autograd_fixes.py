@@ -1,7 +1,7 @@
 """After the fixes of TL201 and TL203, PyTorch computes the same numbers and keeps no graph."""
 
 import pytest
-from harness import codes, fix, run
+from harness import codes, fix, lint, run
 
 RULES = "TL201,TL203"
 PROGRAM = """
@@ -77,3 +77,31 @@ def test_the_numbers_stay_and_the_graph_goes(name):
 
 def test_a_helper_that_stores_first_can_still_back_propagate():
     compare(PROGRAM.format(step="pass", store="descend(loss, kept)", read="float(kept[-1])"))
+
+
+# Programs that a plain `.item()` or `.detach()` would break.
+TWISTS = {
+    "overflow": ("total += loss * 1e4", "float(1 / 2 ** total)"),
+    "term-that-starts-as-zero": (
+        "kl = (out.mean() if kept else 0) * 2; kept += [0]; total += kl",
+        "float(total)",
+    ),
+    "history-of-a-total": ("total += loss; kept.append(total / 2)", "float(kept[3])"),
+    "changed-after-it-is-stored": ("kept.append(loss); loss /= 4", "float(kept[3])"),
+}
+
+
+@pytest.mark.parametrize("name", TWISTS)
+def test_a_twist_keeps_its_numbers(name):
+    store, read = TWISTS[name]
+    compare(PROGRAM.format(step=STEP, store=store, read=read))
+
+
+def test_outputs_that_are_kept_for_their_gradients_still_have_them():
+    program = PROGRAM.format(
+        step=f"out.retain_grad(); {STEP}", store="kept.append(out)", read="kept[0].grad.norm().item()"
+    )
+    assert [each["fix"] for each in lint(program, select=RULES)] == [None]
+    assert run("torch", program, values=["result"])["result"] > 0
+    detached = program.replace("append(out)", "append(out.detach())")
+    assert run("torch", detached, may_fail=True).error

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from typing import TypeVar
 
 from trainlint.extract import syntax
 from trainlint.facts.program import Program
 from trainlint.findings import Place
 from trainlint.link.contexts import Frame, Loop, Node
 from trainlint.link.values import Call
+
+S = TypeVar("S", bound=syntax.Syntax)
 
 
 def place_of(code: syntax.Syntax, near: Node) -> Place:
@@ -60,6 +63,16 @@ def skipped_calls(program: Program, context: Loop | Frame) -> Iterator[tuple[syn
 def names_in(code: syntax.Syntax) -> set[str]:
     """The variables and attributes that it mentions."""
     return {each.name for each in walk(code) if isinstance(each, (syntax.Name, syntax.Attribute))}
+
+
+def parts_of(code: syntax.Syntax, sort: type[S]) -> list[S]:
+    """All its parts of one sort, at any depth."""
+    return [each for each in walk(code) if isinstance(each, sort)]
+
+
+def last_row(code: syntax.Syntax) -> int:
+    """Where it ends. The span of a compound statement covers only its header."""
+    return max(each.span[2] for each in walk(code))
 
 
 def bound_names(block: list[syntax.Statement]) -> set[str]:

@@ -6,9 +6,10 @@ from trainlint.facts.dataflow import carries_numbers, is_stand_in, origins
 from trainlint.facts.guards import is_type_test
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
+from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.gradients import DETACHED_ATTRIBUTES, OLD_NO_GRAD_KEYWORD, TRACKING_SWITCH
 from trainlint.frameworks.roles.core import Autograd, Is, Training
-from trainlint.link.contexts import Entry, Node, Scope
+from trainlint.link.contexts import Context, Entry, Node, Scope
 from trainlint.link.events import Write
 from trainlint.link.flow import identity, stands_for
 from trainlint.link.values import (
@@ -64,7 +65,15 @@ def passes_gradient(program: Program, value: Node) -> bool:
 @remembered
 def back_propagated(program: Program) -> set[Value]:
     """All that a gradient may flow back through."""
-    return set(origins(all_losses(program), lambda each: passes_gradient(program, each)))
+    handed = [call.given[0] for call in backward_methods(program) if call.given]
+    return set(origins([*all_losses(program), *handed], lambda each: passes_gradient(program, each)))
+
+
+@remembered
+def backward_methods(program: Program, inside: Context | None = None) -> list[Call]:
+    """The calls of `backward` on any object from outside, as in DeepSpeed's `engine.backward(loss)`."""
+    unseen = (call for call in program.events(Call, inside) if call.method and call.result is None)
+    return [call for call in unseen if Training.BACKWARD in lookup.method_row(None, call.method).roles]
 
 
 def attached_source(program: Program, value: Value) -> Value | None:

@@ -4,7 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.backprop.accumulation import periodic_guards
-from trainlint.facts.backprop.autograd import attached_source, passes_gradient, records_gradients
+from trainlint.facts.backprop.autograd import (
+    attached_source,
+    backward_methods,
+    passes_gradient,
+    records_gradients,
+)
 from trainlint.facts.backprop.retention import is_needed_later
 from trainlint.facts.backprop.steps import optimizer_steps
 from trainlint.facts.dataflow import changes_with, is_same_each_pass, origins, uses
@@ -63,6 +68,7 @@ def _evaluation_loop(program: Program, forward: Call) -> Loop | None:
             loop.sort not in ("for", "while", "comprehension")
             or updates(program, loop)
             or optimizer_steps(program, loop)
+            or backward_methods(program, loop)
         ):
             return None
         if (

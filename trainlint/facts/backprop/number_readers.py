@@ -1,45 +1,76 @@
 """Whether the code that reads stored tensors would work as well on Python numbers."""
 
-from trainlint.facts.dataflow import uses
+from trainlint.facts.backprop.graph_readers import readers, top_level_names
+from trainlint.facts.constants import number
+from trainlint.facts.dataflow import direct_uses, formula_parts, is_stand_in, origins
 from trainlint.facts.escapes import held_by
-from trainlint.facts.libraries import is_plain_function
-from trainlint.facts.objects import objects, whole_of
-from trainlint.facts.program import Program
+from trainlint.facts.objects import objects
+from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.python.host import NUMBER_FUNCTIONS
 from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Autograd
+from trainlint.frameworks.roles.core import Autograd, Python
 from trainlint.link.contexts import Node
 from trainlint.link.events import Exit, Write, Yield
 from trainlint.link.flow import options, stands_for
-from trainlint.link.values import Attribute, Call, Container, Element, Item, Operation, Slice, Tuple, Value
+from trainlint.link.values import (
+    Attribute,
+    Call,
+    Carried,
+    Constant,
+    Container,
+    Item,
+    Operation,
+    Position,
+    Slice,
+    Tuple,
+    Value,
+)
+
+# Where a tensor gives `inf` or `nan`, the other operators raise for a Python number, or give a complex one.
+_COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!=", "is", "is not"})
+_SAME_FOR_NUMBERS = _COMPARISONS | {"+", "-", "*", "neg", "pos", "not", "and", "or", "format"}
 
 
-def is_only_read_as_numbers(program: Program, write: Write) -> bool:
-    """Whether all that reads what is stored is in sight, and works as well on Python numbers."""
+def number_readers(program: Program, write: Write) -> set[Node] | None:
+    """All that reads what is stored, if it is in sight and works as well on Python numbers."""
     if write.owner is not None and not all(isinstance(each, Container) for each in options(write.owner)):
-        return False
+        return None
     if any(isinstance(each, (Tuple, Container)) for each in options(write.value)):
-        return False  # what is picked out of a record cannot be told from the value that went in
+        return None  # what is picked out of a record cannot be told from the value that went in
+    if _has_alias(program, write):
+        return None
     starts = list(objects(write.owner)) if write.owner else []
-    if isinstance(write.value, Operation):
+    if isinstance(write.value, Operation) and write.value.statement is write.statement:
         starts.append(write.value)
-    reached = _readers(program, starts)
+    reached = readers(program, starts, _passes_numbers_on)
+    if write.place.path != program.path and top_level_names(reached):
+        return None  # whoever imports that other file may read them
+    formula = [each for each in formula_parts([write.value]) if each.statement is write.statement]
+    checked = reached.union(each for each in formula if isinstance(each, Operation))
+    is_fit = reached.isdisjoint(_returned(program)) and all(
+        _takes_numbers(program, each, reached) for each in checked if each is not write
+    )
+    return reached if is_fit else None
+
+
+@remembered
+def _returned(program: Program) -> set[Value]:
     handed = [event.value for event in program.events(Exit) if event.value]
-    if any(each in reached or not reached.isdisjoint(held_by(each)) for each in handed):
+    return {*handed, *(held for each in handed for held in held_by(each))}
+
+
+def _has_alias(program: Program, write: Write) -> bool:
+    """Whether a total is kept elsewhere while it still grows. A tensor grows there too; a number does not."""
+    if not (write.is_augmented and write.previous):
         return False
-    return all(_takes_numbers(each, reached) for each in reached.difference(starts))
-
-
-def _readers(program: Program, starts: list[Value]) -> set[Node]:
-    """All that is made from them. An item of a known container links to its contents, so those are sought."""
-    reached: set[Node] = set()
-    items = [
-        each for each in (*program.events(Item), *program.trace.derived) if isinstance(each, (Item, Element))
-    ]
-    while starts:
-        for start in starts:
-            reached.update([start], uses(program, start, _passes_numbers_on))
-        starts = [each for each in items if each not in reached and whole_of(each) in reached]
-    return reached
+    earlier = origins([write.previous], is_stand_in)
+    growing = {each.loop for each in earlier if isinstance(each, Carried)}
+    return any(
+        isinstance(each, (Write, Tuple, Container))
+        and each not in (write, write.owner)
+        and not growing.isdisjoint(each.loops)
+        for each in direct_uses(program, write.value)
+    )
 
 
 def _passes_numbers_on(node: Node) -> bool:
@@ -48,22 +79,42 @@ def _passes_numbers_on(node: Node) -> bool:
     return not isinstance(node, Call) or Autograd.DETACHES not in node.roles
 
 
-def _takes_numbers(node: Node, reached: set[Node]) -> bool:
+def _takes_numbers(program: Program, node: Node, reached: set[Node]) -> bool:
     match node:
         case Call(receiver=Value() as receiver) if receiver in reached:
-            return _is_collection(receiver)
+            return _is_collection(receiver) and "key" not in node.keywords
         case Call():
-            is_described = not node.is_opaque and "key" not in node.keywords  # a key runs on each item
+            is_plain = node.api in NUMBER_FUNCTIONS or Host.ARRAY_FUNCTION in node.roles
+            is_described = is_plain or (node.receiver is not None and node.result is not None)
             return Host.SHOWS in node.roles or (
-                is_described and (is_plain_function(node) or node.result is not None)
-            )
+                is_described and "key" not in node.keywords
+            )  # a key gets items
         case Attribute() | Item() if stands_for(node) is None:
             return node.base not in reached or _is_collection(node.base)
+        case Operation(symbol="/", operands=[_, divisor]):
+            return _is_positive(program, divisor, reached)
         case Operation():
-            return node.symbol != "@"
+            return node.symbol in _SAME_FOR_NUMBERS
         case Write():
             return node.owner is None or _is_collection(node.owner)
     return not isinstance(node, Yield)
+
+
+def _is_positive(program: Program, value: Value, reached: set[Node]) -> bool:
+    """Whether a divisor is above zero once a step has run. The length of the data is taken to be."""
+    match value:
+        case Operation(symbol="+", operands=[Position(), other] | [other, Position()]):
+            return _is_positive(program, other, reached)
+        case Operation(symbol="+" | "*"):
+            return all(_is_positive(program, each, reached) for each in value.operands)
+        case Call(subject=Value() as sized) if Python.LENGTH in value.roles:
+            return sized in reached or not any(map(_may_be_empty, options(sized)))
+    return (number(program, value) or 0) > 0
+
+
+def _may_be_empty(value: Value) -> bool:
+    """Whether it is a list that the program fills, or a selection of rows."""
+    return isinstance(value, Container) or (isinstance(value, Item) and not isinstance(value.key, Constant))
 
 
 def _is_collection(value: Value) -> bool:

@@ -1,21 +1,35 @@
 """Whether a value is one PyTorch tensor, a tuple of them or a single number."""
 
-from trainlint.facts.backprop.autograd import ARITHMETIC
+from trainlint.facts.backprop.autograd import ARITHMETIC, attached_source, records_gradients
 from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.dataflow import direct_uses
-from trainlint.facts.objects import objects
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.pytorch.results import OWN_PREFIX
+from trainlint.facts.dataflow import changes_with, direct_uses, uses
+from trainlint.facts.guards import guards, is_type_test
+from trainlint.facts.objects import flattened, objects
+from trainlint.facts.program import Program, grouped, remembered
+from trainlint.frameworks.pytorch.results import PACKING_PREFIX, TAKE_NUMBERS_FIRST
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
 from trainlint.frameworks.roles.results import Returns
-from trainlint.link.flow import options, stands_for
-from trainlint.link.values import Attribute, Call, Constant, Container, Item, Operation, Tuple, Value
+from trainlint.link.contexts import Attempt, Guard, Loop, Node
+from trainlint.link.flow import identity, options, stands_for
+from trainlint.link.values import (
+    Attribute,
+    Call,
+    Carried,
+    Constant,
+    Container,
+    Item,
+    Operation,
+    Slice,
+    Tuple,
+    Value,
+)
 
 _DEEPEST = 12
+_LONGEST_CHAIN = 60
 
 
 def is_one_tensor(program: Program, value: Value) -> bool:
-    """Whether an attached value is certainly a tensor, where a model might return a tuple or a dict."""
+    """Whether `value` is a tensor whenever it is attached, where a model might return a tuple or a dict."""
     if stands_for(value):
         return all(is_one_tensor(program, each) for each in options(value) if stands_for(each) is None)
     match value:
@@ -23,22 +37,137 @@ def is_one_tensor(program: Program, value: Value) -> bool:
             return False
         case Operation():
             return value.symbol in ARITHMETIC
-        case Item(base=Call() as whole) if _layer_has(whole, Returns.SEVERAL):
-            return not is_tensor_tuple(value)
-        case Call() if is_tensor_tuple(value):
-            return False
-        case Call() if Autograd.ALSO_INDICES in value.roles:
-            return len(value.given) == (value.receiver is None)
-        case Call(receiver=Value() as layer) if Training.FORWARD in value.roles:
-            if all(
-                isinstance(each, Call) and (each.api or "").startswith(OWN_PREFIX) for each in objects(layer)
-            ):
-                return True
-        case Call() if Autograd.KEEPS_GRAPH in value.roles:
-            return program.is_a(value, Is.AUTOGRAD_TENSOR) or program.kind(value) is None
-        case Item() if is_one_tensor(program, value.base) or is_tensor_tuple(value.base):
+        case Call(api="builtins.sum" | "builtins.abs"):
             return True
-    return _is_used_as_tensor(program, value)
+        case Item(base=base) if not isinstance(value.key, Slice) and is_tensor_tuple(base):
+            return not (is_tensor_tuple(value) or _may_be_packed(value))
+        case Item() if is_one_tensor(program, value.base):
+            return True
+    return _gives_tensor(program, value) or any(
+        _needs_tensor(program, use, value) or (isinstance(use, Operation) and use.symbol in ARITHMETIC)
+        for use in direct_uses(program, value)
+    )
+
+
+def is_always_tensor(program: Program, value: Value, at: Node) -> bool:
+    """Whether `value` is a tensor on every way to `at`. A term that is switched off is often a plain 0."""
+    answers: dict[Value, bool] = {}
+
+    def holds(each: Value, depth: int) -> bool:
+        if each not in answers:
+            answers[each] = isinstance(each, Carried)  # true on a later pass if it is on the first
+            answers[each] = depth < _LONGEST_CHAIN and is_tensor(each, depth + 1)
+        return answers[each]
+
+    def is_tensor(each: Value, depth: int) -> bool:
+        tests = (use for use in direct_uses(program, each) if isinstance(use, Value) and is_type_test(use))
+        if not isinstance(each, Call) and any(tests):
+            return False
+        for since, other in _fallbacks(program).get(each, ()):
+            if since <= at.index and not (holds(other, depth) or _is_shown_tensor(program, each, at, since)):
+                return False
+        return _is_shown_tensor(program, each, at) or follows(each, depth)
+
+    def follows(each: Value, depth: int) -> bool:
+        if alternatives := stands_for(each):
+            return all(holds(one, depth) for one in alternatives)
+        match each:
+            case Operation():
+                return each.symbol in ARITHMETIC and any(holds(one, depth) for one in each.operands)
+            case Item(base=base) if is_tensor_tuple(base):
+                return is_one_tensor(program, each)
+            case Item(base=base):
+                return holds(base, depth)
+            case Call(api="builtins.abs", arguments=[inner]):
+                return holds(inner, depth)
+            case Call(api="builtins.sum", arguments=[Container(is_exact=True) as terms]):
+                return any(holds(one, depth) for one in terms.contents)
+            case Call() if identity(each.callee) in _loss_functions(program):
+                return True
+        return _gives_tensor(program, each)
+
+    return holds(value, 0)
+
+
+@remembered
+def _fallbacks(program: Program) -> dict[Value, list[tuple[int, Value]]]:
+    """What may come in place of a value though the trace does not say so, and from which position on.
+
+    A loop may make no pass, and a dict may lack the key in `terms.get("kl", 0)`.
+    """
+    found: list[tuple[Value, tuple[int, Value]]] = [
+        (cell.following, (loop.end, cell.initial))
+        for loop in program.events(Loop)
+        for cell in loop.carried
+        if cell.following and loop.end and isinstance(cell.initial, Constant)
+    ]
+    found += [
+        (call.result, (call.index, call.arguments[1]))
+        for call in program.events(Call)
+        if call.method in ("get", "pop") and call.result and len(call.arguments) == 2
+    ]
+    return grouped(found)
+
+
+def _gives_tensor(program: Program, call: Value) -> bool:
+    """Whether the tables show that a call gives one tensor."""
+    if not isinstance(call, Call) or is_tensor_tuple(call) or call.api in ("builtins.sum", "builtins.abs"):
+        return False
+    if Autograd.ALSO_INDICES in call.roles:
+        return len(call.given) == (call.receiver is None)
+    if Training.FORWARD in call.roles:
+        return call.receiver is not None and _is_plain_layer(call.receiver)
+    if Autograd.KEEPS_GRAPH not in call.roles or program.kind(call):
+        return Autograd.KEEPS_GRAPH in call.roles and program.is_a(call, Is.AUTOGRAD_TENSOR)
+    # A method such as `mean`, which NumPy's arrays have too.
+    return bool(attached_source(program, call)) or records_gradients(program, call) is not True
+
+
+def _is_plain_layer(layer: Value) -> bool:
+    def is_plain(made: Value) -> bool:
+        if isinstance(made, Call) and Returns.AS_LAST_PART in made.roles:
+            return bool(made.arguments) and not made.spread and _is_plain_layer(made.arguments[-1])
+        return Returns.ONE_TENSOR in made.roles and Returns.SEVERAL not in made.roles
+
+    return all(map(is_plain, objects(layer)))
+
+
+def _is_shown_tensor(program: Program, value: Value, at: Node, since: int = 0) -> bool:
+    """Whether `value` is used as a tensor, from position `since` on, whenever `at` runs."""
+    conditions = {(each.test, each.holds) for each in guards(at)}
+    is_fixed = isinstance(value, (Call, Attribute, Item)) and stands_for(value) is None
+
+    def may_skip(context: Node) -> bool:
+        if not isinstance(context, Guard):
+            return isinstance(context, Attempt) and not at.is_inside(context)
+        if (context.test, context.holds) in conditions:
+            return False
+        # What one call gives does not hang on a setting such as `if training:`, but may on the batch.
+        return not (is_fixed and value.loops) or changes_with(context.test, value.loops[-1])
+
+    reads = _same_reads(program).get(identity(value), [value]) if is_fixed else [value]
+    return any(
+        use.index >= since and _needs_tensor(program, use, read) and not any(map(may_skip, use.chain()))
+        for read in reads
+        for use in uses(program, read, lambda each: isinstance(each, (Tuple, Container)))
+    )
+
+
+@remembered
+def _same_reads(program: Program) -> dict[Value, list[Value]]:
+    """For each `identity`, the attributes and items that spell it."""
+    reads = (*program.events(Item), *program.trace.derived)
+    return grouped((identity(each), each) for each in reads if isinstance(each, (Attribute, Item)))
+
+
+@remembered
+def _loss_functions(program: Program) -> set[Value]:
+    """The functions out of sight whose results are back-propagated as they are."""
+    return {
+        identity(loss.callee)
+        for loss in _losses(program)
+        if isinstance(loss, Call) and loss.is_opaque and _is_shown_tensor(program, loss, loss)
+    }
 
 
 def is_tensor_tuple(value: Value) -> bool:
@@ -51,6 +180,15 @@ def is_tensor_tuple(value: Value) -> bool:
     return False
 
 
+def _may_be_packed(item: Item) -> bool:
+    """Whether it is the output of a recurrent layer that was given a packed sequence, and so is one."""
+    given = item.base.given[:1] if isinstance(item.base, Call) else []
+    is_state = isinstance(item.key, Constant) and item.key.value == 1
+    return not is_state and any(
+        isinstance(each, Call) and (each.api or "").startswith(PACKING_PREFIX) for each in flattened(given)
+    )
+
+
 def is_nested_tuple(value: Value) -> bool:
     return isinstance(value, Call) and _layer_has(value, Returns.PAIRED_STATE)
 
@@ -59,20 +197,29 @@ def _layer_has(call: Call, role: Returns) -> bool:
     return call.receiver is not None and any(role in each.roles for each in objects(call.receiver))
 
 
-def _is_used_as_tensor(program: Program, value: Value) -> bool:
-    for use in direct_uses(program, value):
-        match use:
-            case Operation() if use.symbol in ARITHMETIC:
-                return True
-            case Attribute() if use.attribute == "shape":
-                return True
-            case Call() if use.roles & {Autograd.KEEPS_GRAPH, Autograd.DETACHES, Training.BACKWARD}:
-                takes_tensors = use.receiver is not None or (use.api or "").startswith(OWN_PREFIX)
-                if takes_tensors and not use.roles & {Training.FORWARD, Returns.JOINED}:
-                    return True
-            case Container() if any(Returns.JOINED in each.roles for each in direct_uses(program, use)):
-                return True
+def _needs_tensor(program: Program, use: Node, value: Value) -> bool:
+    """Whether `use` fails unless `value`, or what it stands for, is one tensor."""
+    match use:
+        case Attribute():
+            return use.attribute == "shape" and value in (use.base, *options(use.base))
+        case Container():
+            return any(Returns.JOINED in each.roles for each in direct_uses(program, use))
+        case Call() if use.roles & {Training.FORWARD, Returns.JOINED}:
+            return False
+        case Call(receiver=Value() as receiver) if value in (receiver, *options(receiver)):
+            return bool(use.roles & {Autograd.KEEPS_GRAPH, Autograd.DETACHES, Training.BACKWARD})
+        case Call(arguments=[first, *_]) if use.roles & {Autograd.KEEPS_GRAPH, Training.BACKWARD}:
+            return _takes_only_tensors(program, use) and value in (first, *options(first))
     return False
+
+
+def _takes_only_tensors(program: Program, call: Call) -> bool:
+    """Whether its first argument cannot be a Python number, as it can in `tensor.mul(2)`."""
+    if Training.BACKWARD in call.roles:
+        return True
+    if not program.is_a(call, Is.AUTOGRAD_TENSOR):
+        return False
+    return not program.is_a(call.receiver, Is.TENSOR) and call.api not in TAKE_NUMBERS_FIRST
 
 
 def is_one_number(program: Program, value: Value, depth: int = 0) -> bool:

@@ -22,3 +22,7 @@ _RECORDING = """add_histogram add_image add_images add_scalar add_scalars add_su
     log_metrics print scalar set_description set_postfix set_postfix_str write"""
 RECORDING_NAMES = frozenset(_RECORDING.split())
 PROGRESS_SETTINGS = frozenset({"total", "desc", "initial"})
+
+# They give the same answer for Python numbers as for tensors of one element, alone or in a list.
+_FOR_NUMBERS = "abs bool enumerate float format int len list max min reversed sorted str sum tuple zip"
+NUMBER_FUNCTIONS = frozenset(f"builtins.{name}" for name in _FOR_NUMBERS.split())

@@ -24,5 +24,16 @@ functions("torch.nn", "LSTM", Returns.PAIRED_STATE)
 
 functions("torch", "cat concat hstack stack vstack", Returns.JOINED)
 
-# Layers and functions whose names start like this take and give plain tensors, unless a row above says not.
-OWN_PREFIX = "torch"
+functions("torch.nn", "Sequential", Returns.AS_LAST_PART)
+functions(
+    "torch.nn",
+    "*",
+    Returns.ONE_TENSOR,
+    excluding="AdaptiveLogSoftmaxWithLoss Identity Module ModuleDict ModuleList Sequential",
+)
+functions(
+    "torchvision.models", "*", Returns.ONE_TENSOR, excluding="GoogLeNet Inception3 googlenet inception_v3"
+)
+
+TAKE_NUMBERS_FIRST = frozenset(f"torch.{name}" for name in ("add", "as_tensor", "div", "mul", "pow", "sub"))
+PACKING_PREFIX = "torch.nn.utils.rnn.pack"

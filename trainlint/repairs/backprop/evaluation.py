@@ -1,40 +1,157 @@
 """Run an evaluation loop without gradients, where nothing in it needs them."""
 
+from itertools import takewhile
+
 from trainlint.extract import syntax
-from trainlint.facts import Program
-from trainlint.facts.backprop.autograd import attached_source
-from trainlint.facts.backprop.steps import out_of_sight
-from trainlint.facts.guards import scopes
+from trainlint.facts import Program, remembered
+from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
+from trainlint.facts.backprop.gradient_code import may_need_gradients, needs_gradients_unasked, uses_gradients
+from trainlint.facts.backprop.graph_readers import (
+    graph_readers,
+    is_code_for_gradients,
+    is_from_gradient_free_library,
+    is_gradient_free,
+    top_level_names,
+    uses_graph,
+)
+from trainlint.facts.dataflow import origins
+from trainlint.facts.escapes import held_by
+from trainlint.facts.frames import events_in, inside_of
 from trainlint.facts.loops import updates
 from trainlint.facts.models.modes import is_model_method, is_trained_through
 from trainlint.facts.objects import objects
-from trainlint.facts.source_code import skipped_calls
-from trainlint.frameworks.roles.core import Training
-from trainlint.link.contexts import Frame, Loop
+from trainlint.facts.source_code import last_row, skipped_calls
+from trainlint.frameworks.pytorch.recording import OUTPUT_PREFIXES, PADDING_MASK_KEYWORD
+from trainlint.frameworks.roles.core import Autograd, Data, Is, Training
+from trainlint.link.contexts import Frame, Loop, Node
 from trainlint.link.events import Exit
-from trainlint.link.values import Call, Generator
+from trainlint.link.values import Api, Call, Container, Generator, Operation, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import WrapInScope
 
+# Indenting more than a screen of code is no small edit, and less so where it mostly draws or saves.
+_MOST_LINES = 40
+_MOST_LINES_WITH_OUTPUT = 12
+_SIMPLE_STATEMENTS = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Leave)
 
-def stop_recording(program: Program, loop: Loop, forward: Call) -> Remedy | None:
-    is_lazy = isinstance(loop.syntax, syntax.Comprehension) and loop.syntax.collection == "generator"
-    runs = [
-        each for each in program.calls(Training.FORWARD, inside=loop) if not scopes(each, Training.FORWARD)
-    ]
-    if (
-        is_lazy
-        or any(is_trained_through(program, each) for each in runs)
-        or _may_train_for_others(program, loop)
+
+def stop_recording(program: Program, loop: Loop) -> Remedy | None:
+    """Put the statement of `loop` under `no_grad`, if all that it runs is known to do without gradients."""
+    if not _can_be_wrapped(loop) or _may_train_for_others(program, loop):
+        return None
+    events = _covered_events(program, loop)
+    calls = [each for each in events if isinstance(each, Call)]
+    if _is_too_long(loop, calls) or _runs_code_for_gradients(program, loop, events):
+        return None
+    runs = [each for each in calls if Training.FORWARD in each.roles]
+    if any(_is_watched(program, each) or PADDING_MASK_KEYWORD in each.keywords for each in runs):
+        return None
+    made = [each for each in events if isinstance(each, (Call, Operation)) and passes_gradient(program, each)]
+    if not back_propagated(program).isdisjoint(made) or any(
+        is_trained_through(program, each) for each in runs
     ):
         return None
-    unseen = out_of_sight(program, objects(forward.receiver or forward), loop)
+    reached = graph_readers(program, (each for each in made if _may_record(program, each)))
+    if any(_needs_graph(program, each) for each in reached):
+        return None
     return WrapInScope(
         place=loop.place,
         template="{torch.no_grad}()",
-        safe=not unseen and not isinstance(loop.source, Generator) and loop.sort != "comprehension",
+        safe=not isinstance(loop.source, Generator) and loop.sort != "comprehension",
         message="Run the loop under `no_grad`",
+        alters=top_level_names(each for each in reached if loop not in each.loops),
     )
+
+
+def _can_be_wrapped(loop: Loop) -> bool:
+    if isinstance(loop.syntax, syntax.Repeat):
+        return not loop.syntax.otherwise
+    is_lazy = isinstance(loop.syntax, syntax.Comprehension) and loop.syntax.collection == "generator"
+    is_in_lambda = loop.frame is not None and loop.frame.function.definition.name == "<lambda>"
+    return isinstance(loop.statement, _SIMPLE_STATEMENTS) and not (is_lazy or is_in_lambda)
+
+
+def _covered_events(program: Program, loop: Loop) -> list[Node]:
+    """What the statement of the loop runs: also its header, and the generators that it draws from."""
+
+    def is_covered(event: Node) -> bool:
+        return any(each.statement is loop.statement for each in (event, *event.chain(loop.context)))
+
+    trace = program.trace.events
+    before = takewhile(is_covered, (trace[at] for at in range(loop.index - 1, loop.context.index, -1)))
+    after = takewhile(is_covered, (trace[at] for at in range(loop.index, len(trace))))
+    events = [*before, *after]
+    for each in _lazy_parts(events):
+        if isinstance(each, Generator):
+            events += events_in(program, inside_of(program, each.call))
+        elif isinstance(each, Container) and each.collection == "generator":
+            made = (one for one in program.events(Call, each.context) if one.statement is each.statement)
+            events += [event for call in made for event in _with_body(program, call)]
+    return events
+
+
+def _with_body(program: Program, call: Call) -> list[Node]:
+    return [call, *events_in(program, inside_of(program, call))] if call.function else [call]
+
+
+def _lazy_parts(events: list[Node]) -> list[Value]:
+    """All that the iterated things are made from. Its generators and callbacks run on each pass."""
+    sources = [each.source for each in events if isinstance(each, Loop)]
+    sources += [each.subject for each in events if isinstance(each, Call) and Data.NEXT_ITEM in each.roles]
+    return list(origins(filter(None, sources)))
+
+
+def _is_too_long(loop: Loop, calls: list[Call]) -> bool:
+    has_output = any(
+        each.frame is loop.frame and (each.api or "").startswith(OUTPUT_PREFIXES) for each in calls
+    )
+    lines = last_row(loop.statement) - loop.statement.span[0] + 1
+    return lines > (_MOST_LINES_WITH_OUTPUT if has_output else _MOST_LINES)
+
+
+def _runs_code_for_gradients(program: Program, loop: Loop, events: list[Node]) -> bool:
+    """Whether any code under the scope may need them, on a branch that is off today or out of sight."""
+    written = {loop.statement, *(each.function.definition for each in events if isinstance(each, Frame))}
+    stages = [each for each in _lazy_parts(events) if isinstance(each, Call)]
+    callbacks = [given for each in stages for given in each.given]
+    return (
+        needs_gradients_unasked(program)
+        or any(map(uses_gradients, written))
+        or any(is_code_for_gradients(program, each) for each in callbacks)
+        or not all(is_gradient_free(program, each) for each in events if isinstance(each, Call))
+    )
+
+
+def _is_watched(program: Program, forward: Call) -> bool:
+    """Whether an unknown library has the model, and may have hooked it to get at gradients."""
+    parts = held_by(forward.receiver) if forward.receiver else ()
+    return any(each in _in_unknown_hands(program) and program.is_a(each, Is.MODEL) for each in parts)
+
+
+@remembered
+def _in_unknown_hands(program: Program) -> set[Value]:
+    """What unknown libraries are given, with all that it holds and all that it is a part of."""
+    given = [
+        each
+        for call in program.events(Call)
+        if call.is_opaque and isinstance(call.callee, Api) and not is_from_gradient_free_library(call.callee)
+        for each in call.given
+    ]
+    wholes = origins(given, lambda each: not isinstance(each, (Call, Operation)))
+    return {
+        *(held for each in given for held in held_by(each)),
+        *(one for each in wholes for one in objects(each)),
+    }
+
+
+def _may_record(program: Program, made: Call | Operation) -> bool:
+    if program.is_a(made, Is.MODEL):
+        return False
+    return program.is_a(made, Is.AUTOGRAD_TENSOR) or Autograd.KEEPS_GRAPH in made.roles
+
+
+def _needs_graph(program: Program, reader: Node) -> bool:
+    return not is_gradient_free(program, reader) if isinstance(reader, Call) else uses_graph(reader)
 
 
 def _may_train_for_others(program: Program, loop: Loop) -> bool:
@@ -49,7 +166,9 @@ def _may_train_for_others(program: Program, loop: Loop) -> bool:
     ]
     twins = [each for each in program.events(Loop) if each.syntax is loop.syntax]
     return (
-        any(next(skipped_calls(program, each), None) for each in contexts)
+        any(
+            may_need_gradients(program, call) for each in contexts for _, call in skipped_calls(program, each)
+        )
         or any(attached_source(program, each) for each in returned)
         or any(updates(program, each) for each in twins)
     )

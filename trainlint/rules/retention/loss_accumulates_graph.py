@@ -31,9 +31,9 @@ Use instead:
         total += loss.item()
 
 Fix safety: Safe, since no gradient flows through what is added up. The fix takes `.item()` of a scalar that
-is only read as a number, and `.detach()` of any other tensor. For a helper's parameter it detaches the
-argument, or else tests for a tensor. There is no fix for a concatenation, or where the value may be a tuple
-or a dict of unknown form.
+is only read as a number, and `.detach()` of any other tensor. It tests for a tensor where the value may be a
+plain number, and detaches a helper's argument at the call. There is no fix for a concatenation, where later
+code may use the graph, or where the value may be a tuple or a dict of unknown form.
 
 Limits: Where no caller is in sight and the function does not back-propagate itself, a caller may have
 turned gradients off, so nothing is reported.

@@ -1,0 +1,85 @@
+"""Which of the project's code may need gradients, going by the names in it.
+
+The trace cannot tell: it leaves out hooks, the layers of a `Sequential`, data sets and calls past the budget.
+"""
+
+from trainlint.extract import summarise, syntax
+from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.source_code import names_in, parts_of
+from trainlint.frameworks import lookup
+from trainlint.frameworks.pytorch.core import MODULE
+from trainlint.frameworks.pytorch.recording import (
+    FORWARD_HOOK_SETTERS,
+    GRAPH_NAMES,
+    GRAPH_PROBES,
+    UNNAMED_METHODS,
+)
+from trainlint.frameworks.roles.gradients import Mode
+
+
+def uses_gradients(code: syntax.Syntax) -> bool:
+    """Whether `code` itself back-propagates or looks at an autograd graph, on any branch."""
+    return not GRAPH_NAMES.isdisjoint(_used_names(code))
+
+
+def may_need_gradients(program: Program, code: syntax.Syntax) -> bool:
+    """Whether `code` uses an autograd graph, or calls a function that may."""
+    return not _names_needing_gradients(program).isdisjoint(_used_names(code))
+
+
+@remembered
+def needs_gradients_unasked(program: Program) -> bool:
+    """Whether running a model or reading a loader may use an autograd graph, in a hook, layer or data set."""
+    if not UNNAMED_METHODS.isdisjoint(_names_needing_gradients(program)):
+        return True
+    hooks = [
+        argument
+        for statement in _statements(program)
+        for call in parts_of(statement, syntax.Call)
+        if getattr(call.callee, "name", None) in FORWARD_HOOK_SETTERS
+        for argument in (*call.arguments, *(each for _, each in call.keywords))
+    ]
+    if hooks and not GRAPH_PROBES.isdisjoint(mentioned_names(program)):
+        return True
+    return any(names_in(each) & _names_needing_gradients(program) for each in hooks)
+
+
+@remembered
+def mentioned_names(program: Program) -> set[str]:
+    """The variables and attributes in the followed file and in those that it has drawn on."""
+    return {name for summary in _summaries(program) for name in summary.mentioned}
+
+
+@remembered
+def _names_needing_gradients(program: Program) -> set[str]:
+    """PyTorch's own, and those of the functions that lead to one. Functions of one name count as one."""
+    functions = [each for statement in _statements(program) for each in parts_of(statement, syntax.Function)]
+    users = grouped((name, each.name) for each in functions for name in _used_names(each))
+    found = set(GRAPH_NAMES)
+    pending = list(found)
+    while pending:
+        new = set(users.get(pending.pop(), ())) - found
+        found |= new
+        pending += new
+    return found
+
+
+def _used_names(code: syntax.Syntax) -> set[str]:
+    """The functions that it calls, and the attributes of graphs that it reads."""
+    names = {each.name for each in parts_of(code, syntax.Attribute) if each.name in GRAPH_NAMES}
+    for call in parts_of(code, syntax.Call):
+        match call.callee:
+            case syntax.Attribute(name=name) if Mode.SETS in lookup.method_row(MODULE, name).roles:
+                pass  # `model.train()` is not the project's `train`
+            case syntax.Name(name=name) | syntax.Attribute(name=name):
+                names.add(name)
+    return names
+
+
+def _statements(program: Program) -> list[syntax.Statement]:
+    return [statement for summary in _summaries(program) for statement in summary.body]
+
+
+@remembered
+def _summaries(program: Program) -> list[syntax.Summary]:
+    return [summarise(program.read(path)) for path in sorted({program.path, *program.trace.imported})]

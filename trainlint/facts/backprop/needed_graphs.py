@@ -1,0 +1,121 @@
+"""Whether anything needs the autograd graph of a tensor that is stored, or that a helper is given."""
+
+from trainlint.extract import syntax
+from trainlint.facts.backprop.autograd import (
+    attached_source,
+    back_propagated,
+    passes_gradient,
+    records_gradients,
+)
+from trainlint.facts.backprop.gradient_code import mentioned_names, uses_gradients
+from trainlint.facts.backprop.graph_readers import graph_readers, is_gradient_free, uses_graph
+from trainlint.facts.backprop.retention import accumulated, is_needed_later, outlives_passes, survives_passes
+from trainlint.facts.dataflow import direct_uses, origins
+from trainlint.facts.objects import objects, whole_of
+from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.source_code import names_in
+from trainlint.frameworks.pytorch.gradients import RETAINING_KEYWORD
+from trainlint.frameworks.pytorch.recording import KEEPS_OWN_GRADIENT
+from trainlint.frameworks.roles.core import Training
+from trainlint.link.contexts import Frame, Node
+from trainlint.link.events import Write
+from trainlint.link.values import Call, Container, Tuple, Value
+
+
+@remembered
+def stored_readers(program: Program, write: Write) -> set[Node]:
+    """All that gets the graph of what `write` stores, by way of the container or the total."""
+    starts = list(objects(write.owner)) if write.owner and write.sort != "attribute" else []
+    return graph_readers(program, [*starts, write.value] if accumulated(write) else starts)
+
+
+@remembered
+def is_graph_needed(program: Program, write: Write) -> bool:
+    """Whether detaching what `write` stores could change a gradient, or break a reader."""
+    if records_gradients(program, write) is False:
+        return False
+    if not write.loops:
+        if write.value in back_propagated(program) or write.owner in back_propagated(program):
+            return True
+    elif is_needed_later(program, write, write.loops[-1]):
+        return True
+    if not accumulated(write) and KEEPS_OWN_GRADIENT in mentioned_names(program):
+        return True  # its `grad` would stay behind on the original
+    reached = stored_readers(program, write)
+    if any(map(uses_graph, reached)):
+        return True
+    if not attached_source(program, write.value) or is_used_up(program, write):
+        return False
+    return any(each.result in reached for each in program.trace.entries) or not all(
+        is_gradient_free(program, each) for each in reached if isinstance(each, Call)
+    )
+
+
+def is_read_from_a_leak(program: Program, write: Write) -> bool:
+    """Whether `write` stores what another total or list has kept, as in `history.append(total / steps)`."""
+    stored = accumulated(write) or [write.value]
+    behind = origins(
+        stored, lambda each: passes_gradient(program, each) and Training.FORWARD not in each.roles
+    )
+    return any(
+        other.place != write.place
+        and attached_source(program, other.value)
+        and not is_graph_needed(program, other)
+        for each in behind
+        for kept in objects(whole_of(each) or each)
+        for other in _keeping_writes(program).get(kept, ())
+    )
+
+
+@remembered
+def _keeping_writes(program: Program) -> dict[Value, list[Write]]:
+    """For each total and each container that a loop adds to, the writes that do so."""
+    pairs: list[tuple[Value, Write]] = []
+    for write in program.in_loops(Write):
+        if accumulated(write) and survives_passes(program, write, write.loops[-1]):
+            pairs.append((write.value, write))
+        if (
+            write.owner
+            and write.sort != "attribute"
+            and outlives_passes(program, write.owner, write.loops[-1])
+        ):
+            pairs += [(each, write) for each in objects(write.owner)]
+    return grouped(pairs)
+
+
+def is_used_up(program: Program, write: Write) -> bool:
+    """Whether the step back-propagates through the graph of what is stored, which can be done only once."""
+    backwards = program.calls(Training.BACKWARD, inside=write.loops[-1]) if write.loops else []
+    if not backwards or RETAINING_KEYWORD in backwards[-1].keywords:
+        return False
+    stored = accumulated(write) or [write.value]
+    sources = filter(None, (attached_source(program, each) for each in stored))
+    return all(each in back_propagated(program) for each in sources)
+
+
+def needs_graph_of_argument(program: Program, frame: Frame, code: syntax.Expression, value: Value) -> bool:
+    """Whether the function of `frame`, or later code by way of it, may need the graph of an argument."""
+    definitions = [each.function.definition for each in (frame, *program.events(Frame, frame))]
+    if any(map(uses_gradients, definitions)):
+        return True
+    direct = direct_uses(program, value)
+    inside = [each for each in direct if each.is_inside(frame)]
+    made = [each for each in inside if isinstance(each, Value) and passes_gradient(program, each)]
+    reached = {*inside, *graph_readers(program, made)}
+    if frame.call.result is value or frame.call.result in reached:
+        return True
+    for each in reached:
+        if uses_graph(each) or (each in back_propagated(program) and passes_gradient(program, each)):
+            return True
+        if isinstance(each, Call) and each.is_inside(frame) and not is_gradient_free(program, each):
+            return True
+        if isinstance(each, Write) and each.sort in ("append", "item") and is_graph_needed(program, each):
+            return True
+    # What the function keeps is the same value as the caller's own, so only the code tells them apart.
+    later = [each for each in direct if each.index > frame.index and each not in reached]
+    return any(
+        each.frame is not frame.frame or not names_in(code) <= names_in(each.statement)
+        for each in later
+        if not isinstance(each, (Tuple, Container))
+        if uses_graph(each) or (each in back_propagated(program) and passes_gradient(program, each))
+    )

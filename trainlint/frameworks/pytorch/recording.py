@@ -1,0 +1,33 @@
+"""Names that tell code which needs an autograd graph from code which runs as well without one."""
+
+KEEPS_OWN_GRADIENT = "retain_grad"
+# These work, or have their value, only on a tensor that has a graph.
+GRAPH_PROBES = frozenset({KEEPS_OWN_GRADIENT, "grad_fn", "register_hook"})
+GRAPH_NAMES = GRAPH_PROBES | {"backward", "grad", "is_grad_enabled", "is_leaf", "manual_backward"}
+
+_HOOK_SETTERS = """register_forward_hook register_forward_pre_hook register_module_forward_hook
+    register_module_forward_pre_hook"""
+FORWARD_HOOK_SETTERS = frozenset(_HOOK_SETTERS.split())
+# Methods that modules, data sets and loaders run without the program naming them.
+UNNAMED_METHODS = frozenset({"forward", "__call__", "__getitem__", "__iter__", "__next__"})
+# Without gradients, a transformer that is given this mask skips the padded positions and returns zeros there.
+PADDING_MASK_KEYWORD = "src_key_padding_mask"
+
+# Libraries that compute no gradient unless they are asked for one by name.
+_PACKAGES = """IPython PIL accelerate albumentations cv2 datasets efficientnet_pytorch einops evaluate h5py
+    imageio librosa loguru matplotlib mlflow nibabel nltk numpy pandas pretrainedmodels progress progressbar
+    rich sacrebleu scipy seaborn segmentation_models_pytorch seqeval skimage sklearn soundfile tensorboardX
+    thop timm tokenizers torch torchaudio torchinfo torchmetrics torchsummary torchtext torchvision tqdm
+    transformers visdom wandb yaml"""
+GRADIENT_FREE_PACKAGES = frozenset(_PACKAGES.split())
+
+# Methods of loggers, progress bars, tokenizers and files, for objects whose class is out of sight.
+_REPORTING = """add_histogram add_image add_images add_scalar add_scalars add_text append batch_decode extend
+    flush items keys log set_description set_postfix values write writerow"""
+REPORTING_METHODS = frozenset(_REPORTING.split())
+
+# How the names of the functions begin that draw or save.
+_OUTPUT = "PIL. cv2.im imageio. matplotlib. numpy.save seaborn. torch.save torchvision.utils.save_image"
+OUTPUT_PREFIXES = tuple(_OUTPUT.split())
+
+IN_PLACE_SUFFIX = "_"
