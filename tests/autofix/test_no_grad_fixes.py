@@ -106,3 +106,29 @@ def test_a_hook_from_another_file(project, run):
     program = evaluation(before="from probes import keep\nmodel[0].register_forward_hook(keep)")
     outcome = fixed(project, run, program, "TL206", {"probes.py": probes})
     assert (outcome.after, outcome.safety) == (outcome.before, [None])
+
+
+HELPER = """
+    import torch
+    from torch.utils.data import DataLoader
+
+    def evaluate(model, batches, prepare):
+        for x in batches:
+            print(model(prepare(x)).item())
+
+    model = torch.nn.Linear(4, 1).eval()
+    evaluate(model, DataLoader(rows), torch.relu)
+    with torch.no_grad():
+        evaluate(model, DataLoader(rows), {})
+    """
+
+
+@pytest.mark.parametrize(("prepare", "safety"), [("torch.tanh", "safe"), ("unknown", None)])
+def test_a_run_without_a_finding_is_judged_too(project, run, prepare, safety):
+    assert fixed(project, run, HELPER.format(prepare), "TL206").safety == [safety]
+
+
+def test_a_trained_model_whose_code_is_missing_needs_judgement(project, run):
+    training = "model = robust.Net()\nmodel.train()\nmodel(torch.ones(4)).sum().backward()"
+    outcome = fixed(project, run, evaluation(before=training), "TL206")
+    assert (outcome.safety, outcome.left) == (["unsafe"], [])

@@ -1,5 +1,7 @@
 """Names that tell code which needs an autograd graph from code which runs as well without one."""
 
+from trainlint.frameworks.python.host import RECORDING_NAMES
+
 KEEPS_OWN_GRADIENT = "retain_grad"
 # These work, or have their value, only on a tensor that has a graph.
 GRAPH_PROBES = frozenset({KEEPS_OWN_GRADIENT, "grad_fn", "register_hook"})
@@ -21,10 +23,16 @@ _PACKAGES = """IPython PIL accelerate albumentations cv2 datasets efficientnet_p
     transformers visdom wandb yaml"""
 GRADIENT_FREE_PACKAGES = frozenset(_PACKAGES.split())
 
-# Methods of loggers, progress bars, tokenizers and files, for objects whose class is out of sight.
-_REPORTING = """add_histogram add_image add_images add_scalar add_scalars add_text append batch_decode extend
-    flush items keys log set_description set_postfix values write writerow"""
-REPORTING_METHODS = frozenset(_REPORTING.split())
+# Methods of loggers, tokenizers, containers and files, for objects whose class is out of sight.
+REPORTING_METHODS = RECORDING_NAMES | {
+    "append",
+    "batch_decode",
+    "extend",
+    "items",
+    "keys",
+    "values",
+    "writerow",
+}
 
 # How the names of the functions begin that draw or save.
 _OUTPUT = "PIL. cv2.im imageio. matplotlib. numpy.save seaborn. torch.save torchvision.utils.save_image"

@@ -18,12 +18,14 @@ from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import events_in, inside_of
 from trainlint.facts.loops import updates
-from trainlint.facts.models.modes import is_model_method, is_trained_through
+from trainlint.facts.models.modes import forwards_through, is_model_method, is_trained_through
 from trainlint.facts.objects import objects
+from trainlint.facts.program import grouped
 from trainlint.facts.source_code import last_row, skipped_calls
+from trainlint.findings import Place
 from trainlint.frameworks.pytorch.recording import OUTPUT_PREFIXES, PADDING_MASK_KEYWORD
 from trainlint.frameworks.roles.core import Autograd, Data, Is, Training
-from trainlint.link.contexts import Frame, Loop, Node
+from trainlint.link.contexts import Frame, Loop, Node, Unrolled
 from trainlint.link.events import Exit
 from trainlint.link.values import Api, Call, Container, Generator, Operation, Value
 from trainlint.remedies import Remedy
@@ -37,30 +39,58 @@ _SIMPLE_STATEMENTS = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Lea
 
 def stop_recording(program: Program, loop: Loop) -> Remedy | None:
     """Put the statement of `loop` under `no_grad`, if all that it runs is known to do without gradients."""
-    if not _can_be_wrapped(loop) or _may_train_for_others(program, loop):
+    return _stop_recording_at(program, loop.place)
+
+
+@remembered
+def _stop_recording_at(program: Program, place: Place) -> Remedy | None:
+    """One remedy for every run of the loop, also those that have no finding."""
+    loops = _loops_by_place(program)[place]
+    if any(each.place == place for each in program.events(Unrolled)):
         return None
-    events = _covered_events(program, loop)
+    is_safe, altered = True, set[Node]()
+    for loop in loops:
+        if not _can_be_wrapped(loop) or updates(program, loop) or _may_train_for_others(program, loop):
+            return None
+        events = _covered_events(program, loop)
+        reached = _readers_of_results(program, loop, events)
+        if reached is None:
+            return None
+        altered.update(each for each in reached if loop not in each.loops)
+        is_safe &= not isinstance(loop.source, Generator) and loop.sort != "comprehension"
+        is_safe &= all(is_gradient_free(program, each) for each in events if isinstance(each, Call))
+    return WrapInScope(
+        place=place,
+        template="{torch.no_grad}()",
+        safe=is_safe,
+        message="Run the loop under `no_grad`",
+        suits_every_run=True,
+        alters=top_level_names(altered),
+    )
+
+
+@remembered
+def _loops_by_place(program: Program) -> dict[Place, list[Loop]]:
+    return grouped((each.place, each) for each in program.events(Loop))
+
+
+def _readers_of_results(program: Program, loop: Loop, events: list[Node]) -> set[Node] | None:
+    """All that would get tensors without a graph, unless any of it or of `events` may need one."""
     calls = [each for each in events if isinstance(each, Call)]
     if _is_too_long(loop, calls) or _runs_code_for_gradients(program, loop, events):
         return None
-    runs = [each for each in calls if Training.FORWARD in each.roles]
-    if any(_is_watched(program, each) or PADDING_MASK_KEYWORD in each.keywords for each in runs):
-        return None
+    for run in (each for each in calls if Training.FORWARD in each.roles):
+        if (
+            _is_watched(program, run)
+            or is_trained_through(program, run)
+            or PADDING_MASK_KEYWORD in run.keywords
+        ):
+            return None
     made = [each for each in events if isinstance(each, (Call, Operation)) and passes_gradient(program, each)]
-    if not back_propagated(program).isdisjoint(made) or any(
-        is_trained_through(program, each) for each in runs
-    ):
+    if not back_propagated(program).isdisjoint(made):
         return None
     reached = graph_readers(program, (each for each in made if _may_record(program, each)))
-    if any(_needs_graph(program, each) for each in reached):
-        return None
-    return WrapInScope(
-        place=loop.place,
-        template="{torch.no_grad}()",
-        safe=not isinstance(loop.source, Generator) and loop.sort != "comprehension",
-        message="Run the loop under `no_grad`",
-        alters=top_level_names(each for each in reached if loop not in each.loops),
-    )
+    return None if any(_needs_graph(program, each) for each in reached) else reached
 
 
 def _can_be_wrapped(loop: Loop) -> bool:
@@ -118,7 +148,7 @@ def _runs_code_for_gradients(program: Program, loop: Loop, events: list[Node]) -
         needs_gradients_unasked(program)
         or any(map(uses_gradients, written))
         or any(is_code_for_gradients(program, each) for each in callbacks)
-        or not all(is_gradient_free(program, each) for each in events if isinstance(each, Call))
+        or any(_needs_graph(program, each) for each in events if isinstance(each, Call))
     )
 
 
@@ -151,7 +181,17 @@ def _may_record(program: Program, made: Call | Operation) -> bool:
 
 
 def _needs_graph(program: Program, reader: Node) -> bool:
-    return not is_gradient_free(program, reader) if isinstance(reader, Call) else uses_graph(reader)
+    if not isinstance(reader, Call):
+        return uses_graph(reader)
+    return not (is_gradient_free(program, reader) or _runs_own_model(program, reader))
+
+
+@remembered
+def _runs_own_model(program: Program, call: Call) -> bool:
+    """Whether it runs a model that the program trains. If its code is missing, it is likely the project's."""
+    if Training.FORWARD not in call.roles or call.receiver is None:
+        return False
+    return any(is_trained_through(program, each) for each in forwards_through(program, call.receiver))
 
 
 def _may_train_for_others(program: Program, loop: Loop) -> bool:
@@ -164,11 +204,6 @@ def _may_train_for_others(program: Program, loop: Loop) -> bool:
     returned = [
         each.value for each in program.events(Exit, function) if each.leaves is function and each.value
     ]
-    twins = [each for each in program.events(Loop) if each.syntax is loop.syntax]
-    return (
-        any(
-            may_need_gradients(program, call) for each in contexts for _, call in skipped_calls(program, each)
-        )
-        or any(attached_source(program, each) for each in returned)
-        or any(updates(program, each) for each in twins)
-    )
+    return any(
+        may_need_gradients(program, call) for each in contexts for _, call in skipped_calls(program, each)
+    ) or any(attached_source(program, each) for each in returned)
