@@ -63,6 +63,7 @@ ENDINGS = [
     (OVERLAPPING, "    args.check(x[1:][i:i + size])", None),
     (STEPS_BY_ONE, "    if i % 100 == 0:\n        print(i, loss)", "safe"),
     (STEPS_BY_ONE, "    losses.append(loss)\nprint(np.mean(losses), sum(losses) / len(losses))", "safe"),
+    (STEPS_BY_ONE, "    losses.append(loss)\nplt.plot(range(len(losses)), losses)", "safe"),
     (STEPS_BY_ONE, "    total += loss\nprint(total / len(x))", "unsafe"),
     (STEPS_BY_ONE, "    total += loss\nprint(total / (i + 1))", "unsafe"),
     (STEPS_BY_ONE, "    if (i + 1) % 4 == 0:\n        args.optimizer.step()", None),
@@ -81,6 +82,9 @@ ENDINGS = [
     (ONE_TOO_MANY, "assert count * size > len(x)", None),
     (ONE_TOO_MANY, "def whole():\n    return x[:(count - 1) * size]", None),
     (ONE_TOO_MANY, "if False:\n    args.check(count)", None),
+    (STEPS_BY_ONE, "    losses.append(loss)\nprint(losses[100])", None),
+    (ONE_TOO_MANY, "args.check(x[:i * size])", None),
+    (ONE_TOO_MANY, "    if i == len(x) // size:\n        args.last = loss", None),
     (ROUNDED_UP, "    outputs.append(batch)\nprint(np.concatenate(outputs))", "safe"),
     (ROUNDED_UP, "    outputs.append(batch)\nprint(np.stack(outputs))", None),
     (ROUNDED_UP, "    print(batch.reshape(size, -1))", None),
@@ -88,6 +92,54 @@ ENDINGS = [
 ]
 
 DECLINED = {
+    "a-second-counter-picks-the-labels": """
+        first = 0
+        for i in range(len(x) // size):
+            model.train_on_batch(x[i:i + size], y.take(range(first, first + size)))
+            first += 1
+        """,
+    "another-loop-collects-the-labels": """
+        outputs, labels = [], []
+        for i in range(len(x) // size):
+            outputs.append(model.predict_on_batch(x[i:i + size]))
+        for i in range(len(x) // size):
+            labels.append(y.loc[i:i + size - 1])
+        print(np.concatenate(outputs) == np.concatenate(labels))
+        """,
+    "the-generator-is-drawn-from-by-the-old-count": """
+        def batches():
+            for i in range(len(x) // size + 1):
+                yield x[i * size:(i + 1) * size]
+
+        stream = batches()
+        for _ in range(len(x) // size + 1):
+            model.train_on_batch(next(stream))
+        """,
+    "the-list-is-read-by-the-old-count": """
+        batches = [x[i * size:(i + 1) * size] for i in range(len(x) // size + 1)]
+        for k in range(len(x) // size + 1):
+            model.train_on_batch(batches[k])
+        """,
+    "the-count-spans-several-epochs": """
+        for i in range(args.epochs * len(x) // size):
+            model.train_on_batch(x[i:i + size])
+        """,
+    "there-are-fewer-windows-than-rows": """
+        windows = np.array([x[k:k + 10] for k in range(len(x) - 10)])
+        for i in range(len(x) // size):
+            model.train_on_batch(windows[i:i + size])
+        """,
+    "a-mask-leaves-fewer-rows": """
+        kept = x[y > 0]
+        for i in range(len(x) // size):
+            model.train_on_batch(kept[i:i + size])
+        """,
+    "the-schedule-has-no-further-step": """
+        schedule = torch.optim.lr_scheduler.OneCycleLR(args.optimizer, 0.1, len(x) // size - 1)
+        for i in range(1, len(x) // size):
+            model.train_on_batch(x[i * size:(i + 1) * size])
+            schedule.step()
+        """,
     "an-alias-would-be-scaled-twice": """
         def labels(first):
             return y[first:first + size]
@@ -129,6 +181,25 @@ DECLINED = {
 }
 
 MENDED = {
+    "one-helper-cuts-both": (
+        """
+        def cut(rows, i):
+            return rows[i:i + size]
+
+        for i in range(len(x) // size):
+            model.train_on_batch(cut(x, i), cut(y, i))
+        """,
+        {"[i:i + size]": "[i * size:i * size + size]"},
+    ),
+    "the-outputs-keep-their-rows": (
+        """
+        outputs = []
+        for i in range(len(x) // size + 1):
+            outputs.extend(model.predict_on_batch(x[i * size:(i + 1) * size]))
+        print(np.array(outputs) == y)
+        """,
+        {"len(x) // size + 1": "(len(x) + size - 1) // size"},
+    ),
     "a-float-count-stays-an-integer": (
         """
         for i in range(int(args.rows / size) + 1):
@@ -229,5 +300,32 @@ def test_another_method_reads_the_count(project, run, result, safety):
         class Unrelated:
             def last(self):
                 return self.items[self.count - 1]
+        """
+    assert fixed(project, run, faulty, RULES).safety == [safety]
+
+
+@pytest.mark.parametrize(
+    ("use", "safety"),
+    [
+        ("model.fit(batches, steps_per_epoch=len(batches))", "safe"),
+        ("print(batches[len(batches) - 2])", None),
+    ],
+)
+def test_the_length_of_a_sequence_has_other_readers(project, run, use, safety):
+    faulty = f"""
+        import keras
+
+        class Batches(keras.utils.Sequence):
+            def __init__(self, rows):
+                self.rows = rows
+
+            def __len__(self):
+                return len(self.rows) // 32 + 1
+
+            def __getitem__(self, i):
+                return self.rows[i * 32:(i + 1) * 32]
+
+        model, batches = keras.models.load_model("net.keras"), Batches(table)
+        {use}
         """
     assert fixed(project, run, faulty, RULES).safety == [safety]

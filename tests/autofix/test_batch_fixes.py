@@ -211,17 +211,13 @@ MENDED = {
         "unsafe",
         {"range(1,": "range(0,"},
     ),
-    "the-count-is-out-of-sight": (
-        """
-        for i in range(count):
-            model.train_on_batch(x[i:(i + 1) * size])
-        """,
-        "unsafe",
-        {"[i:": "[i * size:"},
-    ),
 }
 
 DECLINED = {
+    "a-count-out-of-sight-may-pass-the-end": """
+        for i in range(count):
+            model.train_on_batch(x[i:(i + 1) * size])
+        """,
     "the-count-may-be-of-rows-or-of-batches": """
         for i in range(count):
             model.train_on_batch(x[i:i + size])

@@ -46,3 +46,4 @@ functions("sklearn.model_selection", "train_test_split", Python.HARMLESS)
 LABEL_INDEXERS = frozenset({"loc", "ix"})  # pandas slices these by label, and includes the stop
 ROW_VIEWS = frozenset({"iloc", "values", "data"})  # attributes with the same rows
 SIZE_ATTRIBUTES = frozenset({"size", "empty"})
+SHORTENING_CALLS = frozenset({"numpy.diff", "numpy.unique", "dropna", "drop_duplicates"})

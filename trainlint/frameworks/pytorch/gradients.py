@@ -108,3 +108,5 @@ STORAGE_ATTRIBUTE = "data"  # setting it changes a tensor in place
 GROUP_WEIGHTS_KEY = "params"  # in a parameter group
 CLEARING_METHOD = "zero_grad"
 STEP_METHOD = "step"  # of optimizers and schedulers
+
+ENDING_SCHEDULE = "torch.optim.lr_scheduler.OneCycleLR"  # raises if it is stepped past its last step

@@ -14,22 +14,20 @@ from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.program import grouped, remembered
 from trainlint.facts.source_code import code_at, place_of
 from trainlint.findings import Place
-from trainlint.link.contexts import Context, Loop
+from trainlint.link.contexts import Context, Loop, Unrolled
 from trainlint.link.events import Write
 from trainlint.link.values import Operation, Slice, Value
+from trainlint.repairs.batches import passes, results
 from trainlint.repairs.batches.changes import Change
-from trainlint.repairs.batches.extents import (
-    are_results_paired,
-    is_matched_later,
-    is_width_relied_on,
-    may_differ_in_length,
-)
-from trainlint.repairs.batches.readers import Effect, Number, Readers, Sort, Verified
+from trainlint.repairs.batches.lengths import may_differ_in_length
+from trainlint.repairs.batches.readers import Effect, Number, Readers, Sort, Verified, frames_by_function
 from trainlint.repairs.batches.terms import Terms
 from trainlint.repairs.batches.trials import reach
 from trainlint.repairs.expressions import operand_code
 
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+
+_Runs = list[tuple[Run, Run]]  # over the same data, before and after the changes
 
 
 @dataclass(frozen=True)
@@ -40,19 +38,36 @@ class Audit:
     cuts: dict[Slice, Value]  # the other slices of the loop, each with its array
 
     def of(
-        self, plan: Sequence[Change], shape: Sequence[Change], runs: list[tuple[Run, Run]]
+        self, plan: Sequence[Change], shape: Sequence[Change], runs: _Runs
     ) -> tuple[Effect, frozenset[str]]:
-        """The worst effect, and the top-level variables that change. `runs` are before and after."""
+        """The worst effect, and the top-level variables that change."""
         verified = self._verified(with_twins=not shape)
         readers = Readers(self.program, verified, (each.path for each in verified.expressions))
         for change in plan:
             self._follow(readers, change, is_shape=change in shape)
-        if any(old != new for one, other in runs for old, new in zip(one.taken, other.taken, strict=False)):
-            if is_matched_later(self.program, self.batching.loop):
-                return Effect.MAY_BREAK, frozenset()
-            for place in self._counters():
-                readers.of_variable(place, Number(Sort.POSITION))
-        return max(readers.effect, self._effect_of_extents(plan, runs)), frozenset(readers.altered)
+        moves = any(a != b for old, new in runs for a, b in zip(old.taken, new.taken, strict=False))
+        for place in self._counters():
+            readers.of_variable(place, Number(Sort.POSITION), only_after_loop=not moves)
+        keeps_passes = all(len(old.batches) == len(new.batches) for old, new in runs)
+        if (
+            (moves and self._breaks_a_pairing(runs))
+            or self._may_overrun(runs)
+            or self._breaks_a_shape(runs)
+            or self._breaks_a_count(plan, runs, keeps_passes)
+        ):
+            return Effect.MAY_BREAK, frozenset()
+        is_mean_off = not keeps_passes and self._divides_by_old_count(plan)
+        effect = max(readers.effect, Effect.NEEDS_JUDGEMENT if is_mean_off else Effect.NONE)
+        return effect, frozenset(readers.altered)
+
+    def covers_every_run(self, change: Change) -> bool:
+        """Whether the trials saw each call of the edited function. For `__len__`, `of` follows them all."""
+        frame = change.at.frame
+        if frame is None or any(isinstance(each, Unrolled) for each in change.at.chain()):
+            return False
+        tried = {slot.holder.frame for slot, _ in change.contents}
+        gives_count = self.batching.loop.length is not None and frame.function.definition.name == "__len__"
+        return gives_count or tried.issuperset(frames_by_function(self.program)[frame.function.key])
 
     def _follow(self, readers: Readers, change: Change, is_shape: bool) -> None:
         loop = self.batching.loop
@@ -96,36 +111,74 @@ class Audit:
         moving = [each for each in self.terms if changes_with(each.value, loop)]
         numbers = {each.value for each in moving}
         yield from (each.place for each in moving if isinstance(each.code, (syntax.Name, syntax.Attribute)))
-        for write in self.program.events(Write, loop.entry if loop.sort == "callers" else loop):
+        for write in passes.events_of(self.program, Write, loop):
             if write.value in numbers or (
                 is_pass_value(write.value, loop) and write.statement is loop.syntax
             ):
                 yield write.place
 
-    def _effect_of_extents(self, plan: Sequence[Change], runs: list[tuple[Run, Run]]) -> Effect:
-        program, loop, model = self.program, self.batching.loop, self.terms.model
-        counted = filter(None, (counted_array(each, model.axis) for each in model.symbols.rows))
-        arrays = [self.batching.first.base, *self.cuts.values(), *counted]
-        if any(reach(new) > reach(old) for old, new in runs) and may_differ_in_length(
-            program, arrays, model.axis
-        ):
-            return Effect.MAY_BREAK
-        before, after = ({b - a for each in side for a, b in each.taken} for side in zip(*runs, strict=True))
-        was_steady = all(len({b - a for a, b in old.taken}) == 1 for old, _ in runs)
-        if was_steady and after - before:
-            sizes = [each.value for each in self.terms if self._is_size(each.value, before)]
-            if is_width_relied_on(program, sizes, min(before), loop):
-                return Effect.MAY_BREAK
-        keeps_passes = all(len(old.batches) == len(new.batches) for old, new in runs)
-        keeps_rows = all(_total(old) == _total(new) for old, new in runs)
-        if not (keeps_passes and keeps_rows) and are_results_paired(program, loop, keeps_rows):
-            return Effect.MAY_BREAK
+    def _breaks_a_pairing(self, runs: _Runs) -> bool:
+        program, loop = self.program, self.batching.loop
+        partners = results.partners_of_results(program, loop, keeps_all_rows=False)
         return (
-            Effect.NEEDS_JUDGEMENT if not keeps_passes and self._divides_by_old_count(plan) else Effect.NONE
+            results.is_matched_later(program, loop)
+            or any(map(results.is_collected_elsewhere, partners))
+            or passes.picks_rows_by_a_counter(program, loop, self._sizes(runs))
         )
 
-    def _is_size(self, value: Value, widths: set[int]) -> bool:
-        return as_symbol(value) in self.terms.model.symbols.sizes or getattr(value, "value", None) in widths
+    def _may_overrun(self, runs: _Runs) -> bool:
+        """Whether the batches reach further than before, into an array that may end sooner."""
+        model = self.terms.model
+        counted = filter(None, (counted_array(each, model.axis) for each in model.symbols.rows))
+        arrays = [self.batching.first.base, *self.cuts.values(), *counted]
+        return any(reach(new) > reach(old) for old, new in runs) and (
+            model.symbols.counts_a_share or may_differ_in_length(self.program, arrays, model.axis)
+        )
+
+    def _breaks_a_shape(self, runs: _Runs) -> bool:
+        """Whether batches that were all equally wide get another width, which other code cannot take."""
+        program, loop = self.program, self.batching.loop
+        if any(len(_widths(old)) > 1 for old, _ in runs) or all(_widths(b) <= _widths(a) for a, b in runs):
+            return False
+        width = min(_widths(runs[0][0]))
+        is_shape = passes.is_width_in_a_shape(program, self._sizes(runs), width, loop)
+        return is_shape or results.are_results_stacked(program, loop)
+
+    def _breaks_a_count(self, plan: Sequence[Change], runs: _Runs, keeps_passes: bool) -> bool:
+        program, loop = self.program, self.batching.loop
+        keeps_rows = all(_total(old) == _total(new) for old, new in runs)
+        if not (keeps_passes and keeps_rows) and results.partners_of_results(program, loop, keeps_rows):
+            return True
+        if any(len(new.batches) > len(old.batches) for old, new in runs):
+            return passes.has_room_for_few_passes(program, loop) or self._awaits_old_last_pass(plan)
+        return not keeps_passes and (
+            results.are_entries_counted_elsewhere(program, loop) or self._awaits_old_last_pass(plan)
+        )
+
+    def _awaits_old_last_pass(self, plan: Sequence[Change]) -> bool:
+        """As in `if i == len(x) // size`, where the rewrite changes the count and leaves this copy of it."""
+        loop = self.batching.loop
+        rows = self.terms.model.symbols.rows
+        simulated = {each.value for each in self.terms}
+        changed = {slot.get() for each in plan for slot, _ in each.contents if slot.position is not None}
+        for test in passes.events_of(self.program, Operation, loop):
+            if test.symbol != "==" or test in simulated:
+                continue
+            compared = arithmetic([test], lambda each: is_pass_value(each, loop))
+            if (
+                changed.isdisjoint(compared)
+                and any(is_pass_value(each, loop) for each in compared)
+                and any(counted_array(each) or as_symbol(each) in rows for each in compared)
+            ):
+                return True
+        return False
+
+    def _sizes(self, runs: _Runs) -> list[Value]:
+        symbols, widths = self.terms.model.symbols.sizes, _widths(runs[0][0]) | _widths(runs[0][1])
+        values = (each.value for each in self.terms)
+        return [
+            each for each in values if as_symbol(each) in symbols or getattr(each, "value", None) in widths
+        ]
 
     def _divides_by_old_count(self, plan: Sequence[Change]) -> bool:
         """As in `total / len(x)` after `for i in range(len(x))`, where the rewrite leaves the divisor."""
@@ -140,6 +193,10 @@ class Audit:
         return any(
             code_at(self.program, place_of(each, source)) in divisors for each in source.syntax.arguments[:2]
         )
+
+
+def _widths(run: Run) -> set[int]:
+    return {stop - start for start, stop in run.taken}
 
 
 def _total(run: Run) -> int:

@@ -79,10 +79,14 @@ class Readers:
                 self._queue(place.path, [read], replace(number, is_simulated=is_seen, is_stored=True))
         self._settle()
 
-    def of_variable(self, place: Place, number: Number) -> None:
-        node = self._file(place.path).at.get(place.span)
-        if isinstance(node, (ast.Name, ast.Attribute)):
+    def of_variable(self, place: Place, number: Number, only_after_loop: bool) -> None:
+        file = self._file(place.path)
+        node = file.at.get(place.span)
+        if not only_after_loop and isinstance(node, (ast.Name, ast.Attribute)):
             self._store(place.path, node, number)
+        elif isinstance(node, ast.Name) and isinstance(loop := file.parents[node], ast.For):
+            later = [each for each in file.reads_after(node) if span_of(each)[:2] > span_of(loop)[2:]]
+            self._queue(place.path, later, number)
         self._settle()
 
     def _file(self, path: str) -> Variables:
@@ -233,11 +237,9 @@ class Readers:
     def _as_result(self, path: str, way_out: ast.Return | ast.Lambda, number: Number) -> Effect:
         function = way_out if isinstance(way_out, ast.Lambda) else self._file(path).function_of(way_out)
         assert isinstance(function, FUNCTIONS)
-        sites = [
-            (each.path, node)
-            for each in _call_places(self._program).get((path, function.lineno), ())
-            if (node := self._file(each.path).at.get(each.span))
-        ]
+        frames = frames_by_function(self._program).get((path, function.lineno), ())
+        places = (frame.call.place for frame in frames)
+        sites = [(each.path, node) for each in places if (node := self._file(each.path).at.get(each.span))]
         for each, node in sites:
             self._queue(each, [node], replace(number, is_stored=True))
         if sites or (self._verified.has_length and getattr(function, "name", None) == "__len__"):
@@ -290,7 +292,5 @@ def _calls_by_place(program: Program) -> dict[Place, list[Call]]:
 
 
 @remembered
-def _call_places(program: Program) -> dict[tuple[str, int], list[Place]]:
-    """Where each followed function is called."""
-    pairs = ((frame.function.key, frame.call.place) for frame in program.events(Frame))
-    return grouped(dict.fromkeys(pairs))
+def frames_by_function(program: Program) -> dict[tuple[str, int], list[Frame]]:
+    return grouped((frame.function.key, frame) for frame in program.events(Frame))

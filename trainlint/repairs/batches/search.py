@@ -12,12 +12,12 @@ from trainlint.facts.batches.cuts import limits_of
 from trainlint.facts.batches.rows import counted_array, row_count, same_rows, share_rows
 from trainlint.facts.batches.symbols import Symbols, arithmetic, as_symbol, operands_of
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import is_pass_value
+from trainlint.facts.dataflow import changes_with, is_pass_value
 from trainlint.facts.frames import running_function
 from trainlint.facts.loops import passes
 from trainlint.facts.objects import unpacked
 from trainlint.link.events import Write
-from trainlint.link.values import Item, Slice, Value
+from trainlint.link.values import Choice, Item, Slice, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, ReplaceText
 from trainlint.repairs.batches.audit import Audit
@@ -77,9 +77,8 @@ class _Search:
         if not plan:
             return None
         best = found[0]
-        effect, altered = Audit(self.program, self.batching, self.terms, self.cuts).of(
-            plan, best.shape, self._comparison(plan, best.widths)
-        )
+        audit = Audit(self.program, self.batching, self.terms, self.cuts)
+        effect, altered = audit.of(plan, best.shape, self._comparison(plan, best.widths))
         if effect is Effect.MAY_BREAK:
             return None
         rivals = [each for each in found if self._cost(each)[:2] == self._cost(best)[:2]]
@@ -100,7 +99,13 @@ class _Search:
             )
             for each in plan
         )
-        return Combined(remedies=tuple(edits), safe=is_safe, message=_MESSAGE, alters=altered)
+        return Combined(
+            remedies=tuple(edits),
+            safe=is_safe,
+            message=_MESSAGE,
+            alters=altered,
+            suits_every_run=all(map(audit.covers_every_run, plan)),
+        )
 
     def _comparison(self, plan: Plan, widths: list[int]) -> list[tuple[Run, Run]]:
         """Runs over the same data, before and after the changes."""
@@ -145,6 +150,10 @@ class _Search:
 
     def _unverified(self, shapes: list[tuple[Plan, list[int]]]) -> list[_Solution]:
         """Where the end of the loop is out of sight, one bound must stay, so that it goes no further."""
+        model = self.trials.model
+        numbers = arithmetic(limits_of(model.bounds))
+        wraps = any(isinstance(each, Choice) or getattr(each, "symbol", None) == "%" for each in numbers)
+        is_checked = wraps or any(changes_with(each.test, model.loop) for way in model.exits for each in way)
         found = []
         for shape, widths in shapes:
             runs = self.trials.passes(shape, widths)
@@ -153,7 +162,8 @@ class _Search:
                 continue
             after = self.trials.first_batches(shape)[0].batches
             pairs = list(zip(self.before[0].batches, after, strict=False))
-            if shape and any(all(old[side] == new[side] for old, new in pairs) for side in (0, 1)):
+            sides = (0, 1) if is_checked else (0,)  # a start that moves on may pass the end of the data
+            if shape and any(all(old[side] == new[side] for old, new in pairs) for side in sides):
                 found.append(_Solution(shape, (), widths, is_certain=False))
         return found
 

@@ -1,19 +1,15 @@
-"""Code that depends on how far the batches reach, how wide they are or how many they are."""
+"""What becomes of the batches and of their results after the loop has handed them on."""
 
 from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.batches.batching import key_numbers
-from trainlint.facts.batches.cuts import sliced
-from trainlint.facts.batches.rows import row_count, same_rows, share_rows
-from trainlint.facts.batches.symbols import as_symbol
+from trainlint.facts.batches.rows import counted_array, same_rows
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import is_pass_value, is_stand_in, is_text, reachable, uses
+from trainlint.facts.dataflow import is_pass_value, is_stand_in, is_text, origins, uses
 from trainlint.facts.frames import running_function
 from trainlint.facts.loops import iterated, range_bounds
-from trainlint.facts.objects import flattened
 from trainlint.facts.program import grouped, remembered
-from trainlint.facts.source_code import code_at
-from trainlint.frameworks.roles.core import Data, Python, Training
+from trainlint.frameworks.roles.core import Data, Python
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.link.contexts import Frame, Loop, Node
 from trainlint.link.events import Write
@@ -28,97 +24,83 @@ from trainlint.link.values import (
     Generator,
     Item,
     Operation,
+    Slice,
+    Unknown,
     Value,
 )
 
-_ONLY_COUNT = frozenset({Python.NUMERIC, Python.COUNTS, Python.SAME_ITEMS, Training.FITS, Training.PREDICT})
 _KEEP_ENTRIES = frozenset(
     {Data.ROW_WISE, Python.SAME_ITEMS, Python.SAME_OBJECT, Python.COPIES, Pipeline.STACKS}
 )
 
 
-def may_differ_in_length(program: Program, arrays: list[Value], axis: int) -> bool:
-    """Whether anything shows that, as with `tokens` and `tokens[1:]`, or the two parts of a split."""
-    lengths = {row_count(program, each) for each in arrays if axis == 0} - {None}
-    parts = [_part(program, each, axis) for each in arrays]
-    wholes = [array for array, part in zip(arrays, parts, strict=True) if part is None]
-    known = list(filter(None, parts))
-    is_beside_whole = any(share_rows(source, whole) for source, _ in known for whole in wholes)
-    return len(lengths) > 1 or len({extent for _, extent in known}) > 1 or is_beside_whole
-
-
-def _part(program: Program, array: Value, axis: int) -> tuple[Value, object] | None:
-    """What it was cut from, and a token that is equal for equal parts of equally long arrays."""
-
-    def behind(value: Value) -> list[Value]:
-        return value.operands[:1] if isinstance(value, Operation) else same_rows(value)
-
-    for each in reachable([array], behind):
-        if not isinstance(each, Item):
-            continue
-        if Pipeline.SPLITS_AT_RANDOM in each.base.roles and isinstance(at := number(program, each.key), int):
-            return each.base, (each.base, at % 2)
-        if (cut := sliced(each)) and cut.axis == axis:
-            ends = cut.bounds.start, cut.bounds.stop
-            start, stop = (number(program, end) if end else 0 for end in ends)
-            if start is not None and stop is not None:
-                return each.base, stop - start
-            is_written = isinstance(cut.bounds.syntax, syntax.Slice)
-            return each.base, _trimmed(*ends) or (is_written and code_at(program, cut.bounds.place))
-    return None
-
-
-def _trimmed(start: Value | None, stop: Value | None) -> Value | None:
-    """The `k` of `[k:]` and of `[:-k]`."""
-    if start is None and isinstance(stop, Operation) and stop.symbol == "neg":
-        return as_symbol(stop.operands[0])
-    return as_symbol(start) if start and stop is None else None
-
-
-def is_width_relied_on(program: Program, sizes: list[Value], width: int, loop: Loop) -> bool:
-    """Whether a batch of another width may not fit: the size is part of a shape, or results are stacked."""
-    given = _given_to_calls(program)
-    if any(as_symbol(each) in given for each in sizes):
-        return True
-    inside = program.events(Call, loop.entry if loop.sort == "callers" else loop)
-    if any(isinstance(each, Constant) and each.value == width for call in inside for each in _shape(call)):
-        return True
+def are_results_stacked(program: Program, loop: Loop) -> bool:
+    """Whether one array is made with an entry for each batch, so that all must be equally wide."""
     return any(
         not use.roles.isdisjoint({Data.ROW_WISE, Pipeline.STACKS}) and Pipeline.JOINS not in use.roles
         for collection in _collections(program, loop)
+        if collection not in _extended(program)
         for use in uses(program, collection, is_stand_in)
     )
 
 
-@remembered
-def _given_to_calls(program: Program) -> dict[Value, list[Call]]:
-    return grouped((as_symbol(each), call) for call in program.events(Call) for each in _shape(call))
-
-
-def _shape(call: Call) -> list[Value]:
-    """The numbers that it may take for the extent of an array."""
-    if call.function or is_text(call) or not call.roles.isdisjoint(_ONLY_COUNT):
-        return []
-    return flattened(each for each in call.given if not isinstance(each, Container) or each.is_exact)
-
-
-def are_results_paired(program: Program, loop: Loop, keeps_all_rows: bool) -> bool:
-    """Whether what the loop collects meets other data, whose length was made to match."""
+def partners_of_results(program: Program, loop: Loop, keeps_all_rows: bool) -> list[Value]:
+    """The other data that what the loop collects meets. Its length and order were made to match."""
 
     def keeps_entries(node: Node) -> bool:
         if Pipeline.JOINS in node.roles and keeps_all_rows:
             return False
-        return is_stand_in(node) or not node.roles.isdisjoint(_KEEP_ENTRIES)
+        return _gives_same_entries(node)
 
-    collections = _collections(program, loop)
+    everything = _collections(program, loop)
+    collections = [each for each in everything if not (keeps_all_rows and each in _extended(program))]
     reached = {use for each in collections for use in uses(program, each, keeps_entries)}
-    collected = {*collections, *filter(keeps_entries, reached)}
-    return any(
-        not collected.issuperset(_arrays(use))
+    collected = {*everything, *filter(keeps_entries, reached)}
+    return [
+        each
         for use in reached
         if isinstance(use, (Call, Operation)) and not keeps_entries(use) and not _is_shown(use)
-        if not (isinstance(use, Call) and use.receiver in collections)
+        if not (isinstance(use, Call) and use.receiver in everything)
+        for each in _arrays(use)
+        if collected.isdisjoint(same_rows(each))
+    ]
+
+
+def is_collected_elsewhere(partner: Value) -> bool:
+    return any(isinstance(each, Container) for each in origins([partner], _gives_same_entries))
+
+
+def are_entries_counted_elsewhere(program: Program, loop: Loop) -> bool:
+    """Whether they are fetched by position or with `next`, which fails if they become fewer."""
+    is_endless = any(each.sort == "while" for each in loop.loops if each.frame is loop.frame)
+    streams = [] if is_endless else _generators(program).get(running_function(loop), [])
+    drawn = (use for each in streams for use in uses(program, each, _gives_same_entries))
+    return any(Data.NEXT_ITEM in use.roles and use.loops for use in drawn) or any(
+        number(program, item.key) not in (0, -1)
+        and not any(counted_array(each) is item.base for each in key_numbers(item.key))
+        for item in _picked_entries(program, loop)
     )
+
+
+def _picked_entries(program: Program, loop: Loop) -> list[Item]:
+    return [item for each in _collections(program, loop) for item in _items_by_base(program).get(each, ())]
+
+
+@remembered
+def _items_by_base(program: Program) -> dict[Value, list[Item]]:
+    items = (each for each in program.events(Item) if not isinstance(each.key, Slice))
+    return grouped((base, item) for item in items for base in options(item.base))
+
+
+@remembered
+def _extended(program: Program) -> set[Value]:
+    """The lists that gain the rows of each batch, and not the batch as one entry."""
+    made = program.trace.derived_by_class.get(Container, [])
+    return {each for each in made if each.loose and all(map(_is_any_row, each.loose))}
+
+
+def _is_any_row(entry: Value) -> bool:
+    return isinstance(entry, Item) and isinstance(entry.key, Unknown)
 
 
 def _is_shown(node: Call | Operation) -> bool:
@@ -153,7 +135,7 @@ def is_matched_later(program: Program, loop: Loop) -> bool:
         for use in reached
     ):
         return True
-    picked = [use.loops[-1] for use in reached if isinstance(use, Item) and use.loops and use.base in own]
+    picked = [item.loops[-1] for item in _picked_entries(program, loop) if item.loops]
     return any(takes_other_data(each) for each in {*_consumers(program, loop), *picked} - {loop})
 
 

@@ -1,0 +1,78 @@
+"""Signs that arrays which one loop cuts and counts by are not equally long."""
+
+from trainlint.facts import Program
+from trainlint.facts.batches.rows import counted_array, row_count, same_rows, share_rows
+from trainlint.facts.batches.symbols import arithmetic, as_symbol
+from trainlint.facts.constants import number
+from trainlint.facts.dataflow import reachable
+from trainlint.facts.loops import iterated, range_bounds
+from trainlint.facts.objects import unpacked
+from trainlint.facts.source_code import code_at
+from trainlint.frameworks.numpy.core import SHORTENING_CALLS
+from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.link.values import (
+    Call,
+    Container,
+    Item,
+    Operation,
+    Slice,
+    Value,
+)
+
+# What an array was cut from, and a token that is equal for equal parts of equally long arrays.
+_Part = tuple[Value, object]
+
+
+def may_differ_in_length(program: Program, arrays: list[Value], axis: int) -> bool:
+    """Whether anything shows that, as with `tokens` and `tokens[1:]`, or the two parts of a split."""
+    lengths = {row_count(program, each) for each in arrays if axis == 0} - {None}
+    parts = [_part(program, each, axis) for each in arrays]
+    wholes = [array for array, part in zip(arrays, parts, strict=True) if part is None]
+    known = list(filter(None, parts))
+    is_beside_whole = any(share_rows(source, whole) for source, _ in known for whole in wholes)
+    return len(lengths) > 1 or len({extent for _, extent in known}) > 1 or is_beside_whole
+
+
+def _part(program: Program, array: Value, axis: int) -> _Part | None:
+    def behind(value: Value) -> list[Value]:
+        return value.operands[:1] if isinstance(value, Operation) else same_rows(value)
+
+    return next(filter(None, (_as_part(program, each, axis) for each in reachable([array], behind))), None)
+
+
+def _as_part(program: Program, array: Value, axis: int) -> _Part | None:
+    match array:
+        case Item(base=base, key=key) if Pipeline.SPLITS_AT_RANDOM in base.roles:
+            position = number(program, key)
+            return (base, (base, position % 2)) if isinstance(position, int) else None
+        case Item(base=base, key=key) if len(unpacked(key)) > axis:
+            extent = _extent(program, unpacked(key)[axis])
+            return None if extent is None else (base, extent)
+        case Call(subject=Value() as source) if (array.api or array.method) in SHORTENING_CALLS:
+            return source, array.api or array.method
+        case Container(loose=[entry, *_]) if entry.loops and (
+            bounds := range_bounds(iterated(entry.loops[-1]))
+        ):
+            counted = next(filter(None, map(counted_array, arithmetic([bounds[1]]))), None)
+            if counted and (isinstance(bounds[1], Operation) or bounds[0]):  # as with windows over a series
+                return counted, tuple(code_at(program, each.place) for each in bounds if each)
+    return None
+
+
+def _extent(program: Program, key: Value) -> object | None:
+    """None for a key that keeps all the rows, as far as can be seen."""
+    if isinstance(key, Operation):  # a mask
+        return code_at(program, key.place)
+    if not isinstance(key, Slice) or not (key.start or key.stop or key.step):
+        return None
+    start, stop = (number(program, end) if end else 0 for end in (key.start, key.stop))
+    if key.step is None and start is not None and stop is not None:
+        return stop - start
+    return (key.step is None and _trimmed(key.start, key.stop)) or code_at(program, key.place)
+
+
+def _trimmed(start: Value | None, stop: Value | None) -> Value | None:
+    """The `k` of `[k:]` and of `[:-k]`."""
+    if start is None and isinstance(stop, Operation) and stop.symbol == "neg":
+        return as_symbol(stop.operands[0])
+    return as_symbol(start) if start and stop is None else None

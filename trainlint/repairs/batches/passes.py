@@ -1,0 +1,82 @@
+"""Code in a loop that depends on the width of its batches, on their rows or on how many they are."""
+
+from typing import TypeVar
+
+from trainlint.facts import Program
+from trainlint.facts.batches.symbols import arithmetic, as_symbol
+from trainlint.facts.dataflow import is_pass_value, is_text
+from trainlint.facts.objects import flattened
+from trainlint.facts.program import grouped, remembered
+from trainlint.frameworks.pytorch.gradients import ENDING_SCHEDULE
+from trainlint.frameworks.roles.core import Python, Training
+from trainlint.link.contexts import Loop, Node
+from trainlint.link.events import Write
+from trainlint.link.flow import options
+from trainlint.link.values import (
+    Call,
+    Carried,
+    Constant,
+    Container,
+    Item,
+    Slice,
+    Value,
+)
+
+N = TypeVar("N", bound=Node)
+
+_ONLY_COUNT = frozenset({Python.NUMERIC, Python.COUNTS, Python.SAME_ITEMS, Training.FITS, Training.PREDICT})
+
+
+def events_of(program: Program, sort: type[N], loop: Loop) -> list[N]:
+    return program.events(sort, loop.entry if loop.sort == "callers" else loop)
+
+
+def is_width_in_a_shape(program: Program, sizes: list[Value], width: int, loop: Loop) -> bool:
+    if any(as_symbol(each) in _given_to_calls(program) for each in sizes):
+        return True
+    numbers = (each for call in events_of(program, Call, loop) for each in _shape(call))
+    return any(isinstance(each, Constant) and each.value == width for each in numbers)
+
+
+def picks_rows_by_a_counter(program: Program, loop: Loop, sizes: list[Value]) -> bool:
+    """Whether a call or a key without a slice combines any counter with the size, as `range(k, k + size)`."""
+    wanted = set(map(as_symbol, sizes))
+    groups = [
+        call.given
+        for call in events_of(program, Call, loop)
+        if not (call.function or is_text(call) or Python.NUMERIC in call.roles)
+    ]
+    groups += [[each.key] for each in events_of(program, Item, loop)]
+    for given in groups:
+        numbers = arithmetic(given, lambda each: is_pass_value(each, loop))
+        counts = any(isinstance(each, Carried) and _is_counter(each, loop) for each in numbers)
+        if counts and not wanted.isdisjoint(map(as_symbol, numbers)):
+            return True
+    return False
+
+
+def _is_counter(value: Carried, loop: Loop) -> bool:
+    return value.loop is loop and isinstance(value.initial, Constant) and type(value.initial.value) is int
+
+
+def has_room_for_few_passes(program: Program, loop: Loop) -> bool:
+    """Whether further passes may overrun a schedule, or an array with one entry for each."""
+    receivers = (call.receiver for call in events_of(program, Call, loop) if call.receiver)
+    if any(getattr(each, "api", None) == ENDING_SCHEDULE for one in receivers for each in options(one)):
+        return True
+    keys = (
+        each.key for each in events_of(program, Write, loop) if each.key and not isinstance(each.key, Slice)
+    )
+    return any(is_pass_value(each, loop) for key in keys for each in arithmetic([key]))
+
+
+@remembered
+def _given_to_calls(program: Program) -> dict[Value, list[Call]]:
+    return grouped((as_symbol(each), call) for call in program.events(Call) for each in _shape(call))
+
+
+def _shape(call: Call) -> list[Value]:
+    """The numbers that it may take for the extent of an array."""
+    if call.function or is_text(call) or not call.roles.isdisjoint(_ONLY_COUNT):
+        return []
+    return flattened(each for each in call.given if not isinstance(each, Container) or each.is_exact)
