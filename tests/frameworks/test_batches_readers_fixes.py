@@ -18,6 +18,14 @@ model = torch.nn.Linear(1, 1)
 size, right = 8, []
 """
 
+# A loop beside each program, which is right only once it is mended.
+PLAIN = """
+for k in range(len(x) // size):
+    plain = x[k:k + size]
+    model(plain)
+right.append(plain[0].item() == 24)
+"""
+
 # Each has a finding, and fills `right` with what must stay true.
 PROGRAMS = {
     "labels-by-narrow": """
@@ -54,9 +62,9 @@ PROGRAMS = {
 def test_the_program_still_works(name):
     program = HEAD + textwrap.dedent(PROGRAMS[name])
     assert codes(program, select=RULES)
-    mended = fix(program, unsafe=True, select=RULES)
+    mended = fix(program + PLAIN, unsafe=True, select=RULES)
     right = run("torch", mended, before="count, share = 37, 24.0", values=["right"])["right"]
-    assert right
+    assert len(right) > 1
     assert all(right)
 
 
@@ -71,7 +79,11 @@ def test_a_split_after_the_cache_stays_apart():
         first_pass = list(rows)
         held_out, fitting = rows.take(20), rows.skip(20)
         seen = sorted(int(row) for part in (held_out, fitting) for row, _ in part)
+        plain = tf.data.Dataset.range(4).map(noisy).cache()
+        draws = [[float(noise) for _, noise in plain] for _ in range(2)]
         """
-    assert codes(program, select="TL308") == ["TL308"]
+    assert codes(program, select="TL308") == ["TL308", "TL308"]
     mended = fix(program, unsafe=True, select="TL308")
-    assert run("tensorflow", mended, values=["seen"])["seen"] == list(range(40))
+    result = run("tensorflow", mended, values=["seen", "draws"])
+    assert result["seen"] == list(range(40))
+    assert result["draws"][0] != result["draws"][1]
