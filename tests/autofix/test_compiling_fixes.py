@@ -163,24 +163,34 @@ class Net(nn.Module):
     assert fixed(project, run, program, "TL601").safety == [expected]
 
 
-def test_mindspore_1_has_no_jit(project, run):
-    program = """
+@pytest.mark.parametrize(
+    ("line", "version", "expected"),
+    [
+        ("grads = tuple(each / 2 for each in grads)", "2.2.0", "unsafe"),
+        ("pass", "1.10.1", None),
+        ("grads = [each / 2 for each in grads]", "2.2.0", None),
+        ("del x", "2.2.0", None),
+        ("import math", "2.2.0", None),
+        ("ms.save_checkpoint(optimizer, 'last.ckpt')", "2.2.0", None),
+    ],
+)
+def test_mindspore_has_to_be_able_to_compile_the_step(project, run, line, version, expected):
+    program = f"""
         import mindspore as ms
         from zoo import batches, forward, optimizer
 
         differentiate = ms.value_and_grad(forward, None, optimizer.parameters)
 
         def step(x):
-            optimizer(differentiate(x)[1])
+            _, grads = differentiate(x)
+            {line}
+            optimizer(grads)
 
         for x in batches():
             step(x)
     """
-    safeties = [
-        fixed(project, run, program, "TL601", {"requirements.txt": f"mindspore=={version}\n"}).safety
-        for version in ("1.10.1", "2.2.0")
-    ]
-    assert safeties == [[None], ["unsafe"]]
+    declared = {"requirements.txt": f"mindspore=={version}\n"}
+    assert fixed(project, run, program, "TL601", declared).safety == [expected]
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,8 @@ def may_miss_gradients(program: Program, found: Misspelling) -> bool:
         if (not own.layers or own.layers & layers) and _holds_at(program, own, reader, layers):
             return True
     for user in program.calls(Training.BACKWARD, Layer.GRADIENT_OF, Training.MAKES_OPTIMIZER):
+        if (weights := user.argument("params")) and Training.WEIGHTS_OF in weights.roles:
+            continue  # an optimizer fails only if the frozen weights are filtered out
         trained = _trained_by(program, user)
         if own.layers & trained and _holds_at(program, own, user, trained):
             holding = (

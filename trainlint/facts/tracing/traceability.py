@@ -129,8 +129,8 @@ class TracedRun:
                 return not any(map(self._is_traced, call.given))
             return name in traceable.ARRANGING_BUILTINS or call.result is not None
         if package in traceable.ARRAY_PACKAGES or call.method in traceable.TRACEABLE_METHODS:
-            is_dict_update = call.method == "update" and call.is_discarded
-            return not is_dict_update and self._has_fixed_shape(call, name)
+            # A call whose result is dropped is there for a side effect, such as saving.
+            return not call.is_discarded and self._has_fixed_shape(call, name)
         if call.result is not None or call.roles & {Training.FORWARD, Training.UPDATE}:
             return True
         return self._is_optimizer(call.callee) or self._is_unseen_network(call)

@@ -1,14 +1,18 @@
 """Compile a training step, where it works the same when it is traced."""
 
+from trainlint.extract import syntax
 from trainlint.facts.frames import frames_between
 from trainlint.facts.program import Program
+from trainlint.facts.source_code import walk
 from trainlint.facts.tracing.array_trees import gives_arrays, passed_to, takes_arrays
 from trainlint.facts.tracing.eager_steps import EagerStep
 from trainlint.facts.tracing.step_names import decides_by_literal, reads_what_is_set_later
 from trainlint.facts.tracing.traceability import TracedRun
 from trainlint.frameworks.mindspore.compilation import HAS_JIT
 from trainlint.frameworks.roles.compilation import Compiles, Gradient
+from trainlint.frameworks.roles.core import Training
 from trainlint.link.contexts import Attempt, Frame
+from trainlint.link.flow import options
 from trainlint.link.values import Call
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import InsertStatement
@@ -54,5 +58,21 @@ def _can_trace(program: Program, frame: Frame, wrapper: Call) -> bool:
         return False
     if program.events(Attempt, frame) or not (takes_arrays(program, frame) and gives_arrays(program, frame)):
         return False
+    if Compiles.IN_GRAPH_MODE in wrapper.roles and not _fits_graph_syntax(program, frame):
+        return False
     given = passed_to(frame)
     return not decides_by_literal(program, frame, given) and TracedRun(program, frame, given, wrapper).works()
+
+
+def _fits_graph_syntax(program: Program, frame: Frame) -> bool:
+    """MindSpore compiles the source, and knows no `del` or `import`. Its optimizers then refuse a list."""
+    definitions = {each.function.definition for each in (frame, *program.events(Frame, frame))}
+    if any(isinstance(part, (syntax.Delete, syntax.Import)) for each in definitions for part in walk(each)):
+        return False
+    return not any(
+        isinstance(code := each.syntax, (syntax.Comprehension, syntax.Display)) and code.collection == "list"
+        for call in program.events(Call, frame)
+        if Training.UPDATE in call.roles or call.is_discarded
+        for given in call.given
+        for each in options(given)
+    )
