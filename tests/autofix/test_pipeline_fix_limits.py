@@ -35,7 +35,6 @@ def test_a_cache_stays_where_two_passes_must_agree(project, run, code):
     [
         ("source = rows.batch(2)", "unsafe"),
         ("import tensorflow_datasets as tfds\nsource = tfds.load('mnist')['train']", "unsafe"),
-        ("import datasets\nsource = datasets.load_dataset('c4', streaming=True)['train']", None),
         ("from streams import open_stream\nsource = open_stream('c4').map(abs)", None),
     ],
 )

@@ -7,6 +7,7 @@ from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import origins, reachable, uses
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.loops import may_train, updates
+from trainlint.facts.objects import whole_of
 from trainlint.facts.program import Program, remembered
 from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Data, Is, Python, Training
@@ -52,6 +53,17 @@ def upstream(program: Program, dataset: Value, until: Pipeline | None = None) ->
     """Its stages and sources on any branch, last first. A stage with the role `until` ends the search."""
     found = reachable([dataset], lambda each: () if until in each.roles else previous_stages(program, each))
     return [each for each in found if stands_for(each) is None]
+
+
+def first_sources(dataset: Value) -> list[Value]:
+    """Where its chain of methods begins, whether or not they are known stages."""
+    return [each for each in reachable([dataset], _taken_from) if not _taken_from(each)]
+
+
+def _taken_from(value: Value) -> list[Value]:
+    """The object that it is a part of, or whose method gave it."""
+    whole = value.receiver if isinstance(value, Call) else whole_of(value)
+    return stands_for(value) or ([whole] if whole else [])
 
 
 def downstream(program: Program, dataset: Value) -> list[Call]:

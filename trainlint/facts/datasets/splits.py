@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import direct_uses, is_same_each_pass, uses
-from trainlint.facts.datasets.pipelines import feeds, is_left_on, reshuffles, upstream
+from trainlint.facts.datasets.pipelines import feeds, first_sources, is_left_on, reshuffles, upstream
 from trainlint.facts.escapes import escapes
 from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.guards import are_exclusive, runs_every_pass
@@ -15,6 +15,7 @@ from trainlint.facts.source_code import code_at
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.frameworks.roles.seeding import OWN_ORDER, Seeds
+from trainlint.frameworks.tensorflow.datasets import LOOKALIKE_PACKAGES
 from trainlint.link.contexts import Loop
 from trainlint.link.flow import identity, is_none
 from trainlint.link.values import Call, Item, Value
@@ -92,6 +93,9 @@ def _is_rest(program: Program, skip: Call, take: Call) -> bool:
 def _differs_between(program: Program, shuffle: Call, take: Call, skip: Call) -> bool:
     if all(_is_only_counted(program, each) for each in (take, skip)):
         return False
+    makers = [each.api for each in first_sources(shuffle) if isinstance(each, Call) and each.api]
+    if any(each.partition(".")[0] in LOOKALIKE_PACKAGES for each in makers):
+        return False  # when another library's stream reshuffles is not known
     if is_graph_mode(program):  # there, iterators with one seed begin with one order
         return is_none(shuffle.argument("seed")) and not program.calls(*Seeds)
     # People often cut what they evaluate on in two without noticing that its source shuffles.

@@ -1,16 +1,14 @@
 """Fixes for the order of a pipeline's stages, and for the order of its rows."""
 
 from trainlint.facts import Program
-from trainlint.facts.dataflow import direct_uses, reachable
-from trainlint.facts.datasets.pipelines import downstream, reshuffles, upstream
+from trainlint.facts.dataflow import direct_uses
+from trainlint.facts.datasets.pipelines import downstream, first_sources, reshuffles, upstream
 from trainlint.facts.datasets.splits import Leak
-from trainlint.facts.objects import whole_of
 from trainlint.frameworks.mindspore.datasets import SEED_SETTER
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.frameworks.tensorflow.datasets import LOOKALIKE_PACKAGES, PIPELINE_PACKAGES
 from trainlint.link.events import Reference
-from trainlint.link.flow import stands_for
 from trainlint.link.values import Call, Container, Tuple, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import CallEarlier, InsertStatement, SetKeyword
@@ -74,7 +72,7 @@ def pin_order(program: Program, leak: Leak) -> Remedy | None:
 
 def _is_from_tensorflow(program: Program, shuffle: Call) -> bool:
     """Other libraries have `shuffle(buffer_size=...)`, `take` and `skip` too, but no such keyword."""
-    sources = [each for each in reachable([shuffle], _taken_from) if not _taken_from(each)]
+    sources = first_sources(shuffle)
     imported = {each.api.qualified.partition(".")[0] for each in program.events(Reference) if each.is_import}
     is_only_candidate = not imported.isdisjoint(PIPELINE_PACKAGES) and imported.isdisjoint(LOOKALIKE_PACKAGES)
     return all(
@@ -83,9 +81,3 @@ def _is_from_tensorflow(program: Program, shuffle: Call) -> bool:
         else is_only_candidate
         for each in sources
     )
-
-
-def _taken_from(value: Value) -> list[Value]:
-    """The object that it is a part of, or whose method gave it."""
-    whole = value.receiver if isinstance(value, Call) else whole_of(value)
-    return stands_for(value) or ([whole] if whole else [])
