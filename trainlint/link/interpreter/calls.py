@@ -3,7 +3,7 @@
 from trainlint.extract import syntax
 from trainlint.frameworks.roles.core import Is, Python
 from trainlint.frameworks.table import NO_ROW
-from trainlint.link.contexts import Frame, Scope
+from trainlint.link.contexts import Scope
 from trainlint.link.events import Write
 from trainlint.link.flow import identity, options, stands_for
 from trainlint.link.interpreter.attributes import (
@@ -76,11 +76,49 @@ def call_value(
     at: syntax.Syntax,
     spread: bool = False,
 ) -> Value:
+    if type(callee) is Function:
+        return invoke(
+            machine, callee, _emit_call(machine, callee, arguments, keywords, at, spread), arguments
+        )
+    under_way = machine.activation.callees
+    if callee in under_way and type(callee) in (Instance, Class, Partial):  # as after `self.forward = self`
+        return _emit_call(machine, machine.unknown(at), arguments, keywords, at, spread)
+    under_way.append(callee)
+    result = _call_through(machine, callee, arguments, keywords, at, spread)
+    under_way.pop()
+    return result
+
+
+def _emit_call(
+    machine: Machine,
+    callee: Value,
+    arguments: list[Value],
+    keywords: dict[str, Value],
+    at: syntax.Syntax,
+    spread: bool,
+) -> Call:
+    call = machine.emit(Call(callee, arguments, keywords), at)
+    if spread:
+        call.spread = True
+    return call
+
+
+def _call_through(
+    machine: Machine,
+    callee: Value,
+    arguments: list[Value],
+    keywords: dict[str, Value],
+    at: syntax.Syntax,
+    spread: bool,
+) -> Value:
+    """Call something that is not one of the project's functions, but may lead to one."""
     if type(callee) is Partial:
         merged = {**callee.keywords, **keywords}
         return call_value(machine, callee.callee, [*callee.arguments, *arguments], merged, at, spread)
     if not _is_callable(callee) and stands_for(callee):
-        targets = list(filter(_is_callable, options(callee)))
+        # In a loop, `f = partial(f, x)` and `f = jit(f)` seem to wrap themselves.
+        under_way = machine.activation.callees
+        targets = [each for each in options(callee) if _is_callable(each) and each not in under_way]
         if 0 < len(targets) <= _MOST_CALLEES:
             return _call_any(machine, targets, arguments, keywords, at, spread)
     if type(callee) is Instance and class_member(machine, callee.of.lineage, "__call__"):
@@ -88,11 +126,7 @@ def call_value(
             machine, get_attribute(machine, callee, "__call__", at), arguments, keywords, at, spread
         )
 
-    call = machine.emit(Call(callee, arguments, keywords), at)
-    if spread:
-        call.spread = True
-    if type(callee) is Function:
-        return invoke(machine, callee, call, arguments)
+    call = _emit_call(machine, callee, arguments, keywords, at, spread)
     if type(callee) is Class:
         return construct(machine, callee, call)
     if type(callee) is Call and callee.wrapped:
@@ -152,13 +186,6 @@ def construct(machine: Machine, of: Class, call: Call) -> Instance:
 
 def _call_wrapper(machine: Machine, wrapper: Call, inner: Value, call: Call) -> Value:
     machine.kinds.describe(call)
-    for around in call.chain():
-        if isinstance(around, Frame):
-            break
-        if (
-            isinstance(around, Scope) and around.value is wrapper
-        ):  # `f = jit(f)` in a loop seems to wrap itself
-            return call
     with machine.inside(Scope(wrapper, wrapper.roles), call.syntax):
         result = call_value(machine, inner, call.arguments, call.keywords, call.syntax, call.spread)
     call.callback_results = [result]

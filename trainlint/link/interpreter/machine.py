@@ -80,6 +80,7 @@ class Activation:
     generator: Generator | None = None
     loops: list[Target] = field(default_factory=list)
     exits: list[Exit] = field(default_factory=list)  # those whose target is still open
+    callees: list[Value] = field(default_factory=list)  # those that the current call has passed through
 
 
 class Caller(Protocol):
