@@ -1,6 +1,6 @@
 """Look through the values that only stand for others."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 from trainlint.frameworks.roles.core import Python
 from trainlint.link.values import (
@@ -20,49 +20,59 @@ from trainlint.link.values import (
 )
 
 _STAND_INS = frozenset({Choice, Carried, Item, Element, Attribute})
+_HOLDERS = frozenset({Tuple, Container, Generator})
 _MOST_STEPS = 200
 _DEEPEST = 6
 
+# For one question: the known containers that each value may be, or None if it may be anything else.
+_Holders = dict[Value, list[Value] | None]
 
-def options(value: Value, depth: int = 0) -> list[Value]:
+
+def options(value: Value) -> list[Value]:
     """Everything that it may be, on any branch and any pass, or as any item of a known container."""
-    if type(value) not in _STAND_INS or depth > _DEEPEST or not (alternatives := stands_for(value, depth)):
+    if type(value) not in _STAND_INS:
         return [value]
-    found: list[Value] = []
-    seen, pending = {value}, []
-    while True:
-        for each in reversed(alternatives or ()):
-            if each not in seen:
-                seen.add(each)
-                pending.append(each)
-        if not pending:
-            return found or [value]
+    return list(_ends(value, {}, 0)) or [value]
+
+
+def stands_for(value: Value) -> list[Value] | None:
+    """One step of `options`."""
+    return _step(value, {}, 0) if type(value) in _STAND_INS else None
+
+
+def _ends(value: Value, holders: _Holders, depth: int) -> Iterator[Value]:
+    seen, pending = {value}, [value]
+    while pending:
         current = pending.pop()
         may_go_on = type(current) in _STAND_INS and len(seen) < _MOST_STEPS
-        if not (alternatives := stands_for(current, depth) if may_go_on else None):
-            found.append(current)
+        if may_go_on and (alternatives := _step(current, holders, depth)):
+            for each in reversed(alternatives):
+                if each not in seen:
+                    seen.add(each)
+                    pending.append(each)
+        else:
+            yield current
 
 
-def stands_for(value: Value, depth: int = 0) -> list[Value] | None:
-    """One step of `options`."""
+def _step(value: Value, holders: _Holders, depth: int) -> list[Value] | None:
     if type(value) is Choice:
         return [value.then, value.otherwise]
     if type(value) is Attribute:
         return [value.set_elsewhere] if value.set_elsewhere else None
     if type(value) is Item:
-        return None if type(value.key) is Slice else _items(value.base, value.key, depth)
+        return None if type(value.key) is Slice else _items(value.base, value.key, holders, depth)
     if type(value) is Element:
-        return _items(value.source, None, depth)
+        return _items(value.source, None, holders, depth)
     if type(value) is Carried:
         return [value.initial, value.following] if value.following else [value.initial]
     return None
 
 
-def _items(holder: Value, key: Value | None, depth: int) -> list[Value] | None:
+def _items(holder: Value, key: Value | None, holders: _Holders, depth: int) -> list[Value] | None:
     """The items at `key`, or those met by iterating."""
     slot = key.value if type(key) is Constant else None
     found: list[Value] = []
-    for each in options(holder, depth + 1):
+    for each in _containers(holder, holders, depth + 1) or ():
         if type(each) is Tuple:
             items = each.items
             found += [items[slot]] if isinstance(slot, int) and -len(items) <= slot < len(items) else items
@@ -71,9 +81,25 @@ def _items(holder: Value, key: Value | None, depth: int) -> list[Value] | None:
             found += [entry] if entry and not each.is_scrambled else each.contents
         elif type(each) is Generator:
             found += each.yielded
-        elif not (type(each) is Constant and each.value is None):
+        else:
             return None
-    return found
+    return found or None
+
+
+def _containers(holder: Value, holders: _Holders, depth: int) -> list[Value] | None:
+    """The options of `holder` besides `None`, if all are containers. Each holder is looked into once."""
+    if type(holder) not in _STAND_INS or depth > _DEEPEST:
+        return [holder] if type(holder) in _HOLDERS else None
+    if holder not in holders:
+        holders[holder] = None  # a loop may lead back here, as with `rows = rows[order]`
+        found = []
+        for each in _ends(holder, holders, depth):
+            if type(each) in _HOLDERS:
+                found.append(each)
+            elif not is_none(each):
+                return None
+        holders[holder] = found
+    return holders[holder]
 
 
 def identity(value: Value, *, at_first: bool = False) -> Value:
