@@ -11,7 +11,7 @@ from trainlint.link.values import Call, Constant, Function, Generator, Instance,
 def invoke(machine: Machine, function: Function, call: Call, arguments: list[Value]) -> Value:
     """Give what the function returns, or the call itself if it is not followed."""
     budget, memory = machine.budget, machine.memory
-    if _is_left_to_heirs(function, arguments) or not budget.begin(function, machine.context):
+    if _is_left_to_heirs(function, arguments) or not budget.begin(function, call):
         return call
     definition, around = function.definition, machine.activation
     refusals = budget.refusals
