@@ -33,7 +33,7 @@ HELPERS = {
     "engine.py": ENGINE,
     "data.py": "from torch.utils.data import DataLoader, DistributedSampler\n"
     "def make_loader():\n    return DataLoader(rows, sampler=DistributedSampler(rows))",
-    "optimizers.py": "import torch\ndef make_optimizer(model):\n    return torch.optim.SGD(model.parameters())",
+    "optimizers.py": "import torch\ndef make_optimizer(net):\n    return torch.optim.SGD(net.parameters())",
     "factory.py": "from net import Net\ndef build():\n    return Net()",
     "timing.py": "def timed(work, *arguments):\n    return work(*arguments)",
     "runner.py": "import stages\ndef run(*parts):\n    stages.first(*parts)",
@@ -90,7 +90,7 @@ def request(root, files, code="TL310"):
 def codes(asked):
     outcome = analyse(asked)
     assert not outcome.errors
-    return [finding.code for finding in outcome.findings]
+    return [ways[0].code for ways in outcome.faults]
 
 
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)

@@ -39,7 +39,7 @@ def codes(root, program):
     request = Request(root, ("a.py",), frozenset({"a.py"}), frozenset({"TL103"}), overlays={"a.py": program})
     outcome = analyse(request)
     assert not outcome.errors
-    return [finding.code for finding in outcome.findings]
+    return [ways[0].code for ways in outcome.faults]
 
 
 @pytest.mark.parametrize("before", WRAPS_ITSELF.values(), ids=WRAPS_ITSELF)
