@@ -250,6 +250,7 @@ def test_an_output_of_unknown_form_has_no_fix(project, run):
     [
         ("total += loss", "print(2 ** total)"),
         ("total += loss", "print(1 / total)"),
+        ("total += loss", "publish(locals())"),
         ("total += loss", "print(total / extra)"),
         ("total += loss", "print(isinstance(total, torch.Tensor))"),
         ("total += loss; first = total if extra else first", "print(first)"),
@@ -359,3 +360,18 @@ def test_a_result_of_pytorch_that_may_be_no_tensor_has_no_fix(project, run, laye
         """
     outcome = fixed(project, run, faulty, RULES)
     assert (outcome.after, outcome.safety) == (outcome.before, [None])
+
+
+@pytest.mark.parametrize(("reader", "safety"), [("train.total.item()", None), ("train.net", "safe")])
+def test_a_total_that_another_file_reads_stays_a_tensor(project, run, reader, safety):
+    faulty = """
+        import torch
+
+        net, total = torch.nn.Linear(4, 1), 0
+        for x in batches:
+            loss = net(x).mean()
+            loss.backward()
+            total += loss
+        """
+    outcome = fixed(project, run, faulty, RULES, {"report.py": f"import train\n\nprint({reader})\n"})
+    assert outcome.safety == [safety]

@@ -6,6 +6,7 @@ import pytest
 from fix_outcomes import fixed
 
 PROGRAM = """\
+import copy
 import matplotlib.pyplot as plt
 import robust
 import torch
@@ -53,12 +54,17 @@ HARMLESS = {
     "a-library-gets-numbers-afterwards": {"body": "last = out.item()", "after": "robust.publish(last)"},
     "a-hook-that-only-looks": {"before": "model[0].register_forward_hook(lambda m, i, o: print(o.shape))"},
     "a-plain-layer": {"before": LAYER.format("x = x * 2")},
+    "a-list-of-layers": {
+        "before": LAYER.format("pass") + "layers = nn.ModuleList([copy.deepcopy(Layer()) for _ in range(9)])",
+        "body": "for layer in layers:\n    x = layer(x)",
+    },
     "a-flag-named-like-a-function": {"before": ROWS.format("index if self.train else -index")},
     "a-branch-that-is-off": {"before": "LOUD = False", "body": "if LOUD:\n    print(x)"},
 }
 NEEDING_GRADIENTS = {
     "attack-object": {"before": "pgd = robust.PGD(nn.Linear(4, 1))", "body": "pgd(x)"},
     "method-of-an-attack": {"before": "pgd = robust.PGD()", "body": "pgd.perturb(x)"},
+    "one-of-several-attacks": {"body": "for each in robust.attacks():\n    each.perturb(x)"},
     "unknown-function": {"body": "robust.polish(x)"},
     "looked-up-function": {"body": "globals()[input()](x)"},
     "in-the-header": {"source": "DataLoader([attack(each) for each in loader])"},

@@ -10,9 +10,11 @@ from trainlint.facts.dataflow import reachable, uses
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.objects import flattened, whole_of
 from trainlint.facts.program import Program, grouped, remembered
+from trainlint.frameworks import lookup
+from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
 from trainlint.frameworks.pytorch.recording import GRADIENT_FREE_PACKAGES, GRAPH_NAMES, REPORTING_METHODS
-from trainlint.frameworks.roles.core import Is, Python, Training
+from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
 from trainlint.frameworks.roles.results import Returns
 from trainlint.link.contexts import Node
 from trainlint.link.events import Write
@@ -22,6 +24,7 @@ from trainlint.link.values import (
     Attribute,
     Call,
     Class,
+    Container,
     Element,
     Function,
     Instance,
@@ -91,6 +94,12 @@ def is_gradient_free(program: Program, call: Call) -> bool:
         return True
     if call.method in REPORTING_METHODS or identity(call.callee) in known_losses(program).functions:
         return True
+    if (
+        call.is_opaque
+        and call.method
+        and Autograd.KEEPS_GRAPH in lookup.method_row(TENSOR, call.method).roles
+    ):
+        return True  # a method of tensors
     return all(_is_trusted(program, each, call) for each in _makers(program, call.callee))
 
 
@@ -121,12 +130,16 @@ def _makers(program: Program, callee: Value) -> list[Value]:
         if program.is_a(value, Is.TENSOR):
             return []
         match value:
-            case Call(subject=Value() as subject) if Python.SAME_OBJECT in value.roles:
+            case Call(subject=Value() as subject) if value.roles & {Python.SAME_OBJECT, Python.COPIES}:
                 return [subject]
             case Call() if Returns.AS_LAST_PART in value.roles:
                 return flattened(value.given)
+            case Call(arguments=[Container() as layers]) if program.is_a(value, Is.MODEL):
+                return [value.callee, *flattened([layers])]
             case Call():
                 return [value.callee]
+            case Element() if not program.is_a(value.source, Is.LOADER):
+                return [value.source]
             case Attribute(base=Instance() as owner):
                 return owner.of.foreign_bases or [owner]
             case Attribute() | Item():
@@ -141,6 +154,8 @@ def _is_trusted(program: Program, maker: Value, call: Call) -> bool:
         case Api():
             is_looked_up = call.receiver is None and maker is not call.callee  # as by `getattr`
             return is_from_gradient_free_library(maker) and not (is_looked_up and _is_standard(maker))
+        case Instance() if call.receiver is None and program.is_a(maker, Is.MODEL):
+            return True  # a layer of the project, which `needs_gradients_unasked` judges
         case Unknown() | Instance():
             return not call.is_opaque  # its uses show a model, whose code is taken to be in the project
         case Element():

@@ -6,7 +6,7 @@ from trainlint.facts.dataflow import direct_uses, formula_parts, is_stand_in, or
 from trainlint.facts.escapes import held_by
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.python.host import NUMBER_FUNCTIONS
+from trainlint.frameworks.python.host import NAME_LOOKUPS, NUMBER_FUNCTIONS
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Autograd, Python
 from trainlint.link.contexts import Node
@@ -37,7 +37,7 @@ def number_readers(program: Program, write: Write) -> set[Node] | None:
         return None
     if any(isinstance(each, (Tuple, Container)) for each in options(write.value)):
         return None  # what is picked out of a record cannot be told from the value that went in
-    if _has_alias(program, write):
+    if _has_alias(program, write) or _looks_up_names(program):
         return None
     starts = list(objects(write.owner)) if write.owner else []
     if isinstance(write.value, Operation) and write.value.statement is write.statement:
@@ -57,6 +57,11 @@ def number_readers(program: Program, write: Write) -> set[Node] | None:
 def _returned(program: Program) -> set[Value]:
     handed = [event.value for event in program.events(Exit) if event.value]
     return {*handed, *(held for each in handed for held in held_by(each))}
+
+
+@remembered
+def _looks_up_names(program: Program) -> bool:
+    return any(call.api in NAME_LOOKUPS for call in program.events(Call))
 
 
 def _has_alias(program: Program, write: Write) -> bool:

@@ -46,7 +46,7 @@ def stop_recording(program: Program, loop: Loop) -> Remedy | None:
 def _stop_recording_at(program: Program, place: Place) -> Remedy | None:
     """One remedy for every run of the loop, also those that have no finding."""
     loops = _loops_by_place(program)[place]
-    if any(each.place == place for each in program.events(Unrolled)):
+    if place in _unrolled_places(program):
         return None
     is_safe, altered = True, set[Node]()
     for loop in loops:
@@ -72,6 +72,11 @@ def _stop_recording_at(program: Program, place: Place) -> Remedy | None:
 @remembered
 def _loops_by_place(program: Program) -> dict[Place, list[Loop]]:
     return grouped((each.place, each) for each in program.events(Loop))
+
+
+@remembered
+def _unrolled_places(program: Program) -> set[Place]:
+    return {each.place for each in program.events(Unrolled)}
 
 
 def _readers_of_results(program: Program, loop: Loop, events: list[Node]) -> set[Node] | None:
