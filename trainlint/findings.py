@@ -19,6 +19,7 @@ class Step(Struct, frozen=True, order=True, array_like=True):
 
     place: Place
     message: str
+    is_call: bool = False  # the chain goes on inside the function that is called there
 
 
 class Edit(Struct, frozen=True, order=True, array_like=True):

@@ -107,6 +107,8 @@ def test_brackets_agree_with_git(project, checked, pattern):
     [
         ("dist/ddp/train.py", "dist/__init__.py pyproject.toml"),
         ("dist/train.py", "pyproject.toml"),
+        ("dist/ddp/train.py", "pyproject.toml"),
+        ("dist/train.py", "dist/data.tar.gz"),
         ("examples/dist/ddp/train.py", "pyproject.toml"),
         ("lab/_build/nets/a.py", "lab/_build/__init__.py"),
         ("lab/venv/vector_env.py", ""),

@@ -65,7 +65,8 @@ def test_a_new_script_that_uses_an_old_helper_is_shown(project, run, callers, gi
     [
         (CALLS + "print()\n" + CALLS, [("old.py", 8)]),
         (CALLS + in_function("again", CALLS), [("old.py", 8)]),
-        (CALLS + "    opt.zero_grad()\n" + CALLS, [("old.py", 8)]),
+        (CALLS + "    opt.zero_grad()\n" + CALLS + "    print()\n", [("old.py", 8)]),
+        (CALLS + "    print()\n", []),
         ("print()\n" + CALLS, []),
         (CALLS.replace("batches", "tqdm(batches)"), []),
         (in_function("main", CALLS), []),
@@ -126,3 +127,36 @@ def test_a_mended_caller_leaves_the_baseline(project, run):
     run("check", "a.py", *WRITE)
     [entry] = json.loads((root / "known.json").read_text())["findings"]
     assert [each["path"] for each in entry["callers"]] == ["b.py"]
+
+
+def test_a_new_call_in_an_old_loop_is_shown(project, run, found):
+    second = "other = torch.nn.Linear(4, 1)\nadam = torch.optim.Adam(other.parameters())\n"
+    project({"engine.py": HELPER, "a.py": SET_UP + second + CALLS})
+    run("check", *WRITE)
+    project({"a.py": SET_UP + second + CALLS + "    step(other, adam, x)\n"})
+    assert found(*BASELINE) == [("engine.py", 4, "TL501")]
+
+
+def test_a_script_is_in_the_chain_of_a_helper_that_holds_the_loop(project, run, callers):
+    helper = "def step(model, opt, batches):\n" + "".join(f"    {line}\n" for line in LOOP.splitlines())
+    call = "step(model, opt, rows)"
+    project({"engine.py": helper, "old.py": f"{SET_UP}{call}\n"})
+    run("check", *WRITE)
+    project({"new.py": f"{SET_UP}{call}\n"})
+    assert callers(*BASELINE) == callers("new.py") == [("new.py", 5)]
+    project({"new.py": f"{SET_UP}{call}  # noqa: TL501\n"})
+    assert (callers(*BASELINE), callers()) == ([], [("old.py", 5)])
+
+
+def test_an_excluded_caller_stays_in_the_baseline(project, run, callers):
+    project({"engine.py": HELPER, "a.py": SET_UP + CALLS, "b.py": SET_UP + CALLS})
+    run("check", *WRITE)
+    run("check", "--exclude", "b.py", *WRITE)
+    assert callers(*BASELINE) == []
+
+
+def test_a_correct_loop_with_the_same_header_uncovers_nothing(project, run, found):
+    project({"a.py": SET_UP + LOOP})
+    run("check", *WRITE)
+    project({"a.py": SET_UP + MENDED + LOOP})
+    assert found(*BASELINE) == []

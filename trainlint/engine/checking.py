@@ -12,6 +12,7 @@ from trainlint.engine.results import Candidate, FileResult
 from trainlint.engine.workspace import Workspace
 from trainlint.facts import Program, Report
 from trainlint.facts.guards import scopes
+from trainlint.facts.reports import way_out
 from trainlint.findings import Finding, Place
 from trainlint.frameworks.roles.core import Python
 from trainlint.link.contexts import Node
@@ -44,7 +45,7 @@ def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileRe
                 if may_fix and any(each.remedy for each in reports) and (whole := opened()):
                     again = reports if whole is program else _reports(rule, whole, is_partial)
                     offered = offers(workspace, runs(whole), again)
-                candidates += [_candidate(rule, each, offered.get(each.shown_at)) for each in reports]
+                candidates += [_candidate(path, rule, each, offered.get(each.shown_at)) for each in reports]
             except Exception as error:
                 errors.append(f"{path}: {rule.code}: {_describe(error)}")
     usage = usage_of((opened() if any(each.reach for each in candidates) else None) or program)
@@ -77,10 +78,13 @@ def _counts(report: Report, is_partial: bool) -> bool:
     return not isinstance(at, Node) or (at.entry.sort != "import" and not scopes(at, Python.EXPECTS_FAILURE))
 
 
-def _candidate(rule: Rule, report: Report, offer: Offer | None) -> Candidate:
+def _candidate(path: str, rule: Rule, report: Report, offer: Offer | None) -> Candidate:
     offer = offer if report.remedy else None
     fix = offer.fix if offer else None
     witness = tuple(dict.fromkeys(report.witness))
+    if isinstance(report.at, Node):  # a script that runs a faulty helper belongs to the chain
+        shown = {each.place for each in witness}
+        witness = (*(each for each in way_out(path, report.at) if each.place not in shown), *witness)
     return Candidate(
         Finding(rule.code, report.shown_at, report.message, report.help, witness, fix),
         entry_key(report.at.entry) if isinstance(report.at, Node) else None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trainlint.facts.frames import frames_between
 from trainlint.findings import Place, Step
-from trainlint.link.contexts import Context, Loop, Node
+from trainlint.link.contexts import Context, Frame, Loop, Node
 from trainlint.remedies import Remedy
 
 _MOST_CALLS_SHOWN = 8
@@ -53,4 +53,15 @@ def route(start: Context | None, node: Node, about_start: str = "this loop repea
     frames = frames_between(start, node)
     if len(frames) > _MOST_CALLS_SHOWN:
         frames = frames[: _MOST_CALLS_SHOWN // 2] + frames[-_MOST_CALLS_SHOWN // 2 :]
-    return steps + [step(frame, f"`{frame.function.definition.name}` is called here") for frame in frames]
+    return steps + list(map(_call_step, frames))
+
+
+def way_out(path: str, node: Node) -> list[Step]:
+    """The call by which the file at `path` runs `node`, if that lies in another file."""
+    if node.context.path == path:
+        return []
+    return [_call_step(frame) for frame in frames_between(None, node) if frame.context.path == path][-1:]
+
+
+def _call_step(frame: Frame) -> Step:
+    return Step(frame.place, f"`{frame.function.definition.name}` is called here", is_call=True)

@@ -21,6 +21,7 @@ class Mark(msgspec.Struct, frozen=True, order=True):
     statement: str
     scope: str
     previous: str
+    block: str
     copies: int
 
 

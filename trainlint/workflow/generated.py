@@ -22,7 +22,8 @@ _SAVED_WITH_MLFLOW_MODEL = ("code", "conda.yaml", "metadata", "python_env.yaml",
 
 _SCRIPT = r".*\.(py|pyw|ipynb)"
 _BUILD_RECIPE = r"setup\.(py|cfg)|pyproject\.toml|package\.json|.*\.spec"
-_BUILT = r".*\.(whl|egg|egg-info|dist-info|tar\.gz)|[\w.-]+-\d+\.\d[\w.]*|pyarmor_runtime\w*|pytransform"
+_BUNDLE_RECIPE = r"package\.json|.*\.spec"  # their tools fill `dist` with loose files, and not with archives
+_BUILT = r".*\.(whl|egg|egg-info|dist-info)|[\w.-]+-\d+\.\d[\w.]*|pyarmor_runtime\w*|pytransform"
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def is_generated_folder(folder: Folder) -> bool:
 
 def _is_build_output(folder: Folder) -> bool:
     if folder.name == "dist":  # also short for "distributed"
-        return folder.holds(_BUILT) or (not folder.holds(_SCRIPT) and folder.lies_beside(_BUILD_RECIPE))
+        return folder.holds(_BUILT) or (not folder.holds(_SCRIPT) and folder.lies_beside(_BUNDLE_RECIPE))
     if folder.name in ("_build", "venv"):  # before version 20, virtualenv wrote no `pyvenv.cfg`
         return not folder.holds(_SCRIPT)
     if folder.name == "build":

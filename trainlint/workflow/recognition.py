@@ -27,10 +27,9 @@ class Recogniser:
     def entry_for(self, ways: Ways) -> Entry:
         place = ways[0].place
         own = self._describe(place)
-        block = self._block_digest(self._contents.statement(place))
         callers = tuple(sorted(map(self._describe, set(map(_start, ways)))))
         return Entry(
-            own.path, ways[0].code, own.statement, own.scope, own.previous, block, own.copies, callers
+            own.path, ways[0].code, own.statement, own.scope, own.previous, own.block, own.copies, callers
         )
 
     def new_ways(self, faults: Sequence[Ways], accepted: Iterable[Entry]) -> list[Ways]:
@@ -96,6 +95,7 @@ class Recogniser:
             digest,
             statement.scope,
             _digest(header_words(statement.previous)),
+            self._block_digest(statement),
             self._statements_in(place.path, statement.scope)[digest],
         )
 
@@ -123,9 +123,10 @@ class Recogniser:
 
 
 def _start(way: Finding) -> Place:
-    """The first step of its chain in the file whose following found it."""
-    path = way.origin or way.place.path
-    return next((step.place for step in way.witness if step.place.path == path), way.place)
+    """Where its chain starts in the file whose following found it: at a call, if it has one."""
+    steps = [step for step in way.witness if step.place.path == (way.origin or way.place.path)]
+    calls = (step.place for step in steps if step.is_call)
+    return next(calls, steps[0].place if way.origin else way.place)
 
 
 def _is_unchanged(old: Mark, new: Mark, _path: str) -> bool:

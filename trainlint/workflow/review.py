@@ -77,15 +77,21 @@ def record_baseline(file: Path, reviews: Sequence[Review]) -> None:
         for path in each.project.targets
     }
 
+    followed = {each.project.root / path for each in reviews for path in each.project.files}
+
     def stays(path: str, code: str) -> bool:
         return (file.parent / path).exists() and code not in checked.get(absolute(file.parent / path), ())
 
-    def without_checked_callers(entry: Entry) -> Entry:
-        callers = entry.callers and tuple(each for each in entry.callers if stays(each.path, entry.code))
-        return replace(entry, callers=callers)
+    def unchecked_part(entry: Entry) -> Entry | None:
+        if entry.callers is None or not (file.parent / entry.path).exists():
+            return entry if stays(entry.path, entry.code) else None
+        callers = [each for each in entry.callers if stays(each.path, entry.code)]
+        if not stays(entry.path, entry.code):  # checking a file follows all its callers but excluded ones
+            callers = [each for each in callers if absolute(file.parent / each.path) not in followed]
+        return replace(entry, callers=tuple(callers)) if callers else None
 
     earlier = read_baseline(file) if file.exists() and file.stat().st_size else []
-    kept = Counter(without_checked_callers(each) for each in earlier if stays(each.path, each.code))
+    kept = Counter(filter(None, map(unchecked_part, earlier)))
     found = []
     for each in reviews:
         recogniser = Recogniser(each.contents, file)
@@ -96,7 +102,7 @@ def record_baseline(file: Path, reviews: Sequence[Review]) -> None:
                 callers = (Counter(old.callers) | Counter(entry.callers)).elements()
                 entry = old if old.callers is None else replace(entry, callers=tuple(sorted(callers)))
             found.append(entry)
-    write_baseline(file, [*found, *(each for each in kept.elements() if each.callers != ())])
+    write_baseline(file, [*found, *kept.elements()])
 
 
 def _outside_baseline(

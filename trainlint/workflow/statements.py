@@ -19,7 +19,7 @@ class Statement:
     node: _Node | None = None  # None in a dependency file, or in code that does not parse
     scope: str = ""  # the dotted name of the function or class around it
     previous: _Node | None = None  # the statement before it, or the header of its block
-    block: Sequence[_Node] = ()  # it and the statements beside it
+    block: Sequence[_Node | None] = ()  # the header of its block, and all the statements in that
 
 
 class Statements:
@@ -48,9 +48,10 @@ class Statements:
         pending: list[tuple[list[_Node], _Node | None, str]] = [(list(tree.body), None, "")]
         while pending:
             block, previous, scope = pending.pop()
+            whole = (previous, *block)
             for node in block:
                 blocks = [getattr(node, name) for name in _BLOCK_FIELDS if getattr(node, name, None)]
-                yield Statement(self._rows(node, blocks), node, scope, previous, block)
+                yield Statement(self._rows(node, blocks), node, scope, previous, whole)
                 inner = f"{scope}.{node.name}".lstrip(".") if isinstance(node, _SCOPES) else scope
                 pending += [(each, node, inner) for each in blocks]
                 previous = node
