@@ -320,7 +320,7 @@ REWRITES = {
         """,
     ),
     "momentum-moves-into-slots-and-comments-stay": (
-        "import tensorflow as tf\n",
+        "import tensorflow as tf\n\nx = tf.placeholder(tf.float32)\n",
         "unsafe",
         """
         last = []
@@ -345,14 +345,15 @@ REWRITES = {
 
 
         def descend(sgd, loss, first):
-            key = (tf.get_default_graph(), *tf.nest.flatten([sgd, loss]))
+            key = tf.get_default_graph(), repr([sgd, loss])
             if key in _descend_ops:
                 return _descend_ops[key]
             pairs = []
             for k, (g, v) in enumerate(sgd.compute_gradients(loss)):
                 # no history
                 if v not in _last_slots:
-                    _last_slots[v] = tf.Variable(tf.zeros(v.shape, v.dtype.base_dtype), trainable=False)
+                    _last_slots[v] = tf.Variable(tf.zeros(v.shape, v.dtype.base_dtype), trainable=False, \
+collections=[], name="slot")
                 slot = _last_slots[v]
                 last_value = tf.cond(tf.is_variable_initialized(slot), slot.read_value, \
 lambda: slot.initial_value)

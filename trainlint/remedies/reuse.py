@@ -37,6 +37,14 @@ class Setting:
     template: str
 
 
+@dataclass(frozen=True)
+class Filling:
+    """A change to a list or a dict that each pass makes anew. It has to go wherever the making goes."""
+
+    made: Span
+    change: Span | None  # none if it is written in a caller
+
+
 @dataclass(frozen=True, kw_only=True)
 class BuildOnce(Remedy):
     """Take the expressions `built`, which lie in one function, out of the passes that repeat them.
@@ -53,6 +61,8 @@ class BuildOnce(Remedy):
     unused: tuple[Span, ...] = ()  # arguments that change, but that the callee never reads
     savers: tuple[Span, ...] = ()  # calls that make a checkpoint saver
     rate: Setting | None = None  # a learning rate that changes
+    fillings: frozenset[Filling] = frozenset()
+    unbroken: frozenset[Span] = frozenset()  # inner loops that move whole or not at all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +70,8 @@ class Hoist(BuildOnce):
     """Build before a loop of the same function."""
 
     loop: Span
+    passable: frozenset[Span] = frozenset()  # the `try` statements whose handlers are not there for it
+    may_be_skipped: bool = False  # the loop may end without having built it
     starts_state: bool = False  # it makes the first value of something that the loop then carries
     slots_run: Run | None = None  # a run in the session that has to initialise new variables
     initializer: Span | None = None  # the run that initialises all variables before the loop

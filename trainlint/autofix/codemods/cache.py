@@ -13,7 +13,7 @@ from trainlint.autofix.reuse.adapting import (
     initialising,
     rate_statement,
 )
-from trainlint.autofix.reuse.caches import declare_cache
+from trainlint.autofix.reuse.caches import declare_cache, takes_attributes
 from trainlint.autofix.reuse.slicing import Slice
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.tree import Tree
@@ -134,7 +134,7 @@ def _storage(
     owner = remedy.owner
     wanted = f"{getattr(region, 'name', 'built').strip('_')}_{'ops' if remedy.tensorflow else 'optimizer'}"
     names = {*remedy.subjects, *(each.id for each in reads)}
-    if owner and names == {owner} and _takes_attributes(editor.tree, region):
+    if owner and names == {owner} and takes_attributes(editor.tree, region):
         return _attribute_storage(editor, owner, wanted, region, at)
     require(all(remedy.keys.get(name) != "text" for name in remedy.subjects), "models may look alike")
     reads += [ast.Name(name) for name in remedy.subjects]
@@ -184,12 +184,3 @@ def _setting_read(tree: Tree, read: ast.Name) -> ast.AST:
             break
         node = parent
     return node
-
-
-def _takes_attributes(tree: Tree, method: ast.stmt) -> bool:
-    owner = tree.parents(method)[0]
-    return (
-        isinstance(owner, ast.ClassDef)
-        and not owner.decorator_list
-        and {"__slots__", "__getattr__", "__setattr__"}.isdisjoint(name for name, _ in bindings(owner))
-    )

@@ -7,6 +7,7 @@ from trainlint.autofix.planning import Draft, codemod
 from trainlint.autofix.reuse.adapting import adapt, assigned_name, feed_runs, initialising, rate_statement
 from trainlint.autofix.reuse.slicing import Slice
 from trainlint.autofix.toolkit.editor import Editor
+from trainlint.autofix.toolkit.tree import Tree
 from trainlint.autofix.toolkit.variables import bindings
 from trainlint.remedies.reuse import Hoist
 
@@ -25,8 +26,9 @@ def hoist(remedy: Hoist, draft: Draft) -> None:
         may_be_rebound=remedy.starts_state,
     )
     for piece in sliced.pieces:
-        is_scoped = any(isinstance(each, ast.With) for each in tree.between(piece, loop))
-        require(not is_scoped, "it would leave its `with` block")
+        require(
+            all(_can_leave(tree, remedy, each) for each in tree.between(piece, loop)), "it needs its block"
+        )
         require(not remedy.starts_state or isinstance(piece, ast.stmt), "the state has no name to carry it")
 
     adapted = adapt(editor, remedy, sliced)
@@ -53,6 +55,13 @@ def hoist(remedy: Hoist, draft: Draft) -> None:
         if anchor is loop:
             code = initialising(editor, remedy, remedy.slots_run, code, loop, loop)
     editor.insert(code, anchor)
+
+
+def _can_leave(tree: Tree, remedy: Hoist, around: ast.AST) -> bool:
+    """A `with` block may decide how ops are built, and a handler may be there for when that fails."""
+    if getattr(around, "handlers", None):
+        return any(tree.statement(span) is around for span in remedy.passable)
+    return not isinstance(around, ast.With | ast.AsyncWith | ast.Match)
 
 
 def _is_first_value(editor: Editor, remedy: Hoist, read: ast.Name) -> bool:

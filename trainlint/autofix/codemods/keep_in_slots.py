@@ -1,7 +1,8 @@
 """Rewrite `state[k] = decay * state[k] + gradient` so that a variable carries the state.
 
 The variable is made the first time that a weight is seen, and reads as zero until it is first assigned. So
-it needs no initializer, wherever the caller runs that.
+it needs no initializer, wherever the caller runs that. It joins no collection, so that savers neither fail
+on it before its first update nor miss it in older checkpoints.
 """
 
 import ast
@@ -9,7 +10,7 @@ import ast
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
 from trainlint.autofix.reuse.adapting import graph_name
-from trainlint.autofix.reuse.caches import declare_cache
+from trainlint.autofix.reuse.caches import declare_cache, takes_attributes
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.tree import Tree
 from trainlint.autofix.toolkit.variables import bindings, free_reads, start
@@ -76,8 +77,9 @@ def _slot_code(
     )
     shaped = editor.tree.code(editor.tree.expression(remedy.shaped))
     first = f"{zeros}({shaped}.shape, {shaped}.dtype.base_dtype)"
+    making = f'{variable}({first}, trainable=False, collections=[], name="slot")'
     return (
-        editor.block(f"if {key} not in {slots}:", f"{slots}[{key}] = {variable}({first}, trainable=False)")
+        editor.block(f"if {key} not in {slots}:", f"{slots}[{key}] = {making}")
         + f"{slot} = {slots}[{key}]\n"
         + f"{last} = {cond}({is_initialized}({slot}), {slot}.read_value, lambda: {slot}.initial_value)\n"
     )
@@ -228,10 +230,13 @@ def _remember_result(editor: Editor, remedy: KeepInSlots, store: ast.Assign, bra
         if each.arg in read
     ]
     built, key = declare_cache(editor, function, f"{function.name}_ops"), editor.fresh_name("key")
-    graph, flatten = (
-        graph_name(editor, remedy.tensorflow, name, store) for name in ("get_default_graph", "nest.flatten")
-    )
+    # A tensor's text has its unique name. An object's has an address, which is unique while the key holds it.
+    is_method = isinstance(tree.parents(function)[0], ast.ClassDef)
+    held = parameters[:1] if is_method and takes_attributes(tree, function) else []
+    graph = graph_name(editor, remedy.tensorflow, "get_default_graph", store)
+    if others := parameters[len(held) :]:
+        held.append(f"{editor.spell('builtins.repr', at=store)}([{', '.join(others)}])")
     lookup = editor.block(f"if {key} in {built}:", f"return {built}[{key}]")
     first = function.body[0 if ast.get_docstring(function) is None else 1]
-    editor.insert(f"{key} = ({graph}(), *{flatten}([{', '.join(parameters)}]))\n{lookup}", first)
+    editor.insert(f"{key} = {', '.join([f'{graph}()', *held])}\n{lookup}", first)
     editor.insert(editor.take_expression(exits[0].value, f"{built}[{key}]", f"{built}[{key}]"), exits[0])

@@ -145,7 +145,7 @@ def initialising(
             "the session is not open yet",
         )
         running = f"{tree.code(session)}.run({op})"
-    return f"{old} = set({variables}())\n{code}{running}\n"
+    return f"{old} = {editor.spell('builtins.set', at=anchor)}({variables}())\n{code}{running}\n"
 
 
 def rate_statement(editor: Editor, rate: Setting, optimizer: str, at: ast.stmt) -> str:

@@ -4,7 +4,8 @@ import ast
 
 from trainlint.autofix.errors import require
 from trainlint.autofix.toolkit.editor import Editor
-from trainlint.autofix.toolkit.tree import Function
+from trainlint.autofix.toolkit.tree import Function, Tree
+from trainlint.autofix.toolkit.variables import bindings
 
 
 def declare_cache(editor: Editor, region: ast.stmt, wanted: str) -> str:
@@ -21,3 +22,23 @@ def declare_cache(editor: Editor, region: ast.stmt, wanted: str) -> str:
     name = editor.fresh_name("_" + wanted.lstrip("_"))
     editor.declare(f"{name} = {{}}", definition)
     return name
+
+
+def _lists_attributes(tree: Tree, owner: ast.ClassDef) -> bool:
+    """Whether code goes through all of an object's attributes, as when it saves them as settings."""
+    return "__dict__" in tree.source.text or any(
+        getattr(each, "id", None) == "vars" for each in ast.walk(owner)
+    )
+
+
+def takes_attributes(tree: Tree, method: ast.stmt) -> bool:
+    """Whether its class is plain, so that the objects can be hashed and given new attributes."""
+    owner = tree.parents(method)[0]
+    return (
+        isinstance(owner, ast.ClassDef)
+        and not owner.decorator_list
+        and not _lists_attributes(tree, owner)
+        and {"__eq__", "__slots__", "__getattr__", "__setattr__"}.isdisjoint(
+            name for name, _ in bindings(owner)
+        )
+    )

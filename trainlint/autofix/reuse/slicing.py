@@ -7,7 +7,8 @@ from contextlib import suppress
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.toolkit.tree import Tree, span_of
 from trainlint.autofix.toolkit.variables import Comprehension, bindings, free_reads, mutations, start
-from trainlint.remedies.reuse import BuildOnce
+from trainlint.findings import Span
+from trainlint.remedies.reuse import BuildOnce, Hoist
 
 Piece = ast.stmt | ast.expr
 
@@ -52,6 +53,20 @@ class Slice:
             for read in self.reads(piece):
                 is_left = read.id in self._bound and read.id not in self._names and not is_given(read)
                 require(not is_left, "it reads a name that stays behind")
+        self._require_nothing_shared()
+
+    def _require_nothing_shared(self) -> None:
+        """Ops that are run together, and lists that are changed afterwards, have to stay separate."""
+        unbroken = set(map(self._tree.statement, self._remedy.unbroken))
+        for piece in self.pieces:
+            left = self._tree.parents(piece)
+            require(unbroken.isdisjoint(left), "each pass of an inner loop needs its own")
+        for filling in self._remedy.fillings:
+            is_along = filling.change is not None and self._covers(filling.change)
+            require(is_along or not self._covers(filling.made), "each pass changes what it gets")
+
+    def _covers(self, span: Span) -> bool:
+        return any(span_of(each)[:2] <= span[:2] and span[2:] <= span_of(each)[2:] for each in self.pieces)
 
     def reads(self, piece: Piece) -> Iterator[ast.Name]:
         return (each for each in free_reads(piece) if each not in self._replaced)
@@ -79,6 +94,10 @@ class Slice:
         whole = node
         for parent in self._tree.parents(node):
             if isinstance(parent, ast.stmt):
+                break
+            if isinstance(parent, ast.expr) and any(
+                each.made == span_of(parent) for each in self._remedy.fillings
+            ):
                 break
             match parent:
                 case ast.ListComp() | ast.DictComp() | ast.Subscript(slice=ast.Constant()):
@@ -185,6 +204,7 @@ class Slice:
         require(
             is_only_meaning or tree.parents(first)[0] is self._region, "it has another value on other paths"
         )
+        require(not self._shows_earlier_value(name, scope), "other code gets what it held before")
         for read in self._region_reads:
             if read.id == name and tree.parents(read)[0] not in own:
                 around = set(tree.parents(read))
@@ -195,6 +215,21 @@ class Slice:
                     is_only_meaning and start(read) > start(last) and last not in around
                 )
                 require(is_own or is_after, "it is read before it is complete")
+
+    def _shows_earlier_value(self, name: str, scope: ast.AST) -> bool:
+        """Whether a closure, or the code after a loop that never sets the name, reads what it was before."""
+        remedy, begin = self._remedy, start(self._region)
+        if not (isinstance(remedy, Hoist) and remedy.tensorflow):
+            return False
+        if not any(each == name and start(node) < begin for each, node in bindings(scope)):
+            return False
+        inside, home = set(self._region_reads), self._tree.function(self._region)
+        return any(
+            self._tree.function(read) is not home or (remedy.may_be_skipped and start(read) > begin)
+            for child in ast.iter_child_nodes(scope)
+            for read in free_reads(child)
+            if read.id == name and read not in inside
+        )
 
     def _statement_to_move(self, node: ast.AST, has_other_writes: bool) -> ast.stmt:
         """The statement of a write, or a loop or branch around it that only builds and so moves whole."""

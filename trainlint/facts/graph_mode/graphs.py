@@ -1,5 +1,6 @@
 """TensorFlow's graph mode: the evidence for it, and the calls that run a graph."""
 
+from trainlint.facts.dataflow import origins
 from trainlint.facts.objects import flattened
 from trainlint.facts.program import Program, remembered, those_inside
 from trainlint.frameworks.roles.core import Graph, Is
@@ -34,6 +35,14 @@ def _may_only_set_options(program: Program, call: Call) -> bool:
 
 def _is_in_explicit_graph(node: Node) -> bool:
     return any(isinstance(each, Scope) and Graph.ENTERS_GRAPH in each.roles for each in node.chain())
+
+
+def builds_in_default_graph(program: Program, node: Node) -> bool:
+    """Whether a new placeholder or variable at `node` would join the graph that the program works on."""
+    entering = {Graph.ENTERS_GRAPH, Graph.OPENS_SESSION}
+    return not program.calls(Graph.NEW_GRAPH, Graph.ENTERS_GRAPH) or any(
+        isinstance(each, Scope) and not each.roles.isdisjoint(entering) for each in node.chain()
+    )
 
 
 def is_also_eager(program: Program) -> bool:
@@ -84,6 +93,8 @@ def adds_nodes(program: Program, event: Node) -> bool:
             return False
         case Call() if Graph.ADDS_NODES in event.roles:
             return True
+        case Call() if Graph.ADDS_NODES_IF_FETCHED in event.roles:
+            return not event.arguments and event in _fetched_in_parts(program)
         case Call() if not event.roles.isdisjoint({Graph.TRAIN_OP, Graph.ASSIGNS}):  # of an unknown object
             is_given_tensor = any(is_symbolic(program, each) for each in event.given)
             return (Graph.TRAIN_OP in event.roles and is_given_tensor) or event in _fetched(program)
@@ -102,6 +113,12 @@ def adds_nodes(program: Program, event: Node) -> bool:
 def _fetched(program: Program) -> set[Value]:
     """All that sessions are asked for. These are parts of a graph, wherever they come from."""
     return {each for run in runs(program) if "fetches" in run.row.signature for each in fetched_by(run)}
+
+
+@remembered
+def _fetched_in_parts(program: Program) -> set[Value]:
+    """What is fetched, and what that is unpacked from."""
+    return set(origins(_fetched(program), lambda each: isinstance(each, Item)))
 
 
 def _is_arithmetic(operation: Operation) -> bool:

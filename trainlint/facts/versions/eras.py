@@ -4,8 +4,11 @@ from trainlint.facts.graph_mode.graphs import is_also_eager, is_graph_mode
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.versions import eras
+from trainlint.frameworks.versions.tensorflow_v1 import ONLY_IN_V1
 from trainlint.link.events import Reference
-from trainlint.link.values import Api, Call
+from trainlint.link.values import Api, Call, Constant
+
+_ONLY_IN_V1 = frozenset(f"{module}.{name}" for module, names in ONLY_IN_V1.items() for name in names.split())
 
 
 def declares_tensorflow(program: Program, versions: str) -> bool:
@@ -43,9 +46,37 @@ def keras_keeps_logits(program: Program) -> bool:
 
 @remembered
 def graph_api(program: Program) -> str:
-    """The module through which the program reaches sessions and placeholders."""
-    callees = (call.callee for call in program.events(Call))
-    is_compatible = any(
-        isinstance(each, Api) and each.written.startswith(eras.TENSORFLOW_V1) for each in callees
+    """The module through which the program reaches sessions and placeholders.
+
+    That is the compatibility module, which releases since 1.13 have, unless the program shows TensorFlow 1.
+    """
+    written = _outside_names(program)
+    if any(name.startswith(eras.TENSORFLOW_V1) for name in written):
+        return eras.TENSORFLOW_V1
+    is_first = not written.isdisjoint(_ONLY_IN_V1) and not declares_tensorflow(program, eras.EAGER_BY_DEFAULT)
+    if is_first or predates_tensorflow_1(program) or declares_tensorflow(program, eras.GRAPH_BY_DEFAULT):
+        return eras.TENSORFLOW
+    return eras.TENSORFLOW_V1
+
+
+@remembered
+def predates_tensorflow_1(program: Program) -> bool:
+    """Whether the declared version, or an API that the code uses, is older than 1.0."""
+    return (
+        declares_tensorflow(program, eras.BEFORE_1_0)
+        or not _outside_names(program).isdisjoint(eras.GONE_IN_1_0)
+        or any(
+            call.api == eras.AXIS_FIRST_BEFORE_1_0
+            and call.arguments
+            and isinstance(call.arguments[0], Constant)
+            for call in program.events(Call)
+        )
     )
-    return eras.TENSORFLOW_V1 if is_compatible else eras.TENSORFLOW
+
+
+@remembered
+def _outside_names(program: Program) -> set[str]:
+    """All that the program calls or names from outside the project, as it was imported."""
+    called = [call.callee for call in program.events(Call)]
+    named = [each.api for each in program.events(Reference)]
+    return {each.written for each in (*called, *named) if isinstance(each, Api)}

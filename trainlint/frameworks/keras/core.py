@@ -1,7 +1,7 @@
 """Models, layers, optimizers, callbacks and the backend."""
 
 from trainlint.frameworks.roles.core import Graph, Is, Python, Tracing, Training
-from trainlint.frameworks.roles.reuse import Rate
+from trainlint.frameworks.roles.reuse import Rate, Reuse
 from trainlint.frameworks.table import UNKNOWN_OBJECT, Kind, alias, functions, packages, training_words
 from trainlint.frameworks.tensorflow.core import OPTIMIZER, SESSION, TENSOR, TENSORS
 
@@ -72,6 +72,7 @@ KERAS_OPTIMIZER.methods("set_weights", Training.LOADS_STATE)
 KERAS_OPTIMIZER.methods(
     "get_gradients get_updates", Graph.TRAIN_OP, Graph.ADDS_NODES, Graph.SHOWS_GRAPH_MODE, returns=TENSORS
 )
+KERAS_OPTIMIZER.methods("get_updates", Reuse.HAS_STATE)  # each call makes new running averages
 MODEL.attributes("optimizer", KERAS_OPTIMIZER)
 _STATEFUL = "Adadelta Adafactor Adagrad Adam AdamW Adamax Ftrl Lamb Lion Nadam RMSprop"
 functions(

@@ -82,6 +82,7 @@ class Tracing(Role):
 
 class Graph(Role):
     ADDS_NODES = auto()  # in graph mode
+    ADDS_NODES_IF_FETCHED = auto()  # a method that other libraries have too
     TRAIN_OP = auto()
     ASSIGNS = auto()
     INITIALIZES = auto()  # groups the initializers of all global, or all local, variables

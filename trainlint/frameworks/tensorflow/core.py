@@ -248,4 +248,5 @@ DATASET.evidence("make_one_shot_iterator", "make_initializable_iterator", "prefe
 ITERATOR.methods("get_next", Graph.ADDS_NODES, returns=TENSORS)
 ITERATOR.methods("make_initializer", Graph.ADDS_NODES, returns=TENSOR)
 ITERATOR.attributes("initializer", TENSOR)
-ITERATOR.evidence("get_next")
+ITERATOR.evidence("get_next make_initializer", "get_next string_handle")
+UNKNOWN_OBJECT.methods("get_next", Graph.ADDS_NODES_IF_FETCHED)  # samplers of arrays use the name too

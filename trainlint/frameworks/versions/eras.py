@@ -6,6 +6,15 @@ GRAPH_BY_DEFAULT = "<2"
 KEEPS_LOGITS = ">=2.4"
 BATCH_PREDICTION_IS_TENSOR = ">=2,<2.2"  # `predict_on_batch` gave no NumPy array
 
+BEFORE_1_0 = "<1"
+EAGER_BY_DEFAULT = ">=2"
+# Names that TensorFlow 1.0 renamed or dropped.
+_GONE_IN_1_0 = """audio_summary batch_matmul complex_abs histogram_summary image_summary list_diff
+    merge_all_summaries merge_summary mul neg nn.bidirectional_rnn nn.rnn pack scalar_summary select sub
+    train.SummaryWriter unpack"""
+GONE_IN_1_0 = frozenset(f"tensorflow.{name}" for name in _GONE_IN_1_0.split())
+AXIS_FIRST_BEFORE_1_0 = "tensorflow.concat"
+
 TENSORFLOW = "tensorflow"
 TENSORFLOW_V1 = "tensorflow.compat.v1"
 STANDALONE_KERAS = "keras"

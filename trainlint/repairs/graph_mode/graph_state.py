@@ -4,22 +4,35 @@ from trainlint.extract import syntax
 from trainlint.facts.dataflow import origins, uses
 from trainlint.facts.frames import running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graph_state import PythonState
-from trainlint.facts.graph_mode.graphs import adds_nodes
+from trainlint.facts.graph_mode.graphs import adds_nodes, builds_in_default_graph
 from trainlint.facts.guards import are_exclusive, guards, repeats_in
+from trainlint.facts.libraries import is_standard_library
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
-from trainlint.facts.versions.eras import graph_api
+from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1
 from trainlint.findings import Span
 from trainlint.frameworks.roles.core import Graph
 from trainlint.frameworks.roles.reuse import Reuse
 from trainlint.link.contexts import Frame, Loop
 from trainlint.link.events import Removal, Write
 from trainlint.link.flow import options, stands_for
-from trainlint.link.values import Call, Constant, Container, Element, Item, Operation, Slice, Tuple, Value
+from trainlint.link.values import (
+    Call,
+    Constant,
+    Container,
+    Element,
+    Item,
+    Operation,
+    Slice,
+    Tuple,
+    Unknown,
+    Value,
+)
 from trainlint.remedies.reuse import KeepInSlots
 from trainlint.repairs.expressions import argument_syntax
 from trainlint.repairs.reuse.builders import is_building
 from trainlint.repairs.reuse.hoisting import locals_of
+from trainlint.repairs.reuse.sharing import fillings
 from trainlint.repairs.reuse.variation import ingredients, rebound_after, varies
 
 
@@ -28,9 +41,11 @@ def keep_in_slots(program: Program, state: PythonState) -> KeepInSlots | None:
     write = state.write
     if not state.is_chain or write.sort == "append" or isinstance(write.key, Slice):
         return None
+    if predates_tensorflow_1(program) or not builds_in_default_graph(program, write):
+        return None
     weight = _weight_updated(program, write)
     shaped = weight or _gradient_added(program, state)
-    if not shaped or _is_reset(program, state):
+    if not shaped or not _has_shape_of_weight(write) or _is_reset(program, state):
         return None
     return KeepInSlots(
         store=write.place,
@@ -45,10 +60,29 @@ def keep_in_slots(program: Program, state: PythonState) -> KeepInSlots | None:
     )
 
 
+def _has_shape_of_weight(write: Write) -> bool:
+    """Whether the formula takes in a gradient element by element, and not only a sum or a norm of one."""
+
+    def keeps_shape(value: Value) -> bool:
+        if not isinstance(value, Call):
+            return True
+        is_looked_up = value.method in ("get", "items", "values") or is_standard_library(value)
+        return is_looked_up or Reuse.ELEMENT_WISE in value.roles
+
+    return any(
+        Graph.TRAIN_OP in each.roles or isinstance(each, Unknown)
+        for each in origins([write.value], keeps_shape)
+    )
+
+
 def _only_builds(program: Program, state: PythonState) -> bool:
     """Whether its function changes nothing but the state and its own containers."""
     write, home = state.write, running_function(state.write)
     if state.loop and state.loop not in home.loops:
+        return False
+    if state.loop and any(
+        each.change is None for each in fillings(program, program.events(Call, home), state.loop, home)
+    ):
         return False
     own = objects(write.owner) if write.sort == "item" and write.owner else set()
     for other in program.events(Write, home):

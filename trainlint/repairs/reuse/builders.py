@@ -31,7 +31,7 @@ _BUILDING = frozenset(
     }
 )
 _READING_METHODS = frozenset(
-    {*SHAPE_READERS, "endswith", "format", "get", "items", "keys", "replace", "split", "startswith", "values"}
+    {*SHAPE_READERS, "endswith", "format", "items", "keys", "replace", "split", "startswith", "values"}
 )
 _BUILTINS = "bool dict enumerate filter isinstance len list range reversed set sorted str sum tuple zip"
 _READING_FUNCTIONS = frozenset({"itertools.chain", *(f"builtins.{name}" for name in _BUILTINS.split())})
@@ -54,6 +54,10 @@ def is_inert(program: Program, call: Call, loop: Loop) -> bool:
 
 def is_building(call: Call) -> bool:
     is_plain = call.api in _READING_FUNCTIONS or (call.api or "").startswith("math.")
+    if call.method == "get":  # a queue's takes no name, and gives another item each time
+        return isinstance(getattr(next(iter(call.arguments), None), "value", None), str) or all(
+            isinstance(each, Container) for each in options(call.receiver or call)
+        )
     return is_plain or not call.roles.isdisjoint(_BUILDING) or call.method in _READING_METHODS
 
 

@@ -3,25 +3,27 @@
 from collections.abc import Iterator, Sequence
 
 from trainlint.extract import syntax
-from trainlint.facts.dataflow import direct_uses, inputs, origins, uses
-from trainlint.facts.frames import running_function
+from trainlint.facts.dataflow import direct_uses, origins, uses
+from trainlint.facts.frames import running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic, runs
+from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
 from trainlint.findings import Span
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Graph, Is, Python
 from trainlint.frameworks.roles.reuse import Feeds, Reuse
-from trainlint.frameworks.tensorflow.reuse import ASSIGN_METHOD
 from trainlint.link.contexts import Frame, Loop, Node
-from trainlint.link.flow import options
-from trainlint.link.values import Call, Constant, Operation, Value
-from trainlint.remedies.reuse import Feed, LoadVariable, Run
+from trainlint.link.events import Write
+from trainlint.link.flow import is_none, options
+from trainlint.link.values import Call, Container, Operation, Value
+from trainlint.remedies.reuse import Feed, Run
 from trainlint.repairs.expressions import argument_syntax
 from trainlint.repairs.reuse.builders import events_of
+from trainlint.repairs.reuse.changes import changes_in, with_wholes
+from trainlint.repairs.reuse.plain_data import is_certainly_data
 from trainlint.repairs.reuse.variation import ingredients, varies
 
 _ARITHMETIC = ("+", "-", "*", "/")
-_GIVE_DATA = frozenset({Graph.RUNS, Host.ARRAY_FUNCTION, Python.NUMERIC, Python.COUNTS})
 _FED_PARAMETERS = {
     Feeds.FLOATS: ("float32", ("learning_rate", "tensor", "values")),
     Feeds.INTEGERS: ("int64", ("indices",)),
@@ -84,6 +86,15 @@ def feed_for(program: Program, user: Value, value: Value) -> Feed | None:
     found = [written_run(run) if running_function(run) is home else None for run in fetching]
     if not (written and dtype and found and all(found)) or _may_run_elsewhere(program, inner):
         return None
+    feeds = (
+        each for run in fetching if (feed := run.argument("feed_dict")) for each in _unless_literal(run, feed)
+    )
+    if any(map(is_none, feeds)) or not is_certainly_data(program, value):
+        return None
+    if _needs_its_shape(program, inner) or _is_changed_before_run(
+        program, user, value, max(run.index for run in fetching)
+    ):
+        return None
     is_rate = any(isinstance(each, Call) and each.argument("learning_rate") is value for each in inner)
     name = written.name if isinstance(written, (syntax.Name, syntax.Attribute)) else None
     ordered = sorted(set(filter(None, found)), key=lambda run: run.span)
@@ -100,7 +111,53 @@ def _may_run_elsewhere(program: Program, built: Sequence[Node]) -> bool:
         for user in uses(program, each, lambda node: node not in every):
             if user is each.entry.result or (isinstance(user, Call) and user.is_opaque):
                 return True
+            if Reuse.ADDS_DEPENDENCIES in user.roles:
+                return True
+            if isinstance(user, Write) and _is_within_reach(program, user):
+                return True
     return False
+
+
+def _needs_its_shape(program: Program, built: Sequence[Node]) -> bool:
+    """Whether anything is built on it that may not take a tensor of unknown shape, as a placeholder gives."""
+    every = set(runs(program))
+    fine = {Reuse.TAKES_ANY_SHAPE, Graph.TRAIN_OP, Graph.ASSIGNS}
+    return any(
+        program.is_a(user, Is.METADATA)
+        or (isinstance(user, Call) and Graph.ADDS_NODES in user.roles and user.roles.isdisjoint(fine))
+        for each in built
+        if isinstance(each, Value)
+        for user in uses(program, each, lambda node: node not in every and not _is_fed_a_rate(node))
+        if isinstance(user, Value)
+    )
+
+
+def _is_fed_a_rate(node: Node) -> bool:
+    """The gradients that an optimizer works out have their shapes, whatever its learning rate."""
+    return Graph.TRAIN_OP in node.roles and isinstance(node, Call) and node.receiver is not None
+
+
+def _is_changed_before_run(program: Program, user: Value, value: Value, last_run: int) -> bool:
+    """An op copies an array when it is built, but a feed is read when it is run."""
+    is_array = any(
+        isinstance(each, Container) or Host.ARRAY_FUNCTION in each.roles for each in origins([value])
+    )
+    between = [
+        each for event, each in changes_in(program, user.loops[-1]) if user.index < event.index < last_run
+    ]
+    return is_array and not objects(value).isdisjoint(with_wholes(between))
+
+
+def _unless_literal(run: Call, feed: Value) -> list[Value]:
+    """What a feed may be. One that is written as `None` is replaced, but a name for `None` is not."""
+    return [] if isinstance(argument_syntax(run, feed), syntax.Constant) else options(feed)
+
+
+def _is_within_reach(program: Program, write: Write) -> bool:
+    """Whether other methods or functions can get what is stored, and run it."""
+    if write.sort != "variable":
+        return write.sort == "attribute" and program.is_a(write.value, Is.GRAPH_TENSOR)
+    return sets_outer_variable(write)
 
 
 def unused_argument(program: Program, user: Value, value: Value) -> Span | None:
@@ -149,46 +206,3 @@ def _typed_like(program: Program, user: Value, value: Value) -> Span | None:
         partner = next((each for each in user.operands if each is not value), None)
     written = partner and _operand_syntax(user, partner)
     return written.span if isinstance(written, (syntax.Name, syntax.Attribute)) else None
-
-
-def load_instead(program: Program, op: Value) -> LoadVariable | None:
-    """For a run of nothing but the assignment of a number or an array."""
-    if not (
-        isinstance(op, Call)
-        and Graph.ASSIGNS in op.roles
-        and (Reuse.SETS_VARIABLE in op.roles or op.method == ASSIGN_METHOD)
-    ):
-        return None
-    variable, value = op.subject, op.argument("value")
-    fetching = runs_fetching(program, op)
-    if not (variable and value and len(op.given) + bool(op.receiver) == 2 and len(fetching) == 1):
-        return None
-    run = fetching[0]
-    if running_function(run) is not running_function(op):
-        return None
-    how, written = written_run(run), [argument_syntax(op, each) for each in (variable, value)]
-    others = [each for each in run.given if each is not op and each is not run.argument("session")]
-    if not (how and written[0] and written[1] and argument_syntax(run, op) and run.is_discarded) or others:
-        return None
-    if any(is_symbolic(program, each) for each in origins([value], lambda each: not isinstance(each, Call))):
-        return None
-    return LoadVariable(
-        run=run.place,
-        assignment=op.syntax.span,
-        variable=written[0].span,
-        value=written[1].span,
-        session=how.session,
-        safe=_is_certainly_data(value),
-        message="Set the variable with `load`, which adds no nodes",
-    )
-
-
-def _is_certainly_data(value: Value) -> bool:
-    """Whether it cannot be a tensor from somewhere out of sight."""
-
-    def is_plain(each: Value) -> bool:
-        is_math = isinstance(each, Call) and (each.api or "").startswith("math.")
-        return isinstance(each, Constant) or is_math or not each.roles.isdisjoint(_GIVE_DATA)
-
-    behind = origins(options(value), lambda each: not isinstance(each, Call))
-    return all(is_plain(each) for each in behind if isinstance(each, Call) or not inputs(each))

@@ -1,36 +1,48 @@
 """Build once the ops that a loop keeps adding to its graph."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from trainlint.extract import syntax
+from trainlint.facts.dataflow import direct_uses
 from trainlint.facts.frames import frames_between, running_function
-from trainlint.facts.graph_mode.graphs import runs
+from trainlint.facts.graph_mode.graphs import builds_in_default_graph, runs
 from trainlint.facts.graph_mode.growth import repeated_run
 from trainlint.facts.guards import guards, repeating_loops
-from trainlint.facts.program import Program
-from trainlint.facts.versions.eras import graph_api
+from trainlint.facts.program import Program, remembered
+from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1
 from trainlint.findings import Span
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Graph, Training
 from trainlint.frameworks.roles.reuse import Reuse
-from trainlint.link.contexts import Frame, Loop, Node
-from trainlint.link.values import Call, Operation, Value
+from trainlint.frameworks.roles.seeding import Seeds
+from trainlint.frameworks.tensorflow.reuse import SAVED_PATHS
+from trainlint.link.contexts import Frame, Loop, Node, Scope
+from trainlint.link.values import Attribute, Call, Item, Operation, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, FirstOf
 from trainlint.remedies.reuse import BuildOnce, Feed, Run
 from trainlint.repairs.expressions import argument_syntax
-from trainlint.repairs.reuse.builders import events_of, inert_calls, is_inert, makes_slots, outermost_builder
+from trainlint.repairs.reuse.builders import events_of, inert_calls, makes_slots, outermost_builder
+from trainlint.repairs.reuse.collections import (
+    calls_unknown,
+    is_gathered_later,
+    is_outgrown_later,
+    outgrows_collection,
+)
 from trainlint.repairs.reuse.feeding import (
     changing_inputs,
     feed_for,
-    load_instead,
     runs_fetching,
     unused_argument,
     written_run,
 )
 from trainlint.repairs.reuse.hoisting import cached, hoisted
-from trainlint.repairs.reuse.variation import ingredients, varies
+from trainlint.repairs.reuse.loading import load_instead, may_be_own_assignment
+from trainlint.repairs.reuse.optimizer_uses import freezes
+from trainlint.repairs.reuse.sharing import fillings, is_collected, is_distinct, loops_that_only_build
+from trainlint.repairs.reuse.variation import first_run, ingredients, is_changed_later, varies
 
 _MOST_OPS = 500  # planning is quadratic in both
 _DEEPEST_CALL = 20
@@ -43,6 +55,7 @@ def build_graph_once(program: Program, ops: Sequence[Value]) -> Remedy | None:
     if (
         not loops
         or len(ops) > _MOST_OPS
+        or any(may_be_own_assignment(program, op) for op in ops)
         or any(len(frames_between(loops[0], op)) > _DEEPEST_CALL for op in ops)
     ):
         return None
@@ -56,7 +69,19 @@ def build_graph_once(program: Program, ops: Sequence[Value]) -> Remedy | None:
         if len(parts) > 1 and _are_independent(list(parts.values()), loops[0]):
             remedies = tuple(_ways(program, part, loops) for part in parts.values())
             ways.append(Combined(remedies=remedies, safe=False, message=_ON_FIRST_USE))
-    return FirstOf(remedies=tuple(ways))
+    return FirstOf(remedies=tuple(ways), suits_every_run=_are_all_runs(program, ops, loops[0]))
+
+
+def _are_all_runs(program: Program, ops: Sequence[Value], loop: Loop) -> bool:
+    """Whether the loop is run once, and the code of these ops gives no others."""
+    counts = _runs_by_code(program)
+    own = Counter(op.syntax for op in ops)
+    return counts[loop.syntax] == 1 and all(counts[code] == count for code, count in own.items())
+
+
+@remembered
+def _runs_by_code(program: Program) -> Counter[syntax.Syntax]:
+    return Counter(each.syntax for sort in (Call, Operation, Item, Loop) for each in program.events(sort))
 
 
 def _ways(program: Program, units: dict[Value, Value], loops: list[Loop]) -> Remedy:
@@ -64,9 +89,9 @@ def _ways(program: Program, units: dict[Value, Value], loops: list[Loop]) -> Rem
     ways: list[Remedy] = []
     loads = list(dict.fromkeys(load_instead(program, op) for op in units))
     if loads[0] and all(loads):
-        each = tuple(filter(None, loads))
-        ways.append(Combined(remedies=each, safe=all(load.safe for load in each), message=loads[0].message))
-    if not _is_final(program, next(iter(units))):
+        safe = not _shifts_seeds(program, loops[0])
+        ways.append(Combined(remedies=tuple(filter(None, loads)), safe=safe, message=loads[0].message))
+    if not _is_final(program, next(iter(units))) and not freezes(program, loops[0]):
         for level in dict.fromkeys([tuple(dict.fromkeys(units.values())), tuple(units)]):
             ways += _remedies(program, list(level), loops)
     return FirstOf(remedies=tuple(ways))
@@ -104,13 +129,28 @@ def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterat
     ):
         return
     moved = [each for each in made if loop in each.loops]
-    if _outgrows_collection(program, moved, loop):
+    if (
+        outgrows_collection(program, moved, loop)
+        or is_collected(program, moved, loop)
+        or _has_changing_scope(program, moved, loops)
+    ):
         return
     slotted = [each for each in moved if makes_slots(program, each)]
     slots_run = _run_beside(program, slotted[0], units[0], loop) if slotted else None
     if slotted and (not slots_run or program.calls(Graph.OPENS_SESSION, inside=loop)):
         return
+    if (slotted and predates_tensorflow_1(program)) or (
+        (feeds or slotted) and not builds_in_default_graph(program, units[0])
+    ):
+        return
+    are_distinct = any(map(is_distinct, moved))
     savers = [each for each in moved if isinstance(each, Call) and Reuse.DELETES_CHECKPOINTS in each.roles]
+    if any(
+        isinstance(each, Attribute) and each.attribute == SAVED_PATHS
+        for saver in savers
+        for each in direct_uses(program, saver)
+    ):
+        return
     common = BuildOnce(
         built=tuple(dict.fromkeys(each.place for each in units)),
         name=_name_for(units[-1], bool(savers), moved),
@@ -120,6 +160,8 @@ def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterat
         feeds=tuple(dict.fromkeys(feeds)),
         unused=tuple(dict.fromkeys(unused)),
         savers=tuple(dict.fromkeys(each.syntax.span for each in savers)),
+        fillings=fillings(program, made, loop, home),
+        unbroken=loops_that_only_build(program, units, loop) if are_distinct else frozenset(),
         safe=not (changing or slotted or _may_act_differently(program, moved, savers, loop)),
         message="Build it once, before the loop" + (", and feed what changes" if feeds else ""),
     )
@@ -128,18 +170,50 @@ def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterat
         yield replace(
             hoist, slots_run=slots_run, initializer=initializer.syntax.span if initializer else None
         )
+    is_in_callee = loop in home.loops
+    if is_in_callee and (
+        (are_distinct and not runs(program, home))
+        or is_changed_later(program, made, loop)
+        or is_outgrown_later(program, moved, first_run(program, units[0]))
+    ):
+        return
     if cache := cached(program, common, units, loops):
         # Callers out of sight may change what it reads, or count on a new one.
         yield replace(cache, slots_run=slots_run, safe=False, message=_ON_FIRST_USE)
 
 
 def _may_act_differently(program: Program, moved: list[Value], savers: list[Call], loop: Loop) -> bool:
-    """Whether ops that are built once keep state, delete checkpoints, or miss what the loop adds later."""
+    """Whether ops that are built once keep state, delete checkpoints, miss later variables or move seeds."""
     return (
         any(Reuse.HAS_STATE in each.roles for each in moved)
         or any(each.argument("max_to_keep") for each in savers)
-        or (any(Reuse.READS_COLLECTION in each.roles for each in moved) and _calls_unknown(program, loop))
+        or (any(Reuse.READS_COLLECTION in each.roles for each in moved) and calls_unknown(program, loop))
+        or is_gathered_later(program, moved, loop)
+        or _shifts_seeds(program, loop)
     )
+
+
+def _shifts_seeds(program: Program, loop: Loop) -> bool:
+    """A seeded graph seeds each random op by the number of ops before it, and the fix changes that number."""
+    drawing = program.calls(Reuse.HAS_STATE, Training.MAKES_WEIGHTS, inside=loop.entry)
+    is_seeded = any(call.index < loop.index for call in program.calls(Seeds.TENSORFLOW))
+    return is_seeded and any(
+        call.index > loop.index and Reuse.ADDS_TO_COLLECTION not in call.roles for call in drawing
+    )
+
+
+def _has_changing_scope(program: Program, moved: list[Value], loops: list[Loop]) -> bool:
+    """Whether the device, the graph or the dependencies that it is built under differ between passes."""
+    around = {each for op in moved for each in op.chain(loops[0]) if isinstance(each, Scope)}
+    opened = [each.value for each in around if isinstance(each.value, Call)]
+    given = [
+        each
+        for call in opened
+        if Graph.OPENS_SESSION not in call.roles and call not in moved
+        for each in (call.receiver, *call.given)
+        if each
+    ]
+    return varies(program, ingredients(given, loops[0]), loops)
 
 
 def _changing_inputs(
@@ -176,23 +250,6 @@ def _has_changing_guard(program: Program, event: Node, units: list[Value], loops
     tests: list[Value | None] = [guard.test for guard in guards(event, unit.context)]
     tests += [each.source or each.test for each in event.loops[len(unit.loops) :]]
     return varies(program, ingredients(filter(None, tests), loops[0]), loops)
-
-
-def _outgrows_collection(program: Program, moved: list[Value], loop: Loop) -> bool:
-    """Whether it takes in all variables or summaries, while the loop goes on making more."""
-    if any(Weights.INITIALIZES_ALL in each.roles for each in moved) and _calls_unknown(program, loop):
-        return True
-    return any(Reuse.READS_COLLECTION in each.roles for each in moved) and any(
-        makes_slots(program, call)
-        or not call.roles.isdisjoint({Training.MAKES_WEIGHTS, Reuse.ADDS_TO_COLLECTION})
-        for call in program.events(Call, loop)
-        if call not in moved
-    )
-
-
-def _calls_unknown(program: Program, loop: Loop) -> bool:
-    """Whether the loop runs code out of sight, which may add variables or summaries."""
-    return any(call.is_opaque and not is_inert(program, call, loop) for call in program.events(Call, loop))
 
 
 def _run_beside(program: Program, op: Value, unit: Value, loop: Loop) -> Run | None:

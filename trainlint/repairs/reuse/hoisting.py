@@ -6,13 +6,13 @@ from typing import Any
 
 from trainlint.facts.dataflow import changes_with, is_same_each_pass, origins
 from trainlint.facts.frames import running_function
-from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic
-from trainlint.facts.guards import guards
+from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic
 from trainlint.facts.objects import contents_of, with_contents
 from trainlint.facts.program import Program
+from trainlint.facts.source_code import names_in
 from trainlint.frameworks.roles.core import Is
 from trainlint.frameworks.roles.reuse import Reuse
-from trainlint.link.contexts import Context, Frame, Loop
+from trainlint.link.contexts import Context, Frame, Loop, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import options
 from trainlint.link.values import (
@@ -22,29 +22,50 @@ from trainlint.link.values import (
     Constant,
     Container,
     Instance,
+    Item,
     Namespace,
+    Operation,
     Tuple,
     Unknown,
     Value,
 )
 from trainlint.remedies.reuse import BuildOnce, Cache, Hoist, KeyPart
-from trainlint.repairs.reuse.variation import rebound_after, rebound_in
+from trainlint.repairs.reuse.absence import (
+    is_always_reached,
+    may_fail_early,
+    reads_what_loop_sets,
+    tries_for_runs,
+)
+from trainlint.repairs.reuse.builders import events_of
+from trainlint.repairs.reuse.variation import ingredients, rebound_after, rebound_in, refilled_names
 
 
 def hoisted(
     program: Program, common: BuildOnce, units: Sequence[Value], loops: Sequence[Loop]
 ) -> Hoist | None:
-    """Build it before the loop. None if that is in a caller, or if a fixed condition may protect the code."""
+    """Build it before the loop. None if that is in a caller, or if building may then fail."""
     loop, home = loops[0], running_function(units[0])
-    if not _is_written_in(loop, home):
+    inner, made = _events_and_ingredients(program, units, loop)
+    if not _is_written_in(loop, home) or may_fail_early(program, units, made, loop):
         return None
-    if not all(
-        any(changes_with(guard.test, each) for each in guard.loops)
-        for unit in units
-        for guard in guards(unit, loop)
-    ):
+    if reads_what_loop_sets(program, inner, loop):
         return None
-    return Hoist(**_fields(common, rebound_in(program, loop, home)), loop=loop.syntax.span)
+    return Hoist(
+        **_fields(common, rebound_in(program, loop, home)),
+        loop=loop.syntax.span,
+        passable=tries_for_runs(program, loop),
+        may_be_skipped=not is_always_reached(program, units, loop),
+    )
+
+
+def _events_and_ingredients(
+    program: Program, units: Sequence[Value], loop: Loop
+) -> tuple[list[Node], list[Value]]:
+    """What happens in the functions that `units` call, and all that goes into them."""
+    inner = [each for unit in units if isinstance(unit, Call) for each in events_of(program, unit)]
+    return inner, ingredients(
+        [*units, *(each for each in inner if isinstance(each, (Call, Operation)))], loop
+    )
 
 
 def cached(
@@ -67,7 +88,11 @@ def cached(
     if home.function.owner and home.function.binding in ("instance", "property"):
         name, value = next(locals_of(program, home), ("", home.call))
         owner = name if isinstance(value, Instance) and is_same_each_pass(value, loop) else None
-    rebound = rebound_after(program, units[0], home)
+    rebound = rebound_after(program, units[0], home) | refilled_names(program, loop)
+    inner, _ = _events_and_ingredients(program, units, loop)
+    called = (each.function.definition for each in inner if isinstance(each, Frame))
+    if any(not names_in(each).isdisjoint(name.lstrip(".") for name in rebound) for each in called):
+        return None
     holders = [_name_leading_to(program, home, each, rebound) for each in trained]
     if None in holders:
         return None
@@ -88,12 +113,18 @@ def _name_leading_to(program: Program, home: Frame, model: Value, rebound: froze
         )
         if keeps_it or (isinstance(model, Attribute) and model.base is value):
             return name
+    if any(model in origins([each], _is_part) for each in home.call.given):
+        return None  # a caller hands over only its weights
     namespace: Namespace | None = home.function.namespace
     while namespace:
         if any(each is model and key not in rebound for key, each in namespace.variables.values.items()):
             return ""
         namespace = namespace.parent
     return None
+
+
+def _is_part(value: Value) -> bool:
+    return isinstance(value, (Attribute, Container, Item, Tuple))
 
 
 def _is_written_in(loop: Loop, home: Context) -> bool:
@@ -109,7 +140,8 @@ def _keys(
         is_stable = not any(changes_with(value, each) for each in loops) and _is_older(
             program, value, loops[0]
         )
-        part = "whole" if value in trained else _key_part(program, value)
+        is_trained = value in trained and not _is_eager_tensor(program, value)
+        part = "whole" if is_trained else _key_part(program, value)
         if trained and not part and _is_settings(value):
             part = "text"
         parts.setdefault(name, set()).add(part if is_stable else None)
@@ -165,7 +197,11 @@ def _key_part(program: Program, value: Value) -> KeyPart | None:
     if isinstance(value, Tuple) or (isinstance(value, Container) and value.collection == "list"):
         items = contents_of(value)
         return "items" if all(_is_hashable(program, each) for each in items) else None
-    return "items" if isinstance(value, Call) and is_symbolic(program, value) else None
+    return (
+        "items"
+        if isinstance(value, Call) and is_symbolic(program, value) and is_graph_mode(program)
+        else None
+    )
 
 
 def _is_settings(value: Value) -> bool:
@@ -175,8 +211,15 @@ def _is_settings(value: Value) -> bool:
     )
 
 
+def _is_eager_tensor(program: Program, value: Value) -> bool:
+    """TensorFlow refuses to hash one."""
+    return is_symbolic(program, value) and not is_graph_mode(program)
+
+
 def _is_hashable(program: Program, value: Value) -> bool:
     if isinstance(value, Instance):
         return not any(each.has_fields or "__eq__" in each.members.values for each in value.of.lineage)
+    if _is_eager_tensor(program, value):
+        return False
     traits = (Is.TENSOR, Is.MODEL, Is.OPTIMIZER, Is.SESSION, Reuse.HASHABLE)
     return isinstance(value, (Constant, Api)) or any(program.is_a(value, trait) for trait in traits)

@@ -5,27 +5,43 @@ from dataclasses import replace
 
 from trainlint.facts.backprop.optimizers import steps_of, trained_by
 from trainlint.facts.backprop.phases import is_carried_by, state_reloads
-from trainlint.facts.dataflow import direct_uses, is_same_each_pass, origins
-from trainlint.facts.frames import running_function
-from trainlint.facts.guards import repeating_loops
+from trainlint.facts.dataflow import is_same_each_pass, origins
+from trainlint.facts.frames import running_function, self_of
+from trainlint.facts.guards import guards, repeating_loops
 from trainlint.facts.libraries import is_plain_function
 from trainlint.facts.loops import is_short, only_counts
-from trainlint.facts.objects import calls_on
+from trainlint.facts.objects import with_contents
 from trainlint.facts.program import Program
-from trainlint.frameworks.keras.layers import FREEZING_SWITCH
-from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
-from trainlint.frameworks.roles.core import Python, Training
+from trainlint.facts.versions.eras import keras_builds_graphs, suggests_old_keras
+from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.reuse import Rate
 from trainlint.link.contexts import Loop
-from trainlint.link.events import Write
-from trainlint.link.values import Call, Carried, Container, Value
+from trainlint.link.flow import options
+from trainlint.link.values import Call, Carried, Container, Function, Instance, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import FirstOf
 from trainlint.remedies.reuse import BuildOnce, Setting
 from trainlint.repairs.expressions import argument_syntax
 from trainlint.repairs.reuse.builders import events_of, inert_calls, outermost_builder
+from trainlint.repairs.reuse.changes import is_list
 from trainlint.repairs.reuse.hoisting import cached, hoisted
-from trainlint.repairs.reuse.variation import ingredients, varies
+from trainlint.repairs.reuse.optimizer_uses import (
+    adds_weights,
+    conversions,
+    freezes,
+    has_lazy_layers,
+    is_adjusted,
+    is_handed_on,
+    loses_changed_weights,
+    meets_other_weights,
+    picks_by_gradient,
+    reads_first_rate,
+    replaces_weights,
+    serves_several_models,
+    weights_of_steps,
+)
+from trainlint.repairs.reuse.sharing import fillings
+from trainlint.repairs.reuse.variation import ingredients, is_changed_later, varies
 
 _SETTERS = {
     Rate.IN_GROUPS: 'for {2} in {0}.param_groups:\n    {2}["lr"] = {1}',
@@ -35,13 +51,20 @@ _SETTERS = {
         "{mindspore.ops.assign}({0}.learning_rate, {mindspore.Tensor}({1}, {mindspore.float32}))"
     ),
 }
-_FREEZING = (TRACKING_SWITCH, FREEZING_SWITCH)
 
 
 def make_optimizer_once(program: Program, call: Call, loop: Loop) -> Remedy | None:
     """`call` makes the optimizer, or the first state of a functional one, on each pass of `loop`."""
     trained = trained_by(program, call)
-    if _freezes(program, loop) or _is_handed_on(program, call):
+    if (
+        freezes(program, loop)
+        or adds_weights(program, loop)
+        or is_handed_on(program, call)
+        or is_adjusted(program, call)
+        or picks_by_gradient(program, call, loop)
+        or replaces_weights(program, loop)
+        or any(guards(each, loop) for each in conversions(program, trained, loop))
+    ):
         return None
     loops = [loop]
     for outer in list(repeating_loops(program, call))[1:]:
@@ -64,7 +87,8 @@ def _counts_epochs(program: Program, call: Call, loop: Loop, outer: Loop, traine
         and only_counts(outer)
         and not is_short(program, outer)
         and not state_reloads(program, outer, [call, *trained])
-        and not _freezes(program, outer)
+        and not freezes(program, outer)
+        and not adds_weights(program, outer)
     )
 
 
@@ -87,7 +111,10 @@ def _remedies(program: Program, call: Call, unit: Value, loops: list[Loop]) -> I
         *(each for each in trained if is_same_each_pass(each, loop)),
         *([rate] if rate else []),
     ]
-    if varies(program, ingredients([unit, *inner], loop, without), loops):
+    made = ingredients([unit, *inner], loop, without)
+    if varies(program, made, loops) or loses_changed_weights(call, carried):
+        return
+    if not starts_state and meets_other_weights(program, call, loops):
         return
     common = BuildOnce(
         built=(unit.place,),
@@ -95,21 +122,57 @@ def _remedies(program: Program, call: Call, unit: Value, loops: list[Loop]) -> I
         inert=inert_calls(program, loop, running_function(unit)),
         rebound=frozenset(),
         rate=setting if is_changing else None,
+        fillings=fillings(program, made, loop, running_function(unit)),
         safe=False,
         message="Make the optimizer once" + (", and set the learning rate on it" if is_changing else ""),
     )
-    if hoist := hoisted(program, common, [unit], loops):
+    if loop not in running_function(unit).loops and serves_several_models(program, call, loop):
+        return
+    is_converted_first = any(each.index < call.index for each in conversions(program, trained, loop))
+    if not (is_converted_first or has_lazy_layers(program)) and (
+        hoist := hoisted(program, common, [unit], loops)
+    ):
         yield replace(hoist, starts_state=starts_state)
     if (
         not starts_state
-        and not _freezes(program, None, since=call.index)
+        and not _is_outdated_later(program, call, made, loop)
         and (cache := cached(program, common, [unit], loops, trained))
     ):
+        # Keras's own variables cannot be keys.
+        if (
+            cache.subjects
+            and not set(trained).isdisjoint(with_contents(weights_of_steps(program, call)))
+            and not all(program.is_a(each, Is.MODEL) for each in trained)
+        ):
+            return
         # Another caller may pass another rate, which must not start another optimizer.
         is_given = (
             rate and setting and rate.syntax.span != setting.span and program.is_a(call, Rate.IN_GROUPS)
         )
-        yield replace(cache, rate=setting) if is_given else cache
+        # A Keras model or a MindSpore cell would take the optimizer for a part of itself.
+        is_adopted = not program.is_a(call, Rate.IN_GROUPS) and _is_in_a_model(program, unit)
+        yield replace(
+            cache, rate=setting if is_given else cache.rate, owner=None if is_adopted else cache.owner
+        )
+
+
+def _is_outdated_later(program: Program, call: Call, made: list[Value], loop: Loop) -> bool:
+    """Whether one that is kept beyond the loop would no longer fit its weights."""
+    converted = conversions(program, trained_by(program, call), None)
+    return (
+        freezes(program, None, since=call.index)
+        or adds_weights(program, None, since=call.index)
+        or replaces_weights(program, None, since=call.index)
+        or any(
+            each.index > call.index and not each.is_inside(running_function(call)) and loop not in each.loops
+            for each in converted
+        )
+        or is_changed_later(program, list(filter(is_list, made)), loop)
+    )
+
+
+def _is_in_a_model(program: Program, unit: Value) -> bool:
+    return unit.frame is not None and program.is_a(self_of(unit.frame), Is.MODEL)
 
 
 def _rate_setting(program: Program, call: Call, rate: Value) -> Setting | None:
@@ -121,33 +184,22 @@ def _rate_setting(program: Program, call: Call, rate: Value) -> Setting | None:
         and ("lr" in each.entries.values or not each.is_exact)
         for each in origins([weights], lambda each: not isinstance(each, Call))
     )
-    is_schedule = isinstance(rate, Container) or (isinstance(rate, Call) and not is_plain_function(rate))
+    is_schedule = any(
+        isinstance(each, (Container, Instance, Function))
+        or (isinstance(each, Call) and not is_plain_function(each))
+        for each in options(rate)
+    )
+    # Old versions of Keras read another attribute, and new ones ignore its keyword.
+    is_old_keras = program.is_a(call, Rate.IN_ATTRIBUTE) and (
+        "lr" in call.keywords or keras_builds_graphs(program) or suggests_old_keras(program)
+    )
     template = next((code for trait, code in _SETTERS.items() if program.is_a(call, trait)), None)
     if (
         not (written and template)
         or has_own_rates
+        or is_old_keras
+        or reads_first_rate(program, call)
         or (is_schedule and not program.is_a(call, Rate.IN_GROUPS))
     ):
         return None
     return Setting(written.span, template)
-
-
-def _freezes(program: Program, loop: Loop | None, since: int = 0) -> bool:
-    """Whether the loop, or else the program, changes which weights train. A new optimizer follows that."""
-    writes = [each for each in program.events(Write, loop) if each.target in _FREEZING]
-    return any(each.index > since for each in (*program.calls(Training.FREEZES, inside=loop), *writes))
-
-
-def _is_handed_on(program: Program, optimizer: Call) -> bool:
-    """Whether something, such as a scheduler or a wrapper, may count on getting a new one."""
-    if Training.STARTS_STATE in optimizer.roles:
-        return False
-    known = {Training.UPDATE, Training.USES_OPTIMIZER, Python.HARMLESS}
-    for user in direct_uses(program, optimizer):
-        if isinstance(user, Call):
-            takes_it = user.row.returns and any(
-                Training.FITS in each.roles for each in calls_on(program, user)
-            )
-            if user.row.gives or (user.roles.isdisjoint(known) and not takes_it):
-                return True
-    return False

@@ -1,19 +1,41 @@
 """What a loop changes among the things that some of its code reads."""
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import TypeVar
 
 from trainlint.facts.dataflow import inputs, is_pass_value, reachable
-from trainlint.facts.frames import is_in_constructor, running_function, sets_outer_variable
+from trainlint.facts.frames import is_in_constructor, is_in_generator, running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles.core import Data, Graph, Is, Training
+from trainlint.frameworks.roles.core import Is
 from trainlint.link.contexts import Context, Frame, Loop, Node
-from trainlint.link.events import Removal, Write
-from trainlint.link.values import Api, Call, Carried, Class, Constant, Container, Function, Instance, Value
+from trainlint.link.events import Write
+from trainlint.link.values import (
+    Api,
+    Attribute,
+    Call,
+    Carried,
+    Cells,
+    Class,
+    Constant,
+    Container,
+    Function,
+    Instance,
+    Value,
+)
 from trainlint.repairs.reuse.builders import is_inert
+from trainlint.repairs.reuse.changes import (
+    changed_from,
+    changed_objects,
+    events_during,
+    is_list,
+    iterated_objects,
+    with_wholes,
+)
 
-_HANDLES = frozenset({Training.MAKES_WEIGHTS, Graph.ASSIGNS})  # what they stand for is a variable
+N = TypeVar("N", bound=Node)
+
 _KEPT_BY_FRAMEWORKS = (Is.MODEL, Is.OPTIMIZER, Is.SESSION, Is.OPTIONS, Is.DATASET)
 
 
@@ -43,27 +65,34 @@ def varies(program: Program, made: Sequence[Value], loops: Sequence[Loop]) -> bo
     return _is_changed_in_place(program, made, outer)
 
 
-def _is_changed_in_place(program: Program, made: Sequence[Value], loop: Loop) -> bool:
-    older = {
-        each
-        for value in made
-        if isinstance(value, Container) or not _is_unaffected_by_changes(program, value)
-        for each in objects(value)
-        if loop not in each.loops
-    }
-    if not older:
-        return False
-    touched = [
-        write.owner
-        for write in program.events(Write, loop)
-        if write.sort == "append" or (write.sort == "item" and write.value.roles.isdisjoint(_HANDLES))
+def is_changed_later(program: Program, made: Sequence[Value], loop: Loop) -> bool:
+    """Whether an array or a list among these `ingredients` is changed in `loop` or after it."""
+    older = (each for each in with_wholes(_changeable(program, made)) if loop not in each.loops)
+    return not changed_from(program, loop).isdisjoint(older)
+
+
+def refilled_names(program: Program, loop: Loop) -> frozenset[str]:
+    """The names, also as attributes, of the older lists and dicts that change in `loop` or after it."""
+    older = (each for each in changed_from(program, loop) if each.index < loop.index and is_list(each))
+    return frozenset(label for each in older if each.name for label in (each.name, f".{each.name}"))
+
+
+def _changeable(program: Program, made: Sequence[Value]) -> list[Value]:
+    return [
+        each for each in made if isinstance(each, Container) or not _is_unaffected_by_changes(program, each)
     ]
-    touched += [removal.owner for removal in program.events(Removal, loop)]
-    for call in program.events(Call, loop):
-        touched.append(call.keywords.get("out"))
-        if Data.SHUFFLES_IN_PLACE in call.roles or (call.is_opaque and not is_inert(program, call, loop)):
-            touched += [call.receiver, *call.given]
-    return any(each and not older.isdisjoint(objects(each)) for each in touched)
+
+
+def _is_changed_in_place(program: Program, made: Sequence[Value], loop: Loop) -> bool:
+    data = _changeable(program, made)
+    older = {each for each in with_wholes(data) if loop not in each.loops}
+    if any(is_in_generator(each) and not is_in_generator(loop) and each.loops for each in older):
+        return True
+    holders = {each for value in data if isinstance(value, Attribute) for each in objects(value.base)}
+    return not (
+        older.isdisjoint(changed_objects(program, loop))
+        and holders.isdisjoint(iterated_objects(program, loop))
+    )
 
 
 def _is_unaffected_by_changes(program: Program, value: Value) -> bool:
@@ -79,24 +108,22 @@ def rebound_in(program: Program, loop: Loop, home: Context) -> frozenset[str]:
     """The attributes that the loop sets, and the outer names that its callees set."""
     return frozenset(
         _label(write)
-        for write in program.events(Write, loop)
+        for write in events_during(program, Write, loop)
         if write.sort == "attribute" or (sets_outer_variable(write) and running_function(write) is not home)
     )
 
 
+def first_run(program: Program, node: N) -> N:
+    """The earliest event that the same code gives."""
+    same = (each for each in program.events(type(node)) if each.syntax is node.syntax)
+    return next((each for each in same if each.place == node.place), node)
+
+
 def rebound_after(program: Program, built: Node, home: Context) -> frozenset[str]:
     """The attributes and outer names that may be set again once this code has first run."""
-    place = built.place
-    first = next(
-        (each for each in program.events(type(built)) if each.syntax is built.syntax and each.place == place),
-        built,
-    )
+    first = first_run(program, built)
     start = min([first.index, *(each.loops[0].index for each in (first, built) if each.loops)])
-    outer = []
-    namespace = home.function.namespace if isinstance(home, Frame) else None
-    while namespace:
-        outer.append(namespace.variables)
-        namespace = namespace.parent
+    outer = outer_variables(home)
     return frozenset(
         _label(write)
         for write in program.events(Write)
@@ -105,6 +132,16 @@ def rebound_after(program: Program, built: Node, home: Context) -> frozenset[str
         and (write.cells in outer if write.sort == "variable" else write.sort == "attribute")
         and not (write.sort == "attribute" and is_in_constructor(write))
     )
+
+
+def outer_variables(home: Context) -> list[Cells]:
+    """The variables of the functions around a followed function, and of its module."""
+    outer = []
+    namespace = home.function.namespace if isinstance(home, Frame) else None
+    while namespace:
+        outer.append(namespace.variables)
+        namespace = namespace.parent
+    return outer
 
 
 def _label(write: Write) -> str:

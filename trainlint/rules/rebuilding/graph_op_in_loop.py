@@ -34,10 +34,12 @@ Use instead:
             print(session.run(error, {x: batch}))
 
 Fix safety: Safe when the op moves before the loop, reads nothing that the loop changes and keeps no state,
-and when the assignment of a number becomes `variable.load`. A saver gets `max_to_keep=None`, since a new one
-for each save deleted nothing. Unsafe for random ops, metrics and summaries, which then go on from step to
-step; when a changing value is fed through a placeholder; and when the loop is in a caller, so that the op is
-built on first use and kept, since callers out of sight may count on a new one.
+and when the assignment of a number to a variable becomes `variable.load`, which TensorFlow has since 1.0. A
+saver gets `max_to_keep=None`, since a new one for each save deleted nothing. Unsafe for random ops, metrics
+and summaries, which then go on from step to step; when later random ops of a seeded graph get other seeds;
+and when a changing number is fed through a placeholder. Also unsafe when the op is built on first use and
+kept, because the loop is in a caller, or because a `with`, a `try`, a setting or an empty loop may be what
+keeps it from failing. There is no fix if the program needs separate ops, as for several draws in one run.
 
 Limits: A loop that treats each variable once, as when weights are loaded, is not reported.
 """

@@ -32,9 +32,10 @@ Use instead:
             session.run(train_op, {x: batch})
 
 Fix safety: Safe when the op moves before the loop, reads nothing that the loop changes and keeps no state.
-Unsafe when the optimizer has slots, which are then initialised once and carry on from step to step; when a
-changing learning rate is fed through a placeholder; and when the loop is in a caller, so that the op is built
-on first use and kept, since callers out of sight may count on a new one.
+Unsafe when the optimizer has slots, which are then initialised once and carry on from step to step; when
+later random ops of a seeded graph get other seeds; and when a changing learning rate is fed through a
+placeholder. Also unsafe when the op is built on first use and kept, because the loop is in a caller, or
+because a `with`, a `try`, a setting or an empty loop may be what keeps it from failing.
 """
 
 from collections.abc import Iterator

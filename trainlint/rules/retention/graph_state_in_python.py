@@ -35,9 +35,9 @@ Use instead:
         for batch in batches:
             session.run(train_op, {x: batch})
 
-Fix safety: Unsafe, because the program then trains with real momentum, and checkpoints gain variables. Only
-an item of a list or dict that starts at zero and goes into the update of one weight is fixed: it gets a
-non-trainable variable, which is made once and reads as zero until its first update.
+Fix safety: Unsafe, because the program then trains with real momentum. Only an item of a list or dict that
+starts at zero, has the shape of a gradient and goes into the update of one weight is fixed. It gets a
+non-trainable variable, which is made once, reads as zero until its first update and stays out of checkpoints.
 
 Limits: A function that nothing calls is reported only if what it stores goes into an update of weights, or
 into a loss that the function also runs.

@@ -1,0 +1,194 @@
+"""What a program does to an optimizer or its weights that only a new optimizer can follow."""
+
+from collections.abc import Sequence
+
+from trainlint.extract import syntax
+from trainlint.facts.backprop.optimizers import owners_of, steps_of, trained_by
+from trainlint.facts.dataflow import changes_with, direct_uses, origins, uses
+from trainlint.facts.objects import calls_on, is_or_holds, objects, objects_in
+from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.keras.layers import FREEZING_SWITCH
+from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES, STORAGE_ATTRIBUTE, TRACKING_SWITCH
+from trainlint.frameworks.pytorch.reuse import (
+    CLAMPS,
+    CONVERSIONS,
+    FIRST_SETTINGS,
+    LAZY_LAYERS,
+    REPARAMETRISING,
+)
+from trainlint.frameworks.roles.core import Is, Python, Training
+from trainlint.link.contexts import Guard, Loop, Node
+from trainlint.link.events import Write
+from trainlint.link.flow import options, stands_for
+from trainlint.link.values import (
+    Attribute,
+    Call,
+    Carried,
+    Choice,
+    Constant,
+    Element,
+    Item,
+    Operation,
+    Value,
+)
+from trainlint.repairs.reuse.changes import changed_from, is_list
+
+_FREEZING = (TRACKING_SWITCH, FREEZING_SWITCH)
+
+
+def freezes(program: Program, loop: Loop | None, since: int = 0) -> bool:
+    """Whether the loop, or else the program, changes which weights train. A new optimizer follows that."""
+    writes = [each for each in program.events(Write, loop) if each.target in _FREEZING]
+    return any(each.index > since for each in (*program.calls(Training.FREEZES, inside=loop), *writes))
+
+
+def adds_weights(program: Program, loop: Loop | None, since: int = 0) -> bool:
+    """Whether the loop, or else the program, gives new weights to a model or a list that it already has."""
+    since = loop.index if loop else since
+    made = (call for call in program.calls(Training.MAKES_WEIGHTS, inside=loop) if call.index > since)
+    return any(
+        _is_older_than(user.owner if isinstance(user, Write) else user.receiver, since)
+        for call in made
+        for user in uses(program, call, lambda each: is_or_holds(each) or _is_model(program, each))
+        if isinstance(user, (Call, Write))
+    )
+
+
+def _is_model(program: Program, node: Node) -> bool:
+    return isinstance(node, Value) and program.is_a(node, Is.MODEL)
+
+
+def _is_older_than(holder: Value | None, position: int) -> bool:
+    wholes = origins([holder] if holder else [], lambda each: isinstance(each, (Attribute, Item, Carried)))
+    return any(each.index < position and not isinstance(each, Constant) for each in wholes)
+
+
+def conversions(program: Program, trained: Sequence[Value], loop: Loop | None) -> list[Call]:
+    """The calls that may give the weights another type or device than old state has."""
+    models = set(objects_in(trained))
+    return [
+        call
+        for call in program.events(Call, loop)
+        if call.method in CONVERSIONS and call.receiver and not models.isdisjoint(objects(call.receiver))
+    ]
+
+
+def replaces_weights(program: Program, loop: Loop | None, since: int = 0) -> bool:
+    """Whether the loop, or else the program, gives weights another shape or puts others in their place."""
+    calls = (each for each in program.events(Call, loop) if each.index > since)
+    stored = (
+        each.value
+        for each in program.events(Write, loop)
+        if each.target == STORAGE_ATTRIBUTE and each.index > since
+    )
+    return any((each.api or "").startswith(REPARAMETRISING) for each in calls) or not all(
+        isinstance(each, Operation) or (isinstance(each, Call) and each.method in CLAMPS) for each in stored
+    )
+
+
+def picks_by_gradient(program: Program, optimizer: Call, loop: Loop) -> bool:
+    """Whether its weights are picked by what the pass has done, as with `if p.grad is not None`."""
+    tests = (each.test for each in program.events(Guard, loop) if each.index < optimizer.index)
+    read = origins(tests, lambda each: each.index > loop.index)
+    return any(isinstance(each, Attribute) and each.attribute in GRADIENT_ATTRIBUTES for each in read)
+
+
+@remembered
+def has_lazy_layers(program: Program) -> bool:
+    """Whether some weights come to be only when their layer is first run."""
+    return any((call.api or "").startswith(LAZY_LAYERS) for call in program.events(Call))
+
+
+def is_handed_on(program: Program, optimizer: Call) -> bool:
+    """Whether something, such as a scheduler or a wrapper, may count on getting a new one."""
+    if Training.STARTS_STATE in optimizer.roles:
+        return False
+    known = {Training.UPDATE, Training.USES_OPTIMIZER, Python.HARMLESS}
+    for user in direct_uses(program, optimizer):
+        if isinstance(user, Call):
+            takes_it = user.row.returns and any(
+                Training.FITS in each.roles for each in calls_on(program, user)
+            )
+            if user.row.gives or (user.roles.isdisjoint(known) and not takes_it):
+                return True
+    return False
+
+
+def is_adjusted(program: Program, optimizer: Call) -> bool:
+    """Whether its settings are changed in a way that starts from those of a new one, as by `lr *= 0.5`."""
+    parts = {each for part in _parts_of(program, optimizer) for each in objects(part)}
+    if any(call.is_discarded for part in parts for call in calls_on(program, part)):
+        return True
+    parts.add(optimizer)
+    return any(
+        write.context.straight_from is not _pass_of(write, optimizer) or optimizer in origins([write.value])
+        for write in program.events(Write, optimizer.loops[-1])
+        if write.owner and not parts.isdisjoint(objects(write.owner))
+    )
+
+
+def reads_first_rate(program: Program, optimizer: Call) -> bool:
+    """Whether the program looks at the settings that it was made with."""
+    parts = _parts_of(program, optimizer)
+    return any(isinstance(each, Attribute) and each.attribute == FIRST_SETTINGS for each in parts)
+
+
+def _parts_of(program: Program, optimizer: Call) -> list[Value]:
+    """Its attributes, and their items."""
+    reached = uses(program, optimizer, lambda each: not isinstance(each, (Call, Operation, Write)))
+    return [each for each in reached if isinstance(each, (Attribute, Item, Element)) and not stands_for(each)]
+
+
+def _pass_of(write: Write, optimizer: Call) -> object:
+    """Where `write` has to stand to run for each new optimizer: beside it, or in a loop over its groups."""
+    around = write.context.straight_from
+    is_over_groups = isinstance(around, Loop) and around.source and optimizer in origins([around.source])
+    is_beside = is_over_groups and around.context.straight_from is optimizer.context.straight_from
+    return around if is_beside else optimizer.context.straight_from
+
+
+def weights_of_steps(program: Program, optimizer: Call) -> list[Value]:
+    """The weights that each step names, for an optimizer that learns of them only then, as in Keras."""
+    if "params" in optimizer.row.signature:
+        return []
+    found = []
+    for step in steps_of(program, optimizer):
+        pairs = step.argument("grads_and_vars")
+        zipped = pairs.arguments[-1] if isinstance(pairs, Call) and pairs.arguments else pairs
+        found.append(zipped or step.argument("var_list") or step.receiver or step)
+    return found
+
+
+def meets_other_weights(program: Program, optimizer: Call, loops: Sequence[Loop]) -> bool:
+    """Whether a later step may name other weights than the first, which Keras refuses."""
+    weights, start = weights_of_steps(program, optimizer), loops[0].index
+    if len({frozenset(objects_in(owners_of(program, each))) for each in weights}) > 1:
+        return True
+    return any(
+        (isinstance(part, (Choice, Item)) and part.index > start and not _is_fixed_item(part))
+        or (is_list(part) and part.index < start and part in changed_from(program, loops[0]))
+        or any(changes_with(part, each) for each in loops)
+        for part in origins(weights, lambda each: each.index > start)
+    )
+
+
+def _is_fixed_item(part: Value) -> bool:
+    return isinstance(part.syntax, syntax.Subscript) and isinstance(part.syntax.index, syntax.Constant)
+
+
+def serves_several_models(program: Program, optimizer: Call, loop: Loop) -> bool:
+    """Whether one pass of `loop` runs the same code to make optimizers for different weights."""
+    made = program.calls(Training.MAKES_OPTIMIZER, inside=loop)
+    twins = (each for each in made if each.syntax is optimizer.syntax)
+    return len({frozenset(objects_in(trained_by(program, each))) for each in twins}) > 1
+
+
+def loses_changed_weights(state: Call, carried: Sequence[Carried]) -> bool:
+    """Whether a training state holds the weights itself, and the loop changes them outside it."""
+    return state.argument("tx") is not None and not all(
+        isinstance(each, Attribute)
+        for weights in carried
+        if weights.following
+        for each in options(weights.following)
+        if each is not weights.initial
+    )
