@@ -251,6 +251,7 @@ def test_an_output_of_unknown_form_has_no_fix(project, run):
         ("total += loss", "print(2 ** total)"),
         ("total += loss", "print(1 / total)"),
         ("total += loss", "publish(locals())"),
+        ("total += loss", "print(len(total))"),
         ("total += loss", "print(total / extra)"),
         ("total += loss", "print(isinstance(total, torch.Tensor))"),
         ("total += loss; first = total if extra else first", "print(first)"),
@@ -375,3 +376,27 @@ def test_a_total_that_another_file_reads_stays_a_tensor(project, run, reader, sa
         """
     outcome = fixed(project, run, faulty, RULES, {"report.py": f"import train\n\nprint({reader})\n"})
     assert outcome.safety == [safety]
+
+
+@pytest.mark.parametrize("descend", ["log.loss.backward()", "loss = log.loss; loss.backward()"])
+def test_a_helper_that_keeps_the_loss_for_its_caller_is_mended_inside(project, run, descend):
+    faulty = f"""
+        import torch
+
+        class Log:
+            def __init__(self):
+                self.history = []
+
+            def add(self, loss):
+                self.history.append(loss)
+                self.loss = loss
+
+        net, log = torch.nn.Linear(4, 1), Log()
+        for x in batches:
+            loss = net(x).mean()
+            log.add(loss)
+            {descend}
+        """
+    outcome = fixed(project, run, faulty, RULES)
+    mended = {"append(loss)": "append(loss.detach() if torch.is_tensor(loss) else loss)"}
+    assert outcome.after == replaced(outcome.before, mended)

@@ -46,7 +46,9 @@ def test_fixing_does_no_harm(project, run, rule, path):
     for name, text in mended.items():
         if name.endswith(".py") and text != original[name]:
             compile(text, name, "exec")
-    assert not tally(after) - tally(before)
+    # A finding that gave way to the mended one was there all along.
+    new = [each for each in after if rule.code not in all_rules()[each["code"]].yields_to]
+    assert not tally(new) - tally(before)
     assert not [each for each in after if each["fix"]], "a fix was offered and then dropped"
     assert (mended != original) == any(each["fix"] for each in before)
 

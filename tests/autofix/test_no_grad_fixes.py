@@ -73,8 +73,13 @@ NEEDING_GRADIENTS = {
     "collate-function": {"before": "loader = DataLoader(loader, collate_fn=lambda rows: attack(rows[0]))"},
     "data-set": {"before": ROWS.format("attack(torch.ones(4))")},
     "layer": {"before": LAYER.format("x.register_hook(print)")},
+    "layer-that-asks": {"before": LAYER.format("x = x * 2 if x.requires_grad else x")},
+    "layer-with-an-alias": {
+        "before": "from torch.autograd import grad as slope" + LAYER.format("slope(x, x)")
+    },
     "unknown-layer": {"before": "model = nn.Sequential(nn.Linear(4, 4), robust.Forces())"},
     "unknown-model": {"before": "model = robust.Potential()"},
+    "trained-unknown-model": {"before": "model = robust.Potential()\nmodel(torch.ones(4)).backward()"},
     "hook": {"before": "model[0].register_forward_hook(lambda m, i, o: o.retain_grad())"},
     "library-holds-a-layer": {"before": "cam = robust.GradCAM(layers=[model[0]])"},
     "assertion": {"body": "assert out.requires_grad"},
@@ -132,9 +137,3 @@ HELPER = """
 @pytest.mark.parametrize(("prepare", "safety"), [("torch.tanh", "safe"), ("unknown", None)])
 def test_a_run_without_a_finding_is_judged_too(project, run, prepare, safety):
     assert fixed(project, run, HELPER.format(prepare), "TL206").safety == [safety]
-
-
-def test_a_trained_model_whose_code_is_missing_needs_judgement(project, run):
-    training = "model = robust.Net()\nmodel.train()\nmodel(torch.ones(4)).sum().backward()"
-    outcome = fixed(project, run, evaluation(before=training), "TL206")
-    assert (outcome.safety, outcome.left) == (["unsafe"], [])

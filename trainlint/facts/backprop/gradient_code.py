@@ -8,6 +8,7 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, parts_of
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.core import MODULE
+from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
 from trainlint.frameworks.pytorch.recording import (
     FORWARD_HOOK_SETTERS,
     GRAPH_NAMES,
@@ -16,10 +17,12 @@ from trainlint.frameworks.pytorch.recording import (
 )
 from trainlint.frameworks.roles.gradients import Mode
 
+_OWN_NAMES = GRAPH_NAMES | {TRACKING_SWITCH}
+
 
 def uses_gradients(code: syntax.Syntax) -> bool:
     """Whether `code` itself back-propagates or looks at an autograd graph, on any branch."""
-    return not GRAPH_NAMES.isdisjoint(_used_names(code))
+    return not _OWN_NAMES.isdisjoint(_used_names(code))
 
 
 def may_need_gradients(program: Program, code: syntax.Syntax) -> bool:
@@ -55,7 +58,8 @@ def _names_needing_gradients(program: Program) -> set[str]:
     """PyTorch's own, and those of the functions that lead to one. Functions of one name count as one."""
     functions = [each for statement in _statements(program) for each in parts_of(statement, syntax.Function)]
     users = grouped((name, each.name) for each in functions for name in _used_names(each))
-    found = set(GRAPH_NAMES)
+    imports = [each for statement in _statements(program) for each in parts_of(statement, syntax.Import)]
+    found = {*_OWN_NAMES, *(each.alias for each in imports if each.alias and each.member in GRAPH_NAMES)}
     pending = list(found)
     while pending:
         new = set(users.get(pending.pop(), ())) - found
@@ -66,7 +70,9 @@ def _names_needing_gradients(program: Program) -> set[str]:
 
 def _used_names(code: syntax.Syntax) -> set[str]:
     """The functions that it calls, and the attributes of graphs that it reads."""
-    names = {each.name for each in parts_of(code, syntax.Attribute) if each.name in GRAPH_NAMES}
+    assigned = {target for each in parts_of(code, syntax.Assign) for target in each.targets}
+    reads = (each for each in parts_of(code, syntax.Attribute) if each not in assigned)
+    names = {each.name for each in reads if each.name in _OWN_NAMES}
     for call in parts_of(code, syntax.Call):
         match call.callee:
             case syntax.Attribute(name=name) if Mode.SETS in lookup.method_row(MODULE, name).roles:

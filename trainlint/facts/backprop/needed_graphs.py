@@ -13,7 +13,7 @@ from trainlint.facts.backprop.retention import accumulated, is_needed_later, out
 from trainlint.facts.dataflow import direct_uses, origins
 from trainlint.facts.objects import objects, whole_of
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import names_in
+from trainlint.facts.source_code import names_in, parts_of
 from trainlint.frameworks.pytorch.gradients import RETAINING_KEYWORD
 from trainlint.frameworks.pytorch.recording import KEEPS_OWN_GRADIENT
 from trainlint.frameworks.roles.core import Training
@@ -41,6 +41,10 @@ def is_graph_needed(program: Program, write: Write) -> bool:
         return True
     if not accumulated(write) and KEEPS_OWN_GRADIENT in mentioned_names(program):
         return True  # its `grad` would stay behind on the original
+    if write.owner and any(
+        each.collection == "set" for each in objects(write.owner) if isinstance(each, Container)
+    ):
+        return True  # a set tells tensors apart by their identity
     reached = stored_readers(program, write)
     if any(map(uses_graph, reached)):
         return True
@@ -105,17 +109,28 @@ def needs_graph_of_argument(program: Program, frame: Frame, code: syntax.Express
     if frame.call.result is value or frame.call.result in reached:
         return True
     for each in reached:
-        if uses_graph(each) or (each in back_propagated(program) and passes_gradient(program, each)):
+        if _draws_on_graph(program, each):
             return True
         if isinstance(each, Call) and each.is_inside(frame) and not is_gradient_free(program, each):
             return True
         if isinstance(each, Write) and each.sort in ("append", "item") and is_graph_needed(program, each):
             return True
-    # What the function keeps is the same value as the caller's own, so only the code tells them apart.
     later = [each for each in direct if each.index > frame.index and each not in reached]
-    return any(
-        each.frame is not frame.frame or not names_in(code) <= names_in(each.statement)
-        for each in later
-        if not isinstance(each, (Tuple, Container))
-        if uses_graph(each) or (each in back_propagated(program) and passes_gradient(program, each))
+    drawing = [
+        each for each in later if not isinstance(each, (Tuple, Container)) and _draws_on_graph(program, each)
+    ]
+    if not drawing:
+        return False
+    # What the function keeps is the same value as the caller's own, so only the code tells them apart.
+    own = names_in(code)
+    kept_as = {each.target for each in inside if isinstance(each, Write) and each.sort == "attribute"}
+    return any(isinstance(each, Write) and each.target in own for each in later) or any(
+        each.frame is not frame.frame
+        or not own <= names_in(each.statement)
+        or any(read.name in kept_as for read in parts_of(each.statement, syntax.Attribute))
+        for each in drawing
     )
+
+
+def _draws_on_graph(program: Program, node: Node) -> bool:
+    return uses_graph(node) or (node in back_propagated(program) and passes_gradient(program, node))

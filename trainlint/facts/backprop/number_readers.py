@@ -88,6 +88,8 @@ def _takes_numbers(program: Program, node: Node, reached: set[Node]) -> bool:
     match node:
         case Call(receiver=Value() as receiver) if receiver in reached:
             return _is_collection(receiver) and "key" not in node.keywords
+        case Call(subject=Value() as sized) if Python.LENGTH in node.roles:
+            return _is_collection(sized)
         case Call():
             is_plain = node.api in NUMBER_FUNCTIONS or Host.ARRAY_FUNCTION in node.roles
             is_described = is_plain or (node.receiver is not None and node.result is not None)

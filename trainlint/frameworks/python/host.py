@@ -24,7 +24,7 @@ RECORDING_NAMES = frozenset(_RECORDING.split())
 PROGRESS_SETTINGS = frozenset({"total", "desc", "initial"})
 
 # They give the same answer for Python numbers as for tensors of one element, alone or in a list.
-_FOR_NUMBERS = "abs bool enumerate float format int len list max min reversed sorted str sum tuple zip"
+_FOR_NUMBERS = "abs bool enumerate float format int list max min reversed sorted str sum tuple zip"
 NUMBER_FUNCTIONS = frozenset(f"builtins.{name}" for name in _FOR_NUMBERS.split())
 # They reach variables without the program naming them.
 NAME_LOOKUPS = frozenset({"builtins.eval", "builtins.exec", "builtins.globals", "builtins.locals"})

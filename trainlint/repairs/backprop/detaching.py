@@ -236,7 +236,8 @@ def _template_for_copy(program: Program, whole: Tuple | Container, at: Node) -> 
 
 def _can_be_copied(program: Program, whole: Container, at: Node) -> bool:
     """Whether it is a plain list or dict, made anew in each step and complete by now."""
-    if whole.missing or whole.bound or whole.loops != at.loops:
+    maker = getattr(whole.syntax.callee, "name", None) if isinstance(whole.syntax, syntax.Call) else None
+    if maker not in (None, whole.collection) or whole.loops != at.loops:
         return False
     changes: tuple[Write | Removal, ...] = (
         *program.events(Write, at.entry),

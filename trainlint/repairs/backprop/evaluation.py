@@ -18,7 +18,7 @@ from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import events_in, inside_of
 from trainlint.facts.loops import updates
-from trainlint.facts.models.modes import forwards_through, is_model_method, is_trained_through
+from trainlint.facts.models.modes import is_model_method, is_trained_through
 from trainlint.facts.objects import objects
 from trainlint.facts.program import grouped
 from trainlint.facts.source_code import last_row, skipped_calls
@@ -58,7 +58,6 @@ def _stop_recording_at(program: Program, place: Place) -> Remedy | None:
             return None
         altered.update(each for each in reached if loop not in each.loops)
         is_safe &= not isinstance(loop.source, Generator) and loop.sort != "comprehension"
-        is_safe &= all(is_gradient_free(program, each) for each in events if isinstance(each, Call))
     return WrapInScope(
         place=place,
         template="{torch.no_grad}()",
@@ -185,18 +184,8 @@ def _may_record(program: Program, made: Call | Operation) -> bool:
     return program.is_a(made, Is.AUTOGRAD_TENSOR) or Autograd.KEEPS_GRAPH in made.roles
 
 
-def _needs_graph(program: Program, reader: Node) -> bool:
-    if not isinstance(reader, Call):
-        return uses_graph(reader)
-    return not (is_gradient_free(program, reader) or _runs_own_model(program, reader))
-
-
-@remembered
-def _runs_own_model(program: Program, call: Call) -> bool:
-    """Whether it runs a model that the program trains. If its code is missing, it is likely the project's."""
-    if Training.FORWARD not in call.roles or call.receiver is None:
-        return False
-    return any(is_trained_through(program, each) for each in forwards_through(program, call.receiver))
+def _needs_graph(program: Program, node: Node) -> bool:
+    return not is_gradient_free(program, node) if isinstance(node, Call) else uses_graph(node)
 
 
 def _may_train_for_others(program: Program, loop: Loop) -> bool:
