@@ -29,6 +29,14 @@ class Edit(Struct, frozen=True, order=True, array_like=True):
     text: str
 
 
+class NewName(Struct, frozen=True, array_like=True):
+    """A name that a fix brings into a file."""
+
+    path: str
+    name: str
+    stem: str | None  # with another number after it, this would do as well; none for an import
+
+
 class Fix(Struct, frozen=True, array_like=True):
     """Edits that land together or not at all."""
 
@@ -36,6 +44,7 @@ class Fix(Struct, frozen=True, array_like=True):
     message: str
     edits: tuple[Edit, ...]
     sites: tuple[Place, ...] = ()  # the code that the edits change or stand beside
+    new_names: tuple[NewName, ...] = ()
 
 
 class Finding(Struct, frozen=True, array_like=True):

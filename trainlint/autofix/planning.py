@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from trainlint.autofix import codemods
 from trainlint.autofix.errors import Unfixable
 from trainlint.autofix.toolkit.editor import Editor
-from trainlint.findings import Edit, Fix, Place
+from trainlint.findings import Edit, Fix, NewName, Place
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import FirstOf
 from trainlint.sources import Source
@@ -47,6 +47,10 @@ class Draft:
     def edits(self) -> tuple[Edit, ...]:
         return tuple(edit for path in sorted(self._editors) for edit in self._editors[path].edits())
 
+    def new_names(self) -> tuple[NewName, ...]:
+        editors = sorted(self._editors.items())
+        return tuple(NewName(path, *each) for path, editor in editors for each in editor.new_names.items())
+
     def sites(self) -> tuple[Place, ...]:
         """The places that codemods have asked to edit, and the statements that new code is put beside."""
         anchors = (
@@ -77,7 +81,7 @@ def plan(remedy: Remedy, read: Callable[[str], Source]) -> Fix | None:
         edits = draft.edits()
     except (Unfixable, RecursionError):
         return None
-    return Fix(remedy.safe, remedy.message, edits, draft.sites()) if edits else None
+    return Fix(remedy.safe, remedy.message, edits, draft.sites(), draft.new_names()) if edits else None
 
 
 @cache

@@ -1,12 +1,13 @@
 """Apply fixes in memory, round after round, until none is left."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Generic, Protocol, TypeVar
 
-from trainlint.findings import Edit, Finding, Fix
+from trainlint.autofix.batching import Batch, edits_by_file, independent_fixes
+from trainlint.autofix.effects import remaining, rules_that_mended_more
+from trainlint.findings import Finding, Fix
 from trainlint.sources import parse, read_source
 from trainlint.sources.rewriting import RewriteError, rewrite
 
@@ -41,7 +42,7 @@ class Settled(Generic[_A]):
 
 def paths_of(finding: Finding) -> set[str]:
     """The files that a finding's fix edits."""
-    return {edit.place.path for edit in _edits(finding)}
+    return {edit.place.path for edit in finding.fix.edits} if finding.fix else set()
 
 
 def is_allowed(fix: Fix | None, targets: Collection[str], *, unsafe: bool) -> bool:
@@ -57,7 +58,14 @@ def settle(
 ) -> Settled[_A]:
     """`analyse` looks at the project with these contents in it; `load` reads a file as it was."""
     state = Settled(analyse({}))
-    one_by_one: set[Finding] = set()  # from a batch that failed, to find the fix that is to blame
+    self_contained: set[str] = set()  # the rules whose fixes have been seen to mend no other finding
+    most: int | None = None  # after a batch has failed, while the fix that is to blame is looked for
+
+    def contents(path: str) -> bytes:
+        if path not in state.before:
+            state.before[path] = load(path)
+        return state.after.get(path, state.before[path])
+
     for _ in range(_ROUNDS_PER_FINDING * len(state.analysis.findings) + 1):
         pending = [
             each
@@ -66,75 +74,34 @@ def settle(
         ]
         if not pending:
             return state
-        batch = [each for each in pending if each in one_by_one][:1] or _compatible(pending)
-        for path in sorted({path for each in batch for path in paths_of(each)} - state.before.keys()):
-            state.before[path] = load(path)
+        batch = independent_fixes(pending, self_contained, contents)
+        batch = dict(islice(batch.items(), most))
         try:
-            after = state.after | _rewritten(batch, state.before | state.after)
+            after = state.after | _rewritten(batch, contents)
             analysis = analyse(after)
-            _require_gone(batch, state.analysis.findings, analysis.findings)
         except RewriteError as error:
-            if len(batch) > 1:
-                one_by_one.update(batch)
-            else:
-                state.declined[batch[0]] = str(error)
+            blamed, reason = set(batch) if len(batch) == 1 else set(), str(error)
         else:
-            state.analysis, state.after = analysis, after
-            state.fixed += batch
+            old, new = state.analysis.findings, analysis.findings
+            side_effects = rules_that_mended_more(batch, old, new)
+            self_contained = (self_contained | {each.code for each in batch}) - side_effects
+            if (found := remaining(batch, old, new)) is None:
+                state.analysis, state.after = analysis, after
+                state.fixed += batch
+                most = most and most * 2
+                continue
+            blamed, reason = found, "the finding would remain"
+        state.declined.update(dict.fromkeys(blamed, reason))
+        most = None if blamed else len(batch) // 2
     raise RuntimeError("Fixes keep causing new findings")
 
 
-def _edits(finding: Finding) -> tuple[Edit, ...]:
-    return finding.fix.edits if finding.fix else ()
-
-
-def _compatible(findings: Iterable[Finding]) -> list[Finding]:
-    """Fixes that cannot affect each other. The others are planned anew after this round.
-
-    One that adds, moves or removes lines has its files to itself, since it may bring in a name or rely
-    on the order of statements. The rest only need to be on different lines.
-    """
-    batch = []
-    rows: dict[str, set[int]] = {}
-    closed: set[str] = set()
-    for finding in findings:
-        edits, paths = _edits(finding), paths_of(finding)
-        if not closed.isdisjoint(paths):
-            continue
-        if any("\n" in edit.text or edit.place.span[0] != edit.place.span[2] for edit in edits):
-            if not paths.isdisjoint(rows):
-                continue
-            closed |= paths
-        elif any(edit.place.span[0] in rows.get(edit.place.path, ()) for edit in edits):
-            continue
-        for edit in edits:
-            rows.setdefault(edit.place.path, set()).add(edit.place.span[0])
-        batch.append(finding)
-    return batch
-
-
-def _rewritten(batch: Iterable[Finding], contents: Mapping[str, bytes]) -> dict[str, bytes]:
-    edits: dict[str, list[Edit]] = {}
-    for finding in batch:
-        for edit in _edits(finding):
-            edits.setdefault(edit.place.path, []).append(edit)
+def _rewritten(batch: Batch, contents: Callable[[str], bytes]) -> dict[str, bytes]:
     result = {}
-    for path, own in edits.items():
-        source = read_source(path, contents[path])
-        result[path] = rewrite(source, contents[path], own)
+    for path, edits in edits_by_file(batch).items():
+        source = read_source(path, contents(path))
+        result[path] = rewrite(source, contents(path), edits)
         problems = parse(read_source(path, result[path])).problems
         if problems and len(problems) > len(parse(source).problems):
             raise RewriteError("the result would not parse")
     return result
-
-
-def _require_gone(batch: Sequence[Finding], before: Sequence[Finding], after: Sequence[Finding]) -> None:
-    """A fix that leaves its finding in place would be applied again by every run."""
-    fixed, old, new = (Counter(map(_identity, findings)) for findings in (batch, before, after))
-    if any(new[key] > old[key] - count for key, count in fixed.items()):
-        raise RewriteError("the finding would remain")
-
-
-def _identity(finding: Finding) -> tuple[str, str, str]:
-    """What stays the same when lines move."""
-    return finding.code, finding.place.path, re.sub(r"\blines? \d+", "", finding.message)

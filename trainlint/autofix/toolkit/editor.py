@@ -9,9 +9,10 @@ import io
 import re
 import tokenize
 from collections.abc import Sequence
-from itertools import chain, count, takewhile
+from itertools import takewhile
 
 from trainlint.autofix.errors import require
+from trainlint.autofix.numbering import numbered
 from trainlint.autofix.toolkit import marimo, names
 from trainlint.autofix.toolkit.brackets import fitted, surroundings
 from trainlint.autofix.toolkit.splices import Splice, applied, checked_edits, joined
@@ -28,7 +29,7 @@ class Editor:
         self._replaced: set[ast.expr] = set()
         self._removed: list[ast.stmt] = []
         self.anchors: set[ast.stmt] = set()
-        self._new_names: set[str] = set()
+        self.new_names: dict[str, str | None] = {}  # with their stems, as in `NewName`
         self._new_imports: set[str] = set()
         self._aliases: dict[str, str] = {}  # of the qualified names that new imports bring in
 
@@ -142,11 +143,9 @@ class Editor:
         if marimo.is_notebook(self.tree) and not attribute:
             wanted = "_" + wanted.lstrip("_")  # private to its cell
         in_file = names.taken_names(self.tree)
-        taken = (in_file.attributes if attribute else in_file.plain) | self._new_names
-        name = next(
-            each for each in chain([wanted], (f"{wanted}_{n}" for n in count(2))) if each not in taken
-        )
-        self._new_names.add(name)
+        taken = in_file.attributes if attribute else in_file.plain
+        name = next(each for each in numbered(wanted) if each not in taken and each not in self.new_names)
+        self.new_names[name] = wanted
         return name
 
     def spell(self, *qualified: str, at: ast.AST) -> str:
@@ -160,11 +159,14 @@ class Editor:
             return code
         if marimo.is_notebook(self.tree):
             return self._import_in_cell(module, name, at)
-        if module.isidentifier() and module not in names.taken_names(self.tree).plain | self._new_names:
+        is_free = module not in names.taken_names(self.tree).plain and module not in self.new_names
+        if module.isidentifier() and (is_free or f"import {module}" in self._new_imports):
+            self.new_names[module] = None
             self._add_import(f"import {module}", at)
             return wanted
         if wanted not in self._aliases:
             alias = self._aliases[wanted] = self.fresh_name(name)
+            self.new_names[alias] = None
             self._add_import(f"from {module} import {name}" + (f" as {alias}" if alias != name else ""), at)
         return self._aliases[wanted]
 
@@ -175,7 +177,7 @@ class Editor:
             emptied = self.anchors.isdisjoint(block) and all(each in self._removed for each in block)
             if emptied and statement.col_offset:
                 self.insert("pass", statement)
-        edits = checked_edits(self.tree, self._splices)
+        edits = checked_edits(self.tree, self._splices, whole_words=any(self.new_names.values()))
         if marimo.is_notebook(self.tree):
             text = self.source.text
             marimo.require_valid(self.tree, applied(text, 0, len(text) + 1, joined(self._splices)))

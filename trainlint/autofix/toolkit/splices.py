@@ -39,10 +39,11 @@ def applied(text: str, start: int, end: int, splices: Iterable[Splice]) -> str:
     return splice(whole, ((each.start - start, each.end - start, each.text) for each in splices))
 
 
-def checked_edits(tree: Tree, splices: Iterable[Splice]) -> list[Edit]:
+def checked_edits(tree: Tree, splices: Iterable[Splice], *, whole_words: bool) -> list[Edit]:
+    """`whole_words` keeps each new word within one edit, so that it can still be renamed."""
     source = tree.source
     changes = joined(splices)
-    narrow = (_narrowed(source.text, _within(source.text, each)) for each in changes)
+    narrow = (_narrowed(source.text, _within(source.text, each), whole_words) for each in changes)
     edits = [
         Edit(source.place(each.start, each.end), each.text)
         for each in narrow
@@ -60,17 +61,20 @@ def checked_edits(tree: Tree, splices: Iterable[Splice]) -> list[Edit]:
     return edits
 
 
-def _narrowed(text: str, each: Splice) -> Splice:
+def _narrowed(text: str, each: Splice, whole_words: bool) -> Splice:
     """Without what the old and the new text have in common at either end."""
     old, new = text[each.start : each.end], each.text
-    head = _common_start(old, new)
-    tail = _common_start(old[head:][::-1], new[head:][::-1])
+    head = _common_start(old, new, whole_words)
+    tail = _common_start(old[head:][::-1], new[head:][::-1], whole_words)
     return Splice(each.start + head, each.end - tail, new[head : len(new) - tail])
 
 
-def _common_start(one: str, other: str) -> int:
+def _common_start(one: str, other: str, whole_words: bool) -> int:
     differences = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differences, min(len(one), len(other)))
+    length = next(differences, min(len(one), len(other)))
+    while whole_words and length and f"_{one[length - 1]}".isidentifier():
+        length -= 1
+    return length
 
 
 def _within(text: str, each: Splice) -> Splice:

@@ -1,0 +1,111 @@
+"""Pick the fixes that can land in one round. Each round costs an analysis, so there must be few."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+
+from trainlint.autofix.numbering import Numbering
+from trainlint.findings import Edit, Finding, Fix, Place
+from trainlint.sources import read_source
+
+Batch = dict[Finding, tuple[Edit, ...]]  # the edits are those of its fix, with the new names numbered
+
+
+@dataclass
+class _Footprint:
+    """The rows of one file that fixes have to do with, each as a bit of a number."""
+
+    edited: int = 0
+    rearranged: int = 0  # from the first to the last row of a fix that adds, moves or removes lines
+    relied_on: int = 0  # where the findings and their witnesses are
+    relied_on_to_rearrange: int = 0
+
+    def meets(self, other: "_Footprint") -> bool:
+        """Fixes that stay within their lines only need to be on different ones."""
+        return bool(
+            self.edited & (other.edited | other.relied_on_to_rearrange)
+            or other.edited & self.relied_on_to_rearrange
+            or self.rearranged & other.relied_on
+            or other.rearranged & self.relied_on
+        )
+
+    def add(self, other: "_Footprint") -> None:
+        self.edited |= other.edited
+        self.rearranged |= other.rearranged
+        self.relied_on |= other.relied_on
+        self.relied_on_to_rearrange |= other.relied_on_to_rearrange
+
+
+def independent_fixes(
+    findings: Iterable[Finding], self_contained: Collection[str], contents: Callable[[str], bytes]
+) -> Batch:
+    """Fixes that cannot affect each other, in order. The others are planned anew after this round.
+
+    One that adds a statement may also mend findings far from it. So a rule gets one such fix in each file,
+    until its code is in `self_contained`.
+    """
+    batch: Batch = {}
+    numbering = Numbering(lambda path: read_source(path, contents(path)).text)
+    landing: dict[str, _Footprint] = defaultdict(_Footprint)
+    waiting: dict[str, _Footprint] = defaultdict(_Footprint)  # these keep their turn before later fixes
+    seen: set[tuple[Edit, ...]] = set()
+    on_trial: set[tuple[str, str]] = set()
+    for finding in findings:
+        fix = finding.fix
+        if fix is None or fix.edits in seen:
+            continue
+        seen.add(fix.edits)
+        is_first = True
+        if _rearranges(fix) and finding.code not in self_contained:
+            trials = {(finding.code, edit.place.path) for edit in fix.edits}
+            is_first = on_trial.isdisjoint(trials)
+            on_trial |= trials
+        footprints = _footprints(finding, fix)
+        edits = numbering.edits_of(fix)
+        if not is_first or edits is None or _meet(footprints, landing):
+            _add(footprints, waiting)
+        elif not _meet(footprints, waiting):
+            _add(footprints, landing)
+            batch[finding] = edits
+    return batch
+
+
+def edits_by_file(batch: Batch) -> dict[str, list[Edit]]:
+    """Those of each file are in order."""
+    edits = defaultdict(list)
+    for edit in sorted((edit for own in batch.values() for edit in own), key=lambda edit: edit.place):
+        edits[edit.place.path].append(edit)
+    return edits
+
+
+def _rearranges(fix: Fix) -> bool:
+    return any("\n" in edit.text or edit.place.span[0] != edit.place.span[2] for edit in fix.edits)
+
+
+def _footprints(finding: Finding, fix: Fix) -> dict[str, _Footprint]:
+    footprints: dict[str, _Footprint] = defaultdict(_Footprint)
+    for place in (*finding.places, *fix.sites):
+        footprints[place.path].relied_on |= _rows(place)
+    for edit in fix.edits:
+        footprints[edit.place.path].edited |= _rows(edit.place)
+    if _rearranges(fix):
+        if (own := footprints[finding.place.path]).edited:
+            own.edited |= _rows(finding.place)
+        for each in footprints.values():
+            lowest_bit = each.edited & -each.edited
+            each.edited = each.rearranged = each.edited and (1 << each.edited.bit_length()) - lowest_bit
+            each.relied_on_to_rearrange = each.relied_on
+    return footprints
+
+
+def _rows(place: Place) -> int:
+    return (2 << place.span[2]) - (1 << place.span[0])
+
+
+def _meet(footprints: dict[str, _Footprint], others: dict[str, _Footprint]) -> bool:
+    return any(each.meets(others[path]) for path, each in footprints.items())
+
+
+def _add(footprints: dict[str, _Footprint], others: dict[str, _Footprint]) -> None:
+    for path, each in footprints.items():
+        others[path].add(each)

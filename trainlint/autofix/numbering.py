@@ -1,0 +1,49 @@
+"""Number the names that fixes bring in, so that fixes which were planned apart can land together."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import chain, count
+
+from trainlint.findings import Edit, Fix, NewName
+
+_WORD = re.compile(r"\w+")
+
+
+def numbered(stem: str) -> Iterator[str]:
+    """The names to try, in order: `key`, `key_2`, `key_3` and so on."""
+    return chain([stem], (f"{stem}_{n}" for n in count(2)))
+
+
+class Numbering:
+    """Gives each fix of a round the names that it would get if those before it had been applied."""
+
+    def __init__(self, text_of: Callable[[str], str]) -> None:
+        self._words = cache(lambda path: frozenset(_WORD.findall(text_of(path))))
+        self._given: set[tuple[str, str]] = set()
+        self._untried: dict[tuple[str, str], Iterator[str]] = {}
+
+    def edits_of(self, fix: Fix) -> tuple[Edit, ...] | None:
+        """None if the fix has to be planned anew, because another brings in a name that it cannot give up."""
+        written = {(edit.place.path, word) for edit in fix.edits for word in _WORD.findall(edit.text)}
+        used = [each for each in fix.new_names if (each.path, each.name) in written]
+        clashes = [each for each in used if (each.path, each.name) in self._given]
+        # A word that a comment or a string has too cannot be told from the name in the text of an edit.
+        if any(each.stem is None or each.name in self._words(each.path) for each in clashes):
+            return None
+        self._given.update((each.path, each.name) for each in used)
+        renamed = {(each.path, each.name): self._next_name(each) for each in clashes}
+        return tuple(_renamed(edit, renamed) for edit in fix.edits) if renamed else fix.edits
+
+    def _next_name(self, taken: NewName) -> str:
+        path, stem = taken.path, taken.stem or taken.name
+        untried = self._untried.setdefault((path, stem), numbered(stem))
+        name = next(
+            each for each in untried if (path, each) not in self._given and each not in self._words(path)
+        )
+        self._given.add((path, name))
+        return name
+
+
+def _renamed(edit: Edit, names: dict[tuple[str, str], str]) -> Edit:
+    return Edit(edit.place, _WORD.sub(lambda word: names.get((edit.place.path, word[0]), word[0]), edit.text))
