@@ -74,3 +74,35 @@ def test_files_that_one_fix_ties_together_form_a_group():
 
     result = settle(analyse, lambda path: b"y\n", {"a.py", "b.py", "c.py"}, unsafe=False)
     assert result.groups() == [{"a.py", "c.py"}, {"b.py"}]
+
+
+@pytest.mark.parametrize("count", [10, 100])
+def test_fixes_that_add_lines_share_a_round_once_one_has_been_tried(count):
+    result, analyses = settled({"a.py": b"split\nother\n" * count}, {"split": "one\ntwo"})
+    assert (result.after, analyses) == ({"a.py": b"one\ntwo\nother\n" * count}, 3)
+
+
+def test_a_fix_that_mends_a_distant_finding_too_lands_alone():
+    first_and_others = r"(?s)(?<!setup\n)(?<!setup\nuse\nother\n)use"
+    result, _ = settled({"a.py": b"use\nother\n" * 4}, {first_and_others: "setup\nuse"})
+    assert result.after == {"a.py": b"setup\nuse\nother\nuse\nother\n" * 2}
+
+
+def test_many_fixes_that_leave_their_findings_are_told_from_the_others_at_once():
+    result, analyses = settled({"a.py": b"bad\nstuck\n" * 50}, {"stuck": "first\nstuck", "bad": "good"})
+    assert result.after == {"a.py": b"good\nstuck\n" * 50}
+    assert analyses < 8
+
+
+def test_a_fix_that_does_not_parse_is_found_by_halving():
+    files = {"a.py": b"bad\n" * 100 + b"broken\n" + b"bad\n" * 100}
+    result, analyses = settled(files, {"bad": "good", "broken": "("})
+    assert result.after == {"a.py": files["a.py"].replace(b"bad", b"good")}
+    assert analyses < 12
+
+
+def test_among_findings_that_read_alike_only_those_that_remain_are_blamed():
+    text = b"old(new)\nother\nold(old)\nother\n" * 50
+    result, analyses = settled({"a.py": text}, {r"(?m)^old(?=\((\w+))": "first\n\\1"})
+    assert result.after == {"a.py": b"first\nnew(new)\nother\nold(old)\nother\n" * 50}
+    assert analyses < 8

@@ -9,6 +9,7 @@ from trainlint.findings import Edit, Finding, Fix, Place
 from trainlint.sources import read_source
 
 Batch = dict[Finding, tuple[Edit, ...]]  # the edits are those of its fix, with the new names numbered
+Rearrangement = tuple[str, str]  # the code of a rule, and a file in which its fixes add, move or remove lines
 
 
 @dataclass
@@ -37,29 +38,27 @@ class _Footprint:
 
 
 def independent_fixes(
-    findings: Iterable[Finding], self_contained: Collection[str], contents: Callable[[str], bytes]
+    findings: Iterable[Finding], self_contained: Collection[Rearrangement], contents: Callable[[str], bytes]
 ) -> Batch:
     """Fixes that cannot affect each other, in order. The others are planned anew after this round.
 
     One that adds a statement may also mend findings far from it. So a rule gets one such fix in each file,
-    until its code is in `self_contained`.
+    until that has been seen to be `self_contained`.
     """
     batch: Batch = {}
     numbering = Numbering(lambda path: read_source(path, contents(path)).text)
     landing: dict[str, _Footprint] = defaultdict(_Footprint)
     waiting: dict[str, _Footprint] = defaultdict(_Footprint)  # these keep their turn before later fixes
     seen: set[tuple[Edit, ...]] = set()
-    on_trial: set[tuple[str, str]] = set()
+    on_trial: set[Rearrangement] = set()
     for finding in findings:
         fix = finding.fix
         if fix is None or fix.edits in seen:
             continue
         seen.add(fix.edits)
-        is_first = True
-        if _rearranges(fix) and finding.code not in self_contained:
-            trials = {(finding.code, edit.place.path) for edit in fix.edits}
-            is_first = on_trial.isdisjoint(trials)
-            on_trial |= trials
+        trials = {each for each in rearrangements(finding) if each not in self_contained}
+        is_first = on_trial.isdisjoint(trials)
+        on_trial |= trials
         footprints = _footprints(finding, fix)
         edits = numbering.edits_of(fix)
         if not is_first or edits is None or _meet(footprints, landing):
@@ -76,6 +75,11 @@ def edits_by_file(batch: Batch) -> dict[str, list[Edit]]:
     for edit in sorted((edit for own in batch.values() for edit in own), key=lambda edit: edit.place):
         edits[edit.place.path].append(edit)
     return edits
+
+
+def rearrangements(finding: Finding) -> set[Rearrangement]:
+    fix = finding.fix
+    return {(finding.code, edit.place.path) for edit in fix.edits} if fix and _rearranges(fix) else set()
 
 
 def _rearranges(fix: Fix) -> bool:

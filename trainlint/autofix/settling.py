@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Generic, Protocol, TypeVar
 
-from trainlint.autofix.batching import Batch, edits_by_file, independent_fixes
+from trainlint.autofix.batching import Batch, Rearrangement, edits_by_file, independent_fixes, rearrangements
 from trainlint.autofix.effects import remaining, rules_that_mended_more
 from trainlint.findings import Finding, Fix
 from trainlint.sources import parse, read_source
@@ -58,7 +58,7 @@ def settle(
 ) -> Settled[_A]:
     """`analyse` looks at the project with these contents in it; `load` reads a file as it was."""
     state = Settled(analyse({}))
-    self_contained: set[str] = set()  # the rules whose fixes have been seen to mend no other finding
+    self_contained: set[Rearrangement] = set()  # those that have been seen to mend no other finding
     most: int | None = None  # after a batch has failed, while the fix that is to blame is looked for
 
     def contents(path: str) -> bytes:
@@ -83,8 +83,9 @@ def settle(
             blamed, reason = set(batch) if len(batch) == 1 else set(), str(error)
         else:
             old, new = state.analysis.findings, analysis.findings
-            side_effects = rules_that_mended_more(batch, old, new)
-            self_contained = (self_contained | {each.code for each in batch}) - side_effects
+            far_reaching = rules_that_mended_more(batch, old, new)
+            tried = self_contained.union(*map(rearrangements, batch))
+            self_contained = {(code, path) for code, path in tried if code not in far_reaching}
             if (found := remaining(batch, old, new)) is None:
                 state.analysis, state.after = analysis, after
                 state.fixed += batch
