@@ -113,6 +113,31 @@ OPS_THAT_MOVE = {
             sess.run(train, {x: r})
             sess.run(w[0].assign([0.0]))
         """,
+    "after-an-early-stop": """
+        for i, r in enumerate(rows):
+            _, v = sess.run([train, loss], {x: r})
+            if v < 1e-9:
+                break
+            if (i + 1) % 2 == 0 or i == 0:
+                print(sess.run(tf.norm(w)))
+        """,
+    "in-a-method": """
+        class T:
+            def __init__(self):
+                self.loss = loss; self.sess = sess; self.history = []; self.steps = 0
+            def fit(self, data):
+                for r in data:
+                    self.steps += 1
+                    _, v = self.sess.run([train, tf.sqrt(self.loss)], {x: r})
+                    self.history.append(v)
+        T().fit(rows)
+        """,
+    "in-a-function-that-is-called-twice": """
+        def fit(data):
+            for r in data:
+                print(sess.run([train, tf.sqrt(loss)], {x: r}))
+        fit(rows); fit(rows[:0])
+        """,
 }
 
 # After GRAPH. Building before the loop would fail, so the op is built on first use.
@@ -197,6 +222,59 @@ OPS_THAT_STAY = {
                 sess.run(tf.summary.scalar("l", loss), {x: rows[i]})
         tf.summary.scalar("w", tf.reduce_sum(w))
         sess.run(tf.summary.merge_all())
+        """,
+    "item-that-may-be-unset": """
+        heads = {"train": loss}
+        if off:
+            heads["val"] = loss
+        for r in (rows if off else []):
+            print(sess.run([train, tf.sqrt(heads["val"])], {x: r}))
+        """,
+    "item-that-is-absent": """
+        def build():
+            return {"train": loss}
+        heads = build()
+        for r in rows[:int(off)]:
+            print(sess.run([train, tf.sqrt(heads["val"])], {x: r}))
+        """,
+    "attribute-that-may-be-unset": """
+        class M:
+            def __init__(self, val):
+                if val:
+                    self.v = loss
+        m = M(off)
+        for r in rows[:int(off)]:
+            print(sess.run([train, tf.sqrt(m.v)], {x: r}))
+        """,
+    "second-name-that-may-be-unset": """
+        if off:
+            extra = loss
+        for r in rows[:int(off)]:
+            print(sess.run([train, tf.sqrt(extra)], {x: r}))
+        """,
+    "length-that-may-be-zero": """
+        val = rows[:int(off)]
+        for r in val:
+            print(sess.run([train, loss * (1.0 / len(val))], {x: r}))
+        """,
+    "list-that-may-be-empty": """
+        aux = [loss] * int(off)
+        for i in range(6):
+            sess.run(train, {x: rows[i]})
+            if i < len(aux):
+                print(sess.run(tf.add_n(aux), {x: rows[i]}))
+        """,
+    "setting-inside-all": """
+        for i in range(6):
+            sess.run(train, {x: rows[i]})
+            if all([off, i % 2 == 0]):
+                print(sess.run(tf.matmul(w, w)))
+        """,
+    "branch-for-another-shape": """
+        for i, r in enumerate(rows):
+            sess.run(train, {x: r})
+            if r.shape[1] == 1:
+                print(sess.run(tf.matmul(w, w)))
         """,
 }
 
@@ -689,6 +767,15 @@ TRIALS_WITHOUT_FIX = {
                 saver = tf.train.Saver(); path = saver.save(s, "./b")
         with tf.Session() as s:
             saver.restore(s, path)
+        """,
+    "callback-for-two-models": """
+        class C(tf.keras.callbacks.Callback):
+            def on_batch_end(self, batch, logs=None):
+                g = tf.keras.backend.gradients(self.model.output, self.model.trainable_weights)
+                tf.keras.backend.get_session().run(g, {self.model.input: X})
+        c = C()
+        a, b = build(1), build(2)
+        a.fit(X, Y, callbacks=[c], verbose=0); b.fit(X, Y, callbacks=[c], verbose=0)
         """,
 }
 

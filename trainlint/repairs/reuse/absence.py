@@ -4,18 +4,29 @@ import re
 from collections.abc import Iterator, Sequence
 
 from trainlint.extract import syntax
-from trainlint.facts.dataflow import changes_with
-from trainlint.facts.guards import guards
+from trainlint.facts.dataflow import changes_with, formula_parts, origins
+from trainlint.facts.guards import guards, is_type_test
 from trainlint.facts.loops import passes
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.objects import flattened
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import code_at, names_in, place_of
 from trainlint.findings import Span
-from trainlint.frameworks.roles.core import Graph
+from trainlint.frameworks.roles.core import Graph, Is, Python
 from trainlint.frameworks.tensorflow.reuse import ERRORS_OF_RUNS
 from trainlint.link.contexts import Attempt, Frame, Guard, Loop, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import is_none, options, stands_for
-from trainlint.link.values import Attribute, Call, Instance, Item, Operation, Unknown, Value
+from trainlint.link.values import (
+    Attribute,
+    Call,
+    Constant,
+    Container,
+    Instance,
+    Item,
+    Operation,
+    Unknown,
+    Value,
+)
 from trainlint.repairs.reuse.collections import is_gathered_later
 from trainlint.repairs.reuse.variation import outer_variables
 
@@ -39,29 +50,92 @@ def may_fail_early(program: Program, units: Sequence[Value], made: Sequence[Valu
     if is_always_reached(program, units, loop):
         return False
     conditions = [guard for unit in units for guard in guards(unit, loop)]
-    if not all(_only_picks_passes(guard, loop) for guard in conditions):
+    if not all(_only_picks_passes(program, guard, loop) for guard in conditions):
         return True
     moved = [each for each in made if loop in each.loops]
     if is_gathered_later(program, moved, loop):
         return True
     if conditions and any(map(_is_lookup, moved)):
         return True
+    if _has_conditional_name(program, made, moved, loop) or _is_sized_by_its_lists(units, made, loop):
+        return True
+    if any(map(_may_lack_item, moved)):
+        return True
     needed = (each for value in moved for each in _needed_by(value))
     return any(map(is_none, needed)) or any(_may_be_missing(each, loop) for each in made)
 
 
-def _only_picks_passes(guard: Guard, loop: Loop) -> bool:
+def _only_picks_passes(program: Program, guard: Guard, loop: Loop) -> bool:
     """True of `if step % 10 == 0`, but not of `if teacher and step % 10 == 0`."""
     loops = guard.loops[len(loop.loops) :]
-    return all(any(changes_with(part, each) for each in loops) for part in _clauses(guard.test))
+    return all(
+        any(changes_with(part, each) for each in loops) and not _asks_about_form(program, part, loop)
+        for part in _clauses(guard.test)
+    )
+
+
+def _asks_about_form(program: Program, test: Value, loop: Loop) -> bool:
+    """Whether it looks at a shape or a type, which may be the same on every pass and rule the op out."""
+    parts = origins([test], lambda each: loop in each.loops and not isinstance(each, Call))
+    return is_type_test(test) or any(program.is_a(each, Is.METADATA) for each in parts)
 
 
 def _clauses(test: Value) -> Iterator[Value]:
     if isinstance(test, Operation) and test.symbol in ("and", "or", "not"):
         for operand in test.operands:
             yield from _clauses(operand)
+    elif isinstance(test, Call) and test.api in ("builtins.all", "builtins.any"):
+        for each in flattened(test.arguments):
+            yield from _clauses(each)
     else:
         yield test
+
+
+def _has_conditional_name(
+    program: Program, made: Sequence[Value], moved: Sequence[Value], loop: Loop
+) -> bool:
+    """Whether the code reads a variable, an attribute or an item that only some ways to the loop set."""
+    named = {name for statement in {each.statement for each in moved} for name in names_in(statement)}
+    return any(
+        write.index < loop.index
+        and (write.target or (write.owner and write.owner.name)) in named
+        and _is_on_another_way(write, loop)
+        for value in made
+        for write in _writes_by_value(program).get(value, ())
+    )
+
+
+@remembered
+def _writes_by_value(program: Program) -> dict[Value, list[Write]]:
+    return grouped((write.value, write) for write in program.events(Write) if write.sort != "append")
+
+
+def _is_sized_by_its_lists(units: Sequence[Value], made: Sequence[Value], loop: Loop) -> bool:
+    """Whether a list that the code counts or uses decides if it runs, so that it may never meet it empty."""
+    lists = {each.subject for each in made if isinstance(each, Call) and Python.LENGTH in each.roles}
+    lists |= {each for each in made if any(isinstance(part, Container) for part in formula_parts([each]))}
+    around = {each for unit in units for each in unit.chain(loop.context)}
+    deciding = (getattr(each, name, None) for each in around for name in ("source", "test"))
+    behind = origins(
+        filter(None, deciding), lambda each: each.index >= loop.index or _is_in_header(each, loop)
+    )
+    return not lists.isdisjoint(behind)
+
+
+def _is_in_header(value: Value, loop: Loop) -> bool:
+    return value.statement is loop.statement
+
+
+def _may_lack_item(value: Value) -> bool:
+    """Whether it asks a list or a dict of the program for an item that could not be found there."""
+    return (
+        isinstance(value, Item)
+        and isinstance(value.key, Constant)
+        and any(
+            isinstance(each, Container) and each.is_exact and value.key.value not in each.by_key
+            for each in options(value.base)
+        )
+    )
 
 
 def _is_lookup(value: Value) -> bool:
@@ -92,10 +166,15 @@ def _may_be_missing(value: Value, loop: Loop) -> bool:
             is_none(each) or (isinstance(each, Attribute) and isinstance(each.base, Instance))
             for each in ways
         )
-    return loop not in value.loops and any(
+    return loop not in value.loops and _is_on_another_way(value, loop)
+
+
+def _is_on_another_way(node: Node, loop: Loop) -> bool:
+    """Whether it lies in a branch or a `try` that the loop does not lie in."""
+    return any(
         (isinstance(each, Attempt) or (isinstance(each, Guard) and each.sort != "exit"))
         and not loop.is_inside(each)
-        for each in value.chain()
+        for each in node.chain()
     )
 
 

@@ -10,11 +10,11 @@ from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.numpy.views import CHANGING_FUNCTIONS, VIEWS
 from trainlint.frameworks.roles.core import Data, Graph, Python, Training
-from trainlint.link.contexts import Loop, Node
+from trainlint.link.contexts import Entry, Loop, Node
 from trainlint.link.events import Removal, Write
 from trainlint.link.flow import options
 from trainlint.link.values import Attribute, Call, Container, Element, Item, Value
-from trainlint.repairs.reuse.builders import is_inert
+from trainlint.repairs.reuse.builders import is_building
 
 N = TypeVar("N", bound=Node)
 
@@ -37,20 +37,36 @@ def _in_generators(program: Program, sort: type[N]) -> list[N]:
 def changes_in(program: Program, loop: Loop) -> list[tuple[Node, Value]]:
     """Each event that may change an object in place, with that object."""
     events = [each for sort in _CHANGING for each in events_during(program, sort, loop)]
-    return [(event, each) for event in events for each in _changed_by(program, event, loop) if each]
+    return [(event, each) for event in events for each in _changed_by(event) if each]
+
+
+def is_changed_from(program: Program, value: Value, loop: Loop) -> bool:
+    """Whether the object, or a part or view of it, is changed in `loop` or after it."""
+    return _last_changes(program, loop.entry).get(value, -1) > loop.index
+
+
+def lists_changed_from(program: Program, loop: Loop) -> list[Value]:
+    """The lists and dicts that are older than `loop`, and change in it or after it."""
+    changed = _changed_lists(program, loop.entry)
+    return [each for each in changed if each.index < loop.index and is_changed_from(program, each, loop)]
 
 
 @remembered
-def changed_from(program: Program, loop: Loop) -> set[Value]:
-    """The objects that are changed in `loop` or after it, with those that they are parts or views of."""
-    later = (
-        each for sort in _CHANGING for each in program.events(sort, loop.entry) if each.index > loop.index
-    )
-    changed = [each for event in later for each in _changed_by(program, event, loop) if each]
-    return set(with_wholes(changed))
+def _changed_lists(program: Program, entry: Entry) -> list[Value]:
+    return list(filter(is_list, _last_changes(program, entry)))
 
 
-def _changed_by(program: Program, event: Node, loop: Loop) -> list[Value | None]:
+@remembered
+def _last_changes(program: Program, entry: Entry) -> dict[Value, int]:
+    """For each object, the position of the last event that may change it."""
+    last: dict[Value, int] = {}
+    for event in (each for sort in _CHANGING for each in program.events(sort, entry)):
+        for each in with_wholes(list(filter(None, _changed_by(event)))):
+            last[each] = max(event.index, last.get(each, -1))
+    return last
+
+
+def _changed_by(event: Node) -> list[Value | None]:
     match event:
         case Write(sort="append"):
             return [event.owner]
@@ -62,15 +78,15 @@ def _changed_by(program: Program, event: Node, loop: Loop) -> list[Value | None]
             return [event.owner]
         case Call() if event.api in CHANGING_FUNCTIONS:
             return [event.subject]
-        case Call() if _may_change_what_it_gets(program, event, loop):
+        case Call() if _may_change_what_it_gets(event):
             return [event.receiver, *event.given]
         case Call():
             return [event.keywords.get("out")]
     return []
 
 
-def _may_change_what_it_gets(program: Program, call: Call, loop: Loop) -> bool:
-    is_unknown = call.is_opaque and call.roles.isdisjoint(RUN_ROLES) and not is_inert(program, call, loop)
+def _may_change_what_it_gets(call: Call) -> bool:
+    is_unknown = call.is_opaque and call.roles.isdisjoint(RUN_ROLES) and not is_building(call)
     return is_unknown or Data.SHUFFLES_IN_PLACE in call.roles
 
 

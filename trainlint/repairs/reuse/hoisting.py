@@ -5,16 +5,16 @@ from dataclasses import fields
 from typing import Any
 
 from trainlint.facts.dataflow import changes_with, is_same_each_pass, origins
-from trainlint.facts.frames import running_function
+from trainlint.facts.frames import running_function, self_of
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic
 from trainlint.facts.objects import contents_of, with_contents
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, grouped
 from trainlint.facts.source_code import names_in
-from trainlint.frameworks.roles.core import Is
+from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.reuse import Reuse
 from trainlint.link.contexts import Context, Frame, Loop, Node
 from trainlint.link.events import Write
-from trainlint.link.flow import options
+from trainlint.link.flow import identity, options
 from trainlint.link.values import (
     Api,
     Attribute,
@@ -83,6 +83,8 @@ def cached(
         return Cache(**_fields(common, rebound_in(program, loop, home)), loop=loop.syntax.span, keys=keys)
     if not isinstance(home, Frame) or loop in home.function.loops:
         return None
+    if _is_hook_of_several_models(program, home):
+        return None
     keys = _keys(program, locals_of(program, home), loops, trained)
     owner = None
     if home.function.owner and home.function.binding in ("instance", "property"):
@@ -98,6 +100,29 @@ def cached(
         return None
     subjects = tuple(dict.fromkeys(filter(None, holders)))
     return Cache(**_fields(common, rebound), keys=keys, owner=owner, subjects=subjects)
+
+
+def _is_hook_of_several_models(program: Program, home: Frame) -> bool:
+    """Whether one callback goes to several fits, each of which gives it another `model`."""
+    owner = self_of(home)
+    if owner is None or home.entry.sort != "hooks":
+        return False
+    fits = grouped(
+        (each, fit)
+        for fit in program.calls(Training.FITS)
+        for each in with_contents(fit.given)
+        if isinstance(each, Instance) and each.of is owner.of
+    )
+    return any(
+        len({identity(fit.receiver or fit) for fit in own}) > 1
+        or any(
+            not is_same_each_pass(fit.receiver or fit, loop)
+            for fit in own
+            for loop in fit.loops
+            if loop not in callback.loops
+        )
+        for callback, own in fits.items()
+    )
 
 
 def _name_leading_to(program: Program, home: Frame, model: Value, rebound: frozenset[str]) -> str | None:

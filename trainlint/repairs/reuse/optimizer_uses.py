@@ -31,7 +31,7 @@ from trainlint.link.values import (
     Operation,
     Value,
 )
-from trainlint.repairs.reuse.changes import changed_from, is_list
+from trainlint.repairs.reuse.changes import is_changed_from, is_list
 
 _FREEZING = (TRACKING_SWITCH, FREEZING_SWITCH)
 
@@ -166,7 +166,7 @@ def meets_other_weights(program: Program, optimizer: Call, loops: Sequence[Loop]
         return True
     return any(
         (isinstance(part, (Choice, Item)) and part.index > start and not _is_fixed_item(part))
-        or (is_list(part) and part.index < start and part in changed_from(program, loops[0]))
+        or (is_list(part) and part.index < start and is_changed_from(program, part, loops[0]))
         or any(changes_with(part, each) for each in loops)
         for part in origins(weights, lambda each: each.index > start)
     )

@@ -135,7 +135,7 @@ def _remedies(program: Program, call: Call, unit: Value, loops: list[Loop]) -> I
         yield replace(hoist, starts_state=starts_state)
     if (
         not starts_state
-        and not _is_outdated_later(program, call, made, loop)
+        and not (loop in running_function(unit).loops and _is_outdated_later(program, call, made, loop))
         and (cache := cached(program, common, [unit], loops, trained))
     ):
         # Keras's own variables cannot be keys.

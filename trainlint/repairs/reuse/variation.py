@@ -26,11 +26,11 @@ from trainlint.link.values import (
 )
 from trainlint.repairs.reuse.builders import is_inert
 from trainlint.repairs.reuse.changes import (
-    changed_from,
     changed_objects,
     events_during,
-    is_list,
+    is_changed_from,
     iterated_objects,
+    lists_changed_from,
     with_wholes,
 )
 
@@ -68,13 +68,13 @@ def varies(program: Program, made: Sequence[Value], loops: Sequence[Loop]) -> bo
 def is_changed_later(program: Program, made: Sequence[Value], loop: Loop) -> bool:
     """Whether an array or a list among these `ingredients` is changed in `loop` or after it."""
     older = (each for each in with_wholes(_changeable(program, made)) if loop not in each.loops)
-    return not changed_from(program, loop).isdisjoint(older)
+    return any(is_changed_from(program, each, loop) for each in older)
 
 
 def refilled_names(program: Program, loop: Loop) -> frozenset[str]:
     """The names, also as attributes, of the older lists and dicts that change in `loop` or after it."""
-    older = (each for each in changed_from(program, loop) if each.index < loop.index and is_list(each))
-    return frozenset(label for each in older if each.name for label in (each.name, f".{each.name}"))
+    names = filter(None, (each.name for each in lists_changed_from(program, loop)))
+    return frozenset(label for name in names for label in (name, f".{name}"))
 
 
 def _changeable(program: Program, made: Sequence[Value]) -> list[Value]:
