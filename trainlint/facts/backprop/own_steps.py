@@ -9,7 +9,7 @@ from trainlint.facts.backprop.steps import (
     optimizer_steps,
 )
 from trainlint.facts.backprop.weights import models_of, overlap
-from trainlint.facts.blocks import constant_parts_them, runs_with_its_statement
+from trainlint.facts.blocks import constant_parts_them, runs_of, runs_with_its_statement
 from trainlint.facts.dataflow import changes_with, origins
 from trainlint.facts.frames import frames_around, inside_of
 from trainlint.facts.guards import are_exclusive, guards
@@ -32,7 +32,10 @@ def can_be_cleared(program: Program, step: OptimizerStep) -> bool:
         return False
     if step.call.function and _may_skip_steps(program, step, step.call.function):
         return False
-    return all(is_none(each) or _has_zero_grad(program, each) for each in options(step.optimizer))
+    # The `step` of each class that the optimizer may have is followed as a call of its own.
+    runs = [] if step.is_scaled else runs_of(program, step.call)
+    optimizers = [step.optimizer, *(run.subject for run in runs if isinstance(run, Call) and run.subject)]
+    return all(is_none(each) or _has_zero_grad(program, each) for one in optimizers for each in options(one))
 
 
 def _may_skip_steps(program: Program, step: OptimizerStep, method: Function) -> bool:

@@ -178,6 +178,8 @@ def call_container_method(machine: Machine, call: Call, base: Value) -> Value | 
             default = rest[0] if rest else Constant(None)
             if call.method == "setdefault":
                 set_item(machine, base, key, default, at)
+                for each in containers_in(default):  # it also stands for the list that was there already
+                    each.is_scrambled |= each.collection != "dict"
             return machine.choose(None, machine.derive(Item(base, key), at), default)
         case method, _ if method in _REMOVES:
             remove(machine, base, method == "clear", at)

@@ -56,6 +56,8 @@ def detach_stored(program: Program, write: Write) -> Remedy | None:
 @remembered
 def _detach_at(program: Program, place: Place) -> Remedy | None:
     writes = _writes_by_place(program)[place]
+    if any(_is_own_method(call) for call in _calls_by_place(program).get(place, ())):
+        return None  # on that run it stores nothing, and the method may take anything
     leaking = [each for each in writes if each.loops and not is_graph_needed(program, each)]
     if any(is_read_from_a_leak(program, each) for each in leaking):
         return None  # the fix belongs there, and may leave a plain number here
@@ -85,6 +87,10 @@ def _detach_at(program: Program, place: Place) -> Remedy | None:
         suits_every_run=True,
         alters=top_level_names(altered),
     )
+
+
+def _is_own_method(call: Call) -> bool:
+    return call.function is not None and call.function.owner is not None
 
 
 @remembered

@@ -56,7 +56,7 @@ def _stop_recording_at(program: Program, place: Place) -> Remedy | None:
         reached = _readers_of_results(program, loop, events)
         if reached is None:
             return None
-        altered.update(each for each in reached if loop not in each.loops)
+        altered |= reached
         is_safe &= not isinstance(loop.source, Generator) and loop.sort != "comprehension"
     return WrapInScope(
         place=place,

@@ -43,6 +43,8 @@ def register_layers(program: Program, found: Unregistered) -> Remedy | None:
         return None
     if write.value is not holder or not _can_hold(program, holder) or not _is_used_alike(program, found):
         return None
+    if not _is_in_own_method(found):
+        return None
     if not _can_adopt(program, found) or _is_loaded_from_older_checkpoint(program, found):
         return None
     match statement.value:
@@ -57,6 +59,12 @@ def register_layers(program: Program, found: Unregistered) -> Remedy | None:
         alters=frozenset({write.target or ""}),
         message=f"Keep the layers in a `{container.rpartition('.')[2]}`",
     )
+
+
+def _is_in_own_method(found: Unregistered) -> bool:
+    """A helper that is given the model may also be given an object that needs the plain container."""
+    frame = found.write.frame
+    return frame is not None and frame.function.owner in found.model.of.lineage
 
 
 def _can_hold(program: Program, holder: Container | Tuple) -> bool:
@@ -169,9 +177,14 @@ def _uses_on(program: Program, of: Class, attribute: str) -> list[HolderUse]:
     """Those that may concern an instance: unrelated classes have their own attributes of that name."""
     related = {ancestor for each in (of, *_heirs(program).get(of, ())) for ancestor in each.lineage}
     names = {each.definition.name for each in related if each.definition}
-    paths = {program.path, *(each.context.path for each in related)}
+    paths = {program.path, *_followed_paths(program), *(each.context.path for each in related)}
     uses = (use for path in sorted(paths) for use in holder_uses(program, path, attribute))
     return [use for use in uses if use.owner is None or use.owner in names]
+
+
+@remembered
+def _followed_paths(program: Program) -> set[str]:
+    return {each.path for each in program.events(Frame) if each.root.sort != "import"}
 
 
 @remembered

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from trainlint.extract import syntax
+from trainlint.facts.conditions import conditions
 from trainlint.facts.dataflow import direct_uses
 from trainlint.facts.frames import frames_between, running_function
 from trainlint.facts.graph_mode.graphs import builds_in_default_graph, runs
 from trainlint.facts.graph_mode.growth import repeated_run
 from trainlint.facts.guards import guards, repeating_loops
+from trainlint.facts.objects import may_be_same
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1
 from trainlint.findings import Span
@@ -258,8 +260,17 @@ def _run_beside(program: Program, op: Value, unit: Value, loop: Loop) -> Run | N
         run
         for run in runs_fetching(program, op)
         if running_function(run) is running_function(unit) and loop in run.loops
+        if not _tests_its_session(program, run, unit)
     )
     return next(filter(None, (written_run(run) for run in beside)), None)
+
+
+def _tests_its_session(program: Program, run: Call, unit: Value) -> bool:
+    """Whether it stands under a test such as `if session is not None`, and `unit` does not."""
+    session = run.argument("session") or run.receiver
+    tests = [test for test, _ in set(conditions(program, run)) - set(conditions(program, unit))]
+    tested = [*tests, *(each for test in tests if isinstance(test, Operation) for each in test.operands)]
+    return session is not None and any(may_be_same(session, each) for each in tested)
 
 
 def _initializer_before(program: Program, loop: Loop) -> Call | None:
