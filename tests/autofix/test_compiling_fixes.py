@@ -67,7 +67,6 @@ def returning(code):
         in_loss("error = jnp.where(error > 0, error, 0) / math.sqrt(x.shape[1])"),
         in_loss("error = error + sum(jnp.sum(each**2) for each in params.values())"),
         in_loss("error = error + sum(jnp.sum(each**2) for each in jax.tree_util.tree_leaves(params))"),
-        in_loss("error = zoo.network(params, x)"),
         returning('{"size": jnp.abs(slope["w"]).sum()}'),
         {"p - rate * g": "p - rate * jnp.clip(g, -1, 1)"},
         {CALL: "    at = index % 8 * 8\n    params = update(params, features[at : at + 8], extra)\n"},
@@ -177,7 +176,10 @@ class Net(nn.Module):
 def test_mindspore_has_to_be_able_to_compile_the_step(project, run, line, version, expected):
     program = f"""
         import mindspore as ms
-        from zoo import batches, forward, optimizer
+        from zoo import batches, optimizer
+
+        def forward(x):
+            return ms.ops.square(x)
 
         differentiate = ms.value_and_grad(forward, None, optimizer.parameters)
 

@@ -5,11 +5,13 @@ The trace cannot tell: it leaves out hooks, the layers of a `Sequential`, data s
 
 from trainlint.extract import summarise, syntax
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import names_in, parts_of
+from trainlint.facts.source_code import names_in, parts_of, walk
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.core import MODULE
 from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
 from trainlint.frameworks.pytorch.recording import (
+    BACKWARD_NAME,
+    DATA_METHODS,
     FORWARD_HOOK_SETTERS,
     GRAPH_NAMES,
     GRAPH_PROBES,
@@ -18,6 +20,7 @@ from trainlint.frameworks.pytorch.recording import (
 from trainlint.frameworks.roles.gradients import Mode
 
 _OWN_NAMES = GRAPH_NAMES | {TRACKING_SWITCH}
+_LOOKUPS = frozenset({"getattr", "methodcaller"})
 
 
 def uses_gradients(code: syntax.Syntax) -> bool:
@@ -35,16 +38,82 @@ def needs_gradients_unasked(program: Program) -> bool:
     """Whether running a model or reading a loader may use an autograd graph, in a hook, layer or data set."""
     if not UNNAMED_METHODS.isdisjoint(_names_needing_gradients(program)):
         return True
-    hooks = [
+    hooks = _forward_hooks(program)
+    if hooks and not GRAPH_PROBES.isdisjoint(mentioned_names(program)):
+        return True
+    return any(names_in(each) & _names_needing_gradients(program) for each in hooks)
+
+
+def _forward_hooks(program: Program) -> list[syntax.Expression]:
+    return [
         argument
         for statement in _statements(program)
         for call in parts_of(statement, syntax.Call)
         if getattr(call.callee, "name", None) in FORWARD_HOOK_SETTERS
         for argument in (*call.arguments, *(each for _, each in call.keywords))
     ]
-    if hooks and not GRAPH_PROBES.isdisjoint(mentioned_names(program)):
-        return True
-    return any(names_in(each) & _names_needing_gradients(program) for each in hooks)
+
+
+def has_storing_hook(program: Program) -> bool:
+    """Whether a forward hook may keep a tensor, because it does more than print."""
+    hooks = _forward_hooks(program)
+    functions = (each for statement in _statements(program) for each in parts_of(statement, syntax.Function))
+    named = grouped((each.name, each) for each in functions) if hooks else {}
+    for hook in hooks:
+        code = [hook] if isinstance(hook, syntax.Function) else named.get(getattr(hook, "name", ""))
+        if not (code and all(map(_only_prints, code))):
+            return True
+    return False
+
+
+def _only_prints(function: syntax.Function) -> bool:
+    return not any(
+        isinstance(each, (syntax.Assign, syntax.Augment))
+        or (isinstance(each, syntax.Call) and _dotted(each.callee) != ["print"])
+        for each in walk(function)
+    )
+
+
+@remembered
+def passes_backward_on(program: Program) -> bool:
+    """Whether `backward` is named without being called, as in `map(Tensor.backward, losses)`."""
+    code = [part for statement in _statements(program) for part in walk(statement)]
+    calls = [each for each in code if isinstance(each, syntax.Call)]
+    plain = {each.callee for each in calls}
+    plain.update(target for each in code if isinstance(each, syntax.Assign) for target in each.targets)
+    looked_up = (each for call in calls if names_in(call.callee) & _LOOKUPS for each in call.arguments)
+    return any(
+        isinstance(each, syntax.Attribute) and each.name == BACKWARD_NAME and each not in plain
+        for each in code
+    ) or any(isinstance(each, syntax.Constant) and each.value == BACKWARD_NAME for each in looked_up)
+
+
+@remembered
+def data_set_calls(program: Program, packages: frozenset[str]) -> bool:
+    """Whether reading a data set may call into these packages, also through helpers and stored objects."""
+    code = [part for statement in _statements(program) for part in walk(statement)]
+    imports = (each for each in code if isinstance(each, syntax.Import) and not each.level)
+    found = {
+        each.alias or each.member or package
+        for each in imports
+        if (package := each.module.partition(".")[0]) in packages
+    }
+    links: list[tuple[str, str]] = []  # a name, and another that leads to it when called
+    for each in code:
+        if isinstance(each, syntax.Function):
+            calls = parts_of(each, syntax.Call)
+            links += [(name, each.name) for call in calls for name in _dotted(call.callee)]
+        elif isinstance(each, syntax.Assign):
+            made_by = _dotted(each.value.callee if isinstance(each.value, syntax.Call) else each.value)
+            links += [(name, held) for name in made_by for one in each.targets for held in _dotted(one)[-1:]]
+    return not DATA_METHODS.isdisjoint(_with_users(found, grouped(links)))
+
+
+def _dotted(code: syntax.Syntax) -> list[str]:
+    """The names of `a.b.c`, in order."""
+    if isinstance(code, syntax.Attribute):
+        return [*_dotted(code.base), code.name]
+    return [code.name] if isinstance(code, syntax.Name) else []
 
 
 @remembered
@@ -60,7 +129,11 @@ def _names_needing_gradients(program: Program) -> set[str]:
     users = grouped((name, each.name) for each in functions for name in _used_names(each))
     imports = [each for statement in _statements(program) for each in parts_of(statement, syntax.Import)]
     found = {*_OWN_NAMES, *(each.alias for each in imports if each.alias and each.member in GRAPH_NAMES)}
-    pending = list(found)
+    return _with_users(found, users)
+
+
+def _with_users(names: set[str], users: dict[str, list[str]]) -> set[str]:
+    found, pending = set(names), list(names)
     while pending:
         new = set(users.get(pending.pop(), ())) - found
         found |= new

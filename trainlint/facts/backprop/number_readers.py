@@ -1,17 +1,19 @@
 """Whether the code that reads stored tensors would work as well on Python numbers."""
 
+import re
+
 from trainlint.facts.backprop.graph_readers import readers, top_level_names
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import direct_uses, formula_parts, is_stand_in, origins
+from trainlint.facts.dataflow import direct_uses, formula_parts, is_stand_in, is_text, origins, uses
 from trainlint.facts.escapes import held_by
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.python.host import NAME_LOOKUPS, NUMBER_FUNCTIONS
+from trainlint.frameworks.python.host import NAME_LOOKUPS, NUMBER_FUNCTIONS, RECORDING_NAMES
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Autograd, Python
 from trainlint.link.contexts import Node
 from trainlint.link.events import Exit, Write, Yield
-from trainlint.link.flow import options, stands_for
+from trainlint.link.flow import is_none, options, stands_for
 from trainlint.link.values import (
     Attribute,
     Call,
@@ -27,8 +29,9 @@ from trainlint.link.values import (
 )
 
 # Where a tensor gives `inf` or `nan`, the other operators raise for a Python number, or give a complex one.
-_COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!=", "is", "is not"})
+_COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
 _SAME_FOR_NUMBERS = _COMPARISONS | {"+", "-", "*", "neg", "pos", "not", "and", "or", "format"}
+_FIELD_WITH_PART = re.compile(r"\{\w*[.\[]")  # as in "{0.shape}"
 
 
 def number_readers(program: Program, write: Write) -> set[Node] | None:
@@ -85,7 +88,13 @@ def _passes_numbers_on(node: Node) -> bool:
 
 
 def _takes_numbers(program: Program, node: Node, reached: set[Node]) -> bool:
+    if _spells_out(node) and not _is_only_shown(program, node):
+        return False
     match node:
+        case Operation(symbol="is" | "is not"):
+            return any(map(is_none, node.operands))
+        case Call(method="format", receiver=Value() as template) if not _has_plain_fields(template):
+            return False
         case Call(receiver=Value() as receiver) if receiver in reached:
             return _is_collection(receiver) and "key" not in node.keywords
         case Call(subject=Value() as sized) if Python.LENGTH in node.roles:
@@ -105,6 +114,36 @@ def _takes_numbers(program: Program, node: Node, reached: set[Node]) -> bool:
         case Write():
             return node.owner is None or _is_collection(node.owner)
     return not isinstance(node, Yield)
+
+
+def _has_plain_fields(template: Value) -> bool:
+    return all(
+        isinstance(each, Constant) and not _FIELD_WITH_PART.search(str(each.value))
+        for each in options(template)
+    )
+
+
+def _spells_out(node: Node) -> bool:
+    """Whether it gives `tensor(0.5)` for a tensor, where a format gives `0.5`."""
+    if isinstance(node, Operation) and node.symbol == "format":
+        template = node.operands[0]
+        return isinstance(template, Constant) and re.search("%[sr]", str(template.value)) is not None
+    return isinstance(node, Call) and node.api == "builtins.str"
+
+
+def _is_only_shown(program: Program, text: Node) -> bool:
+    def passes_on(node: Node) -> bool:
+        if isinstance(node, Operation):
+            return node.symbol in ("+", "format")
+        return is_stand_in(node) or (isinstance(node, Call) and node.method == "format")
+
+    return isinstance(text, Value) and all(
+        passes_on(each)
+        or is_text(each)
+        or (isinstance(each, Write) and each.sort == "variable")
+        or (isinstance(each, Call) and each.method in RECORDING_NAMES)
+        for each in uses(program, text, passes_on)
+    )
 
 
 def _is_positive(program: Program, value: Value, reached: set[Node]) -> bool:

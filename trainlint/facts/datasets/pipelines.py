@@ -12,6 +12,7 @@ from trainlint.facts.program import Program, remembered
 from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Data, Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.frameworks.tensorflow.datasets import CONVERTING_METHODS
 from trainlint.link.contexts import Frame, Loop, Node
 from trainlint.link.flow import is_none, options, stands_for
 from trainlint.link.values import Call, Element, Function, Item, Value
@@ -62,6 +63,8 @@ def first_sources(dataset: Value) -> list[Value]:
 
 def _taken_from(value: Value) -> list[Value]:
     """The object that it is a part of, or whose method gave it."""
+    if isinstance(value, Call) and value.method in CONVERTING_METHODS:
+        return []
     whole = value.receiver if isinstance(value, Call) else whole_of(value)
     return stands_for(value) or ([whole] if whole else [])
 

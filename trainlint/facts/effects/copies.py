@@ -4,6 +4,7 @@ import re
 
 from trainlint.extract import syntax
 from trainlint.facts.dataflow import direct_uses, inputs, origins, uses
+from trainlint.facts.effects.broadcasts import may_broadcast
 from trainlint.facts.effects.discards import Discard
 from trainlint.facts.effects.freezing import is_weight
 from trainlint.facts.escapes import has_unknown_origin
@@ -27,6 +28,8 @@ def can_stand_in(program: Program, discard: Discard) -> bool:
     changing = [each for each in chain if not _keeps_form(program, each)]
     if changing:
         return all(Effect.BATCHES in each.roles for each in changing) and _only_lacks_batches(original, later)
+    if any(may_broadcast(program, each, original) for each in chain):
+        return False
     if isinstance(discard.code, syntax.Attribute):  # `weight.data`, which is set in place
         return True
     if _may_be_weight(program, original) or _is_changed_in_place(program, discard, later):

@@ -1,14 +1,16 @@
 """Tell a plain array from a sparse matrix or a data frame, which are indexed in the same way."""
 
-from trainlint.facts.dataflow import direct_uses, origins
+from trainlint.facts.dataflow import direct_uses, origins, reachable
 from trainlint.facts.libraries import package_of
 from trainlint.facts.objects import flattened
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.numpy import samples
 from trainlint.frameworks.roles.core import Is, Python
 from trainlint.frameworks.roles.layers import Samples
-from trainlint.link.flow import is_none
+from trainlint.link.flow import is_none, stands_for
 from trainlint.link.values import Api, Attribute, Call, Constant, Element, Item, Operation, Tuple, Value
+
+_SPARSE_AXES = 2
 
 
 def is_dense(program: Program, batch: Value) -> bool:
@@ -70,13 +72,24 @@ def _has_form_of(value: Value) -> list[Value]:
 
 
 def is_likely_dense(program: Program, batch: Value) -> bool:
-    """Whether nothing shows otherwise, and it is reshaped or measured, which few sparse matrices are."""
+    """Whether it is reshaped, which no data frame can be, and its uses show that it is not sparse either."""
     return not _may_be_other_form(batch) and all(
-        is_dense(program, each)
-        or isinstance(each, Call)
-        or (isinstance(each, Item) and _has_length(program, each.base))
+        is_dense(program, each) or (Samples.RESHAPES in each.roles and _is_not_sparse(program, each))
         for each in flattened([batch])
     )
+
+
+def _is_not_sparse(program: Program, reshaped: Value) -> bool:
+    """A sparse matrix has two axes and no `len`, and is no environment's observation."""
+    if isinstance(reshaped, Call) and len(flattened(reshaped.arguments[bool(reshaped.api) :])) > _SPARSE_AXES:
+        return True
+    sources = reachable([reshaped], lambda each: stands_for(each) or _has_form_of(each))
+    return any(_is_observation(each) or _has_length(program, each) for each in sources)
+
+
+def _is_observation(value: Value) -> bool:
+    name = value.method or value.api or "" if isinstance(value, Call) else ""
+    return name.rpartition(".")[2] in samples.OBSERVING_METHODS
 
 
 def _may_be_other_form(value: Value) -> bool:

@@ -3,7 +3,6 @@
 from trainlint.extract import syntax
 from trainlint.facts.dataflow import inputs, origins
 from trainlint.facts.frames import events_in, sets_outer_variable
-from trainlint.facts.guards import scopes
 from trainlint.facts.libraries import is_from_absent_module, package_of
 from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.program import Program, grouped, remembered
@@ -11,7 +10,7 @@ from trainlint.facts.source_code import walk
 from trainlint.facts.tracing.step_names import free_names
 from trainlint.frameworks.jax import traceable
 from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Is, Python, Tracing, Training
+from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.seeding import HOST_SEEDS
 from trainlint.link.contexts import Context, Frame, Guard, Loop, Node
 from trainlint.link.events import Assertion, Removal, Write, Yield
@@ -24,6 +23,7 @@ from trainlint.link.values import (
     Constant,
     Container,
     Function,
+    Instance,
     Item,
     Operation,
     Slice,
@@ -133,7 +133,7 @@ class TracedRun:
             return not call.is_discarded and self._has_fixed_shape(call, name)
         if call.result is not None or call.roles & {Training.FORWARD, Training.UPDATE}:
             return True
-        return self._is_optimizer(call.callee) or self._is_unseen_network(call)
+        return self._is_optimizer(call.callee)
 
     def _is_optimizer(self, callee: Value) -> bool:
         """Whether the gradient is taken for its weights, as in `grad(loss, None, optimizer.parameters)`."""
@@ -154,14 +154,6 @@ class TracedRun:
             self._is_traced(each) and not (takes_array and self._program.is_a(each, Is.TENSOR))
             for each in static
         )
-
-    def _is_unseen_network(self, call: Call) -> bool:
-        """Code from an absent file that is differentiated already runs on stand-ins of another sort."""
-        if isinstance(call.callee, Function) or call.receiver in self._given or call.is_discarded:
-            return False
-        is_absent = call.api is None or is_from_absent_module(call)
-        is_differentiated = bool(scopes(call, Tracing.DIFFERENTIATES, until=self._run))
-        return is_absent and is_differentiated and package_of(call) not in traceable.HOST_PACKAGES
 
     def _can_hand_over(self, function: Function) -> bool:
         """A function that a library runs, as `tree_map` does, is followed on its own."""
@@ -203,6 +195,8 @@ def _unknowns(program: Program, entry: Context) -> set[Value]:
 @remembered
 def _modules_work(program: Program, wrapper: Call) -> bool:
     """Linen's `apply` is not followed, so each method of the file's modules is judged by its first input."""
+    if any(_is_out_of_sight(program, each) for each in _applied_modules(program)):
+        return False
     for entry in program.trace.entries:
         method = entry.function
         bases = method.owner.foreign_bases if method and method.owner else []
@@ -216,6 +210,19 @@ def _modules_work(program: Program, wrapper: Call) -> bool:
             if run.needs_numbers():
                 return False
     return True
+
+
+def _applied_modules(program: Program) -> set[Value]:
+    owners = [call.receiver for call in program.events(Call) if call.method in traceable.RUNS_MODULE]
+    reads = program.trace.derived_by_class.get(Attribute, ())
+    owners += [each.base for each in reads if each.attribute in traceable.RUNS_MODULE]
+    return {each for owner in owners if owner for each in objects(owner)}
+
+
+def _is_out_of_sight(program: Program, module: Value) -> bool:
+    if isinstance(module, Instance):
+        return any(each.context.path != program.path for each in module.of.lineage)
+    return isinstance(module, Unknown) or (isinstance(module, Call) and is_from_absent_module(module))
 
 
 def _is_from_around(item: Item) -> bool:

@@ -75,3 +75,6 @@ PREDICT_METHOD = "predict"
 LIGHT_PREDICT_METHOD = "predict_on_batch"  # it sets up no input pipeline
 LAYER_LIST = "layers"  # an attribute of a model
 PREDICT_HOOK = "predict_step"  # only `predict` casts its input to `float32` first
+
+FIXED_BATCH_KEYWORDS = frozenset({"batch_input_shape", "batch_shape", "stateful"})
+BATCH_SIZE_KEYWORD = "batch_size"

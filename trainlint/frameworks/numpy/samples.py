@@ -50,3 +50,4 @@ DENSE_FIELDS = frozenset({"T", "data", "images"})
 SCALERS = re.compile(r"sklearn\.preprocessing\.\w+Scaler")
 SPARSE_PACKAGE = "scipy"
 OTHER_FORMS = frozenset({"pandas", SPARSE_PACKAGE, "sklearn"})  # they make sparse matrices and frames
+OBSERVING_METHODS = frozenset({"reset", "step"})  # of an environment, whose observations are plain arrays

@@ -52,3 +52,8 @@ _MEMBERS = """add_module apply bfloat16 buffers children compile cpu cuda double
 MODULE_MEMBERS = frozenset(_MEMBERS.split())
 REFUSED_KEYS = MODULE_MEMBERS | {"clear", "items", "keys", "pop", "update", "values"}
 CHILD_LISTS = ("children", "named_children", "_modules")  # a new container shows up in these
+
+# While they train, these refuse a batch that has one value for each channel.
+_BATCH_NORMS = "BatchNorm1d BatchNorm2d BatchNorm3d LazyBatchNorm1d LazyBatchNorm2d SyncBatchNorm batch_norm"
+NEED_SEVERAL_ROWS = frozenset(_BATCH_NORMS.split())
+READY_MADE_NETWORKS = ("timm.create_model", "torchvision.models.")  # most of them hold such layers

@@ -2,16 +2,20 @@
 
 from trainlint.frameworks.python.host import RECORDING_NAMES
 
+BACKWARD_NAME = "backward"
 KEEPS_OWN_GRADIENT = "retain_grad"
 # These work, or have their value, only on a tensor that has a graph.
 GRAPH_PROBES = frozenset({KEEPS_OWN_GRADIENT, "grad_fn", "register_hook"})
-GRAPH_NAMES = GRAPH_PROBES | {"backward", "grad", "is_grad_enabled", "is_leaf", "manual_backward"}
+GRAPH_NAMES = GRAPH_PROBES | {BACKWARD_NAME, "grad", "is_grad_enabled", "is_leaf", "manual_backward"}
 
 _HOOK_SETTERS = """register_forward_hook register_forward_pre_hook register_module_forward_hook
     register_module_forward_pre_hook"""
 FORWARD_HOOK_SETTERS = frozenset(_HOOK_SETTERS.split())
+# These add such a hook, which computes the layer's weight anew in each run.
+WEIGHT_HOOK_SETTERS = frozenset({"prune", "spectral_norm", "weight_norm"})
+DATA_METHODS = frozenset({"__getitem__", "__iter__", "__next__"})
 # Methods that modules, data sets and loaders run without the program naming them.
-UNNAMED_METHODS = frozenset({"forward", "__call__", "__getitem__", "__iter__", "__next__"})
+UNNAMED_METHODS = DATA_METHODS | {"forward", "__call__"}
 # Without gradients, a transformer that is given this mask skips the padded positions and returns zeros there.
 PADDING_MASK_KEYWORD = "src_key_padding_mask"
 

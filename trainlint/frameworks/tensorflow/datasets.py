@@ -79,4 +79,5 @@ functions("tensorflow", "concat", Pipeline.JOINS)
 
 # The packages whose data sets are those of `tf.data`, and others whose stages have the same names.
 PIPELINE_PACKAGES = frozenset({"tensorflow", "tensorflow_datasets", "keras"})
+CONVERTING_METHODS = frozenset({"prepare_tf_dataset", "to_tf_dataset"})  # of Hugging Face; they give tf.data
 LOOKALIKE_PACKAGES = frozenset({"datasets", "grain", "torchdata", "webdataset"})

@@ -7,6 +7,7 @@ nothing that training needs, but takes the gradients from whatever still reads t
 from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.backprop.autograd import back_propagated
+from trainlint.facts.backprop.gradient_code import passes_backward_on
 from trainlint.facts.backprop.gradient_readers import (
     loops_with_lasting_gradients,
     may_miss_weights,
@@ -56,6 +57,8 @@ def clear_gradients(program: Program, step: OptimizerStep, loop: Loop) -> Remedy
 
     One clearing ends the findings of them all, so they are fixed together or not at all.
     """
+    if passes_backward_on(program):
+        return None  # the trace does not show when it runs
     ways = [
         each
         for each in optimizer_steps(program, loop)

@@ -5,7 +5,14 @@ from itertools import takewhile
 from trainlint.extract import syntax
 from trainlint.facts import Program, remembered
 from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
-from trainlint.facts.backprop.gradient_code import may_need_gradients, needs_gradients_unasked, uses_gradients
+from trainlint.facts.backprop.gradient_code import (
+    data_set_calls,
+    has_storing_hook,
+    may_need_gradients,
+    mentioned_names,
+    needs_gradients_unasked,
+    uses_gradients,
+)
 from trainlint.facts.backprop.graph_readers import (
     graph_readers,
     is_code_for_gradients,
@@ -23,11 +30,17 @@ from trainlint.facts.objects import objects
 from trainlint.facts.program import grouped
 from trainlint.facts.source_code import last_row, skipped_calls
 from trainlint.findings import Place
-from trainlint.frameworks.pytorch.recording import OUTPUT_PREFIXES, PADDING_MASK_KEYWORD
+from trainlint.frameworks.pytorch.effects import WEIGHT_ATTRIBUTES
+from trainlint.frameworks.pytorch.recording import (
+    GRAPH_NAMES,
+    OUTPUT_PREFIXES,
+    PADDING_MASK_KEYWORD,
+    WEIGHT_HOOK_SETTERS,
+)
 from trainlint.frameworks.roles.core import Autograd, Data, Is, Training
 from trainlint.link.contexts import Frame, Loop, Node, Unrolled
-from trainlint.link.events import Exit
-from trainlint.link.values import Api, Call, Container, Generator, Operation, Value
+from trainlint.link.events import Exit, Reference
+from trainlint.link.values import Api, Attribute, Call, Container, Generator, Operation, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import WrapInScope
 
@@ -51,6 +64,8 @@ def _stop_recording_at(program: Program, place: Place) -> Remedy | None:
     is_safe, altered = True, set[Node]()
     for loop in loops:
         if not _can_be_wrapped(loop) or updates(program, loop) or _may_train_for_others(program, loop):
+            return None
+        if _may_leave_graph_in_hooks(program, loop):
             return None
         events = _covered_events(program, loop)
         reached = _readers_of_results(program, loop, events)
@@ -150,10 +165,48 @@ def _runs_code_for_gradients(program: Program, loop: Loop, events: list[Node]) -
     callbacks = [given for each in stages for given in each.given]
     return (
         needs_gradients_unasked(program)
+        or data_set_calls(program, _unknown_libraries(program))
         or any(map(uses_gradients, written))
         or any(is_code_for_gradients(program, each) for each in callbacks)
         or any(_needs_graph(program, each) for each in events if isinstance(each, Call))
     )
+
+
+@remembered
+def _unknown_libraries(program: Program) -> frozenset[str]:
+    imported = (each.api for each in program.events(Reference) if each.is_import)
+    return frozenset(
+        each.written.partition(".")[0] for each in imported if not is_from_gradient_free_library(each)
+    )
+
+
+def _may_leave_graph_in_hooks(program: Program, loop: Loop) -> bool:
+    """Whether later code may differentiate what a hook stored or computed while the loop ran."""
+    return any(
+        each.index > loop.index or not set(each.loops).isdisjoint(loop.loops)
+        for each in _gradients_through_hooks(program)
+    )
+
+
+@remembered
+def _gradients_through_hooks(program: Program) -> list[Call]:
+    """Hooks are not followed, so any gradient may go through what one stores."""
+    gradients = [
+        each
+        for each in program.events(Call)
+        if uses_graph(each) or (each.api or "").rpartition(".")[2] in GRAPH_NAMES
+    ]
+    if has_storing_hook(program):
+        return gradients
+    if WEIGHT_HOOK_SETTERS.isdisjoint(mentioned_names(program)):
+        return []
+    return [
+        each
+        for each in gradients
+        if any(
+            isinstance(part, Attribute) and part.attribute in WEIGHT_ATTRIBUTES for part in origins([each])
+        )
+    ]
 
 
 def _is_watched(program: Program, forward: Call) -> bool:

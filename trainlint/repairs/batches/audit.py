@@ -138,6 +138,9 @@ class Audit:
     def _breaks_a_shape(self, runs: _Runs) -> bool:
         """Whether batches that were all equally wide get another width, which other code cannot take."""
         program, loop = self.program, self.batching.loop
+        gains_single_row = any(1 in _widths(new) - _widths(old) for old, new in runs)
+        if gains_single_row and passes.may_refuse_one_row(program):
+            return True
         if any(len(_widths(old)) > 1 for old, _ in runs) or all(_widths(b) <= _widths(a) for a, b in runs):
             return False
         width = min(_widths(runs[0][0]))
@@ -147,6 +150,9 @@ class Audit:
     def _breaks_a_count(self, plan: Sequence[Change], runs: _Runs, keeps_passes: bool) -> bool:
         program, loop = self.program, self.batching.loop
         keeps_rows = all(_total(old) == _total(new) for old, new in runs)
+        keeps_extent = keeps_rows and all(reach(old) == reach(new) for old, new in runs)
+        if passes.fills_a_fitted_buffer(program, loop, keeps_extent, keeps_passes):
+            return True
         if not (keeps_passes and keeps_rows) and results.partners_of_results(program, loop, keeps_rows):
             return True
         if any(len(new.batches) > len(old.batches) for old, new in runs):

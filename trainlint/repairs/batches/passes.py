@@ -3,12 +3,16 @@
 from typing import TypeVar
 
 from trainlint.facts import Program
+from trainlint.facts.backprop.gradient_code import mentioned_names
+from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.symbols import arithmetic, as_symbol
 from trainlint.facts.dataflow import is_pass_value, is_text
-from trainlint.facts.objects import flattened
+from trainlint.facts.objects import flattened, unpacked
 from trainlint.facts.program import grouped, remembered
+from trainlint.frameworks.keras.layers import BATCH_SIZE_KEYWORD, FIXED_BATCH_KEYWORDS
 from trainlint.frameworks.pytorch.gradients import ENDING_SCHEDULE
-from trainlint.frameworks.roles.core import Python, Training
+from trainlint.frameworks.pytorch.layers import NEED_SEVERAL_ROWS, READY_MADE_NETWORKS
+from trainlint.frameworks.roles.core import Data, Python, Training
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import options
@@ -19,6 +23,7 @@ from trainlint.link.values import (
     Container,
     Item,
     Slice,
+    Tuple,
     Value,
 )
 
@@ -34,8 +39,54 @@ def events_of(program: Program, sort: type[N], loop: Loop) -> list[N]:
 def is_width_in_a_shape(program: Program, sizes: list[Value], width: int, loop: Loop) -> bool:
     if any(as_symbol(each) in _given_to_calls(program) for each in sizes):
         return True
-    numbers = (each for call in events_of(program, Call, loop) for each in _shape(call))
-    return any(isinstance(each, Constant) and each.value == width for each in numbers)
+    if not FIXED_BATCH_KEYWORDS.isdisjoint(mentioned_names(program)):
+        return True
+    numbers = [each for call in events_of(program, Call, loop) for each in _shape(call)]
+    return any(isinstance(each, Constant) and each.value == width for each in (*numbers, *_extents(program)))
+
+
+@remembered
+def _extents(program: Program) -> list[Value]:
+    """What may be the number of rows of a placeholder, an input layer or a state, wherever that is made."""
+    found: list[Value] = []
+    for call in filter(_shape, program.events(Call)):
+        shapes = [each for each in call.given if isinstance(each, (Tuple, Container))]
+        found += [first for each in shapes for first in flattened([each])[:1]]
+        found += flattened(call.arguments)[:-1] if Data.SHAPED in call.roles else ()
+        found += [each for name, each in call.keywords.items() if name == BATCH_SIZE_KEYWORD]
+    return found
+
+
+@remembered
+def may_refuse_one_row(program: Program) -> bool:
+    return not NEED_SEVERAL_ROWS.isdisjoint(mentioned_names(program)) or any(
+        (call.api or "").startswith(READY_MADE_NETWORKS) for call in program.events(Call)
+    )
+
+
+def fills_a_fitted_buffer(program: Program, loop: Loop, keeps_rows: bool, keeps_passes: bool) -> bool:
+    """Whether it fills an array that was made for the rows or the passes that it has now."""
+    for write in events_of(program, Write, loop):
+        if write.sort != "item" or write.owner is None or write.key is None:
+            continue
+        key = unpacked(write.key)[0]
+        for made in options(write.owner):
+            if not isinstance(made, Call) or loop in made.loops or not _shape(made):
+                continue
+            if not isinstance(key, Slice):
+                counts = any(isinstance(each, Carried) and each.loop is loop for each in arithmetic([key]))
+                if counts and not keeps_passes:
+                    return True
+            elif not keeps_rows and not _has_room_for_all(made):
+                return True
+    return False
+
+
+def _has_room_for_all(buffer: Call) -> bool:
+    """Whether it has one row for each row of some array, as with `zeros(len(x))` and `zeros_like(x)`."""
+    first = flattened(buffer.given)[0]
+    is_copy = (buffer.api or "").endswith("_like") or getattr(first, "attribute", None) == "shape"
+    return is_copy or counted_array(first) is not None
 
 
 def picks_rows_by_a_counter(program: Program, loop: Loop, sizes: list[Value]) -> bool:

@@ -7,7 +7,7 @@ from trainlint.facts.datasets.splits import Leak
 from trainlint.frameworks.mindspore.datasets import SEED_SETTER
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.datasets import Pipeline
-from trainlint.frameworks.tensorflow.datasets import LOOKALIKE_PACKAGES, PIPELINE_PACKAGES
+from trainlint.frameworks.tensorflow.datasets import CONVERTING_METHODS, LOOKALIKE_PACKAGES, PIPELINE_PACKAGES
 from trainlint.link.events import Reference
 from trainlint.link.values import Call, Container, Tuple, Value
 from trainlint.remedies import Remedy
@@ -76,7 +76,7 @@ def _is_from_tensorflow(program: Program, shuffle: Call) -> bool:
     imported = {each.api.qualified.partition(".")[0] for each in program.events(Reference) if each.is_import}
     is_only_candidate = not imported.isdisjoint(PIPELINE_PACKAGES) and imported.isdisjoint(LOOKALIKE_PACKAGES)
     return all(
-        (each.api or "").partition(".")[0] in PIPELINE_PACKAGES
+        each.method in CONVERTING_METHODS or (each.api or "").partition(".")[0] in PIPELINE_PACKAGES
         if isinstance(each, Call)
         else is_only_candidate
         for each in sources

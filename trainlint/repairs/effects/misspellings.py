@@ -1,8 +1,10 @@
 """Set the attribute that was meant."""
 
 from trainlint.extract import syntax
+from trainlint.facts.constants import truth
 from trainlint.facts.effects.freezing import is_weight, may_miss_gradients
 from trainlint.facts.effects.misspellings import Misspelling
+from trainlint.facts.effects.thawing import needs_frozen_weights
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import place_of
 from trainlint.frameworks.pytorch.effects import GRADIENT_FLAG
@@ -26,6 +28,9 @@ def correct_attribute(program: Program, found: Misspelling) -> Remedy | None:
     if any(isinstance(each, Constant) and not _is_bool(each) for each in values):
         return None
     if may_miss_gradients(program, found):
+        return None
+    sets_flag = GRADIENT_FLAG in (meant.name if isinstance(meant, Setting) else meant.instead)
+    if sets_flag and truth(program, write.value) is not False and needs_frozen_weights(program, write):
         return None
     value = place_of(statement.value, write)
     switch = "{0}" if all(map(_is_bool, values)) else "bool({0})"

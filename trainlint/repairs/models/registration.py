@@ -11,7 +11,7 @@ from trainlint.facts.models.registration import Unregistered
 from trainlint.facts.objects import calls_on, contents_of, member_of, row_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import is_read_in, place_of
-from trainlint.frameworks.pytorch.effects import OPTIONAL_WEIGHT
+from trainlint.frameworks.pytorch.effects import OPTIONAL_WEIGHT, STRICT_LOADER
 from trainlint.frameworks.pytorch.layers import CHILD_LISTS, MODULE_MEMBERS, REFUSED_KEYS
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Is, Training
@@ -56,7 +56,8 @@ def register_layers(program: Program, found: Unregistered) -> Remedy | None:
         place=place_of(statement.value, write),
         template=f"{{{container}}}({argument})",
         safe=False,
-        alters=frozenset({write.target or ""}),
+        # An importer that loads a checkpoint may have one without the new weights.
+        alters=frozenset({write.target or "", STRICT_LOADER}),
         message=f"Keep the layers in a `{container.rpartition('.')[2]}`",
     )
 

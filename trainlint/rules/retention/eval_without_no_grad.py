@@ -26,9 +26,9 @@ Use instead:
 
 Fix safety: Safe, since neither the loop nor a later reader of its results needs a gradient. Unsafe for a
 comprehension, or a loop over a generator, where the scope covers more than the loop. There is no fix where a
-hook, layer or data set of the project uses gradients, where an unknown library is called or holds the model,
-or where a transformer gets a padding mask. Nor is there one for a loop with an `else`, or of over 40 lines
-(12 if it plots or saves).
+hook, layer or data set of the project uses gradients, where a later `backward` may use what a hook stored,
+where an unknown library is called or holds the model, or where a transformer gets a padding mask. Nor is
+there one for a loop with an `else`, or of over 40 lines (12 if it plots or saves).
 
 Limits: A loop counts as evaluation if the model is in evaluation mode, if the batches come from a
 `DataLoader`, or if it goes over data between epochs or after training. Where no caller is in sight, one may

@@ -20,9 +20,9 @@ Use instead:
         scores.append(model.predict_on_batch(sample[None]))
 
 Fix safety: Safe if the input is known to be a plain array: `predict_on_batch` gives the same NumPy array, and
-only the progress bar is gone. It refuses sparse rows and some data frames, so the fix is unsafe where the
-input only looks like an array. There is none for other inputs, for a model that cannot be traced to Keras, or
-for a call with callbacks or other settings.
+only the progress bar is gone. It refuses sparse rows and some data frames, so for an input of unknown make
+there is only an unsafe fix, where it is reshaped and its uses rule out a sparse matrix. There is none for
+other inputs, for a model that cannot be traced to Keras, or for a call with callbacks or other settings.
 
 Limits: The code has to show that the input is one row. Graph mode has no such cost and is not reported, nor
 is a loop of at most ten passes, a preview of each epoch, or code that looks written for Keras before
