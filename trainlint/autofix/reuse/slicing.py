@@ -227,9 +227,8 @@ class Slice:
         inside, home = set(self._region_reads), self._tree.function(self._region)
         return any(
             self._tree.function(read) is not home or (remedy.may_be_skipped and start(read) > begin)
-            for child in ast.iter_child_nodes(scope)
-            for read in free_reads(child)
-            if read.id == name and read not in inside
+            for read in _reads_by_name(scope).get(name, ())
+            if read not in inside
         )
 
     def _statement_to_move(self, node: ast.AST, has_other_writes: bool) -> ast.stmt:
@@ -289,6 +288,15 @@ def _bindings_by_name(scope: ast.AST) -> dict[str, list[ast.AST]]:
     found: dict[str, list[ast.AST]] = {}
     for name, node in bindings(scope):
         found.setdefault(name, []).append(node)
+    return found
+
+
+@lru_cache(maxsize=4)
+def _reads_by_name(scope: ast.AST) -> dict[str, list[ast.Name]]:
+    found: dict[str, list[ast.Name]] = {}
+    for child in ast.iter_child_nodes(scope):
+        for read in free_reads(child):
+            found.setdefault(read.id, []).append(read)
     return found
 
 

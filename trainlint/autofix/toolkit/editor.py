@@ -8,6 +8,7 @@ import ast
 import io
 import re
 import tokenize
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -200,10 +201,10 @@ class Editor:
             return
         self._new_imports.add(code)
         body = self.tree.module.body
-        user = [at, *self.tree.parents(at)][-2]
-        earlier = takewhile(lambda each: each is not user, body)
-        if imports := [each for each in earlier if isinstance(each, ast.Import | ast.ImportFrom)]:
-            self.insert(code, imports[-1], after=True)
+        user = self.tree.statement([at, *self.tree.parents(at)][-2])
+        imports = self.tree.top_level_imports
+        if earlier := bisect_left(imports, self.tree.position(user), key=self.tree.position):
+            self.insert(code, imports[earlier - 1], after=True)
         elif ast.get_docstring(self.tree.module) is not None:
             self.insert(code, body[0], after=True)
         else:

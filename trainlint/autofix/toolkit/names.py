@@ -14,7 +14,7 @@ from trainlint.autofix.toolkit.tree import Function, Tree
 from trainlint.sources.tokens import tokens
 
 _Scope = ast.Module | Function | ast.Lambda | ast.ClassDef
-_Binding = tuple[ast.AST, str | None]  # with the qualified name that it imports, if any
+_Meanings = dict[str | None, list[ast.AST]]  # the nodes that bind a name, by what they import, if anything
 
 
 class Taken(NamedTuple):
@@ -35,11 +35,12 @@ def spelling(tree: Tree, names: Sequence[str], at: ast.AST) -> str | None:
     found = []
     visible = _visible(tree, at)
     for alias in _import_aliases(tree):
-        bindings = visible.get(alias, [])
-        if any(_has_run(tree, node, at) for node, imported in reversed(bindings) if imported):
-            # With imports in `try` and `except`, the spelling has to be right for each.
-            spellings = [_spellings(alias, imported, names) for _, imported in bindings]
-            found += [code for code in spellings[0][:1] if all(code in other for other in spellings)]
+        meanings = visible.get(alias, {None: []})
+        # With imports in `try` and `except`, the spelling has to be right for each.
+        spellings = [_spellings(alias, imported, names) for imported in meanings]
+        right = [code for code in spellings[0][:1] if all(code in other for other in spellings)]
+        if right and any(_has_run(tree, node, at) for nodes in meanings.values() for node in reversed(nodes)):
+            found += right
     return min(found, key=lambda code: (code.count("."), code), default=None)
 
 
@@ -50,7 +51,7 @@ def qualified_name(tree: Tree, node: ast.expr) -> str | None:
         return owner and f"{owner}.{node.attr}"
     if not isinstance(node, ast.Name):
         return None
-    meanings = {imported for _, imported in _visible(tree, node).get(node.id, [])}
+    meanings = set(_visible(tree, node).get(node.id, ()))
     return meanings.pop() if len(meanings) == 1 else None
 
 
@@ -71,22 +72,22 @@ def _import_aliases(tree: Tree) -> set[str]:
     return {alias for node in imports for alias, _ in _bound_by(node)}
 
 
-def _visible(tree: Tree, at: ast.AST) -> Mapping[str, list[_Binding]]:
+def _visible(tree: Tree, at: ast.AST) -> Mapping[str, _Meanings]:
     scopes = [parent for parent in tree.parents(at) if isinstance(parent, _Scope)]
     seen = (scope for scope in scopes if scope is scopes[0] or not isinstance(scope, ast.ClassDef))
     return ChainMap(*(_with_cell_imports(tree, scope) for scope in seen))
 
 
-def _with_cell_imports(tree: Tree, scope: _Scope) -> dict[str, list[_Binding]]:
+def _with_cell_imports(tree: Tree, scope: _Scope) -> dict[str, _Meanings]:
     """In a marimo notebook, a cell's parameter stands for what another cell has imported."""
     bindings = _bindings(scope)
     if not isinstance(scope, Function) or scope not in marimo.cells(tree):
         return bindings
     imports = _cell_imports(tree)
     return bindings | {
-        each.arg: [(each, imports[each.arg])]
+        each.arg: {imports[each.arg]: [each]}
         for each in scope.args.args
-        if each.arg in imports and len(bindings[each.arg]) == 1
+        if each.arg in imports and bindings[each.arg] == {None: [each]}
     }
 
 
@@ -96,7 +97,7 @@ def _cell_imports(tree: Tree) -> dict[str, str]:
     for cell in marimo.cells(tree):
         for name, found in _bindings(cell).items():
             meanings.setdefault(name, set()).update(
-                each for node, each in found if not isinstance(node, ast.arg)
+                each for each, nodes in found.items() if not all(isinstance(node, ast.arg) for node in nodes)
             )
     return {name: only for name, found in meanings.items() if len(found) == 1 and (only := found.pop())}
 
@@ -109,19 +110,19 @@ def _has_run(tree: Tree, statement: ast.AST, at: ast.AST) -> bool:
     while isinstance(parent := tree.parents(statement)[0], ast.Try | ast.With) and parent not in around:
         statement = parent
     assert isinstance(statement, ast.stmt)
-    block = tree.block(statement)
-    later = block[block.index(statement) + 1 :]
-    return not {at, *around}.isdisjoint(later)
+    block, position = tree.block(statement), tree.position(statement)
+    holders = (each for each in (at, *around) if isinstance(each, ast.stmt))
+    return any(tree.block(each) is block and tree.position(each) > position for each in holders)
 
 
 @lru_cache(maxsize=64)
-def _bindings(scope: _Scope) -> dict[str, list[_Binding]]:
-    bindings: dict[str, list[_Binding]] = {}
+def _bindings(scope: _Scope) -> dict[str, _Meanings]:
+    bindings: dict[str, _Meanings] = {}
     pending = list(ast.iter_child_nodes(scope))
     while pending:
         node = pending.pop()
         for name, imported in _bound_by(node):
-            bindings.setdefault(name, []).append((node, imported))
+            bindings.setdefault(name, {}).setdefault(imported, []).append(node)
         if not isinstance(node, _Scope):
             pending.extend(ast.iter_child_nodes(node))
     return bindings

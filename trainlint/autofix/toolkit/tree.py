@@ -81,7 +81,21 @@ class Tree:
 
     def block(self, statement: ast.stmt) -> list[ast.stmt]:
         """The statement with its siblings, in order."""
-        return next(block for block in _blocks(self._parents[statement]) if statement in block)
+        return self._positions[statement][0]
+
+    def position(self, statement: ast.stmt) -> int:
+        """How many of its siblings come before it."""
+        return self._positions[statement][1]
+
+    @cached_property
+    def _positions(self) -> dict[ast.stmt, tuple[list[ast.stmt], int]]:
+        holders = (self.module, *(node for node in self._parents if isinstance(node, ast.stmt)))
+        blocks = (block for holder in holders for block in _blocks(holder))
+        return {each: (block, index) for block in blocks for index, each in enumerate(block)}
+
+    @cached_property
+    def top_level_imports(self) -> list[ast.stmt]:
+        return [each for each in self.module.body if isinstance(each, ast.Import | ast.ImportFrom)]
 
     def offsets(self, node: ast.expr | ast.stmt | ast.keyword) -> tuple[int, int]:
         in_f_string = any(type(each).__name__ in ("JoinedStr", "TemplateStr") for each in self.parents(node))
@@ -135,7 +149,7 @@ class Tree:
 
     def _first_row_with_comments(self, statement: ast.stmt) -> int:
         block = self.block(statement)
-        index = block.index(statement)
+        index = self.position(statement)
         floor = span_of(block[index - 1])[2] if index else 0
         row = top = first_row(statement)
         comment = self.indent(statement) + "#"

@@ -13,7 +13,7 @@ from trainlint.facts.guards import guards
 from trainlint.facts.loops import innermost_loop, updates
 from trainlint.facts.models.modes import outer_forwards
 from trainlint.facts.objects import objects
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles.core import Data, Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.frameworks.roles.seeding import OWN_RANDOMNESS, Chance, Seeds
@@ -86,12 +86,18 @@ def _model_input(program: Program, prediction: Value) -> Value | None:
     if not updates(program):
         return None
     made_from = {prediction, *origins([prediction], is_behind)}
-    for call in outer_forwards(program):
-        inner = call.result or call
-        if inner in made_from and call.loops == prediction.loops and len(call.arguments) == 1:
+    by_result = _forwards_by_result(program)
+    forwards = (call for each in made_from for call in by_result.get(each, ()))
+    for call in sorted(forwards, key=lambda call: call.index):
+        if call.loops == prediction.loops and len(call.arguments) == 1:
             made = call.arguments[0]
             return None if Training.FORWARD in made.roles else made
     return None
+
+
+@remembered
+def _forwards_by_result(program: Program) -> dict[Value, list[Call]]:
+    return grouped((call.result or call, call) for call in outer_forwards(program))
 
 
 def _are_related(features: History, labels: History) -> bool:

@@ -13,7 +13,7 @@ from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.guards import scopes
 from trainlint.facts.models.layers import all_layers, forward_around, forwards_of, layers_in
 from trainlint.facts.objects import applications, member_of, objects
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import is_read_in
 from trainlint.frameworks.keras.layers import FORWARD_METHOD, FREEZING_SWITCH, TRAINING_FLAG
 from trainlint.frameworks.roles.core import Graph, Tracing, Training
@@ -68,10 +68,15 @@ def unflagged_models(program: Program) -> Iterator[Unflagged]:
 
 def _recorded(program: Program, tape: Value) -> Iterator[tuple[Call, Value]]:
     """The outermost calls of models while the tape is open, each with its model."""
-    for scope in program.events(Scope):
-        for call in program.calls(Training.FORWARD, inside=scope) if scope.value is tape else ():
+    for scope in _scopes_by_value(program).get(tape, ()):
+        for call in program.calls(Training.FORWARD, inside=scope):
             if call.receiver and Layer.TAKES_TRAINING_FLAG in call.roles and not forward_around(call):
                 yield call, call.receiver
+
+
+@remembered
+def _scopes_by_value(program: Program) -> dict[Value, list[Scope]]:
+    return grouped((scope.value, scope) for scope in program.events(Scope))
 
 
 def _lacks_flag(call: Call, model: Value) -> bool:
