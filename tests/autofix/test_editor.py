@@ -209,6 +209,20 @@ def test_a_module_is_imported_once_and_a_redefined_builtin_is_declined():
     assert script.fixed(ReplaceText(place=place, template="{builtins.float}({0})", **SAFE)) is None
 
 
+@pytest.mark.parametrize(
+    ("head", "added", "code"),
+    [
+        ("from pkg import other\nimport pkg.sub as s\n", "import pkg\n", "pkg.make"),
+        ("from os import *\n", "from pkg import make\n", "make"),
+    ],
+)
+def test_a_package_is_imported_whole_unless_its_name_is_a_variable(head, added, code):
+    tail = "print(pkg)\n" if "*" in head else ""
+    script = Script(f"{head}y = x\n{tail}")
+    remedy = ReplaceText(safe=True, message="", place=script.place("x"), template="{pkg.make}({0})")
+    assert script.fixed(remedy) == f"{head}{added}y = {code}(x)\n{tail}"
+
+
 def test_a_dotted_name_is_resolved_through_imports():
     script = Script("import numpy as np\nnp.zeros\n")
     tree = script.editor.tree

@@ -30,6 +30,18 @@ def taken_names(tree: Tree) -> Taken:
     return Taken(frozenset({*plain, *keyword.kwlist, *vars(builtins)}), frozenset(words))
 
 
+def is_variable(tree: Tree, name: str) -> bool:
+    """Whether the file binds or reads `name` anywhere. `from torch import nn` does neither with `torch`."""
+    return name in _variables(tree)
+
+
+@lru_cache(maxsize=4)
+def _variables(tree: Tree) -> set[str]:
+    nodes = list(ast.walk(tree.module))
+    read = {node.id for node in nodes if isinstance(node, ast.Name)}
+    return read.union(name for node in nodes for name, _ in _bound_by(node))
+
+
 def spelling(tree: Tree, names: Sequence[str], at: ast.AST) -> str | None:
     """The shortest code that means one of these equivalent qualified names at a node."""
     found = []
