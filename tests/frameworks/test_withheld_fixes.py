@@ -29,6 +29,24 @@ class Net(nn.Module):
 
 Net()(torch.ones(2))
 """
+MASKED = """
+import torch
+
+for step in range(2):
+    labels = torch.randint(0, 2, (64,))
+    labels.masked_fill(labels == 0, -100)
+    print(torch.{}(labels))
+"""
+FEATURES = """
+import torch
+
+body, head = torch.nn.Linear(2, 2), torch.nn.Linear(2, 1)
+for weight in body.parameters():
+    weight.require_grad = False
+features = body(torch.ones(2))
+{}
+head(features).backward()
+"""
 CELLS = """
 from mindspore import nn
 
@@ -91,6 +109,24 @@ CASES = {
         PREDICTING.format("np.eye(2, 4)"),
         PREDICTING.format("scipy.sparse.csr_matrix(np.eye(2, 4))"),
         ("predict(", "predict_on_batch("),
+    ),
+    "counted weights": (
+        ("torch", "TL508"),
+        NETWORK.format("self.parts") + "print(len(list(Net().parameters())))",
+        NETWORK.format("self.parts") + "assert len(list(Net().parameters())) == 0",
+        ("[nn.Linear(2, 2), nn.Linear(2, 2)]", "nn.ModuleList([nn.Linear(2, 2), nn.Linear(2, 2)])"),
+    ),
+    "counted labels": (
+        ("torch", "TL507"),
+        MASKED.format("sum"),
+        MASKED.format("bincount"),
+        ("labels.masked_fill", "labels = labels.masked_fill"),
+    ),
+    "the gradient of features": (
+        ("torch", "TL519"),
+        FEATURES.format(""),
+        FEATURES.format("features.retain_grad()"),
+        ("require_grad", "requires_grad"),
     ),
     "joined lists": (
         ("torch", "TL508"),

@@ -4,7 +4,8 @@ import sys
 
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.compilation import Host
-from trainlint.link.values import Api, Call, Value
+from trainlint.link.contexts import Node
+from trainlint.link.values import Api, Attribute, Call, Value
 
 
 def package_of(value: Value) -> str:
@@ -28,3 +29,10 @@ def names_framework_member(value: Value) -> bool:
 def is_from_absent_module(call: Call) -> bool:
     """Whether it is imported from a file or a library that is neither in the project nor in the tables."""
     return call.api is not None and not (is_standard_library(call) or names_framework_member(call.callee))
+
+
+def last_name(node: Node) -> str:
+    """The method, function or attribute that it names, without what comes before the dot."""
+    if isinstance(node, Call):
+        return node.method or (node.api or "").rpartition(".")[2]
+    return node.attribute if isinstance(node, Attribute) else ""

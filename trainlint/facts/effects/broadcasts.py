@@ -2,6 +2,7 @@
 
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import formula_parts, origins
+from trainlint.facts.libraries import last_name
 from trainlint.facts.objects import flattened
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.effects import BROADCASTING, MASKING, REARRANGING
@@ -11,7 +12,7 @@ from trainlint.link.values import Attribute, Call, Item, Value
 
 
 def may_broadcast(program: Program, call: Call, original: Value) -> bool:
-    name = _name(call)
+    name = last_name(call)
     if name not in BROADCASTING | MASKING:
         return False
     if isinstance(original, Attribute) and original.attribute == STORAGE_ATTRIBUTE:
@@ -25,12 +26,6 @@ def may_broadcast(program: Program, call: Call, original: Value) -> bool:
         elif name in BROADCASTING and _is_array(program, part) and not _is_shaped_by(part, original):
             return True  # a mask, by contrast, is made for the tensor that it masks
     return False
-
-
-def _name(value: Value) -> str:
-    if isinstance(value, Call):
-        return value.method or (value.api or "").rpartition(".")[2]
-    return value.attribute if isinstance(value, Attribute) else ""
 
 
 def _written_shape(program: Program, tensor: Value) -> list[float]:
@@ -47,7 +42,7 @@ def _fits(shape: list[float], into: list[float]) -> bool:
 
 
 def _is_array(program: Program, value: Value) -> bool:
-    return program.is_a(value, Is.TENSOR) or _name(value) in REARRANGING
+    return program.is_a(value, Is.TENSOR) or last_name(value) in REARRANGING
 
 
 def _is_shaped_by(operand: Value, original: Value) -> bool:
@@ -56,6 +51,6 @@ def _is_shaped_by(operand: Value, original: Value) -> bool:
     return original in steps and not any(
         each is not original
         and each.index > original.index
-        and (isinstance(each, Item) or _name(each) in REARRANGING)
+        and (isinstance(each, Item) or last_name(each) in REARRANGING)
         for each in steps
     )

@@ -7,13 +7,21 @@ from trainlint.facts.dataflow import direct_uses, inputs, origins, uses
 from trainlint.facts.effects.broadcasts import may_broadcast
 from trainlint.facts.effects.discards import Discard
 from trainlint.facts.effects.freezing import is_weight
+from trainlint.facts.effects.tolerance import takes_any_numbers
 from trainlint.facts.escapes import has_unknown_origin
-from trainlint.facts.libraries import names_framework_member, package_of
+from trainlint.facts.libraries import last_name, names_framework_member, package_of
 from trainlint.facts.objects import calls_on, is_or_holds, may_be_same, objects
 from trainlint.facts.program import Program
-from trainlint.frameworks.pytorch.effects import GRADIENT_FLAG, HOST_ONLY_METHOD, LEAF_MEMBERS, TYPE_NAME
+from trainlint.frameworks.pytorch.effects import (
+    GRADIENT_FLAG,
+    HOST_ONLY_METHOD,
+    LEAF_MEMBERS,
+    MASKING,
+    TYPE_NAME,
+)
+from trainlint.frameworks.pytorch.tolerance import ASKS_FOR_GRADIENT, KEEPS_NUMBERS
 from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
+from trainlint.frameworks.roles.core import Autograd, Data, Is, Python, Training
 from trainlint.frameworks.roles.effects import IN_PLACE_SWITCHES, Effect
 from trainlint.link.contexts import Node
 from trainlint.link.events import Write
@@ -35,6 +43,11 @@ def can_stand_in(program: Program, discard: Discard) -> bool:
     if _may_be_weight(program, original) or _is_changed_in_place(program, discard, later):
         return False
     if _may_spoil_indices(original, chain, later):
+        return False
+    if any(_may_gain_gradient(program, each, original) for each in chain):
+        return False
+    changes = (each for each in chain if _changes_numbers(program, each))
+    if not all(takes_any_numbers(program, each, original, later) for each in changes):
         return False
     first = chain[-1]
     if first.receiver is None and Effect.NEVER_FOR_SHOW not in first.roles and _converts(program, first):
@@ -73,6 +86,26 @@ def _keeps_form(program: Program, call: Call) -> bool:
         targets = [each for given in call.arguments for each in options(given)]
         return TYPE_NAME not in call.keywords and not any(_may_be_type(program, each) for each in targets)
     return Effect.KEEPS_FORM in call.roles
+
+
+def _changes_numbers(program: Program, call: Call) -> bool:
+    """A functional update gives the very values that the program was written for."""
+    if call.roles & {Effect.MOVES, Effect.UPDATES_COPY, Autograd.DETACHES, Data.SHUFFLED}:
+        return False
+    is_array = program.is_a(call, Is.TENSOR) or call.roles & {Autograd.KEEPS_GRAPH, Host.ARRAY_FUNCTION}
+    return bool(is_array) and last_name(call) not in KEEPS_NUMBERS
+
+
+def _may_gain_gradient(program: Program, call: Call, original: Value) -> bool:
+    """Whether another operand may attach the copy to a graph that the original is not part of."""
+    if Autograd.KEEPS_GRAPH not in call.roles or Effect.MOVES in call.roles:
+        return False
+    operands = [each for each in call.given if each is not call.subject]
+    return any(
+        _may_be_weight(program, each) or Training.FORWARD in each.roles
+        for each in origins(operands[last_name(call) in MASKING :], lambda part: part is not original)
+        if each is not original
+    )
 
 
 def _may_be_type(program: Program, target: Value) -> bool:
@@ -192,6 +225,7 @@ def _may_be_back_propagated(program: Program, discard: Discard, later: list[Node
     return any(
         (isinstance(each, Call) and (Training.BACKWARD in each.roles or each.is_opaque))
         or (isinstance(each, Write) and each.sort == "attribute")
+        or last_name(each) in ASKS_FOR_GRADIENT
         for each in reached[1:]
     )
 

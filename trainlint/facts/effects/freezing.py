@@ -1,12 +1,15 @@
 """What a switch such as `requires_grad` would freeze, once it is spelt rightly."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from trainlint.facts.backprop.autograd import records_gradients
 from trainlint.facts.backprop.optimizers import owners_of
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import direct_uses, formula_parts, origins
+from trainlint.facts.dataflow import carries_numbers, direct_uses, formula_parts, origins
 from trainlint.facts.effects.misspellings import Misspelling, misspellings
 from trainlint.facts.guards import guards
+from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects import objects, whole_of
 from trainlint.facts.program import Program, remembered
@@ -20,13 +23,26 @@ from trainlint.frameworks.pytorch.effects import (
     WEIGHT_ATTRIBUTES,
     WEIGHT_LISTS,
 )
-from trainlint.frameworks.roles.core import Is, Training
+from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE
+from trainlint.frameworks.pytorch.tolerance import ASKS_FOR_GRADIENT, BACKWARD_METHOD, GRADIENT_TARGETS
+from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.effects import Setting
 from trainlint.frameworks.roles.layers import Layer
 from trainlint.link.contexts import Node
 from trainlint.link.events import Write
 from trainlint.link.flow import options
-from trainlint.link.values import Attribute, Call, Constant, Element, Instance, Item, Operation, Slice, Value
+from trainlint.link.values import (
+    Attribute,
+    Call,
+    Choice,
+    Constant,
+    Element,
+    Instance,
+    Item,
+    Operation,
+    Slice,
+    Value,
+)
 
 _SWITCHES = (GRADIENT_FLAG, FREEZING_SWITCH)
 
@@ -67,6 +83,10 @@ def may_miss_gradients(program: Program, found: Misspelling) -> bool:
         layers = _layers_of(program, weight)
         if (not own.layers or own.layers & layers) and _holds_at(program, own, reader, layers):
             return True
+    if any(_holds_at(program, own, each, set(own.layers)) for each in _other_gradient_readers(program)):
+        return True
+    if not _leaves_each_loss_a_weight(program, own):
+        return True
     for user in program.calls(Training.BACKWARD, Layer.GRADIENT_OF, Training.MAKES_OPTIMIZER):
         if (weights := user.argument("params")) and Training.WEIGHTS_OF in weights.roles:
             continue  # an optimizer fails only if the frozen weights are filtered out
@@ -78,6 +98,75 @@ def may_miss_gradients(program: Program, found: Misspelling) -> bool:
             if trained <= {layer for each in holding for layer in each.layers}:
                 return True
     return False
+
+
+@remembered
+def _other_gradient_readers(program: Program) -> list[Node]:
+    """The code that asks for the gradient of anything but a weight, such as a layer's output."""
+    of_weights = {reader for reader, _ in gradient_readers(program)}
+    reads = [
+        read
+        for read in program.trace.derived_by_class.get(Attribute, ())
+        if read.attribute == GRADIENT_ATTRIBUTE and not all(map(_is_tested, direct_uses(program, read)))
+    ]
+    calls = [
+        call
+        for call in program.events(Call)
+        if last_name(call) in ASKS_FOR_GRADIENT
+        or (Training.BACKWARD in call.roles and GRADIENT_TARGETS in call.keywords)
+    ]
+    return [each for each in (*reads, *calls) if each not in of_weights]
+
+
+def _leaves_each_loss_a_weight(program: Program, own: _Switch) -> bool:
+    """Where a test picks what is frozen, only losses that all train the same layers are taken to be safe."""
+    trained_sets = set()
+    for backward in program.calls(Training.BACKWARD):
+        loss = backward.subject
+        if loss is None or last_name(backward) != BACKWARD_METHOD:
+            continue
+        trained = _trained_by(program, backward)
+        if not _holds_at(program, own, backward, trained):
+            continue
+        trained_sets.add(frozenset(_attached_layers(program, list(_attached_parts(program, loss, True)))))
+        holding = (
+            each for each in _switches(program).values() if _holds_at(program, each, backward, trained)
+        )
+        frozen = {layer for each in holding for layer in each.layers}
+        if own.layers & trained and not _has_live_weight(program, loss, frozen, {}):
+            return False
+    return bool(own.layers) or len(trained_sets) <= 1
+
+
+def _has_live_weight(program: Program, value: Value, frozen: set[Value], known: dict[Value, bool]) -> bool:
+    """Whether, on every branch, its gradient reaches a layer that is not frozen."""
+    if value not in known:
+        known[value] = False
+        parts = list(_attached_parts(program, value, False))
+        known[value] = bool(_attached_layers(program, parts) - frozen) or any(
+            all(_has_live_weight(program, side, frozen, known) for side in (each.then, each.otherwise))
+            for each in parts
+            if isinstance(each, Choice)
+        )
+    return known[value]
+
+
+def _attached_parts(program: Program, value: Value, into_branches: bool) -> Iterator[Value]:
+    def is_attached(part: Value) -> bool:
+        if isinstance(part, Call) and records_gradients(program, part) is False:
+            return False
+        is_cut = Autograd.DETACHES in part.roles or last_name(part) == STORAGE_ATTRIBUTE
+        return not is_cut and carries_numbers(program, part)
+
+    def is_followed(part: Value) -> bool:
+        return is_attached(part) and (into_branches or not isinstance(part, Choice))
+
+    return filter(is_attached, origins([value], is_followed))
+
+
+def _attached_layers(program: Program, parts: list[Value]) -> set[Value]:
+    calls = (each for each in parts if isinstance(each, Call) and Training.FORWARD in each.roles)
+    return _weighted_layers(program, [each.receiver for each in calls if each.receiver])
 
 
 @remembered
@@ -202,6 +291,10 @@ def _trained_by(program: Program, gradient: Call) -> set[Value]:
             for each in behind
             if isinstance(each, Call) and Training.FORWARD in each.roles and (model := each.receiver)
         ]
+    return _weighted_layers(program, models)
+
+
+def _weighted_layers(program: Program, models: Iterable[Value]) -> set[Value]:
     return {
         layer
         for model in models

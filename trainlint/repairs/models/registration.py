@@ -8,6 +8,7 @@ from trainlint.facts.guards import always_precedes, are_exclusive
 from trainlint.facts.models.holder_uses import HolderUse, holder_uses
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.registration import Unregistered
+from trainlint.facts.models.weight_readers import takes_more_weights
 from trainlint.facts.objects import calls_on, contents_of, member_of, row_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import is_read_in, place_of
@@ -45,7 +46,7 @@ def register_layers(program: Program, found: Unregistered) -> Remedy | None:
         return None
     if not _is_in_own_method(found):
         return None
-    if not _can_adopt(program, found) or _is_loaded_from_older_checkpoint(program, found):
+    if not _can_adopt(program, found) or not takes_more_weights(program, found):
         return None
     match statement.value:
         case syntax.Display(items=[]) | syntax.Mapping(entries=[]):
@@ -124,16 +125,6 @@ def _may_trip_a_visitor(program: Program, found: Unregistered) -> bool:
             for each in calls_on(program, model)
         )
         and is_read_in(program, program.path, rf"\.{OPTIONAL_WEIGHT}")
-    )
-
-
-def _is_loaded_from_older_checkpoint(program: Program, found: Unregistered) -> bool:
-    """Strict loading fails on a file that lacks the new weights, unless the program writes it itself."""
-    return not program.calls(Weights.COPYABLE_VIEW) and any(
-        call.receiver
-        and truth(program, call.argument("strict")) is not False
-        and found.model in all_layers(program, call.receiver)
-        for call in program.calls(Weights.RESTORES)
     )
 
 

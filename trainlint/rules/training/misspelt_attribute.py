@@ -21,8 +21,8 @@ Use instead:
 
 Fix safety: Unsafe, because the setting then takes effect, and other weights are trained. There is no fix for
 a tensor that is not known to be a weight, where a loss would be left with no weights to train, or where later
-code reads the gradient of a frozen weight. Nor is a weight thawed that later code hands to NumPy or changes
-in place.
+code asks for the gradient of a frozen weight or of anything but a weight. Nor is a weight thawed that later
+code hands to NumPy or changes in place.
 
 Limits: An attribute that an object sets on itself, or that the same file reads, is the project's own.
 """

@@ -33,9 +33,10 @@ Use instead:
 
 Fix safety: Unsafe, because the layers start to train, and earlier checkpoints lack their weights. There is a
 fix only if the container holds nothing else, is set once after the base class's `__init__`, and is then only
-indexed and gone over. There is none if another file reads the attribute or loads a checkpoint, if this one
-loads a checkpoint strictly and saves none, or in MindSpore for a list that is appended to, whose weights
-would get clashing names.
+indexed and gone over, and if the model's weights are only optimized, clipped, counted, shown, saved, or
+loaded from what the program has saved for a model made alike. There is none if another file reads the
+attribute or loads a checkpoint, or in MindSpore for a list that is appended to, whose weights would get
+clashing names.
 
 Limits: Keras tracks such containers itself. A list of one layer is taken to hide it on purpose. Code in
 another file that collects the weights by hand is not seen.

@@ -1,0 +1,99 @@
+"""Whether the code that lists, loads or casts a model's weights would run if it had more of them."""
+
+from trainlint.facts.constants import truth
+from trainlint.facts.dataflow import is_stand_in, is_text, uses
+from trainlint.facts.libraries import last_name
+from trainlint.facts.models.layers import all_layers
+from trainlint.facts.models.registration import Unregistered
+from trainlint.facts.objects import objects
+from trainlint.facts.program import Program
+from trainlint.frameworks.pytorch.tolerance import (
+    CASTS,
+    LAYER_VISITS,
+    PASSES_WEIGHTS_ON,
+    PLAIN_LAYERS,
+    TAKES_ANY_WEIGHTS,
+    WEIGHT_LISTINGS,
+)
+from trainlint.frameworks.roles.checkpoints import Weights
+from trainlint.frameworks.roles.core import Is, Training
+from trainlint.link.contexts import Node
+from trainlint.link.events import Assertion, Write
+from trainlint.link.values import Attribute, Call, Class, Constant, Element, Instance, Item, Operation, Value
+
+_TESTS = frozenset({"in", "not in", "is", "is not", "not", "==", "!="})
+
+
+def takes_more_weights(program: Program, found: Unregistered) -> bool:
+    """Whether each reader of the model's weights is of a form that suits any number of them."""
+    return all(
+        _is_harmless(program, call, found)
+        for call in program.events(Call)
+        if call.receiver and call.function is None
+        if call.method in WEIGHT_LISTINGS | LAYER_VISITS | CASTS
+        or call.roles & {Weights.RESTORES, Training.FREEZES}
+        if _may_hold(program, call.receiver, found.model.of)
+        or (Weights.RESTORES in call.roles and program.is_a(call.receiver, Is.OPTIMIZER))
+    )
+
+
+def _may_hold(program: Program, model: Value, of: Class) -> bool:
+    return any(isinstance(each, Instance) and of in each.of.lineage for each in all_layers(program, model))
+
+
+def _is_harmless(program: Program, call: Call, found: Unregistered) -> bool:
+    if Weights.RESTORES in call.roles:
+        is_own = any(each.index < call.index for each in program.calls(Weights.COPYABLE_VIEW))
+        is_lenient = truth(program, call.argument("strict")) is False
+        return _is_always_made_alike(program, found.model.of) and (is_own or is_lenient)
+    if call.method in LAYER_VISITS:
+        layers = (each for held in found.contents for each in all_layers(program, held))
+        return all(last_name(each) in PLAIN_LAYERS for each in layers if Training.MAKES_WEIGHTS in each.roles)
+    return call.method in WEIGHT_LISTINGS and _is_read_whole(program, call)
+
+
+def _is_always_made_alike(program: Program, of: Class) -> bool:
+    """Other arguments may give other layers, whose weights then do not fit."""
+    recipes = {
+        (
+            call.callee,
+            *call.keywords,
+            *(each.value if isinstance(each, Constant) else each for each in call.given),
+        )
+        for call in program.events(Call)
+        if isinstance(call.callee, Class) and of in call.callee.lineage
+    }
+    return len(recipes) <= 1
+
+
+def _is_read_whole(program: Program, listing: Call) -> bool:
+    """Whether nothing picks weights by place or name, pairs them with others, or changes them."""
+
+    def passes_on(node: Node) -> bool:
+        if isinstance(node, (Call, Attribute)) and not is_stand_in(node):
+            return last_name(node) in PASSES_WEIGHTS_ON
+        return not (isinstance(node, Operation) and (node.symbol in _TESTS or is_text(node)))
+
+    reached = set(uses(program, listing, passes_on))
+    measured = set(uses(program, listing, lambda each: not isinstance(each, Attribute)))
+    if any(each.test in measured for each in program.events(Assertion)):
+        return False
+    if any(each.sort == "attribute" and each.owner in reached for each in program.events(Write)):
+        return False
+    return all(_suits_any_weights(use) for use in reached)
+
+
+def _suits_any_weights(use: Node) -> bool:
+    if is_stand_in(use) or is_text(use) or Training.MAKES_OPTIMIZER in use.roles:
+        return True
+    match use:
+        case Call(function=None) | Attribute():
+            return last_name(use) in PASSES_WEIGHTS_ON | TAKES_ANY_WEIGHTS
+        case Item():  # only the halves of `for name, weight in ...`
+            return all(
+                isinstance(each, Element) and last_name(each.source) not in ("parameters", "values")
+                for each in objects(use.base)
+            )
+        case Operation():
+            return use.symbol in _TESTS or use.symbol in ("+", "**")
+    return True
