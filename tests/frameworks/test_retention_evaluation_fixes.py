@@ -26,6 +26,10 @@ TWISTS = {
         "model": "nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 1)",
         "given": "x, src_key_padding_mask=torch.tensor([[False, False, True]])",
     },
+    "additive-mask": {
+        "model": "nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)",
+        "given": "x, src_mask=torch.ones(3, 3)",
+    },
 }
 VALUES = {"total": "total", "attached": "out.requires_grad"}
 
@@ -44,3 +48,28 @@ def test_a_loop_that_acts_differently_without_gradients_has_no_fix(name):
     switch = "import torch; torch.set_grad_enabled(False)"
     unrecorded = run("torch", program, before=switch, values=VALUES, may_fail=True)
     assert unrecorded.error or unrecorded["total"] != pytest.approx(recorded["total"], rel=0.01)
+
+
+PHASES = """
+    import torch
+
+    torch.manual_seed(0)
+    model = torch.nn.Linear(4, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    loader = torch.utils.data.DataLoader(torch.randn(8, 4))
+    total = 0.0
+    for phase in ("train", "val"):
+        model.train(phase == "train")
+        for x in loader:
+            out = model(x).square().sum()
+            if phase == "train":
+                optimizer.zero_grad()
+                out.backward()
+                optimizer.step()
+            total += out.item()
+"""
+
+
+def test_a_loop_for_both_phases_still_trains():
+    before, after = (run("torch", each, values=VALUES) for each in (PHASES, fix(PHASES, select="TL206")))
+    assert (after["total"], before["attached"], after["attached"]) == (before["total"], True, False)

@@ -91,6 +91,8 @@ class Trace:
     reached: dict[tuple[str, int], set[Entry]] = field(default_factory=dict)
     decisions: Decisions = field(default_factory=dict)  # for the test of each branch
     never_entered: list[syntax.Function] = field(default_factory=list)  # of the followed file, such as tests
+    # For a call that was followed into some of its possible callees, the other ones.
+    passed_over: dict[syntax.Syntax, list[Value]] = field(default_factory=dict)
 
     def events_of(self, sort: type[N]) -> list[N]:
         """The events of one class, in order. Like the two indexes below, it is for a complete trace."""

@@ -13,8 +13,14 @@ from trainlint.frameworks.pytorch.recording import (
     BACKWARD_NAME,
     DATA_METHODS,
     FORWARD_HOOK_SETTERS,
+    FORWARD_NAME,
+    FUSED_LAYERS,
+    FUSED_MASKS,
+    FUSED_PARTS,
+    FUSING_KEYWORD,
     GRAPH_NAMES,
     GRAPH_PROBES,
+    REDUCTION_ATTRIBUTE,
     UNNAMED_METHODS,
 )
 from trainlint.frameworks.roles.gradients import Mode
@@ -45,13 +51,47 @@ def needs_gradients_unasked(program: Program) -> bool:
 
 
 def _forward_hooks(program: Program) -> list[syntax.Expression]:
-    return [
-        argument
-        for statement in _statements(program)
-        for call in parts_of(statement, syntax.Call)
-        if getattr(call.callee, "name", None) in FORWARD_HOOK_SETTERS
-        for argument in (*call.arguments, *(each for _, each in call.keywords))
-    ]
+    """The functions that are registered as hooks, or put in the place of a layer's `forward`."""
+    hooks: list[syntax.Expression] = []
+    for code in _all_code(program):
+        if isinstance(code, syntax.Call) and getattr(code.callee, "name", None) in FORWARD_HOOK_SETTERS:
+            hooks += [*code.arguments, *(each for _, each in code.keywords)]
+        elif isinstance(code, syntax.Assign) and any(
+            _is_attribute(each, FORWARD_NAME) for each in code.targets
+        ):
+            hooks.append(code.value)
+    return hooks
+
+
+def _is_attribute(code: syntax.Syntax, name: str) -> bool:
+    return isinstance(code, syntax.Attribute) and code.name == name
+
+
+@remembered
+def may_change_reduction(program: Program) -> bool:
+    """Whether any code may set the `reduction` of a loss module that is already made."""
+    return any(
+        _is_attribute(each, REDUCTION_ATTRIBUTE)
+        or (isinstance(each, syntax.Constant) and each.value == REDUCTION_ATTRIBUTE)
+        for each in _all_code(program)
+    )
+
+
+@remembered
+def has_fused_layers(program: Program) -> bool:
+    """Whether it has a transformer layer that PyTorch computes in another way without gradients."""
+    imported = {each.member for each in _all_code(program) if isinstance(each, syntax.Import)}
+    names = mentioned_names(program)
+    return FUSING_KEYWORD in names and not FUSED_LAYERS.isdisjoint(names | imported)
+
+
+@remembered
+def may_adapt_fused_layers(program: Program) -> bool:
+    """Whether any code names a mask or a part of such a layer, or derives a class from one."""
+    classes = (each for each in _all_code(program) if isinstance(each, syntax.Class))
+    return not mentioned_names(program).isdisjoint(FUSED_MASKS | FUSED_PARTS) or any(
+        names_in(base) & FUSED_LAYERS for each in classes for base in each.bases
+    )
 
 
 def has_storing_hook(program: Program) -> bool:
@@ -77,7 +117,7 @@ def _only_prints(function: syntax.Function) -> bool:
 @remembered
 def passes_backward_on(program: Program) -> bool:
     """Whether `backward` is named without being called, as in `map(Tensor.backward, losses)`."""
-    code = [part for statement in _statements(program) for part in walk(statement)]
+    code = _all_code(program)
     calls = [each for each in code if isinstance(each, syntax.Call)]
     plain = {each.callee for each in calls}
     plain.update(target for each in code if isinstance(each, syntax.Assign) for target in each.targets)
@@ -91,7 +131,7 @@ def passes_backward_on(program: Program) -> bool:
 @remembered
 def data_set_calls(program: Program, packages: frozenset[str]) -> bool:
     """Whether reading a data set may call into these packages, also through helpers and stored objects."""
-    code = [part for statement in _statements(program) for part in walk(statement)]
+    code = _all_code(program)
     imports = (each for each in code if isinstance(each, syntax.Import) and not each.level)
     found = {
         each.alias or each.member or package
@@ -153,6 +193,11 @@ def _used_names(code: syntax.Syntax) -> set[str]:
             case syntax.Name(name=name) | syntax.Attribute(name=name):
                 names.add(name)
     return names
+
+
+@remembered
+def _all_code(program: Program) -> list[syntax.Syntax]:
+    return [part for statement in _statements(program) for part in walk(statement)]
 
 
 def _statements(program: Program) -> list[syntax.Statement]:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable
 
+from trainlint.extract import syntax
 from trainlint.facts.backprop.autograd import passes_gradient
 from trainlint.facts.backprop.gradient_code import may_need_gradients
 from trainlint.facts.backprop.losses import known_losses
@@ -13,7 +14,12 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
-from trainlint.frameworks.pytorch.recording import GRADIENT_FREE_PACKAGES, GRAPH_NAMES, REPORTING_METHODS
+from trainlint.frameworks.pytorch.recording import (
+    CODE_LOADER_PREFIXES,
+    GRADIENT_FREE_PACKAGES,
+    GRAPH_NAMES,
+    REPORTING_METHODS,
+)
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
 from trainlint.frameworks.roles.results import Returns
 from trainlint.link.contexts import Node
@@ -24,6 +30,7 @@ from trainlint.link.values import (
     Attribute,
     Call,
     Class,
+    Constant,
     Container,
     Element,
     Function,
@@ -82,7 +89,7 @@ def top_level_names(nodes: Iterable[Node]) -> frozenset[str]:
 
 def is_gradient_free(program: Program, call: Call) -> bool:
     """Whether a call is known to run as well without gradients. What a followed call does is left open."""
-    if uses_graph(call):
+    if uses_graph(call) or _may_run_other_code(program, call.syntax):
         return False
     if call.result is not None and not call.row.roles:
         return True
@@ -101,6 +108,23 @@ def is_gradient_free(program: Program, call: Call) -> bool:
     ):
         return True  # a method of tensors
     return all(_is_trusted(program, each, call) for each in _makers(program, call.callee))
+
+
+@remembered
+def _may_run_other_code(program: Program, call: syntax.Syntax) -> bool:
+    """Whether a callee that was not followed, as in `known if plain else unknown`, may need gradients."""
+    others = set(program.trace.passed_over.get(call, ()))
+    return any(
+        not is_from_gradient_free_library(maker) or _is_standard(maker) or _loads_code(maker)
+        if isinstance(maker, Api)
+        else not (isinstance(maker, Constant) or program.is_a(maker, Is.MODEL))
+        for each in others
+        for maker in _makers(program, each)
+    )
+
+
+def _loads_code(api: Api) -> bool:
+    return api.qualified.startswith(CODE_LOADER_PREFIXES)
 
 
 def is_from_gradient_free_library(api: Api) -> bool:
@@ -136,6 +160,8 @@ def _makers(program: Program, callee: Value) -> list[Value]:
                 return flattened(value.given)
             case Call(arguments=[Container() as layers]) if program.is_a(value, Is.MODEL):
                 return [value.callee, *flattened([layers])]
+            case Call(api="builtins.getattr", arguments=[owner, *_]):
+                return [value.callee, owner]
             case Call():
                 return [value.callee]
             case Element() if not program.is_a(value.source, Is.LOADER):
@@ -151,6 +177,9 @@ def _makers(program: Program, callee: Value) -> list[Value]:
 
 def _is_trusted(program: Program, maker: Value, call: Call) -> bool:
     match maker:
+        case Api() if maker is not call.callee and _loads_code(maker):
+            is_run = call.receiver is None or program.is_a(call.receiver, Is.MODEL)
+            return not is_run and is_from_gradient_free_library(maker)
         case Api():
             is_looked_up = call.receiver is None and maker is not call.callee  # as by `getattr`
             return is_from_gradient_free_library(maker) and not (is_looked_up and _is_standard(maker))

@@ -11,15 +11,17 @@ from trainlint.facts.backprop.gradient_code import mentioned_names, uses_gradien
 from trainlint.facts.backprop.graph_readers import graph_readers, is_gradient_free, uses_graph
 from trainlint.facts.backprop.retention import accumulated, is_needed_later, outlives_passes, survives_passes
 from trainlint.facts.dataflow import direct_uses, origins
+from trainlint.facts.escapes import held_by
 from trainlint.facts.objects import objects, whole_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, parts_of
 from trainlint.frameworks.pytorch.gradients import RETAINING_KEYWORD
 from trainlint.frameworks.pytorch.recording import KEEPS_OWN_GRADIENT
-from trainlint.frameworks.roles.core import Training
+from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.link.contexts import Frame, Node
 from trainlint.link.events import Write
-from trainlint.link.values import Call, Container, Tuple, Value
+from trainlint.link.flow import stands_for
+from trainlint.link.values import Attribute, Call, Container, Instance, Operation, Value
 
 
 @remembered
@@ -34,6 +36,8 @@ def is_graph_needed(program: Program, write: Write) -> bool:
     """Whether detaching what `write` stores could change a gradient, or break a reader."""
     if records_gradients(program, write) is False:
         return False
+    if _may_reach_a_loss_unseen(program, write):
+        return True
     if not write.loops:
         if write.value in back_propagated(program) or write.owner in back_propagated(program):
             return True
@@ -53,6 +57,34 @@ def is_graph_needed(program: Program, write: Write) -> bool:
     return any(each.result in reached for each in program.trace.entries) or not all(
         is_gradient_free(program, each) for each in reached if isinstance(each, Call)
     )
+
+
+def _may_reach_a_loss_unseen(program: Program, write: Write) -> bool:
+    return write.owner is not None and not objects(write.owner).isdisjoint(_read_blindly_by_losses(program))
+
+
+@remembered
+def _read_blindly_by_losses(program: Program) -> set[Value]:
+    """The objects whose fields a loss reads without the trace showing it: `m.last for m in meters`."""
+
+    def leads_to_holder(value: Value) -> bool:
+        if isinstance(value, (Operation, Instance)) or program.is_a(value, Is.TENSOR):
+            return False
+        if isinstance(value, Attribute):
+            return stands_for(value) is not None
+        return not (Autograd.KEEPS_GRAPH in value.roles or program.is_a(value, Is.LOADER))
+
+    holders: list[Value] = []
+    for each in back_propagated(program):
+        if isinstance(each, Attribute) and stands_for(each) is None and not isinstance(each.base, Instance):
+            holders.append(each.base)
+        elif isinstance(each, Call) and each.result is None and Training.FORWARD not in each.roles:
+            if each.api in ("builtins.getattr", "builtins.vars"):
+                holders += each.arguments[:1]
+            elif each.is_opaque and each.receiver and not isinstance(each.receiver, Instance):
+                holders.append(each.receiver)
+    found = (each for each in origins(holders, leads_to_holder) if isinstance(each, Instance))
+    return {held for each in found for held in held_by(each)}
 
 
 def is_read_from_a_leak(program: Program, write: Write) -> bool:
@@ -113,12 +145,12 @@ def needs_graph_of_argument(program: Program, frame: Frame, code: syntax.Express
             return True
         if isinstance(each, Call) and each.is_inside(frame) and not is_gradient_free(program, each):
             return True
+        if isinstance(each, Write) and _may_reach_a_loss_unseen(program, each):
+            return True
         if isinstance(each, Write) and each.sort in ("append", "item") and is_graph_needed(program, each):
             return True
     later = [each for each in direct if each.index > frame.index and each not in reached]
-    drawing = [
-        each for each in later if not isinstance(each, (Tuple, Container)) and _draws_on_graph(program, each)
-    ]
+    drawing = [each for each in later if _draws_on_graph(program, each)]
     if not drawing:
         return False
     # What the function keeps is the same value as the caller's own, so only the code tells them apart.

@@ -1,6 +1,7 @@
 """Whether a value is one PyTorch tensor, a tuple of them or a single number."""
 
 from trainlint.facts.backprop.autograd import ARITHMETIC, attached_source, records_gradients
+from trainlint.facts.backprop.gradient_code import may_change_reduction
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.dataflow import changes_with, direct_uses, uses
 from trainlint.facts.guards import guards, is_type_test
@@ -207,7 +208,11 @@ def _needs_tensor(program: Program, use: Node, value: Value) -> bool:
         case Call() if use.roles & {Training.FORWARD, Returns.JOINED}:
             return False
         case Call(receiver=Value() as receiver) if value in (receiver, *options(receiver)):
-            return bool(use.roles & {Autograd.KEEPS_GRAPH, Autograd.DETACHES, Training.BACKWARD})
+            # Other objects have such methods too, as a distribution has `log_prob`.
+            is_tensor = program.kind(receiver) is None or program.is_a(receiver, Is.TENSOR)
+            return is_tensor and bool(
+                use.roles & {Autograd.KEEPS_GRAPH, Autograd.DETACHES, Training.BACKWARD}
+            )
         case Call(arguments=[first, *_]) if use.roles & {Autograd.KEEPS_GRAPH, Training.BACKWARD}:
             return _takes_only_tensors(program, use) and value in (first, *options(first))
     return False
@@ -238,6 +243,8 @@ def is_one_number(program: Program, value: Value, depth: int = 0) -> bool:
         case Call() if Returns.ONE_NUMBER in value.roles:
             makers = objects(value.receiver) if value.receiver and value.method == "__call__" else ()
             is_set_up_plainly = all(isinstance(each, Call) and not each.given for each in makers)
+            if makers and may_change_reduction(program):
+                return False
             return is_set_up_plainly and len(value.given) == len(value.row.signature.split())
     return False
 

@@ -118,8 +118,11 @@ def _call_through(
     if not _is_callable(callee) and stands_for(callee):
         # In a loop, `f = partial(f, x)` and `f = jit(f)` seem to wrap themselves.
         under_way = machine.activation.callees
-        targets = [each for each in options(callee) if _is_callable(each) and each not in under_way]
+        possible = options(callee)
+        targets = [each for each in possible if _is_callable(each) and each not in under_way]
         if 0 < len(targets) <= _MOST_CALLEES:
+            if others := [each for each in possible if not _is_callable(each)]:
+                machine.trace.passed_over.setdefault(at, []).extend(others)
             return _call_any(machine, targets, arguments, keywords, at, spread)
     if type(callee) is Instance and class_member(machine, callee.of.lineage, "__call__"):
         return call_value(

@@ -28,7 +28,7 @@ from trainlint.facts.objects import may_be_same
 from trainlint.facts.program import grouped
 from trainlint.findings import Place
 from trainlint.frameworks.pytorch.recording import IN_PLACE_SUFFIX
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles.core import Python, Training
 from trainlint.link.contexts import Frame, Node
 from trainlint.link.events import Removal, Write
 from trainlint.link.flow import options, stands_for
@@ -181,7 +181,8 @@ def _template(program: Program, piece: Piece) -> str | None:
         calls = [each for each in ways if isinstance(each, Call)]
         if any(each.api for each in calls):
             return None  # its items may have names
-        may_hold_none = any(each.keywords for each in calls)  # as with `need_weights=False`
+        # A layer may give `None` for a part, as with `need_weights=False`.
+        may_hold_none = any(each.keywords and Training.FORWARD in each.roles for each in calls)
         return _COPIES["tuple"] % (_EACH_IF_TENSOR if may_hold_none else "each.detach()")
     if isinstance(value, (Tuple, Container)):
         return _template_for_copy(program, value, at)

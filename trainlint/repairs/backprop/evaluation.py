@@ -7,7 +7,9 @@ from trainlint.facts import Program, remembered
 from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
 from trainlint.facts.backprop.gradient_code import (
     data_set_calls,
+    has_fused_layers,
     has_storing_hook,
+    may_adapt_fused_layers,
     may_need_gradients,
     mentioned_names,
     needs_gradients_unasked,
@@ -43,6 +45,7 @@ from trainlint.link.events import Exit, Reference
 from trainlint.link.values import Api, Attribute, Call, Container, Generator, Operation, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import WrapInScope
+from trainlint.repairs.backprop.training_phase import TrainingPhase, training_phase
 
 # Indenting more than a screen of code is no small edit, and less so where it mostly draws or saves.
 _MOST_LINES = 40
@@ -62,12 +65,17 @@ def _stop_recording_at(program: Program, place: Place) -> Remedy | None:
     if place in _unrolled_places(program):
         return None
     is_safe, altered = True, set[Node]()
+    phase = training_phase(program, loops)
     for loop in loops:
-        if not _can_be_wrapped(loop) or updates(program, loop) or _may_train_for_others(program, loop):
+        if phase and loop in phase.runs:
+            continue
+        if not _can_be_wrapped(loop) or updates(program, loop) or _may_train_for_others(program, loop, phase):
             return None
         if _may_leave_graph_in_hooks(program, loop):
             return None
         events = _covered_events(program, loop)
+        if any(map(uses_gradients, phase.other_code if phase else [loop.statement])):
+            return None
         reached = _readers_of_results(program, loop, events)
         if reached is None:
             return None
@@ -75,9 +83,9 @@ def _stop_recording_at(program: Program, place: Place) -> Remedy | None:
         is_safe &= not isinstance(loop.source, Generator) and loop.sort != "comprehension"
     return WrapInScope(
         place=place,
-        template="{torch.no_grad}()",
+        template=f"{{torch.set_grad_enabled}}({phase.test})" if phase else "{torch.no_grad}()",
         safe=is_safe,
-        message="Run the loop under `no_grad`",
+        message="Record gradients only in training" if phase else "Run the loop under `no_grad`",
         suits_every_run=True,
         alters=top_level_names(altered),
     )
@@ -96,7 +104,7 @@ def _unrolled_places(program: Program) -> set[Place]:
 def _readers_of_results(program: Program, loop: Loop, events: list[Node]) -> set[Node] | None:
     """All that would get tensors without a graph, unless any of it or of `events` may need one."""
     calls = [each for each in events if isinstance(each, Call)]
-    if _is_too_long(loop, calls) or _runs_code_for_gradients(program, loop, events):
+    if _is_too_long(loop, calls) or _runs_code_for_gradients(program, events):
         return None
     for run in (each for each in calls if Training.FORWARD in each.roles):
         if (
@@ -105,11 +113,26 @@ def _readers_of_results(program: Program, loop: Loop, events: list[Node]) -> set
             or PADDING_MASK_KEYWORD in run.keywords
         ):
             return None
+    if _may_differ_when_fused(program, calls):
+        return None
     made = [each for each in events if isinstance(each, (Call, Operation)) and passes_gradient(program, each)]
     if not back_propagated(program).isdisjoint(made):
         return None
     reached = graph_readers(program, (each for each in made if _may_record(program, each)))
     return None if any(_needs_graph(program, each) for each in reached) else reached
+
+
+def _may_differ_when_fused(program: Program, calls: list[Call]) -> bool:
+    """A transformer's fused kernel gives the same numbers only for a stock layer that gets just its input."""
+    if not has_fused_layers(program):
+        return False
+    runs = (
+        each
+        for each in calls
+        if each.result is None
+        and (Training.FORWARD in each.roles or (each.is_opaque and each.receiver is None and not each.api))
+    )
+    return may_adapt_fused_layers(program) or any(len(each.given) > 1 or each.spread for each in runs)
 
 
 def _can_be_wrapped(loop: Loop) -> bool:
@@ -158,9 +181,9 @@ def _is_too_long(loop: Loop, calls: list[Call]) -> bool:
     return lines > (_MOST_LINES_WITH_OUTPUT if has_output else _MOST_LINES)
 
 
-def _runs_code_for_gradients(program: Program, loop: Loop, events: list[Node]) -> bool:
+def _runs_code_for_gradients(program: Program, events: list[Node]) -> bool:
     """Whether any code under the scope may need them, on a branch that is off today or out of sight."""
-    written = {loop.statement, *(each.function.definition for each in events if isinstance(each, Frame))}
+    written = {each.function.definition for each in events if isinstance(each, Frame)}
     stages = [each for each in _lazy_parts(events) if isinstance(each, Call)]
     callbacks = [given for each in stages for given in each.given]
     return (
@@ -241,7 +264,7 @@ def _needs_graph(program: Program, node: Node) -> bool:
     return not is_gradient_free(program, node) if isinstance(node, Call) else uses_graph(node)
 
 
-def _may_train_for_others(program: Program, loop: Loop) -> bool:
+def _may_train_for_others(program: Program, loop: Loop, phase: TrainingPhase | None) -> bool:
     """Whether another caller of its function could need gradients, through a flag or through the result."""
     function = loop.frame
     if function is None:
@@ -251,6 +274,7 @@ def _may_train_for_others(program: Program, loop: Loop) -> bool:
     returned = [
         each.value for each in program.events(Exit, function) if each.leaves is function and each.value
     ]
+    skipped = {call for each in contexts for _, call in skipped_calls(program, each)}
     return any(
-        may_need_gradients(program, call) for each in contexts for _, call in skipped_calls(program, each)
+        may_need_gradients(program, call) for call in skipped.difference(phase.code if phase else ())
     ) or any(attached_source(program, each) for each in returned)

@@ -2,35 +2,40 @@
 
 from trainlint.extract import syntax
 from trainlint.facts import Program
-from trainlint.facts.backprop.autograd import freezes_weights, passes_gradient
-from trainlint.facts.backprop.recurrence import is_pair
+from trainlint.facts.backprop.autograd import freezes_weights, passes_gradient, records_gradients
+from trainlint.facts.backprop.gradient_code import mentioned_names
+from trainlint.facts.backprop.recurrence import graph_of_pass, is_pair
 from trainlint.facts.backprop.steps import may_act_as
 from trainlint.facts.blocks import runs_of, runs_with_its_statement
-from trainlint.facts.dataflow import origins, uses
-from trainlint.facts.guards import always_precedes
+from trainlint.facts.dataflow import formula_parts, origins, uses
+from trainlint.facts.guards import always_precedes, guards
 from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects import is_or_holds, unpacked
+from trainlint.facts.objects import is_or_holds, unpacked, writes_to
 from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.pytorch.gradients import GRAPH_ATTRIBUTES, TRACKING_SWITCH
-from trainlint.frameworks.roles.core import Training
+from trainlint.frameworks.pytorch.recording import GRADIENT_NAME, IN_PLACE_SUFFIX
+from trainlint.frameworks.roles.core import Autograd, Training
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import options
-from trainlint.link.values import Attribute, Call, Carried, Item, Value
+from trainlint.link.values import Attribute, Call, Carried, Choice, Item, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, InsertStatement
 from trainlint.repairs.expressions import is_plain_reference, means_the_same
 
 _MESSAGE = "Detach the state for the next step"
-_MAKE_LEAVES = frozenset({Training.MAKES_WEIGHTS, Training.FREEZES})
 _TEMPLATES = {False: "{0} = {0}.detach()", True: "{0} = {builtins.tuple}(part.detach() for part in {0})"}
 
 
 def detach_state(program: Program, writes: list[Write], backward: Call) -> Remedy | None:
     """Detach what these writes store, at a point where this step's loss no longer needs its graph."""
     loop, inserted, suits_every_run = backward.loops[-1], [], True
+    if _may_take_a_gradient_away(program, backward):
+        return None
     for write in writes:
+        if _has_learnt_start(program, write, backward):
+            return None
         form, anchor = is_pair(program, write.value), _anchor(program, write, backward)
         if form is None or anchor is None or not _may_detach(program, write, anchor, loop):
             return None
@@ -84,7 +89,6 @@ def _may_detach(program: Program, write: Write, anchor: Node, loop: Loop) -> boo
         all(is_pair(program, each) is form for each in if_skipped)
         and not _needs_graph_after(program, write.value, anchor, loop)
         and not _next_step_needs_graph(program, write.value, loop)
-        and not _trains_only_the_start(program, write)
     )
 
 
@@ -141,13 +145,39 @@ def _inspects_graph(use: Node, after: Node) -> bool:
     return isinstance(use, Attribute) and use.attribute in GRAPH_ATTRIBUTES
 
 
-def _trains_only_the_start(program: Program, write: Write) -> bool:
-    """With frozen weights, a first state that is learnt may be all that keeps the loss attached."""
-    if not (write.previous and freezes_weights(program)):
+def _has_learnt_start(program: Program, write: Write, backward: Call) -> bool:
+    """Whether the first state comes from weights, which only the first step would then train."""
+    loop = backward.loops[-1]
+    cells = [each for each in loop.carried if write in writes_to(program, each, loop)]
+    starts = [each.initial for each in cells]
+    for each in graph_of_pass(program, backward):
+        if isinstance(each, Choice) and not set(cells).isdisjoint(formula_parts(filter(None, [each.test]))):
+            starts += [each.then, each.otherwise]  # as under `if state is None:`
+
+    def hands_graph_on(value: Value) -> bool:
+        is_derived = not isinstance(value, Call) or Autograd.KEEPS_GRAPH in value.roles or is_or_holds(value)
+        return is_derived and value not in cells and passes_gradient(program, value)
+
+    # From the second epoch on, the start may be what the steps themselves have left.
+    own = {each.following for each in cells}
+    behind = origins(starts, lambda each: each not in own and hands_graph_on(each))
+    return any(isinstance(each, Call) and each not in own and _is_learnt(program, each) for each in behind)
+
+
+def _is_learnt(program: Program, call: Call) -> bool:
+    if TRACKING_SWITCH in call.keywords or Training.FREEZES in call.roles:
+        return freezes_weights(program)  # then it may be all that keeps the loss attached
+    if Training.FORWARD in call.roles:
+        return call.result is None and records_gradients(program, call) is not False
+    return Training.MAKES_WEIGHTS in call.roles
+
+
+def _may_take_a_gradient_away(program: Program, backward: Call) -> bool:
+    """Whether code reads gradients, and a tracked input or a layer may get one only from earlier steps."""
+    names = mentioned_names(program)
+    if GRADIENT_NAME not in names:
         return False
-    starts = origins([write.previous], lambda each: each.index < write.loops[0].index or is_or_holds(each))
-    return any(
-        isinstance(each, Call)
-        and (TRACKING_SWITCH in each.keywords or not each.roles.isdisjoint(_MAKE_LEAVES))
-        for each in starts
+    runs = (each for each in graph_of_pass(program, backward) if Training.FORWARD in each.roles)
+    return not names.isdisjoint({TRACKING_SWITCH, TRACKING_SWITCH + IN_PLACE_SUFFIX}) or not all(
+        set(guards(each)) <= set(guards(backward)) for each in runs
     )

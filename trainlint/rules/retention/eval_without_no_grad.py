@@ -24,11 +24,13 @@ Use instead:
             outputs = model(inputs)
             total += torch.nn.functional.mse_loss(outputs, targets).item()
 
-Fix safety: Safe, since neither the loop nor a later reader of its results needs a gradient. Unsafe for a
-comprehension, or a loop over a generator, where the scope covers more than the loop. There is no fix where a
-hook, layer or data set of the project uses gradients, where a later `backward` may use what a hook stored,
-where an unknown library is called or holds the model, or where a transformer gets a padding mask. Nor is
-there one for a loop with an `else`, or of over 40 lines (12 if it plots or saves).
+Fix safety: Safe, since neither the loop nor a later reader of its results needs a gradient. A loop that also
+trains, under a test such as `if phase == "train":`, gets `torch.set_grad_enabled` with that test. Unsafe for
+a comprehension, or a loop over a generator, where the scope covers more than the loop. There is no fix where
+a hook, layer or data set of the project uses gradients, where a later `backward` may use what a hook stored,
+where an unknown library is called or holds the model, where the model is unpickled or imported by name, or
+where a transformer layer is masked or adapted. Nor is there one for a loop with an `else`, or of over 40
+lines (12 if it plots or saves).
 
 Limits: A loop counts as evaluation if the model is in evaluation mode, if the batches come from a
 `DataLoader`, or if it goes over data between epochs or after training. Where no caller is in sight, one may
