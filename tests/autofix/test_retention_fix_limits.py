@@ -155,3 +155,12 @@ def test_a_meter_that_a_loss_reads_detaches_only_its_sum(project, run, read):
     outcome = fixed(project, run, SET_UP + METER.format(read), RULES)
     guarded = "self.sum += value.detach() if torch.is_tensor(value) else value"
     assert outcome.after == outcome.before.replace("self.sum += value", guarded)
+
+
+@pytest.mark.parametrize("read", ["meters['a'].latest()", "earlier"])
+def test_a_loss_may_take_a_term_both_directly_and_from_a_meter(project, run, read):
+    program = METER.format(f"term + {read}").replace(
+        'meters["a"].update(model(x).sum())',
+        'term = model(x).sum(); meters["a"].update(term); earlier = meters["a"].last',
+    )
+    assert 'meters["a"].update(term);' in fixed(project, run, SET_UP + program, RULES).after

@@ -154,14 +154,22 @@ def needs_graph_of_argument(program: Program, frame: Frame, code: syntax.Express
     if not drawing:
         return False
     # What the function keeps is the same value as the caller's own, so only the code tells them apart.
+    if not isinstance(code, (syntax.Name, syntax.Attribute, syntax.Subscript)):
+        return True  # the caller has no name for it
     own = names_in(code)
     kept_as = {each.target for each in inside if isinstance(each, Write) and each.sort == "attribute"}
-    return any(isinstance(each, Write) and each.target in own for each in later) or any(
+    return any(isinstance(each, Write) for each in later) or any(
         each.frame is not frame.frame
+        or each.statement in _statements_that_enter_functions(program)
         or not own <= names_in(each.statement)
         or any(read.name in kept_as for read in parts_of(each.statement, syntax.Attribute))
         for each in drawing
     )
+
+
+@remembered
+def _statements_that_enter_functions(program: Program) -> set[syntax.Syntax]:
+    return {each.statement for each in program.events(Call) if each.function}
 
 
 def _draws_on_graph(program: Program, node: Node) -> bool:
