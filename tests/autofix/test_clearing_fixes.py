@@ -271,6 +271,14 @@ SAFE = {
 }
 
 DECLINED = {
+    "clipped by value when backward is skipped": """
+        for x in batches:
+            loss = model(x).sum()
+            if loss.item() > 0.1:
+                loss.backward()
+            torch.nn.utils.clip_grad_value_(model.parameters(), 1)
+            optimizer.step()
+        """,
     "each task has its own head": """
         heads = torch.nn.ModuleDict({"a": torch.nn.Linear(4, 1), "b": torch.nn.Linear(4, 1)})
         optimizer = torch.optim.SGD(heads.parameters(), lr=0.1)

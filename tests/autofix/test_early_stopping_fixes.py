@@ -127,3 +127,32 @@ def test_extra_state_is_not_copied(project, run):
     model, kept = Net(1, 1), None"""
     body = textwrap.dedent(model) + loop("kept = model.state_dict()") + "model.load_state_dict(kept)\n"
     assert_fix(project, run, "TL515", SET_UP, body, None)
+
+
+NEEDS_THE_STOP = {
+    "a name set at the stop": loop("pass", "last = epoch") + "print(last)\n",
+    "a name that is None until the stop": "last = None" + loop("pass", "last = epoch") + "print(last + 1)\n",
+    "a list filled at the stop": "ends = []" + loop("pass", "ends.append(epoch)") + "print(ends[0])\n",
+    "a file written at the stop": loop("pass", SAVE) + LOAD,
+    "no other way out": replaced(loop("pass", "pass"), {"for epoch in range(30)": "while True"}),
+    "the end is an error": loop("pass") + "else:\n    raise RuntimeError\n",
+    "a result only at the stop": "def fit(best, stale):"
+    + textwrap.indent(replaced(loop("pass"), {"break": "return best, epoch"}), "    ")
+    + "score, last = fit(9.0, 0)\n",
+}
+
+
+@pytest.mark.parametrize("body", NEEDS_THE_STOP.values(), ids=NEEDS_THE_STOP)
+def test_a_counter_is_not_reset_if_the_stop_has_to_come(project, run, body):
+    assert_fix(project, run, "TL514", SET_UP, body, None)
+
+
+@pytest.mark.parametrize("stopped", ["last = epoch", SAVE, "model.load_state_dict(torch.load(PATH))"])
+def test_a_counter_is_reset_if_the_loop_may_run_to_its_end(project, run, stopped):
+    body = 'last, PATH = 30, "net.pt"' + loop("stale = 0  # new\nprint(best)", stopped) + "print(last)\n"
+    assert_fix(project, run, "TL514", SET_UP, body, "unsafe")
+
+
+def test_weights_are_not_copied_if_scoring_can_be_switched_off(project, run):
+    code = replaced(loop("kept = model.state_dict()"), {".item()": '.item() if os.getenv("SCORE") else 0.0'})
+    assert_fix(project, run, "TL515", SET_UP, code + "model.load_state_dict(kept)\n", None)

@@ -29,6 +29,18 @@ SAFE = {
                 step(x)
             history.append(sum(scores) / len(scores))
         """,
+    "a history of accuracies": """
+        history = {"accuracy": [], "loss": []}
+        for epoch in range(3):
+            hits, seen = [], 0
+            loader.sampler.set_epoch(epoch)  # new
+            for x in loader:
+                hits.append(model(x) > 0)
+                seen += x.size(0)
+                history["loss"].append(float(model(x)))
+                step(x)
+            history["accuracy"].append(torch.cat(hits).sum() / seen)
+        """,
     "phases": """
         loaders = {"train": loader, "val": held_out}
         for epoch in range(3):
@@ -67,42 +79,6 @@ SAFE = {
 }
 
 UNSAFE = {
-    "compared with the last epoch": """
-        last = None
-        for epoch in range(3):
-            scores = []
-            loader.sampler.set_epoch(epoch)  # new
-            for x in loader:
-                scores.append(model(x).detach())
-                step(x)
-            if last is not None:
-                print(torch.cat(scores) - last)
-            last = torch.cat(scores)
-        """,
-    "targets by position": """
-        targets = {}
-        for epoch in range(3):
-            loader.sampler.set_epoch(epoch)  # new
-            for i, x in enumerate(loader):
-                if epoch == 0:
-                    targets[i] = x.mean()
-                step(x - targets[i])
-        """,
-    "read through beforehand": """
-        means = iter([x.mean() for x in loader] * 3)
-        for epoch in range(3):
-            loader.sampler.set_epoch(epoch)  # new
-            for x in loader:
-                step(x)
-        """,
-    "labels from a second loader": """
-        labels = DataLoader(data, sampler=DistributedSampler(data, 1, 0))
-        for epoch in range(3):
-            wanted = iter(labels.sampler)
-            loader.sampler.set_epoch(epoch)  # new
-            for x in loader:
-                step(x * next(wanted))
-        """,
     "the inner count is no epoch": """
         for epoch in range(3):
             for repeat in range(2):
@@ -113,6 +89,65 @@ UNSAFE = {
 }
 
 DECLINED = {
+    "compared with the last epoch": """
+        last = None
+        for epoch in range(3):
+            scores = []
+            for x in loader:
+                scores.append(model(x).detach())
+                step(x)
+            if last is not None:
+                print(torch.cat(scores) - last)
+            last = torch.cat(scores)
+        """,
+    "targets by position": """
+        targets = {}
+        for epoch in range(3):
+            for i, x in enumerate(loader):
+                if epoch == 0:
+                    targets[i] = x.mean()
+                step(x - targets[i])
+        """,
+    "read through beforehand": """
+        means = iter([x.mean() for x in loader] * 3)
+        for epoch in range(3):
+            for x in loader:
+                step(x)
+        """,
+    "labels from a second loader": """
+        labels = DataLoader(data, sampler=DistributedSampler(data, 1, 0))
+        for epoch in range(3):
+            wanted = iter(labels.sampler)
+            for x in loader:
+                step(x * next(wanted))
+        """,
+    "averaged over epochs": """
+        runs = []
+        for epoch in range(3):
+            scores = []
+            for x in loader:
+                scores.append(model(x).detach())
+                step(x)
+            runs.append(torch.cat(scores))
+        print(torch.stack(runs).mean(0))
+        """,
+    "a moving average for each row": """
+        average = 0
+        for epoch in range(3):
+            scores = []
+            for x in loader:
+                scores.append(model(x).detach())
+                step(x)
+            average = 0.6 * average + 0.4 * torch.cat(scores).sum(1)
+        """,
+    "a second loader on the sampler": """
+        sampler = DistributedSampler(data, 1, 0)
+        loader, again = DataLoader(data, sampler=sampler), DataLoader(data, sampler=sampler)
+        truth = torch.cat([x for x in again])
+        for epoch in range(3):
+            for x in loader:
+                step(x)
+        """,
     "a helper turns the epoch into text": """
         def label():
             global epoch

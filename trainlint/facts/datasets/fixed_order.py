@@ -1,14 +1,26 @@
 """Programs that count on a loader giving its rows in the same order in every epoch."""
 
-from trainlint.facts.dataflow import changes_with, direct_uses, formula_parts, is_same_each_pass, uses
+from trainlint.facts.backprop.losses import loss_of
+from trainlint.facts.backprop.steps import backwards
+from trainlint.facts.dataflow import (
+    carries_numbers,
+    changes_with,
+    direct_uses,
+    formula_parts,
+    is_same_each_pass,
+    is_text,
+    origins,
+)
 from trainlint.facts.datasets.samplers import Replay
-from trainlint.facts.objects import is_or_holds
 from trainlint.facts.program import Program
+from trainlint.frameworks.pytorch.datasets import METRIC_MODULES, REDUCTIONS
 from trainlint.frameworks.roles.core import Data, Python
-from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.frameworks.roles.datasets import Pipeline, Ranks
+from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.events import Write
-from trainlint.link.values import Call, Carried, Element, Item, Position, Slice, Value
+from trainlint.link.flow import options
+from trainlint.link.values import Call, Carried, Container, Element, Item, Position, Slice, Value
 
 
 def may_rely_on_order(program: Program, replay: Replay) -> bool:
@@ -16,33 +28,61 @@ def may_rely_on_order(program: Program, replay: Replay) -> bool:
     readers = (*direct_uses(program, replay.loader), *direct_uses(program, replay.sampler))
     if any(_is_zip(each) or (_reads_through(each) and each.index < replay.epochs.index) for each in readers):
         return True
+    if any(Data.MAKES_LOADER in each.roles and each.syntax is not replay.loader.syntax for each in readers):
+        return True
+    losses = [loss for each in backwards(program, replay.epochs) if (loss := loss_of(each))]
+    if _meets_another_sampler(replay, losses) or _keeps_rows_past_their_epoch(program, replay, set(losses)):
+        return True
     batches = replay.batches
     if not isinstance(batches, Loop):
         return False
     picked = [(item.base, item.key) for item in program.events(Item, batches)]
     picked += [(each.owner, each.key) for each in program.events(Write, batches) if each.owner and each.key]
-    return (
-        _keeps_results_for_next_epoch(program, batches, replay.epochs)
-        or bool(program.calls(Data.NEXT_ITEM, inside=batches))
-        or any(
-            is_same_each_pass(table, replay.epochs) and _is_place_in_epoch(key, batches, replay.epochs)
-            for table, key in picked
-        )
+    return bool(program.calls(Data.NEXT_ITEM, inside=batches)) or any(
+        is_same_each_pass(table, replay.epochs) and _is_place_in_epoch(key, batches, replay.epochs)
+        for table, key in picked
     )
 
 
-def _keeps_results_for_next_epoch(program: Program, batches: Loop, epochs: Loop) -> bool:
-    """Whether a list with an item for each batch outlives its epoch, to be compared with the next one."""
+def _meets_another_sampler(replay: Replay, losses: list[Value]) -> bool:
+    """Whether the loss also takes rows from a second loader, which keeps in step only by the same seed."""
+    own = options(replay.loader.argument("sampler") or replay.sampler)
+    return any(Ranks.SAMPLER in each.roles and each not in own for each in origins(losses))
 
-    def keeps_rows(node: Node) -> bool:
-        return is_or_holds(node) or not node.roles.isdisjoint({Pipeline.STACKS, Data.ROW_WISE})
 
-    lists = (each.owner for each in program.events(Write, batches) if each.sort == "append")
-    return any(
-        isinstance(use, Carried) and use.loop is epochs
-        for each in lists
-        if each and epochs in each.loops
-        for use in uses(program, each, keeps_rows)
+def _keeps_rows_past_their_epoch(program: Program, replay: Replay, losses: set[Value]) -> bool:
+    """Whether results for single rows reach a later epoch, other than under the rows' own ids."""
+    epochs = replay.epochs
+
+    def has_rows(value: Value) -> bool:
+        return value not in losses and carries_numbers(program, value) and not _sums_up(value)
+
+    def come_from_loader(values: list[Value]) -> bool:
+        return replay.loader in origins(values, has_rows)
+
+    stored = [
+        write.value
+        for write in program.events(Write, epochs)
+        if write.owner and write.sort != "attribute" and is_same_each_pass(write.owner, epochs)
+        if not (write.key and come_from_loader([write.key]))
+    ]
+    carried = origins((each.following for each in epochs.carried if each.following), has_rows)
+    gathered = [each for each in carried if isinstance(each, Container) or Pipeline.JOINS in each.roles]
+    return come_from_loader([*stored, *gathered])
+
+
+def _sums_up(value: Value) -> bool:
+    """Whether it is one number or text for all the rows that go into it."""
+    if is_text(value) or not value.roles.isdisjoint({Gradients.AVERAGES, Pipeline.COMPARES}):
+        return True
+    if not isinstance(value, Call):
+        return False
+    api = value.api or ""
+    if api in ("builtins.float", "builtins.int"):
+        return True
+    has_no_axis = all(each is value.subject for each in value.given)
+    return api.startswith(METRIC_MODULES) or (
+        has_no_axis and (value.method or api.rpartition(".")[2]) in REDUCTIONS
     )
 
 

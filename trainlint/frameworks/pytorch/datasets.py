@@ -53,3 +53,7 @@ SAMPLER_PARAMETERS = ("sampler", "batch_sampler")  # of a loader
 COLLATING_KEYWORD = "collate_fn"
 # They may pick the rows of a batch.
 CHOOSING_PARAMETERS = (*SAMPLER_PARAMETERS, "generator", COLLATING_KEYWORD)
+
+# Given no axis, these functions and methods make one number of any number of rows.
+REDUCTIONS = frozenset({"item", "sum", "mean", "average", "median", "std", "norm", "max", "min"})
+METRIC_MODULES = ("sklearn.metrics.", "torchmetrics.")

@@ -19,6 +19,7 @@ class Gradients(Role):
     SKIPS_STEPS = auto()  # a scope in which `step` and `zero_grad` act only on every few passes
     WATCHES = auto()  # asks for the receiver's gradient, and fails if that is detached
     SEVERAL_TENSORS = auto()  # gives a tuple of them
+    CLIPS_VALUES = auto()  # clips each number by itself, and raises if no weight has a gradient
     AVERAGES = auto()  # gives a mean over the batch, unless `reduction` says otherwise
     AMPLIFIES = auto()  # scales a loss by a factor that is taken out of the gradients again
 

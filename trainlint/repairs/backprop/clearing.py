@@ -31,6 +31,7 @@ from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.objects import may_be_same
 from trainlint.facts.source_code import names_in, place_of, walk
 from trainlint.findings import Place
+from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.values import Call
 from trainlint.remedies import Remedy
@@ -126,10 +127,13 @@ def _may_lack_a_gradient(
 ) -> bool:
     """Whether code that now gets a gradient of an earlier pass may find `None`, and fail.
 
-    A scaler's step fails only if none of its optimizer's weights has one.
+    A scaler's step, and clipping by value, fail only if none of the weights has one.
     """
     if any(map(needs_a_gradient, readers)):
         return may_step_without(backward, step.call) or may_miss_weights(program, step, backward)
+    clips = (each for each in readers if Gradients.CLIPS_VALUES in each.roles)
+    if any(not runs_whenever(backward, each) for each in clips if each.index > backward.index):
+        return True
     if not step.is_scaled:
         return False
     others = (

@@ -31,6 +31,8 @@ def set_epoch(program: Program, replay: Replay) -> Remedy | None:
     given = replay.loader.argument("sampler")
     if given is None or replay.sampler not in options(given) or not _counts_in_integers(epochs):
         return None
+    if may_rely_on_order(program, replay):
+        return None
     frames = frames_between(epochs, replay.batches)
     sites: list[Call | Loop] = [*(each.call for each in frames), replay.batches]
     for frame, site in zip([None, *frames], sites, strict=True):
@@ -44,7 +46,7 @@ def set_epoch(program: Program, replay: Replay) -> Remedy | None:
         call = f"{{0}}.sampler.set_epoch({epoch})"
         is_certain = all(each and Ranks.SAMPLER in each.roles for each in samplers)
         return InsertStatement(
-            safe=_is_outermost_repeat(program, replay) and not may_rely_on_order(program, replay),
+            safe=_is_outermost_repeat(program, replay),
             suits_every_run=True,
             message="Call `set_epoch` before each epoch",
             place=site.statement_place,

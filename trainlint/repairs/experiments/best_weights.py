@@ -2,14 +2,16 @@
 
 from trainlint.extract import syntax
 from trainlint.facts import Program
-from trainlint.facts.dataflow import uses
+from trainlint.facts.dataflow import changes_with, inputs, origins, uses
 from trainlint.facts.escapes import held_by
 from trainlint.facts.experiments.best_weights import SHALLOW_METHODS, LiveReference
+from trainlint.facts.experiments.improvement import Contest
 from trainlint.facts.objects import is_or_holds, member_of
 from trainlint.frameworks.pytorch.checkpoints import EXTRA_STATE_METHOD
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.link.contexts import Node
-from trainlint.link.values import Attribute, Call, Element, Instance, Item, Operation, Value
+from trainlint.link.flow import is_none
+from trainlint.link.values import Attribute, Call, Choice, Constant, Element, Instance, Item, Operation, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, ReplaceText
 
@@ -17,7 +19,7 @@ from trainlint.remedies.general import Combined, ReplaceText
 def copy_weights(program: Program, reference: LiveReference) -> Remedy | None:
     """Copy each view where it is taken, if that is on the branch of the improvement."""
     write = reference.write
-    if not all(
+    if _may_go_unscored(reference.contest) or not all(
         view.context.straight_from is write.context.straight_from and _may_be_copied(program, view)
         for view in reference.views
     ):
@@ -28,6 +30,20 @@ def copy_weights(program: Program, reference: LiveReference) -> Remedy | None:
         for view in reference.views
     ]
     return Combined(safe=True, message=message, remedies=tuple(copies))
+
+
+def _may_go_unscored(contest: Contest) -> bool:
+    """Whether a setting puts a constant in the score's place. A copy would then keep the first weights."""
+    scores = [each for each in inputs(contest.test) if each is not contest.best]
+    picks = (
+        each for each in origins(scores, lambda each: isinstance(each, Choice)) if isinstance(each, Choice)
+    )
+    return any(
+        isinstance(way, Constant) and not is_none(way)
+        for pick in picks
+        if pick.test and contest.loop in pick.loops and not changes_with(pick.test, contest.loop)
+        for way in (pick.then, pick.otherwise)
+    )
 
 
 def _may_be_copied(program: Program, view: Value) -> bool:

@@ -25,7 +25,7 @@ from trainlint.link.values import Api, Call, Carried, Operation, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import MoveStatement
 
-_LOADS = frozenset({Training.LOADS_STATE, Weights.RESTORES, Weights.RESTORES_SESSION})
+LOADS = frozenset({Training.LOADS_STATE, Weights.RESTORES, Weights.RESTORES_SESSION})
 
 
 def save_on_improvement(program: Program, late: LateSave) -> Remedy | None:
@@ -42,7 +42,7 @@ def save_on_improvement(program: Program, late: LateSave) -> Remedy | None:
         and all(map(_may_be_repeated, moved))
         and _waits_only_for_patience(program, site, record, late)
         and not _is_prepared_for(program, record, moved)
-        and (_first_score_wins(late.contest.best) or not _may_be_read_back(program, late.save))
+        and (_first_score_wins(late.contest.best) or not may_be_read_back(program, late.save))
     ):
         return None
     return MoveStatement(
@@ -119,12 +119,12 @@ def _first_score_wins(best: Value) -> bool:
     return is_none(start) or str(spelt).lower().lstrip("+-") in ("inf", "infinity")
 
 
-def _may_be_read_back(program: Program, save: Call) -> bool:
+def may_be_read_back(program: Program, save: Call) -> bool:
     """Whether a later call loads weights, or is given the path of the save."""
     path = save.argument("path")
     pieces = set(text_pieces(program, path)) if path else set()
     return any(
-        not call.roles.isdisjoint(_LOADS)
+        not call.roles.isdisjoint(LOADS)
         or any(each is path or not pieces.isdisjoint(text_pieces(program, each)) for each in call.given)
         for call in program.events(Call, save.entry)
         if call.index > save.index and not is_text(call)

@@ -12,6 +12,7 @@ from trainlint.link.events import Write
 from trainlint.link.values import Constant
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import InsertStatement
+from trainlint.repairs.experiments.full_runs import may_run_to_the_end
 from trainlint.repairs.expressions import is_plain_reference, means_the_same
 
 
@@ -26,6 +27,8 @@ def reset_on_improvement(program: Program, patience: Patience) -> Remedy | None:
     if not (isinstance(record.statement, syntax.Assign) and _can_be_set_at(program, counting, record)):
         return None
     if not (patience.count.symbol == "+" and isinstance(start, Constant) and start.value == 0):
+        return None
+    if not may_run_to_the_end(program, patience):
         return None
     return InsertStatement(
         safe=False,

@@ -29,9 +29,9 @@ Use instead:
             optimizer.step()
 
 Fix safety: Safe, since a sampler that shuffles is meant to give each epoch an order of its own. Unsafe where
-other data may be matched with the batches by position, or a loop further out would still repeat the orders.
-The fix needs the loader and the epoch's number in one function, and tests for `set_epoch` where other
-samplers reach that code.
+a loop further out would still repeat the orders. There is no fix where the program may count on the order: it
+shares the sampler, pairs two loaders, or keeps results for single rows past their epoch. The fix needs the
+loader and the epoch's number in one function, and tests for `set_epoch` where other samplers reach that code.
 
 Limits: A loader that is handed to Lightning, Accelerate or code out of sight is taken to be looked after.
 """
