@@ -780,7 +780,9 @@ TRIALS_WITHOUT_FIX = {
 }
 
 # After TORCH. The optimizer is made on first use.
-OPTIMIZERS_THAT_STAY = {
+
+# After TORCH.
+TORCH_WITHOUT_FIX = {
     "model-that-may-be-none": """
         head = nn.Linear(2, 2) if off else None
         start = 2 if off else 99
@@ -811,10 +813,23 @@ OPTIMIZERS_THAT_STAY = {
             opt = torch.optim.Adagrad(model.parameters())
             learn(model, opt, x)
         """,
-}
-
-# After TORCH.
-TORCH_WITHOUT_FIX = {
+    "loop-is-in-a-caller": """
+        def improve(net):
+            optimizer = torch.optim.Adam(net.parameters())
+            net(torch.ones(net.in_features)).sum().backward()
+            optimizer.step()
+        net = torch.nn.Linear(2, 1)
+        for step in range(9):
+            improve(net)
+    """,
+    "name-is-deleted-on-each-pass": """
+        net = torch.nn.Linear(2, 1)
+        for step in range(9):
+            adam = torch.optim.Adam(net.parameters())
+            net(torch.ones(2)).sum().backward()
+            adam.step()
+            del adam
+    """,
     "rate-is-multiplied": """
         for x in data:
             opt = torch.optim.Adam(model.parameters())

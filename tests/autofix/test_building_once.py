@@ -295,30 +295,6 @@ REWRITES = {
             learn(optimizer, batches[step])
         """,
     ),
-    "a-function-keeps-an-optimizer-for-each-model-and-setting": (
-        TORCH,
-        "unsafe",
-        """
-        def improve(net, settings, rows):
-            learn(torch.optim.Adam(net.parameters(), eps=settings["eps"]), rows)
-        settings = {"eps": 1e-4}
-        for rows in batches:
-            improve(model, settings, rows)
-        """,
-        """
-        _improve_optimizers = {}
-
-
-        def improve(net, settings, rows):
-            key = net, repr(settings['eps'])
-            if key not in _improve_optimizers:
-                _improve_optimizers[key] = torch.optim.Adam(net.parameters(), eps=settings["eps"])
-            learn(_improve_optimizers[key], rows)
-        settings = {"eps": 1e-4}
-        for rows in batches:
-            improve(model, settings, rows)
-        """,
-    ),
     "momentum-moves-into-slots-and-comments-stay": (
         "import tensorflow as tf\n\nx = tf.placeholder(tf.float32)\n",
         "unsafe",
@@ -554,7 +530,6 @@ def test_the_files_own_way_to_the_old_api_is_used(project, run):
 @pytest.mark.parametrize(
     "fixture",
     [
-        "optimizer-in-loop/faulty/adam-inside-epoch-helper",
         "optimizer-in-loop/faulty/factory-in-package",
         "train-op-in-loop/faulty/founding-train-op-per-step",
         "graph-op-in-loop/faulty/ddpg-soft-update-assign",

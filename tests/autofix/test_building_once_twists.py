@@ -66,7 +66,7 @@ def test_the_op_moves_safely(program, project, run):
     assert (outcome.safety, outcome.left) == (["safe"], [])
 
 
-@programs((twists.GRAPH, twists.OPS_THAT_STAY), (twists.TORCH, twists.OPTIMIZERS_THAT_STAY))
+@programs((twists.GRAPH, twists.OPS_THAT_STAY))
 def test_it_is_built_on_first_use(program, project, run):
     outcome = fixed(project, run, program, RULES)
     assert (outcome.safety, outcome.left) == (["unsafe"], [])

@@ -80,20 +80,6 @@ for step in range(8):
         TORCH_BY_HAND.format(models="[model]"),
         TORCH_WEIGHTS,
     ),
-    "torch-function-for-two-models": (
-        "torch",
-        TORCH,
-        """
-def improve(net, rate):
-    learn(net, torch.optim.Adam(net.parameters(), lr=rate))
-
-for step in range(8):
-    improve(model, 0.1 * 0.8**step)
-    improve(other, 0.1 * 0.8**step)
-""",
-        TORCH_BY_HAND.format(models="[model, other]"),
-        TORCH_WEIGHTS,
-    ),
     "torch-method": (
         "torch",
         TORCH,
@@ -114,17 +100,14 @@ for step in range(8):
         TORCH_BY_HAND.format(models="[model, other]"),
         TORCH_WEIGHTS,
     ),
-    "keras-function-for-two-models": (
+    "keras-changing-rate": (
         "tensorflow",
         KERAS,
         """
-def improve(net, rate):
-    adam = tf.keras.optimizers.Adam(rate)
-    adam.apply_gradients(zip(slopes(net), net.trainable_variables))
-
-for step in range(6):
-    improve(model, 0.3 * 0.8**step)
-    improve(other, 0.3 * 0.8**step)
+for net in (model, other):
+    for step in range(6):
+        adam = tf.keras.optimizers.Adam(learning_rate=0.3 * 0.8**step)
+        adam.apply_gradients(zip(slopes(net), net.trainable_variables))
 """,
         KERAS_BY_HAND,
         "[*model.get_weights()[0].ravel().tolist(), *other.get_weights()[0].ravel().tolist()]",

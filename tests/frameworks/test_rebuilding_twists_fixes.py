@@ -1,4 +1,4 @@
-"""The fixes of TL101, TL102, TL103, TL105 and TL202 leave a program with a twist working as it did."""
+"""The fixes of TL102, TL103, TL105 and TL202 leave a program with a twist working as it did."""
 
 from textwrap import dedent
 
@@ -6,7 +6,7 @@ import pytest
 import rebuilding_twists as twists
 from harness import fix, run
 
-RULES = "TL101,TL102,TL103,TL105,TL202"
+RULES = "TL102,TL103,TL105,TL202"
 IN_A_GRAPH = twists.OPS_THAT_MOVE | twists.OPS_THAT_STAY | twists.OPS_THAT_ARE_FED
 
 SAVES_BEFORE_THE_FIRST_STEP = """
@@ -38,8 +38,3 @@ def test_slots_stay_out_of_checkpoints():
 def test_the_last_model_outlives_the_clearing():
     program = twists.TRIALS + dedent(twists.TRIALS_THAT_ARE_CLEARED["last-model-is-used"])
     assert_same_output("tf-graph", program + "print(m.predict(X).shape)\n")
-
-
-@pytest.mark.parametrize("name", twists.OPTIMIZERS_THAT_STAY)
-def test_an_optimizer_is_made_only_where_it_was(name):
-    assert_same_output("torch", twists.TORCH + dedent(twists.OPTIMIZERS_THAT_STAY[name]))

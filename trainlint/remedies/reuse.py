@@ -35,6 +35,7 @@ class Setting:
 
     span: Span
     template: str
+    has_default: bool  # the object can be made without it
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,6 @@ class Cache(BuildOnce):
     loop: Span | None = None  # if it is in the same function, so that the cache can stand before it
     # The local names that are stable and hashable.
     keys: dict[str, KeyPart] = field(default_factory=dict, hash=False)
-    subjects: tuple[str, ...] = ()  # the local names that it is built for, even if it does not read them
     owner: str | None = None  # the name of `self`, if that is one object throughout
     slots_run: Run | None = None  # as for `Hoist`
 

@@ -11,6 +11,7 @@ from trainlint.autofix.reuse.adapting import (
     feed_runs,
     graph_name,
     initialising,
+    leave_out_rate,
     rate_statement,
 )
 from trainlint.autofix.reuse.caches import declare_cache, takes_attributes
@@ -93,7 +94,7 @@ def _rate_setting(
     between = {name for each in sliced.pieces for name, _ in bindings(each)}
     require(between.isdisjoint(each.id for each in free_reads(rate)), "the rate is worked out in between")
     if any(isinstance(each, ast.Call) for each in ast.walk(rate)):
-        editor.replace(rate, "0.0")  # so that the call is not made twice
+        leave_out_rate(editor, remedy.rate)  # so that the call is not made twice
     return setting
 
 
@@ -133,15 +134,13 @@ def _storage(
     reads = [each for each in sliced.inputs() if each.id in local]
     owner = remedy.owner
     wanted = f"{getattr(region, 'name', 'built').strip('_')}_{'ops' if remedy.tensorflow else 'optimizer'}"
-    names = {*remedy.subjects, *(each.id for each in reads)}
-    if owner and names == {owner} and takes_attributes(editor.tree, region):
+    if owner and {each.id for each in reads} == {owner} and takes_attributes(editor.tree, region):
         return _attribute_storage(editor, owner, wanted, region, at)
-    require(all(remedy.keys.get(name) != "text" for name in remedy.subjects), "models may look alike")
-    reads += [ast.Name(name) for name in remedy.subjects]
+    require(remedy.tensorflow, "an optimizer belongs to an object, and not in a dict")
     parts = list(dict.fromkeys(_key_part(editor, remedy, each, at) for each in reads))
     if remedy.tensorflow and not remedy.loop:
         parts.insert(0, graph_name(editor, remedy.tensorflow, "get_default_graph", at) + "()")
-    store = declare_cache(editor, region, wanted if remedy.tensorflow else f"{wanted}s")
+    store = declare_cache(editor, region, wanted)
     if len(parts) == 1 and parts[0].isidentifier():
         lead, key = "", parts[0]
     elif not parts:

@@ -4,7 +4,14 @@ import ast
 
 from trainlint.autofix.errors import require
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.reuse.adapting import adapt, assigned_name, feed_runs, initialising, rate_statement
+from trainlint.autofix.reuse.adapting import (
+    adapt,
+    assigned_name,
+    feed_runs,
+    initialising,
+    leave_out_rate,
+    rate_statement,
+)
 from trainlint.autofix.reuse.slicing import Slice
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.tree import Tree
@@ -30,6 +37,9 @@ def hoist(remedy: Hoist, draft: Draft) -> None:
             all(_can_leave(tree, remedy, each) for each in tree.between(piece, loop)), "it needs its block"
         )
         require(not remedy.starts_state or isinstance(piece, ast.stmt), "the state has no name to carry it")
+        require(
+            bool(remedy.tensorflow) or not _would_leave_an_alias(tree, piece), "its name is set elsewhere too"
+        )
 
     adapted = adapt(editor, remedy, sliced)
     rate = tree.expression(remedy.rate.span) if remedy.rate else None
@@ -41,7 +51,7 @@ def hoist(remedy: Hoist, draft: Draft) -> None:
             editor.insert(
                 rate_statement(editor, remedy.rate, name or assigned_name(piece), statement), statement
             )
-            editor.replace(rate, "0.0")
+            leave_out_rate(editor, remedy.rate)
         code += adapted.code.get(piece, "")
         if isinstance(piece, ast.stmt):
             code += editor.take_statement(piece)
@@ -55,6 +65,12 @@ def hoist(remedy: Hoist, draft: Draft) -> None:
         if anchor is loop:
             code = initialising(editor, remedy, remedy.slots_run, code, loop, loop)
     editor.insert(code, anchor)
+
+
+def _would_leave_an_alias(tree: Tree, piece: ast.AST) -> bool:
+    """Whether all that stays in the loop is a line such as `opt = optimizer`."""
+    parent = tree.parents(piece)[0]
+    return isinstance(parent, ast.Assign) and all(isinstance(each, ast.Name) for each in parent.targets)
 
 
 def _can_leave(tree: Tree, remedy: Hoist, around: ast.AST) -> bool:

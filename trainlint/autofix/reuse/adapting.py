@@ -156,6 +156,14 @@ def rate_statement(editor: Editor, rate: Setting, optimizer: str, at: ast.stmt) 
     )
 
 
+def leave_out_rate(editor: Editor, rate: Setting) -> None:
+    """Make the optimizer without the rate that each pass sets, or with zero where it needs one."""
+    written = editor.tree.expression(rate.span)
+    parent = editor.tree.parents(written)[0]
+    if not (rate.has_default and isinstance(parent, ast.keyword) and editor.remove_keyword(parent)):
+        editor.replace(written, "0.0")
+
+
 def assigned_name(piece: Piece) -> str:
     match piece:
         case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):

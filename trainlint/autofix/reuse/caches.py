@@ -24,11 +24,9 @@ def declare_cache(editor: Editor, region: ast.stmt, wanted: str) -> str:
     return name
 
 
-def _lists_attributes(tree: Tree, owner: ast.ClassDef) -> bool:
+def _lists_attributes(tree: Tree) -> bool:
     """Whether code goes through all of an object's attributes, as when it saves them as settings."""
-    return "__dict__" in tree.source.text or any(
-        getattr(each, "id", None) == "vars" for each in ast.walk(owner)
-    )
+    return "__dict__" in tree.source.text or "vars(" in tree.source.text
 
 
 def takes_attributes(tree: Tree, method: ast.stmt) -> bool:
@@ -37,7 +35,7 @@ def takes_attributes(tree: Tree, method: ast.stmt) -> bool:
     return (
         isinstance(owner, ast.ClassDef)
         and not owner.decorator_list
-        and not _lists_attributes(tree, owner)
+        and not _lists_attributes(tree)
         and {"__eq__", "__slots__", "__getattr__", "__setattr__"}.isdisjoint(
             name for name, _ in bindings(owner)
         )

@@ -40,6 +40,16 @@ class Editor:
         self._splices.append(Splice(*self.tree.offsets(node), fitted(before, code, after)))
         self._replaced.add(node)
 
+    def remove_keyword(self, keyword: ast.keyword) -> bool:
+        """Remove an argument that follows a comma on its line, or is the only one. False for any other."""
+        start, end = self.tree.offsets(keyword)
+        before = self.source.text[:start].rstrip(" ")
+        is_alone = before.endswith("(") and self.source.text.startswith(")", end)
+        if is_alone or before.endswith(","):
+            self._splices.append(Splice(start if is_alone else len(before) - 1, end, ""))
+            return True
+        return False
+
     def set_keyword(self, call: ast.Call, name: str, code: str, *, position: int | None = None) -> None:
         """Add or change an argument. Give `position` if the parameter can be passed by position."""
         for keyword in call.keywords:

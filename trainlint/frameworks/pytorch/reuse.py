@@ -9,3 +9,8 @@ REPARAMETRISING = tuple(
 LAZY_LAYERS = "torch.nn.Lazy"
 CLAMPS = frozenset({"clamp", "clamp_", "clip", "clip_"})  # methods of a tensor, which keep its shape
 FIRST_SETTINGS = "defaults"  # the attribute of an optimizer that keeps the arguments it was made with
+# Optimizers that need no `lr` in any version. `SGD` long required one.
+HAVE_DEFAULT_RATE = frozenset(
+    f"torch.optim.{name}"
+    for name in ("Adadelta", "Adagrad", "Adam", "Adamax", "AdamW", "NAdam", "RAdam", "RMSprop")
+)

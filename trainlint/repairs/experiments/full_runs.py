@@ -17,6 +17,8 @@ from trainlint.link.flow import is_none, options
 from trainlint.link.values import Call, Constant, Tuple, Unknown, Value
 from trainlint.repairs.experiments.late_saves import LOADS, may_be_read_back
 
+_EXITS = ("sys.exit", "builtins.exit", "builtins.quit")
+
 
 def may_run_to_the_end(program: Program, patience: Patience) -> bool:
     """Whether its loops end without the stop, and nothing later needs what is done only at the stop."""
@@ -66,7 +68,7 @@ def _may_be_left_out(program: Program, call: Call) -> bool:
     """A result matters only where it is stored, and the body of a followed call is judged by itself."""
     if Weights.SAVES in call.roles:
         return not may_be_read_back(program, call)
-    is_optional = not call.roles.isdisjoint({*LOADS, Selection.STOPS, Python.HARMLESS})
+    is_optional = not call.roles.isdisjoint({*LOADS, Selection.STOPS, Python.HARMLESS}) or call.api in _EXITS
     return is_optional or is_text(call) or bool(call.function) or not call.is_discarded
 
 

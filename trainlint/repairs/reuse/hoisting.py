@@ -26,7 +26,6 @@ from trainlint.link.values import (
     Namespace,
     Operation,
     Tuple,
-    Unknown,
     Value,
 )
 from trainlint.remedies.reuse import BuildOnce, Cache, Hoist, KeyPart
@@ -69,23 +68,19 @@ def _events_and_ingredients(
 
 
 def cached(
-    program: Program,
-    common: BuildOnce,
-    units: Sequence[Value],
-    loops: Sequence[Loop],
-    trained: Collection[Value] = (),
+    program: Program, common: BuildOnce, units: Sequence[Value], loops: Sequence[Loop]
 ) -> Cache | None:
     """Build it on first use. None if the cache itself would be made anew by the loop."""
     home, loop = running_function(units[0]), loops[0]
     if _is_written_in(loop, home):
         written = [(str(each.target), each.value) for each in _variables_set(program, loop, home)]
-        keys = _keys(program, written, loops, trained)
+        keys = _keys(program, written, loops)
         return Cache(**_fields(common, rebound_in(program, loop, home)), loop=loop.syntax.span, keys=keys)
     if not isinstance(home, Frame) or loop in home.function.loops:
         return None
     if _is_hook_of_several_models(program, home):
         return None
-    keys = _keys(program, locals_of(program, home), loops, trained)
+    keys = _keys(program, locals_of(program, home), loops)
     owner = None
     if home.function.owner and home.function.binding in ("instance", "property"):
         name, value = next(locals_of(program, home), ("", home.call))
@@ -95,11 +90,18 @@ def cached(
     called = (each.function.definition for each in inner if isinstance(each, Frame))
     if any(not names_in(each).isdisjoint(name.lstrip(".") for name in rebound) for each in called):
         return None
-    holders = [_name_leading_to(program, home, each, rebound) for each in trained]
-    if None in holders:
+    return Cache(**_fields(common, rebound), keys=keys, owner=owner)
+
+
+def kept_on_self(
+    program: Program, common: BuildOnce, unit: Value, loop: Loop, trained: Collection[Value]
+) -> Cache | None:
+    """Keep an optimizer in an attribute, if its method always trains the same weights for one object."""
+    home, cache = running_function(unit), cached(program, common, [unit], [loop])
+    if not (cache and cache.owner and isinstance(home, Frame)):
         return None
-    subjects = tuple(dict.fromkeys(filter(None, holders)))
-    return Cache(**_fields(common, rebound), keys=keys, owner=owner, subjects=subjects)
+    holders = {_name_leading_to(program, home, each, cache.rebound) for each in trained}
+    return cache if holders <= {cache.owner, ""} else None
 
 
 def _is_hook_of_several_models(program: Program, home: Frame) -> bool:
@@ -156,20 +158,14 @@ def _is_written_in(loop: Loop, home: Context) -> bool:
     return loop.sort in ("for", "while") and running_function(loop) is home
 
 
-def _keys(
-    program: Program, held: Iterable[tuple[str, Value]], loops: Sequence[Loop], trained: Collection[Value]
-) -> dict[str, KeyPart]:
+def _keys(program: Program, held: Iterable[tuple[str, Value]], loops: Sequence[Loop]) -> dict[str, KeyPart]:
     """The names whose values are all hashable, and the same few on every pass."""
     parts: dict[str, set[KeyPart | None]] = {}
     for name, value in held:
         is_stable = not any(changes_with(value, each) for each in loops) and _is_older(
             program, value, loops[0]
         )
-        is_trained = value in trained and not _is_eager_tensor(program, value)
-        part = "whole" if is_trained else _key_part(program, value)
-        if trained and not part and _is_settings(value):
-            part = "text"
-        parts.setdefault(name, set()).add(part if is_stable else None)
+        parts.setdefault(name, set()).add(_key_part(program, value) if is_stable else None)
     return {name: part for name, (part, *others) in parts.items() if part and not others}
 
 
@@ -226,13 +222,6 @@ def _key_part(program: Program, value: Value) -> KeyPart | None:
         "items"
         if isinstance(value, Call) and is_symbolic(program, value) and is_graph_mode(program)
         else None
-    )
-
-
-def _is_settings(value: Value) -> bool:
-    """Whether an optimizer that reads from it can only be reading hyperparameters."""
-    return isinstance(value, (Unknown, Instance)) or (
-        isinstance(value, Container) and value.collection == "dict"
     )
 
 

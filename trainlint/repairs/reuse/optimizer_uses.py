@@ -36,19 +36,17 @@ from trainlint.repairs.reuse.changes import is_changed_from, is_list
 _FREEZING = (TRACKING_SWITCH, FREEZING_SWITCH)
 
 
-def freezes(program: Program, loop: Loop | None, since: int = 0) -> bool:
-    """Whether the loop, or else the program, changes which weights train. A new optimizer follows that."""
-    writes = [each for each in program.events(Write, loop) if each.target in _FREEZING]
-    return any(each.index > since for each in (*program.calls(Training.FREEZES, inside=loop), *writes))
+def freezes(program: Program, loop: Loop) -> bool:
+    """Whether the loop changes which weights train. A new optimizer follows that."""
+    switches = (each.target in _FREEZING for each in program.events(Write, loop))
+    return bool(program.calls(Training.FREEZES, inside=loop)) or any(switches)
 
 
-def adds_weights(program: Program, loop: Loop | None, since: int = 0) -> bool:
-    """Whether the loop, or else the program, gives new weights to a model or a list that it already has."""
-    since = loop.index if loop else since
-    made = (call for call in program.calls(Training.MAKES_WEIGHTS, inside=loop) if call.index > since)
+def adds_weights(program: Program, loop: Loop) -> bool:
+    """Whether the loop gives new weights to a model or a list that it already has."""
     return any(
-        _is_older_than(user.owner if isinstance(user, Write) else user.receiver, since)
-        for call in made
+        _is_older_than(user.owner if isinstance(user, Write) else user.receiver, loop.index)
+        for call in program.calls(Training.MAKES_WEIGHTS, inside=loop)
         for user in uses(program, call, lambda each: is_or_holds(each) or _is_model(program, each))
         if isinstance(user, (Call, Write))
     )
@@ -63,7 +61,7 @@ def _is_older_than(holder: Value | None, position: int) -> bool:
     return any(each.index < position and not isinstance(each, Constant) for each in wholes)
 
 
-def conversions(program: Program, trained: Sequence[Value], loop: Loop | None) -> list[Call]:
+def conversions(program: Program, trained: Sequence[Value], loop: Loop) -> list[Call]:
     """The calls that may give the weights another type or device than old state has."""
     models = set(objects_in(trained))
     return [
@@ -73,14 +71,10 @@ def conversions(program: Program, trained: Sequence[Value], loop: Loop | None) -
     ]
 
 
-def replaces_weights(program: Program, loop: Loop | None, since: int = 0) -> bool:
-    """Whether the loop, or else the program, gives weights another shape or puts others in their place."""
-    calls = (each for each in program.events(Call, loop) if each.index > since)
-    stored = (
-        each.value
-        for each in program.events(Write, loop)
-        if each.target == STORAGE_ATTRIBUTE and each.index > since
-    )
+def replaces_weights(program: Program, loop: Loop) -> bool:
+    """Whether the loop gives weights another shape or puts others in their place."""
+    calls = program.events(Call, loop)
+    stored = (each.value for each in program.events(Write, loop) if each.target == STORAGE_ATTRIBUTE)
     return any((each.api or "").startswith(REPARAMETRISING) for each in calls) or not all(
         isinstance(each, Operation) or (isinstance(each, Call) and each.method in CLAMPS) for each in stored
     )
@@ -147,7 +141,7 @@ def _pass_of(write: Write, optimizer: Call) -> object:
     return around if is_beside else optimizer.context.straight_from
 
 
-def weights_of_steps(program: Program, optimizer: Call) -> list[Value]:
+def _weights_of_steps(program: Program, optimizer: Call) -> list[Value]:
     """The weights that each step names, for an optimizer that learns of them only then, as in Keras."""
     if "params" in optimizer.row.signature:
         return []
@@ -161,7 +155,7 @@ def weights_of_steps(program: Program, optimizer: Call) -> list[Value]:
 
 def meets_other_weights(program: Program, optimizer: Call, loops: Sequence[Loop]) -> bool:
     """Whether a later step may name other weights than the first, which Keras refuses."""
-    weights, start = weights_of_steps(program, optimizer), loops[0].index
+    weights, start = _weights_of_steps(program, optimizer), loops[0].index
     if len({frozenset(objects_in(owners_of(program, each))) for each in weights}) > 1:
         return True
     return any(

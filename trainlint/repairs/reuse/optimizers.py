@@ -10,9 +10,9 @@ from trainlint.facts.frames import running_function, self_of
 from trainlint.facts.guards import guards, repeating_loops
 from trainlint.facts.libraries import is_plain_function
 from trainlint.facts.loops import is_short, only_counts
-from trainlint.facts.objects import with_contents
 from trainlint.facts.program import Program
 from trainlint.facts.versions.eras import keras_builds_graphs, suggests_old_keras
+from trainlint.frameworks.pytorch.reuse import HAVE_DEFAULT_RATE
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.reuse import Rate
 from trainlint.link.contexts import Loop
@@ -23,8 +23,7 @@ from trainlint.remedies.general import FirstOf
 from trainlint.remedies.reuse import BuildOnce, Setting
 from trainlint.repairs.expressions import argument_syntax
 from trainlint.repairs.reuse.builders import events_of, inert_calls, outermost_builder
-from trainlint.repairs.reuse.changes import is_list
-from trainlint.repairs.reuse.hoisting import cached, hoisted
+from trainlint.repairs.reuse.hoisting import hoisted, kept_on_self
 from trainlint.repairs.reuse.optimizer_uses import (
     adds_weights,
     conversions,
@@ -38,10 +37,9 @@ from trainlint.repairs.reuse.optimizer_uses import (
     reads_first_rate,
     replaces_weights,
     serves_several_models,
-    weights_of_steps,
 )
 from trainlint.repairs.reuse.sharing import fillings
-from trainlint.repairs.reuse.variation import ingredients, is_changed_later, varies
+from trainlint.repairs.reuse.variation import ingredients, varies
 
 _SETTERS = {
     Rate.IN_GROUPS: 'for {2} in {0}.param_groups:\n    {2}["lr"] = {1}',
@@ -133,42 +131,14 @@ def _remedies(program: Program, call: Call, unit: Value, loops: list[Loop]) -> I
         hoist := hoisted(program, common, [unit], loops)
     ):
         yield replace(hoist, starts_state=starts_state)
-    if (
-        not starts_state
-        and not (loop in running_function(unit).loops and _is_outdated_later(program, call, made, loop))
-        and (cache := cached(program, common, [unit], loops, trained))
-    ):
-        # Keras's own variables cannot be keys.
-        if (
-            cache.subjects
-            and not set(trained).isdisjoint(with_contents(weights_of_steps(program, call)))
-            and not all(program.is_a(each, Is.MODEL) for each in trained)
-        ):
-            return
+    # A Keras model or a MindSpore cell would take the optimizer for a part of itself.
+    is_adopted = not program.is_a(call, Rate.IN_GROUPS) and _is_in_a_model(program, unit)
+    if not (starts_state or is_adopted) and (cache := kept_on_self(program, common, unit, loop, trained)):
         # Another caller may pass another rate, which must not start another optimizer.
         is_given = (
             rate and setting and rate.syntax.span != setting.span and program.is_a(call, Rate.IN_GROUPS)
         )
-        # A Keras model or a MindSpore cell would take the optimizer for a part of itself.
-        is_adopted = not program.is_a(call, Rate.IN_GROUPS) and _is_in_a_model(program, unit)
-        yield replace(
-            cache, rate=setting if is_given else cache.rate, owner=None if is_adopted else cache.owner
-        )
-
-
-def _is_outdated_later(program: Program, call: Call, made: list[Value], loop: Loop) -> bool:
-    """Whether one that is kept beyond the loop would no longer fit its weights."""
-    converted = conversions(program, trained_by(program, call), None)
-    return (
-        freezes(program, None, since=call.index)
-        or adds_weights(program, None, since=call.index)
-        or replaces_weights(program, None, since=call.index)
-        or any(
-            each.index > call.index and not each.is_inside(running_function(call)) and loop not in each.loops
-            for each in converted
-        )
-        or is_changed_later(program, list(filter(is_list, made)), loop)
-    )
+        yield replace(cache, rate=setting if is_given else cache.rate)
 
 
 def _is_in_a_model(program: Program, unit: Value) -> bool:
@@ -202,4 +172,5 @@ def _rate_setting(program: Program, call: Call, rate: Value) -> Setting | None:
         or (is_schedule and not program.is_a(call, Rate.IN_GROUPS))
     ):
         return None
-    return Setting(written.span, template)
+    has_default = program.is_a(call, Rate.IN_ATTRIBUTE) or call.api in HAVE_DEFAULT_RATE
+    return Setting(written.span, template, has_default)

@@ -26,9 +26,10 @@ Use instead:
         optimizer.step()
 
 Fix safety: Unsafe, because the optimizer now keeps its state, which changes training, and some resets are
-deliberate. It moves before the loop, and a changing rate is set on it. Where the loop is in a caller, or a
-`try` or a setting may protect it, it is made on first use and kept. There is no fix if the loop freezes,
-adds, resizes or swaps weights, adjusts each new optimizer, or hands it to a scheduler or a wrapper.
+deliberate. It moves before the loop, and a changing rate is set on it. A method that a loop calls keeps it on
+`self`. There is no fix in a plain function that a loop calls, where a `try` or a setting may protect it, or
+if the loop freezes, adds, resizes or swaps weights, adjusts each new optimizer, or hands it to a scheduler or
+a wrapper.
 
 Limits: A loop that holds whole runs of epochs, that goes over tasks or settings, or that reloads, adds or
 unfreezes weights on each pass, is taken to start a new phase on purpose.
