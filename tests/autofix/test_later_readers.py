@@ -46,6 +46,7 @@ def has_fix(project, run):
         ("add(1)", "F.cross_entropy(torch.eye(4), x)", False),
         ("add(1)", "torch.eye(4)[x]", False),
         ("add(1)", "assert x.max() < 1", False),
+        ("sub(1)", "if x.min() < 0:\n        raise ValueError", False),
         ("log()", "int(x.sum())", False),
         ("mul(nn.Parameter(torch.ones(1)))", "x.numpy()", False),
     ],
@@ -72,6 +73,12 @@ def test_new_values_reach_only_code_that_takes_any(has_fix, change, reader, expe
         ("for name, value in net.state_dict().items():\n    value.mul_(0.9)", False),
         ("for one, other in zip(net.parameters(), x):\n    one.data.copy_(other)", False),
         ("assert len(list(net.parameters())) == 2", False),
+        ("nn.parallel.DistributedDataParallel(net)", False),
+        ("for name in net.state_dict():\n    print({'head.bias': 1}[name])", False),
+        (
+            "for each in torch.optim.Adam(net.parameters()).param_groups[0]['params']:\n    each.grad.t()",
+            False,
+        ),
         ("net.double()", False),
     ],
 )
@@ -83,6 +90,8 @@ def test_layers_are_registered_only_for_readers_of_any_weights(has_fix, reader, 
     ("reader", "expected"),
     [
         ("head(body(x)).sum().backward()", True),
+        ("head.weight.norm().backward()", False),
+        ("sum(each.norm() for each in head.parameters()).backward()", False),
         ("head(body(x).detach()).sum().backward()", False),
         ("with torch.no_grad():\n    y = body(x)\nhead(y).sum().backward()", False),
         ("head(body(x) if input() else x).sum().backward()", False),
@@ -93,3 +102,17 @@ def test_layers_are_registered_only_for_readers_of_any_weights(has_fix, reader, 
 )
 def test_freezing_leaves_every_gradient_that_is_asked_for(has_fix, reader, expected):
     assert has_fix("TL519", FROZEN + reader) is expected
+
+
+def test_integers_are_not_turned_into_floats(has_fix):
+    assert not has_fix("TL507", "for step in range(2):\n    n = torch.arange(4)\n    n.div(2)\n    x += n")
+
+
+@pytest.mark.parametrize(
+    ("reader", "expected"),
+    [("torch.optim.Adam(net.parameters())", "unsafe"), ("weight, bias = net.parameters()", None)],
+)
+def test_readers_of_weights_in_another_file_have_a_say(project, run, reader, expected):
+    model = START + NET.removesuffix("net = Net(2)\n")
+    others = {"main.py": f"import torch\nfrom train import Net\n\nnet = Net(2)\n{reader}\n"}
+    assert fixed(project, run, model, "TL508", others).safety == [expected]

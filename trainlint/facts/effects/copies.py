@@ -19,7 +19,12 @@ from trainlint.frameworks.pytorch.effects import (
     MASKING,
     TYPE_NAME,
 )
-from trainlint.frameworks.pytorch.tolerance import ASKS_FOR_GRADIENT, KEEPS_NUMBERS
+from trainlint.frameworks.pytorch.tolerance import (
+    ASKS_FOR_GRADIENT,
+    KEEPS_NUMBERS,
+    MAKES_FLOATS,
+    MAKES_INTEGERS,
+)
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Autograd, Data, Is, Python, Training
 from trainlint.frameworks.roles.effects import IN_PLACE_SWITCHES, Effect
@@ -171,10 +176,13 @@ def _may_spoil_indices(original: Value, chain: list[Call], later: list[Node]) ->
         or Autograd.DETACHES in call.roles
         or (
             call.given
+            and last_name(call) not in MAKES_FLOATS
             and all(isinstance(each, Constant) and isinstance(each.value, int) for each in call.given)
         )
         for call in chain
     )
+    if not keeps_integers and any(last_name(each) in MAKES_INTEGERS for each in objects(original)):
+        return True
     return not keeps_integers and any(
         (isinstance(use, Item) and use.key is original)
         or (isinstance(use, Call) and use.argument("target") is original)

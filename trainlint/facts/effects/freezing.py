@@ -83,7 +83,7 @@ def may_miss_gradients(program: Program, found: Misspelling) -> bool:
         layers = _layers_of(program, weight)
         if (not own.layers or own.layers & layers) and _holds_at(program, own, reader, layers):
             return True
-    if any(_holds_at(program, own, each, set(own.layers)) for each in _other_gradient_readers(program)):
+    if any(_holds_at(program, own, each, set(own.layers)) for each in other_gradient_readers(program)):
         return True
     if not _leaves_each_loss_a_weight(program, own):
         return True
@@ -101,7 +101,7 @@ def may_miss_gradients(program: Program, found: Misspelling) -> bool:
 
 
 @remembered
-def _other_gradient_readers(program: Program) -> list[Node]:
+def other_gradient_readers(program: Program) -> list[Node]:
     """The code that asks for the gradient of anything but a weight, such as a layer's output."""
     of_weights = {reader for reader, _ in gradient_readers(program)}
     reads = [
@@ -125,10 +125,10 @@ def _leaves_each_loss_a_weight(program: Program, own: _Switch) -> bool:
         loss = backward.subject
         if loss is None or last_name(backward) != BACKWARD_METHOD:
             continue
-        trained = _trained_by(program, backward)
+        trained = _attached_layers(program, list(_attached_parts(program, loss, True)))
         if not _holds_at(program, own, backward, trained):
             continue
-        trained_sets.add(frozenset(_attached_layers(program, list(_attached_parts(program, loss, True)))))
+        trained_sets.add(frozenset(trained))
         holding = (
             each for each in _switches(program).values() if _holds_at(program, each, backward, trained)
         )
@@ -166,7 +166,9 @@ def _attached_parts(program: Program, value: Value, into_branches: bool) -> Iter
 
 def _attached_layers(program: Program, parts: list[Value]) -> set[Value]:
     calls = (each for each in parts if isinstance(each, Call) and Training.FORWARD in each.roles)
-    return _weighted_layers(program, [each.receiver for each in calls if each.receiver])
+    models = [each.receiver for each in calls if each.receiver]
+    weights = (each for each in parts if last_name(each) in WEIGHT_ATTRIBUTES | WEIGHT_LISTS)
+    return _weighted_layers(program, models + [model for each in weights for model in _wholes(each)])
 
 
 @remembered

@@ -2,6 +2,7 @@
 
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import carries_numbers, is_stand_in, is_text, uses
+from trainlint.facts.guards import guards
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects import objects
@@ -15,7 +16,7 @@ from trainlint.frameworks.pytorch.tolerance import (
 )
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.link.contexts import Node
-from trainlint.link.events import Assertion
+from trainlint.link.events import Assertion, Exit
 from trainlint.link.values import Call, Item, Operation, Slice, Value
 
 _ANY_NUMBERS = frozenset({"+", "-", "*", "/", "**", "@", "neg", "<", "<=", ">", ">=", "==", "!=", "format"})
@@ -37,6 +38,9 @@ def takes_any_numbers(program: Program, change: Call, original: Value, later: li
     reached |= followed
     changed = {each for each in reached if each is original or passes_on(each)}
     if any(each.test in changed for each in program.events(Assertion)):
+        return False
+    raises = (each for each in program.events(Exit) if each.keyword == "raise")
+    if any(guard.test in changed for each in raises for guard in guards(each)):
         return False
     if _keeps_labels(program, change):
         changed.remove(original)

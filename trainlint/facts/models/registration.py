@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from trainlint.extract import syntax
 from trainlint.facts.dataflow import uses
+from trainlint.facts.frames import self_of
 from trainlint.facts.models.layers import construction_of, untrained_weights
 from trainlint.facts.objects import contents_of, is_or_holds, objects_in, whole_of
 from trainlint.facts.program import Program
@@ -31,10 +32,14 @@ class Unregistered:
 
 
 def unregistered_layers(program: Program) -> Iterator[Unregistered]:
-    """Attributes of this file's models that hold, in a plain container, layers that nothing registers."""
+    """Attributes of models that hold, in a plain container, layers that nothing registers.
+
+    Imported models count as well, since what this file does with them decides whether a fix is harmless.
+    """
+    used = (model.of for frame in program.events(Frame) if (model := self_of(frame)))
     models = [
         each
-        for of in program.trace.classes
+        for of in dict.fromkeys((*program.trace.classes, *used))
         if of.kind and Holder.IGNORES_CONTAINERS in of.kind.traits
         if all(LISTS_WEIGHTS.isdisjoint(ancestor.members.values) for ancestor in of.lineage)
         for each in of.instances

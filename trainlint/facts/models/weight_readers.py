@@ -2,6 +2,7 @@
 
 from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import is_stand_in, is_text, uses
+from trainlint.facts.effects.freezing import other_gradient_readers
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.registration import Unregistered
@@ -12,6 +13,7 @@ from trainlint.frameworks.pytorch.tolerance import (
     LAYER_VISITS,
     PASSES_WEIGHTS_ON,
     PLAIN_LAYERS,
+    STRICT_WRAPPERS,
     TAKES_ANY_WEIGHTS,
     WEIGHT_LISTINGS,
 )
@@ -26,6 +28,11 @@ _TESTS = frozenset({"in", "not in", "is", "is not", "not", "==", "!="})
 
 def takes_more_weights(program: Program, found: Unregistered) -> bool:
     """Whether each reader of the model's weights is of a form that suits any number of them."""
+    if other_gradient_readers(program):
+        return False
+    wrappers = (call for call in program.events(Call) if last_name(call) in STRICT_WRAPPERS)
+    if any(_may_hold(program, each, found.model.of) for call in wrappers for each in call.given):
+        return False
     return all(
         _is_harmless(program, call, found)
         for call in program.events(Call)
@@ -79,6 +86,8 @@ def _is_read_whole(program: Program, listing: Call) -> bool:
     if any(each.test in measured for each in program.events(Assertion)):
         return False
     if any(each.sort == "attribute" and each.owner in reached for each in program.events(Write)):
+        return False
+    if any(each.key in reached for each in program.events(Item)):
         return False
     return all(_suits_any_weights(use) for use in reached)
 

@@ -15,6 +15,8 @@ TAKES_ANY_NUMBERS = _names("""abs add amax amin append array asarray backward bm
 ENDS_NUMBERS = _names("argmax argmin dim len numel ones_like print randn_like save size zeros_like")
 TAKES_ANY_SCORES = _names("cross_entropy nll_loss CrossEntropyLoss NLLLoss")  # but not any labels
 CLAMPS = _names("clamp clamp_min clip")
+MAKES_INTEGERS = _names("arange argmax argmin argsort bool int long randint randperm BoolTensor LongTensor")
+MAKES_FLOATS = _names("div exp log sigmoid sqrt tanh")  # even of integers
 KEEPS_NUMBERS = _names("contiguous permutation shuffle")
 LOOKUP_LAYERS = _names("Embedding EmbeddingBag")  # they take only indices within their table
 
@@ -26,6 +28,8 @@ GRADIENT_TARGETS = "inputs"  # the keyword of `backward` that names the tensors 
 # What these give grows once a model has more children.
 WEIGHT_LISTINGS = _names("buffers named_buffers named_parameters parameters state_dict")
 LAYER_VISITS = _names("apply modules named_modules")
+# They refuse a layer that a step leaves out, or a way of indexing layers.
+STRICT_WRAPPERS = _names("DistributedDataParallel FullyShardedDataParallel script")
 CASTS = _names("bfloat16 double half type")
 PASSES_WEIGHTS_ON = _names("""abs chain clone cpu data deepcopy detach dict enumerate filter items iter keys
     list next norm pow square values""")
