@@ -78,8 +78,19 @@ def backward_methods(program: Program, inside: Context | None = None) -> list[Ca
 
 def attached_source(program: Program, value: Value) -> Value | None:
     """A computation whose autograd graph this value certainly holds, on some branch."""
-    behind = origins([value], lambda each: _keeps_graph(program, each))
-    return next((each for each in behind if _starts_graph(program, each)), None)
+    detached, behind = _found_detached(program), []
+    for each in origins([value], lambda each: each not in detached and _keeps_graph(program, each)):
+        if each not in detached and _starts_graph(program, each):
+            return each
+        behind.append(each)
+    detached.update(behind)
+    return None
+
+
+@remembered
+def _found_detached(program: Program) -> set[Value]:
+    """Grows with each search of `attached_source` that finds nothing, so that none is repeated."""
+    return set()
 
 
 def _keeps_graph(program: Program, value: Value) -> bool:
