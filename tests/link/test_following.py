@@ -201,3 +201,23 @@ def test_a_forward_pass_past_the_allowance_shows_nothing_of_the_layers(tmp_path)
     code = COSTLY_MODEL.format(padding="n = 0; " * 10_000).encode()
     request = Request(tmp_path, ("a.py",), frozenset({"a.py"}), frozenset({"TL505"}), overlays={"a.py": code})
     assert analyse(request) == Outcome((), ())
+
+
+def test_an_attribute_of_a_stand_in_says_nothing_of_the_real_object(tmp_path):
+    code = b"""
+import torch
+class Dummy:
+    def __init__(self):
+        self.embeddings = torch.nn.Parameter(torch.zeros(1))
+encoder = Dummy() if is_disabled else load_encoder()
+encoder.embeddings.to(dtype=torch.half)
+"""
+
+    def faults(text):
+        files = frozenset({"a.py"})
+        return analyse(
+            Request(tmp_path, ("a.py",), files, frozenset({"TL507"}), overlays={"a.py": text})
+        ).faults
+
+    assert not faults(code)
+    assert faults(code.replace(b"load_encoder()", b"None"))

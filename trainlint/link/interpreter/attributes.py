@@ -35,10 +35,15 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
             return found
     if type(base) in _RESOLVED:
         return _member(machine, base, name, at) or read_unset(machine, base, name, at)
-    receivers = [each for each in map(_unwrapped, options(base)) if type(each) in _RESOLVED]
+    ways = list(map(_unwrapped, options(base)))
+    receivers = [each for each in ways if type(each) in _RESOLVED]
     if 0 < len(receivers) <= _MOST_RECEIVERS:
         members = [member for each in receivers if (member := _member(machine, each, name, at))]
         if members:
+            # A foreign object in the same place has an attribute of its own. Methods are taken as found.
+            is_data = all(type(_unwrapped(each)) in (Call, Instance) for each in members)
+            if is_data and any(type(each) in (Call, Attribute) for each in ways):
+                members.append(machine.derive(Attribute(base, name), at))
             return machine.any_of(members)
     inner = _unwrapped(base)
     if inner is not base and lookup.names_wrapped(name):
