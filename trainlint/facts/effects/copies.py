@@ -174,6 +174,7 @@ def _may_spoil_indices(original: Value, chain: list[Call], later: list[Node]) ->
         Effect.MOVES in call.roles
         or Host.ARRAY_FUNCTION in call.roles
         or Autograd.DETACHES in call.roles
+        or last_name(call) in MASKING
         or (
             call.given
             and last_name(call) not in MAKES_FLOATS
