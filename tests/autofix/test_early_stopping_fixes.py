@@ -147,7 +147,10 @@ def test_a_counter_is_not_reset_if_the_stop_has_to_come(project, run, body):
     assert_fix(project, run, "TL514", SET_UP, body, None)
 
 
-@pytest.mark.parametrize("stopped", ["last = epoch", SAVE, "model.load_state_dict(torch.load(PATH))"])
+@pytest.mark.parametrize(
+    "stopped",
+    ["last = epoch", "import wandb\nwandb.log({})", SAVE, "model.load_state_dict(torch.load(PATH))"],
+)
 def test_a_counter_is_reset_if_the_loop_may_run_to_its_end(project, run, stopped):
     body = 'last, PATH = 30, "net.pt"' + loop("stale = 0  # new\nprint(best)", stopped) + "print(last)\n"
     assert_fix(project, run, "TL514", SET_UP, body, "unsafe")

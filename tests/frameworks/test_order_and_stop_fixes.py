@@ -1,7 +1,7 @@
 """The fixes of TL310, TL501 and TL514 leave alone a program that needs an order, a gradient or a stop."""
 
 import pytest
-from harness import codes, fix, run
+from harness import lint, run
 
 START = """\
 import torch
@@ -22,7 +22,7 @@ for epoch in range(3):
         optimizer.step()
         seen.append(x)
     runs.append(torch.cat(seen))
-print(torch.equal(runs[0], runs[1]))
+assert torch.equal(runs[0], runs[1])
 """,
     "TL501": """
 for i, x in enumerate(data):
@@ -30,7 +30,6 @@ for i, x in enumerate(data):
         model(x).sum().backward()
     torch.nn.utils.clip_grad_value_(model.parameters(), 1)
     optimizer.step()
-print("done")
 """,
     "TL514": """
 best, stale = float("inf"), 0
@@ -50,10 +49,17 @@ for epoch in range(30):
 print(stopped)
 """,
 }
+# The line before which the usual fix would go, and that fix.
+EDITS = {
+    "TL310": ("for x in loader:", "loader.sampler.set_epoch(epoch)\n    "),
+    "TL501": ("if i < 4:", "optimizer.zero_grad()\n    "),
+    "TL514": ("best = error", "stale = 0\n        "),
+}
 
 
 @pytest.mark.parametrize("code", PROGRAMS)
-def test_the_program_prints_what_it_did(code):
-    program = START + PROGRAMS[code]
-    assert codes(program, select=code) == [code]
-    assert run("torch", fix(program, unsafe=True, select=code)).stdout == run("torch", program).stdout
+def test_a_fix_that_would_crash_is_withheld(code):
+    program, (line, edit) = START + PROGRAMS[code], EDITS[code]
+    run("torch", program)
+    assert [each["fix"] for each in lint(program, select=code)] == [None]
+    assert run("torch", program.replace(line, edit + line), may_fail=True).error

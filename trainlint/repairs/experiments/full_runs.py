@@ -9,6 +9,7 @@ from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.guards import exits_from
 from trainlint.facts.loops import iterated
 from trainlint.facts.source_code import walk
+from trainlint.frameworks.pytorch.checkpoints import REPORTING
 from trainlint.frameworks.roles.checkpoints import Selection, Weights
 from trainlint.frameworks.roles.core import Python
 from trainlint.link.contexts import Loop
@@ -69,7 +70,8 @@ def _may_be_left_out(program: Program, call: Call) -> bool:
     if Weights.SAVES in call.roles:
         return not may_be_read_back(program, call)
     is_optional = not call.roles.isdisjoint({*LOADS, Selection.STOPS, Python.HARMLESS}) or call.api in _EXITS
-    return is_optional or is_text(call) or bool(call.function) or not call.is_discarded
+    only_reports = is_text(call) or (call.api or f".{call.method}").endswith(REPORTING)
+    return is_optional or only_reports or bool(call.function) or not call.is_discarded
 
 
 def _has_a_value_already(program: Program, write: Write, patience: Patience) -> bool:
