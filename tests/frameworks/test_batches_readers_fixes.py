@@ -51,6 +51,17 @@ PROGRAMS = {
         for i in range(int(share / size) + 1):
             right.append(len(model(x[i * size:(i + 1) * size])) == size)
         """,
+    "the-last-result-is-dropped": """
+        outputs, whole = [], x[:32]
+        for i in range(len(whole) // size + 1):
+            outputs.append(model(whole[i * size:(i + 1) * size]))
+        right.append(len(torch.cat(outputs[:-1])) == 32)
+        """,
+    "a-single-row-is-squeezed": """
+        odd = x[:33]
+        for i in range(math.ceil(len(odd) / size)):
+            right.append(len(model(odd[i:i + size]).squeeze()) == size)
+        """,
     "a-fixed-shape": """
         for i in range(math.ceil(len(x) / size)):
             right.append(model(x[i:i + size]).view(size, 1).shape[0] == size)

@@ -21,6 +21,7 @@ UNKNOWN_OBJECT.methods("format info debug warning", Host.SHOWS)
 _RECORDING = """add_histogram add_image add_images add_scalar add_scalars add_summary close log log_metric
     log_metrics print scalar set_description set_postfix set_postfix_str write"""
 RECORDING_NAMES = frozenset(_RECORDING.split())
+SAVING_NAMES = frozenset({"save", "save_checkpoint", "save_weights"})
 PROGRESS_SETTINGS = frozenset({"total", "desc", "initial"})
 
 # They give the same answer for Python numbers as for tensors of one element, alone or in a list.

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from trainlint.extract import syntax
+from trainlint.extract.expressions import span_of
 from trainlint.facts import Program
 from trainlint.facts.batches import Batching, Run, batchings
 from trainlint.facts.batches.rows import counted_array, share_rows
@@ -11,21 +12,21 @@ from trainlint.facts.batches.symbols import arithmetic, as_symbol
 from trainlint.facts.dataflow import changes_with, is_pass_value
 from trainlint.facts.frames import running_function
 from trainlint.facts.loops import iterated, range_bounds
+from trainlint.facts.objects import unpacked
 from trainlint.facts.program import grouped, remembered
 from trainlint.facts.source_code import code_at, place_of
 from trainlint.findings import Place
 from trainlint.link.contexts import Context, Loop, Unrolled
 from trainlint.link.events import Write
-from trainlint.link.values import Operation, Slice, Value
-from trainlint.repairs.batches import passes, results
+from trainlint.link.values import Item, Operation, Slice, Value
+from trainlint.repairs.batches import passes, results, takers
 from trainlint.repairs.batches.changes import Change
-from trainlint.repairs.batches.lengths import may_differ_in_length
+from trainlint.repairs.batches.lengths import COMPARISONS, may_be_empty, may_differ_in_length
 from trainlint.repairs.batches.readers import Effect, Number, Readers, Sort, Verified, frames_by_function
 from trainlint.repairs.batches.terms import Terms
 from trainlint.repairs.batches.trials import reach
+from trainlint.repairs.batches.variables import variables_in
 from trainlint.repairs.expressions import operand_code
-
-_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 _Runs = list[tuple[Run, Run]]  # over the same data, before and after the changes
 
@@ -48,6 +49,9 @@ class Audit:
         moves = any(a != b for old, new in runs for a, b in zip(old.taken, new.taken, strict=False))
         for place in self._counters():
             readers.of_variable(place, Number(Sort.POSITION), only_after_loop=not moves)
+        loses_empty_batch = any(min(_widths(old)) <= 0 < min(_widths(new)) for old, new in runs)
+        if loses_empty_batch and self._needs_last_pass(readers, plan):
+            return Effect.MAY_BREAK, frozenset()
         keeps_passes = all(len(old.batches) == len(new.batches) for old, new in runs)
         if (
             (moves and self._breaks_a_pairing(runs))
@@ -92,7 +96,7 @@ class Audit:
         return Verified(frozenset(slices + tests), frozenset(sources), loop.length is not None)
 
     def _tests_for_the_end(self, test: Value) -> bool:
-        if not (isinstance(test, Operation) and test.symbol in _COMPARISONS):
+        if not (isinstance(test, Operation) and test.symbol in COMPARISONS):
             return False
         compared = arithmetic([test], lambda each: is_pass_value(each, self.batching.loop))
         return any(as_symbol(each) in self.terms.model.symbols.rows for each in compared)
@@ -117,6 +121,28 @@ class Audit:
             ):
                 yield write.place
 
+    def _needs_last_pass(self, readers: Readers, plan: Sequence[Change]) -> bool:
+        """Whether other code may rely on the pass that takes an empty batch."""
+        program, loop = self.program, self.batching.loop
+        for place in self._counters():
+            readers.of_variable(place, Number(Sort.PASS), only_after_loop=False)
+        for write in results.tallies(program, loop):
+            is_from_one = isinstance(write.value, Operation)
+            readers.of_variable(write.place, Number(Sort.PASS, is_offset=is_from_one), only_after_loop=False)
+        is_optional = self.batching.use.purpose != "training" and may_be_empty(self.batching.first.base)
+        return is_optional or results.needs_last_entry(program, loop) or self._repeats_old_count(plan)
+
+    def _repeats_old_count(self, plan: Sequence[Change]) -> bool:
+        """Whether a `rows // size + 1` that the rewrite leaves does more than count a loop of its own."""
+        own = {each.place for each in self.terms}
+        paths = {self.program.path, *(each.place.path for each in plan)}
+        return any(_padded_counts_in_use(self.program, path) - own for path in paths)
+
+    def _batches(self) -> list[Item]:
+        cuts = {self.batching.model.bounds, *self.cuts}
+        items = passes.events_of(self.program, Item, self.batching.loop)
+        return [each for each in items if not cuts.isdisjoint(unpacked(each.key))]
+
     def _breaks_a_pairing(self, runs: _Runs) -> bool:
         program, loop = self.program, self.batching.loop
         partners = results.partners_of_results(program, loop, keeps_all_rows=False)
@@ -132,7 +158,9 @@ class Audit:
         counted = filter(None, (counted_array(each, model.axis) for each in model.symbols.rows))
         arrays = [self.batching.first.base, *self.cuts.values(), *counted]
         return any(reach(new) > reach(old) for old, new in runs) and (
-            model.symbols.counts_a_share or may_differ_in_length(self.program, arrays, model.axis)
+            model.symbols.counts_a_share
+            or takers.are_run_apart(self.program, self._batches())
+            or may_differ_in_length(self.program, arrays, model.axis)
         )
 
     def _breaks_a_shape(self, runs: _Runs) -> bool:
@@ -140,6 +168,10 @@ class Audit:
         program, loop = self.program, self.batching.loop
         gains_single_row = any(1 in _widths(new) - _widths(old) for old, new in runs)
         if gains_single_row and passes.may_refuse_one_row(program):
+            return True
+        narrowest = min((width for old, _ in runs for width in _widths(old) if width > 0), default=0)
+        gains_short_batch = any(0 < width < narrowest for _, new in runs for width in _widths(new))
+        if gains_short_batch and not takers.take_any_width(program, self._batches()):
             return True
         if any(len(_widths(old)) > 1 for old, _ in runs) or all(_widths(b) <= _widths(a) for a, b in runs):
             return False
@@ -216,6 +248,20 @@ def _iterated_places(loop: Loop) -> list[Place]:
         case syntax.Comprehension(clauses=[only]):
             return [place_of(only.source, loop)]
     return []
+
+
+@remembered
+def _padded_counts_in_use(program: Program, path: str) -> set[Place]:
+    """Each `a // b + 1` in a file that is not only logged, or the count of a loop over batches."""
+    loops = frozenset(place for each in batchings(program) for place in _iterated_places(each.loop))
+    found = set()
+    for node in variables_in(program, path).padded_counts():
+        place = Place(path, span_of(node))
+        readers = Readers(program, Verified(frozenset(), loops, has_length=False), [path])
+        readers.of_expression(place, Number(Sort.COUNT, is_stored=True, is_offset=True))
+        if readers.effect is not Effect.NONE:
+            found.add(place)
+    return found
 
 
 def _count(loop: Loop) -> Value | None:

@@ -8,7 +8,7 @@ from trainlint.facts import Program
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.simulation import Model
 from trainlint.facts.batches.symbols import arithmetic, as_symbol, operands_of
-from trainlint.facts.dataflow import changes_with
+from trainlint.facts.dataflow import changes_with, formula_parts
 from trainlint.facts.frames import running_function
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.source_code import may_hold_comment
@@ -161,7 +161,7 @@ class Changes:
         rows = next((each for each in (term, *inside) if self._is_rows(each.value)), None)
         if rows is None or _is_test(term.value) or range_bounds(term.value):
             return
-        if not self._is_plain_count(term.value):
+        if not self._is_plain_count(term.value) or _has_fraction(rows.value):
             return
         if divisions:
             sizes = [each for each in self.sizes if each in inside][-1:]
@@ -204,6 +204,8 @@ class Changes:
     def _before_division(self, term: Term) -> Iterator[Change]:
         """The number of the last batch is `(rows - 1) // size`."""
         if isinstance(term.at, Operation) and term.at.symbol in DIVISIONS and self._is_rows(term.value):
+            if _has_fraction(term.value):
+                return
             less = operation("-", [term.value, Constant(1)], term.at)
             # Where the quotient has a name, other code may take it for the number of whole batches.
             yield _change(term, "{0} - 1", [], less, needs_judgement=term.at.name is not None)
@@ -292,6 +294,14 @@ def _as_value(node: Node) -> Value | None:
 
 def _is_test(node: Node) -> bool:
     return isinstance(node, Operation) and node.symbol in (*_OTHER_EDGE, "==", "!=", "and", "or", "not")
+
+
+def _has_fraction(rows: Value) -> bool:
+    """As `0.8 * len(x)` may. Rounding by adding or taking off one works only for whole numbers."""
+    return any(
+        type(getattr(each, "value", None)) is float or getattr(each, "symbol", None) == "/"
+        for each in formula_parts([rows])
+    )
 
 
 def _is_one(term: Term) -> bool:

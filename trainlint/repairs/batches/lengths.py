@@ -1,10 +1,12 @@
 """Signs that arrays which one loop cuts and counts by are not equally long."""
 
+from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.batches.rows import counted_array, row_count, same_rows, share_rows
-from trainlint.facts.batches.symbols import arithmetic, as_symbol
+from trainlint.facts.batches.symbols import arithmetic, as_symbol, operands_of
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import reachable
+from trainlint.facts.dataflow import origins, reachable
+from trainlint.facts.guards import guards
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.objects import unpacked
 from trainlint.facts.source_code import code_at
@@ -19,6 +21,8 @@ from trainlint.link.values import (
     Value,
 )
 
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+
 # What an array was cut from, and a token that is equal for equal parts of equally long arrays.
 _Part = tuple[Value, object]
 
@@ -29,15 +33,39 @@ def may_differ_in_length(program: Program, arrays: list[Value], axis: int) -> bo
     parts = [_part(program, each, axis) for each in arrays]
     wholes = [array for array, part in zip(arrays, parts, strict=True) if part is None]
     known = list(filter(None, parts))
-    is_beside_whole = any(share_rows(source, whole) for source, _ in known for whole in wholes)
+    is_beside_whole = any(share_rows(source, whole) for source, _ in known for whole in wholes) or (
+        bool(known) and not all(_is_made_from_a_part(program, each, axis) for each in wholes)
+    )
     return len(lengths) > 1 or len({extent for _, extent in known}) > 1 or is_beside_whole
 
 
-def _part(program: Program, array: Value, axis: int) -> _Part | None:
-    def behind(value: Value) -> list[Value]:
-        return value.operands[:1] if isinstance(value, Operation) else same_rows(value)
+def may_be_empty(array: Value) -> bool:
+    """Whether a test picks its rows, or a number from outside says how many it has."""
+    return any(map(_may_pick_nothing, reachable([array], _behind)))
 
-    return next(filter(None, (_as_part(program, each, axis) for each in reachable([array], behind))), None)
+
+def _may_pick_nothing(array: Value) -> bool:
+    match array:
+        case Container(loose=[entry, *_]):
+            return isinstance(array.syntax, syntax.Comprehension) and bool(guards(entry, array.context))
+        case Item(key=key) if isinstance(rows := unpacked(key)[0], Slice):
+            numbers = arithmetic([each for each in (rows.start, rows.stop) if each])
+            return any(operands_of(each) is None and not counted_array(each) for each in numbers)
+        case Item(key=key):
+            return any(getattr(each, "symbol", None) in COMPARISONS for each in origins([key]))
+    return False
+
+
+def _is_made_from_a_part(program: Program, array: Value, axis: int) -> bool:
+    return any(_as_part(program, each, axis) for each in origins([array]))
+
+
+def _behind(value: Value) -> list[Value]:
+    return value.operands[:1] if isinstance(value, Operation) else same_rows(value)
+
+
+def _part(program: Program, array: Value, axis: int) -> _Part | None:
+    return next(filter(None, (_as_part(program, each, axis) for each in reachable([array], _behind))), None)
 
 
 def _as_part(program: Program, array: Value, axis: int) -> _Part | None:

@@ -9,7 +9,7 @@ from trainlint.extract.expressions import span_of
 from trainlint.facts.libraries import is_plain_function
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.findings import Place
-from trainlint.frameworks.python.host import PROGRESS_SETTINGS, RECORDING_NAMES
+from trainlint.frameworks.python.host import PROGRESS_SETTINGS, RECORDING_NAMES, SAVING_NAMES
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Data, Python, Training
 from trainlint.frameworks.roles.functional import Key
@@ -30,6 +30,7 @@ class Effect(IntEnum):
 class Sort(Enum):
     COUNT = auto()  # a limit or a number of batches, which gets another value
     INDEX = auto()  # a counter or a bound, which gets other values
+    PASS = auto()  # a counter or a bound that loses its last value
     POSITION = auto()  # a counter that keeps its values, which now stand for other rows
 
 
@@ -120,13 +121,19 @@ class Readers:
                 return Effect.MAY_BREAK  # it may pick rows
             case ast.BinOp(op=ast.Div()) if number.sort is Sort.POSITION:
                 return Effect.NONE  # a mean, or a share of the epoch
+            case ast.BinOp(op=ast.Sub()) if number.sort is Sort.PASS:
+                return self._queue(path, [parent], replace(number, is_offset=False))
             case ast.BinOp(op=ast.Div(), right=divisor) if divisor is node and number.is_stored:
+                if number.sort is Sort.PASS:  # an index that starts at zero may now end there
+                    return Effect.NONE if number.is_offset else Effect.MAY_BREAK
                 if number.sort is Sort.COUNT:
                     return Effect.MAY_BREAK if number.is_offset else Effect.NONE
                 return Effect.NEEDS_JUDGEMENT if number.is_offset else Effect.MAY_BREAK
             case ast.BinOp():
                 is_offset = number.is_offset or (number.is_stored and not isinstance(parent.op, ast.Mult))
                 return self._queue(path, [parent], replace(number, is_offset=is_offset))
+            case ast.AugAssign(op=ast.Div()) if number.sort is Sort.PASS:
+                return Effect.NONE if number.is_offset else Effect.MAY_BREAK
             case ast.AugAssign(op=ast.Div()) if number.sort is not Sort.INDEX:
                 return Effect.MAY_BREAK if number.sort is Sort.COUNT and number.is_offset else Effect.NONE
             case ast.Slice():
@@ -169,7 +176,7 @@ class Readers:
         return next((each for each in around if isinstance(each, (*FUNCTIONS, ast.ClassDef))), None)
 
     def _note_altered(self, path: str, target: ast.Name, number: Number) -> None:
-        if number.sort is not Sort.POSITION and self._file(path).is_top_level(target):
+        if number.sort in (Sort.COUNT, Sort.INDEX) and self._file(path).is_top_level(target):
             self.altered.add(target.id)
             if path != self._program.path:  # its readers are in other files
                 self.effect = Effect.MAY_BREAK
@@ -182,8 +189,26 @@ class Readers:
         inside = [*choice.body, *choice.orelse]
         if all(isinstance(each, ast.Expr) and self._only_records(path, each.value) for each in inside):
             return Effect.NONE
+        is_periodic = any(isinstance(each, ast.Mod) for each in ast.walk(choice.test))
+        if number.sort is Sort.PASS and is_periodic and all(self._reports(path, each) for each in inside):
+            return Effect.NONE
         raises = any(isinstance(each, ast.Raise) for each in inside)
         return Effect.NEEDS_JUDGEMENT if number.sort is Sort.COUNT and not raises else Effect.MAY_BREAK
+
+    def _reports(self, path: str, statement: ast.stmt) -> bool:
+        """Whether it logs, saves a checkpoint, or works out something that only its own branch reads."""
+        file = self._file(path)
+        match statement:
+            case ast.Expr(value=code):
+                return self._only_records(path, code) or _saves(code)
+            case ast.Assign(targets=[target]):
+                names = target.elts if isinstance(target, ast.Tuple) else [target]
+                return all(
+                    isinstance(name, ast.Name)
+                    and all(file.parents[statement] in file.around(read) for read in file.reads_after(name))
+                    for name in names
+                )
+        return False
 
     def _as_items(
         self, path: str, loop: ast.For | ast.comprehension, node: ast.AST, number: Number
@@ -200,7 +225,7 @@ class Readers:
             return Effect.MAY_BREAK
         if any(call.function for call in calls):
             return max(self._as_parameter(call, code, node, number) for call in calls)
-        if self._only_records(path, code):
+        if self._only_records(path, code) or (number.sort is Sort.PASS and _saves(code)):
             return Effect.NONE
         if not calls:
             return Effect.MAY_BREAK
@@ -255,6 +280,10 @@ class Readers:
             return True
         name = getattr(code.func, "attr", None) or getattr(code.func, "id", None)
         return name in RECORDING_NAMES and not any(call.function or is_plain_function(call) for call in calls)
+
+
+def _saves(code: ast.AST) -> bool:
+    return isinstance(code, ast.Call) and getattr(code.func, "attr", None) in SAVING_NAMES
 
 
 def _targets(file: Variables, value: ast.AST) -> list[ast.expr]:

@@ -7,12 +7,15 @@ from trainlint.facts.batches.rows import counted_array, same_rows
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import is_pass_value, is_stand_in, is_text, origins, uses
 from trainlint.facts.frames import running_function
+from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import iterated, range_bounds
+from trainlint.facts.objects import flattened
 from trainlint.facts.program import grouped, remembered
+from trainlint.frameworks.numpy.widths import RESHAPING
 from trainlint.frameworks.roles.core import Data, Python
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.link.contexts import Frame, Loop, Node
-from trainlint.link.events import Write
+from trainlint.link.events import Removal, Write
 from trainlint.link.flow import options
 from trainlint.link.values import (
     Call,
@@ -24,6 +27,7 @@ from trainlint.link.values import (
     Generator,
     Item,
     Operation,
+    Position,
     Slice,
     Unknown,
     Value,
@@ -39,7 +43,7 @@ def are_results_stacked(program: Program, loop: Loop) -> bool:
     return any(
         not use.roles.isdisjoint({Data.ROW_WISE, Pipeline.STACKS}) and Pipeline.JOINS not in use.roles
         for collection in _collections(program, loop)
-        if collection not in _extended(program)
+        if collection not in lists_of_rows(program)
         for use in uses(program, collection, is_stand_in)
     )
 
@@ -53,7 +57,7 @@ def partners_of_results(program: Program, loop: Loop, keeps_all_rows: bool) -> l
         return _gives_same_entries(node)
 
     everything = _collections(program, loop)
-    collections = [each for each in everything if not (keeps_all_rows and each in _extended(program))]
+    collections = [each for each in everything if not (keeps_all_rows and each in lists_of_rows(program))]
     reached = {use for each in collections for use in uses(program, each, keeps_entries)}
     collected = {*everything, *filter(keeps_entries, reached)}
     return [
@@ -82,6 +86,47 @@ def are_entries_counted_elsewhere(program: Program, loop: Loop) -> bool:
     )
 
 
+def needs_last_entry(program: Program, loop: Loop) -> bool:
+    """As in `outputs[:-1]` and `outputs.pop()`, or where the entries are given a fixed shape."""
+    collections = _collections(program, loop)
+    per_pass = (each for each in collections if each not in lists_of_rows(program))
+    reached = (use for each in per_pass for use in uses(program, each, _keeps_passes))
+    return not _shortened(program).isdisjoint(collections) or any(
+        _has_fixed_shape(program, use) or (isinstance(use, Value) and use in _shortened(program))
+        for use in reached
+    )
+
+
+def _keeps_passes(node: Node) -> bool:
+    return _gives_same_entries(node) and Pipeline.JOINS not in node.roles
+
+
+def _has_fixed_shape(program: Program, node: Node) -> bool:
+    if not (isinstance(node, Call) and last_name(node) in RESHAPING):
+        return False
+    return all(number(program, each) != -1 for each in flattened(node.given))
+
+
+@remembered
+def _shortened(program: Program) -> set[Value]:
+    cut = [each.base for each in program.events(Item) if isinstance(each.key, Slice) and each.key.stop]
+    cut += [each.owner for each in program.events(Removal) if not each.empties]
+    return {each for one in cut for each in options(one)}
+
+
+def tallies(program: Program, loop: Loop) -> list[Write]:
+    """The variables that count the batches, in the loop itself or in one that takes them from it."""
+
+    def counts(write: Write) -> bool:
+        match write.value:
+            case Operation(symbol="+", operands=[Carried(), Constant(value=1)]):
+                return True
+        return isinstance(write.value, Position) and write.value.loop in loops
+
+    loops = [] if loop.sort == "callers" else [loop, *_consumers(program, loop)]
+    return [write for each in loops for write in program.events(Write, each) if counts(write)]
+
+
 def _picked_entries(program: Program, loop: Loop) -> list[Item]:
     return [item for each in _collections(program, loop) for item in _items_by_base(program).get(each, ())]
 
@@ -93,7 +138,7 @@ def _items_by_base(program: Program) -> dict[Value, list[Item]]:
 
 
 @remembered
-def _extended(program: Program) -> set[Value]:
+def lists_of_rows(program: Program) -> set[Value]:
     """The lists that gain the rows of each batch, and not the batch as one entry."""
     made = program.trace.derived_by_class.get(Container, [])
     return {each for each in made if each.loose and all(map(_is_any_row, each.loose))}

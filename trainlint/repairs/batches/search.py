@@ -23,6 +23,7 @@ from trainlint.remedies.general import Combined, ReplaceText
 from trainlint.repairs.batches.audit import Audit
 from trainlint.repairs.batches.changes import Change, Changes
 from trainlint.repairs.batches.readers import Effect
+from trainlint.repairs.batches.spacing import spaced_like_its_line
 from trainlint.repairs.batches.terms import Terms
 from trainlint.repairs.batches.trials import Trials, is_sound, reach, tiled_width
 
@@ -92,7 +93,7 @@ class _Search:
         edits = (
             ReplaceText(
                 place=each.place,
-                template=each.template,
+                template=spaced_like_its_line(self.program, each.place, each.template),
                 parts=tuple(part.place for part in each.parts),
                 safe=is_safe,
                 message=_MESSAGE,

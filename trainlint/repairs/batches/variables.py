@@ -5,7 +5,7 @@ The trace will not do here: it folds constants, and shows nothing of code that i
 
 import ast
 from collections import ChainMap, defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from trainlint.extract.expressions import span_of
@@ -68,6 +68,15 @@ class Variables:
         since = span_of(loops[-1] if loops else mention)[:2]
         later = [read for each in outer for read in self._reads[owner, name, each] if span_of(read) > since]
         return [*self._reads[owner, name, first], *later, *self._reads[owner, name, None]]
+
+    def padded_counts(self) -> list[ast.AST]:
+        """Each `a // b + 1` and `(a + b) // b`, also where the quotient has a name."""
+        quotients = set(filter(_is_quotient, self.at.values()))
+        for each in list(quotients):
+            match self.parents[each]:
+                case ast.Assign(targets=[ast.Name() as name]):
+                    quotients.update(self.reads_after(name))
+        return [each for each in self.at.values() if _is_padded(each, quotients)]
 
     def is_top_level(self, name: ast.Name) -> bool:
         return self._scopes[name].owner_of(name.id).parent is None
@@ -178,6 +187,23 @@ class Variables:
     def _note(self, mention: ast.AST, name: str, scope: _Scope, bindings: _Bindings) -> None:
         self._scopes[mention] = scope
         self._certain[mention] = [block[name] for block in bindings.maps if name in block]
+
+
+def _is_quotient(node: ast.AST) -> bool:
+    while isinstance(node, ast.Call) and len(node.args) == 1:
+        node = node.args[0]
+    return isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Div, ast.FloorDiv))
+
+
+def _is_padded(node: ast.AST, quotients: Container[ast.AST]) -> bool:
+    match node:
+        case ast.BinOp(op=ast.Add(), left=part, right=ast.Constant(value=1)):
+            return part in quotients
+        case ast.BinOp(op=ast.Add(), left=ast.Constant(value=1), right=part):
+            return part in quotients
+        case ast.BinOp(op=ast.FloorDiv(), left=ast.BinOp(op=ast.Add(), right=added), right=divisor):
+            return ast.dump(added) == ast.dump(divisor)
+    return False
 
 
 @remembered

@@ -1,17 +1,33 @@
 """Fixes for the order of a pipeline's stages, and for the order of its rows."""
 
 from trainlint.facts import Program
-from trainlint.facts.dataflow import direct_uses
-from trainlint.facts.datasets.pipelines import downstream, first_sources, reshuffles, upstream
+from trainlint.facts.dataflow import direct_uses, is_text
+from trainlint.facts.datasets.pipelines import (
+    downstream,
+    drawn_from,
+    first_sources,
+    passed_on,
+    reshuffles,
+    upstream,
+)
 from trainlint.facts.datasets.splits import Leak
+from trainlint.facts.loops import updates
+from trainlint.facts.program import grouped, remembered
+from trainlint.frameworks.keras.layers import SCORING_METHOD
 from trainlint.frameworks.mindspore.datasets import SEED_SETTER
-from trainlint.frameworks.roles.core import Training
+from trainlint.frameworks.roles.core import Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.frameworks.tensorflow.datasets import CONVERTING_METHODS, LOOKALIKE_PACKAGES, PIPELINE_PACKAGES
-from trainlint.link.events import Reference
+from trainlint.link.contexts import Loop
+from trainlint.link.events import Reference, Write
 from trainlint.link.values import Call, Container, Tuple, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import CallEarlier, InsertStatement, SetKeyword
+
+_COLLECTING = ("builtins.list", "builtins.sorted", "builtins.tuple")
+_KEEP_THE_COUNT = frozenset(
+    {Pipeline.MAPS, Pipeline.RESHUFFLES, Pipeline.BATCHES, Pipeline.PREFETCHES, Pipeline.CACHES}
+)
 
 
 def cache_earlier(program: Program, cache: Call, stage: Call) -> Remedy | None:
@@ -22,6 +38,8 @@ def cache_earlier(program: Program, cache: Call, stage: Call) -> Remedy | None:
         return None
     if any(Pipeline.TAKES in each.roles or each.context is not cache.context for each in between):
         return None
+    if any(each.roles.isdisjoint(_KEEP_THE_COUNT) for each in between):
+        return None  # as with `filter`, passes might then differ in length
     if stage.receiver is None or Pipeline.CACHES in stage.receiver.roles:
         return None
     if _relies_on_replay(program, cache, [stage, *between]):
@@ -42,9 +60,32 @@ def _relies_on_replay(program: Program, cache: Call, freed: list[Value]) -> bool
     readers += [use for each in holders for use in direct_uses(program, each)]
     if any(Pipeline.PAIRS in each.roles or getattr(each, "api", None) == "builtins.zip" for each in readers):
         return True
+    calls = {each for each in readers if isinstance(each, Call) and not _only_feeds(each)}
+    loops = {loop for each in later for loop in _loops_without_training(program).get(each, ())}
+    if len(calls.difference(later)) + len(loops) > 1:
+        return True
     needs_order = {Pipeline.SKIPS, Training.PREDICT}
     return any(reshuffles(program, each) for each in freed) and any(
-        not each.roles.isdisjoint(needs_order) for each in readers
+        not each.roles.isdisjoint(needs_order) for each in calls
+    )
+
+
+def _only_feeds(call: Call) -> bool:
+    """Whether it keeps nothing of a pass, or hands the pass to a loop."""
+    keeps_nothing = not call.roles.isdisjoint({Training.FITS, Python.LENGTH}) or is_text(call)
+    is_wrapper = passed_on(call) is not None and call.api not in _COLLECTING
+    return keeps_nothing or call.is_discarded or is_wrapper or call.method == SCORING_METHOD
+
+
+@remembered
+def _loops_without_training(program: Program) -> dict[Value, list[Loop]]:
+    """For each data set, the loops that go over it to collect something."""
+    return grouped(
+        (each, loop)
+        for loop in program.events(Loop)
+        if loop.source and not updates(program, loop)
+        if loop.sort == "comprehension" or any(each.sort == "append" for each in program.events(Write, loop))
+        for each in drawn_from(program, loop.source)
     )
 
 

@@ -4,16 +4,17 @@ from trainlint.extract import syntax
 from trainlint.facts.escapes import has_unknown_origin
 from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import guards
+from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.training_flags import Unflagged, own_call_method
-from trainlint.facts.objects import objects
-from trainlint.facts.program import Program
+from trainlint.facts.objects import flattened, objects
+from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import names_in, walk
-from trainlint.frameworks.keras.layers import TRAINING_FLAG
+from trainlint.frameworks.keras.layers import DROPOUT_LAYER, MASK_SHAPE_KEYWORD, TRAINING_FLAG
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.layers import Layer
 from trainlint.link.contexts import Scope
-from trainlint.link.values import Value
+from trainlint.link.values import Call, Constant, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import SetKeyword
 
@@ -31,6 +32,8 @@ def pass_training_flag(program: Program, found: Unflagged) -> Remedy | None:
         return None
     if not (call.receiver and _only_switches_layers(program, call.receiver)):
         return None
+    if _has_mask_of_fixed_size(program):
+        return None
     return SetKeyword(
         place=call.place, name=TRAINING_FLAG, template="True", safe=False, message="Pass `training=True`"
     )
@@ -42,6 +45,17 @@ def _only_switches_layers(program: Program, model: Value) -> bool:
         return False
     methods = filter(None, map(own_call_method, all_layers(program, model)))
     return not any(_may_change_with_flag(each.definition) for each in methods)
+
+
+@remembered
+def _has_mask_of_fixed_size(program: Program) -> bool:
+    """Whether a dropout layer has a shape for its mask that may not fit its input."""
+    for call in program.events(Call):
+        shapes = call.arguments[1:2] if last_name(call) == DROPOUT_LAYER else []
+        shapes += [each for name, each in call.keywords.items() if name == MASK_SHAPE_KEYWORD]
+        if not all(isinstance(each, Constant) and each.value in (None, 1) for each in flattened(shapes)):
+            return True
+    return False
 
 
 def _may_change_with_flag(method: syntax.Function) -> bool:

@@ -23,10 +23,11 @@ Use instead:
 
 Fix safety: Safe where the loop shows what the index means. The fix corrects the bounds of all slices that
 take these rows, with the count or wrap test, and is given only if simulated batches then follow one another
-and none is empty. It is unsafe where the end of the loop is out of sight, where it edits another function,
-or where a reported mean may change. There is no fix if other code picks rows by the same index, does more
-than log a number that changes, or needs the old width or number of batches, or if the batches may then run
-past the end of an array.
+and none is empty. It is unsafe where the end of the loop is out of sight, where it edits another function, or
+where a reported mean may change. There is no fix if other code picks rows by the same index, does more than
+log a number that changes, or needs the old width or number of batches, or if the batches may then run past
+the end of an array. A fix that brings a short last batch is given only if all that takes the batch is known
+to work with a single row.
 
 Limits: A slice that always starts at the same row is taken for a prefix or an expanding window.
 """

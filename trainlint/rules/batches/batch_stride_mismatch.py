@@ -22,11 +22,12 @@ Use instead:
         model.train_on_batch(x[start:stop], y[start:stop])
 
 Fix safety: Safe where the loop shows what the index means, as when it counts batches. It is unsafe where the
-code has a second reading: windows or samples that span the data, first rows that may be set aside, or a
-width and a stride either of which may be the one meant. It is also unsafe where the end of the loop is out
-of sight, where it edits another function, or where a reported mean may change. There is no fix if other code
+code has a second reading: windows or samples that span the data, first rows that may be set aside, or a width
+and a stride either of which may be the one meant. It is also unsafe where the end of the loop is out of
+sight, where it edits another function, or where a reported mean may change. There is no fix if other code
 picks rows by the same index, does more than log a number that changes, or needs the old width or number of
-batches, or if the batches may then run past the end of an array.
+batches, or if the batches may then run past the end of an array. A fix that brings a short last batch is
+given only if all that takes the batch is known to work with a single row.
 
 Limits: Overlapping slices count as batches if their source is shuffled, the loop counts batches, or each
 feeds an update. Those that are collected as samples, are summed up on the spot, have a target elsewhere in

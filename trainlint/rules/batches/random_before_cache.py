@@ -19,9 +19,10 @@ Use instead:
 
     dataset = tf.data.Dataset.from_tensor_slices(rows).cache().map(add_noise).batch(32)
 
-Fix safety: Unsafe. The fix moves `cache()` to before the first random stage, so whatever else that stage
-and the later ones do is done again in every epoch. A cache in a file is left alone, as is one whose
-passes must agree: it is zipped, or its order is split or predicted on.
+Fix safety: Unsafe. The fix moves `cache()` to before the first random stage, so whatever else that stage and
+the later ones do is done again in every epoch. A cache in a file is left alone, as is one whose passes must
+agree: it is zipped or collected twice, or its order is split or predicted on. Only `map`, `shuffle`, `batch`
+and `prefetch` may lie in between.
 
 Limits: Data that is only evaluated on, or that is split after the cache, is taken to be frozen on purpose.
 """

@@ -30,8 +30,8 @@ Use instead:
         optimizer.apply_gradients(zip(gradients, model.trainable_variables))
 
 Fix safety: Unsafe, because training gives other numbers afterwards. There is no fix in a graph, which needs a
-placeholder for the flag, in MindSpore, where evaluation may go through the same call, or where the model's
-own `call` takes or returns other things in training.
+placeholder for the flag, in MindSpore, where evaluation may go through the same call, where a dropout layer
+has a fixed `noise_shape`, or where the model's own `call` takes or returns other things in training.
 
 Limits: Frozen layers, pretrained applications and models that the tape does not train are left alone.
 """

@@ -1,0 +1,22 @@
+"""Functions and methods that take a batch of any width, under the names that the array libraries share."""
+
+# The result has a row for each row.
+_ROW_BY_ROW = """abs add append argmax array as_tensor asarray astype avg_pool2d bool cast cat clamp clip
+    clone concat concatenate contiguous convert_to_tensor copy cpu cuda detach dot double dropout eq equal
+    exp expand_dims extend flatten float FloatTensor from_numpy gelu half hstack int leaky_relu linear list
+    log log_softmax long LongTensor matmul max_pool2d maximum minimum multiply numpy one_hot ones_like outer
+    permute pow randn_like ravel relu reshape round sigmoid sign softmax sqrt square subtract tanh Tensor
+    tensor to to_categorical tolist transpose tuple unsqueeze view vstack where zeros_like"""
+ROW_BY_ROW = frozenset(_ROW_BY_ROW.split())
+
+# Without an axis, the result is the same in form for any number of rows.
+_REDUCING = """accuracy_score all any binary_cross_entropy binary_cross_entropy_with_logits cross_entropy
+    gradient item l1_loss max mean min mse_loss nll_loss norm reduce_mean reduce_sum smooth_l1_loss sum
+    test_on_batch train_on_batch"""
+REDUCING = frozenset(_REDUCING.split())
+AXIS_KEYWORDS = frozenset({"axis", "dim", "reduction"})
+
+SQUEEZE = "squeeze"  # without an axis, it also drops that of a single row
+TRANSPOSED = "T"
+PRODUCTS = frozenset({"dot", "matmul", "mm"})
+RESHAPING = frozenset({"reshape", "view"})
