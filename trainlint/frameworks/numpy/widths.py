@@ -5,8 +5,8 @@ _ROW_BY_ROW = """abs add append argmax array as_tensor asarray astype avg_pool2d
     clone concat concatenate contiguous convert_to_tensor copy cpu cuda detach dot double dropout eq equal
     exp expand_dims extend flatten float FloatTensor from_numpy gelu half hstack int leaky_relu linear list
     log log_softmax long LongTensor matmul max_pool2d maximum minimum multiply numpy one_hot ones_like outer
-    permute pow randn_like ravel relu reshape round sigmoid sign softmax sqrt square subtract tanh Tensor
-    tensor to to_categorical tolist transpose tuple unsqueeze view vstack where zeros_like"""
+    permute pow randn_like ravel relu round sigmoid sign softmax sqrt square subtract tanh Tensor
+    tensor to to_categorical tolist transpose tuple unsqueeze vstack where zeros_like"""
 ROW_BY_ROW = frozenset(_ROW_BY_ROW.split())
 
 # Without an axis, the result is the same in form for any number of rows.

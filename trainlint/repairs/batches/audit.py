@@ -18,7 +18,7 @@ from trainlint.facts.source_code import code_at, place_of
 from trainlint.findings import Place
 from trainlint.link.contexts import Context, Loop, Unrolled
 from trainlint.link.events import Write
-from trainlint.link.values import Item, Operation, Slice, Value
+from trainlint.link.values import Call, Item, Operation, Slice, Value
 from trainlint.repairs.batches import passes, results, takers
 from trainlint.repairs.batches.changes import Change
 from trainlint.repairs.batches.lengths import COMPARISONS, may_be_empty, may_differ_in_length
@@ -124,6 +124,8 @@ class Audit:
     def _needs_last_pass(self, readers: Readers, plan: Sequence[Change]) -> bool:
         """Whether other code may rely on the pass that takes an empty batch."""
         program, loop = self.program, self.batching.loop
+        if self._ends_by_an_untouched_test(plan):
+            return True
         for place in self._counters():
             readers.of_variable(place, Number(Sort.PASS), only_after_loop=False)
         for write in results.tallies(program, loop):
@@ -131,6 +133,19 @@ class Audit:
             readers.of_variable(write.place, Number(Sort.PASS, is_offset=is_from_one), only_after_loop=False)
         is_optional = self.batching.use.purpose != "training" and may_be_empty(self.batching.first.base)
         return is_optional or results.needs_last_entry(program, loop) or self._repeats_old_count(plan)
+
+    def _ends_by_an_untouched_test(self, plan: Sequence[Change]) -> bool:
+        """Whether a counted loop does work on a way out that the smaller count may never take."""
+        loop = self.batching.loop
+        if not range_bounds(iterated(loop)):
+            return False
+        tested = (guard for way in self.terms.model.exits for guard in way if guard.sort == "branch")
+        return any(
+            self._tests_for_the_end(guard.test)
+            and all(each.at.statement is not guard.test.statement for each in plan)
+            and (self.program.events(Write, guard) or self.program.events(Call, guard))
+            for guard in tested
+        )
 
     def _repeats_old_count(self, plan: Sequence[Change]) -> bool:
         """Whether a `rows // size + 1` that the rewrite leaves does more than count a loop of its own."""

@@ -36,6 +36,11 @@ def events_of(program: Program, sort: type[N], loop: Loop) -> list[N]:
     return program.events(sort, loop.entry if loop.sort == "callers" else loop)
 
 
+def in_written_order(shape: list[Value]) -> list[Value]:
+    """The extents of a shape, which may be given one by one or as a group. `flattened` starts at the end."""
+    return flattened(shape)[::-1]
+
+
 def is_width_in_a_shape(program: Program, sizes: list[Value], width: int, loop: Loop) -> bool:
     if any(as_symbol(each) in _given_to_calls(program) for each in sizes):
         return True
@@ -51,8 +56,8 @@ def _extents(program: Program) -> list[Value]:
     found: list[Value] = []
     for call in filter(_shape, program.events(Call)):
         shapes = [each for each in call.given if isinstance(each, (Tuple, Container))]
-        found += [first for each in shapes for first in flattened([each])[:1]]
-        found += flattened(call.arguments)[:-1] if Data.SHAPED in call.roles else ()
+        found += [first for each in shapes for first in in_written_order([each])[:1]]
+        found += in_written_order(call.arguments)[:-1] if Data.SHAPED in call.roles else ()
         found += [each for name, each in call.keywords.items() if name == BATCH_SIZE_KEYWORD]
     return found
 
@@ -84,7 +89,7 @@ def fills_a_fitted_buffer(program: Program, loop: Loop, keeps_rows: bool, keeps_
 
 def _has_room_for_all(buffer: Call) -> bool:
     """Whether it has one row for each row of some array, as with `zeros(len(x))` and `zeros_like(x)`."""
-    first = flattened(buffer.given)[0]
+    first = in_written_order(buffer.given)[0]
     is_copy = (buffer.api or "").endswith("_like") or getattr(first, "attribute", None) == "shape"
     return is_copy or counted_array(first) is not None
 

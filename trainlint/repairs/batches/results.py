@@ -92,13 +92,22 @@ def needs_last_entry(program: Program, loop: Loop) -> bool:
     per_pass = (each for each in collections if each not in lists_of_rows(program))
     reached = (use for each in per_pass for use in uses(program, each, _keeps_passes))
     return not _shortened(program).isdisjoint(collections) or any(
-        _has_fixed_shape(program, use) or (isinstance(use, Value) and use in _shortened(program))
+        _has_fixed_shape(program, use)
+        or _is_tested_length(program, use)
+        or (isinstance(use, Value) and use in _shortened(program))
         for use in reached
     )
 
 
 def _keeps_passes(node: Node) -> bool:
     return _gives_same_entries(node) and Pipeline.JOINS not in node.roles
+
+
+def _is_tested_length(program: Program, node: Node) -> bool:
+    """As in `if len(losses) == 9`."""
+    if not (isinstance(node, Call) and Python.LENGTH in node.roles):
+        return False
+    return any(getattr(each, "symbol", None) in ("==", "%") for each in uses(program, node, is_stand_in))
 
 
 def _has_fixed_shape(program: Program, node: Node) -> bool:

@@ -14,17 +14,20 @@ from trainlint.frameworks.numpy.widths import (
     AXIS_KEYWORDS,
     PRODUCTS,
     REDUCING,
+    RESHAPING,
     ROW_BY_ROW,
     SQUEEZE,
     TRANSPOSED,
 )
-from trainlint.frameworks.roles.core import Python, Tracing, Training
+from trainlint.frameworks.roles.core import Data, Python, Tracing, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.link.contexts import Node
 from trainlint.link.flow import options
 from trainlint.link.values import Call, Carried, Constant, Container, Element, Item, Operation, Slice, Value
+from trainlint.repairs.batches.passes import in_written_order
 from trainlint.repairs.batches.results import lists_of_rows
 
+_ITERATING = ("builtins.enumerate", "builtins.zip")
 _ENDS = frozenset({Training.UPDATE, Training.BACKWARD, Training.RUN_COMPILED, Tracing.DIFFERENTIATES})
 _TAKE_A_LIST = frozenset({Pipeline.JOINS, Python.LENGTH, Python.SAME_ITEMS, Training.FITS})
 _TAKE_A_BATCH = _TAKE_A_LIST | {Training.FORWARD, Training.PREDICT, Pipeline.COMPARES, Python.SAME_OBJECT}
@@ -43,23 +46,23 @@ def take_any_width(program: Program, batches: list[Item]) -> bool:
     lists -= lists_of_rows(program)
     if any(_meets_next_batch(program, each) for each in holders if isinstance(each, Carried)):
         return False
-    for use in reached:
-        if isinstance(use, Call) and not _is_end(program, use):
-            is_given_list = any(not lists.isdisjoint(options(each)) for each in use.given)
-            if not (use.roles & _TAKE_A_LIST if is_given_list else _takes_any_width(program, use)):
-                return False
-        elif isinstance(use, Call) and last_name(use) in REDUCING:
-            if any(not lists.isdisjoint(options(each)) for each in use.given):
-                return False  # the batches would have to be stacked
-        elif (
-            isinstance(use, Item)
-            and use in _subscripts(program)
-            and use.base in holders
-            and not is_stand_in(use)
-            and not _is_in_any_batch(use)
-        ):
-            return False
-    return True
+
+    def is_harmless(use: Node) -> bool:
+        if isinstance(use, Item) and not is_stand_in(use):
+            picks_rows = use.base in batches or (use in _subscripts(program) and use.base in holders)
+            return not picks_rows or _is_in_any_batch(use)
+        if isinstance(use, Value) and counted_array(use):
+            return not any(getattr(each, "symbol", None) == "-" for each in uses(program, use, is_stand_in))
+        if not isinstance(use, Call):
+            return True
+        if use.api in _ITERATING or not use.roles.isdisjoint({Data.FRESH_ITERATOR, Data.NEXT_ITEM}):
+            return True
+        is_given_list = any(not lists.isdisjoint(options(each)) for each in use.given)
+        if _is_end(program, use):
+            return not (is_given_list and last_name(use) in REDUCING)  # it would stack the batches
+        return bool(use.roles & _TAKE_A_LIST) if is_given_list else _takes_any_width(program, use)
+
+    return all(map(is_harmless, reached))
 
 
 def are_run_apart(program: Program, batches: list[Item]) -> bool:
@@ -106,6 +109,9 @@ def _takes_any_width(program: Program, call: Call) -> bool:
     name = last_name(call)
     if name == SQUEEZE:
         return any(number(program, each) for each in call.given)
+    if name in RESHAPING:
+        rows = next(iter(in_written_order(call.given if call.receiver else call.given[1:])), None)
+        return rows is not None and (number(program, rows) == -1 or counted_array(rows) is not None)
     is_known = name in ROW_BY_ROW or name in REDUCING or not call.roles.isdisjoint(_TAKE_A_BATCH)
     return is_known or call in _model_runs(program) or not carries_numbers(program, call)
 
@@ -115,7 +121,9 @@ def _is_in_any_batch(item: Item) -> bool:
     key = unpacked(item.key)[0]
     if isinstance(key, Constant):
         return not isinstance(key.value, int) or key.value in (0, -1)
-    return isinstance(key, Slice) or any(counted_array(each) is item.base for each in arithmetic([key]))
+    if isinstance(key, Slice):
+        return key.start is None and key.step is None
+    return any(counted_array(each) is item.base for each in arithmetic([key]))
 
 
 @remembered
