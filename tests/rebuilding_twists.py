@@ -59,6 +59,12 @@ def slopes(m, vs):
 
 # After GRAPH. The op still moves before the loop, safely.
 OPS_THAT_MOVE = {
+    "saver-beside-logging": """
+        for i in range(4):
+            sess.run(train, {x: rows[i]})
+            print(np.mean(rows[i]))
+            tf.train.Saver().save(sess, "./model", write_meta_graph=False)
+        """,
     "handler-for-the-end-of-the-data": """
         for r in rows:
             try:
@@ -142,6 +148,11 @@ OPS_THAT_MOVE = {
 
 # After GRAPH. Building before the loop would fail, so the op is built on first use.
 OPS_THAT_STAY = {
+    "missing-tensor-in-an-empty-loop": """
+        for r in rows[len(sys.argv) + 9 :]:
+            out = sess.graph.get_tensor_by_name("absent:0")
+            print(sess.run(tf.nn.softmax(out), {x: r}))
+        """,
     "handler-for-a-missing-tensor": """
         for r in rows:
             sess.run(train, {x: r})
@@ -196,24 +207,6 @@ OPS_THAT_STAY = {
         for i in range(6):
             m.k = 2.0
             print(sess.run([train, m.scaled()], {x: rows[i]}))
-        """,
-    "result-that-the-caller-changes": """
-        def metrics():
-            return {"rmse": tf.sqrt(loss)}
-        for i in range(6):
-            fetches = metrics()
-            if i % 2:
-                fetches["train"] = train
-            print(sess.run(fetches, {x: rows[i]}))
-        """,
-    "result-that-is-used-up": """
-        gv = tf.gradients(loss, [w]); sgd = tf.train.GradientDescentOptimizer(0.1)
-        def pairs_and_op():
-            return zip(gv, [w]), sgd.apply_gradients(zip(gv, [w]))
-        for r in rows:
-            pairs, op = pairs_and_op()
-            sess.run(op, {x: r})
-            print(len(list(pairs)))
         """,
     "summary-that-is-never-built": """
         for i in range(6):
@@ -341,6 +334,111 @@ OPS_THAT_ARE_FED = {
 
 # After GRAPH.
 OPS_WITHOUT_FIX = {
+    "result-that-the-caller-changes": """
+        def metrics():
+            return {"rmse": tf.sqrt(loss)}
+        for i in range(6):
+            fetches = metrics()
+            if i % 2:
+                fetches["train"] = train
+            print(sess.run(fetches, {x: rows[i]}))
+        """,
+    "result-that-is-used-up": """
+        gv = tf.gradients(loss, [w]); sgd = tf.train.GradientDescentOptimizer(0.1)
+        def pairs_and_op():
+            return zip(gv, [w]), sgd.apply_gradients(zip(gv, [w]))
+        for r in rows:
+            pairs, op = pairs_and_op()
+            sess.run(op, {x: r})
+            print(len(list(pairs)))
+        """,
+    "function-that-would-need-a-global-cache": """
+        def norm(tensor):
+            return sess.run(tf.norm(tensor))
+        for i in range(4):
+            sess.run(train, {x: rows[i]})
+            print(norm(w))
+        """,
+    "attribute-set-by-name": """
+        import argparse
+        settings = argparse.Namespace(scale=1.0)
+        for i in range(4):
+            sess.run(train, {x: rows[i]})
+            for name, value in {"scale": i}.items():
+                setattr(settings, name, value)
+            print(sess.run(w * settings.scale))
+        """,
+    "attributes-updated-together": """
+        import argparse
+        settings = argparse.Namespace(scale=1.0)
+        for i in range(4):
+            sess.run(train, {x: rows[i]})
+            vars(settings).update(scale=i)
+            print(sess.run(w * settings.scale))
+        """,
+    "attribute-that-a-library-changes": """
+        import schedules
+        import argparse
+        settings = argparse.Namespace(scale=1.0)
+        for i in range(4):
+            sess.run(train, {x: rows[i]})
+            schedules.advance(settings)
+            print(sess.run(w * settings.scale))
+        """,
+    "flag-set-as-an-item": """
+        from absl import flags
+        settings = flags.FLAGS
+        for i in range(4):
+            sess.run(train, {x: rows[i]})
+            settings["scale"].value = i
+            print(sess.run(w * settings.scale))
+        """,
+    "property-over-a-class-attribute": """
+        class Schedule:
+            steps = 0
+            @property
+            def scale(self):
+                return 0.5**self.steps
+        settings = Schedule()
+        for i in range(4):
+            sess.run(train, {x: rows[i]})
+            settings.steps += 1
+            print(sess.run(w * settings.scale))
+        """,
+    "saver-with-a-limit": """
+        for i in range(4):
+            sess.run(train, {x: rows[i]})
+            tf.train.Saver(max_to_keep=1).save(sess, "./model", i)
+        """,
+    "saver-after-keras": """
+        m = tf.keras.Sequential([tf.keras.layers.Dense(2)])
+        m.compile("adam", "mse")
+        for i in range(4):
+            sess.run(train, {x: rows[i]})
+            m.train_on_batch(rows[i], rows[i])
+            tf.train.Saver().save(sess, "./model")
+        """,
+    "saver-after-a-library": """
+        import averages
+        for i in range(4):
+            sess.run(train, {x: rows[i]})
+            averages.track(sess, w)
+            tf.train.Saver().save(sess, "./model")
+        """,
+    "object-that-is-initialised-again": """
+        class Net:
+            def __init__(self):
+                self.w = tf.Variable(1.0)
+                sess.run(self.w.initializer)
+            def size(self):
+                return sess.run(tf.abs(self.w))
+        net = Net()
+        for i in range(4):
+            sess.run(train, {x: rows[i]})
+            print(net.size())
+        net.__init__()
+        print(net.size())
+        """,
     "else-of-a-try": """
         for r in rows:
             sess.run(train, {x: r})
@@ -625,6 +723,11 @@ TRIALS_THAT_ARE_CLEARED = {
 
 # After TRIALS.
 TRIALS_WITHOUT_FIX = {
+    "library-with-ops-of-its-own": """
+        import augmenting
+        for n in range(1, 4):
+            build(n).fit(augmenting.flip(X), Y, verbose=0)
+        """,
     "best-in-a-tuple": """
         best = (9e9, None)
         for n in range(1, 4):

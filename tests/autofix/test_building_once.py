@@ -257,28 +257,6 @@ REWRITES = {
         \tcritic.clip()
         """,
     ),
-    "a-function-builds-once-for-each-tensor": (
-        GRAPH,
-        "unsafe",
-        """
-        def norm(tensor):
-            return sess.run(tf.norm(tensor))
-        for rows in batches:
-            print(sess.run(train, {x: rows}), norm(w))
-        """,
-        """
-        _norm_ops = {}
-
-
-        def norm(tensor):
-            key = tf.get_default_graph(), tensor
-            if key not in _norm_ops:
-                _norm_ops[key] = tf.norm(tensor)
-            return sess.run(_norm_ops[key])
-        for rows in batches:
-            print(sess.run(train, {x: rows}), norm(w))
-        """,
-    ),
     "an-optimizer-gets-each-rate": (
         TORCH,
         "unsafe",
@@ -533,7 +511,6 @@ def test_the_files_own_way_to_the_old_api_is_used(project, run):
         "optimizer-in-loop/faulty/factory-in-package",
         "train-op-in-loop/faulty/founding-train-op-per-step",
         "graph-op-in-loop/faulty/ddpg-soft-update-assign",
-        "graph-op-in-loop/faulty/summary-in-logger",
     ],
 )
 def test_a_fault_across_files_is_mended_in_one_run(fixture, project, run):

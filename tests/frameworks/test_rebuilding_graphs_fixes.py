@@ -154,41 +154,6 @@ UNSAFE = {
                 session.run(sgd.minimize(self.loss), {x: batch})
         """,
     ),
-    "function-for-each-variable": program(
-        """
-        for step in steps():
-            session.run(train, {x: rows[step]})
-            shrink(session, w, 0.9)
-            shrink(session, b, 0.5)
-        """,
-        TRAIN + "def shrink(session, variable, by):\n    session.run(variable.assign(variable * by))\n",
-    ),
-    "one-call-that-reaches-several-methods": program(
-        """
-        agent = Agent()
-        for step in steps():
-            agent.learn(step)
-        """,
-        TRAIN
-        + dedent(
-            """
-            class Agent:
-                def learn(self, step):
-                    session.run(train, {x: rows[step]})
-                    self.shrink(step % 2)
-                    self.shift(step)
-
-                def shrink(self, gently):
-                    if gently:
-                        session.run(w.assign(w * 0.9))
-                    else:
-                        session.run(w.assign(w * 0.5))
-
-                def shift(self, step):
-                    session.run(b.assign([float(step)]))
-            """
-        ),
-    ),
     "under-a-setting": program(
         """
         for step in steps():
@@ -219,9 +184,8 @@ MOVED = "w.load([[3.0], [4.0]], session)\n"
     [
         ("", f"for step in steps():\n    {ADAM}\n"),
         (MOVED, f"for step in steps():\n    {ADAM}\n"),
-        (MOVED, f"def learn(step):\n    {ADAM}\nfor step in steps():\n    learn(step)\n"),
     ],
-    ids=["before-the-initializer", "after-weights-are-set", "in-a-function"],
+    ids=["before-the-initializer", "after-weights-are-set"],
 )
 def test_new_slots_are_initialised_and_the_weights_are_left(start, loop):
     faulty = program(start + loop)

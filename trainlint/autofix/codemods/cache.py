@@ -17,7 +17,7 @@ from trainlint.autofix.reuse.adapting import (
 from trainlint.autofix.reuse.caches import declare_cache, takes_attributes
 from trainlint.autofix.reuse.slicing import Slice
 from trainlint.autofix.toolkit.editor import Editor
-from trainlint.autofix.toolkit.tree import Tree
+from trainlint.autofix.toolkit.tree import Function, Tree
 from trainlint.autofix.toolkit.variables import bindings, free_reads, mutations
 from trainlint.remedies.reuse import Cache
 
@@ -138,7 +138,9 @@ def _storage(
         return _attribute_storage(editor, owner, wanted, region, at)
     require(remedy.tensorflow, "an optimizer belongs to an object, and not in a dict")
     parts = list(dict.fromkeys(_key_part(editor, remedy, each, at) for each in reads))
-    if remedy.tensorflow and not remedy.loop:
+    if not remedy.loop:
+        is_closure = any(isinstance(each, Function) for each in editor.tree.parents(region))
+        require(is_closure, "a module's dict of ops would outlive their graph")
         parts.insert(0, graph_name(editor, remedy.tensorflow, "get_default_graph", at) + "()")
     store = declare_cache(editor, region, wanted)
     if len(parts) == 1 and parts[0].isidentifier():

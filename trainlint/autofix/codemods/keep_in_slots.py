@@ -198,6 +198,7 @@ def _declare_slots(editor: Editor, cell: ast.expr, anchor: ast.stmt) -> str:
     root = next((each.id for each in ast.walk(_holder(cell)) if isinstance(each, ast.Name)), None)
     made = [node for name, node in bindings(function or tree.module) if name == root]
     if function and not (made and all(isinstance(each, ast.Name) for each in made)):
+        require(isinstance(_holder(cell), ast.Name), "an object's state does not belong in a module's dict")
         return declare_cache(editor, function, wanted)
     made = [each for each in made if each is not cell]
     require(

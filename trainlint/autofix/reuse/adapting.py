@@ -49,7 +49,7 @@ def adapt(editor: Editor, remedy: BuildOnce, sliced: Slice) -> Adapted:
         adapted.names.append(name)
         adapted.code[piece] = adapted.code.get(piece, "") + code
         value = _value_at_runs(editor, feed, node, piece)
-        editor.replace(node, name)
+        editor.replace_by_name(node, name)
         for run in feed.runs:
             adapted.entries.setdefault(run, []).append(f"{name}: {value}")
     return adapted

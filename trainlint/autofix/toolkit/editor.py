@@ -50,6 +50,16 @@ class Editor:
             return True
         return False
 
+    def replace_by_name(self, node: ast.expr, name: str) -> None:
+        """Put a name in place of an expression, and drop the brackets that it needed as an operand."""
+        start, end = self.tree.offsets(node)
+        around = self.source.text[start - 1 : start] + self.source.text[end : end + 1]
+        follows_word = self.source.text[start - 2 : start - 1].isalnum()
+        if around == "()" and isinstance(self.tree.parents(node)[0], ast.BinOp) and not follows_word:
+            start, end = start - 1, end + 1
+        self._splices.append(Splice(start, end, name))
+        self._replaced.add(node)
+
     def set_keyword(self, call: ast.Call, name: str, code: str, *, position: int | None = None) -> None:
         """Add or change an argument. Give `position` if the parameter can be passed by position."""
         for keyword in call.keywords:

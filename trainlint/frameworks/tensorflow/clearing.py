@@ -1,6 +1,11 @@
 """What a program may do before it clears the graph, and lose nothing by that."""
 
 GRAPH_PACKAGES = ("tensorflow.", "keras.")
+# Libraries that are often used beside a graph, and never build or run one.
+_GRAPHLESS = """PIL absl click cv2 gym gymnasium h5py imageio joblib librosa loguru matplotlib mlflow nltk
+    numpy pandas progressbar psutil scipy seaborn six skimage sklearn termcolor tqdm wandb yaml"""
+GRAPHLESS_PACKAGES = frozenset(_GRAPHLESS.split())
+GRAPH_IMPORTERS = frozenset({"tensorflow.train.import_meta_graph"})  # they bring collections along
 
 # The beginnings of the names that build nothing in a graph, and keep nothing of one.
 _LEAVE_GRAPH_EMPTY = {

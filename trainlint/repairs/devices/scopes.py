@@ -13,12 +13,13 @@ from trainlint.facts.devices.scopes import (
     strict_sessions,
 )
 from trainlint.facts.frames import running_function, site_in
-from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic
+from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic, runs
 from trainlint.facts.guards import guards, scopes
+from trainlint.facts.objects import objects
 from trainlint.facts.program import latest_before, remembered
 from trainlint.facts.source_code import code_at
 from trainlint.findings import Place
-from trainlint.frameworks.roles.core import Graph, Training
+from trainlint.frameworks.roles.core import Graph, Is, Training
 from trainlint.frameworks.tensorflow.runtime import DEVICE_NAME, FIRST_CPU
 from trainlint.link.contexts import Context, Frame, Node, Scope
 from trainlint.link.values import Api, Call
@@ -26,6 +27,7 @@ from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, MoveScope
 from trainlint.repairs.devices.soft_placement import allow_soft_placement
 from trainlint.repairs.expressions import means_the_same
+from trainlint.repairs.graph_mode.unseen_code import gives_data, is_foreign
 
 _MOVE = "Put the scope around the code that builds the ops"
 # So many fixes may each edit a long list of sessions. The rest follow once one of those has been applied.
@@ -102,7 +104,11 @@ def _with_soft_placement(program: Program, manager: Call, move: Remedy) -> Remed
     name = device.value if device and isinstance(device.value, str) else None
     if name is not None and not DEVICE_NAME.fullmatch(name):
         return None
-    if (name and FIRST_CPU.fullmatch(name)) or is_placed_softly(program, manager):
+    if name and FIRST_CPU.fullmatch(name):
+        return move
+    if _may_open_unseen_session(program):
+        return None
+    if is_placed_softly(program, manager):
         return move
     sessions = strict_sessions(program, manager)
     if not sessions:
@@ -113,6 +119,27 @@ def _with_soft_placement(program: Program, manager: Call, move: Remedy) -> Remed
         return None
     soft = allow_soft_placement(program, tuple(sessions))
     return soft and Combined(remedies=(soft, move), safe=False, message=_MOVE + _SOFT)
+
+
+@remembered
+def _may_open_unseen_session(program: Program) -> bool:
+    """Whether code out of sight may open a session, which fails on any op that it cannot place."""
+    if not is_graph_mode(program):
+        return False
+    used = (run.argument("session") or run.receiver for run in runs(program))
+    sessions = (
+        each for session in used if session and not is_symbolic(program, session) for each in objects(session)
+    )
+    if any(isinstance(each, Call) and each.is_opaque for each in sessions):
+        return True
+    opened = min((each.index for each in program.calls(Graph.OPENS_SESSION)), default=None)
+    return opened is not None and any(
+        call.index > opened
+        and is_foreign(call)
+        and not gives_data(program, call)
+        and not any(program.is_a(each, Is.SESSION) for each in call.given)
+        for call in program.events(Call)
+    )
 
 
 @remembered

@@ -4,7 +4,7 @@ from trainlint.extract import syntax
 from trainlint.facts.dataflow import origins, uses
 from trainlint.facts.frames import running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graph_state import PythonState
-from trainlint.facts.graph_mode.graphs import adds_nodes, builds_in_default_graph
+from trainlint.facts.graph_mode.graphs import adds_nodes, builds_in_default_graph, runs
 from trainlint.facts.guards import are_exclusive, guards, repeats_in
 from trainlint.facts.libraries import is_standard_library
 from trainlint.facts.objects import objects
@@ -13,7 +13,7 @@ from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1
 from trainlint.findings import Span
 from trainlint.frameworks.roles.core import Graph
 from trainlint.frameworks.roles.reuse import Reuse
-from trainlint.link.contexts import Frame, Loop
+from trainlint.link.contexts import Frame, Loop, Unrolled
 from trainlint.link.events import Removal, Write
 from trainlint.link.flow import options, stands_for
 from trainlint.link.values import (
@@ -47,6 +47,8 @@ def keep_in_slots(program: Program, state: PythonState) -> KeepInSlots | None:
     shaped = weight or _gradient_added(program, state)
     if not shaped or not _has_shape_of_weight(write) or _is_reset(program, state):
         return None
+    if _runs_item_by_item(program, write):
+        return None
     return KeepInSlots(
         store=write.place,
         shaped=shaped,
@@ -58,6 +60,16 @@ def keep_in_slots(program: Program, state: PythonState) -> KeepInSlots | None:
         safe=False,
         message="Keep the state in a non-trainable variable for each weight",
     )
+
+
+def _runs_item_by_item(program: Program, write: Write) -> bool:
+    """Whether each weight's update is run as soon as it is built, so that no fix can build them once."""
+    cell = write.syntax
+    if not isinstance(cell, syntax.Subscript) or isinstance(cell.index, syntax.Constant):
+        return False
+    around = (each for each in write.chain(running_function(write)) if isinstance(each, (Loop, Unrolled)))
+    innermost = next(around, None)
+    return innermost is not None and bool(runs(program, innermost))
 
 
 def _has_shape_of_weight(write: Write) -> bool:

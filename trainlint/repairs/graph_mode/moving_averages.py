@@ -8,10 +8,12 @@ from trainlint.facts.graph_mode.moving_averages import updating_layers
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.versions.eras import graph_api
 from trainlint.frameworks.roles.core import Graph, Training
+from trainlint.frameworks.tensorflow.clearing import GRAPH_IMPORTERS
 from trainlint.link.contexts import Scope
 from trainlint.link.values import Call
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import WrapInScope
+from trainlint.repairs.graph_mode.unseen_code import gives_data, is_foreign
 
 
 def depend_on_updates(program: Program, layer: Call, train_op: Call) -> Remedy | None:
@@ -30,7 +32,7 @@ def depend_on_updates(program: Program, layer: Call, train_op: Call) -> Remedy |
     unseen = [
         call
         for call in program.events(Call)
-        if call.index < train_op.index and _may_hide_layers(program, call) and not call.is_discarded
+        if call.index < train_op.index and _may_hide_layers(program, call)
     ]
     if not all(
         each in needed and each.index < own[0].index and not _is_in_callback(each)
@@ -47,6 +49,12 @@ def depend_on_updates(program: Program, layer: Call, train_op: Call) -> Remedy |
 
 
 def _may_hide_layers(program: Program, call: Call) -> bool:
+    if call.api in GRAPH_IMPORTERS:
+        return True
+    if call.is_discarded:
+        return False
+    if is_foreign(call) and not gives_data(program, call):
+        return True
     is_unseen = call.is_opaque and (call.api is None or is_from_absent_module(call))
     return is_unseen and any(is_symbolic(program, each) for each in call.given)
 

@@ -24,6 +24,7 @@ from trainlint.link.flow import options
 from trainlint.link.values import Api, Attribute, Call, Carried, Container, Function, Instance, Tuple, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import InsertStatement
+from trainlint.repairs.graph_mode.unseen_code import is_foreign
 
 _IN_THE_GRAPH = (
     Graph.ADDS_NODES,
@@ -52,7 +53,7 @@ def clear_graph(program: Program, trial: Trial) -> Remedy | None:
         return None
     if len(loop.open_loops) > 1 or is_in_generator(loop) or _is_graph_in_use(program, loop):
         return None
-    if _outlives_its_pass(program, trial):
+    if _outlives_its_pass(program, trial) or _calls_library_later(program, loop):
         return None
     return InsertStatement(
         place=Place(loop.path, loop.syntax.body[0].span),
@@ -71,6 +72,11 @@ def _is_graph_in_use(program: Program, loop: Loop) -> bool:
         call for call in program.events(Call) if call.index < loop.index or call.entry.sort == "import"
     )
     return any(_may_build(program, call) for call in earlier)
+
+
+def _calls_library_later(program: Program, loop: Loop) -> bool:
+    """A library may keep ops that it built when it was imported or first called."""
+    return any(call.index > loop.index and is_foreign(call) for call in program.events(Call, loop.entry))
 
 
 def _may_build(program: Program, call: Call) -> bool:

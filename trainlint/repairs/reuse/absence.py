@@ -55,7 +55,7 @@ def may_fail_early(program: Program, units: Sequence[Value], made: Sequence[Valu
     moved = [each for each in made if loop in each.loops]
     if is_gathered_later(program, moved, loop):
         return True
-    if conditions and any(map(_is_lookup, moved)):
+    if any(Graph.LOOKS_UP in each.roles for each in moved) or (conditions and any(map(_is_lookup, moved))):
         return True
     if _has_conditional_name(program, made, moved, loop) or _is_sized_by_its_lists(units, made, loop):
         return True
@@ -139,9 +139,9 @@ def _may_lack_item(value: Value) -> bool:
 
 
 def _is_lookup(value: Value) -> bool:
-    """Whether it finds something by a name that may not be there."""
+    """Whether it finds an item by a name that may not be there."""
     if not isinstance(value, Item):
-        return Graph.LOOKS_UP in value.roles
+        return False
     return isinstance(getattr(value.key, "value", None), str) and not stands_for(value)
 
 

@@ -1,7 +1,7 @@
 """Build once the ops that a loop keeps adding to its graph."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from trainlint.extract import syntax
@@ -12,7 +12,8 @@ from trainlint.facts.graph_mode.graphs import builds_in_default_graph, runs
 from trainlint.facts.graph_mode.growth import repeated_run
 from trainlint.facts.guards import guards, repeating_loops
 from trainlint.facts.objects import may_be_same
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.source_code import names_in
 from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1
 from trainlint.findings import Span
 from trainlint.frameworks.roles.checkpoints import Weights
@@ -21,11 +22,14 @@ from trainlint.frameworks.roles.reuse import Reuse
 from trainlint.frameworks.roles.seeding import Seeds
 from trainlint.frameworks.tensorflow.reuse import SAVED_PATHS
 from trainlint.link.contexts import Frame, Loop, Node, Scope
+from trainlint.link.flow import is_none
 from trainlint.link.values import Attribute, Call, Item, Operation, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, FirstOf
 from trainlint.remedies.reuse import BuildOnce, Feed, Run
 from trainlint.repairs.expressions import argument_syntax
+from trainlint.repairs.reuse.absence import reads_what_loop_sets
+from trainlint.repairs.reuse.attributes import may_be_set_by_name_after, may_change_unnamed
 from trainlint.repairs.reuse.builders import events_of, inert_calls, makes_slots, outermost_builder
 from trainlint.repairs.reuse.collections import (
     calls_unknown,
@@ -131,6 +135,10 @@ def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterat
     ):
         return
     moved = [each for each in made if loop in each.loops]
+    if may_change_unnamed(program, made, loop) or reads_what_loop_sets(
+        program, _helpers_of(program, moved, {*changing, *units}, loop), loop
+    ):
+        return
     if (
         outgrows_collection(program, moved, loop)
         or is_collected(program, moved, loop)
@@ -153,6 +161,8 @@ def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterat
         for each in direct_uses(program, saver)
     ):
         return
+    if any(map(_limits_checkpoints, savers)):
+        return
     common = BuildOnce(
         built=tuple(dict.fromkeys(each.place for each in units)),
         name=_name_for(units[-1], bool(savers), moved),
@@ -164,7 +174,7 @@ def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterat
         savers=tuple(dict.fromkeys(each.syntax.span for each in savers)),
         fillings=fillings(program, made, loop, home),
         unbroken=loops_that_only_build(program, units, loop) if are_distinct else frozenset(),
-        safe=not (changing or slotted or _may_act_differently(program, moved, savers, loop)),
+        safe=not (changing or slotted or _may_act_differently(program, moved, loop)),
         message="Build it once, before the loop" + (", and feed what changes" if feeds else ""),
     )
     if hoist := hoisted(program, common, units, loops):
@@ -176,6 +186,7 @@ def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterat
     if is_in_callee and (
         (are_distinct and not runs(program, home))
         or is_changed_later(program, made, loop)
+        or may_be_set_by_name_after(program, first_run(program, units[0]).index)
         or is_outgrown_later(program, moved, first_run(program, units[0]))
     ):
         return
@@ -184,11 +195,37 @@ def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterat
         yield replace(cache, slots_run=slots_run, safe=False, message=_ON_FIRST_USE)
 
 
-def _may_act_differently(program: Program, moved: list[Value], savers: list[Call], loop: Loop) -> bool:
-    """Whether ops that are built once keep state, delete checkpoints, miss later variables or move seeds."""
+def _helpers_of(program: Program, moved: list[Value], known: Collection[Value], loop: Loop) -> list[Node]:
+    """What happens in the properties and functions that the code of `moved` names, but for `known`.
+
+    A result that looks constant does not lead back to its call, so the calls are found by name.
+    """
+    calls = _followed_calls(program, loop)
+    named = {
+        call
+        for each in moved
+        for call in calls.get(each.statement, ())
+        if call.function and call.function.definition.name in names_in(each.syntax)
+        if call not in known and call.result not in known
+    }
+    return [event for call in named for event in events_of(program, call)]
+
+
+@remembered
+def _followed_calls(program: Program, loop: Loop) -> dict[syntax.Syntax, list[Call]]:
+    return grouped((call.statement, call) for call in program.events(Call, loop) if call.function)
+
+
+def _limits_checkpoints(saver: Call) -> bool:
+    """A saver that lasts would start to delete files, and one without the limit would overrule the author."""
+    limit = saver.argument("max_to_keep")
+    return limit is not None and not is_none(limit)
+
+
+def _may_act_differently(program: Program, moved: list[Value], loop: Loop) -> bool:
+    """Whether ops that are built once keep state, miss later variables or move seeds."""
     return (
         any(Reuse.HAS_STATE in each.roles for each in moved)
-        or any(each.argument("max_to_keep") for each in savers)
         or (any(Reuse.READS_COLLECTION in each.roles for each in moved) and calls_unknown(program, loop))
         or is_gathered_later(program, moved, loop)
         or _shifts_seeds(program, loop)
@@ -211,7 +248,7 @@ def _has_changing_scope(program: Program, moved: list[Value], loops: list[Loop])
     given = [
         each
         for call in opened
-        if Graph.OPENS_SESSION not in call.roles and call not in moved
+        if Graph.OPENS_SESSION not in call.roles
         for each in (call.receiver, *call.given)
         if each
     ]

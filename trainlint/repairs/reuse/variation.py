@@ -130,8 +130,13 @@ def rebound_after(program: Program, built: Node, home: Context) -> frozenset[str
         if write.index > start
         and write.entry.sort != "import"  # other modules are followed only when a name in them is needed
         and (write.cells in outer if write.sort == "variable" else write.sort == "attribute")
-        and not (write.sort == "attribute" and is_in_constructor(write))
+        and not _fills_new_object(write, start)
     )
+
+
+def _fills_new_object(write: Write, since: int) -> bool:
+    """False where `reset` calls `__init__` again, on an object that was there before."""
+    return write.owner is not None and write.owner.index > since and is_in_constructor(write)
 
 
 def outer_variables(home: Context) -> list[Cells]:

@@ -38,8 +38,10 @@ and when the assignment of a number to a variable becomes `variable.load`, which
 saver gets `max_to_keep=None`, since a new one for each save deleted nothing. Unsafe for random ops, metrics
 and summaries, which then go on from step to step; when later random ops of a seeded graph get other seeds;
 and when a changing number is fed through a placeholder. Also unsafe when the op is built on first use and
-kept, because the loop is in a caller, or because a `with`, a `try`, a setting or an empty loop may be what
-keeps it from failing. There is no fix if the program needs separate ops, as for several draws in one run.
+kept: on `self` if the loop is in a caller, or in place if a `with`, a `try`, a setting or an empty loop may
+be what keeps it from failing. There is no fix if the program needs separate ops, as for several draws in one
+run; if only a module-level cache could keep the op; if a saver has its own `max_to_keep`; or if the op takes
+in all variables or summaries while Keras or code out of sight may add more.
 
 Limits: A loop that treats each variable once, as when weights are loaded, is not reported.
 """

@@ -35,7 +35,8 @@ Fix safety: Safe when the op moves before the loop, reads nothing that the loop 
 Unsafe when the optimizer has slots, which are then initialised once and carry on from step to step; when
 later random ops of a seeded graph get other seeds; and when a changing learning rate is fed through a
 placeholder. Also unsafe when the op is built on first use and kept, because the loop is in a caller, or
-because a `with`, a `try`, a setting or an empty loop may be what keeps it from failing.
+because a `with`, a `try`, a setting or an empty loop may be what keeps it from failing. There is no fix if
+only a module-level cache could keep it.
 """
 
 from collections.abc import Iterator

@@ -38,6 +38,7 @@ Use instead:
 Fix safety: Unsafe, because the program then trains with real momentum. Only an item of a list or dict that
 starts at zero, has the shape of a gradient and goes into the update of one weight is fixed. It gets a
 non-trainable variable, which is made once, reads as zero until its first update and stays out of checkpoints.
+There is no fix for state in an attribute, or where each weight's update is run on its own.
 
 Limits: A function that nothing calls is reported only if what it stores goes into an update of weights, or
 into a loss that the function also runs.

@@ -37,7 +37,8 @@ Use instead:
 
 Fix safety: Unsafe, because the results of inference change. The fix needs a program with one train op, in a
 statement of its own, whose loss depends on every such layer; otherwise the updates could ask for inputs that
-are not fed. There is none for a layer inside `cond` or `while_loop`.
+are not fed. There is none for a layer inside `cond` or `while_loop`, or where an unknown library or
+an imported graph may have added layers.
 
 Limits: A layer that always runs in training mode never reads its averages, and is not reported. Nor is one
 inside an `arg_scope`, which may change where its updates go.
