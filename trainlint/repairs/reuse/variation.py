@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
+from trainlint.facts.blocks import runs_of
 from trainlint.facts.dataflow import inputs, is_pass_value, reachable
 from trainlint.facts.frames import is_in_constructor, is_in_generator, running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graphs import is_symbolic
@@ -115,7 +116,7 @@ def rebound_in(program: Program, loop: Loop, home: Context) -> frozenset[str]:
 
 def first_run(program: Program, node: N) -> N:
     """The earliest event that the same code gives."""
-    same = (each for each in program.events(type(node)) if each.syntax is node.syntax)
+    same = (each for each in runs_of(program, node) if isinstance(each, type(node)))
     return next((each for each in same if each.place == node.place), node)
 
 
