@@ -223,6 +223,13 @@ def test_a_package_is_imported_whole_unless_its_name_is_a_variable(head, added, 
     assert script.fixed(remedy) == f"{head}{added}y = {code}(x)\n{tail}"
 
 
+@pytest.mark.parametrize("head", ["import copy\nfrom numpy import *\n", "from numpy import *\n"])
+def test_a_module_that_a_star_import_may_shadow_is_not_relied_on(head):
+    script = Script(f"{head}y = x\n")
+    remedy = ReplaceText(place=script.place("x"), template="{copy.deepcopy}({0})", **SAFE)
+    assert script.fixed(remedy) == f"{head}from copy import deepcopy\ny = deepcopy(x)\n"
+
+
 def test_a_dotted_name_is_resolved_through_imports():
     script = Script("import numpy as np\nnp.zeros\n")
     tree = script.editor.tree

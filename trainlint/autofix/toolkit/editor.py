@@ -181,6 +181,7 @@ class Editor:
         if marimo.is_notebook(self.tree):
             return self._import_in_cell(module, name, at)
         is_free = not names.is_variable(self.tree, module) and module not in self.new_names
+        is_free &= not names.may_be_shadowed(self.tree, module)
         if module.isidentifier() and (is_free or f"import {module}" in self._new_imports):
             self.new_names[module] = None
             self._add_import(f"import {module}", at)

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import keyword
+import sys
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -30,6 +31,11 @@ def taken_names(tree: Tree) -> Taken:
     return Taken(frozenset({*plain, *keyword.kwlist, *vars(builtins)}), frozenset(words))
 
 
+def may_be_shadowed(tree: Tree, code: str) -> bool:
+    """Whether `import *` may rebind the first name of `code`. NumPy, `shutil` and `copy` all export a `copy`."""
+    return code.partition(".")[0] in sys.stdlib_module_names and "*" in _import_aliases(tree)
+
+
 def is_variable(tree: Tree, name: str) -> bool:
     """Whether the file binds or reads `name` anywhere. `from torch import nn` does neither with `torch`."""
     return name in _variables(tree)
@@ -52,7 +58,7 @@ def spelling(tree: Tree, names: Sequence[str], at: ast.AST) -> str | None:
         spellings = [_spellings(alias, imported, names) for imported in meanings]
         right = [code for code in spellings[0][:1] if all(code in other for other in spellings)]
         if right and any(_has_run(tree, node, at) for nodes in meanings.values() for node in reversed(nodes)):
-            found += right
+            found += [code for code in right if not may_be_shadowed(tree, code)]
     return min(found, key=lambda code: (code.count("."), code), default=None)
 
 
