@@ -32,7 +32,7 @@ def taken_names(tree: Tree) -> Taken:
 
 
 def may_be_shadowed(tree: Tree, code: str) -> bool:
-    """Whether `import *` may rebind the first name of `code`. NumPy, `shutil` and `copy` all export a `copy`."""
+    """Whether `import *` may rebind the first name of `code`, as NumPy's and `shutil`'s do with `copy`."""
     return code.partition(".")[0] in sys.stdlib_module_names and "*" in _import_aliases(tree)
 
 
