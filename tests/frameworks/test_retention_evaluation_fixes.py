@@ -73,3 +73,33 @@ PHASES = """
 def test_a_loop_for_both_phases_still_trains():
     before, after = (run("torch", each, values=VALUES) for each in (PHASES, fix(PHASES, select="TL206")))
     assert (after["total"], before["attached"], after["attached"]) == (before["total"], True, False)
+
+
+CACHED = """
+    import functools
+    import torch
+
+    class Shift(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.offsets = torch.nn.Parameter(torch.zeros(2))
+
+        @functools.cached_property
+        def offset(self):
+            return self.offsets[:1] + 1
+
+        def forward(self, x):
+            return x + self.offset
+
+    model = torch.nn.Sequential(Shift())
+    model.eval()
+    for x in torch.utils.data.DataLoader(torch.ones(2, 1)):
+        print(model(x).item())
+    model.train()
+    model(torch.ones(1)).backward()
+"""
+
+
+def test_a_cached_value_still_trains():
+    assert [each["fix"] for each in lint(CACHED, select="TL206")] == [None]
+    assert run("torch", CACHED, values={"gradient": "model[0].offsets.grad[0].item()"})["gradient"] == 1

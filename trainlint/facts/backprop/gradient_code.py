@@ -10,6 +10,7 @@ from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.core import MODULE
 from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
 from trainlint.frameworks.pytorch.recording import (
+    ATTENTION_LAYERS,
     BACKWARD_NAME,
     DATA_METHODS,
     FORWARD_HOOK_SETTERS,
@@ -31,12 +32,12 @@ _LOOKUPS = frozenset({"getattr", "methodcaller"})
 
 def uses_gradients(code: syntax.Syntax) -> bool:
     """Whether `code` itself back-propagates or looks at an autograd graph, on any branch."""
-    return not _OWN_NAMES.isdisjoint(_used_names(code))
+    return not _OWN_NAMES.isdisjoint(used_names(code))
 
 
 def may_need_gradients(program: Program, code: syntax.Syntax) -> bool:
     """Whether `code` uses an autograd graph, or calls a function that may."""
-    return not _names_needing_gradients(program).isdisjoint(_used_names(code))
+    return not _names_needing_gradients(program).isdisjoint(used_names(code))
 
 
 @remembered
@@ -53,7 +54,7 @@ def needs_gradients_unasked(program: Program) -> bool:
 def _forward_hooks(program: Program) -> list[syntax.Expression]:
     """The functions that are registered as hooks, or put in the place of a layer's `forward`."""
     hooks: list[syntax.Expression] = []
-    for code in _all_code(program):
+    for code in all_code(program):
         if isinstance(code, syntax.Call) and getattr(code.callee, "name", None) in FORWARD_HOOK_SETTERS:
             hooks += [*code.arguments, *(each for _, each in code.keywords)]
         elif isinstance(code, syntax.Assign) and any(
@@ -73,22 +74,27 @@ def may_change_reduction(program: Program) -> bool:
     return any(
         _is_attribute(each, REDUCTION_ATTRIBUTE)
         or (isinstance(each, syntax.Constant) and each.value == REDUCTION_ATTRIBUTE)
-        for each in _all_code(program)
+        for each in all_code(program)
     )
 
 
 @remembered
 def has_fused_layers(program: Program) -> bool:
     """Whether it has a transformer layer that PyTorch computes in another way without gradients."""
-    imported = {each.member for each in _all_code(program) if isinstance(each, syntax.Import)}
-    names = mentioned_names(program)
-    return FUSING_KEYWORD in names and not FUSED_LAYERS.isdisjoint(names | imported)
+    return FUSING_KEYWORD in mentioned_names(program) and _names_any(program, FUSED_LAYERS)
+
+
+def _names_any(program: Program, classes: frozenset[str]) -> bool:
+    imported = {each.member for each in all_code(program) if isinstance(each, syntax.Import)}
+    return not classes.isdisjoint(mentioned_names(program) | imported)
 
 
 @remembered
 def may_adapt_fused_layers(program: Program) -> bool:
     """Whether any code names a mask or a part of such a layer, or derives a class from one."""
-    classes = (each for each in _all_code(program) if isinstance(each, syntax.Class))
+    if _names_any(program, ATTENTION_LAYERS):
+        return True
+    classes = (each for each in all_code(program) if isinstance(each, syntax.Class))
     return not mentioned_names(program).isdisjoint(FUSED_MASKS | FUSED_PARTS) or any(
         names_in(base) & FUSED_LAYERS for each in classes for base in each.bases
     )
@@ -109,7 +115,7 @@ def has_storing_hook(program: Program) -> bool:
 def _only_prints(function: syntax.Function) -> bool:
     return not any(
         isinstance(each, (syntax.Assign, syntax.Augment))
-        or (isinstance(each, syntax.Call) and _dotted(each.callee) != ["print"])
+        or (isinstance(each, syntax.Call) and dotted(each.callee) != ["print"])
         for each in walk(function)
     )
 
@@ -117,7 +123,7 @@ def _only_prints(function: syntax.Function) -> bool:
 @remembered
 def passes_backward_on(program: Program) -> bool:
     """Whether `backward` is named without being called, as in `map(Tensor.backward, losses)`."""
-    code = _all_code(program)
+    code = all_code(program)
     calls = [each for each in code if isinstance(each, syntax.Call)]
     plain = {each.callee for each in calls}
     plain.update(target for each in code if isinstance(each, syntax.Assign) for target in each.targets)
@@ -131,7 +137,7 @@ def passes_backward_on(program: Program) -> bool:
 @remembered
 def data_set_calls(program: Program, packages: frozenset[str]) -> bool:
     """Whether reading a data set may call into these packages, also through helpers and stored objects."""
-    code = _all_code(program)
+    code = all_code(program)
     imports = (each for each in code if isinstance(each, syntax.Import) and not each.level)
     found = {
         each.alias or each.member or package
@@ -142,17 +148,17 @@ def data_set_calls(program: Program, packages: frozenset[str]) -> bool:
     for each in code:
         if isinstance(each, syntax.Function):
             calls = parts_of(each, syntax.Call)
-            links += [(name, each.name) for call in calls for name in _dotted(call.callee)]
+            links += [(name, each.name) for call in calls for name in dotted(call.callee)]
         elif isinstance(each, syntax.Assign):
-            made_by = _dotted(each.value.callee if isinstance(each.value, syntax.Call) else each.value)
-            links += [(name, held) for name in made_by for one in each.targets for held in _dotted(one)[-1:]]
-    return not DATA_METHODS.isdisjoint(_with_users(found, grouped(links)))
+            made_by = dotted(each.value.callee if isinstance(each.value, syntax.Call) else each.value)
+            links += [(name, held) for name in made_by for one in each.targets for held in dotted(one)[-1:]]
+    return not DATA_METHODS.isdisjoint(with_users(found, grouped(links)))
 
 
-def _dotted(code: syntax.Syntax) -> list[str]:
+def dotted(code: syntax.Syntax) -> list[str]:
     """The names of `a.b.c`, in order."""
     if isinstance(code, syntax.Attribute):
-        return [*_dotted(code.base), code.name]
+        return [*dotted(code.base), code.name]
     return [code.name] if isinstance(code, syntax.Name) else []
 
 
@@ -166,13 +172,14 @@ def mentioned_names(program: Program) -> set[str]:
 def _names_needing_gradients(program: Program) -> set[str]:
     """PyTorch's own, and those of the functions that lead to one. Functions of one name count as one."""
     functions = [each for statement in _statements(program) for each in parts_of(statement, syntax.Function)]
-    users = grouped((name, each.name) for each in functions for name in _used_names(each))
+    users = grouped((name, each.name) for each in functions for name in used_names(each))
     imports = [each for statement in _statements(program) for each in parts_of(statement, syntax.Import)]
     found = {*_OWN_NAMES, *(each.alias for each in imports if each.alias and each.member in GRAPH_NAMES)}
-    return _with_users(found, users)
+    return with_users(found, users)
 
 
-def _with_users(names: set[str], users: dict[str, list[str]]) -> set[str]:
+def with_users(names: set[str], users: dict[str, list[str]]) -> set[str]:
+    """These names, and all that lead to one of them."""
     found, pending = set(names), list(names)
     while pending:
         new = set(users.get(pending.pop(), ())) - found
@@ -181,7 +188,7 @@ def _with_users(names: set[str], users: dict[str, list[str]]) -> set[str]:
     return found
 
 
-def _used_names(code: syntax.Syntax) -> set[str]:
+def used_names(code: syntax.Syntax) -> set[str]:
     """The functions that it calls, and the attributes of graphs that it reads."""
     assigned = {target for each in parts_of(code, syntax.Assign) for target in each.targets}
     reads = (each for each in parts_of(code, syntax.Attribute) if each not in assigned)
@@ -196,7 +203,8 @@ def _used_names(code: syntax.Syntax) -> set[str]:
 
 
 @remembered
-def _all_code(program: Program) -> list[syntax.Syntax]:
+def all_code(program: Program) -> list[syntax.Syntax]:
+    """Every part of the followed file and of those that it has drawn on."""
     return [part for statement in _statements(program) for part in walk(statement)]
 
 

@@ -23,9 +23,22 @@ PADDING_MASK_KEYWORD = "src_key_padding_mask"
 # With this keyword and no gradients, these layers run one fused kernel. It takes every mask for a boolean
 # one, and reads the weights of the layer's parts without calling them.
 FUSING_KEYWORD = "batch_first"
-FUSED_LAYERS = frozenset({"Transformer", "TransformerEncoderLayer"})
+# Those that take several inputs may get a mask by position. A fully masked row then gives NaN.
+ATTENTION_LAYERS = frozenset({"MultiheadAttention", "TransformerDecoderLayer"})
+FUSED_LAYERS = ATTENTION_LAYERS | {"Transformer", "TransformerEncoderLayer"}
 FUSED_MASKS = frozenset({PADDING_MASK_KEYWORD, "mask", "src_mask"})
 FUSED_PARTS = frozenset({"_ff_block", "_sa_block", "linear1", "linear2", "norm1", "norm2", "self_attn"})
+
+# Decorators that run the function anew on each call.
+_PLAIN_DECORATORS = """abstractmethod classmethod contextmanager inference_mode no_grad override property
+    setter staticmethod"""
+PLAIN_DECORATORS = frozenset(_PLAIN_DECORATORS.split())
+CACHE_MAKERS = frozenset({"cache", "cached", "cached_property", "lru_cache", "memoize"})
+_STORING = "__setattr__ append appendleft extend insert register_buffer setattr setdefault update"
+STORING_METHODS = frozenset(_STORING.split())
+CASTING_SCOPE = "autocast"
+# These can turn it on without a block that shows where it ends.
+CASTING_SWITCHES = frozenset({"set_autocast_cpu_enabled", "set_autocast_enabled"})
 
 # What these give runs code that a file or a string chooses.
 _CODE_LOADERS = """builtins.__import__ builtins.eval builtins.globals builtins.locals builtins.vars importlib.

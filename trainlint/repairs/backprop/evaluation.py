@@ -23,6 +23,7 @@ from trainlint.facts.backprop.graph_readers import (
     top_level_names,
     uses_graph,
 )
+from trainlint.facts.backprop.kept_results import may_keep_results, may_share_cast_weights
 from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import events_in, inside_of
@@ -71,10 +72,12 @@ def _stop_recording_at(program: Program, place: Place) -> Remedy | None:
             continue
         if not _can_be_wrapped(loop) or updates(program, loop) or _may_train_for_others(program, loop, phase):
             return None
-        if _may_leave_graph_in_hooks(program, loop):
+        if _may_leave_graph_in_hooks(program, loop) or may_share_cast_weights(program, loop):
             return None
         events = _covered_events(program, loop)
-        if any(map(uses_gradients, phase.other_code if phase else [loop.statement])):
+        code = phase.other_code if phase else [loop.statement]
+        called = {each.function.definition for each in events if isinstance(each, Frame)}
+        if any(map(uses_gradients, code)) or may_keep_results(program, [*code, *called]):
             return None
         reached = _readers_of_results(program, loop, events)
         if reached is None:
