@@ -6,9 +6,13 @@ from fix_outcomes import fixed, replaced
 STEP = """\
 import jax
 import numpy as np
-from zoo import batches, initial, loss
+from zoo import batches, initial
 
 rate, history = 0.1, []
+
+
+def loss(params, batch):
+    return ((batch @ params) ** 2).mean()
 
 
 def update(params, batch):
@@ -43,7 +47,10 @@ def test_the_step_is_decorated(project, run, changes, decorator):
 def test_a_step_that_is_defined_once_an_epoch_is_decorated(project, run):
     program = """
         import mindspore as ms
-        from zoo import batches, forward, optimizer
+        from zoo import batches, optimizer
+
+        def forward(x):
+            return ms.ops.square(x)
 
         def run_epoch():
             differentiate = ms.value_and_grad(forward, None, optimizer.parameters)

@@ -207,11 +207,30 @@ LINEN = "import flax.linen as nn\nclass Net(nn.Module):\n    def __call__(self, 
         (f"{LINEN}net = Net()", "net.apply(params, x)", True),
         ("", "zoo.network(params, x)", False),
         ("net = zoo.Net()", "net.apply(params, x)", False),
-        ("from nets import Net\nnet = Net()", "net.apply(params, x)", False),
     ],
 )
 def test_a_network_out_of_sight_is_not_compiled(has_fix, setup, output, expected):
-    assert has_fix("TL601", COMPILED.format(setup, output), {"nets.py": LINEN}) is expected
+    assert has_fix("TL601", COMPILED.format(setup, output)) is expected
+
+
+@pytest.mark.parametrize(
+    ("setup", "output"),
+    [
+        ("from nets import Net\nnet = Net()", "net.apply(params, x)"),
+        ("from nets import Net\nclass Heir(Net): ...\nnet = Heir()", "net.apply(params, x)"),
+        (f"import nets\n{LINEN}net = Net(nets.Net())", "net.apply(params, x)"),
+        ("from outer import Outer\nnet = Outer()", "net.apply(params, x)"),
+        ("from nets import network", "network(x) * params"),
+    ],
+)
+@pytest.mark.parametrize(("result", "expected"), [("x", True), ("x if x.sum() > 0 else -x", False)])
+def test_a_network_in_another_file_is_compiled_if_it_can_be_traced(has_fix, setup, output, result, expected):
+    files = {
+        "nets.py": f"{LINEN}def network(x):\n    return x\n".replace("return x", f"return {result}"),
+        "outer.py": "import nets\n"
+        + LINEN.replace("Net", "Outer").replace("return x", "return nets.Net()(x)"),
+    }
+    assert has_fix("TL601", COMPILED.format(setup, output), files) is expected
 
 
 def test_a_converted_hugging_face_data_set_is_a_tensorflow_pipeline(has_fix):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trainlint.dependencies import is_dependency_file
 from trainlint.engine.fixing import Offer, is_used_by_broken_cell, offers, with_switches_open
+from trainlint.engine.programs import program_of
 from trainlint.engine.reach import Runs, entry_key, usage_of
 from trainlint.engine.results import Candidate, FileResult
 from trainlint.engine.workspace import Workspace
@@ -16,7 +17,6 @@ from trainlint.facts.reports import way_out
 from trainlint.findings import Finding, Place
 from trainlint.frameworks.roles.core import Python
 from trainlint.link.contexts import Node
-from trainlint.link.entries.following import follow
 from trainlint.rules.registry import Rule, all_rules
 
 _UNREADABLE = "TL001"
@@ -28,8 +28,7 @@ def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileRe
     try:
         if _UNREADABLE in codes:
             candidates += _problems(workspace, path)
-        trace, kinds = follow(workspace, path)
-        program = Program(trace, kinds, workspace.read, workspace.declarations)
+        program = program_of(workspace, path)
     except Exception as error:
         return FileResult(path, tuple(candidates), errors=(f"{path}: {_describe(error)}",))
     errors = []
@@ -49,6 +48,7 @@ def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileRe
             except Exception as error:
                 errors.append(f"{path}: {rule.code}: {_describe(error)}")
     usage = usage_of((opened() if any(each.reach for each in candidates) else None) or program)
+    trace = program.trace
     reached = {(key, entry_key(entry)) for key, entries in trace.reached.items() for entry in entries}
     imported = tuple(sorted(trace.imported))
     trace.dismantle()

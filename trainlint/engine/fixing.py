@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from trainlint import autofix
 from trainlint.engine.agreement import common_fix
+from trainlint.engine.programs import program_of
 from trainlint.engine.reach import Runs
 from trainlint.engine.results import Reach
 from trainlint.engine.workspace import Workspace
@@ -14,7 +15,6 @@ from trainlint.facts import Program, Report
 from trainlint.facts.source_code import bound_names
 from trainlint.findings import Edit, Fix, Place
 from trainlint.link.contexts import Node
-from trainlint.link.entries.following import follow
 from trainlint.link.switches import switches
 
 _DEEPEST_SWITCH = 4  # opening a branch may show further switches inside it
@@ -37,7 +37,7 @@ def with_switches_open(workspace: Workspace, program: Program) -> Program | None
         if not more:
             return program
         opened |= more
-        program = Program(*follow(workspace, program.path, opened), workspace.read, workspace.declarations)
+        program = program_of(workspace, program.path, opened)
     return None
 
 

@@ -34,10 +34,13 @@ class Program:
         kinds: Kinds,
         read: Callable[[str], Source],
         declarations: Callable[[], "Declarations"],
+        follow: Callable[[str], "Program"],
     ) -> None:
+        """`follow` gives another file of the project, for the code there that this trace does not run."""
         self.path = trace.path
         self.trace = trace
         self.read = read
+        self.follow = follow
         self.answers: dict[tuple[Any, ...], Any] = {}
         self._kinds = kinds
         self._declarations = declarations

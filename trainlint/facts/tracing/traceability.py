@@ -12,7 +12,7 @@ from trainlint.frameworks.jax import traceable
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.seeding import HOST_SEEDS
-from trainlint.link.contexts import Context, Frame, Guard, Loop, Node
+from trainlint.link.contexts import Context, Entry, Frame, Guard, Loop, Node
 from trainlint.link.events import Assertion, Removal, Write, Yield
 from trainlint.link.flow import options
 from trainlint.link.values import (
@@ -20,10 +20,10 @@ from trainlint.link.values import (
     Attribute,
     Call,
     Carried,
+    Class,
     Constant,
     Container,
     Function,
-    Instance,
     Item,
     Operation,
     Slice,
@@ -40,8 +40,10 @@ _COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
 class TracedRun:
     """One run of a function, with `given` as the values that the compiler replaces by stand-ins."""
 
-    def __init__(self, program: Program, run: Context, given: set[Value], wrapper: Call) -> None:
-        """`wrapper` makes the gradient function that the step calls."""
+    def __init__(
+        self, program: Program, run: Context, given: set[Value], wrapper: Call | None = None
+    ) -> None:
+        """`wrapper` makes the gradient function that it calls, if it is a step."""
         self._program, self._run, self._given, self._wrapper = program, run, given, wrapper
         self._events = events_in(program, run)
 
@@ -120,7 +122,7 @@ class TracedRun:
             return True
         if not all(self._can_hand_over(each) for each in call.given if isinstance(each, Function)):
             return False
-        if call.method in traceable.RUNS_MODULE and not _modules_work(self._program, self._wrapper):
+        if call.method in traceable.RUNS_MODULE and not _modules_work(self._program):
             return False
         package, name = package_of(call), call.method or (call.api or "").rpartition(".")[2]
         if package in ("builtins", "math"):
@@ -137,7 +139,7 @@ class TracedRun:
 
     def _is_optimizer(self, callee: Value) -> bool:
         """Whether the gradient is taken for its weights, as in `grad(loss, None, optimizer.parameters)`."""
-        weights = self._wrapper.argument("weights")
+        weights = self._wrapper.argument("weights") if self._wrapper else None
         if isinstance(weights, Api) and isinstance(callee, Api):
             return weights.qualified.rpartition(".")[0] == callee.qualified
         return isinstance(weights, Attribute) and may_be_same(weights.base, callee)
@@ -193,23 +195,28 @@ def _unknowns(program: Program, entry: Context) -> set[Value]:
 
 
 @remembered
-def _modules_work(program: Program, wrapper: Call) -> bool:
-    """Linen's `apply` is not followed, so each method of the file's modules is judged by its first input."""
-    if any(_is_out_of_sight(program, each) for each in _applied_modules(program)):
+def _modules_work(program: Program) -> bool:
+    """Linen's `apply` is not followed, so the modules are judged in the files that define them."""
+    if any(map(_is_out_of_sight, _applied_modules(program))):
         return False
-    for entry in program.trace.entries:
-        method = entry.function
-        bases = method.owner.foreign_bases if method and method.owner else []
-        if method and any(
-            isinstance(each, Api) and each.qualified == traceable.MODULE_BASE for each in bases
-        ):
-            first = [each.name for each in method.definition.parameters[1:2]]
-            run = TracedRun(
-                program, entry, {each for each in _unknowns(program, entry) if each.name in first}, wrapper
-            )
-            if run.needs_numbers():
-                return False
-    return True
+    made = {each for call in program.events(Call) for each in options(call.callee) if isinstance(each, Class)}
+    paths = {each.context.path for of in made if _is_module(of) for each in of.lineage}
+    files = [program, *map(program.follow, sorted(paths - {program.path}))]
+    return not any(_needs_numbers(file, entry) for file in files for entry in file.trace.entries)
+
+
+def _is_module(of: Class) -> bool:
+    return any(isinstance(each, Api) and each.qualified == traceable.MODULE_BASE for each in of.foreign_bases)
+
+
+def _needs_numbers(program: Program, entry: Entry) -> bool:
+    """Whether it is a method of a Linen module whose first input cannot be a stand-in."""
+    method = entry.function
+    if not (method and method.owner and _is_module(method.owner)):
+        return False
+    first = [each.name for each in method.definition.parameters[1:2]]
+    given = {each for each in _unknowns(program, entry) if each.name in first}
+    return TracedRun(program, entry, given).needs_numbers()
 
 
 def _applied_modules(program: Program) -> set[Value]:
@@ -219,9 +226,7 @@ def _applied_modules(program: Program) -> set[Value]:
     return {each for owner in owners if owner for each in objects(owner)}
 
 
-def _is_out_of_sight(program: Program, module: Value) -> bool:
-    if isinstance(module, Instance):
-        return any(each.context.path != program.path for each in module.of.lineage)
+def _is_out_of_sight(module: Value) -> bool:
     return isinstance(module, Unknown) or (isinstance(module, Call) and is_from_absent_module(module))
 
 

@@ -35,7 +35,7 @@ Use instead:
 Fix safety: Unsafe. The fix decorates the step with `jit`, under which Python code runs only once. The step
 has to take and return only arrays, and call only the framework. There is no fix if it branches on its data,
 takes a shape from it, has side effects, or reads a variable that changes later. Nor is there one for a
-network from an absent file, or a Linen module from another one.
+network from an absent file.
 
 Limits: Silent if MindSpore's graph mode may be on, if a part of the differentiated function is compiled,
 or if the loop makes at most 20 steps.

@@ -1,0 +1,15 @@
+"""Make the `Program` that rules ask about a file."""
+
+from functools import cache, partial
+
+from trainlint.engine.workspace import Workspace
+from trainlint.facts import Program
+from trainlint.findings import Place
+from trainlint.link.entries.following import follow
+
+
+def program_of(workspace: Workspace, path: str, opened: frozenset[Place] = frozenset()) -> Program:
+    """The literals at `opened` are taken to be unknown."""
+    trace, kinds = follow(workspace, path, opened)
+    others = cache(partial(program_of, workspace))
+    return Program(trace, kinds, workspace.read, workspace.declarations, others)
