@@ -262,11 +262,11 @@ REWRITES = {
         "unsafe",
         """
         for step in range(99):
-            optimizer = torch.optim.Adam(model.parameters(), 0.9**step, eps=1e-4)
+            optimizer = torch.optim.Adam(model.parameters(), lr=0.9**step, eps=1e-4)
             learn(optimizer, batches[step])
         """,
         """
-        optimizer = torch.optim.Adam(model.parameters(), 0.0, eps=1e-4)
+        optimizer = torch.optim.Adam(model.parameters(), eps=1e-4)
         for step in range(99):
             for group in optimizer.param_groups:
                 group["lr"] = 0.9**step

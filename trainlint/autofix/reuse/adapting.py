@@ -157,11 +157,11 @@ def rate_statement(editor: Editor, rate: Setting, optimizer: str, at: ast.stmt) 
 
 
 def leave_out_rate(editor: Editor, rate: Setting) -> None:
-    """Make the optimizer without the rate that each pass sets, or with zero where it needs one."""
+    """Make the optimizer without the rate that each pass sets."""
     written = editor.tree.expression(rate.span)
     parent = editor.tree.parents(written)[0]
     if not (rate.has_default and isinstance(parent, ast.keyword) and editor.remove_keyword(parent)):
-        editor.replace(written, "0.0")
+        raise Unfixable("the optimizer needs a learning rate before the loop has one")
 
 
 def assigned_name(piece: Piece) -> str:

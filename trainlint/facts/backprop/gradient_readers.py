@@ -6,13 +6,14 @@ from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.steps import OptimizerStep, backward_before, backwards, steps_by_optimizer
 from trainlint.facts.backprop.weights import weights_behind
 from trainlint.facts.conditions import runs_whenever
-from trainlint.facts.dataflow import changes_with, formula_parts, made_in, uses
+from trainlint.facts.dataflow import changes_with, formula_parts, is_stand_in, is_text, made_in, origins, uses
 from trainlint.facts.guards import guards
-from trainlint.facts.libraries import is_from_absent_module
+from trainlint.facts.libraries import is_from_absent_module, package_of
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import is_or_holds, objects
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
+from trainlint.frameworks.python.host import REGROUPING
 from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES, TRACKING_SWITCH
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.gradients import Gradients
@@ -30,19 +31,46 @@ def _readers_by_entry(program: Program) -> dict[Entry, list[Node]]:
 
 @remembered
 def _unseen_calls_by_argument(program: Program) -> dict[Value, list[Call]]:
-    """For each object, the calls of functions out of sight that are given it or its weights."""
-    calls = (
-        call
-        for call in program.events(Call)
-        if call.is_opaque and (is_from_absent_module(call) or isinstance(call.callee, Function))
+    """For each object, the calls out of sight that are given it or its weights, or that may have kept them.
+
+    What one call is given, the object that it makes and the other functions of its package may read later.
+    """
+    calls = [call for call in program.events(Call) if _is_unseen(program, call)]
+    by_keeper = grouped((keeper, call) for call in calls for keeper in _keepers(call))
+    given: dict[Value, set[Value | str]] = {}
+    for call in calls:
+        for each in origins(call.given, _leads_to_weights):
+            for owner in objects(each):
+                given.setdefault(owner, set()).update(_keepers(call))
+    return {
+        owner: sorted({call for each in keepers for call in by_keeper[each]}, key=lambda call: call.index)
+        for owner, keepers in given.items()
+    }
+
+
+def _is_unseen(program: Program, call: Call) -> bool:
+    if call.function or program.kind(call.receiver or call.callee):
+        return False
+    if call.api or isinstance(call.callee, Function):
+        return call.is_opaque and (is_from_absent_module(call) or not call.api)
+    return call.is_opaque or (call.is_discarded and is_text(call))
+
+
+def _keepers(call: Call) -> set[Value | str]:
+    """Where code out of sight may keep things: in the call's result, its receiver or its package."""
+    if call.api:
+        return {call, package_of(call)}
+    wholes = origins(
+        [call.receiver or call.callee], lambda each: isinstance(each, Attribute) or is_stand_in(each)
     )
-    return grouped((each, call) for call in calls for given in call.given for each in objects(_owner(given)))
+    return {call, *map(identity, wholes)}
 
 
-def _owner(given: Value) -> Value:
-    if isinstance(given, Call) and Training.WEIGHTS_OF in given.roles and given.receiver:
-        return given.receiver
-    return given
+def _leads_to_weights(value: Value) -> bool:
+    """Whether it holds, lists or is a part of what it is made from, and is not worked out from that."""
+    if isinstance(value, Call) and (Training.WEIGHTS_OF in value.roles or value.api in REGROUPING):
+        return True
+    return is_or_holds(value) or isinstance(value, (Attribute, Item, Element))
 
 
 @remembered
@@ -77,9 +105,9 @@ def _reads_newer(program: Program, reader: Node, backward: Call) -> bool:
 
 
 def needs_a_gradient(reader: Node) -> bool:
-    """Whether it reads `.grad` without having asked whether there is one."""
+    """Whether it may read `.grad` without having asked whether there is one, as code out of sight may."""
     if not isinstance(reader, Attribute):
-        return False
+        return isinstance(reader, Call) and Gradients.CLIPS not in reader.roles and reader.is_opaque
     tested = formula_parts(guard.test for guard in guards(reader))
     is_tested = any(identity(each) is identity(reader) for each in tested)
     return not is_tested and not _is_in_test(reader)
@@ -100,6 +128,8 @@ def may_miss_weights(program: Program, step: OptimizerStep, backward: Call) -> b
         *(backward_before(program, each.call, each.call.entry) for each in steps),
         *(each for layer in own for each in _backwards_by_layer(program)[layer]),
     ]
+    if any(isinstance(each, Call) and is_from_absent_module(each) for each in own):
+        return True  # it may skip some of its own layers
     return picks_weights_by_pass(program, backward) or any(
         _layers_behind(program, each) - own for each in related if each and each.entry is backward.entry
     )
@@ -138,7 +168,11 @@ def picks_weights_by_pass(program: Program, backward: Call) -> bool:
         return True
 
     def varies(value: Value | None) -> bool:
-        return value is not None and any(changes_with(value, loop) for loop in backward.loops)
+        """Any call may give another answer on each pass, as a random draw does."""
+        return value is not None and (
+            any(changes_with(value, loop) for loop in backward.loops)
+            or any(isinstance(each, Call) and outermost in each.loops for each in made_in(outermost, [value]))
+        )
 
     def picks_weights(value: Value) -> bool:
         if isinstance(value, Choice):

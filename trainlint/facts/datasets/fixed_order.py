@@ -11,6 +11,7 @@ from trainlint.facts.dataflow import (
     is_text,
     origins,
 )
+from trainlint.facts.datasets.batch_takers import keeps_batches_in_sight
 from trainlint.facts.datasets.samplers import Replay
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.datasets import METRIC_MODULES, REDUCTIONS
@@ -32,6 +33,8 @@ def may_rely_on_order(program: Program, replay: Replay) -> bool:
         return True
     losses = [loss for each in backwards(program, replay.epochs) if (loss := loss_of(each))]
     if _meets_another_sampler(replay, losses) or _keeps_rows_past_their_epoch(program, replay, set(losses)):
+        return True
+    if not keeps_batches_in_sight(program, replay, losses):
         return True
     batches = replay.batches
     if not isinstance(batches, Loop):

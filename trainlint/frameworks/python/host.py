@@ -29,3 +29,14 @@ _FOR_NUMBERS = "abs bool enumerate float format int list max min reversed sorted
 NUMBER_FUNCTIONS = frozenset(f"builtins.{name}" for name in _FOR_NUMBERS.split())
 # They reach variables without the program naming them.
 NAME_LOOKUPS = frozenset({"builtins.eval", "builtins.exec", "builtins.globals", "builtins.locals"})
+# Their functions work out a result from their arguments, but for those that are named for files.
+COMPUTING_PACKAGES = frozenset({"builtins", "einops", "itertools", "math", "numpy", "torch", "torchvision"})
+FILE_WORDS = ("dump", "file", "genfromtxt", "load", "memmap", "open", "read", "save", "write")
+# The beginnings of the names of functions that accept a count of any size, or a path made from one.
+TAKE_ANY_COUNT = (
+    *(f"builtins.{name}" for name in ("abs", "dict", "float", "format", "int", "max", "min", "round", "str")),
+    *("math.ceil", "math.cos", "math.floor", "math.sin", "os.makedirs", "os.path.join", "pathlib.Path"),
+)
+# They give the very items of their arguments, in another collection.
+_REGROUPING = "dict enumerate filter iter list next set sorted tuple zip"
+REGROUPING = frozenset({"itertools.chain", *(f"builtins.{name}" for name in _REGROUPING.split())})

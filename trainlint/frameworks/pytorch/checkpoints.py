@@ -27,3 +27,8 @@ EXTRA_STATE_METHOD = "get_extra_state"  # by which a module puts objects of any 
 
 # The last words of functions and methods that only report to an experiment tracker or a progress bar.
 REPORTING = (".add_scalar", ".add_text", ".close", ".finish", ".flush", ".log", ".log_metric", "tqdm.write")
+
+# Schedulers that can be stepped any number of times, and run no function of the program.
+_ENDLESS = """ConstantLR CosineAnnealingLR CosineAnnealingWarmRestarts CyclicLR ExponentialLR LinearLR
+    MultiStepLR PolynomialLR ReduceLROnPlateau StepLR"""
+ENDLESS_SCHEDULES = frozenset(_ENDLESS.split())

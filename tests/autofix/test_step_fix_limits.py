@@ -1,0 +1,111 @@
+"""TL101, TL310, TL501 and TL514 give a fix only where what depends on the change is shown to hold."""
+
+import textwrap
+
+import pytest
+from fix_outcomes import fixed
+
+PROGRAM = """\
+import math
+import numpy as np
+import outside
+import torch
+from torch.utils.data import DataLoader, DistributedSampler
+
+data = torch.randn(8, 4)
+model = torch.nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+loader = DataLoader(data, sampler=DistributedSampler(data, 1, 0))
+best, stale, steps = float("inf"), 0, 0
+{before}
+for epoch in range(30):
+    {start}
+    for i, x in enumerate(loader):
+        {batch}
+        loss = model(x).sum()
+        loss.backward()
+        {step}
+        steps += 1
+        {stepped}
+    error = model(data).abs().mean().item()
+    {end}
+    if error < best:
+        best = error
+    else:
+        stale += 1
+    if stale > 3:
+        break
+{after}
+"""
+PLAIN = dict.fromkeys(("before", "start", "batch", "stepped", "end", "after"), "") | {
+    "step": "optimizer.step()"
+}
+SOMETIMES = "if i % 2:\n            optimizer.step()"
+ONE_CYCLE = "schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, {})"
+SKIPPING = """
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = torch.nn.Linear(4, 1), torch.nn.Linear(4, 1)
+    def forward(self, x):
+        return self.a(x) if torch.rand(1) < 0.5 else self.a(x) + self.b(x)
+model = Net()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+"""
+CLAMP = "for p in model.parameters(): p.grad.clamp_(-1, 1)\n        optimizer.step()"
+
+FIXED = [
+    ("TL101", {"start": "optimizer = torch.optim.Adam(model.parameters(), lr=0.9**epoch)"}),
+    ("TL310", {"stepped": 'print(i, loss.item()); outside.log({"loss": loss.item()}, step=i)'}),
+    ("TL310", {"stepped": 'torch.save(model.state_dict(), f"net{i}.pt")'}),
+    ("TL310", {"batch": "x = x.to('cpu').view(-1, 4) + torch.randn_like(x)"}),
+    ("TL501", {"step": CLAMP}),
+    ("TL501", {"step": SOMETIMES}),
+    ("TL514", {"before": "errors = np.zeros(30)", "end": "errors[epoch] = error"}),
+    ("TL514", {"before": "errors = {}", "end": "errors[epoch] = error"}),
+    ("TL514", {"before": "errors = []", "end": "errors.append(error)", "after": "print(errors[epoch])"}),
+    ("TL514", {"end": 'torch.save(model, f"net{epoch}.pt"); print(steps / (epoch + 1), epoch % 5)'}),
+    (
+        "TL514",
+        {"before": ONE_CYCLE.format("epochs=30, steps_per_epoch=len(loader)"), "stepped": "schedule.step()"},
+    ),
+]
+LEFT = [
+    ("TL101", {"start": "optimizer = torch.optim.SGD(model.parameters(), lr=0.9**epoch, momentum=0.9)"}),
+    ("TL101", {"start": "optimizer = torch.optim.Adam(model.parameters(), 0.9**epoch)"}),
+    ("TL310", {"batch": 'x = x + torch.load(f"extra{i}.pt")'}),
+    ("TL310", {"batch": "x = x + outside.features(i)"}),
+    ("TL310", {"before": "store = outside.Store()", "batch": "x = x + store.take()"}),
+    ("TL310", {"stepped": "outside.keep(x)"}),
+    ("TL310", {"stepped": 'x.numpy().tofile("rows")'}),
+    ("TL310", {"before": 'out = open("rows", "w")', "stepped": "np.savetxt(out, x.numpy())"}),
+    ("TL310", {"before": 'out = open("rows", "w")', "stepped": 'print(f"{x}", file=out)'}),
+    ("TL501", {"before": SKIPPING, "step": CLAMP}),
+    (
+        "TL501",
+        {"before": "m = outside.Monitor(list(model.parameters()))", "step": SOMETIMES, "stepped": "m.log()"},
+    ),
+    ("TL501", {"before": "outside.watch([model.weight])", "step": SOMETIMES, "stepped": "outside.log()"}),
+    ("TL514", {"before": "errors = np.zeros(6)", "end": "errors[epoch] = error"}),
+    ("TL514", {"before": "rates = [0.1] * 50", "stepped": "print(rates[steps])"}),
+    ("TL514", {"before": "rates = iter([0.1, 0.2])", "end": "print(next(rates))"}),
+    ("TL514", {"before": "rates = [0.1] * 30", "after": "print(rates[epoch + 1])"}),
+    ("TL514", {"after": "print(30 / (29 - epoch))"}),
+    ("TL514", {"end": "print(math.sqrt(9 - epoch))"}),
+    ("TL514", {"start": 'extra = torch.load(f"shard{epoch}.pt")'}),
+    ("TL514", {"before": ONE_CYCLE.format("total_steps=6"), "end": "schedule.step()"}),
+]
+
+
+@pytest.mark.parametrize(("code", "parts"), FIXED)
+def test_ordinary_code_keeps_its_fix(project, run, code, parts):
+    before = textwrap.dedent(PROGRAM.format(**PLAIN | parts))
+    assert fixed(project, run, before, code).after != before
+
+
+@pytest.mark.parametrize(("code", "parts"), LEFT)
+def test_what_cannot_be_shown_is_reported_without_a_fix(project, run, code, parts):
+    before = textwrap.dedent(PROGRAM.format(**PLAIN | parts))
+    outcome = fixed(project, run, before, code)
+    assert outcome.after == before
+    assert None in outcome.safety
