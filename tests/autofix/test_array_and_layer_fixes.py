@@ -251,7 +251,7 @@ EACH = "for weight in {}.parameters():\n    weight.require_grad = {}"
         (
             "for name, weight in model.named_parameters():\n"
             "    if 'body' in name:\n        weight.require_grad = False",
-            ["unsafe"],
+            [None],
         ),
         (EACH.format("model", False), [None]),
         ("for name, weight in model.named_parameters():\n    weight.require_grad = False", [None]),

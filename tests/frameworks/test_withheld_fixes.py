@@ -29,6 +29,17 @@ class Net(nn.Module):
 
 Net()(torch.ones(2))
 """
+COUNTING = """
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        made = nn.Linear(2, 2), nn.{}
+        self.parts = [*made]
+
+print(sum(each.numel() for each in Net().parameters()))
+"""
 MASKED = """
 import torch
 
@@ -104,6 +115,12 @@ session.run(total)
 
 # The flavour and the rule, a program that is fixed, one that is not, and the edit that breaks it.
 CASES = {
+    "lazy layers": (
+        ("torch", "TL508"),
+        COUNTING.format("Linear(2, 2)"),
+        COUNTING.format("LazyLinear(2)"),
+        ("= [*made]", "= nn.ModuleList([*made])"),
+    ),
     "sparse rows": (
         ("tensorflow", "TL604"),
         PREDICTING.format("np.eye(2, 4)"),

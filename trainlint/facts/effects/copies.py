@@ -1,6 +1,7 @@
 """Whether the code after a dropped result would also run on that changed copy."""
 
 import re
+from dataclasses import replace
 
 from trainlint.extract import syntax
 from trainlint.facts.dataflow import direct_uses, inputs, origins, uses
@@ -44,15 +45,14 @@ def can_stand_in(program: Program, discard: Discard) -> bool:
     if any(may_broadcast(program, each, original) for each in chain):
         return False
     if isinstance(discard.code, syntax.Attribute):  # `weight.data`, which is set in place
-        return True
+        tensor = original.base if isinstance(original, Attribute) else original
+        later += _later_uses(program, replace(discard, original=tensor))
+        return all(_takes_new_values(program, each, chain, later) for each in {original, tensor})
     if _may_be_weight(program, original) or _is_changed_in_place(program, discard, later):
         return False
-    if _may_spoil_indices(original, chain, later):
+    if not _takes_new_values(program, original, chain, later):
         return False
     if any(_may_gain_gradient(program, each, original) for each in chain):
-        return False
-    changes = (each for each in chain if _changes_numbers(program, each))
-    if not all(takes_any_numbers(program, each, original, later) for each in changes):
         return False
     first = chain[-1]
     if first.receiver is None and Effect.NEVER_FOR_SHOW not in first.roles and _converts(program, first):
@@ -63,6 +63,13 @@ def can_stand_in(program: Program, discard: Discard) -> bool:
         return False
     detaches = any(each.method and Autograd.DETACHES in each.roles for each in chain)
     return not (detaches and _may_be_back_propagated(program, discard, later))
+
+
+def _takes_new_values(program: Program, original: Value, chain: list[Call], later: list[Node]) -> bool:
+    changes = (each for each in chain if _changes_numbers(program, each))
+    return not _may_spoil_indices(original, chain, later) and all(
+        takes_any_numbers(program, each, original, later) for each in changes
+    )
 
 
 def _chain(call: Call) -> list[Call]:
@@ -94,8 +101,9 @@ def _keeps_form(program: Program, call: Call) -> bool:
 
 
 def _changes_numbers(program: Program, call: Call) -> bool:
-    """A functional update gives the very values that the program was written for."""
-    if call.roles & {Effect.MOVES, Effect.UPDATES_COPY, Autograd.DETACHES, Data.SHUFFLED}:
+    if Effect.UPDATES_COPY in call.roles:
+        return True
+    if call.roles & {Effect.MOVES, Autograd.DETACHES, Data.SHUFFLED}:
         return False
     is_array = program.is_a(call, Is.TENSOR) or call.roles & {Autograd.KEEPS_GRAPH, Host.ARRAY_FUNCTION}
     return bool(is_array) and last_name(call) not in KEEPS_NUMBERS

@@ -11,6 +11,7 @@ from trainlint.facts.effects.misspellings import Misspelling, misspellings
 from trainlint.facts.guards import guards
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
+from trainlint.facts.models.outsiders import reaches_unknown_library
 from trainlint.facts.objects import objects, whole_of
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH, LAYER_LIST
@@ -19,6 +20,7 @@ from trainlint.frameworks.pytorch.effects import (
     GRADIENT_FLAG,
     GRADIENT_FUNCTION,
     HOOK_METHOD,
+    NAMED_WEIGHT_LIST,
     PART_LISTS,
     WEIGHT_ATTRIBUTES,
     WEIGHT_LISTS,
@@ -70,34 +72,49 @@ def _computes(value: Value) -> bool:
 @dataclass(frozen=True)
 class _Switch:
     at: Node
-    layers: frozenset[Value]  # those that it sets as a whole; none if it picks some by a test or a slice
+    layers: frozenset[Value]  # all that it may set
     thaws: bool
+    is_certain: bool  # it is spelt rightly, and picks nothing by a test or by place
 
 
 def may_miss_gradients(program: Program, found: Misspelling) -> bool:
-    """Whether later code would fail for want of a weight to train, or of a frozen weight's gradient."""
+    """Whether later code may fail for want of a weight to train, or of a frozen weight's gradient."""
     own = _switches(program).get(found.write)
     if own is None or own.thaws:
         return False
-    for reader, weight in gradient_readers(program):
-        layers = _layers_of(program, weight)
-        if (not own.layers or own.layers & layers) and _holds_at(program, own, reader, layers):
-            return True
-    if any(_holds_at(program, own, each, set(own.layers)) for each in other_gradient_readers(program)):
+    if reaches_unknown_library(program, own.layers):
         return True
-    if not _leaves_each_loss_a_weight(program, own):
+    readers = [(each, own.layers & _layers_of(program, weight)) for each, weight in gradient_readers(program)]
+    readers += [(each, own.layers) for each in other_gradient_readers(program)]
+    if any(layers & _frozen_by(program, own, reader) for reader, layers in readers if layers):
         return True
-    for user in program.calls(Training.BACKWARD, Layer.GRADIENT_OF, Training.MAKES_OPTIMIZER):
-        if (weights := user.argument("params")) and Training.WEIGHTS_OF in weights.roles:
-            continue  # an optimizer fails only if the frozen weights are filtered out
-        trained = _trained_by(program, user)
-        if own.layers & trained and _holds_at(program, own, user, trained):
-            holding = (
-                each for each in _switches(program).values() if _holds_at(program, each, user, trained)
-            )
-            if trained <= {layer for each in holding for layer in each.layers}:
-                return True
-    return False
+    users = program.calls(Training.BACKWARD, Layer.GRADIENT_OF, Training.MAKES_OPTIMIZER)
+    return not all(_keeps_a_weight(program, own, each) for each in users)
+
+
+def _keeps_a_weight(program: Program, own: _Switch, user: Call) -> bool:
+    """Whether a loss, a gradient or an optimizer is untouched, or has a layer that nothing may freeze."""
+    newly_frozen = _frozen_by(program, own, user)
+    if not newly_frozen:
+        return True
+    frozen = {layer for each in _switches(program).values() for layer in _frozen_by(program, each, user)}
+    if (loss := user.subject) and last_name(user) == BACKWARD_METHOD:
+        trained = _attached_layers(program, list(_attached_parts(program, loss, True)))
+        return trained.isdisjoint(newly_frozen) or _has_live_weight(program, loss, frozen, {})
+    trained = _trained_by(program, user)
+    if weights := user.argument("params"):
+        if Training.WEIGHTS_OF in weights.roles:
+            return True  # an optimizer fails only if the frozen weights are filtered out
+        listings = [each for each in origins([weights]) if isinstance(each, Call) and _lists_weights(each)]
+        trained = _weighted_layers(program, (each.receiver for each in listings if each.receiver)) or trained
+        if _reads_flag(program) and any(each.method == NAMED_WEIGHT_LIST for each in listings):
+            frozen |= trained  # a test of the names may keep only frozen ones
+    return trained.isdisjoint(newly_frozen) or not trained <= frozen
+
+
+@remembered
+def _reads_flag(program: Program) -> bool:
+    return any(each.attribute == GRADIENT_FLAG for each in program.trace.derived_by_class.get(Attribute, ()))
 
 
 @remembered
@@ -116,26 +133,6 @@ def other_gradient_readers(program: Program) -> list[Node]:
         or (Training.BACKWARD in call.roles and GRADIENT_TARGETS in call.keywords)
     ]
     return [each for each in (*reads, *calls) if each not in of_weights]
-
-
-def _leaves_each_loss_a_weight(program: Program, own: _Switch) -> bool:
-    """Where a test picks what is frozen, only losses that all train the same layers are taken to be safe."""
-    trained_sets = set()
-    for backward in program.calls(Training.BACKWARD):
-        loss = backward.subject
-        if loss is None or last_name(backward) != BACKWARD_METHOD:
-            continue
-        trained = _attached_layers(program, list(_attached_parts(program, loss, True)))
-        if not _holds_at(program, own, backward, trained):
-            continue
-        trained_sets.add(frozenset(trained))
-        holding = (
-            each for each in _switches(program).values() if _holds_at(program, each, backward, trained)
-        )
-        frozen = {layer for each in holding for layer in each.layers}
-        if own.layers & trained and not _has_live_weight(program, loss, frozen, {}):
-            return False
-    return bool(own.layers) or len(trained_sets) <= 1
 
 
 def _has_live_weight(program: Program, value: Value, frozen: set[Value], known: dict[Value, bool]) -> bool:
@@ -203,37 +200,64 @@ def _is_tested(use: Node) -> bool:
 def _switches(program: Program) -> dict[Node, _Switch]:
     """The misspelt ones count as well, since they are fixed together."""
     writes = [each for each in program.events(Write) if each.sort == "attribute" and each.target in _SWITCHES]
-    writes += [
+    misspelt = [
         each.write
         for each in misspellings(program)
         if not isinstance(each.meant, Setting) or each.meant.name in _SWITCHES
     ]
+    writes += misspelt
+    idle: set[Node] = set(misspelt)  # their fixes may be withheld
     settings: list[tuple[Node, Value | None, Value]] = [(each, each.owner, each.value) for each in writes]
     settings += [
         (call, call.receiver, next(iter(call.given), Constant(True)))
         for call in program.calls(Training.FREEZES)
     ]
     return {
-        at: _Switch(at, _layers_set(program, at, owner), truth(program, value) is True)
+        at: _Switch(
+            at,
+            _layers_set(program, at, owner),
+            thaws=truth(program, value) is True,
+            is_certain=at not in idle and not _is_picked(owner),
+        )
         for at, owner, value in settings
         if owner
     }
 
 
-def _holds_at(program: Program, switch: _Switch, user: Node, used: set[Value]) -> bool:
-    """Whether it may freeze its layers before `user`, with nothing thawing a `used` one in between."""
+def _frozen_by(program: Program, switch: _Switch, user: Node) -> frozenset[Value]:
+    """The layers that it may freeze before `user`, less those that are certainly thawed in between."""
     at = switch.at
     is_earlier = at.index < user.index
     shares_loop = bool(at.loops) and at.loops[:1] == user.loops[:1]
     if switch.thaws or not (is_earlier or shares_loop or at.entry is not user.entry):
-        return False
+        return frozenset()
     low, high = sorted((at.index, user.index))
-    return not any(
-        each.thaws
-        and (low < each.at.index < high) == is_earlier
-        and (not each.layers or each.layers & switch.layers & used)
-        for each in _switches(program).values()
+    return switch.layers.difference(
+        *(
+            each.layers
+            for each in _switches(program).values()
+            if each.thaws and each.is_certain and (low < each.at.index < high) == is_earlier
+            if is_earlier or each.at.loops[:1] == at.loops[:1]
+            if _runs_with(each.at, at, user)
+        )
     )
+
+
+def _runs_with(node: Node, *others: Node) -> bool:
+    """Whether it depends on no test that they do not depend on."""
+    return {guard for each in others for guard in guards(each)}.issuperset(guards(node))
+
+
+def _is_picked(owner: Value) -> bool:
+    """Whether it comes from a slice or a filter, or may be one of several things."""
+    return any(
+        isinstance(each, (Slice, Choice)) or _selects(each)
+        for each in origins([owner], lambda part: not isinstance(part, Call) or part.method in PART_LISTS)
+    )
+
+
+def _selects(value: Value) -> bool:
+    return isinstance(value, Call) and (value.api or "").startswith(("builtins.", "itertools."))
 
 
 def _layers_of(program: Program, weights: Value) -> set[Value]:
@@ -243,14 +267,12 @@ def _layers_of(program: Program, weights: Value) -> set[Value]:
 
 
 def _layers_set(program: Program, at: Node, owner: Value) -> frozenset[Value]:
-    if at.loops and owner.loops and guards(at, at.loops[-1]):
-        return frozenset()
     return frozenset(
         layer
         for part in options(owner)
         for model in _wholes(part)
         for layer in all_layers(program, model)
-        if layer.index < at.index or layer is model
+        if layer.index < at.index or layer is model or not _runs_with(layer, at)
         if isinstance(layer, Instance) or not _gets_new_part(program, layer, at)
     )
 
@@ -258,16 +280,18 @@ def _layers_set(program: Program, at: Node, owner: Value) -> frozenset[Value]:
 def _wholes(part: Value) -> list[Value]:
     """The models that a weight, or each weight or layer of a loop, belongs to."""
     if isinstance(part, Item) and isinstance(part.key, Slice):
-        return []
+        return _wholes(part.base)
     if isinstance(part, Attribute) and part.attribute in (*WEIGHT_ATTRIBUTES, LAYER_LIST):
         return _wholes(part.base)
-    if isinstance(part, Call) and part.subject and (part.method in PART_LISTS or part.api == "builtins.list"):
+    if isinstance(part, Call) and part.subject and part.method in PART_LISTS:
         return _wholes(part.subject)
+    if isinstance(part, Call) and _selects(part):
+        return [model for each in part.given for model in _wholes(each)]
     whole = whole_of(part)
     if isinstance(part, Item) and isinstance(whole, Call) and Layer.CHAINS in whole.roles:
         position = part.key.value if isinstance(part.key, Constant) else None
         return whole.arguments[position:][:1] if isinstance(position, int) else [whole]
-    is_one_layer = isinstance(part, Item) and not isinstance(whole, Element)
+    is_one_layer = isinstance(part, Item) and not (isinstance(whole, Element) or _selects(part.base))
     return _wholes(whole) if whole and not is_one_layer else [part]
 
 
@@ -275,6 +299,7 @@ def _gets_new_part(program: Program, model: Value, after: Node) -> bool:
     """Whether it is given a new head once it is frozen."""
     return any(
         each.index > after.index
+        and _runs_with(each, after)
         and each.owner
         and program.is_a(each.value, Is.MODEL)
         and model in origins(objects(each.owner), lambda part: isinstance(part, (Attribute, Item)))
@@ -296,11 +321,16 @@ def _trained_by(program: Program, gradient: Call) -> set[Value]:
     return _weighted_layers(program, models)
 
 
+def _is_link_of_chain(model: Value) -> bool:
+    return isinstance(model, Item) and isinstance(model.key, Constant) and Layer.CHAINS in model.base.roles
+
+
 def _weighted_layers(program: Program, models: Iterable[Value]) -> set[Value]:
     return {
         layer
         for model in models
-        for layer in all_layers(program, model)
+        for whole in (_wholes(model) if _is_link_of_chain(model) else [model])
+        for layer in all_layers(program, whole)
         if Training.MAKES_WEIGHTS in layer.roles
         or not (isinstance(layer, Instance) or getattr(layer, "api", None))
     }

@@ -15,6 +15,7 @@ from trainlint.frameworks.pytorch.tolerance import (
     TAKES_ANY_SCORES,
 )
 from trainlint.frameworks.roles.core import Is, Training
+from trainlint.frameworks.roles.effects import Effect
 from trainlint.link.contexts import Node
 from trainlint.link.events import Assertion, Exit
 from trainlint.link.values import Call, Item, Operation, Slice, Value
@@ -67,7 +68,7 @@ def _ends_numbers(program: Program, call: Call) -> bool:
 
 
 def _is_tolerant(program: Program, use: Node, changed: set[Node]) -> bool:
-    if is_stand_in(use) or not carries_numbers(program, use):
+    if is_stand_in(use) or Effect.UPDATES_COPY in use.roles or not carries_numbers(program, use):
         return True
     match use:
         case Call() if use.function is None and not _ends_numbers(program, use):

@@ -20,3 +20,9 @@ SQUEEZE = "squeeze"  # without an axis, it also drops that of a single row
 TRANSPOSED = "T"
 PRODUCTS = frozenset({"dot", "matmul", "mm"})
 RESHAPING = frozenset({"reshape", "view"})
+
+# They take a list with any number of entries, and their result does not show how many.
+_ANY_COUNT = """append argmax argmin average clear dump dumps extend fmean format hist info mean median
+    nanmean plot repr save savetxt savez semilogy std str var writerow"""
+TAKE_ANY_COUNT = REDUCING | frozenset(_ANY_COUNT.split())
+TABLES = frozenset({"DataFrame", "Series"})  # their columns must be equally long

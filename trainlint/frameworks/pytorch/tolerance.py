@@ -30,6 +30,7 @@ WEIGHT_LISTINGS = _names("buffers named_buffers named_parameters parameters stat
 LAYER_VISITS = _names("apply modules named_modules")
 # They refuse a layer that a step leaves out, or a way of indexing layers.
 STRICT_WRAPPERS = _names("DistributedDataParallel FullyShardedDataParallel script")
+LAZY_SIZE = -1  # as its input size, it makes a graph layer wait for its first input
 CASTS = _names("bfloat16 double half type")
 PASSES_WEIGHTS_ON = _names("""abs chain clone cpu data deepcopy detach dict enumerate filter items iter keys
     list next norm pow square values""")

@@ -9,9 +9,9 @@ from trainlint.facts.dataflow import is_pass_value, is_stand_in, is_text, origin
 from trainlint.facts.frames import running_function
 from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import iterated, range_bounds
-from trainlint.facts.objects import flattened
+from trainlint.facts.objects import contents_of, flattened
 from trainlint.facts.program import grouped, remembered
-from trainlint.frameworks.numpy.widths import RESHAPING
+from trainlint.frameworks.numpy.widths import RESHAPING, ROW_BY_ROW, TABLES, TAKE_ANY_COUNT
 from trainlint.frameworks.roles.core import Data, Python
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.link.contexts import Frame, Loop, Node
@@ -29,6 +29,7 @@ from trainlint.link.values import (
     Operation,
     Position,
     Slice,
+    Tuple,
     Unknown,
     Value,
 )
@@ -87,20 +88,51 @@ def are_entries_counted_elsewhere(program: Program, loop: Loop) -> bool:
 
 
 def needs_last_entry(program: Program, loop: Loop) -> bool:
-    """As in `outputs[:-1]` and `outputs.pop()`, or where the entries are given a fixed shape."""
+    """Whether the results reach anything but readers that are known to take any number of them."""
     collections = _collections(program, loop)
-    per_pass = (each for each in collections if each not in lists_of_rows(program))
-    reached = (use for each in per_pass for use in uses(program, each, _keeps_passes))
-    return not _shortened(program).isdisjoint(collections) or any(
-        _has_fixed_shape(program, use)
-        or _is_tested_length(program, use)
-        or (isinstance(use, Value) and use in _shortened(program))
-        for use in reached
+    per_pass = [each for each in collections if each not in lists_of_rows(program)]
+    reached = {use for each in per_pass for use in uses(program, each, _shows_count)}
+    counted = {*per_pass, *filter(_shows_count, reached)}
+    lists = {each for each in counted if each in per_pass or not isinstance(each, (Container, Tuple))}
+    return (
+        not _shortened(program).isdisjoint({*collections, *counted})
+        or not _unpacked(program).isdisjoint(lists)
+        or not all(_takes_any_count(program, use, lists) for use in reached)
     )
 
 
-def _keeps_passes(node: Node) -> bool:
-    return _gives_same_entries(node) and Pipeline.JOINS not in node.roles
+def _shows_count(node: Node) -> bool:
+    """Whether it has an entry for each batch, or holds something that has."""
+    if isinstance(node, Call):
+        keeps_entries = _gives_same_entries(node) or last_name(node) in ROW_BY_ROW | RESHAPING
+        return keeps_entries and Pipeline.JOINS not in node.roles and last_name(node) not in TAKE_ANY_COUNT
+    return (isinstance(node, (Container, Tuple, Operation)) and not is_text(node)) or is_stand_in(node)
+
+
+def _takes_any_count(program: Program, use: Node, lists: set[Node]) -> bool:
+    if not isinstance(use, Call) or is_text(use):
+        return True
+    if last_name(use) in TABLES:
+        given = [each for each in use.given if not isinstance(each, Constant)]
+        return all(
+            each in lists or (isinstance(each, Container) and lists.issuperset(contents_of(each)))
+            for each in given
+        )
+    if _has_fixed_shape(program, use) or _is_tested_length(program, use):
+        return False
+    return (
+        _shows_count(use)
+        or last_name(use) in TAKE_ANY_COUNT
+        or not use.roles.isdisjoint({Pipeline.JOINS, Python.LENGTH})
+    )
+
+
+@remembered
+def _unpacked(program: Program) -> set[Value]:
+    """All that an assignment such as `*full, last = results` takes apart."""
+    subscripts = set(program.events(Item))
+    parts = (each for each in program.trace.derived_by_class.get(Item, ()) if each not in subscripts)
+    return {each for part in parts if isinstance(part.key, Constant) for each in options(part.base)}
 
 
 def _is_tested_length(program: Program, node: Node) -> bool:

@@ -7,6 +7,7 @@ from trainlint.facts.effects.freezing import gradient_readers
 from trainlint.facts.guards import always_precedes, are_exclusive
 from trainlint.facts.models.holder_uses import HolderUse, holder_uses
 from trainlint.facts.models.layers import all_layers
+from trainlint.facts.models.outsiders import have_known_weights, reaches_unknown_library
 from trainlint.facts.models.registration import Unregistered
 from trainlint.facts.models.weight_readers import takes_more_weights
 from trainlint.facts.objects import calls_on, contents_of, member_of, row_of
@@ -47,6 +48,10 @@ def register_layers(program: Program, found: Unregistered) -> Remedy | None:
     if not _is_in_own_method(found):
         return None
     if not _can_adopt(program, found) or not takes_more_weights(program, found):
+        return None
+    if not have_known_weights(program, found.contents):
+        return None
+    if reaches_unknown_library(program, found.model.of.instances):
         return None
     match statement.value:
         case syntax.Display(items=[]) | syntax.Mapping(entries=[]):

@@ -25,8 +25,8 @@ Use instead:
 Fix safety: Safe, since only the empty batch goes and every row that was reached still is. It is unsafe where
 the count is set in another function, is returned, or sizes an array or a schedule. There is no fix if other
 code works anything else out from the count, as in `range(count - 1)`, writes the old count again, does more
-than log or save by the index, or drops the last result. Nor is there one for evaluating a selection that may
-be empty.
+than log or save by the index, or hands the results to code that is not known to take any number of them. Nor
+is there one for evaluating a selection that may be empty.
 """
 
 from collections.abc import Iterator

@@ -1,0 +1,78 @@
+"""Layers and models that belong to, or reach, a library of which nothing is known."""
+
+from collections.abc import Iterable
+
+from trainlint.facts.dataflow import is_stand_in, origins
+from trainlint.facts.escapes import held_by
+from trainlint.facts.libraries import is_from_absent_module, is_standard_library, names_framework_member
+from trainlint.facts.models.layers import all_layers
+from trainlint.facts.objects import objects
+from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.pytorch.reuse import LAZY_LAYERS
+from trainlint.frameworks.pytorch.tolerance import LAZY_SIZE
+from trainlint.frameworks.roles.core import Is, Python, Training
+from trainlint.link.values import Api, Attribute, Call, Container, Function, Instance, Item, Tuple, Value
+
+
+def reaches_unknown_library(program: Program, layers: Iterable[Value]) -> bool:
+    """Whether one of them, or a model that it is part of, is an argument of code out of sight."""
+    wholes = origins(layers, lambda each: isinstance(each, (Attribute, Item)))
+    return not _handed_out(program).isdisjoint(wholes)
+
+
+@remembered
+def _handed_out(program: Program) -> set[Value]:
+    given = {each for call in program.events(Call) if _is_unknown(program, call) for each in call.given}
+    held = {each for value in given for each in held_by(value)}
+    held |= {
+        each.receiver
+        for each in held
+        if isinstance(each, Call) and each.receiver and Training.WEIGHTS_OF in each.roles
+    }
+    return {layer for each in held for layer in all_layers(program, each)}
+
+
+def _is_unknown(program: Program, call: Call) -> bool:
+    if call.receiver and any(
+        isinstance(each, Call) and is_from_absent_module(each) for each in objects(call.receiver)
+    ):
+        return True
+    if call.method == "__init__" or isinstance(call.callee, Function):
+        return False
+    if not call.is_opaque or Python.HARMLESS in call.roles or program.is_a(call, Is.MODEL):
+        return False
+    return not (is_standard_library(call) or names_framework_member(call.callee))
+
+
+def have_known_weights(program: Program, layers: list[Value]) -> bool:
+    """Whether all their parts are of known classes, and none waits for its first input to make weights."""
+
+    def holds_layers(value: Value) -> bool:
+        if isinstance(value, Call):
+            is_model = program.is_a(value, Is.MODEL) or Python.COPIES in value.roles
+            return is_model and Training.MAKES_WEIGHTS not in value.roles
+        return isinstance(value, (Container, Tuple)) or is_stand_in(value)
+
+    made = origins(layers, holds_layers)
+    parts = [each for layer in made for each in all_layers(program, layer)]
+    parts += [
+        each for part in parts if isinstance(part, Instance) for each in part.attributes.values.values()
+    ]
+    return all(map(_is_known_and_eager, origins(parts, holds_layers)))
+
+
+def _is_known_and_eager(part: Value) -> bool:
+    if isinstance(part, Instance):
+        return all(isinstance(each, Api) and _is_eager_class(each) for each in part.of.foreign_bases)
+    if not isinstance(part, Call):
+        return True
+    if Training.MAKES_WEIGHTS in part.roles and any(
+        getattr(each, "value", None) == LAZY_SIZE for each in origins(part.given[:1])
+    ):
+        return False
+    return not (is_from_absent_module(part) or (part.api or "").startswith(LAZY_LAYERS))
+
+
+def _is_eager_class(base: Api) -> bool:
+    is_known = names_framework_member(base) or base.qualified.startswith(("abc.", "builtins.", "typing."))
+    return is_known and not base.qualified.startswith(LAZY_LAYERS)
