@@ -40,6 +40,17 @@ class Net(nn.Module):
 
 print(sum(each.numel() for each in Net().parameters()))
 """
+THAWING = """
+import keras
+
+base = keras.layers.Dense(2, trainable=False)
+model = keras.Sequential([keras.Input((2,)), base, keras.layers.Dense(1)])
+optimizer = keras.optimizers.Adam()
+optimizer.apply_gradients([(each * 0, each) for each in model.trainable_variables])
+base.trainabel = True
+{}
+optimizer.apply_gradients([(each * 0, each) for each in model.trainable_variables])
+"""
 MASKED = """
 import torch
 
@@ -115,6 +126,12 @@ session.run(total)
 
 # The flavour and the rule, a program that is fixed, one that is not, and the edit that breaks it.
 CASES = {
+    "a late thaw": (
+        ("tensorflow", "TL519"),
+        THAWING.format("optimizer = keras.optimizers.Adam()"),
+        THAWING.format(""),
+        ("trainabel", "trainable"),
+    ),
     "lazy layers": (
         ("torch", "TL508"),
         COUNTING.format("Linear(2, 2)"),

@@ -4,6 +4,7 @@ from trainlint.extract import syntax
 from trainlint.facts.backprop.autograd import records_gradients
 from trainlint.facts.dataflow import carries_numbers, origins
 from trainlint.facts.effects.freezing import is_weight
+from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.effects import HOST_ONLY_METHOD
 from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE, TRACKING_SWITCH
@@ -20,6 +21,22 @@ def needs_frozen_weights(program: Program, thaw: Node) -> bool:
     return any(
         each.index > thaw.index or each.entry is not thaw.entry or not set(each.loops).isdisjoint(thaw.loops)
         for each in _refusals(program)
+    )
+
+
+def may_meet_built_optimizer(program: Program, thaw: Node) -> bool:
+    """Whether an optimizer may step both before and after. Keras's refuse weights that they first lacked."""
+    steps = [each for each in program.calls(Training.UPDATE) if Training.FITS not in each.roles]
+    before = {
+        optimizer
+        for each in steps
+        if each.receiver and (each.index < thaw.index or not set(each.loops).isdisjoint(thaw.loops))
+        for optimizer in objects(each.receiver)
+    }
+    return any(
+        each.receiver and not before.isdisjoint(objects(each.receiver))
+        for each in steps
+        if each.index > thaw.index or not set(each.loops).isdisjoint(thaw.loops)
     )
 
 

@@ -4,9 +4,10 @@ from trainlint.extract import syntax
 from trainlint.facts.constants import truth
 from trainlint.facts.effects.freezing import is_weight, may_miss_gradients
 from trainlint.facts.effects.misspellings import Misspelling
-from trainlint.facts.effects.thawing import needs_frozen_weights
+from trainlint.facts.effects.thawing import may_meet_built_optimizer, needs_frozen_weights
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import place_of
+from trainlint.frameworks.keras.layers import FREEZING_SWITCH
 from trainlint.frameworks.pytorch.effects import GRADIENT_FLAG
 from trainlint.frameworks.roles.effects import Setting
 from trainlint.link.flow import options
@@ -29,9 +30,12 @@ def correct_attribute(program: Program, found: Misspelling) -> Remedy | None:
         return None
     if may_miss_gradients(program, found):
         return None
-    sets_flag = GRADIENT_FLAG in (meant.name if isinstance(meant, Setting) else meant.instead)
-    if sets_flag and truth(program, write.value) is not False and needs_frozen_weights(program, write):
-        return None
+    setting = meant.name if isinstance(meant, Setting) else meant.instead
+    if truth(program, write.value) is not False:
+        if GRADIENT_FLAG in setting and needs_frozen_weights(program, write):
+            return None
+        if FREEZING_SWITCH in setting and may_meet_built_optimizer(program, write):
+            return None
     value = place_of(statement.value, write)
     switch = "{0}" if all(map(_is_bool, values)) else "bool({0})"
     if not isinstance(meant, Setting):
