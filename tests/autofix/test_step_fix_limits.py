@@ -109,3 +109,34 @@ def test_what_cannot_be_shown_is_reported_without_a_fix(project, run, code, part
     outcome = fixed(project, run, before, code)
     assert outcome.after == before
     assert None in outcome.safety
+
+
+LEARNER = """\
+import torch
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = torch.nn.Linear(4, 1)
+    def learn(self, x):
+        optimizer = torch.optim.Adam(self.parameters())
+        optimizer.zero_grad()
+        self.head(x).sum().backward()
+        optimizer.step()
+
+model = Net()
+for step in range(10):
+    model.learn(torch.ones(4))
+{}
+for step in range(60):
+    model.learn(torch.ones(4))
+"""
+
+
+@pytest.mark.parametrize(
+    ("between", "is_fixed"),
+    [("print(step)", True), ("model.head = torch.nn.Linear(4, 1)", False), ("model.double()", False)],
+)
+def test_a_kept_optimizer_needs_the_same_weights_in_later_loops(project, run, between, is_fixed):
+    before = LEARNER.format(between)
+    assert (fixed(project, run, before, "TL101").after != before) == is_fixed

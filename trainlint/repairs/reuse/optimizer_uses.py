@@ -80,6 +80,26 @@ def replaces_weights(program: Program, loop: Loop) -> bool:
     )
 
 
+def outlives_its_weights(program: Program, optimizer: Call, trained: Sequence[Value]) -> bool:
+    """Whether weights are made, frozen, swapped or converted between two runs of the code that makes it."""
+    twins = [each for each in program.calls(Training.MAKES_OPTIMIZER) if each.syntax is optimizer.syntax]
+    models = set(objects_in(trained))
+
+    def changes_weights(event: Node) -> bool:
+        if isinstance(event, Write):
+            is_on_model = event.owner and not models.isdisjoint(objects(event.owner))
+            return event.target in (*_FREEZING, STORAGE_ATTRIBUTE) or bool(
+                is_on_model and _is_model(program, event.value)
+            )
+        return isinstance(event, Call) and (
+            not event.roles.isdisjoint({Training.MAKES_WEIGHTS, Training.FREEZES})
+            or (event.api or "").startswith(REPARAMETRISING)
+            or bool(event.method in CONVERSIONS and event.receiver and models & objects(event.receiver))
+        )
+
+    return len(twins) > 1 and any(map(changes_weights, program.between(twins[0], twins[-1])))
+
+
 def picks_by_gradient(program: Program, optimizer: Call, loop: Loop) -> bool:
     """Whether its weights are picked by what the pass has done, as with `if p.grad is not None`."""
     tests = (each.test for each in program.events(Guard, loop) if each.index < optimizer.index)

@@ -33,6 +33,7 @@ from trainlint.repairs.reuse.optimizer_uses import (
     is_handed_on,
     loses_changed_weights,
     meets_other_weights,
+    outlives_its_weights,
     picks_by_gradient,
     reads_first_rate,
     replaces_weights,
@@ -133,7 +134,9 @@ def _remedies(program: Program, call: Call, unit: Value, loops: list[Loop]) -> I
         yield replace(hoist, starts_state=starts_state)
     # A Keras model or a MindSpore cell would take the optimizer for a part of itself.
     is_adopted = not program.is_a(call, Rate.IN_GROUPS) and _is_in_a_model(program, unit)
-    if not (starts_state or is_adopted) and (cache := kept_on_self(program, common, unit, loop, trained)):
+    if starts_state or is_adopted or outlives_its_weights(program, call, trained):
+        return
+    if cache := kept_on_self(program, common, unit, loop, trained):
         # Another caller may pass another rate, which must not start another optimizer.
         is_given = (
             rate and setting and rate.syntax.span != setting.span and program.is_a(call, Rate.IN_GROUPS)
