@@ -1,7 +1,7 @@
 """Where an event stands among the statements as they are written, whichever of them the trace shows."""
 
 from trainlint.extract import syntax
-from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.program import N, Program, grouped, remembered
 from trainlint.facts.source_code import walk
 from trainlint.link.contexts import Context, Frame, Guard, Loop, Node
 
@@ -9,11 +9,11 @@ _SIMPLE = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Leave)
 
 
 @remembered
-def _runs_by_code(program: Program, sort: type[Node]) -> dict[syntax.Syntax, list[Node]]:
+def _runs_by_code(program: Program, sort: type[N]) -> dict[syntax.Syntax, list[N]]:
     return grouped((event.syntax, event) for event in program.events(sort))
 
 
-def runs_of(program: Program, event: Node) -> list[Node]:
+def runs_of(program: Program, event: N) -> list[N]:
     """The event, and those that the same code brings about in other calls and unrolled passes."""
     return _runs_by_code(program, type(event)).get(event.syntax, [event])
 

@@ -13,7 +13,7 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.pytorch.datasets import SAMPLER_PARAMETERS
 from trainlint.frameworks.roles.core import Data, Training
 from trainlint.frameworks.roles.datasets import Pipeline, Ranks
-from trainlint.link.contexts import Loop
+from trainlint.link.contexts import Entry, Loop
 from trainlint.link.events import Write, Yield
 from trainlint.link.flow import is_none, options
 from trainlint.link.values import Attribute, Call, Value
@@ -35,10 +35,10 @@ def replay_of(program: Program, sampler: Call) -> Replay | None:
     for loader in _loaders_by_sampler(program).get(sampler, ()):
         if loader in _managed(program) or escapes(program, loader):
             continue
-        setters = (
-            each for each in program.calls(Ranks.SETS_EPOCH) if each.loops or each.entry is not sampler.entry
-        )
-        if any(_may_reach(each, sampler, loader) for each in setters):
+        told = _epoch_settings(program)
+        if any(
+            entry is not sampler.entry for each in (sampler, loader, None) for entry in told.get(each, ())
+        ):
             return None
         for batches in _training_passes(program, loader):
             for epochs in reversed(batches.loops):
@@ -93,28 +93,48 @@ def _managed(program: Program) -> set[Value]:
     return {held for each in handed for held in held_by(each)}
 
 
-def _may_reach(setter: Call, sampler: Call, loader: Call) -> bool:
-    """False only where the call is certainly about another sampler."""
+@remembered
+def _epoch_settings(program: Program) -> dict[Value | None, set[Entry | None]]:
+    """For each of `_told_by`, the entries that set its epoch once, and `None` if a loop does."""
+    found: dict[Value | None, set[Entry | None]] = {}
+    for setter in program.calls(Ranks.SETS_EPOCH):
+        for each in _told_by(setter):
+            found.setdefault(each, set()).add(None if setter.loops else setter.entry)
+    return found
+
+
+def _told_by(setter: Call) -> Iterator[Value | None]:
+    """The samplers and loaders whose epoch it may set. `None` stands for any of them."""
     for each in options(setter.receiver) if setter.receiver else ():
         if isinstance(each, Attribute):  # as in `loader.batch_sampler.sampler`
             holders = origins([each], lambda part: not isinstance(part, Call))
-            loaders = [holder for holder in holders if Data.MAKES_LOADER in holder.roles]
-            if not loaders or loader in loaders:
-                return True
-        elif each is sampler or not (is_none(each) or Ranks.SAMPLER in each.roles):
-            return True
-    return False
+            yield from [holder for holder in holders if Data.MAKES_LOADER in holder.roles] or [None]
+        elif not is_none(each):
+            yield each if Ranks.SAMPLER in each.roles else None
 
 
 def _training_passes(program: Program, loader: Call) -> list[Loop | Call]:
     """The loops and iterators over it that train, or that hand its batches on to training."""
     found: list[Loop | Call] = [each.loop for each in feeds(program, loader) if each.loop]
-    iterators = (each for each in program.calls(Data.FRESH_ITERATOR) if loader in drawn_from(program, each))
-    found += [each for each in iterators if feeds(program, each)]
-    trained = updates(program)
-    for handed in program.events(Yield):
-        loop = innermost_loop(handed)
-        is_over_it = loop and loop.source and loader in drawn_from(program, loop.source)
-        if loop and is_over_it and not set(uses(program, handed.value)).isdisjoint(trained):
+    found += [each for each in _iterators_by_source(program).get(loader, ()) if feeds(program, each)]
+    for loop, handed in _yields_by_source(program).get(loader, ()):
+        if not set(uses(program, handed.value)).isdisjoint(updates(program)):
             found.append(loop)
     return found
+
+
+@remembered
+def _iterators_by_source(program: Program) -> dict[Value, list[Call]]:
+    iterators = program.calls(Data.FRESH_ITERATOR)
+    return grouped((source, each) for each in iterators for source in drawn_from(program, each))
+
+
+@remembered
+def _yields_by_source(program: Program) -> dict[Value, list[tuple[Loop, Yield]]]:
+    """For what a generator's loop draws from, that loop with each `yield` in it."""
+    return grouped(
+        (source, (loop, each))
+        for each in program.events(Yield)
+        if (loop := innermost_loop(each)) and loop.source
+        for source in drawn_from(program, loop.source)
+    )

@@ -69,14 +69,21 @@ def record_write(program: Program, contest: Contest) -> Write | None:
     if not isinstance(best, Carried):
         return None
     writes = writes_to(program, best)
-    return next(
-        (each for each in writes if conditions(program, each)[:1] and _wins(program, each, contest)), None
-    )
+    if not writes or contest.better is None:
+        return None
+    return _first_writes_by_outcome(program, writes[0]).get((contest.test, contest.better))
 
 
-def _wins(program: Program, write: Write, contest: Contest) -> bool:
-    won = (contest.test, contest.better)
-    return won in conditions(program, write) and won not in conditions(program, write.context.straight_from)
+@remembered
+def _first_writes_by_outcome(program: Program, first: Write) -> dict[Outcome, Write]:
+    """Among the writes to what `first` sets, the earliest that each outcome directly leads to."""
+    found: dict[Outcome, Write] = {}
+    for write in writes_to(program, first):
+        for each in set(conditions(program, write)).difference(
+            conditions(program, write.context.straight_from)
+        ):
+            found.setdefault(each, write)
+    return found
 
 
 def new_values(cell: Carried) -> Iterator[tuple[Value, list[Outcome]]]:

@@ -111,6 +111,7 @@ def _left_in_inference(program: Program, call: Call, model: Value) -> Call | Non
     return next((each for each in used if isinstance(each, Call) and _needs_flag(program, each)), None)
 
 
+@remembered
 def _spares(program: Program, model: Instance) -> list[Value]:
     """The layers that its forward pass does not use. One under `if training:` is named, if not reached."""
     method = own_call_method(model)
@@ -137,7 +138,12 @@ def _has_own_mode(program: Program, layer: Value, call: Call) -> bool:
     method = own_call_method(layer)
     if method and TRAINING_FLAG in method.defaults and not _is_off(program, method.defaults[TRAINING_FLAG]):
         return True
-    return any(_sets_mode(program, use) for use in applications(program, layer) if _is_part_of(use, call))
+    return any(_is_part_of(use, call) for use in _uses_that_set_mode(program, layer))
+
+
+@remembered
+def _uses_that_set_mode(program: Program, layer: Value) -> list[Call]:
+    return [use for use in applications(program, layer) if _sets_mode(program, use)]
 
 
 def _is_off(program: Program, flag: Value) -> bool:

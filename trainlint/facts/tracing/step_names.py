@@ -62,10 +62,9 @@ def reads_what_is_set_later(program: Program, runs: list[Frame]) -> bool:
     names = {name for each in {frame.function.definition for frame in frames} for name in free_names(each)}
     repeating = set(first.loops).difference(first.function.loops)
     around = {cells for frame in frames for cells in _variables_around(frame.function)}
-    last = runs[-1]
-    for write in program.events(Write):
-        is_between = first.index < write.index < last.index or not repeating.isdisjoint(write.loops)
-        if not is_between or any(each.function is first.function for each in frames_around(write)):
+    between = [each for each in program.between(first, runs[-1]) if isinstance(each, Write)]
+    for write in {*between, *(each for loop in repeating for each in program.events(Write, loop))}:
+        if any(each.function is first.function for each in frames_around(write)):
             continue
         if write.sort == "variable":
             if write.target in names and write.cells in around:

@@ -1,6 +1,7 @@
 """Tell a model that it is being trained."""
 
 from trainlint.extract import syntax
+from trainlint.facts.blocks import runs_of
 from trainlint.facts.escapes import has_unknown_origin
 from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import guards
@@ -27,8 +28,8 @@ def pass_training_flag(program: Program, found: Unflagged) -> Remedy | None:
         return None
     if any(guard.sort == "branch" for guard in guards(gradient, tape.context)):
         return None
-    same_code = [each for each in program.calls(Training.FORWARD) if each.syntax is call.syntax]
-    if len(same_code) > sum(each.syntax is gradient.syntax for each in program.calls(Layer.GRADIENT_OF)):
+    forwards = sum(Training.FORWARD in each.roles for each in runs_of(program, call))
+    if forwards > sum(Layer.GRADIENT_OF in each.roles for each in runs_of(program, gradient)):
         return None
     if not (call.receiver and _only_switches_layers(program, call.receiver)):
         return None

@@ -2,6 +2,7 @@
 
 from trainlint.extract import syntax
 from trainlint.facts.backprop.autograd import ARITHMETIC
+from trainlint.facts.blocks import runs_of
 from trainlint.facts.dataflow import formula_parts, origins
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.auxiliary_outputs import outputs_of
@@ -18,10 +19,9 @@ def set_has_aux(program: Program, wrapper: Call) -> Remedy | None:
     """The line may make gradient functions of several losses: it has to suit them all."""
     if not isinstance(wrapper.syntax, syntax.Call):
         return None
-    made_here = program.calls(Gradient.SUMS_OUTPUTS, Gradient.NEEDS_ONE_OUTPUT)
-    calls = [
-        call for each in made_here if each.syntax is wrapper.syntax for call in calls_through(program, each)
-    ]
+    roles = {Gradient.SUMS_OUTPUTS, Gradient.NEEDS_ONE_OUTPUT}
+    made_here = [each for each in runs_of(program, wrapper) if each.roles & roles]
+    calls = [call for each in made_here for call in calls_through(program, each)]
     if not all(_expects_extras(wrapper, call) for call in calls):
         return None
     if Gradient.NEEDS_ONE_OUTPUT in wrapper.roles and any(map(_starts_with_score, calls)):

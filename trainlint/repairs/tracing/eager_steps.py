@@ -2,7 +2,7 @@
 
 from trainlint.extract import syntax
 from trainlint.facts.frames import frames_between
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
 from trainlint.facts.tracing.array_trees import gives_arrays, passed_to, takes_arrays
 from trainlint.facts.tracing.eager_steps import EagerStep
@@ -27,7 +27,7 @@ def compile_step(program: Program, step: EagerStep) -> Remedy | None:
     for frame in frames_between(step.loop, step.gradient):
         function = frame.function
         is_plain = function.name and not function.definition.decorators and function.owner is None
-        runs = [each for each in program.events(Frame) if each.function.definition is function.definition]
+        runs = _runs_by_function(program)[function.definition]
         if (
             is_plain
             and function.definition.name.isidentifier()
@@ -42,6 +42,11 @@ def compile_step(program: Program, step: EagerStep) -> Remedy | None:
                 suits_every_run=True,
             )
     return None
+
+
+@remembered
+def _runs_by_function(program: Program) -> dict[syntax.Function, list[Frame]]:
+    return grouped((frame.function.definition, frame) for frame in program.events(Frame))
 
 
 def _lacks_compiler(program: Program, wrapper: Call) -> bool:
