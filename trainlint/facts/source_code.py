@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from trainlint.extract import syntax
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, remembered
 from trainlint.findings import Place
 from trainlint.link.contexts import Frame, Loop, Node
 from trainlint.link.values import Call
@@ -35,6 +35,7 @@ def may_hold_comment(program: Program, place: Place) -> bool:
     return any("#" in line for line in program.read(place.path).lines[place.span[0] - 1 : place.span[2] - 1])
 
 
+@remembered
 def is_read_in(program: Program, path: str, attribute: str) -> bool:
     """Whether a file does anything with the attribute, which is a pattern, but assign to it.
 

@@ -13,7 +13,7 @@ from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.outsiders import reaches_unknown_library
 from trainlint.facts.objects import objects, whole_of
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH, LAYER_LIST
 from trainlint.frameworks.pytorch.effects import (
     GRADIENT_ATTRIBUTE,
@@ -298,12 +298,18 @@ def _wholes(part: Value) -> list[Value]:
 def _gets_new_part(program: Program, model: Value, after: Node) -> bool:
     """Whether it is given a new head once it is frozen."""
     return any(
-        each.index > after.index
-        and _runs_with(each, after)
-        and each.owner
-        and program.is_a(each.value, Is.MODEL)
-        and model in origins(objects(each.owner), lambda part: isinstance(part, (Attribute, Item)))
+        each.index > after.index and _runs_with(each, after) for each in _new_parts(program).get(model, ())
+    )
+
+
+@remembered
+def _new_parts(program: Program) -> dict[Value, list[Write]]:
+    """For each model, the writes that put a layer into it, at any depth."""
+    return grouped(
+        (model, each)
         for each in program.events(Write)
+        if each.owner and program.is_a(each.value, Is.MODEL)
+        for model in origins(objects(each.owner), lambda part: isinstance(part, (Attribute, Item)))
     )
 
 

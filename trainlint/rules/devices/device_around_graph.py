@@ -43,7 +43,7 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.devices.scopes import device_scope, may_name_gpu, strict_sessions
 from trainlint.facts.graph_mode.graphs import adds_nodes
-from trainlint.facts.guards import are_exclusive
+from trainlint.facts.guards import are_exclusive, guards
 from trainlint.frameworks.roles.core import Graph
 from trainlint.link.contexts import Scope
 from trainlint.link.values import Call
@@ -59,7 +59,9 @@ def check(program: Program) -> Iterator[Report]:
         if scope and adds_nodes(program, op) and may_name_gpu(program, scope):
             misplaced.setdefault(scope, []).append(op)
     for scope, ops in misplaced.items():
-        sessions = [each for each in strict_sessions(program, scope) if not are_exclusive(each, scope)]
+        sessions = strict_sessions(program, scope)
+        if guards(scope):
+            sessions = [each for each in sessions if not are_exclusive(each, scope)]
         if sessions:
             yield Report(
                 scope,
