@@ -40,8 +40,12 @@ def cache(remedy: Cache, draft: Draft) -> None:
     first = tree.statement(pieces[0])
 
     adapted = adapt(editor, remedy, sliced)
-    named = {each: editor.fresh_name(remedy.name) for each in pieces if isinstance(each, ast.expr)}
-    outputs = [*adapted.names, *sliced.outputs(), *named.values()]
+    outputs = [*adapted.names, *sliced.outputs()]
+    unnamed = [each for each in pieces if isinstance(each, ast.expr)]
+    # A word that is only a key is not reserved, or fixes that share it would take a round each.
+    is_only_key = not outputs and unnamed == pieces[-1:]
+    named = {each: remedy.name if is_only_key else editor.fresh_name(remedy.name) for each in unnamed}
+    outputs += named.values()
     require(outputs, "nothing uses what is built")
     storage = _storage(editor, remedy, region, sliced, first, outputs[-1])
 

@@ -6,6 +6,7 @@ on it before its first update nor miss it in older checkpoints.
 """
 
 import ast
+from functools import lru_cache
 
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
@@ -13,7 +14,7 @@ from trainlint.autofix.reuse.adapting import graph_name
 from trainlint.autofix.reuse.caches import declare_cache, takes_attributes
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.tree import Tree
-from trainlint.autofix.toolkit.variables import bindings, free_reads, start
+from trainlint.autofix.toolkit.variables import bindings, bindings_by_name, free_reads, start
 from trainlint.remedies.reuse import KeepInSlots
 
 
@@ -184,10 +185,17 @@ def _require_known_at(tree: Tree, weight: ast.expr, anchor: ast.stmt) -> None:
 
 def _require_unread(tree: Tree, cell: ast.expr, branch: ast.If) -> None:
     """Without the branch nothing fills the container, so nothing else may look into it."""
-    name = _last_name(_holder(cell))
+    reads = _reads_by_last_name(tree).get(_last_name(_holder(cell)), ())
+    require(all(branch in tree.parents(node) for node in reads), "the container is used elsewhere")
+
+
+@lru_cache(maxsize=4)
+def _reads_by_last_name(tree: Tree) -> dict[str | None, list[ast.AST]]:
+    found: dict[str | None, list[ast.AST]] = {}
     for node in ast.walk(tree.module):
-        is_read = isinstance(getattr(node, "ctx", None), ast.Load) and _last_name(node) == name
-        require(not is_read or branch in tree.parents(node), "the container is used elsewhere")
+        if isinstance(getattr(node, "ctx", None), ast.Load):
+            found.setdefault(_last_name(node), []).append(node)
+    return found
 
 
 def _declare_slots(editor: Editor, cell: ast.expr, anchor: ast.stmt) -> str:
@@ -196,7 +204,7 @@ def _declare_slots(editor: Editor, cell: ast.expr, anchor: ast.stmt) -> str:
     wanted = f"{_last_name(_holder(cell)) or 'state'}_slots"
     function = tree.function(anchor)
     root = next((each.id for each in ast.walk(_holder(cell)) if isinstance(each, ast.Name)), None)
-    made = [node for name, node in bindings(function or tree.module) if name == root]
+    made = bindings_by_name(function or tree.module).get(root or "", [])
     if function and not (made and all(isinstance(each, ast.Name) for each in made)):
         require(isinstance(_holder(cell), ast.Name), "an object's state does not belong in a module's dict")
         return declare_cache(editor, function, wanted)

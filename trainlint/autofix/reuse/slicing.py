@@ -7,7 +7,14 @@ from functools import lru_cache
 
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.toolkit.tree import Tree, span_of
-from trainlint.autofix.toolkit.variables import Comprehension, bindings, free_reads, mutations, start
+from trainlint.autofix.toolkit.variables import (
+    Comprehension,
+    bindings,
+    bindings_by_name,
+    free_reads,
+    mutations,
+    start,
+)
 from trainlint.findings import Span
 from trainlint.remedies.reuse import BuildOnce, Hoist
 
@@ -194,7 +201,7 @@ class Slice:
         later = set(block[block.index(last) + 1 :])
         scope = tree.function(first) or tree.module
         is_only_meaning = scope is self._region or all(
-            self._region in tree.parents(node) for node in _bindings_by_name(scope).get(name, ())
+            self._region in tree.parents(node) for node in bindings_by_name(scope).get(name, ())
         )
         own = {
             node
@@ -222,7 +229,7 @@ class Slice:
         remedy, begin = self._remedy, start(self._region)
         if not (isinstance(remedy, Hoist) and remedy.tensorflow):
             return False
-        if not any(start(node) < begin for node in _bindings_by_name(scope).get(name, ())):
+        if not any(start(node) < begin for node in bindings_by_name(scope).get(name, ())):
             return False
         inside, home = set(self._region_reads), self._tree.function(self._region)
         return any(
@@ -280,15 +287,6 @@ class Slice:
             case ast.Call():
                 return span_of(node) not in self._remedy.inert
         return isinstance(node, _UNMOVABLE)
-
-
-@lru_cache(maxsize=4)
-def _bindings_by_name(scope: ast.AST) -> dict[str, list[ast.AST]]:
-    """A long script has many loops, and each of their fixes asks about the same scope."""
-    found: dict[str, list[ast.AST]] = {}
-    for name, node in bindings(scope):
-        found.setdefault(name, []).append(node)
-    return found
 
 
 @lru_cache(maxsize=4)

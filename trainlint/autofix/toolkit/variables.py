@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from functools import lru_cache
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
@@ -56,6 +57,15 @@ def bindings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
                 yield name, child
         if not isinstance(child, _Definition | ast.Lambda):
             yield from bindings(child)
+
+
+@lru_cache(maxsize=4)
+def bindings_by_name(scope: ast.AST) -> dict[str, list[ast.AST]]:
+    """A long script has many loops, and each of their fixes asks about the same scope."""
+    found: dict[str, list[ast.AST]] = {}
+    for name, node in bindings(scope):
+        found.setdefault(name, []).append(node)
+    return found
 
 
 def mutations(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:

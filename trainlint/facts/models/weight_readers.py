@@ -7,7 +7,7 @@ from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.registration import Unregistered
 from trainlint.facts.objects import objects
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.pytorch.tolerance import (
     CASTS,
     LAYER_VISITS,
@@ -30,22 +30,39 @@ def takes_more_weights(program: Program, found: Unregistered) -> bool:
     """Whether each reader of the model's weights is of a form that suits any number of them."""
     if other_gradient_readers(program):
         return False
-    wrappers = (call for call in program.events(Call) if last_name(call) in STRICT_WRAPPERS)
-    if any(_may_hold(program, each, found.model.of) for call in wrappers for each in call.given):
+    if found.model.of in _strictly_wrapped(program):
         return False
+    readers = _readers(program)
     return all(
-        _is_harmless(program, call, found)
+        _is_harmless(program, call, found) for of in (found.model.of, None) for call in readers.get(of, ())
+    )
+
+
+@remembered
+def _strictly_wrapped(program: Program) -> set[Class]:
+    wrappers = (call for call in program.events(Call) if last_name(call) in STRICT_WRAPPERS)
+    return {of for call in wrappers for each in call.given for of in _classes_in(program, each)}
+
+
+@remembered
+def _readers(program: Program) -> dict[Class | None, list[Call]]:
+    """The calls that go over the weights of each class. Under `None` are those that restore an optimizer."""
+    return grouped(
+        (of, call)
         for call in program.events(Call)
         if call.receiver and call.function is None
         if call.method in WEIGHT_LISTINGS | LAYER_VISITS | CASTS
         or call.roles & {Weights.RESTORES, Training.FREEZES}
-        if _may_hold(program, call.receiver, found.model.of)
-        or (Weights.RESTORES in call.roles and program.is_a(call.receiver, Is.OPTIMIZER))
+        for of in (
+            [None]
+            if Weights.RESTORES in call.roles and program.is_a(call.receiver, Is.OPTIMIZER)
+            else _classes_in(program, call.receiver)
+        )
     )
 
 
-def _may_hold(program: Program, model: Value, of: Class) -> bool:
-    return any(isinstance(each, Instance) and of in each.of.lineage for each in all_layers(program, model))
+def _classes_in(program: Program, model: Value) -> set[Class]:
+    return {of for each in all_layers(program, model) if isinstance(each, Instance) for of in each.of.lineage}
 
 
 def _is_harmless(program: Program, call: Call, found: Unregistered) -> bool:
@@ -59,6 +76,7 @@ def _is_harmless(program: Program, call: Call, found: Unregistered) -> bool:
     return call.method in WEIGHT_LISTINGS and _is_read_whole(program, call)
 
 
+@remembered
 def _is_always_made_alike(program: Program, of: Class) -> bool:
     """Other arguments may give other layers, whose weights then do not fit."""
     recipes = {
@@ -73,6 +91,7 @@ def _is_always_made_alike(program: Program, of: Class) -> bool:
     return len(recipes) <= 1
 
 
+@remembered
 def _is_read_whole(program: Program, listing: Call) -> bool:
     """Whether nothing picks weights by place or name, pairs them with others, or changes them."""
 

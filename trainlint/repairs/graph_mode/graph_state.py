@@ -1,14 +1,15 @@
 """Move hand-written optimizer state from Python into variables."""
 
 from trainlint.extract import syntax
+from trainlint.facts.blocks import runs_of
 from trainlint.facts.dataflow import origins, uses
 from trainlint.facts.frames import running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graph_state import PythonState
 from trainlint.facts.graph_mode.graphs import adds_nodes, builds_in_default_graph, runs
 from trainlint.facts.guards import are_exclusive, guards, repeats_in
 from trainlint.facts.libraries import is_standard_library
-from trainlint.facts.objects import objects
-from trainlint.facts.program import Program
+from trainlint.facts.objects import objects, writes_to
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1
 from trainlint.findings import Span
 from trainlint.frameworks.roles.core import Graph
@@ -168,11 +169,9 @@ def _is_reset(program: Program, state: PythonState) -> bool:
     write, home = state.write, running_function(state.write)
     holders = objects(write.owner) if write.sort == "item" and write.owner else set()
     since = (state.loop or home).index
-    if any(
-        each.index > since and not holders.isdisjoint(objects(each.owner)) for each in program.events(Removal)
-    ):
+    if any(each.index > since for holder in holders for each in _removals(program).get(holder, ())):
         return True
-    for other in program.events(Write):
+    for other in {*writes_to(program, write), *_writes_about(program, holders)}:
         if other.index < since or other.syntax is write.syntax:
             continue
         if other.sort in ("item", "append"):
@@ -186,6 +185,26 @@ def _is_reset(program: Program, state: PythonState) -> bool:
         ):
             return True
     return False
+
+
+@remembered
+def _removals(program: Program) -> dict[Value, list[Removal]]:
+    return grouped((holder, each) for each in program.events(Removal) for holder in objects(each.owner))
+
+
+def _writes_about(program: Program, holders: set[Value]) -> set[Write]:
+    """Those that change one of the containers, or put something else in its place."""
+    return {write for each in holders for write in _writes_by_object(program).get(each, ())}
+
+
+@remembered
+def _writes_by_object(program: Program) -> dict[Value, list[Write]]:
+    return grouped(
+        (each, write)
+        for write in program.events(Write)
+        for value in filter(None, (write.owner, write.previous))
+        for each in objects(value)
+    )
 
 
 def _is_first_fill(program: Program, other: Write, state: PythonState) -> bool:
@@ -210,10 +229,10 @@ def _starts_at_zero(program: Program, state: PythonState) -> bool:
     if not all(isinstance(each, Container) for each in holders):
         return False
     held = [value for each in holders if isinstance(each, Container) for value in each.contents]
-    for other in program.events(Write):
+    for other in _writes_about(program, holders):
         if other.owner and other.sort != "attribute" and not holders.isdisjoint(objects(other.owner)):
             held += [other.value, *filter(None, [other.previous])]
-    stored = {each.value for each in program.events(Write) if each.syntax is write.syntax}
+    stored = {each.value for each in runs_of(program, write)}
     return all(each in stored or _is_zero(each) for value in held for each in options(value))
 
 
