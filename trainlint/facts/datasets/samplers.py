@@ -108,7 +108,10 @@ def _told_by(setter: Call) -> Iterator[Value | None]:
     for each in options(setter.receiver) if setter.receiver else ():
         if isinstance(each, Attribute):  # as in `loader.batch_sampler.sampler`
             holders = origins([each], lambda part: not isinstance(part, Call))
-            yield from [holder for holder in holders if Data.MAKES_LOADER in holder.roles] or [None]
+            loaders = [holder for holder in holders if Data.MAKES_LOADER in holder.roles]
+            yield from loaders
+            if not loaders:
+                yield None
         elif not is_none(each):
             yield each if Ranks.SAMPLER in each.roles else None
 
