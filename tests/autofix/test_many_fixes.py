@@ -25,6 +25,11 @@ PROGRAMS = {
         "    outputs.append(model(x))\nprint(outputs)\n",
     ),
     "hoists under a new name": (GRAPH, "for step in range(9):\n    session.run(tf.square(x), {x: step})\n"),
+    "caches under the same key": (
+        GRAPH,
+        "session = tf.Session()\nfor file in files:\n    out = session.graph.get_tensor_by_name('out:0')\n"
+        "    print(session.run(tf.nn.softmax(out), {'x:0': file}))\n",
+    ),
     "hoists twice from each loop": (
         GRAPH,
         "for step in range(9):\n    session.run(tf.square(x), {x: 1})\n"

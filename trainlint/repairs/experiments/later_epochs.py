@@ -6,12 +6,13 @@ from trainlint.facts.dataflow import is_same_each_pass, is_stand_in, is_text, or
 from trainlint.facts.guards import runs_every_pass
 from trainlint.facts.libraries import last_name, package_of
 from trainlint.facts.loops import iterated, only_counts, range_bounds
+from trainlint.facts.program import grouped, remembered
 from trainlint.frameworks.python.host import RECORDING_NAMES, SAVING_NAMES, TAKE_ANY_COUNT
 from trainlint.frameworks.pytorch.checkpoints import ENDLESS_SCHEDULES
 from trainlint.frameworks.roles.core import Data, Python
 from trainlint.frameworks.roles.datasets import Ranks
 from trainlint.frameworks.roles.gradients import Schedule
-from trainlint.link.contexts import Loop
+from trainlint.link.contexts import Entry, Loop, Node
 from trainlint.link.events import Assertion, Removal, Write
 from trainlint.link.flow import are_equal, identity, options
 from trainlint.link.values import (
@@ -28,23 +29,46 @@ from trainlint.link.values import (
     Value,
 )
 
+_DIVISIONS = ("/", "//", "%")
+
 
 def holds_in_later_epochs(program: Program, loop: Loop) -> bool:
     """Whether every index, divisor, argument and schedule is good up to the loop's own bound."""
-    picks = [(each.base, each.key) for each in program.events(Item, loop.entry)]
+    events = _events_by_loop_read(program, loop.entry).get(loop, [])
+    picks = [(each.base, each.key) for each in events if isinstance(each, Item)]
     picks += [
         (each.owner, each.key)
-        for each in program.events(Write, loop.entry)
-        if each.owner and each.key and not _is_dict(each.owner)
+        for each in events
+        if isinstance(each, Write) and each.owner and each.key and not _is_dict(each.owner)
     ]
     return (
         all(_has_room(program, table, key, loop) for table, key in picks if _follows_epoch(key, loop))
-        and all(_never_divides_by_zero(each, loop) for each in program.events(Operation, loop.entry))
+        and all(_never_divides_by_zero(each, loop) for each in events if isinstance(each, Operation))
         and all(_takes_any_epoch(each, loop) for each in program.events(Call, loop))
         and all(_lasts(each, loop) for each in program.calls(Schedule.MAKES))
-        and not any(_follows_epoch(each.test, loop) for each in program.events(Assertion, loop.entry))
+        and not any(_follows_epoch(each.test, loop) for each in events if isinstance(each, Assertion))
         and not any(_sets_a_foreign_setting(each, loop) for each in program.events(Write, loop))
         and not _uses_up_a_supply(program, loop)
+    )
+
+
+@remembered
+def _events_by_loop_read(program: Program, entry: Entry) -> dict[Loop, list[Node]]:
+    """For each loop, the events with a key, a divisor or an assertion that is worked out from its passes."""
+    read: list[tuple[Node, Value]] = [
+        *((each, each.key) for each in program.events(Item, entry)),
+        *((each, each.key) for each in program.events(Write, entry) if each.key),
+        *(
+            (each, each.operands[-1])
+            for each in program.events(Operation, entry)
+            if each.symbol in _DIVISIONS
+        ),
+        *((each, each.test) for each in program.events(Assertion, entry)),
+    ]
+    return grouped(
+        (loop, event)
+        for event, value in read
+        for loop in {each.loop for each in _formula(value) if isinstance(each, (Position, Element, Carried))}
     )
 
 
@@ -121,7 +145,7 @@ def _size_of(table: Value) -> Value | None:
 
 def _never_divides_by_zero(operation: Operation, loop: Loop) -> bool:
     """A divisor that only grows with the epoch is no nearer to zero later."""
-    if operation.symbol not in ("/", "//", "%"):
+    if operation.symbol not in _DIVISIONS:
         return True
     left, divisor = operation.operands
     is_formatting = isinstance(left, Constant) and isinstance(left.value, str)
