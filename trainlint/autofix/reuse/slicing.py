@@ -43,14 +43,12 @@ class Slice:
     ) -> None:
         self._tree, self._remedy, self._region = tree, remedy, region
         self._is_given, self._may_be_rebound = is_given, may_be_rebound
-        self._writers: dict[str, list[ast.AST]] = {}
-        for name, node in (*bindings(region), *mutations(region)):
-            self._writers.setdefault(name, []).append(node)
-        self._bound = {name for name, _ in bindings(region)}
+        self._writers = _writers_by_name(region)
+        self._bound = bindings_by_name(region).keys()
         # Arguments that `adapting` replaces: what they read or call does not matter.
         replaced = [*remedy.unused, *(each.span for each in (*remedy.feeds, remedy.rate) if each)]
         self._replaced = {inner for span in replaced for inner in ast.walk(tree.expression(span))}
-        self._region_reads = [read for each in ast.iter_child_nodes(region) for read in free_reads(each)]
+        self._region_reads = _reads_by_name(region)
         self._pieces: set[Piece] = set()
         self._names: set[str] = set()  # those that the pieces make
         built = {tree.expression(place.span) for place in remedy.built}
@@ -85,8 +83,11 @@ class Slice:
 
     def outputs(self) -> list[str]:
         """The names that the pieces bind and that other code reads."""
-        read = {each.id for each in self._region_reads if not self._is_within_piece(each)}
-        return sorted(self._names & self._bound & read)
+        return sorted(
+            name
+            for name in self._bound & self._names
+            if not all(map(self._is_within_piece, self._region_reads.get(name, ())))
+        )
 
     def piece_at(self, node: ast.AST) -> Piece:
         found = next((each for each in (node, *self._tree.parents(node)) if each in self.pieces), None)
@@ -213,8 +214,8 @@ class Slice:
             is_only_meaning or tree.parents(first)[0] is self._region, "it has another value on other paths"
         )
         require(not self._shows_earlier_value(name, scope), "other code gets what it held before")
-        for read in self._region_reads:
-            if read.id == name and tree.parents(read)[0] not in own:
+        for read in self._region_reads.get(name, ()):
+            if tree.parents(read)[0] not in own:
                 around = set(tree.parents(read))
                 is_own = not around.isdisjoint(statements) and (
                     first not in around or not isinstance(first, ast.Assign)
@@ -231,7 +232,7 @@ class Slice:
             return False
         if not any(start(node) < begin for node in bindings_by_name(scope).get(name, ())):
             return False
-        inside, home = set(self._region_reads), self._tree.function(self._region)
+        inside, home = set(self._region_reads.get(name, ())), self._tree.function(self._region)
         return any(
             self._tree.function(read) is not home or (remedy.may_be_skipped and start(read) > begin)
             for read in _reads_by_name(scope).get(name, ())
@@ -287,6 +288,14 @@ class Slice:
             case ast.Call():
                 return span_of(node) not in self._remedy.inert
         return isinstance(node, _UNMOVABLE)
+
+
+@lru_cache(maxsize=4)
+def _writers_by_name(region: ast.AST) -> dict[str, list[ast.AST]]:
+    found: dict[str, list[ast.AST]] = {}
+    for name, node in (*bindings(region), *mutations(region)):
+        found.setdefault(name, []).append(node)
+    return found
 
 
 @lru_cache(maxsize=4)
