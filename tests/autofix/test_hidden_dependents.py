@@ -233,6 +233,13 @@ def test_a_network_in_another_file_is_compiled_if_it_can_be_traced(has_fix, setu
     assert has_fix("TL601", COMPILED.format(setup, output), files) is expected
 
 
+def test_the_weights_that_a_linen_module_makes_are_arrays(has_fix):
+    program = COMPILED.format("from nets import Net\nnet = Net()", "net.apply(params, x)")
+    assert "params = jnp.ones(4)" in program
+    program = program.replace("params = jnp.ones(4)", "params = net.init(jax.random.key(0), jnp.ones(4))")
+    assert has_fix("TL601", program, {"nets.py": LINEN})
+
+
 def test_a_converted_hugging_face_data_set_is_a_tensorflow_pipeline(has_fix):
     program = """
         import datasets

@@ -14,11 +14,14 @@ from trainlint.frameworks.roles.core import Data, Is, Python
 from trainlint.link.contexts import Frame
 from trainlint.link.flow import is_none, options
 from trainlint.link.values import (
+    Api,
     Attribute,
     Call,
+    Class,
     Constant,
     Container,
     Element,
+    Instance,
     Item,
     Operation,
     Tuple,
@@ -55,6 +58,10 @@ def gives_arrays(program: Program, run: Frame) -> bool:
 def passed_to(run: Frame) -> set[Value]:
     """The arguments, with all that they may be or hold."""
     return set(origins(run.call.given, _is_group))
+
+
+def is_linen_module(of: Class) -> bool:
+    return any(isinstance(each, Api) and each.qualified == traceable.MODULE_BASE for each in of.foreign_bases)
 
 
 def _is_group(value: Value) -> bool:
@@ -121,9 +128,14 @@ def _gives_array(program: Program, call: Call, are_arrays: Callable[[list[Value]
         return True
     if package:
         return is_from_absent_module(call) and package not in traceable.HOST_PACKAGES
-    if call.method in traceable.CONVERTING_METHODS:
+    if call.method in traceable.CONVERTING_METHODS or _makes_linen_weights(call):
         return True
     return call.receiver is None or program.kind(call.receiver) is not None or are_arrays([call.receiver])
+
+
+def _makes_linen_weights(call: Call) -> bool:
+    modules = options(call.receiver) if call.receiver and call.method == traceable.MAKES_WEIGHTS else []
+    return bool(modules) and all(isinstance(each, Instance) and is_linen_module(each.of) for each in modules)
 
 
 def _is_made_of_text(call: Call) -> bool:

@@ -7,6 +7,7 @@ from trainlint.facts.libraries import is_from_absent_module, package_of
 from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
+from trainlint.facts.tracing.array_trees import is_linen_module
 from trainlint.facts.tracing.step_names import free_names
 from trainlint.frameworks.jax import traceable
 from trainlint.frameworks.roles.compilation import Host
@@ -200,19 +201,15 @@ def _modules_work(program: Program) -> bool:
     if any(map(_is_out_of_sight, _applied_modules(program))):
         return False
     made = {each for call in program.events(Call) for each in options(call.callee) if isinstance(each, Class)}
-    paths = {each.context.path for of in made if _is_module(of) for each in of.lineage}
+    paths = {each.context.path for of in made if is_linen_module(of) for each in of.lineage}
     files = [program, *map(program.follow, sorted(paths - {program.path}))]
     return not any(_needs_numbers(file, entry) for file in files for entry in file.trace.entries)
-
-
-def _is_module(of: Class) -> bool:
-    return any(isinstance(each, Api) and each.qualified == traceable.MODULE_BASE for each in of.foreign_bases)
 
 
 def _needs_numbers(program: Program, entry: Entry) -> bool:
     """Whether it is a method of a Linen module whose first input cannot be a stand-in."""
     method = entry.function
-    if not (method and method.owner and _is_module(method.owner)):
+    if not (method and method.owner and is_linen_module(method.owner)):
         return False
     first = [each.name for each in method.definition.parameters[1:2]]
     given = {each for each in _unknowns(program, entry) if each.name in first}

@@ -60,4 +60,5 @@ CONVERTING_METHODS = frozenset(
     {"numpy", "to_numpy", "toarray", "as_numpy_iterator"}
 )  # they give NumPy's arrays
 MODULE_BASE = "flax.linen.Module"
+MAKES_WEIGHTS = "init"
 RUNS_MODULE = frozenset({"apply", "apply_fn"})
