@@ -121,3 +121,61 @@ def test_the_fix_takes_the_form_that_a_switched_off_branch_needs(project, run):
 def test_a_cell_that_does_not_parse_may_read_the_variables_that_it_names(fixes, broken, is_fixed):
     cells = [{"cell_type": "code", "source": each} for each in (TOTAL, broken)]
     assert fixes({"a.ipynb": json.dumps({"nbformat": 4, "cells": cells})}, "TL203") == [is_fixed]
+
+
+def notebook(*cells):
+    return json.dumps({"nbformat": 4, "cells": [{"cell_type": "code", "source": each} for each in cells]})
+
+
+@pytest.mark.parametrize("given", [(), ("lib/fit.py",)])
+@pytest.mark.parametrize(
+    "loader",
+    [
+        {"a.ipynb": notebook("%run lib/fit.py --epochs 3")},
+        {"a.py": "get_ipython().run_line_magic('run', './lib/fit.py')\n"},
+        {"a.py": "import importlib\nprint(importlib.import_module('lib.fit').total.item())\n"},
+        {"a.py": "import runpy\nprint(runpy.run_path('lib/fit.py')['total'].item())\n"},
+        {"a.py": "exec(open('lib/fit.py').read())\n"},
+    ],
+)
+def test_a_file_that_is_run_without_an_import_may_have_any_reader(fixes, loader, given):
+    unrelated = {name: text.replace("fit", "other") for name, text in loader.items()}
+    assert fixes({"lib/fit.py": TOTAL, **unrelated}, "TL203", *given) == [True]
+    assert fixes(loader, "TL203", *given) == [False]
+
+
+@pytest.mark.parametrize(("magic", "is_fixed"), [("%run -i report.py", False), ("%run report.py", True)])
+def test_a_script_that_is_run_in_a_notebook_s_namespace_may_read_it(fixes, magic, is_fixed):
+    assert fixes({"a.ipynb": notebook(TOTAL, magic), "report.py": ""}, "TL203") == [is_fixed]
+
+
+def test_a_subclass_that_nothing_instantiates_is_a_caller_that_was_not_followed(fixes):
+    base = "class Base:\n    def step(self, model, optimizer, x):\n"
+    base += "        model(x).sum().backward()\n        optimizer.step()\n"
+    script = "from engine import Base\n" + SET_UP + "step = Base().step\n" + FAULTY
+    subclass = "from engine import Base\nclass Other(Base):\n    def log(self):\n        print()\n"
+    assert fixes({"engine.py": base, "a.py": script}, "TL501") == [True]
+    assert fixes({"other.py": subclass}, "TL501") == [False]
+    assert fixes({"b.py": script.replace("engine", "other").replace("Base", "Other")}, "TL501") == [True]
+
+
+BEST = (
+    SET_UP
+    + """\
+best = 9.0
+for x in torch.randn(9, 8, 4):
+    optimizer.zero_grad()
+    model(x).sum().backward()
+    optimizer.step()
+    score = model(x).sum().item()
+    if score < best:
+        best = score
+        kept = model.state_dict()
+model.load_state_dict(kept)
+"""
+)
+
+
+@pytest.mark.parametrize(("own", "is_fixed"), [("from copy import copy", False), ("import copy", True)])
+def test_a_new_import_must_not_replace_a_name_of_a_star_importer(fixes, own, is_fixed):
+    assert fixes({"fit.py": BEST, "a.py": f"{own}\nfrom fit import *\n"}, "TL515") == [is_fixed]

@@ -8,8 +8,9 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from trainlint.engine.importers import Importers
+from trainlint.engine.loading import module_name
 from trainlint.engine.results import Candidate, FileResult, FunctionKey, Reach
-from trainlint.findings import Edit, Fix
+from trainlint.findings import Edit, Fix, NewName
 
 _Use = tuple[str, FunctionKey | None]  # a followed file, and the entry in its trace
 
@@ -51,6 +52,8 @@ class Agreement:
             all(self._asks_for(use, key, fix) for key in reach.edited for use in self._runs[key])
             and not self._has_unseen_caller(reach)
             and not self._is_imported(path, candidate.alters)
+            and self._loaded.isdisjoint(map(module_name, {path, *(each.place.path for each in fix.edits)}))
+            and not any(map(self._would_leak, fix.new_names))
         )
         return fix if is_agreed else None
 
@@ -82,6 +85,11 @@ class Agreement:
         others = self._importers.of(path) - {path} if names else ()
         return any(self._importers.may_take(other, name) for other in others for name in names)
 
+    def _would_leak(self, new: NewName) -> bool:
+        """A new `import copy` reaches a star-importer, where it may replace `from copy import copy`."""
+        others = self._importers.of(new.path) - {new.path} if new.stem is None else ()
+        return any(self._importers.would_be_shadowed(other, new.name) for other in others)
+
     def _callers(self, entry: FunctionKey | None) -> list[_Use]:
         """The other entries that run this one's function, unless it runs theirs too."""
         return [
@@ -92,6 +100,10 @@ class Agreement:
 
     def _unreadable_with(self, word: str) -> list[str]:
         return [path for path, words in self._unreadable.items() if word in words]
+
+    @cached_property
+    def _loaded(self) -> set[str]:
+        return {name for result in self._results for name in result.usage.loaded}
 
     @cached_property
     def _unreadable(self) -> dict[str, set[str]]:

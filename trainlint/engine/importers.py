@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from trainlint.dependencies import is_dependency_file
+from trainlint.engine.loading import as_written, loaded_names, module_name
 from trainlint.engine.request import Request
 from trainlint.frameworks import lookup
 from trainlint.link.layout import Layout, folder_above, folder_of
@@ -23,6 +24,7 @@ _LOOK_BEHIND = 500
 _NAMES_SEARCHED = 20
 
 # A file or a folder; or, for an import that cannot be placed, its first name and another of its names.
+# A file that is loaded by name has no first name.
 _Module = str | tuple[str, str]
 
 
@@ -44,7 +46,7 @@ class Importers:
         return self._answers[question]
 
     def text(self, path: str) -> str:
-        return read_file(self._request.root, path, self._request.overlays).text
+        return as_written(read_file(self._request.root, path, self._request.overlays))
 
     def may_take(self, path: str, name: str) -> bool:
         """Whether the file at `path` may read a variable called `name` from another module."""
@@ -53,6 +55,12 @@ class Importers:
             return False
         is_imported = any(parts[-1] in (name, "*") for _, parts, _, _ in _imports(text))
         return is_imported or re.search(rf"\.\s*{re.escape(name)}\b", text) is not None
+
+    def would_be_shadowed(self, path: str, name: str) -> bool:
+        """Whether the file at `path` takes `name` from a module, and an `import *` may replace it."""
+        imports = list(_imports(self.text(path)))
+        is_taken = any(bound == name and parts != [name] for _, parts, bound, _ in imports)
+        return is_taken and any(parts[-1] == "*" for _, parts, _, _ in imports)
 
     def _connected(self, paths: frozenset[str]) -> set[str]:
         connected, pending = set(paths), list(paths)
@@ -84,6 +92,7 @@ class Importers:
 
 def _imported(layout: Layout, importer: str, text: str) -> Iterator[_Module]:
     packages: set[tuple[str, str]] = set()  # each name that is bound to a package, and that package
+    yield from (("", name) for name in loaded_names(importer, text))
     for level, parts, name, depth in _imports(text):
         if level:
             top = layout.find_member(folder_above(importer, level), parts[0])
@@ -128,4 +137,4 @@ def _below(layout: Layout, module: str, names: list[str]) -> Iterator[str]:
 
 def _names_of(path: str) -> list[_Module]:
     parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
-    return [path, *((part, parts[-1]) for part in parts)]
+    return [path, ("", module_name(path)), *((part, parts[-1]) for part in parts)]

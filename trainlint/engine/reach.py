@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from trainlint.engine.loading import as_written, loaded_names
 from trainlint.engine.results import Callee, FunctionKey, Reach, Usage
 from trainlint.extract import syntax
 from trainlint.facts import Program
@@ -14,7 +15,7 @@ from trainlint.findings import Fix, Place
 from trainlint.link.contexts import Context, Entry, Frame, Node, Unrolled
 from trainlint.link.flow import options
 from trainlint.link.switches import skipped_block
-from trainlint.link.values import Call, Function, Partial, Unknown, Value
+from trainlint.link.values import Call, Class, Function, Partial, Unknown, Value
 
 _RUNS = (Frame, Unrolled, Entry)  # each stands for one time through the code that lies directly in it
 
@@ -38,7 +39,25 @@ def usage_of(program: Program) -> Usage:
         if isinstance(at, syntax.If) and decision.entry.sort != "import":
             names = (name for each in skipped_block(at, decision) for name in _callable_names(each))
             unseen.update((name, entry_key(decision.entry)) for name in names)
-    return Usage(tuple({(each.function.key, entry_key(each.root)) for each in frames}), tuple(unseen))
+    unseen.update((method, _class_key(each)) for each in trace.classes for method in _inherited(each))
+    runs = {(each.function.key, entry_key(each.root)) for each in frames}
+    for call in program.events(Call):
+        if isinstance(call.callee, Class) and isinstance(call.syntax, syntax.Call):
+            runs.update((_class_key(each), entry_key(call.entry)) for each in call.callee.lineage)
+    loaded = loaded_names(program.path, as_written(program.read(program.path)))
+    return Usage(tuple(runs), tuple(unseen), tuple(loaded))
+
+
+def _class_key(of: Class) -> FunctionKey:
+    return of.context.path, of.syntax.span[0]
+
+
+def _inherited(of: Class) -> Iterator[FunctionKey]:
+    """A subclass that nothing in sight instantiates may be chosen by name, and run these."""
+    for base in of.lineage[1:]:
+        for each in base.definition.body if base.definition else ():
+            if isinstance(each, syntax.Function) and each.name not in of.members.values:
+                yield base.context.path, each.span[0]
 
 
 def _callable_names(code: syntax.Syntax) -> list[str]:

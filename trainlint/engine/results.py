@@ -21,10 +21,14 @@ class Reach(Struct, frozen=True, array_like=True):
 
 
 class Usage(Struct, frozen=True, array_like=True):
-    """How one trace uses the project's functions. Each comes with its entry, if that is a function."""
+    """How one trace uses the project's functions. Each comes with its entry, if that is a function.
+
+    A class counts too: it runs when it is instantiated, and is the entry of the methods that it inherits.
+    """
 
     runs: tuple[tuple[FunctionKey, FunctionKey | None], ...] = ()
     unseen: tuple[tuple[FunctionKey | str, FunctionKey | None], ...] = ()  # what may be called unfollowed
+    loaded: tuple[str, ...] = ()  # as `loading.loaded_names` gives them
 
 
 class Candidate(Struct, frozen=True, array_like=True):

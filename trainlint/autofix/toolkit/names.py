@@ -37,14 +37,15 @@ def may_be_shadowed(tree: Tree, code: str) -> bool:
 
 
 def is_variable(tree: Tree, name: str) -> bool:
-    """Whether the file binds or reads `name` anywhere. `from torch import nn` does neither with `torch`."""
+    """Whether the file binds `name`, or reads it as a value. `torch.ones` does neither."""
     return name in _variables(tree)
 
 
 @lru_cache(maxsize=4)
 def _variables(tree: Tree) -> set[str]:
     nodes = list(ast.walk(tree.module))
-    read = {node.id for node in nodes if isinstance(node, ast.Name)}
+    owners = {node.value for node in nodes if isinstance(node, ast.Attribute)}
+    read = {node.id for node in nodes if isinstance(node, ast.Name) and node not in owners}
     return read.union(name for node in nodes for name, _ in _bound_by(node))
 
 
