@@ -50,9 +50,18 @@ def gives_arrays(program: Program, run: Frame) -> bool:
     given = set(flattened(run.call.given))
     holders = [each for each in origins(returned, _is_group) if isinstance(each, Container)]
     return not any(_is_odd_container(each) or _is_read_in_order(program, each) for each in holders) and all(
-        is_none(each) or each in given or (not isinstance(each, Constant) and _is_array(program, each, set()))
+        is_none(each) or (not _is_python_value(each) and (each in given or _is_array(program, each, set())))
         for each in flattened(returned)
     )
+
+
+def _is_python_value(value: Value) -> bool:
+    """Whether it is worked out from literals alone, as a rate that decays on each step is."""
+
+    def is_formula(each: Value) -> bool:
+        return isinstance(each, Operation) or is_stand_in(each)
+
+    return all(is_formula(each) or isinstance(each, Constant) for each in origins([value], is_formula))
 
 
 def passed_to(run: Frame) -> set[Value]:

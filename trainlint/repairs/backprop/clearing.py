@@ -31,6 +31,7 @@ from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.objects import may_be_same
 from trainlint.facts.source_code import names_in, place_of, walk
 from trainlint.findings import Place
+from trainlint.frameworks.pytorch.effects import GRADIENT_ATTRIBUTE
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.values import Call
@@ -103,6 +104,7 @@ def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Remedy | No
         after=not is_early,
         safe=not has_other_losses,
         suits_every_run=len(runs_of(program, backward if is_early else step.call)) == 1,
+        alters=frozenset() if is_early else frozenset({GRADIENT_ATTRIBUTE}),
         message=f"Clear the gradients {'before `backward`' if is_early else 'after the step'}",
     )
 
