@@ -88,28 +88,54 @@ def may_miss_gradients(program: Program, found: Misspelling) -> bool:
     readers += [(each, own.layers) for each in other_gradient_readers(program)]
     if any(layers & _frozen_by(program, own, reader) for reader, layers in readers if layers):
         return True
-    users = program.calls(Training.BACKWARD, Layer.GRADIENT_OF, Training.MAKES_OPTIMIZER)
+    users = {each for layer in own.layers for each in _users_by_layer(program).get(layer, ())}
     return not all(_keeps_a_weight(program, own, each) for each in users)
+
+
+@remembered
+def _users_by_layer(program: Program) -> dict[Value, list[Call]]:
+    users = program.calls(Training.BACKWARD, Layer.GRADIENT_OF, Training.MAKES_OPTIMIZER)
+    return grouped((layer, user) for user in users for layer in _layers_needed(program, user))
+
+
+@remembered
+def _layers_needed(program: Program, user: Call) -> set[Value]:
+    """Those of which a loss, a gradient or an optimizer needs one to be trainable."""
+    if (loss := user.subject) and last_name(user) == BACKWARD_METHOD:
+        return _attached_layers(program, list(_attached_parts(program, loss, True)))
+    weights = user.argument("params")
+    if weights and Training.WEIGHTS_OF in weights.roles:
+        return set()  # an optimizer fails only if the frozen weights are filtered out
+    listed = _weighted_layers(program, (each.receiver for each in _listings(user) if each.receiver))
+    return listed or _trained_by(program, user)
+
+
+def _listings(user: Call) -> list[Call]:
+    behind = origins(filter(None, [user.argument("params")]))
+    return [each for each in behind if isinstance(each, Call) and _lists_weights(each)]
 
 
 def _keeps_a_weight(program: Program, own: _Switch, user: Call) -> bool:
     """Whether a loss, a gradient or an optimizer is untouched, or has a layer that nothing may freeze."""
-    newly_frozen = _frozen_by(program, own, user)
-    if not newly_frozen:
+    trained = _layers_needed(program, user)
+    if trained.isdisjoint(_frozen_by(program, own, user)):
         return True
-    frozen = {layer for each in _switches(program).values() for layer in _frozen_by(program, each, user)}
+    frozen = _all_frozen(program, user)
     if (loss := user.subject) and last_name(user) == BACKWARD_METHOD:
-        trained = _attached_layers(program, list(_attached_parts(program, loss, True)))
-        return trained.isdisjoint(newly_frozen) or _has_live_weight(program, loss, frozen, {})
-    trained = _trained_by(program, user)
-    if weights := user.argument("params"):
-        if Training.WEIGHTS_OF in weights.roles:
-            return True  # an optimizer fails only if the frozen weights are filtered out
-        listings = [each for each in origins([weights]) if isinstance(each, Call) and _lists_weights(each)]
-        trained = _weighted_layers(program, (each.receiver for each in listings if each.receiver)) or trained
-        if _reads_flag(program) and any(each.method == NAMED_WEIGHT_LIST for each in listings):
-            frozen |= trained  # a test of the names may keep only frozen ones
-    return trained.isdisjoint(newly_frozen) or not trained <= frozen
+        return _has_live_weight(program, loss, frozen, {})
+    if _reads_flag(program) and any(each.method == NAMED_WEIGHT_LIST for each in _listings(user)):
+        return False  # a test of the names may keep only frozen ones
+    return not trained <= frozen
+
+
+@remembered
+def _all_frozen(program: Program, user: Call) -> set[Value]:
+    return {layer for each in _switches(program).values() for layer in _frozen_by(program, each, user)}
+
+
+@remembered
+def _certain_thaws(program: Program) -> list[_Switch]:
+    return [each for each in _switches(program).values() if each.thaws and each.is_certain]
 
 
 @remembered
@@ -235,8 +261,8 @@ def _frozen_by(program: Program, switch: _Switch, user: Node) -> frozenset[Value
     return switch.layers.difference(
         *(
             each.layers
-            for each in _switches(program).values()
-            if each.thaws and each.is_certain and (low < each.at.index < high) == is_earlier
+            for each in _certain_thaws(program)
+            if (low < each.at.index < high) == is_earlier
             if is_earlier or each.at.loops[:1] == at.loops[:1]
             if _runs_with(each.at, at, user)
         )

@@ -1,12 +1,13 @@
 """What a program does to an optimizer or its weights that only a new optimizer can follow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from trainlint.extract import syntax
 from trainlint.facts.backprop.optimizers import owners_of, steps_of, trained_by
+from trainlint.facts.blocks import runs_of
 from trainlint.facts.dataflow import changes_with, direct_uses, origins, uses
 from trainlint.facts.objects import calls_on, is_or_holds, objects, objects_in
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, latest_before, remembered
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH
 from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES, STORAGE_ATTRIBUTE, TRACKING_SWITCH
 from trainlint.frameworks.pytorch.reuse import (
@@ -82,22 +83,34 @@ def replaces_weights(program: Program, loop: Loop) -> bool:
 
 def outlives_its_weights(program: Program, optimizer: Call, trained: Sequence[Value]) -> bool:
     """Whether weights are made, frozen, swapped or converted between two runs of the code that makes it."""
-    twins = [each for each in program.calls(Training.MAKES_OPTIMIZER) if each.syntax is optimizer.syntax]
-    models = set(objects_in(trained))
+    twins = [each for each in runs_of(program, optimizer) if Training.MAKES_OPTIMIZER in each.roles]
+    if len(twins) < 2:
+        return False
+    changes = _weight_changes(program)
+    latest = (
+        next(latest_before(changes.get(each, []), twins[-1]), None) for each in (None, *objects_in(trained))
+    )
+    return any(each and each.index > twins[0].index for each in latest)
 
-    def changes_weights(event: Node) -> bool:
-        if isinstance(event, Write):
-            is_on_model = event.owner and not models.isdisjoint(objects(event.owner))
-            return event.target in (*_FREEZING, STORAGE_ATTRIBUTE) or bool(
-                is_on_model and _is_model(program, event.value)
-            )
-        return isinstance(event, Call) and (
-            not event.roles.isdisjoint({Training.MAKES_WEIGHTS, Training.FREEZES})
-            or (event.api or "").startswith(REPARAMETRISING)
-            or bool(event.method in CONVERSIONS and event.receiver and models & objects(event.receiver))
-        )
 
-    return len(twins) > 1 and any(map(changes_weights, program.between(twins[0], twins[-1])))
+@remembered
+def _weight_changes(program: Program) -> dict[Value | None, list[Node]]:
+    """For each model, the events that change its weights. Those under `None` may change any model's."""
+    return grouped((model, event) for event in program.trace.events for model in _changed_by(program, event))
+
+
+def _changed_by(program: Program, event: Node) -> Iterable[Value | None]:
+    if isinstance(event, Write):
+        if event.target in (*_FREEZING, STORAGE_ATTRIBUTE):
+            return [None]
+        return objects(event.owner) if event.owner and _is_model(program, event.value) else ()
+    if not isinstance(event, Call):
+        return ()
+    if event.roles & {Training.MAKES_WEIGHTS, Training.FREEZES} or (event.api or "").startswith(
+        REPARAMETRISING
+    ):
+        return [None]
+    return objects(event.receiver) if event.receiver and event.method in CONVERSIONS else ()
 
 
 def picks_by_gradient(program: Program, optimizer: Call, loop: Loop) -> bool:
