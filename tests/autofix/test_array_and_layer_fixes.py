@@ -292,7 +292,7 @@ class Net(keras.Model):
         self.drop, self.dense = keras.layers.Dropout(0.5), keras.layers.Dense(1)
 
     def call(self, x, labels=None, training=False):
-        x = self.dense(self.drop(x))
+        x = self.drop(self.dense(x))
 {indented(lines, 2)}        return x
 
 model = Net()

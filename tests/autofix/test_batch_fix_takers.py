@@ -50,9 +50,24 @@ ENDINGS = [
     (
         ONE_TOO_MANY,
         "    steps += 1\n    if steps % 9 == 0:\n        torch.save(model, f'{steps}.pt')",
-        "safe",
+        None,
     ),
     (ONE_TOO_MANY, "    kept.append(loss.item())\nplt.plot(kept)\nprint(np.mean(kept[-5:]))", "safe"),
+    (ONE_TOO_MANY, "    kept.append(loss.item())\nprint(sum(kept) / len(kept))", "safe"),
+    (ONE_TOO_MANY, "    kept.append(out)\nprint(torch.cat(kept))", "safe"),
+    (ONE_TOO_MANY, "    kept.append(loss.item())\nprint(sum(kept) / (len(kept) - 1))", None),
+    (ONE_TOO_MANY, "    kept.append(loss.item())\nprint(min(kept[1:]))", None),
+    (ONE_TOO_MANY, "    kept.append(loss.item())\nprint(np.column_stack([range(5), kept]))", None),
+    (ONE_TOO_MANY, "    print(model(torch.load('u.pt')[i * size:(i + 1) * size]))", None),
+    (ONE_TOO_MANY, "    print(torch.cat([a, torch.load('u.pt')[i * size:(i + 1) * size]]))", None),
+    (OVERLAPPING, "    print(a + torch.load('u.pt')[i:i + size])", None),
+    ("x, y = x[800:], y[800:]\n" + ONE_TOO_MANY, "print(loss)", None),
+    ("x, y = x[:800], y[:800]\n" + ONE_TOO_MANY, "print(loss)", "safe"),
+    (
+        "count = len(x) // size + 1\n" + ONE_TOO_MANY.replace("len(x) // size + 1", "count"),
+        "    if i % (count // 5) == 0:\n        print(loss)",
+        None,
+    ),
     (ONE_TOO_MANY, "    total += loss.item()\nprint(total / i)", None),
     (ONE_TOO_MANY, "    total += loss.item()\ntotal /= i", None),
     (ONE_TOO_MANY, "    if (i + 1) % 3 == 0:\n        optimizer.step()", None),
@@ -140,7 +155,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-model = keras.Sequential([keras.layers.Dropout(0.1{mask}), keras.layers.Dense(1)])
+model = keras.Sequential([keras.layers.Dense(1), keras.layers.Dropout(0.1{mask})])
 """
 
 

@@ -56,7 +56,7 @@ def test_a_graph_that_is_still_needed_is_not_cleared(expect, before, after):
 TAPE = """\
 import tensorflow as tf
 
-model = tf.keras.Sequential([tf.keras.layers.Dropout(0.5), tf.keras.layers.Dense(1)])
+model = tf.keras.Sequential([tf.keras.layers.Dense(1), tf.keras.layers.Dropout(0.5)])
 
 def error(x):
     return tf.reduce_mean(model(x))

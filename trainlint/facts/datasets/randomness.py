@@ -49,12 +49,16 @@ def _random_draw(program: Program, stage: Call) -> Call | None:
         return None  # it ignores its input, so it makes up data that is meant to stay
     if program.is_a(function, Is.MODEL) and _augments(program, function):
         return function if isinstance(function, Call) else stage
+    return next((call for call in calls_of_map(program, stage) if _draws(program, call)), None)
+
+
+def calls_of_map(program: Program, stage: Call) -> list[Call]:
+    """The calls that the function of a `map` makes, as far as they are seen."""
     if scope := _map_scopes(program).get(stage):
-        calls = program.events(Call, scope)
-    else:  # the receiver was only later shown to be a data set
-        functions = [each for each in options(function) if isinstance(each, Function)]
-        calls = [call for each in functions for call in calls_made_by(program, each) or ()]
-    return next((call for call in calls if _draws(program, call)), None)
+        return program.events(Call, scope)
+    function = stage.argument("map_func")  # the receiver was only later shown to be a data set
+    functions = [each for each in options(function) if isinstance(each, Function)] if function else []
+    return [call for each in functions for call in calls_made_by(program, each) or ()]
 
 
 @remembered

@@ -81,3 +81,7 @@ functions("tensorflow", "concat", Pipeline.JOINS)
 PIPELINE_PACKAGES = frozenset({"tensorflow", "tensorflow_datasets", "keras"})
 CONVERTING_METHODS = frozenset({"prepare_tf_dataset", "to_tf_dataset"})  # of Hugging Face; they give tf.data
 LOOKALIKE_PACKAGES = frozenset({"datasets", "grain", "torchdata", "webdataset"})
+
+OP_PACKAGES = ("keras", "tensorflow", "tf_keras")
+SHAPE_METHODS = frozenset({"as_list", "get_shape", "set_shape"})
+STATE_SETTERS = ("assign", "scatter_add", "scatter_sub", "scatter_update")  # how their names begin

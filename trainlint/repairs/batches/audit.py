@@ -19,7 +19,7 @@ from trainlint.findings import Place
 from trainlint.link.contexts import Context, Loop, Unrolled
 from trainlint.link.events import Write
 from trainlint.link.values import Call, Item, Operation, Slice, Value
-from trainlint.repairs.batches import passes, results, takers
+from trainlint.repairs.batches import passes, results, streams, takers
 from trainlint.repairs.batches.changes import Change
 from trainlint.repairs.batches.lengths import COMPARISONS, may_be_empty, may_differ_in_length
 from trainlint.repairs.batches.readers import Effect, Number, Readers, Sort, Verified, frames_by_function
@@ -55,7 +55,7 @@ class Audit:
         keeps_passes = all(len(old.batches) == len(new.batches) for old, new in runs)
         if (
             (moves and self._breaks_a_pairing(runs))
-            or self._may_overrun(runs)
+            or self._may_cut_unequal_arrays(runs)
             or self._breaks_a_shape(runs)
             or self._breaks_a_count(plan, runs, keeps_passes)
         ):
@@ -131,8 +131,16 @@ class Audit:
         for write in results.tallies(program, loop):
             is_from_one = isinstance(write.value, Operation)
             readers.of_variable(write.place, Number(Sort.PASS, is_offset=is_from_one), only_after_loop=False)
-        is_optional = self.batching.use.purpose != "training" and may_be_empty(self.batching.first.base)
-        return is_optional or results.needs_last_entry(program, loop) or self._repeats_old_count(plan)
+        return (
+            self._needs_one_pass() or results.needs_last_entry(program, loop) or self._repeats_old_count(plan)
+        )
+
+    def _needs_one_pass(self) -> bool:
+        """Whether the data may be empty, so that the loop no longer runs, and later code would miss that."""
+        array, loop = self.batching.first.base, self.batching.loop
+        if self.batching.use.purpose != "training":
+            return may_be_empty(array, trusts_head=False)
+        return may_be_empty(array, trusts_head=True) and results.leaves_anything(self.program, loop)
 
     def _ends_by_an_untouched_test(self, plan: Sequence[Change]) -> bool:
         """Whether a counted loop does work on a way out that the smaller count may never take."""
@@ -167,14 +175,16 @@ class Audit:
             or passes.picks_rows_by_a_counter(program, loop, self._sizes(runs))
         )
 
-    def _may_overrun(self, runs: _Runs) -> bool:
-        """Whether the batches reach further than before, into an array that may end sooner."""
+    def _may_cut_unequal_arrays(self, runs: _Runs) -> bool:
+        """Whether the loop gets another end, while its arrays may not all end together."""
         model = self.terms.model
         counted = filter(None, (counted_array(each, model.axis) for each in model.symbols.rows))
         arrays = [self.batching.first.base, *self.cuts.values(), *counted]
-        return any(reach(new) > reach(old) for old, new in runs) and (
-            model.symbols.counts_a_share
-            or takers.are_run_apart(self.program, self._batches())
+        goes_further = any(reach(new) > reach(old) for old, new in runs)
+        if goes_further and model.symbols.counts_a_share:
+            return True
+        return (goes_further or any(len(new.batches) < len(old.batches) for old, new in runs)) and (
+            not streams.are_one_data_set(self.program, self._batches())
             or may_differ_in_length(self.program, arrays, model.axis)
         )
 

@@ -14,6 +14,7 @@ from trainlint.frameworks.numpy.core import SHORTENING_CALLS
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.link.values import (
     Call,
+    Constant,
     Container,
     Item,
     Operation,
@@ -39,16 +40,23 @@ def may_differ_in_length(program: Program, arrays: list[Value], axis: int) -> bo
     return len(lengths) > 1 or len({extent for _, extent in known}) > 1 or is_beside_whole
 
 
-def may_be_empty(array: Value) -> bool:
-    """Whether a test picks its rows, or a number from outside says how many it has."""
-    return any(map(_may_pick_nothing, reachable([array], _behind)))
+def may_be_empty(array: Value, trusts_head: bool) -> bool:
+    """Whether a test picks its rows, or a number from outside says how many it has.
+
+    With `trusts_head`, `x[:k]` is taken to have rows, as the part of a split that is trained on does.
+    """
+    return any(_may_pick_nothing(each, trusts_head) for each in reachable([array], _behind))
 
 
-def _may_pick_nothing(array: Value) -> bool:
+def _may_pick_nothing(array: Value, trusts_head: bool) -> bool:
     match array:
         case Container(loose=[entry, *_]):
             return isinstance(array.syntax, syntax.Comprehension) and bool(guards(entry, array.context))
         case Item(key=key) if isinstance(rows := unpacked(key)[0], Slice):
+            if trusts_head and rows.start is None:
+                return False
+            if trusts_head and isinstance(rows.start, Constant) and rows.start.value not in (0, 1):
+                return True  # the rest, after a fixed number of rows
             numbers = arithmetic([each for each in (rows.start, rows.stop) if each])
             return any(operands_of(each) is None and not counted_array(each) for each in numbers)
         case Item(key=key):

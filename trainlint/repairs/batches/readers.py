@@ -9,7 +9,7 @@ from trainlint.extract.expressions import span_of
 from trainlint.facts.libraries import is_plain_function
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.findings import Place
-from trainlint.frameworks.python.host import PROGRESS_SETTINGS, RECORDING_NAMES, SAVING_NAMES
+from trainlint.frameworks.python.host import PROGRESS_SETTINGS, RECORDING_NAMES
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Data, Python, Training
 from trainlint.frameworks.roles.functional import Key
@@ -129,6 +129,10 @@ class Readers:
                 if number.sort is Sort.COUNT:
                     return Effect.MAY_BREAK if number.is_offset else Effect.NONE
                 return Effect.NEEDS_JUDGEMENT if number.is_offset else Effect.MAY_BREAK
+            case ast.BinOp(op=ast.Mod() | ast.FloorDiv(), right=divisor) if divisor is node and (
+                number.is_stored and (number.is_offset or number.sort in (Sort.INDEX, Sort.PASS))
+            ):
+                return Effect.MAY_BREAK  # only the whole count is known not to become zero
             case ast.BinOp():
                 is_offset = number.is_offset or (number.is_stored and not isinstance(parent.op, ast.Mult))
                 return self._queue(path, [parent], replace(number, is_offset=is_offset))
@@ -196,11 +200,11 @@ class Readers:
         return Effect.NEEDS_JUDGEMENT if number.sort is Sort.COUNT and not raises else Effect.MAY_BREAK
 
     def _reports(self, path: str, statement: ast.stmt) -> bool:
-        """Whether it logs, saves a checkpoint, or works out something that only its own branch reads."""
+        """Whether it logs, or works out something that only its own branch reads."""
         file = self._file(path)
         match statement:
             case ast.Expr(value=code):
-                return self._only_records(path, code) or _saves(code)
+                return self._only_records(path, code)
             case ast.Assign(targets=[target]):
                 names = target.elts if isinstance(target, ast.Tuple) else [target]
                 return all(
@@ -225,7 +229,7 @@ class Readers:
             return Effect.MAY_BREAK
         if any(call.function for call in calls):
             return max(self._as_parameter(call, code, node, number) for call in calls)
-        if self._only_records(path, code) or (number.sort is Sort.PASS and _saves(code)):
+        if self._only_records(path, code):
             return Effect.NONE
         if not calls:
             return Effect.MAY_BREAK
@@ -280,10 +284,6 @@ class Readers:
             return True
         name = getattr(code.func, "attr", None) or getattr(code.func, "id", None)
         return name in RECORDING_NAMES and not any(call.function or is_plain_function(call) for call in calls)
-
-
-def _saves(code: ast.AST) -> bool:
-    return isinstance(code, ast.Call) and getattr(code.func, "attr", None) in SAVING_NAMES
 
 
 def _targets(file: Variables, value: ast.AST) -> list[ast.expr]:

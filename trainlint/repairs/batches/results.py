@@ -1,5 +1,7 @@
 """What becomes of the batches and of their results after the loop has handed them on."""
 
+import ast
+
 from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.batches.batching import key_numbers
@@ -33,6 +35,7 @@ from trainlint.link.values import (
     Unknown,
     Value,
 )
+from trainlint.repairs.batches.variables import variables_in
 
 _KEEP_ENTRIES = frozenset(
     {Data.ROW_WISE, Python.SAME_ITEMS, Python.SAME_OBJECT, Python.COPIES, Pipeline.STACKS}
@@ -101,6 +104,26 @@ def needs_last_entry(program: Program, loop: Loop) -> bool:
     )
 
 
+def leaves_anything(program: Program, loop: Loop) -> bool:
+    """Whether it hands on its batches, or sets anything that code outside it reads."""
+    if loop.sort in ("callers", "comprehension") or running_function(loop) in _generators(program):
+        return True
+    for write in program.events(Write, loop):
+        if write.owner is not None and loop not in write.owner.loops:
+            return True
+        if write.frame is not loop.frame:
+            continue
+        file = variables_in(program, write.place.path)
+        name = file.at.get(write.place.span)
+        if not isinstance(name, ast.Name):
+            return True
+        loops = (each for each in file.around(name) if isinstance(each, (ast.For, ast.While)))
+        code = next((each for each in loops if each.lineno <= loop.place.span[0]), None)
+        if code is None or any(code not in file.around(read) for read in file.reads_after(name)):
+            return True
+    return False
+
+
 def _shows_count(node: Node) -> bool:
     """Whether it has an entry for each batch, or holds something that has."""
     if isinstance(node, Call):
@@ -118,13 +141,11 @@ def _takes_any_count(program: Program, use: Node, lists: set[Node]) -> bool:
             each in lists or (isinstance(each, Container) and lists.issuperset(contents_of(each)))
             for each in given
         )
-    if _has_fixed_shape(program, use) or _is_tested_length(program, use):
-        return False
-    return (
-        _shows_count(use)
-        or last_name(use) in TAKE_ANY_COUNT
-        or not use.roles.isdisjoint({Pipeline.JOINS, Python.LENGTH})
-    )
+    if Python.LENGTH in use.roles:
+        return _is_only_a_divisor(program, use)
+    if Pipeline.JOINS in use.roles:  # as one of several parts, it may have to be as long as the others
+        return not lists.isdisjoint(each for given in use.given for each in (given, *options(given)))
+    return not _has_fixed_shape(program, use) and (_shows_count(use) or last_name(use) in TAKE_ANY_COUNT)
 
 
 @remembered
@@ -135,11 +156,16 @@ def _unpacked(program: Program) -> set[Value]:
     return {each for part in parts if isinstance(part.key, Constant) for each in options(part.base)}
 
 
-def _is_tested_length(program: Program, node: Node) -> bool:
-    """As in `if len(losses) == 9`."""
-    if not (isinstance(node, Call) and Python.LENGTH in node.roles):
-        return False
-    return any(getattr(each, "symbol", None) in ("==", "%") for each in uses(program, node, is_stand_in))
+def _is_only_a_divisor(program: Program, length: Call) -> bool:
+    """As in `total / len(losses)`. It may also be shown."""
+    return all(
+        is_stand_in(use)
+        or not isinstance(use, (Call, Operation, Item, Slice))
+        or is_text(use)
+        or getattr(use, "api", None) == "builtins.print"
+        or (isinstance(use, Operation) and use.symbol == "/")
+        for use in uses(program, length, is_stand_in)
+    )
 
 
 def _has_fixed_shape(program: Program, node: Node) -> bool:
@@ -150,9 +176,17 @@ def _has_fixed_shape(program: Program, node: Node) -> bool:
 
 @remembered
 def _shortened(program: Program) -> set[Value]:
-    cut = [each.base for each in program.events(Item) if isinstance(each.key, Slice) and each.key.stop]
+    cut = [each.base for each in program.events(Item) if _may_drop_entries(program, each.key)]
     cut += [each.owner for each in program.events(Removal) if not each.empties]
     return {each for one in cut for each in options(one)}
+
+
+def _may_drop_entries(program: Program, key: Value) -> bool:
+    """`[-k:]` is the one part that has an entry whenever the list has."""
+    if not isinstance(key, Slice):
+        return False
+    is_recent = getattr(key.start, "symbol", None) == "neg" or (number(program, key.start) or 0) < 0
+    return bool(key.stop or (key.start and not is_recent))
 
 
 def tallies(program: Program, loop: Loop) -> list[Write]:

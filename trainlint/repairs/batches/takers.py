@@ -1,7 +1,7 @@
 """What takes each batch, and whether it can take one that is shorter than any so far."""
 
 from trainlint.facts import Program
-from trainlint.facts.batches.rows import counted_array, share_rows
+from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import carries_numbers, direct_uses, formula_parts, is_stand_in, is_text, uses
@@ -65,18 +65,6 @@ def take_any_width(program: Program, batches: list[Item]) -> bool:
     return all(map(is_harmless, reached))
 
 
-def are_run_apart(program: Program, batches: list[Item]) -> bool:
-    """Whether unrelated arrays each go through a model on their own, as two data sets do."""
-    arrays: dict[Node, Value] = {}
-    for batch in batches:
-        reached = uses(program, batch, lambda each: each not in _model_runs(program))
-        first = min(_model_runs(program).intersection(reached), key=lambda each: each.index, default=None)
-        if first:
-            arrays.setdefault(first, batch.base)
-    bases = list(arrays.values())
-    return not all(share_rows(bases[0], each) for each in bases[1:])
-
-
 def _meets_next_batch(program: Program, kept: Carried) -> bool:
     """Whether a later pass works with it, as with a recurrent state or a sum for each row."""
     later = (each for each in direct_uses(program, kept) if kept.loop in each.loops)
@@ -113,7 +101,7 @@ def _takes_any_width(program: Program, call: Call) -> bool:
         rows = next(iter(in_written_order(call.given if call.receiver else call.given[1:])), None)
         return rows is not None and (number(program, rows) == -1 or counted_array(rows) is not None)
     is_known = name in ROW_BY_ROW or name in REDUCING or not call.roles.isdisjoint(_TAKE_A_BATCH)
-    return is_known or call in _model_runs(program) or not carries_numbers(program, call)
+    return is_known or call in model_runs(program) or not carries_numbers(program, call)
 
 
 def _is_in_any_batch(item: Item) -> bool:
@@ -137,6 +125,6 @@ def _training_runs(program: Program) -> set[Node]:
 
 
 @remembered
-def _model_runs(program: Program) -> set[Node]:
+def model_runs(program: Program) -> set[Node]:
     steps = (each for each in program.calls(Training.UPDATE) if each.given)
     return {*program.calls(Training.FORWARD, Training.PREDICT), *steps, *runs(program)}

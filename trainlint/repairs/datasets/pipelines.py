@@ -10,17 +10,27 @@ from trainlint.facts.datasets.pipelines import (
     reshuffles,
     upstream,
 )
+from trainlint.facts.datasets.randomness import calls_of_map
 from trainlint.facts.datasets.splits import Leak
+from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import updates
 from trainlint.facts.program import grouped, remembered
 from trainlint.frameworks.keras.layers import SCORING_METHOD
 from trainlint.frameworks.mindspore.datasets import SEED_SETTER
-from trainlint.frameworks.roles.core import Python, Training
+from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
-from trainlint.frameworks.tensorflow.datasets import CONVERTING_METHODS, LOOKALIKE_PACKAGES, PIPELINE_PACKAGES
+from trainlint.frameworks.roles.reuse import Reuse
+from trainlint.frameworks.tensorflow.datasets import (
+    CONVERTING_METHODS,
+    LOOKALIKE_PACKAGES,
+    OP_PACKAGES,
+    PIPELINE_PACKAGES,
+    SHAPE_METHODS,
+    STATE_SETTERS,
+)
 from trainlint.link.contexts import Loop
 from trainlint.link.events import Reference, Write
-from trainlint.link.values import Call, Container, Tuple, Value
+from trainlint.link.values import Call, Container, Function, Tuple, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import CallEarlier, InsertStatement, SetKeyword
 
@@ -44,11 +54,38 @@ def cache_earlier(program: Program, cache: Call, stage: Call) -> Remedy | None:
         return None
     if _relies_on_replay(program, cache, [stage, *between]):
         return None
+    maps = [each for each in (stage, *between) if isinstance(each, Call) and Pipeline.MAPS in each.roles]
+    if not all(_can_run_again(program, each) for each in maps):
+        return None
     return CallEarlier(
         safe=False,
         message=f"Move `{cache.method}` before `{stage.method}`",
         place=cache.place,
         before=stage.place,
+    )
+
+
+def _can_run_again(program: Program, stage: Call) -> bool:
+    """Whether a `map` is made of layers and tensor ops alone, which use nothing up."""
+    function = stage.argument("map_func")
+    if function is None or not (
+        isinstance(function, Function) or program.is_a(function, Is.MODEL) or stage.callback_results
+    ):
+        return False
+    return all(map(_keeps_no_state, calls_of_map(program, stage)))
+
+
+def _keeps_no_state(call: Call) -> bool:
+    if call.function or is_text(call):
+        return True
+    if Reuse.ACTS_ONCE_PER_RUN in call.roles or (last_name(call) or "").startswith(STATE_SETTERS):
+        return False
+    return (
+        (call.api or "").partition(".")[0] in OP_PACKAGES
+        or not call.roles.isdisjoint(
+            {Training.FORWARD, Pipeline.RANDOM_OP, Python.NUMERIC, Python.COUNTS, Python.LENGTH}
+        )
+        or last_name(call) in SHAPE_METHODS
     )
 
 

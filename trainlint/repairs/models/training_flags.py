@@ -2,13 +2,14 @@
 
 from trainlint.extract import syntax
 from trainlint.facts.blocks import runs_of
+from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import has_unknown_origin
 from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import guards
 from trainlint.facts.libraries import last_name
-from trainlint.facts.models.layers import all_layers
+from trainlint.facts.models.layers import all_layers, layers_in
 from trainlint.facts.models.training_flags import Unflagged, own_call_method
-from trainlint.facts.objects import flattened, objects
+from trainlint.facts.objects import calls_on, flattened, objects
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import names_in, walk
 from trainlint.frameworks.keras.layers import DROPOUT_LAYER, MASK_SHAPE_KEYWORD, TRAINING_FLAG
@@ -33,7 +34,7 @@ def pass_training_flag(program: Program, found: Unflagged) -> Remedy | None:
         return None
     if not (call.receiver and _only_switches_layers(program, call.receiver)):
         return None
-    if _has_mask_of_fixed_size(program):
+    if _has_mask_of_fixed_size(program) or not _drops_only_floats(program, call.receiver):
         return None
     return SetKeyword(
         place=call.place, name=TRAINING_FLAG, template="True", safe=False, message="Pass `training=True`"
@@ -46,6 +47,50 @@ def _only_switches_layers(program: Program, model: Value) -> bool:
         return False
     methods = filter(None, map(own_call_method, all_layers(program, model)))
     return not any(_may_change_with_flag(each.definition) for each in methods)
+
+
+def _drops_only_floats(program: Program, model: Value) -> bool:
+    """Whether each dropout comes after a layer with weights. On integers it fails, but only in training."""
+    layers = all_layers(program, model)
+    if not _dropouts_of_raw_input(program).isdisjoint(layers):
+        return False
+    stacks = (each for each in layers if isinstance(each, Call) and Layer.FROM_OUTPUTS not in each.roles)
+    return all(_follows_weights(program, each) for each in stacks if _starts_with_dropout(program, each))
+
+
+def _starts_with_dropout(program: Program, stack: Call) -> bool:
+    """Whether no layer with weights was made before its first dropout."""
+    layers = sorted(layers_in(program, stack), key=lambda each: each.index)
+    first = next((each for each in layers if _is_dropout(each) or _has_weights(program, each)), None)
+    return first is not None and _is_dropout(first)
+
+
+@remembered
+def _dropouts_of_raw_input(program: Program) -> set[Value]:
+    calls = program.calls(Training.FORWARD)
+    applied = {each for call in calls if call.receiver for each in objects(call.receiver)}
+    return {each for each in applied if _is_dropout(each) and not _follows_weights(program, each)}
+
+
+def _follows_weights(program: Program, layer: Value) -> bool:
+    """Whether it is applied, and always to something that a layer with weights has made."""
+
+    def is_weighted(value: Value) -> bool:
+        if not isinstance(value, Call):
+            return False
+        is_applied = Training.FORWARD in value.roles and value.receiver is not None
+        return is_applied and any(_has_weights(program, each) for each in objects(value.receiver or value))
+
+    calls = [each for each in calls_on(program, layer) if Training.FORWARD in each.roles]
+    return bool(calls) and all(any(map(is_weighted, origins(each.given[:1]))) for each in calls)
+
+
+def _has_weights(program: Program, layer: Value) -> bool:
+    return any(Training.MAKES_WEIGHTS in each.roles for each in all_layers(program, layer))
+
+
+def _is_dropout(layer: Value) -> bool:
+    return isinstance(layer, Call) and DROPOUT_LAYER in (last_name(layer) or "")
 
 
 @remembered

@@ -23,10 +23,10 @@ Use instead:
         model.train_on_batch(x[start:stop], y[start:stop])
 
 Fix safety: Safe, since only the empty batch goes and every row that was reached still is. It is unsafe where
-the count is set in another function, is returned, or sizes an array or a schedule. There is no fix if other
-code works anything else out from the count, as in `range(count - 1)`, writes the old count again, does more
-than log or save by the index, or hands the results to code that is not known to take any number of them. Nor
-is there one for evaluating a selection that may be empty.
+the count is set in another function, is returned, or sizes an array or a schedule. There is a fix only for
+a plain loop: the count is its bound, a whole divisor or text; the index cuts the batches or decides what is
+logged; its arrays are equally long, or features and targets; and a list of results goes whole to a sum, a
+mean, a concatenation or a plot. There is none where the data may be empty and later code needs one pass.
 """
 
 from collections.abc import Iterator

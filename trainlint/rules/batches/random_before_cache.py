@@ -22,7 +22,7 @@ Use instead:
 Fix safety: Unsafe. The fix moves `cache()` to before the first random stage, so whatever else that stage and
 the later ones do is done again in every epoch. A cache in a file is left alone, as is one whose passes must
 agree: it is zipped or collected twice, or its order is split or predicted on. Only `map`, `shuffle`, `batch`
-and `prefetch` may lie in between.
+and `prefetch` may lie in between, and each `map` must be made of layers and tensor ops that keep no state.
 
 Limits: Data that is only evaluated on, or that is split after the cache, is taken to be frozen on purpose.
 """
