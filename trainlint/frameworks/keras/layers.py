@@ -81,3 +81,4 @@ PREDICT_HOOK = "predict_step"  # only `predict` casts its input to `float32` fir
 
 FIXED_BATCH_KEYWORDS = frozenset({"batch_input_shape", "batch_shape", "stateful"})
 BATCH_SIZE_KEYWORD = "batch_size"
+WEIGHT_METHOD = "add_weight"  # of a layer

@@ -20,6 +20,7 @@ from trainlint.facts.program import latest_before, remembered
 from trainlint.facts.source_code import code_at
 from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Graph, Is, Training
+from trainlint.frameworks.tensorflow.graph_settings import CHECKPOINT_FOLDER, GRAPH_WRITERS, SAVER_CLASS
 from trainlint.frameworks.tensorflow.runtime import DEVICE_NAME, FIRST_CPU
 from trainlint.link.contexts import Context, Frame, Node, Scope
 from trainlint.link.values import Api, Call
@@ -106,7 +107,7 @@ def _with_soft_placement(program: Program, manager: Call, move: Remedy) -> Remed
         return None
     if name and FIRST_CPU.fullmatch(name):
         return move
-    if _may_open_unseen_session(program):
+    if _may_open_unseen_session(program) or _saves_devices(program):
         return None
     if is_placed_softly(program, manager):
         return move
@@ -140,6 +141,27 @@ def _may_open_unseen_session(program: Program) -> bool:
         and not any(program.is_a(each, Is.SESSION) for each in call.given)
         for call in program.events(Call)
     )
+
+
+@remembered
+def _saves_devices(program: Program) -> bool:
+    """Whether the graph is written out with its devices, for sessions that may lack soft placement."""
+    return is_graph_mode(program) and any(_writes_graph(program, call) for call in program.events(Call))
+
+
+def _writes_graph(program: Program, call: Call) -> bool:
+    if call.function:
+        return False
+    if call.method == "save" and call.receiver:
+        switch = constant(program, call.keywords.get("write_meta_graph"))
+        is_saver = any(isinstance(each, Call) and each.api == SAVER_CLASS for each in objects(call.receiver))
+        takes_session = program.is_a(next(iter(call.given), None), Is.SESSION)
+        return (is_saver or takes_session) and not (switch and switch.value is False)
+    if Graph.OPENS_SESSION in call.roles:
+        return CHECKPOINT_FOLDER in call.keywords
+    clears = constant(program, call.keywords.get("clear_devices"))
+    name = call.method or (call.api or "").rpartition(".")[2]
+    return name in GRAPH_WRITERS and not (clears and clears.value is True)
 
 
 @remembered

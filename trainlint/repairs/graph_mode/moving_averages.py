@@ -13,6 +13,7 @@ from trainlint.link.contexts import Scope
 from trainlint.link.values import Call
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import WrapInScope
+from trainlint.repairs.graph_mode.fed_inputs import supplies_inputs
 from trainlint.repairs.graph_mode.unseen_code import gives_data, is_foreign
 
 
@@ -38,6 +39,8 @@ def depend_on_updates(program: Program, layer: Call, train_op: Call) -> Remedy |
         each in needed and each.index < own[0].index and not _is_in_callback(each)
         for each in (*updating_layers(program), *unseen)
     ):
+        return None
+    if not supplies_inputs(program, train_op, [*updating_layers(program), *unseen]):
         return None
     tf = graph_api(program)
     return WrapInScope(

@@ -96,6 +96,8 @@ def feed_for(program: Program, user: Value, value: Value) -> Feed | None:
     ):
         return None
     is_rate = any(isinstance(each, Call) and each.argument("learning_rate") is value for each in inner)
+    if is_rate and any(Host.ARRAY_FUNCTION in each.roles for each in origins([value])):
+        dtype = "float64"  # an optimizer rounds a Python number to float32, but not a NumPy one
     name = written.name if isinstance(written, (syntax.Name, syntax.Attribute)) else None
     ordered = sorted(set(filter(None, found)), key=lambda run: run.span)
     return Feed(written.span, name or ("rate" if is_rate else "value"), dtype, tuple(ordered))

@@ -48,6 +48,7 @@ from trainlint.repairs.reuse.hoisting import cached, hoisted
 from trainlint.repairs.reuse.loading import load_instead, may_be_own_assignment
 from trainlint.repairs.reuse.optimizer_uses import freezes
 from trainlint.repairs.reuse.sharing import fillings, is_collected, is_distinct, loops_that_only_build
+from trainlint.repairs.reuse.surroundings import may_build_differently
 from trainlint.repairs.reuse.variation import first_run, ingredients, is_changed_later, varies
 
 _MOST_OPS = 500  # planning is quadratic in both
@@ -143,6 +144,7 @@ def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterat
         outgrows_collection(program, moved, loop)
         or is_collected(program, moved, loop)
         or _has_changing_scope(program, moved, loops)
+        or may_build_differently(program, moved, loop)
     ):
         return
     slotted = [each for each in moved if makes_slots(program, each)]
@@ -187,6 +189,7 @@ def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterat
         (are_distinct and not runs(program, home))
         or is_changed_later(program, made, loop)
         or may_be_set_by_name_after(program, first_run(program, units[0]).index)
+        or may_build_differently(program, moved, loop, first_run(program, units[0]).index)
         or is_outgrown_later(program, moved, first_run(program, units[0]))
     ):
         return

@@ -6,9 +6,11 @@ from trainlint.extract import syntax
 from trainlint.facts.backprop.optimizers import owners_of, steps_of, trained_by
 from trainlint.facts.blocks import runs_of
 from trainlint.facts.dataflow import changes_with, direct_uses, origins, uses
+from trainlint.facts.frames import self_of
+from trainlint.facts.guards import guards
 from trainlint.facts.objects import calls_on, is_or_holds, objects, objects_in
 from trainlint.facts.program import Program, grouped, latest_before, remembered
-from trainlint.frameworks.keras.layers import FREEZING_SWITCH
+from trainlint.frameworks.keras.layers import FREEZING_SWITCH, WEIGHT_METHOD
 from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES, STORAGE_ATTRIBUTE, TRACKING_SWITCH
 from trainlint.frameworks.pytorch.reuse import (
     CLAMPS,
@@ -191,12 +193,42 @@ def meets_other_weights(program: Program, optimizer: Call, loops: Sequence[Loop]
     weights, start = _weights_of_steps(program, optimizer), loops[0].index
     if len({frozenset(objects_in(owners_of(program, each))) for each in weights}) > 1:
         return True
+    if weights and _may_build_layers_later(program, optimizer, loops):
+        return True
     return any(
         (isinstance(part, (Choice, Item)) and part.index > start and not _is_fixed_item(part))
         or (is_list(part) and part.index < start and is_changed_from(program, part, loops[0]))
         or any(changes_with(part, each) for each in loops)
         for part in origins(weights, lambda each: each.index > start)
     )
+
+
+def _may_build_layers_later(program: Program, optimizer: Call, loops: Sequence[Loop]) -> bool:
+    """A Keras layer makes its weights when it is first called, so each must be called for every step."""
+    loop = loops[0]
+    shared = {guard for step in steps_of(program, optimizer) for guard in guards(step, loop)}
+
+    def is_picked(value: Value | None) -> bool:
+        return value is not None and any(changes_with(value, each) for each in loops)
+
+    if any(is_in_model(program, each) and is_picked(each.source) for each in program.events(Loop, loop)):
+        return True
+    always: set[Value] = set()
+    at_times: set[Value] = set()
+    for call in program.events(Call, loop):
+        layer, is_inner = call.receiver or call.callee, is_in_model(program, call)
+        is_unknown = is_inner and call.is_opaque and not call.api
+        if call.method in ("__call__", None) and (program.is_a(layer, Is.MODEL) or is_unknown):
+            is_certain = not is_picked(layer) and shared.issuperset(guards(call, loop))
+            (always if is_certain else at_times).update(objects(layer))
+        elif is_inner and (Training.MAKES_WEIGHTS in call.roles or call.method == WEIGHT_METHOD):
+            at_times.update([] if shared.issuperset(guards(call, loop)) else [call])
+    return not at_times <= always
+
+
+def is_in_model(program: Program, node: Node) -> bool:
+    """Whether it happens in a method of a model."""
+    return node.frame is not None and program.is_a(self_of(node.frame), Is.MODEL)
 
 
 def _is_fixed_item(part: Value) -> bool:

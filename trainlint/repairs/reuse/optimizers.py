@@ -6,14 +6,14 @@ from dataclasses import replace
 from trainlint.facts.backprop.optimizers import steps_of, trained_by
 from trainlint.facts.backprop.phases import is_carried_by, state_reloads
 from trainlint.facts.dataflow import is_same_each_pass, origins
-from trainlint.facts.frames import running_function, self_of
+from trainlint.facts.frames import running_function
 from trainlint.facts.guards import guards, repeating_loops
 from trainlint.facts.libraries import is_plain_function
 from trainlint.facts.loops import is_short, only_counts
 from trainlint.facts.program import Program
 from trainlint.facts.versions.eras import keras_builds_graphs, suggests_old_keras
 from trainlint.frameworks.pytorch.reuse import HAVE_DEFAULT_RATE
-from trainlint.frameworks.roles.core import Is, Training
+from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.reuse import Rate
 from trainlint.link.contexts import Loop
 from trainlint.link.flow import options
@@ -31,6 +31,7 @@ from trainlint.repairs.reuse.optimizer_uses import (
     has_lazy_layers,
     is_adjusted,
     is_handed_on,
+    is_in_model,
     loses_changed_weights,
     meets_other_weights,
     outlives_its_weights,
@@ -133,7 +134,7 @@ def _remedies(program: Program, call: Call, unit: Value, loops: list[Loop]) -> I
     ):
         yield replace(hoist, starts_state=starts_state)
     # A Keras model or a MindSpore cell would take the optimizer for a part of itself.
-    is_adopted = not program.is_a(call, Rate.IN_GROUPS) and _is_in_a_model(program, unit)
+    is_adopted = not program.is_a(call, Rate.IN_GROUPS) and is_in_model(program, unit)
     if starts_state or is_adopted or outlives_its_weights(program, call, trained):
         return
     if cache := kept_on_self(program, common, unit, loop, trained):
@@ -142,10 +143,6 @@ def _remedies(program: Program, call: Call, unit: Value, loops: list[Loop]) -> I
             rate and setting and rate.syntax.span != setting.span and program.is_a(call, Rate.IN_GROUPS)
         )
         yield replace(cache, rate=setting if is_given else cache.rate)
-
-
-def _is_in_a_model(program: Program, unit: Value) -> bool:
-    return unit.frame is not None and program.is_a(self_of(unit.frame), Is.MODEL)
 
 
 def _rate_setting(program: Program, call: Call, rate: Value) -> Setting | None:

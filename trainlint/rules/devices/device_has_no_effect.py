@@ -28,7 +28,8 @@ Use instead:
 Fix safety: Unsafe, because ops move to another device, which may lack the memory for them. The fix puts the
 scope around the statements that build the ops, and allows soft placement unless the device is the first CPU.
 There is none where the scope is conditional, where its device is not known by then, where the ops may be
-meant for several devices, or where a session or its config is out of sight.
+meant for several devices, where a session or its config is out of sight, or where the graph is saved with
+its devices, as `Saver.save` does by default.
 """
 
 from collections.abc import Iterator

@@ -29,7 +29,8 @@ Fix safety: Unsafe, because the optimizer now keeps its state, which changes tra
 deliberate. It moves before the loop, and a changing rate is set on it. A method that a loop calls keeps it on
 `self`. There is no fix in a plain function that a loop calls, where a `try` or a setting may protect it, or
 if the loop freezes, adds, resizes or swaps weights, adjusts each new optimizer, or hands it to a scheduler or
-a wrapper. Nor is it moved if it needs a rate that only the loop works out.
+a wrapper. Nor is it moved if it needs a rate that only the loop works out, or if some Keras layers
+are called on only some steps.
 
 Limits: A loop that holds whole runs of epochs, that goes over tasks or settings, or that reloads, adds or
 unfreezes weights on each pass, is taken to start a new phase on purpose.

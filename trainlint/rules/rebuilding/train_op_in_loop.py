@@ -36,7 +36,8 @@ Unsafe when the optimizer has slots, which are then initialised once and carry o
 later random ops of a seeded graph get other seeds; and when a changing learning rate is fed through a
 placeholder. Also unsafe when the op is built on first use and kept, because the loop is in a caller, or
 because a `with`, a `try`, a setting or an empty loop may be what keeps it from failing. There is no fix if
-only a module-level cache could keep it.
+only a module-level cache could keep it, if the optimizer holds a function, or if the loop alters the
+optimizer, a collection or a variable scope.
 """
 
 from collections.abc import Iterator

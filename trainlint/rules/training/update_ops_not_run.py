@@ -36,8 +36,8 @@ Use instead:
         error = session.run(loss, {training: False})
 
 Fix safety: Unsafe, because the results of inference change. The fix needs a program with one train op, in a
-statement of its own, whose loss depends on every such layer; otherwise the updates could ask for inputs that
-are not fed. There is none for a layer inside `cond` or `while_loop`, or where an unknown library or
+statement of its own, whose loss depends on every such layer, and whose runs are all seen to feed those
+layers. There is none for a layer inside `cond` or `while_loop`, or where an unknown library or
 an imported graph may have added layers.
 
 Limits: A layer that always runs in training mode never reads its averages, and is not reported. Nor is one
