@@ -215,3 +215,12 @@ def test_has_aux_is_safe_only_if_the_loss_comes_first(project, run, returned, ex
         (first, second), slope = jax.value_and_grad(loss)(jnp.ones(2))
     """
     assert fixed(project, run, program, "TL516").safety == [expected]
+
+
+@pytest.mark.parametrize(("returned", "safety"), [("extra * 0.99", None), ("jnp.sum(slope['w'])", "unsafe")])
+def test_a_python_number_that_the_step_returns_would_become_an_array(project, run, returned, safety):
+    changes = {
+        "params, slope)\n": f"params, slope), {returned}\n",
+        "    params = update": "    params, extra = update",
+    }
+    assert fixed(project, run, replaced(STEP, changes), "TL601").safety == [safety]

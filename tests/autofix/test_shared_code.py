@@ -179,3 +179,10 @@ model.load_state_dict(kept)
 @pytest.mark.parametrize(("own", "is_fixed"), [("from copy import copy", False), ("import copy", True)])
 def test_a_new_import_must_not_replace_a_name_of_a_star_importer(fixes, own, is_fixed):
     assert fixes({"fit.py": BEST, "a.py": f"{own}\nfrom fit import *\n"}, "TL515") == [is_fixed]
+
+
+@pytest.mark.parametrize(("read", "is_fixed"), [("weight.grad.norm()", False), ("weight.norm()", True)])
+def test_an_importer_may_read_the_gradients_that_the_last_step_leaves(fixes, read, is_fixed):
+    loop = "for i, x in enumerate(torch.randn(9, 8, 4)):\n    model(x).sum().backward()\n"
+    script = f"{SET_UP}{loop}    if i % 4 == 3:\n        optimizer.step()\n"
+    assert fixes({"fit.py": script, "a.py": f"from fit import model\nmodel.{read}\n"}, "TL501") == [is_fixed]

@@ -74,6 +74,7 @@ def clear_gradients(program: Program, step: OptimizerStep, loop: Loop) -> Remedy
         remedies=tuple(remedies),
         safe=all(each.safe for each in remedies),
         suits_every_run=all(each.suits_every_run for each in remedies),
+        alters=frozenset(name for each in remedies for name in each.alters),
         message=remedies[0].message,
     )
 
