@@ -48,6 +48,10 @@ CASES = {
         "row = dict(rows=5, loss=loss); kept.append(row)",
         "kept[3]['loss'].item() * kept[3]['rows']",
     ),
+    "absent-weights": (
+        "o, w = torch.nn.MultiheadAttention(1, 1)(out, out, out, None, False); kept.append((o, w))",
+        "kept[-1][0].sum().item()",
+    ),
     "state": ("kept.append(state)", "kept[-1][1].sum().item()"),
 }
 

@@ -3,6 +3,7 @@
 from trainlint.extract import syntax
 from trainlint.facts.backprop.autograd import ARITHMETIC, attached_source, passes_gradient, records_gradients
 from trainlint.facts.backprop.losses import loss_of
+from trainlint.facts.backprop.result_settings import may_give_other_form
 from trainlint.facts.backprop.steps import out_of_sight
 from trainlint.facts.dataflow import inputs, origins
 from trainlint.facts.guards import is_type_test
@@ -134,7 +135,7 @@ def _is_one_tensor(program: Program, state: Value) -> bool:
         return state.symbol in ARITHMETIC and (
             state.symbol not in ("+", "*") or any(is_pair(program, each) is False for each in state.operands)
         )
-    if not isinstance(state, Call) or not state.roles.isdisjoint(_GIVE_TUPLES):
+    if not isinstance(state, Call) or not state.roles.isdisjoint(_GIVE_TUPLES) or may_give_other_form(state):
         return False
     if state.api:
         return program.is_a(state, Is.AUTOGRAD_TENSOR)

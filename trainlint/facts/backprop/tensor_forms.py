@@ -3,11 +3,12 @@
 from trainlint.facts.backprop.autograd import ARITHMETIC, attached_source, records_gradients
 from trainlint.facts.backprop.gradient_code import may_change_reduction
 from trainlint.facts.backprop.losses import loss_of
+from trainlint.facts.backprop.result_settings import may_give_other_form, may_lack_weights
 from trainlint.facts.dataflow import changes_with, direct_uses, uses
 from trainlint.facts.guards import guards, is_type_test
-from trainlint.facts.objects import flattened, objects
+from trainlint.facts.objects import calls_on, flattened, objects
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.pytorch.results import PACKING_PREFIX, TAKE_NUMBERS_FIRST
+from trainlint.frameworks.pytorch.results import ADD_LAYERS, PACKING_PREFIX, TAKE_NUMBERS_FIRST
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
 from trainlint.frameworks.roles.results import Returns
 from trainlint.link.contexts import Attempt, Guard, Loop, Node
@@ -41,7 +42,7 @@ def is_one_tensor(program: Program, value: Value) -> bool:
         case Call(api="builtins.sum" | "builtins.abs"):
             return True
         case Item(base=base) if not isinstance(value.key, Slice) and is_tensor_tuple(base):
-            return not (is_tensor_tuple(value) or _may_be_packed(value))
+            return not (_may_be_paired_state(value) or _may_be_packed(value))
         case Item() if is_one_tensor(program, value.base):
             return True
     return _gives_tensor(program, value) or any(
@@ -76,7 +77,7 @@ def is_always_tensor(program: Program, value: Value, at: Node) -> bool:
             case Operation():
                 return each.symbol in ARITHMETIC and any(holds(one, depth) for one in each.operands)
             case Item(base=base) if is_tensor_tuple(base):
-                return is_one_tensor(program, each)
+                return is_one_tensor(program, each) and (_is_first(each) or not may_lack_weights(base))
             case Item(base=base):
                 return holds(base, depth)
             case Call(api="builtins.abs", arguments=[inner]):
@@ -94,7 +95,7 @@ def is_always_tensor(program: Program, value: Value, at: Node) -> bool:
 def _fallbacks(program: Program) -> dict[Value, list[tuple[int, Value]]]:
     """What may come in place of a value though the trace does not say so, and from which position on.
 
-    A loop may make no pass, and a dict may lack the key in `terms.get("kl", 0)`.
+    A loop may make no pass, a dict may lack the key in `terms.get("kl")`, and `next` may find nothing.
     """
     found: list[tuple[Value, tuple[int, Value]]] = [
         (cell.following, (loop.end, cell.initial))
@@ -102,11 +103,12 @@ def _fallbacks(program: Program) -> dict[Value, list[tuple[int, Value]]]:
         for cell in loop.carried
         if cell.following and loop.end and isinstance(cell.initial, Constant)
     ]
-    found += [
-        (call.result, (call.index, call.arguments[1]))
-        for call in program.events(Call)
-        if call.method in ("get", "pop") and call.result and len(call.arguments) == 2
-    ]
+    for call in program.events(Call):
+        if call.result and (call.method in ("get", "pop") or call.api == "builtins.next"):
+            if len(call.arguments) == 2:
+                found.append((call.result, (call.index, call.arguments[1])))
+            elif call.method == "get" and call.function is None:
+                found.append((call.result, (call.index, Constant(None))))
     return grouped(found)
 
 
@@ -114,20 +116,26 @@ def _gives_tensor(program: Program, call: Value) -> bool:
     """Whether the tables show that a call gives one tensor."""
     if not isinstance(call, Call) or is_tensor_tuple(call) or call.api in ("builtins.sum", "builtins.abs"):
         return False
+    if may_give_other_form(call):
+        return False
     if Autograd.ALSO_INDICES in call.roles:
-        return len(call.given) == (call.receiver is None)
+        return True
     if Training.FORWARD in call.roles:
-        return call.receiver is not None and _is_plain_layer(call.receiver)
+        return call.receiver is not None and _is_plain_layer(program, call.receiver)
     if Autograd.KEEPS_GRAPH not in call.roles or program.kind(call):
         return Autograd.KEEPS_GRAPH in call.roles and program.is_a(call, Is.AUTOGRAD_TENSOR)
     # A method such as `mean`, which NumPy's arrays have too.
     return bool(attached_source(program, call)) or records_gradients(program, call) is not True
 
 
-def _is_plain_layer(layer: Value) -> bool:
+def _is_plain_layer(program: Program, layer: Value) -> bool:
     def is_plain(made: Value) -> bool:
-        if isinstance(made, Call) and Returns.AS_LAST_PART in made.roles:
-            return bool(made.arguments) and not made.spread and _is_plain_layer(made.arguments[-1])
+        if not isinstance(made, Call) or may_give_other_form(made):
+            return False
+        if Returns.AS_LAST_PART in made.roles:
+            if made.spread or any(each.method in ADD_LAYERS for each in calls_on(program, made)):
+                return False
+            return bool(made.arguments) and _is_plain_layer(program, made.arguments[-1])
         return Returns.ONE_TENSOR in made.roles and Returns.SEVERAL not in made.roles
 
     return all(map(is_plain, objects(layer)))
@@ -138,20 +146,32 @@ def _is_shown_tensor(program: Program, value: Value, at: Node, since: int = 0) -
     conditions = {(each.test, each.holds) for each in guards(at)}
     is_fixed = isinstance(value, (Call, Attribute, Item)) and stands_for(value) is None
 
-    def may_skip(context: Node) -> bool:
+    def may_skip(context: Node, use: Node) -> bool:
         if not isinstance(context, Guard):
             return isinstance(context, Attempt) and not at.is_inside(context)
         if (context.test, context.holds) in conditions:
             return False
+        # The setting that guards a use, as in `if args.aux:`, may be what makes this part of a result.
+        if Training.BACKWARD not in use.roles and not _is_whole_result(value):
+            return True
         # What one call gives does not hang on a setting such as `if training:`, but may on the batch.
         return not (is_fixed and value.loops) or changes_with(context.test, value.loops[-1])
 
     reads = _same_reads(program).get(identity(value), [value]) if is_fixed else [value]
     return any(
-        use.index >= since and _needs_tensor(program, use, read) and not any(map(may_skip, use.chain()))
+        use.index >= since
+        and _needs_tensor(program, use, read)
+        and not any(may_skip(each, use) for each in use.chain())
         for read in reads
         for use in uses(program, read, lambda each: isinstance(each, (Tuple, Container)))
     )
+
+
+def _is_whole_result(value: Value) -> bool:
+    if not isinstance(value, Call) or value.method in ("get", "pop") or value.api == "builtins.next":
+        return False
+    makers = objects(value.receiver) if value.receiver and Training.FORWARD in value.roles else ()
+    return not any(isinstance(each, Call) and may_give_other_form(each) for each in (value, *makers))
 
 
 @remembered
@@ -175,27 +195,42 @@ def is_tensor_tuple(value: Value) -> bool:
     """Whether it is a flat tuple that a framework made, such as the state of an LSTM."""
     match value:
         case Item(base=Call() as whole, key=Constant(value=1)):
-            return _layer_has(whole, Returns.PAIRED_STATE)
+            return _layers_have(whole, Returns.PAIRED_STATE)
         case Call():
-            return Returns.SEVERAL in value.roles or _layer_has(value, Returns.SEVERAL)
+            return Returns.SEVERAL in value.roles or _layers_have(value, Returns.SEVERAL)
     return False
+
+
+def _is_first(item: Item) -> bool:
+    return isinstance(item.key, Constant) and item.key.value == 0
+
+
+def _may_be_paired_state(item: Item) -> bool:
+    return is_nested_tuple(item.base) and not _is_first(item)
 
 
 def _may_be_packed(item: Item) -> bool:
     """Whether it is the output of a recurrent layer that was given a packed sequence, and so is one."""
-    given = item.base.given[:1] if isinstance(item.base, Call) else []
     is_state = isinstance(item.key, Constant) and item.key.value == 1
-    return not is_state and any(
-        isinstance(each, Call) and (each.api or "").startswith(PACKING_PREFIX) for each in flattened(given)
+    return not is_state and isinstance(item.base, Call) and gives_packed(item.base)
+
+
+def gives_packed(run: Call) -> bool:
+    return any(
+        isinstance(each, Call) and (each.api or "").startswith(PACKING_PREFIX)
+        for each in flattened(run.given[:1])
     )
 
 
 def is_nested_tuple(value: Value) -> bool:
-    return isinstance(value, Call) and _layer_has(value, Returns.PAIRED_STATE)
+    layers = objects(value.receiver) if isinstance(value, Call) and value.receiver else ()
+    return any(Returns.PAIRED_STATE in each.roles for each in layers)
 
 
-def _layer_has(call: Call, role: Returns) -> bool:
-    return call.receiver is not None and any(role in each.roles for each in objects(call.receiver))
+def _layers_have(call: Call, role: Returns) -> bool:
+    """Whether every layer that it may run has the role."""
+    layers = objects(call.receiver) if call.receiver else ()
+    return bool(layers) and all(role in each.roles for each in layers)
 
 
 def _needs_tensor(program: Program, use: Node, value: Value) -> bool:

@@ -11,4 +11,5 @@ class Returns(Role):
     AS_LAST_PART = auto()  # of a constructor: its layer gives what its last argument does
     SEVERAL = auto()  # a tuple of tensors; of a constructor, when its layer is called
     PAIRED_STATE = auto()  # the same, but the second item is a pair
+    OTHER_FORM = auto()  # may be something other than one tensor or a plain tuple of them
     JOINED = auto()  # one tensor from a sequence of them

@@ -14,8 +14,10 @@ from trainlint.facts.backprop.needed_graphs import (
     stored_readers,
 )
 from trainlint.facts.backprop.number_readers import number_readers
+from trainlint.facts.backprop.result_settings import may_lack_weights
 from trainlint.facts.backprop.retention import accumulated
 from trainlint.facts.backprop.tensor_forms import (
+    gives_packed,
     is_always_tensor,
     is_nested_tuple,
     is_one_number,
@@ -28,7 +30,7 @@ from trainlint.facts.objects import may_be_same
 from trainlint.facts.program import grouped
 from trainlint.findings import Place
 from trainlint.frameworks.pytorch.recording import IN_PLACE_SUFFIX
-from trainlint.frameworks.roles.core import Python, Training
+from trainlint.frameworks.roles.core import Python
 from trainlint.link.contexts import Frame, Node
 from trainlint.link.events import Removal, Write
 from trainlint.link.flow import options, stands_for
@@ -179,10 +181,9 @@ def _template(program: Program, piece: Piece) -> str | None:
     ways = options(value)
     if all(is_tensor_tuple(each) and not is_nested_tuple(each) for each in ways):
         calls = [each for each in ways if isinstance(each, Call)]
-        if any(each.api for each in calls):
+        if any(each.api or gives_packed(each) for each in calls):
             return None  # its items may have names
-        # A layer may give `None` for a part, as with `need_weights=False`.
-        may_hold_none = any(each.keywords and Training.FORWARD in each.roles for each in calls)
+        may_hold_none = any(map(may_lack_weights, calls))
         return _COPIES["tuple"] % (_EACH_IF_TENSOR if may_hold_none else "each.detach()")
     if isinstance(value, (Tuple, Container)):
         return _template_for_copy(program, value, at)

@@ -32,8 +32,8 @@ Use instead:
 
 Fix safety: Safe, since no gradient flows through what is stored. The fix takes `.item()` of a scalar that is
 only read as a number, and `.detach()` of any other tensor. It tests for a tensor where the value may be a
-plain number, and detaches a helper's argument at the call. There is no fix where later code may use the graph
-or `.grad`, or where the value may be a tuple or a dict of unknown form.
+plain number or `None`, and detaches a helper's argument at the call. There is no fix where later code may use
+the graph or `.grad`, or where the value may be a tuple or a dict of unknown form.
 
 Limits: A container that the loop empties again, that keeps at most 16 items, or that is later back-propagated
 through is not reported. Where no caller is in sight and the function does not back-propagate itself, a caller
