@@ -106,3 +106,25 @@ def test_among_findings_that_read_alike_only_those_that_remain_are_blamed():
     result, analyses = settled({"a.py": text}, {r"(?m)^old(?=\((\w+))": "first\n\\1"})
     assert result.after == {"a.py": b"first\nnew(new)\nother\nold(old)\nother\n" * 50}
     assert analyses < 8
+
+
+@pytest.mark.parametrize("count", [10, 100])
+def test_fixes_that_take_lines_to_one_spot_share_a_round_and_keep_their_order(count):
+    lines = [f"op{n}\n" for n in range(count)]
+    rounds = []
+
+    def analyse(overlays):
+        rounds.append(overlays)
+        source = read_source("a.py", overlays.get("a.py", before))
+        loop = source.text.index("loop")
+        spot, findings = Place("a.py", source.span(loop, loop)), []
+        for match in re.compile(r"op\d+").finditer(source.text, loop):
+            place = Place("a.py", source.span(*match.span()))
+            fix = Fix(True, "", (Edit(spot, match[0] + "\n"), Edit(place, "kept")))
+            findings.append(Finding("TL103", place, match[0], "", fix=fix))
+        return SimpleNamespace(findings=findings)
+
+    before = "".join(["loop\n", *lines]).encode()
+    result = settle(analyse, lambda _: before, {"a.py"}, unsafe=False)
+    assert result.after["a.py"].decode() == "".join([*lines, "loop\n", "kept\n" * count])
+    assert len(rounds) == 3

@@ -1,14 +1,17 @@
 """Pick the fixes that can land in one round. Each round costs an analysis, so there must be few."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
+from operator import itemgetter
 
 from trainlint.autofix.numbering import Numbering
 from trainlint.findings import Edit, Finding, Fix, Place
 from trainlint.sources import read_source
 
 Batch = dict[Finding, tuple[Edit, ...]]  # the edits are those of its fix, with the new names numbered
+_Group = list[tuple[Finding, Fix]]
 Rearrangement = tuple[str, str]  # the code of a rule, and a file in which its fixes add, move or remove lines
 
 
@@ -49,24 +52,51 @@ def independent_fixes(
     numbering = Numbering(lambda path: read_source(path, contents(path)).text)
     landing: dict[str, _Footprint] = defaultdict(_Footprint)
     waiting: dict[str, _Footprint] = defaultdict(_Footprint)  # these keep their turn before later fixes
-    seen: set[tuple[Edit, ...]] = set()
     on_trial: set[Rearrangement] = set()
-    for finding in findings:
-        fix = finding.fix
-        if fix is None or fix.edits in seen:
-            continue
-        seen.add(fix.edits)
-        trials = {each for each in rearrangements(finding) if each not in self_contained}
+    for group in _groups(findings, self_contained):
+        trials = {each for each in rearrangements(group[0][0]) if each not in self_contained}
         is_first = on_trial.isdisjoint(trials)
         on_trial |= trials
-        footprints = _footprints(finding, fix)
-        edits = numbering.edits_of(fix)
-        if not is_first or edits is None or _meet(footprints, landing):
+        footprints: dict[str, _Footprint] = defaultdict(_Footprint)
+        for finding, fix in group:
+            _add(_footprints(finding, fix), footprints)
+        numbered = {finding: numbering.edits_of(fix) for finding, fix in group}
+        ready = {finding: edits or () for finding, edits in takewhile(itemgetter(1), numbered.items())}
+        if not is_first or not ready or _meet(footprints, landing):
             _add(footprints, waiting)
         elif not _meet(footprints, waiting):
             _add(footprints, landing)
-            batch[finding] = edits
+            batch |= ready
     return batch
+
+
+def _groups(findings: Iterable[Finding], self_contained: Collection[Rearrangement]) -> Iterator[_Group]:
+    """Each distinct fix alone, but for a run of fixes that take separate lines to one spot."""
+    group: _Group = []
+    seen: set[tuple[Edit, ...]] = set()
+    for finding in findings:
+        if (fix := finding.fix) is None or fix.edits in seen:
+            continue
+        seen.add(fix.edits)
+        is_tried = all(each in self_contained for each in rearrangements(finding))
+        if group and not (is_tried and group[-1][0].code == finding.code and _follows(group[-1][1], fix)):
+            yield group
+            group = []
+        group.append((finding, fix))
+    if group:
+        yield group
+
+
+def _follows(earlier: Fix, later: Fix) -> bool:
+    """Whether both insert at one spot, and all else that `later` edits is below what `earlier` does."""
+    (spot, *upper), (same_spot, *lower) = ([each.place for each in fix.edits] for fix in (earlier, later))
+    return (
+        spot == same_spot
+        and spot.span[:2] == spot.span[2:]
+        and all(each.path == spot.path for each in (*upper, *lower))
+        and bool(upper and lower)
+        and upper[-1].span[2] < lower[0].span[0] + (upper[-1].span[3] == 0)
+    )
 
 
 def edits_by_file(batch: Batch) -> dict[str, list[Edit]]:

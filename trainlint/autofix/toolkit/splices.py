@@ -53,7 +53,7 @@ def checked_edits(tree: Tree, splices: Iterable[Splice], *, whole_words: bool) -
         if source.cells:
             for lines in edited_cells(source, edits).values():
                 parse_text("\n".join(translate(lines).lines))
-        else:
+        elif not all(_parses_alone(tree, each) for each in changes):
             for code in _changed_statements(tree, changes):
                 parse_text(code)
     except (SyntaxError, RewriteError) as error:
@@ -86,6 +86,20 @@ def _within(text: str, each: Splice) -> Splice:
     if not each.text:
         return Splice(max(each.start - 1, 0), len(text), "")
     return Splice(each.start, len(text), each.text.removesuffix("\n"))
+
+
+def _parses_alone(tree: Tree, change: Splice) -> bool:
+    """A quick proof for new lines and for an edit within one statement, however long the code around is."""
+    text, lines = tree.source.text, change.text
+    try:
+        if not (lines.endswith("\n") and text[change.start - 1 : change.start] in ("", "\n")):
+            start, end = tree.offsets(tree.statement(tree.source.span(change.start, change.start)))
+            require(start <= change.start and change.end <= end, "the edit is not within one statement")
+            lines = applied(text, start, end, [change])
+        parse_text(f"if _:\n{lines}" if lines[:1].isspace() else lines)
+    except (SyntaxError, Unfixable):
+        return False
+    return True
 
 
 def _changed_statements(tree: Tree, changes: list[Splice]) -> Iterator[str]:
