@@ -53,6 +53,7 @@ model = Net()
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 """
 CLAMP = "for p in model.parameters(): p.grad.clamp_(-1, 1)\n        optimizer.step()"
+GROWING = {"before": "errors = []", "end": "errors.append(error)"}
 
 FIXED = [
     ("TL101", {"start": "optimizer = torch.optim.Adam(model.parameters(), lr=0.9**epoch)"}),
@@ -62,6 +63,8 @@ FIXED = [
     ("TL501", {"step": CLAMP}),
     ("TL501", {"step": SOMETIMES}),
     ("TL514", {"before": "errors = np.zeros(30)", "end": "errors[epoch] = error"}),
+    ("TL514", GROWING | {"after": "outside.plot(range(len(errors)), errors); errors.index(min(errors))"}),
+    ("TL310", {"after": "print(len(loader.sampler), len(loader.dataset))"}),
     ("TL514", {"before": "errors = {}", "end": "errors[epoch] = error"}),
     ("TL514", {"before": "errors = []", "end": "errors.append(error)", "after": "print(errors[epoch])"}),
     ("TL514", {"end": 'torch.save(model, f"net{epoch}.pt"); print(steps / (epoch + 1), epoch % 5)'}),
@@ -71,6 +74,12 @@ FIXED = [
     ),
 ]
 LEFT = [
+    ("TL310", {"before": "rows = data[list(loader.sampler)]"}),
+    ("TL310", {"before": "rows = data[list(DistributedSampler(data, 1, 0))]"}),
+    ("TL514", GROWING | {"after": "table = np.zeros(9); table[: len(errors)] = errors"}),
+    ("TL514", GROWING | {"after": "outside.plot(range(9), errors)"}),
+    ("TL514", GROWING | {"after": "print(np.array(errors) - np.ones(9))"}),
+    ("TL514", GROWING | {"after": "print(errors.index(2))"}),
     ("TL101", {"start": "optimizer = torch.optim.SGD(model.parameters(), lr=0.9**epoch, momentum=0.9)"}),
     ("TL101", {"start": "optimizer = torch.optim.Adam(model.parameters(), 0.9**epoch)"}),
     ("TL310", {"batch": 'x = x + torch.load(f"extra{i}.pt")'}),
@@ -140,3 +149,58 @@ for step in range(60):
 def test_a_kept_optimizer_needs_the_same_weights_in_later_loops(project, run, between, is_fixed):
     before = LEARNER.format(between)
     assert (fixed(project, run, before, "TL101").after != before) == is_fixed
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"batch": "outside.push(model(x).mean())"},
+        {"batch": "size = outside.push([model(x).mean()])"},
+    ],
+)
+def test_gradients_that_unknown_code_may_add_reach_the_step(project, run, parts):
+    after = fixed(project, run, PROGRAM.format(**PLAIN | parts), "TL501").after
+    assert "optimizer.step()\n        optimizer.zero_grad()" in after
+
+
+def test_a_rate_that_is_bound_before_the_loop_stays_in_the_call(project, run):
+    making = "optimizer = torch.optim.Adam(model.parameters(), lr=lr)"
+    before = PROGRAM.format(**PLAIN | {"before": "lr = 0.1", "start": making, "end": "lr *= 0.9"})
+    assert f"\n{making}\n" in fixed(project, run, before, "TL101").after
+
+
+KEEPING = """\
+import outside
+import torch
+
+x = torch.ones(8, 1)
+model = torch.nn.Linear(1, 1)
+optimizer = torch.optim.Adam(model.parameters())
+best, score = outside.start(), model(x).sum().item()
+for epoch in range(30):
+    loss = torch.nn.functional.mse_loss(model(x), x)
+    loss.backward()
+    optimizer.step()
+    {}
+    if score {} best:
+        best = score
+        kept = {{"model": model.state_dict(), "optimizer": optimizer.state_dict()}}
+torch.save(kept, "best.pt")
+"""
+
+
+@pytest.mark.parametrize(
+    ("scoring", "symbol", "safety"),
+    [
+        ("score = loss.item()", "<", "safe"),
+        ("score = -loss.item()", ">", "safe"),
+        ("score = outside.latest()", "<", "unsafe"),
+        ("score = loss.item()", ">", None),
+        ("score += loss.item()", "<", None),
+        ("pass", "<", None),
+    ],
+)
+def test_best_weights_are_copied_only_for_a_telling_score(project, run, scoring, symbol, safety):
+    outcome = fixed(project, run, KEEPING.format(scoring, symbol), "TL515")
+    assert outcome.safety == [safety]
+    assert ("copy.deepcopy(optimizer.state_dict())" in outcome.after) == bool(safety)

@@ -36,6 +36,7 @@ class Setting:
     span: Span
     template: str
     has_default: bool  # the object can be made without it
+    is_bound_before: bool = False  # it is a variable that has its first value before the loop
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,8 @@ def hoist(remedy: Hoist, draft: Draft) -> None:
             editor.insert(
                 rate_statement(editor, remedy.rate, name or assigned_name(piece), statement), statement
             )
-            leave_out_rate(editor, remedy.rate)
+            if not (remedy.rate.has_default and remedy.rate.is_bound_before):
+                leave_out_rate(editor, remedy.rate)
         code += adapted.code.get(piece, "")
         if isinstance(piece, ast.stmt):
             code += editor.take_statement(piece)

@@ -10,18 +10,22 @@ from trainlint.facts.dataflow import (
     is_same_each_pass,
     is_text,
     origins,
+    reachable,
 )
 from trainlint.facts.datasets.batch_takers import keeps_batches_in_sight
+from trainlint.facts.datasets.pipelines import is_left_on
 from trainlint.facts.datasets.samplers import Replay
+from trainlint.facts.guards import are_exclusive
+from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
-from trainlint.frameworks.pytorch.datasets import METRIC_MODULES, REDUCTIONS
-from trainlint.frameworks.roles.core import Data, Python
+from trainlint.frameworks.pytorch.datasets import METRIC_MODULES, REDUCTIONS, SAMPLER_PARAMETERS
+from trainlint.frameworks.roles.core import Data, Is, Python
 from trainlint.frameworks.roles.datasets import Pipeline, Ranks
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import options
-from trainlint.link.values import Call, Carried, Container, Element, Item, Position, Slice, Value
+from trainlint.link.values import Attribute, Call, Carried, Container, Element, Item, Position, Slice, Value
 
 
 def may_rely_on_order(program: Program, replay: Replay) -> bool:
@@ -30,6 +34,8 @@ def may_rely_on_order(program: Program, replay: Replay) -> bool:
     if any(_is_zip(each) or (_reads_through(each) and each.index < replay.epochs.index) for each in readers):
         return True
     if any(Data.MAKES_LOADER in each.roles and each.syntax is not replay.loader.syntax for each in readers):
+        return True
+    if not _only_serves_its_loader(program, replay) or _has_a_twin(program, replay):
         return True
     losses = [loss for each in backwards(program, replay.epochs) if (loss := loss_of(each))]
     if _meets_another_sampler(replay, losses) or _keeps_rows_past_their_epoch(program, replay, set(losses)):
@@ -44,6 +50,45 @@ def may_rely_on_order(program: Program, replay: Replay) -> bool:
     return bool(program.calls(Data.NEXT_ITEM, inside=batches)) or any(
         is_same_each_pass(table, replay.epochs) and _is_place_in_epoch(key, batches, replay.epochs)
         for table, key in picked
+    )
+
+
+def _only_serves_its_loader(program: Program, replay: Replay) -> bool:
+    """Whether no other code can draw the order from the sampler, under its own name or the loader's."""
+    held = reachable(
+        [replay.loader],
+        lambda holder: [
+            each
+            for each in direct_uses(program, holder)
+            if isinstance(each, Attribute) and each.attribute in SAMPLER_PARAMETERS
+        ],
+    )
+
+    def is_harmless(use: Node) -> bool:
+        if not isinstance(use, Call):
+            return not isinstance(use, Element)
+        asks_about_it = use.api in ("builtins.hasattr", "builtins.isinstance") or is_text(use)
+        return asks_about_it or not use.roles.isdisjoint({Data.MAKES_LOADER, Python.LENGTH, Ranks.SETS_EPOCH})
+
+    return all(is_harmless(use) for each in (replay.sampler, *held[1:]) for use in direct_uses(program, each))
+
+
+def _has_a_twin(program: Program, replay: Replay) -> bool:
+    """Whether another sampler shuffles the same rows, and so has given them in the same order."""
+
+    def rows(sampler: Call) -> set[Value]:
+        dataset = sampler.argument("dataset")
+        whole = objects(dataset) if dataset else set()
+        parts = (part for each in whole if isinstance(each, Call) for part in each.arguments)
+        return whole | {
+            each for each in parts if program.is_a(each, Is.TENSOR) or program.is_a(each, Is.DATASET)
+        }
+
+    own = rows(replay.sampler)
+    return any(
+        is_left_on(program, each.argument("shuffle")) and not own.isdisjoint(rows(each))
+        for each in program.calls(Ranks.SAMPLER)
+        if each is not replay.sampler and not are_exclusive(each, replay.sampler)
     )
 
 

@@ -4,13 +4,15 @@ import re
 from dataclasses import replace
 
 from trainlint.extract import syntax
-from trainlint.facts.dataflow import direct_uses, inputs, origins, uses
+from trainlint.facts.backprop.autograd import passes_gradient
+from trainlint.facts.dataflow import direct_uses, inputs, is_stand_in, origins, uses
 from trainlint.facts.effects.broadcasts import may_broadcast
 from trainlint.facts.effects.discards import Discard
 from trainlint.facts.effects.freezing import is_weight
 from trainlint.facts.effects.tolerance import takes_any_numbers
 from trainlint.facts.escapes import has_unknown_origin
 from trainlint.facts.libraries import last_name, names_framework_member, package_of
+from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects import calls_on, is_or_holds, may_be_same, objects
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.effects import (
@@ -25,6 +27,7 @@ from trainlint.frameworks.pytorch.tolerance import (
     KEEPS_NUMBERS,
     MAKES_FLOATS,
     MAKES_INTEGERS,
+    MAY_SHARE_NUMBERS,
 )
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Autograd, Data, Is, Python, Training
@@ -49,6 +52,10 @@ def can_stand_in(program: Program, discard: Discard) -> bool:
         later += _later_uses(program, replace(discard, original=tensor))
         return all(_takes_new_values(program, each, chain, later) for each in {original, tensor})
     if _may_be_weight(program, original) or _is_changed_in_place(program, discard, later):
+        return False
+    if any(_changes_numbers(program, each) for each in chain) and _may_be_overwritten(
+        program, original, later
+    ):
         return False
     if not _takes_new_values(program, original, chain, later):
         return False
@@ -173,6 +180,42 @@ def _is_changed_in_place(program: Program, discard: Discard, later: list[Node]) 
     return Autograd.KEEPS_GRAPH in discard.call.roles and any(
         each.sort == "item" and each.owner is original and each.index > discard.call.index
         for each in program.events(Write, discard.call.frame)
+    )
+
+
+def _may_be_overwritten(program: Program, original: Value, later: list[Node]) -> bool:
+    """Whether a model's output, or a view of it, reaches an operation or a layer that works in place."""
+    sources = origins([original], lambda each: passes_gradient(program, each))
+    if not any(Training.FORWARD in each.roles or is_weight(each) for each in sources):
+        return False
+
+    def is_view(node: Node) -> bool:
+        return is_stand_in(node) or isinstance(node, Item) or last_name(node) in MAY_SHARE_NUMBERS
+
+    views = [each for each in later if isinstance(each, Value) and is_view(each)]
+    reached = {*later, *(use for each in views for use in uses(program, each, is_view))}
+    shared = {original, *filter(is_view, reached)}
+
+    def overwrites(use: Node) -> bool:
+        if not isinstance(use, Call):
+            return (
+                isinstance(use, Operation)
+                and isinstance(use.syntax, syntax.Augment)
+                and use.operands[0] in shared
+            )
+        layers = all_layers(program, use.receiver) if use.receiver and use.receiver not in shared else []
+        return (use.subject in shared and bool(re.fullmatch(r"[a-z]\w*_", last_name(use)))) or any(
+            _is_switched_to_in_place(each) for each in (use, *layers) if isinstance(each, Call)
+        )
+
+    written = (each.owner for each in program.events(Write, original.frame) if each.sort == "item")
+    return any(map(overwrites, reached)) or not shared.isdisjoint(written)
+
+
+def _is_switched_to_in_place(call: Call) -> bool:
+    """The switch may be given by position, as in `ReLU(True)`."""
+    return not call.keywords.keys().isdisjoint(IN_PLACE_SWITCHES) or any(
+        isinstance(each, Constant) and each.value is True for each in call.arguments
     )
 
 

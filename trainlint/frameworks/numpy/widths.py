@@ -25,4 +25,10 @@ RESHAPING = frozenset({"reshape", "view"})
 _ANY_COUNT = """append argmax argmin average clear dump dumps extend fmean format hist info mean median
     nanmean plot repr save savetxt savez semilogy std str var writerow"""
 TAKE_ANY_COUNT = REDUCING | frozenset(_ANY_COUNT.split())
+PAIRING = frozenset({"plot", "semilogy"})  # their arguments must be equally long
 TABLES = frozenset({"DataFrame", "Series"})  # their columns must be equally long
+
+# The result rises with the numbers that it is given.
+SUMMARIES = frozenset({"average", "cpu", "detach", "float", "item", "mean", "numpy", "round", "sqrt", "sum"})
+# Lower is better.
+LOSS_NAMES = frozenset(name for name in REDUCING if name.endswith(("_loss", "entropy", "_logits")))

@@ -23,6 +23,7 @@ EVERY_OBJECT.methods("reset_parameters", Weights.INITIALIZES_IN_PLACE)
 
 EVERY_OBJECT.methods("is_better", Selection.IS_BETTER)
 
+STATE_METHOD = "state_dict"
 EXTRA_STATE_METHOD = "get_extra_state"  # by which a module puts objects of any sort in its state dict
 
 # The last words of functions and methods that only report to an experiment tracker or a progress bar.

@@ -39,3 +39,8 @@ TAKES_ANY_WEIGHTS = _names("""add_param_group append clip_grad_norm_ clip_grad_v
     startswith sum""")
 # A weight of two or more axes and a bias, which is all that an initializer may take for granted.
 PLAIN_LAYERS = _names("Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d ConvTranspose3d Linear")
+
+# The result may be the tensor itself, or a view of it.
+_SHARING = """T chunk contiguous cpu cuda dropout expand flatten float narrow permute reshape split squeeze
+    t to transpose unbind unsqueeze view view_as"""
+MAY_SHARE_NUMBERS = frozenset(_SHARING.split())

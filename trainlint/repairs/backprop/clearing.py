@@ -6,7 +6,6 @@ nothing that training needs, but takes the gradients from whatever still reads t
 
 from trainlint.extract import syntax
 from trainlint.facts import Program
-from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.backprop.gradient_code import passes_backward_on
 from trainlint.facts.backprop.gradient_readers import (
     loops_with_lasting_gradients,
@@ -23,11 +22,11 @@ from trainlint.facts.backprop.own_steps import (
     steps_that_share_gradients,
 )
 from trainlint.facts.backprop.steps import OptimizerStep, backwards, optimizer_steps
+from trainlint.facts.backprop.unseen_gradients import may_have_unseen_gradients
 from trainlint.facts.blocks import is_whole_statement, runs_of, runs_with_its_statement, statements_after
 from trainlint.facts.conditions import runs_whenever
 from trainlint.facts.frames import frames_around
 from trainlint.facts.guards import are_exclusive
-from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.objects import may_be_same
 from trainlint.facts.source_code import names_in, place_of, walk
 from trainlint.findings import Place
@@ -158,7 +157,6 @@ def _may_clear_before(
         and means_the_same(program, optimizer, step.call, backward)
     ):
         return False
-    loop = backward.loops[-1]
     return (
         all(
             each is backward or is_spent(program, each, backward)
@@ -169,21 +167,7 @@ def _may_clear_before(
             for each in steps_that_share_gradients(program, step, backward)
         )
         and not any(_statement_of(each, backward) is backward.statement for each in readers)
-        and not any(
-            _may_back_propagate(program, call)
-            for call in program.events(Call, loop)
-            if call.index < backward.index
-        )
-    )
-
-
-def _may_back_propagate(program: Program, call: Call) -> bool:
-    """Whether a procedure that is out of sight is given a part of the autograd graph."""
-    return (
-        call.is_opaque
-        and call.is_discarded
-        and is_from_absent_module(call)
-        and any(each.loops and each in back_propagated(program) for each in call.given)
+        and not may_have_unseen_gradients(program, step, backward)
     )
 
 

@@ -13,7 +13,7 @@ from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.objects import contents_of, flattened
 from trainlint.facts.program import grouped, remembered
-from trainlint.frameworks.numpy.widths import RESHAPING, ROW_BY_ROW, TABLES, TAKE_ANY_COUNT
+from trainlint.frameworks.numpy.widths import PAIRING, RESHAPING, ROW_BY_ROW, TABLES, TAKE_ANY_COUNT
 from trainlint.frameworks.roles.core import Data, Python
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.link.contexts import Frame, Loop, Node
@@ -94,14 +94,48 @@ def needs_last_entry(program: Program, loop: Loop) -> bool:
     """Whether the results reach anything but readers that are known to take any number of them."""
     collections = _collections(program, loop)
     per_pass = [each for each in collections if each not in lists_of_rows(program)]
-    reached = {use for each in per_pass for use in uses(program, each, _shows_count)}
-    counted = {*per_pass, *filter(_shows_count, reached)}
-    lists = {each for each in counted if each in per_pass or not isinstance(each, (Container, Tuple))}
+    reached, counted, lists = _spread(program, per_pass)
     return (
         not _shortened(program).isdisjoint({*collections, *counted})
         or not _unpacked(program).isdisjoint(lists)
         or not all(_takes_any_count(program, use, lists) for use in reached)
     )
+
+
+def takes_more_entries(program: Program, loop: Loop) -> bool:
+    """Whether the lists that grow with its passes reach only readers that are known to take longer ones."""
+    reached, _, lists = _spread(program, _collections(program, loop))
+
+    def grows_alike(value: Value) -> bool:
+        """It is a single number or text, or its length follows from the passes that have run."""
+        if value in lists or isinstance(value, Constant) or is_text(value):
+            return True
+        sources = origins([value], lambda each: each not in lists)
+        return any(each in lists or is_pass_value(each, loop) for each in sources)
+
+    def takes_more(use: Node) -> bool:
+        match use:
+            case Write(sort="item", owner=Value() as table):
+                return use.value not in lists or (isinstance(table, Container) and table.collection == "dict")
+            case Operation() if not is_text(use):
+                return all(map(grows_alike, use.operands))
+            case Call(method="index", arguments=[sought]):
+                return sought in reached
+            case Call() if Python.LENGTH in use.roles or use.api == "builtins.enumerate":
+                return True
+            case Call() if last_name(use) in PAIRING and not all(map(grows_alike, use.arguments)):
+                return False
+        return _takes_any_count(program, use, lists)
+
+    return _unpacked(program).isdisjoint(lists) and all(map(takes_more, reached))
+
+
+def _spread(program: Program, collections: list[Value]) -> tuple[set[Node], set[Node], set[Node]]:
+    """Their readers, all that shows their length, and the part of that which has this length itself."""
+    reached = {use for each in collections for use in uses(program, each, _shows_count)}
+    counted = {*collections, *filter(_shows_count, reached)}
+    lists = {each for each in counted if each in collections or not isinstance(each, (Container, Tuple))}
+    return reached, counted, lists
 
 
 def leaves_anything(program: Program, loop: Loop) -> bool:

@@ -6,12 +6,27 @@ from trainlint.facts.dataflow import changes_with, inputs, origins, uses
 from trainlint.facts.escapes import held_by
 from trainlint.facts.experiments.best_weights import SHALLOW_METHODS, LiveReference
 from trainlint.facts.experiments.improvement import Contest
+from trainlint.facts.experiments.scores import is_measured_afresh, is_misleading
 from trainlint.facts.objects import is_or_holds, member_of
-from trainlint.frameworks.pytorch.checkpoints import EXTRA_STATE_METHOD
+from trainlint.frameworks.pytorch.checkpoints import EXTRA_STATE_METHOD, STATE_METHOD
 from trainlint.frameworks.roles.checkpoints import Weights
+from trainlint.frameworks.roles.core import Is
 from trainlint.link.contexts import Node
+from trainlint.link.events import Write
 from trainlint.link.flow import is_none
-from trainlint.link.values import Attribute, Call, Choice, Constant, Element, Instance, Item, Operation, Value
+from trainlint.link.values import (
+    Attribute,
+    Call,
+    Choice,
+    Constant,
+    Container,
+    Element,
+    Instance,
+    Item,
+    Operation,
+    Tuple,
+    Value,
+)
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, ReplaceText
 
@@ -19,17 +34,30 @@ from trainlint.remedies.general import Combined, ReplaceText
 def copy_weights(program: Program, reference: LiveReference) -> Remedy | None:
     """Copy each view where it is taken, if that is on the branch of the improvement."""
     write = reference.write
-    if _may_go_unscored(reference.contest) or not all(
+    if _may_go_unscored(reference.contest) or is_misleading(program, reference.contest):
+        return None
+    if not all(
         view.context.straight_from is write.context.straight_from and _may_be_copied(program, view)
         for view in reference.views
     ):
         return None
     message = "Keep a deep copy of the weights"
+    is_safe = is_measured_afresh(program, reference.contest)
     copies = [
-        ReplaceText(safe=True, message=message, place=view.place, template="{copy.deepcopy}({0})")
-        for view in reference.views
+        ReplaceText(safe=is_safe, message=message, place=view.place, template="{copy.deepcopy}({0})")
+        for view in dict.fromkeys([*reference.views, *_optimizer_states(program, write)])
     ]
-    return Combined(safe=True, message=message, remedies=tuple(copies))
+    return Combined(safe=is_safe, message=message, remedies=tuple(copies))
+
+
+def _optimizer_states(program: Program, write: Write) -> list[Value]:
+    """Those that are kept with the weights. Left live, they would belong to a later epoch than the copy."""
+    return [
+        each
+        for each in origins([write.value], lambda each: isinstance(each, (Container, Tuple)))
+        if isinstance(each, Call) and each.method == STATE_METHOD and each.statement is write.statement
+        if each.receiver and program.is_a(each.receiver, Is.OPTIMIZER)
+    ]
 
 
 def _may_go_unscored(contest: Contest) -> bool:

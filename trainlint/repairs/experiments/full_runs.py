@@ -16,6 +16,7 @@ from trainlint.link.contexts import Loop
 from trainlint.link.events import Exit, Write
 from trainlint.link.flow import is_none, options
 from trainlint.link.values import Call, Constant, Tuple, Unknown, Value
+from trainlint.repairs.batches.results import takes_more_entries
 from trainlint.repairs.experiments.late_saves import LOADS, may_be_read_back
 from trainlint.repairs.experiments.later_epochs import holds_in_later_epochs
 
@@ -34,7 +35,7 @@ def may_run_to_the_end(program: Program, patience: Patience) -> bool:
     outermost = loops[-1]
     return (
         all(_ends_by_itself(program, each, patience) for each in loops)
-        and all(holds_in_later_epochs(program, each) for each in loops)
+        and all(holds_in_later_epochs(program, each) and takes_more_entries(program, each) for each in loops)
         and all(
             _may_be_left_out(program, each) for each in program.events(Call, outermost) if is_at_stop(each)
         )

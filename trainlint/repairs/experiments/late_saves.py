@@ -15,10 +15,11 @@ from trainlint.facts.frames import events_in, frames_between, inside_of, sets_ou
 from trainlint.facts.guards import are_exclusive
 from trainlint.facts.invariance import is_invariant
 from trainlint.facts.program import latest_before
+from trainlint.facts.source_code import names_in
 from trainlint.frameworks.keras.checkpoints import OVERWRITING_KEYWORD
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Training
-from trainlint.link.contexts import Guard, Node
+from trainlint.link.contexts import Guard, Loop, Node
 from trainlint.link.events import Exit, Reference, Write
 from trainlint.link.flow import is_none
 from trainlint.link.values import Api, Call, Carried, Operation, Value
@@ -41,6 +42,7 @@ def save_on_improvement(program: Program, late: LateSave) -> Remedy | None:
         all(is_invariant(program, each, loop) for each in (*site.given, *late.save.given))
         and all(map(_may_be_repeated, moved))
         and _waits_only_for_patience(program, site, record, late)
+        and not _reads_what_is_set_later(program, record, moved, loop)
         and not _is_prepared_for(program, record, moved)
         and (_first_score_wins(late.contest.best) or not may_be_read_back(program, late.save))
     ):
@@ -89,6 +91,17 @@ def _waits_only_for_patience(program: Program, site: Call, record: Write, late: 
         all(isinstance(each, Guard) and each.sort != "handler" for each in own)
         and all(each[0] in known or each in shared for each in conditions(program, site, loop))
         and not constant_parts_them(program, record, site, loop)
+    )
+
+
+def _reads_what_is_set_later(program: Program, record: Write, moved: list[Node], loop: Loop) -> bool:
+    """Whether it names something that the pass sets after the new place, where the first pass may lack it."""
+    statements = {each.statement for each in moved if each.statement}
+    names = {name for each in statements for name in names_in(each)}
+    return any(
+        write.index > record.index and write.target in names and write.statement not in statements
+        for write in program.events(Write, loop)
+        if write.sort == "attribute" or share_a_function(write, record) or sets_outer_variable(write)
     )
 
 

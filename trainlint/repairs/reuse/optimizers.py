@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from trainlint.extract import syntax
 from trainlint.facts.backprop.optimizers import steps_of, trained_by
 from trainlint.facts.backprop.phases import is_carried_by, state_reloads
 from trainlint.facts.dataflow import is_same_each_pass, origins
@@ -16,8 +17,8 @@ from trainlint.frameworks.pytorch.reuse import HAVE_DEFAULT_RATE
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.reuse import Rate
 from trainlint.link.contexts import Loop
-from trainlint.link.flow import options
-from trainlint.link.values import Call, Carried, Container, Function, Instance, Value
+from trainlint.link.flow import is_none, options
+from trainlint.link.values import Call, Carried, Container, Function, Instance, Unknown, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import FirstOf
 from trainlint.remedies.reuse import BuildOnce, Setting
@@ -96,7 +97,7 @@ def _remedies(program: Program, call: Call, unit: Value, loops: list[Loop]) -> I
     loop, trained = loops[0], trained_by(program, call)
     starts_state = Training.STARTS_STATE in call.roles
     rate = call.argument("lr", "learning_rate")
-    setting = _rate_setting(program, call, rate) if rate and unit is call else None
+    setting = _rate_setting(program, call, rate, loop) if rate and unit is call else None
     is_changing = bool(rate and varies(program, ingredients([rate], loop), loops))
     if is_changing and not setting:
         return
@@ -145,7 +146,7 @@ def _remedies(program: Program, call: Call, unit: Value, loops: list[Loop]) -> I
         yield replace(cache, rate=setting if is_given else cache.rate)
 
 
-def _rate_setting(program: Program, call: Call, rate: Value) -> Setting | None:
+def _rate_setting(program: Program, call: Call, rate: Value, loop: Loop) -> Setting | None:
     written = argument_syntax(call, rate)
     weights = call.argument("params")
     has_own_rates = weights and any(
@@ -173,4 +174,12 @@ def _rate_setting(program: Program, call: Call, rate: Value) -> Setting | None:
     ):
         return None
     has_default = program.is_a(call, Rate.IN_ATTRIBUTE) or call.api in HAVE_DEFAULT_RATE
-    return Setting(written.span, template, has_default)
+    is_bound_before = (
+        isinstance(rate, Carried)
+        and rate.loop is loop
+        and call.frame is loop.frame
+        and isinstance(written, syntax.Name)
+        and written.name == rate.key
+        and not any(is_none(each) or isinstance(each, Unknown) for each in options(rate.initial))
+    )
+    return Setting(written.span, template, has_default, is_bound_before)

@@ -30,10 +30,11 @@ Use instead:
 
 Fix safety: Safe, since a sampler that shuffles is meant to give each epoch an order of its own. Unsafe where
 a loop further out would still repeat the orders. There is no fix where the program may count on the order: it
-shares the sampler, pairs two loaders, or keeps results for single rows past their epoch. The fix needs the
-loader and the epoch's number in one function, and tests for `set_epoch` where other samplers reach that code.
-Each call that feeds the loss, or gets rows or a batch's number, must be known to compute or to log: files and
-code out of sight may match batches up by their position.
+shares or reads the sampler, shuffles the same rows with a second one, pairs two loaders, or keeps results for
+single rows past their epoch. The fix needs the loader and the epoch's number in one function, and tests for
+`set_epoch` where other samplers reach that code. Each call that feeds the loss, or gets rows or a batch's
+number, must be known to compute or to log: files and code out of sight may match batches up by their
+position.
 
 Limits: A loader that is handed to Lightning, Accelerate or code out of sight is taken to be looked after.
 """

@@ -24,11 +24,12 @@ Use instead:
         loss.backward()
         optimizer.step()
 
-Fix safety: Safe where each step has one `backward`. The gradients are cleared before it if every pass steps,
-and otherwise after the step and the lines that log them, so that nothing accumulated is lost. Unsafe where
-the loop back-propagates another loss, whose gradients may be meant to reach this step. There is no fix where
-other code, in the project or holding the weights outside it, may still read the gradients that it would
-clear, `backward` is passed as a value, or the optimizer may lack `zero_grad`.
+Fix safety: Safe where each step has one `backward`. The gradients are cleared before it if every pass steps
+and no iterator or unknown call may have added to them, and otherwise after the step and the lines that log
+them, so that nothing accumulated is lost. Unsafe where the loop back-propagates another loss, whose gradients
+may be meant to reach this step. There is no fix where other code, in the project or holding the weights
+outside it, may still read the gradients that it would clear, `backward` is passed as a value, or the
+optimizer may lack `zero_grad`.
 
 Limits: Nothing is reported if the loop hands the optimizer or its model to code that is out of sight.
 """

@@ -47,9 +47,9 @@ Use instead:
 
 Fix safety: Unsafe, because training then runs longer, and a limit on all bad epochs may be deliberate. The
 fix needs a counter that starts at 0, in the function that notes the best score. The stop may then never come,
-so there is no fix if it is the only way out, or if later code needs a value or a file that only it makes.
-Nor is there one unless each index, divisor, argument and schedule that follows the epoch is known to hold up
-to the last epoch.
+so there is no fix if it is the only way out, or if later code needs a value or a file that only it makes. Nor
+is there one unless each index, divisor, argument and schedule that follows the epoch is known to hold up to
+the last epoch, and each list that grows with the epochs reaches only code that takes any length.
 
 Limits: A counter whose branch also changes the learning rate or reloads weights is a budget of such cuts,
 and is not reported.
