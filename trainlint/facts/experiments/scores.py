@@ -5,6 +5,7 @@ from trainlint.facts.constants import number
 from trainlint.facts.dataflow import inputs, is_same_each_pass, is_stand_in, origins
 from trainlint.facts.experiments.improvement import ORDERINGS, Contest
 from trainlint.facts.libraries import last_name
+from trainlint.facts.objects import may_be_same
 from trainlint.facts.program import Program
 from trainlint.frameworks.numpy.widths import LOSS_NAMES, SUMMARIES
 from trainlint.frameworks.roles.core import Is, Training
@@ -12,7 +13,7 @@ from trainlint.link.flow import options
 from trainlint.link.values import Call, Carried, Choice, Container, Item, Operation, Value
 
 
-def is_measured_afresh(program: Program, contest: Contest) -> bool:
+def is_measured_afresh(program: Program, contest: Contest, models: list[Value]) -> bool:
     """Whether each pass works it out from a model, and from no score of an earlier pass."""
     loop = contest.loop
     scores = _scores(contest)
@@ -24,7 +25,7 @@ def is_measured_afresh(program: Program, contest: Contest) -> bool:
         ):
             return False
     return any(
-        isinstance(each, Call) and loop in each.loops and _runs_a_model(program, each)
+        isinstance(each, Call) and loop in each.loops and _runs_a_model(program, each, models)
         for each in origins(scores)
     )
 
@@ -51,9 +52,10 @@ def _is_record(side: Value, contest: Contest) -> bool:
     return contest.best in origins([side], lambda each: isinstance(each, (Operation, Choice)))
 
 
-def _runs_a_model(program: Program, call: Call) -> bool:
+def _runs_a_model(program: Program, call: Call, models: list[Value]) -> bool:
     return not call.roles.isdisjoint({Training.FORWARD, Training.PREDICT}) or any(
-        program.is_a(each, Is.MODEL) for each in inputs(call)
+        program.is_a(each, Is.MODEL) or any(may_be_same(each, model) for model in models)
+        for each in inputs(call)
     )
 
 

@@ -42,7 +42,8 @@ def copy_weights(program: Program, reference: LiveReference) -> Remedy | None:
     ):
         return None
     message = "Keep a deep copy of the weights"
-    is_safe = is_measured_afresh(program, reference.contest)
+    models = [view.receiver for view in reference.views if isinstance(view, Call) and view.receiver]
+    is_safe = is_measured_afresh(program, reference.contest, models)
     copies = [
         ReplaceText(safe=is_safe, message=message, place=view.place, template="{copy.deepcopy}({0})")
         for view in dict.fromkeys([*reference.views, *_optimizer_states(program, write)])
