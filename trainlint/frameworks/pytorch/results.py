@@ -60,7 +60,7 @@ INDICES_POSITIONS = {
         ("functional.adaptive_max_pool", 0, "_with_indices"),
         ("functional.fractional_max_pool", 0, "_with_indices"),
     )
-    for rank in (1, 2, 3)
+    for rank in ((2, 3) if "fractional" in name.lower() else (1, 2, 3))
 }
 # A call of this layer gives `None` for the weights if this parameter is off.
 ATTENTION, WEIGHTS_SWITCH, WEIGHTS_POSITION = "torch.nn.MultiheadAttention", "need_weights", 4

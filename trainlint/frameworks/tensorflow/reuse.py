@@ -179,6 +179,8 @@ functions("tensorflow", "one_hot", Feeds.INTEGERS, signature="indices depth")
 
 ASSIGN_METHOD = "assign"  # of a variable that is out of sight
 MINIMIZE_METHOD = "minimize"  # of an optimizer that is out of sight
+UNCHECKED_SHAPE_KEYWORD = "validate_shape"  # if it is false, a variable has no static shape
+PARTITIONER = "partitioner"  # ends the names of the functions that split a variable, which then has no `load`
 LOOSE_SHAPE_KEYWORDS = frozenset({"shape", "validate_shape"})  # with these, a `Variable` may change its shape
 # Of `tf.errors`, which a session raises and building an op does not.
 _ERRORS = """Aborted Cancelled DataLoss DeadlineExceeded FailedPrecondition Internal InvalidArgument NotFound

@@ -14,6 +14,7 @@ from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1
 from trainlint.findings import Span
 from trainlint.frameworks.roles.core import Graph
 from trainlint.frameworks.roles.reuse import Reuse
+from trainlint.frameworks.tensorflow.reuse import UNCHECKED_SHAPE_KEYWORD
 from trainlint.link.contexts import Frame, Loop, Unrolled
 from trainlint.link.events import Removal, Write
 from trainlint.link.flow import options, stands_for
@@ -48,7 +49,7 @@ def keep_in_slots(program: Program, state: PythonState) -> KeepInSlots | None:
     shaped = weight or _gradient_added(program, state)
     if not shaped or not _has_shape_of_weight(write) or _is_reset(program, state):
         return None
-    if _runs_item_by_item(program, write):
+    if _runs_item_by_item(program, write) or _may_lack_static_shapes(program):
         return None
     return KeepInSlots(
         store=write.place,
@@ -61,6 +62,12 @@ def keep_in_slots(program: Program, state: PythonState) -> KeepInSlots | None:
         safe=False,
         message="Keep the state in a non-trainable variable for each weight",
     )
+
+
+@remembered
+def _may_lack_static_shapes(program: Program) -> bool:
+    """A slot starts as zeros in its weight's static shape."""
+    return any(UNCHECKED_SHAPE_KEYWORD in call.keywords for call in program.events(Call))
 
 
 def _runs_item_by_item(program: Program, write: Write) -> bool:

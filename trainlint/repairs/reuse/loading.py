@@ -5,11 +5,11 @@ from trainlint.facts.frames import running_function
 from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.guards import scopes
 from trainlint.facts.objects import whole_of
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, remembered
 from trainlint.facts.versions.eras import predates_tensorflow_1
 from trainlint.frameworks.roles.core import Graph
 from trainlint.frameworks.roles.reuse import Reuse
-from trainlint.frameworks.tensorflow.reuse import ASSIGN_METHOD, LOOSE_SHAPE_KEYWORDS
+from trainlint.frameworks.tensorflow.reuse import ASSIGN_METHOD, LOOSE_SHAPE_KEYWORDS, PARTITIONER
 from trainlint.link.flow import options
 from trainlint.link.values import Attribute, Call, Constant, Element, Item, Unknown, Value
 from trainlint.remedies.reuse import LoadVariable
@@ -26,7 +26,7 @@ def load_instead(program: Program, op: Value) -> LoadVariable | None:
         and (Reuse.SETS_VARIABLE in op.roles or op.method == ASSIGN_METHOD)
     ):
         return None
-    if predates_tensorflow_1(program) or scopes(op, Reuse.ADDS_DEPENDENCIES):
+    if predates_tensorflow_1(program) or _splits_variables(program) or scopes(op, Reuse.ADDS_DEPENDENCIES):
         return None
     variable, value = op.subject, op.argument("value")
     fetching = runs_fetching(program, op)
@@ -62,6 +62,13 @@ def may_be_own_assignment(program: Program, op: Value) -> bool:
         return False
     is_made_elsewhere = any(isinstance(each, Call) and each.is_opaque for each in options(op.receiver))
     return is_made_elsewhere or any(ASSIGN_METHOD in each.members.values for each in program.trace.classes)
+
+
+@remembered
+def _splits_variables(program: Program) -> bool:
+    """A partitioner that is given to a scope applies to every variable that is made inside it."""
+    calls = program.events(Call)
+    return any(PARTITIONER in call.keywords or (call.api or "").endswith(PARTITIONER) for call in calls)
 
 
 def _can_load(program: Program, target: Value, assignment: Call) -> bool:
