@@ -3,7 +3,9 @@
 from trainlint.extract import syntax
 from trainlint.facts.program import N, Program, grouped, remembered
 from trainlint.facts.source_code import walk
+from trainlint.findings import Place
 from trainlint.link.contexts import Context, Frame, Guard, Loop, Node
+from trainlint.link.values import Call
 
 _SIMPLE = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Leave)
 
@@ -16,6 +18,11 @@ def _runs_by_code(program: Program, sort: type[N]) -> dict[syntax.Syntax, list[N
 def runs_of(program: Program, event: N) -> list[N]:
     """The event, and those that the same code brings about in other calls and unrolled passes."""
     return _runs_by_code(program, type(event)).get(event.syntax, [event])
+
+
+@remembered
+def calls_by_place(program: Program) -> dict[Place, list[Call]]:
+    return grouped((call.place, call) for call in program.events(Call))
 
 
 def runs_with_its_statement(event: Node) -> bool:

@@ -33,6 +33,11 @@ def is_or_holds(node: Node) -> bool:
     return isinstance(node, (Container, Tuple)) or Python.SAME_OBJECT in node.roles or is_stand_in(node)
 
 
+def is_holder_or_item(node: Node) -> bool:
+    """Whether it stands for the object that it is made from, holds it, or is picked out of it."""
+    return isinstance(node, Item) or is_or_holds(node)
+
+
 def row_of(value: Value | None) -> Row:
     """What the tables say of an outside name that is only mentioned, as a base class or an argument is."""
     return lookup.function_row(value.qualified) if isinstance(value, Api) else NO_ROW

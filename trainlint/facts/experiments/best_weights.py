@@ -8,7 +8,7 @@ from trainlint.facts.dataflow import is_same_each_pass, origins, uses
 from trainlint.facts.experiments.improvement import Contest, improvement_around, may_have_contest
 from trainlint.facts.experiments.patience import early_stops
 from trainlint.facts.loops import may_be_training, updates
-from trainlint.facts.objects import is_or_holds
+from trainlint.facts.objects import is_holder_or_item
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Data, Is, Python
@@ -132,7 +132,7 @@ def _is_rewritten(program: Program, write: Write) -> bool:
 def _kept(program: Program, write: Write, views: list[Value], contest: Contest) -> LiveReference | None:
     is_new = write.value.index > contest.test.index and not program.is_a(write.value, Is.MODEL)
     holder = write.value if is_new else _merged(program, write)
-    reached = list(uses(program, holder or write.value, _passes_on))
+    reached = list(uses(program, holder or write.value, is_holder_or_item))
     calls = [each for each in reached if isinstance(each, Call) and not _only_looks(each)]
     later = [each for each in calls if each.index > write.index and _follows_training(program, each, contest)]
     if holder is None:
@@ -164,10 +164,6 @@ def _merged(program: Program, write: Write) -> Value | None:
         if isinstance(each, Choice) and {each.then, each.otherwise} == {write.value, write.previous}:
             return each
     return None
-
-
-def _passes_on(node: Node) -> bool:
-    return isinstance(node, Item) or is_or_holds(node)
 
 
 def _only_looks(call: Call) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from trainlint.facts.constants import constant
 from trainlint.facts.dataflow import direct_uses, is_stand_in, is_text, origins
-from trainlint.facts.libraries import is_from_absent_module, package_of
+from trainlint.facts.libraries import comes_from_outside, is_from_absent_module, package_of
 from trainlint.facts.objects import calls_on, flattened, whole_of
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import function_in
@@ -106,7 +106,7 @@ def _is_array(program: Program, value: Value, seen: set[Value]) -> bool:
             return value.symbol == "/" or (
                 value.symbol != "format" and any(are_arrays([each]) for each in variable)
             )
-        case Attribute() | Item(key=Constant(value=str())) if _is_out_of_sight(value.base):
+        case Attribute() | Item(key=Constant(value=str())) if comes_from_outside(value.base):
             return False  # a field of an unknown record may as well be a setting
         case Attribute(base=whole):
             return are_arrays([whole])
@@ -119,10 +119,6 @@ def _is_array(program: Program, value: Value, seen: set[Value]) -> bool:
 
 def _is_of_other_framework(program: Program, tensor: Value) -> bool:
     return program.is_a(tensor, Is.AUTOGRAD_TENSOR) or program.is_a(tensor, Is.GRAPH_TENSOR)
-
-
-def _is_out_of_sight(value: Value) -> bool:
-    return isinstance(value, Unknown) or (isinstance(value, Call) and is_from_absent_module(value))
 
 
 def _gives_array(program: Program, call: Call, are_arrays: Callable[[list[Value]], bool]) -> bool:
@@ -169,7 +165,7 @@ def _is_used_as_array(program: Program, value: Value, run: Frame) -> bool:
         )
         if (
             is_by_name
-            and _is_out_of_sight(whole_of(value) or value)
+            and comes_from_outside(whole_of(value) or value)
             and not _is_differentiated(program, value, run)
         ):
             return False

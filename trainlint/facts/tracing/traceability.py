@@ -3,7 +3,7 @@
 from trainlint.extract import syntax
 from trainlint.facts.dataflow import inputs, origins
 from trainlint.facts.frames import events_in, sets_outer_variable
-from trainlint.facts.libraries import is_from_absent_module, package_of
+from trainlint.facts.libraries import comes_from_outside, package_of
 from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
@@ -198,7 +198,7 @@ def _unknowns(program: Program, entry: Context) -> set[Value]:
 @remembered
 def _modules_work(program: Program) -> bool:
     """Linen's `apply` is not followed, so the modules are judged in the files that define them."""
-    if any(map(_is_out_of_sight, _applied_modules(program))):
+    if any(map(comes_from_outside, _applied_modules(program))):
         return False
     made = {each for call in program.events(Call) for each in options(call.callee) if isinstance(each, Class)}
     paths = {each.context.path for of in made if is_linen_module(of) for each in of.lineage}
@@ -221,10 +221,6 @@ def _applied_modules(program: Program) -> set[Value]:
     reads = program.trace.derived_by_class.get(Attribute, ())
     owners += [each.base for each in reads if each.attribute in traceable.RUNS_MODULE]
     return {each for owner in owners if owner for each in objects(owner)}
-
-
-def _is_out_of_sight(module: Value) -> bool:
-    return isinstance(module, Unknown) or (isinstance(module, Call) and is_from_absent_module(module))
 
 
 def _is_from_around(item: Item) -> bool:

@@ -24,6 +24,7 @@ from trainlint.facts.backprop.tensor_forms import (
     is_one_tensor,
     is_tensor_tuple,
 )
+from trainlint.facts.blocks import calls_by_place
 from trainlint.facts.dataflow import direct_uses, origins
 from trainlint.facts.frames import inside_of, running_function
 from trainlint.facts.objects import may_be_same
@@ -58,7 +59,7 @@ def detach_stored(program: Program, write: Write) -> Remedy | None:
 @remembered
 def _detach_at(program: Program, place: Place) -> Remedy | None:
     writes = _writes_by_place(program)[place]
-    if any(_is_own_method(call) for call in _calls_by_place(program).get(place, ())):
+    if any(_is_own_method(call) for call in calls_by_place(program).get(place, ())):
         return None  # on that run it stores nothing, and the method may take anything
     leaking = [each for each in writes if each.loops and not is_graph_needed(program, each)]
     if any(is_read_from_a_leak(program, each) for each in leaking):
@@ -100,14 +101,9 @@ def _writes_by_place(program: Program) -> dict[Place, list[Write]]:
     return grouped((each.place, each) for each in program.events(Write))
 
 
-@remembered
-def _calls_by_place(program: Program) -> dict[Place, list[Call]]:
-    return grouped((each.place, each) for each in program.events(Call))
-
-
 def _template_for_every_run(program: Program, piece: Piece) -> str | None:
     """The form that suits all the times that an expression runs, also those that store no graph."""
-    runs = _writes_by_place(program) if isinstance(piece.at, Write) else _calls_by_place(program)
+    runs = _writes_by_place(program) if isinstance(piece.at, Write) else calls_by_place(program)
     templates: set[str | None] = set()
     for run in runs[piece.at.place]:
         if isinstance(run, Call) and run.function is None and run.result is not None:

@@ -10,7 +10,7 @@ from trainlint.facts.blocks import runs_of, runs_with_its_statement
 from trainlint.facts.dataflow import formula_parts, origins, uses
 from trainlint.facts.guards import always_precedes, guards
 from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects import is_or_holds, unpacked, writes_to
+from trainlint.facts.objects import is_holder_or_item, is_or_holds, unpacked, writes_to
 from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.pytorch.gradients import GRAPH_ATTRIBUTES, TRACKING_SWITCH
 from trainlint.frameworks.pytorch.recording import GRADIENT_NAME, IN_PLACE_SUFFIX
@@ -19,7 +19,7 @@ from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import options
-from trainlint.link.values import Attribute, Call, Carried, Choice, Item, Value
+from trainlint.link.values import Attribute, Call, Carried, Choice, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import Combined, InsertStatement
 from trainlint.repairs.expressions import is_plain_reference, means_the_same
@@ -111,7 +111,7 @@ def _needs_graph_after(program: Program, state: Value, anchor: Node, steps: Loop
         reached = uses(program, part, is_this_step)
         if any(Training.BACKWARD in each.roles and each.index > anchor.index for each in reached):
             return True
-        if any(_inspects_graph(each, anchor) for each in uses(program, part, _is_part)):
+        if any(_inspects_graph(each, anchor) for each in uses(program, part, is_holder_or_item)):
             return True
     return False
 
@@ -123,20 +123,18 @@ def _next_step_needs_graph(program: Program, state: Value, steps: Loop) -> bool:
         return Training.FORWARD not in node.roles and passes_gradient(program, node)
 
     cells = (
-        each for each in uses(program, state, _is_part) if isinstance(each, Carried) and each.loop is steps
+        each
+        for each in uses(program, state, is_holder_or_item)
+        if isinstance(each, Carried) and each.loop is steps
     )
     last = program.calls(Training.BACKWARD, inside=steps)[-1]
     for cell in cells:
-        if any(_inspects_graph(each, steps) for each in uses(program, cell, _is_part)):
+        if any(_inspects_graph(each, steps) for each in uses(program, cell, is_holder_or_item)):
             return True
         reached = (each for each in uses(program, cell, is_before_model) if each is not last)
         if any(Training.BACKWARD in each.roles for each in reached):
             return True
     return False
-
-
-def _is_part(node: Node) -> bool:
-    return isinstance(node, Item) or is_or_holds(node)
 
 
 def _inspects_graph(use: Node, after: Node) -> bool:

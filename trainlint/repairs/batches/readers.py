@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
 
 from trainlint.extract.expressions import span_of
+from trainlint.facts.blocks import calls_by_place
 from trainlint.facts.libraries import is_plain_function
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.findings import Place
@@ -224,7 +225,7 @@ class Readers:
         return self._store(path, loop.target, replace(number, is_offset=False))
 
     def _as_argument(self, path: str, code: ast.Call, node: ast.AST, number: Number) -> Effect:
-        calls = _calls_by_place(self._program).get(Place(path, span_of(code)), [])
+        calls = calls_by_place(self._program).get(Place(path, span_of(code)), [])
         if node is code.func:
             return Effect.MAY_BREAK
         if any(call.function for call in calls):
@@ -279,7 +280,7 @@ class Readers:
         """Whether it is a call that prints, logs or plots."""
         if not isinstance(code, ast.Call):
             return False
-        calls = _calls_by_place(self._program).get(Place(path, span_of(code)), [])
+        calls = calls_by_place(self._program).get(Place(path, span_of(code)), [])
         if any(Host.SHOWS in call.roles for call in calls):
             return True
         name = getattr(code.func, "attr", None) or getattr(code.func, "id", None)
@@ -313,11 +314,6 @@ def _keeps_one_entry_per_pass(file: Variables, item: ast.Subscript, key: ast.AST
     loop = next((each for each in file.around(item) if isinstance(each, (ast.For, ast.While))), item)
     written = (each for each in ast.walk(loop) if isinstance(each, ast.Subscript))
     return any(isinstance(each.ctx, ast.Store) and ast.unparse(each) == ast.unparse(item) for each in written)
-
-
-@remembered
-def _calls_by_place(program: Program) -> dict[Place, list[Call]]:
-    return grouped((call.place, call) for call in program.events(Call))
 
 
 @remembered
