@@ -30,7 +30,7 @@ import tensorflow as tf
 x, phase = tf.placeholder(tf.float32), tf.placeholder(tf.bool)
 loss = tf.layers.batch_normalization(x, training=phase)
 step = tf.train.AdamOptimizer().minimize(loss)
-tf.Session().run(step)
+tf.Session().run(step, {x: rows, phase: True})
 """
 DEPENDING = "with tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)):\n    step ="
 

@@ -1,0 +1,65 @@
+"""Fixes that would clash with something that happens earlier or later in the same pass."""
+
+import pytest
+from fix_outcomes import fixed
+
+SET_UP = """\
+import torch
+from torch import nn
+
+x = torch.randn(32, 4)
+encoder = nn.Linear(4, 8)
+head = nn.Sequential(nn.ReLU({inplace}), nn.Linear(8, 1))
+optimizer = torch.optim.SGD(head.parameters(), lr=0.01)
+"""
+DROPPED = """\
+for epoch in range(30):
+    optimizer.zero_grad()
+    hidden = torch.add(encoder(x), 1)
+    hidden.sigmoid()
+    head(hidden).sum().backward()
+    optimizer.step()
+"""
+STOPPING = """\
+best, stale = float("inf"), 0
+for epoch in range(30):
+    optimizer.zero_grad()
+    head(encoder(x)).sum().backward()
+    optimizer.step()
+    loss = head(encoder(x)).sum().item()
+    if loss < best:
+        best = loss
+        stale = 0
+    else:
+        stale += 1
+        if stale >= 2:
+            torch.save({{"weights": head.state_dict(), "note": {note}}}, "best.pt")
+            break
+    previous = loss
+"""
+GENERATED = """\
+def passes():
+    for index in range(30):
+        head(encoder(x)).sum().backward()
+        yield index
+
+for index in passes():
+    head[1].weight.abs().sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(("inplace", "safety"), [("", "unsafe"), ("inplace=True", None)])
+def test_a_kept_result_must_not_be_changed_in_place(project, run, inplace, safety):
+    assert fixed(project, run, SET_UP.format(inplace=inplace) + DROPPED, "TL507").safety == [safety]
+
+
+@pytest.mark.parametrize(("note", "safety"), [("'run'", "unsafe"), ("previous", None)])
+def test_a_moved_save_must_not_read_a_name_that_is_set_later(project, run, note, safety):
+    program = SET_UP.format(inplace="") + STOPPING.format(note=note)
+    assert fixed(project, run, program, "TL515").safety == [safety]
+
+
+def test_the_gradients_that_a_generator_adds_are_not_wiped(project, run):
+    outcome = fixed(project, run, SET_UP.format(inplace="") + GENERATED, "TL501")
+    assert outcome.after == outcome.before + "    optimizer.zero_grad()\n"
