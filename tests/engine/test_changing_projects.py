@@ -172,7 +172,7 @@ def test_workers_and_file_order_make_no_difference(project, monkeypatch, growing
     [found] = find_projects([Path()], SettingsTree(Overrides()), force_exclude=False)
     request = Request(found.root, found.files, found.targets, found.codes, found.src)
     expected = analyse(request)
-    assert expected.findings
+    assert expected.faults
     for jobs in (1, 3):
         files = tuple(chance.sample(found.files, len(found.files)))
         assert analyse(replace(request, files=files, jobs=jobs)) == expected

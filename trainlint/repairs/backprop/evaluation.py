@@ -29,7 +29,7 @@ from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import events_in, inside_of
 from trainlint.facts.loops import updates
 from trainlint.facts.models.modes import is_model_method, is_trained_through
-from trainlint.facts.objects import objects
+from trainlint.facts.objects import flattened, objects
 from trainlint.facts.program import grouped
 from trainlint.facts.source_code import last_row, skipped_calls
 from trainlint.findings import Place
@@ -42,8 +42,18 @@ from trainlint.frameworks.pytorch.recording import (
 )
 from trainlint.frameworks.roles.core import Autograd, Data, Is, Training
 from trainlint.link.contexts import Frame, Loop, Node, Unrolled
-from trainlint.link.events import Exit, Reference
-from trainlint.link.values import Api, Attribute, Call, Container, Generator, Operation, Value
+from trainlint.link.events import Exit, Reference, Write
+from trainlint.link.values import (
+    Api,
+    Attribute,
+    Call,
+    Container,
+    Function,
+    Generator,
+    Operation,
+    Partial,
+    Value,
+)
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import WrapInScope
 from trainlint.repairs.backprop.training_phase import TrainingPhase, training_phase
@@ -191,6 +201,7 @@ def _runs_code_for_gradients(program: Program, events: list[Node]) -> bool:
     callbacks = [given for each in stages for given in each.given]
     return (
         needs_gradients_unasked(program)
+        or _plugs_in_gradient_code(program)
         or data_set_calls(program, _unknown_libraries(program))
         or any(map(uses_gradients, written))
         or any(is_code_for_gradients(program, each) for each in callbacks)
@@ -233,6 +244,15 @@ def _gradients_through_hooks(program: Program) -> list[Call]:
             isinstance(part, Attribute) and part.attribute in WEIGHT_ATTRIBUTES for part in origins([each])
         )
     ]
+
+
+@remembered
+def _plugs_in_gradient_code(program: Program) -> bool:
+    """Whether an object is given such a function after it is made, as in `loader.collate_fn = attack`."""
+    stored = (each for write in program.events(Write) if write.owner for each in flattened([write.value]))
+    return any(
+        isinstance(each, (Function, Partial)) and is_code_for_gradients(program, each) for each in stored
+    )
 
 
 def _is_watched(program: Program, forward: Call) -> bool:

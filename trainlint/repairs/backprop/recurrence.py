@@ -1,7 +1,7 @@
 """Where and how to detach recurrent state."""
 
 from trainlint.extract import syntax
-from trainlint.facts import Program
+from trainlint.facts import Program, remembered
 from trainlint.facts.backprop.autograd import freezes_weights, passes_gradient, records_gradients
 from trainlint.facts.backprop.gradient_code import mentioned_names
 from trainlint.facts.backprop.recurrence import graph_of_pass, is_pair
@@ -14,7 +14,7 @@ from trainlint.facts.objects import is_holder_or_item, is_or_holds, unpacked, wr
 from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.pytorch.gradients import GRAPH_ATTRIBUTES, TRACKING_SWITCH
 from trainlint.frameworks.pytorch.recording import GRADIENT_NAME, IN_PLACE_SUFFIX
-from trainlint.frameworks.roles.core import Autograd, Training
+from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.link.contexts import Loop, Node
 from trainlint.link.events import Write
@@ -31,7 +31,7 @@ _TEMPLATES = {False: "{0} = {0}.detach()", True: "{0} = {builtins.tuple}(part.de
 def detach_state(program: Program, writes: list[Write], backward: Call) -> Remedy | None:
     """Detach what these writes store, at a point where this step's loss no longer needs its graph."""
     loop, inserted, suits_every_run = backward.loops[-1], [], True
-    if _may_take_a_gradient_away(program, backward):
+    if _may_take_a_gradient_away(program, backward) or _swaps_layers(program):
         return None
     for write in writes:
         if _has_learnt_start(program, write, backward):
@@ -62,6 +62,13 @@ def detach_state(program: Program, writes: list[Write], backward: Call) -> Remed
         suits_every_run=suits_every_run,
         alters=frozenset(each.target for each in top_level if each.target),
     )
+
+
+@remembered
+def _swaps_layers(program: Program) -> bool:
+    """Whether `setattr` puts a layer into a model. An LSTM in place of a GRU changes the state's form."""
+    setters = (call for call in program.events(Call) if call.api == "builtins.setattr")
+    return any(program.is_a(call.given[-1], Is.MODEL) for call in setters if call.given)
 
 
 def _anchor(program: Program, write: Write, backward: Call) -> Node | None:
