@@ -135,6 +135,10 @@ def notebook(*cells):
         {"a.py": "get_ipython().run_line_magic('run', './lib/fit.py')\n"},
         {"a.py": "import importlib\nprint(importlib.import_module('lib.fit').total.item())\n"},
         {"a.py": "import runpy\nprint(runpy.run_path('lib/fit.py')['total'].item())\n"},
+        {"a.py": "import runpy\nfor script in ['lib/fit.py']:\n    runpy.run_path(script)\n"},
+        {"a.py": "from lib import fit\nprint(getattr(fit, name).item())\n"},
+        {"a.py": "from lib import fit\nprint(vars(fit)[name].item())\n"},
+        {"a.py": "import config\nconfig.rate = schedule\nimport lib.fit\nprint()\n", "config.py": ""},
         {"a.py": "exec(open('lib/fit.py').read())\n"},
     ],
 )
@@ -186,3 +190,10 @@ def test_an_importer_may_read_the_gradients_that_the_last_step_leaves(fixes, rea
     loop = "for i, x in enumerate(torch.randn(9, 8, 4)):\n    model(x).sum().backward()\n"
     script = f"{SET_UP}{loop}    if i % 4 == 3:\n        optimizer.step()\n"
     assert fixes({"fit.py": script, "a.py": f"from fit import model\nmodel.{read}\n"}, "TL501") == [is_fixed]
+
+
+@pytest.mark.parametrize("given", [(), ("fit.py",)])
+@pytest.mark.parametrize(("name", "is_fixed"), [("total", False), ("other", True)])
+def test_a_module_whose_name_is_in_a_configuration_file_may_be_this_one(fixes, name, is_fixed, given):
+    reader = f"import importlib\nprint(importlib.import_module(config.module).{name}.item())\n"
+    assert fixes({"fit.py": TOTAL, "a.py": reader}, "TL203", *given) == [is_fixed]

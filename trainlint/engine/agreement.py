@@ -82,7 +82,7 @@ class Agreement:
         return False
 
     def _is_imported(self, path: str, names: frozenset[str]) -> bool:
-        others = self._importers.of(path) - {path} if names else ()
+        others = (self._importers.of(path) | self._importers.of_anything) - {path} if names else ()
         return any(self._importers.may_take(other, name) for other in others for name in names)
 
     def _would_leak(self, new: NewName) -> bool:

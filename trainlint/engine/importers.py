@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from trainlint.dependencies import is_dependency_file
-from trainlint.engine.loading import as_written, loaded_names, module_name
+from trainlint.engine.loading import as_written, loaded_names, loads_by_computed_name, module_name
 from trainlint.engine.request import Request
 from trainlint.frameworks import lookup
 from trainlint.link.layout import Layout, folder_above, folder_of
@@ -44,6 +44,12 @@ class Importers:
         if question not in self._answers:
             self._answers[question] = self._connected(question)
         return self._answers[question]
+
+    @cached_property
+    def of_anything(self) -> set[str]:
+        """The files that load a module by a computed name."""
+        code = (path for path in self._request.files if not is_dependency_file(path))
+        return {path for path in code if loads_by_computed_name(self.text(path))}
 
     def text(self, path: str) -> str:
         return as_written(read_file(self._request.root, path, self._request.overlays))

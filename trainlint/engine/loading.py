@@ -25,8 +25,13 @@ def module_name(path: str) -> str:
     return PurePosixPath(plain).name.rpartition(".")[2]
 
 
+def loads_by_computed_name(text: str) -> bool:
+    """Whether it has a call such as `import_module(args.model)`."""
+    return not all(_LITERAL.match(arguments) for arguments in _LOADER.findall(text))
+
+
 def loaded_names(path: str, text: str) -> set[str]:
-    """The `module_name` of each file that `text` runs by a literal name, such as `%run train.py`.
+    """The `module_name` of each file that `text` runs by a name that it holds, as in `%run train.py`.
 
     Code that is run with `%run -i` or `exec` reads the variables of the file at `path`, so that counts too.
     """
@@ -34,6 +39,8 @@ def loaded_names(path: str, text: str) -> set[str]:
     for arguments in _RUN_MAGIC.findall(text):
         words = _WORD.findall(arguments)
         names.update(words, [path] if "-i" in words else [])
+    if loads_by_computed_name(text):
+        names.update(each for each in _LITERAL.findall(text) if module_name(each) != module_name(path))
     for call in _LOADER.finditer(text):
         literals = _LITERAL.findall(call[1])
         runs_a_file = call[0].startswith("exec") and any(each.endswith(".py") for each in literals)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from trainlint.engine.loading import as_written, loaded_names
+from trainlint.engine.loading import as_written, loaded_names, module_name
 from trainlint.engine.results import Callee, FunctionKey, Reach, Usage
 from trainlint.extract import syntax
 from trainlint.facts import Program
@@ -12,10 +12,11 @@ from trainlint.facts.frames import frames_around
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.source_code import names_in
 from trainlint.findings import Fix, Place
-from trainlint.link.contexts import Context, Entry, Frame, Node, Unrolled
+from trainlint.link.contexts import Context, Entry, Frame, Loop, Node, Unrolled
+from trainlint.link.events import Write
 from trainlint.link.flow import options
 from trainlint.link.switches import skipped_block
-from trainlint.link.values import Call, Class, Function, Partial, Unknown, Value
+from trainlint.link.values import Call, Class, Function, Module, Partial, Unknown, Value
 
 _RUNS = (Frame, Unrolled, Entry)  # each stands for one time through the code that lies directly in it
 
@@ -45,7 +46,16 @@ def usage_of(program: Program) -> Usage:
         if isinstance(call.callee, Class) and isinstance(call.syntax, syntax.Call):
             runs.update((_class_key(each), entry_key(call.entry)) for each in call.callee.lineage)
     loaded = loaded_names(program.path, as_written(program.read(program.path)))
-    return Usage(tuple(runs), tuple(unseen), tuple(loaded))
+    return Usage(tuple(runs), tuple(unseen), tuple(loaded.union(map(module_name, _handled_files(program)))))
+
+
+def _handled_files(program: Program) -> Iterator[str]:
+    """The modules that are read by computed names, and the scripts that are run with patched settings."""
+    for call in program.events(Call):
+        if call.function is None:  # such as `getattr(engine, task)` or `vars(train)`
+            yield from (each.path for each in call.given if isinstance(each, Module))
+    if any(isinstance(write.owner, Module) for write in program.events(Write)):
+        yield from (each.path for each in program.events(Loop) if each.root.sort == "import")
 
 
 def _class_key(of: Class) -> FunctionKey:
