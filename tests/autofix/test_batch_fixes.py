@@ -105,15 +105,6 @@ MENDED = {
         "safe",
         {"len(x) // size + 1": "(len(x) + size - 1) // size"},
     ),
-    "a-named-quotient-may-have-other-readers": (
-        """
-        whole = len(x) // size
-        for i in range(whole + 1):
-            model.train_on_batch(x[i * size:(i + 1) * size])
-        """,
-        "unsafe",
-        {"len(x) //": "(len(x) - 1) //"},
-    ),
     "the-range-counts-rows": (
         """
         for i in range(len(x)):
@@ -214,6 +205,11 @@ MENDED = {
 }
 
 DECLINED = {
+    "a-named-quotient-keeps-its-meaning": """
+        whole = len(x) // size
+        for i in range(whole + 1):
+            model.train_on_batch(x[i * size:(i + 1) * size])
+        """,
     "a-count-out-of-sight-may-pass-the-end": """
         for i in range(count):
             model.train_on_batch(x[i:(i + 1) * size])

@@ -57,3 +57,14 @@ def test_a_stage_that_leaves_the_cache_keeps_no_state(project, run, factor, safe
 )
 def test_dropout_must_get_floats(project, run, result, safety):
     assert fixed(project, run, NETWORK.format(result=result), "TL505").safety == [safety]
+
+
+@pytest.mark.parametrize(
+    ("result", "safety"),
+    [("self.noise(self.embed(tokens))", "unsafe"), ("self.embed(self.noise(tokens))", None)],
+)
+def test_noise_must_get_floats(project, run, result, safety):
+    source = NETWORK.format(result=f"self.drop({result})").replace(
+        "self.embed =", "self.noise = keras.layers.GaussianNoise(0.9)\n        self.embed ="
+    )
+    assert fixed(project, run, source, "TL505").safety == [safety]

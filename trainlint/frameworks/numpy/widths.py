@@ -32,3 +32,8 @@ TABLES = frozenset({"DataFrame", "Series"})  # their columns must be equally lon
 SUMMARIES = frozenset({"average", "cpu", "detach", "float", "item", "mean", "numpy", "round", "sqrt", "sum"})
 # Lower is better.
 LOSS_NAMES = frozenset(name for name in REDUCING if name.endswith(("_loss", "entropy", "_logits")))
+
+# They read an array from a file, whatever their argument is made from.
+LOADING_CALLS = frozenset({"fromfile", "genfromtxt", "load", "loadmat", "loadtxt", "read_csv"})
+# They give one row of codes or scaled features for each row.
+ENCODING_CALLS = frozenset({"fit_transform", "get_dummies", "one_hot", "to_categorical", "transform"})

@@ -21,7 +21,13 @@ from trainlint.link.events import Write
 from trainlint.link.values import Call, Item, Operation, Slice, Value
 from trainlint.repairs.batches import passes, results, streams, takers
 from trainlint.repairs.batches.changes import Change
-from trainlint.repairs.batches.lengths import COMPARISONS, may_be_empty, may_differ_in_length
+from trainlint.repairs.batches.lengths import (
+    COMPARISONS,
+    counts_rows_of,
+    is_a_part,
+    may_be_empty,
+    may_differ_in_length,
+)
 from trainlint.repairs.batches.readers import Effect, Number, Readers, Sort, Verified, frames_by_function
 from trainlint.repairs.batches.terms import Terms
 from trainlint.repairs.batches.trials import reach
@@ -61,7 +67,12 @@ class Audit:
         ):
             return Effect.MAY_BREAK, frozenset()
         is_mean_off = not keeps_passes and self._divides_by_old_count(plan)
-        effect = max(readers.effect, Effect.NEEDS_JUDGEMENT if is_mean_off else Effect.NONE)
+        needs_judgement = is_mean_off or (moves and self._is_gathered_in_step())
+        effect = max(
+            readers.effect,
+            self._risk_of_overrun(runs),
+            Effect.NEEDS_JUDGEMENT if needs_judgement else Effect.NONE,
+        )
         return effect, frozenset(readers.altered)
 
     def covers_every_run(self, change: Change) -> bool:
@@ -188,6 +199,29 @@ class Audit:
             or may_differ_in_length(self.program, arrays, model.axis)
         )
 
+    def _is_gathered_in_step(self) -> bool:
+        """Whether it fills a list while another loop gathers the same rows, and may be left as it is."""
+        mine = self.batching
+        if all(each.sort != "append" for each in passes.events_of(self.program, Write, mine.loop)):
+            return False
+        return any(
+            other.loop is not mine.loop
+            and [run.batches for run in other.starts] == [run.batches for run in mine.starts]
+            for other in _gathering(self.program)
+        )
+
+    def _risk_of_overrun(self, runs: _Runs) -> Effect:
+        """A loop that goes further than before must be bounded by the length of an array that it cuts."""
+        program, axis = self.program, self.terms.model.axis
+        if all(reach(new) <= reach(old) for old, new in runs):
+            return Effect.NONE
+        arrays = [self.batching.first.base, *self.cuts.values()]
+        counts = {*self.terms.model.symbols.rows, *self.terms.constant_rows()}
+        if any(counts_rows_of(program, count, array, axis) for count in counts for array in arrays):
+            return Effect.NONE
+        is_cut_down = any(is_a_part(program, each, axis) for each in arrays)
+        return Effect.MAY_BREAK if is_cut_down else Effect.NEEDS_JUDGEMENT
+
     def _breaks_a_shape(self, runs: _Runs) -> bool:
         """Whether batches that were all equally wide get another width, which other code cannot take."""
         program, loop = self.program, self.batching.loop
@@ -211,6 +245,8 @@ class Audit:
         if passes.fills_a_fitted_buffer(program, loop, keeps_extent, keeps_passes):
             return True
         if not (keeps_passes and keeps_rows) and results.partners_of_results(program, loop, keeps_rows):
+            return True
+        if not (keeps_passes or results.is_taken_whole(program, loop)):
             return True
         if any(len(new.batches) > len(old.batches) for old, new in runs):
             return passes.has_room_for_few_passes(program, loop) or self._awaits_old_last_pass(plan)
@@ -287,6 +323,11 @@ def _padded_counts_in_use(program: Program, path: str) -> set[Place]:
         if readers.effect is not Effect.NONE:
             found.add(place)
     return found
+
+
+@remembered
+def _gathering(program: Program) -> list[Batching]:
+    return [each for each in batchings(program) if results.keeps_batches(program, each.first, each.loop)]
 
 
 def _count(loop: Loop) -> Value | None:

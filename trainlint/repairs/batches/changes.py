@@ -204,11 +204,11 @@ class Changes:
     def _before_division(self, term: Term) -> Iterator[Change]:
         """The number of the last batch is `(rows - 1) // size`."""
         if isinstance(term.at, Operation) and term.at.symbol in DIVISIONS and self._is_rows(term.value):
-            if _has_fraction(term.value):
+            # A quotient with a name stands for the number of whole batches, and must go on doing so.
+            if _has_fraction(term.value) or term.at.name is not None:
                 return
             less = operation("-", [term.value, Constant(1)], term.at)
-            # Where the quotient has a name, other code may take it for the number of whole batches.
-            yield _change(term, "{0} - 1", [], less, needs_judgement=term.at.name is not None)
+            yield _change(term, "{0} - 1", [], less)
 
     def _from_zero(self, term: Term) -> Iterator[Change]:
         if (bounds := range_bounds(_as_value(term.at))) and bounds[0] is term.value:

@@ -5,12 +5,22 @@ from trainlint.facts import Program
 from trainlint.facts.batches.rows import counted_array, row_count, same_rows, share_rows
 from trainlint.facts.batches.symbols import arithmetic, as_symbol, operands_of
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import origins, reachable
+from trainlint.facts.dataflow import is_text, origins, reachable
 from trainlint.facts.guards import guards
+from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.objects import unpacked
 from trainlint.facts.source_code import code_at
 from trainlint.frameworks.numpy.core import SHORTENING_CALLS
+from trainlint.frameworks.numpy.widths import (
+    ENCODING_CALLS,
+    LOADING_CALLS,
+    PRODUCTS,
+    REDUCING,
+    RESHAPING,
+    ROW_BY_ROW,
+)
+from trainlint.frameworks.roles.core import Data
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.link.values import (
     Call,
@@ -37,7 +47,55 @@ def may_differ_in_length(program: Program, arrays: list[Value], axis: int) -> bo
     is_beside_whole = any(share_rows(source, whole) for source, _ in known for whole in wholes) or (
         bool(known) and not all(_is_made_from_a_part(program, each, axis) for each in wholes)
     )
-    return len(lengths) > 1 or len({extent for _, extent in known}) > 1 or is_beside_whole
+    extents, treatments = {extent for _, extent in known}, set(map(_unknown_steps, arrays))
+    return max(len(lengths), len(extents), len(treatments)) > 1 or is_beside_whole
+
+
+def is_a_part(program: Program, array: Value, axis: int) -> bool:
+    return _part(program, array, axis) is not None
+
+
+def counts_rows_of(program: Program, count: Value, array: Value, axis: int) -> bool:
+    """Whether the number is shown to be the length of this very array."""
+    part = _part(program, array, axis)
+    if counted := counted_array(count, axis):
+        other = _part(program, counted, axis)
+        return share_rows(counted, array) and (part and part[1]) == (other and other[1])
+    known = number(program, count)
+    if part is None:
+        is_made_with = as_symbol(count) in map(as_symbol, same_rows(array))
+        return is_made_with or (known is not None and known == row_count(program, array))
+    keys = (unpacked(each.key)[0] for each in same_rows(array) if isinstance(each, Item))
+    stops = [key.stop for key in keys if isinstance(key, Slice) and key.stop and not (key.start or key.step)]
+    return known == part[1] or as_symbol(count) in map(as_symbol, stops)
+
+
+def _unknown_steps(array: Value) -> frozenset[str | None]:
+    """The calls that it went through since it was loaded or made, but for those known to keep the rows."""
+    calls = (each for each in reachable([array], _earlier_forms) if isinstance(each, Call))
+    return frozenset(last_name(each) for each in calls if _treated(each) and not _keeps_rows(each))
+
+
+def _earlier_forms(value: Value) -> list[Value]:
+    if isinstance(value, Operation):
+        return value.operands
+    if isinstance(value, Item) and len(unpacked(value.key)) > 1:
+        return [*same_rows(value), value.base]
+    return [*same_rows(value), *(_treated(value) if isinstance(value, Call) else ())]
+
+
+def _treated(call: Call) -> list[Value]:
+    """The array that it works on. A call that loads or makes data has none."""
+    if call.function or Data.SHAPED in call.roles or last_name(call) in LOADING_CALLS:
+        return []
+    subject = call.subject
+    is_data = isinstance(subject, (Call, Operation, Item)) and not is_text(subject)
+    return [subject] if subject and is_data and not counted_array(subject) else []
+
+
+def _keeps_rows(call: Call) -> bool:
+    name = last_name(call)
+    return len(same_rows(call)) > 1 or name in ROW_BY_ROW | RESHAPING | REDUCING | PRODUCTS | ENCODING_CALLS
 
 
 def may_be_empty(array: Value, trusts_head: bool) -> bool:

@@ -14,7 +14,7 @@ from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.objects import contents_of, flattened
 from trainlint.facts.program import grouped, remembered
 from trainlint.frameworks.numpy.widths import PAIRING, RESHAPING, ROW_BY_ROW, TABLES, TAKE_ANY_COUNT
-from trainlint.frameworks.roles.core import Data, Python
+from trainlint.frameworks.roles.core import Data, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.link.contexts import Frame, Loop, Node
 from trainlint.link.events import Removal, Write
@@ -40,6 +40,7 @@ from trainlint.repairs.batches.variables import variables_in
 _KEEP_ENTRIES = frozenset(
     {Data.ROW_WISE, Python.SAME_ITEMS, Python.SAME_OBJECT, Python.COPIES, Pipeline.STACKS}
 )
+_TAKE_ONE_OR_ALL = frozenset({Data.NEXT_ITEM, Data.SHUFFLES_IN_PLACE, Training.FITS})
 
 
 def are_results_stacked(program: Program, loop: Loop) -> bool:
@@ -100,6 +101,40 @@ def needs_last_entry(program: Program, loop: Loop) -> bool:
         or not _unpacked(program).isdisjoint(lists)
         or not all(_takes_any_count(program, use, lists) for use in reached)
     )
+
+
+def is_taken_whole(program: Program, loop: Loop) -> bool:
+    """Whether all that takes the batches of its generator is known to take each one, however many come."""
+
+    def hands_on(node: Node) -> bool:
+        if not isinstance(node, Call):
+            return is_stand_in(node)
+        if node.api == "builtins.zip":
+            return all(isinstance(each, Generator) and _is_run_of(each, streams) for each in node.arguments)
+        is_plain = _gives_same_entries(node) and len(node.arguments) <= 1
+        return is_plain or node.api in ("builtins.enumerate", "itertools.cycle")
+
+    def is_harmless(use: Node) -> bool:
+        if isinstance(use, Call) and Python.LENGTH in use.roles:
+            return _is_only_a_divisor(program, use)
+        if isinstance(use, Call):
+            is_followed = use.function is not None
+            return hands_on(use) or is_followed or not use.roles.isdisjoint(_TAKE_ONE_OR_ALL)
+        return not isinstance(use, (Item, Operation))
+
+    streams = _generators(program).get(running_function(loop), [])
+    reached = {use for each in streams for use in uses(program, each, hands_on)}
+    copies = {each for each in reached if hands_on(each)}
+    return all(map(is_harmless, reached)) and _shortened(program).isdisjoint(copies)
+
+
+def keeps_batches(program: Program, batch: Value, loop: Loop) -> bool:
+    """Whether the loop gathers the batch itself in a list."""
+    return any(each.sort == "append" and each.value is batch for each in program.events(Write, loop))
+
+
+def _is_run_of(generator: Generator, streams: list[Generator]) -> bool:
+    return any(generator.call.function is each.call.function for each in streams)
 
 
 def takes_more_entries(program: Program, loop: Loop) -> bool:
@@ -272,9 +307,7 @@ def is_matched_later(program: Program, loop: Loop) -> bool:
     own = {*_collections(program, loop), *streams}
 
     def is_own(value: Value) -> bool:
-        is_same_code = isinstance(value, Generator) and any(
-            value.call.function is each.call.function for each in streams
-        )
+        is_same_code = isinstance(value, Generator) and _is_run_of(value, streams)
         return is_same_code or value in own or bool(range_bounds(value))
 
     def takes_other_data(consumer: Loop) -> bool:

@@ -102,6 +102,10 @@ class Terms:
             if formula is rows
         ) and (rows is self._rows)
 
+    def constant_rows(self) -> list[Value]:
+        """The constants that stand for the number of rows."""
+        return [each for each, formula in self._unfolded.items() if formula is self._rows]
+
     def __iter__(self) -> Iterator[Term]:
         return iter(self._by_place.values())
 

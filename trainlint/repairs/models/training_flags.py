@@ -12,7 +12,7 @@ from trainlint.facts.models.training_flags import Unflagged, own_call_method
 from trainlint.facts.objects import calls_on, flattened, objects
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import names_in, walk
-from trainlint.frameworks.keras.layers import DROPOUT_LAYER, MASK_SHAPE_KEYWORD, TRAINING_FLAG
+from trainlint.frameworks.keras.layers import DROPOUT_LAYER, MASK_SHAPE_KEYWORD, NOISE_LAYER, TRAINING_FLAG
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.layers import Layer
 from trainlint.link.contexts import Scope
@@ -90,7 +90,9 @@ def _has_weights(program: Program, layer: Value) -> bool:
 
 
 def _is_dropout(layer: Value) -> bool:
-    return isinstance(layer, Call) and DROPOUT_LAYER in (last_name(layer) or "")
+    """A noise layer counts as one: it also needs floats, and only in training."""
+    name = last_name(layer) or ""
+    return isinstance(layer, Call) and (DROPOUT_LAYER in name or name == NOISE_LAYER)
 
 
 @remembered

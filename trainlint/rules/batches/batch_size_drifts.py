@@ -28,7 +28,8 @@ where a reported mean may change. There is no fix if other code picks rows by th
 log a number that changes, or needs the old width or number of batches, or if the batches may then run past
 the end of an array. A fix that brings a short last batch is given only if all that takes the batch is known
 to work with a single row.
-The arrays that the loop cuts must be equally long, or meet only as features and targets.
+The arrays that the loop cuts must be equally long, or meet only as features and targets. A fix that
+takes the loop further is safe only if its count is shown to be the length of such an array.
 
 Limits: A slice that always starts at the same row is taken for a prefix or an expanding window.
 """

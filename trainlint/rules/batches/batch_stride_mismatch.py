@@ -28,7 +28,8 @@ sight, where it edits another function, or where a reported mean may change. The
 picks rows by the same index, does more than log a number that changes, or needs the old width or number of
 batches, or if the batches may then run past the end of an array. A fix that brings a short last batch is
 given only if all that takes the batch is known to work with a single row.
-The arrays that the loop cuts must be equally long, or meet only as features and targets.
+The arrays that the loop cuts must be equally long, or meet only as features and targets. A fix that
+takes the loop further is safe only if its count is shown to be the length of such an array.
 
 Limits: Overlapping slices count as batches if their source is shuffled, the loop counts batches, or each
 feeds an update. Those that are collected as samples, are summed up on the spot, have a target elsewhere in

@@ -26,7 +26,8 @@ Fix safety: Safe, since only the empty batch goes and every row that was reached
 the count is set in another function, is returned, or sizes an array or a schedule. There is a fix only for
 a plain loop: the count is its bound, a whole divisor or text; the index cuts the batches or decides what is
 logged; its arrays are equally long, or features and targets; and a list of results goes whole to a sum, a
-mean, a concatenation or a plot. There is none where the data may be empty and later code needs one pass.
+mean, a concatenation or a plot. There is none where the data may be empty and later code needs one pass,
+or where code takes only some of the batches of a generator.
 """
 
 from collections.abc import Iterator
