@@ -9,6 +9,7 @@ from trainlint.facts import Program
 from trainlint.facts.batches import Batching, Run, batchings
 from trainlint.facts.batches.rows import counted_array, share_rows
 from trainlint.facts.batches.symbols import arithmetic, as_symbol
+from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import changes_with, is_pass_value
 from trainlint.facts.frames import running_function
 from trainlint.facts.loops import iterated, range_bounds
@@ -18,7 +19,7 @@ from trainlint.facts.source_code import code_at, place_of
 from trainlint.findings import Place
 from trainlint.link.contexts import Context, Loop, Unrolled
 from trainlint.link.events import Write
-from trainlint.link.values import Call, Item, Operation, Slice, Value
+from trainlint.link.values import Call, Choice, Item, Operation, Slice, Value
 from trainlint.repairs.batches import passes, results, streams, takers
 from trainlint.repairs.batches.changes import Change
 from trainlint.repairs.batches.lengths import (
@@ -246,13 +247,20 @@ class Audit:
             return True
         if not (keeps_passes and keeps_rows) and results.partners_of_results(program, loop, keeps_rows):
             return True
-        if not (keeps_passes or results.is_taken_whole(program, loop)):
+        if not (keeps_passes or self._never_ends() or results.is_taken_whole(program, loop)):
             return True
         if any(len(new.batches) > len(old.batches) for old, new in runs):
             return passes.has_room_for_few_passes(program, loop) or self._awaits_old_last_pass(plan)
         return not keeps_passes and (
             results.are_entries_counted_elsewhere(program, loop) or self._awaits_old_last_pass(plan)
         )
+
+    def _never_ends(self) -> bool:
+        """An endless stream has no last batch for its takers to count on."""
+        loop = self.batching.loop
+        starts_over = any(isinstance(each.following, Choice) for each in loop.carried)
+        is_open = starts_over or loop.test is None or truth(self.program, loop.test) is True
+        return loop.sort == "while" and is_open and not self.terms.model.exits
 
     def _awaits_old_last_pass(self, plan: Sequence[Change]) -> bool:
         """As in `if i == len(x) // size`, where the rewrite changes the count and leaves this copy of it."""
