@@ -24,6 +24,7 @@ from trainlint.link.flow import options
 from trainlint.link.values import Api, Attribute, Call, Carried, Container, Function, Instance, Tuple, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import InsertStatement
+from trainlint.repairs.graph_mode.names import depends_on_earlier_passes
 from trainlint.repairs.graph_mode.unseen_code import is_foreign
 
 _IN_THE_GRAPH = (
@@ -54,6 +55,8 @@ def clear_graph(program: Program, trial: Trial) -> Remedy | None:
     if len(loop.open_loops) > 1 or is_in_generator(loop) or _is_graph_in_use(program, loop):
         return None
     if _outlives_its_pass(program, trial) or _calls_library_later(program, loop):
+        return None
+    if depends_on_earlier_passes(program, trial):
         return None
     return InsertStatement(
         place=Place(loop.path, loop.syntax.body[0].span),

@@ -42,7 +42,7 @@ from trainlint.repairs.reuse.optimizer_uses import (
     serves_several_models,
 )
 from trainlint.repairs.reuse.sharing import fillings
-from trainlint.repairs.reuse.variation import ingredients, varies
+from trainlint.repairs.reuse.variation import ingredients, reads_changed_tensor, varies
 
 _SETTERS = {
     Rate.IN_GROUPS: 'for {2} in {0}.param_groups:\n    {2}["lr"] = {1}',
@@ -98,7 +98,8 @@ def _remedies(program: Program, call: Call, unit: Value, loops: list[Loop]) -> I
     starts_state = Training.STARTS_STATE in call.roles
     rate = call.argument("lr", "learning_rate")
     setting = _rate_setting(program, call, rate, loop) if rate and unit is call else None
-    is_changing = bool(rate and varies(program, ingredients([rate], loop), loops))
+    rate_parts = ingredients([rate] if rate else [], loop)
+    is_changing = varies(program, rate_parts, loops) or reads_changed_tensor(program, rate_parts, loop)
     if is_changing and not setting:
         return
     carried = [each for each in trained if isinstance(each, Carried)] if starts_state else []

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
 from trainlint.facts.blocks import runs_of
-from trainlint.facts.dataflow import inputs, is_pass_value, reachable
+from trainlint.facts.dataflow import inputs, is_pass_value, is_text, reachable
 from trainlint.facts.frames import is_in_constructor, is_in_generator, running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
+from trainlint.facts.versions.eras import keras_builds_graphs
 from trainlint.frameworks.roles.core import Is
 from trainlint.link.contexts import Context, Frame, Loop, Node
 from trainlint.link.events import Write
@@ -64,6 +65,25 @@ def varies(program: Program, made: Sequence[Value], loops: Sequence[Loop]) -> bo
         if isinstance(value, Call) and outer in value.loops and not is_inert(program, value, outer):
             return True
     return _is_changed_in_place(program, made, outer)
+
+
+def reads_changed_tensor(program: Program, made: Sequence[Value], loop: Loop) -> bool:
+    """Whether an older eager tensor among these `ingredients` may get other numbers in `loop`."""
+    tensors = {
+        each for each in with_wholes(list(made)) if loop not in each.loops and program.is_a(each, Is.TENSOR)
+    }
+    if not tensors or keras_builds_graphs(program):
+        return False
+    reading = set(made)
+    touched = [
+        call.subject
+        for call in events_during(program, Call, loop)
+        if call.subject and not (call in reading or call.function or is_text(call))
+        if not program.is_a(call, Is.OPTIMIZER)
+    ]
+    touched += [each.base for each in touched if isinstance(each, Attribute)]  # as in `rate.data.mul_(0.5)`
+    touched += [write.owner for write in events_during(program, Write, loop) if write.owner]
+    return not tensors.isdisjoint({*with_wholes(touched), *changed_objects(program, loop)})
 
 
 def is_changed_later(program: Program, made: Sequence[Value], loop: Loop) -> bool:

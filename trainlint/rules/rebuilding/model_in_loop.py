@@ -25,7 +25,8 @@ Use instead:
 
 Fix safety: Unsafe, because clearing also drops the graph's seed and the session's settings. There is no
 fix if anything may be built before the loop, or may be used after the pass that built it has been cleared,
-or if the loop calls an unknown library, which may keep ops of its own.
+or if the loop calls an unknown library, which may keep ops of its own. Nor is there one if the program reuses
+variables, reads a collection or a checkpoint of the graph, or looks up a computed or numbered name.
 
 Limits: Eager TensorFlow and the other back ends free old models, so this needs evidence of graph mode, in
 the code or in a declared TensorFlow 1. Models that are collected, as for an ensemble, are not reported.
