@@ -42,7 +42,7 @@ DEPENDING = "with tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_
         (
             "TL515",
             KEEPING,
-            "safe",
+            "unsafe",
             {"torch\n": "torch\nimport copy\n", "model.state_dict()": "copy.deepcopy(model.state_dict())"},
         ),
         ("TL515", SAVING, "unsafe", {SAVE: "", "best = error\n": f"best = error\n{SAVE}"}),

@@ -7,6 +7,7 @@ from fix_outcomes import fixed
 
 PROGRAM = """\
 import math
+import os
 import numpy as np
 import outside
 import torch
@@ -55,7 +56,15 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 CLAMP = "for p in model.parameters(): p.grad.clamp_(-1, 1)\n        optimizer.step()"
 GROWING = {"before": "errors = []", "end": "errors.append(error)"}
 
+RARELY = "if epoch % 10 == 9: "
+MADE = 'os.makedirs("runs", exist_ok=True)'
+
 FIXED = [
+    ("TL514", {"end": "print((epoch / 20) ** 0.5, (9 - epoch) ** 2, 0.9**epoch)"}),
+    ("TL514", {"end": RARELY + 'print(f"{epoch}: {loss.item():.3f}")'}),
+    ("TL514", {"end": RARELY + 'torch.save(model.state_dict(), f"net{epoch}.pt")'}),
+    ("TL514", {"before": MADE, "end": RARELY + 'torch.save(model, f"runs/{epoch}.pt")'}),
+    ("TL514", {"before": MADE, "end": RARELY + 'torch.save(model, os.path.join("runs", f"{epoch}.pt"))'}),
     ("TL101", {"start": "optimizer = torch.optim.Adam(model.parameters(), lr=0.9**epoch)"}),
     ("TL310", {"stepped": 'print(i, loss.item()); outside.log({"loss": loss.item()}, step=i)'}),
     ("TL310", {"stepped": 'torch.save(model.state_dict(), f"net{i}.pt")'}),
@@ -74,6 +83,14 @@ FIXED = [
     ),
 ]
 LEFT = [
+    ("TL514", {"before": "noise = torch.tensor([0.0, 1.0] * 10)", "end": "print(noise[epoch])"}),
+    ("TL514", {"end": 'optimizer.param_groups[0]["lr"] = (1 - epoch / 20) ** 0.9'}),
+    ("TL514", {"end": "print(math.log(1 + epoch * -0.1))"}),
+    ("TL514", {"end": RARELY + 'torch.save(model, f"runs/{epoch}.pt")'}),
+    ("TL514", {"before": MADE, "end": RARELY + 'torch.save(model, f"runs/{epoch}/net.pt")'}),
+    ("TL514", {"end": RARELY + 'os.makedirs("runs")'}),
+    ("TL514", {"end": "if epoch == 20: model = None"}),
+    ("TL514", {"after": "if epoch == 29: outside.upload()"}),
     ("TL310", {"before": "rows = data[list(loader.sampler)]"}),
     ("TL310", {"before": "rows = data[list(DistributedSampler(data, 1, 0))]"}),
     ("TL514", GROWING | {"after": "table = np.zeros(9); table[: len(errors)] = errors"}),

@@ -119,13 +119,21 @@ for net in (model, other):
         "tx = optax.adam(0.1)\nstate = tx.init(params)\nfor step in range(8):\n" + OPTAX_STEP,
         "params.tolist()",
     ),
-    "mindspore-changing-rate": (
+    "mindspore-method": (
         "mindspore",
         MINDSPORE,
         """
+class Agent:
+    def __init__(self, net):
+        self.net = net
+
+    def improve(self, step):
+        optimizer = nn.Momentum(self.net.trainable_params(), 0.1 * 0.8**step, 0.9)
+        optimizer(slopes())
+
+agent = Agent(net)
 for step in range(4):
-    optimizer = nn.Momentum(net.trainable_params(), 0.1 * 0.8**step, 0.9)
-    optimizer(slopes())
+    agent.improve(step)
 """,
         """
 optimizer = nn.Momentum(net.trainable_params(), [0.1 * 0.8**step for step in range(4)], 0.9)

@@ -26,7 +26,12 @@ from trainlint.frameworks.pytorch.effects import (
     WEIGHT_LISTS,
 )
 from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE
-from trainlint.frameworks.pytorch.tolerance import ASKS_FOR_GRADIENT, BACKWARD_METHOD, GRADIENT_TARGETS
+from trainlint.frameworks.pytorch.tolerance import (
+    ASKS_FOR_GRADIENT,
+    BACKWARD_METHOD,
+    GRADIENT_TARGETS,
+    OPTIMIZER_STATE,
+)
 from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.effects import Setting
 from trainlint.frameworks.roles.layers import Layer
@@ -85,7 +90,7 @@ def may_miss_gradients(program: Program, found: Misspelling) -> bool:
     if reaches_unknown_library(program, own.layers):
         return True
     readers = [(each, own.layers & _layers_of(program, weight)) for each, weight in gradient_readers(program)]
-    readers += [(each, own.layers) for each in other_gradient_readers(program)]
+    readers += [(each, own.layers) for each in (*other_gradient_readers(program), *_state_readers(program))]
     if any(layers & _frozen_by(program, own, reader) for reader, layers in readers if layers):
         return True
     users = {each for layer in own.layers for each in _users_by_layer(program).get(layer, ())}
@@ -159,6 +164,33 @@ def other_gradient_readers(program: Program) -> list[Node]:
         or (Training.BACKWARD in call.roles and GRADIENT_TARGETS in call.keywords)
     ]
     return [each for each in (*reads, *calls) if each not in of_weights]
+
+
+@remembered
+def _state_readers(program: Program) -> list[Value]:
+    """The code that looks into an optimizer's state, other than to go over the entries that are there."""
+    reads: list[Value] = [
+        each
+        for each in program.trace.derived_by_class.get(Attribute, ())
+        if each.attribute == OPTIMIZER_STATE and _may_be_optimizer(program, each.base)
+    ]
+    reads += [
+        each
+        for each in program.events(Item)
+        if isinstance(each.key, Constant) and each.key.value == OPTIMIZER_STATE
+        if isinstance(each.base, Call)
+        and each.base.receiver
+        and _may_be_optimizer(program, each.base.receiver)
+    ]
+    return [
+        read
+        for read in reads
+        if not all(last_name(use) in ("values", "items", "clear") for use in direct_uses(program, read))
+    ]
+
+
+def _may_be_optimizer(program: Program, value: Value) -> bool:
+    return program.is_a(value, Is.OPTIMIZER) or not (program.kind(value) or isinstance(value, Instance))
 
 
 def _has_live_weight(program: Program, value: Value, frozen: set[Value], known: dict[Value, bool]) -> bool:

@@ -4,6 +4,7 @@ from trainlint.facts.backprop.losses import known_losses
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import inputs, is_same_each_pass, is_stand_in, origins
 from trainlint.facts.experiments.improvement import ORDERINGS, Contest
+from trainlint.facts.experiments.measures import Aim, are_known_measures
 from trainlint.facts.libraries import last_name
 from trainlint.facts.objects import may_be_same
 from trainlint.facts.program import Program
@@ -28,6 +29,12 @@ def is_measured_afresh(program: Program, contest: Contest, models: list[Value]) 
         isinstance(each, Call) and loop in each.loops and _runs_a_model(program, each, models)
         for each in origins(scores)
     )
+
+
+def has_known_direction(program: Program, contest: Contest) -> bool:
+    """Whether it is an error that wins by falling, or a share of correct predictions that wins by rising."""
+    aims = _aims(contest)
+    return bool(aims) and are_known_measures(program, aims, contest.loop)
 
 
 def is_misleading(program: Program, contest: Contest) -> bool:
@@ -80,15 +87,19 @@ def _terms(program: Program, value: Value) -> list[tuple[Value, bool]]:
     return []
 
 
-def _prefers_a_higher_loss(program: Program, contest: Contest) -> bool:
+def _aims(contest: Contest) -> list[Aim]:
     test = contest.test
     if not (isinstance(test, Operation) and test.symbol in ORDERINGS):
-        return False
-    pending = [
+        return []
+    return [
         (side, (test.symbol.startswith(">") == (position == 0)) == contest.better)
         for position, side in enumerate(test.operands)
         if not _is_record(side, contest)
     ]
+
+
+def _prefers_a_higher_loss(program: Program, contest: Contest) -> bool:
+    pending = _aims(contest)
     seen = set(pending)
     while pending:
         value, higher_wins = pending.pop()

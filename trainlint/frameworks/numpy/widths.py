@@ -30,6 +30,12 @@ TABLES = frozenset({"DataFrame", "Series"})  # their columns must be equally lon
 
 # The result rises with the numbers that it is given.
 SUMMARIES = frozenset({"average", "cpu", "detach", "float", "item", "mean", "numpy", "round", "sqrt", "sum"})
+# They put numbers into an array as they are.
+GATHERING = frozenset({"array", "cat", "concatenate", "double", "stack", "tensor"})
+# Of a difference, they give an error.
+MAGNITUDES = frozenset({"abs", "square"})
+# Higher is better.
+MATCHING = frozenset({"accuracy_score", "eq"})
 # Lower is better.
 LOSS_NAMES = frozenset(name for name in REDUCING if name.endswith(("_loss", "entropy", "_logits")))
 

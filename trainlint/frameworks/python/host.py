@@ -37,6 +37,7 @@ TAKE_ANY_COUNT = (
     *(f"builtins.{name}" for name in ("abs", "dict", "float", "format", "int", "max", "min", "round", "str")),
     *("math.ceil", "math.cos", "math.floor", "math.sin", "os.makedirs", "os.path.join", "pathlib.Path"),
 )
+FOLDER_MAKERS = frozenset({"makedirs", "mkdir"})
 # They give the very items of their arguments, in another collection.
 _REGROUPING = "dict enumerate filter iter list next set sorted tuple zip"
 REGROUPING = frozenset({"itertools.chain", *(f"builtins.{name}" for name in _REGROUPING.split())})

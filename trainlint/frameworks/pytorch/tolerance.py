@@ -22,6 +22,7 @@ LOOKUP_LAYERS = _names("Embedding EmbeddingBag")  # they take only indices withi
 
 ASKS_FOR_GRADIENT = _names("""grad hessian jacobian register_backward_hook register_full_backward_hook
     register_hook register_post_accumulate_grad_hook retain_grad""")
+OPTIMIZER_STATE = "state"  # it has entries only for the weights that have had a gradient
 BACKWARD_METHOD = "backward"  # it fails on a loss that has no gradient
 GRADIENT_TARGETS = "inputs"  # the keyword of `backward` that names the tensors to differentiate for
 

@@ -14,7 +14,7 @@ from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.source_code import place_of
 from trainlint.frameworks.roles.core import Data, Training
 from trainlint.frameworks.roles.datasets import Ranks
-from trainlint.link.contexts import Frame, Loop, Node
+from trainlint.link.contexts import Frame, Loop, Node, Unrolled
 from trainlint.link.events import Write
 from trainlint.link.flow import is_none, options
 from trainlint.link.values import Call, Element, Value
@@ -76,6 +76,8 @@ def _samplers_on_every_run(
     program: Program, site: Call | Loop, code: syntax.Syntax, epoch: str
 ) -> list[Value | None]:
     """The samplers of all that `code` stands for at this site; empty if some run cannot set the epoch."""
+    if any(each.syntax is site.syntax for each in program.events(Unrolled)):
+        return []  # that run goes over a list or a tuple
     samplers: list[Value | None] = []
     for run in runs_of(program, site):
         spelt = dict(_spelt(run)) if isinstance(run, (Call, Loop)) else {}

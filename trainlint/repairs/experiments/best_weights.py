@@ -6,7 +6,7 @@ from trainlint.facts.dataflow import changes_with, inputs, origins, uses
 from trainlint.facts.escapes import held_by
 from trainlint.facts.experiments.best_weights import SHALLOW_METHODS, LiveReference
 from trainlint.facts.experiments.improvement import Contest
-from trainlint.facts.experiments.scores import is_measured_afresh, is_misleading
+from trainlint.facts.experiments.scores import has_known_direction, is_measured_afresh, is_misleading
 from trainlint.facts.objects import is_or_holds, member_of
 from trainlint.frameworks.pytorch.checkpoints import EXTRA_STATE_METHOD, STATE_METHOD
 from trainlint.frameworks.roles.checkpoints import Weights
@@ -43,7 +43,9 @@ def copy_weights(program: Program, reference: LiveReference) -> Remedy | None:
         return None
     message = "Keep a deep copy of the weights"
     models = [view.receiver for view in reference.views if isinstance(view, Call) and view.receiver]
-    is_safe = is_measured_afresh(program, reference.contest, models)
+    is_safe = is_measured_afresh(program, reference.contest, models) and has_known_direction(
+        program, reference.contest
+    )
     copies = [
         ReplaceText(safe=is_safe, message=message, place=view.place, template="{copy.deepcopy}({0})")
         for view in dict.fromkeys([*reference.views, *_optimizer_states(program, write)])

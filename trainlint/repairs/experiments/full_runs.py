@@ -18,7 +18,7 @@ from trainlint.link.flow import is_none, options
 from trainlint.link.values import Call, Constant, Tuple, Unknown, Value
 from trainlint.repairs.batches.results import takes_more_entries
 from trainlint.repairs.experiments.late_saves import LOADS, may_be_read_back
-from trainlint.repairs.experiments.later_epochs import holds_in_later_epochs
+from trainlint.repairs.experiments.later_epochs import holds_in_later_epochs, later_branches_only_report
 
 _EXITS = ("sys.exit", "builtins.exit", "builtins.quit")
 
@@ -36,6 +36,7 @@ def may_run_to_the_end(program: Program, patience: Patience) -> bool:
     return (
         all(_ends_by_itself(program, each, patience) for each in loops)
         and all(holds_in_later_epochs(program, each) and takes_more_entries(program, each) for each in loops)
+        and all(later_branches_only_report(program, each, patience) for each in loops)
         and all(
             _may_be_left_out(program, each) for each in program.events(Call, outermost) if is_at_stop(each)
         )

@@ -1,18 +1,20 @@
 """Whether what depends on the epoch still holds in the epochs that an early stop has so far cut off."""
 
 from trainlint.facts import Program
+from trainlint.facts.conditions import conditions, outcomes
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import is_same_each_pass, is_stand_in, is_text, origins
-from trainlint.facts.guards import runs_every_pass
+from trainlint.facts.experiments.patience import Patience, carriers
+from trainlint.facts.guards import exits_from, guards, runs_every_pass
 from trainlint.facts.libraries import last_name, package_of
 from trainlint.facts.loops import iterated, only_counts, range_bounds
 from trainlint.facts.program import grouped, remembered
-from trainlint.frameworks.python.host import RECORDING_NAMES, SAVING_NAMES, TAKE_ANY_COUNT
+from trainlint.frameworks.python.host import COMPUTING_PACKAGES, RECORDING_NAMES, SAVING_NAMES, TAKE_ANY_COUNT
 from trainlint.frameworks.pytorch.checkpoints import ENDLESS_SCHEDULES
 from trainlint.frameworks.roles.core import Data, Python
 from trainlint.frameworks.roles.datasets import Ranks
 from trainlint.frameworks.roles.gradients import Schedule
-from trainlint.link.contexts import Entry, Loop, Node
+from trainlint.link.contexts import Entry, Guard, Loop, Node
 from trainlint.link.events import Assertion, Removal, Write
 from trainlint.link.flow import are_equal, identity, options
 from trainlint.link.values import (
@@ -28,12 +30,13 @@ from trainlint.link.values import (
     Tuple,
     Value,
 )
+from trainlint.repairs.experiments.rare_branches import only_reports
 
 _DIVISIONS = ("/", "//", "%")
 
 
 def holds_in_later_epochs(program: Program, loop: Loop) -> bool:
-    """Whether every index, divisor, argument and schedule is good up to the loop's own bound."""
+    """Whether every index, divisor, power, argument and schedule is good up to the loop's own bound."""
     events = _events_by_loop_read(program, loop.entry).get(loop, [])
     picks = [(each.base, each.key) for each in events if isinstance(each, Item)]
     picks += [
@@ -44,6 +47,7 @@ def holds_in_later_epochs(program: Program, loop: Loop) -> bool:
     return (
         all(_has_room(program, table, key, loop) for table, key in picks if _follows_epoch(key, loop))
         and all(_never_divides_by_zero(each, loop) for each in events if isinstance(each, Operation))
+        and all(_has_real_power(program, each, loop) for each in events if isinstance(each, Operation))
         and all(_takes_any_epoch(each, loop) for each in program.events(Call, loop))
         and all(_lasts(each, loop) for each in program.calls(Schedule.MAKES))
         and not any(_follows_epoch(each.test, loop) for each in events if isinstance(each, Assertion))
@@ -52,9 +56,31 @@ def holds_in_later_epochs(program: Program, loop: Loop) -> bool:
     )
 
 
+def later_branches_only_report(program: Program, loop: Loop, patience: Patience) -> bool:
+    """Whether each branch on the epoch is one that every run takes, or does no more than report and save."""
+    counters = set(carriers(patience.cell))
+    breaking = {
+        guard.test
+        for each in exits_from(program, loop)
+        if each.keyword == "break"
+        for guard in guards(each, loop)
+    }
+
+    def may_be_new(branch: Guard) -> bool:
+        if patience.count.is_inside(branch) or (branch.sort == "exit" and branch.test in breaking):
+            return False
+        tests = [test for test, _ in outcomes(branch.test, branch.holds) if test is not patience.contest.test]
+        parts = (each for test in tests for each in _formula(test) if each not in counters)
+        is_at_stop = patience.limit in (*conditions(program, branch), *outcomes(branch.test, branch.holds))
+        return not is_at_stop and any(_is_epoch(each, loop) or _counts_on(each, loop) for each in parts)
+
+    events = _events_by_loop_read(program, loop.entry).get(loop, [])
+    return all(only_reports(program, each) for each in events if isinstance(each, Guard) and may_be_new(each))
+
+
 @remembered
 def _events_by_loop_read(program: Program, entry: Entry) -> dict[Loop, list[Node]]:
-    """For each loop, the events with a key, a divisor or an assertion that is worked out from its passes."""
+    """For each loop, the events with a key, divisor, base or test that is worked out from its passes."""
     read: list[tuple[Node, Value]] = [
         *((each, each.key) for each in program.events(Item, entry)),
         *((each, each.key) for each in program.events(Write, entry) if each.key),
@@ -63,7 +89,9 @@ def _events_by_loop_read(program: Program, entry: Entry) -> dict[Loop, list[Node
             for each in program.events(Operation, entry)
             if each.symbol in _DIVISIONS
         ),
+        *((each, each.operands[0]) for each in program.events(Operation, entry) if each.symbol == "**"),
         *((each, each.test) for each in program.events(Assertion, entry)),
+        *((each, each.test) for each in program.events(Guard, entry)),
     ]
     return grouped(
         (loop, event)
@@ -76,7 +104,7 @@ def _formula(value: Value) -> list[Value]:
     """The parts of the number or the text that it is."""
 
     def is_step(each: Value) -> bool:
-        converts = isinstance(each, Call) and (each.api or "").startswith(TAKE_ANY_COUNT)
+        converts = isinstance(each, Call) and (each.api or "").startswith((*TAKE_ANY_COUNT, "math."))
         return converts or isinstance(each, (Operation, Tuple)) or is_text(each) or is_stand_in(each)
 
     return list(origins([value], is_step))
@@ -136,8 +164,6 @@ def _size_of(table: Value) -> Value | None:
             return Constant(len(table.items))
         case Container() if table.is_exact and table.collection == "list":
             return Constant(len(table.contents))
-        case Operation(symbol="*", operands=[Container() as row, times]) if row.entries.values:
-            return times
         case Call(arguments=[shape, *_]) if Data.SHAPED in table.roles:
             return next(iter(shape.items), None) if isinstance(shape, Tuple) else shape
     return None
@@ -152,16 +178,35 @@ def _never_divides_by_zero(operation: Operation, loop: Loop) -> bool:
     return is_formatting or _only_grows(divisor, loop)
 
 
+def _has_real_power(program: Program, operation: Operation, loop: Loop) -> bool:
+    """A root of a base that has fallen below zero is complex, and a negative power of zero fails."""
+    if operation.symbol != "**":
+        return True
+    base, power = operation.operands
+    amount = number(program, power)
+    return (isinstance(amount, int) and amount >= 0) or _only_grows(base, loop)
+
+
 def _only_grows(value: Value, loop: Loop) -> bool:
-    steps = (each for each in _formula(value) if isinstance(each, Operation) and _follows_epoch(each, loop))
-    return all(each.symbol in ("+", "*", "**") for each in steps)
+    return all(_keeps_growing(each, loop) for each in _formula(value) if _follows_epoch(each, loop))
+
+
+def _keeps_growing(step: Value, loop: Loop) -> bool:
+    if not isinstance(step, Operation):
+        return last_name(step) not in ("cos", "sin", "tan")
+    if any(isinstance(each, Constant) and str(each.value).startswith("-") for each in step.operands):
+        return False
+    return step.symbol in ("+", "*", "**") or (
+        step.symbol == "/" and not _follows_epoch(step.operands[1], loop)
+    )
 
 
 def _takes_any_epoch(call: Call, loop: Loop) -> bool:
     if call.function or not any(_follows_epoch(each, loop) for each in call.given):
         return True
-    if package_of(call) == "math" and all(_only_grows(each, loop) for each in call.given):
-        return True
+    is_logarithm = last_name(call) == "log" and package_of(call) in COMPUTING_PACKAGES
+    if (is_logarithm or package_of(call) == "math") and not (call.api or "").startswith(TAKE_ANY_COUNT):
+        return all(_only_grows(each, loop) for each in call.given)
     if call.api == "builtins.open":
         modes = [*call.arguments[1:2], call.keywords.get("mode")]
         return any(isinstance(each, Constant) and str(each.value).startswith(("w", "a")) for each in modes)

@@ -9,14 +9,15 @@ Example:
 
     model = torch.nn.Linear(1, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.02)
-    x, noise = torch.ones(8, 1), torch.tensor([0.0, 0.0, 0.0, 90.0] * 10)
+    x = torch.ones(8, 1)
     best, stale = float("inf"), 0
     for epoch in range(40):
         loss = (model(x) - 5).square().mean()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        error = loss.item() + noise[epoch].item()
+        noise = 90 if epoch % 4 == 3 else 0
+        error = loss.item() + noise
         if error < best:
             best = error
         else:
@@ -29,14 +30,15 @@ Use instead:
 
     model = torch.nn.Linear(1, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.02)
-    x, noise = torch.ones(8, 1), torch.tensor([0.0, 0.0, 0.0, 90.0] * 10)
+    x = torch.ones(8, 1)
     best, stale = float("inf"), 0
     for epoch in range(40):
         loss = (model(x) - 5).square().mean()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        error = loss.item() + noise[epoch].item()
+        noise = 90 if epoch % 4 == 3 else 0
+        error = loss.item() + noise
         if error < best:
             best = error
             stale = 0
@@ -48,8 +50,10 @@ Use instead:
 Fix safety: Unsafe, because training then runs longer, and a limit on all bad epochs may be deliberate. The
 fix needs a counter that starts at 0, in the function that notes the best score. The stop may then never come,
 so there is no fix if it is the only way out, or if later code needs a value or a file that only it makes. Nor
-is there one unless each index, divisor, argument and schedule that follows the epoch is known to hold up to
-the last epoch, and each list that grows with the epochs reaches only code that takes any length.
+is there one unless each index, divisor, power, argument and schedule that follows the epoch is known to hold
+up to the last epoch, and each list that grows with the epochs reaches only code that takes any length. A
+branch on the epoch may only print, log, or save to a plain file name or into a folder that the program has
+made.
 
 Limits: A counter whose branch also changes the learning rate or reloads weights is a budget of such cuts,
 and is not reported.
