@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from msgspec.structs import replace
 
 from trainlint.engine.importers import Importers
 from trainlint.engine.loading import module_name
-from trainlint.engine.results import Candidate, FileResult, FunctionKey, Reach
+from trainlint.engine.results import Candidate, FileResult, FunctionKey, Reach, Target, Uses
 from trainlint.findings import Edit, Fix, NewName
 
 _Use = tuple[str, FunctionKey | None]  # a followed file, and the entry in its trace
@@ -36,12 +36,35 @@ def concerned_files(results: Iterable[FileResult], targets: frozenset[str]) -> s
     }
 
 
+class _Users:
+    """Who uses each target. The files' `Uses` are unpacked when a question first needs them."""
+
+    def __init__(self, by_file: dict[str, Uses]) -> None:
+        self._packed = by_file
+        self._searched: set[str] = set()
+        self._users: dict[Target, set[_Use]] = defaultdict(set)
+
+    def __getitem__(self, target: Target) -> frozenset[_Use]:
+        word = target if isinstance(target, str) else target[0]
+        if word not in self._searched:
+            self._searched.add(word)
+            for path, uses in list(self._packed.items()):
+                for each, entry in uses.mentioning(word):
+                    self._users[each].add((path, entry))
+                    self._packed.pop(path, None)
+        return frozenset(self._users[target])
+
+
 class Agreement:
     """`results` must hold all the importers of their `concerned_files`."""
 
     def __init__(self, results: Sequence[FileResult], importers: Importers) -> None:
         self._results = results
         self._importers = importers
+        reached = {each.path: each.reached for each in results}
+        self._in_full = cache(lambda path: set(reached[path]))
+        self._runs = _Users({each.path: each.usage.runs for each in results})
+        self._unseen = _Users({each.path: each.usage.unseen for each in results})
 
     def fix_of(self, path: str, candidate: Candidate) -> Fix | None:
         """The fix of a candidate that following `path` gave, unless something rules it out."""
@@ -64,18 +87,16 @@ class Agreement:
             return True
         # A run with made-up arguments has no say if a real caller was followed as far.
         return any(
-            (entry, *caller) in self._in_full or caller in self._runs[edited]
+            (entry, caller[1]) in self._in_full(caller[0]) or caller in self._runs[edited]
             for caller in self._callers(entry)
         )
 
     def _has_unseen_caller(self, reach: Reach) -> bool:
         for callee in reach.callers:
-            if any(not self._callers(entry) for _, entry in self._unseen.get(callee.key, ())):
+            if any(not self._callers(entry) for _, entry in self._unseen[callee.key]):
                 return True
             if callee.name:
-                suspects = {
-                    path for path, entry in self._unseen.get(callee.name, ()) if not self._callers(entry)
-                }
+                suspects = {path for path, entry in self._unseen[callee.name] if not self._callers(entry)}
                 suspects.update(self._unreadable_with(callee.name.lstrip(".")))
                 if suspects and not suspects.isdisjoint(self._importers.of(callee.key[0])):
                     return True
@@ -110,26 +131,6 @@ class Agreement:
         """The words of each file that could not be followed in full."""
         broken = (each.path for each in self._results if each.is_partial or each.errors)
         return {path: set(re.findall(r"\w+", self._importers.text(path))) for path in broken}
-
-    @cached_property
-    def _runs(self) -> dict[FunctionKey, set[_Use]]:
-        runs = defaultdict(set)
-        for result in self._results:
-            for function, entry in result.usage.runs:
-                runs[function].add((result.path, entry))
-        return runs
-
-    @cached_property
-    def _in_full(self) -> set[tuple[FunctionKey, str, FunctionKey | None]]:
-        return {(key, result.path, entry) for result in self._results for key, entry in result.reached}
-
-    @cached_property
-    def _unseen(self) -> dict[FunctionKey | str, list[_Use]]:
-        unseen = defaultdict(list)
-        for result in self._results:
-            for target, entry in result.usage.unseen:
-                unseen[target].append((result.path, entry))
-        return unseen
 
     @cached_property
     def _asked(self) -> dict[tuple[str, tuple[Edit, ...]], Reach]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from trainlint.engine.loading import as_written, loaded_names, module_name
-from trainlint.engine.results import Callee, FunctionKey, Reach, Usage
+from trainlint.engine.results import Callee, FunctionKey, Reach, Target, Usage, Uses
 from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.frames import frames_around
@@ -46,7 +46,9 @@ def usage_of(program: Program) -> Usage:
         if isinstance(call.callee, Class) and isinstance(call.syntax, syntax.Call):
             runs.update((_class_key(each), entry_key(call.entry)) for each in call.callee.lineage)
     loaded = loaded_names(program.path, as_written(program.read(program.path)))
-    return Usage(tuple(runs), tuple(unseen), tuple(loaded.union(map(module_name, _handled_files(program)))))
+    return Usage(
+        Uses.of(runs), Uses.of(unseen), tuple(loaded.union(map(module_name, _handled_files(program))))
+    )
 
 
 def _handled_files(program: Program) -> Iterator[str]:
@@ -74,7 +76,7 @@ def _callable_names(code: syntax.Syntax) -> list[str]:
     return [spelling for name in names_in(code) for spelling in (name, f".{name}")]
 
 
-def _possible_targets(program: Program, call: Call) -> Iterator[FunctionKey | str]:
+def _possible_targets(program: Program, call: Call) -> Iterator[Target]:
     """The project's functions that a call which was not followed may run, by key or else by name."""
     handed = [] if call.wrapped else call.given  # the calls of a wrapper are followed
     for value in (call.callee, *handed):

@@ -1,5 +1,8 @@
 """What checking one file gives."""
 
+import marshal
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from trainlint.findings import Finding, Place
@@ -20,14 +23,34 @@ class Reach(Struct, frozen=True, array_like=True):
     dissenting: tuple[FunctionKey | None, ...] = ()  # entries that run the edited code but want no such fix
 
 
+Target = FunctionKey | str  # a function, or a name that may stand for one
+
+
+class Uses(Struct, frozen=True, array_like=True):
+    """Pairs of a target and the entry that uses it, if that is a function.
+
+    They are most of a cached result and few are ever asked for, so they stay packed.
+    """
+
+    packed: bytes = b""
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[Target, FunctionKey | None]]) -> "Uses":
+        return cls(marshal.dumps(list(pairs)))
+
+    def mentioning(self, word: str) -> list[tuple[Target, FunctionKey | None]]:
+        """All the pairs, or none if no path or name among them holds `word`."""
+        return marshal.loads(self.packed) if word.encode(errors="surrogatepass") in self.packed else []
+
+
 class Usage(Struct, frozen=True, array_like=True):
-    """How one trace uses the project's functions. Each comes with its entry, if that is a function.
+    """How one trace uses the project's functions.
 
     A class counts too: it runs when it is instantiated, and is the entry of the methods that it inherits.
     """
 
-    runs: tuple[tuple[FunctionKey, FunctionKey | None], ...] = ()
-    unseen: tuple[tuple[FunctionKey | str, FunctionKey | None], ...] = ()  # what may be called unfollowed
+    runs: Uses = Uses()
+    unseen: Uses = Uses()  # what may be called without being followed
     loaded: tuple[str, ...] = ()  # as `loading.loaded_names` gives them
 
 
