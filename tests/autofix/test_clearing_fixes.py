@@ -271,6 +271,19 @@ SAFE = {
 }
 
 DECLINED = {
+    "a wrapper is optional": """
+        import sys
+        class Noam:
+            def __init__(self, inner):
+                self.inner = inner
+            def step(self):
+                self.inner.step()
+        if sys.argv[1:]:
+            optimizer = Noam(optimizer)
+        for x in batches:
+            model(x).sum().backward()
+            optimizer.step()
+        """,
     "clipped by value when backward is skipped": """
         for x in batches:
             loss = model(x).sum()

@@ -93,6 +93,8 @@ class Trace:
     never_entered: list[syntax.Function] = field(default_factory=list)  # of the followed file, such as tests
     # For a call that was followed into some of its possible callees, the other ones.
     passed_over: dict[syntax.Syntax, list[Value]] = field(default_factory=dict)
+    # The reads of an attribute that was found on only some of the objects that it may be read from.
+    partly_resolved: set[syntax.Syntax] = field(default_factory=set)
 
     def events_of(self, sort: type[N]) -> list[N]:
         """The events of one class, in order. Like the two indexes below, it is for a complete trace."""

@@ -38,8 +38,11 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
     ways = list(map(_unwrapped, options(base)))
     receivers = [each for each in ways if type(each) in _RESOLVED]
     if 0 < len(receivers) <= _MOST_RECEIVERS:
-        members = [member for each in receivers if (member := _member(machine, each, name, at))]
-        if members:
+        owned = [(each, member) for each in receivers if (member := _member(machine, each, name, at))]
+        if members := [member for _, member in owned]:
+            owners = {each for each, _ in owned}
+            if any(each not in owners and type(each) is not Constant for each in ways):
+                machine.trace.partly_resolved.add(at)
             # A foreign object in the same place has an attribute of its own. Methods are taken as found.
             is_data = all(type(_unwrapped(each)) in (Call, Instance) for each in members)
             if is_data and any(type(each) in (Call, Attribute) for each in ways):

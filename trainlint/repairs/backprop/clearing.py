@@ -83,6 +83,8 @@ def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Remedy | No
     optimizer, backward = _optimizer_code(step), _own_backward(program, step, loop)
     if not (optimizer and backward and can_be_cleared(program, step)):
         return None
+    if _may_be_bypassed(program, step, loop):
+        return None  # the other way would stay faulty, with no finding left
     if not loops_with_lasting_gradients(program).isdisjoint(step.call.loops):
         return None
     readers = readers_of(program, step, backward)
@@ -106,6 +108,22 @@ def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Remedy | No
         suits_every_run=len(runs_of(program, backward if is_early else step.call)) == 1,
         alters=frozenset() if is_early else frozenset({GRADIENT_ATTRIBUTE}),
         message=f"Clear the gradients {'before `backward`' if is_early else 'after the step'}",
+    )
+
+
+def _may_be_bypassed(program: Program, step: OptimizerStep, loop: Loop) -> bool:
+    """Whether a call that leads to the step may go elsewhere, as to a plain optimizer and not its wrapper."""
+    return any(
+        frame.call.syntax in program.trace.passed_over
+        or (
+            isinstance(code := frame.call.syntax, syntax.Call)
+            and code.callee in program.trace.partly_resolved
+        )
+        or any(
+            run.function is None or run.function.definition is not frame.function.definition
+            for run in runs_of(program, frame.call)
+        )
+        for frame in frames_around(step.call, loop)
     )
 
 

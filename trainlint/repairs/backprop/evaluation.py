@@ -26,7 +26,7 @@ from trainlint.facts.backprop.graph_readers import (
 from trainlint.facts.backprop.kept_results import may_keep_results, may_share_cast_weights
 from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import held_by
-from trainlint.facts.frames import events_in, inside_of
+from trainlint.facts.frames import events_in, inside_of, sets_outer_variable
 from trainlint.facts.loops import updates
 from trainlint.facts.models.modes import is_model_method, is_trained_through
 from trainlint.facts.objects import flattened, objects
@@ -48,8 +48,10 @@ from trainlint.link.values import (
     Attribute,
     Call,
     Container,
+    Element,
     Function,
     Generator,
+    Item,
     Operation,
     Partial,
     Value,
@@ -129,10 +131,35 @@ def _readers_of_results(program: Program, loop: Loop, events: list[Node]) -> set
     if _may_differ_when_fused(program, calls):
         return None
     made = [each for each in events if isinstance(each, (Call, Operation)) and passes_gradient(program, each)]
-    if not back_propagated(program).isdisjoint(made):
+    views = _kept_views(program, loop, events)
+    if not back_propagated(program).isdisjoint([*made, *views]):
         return None
-    reached = graph_readers(program, (each for each in made if _may_record(program, each)))
+    recorded: list[Value] = [each for each in made if _may_record(program, each)]
+    recorded += [each for each in views if _is_part_of_weights(program, each)]
+    reached = graph_readers(program, recorded)
     return None if any(_needs_graph(program, each) for each in reached) else reached
+
+
+def _kept_views(program: Program, loop: Loop, events: list[Node]) -> list[Value]:
+    """The parts like `weight[0]` and `weight.T` that outlive the loop. They too would have no graph."""
+    kept = (
+        each.value
+        for each in events
+        if isinstance(each, Write)
+        and (each.sort != "variable" or each.frame is loop.frame or sets_outer_variable(each))
+    )
+    return [
+        each
+        for each in flattened(kept)
+        if isinstance(each, (Attribute, Item, Element))
+        and passes_gradient(program, each)
+        and not program.is_a(each, Is.MODEL)
+    ]
+
+
+def _is_part_of_weights(program: Program, view: Value) -> bool:
+    wholes = origins([view], lambda each: not isinstance(each, (Call, Operation)))
+    return any(program.is_a(each, Is.MODEL) or program.is_a(each, Is.AUTOGRAD_TENSOR) for each in wholes)
 
 
 def _may_differ_when_fused(program: Program, calls: list[Call]) -> bool:

@@ -30,8 +30,8 @@ a comprehension, or a loop over a generator, where the scope covers more than th
 a hook, layer or data set of the project uses gradients, where a later `backward` may use what a hook stored,
 where an unknown library is called or holds the model, where the model is unpickled or imported by name, or
 where a transformer or attention layer may be masked or adapted. Nor is there one where training could reuse
-what the loop computed (a cache, an unknown decorator, a layer that stores tensors, `autocast` around the
-loop), or for a loop with an `else`, or of over 40 lines (12 if it plots or saves).
+what the loop computed (a view of a weight, a cache, an unknown decorator, a layer that stores tensors,
+`autocast` around the loop), or for a loop with an `else`, or of over 40 lines (12 if it plots or saves).
 
 Limits: A loop counts as evaluation if the model is in evaluation mode, if the batches come from a
 `DataLoader`, or if it goes over data between epochs or after training. Where no caller is in sight, one may

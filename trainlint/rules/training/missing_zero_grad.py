@@ -28,8 +28,8 @@ Fix safety: Safe where each step has one `backward`. The gradients are cleared b
 and no iterator or unknown call may have added to them, and otherwise after the step and the lines that log
 them, so that nothing accumulated is lost. Unsafe where the loop back-propagates another loss, whose gradients
 may be meant to reach this step. There is no fix where other code, in the project or holding the weights
-outside it, may still read the gradients that it would clear, `backward` is passed as a value, or the
-optimizer may lack `zero_grad`.
+outside it, may still read the gradients that it would clear, `backward` is passed as a value, the
+optimizer may lack `zero_grad`, or the step is in a wrapper that the loop does not always use.
 
 Limits: Nothing is reported if the loop hands the optimizer or its model to code that is out of sight.
 """
