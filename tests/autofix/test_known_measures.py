@@ -13,6 +13,7 @@ x, y = torch.ones(8, 1), torch.ones(8, 1)
 model, criterion = torch.nn.Linear(1, 1), torch.nn.MSELoss()
 loader = torch.utils.data.DataLoader(outside.rows())
 optimizer = torch.optim.Adam(model.parameters())
+baseline = torch.nn.Linear(1, 1)
 best = outside.start()
 for epoch in range(30):
     criterion(model(x), y).backward()
@@ -48,6 +49,8 @@ model.load_state_dict(kept)
         ("1 - ((model(x) - y) ** 2).sum() / y.var()", "<", "unsafe"),
         ("total + min(1, epoch / 10) * sum(losses)", "<", "unsafe"),
         ("total + epoch", "<", "unsafe"),
+        ("F.mse_loss(baseline(x), y).item()", "<", "unsafe"),
+        ("F.mse_loss(baseline(model(x)), y).item()", "<", "unsafe"),
         ("outside.metric(model(x), y)", "<", "unsafe"),
     ],
 )
@@ -100,8 +103,11 @@ print({})
     [
         ('optimizer.state[body.weight]["exp_avg"]', None),
         ('optimizer.state_dict()["state"][0]', None),
+        ("torch.nn.utils.clip_grad_value_(body.parameters(), 1)", None),
+        ("torch.nn.utils.clip_grad_value_(list(body.parameters()), 1)", None),
+        ("torch.nn.utils.clip_grad_value_([*body.parameters(), *head.parameters()], 1)", "unsafe"),
         ("[each for each in optimizer.state.values()]", "unsafe"),
     ],
 )
-def test_a_weight_is_not_frozen_if_its_state_may_be_looked_up(project, run, read, safety):
+def test_a_weight_is_not_frozen_if_its_state_or_gradient_may_be_needed(project, run, read, safety):
     assert fixed(project, run, FREEZING.format(read), "TL519").safety == [safety]

@@ -56,10 +56,12 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 CLAMP = "for p in model.parameters(): p.grad.clamp_(-1, 1)\n        optimizer.step()"
 GROWING = {"before": "errors = []", "end": "errors.append(error)"}
 
-RARELY = "if epoch % 10 == 9: "
+RARELY = "if epoch % 10 == 0: "
+LATE = "if epoch % 10 == 9: "
 MADE = 'os.makedirs("runs", exist_ok=True)'
 
 FIXED = [
+    ("TL514", {"end": LATE + 'print("epoch", epoch, f"error {error}")'}),
     ("TL514", {"end": "print((epoch / 20) ** 0.5, (9 - epoch) ** 2, 0.9**epoch)"}),
     ("TL514", {"end": RARELY + 'print(f"{epoch}: {loss.item():.3f}")'}),
     ("TL514", {"end": RARELY + 'torch.save(model.state_dict(), f"net{epoch}.pt")'}),
@@ -83,6 +85,12 @@ FIXED = [
     ),
 ]
 LEFT = [
+    ("TL514", {"end": LATE + "print(epoch, accuracy)"}),
+    ("TL514", {"end": LATE + 'print("epoch " + epoch)'}),
+    ("TL514", {"end": LATE + 'print(f"{data:.3f}")'}),
+    ("TL514", {"end": LATE + 'torch.save(model, "net.pt")'}),
+    ("TL514", {"end": "if epoch > 0 and epoch % 10 == 0: print(accuracy)"}),
+    ("TL514", GROWING | {"after": "print(np.array(errors).reshape(3, -1).mean(1))"}),
     ("TL514", {"before": "noise = torch.tensor([0.0, 1.0] * 10)", "end": "print(noise[epoch])"}),
     ("TL514", {"end": 'optimizer.param_groups[0]["lr"] = (1 - epoch / 20) ** 0.9'}),
     ("TL514", {"end": "print(math.log(1 + epoch * -0.1))"}),

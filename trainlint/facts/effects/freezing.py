@@ -93,8 +93,30 @@ def may_miss_gradients(program: Program, found: Misspelling) -> bool:
     readers += [(each, own.layers) for each in (*other_gradient_readers(program), *_state_readers(program))]
     if any(layers & _frozen_by(program, own, reader) for reader, layers in readers if layers):
         return True
+    if any(
+        layers & _frozen_by(program, own, taker) and layers <= _all_frozen(program, taker)
+        for taker, layers in _weight_takers(program)
+    ):
+        return True
     users = {each for layer in own.layers for each in _users_by_layer(program).get(layer, ())}
     return not all(_keeps_a_weight(program, own, each) for each in users)
+
+
+@remembered
+def _weight_takers(program: Program) -> list[tuple[Call, set[Value]]]:
+    """The library calls, other than optimizers, that are given a model's weights, each with their layers."""
+
+    def listed(call: Call) -> set[Value]:
+        behind = origins(call.given, lambda each: _selects(each) or not _computes(each))
+        lists = (each for each in behind if isinstance(each, Call) and _lists_weights(each))
+        return _weighted_layers(program, (each.receiver for each in lists if each.receiver))
+
+    return [
+        (call, layers)
+        for call in program.events(Call)
+        if not (call.function or _selects(call) or Training.MAKES_OPTIMIZER in call.roles)
+        if (layers := listed(call))
+    ]
 
 
 @remembered

@@ -6,16 +6,18 @@ from trainlint.facts.dataflow import inputs, is_same_each_pass, is_stand_in, ori
 from trainlint.facts.experiments.improvement import ORDERINGS, Contest
 from trainlint.facts.experiments.measures import Aim, are_known_measures
 from trainlint.facts.libraries import last_name
-from trainlint.facts.objects import may_be_same
+from trainlint.facts.models.layers import all_layers
+from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.program import Program
 from trainlint.frameworks.numpy.widths import LOSS_NAMES, SUMMARIES
-from trainlint.frameworks.roles.core import Is, Training
+from trainlint.frameworks.pytorch.core import LOSS_MODULE
+from trainlint.frameworks.roles.core import Training
 from trainlint.link.flow import options
 from trainlint.link.values import Call, Carried, Choice, Container, Item, Operation, Value
 
 
 def is_measured_afresh(program: Program, contest: Contest, models: list[Value]) -> bool:
-    """Whether each pass works it out from a model, and from no score of an earlier pass."""
+    """Whether each pass works it out from these very models, and from no score of an earlier pass."""
     loop = contest.loop
     scores = _scores(contest)
     for each in _formula(program, scores):
@@ -25,9 +27,10 @@ def is_measured_afresh(program: Program, contest: Contest, models: list[Value]) 
             isinstance(given, Container) and given.loose and loop not in given.loops for given in each.given
         ):
             return False
-    return any(
-        isinstance(each, Call) and loop in each.loops and _runs_a_model(program, each, models)
-        for each in origins(scores)
+    calls = [each for each in origins(scores) if isinstance(each, Call) and loop in each.loops]
+    own = {layer for model in models for layer in all_layers(program, model)}
+    return any(_takes_one_of(each, models) for each in calls) and not any(
+        _runs_another_model(program, each, own) for each in calls
     )
 
 
@@ -59,11 +62,15 @@ def _is_record(side: Value, contest: Contest) -> bool:
     return contest.best in origins([side], lambda each: isinstance(each, (Operation, Choice)))
 
 
-def _runs_a_model(program: Program, call: Call, models: list[Value]) -> bool:
-    return not call.roles.isdisjoint({Training.FORWARD, Training.PREDICT}) or any(
-        program.is_a(each, Is.MODEL) or any(may_be_same(each, model) for model in models)
-        for each in inputs(call)
-    )
+def _takes_one_of(call: Call, models: list[Value]) -> bool:
+    given = filter(None, [call.receiver, *inputs(call)])
+    return any(may_be_same(each, model) for each in given for model in models)
+
+
+def _runs_another_model(program: Program, call: Call, own: set[Value]) -> bool:
+    if call.receiver is None or call.roles.isdisjoint({Training.FORWARD, Training.PREDICT}):
+        return False
+    return program.kind(call.receiver) is not LOSS_MODULE and not objects(call.receiver) <= own
 
 
 def _formula(program: Program, scores: list[Value]) -> list[Value]:

@@ -1,24 +1,29 @@
 """Whether the code that lists, loads or casts a model's weights would run if it had more of them."""
 
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import is_stand_in, is_text, uses
+from trainlint.facts.dataflow import direct_uses, is_stand_in, is_text, uses
 from trainlint.facts.effects.freezing import other_gradient_readers
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.registration import Unregistered
-from trainlint.facts.objects import objects
+from trainlint.facts.objects import is_holder_or_item, objects
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.pytorch.tolerance import (
     CASTS,
+    LAYER_FORMATS,
     LAYER_VISITS,
+    MOVE_METHOD,
+    NUMBER_TYPES,
     PASSES_WEIGHTS_ON,
     PLAIN_LAYERS,
+    SHAPE_READS,
     STRICT_WRAPPERS,
+    TAKES_ANY_NUMBERS,
     TAKES_ANY_WEIGHTS,
     WEIGHT_LISTINGS,
 )
 from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Is, Training
+from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.link.contexts import Node
 from trainlint.link.events import Assertion, Write
 from trainlint.link.values import Attribute, Call, Class, Constant, Element, Instance, Item, Operation, Value
@@ -28,13 +33,49 @@ _TESTS = frozenset({"in", "not in", "is", "is not", "not", "==", "!="})
 
 def takes_more_weights(program: Program, found: Unregistered) -> bool:
     """Whether each reader of the model's weights is of a form that suits any number of them."""
-    if other_gradient_readers(program):
+    if other_gradient_readers(program) or not _are_plain(program, found.contents):
         return False
     if found.model.of in _strictly_wrapped(program):
         return False
     readers = _readers(program)
     return all(
         _is_harmless(program, call, found) for of in (found.model.of, None) for call in readers.get(of, ())
+    )
+
+
+def _are_plain(program: Program, contents: list[Value]) -> bool:
+    """Whether the layers are dense and of the default number type, and bare weights may take any value."""
+    parts = {each for held in contents for each in all_layers(program, held)}
+    return (
+        parts.isdisjoint(_cast_layers(program))
+        and not any(isinstance(each, Call) and LAYER_FORMATS & each.keywords.keys() for each in parts)
+        and all(_only_feeds_arithmetic(program, each) for each in contents if program.is_a(each, Is.TENSOR))
+    )
+
+
+@remembered
+def _cast_layers(program: Program) -> set[Value]:
+    cast = (call.receiver for call in program.events(Call) if _casts(call))
+    return {layer for each in cast if each for layer in all_layers(program, each)}
+
+
+def _casts(call: Call) -> bool:
+    if call.method != MOVE_METHOD:
+        return call.method in CASTS
+    names = {*call.keywords, *(getattr(each, "qualified", "").rpartition(".")[2] for each in call.given)}
+    return not NUMBER_TYPES.isdisjoint(names)
+
+
+def _only_feeds_arithmetic(program: Program, weight: Value) -> bool:
+    def passes_on(node: Node) -> bool:
+        if isinstance(node, Call) and (node.api or "").startswith("builtins."):
+            return Python.LENGTH not in node.roles
+        return is_holder_or_item(node) or isinstance(node, (Element, Operation))
+
+    return all(
+        use.function or passes_on(use) or Python.LENGTH in use.roles or last_name(use) in TAKES_ANY_NUMBERS
+        for use in uses(program, weight, passes_on)
+        if isinstance(use, Call)
     )
 
 
@@ -51,7 +92,8 @@ def _readers(program: Program) -> dict[Class | None, list[Call]]:
         (of, call)
         for call in program.events(Call)
         if call.receiver and call.function is None
-        if call.method in WEIGHT_LISTINGS | LAYER_VISITS | CASTS
+        if call.method in WEIGHT_LISTINGS | LAYER_VISITS
+        or _casts(call)
         or call.roles & {Weights.RESTORES, Training.FREEZES}
         for of in (
             [None]
@@ -108,7 +150,24 @@ def _is_read_whole(program: Program, listing: Call) -> bool:
         return False
     if any(each.key in reached for each in program.events(Item)):
         return False
+    if not all(_is_shape_kept_whole(program, each) for each in reached if isinstance(each, Value)):
+        return False
     return all(_suits_any_weights(use) for use in reached)
+
+
+def _is_shape_kept_whole(program: Program, read: Value) -> bool:
+    """The new weights may lack the axis that is picked from a shape."""
+    if last_name(read) not in SHAPE_READS:
+        return True
+    if isinstance(read, Call) and read.given:
+        return False
+    shapes = [read, *(each for each in direct_uses(program, read) if Python.SAME_ITEMS in each.roles)]
+    return not any(
+        isinstance(use, Item)
+        for each in shapes
+        if isinstance(each, Value)
+        for use in direct_uses(program, each)
+    )
 
 
 def _suits_any_weights(use: Node) -> bool:

@@ -32,7 +32,11 @@ LAYER_VISITS = _names("apply modules named_modules")
 # They refuse a layer that a step leaves out, or a way of indexing layers.
 STRICT_WRAPPERS = _names("DistributedDataParallel FullyShardedDataParallel script")
 LAZY_SIZE = -1  # as its input size, it makes a graph layer wait for its first input
-CASTS = _names("bfloat16 double half type")
+CASTS = _names("bfloat16 double float half type")
+MOVE_METHOD = "to"  # it also casts, if it is given a number type
+NUMBER_TYPES = _names("bfloat16 double float float16 float32 float64 half dtype")
+LAYER_FORMATS = _names("dtype sparse")  # keywords that give weights or gradients which not all code takes
+SHAPE_READS = _names("shape size")
 PASSES_WEIGHTS_ON = _names("""abs chain clone cpu data deepcopy detach dict enumerate filter items iter keys
     list next norm pow square values""")
 TAKES_ANY_WEIGHTS = _names("""add_param_group append clip_grad_norm_ clip_grad_value_ device dim dtype

@@ -154,6 +154,8 @@ def takes_more_entries(program: Program, loop: Loop) -> bool:
                 return use.value not in lists or (isinstance(table, Container) and table.collection == "dict")
             case Operation() if not is_text(use):
                 return all(map(grows_alike, use.operands))
+            case Call() if last_name(use) in RESHAPING:
+                return False
             case Call(method="index", arguments=[sought]):
                 return sought in reached
             case Call() if Python.LENGTH in use.roles or use.api == "builtins.enumerate":

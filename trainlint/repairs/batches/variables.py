@@ -78,6 +78,9 @@ class Variables:
                     quotients.update(self.reads_after(name))
         return [each for each in self.at.values() if _is_padded(each, quotients)]
 
+    def is_surely_bound(self, read: ast.Name) -> bool:
+        return bool(self._certain.get(read))
+
     def is_top_level(self, name: ast.Name) -> bool:
         return self._scopes[name].owner_of(name.id).parent is None
 

@@ -30,7 +30,7 @@ from trainlint.link.values import (
     Tuple,
     Value,
 )
-from trainlint.repairs.experiments.rare_branches import only_reports
+from trainlint.repairs.experiments.rare_branches import only_prints, only_reports
 
 _DIVISIONS = ("/", "//", "%")
 
@@ -57,7 +57,7 @@ def holds_in_later_epochs(program: Program, loop: Loop) -> bool:
 
 
 def later_branches_only_report(program: Program, loop: Loop, patience: Patience) -> bool:
-    """Whether each branch on the epoch is one that every run takes, or does no more than report and save."""
+    """Whether each branch on the epoch only prints, or runs from the first epoch and reports or saves."""
     counters = set(carriers(patience.cell))
     breaking = {
         guard.test
@@ -75,7 +75,31 @@ def later_branches_only_report(program: Program, loop: Loop, patience: Patience)
         return not is_at_stop and any(_is_epoch(each, loop) or _counts_on(each, loop) for each in parts)
 
     events = _events_by_loop_read(program, loop.entry).get(loop, [])
-    return all(only_reports(program, each) for each in events if isinstance(each, Guard) and may_be_new(each))
+    return all(
+        only_reports(program, each)
+        if _runs_in_first_epoch(program, each, loop)
+        else only_prints(program, each)
+        for each in events
+        if isinstance(each, Guard) and may_be_new(each)
+    )
+
+
+def _runs_in_first_epoch(program: Program, branch: Guard, loop: Loop) -> bool:
+    """As `epoch % k == 0` does, if the epochs count from 0."""
+
+    def is_first(test: Value, holds: bool) -> bool:
+        match test:
+            case Operation(symbol="or") if holds:
+                return any(is_first(each, holds) for each in test.operands)
+            case Operation(symbol="==" | "!=", operands=[Operation(symbol="%", operands=[epoch, _]), rest]):
+                is_zero = isinstance(epoch, Element) and _is_epoch(epoch, loop) and number(program, rest) == 0
+                return is_zero and holds == (test.symbol == "==")
+        return False
+
+    bounds = range_bounds(iterated(loop))
+    if not bounds or not (bounds[0] is None or number(program, bounds[0]) == 0):
+        return False
+    return is_first(branch.test, branch.holds)
 
 
 @remembered

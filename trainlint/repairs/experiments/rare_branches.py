@@ -1,5 +1,7 @@
 """Whether a branch that only a longer run may reach, or reach again, does no more than report and save."""
 
+import ast
+
 from trainlint.facts import Program
 from trainlint.facts.constants import text_pieces
 from trainlint.facts.dataflow import is_text
@@ -15,7 +17,8 @@ from trainlint.frameworks.roles.core import Python
 from trainlint.link.contexts import Guard
 from trainlint.link.events import Assertion, Exit, Write
 from trainlint.link.flow import are_equal
-from trainlint.link.values import Call, Constant, Container, Operation, Value
+from trainlint.link.values import Call, Constant, Container, Item, Operation, Value
+from trainlint.repairs.batches.variables import Variables, variables_in
 
 
 def only_reports(program: Program, branch: Guard) -> bool:
@@ -25,6 +28,35 @@ def only_reports(program: Program, branch: Guard) -> bool:
         and not any(each.keyword == "raise" for each in program.events(Exit, branch))
         and not program.events(Assertion, branch)
     )
+
+
+def only_prints(program: Program, branch: Guard) -> bool:
+    """Code that may never have run can hold any slip, unless it just prints literals and bound names."""
+
+    def is_plain_print(call: Call) -> bool:
+        file = variables_in(program, call.place.path)
+        code = file.at.get(call.place.span)
+        if call.api != "builtins.print" or not isinstance(code, ast.Call):
+            return False
+        return not code.keywords and all(_always_prints(each, file) for each in code.args)
+
+    return (
+        only_reports(program, branch)
+        and all(map(is_plain_print, program.events(Call, branch)))
+        and not program.events(Write, branch)
+        and not program.events(Item, branch)
+    )
+
+
+def _always_prints(code: ast.expr, file: Variables) -> bool:
+    match code:
+        case ast.JoinedStr():
+            return all(_always_prints(each, file) for each in code.values)
+        case ast.FormattedValue(format_spec=None):
+            return _always_prints(code.value, file)
+        case ast.Name():
+            return file.is_surely_bound(code)
+    return isinstance(code, ast.Constant)
 
 
 def _is_report(program: Program, call: Call) -> bool:

@@ -41,14 +41,14 @@ Use instead:
             kept = copy.deepcopy(model.state_dict())
     model.load_state_dict(kept)
 
-Fix safety: Copying a state dict is safe if each pass works the score out afresh from a model, as a
-framework's loss or a plain error that wins by falling, or a share of correct predictions that wins by rising.
-Sums and means with fixed weights count too. With any other score it is unsafe. An optimizer's state in the
-same checkpoint is copied too. There is no fix if the dict is changed in place, or if the score is constant,
-adds up over the epochs, or is a loss that wins by rising. Moving a save to the branch of the improvement is
-unsafe: the file is written more often, and something may rely on the last weights. A save stays if it has a
-condition or a set-up of its own, if it does more than save, if it reads what the pass sets later, or if the
-file is read back and perhaps no epoch improves.
+Fix safety: Copying a state dict is safe if each pass works the score out afresh from the copied model and no
+other, as a framework's loss or a plain error that wins by falling, or a share of correct predictions that
+wins by rising. Sums and means with fixed weights count too. With any other score it is unsafe. An optimizer's
+state in the same checkpoint is copied too. There is no fix if the dict is changed in place, or if the score
+is constant, adds up over the epochs, or is a loss that wins by rising. Moving a save to the branch of the
+improvement is unsafe: the file is written more often, and something may rely on the last weights. A save
+stays if it has a condition or a set-up of its own, if it does more than save, if it reads what the pass sets
+later, or if the file is read back and perhaps no epoch improves.
 
 Limits: A save after the loop is reported only if its path calls it the best. `.cpu()` counts as a copy, which
 it is only for weights on a GPU.

@@ -23,8 +23,8 @@ Fix safety: Unsafe, because the setting then takes effect, and other weights are
 only if each loss and each optimizer is shown to keep a trainable weight, which a test of names or a misspelt
 thaw does not show. There is no fix for a tensor that is not known to be a weight, for freezing a model that
 goes to an unknown library, or where later code asks for the gradient of a frozen weight or of anything but a
-weight, or looks up an optimizer's state. Nor is a weight thawed that later code hands to NumPy or changes in
-place, or that a Keras optimizer in use has not seen.
+weight, looks up an optimizer's state, or gives a library only frozen weights. Nor is a weight thawed that
+later code hands to NumPy or changes in place, or that a Keras optimizer in use has not seen.
 
 Limits: An attribute that an object sets on itself, or that the same file reads, is the project's own.
 """

@@ -52,8 +52,9 @@ fix needs a counter that starts at 0, in the function that notes the best score.
 so there is no fix if it is the only way out, or if later code needs a value or a file that only it makes. Nor
 is there one unless each index, divisor, power, argument and schedule that follows the epoch is known to hold
 up to the last epoch, and each list that grows with the epochs reaches only code that takes any length. A
-branch on the epoch may only print, log, or save to a plain file name or into a folder that the program has
-made.
+branch on the epoch may only print literals and bound names, with no format. If it runs in the first epoch, as
+`epoch % k == 0` does from 0, it may also log, or save to a plain file name or into a folder that the program
+has made.
 
 Limits: A counter whose branch also changes the learning rate or reloads weights is a budget of such cuts,
 and is not reported.

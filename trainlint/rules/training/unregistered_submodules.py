@@ -36,8 +36,9 @@ fix only if the container holds nothing else, is set once after the base class's
 indexed and gone over, and if the model's weights are only optimized, clipped, counted, shown, saved, or
 loaded from what the program has saved for a model made alike. There is none if another file reads the
 attribute or loads a checkpoint, or in MindSpore for a list that is appended to, whose weights would get
-clashing names. Nor is there one for lazy layers, layers of unknown classes, or a model that goes to an
-unknown library.
+clashing names. Nor is there one for lazy, sparse or cast layers, bare parameters that feed more than
+arithmetic, code that picks an axis from the shape of each weight, layers of unknown classes, or a model that
+goes to an unknown library.
 
 Limits: Keras tracks such containers itself. A list of one layer is taken to hide it on purpose. Code in
 another file that collects the weights by hand is not seen.
