@@ -74,6 +74,7 @@ ACTIVATION_ATTRIBUTE = "activation"
 PREDICT_METHOD = "predict"
 SCORING_METHOD = "evaluate"
 DROPOUT_LAYER = "Dropout"  # the names of its variants hold this too
+DROPOUT_RATES = ("rate", "dropout", "recurrent_dropout")  # parameters of layers
 NOISE_LAYER = "GaussianNoise"
 MASK_SHAPE_KEYWORD = "noise_shape"  # its second parameter, which only training checks against the input
 LIGHT_PREDICT_METHOD = "predict_on_batch"  # it sets up no input pipeline

@@ -31,6 +31,10 @@ NUMBER_FUNCTIONS = frozenset(f"builtins.{name}" for name in _FOR_NUMBERS.split()
 NAME_LOOKUPS = frozenset({"builtins.eval", "builtins.exec", "builtins.globals", "builtins.locals"})
 # Their functions work out a result from their arguments, but for those that are named for files.
 COMPUTING_PACKAGES = frozenset({"builtins", "einops", "itertools", "math", "numpy", "torch", "torchvision"})
+LOG_FILE_NAMES = frozenset({"FileHandler", "RotatingFileHandler", "redirect_stdout"})
+# Between the underscores of a call's name, they show that it may read a file or a buffer.
+_READING = "fromfile genfromtxt getline getvalue load loadtxt open read readline readlines seek"
+READING_WORDS = frozenset(_READING.split())
 FILE_WORDS = ("dump", "file", "genfromtxt", "load", "memmap", "open", "read", "save", "write")
 # The beginnings of the names of functions that accept a count of any size, or a path made from one.
 TAKE_ANY_COUNT = (

@@ -224,14 +224,19 @@ class Audit:
         return Effect.MAY_BREAK if is_cut_down else Effect.NEEDS_JUDGEMENT
 
     def _breaks_a_shape(self, runs: _Runs) -> bool:
-        """Whether batches that were all equally wide get another width, which other code cannot take."""
+        """Whether a batch gets another width, which other code cannot take."""
         program, loop = self.program, self.batching.loop
         gains_single_row = any(1 in _widths(new) - _widths(old) for old, new in runs)
         if gains_single_row and passes.may_refuse_one_row(program):
             return True
         narrowest = min((width for old, _ in runs for width in _widths(old) if width > 0), default=0)
         gains_short_batch = any(0 < width < narrowest for _, new in runs for width in _widths(new))
-        if gains_short_batch and not takers.take_any_width(program, self._batches()):
+        is_resized = any(
+            a[1] - a[0] != b[1] - b[0]
+            for old, new in runs
+            for a, b in zip(old.taken, new.taken, strict=False)
+        )
+        if (gains_short_batch or is_resized) and not takers.take_any_width(program, self._batches()):
             return True
         if any(len(_widths(old)) > 1 for old, _ in runs) or all(_widths(b) <= _widths(a) for a, b in runs):
             return False

@@ -16,6 +16,7 @@ from trainlint.frameworks.roles.core import Data, Python, Training
 from trainlint.frameworks.roles.functional import Key
 from trainlint.link.contexts import Frame
 from trainlint.link.values import Call
+from trainlint.repairs.batches.logs import may_be_read_back
 from trainlint.repairs.batches.variables import FUNCTIONS, Variables, variables_in
 
 _GIVE_THE_ITEMS = frozenset({Python.COUNTS, Python.SAME_ITEMS, Data.SHUFFLED})
@@ -41,6 +42,7 @@ class Number:
     is_simulated: bool = True  # the trials saw it change
     is_stored: bool = False  # it has passed through a variable
     is_offset: bool = False  # something was added or taken off since
+    is_difference: bool = False  # it has been through a subtraction, and may be below zero
 
 
 @dataclass(frozen=True)
@@ -129,18 +131,25 @@ class Readers:
                     return Effect.NONE if number.is_offset else Effect.MAY_BREAK
                 if number.sort is Sort.COUNT:
                     return Effect.MAY_BREAK if number.is_offset else Effect.NONE
-                return Effect.NEEDS_JUDGEMENT if number.is_offset else Effect.MAY_BREAK
+                is_positive = _adds_one(divisor) and not number.is_difference
+                return Effect.NEEDS_JUDGEMENT if is_positive else Effect.MAY_BREAK
             case ast.BinOp(op=ast.Mod() | ast.FloorDiv(), right=divisor) if divisor is node and (
                 number.is_stored and (number.is_offset or number.sort in (Sort.INDEX, Sort.PASS))
             ):
                 return Effect.MAY_BREAK  # only the whole count is known not to become zero
             case ast.BinOp():
                 is_offset = number.is_offset or (number.is_stored and not isinstance(parent.op, ast.Mult))
-                return self._queue(path, [parent], replace(number, is_offset=is_offset))
+                is_difference = number.is_difference or isinstance(parent.op, ast.Sub)
+                result = replace(number, is_offset=is_offset, is_difference=is_difference)
+                return self._queue(path, [parent], result)
             case ast.AugAssign(op=ast.Div()) if number.sort is Sort.PASS:
                 return Effect.NONE if number.is_offset else Effect.MAY_BREAK
             case ast.AugAssign(op=ast.Div()) if number.sort is not Sort.INDEX:
                 return Effect.MAY_BREAK if number.sort is Sort.COUNT and number.is_offset else Effect.NONE
+            case ast.AugAssign(op=ast.Div() | ast.FloorDiv() | ast.Mod(), value=divisor) if (
+                divisor is node and number.sort is Sort.INDEX
+            ):
+                return Effect.MAY_BREAK
             case ast.Slice():
                 return self._queue(path, [parent], number)
             case ast.Subscript():
@@ -192,6 +201,8 @@ class Readers:
         if not isinstance(choice, ast.If):
             return Effect.MAY_BREAK
         inside = [*choice.body, *choice.orelse]
+        if any(may_be_read_back(self._program, each) for each in self._calls_in(path, inside)):
+            return Effect.MAY_BREAK
         if all(isinstance(each, ast.Expr) and self._only_records(path, each.value) for each in inside):
             return Effect.NONE
         is_periodic = any(isinstance(each, ast.Mod) for each in ast.walk(choice.test))
@@ -199,6 +210,11 @@ class Readers:
             return Effect.NONE
         raises = any(isinstance(each, ast.Raise) for each in inside)
         return Effect.NEEDS_JUDGEMENT if number.sort is Sort.COUNT and not raises else Effect.MAY_BREAK
+
+    def _calls_in(self, path: str, statements: list[ast.stmt]) -> list[Call]:
+        codes = (each for one in statements for each in ast.walk(one) if isinstance(each, ast.Call))
+        traced = calls_by_place(self._program)
+        return [call for each in codes for call in traced.get(Place(path, span_of(each)), [])]
 
     def _reports(self, path: str, statement: ast.stmt) -> bool:
         """Whether it logs, or works out something that only its own branch reads."""
@@ -301,6 +317,13 @@ def _targets(file: Variables, value: ast.AST) -> list[ast.expr]:
                 case ast.Assign(targets=[ast.Tuple(elts=targets)]) if len(targets) == len(values):
                     return [targets[_position(value, values)]]
     return []
+
+
+def _adds_one(code: ast.AST) -> bool:
+    match code:
+        case ast.BinOp(op=ast.Add(), left=left, right=right):
+            return any(isinstance(each, ast.Constant) and each.value == 1 for each in (left, right))
+    return False
 
 
 def _position(node: ast.AST, among: Sequence[ast.AST]) -> int:

@@ -1,4 +1,4 @@
-"""What takes each batch, and whether it can take one that is shorter than any so far."""
+"""What takes each batch, and whether it can take one of another width."""
 
 from trainlint.facts import Program
 from trainlint.facts.batches.rows import counted_array

@@ -15,6 +15,7 @@ from trainlint.frameworks.keras.layers import (
     PREDICT_METHOD,
 )
 from trainlint.frameworks.versions.eras import BATCH_PREDICTION_IS_TENSOR
+from trainlint.link.contexts import Frame
 from trainlint.link.values import Attribute, Call, Instance, Unknown, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import ReplaceText
@@ -25,12 +26,16 @@ def predict_on_batch(program: Program, call: Call) -> Remedy | None:
     rows = call.argument("x")
     if not (rows and call.receiver and _is_keras_model(call.receiver)):
         return None
+    if _is_in_own_predict(call):
+        return None
     is_safe = is_dense(program, rows)
     if not (is_safe or is_likely_dense(program, rows)) or declares_tensorflow(
         program, BATCH_PREDICTION_IS_TENSOR
     ):
         return None
     match call.syntax:
+        case syntax.Call(callee=syntax.Attribute(base=syntax.Call(callee=syntax.Name(name="super")))):
+            return None
         case syntax.Call(callee=syntax.Attribute(base=model, name=method), arguments=[batch]) as code if (
             method == PREDICT_METHOD
         ):
@@ -49,6 +54,20 @@ def predict_on_batch(program: Program, call: Call) -> Remedy | None:
                     message=f"Use `{LIGHT_PREDICT_METHOD}`",
                 )
     return None
+
+
+def _is_in_own_predict(call: Call) -> bool:
+    """Code out of sight may hand a model's own `predict` all that the one of Keras takes."""
+    return any(
+        isinstance(frame, Frame)
+        and frame.function.definition.name == PREDICT_METHOD
+        and any(
+            isinstance(each, Instance) and makers(each, MODEL)
+            for first in frame.call.arguments[:1]
+            for each in objects(first)
+        )
+        for frame in call.chain()
+    )
 
 
 def _is_keras_model(model: Value) -> bool:

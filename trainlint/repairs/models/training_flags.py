@@ -2,6 +2,7 @@
 
 from trainlint.extract import syntax
 from trainlint.facts.blocks import runs_of
+from trainlint.facts.constants import number
 from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import has_unknown_origin
 from trainlint.facts.frames import frames_around
@@ -12,10 +13,17 @@ from trainlint.facts.models.training_flags import Unflagged, own_call_method
 from trainlint.facts.objects import calls_on, flattened, objects
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import names_in, walk
-from trainlint.frameworks.keras.layers import DROPOUT_LAYER, MASK_SHAPE_KEYWORD, NOISE_LAYER, TRAINING_FLAG
+from trainlint.frameworks.keras.layers import (
+    DROPOUT_LAYER,
+    DROPOUT_RATES,
+    MASK_SHAPE_KEYWORD,
+    NOISE_LAYER,
+    TRAINING_FLAG,
+)
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.layers import Layer
 from trainlint.link.contexts import Scope
+from trainlint.link.flow import options
 from trainlint.link.values import Call, Constant, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import SetKeyword
@@ -36,6 +44,8 @@ def pass_training_flag(program: Program, found: Unflagged) -> Remedy | None:
         return None
     if _has_mask_of_fixed_size(program) or not _drops_only_floats(program, call.receiver):
         return None
+    if any(_may_drop_everything(program, each) for each in all_layers(program, call.receiver)):
+        return None
     return SetKeyword(
         place=call.place, name=TRAINING_FLAG, template="True", safe=False, message="Pass `training=True`"
     )
@@ -47,6 +57,17 @@ def _only_switches_layers(program: Program, model: Value) -> bool:
         return False
     methods = filter(None, map(own_call_method, all_layers(program, model)))
     return not any(_may_change_with_flag(each.definition) for each in methods)
+
+
+def _may_drop_everything(program: Program, layer: Value) -> bool:
+    """Whether it has a known rate that is not under 1, which only training refuses."""
+    if not (
+        isinstance(layer, Call) and layer.roles & {Layer.NEEDS_TRAINING_FLAG, Layer.NEEDS_FLAG_IF_DROPOUT}
+    ):
+        return False
+    given = filter(None, map(layer.argument, DROPOUT_RATES))
+    rates = (number(program, each) for rate in given for each in options(rate))
+    return any(each is not None and not 0 <= each < 1 for each in rates)
 
 
 def _drops_only_floats(program: Program, model: Value) -> bool:

@@ -26,8 +26,8 @@ take these rows, with the count or wrap test, and is given only if simulated bat
 and none is empty. It is unsafe where the end of the loop is out of sight, where it edits another function, or
 where a reported mean may change. There is no fix if other code picks rows by the same index, does more than
 log a number that changes, or needs the old width or number of batches, or if the batches may then run past
-the end of an array. A fix that brings a short last batch is given only if all that takes the batch is known
-to work with a single row.
+the end of an array. A fix that changes the width of a batch is given only if all that takes the batch, in the
+loop or after it, is known to work with any number of rows.
 The arrays that the loop cuts must be equally long, or meet only as features and targets. A fix that
 takes the loop further is safe only if its count is shown to be the length of such an array.
 

@@ -27,7 +27,8 @@ the count is set in another function, is returned, or sizes an array or a schedu
 a plain loop: the count is its bound, a whole divisor or text; the index cuts the batches or decides what is
 logged; its arrays are equally long, or features and targets; and a list of results goes whole to a sum, a
 mean, a concatenation or a plot. There is none where the data may be empty and later code needs one pass,
-or where code takes only some of the batches of a generator.
+where code takes only some of the batches of a generator, or where the index decides what is written to a
+file that may be read back.
 """
 
 from collections.abc import Iterator

@@ -22,7 +22,8 @@ Use instead:
 Fix safety: Safe if the input is known to be a plain array: `predict_on_batch` gives the same NumPy array, and
 only the progress bar is gone. It refuses sparse rows and some data frames, so for an input of unknown make
 there is only an unsafe fix, where it is reshaped and its uses rule out a sparse matrix. There is none for
-other inputs, for a model that cannot be traced to Keras, or for a call with callbacks or other settings.
+other inputs, for a model that cannot be traced to Keras, for a call with callbacks or other settings, or for
+one on `super()` or inside a model's own `predict`.
 
 Limits: The code has to show that the input is one row. Graph mode has no such cost and is not reported, nor
 is a loop of at most ten passes, a preview of each epoch, or code that looks written for Keras before

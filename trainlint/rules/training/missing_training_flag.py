@@ -31,8 +31,9 @@ Use instead:
 
 Fix safety: Unsafe, because training gives other numbers afterwards. There is no fix in a graph, which needs a
 placeholder for the flag, in MindSpore, where evaluation may go through the same call, where a dropout layer
-has a fixed `noise_shape`, where a dropout or noise layer may get integers, as no layer with weights comes
-before it, or where the model's own `call` takes or returns other things in training.
+has a fixed `noise_shape` or a known rate of 1 or more, where a dropout or noise layer may get integers, as no
+layer with weights comes before it, or where the model's own `call` takes or returns other things in
+training.
 
 Limits: Frozen layers, pretrained applications and models that the tape does not train are left alone.
 """
