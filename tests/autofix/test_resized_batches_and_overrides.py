@@ -107,3 +107,20 @@ def test_an_override_of_predict_is_left_alone(project, run, method, receiver, sa
 )
 def test_a_known_dropout_rate_must_be_under_one(project, run, layer, safety):
     assert fixed(project, run, DROPOUT.format(layer=layer), "TL505").safety == [safety]
+
+
+@pytest.mark.parametrize(("rows", "safety"), [("rows", "safe"), ("rows[20]", None)])
+def test_a_compiled_step_is_judged_by_its_body(project, run, rows, safety):
+    source = f"""\
+import jax
+
+@jax.jit
+def update(weights, rows):
+    return weights - 0.1 * jax.grad(lambda w: (({rows} @ w - 1) ** 2).mean())(weights)
+
+def fit(weights, table):
+    for i in range(len(table) // 256):
+        weights = update(weights, table[i:(i + 1) * 256])
+    return weights
+"""
+    assert fixed(project, run, source, "TL301").safety == [safety]

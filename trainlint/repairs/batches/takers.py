@@ -53,7 +53,7 @@ def take_any_width(program: Program, batches: list[Item]) -> bool:
             return not picks_rows or _is_in_any_batch(use)
         if isinstance(use, Value) and counted_array(use):
             return not any(getattr(each, "symbol", None) == "-" for each in uses(program, use, is_stand_in))
-        if not isinstance(use, Call):
+        if not isinstance(use, Call) or _runs_traced_code(use):
             return True
         if use.api in _ITERATING or not use.roles.isdisjoint({Data.FRESH_ITERATOR, Data.NEXT_ITEM}):
             return True
@@ -63,6 +63,13 @@ def take_any_width(program: Program, batches: list[Item]) -> bool:
         return bool(use.roles & _TAKE_A_LIST) if is_given_list else _takes_any_width(program, use)
 
     return all(map(is_harmless, reached))
+
+
+def _runs_traced_code(call: Call) -> bool:
+    """Whether it runs a compiled function whose body is followed. Settings might fix the shapes."""
+    wrapper = call.callee
+    is_plain = isinstance(wrapper, Call) and Tracing.TRACES in wrapper.roles and len(wrapper.given) == 1
+    return is_plain and call.result is not None
 
 
 def _meets_next_batch(program: Program, kept: Carried) -> bool:
