@@ -63,3 +63,12 @@ def test_a_moved_save_must_not_read_a_name_that_is_set_later(project, run, note,
 def test_the_gradients_that_a_generator_adds_are_not_wiped(project, run):
     outcome = fixed(project, run, SET_UP.format(inplace="") + GENERATED, "TL501")
     assert outcome.after == outcome.before + "    optimizer.zero_grad()\n"
+
+
+@pytest.mark.parametrize(
+    ("change", "safety"), [("pass", "unsafe"), ("first.copy_(x)", None), ("first[0] = 1", None)]
+)
+def test_a_kept_copy_must_not_part_from_a_view_that_is_written_to(project, run, change, safety):
+    loop = f"for epoch in range(9):\n    rows.clamp(-3, 3)\n    {change}\n    print(rows.sum())\n"
+    program = SET_UP.format(inplace="") + "rows = torch.zeros(48, 4)\nfirst = rows[:32]\n" + loop
+    assert fixed(project, run, program, "TL507").safety == [safety]

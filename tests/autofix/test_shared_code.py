@@ -197,3 +197,12 @@ def test_an_importer_may_read_the_gradients_that_the_last_step_leaves(fixes, rea
 def test_a_module_whose_name_is_in_a_configuration_file_may_be_this_one(fixes, name, is_fixed, given):
     reader = f"import importlib\nprint(importlib.import_module(config.module).{name}.item())\n"
     assert fixes({"fit.py": TOTAL, "a.py": reader}, "TL203", *given) == [is_fixed]
+
+
+def test_any_file_may_read_a_checkpoint_whose_layout_a_fix_changes(fixes):
+    model = (
+        "from torch import nn\nclass Net(nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+    )
+    model += "        self.layers = [nn.Linear(4, 4), nn.Linear(4, 4)]\n"
+    assert fixes({"net.py": model}, "TL508") == [True]
+    assert fixes({"report.py": "import torch\nw, b = torch.load('m.pt').values()\n"}, "TL508") == [False]

@@ -76,6 +76,7 @@ class Agreement:
             and not self._has_unseen_caller(reach)
             and not self._is_imported(path, candidate.alters)
             and self._loaded.isdisjoint(map(module_name, {path, *(each.place.path for each in fix.edits)}))
+            and all(self._importers.calling(each) <= {path} for each in candidate.file_readers)
             and not any(map(self._would_leak, fix.new_names))
         )
         return fix if is_agreed else None

@@ -93,6 +93,7 @@ def _candidate(path: str, rule: Rule, report: Report, offer: Offer | None) -> Ca
         report.unless_imported,
         offer.reach if offer else None,
         offer.alters if offer else frozenset(),
+        offer.file_readers if offer else frozenset(),
     )
 
 

@@ -27,6 +27,7 @@ class Offer:
     fix: Fix
     reach: Reach
     alters: frozenset[str]
+    file_readers: frozenset[str]
 
 
 def with_switches_open(workspace: Workspace, program: Program) -> Program | None:
@@ -79,4 +80,6 @@ def _offer(runs: Runs, fix: Fix, asking: list[Report]) -> Offer | None:
     suits_all = all(each.suits_every_run for each in remedies)
     # A report on a place, and not on an event, holds whoever runs the code.
     reach = runs.reach(fix, faults, suits_every_run=suits_all) if faults else Reach()
-    return Offer(fix, reach, frozenset(name for each in remedies for name in each.alters)) if reach else None
+    alters = frozenset(name for each in remedies for name in each.alters)
+    readers = frozenset(each.file_reader for each in remedies if each.file_reader)
+    return Offer(fix, reach, alters, readers) if reach else None

@@ -34,6 +34,7 @@ class Importers:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._importers: dict[_Module, list[str]] = defaultdict(list)
+        self._callers: dict[str, set[str]] = {}
         self._answers: dict[frozenset[str], set[str]] = {}
 
     def of(self, *paths: str) -> set[str]:
@@ -50,6 +51,14 @@ class Importers:
         """The files that load a module by a computed name."""
         code = (path for path in self._request.files if not is_dependency_file(path))
         return {path for path in code if loads_by_computed_name(self.text(path))}
+
+    def calling(self, function: str) -> set[str]:
+        """The files that spell out a call of the function with this dotted name."""
+        if function not in self._callers:
+            self._callers[function] = {
+                path for path in self._request.files if f"{function}(" in self.text(path)
+            }
+        return self._callers[function]
 
     def text(self, path: str) -> str:
         return as_written(read_file(self._request.root, path, self._request.overlays))

@@ -64,6 +64,7 @@ class Candidate(Struct, frozen=True, array_like=True):
     unless_imported: bool = False
     reach: Reach | None = None  # of its fix
     alters: frozenset[str] = frozenset()  # as in `Remedy`
+    file_readers: frozenset[str] = frozenset()
 
 
 class FileResult(Struct, frozen=True, array_like=True):

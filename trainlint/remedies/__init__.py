@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Remedy:
-    """Of nested remedies, only the outermost one's `suits_every_run` and `alters` count."""
+    """Of nested remedies, only the outermost one's fields after `message` count."""
 
     safe: bool
     message: str
@@ -13,3 +13,5 @@ class Remedy:
     suits_every_run: bool = False
     # Top-level variables or attributes that change in form. An importer's read of one rules the fix out.
     alters: frozenset[str] = frozenset()
+    # The call that reads a file whose contents change. Any other file that makes it rules the fix out.
+    file_reader: str | None = None

@@ -50,6 +50,7 @@ GRADIENT_ATTRIBUTE = "grad"  # `None` on a weight that is frozen or unused
 HOOK_METHOD = "register_hook"  # a frozen weight refuses it
 GRADIENT_FUNCTION = "torch.autograd.grad"  # so does this
 OPTIONAL_WEIGHT = "bias"  # a keyword and an attribute, which is `None` in a layer without one
+CHECKPOINT_READER = "torch.load"
 STRICT_LOADER = "load_state_dict"
 # Their result has the shape that their operands broadcast to.
 BROADCASTING = frozenset({"add", "clamp", "clamp_max", "clamp_min", "clip", "div", "mul", "pow", "sub"})

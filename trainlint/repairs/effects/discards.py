@@ -1,13 +1,19 @@
 """Keep a dropped result under the name of the original."""
 
+import re
+
 from trainlint.extract import syntax
+from trainlint.facts.dataflow import uses
 from trainlint.facts.effects.copies import can_stand_in
 from trainlint.facts.effects.discards import Discard
-from trainlint.facts.program import Program
+from trainlint.facts.objects import is_holder_or_item
+from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import place_of
 from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE
 from trainlint.frameworks.roles.effects import Effect
 from trainlint.link.events import Write
+from trainlint.link.flow import options
+from trainlint.link.values import Call, Value
 from trainlint.remedies import Remedy
 from trainlint.remedies.general import ReplaceStatement
 
@@ -16,7 +22,7 @@ def keep_result(program: Program, discard: Discard) -> Remedy | None:
     call = discard.call
     if Effect.GIVES_SEVERAL in call.roles or not _can_assign(program, discard):
         return None
-    if not can_stand_in(program, discard):
+    if not can_stand_in(program, discard) or _is_shared_with_a_view(program, discard):
         return None
     return ReplaceStatement(
         place=call.place,
@@ -25,6 +31,33 @@ def keep_result(program: Program, discard: Discard) -> Remedy | None:
         safe=False,
         message="Assign the result",
     )
+
+
+def _is_shared_with_a_view(program: Program, discard: Discard) -> bool:
+    """Whether an earlier slice or alias of the original is changed in place, which the copy would not see."""
+    views = {
+        each
+        for original in options(discard.original)
+        for each in (original, *uses(program, original, is_holder_or_item))
+        if each.index < discard.call.index and isinstance(each, Value)
+    }
+    name = getattr(discard.code, "name", None)
+    return any(
+        getattr(getattr(code, "base", None), "name", None) != name and not views.isdisjoint(options(changed))
+        for code, changed in _changes_in_place(program)
+    )
+
+
+@remembered
+def _changes_in_place(program: Program) -> list[tuple[syntax.Syntax, Value]]:
+    """The code of each `x[key] = ...` and `x.method_(...)`, with what it changes."""
+    changes = [(each.syntax, each.owner) for each in program.events(Write) if each.sort == "item"]
+    changes += [
+        (each.syntax.callee, each.receiver)
+        for each in program.events(Call)
+        if isinstance(each.syntax, syntax.Call) and re.fullmatch(r"[^_].*_", each.method or "")
+    ]
+    return [(code, changed) for code, changed in changes if changed]
 
 
 def _can_assign(program: Program, discard: Discard) -> bool:

@@ -13,7 +13,7 @@ from trainlint.facts.models.weight_readers import takes_more_weights
 from trainlint.facts.objects import calls_on, contents_of, member_of, row_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import is_read_in, place_of
-from trainlint.frameworks.pytorch.effects import OPTIONAL_WEIGHT, STRICT_LOADER
+from trainlint.frameworks.pytorch.effects import CHECKPOINT_READER, OPTIONAL_WEIGHT, STRICT_LOADER
 from trainlint.frameworks.pytorch.layers import CHILD_LISTS, MODULE_MEMBERS, REFUSED_KEYS
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Is, Training
@@ -64,6 +64,7 @@ def register_layers(program: Program, found: Unregistered) -> Remedy | None:
         safe=False,
         # An importer that loads a checkpoint may have one without the new weights.
         alters=frozenset({write.target or "", STRICT_LOADER}),
+        file_reader=CHECKPOINT_READER,
         message=f"Keep the layers in a `{container.rpartition('.')[2]}`",
     )
 

@@ -23,9 +23,9 @@ Use instead:
 Fix safety: Unsafe, because the call then takes effect, and the program may have come to rely on its not doing
 so. Only a variable that later code of the same function reads, or a tensor's `data`, is assigned. There is no
 fix where later code may need the original: if the call changes the shape or the type, may broadcast, copies a
-weight, may gain a gradient, gives a result that is then changed in place, or cuts a tensor off from a
-`backward` that follows. New values must reach only code that takes any number, such as arithmetic, a model or
-`print`.
+weight, may gain a gradient, gives a result that is then changed in place, parts from a view that is written
+to, or cuts a tensor off from a `backward` that follows. New values must reach only code that takes any
+number, such as arithmetic, a model or `print`.
 
 Limits: Models and some batch objects move in place, so `to` is reported only for what is known to be a
 tensor. A line that may be there to display a value, as in a notebook, is not reported. Nor is a dropped
