@@ -287,6 +287,10 @@ def _switches(program: Program) -> dict[Node, _Switch]:
     ]
     writes += misspelt
     idle: set[Node] = set(misspelt)  # their fixes may be withheld
+    # On a module, the flag is a new attribute that nothing reads.
+    idle.update(
+        each for each in writes if each.target == GRADIENT_FLAG and not (each.owner and is_weight(each.owner))
+    )
     settings: list[tuple[Node, Value | None, Value]] = [(each, each.owner, each.value) for each in writes]
     settings += [
         (call, call.receiver, next(iter(call.given), Constant(True)))

@@ -3,11 +3,13 @@
 from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import direct_uses, is_stand_in, is_text, uses
 from trainlint.facts.effects.freezing import other_gradient_readers
+from trainlint.facts.guards import guards, is_type_test
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.registration import Unregistered
 from trainlint.facts.objects import is_holder_or_item, objects
 from trainlint.facts.program import Program, grouped, remembered
+from trainlint.frameworks.pytorch.effects import WEIGHT_ATTRIBUTES
 from trainlint.frameworks.pytorch.tolerance import (
     CASTS,
     LAYER_FORMATS,
@@ -26,7 +28,18 @@ from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.link.contexts import Node
 from trainlint.link.events import Assertion, Write
-from trainlint.link.values import Attribute, Call, Class, Constant, Element, Instance, Item, Operation, Value
+from trainlint.link.values import (
+    Attribute,
+    Call,
+    Class,
+    Constant,
+    Element,
+    Instance,
+    Item,
+    Operation,
+    Unknown,
+    Value,
+)
 
 _TESTS = frozenset({"in", "not in", "is", "is not", "not", "==", "!="})
 
@@ -114,8 +127,19 @@ def _is_harmless(program: Program, call: Call, found: Unregistered) -> bool:
         return _is_always_made_alike(program, found.model.of) and (is_own or is_lenient)
     if call.method in LAYER_VISITS:
         layers = (each for held in found.contents for each in all_layers(program, held))
-        return all(last_name(each) in PLAIN_LAYERS for each in layers if Training.MAKES_WEIGHTS in each.roles)
+        weighted = (each for each in layers if Training.MAKES_WEIGHTS in each.roles)
+        return _picks_layers_by_type(program) and all(last_name(each) in PLAIN_LAYERS for each in weighted)
     return call.method in WEIGHT_LISTINGS and _is_read_whole(program, call)
+
+
+@remembered
+def _picks_layers_by_type(program: Program) -> bool:
+    """Whether a visited layer's weights are read only after a test of its type. A container has none."""
+    return all(
+        any(is_type_test(guard.test) for guard in guards(read))
+        for read in program.trace.derived_by_class.get(Attribute, ())
+        if read.attribute in WEIGHT_ATTRIBUTES and isinstance(read.base, (Unknown, Element))
+    )
 
 
 @remembered

@@ -1,5 +1,6 @@
 """Run an evaluation loop without gradients, where nothing in it needs them."""
 
+from collections.abc import Iterator
 from itertools import takewhile
 
 from trainlint.extract import syntax
@@ -24,7 +25,7 @@ from trainlint.facts.backprop.graph_readers import (
     uses_graph,
 )
 from trainlint.facts.backprop.kept_results import may_keep_results, may_share_cast_weights
-from trainlint.facts.dataflow import origins
+from trainlint.facts.dataflow import inputs, origins
 from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import events_in, inside_of, sets_outer_variable
 from trainlint.facts.loops import updates
@@ -132,11 +133,14 @@ def _readers_of_results(program: Program, loop: Loop, events: list[Node]) -> set
         return None
     made = [each for each in events if isinstance(each, (Call, Operation)) and passes_gradient(program, each)]
     views = _kept_views(program, loop, events)
-    if not back_propagated(program).isdisjoint([*made, *views]):
+    from_weights = [
+        each for each in events if isinstance(each, (Call, Operation)) and _reads_weights(program, each)
+    ]
+    if not back_propagated(program).isdisjoint([*made, *views, *from_weights]):
         return None
     recorded: list[Value] = [each for each in made if _may_record(program, each)]
     recorded += [each for each in views if _is_part_of_weights(program, each)]
-    reached = graph_readers(program, recorded)
+    reached = graph_readers(program, [*recorded, *from_weights])
     return None if any(_needs_graph(program, each) for each in reached) else reached
 
 
@@ -155,6 +159,14 @@ def _kept_views(program: Program, loop: Loop, events: list[Node]) -> list[Value]
         and passes_gradient(program, each)
         and not program.is_a(each, Is.MODEL)
     ]
+
+
+def _reads_weights(program: Program, event: Call | Operation) -> bool:
+    """Whether it computes with a weight that is reached by name, as `model[0].weight.norm()` does."""
+    return Autograd.DETACHES not in event.roles and any(
+        isinstance(each, Attribute) and each.attribute in WEIGHT_ATTRIBUTES
+        for each in flattened(inputs(event))
+    )
 
 
 def _is_part_of_weights(program: Program, view: Value) -> bool:
@@ -189,9 +201,13 @@ def _covered_events(program: Program, loop: Loop) -> list[Node]:
     def is_covered(event: Node) -> bool:
         return any(each.statement is loop.statement for each in (event, *event.chain(loop.context)))
 
-    trace = program.trace.events
-    before = takewhile(is_covered, (trace[at] for at in range(loop.index - 1, loop.context.index, -1)))
-    after = takewhile(is_covered, (trace[at] for at in range(loop.index, len(trace))))
+    def own(positions: range) -> Iterator[Node]:
+        """An import or a definition is followed when its name is first read, which may be in the loop."""
+        events = (program.trace.events[at] for at in positions)
+        return (each for each in events if each.entry is loop.entry and not isinstance(each, Reference))
+
+    before = takewhile(is_covered, own(range(loop.index - 1, loop.context.index, -1)))
+    after = takewhile(is_covered, own(range(loop.index, len(program.trace.events))))
     events = [*before, *after]
     for each in _lazy_parts(events):
         if isinstance(each, Generator):
