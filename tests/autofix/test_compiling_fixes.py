@@ -224,3 +224,15 @@ def test_a_python_number_that_the_step_returns_would_become_an_array(project, ru
         "    params = update": "    params, extra = update",
     }
     assert fixed(project, run, replaced(STEP, changes), "TL601").safety == [safety]
+
+
+@pytest.mark.parametrize(
+    ("change", "safety"), [("print(mask)", "unsafe"), ("np.put(mask, 0, 0)", None), ("mask.fill(0)", None)]
+)
+def test_an_array_that_the_loop_changes_in_place_would_go_stale(project, run, change, safety):
+    changes = {
+        "extra = 0.5": "extra, mask = 0.5, np.ones(4)",
+        "p - rate * g": "p - rate * g * mask",
+        CALL: f"{CALL}    {change}\n",
+    }
+    assert fixed(project, run, replaced(STEP, changes), "TL601").safety == [safety]

@@ -124,7 +124,7 @@ def test_the_seed_is_set_in_the_files_own_spelling(mend):
             train(epoch)
         """,
         """
-        some = DataLoader(data, sampler=DistributedSampler(data) if several else None)
+        some = DataLoader(rows, sampler=DistributedSampler(rows) if several else None)
         for epoch in range(9):
             if hasattr(some.sampler, "set_epoch"):
                 some.sampler.set_epoch(epoch)

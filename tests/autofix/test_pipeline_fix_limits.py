@@ -23,8 +23,9 @@ CUT = "model.fit(mixed.skip(2), validation_data=mixed.take(2), epochs=2)\n"
         "mixed = rows.map(noisy).shuffle(9).cache()\n" + CUT,
         "kept = rows.map(noisy).cache()\npairs = tf.data.Dataset.zip((kept, kept.map(abs)))\n",
         "kept = rows.shuffle(9).cache()\nmodel.fit(kept)\nprint(model.predict(kept), list(kept))\n",
+        "kept = rows.shuffle(9).cache()\nmodel.fit(kept)\nx, y = [[r[k] for r in kept] for k in (0, 1)]\n",
     ],
-    ids=["split", "zipped", "predictions in order"],
+    ids=["split", "zipped", "predictions in order", "one pass for each column"],
 )
 def test_a_cache_stays_where_two_passes_must_agree(project, run, code):
     assert fixed(project, run, HEAD + code, "TL308").safety == [None]

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 
 from trainlint.extract import syntax
+from trainlint.facts.dataflow import is_text
 from trainlint.facts.frames import frames_around
 from trainlint.facts.objects import flattened
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import names_in, walk
+from trainlint.frameworks.roles.core import Is
 from trainlint.link.contexts import Frame
 from trainlint.link.events import Write
 from trainlint.link.values import (
+    Call,
     Cells,
     Constant,
     Function,
@@ -71,7 +74,13 @@ def reads_what_is_set_later(program: Program, runs: list[Frame]) -> bool:
                 return True
         elif write.owner and write.owner.name in names:
             return True
-    return False
+    procedures = (each for loop in repeating for each in program.events(Call, loop) if each.is_discarded)
+    return any(  # as `np.put(mask, 0, 0)` and `mask.fill(0)` do
+        changed.name in names and not any(program.is_a(changed, each) for each in (Is.MODEL, Is.OPTIMIZER))
+        for call in procedures
+        if not (call.function or is_text(call) or call.is_inside(first))
+        if (changed := call.receiver or next(iter(call.arguments), None))
+    )
 
 
 def _variables_around(function: Function) -> Iterator[Cells]:

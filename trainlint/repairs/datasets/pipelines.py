@@ -99,7 +99,9 @@ def _relies_on_replay(program: Program, cache: Call, freed: list[Value]) -> bool
         return True
     calls = {each for each in readers if isinstance(each, Call) and not _only_feeds(each)}
     loops = {loop for each in later for loop in _loops_without_training(program).get(each, ())}
-    if len(calls.difference(later)) + len(loops) > 1:
+    passes = [*calls.difference(later), *loops]
+    # A pass that a loop without training repeats, as for each column, counts as several.
+    if len(passes) > 1 or any(not updates(program, outer) for each in passes for outer in each.loops):
         return True
     needs_order = {Pipeline.SKIPS, Training.PREDICT}
     return any(reshuffles(program, each) for each in freed) and any(
