@@ -54,3 +54,20 @@ def test_fixing_does_no_harm(project, run, rule, path):
 
     output("fix", "--apply", "--unsafe-fixes")
     assert contents(root) == mended
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fixture", "safety"),
+    [
+        ("batch-size-drifts/faulty/founding-growing-batches.py", "safe"),
+        ("device-around-graph/faulty/founding-saver-under-gpu-scope.py", "safe"),
+        ("train-op-in-loop/faulty/founding-train-op-per-step", "safe"),
+        ("missing-zero-grad/faulty/lightning-by-hand.py", "safe"),
+        ("uncompiled-train-step/faulty/founding-step-not-jitted.py", "unsafe"),
+    ],
+)
+def test_caution_does_not_cost_the_plain_forms_their_fixes(project, run, fixture, safety):
+    project(contents(FIXTURES / fixture))
+    found = run("check", "--output-format", "json").json
+    assert [each["fix"] and each["fix"]["applicability"] for each in found] == [safety]

@@ -115,15 +115,13 @@ def _may_be_bypassed(program: Program, step: OptimizerStep, loop: Loop) -> bool:
     """Whether a call that leads to the step may go elsewhere, as to a plain optimizer and not its wrapper."""
     return any(
         frame.call.syntax in program.trace.passed_over
-        or (
-            isinstance(code := frame.call.syntax, syntax.Call)
-            and code.callee in program.trace.partly_resolved
-        )
+        or code.callee in program.trace.partly_resolved
         or any(
             run.function is None or run.function.definition is not frame.function.definition
             for run in runs_of(program, frame.call)
         )
         for frame in frames_around(step.call, loop)
+        if isinstance(code := frame.call.syntax, syntax.Call)  # and not a hook that a framework runs
     )
 
 
