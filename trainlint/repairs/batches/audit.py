@@ -22,6 +22,7 @@ from trainlint.link.events import Write
 from trainlint.link.values import Call, Choice, Item, Operation, Slice, Value
 from trainlint.repairs.batches import passes, results, streams, takers
 from trainlint.repairs.batches.changes import Change
+from trainlint.repairs.batches.leftovers import keeps_an_old_bound
 from trainlint.repairs.batches.lengths import (
     COMPARISONS,
     counts_rows_of,
@@ -49,6 +50,8 @@ class Audit:
         self, plan: Sequence[Change], shape: Sequence[Change], runs: _Runs
     ) -> tuple[Effect, frozenset[str]]:
         """The worst effect, and the top-level variables that change."""
+        if keeps_an_old_bound(self.program, self.terms, shape):
+            return Effect.MAY_BREAK, frozenset()
         verified = self._verified(with_twins=not shape)
         readers = Readers(self.program, verified, (each.path for each in verified.expressions))
         for change in plan:

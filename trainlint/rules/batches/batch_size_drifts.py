@@ -30,6 +30,8 @@ the end of an array. A fix that changes the width of a batch is given only if al
 loop or after it, is known to work with any number of rows.
 The arrays that the loop cuts must be equally long, or meet only as features and targets. A fix that
 takes the loop further is safe only if its count is shown to be the length of such an array.
+There is no fix if the loop repeats the old formula of a corrected bound, or combines the bare index with a
+bound, as in `stop - i`.
 
 Limits: A slice that always starts at the same row is taken for a prefix or an expanding window.
 """

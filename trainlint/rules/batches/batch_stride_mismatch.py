@@ -30,6 +30,8 @@ batches, or if the batches may then run past the end of an array. A fix that cha
 given only if all that takes the batch, in the loop or after it, is known to work with any number of rows.
 The arrays that the loop cuts must be equally long, or meet only as features and targets. A fix that
 takes the loop further is safe only if its count is shown to be the length of such an array.
+There is no fix if the loop repeats the old formula of a corrected bound, or combines the bare index with a
+bound, as in `stop - i`.
 
 Limits: Overlapping slices count as batches if their source is shuffled, the loop counts batches, or each
 feeds an update. Those that are collected as samples, are summed up on the spot, have a target elsewhere in
