@@ -72,3 +72,30 @@ def test_a_kept_copy_must_not_part_from_a_view_that_is_written_to(project, run, 
     loop = f"for epoch in range(9):\n    rows.clamp(-3, 3)\n    {change}\n    print(rows.sum())\n"
     program = SET_UP.format(inplace="") + "rows = torch.zeros(48, 4)\nfirst = rows[:32]\n" + loop
     assert fixed(project, run, program, "TL507").safety == [safety]
+
+
+@pytest.mark.parametrize(("symbol", "safety"), [("=", "safe"), ("+=", None)])
+def test_a_score_that_adds_up_on_a_class_s_default_is_not_fresh(project, run, symbol, safety):
+    program = f"""
+        import torch
+
+        class Meter:
+            total = 0.0
+
+            def update(self, value):
+                self.total {symbol} value
+                return self.total
+
+        model, meter, best = torch.nn.Linear(4, 1), Meter(), float("inf")
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for epoch in range(30):
+            optimizer.zero_grad()
+            torch.nn.functional.mse_loss(model(x), y).backward()
+            optimizer.step()
+            score = meter.update(torch.nn.functional.mse_loss(model(x), y).item())
+            if score < best:
+                best = score
+                kept = model.state_dict()
+        model.load_state_dict(kept)
+    """
+    assert fixed(project, run, program, "TL515").safety == [safety]

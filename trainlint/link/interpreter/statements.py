@@ -11,6 +11,7 @@ from trainlint.link.interpreter.containers import containers_in, extend, remove
 from trainlint.link.interpreter.expressions import apply, get_item
 from trainlint.link.interpreter.machine import Machine, executes
 from trainlint.link.interpreter.names import assign, store_item
+from trainlint.link.interpreter.unseen_state import carry_default
 from trainlint.link.values import Call, Container, Generator, Slice, Value
 
 
@@ -30,6 +31,7 @@ def _augment(machine: Machine, node: syntax.Augment) -> bool:
         case syntax.Attribute():
             base = machine.evaluate(target.base)
             before = get_attribute(machine, base, target.name, target)
+            before = carry_default(machine, base, target.name, before)
             if value := _combined(machine, node, before):
                 write = set_attribute(machine, base, target.name, value, target)
         case syntax.Subscript():

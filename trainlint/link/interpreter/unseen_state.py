@@ -9,7 +9,7 @@ from operator import attrgetter
 from trainlint.extract import syntax
 from trainlint.link.flow import identity
 from trainlint.link.interpreter.machine import Machine
-from trainlint.link.values import Attribute, Carried, Cells, Item, Value
+from trainlint.link.values import Attribute, Carried, Cells, Constant, Instance, Item, Value
 
 
 def read_unset(machine: Machine, base: Value, name: str, at: syntax.Syntax) -> Attribute:
@@ -36,6 +36,20 @@ def carry_earlier_reads(machine: Machine, owner: Value, cells: Cells, name: str)
             carried = carried.initial
         if isinstance(carried, Carried):
             machine.trace.corrections[read] = carried
+
+
+def carry_default(machine: Machine, owner: Value, name: str, before: Value) -> Value:
+    """What `self.total += x` starts from. A loop carries it on from the class's default."""
+    default = before
+    while type(default) is Carried:
+        default = default.initial
+    if type(owner) is not Instance or type(default) is not Constant or name in owner.attributes.values:
+        return before
+    loop = next((each for each in machine.context.open_loops if each.index >= owner.index), None)
+    if loop is None:
+        return before
+    machine.memory.presume(owner.attributes, name, default, loop)
+    return machine.read(owner.attributes, name) or before
 
 
 def _reads_since(machine: Machine, owner: Value, name: str, index: int) -> list[Attribute]:
