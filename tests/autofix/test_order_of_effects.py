@@ -99,3 +99,21 @@ def test_a_score_that_adds_up_on_a_class_s_default_is_not_fresh(project, run, sy
         model.load_state_dict(kept)
     """
     assert fixed(project, run, program, "TL515").safety == [safety]
+
+
+@pytest.mark.parametrize(
+    ("change", "safety"), [("print(settings)", "unsafe"), ("settings['lr'] *= 0.5", None)]
+)
+def test_settings_that_are_spread_into_an_optimizer_may_change(project, run, change, safety):
+    program = f"""
+        import torch
+
+        model, settings = torch.nn.Linear(4, 1), {{"lr": 0.1}}
+        for epoch in range(30):
+            optimizer = torch.optim.Adam(model.parameters(), **settings)
+            optimizer.zero_grad()
+            model(x).sum().backward()
+            optimizer.step()
+            {change}
+    """
+    assert fixed(project, run, program, "TL101").safety == [safety]

@@ -61,7 +61,8 @@ def _call(machine: Machine, node: syntax.Call) -> Value:
             keywords[name] = value
             continue
         if type(value) is Container:
-            keywords.update({str(key): item for key, item in value.entries.values.items()})
+            for key, item in list(value.entries.values.items()):  # a loop may carry each of them
+                keywords[str(key)] = machine.memory.read(value.entries, key, True) or item
         if not (type(value) is Container and value.is_exact):
             spread = True
             keywords[f"*{len(keywords)}"] = value
