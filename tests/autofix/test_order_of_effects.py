@@ -117,3 +117,10 @@ def test_settings_that_are_spread_into_an_optimizer_may_change(project, run, cha
             {change}
     """
     assert fixed(project, run, program, "TL101").safety == [safety]
+
+
+@pytest.mark.parametrize(("flush", "safety"), [("", {"safe"}), ("    optimizer.step()\n", {None})])
+def test_a_step_for_the_last_batches_must_not_stay_uncleared(project, run, flush, safety):
+    loop = "for epoch in range(9):\n    for i, x in enumerate(batches):\n        head(x).sum().backward()\n"
+    loop += "        if i % 4 == 3:\n            optimizer.step()\n"
+    assert set(fixed(project, run, SET_UP.format(inplace="") + loop + flush, "TL501").safety) == safety

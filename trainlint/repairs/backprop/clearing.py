@@ -97,6 +97,8 @@ def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Remedy | No
     has_other_losses = any(
         each is not backward and not are_exclusive(each, backward) for each in backwards(program, loop)
     )
+    if not is_early and _is_flushed_without_clearing(program, step, loop):
+        return None  # that step would still leak, with no finding left
     if has_other_losses and not is_early:
         return None  # their gradients would still reach the step
     return InsertStatement(
@@ -109,6 +111,17 @@ def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Remedy | No
         alters=frozenset() if is_early else frozenset({GRADIENT_ATTRIBUTE}),
         message=f"Clear the gradients {'before `backward`' if is_early else 'after the step'}",
     )
+
+
+def _is_flushed_without_clearing(program: Program, step: OptimizerStep, loop: Loop) -> bool:
+    """Whether an outer loop steps once more after `loop`, for the last batches, and does not clear either."""
+    outer = step.call.loops[0]
+    flushes = [
+        each.call
+        for each in optimizer_steps(program, outer)
+        if loop not in each.call.loops and may_be_same(each.optimizer, step.optimizer)
+    ]
+    return bool(flushes) and not program.calls(Gradients.CLEARS, inside=outer)
 
 
 def _may_be_bypassed(program: Program, step: OptimizerStep, loop: Loop) -> bool:
