@@ -6,6 +6,7 @@ nothing that training needs, but takes the gradients from whatever still reads t
 
 from trainlint.extract import syntax
 from trainlint.facts import Program
+from trainlint.facts.backprop.clearing import clearings
 from trainlint.facts.backprop.gradient_code import passes_backward_on
 from trainlint.facts.backprop.gradient_readers import (
     loops_with_lasting_gradients,
@@ -97,8 +98,8 @@ def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Remedy | No
     has_other_losses = any(
         each is not backward and not are_exclusive(each, backward) for each in backwards(program, loop)
     )
-    if not is_early and _is_flushed_without_clearing(program, step, loop):
-        return None  # that step would still leak, with no finding left
+    if not is_early and _is_flushed_without_clearing(program, step):
+        return None  # the other step would still leak, with no finding left
     if has_other_losses and not is_early:
         return None  # their gradients would still reach the step
     return InsertStatement(
@@ -113,15 +114,13 @@ def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Remedy | No
     )
 
 
-def _is_flushed_without_clearing(program: Program, step: OptimizerStep, loop: Loop) -> bool:
-    """Whether an outer loop steps once more after `loop`, for the last batches, and does not clear either."""
+def _is_flushed_without_clearing(program: Program, step: OptimizerStep) -> bool:
+    """Whether it steps both in an inner loop and after it, for the last batches, and clears in neither."""
     outer = step.call.loops[0]
-    flushes = [
-        each.call
+    return not clearings(program, outer) and any(
+        each.call.loops != step.call.loops and may_be_same(each.optimizer, step.optimizer)
         for each in optimizer_steps(program, outer)
-        if loop not in each.call.loops and may_be_same(each.optimizer, step.optimizer)
-    ]
-    return bool(flushes) and not program.calls(Gradients.CLEARS, inside=outer)
+    )
 
 
 def _may_be_bypassed(program: Program, step: OptimizerStep, loop: Loop) -> bool:
