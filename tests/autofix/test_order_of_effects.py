@@ -124,3 +124,10 @@ def test_a_step_for_the_last_batches_must_not_stay_uncleared(project, run, flush
     loop = "for epoch in range(9):\n    for i, x in enumerate(batches):\n        head(x).sum().backward()\n"
     loop += "        if i % 4 == 3:\n            optimizer.step()\n"
     assert set(fixed(project, run, SET_UP.format(inplace="") + loop + flush, "TL501").safety) == safety
+
+
+@pytest.mark.parametrize(("scope", "safety"), [("if clipping", "unsafe"), ("with torch.no_grad()", None)])
+def test_a_result_without_a_graph_cannot_replace_one_that_is_trained_on(project, run, scope, safety):
+    code = f"error = torch.square(head(encoder(x)))\n{scope}:\n    error.clamp(max=10)\n"
+    code += "error.mean().backward()\n"
+    assert fixed(project, run, SET_UP.format(inplace="") + code, "TL507").safety == [safety]

@@ -3,6 +3,7 @@
 import re
 
 from trainlint.extract import syntax
+from trainlint.facts.backprop.autograd import back_propagated, records_gradients
 from trainlint.facts.dataflow import uses
 from trainlint.facts.effects.copies import can_stand_in
 from trainlint.facts.effects.discards import Discard
@@ -22,6 +23,8 @@ def keep_result(program: Program, discard: Discard) -> Remedy | None:
     call = discard.call
     if Effect.GIVES_SEVERAL in call.roles or not _can_assign(program, discard):
         return None
+    if records_gradients(program, call) is False and discard.original in back_propagated(program):
+        return None  # under `no_grad`, the result would have no graph
     if not can_stand_in(program, discard) or _is_shared_with_a_view(program, discard):
         return None
     return ReplaceStatement(
