@@ -73,3 +73,10 @@ def test_the_rest_of_a_loop_counts_after_the_first_use_of_an_import(project, run
         project, run, f"{MODEL}import engine\nengine.score(model)\n", "TL206", {"engine.py": helper}
     )
     assert outcome.safety == [None]
+
+
+@pytest.mark.parametrize(("use", "safety"), [("print(count)", "unsafe"), ("print(1 / count)", None)])
+def test_a_count_of_trainable_weights_may_become_zero(project, run, use, safety):
+    code = FREEZING.format(thaw="").replace("in model.parameters()", "in model[0].parameters()")
+    code += f"count = sum(p.numel() for p in model[0].parameters() if p.requires_grad)\n{use}\n"
+    assert fixed(project, run, MODEL + code, "TL519").safety == [safety]

@@ -35,7 +35,7 @@ from trainlint.frameworks.pytorch.tolerance import (
 from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.effects import Setting
 from trainlint.frameworks.roles.layers import Layer
-from trainlint.link.contexts import Node
+from trainlint.link.contexts import Guard, Node
 from trainlint.link.events import Write
 from trainlint.link.flow import options
 from trainlint.link.values import (
@@ -43,6 +43,7 @@ from trainlint.link.values import (
     Call,
     Choice,
     Constant,
+    Container,
     Element,
     Instance,
     Item,
@@ -87,7 +88,7 @@ def may_miss_gradients(program: Program, found: Misspelling) -> bool:
     own = _switches(program).get(found.write)
     if own is None or own.thaws:
         return False
-    if reaches_unknown_library(program, own.layers):
+    if reaches_unknown_library(program, own.layers) or _relies_on_trainable_ones(program):
         return True
     readers = [(each, own.layers & _layers_of(program, weight)) for each, weight in gradient_readers(program)]
     readers += [(each, own.layers) for each in (*other_gradient_readers(program), *_state_readers(program))]
@@ -100,6 +101,21 @@ def may_miss_gradients(program: Program, found: Misspelling) -> bool:
         return True
     users = {each for layer in own.layers for each in _users_by_layer(program).get(layer, ())}
     return not all(_keeps_a_weight(program, own, each) for each in users)
+
+
+@remembered
+def _relies_on_trainable_ones(program: Program) -> bool:
+    """Whether it divides by, or picks from, what it has gathered from the weights that are trainable."""
+    tests = (
+        each for each in program.events(Guard) if GRADIENT_FLAG in map(last_name, formula_parts([each.test]))
+    )
+    filters = {loop.syntax for each in tests for loop in each.loops}
+    needed = [each.operands[-1] for each in program.events(Operation) if each.symbol in ("/", "//", "%")]
+    needed += [each.base for each in program.events(Item)]
+    return bool(filters) and any(
+        isinstance(each, Container) and each.syntax in filters
+        for each in origins(needed, lambda part: not _computes(part) or isinstance(part, Operation))
+    )
 
 
 @remembered
