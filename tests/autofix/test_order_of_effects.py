@@ -131,3 +131,11 @@ def test_a_result_without_a_graph_cannot_replace_one_that_is_trained_on(project,
     code = f"error = torch.square(head(encoder(x)))\n{scope}:\n    error.clamp(max=10)\n"
     code += "error.mean().backward()\n"
     assert fixed(project, run, SET_UP.format(inplace="") + code, "TL507").safety == [safety]
+
+
+def test_gradients_that_several_steps_use_are_not_cleared_between_them(project, run):
+    loop = (
+        "for x in batches:\n    head(x).sum().backward()\n    for _ in range(2):\n        optimizer.step()\n"
+    )
+    outcome = fixed(project, run, SET_UP.format(inplace="") + loop, "TL501")
+    assert (outcome.safety, outcome.after) == ([None], outcome.before)

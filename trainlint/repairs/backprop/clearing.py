@@ -84,6 +84,8 @@ def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Remedy | No
     optimizer, backward = _optimizer_code(step), _own_backward(program, step, loop)
     if not (optimizer and backward and can_be_cleared(program, step)):
         return None
+    if not set(step.call.loops) <= set(backward.loops):
+        return None  # several steps use the gradients of one `backward`
     if _may_be_bypassed(program, step, loop):
         return None  # the other way would stay faulty, with no finding left
     if not loops_with_lasting_gradients(program).isdisjoint(step.call.loops):
