@@ -273,6 +273,18 @@ OPS_THAT_STAY = {
 
 # After GRAPH. `load` would fail, or a moved op would miss a change, so the number is fed.
 OPS_THAT_ARE_FED = {
+    "property-over-a-class-attribute": """
+        class Schedule:
+            steps = 0
+            @property
+            def scale(self):
+                return 0.5**self.steps
+        settings = Schedule()
+        for i in range(4):
+            sess.run(train, {x: rows[i]})
+            settings.steps += 1
+            print(sess.run(w * settings.scale))
+        """,
     "named-slice": """
         first = w[0]
         for i in range(6):
@@ -391,18 +403,6 @@ OPS_WITHOUT_FIX = {
         for i in range(4):
             sess.run(train, {x: rows[i]})
             settings["scale"].value = i
-            print(sess.run(w * settings.scale))
-        """,
-    "property-over-a-class-attribute": """
-        class Schedule:
-            steps = 0
-            @property
-            def scale(self):
-                return 0.5**self.steps
-        settings = Schedule()
-        for i in range(4):
-            sess.run(train, {x: rows[i]})
-            settings.steps += 1
             print(sess.run(w * settings.scale))
         """,
     "saver-with-a-limit": """

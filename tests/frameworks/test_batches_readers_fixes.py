@@ -91,10 +91,15 @@ def test_a_split_after_the_cache_stays_apart():
         held_out, fitting = rows.take(20), rows.skip(20)
         seen = sorted(int(row) for part in (held_out, fitting) for row, _ in part)
         plain = tf.data.Dataset.range(4).map(noisy).cache()
-        draws = [[float(noise) for _, noise in plain] for _ in range(2)]
+        first_draws = [float(noise) for _, noise in plain]
         """
     assert codes(program, select="TL308") == ["TL308", "TL308"]
     mended = fix(program, unsafe=True, select="TL308")
-    result = run("tensorflow", mended, values=["seen", "draws"])
+    result = run(
+        "tensorflow",
+        mended,
+        after="draws = [first_draws, [float(noise) for _, noise in plain]]",
+        values=["seen", "draws"],
+    )
     assert result["seen"] == list(range(40))
     assert result["draws"][0] != result["draws"][1]
