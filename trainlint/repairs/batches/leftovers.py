@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from trainlint.facts import Program
 from trainlint.facts.dataflow import changes_with
@@ -45,15 +46,19 @@ def _is_left_over(file: Variables, old: ast.AST, moving: set[ast.AST], simulated
     indices |= {_spelling(target) for target, value in assigned if _spelling(value) in indices} - bounds
     bounds |= {_spelling(each) for each in moving if _bound_around(file, each) is each} - indices
     formula = None if isinstance(old, _NAMES) else _spelling(old)
+    with_bound: set[ast.AST] = set()
+    for each in reversed(code):  # parts come before what holds them
+        is_bound = isinstance(each, ast.expr) and _spelling(each) in bounds
+        if is_bound or not with_bound.isdisjoint(ast.iter_child_nodes(each)):
+            with_bound.add(each)
     for each in code:
         if each in simulated or not isinstance(each, (ast.BinOp, ast.Compare, ast.Call)):
             continue
         if _spelling(each) == formula:
             return True
-        if not isinstance(each, ast.Call) and not _makes_text(each):
-            parts = {_spelling(part) for part in ast.walk(each) if isinstance(part, ast.expr)}
-            if parts & bounds and _has_bare_index(each, indices, bounds):
-                return True
+        is_formula = each in with_bound and not isinstance(each, ast.Call) and not _makes_text(each)
+        if is_formula and _has_bare_index(each, indices, bounds):
+            return True
     return False
 
 
@@ -86,6 +91,7 @@ def _makes_text(node: ast.AST) -> bool:
     return any(isinstance(each, ast.Constant) and isinstance(each.value, str) for each in ast.walk(node))
 
 
+@lru_cache(maxsize=4096)  # or a long sum is spelt again for each of its terms
 def _spelling(node: ast.AST) -> str:
     """The same for `a + b` and `b + a`, and likewise for products."""
     if not isinstance(node, ast.BinOp):
