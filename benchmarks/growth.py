@@ -12,7 +12,7 @@ from trainlint.autofix.settling import settle
 from trainlint.engine import analyse
 from trainlint.engine.request import Request
 from trainlint.findings import Finding
-from trainlint.rules.registry import all_rules
+from trainlint.registry import all_rules
 
 FIXTURES = CHECKOUT / "tests/fixtures"
 FACTOR = 10

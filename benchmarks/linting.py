@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from trainlint.rules.registry import all_rules
+from trainlint.registry import all_rules
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 

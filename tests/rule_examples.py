@@ -3,8 +3,8 @@
 import re
 import textwrap
 
+from trainlint.registry import all_rules
 from trainlint.report.explanation import sections
-from trainlint.rules.registry import all_rules
 
 _CODE = re.compile(r"^ {4}.*\n(?: {4}.*\n|\n)*", re.MULTILINE)
 _FILE_HEADER = re.compile(r"^# ([\w./-]+\.(?:py|txt|toml|lock|ya?ml))\n", re.MULTILINE)

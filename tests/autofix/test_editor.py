@@ -8,10 +8,10 @@ import pytest
 
 from trainlint.autofix import plan
 from trainlint.autofix.errors import Unfixable
+from trainlint.autofix.remedies.general import Combined, InsertStatement, ReplaceText, SetKeyword
 from trainlint.autofix.toolkit import names
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.findings import Place
-from trainlint.remedies.general import Combined, InsertStatement, ReplaceText, SetKeyword
 from trainlint.sources import read_source
 from trainlint.sources.rewriting import rewrite
 

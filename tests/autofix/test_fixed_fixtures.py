@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from trainlint.rules.registry import all_rules
+from trainlint.registry import all_rules
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FAULTY = [

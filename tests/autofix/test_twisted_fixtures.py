@@ -15,7 +15,7 @@ from twists import Plain, twists_of, with_twists
 
 from trainlint import engine
 from trainlint.engine.request import Request
-from trainlint.rules.registry import all_rules
+from trainlint.registry import all_rules
 
 pytestmark = pytest.mark.slow
 

@@ -4,8 +4,8 @@ import pytest
 
 from trainlint import __version__, engine
 from trainlint.engine.request import Outcome
+from trainlint.registry import all_rules
 from trainlint.report.explanation import sections
-from trainlint.rules.registry import all_rules
 
 
 def test_version(run):

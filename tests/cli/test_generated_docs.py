@@ -3,7 +3,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from trainlint.rules.registry import all_rules
+from trainlint.registry import all_rules
 
 SCRIPT = Path(__file__).parents[2] / "scripts/generate_docs.py"
 

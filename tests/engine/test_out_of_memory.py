@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from trainlint.link import constants
+from trainlint.interpreter import constants
 from trainlint.sources import parse_text
 
 DEEP = "x = " + "-" * 10_000 + "1"  # Python's parser raises MemoryError for it

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainlint import engine
 from trainlint.engine.request import Request
-from trainlint.rules.registry import all_rules
+from trainlint.registry import all_rules
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 KINDS = ("faulty", "correct")

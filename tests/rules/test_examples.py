@@ -8,7 +8,7 @@ import pytest
 from fixture_projects import findings
 from rule_examples import documented
 
-from trainlint.rules import registry
+from trainlint import registry
 
 CHECKOUT = Path(__file__).parents[2]
 GUIDE = (CHECKOUT / "docs/adding-a-rule.md").read_text(encoding="utf-8")

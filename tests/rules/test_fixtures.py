@@ -3,7 +3,7 @@
 import pytest
 from fixture_projects import KINDS, all_fixtures, findings, marks
 
-from trainlint.rules.registry import all_rules
+from trainlint.registry import all_rules
 
 FIXTURES = all_fixtures()
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from trainlint.rules.registry import Rule, all_rules, register
+from trainlint.registry import Rule, all_rules, register
 
 
 @pytest.mark.parametrize(("code", "name"), [("TL101", "brand-new"), ("TL699", "optimizer-in-loop")])

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trainlint.autofix import plan
+from trainlint.autofix.remedies.general import InsertStatement, ReplaceText
 from trainlint.autofix.toolkit.tree import span_of
 from trainlint.findings import Place
-from trainlint.remedies.general import InsertStatement, ReplaceText
 from trainlint.sources import Region, parse, read_source
 from trainlint.sources.rewriting import rewrite
 

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from trainlint.autofix import codemods
 from trainlint.autofix.errors import Unfixable
+from trainlint.autofix.remedies import Remedy
+from trainlint.autofix.remedies.general import FirstOf
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.findings import Edit, Fix, NewName, Place
-from trainlint.remedies import Remedy
-from trainlint.remedies.general import FirstOf
 from trainlint.sources import Source
 
 _R = TypeVar("_R", bound=Remedy)

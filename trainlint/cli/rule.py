@@ -8,9 +8,9 @@ import click
 
 from trainlint.cli import console
 from trainlint.cli.options import complete_rules
+from trainlint.registry import Rule, all_rules
 from trainlint.report.explanation import explain, markdown, purpose
 from trainlint.report.terminal import Style, Terminal
-from trainlint.rules.registry import Rule, all_rules
 from trainlint.workflow.selection import parse_selector
 
 

@@ -9,7 +9,7 @@ from trainlint.dependencies import is_dependency_file
 from trainlint.engine.request import Request
 from trainlint.engine.results import FileResult, Inputs
 from trainlint.engine.store import Store, digest, encode
-from trainlint.link.layout import Layout
+from trainlint.interpreter.layout import Layout
 from trainlint.sources import read_bytes
 
 

@@ -16,8 +16,8 @@ from trainlint.facts.guards import scopes
 from trainlint.facts.reports import way_out
 from trainlint.findings import Finding, Place
 from trainlint.frameworks.roles.core import Python
-from trainlint.link.contexts import Node
-from trainlint.rules.registry import Rule, all_rules
+from trainlint.interpreter.contexts import Node
+from trainlint.registry import Rule, all_rules
 
 _UNREADABLE = "TL001"
 

@@ -14,8 +14,8 @@ from trainlint.engine.workspace import Workspace
 from trainlint.facts import Program, Report
 from trainlint.facts.source_code import bound_names
 from trainlint.findings import Edit, Fix, Place
-from trainlint.link.contexts import Node
-from trainlint.link.switches import switches
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.switches import switches
 
 _DEEPEST_SWITCH = 4  # opening a branch may show further switches inside it
 

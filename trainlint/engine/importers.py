@@ -11,7 +11,7 @@ from trainlint.dependencies import is_dependency_file
 from trainlint.engine.loading import as_written, loaded_names, loads_by_computed_name, module_name
 from trainlint.engine.request import Request
 from trainlint.frameworks import lookup
-from trainlint.link.layout import Layout, folder_above, folder_of
+from trainlint.interpreter.layout import Layout, folder_above, folder_of
 from trainlint.sources import read_file
 
 # A match in a string or a comment costs time, not findings. The word comes first, for a quick search.

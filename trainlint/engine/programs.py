@@ -5,7 +5,7 @@ from functools import cache, partial
 from trainlint.engine.workspace import Workspace
 from trainlint.facts import Program
 from trainlint.findings import Place
-from trainlint.link.entries.following import follow
+from trainlint.interpreter.entries.following import follow
 
 
 def program_of(workspace: Workspace, path: str, opened: frozenset[Place] = frozenset()) -> Program:

@@ -4,19 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from trainlint import syntax
 from trainlint.engine.loading import as_written, loaded_names, module_name
 from trainlint.engine.results import Callee, FunctionKey, Reach, Target, Usage, Uses
-from trainlint.extract import syntax
 from trainlint.facts import Program
 from trainlint.facts.frames import frames_around
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.source_code import names_in
 from trainlint.findings import Fix, Place
-from trainlint.link.contexts import Context, Entry, Frame, Loop, Node, Unrolled
-from trainlint.link.events import Write
-from trainlint.link.flow import options
-from trainlint.link.switches import skipped_block
-from trainlint.link.values import Call, Class, Function, Module, Partial, Unknown, Value
+from trainlint.interpreter.contexts import Context, Entry, Frame, Loop, Node, Unrolled
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.flow import options
+from trainlint.interpreter.switches import skipped_block
+from trainlint.interpreter.values import Call, Class, Function, Module, Partial, Unknown, Value
 
 _RUNS = (Frame, Unrolled, Entry)  # each stands for one time through the code that lies directly in it
 

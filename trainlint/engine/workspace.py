@@ -8,9 +8,10 @@ from trainlint.engine.cache import content_digest
 from trainlint.engine.request import Request
 from trainlint.engine.results import Inputs
 from trainlint.engine.store import Store
-from trainlint.extract import Summary, summarise
-from trainlint.link.layout import Layout
+from trainlint.interpreter.layout import Layout
 from trainlint.sources import Source, read_bytes, read_file
+from trainlint.syntax import Summary
+from trainlint.syntax.summarise import summarise
 
 if TYPE_CHECKING:
     from trainlint.dependencies.declarations import Declarations

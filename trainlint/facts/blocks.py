@@ -1,11 +1,11 @@
 """Where an event stands among the statements as they are written, whichever of them the trace shows."""
 
-from trainlint.extract import syntax
+from trainlint import syntax
 from trainlint.facts.program import N, Program, grouped, remembered
 from trainlint.facts.source_code import walk
 from trainlint.findings import Place
-from trainlint.link.contexts import Context, Frame, Guard, Loop, Node
-from trainlint.link.values import Call
+from trainlint.interpreter.contexts import Context, Frame, Guard, Loop, Node
+from trainlint.interpreter.values import Call
 
 _SIMPLE = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Leave)
 

@@ -2,12 +2,12 @@
 
 from itertools import takewhile
 
-from trainlint.extract import syntax
+from trainlint import syntax
 from trainlint.facts.guards import guards
 from trainlint.facts.program import Program, latest_before, remembered
-from trainlint.link.contexts import Context, Guard, Node
-from trainlint.link.events import Exit
-from trainlint.link.values import Call, Carried, Choice, Constant, Operation, Value
+from trainlint.interpreter.contexts import Context, Guard, Node
+from trainlint.interpreter.events import Exit
+from trainlint.interpreter.values import Call, Carried, Choice, Constant, Operation, Value
 
 Outcome = tuple[Value, bool]  # a test, and how it came out
 

@@ -1,15 +1,14 @@
 """The numbers and text that values have, for certain or by default."""
 
-from trainlint.extract import syntax
-from trainlint.extract.syntax import Scalar
+from trainlint import syntax
 from trainlint.facts.dataflow import origins
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Is, Python
-from trainlint.link.constants import infer_constant
-from trainlint.link.flow import options
-from trainlint.link.folding import compute
-from trainlint.link.values import (
+from trainlint.interpreter.constants import infer_constant
+from trainlint.interpreter.flow import options
+from trainlint.interpreter.folding import compute
+from trainlint.interpreter.values import (
     Api,
     Attribute,
     Call,
@@ -21,6 +20,7 @@ from trainlint.link.values import (
     Unknown,
     Value,
 )
+from trainlint.syntax import Scalar
 
 _DEEPEST = 12
 

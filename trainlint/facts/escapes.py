@@ -3,10 +3,10 @@
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Python
-from trainlint.link.contexts import Node
-from trainlint.link.events import Write
-from trainlint.link.flow import options
-from trainlint.link.values import (
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.flow import options
+from trainlint.interpreter.values import (
     Api,
     Call,
     Constant,

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from trainlint.extract import syntax
+from trainlint import syntax
 from trainlint.facts.program import Program
-from trainlint.link.contexts import Context, Frame, Node, Scope
-from trainlint.link.events import Write
-from trainlint.link.values import Call, Instance, Value
+from trainlint.interpreter.contexts import Context, Frame, Node, Scope
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Call, Instance, Value
 
 
 def frames_around(node: Node, until: Context | None = None) -> Iterator[Frame]:

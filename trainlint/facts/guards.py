@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from trainlint.extract import syntax
+from trainlint import syntax
 from trainlint.facts.dataflow import changes_with, is_pass_value
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Python, Tracing
 from trainlint.frameworks.table import Role
-from trainlint.link.contexts import Context, Guard, Loop, Node, Scope
-from trainlint.link.events import Exit, Write
-from trainlint.link.flow import are_equal, identity, is_none, options
-from trainlint.link.values import Attribute, Call, Carried, Constant, Container, Item, Operation, Value
+from trainlint.interpreter.contexts import Context, Guard, Loop, Node, Scope
+from trainlint.interpreter.events import Exit, Write
+from trainlint.interpreter.flow import are_equal, identity, is_none, options
+from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Container, Item, Operation, Value
 
 _FIRST_PASSES = 2
 _NEGATIONS = {"is not": "is", "!=": "==", "not in": "in", ">=": "<", ">": "<="}

@@ -7,9 +7,9 @@ from trainlint.facts.dataflow import is_made_from, is_pass_value
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles.core import Data, Is, Python
-from trainlint.link.contexts import Loop
-from trainlint.link.events import Write
-from trainlint.link.values import Attribute, Call, Constant, Item, Value
+from trainlint.interpreter.contexts import Loop
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Attribute, Call, Constant, Item, Value
 
 _DRAWS = frozenset({Data.RANDOM, Data.NEXT_ITEM, Data.SHUFFLED})
 _ANY_PART = object()

@@ -4,8 +4,8 @@ import sys
 
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.compilation import Host
-from trainlint.link.contexts import Node
-from trainlint.link.values import Api, Attribute, Call, Unknown, Value
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.values import Api, Attribute, Call, Unknown, Value
 
 
 def package_of(value: Value) -> str:

@@ -11,10 +11,10 @@ from trainlint.frameworks import lookup
 from trainlint.frameworks.keras.core import RESUMING_KEYWORD
 from trainlint.frameworks.roles.checkpoints import GENERAL_PACKAGES
 from trainlint.frameworks.roles.core import Graph, Python, Training
-from trainlint.link.contexts import Context, Loop, Node
-from trainlint.link.events import Reference, Write
-from trainlint.link.flow import identity, options
-from trainlint.link.values import Call, Carried, Container, Function, Item, Operation, Tuple, Value
+from trainlint.interpreter.contexts import Context, Loop, Node
+from trainlint.interpreter.events import Reference, Write
+from trainlint.interpreter.flow import identity, options
+from trainlint.interpreter.values import Call, Carried, Container, Function, Item, Operation, Tuple, Value
 
 _FEW_PASSES = 2
 _TAKE_DATA = frozenset({Training.BACKWARD, Training.FITS})

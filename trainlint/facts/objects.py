@@ -7,10 +7,21 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Python
 from trainlint.frameworks.table import NO_ROW, Row
-from trainlint.link.contexts import Loop, Node
-from trainlint.link.events import Write
-from trainlint.link.flow import identity, options
-from trainlint.link.values import Api, Call, Carried, Class, Constant, Container, Element, Item, Tuple, Value
+from trainlint.interpreter.contexts import Loop, Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.flow import identity, options
+from trainlint.interpreter.values import (
+    Api,
+    Call,
+    Carried,
+    Class,
+    Constant,
+    Container,
+    Element,
+    Item,
+    Tuple,
+    Value,
+)
 
 
 def objects(value: Value) -> set[Value]:

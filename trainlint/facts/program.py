@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from trainlint.findings import Place
 from trainlint.frameworks.table import Kind, Role
-from trainlint.link.contexts import Context, Node
-from trainlint.link.events import Trace
-from trainlint.link.flow import is_none, options
-from trainlint.link.kinds import Kinds
-from trainlint.link.values import Call, Value
+from trainlint.interpreter.contexts import Context, Node
+from trainlint.interpreter.events import Trace
+from trainlint.interpreter.flow import is_none, options
+from trainlint.interpreter.kinds import Kinds
+from trainlint.interpreter.values import Call, Value
 from trainlint.sources import Source
 
 if TYPE_CHECKING:

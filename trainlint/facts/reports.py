@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from trainlint.autofix.remedies import Remedy
 from trainlint.facts.frames import frames_between
 from trainlint.findings import Place, Step
-from trainlint.link.contexts import Context, Frame, Loop, Node
-from trainlint.remedies import Remedy
+from trainlint.interpreter.contexts import Context, Frame, Loop, Node
 
 _MOST_CALLS_SHOWN = 8
 _DRIVEN = {

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import TypeVar
 
-from trainlint.extract import syntax
+from trainlint import syntax
 from trainlint.facts.program import Program, remembered
 from trainlint.findings import Place
-from trainlint.link.contexts import Frame, Loop, Node
-from trainlint.link.values import Call
+from trainlint.interpreter.contexts import Frame, Loop, Node
+from trainlint.interpreter.values import Call
 
 S = TypeVar("S", bound=syntax.Syntax)
 

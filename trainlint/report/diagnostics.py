@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainlint.findings import Finding, Fix, Place
-from trainlint.rules.registry import Rule, all_rules
+from trainlint.registry import Rule, all_rules
 from trainlint.sources import Region, Source
 
 

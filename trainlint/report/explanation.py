@@ -4,8 +4,8 @@ import re
 import textwrap
 from collections.abc import Iterator
 
+from trainlint.registry import Rule
 from trainlint.report.terminal import Style, Terminal
-from trainlint.rules.registry import Rule
 
 _HEADING = re.compile(
     r"^(What it does|Why it is bad|Example|Use instead|Fix safety|Limits):[ ]*", re.MULTILINE

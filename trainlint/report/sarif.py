@@ -7,10 +7,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 from trainlint import __version__
+from trainlint.registry import Rule
 from trainlint.report.diagnostics import Diagnostic, Location, Related
 from trainlint.report.explanation import markdown, purpose, sections
 from trainlint.report.terminal import Terminal
-from trainlint.rules.registry import Rule
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _BASE = "%SRCROOT%"

@@ -4,9 +4,9 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from trainlint.registry import Rule
 from trainlint.report.diagnostics import Diagnostic
 from trainlint.report.terminal import Style, Terminal
-from trainlint.rules.registry import Rule
 
 
 def statistics_text(diagnostics: Sequence[Diagnostic], terminal: Terminal) -> Iterator[str]:

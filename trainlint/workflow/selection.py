@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from trainlint.registry import all_rules
 from trainlint.rules.meta import unreadable_file
-from trainlint.rules.registry import all_rules
 from trainlint.workflow.errors import UserError, did_you_mean
 
 

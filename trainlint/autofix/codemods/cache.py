@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
+from trainlint.autofix.remedies.reuse import Cache
 from trainlint.autofix.reuse.adapting import (
     adapt,
     assigned_name,
@@ -19,7 +20,6 @@ from trainlint.autofix.reuse.slicing import Slice
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.tree import Function, Tree
 from trainlint.autofix.toolkit.variables import bindings, free_reads, mutations
-from trainlint.remedies.reuse import Cache
 
 
 class _Storage(NamedTuple):

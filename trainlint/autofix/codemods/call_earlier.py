@@ -5,9 +5,9 @@ import re
 
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
+from trainlint.autofix.remedies.general import CallEarlier
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.splices import Splice, applied, joined
-from trainlint.remedies.general import CallEarlier
 
 
 @codemod(CallEarlier)

@@ -5,9 +5,9 @@ import re
 
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
+from trainlint.autofix.remedies.general import CallSuccessor
 from trainlint.autofix.toolkit.splices import Splice, applied, joined
 from trainlint.autofix.toolkit.tree import Tree
-from trainlint.remedies.general import CallSuccessor
 
 
 @codemod(CallSuccessor)

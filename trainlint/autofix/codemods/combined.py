@@ -1,7 +1,7 @@
 """Carry out several remedies as one fix."""
 
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.remedies.general import Combined
+from trainlint.autofix.remedies.general import Combined
 
 
 @codemod(Combined)

@@ -4,6 +4,7 @@ import ast
 
 from trainlint.autofix.errors import require
 from trainlint.autofix.planning import Draft, codemod
+from trainlint.autofix.remedies.reuse import Hoist
 from trainlint.autofix.reuse.adapting import (
     adapt,
     assigned_name,
@@ -16,7 +17,6 @@ from trainlint.autofix.reuse.slicing import Slice
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.tree import Tree
 from trainlint.autofix.toolkit.variables import bindings
-from trainlint.remedies.reuse import Hoist
 
 
 @codemod(Hoist)

@@ -1,8 +1,8 @@
 """Insert statements next to another."""
 
 from trainlint.autofix.planning import Draft, codemod
+from trainlint.autofix.remedies.general import InsertStatement
 from trainlint.autofix.toolkit.templates import fill
-from trainlint.remedies.general import InsertStatement
 
 
 @codemod(InsertStatement)

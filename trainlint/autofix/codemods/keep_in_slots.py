@@ -10,12 +10,12 @@ from functools import lru_cache
 
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
+from trainlint.autofix.remedies.reuse import KeepInSlots
 from trainlint.autofix.reuse.adapting import graph_name
 from trainlint.autofix.reuse.caches import declare_cache, takes_attributes
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.tree import Tree
 from trainlint.autofix.toolkit.variables import bindings, bindings_by_name, free_reads, start
-from trainlint.remedies.reuse import KeepInSlots
 
 
 @codemod(KeepInSlots)

@@ -4,11 +4,11 @@ import ast
 
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
+from trainlint.autofix.remedies.reuse import LoadVariable
 from trainlint.autofix.toolkit.templates import fill
 from trainlint.autofix.toolkit.tree import Tree
 from trainlint.autofix.toolkit.variables import free_reads
 from trainlint.findings import Place
-from trainlint.remedies.reuse import LoadVariable
 
 
 @codemod(LoadVariable)

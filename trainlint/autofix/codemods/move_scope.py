@@ -5,9 +5,9 @@ import re
 
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.planning import Draft, codemod
+from trainlint.autofix.remedies.general import MoveScope
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.tree import Tree
-from trainlint.remedies.general import MoveScope
 from trainlint.sources.tokens import logical_line_end
 
 

@@ -2,7 +2,7 @@
 
 from trainlint.autofix.errors import require
 from trainlint.autofix.planning import Draft, codemod
-from trainlint.remedies.general import MoveStatement
+from trainlint.autofix.remedies.general import MoveStatement
 
 
 @codemod(MoveStatement)

@@ -1,8 +1,8 @@
 """Replace a statement with a template around its parts."""
 
 from trainlint.autofix.planning import Draft, codemod
+from trainlint.autofix.remedies.general import ReplaceStatement
 from trainlint.autofix.toolkit.templates import fill
-from trainlint.remedies.general import ReplaceStatement
 
 
 @codemod(ReplaceStatement)

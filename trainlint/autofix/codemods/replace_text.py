@@ -1,8 +1,8 @@
 """Replace an expression with a template around it."""
 
 from trainlint.autofix.planning import Draft, codemod
+from trainlint.autofix.remedies.general import ReplaceText
 from trainlint.autofix.toolkit.templates import fill
-from trainlint.remedies.general import ReplaceText
 
 
 @codemod(ReplaceText)

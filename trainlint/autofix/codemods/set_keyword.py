@@ -1,8 +1,8 @@
 """Add or change one argument of a call."""
 
 from trainlint.autofix.planning import Draft, codemod
+from trainlint.autofix.remedies.general import SetKeyword
 from trainlint.autofix.toolkit.templates import fill
-from trainlint.remedies.general import SetKeyword
 
 
 @codemod(SetKeyword)

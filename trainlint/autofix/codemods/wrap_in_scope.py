@@ -4,8 +4,8 @@ import ast
 
 from trainlint.autofix.errors import require
 from trainlint.autofix.planning import Draft, codemod
+from trainlint.autofix.remedies.general import WrapInScope
 from trainlint.autofix.toolkit.templates import fill
-from trainlint.remedies.general import WrapInScope
 
 
 @codemod(WrapInScope)

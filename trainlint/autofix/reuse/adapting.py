@@ -4,13 +4,13 @@ import ast
 from dataclasses import dataclass, field
 
 from trainlint.autofix.errors import Unfixable, require
+from trainlint.autofix.remedies.reuse import BuildOnce, Feed, Run, Setting
 from trainlint.autofix.reuse.slicing import Piece, Slice
 from trainlint.autofix.toolkit.brackets import fitted
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.templates import fill
 from trainlint.autofix.toolkit.tree import Tree
 from trainlint.autofix.toolkit.variables import Comprehension, bindings, free_reads, start
-from trainlint.remedies.reuse import BuildOnce, Feed, Run, Setting
 
 _MAX_TO_KEEP_POSITION = 3  # among the parameters of a `Saver`
 _SPELT_IN_PLACE = ast.Name | ast.Constant | ast.BinOp | ast.UnaryOp | ast.operator | ast.unaryop | ast.Load

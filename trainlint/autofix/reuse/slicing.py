@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from trainlint.autofix.errors import Unfixable, require
+from trainlint.autofix.remedies.reuse import BuildOnce, Hoist
 from trainlint.autofix.toolkit.tree import Tree, span_of
 from trainlint.autofix.toolkit.variables import (
     Comprehension,
@@ -16,7 +17,6 @@ from trainlint.autofix.toolkit.variables import (
     start,
 )
 from trainlint.findings import Span
-from trainlint.remedies.reuse import BuildOnce, Hoist
 
 Piece = ast.stmt | ast.expr
 

@@ -1,4 +1,4 @@
-"""Fill in the templates that `trainlint.remedies.general` describes."""
+"""Fill in the templates that `trainlint.autofix.remedies.general` describes."""
 
 import ast
 import re

@@ -18,9 +18,9 @@ from trainlint.facts.objects import objects
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.gradients import AVERAGING_REDUCTIONS
 from trainlint.frameworks.roles.gradients import Gradients
-from trainlint.link.contexts import Guard, Loop, Node
-from trainlint.link.flow import options
-from trainlint.link.values import Call, Carried, Constant, Operation, Value
+from trainlint.interpreter.contexts import Guard, Loop, Node
+from trainlint.interpreter.flow import options
+from trainlint.interpreter.values import Call, Carried, Constant, Operation, Value
 
 
 @dataclass(frozen=True)

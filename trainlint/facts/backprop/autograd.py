@@ -9,10 +9,10 @@ from trainlint.facts.program import Program, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.gradients import DETACHED_ATTRIBUTES, OLD_NO_GRAD_KEYWORD, TRACKING_SWITCH
 from trainlint.frameworks.roles.core import Autograd, Is, Training
-from trainlint.link.contexts import Context, Entry, Node, Scope
-from trainlint.link.events import Write
-from trainlint.link.flow import identity, stands_for
-from trainlint.link.values import (
+from trainlint.interpreter.contexts import Context, Entry, Node, Scope
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.flow import identity, stands_for
+from trainlint.interpreter.values import (
     Attribute,
     Call,
     Choice,

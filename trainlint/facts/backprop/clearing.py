@@ -10,10 +10,10 @@ from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES
 from trainlint.frameworks.roles.core import Is
 from trainlint.frameworks.roles.gradients import Gradients
-from trainlint.link.contexts import Context, Node
-from trainlint.link.events import Write
-from trainlint.link.flow import identity
-from trainlint.link.values import Attribute, Call, Element, Instance, Item, Operation, Value
+from trainlint.interpreter.contexts import Context, Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.flow import identity
+from trainlint.interpreter.values import Attribute, Call, Element, Instance, Item, Operation, Value
 
 
 @remembered

@@ -3,7 +3,7 @@
 The trace cannot tell: it leaves out hooks, the layers of a `Sequential`, data sets and calls past the budget.
 """
 
-from trainlint.extract import summarise, syntax
+from trainlint import syntax
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, parts_of, walk
 from trainlint.frameworks import lookup
@@ -25,6 +25,7 @@ from trainlint.frameworks.pytorch.recording import (
     UNNAMED_METHODS,
 )
 from trainlint.frameworks.roles.gradients import Mode
+from trainlint.syntax.summarise import summarise
 
 _OWN_NAMES = GRAPH_NAMES | {TRACKING_SWITCH}
 _LOOKUPS = frozenset({"getattr", "methodcaller"})

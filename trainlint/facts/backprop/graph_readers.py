@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable
 
-from trainlint.extract import syntax
+from trainlint import syntax
 from trainlint.facts.backprop.autograd import passes_gradient
 from trainlint.facts.backprop.gradient_code import may_need_gradients
 from trainlint.facts.backprop.losses import known_losses
@@ -22,10 +22,10 @@ from trainlint.frameworks.pytorch.recording import (
 )
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
 from trainlint.frameworks.roles.results import Returns
-from trainlint.link.contexts import Node
-from trainlint.link.events import Write
-from trainlint.link.flow import identity, stands_for
-from trainlint.link.values import (
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.flow import identity, stands_for
+from trainlint.interpreter.values import (
     Api,
     Attribute,
     Call,

@@ -6,10 +6,10 @@ from trainlint.facts.dataflow import carries_numbers, origins, reachable
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.core import LOSS_KEY
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
-from trainlint.link.contexts import Context
-from trainlint.link.events import Removal, Write
-from trainlint.link.flow import identity, options, stands_for
-from trainlint.link.values import (
+from trainlint.interpreter.contexts import Context
+from trainlint.interpreter.events import Removal, Write
+from trainlint.interpreter.flow import identity, options, stands_for
+from trainlint.interpreter.values import (
     Attribute,
     Call,
     Constant,

@@ -1,6 +1,6 @@
 """Whether anything needs the autograd graph of a tensor that is stored, or that a helper is given."""
 
-from trainlint.extract import syntax
+from trainlint import syntax
 from trainlint.facts.backprop.autograd import (
     attached_source,
     back_propagated,
@@ -18,10 +18,10 @@ from trainlint.facts.source_code import names_in, parts_of
 from trainlint.frameworks.pytorch.gradients import RETAINING_KEYWORD
 from trainlint.frameworks.pytorch.recording import KEEPS_OWN_GRADIENT
 from trainlint.frameworks.roles.core import Autograd, Is, Training
-from trainlint.link.contexts import Frame, Node
-from trainlint.link.events import Write
-from trainlint.link.flow import stands_for
-from trainlint.link.values import Attribute, Call, Container, Instance, Operation, Value
+from trainlint.interpreter.contexts import Frame, Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.flow import stands_for
+from trainlint.interpreter.values import Attribute, Call, Container, Instance, Operation, Value
 
 
 @remembered

@@ -11,10 +11,10 @@ from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.python.host import NAME_LOOKUPS, NUMBER_FUNCTIONS, RECORDING_NAMES
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Autograd, Python
-from trainlint.link.contexts import Node
-from trainlint.link.events import Exit, Write, Yield
-from trainlint.link.flow import is_none, options, stands_for
-from trainlint.link.values import (
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.events import Exit, Write, Yield
+from trainlint.interpreter.flow import is_none, options, stands_for
+from trainlint.interpreter.values import (
     Attribute,
     Call,
     Carried,

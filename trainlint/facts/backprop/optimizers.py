@@ -7,8 +7,8 @@ from trainlint.facts.program import Program
 from trainlint.frameworks.keras.core import WEIGHTS_PREFIX
 from trainlint.frameworks.pytorch.gradients import GROUP_WEIGHTS_KEY
 from trainlint.frameworks.roles.core import Is, Training
-from trainlint.link.flow import stands_for
-from trainlint.link.values import (
+from trainlint.interpreter.flow import stands_for
+from trainlint.interpreter.values import (
     Api,
     Attribute,
     Call,

@@ -11,7 +11,7 @@ from trainlint.frameworks.pytorch.results import (
 )
 from trainlint.frameworks.roles.core import Autograd
 from trainlint.frameworks.roles.results import Returns
-from trainlint.link.values import Call, Value
+from trainlint.interpreter.values import Call, Value
 
 
 def may_give_other_form(call: Call) -> bool:

@@ -10,10 +10,10 @@ from trainlint.facts.objects import may_be_same, objects, whole_of, writes_to
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.results import Returns
-from trainlint.link.contexts import Frame, Loop, Scope
-from trainlint.link.events import Removal, Write
-from trainlint.link.flow import identity, options, stands_for
-from trainlint.link.values import (
+from trainlint.interpreter.contexts import Frame, Loop, Scope
+from trainlint.interpreter.events import Removal, Write
+from trainlint.interpreter.flow import identity, options, stands_for
+from trainlint.interpreter.values import (
     Attribute,
     Call,
     Carried,

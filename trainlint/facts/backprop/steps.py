@@ -17,10 +17,10 @@ from trainlint.frameworks.pytorch.gradients import AUTOMATIC_ATTRIBUTE, RATE_KEY
 from trainlint.frameworks.roles.core import Tracing, Training
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.frameworks.table import Kind, Role
-from trainlint.link.contexts import Context, Loop, Node
-from trainlint.link.events import Write
-from trainlint.link.flow import options
-from trainlint.link.values import Call, Class, Function, Instance, Item, Value
+from trainlint.interpreter.contexts import Context, Loop, Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.flow import options
+from trainlint.interpreter.values import Call, Class, Function, Instance, Item, Value
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.pytorch.results import ADD_LAYERS, PACKING_PREFIX, TAKE_NUMBERS_FIRST
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
 from trainlint.frameworks.roles.results import Returns
-from trainlint.link.contexts import Attempt, Guard, Loop, Node
-from trainlint.link.flow import identity, options, stands_for
-from trainlint.link.values import (
+from trainlint.interpreter.contexts import Attempt, Guard, Loop, Node
+from trainlint.interpreter.flow import identity, options, stands_for
+from trainlint.interpreter.values import (
     Attribute,
     Call,
     Carried,

@@ -9,7 +9,7 @@ from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Is, Training
-from trainlint.link.values import Attribute, Call, Container, Instance, Item, Tuple, Value
+from trainlint.interpreter.values import Attribute, Call, Container, Instance, Item, Tuple, Value
 
 
 @remembered

@@ -19,9 +19,9 @@ from trainlint.facts.reports import route, step
 from trainlint.findings import Step
 from trainlint.frameworks.numpy.core import SIZE_ATTRIBUTES
 from trainlint.frameworks.roles.core import Data, Python, Training
-from trainlint.link.contexts import Guard, Loop, Node
-from trainlint.link.flow import options, stands_for
-from trainlint.link.values import (
+from trainlint.interpreter.contexts import Guard, Loop, Node
+from trainlint.interpreter.flow import options, stands_for
+from trainlint.interpreter.values import (
     Attribute,
     Call,
     Constant,

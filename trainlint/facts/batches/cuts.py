@@ -9,9 +9,19 @@ from trainlint.facts.objects import unpacked
 from trainlint.facts.program import Program
 from trainlint.frameworks.numpy.core import LABEL_INDEXERS
 from trainlint.frameworks.roles.core import Python, Training
-from trainlint.link.contexts import Context
-from trainlint.link.flow import options
-from trainlint.link.values import Attribute, Call, Container, Element, Item, Operation, Slice, Tuple, Value
+from trainlint.interpreter.contexts import Context
+from trainlint.interpreter.flow import options
+from trainlint.interpreter.values import (
+    Attribute,
+    Call,
+    Container,
+    Element,
+    Item,
+    Operation,
+    Slice,
+    Tuple,
+    Value,
+)
 
 V = TypeVar("V", bound=Value)
 

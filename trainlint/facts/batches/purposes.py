@@ -9,9 +9,9 @@ from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.loops import updates
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Is, Training
-from trainlint.link.contexts import Loop, Node
-from trainlint.link.events import Yield
-from trainlint.link.values import Call, Carried, Container, Value
+from trainlint.interpreter.contexts import Loop, Node
+from trainlint.interpreter.events import Yield
+from trainlint.interpreter.values import Call, Carried, Container, Value
 
 Purpose = Literal["training", "evaluation", "handing on", "unknown"]
 

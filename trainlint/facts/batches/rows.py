@@ -8,8 +8,8 @@ from trainlint.facts.objects import contents_of, objects
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.numpy.core import ROW_VIEWS
 from trainlint.frameworks.roles.core import Data, Python
-from trainlint.link.flow import identity, options, stands_for
-from trainlint.link.values import Attribute, Call, Constant, Container, Item, Slice, Tuple, Value
+from trainlint.interpreter.flow import identity, options, stands_for
+from trainlint.interpreter.values import Attribute, Call, Constant, Container, Item, Slice, Tuple, Value
 
 _MOST_RELATED = 32
 

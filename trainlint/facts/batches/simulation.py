@@ -8,10 +8,20 @@ from trainlint.facts.batches.symbols import Symbols, arithmetic, as_symbol, inde
 from trainlint.facts.dataflow import changes_with
 from trainlint.facts.loops import iterated
 from trainlint.frameworks.roles.core import Python
-from trainlint.link.contexts import Guard, Loop
-from trainlint.link.flow import options
-from trainlint.link.folding import compute
-from trainlint.link.values import Call, Carried, Choice, Constant, Element, Operation, Position, Slice, Value
+from trainlint.interpreter.contexts import Guard, Loop
+from trainlint.interpreter.flow import options
+from trainlint.interpreter.folding import compute
+from trainlint.interpreter.values import (
+    Call,
+    Carried,
+    Choice,
+    Constant,
+    Element,
+    Operation,
+    Position,
+    Slice,
+    Value,
+)
 
 Number = int | float
 

@@ -10,9 +10,9 @@ from trainlint.facts.guards import exits_from, guards
 from trainlint.facts.loops import iterated
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Is
-from trainlint.link.contexts import Guard, Loop
-from trainlint.link.events import Exit
-from trainlint.link.values import Call, Carried, Element, Item, Position, Value
+from trainlint.interpreter.contexts import Guard, Loop
+from trainlint.interpreter.events import Exit
+from trainlint.interpreter.values import Call, Carried, Element, Item, Position, Value
 
 
 @remembered

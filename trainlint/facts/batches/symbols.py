@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
-from trainlint.extract.syntax import Scalar
 from trainlint.facts.batches.rows import counted_array, same_rows, share_rows
 from trainlint.facts.dataflow import changes_with, reachable
 from trainlint.facts.loops import range_bounds
 from trainlint.frameworks.roles.core import Data, Python
-from trainlint.link.contexts import Loop
-from trainlint.link.flow import identity
-from trainlint.link.values import (
+from trainlint.interpreter.contexts import Loop
+from trainlint.interpreter.flow import identity
+from trainlint.interpreter.values import (
     Api,
     Call,
     Carried,
@@ -24,6 +23,7 @@ from trainlint.link.values import (
     Tuple,
     Value,
 )
+from trainlint.syntax import Scalar
 
 _SUMS = ("+", "-", "neg")
 _DIVISIONS = ("/", "//", "%")

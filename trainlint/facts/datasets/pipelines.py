@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trainlint.extract import syntax
+from trainlint import syntax
 from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import origins, reachable, uses
 from trainlint.facts.graph_mode.graphs import runs
@@ -13,9 +13,9 @@ from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Data, Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.frameworks.tensorflow.datasets import CONVERTING_METHODS
-from trainlint.link.contexts import Frame, Loop, Node
-from trainlint.link.flow import is_none, options, stands_for
-from trainlint.link.values import Call, Element, Function, Item, Value
+from trainlint.interpreter.contexts import Frame, Loop, Node
+from trainlint.interpreter.flow import is_none, options, stands_for
+from trainlint.interpreter.values import Call, Element, Function, Item, Value
 
 _READERS = frozenset({Training.FITS, Training.PREDICT, Training.FORWARD})
 

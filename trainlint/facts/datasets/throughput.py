@@ -12,9 +12,9 @@ from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.datasets import COLLATING_KEYWORD
 from trainlint.frameworks.roles.core import Data, Is, Training
 from trainlint.frameworks.roles.datasets import Pipeline
-from trainlint.link.contexts import Node
-from trainlint.link.flow import is_none, options
-from trainlint.link.values import Call, Function, Instance, Value
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.flow import is_none, options
+from trainlint.interpreter.values import Call, Function, Instance, Value
 
 
 def single_row_batches(program: Program) -> Iterator[tuple[Call, Node]]:

@@ -12,10 +12,10 @@ from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import runtimes
 from trainlint.frameworks.roles.core import Tracing
 from trainlint.frameworks.roles.runtimes import Processes, Runtime
-from trainlint.link.contexts import Node
-from trainlint.link.events import Reference, Write
-from trainlint.link.flow import are_equal, options
-from trainlint.link.values import Api, Call, Container, Instance, Value
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.events import Reference, Write
+from trainlint.interpreter.flow import are_equal, options
+from trainlint.interpreter.values import Api, Call, Container, Instance, Value
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from trainlint.facts.objects import may_be_same, objects, with_contents
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles.core import Graph, Is, Python, Training
 from trainlint.frameworks.tensorflow.runtime import SOFT_PLACEMENT
-from trainlint.link.contexts import Context, Node, Scope
-from trainlint.link.events import Write
-from trainlint.link.flow import is_none, options
-from trainlint.link.values import Call, Constant, Function, Instance, Value
+from trainlint.interpreter.contexts import Context, Node, Scope
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.flow import is_none, options
+from trainlint.interpreter.values import Call, Constant, Function, Instance, Value
 
 _GPU_NAME = re.compile(r"(^|[/:])gpu(?![a-z_])", re.IGNORECASE)
 

@@ -35,10 +35,10 @@ from trainlint.frameworks.pytorch.tolerance import (
 from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.effects import Setting
 from trainlint.frameworks.roles.layers import Layer
-from trainlint.link.contexts import Guard, Node
-from trainlint.link.events import Write
-from trainlint.link.flow import options
-from trainlint.link.values import (
+from trainlint.interpreter.contexts import Guard, Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.flow import options
+from trainlint.interpreter.values import (
     Attribute,
     Call,
     Choice,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cache
 
-from trainlint.extract import syntax
+from trainlint import syntax
 from trainlint.facts.frames import is_in_method_of
 from trainlint.facts.objects import member_of, objects
 from trainlint.facts.program import Program
@@ -15,8 +15,8 @@ from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Is
 from trainlint.frameworks.roles.effects import MISPLACED, SETTINGS, Misplaced, Setting
 from trainlint.frameworks.table import Kind
-from trainlint.link.events import Write
-from trainlint.link.values import Api, Attribute, Call, Class, Element, Instance, Module, Value
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Api, Attribute, Call, Class, Element, Instance, Module, Value
 
 # Ratios of `difflib`. One slip in a word of nine letters gives 0.89, and one in thirteen letters 0.92.
 _CLOSE = 0.85

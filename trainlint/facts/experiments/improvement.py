@@ -10,10 +10,10 @@ from trainlint.facts.objects import writes_to
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.checkpoints import Selection
 from trainlint.frameworks.roles.core import Python, Training
-from trainlint.link.contexts import Entry, Loop, Node
-from trainlint.link.events import Write
-from trainlint.link.flow import identity
-from trainlint.link.values import (
+from trainlint.interpreter.contexts import Entry, Loop, Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.flow import identity
+from trainlint.interpreter.values import (
     Attribute,
     Call,
     Carried,

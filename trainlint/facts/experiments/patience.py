@@ -20,10 +20,10 @@ from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.gradients import STEP_METHOD
 from trainlint.frameworks.roles.checkpoints import Selection
 from trainlint.frameworks.roles.core import Graph, Is, Training
-from trainlint.link.contexts import Guard, Loop, Node
-from trainlint.link.events import Write
-from trainlint.link.flow import options
-from trainlint.link.values import Call, Carried, Choice, Constant, Element, Operation, Position, Value
+from trainlint.interpreter.contexts import Guard, Loop, Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.flow import options
+from trainlint.interpreter.values import Call, Carried, Choice, Constant, Element, Operation, Position, Value
 
 _LIMITS = (*ORDERINGS, "==", "!=")
 _SPIKE = 1.5

@@ -10,10 +10,10 @@ from trainlint.facts.objects import calls_on
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Data, Graph, Is, Python, Training
 from trainlint.frameworks.roles.seeding import OWN_RANDOMNESS, Chance, Draws, Seeds
-from trainlint.link.contexts import Loop, Node
-from trainlint.link.events import Write, Yield
-from trainlint.link.flow import identity, is_none, options
-from trainlint.link.values import Attribute, Call, Carried, Element, Operation, Unknown, Value
+from trainlint.interpreter.contexts import Loop, Node
+from trainlint.interpreter.events import Write, Yield
+from trainlint.interpreter.flow import identity, is_none, options
+from trainlint.interpreter.values import Attribute, Call, Carried, Element, Operation, Unknown, Value
 
 _STARTS_A_RUN = (
     Training.MAKES_WEIGHTS,

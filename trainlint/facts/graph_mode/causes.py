@@ -1,14 +1,14 @@
 """Group the ops that a loop adds to its graph by their cause, so that each cause gets one finding."""
 
-from trainlint.extract.syntax import Syntax
 from trainlint.facts.dataflow import inputs, origins
 from trainlint.facts.frames import frames_between, site_in
 from trainlint.facts.graph_mode.graphs import RUN_ROLES, runs
 from trainlint.facts.graph_mode.growth import Growth, graph_growth
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph
-from trainlint.link.contexts import Frame, Loop
-from trainlint.link.values import Container, Value
+from trainlint.interpreter.contexts import Frame, Loop
+from trainlint.interpreter.values import Container, Value
+from trainlint.syntax import Syntax
 
 
 def explained_with(program: Program, growth: Growth) -> list[Value]:

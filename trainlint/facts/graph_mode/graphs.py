@@ -4,9 +4,9 @@ from trainlint.facts.dataflow import origins
 from trainlint.facts.objects import flattened
 from trainlint.facts.program import Program, remembered, those_inside
 from trainlint.frameworks.roles.core import Graph, Is
-from trainlint.link.contexts import Context, Node, Scope
-from trainlint.link.flow import stands_for
-from trainlint.link.values import Api, Call, Constant, Item, Operation, Value
+from trainlint.interpreter.contexts import Context, Node, Scope
+from trainlint.interpreter.flow import stands_for
+from trainlint.interpreter.values import Api, Call, Constant, Item, Operation, Value
 
 RUN_ROLES = frozenset({Graph.RUNS, Graph.RUNS_IF_GRAPH_MODE, Graph.RUNS_IF_GIVEN_TENSORS})
 _ALSO_FOR_LISTS = ("+", "*")

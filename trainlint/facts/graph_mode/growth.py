@@ -18,8 +18,8 @@ from trainlint.facts.loops import goes_over_things, is_short, may_train
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Graph, Training
-from trainlint.link.contexts import Loop, Scope
-from trainlint.link.values import Call, Element, Item, Operation, Value
+from trainlint.interpreter.contexts import Loop, Scope
+from trainlint.interpreter.values import Call, Element, Item, Operation, Value
 
 
 @dataclass(frozen=True)

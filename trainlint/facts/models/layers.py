@@ -8,8 +8,8 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.layers import GIVEN_WEIGHTS, WEIGHT_SWITCHES, Layer, Output
-from trainlint.link.contexts import Frame, Node
-from trainlint.link.values import Call, Instance, Value
+from trainlint.interpreter.contexts import Frame, Node
+from trainlint.interpreter.values import Call, Instance, Value
 
 
 def _is_forward(frame: Frame) -> bool:

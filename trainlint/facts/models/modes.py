@@ -14,9 +14,9 @@ from trainlint.frameworks.pytorch.core import MODULE
 from trainlint.frameworks.pytorch.gradients import MODE_ATTRIBUTE
 from trainlint.frameworks.roles.core import Is, Tracing, Training
 from trainlint.frameworks.roles.gradients import Mode
-from trainlint.link.contexts import Frame, Node
-from trainlint.link.events import Write
-from trainlint.link.values import Call, Element, Value
+from trainlint.interpreter.contexts import Frame, Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Call, Element, Value
 
 
 def starts_evaluation(program: Program, call: Call) -> bool:

@@ -11,7 +11,17 @@ from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.reuse import LAZY_LAYERS
 from trainlint.frameworks.pytorch.tolerance import LAZY_SIZE
 from trainlint.frameworks.roles.core import Is, Python, Training
-from trainlint.link.values import Api, Attribute, Call, Container, Function, Instance, Item, Tuple, Value
+from trainlint.interpreter.values import (
+    Api,
+    Attribute,
+    Call,
+    Container,
+    Function,
+    Instance,
+    Item,
+    Tuple,
+    Value,
+)
 
 
 def reaches_unknown_library(program: Program, layers: Iterable[Value]) -> bool:

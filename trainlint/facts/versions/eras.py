@@ -5,8 +5,8 @@ from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.versions import eras
 from trainlint.frameworks.versions.tensorflow_v1 import ONLY_IN_V1
-from trainlint.link.events import Reference
-from trainlint.link.values import Api, Call, Constant
+from trainlint.interpreter.events import Reference
+from trainlint.interpreter.values import Api, Call, Constant
 
 _ONLY_IN_V1 = frozenset(f"{module}.{name}" for module, names in ONLY_IN_V1.items() for name in names.split())
 

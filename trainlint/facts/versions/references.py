@@ -5,7 +5,7 @@ from collections.abc import Iterator, Set
 from functools import cache
 from itertools import accumulate
 
-from trainlint.extract import syntax
+from trainlint import syntax
 from trainlint.facts.dataflow import inputs
 from trainlint.facts.guards import scopes
 from trainlint.facts.objects import objects, row_of
@@ -13,10 +13,10 @@ from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import code_at, place_of
 from trainlint.frameworks.roles.core import Python
 from trainlint.frameworks.table import Kind
-from trainlint.link.contexts import Attempt, Guard, Node
-from trainlint.link.events import Reference, Write
-from trainlint.link.flow import options
-from trainlint.link.values import Api, Attribute, Call, Choice, Instance, Operation, Value
+from trainlint.interpreter.contexts import Attempt, Guard, Node
+from trainlint.interpreter.events import Reference, Write
+from trainlint.interpreter.flow import options
+from trainlint.interpreter.values import Api, Attribute, Call, Choice, Instance, Operation, Value
 
 _CATCHES_A_MISSING_NAME = re.compile(r"\b(ImportError|ModuleNotFoundError|AttributeError|(Base)?Exception)\b")
 _ASKS_WHAT_IS_INSTALLED = re.compile(

@@ -39,10 +39,10 @@ Limits: A slice that always starts at the same row is taken for a prefix or an e
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report
-from trainlint.facts.batches import batchings
+from trainlint.facts.batches.slices import batchings
 from trainlint.facts.batches.verdicts import drift
-from trainlint.repairs.batches import mend_batches
-from trainlint.rules.registry import rule
+from trainlint.registry import rule
+from trainlint.rules.batches.shared.search import mend_batches
 
 
 @rule(

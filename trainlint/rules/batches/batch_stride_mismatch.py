@@ -41,10 +41,12 @@ the data, or slide alone to one width before its end, are windows. So are tiles 
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report
-from trainlint.facts.batches import Batching, Run, batchings
+from trainlint.facts.batches.batching import Batching
+from trainlint.facts.batches.simulation import Run
+from trainlint.facts.batches.slices import batchings
 from trainlint.facts.batches.verdicts import gap_between_batches, unreached_rows
-from trainlint.repairs.batches import mend_batches
-from trainlint.rules.registry import rule
+from trainlint.registry import rule
+from trainlint.rules.batches.shared.search import mend_batches
 
 
 @rule(

@@ -45,10 +45,10 @@ from trainlint.facts.devices.scopes import device_scope, may_name_gpu, strict_se
 from trainlint.facts.graph_mode.graphs import adds_nodes
 from trainlint.facts.guards import are_exclusive, guards
 from trainlint.frameworks.roles.core import Graph
-from trainlint.link.contexts import Scope
-from trainlint.link.values import Call
-from trainlint.repairs.devices.soft_placement import allow_soft_placement
-from trainlint.rules.registry import rule
+from trainlint.interpreter.contexts import Scope
+from trainlint.interpreter.values import Call
+from trainlint.registry import rule
+from trainlint.rules.devices.shared.soft_placement import allow_soft_placement
 
 
 @rule("TL401", "device-around-graph", frameworks=("TensorFlow",), fix="safe or unsafe")

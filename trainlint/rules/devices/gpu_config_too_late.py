@@ -33,7 +33,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.devices.runtimes import late_configuration, late_variables
-from trainlint.rules.registry import rule
+from trainlint.registry import rule
 
 
 @rule("TL403", "gpu-config-too-late", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "Theano"))

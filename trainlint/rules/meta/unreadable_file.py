@@ -15,7 +15,7 @@ Limits: `select` does not turn this rule off, because an unchecked file would th
 one. Name the rule in `ignore` or `per-file-ignores`, or exclude the file.
 """
 
-from trainlint.rules.registry import Rule, register
+from trainlint.registry import Rule, register
 
 CODE = "TL001"
 

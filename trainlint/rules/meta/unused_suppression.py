@@ -13,7 +13,7 @@ Limits: A comment for a rule that is not selected is left alone, and so are othe
 `# noqa` comment.
 """
 
-from trainlint.rules.registry import Rule, register
+from trainlint.registry import Rule, register
 
 CODE = "TL002"
 

@@ -47,10 +47,10 @@ from trainlint.facts.frames import site_in
 from trainlint.facts.graph_mode.causes import explained_with
 from trainlint.facts.graph_mode.growth import Growth, graph_growth
 from trainlint.frameworks.roles.core import Graph, Is
-from trainlint.link.contexts import Loop
-from trainlint.link.values import Value
-from trainlint.repairs.reuse.graph_ops import build_graph_once
-from trainlint.rules.registry import rule
+from trainlint.interpreter.contexts import Loop
+from trainlint.interpreter.values import Value
+from trainlint.registry import rule
+from trainlint.rules.rebuilding.shared.graph_ops import build_graph_once
 
 
 @rule("TL102", "train-op-in-loop", frameworks=("TensorFlow", "Keras"), fix="safe or unsafe")

@@ -52,8 +52,8 @@ from trainlint.facts.backprop.retention import (
     writes_that_may_retain,
 )
 from trainlint.facts.guards import repeating_loops
-from trainlint.repairs.backprop.detaching import detach_stored
-from trainlint.rules.registry import rule
+from trainlint.registry import rule
+from trainlint.rules.retention.shared.detaching import detach_stored
 
 
 @rule("TL203", "loss-accumulates-graph", frameworks=("PyTorch",), fix="safe")

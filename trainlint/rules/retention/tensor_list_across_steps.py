@@ -55,8 +55,8 @@ from trainlint.facts.backprop.retention import (
 from trainlint.facts.dataflow import changes_with
 from trainlint.facts.guards import repeating_loops
 from trainlint.facts.source_code import receiver_place
-from trainlint.repairs.backprop.detaching import detach_stored
-from trainlint.rules.registry import rule
+from trainlint.registry import rule
+from trainlint.rules.retention.shared.detaching import detach_stored
 
 
 @rule("TL201", "tensor-list-across-steps", frameworks=("PyTorch",), fix="safe")

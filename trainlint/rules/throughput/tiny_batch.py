@@ -32,7 +32,7 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, step
 from trainlint.facts.datasets.pipelines import method_place
 from trainlint.facts.datasets.throughput import single_row_batches
-from trainlint.rules.registry import rule
+from trainlint.registry import rule
 
 
 @rule("TL603", "tiny-batch", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"), opt_in=True)

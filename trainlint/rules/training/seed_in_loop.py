@@ -47,7 +47,7 @@ from trainlint.facts.experiments.seeding import (
 )
 from trainlint.facts.guards import repeating_loops
 from trainlint.frameworks.roles.seeding import Seeds
-from trainlint.rules.registry import rule
+from trainlint.registry import rule
 
 
 @rule("TL511", "seed-in-loop", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore", "NumPy"))

@@ -39,7 +39,7 @@ from trainlint.facts.backprop.clearing import changes_by_hand
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.loops import innermost_loop
 from trainlint.frameworks.roles.gradients import Gradients
-from trainlint.rules.registry import rule
+from trainlint.registry import rule
 
 
 @rule("TL520", "unscaled-accumulation", frameworks=("PyTorch",), opt_in=True, yields_to=("TL502",))

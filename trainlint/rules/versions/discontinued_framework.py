@@ -39,7 +39,7 @@ from trainlint.facts import Program, Report
 from trainlint.facts.versions.references import allows_for_absence, references
 from trainlint.findings import Place
 from trainlint.frameworks.versions.discontinued import DISCONTINUED, Discontinued
-from trainlint.rules.registry import rule
+from trainlint.registry import rule
 
 
 @rule("TL703", "discontinued-framework", frameworks=("Theano", "TensorFlow"), opt_in=True)

@@ -25,7 +25,7 @@ from collections.abc import Iterator
 from trainlint.dependencies.environments import Declared, Environment
 from trainlint.facts import Program, Report, step
 from trainlint.frameworks.versions.conflicts import CONFLICTS
-from trainlint.rules.registry import rule
+from trainlint.registry import rule
 
 
 @rule(

@@ -1,0 +1,104 @@
+"""Pair values with the code that stands for them, and tell where else that code may be written."""
+
+from collections.abc import Iterator
+
+from trainlint import syntax
+from trainlint.facts import Program
+from trainlint.facts.frames import running_function
+from trainlint.interpreter.contexts import Node, Scope
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Call, Operation, Value
+
+
+def operand_code(operation: Operation) -> list[syntax.Expression | None]:
+    """The code of each operand, where it has its own."""
+    match operation.syntax:
+        case syntax.Operator(operands=written) if len(written) == len(operation.operands):
+            return list(written)
+        case syntax.Augment(value=written):
+            return [None, written]
+    return [None] * len(operation.operands)
+
+
+def written_arguments(call: Call) -> list[tuple[syntax.Expression, Value]]:
+    """The arguments that the call itself spells out."""
+    code = call.syntax
+    is_callback = isinstance(call.context, Scope) and call.context.syntax is code
+    if not isinstance(code, syntax.Call) or is_callback:
+        return []
+    named = [(each, call.keywords[name]) for name, each in code.keywords if name and name in call.keywords]
+    if any(isinstance(each, syntax.Starred) for each in code.arguments):
+        return named
+    # A receiver, or what `partial` has bound, comes before them.
+    return [*zip(reversed(code.arguments), reversed(call.arguments), strict=False), *named]
+
+
+def means_the_same(program: Program, code: syntax.Syntax, written_at: Node, wanted_at: Node) -> bool:
+    """Whether code from one place has the same value at another."""
+    names = set(_names(code))
+    if not names:
+        return True
+    if None in names or running_function(written_at) is not running_function(wanted_at):
+        return False
+    first, last = sorted((written_at.index, wanted_at.index))
+    passed = program.trace.events[first:last]
+    for loop in set(written_at.loops) ^ set(wanted_at.loops):
+        passed += program.events(Write, loop)
+    function = running_function(written_at)
+    return not any(
+        isinstance(each, Write)
+        and each.target in names
+        and (each.sort == "attribute" or running_function(each) is function)
+        for each in passed
+    )
+
+
+def is_plain_reference(code: syntax.Syntax) -> bool:
+    """Whether it is a name, with attributes and simple subscripts, and so can be repeated without effect."""
+    match code:
+        case syntax.Attribute(base=base) | syntax.Subscript(base=base, index=syntax.Constant()):
+            return is_plain_reference(base)
+        case syntax.Subscript(base=base, index=index):
+            return is_plain_reference(base) and is_plain_reference(index)
+    return isinstance(code, syntax.Name)
+
+
+def _names(code: syntax.Syntax) -> Iterator[str | None]:
+    """The variables and attributes that it reads. `None` stands for code that is not looked into."""
+    parts: list[syntax.Expression] = []
+    match code:
+        case syntax.Name():
+            yield code.name
+        case syntax.Attribute():
+            yield code.name
+            parts = [code.base]
+        case syntax.Subscript():
+            parts = [code.base, code.index]
+        case syntax.Operator():
+            parts = code.operands
+        case syntax.Conditional():
+            parts = [code.test, code.then, code.otherwise]
+        case syntax.Call():
+            parts = [code.callee, *code.arguments, *(each for _, each in code.keywords)]
+        case _ if not isinstance(code, syntax.Constant):
+            yield None
+    for each in parts:
+        yield from _names(each)
+
+
+def argument_syntax(call: Call, value: Value) -> syntax.Syntax | None:
+    """Where a call that is written out in full is given this value, or is called on it."""
+    written = call.syntax
+    if not isinstance(written, syntax.Call) or call.spread:
+        return None
+    if any(isinstance(each, syntax.Starred) for each in written.arguments):
+        return None
+    # A bound method has its receiver among the arguments, so they are matched from the end.
+    given: list[tuple[syntax.Syntax, Value | None]] = list(
+        zip(reversed(written.arguments), reversed(call.arguments), strict=False)
+    )
+    given += [(each, call.keywords.get(name or "")) for name, each in written.keywords]
+    if isinstance(written.callee, syntax.Attribute):
+        given.append((written.callee.base, call.receiver))
+    found = [each for each, held in given if held is value]
+    return found[0] if len(found) == 1 else None

@@ -1,0 +1,56 @@
+"""Calls into code out of sight, which may build in the default graph or open a session on it."""
+
+from trainlint.facts.dataflow import origins, reachable
+from trainlint.facts.graph_mode.graphs import runs
+from trainlint.facts.libraries import is_from_absent_module, is_standard_library, package_of
+from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.roles.core import Training
+from trainlint.frameworks.tensorflow.clearing import GRAPHLESS_PACKAGES
+from trainlint.interpreter.flow import options
+from trainlint.interpreter.values import Attribute, Call, Container, Element, Item, Unknown, Value
+
+
+def is_foreign(call: Call) -> bool:
+    """Whether it runs a library that may use TensorFlow, or a method of an object that one made."""
+    return call.is_opaque and any(
+        isinstance(each, Call)
+        and each.is_opaque
+        and is_from_absent_module(each)
+        and package_of(each) not in GRAPHLESS_PACKAGES
+        for each in taken_from(call)
+    )
+
+
+def is_of_unknown_object(call: Call) -> bool:
+    """Whether it calls something that a caller out of sight handed over, or a method of that."""
+    is_unknown = call.is_opaque and not is_standard_library(call)
+    return is_unknown and any(isinstance(each, Unknown) for each in taken_from(call))
+
+
+def taken_from(value: Value) -> list[Value]:
+    """The value, and the objects that it is an attribute, an item or the result of a method of."""
+
+    def holders(each: Value) -> list[Value]:
+        match each:
+            case Attribute(base=holder) | Item(base=holder) | Element(source=holder):
+                return [holder]
+            case Call(result=None):
+                return [each.receiver or each.callee]
+            case Call(result=Value() as result):
+                return [result]
+        return options(each)
+
+    return reachable([value], holders)
+
+
+def gives_data(program: Program, call: Call) -> bool:
+    """Whether its result goes into a feed or a fit, as that of a function which loads data does."""
+    return call in _sources_of_data(program)
+
+
+@remembered
+def _sources_of_data(program: Program) -> set[Value]:
+    feeds = (each for run in runs(program) if (feed := run.argument("feed_dict")) for each in options(feed))
+    fed = [value for each in feeds for value in (each.contents if isinstance(each, Container) else [each])]
+    fed += [each for fit in program.calls(Training.FITS) for each in fit.arguments]
+    return {each for value in origins(fed) for each in taken_from(value)}

@@ -1,0 +1,176 @@
+"""Where things happen: each node lies in a chain of contexts that leads back to an entry."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from trainlint.findings import Place
+from trainlint.frameworks.table import Period, Role
+from trainlint.syntax import Syntax
+
+if TYPE_CHECKING:
+    from trainlint.interpreter.values import Call, Carried, Function, Value
+
+_NO_SYNTAX = Syntax((1, 0, 1, 0))
+
+
+class Node:
+    """A value, an event or a context. Class-level defaults keep the many small nodes cheap to make."""
+
+    LINKS: ClassVar[tuple[str, ...]] = ()  # the fields that hold values, alone or in a list or dict
+
+    context: Context
+    syntax: Syntax = _NO_SYNTAX
+    statement: Syntax = _NO_SYNTAX
+    index = -1  # its position in the trace, or that of the next event
+    roles: frozenset[Role] = frozenset()
+
+    @property
+    def place(self) -> Place:
+        return Place(self.context.path, self.syntax.span)
+
+    @property
+    def statement_place(self) -> Place:
+        return Place(self.context.path, self.statement.span)
+
+    @property
+    def loops(self) -> tuple[Loop, ...]:
+        """The loops around it, through all callers, outermost first."""
+        return self.context.open_loops
+
+    @property
+    def entry(self) -> Entry:
+        return self.context.root
+
+    @property
+    def frame(self) -> Frame | None:
+        """The innermost followed call around it."""
+        return next((each for each in self.chain() if isinstance(each, Frame)), None)
+
+    def chain(self, until: Context | None = None) -> Iterator[Context]:
+        """The contexts around it, innermost first, up to but without `until`."""
+        context = self.context
+        while context is not until:
+            yield context
+            if context is context.root:
+                return
+            context = context.context
+
+    def is_inside(self, context: Context) -> bool:
+        if isinstance(context, Loop):
+            return context in self.loops
+        return context.index <= self.index and any(each is context for each in self.chain())
+
+
+class Context(Node):
+    """Its own `context` is the one around it. The other fields describe what lies inside it."""
+
+    path: str
+    root: Entry
+    open_loops: tuple[Loop, ...]
+    straight_from: Context  # the innermost loop, guard or entry
+    end: int | None = None  # the position after its last event, where that is known
+
+    def nest(self, parent: Context) -> None:
+        self.path, self.root = parent.path, parent.root
+        self.open_loops, self.straight_from = parent.open_loops, parent.straight_from
+
+
+class Entry(Context):
+    """Where following began.
+
+    A "script" is the file's top level and an "import" another module's. A "function" is one that
+    nothing in this file calls, so its caller is unknown. "hooks" are the methods that a framework calls.
+    """
+
+    def __init__(self, sort: Literal["script", "import", "function", "hooks"], path: str) -> None:
+        self.sort = sort
+        self.path = path
+        self.context = self.root = self.straight_from = self
+        self.open_loops = ()
+        self.function: Function | None = None
+        self.result: Value | None = None
+
+    @property
+    def caller_is_known(self) -> bool:
+        return self.sort != "function"
+
+
+NOWHERE = Node.context = Entry("import", "")
+
+
+class Frame(Context):
+    """The inside of a followed call."""
+
+    def __init__(self, call: Call, function: Function) -> None:
+        self.call = call
+        self.function = function
+
+    def nest(self, parent: Context) -> None:
+        super().nest(parent)
+        self.path = self.function.namespace.module.path
+
+
+class Loop(Context):
+    """A loop of the program, or one that a framework runs around its hooks.
+
+    A "callers" loop is never a context. It stands for the unknown calls of an entry function.
+    """
+
+    LINKS = ("source", "test", "length")
+
+    source: Value | None = None  # what a `for` loop or a comprehension iterates over
+    test: Value | None = None  # of a `while` loop
+    length: Value | None = None  # of an "index" loop
+
+    def __init__(self, sort: Literal["for", "while", "comprehension", "callers"] | Period) -> None:
+        self.sort = sort
+        self.carried: list[Carried] = []  # what one pass leaves for the next
+        self.answers: dict[object, dict[Value, bool]] = {}  # to questions about how values depend on it
+
+    def nest(self, parent: Context) -> None:
+        super().nest(parent)
+        self.open_loops = (*parent.open_loops, self)
+        self.straight_from = self
+
+
+class Guard(Context):
+    """Code that runs only if the truth of `test` is `holds`.
+
+    An "exit" guard covers the rest of a block after a conditional `return`, `break` or `continue`.
+    """
+
+    LINKS = ("test",)
+
+    def __init__(
+        self, test: Value, holds: bool, sort: Literal["branch", "exit", "handler"] = "branch"
+    ) -> None:
+        self.test = test
+        self.holds = holds
+        self.sort = sort
+
+    def nest(self, parent: Context) -> None:
+        super().nest(parent)
+        self.straight_from = self
+
+
+class Scope(Context):
+    """A `with` block, or the inside of a wrapper or of a call that runs a function.
+
+    `roles` are those of the call that made `value`. With none, nothing is known of the scope.
+    """
+
+    LINKS = ("value",)
+
+    def __init__(self, value: Value, roles: frozenset[Role]) -> None:
+        self.value = value
+        self.roles = roles
+
+
+class Attempt(Context):
+    """The body of a `try` that has handlers."""
+
+
+class Unrolled(Context):
+    """One pass of a loop over a few known things, such as two optimizers or the names of two phases."""

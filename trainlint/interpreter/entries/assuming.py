@@ -1,0 +1,61 @@
+"""Start following where no caller is in sight, with made-up arguments and objects."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from trainlint.frameworks import lookup
+from trainlint.interpreter.contexts import Entry
+from trainlint.interpreter.evaluation.attributes import class_member
+from trainlint.interpreter.evaluation.calls import construct
+from trainlint.interpreter.evaluation.machine import Activation, Machine
+from trainlint.interpreter.values import (
+    Api,
+    Call,
+    Class,
+    Function,
+    Instance,
+    Unknown,
+    Value,
+)
+
+
+@contextmanager
+def entering(machine: Machine, entry: Entry, owner: Function | Class) -> Iterator[None]:
+    machine.context, machine.statement = entry, owner.syntax
+    machine.trace.entries.append(machine.emit(entry, owner.syntax))
+    if isinstance(owner, Function):
+        entry.function = owner
+        machine.activation = Activation(owner.namespace)
+    yield
+    entry.end = len(machine.events)
+
+
+def assumed_arguments(machine: Machine, function: Function, skipped: int) -> dict[str, Value]:
+    arguments: dict[str, Value] = {}
+    for parameter in function.definition.parameters[skipped:]:
+        if parameter.passing in ("position", "keyword"):
+            value = arguments[parameter.name] = machine.derive(Unknown(), parameter)
+            value.default = function.defaults.get(parameter.name)
+            annotation = machine.evaluate(parameter.annotation) if parameter.annotation else None
+            if isinstance(annotation, Api):
+                value.annotated = lookup.function_row(annotation.qualified).returns
+            elif isinstance(annotation, Class):
+                value.annotated = annotation.kind
+    return arguments
+
+
+def instance_of(machine: Machine, of: Class, assumed: dict[Class, Instance]) -> Instance:
+    """An instance that the top level made, or else one made with unknown arguments."""
+    made = [each for each in of.instances if each.entry.sort == "script"]
+    if made:
+        return made[0]
+    if of not in assumed:
+        initializer = class_member(machine, of.lineage, "__init__")
+        entry = Entry("function", (initializer if isinstance(initializer, Function) else of).context.path)
+        with entering(machine, entry, initializer if isinstance(initializer, Function) else of):
+            keywords = assumed_arguments(machine, initializer, 1) if isinstance(initializer, Function) else {}
+            call = machine.emit(Call(of, [], keywords), of.syntax)
+            call.spread = True
+            entry.result = assumed[of] = construct(machine, of, call)
+            assumed[of].is_assumed = True
+    return assumed[of]

@@ -1,0 +1,116 @@
+"""Finish a trace with what only its end shows: which cells never change, and what uses give away."""
+
+from collections import defaultdict
+from itertools import filterfalse
+from operator import attrgetter
+
+from trainlint.frameworks import lookup
+from trainlint.frameworks.roles.core import Is, Python
+from trainlint.frameworks.table import NO_ROW, Kind
+from trainlint.interpreter.contexts import Node, Scope
+from trainlint.interpreter.events import Trace
+from trainlint.interpreter.flow import identity, options
+from trainlint.interpreter.kinds import Kinds
+from trainlint.interpreter.values import (
+    Api,
+    Attribute,
+    Call,
+    Carried,
+    Class,
+    Constant,
+    Container,
+    Function,
+    Instance,
+    Lazy,
+    Value,
+)
+
+
+def settle(trace: Trace) -> Kinds:
+    _drop_unchanged(trace)
+    _link_late_attributes(trace)
+    calls = [call for call in trace.events_of(Call) if call.function is None and type(call.callee) is not Api]
+    kinds = Kinds(_kinds_shown(calls))
+    for call in calls:
+        if call.result is None or call.row is NO_ROW:
+            kinds.describe(call)
+            if call.row.gives == "receiver":  # too late to hand that back, so the call stands for it
+                call.roles |= {Python.SAME_OBJECT}
+    for scope in trace.events_of(Scope):
+        scope.roles = scope.roles or scope.value.roles
+    return kinds
+
+
+def _drop_unchanged(trace: Trace) -> None:
+    """A loop seemed to carry each cell that it might have written. Put the plain value back in the others."""
+    plain: dict[Value, Value] = {}
+    for carried in trace.derived_by_class.get(Carried, ()):
+        if carried.following:
+            continue
+        final = carried.cells.values.get(carried.key)
+        if (
+            carried.loop.sort == "callers"
+            and final not in (None, carried.initial)
+            and type(final) is not Lazy
+        ):
+            carried.following = final  # another entry writes it
+        else:
+            plain[carried] = plain.get(carried.initial, carried.initial)
+    plain |= {read: plain.get(carried, carried) for read, carried in trace.corrections.items()}
+    if plain:
+        for sort, nodes in (*trace.events_by_class.items(), *trace.derived_by_class.items()):
+            for link in sort.LINKS:
+                _relink(nodes, link, plain)
+
+
+def _relink(nodes: list[Node], link: str, plain: dict[Value, Value]) -> None:
+    """Replace values in one field of nodes of one class. Few need it, so built-ins do the search."""
+    needs_nothing = plain.keys().isdisjoint
+    fields = list(filter(None, map(attrgetter(link), nodes)))
+    match fields:
+        case [list(), *_]:
+            for values in filterfalse(needs_nothing, fields):
+                values[:] = map(plain.get, values, values)
+        case [dict(), *_]:
+            for named in fields:
+                if not needs_nothing(named.values()):
+                    named.update({key: plain[value] for key, value in named.items() if value in plain})
+        case _ if not needs_nothing(fields):
+            for node in nodes:
+                if replacement := plain.get(getattr(node, link)):
+                    setattr(node, link, replacement)
+
+
+def _link_late_attributes(trace: Trace) -> None:
+    for read in trace.derived_by_class.get(Attribute, ()):
+        if type(read.base) is Instance:
+            later = read.base.attributes.values.get(read.attribute)
+            if later and later.entry is not read.entry:
+                read.set_elsewhere = later
+
+
+def _kinds_shown(calls: list[Call]) -> dict[Value, Kind]:
+    """The kinds of the objects whose origin is out of sight, from the methods that they get."""
+    shown = {value: lookup.kind_shown_by(frozenset(used)) for value, used in _uses(calls).items()}
+    kinds = {value: kind for value, kind in shown.items() if kind}
+    for call in reversed(calls):  # what the end of a chain of methods shows holds for its start
+        kind = kinds.get(call)
+        is_stage = kind and call.method and lookup.method_row(kind, call.method).returns is kind
+        if kind and is_stage and Is.DATASET in kind.traits and call.receiver:
+            for receiver in (call.receiver, *options(call.receiver)):
+                kinds.setdefault(identity(receiver), kind)
+    return kinds
+
+
+def _uses(calls: list[Call]) -> dict[Value, list[str]]:
+    """How each object is called, in the words of `Kind.evidence`."""
+    uses: dict[Value, list[str]] = defaultdict(list)
+    for call in calls:
+        if call.result is None and call.method != "__call__" and type(call.callee) not in (Function, Class):
+            uses[identity(call.callee)].append("__call__")
+        if call.receiver and call.method:
+            used = [call.method, *(f"{call.method}({keyword})" for keyword in call.keywords)]
+            for receiver in (call.receiver, *options(call.receiver)):
+                if type(receiver) not in (Constant, Container, Instance):
+                    uses[identity(receiver)] += used
+    return uses

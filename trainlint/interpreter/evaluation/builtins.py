@@ -1,0 +1,215 @@
+"""The parts of Python's own library whose results the analysis has to see through."""
+
+from collections.abc import Callable
+
+from trainlint.frameworks.python.core import SETTINGS_CLASSES
+from trainlint.interpreter.evaluation.attributes import (
+    call_special,
+    class_member,
+    get_attribute,
+    override_attributes,
+    set_attribute,
+)
+from trainlint.interpreter.evaluation.containers import (
+    add_all,
+    any_item,
+    containers_in,
+    listed,
+    make_dict,
+    make_list,
+)
+from trainlint.interpreter.evaluation.expressions import apply
+from trainlint.interpreter.evaluation.machine import Machine
+from trainlint.interpreter.flow import is_none, options
+from trainlint.interpreter.values import (
+    Api,
+    Call,
+    Class,
+    Constant,
+    Generator,
+    Instance,
+    Operation,
+    Partial,
+    Slice,
+    Super,
+    Tuple,
+    Value,
+)
+
+Handler = Callable[[Machine, Call], Value | None]  # none leaves the call as its own result
+
+BUILTINS: dict[str, Handler] = {}
+
+
+def _handles(names: str) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        BUILTINS.update(dict.fromkeys(names.split(), handler))
+        return handler
+
+    return register
+
+
+@_handles("builtins.super")
+def _super(machine: Machine, call: Call) -> Value | None:
+    match call.arguments:
+        case [Class() as after, receiver]:
+            return Super(options(receiver)[0], after)
+    namespace = machine.activation.namespace
+    function = namespace.function
+    if function and function.owner and function.definition.parameters:
+        first = machine.read(namespace.variables, function.definition.parameters[0].name)
+        return Super(first, function.owner) if first else None
+    return None
+
+
+@_handles("builtins.getattr")
+def _getattr(machine: Machine, call: Call) -> Value | None:
+    match call.arguments:
+        case [base, Constant(value=str(name)), *default]:
+            return machine.any_of([get_attribute(machine, base, name, call.syntax), *default])
+    return None
+
+
+@_handles("builtins.setattr")
+def _setattr(machine: Machine, call: Call) -> Value | None:
+    match call.arguments:
+        case [base, Constant(value=str(name)), value]:
+            set_attribute(machine, base, name, value, call.syntax)
+            return Constant(None)
+        case [base, *_]:
+            override_attributes(machine, base)
+    return None
+
+
+@_handles("builtins.hasattr")
+def _hasattr(machine: Machine, call: Call) -> Value:
+    match call.arguments:
+        case [Instance() as base, Constant(value=str(name))] if class_member(machine, base.of.lineage, name):
+            return Constant(True)
+    return machine.emit(Operation("hasattr", call.arguments), call.syntax)
+
+
+@_handles("builtins.isinstance")
+def _isinstance(machine: Machine, call: Call) -> Value:
+    match call.arguments:
+        case [Instance(is_assumed=False) as instance, Class() as wanted]:
+            return Constant(wanted in instance.of.lineage)
+    return machine.emit(Operation("isinstance", call.arguments), call.syntax)
+
+
+@_handles("builtins.len")
+def _len(machine: Machine, call: Call) -> Value | None:
+    match call.arguments:
+        case [Tuple(items=items)]:
+            return Constant(len(items))
+        case [sized]:
+            return call_special(machine, sized, "__len__", [], call.syntax)
+    return None
+
+
+@_handles("builtins.next")
+def _next(machine: Machine, call: Call) -> Value | None:
+    match call.arguments:
+        case [source, *_] if all(isinstance(each, Generator) for each in options(source)):
+            item = any_item(machine, source, call.syntax)
+            item.key = call
+            return item
+        case [source, *_]:
+            return call_special(machine, source, "__next__", [], call.syntax)
+    return None
+
+
+@_handles("builtins.iter")
+def _iter(machine: Machine, call: Call) -> Value | None:
+    return call_special(machine, call.subject, "__iter__", [], call.syntax) if call.subject else None
+
+
+@_handles("builtins.list builtins.set builtins.tuple collections.deque")
+def _list(machine: Machine, call: Call) -> Value | None:
+    source = call.arguments[0] if call.arguments else None
+    items = listed(machine, source) if source else []
+    if call.api == "builtins.tuple":
+        return None if items is None else machine.derive(Tuple(list(items)), call.syntax)
+    container = make_list(machine, "set" if call.api == "builtins.set" else "list", items or [], call.syntax)
+    container.bound = call.argument("maxlen")
+    if source and items is None:
+        if not containers_in(source):
+            return None
+        container.loose.append(any_item(machine, source, call.syntax))
+    return container
+
+
+@_handles("builtins.dict collections.OrderedDict collections.defaultdict")
+def _dict(machine: Machine, call: Call) -> Value:
+    container = make_dict(machine, call.keywords, call.syntax, is_open=call.spread)
+    match call.arguments:
+        case [factory, *_] if call.api == "collections.defaultdict":
+            is_list = isinstance(factory, Api) and factory.qualified == "builtins.list"
+            container.missing = make_list(machine, "list", [], call.syntax) if is_list else Constant(0)
+            container.loose.append(container.missing)
+        case [source]:
+            add_all(machine, container, source, call.syntax)
+    return container
+
+
+@_handles(SETTINGS_CLASSES)
+def _settings(machine: Machine, call: Call) -> None:
+    given = dict(call.keywords)
+    for source in call.arguments[:1]:
+        for container in containers_in(source):
+            given.update({str(key): value for key, value in container.entries.values.items()})
+    for name, value in given.items():
+        set_attribute(machine, call, name, value, call.syntax)
+
+
+@_handles("builtins.slice")
+def _slice(machine: Machine, call: Call) -> Value | None:
+    bounds = [None if is_none(each) else each for each in call.arguments]
+    if call.spread or not 0 < len(bounds) <= 3:
+        return None
+    start, stop, step = [None, *bounds, None] if len(bounds) == 1 else [*bounds, None][:3]
+    return machine.derive(Slice(start, stop, step), call.syntax)
+
+
+@_handles("builtins.divmod")
+def _divmod(machine: Machine, call: Call) -> Value | None:
+    if len(call.arguments) != 2:
+        return None
+    parts = [apply(machine, symbol, list(call.arguments), call.syntax) for symbol in ("//", "%")]
+    return machine.derive(Tuple(parts), call.syntax)
+
+
+@_handles("functools.partial")
+def _partial(machine: Machine, call: Call) -> Value | None:
+    if not call.arguments:
+        return None
+    callee, *arguments = call.arguments
+    return machine.derive(Partial(callee, arguments, call.keywords, is_method=False), call.syntax)
+
+
+@_handles("collections.namedtuple")
+def _namedtuple(machine: Machine, call: Call) -> Value | None:
+    match call.arguments:
+        case [_, Constant(value=str(text))]:
+            names = text.replace(",", " ").split()
+        case [_, listing] if items := listed(machine, listing):
+            names = [str(each.value) for each in items if isinstance(each, Constant)]
+        case _:
+            return None
+    made = machine.stamp(Class(None, machine.memory.new_cells(), [call.callee]), call.syntax)
+    made.has_fields, made.fields = True, names
+    return made
+
+
+@_handles("dataclasses.field")
+def _field(_: Machine, call: Call) -> Value | None:
+    return call.keywords.get("default")
+
+
+@_handles("builtins.int builtins.float builtins.bool")
+def _convert(_: Machine, call: Call) -> Value | None:
+    match call.arguments:
+        case [Constant(value=int(number) | float(number))] if abs(number) < float("inf"):
+            convert = {"builtins.int": int, "builtins.float": float}.get(call.api or "", bool)
+            return Constant(convert(number))
+    return None

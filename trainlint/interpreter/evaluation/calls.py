@@ -1,0 +1,280 @@
+"""Calls: of the project's functions and classes, of wrappers, and of whatever the tables describe."""
+
+from trainlint import syntax
+from trainlint.frameworks.roles.core import Is, Python
+from trainlint.frameworks.table import NO_ROW
+from trainlint.interpreter.contexts import Scope
+from trainlint.interpreter.evaluation.attributes import (
+    class_member,
+    get_attribute,
+    override_attributes,
+    set_attribute,
+)
+from trainlint.interpreter.evaluation.branches import choose_between
+from trainlint.interpreter.evaluation.builtins import BUILTINS
+from trainlint.interpreter.evaluation.containers import call_container_method, listed
+from trainlint.interpreter.evaluation.frames import invoke
+from trainlint.interpreter.evaluation.machine import Machine, evaluates
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.flow import identity, options, stands_for
+from trainlint.interpreter.values import (
+    Api,
+    Attribute,
+    Call,
+    Class,
+    Constant,
+    Container,
+    Function,
+    Instance,
+    Operation,
+    Partial,
+    Tuple,
+    Value,
+)
+
+_MOST_CALLEES = 3
+_CALLABLE = frozenset({Function, Partial, Class, Instance, Api})
+
+
+@evaluates(syntax.Call)
+def _call(machine: Machine, node: syntax.Call) -> Value:
+    callee = machine.evaluate(node.callee)
+    arguments: list[Value] = []
+    keywords: dict[str, Value] = {}
+    spread = False
+    for argument in node.arguments:
+        if type(argument) is syntax.Starred:
+            source = machine.evaluate(argument.value)
+            items = listed(machine, source)
+            spread |= items is None
+            if items is None:
+                keywords[f"*{len(keywords)}"] = source  # kept, so that the data flow shows it
+            else:
+                arguments += items
+        elif spread:
+            keywords[f"*{len(keywords)}"] = machine.evaluate(argument)
+        else:
+            arguments.append(machine.evaluate(argument))
+    for name, expression in node.keywords:
+        value = machine.evaluate(expression)
+        if name is not None:
+            keywords[name] = value
+            continue
+        if type(value) is Container:
+            for key, item in list(value.entries.values.items()):  # a loop may carry each of them
+                keywords[str(key)] = machine.memory.read(value.entries, key, True) or item
+        if not (type(value) is Container and value.is_exact):
+            spread = True
+            keywords[f"*{len(keywords)}"] = value
+    return call_value(machine, callee, arguments, keywords, node, spread)
+
+
+def call_value(
+    machine: Machine,
+    callee: Value,
+    arguments: list[Value],
+    keywords: dict[str, Value],
+    at: syntax.Syntax,
+    spread: bool = False,
+) -> Value:
+    if type(callee) is Function:
+        return invoke(
+            machine, callee, _emit_call(machine, callee, arguments, keywords, at, spread), arguments
+        )
+    under_way = machine.activation.callees
+    if callee in under_way and type(callee) in (Instance, Class, Partial):  # as after `self.forward = self`
+        return _emit_call(machine, machine.unknown(at), arguments, keywords, at, spread)
+    under_way.append(callee)
+    result = _call_through(machine, callee, arguments, keywords, at, spread)
+    under_way.pop()
+    return result
+
+
+def _emit_call(
+    machine: Machine,
+    callee: Value,
+    arguments: list[Value],
+    keywords: dict[str, Value],
+    at: syntax.Syntax,
+    spread: bool,
+) -> Call:
+    call = machine.emit(Call(callee, arguments, keywords), at)
+    if spread:
+        call.spread = True
+    return call
+
+
+def _call_through(
+    machine: Machine,
+    callee: Value,
+    arguments: list[Value],
+    keywords: dict[str, Value],
+    at: syntax.Syntax,
+    spread: bool,
+) -> Value:
+    """Call something that is not one of the project's functions, but may lead to one."""
+    if type(callee) is Partial:
+        merged = {**callee.keywords, **keywords}
+        return call_value(machine, callee.callee, [*callee.arguments, *arguments], merged, at, spread)
+    if not _is_callable(callee) and stands_for(callee):
+        # In a loop, `f = partial(f, x)` and `f = jit(f)` seem to wrap themselves.
+        under_way = machine.activation.callees
+        possible = options(callee)
+        targets = [each for each in possible if _is_callable(each) and each not in under_way]
+        if 0 < len(targets) <= _MOST_CALLEES:
+            if others := [each for each in possible if not _is_callable(each)]:
+                machine.trace.passed_over.setdefault(at, []).extend(others)
+            return _call_any(machine, targets, arguments, keywords, at, spread)
+    if type(callee) is Instance and class_member(machine, callee.of.lineage, "__call__"):
+        return call_value(
+            machine, get_attribute(machine, callee, "__call__", at), arguments, keywords, at, spread
+        )
+
+    call = _emit_call(machine, callee, arguments, keywords, at, spread)
+    if type(callee) is Class:
+        return construct(machine, callee, call)
+    if type(callee) is Call and callee.wrapped:
+        return _call_wrapper(machine, callee, callee.wrapped, call)
+    if type(callee) is Call and callee.row.wraps and len(arguments) == 1:
+        # The wrapper was only configured so far, as in `@tf.function(jit_compile=True)`.
+        call.callee, call.keywords = callee.callee, callee.keywords
+    return _call_foreign(machine, call)
+
+
+def _is_callable(value: Value) -> bool:
+    return type(value) in _CALLABLE or (type(value) is Call and value.wrapped is not None)
+
+
+def _call_any(
+    machine: Machine,
+    targets: list[Value],
+    arguments: list[Value],
+    keywords: dict[str, Value],
+    at: syntax.Syntax,
+    spread: bool,
+) -> Value:
+    def first() -> Value:
+        return call_value(machine, targets[0], list(arguments), dict(keywords), at, spread)
+
+    if len(targets) == 1:
+        return first()
+    return choose_between(
+        machine,
+        machine.unknown(at),
+        first,
+        lambda: _call_any(machine, targets[1:], arguments, keywords, at, spread),
+        at,
+    )
+
+
+def construct(machine: Machine, of: Class, call: Call) -> Instance:
+    at = call.syntax
+    instance = machine.stamp(Instance(of, machine.memory.new_cells()), at)
+    of.instances.append(instance)
+    if initializer := class_member(machine, of.lineage, "__init__"):
+        done = call_value(machine, initializer, [instance, *call.arguments], call.keywords, at, call.spread)
+        if not (isinstance(done, Call) and done.is_opaque):
+            call.result = instance
+    elif of.has_fields:
+        given = {**dict(zip(of.fields, call.arguments, strict=False)), **call.keywords}
+        for name in of.fields:
+            if name in given or call.spread:
+                set_attribute(machine, instance, name, given.get(name) or machine.unknown(at), at)
+        if finisher := class_member(machine, of.lineage, "__post_init__"):
+            call_value(machine, finisher, [instance], {}, at)
+        call.result = instance
+    elif not call.given:
+        call.result = instance
+    return instance
+
+
+def _call_wrapper(machine: Machine, wrapper: Call, inner: Value, call: Call) -> Value:
+    machine.kinds.describe(call)
+    with machine.inside(Scope(wrapper, wrapper.roles), call.syntax):
+        result = call_value(machine, inner, call.arguments, call.keywords, call.syntax, call.spread)
+    call.callback_results = [result]
+    if wrapper.row.wraps == "result and gradient":
+        call.result = machine.derive(Tuple([result, call]), call.syntax)
+    else:
+        call.result = call if wrapper.row.wraps == "other" else result
+    return call.result
+
+
+def _call_foreign(machine: Machine, call: Call) -> Value:
+    machine.kinds.describe(call)
+    row, receiver = call.row, call.receiver
+    if (handler := BUILTINS.get(call.api or "")) and (result := handler(machine, call)):
+        call.result = result
+        return result
+    if receiver and call.method != "__call__" and (result := call_container_method(machine, call, receiver)):
+        call.result = result
+        return result
+    if call.method == "update" and receiver:  # of a settings object, or of an object's `__dict__`
+        owner = (
+            receiver.base if type(receiver) is Attribute and receiver.attribute == "__dict__" else receiver
+        )
+        override_attributes(machine, owner)
+    if row is NO_ROW:
+        return call
+    if row.wraps and call.subject and _may_be_callable(call.subject):
+        call.wrapped = call.subject
+    if receiver and call.arguments and Python.ADDS_IN_PLACE in row.roles:
+        _note_addition(machine, receiver, call)
+    if Python.RUNS_ELSEWHERE in row.roles:
+        machine.started.append(call)
+    if row.calls:
+        _run_callbacks(machine, call)
+    if (
+        row.forwards
+        and type(receiver) is Instance
+        and class_member(machine, receiver.of.lineage, row.forwards)
+    ):
+        method = get_attribute(machine, receiver, row.forwards, call.syntax)
+        with machine.inside(Scope(call, call.roles), call.syntax):
+            result = call_value(machine, method, call.arguments, call.keywords, call.syntax, call.spread)
+        if not (isinstance(result, Call) and isinstance(result.callee, Function)):
+            call.result = result
+            return result
+    return _given_back(machine, call)
+
+
+def _may_be_callable(value: Value) -> bool:
+    """False for the settings that a decorator may be given first, as in `lru_cache(8)`."""
+    return not isinstance(value, (Constant, Tuple, Container))
+
+
+def _given_back(machine: Machine, call: Call) -> Value:
+    match call.row.gives:
+        case "receiver" if call.receiver:
+            return call.receiver
+        case "first" if call.arguments:
+            return call.arguments[0]
+        case "arguments" if len(call.arguments) == 1:
+            return call.arguments[0]
+        case "arguments" if call.arguments and not call.spread:
+            return machine.derive(Tuple(call.arguments), call.syntax)
+    if call.receiver and Python.SAME_OBJECT in call.roles:
+        kind = machine.kinds.of(call.receiver)
+        if isinstance(identity(call.receiver), Instance) or (kind and Is.MODEL in kind.traits):
+            return call.receiver
+    return call
+
+
+def _run_callbacks(machine: Machine, call: Call) -> None:
+    """Follow the functions that a framework call runs. It chooses their arguments."""
+    call.callback_results = []
+    for name in call.row.calls.split():
+        callback = call.argument(name)
+        if callback is None or not any(map(_is_callable, options(callback))):
+            continue
+        given = listed(machine, call.argument("args") or callback)
+        with machine.inside(Scope(call, call.roles), call.syntax):
+            result = call_value(machine, callback, list(given or ()), {}, call.syntax, spread=given is None)
+        call.callback_results.append(result)
+
+
+def _note_addition(machine: Machine, total: Value, call: Call) -> None:
+    """`total.add_(x)` is recorded as `total[...] += x` would be."""
+    write = Write("item", machine.emit(Operation("+", [total, call.arguments[0]]), call.syntax))
+    write.owner, write.previous, write.is_augmented = total, total, True
+    machine.emit(write, call.syntax)

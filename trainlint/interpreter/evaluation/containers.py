@@ -1,0 +1,204 @@
+"""Lists, dicts and tuples: making them, reading their items and changing them."""
+
+from collections.abc import Mapping
+
+from trainlint import syntax
+from trainlint.interpreter.evaluation.machine import Machine
+from trainlint.interpreter.events import Removal, Write
+from trainlint.interpreter.flow import options
+from trainlint.interpreter.values import Call, Cells, Constant, Container, Item, Slice, Tuple, Unknown, Value
+
+_MOST_ENTRIES = 64  # further items of a list are kept without their positions
+_ADDS_ONE = frozenset({"append", "appendleft", "add", "insert", "put"})
+_ADDS_MANY = frozenset({"extend", "extendleft", "update"})
+_REMOVES = frozenset({"pop", "popleft", "popitem", "remove", "discard", "clear"})
+_METHODS = _ADDS_ONE | _ADDS_MANY | _REMOVES | {"get", "setdefault", "copy"}
+
+
+def make_list(
+    machine: Machine, collection: syntax.Collection, items: list[Value], at: syntax.Syntax
+) -> Container:
+    container = machine.derive(Container(collection, Cells(machine.memory.clock, are_items=True)), at)
+    for item in items:
+        add(machine, container, item)
+    return container
+
+
+def make_dict(
+    machine: Machine, entries: Mapping[str, Value], at: syntax.Syntax, *, is_open: bool
+) -> Container:
+    """`is_open` says that it has further entries, which are unknown."""
+    container = make_list(machine, "dict", [], at)
+    for key, value in entries.items():
+        machine.memory.write(container.entries, key, value)
+    if is_open:
+        container.loose.append(machine.unknown(at))
+    return container
+
+
+def containers_in(value: Value) -> list[Container]:
+    return [each for each in options(value) if isinstance(each, Container)]
+
+
+def listed(machine: Machine, value: Value) -> list[Value] | None:
+    """What iterating over it gives, if all of that is known."""
+    if isinstance(value, Tuple):
+        return value.items
+    if not isinstance(value, Container) or not value.is_exact:
+        return None
+    if value.collection == "dict":
+        return [Constant(key) for key in value.entries.values]  # type: ignore[arg-type]
+    return [
+        machine.memory.read(value.entries, key, True) or item
+        for key, item in list(value.entries.values.items())
+    ]
+
+
+def add(machine: Machine, container: Container, item: Value) -> None:
+    """Append. The position is known only if every way from the container's making leads here, once."""
+    position = len(container.entries.values)
+    is_certain = container.context.straight_from is machine.context.straight_from
+    if is_certain and container.is_exact and position < _MOST_ENTRIES:
+        machine.memory.write(container.entries, position, item)
+    else:
+        container.loose.append(item)
+
+
+def add_all(machine: Machine, container: Container, source: Value, at: syntax.Syntax) -> None:
+    if container.collection == "dict":
+        for other in containers_in(source):
+            for key, value in list(other.entries.values.items()):
+                machine.memory.write(container.entries, key, value)
+        if not (isinstance(source, Container) and source.is_exact):
+            container.loose.append(any_item(machine, source, at))
+            blur(machine, container.entries)
+    elif (items := listed(machine, source)) is not None:
+        for item in items:
+            add(machine, container, item)
+    else:
+        container.loose.append(any_item(machine, source, at))
+
+
+def any_item(machine: Machine, source: Value, at: syntax.Syntax) -> Item:
+    return machine.derive(Item(source, machine.unknown(at)), at)
+
+
+def known_item(machine: Machine, base: Value, key: Value, at: syntax.Syntax) -> Value | None:
+    """`base[key]`, if it can be picked out."""
+    if isinstance(key, Slice):
+        return _known_slice(machine, base, key, at)
+    if not isinstance(key, Constant):
+        return None
+    slot = key.value
+    if isinstance(base, Tuple):
+        return (
+            base.items[slot] if isinstance(slot, int) and -len(base.items) <= slot < len(base.items) else None
+        )
+    found = options(base)
+    container = found[0]
+    if len(found) > 1 or not isinstance(container, Container) or container.is_scrambled:
+        return None
+    if isinstance(slot, int) and slot < 0 and container.collection != "dict":
+        if not container.is_exact or container.loops != machine.context.open_loops:
+            return None
+        slot += len(container.entries.values)
+    return machine.memory.read(container.entries, slot, True)
+
+
+def _known_slice(machine: Machine, base: Value, key: Slice, at: syntax.Syntax) -> Value | None:
+    bounds = [bound or Constant(None) for bound in (key.start, key.stop, key.step)]
+    numbers = [
+        each.value for each in bounds if isinstance(each, Constant) and isinstance(each.value, int | None)
+    ]
+    if isinstance(base, Tuple) and len(numbers) == 3 and numbers[2] != 0:
+        return machine.derive(Tuple(base.items[slice(*numbers)]), at)
+    return None
+
+
+def set_item(machine: Machine, base: Value, key: Value, value: Value, at: syntax.Syntax) -> Write:
+    write = Write("item", value)
+    write.owner, write.key = base, key
+    found = containers_in(base)
+    for container in found:
+        if isinstance(key, Constant) and len(found) == 1 and _has_slot(container, key):
+            write.cells, write.slot = container.entries, key.value
+            write.previous = machine.memory.read(container.entries, key.value, True)
+            machine.memory.write(container.entries, key.value, value)
+        else:
+            container.loose.append(any_item(machine, value, at) if isinstance(key, Slice) else value)
+            container.loose_keys.append(key)
+            container.is_scrambled = True
+    return machine.emit(write, at)
+
+
+def _has_slot(container: Container, key: Constant) -> bool:
+    return container.collection == "dict" or key.value in container.entries.values
+
+
+def remove(machine: Machine, base: Value, empties: bool, at: syntax.Syntax) -> None:
+    machine.emit(Removal(base, empties), at)
+    for container in containers_in(base):
+        container.is_scrambled |= container.collection != "dict"
+
+
+def extend(machine: Machine, base: Value, source: Value, at: syntax.Syntax) -> None:
+    for container in containers_in(base):
+        add_all(machine, container, source, at)
+    _note_append(machine, base, any_item(machine, source, at), at)
+
+
+def call_container_method(machine: Machine, call: Call, base: Value) -> Value | None:
+    """Apply a method that lists, sets and dicts have. Gives its result, if that is known."""
+    if call.method not in _METHODS:
+        return None
+    found, at = containers_in(base), call.syntax
+    match call.method, call.arguments:
+        case method, [*_, item] if method in _ADDS_ONE and (found or method == "append"):
+            for container in found:
+                container.is_scrambled |= method in ("insert", "appendleft")
+                add(machine, container, item)
+            _note_append(machine, base, item, at)
+            return Constant(None) if found else None
+    if not found:
+        if call.method in _REMOVES:
+            remove(machine, base, call.method == "clear", at)
+        return None
+    match call.method, call.arguments:
+        case method, sources if method in _ADDS_MANY:
+            for source in sources:
+                extend(machine, base, source, at)
+            for name, value in call.keywords.items():
+                set_item(machine, base, Constant(name), value, at)
+            return Constant(None)
+        case "get" | "pop" | "setdefault", [key, *rest] if found[0].collection == "dict":
+            if call.method == "pop":
+                remove(machine, base, False, at)
+            if known := known_item(machine, base, key, at):
+                return known
+            default = rest[0] if rest else Constant(None)
+            if call.method == "setdefault":
+                set_item(machine, base, key, default, at)
+                for each in containers_in(default):  # it also stands for the list that was there already
+                    each.is_scrambled |= each.collection != "dict"
+            return machine.choose(None, machine.derive(Item(base, key), at), default)
+        case method, _ if method in _REMOVES:
+            remove(machine, base, method == "clear", at)
+            return any_item(machine, base, at)
+        case "copy", []:
+            copy = make_list(machine, found[0].collection, [], at)
+            add_all(machine, copy, base, at)
+            return copy
+    return None
+
+
+def _note_append(machine: Machine, base: Value, item: Value, at: syntax.Syntax) -> None:
+    machine.emit(Write("append", item), at).owner = base
+
+
+def blur(machine: Machine, cells: Cells) -> None:
+    """Settings that something out of sight may have overridden keep their values only as defaults."""
+    for key, value in list(cells.values.items()):
+        if isinstance(value, Constant):
+            overridden = machine.derive(Unknown(), machine.statement)
+            overridden.default, overridden.name = value, value.name
+            machine.memory.write(cells, key, overridden)

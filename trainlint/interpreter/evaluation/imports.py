@@ -1,0 +1,147 @@
+"""Import statements, and the members of modules."""
+
+from trainlint import syntax
+from trainlint.frameworks import lookup
+from trainlint.interpreter.contexts import Entry
+from trainlint.interpreter.evaluation.deferring import LONG_AGO, run_deferring
+from trainlint.interpreter.evaluation.machine import Activation, Machine, executes
+from trainlint.interpreter.evaluation.memory import Memory
+from trainlint.interpreter.events import Reference
+from trainlint.interpreter.layout import folder_above, folder_of, is_test_file
+from trainlint.interpreter.values import Api, Constant, Module, Namespace, Unknown, Value
+
+
+@executes(syntax.Import)
+def _import(machine: Machine, node: syntax.Import) -> bool:
+    namespace = machine.activation.namespace
+    importer = namespace.module.path
+    is_in_script = importer == machine.trace.path and machine.project.summary(importer).is_script
+    first, *others = node.module.split(".") if node.module else [""]
+    top = (
+        _relative(machine, importer, node.level, first) if node.level else _package(machine, importer, first)
+    )
+    module = top
+    for name in others:
+        module = _submodule(machine, module, name) or Unknown()
+
+    if type(module) is Api:
+        whole = api_member(module, node.member) if node.member and node.member != "*" else module
+        machine.emit(Reference(whole, is_import=True), node)
+    elif type(module) is Module and is_in_script:
+        run_module(machine, module, is_eager=True)
+
+    if node.member == "*":
+        namespace.module.starred.append(module)
+        return True
+    value = module if node.alias else top
+    if member := node.member:
+        value = module_member(machine, module, member) or Unknown()
+        if type(value) is Module and is_in_script:
+            run_module(machine, value, is_eager=True)
+    machine.memory.write(namespace.variables, node.alias or node.member or first, value)
+    return True
+
+
+def api_member(parent: Api, name: str) -> Api:
+    return Api(lookup.canonical(parent.qualified, name), f"{parent.written}.{name}")
+
+
+def module_member(machine: Machine, module: Value, name: str) -> Value | None:
+    if type(module) is Api:
+        return api_member(module, name)
+    if type(module) is not Module:
+        return None
+    run_module(machine, module)
+    found = machine.read(module.variables, name)
+    if found is None or type(found) is Unknown:  # a package that imports its own submodule meets itself
+        return _submodule(machine, module, name) or found or starred_member(machine, module, name)
+    return found
+
+
+def starred_member(machine: Machine, module: Module, name: str) -> Value | None:
+    """What `name` means in a module through its `import *` statements."""
+    seen, pending, foreign = {module}, list(module.starred), []
+    while pending:
+        source = pending.pop()
+        if type(source) is Api:
+            foreign.append(api_member(source, name))
+        elif type(source) is Module and source not in seen:
+            seen.add(source)
+            run_module(machine, source)
+            if found := machine.read(source.variables, name):
+                return found
+            pending += source.starred
+    return next((api for api in foreign if lookup.is_listed(api.qualified)), None)
+
+
+def module_at(machine: Machine, path: str) -> Module:
+    if path not in machine.modules:
+        machine.modules[path] = Module(path)
+    return machine.modules[path]
+
+
+def run_module(machine: Machine, module: Module, *, as_script: bool = False, is_eager: bool = False) -> None:
+    """Follow a module's top level, once, apart from whatever is being followed now.
+
+    What a script imports is eager: its assignments may have effects that the script relies on.
+    """
+    if module.has_run or not (as_script or module.path.endswith(".py")):
+        return
+    module.has_run = True
+    summary = machine.project.summary(module.path)
+    machine.rebound |= summary.rebound
+    if lookup.speaks_of_training(summary.mentioned):
+        machine.budget.training_files.add(module.path)
+    around = machine.context, machine.activation, machine.memory
+    entry = machine.context = Entry("script" if as_script else "import", module.path)
+    machine.trace.entries.append(machine.emit(entry, Entry.syntax))
+    machine.activation = Activation(Namespace(module.variables, module))
+    if not as_script:
+        machine.trace.imported.add(module.path)
+        machine.memory = Memory(LONG_AGO, machine.note)
+        module.variables.born = LONG_AGO
+    machine.memory.write(module.variables, "__name__", Constant("__main__" if as_script else module.path))
+    is_eager |= as_script and summary.is_script and not is_test_file(module.path)
+    run_deferring(machine, summary.body, _deferred(summary, as_script, is_eager))
+    entry.end = len(machine.events)
+    machine.context, machine.activation, machine.memory = around
+
+
+def _deferred(summary: syntax.Summary, is_followed: bool, is_eager: bool) -> dict[str, int]:
+    """All of the followed file's own code counts, and importing a framework can have effects."""
+    if is_followed and is_eager:
+        return {}
+    deferred = {}
+    for name, position in summary.declared.items():
+        statement = summary.body[position]
+        if type(statement) is syntax.Import:
+            if statement.level or not lookup.is_framework(statement.module.partition(".")[0]):
+                deferred[name] = position
+        elif not is_followed and not (is_eager and type(statement) is syntax.Assign):
+            deferred[name] = position
+    return deferred
+
+
+def _package(machine: Machine, importer: str, name: str) -> Value:
+    if not lookup.is_framework(name):
+        script = machine.trace.path
+        edits_path = {"sys", "path"} <= machine.project.summary(importer).mentioned
+        found = machine.project.find_package(name, importer, edits_path)
+        if found is None and script != importer:
+            found = machine.project.find_package(name, script, False)
+        if found is not None and found != importer:
+            return module_at(machine, found)
+    return Api(lookup.canonical("", name), name)
+
+
+def _relative(machine: Machine, importer: str, level: int, name: str) -> Value:
+    found = machine.project.find_member(folder_above(importer, level), name)
+    return Unknown() if found is None else module_at(machine, found)
+
+
+def _submodule(machine: Machine, module: Value, name: str) -> Value | None:
+    if type(module) is Api:
+        return api_member(module, name)
+    folder = folder_of(module.path) if type(module) is Module else None
+    found = None if folder is None else machine.project.find_member(folder, name)
+    return None if found is None else module_at(machine, found)

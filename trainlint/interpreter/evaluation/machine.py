@@ -1,0 +1,181 @@
+"""The state of one walk through a program. The other modules of this package act on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+from trainlint import syntax
+from trainlint.findings import Place
+from trainlint.interpreter.contexts import NOWHERE, Context, Node
+from trainlint.interpreter.evaluation.budget import Budget
+from trainlint.interpreter.evaluation.memory import Changes, Mark, Memory
+from trainlint.interpreter.events import Exit, Trace
+from trainlint.interpreter.flow import are_equal
+from trainlint.interpreter.kinds import Kinds
+from trainlint.interpreter.project import Project
+from trainlint.interpreter.values import (
+    Attribute,
+    Call,
+    Cells,
+    Choice,
+    Function,
+    Generator,
+    Module,
+    Namespace,
+    Unknown,
+    Value,
+)
+
+N = TypeVar("N", bound=Node)
+C = TypeVar("C", bound=Context)
+V = TypeVar("V", bound=Value)
+F = TypeVar("F", bound=Callable[..., Any])
+
+_EVALUATORS: dict[type, Callable[[Machine, Any], Value]] = {}
+_EXECUTORS: dict[type, Callable[[Machine, Any], bool]] = {}
+
+
+def _register(table: dict[type, Any], sort: type, function: F) -> F:
+    table[sort] = function
+    return function
+
+
+def evaluates(sort: type) -> Callable[[F], F]:
+    """Register the function that gives the value of this sort of expression."""
+    return partial(_register, _EVALUATORS, sort)
+
+
+def executes(sort: type) -> Callable[[F], F]:
+    """Register the function that runs this sort of statement and says whether the next one is reached."""
+    return partial(_register, _EXECUTORS, sort)
+
+
+@dataclass(slots=True)
+class Departure:
+    """An exit that is on its way to a target, with the state that it takes along."""
+
+    exit: Exit
+    changes: Changes
+
+
+@dataclass(slots=True)
+class Target:
+    """A function or a loop body, as a place that exits lead to."""
+
+    context: Context
+    mark: Mark
+    departures: list[Departure] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Activation:
+    """The function, or top level, that is being followed."""
+
+    namespace: Namespace
+    target: Target | None = None
+    generator: Generator | None = None
+    loops: list[Target] = field(default_factory=list)
+    exits: list[Exit] = field(default_factory=list)  # those whose target is still open
+    callees: list[Value] = field(default_factory=list)  # those that the current call has passed through
+
+
+class Caller(Protocol):
+    def __call__(
+        self,
+        machine: Machine,
+        callee: Value,
+        arguments: list[Value],
+        keywords: dict[str, Value],
+        at: syntax.Syntax,
+    ) -> Value: ...
+
+
+class Machine:
+    def __init__(self, project: Project, path: str, caller: Caller, opened: frozenset[Place]) -> None:
+        self.project = project
+        self.opened = opened  # literals that are taken to be unknown
+        self.call = partial(caller, self)  # for the modules that `calls` itself builds on
+        self.trace = Trace(path)
+        self.events = self.trace.events  # one look-up fewer for each node
+        self.kinds = Kinds()
+        self.budget = Budget(self.trace)
+        self.memory = Memory(1, self.note)
+        self.modules: dict[str, Module] = {}
+        self.rebound: set[str] = set()  # names of the cells that a callee may write
+        self.set_on_foreign: set[str] = set()  # attributes set on objects that are not the project's
+        self.unset_reads: dict[str, list[Attribute]] = {}  # in loops, of the names in `rebound`
+        self.functions: list[Function] = []  # those that the followed file defines
+        self.started: list[Call] = []  # of other processes and threads
+        self.unrolled = 1  # how many times unrolling repeats the current code
+        self.context: Context = NOWHERE
+        self.statement = Node.statement
+        self.activation = Activation(Namespace(Cells(0), Module(path)))
+
+    def evaluate(self, expression: syntax.Expression) -> Value:
+        return _EVALUATORS[type(expression)](self, expression)
+
+    def run(self, block: list[syntax.Statement]) -> bool:
+        """Follow a block, and say whether its end is reached."""
+        around = self.statement
+        try:
+            for statement in block:
+                self.statement = statement
+                if not _EXECUTORS[type(statement)](self, statement):
+                    return False
+            return True
+        finally:
+            self.statement = around
+
+    def stamp(self, node: N, at: syntax.Syntax) -> N:
+        node.context, node.syntax, node.statement = self.context, at, self.statement
+        node.index = len(self.events)
+        return node
+
+    def emit(self, event: N, at: syntax.Syntax) -> N:
+        event.context, event.syntax, event.statement = self.context, at, self.statement
+        event.index = len(self.events)
+        self.events.append(event)
+        return event
+
+    def derive(self, value: V, at: syntax.Syntax) -> V:
+        """Record a value that links to others but is not an event."""
+        self.trace.derived.append(self.stamp(value, at))
+        return value
+
+    def note(self, value: Value) -> None:
+        self.derive(value, self.statement)
+
+    def unknown(self, at: syntax.Syntax) -> Unknown:
+        return self.stamp(Unknown(), at)
+
+    def choose(self, test: Value | None, then: Value, otherwise: Value) -> Value:
+        return (
+            then if are_equal(then, otherwise) else self.derive(Choice(test, then, otherwise), self.statement)
+        )
+
+    def any_of(self, values: list[Value]) -> Value:
+        chosen = values[-1]
+        for value in reversed(values[:-1]):
+            chosen = self.choose(None, value, chosen)
+        return chosen
+
+    def read(self, cells: Cells, key: Hashable) -> Value | None:
+        return self.memory.read(cells, key, key in self.rebound)
+
+    def enter(self, context: C, at: syntax.Syntax) -> C:
+        self.emit(context, at).nest(self.context)
+        self.context = context
+        return context
+
+    def leave(self, context: Context) -> None:
+        context.end = len(self.events)
+        self.context = context.context
+
+    @contextmanager
+    def inside(self, context: C, at: syntax.Syntax) -> Iterator[C]:
+        yield self.enter(context, at)
+        self.leave(context)

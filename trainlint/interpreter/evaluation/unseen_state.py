@@ -1,0 +1,70 @@
+"""Attributes that were set out of sight, and that a loop reads and then sets again.
+
+Nothing shows at the read that the loop carries such an attribute, so the write puts that right.
+"""
+
+from bisect import bisect_right
+from operator import attrgetter
+
+from trainlint import syntax
+from trainlint.interpreter.evaluation.machine import Machine
+from trainlint.interpreter.flow import identity
+from trainlint.interpreter.values import Attribute, Carried, Cells, Constant, Instance, Item, Value
+
+
+def read_unset(machine: Machine, base: Value, name: str, at: syntax.Syntax) -> Attribute:
+    read = machine.derive(Attribute(base, name), at)
+    if name in machine.rebound and machine.context.open_loops:
+        machine.unset_reads.setdefault(name, []).append(read)
+    return read
+
+
+def carry_earlier_reads(machine: Machine, owner: Value, cells: Cells, name: str) -> None:
+    """Call this before the first write to an attribute."""
+    born = _made_at(owner)
+    loop = next((each for each in machine.context.open_loops if each.index >= born), None)
+    if loop is None:
+        return
+    reads = _reads_since(machine, owner, name, loop.index)
+    if not reads:
+        return
+    machine.memory.presume(cells, name, machine.derive(Attribute(reads[0].base, name), reads[0].syntax), loop)
+    innermost = machine.memory.read(cells, name, True)
+    for read in reads:
+        carried = innermost
+        while isinstance(carried, Carried) and carried.loop not in read.loops:
+            carried = carried.initial
+        if isinstance(carried, Carried):
+            machine.trace.corrections[read] = carried
+
+
+def carry_default(machine: Machine, owner: Value, name: str, before: Value) -> Value:
+    """What `self.total += x` starts from. A loop carries it on from the class's default."""
+    default = before
+    while type(default) is Carried:
+        default = default.initial
+    if type(owner) is not Instance or type(default) is not Constant or name in owner.attributes.values:
+        return before
+    loop = next((each for each in machine.context.open_loops if each.index >= owner.index), None)
+    if loop is None:
+        return before
+    machine.memory.presume(owner.attributes, name, default, loop)
+    return machine.read(owner.attributes, name) or before
+
+
+def _reads_since(machine: Machine, owner: Value, name: str, index: int) -> list[Attribute]:
+    reads = machine.unset_reads.get(name, [])
+    recent = reads[bisect_right(reads, index, key=attrgetter("index")) :]
+    return [each for each in recent if identity(each.base, at_first=True) is identity(owner, at_first=True)]
+
+
+def _made_at(value: Value) -> int:
+    """The position in the trace from which on it is one and the same object."""
+    match value:
+        case Attribute():
+            return _made_at(value.base)
+        case Item():
+            return max(_made_at(value.base), _made_at(value.key))
+        case Carried():
+            return _made_at(value.initial)
+    return value.index

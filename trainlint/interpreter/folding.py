@@ -1,0 +1,100 @@
+"""Operators on constants."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from trainlint.interpreter.values import (
+    Call,
+    Choice,
+    Class,
+    Constant,
+    Container,
+    Function,
+    Generator,
+    Instance,
+    Module,
+    Partial,
+    Tuple,
+    Value,
+)
+from trainlint.syntax import Scalar
+
+_LARGEST = 10**15
+_LONGEST_TEXT = 500
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "**": operator.pow,
+    "neg": operator.neg,
+    "pos": operator.pos,
+    "not": operator.not_,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "is": operator.eq,
+    "is not": operator.ne,
+    "in": lambda part, whole: part in whole,
+    "not in": lambda part, whole: part not in whole,
+}
+_ALWAYS_TRUE = frozenset({Function, Class, Module, Partial})
+_NEVER_NONE = (Function, Class, Instance, Module, Partial, Tuple, Container, Generator)
+
+
+def compute(symbol: str, operands: Sequence[Scalar]) -> Constant | None:
+    """The result of an operator, where it has one that is cheap to work out."""
+    function = _OPERATORS.get(symbol)
+    if function is None or (symbol in ("*", "%") and any(isinstance(each, str) for each in operands)):
+        return None
+    try:
+        if symbol == "**" and abs(operands[1]) > 64:  # type: ignore[arg-type]
+            return None
+        result = function(*operands)
+    except (ArithmeticError, TypeError, ValueError):
+        return None
+    if isinstance(result, str):
+        return Constant(result) if len(result) <= _LONGEST_TEXT else None
+    return Constant(result) if isinstance(result, (int, float)) and abs(result) < _LARGEST else None
+
+
+def fold(symbol: str, operands: list[Value]) -> Constant | None:
+    match symbol, operands:
+        case "not", [operand]:
+            known = truth(operand)
+            return None if known is None else Constant(not known)
+        case "is" | "is not" | "==" | "!=", [other, Constant(value=None)] if _is_never_none(other):
+            return Constant(symbol in ("is not", "!="))
+        case "in" | "not in", [Constant(value=wanted), Tuple(items=items)]:
+            values = [each.value for each in items if isinstance(each, Constant)]
+            return Constant((wanted in values) == (symbol == "in")) if len(values) == len(items) else None
+    constants = []
+    for operand in operands:
+        if type(operand) is not Constant:
+            return None
+        constants.append(operand.value)
+    return compute(symbol, constants)
+
+
+def truth(value: Value) -> bool | None:
+    """Whether it counts as true, if that is certain."""
+    if type(value) is Constant:
+        return bool(value.value)
+    if type(value) is Tuple:
+        return bool(value.items)
+    return True if type(value) in _ALWAYS_TRUE else None
+
+
+def _is_never_none(value: Value, depth: int = 0) -> bool:
+    if isinstance(value, Choice):
+        return depth < 4 and all(_is_never_none(each, depth + 1) for each in (value.then, value.otherwise))
+    if isinstance(value, Call):
+        return value.row.returns is not None
+    return isinstance(value, _NEVER_NONE) or (isinstance(value, Constant) and value.value is not None)

@@ -1,0 +1,77 @@
+"""Work out which kind of framework object a value is, and which row describes a call."""
+
+from trainlint.frameworks import lookup
+from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.table import NO_ROW, Kind
+from trainlint.interpreter.flow import identity, stands_for
+from trainlint.interpreter.values import (
+    Api,
+    Attribute,
+    Call,
+    Element,
+    Instance,
+    Item,
+    Operation,
+    Slice,
+    Unknown,
+    Value,
+)
+
+_ARITHMETIC = frozenset(
+    ["+", "-", "*", "/", "//", "%", "**", "@", "neg", "pos", "~", "&", "|", "^", "<", "<=", ">", ">="]
+)
+
+
+class Kinds:
+    def __init__(self, shown: dict[Value, Kind] | None = None) -> None:
+        self._shown = shown or {}  # by the uses of objects whose origin is out of sight
+        self._known: dict[Value, Kind | None] = {}
+
+    def of(self, value: Value) -> Kind | None:
+        if value in self._known:
+            return self._known[value]
+        self._known[value] = None  # a loop may lead back here
+        kind = self._from_origin(value)
+        if kind is None and self._shown:
+            kind = self._shown.get(identity(value))
+        self._known[value] = kind
+        return kind
+
+    def describe(self, call: Call) -> None:
+        """Set the row, roles, receiver and method of a call that is not followed."""
+        callee = call.callee
+        if type(callee) is Api:
+            row = lookup.function_row(callee.qualified)
+        elif (kind := self.of(callee)) and (row := lookup.method_row(kind, "__call__")) is not NO_ROW:
+            call.receiver, call.method = callee, "__call__"
+        elif type(callee) is Attribute:
+            call.receiver, call.method = callee.base, callee.attribute
+            row = lookup.method_row(self.of(callee.base), callee.attribute)
+        else:
+            row = NO_ROW
+        call.row, call.roles = row, row.roles
+
+    def _from_origin(self, value: Value) -> Kind | None:
+        if type(value) is Call:
+            if value.row.returns is None and Python.SAME_OBJECT in value.roles and value.subject:
+                return self.of(value.subject)
+            return value.row.returns
+        if type(value) is Instance:
+            return value.of.kind
+        if type(value) is Unknown:
+            return value.annotated
+        if type(value) is Operation:
+            for operand in value.operands if value.symbol in _ARITHMETIC else ():
+                if (kind := self.of(operand)) and kind.arithmetic:
+                    return kind.arithmetic
+        elif alternatives := stands_for(value):
+            return next(filter(None, map(self.of, alternatives)), None)
+        elif type(value) is Attribute:
+            return lookup.attribute_kind(self.of(value.base), value.attribute)
+        elif type(value) is Item:
+            kind = self.of(value.base)
+            return kind if type(value.key) is Slice else kind and kind.item
+        elif type(value) is Element:
+            kind = self.of(value.source)
+            return kind and kind.item
+        return None

@@ -1,0 +1,15 @@
+"""What following one file may ask about the others."""
+
+from typing import Protocol
+
+from trainlint.syntax import Summary
+
+
+class Project(Protocol):
+    """`Layout` explains the questions about modules."""
+
+    def summary(self, path: str) -> Summary: ...
+
+    def find_package(self, name: str, importer: str, edits_path: bool) -> str | None: ...
+
+    def find_member(self, folder: str, name: str) -> str | None: ...

@@ -1,0 +1,74 @@
+"""Find the constants that keep a branch from running, as in `FULL_BATCH = False`.
+
+Findings are about the program as it stands. A fix has to hold when its user flips such a switch too, so for
+fixes a file is followed again with these constants unknown.
+"""
+
+from dataclasses import dataclass, field
+
+from trainlint import syntax
+from trainlint.findings import Place
+from trainlint.interpreter.contexts import Entry
+from trainlint.interpreter.values import Constant, Value
+
+
+@dataclass(slots=True)
+class Decision:
+    """What became of one test, over all the times that it was met."""
+
+    entry: Entry
+    outcomes: set[bool | None] = field(default_factory=set)  # `None` where both ways were followed
+    constants: list[tuple[Constant, syntax.Syntax]] = field(default_factory=list)  # with their statements
+
+    @property
+    def is_one_sided(self) -> bool:
+        return self.outcomes in ({True}, {False})
+
+
+Decisions = dict[syntax.Syntax, Decision]
+
+
+def switches(decisions: Decisions) -> set[Place]:
+    """The literals that send some test the same way each time.
+
+    One that also serves a test which goes both ways is left out: with `phase` in `("train", "val")`, an
+    `elif phase == "val"` is always true, and yet every phase has been followed.
+    """
+    found: set[Place] = set()
+    varied: set[Place] = set()
+    for at, decision in decisions.items():
+        literals = [each for test, statement in decision.constants for each in _literals(test, statement)]
+        if not decision.is_one_sided:
+            varied.update(each.place for each in literals)
+        else:
+            # `if history is None: history = []` only supplies a default.
+            hides_code = not isinstance(at, syntax.If) or bool(skipped_block(at, decision))
+            found.update(each.place for each in literals if hides_code or each.value is not None)
+    return found - varied
+
+
+def skipped_block(branch: syntax.If, decision: Decision) -> list[syntax.Statement]:
+    """The side of `branch` that was never followed."""
+    if not decision.is_one_sided:
+        return []
+    return branch.otherwise if True in decision.outcomes else branch.body
+
+
+def _literals(test: Constant, statement: syntax.Syntax) -> list[Constant]:
+    """The literals that `test` was worked out from: those set elsewhere, or else those that it spells out."""
+    leaves: list[Value] = []
+    pending: list[Value] = [test]
+    seen = set(pending)
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Constant) and value.folded_from:
+            pending += [each for each in value.folded_from if each not in seen]
+            seen.update(value.folded_from)
+        else:
+            leaves.append(value)
+    elsewhere = [each for each in leaves if each.statement is not statement]
+    return [
+        each
+        for each in elsewhere or leaves
+        if isinstance(each, Constant) and isinstance(each.syntax, syntax.Constant)
+    ]

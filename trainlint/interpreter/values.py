@@ -1,0 +1,330 @@
+"""What expressions evaluate to. Values link to those they were made from, so they form the data flow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from trainlint import syntax
+from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.table import NO_ROW, Kind, Row
+from trainlint.interpreter.contexts import Loop, Node, Scope
+
+
+class Cells:
+    """Mutable slots: the variables of a call, the attributes of an object or the items of a container."""
+
+    __slots__ = ("are_items", "born", "times", "values")
+
+    def __init__(self, born: int, are_items: bool = False) -> None:
+        self.born = born
+        self.are_items = are_items  # or attributes of a foreign object: any callee may write those
+        self.values: dict[Hashable, Value] = {}
+        self.times: dict[Hashable, int] = {}  # when each was last written
+
+
+class Value(Node):
+    name: str | None = None  # the first name that it was bound to
+    attributes: Cells | None = None  # those that the program sets on it
+    parts: dict[Hashable, Value] | None = None  # one representative for each attribute and item read
+
+
+class Unknown(Value):
+    """A parameter of an entry, a name from a missing file, or anything else out of sight."""
+
+    LINKS = ("default",)
+
+    default: Value | None = None
+    annotated: Kind | None = None
+
+
+class Constant(Value):
+    folded_from: list[Value] | None = None  # the operands, if it is the result of an operator
+
+    def __init__(self, value: syntax.Scalar) -> None:
+        self.value = value
+
+
+class Api(Value):
+    """Something from outside the project. `qualified` is canonical; `written` is as it was imported."""
+
+    def __init__(self, qualified: str, written: str) -> None:
+        self.qualified = qualified
+        self.written = written
+
+
+class Lazy(Value):
+    """Holds the place of names that are defined when first read. Rules never see one."""
+
+    def __init__(self, define: Callable[[Hashable], Value]) -> None:
+        self.define = define
+
+
+class Module(Value):
+    """A file or a folder of the project."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.variables = Cells(born=0)
+        self.starred: list[Value] = []  # the modules that it imports everything from
+        self.has_run = False
+
+
+@dataclass(slots=True)
+class Namespace:
+    variables: Cells
+    module: Module
+    parent: Namespace | None = None
+    function: Function | None = None
+    outer_names: dict[str, bool] = field(default_factory=dict)
+    being_defined: Class | None = None  # for the body of a class
+
+
+class Function(Value):
+    owner: Class | None = None
+    binding = "instance"  # or "static", "class" or "property"
+    is_abstract = False
+    decorated: Value | None = None  # what its decorators made of it
+
+    def __init__(self, definition: syntax.Function, namespace: Namespace) -> None:
+        self.definition = definition
+        self.namespace = namespace
+        self.defaults: dict[str, Value] = {}
+
+    @property
+    def key(self) -> tuple[str, int]:
+        """Its file and row, which name it across traces."""
+        return self.namespace.module.path, self.definition.span[0]
+
+
+class Class(Value):
+    kind: Kind | None = None
+    has_fields = False
+    is_enumeration = False
+
+    def __init__(self, definition: syntax.Class | None, members: Cells, bases: list[Value]) -> None:
+        self.definition = definition
+        self.members = members
+        self.bases = bases
+        self.lineage: list[Class] = [self]  # the project's classes, in method resolution order
+        self.fields: list[str] = []
+        self.instances: list[Instance] = []
+
+    @property
+    def foreign_bases(self) -> list[Value]:
+        """Its ancestors from outside the project, and those that could not be found."""
+        return [base for each in self.lineage for base in each.bases if not isinstance(base, Class)]
+
+
+class Instance(Value):
+    attributes: Cells
+    is_assumed = False  # made up so that a class can be followed; the real one may be of a subclass
+
+    def __init__(self, of: Class, attributes: Cells) -> None:
+        self.of = of
+        self.attributes = attributes
+
+
+class Super(Value):
+    def __init__(self, receiver: Value, after: Class) -> None:
+        self.receiver = receiver
+        self.after = after
+
+
+class Partial(Value):
+    """A callable with its first arguments given: a bound method, or the result of `functools.partial`."""
+
+    LINKS = ("callee", "arguments", "keywords")
+
+    def __init__(
+        self, callee: Value, arguments: list[Value], keywords: dict[str, Value], is_method: bool
+    ) -> None:
+        self.callee = callee
+        self.arguments = arguments
+        self.keywords = keywords
+        self.is_method = is_method
+
+    @property
+    def given(self) -> list[Value]:
+        return [*self.arguments, *self.keywords.values()]
+
+
+class Call(Value):
+    """An event. For a call that is not followed, it is also the value that the call returns."""
+
+    LINKS = ("callee", "receiver", "arguments", "keywords", "result", "wrapped", "callback_results")
+
+    receiver: Value | None = None
+    method: str | None = None  # "__call__" where an object of a known kind is called
+    row: Row = NO_ROW
+    spread = False  # it has `*` or `**` arguments that could not be listed
+    function: Function | None = None  # the project's function, if the call was followed
+    result: Value | None = None  # and what that returned
+    wrapped: Value | None = None  # the callable inside, if this call made a wrapper
+    callback_results: list[Value] | None = None
+    is_discarded = False
+
+    def __init__(self, callee: Value, arguments: list[Value], keywords: dict[str, Value]) -> None:
+        self.callee = callee
+        self.arguments = arguments
+        self.keywords = keywords
+
+    @property
+    def api(self) -> str | None:
+        return self.callee.qualified if type(self.callee) is Api else None
+
+    @property
+    def given(self) -> list[Value]:
+        return [*self.arguments, *self.keywords.values()]
+
+    @property
+    def subject(self) -> Value | None:
+        """The receiver, or else the first argument."""
+        if self.receiver:
+            return self.receiver
+        return self.arguments[0] if self.arguments else next(iter(self.keywords.values()), None)
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether nothing is known of what it does."""
+        return self.result is None and (self.row is NO_ROW or Python.RUNS_ELSEWHERE in self.roles)
+
+    def argument(self, *names: str) -> Value | None:
+        """The argument for the first of these parameters that got one, by keyword or by position."""
+        signature = self.row.signature.split()
+        for name in names:
+            if name in self.keywords:
+                return self.keywords[name]
+            if name in signature[: len(self.arguments)]:
+                return self.arguments[signature.index(name)]
+        return None
+
+
+class Operation(Value):
+    """An event: an operator applied. See `syntax.Operator` for the symbols."""
+
+    LINKS = ("operands",)
+
+    def __init__(self, symbol: str, operands: list[Value]) -> None:
+        self.symbol = symbol
+        self.operands = operands
+
+
+class Attribute(Value):
+    """An attribute that the program did not set."""
+
+    LINKS = ("base",)
+
+    set_elsewhere: Value | None = None  # what a method that was followed later sets it to
+
+    def __init__(self, base: Value, attribute: str) -> None:
+        self.base = base
+        self.attribute = attribute
+
+
+class Item(Value):
+    """An item that could not be picked out. It is an event if it was written as a subscript."""
+
+    LINKS = ("base", "key")
+
+    def __init__(self, base: Value, key: Value) -> None:
+        self.base = base
+        self.key = key
+
+
+class Slice(Value):
+    LINKS = ("start", "stop", "step")
+
+    def __init__(self, start: Value | None, stop: Value | None, step: Value | None) -> None:
+        self.start = start
+        self.stop = stop
+        self.step = step
+
+
+class Tuple(Value):
+    LINKS = ("items",)
+
+    def __init__(self, items: list[Value]) -> None:
+        self.items = items
+
+
+class Container(Value):
+    """A list, set, dict or the like. Items at constant keys are in `entries`, the others in `loose`."""
+
+    LINKS = ("by_key", "loose", "loose_keys", "bound")
+
+    is_scrambled = False  # a write at an unknown key, or a removal, may have changed any entry
+    bound: Value | None = None  # the most items that it keeps
+    missing: Value | None = None  # what it gives for an absent key
+
+    def __init__(self, collection: syntax.Collection, entries: Cells) -> None:
+        self.collection = collection
+        self.entries = entries
+        self.loose: list[Value] = []
+        self.loose_keys: list[Value] = []
+
+    @property
+    def by_key(self) -> dict[Hashable, Value]:
+        """The entries, in the form that `LINKS` needs."""
+        return self.entries.values
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.loose and not self.is_scrambled
+
+    @property
+    def contents(self) -> list[Value]:
+        return [*self.entries.values.values(), *self.loose]
+
+
+class Generator(Value):
+    """The result of calling a generator function, whose body is followed at the call."""
+
+    LINKS = ("yielded",)
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.yielded: list[Value] = []
+        self.scopes: list[Scope] = []  # those open at its first `yield`
+
+
+class Element(Value):
+    """What `loop` takes from `source` on each pass."""
+
+    LINKS = ("source",)
+
+    def __init__(self, source: Value, loop: Loop) -> None:
+        self.source = source
+        self.loop = loop
+
+
+class Position(Value):
+    """The number of passes that `loop` has completed."""
+
+    def __init__(self, loop: Loop) -> None:
+        self.loop = loop
+
+
+class Choice(Value):
+    """`then` where `test` is true, else `otherwise`."""
+
+    LINKS = ("test", "then", "otherwise")
+
+    def __init__(self, test: Value | None, then: Value, otherwise: Value) -> None:
+        self.test = test
+        self.then = then
+        self.otherwise = otherwise
+
+
+class Carried(Value):
+    """What a cell holds as a pass of `loop` begins: `initial` at first, and later `following`."""
+
+    LINKS = ("initial", "following")
+
+    following: Value | None = None
+
+    def __init__(self, loop: Loop, cells: Cells, key: Hashable, initial: Value) -> None:
+        self.loop = loop
+        self.cells = cells
+        self.key = key
+        self.initial = initial

@@ -1,1 +1,0 @@
-"""Fixes that detach tensors, clear gradients or stop recording them."""

@@ -1,1 +1,0 @@
-"""Fixes for input pipelines and samplers."""

@@ -1,1 +1,0 @@
-"""Fixes that make a statement take effect."""

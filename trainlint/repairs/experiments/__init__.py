@@ -1,1 +1,0 @@
-"""Fixes for early stopping and for keeping the best weights."""

@@ -1,1 +1,0 @@
-"""Fixes for state that a TensorFlow graph keeps, or fails to keep."""

@@ -1,1 +1,0 @@
-"""Fixes that build once what a loop builds again and again."""

@@ -1,1 +1,0 @@
-"""Fixes for functions that are differentiated or compiled."""

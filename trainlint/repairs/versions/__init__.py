@@ -1,1 +1,0 @@
-"""Fixes that replace a removed API."""

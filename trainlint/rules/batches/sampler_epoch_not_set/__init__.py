@@ -1,0 +1,65 @@
+"""What it does: Finds a shuffling `DistributedSampler` that is used for several epochs without `set_epoch`.
+
+Why it is bad: The sampler seeds its shuffle with the epoch that it was last told. Left at 0, it gives each
+rank the same rows in the same order in every epoch.
+
+Example:
+    import torch
+    from torch.utils.data import DataLoader, DistributedSampler
+
+    loader = DataLoader(dataset, batch_size=8, sampler=DistributedSampler(dataset))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for epoch in range(3):
+        for inputs, targets in loader:
+            optimizer.zero_grad()
+            torch.nn.functional.mse_loss(model(inputs), targets).backward()
+            optimizer.step()
+
+Use instead:
+    import torch
+    from torch.utils.data import DataLoader, DistributedSampler
+
+    loader = DataLoader(dataset, batch_size=8, sampler=DistributedSampler(dataset))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for epoch in range(3):
+        loader.sampler.set_epoch(epoch)
+        for inputs, targets in loader:
+            optimizer.zero_grad()
+            torch.nn.functional.mse_loss(model(inputs), targets).backward()
+            optimizer.step()
+
+Fix safety: Safe, since a sampler that shuffles is meant to give each epoch an order of its own. Unsafe where
+a loop further out would still repeat the orders. There is no fix where the program may count on the order: it
+shares or reads the sampler, shuffles the same rows with a second one, pairs two loaders, or keeps results for
+single rows past their epoch. The fix needs the loader and the epoch's number in one function, and tests for
+`set_epoch` where other samplers reach that code. Each call that feeds the loss, or gets rows or a batch's
+number, must be known to compute or to log: files and code out of sight may match batches up by their
+position.
+
+Limits: A loader that is handed to Lightning, Accelerate or code out of sight is taken to be looked after.
+"""
+
+from collections.abc import Iterator
+
+from trainlint.facts import Program, Report, route, step
+from trainlint.frameworks.roles.datasets import Ranks
+from trainlint.registry import rule
+from trainlint.rules.batches.sampler_epoch_not_set.samplers import replay_of
+from trainlint.rules.batches.sampler_epoch_not_set.samplers_fix import set_epoch
+
+
+@rule("TL310", "sampler-epoch-not-set", frameworks=("PyTorch",), fix="safe or unsafe")
+def check(program: Program) -> Iterator[Report]:
+    for sampler in program.calls(Ranks.SAMPLER):
+        if replay := replay_of(program, sampler):
+            yield Report(
+                sampler,
+                f"`{program.label(sampler)}` is not told the epoch, so every epoch has the same order",
+                "Call `set_epoch(epoch)` on the sampler at the start of each epoch.",
+                [
+                    step(sampler, "this shuffles by the number of the epoch"),
+                    *route(replay.epochs, replay.batches, "each pass of this loop is an epoch"),
+                    step(replay.batches, "the batches are read here"),
+                ],
+                remedy=set_epoch(program, replay),
+            )

@@ -1,0 +1,76 @@
+"""Whether the batches of a loader stay in sight, so that nothing can match them up by their position."""
+
+from trainlint.facts.dataflow import carries_numbers, formula_parts, is_text, made_in, origins
+from trainlint.facts.libraries import is_standard_library, last_name, package_of
+from trainlint.facts.program import Program
+from trainlint.frameworks.python.host import COMPUTING_PACKAGES, FILE_WORDS, RECORDING_NAMES, SAVING_NAMES
+from trainlint.frameworks.pytorch.datasets import METRIC_MODULES, REDUCTIONS
+from trainlint.frameworks.roles.core import Python, Training
+from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.interpreter.values import Call, Position, Value
+from trainlint.rules.batches.sampler_epoch_not_set.samplers import Replay
+
+_KNOWN_ROLES = frozenset({Python.HARMLESS, Training.FORWARD, Training.BACKWARD, Training.UPDATE})
+
+
+def keeps_batches_in_sight(program: Program, replay: Replay, losses: list[Value]) -> bool:
+    """Whether each call that feeds the loss, or gets rows or a batch's number, is of a harmless kind."""
+    epochs = replay.epochs
+    feeding = made_in(epochs, losses)
+
+    def keeps_rows(value: Value) -> bool:
+        return value not in losses and carries_numbers(program, value) and not _reduces(value)
+
+    def have_rows(values: list[Value]) -> bool:
+        return replay.loader in origins(values, keeps_rows)
+
+    def is_harmless(call: Call) -> bool:
+        own = [call.receiver] if call.receiver else []
+        if call.function or _computes(call) or (have_rows(own) and not _may_use_a_file(call)):
+            return True
+        if call in feeding:
+            return is_text(call)
+        if have_rows([*own, *call.given]):
+            return _reports(call) and not _may_use_a_file(call)
+        if any(
+            isinstance(each, Position) and each.loop is replay.batches for each in formula_parts(call.given)
+        ):
+            return _reports(call) or last_name(call) in SAVING_NAMES or is_standard_library(call)
+        return True
+
+    return all(map(is_harmless, program.events(Call, epochs)))
+
+
+def _reduces(value: Value) -> bool:
+    """Whether it makes one number of many rows. `item` only converts, and may be given a single row."""
+    if Pipeline.COMPARES in value.roles:
+        return True
+    return isinstance(value, Call) and (
+        (value.api or "").startswith(METRIC_MODULES)
+        or (last_name(value) in REDUCTIONS - {"item"} and all(each is value.subject for each in value.given))
+    )
+
+
+def _computes(call: Call) -> bool:
+    """An object that is called directly is taken for a model, a loss or a transform."""
+    if _may_use_a_file(call):
+        return False
+    return (
+        not call.roles.isdisjoint(_KNOWN_ROLES)
+        or package_of(call) in COMPUTING_PACKAGES
+        or (call.api or "").startswith(METRIC_MODULES)
+        or (call.api is None and call.method in (None, "__call__"))
+    )
+
+
+def _reports(call: Call) -> bool:
+    return is_text(call) or last_name(call) in RECORDING_NAMES
+
+
+def _may_use_a_file(call: Call) -> bool:
+    name = last_name(call).lower()
+    return (
+        "file" in call.keywords
+        or Pipeline.READS_FILES in call.roles
+        or any(word in name for word in FILE_WORDS)
+    )

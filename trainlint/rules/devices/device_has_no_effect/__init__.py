@@ -1,0 +1,91 @@
+"""What it does: Finds a `tf.device` scope that places nothing: one that is never entered, one around only
+a session or its runs, and one that belongs to another graph than the ops inside it.
+
+Why it is bad: In graph mode an op is placed where it is built, not where it is run. The program runs on
+TensorFlow's default device, whatever the scope names.
+
+Example:
+    import tensorflow.compat.v1 as tf
+
+    tf.disable_eager_execution()
+    weight = tf.Variable(0.0)
+    train_op = tf.train.GradientDescentOptimizer(0.1).minimize(tf.square(weight - 1))
+    with tf.device("/gpu:1"), tf.Session() as session:
+        session.run(weight.initializer)
+        session.run(train_op)
+
+Use instead:
+    import tensorflow.compat.v1 as tf
+
+    tf.disable_eager_execution()
+    with tf.device("/gpu:1"):
+        weight = tf.Variable(0.0)
+        train_op = tf.train.GradientDescentOptimizer(0.1).minimize(tf.square(weight - 1))
+    with tf.Session() as session:
+        session.run(weight.initializer)
+        session.run(train_op)
+
+Fix safety: Unsafe, because ops move to another device, which may lack the memory for them. The fix puts the
+scope around the statements that build the ops, and allows soft placement unless the device is the first CPU.
+There is none where the scope is conditional, where its device is not known by then, where the ops may be
+meant for several devices, where a session or its config is out of sight, or where the graph is saved with
+its devices, as `Saver.save` does by default.
+"""
+
+from collections.abc import Iterator
+
+from trainlint.facts import Program, Report, route, step
+from trainlint.facts.devices.scopes import enters_new_graph, places_any_op
+from trainlint.facts.graph_mode.graphs import is_also_eager, is_graph_mode, runs
+from trainlint.frameworks.roles.core import Graph
+from trainlint.interpreter.contexts import Scope
+from trainlint.registry import rule
+from trainlint.rules.devices.device_has_no_effect.scopes import (
+    enter_scope,
+    move_into_graph,
+    move_to_construction,
+)
+
+
+@rule("TL402", "device-has-no-effect", frameworks=("TensorFlow",), fix="unsafe")
+def check(program: Program) -> Iterator[Report]:
+    for call in program.calls(Graph.DEVICE_SCOPE):
+        if call.is_discarded:
+            yield Report(
+                call,
+                f"`{program.text(call)}` is never entered, so it places nothing",
+                "Put it in a `with` statement around the code that builds the ops.",
+                [*route(None, call), step(call, "the scope is made and dropped")],
+                remedy=enter_scope(program, call),
+            )
+    for scope in program.events(Scope):
+        if (
+            Graph.DEVICE_SCOPE not in scope.roles
+            or scope.value.context is not scope.context
+            or places_any_op(program, scope)
+        ):
+            continue
+        graphs = [each for each in program.events(Scope, scope) if enters_new_graph(each)]
+        running = [*program.calls(Graph.OPENS_SESSION, inside=scope), *runs(program, scope)]
+        if graphs:
+            yield Report(
+                scope,
+                "This scope belongs to another graph than the ops inside it, so it places nothing",
+                "Open the device scope inside the graph's `as_default()`.",
+                [
+                    *route(scope, graphs[0], "the scope opens on the graph that is the default here"),
+                    step(graphs[0], "this graph ignores it"),
+                ],
+                remedy=move_into_graph(program, scope),
+            )
+        elif running and is_graph_mode(program) and not is_also_eager(program):
+            yield Report(
+                scope,
+                "This scope only runs ops that were built before it, so it places nothing",
+                "Move it to where the ops are built, and allow soft placement.",
+                [
+                    *route(scope, running[0], "no op is built inside"),
+                    step(running[0], "a session does not place ops"),
+                ],
+                remedy=move_to_construction(program, scope),
+            )

@@ -1,0 +1,1 @@
+"""Fix decisions that several rules of this family share."""

@@ -1,0 +1,117 @@
+"""Turn soft placement on in a program's sessions, keeping what else their configs set."""
+
+from trainlint import syntax
+from trainlint.autofix.remedies import Remedy
+from trainlint.autofix.remedies.general import Combined, ReplaceText, SetKeyword
+from trainlint.facts import Program
+from trainlint.facts.devices.scopes import soft_placement_writes
+from trainlint.facts.expressions import written_arguments
+from trainlint.facts.graph_mode.graphs import runs
+from trainlint.facts.program import remembered
+from trainlint.facts.source_code import names_in, place_of
+from trainlint.facts.versions.eras import declares_tensorflow
+from trainlint.frameworks.tensorflow.runtime import PLACEMENT_ERRORS, SOFT_PLACEMENT
+from trainlint.frameworks.versions.eras import GRAPH_BY_DEFAULT, TENSORFLOW, TENSORFLOW_V1
+from trainlint.interpreter.contexts import Attempt
+from trainlint.interpreter.flow import is_none, options
+from trainlint.interpreter.values import Api, Call, Value
+
+_MESSAGE = "Allow soft placement; this also hides a missing GPU"
+_FEWEST_BEFORE_CONFIG = 3  # parameters of the monitored sessions
+
+
+@remembered
+def allow_soft_placement(program: Program, sessions: tuple[Call, ...]) -> Remedy | None:
+    """`sessions` are certain to have it off."""
+    edits: list[Remedy | None] = []
+    for session in sessions:
+        configs = options(given) if (given := session.argument("config")) else []
+        if not configs or any(map(is_none, configs)):
+            edits.append(_with_new_config(program, session, given))
+        for config in configs:
+            edits += _switched_on(program, config) if isinstance(config, Call) else []
+    if None in edits:
+        return None
+    return Combined(
+        remedies=tuple(dict.fromkeys(filter(None, edits))),
+        safe=not _may_expect_failure(program),
+        message=_MESSAGE,
+        suits_every_run=True,
+    )
+
+
+@remembered
+def _may_expect_failure(program: Program) -> bool:
+    """Whether the program catches the error of a session, as one does that tries if there is a GPU."""
+    return any(
+        handler.catches is None or names_in(handler.catches) & PLACEMENT_ERRORS
+        for attempt in program.events(Attempt)
+        if isinstance(attempt.syntax, syntax.Try) and runs(program, attempt)
+        for handler in attempt.syntax.handlers
+        if not any(isinstance(each, syntax.Leave) and each.keyword == "raise" for each in handler.body)
+    )
+
+
+def _switched_on(program: Program, config: Call) -> list[Remedy | None]:
+    edits: list[Remedy | None] = [
+        ReplaceText(
+            place=place_of(write.statement.value, write), template="True", safe=True, message=_MESSAGE
+        )
+        if isinstance(write.statement, syntax.Assign) and write.statement.targets == [write.syntax]
+        else None
+        for write in soft_placement_writes(program, config)
+    ]
+    return [
+        *edits,
+        SetKeyword(place=config.place, name=SOFT_PLACEMENT, template="True", safe=True, message=_MESSAGE),
+    ]
+
+
+def _with_new_config(program: Program, session: Call, given: Value | None) -> Remedy | None:
+    code, callee = session.syntax, session.callee
+    if not (isinstance(code, syntax.Call) and isinstance(callee, Api)):
+        return None
+    if "config" not in session.row.signature and len(session.arguments) > _FEWEST_BEFORE_CONFIG:
+        return None
+    module = _module_code(code.callee, callee)
+    parts = [place_of(module, session)] if module else []
+    package = TENSORFLOW if callee.written == callee.qualified else TENSORFLOW_V1
+    if declares_tensorflow(program, GRAPH_BY_DEFAULT):  # early releases have no `compat.v1`
+        package = TENSORFLOW
+
+    def spelt(name: str) -> str:
+        return f"{{0}}.{name}" if module else f"{{{package}.{name}|{TENSORFLOW_V1}.{name}}}"
+
+    settings = f"{SOFT_PLACEMENT}=True"
+    if callee.qualified.endswith(".InteractiveSession"):  # its default, which any config replaces
+        settings += f", gpu_options={spelt('GPUOptions')}(allow_growth=True)"
+    template = f"{spelt('ConfigProto')}({settings})"
+    if given:
+        passed = next((each for each, value in written_arguments(session) if value is given), None)
+        if passed is None:
+            return None
+        if not isinstance(passed, syntax.Constant):  # another caller may pass a config
+            template = f"{{{len(parts)}}} or {template}"
+            parts.append(place_of(passed, session))
+    signature = session.row.signature.split()
+    position = signature.index("config") if "config" in signature else None
+    return SetKeyword(
+        place=session.place,
+        name="config",
+        template=template,
+        parts=tuple(parts),
+        position=position,
+        safe=True,
+        message=_MESSAGE,
+    )
+
+
+def _module_code(code: syntax.Expression, callee: Api) -> syntax.Expression | None:
+    """`tf` in `tf.Session` and in `tf.train.MonitoredTrainingSession`, however the file got it."""
+    if callee.written.replace(TENSORFLOW_V1, TENSORFLOW) != callee.qualified:
+        return None
+    for name in reversed(callee.qualified.split(".")[1:]):
+        if not (isinstance(code, syntax.Attribute) and code.name == name):
+            return None
+        code = code.base
+    return code

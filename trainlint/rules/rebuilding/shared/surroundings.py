@@ -1,0 +1,131 @@
+"""Whether all that building an op reads besides its arguments stays as it is."""
+
+from collections.abc import Sequence
+
+from trainlint.facts.dataflow import inputs, reachable
+from trainlint.facts.graph_mode.graphs import is_symbolic
+from trainlint.facts.graph_mode.unseen_code import taken_from
+from trainlint.facts.objects import calls_on, flattened, objects, objects_in
+from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.roles.core import Graph, Is, Python
+from trainlint.frameworks.tensorflow import graph_settings
+from trainlint.interpreter.contexts import Context, Loop
+from trainlint.interpreter.events import Reference, Removal, Write
+from trainlint.interpreter.values import Attribute, Call, Constant, Function, Instance, Partial, Value
+from trainlint.rules.rebuilding.shared.changes import changed_objects
+
+
+def may_build_differently(
+    program: Program, moved: Sequence[Value], loop: Loop, since: int | None = None
+) -> bool:
+    """Whether `moved` may give other ops on a later pass of `loop`, or anywhere after position `since`."""
+    calls = [each for each in moved if isinstance(each, Call) and not each.function]
+    if any(map(_is_given_unfollowed_function, calls)):
+        return True
+    if any(Graph.TRAIN_OP in each.roles for each in calls) and _has_gradient_hooks(program):
+        return True
+    span = (loop, loop.index) if since is None else (loop.entry, min(since, loop.index))
+    builders = {
+        each
+        for call in calls
+        for each in objects(call.receiver or call.callee)
+        if not is_symbolic(program, each) and not _is_graph_state(each)
+        if isinstance(each, Call) or any(program.is_a(each, trait) for trait in (Is.OPTIMIZER, Is.MODEL))
+    }
+    return _changes_graph_state(program, *span) or any(
+        _may_act_differently(program, each, loop) or each in _altered(program, *span)
+        for each in builders
+        if loop not in each.loops or program.is_a(each, Is.OPTIMIZER)
+    )
+
+
+def _is_given_unfollowed_function(call: Call) -> bool:
+    is_accounted_for = call.callback_results or call.api in graph_settings.CALL_WHEN_RUN
+    return not is_accounted_for and any(map(_is_own_callable, flattened(call.given)))
+
+
+def _is_own_callable(value: Value) -> bool:
+    return isinstance(value, (Function, Partial))
+
+
+@remembered
+def _has_gradient_hooks(program: Program) -> bool:
+    return any(
+        each.api.qualified in graph_settings.GRADIENT_HOOKS for each in program.events(Reference)
+    ) or any(
+        keyword.endswith(graph_settings.CONSTRAINT_SUFFIX) and any(map(_is_own_callable, flattened([value])))
+        for call in program.events(Call)
+        for keyword, value in call.keywords.items()
+    )
+
+
+@remembered
+def _may_act_differently(program: Program, builder: Value, loop: Loop) -> bool:
+    """Whether an optimizer or a layer holds code of the program's own, or something that the loop alters."""
+    is_model = program.is_a(builder, Is.MODEL)
+
+    def held_by(value: Value) -> list[Value]:
+        if is_symbolic(program, value) and not is_model:
+            return []
+        if not (isinstance(value, Call) or value is builder):
+            return [] if isinstance(value, Attribute) else inputs(value)
+        if value is not builder and not is_model and not program.is_a(value, Is.OPTIMIZER):
+            return []
+        added = calls_on(program, value) if program.is_a(value, Is.MODEL) else []
+        return [*inputs(value), *(each for call in added if call.is_discarded for each in call.arguments)]
+
+    held = reachable([builder], held_by)
+    kept = (each for each in held if not is_symbolic(program, each) and not program.is_a(each, Is.OPTIONS))
+    if any(isinstance(each, Instance) or _is_own_callable(each) for each in kept):
+        return True
+    parts = {each for each in held if program.is_a(each, Is.OPTIMIZER) or program.is_a(each, Is.MODEL)}
+    given = objects_in(builder.given) if isinstance(builder, Call) and loop not in builder.loops else []
+    data = {each for each in given if not is_symbolic(program, each)}
+    return not (
+        parts.isdisjoint(_altered(program, loop, loop.index))
+        and data.isdisjoint(changed_objects(program, loop))
+    )
+
+
+@remembered
+def _altered(program: Program, inside: Context, since: int) -> set[Value]:
+    """The objects that have a part set or removed, or that unknown code gets as a whole."""
+    changes: list[Write | Removal] = [*program.events(Write, inside), *program.events(Removal, inside)]
+    owners = [each.owner for each in changes if each.owner and each.index > since]
+    found = {each for owner in owners for holder in taken_from(owner) for each in objects(holder)}
+    for call in program.events(Call, inside):
+        if call.index > since and call.is_opaque and call.is_discarded and Python.HARMLESS not in call.roles:
+            found.update(objects_in([*call.given, *filter(None, [call.receiver])]))
+    return found
+
+
+@remembered
+def _changes_graph_state(program: Program, inside: Context, since: int) -> bool:
+    """Whether anything but reading is done to a graph, a collection, a variable scope or a Keras setting."""
+    changes: list[Write | Removal] = [*program.events(Write, inside), *program.events(Removal, inside)]
+    touched = [each.owner for each in changes if each.index > since]
+    touched += [
+        each.previous for each in program.events(Write, inside) if each.is_augmented and each.index > since
+    ]
+    for call in program.events(Call, inside):
+        if call.index < since or call.function:
+            continue
+        if call.api in graph_settings.SET_GRAPH_STATE or _may_add_to_variables(call):
+            return True
+        if call.method not in graph_settings.GRAPH_STATE_READERS:
+            touched.append(call.receiver)
+    return any(_is_graph_state(each) for value in touched if value for each in objects(value))
+
+
+def _may_add_to_variables(call: Call) -> bool:
+    key = call.subject
+    is_own_key = isinstance(key, Constant) and key.value not in graph_settings.VARIABLE_COLLECTIONS
+    return call.api in graph_settings.ADD_TO_COLLECTIONS and not is_own_key
+
+
+def _is_graph_state(value: Value) -> bool:
+    if isinstance(value, Attribute):
+        return value.attribute == graph_settings.GRAPH_ATTRIBUTE
+    return isinstance(value, Call) and (
+        value.api in graph_settings.GIVE_GRAPH_STATE or value.method == graph_settings.COLLECTION_METHOD
+    )

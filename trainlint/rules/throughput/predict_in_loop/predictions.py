@@ -1,0 +1,87 @@
+"""Predict one batch without an input pipeline."""
+
+from trainlint import syntax
+from trainlint.autofix.remedies import Remedy
+from trainlint.autofix.remedies.general import ReplaceText
+from trainlint.facts.objects import member_of, objects
+from trainlint.facts.program import Program
+from trainlint.facts.source_code import may_hold_comment, place_of
+from trainlint.facts.versions.eras import declares_tensorflow
+from trainlint.facts.versions.references import makers
+from trainlint.frameworks.keras.core import CALLBACK, MODEL
+from trainlint.frameworks.keras.layers import (
+    IDLE_FOR_ONE_SAMPLE,
+    LIGHT_PREDICT_METHOD,
+    PREDICT_HOOK,
+    PREDICT_METHOD,
+)
+from trainlint.frameworks.versions.eras import BATCH_PREDICTION_IS_TENSOR
+from trainlint.interpreter.contexts import Frame
+from trainlint.interpreter.values import Attribute, Call, Instance, Unknown, Value
+from trainlint.rules.throughput.predict_in_loop.dense_arrays import is_dense, is_likely_dense
+
+
+def predict_on_batch(program: Program, call: Call) -> Remedy | None:
+    """Only `predict` converts sparse matrices and data frames, and other libraries have no such method."""
+    rows = call.argument("x")
+    if not (rows and call.receiver and _is_keras_model(call.receiver)):
+        return None
+    if _is_in_own_predict(call):
+        return None
+    is_safe = is_dense(program, rows)
+    if not (is_safe or is_likely_dense(program, rows)) or declares_tensorflow(
+        program, BATCH_PREDICTION_IS_TENSOR
+    ):
+        return None
+    match call.syntax:
+        case syntax.Call(callee=syntax.Attribute(base=syntax.Call(callee=syntax.Name(name="super")))):
+            return None
+        case syntax.Call(callee=syntax.Attribute(base=model, name=method), arguments=[batch]) as code if (
+            method == PREDICT_METHOD
+        ):
+            settings_are_idle = all(
+                name in IDLE_FOR_ONE_SAMPLE
+                and isinstance(value, (syntax.Constant, syntax.Name, syntax.Attribute))
+                for name, value in code.keywords
+            )
+            has_comment = may_hold_comment(program, call.place)
+            if settings_are_idle and not has_comment and not isinstance(batch, syntax.Starred):
+                return ReplaceText(
+                    place=call.place,
+                    template=f"{{1}}.{LIGHT_PREDICT_METHOD}({{2}})",
+                    parts=(place_of(model, call), place_of(batch, call)),
+                    safe=is_safe,
+                    message=f"Use `{LIGHT_PREDICT_METHOD}`",
+                )
+    return None
+
+
+def _is_in_own_predict(call: Call) -> bool:
+    """Code out of sight may hand a model's own `predict` all that the one of Keras takes."""
+    return any(
+        isinstance(frame, Frame)
+        and frame.function.definition.name == PREDICT_METHOD
+        and any(
+            isinstance(each, Instance) and makers(each, MODEL)
+            for first in frame.call.arguments[:1]
+            for each in objects(first)
+        )
+        for frame in call.chain()
+    )
+
+
+def _is_keras_model(model: Value) -> bool:
+    """By its making or its annotation: other libraries copy the methods that are evidence of one."""
+    found = objects(model)
+    return bool(found) and all(
+        (isinstance(each, Unknown) and each.annotated is MODEL)
+        or (isinstance(each, Attribute) and isinstance(each.base, Instance) and each.base.of.kind is CALLBACK)
+        or (makers(each, MODEL) and not _predicts_its_own_way(each))
+        for each in found
+    )
+
+
+def _predicts_its_own_way(model: Value) -> bool:
+    return isinstance(model, Instance) and any(
+        member_of(model.of, each) for each in (LIGHT_PREDICT_METHOD, PREDICT_HOOK)
+    )

@@ -1,0 +1,84 @@
+"""Whether all the code that reads a tensor would run on any other numbers."""
+
+from trainlint.facts.constants import number
+from trainlint.facts.dataflow import carries_numbers, is_stand_in, is_text, uses
+from trainlint.facts.guards import guards
+from trainlint.facts.libraries import last_name
+from trainlint.facts.models.layers import all_layers
+from trainlint.facts.objects import objects
+from trainlint.facts.program import Program
+from trainlint.frameworks.pytorch.tolerance import (
+    CLAMPS,
+    ENDS_NUMBERS,
+    LOOKUP_LAYERS,
+    TAKES_ANY_NUMBERS,
+    TAKES_ANY_SCORES,
+)
+from trainlint.frameworks.roles.core import Is, Training
+from trainlint.frameworks.roles.effects import Effect
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.events import Assertion, Exit
+from trainlint.interpreter.values import Call, Item, Operation, Slice, Value
+
+_ANY_NUMBERS = frozenset({"+", "-", "*", "/", "**", "@", "neg", "<", "<=", ">", ">=", "==", "!=", "format"})
+
+
+def takes_any_numbers(program: Program, change: Call, original: Value, later: list[Node]) -> bool:
+    """Whether the `later` uses of `original`, and all that follows from them, cannot fail on its values."""
+
+    def passes_on(node: Node) -> bool:
+        if isinstance(node, Call) and (node.function or _ends_numbers(program, node)):
+            return False
+        return carries_numbers(program, node)
+
+    reached = {original, *later}
+    followed: set[Node] = set()
+    for start in later:
+        if isinstance(start, Value) and start not in followed and passes_on(start):
+            followed.update(uses(program, start, lambda each: each not in followed and passes_on(each)))
+    reached |= followed
+    changed = {each for each in reached if each is original or passes_on(each)}
+    if any(each.test in changed for each in program.events(Assertion)):
+        return False
+    raises = (each for each in program.events(Exit) if each.keyword == "raise")
+    if any(guard.test in changed for each in raises for guard in guards(each)):
+        return False
+    if _keeps_labels(program, change):
+        changed.remove(original)
+    return all(_is_tolerant(program, each, changed) for each in reached - {original})
+
+
+def _keeps_labels(program: Program, change: Call) -> bool:
+    """Clamping from zero up leaves a valid index valid."""
+    bounds = [number(program, each) for each in change.given if each is not change.subject]
+    return last_name(change) in CLAMPS and bounds[:1] == [0] and all(type(each) is int for each in bounds)
+
+
+def _ends_numbers(program: Program, call: Call) -> bool:
+    """A model's output counts as any number already."""
+    if last_name(call) in ENDS_NUMBERS or is_text(call):
+        return True
+    model = call.receiver
+    if model is None or not call.roles & {Training.FORWARD, Training.PREDICT, Training.FITS}:
+        return False
+    names = [last_name(each) for each in all_layers(program, model)]
+    return program.is_a(model, Is.MODEL) and not any(
+        each in LOOKUP_LAYERS or each.endswith("Loss") for each in names
+    )
+
+
+def _is_tolerant(program: Program, use: Node, changed: set[Node]) -> bool:
+    if is_stand_in(use) or Effect.UPDATES_COPY in use.roles or not carries_numbers(program, use):
+        return True
+    match use:
+        case Call() if use.function is None and not _ends_numbers(program, use):
+            applied = objects(use.receiver) if use.receiver and use.method == "__call__" else [use]
+            names = set(map(last_name, applied))
+            if names <= TAKES_ANY_SCORES:
+                return not any(each in changed or objects(each) & changed for each in use.given[1:])
+            return names <= TAKES_ANY_NUMBERS
+        case Operation():
+            return use.symbol in _ANY_NUMBERS
+        case Item():
+            return use.key not in changed and changed.isdisjoint(objects(use.key))
+    return not isinstance(use, Slice)

@@ -1,0 +1,56 @@
+"""What it does: Finds an assignment such as `require_grad = False`, to an attribute that the framework
+never reads. That includes a real name on the wrong object, such as `requires_grad` on a PyTorch module
+or `lr` on its optimizer.
+
+Why it is bad: Python adds the new attribute without complaint. Weights that were meant to be frozen keep
+training, or the setting keeps its old value.
+
+Example:
+    import torch
+
+    backbone = torch.nn.Linear(4, 4)
+    for weight in backbone.parameters():
+        weight.require_grad = False
+
+Use instead:
+    import torch
+
+    backbone = torch.nn.Linear(4, 4)
+    for weight in backbone.parameters():
+        weight.requires_grad = False
+
+Fix safety: Unsafe, because the setting then takes effect, and other weights are trained. A freeze is fixed
+only if each loss and each optimizer is shown to keep a trainable weight, which a test of names or a misspelt
+thaw does not show. There is no fix for a tensor that is not known to be a weight, for freezing a model that
+goes to an unknown library, or where later code asks for the gradient of a frozen weight or of anything but a
+weight, looks up an optimizer's state, or gives a library only frozen weights. Nor is a weight thawed that
+later code hands to NumPy or changes in place, or that a Keras optimizer in use has not seen.
+
+Limits: An attribute that an object sets on itself, or that the same file reads, is the project's own.
+"""
+
+from collections.abc import Iterator
+
+from trainlint.facts import Program, Report, step
+from trainlint.facts.effects.misspellings import misspellings
+from trainlint.frameworks.roles.effects import Setting
+from trainlint.registry import rule
+from trainlint.rules.training.misspelt_attribute.misspellings_fix import correct_attribute
+
+
+@rule("TL519", "misspelt-attribute", frameworks=("Keras", "PyTorch", "MindSpore"), fix="unsafe")
+def check(program: Program) -> Iterator[Report]:
+    for found in misspellings(program):
+        write, meant, owner = found.write, found.meant, program.text(found.owner)
+        if isinstance(meant, Setting):
+            cause, instead = f"Nothing reads `{write.target}`", f"{owner}.{meant.name} = ..."
+        else:
+            cause = f"A {meant.owner.name} does not read `{write.target}`"
+            instead = meant.instead.format(owner=owner, value="...")
+        yield Report(
+            write,
+            f"{cause}, so this assignment has no effect",
+            f"Write `{instead}`.",
+            [step(write, "this only adds a new attribute")],
+            remedy=correct_attribute(program, found),
+        )

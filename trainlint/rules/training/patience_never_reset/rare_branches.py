@@ -1,0 +1,123 @@
+"""Whether a branch that only a longer run may reach, or reach again, does no more than report and save."""
+
+import ast
+
+from trainlint.facts import Program
+from trainlint.facts.constants import text_pieces
+from trainlint.facts.dataflow import is_text
+from trainlint.facts.frames import sets_outer_variable
+from trainlint.facts.guards import always_precedes
+from trainlint.facts.libraries import last_name
+from trainlint.facts.program import remembered
+from trainlint.frameworks.numpy.widths import SUMMARIES
+from trainlint.frameworks.python.host import FOLDER_MAKERS, RECORDING_NAMES, TAKE_ANY_COUNT
+from trainlint.frameworks.pytorch.checkpoints import REPORTING
+from trainlint.frameworks.roles.checkpoints import Weights
+from trainlint.frameworks.roles.core import Python
+from trainlint.interpreter.contexts import Guard
+from trainlint.interpreter.events import Assertion, Exit, Write
+from trainlint.interpreter.flow import are_equal
+from trainlint.interpreter.values import Call, Constant, Container, Item, Operation, Value
+from trainlint.rules.batches.shared.variables import Variables, variables_in
+
+
+def only_reports(program: Program, branch: Guard) -> bool:
+    return (
+        all(_is_report(program, each) for each in program.events(Call, branch))
+        and all(_is_scratch(each, branch) for each in program.events(Write, branch))
+        and not any(each.keyword == "raise" for each in program.events(Exit, branch))
+        and not program.events(Assertion, branch)
+    )
+
+
+def only_prints(program: Program, branch: Guard) -> bool:
+    """Code that may never have run can hold any slip, unless it just prints literals and bound names."""
+
+    def is_plain_print(call: Call) -> bool:
+        file = variables_in(program, call.place.path)
+        code = file.at.get(call.place.span)
+        if call.api != "builtins.print" or not isinstance(code, ast.Call):
+            return False
+        return not code.keywords and all(_always_prints(each, file) for each in code.args)
+
+    return (
+        only_reports(program, branch)
+        and all(map(is_plain_print, program.events(Call, branch)))
+        and not program.events(Write, branch)
+        and not program.events(Item, branch)
+    )
+
+
+def _always_prints(code: ast.expr, file: Variables) -> bool:
+    match code:
+        case ast.JoinedStr():
+            return all(_always_prints(each, file) for each in code.values)
+        case ast.FormattedValue(format_spec=None):
+            return _always_prints(code.value, file)
+        case ast.Name():
+            return file.is_surely_bound(code)
+    return isinstance(code, ast.Constant)
+
+
+def _is_report(program: Program, call: Call) -> bool:
+    if call.function or is_text(call):
+        return True
+    if Weights.SAVES in call.roles:
+        path = call.argument("path")
+        return path is not None and _has_a_folder(program, path, call)
+    if last_name(call) in FOLDER_MAKERS:
+        return getattr(call.keywords.get("exist_ok"), "value", None) is True
+    return (
+        (call.api or "").startswith(TAKE_ANY_COUNT)
+        or (call.api or f".{call.method}").endswith(REPORTING)
+        or last_name(call) in RECORDING_NAMES | SUMMARIES
+        or not call.roles.isdisjoint({Weights.VIEW, Python.LENGTH})
+    )
+
+
+def _is_scratch(write: Write, branch: Guard) -> bool:
+    """Whether it sets a helper's local, or gives a new name to a text, a path or a checkpoint."""
+    if write.sort != "variable" or sets_outer_variable(write):
+        return False
+    is_made_to_report = isinstance(write.value, (Call, Container)) or is_text(write.value)
+    return write.frame is not branch.frame or (is_made_to_report and write.previous is None)
+
+
+def _has_a_folder(program: Program, path: Value, save: Call) -> bool:
+    """Whether it is a plain file name, alone or in a folder that the program has made."""
+
+    def is_made(folder: Value) -> bool:
+        return any(
+            are_equal(folder, made) and always_precedes(call, save) for call, made in _folders(program)
+        )
+
+    def is_name(pieces: list[Value]) -> bool:
+        return all(
+            (isinstance(each, Constant) or each.loops)
+            and not any("/" in text or "\\" in text for text in text_pieces(program, each))
+            for each in pieces
+        )
+
+    match path:
+        case (
+            Call(api="os.path.join", arguments=[folder, name])
+            | Operation(symbol="/", operands=[folder, name])
+        ):
+            return is_made(folder) and is_name(_pieces(name))
+    match _pieces(path):
+        case [Constant(value=str(start)), *rest] if "/" in start:
+            return is_made(Constant(start.rpartition("/")[0])) and is_name(rest)
+        case [folder, Constant(value=str(start)), *rest] if start.startswith("/"):
+            return is_made(folder) and is_name([Constant(start[1:]), *rest])
+        case pieces:
+            return is_name(pieces)
+
+
+def _pieces(text: Value) -> list[Value]:
+    return text.operands if isinstance(text, Operation) and text.symbol == "format" else [text]
+
+
+@remembered
+def _folders(program: Program) -> list[tuple[Call, Value]]:
+    calls = (each for each in program.events(Call) if last_name(each) in FOLDER_MAKERS)
+    return [(each, each.subject) for each in calls if each.subject]

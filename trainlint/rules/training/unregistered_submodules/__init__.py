@@ -1,0 +1,70 @@
+"""What it does: Finds layers or parameters that a model keeps only in a plain list, tuple or dict.
+
+Why it is bad: PyTorch and MindSpore do not look inside such containers. The weights are missing from
+`parameters()` and from checkpoints, so they are never trained or saved, and `to` and `eval` pass them by.
+
+Example:
+    import torch
+
+    class Network(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.blocks = [torch.nn.Linear(4, 4) for _ in range(3)]
+            self.head = torch.nn.Linear(4, 1)
+
+        def forward(self, inputs):
+            for block in self.blocks:
+                inputs = block(inputs).tanh()
+            return self.head(inputs)
+
+Use instead:
+    import torch
+
+    class Network(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.blocks = torch.nn.ModuleList([torch.nn.Linear(4, 4) for _ in range(3)])
+            self.head = torch.nn.Linear(4, 1)
+
+        def forward(self, inputs):
+            for block in self.blocks:
+                inputs = block(inputs).tanh()
+            return self.head(inputs)
+
+Fix safety: Unsafe, because the layers start to train, and earlier checkpoints lack their weights. There is a
+fix only if the container holds nothing else, is set once after the base class's `__init__`, and is then only
+indexed and gone over, and if the model's weights are only optimized, clipped, counted, shown, saved, or
+loaded from what the program has saved for a model made alike. There is none if another file reads the
+attribute or loads a checkpoint, or in MindSpore for a list that is appended to, whose weights would get
+clashing names. Nor is there one for lazy, sparse or cast layers, bare parameters that feed more than
+arithmetic, code that picks an axis from the shape of each weight, layers of unknown classes, or a model that
+goes to an unknown library.
+
+Limits: Keras tracks such containers itself. A list of one layer is taken to hide it on purpose. Code in
+another file that collects the weights by hand is not seen.
+"""
+
+from collections.abc import Iterator
+
+from trainlint.facts import Program, Report, step
+from trainlint.registry import rule
+from trainlint.rules.training.unregistered_submodules.registration import unregistered_layers
+from trainlint.rules.training.unregistered_submodules.registration_fix import container_for, register_layers
+
+
+@rule("TL508", "unregistered-submodules", frameworks=("PyTorch", "MindSpore"), fix="unsafe")
+def check(program: Program) -> Iterator[Report]:
+    for found in unregistered_layers(program):
+        write = found.write
+        container = container_for(program, found)
+        # A place has no entry, so the finding stands even where another file makes the model.
+        yield Report(
+            write.place,
+            f"`{program.text(write)}` is a plain {found.collection}, "
+            "so the weights in it are never trained or saved",
+            f"Keep them in a `{container.rpartition('.')[2]}`."
+            if container
+            else "Make each one an attribute.",
+            [step(found.weights, "these weights are made"), step(write, "and kept only here")],
+            remedy=register_layers(program, found),
+        )

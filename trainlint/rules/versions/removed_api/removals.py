@@ -1,0 +1,51 @@
+"""Uses of APIs that none of the declared versions still has."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trainlint.dependencies.environments import Declared
+from trainlint.facts import Program
+from trainlint.facts.versions.references import allows_for_absence, makers, patched_names, references
+from trainlint.findings import Place
+from trainlint.frameworks.keras.core import MODEL
+from trainlint.frameworks.versions.eras import keras_package
+from trainlint.frameworks.versions.removals import KERAS_MODEL_METHODS, REMOVALS, Removal
+from trainlint.interpreter.values import Call
+
+
+@dataclass(frozen=True)
+class RemovedUse:
+    at: Call | Place  # the call of a method, or the first unguarded use of a name
+    name: str
+    removal: Removal
+    declared: Declared
+
+
+def removed_names(program: Program) -> Iterator[RemovedUse]:
+    for name, found in references(program, REMOVALS.keys()).items():
+        declared = _lacking(program, REMOVALS[name], program.path)
+        if declared and name not in patched_names(program):
+            ready = {each.place for each in found if allows_for_absence(program, each)}
+            if unguarded := {each.place for each in found} - ready:
+                yield RemovedUse(min(unguarded), name, REMOVALS[name], declared)
+
+
+def removed_methods(program: Program) -> Iterator[RemovedUse]:
+    for call in program.events(Call):
+        if not (call.receiver and call.method in KERAS_MODEL_METHODS and call.function is None):
+            continue
+        packages = {keras_package(name) for name in makers(call.receiver, MODEL) or ()}
+        removal = KERAS_MODEL_METHODS[call.method].get(packages.pop() or "") if len(packages) == 1 else None
+        declared = _lacking(program, removal, call.place.path) if removal else None
+        if removal and declared and not allows_for_absence(program, call):
+            yield RemovedUse(call, call.method, removal, declared)
+
+
+def _lacking(program: Program, removal: Removal, path: str) -> Declared | None:
+    """The declarations that leave no version with the API."""
+    if removal.unless_declared and program.declarations.declared(removal.unless_declared, path):
+        return None
+    for distribution, versions in removal.missing_in:
+        if declared := program.declarations.declared(distribution, path):
+            return declared if declared.versions.within(versions) else None
+    return None
