@@ -12,7 +12,7 @@ from trainlint.engine.reach import Runs, entry_key, usage_of
 from trainlint.engine.results import Candidate, FileResult
 from trainlint.engine.workspace import Workspace
 from trainlint.facts import Program, Report
-from trainlint.facts.guards import scopes
+from trainlint.facts.order.guards import scopes
 from trainlint.facts.reports import way_out
 from trainlint.findings import Finding, Place
 from trainlint.frameworks.roles.core import Python

@@ -12,9 +12,9 @@ from trainlint.facts.backprop.steps import (
 )
 from trainlint.facts.constants import constant, number
 from trainlint.facts.dataflow import changes_with, formula_parts
-from trainlint.facts.guards import guards, repeats_in
 from trainlint.facts.loops import passes
 from trainlint.facts.objects import objects
+from trainlint.facts.order.guards import guards, repeats_in
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.gradients import AVERAGING_REDUCTIONS
 from trainlint.frameworks.roles.gradients import Gradients

@@ -3,8 +3,8 @@
 from trainlint.facts.backprop.losses import all_losses, known_losses
 from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import carries_numbers, is_stand_in, origins
-from trainlint.facts.guards import is_type_test
 from trainlint.facts.objects import objects
+from trainlint.facts.order.guards import is_type_test
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.gradients import DETACHED_ATTRIBUTES, OLD_NO_GRAD_KEYWORD, TRACKING_SWITCH

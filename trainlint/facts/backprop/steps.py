@@ -7,9 +7,9 @@ from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import is_same_each_pass
 from trainlint.facts.escapes import escapes
 from trainlint.facts.frames import frames_around
-from trainlint.facts.guards import are_exclusive
 from trainlint.facts.loops import unseen_generators
 from trainlint.facts.objects import objects
+from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, latest_before, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.core import OPTIMIZER

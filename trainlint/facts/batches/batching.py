@@ -11,9 +11,9 @@ from trainlint.facts.batches.simulation import FIRST_PASSES, Model, Run, simulat
 from trainlint.facts.batches.symbols import arithmetic, as_symbol, divisors, has_no_counter, index_range
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import carries_numbers, changes_with, direct_uses, is_pass_value, origins, uses
-from trainlint.facts.guards import are_exclusive
 from trainlint.facts.loops import iterated
 from trainlint.facts.objects import objects, unpacked
+from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.reports import route, step
 from trainlint.findings import Step

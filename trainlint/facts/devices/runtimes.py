@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.conditions import raises_between, runs_whenever
 from trainlint.facts.constants import constant
 from trainlint.facts.graph_mode.graphs import is_graph_mode
-from trainlint.facts.guards import scopes
 from trainlint.facts.objects import row_of
+from trainlint.facts.order.conditions import raises_between, runs_whenever
+from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import runtimes
 from trainlint.frameworks.roles.core import Tracing

@@ -8,11 +8,11 @@ from trainlint.facts.backprop.optimizers import owners_of
 from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import carries_numbers, direct_uses, formula_parts, origins
 from trainlint.facts.effects.misspellings import Misspelling, misspellings
-from trainlint.facts.guards import guards
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.outsiders import reaches_unknown_library
 from trainlint.facts.objects import objects, whole_of
+from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH, LAYER_LIST
 from trainlint.frameworks.pytorch.effects import (

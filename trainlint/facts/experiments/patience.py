@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.conditions import Outcome, conditions, outcomes
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import direct_uses, inputs, origins
 from trainlint.facts.experiments.improvement import (
@@ -13,9 +12,10 @@ from trainlint.facts.experiments.improvement import (
     contests_around,
     new_values,
 )
-from trainlint.facts.guards import exits_from, guards
 from trainlint.facts.loops import may_be_training
 from trainlint.facts.objects import writes_to
+from trainlint.facts.order.conditions import Outcome, conditions, outcomes
+from trainlint.facts.order.guards import exits_from, guards
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.gradients import STEP_METHOD
 from trainlint.frameworks.roles.checkpoints import Selection

@@ -13,8 +13,8 @@ from trainlint.facts.graph_mode.graphs import (
     is_symbolic,
     runs,
 )
-from trainlint.facts.guards import repeating_loops, repeats_in
 from trainlint.facts.loops import goes_over_things, is_short, may_train
+from trainlint.facts.order.guards import repeating_loops, repeats_in
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Graph, Training

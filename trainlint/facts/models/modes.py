@@ -6,9 +6,9 @@ from trainlint.facts.backprop.weights import overlap
 from trainlint.facts.constants import truth
 from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import frames_around
-from trainlint.facts.guards import scopes
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import by_receiver, objects
+from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.core import MODULE
 from trainlint.frameworks.pytorch.gradients import MODE_ATTRIBUTE

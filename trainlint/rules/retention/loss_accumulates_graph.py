@@ -51,7 +51,7 @@ from trainlint.facts.backprop.retention import (
     survives_passes,
     writes_that_may_retain,
 )
-from trainlint.facts.guards import repeating_loops
+from trainlint.facts.order.guards import repeating_loops
 from trainlint.registry import rule
 from trainlint.rules.retention.shared.detaching import detach_stored
 

@@ -7,9 +7,9 @@ from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.dataflow import origins, uses
 from trainlint.facts.escapes import escapes
-from trainlint.facts.guards import exits_from, guards
 from trainlint.facts.loops import updates
 from trainlint.facts.objects import may_be_same
+from trainlint.facts.order.guards import exits_from, guards
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Data, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline

@@ -11,10 +11,10 @@ from trainlint.facts.datasets.pipelines import passed_on, upstream
 from trainlint.facts.escapes import escapes
 from trainlint.facts.frames import frames_around, inside_of
 from trainlint.facts.graph_mode.graphs import runs
-from trainlint.facts.guards import exits_from, guards, repeats_in, runs_every_pass
 from trainlint.facts.invariance import is_invariant, may_change_out_of_sight
 from trainlint.facts.loops import innermost_loop, iterated, only_counts, passes, range_bounds, updates
 from trainlint.facts.objects import calls_on, objects, writes_to
+from trainlint.facts.order.guards import exits_from, guards, repeats_in, runs_every_pass
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Data, Is, Training
 from trainlint.frameworks.roles.datasets import Iteration, Pipeline

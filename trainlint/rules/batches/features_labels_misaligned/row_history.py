@@ -6,7 +6,7 @@ from trainlint.facts.batches.cuts import slice_bounds
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.dataflow import origins
 from trainlint.facts.datasets.pipelines import is_left_on, previous_stages, reshuffles
-from trainlint.facts.guards import are_exclusive
+from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles.core import Data, Is, Python
 from trainlint.frameworks.roles.datasets import Pipeline

@@ -9,8 +9,8 @@ from trainlint.facts.datasets.pipelines import (
     reshuffles,
     upstream,
 )
-from trainlint.facts.guards import are_exclusive
 from trainlint.facts.objects import calls_on
+from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.keras.layers import ADDING_METHOD, TRAINING_FLAG
 from trainlint.frameworks.roles.core import Is, Training

@@ -20,11 +20,11 @@ from trainlint.facts.dataflow import (
 )
 from trainlint.facts.escapes import escapes
 from trainlint.facts.frames import inside_of
-from trainlint.facts.guards import repeats_in
 from trainlint.facts.invariance import is_invariant
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.loops import innermost_loop, is_short, iterated, only_counts, range_bounds, training_loop
 from trainlint.facts.objects import may_be_same, member_of, unpacked
+from trainlint.facts.order.guards import repeats_in
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import names_in
 from trainlint.frameworks.pytorch.datasets import SAMPLER_PARAMETERS

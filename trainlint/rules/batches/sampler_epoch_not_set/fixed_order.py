@@ -13,8 +13,8 @@ from trainlint.facts.dataflow import (
     reachable,
 )
 from trainlint.facts.datasets.pipelines import is_left_on
-from trainlint.facts.guards import are_exclusive
 from trainlint.facts.objects import objects
+from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.datasets import METRIC_MODULES, REDUCTIONS, SAMPLER_PARAMETERS
 from trainlint.frameworks.roles.core import Data, Is, Python

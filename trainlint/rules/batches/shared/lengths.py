@@ -6,10 +6,10 @@ from trainlint.facts.batches.rows import counted_array, row_count, same_rows, sh
 from trainlint.facts.batches.symbols import arithmetic, as_symbol, operands_of
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import is_text, origins, reachable
-from trainlint.facts.guards import guards
 from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.objects import unpacked
+from trainlint.facts.order.guards import guards
 from trainlint.facts.source_code import code_at
 from trainlint.frameworks.numpy.core import SHORTENING_CALLS
 from trainlint.frameworks.numpy.widths import (

@@ -7,9 +7,9 @@ from itertools import takewhile
 from trainlint import syntax
 from trainlint.facts.dataflow import uses
 from trainlint.facts.frames import is_in_constructor, is_in_method_of, sets_outer_variable
-from trainlint.facts.guards import scopes
 from trainlint.facts.models.layers import construction_of, forward_around, untrained_weights
 from trainlint.facts.objects import is_or_holds, objects
+from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Python, Training

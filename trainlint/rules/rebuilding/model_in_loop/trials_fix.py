@@ -7,9 +7,9 @@ from trainlint.facts.dataflow import direct_uses, is_text, origins, uses
 from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import is_in_generator, running_function, sets_outer_variable
 from trainlint.facts.graph_mode.unseen_code import is_foreign
-from trainlint.facts.guards import guards, repeats_in
 from trainlint.facts.libraries import is_from_absent_module, is_standard_library
 from trainlint.facts.objects import objects, with_contents
+from trainlint.facts.order.guards import guards, repeats_in
 from trainlint.facts.program import Program
 from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Graph, Is, Python, Training

@@ -11,9 +11,9 @@ from trainlint.facts.backprop.optimizers import steps_of, trained_by
 from trainlint.facts.dataflow import is_same_each_pass, origins
 from trainlint.facts.expressions import argument_syntax
 from trainlint.facts.frames import running_function
-from trainlint.facts.guards import guards, repeating_loops
 from trainlint.facts.libraries import is_plain_function
 from trainlint.facts.loops import is_short, only_counts
+from trainlint.facts.order.guards import guards, repeating_loops
 from trainlint.facts.program import Program
 from trainlint.facts.versions.eras import keras_builds_graphs, suggests_old_keras
 from trainlint.frameworks.pytorch.reuse import HAVE_DEFAULT_RATE

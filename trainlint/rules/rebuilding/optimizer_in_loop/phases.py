@@ -9,10 +9,10 @@ from trainlint.facts.dataflow import (
     is_same_each_pass,
     origins,
 )
-from trainlint.facts.guards import guards
 from trainlint.facts.invariance import is_invariant
 from trainlint.facts.loops import has_data_of_its_own, is_short, loops_hidden_in, only_counts
 from trainlint.facts.objects import may_be_same, objects
+from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE, TRACKING_SWITCH
 from trainlint.frameworks.roles.checkpoints import Weights

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from trainlint.facts.dataflow import direct_uses, origins
 from trainlint.facts.frames import inside_of
-from trainlint.facts.guards import repeating_loops
 from trainlint.facts.objects import with_contents
+from trainlint.facts.order.guards import repeating_loops
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import (
     calls_through,

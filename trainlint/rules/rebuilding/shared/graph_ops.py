@@ -8,14 +8,14 @@ from trainlint import syntax
 from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import Combined, FirstOf
 from trainlint.autofix.remedies.reuse import BuildOnce, Feed, Run
-from trainlint.facts.conditions import conditions
 from trainlint.facts.dataflow import direct_uses
 from trainlint.facts.expressions import argument_syntax
 from trainlint.facts.frames import frames_between, running_function
 from trainlint.facts.graph_mode.graphs import builds_in_default_graph, runs
 from trainlint.facts.graph_mode.growth import repeated_run
-from trainlint.facts.guards import guards, repeating_loops
 from trainlint.facts.objects import may_be_same
+from trainlint.facts.order.conditions import conditions
+from trainlint.facts.order.guards import guards, repeating_loops
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in
 from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1

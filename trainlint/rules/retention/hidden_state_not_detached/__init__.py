@@ -37,8 +37,8 @@ later loss, hook or read of `.grad` needs its graph.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.guards import repeats_in
 from trainlint.facts.loops import innermost_loop
+from trainlint.facts.order.guards import repeats_in
 from trainlint.frameworks.roles.core import Training
 from trainlint.registry import rule
 from trainlint.rules.retention.hidden_state_not_detached.recurrence import attached_states

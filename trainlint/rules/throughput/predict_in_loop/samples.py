@@ -2,8 +2,8 @@
 
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import changes_with, formula_parts, is_same_each_pass
-from trainlint.facts.guards import guards, repeating_loops
 from trainlint.facts.loops import passes, updates
+from trainlint.facts.order.guards import guards, repeating_loops
 from trainlint.facts.program import Program
 from trainlint.frameworks.numpy.samples import NEW_AXIS
 from trainlint.frameworks.roles.core import Data, Python, Training

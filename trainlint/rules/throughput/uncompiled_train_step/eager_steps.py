@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from trainlint.facts.dataflow import made_in, uses
 from trainlint.facts.escapes import escapes
 from trainlint.facts.frames import events_in, inside_of
-from trainlint.facts.guards import repeating_loops, scopes
 from trainlint.facts.loops import only_counts, passes
+from trainlint.facts.order.guards import repeating_loops, scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.tracing.compilation import (
     calls_through,

@@ -7,14 +7,14 @@ from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import MoveStatement
 from trainlint.facts import Program
 from trainlint.facts.blocks import constant_parts_them, is_whole_statement
-from trainlint.facts.conditions import conditions
 from trainlint.facts.constants import text_pieces
 from trainlint.facts.dataflow import is_text, origins
 from trainlint.facts.experiments.improvement import record_write
 from trainlint.facts.experiments.patience import carriers, early_stops
 from trainlint.facts.frames import events_in, frames_between, inside_of, sets_outer_variable, share_a_function
-from trainlint.facts.guards import are_exclusive
 from trainlint.facts.invariance import is_invariant
+from trainlint.facts.order.conditions import conditions
+from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import latest_before
 from trainlint.facts.source_code import names_in
 from trainlint.frameworks.keras.checkpoints import OVERWRITING_KEYWORD

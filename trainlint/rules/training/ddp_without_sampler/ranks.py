@@ -7,8 +7,8 @@ from trainlint import syntax
 from trainlint.facts.constants import constant, truth
 from trainlint.facts.dataflow import inputs, is_same_each_pass, origins
 from trainlint.facts.datasets.pipelines import Feed, calls_made_by, downstream, drawn_from, feeds
-from trainlint.facts.guards import are_exclusive, guards
 from trainlint.facts.objects import member_of
+from trainlint.facts.order.guards import are_exclusive, guards
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.mindspore.datasets import DATA_PARALLEL_MODE
 from trainlint.frameworks.pytorch.datasets import CHOOSING_PARAMETERS

@@ -2,8 +2,8 @@
 
 from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.dataflow import direct_uses
-from trainlint.facts.guards import guards
 from trainlint.facts.objects import calls_on, objects, row_of
+from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Training

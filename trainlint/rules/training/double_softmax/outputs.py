@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from trainlint.facts.constants import constant
 from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import escapes
-from trainlint.facts.guards import guards
 from trainlint.facts.models.layers import appends_to, forwards_of
 from trainlint.facts.objects import calls_on, objects, row_of
+from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.keras.layers import ACTIVATION_ATTRIBUTE
 from trainlint.frameworks.roles.core import Is, Python

@@ -2,8 +2,8 @@
 
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import direct_uses, inputs
-from trainlint.facts.guards import scopes
 from trainlint.facts.objects import calls_on, objects, row_of
+from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.gradients import MODE_ATTRIBUTE
 from trainlint.frameworks.roles.core import Is, Python, Training

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from trainlint.facts.dataflow import formula_parts
-from trainlint.facts.guards import are_exclusive, guards, repeating_loops
+from trainlint.facts.order.guards import are_exclusive, guards, repeating_loops
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Python
 from trainlint.interpreter.contexts import Loop, Node

@@ -9,7 +9,6 @@ from trainlint.facts.backprop.weights import models_behind, models_of
 from trainlint.facts.dataflow import is_same_each_pass, origins
 from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import is_in_generator
-from trainlint.facts.guards import are_exclusive, guards, scopes
 from trainlint.facts.loops import unseen_generators
 from trainlint.facts.models.modes import (
     evaluation_starts,
@@ -20,6 +19,7 @@ from trainlint.facts.models.modes import (
     starts_evaluation,
 )
 from trainlint.facts.objects import may_be_same, objects
+from trainlint.facts.order.guards import are_exclusive, guards, scopes
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.gradients import Mode
 from trainlint.interpreter.contexts import Loop, Node

@@ -13,9 +13,9 @@ from trainlint.facts.backprop.steps import (
     out_of_sight,
 )
 from trainlint.facts.backprop.weights import weights_behind
-from trainlint.facts.guards import always_precedes, are_exclusive
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import may_be_same, objects
+from trainlint.facts.order.guards import always_precedes, are_exclusive
 from trainlint.facts.program import Program, latest_before
 from trainlint.frameworks.roles.core import Training
 from trainlint.interpreter.contexts import Context

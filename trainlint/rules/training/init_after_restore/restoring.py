@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from trainlint.facts.conditions import conditions, raises_between, runs_whenever
 from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import origins
 from trainlint.facts.graph_mode.graphs import fetched_by, runs
-from trainlint.facts.guards import are_exclusive
 from trainlint.facts.libraries import names_framework_member
 from trainlint.facts.objects import may_be_same, objects
+from trainlint.facts.order.conditions import conditions, raises_between, runs_whenever
+from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, latest_before, remembered, those_inside
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Graph, Is, Training

@@ -10,9 +10,9 @@ from trainlint.facts.constants import number, truth
 from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import escapes
 from trainlint.facts.graph_mode.graphs import is_graph_mode
-from trainlint.facts.guards import scopes
 from trainlint.facts.models.layers import all_layers, forward_around, forwards_of, layers_in
 from trainlint.facts.objects import applications, member_of, objects
+from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import is_read_in
 from trainlint.frameworks.keras.layers import FORWARD_METHOD, FREEZING_SWITCH, TRAINING_FLAG

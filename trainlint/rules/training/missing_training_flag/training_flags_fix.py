@@ -8,10 +8,10 @@ from trainlint.facts.constants import number
 from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import has_unknown_origin
 from trainlint.facts.frames import frames_around
-from trainlint.facts.guards import guards
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers, layers_in
 from trainlint.facts.objects import calls_on, flattened, objects
+from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import names_in, walk
 from trainlint.frameworks.keras.layers import (

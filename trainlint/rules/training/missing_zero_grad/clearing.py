@@ -12,11 +12,11 @@ from trainlint.facts.backprop.clearing import clearings
 from trainlint.facts.backprop.gradient_code import passes_backward_on
 from trainlint.facts.backprop.steps import OptimizerStep, backwards, optimizer_steps
 from trainlint.facts.blocks import is_whole_statement, runs_of, runs_with_its_statement, statements_after
-from trainlint.facts.conditions import runs_whenever
 from trainlint.facts.expressions import is_plain_reference, means_the_same
 from trainlint.facts.frames import frames_around
-from trainlint.facts.guards import are_exclusive
 from trainlint.facts.objects import may_be_same
+from trainlint.facts.order.conditions import runs_whenever
+from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.source_code import names_in, place_of, walk
 from trainlint.findings import Place
 from trainlint.frameworks.pytorch.effects import GRADIENT_ATTRIBUTE

@@ -5,12 +5,12 @@ from trainlint.facts.backprop.clearing import gradient_reads
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.steps import OptimizerStep, backward_before, backwards, steps_by_optimizer
 from trainlint.facts.backprop.weights import weights_behind
-from trainlint.facts.conditions import runs_whenever
 from trainlint.facts.dataflow import changes_with, formula_parts, is_stand_in, is_text, made_in, origins, uses
-from trainlint.facts.guards import guards
 from trainlint.facts.libraries import is_from_absent_module, package_of
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import is_or_holds, objects
+from trainlint.facts.order.conditions import runs_whenever
+from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
 from trainlint.frameworks.python.host import REGROUPING

@@ -12,9 +12,9 @@ from trainlint.facts.backprop.weights import models_of, overlap
 from trainlint.facts.blocks import constant_parts_them, runs_of, runs_with_its_statement
 from trainlint.facts.dataflow import changes_with, origins
 from trainlint.facts.frames import frames_around, inside_of
-from trainlint.facts.guards import are_exclusive, guards
 from trainlint.facts.invariance import is_invariant
 from trainlint.facts.objects import may_be_same, member_of
+from trainlint.facts.order.guards import are_exclusive, guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, walk
 from trainlint.frameworks.pytorch.gradients import CLEARING_METHOD

@@ -2,12 +2,12 @@
 
 from trainlint import syntax
 from trainlint.facts import Program
-from trainlint.facts.conditions import conditions
 from trainlint.facts.dataflow import is_text
 from trainlint.facts.experiments.patience import Patience, carriers
 from trainlint.facts.frames import sets_outer_variable
-from trainlint.facts.guards import exits_from
 from trainlint.facts.loops import iterated
+from trainlint.facts.order.conditions import conditions
+from trainlint.facts.order.guards import exits_from
 from trainlint.facts.source_code import walk
 from trainlint.frameworks.pytorch.checkpoints import REPORTING
 from trainlint.frameworks.roles.checkpoints import Selection, Weights

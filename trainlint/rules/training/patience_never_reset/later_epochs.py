@@ -1,13 +1,13 @@
 """Whether what depends on the epoch still holds in the epochs that an early stop has so far cut off."""
 
 from trainlint.facts import Program
-from trainlint.facts.conditions import conditions, outcomes
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import is_same_each_pass, is_stand_in, is_text, origins
 from trainlint.facts.experiments.patience import Patience, carriers
-from trainlint.facts.guards import exits_from, guards, runs_every_pass
 from trainlint.facts.libraries import last_name, package_of
 from trainlint.facts.loops import iterated, only_counts, range_bounds
+from trainlint.facts.order.conditions import conditions, outcomes
+from trainlint.facts.order.guards import exits_from, guards, runs_every_pass
 from trainlint.facts.program import grouped, remembered
 from trainlint.frameworks.python.host import COMPUTING_PACKAGES, RECORDING_NAMES, SAVING_NAMES, TAKE_ANY_COUNT
 from trainlint.frameworks.pytorch.checkpoints import ENDLESS_SCHEDULES

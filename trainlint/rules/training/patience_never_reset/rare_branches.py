@@ -6,8 +6,8 @@ from trainlint.facts import Program
 from trainlint.facts.constants import text_pieces
 from trainlint.facts.dataflow import is_text
 from trainlint.facts.frames import sets_outer_variable
-from trainlint.facts.guards import always_precedes
 from trainlint.facts.libraries import last_name
+from trainlint.facts.order.guards import always_precedes
 from trainlint.facts.program import remembered
 from trainlint.frameworks.numpy.widths import SUMMARIES
 from trainlint.frameworks.python.host import FOLDER_MAKERS, RECORDING_NAMES, TAKE_ANY_COUNT

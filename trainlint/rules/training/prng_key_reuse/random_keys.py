@@ -4,8 +4,8 @@ from collections.abc import Hashable, Iterator
 
 from trainlint.facts.dataflow import computed_from, direct_uses
 from trainlint.facts.frames import frames_around
-from trainlint.facts.guards import guards
 from trainlint.facts.objects import calls_on, objects, unpacked
+from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Is
 from trainlint.frameworks.roles.functional import Key

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from trainlint.facts.constants import number
 from trainlint.facts.dataflow import changes_with, computed_from, direct_uses, is_same_each_pass, made_in
 from trainlint.facts.frames import inside_of
-from trainlint.facts.guards import are_exclusive, scopes
 from trainlint.facts.loops import is_short, only_counts
+from trainlint.facts.order.guards import are_exclusive, scopes
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.tracing.compilation import executing_loops, training_in
 from trainlint.frameworks.jax.functional import KEYS_KEYWORD

@@ -6,10 +6,10 @@ from trainlint.autofix.remedies.general import ReplaceText
 from trainlint.facts.constants import truth
 from trainlint.facts.dataflow import direct_uses, origins
 from trainlint.facts.effects.freezing import gradient_readers
-from trainlint.facts.guards import always_precedes, are_exclusive
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.outsiders import have_known_weights, reaches_unknown_library
 from trainlint.facts.objects import calls_on, contents_of, member_of, row_of
+from trainlint.facts.order.guards import always_precedes, are_exclusive
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import is_read_in, place_of
 from trainlint.frameworks.pytorch.effects import CHECKPOINT_READER, OPTIONAL_WEIGHT, STRICT_LOADER

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from trainlint.facts.dataflow import origins, uses
 from trainlint.facts.graph_mode.graphs import is_symbolic
-from trainlint.facts.guards import guards
 from trainlint.facts.objects import objects, objects_in
+from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.reuse import Reuse
 from trainlint.frameworks.tensorflow.graph_settings import DEFAULTED_PLACEHOLDER, PLACEHOLDERS

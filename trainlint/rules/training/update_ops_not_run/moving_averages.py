@@ -4,8 +4,8 @@ from trainlint.facts.constants import constant, truth
 from trainlint.facts.dataflow import direct_uses, origins, uses
 from trainlint.facts.escapes import has_unknown_origin
 from trainlint.facts.graph_mode.graphs import fetched_by, is_graph_mode, runs
-from trainlint.facts.guards import scopes
 from trainlint.facts.objects import calls_on, row_of
+from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH
 from trainlint.frameworks.roles.checkpoints import Weights

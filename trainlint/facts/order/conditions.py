@@ -3,7 +3,7 @@
 from itertools import takewhile
 
 from trainlint import syntax
-from trainlint.facts.guards import guards
+from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, latest_before, remembered
 from trainlint.interpreter.contexts import Context, Guard, Node
 from trainlint.interpreter.events import Exit
