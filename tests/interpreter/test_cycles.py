@@ -4,7 +4,7 @@ import pytest
 
 from trainlint.engine import analyse
 from trainlint.engine.request import Request
-from trainlint.interpreter import flow
+from trainlint.interpreter import alternatives
 
 GROWS = """
 import functools, torch
@@ -54,8 +54,8 @@ def test_a_callee_that_only_leads_to_itself_is_opaque(tmp_path, before):
 
 def test_items_of_items_of_one_list_are_not_searched_again_at_each_level(tmp_path, monkeypatch):
     steps = []
-    step = flow._step
-    monkeypatch.setattr(flow, "_step", lambda *arguments: steps.append(1) or step(*arguments))
+    step = alternatives._step
+    monkeypatch.setattr(alternatives, "_step", lambda *arguments: steps.append(1) or step(*arguments))
     lines = 6
     nesting = "rows = [[1]]\nfor i in order:\n" + "    rows.append(rows[i][i])\n" * lines + "f = grow"
     assert codes(tmp_path, GROWS.format(before=nesting).encode()) == ["TL103"]

@@ -12,9 +12,9 @@ from trainlint.facts.frames import frames_around
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.source_code import names_in
 from trainlint.findings import Fix, Place
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Entry, Frame, Loop, Node, Unrolled
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.switches import skipped_block
 from trainlint.interpreter.values import Call, Class, Function, Module, Partial, Unknown, Value
 

@@ -1,12 +1,12 @@
 """The numbers and text that values have, for certain or by default."""
 
 from trainlint import syntax
-from trainlint.facts.dataflow import origins
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Is, Python
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.constants import infer_constant
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.folding import compute
 from trainlint.interpreter.values import (
     Api,

@@ -3,7 +3,7 @@
 import math
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import carries_numbers, inputs, is_pass_value, is_same_each_pass, origins
+from trainlint.facts.flow.dataflow import carries_numbers, inputs, is_pass_value, is_same_each_pass, origins
 from trainlint.facts.graph_mode.graphs import is_graph_mode, runs
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.program import Program, remembered, those_inside
@@ -11,9 +11,9 @@ from trainlint.frameworks import lookup
 from trainlint.frameworks.keras.core import RESUMING_KEYWORD
 from trainlint.frameworks.roles.checkpoints import GENERAL_PACKAGES
 from trainlint.frameworks.roles.core import Graph, Python, Training
+from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.events import Reference, Write
-from trainlint.interpreter.flow import identity, options
 from trainlint.interpreter.values import Call, Carried, Container, Function, Item, Operation, Tuple, Value
 
 _FEW_PASSES = 2

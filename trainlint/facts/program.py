@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from trainlint.findings import Place
 from trainlint.frameworks.table import Kind, Role
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Context, Node
 from trainlint.interpreter.events import Trace
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.kinds import Kinds
 from trainlint.interpreter.values import Call, Value
 from trainlint.sources import Source

@@ -3,7 +3,7 @@
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Python
 from trainlint.frameworks.table import NO_ROW, Kind
-from trainlint.interpreter.flow import identity, stands_for
+from trainlint.interpreter.alternatives import identity, stands_for
 from trainlint.interpreter.values import (
     Api,
     Attribute,

@@ -11,15 +11,15 @@ from trainlint.facts.backprop.steps import (
     optimizer_steps,
 )
 from trainlint.facts.constants import constant, number
-from trainlint.facts.dataflow import changes_with, formula_parts
+from trainlint.facts.flow.dataflow import changes_with, formula_parts
 from trainlint.facts.loops import passes
 from trainlint.facts.objects import objects
 from trainlint.facts.order.guards import guards, repeats_in
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.gradients import AVERAGING_REDUCTIONS
 from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Loop, Node
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call, Carried, Constant, Operation, Value
 
 

@@ -2,16 +2,16 @@
 
 from trainlint.facts.backprop.losses import all_losses, known_losses
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import carries_numbers, is_stand_in, origins
+from trainlint.facts.flow.dataflow import carries_numbers, is_stand_in, origins
 from trainlint.facts.objects import objects
 from trainlint.facts.order.guards import is_type_test
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.gradients import DETACHED_ATTRIBUTES, OLD_NO_GRAD_KEYWORD, TRACKING_SWITCH
 from trainlint.frameworks.roles.core import Autograd, Is, Training
+from trainlint.interpreter.alternatives import identity, stands_for
 from trainlint.interpreter.contexts import Context, Entry, Node, Scope
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import identity, stands_for
 from trainlint.interpreter.values import (
     Attribute,
     Call,

@@ -3,16 +3,16 @@
 from trainlint.facts.backprop.steps import may_act_as, optimizer_steps, steps_by_optimizer
 from trainlint.facts.backprop.weights import models_of, overlap, with_parts
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import origins
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES
 from trainlint.frameworks.roles.core import Is
 from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Context, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import identity
 from trainlint.interpreter.values import Attribute, Call, Element, Instance, Item, Operation, Value
 
 

@@ -7,7 +7,7 @@ from trainlint import syntax
 from trainlint.facts.backprop.autograd import passes_gradient
 from trainlint.facts.backprop.gradient_code import may_need_gradients
 from trainlint.facts.backprop.losses import known_losses
-from trainlint.facts.dataflow import reachable, uses
+from trainlint.facts.flow.dataflow import reachable, uses
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.objects import flattened, whole_of
 from trainlint.facts.program import Program, grouped, remembered
@@ -22,9 +22,9 @@ from trainlint.frameworks.pytorch.recording import (
 )
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
 from trainlint.frameworks.roles.results import Returns
+from trainlint.interpreter.alternatives import identity, stands_for
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import identity, stands_for
 from trainlint.interpreter.values import (
     Api,
     Attribute,

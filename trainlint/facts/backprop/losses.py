@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from trainlint.facts.dataflow import carries_numbers, origins, reachable
+from trainlint.facts.flow.dataflow import carries_numbers, origins, reachable
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.core import LOSS_KEY
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
+from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.contexts import Context
 from trainlint.interpreter.events import Removal, Write
-from trainlint.interpreter.flow import identity, options, stands_for
 from trainlint.interpreter.values import (
     Attribute,
     Call,

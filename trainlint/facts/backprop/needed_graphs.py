@@ -10,17 +10,17 @@ from trainlint.facts.backprop.autograd import (
 from trainlint.facts.backprop.gradient_code import mentioned_names, uses_gradients
 from trainlint.facts.backprop.graph_readers import graph_readers, is_gradient_free, uses_graph
 from trainlint.facts.backprop.retention import accumulated, is_needed_later, outlives_passes, survives_passes
-from trainlint.facts.dataflow import direct_uses, origins
 from trainlint.facts.escapes import held_by
+from trainlint.facts.flow.dataflow import direct_uses, origins
 from trainlint.facts.objects import objects, whole_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, parts_of
 from trainlint.frameworks.pytorch.gradients import RETAINING_KEYWORD
 from trainlint.frameworks.pytorch.recording import KEEPS_OWN_GRADIENT
 from trainlint.frameworks.roles.core import Autograd, Is, Training
+from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import stands_for
 from trainlint.interpreter.values import Attribute, Call, Container, Instance, Operation, Value
 
 

@@ -4,16 +4,16 @@ import re
 
 from trainlint.facts.backprop.graph_readers import readers, top_level_names
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import direct_uses, formula_parts, is_stand_in, is_text, origins, uses
 from trainlint.facts.escapes import held_by
+from trainlint.facts.flow.dataflow import direct_uses, formula_parts, is_stand_in, is_text, origins, uses
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.python.host import NAME_LOOKUPS, NUMBER_FUNCTIONS, RECORDING_NAMES
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Autograd, Python
+from trainlint.interpreter.alternatives import is_none, options, stands_for
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Exit, Write, Yield
-from trainlint.interpreter.flow import is_none, options, stands_for
 from trainlint.interpreter.values import (
     Attribute,
     Call,

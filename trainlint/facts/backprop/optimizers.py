@@ -1,13 +1,13 @@
 """Optimizers: their state, their weights and their steps."""
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import origins, uses
+from trainlint.facts.flow.dataflow import origins, uses
 from trainlint.facts.objects import calls_on, may_be_same
 from trainlint.facts.program import Program
 from trainlint.frameworks.keras.core import WEIGHTS_PREFIX
 from trainlint.frameworks.pytorch.gradients import GROUP_WEIGHTS_KEY
 from trainlint.frameworks.roles.core import Is, Training
-from trainlint.interpreter.flow import stands_for
+from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.values import (
     Api,
     Attribute,

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import is_same_each_pass
 from trainlint.facts.escapes import escapes
+from trainlint.facts.flow.dataflow import is_same_each_pass
 from trainlint.facts.frames import frames_around
 from trainlint.facts.loops import unseen_generators
 from trainlint.facts.objects import objects
@@ -17,9 +17,9 @@ from trainlint.frameworks.pytorch.gradients import AUTOMATIC_ATTRIBUTE, RATE_KEY
 from trainlint.frameworks.roles.core import Tracing, Training
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.frameworks.table import Kind, Role
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call, Class, Function, Instance, Item, Value
 
 

@@ -2,8 +2,8 @@
 
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.optimizers import trained_by
-from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import held_by
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.frames import frames_around
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import objects

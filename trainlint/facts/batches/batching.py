@@ -10,7 +10,14 @@ from trainlint.facts.batches.rows import counted_array, row_count, share_rows, s
 from trainlint.facts.batches.simulation import FIRST_PASSES, Model, Run, simulate
 from trainlint.facts.batches.symbols import arithmetic, as_symbol, divisors, has_no_counter, index_range
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import carries_numbers, changes_with, direct_uses, is_pass_value, origins, uses
+from trainlint.facts.flow.dataflow import (
+    carries_numbers,
+    changes_with,
+    direct_uses,
+    is_pass_value,
+    origins,
+    uses,
+)
 from trainlint.facts.loops import iterated
 from trainlint.facts.objects import objects, unpacked
 from trainlint.facts.order.guards import are_exclusive
@@ -19,8 +26,8 @@ from trainlint.facts.reports import route, step
 from trainlint.findings import Step
 from trainlint.frameworks.numpy.core import SIZE_ATTRIBUTES
 from trainlint.frameworks.roles.core import Data, Python, Training
+from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Guard, Loop, Node
-from trainlint.interpreter.flow import options, stands_for
 from trainlint.interpreter.values import (
     Attribute,
     Call,

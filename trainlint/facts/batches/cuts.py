@@ -9,8 +9,8 @@ from trainlint.facts.objects import unpacked
 from trainlint.facts.program import Program
 from trainlint.frameworks.numpy.core import LABEL_INDEXERS
 from trainlint.frameworks.roles.core import Python, Training
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import (
     Attribute,
     Call,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from trainlint.facts.dataflow import carries_numbers, uses
+from trainlint.facts.flow.dataflow import carries_numbers, uses
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.loops import updates

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import origins
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.objects import contents_of, objects
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.numpy.core import ROW_VIEWS
 from trainlint.frameworks.roles.core import Data, Python
-from trainlint.interpreter.flow import identity, options, stands_for
+from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.values import Attribute, Call, Constant, Container, Item, Slice, Tuple, Value
 
 _MOST_RELATED = 32

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from trainlint.facts.batches.symbols import Symbols, arithmetic, as_symbol, index_range, operands_of
-from trainlint.facts.dataflow import changes_with
+from trainlint.facts.flow.dataflow import changes_with
 from trainlint.facts.loops import iterated
 from trainlint.frameworks.roles.core import Python
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Loop
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.folding import compute
 from trainlint.interpreter.values import (
     Call,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from trainlint import syntax
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import origins, reachable, uses
+from trainlint.facts.flow.dataflow import origins, reachable, uses
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.loops import may_train, updates
 from trainlint.facts.objects import whole_of
@@ -13,8 +13,8 @@ from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Data, Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.frameworks.tensorflow.datasets import CONVERTING_METHODS
+from trainlint.interpreter.alternatives import is_none, options, stands_for
 from trainlint.interpreter.contexts import Frame, Loop, Node
-from trainlint.interpreter.flow import is_none, options, stands_for
 from trainlint.interpreter.values import Call, Element, Function, Item, Value
 
 _READERS = frozenset({Training.FITS, Training.PREDICT, Training.FORWARD})

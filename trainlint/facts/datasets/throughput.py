@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import changes_with
 from trainlint.facts.datasets.pipelines import Feed, calls_made_by, downstream, feeds, upstream
+from trainlint.facts.flow.dataflow import changes_with
 from trainlint.facts.loops import updates
 from trainlint.facts.objects import member_of
 from trainlint.facts.order.guards import guards
@@ -12,8 +12,8 @@ from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.datasets import COLLATING_KEYWORD
 from trainlint.frameworks.roles.core import Data, Is, Training
 from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import Call, Function, Instance, Value
 
 

@@ -12,9 +12,9 @@ from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import runtimes
 from trainlint.frameworks.roles.core import Tracing
 from trainlint.frameworks.roles.runtimes import Processes, Runtime
+from trainlint.interpreter.alternatives import are_equal, options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Reference, Write
-from trainlint.interpreter.flow import are_equal, options
 from trainlint.interpreter.values import Api, Call, Container, Instance, Value
 
 

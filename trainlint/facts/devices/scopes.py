@@ -3,17 +3,17 @@
 import re
 
 from trainlint.facts.constants import default_of, text_pieces, truth
-from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import escapes
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.graph_mode.graphs import adds_nodes, fetched_by, is_graph_mode, is_symbolic, runs
 from trainlint.facts.libraries import is_standard_library, names_framework_member
 from trainlint.facts.objects import may_be_same, objects, with_contents
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles.core import Graph, Is, Python, Training
 from trainlint.frameworks.tensorflow.runtime import SOFT_PLACEMENT
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Context, Node, Scope
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import Call, Constant, Function, Instance, Value
 
 _GPU_NAME = re.compile(r"(^|[/:])gpu(?![a-z_])", re.IGNORECASE)

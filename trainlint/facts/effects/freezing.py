@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from trainlint.facts.backprop.autograd import records_gradients
 from trainlint.facts.backprop.optimizers import owners_of
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import carries_numbers, direct_uses, formula_parts, origins
 from trainlint.facts.effects.misspellings import Misspelling, misspellings
+from trainlint.facts.flow.dataflow import carries_numbers, direct_uses, formula_parts, origins
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.outsiders import reaches_unknown_library
@@ -35,9 +35,9 @@ from trainlint.frameworks.pytorch.tolerance import (
 from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.effects import Setting
 from trainlint.frameworks.roles.layers import Layer
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import (
     Attribute,
     Call,

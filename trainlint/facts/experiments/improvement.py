@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.dataflow import origins
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.loops import only_counts
 from trainlint.facts.objects import writes_to
 from trainlint.facts.order.conditions import Outcome, conditions, outcomes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.checkpoints import Selection
 from trainlint.frameworks.roles.core import Python, Training
+from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Entry, Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import identity
 from trainlint.interpreter.values import (
     Attribute,
     Call,

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import direct_uses, inputs, origins
 from trainlint.facts.experiments.improvement import (
     ORDERINGS,
     Contest,
@@ -12,6 +11,7 @@ from trainlint.facts.experiments.improvement import (
     contests_around,
     new_values,
 )
+from trainlint.facts.flow.dataflow import direct_uses, inputs, origins
 from trainlint.facts.loops import may_be_training
 from trainlint.facts.objects import writes_to
 from trainlint.facts.order.conditions import Outcome, conditions, outcomes
@@ -20,9 +20,9 @@ from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.gradients import STEP_METHOD
 from trainlint.frameworks.roles.checkpoints import Selection
 from trainlint.frameworks.roles.core import Graph, Is, Training
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call, Carried, Choice, Constant, Element, Operation, Position, Value
 
 _LIMITS = (*ORDERINGS, "==", "!=")

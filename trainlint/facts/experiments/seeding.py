@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from trainlint.facts.constants import constant, truth
-from trainlint.facts.dataflow import inputs, is_same_each_pass, origins
-from trainlint.facts.invariance import is_invariant
+from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, origins
+from trainlint.facts.flow.invariance import is_invariant
 from trainlint.facts.loops import depth_of_updates, iterated, loops_hidden_in, only_counts, updates
 from trainlint.facts.objects import calls_on
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Data, Graph, Is, Python, Training
 from trainlint.frameworks.roles.seeding import OWN_RANDOMNESS, Chance, Draws, Seeds
+from trainlint.interpreter.alternatives import identity, is_none, options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Write, Yield
-from trainlint.interpreter.flow import identity, is_none, options
 from trainlint.interpreter.values import Attribute, Call, Carried, Element, Operation, Unknown, Value
 
 _STARTS_A_RUN = (

@@ -1,6 +1,6 @@
 """Group the ops that a loop adds to its graph by their cause, so that each cause gets one finding."""
 
-from trainlint.facts.dataflow import inputs, origins
+from trainlint.facts.flow.dataflow import inputs, origins
 from trainlint.facts.frames import frames_between, site_in
 from trainlint.facts.graph_mode.graphs import RUN_ROLES, runs
 from trainlint.facts.graph_mode.growth import Growth, graph_growth

@@ -1,11 +1,11 @@
 """TensorFlow's graph mode: the evidence for it, and the calls that run a graph."""
 
-from trainlint.facts.dataflow import origins
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.objects import flattened
 from trainlint.facts.program import Program, remembered, those_inside
 from trainlint.frameworks.roles.core import Graph, Is
+from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.contexts import Context, Node, Scope
-from trainlint.interpreter.flow import stands_for
 from trainlint.interpreter.values import Api, Call, Constant, Item, Operation, Value
 
 RUN_ROLES = frozenset({Graph.RUNS, Graph.RUNS_IF_GRAPH_MODE, Graph.RUNS_IF_GIVEN_TENSORS})

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trainlint.facts.dataflow import changes_with, is_pass_value, is_same_each_pass, origins
+from trainlint.facts.flow.dataflow import changes_with, is_pass_value, is_same_each_pass, origins
 from trainlint.facts.graph_mode.graphs import (
     RUN_ROLES,
     adds_nodes,

@@ -1,12 +1,12 @@
 """Calls into code out of sight, which may build in the default graph or open a session on it."""
 
-from trainlint.facts.dataflow import origins, reachable
+from trainlint.facts.flow.dataflow import origins, reachable
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.libraries import is_from_absent_module, is_standard_library, package_of
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.tensorflow.clearing import GRAPHLESS_PACKAGES
-from trainlint.interpreter.flow import options
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Attribute, Call, Container, Element, Item, Unknown, Value
 
 

@@ -1,7 +1,7 @@
 """How models are put together: their layers, their weights and their forward passes."""
 
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import origins
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.frames import frames_around, self_of
 from trainlint.facts.objects import calls_on, objects, objects_in, row_of
 from trainlint.facts.program import Program, grouped, remembered

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from trainlint.facts.dataflow import is_stand_in, origins
 from trainlint.facts.escapes import held_by
+from trainlint.facts.flow.dataflow import is_stand_in, origins
 from trainlint.facts.libraries import is_from_absent_module, is_standard_library, names_framework_member
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects import objects

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from trainlint import syntax
-from trainlint.facts.dataflow import changes_with, is_pass_value
+from trainlint.facts.flow.dataflow import changes_with, is_pass_value
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Python, Tracing
 from trainlint.frameworks.table import Role
+from trainlint.interpreter.alternatives import are_equal, identity, is_none, options
 from trainlint.interpreter.contexts import Context, Guard, Loop, Node, Scope
 from trainlint.interpreter.events import Exit, Write
-from trainlint.interpreter.flow import are_equal, identity, is_none, options
 from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Container, Item, Operation, Value
 
 _FIRST_PASSES = 2

@@ -10,8 +10,8 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.keras.compilation import EAGER_FLAG
 from trainlint.frameworks.roles.compilation import Compiles
 from trainlint.frameworks.roles.core import Tracing
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call, Constant, Function, Partial, Value
 
 

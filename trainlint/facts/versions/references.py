@@ -6,16 +6,16 @@ from functools import cache
 from itertools import accumulate
 
 from trainlint import syntax
-from trainlint.facts.dataflow import inputs
+from trainlint.facts.flow.dataflow import inputs
 from trainlint.facts.objects import objects, row_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import code_at, place_of
 from trainlint.frameworks.roles.core import Python
 from trainlint.frameworks.table import Kind
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Attempt, Guard, Node
 from trainlint.interpreter.events import Reference, Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Api, Attribute, Call, Choice, Instance, Operation, Value
 
 _CATCHES_A_MISSING_NAME = re.compile(r"\b(ImportError|ModuleNotFoundError|AttributeError|(Base)?Exception)\b")

@@ -3,6 +3,7 @@
 from trainlint import syntax
 from trainlint.findings import Place
 from trainlint.frameworks import lookup
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Entry, Loop
 from trainlint.interpreter.entries.assuming import assumed_arguments, entering, instance_of
 from trainlint.interpreter.entries.hooks import follow_hooks
@@ -13,7 +14,6 @@ from trainlint.interpreter.evaluation.calls import call_value
 from trainlint.interpreter.evaluation.imports import module_at, run_module
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.events import Trace
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.kinds import Kinds
 from trainlint.interpreter.layout import is_test_file
 from trainlint.interpreter.project import Project

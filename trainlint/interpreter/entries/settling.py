@@ -7,9 +7,9 @@ from operator import attrgetter
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Is, Python
 from trainlint.frameworks.table import NO_ROW, Kind
+from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Node, Scope
 from trainlint.interpreter.events import Trace
-from trainlint.interpreter.flow import identity, options
 from trainlint.interpreter.kinds import Kinds
 from trainlint.interpreter.values import (
     Api,

@@ -2,13 +2,13 @@
 
 from trainlint import syntax
 from trainlint.frameworks import lookup
+from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.evaluation.containers import blur
 from trainlint.interpreter.evaluation.frames import call_method
 from trainlint.interpreter.evaluation.imports import api_member, module_member
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.evaluation.unseen_state import carry_earlier_reads, read_unset
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import identity, options
 from trainlint.interpreter.values import (
     Api,
     Attribute,

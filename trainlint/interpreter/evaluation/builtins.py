@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from trainlint.frameworks.python.core import SETTINGS_CLASSES
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.evaluation.attributes import (
     call_special,
     class_member,
@@ -20,7 +21,6 @@ from trainlint.interpreter.evaluation.containers import (
 )
 from trainlint.interpreter.evaluation.expressions import apply
 from trainlint.interpreter.evaluation.machine import Machine
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import (
     Api,
     Call,

@@ -3,6 +3,7 @@
 from trainlint import syntax
 from trainlint.frameworks.roles.core import Is, Python
 from trainlint.frameworks.table import NO_ROW
+from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.evaluation.attributes import (
     class_member,
@@ -16,7 +17,6 @@ from trainlint.interpreter.evaluation.containers import call_container_method, l
 from trainlint.interpreter.evaluation.frames import invoke
 from trainlint.interpreter.evaluation.machine import Machine, evaluates
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import identity, options, stands_for
 from trainlint.interpreter.values import (
     Api,
     Attribute,

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from trainlint import syntax
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.events import Removal, Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call, Cells, Constant, Container, Item, Slice, Tuple, Unknown, Value
 
 _MOST_ENTRIES = 64  # further items of a list are kept without their positions

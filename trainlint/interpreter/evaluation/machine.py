@@ -10,11 +10,11 @@ from typing import Any, Protocol, TypeVar
 
 from trainlint import syntax
 from trainlint.findings import Place
+from trainlint.interpreter.alternatives import are_equal
 from trainlint.interpreter.contexts import NOWHERE, Context, Node
 from trainlint.interpreter.evaluation.budget import Budget
 from trainlint.interpreter.evaluation.memory import Changes, Mark, Memory
 from trainlint.interpreter.events import Exit, Trace
-from trainlint.interpreter.flow import are_equal
 from trainlint.interpreter.kinds import Kinds
 from trainlint.interpreter.project import Project
 from trainlint.interpreter.values import (

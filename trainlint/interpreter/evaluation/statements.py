@@ -2,6 +2,7 @@
 
 from trainlint import syntax
 from trainlint.frameworks.roles.core import Is, Python
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Attempt, Context, Scope
 from trainlint.interpreter.evaluation.attributes import call_special, get_attribute, set_attribute
 from trainlint.interpreter.evaluation.branches import branch, depart, guards_rest
@@ -11,7 +12,6 @@ from trainlint.interpreter.evaluation.machine import Machine, executes
 from trainlint.interpreter.evaluation.names import assign, store_item
 from trainlint.interpreter.evaluation.unseen_state import carry_default
 from trainlint.interpreter.events import Assertion, Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call, Container, Generator, Slice, Value
 
 

@@ -7,8 +7,8 @@ from bisect import bisect_right
 from operator import attrgetter
 
 from trainlint import syntax
+from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.evaluation.machine import Machine
-from trainlint.interpreter.flow import identity
 from trainlint.interpreter.values import Attribute, Carried, Cells, Constant, Instance, Item, Value
 
 

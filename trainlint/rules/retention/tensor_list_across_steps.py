@@ -52,7 +52,7 @@ from trainlint.facts.backprop.retention import (
     stored_source,
     writes_that_may_retain,
 )
-from trainlint.facts.dataflow import changes_with
+from trainlint.facts.flow.dataflow import changes_with
 from trainlint.facts.order.guards import repeating_loops
 from trainlint.facts.source_code import receiver_place
 from trainlint.registry import rule

@@ -47,7 +47,7 @@ from trainlint.facts.datasets.pipelines import feeds, method_place, upstream
 from trainlint.facts.datasets.throughput import reads_files_in_step, streamed_stages, trained_on
 from trainlint.frameworks.roles.core import Data
 from trainlint.frameworks.roles.datasets import Pipeline
-from trainlint.interpreter.flow import is_none
+from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.values import Call
 from trainlint.registry import rule
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.symbols import arithmetic
-from trainlint.facts.dataflow import origins, uses
 from trainlint.facts.escapes import escapes
+from trainlint.facts.flow.dataflow import origins, uses
 from trainlint.facts.loops import updates
 from trainlint.facts.objects import may_be_same
 from trainlint.facts.order.guards import exits_from, guards
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Data, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Removal, Write, Yield
-from trainlint.interpreter.flow import is_none
 from trainlint.interpreter.values import Call, Container, Item, Operation, Slice, Tuple, Value
 
 _KEEPS_ROWS = frozenset(

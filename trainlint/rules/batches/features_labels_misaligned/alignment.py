@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.slices import batchings
-from trainlint.facts.dataflow import changes_with, is_same_each_pass, origins
 from trainlint.facts.datasets.pipelines import feeds
 from trainlint.facts.escapes import escapes
+from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins
 from trainlint.facts.loops import innermost_loop, updates
 from trainlint.facts.models.modes import outer_forwards
 from trainlint.facts.objects import objects
@@ -16,9 +16,9 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles.core import Data, Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.frameworks.roles.seeding import OWN_RANDOMNESS, Chance, Seeds
+from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import identity
 from trainlint.interpreter.values import Call, Generator, Instance, Item, Tuple, Unknown, Value
 from trainlint.rules.batches.features_labels_misaligned.row_history import (
     History,

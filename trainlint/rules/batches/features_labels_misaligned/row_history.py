@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 
 from trainlint.facts.batches.cuts import slice_bounds
 from trainlint.facts.batches.rows import counted_array
-from trainlint.facts.dataflow import origins
 from trainlint.facts.datasets.pipelines import is_left_on, previous_stages, reshuffles
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles.core import Data, Is, Python
 from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.interpreter.alternatives import identity, stands_for
 from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.flow import identity, stands_for
 from trainlint.interpreter.values import Call, Constant, Element, Item, Operation, Slice, Tuple, Value
 
 _KEEPS_ROWS = frozenset(

@@ -1,7 +1,6 @@
 """The stages of a pipeline that give something new on each pass."""
 
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import origins
 from trainlint.facts.datasets.pipelines import (
     calls_made_by,
     downstream,
@@ -9,14 +8,15 @@ from trainlint.facts.datasets.pipelines import (
     reshuffles,
     upstream,
 )
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.objects import calls_on
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.keras.layers import ADDING_METHOD, TRAINING_FLAG
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Scope
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call, Container, Function, Unknown, Value
 
 

@@ -9,7 +9,8 @@ from trainlint.facts.batches.purposes import use_of
 from trainlint.facts.batches.rows import counted_array, shuffles
 from trainlint.facts.batches.symbols import arithmetic, divisors
 from trainlint.facts.constants import number, truth
-from trainlint.facts.dataflow import (
+from trainlint.facts.escapes import escapes
+from trainlint.facts.flow.dataflow import (
     carries_numbers,
     changes_with,
     inputs,
@@ -18,9 +19,8 @@ from trainlint.facts.dataflow import (
     origins,
     reachable,
 )
-from trainlint.facts.escapes import escapes
+from trainlint.facts.flow.invariance import is_invariant
 from trainlint.facts.frames import inside_of
-from trainlint.facts.invariance import is_invariant
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.loops import innermost_loop, is_short, iterated, only_counts, range_bounds, training_loop
 from trainlint.facts.objects import may_be_same, member_of, unpacked
@@ -29,9 +29,9 @@ from trainlint.facts.program import Program
 from trainlint.facts.source_code import names_in
 from trainlint.frameworks.pytorch.datasets import SAMPLER_PARAMETERS
 from trainlint.frameworks.roles.core import Data, Is
+from trainlint.interpreter.alternatives import are_equal, identity, is_none, options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Removal, Write, Yield
-from trainlint.interpreter.flow import are_equal, identity, is_none, options
 from trainlint.interpreter.values import (
     Attribute,
     Call,

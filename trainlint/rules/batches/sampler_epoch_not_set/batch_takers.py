@@ -1,6 +1,6 @@
 """Whether the batches of a loader stay in sight, so that nothing can match them up by their position."""
 
-from trainlint.facts.dataflow import carries_numbers, formula_parts, is_text, made_in, origins
+from trainlint.facts.flow.dataflow import carries_numbers, formula_parts, is_text, made_in, origins
 from trainlint.facts.libraries import is_standard_library, last_name, package_of
 from trainlint.facts.program import Program
 from trainlint.frameworks.python.host import COMPUTING_PACKAGES, FILE_WORDS, RECORDING_NAMES, SAVING_NAMES

@@ -2,7 +2,8 @@
 
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.steps import backwards
-from trainlint.facts.dataflow import (
+from trainlint.facts.datasets.pipelines import is_left_on
+from trainlint.facts.flow.dataflow import (
     carries_numbers,
     changes_with,
     direct_uses,
@@ -12,7 +13,6 @@ from trainlint.facts.dataflow import (
     origins,
     reachable,
 )
-from trainlint.facts.datasets.pipelines import is_left_on
 from trainlint.facts.objects import objects
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program
@@ -20,9 +20,9 @@ from trainlint.frameworks.pytorch.datasets import METRIC_MODULES, REDUCTIONS, SA
 from trainlint.frameworks.roles.core import Data, Is, Python
 from trainlint.frameworks.roles.datasets import Pipeline, Ranks
 from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import (
     Attribute,
     Call,

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.dataflow import is_same_each_pass, origins, uses
 from trainlint.facts.datasets.pipelines import drawn_from, feeds, is_left_on
 from trainlint.facts.escapes import escapes, held_by
+from trainlint.facts.flow.dataflow import is_same_each_pass, origins, uses
 from trainlint.facts.loops import innermost_loop, only_counts, passes, updates
 from trainlint.facts.objects import objects
 from trainlint.facts.order.guards import guards, repeats_in
@@ -13,9 +13,9 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.pytorch.datasets import SAMPLER_PARAMETERS
 from trainlint.frameworks.roles.core import Data, Training
 from trainlint.frameworks.roles.datasets import Pipeline, Ranks
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Entry, Loop
 from trainlint.interpreter.events import Write, Yield
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import Attribute, Call, Value
 
 

@@ -15,9 +15,9 @@ from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.source_code import place_of
 from trainlint.frameworks.roles.core import Data, Training
 from trainlint.frameworks.roles.datasets import Ranks
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Frame, Loop, Node, Unrolled
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import Call, Element, Value
 from trainlint.rules.batches.sampler_epoch_not_set.fixed_order import may_rely_on_order
 from trainlint.rules.batches.sampler_epoch_not_set.samplers import Replay

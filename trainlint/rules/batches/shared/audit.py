@@ -11,8 +11,8 @@ from trainlint.facts.batches.simulation import Run
 from trainlint.facts.batches.slices import batchings
 from trainlint.facts.batches.symbols import arithmetic, as_symbol
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import changes_with, is_pass_value
 from trainlint.facts.expressions import operand_code
+from trainlint.facts.flow.dataflow import changes_with, is_pass_value
 from trainlint.facts.frames import running_function
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.objects import unpacked

@@ -8,15 +8,15 @@ from trainlint.facts import Program
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.simulation import Model
 from trainlint.facts.batches.symbols import arithmetic, as_symbol, operands_of
-from trainlint.facts.dataflow import changes_with, formula_parts
 from trainlint.facts.expressions import means_the_same, operand_code
+from trainlint.facts.flow.dataflow import changes_with, formula_parts
 from trainlint.facts.frames import running_function
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.source_code import may_hold_comment
 from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Python
+from trainlint.interpreter.alternatives import are_equal
 from trainlint.interpreter.contexts import Frame, Node
-from trainlint.interpreter.flow import are_equal
 from trainlint.interpreter.values import Call, Choice, Constant, Operation, Slice, Value
 from trainlint.rules.batches.shared.terms import DIVISIONS, Slot, Term, Terms, operation
 

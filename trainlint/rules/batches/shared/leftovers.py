@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from trainlint.facts import Program
-from trainlint.facts.dataflow import changes_with
+from trainlint.facts.flow.dataflow import changes_with
 from trainlint.interpreter.events import Write
 from trainlint.rules.batches.shared.changes import Change
 from trainlint.rules.batches.shared.terms import Terms

@@ -5,7 +5,7 @@ from trainlint.facts import Program
 from trainlint.facts.batches.rows import counted_array, row_count, same_rows, share_rows
 from trainlint.facts.batches.symbols import arithmetic, as_symbol, operands_of
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import is_text, origins, reachable
+from trainlint.facts.flow.dataflow import is_text, origins, reachable
 from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.objects import unpacked

@@ -6,16 +6,16 @@ from trainlint.facts import Program
 from trainlint.facts.backprop.gradient_code import mentioned_names
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.symbols import arithmetic, as_symbol
-from trainlint.facts.dataflow import is_pass_value, is_text
+from trainlint.facts.flow.dataflow import is_pass_value, is_text
 from trainlint.facts.objects import flattened, unpacked
 from trainlint.facts.program import grouped, remembered
 from trainlint.frameworks.keras.layers import BATCH_SIZE_KEYWORD, FIXED_BATCH_KEYWORDS
 from trainlint.frameworks.pytorch.gradients import ENDING_SCHEDULE
 from trainlint.frameworks.pytorch.layers import NEED_SEVERAL_ROWS, READY_MADE_NETWORKS
 from trainlint.frameworks.roles.core import Data, Python, Training
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import (
     Call,
     Carried,

@@ -3,7 +3,6 @@
 from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import CallEarlier, InsertStatement, SetKeyword
 from trainlint.facts import Program
-from trainlint.facts.dataflow import direct_uses, is_text
 from trainlint.facts.datasets.pipelines import (
     downstream,
     drawn_from,
@@ -12,6 +11,7 @@ from trainlint.facts.datasets.pipelines import (
     reshuffles,
     upstream,
 )
+from trainlint.facts.flow.dataflow import direct_uses, is_text
 from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import updates
 from trainlint.facts.program import grouped, remembered

@@ -7,7 +7,7 @@ from trainlint.facts import Program
 from trainlint.facts.batches.batching import key_numbers
 from trainlint.facts.batches.rows import counted_array, same_rows
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import is_pass_value, is_stand_in, is_text, origins, uses
+from trainlint.facts.flow.dataflow import is_pass_value, is_stand_in, is_text, origins, uses
 from trainlint.facts.frames import running_function
 from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import iterated, range_bounds
@@ -16,9 +16,9 @@ from trainlint.facts.program import grouped, remembered
 from trainlint.frameworks.numpy.widths import PAIRING, RESHAPING, ROW_BY_ROW, TABLES, TAKE_ANY_COUNT
 from trainlint.frameworks.roles.core import Data, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Frame, Loop, Node
 from trainlint.interpreter.events import Removal, Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import (
     Call,
     Carried,

@@ -15,7 +15,7 @@ from trainlint.facts.batches.rows import counted_array, row_count, same_rows, sh
 from trainlint.facts.batches.simulation import Run
 from trainlint.facts.batches.symbols import Symbols, arithmetic, as_symbol, operands_of
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import changes_with, is_pass_value
+from trainlint.facts.flow.dataflow import changes_with, is_pass_value
 from trainlint.facts.frames import running_function
 from trainlint.facts.loops import passes
 from trainlint.facts.objects import unpacked

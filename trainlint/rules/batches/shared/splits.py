@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import direct_uses, is_same_each_pass, uses
 from trainlint.facts.datasets.pipelines import feeds, first_sources, is_left_on, reshuffles, upstream
 from trainlint.facts.escapes import escapes
+from trainlint.facts.flow.dataflow import direct_uses, is_same_each_pass, uses
 from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.loops import innermost_loop, is_short, only_counts, updates
 from trainlint.facts.order.guards import are_exclusive, runs_every_pass
@@ -16,8 +16,8 @@ from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.frameworks.roles.seeding import OWN_ORDER, Seeds
 from trainlint.frameworks.tensorflow.datasets import LOOKALIKE_PACKAGES
+from trainlint.interpreter.alternatives import identity, is_none
 from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.flow import identity, is_none
 from trainlint.interpreter.values import Call, Item, Value
 
 

@@ -2,7 +2,7 @@
 
 from trainlint.facts import Program
 from trainlint.facts.batches.rows import row_count, share_rows
-from trainlint.facts.dataflow import direct_uses, inputs, is_stand_in, is_text, uses
+from trainlint.facts.flow.dataflow import direct_uses, inputs, is_stand_in, is_text, uses
 from trainlint.facts.libraries import last_name
 from trainlint.frameworks.numpy.widths import PRODUCTS, REDUCING
 from trainlint.frameworks.roles.core import Training

@@ -4,7 +4,14 @@ from trainlint.facts import Program
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import carries_numbers, direct_uses, formula_parts, is_stand_in, is_text, uses
+from trainlint.facts.flow.dataflow import (
+    carries_numbers,
+    direct_uses,
+    formula_parts,
+    is_stand_in,
+    is_text,
+    uses,
+)
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import may_train
@@ -21,8 +28,8 @@ from trainlint.frameworks.numpy.widths import (
 )
 from trainlint.frameworks.roles.core import Data, Python, Tracing, Training
 from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import (
     Call,
     Carried,

@@ -12,9 +12,9 @@ from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph
 from trainlint.frameworks.roles.runtimes import MEMORY_SETTINGS, Processes, Runtime
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import Call, Constant, Function, Partial, Value
 
 

@@ -12,8 +12,8 @@ from trainlint.facts.source_code import names_in, place_of
 from trainlint.facts.versions.eras import declares_tensorflow
 from trainlint.frameworks.tensorflow.runtime import PLACEMENT_ERRORS, SOFT_PLACEMENT
 from trainlint.frameworks.versions.eras import GRAPH_BY_DEFAULT, TENSORFLOW, TENSORFLOW_V1
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Attempt
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import Api, Call, Value
 
 _MESSAGE = "Allow soft placement; this also hides a missing GPU"

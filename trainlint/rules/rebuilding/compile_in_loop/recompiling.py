@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.dataflow import changes_with, direct_uses, is_same_each_pass, made_in
+from trainlint.facts.flow.dataflow import changes_with, direct_uses, is_same_each_pass, made_in
 from trainlint.facts.loops import iterated, loops_hidden_in, only_counts, passes
 from trainlint.facts.objects import calls_on
 from trainlint.facts.order.guards import guards, repeating_loops, scopes
@@ -12,9 +12,9 @@ from trainlint.facts.tracing.compilation import calls_through, compiles_by_mode,
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH
 from trainlint.frameworks.roles.compilation import Compiles
 from trainlint.frameworks.roles.core import Graph, Is, Training
+from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options, stands_for
 from trainlint.interpreter.values import (
     Attribute,
     Call,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from trainlint import syntax
-from trainlint.facts.dataflow import uses
+from trainlint.facts.flow.dataflow import uses
 from trainlint.facts.frames import is_in_constructor, is_in_method_of, sets_outer_variable
 from trainlint.facts.models.layers import construction_of, forward_around, untrained_weights
 from trainlint.facts.objects import is_or_holds, objects

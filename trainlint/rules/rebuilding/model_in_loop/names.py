@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from trainlint.facts.dataflow import is_text, uses
+from trainlint.facts.flow.dataflow import is_text, uses
 from trainlint.facts.graph_mode.graphs import RUN_ROLES
 from trainlint.facts.objects import with_contents
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Graph, Training
 from trainlint.frameworks.tensorflow import clearing
 from trainlint.frameworks.tensorflow.graph_settings import SAVER_CLASS
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Attribute, Call, Constant, Container, Item, Operation, Unknown, Value
 from trainlint.rules.rebuilding.model_in_loop.trials import Trial
 

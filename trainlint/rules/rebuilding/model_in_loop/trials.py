@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.dataflow import direct_uses, origins
 from trainlint.facts.escapes import held_by
+from trainlint.facts.flow.dataflow import direct_uses, origins
 from trainlint.facts.graph_mode.graphs import fetched_by, runs
 from trainlint.facts.graph_mode.growth import repeated_run, starts_new_graph
 from trainlint.facts.libraries import is_standard_library

@@ -3,8 +3,8 @@
 from trainlint import syntax
 from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import InsertStatement
-from trainlint.facts.dataflow import direct_uses, is_text, origins, uses
 from trainlint.facts.escapes import held_by
+from trainlint.facts.flow.dataflow import direct_uses, is_text, origins, uses
 from trainlint.facts.frames import is_in_generator, running_function, sets_outer_variable
 from trainlint.facts.graph_mode.unseen_code import is_foreign
 from trainlint.facts.libraries import is_from_absent_module, is_standard_library
@@ -20,9 +20,9 @@ from trainlint.frameworks.tensorflow.clearing import (
     MODEL_METHODS,
 )
 from trainlint.frameworks.versions.eras import TENSORFLOW, first_version_module, keras_package
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Attempt, Guard, Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import (
     Api,
     Attribute,

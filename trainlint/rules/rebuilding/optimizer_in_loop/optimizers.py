@@ -8,8 +8,8 @@ from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import FirstOf
 from trainlint.autofix.remedies.reuse import BuildOnce, Setting
 from trainlint.facts.backprop.optimizers import steps_of, trained_by
-from trainlint.facts.dataflow import is_same_each_pass, origins
 from trainlint.facts.expressions import argument_syntax
+from trainlint.facts.flow.dataflow import is_same_each_pass, origins
 from trainlint.facts.frames import running_function
 from trainlint.facts.libraries import is_plain_function
 from trainlint.facts.loops import is_short, only_counts
@@ -19,8 +19,8 @@ from trainlint.facts.versions.eras import keras_builds_graphs, suggests_old_kera
 from trainlint.frameworks.pytorch.reuse import HAVE_DEFAULT_RATE
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.reuse import Rate
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import Call, Carried, Container, Function, Instance, Unknown, Value
 from trainlint.rules.rebuilding.optimizer_in_loop.phases import is_carried_by, state_reloads
 from trainlint.rules.rebuilding.shared.builders import events_of, inert_calls, outermost_builder

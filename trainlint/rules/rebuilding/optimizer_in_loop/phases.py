@@ -2,14 +2,14 @@
 
 from trainlint.facts.backprop.losses import all_losses
 from trainlint.facts.backprop.optimizers import trained_by
-from trainlint.facts.dataflow import (
+from trainlint.facts.flow.dataflow import (
     carries_numbers,
     changes_with,
     is_pass_value,
     is_same_each_pass,
     origins,
 )
-from trainlint.facts.invariance import is_invariant
+from trainlint.facts.flow.invariance import is_invariant
 from trainlint.facts.loops import has_data_of_its_own, is_short, loops_hidden_in, only_counts
 from trainlint.facts.objects import may_be_same, objects
 from trainlint.facts.order.guards import guards
@@ -17,9 +17,9 @@ from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE, TRACKING_SWITCH
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Data, Training
+from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import stands_for
 from trainlint.interpreter.values import Attribute, Call, Carried, Element, Item, Value
 
 

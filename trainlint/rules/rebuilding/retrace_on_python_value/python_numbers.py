@@ -3,14 +3,14 @@
 import math
 
 from trainlint.facts.constants import constant, number
-from trainlint.facts.dataflow import changes_with, formula_parts, inputs, origins
+from trainlint.facts.flow.dataflow import changes_with, formula_parts, inputs, origins
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.program import Program
 from trainlint.frameworks.numpy.host import NAMED_NUMBERS
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Is, Python
+from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.flow import identity, options
 from trainlint.interpreter.values import (
     Api,
     Attribute,

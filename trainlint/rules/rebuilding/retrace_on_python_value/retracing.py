@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.dataflow import direct_uses, origins
+from trainlint.facts.flow.dataflow import direct_uses, origins
 from trainlint.facts.frames import inside_of
 from trainlint.facts.objects import with_contents
 from trainlint.facts.order.guards import repeating_loops

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from trainlint import syntax
-from trainlint.facts.dataflow import changes_with, formula_parts, origins
+from trainlint.facts.flow.dataflow import changes_with, formula_parts, origins
 from trainlint.facts.loops import passes
 from trainlint.facts.objects import flattened
 from trainlint.facts.order.guards import guards, is_type_test
@@ -13,9 +13,9 @@ from trainlint.facts.source_code import code_at, names_in, place_of
 from trainlint.findings import Span
 from trainlint.frameworks.roles.core import Graph, Is, Python
 from trainlint.frameworks.tensorflow.reuse import ERRORS_OF_RUNS
+from trainlint.interpreter.alternatives import is_none, options, stands_for
 from trainlint.interpreter.contexts import Attempt, Frame, Guard, Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import is_none, options, stands_for
 from trainlint.interpreter.values import (
     Attribute,
     Call,

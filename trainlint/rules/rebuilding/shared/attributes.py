@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trainlint.facts.dataflow import reachable
+from trainlint.facts.flow.dataflow import reachable
 from trainlint.facts.frames import is_in_constructor
 from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.objects import objects

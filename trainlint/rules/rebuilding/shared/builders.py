@@ -13,9 +13,9 @@ from trainlint.frameworks.keras.layers import FREEZING_SWITCH
 from trainlint.frameworks.roles.core import Graph, Is, Python, Training
 from trainlint.frameworks.roles.reuse import Reuse
 from trainlint.frameworks.tensorflow.reuse import MINIMIZE_METHOD, SHAPE_READERS
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.events import Exit, Removal, Write, Yield
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call, Container, Value
 
 _BUILDING = frozenset(

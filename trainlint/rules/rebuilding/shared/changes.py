@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from trainlint.facts.dataflow import reachable
+from trainlint.facts.flow.dataflow import reachable
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.graph_mode.graphs import RUN_ROLES
 from trainlint.facts.loops import iterated
@@ -10,9 +10,9 @@ from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.numpy.views import CHANGING_FUNCTIONS, VIEWS
 from trainlint.frameworks.roles.core import Data, Graph, Python, Training
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Entry, Loop, Node
 from trainlint.interpreter.events import Removal, Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Attribute, Call, Container, Element, Item, Value
 from trainlint.rules.rebuilding.shared.builders import is_building
 

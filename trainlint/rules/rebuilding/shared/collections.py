@@ -11,8 +11,8 @@ from trainlint.frameworks.roles.core import Graph, Is, Training
 from trainlint.frameworks.roles.reuse import Reuse
 from trainlint.frameworks.tensorflow.clearing import LEAVE_GRAPH_EMPTY
 from trainlint.frameworks.versions.eras import TENSORFLOW
+from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.flow import is_none
 from trainlint.interpreter.values import Call, Value
 from trainlint.rules.rebuilding.shared.builders import is_inert, makes_slots
 

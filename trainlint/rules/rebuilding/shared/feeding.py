@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from trainlint import syntax
 from trainlint.autofix.remedies.reuse import Feed, Run
-from trainlint.facts.dataflow import direct_uses, origins, uses
 from trainlint.facts.expressions import argument_syntax
+from trainlint.facts.flow.dataflow import direct_uses, origins, uses
 from trainlint.facts.frames import running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic, runs
 from trainlint.facts.objects import objects
@@ -14,9 +14,9 @@ from trainlint.findings import Span
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Graph, Is, Python
 from trainlint.frameworks.roles.reuse import Feeds, Reuse
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Frame, Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import Call, Container, Operation, Value
 from trainlint.rules.rebuilding.shared.builders import events_of
 from trainlint.rules.rebuilding.shared.changes import changes_in, with_wholes

@@ -8,8 +8,8 @@ from trainlint import syntax
 from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import Combined, FirstOf
 from trainlint.autofix.remedies.reuse import BuildOnce, Feed, Run
-from trainlint.facts.dataflow import direct_uses
 from trainlint.facts.expressions import argument_syntax
+from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.frames import frames_between, running_function
 from trainlint.facts.graph_mode.graphs import builds_in_default_graph, runs
 from trainlint.facts.graph_mode.growth import repeated_run
@@ -25,8 +25,8 @@ from trainlint.frameworks.roles.core import Graph, Training
 from trainlint.frameworks.roles.reuse import Reuse
 from trainlint.frameworks.roles.seeding import Seeds
 from trainlint.frameworks.tensorflow.reuse import SAVED_PATHS
+from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Frame, Loop, Node, Scope
-from trainlint.interpreter.flow import is_none
 from trainlint.interpreter.values import Attribute, Call, Item, Operation, Value
 from trainlint.rules.rebuilding.shared.absence import reads_what_loop_sets
 from trainlint.rules.rebuilding.shared.attributes import may_be_set_by_name_after, may_change_unnamed

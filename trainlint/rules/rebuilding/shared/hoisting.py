@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from trainlint.autofix.remedies.reuse import BuildOnce, Cache, Hoist, KeyPart
-from trainlint.facts.dataflow import changes_with, is_same_each_pass, origins
+from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins
 from trainlint.facts.frames import running_function, self_of
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic
 from trainlint.facts.objects import contents_of, with_contents
@@ -13,9 +13,9 @@ from trainlint.facts.program import Program, grouped
 from trainlint.facts.source_code import names_in
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.reuse import Reuse
+from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Context, Frame, Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import identity, options
 from trainlint.interpreter.values import (
     Api,
     Attribute,

@@ -1,8 +1,8 @@
 """Set a variable with `load`, where a loop builds an assignment for each new number."""
 
 from trainlint.autofix.remedies.reuse import LoadVariable
-from trainlint.facts.dataflow import direct_uses
 from trainlint.facts.expressions import argument_syntax
+from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.frames import running_function
 from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.objects import whole_of
@@ -12,7 +12,7 @@ from trainlint.facts.versions.eras import predates_tensorflow_1
 from trainlint.frameworks.roles.core import Graph
 from trainlint.frameworks.roles.reuse import Reuse
 from trainlint.frameworks.tensorflow.reuse import ASSIGN_METHOD, LOOSE_SHAPE_KEYWORDS, PARTITIONER
-from trainlint.interpreter.flow import options
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Attribute, Call, Constant, Element, Item, Unknown, Value
 from trainlint.rules.rebuilding.shared.feeding import runs_fetching, written_run
 from trainlint.rules.rebuilding.shared.plain_data import is_certainly_data

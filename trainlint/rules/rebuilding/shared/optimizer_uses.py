@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from trainlint import syntax
 from trainlint.facts.backprop.optimizers import owners_of, steps_of, trained_by
 from trainlint.facts.blocks import runs_of
-from trainlint.facts.dataflow import changes_with, direct_uses, origins, uses
+from trainlint.facts.flow.dataflow import changes_with, direct_uses, origins, uses
 from trainlint.facts.frames import self_of
 from trainlint.facts.objects import calls_on, is_or_holds, objects, objects_in
 from trainlint.facts.order.guards import guards
@@ -20,9 +20,9 @@ from trainlint.frameworks.pytorch.reuse import (
     REPARAMETRISING,
 )
 from trainlint.frameworks.roles.core import Is, Python, Training
+from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options, stands_for
 from trainlint.interpreter.values import (
     Attribute,
     Call,

@@ -1,13 +1,13 @@
 """Tell numbers and arrays from tensors: only the former can be fed to a graph."""
 
-from trainlint.facts.dataflow import inputs, origins
+from trainlint.facts.flow.dataflow import inputs, origins
 from trainlint.facts.graph_mode.graphs import RUN_ROLES, is_symbolic, runs
 from trainlint.facts.libraries import is_standard_library
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Data, Is, Python, Training
 from trainlint.frameworks.tensorflow.reuse import DATA_READERS
-from trainlint.interpreter.flow import identity, options
+from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.values import Api, Attribute, Call, Constant, Container, Position, Value
 
 _GIVE_DATA = frozenset(

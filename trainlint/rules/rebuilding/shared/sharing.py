@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 
 from trainlint import syntax
 from trainlint.autofix.remedies.reuse import Filling
-from trainlint.facts.dataflow import changes_with, direct_uses
+from trainlint.facts.flow.dataflow import changes_with, direct_uses
 from trainlint.facts.frames import site_in
 from trainlint.facts.graph_mode.graphs import adds_nodes, runs
 from trainlint.facts.objects import objects, objects_in
 from trainlint.facts.program import Program, remembered
 from trainlint.findings import Span
 from trainlint.frameworks.roles.reuse import Reuse
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node, Unrolled
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call, Container, Operation, Tuple, Value
 from trainlint.rules.rebuilding.shared.changes import changes_in
 

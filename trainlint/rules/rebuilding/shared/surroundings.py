@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trainlint.facts.dataflow import inputs, reachable
+from trainlint.facts.flow.dataflow import inputs, reachable
 from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.graph_mode.unseen_code import taken_from
 from trainlint.facts.objects import calls_on, flattened, objects, objects_in

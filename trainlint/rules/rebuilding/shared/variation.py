@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
 from trainlint.facts.blocks import runs_of
-from trainlint.facts.dataflow import inputs, is_pass_value, is_text, reachable
+from trainlint.facts.flow.dataflow import inputs, is_pass_value, is_text, reachable
 from trainlint.facts.frames import is_in_constructor, is_in_generator, running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.objects import objects

@@ -12,8 +12,8 @@ from trainlint.facts.backprop.autograd import (
 )
 from trainlint.facts.backprop.retention import is_needed_later
 from trainlint.facts.backprop.steps import optimizer_steps
-from trainlint.facts.dataflow import changes_with, is_same_each_pass, origins, uses
 from trainlint.facts.escapes import escapes
+from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins, uses
 from trainlint.facts.loops import depth_of_updates, is_short, iterated, only_counts, training_loop, updates
 from trainlint.facts.models.modes import (
     is_model_method,

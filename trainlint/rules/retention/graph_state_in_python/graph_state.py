@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from trainlint import syntax
 from trainlint.facts.backprop.retention import outlives_passes
-from trainlint.facts.dataflow import inputs, is_stand_in, origins, uses
+from trainlint.facts.flow.dataflow import inputs, is_stand_in, origins, uses
+from trainlint.facts.flow.invariance import may_change_out_of_sight
 from trainlint.facts.graph_mode.graphs import (
     RUN_ROLES,
     adds_nodes,
@@ -16,14 +17,13 @@ from trainlint.facts.graph_mode.graphs import (
     runs,
 )
 from trainlint.facts.graph_mode.growth import repeated_run
-from trainlint.facts.invariance import may_change_out_of_sight
 from trainlint.facts.objects import objects, whole_of, with_contents
 from trainlint.facts.order.guards import are_exclusive, guards, repeating_loops, repeats_in, scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph, Tracing
+from trainlint.interpreter.alternatives import are_equal, identity
 from trainlint.interpreter.contexts import Context, Loop
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import are_equal, identity
 from trainlint.interpreter.values import (
     Attribute,
     Carried,

@@ -3,8 +3,8 @@
 from trainlint import syntax
 from trainlint.autofix.remedies.reuse import KeepInSlots
 from trainlint.facts.blocks import runs_of
-from trainlint.facts.dataflow import origins, uses
 from trainlint.facts.expressions import argument_syntax
+from trainlint.facts.flow.dataflow import origins, uses
 from trainlint.facts.frames import running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graphs import adds_nodes, builds_in_default_graph, runs
 from trainlint.facts.libraries import is_standard_library
@@ -16,9 +16,9 @@ from trainlint.findings import Span
 from trainlint.frameworks.roles.core import Graph
 from trainlint.frameworks.roles.reuse import Reuse
 from trainlint.frameworks.tensorflow.reuse import UNCHECKED_SHAPE_KEYWORD
+from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Frame, Loop, Unrolled
 from trainlint.interpreter.events import Removal, Write
-from trainlint.interpreter.flow import options, stands_for
 from trainlint.interpreter.values import (
     Call,
     Constant,

@@ -5,16 +5,16 @@ from trainlint.facts.backprop.autograd import ARITHMETIC, attached_source, passe
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.result_settings import may_give_other_form
 from trainlint.facts.backprop.steps import out_of_sight
-from trainlint.facts.dataflow import inputs, origins
+from trainlint.facts.flow.dataflow import inputs, origins
 from trainlint.facts.objects import objects, writes_to
 from trainlint.facts.order.guards import is_type_test
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.gradients import RETAINING_KEYWORD
 from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.gradients import Gradients, Recurrent
+from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import stands_for
 from trainlint.interpreter.values import (
     Call,
     Carried,

@@ -8,8 +8,8 @@ from trainlint.facts.backprop.autograd import freezes_weights, passes_gradient, 
 from trainlint.facts.backprop.gradient_code import mentioned_names
 from trainlint.facts.backprop.steps import may_act_as
 from trainlint.facts.blocks import runs_of, runs_with_its_statement
-from trainlint.facts.dataflow import formula_parts, origins, uses
 from trainlint.facts.expressions import is_plain_reference, means_the_same
+from trainlint.facts.flow.dataflow import formula_parts, origins, uses
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import is_holder_or_item, is_or_holds, unpacked, writes_to
 from trainlint.facts.order.guards import always_precedes, guards
@@ -18,9 +18,9 @@ from trainlint.frameworks.pytorch.gradients import GRAPH_ATTRIBUTES, TRACKING_SW
 from trainlint.frameworks.pytorch.recording import GRADIENT_NAME, IN_PLACE_SUFFIX
 from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Attribute, Call, Carried, Choice, Value
 from trainlint.rules.retention.hidden_state_not_detached.recurrence import graph_of_pass, is_pair
 

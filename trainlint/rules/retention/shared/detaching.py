@@ -27,16 +27,16 @@ from trainlint.facts.backprop.tensor_forms import (
     is_tensor_tuple,
 )
 from trainlint.facts.blocks import calls_by_place
-from trainlint.facts.dataflow import direct_uses, origins
+from trainlint.facts.flow.dataflow import direct_uses, origins
 from trainlint.facts.frames import inside_of, running_function
 from trainlint.facts.objects import may_be_same
 from trainlint.facts.program import grouped
 from trainlint.findings import Place
 from trainlint.frameworks.pytorch.recording import IN_PLACE_SUFFIX
 from trainlint.frameworks.roles.core import Python
+from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.events import Removal, Write
-from trainlint.interpreter.flow import options, stands_for
 from trainlint.interpreter.values import Call, Constant, Container, Operation, Tuple, Value
 from trainlint.rules.retention.shared.pieces import Piece, passed_by, same_piece, stored_piece, written_parts
 

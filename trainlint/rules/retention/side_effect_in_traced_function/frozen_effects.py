@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from trainlint.facts.dataflow import computed_from, is_text, origins, uses
+from trainlint.facts.flow.dataflow import computed_from, is_text, origins, uses
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.loops import is_short
 from trainlint.facts.objects import may_be_same, objects, writes_to
@@ -15,9 +15,9 @@ from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.compilation import Host, Traced
 from trainlint.frameworks.roles.core import Data, Is, Python, Tracing, Training
 from trainlint.frameworks.roles.seeding import HOST_SEEDS
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Entry, Frame, Guard, Node, Scope
 from trainlint.interpreter.events import Removal, Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import (
     Attribute,
     Call,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.constants import constant, number
-from trainlint.facts.dataflow import changes_with, formula_parts, is_same_each_pass, made_in, origins
+from trainlint.facts.flow.dataflow import changes_with, formula_parts, is_same_each_pass, made_in, origins
 from trainlint.facts.loops import is_short
 from trainlint.facts.objects import may_be_same
 from trainlint.facts.order.guards import guards, repeats_in, scopes
@@ -15,9 +15,9 @@ from trainlint.frameworks.roles.compilation import Host, Traced
 from trainlint.frameworks.roles.core import Data, Graph, Is, Python, Tracing, Training
 from trainlint.frameworks.roles.layers import Layer
 from trainlint.frameworks.roles.runtimes import HOST_DEVICE
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Loop
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Attribute, Call, Constant, Operation, Unknown, Value
 
 _WHOLE_RUNS = frozenset({Training.FITS, Training.RUN_COMPILED, Graph.RUNS, Graph.RUNS_IF_GRAPH_MODE})

@@ -1,13 +1,13 @@
 """Tell a plain array from a sparse matrix or a data frame, which are indexed in the same way."""
 
-from trainlint.facts.dataflow import direct_uses, origins, reachable
+from trainlint.facts.flow.dataflow import direct_uses, origins, reachable
 from trainlint.facts.libraries import package_of
 from trainlint.facts.objects import flattened
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.numpy import samples
 from trainlint.frameworks.roles.core import Is, Python
 from trainlint.frameworks.roles.layers import Samples
-from trainlint.interpreter.flow import is_none, stands_for
+from trainlint.interpreter.alternatives import is_none, stands_for
 from trainlint.interpreter.values import (
     Api,
     Attribute,

@@ -1,15 +1,15 @@
 """Inputs that hold a single sample."""
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import changes_with, formula_parts, is_same_each_pass
+from trainlint.facts.flow.dataflow import changes_with, formula_parts, is_same_each_pass
 from trainlint.facts.loops import passes, updates
 from trainlint.facts.order.guards import guards, repeating_loops
 from trainlint.facts.program import Program
 from trainlint.frameworks.numpy.samples import NEW_AXIS
 from trainlint.frameworks.roles.core import Data, Python, Training
 from trainlint.frameworks.roles.layers import Samples
+from trainlint.interpreter.alternatives import are_equal, is_none, options
 from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.flow import are_equal, is_none, options
 from trainlint.interpreter.values import Api, Call, Constant, Container, Item, Operation, Slice, Tuple, Value
 
 _DEEPEST = 8

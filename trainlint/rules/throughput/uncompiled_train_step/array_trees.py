@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from trainlint.facts.constants import constant
-from trainlint.facts.dataflow import direct_uses, is_stand_in, is_text, origins
+from trainlint.facts.flow.dataflow import direct_uses, is_stand_in, is_text, origins
 from trainlint.facts.libraries import comes_from_outside, is_from_absent_module, package_of
 from trainlint.facts.objects import calls_on, flattened, whole_of
 from trainlint.facts.program import Program
@@ -11,8 +11,8 @@ from trainlint.facts.tracing.compilation import function_in
 from trainlint.frameworks.jax import traceable
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Data, Is, Python
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Frame
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import (
     Api,
     Attribute,

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.dataflow import made_in, uses
 from trainlint.facts.escapes import escapes
+from trainlint.facts.flow.dataflow import made_in, uses
 from trainlint.facts.frames import events_in, inside_of
 from trainlint.facts.loops import only_counts, passes
 from trainlint.facts.order.guards import repeating_loops, scopes
@@ -19,9 +19,9 @@ from trainlint.facts.tracing.compilation import (
 )
 from trainlint.frameworks.roles.compilation import Compiles, Gradient, Host
 from trainlint.frameworks.roles.core import Tracing, Training
+from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Frame, Loop, Scope
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import is_none
 from trainlint.interpreter.values import Call, Function
 
 _FEW_STEPS = 20

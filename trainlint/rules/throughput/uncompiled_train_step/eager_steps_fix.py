@@ -9,8 +9,8 @@ from trainlint.facts.source_code import walk
 from trainlint.frameworks.mindspore.compilation import HAS_JIT
 from trainlint.frameworks.roles.compilation import Compiles, Gradient
 from trainlint.frameworks.roles.core import Training
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Attempt, Frame
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call
 from trainlint.rules.throughput.uncompiled_train_step.array_trees import gives_arrays, passed_to, takes_arrays
 from trainlint.rules.throughput.uncompiled_train_step.eager_steps import EagerStep

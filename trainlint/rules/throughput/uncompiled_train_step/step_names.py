@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trainlint import syntax
-from trainlint.facts.dataflow import is_text
+from trainlint.facts.flow.dataflow import is_text
 from trainlint.facts.frames import frames_around
 from trainlint.facts.objects import flattened
 from trainlint.facts.program import Program

@@ -1,7 +1,7 @@
 """Whether the code of a function works the same on the stand-ins that a compiler runs it with."""
 
 from trainlint import syntax
-from trainlint.facts.dataflow import inputs, origins
+from trainlint.facts.flow.dataflow import inputs, origins
 from trainlint.facts.frames import events_in, sets_outer_variable
 from trainlint.facts.libraries import comes_from_outside, package_of
 from trainlint.facts.objects import may_be_same, objects
@@ -11,9 +11,9 @@ from trainlint.frameworks.jax import traceable
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.seeding import HOST_SEEDS
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Entry, Frame, Guard, Loop, Node
 from trainlint.interpreter.events import Assertion, Removal, Write, Yield
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import (
     Api,
     Attribute,

@@ -8,11 +8,11 @@ from trainlint.autofix.remedies.general import MoveStatement
 from trainlint.facts import Program
 from trainlint.facts.blocks import constant_parts_them, is_whole_statement
 from trainlint.facts.constants import text_pieces
-from trainlint.facts.dataflow import is_text, origins
 from trainlint.facts.experiments.improvement import record_write
 from trainlint.facts.experiments.patience import carriers, early_stops
+from trainlint.facts.flow.dataflow import is_text, origins
+from trainlint.facts.flow.invariance import is_invariant
 from trainlint.facts.frames import events_in, frames_between, inside_of, sets_outer_variable, share_a_function
-from trainlint.facts.invariance import is_invariant
 from trainlint.facts.order.conditions import conditions
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import latest_before
@@ -20,9 +20,9 @@ from trainlint.facts.source_code import names_in
 from trainlint.frameworks.keras.checkpoints import OVERWRITING_KEYWORD
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Training
+from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.events import Exit, Reference, Write
-from trainlint.interpreter.flow import is_none
 from trainlint.interpreter.values import Api, Call, Carried, Operation, Value
 from trainlint.rules.training.best_weights_lost.late_saves import LateSave
 

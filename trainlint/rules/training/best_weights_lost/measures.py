@@ -1,7 +1,7 @@
 """Scores whose good direction is beyond doubt: losses, errors and shares of correct predictions."""
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import carries_numbers, inputs, is_stand_in, origins
+from trainlint.facts.flow.dataflow import carries_numbers, inputs, is_stand_in, origins
 from trainlint.facts.libraries import last_name, package_of
 from trainlint.facts.program import Program
 from trainlint.frameworks.numpy.widths import GATHERING, LOSS_NAMES, MAGNITUDES, MATCHING, SUMMARIES

@@ -2,8 +2,8 @@
 
 from trainlint.facts.backprop.losses import known_losses
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import inputs, is_same_each_pass, is_stand_in, origins
 from trainlint.facts.experiments.improvement import ORDERINGS, Contest
+from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, is_stand_in, origins
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects import may_be_same, objects
@@ -11,7 +11,7 @@ from trainlint.facts.program import Program
 from trainlint.frameworks.numpy.widths import LOSS_NAMES, SUMMARIES
 from trainlint.frameworks.pytorch.core import LOSS_MODULE
 from trainlint.frameworks.roles.core import Training
-from trainlint.interpreter.flow import options
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Call, Carried, Choice, Container, Item, Operation, Value
 from trainlint.rules.training.best_weights_lost.measures import Aim, are_known_measures
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from trainlint import syntax
 from trainlint.facts.constants import constant, truth
-from trainlint.facts.dataflow import inputs, is_same_each_pass, origins
 from trainlint.facts.datasets.pipelines import Feed, calls_made_by, downstream, drawn_from, feeds
+from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, origins
 from trainlint.facts.objects import member_of
 from trainlint.facts.order.guards import are_exclusive, guards
 from trainlint.facts.program import Program, remembered
@@ -18,8 +18,8 @@ from trainlint.frameworks.roles.datasets import Pipeline, Ranks
 from trainlint.frameworks.roles.runtimes import READS_ENVIRONMENT
 from trainlint.frameworks.roles.seeding import Chance
 from trainlint.frameworks.table import Role
+from trainlint.interpreter.alternatives import identity, is_none, options
 from trainlint.interpreter.contexts import Frame, Loop, Node
-from trainlint.interpreter.flow import identity, is_none, options
 from trainlint.interpreter.values import (
     Api,
     Attribute,

@@ -1,7 +1,7 @@
 """Whether an element-wise call may give a larger tensor than the one that it is applied to."""
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import formula_parts, origins
+from trainlint.facts.flow.dataflow import formula_parts, origins
 from trainlint.facts.libraries import last_name
 from trainlint.facts.objects import flattened
 from trainlint.facts.program import Program

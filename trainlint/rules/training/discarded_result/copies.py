@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from trainlint import syntax
 from trainlint.facts.backprop.autograd import passes_gradient
-from trainlint.facts.dataflow import direct_uses, inputs, is_stand_in, origins, uses
 from trainlint.facts.effects.freezing import is_weight
 from trainlint.facts.escapes import has_unknown_origin
+from trainlint.facts.flow.dataflow import direct_uses, inputs, is_stand_in, origins, uses
 from trainlint.facts.libraries import last_name, names_framework_member, package_of
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects import calls_on, is_or_holds, may_be_same, objects
@@ -29,9 +29,9 @@ from trainlint.frameworks.pytorch.tolerance import (
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Autograd, Data, Is, Python, Training
 from trainlint.frameworks.roles.effects import IN_PLACE_SWITCHES, Effect
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Instance, Item, Operation, Value
 from trainlint.rules.training.discarded_result.broadcasts import may_broadcast
 from trainlint.rules.training.discarded_result.discards import Discard

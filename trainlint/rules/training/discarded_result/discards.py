@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint import syntax
-from trainlint.facts.dataflow import direct_uses
+from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.graph_mode.graphs import is_also_eager, runs
 from trainlint.facts.models.layers import forward_around
 from trainlint.facts.objects import objects, objects_in

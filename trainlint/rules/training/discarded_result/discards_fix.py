@@ -6,14 +6,14 @@ from trainlint import syntax
 from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import ReplaceStatement
 from trainlint.facts.backprop.autograd import back_propagated, records_gradients
-from trainlint.facts.dataflow import uses
+from trainlint.facts.flow.dataflow import uses
 from trainlint.facts.objects import is_holder_or_item
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import place_of
 from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE
 from trainlint.frameworks.roles.effects import Effect
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call, Value
 from trainlint.rules.training.discarded_result.copies import can_stand_in
 from trainlint.rules.training.discarded_result.discards import Discard

@@ -1,7 +1,7 @@
 """Tell a tensor, whose methods give copies, from a model or a batch object, which move in place."""
 
 from trainlint.facts.backprop.autograd import back_propagated
-from trainlint.facts.dataflow import direct_uses
+from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.objects import calls_on, objects, row_of
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
@@ -9,8 +9,8 @@ from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
 from trainlint.frameworks.roles.effects import Effect
 from trainlint.frameworks.roles.layers import Layer
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import Attribute, Call, Element, Item, Operation, Value
 
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "@", "**"})

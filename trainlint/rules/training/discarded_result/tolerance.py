@@ -1,7 +1,7 @@
 """Whether all the code that reads a tensor would run on any other numbers."""
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import carries_numbers, is_stand_in, is_text, uses
+from trainlint.facts.flow.dataflow import carries_numbers, is_stand_in, is_text, uses
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects import objects

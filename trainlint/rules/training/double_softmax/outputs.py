@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from trainlint.facts.constants import constant
-from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import escapes
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.models.layers import appends_to, forwards_of
 from trainlint.facts.objects import calls_on, objects, row_of
 from trainlint.facts.order.guards import guards
@@ -13,8 +13,8 @@ from trainlint.frameworks.keras.layers import ACTIVATION_ATTRIBUTE
 from trainlint.frameworks.roles.core import Is, Python
 from trainlint.frameworks.roles.layers import HEADS, OUTPUTS_BY_NAME, Layer, Output
 from trainlint.frameworks.table import Role
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import (
     Api,
     Attribute,

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.constants import constant, truth
-from trainlint.facts.dataflow import uses
 from trainlint.facts.escapes import escapes
+from trainlint.facts.flow.dataflow import uses
 from trainlint.facts.objects import applications, calls_on, objects, row_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.versions.eras import keras_keeps_logits
@@ -14,7 +14,7 @@ from trainlint.frameworks.pytorch.gradients import NO_REDUCTION, OLD_REDUCTION_K
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.layers import LOSSES_BY_NAME, Loss, Output
 from trainlint.frameworks.table import Role
-from trainlint.interpreter.flow import options
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Call, Carried, Constant, Value
 from trainlint.rules.training.double_softmax.outputs import Ending, endings_of_model, endings_of_scores
 from trainlint.syntax import Syntax

@@ -1,7 +1,7 @@
 """Whether a model acts differently in training and in evaluation mode."""
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import direct_uses, inputs
+from trainlint.facts.flow.dataflow import direct_uses, inputs
 from trainlint.facts.objects import calls_on, objects, row_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program

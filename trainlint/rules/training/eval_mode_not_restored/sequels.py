@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trainlint.facts.dataflow import formula_parts
+from trainlint.facts.flow.dataflow import formula_parts
 from trainlint.facts.order.guards import are_exclusive, guards, repeating_loops
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Python

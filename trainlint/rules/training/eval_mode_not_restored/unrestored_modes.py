@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from trainlint.facts import Program
 from trainlint.facts.backprop.steps import backwards, optimizer_steps, out_of_sight
 from trainlint.facts.backprop.weights import models_behind, models_of
-from trainlint.facts.dataflow import is_same_each_pass, origins
 from trainlint.facts.escapes import held_by
+from trainlint.facts.flow.dataflow import is_same_each_pass, origins
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.loops import unseen_generators
 from trainlint.facts.models.modes import (

@@ -10,8 +10,8 @@ from trainlint.facts.backprop.optimizers import owners_of
 from trainlint.facts.backprop.steps import optimizer_steps, out_of_sight
 from trainlint.facts.backprop.weights import models_of
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import carries_numbers, inputs, origins, reachable
 from trainlint.facts.escapes import held_by
+from trainlint.facts.flow.dataflow import carries_numbers, inputs, origins, reachable
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
@@ -19,7 +19,7 @@ from trainlint.frameworks.jax.compilation import AUXILIARY_FLAG
 from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
 from trainlint.frameworks.roles.core import Autograd, Is, Tracing, Training
 from trainlint.frameworks.roles.gradients import Gradients
-from trainlint.interpreter.flow import stands_for
+from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.values import Attribute, Call, Instance, Item, Operation, Tuple, Unknown, Value
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import origins
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.graph_mode.graphs import fetched_by, runs
 from trainlint.facts.libraries import names_framework_member
 from trainlint.facts.objects import may_be_same, objects
@@ -13,9 +13,9 @@ from trainlint.facts.program import Program, grouped, latest_before, remembered,
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Graph, Is, Training
 from trainlint.frameworks.tensorflow.checkpoints import RESTORE_METHOD
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import Attribute, Call, Class, Element, Item, Operation, Value
 
 _BACKEND = object()  # stands for whichever session Keras uses

@@ -1,15 +1,15 @@
 """What a differentiated function returns beside its loss."""
 
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import origins
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.frames import inside_of
 from trainlint.facts.objects import contents_of
 from trainlint.facts.program import Program
 from trainlint.frameworks.jax.compilation import AUXILIARY_FLAG
 from trainlint.frameworks.mindspore.compilation import OUTPUT_WEIGHTS_FLAG
 from trainlint.frameworks.roles.core import Autograd, Training
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call, Container, Tuple, Value
 
 

@@ -5,12 +5,12 @@ from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import SetKeyword
 from trainlint.facts.backprop.autograd import ARITHMETIC
 from trainlint.facts.blocks import runs_of
-from trainlint.facts.dataflow import formula_parts, origins
+from trainlint.facts.flow.dataflow import formula_parts, origins
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import calls_through
 from trainlint.frameworks.jax.compilation import AUXILIARY_FLAG
 from trainlint.frameworks.roles.compilation import Gradient
-from trainlint.interpreter.flow import options
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Call, Constant, Operation, Tuple, Value
 from trainlint.rules.training.missing_has_aux.auxiliary_outputs import outputs_of
 

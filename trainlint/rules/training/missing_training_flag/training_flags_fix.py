@@ -5,8 +5,8 @@ from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import SetKeyword
 from trainlint.facts.blocks import runs_of
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import origins
 from trainlint.facts.escapes import has_unknown_origin
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.frames import frames_around
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers, layers_in
@@ -23,8 +23,8 @@ from trainlint.frameworks.keras.layers import (
 )
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.layers import Layer
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Scope
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call, Constant, Value
 from trainlint.rules.training.missing_training_flag.training_flags import Unflagged, own_call_method
 

@@ -5,7 +5,15 @@ from trainlint.facts.backprop.clearing import gradient_reads
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.steps import OptimizerStep, backward_before, backwards, steps_by_optimizer
 from trainlint.facts.backprop.weights import weights_behind
-from trainlint.facts.dataflow import changes_with, formula_parts, is_stand_in, is_text, made_in, origins, uses
+from trainlint.facts.flow.dataflow import (
+    changes_with,
+    formula_parts,
+    is_stand_in,
+    is_text,
+    made_in,
+    origins,
+    uses,
+)
 from trainlint.facts.libraries import is_from_absent_module, package_of
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects import is_or_holds, objects
@@ -17,9 +25,9 @@ from trainlint.frameworks.python.host import REGROUPING
 from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES, TRACKING_SWITCH
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.interpreter.alternatives import identity, is_none
 from trainlint.interpreter.contexts import Entry, Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import identity, is_none
 from trainlint.interpreter.values import Attribute, Call, Choice, Element, Function, Item, Value
 
 

@@ -10,9 +10,9 @@ from trainlint.facts.backprop.steps import (
 )
 from trainlint.facts.backprop.weights import models_of, overlap
 from trainlint.facts.blocks import constant_parts_them, runs_of, runs_with_its_statement
-from trainlint.facts.dataflow import changes_with, origins
+from trainlint.facts.flow.dataflow import changes_with, origins
+from trainlint.facts.flow.invariance import is_invariant
 from trainlint.facts.frames import frames_around, inside_of
-from trainlint.facts.invariance import is_invariant
 from trainlint.facts.objects import may_be_same, member_of
 from trainlint.facts.order.guards import are_exclusive, guards
 from trainlint.facts.program import Program, grouped, remembered
@@ -20,9 +20,9 @@ from trainlint.facts.source_code import names_in, walk
 from trainlint.frameworks.pytorch.gradients import CLEARING_METHOD
 from trainlint.frameworks.roles.core import Is, Python
 from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Attempt, Guard, Scope
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import Call, Function, Instance, Operation, Value
 
 

@@ -3,7 +3,7 @@
 from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
 from trainlint.facts.backprop.gradient_code import may_need_gradients
 from trainlint.facts.backprop.steps import OptimizerStep, backwards
-from trainlint.facts.dataflow import is_text, origins
+from trainlint.facts.flow.dataflow import is_text, origins
 from trainlint.facts.frames import events_in, inside_of
 from trainlint.facts.libraries import is_standard_library, last_name, names_framework_member
 from trainlint.facts.objects import flattened

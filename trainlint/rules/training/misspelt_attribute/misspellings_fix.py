@@ -11,7 +11,7 @@ from trainlint.facts.source_code import place_of
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH
 from trainlint.frameworks.pytorch.effects import GRADIENT_FLAG
 from trainlint.frameworks.roles.effects import Setting
-from trainlint.interpreter.flow import options
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Constant, Operation, Value
 from trainlint.rules.training.misspelt_attribute.thawing import may_meet_built_optimizer, needs_frozen_weights
 

@@ -2,8 +2,8 @@
 
 from trainlint import syntax
 from trainlint.facts.backprop.autograd import records_gradients
-from trainlint.facts.dataflow import carries_numbers, origins
 from trainlint.facts.effects.freezing import is_weight
+from trainlint.facts.flow.dataflow import carries_numbers, origins
 from trainlint.facts.objects import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.effects import HOST_ONLY_METHOD

@@ -11,8 +11,8 @@ from trainlint.facts.backprop.steps import (
     steps_by_optimizer,
 )
 from trainlint.facts.backprop.weights import models_of, overlap, weights_behind
-from trainlint.facts.dataflow import direct_uses
 from trainlint.facts.escapes import escapes, held_by
+from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.frames import frames_around, is_in_method_of
 from trainlint.facts.loops import updates
 from trainlint.facts.objects import calls_on, may_be_same, objects
@@ -20,9 +20,9 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, skipped_calls
 from trainlint.frameworks.roles.core import Graph, Python, Tracing, Training
 from trainlint.frameworks.roles.gradients import Gradients, Schedule
+from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Entry, Frame, Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import identity
 from trainlint.interpreter.values import Attribute, Call, Value
 
 

@@ -2,8 +2,8 @@
 
 from trainlint import syntax
 from trainlint.facts import Program
-from trainlint.facts.dataflow import is_text
 from trainlint.facts.experiments.patience import Patience, carriers
+from trainlint.facts.flow.dataflow import is_text
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.loops import iterated
 from trainlint.facts.order.conditions import conditions
@@ -12,9 +12,9 @@ from trainlint.facts.source_code import walk
 from trainlint.frameworks.pytorch.checkpoints import REPORTING
 from trainlint.frameworks.roles.checkpoints import Selection, Weights
 from trainlint.frameworks.roles.core import Python
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Exit, Write
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import Call, Constant, Tuple, Unknown, Value
 from trainlint.rules.batches.shared.results import takes_more_entries
 from trainlint.rules.training.best_weights_lost.late_saves_fix import LOADS, may_be_read_back

@@ -2,8 +2,8 @@
 
 from trainlint.facts import Program
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import is_same_each_pass, is_stand_in, is_text, origins
 from trainlint.facts.experiments.patience import Patience, carriers
+from trainlint.facts.flow.dataflow import is_same_each_pass, is_stand_in, is_text, origins
 from trainlint.facts.libraries import last_name, package_of
 from trainlint.facts.loops import iterated, only_counts, range_bounds
 from trainlint.facts.order.conditions import conditions, outcomes
@@ -14,9 +14,9 @@ from trainlint.frameworks.pytorch.checkpoints import ENDLESS_SCHEDULES
 from trainlint.frameworks.roles.core import Data, Python
 from trainlint.frameworks.roles.datasets import Ranks
 from trainlint.frameworks.roles.gradients import Schedule
+from trainlint.interpreter.alternatives import are_equal, identity, options
 from trainlint.interpreter.contexts import Entry, Guard, Loop, Node
 from trainlint.interpreter.events import Assertion, Removal, Write
-from trainlint.interpreter.flow import are_equal, identity, options
 from trainlint.interpreter.values import (
     Call,
     Carried,

@@ -4,7 +4,7 @@ import ast
 
 from trainlint.facts import Program
 from trainlint.facts.constants import text_pieces
-from trainlint.facts.dataflow import is_text
+from trainlint.facts.flow.dataflow import is_text
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.libraries import last_name
 from trainlint.facts.order.guards import always_precedes
@@ -14,9 +14,9 @@ from trainlint.frameworks.python.host import FOLDER_MAKERS, RECORDING_NAMES, TAK
 from trainlint.frameworks.pytorch.checkpoints import REPORTING
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Python
+from trainlint.interpreter.alternatives import are_equal
 from trainlint.interpreter.contexts import Guard
 from trainlint.interpreter.events import Assertion, Exit, Write
-from trainlint.interpreter.flow import are_equal
 from trainlint.interpreter.values import Call, Constant, Container, Item, Operation, Value
 from trainlint.rules.batches.shared.variables import Variables, variables_in
 

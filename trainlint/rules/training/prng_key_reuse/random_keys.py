@@ -2,16 +2,16 @@
 
 from collections.abc import Hashable, Iterator
 
-from trainlint.facts.dataflow import computed_from, direct_uses
+from trainlint.facts.flow.dataflow import computed_from, direct_uses
 from trainlint.facts.frames import frames_around
 from trainlint.facts.objects import calls_on, objects, unpacked
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Is
 from trainlint.frameworks.roles.functional import Key
+from trainlint.interpreter.alternatives import are_equal, identity, options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import are_equal, identity, options
 from trainlint.interpreter.values import (
     Attribute,
     Call,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.constants import number
-from trainlint.facts.dataflow import changes_with, computed_from, direct_uses, is_same_each_pass, made_in
+from trainlint.facts.flow.dataflow import changes_with, computed_from, direct_uses, is_same_each_pass, made_in
 from trainlint.facts.frames import inside_of
 from trainlint.facts.loops import is_short, only_counts
 from trainlint.facts.order.guards import are_exclusive, scopes
@@ -14,9 +14,9 @@ from trainlint.frameworks.jax.functional import KEYS_KEYWORD
 from trainlint.frameworks.roles.compilation import Traced
 from trainlint.frameworks.roles.core import Tracing, Training
 from trainlint.frameworks.roles.functional import Key, State
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Container, Instance, Item, Value
 from trainlint.rules.training.prng_key_reuse.random_keys import may_be_property, may_be_replaced, parts_used
 

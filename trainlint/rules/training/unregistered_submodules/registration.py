@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint import syntax
-from trainlint.facts.dataflow import uses
+from trainlint.facts.flow.dataflow import uses
 from trainlint.facts.frames import self_of
 from trainlint.facts.models.layers import construction_of, untrained_weights
 from trainlint.facts.objects import contents_of, is_or_holds, objects_in, whole_of
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.layers import LISTS_WEIGHTS, Holder, Layer
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call, Container, Function, Instance, Item, Tuple, Value
 
 

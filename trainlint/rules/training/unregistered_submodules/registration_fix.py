@@ -4,8 +4,8 @@ from trainlint import syntax
 from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import ReplaceText
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import direct_uses, origins
 from trainlint.facts.effects.freezing import gradient_readers
+from trainlint.facts.flow.dataflow import direct_uses, origins
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.outsiders import have_known_weights, reaches_unknown_library
 from trainlint.facts.objects import calls_on, contents_of, member_of, row_of
@@ -17,9 +17,9 @@ from trainlint.frameworks.pytorch.layers import CHILD_LISTS, MODULE_MEMBERS, REF
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.layers import CONTAINERS, Holder, Layer
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Frame
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Call, Class, Constant, Container, Tuple, Value
 from trainlint.rules.training.unregistered_submodules.holder_uses import HolderUse, holder_uses
 from trainlint.rules.training.unregistered_submodules.registration import Unregistered

@@ -1,8 +1,8 @@
 """Whether the code that lists, loads or casts a model's weights would run if it had more of them."""
 
 from trainlint.facts.constants import truth
-from trainlint.facts.dataflow import direct_uses, is_stand_in, is_text, uses
 from trainlint.facts.effects.freezing import other_gradient_readers
+from trainlint.facts.flow.dataflow import direct_uses, is_stand_in, is_text, uses
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects import is_holder_or_item, objects

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from trainlint.facts.dataflow import origins, uses
+from trainlint.facts.flow.dataflow import origins, uses
 from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.objects import objects, objects_in
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.reuse import Reuse
 from trainlint.frameworks.tensorflow.graph_settings import DEFAULTED_PLACEHOLDER, PLACEHOLDERS
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.flow import is_none, options
 from trainlint.interpreter.values import Call, Choice, Container, Item, Unknown, Value
 from trainlint.rules.rebuilding.shared.feeding import runs_fetching
 

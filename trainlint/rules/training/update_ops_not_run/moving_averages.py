@@ -1,8 +1,8 @@
 """Batch norm in graph mode, whose moving averages change only if the program runs their update ops."""
 
 from trainlint.facts.constants import constant, truth
-from trainlint.facts.dataflow import direct_uses, origins, uses
 from trainlint.facts.escapes import has_unknown_origin
+from trainlint.facts.flow.dataflow import direct_uses, origins, uses
 from trainlint.facts.graph_mode.graphs import fetched_by, is_graph_mode, runs
 from trainlint.facts.objects import calls_on, row_of
 from trainlint.facts.order.guards import scopes
@@ -17,9 +17,9 @@ from trainlint.frameworks.roles.moving_averages import (
     TRAINING_FLAGS,
     Averages,
 )
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.events import Reference
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Api, Attribute, Call, Constant, Value
 
 _DEFAULT_KEY = Constant(COLLECTION_NAME)

@@ -4,7 +4,7 @@ from trainlint import syntax
 from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import WrapInScope
 from trainlint.facts import Program
-from trainlint.facts.dataflow import origins
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic
 from trainlint.facts.graph_mode.unseen_code import gives_data, is_foreign
 from trainlint.facts.libraries import is_from_absent_module

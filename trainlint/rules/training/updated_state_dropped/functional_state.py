@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trainlint.facts.backprop.optimizers import keeps_state
-from trainlint.facts.dataflow import direct_uses, is_same_each_pass, is_stand_in, made_in, origins, uses
+from trainlint.facts.flow.dataflow import direct_uses, is_same_each_pass, is_stand_in, made_in, origins, uses
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.loops import innermost_loop, is_short, only_counts
 from trainlint.facts.order.guards import scopes
@@ -15,9 +15,9 @@ from trainlint.frameworks.jax.functional import MUTABLE_KEYWORD, STATISTICS, UPD
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Tracing, Training
 from trainlint.frameworks.roles.functional import State
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Exit, Write, Yield
-from trainlint.interpreter.flow import options
 from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Container, Item, Tuple, Value
 
 

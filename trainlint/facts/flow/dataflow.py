@@ -8,9 +8,9 @@ from typing import Any
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Is, Python
+from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.events import Write, Yield
-from trainlint.interpreter.flow import identity, options, stands_for
 from trainlint.interpreter.values import (
     Api,
     Attribute,
