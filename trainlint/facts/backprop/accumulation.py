@@ -13,7 +13,7 @@ from trainlint.facts.backprop.steps import (
 from trainlint.facts.constants import constant, number
 from trainlint.facts.flow.dataflow import changes_with, formula_parts
 from trainlint.facts.loops import passes
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import guards, repeats_in
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.gradients import AVERAGING_REDUCTIONS

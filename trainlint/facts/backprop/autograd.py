@@ -3,7 +3,7 @@
 from trainlint.facts.backprop.losses import all_losses, known_losses
 from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import carries_numbers, is_stand_in, origins
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import is_type_test
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks import lookup

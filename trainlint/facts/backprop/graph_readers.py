@@ -9,7 +9,7 @@ from trainlint.facts.backprop.gradient_code import may_need_gradients
 from trainlint.facts.backprop.losses import known_losses
 from trainlint.facts.flow.dataflow import reachable, uses
 from trainlint.facts.frames import sets_outer_variable
-from trainlint.facts.objects import flattened, whole_of
+from trainlint.facts.objects.aliases import flattened, whole_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.core import TENSOR

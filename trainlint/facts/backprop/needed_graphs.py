@@ -10,9 +10,9 @@ from trainlint.facts.backprop.autograd import (
 from trainlint.facts.backprop.gradient_code import mentioned_names, uses_gradients
 from trainlint.facts.backprop.graph_readers import graph_readers, is_gradient_free, uses_graph
 from trainlint.facts.backprop.retention import accumulated, is_needed_later, outlives_passes, survives_passes
-from trainlint.facts.escapes import held_by
 from trainlint.facts.flow.dataflow import direct_uses, origins
-from trainlint.facts.objects import objects, whole_of
+from trainlint.facts.objects.aliases import objects, whole_of
+from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, parts_of
 from trainlint.frameworks.pytorch.gradients import RETAINING_KEYWORD

@@ -4,9 +4,9 @@ import re
 
 from trainlint.facts.backprop.graph_readers import readers, top_level_names
 from trainlint.facts.constants import number
-from trainlint.facts.escapes import held_by
 from trainlint.facts.flow.dataflow import direct_uses, formula_parts, is_stand_in, is_text, origins, uses
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.python.host import NAME_LOOKUPS, NUMBER_FUNCTIONS, RECORDING_NAMES
 from trainlint.frameworks.roles.compilation import Host

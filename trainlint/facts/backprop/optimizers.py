@@ -2,7 +2,7 @@
 
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import origins, uses
-from trainlint.facts.objects import calls_on, may_be_same
+from trainlint.facts.objects.aliases import calls_on, may_be_same
 from trainlint.facts.program import Program
 from trainlint.frameworks.keras.core import WEIGHTS_PREFIX
 from trainlint.frameworks.pytorch.gradients import GROUP_WEIGHTS_KEY

@@ -1,6 +1,6 @@
 """Calls and layers whose arguments decide the form of their result."""
 
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
 from trainlint.frameworks.pytorch.results import (
     ATTENTION,
     INDICES_POSITIONS,

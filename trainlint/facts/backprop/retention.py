@@ -2,10 +2,10 @@
 
 from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
 from trainlint.facts.constants import number
-from trainlint.facts.escapes import escapes
 from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, origins, uses
 from trainlint.facts.loops import is_short, passes, updates
-from trainlint.facts.objects import may_be_same, objects, whole_of, writes_to
+from trainlint.facts.objects.aliases import may_be_same, objects, whole_of, writes_to
+from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import guards, is_type_test, repeats_in
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Autograd, Is, Training

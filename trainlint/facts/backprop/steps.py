@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.constants import truth
-from trainlint.facts.escapes import escapes
 from trainlint.facts.flow.dataflow import is_same_each_pass
 from trainlint.facts.frames import frames_around
 from trainlint.facts.loops import unseen_generators
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, latest_before, remembered
 from trainlint.frameworks import lookup

@@ -5,7 +5,7 @@ from trainlint.facts.backprop.gradient_code import may_change_reduction
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.result_settings import may_give_other_form, may_lack_weights
 from trainlint.facts.flow.dataflow import changes_with, direct_uses, uses
-from trainlint.facts.objects import calls_on, flattened, objects
+from trainlint.facts.objects.aliases import calls_on, flattened, objects
 from trainlint.facts.order.guards import guards, is_type_test
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.pytorch.results import ADD_LAYERS, PACKING_PREFIX, TAKE_NUMBERS_FIRST

@@ -19,7 +19,7 @@ from trainlint.facts.flow.dataflow import (
     uses,
 )
 from trainlint.facts.loops import iterated
-from trainlint.facts.objects import objects, unpacked
+from trainlint.facts.objects.aliases import objects, unpacked
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.reports import route, step

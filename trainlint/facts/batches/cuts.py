@@ -5,7 +5,7 @@ from copy import copy
 from typing import NamedTuple, TypeVar
 
 from trainlint.facts.loops import range_bounds
-from trainlint.facts.objects import unpacked
+from trainlint.facts.objects.aliases import unpacked
 from trainlint.facts.program import Program
 from trainlint.frameworks.numpy.core import LABEL_INDEXERS
 from trainlint.frameworks.roles.core import Python, Training

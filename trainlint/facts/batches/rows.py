@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import origins
-from trainlint.facts.objects import contents_of, objects
+from trainlint.facts.objects.aliases import contents_of, objects
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.numpy.core import ROW_VIEWS
 from trainlint.frameworks.roles.core import Data, Python

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trainlint.facts.constants import constant
 from trainlint.facts.graph_mode.graphs import is_graph_mode
-from trainlint.facts.objects import row_of
+from trainlint.facts.objects.aliases import row_of
 from trainlint.facts.order.conditions import raises_between, runs_whenever
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered

@@ -3,11 +3,11 @@
 import re
 
 from trainlint.facts.constants import default_of, text_pieces, truth
-from trainlint.facts.escapes import escapes
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.graph_mode.graphs import adds_nodes, fetched_by, is_graph_mode, is_symbolic, runs
 from trainlint.facts.libraries import is_standard_library, names_framework_member
-from trainlint.facts.objects import may_be_same, objects, with_contents
+from trainlint.facts.objects.aliases import may_be_same, objects, with_contents
+from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles.core import Graph, Is, Python, Training
 from trainlint.frameworks.tensorflow.runtime import SOFT_PLACEMENT

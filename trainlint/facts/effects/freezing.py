@@ -11,7 +11,7 @@ from trainlint.facts.flow.dataflow import carries_numbers, direct_uses, formula_
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.outsiders import reaches_unknown_library
-from trainlint.facts.objects import objects, whole_of
+from trainlint.facts.objects.aliases import objects, whole_of
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH, LAYER_LIST

@@ -8,7 +8,7 @@ from functools import cache
 
 from trainlint import syntax
 from trainlint.facts.frames import is_in_method_of
-from trainlint.facts.objects import member_of, objects
+from trainlint.facts.objects.aliases import member_of, objects
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import code_at, is_read_in, place_of
 from trainlint.findings import Place

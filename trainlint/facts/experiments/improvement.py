@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.loops import only_counts
-from trainlint.facts.objects import writes_to
+from trainlint.facts.objects.aliases import writes_to
 from trainlint.facts.order.conditions import Outcome, conditions, outcomes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.checkpoints import Selection

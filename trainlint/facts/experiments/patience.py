@@ -13,7 +13,7 @@ from trainlint.facts.experiments.improvement import (
 )
 from trainlint.facts.flow.dataflow import direct_uses, inputs, origins
 from trainlint.facts.loops import may_be_training
-from trainlint.facts.objects import writes_to
+from trainlint.facts.objects.aliases import writes_to
 from trainlint.facts.order.conditions import Outcome, conditions, outcomes
 from trainlint.facts.order.guards import exits_from, guards
 from trainlint.facts.program import Program, remembered

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 
 from trainlint.facts.flow.dataflow import is_made_from, is_pass_value
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles.core import Data, Is, Python
 from trainlint.interpreter.contexts import Loop

@@ -1,7 +1,7 @@
 """TensorFlow's graph mode: the evidence for it, and the calls that run a graph."""
 
 from trainlint.facts.flow.dataflow import origins
-from trainlint.facts.objects import flattened
+from trainlint.facts.objects.aliases import flattened
 from trainlint.facts.program import Program, remembered, those_inside
 from trainlint.frameworks.roles.core import Graph, Is
 from trainlint.interpreter.alternatives import stands_for

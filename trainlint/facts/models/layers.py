@@ -3,7 +3,7 @@
 from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.frames import frames_around, self_of
-from trainlint.facts.objects import calls_on, objects, objects_in, row_of
+from trainlint.facts.objects.aliases import calls_on, objects, objects_in, row_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Is, Training

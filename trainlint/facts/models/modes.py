@@ -4,10 +4,10 @@ from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.backprop.steps import may_act_as
 from trainlint.facts.backprop.weights import overlap
 from trainlint.facts.constants import truth
-from trainlint.facts.escapes import held_by
 from trainlint.facts.frames import frames_around
 from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects import by_receiver, objects
+from trainlint.facts.objects.aliases import by_receiver, objects
+from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.core import MODULE

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from trainlint.facts.escapes import held_by
 from trainlint.facts.flow.dataflow import is_stand_in, origins
 from trainlint.facts.libraries import is_from_absent_module, is_standard_library, names_framework_member
 from trainlint.facts.models.layers import all_layers
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.reuse import LAZY_LAYERS
 from trainlint.frameworks.pytorch.tolerance import LAZY_SIZE

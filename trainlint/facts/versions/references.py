@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from trainlint import syntax
 from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.objects import objects, row_of
+from trainlint.facts.objects.aliases import objects, row_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import code_at, place_of

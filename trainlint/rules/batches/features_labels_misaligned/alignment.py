@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.slices import batchings
 from trainlint.facts.datasets.pipelines import feeds
-from trainlint.facts.escapes import escapes
 from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins
 from trainlint.facts.loops import innermost_loop, updates
 from trainlint.facts.models.modes import outer_forwards
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles.core import Data, Is, Python, Training

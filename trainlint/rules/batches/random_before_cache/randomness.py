@@ -9,7 +9,7 @@ from trainlint.facts.datasets.pipelines import (
     upstream,
 )
 from trainlint.facts.flow.dataflow import origins
-from trainlint.facts.objects import calls_on
+from trainlint.facts.objects.aliases import calls_on
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.keras.layers import ADDING_METHOD, TRAINING_FLAG

@@ -9,7 +9,6 @@ from trainlint.facts.batches.purposes import use_of
 from trainlint.facts.batches.rows import counted_array, shuffles
 from trainlint.facts.batches.symbols import arithmetic, divisors
 from trainlint.facts.constants import number, truth
-from trainlint.facts.escapes import escapes
 from trainlint.facts.flow.dataflow import (
     carries_numbers,
     changes_with,
@@ -23,7 +22,8 @@ from trainlint.facts.flow.invariance import is_invariant
 from trainlint.facts.frames import inside_of
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.loops import innermost_loop, is_short, iterated, only_counts, range_bounds, training_loop
-from trainlint.facts.objects import may_be_same, member_of, unpacked
+from trainlint.facts.objects.aliases import may_be_same, member_of, unpacked
+from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import repeats_in
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import names_in

@@ -13,7 +13,7 @@ from trainlint.facts.flow.dataflow import (
     origins,
     reachable,
 )
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.datasets import METRIC_MODULES, REDUCTIONS, SAMPLER_PARAMETERS

@@ -7,7 +7,7 @@ from trainlint.facts.backprop.gradient_code import mentioned_names
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.symbols import arithmetic, as_symbol
 from trainlint.facts.flow.dataflow import is_pass_value, is_text
-from trainlint.facts.objects import flattened, unpacked
+from trainlint.facts.objects.aliases import flattened, unpacked
 from trainlint.facts.program import grouped, remembered
 from trainlint.frameworks.keras.layers import BATCH_SIZE_KEYWORD, FIXED_BATCH_KEYWORDS
 from trainlint.frameworks.pytorch.gradients import ENDING_SCHEDULE

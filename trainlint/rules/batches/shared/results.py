@@ -11,7 +11,7 @@ from trainlint.facts.flow.dataflow import is_pass_value, is_stand_in, is_text, o
 from trainlint.facts.frames import running_function
 from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import iterated, range_bounds
-from trainlint.facts.objects import contents_of, flattened
+from trainlint.facts.objects.aliases import contents_of, flattened
 from trainlint.facts.program import grouped, remembered
 from trainlint.frameworks.numpy.widths import PAIRING, RESHAPING, ROW_BY_ROW, TABLES, TAKE_ANY_COUNT
 from trainlint.frameworks.roles.core import Data, Python, Training

@@ -18,7 +18,7 @@ from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import changes_with, is_pass_value
 from trainlint.facts.frames import running_function
 from trainlint.facts.loops import passes
-from trainlint.facts.objects import unpacked
+from trainlint.facts.objects.aliases import unpacked
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Choice, Item, Slice, Value
 from trainlint.rules.batches.shared.audit import Audit

@@ -8,7 +8,7 @@ from trainlint import syntax
 from trainlint.facts.flow.dataflow import uses
 from trainlint.facts.frames import is_in_constructor, is_in_method_of, sets_outer_variable
 from trainlint.facts.models.layers import construction_of, forward_around, untrained_weights
-from trainlint.facts.objects import is_or_holds, objects
+from trainlint.facts.objects.aliases import is_or_holds, objects
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program
 from trainlint.frameworks import lookup

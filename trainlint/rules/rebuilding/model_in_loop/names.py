@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from trainlint.facts.flow.dataflow import is_text, uses
 from trainlint.facts.graph_mode.graphs import RUN_ROLES
-from trainlint.facts.objects import with_contents
+from trainlint.facts.objects.aliases import with_contents
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Graph, Training
 from trainlint.frameworks.tensorflow import clearing

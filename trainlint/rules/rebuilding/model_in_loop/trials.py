@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.escapes import held_by
 from trainlint.facts.flow.dataflow import direct_uses, origins
 from trainlint.facts.graph_mode.graphs import fetched_by, runs
 from trainlint.facts.graph_mode.growth import repeated_run, starts_new_graph
 from trainlint.facts.libraries import is_standard_library
 from trainlint.facts.loops import is_short
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.order.guards import repeating_loops, repeats_in
 from trainlint.facts.program import Program
 from trainlint.facts.versions.eras import keras_builds_graphs

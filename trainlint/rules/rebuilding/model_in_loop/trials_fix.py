@@ -3,12 +3,12 @@
 from trainlint import syntax
 from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import InsertStatement
-from trainlint.facts.escapes import held_by
 from trainlint.facts.flow.dataflow import direct_uses, is_text, origins, uses
 from trainlint.facts.frames import is_in_generator, running_function, sets_outer_variable
 from trainlint.facts.graph_mode.unseen_code import is_foreign
 from trainlint.facts.libraries import is_from_absent_module, is_standard_library
-from trainlint.facts.objects import objects, with_contents
+from trainlint.facts.objects.aliases import objects, with_contents
+from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.order.guards import guards, repeats_in
 from trainlint.facts.program import Program
 from trainlint.findings import Place

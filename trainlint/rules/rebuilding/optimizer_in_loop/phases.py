@@ -11,7 +11,7 @@ from trainlint.facts.flow.dataflow import (
 )
 from trainlint.facts.flow.invariance import is_invariant
 from trainlint.facts.loops import has_data_of_its_own, is_short, loops_hidden_in, only_counts
-from trainlint.facts.objects import may_be_same, objects
+from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE, TRACKING_SWITCH

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from trainlint import syntax
 from trainlint.facts.flow.dataflow import changes_with, formula_parts, origins
 from trainlint.facts.loops import passes
-from trainlint.facts.objects import flattened
+from trainlint.facts.objects.aliases import flattened
 from trainlint.facts.order.guards import guards, is_type_test
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import code_at, names_in, place_of

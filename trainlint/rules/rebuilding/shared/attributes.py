@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from trainlint.facts.flow.dataflow import reachable
 from trainlint.facts.frames import is_in_constructor
 from trainlint.facts.graph_mode.graphs import is_symbolic
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import names_in
 from trainlint.frameworks.python.core import SETTINGS_CLASSES

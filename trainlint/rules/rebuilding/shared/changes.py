@@ -6,7 +6,7 @@ from trainlint.facts.flow.dataflow import reachable
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.graph_mode.graphs import RUN_ROLES
 from trainlint.facts.loops import iterated
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.numpy.views import CHANGING_FUNCTIONS, VIEWS
 from trainlint.frameworks.roles.core import Data, Graph, Python, Training

@@ -8,7 +8,7 @@ from trainlint.facts.expressions import argument_syntax
 from trainlint.facts.flow.dataflow import direct_uses, origins, uses
 from trainlint.facts.frames import running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic, runs
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program
 from trainlint.findings import Span
 from trainlint.frameworks.roles.compilation import Host

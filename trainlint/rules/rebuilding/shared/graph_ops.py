@@ -13,7 +13,7 @@ from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.frames import frames_between, running_function
 from trainlint.facts.graph_mode.graphs import builds_in_default_graph, runs
 from trainlint.facts.graph_mode.growth import repeated_run
-from trainlint.facts.objects import may_be_same
+from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.order.conditions import conditions
 from trainlint.facts.order.guards import guards, repeating_loops
 from trainlint.facts.program import Program, grouped, remembered

@@ -8,7 +8,7 @@ from trainlint.autofix.remedies.reuse import BuildOnce, Cache, Hoist, KeyPart
 from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins
 from trainlint.facts.frames import running_function, self_of
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic
-from trainlint.facts.objects import contents_of, with_contents
+from trainlint.facts.objects.aliases import contents_of, with_contents
 from trainlint.facts.program import Program, grouped
 from trainlint.facts.source_code import names_in
 from trainlint.frameworks.roles.core import Is, Training

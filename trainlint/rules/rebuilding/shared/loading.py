@@ -5,7 +5,7 @@ from trainlint.facts.expressions import argument_syntax
 from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.frames import running_function
 from trainlint.facts.graph_mode.graphs import is_symbolic
-from trainlint.facts.objects import whole_of
+from trainlint.facts.objects.aliases import whole_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.versions.eras import predates_tensorflow_1

@@ -7,7 +7,7 @@ from trainlint.facts.backprop.optimizers import owners_of, steps_of, trained_by
 from trainlint.facts.blocks import runs_of
 from trainlint.facts.flow.dataflow import changes_with, direct_uses, origins, uses
 from trainlint.facts.frames import self_of
-from trainlint.facts.objects import calls_on, is_or_holds, objects, objects_in
+from trainlint.facts.objects.aliases import calls_on, is_or_holds, objects, objects_in
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, latest_before, remembered
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH, WEIGHT_METHOD

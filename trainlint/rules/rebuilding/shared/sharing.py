@@ -7,7 +7,7 @@ from trainlint.autofix.remedies.reuse import Filling
 from trainlint.facts.flow.dataflow import changes_with, direct_uses
 from trainlint.facts.frames import site_in
 from trainlint.facts.graph_mode.graphs import adds_nodes, runs
-from trainlint.facts.objects import objects, objects_in
+from trainlint.facts.objects.aliases import objects, objects_in
 from trainlint.facts.program import Program, remembered
 from trainlint.findings import Span
 from trainlint.frameworks.roles.reuse import Reuse

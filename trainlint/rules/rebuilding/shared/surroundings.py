@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from trainlint.facts.flow.dataflow import inputs, reachable
 from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.graph_mode.unseen_code import taken_from
-from trainlint.facts.objects import calls_on, flattened, objects, objects_in
+from trainlint.facts.objects.aliases import calls_on, flattened, objects, objects_in
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph, Is, Python
 from trainlint.frameworks.tensorflow import graph_settings

@@ -7,7 +7,7 @@ from trainlint.facts.blocks import runs_of
 from trainlint.facts.flow.dataflow import inputs, is_pass_value, is_text, reachable
 from trainlint.facts.frames import is_in_constructor, is_in_generator, running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graphs import is_symbolic
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program
 from trainlint.facts.versions.eras import keras_builds_graphs
 from trainlint.frameworks.roles.core import Is

@@ -12,7 +12,6 @@ from trainlint.facts.backprop.autograd import (
 )
 from trainlint.facts.backprop.retention import is_needed_later
 from trainlint.facts.backprop.steps import optimizer_steps
-from trainlint.facts.escapes import escapes
 from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins, uses
 from trainlint.facts.loops import depth_of_updates, is_short, iterated, only_counts, training_loop, updates
 from trainlint.facts.models.modes import (
@@ -22,6 +21,7 @@ from trainlint.facts.models.modes import (
     outer_forwards,
     starts_evaluation,
 )
+from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import repeats_in, scopes
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Autograd, Is, Training

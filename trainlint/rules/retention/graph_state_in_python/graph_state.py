@@ -17,7 +17,7 @@ from trainlint.facts.graph_mode.graphs import (
     runs,
 )
 from trainlint.facts.graph_mode.growth import repeated_run
-from trainlint.facts.objects import objects, whole_of, with_contents
+from trainlint.facts.objects.aliases import objects, whole_of, with_contents
 from trainlint.facts.order.guards import are_exclusive, guards, repeating_loops, repeats_in, scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Graph, Tracing

@@ -8,7 +8,7 @@ from trainlint.facts.flow.dataflow import origins, uses
 from trainlint.facts.frames import running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graphs import adds_nodes, builds_in_default_graph, runs
 from trainlint.facts.libraries import is_standard_library
-from trainlint.facts.objects import objects, writes_to
+from trainlint.facts.objects.aliases import objects, writes_to
 from trainlint.facts.order.guards import are_exclusive, guards, repeats_in
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1

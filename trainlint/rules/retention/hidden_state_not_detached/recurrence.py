@@ -6,7 +6,7 @@ from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.result_settings import may_give_other_form
 from trainlint.facts.backprop.steps import out_of_sight
 from trainlint.facts.flow.dataflow import inputs, origins
-from trainlint.facts.objects import objects, writes_to
+from trainlint.facts.objects.aliases import objects, writes_to
 from trainlint.facts.order.guards import is_type_test
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.gradients import RETAINING_KEYWORD

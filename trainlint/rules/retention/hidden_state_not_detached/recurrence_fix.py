@@ -11,7 +11,7 @@ from trainlint.facts.blocks import runs_of, runs_with_its_statement
 from trainlint.facts.expressions import is_plain_reference, means_the_same
 from trainlint.facts.flow.dataflow import formula_parts, origins, uses
 from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects import is_holder_or_item, is_or_holds, unpacked, writes_to
+from trainlint.facts.objects.aliases import is_holder_or_item, is_or_holds, unpacked, writes_to
 from trainlint.facts.order.guards import always_precedes, guards
 from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.pytorch.gradients import GRAPH_ATTRIBUTES, TRACKING_SWITCH

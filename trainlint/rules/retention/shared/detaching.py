@@ -29,7 +29,7 @@ from trainlint.facts.backprop.tensor_forms import (
 from trainlint.facts.blocks import calls_by_place
 from trainlint.facts.flow.dataflow import direct_uses, origins
 from trainlint.facts.frames import inside_of, running_function
-from trainlint.facts.objects import may_be_same
+from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.program import grouped
 from trainlint.findings import Place
 from trainlint.frameworks.pytorch.recording import IN_PLACE_SUFFIX

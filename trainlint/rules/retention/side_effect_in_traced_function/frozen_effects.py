@@ -7,7 +7,7 @@ from typing import Literal
 from trainlint.facts.flow.dataflow import computed_from, is_text, origins, uses
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.loops import is_short
-from trainlint.facts.objects import may_be_same, objects, writes_to
+from trainlint.facts.objects.aliases import may_be_same, objects, writes_to
 from trainlint.facts.order.guards import guards, repeating_loops
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.tracing.compilation import is_switched_off

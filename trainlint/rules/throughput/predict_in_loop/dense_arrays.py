@@ -2,7 +2,7 @@
 
 from trainlint.facts.flow.dataflow import direct_uses, origins, reachable
 from trainlint.facts.libraries import package_of
-from trainlint.facts.objects import flattened
+from trainlint.facts.objects.aliases import flattened
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.numpy import samples
 from trainlint.frameworks.roles.core import Is, Python

@@ -3,7 +3,7 @@
 from trainlint import syntax
 from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import ReplaceText
-from trainlint.facts.objects import member_of, objects
+from trainlint.facts.objects.aliases import member_of, objects
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import may_hold_comment, place_of
 from trainlint.facts.versions.eras import declares_tensorflow

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from trainlint.facts.constants import constant
 from trainlint.facts.flow.dataflow import direct_uses, is_stand_in, is_text, origins
 from trainlint.facts.libraries import comes_from_outside, is_from_absent_module, package_of
-from trainlint.facts.objects import calls_on, flattened, whole_of
+from trainlint.facts.objects.aliases import calls_on, flattened, whole_of
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import function_in
 from trainlint.frameworks.jax import traceable

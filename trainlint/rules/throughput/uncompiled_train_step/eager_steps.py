@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.escapes import escapes
 from trainlint.facts.flow.dataflow import made_in, uses
 from trainlint.facts.frames import events_in, inside_of
 from trainlint.facts.loops import only_counts, passes
+from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import repeating_loops, scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.tracing.compilation import (

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from trainlint import syntax
 from trainlint.facts.flow.dataflow import is_text
 from trainlint.facts.frames import frames_around
-from trainlint.facts.objects import flattened
+from trainlint.facts.objects.aliases import flattened
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import names_in, walk
 from trainlint.frameworks.roles.core import Is

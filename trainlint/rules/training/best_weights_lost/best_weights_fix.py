@@ -4,10 +4,10 @@ from trainlint import syntax
 from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import Combined, ReplaceText
 from trainlint.facts import Program
-from trainlint.facts.escapes import held_by
 from trainlint.facts.experiments.improvement import Contest
 from trainlint.facts.flow.dataflow import changes_with, inputs, origins, uses
-from trainlint.facts.objects import is_or_holds, member_of
+from trainlint.facts.objects.aliases import is_or_holds, member_of
+from trainlint.facts.objects.escapes import held_by
 from trainlint.frameworks.pytorch.checkpoints import EXTRA_STATE_METHOD, STATE_METHOD
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Is

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.constants import text_pieces
-from trainlint.facts.escapes import has_unknown_origin
 from trainlint.facts.experiments.improvement import Contest, improvement_around
 from trainlint.facts.experiments.patience import early_stops
 from trainlint.facts.flow.dataflow import inputs
+from trainlint.facts.objects.escapes import has_unknown_origin
 from trainlint.facts.order.conditions import Outcome, conditions
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.checkpoints import Weights

@@ -6,7 +6,7 @@ from trainlint.facts.experiments.improvement import ORDERINGS, Contest
 from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, is_stand_in, origins
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
-from trainlint.facts.objects import may_be_same, objects
+from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.program import Program
 from trainlint.frameworks.numpy.widths import LOSS_NAMES, SUMMARIES
 from trainlint.frameworks.pytorch.core import LOSS_MODULE

@@ -7,7 +7,7 @@ from trainlint import syntax
 from trainlint.facts.constants import constant, truth
 from trainlint.facts.datasets.pipelines import Feed, calls_made_by, downstream, drawn_from, feeds
 from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, origins
-from trainlint.facts.objects import member_of
+from trainlint.facts.objects.aliases import member_of
 from trainlint.facts.order.guards import are_exclusive, guards
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.mindspore.datasets import DATA_PARALLEL_MODE

@@ -3,7 +3,7 @@
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import formula_parts, origins
 from trainlint.facts.libraries import last_name
-from trainlint.facts.objects import flattened
+from trainlint.facts.objects.aliases import flattened
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.effects import BROADCASTING, MASKING, REARRANGING
 from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE

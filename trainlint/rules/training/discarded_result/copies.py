@@ -6,11 +6,11 @@ from dataclasses import replace
 from trainlint import syntax
 from trainlint.facts.backprop.autograd import passes_gradient
 from trainlint.facts.effects.freezing import is_weight
-from trainlint.facts.escapes import has_unknown_origin
 from trainlint.facts.flow.dataflow import direct_uses, inputs, is_stand_in, origins, uses
 from trainlint.facts.libraries import last_name, names_framework_member, package_of
 from trainlint.facts.models.layers import all_layers
-from trainlint.facts.objects import calls_on, is_or_holds, may_be_same, objects
+from trainlint.facts.objects.aliases import calls_on, is_or_holds, may_be_same, objects
+from trainlint.facts.objects.escapes import has_unknown_origin
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.effects import (
     GRADIENT_FLAG,

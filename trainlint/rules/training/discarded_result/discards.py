@@ -7,7 +7,7 @@ from trainlint import syntax
 from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.graph_mode.graphs import is_also_eager, runs
 from trainlint.facts.models.layers import forward_around
-from trainlint.facts.objects import objects, objects_in
+from trainlint.facts.objects.aliases import objects, objects_in
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Graph, Python, Tracing

@@ -7,7 +7,7 @@ from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import ReplaceStatement
 from trainlint.facts.backprop.autograd import back_propagated, records_gradients
 from trainlint.facts.flow.dataflow import uses
-from trainlint.facts.objects import is_holder_or_item
+from trainlint.facts.objects.aliases import is_holder_or_item
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import place_of
 from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE

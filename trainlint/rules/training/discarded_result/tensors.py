@@ -2,7 +2,7 @@
 
 from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.objects import calls_on, objects, row_of
+from trainlint.facts.objects.aliases import calls_on, objects, row_of
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
 from trainlint.frameworks import lookup

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.constants import constant, truth
-from trainlint.facts.escapes import escapes
 from trainlint.facts.flow.dataflow import uses
-from trainlint.facts.objects import applications, calls_on, objects, row_of
+from trainlint.facts.objects.aliases import applications, calls_on, objects, row_of
+from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.versions.eras import keras_keeps_logits
 from trainlint.frameworks import lookup

@@ -2,7 +2,7 @@
 
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import direct_uses, inputs
-from trainlint.facts.objects import calls_on, objects, row_of
+from trainlint.facts.objects.aliases import calls_on, objects, row_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.gradients import MODE_ATTRIBUTE

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from trainlint.facts import Program
 from trainlint.facts.backprop.steps import backwards, optimizer_steps, out_of_sight
 from trainlint.facts.backprop.weights import models_behind, models_of
-from trainlint.facts.escapes import held_by
 from trainlint.facts.flow.dataflow import is_same_each_pass, origins
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.loops import unseen_generators
@@ -18,7 +17,8 @@ from trainlint.facts.models.modes import (
     may_start_training,
     starts_evaluation,
 )
-from trainlint.facts.objects import may_be_same, objects
+from trainlint.facts.objects.aliases import may_be_same, objects
+from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.order.guards import are_exclusive, guards, scopes
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.gradients import Mode

@@ -10,10 +10,10 @@ from trainlint.facts.backprop.optimizers import owners_of
 from trainlint.facts.backprop.steps import optimizer_steps, out_of_sight
 from trainlint.facts.backprop.weights import models_of
 from trainlint.facts.constants import number
-from trainlint.facts.escapes import held_by
 from trainlint.facts.flow.dataflow import carries_numbers, inputs, origins, reachable
 from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.jax.compilation import AUXILIARY_FLAG
 from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH

@@ -14,7 +14,7 @@ from trainlint.facts.backprop.steps import (
 )
 from trainlint.facts.backprop.weights import weights_behind
 from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects import may_be_same, objects
+from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.order.guards import always_precedes, are_exclusive
 from trainlint.facts.program import Program, latest_before
 from trainlint.frameworks.roles.core import Training

@@ -6,7 +6,7 @@ from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.graph_mode.graphs import fetched_by, runs
 from trainlint.facts.libraries import names_framework_member
-from trainlint.facts.objects import may_be_same, objects
+from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.order.conditions import conditions, raises_between, runs_whenever
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, latest_before, remembered, those_inside

@@ -7,11 +7,11 @@ from trainlint import syntax
 from trainlint.facts.backprop.autograd import passes_gradient
 from trainlint.facts.backprop.optimizers import owners_of, trained_by
 from trainlint.facts.constants import number, truth
-from trainlint.facts.escapes import escapes
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.models.layers import all_layers, forward_around, forwards_of, layers_in
-from trainlint.facts.objects import applications, member_of, objects
+from trainlint.facts.objects.aliases import applications, member_of, objects
+from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import is_read_in

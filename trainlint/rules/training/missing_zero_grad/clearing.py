@@ -14,7 +14,7 @@ from trainlint.facts.backprop.steps import OptimizerStep, backwards, optimizer_s
 from trainlint.facts.blocks import is_whole_statement, runs_of, runs_with_its_statement, statements_after
 from trainlint.facts.expressions import is_plain_reference, means_the_same
 from trainlint.facts.frames import frames_around
-from trainlint.facts.objects import may_be_same
+from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.order.conditions import runs_whenever
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.source_code import names_in, place_of, walk

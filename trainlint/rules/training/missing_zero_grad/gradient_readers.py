@@ -16,7 +16,7 @@ from trainlint.facts.flow.dataflow import (
 )
 from trainlint.facts.libraries import is_from_absent_module, package_of
 from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects import is_or_holds, objects
+from trainlint.facts.objects.aliases import is_or_holds, objects
 from trainlint.facts.order.conditions import runs_whenever
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered

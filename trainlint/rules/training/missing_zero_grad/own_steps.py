@@ -13,7 +13,7 @@ from trainlint.facts.blocks import constant_parts_them, runs_of, runs_with_its_s
 from trainlint.facts.flow.dataflow import changes_with, origins
 from trainlint.facts.flow.invariance import is_invariant
 from trainlint.facts.frames import frames_around, inside_of
-from trainlint.facts.objects import may_be_same, member_of
+from trainlint.facts.objects.aliases import may_be_same, member_of
 from trainlint.facts.order.guards import are_exclusive, guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, walk

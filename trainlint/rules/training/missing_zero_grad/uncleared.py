@@ -18,7 +18,7 @@ from trainlint.facts.backprop.steps import (
 from trainlint.facts.backprop.weights import weights_behind
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.loops import passes
-from trainlint.facts.objects import calls_on, objects
+from trainlint.facts.objects.aliases import calls_on, objects
 from trainlint.facts.order.guards import repeating_loops, runs_every_pass
 from trainlint.facts.program import latest_before, remembered
 from trainlint.frameworks.roles.core import Is, Training

@@ -6,7 +6,7 @@ from trainlint.facts.backprop.steps import OptimizerStep, backwards
 from trainlint.facts.flow.dataflow import is_text, origins
 from trainlint.facts.frames import events_in, inside_of
 from trainlint.facts.libraries import is_standard_library, last_name, names_framework_member
-from trainlint.facts.objects import flattened
+from trainlint.facts.objects.aliases import flattened
 from trainlint.facts.program import Program
 from trainlint.frameworks.python.host import RECORDING_NAMES
 from trainlint.frameworks.roles.core import Is, Python, Training

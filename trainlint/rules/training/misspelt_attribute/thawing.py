@@ -4,7 +4,7 @@ from trainlint import syntax
 from trainlint.facts.backprop.autograd import records_gradients
 from trainlint.facts.effects.freezing import is_weight
 from trainlint.facts.flow.dataflow import carries_numbers, origins
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.pytorch.effects import HOST_ONLY_METHOD
 from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE, TRACKING_SWITCH

@@ -33,7 +33,7 @@ there. A spare one beside another that does the work is not reported.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.gradients import Gradients, Schedule
 from trainlint.interpreter.values import Call, Value

@@ -11,11 +11,11 @@ from trainlint.facts.backprop.steps import (
     steps_by_optimizer,
 )
 from trainlint.facts.backprop.weights import models_of, overlap, weights_behind
-from trainlint.facts.escapes import escapes, held_by
 from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.frames import frames_around, is_in_method_of
 from trainlint.facts.loops import updates
-from trainlint.facts.objects import calls_on, may_be_same, objects
+from trainlint.facts.objects.aliases import calls_on, may_be_same, objects
+from trainlint.facts.objects.escapes import escapes, held_by
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, skipped_calls
 from trainlint.frameworks.roles.core import Graph, Python, Tracing, Training

@@ -8,7 +8,7 @@ from trainlint.facts.experiments.improvement import record_write
 from trainlint.facts.experiments.patience import Patience, carriers
 from trainlint.facts.expressions import is_plain_reference, means_the_same
 from trainlint.facts.frames import share_a_function
-from trainlint.facts.objects import writes_to
+from trainlint.facts.objects.aliases import writes_to
 from trainlint.facts.order.guards import guards
 from trainlint.facts.source_code import declares_names_between, names_in
 from trainlint.interpreter.events import Write

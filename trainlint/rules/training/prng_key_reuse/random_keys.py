@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 
 from trainlint.facts.flow.dataflow import computed_from, direct_uses
 from trainlint.facts.frames import frames_around
-from trainlint.facts.objects import calls_on, objects, unpacked
+from trainlint.facts.objects.aliases import calls_on, objects, unpacked
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Is

@@ -7,7 +7,7 @@ from trainlint import syntax
 from trainlint.facts.flow.dataflow import uses
 from trainlint.facts.frames import self_of
 from trainlint.facts.models.layers import construction_of, untrained_weights
-from trainlint.facts.objects import contents_of, is_or_holds, objects_in, whole_of
+from trainlint.facts.objects.aliases import contents_of, is_or_holds, objects_in, whole_of
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.layers import LISTS_WEIGHTS, Holder, Layer

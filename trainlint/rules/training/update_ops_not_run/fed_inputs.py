@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from trainlint.facts.flow.dataflow import origins, uses
 from trainlint.facts.graph_mode.graphs import is_symbolic
-from trainlint.facts.objects import objects, objects_in
+from trainlint.facts.objects.aliases import objects, objects_in
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles.reuse import Reuse

@@ -1,10 +1,10 @@
 """Batch norm in graph mode, whose moving averages change only if the program runs their update ops."""
 
 from trainlint.facts.constants import constant, truth
-from trainlint.facts.escapes import has_unknown_origin
 from trainlint.facts.flow.dataflow import direct_uses, origins, uses
 from trainlint.facts.graph_mode.graphs import fetched_by, is_graph_mode, runs
-from trainlint.facts.objects import calls_on, row_of
+from trainlint.facts.objects.aliases import calls_on, row_of
+from trainlint.facts.objects.escapes import has_unknown_origin
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH

@@ -2,7 +2,7 @@
 
 from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import CallSuccessor
-from trainlint.facts.objects import member_of, objects
+from trainlint.facts.objects.aliases import member_of, objects
 from trainlint.frameworks.versions import removals
 from trainlint.interpreter.values import Call, Instance
 

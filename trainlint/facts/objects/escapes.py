@@ -1,6 +1,6 @@
 """Where objects leave the code that was followed. After that, anything may have been done to them."""
 
-from trainlint.facts.objects import objects
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles.core import Python
 from trainlint.interpreter.alternatives import options

@@ -1,0 +1,1 @@
+"""Which object a value is, what it holds, and what unknown code can do to it."""
