@@ -1,11 +1,11 @@
 """What clears stored gradients or changes them by hand."""
 
-from trainlint.facts.backprop.steps import may_act_as, optimizer_steps, steps_by_optimizer
-from trainlint.facts.backprop.weights import models_of, overlap, with_parts
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.steps import may_act_as, optimizer_steps, steps_by_optimizer
+from trainlint.facts.training.weights import models_of, overlap, with_parts
 from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES
 from trainlint.frameworks.roles.core import Is

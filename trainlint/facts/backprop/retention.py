@@ -3,11 +3,12 @@
 from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, origins, uses
-from trainlint.facts.loops import is_short, passes, updates
+from trainlint.facts.loops import is_short, passes
 from trainlint.facts.objects.aliases import may_be_same, objects, whole_of, writes_to
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import guards, is_type_test, repeats_in
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.results import Returns
 from trainlint.interpreter.alternatives import identity, options, stands_for

@@ -6,8 +6,8 @@ from typing import Literal
 from trainlint.facts.flow.dataflow import carries_numbers, uses
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.graph_mode.graphs import runs
-from trainlint.facts.loops import updates
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Yield

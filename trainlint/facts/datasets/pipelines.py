@@ -6,9 +6,9 @@ from trainlint import syntax
 from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import origins, reachable, uses
 from trainlint.facts.graph_mode.graphs import runs
-from trainlint.facts.loops import may_train, updates
 from trainlint.facts.objects.aliases import whole_of
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.updates import may_train, updates
 from trainlint.findings import Place
 from trainlint.frameworks.roles.core import Data, Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline

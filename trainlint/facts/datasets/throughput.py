@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from trainlint.facts.constants import number
 from trainlint.facts.datasets.pipelines import Feed, calls_made_by, downstream, feeds, upstream
 from trainlint.facts.flow.dataflow import changes_with
-from trainlint.facts.loops import updates
 from trainlint.facts.objects.aliases import member_of
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.pytorch.datasets import COLLATING_KEYWORD
 from trainlint.frameworks.roles.core import Data, Is, Training
 from trainlint.frameworks.roles.datasets import Pipeline

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.backprop.autograd import records_gradients
-from trainlint.facts.backprop.optimizers import owners_of
 from trainlint.facts.constants import truth
 from trainlint.facts.effects.misspellings import Misspelling, misspellings
 from trainlint.facts.flow.dataflow import carries_numbers, direct_uses, formula_parts, origins
@@ -14,6 +13,7 @@ from trainlint.facts.models.outsiders import reaches_unknown_library
 from trainlint.facts.objects.aliases import objects, whole_of
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.training.optimizers import owners_of
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH, LAYER_LIST
 from trainlint.frameworks.pytorch.effects import (
     GRADIENT_ATTRIBUTE,

@@ -12,11 +12,11 @@ from trainlint.facts.experiments.improvement import (
     new_values,
 )
 from trainlint.facts.flow.dataflow import direct_uses, inputs, origins
-from trainlint.facts.loops import may_be_training
 from trainlint.facts.objects.aliases import writes_to
 from trainlint.facts.order.conditions import Outcome, conditions, outcomes
 from trainlint.facts.order.guards import exits_from, guards
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.updates import may_be_training
 from trainlint.frameworks.pytorch.gradients import STEP_METHOD
 from trainlint.frameworks.roles.checkpoints import Selection
 from trainlint.frameworks.roles.core import Graph, Is, Training

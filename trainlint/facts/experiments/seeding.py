@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from trainlint.facts.constants import constant, truth
 from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, origins
 from trainlint.facts.flow.invariance import is_invariant
-from trainlint.facts.loops import depth_of_updates, iterated, loops_hidden_in, only_counts, updates
+from trainlint.facts.loops import iterated, only_counts
 from trainlint.facts.objects.aliases import calls_on
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.updates import depth_of_updates, loops_hidden_in, updates
 from trainlint.frameworks.roles.core import Data, Graph, Is, Python, Training
 from trainlint.frameworks.roles.seeding import OWN_RANDOMNESS, Chance, Draws, Seeds
 from trainlint.interpreter.alternatives import identity, is_none, options

@@ -13,9 +13,10 @@ from trainlint.facts.graph_mode.graphs import (
     is_symbolic,
     runs,
 )
-from trainlint.facts.loops import goes_over_things, is_short, may_train
+from trainlint.facts.loops import goes_over_things, is_short
 from trainlint.facts.order.guards import repeating_loops, repeats_in
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.updates import may_train
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Graph, Training
 from trainlint.interpreter.contexts import Loop, Scope

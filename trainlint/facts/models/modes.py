@@ -1,8 +1,6 @@
 """Training and evaluation mode: which one a model is in when it runs."""
 
 from trainlint.facts.backprop.autograd import back_propagated
-from trainlint.facts.backprop.steps import may_act_as
-from trainlint.facts.backprop.weights import overlap
 from trainlint.facts.constants import truth
 from trainlint.facts.frames import frames_around
 from trainlint.facts.loops import innermost_loop
@@ -10,6 +8,8 @@ from trainlint.facts.objects.aliases import by_receiver, objects
 from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.steps import may_act_as
+from trainlint.facts.training.weights import overlap
 from trainlint.frameworks.pytorch.core import MODULE
 from trainlint.frameworks.pytorch.gradients import MODE_ATTRIBUTE
 from trainlint.frameworks.roles.core import Is, Tracing, Training

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from trainlint.facts.constants import number
-from trainlint.facts.loops import updates
 from trainlint.facts.objects.aliases import row_of
 from trainlint.facts.order.guards import repeats_in, scopes
 from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.keras.compilation import EAGER_FLAG
 from trainlint.frameworks.roles.compilation import Compiles
 from trainlint.frameworks.roles.core import Tracing

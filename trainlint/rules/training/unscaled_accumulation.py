@@ -34,10 +34,10 @@ out of sight is not reported.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.accumulation import accumulations, is_plain_mean
 from trainlint.facts.backprop.clearing import changes_by_hand
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.loops import innermost_loop
+from trainlint.facts.training.accumulation import accumulations, is_plain_mean
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.registry import rule
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.flow.dataflow import origins, uses
-from trainlint.facts.loops import updates
 from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import exits_from, guards
 from trainlint.facts.program import Program
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles.core import Data, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.interpreter.alternatives import is_none

@@ -11,11 +11,12 @@ from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origi
 from trainlint.facts.flow.invariance import is_invariant, may_change_out_of_sight
 from trainlint.facts.frames import frames_around, inside_of
 from trainlint.facts.graph_mode.graphs import runs
-from trainlint.facts.loops import innermost_loop, iterated, only_counts, passes, range_bounds, updates
+from trainlint.facts.loops import innermost_loop, iterated, only_counts, passes, range_bounds
 from trainlint.facts.objects.aliases import calls_on, objects, writes_to
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import exits_from, guards, repeats_in, runs_every_pass
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles.core import Data, Is, Training
 from trainlint.frameworks.roles.datasets import Iteration, Pipeline
 from trainlint.interpreter.alternatives import is_none, options

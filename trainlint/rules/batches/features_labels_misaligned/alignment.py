@@ -7,12 +7,13 @@ from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.slices import batchings
 from trainlint.facts.datasets.pipelines import feeds
 from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins
-from trainlint.facts.loops import innermost_loop, updates
+from trainlint.facts.loops import innermost_loop
 from trainlint.facts.models.modes import outer_forwards
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles.core import Data, Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.frameworks.roles.seeding import OWN_RANDOMNESS, Chance, Seeds

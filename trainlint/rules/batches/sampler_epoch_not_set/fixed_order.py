@@ -1,7 +1,6 @@
 """Programs that count on a loader giving its rows in the same order in every epoch."""
 
 from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.backprop.steps import backwards
 from trainlint.facts.datasets.pipelines import is_left_on
 from trainlint.facts.flow.dataflow import (
     carries_numbers,
@@ -16,6 +15,7 @@ from trainlint.facts.flow.dataflow import (
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program
+from trainlint.facts.training.steps import backwards
 from trainlint.frameworks.pytorch.datasets import METRIC_MODULES, REDUCTIONS, SAMPLER_PARAMETERS
 from trainlint.frameworks.roles.core import Data, Is, Python
 from trainlint.frameworks.roles.datasets import Pipeline, Ranks

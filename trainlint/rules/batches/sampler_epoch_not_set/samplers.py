@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from trainlint.facts.datasets.pipelines import drawn_from, feeds, is_left_on
 from trainlint.facts.flow.dataflow import is_same_each_pass, origins, uses
-from trainlint.facts.loops import innermost_loop, only_counts, passes, updates
+from trainlint.facts.loops import innermost_loop, only_counts, passes
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.escapes import escapes, held_by
 from trainlint.facts.order.guards import guards, repeats_in
 from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.pytorch.datasets import SAMPLER_PARAMETERS
 from trainlint.frameworks.roles.core import Data, Training
 from trainlint.frameworks.roles.datasets import Pipeline, Ranks

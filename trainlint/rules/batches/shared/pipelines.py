@@ -13,8 +13,8 @@ from trainlint.facts.datasets.pipelines import (
 )
 from trainlint.facts.flow.dataflow import direct_uses, is_text
 from trainlint.facts.libraries import last_name
-from trainlint.facts.loops import updates
 from trainlint.facts.program import grouped, remembered
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.keras.layers import SCORING_METHOD
 from trainlint.frameworks.mindspore.datasets import SEED_SETTER
 from trainlint.frameworks.roles.core import Is, Python, Training

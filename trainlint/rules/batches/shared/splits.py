@@ -7,11 +7,12 @@ from trainlint.facts.constants import number
 from trainlint.facts.datasets.pipelines import feeds, first_sources, is_left_on, reshuffles, upstream
 from trainlint.facts.flow.dataflow import direct_uses, is_same_each_pass, uses
 from trainlint.facts.graph_mode.graphs import is_graph_mode
-from trainlint.facts.loops import innermost_loop, is_short, only_counts, updates
+from trainlint.facts.loops import innermost_loop, is_short, only_counts
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import are_exclusive, runs_every_pass
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import code_at
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.frameworks.roles.datasets import Pipeline
 from trainlint.frameworks.roles.seeding import OWN_ORDER, Seeds

@@ -14,9 +14,9 @@ from trainlint.facts.flow.dataflow import (
 )
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.libraries import last_name
-from trainlint.facts.loops import may_train
 from trainlint.facts.objects.aliases import unpacked
 from trainlint.facts.program import remembered
+from trainlint.facts.training.updates import may_train
 from trainlint.frameworks.numpy.widths import (
     AXIS_KEYWORDS,
     PRODUCTS,

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from trainlint.facts.devices.runtimes import environment_settings, own_process, starts_runtime
 from trainlint.facts.frames import frames_around
-from trainlint.facts.loops import updates
 from trainlint.facts.objects.aliases import calls_on, member_of
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles.core import Graph
 from trainlint.frameworks.roles.runtimes import MEMORY_SETTINGS, Processes, Runtime
 from trainlint.interpreter.alternatives import is_none, options

@@ -39,9 +39,9 @@ unfreezes weights on each pass, is taken to start a new phase on purpose.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.optimizers import keeps_state, steps_of
-from trainlint.facts.loops import loops_hidden_in
 from trainlint.facts.order.guards import repeating_loops
+from trainlint.facts.training.optimizers import keeps_state, steps_of
+from trainlint.facts.training.updates import loops_hidden_in
 from trainlint.frameworks.roles.core import Training
 from trainlint.registry import rule
 from trainlint.rules.rebuilding.optimizer_in_loop.optimizers import make_optimizer_once

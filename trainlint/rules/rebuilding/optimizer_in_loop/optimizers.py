@@ -7,7 +7,6 @@ from trainlint import syntax
 from trainlint.autofix.remedies import Remedy
 from trainlint.autofix.remedies.general import FirstOf
 from trainlint.autofix.remedies.reuse import BuildOnce, Setting
-from trainlint.facts.backprop.optimizers import steps_of, trained_by
 from trainlint.facts.expressions import argument_syntax
 from trainlint.facts.flow.dataflow import is_same_each_pass, origins
 from trainlint.facts.frames import running_function
@@ -15,6 +14,7 @@ from trainlint.facts.libraries import is_plain_function
 from trainlint.facts.loops import is_short, only_counts
 from trainlint.facts.order.guards import guards, repeating_loops
 from trainlint.facts.program import Program
+from trainlint.facts.training.optimizers import steps_of, trained_by
 from trainlint.facts.versions.eras import keras_builds_graphs, suggests_old_keras
 from trainlint.frameworks.pytorch.reuse import HAVE_DEFAULT_RATE
 from trainlint.frameworks.roles.core import Training

@@ -1,7 +1,6 @@
 """Whether the passes of a loop carry one run on, or each start a phase that deserves a new optimizer."""
 
 from trainlint.facts.backprop.losses import all_losses
-from trainlint.facts.backprop.optimizers import trained_by
 from trainlint.facts.flow.dataflow import (
     carries_numbers,
     changes_with,
@@ -10,10 +9,12 @@ from trainlint.facts.flow.dataflow import (
     origins,
 )
 from trainlint.facts.flow.invariance import is_invariant
-from trainlint.facts.loops import has_data_of_its_own, is_short, loops_hidden_in, only_counts
+from trainlint.facts.loops import is_short, only_counts
 from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
+from trainlint.facts.training.optimizers import trained_by
+from trainlint.facts.training.updates import has_data_of_its_own, loops_hidden_in
 from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE, TRACKING_SWITCH
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Data, Training

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from trainlint import syntax
-from trainlint.facts.backprop.optimizers import keeps_state
 from trainlint.facts.constants import truth
 from trainlint.facts.frames import frames_between, inside_of, running_function, sets_outer_variable
 from trainlint.facts.order.guards import repeats_in
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.optimizers import keeps_state
 from trainlint.findings import Span
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH
 from trainlint.frameworks.roles.core import Graph, Is, Python, Training

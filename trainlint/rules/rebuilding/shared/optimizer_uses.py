@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from trainlint import syntax
-from trainlint.facts.backprop.optimizers import owners_of, steps_of, trained_by
 from trainlint.facts.blocks import runs_of
 from trainlint.facts.flow.dataflow import changes_with, direct_uses, origins, uses
 from trainlint.facts.frames import self_of
 from trainlint.facts.objects.aliases import calls_on, is_or_holds, objects, objects_in
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, latest_before, remembered
+from trainlint.facts.training.optimizers import owners_of, steps_of, trained_by
 from trainlint.frameworks.keras.layers import FREEZING_SWITCH, WEIGHT_METHOD
 from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES, STORAGE_ATTRIBUTE, TRACKING_SWITCH
 from trainlint.frameworks.pytorch.reuse import (

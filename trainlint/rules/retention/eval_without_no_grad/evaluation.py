@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.backprop.accumulation import periodic_guards
 from trainlint.facts.backprop.autograd import (
     attached_source,
     backward_methods,
@@ -11,9 +10,8 @@ from trainlint.facts.backprop.autograd import (
     records_gradients,
 )
 from trainlint.facts.backprop.retention import is_needed_later
-from trainlint.facts.backprop.steps import optimizer_steps
 from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins, uses
-from trainlint.facts.loops import depth_of_updates, is_short, iterated, only_counts, training_loop, updates
+from trainlint.facts.loops import is_short, iterated, only_counts
 from trainlint.facts.models.modes import (
     is_model_method,
     is_trained_through,
@@ -24,6 +22,9 @@ from trainlint.facts.models.modes import (
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import repeats_in, scopes
 from trainlint.facts.program import Program
+from trainlint.facts.training.accumulation import periodic_guards
+from trainlint.facts.training.steps import optimizer_steps
+from trainlint.facts.training.updates import depth_of_updates, training_loop, updates
 from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.interpreter.contexts import Entry, Loop
 from trainlint.interpreter.events import Write

@@ -28,12 +28,12 @@ from trainlint.facts.backprop.graph_readers import (
 )
 from trainlint.facts.flow.dataflow import inputs, origins
 from trainlint.facts.frames import events_in, inside_of, sets_outer_variable
-from trainlint.facts.loops import updates
 from trainlint.facts.models.modes import is_model_method, is_trained_through
 from trainlint.facts.objects.aliases import flattened, objects
 from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.program import grouped
 from trainlint.facts.source_code import last_row, skipped_calls
+from trainlint.facts.training.updates import updates
 from trainlint.findings import Place
 from trainlint.frameworks.pytorch.effects import WEIGHT_ATTRIBUTES
 from trainlint.frameworks.pytorch.recording import (

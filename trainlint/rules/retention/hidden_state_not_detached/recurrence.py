@@ -4,11 +4,11 @@ from trainlint import syntax
 from trainlint.facts.backprop.autograd import ARITHMETIC, attached_source, passes_gradient, records_gradients
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.result_settings import may_give_other_form
-from trainlint.facts.backprop.steps import out_of_sight
 from trainlint.facts.flow.dataflow import inputs, origins
 from trainlint.facts.objects.aliases import objects, writes_to
 from trainlint.facts.order.guards import is_type_test
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.steps import out_of_sight
 from trainlint.frameworks.pytorch.gradients import RETAINING_KEYWORD
 from trainlint.frameworks.roles.core import Autograd, Is, Training
 from trainlint.frameworks.roles.gradients import Gradients, Recurrent

@@ -6,13 +6,13 @@ from trainlint.autofix.remedies.general import Combined, InsertStatement
 from trainlint.facts import Program, remembered
 from trainlint.facts.backprop.autograd import freezes_weights, passes_gradient, records_gradients
 from trainlint.facts.backprop.gradient_code import mentioned_names
-from trainlint.facts.backprop.steps import may_act_as
 from trainlint.facts.blocks import runs_of, runs_with_its_statement
 from trainlint.facts.expressions import is_plain_reference, means_the_same
 from trainlint.facts.flow.dataflow import formula_parts, origins, uses
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import is_holder_or_item, is_or_holds, unpacked, writes_to
 from trainlint.facts.order.guards import always_precedes, guards
+from trainlint.facts.training.steps import may_act_as
 from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.pytorch.gradients import GRAPH_ATTRIBUTES, TRACKING_SWITCH
 from trainlint.frameworks.pytorch.recording import GRADIENT_NAME, IN_PLACE_SUFFIX

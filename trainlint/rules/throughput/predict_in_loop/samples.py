@@ -2,9 +2,10 @@
 
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import changes_with, formula_parts, is_same_each_pass
-from trainlint.facts.loops import passes, updates
+from trainlint.facts.loops import passes
 from trainlint.facts.order.guards import guards, repeating_loops
 from trainlint.facts.program import Program
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.numpy.samples import NEW_AXIS
 from trainlint.frameworks.roles.core import Data, Python, Training
 from trainlint.frameworks.roles.layers import Samples

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from trainlint.facts.experiments.improvement import Contest, improvement_around, may_have_contest
 from trainlint.facts.experiments.patience import early_stops
 from trainlint.facts.flow.dataflow import is_same_each_pass, origins, uses
-from trainlint.facts.loops import may_be_training, updates
 from trainlint.facts.objects.aliases import is_holder_or_item
 from trainlint.facts.order.conditions import conditions
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.updates import may_be_training, updates
 from trainlint.frameworks.roles.checkpoints import Weights
 from trainlint.frameworks.roles.core import Data, Is, Python
 from trainlint.interpreter.alternatives import identity

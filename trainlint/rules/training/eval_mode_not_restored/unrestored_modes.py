@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts import Program
-from trainlint.facts.backprop.steps import backwards, optimizer_steps, out_of_sight
-from trainlint.facts.backprop.weights import models_behind, models_of
 from trainlint.facts.flow.dataflow import is_same_each_pass, origins
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.loops import unseen_generators
@@ -20,6 +18,8 @@ from trainlint.facts.models.modes import (
 from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.order.guards import are_exclusive, guards, scopes
+from trainlint.facts.training.steps import backwards, optimizer_steps, out_of_sight
+from trainlint.facts.training.weights import models_behind, models_of
 from trainlint.frameworks.roles.core import Training
 from trainlint.frameworks.roles.gradients import Mode
 from trainlint.interpreter.contexts import Loop, Node

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from trainlint.facts.backprop.autograd import ARITHMETIC, freezes_weights, passes_gradient, records_gradients
 from trainlint.facts.backprop.clearing import handled_by_hand
 from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.backprop.optimizers import owners_of
-from trainlint.facts.backprop.steps import optimizer_steps, out_of_sight
-from trainlint.facts.backprop.weights import models_of
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import carries_numbers, inputs, origins, reachable
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.optimizers import owners_of
+from trainlint.facts.training.steps import optimizer_steps, out_of_sight
+from trainlint.facts.training.weights import models_of
 from trainlint.frameworks.jax.compilation import AUXILIARY_FLAG
 from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
 from trainlint.frameworks.roles.core import Autograd, Is, Tracing, Training

@@ -32,10 +32,10 @@ condition of its own, as when a batch with an infinite loss is dropped.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.accumulation import accumulations
-from trainlint.facts.backprop.steps import backwards, optimizer_steps
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.loops import innermost_loop
+from trainlint.facts.training.accumulation import accumulations
+from trainlint.facts.training.steps import backwards, optimizer_steps
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.registry import rule
 from trainlint.rules.training.gradients_cleared_before_step.wiping import wiped_before, wiped_each_batch

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from trainlint.facts.backprop.accumulation import Accumulation
 from trainlint.facts.backprop.clearing import changes_by_hand, clearings, clears, handled_by_hand
-from trainlint.facts.backprop.steps import (
+from trainlint.facts.loops import innermost_loop
+from trainlint.facts.objects.aliases import may_be_same, objects
+from trainlint.facts.order.guards import always_precedes, are_exclusive
+from trainlint.facts.program import Program, latest_before
+from trainlint.facts.training.accumulation import Accumulation
+from trainlint.facts.training.steps import (
     OptimizerStep,
     backward_before,
     backwards,
     optimizer_steps,
     out_of_sight,
 )
-from trainlint.facts.backprop.weights import weights_behind
-from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects.aliases import may_be_same, objects
-from trainlint.facts.order.guards import always_precedes, are_exclusive
-from trainlint.facts.program import Program, latest_before
+from trainlint.facts.training.weights import weights_behind
 from trainlint.frameworks.roles.core import Training
 from trainlint.interpreter.contexts import Context
 from trainlint.interpreter.values import Call

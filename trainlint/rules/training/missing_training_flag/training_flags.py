@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from trainlint import syntax
 from trainlint.facts.backprop.autograd import passes_gradient
-from trainlint.facts.backprop.optimizers import owners_of, trained_by
 from trainlint.facts.constants import number, truth
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.graph_mode.graphs import is_graph_mode
@@ -15,6 +14,7 @@ from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import is_read_in
+from trainlint.facts.training.optimizers import owners_of, trained_by
 from trainlint.frameworks.keras.layers import FORWARD_METHOD, FREEZING_SWITCH, TRAINING_FLAG
 from trainlint.frameworks.roles.core import Graph, Tracing, Training
 from trainlint.frameworks.roles.gradients import Mode

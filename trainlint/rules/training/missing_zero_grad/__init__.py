@@ -37,7 +37,7 @@ Limits: Nothing is reported if the loop hands the optimizer or its model to code
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.steps import backwards
+from trainlint.facts.training.steps import backwards
 from trainlint.interpreter.contexts import Loop
 from trainlint.registry import rule
 from trainlint.rules.training.missing_zero_grad.clearing import clear_gradients, optimizer_place

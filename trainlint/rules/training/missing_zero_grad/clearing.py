@@ -10,7 +10,6 @@ from trainlint.autofix.remedies.general import Combined, InsertStatement
 from trainlint.facts import Program
 from trainlint.facts.backprop.clearing import clearings
 from trainlint.facts.backprop.gradient_code import passes_backward_on
-from trainlint.facts.backprop.steps import OptimizerStep, backwards, optimizer_steps
 from trainlint.facts.blocks import is_whole_statement, runs_of, runs_with_its_statement, statements_after
 from trainlint.facts.expressions import is_plain_reference, means_the_same
 from trainlint.facts.frames import frames_around
@@ -18,6 +17,7 @@ from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.order.conditions import runs_whenever
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.source_code import names_in, place_of, walk
+from trainlint.facts.training.steps import OptimizerStep, backwards, optimizer_steps
 from trainlint.findings import Place
 from trainlint.frameworks.pytorch.effects import GRADIENT_ATTRIBUTE
 from trainlint.frameworks.roles.gradients import Gradients

@@ -3,8 +3,6 @@
 from trainlint import syntax
 from trainlint.facts.backprop.clearing import gradient_reads
 from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.backprop.steps import OptimizerStep, backward_before, backwards, steps_by_optimizer
-from trainlint.facts.backprop.weights import weights_behind
 from trainlint.facts.flow.dataflow import (
     changes_with,
     formula_parts,
@@ -21,6 +19,8 @@ from trainlint.facts.order.conditions import runs_whenever
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
+from trainlint.facts.training.steps import OptimizerStep, backward_before, backwards, steps_by_optimizer
+from trainlint.facts.training.weights import weights_behind
 from trainlint.frameworks.python.host import REGROUPING
 from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES, TRACKING_SWITCH
 from trainlint.frameworks.roles.core import Training

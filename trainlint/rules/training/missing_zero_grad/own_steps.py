@@ -2,13 +2,6 @@
 
 from trainlint import syntax
 from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.backprop.steps import (
-    OptimizerStep,
-    backward_before,
-    is_made_like_optimizer,
-    optimizer_steps,
-)
-from trainlint.facts.backprop.weights import models_of, overlap
 from trainlint.facts.blocks import constant_parts_them, runs_of, runs_with_its_statement
 from trainlint.facts.flow.dataflow import changes_with, origins
 from trainlint.facts.flow.invariance import is_invariant
@@ -17,6 +10,13 @@ from trainlint.facts.objects.aliases import may_be_same, member_of
 from trainlint.facts.order.guards import are_exclusive, guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, walk
+from trainlint.facts.training.steps import (
+    OptimizerStep,
+    backward_before,
+    is_made_like_optimizer,
+    optimizer_steps,
+)
+from trainlint.facts.training.weights import models_of, overlap
 from trainlint.frameworks.pytorch.gradients import CLEARING_METHOD
 from trainlint.frameworks.roles.core import Is, Python
 from trainlint.frameworks.roles.gradients import Gradients

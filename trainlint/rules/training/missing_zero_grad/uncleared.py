@@ -5,7 +5,12 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program
 from trainlint.facts.backprop.clearing import clearings, clears, may_clear_by_hand
-from trainlint.facts.backprop.steps import (
+from trainlint.facts.frames import is_in_generator
+from trainlint.facts.loops import passes
+from trainlint.facts.objects.aliases import calls_on, objects
+from trainlint.facts.order.guards import repeating_loops, runs_every_pass
+from trainlint.facts.program import latest_before, remembered
+from trainlint.facts.training.steps import (
     OptimizerStep,
     backwards,
     driven_model,
@@ -15,12 +20,7 @@ from trainlint.facts.backprop.steps import (
     optimizes_by_hand,
     out_of_sight,
 )
-from trainlint.facts.backprop.weights import weights_behind
-from trainlint.facts.frames import is_in_generator
-from trainlint.facts.loops import passes
-from trainlint.facts.objects.aliases import calls_on, objects
-from trainlint.facts.order.guards import repeating_loops, runs_every_pass
-from trainlint.facts.program import latest_before, remembered
+from trainlint.facts.training.weights import weights_behind
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.interpreter.contexts import Context, Loop

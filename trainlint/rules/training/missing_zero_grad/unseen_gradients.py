@@ -2,12 +2,12 @@
 
 from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
 from trainlint.facts.backprop.gradient_code import may_need_gradients
-from trainlint.facts.backprop.steps import OptimizerStep, backwards
 from trainlint.facts.flow.dataflow import is_text, origins
 from trainlint.facts.frames import events_in, inside_of
 from trainlint.facts.libraries import is_standard_library, last_name, names_framework_member
 from trainlint.facts.objects.aliases import flattened
 from trainlint.facts.program import Program
+from trainlint.facts.training.steps import OptimizerStep, backwards
 from trainlint.frameworks.python.host import RECORDING_NAMES
 from trainlint.frameworks.roles.core import Is, Python, Training
 from trainlint.interpreter.contexts import Loop

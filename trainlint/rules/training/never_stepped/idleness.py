@@ -1,7 +1,13 @@
 """Optimizers and schedulers that are made and then left idle."""
 
 from trainlint.facts.backprop.clearing import handled_by_hand
-from trainlint.facts.backprop.steps import (
+from trainlint.facts.flow.dataflow import direct_uses
+from trainlint.facts.frames import frames_around, is_in_method_of
+from trainlint.facts.objects.aliases import calls_on, may_be_same, objects
+from trainlint.facts.objects.escapes import escapes, held_by
+from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.source_code import names_in, skipped_calls
+from trainlint.facts.training.steps import (
     backwards,
     driven_model,
     is_held_by_trainer,
@@ -10,14 +16,8 @@ from trainlint.facts.backprop.steps import (
     out_of_sight,
     steps_by_optimizer,
 )
-from trainlint.facts.backprop.weights import models_of, overlap, weights_behind
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.frames import frames_around, is_in_method_of
-from trainlint.facts.loops import updates
-from trainlint.facts.objects.aliases import calls_on, may_be_same, objects
-from trainlint.facts.objects.escapes import escapes, held_by
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import names_in, skipped_calls
+from trainlint.facts.training.updates import updates
+from trainlint.facts.training.weights import models_of, overlap, weights_behind
 from trainlint.frameworks.roles.core import Graph, Python, Tracing, Training
 from trainlint.frameworks.roles.gradients import Gradients, Schedule
 from trainlint.interpreter.alternatives import identity

@@ -34,7 +34,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
 from trainlint.facts.frames import site_in
-from trainlint.facts.loops import updates
+from trainlint.facts.training.updates import updates
 from trainlint.registry import rule
 from trainlint.rules.training.unseeded_run.unseeded import may_seed_out_of_sight, unseeded_draws
 

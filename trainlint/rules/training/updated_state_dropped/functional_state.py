@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from trainlint.facts.backprop.optimizers import keeps_state
 from trainlint.facts.flow.dataflow import direct_uses, is_same_each_pass, is_stand_in, made_in, origins, uses
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.loops import innermost_loop, is_short, only_counts
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import executing_loops
+from trainlint.facts.training.optimizers import keeps_state
 from trainlint.frameworks.jax.functional import MUTABLE_KEYWORD, STATISTICS, UPDATE_METHOD
 from trainlint.frameworks.roles.compilation import Host
 from trainlint.frameworks.roles.core import Tracing, Training

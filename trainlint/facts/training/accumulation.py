@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.backprop.steps import (
-    OptimizerStep,
-    backward_before,
-    backwards,
-    lasts_through,
-    optimizer_steps,
-)
 from trainlint.facts.constants import constant, number
 from trainlint.facts.flow.dataflow import changes_with, formula_parts
 from trainlint.facts.loops import passes
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import guards, repeats_in
 from trainlint.facts.program import Program
+from trainlint.facts.training.steps import (
+    OptimizerStep,
+    backward_before,
+    backwards,
+    lasts_through,
+    optimizer_steps,
+)
 from trainlint.frameworks.pytorch.gradients import AVERAGING_REDUCTIONS
 from trainlint.frameworks.roles.gradients import Gradients
 from trainlint.interpreter.alternatives import options

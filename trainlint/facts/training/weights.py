@@ -1,13 +1,13 @@
 """Whose weights an optimizer updates, and which models share them."""
 
 from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.backprop.optimizers import trained_by
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.frames import frames_around
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.optimizers import trained_by
 from trainlint.frameworks.roles.core import Is, Training
 from trainlint.interpreter.values import Attribute, Call, Container, Instance, Item, Tuple, Value
 
