@@ -1,0 +1,91 @@
+"""A file's LibCST tree, with the way from a node to its span and its parent, and back."""
+
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+
+import libcst as cst
+
+from trainlint.findings import Span
+from trainlint.sources import Source
+from trainlint.syntax.parsing import parse_source
+from trainlint.syntax.positions import Positions
+
+_TREES_KEPT = 4  # findings come file by file, and a tree takes a hundred times the memory of its text
+
+
+@lru_cache(_TREES_KEPT)
+def tree_of(source: Source) -> "Tree":
+    return Tree(source)
+
+
+class Tree:
+    """Positions and parents are worked out when they are first asked for.
+
+    A notebook has one module, which leaves out the cells that do not parse.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.module, text, self.problems = parse_source(source)
+        self._parsed = source if text == source.text else Source(source.path, text)
+
+    def span(self, node: cst.CSTNode, *, with_brackets: bool = False) -> Span:
+        """From the first token of `node` to its last, so a compound statement's covers its body too.
+
+        Decorators, a comma or semicolon after `node`, and brackets that only group it are left out.
+        Whitespace and comments have no span.
+        """
+        return self._parsed.span(*self._positions.extent(node, with_brackets=with_brackets))
+
+    def header(self, node: cst.CSTNode) -> Span:
+        """The span at which `node` is shown: `for x in xs` or `def name` of a compound statement."""
+        row, column, end_row, end_column = self.span(node)
+        match node:
+            case cst.If(test=last) | cst.While(test=last) | cst.For(iter=last) | cst.Match(subject=last):
+                return (row, column, *self.span(last)[2:])
+            case cst.With():
+                return (row, column, *self.span(node.items[-1].item)[2:])
+            case cst.FunctionDef():
+                words = ("async def " if node.asynchronous else "def ") + node.name.value
+            case cst.ClassDef():
+                words = f"class {node.name.value}"
+            case cst.Try() | cst.TryStar():
+                words = "try"
+            case cst.ExceptHandler() | cst.ExceptStarHandler():
+                words = "except"
+            case cst.Param():
+                return (*self.span(node.name)[:2], *self.span(node.annotation or node.name)[2:])
+            case _:
+                return row, column, end_row, end_column
+        return row, column, row, column + len(words.encode())
+
+    def node_at(self, span: Span) -> cst.CSTNode | None:
+        """The innermost expression or statement whose span or header is `span`, such as a record's."""
+        nodes = self._by_start.get(self._parsed.offsets(span)[0], ())
+        return next((node for node in nodes if span in (self.span(node), self.header(node))), None)
+
+    def parent(self, node: cst.CSTNode) -> cst.CSTNode | None:
+        """None for the module."""
+        return None if node is self.module else self._positions.nodes[node][2]
+
+    def parents(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+        """From the innermost out to the module."""
+        while parent := self.parent(node):
+            yield parent
+            node = parent
+
+    def walk(self) -> Iterator[cst.CSTNode]:
+        """Every node but whitespace and comments, children before their parent. Quicker than a visitor."""
+        return iter(self._positions.nodes)
+
+    @cached_property
+    def _positions(self) -> Positions:
+        return Positions(self.module, self._parsed.text)
+
+    @cached_property
+    def _by_start(self) -> dict[int, list[cst.CSTNode]]:
+        nodes: dict[int, list[cst.CSTNode]] = {}
+        for node in self.walk():
+            start = self._positions.extent(node.name if isinstance(node, cst.Param) else node)[0]
+            nodes.setdefault(start, []).append(node)
+        return nodes
