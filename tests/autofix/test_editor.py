@@ -6,9 +6,8 @@ import sys
 
 import pytest
 
-from trainlint.autofix import plan
+from trainlint.autofix.codemods import Combined, InsertStatement, ReplaceExpression, SetKeyword
 from trainlint.autofix.errors import Unfixable
-from trainlint.autofix.remedies.general import Combined, InsertStatement, ReplaceText, SetKeyword
 from trainlint.autofix.toolkit import names
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.findings import Place
@@ -34,8 +33,8 @@ class Script:
     def edited(self):
         return rewrite(self.source, self.data, self.editor.edits()).decode()
 
-    def fixed(self, remedy):
-        fix = plan(remedy, lambda path: self.source)
+    def fixed(self, codemod):
+        fix = codemod.plan(lambda path: self.source)
         return fix and rewrite(self.source, self.data, fix.edits).decode()
 
 
@@ -65,7 +64,7 @@ class Script:
 )
 def test_replacing_adds_only_the_brackets_that_are_needed(text, target, template, expected):
     script = Script(text)
-    assert script.fixed(ReplaceText(place=script.place(target), template=template, **SAFE)) == expected
+    assert script.fixed(ReplaceExpression(place=script.place(target), template=template, **SAFE)) == expected
 
 
 @pytest.mark.parametrize(
@@ -86,18 +85,18 @@ def test_replacing_adds_only_the_brackets_that_are_needed(text, target, template
 )
 def test_setting_a_keyword_keeps_the_layout_of_the_call(call, expected):
     script = Script(f"if c:\n    {call}\n")
-    remedy = SetKeyword(place=script.place(call), name="k", template="1", position=2, **SAFE)
-    assert script.fixed(remedy) == (expected and f"if c:\n    {expected}\n")
+    codemod = SetKeyword(place=script.place(call), name="k", template="1", position=2, **SAFE)
+    assert script.fixed(codemod) == (expected and f"if c:\n    {expected}\n")
 
 
-def test_combined_remedies_land_together_or_not_at_all():
+def test_combined_codemods_land_together_or_not_at_all():
     script = Script("f(a)\n")
     call = script.place("f(a)")
     first, second = (SetKeyword(place=call, name=name, template="1", **SAFE) for name in "jk")
-    broken = ReplaceText(place=call, template="g()", **SAFE)
-    assert script.fixed(Combined(remedies=(first, second), **SAFE)) == "f(a, j=1, k=1)\n"
-    assert script.fixed(Combined(remedies=(first, broken), **SAFE)) is None
-    assert script.fixed(Combined(remedies=(broken, first), **SAFE)) is None
+    broken = ReplaceExpression(place=call, template="g()", **SAFE)
+    assert script.fixed(Combined(codemods=(first, second), **SAFE)) == "f(a, j=1, k=1)\n"
+    assert script.fixed(Combined(codemods=(first, broken), **SAFE)) is None
+    assert script.fixed(Combined(codemods=(broken, first), **SAFE)) is None
 
 
 @pytest.mark.parametrize(
@@ -115,8 +114,8 @@ def test_combined_remedies_land_together_or_not_at_all():
 def test_inserting_follows_the_indentation_of_the_file(text, after, expected):
     script = Script(text)
     place = script.place("go")
-    remedy = InsertStatement(place=place, template="if {0}:\n    z()", parts=(place,), after=after, **SAFE)
-    assert script.fixed(remedy) == expected
+    codemod = InsertStatement(place=place, template="if {0}:\n    z()", parts=(place,), after=after, **SAFE)
+    assert script.fixed(codemod) == expected
 
 
 def test_moving_takes_comments_and_inner_edits_along_and_leaves_strings_alone():
@@ -197,16 +196,16 @@ def test_fresh_names_shadow_nothing():
 )
 def test_qualified_names_take_the_spelling_of_the_file(head, new_head, spelling):
     script = Script(f"{head}def f(arg):\n  return 0\n")
-    remedy = ReplaceText(place=script.place("0"), template="{pkg.sub.make|old.make}()", **SAFE)
-    assert script.fixed(remedy) == f"{new_head or head}def f(arg):\n  return {spelling}()\n"
+    codemod = ReplaceExpression(place=script.place("0"), template="{pkg.sub.make|old.make}()", **SAFE)
+    assert script.fixed(codemod) == f"{new_head or head}def f(arg):\n  return {spelling}()\n"
 
 
 def test_a_module_is_imported_once_and_a_redefined_builtin_is_declined():
     script = Script("float = 1\ny = x\n")
     place = script.place("x")
-    twice = ReplaceText(place=place, template="{copy.copy}({copy.deepcopy}({0}))", **SAFE)
+    twice = ReplaceExpression(place=place, template="{copy.copy}({copy.deepcopy}({0}))", **SAFE)
     assert script.fixed(twice) == "import copy\nfloat = 1\ny = copy.copy(copy.deepcopy(x))\n"
-    assert script.fixed(ReplaceText(place=place, template="{builtins.float}({0})", **SAFE)) is None
+    assert script.fixed(ReplaceExpression(place=place, template="{builtins.float}({0})", **SAFE)) is None
 
 
 @pytest.mark.parametrize(
@@ -219,15 +218,15 @@ def test_a_module_is_imported_once_and_a_redefined_builtin_is_declined():
 def test_a_package_is_imported_whole_unless_its_name_is_a_variable(head, added, code):
     tail = "print(pkg)\n" if "*" in head else ""
     script = Script(f"{head}y = x\n{tail}")
-    remedy = ReplaceText(safe=True, message="", place=script.place("x"), template="{pkg.make}({0})")
-    assert script.fixed(remedy) == f"{head}{added}y = {code}(x)\n{tail}"
+    codemod = ReplaceExpression(safe=True, message="", place=script.place("x"), template="{pkg.make}({0})")
+    assert script.fixed(codemod) == f"{head}{added}y = {code}(x)\n{tail}"
 
 
 @pytest.mark.parametrize("head", ["import copy\nfrom numpy import *\n", "from numpy import *\n"])
 def test_a_module_that_a_star_import_may_shadow_is_not_relied_on(head):
     script = Script(f"{head}y = x\n")
-    remedy = ReplaceText(place=script.place("x"), template="{copy.deepcopy}({0})", **SAFE)
-    assert script.fixed(remedy) == f"{head}from copy import deepcopy\ny = deepcopy(x)\n"
+    codemod = ReplaceExpression(place=script.place("x"), template="{copy.deepcopy}({0})", **SAFE)
+    assert script.fixed(codemod) == f"{head}from copy import deepcopy\ny = deepcopy(x)\n"
 
 
 def test_a_dotted_name_is_resolved_through_imports():

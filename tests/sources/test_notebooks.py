@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trainlint.autofix import plan
-from trainlint.autofix.remedies.general import InsertStatement, ReplaceText
+from trainlint.autofix.codemods import InsertStatement, ReplaceExpression
 from trainlint.autofix.toolkit.tree import span_of
 from trainlint.findings import Place
 from trainlint.sources import Region, parse, read_source
@@ -37,7 +36,7 @@ def calls_of_go(tree):
 def fixed(data, kind, **fields):
     source, parsed = read(data)
     place = Place("a.ipynb", span_of(calls_of_go(parsed.tree)[0]))
-    fix = plan(kind(place=place, safe=True, message="", **fields), lambda _: source)
+    fix = kind(place=place, safe=True, message="", **fields).plan(lambda _: source)
     return fix and rewrite(source, data, fix.edits)
 
 
@@ -119,7 +118,7 @@ def test_version_3_is_read_and_fixed():
     def old(code):
         return json.dumps({"worksheets": [{"cells": [{"cell_type": "code", "input": [code]}]}]}).encode()
 
-    assert fixed(old("go()"), ReplaceText, template="{0}.x") == old("go().x")
+    assert fixed(old("go()"), ReplaceExpression, template="{0}.x") == old("go().x")
 
 
 @pytest.mark.parametrize(
@@ -163,11 +162,11 @@ def test_a_fix_changes_only_the_source_of_its_cell(layout, form, mark):
 
 def test_lines_that_a_fix_leaves_alone_keep_their_escapes():
     data = notebook(["a < b\n", "go()"]).replace(b"<", b"\\u003c")
-    assert fixed(data, ReplaceText, template="{0}.x") == data.replace(b'", "go()"]', b'", "go().x"]')
+    assert fixed(data, ReplaceExpression, template="{0}.x") == data.replace(b'", "go()"]', b'", "go().x"]')
 
 
 def test_a_fix_works_behind_a_timer_but_never_disturbs_one():
-    assert fixed(notebook("%time go()"), ReplaceText, template="{0}.x") == notebook("%time go().x")
+    assert fixed(notebook("%time go()"), ReplaceExpression, template="{0}.x") == notebook("%time go().x")
     assert fixed(notebook("  a\n  go()"), InsertStatement, template="z()") is None
     assert fixed(notebook("!ls\ngo()"), InsertStatement, template="z()") == notebook("!ls\nz()\ngo()")
 

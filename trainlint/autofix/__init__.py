@@ -1,5 +1,1 @@
-"""Turn the remedies that rules ask for into edits, and write those edits to files."""
-
-from trainlint.autofix.planning import plan
-
-__all__ = ["plan"]
+"""Run the codemods that rules ask for, turn their changes into edits, and write those to files."""

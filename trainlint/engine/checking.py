@@ -41,7 +41,7 @@ def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileRe
             try:
                 reports = _reports(rule, program, is_partial)
                 offered: dict[Place, Offer] = {}
-                if may_fix and any(each.remedy for each in reports) and (whole := opened()):
+                if may_fix and any(each.fix for each in reports) and (whole := opened()):
                     again = reports if whole is program else _reports(rule, whole, is_partial)
                     offered = offers(workspace, runs(whole), again)
                 candidates += [_candidate(path, rule, each, offered.get(each.shown_at)) for each in reports]
@@ -79,7 +79,7 @@ def _counts(report: Report, is_partial: bool) -> bool:
 
 
 def _candidate(path: str, rule: Rule, report: Report, offer: Offer | None) -> Candidate:
-    offer = offer if report.remedy else None
+    offer = offer if report.fix else None
     fix = offer.fix if offer else None
     witness = tuple(dict.fromkeys(report.witness))
     if isinstance(report.at, Node):  # a script that runs a faulty helper belongs to the chain

@@ -1,11 +1,10 @@
-"""Turn the remedies of one file's reports into fixes that hold on both sides of its switches."""
+"""Turn the codemods of one file's reports into fixes that hold on both sides of its switches."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from trainlint import autofix
 from trainlint.engine.agreement import common_fix
 from trainlint.engine.programs import program_of
 from trainlint.engine.reach import Runs
@@ -56,12 +55,12 @@ def is_used_by_broken_cell(workspace: Workspace, path: str) -> bool:
 
 def offers(workspace: Workspace, runs: Runs, reports: Sequence[Report]) -> dict[Place, Offer]:
     """By the place at which the reports, all of one rule, are shown."""
-    remedies = {each.remedy for each in reports if each.remedy}  # one fix may mend many findings
-    fixes = {remedy: autofix.plan(remedy, workspace.read) for remedy in remedies}
+    codemods = {each.fix for each in reports if each.fix}  # one fix may mend many findings
+    fixes = {codemod: codemod.plan(workspace.read) for codemod in codemods}
     at_place: dict[Place, list[Fix | None]] = defaultdict(list)
     asking: dict[tuple[Edit, ...], list[Report]] = defaultdict(list)
     for report in reports:
-        fix = fixes[report.remedy] if report.remedy else None
+        fix = fixes[report.fix] if report.fix else None
         at_place[report.shown_at].append(fix)
         if fix:
             asking[fix.edits].append(report)
@@ -75,11 +74,11 @@ def offers(workspace: Workspace, runs: Runs, reports: Sequence[Report]) -> dict[
 
 
 def _offer(runs: Runs, fix: Fix, asking: list[Report]) -> Offer | None:
-    remedies = [each.remedy for each in asking if each.remedy]
+    codemods = [each.fix for each in asking if each.fix]
     faults = [each.at for each in asking if isinstance(each.at, Node)]
-    suits_all = all(each.suits_every_run for each in remedies)
+    suits_all = all(each.suits_every_run for each in codemods)
     # A report on a place, and not on an event, holds whoever runs the code.
     reach = runs.reach(fix, faults, suits_every_run=suits_all) if faults else Reach()
-    alters = frozenset(name for each in remedies for name in each.alters)
-    readers = frozenset(each.file_reader for each in remedies if each.file_reader)
+    alters = frozenset(name for each in codemods for name in each.alters)
+    readers = frozenset(each.file_reader for each in codemods if each.file_reader)
     return Offer(fix, reach, alters, readers) if reach else None

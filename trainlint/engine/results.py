@@ -63,7 +63,7 @@ class Candidate(Struct, frozen=True, array_like=True):
     yields_to: tuple[str, ...] = ()
     unless_imported: bool = False
     reach: Reach | None = None  # of its fix
-    alters: frozenset[str] = frozenset()  # as in `Remedy`
+    alters: frozenset[str] = frozenset()  # as in `Codemod`
     file_readers: frozenset[str] = frozenset()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trainlint.autofix.remedies import Remedy
+from trainlint.autofix.planning import Codemod
 from trainlint.facts.frames import frames_between
 from trainlint.findings import Place, Step
 from trainlint.interpreter.contexts import Context, Frame, Loop, Node
@@ -21,12 +21,12 @@ _DRIVEN = {
 class Report:
     at: Node | Place
     message: str  # what is wrong, and its consequence
-    help: str  # the remedy
+    help: str  # what to do about it
     witness: Sequence[Step] = ()
     covers: Sequence[
         Node
     ] = ()  # further events that it explains; a rule that yields to this one keeps off them
-    remedy: Remedy | None = None
+    fix: Codemod | None = None
     place: Place | None = None  # where it is shown, if not at the place of `at`
     unless_imported: bool = False  # it rests on something missing, which an importing file could supply
 

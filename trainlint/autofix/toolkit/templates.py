@@ -1,4 +1,4 @@
-"""Fill in the templates that `trainlint.autofix.remedies.general` describes."""
+"""Fill in the templates that `trainlint.autofix.codemods` describes."""
 
 import ast
 import re

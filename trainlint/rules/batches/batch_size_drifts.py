@@ -61,5 +61,5 @@ def check(program: Program) -> Iterator[Report]:
                 "Start at `index * batch_size`, and stop one batch size later.",
                 batching.witness(run),
                 covers=batching.slices,
-                remedy=mend_batches(program, batching),
+                fix=mend_batches(program, batching),
             )

@@ -75,5 +75,5 @@ def check(program: Program) -> Iterator[Report]:
 
 
 def _report(batching: Batching, run: Run, message: str, advice: str) -> Report:
-    remedy = mend_batches(batching.program, batching)
-    return Report(batching.first, message, advice, batching.witness(run), batching.slices, remedy)
+    fix = mend_batches(batching.program, batching)
+    return Report(batching.first, message, advice, batching.witness(run), batching.slices, fix)

@@ -59,5 +59,5 @@ def check(program: Program) -> Iterator[Report]:
                 "Count `ceil(rows / batch_size)` batches, and wrap as soon as the start reaches the end.",
                 batching.witness(run),
                 covers=batching.slices,
-                remedy=mend_batches(program, batching),
+                fix=mend_batches(program, batching),
             )

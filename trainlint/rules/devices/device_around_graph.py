@@ -74,5 +74,5 @@ def check(program: Program) -> Iterator[Report]:
                     *(step(op, f"`{op.row.note}` has no GPU kernel") for op in ops[:3]),
                     step(sessions[0], "this session does not allow soft placement"),
                 ],
-                remedy=allow_soft_placement(program, tuple(sessions)),
+                fix=allow_soft_placement(program, tuple(sessions)),
             )

@@ -82,7 +82,7 @@ def check(program: Program) -> Iterator[Report]:
                 step(op, "new nodes are built here"),
             ],
             covers=together,
-            remedy=build_graph_once(program, together),
+            fix=build_graph_once(program, together),
         )
 
 

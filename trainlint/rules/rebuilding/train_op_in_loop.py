@@ -81,7 +81,7 @@ def check(program: Program) -> Iterator[Report]:
                     ),
                 ],
                 covers=together,
-                remedy=build_graph_once(program, together),
+                fix=build_graph_once(program, together),
             )
 
 

@@ -80,6 +80,6 @@ def check(program: Program) -> Iterator[Report]:
                     ],
                     covers=[source, loop],
                     place=write.statement_place,
-                    remedy=detach_stored(program, write),
+                    fix=detach_stored(program, write),
                 )
                 break

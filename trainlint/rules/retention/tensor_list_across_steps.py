@@ -87,6 +87,6 @@ def check(program: Program) -> Iterator[Report]:
                         step(write, "it is stored here, still attached"),
                     ],
                     covers=[source, loop],
-                    remedy=detach_stored(program, write),
+                    fix=detach_stored(program, write),
                 )
                 break

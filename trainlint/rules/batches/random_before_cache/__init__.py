@@ -59,6 +59,6 @@ def check(program: Program) -> Iterator[Report]:
             f"`{cache.method}` replays {effect}",
             f"Put `{cache.method}` before the random `{stage.method}`.",
             [*witness, step(method_place(cache), "its first results are kept here")],
-            remedy=cache_earlier(program, cache, stage),
+            fix=cache_earlier(program, cache, stage),
             place=method_place(cache),
         )

@@ -61,5 +61,5 @@ def check(program: Program) -> Iterator[Report]:
                     *route(replay.epochs, replay.batches, "each pass of this loop is an epoch"),
                     step(replay.batches, "the batches are read here"),
                 ],
-                remedy=set_epoch(program, replay),
+                fix=set_epoch(program, replay),
             )

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import InsertStatement
+from trainlint.autofix.codemods import InsertStatement
+from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
 from trainlint.facts.blocks import runs_of, runs_with_its_statement
 from trainlint.facts.datasets.pipelines import passed_on
@@ -25,7 +25,7 @@ from trainlint.rules.batches.sampler_epoch_not_set.samplers import Replay
 _IF_DISTRIBUTED = 'if {builtins.hasattr}({0}.sampler, "set_epoch"):\n    '
 
 
-def set_epoch(program: Program, replay: Replay) -> Remedy | None:
+def set_epoch(program: Program, replay: Replay) -> Codemod | None:
     """Tell the sampler in the first function on the way that can name both the loader and the epoch."""
     epochs = replay.epochs
     given = replay.loader.argument("sampler")

@@ -27,7 +27,7 @@ _OTHER_EDGE = {">": ">=", ">=": ">", "<": "<=", "<=": "<"}
 class Change:
     at: Node
     place: Place
-    template: str  # as for `ReplaceText`
+    template: str  # as for `ReplaceExpression`
     parts: tuple[Term, ...]
     contents: tuple[tuple[Slot, object], ...]  # what the trace would hold afterwards
     needs_judgement: bool = False

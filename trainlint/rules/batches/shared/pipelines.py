@@ -1,7 +1,7 @@
 """Fixes for the order of a pipeline's stages, and for the order of its rows."""
 
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import CallEarlier, InsertStatement, SetKeyword
+from trainlint.autofix.codemods import InsertStatement, SetKeyword
+from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
 from trainlint.facts.datasets.pipelines import (
     downstream,
@@ -32,6 +32,7 @@ from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Reference, Write
 from trainlint.interpreter.values import Call, Container, Function, Tuple, Value
 from trainlint.rules.batches.random_before_cache.randomness import calls_of_map
+from trainlint.rules.batches.shared.call_earlier import CallEarlier
 from trainlint.rules.batches.shared.splits import Leak
 
 _COLLECTING = ("builtins.list", "builtins.sorted", "builtins.tuple")
@@ -40,7 +41,7 @@ _KEEP_THE_COUNT = frozenset(
 )
 
 
-def cache_earlier(program: Program, cache: Call, stage: Call) -> Remedy | None:
+def cache_earlier(program: Program, cache: Call, stage: Call) -> Codemod | None:
     """The cache must go on being filled exactly when it was before, and with a finite pass."""
     between = upstream(program, cache)[1:]
     between = between[: between.index(stage)]
@@ -128,7 +129,7 @@ def _loops_without_training(program: Program) -> dict[Value, list[Loop]]:
     )
 
 
-def pin_order(program: Program, leak: Leak) -> Remedy | None:
+def pin_order(program: Program, leak: Leak) -> Codemod | None:
     if leak.seed_pins:
         if leak.cuts[0].loops:
             return None  # each fold or trial would get the same parts

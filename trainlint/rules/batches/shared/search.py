@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import Combined, ReplaceText
+from trainlint.autofix.codemods import Combined, ReplaceExpression
+from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
 from trainlint.facts.batches.batching import Batching
 from trainlint.facts.batches.cuts import limits_of
@@ -43,11 +43,11 @@ class _Solution:
     is_certain: bool  # the loop was seen through to the end of the data
 
 
-def mend_batches(program: Program, batching: Batching) -> Remedy | None:
+def mend_batches(program: Program, batching: Batching) -> Codemod | None:
     if not isinstance(batching.model.bounds.syntax, syntax.Slice):
         return None
     with ExitStack() as opened:
-        return _Search(program, batching, opened).remedy()
+        return _Search(program, batching, opened).fix()
 
 
 class _Search:
@@ -71,7 +71,7 @@ class _Search:
         self.before = self.trials.first_batches(())
         self.has_known_rows = known is not None
 
-    def remedy(self) -> Remedy | None:
+    def fix(self) -> Codemod | None:
         shapes = list(self._shapes()) if self.before else []
         found = next(filter(None, (self._verified(shapes, each) for each in self.ways)), None)
         found = sorted(found or self._unverified(shapes), key=self._cost)
@@ -92,7 +92,7 @@ class _Search:
             and not self._may_be_meant()
         )
         edits = (
-            ReplaceText(
+            ReplaceExpression(
                 place=each.place,
                 template=spaced_like_its_line(self.program, each.place, each.template),
                 parts=tuple(part.place for part in each.parts),
@@ -102,7 +102,7 @@ class _Search:
             for each in plan
         )
         return Combined(
-            remedies=tuple(edits),
+            codemods=tuple(edits),
             safe=is_safe,
             message=_MESSAGE,
             alters=altered,

@@ -65,7 +65,7 @@ def check(program: Program) -> Iterator[Report]:
                 ),
                 *(step(method_place(each), "the data is cut here") for each in leak.cuts),
             ],
-            remedy=pin_order(program, leak),
+            fix=pin_order(program, leak),
             place=method_place(cut),
             unless_imported=leak.seed_pins,
         )

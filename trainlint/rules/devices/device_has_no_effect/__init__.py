@@ -56,7 +56,7 @@ def check(program: Program) -> Iterator[Report]:
                 f"`{program.text(call)}` is never entered, so it places nothing",
                 "Put it in a `with` statement around the code that builds the ops.",
                 [*route(None, call), step(call, "the scope is made and dropped")],
-                remedy=enter_scope(program, call),
+                fix=enter_scope(program, call),
             )
     for scope in program.events(Scope):
         if (
@@ -76,7 +76,7 @@ def check(program: Program) -> Iterator[Report]:
                     *route(scope, graphs[0], "the scope opens on the graph that is the default here"),
                     step(graphs[0], "this graph ignores it"),
                 ],
-                remedy=move_into_graph(program, scope),
+                fix=move_into_graph(program, scope),
             )
         elif running and is_graph_mode(program) and not is_also_eager(program):
             yield Report(
@@ -87,5 +87,5 @@ def check(program: Program) -> Iterator[Report]:
                     *route(scope, running[0], "no op is built inside"),
                     step(running[0], "a session does not place ops"),
                 ],
-                remedy=move_to_construction(program, scope),
+                fix=move_to_construction(program, scope),
             )

@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import Combined, MoveScope
+from trainlint.autofix.codemods import Combined
+from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
 from trainlint.facts.constants import constant
 from trainlint.facts.devices.scopes import (
@@ -28,6 +28,7 @@ from trainlint.frameworks.tensorflow.graph_settings import CHECKPOINT_FOLDER, GR
 from trainlint.frameworks.tensorflow.runtime import DEVICE_NAME, FIRST_CPU
 from trainlint.interpreter.contexts import Context, Frame, Node, Scope
 from trainlint.interpreter.values import Api, Call
+from trainlint.rules.devices.device_has_no_effect.move_scope import MoveScope
 from trainlint.rules.devices.shared.soft_placement import allow_soft_placement
 
 _MOVE = "Put the scope around the code that builds the ops"
@@ -36,7 +37,7 @@ _MOST_SHARING = 8
 _SOFT = ", and allow soft placement, which also hides a missing GPU"
 
 
-def enter_scope(program: Program, dropped: Call) -> Remedy | None:
+def enter_scope(program: Program, dropped: Call) -> Codemod | None:
     """Enter it around the ops that its function goes on to build, until it names another device."""
     function = running_function(dropped)
     following = program.trace.events[dropped.index + 1 : _next_dropped(program).get(dropped)]
@@ -54,11 +55,11 @@ def _names_several_devices(program: Program) -> bool:
     return len({code_at(program, each.place) for each in program.calls(Graph.DEVICE_SCOPE)}) > 1
 
 
-def move_into_graph(program: Program, scope: Scope) -> Remedy | None:
+def move_into_graph(program: Program, scope: Scope) -> Codemod | None:
     return _moved(program, scope.value, program.trace.events[scope.index : scope.end], scope)
 
 
-def move_to_construction(program: Program, scope: Scope) -> Remedy | None:
+def move_to_construction(program: Program, scope: Scope) -> Codemod | None:
     """With several devices in the program, nothing says which of them an op is meant for."""
     if _names_several_devices(program):
         return None
@@ -78,7 +79,7 @@ def _is_peer(program: Program, other: Scope, scope: Scope) -> bool:
     return running_function(other) is running_function(scope) and not places_any_op(program, other)
 
 
-def _moved(program: Program, manager: Node, events: list[Node], scope: Scope | None = None) -> Remedy | None:
+def _moved(program: Program, manager: Node, events: list[Node], scope: Scope | None = None) -> Codemod | None:
     ops = [
         each
         for each in events
@@ -99,7 +100,7 @@ def _moved(program: Program, manager: Node, events: list[Node], scope: Scope | N
     return _with_soft_placement(program, manager, move)
 
 
-def _with_soft_placement(program: Program, manager: Call, move: Remedy) -> Remedy | None:
+def _with_soft_placement(program: Program, manager: Call, move: Codemod) -> Codemod | None:
     """A device that is absent, or lacks a kernel, would now stop a session from starting."""
     device = constant(program, manager.argument("device_name_or_function"))
     name = device.value if device and isinstance(device.value, str) else None
@@ -119,7 +120,7 @@ def _with_soft_placement(program: Program, manager: Call, move: Remedy) -> Remed
     if len(sharing) > _MOST_SHARING and len(sessions) > _MOST_SHARING:
         return None
     soft = allow_soft_placement(program, tuple(sessions))
-    return soft and Combined(remedies=(soft, move), safe=False, message=_MOVE + _SOFT)
+    return soft and Combined(codemods=(soft, move), safe=False, message=_MOVE + _SOFT)
 
 
 @remembered

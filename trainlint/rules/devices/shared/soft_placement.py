@@ -1,8 +1,8 @@
 """Turn soft placement on in a program's sessions, keeping what else their configs set."""
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import Combined, ReplaceText, SetKeyword
+from trainlint.autofix.codemods import Combined, ReplaceExpression, SetKeyword
+from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
 from trainlint.facts.devices.scopes import soft_placement_writes
 from trainlint.facts.expressions import written_arguments
@@ -21,9 +21,9 @@ _FEWEST_BEFORE_CONFIG = 3  # parameters of the monitored sessions
 
 
 @remembered
-def allow_soft_placement(program: Program, sessions: tuple[Call, ...]) -> Remedy | None:
+def allow_soft_placement(program: Program, sessions: tuple[Call, ...]) -> Codemod | None:
     """`sessions` are certain to have it off."""
-    edits: list[Remedy | None] = []
+    edits: list[Codemod | None] = []
     for session in sessions:
         configs = options(given) if (given := session.argument("config")) else []
         if not configs or any(map(is_none, configs)):
@@ -33,7 +33,7 @@ def allow_soft_placement(program: Program, sessions: tuple[Call, ...]) -> Remedy
     if None in edits:
         return None
     return Combined(
-        remedies=tuple(dict.fromkeys(filter(None, edits))),
+        codemods=tuple(dict.fromkeys(filter(None, edits))),
         safe=not _may_expect_failure(program),
         message=_MESSAGE,
         suits_every_run=True,
@@ -52,9 +52,9 @@ def _may_expect_failure(program: Program) -> bool:
     )
 
 
-def _switched_on(program: Program, config: Call) -> list[Remedy | None]:
-    edits: list[Remedy | None] = [
-        ReplaceText(
+def _switched_on(program: Program, config: Call) -> list[Codemod | None]:
+    edits: list[Codemod | None] = [
+        ReplaceExpression(
             place=place_of(write.statement.value, write), template="True", safe=True, message=_MESSAGE
         )
         if isinstance(write.statement, syntax.Assign) and write.statement.targets == [write.syntax]
@@ -67,7 +67,7 @@ def _switched_on(program: Program, config: Call) -> list[Remedy | None]:
     ]
 
 
-def _with_new_config(program: Program, session: Call, given: Value | None) -> Remedy | None:
+def _with_new_config(program: Program, session: Call, given: Value | None) -> Codemod | None:
     code, callee = session.syntax, session.callee
     if not (isinstance(code, syntax.Call) and isinstance(callee, Api)):
         return None

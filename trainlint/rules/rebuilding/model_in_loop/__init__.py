@@ -58,5 +58,5 @@ def check(program: Program) -> Iterator[Report]:
                 step(model, "a new model starts here"),
             ],
             covers=optimizers_made_in(program, trial),
-            remedy=clear_graph(program, trial),
+            fix=clear_graph(program, trial),
         )

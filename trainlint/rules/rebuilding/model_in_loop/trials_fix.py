@@ -1,8 +1,8 @@
 """Clear the graph before each trial builds its model."""
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import InsertStatement
+from trainlint.autofix.codemods import InsertStatement
+from trainlint.autofix.planning import Codemod
 from trainlint.facts.flow.dataflow import direct_uses, is_text, origins, uses
 from trainlint.facts.frames import is_in_generator, running_function, sets_outer_variable
 from trainlint.facts.graph_mode.unseen_code import is_foreign
@@ -58,7 +58,7 @@ def _clearing_function(program: Program, trial: Trial) -> str | None:
     return f"{first_version_module(written)}.reset_default_graph"
 
 
-def clear_graph(program: Program, trial: Trial) -> Remedy | None:
+def clear_graph(program: Program, trial: Trial) -> Codemod | None:
     loop, function = trial.loop, _clearing_function(program, trial)
     if not (function and isinstance(loop.syntax, syntax.Repeat)) or not loop.entry.caller_is_known:
         return None

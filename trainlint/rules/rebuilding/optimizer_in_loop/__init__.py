@@ -74,5 +74,5 @@ def check(program: Program) -> Iterator[Report]:
                 "Make the optimizer once, before the loop, and set a changing learning rate on it.",
                 [*route(loop, call), step(call, "its state is reset here"), step(steps[0], "and used here")],
                 covers=[call, *steps],
-                remedy=make_optimizer_once(program, call, loop),
+                fix=make_optimizer_once(program, call, loop),
             )

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import FirstOf
-from trainlint.autofix.remedies.reuse import BuildOnce, Setting
+from trainlint.autofix.codemods import FirstOf
+from trainlint.autofix.planning import Codemod
 from trainlint.facts.expressions import argument_syntax
 from trainlint.facts.flow.dataflow import is_same_each_pass, origins
 from trainlint.facts.frames import running_function
@@ -24,6 +23,7 @@ from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Call, Carried, Container, Function, Instance, Unknown, Value
 from trainlint.rules.rebuilding.optimizer_in_loop.phases import is_carried_by, state_reloads
 from trainlint.rules.rebuilding.shared.builders import events_of, inert_calls, outermost_builder
+from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Setting
 from trainlint.rules.rebuilding.shared.hoisting import hoisted, kept_on_self
 from trainlint.rules.rebuilding.shared.optimizer_uses import (
     adds_weights,
@@ -54,7 +54,7 @@ _SETTERS = {
 }
 
 
-def make_optimizer_once(program: Program, call: Call, loop: Loop) -> Remedy | None:
+def make_optimizer_once(program: Program, call: Call, loop: Loop) -> Codemod | None:
     """`call` makes the optimizer, or the first state of a functional one, on each pass of `loop`."""
     trained = trained_by(program, call)
     if (
@@ -74,7 +74,7 @@ def make_optimizer_once(program: Program, call: Call, loop: Loop) -> Remedy | No
             break
         loops.insert(0, outer)
     units = dict.fromkeys([outermost_builder(program, call, loops[0]), call])
-    return FirstOf(remedies=tuple(each for unit in units for each in _remedies(program, call, unit, loops)))
+    return FirstOf(codemods=tuple(each for unit in units for each in _codemods(program, call, unit, loops)))
 
 
 def _counts_epochs(program: Program, call: Call, loop: Loop, outer: Loop, trained: list[Value]) -> bool:
@@ -93,7 +93,7 @@ def _counts_epochs(program: Program, call: Call, loop: Loop, outer: Loop, traine
     )
 
 
-def _remedies(program: Program, call: Call, unit: Value, loops: list[Loop]) -> Iterator[Remedy]:
+def _codemods(program: Program, call: Call, unit: Value, loops: list[Loop]) -> Iterator[Codemod]:
     loop, trained = loops[0], trained_by(program, call)
     starts_state = Training.STARTS_STATE in call.roles
     rate = call.argument("lr", "learning_rate")

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from trainlint import syntax
-from trainlint.autofix.remedies.reuse import Feed, Run
 from trainlint.facts.expressions import argument_syntax
 from trainlint.facts.flow.dataflow import direct_uses, origins, uses
 from trainlint.facts.frames import running_function, sets_outer_variable
@@ -20,6 +19,7 @@ from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Container, Operation, Value
 from trainlint.rules.rebuilding.shared.builders import events_of
 from trainlint.rules.rebuilding.shared.changes import changes_in, with_wholes
+from trainlint.rules.rebuilding.shared.codemods.build_once import Feed, Run
 from trainlint.rules.rebuilding.shared.plain_data import is_certainly_data
 from trainlint.rules.rebuilding.shared.variation import ingredients, varies
 

@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import Combined, FirstOf
-from trainlint.autofix.remedies.reuse import BuildOnce, Feed, Run
+from trainlint.autofix.codemods import Combined, FirstOf
+from trainlint.autofix.planning import Codemod
 from trainlint.facts.expressions import argument_syntax
 from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.frames import frames_between, running_function
@@ -31,6 +30,7 @@ from trainlint.interpreter.values import Attribute, Call, Item, Operation, Value
 from trainlint.rules.rebuilding.shared.absence import reads_what_loop_sets
 from trainlint.rules.rebuilding.shared.attributes import may_be_set_by_name_after, may_change_unnamed
 from trainlint.rules.rebuilding.shared.builders import events_of, inert_calls, makes_slots, outermost_builder
+from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Feed, Run
 from trainlint.rules.rebuilding.shared.collections import (
     calls_unknown,
     is_gathered_later,
@@ -61,7 +61,7 @@ _DEEPEST_CALL = 20
 _ON_FIRST_USE = "Build it on first use, and keep it"
 
 
-def build_graph_once(program: Program, ops: Sequence[Value]) -> Remedy | None:
+def build_graph_once(program: Program, ops: Sequence[Value]) -> Codemod | None:
     """`ops` are those that one finding explains."""
     loops = [each for each in repeating_loops(program, ops[0]) if repeated_run(program, each)][::-1]
     if (
@@ -72,16 +72,16 @@ def build_graph_once(program: Program, ops: Sequence[Value]) -> Remedy | None:
     ):
         return None
     units = {op: outermost_builder(program, op, loops[0]) for op in ops}
-    ways: list[Remedy] = [_ways(program, units, loops)]
+    ways: list[Codemod] = [_ways(program, units, loops)]
     # One call may reach several functions that build, or several branches of one.
     for place_of in (_function_of, _block_of):
         parts: dict[object, dict[Value, Value]] = {}
         for op, unit in units.items():
             parts.setdefault(place_of(unit), {})[op] = unit
         if len(parts) > 1 and _are_independent(list(parts.values()), loops[0]):
-            remedies = tuple(_ways(program, part, loops) for part in parts.values())
-            ways.append(Combined(remedies=remedies, safe=False, message=_ON_FIRST_USE))
-    return FirstOf(remedies=tuple(ways), suits_every_run=_are_all_runs(program, ops, loops[0]))
+            codemods = tuple(_ways(program, part, loops) for part in parts.values())
+            ways.append(Combined(codemods=codemods, safe=False, message=_ON_FIRST_USE))
+    return FirstOf(codemods=tuple(ways), suits_every_run=_are_all_runs(program, ops, loops[0]))
 
 
 def _are_all_runs(program: Program, ops: Sequence[Value], loop: Loop) -> bool:
@@ -96,17 +96,17 @@ def _runs_by_code(program: Program) -> Counter[syntax.Syntax]:
     return Counter(each.syntax for sort in (Call, Operation, Item, Loop) for each in program.events(sort))
 
 
-def _ways(program: Program, units: dict[Value, Value], loops: list[Loop]) -> Remedy:
+def _ways(program: Program, units: dict[Value, Value], loops: list[Loop]) -> Codemod:
     """The fixes for some ops, best first. Each op has its unit: the outermost call that only builds it."""
-    ways: list[Remedy] = []
+    ways: list[Codemod] = []
     loads = list(dict.fromkeys(load_instead(program, op) for op in units))
     if loads[0] and all(loads):
         safe = not _shifts_seeds(program, loops[0])
-        ways.append(Combined(remedies=tuple(filter(None, loads)), safe=safe, message=loads[0].message))
+        ways.append(Combined(codemods=tuple(filter(None, loads)), safe=safe, message=loads[0].message))
     if not _is_final(program, next(iter(units))) and not freezes(program, loops[0]):
         for level in dict.fromkeys([tuple(dict.fromkeys(units.values())), tuple(units)]):
-            ways += _remedies(program, list(level), loops)
-    return FirstOf(remedies=tuple(ways))
+            ways += _codemods(program, list(level), loops)
+    return FirstOf(codemods=tuple(ways))
 
 
 def _are_independent(parts: list[dict[Value, Value]], loop: Loop) -> bool:
@@ -122,7 +122,7 @@ def _is_final(program: Program, op: Value) -> bool:
     )
 
 
-def _remedies(program: Program, units: list[Value], loops: list[Loop]) -> Iterator[Remedy]:
+def _codemods(program: Program, units: list[Value], loops: list[Loop]) -> Iterator[Codemod]:
     """Hoisting the units, and then caching them, unless the loops change what they are built from."""
     loop, home = loops[0], running_function(units[0])
     if len(set(map(_function_of, units))) > 1:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import fields
 from typing import Any
 
-from trainlint.autofix.remedies.reuse import BuildOnce, Cache, Hoist, KeyPart
 from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins
 from trainlint.facts.frames import running_function, self_of
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic
@@ -36,6 +35,9 @@ from trainlint.rules.rebuilding.shared.absence import (
     tries_for_runs,
 )
 from trainlint.rules.rebuilding.shared.builders import events_of
+from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, KeyPart
+from trainlint.rules.rebuilding.shared.codemods.cache import Cache
+from trainlint.rules.rebuilding.shared.codemods.hoist import Hoist
 from trainlint.rules.rebuilding.shared.variation import ingredients, rebound_after, rebound_in, refilled_names
 
 

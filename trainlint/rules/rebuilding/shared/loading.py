@@ -1,6 +1,5 @@
 """Set a variable with `load`, where a loop builds an assignment for each new number."""
 
-from trainlint.autofix.remedies.reuse import LoadVariable
 from trainlint.facts.expressions import argument_syntax
 from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.frames import running_function
@@ -14,6 +13,7 @@ from trainlint.frameworks.roles.reuse import Reuse
 from trainlint.frameworks.tensorflow.reuse import ASSIGN_METHOD, LOOSE_SHAPE_KEYWORDS, PARTITIONER
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Attribute, Call, Constant, Element, Item, Unknown, Value
+from trainlint.rules.rebuilding.shared.codemods.load_variable import LoadVariable
 from trainlint.rules.rebuilding.shared.feeding import runs_fetching, written_run
 from trainlint.rules.rebuilding.shared.plain_data import is_certainly_data
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from trainlint import syntax
-from trainlint.autofix.remedies.reuse import Filling
 from trainlint.facts.flow.dataflow import changes_with, direct_uses
 from trainlint.facts.frames import site_in
 from trainlint.facts.graph_mode.graphs import adds_nodes, runs
@@ -16,6 +15,7 @@ from trainlint.interpreter.contexts import Context, Loop, Node, Unrolled
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Container, Operation, Tuple, Value
 from trainlint.rules.rebuilding.shared.changes import changes_in
+from trainlint.rules.rebuilding.shared.codemods.build_once import Filling
 
 _CHANGING_METHODS = frozenset({"append", "clear", "extend", "insert", "pop", "remove", "reverse", "update"})
 _MAKE_ITERATORS = frozenset(

@@ -66,5 +66,5 @@ def check(program: Program) -> Iterator[Report]:
                 step(shown, "but this builds an autograd graph"),
             ],
             covers=[found.source, loop],
-            remedy=stop_recording(program, loop),
+            fix=stop_recording(program, loop),
         )

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import WrapInScope
+from trainlint.autofix.codemods import WrapInScope
+from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program, remembered
 from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
 from trainlint.facts.backprop.gradient_code import (
@@ -70,14 +70,14 @@ _MOST_LINES_WITH_OUTPUT = 12
 _SIMPLE_STATEMENTS = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Leave)
 
 
-def stop_recording(program: Program, loop: Loop) -> Remedy | None:
+def stop_recording(program: Program, loop: Loop) -> Codemod | None:
     """Put the statement of `loop` under `no_grad`, if all that it runs is known to do without gradients."""
     return _stop_recording_at(program, loop.place)
 
 
 @remembered
-def _stop_recording_at(program: Program, place: Place) -> Remedy | None:
-    """One remedy for every run of the loop, also those that have no finding."""
+def _stop_recording_at(program: Program, place: Place) -> Codemod | None:
+    """One fix for every run of the loop, also those that have no finding."""
     loops = _loops_by_place(program)[place]
     if place in _unrolled_places(program):
         return None

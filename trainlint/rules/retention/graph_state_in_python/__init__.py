@@ -67,6 +67,6 @@ def check(program: Program) -> Iterator[Report]:
                 step(write.statement_place, "a formula is stored here, not its value"),
             ],
             covers=state.ops,
-            remedy=keep_in_slots(program, state),
+            fix=keep_in_slots(program, state),
             place=write.statement_place,
         )

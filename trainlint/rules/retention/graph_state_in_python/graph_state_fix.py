@@ -1,7 +1,6 @@
 """Move hand-written optimizer state from Python into variables."""
 
 from trainlint import syntax
-from trainlint.autofix.remedies.reuse import KeepInSlots
 from trainlint.facts.blocks import runs_of
 from trainlint.facts.expressions import argument_syntax
 from trainlint.facts.flow.dataflow import origins, uses
@@ -36,6 +35,7 @@ from trainlint.rules.rebuilding.shared.hoisting import locals_of
 from trainlint.rules.rebuilding.shared.sharing import fillings
 from trainlint.rules.rebuilding.shared.variation import ingredients, rebound_after, varies
 from trainlint.rules.retention.graph_state_in_python.graph_state import PythonState
+from trainlint.rules.retention.graph_state_in_python.keep_in_slots import KeepInSlots
 
 
 def keep_in_slots(program: Program, state: PythonState) -> KeepInSlots | None:

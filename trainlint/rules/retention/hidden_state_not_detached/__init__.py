@@ -64,5 +64,5 @@ def check(program: Program) -> Iterator[Report]:
                     step(found[first], "the state goes through the model"),
                     step(first, "and is kept here, still attached"),
                 ],
-                remedy=detach_state(program, writes, backward),
+                fix=detach_state(program, writes, backward),
             )

@@ -1,8 +1,8 @@
 """Where and how to detach recurrent state."""
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import Combined, InsertStatement
+from trainlint.autofix.codemods import Combined, InsertStatement
+from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program, remembered
 from trainlint.facts.backprop.autograd import freezes_weights, passes_gradient, records_gradients
 from trainlint.facts.backprop.gradient_code import mentioned_names
@@ -28,7 +28,7 @@ _MESSAGE = "Detach the state for the next step"
 _TEMPLATES = {False: "{0} = {0}.detach()", True: "{0} = {builtins.tuple}(part.detach() for part in {0})"}
 
 
-def detach_state(program: Program, writes: list[Write], backward: Call) -> Remedy | None:
+def detach_state(program: Program, writes: list[Write], backward: Call) -> Codemod | None:
     """Detach what these writes store, at a point where this step's loss no longer needs its graph."""
     loop, inserted, suits_every_run = backward.loops[-1], [], True
     if _may_take_a_gradient_away(program, backward) or _swaps_layers(program):
@@ -56,7 +56,7 @@ def detach_state(program: Program, writes: list[Write], backward: Call) -> Remed
         )
     top_level = (each for each in writes if each.frame is None and each.sort == "variable")
     return Combined(
-        remedies=tuple(inserted),
+        codemods=tuple(inserted),
         safe=False,
         message=_MESSAGE,
         suits_every_run=suits_every_run,

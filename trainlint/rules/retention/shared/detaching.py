@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import Combined, ReplaceText
+from trainlint.autofix.codemods import Combined, ReplaceExpression
+from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program, remembered
 from trainlint.facts.backprop.autograd import attached_source, records_gradients
 from trainlint.facts.backprop.graph_readers import top_level_names
@@ -51,13 +51,13 @@ _COPIES = {
 }
 
 
-def detach_stored(program: Program, write: Write) -> Remedy | None:
-    """One remedy for every way to this statement, since they share one finding."""
+def detach_stored(program: Program, write: Write) -> Codemod | None:
+    """One fix for every way to this statement, since they share one finding."""
     return _detach_at(program, write.place)
 
 
 @remembered
-def _detach_at(program: Program, place: Place) -> Remedy | None:
+def _detach_at(program: Program, place: Place) -> Codemod | None:
     writes = _writes_by_place(program)[place]
     if any(_is_own_method(call) for call in calls_by_place(program).get(place, ())):
         return None  # on that run it stores nothing, and the method may take anything
@@ -81,10 +81,11 @@ def _detach_at(program: Program, place: Place) -> Remedy | None:
             altered |= stored_readers(program, write)
     message = f"Keep the {'number with `.item()`' if set(chosen.values()) == {_ITEM} else 'tensor detached'}"
     edits = (
-        ReplaceText(place=at, template=each or "", safe=True, message=message) for at, each in chosen.items()
+        ReplaceExpression(place=at, template=each or "", safe=True, message=message)
+        for at, each in chosen.items()
     )
     return Combined(
-        remedies=tuple(edits),
+        codemods=tuple(edits),
         safe=True,
         message=message,
         suits_every_run=True,

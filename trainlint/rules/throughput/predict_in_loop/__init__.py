@@ -50,5 +50,5 @@ def check(program: Program) -> Iterator[Report]:
                 f"`{program.label(call)}` sets up a whole input pipeline for each sample, which is slow",
                 "Predict all the samples in one call, or use `predict_on_batch`.",
                 [*route(loop, call), step(call, "one sample is predicted here")],
-                remedy=predict_on_batch(program, call),
+                fix=predict_on_batch(program, call),
             )

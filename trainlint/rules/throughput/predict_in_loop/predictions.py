@@ -1,8 +1,8 @@
 """Predict one batch without an input pipeline."""
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import ReplaceText
+from trainlint.autofix.codemods import ReplaceExpression
+from trainlint.autofix.planning import Codemod
 from trainlint.facts.objects.aliases import member_of, objects
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import may_hold_comment, place_of
@@ -21,7 +21,7 @@ from trainlint.interpreter.values import Attribute, Call, Instance, Unknown, Val
 from trainlint.rules.throughput.predict_in_loop.dense_arrays import is_dense, is_likely_dense
 
 
-def predict_on_batch(program: Program, call: Call) -> Remedy | None:
+def predict_on_batch(program: Program, call: Call) -> Codemod | None:
     """Only `predict` converts sparse matrices and data frames, and other libraries have no such method."""
     rows = call.argument("x")
     if not (rows and call.receiver and _is_keras_model(call.receiver)):
@@ -46,7 +46,7 @@ def predict_on_batch(program: Program, call: Call) -> Remedy | None:
             )
             has_comment = may_hold_comment(program, call.place)
             if settings_are_idle and not has_comment and not isinstance(batch, syntax.Starred):
-                return ReplaceText(
+                return ReplaceExpression(
                     place=call.place,
                     template=f"{{1}}.{LIGHT_PREDICT_METHOD}({{2}})",
                     parts=(place_of(model, call), place_of(batch, call)),

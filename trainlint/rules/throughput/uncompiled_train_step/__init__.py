@@ -72,6 +72,6 @@ def check(program: Program) -> Iterator[Report]:
                 *route(found.loop, found.gradient, "this loop trains"),
                 step(found.gradient, "this runs uncompiled"),
             ],
-            remedy=compile_step(program, found),
+            fix=compile_step(program, found),
             unless_imported=not found.gradient.entry.caller_is_known,
         )

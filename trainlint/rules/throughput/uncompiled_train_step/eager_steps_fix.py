@@ -1,8 +1,8 @@
 """Compile a training step, where it works the same when it is traced."""
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import InsertStatement
+from trainlint.autofix.codemods import InsertStatement
+from trainlint.autofix.planning import Codemod
 from trainlint.facts.frames import frames_between
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
@@ -21,7 +21,7 @@ from trainlint.rules.throughput.uncompiled_train_step.step_names import (
 from trainlint.rules.throughput.uncompiled_train_step.traceability import TracedRun
 
 
-def compile_step(program: Program, step: EagerStep) -> Remedy | None:
+def compile_step(program: Program, step: EagerStep) -> Codemod | None:
     """Decorate the outermost function around the gradient that works the same when it is traced."""
     compiler = step.wrapper.row.note
     # A compiled function may not change a model that it reads from around itself.

@@ -82,7 +82,7 @@ def check(program: Program) -> Iterator[Report]:
                 step(reference.write, "nothing is copied, and training goes on"),
                 *([step(reference.use, "it is used here")] if reference.use else []),
             ],
-            remedy=copy_weights(program, reference),
+            fix=copy_weights(program, reference),
         )
     for late in late_saves(program):
         yield Report(
@@ -93,5 +93,5 @@ def check(program: Program) -> Iterator[Report]:
                 step(late.contest.test, "an improvement keeps no weights"),
                 step(late.save, "they are saved here, after the bad epochs"),
             ],
-            remedy=save_on_improvement(program, late),
+            fix=save_on_improvement(program, late),
         )

@@ -1,8 +1,8 @@
 """Copy the weights where the score improves."""
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import Combined, ReplaceText
+from trainlint.autofix.codemods import Combined, ReplaceExpression
+from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
 from trainlint.facts.experiments.improvement import Contest
 from trainlint.facts.flow.dataflow import changes_with, inputs, origins, uses
@@ -35,7 +35,7 @@ from trainlint.rules.training.best_weights_lost.scores import (
 )
 
 
-def copy_weights(program: Program, reference: LiveReference) -> Remedy | None:
+def copy_weights(program: Program, reference: LiveReference) -> Codemod | None:
     """Copy each view where it is taken, if that is on the branch of the improvement."""
     write = reference.write
     if _may_go_unscored(reference.contest) or is_misleading(program, reference.contest):
@@ -51,10 +51,10 @@ def copy_weights(program: Program, reference: LiveReference) -> Remedy | None:
         program, reference.contest
     )
     copies = [
-        ReplaceText(safe=is_safe, message=message, place=view.place, template="{copy.deepcopy}({0})")
+        ReplaceExpression(safe=is_safe, message=message, place=view.place, template="{copy.deepcopy}({0})")
         for view in dict.fromkeys([*reference.views, *_optimizer_states(program, write)])
     ]
-    return Combined(safe=is_safe, message=message, remedies=tuple(copies))
+    return Combined(safe=is_safe, message=message, codemods=tuple(copies))
 
 
 def _optimizer_states(program: Program, write: Write) -> list[Value]:

@@ -3,8 +3,8 @@
 from itertools import takewhile
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import MoveStatement
+from trainlint.autofix.codemods import MoveStatement
+from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
 from trainlint.facts.blocks import constant_parts_them, is_whole_statement
 from trainlint.facts.constants import text_pieces
@@ -29,7 +29,7 @@ from trainlint.rules.training.best_weights_lost.late_saves import LateSave
 LOADS = frozenset({Training.LOADS_STATE, Weights.RESTORES, Weights.RESTORES_SESSION})
 
 
-def save_on_improvement(program: Program, late: LateSave) -> Remedy | None:
+def save_on_improvement(program: Program, late: LateSave) -> Codemod | None:
     record, loop = record_write(program, late.contest), late.contest.loop
     if record is None or not isinstance(record.statement, syntax.Assign) or not late.save.is_inside(loop):
         return None

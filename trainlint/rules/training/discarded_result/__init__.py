@@ -61,7 +61,7 @@ def check(program: Program) -> Iterator[Report]:
                 step(call, "this makes a changed copy"),
                 *([step(later, "this uses the original")] if later else []),
             ],
-            remedy=keep_result(program, discard),
+            fix=keep_result(program, discard),
         )
     for call in unrun_assignments(program):
         yield Report(

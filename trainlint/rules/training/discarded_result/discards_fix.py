@@ -3,8 +3,8 @@
 import re
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import ReplaceStatement
+from trainlint.autofix.codemods import ReplaceStatement
+from trainlint.autofix.planning import Codemod
 from trainlint.facts.backprop.autograd import back_propagated, records_gradients
 from trainlint.facts.flow.dataflow import uses
 from trainlint.facts.objects.aliases import is_holder_or_item
@@ -19,7 +19,7 @@ from trainlint.rules.training.discarded_result.copies import can_stand_in
 from trainlint.rules.training.discarded_result.discards import Discard
 
 
-def keep_result(program: Program, discard: Discard) -> Remedy | None:
+def keep_result(program: Program, discard: Discard) -> Codemod | None:
     call = discard.call
     if Effect.GIVES_SEVERAL in call.roles or not _can_assign(program, discard):
         return None

@@ -68,5 +68,5 @@ def check(program: Program) -> Iterator[Report]:
             message,
             "Pass `has_aux=True`, so that only the first output is differentiated.",
             [*returned, step(wrapper, "all of them are differentiated"), step(call, "when this is called")],
-            remedy=set_has_aux(program, wrapper),
+            fix=set_has_aux(program, wrapper),
         )

@@ -1,8 +1,8 @@
 """Set `has_aux` on a gradient function, where the code that takes its result allows that."""
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import SetKeyword
+from trainlint.autofix.codemods import SetKeyword
+from trainlint.autofix.planning import Codemod
 from trainlint.facts.backprop.autograd import ARITHMETIC
 from trainlint.facts.blocks import runs_of
 from trainlint.facts.flow.dataflow import formula_parts, origins
@@ -15,7 +15,7 @@ from trainlint.interpreter.values import Call, Constant, Operation, Tuple, Value
 from trainlint.rules.training.missing_has_aux.auxiliary_outputs import outputs_of
 
 
-def set_has_aux(program: Program, wrapper: Call) -> Remedy | None:
+def set_has_aux(program: Program, wrapper: Call) -> Codemod | None:
     """The line may make gradient functions of several losses: it has to suit them all."""
     if not isinstance(wrapper.syntax, syntax.Call):
         return None

@@ -40,7 +40,7 @@ Limits: Frozen layers, pretrained applications and models that the tape does not
 
 from collections.abc import Iterator
 
-from trainlint.autofix.remedies import Remedy
+from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program, Report, step
 from trainlint.registry import rule
 from trainlint.rules.training.missing_training_flag.training_flags import (
@@ -66,7 +66,7 @@ def check(program: Program) -> Iterator[Report]:
 
 
 def _report(
-    program: Program, found: Unflagged, fault: str, advice: str, remedy: Remedy | None = None
+    program: Program, found: Unflagged, fault: str, advice: str, fix: Codemod | None = None
 ) -> Report:
     return Report(
         found.call,
@@ -77,5 +77,5 @@ def _report(
             step(found.layer, "this layer has to be told so"),
             step(found.call, "but runs here without that"),
         ],
-        remedy=remedy,
+        fix=fix,
     )

@@ -1,8 +1,8 @@
 """Tell a model that it is being trained."""
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import SetKeyword
+from trainlint.autofix.codemods import SetKeyword
+from trainlint.autofix.planning import Codemod
 from trainlint.facts.blocks import runs_of
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import origins
@@ -29,7 +29,7 @@ from trainlint.interpreter.values import Call, Constant, Value
 from trainlint.rules.training.missing_training_flag.training_flags import Unflagged, own_call_method
 
 
-def pass_training_flag(program: Program, found: Unflagged) -> Remedy | None:
+def pass_training_flag(program: Program, found: Unflagged) -> Codemod | None:
     """A call in a helper below the tape, or under a tape that may not be used, may also serve evaluation."""
     call, gradient = found.call, found.training
     tape = next(each for each in call.chain() if isinstance(each, Scope) and each.value is gradient.receiver)

@@ -58,6 +58,6 @@ def check(program: Program) -> Iterator[Report]:
                 step(backwards(program, around)[0], "this adds to the gradients"),
                 step(call, "and this uses their sum so far"),
             ],
-            remedy=clear_gradients(program, update, loop) if loop else None,
+            fix=clear_gradients(program, update, loop) if loop else None,
             unless_imported=loop is None,
         )

@@ -5,8 +5,8 @@ nothing that training needs, but takes the gradients from whatever still reads t
 """
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import Combined, InsertStatement
+from trainlint.autofix.codemods import Combined, InsertStatement
+from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
 from trainlint.facts.backprop.clearing import clearings
 from trainlint.facts.backprop.gradient_code import passes_backward_on
@@ -54,7 +54,7 @@ def optimizer_place(step: OptimizerStep) -> Place | None:
     return place_of(code, step.call) if code else None
 
 
-def clear_gradients(program: Program, step: OptimizerStep, loop: Loop) -> Remedy | None:
+def clear_gradients(program: Program, step: OptimizerStep, loop: Loop) -> Codemod | None:
     """Clear for this step, and for those that take its place on other branches, as with and without a scaler.
 
     One clearing ends the findings of them all, so they are fixed together or not at all.
@@ -67,19 +67,19 @@ def clear_gradients(program: Program, step: OptimizerStep, loop: Loop) -> Remedy
         if each == step
         or (may_be_same(each.optimizer, step.optimizer) and are_exclusive(each.call, step.call))
     ]
-    remedies = [remedy for each in ways if (remedy := _clear_for(program, each, loop))]
-    if len(remedies) < len(ways):
+    codemods = [fix for each in ways if (fix := _clear_for(program, each, loop))]
+    if len(codemods) < len(ways):
         return None
     return Combined(
-        remedies=tuple(remedies),
-        safe=all(each.safe for each in remedies),
-        suits_every_run=all(each.suits_every_run for each in remedies),
-        alters=frozenset(name for each in remedies for name in each.alters),
-        message=remedies[0].message,
+        codemods=tuple(codemods),
+        safe=all(each.safe for each in codemods),
+        suits_every_run=all(each.suits_every_run for each in codemods),
+        alters=frozenset(name for each in codemods for name in each.alters),
+        message=codemods[0].message,
     )
 
 
-def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Remedy | None:
+def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Codemod | None:
     """Clear before the `backward` that the step uses, or else after the step."""
     optimizer, backward = _optimizer_code(step), _own_backward(program, step, loop)
     if not (optimizer and backward and can_be_cleared(program, step)):

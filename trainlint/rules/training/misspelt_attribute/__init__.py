@@ -52,5 +52,5 @@ def check(program: Program) -> Iterator[Report]:
             f"{cause}, so this assignment has no effect",
             f"Write `{instead}`.",
             [step(write, "this only adds a new attribute")],
-            remedy=correct_attribute(program, found),
+            fix=correct_attribute(program, found),
         )

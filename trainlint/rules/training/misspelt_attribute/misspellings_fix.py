@@ -1,8 +1,8 @@
 """Set the attribute that was meant."""
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import Combined, ReplaceStatement, ReplaceText
+from trainlint.autofix.codemods import Combined, ReplaceExpression, ReplaceStatement
+from trainlint.autofix.planning import Codemod
 from trainlint.facts.constants import truth
 from trainlint.facts.effects.freezing import is_weight, may_miss_gradients
 from trainlint.facts.effects.misspellings import Misspelling
@@ -20,7 +20,7 @@ _GIVES_BOOL = frozenset(
 )
 
 
-def correct_attribute(program: Program, found: Misspelling) -> Remedy | None:
+def correct_attribute(program: Program, found: Misspelling) -> Codemod | None:
     """Each of these settings is a switch, and PyTorch refuses anything but a `bool` for it."""
     write, meant, statement = found.write, found.meant, found.write.statement
     if not (isinstance(statement, syntax.Assign) and statement.targets == [write.syntax] and write.owner):
@@ -51,13 +51,13 @@ def correct_attribute(program: Program, found: Misspelling) -> Remedy | None:
     if meant.name == GRADIENT_FLAG and not is_weight(write.owner):
         return None
     message = f"Set `{meant.name}`"
-    renamed = ReplaceText(
+    renamed = ReplaceExpression(
         place=write.place, template=f"{{1}}.{meant.name}", parts=(found.owner,), safe=False, message=message
     )
     if switch == "{0}":
         return renamed
-    converted = ReplaceText(place=value, template=switch, safe=False, message=message)
-    return Combined(remedies=(renamed, converted), safe=False, message=message)
+    converted = ReplaceExpression(place=value, template=switch, safe=False, message=message)
+    return Combined(codemods=(renamed, converted), safe=False, message=message)
 
 
 def _is_bool(value: Value) -> bool:

@@ -87,5 +87,5 @@ def check(program: Program) -> Iterator[Report]:
                     step(patience.count, "each failure to improve is counted"),
                     step(patience.limit[0], "and the total stops training"),
                 ],
-                remedy=reset_on_improvement(program, patience),
+                fix=reset_on_improvement(program, patience),
             )

@@ -1,8 +1,8 @@
 """Set a patience counter back where the score improves."""
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import InsertStatement
+from trainlint.autofix.codemods import InsertStatement
+from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
 from trainlint.facts.experiments.improvement import record_write
 from trainlint.facts.experiments.patience import Patience, carriers
@@ -16,7 +16,7 @@ from trainlint.interpreter.values import Constant
 from trainlint.rules.training.patience_never_reset.full_runs import may_run_to_the_end
 
 
-def reset_on_improvement(program: Program, patience: Patience) -> Remedy | None:
+def reset_on_improvement(program: Program, patience: Patience) -> Codemod | None:
     record = record_write(program, patience.contest)
     start = carriers(patience.cell)[-1].initial
     counting = next(

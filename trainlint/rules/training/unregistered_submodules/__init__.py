@@ -66,5 +66,5 @@ def check(program: Program) -> Iterator[Report]:
             if container
             else "Make each one an attribute.",
             [step(found.weights, "these weights are made"), step(write, "and kept only here")],
-            remedy=register_layers(program, found),
+            fix=register_layers(program, found),
         )

@@ -1,8 +1,8 @@
 """Put layers in the container that their framework looks into."""
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import ReplaceText
+from trainlint.autofix.codemods import ReplaceExpression
+from trainlint.autofix.planning import Codemod
 from trainlint.facts.constants import truth
 from trainlint.facts.effects.freezing import gradient_readers
 from trainlint.facts.flow.dataflow import direct_uses, origins
@@ -38,7 +38,7 @@ def container_for(program: Program, found: Unregistered) -> str | None:
     return next(filter(None, names), None)
 
 
-def register_layers(program: Program, found: Unregistered) -> Remedy | None:
+def register_layers(program: Program, found: Unregistered) -> Codemod | None:
     write, holder, container = found.write, found.holder, container_for(program, found)
     statement = write.statement
     if not (container and isinstance(statement, syntax.Assign) and statement.targets == [write.syntax]):
@@ -58,7 +58,7 @@ def register_layers(program: Program, found: Unregistered) -> Remedy | None:
             argument = ""
         case _:
             argument = "[*{0}]" if found.collection == "tuple" else "{0}"
-    return ReplaceText(
+    return ReplaceExpression(
         place=place_of(statement.value, write),
         template=f"{{{container}}}({argument})",
         safe=False,

@@ -81,5 +81,5 @@ def check(program: Program) -> Iterator[Report]:
                     step(layer, "this layer only builds its updates"),
                     step(train_op, "and nothing runs them along with this"),
                 ],
-                remedy=depend_on_updates(program, layer, train_op),
+                fix=depend_on_updates(program, layer, train_op),
             )

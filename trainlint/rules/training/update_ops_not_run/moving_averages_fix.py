@@ -1,8 +1,8 @@
 """Make a train op run the updates of batch norm."""
 
 from trainlint import syntax
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import WrapInScope
+from trainlint.autofix.codemods import WrapInScope
+from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic
@@ -17,7 +17,7 @@ from trainlint.rules.training.update_ops_not_run.fed_inputs import supplies_inpu
 from trainlint.rules.training.update_ops_not_run.moving_averages import updating_layers
 
 
-def depend_on_updates(program: Program, layer: Call, train_op: Call) -> Remedy | None:
+def depend_on_updates(program: Program, layer: Call, train_op: Call) -> Codemod | None:
     """The collection holds the updates of every layer, so the op must be fed the inputs of each."""
     train_ops = [each for each in program.calls(Graph.TRAIN_OP) if Training.UPDATE in each.roles]
     statement = train_op.statement

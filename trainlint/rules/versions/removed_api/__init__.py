@@ -75,5 +75,5 @@ def check(program: Program) -> Iterator[Report]:
                 *(step(each.place, "this version is declared") for each in declared.declarations),
                 step(at, "it does not have this"),
             ],
-            remedy=call_successor(at) if isinstance(at, Call) else None,
+            fix=call_successor(at) if isinstance(at, Call) else None,
         )

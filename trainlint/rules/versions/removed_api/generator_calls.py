@@ -1,13 +1,13 @@
 """Call the successor of one of Keras's `*_generator` methods."""
 
-from trainlint.autofix.remedies import Remedy
-from trainlint.autofix.remedies.general import CallSuccessor
+from trainlint.autofix.planning import Codemod
 from trainlint.facts.objects.aliases import member_of, objects
 from trainlint.frameworks.versions import removals
 from trainlint.interpreter.values import Call, Instance
+from trainlint.rules.versions.removed_api.call_successor import CallSuccessor
 
 
-def call_successor(call: Call) -> Remedy | None:
+def call_successor(call: Call) -> Codemod | None:
     """A subclass's own `fit` may take other arguments, or be the very method that makes this call."""
     if call.method not in removals.GENERATOR_METHODS or call.receiver is None:
         return None

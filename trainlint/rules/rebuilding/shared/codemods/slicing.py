@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import lru_cache
 
 from trainlint.autofix.errors import Unfixable, require
-from trainlint.autofix.remedies.reuse import BuildOnce, Hoist
 from trainlint.autofix.toolkit.tree import Tree, span_of
 from trainlint.autofix.toolkit.variables import (
     Comprehension,
@@ -17,6 +16,7 @@ from trainlint.autofix.toolkit.variables import (
     start,
 )
 from trainlint.findings import Span
+from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce
 
 Piece = ast.stmt | ast.expr
 
@@ -35,23 +35,23 @@ class Slice:
     def __init__(
         self,
         tree: Tree,
-        remedy: BuildOnce,
+        codemod: BuildOnce,
         region: ast.stmt,
         is_given: Callable[[ast.Name], bool],
         *,
         may_be_rebound: bool = False,
     ) -> None:
-        self._tree, self._remedy, self._region = tree, remedy, region
+        self._tree, self._codemod, self._region = tree, codemod, region
         self._is_given, self._may_be_rebound = is_given, may_be_rebound
         self._writers = _writers_by_name(region)
         self._bound = bindings_by_name(region).keys()
         # Arguments that `adapting` replaces: what they read or call does not matter.
-        replaced = [*remedy.unused, *(each.span for each in (*remedy.feeds, remedy.rate) if each)]
+        replaced = [*codemod.unused, *(each.span for each in (*codemod.feeds, codemod.rate) if each)]
         self._replaced = {inner for span in replaced for inner in ast.walk(tree.expression(span))}
         self._region_reads = _reads_by_name(region)
         self._pieces: set[Piece] = set()
         self._names: set[str] = set()  # those that the pieces make
-        built = {tree.expression(place.span) for place in remedy.built}
+        built = {tree.expression(place.span) for place in codemod.built}
         for node in sorted({self._whole(each, built) for each in built}, key=start):
             self._add(node)
         self.pieces = sorted((each for each in self._pieces if not self._is_within_piece(each)), key=start)
@@ -63,11 +63,11 @@ class Slice:
 
     def _require_nothing_shared(self) -> None:
         """Ops that are run together, and lists that are changed afterwards, have to stay separate."""
-        unbroken = set(map(self._tree.statement, self._remedy.unbroken))
+        unbroken = set(map(self._tree.statement, self._codemod.unbroken))
         for piece in self.pieces:
             left = self._tree.parents(piece)
             require(unbroken.isdisjoint(left), "each pass of an inner loop needs its own")
-        for filling in self._remedy.fillings:
+        for filling in self._codemod.fillings:
             is_along = filling.change is not None and self._covers(filling.change)
             require(is_along or not self._covers(filling.made), "each pass changes what it gets")
 
@@ -105,7 +105,7 @@ class Slice:
             if isinstance(parent, ast.stmt):
                 break
             if isinstance(parent, ast.expr) and any(
-                each.made == span_of(parent) for each in self._remedy.fillings
+                each.made == span_of(parent) for each in self._codemod.fillings
             ):
                 break
             match parent:
@@ -150,7 +150,7 @@ class Slice:
         for node in ast.walk(piece):
             if isinstance(node, ast.Attribute) and node not in self._replaced:
                 require(
-                    f".{node.attr}" not in self._remedy.rebound, "it reads an attribute that is set again"
+                    f".{node.attr}" not in self._codemod.rebound, "it reads an attribute that is set again"
                 )
         loop_names = {
             each for node in ast.walk(piece) if isinstance(node, ast.For) for each in ast.walk(node.target)
@@ -162,7 +162,7 @@ class Slice:
             if read.id in self._writers and not self._is_given(read):
                 self._need(read.id)
             elif read.id not in self._bound:
-                require(read.id not in self._remedy.rebound, "it reads a name that is set again")
+                require(read.id not in self._codemod.rebound, "it reads a name that is set again")
 
     def _need(self, name: str) -> None:
         """Take along all that makes this name what it is."""
@@ -178,7 +178,7 @@ class Slice:
         require(
             all(each in block and self._is_inert(each) for each in statements), "it is made in several steps"
         )
-        require(name not in self._remedy.rebound, "another function sets it")
+        require(name not in self._codemod.rebound, "another function sets it")
         if not _fills_cache(first):
             is_fresh = isinstance(first, ast.Assign | ast.AnnAssign) or (
                 isinstance(first, ast.For | ast.If) and len(statements) == 1
@@ -227,14 +227,14 @@ class Slice:
 
     def _shows_earlier_value(self, name: str, scope: ast.AST) -> bool:
         """Whether a closure, or the code after a loop that never sets the name, reads what it was before."""
-        remedy, begin = self._remedy, start(self._region)
-        if not (isinstance(remedy, Hoist) and remedy.tensorflow):
+        codemod, begin = self._codemod, start(self._region)
+        if not (hasattr(codemod, "may_be_skipped") and codemod.tensorflow):
             return False
         if not any(start(node) < begin for node in bindings_by_name(scope).get(name, ())):
             return False
         inside, home = set(self._region_reads.get(name, ())), self._tree.function(self._region)
         return any(
-            self._tree.function(read) is not home or (remedy.may_be_skipped and start(read) > begin)
+            self._tree.function(read) is not home or (codemod.may_be_skipped and start(read) > begin)
             for read in _reads_by_name(scope).get(name, ())
             if read not in inside
         )
@@ -286,7 +286,7 @@ class Slice:
             case ast.Subscript(ctx=ast.Store() | ast.Del()):
                 return not isinstance(node.value, ast.Name)
             case ast.Call():
-                return span_of(node) not in self._remedy.inert
+                return span_of(node) not in self._codemod.inert
         return isinstance(node, _UNMOVABLE)
 
 

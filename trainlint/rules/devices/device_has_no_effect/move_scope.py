@@ -2,34 +2,44 @@
 
 import ast
 import re
+from dataclasses import dataclass
 
 from trainlint.autofix.errors import Unfixable, require
-from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.remedies.general import MoveScope
+from trainlint.autofix.planning import Codemod, Draft
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.tree import Tree
+from trainlint.findings import Place
 from trainlint.sources.tokens import logical_line_end
 
 
-@codemod(MoveScope)
-def move_scope(remedy: MoveScope, draft: Draft) -> None:
-    editor = draft.editor(remedy.place)
-    tree = editor.tree
-    require(
-        all(each.path == remedy.place.path for each in remedy.around), "the statements are in another file"
-    )
-    manager = tree.expression(remedy.place.span)
-    require(manager.lineno == manager.end_lineno, "the manager spans lines")
-    old = tree.statement(manager)
-    wrapped = _spanning(tree, [tree.statement(each.span) for each in remedy.around])
-    header = f"with {tree.text(manager)}:"
-    # The inner of the two edits comes first, since the outer one takes it along.
-    is_old_inside = not {old, *tree.parents(old)}.isdisjoint(wrapped)
-    if not is_old_inside:
-        editor.wrap(wrapped, header)
-    _remove(editor, old, manager)
-    if is_old_inside:
-        editor.wrap(wrapped, header)
+@dataclass(frozen=True, kw_only=True)
+class MoveScope(Codemod):
+    """Enter the manager at `place` around the statements that `around` start in, and no longer where it is.
+
+    It is an item of a `with`, or a statement of its own.
+    """
+
+    place: Place
+    around: tuple[Place, ...]
+
+    def apply(self, draft: Draft) -> None:
+        editor = draft.editor(self.place)
+        tree = editor.tree
+        require(
+            all(each.path == self.place.path for each in self.around), "the statements are in another file"
+        )
+        manager = tree.expression(self.place.span)
+        require(manager.lineno == manager.end_lineno, "the manager spans lines")
+        old = tree.statement(manager)
+        wrapped = _spanning(tree, [tree.statement(each.span) for each in self.around])
+        header = f"with {tree.text(manager)}:"
+        # The inner of the two edits comes first, since the outer one takes it along.
+        is_old_inside = not {old, *tree.parents(old)}.isdisjoint(wrapped)
+        if not is_old_inside:
+            editor.wrap(wrapped, header)
+        _remove(editor, old, manager)
+        if is_old_inside:
+            editor.wrap(wrapped, header)
 
 
 def _spanning(tree: Tree, statements: list[ast.stmt]) -> list[ast.stmt]:

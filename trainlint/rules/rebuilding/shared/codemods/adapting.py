@@ -4,13 +4,13 @@ import ast
 from dataclasses import dataclass, field
 
 from trainlint.autofix.errors import Unfixable, require
-from trainlint.autofix.remedies.reuse import BuildOnce, Feed, Run, Setting
-from trainlint.autofix.reuse.slicing import Piece, Slice
 from trainlint.autofix.toolkit.brackets import fitted
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.templates import fill
 from trainlint.autofix.toolkit.tree import Tree
 from trainlint.autofix.toolkit.variables import Comprehension, bindings, free_reads, start
+from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Feed, Run, Setting
+from trainlint.rules.rebuilding.shared.codemods.slicing import Piece, Slice
 
 _MAX_TO_KEEP_POSITION = 3  # among the parameters of a `Saver`
 _SPELT_IN_PLACE = ast.Name | ast.Constant | ast.BinOp | ast.UnaryOp | ast.operator | ast.unaryop | ast.Load
@@ -31,21 +31,21 @@ def graph_name(editor: Editor, module: str | None, name: str, at: ast.AST) -> st
     return editor.spell(f"{module}.{name}", at=at)
 
 
-def adapt(editor: Editor, remedy: BuildOnce, sliced: Slice) -> Adapted:
+def adapt(editor: Editor, codemod: BuildOnce, sliced: Slice) -> Adapted:
     """Take out of the pieces what changes between passes, and have placeholders stand for it."""
     tree, adapted = editor.tree, Adapted()
-    for span in remedy.unused:
+    for span in codemod.unused:
         editor.replace(tree.expression(span), "None")
-    for span in remedy.savers:  # one that lasts would delete old checkpoints, which new ones never did
+    for span in codemod.savers:  # one that lasts would delete old checkpoints, which new ones never did
         sliced.piece_at(call := tree.call(span))
         editor.set_keyword(call, "max_to_keep", "None", position=_MAX_TO_KEEP_POSITION)
-    for feed in remedy.feeds:
+    for feed in codemod.feeds:
         node = tree.expression(feed.span)
         piece = sliced.piece_at(node)
         _require_one_value(tree, node, piece)
         name = editor.fresh_name(f"{feed.name.strip('_')}_input")
-        making = graph_name(editor, remedy.tensorflow, "placeholder", node)
-        code = f"{name} = {making}({_dtype(editor, remedy, feed, sliced, piece)})\n"
+        making = graph_name(editor, codemod.tensorflow, "placeholder", node)
+        code = f"{name} = {making}({_dtype(editor, codemod, feed, sliced, piece)})\n"
         adapted.names.append(name)
         adapted.code[piece] = adapted.code.get(piece, "") + code
         value = _value_at_runs(editor, feed, node, piece)
@@ -71,9 +71,9 @@ def _is_plain(node: ast.expr, piece: Piece) -> bool:
     return node in set(free_reads(piece)) and getattr(node, "id", None) not in dict(bindings(piece))
 
 
-def _dtype(editor: Editor, remedy: BuildOnce, feed: Feed, sliced: Slice, piece: Piece) -> str:
+def _dtype(editor: Editor, codemod: BuildOnce, feed: Feed, sliced: Slice, piece: Piece) -> str:
     if isinstance(feed.dtype, str):
-        return graph_name(editor, remedy.tensorflow, feed.dtype, piece)
+        return graph_name(editor, codemod.tensorflow, feed.dtype, piece)
     tensor = editor.tree.expression(feed.dtype)
     require(all(_is_plain(each, piece) for each in free_reads(tensor)), "the tensor does not exist yet")
     return f"{editor.tree.code(tensor)}.dtype.base_dtype"
@@ -121,12 +121,12 @@ def _feed(editor: Editor, run: Run, entries: str) -> None:
 
 
 def initialising(
-    editor: Editor, remedy: BuildOnce, run: Run, code: str, anchor: ast.stmt, region: ast.stmt | None
+    editor: Editor, codemod: BuildOnce, run: Run, code: str, anchor: ast.stmt, region: ast.stmt | None
 ) -> str:
     """`code`, and then a run of the initializers of the variables that it adds, and of no others."""
     tree = editor.tree
     variables, initializer = (
-        graph_name(editor, remedy.tensorflow, name, anchor)
+        graph_name(editor, codemod.tensorflow, name, anchor)
         for name in ("global_variables", "variables_initializer")
     )
     old, each = editor.fresh_name("old_variables"), editor.fresh_name("variable")
@@ -141,7 +141,7 @@ def initialising(
             for node in ast.walk(session)
         )
         require(
-            is_ready and f".{getattr(session, 'attr', '')}" not in remedy.rebound,
+            is_ready and f".{getattr(session, 'attr', '')}" not in codemod.rebound,
             "the session is not open yet",
         )
         running = f"{tree.code(session)}.run({op})"

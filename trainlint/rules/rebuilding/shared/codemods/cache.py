@@ -1,12 +1,17 @@
 """Build something where it stands, on the first call only."""
 
 import ast
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from trainlint.autofix.caches import declare_cache, takes_attributes
 from trainlint.autofix.errors import Unfixable, require
-from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.remedies.reuse import Cache
-from trainlint.autofix.reuse.adapting import (
+from trainlint.autofix.planning import Draft
+from trainlint.autofix.toolkit.editor import Editor
+from trainlint.autofix.toolkit.tree import Function, Tree
+from trainlint.autofix.toolkit.variables import bindings, free_reads, mutations
+from trainlint.findings import Span
+from trainlint.rules.rebuilding.shared.codemods.adapting import (
     adapt,
     assigned_name,
     feed_runs,
@@ -15,11 +20,8 @@ from trainlint.autofix.reuse.adapting import (
     leave_out_rate,
     rate_statement,
 )
-from trainlint.autofix.reuse.caches import declare_cache, takes_attributes
-from trainlint.autofix.reuse.slicing import Slice
-from trainlint.autofix.toolkit.editor import Editor
-from trainlint.autofix.toolkit.tree import Function, Tree
-from trainlint.autofix.toolkit.variables import bindings, free_reads, mutations
+from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, KeyPart, Run
+from trainlint.rules.rebuilding.shared.codemods.slicing import Slice
 
 
 class _Storage(NamedTuple):
@@ -30,85 +32,94 @@ class _Storage(NamedTuple):
     place: str  # an attribute or an item
 
 
-@codemod(Cache)
-def cache(remedy: Cache, draft: Draft) -> None:
-    editor = draft.editor(remedy.built[0])
-    tree = editor.tree
-    region = _region(tree, remedy)
-    sliced = _sliced(tree, remedy, region)
-    pieces = sliced.pieces
-    first = tree.statement(pieces[0])
+@dataclass(frozen=True, kw_only=True)
+class Cache(BuildOnce):
+    """Build in place, the first time only, and keep the result."""
 
-    adapted = adapt(editor, remedy, sliced)
-    outputs = [*adapted.names, *sliced.outputs()]
-    unnamed = [each for each in pieces if isinstance(each, ast.expr)]
-    # A word that is only a key is not reserved, or fixes that share it would take a round each.
-    is_only_key = not outputs and unnamed == pieces[-1:]
-    named = {each: remedy.name if is_only_key else editor.fresh_name(remedy.name) for each in unnamed}
-    outputs += named.values()
-    require(outputs, "nothing uses what is built")
-    storage = _storage(editor, remedy, region, sliced, first, outputs[-1])
+    loop: Span | None = None  # if it is in the same function, so that the cache can stand before it
+    # The local names that are stable and hashable.
+    keys: dict[str, KeyPart] = field(default_factory=dict, hash=False)
+    owner: str | None = None  # the name of `self`, if that is one object throughout
+    slots_run: Run | None = None  # as for `Hoist`
 
-    # A single result goes straight into the storage, with no name of its own.
-    match pieces, outputs:
-        case [ast.Assign(targets=[ast.Name()], value=value)], [_]:
-            pieces[0] = value
-    is_direct = False
-    if len(outputs) == 1 and isinstance(last := pieces[-1], ast.expr):
-        is_direct, named[last] = True, storage.place
+    def apply(self, draft: Draft) -> None:
+        editor = draft.editor(self.built[0])
+        tree = editor.tree
+        region = _region(tree, self)
+        sliced = _sliced(tree, self, region)
+        pieces = sliced.pieces
+        first = tree.statement(pieces[0])
 
-    setting = _rate_setting(editor, remedy, sliced, named, first)
-    code = ""
-    for piece in pieces:
-        code += adapted.code.get(piece, "")
-        if isinstance(piece, ast.stmt):
-            code += editor.take_statement(piece)
-        else:
-            code += editor.take_expression(piece, named[piece], named[piece])
-    feed_runs(editor, adapted)
-    if remedy.slots_run:
-        code = initialising(editor, remedy, remedy.slots_run, code, first, None)
-    names = ", ".join(outputs)
-    kept, fetched = (
-        ("", "") if is_direct else (f"{storage.place} = {names}\n", f"{names} = {storage.place}\n")
-    )
-    building = editor.block(f"if {storage.is_missing}:", code + kept)
-    editor.insert(storage.lead + building + fetched + setting, first)
+        adapted = adapt(editor, self, sliced)
+        outputs = [*adapted.names, *sliced.outputs()]
+        unnamed = [each for each in pieces if isinstance(each, ast.expr)]
+        # A word that is only a key is not reserved, or fixes that share it would take a round each.
+        is_only_key = not outputs and unnamed == pieces[-1:]
+        named = {each: self.name if is_only_key else editor.fresh_name(self.name) for each in unnamed}
+        outputs += named.values()
+        require(outputs, "nothing uses what is built")
+        storage = _storage(editor, self, region, sliced, first, outputs[-1])
+
+        # A single result goes straight into the storage, with no name of its own.
+        match pieces, outputs:
+            case [ast.Assign(targets=[ast.Name()], value=value)], [_]:
+                pieces[0] = value
+        is_direct = False
+        if len(outputs) == 1 and isinstance(last := pieces[-1], ast.expr):
+            is_direct, named[last] = True, storage.place
+
+        setting = _rate_setting(editor, self, sliced, named, first)
+        code = ""
+        for piece in pieces:
+            code += adapted.code.get(piece, "")
+            if isinstance(piece, ast.stmt):
+                code += editor.take_statement(piece)
+            else:
+                code += editor.take_expression(piece, named[piece], named[piece])
+        feed_runs(editor, adapted)
+        if self.slots_run:
+            code = initialising(editor, self, self.slots_run, code, first, None)
+        names = ", ".join(outputs)
+        kept, fetched = (
+            ("", "") if is_direct else (f"{storage.place} = {names}\n", f"{names} = {storage.place}\n")
+        )
+        building = editor.block(f"if {storage.is_missing}:", code + kept)
+        editor.insert(storage.lead + building + fetched + setting, first)
 
 
-def _region(tree: Tree, remedy: Cache) -> ast.stmt:
+def _region(tree: Tree, codemod: Cache) -> ast.stmt:
     """The loop or function whose passes or calls share the result."""
-    if remedy.loop:
-        return tree.statement(remedy.loop)
-    if function := tree.function(tree.expression(remedy.built[0].span)):
+    if codemod.loop:
+        return tree.statement(codemod.loop)
+    if function := tree.function(tree.expression(codemod.built[0].span)):
         return function
     raise Unfixable("it is in no function")
 
 
 def _rate_setting(
-    editor: Editor, remedy: Cache, sliced: Slice, named: dict[ast.expr, str], at: ast.stmt
+    editor: Editor, codemod: Cache, sliced: Slice, named: dict[ast.expr, str], at: ast.stmt
 ) -> str:
     """The statement that sets the learning rate on each call, if the rate changes."""
-    if remedy.rate is None:
+    if codemod.rate is None:
         return ""
-    rate = editor.tree.expression(remedy.rate.span)
+    rate = editor.tree.expression(codemod.rate.span)
     piece = sliced.piece_at(rate)
     optimizer = named[piece] if isinstance(piece, ast.expr) else assigned_name(piece)
-    setting = rate_statement(editor, remedy.rate, optimizer, at)
+    setting = rate_statement(editor, codemod.rate, optimizer, at)
     between = {name for each in sliced.pieces for name, _ in bindings(each)}
     require(between.isdisjoint(each.id for each in free_reads(rate)), "the rate is worked out in between")
     if any(isinstance(each, ast.Call) for each in ast.walk(rate)):
-        leave_out_rate(editor, remedy.rate)  # so that the call is not made twice
+        leave_out_rate(editor, codemod.rate)  # so that the call is not made twice
     return setting
 
 
-def _sliced(tree: Tree, remedy: Cache, region: ast.stmt) -> Slice:
+def _sliced(tree: Tree, codemod: Cache, region: ast.stmt) -> Slice:
     """It takes along as much as it can, since what stays behind is worked out on every call for the key."""
-    usable = {*remedy.keys, remedy.owner} - {name for name, _ in mutations(region)}
+    usable = {*codemod.keys, codemod.owner} - {name for name, _ in mutations(region)}
     assigned = {name for name, node in bindings(region) if isinstance(tree.statement(node), ast.Assign)}
 
     def given(names: set[str | None]) -> Slice:
-        sliced = Slice(tree, remedy, region, lambda read: read.id in names)
+        sliced = Slice(tree, codemod, region, lambda read: read.id in names)
         _require_together(tree, sliced)
         return sliced
 
@@ -131,21 +142,21 @@ def _require_together(tree: Tree, sliced: Slice) -> None:
 
 
 def _storage(
-    editor: Editor, remedy: Cache, region: ast.stmt, sliced: Slice, at: ast.stmt, output: str
+    editor: Editor, codemod: Cache, region: ast.stmt, sliced: Slice, at: ast.stmt, output: str
 ) -> _Storage:
     """An attribute of `self` where the result depends on nothing else, otherwise an item of a new dict."""
     local = {name for name, _ in bindings(region)}
     reads = [each for each in sliced.inputs() if each.id in local]
-    owner = remedy.owner
-    wanted = f"{getattr(region, 'name', 'built').strip('_')}_{'ops' if remedy.tensorflow else 'optimizer'}"
+    owner = codemod.owner
+    wanted = f"{getattr(region, 'name', 'built').strip('_')}_{'ops' if codemod.tensorflow else 'optimizer'}"
     if owner and {each.id for each in reads} == {owner} and takes_attributes(editor.tree, region):
         return _attribute_storage(editor, owner, wanted, region, at)
-    require(remedy.tensorflow, "an optimizer belongs to an object, and not in a dict")
-    parts = list(dict.fromkeys(_key_part(editor, remedy, each, at) for each in reads))
-    if not remedy.loop:
+    require(codemod.tensorflow, "an optimizer belongs to an object, and not in a dict")
+    parts = list(dict.fromkeys(_key_part(editor, codemod, each, at) for each in reads))
+    if not codemod.loop:
         is_closure = any(isinstance(each, Function) for each in editor.tree.parents(region))
         require(is_closure, "a module's dict of ops would outlive their graph")
-        parts.insert(0, graph_name(editor, remedy.tensorflow, "get_default_graph", at) + "()")
+        parts.insert(0, graph_name(editor, codemod.tensorflow, "get_default_graph", at) + "()")
     store = declare_cache(editor, region, wanted)
     if len(parts) == 1 and parts[0].isidentifier():
         lead, key = "", parts[0]
@@ -168,8 +179,8 @@ def _attribute_storage(editor: Editor, owner: str, wanted: str, method: ast.stmt
     return _Storage("", f'not {has}({owner}, "{attribute}")', f"{owner}.{attribute}")
 
 
-def _key_part(editor: Editor, remedy: Cache, read: ast.Name, at: ast.stmt) -> str:
-    part = remedy.keys.get(read.id)
+def _key_part(editor: Editor, codemod: Cache, read: ast.Name, at: ast.stmt) -> str:
+    part = codemod.keys.get(read.id)
     require(part, "it reads something that cannot be a key")
     if part == "whole":
         return read.id

@@ -6,50 +6,61 @@ on it before its first update nor miss it in older checkpoints.
 """
 
 import ast
+from dataclasses import dataclass
 from functools import lru_cache
 
+from trainlint.autofix.caches import declare_cache, takes_attributes
 from trainlint.autofix.errors import Unfixable, require
-from trainlint.autofix.planning import Draft, codemod
-from trainlint.autofix.remedies.reuse import KeepInSlots
-from trainlint.autofix.reuse.adapting import graph_name
-from trainlint.autofix.reuse.caches import declare_cache, takes_attributes
+from trainlint.autofix.planning import Codemod, Draft
 from trainlint.autofix.toolkit.editor import Editor
 from trainlint.autofix.toolkit.tree import Tree
 from trainlint.autofix.toolkit.variables import bindings, bindings_by_name, free_reads, start
+from trainlint.findings import Place, Span
 
 
-@codemod(KeepInSlots)
-def keep_in_slots(remedy: KeepInSlots, draft: Draft) -> None:
-    editor = draft.editor(remedy.store)
-    tree = editor.tree
-    cell, shaped = tree.expression(remedy.store.span), tree.expression(remedy.shaped)
-    store = tree.statement(cell)
-    if not (isinstance(store, ast.Assign) and store.targets == [cell]):
-        raise Unfixable("it is not a plain store")
-    formula = _formula(tree, store)
-    step = tree.statement(formula)
-    reads = [each for each in ast.walk(formula) if isinstance(each, ast.expr) and _reads_cell(each, cell)]
-    require(len(reads) == 1, "the last value is not read once, in the formula")
-    branch = None if remedy.starts_at_zero else _first_step_branch(tree, cell, store, formula, reads[0])
-    anchor = branch or step
-    if branch is None:
-        require(_is_unconditional(tree, store), "only some steps would update the variable")
-    _require_known_at(tree, shaped, anchor)
+@dataclass(frozen=True, kw_only=True)
+class KeepInSlots(Codemod):
+    """Keep in one variable per weight what is stored, as a tensor, in `store`."""
 
-    slot, last = editor.fresh_name("slot"), editor.fresh_name("last_value")
-    slots = _declare_slots(editor, cell, anchor)
-    key = tree.code(shaped) if remedy.is_weight else _item_key(tree, cell)
-    code = _slot_code(editor, remedy, slots, key, slot, last, step)
-    editor.replace(reads[0], last)
-    editor.enclose(formula, f"{slot}.assign(", ")")
-    if branch:
-        if step is not store:
-            _require_unread(tree, cell, branch)
-        editor.replace_lines(branch, code + editor.take_statement(step))
-    else:
-        editor.insert(code, anchor)
-    if remedy.only_builds:
-        _remember_result(editor, remedy, store, branch)
+    store: Place
+    shaped: Span  # a tensor with the shape of the state
+    is_weight: bool  # it is the weight itself, and not its gradient
+    tensorflow: str
+    starts_at_zero: bool  # if not, a branch for the first step has to show that it does
+    only_builds: bool  # its function does nothing but return the update
+    changing: frozenset[str]  # the names, and attributes with a leading dot, that may differ between calls
+
+    def apply(self, draft: Draft) -> None:
+        editor = draft.editor(self.store)
+        tree = editor.tree
+        cell, shaped = tree.expression(self.store.span), tree.expression(self.shaped)
+        store = tree.statement(cell)
+        if not (isinstance(store, ast.Assign) and store.targets == [cell]):
+            raise Unfixable("it is not a plain store")
+        formula = _formula(tree, store)
+        step = tree.statement(formula)
+        reads = [each for each in ast.walk(formula) if isinstance(each, ast.expr) and _reads_cell(each, cell)]
+        require(len(reads) == 1, "the last value is not read once, in the formula")
+        branch = None if self.starts_at_zero else _first_step_branch(tree, cell, store, formula, reads[0])
+        anchor = branch or step
+        if branch is None:
+            require(_is_unconditional(tree, store), "only some steps would update the variable")
+        _require_known_at(tree, shaped, anchor)
+
+        slot, last = editor.fresh_name("slot"), editor.fresh_name("last_value")
+        slots = _declare_slots(editor, cell, anchor)
+        key = tree.code(shaped) if self.is_weight else _item_key(tree, cell)
+        code = _slot_code(editor, self, slots, key, slot, last, step)
+        editor.replace(reads[0], last)
+        editor.enclose(formula, f"{slot}.assign(", ")")
+        if branch:
+            if step is not store:
+                _require_unread(tree, cell, branch)
+            editor.replace_lines(branch, code + editor.take_statement(step))
+        else:
+            editor.insert(code, anchor)
+        if self.only_builds:
+            _remember_result(editor, self, store, branch)
 
 
 def _item_key(tree: Tree, cell: ast.expr) -> str:
@@ -69,14 +80,14 @@ def _item_key(tree: Tree, cell: ast.expr) -> str:
 
 
 def _slot_code(
-    editor: Editor, remedy: KeepInSlots, slots: str, key: str, slot: str, last: str, at: ast.stmt
+    editor: Editor, codemod: KeepInSlots, slots: str, key: str, slot: str, last: str, at: ast.stmt
 ) -> str:
     """Statements that give `slot` the variable under a dict's key, and `last` what that holds."""
     variable, zeros, cond, is_initialized = (
-        graph_name(editor, remedy.tensorflow, name, at)
+        editor.spell(f"{codemod.tensorflow}.{name}", at=at)
         for name in ("Variable", "zeros", "cond", "is_variable_initialized")
     )
-    shaped = editor.tree.code(editor.tree.expression(remedy.shaped))
+    shaped = editor.tree.code(editor.tree.expression(codemod.shaped))
     first = f"{zeros}({shaped}.shape, {shaped}.dtype.base_dtype)"
     making = f'{variable}({first}, trainable=False, collections=[], name="slot")'
     return (
@@ -217,7 +228,7 @@ def _declare_slots(editor: Editor, cell: ast.expr, anchor: ast.stmt) -> str:
     return name
 
 
-def _remember_result(editor: Editor, remedy: KeepInSlots, store: ast.Assign, branch: ast.If | None) -> None:
+def _remember_result(editor: Editor, codemod: KeepInSlots, store: ast.Assign, branch: ast.If | None) -> None:
     """A caller that asks for the update on every step gets the one that was built first."""
     tree = editor.tree
     function = tree.function(store)
@@ -231,7 +242,7 @@ def _remember_result(editor: Editor, remedy: KeepInSlots, store: ast.Assign, bra
     read = {each.id for statement in function.body for each in free_reads(statement) if each not in dropped}
     attributes = {f".{each.attr}" for each in ast.walk(function) if isinstance(each, ast.Attribute)}
     state = _last_name(_holder(store.targets[0]))
-    if not (remedy.changing - {state, f".{state}"}).isdisjoint(read | attributes):
+    if not (codemod.changing - {state, f".{state}"}).isdisjoint(read | attributes):
         return
     parameters = [
         each.arg
@@ -242,7 +253,7 @@ def _remember_result(editor: Editor, remedy: KeepInSlots, store: ast.Assign, bra
     # A tensor's text has its unique name. An object's has an address, which is unique while the key holds it.
     is_method = isinstance(tree.parents(function)[0], ast.ClassDef)
     held = parameters[:1] if is_method and takes_attributes(tree, function) else []
-    graph = graph_name(editor, remedy.tensorflow, "get_default_graph", store)
+    graph = editor.spell(f"{codemod.tensorflow}.get_default_graph", at=store)
     if others := parameters[len(held) :]:
         held.append(f"{editor.spell('builtins.repr', at=store)}([{', '.join(others)}])")
     lookup = editor.block(f"if {key} in {built}:", f"return {built}[{key}]")

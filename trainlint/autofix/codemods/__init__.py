@@ -1,1 +1,0 @@
-"""One module per kind of remedy, each with a function under `@codemod`. All are found automatically."""

@@ -1,1 +1,0 @@
-"""What the codemods share that build something once, where it was built on every pass."""

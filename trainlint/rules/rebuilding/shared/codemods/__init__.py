@@ -1,0 +1,1 @@
+"""Codemods that build something once where a loop built it on every iteration."""
