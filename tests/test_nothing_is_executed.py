@@ -154,7 +154,7 @@ def test_check_runs_nothing(watched, jobs):
     assert result.returncode == 1, result.stderr
     reported = {finding["filename"] for finding in json.loads(result.stdout) if finding["code"] == "TL301"}
     assert reported >= {"train_from_enum.py", "train_from_tuple.py", "train.ipynb"}
-    assert ("import", "astroid") in watched.events(), "the project no longer puts astroid to the test"
+    assert ("import", "astroid") not in watched.events(), "findings must not depend on what is installed"
     assert watched.forbidden_events() == set()
 
 

@@ -7,7 +7,6 @@ import threading
 
 import pytest
 
-from trainlint.interpreter import constants
 from trainlint.sources import parse_text
 
 DEEP = "x = " + "-" * 10_000 + "1"  # Python's parser raises MemoryError for it
@@ -52,11 +51,3 @@ def test_deep_code_is_blamed_only_where_there_is_memory_to_parse_it(monkeypatch)
     monkeypatch.setattr(mmap, "mmap", refuse)
     with pytest.raises(MemoryError):
         parse_text(DEEP)
-
-
-def test_a_constant_is_not_unknown_for_want_of_memory(monkeypatch):
-    text = "size = 'a' * 2"
-    assert constants.infer_constant(text, (1, 7, 1, 14)) == "aa"
-    with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(ast, "parse", exhausted)
-        constants.infer_constant(text + "\n", (1, 7, 1, 14))

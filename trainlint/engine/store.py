@@ -21,7 +21,7 @@ import trainlint
 
 T = TypeVar("T")
 
-_LIBRARIES = ("astroid", "libcst", "msgspec", "packaging", "tomli", "yaml")  # those that shape results
+_LIBRARIES = ("libcst", "msgspec", "packaging", "tomli", "yaml")  # those that shape results
 _SIGNATURE_BYTES = 16
 _DIGEST = re.compile("[0-9a-f]{32}")
 

@@ -1,20 +1,20 @@
 """The numbers and text that values have, for certain or by default."""
 
+from collections.abc import Callable
+
 from trainlint import syntax
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles.core import Is, Python
 from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.constants import infer_constant
-from trainlint.interpreter.folding import compute
+from trainlint.interpreter.folding import compute, compute_text
 from trainlint.interpreter.values import (
     Api,
     Attribute,
     Call,
     Class,
     Constant,
-    Item,
     Operation,
     Tuple,
     Unknown,
@@ -23,6 +23,7 @@ from trainlint.interpreter.values import (
 from trainlint.syntax import Scalar
 
 _DEEPEST = 12
+_SCALAR_BASES = frozenset({"enum.IntEnum", "enum.StrEnum", "builtins.int", "builtins.float", "builtins.str"})
 
 
 def constant(program: Program, value: Value | None, *, or_default: bool = False) -> Constant | None:
@@ -58,7 +59,9 @@ def _constant(program: Program, value: Value, or_default: bool, depth: int) -> C
             return result
     if or_default and (default := default_of(program, value)):
         return _constant(program, default, True, depth + 1)
-    return _inferred(program, value)
+    if isinstance(value, Attribute) and (member := _enum_constant(value)):
+        return _constant(program, member, or_default, depth + 1)
+    return _formatted(value, lambda part: _constant(program, part, False, depth + 1))
 
 
 def default_of(program: Program, value: Value) -> Value | None:
@@ -91,22 +94,29 @@ def _option_defaults(program: Program) -> dict[str, Value]:
     return defaults
 
 
-def _inferred(program: Program, value: Value) -> Constant | None:
-    """astroid is slow to start, so it is asked only about what is made of nothing but literals."""
-    if not isinstance(value.syntax, (syntax.Call, syntax.Attribute, syntax.Subscript, syntax.Operator)):
-        return None
-    for each in origins([value]):
-        is_text_method = isinstance(each, Call) and each.receiver is not None
-        if not (
-            is_text_method
-            or isinstance(each, (Constant, Attribute, Item, Operation, Tuple))
-            or (isinstance(each, Class) and each.is_enumeration)
+def _enum_constant(read: Attribute) -> Value | None:
+    """What `Size.BATCH.value` or `Size.BATCH.name` is, or `Size.BATCH` if the members are numbers or text."""
+    match read:
+        case Attribute(base=Attribute(enum_value=Value() as value, attribute=member)):
+            return {"value": value, "name": Constant(member)}.get(read.attribute)
+        case Attribute(base=Class() as enum) if any(
+            isinstance(base, Api) and base.qualified in _SCALAR_BASES for base in enum.foreign_bases
         ):
+            return read.enum_value
+    return None
+
+
+def _formatted(value: Value, constant_of: Callable[[Value], Constant | None]) -> Constant | None:
+    """The text that `"/gpu:%d" % 0` or `"/gpu:{}".format(0)` makes."""
+    match value:
+        case Operation(syntax=syntax.Operator(symbol="+" | "%" as symbol), operands=[template, filling]):
+            parts = [template, *(filling.items if isinstance(filling, Tuple) else [filling])]
+        case Call(method="format", receiver=Value() as template) if not value.keywords:
+            symbol, parts = "format", [template, *value.arguments]
+        case _:
             return None
-    if isinstance(value, Operation) and value.symbol != "format":
-        return None
-    inferred = infer_constant(program.read(value.context.path).text, value.syntax.span)
-    return None if inferred is None else Constant(inferred)
+    known = [found.value for found in map(constant_of, parts) if found]
+    return compute_text(symbol, known) if len(known) == len(parts) else None
 
 
 def text_pieces(program: Program, value: Value) -> list[str]:
@@ -121,6 +131,6 @@ def text_pieces(program: Program, value: Value) -> list[str]:
             pieces.append(each.value)
         elif default := default_of(program, each):
             pieces += text_pieces(program, default)
-        elif isinstance(each, Attribute) and (found := _inferred(program, each)):
+        elif isinstance(each, Attribute) and _enum_constant(each) and (found := constant(program, each)):
             pieces.append(str(found.value))
     return pieces

@@ -1,6 +1,7 @@
 """Operators on constants."""
 
 import operator
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -45,6 +46,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "in": lambda part, whole: part in whole,
     "not in": lambda part, whole: part not in whole,
 }
+_PLAIN_TEMPLATE = re.compile(r"(?:[^%{}]|%[sd]|\{\d*\})*")  # a width could ask for any amount of memory
 _ALWAYS_TRUE = frozenset({Function, Class, Module, Partial})
 _NEVER_NONE = (Function, Class, Instance, Module, Partial, Tuple, Container, Generator)
 
@@ -63,6 +65,20 @@ def compute(symbol: str, operands: Sequence[Scalar]) -> Constant | None:
     if isinstance(result, str):
         return Constant(result) if len(result) <= _LONGEST_TEXT else None
     return Constant(result) if isinstance(result, (int, float)) and abs(result) < _LARGEST else None
+
+
+def compute_text(symbol: str, operands: Sequence[Scalar]) -> Constant | None:
+    """The result of `+`, `%` or "format" (the method), if the first of `operands` is text."""
+    template, *fillings = operands
+    if symbol == "+":
+        return compute(symbol, operands)
+    if not isinstance(template, str) or not _PLAIN_TEMPLATE.fullmatch(template):
+        return None
+    try:
+        text = template % tuple(fillings) if symbol == "%" else template.format(*fillings)
+    except (ArithmeticError, IndexError, TypeError, ValueError):
+        return None
+    return Constant(text) if len(text) <= _LONGEST_TEXT else None
 
 
 def fold(symbol: str, operands: list[Value]) -> Constant | None:

@@ -216,6 +216,7 @@ class Attribute(Value):
     LINKS = ("base",)
 
     set_elsewhere: Value | None = None  # what a method that was followed later sets it to
+    enum_value: Value | None = None  # for `Size.BATCH`, what the body of the enum assigns to `BATCH`
 
     def __init__(self, base: Value, attribute: str) -> None:
         self.base = base

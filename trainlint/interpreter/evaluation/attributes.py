@@ -26,6 +26,7 @@ from trainlint.interpreter.values import (
 
 _MOST_RECEIVERS = 4
 _RESOLVED = frozenset({Instance, Class, Module, Api, Super})
+_ENUM_HOOKS = frozenset({"__new__", "__init__", "value", "name"})  # with these, members can have other values
 
 
 def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -> Value:
@@ -33,6 +34,8 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
         found = machine.memory.read(cells, name, True)
         if found:
             return found
+    if type(base) is Class and base.is_enumeration:
+        return _enum_member(machine, base, name, at)
     if type(base) in _RESOLVED:
         return _member(machine, base, name, at) or read_unset(machine, base, name, at)
     ways = list(map(_unwrapped, options(base)))
@@ -52,6 +55,13 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
     if inner is not base and lookup.names_wrapped(name):
         return inner
     return read_unset(machine, base, name, at)
+
+
+def _enum_member(machine: Machine, enum: Class, name: str, at: syntax.Syntax) -> Attribute:
+    member = read_unset(machine, enum, name, at)
+    if not any(_ENUM_HOOKS & ancestor.members.values.keys() for ancestor in enum.lineage):
+        member.enum_value = class_member(machine, enum.lineage, name)
+    return member
 
 
 def _unwrapped(value: Value) -> Value:
