@@ -7,7 +7,7 @@ from harness import codes, fix, run
 from rule_examples import documented
 
 from trainlint.dependencies.versions import Versions
-from trainlint.frameworks.versions.removals import KERAS_MODEL_METHODS, REMOVALS
+from trainlint.rules.versions.removed_api.removed import method_removals, name_removals
 
 PROBE = """
 import pkgutil
@@ -37,7 +37,9 @@ def test_the_installed_release_lacks_just_what_the_table_says(package):
     found = run(FLAVOURS[package], f"import {package}", values={"version": f"{package}.__version__"})
     installed = Versions.of(f"=={found['version']}")
     rows = {
-        name: dict(row.missing_in)[package] for name, row in REMOVALS.items() if name.split(".")[0] == package
+        name: dict(row.missing_in)[package]
+        for name, row in name_removals().items()
+        if name.split(".")[0] == package
     }
     kept = [name for name, missing_in in rows.items() if not installed.within(missing_in)]
     assert len(kept) < len(rows)
@@ -47,7 +49,7 @@ def test_the_installed_release_lacks_just_what_the_table_says(package):
 @pytest.mark.parametrize("package", FLAVOURS)
 def test_every_advised_name_exists(package):
     short = {"tensorflow": "tf", "numpy": "np"}.get(package, package)
-    advice = " ".join(row.instead for row in REMOVALS.values())
+    advice = " ".join(row.instead for row in name_removals().values())
     names = sorted({package + rest for rest in re.findall(rf"`{short}(\.[\w.]+)`", advice)})
     assert names
     # `tf.compat.v1` takes its layers from Keras 2.
@@ -55,7 +57,7 @@ def test_every_advised_name_exists(package):
 
 
 def test_keras_3_lacks_the_model_methods_and_keras_2_keeps_the_generator_ones():
-    names = [f"tensorflow.keras.Sequential.{method}" for method in KERAS_MODEL_METHODS]
+    names = [f"tensorflow.keras.Sequential.{method}" for method in method_removals()]
     assert existing("tensorflow", names) == []
     assert existing("tf-graph", names) == [name for name in names if name.endswith("_generator")]
 

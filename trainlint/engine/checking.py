@@ -15,7 +15,7 @@ from trainlint.facts import Program, Report
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.reports import way_out
 from trainlint.findings import Finding, Place
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python
 from trainlint.interpreter.contexts import Node
 from trainlint.registry import Rule, all_rules
 

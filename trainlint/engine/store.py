@@ -43,7 +43,7 @@ def _build_key() -> bytes:
     files = [spec.origin for name in _LIBRARIES if (spec := find_spec(name)) and spec.origin]
     for folder, folders, names in os.walk(trainlint.__path__[0]):
         folders[:] = [name for name in folders if name != "__pycache__"]
-        files += [os.path.join(folder, name) for name in names if name.endswith(".py")]
+        files += [os.path.join(folder, name) for name in names if name.endswith((".py", ".toml"))]
     # Some installers give all files one modification time, but none can set the time of change.
     statuses = {path: os.stat(path) for path in sorted(files)}
     stamps = [(path, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for path, each in statuses.items()]

@@ -6,7 +6,7 @@ from trainlint import syntax
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks import lookup
-from trainlint.frameworks.roles.core import Is, Python
+from trainlint.frameworks.roles import Is, Python
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.folding import compute, compute_text
 from trainlint.interpreter.values import (

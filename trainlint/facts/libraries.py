@@ -3,7 +3,7 @@
 import sys
 
 from trainlint.frameworks import lookup
-from trainlint.frameworks.roles.compilation import Host
+from trainlint.frameworks.roles import Host
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Api, Attribute, Call, Unknown, Value
 

@@ -4,7 +4,7 @@ import math
 
 from trainlint.facts.constants import number
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.values import Call, Container, Function, Tuple, Value

@@ -7,7 +7,8 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from trainlint.findings import Place
-from trainlint.frameworks.table import Kind, Role
+from trainlint.frameworks.roles import Role
+from trainlint.frameworks.table import Kind
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Context, Node
 from trainlint.interpreter.events import Trace

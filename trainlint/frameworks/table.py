@@ -7,17 +7,12 @@ Several rows may describe one callable: their roles add up, and the most specifi
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from enum import Enum
 from typing import TYPE_CHECKING, Literal, TypedDict
+
+from trainlint.frameworks.roles import Role
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-
-class Role(Enum):
-    """What a call does, or what an object is, in words that hold for every framework."""
-
-    __hash__ = object.__hash__  # Enum's own is written in Python, and roles are looked up constantly
 
 
 # What a call returns in place of a new object: its receiver, its first argument, or all its arguments.
@@ -103,6 +98,9 @@ class Kind:
 
     def __repr__(self) -> str:
         return f"<{self.name}>"
+
+    def is_a(self, name: str) -> bool:
+        return any(each.name == name for each in self.lineage)
 
     def holding(self, item: Kind) -> Kind:
         self.item = item

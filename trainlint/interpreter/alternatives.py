@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python
 from trainlint.interpreter.values import (
     Api,
     Attribute,

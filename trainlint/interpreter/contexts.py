@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from trainlint.findings import Place
-from trainlint.frameworks.table import Period, Role
+from trainlint.frameworks.roles import Role
+from trainlint.frameworks.table import Period
 from trainlint.syntax import Syntax
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """Work out which kind of framework object a value is, and which row describes a call."""
 
 from trainlint.frameworks import lookup
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python
 from trainlint.frameworks.table import NO_ROW, Kind
 from trainlint.interpreter.alternatives import identity, stands_for
 from trainlint.interpreter.values import (
@@ -16,6 +16,9 @@ from trainlint.interpreter.values import (
     Unknown,
     Value,
 )
+
+# They hold their arguments as attributes. Other code may change those, so the calls stay opaque.
+SETTINGS_CLASSES = "types.SimpleNamespace argparse.Namespace easydict.EasyDict addict.Dict munch.Munch"
 
 _ARITHMETIC = frozenset(
     ["+", "-", "*", "/", "//", "%", "**", "@", "neg", "pos", "~", "&", "|", "^", "<", "<=", ">", ">="]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from trainlint import syntax
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python
 from trainlint.frameworks.table import NO_ROW, Kind, Row
 from trainlint.interpreter.contexts import Loop, Node, Scope
 

@@ -1,5 +1,6 @@
 """Which tensors hold an autograd graph."""
 
+from trainlint.facts.api_names import GRADIENT_FLAG
 from trainlint.facts.backprop.losses import all_losses, known_losses
 from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import carries_numbers, is_stand_in, origins
@@ -7,8 +8,7 @@ from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import is_type_test
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks import lookup
-from trainlint.frameworks.pytorch.gradients import DETACHED_ATTRIBUTES, OLD_NO_GRAD_KEYWORD, TRACKING_SWITCH
-from trainlint.frameworks.roles.core import Autograd, Is, Training
+from trainlint.frameworks.roles import Autograd, Is, Training
 from trainlint.interpreter.alternatives import identity, stands_for
 from trainlint.interpreter.contexts import Context, Entry, Node, Scope
 from trainlint.interpreter.events import Write
@@ -24,6 +24,9 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+
+_DETACHED_ATTRIBUTES = frozenset({"data", "grad", "indices"})
+_OLD_NO_GRAD_KEYWORD = "volatile"  # of `Variable`, before 0.4
 
 ARITHMETIC = frozenset(["+", "-", "*", "/", "**", "@", "neg", "pos"])
 
@@ -53,7 +56,7 @@ def _back_propagates(program: Program, entry: Entry) -> bool:
 
 def passes_gradient(program: Program, value: Node) -> bool:
     """False where a gradient certainly stops."""
-    if isinstance(value, Attribute) and value.attribute in DETACHED_ATTRIBUTES:
+    if isinstance(value, Attribute) and value.attribute in _DETACHED_ATTRIBUTES:
         return False
     if isinstance(value, Operation):
         return value.symbol in ARITHMETIC
@@ -179,8 +182,8 @@ def freezes_weights(program: Program) -> bool:
     settings = [
         write.value
         for write in program.events(Write)
-        if write.sort == "attribute" and write.target == TRACKING_SWITCH
+        if write.sort == "attribute" and write.target == GRADIENT_FLAG
     ]
     settings += [call.given[0] for call in program.calls(Training.FREEZES) if call.given]
-    is_volatile = any(OLD_NO_GRAD_KEYWORD in call.keywords for call in program.calls(Autograd.DETACHES))
+    is_volatile = any(_OLD_NO_GRAD_KEYWORD in call.keywords for call in program.calls(Autograd.DETACHES))
     return is_volatile or any(truth(program, each) is not True for each in settings)

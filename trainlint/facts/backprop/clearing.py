@@ -1,5 +1,6 @@
 """What clears stored gradients or changes them by hand."""
 
+from trainlint.facts.api_names import GRADIENT_ATTRIBUTES
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.objects.aliases import may_be_same, objects
@@ -7,9 +8,7 @@ from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.steps import may_act_as, optimizer_steps, steps_by_optimizer
 from trainlint.facts.training.weights import models_of, overlap, with_parts
 from trainlint.frameworks.pytorch.core import TENSOR
-from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES
-from trainlint.frameworks.roles.core import Is
-from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.frameworks.roles import Gradients, Is
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Context, Node
 from trainlint.interpreter.events import Write

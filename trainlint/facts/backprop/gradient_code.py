@@ -4,30 +4,38 @@ The trace cannot tell: it leaves out hooks, the layers of a `Sequential`, data s
 """
 
 from trainlint import syntax
+from trainlint.facts.api_names import (
+    BACKWARD_NAME,
+    DATA_METHODS,
+    FORWARD_NAME,
+    GRADIENT_FLAG,
+    GRAPH_NAMES,
+    GRAPH_PROBES,
+    PADDING_MASK_KEYWORD,
+    UNNAMED_METHODS,
+    words,
+)
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, parts_of, walk
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.core import MODULE
-from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
-from trainlint.frameworks.pytorch.recording import (
-    ATTENTION_LAYERS,
-    BACKWARD_NAME,
-    DATA_METHODS,
-    FORWARD_HOOK_SETTERS,
-    FORWARD_NAME,
-    FUSED_LAYERS,
-    FUSED_MASKS,
-    FUSED_PARTS,
-    FUSING_KEYWORD,
-    GRAPH_NAMES,
-    GRAPH_PROBES,
-    REDUCTION_ATTRIBUTE,
-    UNNAMED_METHODS,
-)
-from trainlint.frameworks.roles.gradients import Mode
+from trainlint.frameworks.roles import Mode
 from trainlint.syntax.summarise import summarise
 
-_OWN_NAMES = GRAPH_NAMES | {TRACKING_SWITCH}
+_FORWARD_HOOK_SETTERS = words("""register_forward_hook register_forward_pre_hook
+    register_module_forward_hook register_module_forward_pre_hook""")
+# With this keyword and no gradients, these layers run one fused kernel. It takes every mask for a boolean
+# one, and reads the weights of the layer's parts without calling them.
+_FUSING_KEYWORD = "batch_first"
+# Those that take several inputs may get a mask by position. A fully masked row then gives NaN.
+_ATTENTION_LAYERS = frozenset({"MultiheadAttention", "TransformerDecoderLayer"})
+_FUSED_LAYERS = _ATTENTION_LAYERS | {"Transformer", "TransformerEncoderLayer"}
+_FUSED_MASKS = frozenset({PADDING_MASK_KEYWORD, "mask", "src_mask"})
+_FUSED_PARTS = frozenset({"_ff_block", "_sa_block", "linear1", "linear2", "norm1", "norm2", "self_attn"})
+# The attribute of a loss module that decides whether it gives one number.
+_REDUCTION_ATTRIBUTE = "reduction"
+
+_OWN_NAMES = GRAPH_NAMES | {GRADIENT_FLAG}
 _LOOKUPS = frozenset({"getattr", "methodcaller"})
 
 
@@ -56,7 +64,7 @@ def _forward_hooks(program: Program) -> list[syntax.Expression]:
     """The functions that are registered as hooks, or put in the place of a layer's `forward`."""
     hooks: list[syntax.Expression] = []
     for code in all_code(program):
-        if isinstance(code, syntax.Call) and getattr(code.callee, "name", None) in FORWARD_HOOK_SETTERS:
+        if isinstance(code, syntax.Call) and getattr(code.callee, "name", None) in _FORWARD_HOOK_SETTERS:
             hooks += [*code.arguments, *(each for _, each in code.keywords)]
         elif isinstance(code, syntax.Assign) and any(
             _is_attribute(each, FORWARD_NAME) for each in code.targets
@@ -73,8 +81,8 @@ def _is_attribute(code: syntax.Syntax, name: str) -> bool:
 def may_change_reduction(program: Program) -> bool:
     """Whether any code may set the `reduction` of a loss module that is already made."""
     return any(
-        _is_attribute(each, REDUCTION_ATTRIBUTE)
-        or (isinstance(each, syntax.Constant) and each.value == REDUCTION_ATTRIBUTE)
+        _is_attribute(each, _REDUCTION_ATTRIBUTE)
+        or (isinstance(each, syntax.Constant) and each.value == _REDUCTION_ATTRIBUTE)
         for each in all_code(program)
     )
 
@@ -82,7 +90,7 @@ def may_change_reduction(program: Program) -> bool:
 @remembered
 def has_fused_layers(program: Program) -> bool:
     """Whether it has a transformer layer that PyTorch computes in another way without gradients."""
-    return FUSING_KEYWORD in mentioned_names(program) and _names_any(program, FUSED_LAYERS)
+    return _FUSING_KEYWORD in mentioned_names(program) and _names_any(program, _FUSED_LAYERS)
 
 
 def _names_any(program: Program, classes: frozenset[str]) -> bool:
@@ -93,11 +101,11 @@ def _names_any(program: Program, classes: frozenset[str]) -> bool:
 @remembered
 def may_adapt_fused_layers(program: Program) -> bool:
     """Whether any code names a mask or a part of such a layer, or derives a class from one."""
-    if _names_any(program, ATTENTION_LAYERS):
+    if _names_any(program, _ATTENTION_LAYERS):
         return True
     classes = (each for each in all_code(program) if isinstance(each, syntax.Class))
-    return not mentioned_names(program).isdisjoint(FUSED_MASKS | FUSED_PARTS) or any(
-        names_in(base) & FUSED_LAYERS for each in classes for base in each.bases
+    return not mentioned_names(program).isdisjoint(_FUSED_MASKS | _FUSED_PARTS) or any(
+        names_in(base) & _FUSED_LAYERS for each in classes for base in each.bases
     )
 
 

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable
 
 from trainlint import syntax
+from trainlint.facts.api_names import GRADIENT_FLAG, GRAPH_NAMES, RECORDING_NAMES, words
 from trainlint.facts.backprop.autograd import passes_gradient
 from trainlint.facts.backprop.gradient_code import may_need_gradients
 from trainlint.facts.backprop.losses import known_losses
@@ -13,15 +14,7 @@ from trainlint.facts.objects.aliases import flattened, whole_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.core import TENSOR
-from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
-from trainlint.frameworks.pytorch.recording import (
-    CODE_LOADER_PREFIXES,
-    GRADIENT_FREE_PACKAGES,
-    GRAPH_NAMES,
-    REPORTING_METHODS,
-)
-from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
-from trainlint.frameworks.roles.results import Returns
+from trainlint.frameworks.roles import Autograd, Is, Python, Returns, Training
 from trainlint.interpreter.alternatives import identity, stands_for
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write
@@ -40,6 +33,28 @@ from trainlint.interpreter.values import (
     Unknown,
     Value,
 )
+
+# What these give runs code that a file or a string chooses.
+_CODE_LOADERS = """builtins.__import__ builtins.eval builtins.globals builtins.locals builtins.vars importlib.
+    mlflow. pickle. pydoc.locate runpy. sys.modules torch.export.load torch.jit.load
+    torch.load torch.package."""
+_CODE_LOADER_PREFIXES = tuple(_CODE_LOADERS.split())
+# Libraries that compute no gradient unless they are asked for one by name.
+_GRADIENT_FREE_PACKAGES = words("""accelerate albumentations cv2 datasets efficientnet_pytorch einops
+    evaluate h5py imageio IPython librosa loguru matplotlib mlflow nibabel nltk numpy pandas PIL
+    pretrainedmodels progress progressbar rich sacrebleu scipy seaborn segmentation_models_pytorch
+    seqeval skimage sklearn soundfile tensorboardX thop timm tokenizers torch torchaudio torchinfo
+    torchmetrics torchsummary torchtext torchvision tqdm transformers visdom wandb yaml""")
+# Methods of loggers, tokenizers, containers and files, for objects whose class is out of sight.
+_REPORTING_METHODS = RECORDING_NAMES | {
+    "append",
+    "batch_decode",
+    "extend",
+    "items",
+    "keys",
+    "values",
+    "writerow",
+}
 
 
 def readers(program: Program, starts: Iterable[Value], through: Callable[[Node], bool]) -> set[Node]:
@@ -75,7 +90,7 @@ def graph_readers(program: Program, starts: Iterable[Value]) -> set[Node]:
 def uses_graph(node: Node) -> bool:
     """Whether it back-propagates or looks at a graph, as `tensor.grad_fn` does."""
     if isinstance(node, Attribute):
-        return node.attribute in GRAPH_NAMES or node.attribute == TRACKING_SWITCH
+        return node.attribute in GRAPH_NAMES or node.attribute == GRADIENT_FLAG
     return isinstance(node, Call) and (Training.BACKWARD in node.roles or node.method in GRAPH_NAMES)
 
 
@@ -99,7 +114,7 @@ def is_gradient_free(program: Program, call: Call) -> bool:
         return True
     if not call.is_opaque and Training.FORWARD not in call.roles and Training.PREDICT not in call.roles:
         return True
-    if call.method in REPORTING_METHODS or identity(call.callee) in known_losses(program).functions:
+    if call.method in _REPORTING_METHODS or identity(call.callee) in known_losses(program).functions:
         return True
     if (
         call.is_opaque
@@ -124,11 +139,11 @@ def _may_run_other_code(program: Program, call: syntax.Syntax) -> bool:
 
 
 def _loads_code(api: Api) -> bool:
-    return api.qualified.startswith(CODE_LOADER_PREFIXES)
+    return api.qualified.startswith(_CODE_LOADER_PREFIXES)
 
 
 def is_from_gradient_free_library(api: Api) -> bool:
-    return api.qualified.partition(".")[0] in GRADIENT_FREE_PACKAGES or _is_standard(api)
+    return api.qualified.partition(".")[0] in _GRADIENT_FREE_PACKAGES or _is_standard(api)
 
 
 def _is_standard(api: Api) -> bool:

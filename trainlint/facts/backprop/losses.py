@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from trainlint.facts.flow.dataflow import carries_numbers, origins, reachable
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.pytorch.core import LOSS_KEY
-from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
+from trainlint.frameworks.roles import Autograd, Is, Python, Training
 from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.contexts import Context
 from trainlint.interpreter.events import Removal, Write
@@ -20,6 +19,8 @@ from trainlint.interpreter.values import (
     Operation,
     Value,
 )
+
+_LOSS_KEY = "loss"  # where a trainer finds the loss, if a step returns a dict
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def all_losses(program: Program, inside: Context | None = None) -> list[Value]:
 def known_losses(program: Program) -> Losses:
     given = [each for loss in all_losses(program) for each in options(loss)]
     losses = [
-        each.entries.values.get(LOSS_KEY, each) if isinstance(each, Container) else each for each in given
+        each.entries.values.get(_LOSS_KEY, each) if isinstance(each, Container) else each for each in given
     ]
     parts = _all_summands(program, losses)
     terms = [each for each in parts if _producer(each) or _is_weighted_term(program, each)]

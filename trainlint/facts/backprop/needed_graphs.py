@@ -1,6 +1,7 @@
 """Whether anything needs the autograd graph of a tensor that is stored, or that a helper is given."""
 
 from trainlint import syntax
+from trainlint.facts.api_names import KEEPS_OWN_GRADIENT, RETAINING_KEYWORD
 from trainlint.facts.backprop.autograd import (
     attached_source,
     back_propagated,
@@ -15,9 +16,7 @@ from trainlint.facts.objects.aliases import objects, whole_of
 from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, parts_of
-from trainlint.frameworks.pytorch.gradients import RETAINING_KEYWORD
-from trainlint.frameworks.pytorch.recording import KEEPS_OWN_GRADIENT
-from trainlint.frameworks.roles.core import Autograd, Is, Training
+from trainlint.frameworks.roles import Autograd, Is, Training
 from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.events import Write

@@ -2,15 +2,14 @@
 
 import re
 
+from trainlint.facts.api_names import RECORDING_NAMES, words
 from trainlint.facts.backprop.graph_readers import readers, top_level_names
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import direct_uses, formula_parts, is_stand_in, is_text, origins, uses
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.python.host import NAME_LOOKUPS, NUMBER_FUNCTIONS, RECORDING_NAMES
-from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Autograd, Python
+from trainlint.frameworks.roles import Autograd, Host, Python
 from trainlint.interpreter.alternatives import is_none, options, stands_for
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Exit, Write, Yield
@@ -27,6 +26,15 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+
+# They give the same answer for Python numbers as for tensors of one element, alone or in a list.
+_NUMBER_FUNCTIONS = words(
+    """abs bool enumerate float format int list max min reversed sorted str sum
+    tuple zip""",
+    "builtins",
+)
+# They reach variables without the program naming them.
+_NAME_LOOKUPS = frozenset({"builtins.eval", "builtins.exec", "builtins.globals", "builtins.locals"})
 
 # Where a tensor gives `inf` or `nan`, the other operators raise for a Python number, or give a complex one.
 _COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
@@ -64,7 +72,7 @@ def _returned(program: Program) -> set[Value]:
 
 @remembered
 def _looks_up_names(program: Program) -> bool:
-    return any(call.api in NAME_LOOKUPS for call in program.events(Call))
+    return any(call.api in _NAME_LOOKUPS for call in program.events(Call))
 
 
 def _has_alias(program: Program, write: Write) -> bool:
@@ -100,7 +108,7 @@ def _takes_numbers(program: Program, node: Node, reached: set[Node]) -> bool:
         case Call(subject=Value() as sized) if Python.LENGTH in node.roles:
             return _is_collection(sized)
         case Call():
-            is_plain = node.api in NUMBER_FUNCTIONS or Host.ARRAY_FUNCTION in node.roles
+            is_plain = node.api in _NUMBER_FUNCTIONS or Host.ARRAY_FUNCTION in node.roles
             is_described = is_plain or (node.receiver is not None and node.result is not None)
             return Host.SHOWS in node.roles or (
                 is_described and "key" not in node.keywords

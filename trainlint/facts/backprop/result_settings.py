@@ -1,17 +1,31 @@
 """Calls and layers whose arguments decide the form of their result."""
 
 from trainlint.facts.objects.aliases import objects
-from trainlint.frameworks.pytorch.results import (
-    ATTENTION,
-    INDICES_POSITIONS,
-    INDICES_SWITCH,
-    WEIGHTS_POSITION,
-    WEIGHTS_SWITCH,
-    WHERE,
-)
-from trainlint.frameworks.roles.core import Autograd
-from trainlint.frameworks.roles.results import Returns
+from trainlint.frameworks.roles import Autograd, Returns
 from trainlint.interpreter.values import Call, Value
+
+# Pooling gives a pair if this parameter is set. Its position, for each layer and function:
+_INDICES_SWITCH = "return_indices"
+_INDICES_POSITIONS = {
+    f"torch.nn.{name}{rank}d{suffix}": position
+    for name, position, suffix in (
+        ("MaxPool", 4, ""),
+        ("AdaptiveMaxPool", 1, ""),
+        ("FractionalMaxPool", 3, ""),
+        ("functional.max_pool", 6, ""),
+        ("functional.adaptive_max_pool", 2, ""),
+        ("functional.fractional_max_pool", 4, ""),
+        ("functional.max_pool", 0, "_with_indices"),
+        ("functional.adaptive_max_pool", 0, "_with_indices"),
+        ("functional.fractional_max_pool", 0, "_with_indices"),
+    )
+    for rank in ((2, 3) if "fractional" in name.lower() else (1, 2, 3))
+}
+# A call of this layer gives `None` for the weights if this parameter is off.
+_ATTENTION = "torch.nn.MultiheadAttention"
+_WEIGHTS_POSITION = 4
+_WEIGHTS_SWITCH = "need_weights"
+_WHERE = "torch.where"  # a tuple of indices if given only a condition
 
 
 def may_give_other_form(call: Call) -> bool:
@@ -20,17 +34,17 @@ def may_give_other_form(call: Call) -> bool:
         return True
     if Autograd.ALSO_INDICES in call.roles:
         return call.spread or len(call.given) != (call.receiver is None)
-    if call.api == WHERE:
+    if call.api == _WHERE:
         return len(call.given) <= 1
-    position = INDICES_POSITIONS.get(call.api or "")
-    return position is not None and _may_set(call, INDICES_SWITCH, position)
+    position = _INDICES_POSITIONS.get(call.api or "")
+    return position is not None and _may_set(call, _INDICES_SWITCH, position)
 
 
 def may_lack_weights(run: Value) -> bool:
     """Whether it may be a run of attention whose second result is `None`."""
-    if not (isinstance(run, Call) and run.receiver and _may_set(run, WEIGHTS_SWITCH, WEIGHTS_POSITION)):
+    if not (isinstance(run, Call) and run.receiver and _may_set(run, _WEIGHTS_SWITCH, _WEIGHTS_POSITION)):
         return False
-    return any(isinstance(each, Call) and each.api == ATTENTION for each in objects(run.receiver))
+    return any(isinstance(each, Call) and each.api == _ATTENTION for each in objects(run.receiver))
 
 
 def _may_set(call: Call, name: str, position: int) -> bool:

@@ -9,8 +9,7 @@ from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import guards, is_type_test, repeats_in
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles.core import Autograd, Is, Training
-from trainlint.frameworks.roles.results import Returns
+from trainlint.frameworks.roles import Autograd, Is, Returns, Training
 from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.contexts import Frame, Loop, Scope
 from trainlint.interpreter.events import Removal, Write

@@ -8,9 +8,7 @@ from trainlint.facts.flow.dataflow import changes_with, direct_uses, uses
 from trainlint.facts.objects.aliases import calls_on, flattened, objects
 from trainlint.facts.order.guards import guards, is_type_test
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.pytorch.results import ADD_LAYERS, PACKING_PREFIX, TAKE_NUMBERS_FIRST
-from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
-from trainlint.frameworks.roles.results import Returns
+from trainlint.frameworks.roles import Autograd, Is, Python, Returns, Training
 from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.contexts import Attempt, Guard, Loop, Node
 from trainlint.interpreter.values import (
@@ -25,6 +23,10 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+
+_ADD_LAYERS = frozenset({"add_module", "append", "extend", "insert"})
+_TAKE_NUMBERS_FIRST = frozenset(f"torch.{name}" for name in ("add", "as_tensor", "div", "mul", "pow", "sub"))
+_PACKING_PREFIX = "torch.nn.utils.rnn.pack"
 
 _DEEPEST = 12
 _LONGEST_CHAIN = 60
@@ -133,7 +135,7 @@ def _is_plain_layer(program: Program, layer: Value) -> bool:
         if not isinstance(made, Call) or may_give_other_form(made):
             return False
         if Returns.AS_LAST_PART in made.roles:
-            if made.spread or any(each.method in ADD_LAYERS for each in calls_on(program, made)):
+            if made.spread or any(each.method in _ADD_LAYERS for each in calls_on(program, made)):
                 return False
             return bool(made.arguments) and _is_plain_layer(program, made.arguments[-1])
         return Returns.ONE_TENSOR in made.roles and Returns.SEVERAL not in made.roles
@@ -217,7 +219,7 @@ def _may_be_packed(item: Item) -> bool:
 
 def gives_packed(run: Call) -> bool:
     return any(
-        isinstance(each, Call) and (each.api or "").startswith(PACKING_PREFIX)
+        isinstance(each, Call) and (each.api or "").startswith(_PACKING_PREFIX)
         for each in flattened(run.given[:1])
     )
 
@@ -259,7 +261,7 @@ def _takes_only_tensors(program: Program, call: Call) -> bool:
         return True
     if not program.is_a(call, Is.AUTOGRAD_TENSOR):
         return False
-    return not program.is_a(call.receiver, Is.TENSOR) and call.api not in TAKE_NUMBERS_FIRST
+    return not program.is_a(call.receiver, Is.TENSOR) and call.api not in _TAKE_NUMBERS_FIRST
 
 
 def is_one_number(program: Program, value: Value, depth: int = 0) -> bool:

@@ -24,8 +24,7 @@ from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.reports import route, step
 from trainlint.findings import Step
-from trainlint.frameworks.numpy.core import SIZE_ATTRIBUTES
-from trainlint.frameworks.roles.core import Data, Python, Training
+from trainlint.frameworks.roles import Data, Python, Training
 from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.values import (
@@ -40,6 +39,8 @@ from trainlint.interpreter.values import (
     Slice,
     Value,
 )
+
+_SIZE_ATTRIBUTES = frozenset({"size", "empty"})
 
 USUAL_SIZES = (32, 48)
 MANY_ROWS = 10**6 + 3  # a prime, so that no batch size divides it
@@ -246,7 +247,7 @@ def _sized_by(tested: Value) -> Value | None:
     """The array or list whose length a test reads: `x` in `len(x)`, in `x.size` and in `if x:`."""
     if array := counted_array(tested):
         return array
-    if isinstance(tested, Attribute) and tested.attribute in SIZE_ATTRIBUTES:
+    if isinstance(tested, Attribute) and tested.attribute in _SIZE_ATTRIBUTES:
         return tested.base
     return tested if any(isinstance(each, (Item, Container)) for each in options(tested)) else None
 

@@ -7,8 +7,7 @@ from typing import NamedTuple, TypeVar
 from trainlint.facts.loops import range_bounds
 from trainlint.facts.objects.aliases import unpacked
 from trainlint.facts.program import Program
-from trainlint.frameworks.numpy.core import LABEL_INDEXERS
-from trainlint.frameworks.roles.core import Python, Training
+from trainlint.frameworks.roles import Python, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context
 from trainlint.interpreter.values import (
@@ -22,6 +21,8 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+
+_LABEL_INDEXERS = frozenset({"loc", "ix"})  # pandas slices these by label, and includes the stop
 
 V = TypeVar("V", bound=Value)
 
@@ -38,7 +39,7 @@ def cut_of(item: Item) -> Cut | None:
 
 def sliced(item: Item) -> Cut | None:
     """The first slice in a subscript that has bounds."""
-    if isinstance(item.base, Attribute) and item.base.attribute in LABEL_INDEXERS:
+    if isinstance(item.base, Attribute) and item.base.attribute in _LABEL_INDEXERS:
         return None
     for axis, part in enumerate(unpacked(item.key)):
         if not isinstance(part, Slice):

@@ -8,7 +8,7 @@ from trainlint.facts.frames import is_in_generator
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles.core import Is, Training
+from trainlint.frameworks.roles import Is, Training
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Yield
 from trainlint.interpreter.values import Call, Carried, Container, Value

@@ -6,10 +6,11 @@ from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.objects.aliases import contents_of, objects
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.numpy.core import ROW_VIEWS
-from trainlint.frameworks.roles.core import Data, Python
+from trainlint.frameworks.roles import Data, Python
 from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.values import Attribute, Call, Constant, Container, Item, Slice, Tuple, Value
+
+_ROW_VIEWS = frozenset({"iloc", "values", "data"})  # attributes with the same rows
 
 _MOST_RELATED = 32
 
@@ -44,7 +45,7 @@ def _row_sources(value: Value) -> list[Value]:
     if array := counted_array(value):  # as in `range(len(x))` and `permutation(len(x))`
         return [array]
     match value:
-        case Attribute() if value.attribute in ROW_VIEWS:
+        case Attribute() if value.attribute in _ROW_VIEWS:
             return [value.base]
         case Item(key=Tuple(items=parts)):
             order = next((part for part in parts if not isinstance(part, Slice)), None)

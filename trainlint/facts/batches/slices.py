@@ -9,7 +9,7 @@ from trainlint.facts.flow.dataflow import changes_with
 from trainlint.facts.loops import iterated
 from trainlint.facts.order.guards import exits_from, guards
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles.core import Is
+from trainlint.frameworks.roles import Is
 from trainlint.interpreter.contexts import Guard, Loop
 from trainlint.interpreter.events import Exit
 from trainlint.interpreter.values import Call, Carried, Element, Item, Position, Value

@@ -7,7 +7,7 @@ from functools import cache
 from trainlint.facts.batches.rows import counted_array, same_rows, share_rows
 from trainlint.facts.flow.dataflow import changes_with, reachable
 from trainlint.facts.loops import range_bounds
-from trainlint.frameworks.roles.core import Data, Python
+from trainlint.frameworks.roles import Data, Python
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import (

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from trainlint.facts.batches.batching import Batching
 from trainlint.facts.batches.simulation import Run
-from trainlint.frameworks.roles.core import Training
+from trainlint.frameworks.roles import Training
 
 
 def drift(batching: Batching) -> int:

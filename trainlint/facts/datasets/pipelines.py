@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from trainlint import syntax
+from trainlint.facts.api_names import CONVERTING_METHODS
 from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import origins, reachable, uses
 from trainlint.facts.graph_mode.graphs import runs
@@ -10,9 +11,7 @@ from trainlint.facts.objects.aliases import whole_of
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import may_train, updates
 from trainlint.findings import Place
-from trainlint.frameworks.roles.core import Data, Is, Python, Training
-from trainlint.frameworks.roles.datasets import Pipeline
-from trainlint.frameworks.tensorflow.datasets import CONVERTING_METHODS
+from trainlint.frameworks.roles import Data, Is, Pipeline, Python, Training
 from trainlint.interpreter.alternatives import is_none, options, stands_for
 from trainlint.interpreter.contexts import Frame, Loop, Node
 from trainlint.interpreter.values import Call, Element, Function, Item, Value

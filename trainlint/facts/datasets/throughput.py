@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from trainlint.facts.api_names import COLLATING_KEYWORD
 from trainlint.facts.constants import number
 from trainlint.facts.datasets.pipelines import Feed, calls_made_by, downstream, feeds, upstream
 from trainlint.facts.flow.dataflow import changes_with
@@ -9,9 +10,7 @@ from trainlint.facts.objects.aliases import member_of
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.pytorch.datasets import COLLATING_KEYWORD
-from trainlint.frameworks.roles.core import Data, Is, Training
-from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.frameworks.roles import Data, Is, Pipeline, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Call, Function, Instance, Value

@@ -3,19 +3,46 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from trainlint.facts.api_names import ENVIRONMENT, words
 from trainlint.facts.constants import constant
 from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.objects.aliases import row_of
 from trainlint.facts.order.conditions import raises_between, runs_whenever
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import runtimes
-from trainlint.frameworks.roles.core import Tracing
-from trainlint.frameworks.roles.runtimes import Processes, Runtime
+from trainlint.frameworks.roles import Processes, Runtime, Tracing
 from trainlint.interpreter.alternatives import are_equal, options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Reference, Write
 from trainlint.interpreter.values import Api, Call, Container, Instance, Value
+
+_GPU_PREFIX = "cuda"  # of the device that `MOVES_TO_DEVICE` is given
+_SETS_VARIABLE = frozenset({"os.putenv", "os.environ.setdefault", "os.environ.__setitem__"})
+_SETS_VARIABLES = "os.environ.update"
+# Environment variables, with the calls that read them.
+_READ_BY_CALL = {
+    **dict.fromkeys(
+        ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"),
+        (
+            Runtime.READS_CUDA_SETTINGS,
+            Runtime.MOVES_TO_DEVICE,
+            Runtime.STARTS_EAGER_CONTEXT,
+            Runtime.STARTS_XLA,
+        ),
+    ),
+    **dict.fromkeys(
+        words("""XLA_FLAGS XLA_PYTHON_CLIENT_ALLOCATOR XLA_PYTHON_CLIENT_MEM_FRACTION
+            XLA_PYTHON_CLIENT_PREALLOCATE"""),
+        (Runtime.STARTS_XLA,),
+    ),
+}
+# Environment variables, with the packages that read them when they are imported.
+_READ_BY_IMPORT = {
+    "THEANO_FLAGS": ("theano", "lasagne", "pymc3"),
+    "AESARA_FLAGS": ("aesara",),
+    "PYTENSOR_FLAGS": ("pytensor", "pymc"),
+}
+_POSTPONES_READING = ("PYTORCH_NVML_BASED_CUDA_CHECK",)  # with it, a check of the devices starts no driver
 
 
 @dataclass(frozen=True)
@@ -31,14 +58,14 @@ def environment_settings(program: Program) -> list[VariableSetting]:
     found: list[tuple[Node, object, Value | None]] = [
         (write, getattr(constant(program, write.key), "value", None), write.value)
         for write in program.events(Write)
-        if isinstance(write.owner, Api) and write.owner.qualified == runtimes.ENVIRONMENT
+        if isinstance(write.owner, Api) and write.owner.qualified == ENVIRONMENT
     ]
     for call in program.events(Call):
         api = call.api
-        if api in runtimes.SETS_VARIABLE and len(call.arguments) == 2:
+        if api in _SETS_VARIABLE and len(call.arguments) == 2:
             key, value = call.arguments
             found.append((call, getattr(constant(program, key), "value", None), value))
-        elif api == runtimes.SETS_VARIABLES:
+        elif api == _SETS_VARIABLES:
             given = [each.entries.values for each in call.arguments if isinstance(each, Container)]
             found += [(call, name, value) for each in given for name, value in each.items()]
             found += [(call, name, value) for name, value in call.keywords.items()]
@@ -49,7 +76,7 @@ def environment_settings(program: Program) -> list[VariableSetting]:
 def late_variables(program: Program) -> Iterator[tuple[VariableSetting, Node]]:
     """Environment variables that are set for this process, each with what has read it before."""
     settings = environment_settings(program)
-    if any(each.name in runtimes.POSTPONES_READING for each in settings):
+    if any(each.name in _POSTPONES_READING for each in settings):
         return
     for setting in settings:
         reader = next(
@@ -64,14 +91,10 @@ def late_variables(program: Program) -> Iterator[tuple[VariableSetting, Node]]:
 
 
 def _readers(program: Program, variable: str) -> Iterator[Node]:
-    if packages := runtimes.READ_BY_IMPORT.get(variable):
+    if packages := _READ_BY_IMPORT.get(variable):
         imports = (each for each in program.events(Reference) if each.is_import)
         return (each for each in imports if each.api.written.partition(".")[0] in packages)
-    return (
-        call
-        for call in program.calls(*runtimes.READ_BY_CALL.get(variable, ()))
-        if starts_runtime(program, call)
-    )
+    return (call for call in program.calls(*_READ_BY_CALL.get(variable, ())) if starts_runtime(program, call))
 
 
 def starts_runtime(program: Program, call: Call) -> bool:
@@ -80,7 +103,7 @@ def starts_runtime(program: Program, call: Call) -> bool:
         if isinstance(device, Call):
             device = device.subject
         named = constant(program, device)
-        return named is not None and str(named.value).startswith(runtimes.GPU_PREFIX)
+        return named is not None and str(named.value).startswith(_GPU_PREFIX)
     if Runtime.STARTS_EAGER_CONTEXT in call.roles:
         return not (is_graph_mode(program) or scopes(call, Tracing.TRACES))
     return True

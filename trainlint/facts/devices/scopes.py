@@ -2,6 +2,7 @@
 
 import re
 
+from trainlint.facts.api_names import SOFT_PLACEMENT
 from trainlint.facts.constants import default_of, text_pieces, truth
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.graph_mode.graphs import adds_nodes, fetched_by, is_graph_mode, is_symbolic, runs
@@ -9,8 +10,7 @@ from trainlint.facts.libraries import is_standard_library, names_framework_membe
 from trainlint.facts.objects.aliases import may_be_same, objects, with_contents
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.roles.core import Graph, Is, Python, Training
-from trainlint.frameworks.tensorflow.runtime import SOFT_PLACEMENT
+from trainlint.frameworks.roles import Graph, Is, Python, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Context, Node, Scope
 from trainlint.interpreter.events import Write

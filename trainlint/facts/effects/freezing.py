@@ -3,9 +3,17 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from trainlint.facts.api_names import (
+    ASKS_FOR_GRADIENT,
+    FREEZING_SWITCH,
+    GRADIENT_ATTRIBUTE,
+    GRADIENT_FLAG,
+    STORAGE_ATTRIBUTE,
+    WEIGHT_ATTRIBUTES,
+)
 from trainlint.facts.backprop.autograd import records_gradients
 from trainlint.facts.constants import truth
-from trainlint.facts.effects.misspellings import Misspelling, misspellings
+from trainlint.facts.effects.misspellings import Misspelling, Setting, misspellings
 from trainlint.facts.flow.dataflow import carries_numbers, direct_uses, formula_parts, origins
 from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
@@ -14,27 +22,7 @@ from trainlint.facts.objects.aliases import objects, whole_of
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.optimizers import owners_of
-from trainlint.frameworks.keras.layers import FREEZING_SWITCH, LAYER_LIST
-from trainlint.frameworks.pytorch.effects import (
-    GRADIENT_ATTRIBUTE,
-    GRADIENT_FLAG,
-    GRADIENT_FUNCTION,
-    HOOK_METHOD,
-    NAMED_WEIGHT_LIST,
-    PART_LISTS,
-    WEIGHT_ATTRIBUTES,
-    WEIGHT_LISTS,
-)
-from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE
-from trainlint.frameworks.pytorch.tolerance import (
-    ASKS_FOR_GRADIENT,
-    BACKWARD_METHOD,
-    GRADIENT_TARGETS,
-    OPTIMIZER_STATE,
-)
-from trainlint.frameworks.roles.core import Autograd, Is, Training
-from trainlint.frameworks.roles.effects import Setting
-from trainlint.frameworks.roles.layers import Layer
+from trainlint.frameworks.roles import Autograd, Is, Layer, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Node
 from trainlint.interpreter.events import Write
@@ -52,6 +40,16 @@ from trainlint.interpreter.values import (
     Value,
 )
 
+_LAYER_LIST = "layers"  # an attribute of a model
+_NAMED_WEIGHT_LIST = "named_parameters"
+_WEIGHT_LISTS = frozenset({"parameters", _NAMED_WEIGHT_LIST})
+_PART_LISTS = _WEIGHT_LISTS | {"children", "modules", "named_children", "named_modules"}
+_HOOK_METHOD = "register_hook"  # a frozen weight refuses it
+_GRADIENT_FUNCTION = "torch.autograd.grad"  # so does this
+_OPTIMIZER_STATE = "state"  # it has entries only for the weights that have had a gradient
+_BACKWARD_METHOD = "backward"  # it fails on a loss that has no gradient
+_GRADIENT_TARGETS = "inputs"  # the keyword of `backward` that names the tensors to differentiate for
+
 _SWITCHES = (GRADIENT_FLAG, FREEZING_SWITCH)
 
 
@@ -66,7 +64,7 @@ def is_weight(tensor: Value) -> bool:
 
 
 def _lists_weights(value: Value) -> bool:
-    return getattr(value, "method", None) in WEIGHT_LISTS
+    return getattr(value, "method", None) in _WEIGHT_LISTS
 
 
 def _computes(value: Value) -> bool:
@@ -144,7 +142,7 @@ def _users_by_layer(program: Program) -> dict[Value, list[Call]]:
 @remembered
 def _layers_needed(program: Program, user: Call) -> set[Value]:
     """Those of which a loss, a gradient or an optimizer needs one to be trainable."""
-    if (loss := user.subject) and last_name(user) == BACKWARD_METHOD:
+    if (loss := user.subject) and last_name(user) == _BACKWARD_METHOD:
         return _attached_layers(program, list(_attached_parts(program, loss, True)))
     weights = user.argument("params")
     if weights and Training.WEIGHTS_OF in weights.roles:
@@ -164,9 +162,9 @@ def _keeps_a_weight(program: Program, own: _Switch, user: Call) -> bool:
     if trained.isdisjoint(_frozen_by(program, own, user)):
         return True
     frozen = _all_frozen(program, user)
-    if (loss := user.subject) and last_name(user) == BACKWARD_METHOD:
+    if (loss := user.subject) and last_name(user) == _BACKWARD_METHOD:
         return _has_live_weight(program, loss, frozen, {})
-    if _reads_flag(program) and any(each.method == NAMED_WEIGHT_LIST for each in _listings(user)):
+    if _reads_flag(program) and any(each.method == _NAMED_WEIGHT_LIST for each in _listings(user)):
         return False  # a test of the names may keep only frozen ones
     return not trained <= frozen
 
@@ -199,7 +197,7 @@ def other_gradient_readers(program: Program) -> list[Node]:
         call
         for call in program.events(Call)
         if last_name(call) in ASKS_FOR_GRADIENT
-        or (Training.BACKWARD in call.roles and GRADIENT_TARGETS in call.keywords)
+        or (Training.BACKWARD in call.roles and _GRADIENT_TARGETS in call.keywords)
     ]
     return [each for each in (*reads, *calls) if each not in of_weights]
 
@@ -210,12 +208,12 @@ def _state_readers(program: Program) -> list[Value]:
     reads: list[Value] = [
         each
         for each in program.trace.derived_by_class.get(Attribute, ())
-        if each.attribute == OPTIMIZER_STATE and _may_be_optimizer(program, each.base)
+        if each.attribute == _OPTIMIZER_STATE and _may_be_optimizer(program, each.base)
     ]
     reads += [
         each
         for each in program.events(Item)
-        if isinstance(each.key, Constant) and each.key.value == OPTIMIZER_STATE
+        if isinstance(each.key, Constant) and each.key.value == _OPTIMIZER_STATE
         if isinstance(each.base, Call)
         and each.base.receiver
         and _may_be_optimizer(program, each.base.receiver)
@@ -260,7 +258,7 @@ def _attached_parts(program: Program, value: Value, into_branches: bool) -> Iter
 def _attached_layers(program: Program, parts: list[Value]) -> set[Value]:
     calls = (each for each in parts if isinstance(each, Call) and Training.FORWARD in each.roles)
     models = [each.receiver for each in calls if each.receiver]
-    weights = (each for each in parts if last_name(each) in WEIGHT_ATTRIBUTES | WEIGHT_LISTS)
+    weights = (each for each in parts if last_name(each) in WEIGHT_ATTRIBUTES | _WEIGHT_LISTS)
     return _weighted_layers(program, models + [model for each in weights for model in _wholes(each)])
 
 
@@ -274,9 +272,9 @@ def gradient_readers(program: Program) -> list[tuple[Node, Value]]:
         if any(not _is_tested(use) for use in direct_uses(program, read))
     ]
     for call in program.events(Call):
-        if call.method == HOOK_METHOD and call.receiver and is_weight(call.receiver):
+        if call.method == _HOOK_METHOD and call.receiver and is_weight(call.receiver):
             readers.append((call, call.receiver))
-        elif call.api == GRADIENT_FUNCTION:
+        elif call.api == _GRADIENT_FUNCTION:
             readers += [(call, each) for each in call.given[1:2] if is_weight(each)]
     return readers
 
@@ -352,7 +350,7 @@ def _is_picked(owner: Value) -> bool:
     """Whether it comes from a slice or a filter, or may be one of several things."""
     return any(
         isinstance(each, (Slice, Choice)) or _selects(each)
-        for each in origins([owner], lambda part: not isinstance(part, Call) or part.method in PART_LISTS)
+        for each in origins([owner], lambda part: not isinstance(part, Call) or part.method in _PART_LISTS)
     )
 
 
@@ -381,9 +379,9 @@ def _wholes(part: Value) -> list[Value]:
     """The models that a weight, or each weight or layer of a loop, belongs to."""
     if isinstance(part, Item) and isinstance(part.key, Slice):
         return _wholes(part.base)
-    if isinstance(part, Attribute) and part.attribute in (*WEIGHT_ATTRIBUTES, LAYER_LIST):
+    if isinstance(part, Attribute) and part.attribute in (*WEIGHT_ATTRIBUTES, _LAYER_LIST):
         return _wholes(part.base)
-    if isinstance(part, Call) and part.subject and part.method in PART_LISTS:
+    if isinstance(part, Call) and part.subject and part.method in _PART_LISTS:
         return _wholes(part.subject)
     if isinstance(part, Call) and _selects(part):
         return [model for each in part.given for model in _wholes(each)]

@@ -12,11 +12,47 @@ from trainlint.facts.objects.aliases import member_of, objects
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import code_at, is_read_in, place_of
 from trainlint.findings import Place
-from trainlint.frameworks.roles.core import Is
-from trainlint.frameworks.roles.effects import MISPLACED, SETTINGS, Misplaced, Setting
-from trainlint.frameworks.table import Kind
+from trainlint.frameworks.roles import Is
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Api, Attribute, Call, Class, Element, Instance, Module, Value
+
+
+@dataclass(frozen=True)
+class Setting:
+    """An attribute that a framework reads. Python lets any other name be set beside it."""
+
+    name: str
+    owner: str  # the name of a kind of object, or of a module
+    is_distinctive: bool = False  # a name close to it means this one, whatever the object
+
+
+@dataclass(frozen=True)
+class Misplaced:
+    """An attribute that means something elsewhere, but nothing on this kind of object."""
+
+    name: str
+    owner: str  # the name of a kind
+    instead: str  # code, in which `{owner}` and `{value}` stand for the two sides of the assignment
+    is_drop_in: bool = False  # that code is one statement that can take the assignment's place
+
+
+_SETTINGS = (
+    Setting("trainable", "keras.Layer"),
+    Setting("stop_training", "keras.Model"),
+    Setting("requires_grad", "torch.Tensor", is_distinctive=True),
+    *(Setting(name, "torch.backends.cudnn") for name in ("benchmark", "deterministic", "enabled")),
+)
+_MISPLACED = (
+    Misplaced("requires_grad", "keras.Layer", "{owner}.trainable = {value}", is_drop_in=True),
+    *(
+        Misplaced(name, "torch.Module", "{owner}.requires_grad_({value})", is_drop_in=True)
+        for name in ("requires_grad", "requires_grad_", "trainable")
+    ),
+    *(
+        Misplaced(name, "torch.Optimizer", 'for group in {owner}.param_groups: group["lr"] = {value}')
+        for name in ("lr", "learning_rate")
+    ),
+)
 
 # Ratios of `difflib`. One slip in a word of nine letters gives 0.89, and one in thirteen letters 0.92.
 _CLOSE = 0.85
@@ -54,12 +90,12 @@ def _candidates(name: str) -> tuple[list[Misplaced], list[tuple[Setting, float]]
     """A longer name that starts with a real one, such as `benchmark_limit`, is a word of its own."""
     close = [
         (setting, ratio)
-        for setting in SETTINGS
+        for setting in _SETTINGS
         if name != setting.name and name[0] == setting.name[0]
         if not (name.startswith(setting.name) and name[len(setting.name) :] not in ("s", "_"))
         if (ratio := SequenceMatcher(None, name.lower(), setting.name).ratio()) >= _CLOSE
     ]
-    return [each for each in MISPLACED if each.name == name], close
+    return [each for each in _MISPLACED if each.name == name], close
 
 
 def _is_own(write: Write) -> bool:
@@ -76,11 +112,11 @@ def _is_declared(program: Program, owner: Value, name: str) -> bool:
     )
 
 
-def _is_of_kind(program: Program, owner: Value, kind: Kind) -> bool:
+def _is_of_kind(program: Program, owner: Value, kind: str) -> bool:
     """By its origin: other frameworks have objects with the same methods."""
     found = objects(owner)
     return bool(found) and all(
-        (own := program.kind(each)) is not None and kind in own.lineage and _has_known_origin(each)
+        (own := program.kind(each)) is not None and own.is_a(kind) and _has_known_origin(each)
         for each in found
     )
 
@@ -95,10 +131,10 @@ def _has_known_origin(value: Value) -> bool:
 
 
 def _fits(program: Program, owner: Value, setting: Setting, ratio: float) -> bool:
-    if isinstance(setting.owner, str):
-        return isinstance(owner, Api) and owner.qualified == setting.owner
+    if isinstance(owner, Api) and owner.qualified == setting.owner:
+        return True
     kind = program.kind(owner)
-    if kind and setting.owner in kind.lineage:
+    if kind and kind.is_a(setting.owner):
         return True
     is_projects = any(
         isinstance(each, (Class, Module)) or (isinstance(each, Instance) and not kind)

@@ -8,8 +8,7 @@ from trainlint.facts.loops import only_counts
 from trainlint.facts.objects.aliases import writes_to
 from trainlint.facts.order.conditions import Outcome, conditions, outcomes
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles.checkpoints import Selection
-from trainlint.frameworks.roles.core import Python, Training
+from trainlint.frameworks.roles import Python, Selection, Training
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Entry, Loop, Node
 from trainlint.interpreter.events import Write

@@ -17,13 +17,13 @@ from trainlint.facts.order.conditions import Outcome, conditions, outcomes
 from trainlint.facts.order.guards import exits_from, guards
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import may_be_training
-from trainlint.frameworks.pytorch.gradients import STEP_METHOD
-from trainlint.frameworks.roles.checkpoints import Selection
-from trainlint.frameworks.roles.core import Graph, Is, Training
+from trainlint.frameworks.roles import Graph, Is, Selection, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Carried, Choice, Constant, Element, Operation, Position, Value
+
+_STEP_METHOD = "step"  # of optimizers and schedulers
 
 _LIMITS = (*ORDERINGS, "==", "!=")
 _SPIKE = 1.5
@@ -192,6 +192,6 @@ def _changes_course(program: Program, event: Write | Call) -> bool:
         is_scaled = isinstance(event.value, Operation) and event.value.symbol in _SCALINGS
         sets_foreign_item = event.sort == "item" and event.cells is None
         return sets_foreign_item or (is_scaled and (event.owner or event.previous) is not None)
-    if not event.roles.isdisjoint(_RESTARTS) or event.method == STEP_METHOD or Graph.RUNS in event.roles:
+    if not event.roles.isdisjoint(_RESTARTS) or event.method == _STEP_METHOD or Graph.RUNS in event.roles:
         return True
     return event.is_opaque and any(program.is_a(each, Is.OPTIMIZER) for each in event.given)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from trainlint.facts.api_names import OWN_RANDOMNESS
 from trainlint.facts.constants import constant, truth
 from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, origins
 from trainlint.facts.flow.invariance import is_invariant
@@ -9,8 +10,7 @@ from trainlint.facts.loops import iterated, only_counts
 from trainlint.facts.objects.aliases import calls_on
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import depth_of_updates, loops_hidden_in, updates
-from trainlint.frameworks.roles.core import Data, Graph, Is, Python, Training
-from trainlint.frameworks.roles.seeding import OWN_RANDOMNESS, Chance, Draws, Seeds
+from trainlint.frameworks.roles import Chance, Data, Draws, Graph, Is, Python, Seeds, Training
 from trainlint.interpreter.alternatives import identity, is_none, options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Write, Yield

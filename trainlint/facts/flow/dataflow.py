@@ -6,8 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Is, Python
+from trainlint.frameworks.roles import Host, Is, Python
 from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.events import Write, Yield

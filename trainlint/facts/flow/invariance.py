@@ -6,7 +6,7 @@ from functools import partial
 from trainlint.facts.flow.dataflow import is_made_from, is_pass_value
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.roles.core import Data, Is, Python
+from trainlint.frameworks.roles import Data, Is, Python
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Constant, Item, Value

@@ -5,7 +5,7 @@ from trainlint.facts.frames import frames_between, site_in
 from trainlint.facts.graph_mode.graphs import RUN_ROLES, runs
 from trainlint.facts.graph_mode.growth import Growth, graph_growth
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles.core import Graph
+from trainlint.frameworks.roles import Graph
 from trainlint.interpreter.contexts import Frame, Loop
 from trainlint.interpreter.values import Container, Value
 from trainlint.syntax import Syntax

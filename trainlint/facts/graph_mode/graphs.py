@@ -3,7 +3,7 @@
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.objects.aliases import flattened
 from trainlint.facts.program import Program, remembered, those_inside
-from trainlint.frameworks.roles.core import Graph, Is
+from trainlint.frameworks.roles import Graph, Is
 from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.contexts import Context, Node, Scope
 from trainlint.interpreter.values import Api, Call, Constant, Item, Operation, Value

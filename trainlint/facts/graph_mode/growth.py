@@ -17,8 +17,7 @@ from trainlint.facts.loops import goes_over_things, is_short
 from trainlint.facts.order.guards import repeating_loops, repeats_in
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import may_train
-from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Graph, Training
+from trainlint.frameworks.roles import Graph, Training, Weights
 from trainlint.interpreter.contexts import Loop, Scope
 from trainlint.interpreter.values import Call, Element, Item, Operation, Value
 

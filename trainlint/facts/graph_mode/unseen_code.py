@@ -1,13 +1,18 @@
 """Calls into code out of sight, which may build in the default graph or open a session on it."""
 
+from trainlint.facts.api_names import words
 from trainlint.facts.flow.dataflow import origins, reachable
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.libraries import is_from_absent_module, is_standard_library, package_of
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles.core import Training
-from trainlint.frameworks.tensorflow.clearing import GRAPHLESS_PACKAGES
+from trainlint.frameworks.roles import Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Attribute, Call, Container, Element, Item, Unknown, Value
+
+# Libraries that are often used beside a graph, and never build or run one.
+_GRAPHLESS_PACKAGES = words("""absl click cv2 gym gymnasium h5py imageio joblib librosa loguru matplotlib
+    mlflow nltk numpy pandas PIL progressbar psutil scipy seaborn six skimage sklearn termcolor tqdm
+    wandb yaml""")
 
 
 def is_foreign(call: Call) -> bool:
@@ -16,7 +21,7 @@ def is_foreign(call: Call) -> bool:
         isinstance(each, Call)
         and each.is_opaque
         and is_from_absent_module(each)
-        and package_of(each) not in GRAPHLESS_PACKAGES
+        and package_of(each) not in _GRAPHLESS_PACKAGES
         for each in taken_from(call)
     )
 

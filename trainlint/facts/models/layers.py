@@ -6,10 +6,13 @@ from trainlint.facts.frames import frames_around, self_of
 from trainlint.facts.objects.aliases import calls_on, objects, objects_in, row_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks import lookup
-from trainlint.frameworks.roles.core import Is, Training
-from trainlint.frameworks.roles.layers import GIVEN_WEIGHTS, WEIGHT_SWITCHES, Layer, Output
+from trainlint.frameworks.roles import Is, Layer, Output, Training
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.values import Call, Instance, Value
+
+# Keywords of layers: false leaves one with nothing to train, or it gets its weights ready-made.
+_WEIGHT_SWITCHES = ("affine", "elementwise_affine", "trainable", "scale", "requires_grad")
+_GIVEN_WEIGHTS = ("weights", "_weight", "embedding_table")
 
 
 def _is_forward(frame: Frame) -> bool:
@@ -90,8 +93,8 @@ def _needs_training(program: Program, call: Call) -> bool:
         return False
     if Layer.RANDOM_WEIGHTS not in call.roles and not program.is_a(call, Is.AUTOGRAD_TENSOR):
         return False
-    switches = [call.keywords[name] for name in WEIGHT_SWITCHES if name in call.keywords]
-    is_given = any(name in call.keywords for name in GIVEN_WEIGHTS)
+    switches = [call.keywords[name] for name in _WEIGHT_SWITCHES if name in call.keywords]
+    is_given = any(name in call.keywords for name in _GIVEN_WEIGHTS)
     return not is_given and all(truth(program, each) for each in [*switches, *_grad_flag(program, call)])
 
 

@@ -1,5 +1,6 @@
 """Training and evaluation mode: which one a model is in when it runs."""
 
+from trainlint.facts.api_names import MODE_ATTRIBUTE
 from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.constants import truth
 from trainlint.facts.frames import frames_around
@@ -11,9 +12,7 @@ from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.steps import may_act_as
 from trainlint.facts.training.weights import overlap
 from trainlint.frameworks.pytorch.core import MODULE
-from trainlint.frameworks.pytorch.gradients import MODE_ATTRIBUTE
-from trainlint.frameworks.roles.core import Is, Tracing, Training
-from trainlint.frameworks.roles.gradients import Mode
+from trainlint.frameworks.roles import Is, Mode, Tracing, Training
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Element, Value

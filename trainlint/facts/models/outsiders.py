@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable
 
+from trainlint.facts.api_names import LAZY_LAYERS
 from trainlint.facts.flow.dataflow import is_stand_in, origins
 from trainlint.facts.libraries import is_from_absent_module, is_standard_library, names_framework_member
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.pytorch.reuse import LAZY_LAYERS
-from trainlint.frameworks.pytorch.tolerance import LAZY_SIZE
-from trainlint.frameworks.roles.core import Is, Python, Training
+from trainlint.frameworks.roles import Is, Python, Training
 from trainlint.interpreter.values import (
     Api,
     Attribute,
@@ -22,6 +21,8 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+
+_LAZY_SIZE = -1  # as its input size, it makes a graph layer wait for its first input
 
 
 def reaches_unknown_library(program: Program, layers: Iterable[Value]) -> bool:
@@ -77,7 +78,7 @@ def _is_known_and_eager(part: Value) -> bool:
     if not isinstance(part, Call):
         return True
     if Training.MAKES_WEIGHTS in part.roles and any(
-        getattr(each, "value", None) == LAZY_SIZE for each in origins(part.given[:1])
+        getattr(each, "value", None) == _LAZY_SIZE for each in origins(part.given[:1])
     ):
         return False
     return not (is_from_absent_module(part) or (part.api or "").startswith(LAZY_LAYERS))

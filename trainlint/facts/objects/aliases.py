@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from trainlint.facts.flow.dataflow import is_stand_in, origins
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks import lookup
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python
 from trainlint.frameworks.table import NO_ROW, Row
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Loop, Node

@@ -2,7 +2,7 @@
 
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write

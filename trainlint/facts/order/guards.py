@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from trainlint import syntax
 from trainlint.facts.flow.dataflow import changes_with, is_pass_value
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles.core import Python, Tracing
-from trainlint.frameworks.table import Role
+from trainlint.frameworks.roles import Python, Role, Tracing
 from trainlint.interpreter.alternatives import are_equal, identity, is_none, options
 from trainlint.interpreter.contexts import Context, Guard, Loop, Node, Scope
 from trainlint.interpreter.events import Exit, Write

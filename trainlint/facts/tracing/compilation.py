@@ -7,12 +7,12 @@ from trainlint.facts.objects.aliases import row_of
 from trainlint.facts.order.guards import repeats_in, scopes
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.keras.compilation import EAGER_FLAG
-from trainlint.frameworks.roles.compilation import Compiles
-from trainlint.frameworks.roles.core import Tracing
+from trainlint.frameworks.roles import Compiles, Tracing
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.values import Call, Constant, Function, Partial, Value
+
+_EAGER_FLAG = "run_eagerly"  # of `compile`
 
 
 @remembered
@@ -69,7 +69,7 @@ def training_in(program: Program, context: Context) -> list[Node]:
 def is_switched_off(program: Program) -> bool:
     """Whether the program may ask for traced functions to run as plain Python."""
     asked = [call.subject or Constant(True) for call in program.calls(Compiles.SWITCHED_OFF)]
-    asked += [value for call in program.calls(Compiles.MODEL) if (value := call.keywords.get(EAGER_FLAG))]
+    asked += [value for call in program.calls(Compiles.MODEL) if (value := call.keywords.get(_EAGER_FLAG))]
     return any(number(program, each, or_default=True) != 0 for each in asked)
 
 

@@ -16,11 +16,12 @@ from trainlint.facts.training.steps import (
     lasts_through,
     optimizer_steps,
 )
-from trainlint.frameworks.pytorch.gradients import AVERAGING_REDUCTIONS
-from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.frameworks.roles import Gradients
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.values import Call, Carried, Constant, Operation, Value
+
+_AVERAGING_REDUCTIONS = ("mean", True)  # `True` is for the old keywords
 
 
 @dataclass(frozen=True)
@@ -113,4 +114,4 @@ def _averages(program: Program, maker: Value) -> bool:
         return False
     reduction = maker.argument("reduction", "size_average", "reduce")
     chosen = constant(program, reduction)
-    return reduction is None or (chosen is not None and chosen.value in AVERAGING_REDUCTIONS)
+    return reduction is None or (chosen is not None and chosen.value in _AVERAGING_REDUCTIONS)

@@ -4,9 +4,7 @@ from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import origins, uses
 from trainlint.facts.objects.aliases import calls_on, may_be_same
 from trainlint.facts.program import Program
-from trainlint.frameworks.keras.core import WEIGHTS_PREFIX
-from trainlint.frameworks.pytorch.gradients import GROUP_WEIGHTS_KEY
-from trainlint.frameworks.roles.core import Is, Training
+from trainlint.frameworks.roles import Is, Training
 from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.values import (
     Api,
@@ -21,6 +19,9 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+
+_WEIGHTS_PREFIX = "trainable_"  # of the attributes that list the weights of a model
+_GROUP_WEIGHTS_KEY = "params"  # in a parameter group
 
 
 def keeps_state(program: Program, optimizer: Value) -> bool:
@@ -81,7 +82,7 @@ def owners_of(program: Program, weights: Value) -> list[Value]:
                 ("builtins.", "itertools.")
             )
         if isinstance(value, Attribute):
-            return program.is_a(value, Is.GRAPH_STRUCTURE) or value.attribute.startswith(WEIGHTS_PREFIX)
+            return program.is_a(value, Is.GRAPH_STRUCTURE) or value.attribute.startswith(_WEIGHTS_PREFIX)
         if isinstance(value, (Element, Item)) and value.loops and value.loops[-1].sort == "comprehension":
             return True
         taken = value.base if isinstance(value, Item) else value
@@ -104,8 +105,8 @@ def _is_hyperparameter(value: Value, weights: Value) -> bool:
     groups = [
         each
         for each in origins([weights])
-        if isinstance(each, Container) and GROUP_WEIGHTS_KEY in each.entries.values
+        if isinstance(each, Container) and _GROUP_WEIGHTS_KEY in each.entries.values
     ]
     return value in origins(
-        each for group in groups for key, each in group.entries.values.items() if key != GROUP_WEIGHTS_KEY
+        each for group in groups for key, each in group.entries.values.items() if key != _GROUP_WEIGHTS_KEY
     )

@@ -13,14 +13,15 @@ from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, latest_before, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.core import OPTIMIZER
-from trainlint.frameworks.pytorch.gradients import AUTOMATIC_ATTRIBUTE, RATE_KEYWORD
-from trainlint.frameworks.roles.core import Tracing, Training
-from trainlint.frameworks.roles.gradients import Gradients
-from trainlint.frameworks.table import Kind, Role
+from trainlint.frameworks.roles import Gradients, Role, Tracing, Training
+from trainlint.frameworks.table import Kind
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Class, Function, Instance, Item, Value
+
+_RATE_KEYWORD = "lr"
+_AUTOMATIC_ATTRIBUTE = "automatic_optimization"  # set to false, it leaves all steps to a Lightning module
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def _is_optimizer(program: Program, value: Value) -> bool:
 
 def is_made_like_optimizer(value: Value) -> bool:
     return isinstance(value, Call) and (
-        RATE_KEYWORD in value.keywords or any(Training.WEIGHTS_OF in each.roles for each in value.given)
+        _RATE_KEYWORD in value.keywords or any(Training.WEIGHTS_OF in each.roles for each in value.given)
     )
 
 
@@ -121,7 +122,7 @@ def optimizes_by_hand(program: Program, model: Value) -> bool:
 
 @remembered
 def _optimizing_by_hand(program: Program) -> set[Value | None]:
-    switches = (write for write in program.events(Write) if write.target == AUTOMATIC_ATTRIBUTE)
+    switches = (write for write in program.events(Write) if write.target == _AUTOMATIC_ATTRIBUTE)
     return {write.owner for write in switches if truth(program, write.value) is False}
 
 

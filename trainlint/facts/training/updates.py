@@ -7,13 +7,15 @@ from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.loops import goes_over_things
 from trainlint.facts.program import Program, remembered, those_inside
 from trainlint.frameworks import lookup
-from trainlint.frameworks.keras.core import RESUMING_KEYWORD
-from trainlint.frameworks.roles.checkpoints import GENERAL_PACKAGES
-from trainlint.frameworks.roles.core import Graph, Training
+from trainlint.frameworks.roles import Graph, Training
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Reference, Write
 from trainlint.interpreter.values import Call, Carried, Item, Operation
+
+_RESUMING_KEYWORD = "initial_epoch"  # of `fit`; `epochs` is then where to stop, and not a count
+# Searches and solvers import these too, so they do not show that a loop trains.
+_GENERAL_PACKAGES = frozenset({"numpy", "pandas", "scipy"})
 
 _TAKE_DATA = frozenset({Training.BACKWARD, Training.FITS})
 
@@ -92,7 +94,7 @@ def loops_hidden_in(program: Program, update: Call) -> int:
     if Training.FITS not in update.roles:
         return 0
     epochs = update.argument("epochs", "epoch", "nb_epoch")
-    is_resumed = RESUMING_KEYWORD in update.keywords
+    is_resumed = _RESUMING_KEYWORD in update.keywords
     return 1 if is_resumed or (epochs is None and not update.spread) or number(program, epochs) == 1 else 2
 
 
@@ -107,4 +109,4 @@ def may_be_training(program: Program, loop: Loop) -> bool:
 @remembered
 def _imports_framework(program: Program) -> bool:
     packages = {each.api.qualified.partition(".")[0] for each in program.events(Reference) if each.is_import}
-    return any(map(lookup.is_framework, packages - GENERAL_PACKAGES))
+    return any(map(lookup.is_framework, packages - _GENERAL_PACKAGES))

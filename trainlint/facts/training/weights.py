@@ -8,7 +8,7 @@ from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.optimizers import trained_by
-from trainlint.frameworks.roles.core import Is, Training
+from trainlint.frameworks.roles import Is, Training
 from trainlint.interpreter.values import Attribute, Call, Container, Instance, Item, Tuple, Value
 
 

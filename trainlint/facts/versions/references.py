@@ -11,7 +11,7 @@ from trainlint.facts.objects.aliases import objects, row_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import code_at, place_of
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python
 from trainlint.frameworks.table import Kind
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Attempt, Guard, Node

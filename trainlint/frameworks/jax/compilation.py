@@ -1,8 +1,7 @@
 """What JAX compiles and caches, its gradient functions, and copies to and from the device."""
 
 from trainlint.frameworks.jax.core import ARRAY
-from trainlint.frameworks.roles.compilation import Compiles, Gradient, Host, Traced
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Compiles, Gradient, Host, Python, Traced
 from trainlint.frameworks.table import UNKNOWN_OBJECT, functions
 
 functions("jax", "jit pmap", Compiles.EACH_FUNCTION)

@@ -1,6 +1,6 @@
 """Transformations, arrays and Optax's optimizers."""
 
-from trainlint.frameworks.roles.core import Autograd, Data, Is, Python, Tracing, Training
+from trainlint.frameworks.roles import Autograd, Data, Is, Python, Tracing, Training
 from trainlint.frameworks.table import UNKNOWN_OBJECT, Kind, alias, functions, packages, training_words
 
 packages("jax flax optax equinox")

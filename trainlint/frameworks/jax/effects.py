@@ -1,8 +1,7 @@
 """Functional updates, which give a changed copy."""
 
 from trainlint.frameworks.jax.core import ARRAY, TRAIN_STATE
-from trainlint.frameworks.roles.core import Python
-from trainlint.frameworks.roles.effects import Effect
+from trainlint.frameworks.roles import Effect, Python
 from trainlint.frameworks.table import UNKNOWN_OBJECT, Kind, functions
 
 _UPDATES = (Effect.ONLY_RETURNS, Effect.NEVER_FOR_SHOW, Effect.KEEPS_FORM)

@@ -1,7 +1,7 @@
 """Random keys, and the state of optimizers."""
 
 from trainlint.frameworks.jax.core import ARRAY, TRAIN_STATE, TRANSFORMATION
-from trainlint.frameworks.roles.functional import Key, State
+from trainlint.frameworks.roles import Key, State
 from trainlint.frameworks.table import functions
 
 SAMPLERS = """ball bernoulli beta binomial bits categorical cauchy chisquare choice dirichlet

@@ -1,7 +1,6 @@
 """Layers that hold their own weights, activations and what Optax's losses expect."""
 
-from trainlint.frameworks.roles.core import Is, Python, Training
-from trainlint.frameworks.roles.layers import Layer, Loss, Output
+from trainlint.frameworks.roles import Is, Layer, Loss, Output, Python, Training
 from trainlint.frameworks.table import Kind, functions
 
 # Linen's modules are left out: they hold no weights, and `compact` makes their layers on each call.

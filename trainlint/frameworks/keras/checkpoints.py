@@ -1,7 +1,7 @@
 """Saving and loading models."""
 
 from trainlint.frameworks.keras.core import LAYER
-from trainlint.frameworks.roles.checkpoints import Selection, Weights
+from trainlint.frameworks.roles import Selection, Weights
 from trainlint.frameworks.table import functions
 
 LAYER.methods("get_weights", Weights.READS)

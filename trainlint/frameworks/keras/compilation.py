@@ -1,7 +1,7 @@
 """What Keras compiles and traces."""
 
 from trainlint.frameworks.keras.core import LAYER, MODEL
-from trainlint.frameworks.roles.compilation import Compiles, Traced
+from trainlint.frameworks.roles import Compiles, Traced
 from trainlint.frameworks.table import functions
 
 MODEL.methods("compile", Compiles.MODEL)

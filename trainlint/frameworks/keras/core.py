@@ -1,7 +1,6 @@
 """Models, layers, optimizers, callbacks and the backend."""
 
-from trainlint.frameworks.roles.core import Graph, Is, Python, Tracing, Training
-from trainlint.frameworks.roles.reuse import Rate, Reuse
+from trainlint.frameworks.roles import Graph, Is, Python, Rate, Reuse, Tracing, Training
 from trainlint.frameworks.table import UNKNOWN_OBJECT, Kind, alias, functions, packages, training_words
 from trainlint.frameworks.tensorflow.core import OPTIMIZER, SESSION, TENSOR, TENSORS
 
@@ -22,8 +21,8 @@ alias("keras.optimizers", "tensorflow.optimizers keras.optimizers.legacy keras.o
 alias("keras.backend", "keras.backend.tensorflow_backend")
 alias("keras.backend.clear_session", "keras.utils.clear_session")
 
-LAYER = Kind("Keras layer", Is.MODEL)
-MODEL = Kind("Keras model", parent=LAYER)
+LAYER = Kind("keras.Layer", Is.MODEL)
+MODEL = Kind("keras.Model", parent=LAYER)
 MODEL.evidence(
     "train_on_batch", "predict_on_batch", "fit_generator", "compile fit", "compile(loss)", "fit(epochs)"
 )

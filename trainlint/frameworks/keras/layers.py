@@ -1,8 +1,7 @@
 """Layers, activations and what the losses expect."""
 
 from trainlint.frameworks.keras.core import LAYER, MODEL, WEIGHTED_LAYERS
-from trainlint.frameworks.roles.core import Python, Training
-from trainlint.frameworks.roles.layers import LOSSES_BY_NAME, Layer, Loss, Output
+from trainlint.frameworks.roles import Layer, Loss, Output, Python, Training
 from trainlint.frameworks.table import Kind, functions
 from trainlint.frameworks.tensorflow.core import TENSOR
 
@@ -56,7 +55,6 @@ functions(
     signature="from_logits",
 )
 _FUNCTIONS = "binary_crossentropy categorical_crossentropy sparse_categorical_crossentropy"
-LOSSES_BY_NAME.update({name: f"keras.losses.{name}" for name in _FUNCTIONS.split()})
 functions(
     "keras.losses tensorflow.losses",
     _FUNCTIONS,

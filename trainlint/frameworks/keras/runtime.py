@@ -1,7 +1,7 @@
 """The calls that need TensorFlow's devices, where TensorFlow is the back end."""
 
 from trainlint.frameworks.keras.core import MODEL
-from trainlint.frameworks.roles.runtimes import Runtime
+from trainlint.frameworks.roles import Runtime
 from trainlint.frameworks.table import functions
 
 MODEL.methods("fit train_on_batch predict evaluate", Runtime.STARTS_EAGER_CONTEXT)

@@ -1,7 +1,7 @@
 """Seeding Keras, and the layers that depend on it."""
 
 from trainlint.frameworks.keras.core import WEIGHTED_LAYERS
-from trainlint.frameworks.roles.seeding import Chance, Draws, Seeds
+from trainlint.frameworks.roles import Chance, Draws, Seeds
 from trainlint.frameworks.table import functions
 
 functions(

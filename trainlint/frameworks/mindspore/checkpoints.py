@@ -1,8 +1,7 @@
 """Checkpoints and the parameters of cells."""
 
 from trainlint.frameworks.mindspore.core import CELL
-from trainlint.frameworks.roles.checkpoints import Selection, Weights
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python, Selection, Weights
 from trainlint.frameworks.table import UNKNOWN_OBJECT, functions
 
 for _kind in (CELL, UNKNOWN_OBJECT):

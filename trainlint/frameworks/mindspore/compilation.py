@@ -1,7 +1,6 @@
 """What MindSpore compiles, its gradient functions, and copies to the host."""
 
-from trainlint.frameworks.roles.compilation import Compiles, Gradient, Host, Traced
-from trainlint.frameworks.roles.core import Autograd
+from trainlint.frameworks.roles import Autograd, Compiles, Gradient, Host, Traced
 from trainlint.frameworks.table import EVERY_OBJECT, functions
 
 functions("mindspore", "jit ms_function", Compiles.EACH_WRAPPER, Traced.FREEZES_PYTHON, Traced.ON_NUMBERS)

@@ -1,8 +1,6 @@
 """Cells, optimizers and gradient functions."""
 
-from trainlint.frameworks.roles.core import Autograd, Is, Python, Tracing, Training
-from trainlint.frameworks.roles.layers import Holder
-from trainlint.frameworks.roles.reuse import Rate
+from trainlint.frameworks.roles import Autograd, Holder, Is, Python, Rate, Tracing, Training
 from trainlint.frameworks.table import EVERY_OBJECT, Kind, alias, functions, packages, training_words
 
 packages("mindspore")
@@ -17,7 +15,7 @@ functions("mindspore", "Tensor tensor", Python.HARMLESS, returns=TENSOR)
 functions("mindspore.ops", "*", Python.HARMLESS)
 EVERY_OBJECT.methods("asnumpy", Autograd.DETACHES, Python.HARMLESS)
 
-CELL = Kind("MindSpore cell", Is.MODEL, Holder.IGNORES_CONTAINERS, Holder.NAMES_ON_ASSIGNMENT)
+CELL = Kind("mindspore.Cell", Is.MODEL, Holder.IGNORES_CONTAINERS, Holder.NAMES_ON_ASSIGNMENT)
 CELL.evidence("trainable_params", "set_train")
 STEP_CELL = Kind("MindSpore training cell", parent=CELL)
 OPTIMIZER = Kind("MindSpore optimizer", Is.OPTIMIZER, Rate.IN_PARAMETER)

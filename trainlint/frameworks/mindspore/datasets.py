@@ -1,8 +1,7 @@
 """Data sets, their stages and their iterators."""
 
 from trainlint.frameworks.mindspore.core import TENSOR
-from trainlint.frameworks.roles.core import Data, Is, Python
-from trainlint.frameworks.roles.datasets import Iteration, Pipeline, Ranks
+from trainlint.frameworks.roles import Data, Is, Iteration, Pipeline, Python, Ranks
 from trainlint.frameworks.table import Kind, alias, functions
 
 alias("mindspore.dataset", "mindspore.dataset.engine mindspore.dataset.datasets mindspore.dataset.core")

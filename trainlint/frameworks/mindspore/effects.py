@@ -2,7 +2,7 @@
 
 from trainlint.frameworks.mindspore.core import TENSOR
 from trainlint.frameworks.mindspore.datasets import DATASET
-from trainlint.frameworks.roles.effects import Effect
+from trainlint.frameworks.roles import Effect
 
 DATASET.methods(
     "batch concat filter map padded_batch project rename repeat shuffle skip",

@@ -1,7 +1,7 @@
 """Ways out of a gradient's path, and the two modes of a cell."""
 
 from trainlint.frameworks.mindspore.core import CELL
-from trainlint.frameworks.roles.gradients import Gradients, Mode
+from trainlint.frameworks.roles import Gradients, Mode
 from trainlint.frameworks.table import EVERY_OBJECT, functions
 
 EVERY_OBJECT.methods("asnumpy", Gradients.LEAVES_TENSORS)

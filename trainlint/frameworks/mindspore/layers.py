@@ -1,10 +1,9 @@
 """Layers, activations and what the losses expect."""
 
 from trainlint.frameworks.mindspore.core import CELL, TENSOR, WEIGHTED_LAYERS
-from trainlint.frameworks.roles.layers import CONTAINERS, Layer, Loss, Output
+from trainlint.frameworks.roles import Layer, Loss, Output
 from trainlint.frameworks.table import functions
 
-CONTAINERS[CELL, "list of layers"] = "mindspore.nn.CellList"
 functions("mindspore.nn", WEIGHTED_LAYERS, Layer.RANDOM_WEIGHTS)
 functions("mindspore.nn", "SequentialCell", Layer.CHAINS)
 functions("mindspore.nn", "BatchNorm1d BatchNorm2d BatchNorm3d Dropout", Layer.NEEDS_TRAINING_MODE)

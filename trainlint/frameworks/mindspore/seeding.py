@@ -1,7 +1,7 @@
 """MindSpore's global seed, which also seeds NumPy."""
 
 from trainlint.frameworks.mindspore.core import WEIGHTED_LAYERS
-from trainlint.frameworks.roles.seeding import Chance, Draws, Seeds
+from trainlint.frameworks.roles import Chance, Draws, Seeds
 from trainlint.frameworks.table import functions
 
 functions("mindspore", "set_seed", Seeds.MINDSPORE, Seeds.NUMPY, signature="seed")

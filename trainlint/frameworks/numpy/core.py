@@ -1,6 +1,6 @@
 """Arrays: their sizes, their order and their randomness."""
 
-from trainlint.frameworks.roles.core import Autograd, Data, Python
+from trainlint.frameworks.roles import Autograd, Data, Python
 from trainlint.frameworks.table import EVERY_OBJECT, UNKNOWN_OBJECT, Kind, functions, packages
 
 packages("numpy sklearn pandas scipy")

@@ -1,8 +1,7 @@
 """Reading, stacking and splitting rows."""
 
 from trainlint.frameworks.numpy.core import GENERATOR
-from trainlint.frameworks.roles.datasets import Iteration, Pipeline
-from trainlint.frameworks.roles.seeding import Chance
+from trainlint.frameworks.roles import Chance, Iteration, Pipeline
 from trainlint.frameworks.table import UNKNOWN_OBJECT, functions
 
 functions("numpy jax.numpy", "concatenate stack vstack", Pipeline.STACKS)

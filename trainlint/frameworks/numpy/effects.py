@@ -1,6 +1,6 @@
 """Calls that leave their array as it is."""
 
-from trainlint.frameworks.roles.effects import Effect
+from trainlint.frameworks.roles import Effect
 from trainlint.frameworks.table import UNKNOWN_OBJECT, functions
 
 functions("numpy", "append delete transpose", Effect.ONLY_RETURNS)

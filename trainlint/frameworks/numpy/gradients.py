@@ -1,6 +1,6 @@
 """Results that have no gradient, whichever library computes them."""
 
-from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.frameworks.roles import Gradients
 from trainlint.frameworks.table import UNKNOWN_OBJECT, functions
 
 functions(

@@ -1,7 +1,7 @@
 """NumPy draws on the host, and copies there whatever it is given."""
 
 from trainlint.frameworks.numpy.core import GENERATOR
-from trainlint.frameworks.roles.compilation import Host
+from trainlint.frameworks.roles import Host
 from trainlint.frameworks.table import functions
 
 _DRAWS = """beta binomial choice exponential gamma integers laplace normal permutation poisson rand

@@ -2,7 +2,7 @@
 
 import re
 
-from trainlint.frameworks.roles.layers import Samples
+from trainlint.frameworks.roles import Samples
 from trainlint.frameworks.table import UNKNOWN_OBJECT, functions
 
 functions("numpy tensorflow", "expand_dims", Samples.ADDS_AXIS, signature="a axis")

@@ -1,6 +1,6 @@
 """NumPy's global generator, which scikit-learn uses too."""
 
-from trainlint.frameworks.roles.seeding import Chance, Draws, Seeds
+from trainlint.frameworks.roles import Chance, Draws, Seeds
 from trainlint.frameworks.table import functions
 
 functions("numpy.random", "seed", Seeds.NUMPY, signature="seed")

@@ -1,6 +1,6 @@
 """Built-ins, decorators, iteration helpers and command-line options."""
 
-from trainlint.frameworks.roles.core import Data, Is, Python
+from trainlint.frameworks.roles import Data, Is, Python
 from trainlint.frameworks.table import EVERY_OBJECT, UNKNOWN_OBJECT, Kind, alias, functions
 
 alias("builtins.range", "builtins.xrange six.moves.range six.moves.xrange past.builtins.xrange")

@@ -1,6 +1,6 @@
 """Python's own numbers, clocks, random draws and output."""
 
-from trainlint.frameworks.roles.compilation import Host
+from trainlint.frameworks.roles import Host
 from trainlint.frameworks.table import UNKNOWN_OBJECT, functions
 
 functions("random", "random randint randrange choice choices sample shuffle uniform gauss", Host.DRAWS)

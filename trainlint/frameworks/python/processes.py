@@ -1,7 +1,6 @@
 """Child processes."""
 
-from trainlint.frameworks.roles.core import Python
-from trainlint.frameworks.roles.runtimes import Processes
+from trainlint.frameworks.roles import Processes, Python
 from trainlint.frameworks.table import UNKNOWN_OBJECT, functions
 
 _MULTIPROCESSING = "multiprocessing torch.multiprocessing"

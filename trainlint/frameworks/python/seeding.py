@@ -1,7 +1,6 @@
 """The generator of the `random` module."""
 
-from trainlint.frameworks.roles.core import Python
-from trainlint.frameworks.roles.seeding import Chance, Draws, Seeds
+from trainlint.frameworks.roles import Chance, Draws, Python, Seeds
 from trainlint.frameworks.table import functions
 
 functions("random", "seed", Seeds.PYTHON, Python.HARMLESS, signature="seed")

@@ -1,8 +1,7 @@
 """State dicts, saving, loading and initializers."""
 
 from trainlint.frameworks.pytorch.core import MODULE, TENSOR
-from trainlint.frameworks.roles.checkpoints import Selection, Weights
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python, Selection, Weights
 from trainlint.frameworks.table import EVERY_OBJECT, UNKNOWN_OBJECT, functions
 
 for _kind in (MODULE, UNKNOWN_OBJECT):

@@ -1,9 +1,7 @@
 """Tensors, modules, optimizers and loaders."""
 
 from trainlint.frameworks.python.core import METADATA
-from trainlint.frameworks.roles.core import Autograd, Data, Is, Python, Tracing, Training
-from trainlint.frameworks.roles.layers import Holder
-from trainlint.frameworks.roles.reuse import Rate
+from trainlint.frameworks.roles import Autograd, Data, Holder, Is, Python, Rate, Tracing, Training
 from trainlint.frameworks.table import (
     EVERY_OBJECT,
     UNKNOWN_OBJECT,
@@ -26,7 +24,7 @@ alias("torch.optim", "torch.optim.adam torch.optim.adamw torch.optim.sgd torch.o
 
 # Tensors
 
-TENSOR = Kind("PyTorch tensor", Is.TENSOR, Is.AUTOGRAD_TENSOR).array()
+TENSOR = Kind("torch.Tensor", Is.TENSOR, Is.AUTOGRAD_TENSOR).array()
 TENSOR.evidence("backward", "detach", "unsqueeze", "cpu numpy")
 functions("torch torch.nn.functional torch.linalg torch.fft", "*", Python.HARMLESS)
 
@@ -98,7 +96,7 @@ functions("torch.Tensor", "backward", Training.BACKWARD)
 
 # Modules
 
-MODULE = Kind("PyTorch module", Is.MODEL, Holder.IGNORES_CONTAINERS)
+MODULE = Kind("torch.Module", Is.MODEL, Holder.IGNORES_CONTAINERS)
 MODULE.evidence(
     "parameters", "named_parameters", "eval train", "eval to", "eval cuda", "eval load_state_dict"
 )
@@ -139,7 +137,7 @@ UNKNOWN_OBJECT.methods("load_state_dict reset_parameters", Training.LOADS_STATE)
 
 # Optimizers
 
-OPTIMIZER = Kind("PyTorch optimizer", Is.OPTIMIZER, Rate.IN_GROUPS)
+OPTIMIZER = Kind("torch.Optimizer", Is.OPTIMIZER, Rate.IN_GROUPS)
 OPTIMIZER.evidence("zero_grad step")
 _STATEFUL = "ASGD Adadelta Adafactor Adagrad Adam AdamW Adamax Muon NAdam RAdam RMSprop Rprop SparseAdam"
 functions(

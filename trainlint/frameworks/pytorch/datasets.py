@@ -1,8 +1,7 @@
 """Data sets, samplers, and training on several processes."""
 
 from trainlint.frameworks.pytorch.core import ACCELERATOR, LOSS_MODULE, TENSOR
-from trainlint.frameworks.roles.core import Python
-from trainlint.frameworks.roles.datasets import Pipeline, Ranks
+from trainlint.frameworks.roles import Pipeline, Python, Ranks
 from trainlint.frameworks.table import EVERY_OBJECT, Kind, alias, functions
 
 alias("torch.utils.data", "torch.utils.data.distributed torch.utils.data.dataset torch.utils.data.sampler")

@@ -1,8 +1,7 @@
 """Calls that leave their tensor as it is, and the attributes that PyTorch reads."""
 
-from trainlint.frameworks.pytorch.core import MODULE, OPTIMIZER, TENSOR
-from trainlint.frameworks.roles.core import Autograd, Python
-from trainlint.frameworks.roles.effects import MISPLACED, SETTINGS, Effect, Misplaced, Setting
+from trainlint.frameworks.pytorch.core import TENSOR
+from trainlint.frameworks.roles import Autograd, Effect, Python
 from trainlint.frameworks.table import UNKNOWN_OBJECT, functions
 
 _CONVERSIONS = "bfloat16 cpu cuda detach double float half long to"
@@ -26,17 +25,6 @@ for _kind in (TENSOR, UNKNOWN_OBJECT):
     _kind.methods("cpu cuda to", Effect.KEEPS_FORM, Effect.MOVES)
 functions("torch", "is_tensor", Effect.TESTS_FOR_TENSOR)
 
-SETTINGS.append(Setting("requires_grad", TENSOR, is_distinctive=True))
-SETTINGS.extend(Setting(name, "torch.backends.cudnn") for name in ("benchmark", "deterministic", "enabled"))
-MISPLACED.extend(
-    [
-        Misplaced("requires_grad", MODULE, "{owner}.requires_grad_({value})", is_drop_in=True),
-        Misplaced("requires_grad_", MODULE, "{owner}.requires_grad_({value})", is_drop_in=True),
-        Misplaced("trainable", MODULE, "{owner}.requires_grad_({value})", is_drop_in=True),
-        Misplaced("lr", OPTIMIZER, 'for group in {owner}.param_groups: group["lr"] = {value}'),
-        Misplaced("learning_rate", OPTIMIZER, 'for group in {owner}.param_groups: group["lr"] = {value}'),
-    ]
-)
 
 GRADIENT_FLAG = "requires_grad"  # a keyword and an attribute
 LEAF_MEMBERS = frozenset({"grad", GRADIENT_FLAG, "requires_grad_"})  # they behave differently on a copy

@@ -2,8 +2,7 @@
 
 from trainlint.frameworks.pytorch.core import ACCELERATE, ACCELERATOR, DISTRIBUTION, MODULE, SCALER, TENSOR
 from trainlint.frameworks.pytorch.lightning import LIGHTNING_MODULE
-from trainlint.frameworks.roles.core import Autograd, Python, Training
-from trainlint.frameworks.roles.gradients import Gradients, Mode, Recurrent, Schedule
+from trainlint.frameworks.roles import Autograd, Gradients, Mode, Python, Recurrent, Schedule, Training
 from trainlint.frameworks.table import EVERY_OBJECT, UNKNOWN_OBJECT, Kind, functions
 
 GRADIENT_ATTRIBUTES = frozenset({"grad", "_grad", "grad_sample"})

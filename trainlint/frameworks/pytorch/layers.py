@@ -1,8 +1,7 @@
 """Layers, activations and what the losses expect."""
 
 from trainlint.frameworks.pytorch.core import MODULE, TENSOR, WEIGHTED_LAYERS
-from trainlint.frameworks.roles.core import Training
-from trainlint.frameworks.roles.layers import CONTAINERS, HEADS, Layer, Loss, Output
+from trainlint.frameworks.roles import Layer, Loss, Output, Training
 from trainlint.frameworks.table import UNKNOWN_OBJECT, Kind, functions
 
 _MORE_WEIGHTED = "LazyBatchNorm1d LazyBatchNorm2d LazyConv1d LazyConv2d LazyConv3d RMSNorm SyncBatchNorm"
@@ -15,12 +14,7 @@ MODULE.methods("add_module append", Layer.APPENDS)
 READY_MADE = Kind("torchvision model", parent=MODULE)
 READY_MADE.attributes("bn1 classifier conv1 fc features layer1 layer2 layer3 layer4", MODULE)
 functions("torchvision.models", "*", Layer.ENDS_IN_HEAD, returns=READY_MADE)
-HEADS.update(("classifier", "fc", "heads"))
 MODULE.methods("children modules", returns=Kind("parts of a PyTorch module").holding(MODULE))
-CONTAINERS[MODULE, "list of layers"] = "torch.nn.ModuleList"
-CONTAINERS[MODULE, "dict of layers"] = "torch.nn.ModuleDict"
-CONTAINERS[MODULE, "list of parameters"] = "torch.nn.ParameterList"
-CONTAINERS[MODULE, "dict of parameters"] = "torch.nn.ParameterDict"
 
 functions("torch.nn", "Linear LazyLinear Conv1d Conv2d Conv3d ConvTranspose2d", Output.LINEAR)
 functions("torch.nn", "Softmax Softmax2d", Output.SOFTMAX)

@@ -1,7 +1,7 @@
 """What Lightning's trainer calls, and when."""
 
 from trainlint.frameworks.pytorch.core import ACCELERATOR, MODULE, OPTIMIZER
-from trainlint.frameworks.roles.core import Autograd, Python, Tracing, Training
+from trainlint.frameworks.roles import Autograd, Python, Tracing, Training
 from trainlint.frameworks.table import Kind, alias, functions, packages
 
 packages("lightning pytorch_lightning")

@@ -1,7 +1,7 @@
 """Calls that give one number, and calls that give several tensors."""
 
 from trainlint.frameworks.pytorch.core import LOSS_MODULE, TENSOR
-from trainlint.frameworks.roles.results import Returns
+from trainlint.frameworks.roles import Returns
 from trainlint.frameworks.table import EVERY_OBJECT, UNKNOWN_OBJECT, functions
 
 functions("torch", "mean sum norm", Returns.ONE_NUMBER, signature="input")

@@ -1,6 +1,6 @@
 """The calls that start CUDA. Importing PyTorch and `cuda.device_count` do not."""
 
-from trainlint.frameworks.roles.runtimes import MEMORY_SETTINGS, POSTPONES_READING, READ_BY_CALL, Runtime
+from trainlint.frameworks.roles import Runtime
 from trainlint.frameworks.table import EVERY_OBJECT, functions
 
 functions(
@@ -11,13 +11,3 @@ functions(
 )
 EVERY_OBJECT.methods("cuda", Runtime.READS_CUDA_SETTINGS)
 EVERY_OBJECT.methods("to", Runtime.MOVES_TO_DEVICE)
-
-for _name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"):
-    READ_BY_CALL[_name] = (
-        Runtime.READS_CUDA_SETTINGS,
-        Runtime.MOVES_TO_DEVICE,
-        Runtime.STARTS_EAGER_CONTEXT,
-        Runtime.STARTS_XLA,
-    )
-POSTPONES_READING.add("PYTORCH_NVML_BASED_CUDA_CHECK")
-MEMORY_SETTINGS.add("CUDA_VISIBLE_DEVICES")

@@ -1,7 +1,7 @@
 """PyTorch's global generator, and the helpers that seed several at once."""
 
 from trainlint.frameworks.pytorch.core import DISTRIBUTION, TENSOR, WEIGHTED_LAYERS
-from trainlint.frameworks.roles.seeding import Chance, Draws, Seeds
+from trainlint.frameworks.roles import Chance, Draws, Seeds
 from trainlint.frameworks.table import functions
 
 _SEEDS = (Seeds.TORCH, Chance.DRIVES_LOADERS)

@@ -1,7 +1,7 @@
 """Copies between the host and a device."""
 
 from trainlint.frameworks.pytorch.core import TENSOR
-from trainlint.frameworks.roles.compilation import Host
+from trainlint.frameworks.roles import Host
 from trainlint.frameworks.table import UNKNOWN_OBJECT, functions
 
 TENSOR.methods("item tolist cpu", Host.WAITS)  # `numpy` works only on what is on the host already

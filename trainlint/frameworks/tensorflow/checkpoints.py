@@ -1,6 +1,6 @@
 """Savers and initializers."""
 
-from trainlint.frameworks.roles.checkpoints import Weights
+from trainlint.frameworks.roles import Weights
 from trainlint.frameworks.table import Kind, functions
 from trainlint.frameworks.tensorflow.core import SAVER
 

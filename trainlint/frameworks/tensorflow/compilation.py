@@ -1,6 +1,6 @@
 """What TensorFlow traces."""
 
-from trainlint.frameworks.roles.compilation import Compiles, Host, Traced
+from trainlint.frameworks.roles import Compiles, Host, Traced
 from trainlint.frameworks.table import functions
 from trainlint.frameworks.tensorflow.core import DATASET, TENSOR
 

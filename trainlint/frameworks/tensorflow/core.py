@@ -1,7 +1,7 @@
 """Tensors, graphs, sessions, optimizers and datasets."""
 
 from trainlint.frameworks.python.core import METADATA
-from trainlint.frameworks.roles.core import Autograd, Data, Graph, Is, Python, Tracing, Training
+from trainlint.frameworks.roles import Autograd, Data, Graph, Is, Python, Tracing, Training
 from trainlint.frameworks.table import UNKNOWN_OBJECT, Kind, alias, functions, packages, training_words
 from trainlint.frameworks.tensorflow import graph_ops
 

@@ -1,7 +1,6 @@
 """The sources and stages of `tf.data` pipelines, and the ops that draw random numbers inside them."""
 
-from trainlint.frameworks.roles.core import Data, Python
-from trainlint.frameworks.roles.datasets import Iteration, Pipeline
+from trainlint.frameworks.roles import Data, Iteration, Pipeline, Python
 from trainlint.frameworks.table import Kind, functions
 from trainlint.frameworks.tensorflow.core import DATASET
 

@@ -1,6 +1,6 @@
 """Calls that leave their data set or tensor as it is."""
 
-from trainlint.frameworks.roles.effects import Effect
+from trainlint.frameworks.roles import Effect
 from trainlint.frameworks.table import functions
 from trainlint.frameworks.tensorflow.core import DATASET
 

@@ -1,6 +1,6 @@
 """Layers built into a graph, activations and what the losses expect."""
 
-from trainlint.frameworks.roles.layers import Layer, Loss, Output
+from trainlint.frameworks.roles import Layer, Loss, Output
 from trainlint.frameworks.table import functions
 from trainlint.frameworks.tensorflow.core import TAPE
 

@@ -1,6 +1,6 @@
 """Batch norm in graph mode, and the ways to run its updates."""
 
-from trainlint.frameworks.roles.moving_averages import Averages
+from trainlint.frameworks.roles import Averages
 from trainlint.frameworks.table import functions
 from trainlint.frameworks.tensorflow.core import GRAPH
 

@@ -1,7 +1,6 @@
 """Which parts of a graph can be built once and reused."""
 
-from trainlint.frameworks.roles.core import Python
-from trainlint.frameworks.roles.reuse import Feeds, Reuse
+from trainlint.frameworks.roles import Feeds, Python, Reuse
 from trainlint.frameworks.table import UNKNOWN_OBJECT, functions
 from trainlint.frameworks.tensorflow.core import (
     AVERAGER,

@@ -2,7 +2,7 @@
 
 import re
 
-from trainlint.frameworks.roles.runtimes import MEMORY_SETTINGS, Runtime
+from trainlint.frameworks.roles import Runtime
 from trainlint.frameworks.table import functions
 
 _CONFIG = "tensorflow.config tensorflow.config.experimental"
@@ -23,10 +23,6 @@ functions(
     "set_logical_device_configuration set_memory_growth set_virtual_device_configuration set_visible_devices",
     Runtime.CONFIGURES_CONTEXT,
     Runtime.LIMITS_MEMORY,
-)
-MEMORY_SETTINGS.update(
-    ("TF_FORCE_GPU_ALLOW_GROWTH", "allow_growth", "per_process_gpu_memory_fraction", "visible_device_list"),
-    ("gpu_options", "device_count"),
 )
 
 SOFT_PLACEMENT = "allow_soft_placement"  # a keyword and a field of a session's config

@@ -1,6 +1,6 @@
 """TensorFlow's global seed."""
 
-from trainlint.frameworks.roles.seeding import Chance, Draws, Seeds
+from trainlint.frameworks.roles import Chance, Draws, Seeds
 from trainlint.frameworks.table import functions
 
 # Keras 2 draws its first weights from TensorFlow.

@@ -1,6 +1,6 @@
 """What Theano compiles."""
 
-from trainlint.frameworks.roles.compilation import Compiles
+from trainlint.frameworks.roles import Compiles
 from trainlint.frameworks.table import functions
 from trainlint.frameworks.theano.core import VARIABLE
 

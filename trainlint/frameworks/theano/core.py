@@ -1,6 +1,6 @@
 """Symbolic variables and compiled functions."""
 
-from trainlint.frameworks.roles.core import Is, Python, Training
+from trainlint.frameworks.roles import Is, Python, Training
 from trainlint.frameworks.table import Kind, alias, functions, packages, training_words
 
 packages("theano aesara pytensor")

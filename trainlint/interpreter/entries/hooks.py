@@ -4,7 +4,7 @@ from itertools import groupby
 
 from trainlint import syntax
 from trainlint.frameworks import lookup
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python
 from trainlint.frameworks.table import Hook, Row
 from trainlint.interpreter.contexts import Entry, Loop, Scope
 from trainlint.interpreter.entries.assuming import entering, instance_of

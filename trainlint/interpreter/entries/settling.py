@@ -5,7 +5,7 @@ from itertools import filterfalse
 from operator import attrgetter
 
 from trainlint.frameworks import lookup
-from trainlint.frameworks.roles.core import Is, Python
+from trainlint.frameworks.roles import Is, Python
 from trainlint.frameworks.table import NO_ROW, Kind
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Node, Scope

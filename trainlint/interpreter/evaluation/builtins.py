@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from trainlint.frameworks.python.core import SETTINGS_CLASSES
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.evaluation.attributes import (
     call_special,
@@ -21,6 +20,7 @@ from trainlint.interpreter.evaluation.containers import (
 )
 from trainlint.interpreter.evaluation.expressions import apply
 from trainlint.interpreter.evaluation.machine import Machine
+from trainlint.interpreter.kinds import SETTINGS_CLASSES
 from trainlint.interpreter.values import (
     Api,
     Call,

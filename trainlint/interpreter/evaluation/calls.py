@@ -1,7 +1,7 @@
 """Calls: of the project's functions and classes, of wrappers, and of whatever the tables describe."""
 
 from trainlint import syntax
-from trainlint.frameworks.roles.core import Is, Python
+from trainlint.frameworks.roles import Is, Python
 from trainlint.frameworks.table import NO_ROW
 from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.contexts import Scope

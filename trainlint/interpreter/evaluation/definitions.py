@@ -2,8 +2,7 @@
 
 from trainlint import syntax
 from trainlint.frameworks import lookup
-from trainlint.frameworks.roles.core import Python
-from trainlint.frameworks.table import Role
+from trainlint.frameworks.roles import Python, Role
 from trainlint.interpreter.evaluation.deferring import run_deferring
 from trainlint.interpreter.evaluation.machine import Activation, Machine, evaluates, executes
 from trainlint.interpreter.values import Api, Call, Class, Function, Namespace, Value

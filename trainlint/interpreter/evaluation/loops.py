@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from trainlint import syntax
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python
 from trainlint.interpreter.contexts import Loop, Unrolled
 from trainlint.interpreter.evaluation.attributes import call_special
 from trainlint.interpreter.evaluation.branches import arrive, branch, guards_rest

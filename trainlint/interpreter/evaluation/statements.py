@@ -1,7 +1,7 @@
 """Statements other than imports, definitions and loops."""
 
 from trainlint import syntax
-from trainlint.frameworks.roles.core import Is, Python
+from trainlint.frameworks.roles import Is, Python
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Attempt, Context, Scope
 from trainlint.interpreter.evaluation.attributes import call_special, get_attribute, set_attribute

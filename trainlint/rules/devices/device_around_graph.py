@@ -44,7 +44,7 @@ from trainlint.facts import Program, Report, route, step
 from trainlint.facts.devices.scopes import device_scope, may_name_gpu, strict_sessions
 from trainlint.facts.graph_mode.graphs import adds_nodes
 from trainlint.facts.order.guards import are_exclusive, guards
-from trainlint.frameworks.roles.core import Graph
+from trainlint.frameworks.roles import Graph
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.values import Call
 from trainlint.registry import rule

@@ -51,7 +51,7 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.graph_mode.causes import explained_with, last_of_first_chain
 from trainlint.facts.graph_mode.growth import graph_growth
-from trainlint.frameworks.roles.core import Graph
+from trainlint.frameworks.roles import Graph
 from trainlint.interpreter.values import Call, Value
 from trainlint.registry import rule
 from trainlint.rules.rebuilding.shared.graph_ops import build_graph_once

@@ -46,7 +46,7 @@ from trainlint.facts import Program, Report, route, step
 from trainlint.facts.frames import site_in
 from trainlint.facts.graph_mode.causes import explained_with
 from trainlint.facts.graph_mode.growth import Growth, graph_growth
-from trainlint.frameworks.roles.core import Graph, Is
+from trainlint.frameworks.roles import Graph, Is
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Value
 from trainlint.registry import rule

@@ -45,8 +45,7 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, step
 from trainlint.facts.datasets.pipelines import feeds, method_place, upstream
 from trainlint.facts.datasets.throughput import reads_files_in_step, streamed_stages, trained_on
-from trainlint.frameworks.roles.core import Data
-from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.frameworks.roles import Data, Pipeline
 from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.values import Call
 from trainlint.registry import rule

@@ -46,7 +46,7 @@ from trainlint.facts.experiments.seeding import (
     yields_batches,
 )
 from trainlint.facts.order.guards import repeating_loops
-from trainlint.frameworks.roles.seeding import Seeds
+from trainlint.frameworks.roles import Seeds
 from trainlint.registry import rule
 
 

@@ -38,7 +38,7 @@ from trainlint.facts.backprop.clearing import changes_by_hand
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.training.accumulation import accumulations, is_plain_mean
-from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.frameworks.roles import Gradients
 from trainlint.registry import rule
 
 

@@ -11,8 +11,7 @@ from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import exits_from, guards
 from trainlint.facts.program import Program
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles.core import Data, Python, Training
-from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.frameworks.roles import Data, Pipeline, Python, Training
 from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Removal, Write, Yield

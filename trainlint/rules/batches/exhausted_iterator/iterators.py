@@ -17,8 +17,7 @@ from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import exits_from, guards, repeats_in, runs_every_pass
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles.core import Data, Is, Training
-from trainlint.frameworks.roles.datasets import Iteration, Pipeline
+from trainlint.frameworks.roles import Data, Is, Iteration, Pipeline, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Attempt, Loop, Node
 from trainlint.interpreter.events import Yield

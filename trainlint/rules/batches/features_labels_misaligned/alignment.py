@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from trainlint.facts.api_names import OWN_RANDOMNESS
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.slices import batchings
 from trainlint.facts.datasets.pipelines import feeds
@@ -14,9 +15,7 @@ from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles.core import Data, Is, Python, Training
-from trainlint.frameworks.roles.datasets import Pipeline
-from trainlint.frameworks.roles.seeding import OWN_RANDOMNESS, Chance, Seeds
+from trainlint.frameworks.roles import Chance, Data, Is, Pipeline, Python, Seeds, Training
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write

@@ -8,8 +8,7 @@ from trainlint.facts.datasets.pipelines import is_left_on, previous_stages, resh
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.roles.core import Data, Is, Python
-from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.frameworks.roles import Data, Is, Pipeline, Python
 from trainlint.interpreter.alternatives import identity, stands_for
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Call, Constant, Element, Item, Operation, Slice, Tuple, Value

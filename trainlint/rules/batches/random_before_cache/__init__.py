@@ -31,7 +31,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
 from trainlint.facts.datasets.pipelines import method_place
-from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.frameworks.roles import Pipeline
 from trainlint.registry import rule
 from trainlint.rules.batches.random_before_cache.randomness import frozen_stages
 from trainlint.rules.batches.shared.pipelines import cache_earlier

@@ -1,5 +1,6 @@
 """The stages of a pipeline that give something new on each pass."""
 
+from trainlint.facts.api_names import TRAINING_FLAG
 from trainlint.facts.constants import truth
 from trainlint.facts.datasets.pipelines import (
     calls_made_by,
@@ -12,12 +13,12 @@ from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.objects.aliases import calls_on
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.keras.layers import ADDING_METHOD, TRAINING_FLAG
-from trainlint.frameworks.roles.core import Is, Training
-from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.frameworks.roles import Is, Pipeline, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.values import Call, Container, Function, Unknown, Value
+
+_ADDING_METHOD = "add"  # gives a sequential model another layer
 
 
 def frozen_stages(program: Program, cache: Call) -> list[tuple[Call, Call]]:
@@ -81,5 +82,7 @@ def _augments(program: Program, layer: Value) -> bool:
     def holds_layers(value: Value) -> bool:
         return isinstance(value, Container) or program.is_a(value, Is.MODEL)
 
-    added = [each for call in calls_on(program, layer) if call.method == ADDING_METHOD for each in call.given]
+    added = [
+        each for call in calls_on(program, layer) if call.method == _ADDING_METHOD for each in call.given
+    ]
     return any(Pipeline.RANDOM_LAYER in each.roles for each in origins([layer, *added], holds_layers))

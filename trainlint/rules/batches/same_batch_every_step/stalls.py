@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from trainlint import syntax
+from trainlint.facts.api_names import SAMPLER_PARAMETERS
 from trainlint.facts.batches.cuts import limits_of, slice_bounds
 from trainlint.facts.batches.purposes import use_of
 from trainlint.facts.batches.rows import counted_array, shuffles
@@ -28,8 +29,7 @@ from trainlint.facts.order.guards import repeats_in
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import names_in
 from trainlint.facts.training.updates import training_loop
-from trainlint.frameworks.pytorch.datasets import SAMPLER_PARAMETERS
-from trainlint.frameworks.roles.core import Data, Is
+from trainlint.frameworks.roles import Data, Is
 from trainlint.interpreter.alternatives import are_equal, identity, is_none, options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Removal, Write, Yield

@@ -42,7 +42,7 @@ Limits: A loader that is handed to Lightning, Accelerate or code out of sight is
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.frameworks.roles.datasets import Ranks
+from trainlint.frameworks.roles import Ranks
 from trainlint.registry import rule
 from trainlint.rules.batches.sampler_epoch_not_set.samplers import replay_of
 from trainlint.rules.batches.sampler_epoch_not_set.samplers_fix import set_epoch

@@ -1,14 +1,17 @@
 """Whether the batches of a loader stay in sight, so that nothing can match them up by their position."""
 
+from trainlint.facts.api_names import COMPUTING_PACKAGES, RECORDING_NAMES, SAVING_NAMES
 from trainlint.facts.flow.dataflow import carries_numbers, formula_parts, is_text, made_in, origins
 from trainlint.facts.libraries import is_standard_library, last_name, package_of
 from trainlint.facts.program import Program
-from trainlint.frameworks.python.host import COMPUTING_PACKAGES, FILE_WORDS, RECORDING_NAMES, SAVING_NAMES
-from trainlint.frameworks.pytorch.datasets import METRIC_MODULES, REDUCTIONS
-from trainlint.frameworks.roles.core import Python, Training
-from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.frameworks.roles import Pipeline, Python, Training
 from trainlint.interpreter.values import Call, Position, Value
 from trainlint.rules.batches.sampler_epoch_not_set.samplers import Replay
+from trainlint.rules.batches.shared.logs import FILE_WORDS
+
+# Given no axis, these functions and methods make one number of any number of rows.
+REDUCTIONS = frozenset({"item", "sum", "mean", "average", "median", "std", "norm", "max", "min"})
+METRIC_MODULES = ("sklearn.metrics.", "torchmetrics.")
 
 _KNOWN_ROLES = frozenset({Python.HARMLESS, Training.FORWARD, Training.BACKWARD, Training.UPDATE})
 

@@ -1,5 +1,6 @@
 """Programs that count on a loader giving its rows in the same order in every epoch."""
 
+from trainlint.facts.api_names import SAMPLER_PARAMETERS
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.datasets.pipelines import is_left_on
 from trainlint.facts.flow.dataflow import (
@@ -16,10 +17,7 @@ from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program
 from trainlint.facts.training.steps import backwards
-from trainlint.frameworks.pytorch.datasets import METRIC_MODULES, REDUCTIONS, SAMPLER_PARAMETERS
-from trainlint.frameworks.roles.core import Data, Is, Python
-from trainlint.frameworks.roles.datasets import Pipeline, Ranks
-from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.frameworks.roles import Data, Gradients, Is, Pipeline, Python, Ranks
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Write
@@ -34,7 +32,11 @@ from trainlint.interpreter.values import (
     Slice,
     Value,
 )
-from trainlint.rules.batches.sampler_epoch_not_set.batch_takers import keeps_batches_in_sight
+from trainlint.rules.batches.sampler_epoch_not_set.batch_takers import (
+    METRIC_MODULES,
+    REDUCTIONS,
+    keeps_batches_in_sight,
+)
 from trainlint.rules.batches.sampler_epoch_not_set.samplers import Replay
 
 

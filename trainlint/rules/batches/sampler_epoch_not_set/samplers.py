@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from trainlint.facts.api_names import SAMPLER_PARAMETERS
 from trainlint.facts.datasets.pipelines import drawn_from, feeds, is_left_on
 from trainlint.facts.flow.dataflow import is_same_each_pass, origins, uses
 from trainlint.facts.loops import innermost_loop, only_counts, passes
@@ -11,9 +12,7 @@ from trainlint.facts.objects.escapes import escapes, held_by
 from trainlint.facts.order.guards import guards, repeats_in
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.pytorch.datasets import SAMPLER_PARAMETERS
-from trainlint.frameworks.roles.core import Data, Training
-from trainlint.frameworks.roles.datasets import Pipeline, Ranks
+from trainlint.frameworks.roles import Data, Pipeline, Ranks, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Entry, Loop
 from trainlint.interpreter.events import Write, Yield

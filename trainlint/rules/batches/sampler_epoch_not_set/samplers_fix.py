@@ -13,8 +13,7 @@ from trainlint.facts.frames import frames_between, sets_outer_variable, share_a_
 from trainlint.facts.libraries import names_framework_member
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.source_code import place_of
-from trainlint.frameworks.roles.core import Data, Training
-from trainlint.frameworks.roles.datasets import Ranks
+from trainlint.frameworks.roles import Data, Ranks, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Frame, Loop, Node, Unrolled
 from trainlint.interpreter.events import Write

@@ -14,7 +14,7 @@ from trainlint.facts.frames import running_function
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.source_code import may_hold_comment
 from trainlint.findings import Place
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python
 from trainlint.interpreter.alternatives import are_equal
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.values import Call, Choice, Constant, Operation, Slice, Value

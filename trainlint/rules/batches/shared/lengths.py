@@ -2,6 +2,7 @@
 
 from trainlint import syntax
 from trainlint.facts import Program
+from trainlint.facts.api_names import REDUCING
 from trainlint.facts.batches.rows import counted_array, row_count, same_rows, share_rows
 from trainlint.facts.batches.symbols import arithmetic, as_symbol, operands_of
 from trainlint.facts.constants import number
@@ -11,17 +12,7 @@ from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.objects.aliases import unpacked
 from trainlint.facts.order.guards import guards
 from trainlint.facts.source_code import code_at
-from trainlint.frameworks.numpy.core import SHORTENING_CALLS
-from trainlint.frameworks.numpy.widths import (
-    ENCODING_CALLS,
-    LOADING_CALLS,
-    PRODUCTS,
-    REDUCING,
-    RESHAPING,
-    ROW_BY_ROW,
-)
-from trainlint.frameworks.roles.core import Data
-from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.frameworks.roles import Data, Pipeline
 from trainlint.interpreter.values import (
     Call,
     Constant,
@@ -31,6 +22,14 @@ from trainlint.interpreter.values import (
     Slice,
     Value,
 )
+from trainlint.rules.batches.shared.results import RESHAPING, ROW_BY_ROW
+from trainlint.rules.batches.shared.takers import PRODUCTS
+
+_SHORTENING_CALLS = frozenset({"numpy.diff", "numpy.unique", "dropna", "drop_duplicates"})
+# They read an array from a file, whatever their argument is made from.
+_LOADING_CALLS = frozenset({"fromfile", "genfromtxt", "load", "loadmat", "loadtxt", "read_csv"})
+# They give one row of codes or scaled features for each row.
+_ENCODING_CALLS = frozenset({"fit_transform", "get_dummies", "one_hot", "to_categorical", "transform"})
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
@@ -86,7 +85,7 @@ def _earlier_forms(value: Value) -> list[Value]:
 
 def _treated(call: Call) -> list[Value]:
     """The array that it works on. A call that loads or makes data has none."""
-    if call.function or Data.SHAPED in call.roles or last_name(call) in LOADING_CALLS:
+    if call.function or Data.SHAPED in call.roles or last_name(call) in _LOADING_CALLS:
         return []
     subject = call.subject
     is_data = isinstance(subject, (Call, Operation, Item)) and not is_text(subject)
@@ -95,7 +94,7 @@ def _treated(call: Call) -> list[Value]:
 
 def _keeps_rows(call: Call) -> bool:
     name = last_name(call)
-    return len(same_rows(call)) > 1 or name in ROW_BY_ROW | RESHAPING | REDUCING | PRODUCTS | ENCODING_CALLS
+    return len(same_rows(call)) > 1 or name in ROW_BY_ROW | RESHAPING | REDUCING | PRODUCTS | _ENCODING_CALLS
 
 
 def may_be_empty(array: Value, trusts_head: bool) -> bool:
@@ -142,7 +141,7 @@ def _as_part(program: Program, array: Value, axis: int) -> _Part | None:
         case Item(base=base, key=key) if len(unpacked(key)) > axis:
             extent = _extent(program, unpacked(key)[axis])
             return None if extent is None else (base, extent)
-        case Call(subject=Value() as source) if (array.api or array.method) in SHORTENING_CALLS:
+        case Call(subject=Value() as source) if (array.api or array.method) in _SHORTENING_CALLS:
             return source, array.api or array.method
         case Container(loose=[entry, *_]) if entry.loops and (
             bounds := range_bounds(iterated(entry.loops[-1]))

@@ -1,10 +1,15 @@
 """Whether the program may read back what it has logged."""
 
+from trainlint.facts.api_names import words
 from trainlint.facts.backprop.gradient_code import mentioned_names
 from trainlint.facts.libraries import last_name
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.python.host import FILE_WORDS, LOG_FILE_NAMES, READING_WORDS
 from trainlint.interpreter.values import Call, Constant
+
+_LOG_FILE_NAMES = frozenset({"FileHandler", "RotatingFileHandler", "redirect_stdout"})
+# Between the underscores of a call's name, they show that it may read a file or a buffer.
+_READING_WORDS = words("fromfile genfromtxt getline getvalue load loadtxt open read readline readlines seek")
+FILE_WORDS = ("dump", "file", "genfromtxt", "load", "memmap", "open", "read", "save", "write")
 
 
 def may_be_read_back(program: Program, record: Call) -> bool:
@@ -19,7 +24,7 @@ def _may_write(program: Program, call: Call) -> bool:
     return (
         "file" in call.keywords
         or any(word in last_name(call) for word in FILE_WORDS)
-        or not LOG_FILE_NAMES.isdisjoint(mentioned_names(program))
+        or not _LOG_FILE_NAMES.isdisjoint(mentioned_names(program))
         or _logs_to_a_file(program)
     )
 
@@ -40,4 +45,4 @@ def _may_read(call: Call) -> bool:
     if call.api == "builtins.open":
         mode = call.keywords.get("mode") or next(iter(call.arguments[1:]), None)
         return not (isinstance(mode, Constant) and mode.value in ("w", "wb", "wt", "a", "ab", "at", "x"))
-    return not READING_WORDS.isdisjoint(last_name(call).split("_"))
+    return not _READING_WORDS.isdisjoint(last_name(call).split("_"))

@@ -3,16 +3,14 @@
 from typing import TypeVar
 
 from trainlint.facts import Program
+from trainlint.facts.api_names import words
 from trainlint.facts.backprop.gradient_code import mentioned_names
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.symbols import arithmetic, as_symbol
 from trainlint.facts.flow.dataflow import is_pass_value, is_text
 from trainlint.facts.objects.aliases import flattened, unpacked
 from trainlint.facts.program import grouped, remembered
-from trainlint.frameworks.keras.layers import BATCH_SIZE_KEYWORD, FIXED_BATCH_KEYWORDS
-from trainlint.frameworks.pytorch.gradients import ENDING_SCHEDULE
-from trainlint.frameworks.pytorch.layers import NEED_SEVERAL_ROWS, READY_MADE_NETWORKS
-from trainlint.frameworks.roles.core import Data, Python, Training
+from trainlint.frameworks.roles import Data, Python, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Write
@@ -26,6 +24,14 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+
+_FIXED_BATCH_KEYWORDS = frozenset({"batch_input_shape", "batch_shape", "stateful"})
+_BATCH_SIZE_KEYWORD = "batch_size"
+_ENDING_SCHEDULE = "torch.optim.lr_scheduler.OneCycleLR"  # raises if it is stepped past its last step
+# While they train, these refuse a batch that has one value for each channel.
+_NEED_SEVERAL_ROWS = words("""batch_norm BatchNorm1d BatchNorm2d BatchNorm3d LazyBatchNorm1d
+    LazyBatchNorm2d SyncBatchNorm""")
+_READY_MADE_NETWORKS = ("timm.create_model", "torchvision.models.")  # most of them hold such layers
 
 N = TypeVar("N", bound=Node)
 
@@ -44,7 +50,7 @@ def in_written_order(shape: list[Value]) -> list[Value]:
 def is_width_in_a_shape(program: Program, sizes: list[Value], width: int, loop: Loop) -> bool:
     if any(as_symbol(each) in _given_to_calls(program) for each in sizes):
         return True
-    if not FIXED_BATCH_KEYWORDS.isdisjoint(mentioned_names(program)):
+    if not _FIXED_BATCH_KEYWORDS.isdisjoint(mentioned_names(program)):
         return True
     numbers = [each for call in events_of(program, Call, loop) for each in _shape(call)]
     return any(isinstance(each, Constant) and each.value == width for each in (*numbers, *_extents(program)))
@@ -58,14 +64,14 @@ def _extents(program: Program) -> list[Value]:
         shapes = [each for each in call.given if isinstance(each, (Tuple, Container))]
         found += [first for each in shapes for first in in_written_order([each])[:1]]
         found += in_written_order(call.arguments)[:-1] if Data.SHAPED in call.roles else ()
-        found += [each for name, each in call.keywords.items() if name == BATCH_SIZE_KEYWORD]
+        found += [each for name, each in call.keywords.items() if name == _BATCH_SIZE_KEYWORD]
     return found
 
 
 @remembered
 def may_refuse_one_row(program: Program) -> bool:
-    return not NEED_SEVERAL_ROWS.isdisjoint(mentioned_names(program)) or any(
-        (call.api or "").startswith(READY_MADE_NETWORKS) for call in program.events(Call)
+    return not _NEED_SEVERAL_ROWS.isdisjoint(mentioned_names(program)) or any(
+        (call.api or "").startswith(_READY_MADE_NETWORKS) for call in program.events(Call)
     )
 
 
@@ -118,7 +124,7 @@ def _is_counter(value: Carried, loop: Loop) -> bool:
 def has_room_for_few_passes(program: Program, loop: Loop) -> bool:
     """Whether further passes may overrun a schedule, or an array with one entry for each."""
     receivers = (call.receiver for call in events_of(program, Call, loop) if call.receiver)
-    if any(getattr(each, "api", None) == ENDING_SCHEDULE for one in receivers for each in options(one)):
+    if any(getattr(each, "api", None) == _ENDING_SCHEDULE for one in receivers for each in options(one)):
         return True
     keys = (
         each.key for each in events_of(program, Write, loop) if each.key and not isinstance(each.key, Slice)

@@ -3,6 +3,7 @@
 from trainlint.autofix.codemods import InsertStatement, SetKeyword
 from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
+from trainlint.facts.api_names import CONVERTING_METHODS
 from trainlint.facts.datasets.pipelines import (
     downstream,
     drawn_from,
@@ -15,25 +16,21 @@ from trainlint.facts.flow.dataflow import direct_uses, is_text
 from trainlint.facts.libraries import last_name
 from trainlint.facts.program import grouped, remembered
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.keras.layers import SCORING_METHOD
-from trainlint.frameworks.mindspore.datasets import SEED_SETTER
-from trainlint.frameworks.roles.core import Is, Python, Training
-from trainlint.frameworks.roles.datasets import Pipeline
-from trainlint.frameworks.roles.reuse import Reuse
-from trainlint.frameworks.tensorflow.datasets import (
-    CONVERTING_METHODS,
-    LOOKALIKE_PACKAGES,
-    OP_PACKAGES,
-    PIPELINE_PACKAGES,
-    SHAPE_METHODS,
-    STATE_SETTERS,
-)
+from trainlint.frameworks.roles import Is, Pipeline, Python, Reuse, Training
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Reference, Write
 from trainlint.interpreter.values import Call, Container, Function, Tuple, Value
 from trainlint.rules.batches.random_before_cache.randomness import calls_of_map
 from trainlint.rules.batches.shared.call_earlier import CallEarlier
-from trainlint.rules.batches.shared.splits import Leak
+from trainlint.rules.batches.shared.splits import LOOKALIKE_PACKAGES, Leak
+
+_SCORING_METHOD = "evaluate"
+_SEED_SETTER = "mindspore.dataset.config.set_seed"  # what a fix calls to pin a split
+# The packages whose data sets are those of `tf.data`, and others whose stages have the same names.
+_PIPELINE_PACKAGES = frozenset({"tensorflow", "tensorflow_datasets", "keras"})
+_OP_PACKAGES = ("keras", "tensorflow", "tf_keras")
+_SHAPE_METHODS = frozenset({"as_list", "get_shape", "set_shape"})
+_STATE_SETTERS = ("assign", "scatter_add", "scatter_sub", "scatter_update")  # how their names begin
 
 _COLLECTING = ("builtins.list", "builtins.sorted", "builtins.tuple")
 _KEEP_THE_COUNT = frozenset(
@@ -79,14 +76,14 @@ def _can_run_again(program: Program, stage: Call) -> bool:
 def _keeps_no_state(call: Call) -> bool:
     if call.function or is_text(call):
         return True
-    if Reuse.ACTS_ONCE_PER_RUN in call.roles or (last_name(call) or "").startswith(STATE_SETTERS):
+    if Reuse.ACTS_ONCE_PER_RUN in call.roles or (last_name(call) or "").startswith(_STATE_SETTERS):
         return False
     return (
-        (call.api or "").partition(".")[0] in OP_PACKAGES
+        (call.api or "").partition(".")[0] in _OP_PACKAGES
         or not call.roles.isdisjoint(
             {Training.FORWARD, Pipeline.RANDOM_OP, Python.NUMERIC, Python.COUNTS, Python.LENGTH}
         )
-        or last_name(call) in SHAPE_METHODS
+        or last_name(call) in _SHAPE_METHODS
     )
 
 
@@ -114,7 +111,7 @@ def _only_feeds(call: Call) -> bool:
     """Whether it keeps nothing of a pass, or hands the pass to a loop."""
     keeps_nothing = not call.roles.isdisjoint({Training.FITS, Python.LENGTH}) or is_text(call)
     is_wrapper = passed_on(call) is not None and call.api not in _COLLECTING
-    return keeps_nothing or call.is_discarded or is_wrapper or call.method == SCORING_METHOD
+    return keeps_nothing or call.is_discarded or is_wrapper or call.method == _SCORING_METHOD
 
 
 @remembered
@@ -137,7 +134,7 @@ def pin_order(program: Program, leak: Leak) -> Codemod | None:
             safe=False,
             message="Set a seed; a new iterator for each epoch will then replay one order",
             place=leak.cuts[0].statement_place,
-            template=f"{{{SEED_SETTER}}}(0)",
+            template=f"{{{_SEED_SETTER}}}(0)",
         )
     if Pipeline.RESHUFFLES not in leak.shuffle.roles or not _is_from_tensorflow(program, leak.shuffle):
         return None
@@ -155,9 +152,11 @@ def _is_from_tensorflow(program: Program, shuffle: Call) -> bool:
     """Other libraries have `shuffle(buffer_size=...)`, `take` and `skip` too, but no such keyword."""
     sources = first_sources(shuffle)
     imported = {each.api.qualified.partition(".")[0] for each in program.events(Reference) if each.is_import}
-    is_only_candidate = not imported.isdisjoint(PIPELINE_PACKAGES) and imported.isdisjoint(LOOKALIKE_PACKAGES)
+    is_only_candidate = not imported.isdisjoint(_PIPELINE_PACKAGES) and imported.isdisjoint(
+        LOOKALIKE_PACKAGES
+    )
     return all(
-        each.method in CONVERTING_METHODS or (each.api or "").partition(".")[0] in PIPELINE_PACKAGES
+        each.method in CONVERTING_METHODS or (each.api or "").partition(".")[0] in _PIPELINE_PACKAGES
         if isinstance(each, Call)
         else is_only_candidate
         for each in sources

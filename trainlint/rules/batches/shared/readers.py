@@ -5,19 +5,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
 
+from trainlint.facts.api_names import RECORDING_NAMES
 from trainlint.facts.blocks import calls_by_place
 from trainlint.facts.libraries import is_plain_function
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.findings import Place
-from trainlint.frameworks.python.host import PROGRESS_SETTINGS, RECORDING_NAMES
-from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Data, Python, Training
-from trainlint.frameworks.roles.functional import Key
+from trainlint.frameworks.roles import Data, Host, Key, Python, Training
 from trainlint.interpreter.contexts import Frame
 from trainlint.interpreter.values import Call
 from trainlint.rules.batches.shared.logs import may_be_read_back
 from trainlint.rules.batches.shared.variables import FUNCTIONS, Variables, variables_in
 from trainlint.syntax.expressions import span_of
+
+_PROGRESS_SETTINGS = frozenset({"total", "desc", "initial"})
 
 _GIVE_THE_ITEMS = frozenset({Python.COUNTS, Python.SAME_ITEMS, Data.SHUFFLED})
 _HOLDERS = (ast.Tuple, ast.List, ast.Dict, ast.BoolOp, ast.UnaryOp, ast.IfExp, ast.keyword, ast.Compare)
@@ -252,7 +252,7 @@ class Readers:
             return Effect.MAY_BREAK
         call, is_keyword = calls[0], isinstance(node, ast.keyword)
         if not call.roles.isdisjoint(_GIVE_THE_ITEMS):
-            is_shown = isinstance(node, ast.keyword) and node.arg in PROGRESS_SETTINGS
+            is_shown = isinstance(node, ast.keyword) and node.arg in _PROGRESS_SETTINGS
             return Effect.NONE if is_shown else self._queue(path, [code], number)
         if Data.SHUFFLES_IN_PLACE in call.roles:
             return Effect.NONE

@@ -4,6 +4,7 @@ import ast
 
 from trainlint import syntax
 from trainlint.facts import Program
+from trainlint.facts.api_names import words
 from trainlint.facts.batches.batching import key_numbers
 from trainlint.facts.batches.rows import counted_array, same_rows
 from trainlint.facts.constants import number
@@ -13,9 +14,7 @@ from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.objects.aliases import contents_of, flattened
 from trainlint.facts.program import grouped, remembered
-from trainlint.frameworks.numpy.widths import PAIRING, RESHAPING, ROW_BY_ROW, TABLES, TAKE_ANY_COUNT
-from trainlint.frameworks.roles.core import Data, Python, Training
-from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.frameworks.roles import Data, Pipeline, Python, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Frame, Loop, Node
 from trainlint.interpreter.events import Removal, Write
@@ -36,6 +35,23 @@ from trainlint.interpreter.values import (
     Value,
 )
 from trainlint.rules.batches.shared.variables import variables_in
+
+# The result has a row for each row.
+ROW_BY_ROW = words("""abs add append argmax array as_tensor asarray astype avg_pool2d bool cast cat
+    clamp clip clone concat concatenate contiguous convert_to_tensor copy cpu cuda detach dot double
+    dropout eq equal exp expand_dims extend flatten float FloatTensor from_numpy gelu half hstack int
+    leaky_relu linear list log log_softmax long LongTensor matmul max_pool2d maximum minimum multiply
+    numpy one_hot ones_like outer permute pow randn_like ravel relu round sigmoid sign softmax sqrt
+    square subtract tanh Tensor tensor to to_categorical tolist transpose tuple unsqueeze vstack where
+    zeros_like""")
+RESHAPING = frozenset({"reshape", "view"})
+# They take a list with any number of entries, and their result does not show how many.
+_TAKE_ANY_COUNT = words("""accuracy_score all any append argmax argmin average binary_cross_entropy
+    binary_cross_entropy_with_logits clear cross_entropy dump dumps extend fmean format gradient hist
+    info item l1_loss max mean median min mse_loss nanmean nll_loss norm plot reduce_mean reduce_sum repr
+    save savetxt savez semilogy smooth_l1_loss std str sum test_on_batch train_on_batch var writerow""")
+_PAIRING = frozenset({"plot", "semilogy"})  # their arguments must be equally long
+_TABLES = frozenset({"DataFrame", "Series"})  # their columns must be equally long
 
 _KEEP_ENTRIES = frozenset(
     {Data.ROW_WISE, Python.SAME_ITEMS, Python.SAME_OBJECT, Python.COPIES, Pipeline.STACKS}
@@ -160,7 +176,7 @@ def takes_more_entries(program: Program, loop: Loop) -> bool:
                 return sought in reached
             case Call() if Python.LENGTH in use.roles or use.api == "builtins.enumerate":
                 return True
-            case Call() if last_name(use) in PAIRING and not all(map(grows_alike, use.arguments)):
+            case Call() if last_name(use) in _PAIRING and not all(map(grows_alike, use.arguments)):
                 return False
         return _takes_any_count(program, use, lists)
 
@@ -199,14 +215,14 @@ def _shows_count(node: Node) -> bool:
     """Whether it has an entry for each batch, or holds something that has."""
     if isinstance(node, Call):
         keeps_entries = _gives_same_entries(node) or last_name(node) in ROW_BY_ROW | RESHAPING
-        return keeps_entries and Pipeline.JOINS not in node.roles and last_name(node) not in TAKE_ANY_COUNT
+        return keeps_entries and Pipeline.JOINS not in node.roles and last_name(node) not in _TAKE_ANY_COUNT
     return (isinstance(node, (Container, Tuple, Operation)) and not is_text(node)) or is_stand_in(node)
 
 
 def _takes_any_count(program: Program, use: Node, lists: set[Node]) -> bool:
     if not isinstance(use, Call) or is_text(use):
         return True
-    if last_name(use) in TABLES:
+    if last_name(use) in _TABLES:
         given = [each for each in use.given if not isinstance(each, Constant)]
         return all(
             each in lists or (isinstance(each, Container) and lists.issuperset(contents_of(each)))
@@ -216,7 +232,7 @@ def _takes_any_count(program: Program, use: Node, lists: set[Node]) -> bool:
         return _is_only_a_divisor(program, use)
     if Pipeline.JOINS in use.roles:  # as one of several parts, it may have to be as long as the others
         return not lists.isdisjoint(each for given in use.given for each in (given, *options(given)))
-    return not _has_fixed_shape(program, use) and (_shows_count(use) or last_name(use) in TAKE_ANY_COUNT)
+    return not _has_fixed_shape(program, use) and (_shows_count(use) or last_name(use) in _TAKE_ANY_COUNT)
 
 
 @remembered

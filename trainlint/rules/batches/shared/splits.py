@@ -13,13 +13,13 @@ from trainlint.facts.order.guards import are_exclusive, runs_every_pass
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import code_at
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles.core import Is, Python, Training
-from trainlint.frameworks.roles.datasets import Pipeline
-from trainlint.frameworks.roles.seeding import OWN_ORDER, Seeds
-from trainlint.frameworks.tensorflow.datasets import LOOKALIKE_PACKAGES
+from trainlint.frameworks.roles import Is, Pipeline, Python, Seeds, Training
 from trainlint.interpreter.alternatives import identity, is_none
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Call, Item, Value
+
+_OWN_ORDER = frozenset({"generator", "random_state", "shuffle"})  # keywords that decide how a split is drawn
+LOOKALIKE_PACKAGES = frozenset({"datasets", "grain", "torchdata", "webdataset"})
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def resplit_each_epoch(program: Program, split: Call) -> Loop | None:
     loop = innermost_loop(split)
     if loop is None or not only_counts(loop) or is_short(program, loop) or not runs_every_pass(split, loop):
         return None
-    if split.spread or split.keywords.keys() & OWN_ORDER:
+    if split.spread or split.keywords.keys() & _OWN_ORDER:
         return None
     if not all(is_same_each_pass(each, loop) for each in split.arguments[:1]):
         return None

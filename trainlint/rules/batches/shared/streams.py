@@ -1,15 +1,14 @@
 """Show that the arrays which one loop cuts are one data set, such as features and their labels."""
 
 from trainlint.facts import Program
+from trainlint.facts.api_names import REDUCING
 from trainlint.facts.batches.rows import row_count, share_rows
 from trainlint.facts.flow.dataflow import direct_uses, inputs, is_stand_in, is_text, uses
 from trainlint.facts.libraries import last_name
-from trainlint.frameworks.numpy.widths import PRODUCTS, REDUCING
-from trainlint.frameworks.roles.core import Training
-from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.frameworks.roles import Pipeline, Training
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Call, Carried, Container, Item, Operation, Tuple, Value
-from trainlint.rules.batches.shared.takers import model_runs
+from trainlint.rules.batches.shared.takers import PRODUCTS, model_runs
 
 _IN_A_LOSS = ("-", "*", "==", "!=")
 

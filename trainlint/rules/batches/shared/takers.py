@@ -1,6 +1,7 @@
 """What takes each batch, and whether it can take one of another width."""
 
 from trainlint.facts import Program
+from trainlint.facts.api_names import REDUCING
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.constants import number
@@ -17,17 +18,7 @@ from trainlint.facts.libraries import last_name
 from trainlint.facts.objects.aliases import unpacked
 from trainlint.facts.program import remembered
 from trainlint.facts.training.updates import may_train
-from trainlint.frameworks.numpy.widths import (
-    AXIS_KEYWORDS,
-    PRODUCTS,
-    REDUCING,
-    RESHAPING,
-    ROW_BY_ROW,
-    SQUEEZE,
-    TRANSPOSED,
-)
-from trainlint.frameworks.roles.core import Data, Python, Tracing, Training
-from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.frameworks.roles import Data, Pipeline, Python, Tracing, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import (
@@ -42,7 +33,12 @@ from trainlint.interpreter.values import (
     Value,
 )
 from trainlint.rules.batches.shared.passes import in_written_order
-from trainlint.rules.batches.shared.results import lists_of_rows
+from trainlint.rules.batches.shared.results import RESHAPING, ROW_BY_ROW, lists_of_rows
+
+_AXIS_KEYWORDS = frozenset({"axis", "dim", "reduction"})
+_SQUEEZE = "squeeze"  # without an axis, it also drops that of a single row
+_TRANSPOSED = "T"
+PRODUCTS = frozenset({"dot", "matmul", "mm"})
 
 _ITERATING = ("builtins.enumerate", "builtins.zip")
 _ENDS = frozenset({Training.UPDATE, Training.BACKWARD, Training.RUN_COMPILED, Tracing.DIFFERENTIATES})
@@ -103,7 +99,7 @@ def _is_end(program: Program, node: Node) -> bool:
         return False
     if not node.roles.isdisjoint(_ENDS) or node in _training_runs(program):
         return True
-    has_axis = not AXIS_KEYWORDS.isdisjoint(node.keywords) or any(
+    has_axis = not _AXIS_KEYWORDS.isdisjoint(node.keywords) or any(
         isinstance(each, Constant) for each in node.arguments
     )
     return not has_axis and (last_name(node) in REDUCING or Pipeline.COMPARES in node.roles)
@@ -112,14 +108,14 @@ def _is_end(program: Program, node: Node) -> bool:
 def _sums_over_rows(node: Node) -> bool:
     """As in `batch.T @ errors`."""
     if isinstance(node, Operation) and node.symbol == "@":
-        return any(last_name(each) == TRANSPOSED for each in formula_parts(node.operands[:1]))
+        return any(last_name(each) == _TRANSPOSED for each in formula_parts(node.operands[:1]))
     first = node.subject if isinstance(node, Call) and last_name(node) in PRODUCTS else None
-    return first is not None and last_name(first) == TRANSPOSED
+    return first is not None and last_name(first) == _TRANSPOSED
 
 
 def _takes_any_width(program: Program, call: Call) -> bool:
     name = last_name(call)
-    if name == SQUEEZE:
+    if name == _SQUEEZE:
         return any(number(program, each) for each in call.given)
     if name in RESHAPING:
         rows = next(iter(in_written_order(call.given if call.receiver else call.given[1:])), None)

@@ -13,7 +13,7 @@ from trainlint.facts.frames import running_function
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.source_code import place_of
 from trainlint.findings import Place
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python
 from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (

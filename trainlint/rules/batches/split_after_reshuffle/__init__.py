@@ -32,7 +32,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.datasets.pipelines import method_place
-from trainlint.frameworks.roles.datasets import Pipeline
+from trainlint.frameworks.roles import Pipeline
 from trainlint.registry import rule
 from trainlint.rules.batches.shared.pipelines import pin_order
 from trainlint.rules.batches.shared.splits import leaks, resplit_each_epoch

@@ -37,7 +37,7 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.devices.scopes import enters_new_graph, places_any_op
 from trainlint.facts.graph_mode.graphs import is_also_eager, is_graph_mode, runs
-from trainlint.frameworks.roles.core import Graph
+from trainlint.frameworks.roles import Graph
 from trainlint.interpreter.contexts import Scope
 from trainlint.registry import rule
 from trainlint.rules.devices.device_has_no_effect.scopes import (

@@ -1,11 +1,13 @@
 """Put a `tf.device` scope that places nothing around the code that builds the ops."""
 
+import re
 from itertools import pairwise
 
 from trainlint import syntax
 from trainlint.autofix.codemods import Combined
 from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
+from trainlint.facts.api_names import SAVER_CLASS, words
 from trainlint.facts.constants import constant
 from trainlint.facts.devices.scopes import (
     device_scope,
@@ -23,13 +25,19 @@ from trainlint.facts.order.guards import guards, scopes
 from trainlint.facts.program import latest_before, remembered
 from trainlint.facts.source_code import code_at
 from trainlint.findings import Place
-from trainlint.frameworks.roles.core import Graph, Is, Training
-from trainlint.frameworks.tensorflow.graph_settings import CHECKPOINT_FOLDER, GRAPH_WRITERS, SAVER_CLASS
-from trainlint.frameworks.tensorflow.runtime import DEVICE_NAME, FIRST_CPU
+from trainlint.frameworks.roles import Graph, Is, Training
 from trainlint.interpreter.contexts import Context, Frame, Node, Scope
 from trainlint.interpreter.values import Api, Call
 from trainlint.rules.devices.device_has_no_effect.move_scope import MoveScope
 from trainlint.rules.devices.shared.soft_placement import allow_soft_placement
+
+# Functions and methods that write a graph with its devices.
+_GRAPH_WRITERS = words("""add_meta_graph add_meta_graph_and_variables as_graph_def CheckpointSaverHook
+    convert_variables_to_constants export_meta_graph simple_save write_graph""")
+_CHECKPOINT_FOLDER = "checkpoint_dir"  # with this keyword, a monitored session saves its graph
+# What `tf.device` can parse, and the one device that every machine has.
+_DEVICE_NAME = re.compile(r"(/?((job|replica|task):\w+|(device:\w+|[cg]pu)(:(\d+|\*))?))*", re.IGNORECASE)
+_FIRST_CPU = re.compile(r"/?(device:)?cpu(:0)?", re.IGNORECASE)
 
 _MOVE = "Put the scope around the code that builds the ops"
 # So many fixes may each edit a long list of sessions. The rest follow once one of those has been applied.
@@ -104,9 +112,9 @@ def _with_soft_placement(program: Program, manager: Call, move: Codemod) -> Code
     """A device that is absent, or lacks a kernel, would now stop a session from starting."""
     device = constant(program, manager.argument("device_name_or_function"))
     name = device.value if device and isinstance(device.value, str) else None
-    if name is not None and not DEVICE_NAME.fullmatch(name):
+    if name is not None and not _DEVICE_NAME.fullmatch(name):
         return None
-    if name and FIRST_CPU.fullmatch(name):
+    if name and _FIRST_CPU.fullmatch(name):
         return move
     if _may_open_unseen_session(program) or _saves_devices(program):
         return None
@@ -159,10 +167,10 @@ def _writes_graph(program: Program, call: Call) -> bool:
         takes_session = program.is_a(next(iter(call.given), None), Is.SESSION)
         return (is_saver or takes_session) and not (switch and switch.value is False)
     if Graph.OPENS_SESSION in call.roles:
-        return CHECKPOINT_FOLDER in call.keywords
+        return _CHECKPOINT_FOLDER in call.keywords
     clears = constant(program, call.keywords.get("clear_devices"))
     name = call.method or (call.api or "").rpartition(".")[2]
-    return name in GRAPH_WRITERS and not (clears and clears.value is True)
+    return name in _GRAPH_WRITERS and not (clears and clears.value is True)
 
 
 @remembered

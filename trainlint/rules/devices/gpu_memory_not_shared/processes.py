@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from trainlint.facts.api_names import words
 from trainlint.facts.devices.runtimes import environment_settings, own_process, starts_runtime
 from trainlint.facts.frames import frames_around
 from trainlint.facts.objects.aliases import calls_on, member_of
@@ -10,12 +11,17 @@ from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles.core import Graph
-from trainlint.frameworks.roles.runtimes import MEMORY_SETTINGS, Processes, Runtime
+from trainlint.frameworks.roles import Graph, Processes, Runtime
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Constant, Function, Partial, Value
+
+# Environment variables, fields and keywords that keep a process off most of a GPU.
+_MEMORY_SETTINGS = words("""CUDA_VISIBLE_DEVICES JAX_PLATFORMS JAX_PLATFORM_NAME
+    TF_FORCE_GPU_ALLOW_GROWTH XLA_PYTHON_CLIENT_ALLOCATOR XLA_PYTHON_CLIENT_MEM_FRACTION
+    XLA_PYTHON_CLIENT_PREALLOCATE allow_growth device_count gpu_options jax_platform_name jax_platforms
+    per_process_gpu_memory_fraction visible_device_list""")
 
 
 @dataclass(frozen=True)
@@ -100,7 +106,7 @@ def _may_share_memory(program: Program) -> bool:
     for call in program.events(Call):
         if call.function is None:
             names.update(call.keywords, (each.value for each in call.arguments if isinstance(each, Constant)))
-    if not names.isdisjoint(MEMORY_SETTINGS) or program.calls(Runtime.LIMITS_MEMORY):
+    if not names.isdisjoint(_MEMORY_SETTINGS) or program.calls(Runtime.LIMITS_MEMORY):
         return True
     return any(
         session.spread

@@ -4,17 +4,18 @@ from trainlint import syntax
 from trainlint.autofix.codemods import Combined, ReplaceExpression, SetKeyword
 from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
+from trainlint.facts.api_names import SOFT_PLACEMENT
 from trainlint.facts.devices.scopes import soft_placement_writes
 from trainlint.facts.expressions import written_arguments
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.program import remembered
 from trainlint.facts.source_code import names_in, place_of
-from trainlint.facts.versions.eras import declares_tensorflow
-from trainlint.frameworks.tensorflow.runtime import PLACEMENT_ERRORS, SOFT_PLACEMENT
-from trainlint.frameworks.versions.eras import GRAPH_BY_DEFAULT, TENSORFLOW, TENSORFLOW_V1
+from trainlint.facts.versions.eras import GRAPH_BY_DEFAULT, TENSORFLOW, TENSORFLOW_V1, declares_tensorflow
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Attempt
 from trainlint.interpreter.values import Api, Call, Value
+
+_PLACEMENT_ERRORS = frozenset({"InvalidArgumentError", "OpError", "Exception", "BaseException"})
 
 _MESSAGE = "Allow soft placement; this also hides a missing GPU"
 _FEWEST_BEFORE_CONFIG = 3  # parameters of the monitored sessions
@@ -44,7 +45,7 @@ def allow_soft_placement(program: Program, sessions: tuple[Call, ...]) -> Codemo
 def _may_expect_failure(program: Program) -> bool:
     """Whether the program catches the error of a session, as one does that tries if there is a GPU."""
     return any(
-        handler.catches is None or names_in(handler.catches) & PLACEMENT_ERRORS
+        handler.catches is None or names_in(handler.catches) & _PLACEMENT_ERRORS
         for attempt in program.events(Attempt)
         if isinstance(attempt.syntax, syntax.Try) and runs(program, attempt)
         for handler in attempt.syntax.handlers

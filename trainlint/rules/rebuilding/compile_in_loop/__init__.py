@@ -37,7 +37,7 @@ forms.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.frameworks.roles.compilation import Compiles
+from trainlint.frameworks.roles import Compiles
 from trainlint.interpreter.values import Call
 from trainlint.registry import rule
 from trainlint.rules.rebuilding.compile_in_loop.recompiling import recompilations

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from trainlint.facts.api_names import FREEZING_SWITCH
 from trainlint.facts.flow.dataflow import changes_with, direct_uses, is_same_each_pass, made_in
 from trainlint.facts.loops import iterated, only_counts, passes
 from trainlint.facts.objects.aliases import calls_on
@@ -10,9 +11,7 @@ from trainlint.facts.order.guards import guards, repeating_loops, scopes
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import calls_through, compiles_by_mode, is_traced, training_in
 from trainlint.facts.training.updates import loops_hidden_in
-from trainlint.frameworks.keras.layers import FREEZING_SWITCH
-from trainlint.frameworks.roles.compilation import Compiles
-from trainlint.frameworks.roles.core import Graph, Is, Training
+from trainlint.frameworks.roles import Compiles, Graph, Is, Training
 from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write

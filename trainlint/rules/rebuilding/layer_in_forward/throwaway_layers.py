@@ -12,7 +12,7 @@ from trainlint.facts.objects.aliases import is_or_holds, objects
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program
 from trainlint.frameworks import lookup
-from trainlint.frameworks.roles.core import Python, Training
+from trainlint.frameworks.roles import Python, Training
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Instance, Partial, Value

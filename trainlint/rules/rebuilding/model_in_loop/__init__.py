@@ -35,7 +35,7 @@ the code or in a declared TensorFlow 1. Models that are collected, as for an ens
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.frameworks.roles.core import Is
+from trainlint.frameworks.roles import Is
 from trainlint.registry import rule
 from trainlint.rules.rebuilding.model_in_loop.trials import optimizers_made_in, piling_trials
 from trainlint.rules.rebuilding.model_in_loop.trials_fix import clear_graph

@@ -13,7 +13,7 @@ from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.order.guards import repeating_loops, repeats_in
 from trainlint.facts.program import Program
 from trainlint.facts.versions.eras import keras_builds_graphs
-from trainlint.frameworks.roles.core import Graph, Training
+from trainlint.frameworks.roles import Graph, Training
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Container, Instance, Value

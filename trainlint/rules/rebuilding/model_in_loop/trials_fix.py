@@ -11,15 +11,9 @@ from trainlint.facts.objects.aliases import objects, with_contents
 from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.order.guards import guards, repeats_in
 from trainlint.facts.program import Program
+from trainlint.facts.versions.eras import TENSORFLOW, TENSORFLOW_V1, keras_package
 from trainlint.findings import Place
-from trainlint.frameworks.roles.core import Graph, Is, Python, Training
-from trainlint.frameworks.tensorflow.clearing import (
-    GRAPH_PACKAGES,
-    HISTORY_MODEL,
-    LEAVE_GRAPH_EMPTY,
-    MODEL_METHODS,
-)
-from trainlint.frameworks.versions.eras import TENSORFLOW, first_version_module, keras_package
+from trainlint.frameworks.roles import Graph, Is, Python, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Attempt, Guard, Loop, Node
 from trainlint.interpreter.events import Write
@@ -36,6 +30,18 @@ from trainlint.interpreter.values import (
 )
 from trainlint.rules.rebuilding.model_in_loop.names import depends_on_earlier_passes
 from trainlint.rules.rebuilding.model_in_loop.trials import Trial
+from trainlint.rules.rebuilding.shared.collections import LEAVE_GRAPH_EMPTY
+
+_GRAPH_PACKAGES = ("tensorflow.", "keras.")
+_HISTORY_MODEL = "model"  # the attribute by which the result of `fit` keeps its model
+# They show that an object from another library may be a model in the graph.
+_MODEL_METHODS = frozenset({"__call__", "evaluate", "get_weights", "predict", "predict_on_batch"})
+
+
+def first_version_module(written: str) -> str:
+    """Where code that spells a name like this finds the rest of the first version's API."""
+    return TENSORFLOW_V1 if ".compat.v1." in written else TENSORFLOW
+
 
 _IN_THE_GRAPH = (
     Graph.ADDS_NODES,
@@ -94,7 +100,7 @@ def _calls_library_later(program: Program, loop: Loop) -> bool:
 
 def _may_build(program: Program, call: Call) -> bool:
     name = call.api or ""
-    if name.startswith(GRAPH_PACKAGES):
+    if name.startswith(_GRAPH_PACKAGES):
         return not name.startswith(LEAVE_GRAPH_EMPTY)
     if not call.roles.isdisjoint(_IN_THE_GRAPH):
         return True
@@ -106,7 +112,7 @@ def _may_build(program: Program, call: Call) -> bool:
 
 
 def _takes_a_model(program: Program, call: Call) -> bool:
-    is_used = call.receiver is not None and call.method in MODEL_METHODS
+    is_used = call.receiver is not None and call.method in _MODEL_METHODS
     return is_used or program.is_a(call, Is.MODEL) or Graph.ADDS_NODES in call.roles
 
 
@@ -189,7 +195,7 @@ def _models_of_histories(program: Program, loop: Loop) -> list[Value]:
         fit
         for fit in program.calls(Training.FITS, inside=loop)
         if any(
-            isinstance(each, Attribute) and each.attribute == HISTORY_MODEL
+            isinstance(each, Attribute) and each.attribute == _HISTORY_MODEL
             for each in direct_uses(program, fit)
         )
     ]

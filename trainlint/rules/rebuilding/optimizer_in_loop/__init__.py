@@ -42,7 +42,7 @@ from trainlint.facts import Program, Report, route, step
 from trainlint.facts.order.guards import repeating_loops
 from trainlint.facts.training.optimizers import keeps_state, steps_of
 from trainlint.facts.training.updates import loops_hidden_in
-from trainlint.frameworks.roles.core import Training
+from trainlint.frameworks.roles import Training
 from trainlint.registry import rule
 from trainlint.rules.rebuilding.optimizer_in_loop.optimizers import make_optimizer_once
 from trainlint.rules.rebuilding.optimizer_in_loop.phases import keeps_training

@@ -6,6 +6,7 @@ from dataclasses import replace
 from trainlint import syntax
 from trainlint.autofix.codemods import FirstOf
 from trainlint.autofix.planning import Codemod
+from trainlint.facts.api_names import words
 from trainlint.facts.expressions import argument_syntax
 from trainlint.facts.flow.dataflow import is_same_each_pass, origins
 from trainlint.facts.frames import running_function
@@ -15,9 +16,7 @@ from trainlint.facts.order.guards import guards, repeating_loops
 from trainlint.facts.program import Program
 from trainlint.facts.training.optimizers import steps_of, trained_by
 from trainlint.facts.versions.eras import keras_builds_graphs, suggests_old_keras
-from trainlint.frameworks.pytorch.reuse import HAVE_DEFAULT_RATE
-from trainlint.frameworks.roles.core import Training
-from trainlint.frameworks.roles.reuse import Rate
+from trainlint.frameworks.roles import Rate, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Call, Carried, Container, Function, Instance, Unknown, Value
@@ -43,6 +42,13 @@ from trainlint.rules.rebuilding.shared.optimizer_uses import (
 )
 from trainlint.rules.rebuilding.shared.sharing import fillings
 from trainlint.rules.rebuilding.shared.variation import ingredients, reads_changed_tensor, varies
+
+# Optimizers that need no `lr` in any version. `SGD` long required one.
+_HAVE_DEFAULT_RATE = words(
+    """optim.Adadelta optim.Adagrad optim.Adam optim.Adamax optim.AdamW
+    optim.NAdam optim.RAdam optim.RMSprop""",
+    "torch",
+)
 
 _SETTERS = {
     Rate.IN_GROUPS: 'for {2} in {0}.param_groups:\n    {2}["lr"] = {1}',
@@ -174,7 +180,7 @@ def _rate_setting(program: Program, call: Call, rate: Value, loop: Loop) -> Sett
         or (is_schedule and not program.is_a(call, Rate.IN_GROUPS))
     ):
         return None
-    has_default = program.is_a(call, Rate.IN_ATTRIBUTE) or call.api in HAVE_DEFAULT_RATE
+    has_default = program.is_a(call, Rate.IN_ATTRIBUTE) or call.api in _HAVE_DEFAULT_RATE
     is_bound_before = (
         isinstance(rate, Carried)
         and rate.loop is loop

@@ -1,5 +1,6 @@
 """Whether the passes of a loop carry one run on, or each start a phase that deserves a new optimizer."""
 
+from trainlint.facts.api_names import GRADIENT_FLAG, STORAGE_ATTRIBUTE
 from trainlint.facts.backprop.losses import all_losses
 from trainlint.facts.flow.dataflow import (
     carries_numbers,
@@ -15,9 +16,7 @@ from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
 from trainlint.facts.training.optimizers import trained_by
 from trainlint.facts.training.updates import has_data_of_its_own, loops_hidden_in
-from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE, TRACKING_SWITCH
-from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Data, Training
+from trainlint.frameworks.roles import Data, Training, Weights
 from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Write
@@ -77,7 +76,7 @@ def _is_remade_in(program: Program, loop: Loop, models: list[Value]) -> bool:
         for call in program.calls(Weights.COPIES_IN, Weights.INITIALIZES_IN_PLACE, inside=loop)
         if not any(map(is_theirs, call.given))
     ]
-    thawed = [write.owner for write in writes if write.target == TRACKING_SWITCH]
+    thawed = [write.owner for write in writes if write.target == GRADIENT_FLAG]
     thawed += [call.receiver for call in program.calls(Training.FREEZES, inside=loop)]
     return any(map(is_theirs, changed)) or any(each and changes_with(each, loop) for each in thawed)
 

@@ -39,7 +39,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.tracing.compilation import function_name
-from trainlint.frameworks.roles.compilation import Traced
+from trainlint.frameworks.roles import Traced
 from trainlint.registry import rule
 from trainlint.rules.rebuilding.retrace_on_python_value.retracing import retracings
 

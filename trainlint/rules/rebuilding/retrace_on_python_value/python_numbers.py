@@ -6,9 +6,7 @@ from trainlint.facts.constants import constant, number
 from trainlint.facts.flow.dataflow import changes_with, formula_parts, inputs, origins
 from trainlint.facts.loops import iterated, range_bounds
 from trainlint.facts.program import Program
-from trainlint.frameworks.numpy.host import NAMED_NUMBERS
-from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Is, Python
+from trainlint.frameworks.roles import Host, Is, Python
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import (
@@ -27,6 +25,8 @@ from trainlint.interpreter.values import (
     Unknown,
     Value,
 )
+
+_NAMED_NUMBERS = frozenset({"math.pi", "math.e", "numpy.pi"})
 
 _DEEPEST = 12
 _ARITHMETIC = frozenset(["+", "-", "*", "/", "//", "%", "**", "neg", "pos"])
@@ -71,7 +71,7 @@ class NumberCounter:
                 return count and (1 if is_rounded else count)
             case Call() if Python.LENGTH in value.roles and not value.receiver:
                 return 1
-            case Api() if value.qualified in NAMED_NUMBERS:
+            case Api() if value.qualified in _NAMED_NUMBERS:
                 return 1
         return 1 if number(program, value, or_default=True) is not None or self._is_setting(value) else None
 

@@ -16,13 +16,14 @@ from trainlint.facts.tracing.compilation import (
     is_traced,
     training_in,
 )
-from trainlint.frameworks.jax.compilation import STATIC_KEYWORDS
-from trainlint.frameworks.roles.compilation import Traced
-from trainlint.frameworks.roles.core import Is
-from trainlint.frameworks.tensorflow.compilation import SIGNATURE_KEYWORDS
+from trainlint.frameworks.roles import Is, Traced
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Call, Choice, Constant, Item, Partial, Value
 from trainlint.rules.rebuilding.retrace_on_python_value.python_numbers import NumberCounter
+
+_STATIC_KEYWORDS = ("static_argnums", "static_argnames", "static_broadcasted_argnums")
+# With one of these, `tf.function` turns Python numbers into tensors.
+_SIGNATURE_KEYWORDS = frozenset({"input_signature", "experimental_follow_type_hints"})
 
 _MANY_VALUES = 10
 
@@ -58,7 +59,7 @@ def retracings(program: Program) -> Iterator[Retracing]:
 def _static_arguments(wrapper: Call, call: Call) -> list[Value]:
     if Traced.ON_NUMBERS in wrapper.roles:
         has_signature = wrapper.spread or len(wrapper.arguments) > 1
-        if has_signature or wrapper.keywords.keys() & SIGNATURE_KEYWORDS:
+        if has_signature or wrapper.keywords.keys() & _SIGNATURE_KEYWORDS:
             return []
         return list(with_contents(call.given))
     function = function_in(wrapper)
@@ -66,7 +67,7 @@ def _static_arguments(wrapper: Call, call: Call) -> list[Value]:
     if isinstance(wrapper.wrapped, Partial):
         names = names[len(wrapper.wrapped.arguments) :]
     static = set()
-    for keyword in STATIC_KEYWORDS:
+    for keyword in _STATIC_KEYWORDS:
         listed = [wrapper.keywords[keyword]] if keyword in wrapper.keywords else []
         found = with_contents(listed)
         static |= {each.value for each in found if isinstance(each, Constant)}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from trainlint import syntax
+from trainlint.facts.api_names import words
 from trainlint.facts.flow.dataflow import changes_with, formula_parts, origins
 from trainlint.facts.loops import passes
 from trainlint.facts.objects.aliases import flattened
@@ -11,8 +12,7 @@ from trainlint.facts.order.guards import guards, is_type_test
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import code_at, names_in, place_of
 from trainlint.findings import Span
-from trainlint.frameworks.roles.core import Graph, Is, Python
-from trainlint.frameworks.tensorflow.reuse import ERRORS_OF_RUNS
+from trainlint.frameworks.roles import Graph, Is, Python
 from trainlint.interpreter.alternatives import is_none, options, stands_for
 from trainlint.interpreter.contexts import Attempt, Frame, Guard, Loop, Node
 from trainlint.interpreter.events import Write
@@ -30,7 +30,12 @@ from trainlint.interpreter.values import (
 from trainlint.rules.rebuilding.shared.collections import is_gathered_later
 from trainlint.rules.rebuilding.shared.variation import outer_variables
 
-_NOT_RAISED_BY_BUILDING = frozenset({*ERRORS_OF_RUNS, "KeyboardInterrupt", "StopIteration"})
+# Of `tf.errors`, which a session raises and building an op does not.
+_ERRORS_OF_RUNS = words("""AbortedError CancelledError DataLossError DeadlineExceededError
+    FailedPreconditionError InternalError InvalidArgumentError NotFoundError OpError OutOfRangeError
+    ResourceExhaustedError UnavailableError""")
+
+_NOT_RAISED_BY_BUILDING = frozenset({*_ERRORS_OF_RUNS, "KeyboardInterrupt", "StopIteration"})
 _LAST_NAMES = re.compile(r"\w+\b(?!\.)")
 
 

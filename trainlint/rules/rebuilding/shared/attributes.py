@@ -8,10 +8,10 @@ from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import names_in
-from trainlint.frameworks.python.core import SETTINGS_CLASSES
-from trainlint.frameworks.roles.core import Is
+from trainlint.frameworks.roles import Is
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Write
+from trainlint.interpreter.kinds import SETTINGS_CLASSES
 from trainlint.interpreter.values import Api, Attribute, Call, Instance, Item, Value
 from trainlint.rules.rebuilding.shared.changes import changes_in
 

@@ -3,20 +3,21 @@
 from collections.abc import Iterator
 
 from trainlint import syntax
+from trainlint.facts.api_names import FREEZING_SWITCH
 from trainlint.facts.constants import truth
 from trainlint.facts.frames import frames_between, inside_of, running_function, sets_outer_variable
 from trainlint.facts.order.guards import repeats_in
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.optimizers import keeps_state
 from trainlint.findings import Span
-from trainlint.frameworks.keras.layers import FREEZING_SWITCH
-from trainlint.frameworks.roles.core import Graph, Is, Python, Training
-from trainlint.frameworks.roles.reuse import Reuse
-from trainlint.frameworks.tensorflow.reuse import MINIMIZE_METHOD, SHAPE_READERS
+from trainlint.frameworks.roles import Graph, Is, Python, Reuse, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.events import Exit, Removal, Write, Yield
 from trainlint.interpreter.values import Call, Container, Value
+
+_MINIMIZE_METHOD = "minimize"  # of an optimizer that is out of sight
+_SHAPE_READERS = frozenset({"as_list"})  # methods
 
 _BUILDING = frozenset(
     {
@@ -31,7 +32,7 @@ _BUILDING = frozenset(
     }
 )
 _READING_METHODS = frozenset(
-    {*SHAPE_READERS, "endswith", "format", "items", "keys", "replace", "split", "startswith", "values"}
+    {*_SHAPE_READERS, "endswith", "format", "items", "keys", "replace", "split", "startswith", "values"}
 )
 _BUILTINS = "bool dict enumerate filter isinstance len list range reversed set sorted str sum tuple zip"
 _READING_FUNCTIONS = frozenset({"itertools.chain", *(f"builtins.{name}" for name in _BUILTINS.split())})
@@ -112,7 +113,7 @@ def inert_calls(program: Program, loop: Loop, home: Context) -> frozenset[Span]:
 
 def makes_slots(program: Program, node: Node) -> bool:
     """Whether it may add variables, which then need initialising."""
-    if not isinstance(node, Call) or not (Reuse.MAKES_SLOTS in node.roles or node.method == MINIMIZE_METHOD):
+    if not isinstance(node, Call) or not (Reuse.MAKES_SLOTS in node.roles or node.method == _MINIMIZE_METHOD):
         return False
     optimizers = options(node.receiver) if node.receiver else [node]
     return any(

@@ -2,19 +2,24 @@
 
 from typing import TypeVar
 
+from trainlint.facts.api_names import words
 from trainlint.facts.flow.dataflow import reachable
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.graph_mode.graphs import RUN_ROLES
 from trainlint.facts.loops import iterated
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.numpy.views import CHANGING_FUNCTIONS, VIEWS
-from trainlint.frameworks.roles.core import Data, Graph, Python, Training
+from trainlint.frameworks.roles import Data, Graph, Python, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Entry, Loop, Node
 from trainlint.interpreter.events import Removal, Write
 from trainlint.interpreter.values import Attribute, Call, Container, Element, Item, Value
 from trainlint.rules.rebuilding.shared.builders import is_building
+
+# Functions, methods and attributes whose result may share memory with the array.
+_VIEWS = words("asarray expand_dims flat ravel reshape squeeze swapaxes T transpose view")
+# They write into their first argument.
+_CHANGING_FUNCTIONS = words("add.at copyto fill_diagonal place put put_along_axis putmask", "numpy")
 
 N = TypeVar("N", bound=Node)
 
@@ -76,7 +81,7 @@ def _changed_by(event: Node) -> list[Value | None]:
             return [event.previous]
         case Removal():
             return [event.owner]
-        case Call() if event.api in CHANGING_FUNCTIONS:
+        case Call() if event.api in _CHANGING_FUNCTIONS:
             return [event.subject]
         case Call() if _may_change_what_it_gets(event):
             return [event.receiver, *event.given]
@@ -111,9 +116,9 @@ def with_wholes(values: list[Value]) -> list[Value]:
         match value:
             case Item(base=whole) | Element(source=whole):
                 return [*objects(whole), *options(value)]
-            case Attribute(base=whole) if value.attribute in VIEWS:
+            case Attribute(base=whole) if value.attribute in _VIEWS:
                 return [*objects(whole)]
-            case Call(subject=Value() as whole) if _last_name(value) in VIEWS:
+            case Call(subject=Value() as whole) if _last_name(value) in _VIEWS:
                 return [*objects(whole)]
         return []
 

@@ -6,15 +6,24 @@ from trainlint.facts.graph_mode.graphs import RUN_ROLES, is_symbolic
 from trainlint.facts.graph_mode.unseen_code import gives_data, is_foreign, is_of_unknown_object
 from trainlint.facts.libraries import package_of
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Graph, Is, Training
-from trainlint.frameworks.roles.reuse import Reuse
-from trainlint.frameworks.tensorflow.clearing import LEAVE_GRAPH_EMPTY
-from trainlint.frameworks.versions.eras import TENSORFLOW
+from trainlint.facts.versions.eras import TENSORFLOW
+from trainlint.frameworks.roles import Graph, Is, Reuse, Training, Weights
 from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Call, Value
 from trainlint.rules.rebuilding.shared.builders import is_inert, makes_slots
+
+# The beginnings of the names that build nothing in a graph, and keep nothing of one.
+_LEAVE_GRAPH_EMPTY = {
+    "keras": """backend.image_data_format backend.set_image_data_format callbacks.CSVLogger
+        callbacks.EarlyStopping callbacks.LearningRateScheduler callbacks.ModelCheckpoint
+        callbacks.ReduceLROnPlateau datasets. preprocessing. utils.""",
+    "tensorflow": """ConfigProto GPUOptions app. config. disable_ examples. get_logger gfile. io.gfile.
+        logging. random.set_random_seed random.set_seed set_random_seed""",
+}
+LEAVE_GRAPH_EMPTY = tuple(
+    f"{package}.{name}" for package, names in _LEAVE_GRAPH_EMPTY.items() for name in names.split()
+)
 
 
 def outgrows_collection(program: Program, moved: Sequence[Value], loop: Loop) -> bool:

@@ -10,9 +10,7 @@ from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic, runs
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program
 from trainlint.findings import Span
-from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Graph, Is, Python
-from trainlint.frameworks.roles.reuse import Feeds, Reuse
+from trainlint.frameworks.roles import Feeds, Graph, Host, Is, Python, Reuse
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Frame, Loop, Node
 from trainlint.interpreter.events import Write

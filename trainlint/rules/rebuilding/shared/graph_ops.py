@@ -19,11 +19,7 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in
 from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1
 from trainlint.findings import Span
-from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Graph, Training
-from trainlint.frameworks.roles.reuse import Reuse
-from trainlint.frameworks.roles.seeding import Seeds
-from trainlint.frameworks.tensorflow.reuse import SAVED_PATHS
+from trainlint.frameworks.roles import Graph, Reuse, Seeds, Training, Weights
 from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Frame, Loop, Node, Scope
 from trainlint.interpreter.values import Attribute, Call, Item, Operation, Value
@@ -55,6 +51,8 @@ from trainlint.rules.rebuilding.shared.sharing import (
 )
 from trainlint.rules.rebuilding.shared.surroundings import may_build_differently
 from trainlint.rules.rebuilding.shared.variation import first_run, ingredients, is_changed_later, varies
+
+_SAVED_PATHS = "last_checkpoints"  # of a saver, which lists none once it deletes none
 
 _MOST_OPS = 500  # planning is quadratic in both
 _DEEPEST_CALL = 20
@@ -163,7 +161,7 @@ def _codemods(program: Program, units: list[Value], loops: list[Loop]) -> Iterat
     are_distinct = any(map(is_distinct, moved))
     savers = [each for each in moved if isinstance(each, Call) and Reuse.DELETES_CHECKPOINTS in each.roles]
     if any(
-        isinstance(each, Attribute) and each.attribute == SAVED_PATHS
+        isinstance(each, Attribute) and each.attribute == _SAVED_PATHS
         for saver in savers
         for each in direct_uses(program, saver)
     ):

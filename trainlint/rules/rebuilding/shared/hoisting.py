@@ -10,8 +10,7 @@ from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symb
 from trainlint.facts.objects.aliases import contents_of, with_contents
 from trainlint.facts.program import Program, grouped
 from trainlint.facts.source_code import names_in
-from trainlint.frameworks.roles.core import Is, Training
-from trainlint.frameworks.roles.reuse import Reuse
+from trainlint.frameworks.roles import Is, Reuse, Training
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Context, Frame, Loop, Node
 from trainlint.interpreter.events import Write

@@ -8,14 +8,20 @@ from trainlint.facts.objects.aliases import whole_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.versions.eras import predates_tensorflow_1
-from trainlint.frameworks.roles.core import Graph
-from trainlint.frameworks.roles.reuse import Reuse
-from trainlint.frameworks.tensorflow.reuse import ASSIGN_METHOD, LOOSE_SHAPE_KEYWORDS, PARTITIONER
+from trainlint.frameworks.roles import Graph, Reuse
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Attribute, Call, Constant, Element, Item, Unknown, Value
 from trainlint.rules.rebuilding.shared.codemods.load_variable import LoadVariable
 from trainlint.rules.rebuilding.shared.feeding import runs_fetching, written_run
 from trainlint.rules.rebuilding.shared.plain_data import is_certainly_data
+
+_ASSIGN_METHOD = "assign"  # of a variable that is out of sight
+_PARTITIONER = (
+    "partitioner"  # ends the names of the functions that split a variable, which then has no `load`
+)
+_LOOSE_SHAPE_KEYWORDS = frozenset(
+    {"shape", "validate_shape"}
+)  # with these, a `Variable` may change its shape
 
 
 def load_instead(program: Program, op: Value) -> LoadVariable | None:
@@ -23,7 +29,7 @@ def load_instead(program: Program, op: Value) -> LoadVariable | None:
     if not (
         isinstance(op, Call)
         and Graph.ASSIGNS in op.roles
-        and (Reuse.SETS_VARIABLE in op.roles or op.method == ASSIGN_METHOD)
+        and (Reuse.SETS_VARIABLE in op.roles or op.method == _ASSIGN_METHOD)
     ):
         return None
     if predates_tensorflow_1(program) or _splits_variables(program) or scopes(op, Reuse.ADDS_DEPENDENCIES):
@@ -56,19 +62,19 @@ def load_instead(program: Program, op: Value) -> LoadVariable | None:
 
 def may_be_own_assignment(program: Program, op: Value) -> bool:
     """Whether the `assign` of an unknown object may be some class's own, and not a variable's."""
-    if not (isinstance(op, Call) and op.receiver and op.method == ASSIGN_METHOD) or is_symbolic(
+    if not (isinstance(op, Call) and op.receiver and op.method == _ASSIGN_METHOD) or is_symbolic(
         program, op.receiver
     ):
         return False
     is_made_elsewhere = any(isinstance(each, Call) and each.is_opaque for each in options(op.receiver))
-    return is_made_elsewhere or any(ASSIGN_METHOD in each.members.values for each in program.trace.classes)
+    return is_made_elsewhere or any(_ASSIGN_METHOD in each.members.values for each in program.trace.classes)
 
 
 @remembered
 def _splits_variables(program: Program) -> bool:
     """A partitioner that is given to a scope applies to every variable that is made inside it."""
     calls = program.events(Call)
-    return any(PARTITIONER in call.keywords or (call.api or "").endswith(PARTITIONER) for call in calls)
+    return any(_PARTITIONER in call.keywords or (call.api or "").endswith(_PARTITIONER) for call in calls)
 
 
 def _can_load(program: Program, target: Value, assignment: Call) -> bool:
@@ -82,8 +88,8 @@ def _can_load(program: Program, target: Value, assignment: Call) -> bool:
                 is_symbolic(program, each) and len(direct_uses(program, each)) > 1 for each in target.given
             ):
                 return False
-            return target.keywords.keys().isdisjoint(LOOSE_SHAPE_KEYWORDS) or (
-                Graph.LOOKS_UP in target.roles and target.keywords.keys() & LOOSE_SHAPE_KEYWORDS == {"shape"}
+            return target.keywords.keys().isdisjoint(_LOOSE_SHAPE_KEYWORDS) or (
+                Graph.LOOKS_UP in target.roles and target.keywords.keys() & _LOOSE_SHAPE_KEYWORDS == {"shape"}
             )
         case Item() | Element() if (whole := whole_of(target)) and Reuse.LISTS_VARIABLES in whole.roles:
             return True

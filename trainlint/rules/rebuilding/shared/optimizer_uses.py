@@ -3,6 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from trainlint import syntax
+from trainlint.facts.api_names import (
+    FREEZING_SWITCH,
+    GRADIENT_ATTRIBUTES,
+    GRADIENT_FLAG,
+    LAZY_LAYERS,
+    STORAGE_ATTRIBUTE,
+)
 from trainlint.facts.blocks import runs_of
 from trainlint.facts.flow.dataflow import changes_with, direct_uses, origins, uses
 from trainlint.facts.frames import self_of
@@ -10,16 +17,7 @@ from trainlint.facts.objects.aliases import calls_on, is_or_holds, objects, obje
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, latest_before, remembered
 from trainlint.facts.training.optimizers import owners_of, steps_of, trained_by
-from trainlint.frameworks.keras.layers import FREEZING_SWITCH, WEIGHT_METHOD
-from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES, STORAGE_ATTRIBUTE, TRACKING_SWITCH
-from trainlint.frameworks.pytorch.reuse import (
-    CLAMPS,
-    CONVERSIONS,
-    FIRST_SETTINGS,
-    LAZY_LAYERS,
-    REPARAMETRISING,
-)
-from trainlint.frameworks.roles.core import Is, Python, Training
+from trainlint.frameworks.roles import Is, Python, Training
 from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.events import Write
@@ -36,7 +34,17 @@ from trainlint.interpreter.values import (
 )
 from trainlint.rules.rebuilding.shared.changes import is_changed_from, is_list
 
-_FREEZING = (TRACKING_SWITCH, FREEZING_SWITCH)
+_WEIGHT_METHOD = "add_weight"  # of a layer
+# Methods of a module. They leave the state of an optimizer with the old type, or on the old device.
+_CONVERSIONS = frozenset({"bfloat16", "cpu", "cuda", "double", "float", "half", "to", "type"})
+# The beginnings of the names of functions that swap a layer's weights for others.
+_REPARAMETRISING = tuple(
+    f"torch.nn.utils.{name}" for name in ("parametriz", "remove_", "spectral_norm", "weight_norm")
+)
+_CLAMPS = frozenset({"clamp", "clamp_", "clip", "clip_"})  # methods of a tensor, which keep its shape
+_FIRST_SETTINGS = "defaults"  # the attribute of an optimizer that keeps the arguments it was made with
+
+_FREEZING = (GRADIENT_FLAG, FREEZING_SWITCH)
 
 
 def freezes(program: Program, loop: Loop) -> bool:
@@ -70,7 +78,7 @@ def conversions(program: Program, trained: Sequence[Value], loop: Loop) -> list[
     return [
         call
         for call in program.events(Call, loop)
-        if call.method in CONVERSIONS and call.receiver and not models.isdisjoint(objects(call.receiver))
+        if call.method in _CONVERSIONS and call.receiver and not models.isdisjoint(objects(call.receiver))
     ]
 
 
@@ -78,8 +86,8 @@ def replaces_weights(program: Program, loop: Loop) -> bool:
     """Whether the loop gives weights another shape or puts others in their place."""
     calls = program.events(Call, loop)
     stored = (each.value for each in program.events(Write, loop) if each.target == STORAGE_ATTRIBUTE)
-    return any((each.api or "").startswith(REPARAMETRISING) for each in calls) or not all(
-        isinstance(each, Operation) or (isinstance(each, Call) and each.method in CLAMPS) for each in stored
+    return any((each.api or "").startswith(_REPARAMETRISING) for each in calls) or not all(
+        isinstance(each, Operation) or (isinstance(each, Call) and each.method in _CLAMPS) for each in stored
     )
 
 
@@ -109,10 +117,10 @@ def _changed_by(program: Program, event: Node) -> Iterable[Value | None]:
     if not isinstance(event, Call):
         return ()
     if event.roles & {Training.MAKES_WEIGHTS, Training.FREEZES} or (event.api or "").startswith(
-        REPARAMETRISING
+        _REPARAMETRISING
     ):
         return [None]
-    return objects(event.receiver) if event.receiver and event.method in CONVERSIONS else ()
+    return objects(event.receiver) if event.receiver and event.method in _CONVERSIONS else ()
 
 
 def picks_by_gradient(program: Program, optimizer: Call, loop: Loop) -> bool:
@@ -159,7 +167,7 @@ def is_adjusted(program: Program, optimizer: Call) -> bool:
 def reads_first_rate(program: Program, optimizer: Call) -> bool:
     """Whether the program looks at the settings that it was made with."""
     parts = _parts_of(program, optimizer)
-    return any(isinstance(each, Attribute) and each.attribute == FIRST_SETTINGS for each in parts)
+    return any(isinstance(each, Attribute) and each.attribute == _FIRST_SETTINGS for each in parts)
 
 
 def _parts_of(program: Program, optimizer: Call) -> list[Value]:
@@ -221,7 +229,7 @@ def _may_build_layers_later(program: Program, optimizer: Call, loops: Sequence[L
         if call.method in ("__call__", None) and (program.is_a(layer, Is.MODEL) or is_unknown):
             is_certain = not is_picked(layer) and shared.issuperset(guards(call, loop))
             (always if is_certain else at_times).update(objects(layer))
-        elif is_inner and (Training.MAKES_WEIGHTS in call.roles or call.method == WEIGHT_METHOD):
+        elif is_inner and (Training.MAKES_WEIGHTS in call.roles or call.method == _WEIGHT_METHOD):
             at_times.update([] if shared.issuperset(guards(call, loop)) else [call])
     return not at_times <= always
 

@@ -1,14 +1,16 @@
 """Tell numbers and arrays from tensors: only the former can be fed to a graph."""
 
+from trainlint.facts.api_names import words
 from trainlint.facts.flow.dataflow import inputs, origins
 from trainlint.facts.graph_mode.graphs import RUN_ROLES, is_symbolic, runs
 from trainlint.facts.libraries import is_standard_library
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Data, Is, Python, Training
-from trainlint.frameworks.tensorflow.reuse import DATA_READERS
+from trainlint.frameworks.roles import Data, Host, Is, Python, Training
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.values import Api, Attribute, Call, Constant, Container, Position, Value
+
+# Their results are numbers or arrays, though nothing else is known of them.
+_DATA_READERS = words("json.load json.loads pickle.load time.time yaml.load yaml.safe_load")
 
 _GIVE_DATA = frozenset(
     {
@@ -31,7 +33,7 @@ def is_certainly_data(program: Program, value: Value) -> bool:
 
     def is_data(each: Value) -> bool:
         if isinstance(each, Call) and not _hands_on(each):
-            is_read = each.api in DATA_READERS or program.is_a(each, Is.OPTIONS)
+            is_read = each.api in _DATA_READERS or program.is_a(each, Is.OPTIONS)
             return is_read or not each.roles.isdisjoint(_GIVE_DATA) or each in fed
         is_setting = isinstance(each, Api) and each.qualified.startswith(("absl.flags.", "math.", "numpy."))
         return is_setting or isinstance(each, (Constant, Position)) or identity(each) in fed

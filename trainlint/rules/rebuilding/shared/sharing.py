@@ -9,7 +9,7 @@ from trainlint.facts.graph_mode.graphs import adds_nodes, runs
 from trainlint.facts.objects.aliases import objects, objects_in
 from trainlint.facts.program import Program, remembered
 from trainlint.findings import Span
-from trainlint.frameworks.roles.reuse import Reuse
+from trainlint.frameworks.roles import Reuse
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node, Unrolled
 from trainlint.interpreter.events import Write

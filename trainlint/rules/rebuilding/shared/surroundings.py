@@ -2,17 +2,39 @@
 
 from collections.abc import Sequence
 
+from trainlint.facts.api_names import words
 from trainlint.facts.flow.dataflow import inputs, reachable
 from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.graph_mode.unseen_code import taken_from
 from trainlint.facts.objects.aliases import calls_on, flattened, objects, objects_in
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles.core import Graph, Is, Python
-from trainlint.frameworks.tensorflow import graph_settings
+from trainlint.frameworks.roles import Graph, Is, Python
 from trainlint.interpreter.contexts import Context, Loop
 from trainlint.interpreter.events import Reference, Removal, Write
 from trainlint.interpreter.values import Attribute, Call, Constant, Function, Instance, Partial, Value
 from trainlint.rules.rebuilding.shared.changes import changed_objects
+
+# They give the graph, a variable scope or a collection itself, and not a copy.
+_GIVE_GRAPH_STATE = words(
+    """get_collection_ref get_default_graph get_variable_scope Graph variable_scope""", "tensorflow"
+)
+_COLLECTION_METHOD = "get_collection_ref"  # of a graph
+_GRAPH_ATTRIBUTE = "graph"  # of a session or a tensor
+_GRAPH_STATE_READERS = words("""as_default as_graph_def control_dependencies device
+    get_all_collection_keys get_collection get_name_scope get_operation_by_name get_operations
+    get_tensor_by_name global_variables name_scope trainable_variables""")  # methods
+_SET_GRAPH_STATE = words(
+    """backend.set_epsilon backend.set_floatx backend.set_image_data_format
+    backend.set_learning_phase backend.set_session""",
+    "keras",
+)
+_ADD_TO_COLLECTIONS = words("add_to_collection add_to_collections", "tensorflow")
+_VARIABLE_COLLECTIONS = frozenset({"local_variables", "trainable_variables", "variables"})
+# An optimizer calls the program's own functions through these, each time that it builds a train op.
+_GRADIENT_HOOKS = words("custom_gradient RegisterGradient", "tensorflow")
+_CONSTRAINT_SUFFIX = "constraint"  # of keywords
+# These call their function when the op runs.
+_CALL_WHEN_RUN = words("numpy_function py_func py_function", "tensorflow")
 
 
 def may_build_differently(
@@ -40,7 +62,7 @@ def may_build_differently(
 
 
 def _is_given_unfollowed_function(call: Call) -> bool:
-    is_accounted_for = call.callback_results or call.api in graph_settings.CALL_WHEN_RUN
+    is_accounted_for = call.callback_results or call.api in _CALL_WHEN_RUN
     return not is_accounted_for and any(map(_is_own_callable, flattened(call.given)))
 
 
@@ -50,10 +72,8 @@ def _is_own_callable(value: Value) -> bool:
 
 @remembered
 def _has_gradient_hooks(program: Program) -> bool:
-    return any(
-        each.api.qualified in graph_settings.GRADIENT_HOOKS for each in program.events(Reference)
-    ) or any(
-        keyword.endswith(graph_settings.CONSTRAINT_SUFFIX) and any(map(_is_own_callable, flattened([value])))
+    return any(each.api.qualified in _GRADIENT_HOOKS for each in program.events(Reference)) or any(
+        keyword.endswith(_CONSTRAINT_SUFFIX) and any(map(_is_own_callable, flattened([value])))
         for call in program.events(Call)
         for keyword, value in call.keywords.items()
     )
@@ -110,22 +130,20 @@ def _changes_graph_state(program: Program, inside: Context, since: int) -> bool:
     for call in program.events(Call, inside):
         if call.index < since or call.function:
             continue
-        if call.api in graph_settings.SET_GRAPH_STATE or _may_add_to_variables(call):
+        if call.api in _SET_GRAPH_STATE or _may_add_to_variables(call):
             return True
-        if call.method not in graph_settings.GRAPH_STATE_READERS:
+        if call.method not in _GRAPH_STATE_READERS:
             touched.append(call.receiver)
     return any(_is_graph_state(each) for value in touched if value for each in objects(value))
 
 
 def _may_add_to_variables(call: Call) -> bool:
     key = call.subject
-    is_own_key = isinstance(key, Constant) and key.value not in graph_settings.VARIABLE_COLLECTIONS
-    return call.api in graph_settings.ADD_TO_COLLECTIONS and not is_own_key
+    is_own_key = isinstance(key, Constant) and key.value not in _VARIABLE_COLLECTIONS
+    return call.api in _ADD_TO_COLLECTIONS and not is_own_key
 
 
 def _is_graph_state(value: Value) -> bool:
     if isinstance(value, Attribute):
-        return value.attribute == graph_settings.GRAPH_ATTRIBUTE
-    return isinstance(value, Call) and (
-        value.api in graph_settings.GIVE_GRAPH_STATE or value.method == graph_settings.COLLECTION_METHOD
-    )
+        return value.attribute == _GRAPH_ATTRIBUTE
+    return isinstance(value, Call) and (value.api in _GIVE_GRAPH_STATE or value.method == _COLLECTION_METHOD)

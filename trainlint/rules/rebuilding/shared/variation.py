@@ -10,7 +10,7 @@ from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program
 from trainlint.facts.versions.eras import keras_builds_graphs
-from trainlint.frameworks.roles.core import Is
+from trainlint.frameworks.roles import Is
 from trainlint.interpreter.contexts import Context, Frame, Loop, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (

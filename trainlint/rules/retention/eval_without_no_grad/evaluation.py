@@ -25,7 +25,7 @@ from trainlint.facts.program import Program
 from trainlint.facts.training.accumulation import periodic_guards
 from trainlint.facts.training.steps import optimizer_steps
 from trainlint.facts.training.updates import depth_of_updates, training_loop, updates
-from trainlint.frameworks.roles.core import Autograd, Is, Training
+from trainlint.frameworks.roles import Autograd, Is, Training
 from trainlint.interpreter.contexts import Entry, Loop
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Carried, Constant, Item, Value

@@ -7,6 +7,7 @@ from trainlint import syntax
 from trainlint.autofix.codemods import WrapInScope
 from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program, remembered
+from trainlint.facts.api_names import GRAPH_NAMES, OUTPUT_PREFIXES, PADDING_MASK_KEYWORD, WEIGHT_ATTRIBUTES
 from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
 from trainlint.facts.backprop.gradient_code import (
     data_set_calls,
@@ -35,14 +36,7 @@ from trainlint.facts.program import grouped
 from trainlint.facts.source_code import last_row, skipped_calls
 from trainlint.facts.training.updates import updates
 from trainlint.findings import Place
-from trainlint.frameworks.pytorch.effects import WEIGHT_ATTRIBUTES
-from trainlint.frameworks.pytorch.recording import (
-    GRAPH_NAMES,
-    OUTPUT_PREFIXES,
-    PADDING_MASK_KEYWORD,
-    WEIGHT_HOOK_SETTERS,
-)
-from trainlint.frameworks.roles.core import Autograd, Data, Is, Training
+from trainlint.frameworks.roles import Autograd, Data, Is, Training
 from trainlint.interpreter.contexts import Frame, Loop, Node, Unrolled
 from trainlint.interpreter.events import Exit, Reference, Write
 from trainlint.interpreter.values import (
@@ -63,6 +57,9 @@ from trainlint.rules.retention.eval_without_no_grad.kept_results import (
     may_share_cast_weights,
 )
 from trainlint.rules.retention.eval_without_no_grad.training_phase import TrainingPhase, training_phase
+
+# These add such a hook, which computes the layer's weight anew in each run.
+_WEIGHT_HOOK_SETTERS = frozenset({"prune", "spectral_norm", "weight_norm"})
 
 # Indenting more than a screen of code is no small edit, and less so where it mostly draws or saves.
 _MOST_LINES = 40
@@ -281,7 +278,7 @@ def _gradients_through_hooks(program: Program) -> list[Call]:
     ]
     if has_storing_hook(program):
         return gradients
-    if WEIGHT_HOOK_SETTERS.isdisjoint(mentioned_names(program)):
+    if _WEIGHT_HOOK_SETTERS.isdisjoint(mentioned_names(program)):
         return []
     return [
         each

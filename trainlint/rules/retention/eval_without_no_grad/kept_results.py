@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from trainlint import syntax
+from trainlint.facts.api_names import FORWARD_NAME, UNNAMED_METHODS, words
 from trainlint.facts.backprop.gradient_code import (
     all_code,
     dotted,
@@ -14,16 +15,17 @@ from trainlint.facts.backprop.gradient_code import (
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, parts_of, walk
 from trainlint.findings import Span
-from trainlint.frameworks.pytorch.recording import (
-    CACHE_MAKERS,
-    CASTING_SCOPE,
-    CASTING_SWITCHES,
-    FORWARD_NAME,
-    PLAIN_DECORATORS,
-    STORING_METHODS,
-    UNNAMED_METHODS,
-)
 from trainlint.interpreter.contexts import Loop
+
+# Decorators that run the function anew on each call.
+_PLAIN_DECORATORS = words("""abstractmethod classmethod contextmanager inference_mode no_grad override
+    property setter staticmethod""")
+_CACHE_MAKERS = frozenset({"cache", "cached", "cached_property", "lru_cache", "memoize"})
+_STORING_METHODS = words("""__setattr__ append appendleft extend insert register_buffer setattr
+    setdefault update""")
+_CASTING_SCOPE = "autocast"
+# These can turn it on without a block that shows where it ends.
+_CASTING_SWITCHES = frozenset({"set_autocast_cpu_enabled", "set_autocast_enabled"})
 
 
 def may_keep_results(program: Program, code: Iterable[syntax.Syntax]) -> bool:
@@ -40,9 +42,9 @@ def may_keep_results(program: Program, code: Iterable[syntax.Syntax]) -> bool:
 def may_share_cast_weights(program: Program, loop: Loop) -> bool:
     """Whether `autocast` may be on around the loop. It keeps the weights that it has cast until it ends."""
     names = mentioned_names(program) | {each.member for each in _imports(program)}
-    if not CASTING_SWITCHES.isdisjoint(names):
+    if not _CASTING_SWITCHES.isdisjoint(names):
         return True
-    return CASTING_SCOPE in names and any(
+    return _CASTING_SCOPE in names and any(
         each.statement.span in _spans_in_scopes(program) for each in (loop, *loop.chain()) if each.statement
     )
 
@@ -62,7 +64,7 @@ def _spans_in_scopes(program: Program) -> set[Span]:
 def _makes_cache(program: Program) -> bool:
     """Whether a cache is set up other than by a decorator, so that what it covers has no name."""
     decorators = {part for each in _functions(program) for one in each.decorators for part in walk(one)}
-    makers = CACHE_MAKERS | {each.alias for each in _imports(program) if each.member in CACHE_MAKERS}
+    makers = _CACHE_MAKERS | {each.alias for each in _imports(program) if each.member in _CACHE_MAKERS}
     calls = (each for each in all_code(program) if isinstance(each, syntax.Call) and each not in decorators)
     return any(name in makers for each in calls for name in dotted(each.callee)[-1:])
 
@@ -80,7 +82,7 @@ def _names_leading_to_wrappers(program: Program) -> set[str]:
 
 def _is_wrapped(function: syntax.Function) -> bool:
     names = (dotted(each.callee if isinstance(each, syntax.Call) else each) for each in function.decorators)
-    return any(PLAIN_DECORATORS.isdisjoint(each[-1:]) for each in names)
+    return any(_PLAIN_DECORATORS.isdisjoint(each[-1:]) for each in names)
 
 
 @remembered
@@ -113,7 +115,7 @@ def _stores(function: syntax.Function) -> bool:
             elif not names_in(target).isdisjoint(function.outer_names):
                 return True
     for call in parts_of(function, syntax.Call):
-        if not STORING_METHODS.isdisjoint(dotted(call.callee)[-1:]):
+        if not _STORING_METHODS.isdisjoint(dotted(call.callee)[-1:]):
             holders.append(call.callee.base if isinstance(call.callee, syntax.Attribute) else call.callee)
     return any(_variable_of(each) not in fresh for each in holders)
 

@@ -8,7 +8,7 @@ from trainlint.facts.backprop.autograd import records_gradients
 from trainlint.facts.backprop.gradient_code import uses_gradients
 from trainlint.facts.order.guards import guards
 from trainlint.facts.source_code import code_at, names_in, place_of, walk
-from trainlint.frameworks.roles.core import Training
+from trainlint.frameworks.roles import Training
 from trainlint.interpreter.contexts import Loop
 
 _GIVE_BOOLEANS = frozenset({"==", "!=", "is", "is not"})

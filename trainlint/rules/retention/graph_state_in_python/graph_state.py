@@ -20,7 +20,7 @@ from trainlint.facts.graph_mode.growth import repeated_run
 from trainlint.facts.objects.aliases import objects, whole_of, with_contents
 from trainlint.facts.order.guards import are_exclusive, guards, repeating_loops, repeats_in, scopes
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles.core import Graph, Tracing
+from trainlint.frameworks.roles import Graph, Tracing
 from trainlint.interpreter.alternatives import are_equal, identity
 from trainlint.interpreter.contexts import Context, Loop
 from trainlint.interpreter.events import Write

@@ -12,9 +12,7 @@ from trainlint.facts.order.guards import are_exclusive, guards, repeats_in
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1
 from trainlint.findings import Span
-from trainlint.frameworks.roles.core import Graph
-from trainlint.frameworks.roles.reuse import Reuse
-from trainlint.frameworks.tensorflow.reuse import UNCHECKED_SHAPE_KEYWORD
+from trainlint.frameworks.roles import Graph, Reuse
 from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Frame, Loop, Unrolled
 from trainlint.interpreter.events import Removal, Write
@@ -36,6 +34,8 @@ from trainlint.rules.rebuilding.shared.sharing import fillings
 from trainlint.rules.rebuilding.shared.variation import ingredients, rebound_after, varies
 from trainlint.rules.retention.graph_state_in_python.graph_state import PythonState
 from trainlint.rules.retention.graph_state_in_python.keep_in_slots import KeepInSlots
+
+_UNCHECKED_SHAPE_KEYWORD = "validate_shape"  # if it is false, a variable has no static shape
 
 
 def keep_in_slots(program: Program, state: PythonState) -> KeepInSlots | None:
@@ -67,7 +67,7 @@ def keep_in_slots(program: Program, state: PythonState) -> KeepInSlots | None:
 @remembered
 def _may_lack_static_shapes(program: Program) -> bool:
     """A slot starts as zeros in its weight's static shape."""
-    return any(UNCHECKED_SHAPE_KEYWORD in call.keywords for call in program.events(Call))
+    return any(_UNCHECKED_SHAPE_KEYWORD in call.keywords for call in program.events(Call))
 
 
 def _runs_item_by_item(program: Program, write: Write) -> bool:

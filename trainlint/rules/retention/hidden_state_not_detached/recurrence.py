@@ -1,6 +1,7 @@
 """State that a model hands from one step to the next."""
 
 from trainlint import syntax
+from trainlint.facts.api_names import RETAINING_KEYWORD
 from trainlint.facts.backprop.autograd import ARITHMETIC, attached_source, passes_gradient, records_gradients
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.result_settings import may_give_other_form
@@ -9,9 +10,7 @@ from trainlint.facts.objects.aliases import objects, writes_to
 from trainlint.facts.order.guards import is_type_test
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.steps import out_of_sight
-from trainlint.frameworks.pytorch.gradients import RETAINING_KEYWORD
-from trainlint.frameworks.roles.core import Autograd, Is, Training
-from trainlint.frameworks.roles.gradients import Gradients, Recurrent
+from trainlint.frameworks.roles import Autograd, Gradients, Is, Recurrent, Training
 from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write

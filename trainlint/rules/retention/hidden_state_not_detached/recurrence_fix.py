@@ -4,6 +4,7 @@ from trainlint import syntax
 from trainlint.autofix.codemods import Combined, InsertStatement
 from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program, remembered
+from trainlint.facts.api_names import GRADIENT_ATTRIBUTE, GRADIENT_ATTRIBUTES, GRADIENT_FLAG, IN_PLACE_SUFFIX
 from trainlint.facts.backprop.autograd import freezes_weights, passes_gradient, records_gradients
 from trainlint.facts.backprop.gradient_code import mentioned_names
 from trainlint.facts.blocks import runs_of, runs_with_its_statement
@@ -14,15 +15,14 @@ from trainlint.facts.objects.aliases import is_holder_or_item, is_or_holds, unpa
 from trainlint.facts.order.guards import always_precedes, guards
 from trainlint.facts.training.steps import may_act_as
 from trainlint.frameworks.pytorch.core import TENSOR
-from trainlint.frameworks.pytorch.gradients import GRAPH_ATTRIBUTES, TRACKING_SWITCH
-from trainlint.frameworks.pytorch.recording import GRADIENT_NAME, IN_PLACE_SUFFIX
-from trainlint.frameworks.roles.core import Autograd, Is, Training
-from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.frameworks.roles import Autograd, Gradients, Is, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Carried, Choice, Value
 from trainlint.rules.retention.hidden_state_not_detached.recurrence import graph_of_pass, is_pair
+
+_GRAPH_ATTRIBUTES = GRADIENT_ATTRIBUTES | {"grad_fn"}  # a detached tensor has `None` there
 
 _MESSAGE = "Detach the state for the next step"
 _TEMPLATES = {False: "{0} = {0}.detach()", True: "{0} = {builtins.tuple}(part.detach() for part in {0})"}
@@ -147,7 +147,7 @@ def _next_step_needs_graph(program: Program, state: Value, steps: Loop) -> bool:
 def _inspects_graph(use: Node, after: Node) -> bool:
     if isinstance(use, Call):
         return use.index > after.index and may_act_as(use, TENSOR, Gradients.WATCHES)
-    return isinstance(use, Attribute) and use.attribute in GRAPH_ATTRIBUTES
+    return isinstance(use, Attribute) and use.attribute in _GRAPH_ATTRIBUTES
 
 
 def _has_learnt_start(program: Program, write: Write, backward: Call) -> bool:
@@ -170,7 +170,7 @@ def _has_learnt_start(program: Program, write: Write, backward: Call) -> bool:
 
 
 def _is_learnt(program: Program, call: Call) -> bool:
-    if TRACKING_SWITCH in call.keywords or Training.FREEZES in call.roles:
+    if GRADIENT_FLAG in call.keywords or Training.FREEZES in call.roles:
         return freezes_weights(program)  # then it may be all that keeps the loss attached
     if Training.FORWARD in call.roles:
         return call.result is None and records_gradients(program, call) is not False
@@ -180,9 +180,9 @@ def _is_learnt(program: Program, call: Call) -> bool:
 def _may_take_a_gradient_away(program: Program, backward: Call) -> bool:
     """Whether code reads gradients, and a tracked input or a layer may get one only from earlier steps."""
     names = mentioned_names(program)
-    if GRADIENT_NAME not in names:
+    if GRADIENT_ATTRIBUTE not in names:
         return False
     runs = (each for each in graph_of_pass(program, backward) if Training.FORWARD in each.roles)
-    return not names.isdisjoint({TRACKING_SWITCH, TRACKING_SWITCH + IN_PLACE_SUFFIX}) or not all(
+    return not names.isdisjoint({GRADIENT_FLAG, GRADIENT_FLAG + IN_PLACE_SUFFIX}) or not all(
         set(guards(each)) <= set(guards(backward)) for each in runs
     )

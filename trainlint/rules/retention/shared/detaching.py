@@ -6,6 +6,7 @@ from trainlint import syntax
 from trainlint.autofix.codemods import Combined, ReplaceExpression
 from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program, remembered
+from trainlint.facts.api_names import IN_PLACE_SUFFIX
 from trainlint.facts.backprop.autograd import attached_source, records_gradients
 from trainlint.facts.backprop.graph_readers import top_level_names
 from trainlint.facts.backprop.needed_graphs import (
@@ -32,8 +33,7 @@ from trainlint.facts.frames import inside_of, running_function
 from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.program import grouped
 from trainlint.findings import Place
-from trainlint.frameworks.pytorch.recording import IN_PLACE_SUFFIX
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python
 from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.events import Removal, Write

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from trainlint.facts.api_names import HOST_SEEDS
 from trainlint.facts.flow.dataflow import computed_from, is_text, origins, uses
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.loops import is_short
@@ -12,9 +13,7 @@ from trainlint.facts.order.guards import guards, repeating_loops
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.tracing.compilation import is_switched_off
 from trainlint.frameworks import lookup
-from trainlint.frameworks.roles.compilation import Host, Traced
-from trainlint.frameworks.roles.core import Data, Is, Python, Tracing, Training
-from trainlint.frameworks.roles.seeding import HOST_SEEDS
+from trainlint.frameworks.roles import Data, Host, Is, Python, Traced, Tracing, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Entry, Frame, Guard, Node, Scope
 from trainlint.interpreter.events import Removal, Write

@@ -41,7 +41,7 @@ command-line options. Under any other condition the call is not reported.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.frameworks.roles.compilation import Host
+from trainlint.frameworks.roles import Host
 from trainlint.registry import rule
 from trainlint.rules.throughput.host_sync_per_step.transfers import transfers
 

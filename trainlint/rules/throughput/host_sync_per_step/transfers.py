@@ -11,14 +11,13 @@ from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.order.guards import guards, repeats_in, scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.tracing.compilation import is_traced, training_in
-from trainlint.frameworks.roles.compilation import Host, Traced
-from trainlint.frameworks.roles.core import Data, Graph, Is, Python, Tracing, Training
-from trainlint.frameworks.roles.layers import Layer
-from trainlint.frameworks.roles.runtimes import HOST_DEVICE
+from trainlint.frameworks.roles import Data, Graph, Host, Is, Layer, Python, Traced, Tracing, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Loop
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Constant, Operation, Unknown, Value
+
+_HOST_DEVICE = "cpu"
 
 _WHOLE_RUNS = frozenset({Training.FITS, Training.RUN_COMPILED, Graph.RUNS, Graph.RUNS_IF_GRAPH_MODE})
 
@@ -122,7 +121,7 @@ def _names_device(program: Program, value: Value, call: Call) -> bool:
     return any(
         Host.NAMES_DEVICE in each.roles
         or (isinstance(each, Attribute) and each.attribute == "device")
-        or (isinstance(each, Constant) and isinstance(each.value, str) and each.value != HOST_DEVICE)
+        or (isinstance(each, Constant) and isinstance(each.value, str) and each.value != _HOST_DEVICE)
         for each in options(value)
     )
 

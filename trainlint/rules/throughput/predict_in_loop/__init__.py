@@ -34,7 +34,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.versions.eras import keras_builds_graphs, suggests_old_keras
-from trainlint.frameworks.roles.layers import Layer
+from trainlint.frameworks.roles import Layer
 from trainlint.registry import rule
 from trainlint.rules.throughput.predict_in_loop.predictions import predict_on_batch
 from trainlint.rules.throughput.predict_in_loop.samples import sample_loop

@@ -1,12 +1,13 @@
 """Tell a plain array from a sparse matrix or a data frame, which are indexed in the same way."""
 
+import re
+
+from trainlint.facts.api_names import words
 from trainlint.facts.flow.dataflow import direct_uses, origins, reachable
 from trainlint.facts.libraries import package_of
 from trainlint.facts.objects.aliases import flattened
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.numpy import samples
-from trainlint.frameworks.roles.core import Is, Python
-from trainlint.frameworks.roles.layers import Samples
+from trainlint.frameworks.roles import Is, Python, Samples
 from trainlint.interpreter.alternatives import is_none, stands_for
 from trainlint.interpreter.values import (
     Api,
@@ -19,6 +20,33 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+
+NEW_AXIS = frozenset({"numpy.newaxis", "tensorflow.newaxis"})
+# Prefixes of the functions that give plain arrays, whatever they are given.
+_DENSE_MAKERS = (
+    "numpy.",
+    "keras.applications.",
+    "keras.datasets.",
+    "keras.preprocessing.sequence.pad_sequences",
+    "keras.utils.pad_sequences",
+    "keras.utils.img_to_array",
+    "sklearn.datasets.load_breast_cancer",
+    "sklearn.datasets.load_digits",
+    "sklearn.datasets.load_iris",
+    "sklearn.datasets.make_",
+)
+_FRAME_KEYWORD = "as_frame"  # makes those of scikit-learn give data frames
+_DENSE_METHODS = words("normal numpy rand randn random standard_normal to_numpy toarray uniform")
+_DENSE_ATTRIBUTE = "values"
+# These give a sparse matrix or a data frame only for one.
+_KEEP_FORM = words("""builtins.enumerate builtins.zip numpy.reshape
+    sklearn.model_selection.train_test_split tqdm.tqdm""")
+_FORM_KEEPING_METHODS = frozenset({"astype", "copy", "flatten", "reshape"})
+_DENSE_FIELDS = frozenset({"T", "data", "images"})
+_SCALERS = re.compile(r"sklearn\.preprocessing\.\w+Scaler")
+_SPARSE_PACKAGE = "scipy"
+_OTHER_FORMS = frozenset({"pandas", _SPARSE_PACKAGE, "sklearn"})  # they make sparse matrices and frames
+_OBSERVING_METHODS = frozenset({"reset", "step"})  # of an environment, whose observations are plain arrays
 
 _SPARSE_AXES = 2
 
@@ -41,23 +69,20 @@ def _is_made_dense(program: Program, value: Value) -> bool:
     match value:
         case Item(key=key):  # only SciPy's own sparse arrays take a new axis too
             keys = key.items if isinstance(key, Tuple) else [key]
-            is_sparse = any(package_of(each) == samples.SPARSE_PACKAGE for each in origins([value]))
+            is_sparse = any(package_of(each) == _SPARSE_PACKAGE for each in origins([value]))
             return not is_sparse and any(
-                is_none(each) or (isinstance(each, Api) and each.qualified in samples.NEW_AXIS)
-                for each in keys
+                is_none(each) or (isinstance(each, Api) and each.qualified in NEW_AXIS) for each in keys
             )
         case Attribute():
-            return value.attribute == samples.DENSE_ATTRIBUTE
+            return value.attribute == _DENSE_ATTRIBUTE
         case Call(api=str()) if Samples.RESHAPES in value.roles:  # it hands a sparse matrix back as one
             return not _may_be_other_form(value)
         case Call():
-            is_listed = (value.api or "").startswith(
-                samples.DENSE_MAKERS
-            ) and value.api not in samples.KEEP_FORM
-            is_frame = samples.FRAME_KEYWORD in value.keywords
+            is_listed = (value.api or "").startswith(_DENSE_MAKERS) and value.api not in _KEEP_FORM
+            is_frame = _FRAME_KEYWORD in value.keywords
             return (
                 (is_listed and not is_frame)
-                or value.method in samples.DENSE_METHODS
+                or value.method in _DENSE_METHODS
                 or program.is_a(value, Is.TENSOR)
             )
     return False
@@ -70,13 +95,13 @@ def _has_form_of(value: Value) -> list[Value]:
             return [whole]
         case Operation():
             return value.operands
-        case Attribute(base=whole) if value.attribute in samples.DENSE_FIELDS:
+        case Attribute(base=whole) if value.attribute in _DENSE_FIELDS:
             return [whole]
-        case Call(receiver=Value() as receiver) if value.method in samples.FORM_KEEPING_METHODS:
+        case Call(receiver=Value() as receiver) if value.method in _FORM_KEEPING_METHODS:
             return [receiver]
-        case Call(receiver=Call(api=str(maker))) if samples.SCALERS.fullmatch(maker):
+        case Call(receiver=Call(api=str(maker))) if _SCALERS.fullmatch(maker):
             return value.arguments[:1]
-        case Call() if value.api in samples.KEEP_FORM:
+        case Call() if value.api in _KEEP_FORM:
             return value.arguments[:1] if Samples.RESHAPES in value.roles else value.arguments
     return []
 
@@ -99,11 +124,11 @@ def _is_not_sparse(program: Program, reshaped: Value) -> bool:
 
 def _is_observation(value: Value) -> bool:
     name = value.method or value.api or "" if isinstance(value, Call) else ""
-    return name.rpartition(".")[2] in samples.OBSERVING_METHODS
+    return name.rpartition(".")[2] in _OBSERVING_METHODS
 
 
 def _may_be_other_form(value: Value) -> bool:
-    return any(package_of(each) in samples.OTHER_FORMS for each in origins([value]))
+    return any(package_of(each) in _OTHER_FORMS for each in origins([value]))
 
 
 @remembered

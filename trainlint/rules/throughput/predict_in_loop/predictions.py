@@ -9,16 +9,15 @@ from trainlint.facts.source_code import may_hold_comment, place_of
 from trainlint.facts.versions.eras import declares_tensorflow
 from trainlint.facts.versions.references import makers
 from trainlint.frameworks.keras.core import CALLBACK, MODEL
-from trainlint.frameworks.keras.layers import (
-    IDLE_FOR_ONE_SAMPLE,
-    LIGHT_PREDICT_METHOD,
-    PREDICT_HOOK,
-    PREDICT_METHOD,
-)
-from trainlint.frameworks.versions.eras import BATCH_PREDICTION_IS_TENSOR
 from trainlint.interpreter.contexts import Frame
 from trainlint.interpreter.values import Attribute, Call, Instance, Unknown, Value
 from trainlint.rules.throughput.predict_in_loop.dense_arrays import is_dense, is_likely_dense
+
+_IDLE_FOR_ONE_SAMPLE = ("batch_size", "verbose")  # keywords of `predict`
+_PREDICT_METHOD = "predict"
+_LIGHT_PREDICT_METHOD = "predict_on_batch"  # it sets up no input pipeline
+_PREDICT_HOOK = "predict_step"  # only `predict` casts its input to `float32` first
+_BATCH_PREDICTION_IS_TENSOR = ">=2,<2.2"  # `predict_on_batch` gave no NumPy array
 
 
 def predict_on_batch(program: Program, call: Call) -> Codemod | None:
@@ -30,17 +29,17 @@ def predict_on_batch(program: Program, call: Call) -> Codemod | None:
         return None
     is_safe = is_dense(program, rows)
     if not (is_safe or is_likely_dense(program, rows)) or declares_tensorflow(
-        program, BATCH_PREDICTION_IS_TENSOR
+        program, _BATCH_PREDICTION_IS_TENSOR
     ):
         return None
     match call.syntax:
         case syntax.Call(callee=syntax.Attribute(base=syntax.Call(callee=syntax.Name(name="super")))):
             return None
         case syntax.Call(callee=syntax.Attribute(base=model, name=method), arguments=[batch]) as code if (
-            method == PREDICT_METHOD
+            method == _PREDICT_METHOD
         ):
             settings_are_idle = all(
-                name in IDLE_FOR_ONE_SAMPLE
+                name in _IDLE_FOR_ONE_SAMPLE
                 and isinstance(value, (syntax.Constant, syntax.Name, syntax.Attribute))
                 for name, value in code.keywords
             )
@@ -48,10 +47,10 @@ def predict_on_batch(program: Program, call: Call) -> Codemod | None:
             if settings_are_idle and not has_comment and not isinstance(batch, syntax.Starred):
                 return ReplaceExpression(
                     place=call.place,
-                    template=f"{{1}}.{LIGHT_PREDICT_METHOD}({{2}})",
+                    template=f"{{1}}.{_LIGHT_PREDICT_METHOD}({{2}})",
                     parts=(place_of(model, call), place_of(batch, call)),
                     safe=is_safe,
-                    message=f"Use `{LIGHT_PREDICT_METHOD}`",
+                    message=f"Use `{_LIGHT_PREDICT_METHOD}`",
                 )
     return None
 
@@ -60,7 +59,7 @@ def _is_in_own_predict(call: Call) -> bool:
     """Code out of sight may hand a model's own `predict` all that the one of Keras takes."""
     return any(
         isinstance(frame, Frame)
-        and frame.function.definition.name == PREDICT_METHOD
+        and frame.function.definition.name == _PREDICT_METHOD
         and any(
             isinstance(each, Instance) and makers(each, MODEL)
             for first in frame.call.arguments[:1]
@@ -83,5 +82,5 @@ def _is_keras_model(model: Value) -> bool:
 
 def _predicts_its_own_way(model: Value) -> bool:
     return isinstance(model, Instance) and any(
-        member_of(model.of, each) for each in (LIGHT_PREDICT_METHOD, PREDICT_HOOK)
+        member_of(model.of, each) for each in (_LIGHT_PREDICT_METHOD, _PREDICT_HOOK)
     )

@@ -6,12 +6,11 @@ from trainlint.facts.loops import passes
 from trainlint.facts.order.guards import guards, repeating_loops
 from trainlint.facts.program import Program
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.numpy.samples import NEW_AXIS
-from trainlint.frameworks.roles.core import Data, Python, Training
-from trainlint.frameworks.roles.layers import Samples
+from trainlint.frameworks.roles import Data, Python, Samples, Training
 from trainlint.interpreter.alternatives import are_equal, is_none, options
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Api, Call, Constant, Container, Item, Operation, Slice, Tuple, Value
+from trainlint.rules.throughput.predict_in_loop.dense_arrays import NEW_AXIS
 
 _DEEPEST = 8
 _FEW_SAMPLES = 10

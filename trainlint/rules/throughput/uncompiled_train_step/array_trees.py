@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 
+from trainlint.facts.api_names import words
 from trainlint.facts.constants import constant
 from trainlint.facts.flow.dataflow import direct_uses, is_stand_in, is_text, origins
 from trainlint.facts.libraries import comes_from_outside, is_from_absent_module, package_of
 from trainlint.facts.objects.aliases import calls_on, flattened, whole_of
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import function_in
-from trainlint.frameworks.jax import traceable
-from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Data, Is, Python
+from trainlint.frameworks.roles import Data, Host, Is, Python
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Frame
 from trainlint.interpreter.values import (
@@ -29,11 +28,26 @@ from trainlint.interpreter.values import (
     Value,
 )
 
+ARRAY_PACKAGES = frozenset({"jax", "optax", "flax", "equinox", "mindspore", "chex"})  # their calls are traced
+_ARGUMENT_PACKAGES = ARRAY_PACKAGES | {
+    "numpy",
+    "sklearn",
+}  # their results may be passed to a compiled function
+# Libraries that are known to need real numbers, and whose objects are no arrays to a compiler.
+_HOST_PACKAGES = words("cv2 matplotlib ml_collections mlflow omegaconf pandas PIL tqdm wandb yaml")
+# With those of dicts, optimizers, train states and Linen's modules.
+TRACEABLE_METHODS = words("""add all any apply apply_fn apply_gradients argmax argmin argsort astype
+    clip copy cumsum dot flatten get items keys max mean min multiply prod ravel repeat replace reshape
+    round set squeeze std sum swapaxes take transpose update values var view""")
+_ARRAY_ATTRIBUTES = frozenset({"T", "at", "dtype", "ndim", "shape", "size"})
+_TRAIN_STATE_ATTRIBUTES = frozenset({"apply_fn", "batch_stats", "opt_state", "params", "step", "tx"})
+_CONVERTING_METHODS = words("as_numpy_iterator numpy to_numpy toarray")  # they give NumPy's arrays
+_MODULE_BASE = "flax.linen.Module"
+_MAKES_WEIGHTS = "init"
+
 _NO_ARRAYS = (Is.MODEL, Is.OPTIMIZER, Is.OPTIONS, Is.METADATA, Is.LOADER)
 _REARRANGES = ("builtins.zip", "builtins.enumerate", "builtins.reversed")
-_KNOWN_ATTRIBUTES = (
-    traceable.ARRAY_ATTRIBUTES | traceable.TRAIN_STATE_ATTRIBUTES | traceable.TRACEABLE_METHODS
-)
+_KNOWN_ATTRIBUTES = _ARRAY_ATTRIBUTES | _TRAIN_STATE_ATTRIBUTES | TRACEABLE_METHODS
 
 
 def takes_arrays(program: Program, run: Frame) -> bool:
@@ -70,7 +84,7 @@ def passed_to(run: Frame) -> set[Value]:
 
 
 def is_linen_module(of: Class) -> bool:
-    return any(isinstance(each, Api) and each.qualified == traceable.MODULE_BASE for each in of.foreign_bases)
+    return any(isinstance(each, Api) and each.qualified == _MODULE_BASE for each in of.foreign_bases)
 
 
 def _is_group(value: Value) -> bool:
@@ -126,20 +140,20 @@ def _gives_array(program: Program, call: Call, are_arrays: Callable[[list[Value]
     if Host.MAKES_GENERATOR in call.roles or _is_made_of_text(call):
         return False
     if Python.COUNTS in call.roles or Python.LENGTH in call.roles:
-        return package in traceable.ARGUMENT_PACKAGES
+        return package in _ARGUMENT_PACKAGES
     if Python.SAME_ITEMS in call.roles or Data.NEXT_ITEM in call.roles or call.api in _REARRANGES:
         return are_arrays([call.receiver] if call.receiver else call.arguments)
-    if call.api == "builtins.float" or package in traceable.ARGUMENT_PACKAGES:
+    if call.api == "builtins.float" or package in _ARGUMENT_PACKAGES:
         return True
     if package:
-        return is_from_absent_module(call) and package not in traceable.HOST_PACKAGES
-    if call.method in traceable.CONVERTING_METHODS or _makes_linen_weights(call):
+        return is_from_absent_module(call) and package not in _HOST_PACKAGES
+    if call.method in _CONVERTING_METHODS or _makes_linen_weights(call):
         return True
     return call.receiver is None or program.kind(call.receiver) is not None or are_arrays([call.receiver])
 
 
 def _makes_linen_weights(call: Call) -> bool:
-    modules = options(call.receiver) if call.receiver and call.method == traceable.MAKES_WEIGHTS else []
+    modules = options(call.receiver) if call.receiver and call.method == _MAKES_WEIGHTS else []
     return bool(modules) and all(isinstance(each, Instance) and is_linen_module(each.of) for each in modules)
 
 

@@ -17,8 +17,7 @@ from trainlint.facts.tracing.compilation import (
     is_switched_off,
     is_traced,
 )
-from trainlint.frameworks.roles.compilation import Compiles, Gradient, Host
-from trainlint.frameworks.roles.core import Tracing, Training
+from trainlint.frameworks.roles import Compiles, Gradient, Host, Tracing, Training
 from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Frame, Loop, Scope
 from trainlint.interpreter.events import Write

@@ -6,9 +6,7 @@ from trainlint.autofix.planning import Codemod
 from trainlint.facts.frames import frames_between
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
-from trainlint.frameworks.mindspore.compilation import HAS_JIT
-from trainlint.frameworks.roles.compilation import Compiles, Gradient
-from trainlint.frameworks.roles.core import Training
+from trainlint.frameworks.roles import Compiles, Gradient, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Attempt, Frame
 from trainlint.interpreter.values import Call
@@ -19,6 +17,8 @@ from trainlint.rules.throughput.uncompiled_train_step.step_names import (
     reads_what_is_set_later,
 )
 from trainlint.rules.throughput.uncompiled_train_step.traceability import TracedRun
+
+_HAS_JIT = ("mindspore", ">=2")  # before that it was `ms_function`
 
 
 def compile_step(program: Program, step: EagerStep) -> Codemod | None:
@@ -53,7 +53,7 @@ def _runs_by_function(program: Program) -> dict[syntax.Function, list[Frame]]:
 
 
 def _lacks_compiler(program: Program, wrapper: Call) -> bool:
-    distribution, versions = HAS_JIT
+    distribution, versions = _HAS_JIT
     declared = program.declarations.declared(distribution, program.path)
     is_its_own = Compiles.IN_GRAPH_MODE in wrapper.roles
     return is_its_own and declared is not None and not declared.versions.overlaps(versions)

@@ -8,7 +8,7 @@ from trainlint.facts.frames import frames_around
 from trainlint.facts.objects.aliases import flattened
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import names_in, walk
-from trainlint.frameworks.roles.core import Is
+from trainlint.frameworks.roles import Is
 from trainlint.interpreter.contexts import Frame
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (

@@ -1,16 +1,14 @@
 """Whether the code of a function works the same on the stand-ins that a compiler runs it with."""
 
 from trainlint import syntax
+from trainlint.facts.api_names import HOST_SEEDS, words
 from trainlint.facts.flow.dataflow import inputs, origins
 from trainlint.facts.frames import events_in, sets_outer_variable
 from trainlint.facts.libraries import comes_from_outside, package_of
 from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
-from trainlint.frameworks.jax import traceable
-from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Is, Python, Training
-from trainlint.frameworks.roles.seeding import HOST_SEEDS
+from trainlint.frameworks.roles import Host, Is, Python, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Entry, Frame, Guard, Loop, Node
 from trainlint.interpreter.events import Assertion, Removal, Write, Yield
@@ -30,8 +28,33 @@ from trainlint.interpreter.values import (
     Unknown,
     Value,
 )
-from trainlint.rules.throughput.uncompiled_train_step.array_trees import is_linen_module
+from trainlint.rules.throughput.uncompiled_train_step.array_trees import (
+    ARRAY_PACKAGES,
+    TRACEABLE_METHODS,
+    is_linen_module,
+)
 from trainlint.rules.throughput.uncompiled_train_step.step_names import free_names
+
+_SHAPE_FROM_DATA = words("""argwhere array_equal bincount compress delete device_get extract flatnonzero
+    intersect1d nonzero setdiff1d trim_zeros union1d unique""")
+_SELECTION = "where"  # with one argument it is `nonzero`
+# For each function, the positions of the arguments that set a shape. A method's receiver is the first.
+_FROM_SECOND = range(1, 32)
+_STATIC_POSITIONS: dict[str, range] = {
+    **dict.fromkeys(("zeros", "ones", "empty", "full", "identity"), range(1)),
+    **dict.fromkeys(("arange", "eye"), range(3)),
+    **dict.fromkeys(("reshape", "broadcast_to", "tile", "repeat", "split", "top_k", "one_hot"), _FROM_SECOND),
+    **dict.fromkeys(("normal", "uniform", "randint", "pad", "permutation", "choice"), range(1, 2)),
+    "linspace": range(2, 3),
+}
+_STATIC_KEYWORDS = frozenset({"axis", "k", "length", "num", "num_classes", "num_segments", "shape", "size"})
+_MASK_MAKERS = words("bernoulli bool bool_ isfinite isin isnan logical_and logical_not logical_or")
+# Built-ins that only arrange what they are given, and those that need its numbers.
+_ARRANGING_BUILTINS = words("abs dict enumerate isinstance len list reversed sum tuple zip")
+_COMPUTING_BUILTINS = frozenset({"all", "any", "bool", "max", "min", "pow", "range", "round", "sorted"})
+_SIZE_OR_ARRAY = frozenset({"choice", "permutation"})  # they take either in the same place
+_CAST_METHOD = "astype"
+_RUNS_MODULE = frozenset({"apply", "apply_fn"})
 
 _ON_HOST = frozenset({Host.ARRAY_FUNCTION, Host.DRAWS, Host.READS_CLOCK, Host.SHOWS, Host.WAITS, *HOST_SEEDS})
 _NEEDS_TRUTH = frozenset({"and", "or", "not", "in", "not in", "format"})
@@ -89,7 +112,7 @@ class TracedRun:
             return part.index >= self._run.index and part not in self._given
 
         return any(
-            each in self._given or (is_inner(each) and package_of(each) in traceable.ARRAY_PACKAGES)
+            each in self._given or (is_inner(each) and package_of(each) in ARRAY_PACKAGES)
             for each in origins([value], lambda part: is_numbers(part) and is_inner(part))
             if is_numbers(each) and not isinstance(each, Api)
         )
@@ -123,15 +146,15 @@ class TracedRun:
             return True
         if not all(self._can_hand_over(each) for each in call.given if isinstance(each, Function)):
             return False
-        if call.method in traceable.RUNS_MODULE and not _modules_work(self._program):
+        if call.method in _RUNS_MODULE and not _modules_work(self._program):
             return False
         package, name = package_of(call), call.method or (call.api or "").rpartition(".")[2]
         if package in ("builtins", "math"):
-            is_computing = package == "math" or name in traceable.COMPUTING_BUILTINS
+            is_computing = package == "math" or name in _COMPUTING_BUILTINS
             if is_computing:
                 return not any(map(self._is_traced, call.given))
-            return name in traceable.ARRANGING_BUILTINS or call.result is not None
-        if package in traceable.ARRAY_PACKAGES or call.method in traceable.TRACEABLE_METHODS:
+            return name in _ARRANGING_BUILTINS or call.result is not None
+        if package in ARRAY_PACKAGES or call.method in TRACEABLE_METHODS:
             # A call whose result is dropped is there for a side effect, such as saving.
             return not call.is_discarded and self._has_fixed_shape(call, name)
         if call.result is not None or call.roles & {Training.FORWARD, Training.UPDATE}:
@@ -147,12 +170,12 @@ class TracedRun:
 
     def _has_fixed_shape(self, call: Call, name: str) -> bool:
         arguments = [call.receiver, *call.arguments] if call.receiver else call.arguments
-        if name in traceable.SHAPE_FROM_DATA or (name == traceable.SELECTION and len(call.given) == 1):
+        if name in _SHAPE_FROM_DATA or (name == _SELECTION and len(call.given) == 1):
             return False
-        positions = traceable.STATIC_POSITIONS.get(name, ())
+        positions = _STATIC_POSITIONS.get(name, ())
         static = [each for position, each in enumerate(arguments) if position in positions]
-        static += [each for keyword, each in call.keywords.items() if keyword in traceable.STATIC_KEYWORDS]
-        takes_array = name in traceable.SIZE_OR_ARRAY
+        static += [each for keyword, each in call.keywords.items() if keyword in _STATIC_KEYWORDS]
+        takes_array = name in _SIZE_OR_ARRAY
         return not any(
             self._is_traced(each) and not (takes_array and self._program.is_a(each, Is.TENSOR))
             for each in static
@@ -217,9 +240,9 @@ def _needs_numbers(program: Program, entry: Entry) -> bool:
 
 
 def _applied_modules(program: Program) -> set[Value]:
-    owners = [call.receiver for call in program.events(Call) if call.method in traceable.RUNS_MODULE]
+    owners = [call.receiver for call in program.events(Call) if call.method in _RUNS_MODULE]
     reads = program.trace.derived_by_class.get(Attribute, ())
-    owners += [each.base for each in reads if each.attribute in traceable.RUNS_MODULE]
+    owners += [each.base for each in reads if each.attribute in _RUNS_MODULE]
     return {each for owner in owners if owner for each in objects(owner)}
 
 
@@ -235,11 +258,11 @@ def _is_mask(value: Value) -> bool:
     if isinstance(value, Operation):
         return value.symbol in _COMPARISONS
     named = value.callee if isinstance(value, Call) else value
-    return isinstance(named, Api) and named.qualified.rpartition(".")[2] in traceable.MASK_MAKERS
+    return isinstance(named, Api) and named.qualified.rpartition(".")[2] in _MASK_MAKERS
 
 
 def _keeps_type(value: Value) -> bool:
     """False where a mask is certainly turned into numbers, as by `(x > 0).astype(int)`."""
-    if isinstance(value, Call) and value.method == traceable.CAST_METHOD:
+    if isinstance(value, Call) and value.method == _CAST_METHOD:
         return any(map(_is_mask, value.given))
     return True

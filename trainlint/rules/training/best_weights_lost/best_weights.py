@@ -10,8 +10,7 @@ from trainlint.facts.objects.aliases import is_holder_or_item
 from trainlint.facts.order.conditions import conditions
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import may_be_training, updates
-from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Data, Is, Python
+from trainlint.frameworks.roles import Data, Is, Python, Weights
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Guard, Node
 from trainlint.interpreter.events import Write

@@ -8,9 +8,7 @@ from trainlint.facts.experiments.improvement import Contest
 from trainlint.facts.flow.dataflow import changes_with, inputs, origins, uses
 from trainlint.facts.objects.aliases import is_or_holds, member_of
 from trainlint.facts.objects.escapes import held_by
-from trainlint.frameworks.pytorch.checkpoints import EXTRA_STATE_METHOD, STATE_METHOD
-from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Is
+from trainlint.frameworks.roles import Is, Weights
 from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write
@@ -33,6 +31,9 @@ from trainlint.rules.training.best_weights_lost.scores import (
     is_measured_afresh,
     is_misleading,
 )
+
+_STATE_METHOD = "state_dict"
+_EXTRA_STATE_METHOD = "get_extra_state"  # by which a module puts objects of any sort in its state dict
 
 
 def copy_weights(program: Program, reference: LiveReference) -> Codemod | None:
@@ -62,7 +63,7 @@ def _optimizer_states(program: Program, write: Write) -> list[Value]:
     return [
         each
         for each in origins([write.value], lambda each: isinstance(each, (Container, Tuple)))
-        if isinstance(each, Call) and each.method == STATE_METHOD and each.statement is write.statement
+        if isinstance(each, Call) and each.method == _STATE_METHOD and each.statement is write.statement
         if each.receiver and program.is_a(each.receiver, Is.OPTIMIZER)
     ]
 
@@ -86,7 +87,7 @@ def _may_be_copied(program: Program, view: Value) -> bool:
     if not (isinstance(view, Call) and Weights.COPYABLE_VIEW in view.roles) or view.given:
         return False
     modules = (each for each in held_by(view.receiver or view) if isinstance(each, Instance))
-    has_extra_state = any(member_of(each.of, EXTRA_STATE_METHOD) for each in modules)
+    has_extra_state = any(member_of(each.of, _EXTRA_STATE_METHOD) for each in modules)
     return not has_extra_state and not _is_written_through(program, view)
 
 

@@ -10,8 +10,7 @@ from trainlint.facts.flow.dataflow import inputs
 from trainlint.facts.objects.escapes import has_unknown_origin
 from trainlint.facts.order.conditions import Outcome, conditions
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Is, Python, Training
+from trainlint.frameworks.roles import Is, Python, Training, Weights
 from trainlint.interpreter.values import Call
 from trainlint.rules.training.best_weights_lost.best_weights import views_in
 

@@ -17,14 +17,14 @@ from trainlint.facts.order.conditions import conditions
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import latest_before
 from trainlint.facts.source_code import names_in
-from trainlint.frameworks.keras.checkpoints import OVERWRITING_KEYWORD
-from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Training
+from trainlint.frameworks.roles import Training, Weights
 from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.events import Exit, Reference, Write
 from trainlint.interpreter.values import Api, Call, Carried, Operation, Value
 from trainlint.rules.training.best_weights_lost.late_saves import LateSave
+
+_OVERWRITING_KEYWORD = "overwrite"  # of a save; if false, it asks the user about a file that exists
 
 LOADS = frozenset({Training.LOADS_STATE, Weights.RESTORES, Weights.RESTORES_SESSION})
 
@@ -69,7 +69,7 @@ def _events_of(program: Program, site: Call) -> list[Node]:
 def _may_be_repeated(event: Node) -> bool:
     """Whether it can run again and again in the midst of training, as moving the model or exiting cannot."""
     if isinstance(event, Call) and Weights.SAVES in event.roles:
-        return OVERWRITING_KEYWORD not in event.keywords
+        return _OVERWRITING_KEYWORD not in event.keywords
     if isinstance(event, Call):
         return bool(event.function) or Weights.VIEW in event.roles or _only_makes_text(event)
     if isinstance(event, Write):

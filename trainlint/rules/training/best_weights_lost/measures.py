@@ -1,10 +1,10 @@
 """Scores whose good direction is beyond doubt: losses, errors and shares of correct predictions."""
 
+from trainlint.facts.api_names import REDUCING, SUMMARIES
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import carries_numbers, inputs, is_stand_in, origins
 from trainlint.facts.libraries import last_name, package_of
 from trainlint.facts.program import Program
-from trainlint.frameworks.numpy.widths import GATHERING, LOSS_NAMES, MAGNITUDES, MATCHING, SUMMARIES
 from trainlint.frameworks.pytorch.core import LOSS_MODULE
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import (
@@ -17,6 +17,15 @@ from trainlint.interpreter.values import (
     Position,
     Value,
 )
+
+# They put numbers into an array as they are.
+_GATHERING = frozenset({"array", "cat", "concatenate", "double", "stack", "tensor"})
+# Of a difference, they give an error.
+_MAGNITUDES = frozenset({"abs", "square"})
+# Higher is better.
+_MATCHING = frozenset({"accuracy_score", "eq"})
+# Lower is better.
+LOSS_NAMES = frozenset(name for name in REDUCING if name.endswith(("_loss", "entropy", "_logits")))
 
 Aim = tuple[Value, bool]  # a number, and whether it wins by rising
 
@@ -38,7 +47,7 @@ def are_known_measures(program: Program, aims: list[Aim], epochs: Loop) -> bool:
 
 
 def _is_hit(value: Value) -> bool:
-    return last_name(value) in MATCHING or (isinstance(value, Operation) and value.symbol == "==")
+    return last_name(value) in _MATCHING or (isinstance(value, Operation) and value.symbol == "==")
 
 
 def _is_error(program: Program, value: Value) -> bool:
@@ -49,7 +58,7 @@ def _is_error(program: Program, value: Value) -> bool:
             return number(program, power) == 2 and _is_difference(base)
         case Call(subject=Value() as base) if last_name(value) == "pow":
             return number(program, value.given[-1]) == 2 and _is_difference(base)
-        case Call(subject=Value() as base) if last_name(value) in MAGNITUDES:
+        case Call(subject=Value() as base) if last_name(value) in _MAGNITUDES:
             return _is_difference(base)
         case Call(method="__call__", receiver=Value() as criterion):
             return program.kind(criterion) is LOSS_MODULE
@@ -74,7 +83,7 @@ def _terms(program: Program, value: Value, epochs: Loop) -> list[tuple[Value, bo
             terms = [(term, True)]
         case Operation(symbol="**", operands=[term, power]) if number(program, power) == 0.5:
             terms = [(term, True)]
-        case Call(subject=Value() as subject) if last_name(value) in SUMMARIES | GATHERING:
+        case Call(subject=Value() as subject) if last_name(value) in SUMMARIES | _GATHERING:
             terms = [(subject, True)]
         case Choice(test=Value()):
             return [(each, True) for each in inputs(value)]  # a constant here would stand in for the score

@@ -1,5 +1,6 @@
 """Whether the score of a contest tells good weights from bad ones."""
 
+from trainlint.facts.api_names import SUMMARIES
 from trainlint.facts.backprop.losses import known_losses
 from trainlint.facts.constants import number
 from trainlint.facts.experiments.improvement import ORDERINGS, Contest
@@ -8,12 +9,11 @@ from trainlint.facts.libraries import last_name
 from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.program import Program
-from trainlint.frameworks.numpy.widths import LOSS_NAMES, SUMMARIES
 from trainlint.frameworks.pytorch.core import LOSS_MODULE
-from trainlint.frameworks.roles.core import Training
+from trainlint.frameworks.roles import Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Call, Carried, Choice, Container, Item, Operation, Value
-from trainlint.rules.training.best_weights_lost.measures import Aim, are_known_measures
+from trainlint.rules.training.best_weights_lost.measures import LOSS_NAMES, Aim, are_known_measures
 
 
 def is_measured_afresh(program: Program, contest: Contest, models: list[Value]) -> bool:

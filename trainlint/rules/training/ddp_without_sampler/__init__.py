@@ -37,7 +37,7 @@ out of sight is taken to be sharded already. In MindSpore's data-parallel mode, 
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
-from trainlint.frameworks.roles.core import Data
+from trainlint.frameworks.roles import Data
 from trainlint.registry import rule
 from trainlint.rules.training.ddp_without_sampler.ranks import duplications
 

@@ -4,20 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint import syntax
+from trainlint.facts.api_names import COLLATING_KEYWORD, ENVIRONMENT, SAMPLER_PARAMETERS
 from trainlint.facts.constants import constant, truth
 from trainlint.facts.datasets.pipelines import Feed, calls_made_by, downstream, drawn_from, feeds
 from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, origins
 from trainlint.facts.objects.aliases import member_of
 from trainlint.facts.order.guards import are_exclusive, guards
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.mindspore.datasets import DATA_PARALLEL_MODE
-from trainlint.frameworks.pytorch.datasets import CHOOSING_PARAMETERS
-from trainlint.frameworks.pytorch.seeding import LOADER_DRAWS
-from trainlint.frameworks.roles.core import Data, Is
-from trainlint.frameworks.roles.datasets import Pipeline, Ranks
-from trainlint.frameworks.roles.runtimes import READS_ENVIRONMENT
-from trainlint.frameworks.roles.seeding import Chance
-from trainlint.frameworks.table import Role
+from trainlint.frameworks.roles import Chance, Data, Draws, Is, Pipeline, Ranks, Role
 from trainlint.interpreter.alternatives import identity, is_none, options
 from trainlint.interpreter.contexts import Frame, Loop, Node
 from trainlint.interpreter.values import (
@@ -33,6 +27,12 @@ from trainlint.interpreter.values import (
     Unknown,
     Value,
 )
+
+_DATA_PARALLEL_MODE = "data_parallel"  # in either case, as text or as a member of `ParallelMode`
+# They may pick the rows of a batch.
+_CHOOSING_PARAMETERS = (*SAMPLER_PARAMETERS, "generator", COLLATING_KEYWORD)
+_LOADER_DRAWS = Draws.TORCH  # the generator that `Chance.DRIVES_LOADERS` seeds
+_READS_ENVIRONMENT = (ENVIRONMENT, "os.getenv")
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def duplications(program: Program) -> Iterator[Duplication]:
 def _is_data_parallel(program: Program, mode: Value | None) -> bool:
     given = constant(program, mode)
     name = mode.qualified.rpartition(".")[2] if isinstance(mode, Api) else given and given.value
-    return str(name).lower() == DATA_PARALLEL_MODE
+    return str(name).lower() == _DATA_PARALLEL_MODE
 
 
 def _in_sources(program: Program, modes: list[Call]) -> Iterator[Duplication]:
@@ -84,7 +84,7 @@ def _in_loaders(program: Program) -> Iterator[Duplication]:
         return
     for loader in program.calls(Data.MAKES_LOADER):
         dataset = loader.argument("dataset")
-        chosen = (loader.argument(name) for name in CHOOSING_PARAMETERS)
+        chosen = (loader.argument(name) for name in _CHOOSING_PARAMETERS)
         if loader.spread or dataset is None or not all(map(is_none, chosen)):
             continue
         shuffle, seed = loader.argument("shuffle"), None
@@ -154,7 +154,7 @@ def _depends_on_rank(program: Program, values: list[Value]) -> bool:
 
 
 def _reads_environment(value: Value) -> bool:
-    return isinstance(value, Api) and value.qualified.startswith(READS_ENVIRONMENT)
+    return isinstance(value, Api) and value.qualified.startswith(_READS_ENVIRONMENT)
 
 
 def _is_alike_on_all_ranks(program: Program, dataset: Value) -> bool:
@@ -181,7 +181,7 @@ def _is_alike_on_all_ranks(program: Program, dataset: Value) -> bool:
 def _may_differ(program: Program, node: Node) -> bool:
     if isinstance(node, Unknown):
         return node.default is None
-    if LOADER_DRAWS in node.roles and (seed := _common_seed(program, node)) and seed.index < node.index:
+    if _LOADER_DRAWS in node.roles and (seed := _common_seed(program, node)) and seed.index < node.index:
         return False
     if not node.roles.isdisjoint({Data.RANDOM, Data.SHUFFLED, Data.SHUFFLES_IN_PLACE, Ranks.IDENTIFIES}):
         return True

@@ -1,19 +1,23 @@
 """Whether an element-wise call may give a larger tensor than the one that it is applied to."""
 
+from trainlint.facts.api_names import STORAGE_ATTRIBUTE, words
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import formula_parts, origins
 from trainlint.facts.libraries import last_name
 from trainlint.facts.objects.aliases import flattened
 from trainlint.facts.program import Program
-from trainlint.frameworks.pytorch.effects import BROADCASTING, MASKING, REARRANGING
-from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE
-from trainlint.frameworks.roles.core import Data, Is
+from trainlint.frameworks.roles import Data, Is
 from trainlint.interpreter.values import Attribute, Call, Item, Value
+
+# Their result has the shape that their operands broadcast to.
+_BROADCASTING = frozenset({"add", "clamp", "clamp_max", "clamp_min", "clip", "div", "mul", "pow", "sub"})
+MASKING = frozenset({"masked_fill", "masked_scatter"})  # so has theirs
+_REARRANGING = words("expand permute repeat reshape T t transpose unsqueeze view")
 
 
 def may_broadcast(program: Program, call: Call, original: Value) -> bool:
     name = last_name(call)
-    if name not in BROADCASTING | MASKING:
+    if name not in _BROADCASTING | MASKING:
         return False
     if isinstance(original, Attribute) and original.attribute == STORAGE_ATTRIBUTE:
         original = original.base
@@ -23,7 +27,7 @@ def may_broadcast(program: Program, call: Call, original: Value) -> bool:
         if own and (other := _written_shape(program, part)):
             if not _fits(other, own):
                 return True
-        elif name in BROADCASTING and _is_array(program, part) and not _is_shaped_by(part, original):
+        elif name in _BROADCASTING and _is_array(program, part) and not _is_shaped_by(part, original):
             return True  # a mask, by contrast, is made for the tensor that it masks
     return False
 
@@ -42,7 +46,7 @@ def _fits(shape: list[float], into: list[float]) -> bool:
 
 
 def _is_array(program: Program, value: Value) -> bool:
-    return program.is_a(value, Is.TENSOR) or last_name(value) in REARRANGING
+    return program.is_a(value, Is.TENSOR) or last_name(value) in _REARRANGING
 
 
 def _is_shaped_by(operand: Value, original: Value) -> bool:
@@ -51,6 +55,6 @@ def _is_shaped_by(operand: Value, original: Value) -> bool:
     return original in steps and not any(
         each is not original
         and each.index > original.index
-        and (isinstance(each, Item) or last_name(each) in REARRANGING)
+        and (isinstance(each, Item) or last_name(each) in _REARRANGING)
         for each in steps
     )

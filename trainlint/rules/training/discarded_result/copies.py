@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from trainlint import syntax
+from trainlint.facts.api_names import ASKS_FOR_GRADIENT, GRADIENT_FLAG, HOST_ONLY_METHOD, words
 from trainlint.facts.backprop.autograd import passes_gradient
 from trainlint.facts.effects.freezing import is_weight
 from trainlint.facts.flow.dataflow import direct_uses, inputs, is_stand_in, origins, uses
@@ -12,30 +13,23 @@ from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects.aliases import calls_on, is_or_holds, may_be_same, objects
 from trainlint.facts.objects.escapes import has_unknown_origin
 from trainlint.facts.program import Program
-from trainlint.frameworks.pytorch.effects import (
-    GRADIENT_FLAG,
-    HOST_ONLY_METHOD,
-    LEAF_MEMBERS,
-    MASKING,
-    TYPE_NAME,
-)
-from trainlint.frameworks.pytorch.tolerance import (
-    ASKS_FOR_GRADIENT,
-    KEEPS_NUMBERS,
-    MAKES_FLOATS,
-    MAKES_INTEGERS,
-    MAY_SHARE_NUMBERS,
-)
-from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Autograd, Data, Is, Python, Training
-from trainlint.frameworks.roles.effects import IN_PLACE_SWITCHES, Effect
+from trainlint.frameworks.roles import Autograd, Data, Effect, Host, Is, Python, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Instance, Item, Operation, Value
-from trainlint.rules.training.discarded_result.broadcasts import may_broadcast
-from trainlint.rules.training.discarded_result.discards import Discard
+from trainlint.rules.training.discarded_result.broadcasts import MASKING, may_broadcast
+from trainlint.rules.training.discarded_result.discards import IN_PLACE_SWITCHES, Discard
 from trainlint.rules.training.discarded_result.tolerance import takes_any_numbers
+
+_LEAF_MEMBERS = frozenset({"grad", GRADIENT_FLAG, "requires_grad_"})  # they behave differently on a copy
+_TYPE_NAME = "dtype"  # a keyword and an attribute
+_MAKES_INTEGERS = words("arange argmax argmin argsort bool BoolTensor int long LongTensor randint randperm")
+_MAKES_FLOATS = words("div exp log sigmoid sqrt tanh")  # even of integers
+_KEEPS_NUMBERS = words("contiguous permutation shuffle")
+# The result may be the tensor itself, or a view of it.
+_MAY_SHARE_NUMBERS = words("""chunk contiguous cpu cuda dropout expand flatten float narrow permute
+    reshape split squeeze T t to transpose unbind unsqueeze view view_as""")
 
 
 def can_stand_in(program: Program, discard: Discard) -> bool:
@@ -103,7 +97,7 @@ def _later_uses(program: Program, discard: Discard) -> list[Node]:
 def _keeps_form(program: Program, call: Call) -> bool:
     if Effect.MOVES in call.roles:
         targets = [each for given in call.arguments for each in options(given)]
-        return TYPE_NAME not in call.keywords and not any(_may_be_type(program, each) for each in targets)
+        return _TYPE_NAME not in call.keywords and not any(_may_be_type(program, each) for each in targets)
     return Effect.KEEPS_FORM in call.roles
 
 
@@ -113,7 +107,7 @@ def _changes_numbers(program: Program, call: Call) -> bool:
     if call.roles & {Effect.MOVES, Autograd.DETACHES, Data.SHUFFLED}:
         return False
     is_array = program.is_a(call, Is.TENSOR) or call.roles & {Autograd.KEEPS_GRAPH, Host.ARRAY_FUNCTION}
-    return bool(is_array) and last_name(call) not in KEEPS_NUMBERS
+    return bool(is_array) and last_name(call) not in _KEEPS_NUMBERS
 
 
 def _may_gain_gradient(program: Program, call: Call, original: Value) -> bool:
@@ -133,7 +127,7 @@ def _may_be_type(program: Program, target: Value) -> bool:
     if isinstance(target, Constant) or Host.NAMES_DEVICE in target.roles:
         return False
     name = target.attribute if isinstance(target, Attribute) else target.name or ""
-    return names_framework_member(target) or TYPE_NAME in name or program.is_a(target, Is.TENSOR)
+    return names_framework_member(target) or _TYPE_NAME in name or program.is_a(target, Is.TENSOR)
 
 
 def _only_lacks_batches(dataset: Value, later: list[Node]) -> bool:
@@ -154,7 +148,7 @@ def _may_be_weight(program: Program, value: Value) -> bool:
         or (each.attributes is not None and GRADIENT_FLAG in each.attributes.values)
         for each in objects(value)
     ) or any(
-        isinstance(use, Attribute) and use.attribute in LEAF_MEMBERS for use in direct_uses(program, value)
+        isinstance(use, Attribute) and use.attribute in _LEAF_MEMBERS for use in direct_uses(program, value)
     )
 
 
@@ -190,7 +184,7 @@ def _may_be_overwritten(program: Program, original: Value, later: list[Node]) ->
         return False
 
     def is_view(node: Node) -> bool:
-        return is_stand_in(node) or isinstance(node, Item) or last_name(node) in MAY_SHARE_NUMBERS
+        return is_stand_in(node) or isinstance(node, Item) or last_name(node) in _MAY_SHARE_NUMBERS
 
     views = [each for each in later if isinstance(each, Value) and is_view(each)]
     reached = {*later, *(use for each in views for use in uses(program, each, is_view))}
@@ -228,12 +222,12 @@ def _may_spoil_indices(original: Value, chain: list[Call], later: list[Node]) ->
         or last_name(call) in MASKING
         or (
             call.given
-            and last_name(call) not in MAKES_FLOATS
+            and last_name(call) not in _MAKES_FLOATS
             and all(isinstance(each, Constant) and isinstance(each.value, int) for each in call.given)
         )
         for call in chain
     )
-    if not keeps_integers and any(last_name(each) in MAKES_INTEGERS for each in objects(original)):
+    if not keeps_integers and any(last_name(each) in _MAKES_INTEGERS for each in objects(original)):
         return True
     return not keeps_integers and any(
         (isinstance(use, Item) and use.key is original)

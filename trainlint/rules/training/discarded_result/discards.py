@@ -10,12 +10,13 @@ from trainlint.facts.models.layers import forward_around
 from trainlint.facts.objects.aliases import objects, objects_in
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles.core import Graph, Python, Tracing
-from trainlint.frameworks.roles.effects import IN_PLACE_SWITCHES, Effect
+from trainlint.frameworks.roles import Effect, Graph, Python, Tracing
 from trainlint.interpreter.contexts import Attempt, Node
 from trainlint.interpreter.events import Exit
 from trainlint.interpreter.values import Attribute, Call, Constant, Item, Value
 from trainlint.rules.training.discarded_result.tensors import is_tensor
+
+IN_PLACE_SWITCHES = ("out", "inplace", "copy")  # keywords that may make a call change its input
 
 _PURE = (Effect.ONLY_RETURNS, Effect.ONLY_RETURNS_FOR_TENSORS)
 

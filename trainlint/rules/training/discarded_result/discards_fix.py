@@ -5,13 +5,13 @@ import re
 from trainlint import syntax
 from trainlint.autofix.codemods import ReplaceStatement
 from trainlint.autofix.planning import Codemod
+from trainlint.facts.api_names import STORAGE_ATTRIBUTE
 from trainlint.facts.backprop.autograd import back_propagated, records_gradients
 from trainlint.facts.flow.dataflow import uses
 from trainlint.facts.objects.aliases import is_holder_or_item
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import place_of
-from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE
-from trainlint.frameworks.roles.effects import Effect
+from trainlint.frameworks.roles import Effect
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Value

@@ -6,9 +6,7 @@ from trainlint.facts.objects.aliases import calls_on, objects, row_of
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
 from trainlint.frameworks import lookup
-from trainlint.frameworks.roles.core import Autograd, Is, Python, Training
-from trainlint.frameworks.roles.effects import Effect
-from trainlint.frameworks.roles.layers import Layer
+from trainlint.frameworks.roles import Autograd, Effect, Is, Layer, Python, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Attribute, Call, Element, Item, Operation, Value

@@ -1,5 +1,6 @@
 """Whether all the code that reads a tensor would run on any other numbers."""
 
+from trainlint.facts.api_names import TAKES_ANY_NUMBERS, words
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import carries_numbers, is_stand_in, is_text, uses
 from trainlint.facts.libraries import last_name
@@ -7,18 +8,16 @@ from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
-from trainlint.frameworks.pytorch.tolerance import (
-    CLAMPS,
-    ENDS_NUMBERS,
-    LOOKUP_LAYERS,
-    TAKES_ANY_NUMBERS,
-    TAKES_ANY_SCORES,
-)
-from trainlint.frameworks.roles.core import Is, Training
-from trainlint.frameworks.roles.effects import Effect
+from trainlint.frameworks.roles import Effect, Is, Training
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Assertion, Exit
 from trainlint.interpreter.values import Call, Item, Operation, Slice, Value
+
+# Their result, if they have one, is valid whatever the values were.
+_ENDS_NUMBERS = words("argmax argmin dim len numel ones_like print randn_like save size zeros_like")
+_TAKES_ANY_SCORES = words("cross_entropy CrossEntropyLoss nll_loss NLLLoss")  # but not any labels
+_CLAMPS = words("clamp clamp_min clip")
+_LOOKUP_LAYERS = words("Embedding EmbeddingBag")  # they take only indices within their table
 
 _ANY_NUMBERS = frozenset({"+", "-", "*", "/", "**", "@", "neg", "<", "<=", ">", ">=", "==", "!=", "format"})
 
@@ -51,19 +50,19 @@ def takes_any_numbers(program: Program, change: Call, original: Value, later: li
 def _keeps_labels(program: Program, change: Call) -> bool:
     """Clamping from zero up leaves a valid index valid."""
     bounds = [number(program, each) for each in change.given if each is not change.subject]
-    return last_name(change) in CLAMPS and bounds[:1] == [0] and all(type(each) is int for each in bounds)
+    return last_name(change) in _CLAMPS and bounds[:1] == [0] and all(type(each) is int for each in bounds)
 
 
 def _ends_numbers(program: Program, call: Call) -> bool:
     """A model's output counts as any number already."""
-    if last_name(call) in ENDS_NUMBERS or is_text(call):
+    if last_name(call) in _ENDS_NUMBERS or is_text(call):
         return True
     model = call.receiver
     if model is None or not call.roles & {Training.FORWARD, Training.PREDICT, Training.FITS}:
         return False
     names = [last_name(each) for each in all_layers(program, model)]
     return program.is_a(model, Is.MODEL) and not any(
-        each in LOOKUP_LAYERS or each.endswith("Loss") for each in names
+        each in _LOOKUP_LAYERS or each.endswith("Loss") for each in names
     )
 
 
@@ -74,7 +73,7 @@ def _is_tolerant(program: Program, use: Node, changed: set[Node]) -> bool:
         case Call() if use.function is None and not _ends_numbers(program, use):
             applied = objects(use.receiver) if use.receiver and use.method == "__call__" else [use]
             names = set(map(last_name, applied))
-            if names <= TAKES_ANY_SCORES:
+            if names <= _TAKES_ANY_SCORES:
                 return not any(each in changed or objects(each) & changed for each in use.given[1:])
             return names <= TAKES_ANY_NUMBERS
         case Operation():

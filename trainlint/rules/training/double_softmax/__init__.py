@@ -34,7 +34,7 @@ TensorFlow 2.4 on. That is not reported if the project declares such a version.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
-from trainlint.frameworks.roles.layers import Loss, Output
+from trainlint.frameworks.roles import Loss, Output
 from trainlint.registry import rule
 from trainlint.rules.training.double_softmax.outputs import Ending
 from trainlint.rules.training.double_softmax.scoring import (

@@ -9,10 +9,7 @@ from trainlint.facts.objects.aliases import calls_on, objects, row_of
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.keras.layers import ACTIVATION_ATTRIBUTE
-from trainlint.frameworks.roles.core import Is, Python
-from trainlint.frameworks.roles.layers import HEADS, OUTPUTS_BY_NAME, Layer, Output
-from trainlint.frameworks.table import Role
+from trainlint.frameworks.roles import Is, Layer, Output, Python, Role
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (
@@ -27,6 +24,10 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+
+_ACTIVATION_ATTRIBUTE = "activation"
+_HEADS = ("classifier", "fc", "heads")  # the attributes that hold the last part of a ready-made model
+_OUTPUTS_BY_NAME = {"softmax": Output.SOFTMAX, "sigmoid": Output.SIGMOID, "linear": Output.LINEAR}
 
 _FORMS = (Output.SOFTMAX, Output.SIGMOID, Output.LINEAR)
 _DEEPEST = 12
@@ -65,7 +66,7 @@ def _written_into(program: Program) -> set[Value]:
     owners = [
         write.owner
         for write in program.events(Write)
-        if write.owner and (write.sort == "item" or write.target == ACTIVATION_ATTRIBUTE)
+        if write.owner and (write.sort == "item" or write.target == _ACTIVATION_ATTRIBUTE)
     ]
     return set(origins(owners, lambda each: isinstance(each, (Attribute, Item))))
 
@@ -98,7 +99,7 @@ def _of_layer(program: Program, layer: Value, use: Call, depth: int) -> list[End
         results = [frame.call.result for frame in forwards_of(program, layer)]
         return _if_all_known([endings_of_scores(program, each, depth) if each else [] for each in results])
     if Layer.ENDS_IN_HEAD in layer.roles and layer.attributes:
-        heads = [head for name, head in layer.attributes.values.items() if name in HEADS]
+        heads = [head for name, head in layer.attributes.values.items() if name in _HEADS]
         return endings_of_model(program, heads[0], use, depth) if len(heads) == 1 else []
     if not isinstance(layer, Call) or _is_edited(program, layer):
         return []
@@ -178,4 +179,4 @@ def _of_activation(program: Program, activation: Value) -> Role | None:
     named = constant(program, activation)
     if named is None:
         return None
-    return Output.LINEAR if is_none(named) else OUTPUTS_BY_NAME.get(str(named.value))
+    return Output.LINEAR if is_none(named) else _OUTPUTS_BY_NAME.get(str(named.value))

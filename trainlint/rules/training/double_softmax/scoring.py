@@ -10,14 +10,19 @@ from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.versions.eras import keras_keeps_logits
 from trainlint.frameworks import lookup
-from trainlint.frameworks.pytorch.gradients import NO_REDUCTION, OLD_REDUCTION_KEYWORD
-from trainlint.frameworks.roles.core import Training
-from trainlint.frameworks.roles.layers import LOSSES_BY_NAME, Loss, Output
-from trainlint.frameworks.table import Role
+from trainlint.frameworks.roles import Loss, Output, Role, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Call, Carried, Constant, Value
 from trainlint.rules.training.double_softmax.outputs import Ending, endings_of_model, endings_of_scores
 from trainlint.syntax import Syntax
+
+_OLD_REDUCTION_KEYWORD = "reduce"
+_NO_REDUCTION = "none"
+# The functions that a Keras model finds from the name of a loss.
+_LOSSES_BY_NAME = {
+    name: f"keras.losses.{name}"
+    for name in ("binary_crossentropy", "categorical_crossentropy", "sparse_categorical_crossentropy")
+}
 
 _EXPECTATIONS = (Loss.TAKES_LOGITS, Loss.TAKES_PROBABILITIES, Loss.TAKES_LOG_PROBABILITIES)
 
@@ -69,8 +74,8 @@ def _expectation(program: Program, loss: Call) -> Role | None:
 def _only_picks(program: Program, loss: Call, expects: Role) -> bool:
     """Without a reduction, the negative log-likelihood is a way to pick each row's score."""
     reduction = constant(program, loss.keywords.get("reduction"))
-    is_unreduced = OLD_REDUCTION_KEYWORD in loss.keywords or (
-        reduction is not None and reduction.value == NO_REDUCTION
+    is_unreduced = _OLD_REDUCTION_KEYWORD in loss.keywords or (
+        reduction is not None and reduction.value == _NO_REDUCTION
     )
     return expects is Loss.TAKES_LOG_PROBABILITIES and is_unreduced
 
@@ -82,7 +87,7 @@ def _paired(program: Program, pairing: Call) -> Iterator[Scoring]:
         return
     [only, *others] = options(loss)
     if isinstance(only, Constant):
-        roles = lookup.function_row(LOSSES_BY_NAME.get(str(only.value), "")).roles
+        roles = lookup.function_row(_LOSSES_BY_NAME.get(str(only.value), "")).roles
     else:
         roles = row_of(only).roles or only.roles
     if others or roles.isdisjoint(_EXPECTATIONS):

@@ -1,14 +1,12 @@
 """Whether a model acts differently in training and in evaluation mode."""
 
+from trainlint.facts.api_names import DROPOUT_KEYWORD, MODE_ATTRIBUTE
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import direct_uses, inputs
 from trainlint.facts.objects.aliases import calls_on, objects, row_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program
-from trainlint.frameworks.pytorch.gradients import MODE_ATTRIBUTE
-from trainlint.frameworks.roles.core import Is, Python, Training
-from trainlint.frameworks.roles.gradients import Mode
-from trainlint.frameworks.roles.layers import DROPOUT_KEYWORD
+from trainlint.frameworks.roles import Is, Mode, Python, Training
 from trainlint.interpreter.values import (
     Api,
     Attribute,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from trainlint.facts.flow.dataflow import formula_parts
 from trainlint.facts.order.guards import are_exclusive, guards, repeating_loops
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.values import Call, Operation
 

@@ -20,8 +20,7 @@ from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.order.guards import are_exclusive, guards, scopes
 from trainlint.facts.training.steps import backwards, optimizer_steps, out_of_sight
 from trainlint.facts.training.weights import models_behind, models_of
-from trainlint.frameworks.roles.core import Training
-from trainlint.frameworks.roles.gradients import Mode
+from trainlint.frameworks.roles import Mode, Training
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Exit
 from trainlint.interpreter.values import Call, Value

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from trainlint.facts.api_names import AUXILIARY_FLAG, GRADIENT_FLAG
 from trainlint.facts.backprop.autograd import ARITHMETIC, freezes_weights, passes_gradient, records_gradients
 from trainlint.facts.backprop.clearing import handled_by_hand
 from trainlint.facts.backprop.losses import loss_of
@@ -15,10 +16,7 @@ from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.optimizers import owners_of
 from trainlint.facts.training.steps import optimizer_steps, out_of_sight
 from trainlint.facts.training.weights import models_of
-from trainlint.frameworks.jax.compilation import AUXILIARY_FLAG
-from trainlint.frameworks.pytorch.gradients import TRACKING_SWITCH
-from trainlint.frameworks.roles.core import Autograd, Is, Tracing, Training
-from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.frameworks.roles import Autograd, Gradients, Is, Tracing, Training
 from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.values import Attribute, Call, Instance, Item, Operation, Tuple, Unknown, Value
 
@@ -135,7 +133,7 @@ def _may_learn(program: Program, value: Value, objective: Objective) -> bool:
         )
     if not isinstance(value, Call):
         return False
-    if TRACKING_SWITCH in value.keywords or Training.FREEZES in value.roles:
+    if GRADIENT_FLAG in value.keywords or Training.FREEZES in value.roles:
         is_copy = Gradients.NEW_TENSOR in value.roles or Training.FREEZES in value.roles
         return not is_copy or bool(handled_by_hand(program, objective.at.entry))
     if (

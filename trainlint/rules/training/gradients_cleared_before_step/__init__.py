@@ -36,7 +36,7 @@ from trainlint.facts.frames import is_in_generator
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.training.accumulation import accumulations
 from trainlint.facts.training.steps import backwards, optimizer_steps
-from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.frameworks.roles import Gradients
 from trainlint.registry import rule
 from trainlint.rules.training.gradients_cleared_before_step.wiping import wiped_before, wiped_each_batch
 

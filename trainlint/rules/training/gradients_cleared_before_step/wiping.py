@@ -17,7 +17,7 @@ from trainlint.facts.training.steps import (
     out_of_sight,
 )
 from trainlint.facts.training.weights import weights_behind
-from trainlint.frameworks.roles.core import Training
+from trainlint.frameworks.roles import Training
 from trainlint.interpreter.contexts import Context
 from trainlint.interpreter.values import Call
 

@@ -10,13 +10,13 @@ from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.order.conditions import conditions, raises_between, runs_whenever
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, latest_before, remembered, those_inside
-from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Graph, Is, Training
-from trainlint.frameworks.tensorflow.checkpoints import RESTORE_METHOD
+from trainlint.frameworks.roles import Graph, Is, Training, Weights
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Class, Element, Item, Operation, Value
+
+_RESTORE_METHOD = "restore"  # of a saver
 
 _BACKEND = object()  # stands for whichever session Keras uses
 _USES_WEIGHTS = frozenset(
@@ -83,7 +83,7 @@ def _loadings(program: Program) -> list[Call]:
     return [
         call
         for call in program.events(Call)
-        if call in described or (call.method == RESTORE_METHOD and call.is_opaque)
+        if call in described or (call.method == _RESTORE_METHOD and call.is_opaque)
     ]
 
 

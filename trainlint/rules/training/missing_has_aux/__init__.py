@@ -41,7 +41,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
 from trainlint.facts.tracing.compilation import calls_through, function_name
-from trainlint.frameworks.roles.compilation import Gradient
+from trainlint.frameworks.roles import Gradient
 from trainlint.registry import rule
 from trainlint.rules.training.missing_has_aux.auxiliary_outputs import by_product, lacks_has_aux, outputs_of
 from trainlint.rules.training.missing_has_aux.auxiliary_outputs_fix import set_has_aux

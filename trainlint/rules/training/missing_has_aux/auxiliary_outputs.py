@@ -1,16 +1,17 @@
 """What a differentiated function returns beside its loss."""
 
+from trainlint.facts.api_names import AUXILIARY_FLAG
 from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.frames import inside_of
 from trainlint.facts.objects.aliases import contents_of
 from trainlint.facts.program import Program
-from trainlint.frameworks.jax.compilation import AUXILIARY_FLAG
-from trainlint.frameworks.mindspore.compilation import OUTPUT_WEIGHTS_FLAG
-from trainlint.frameworks.roles.core import Autograd, Training
+from trainlint.frameworks.roles import Autograd, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context
 from trainlint.interpreter.values import Call, Container, Tuple, Value
+
+_OUTPUT_WEIGHTS_FLAG = "sens_param"  # the caller weighs each output, so there may be several
 
 
 def outputs_of(call: Call) -> list[Value]:
@@ -26,7 +27,7 @@ def outputs_of(call: Call) -> list[Value]:
 
 def lacks_has_aux(program: Program, wrapper: Call) -> bool:
     given = wrapper.argument(AUXILIARY_FLAG)
-    if wrapper.spread or OUTPUT_WEIGHTS_FLAG in wrapper.keywords:
+    if wrapper.spread or _OUTPUT_WEIGHTS_FLAG in wrapper.keywords:
         return False
     return given is None or truth(program, given) is False
 

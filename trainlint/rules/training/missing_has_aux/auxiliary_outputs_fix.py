@@ -3,13 +3,13 @@
 from trainlint import syntax
 from trainlint.autofix.codemods import SetKeyword
 from trainlint.autofix.planning import Codemod
+from trainlint.facts.api_names import AUXILIARY_FLAG
 from trainlint.facts.backprop.autograd import ARITHMETIC
 from trainlint.facts.blocks import runs_of
 from trainlint.facts.flow.dataflow import formula_parts, origins
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import calls_through
-from trainlint.frameworks.jax.compilation import AUXILIARY_FLAG
-from trainlint.frameworks.roles.compilation import Gradient
+from trainlint.frameworks.roles import Gradient
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Call, Constant, Operation, Tuple, Value
 from trainlint.rules.training.missing_has_aux.auxiliary_outputs import outputs_of

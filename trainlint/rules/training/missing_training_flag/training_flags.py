@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint import syntax
+from trainlint.facts.api_names import DROPOUT_KEYWORD, FREEZING_SWITCH, TRAINING_FLAG
 from trainlint.facts.backprop.autograd import passes_gradient
 from trainlint.facts.constants import number, truth
 from trainlint.facts.flow.dataflow import origins
@@ -15,10 +16,7 @@ from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import is_read_in
 from trainlint.facts.training.optimizers import owners_of, trained_by
-from trainlint.frameworks.keras.layers import FORWARD_METHOD, FREEZING_SWITCH, TRAINING_FLAG
-from trainlint.frameworks.roles.core import Graph, Tracing, Training
-from trainlint.frameworks.roles.gradients import Mode
-from trainlint.frameworks.roles.layers import DROPOUT_KEYWORD, Layer, Loss
+from trainlint.frameworks.roles import Graph, Layer, Loss, Mode, Tracing, Training
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (
@@ -34,6 +32,8 @@ from trainlint.interpreter.values import (
     Unknown,
     Value,
 )
+
+_FORWARD_METHOD = "call"
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _lacks_flag(call: Call, model: Value) -> bool:
 
 
 def own_call_method(model: Value) -> Function | None:
-    method = member_of(model.of, FORWARD_METHOD) if isinstance(model, Instance) else None
+    method = member_of(model.of, _FORWARD_METHOD) if isinstance(model, Instance) else None
     while isinstance(method, Call):
         method = method.wrapped
     return method if isinstance(method, Function) else None

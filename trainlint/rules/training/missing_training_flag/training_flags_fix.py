@@ -3,6 +3,7 @@
 from trainlint import syntax
 from trainlint.autofix.codemods import SetKeyword
 from trainlint.autofix.planning import Codemod
+from trainlint.facts.api_names import TRAINING_FLAG
 from trainlint.facts.blocks import runs_of
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import origins
@@ -14,19 +15,16 @@ from trainlint.facts.objects.escapes import has_unknown_origin
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import names_in, walk
-from trainlint.frameworks.keras.layers import (
-    DROPOUT_LAYER,
-    DROPOUT_RATES,
-    MASK_SHAPE_KEYWORD,
-    NOISE_LAYER,
-    TRAINING_FLAG,
-)
-from trainlint.frameworks.roles.core import Is, Training
-from trainlint.frameworks.roles.layers import Layer
+from trainlint.frameworks.roles import Is, Layer, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.values import Call, Constant, Value
 from trainlint.rules.training.missing_training_flag.training_flags import Unflagged, own_call_method
+
+_DROPOUT_LAYER = "Dropout"  # the names of its variants hold this too
+_DROPOUT_RATES = ("rate", "dropout", "recurrent_dropout")  # parameters of layers
+_NOISE_LAYER = "GaussianNoise"
+_MASK_SHAPE_KEYWORD = "noise_shape"  # its second parameter, which only training checks against the input
 
 
 def pass_training_flag(program: Program, found: Unflagged) -> Codemod | None:
@@ -65,7 +63,7 @@ def _may_drop_everything(program: Program, layer: Value) -> bool:
         isinstance(layer, Call) and layer.roles & {Layer.NEEDS_TRAINING_FLAG, Layer.NEEDS_FLAG_IF_DROPOUT}
     ):
         return False
-    given = filter(None, map(layer.argument, DROPOUT_RATES))
+    given = filter(None, map(layer.argument, _DROPOUT_RATES))
     rates = (number(program, each) for rate in given for each in options(rate))
     return any(each is not None and not 0 <= each < 1 for each in rates)
 
@@ -113,15 +111,15 @@ def _has_weights(program: Program, layer: Value) -> bool:
 def _is_dropout(layer: Value) -> bool:
     """A noise layer counts as one: it also needs floats, and only in training."""
     name = last_name(layer) or ""
-    return isinstance(layer, Call) and (DROPOUT_LAYER in name or name == NOISE_LAYER)
+    return isinstance(layer, Call) and (_DROPOUT_LAYER in name or name == _NOISE_LAYER)
 
 
 @remembered
 def _has_mask_of_fixed_size(program: Program) -> bool:
     """Whether a dropout layer has a shape for its mask that may not fit its input."""
     for call in program.events(Call):
-        shapes = call.arguments[1:2] if last_name(call) == DROPOUT_LAYER else []
-        shapes += [each for name, each in call.keywords.items() if name == MASK_SHAPE_KEYWORD]
+        shapes = call.arguments[1:2] if last_name(call) == _DROPOUT_LAYER else []
+        shapes += [each for name, each in call.keywords.items() if name == _MASK_SHAPE_KEYWORD]
         if not all(isinstance(each, Constant) and each.value in (None, 1) for each in flattened(shapes)):
             return True
     return False

@@ -8,6 +8,7 @@ from trainlint import syntax
 from trainlint.autofix.codemods import Combined, InsertStatement
 from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
+from trainlint.facts.api_names import GRADIENT_ATTRIBUTE
 from trainlint.facts.backprop.clearing import clearings
 from trainlint.facts.backprop.gradient_code import passes_backward_on
 from trainlint.facts.blocks import is_whole_statement, runs_of, runs_with_its_statement, statements_after
@@ -19,8 +20,7 @@ from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.source_code import names_in, place_of, walk
 from trainlint.facts.training.steps import OptimizerStep, backwards, optimizer_steps
 from trainlint.findings import Place
-from trainlint.frameworks.pytorch.effects import GRADIENT_ATTRIBUTE
-from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.frameworks.roles import Gradients
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.values import Call
 from trainlint.rules.training.missing_zero_grad.gradient_readers import (

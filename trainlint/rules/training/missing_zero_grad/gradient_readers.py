@@ -1,6 +1,7 @@
 """What relies on stored gradients, and would fail or see nothing once they have been set to `None`."""
 
 from trainlint import syntax
+from trainlint.facts.api_names import GRADIENT_ATTRIBUTES, GRADIENT_FLAG, words
 from trainlint.facts.backprop.clearing import gradient_reads
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.flow.dataflow import (
@@ -21,14 +22,15 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
 from trainlint.facts.training.steps import OptimizerStep, backward_before, backwards, steps_by_optimizer
 from trainlint.facts.training.weights import weights_behind
-from trainlint.frameworks.python.host import REGROUPING
-from trainlint.frameworks.pytorch.gradients import GRADIENT_ATTRIBUTES, TRACKING_SWITCH
-from trainlint.frameworks.roles.core import Training
-from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.frameworks.roles import Gradients, Training
 from trainlint.interpreter.alternatives import identity, is_none
 from trainlint.interpreter.contexts import Entry, Loop, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Choice, Element, Function, Item, Value
+
+# They give the very items of their arguments, in another collection.
+_REGROUPING = words("""builtins.dict builtins.enumerate builtins.filter builtins.iter builtins.list
+    builtins.next builtins.set builtins.sorted builtins.tuple builtins.zip itertools.chain""")
 
 
 @remembered
@@ -76,7 +78,7 @@ def _keepers(call: Call) -> set[Value | str]:
 
 def _leads_to_weights(value: Value) -> bool:
     """Whether it holds, lists or is a part of what it is made from, and is not worked out from that."""
-    if isinstance(value, Call) and (Training.WEIGHTS_OF in value.roles or value.api in REGROUPING):
+    if isinstance(value, Call) and (Training.WEIGHTS_OF in value.roles or value.api in _REGROUPING):
         return True
     return is_or_holds(value) or isinstance(value, (Attribute, Item, Element))
 
@@ -167,7 +169,7 @@ def _layer_run_by(value: Value) -> Value | None:
 def picks_weights_by_pass(program: Program, backward: Call) -> bool:
     """Whether the weights that get a gradient may differ from one pass to the next."""
     outermost = backward.loops[0]
-    switches = (write for write in program.events(Write, outermost) if write.target == TRACKING_SWITCH)
+    switches = (write for write in program.events(Write, outermost) if write.target == GRADIENT_FLAG)
     switched = [
         *(write.owner for write in switches),
         *(call.receiver for call in program.calls(Training.FREEZES, inside=outermost)),

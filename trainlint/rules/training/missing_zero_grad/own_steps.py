@@ -17,13 +17,13 @@ from trainlint.facts.training.steps import (
     optimizer_steps,
 )
 from trainlint.facts.training.weights import models_of, overlap
-from trainlint.frameworks.pytorch.gradients import CLEARING_METHOD
-from trainlint.frameworks.roles.core import Is, Python
-from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.frameworks.roles import Gradients, Is, Python
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Attempt, Guard, Scope
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Function, Instance, Operation, Value
+
+_CLEARING_METHOD = "zero_grad"
 
 
 def can_be_cleared(program: Program, step: OptimizerStep) -> bool:
@@ -51,7 +51,7 @@ def _may_skip_steps(program: Program, step: OptimizerStep, method: Function) -> 
 def _has_zero_grad(program: Program, optimizer: Value) -> bool:
     if not isinstance(optimizer, Instance):
         return program.is_a(optimizer, Is.OPTIMIZER) or is_made_like_optimizer(optimizer)
-    if isinstance(own := member_of(optimizer.of, CLEARING_METHOD), Function):
+    if isinstance(own := member_of(optimizer.of, _CLEARING_METHOD), Function):
         required = [each for each in own.definition.parameters[1:] if each.default is None]
         if any(each.passing in ("position", "keyword") for each in required):
             return False

@@ -21,8 +21,7 @@ from trainlint.facts.training.steps import (
     out_of_sight,
 )
 from trainlint.facts.training.weights import weights_behind
-from trainlint.frameworks.roles.core import Is, Training
-from trainlint.frameworks.roles.gradients import Gradients
+from trainlint.frameworks.roles import Gradients, Is, Training
 from trainlint.interpreter.contexts import Context, Loop
 from trainlint.interpreter.values import Call, Function, Item, Partial, Value
 

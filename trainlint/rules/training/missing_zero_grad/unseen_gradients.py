@@ -1,5 +1,6 @@
 """Gradients that a step may get from elsewhere than the `backward` calls written in its loop."""
 
+from trainlint.facts.api_names import RECORDING_NAMES
 from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
 from trainlint.facts.backprop.gradient_code import may_need_gradients
 from trainlint.facts.flow.dataflow import is_text, origins
@@ -8,8 +9,7 @@ from trainlint.facts.libraries import is_standard_library, last_name, names_fram
 from trainlint.facts.objects.aliases import flattened
 from trainlint.facts.program import Program
 from trainlint.facts.training.steps import OptimizerStep, backwards
-from trainlint.frameworks.python.host import RECORDING_NAMES
-from trainlint.frameworks.roles.core import Is, Python, Training
+from trainlint.frameworks.roles import Is, Python, Training
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Call, Function, Generator, Instance, Value
 

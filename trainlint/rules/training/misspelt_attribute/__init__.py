@@ -32,10 +32,15 @@ Limits: An attribute that an object sets on itself, or that the same file reads,
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
-from trainlint.facts.effects.misspellings import misspellings
-from trainlint.frameworks.roles.effects import Setting
+from trainlint.facts.effects.misspellings import Setting, misspellings
 from trainlint.registry import rule
 from trainlint.rules.training.misspelt_attribute.misspellings_fix import correct_attribute
+
+_TITLES = {
+    "keras.Layer": "Keras layer",
+    "torch.Module": "PyTorch module",
+    "torch.Optimizer": "PyTorch optimizer",
+}
 
 
 @rule("TL519", "misspelt-attribute", frameworks=("Keras", "PyTorch", "MindSpore"), fix="unsafe")
@@ -45,7 +50,7 @@ def check(program: Program) -> Iterator[Report]:
         if isinstance(meant, Setting):
             cause, instead = f"Nothing reads `{write.target}`", f"{owner}.{meant.name} = ..."
         else:
-            cause = f"A {meant.owner.name} does not read `{write.target}`"
+            cause = f"A {_TITLES[meant.owner]} does not read `{write.target}`"
             instead = meant.instead.format(owner=owner, value="...")
         yield Report(
             write,

@@ -3,14 +3,12 @@
 from trainlint import syntax
 from trainlint.autofix.codemods import Combined, ReplaceExpression, ReplaceStatement
 from trainlint.autofix.planning import Codemod
+from trainlint.facts.api_names import FREEZING_SWITCH, GRADIENT_FLAG
 from trainlint.facts.constants import truth
 from trainlint.facts.effects.freezing import is_weight, may_miss_gradients
-from trainlint.facts.effects.misspellings import Misspelling
+from trainlint.facts.effects.misspellings import Misspelling, Setting
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import place_of
-from trainlint.frameworks.keras.layers import FREEZING_SWITCH
-from trainlint.frameworks.pytorch.effects import GRADIENT_FLAG
-from trainlint.frameworks.roles.effects import Setting
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Constant, Operation, Value
 from trainlint.rules.training.misspelt_attribute.thawing import may_meet_built_optimizer, needs_frozen_weights

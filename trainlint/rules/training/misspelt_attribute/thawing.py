@@ -1,16 +1,19 @@
 """Code that works only while a weight is frozen."""
 
 from trainlint import syntax
+from trainlint.facts.api_names import (
+    GRADIENT_FLAG,
+    HOST_ONLY_METHOD,
+    IN_PLACE_SUFFIX,
+    OUTPUT_PREFIXES,
+    STORAGE_ATTRIBUTE,
+)
 from trainlint.facts.backprop.autograd import records_gradients
 from trainlint.facts.effects.freezing import is_weight
 from trainlint.facts.flow.dataflow import carries_numbers, origins
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.pytorch.effects import HOST_ONLY_METHOD
-from trainlint.frameworks.pytorch.gradients import STORAGE_ATTRIBUTE, TRACKING_SWITCH
-from trainlint.frameworks.pytorch.recording import IN_PLACE_SUFFIX, OUTPUT_PREFIXES
-from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Autograd, Training
+from trainlint.frameworks.roles import Autograd, Host, Training
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Operation, Value
@@ -63,7 +66,7 @@ def _taken_to_numpy(event: Node) -> list[Value]:
 def _changes_a_weight(event: Node) -> bool:
     match event:
         case Call(receiver=Value() as changed, method=str(method)):
-            is_change = method.endswith(IN_PLACE_SUFFIX) and not method.startswith((TRACKING_SWITCH, "_"))
+            is_change = method.endswith(IN_PLACE_SUFFIX) and not method.startswith((GRADIENT_FLAG, "_"))
             return is_change and is_weight(changed)
         case (
             Operation(syntax=syntax.Augment(), operands=[changed, *_])

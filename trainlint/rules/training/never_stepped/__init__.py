@@ -34,8 +34,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.objects.aliases import objects
-from trainlint.frameworks.roles.core import Training
-from trainlint.frameworks.roles.gradients import Gradients, Schedule
+from trainlint.frameworks.roles import Gradients, Schedule, Training
 from trainlint.interpreter.values import Call, Value
 from trainlint.registry import rule
 from trainlint.rules.training.never_stepped.idleness import (

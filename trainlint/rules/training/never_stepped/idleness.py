@@ -18,8 +18,7 @@ from trainlint.facts.training.steps import (
 )
 from trainlint.facts.training.updates import updates
 from trainlint.facts.training.weights import models_of, overlap, weights_behind
-from trainlint.frameworks.roles.core import Graph, Python, Tracing, Training
-from trainlint.frameworks.roles.gradients import Gradients, Schedule
+from trainlint.frameworks.roles import Gradients, Graph, Python, Schedule, Tracing, Training
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Entry, Frame, Loop, Node
 from trainlint.interpreter.events import Write

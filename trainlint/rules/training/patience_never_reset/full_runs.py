@@ -9,9 +9,7 @@ from trainlint.facts.loops import iterated
 from trainlint.facts.order.conditions import conditions
 from trainlint.facts.order.guards import exits_from
 from trainlint.facts.source_code import walk
-from trainlint.frameworks.pytorch.checkpoints import REPORTING
-from trainlint.frameworks.roles.checkpoints import Selection, Weights
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python, Selection, Weights
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Exit, Write
@@ -22,6 +20,7 @@ from trainlint.rules.training.patience_never_reset.later_epochs import (
     holds_in_later_epochs,
     later_branches_only_report,
 )
+from trainlint.rules.training.patience_never_reset.rare_branches import REPORTING
 
 _EXITS = ("sys.exit", "builtins.exit", "builtins.quit")
 

@@ -1,6 +1,7 @@
 """Whether what depends on the epoch still holds in the epochs that an early stop has so far cut off."""
 
 from trainlint.facts import Program
+from trainlint.facts.api_names import COMPUTING_PACKAGES, RECORDING_NAMES, SAVING_NAMES, words
 from trainlint.facts.constants import number
 from trainlint.facts.experiments.patience import Patience, carriers
 from trainlint.facts.flow.dataflow import is_same_each_pass, is_stand_in, is_text, origins
@@ -9,11 +10,7 @@ from trainlint.facts.loops import iterated, only_counts, range_bounds
 from trainlint.facts.order.conditions import conditions, outcomes
 from trainlint.facts.order.guards import exits_from, guards, runs_every_pass
 from trainlint.facts.program import grouped, remembered
-from trainlint.frameworks.python.host import COMPUTING_PACKAGES, RECORDING_NAMES, SAVING_NAMES, TAKE_ANY_COUNT
-from trainlint.frameworks.pytorch.checkpoints import ENDLESS_SCHEDULES
-from trainlint.frameworks.roles.core import Data, Python
-from trainlint.frameworks.roles.datasets import Ranks
-from trainlint.frameworks.roles.gradients import Schedule
+from trainlint.frameworks.roles import Data, Python, Ranks, Schedule
 from trainlint.interpreter.alternatives import are_equal, identity, options
 from trainlint.interpreter.contexts import Entry, Guard, Loop, Node
 from trainlint.interpreter.events import Assertion, Removal, Write
@@ -30,7 +27,15 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
-from trainlint.rules.training.patience_never_reset.rare_branches import only_prints, only_reports
+from trainlint.rules.training.patience_never_reset.rare_branches import (
+    TAKE_ANY_COUNT,
+    only_prints,
+    only_reports,
+)
+
+# Schedulers that can be stepped any number of times, and run no function of the program.
+_ENDLESS_SCHEDULES = words("""ConstantLR CosineAnnealingLR CosineAnnealingWarmRestarts CyclicLR
+    ExponentialLR LinearLR MultiStepLR PolynomialLR ReduceLROnPlateau StepLR""")
 
 _DIVISIONS = ("/", "//", "%")
 
@@ -245,7 +250,7 @@ def _takes_any_epoch(call: Call, loop: Loop) -> bool:
 
 def _lasts(schedule: Call, loop: Loop) -> bool:
     """Whether it has no last step, or is laid out over all the batches of all the epochs."""
-    if last_name(schedule) in ENDLESS_SCHEDULES or package_of(schedule) != "torch":
+    if last_name(schedule) in _ENDLESS_SCHEDULES or package_of(schedule) != "torch":
         return True
     bounds = range_bounds(iterated(loop))
     epochs, steps = schedule.keywords.get("epochs"), schedule.keywords.get("steps_per_epoch")

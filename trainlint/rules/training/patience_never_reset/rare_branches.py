@@ -3,22 +3,28 @@
 import ast
 
 from trainlint.facts import Program
+from trainlint.facts.api_names import RECORDING_NAMES, SUMMARIES
 from trainlint.facts.constants import text_pieces
 from trainlint.facts.flow.dataflow import is_text
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.libraries import last_name
 from trainlint.facts.order.guards import always_precedes
 from trainlint.facts.program import remembered
-from trainlint.frameworks.numpy.widths import SUMMARIES
-from trainlint.frameworks.python.host import FOLDER_MAKERS, RECORDING_NAMES, TAKE_ANY_COUNT
-from trainlint.frameworks.pytorch.checkpoints import REPORTING
-from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Python
+from trainlint.frameworks.roles import Python, Weights
 from trainlint.interpreter.alternatives import are_equal
 from trainlint.interpreter.contexts import Guard
 from trainlint.interpreter.events import Assertion, Exit, Write
 from trainlint.interpreter.values import Call, Constant, Container, Item, Operation, Value
 from trainlint.rules.batches.shared.variables import Variables, variables_in
+
+# The beginnings of the names of functions that accept a count of any size, or a path made from one.
+TAKE_ANY_COUNT = (
+    *(f"builtins.{name}" for name in ("abs", "dict", "float", "format", "int", "max", "min", "round", "str")),
+    *("math.ceil", "math.cos", "math.floor", "math.sin", "os.makedirs", "os.path.join", "pathlib.Path"),
+)
+_FOLDER_MAKERS = frozenset({"makedirs", "mkdir"})
+# The last words of functions and methods that only report to an experiment tracker or a progress bar.
+REPORTING = (".add_scalar", ".add_text", ".close", ".finish", ".flush", ".log", ".log_metric", "tqdm.write")
 
 
 def only_reports(program: Program, branch: Guard) -> bool:
@@ -65,7 +71,7 @@ def _is_report(program: Program, call: Call) -> bool:
     if Weights.SAVES in call.roles:
         path = call.argument("path")
         return path is not None and _has_a_folder(program, path, call)
-    if last_name(call) in FOLDER_MAKERS:
+    if last_name(call) in _FOLDER_MAKERS:
         return getattr(call.keywords.get("exist_ok"), "value", None) is True
     return (
         (call.api or "").startswith(TAKE_ANY_COUNT)
@@ -119,5 +125,5 @@ def _pieces(text: Value) -> list[Value]:
 
 @remembered
 def _folders(program: Program) -> list[tuple[Call, Value]]:
-    calls = (each for each in program.events(Call) if last_name(each) in FOLDER_MAKERS)
+    calls = (each for each in program.events(Call) if last_name(each) in _FOLDER_MAKERS)
     return [(each, each.subject) for each in calls if each.subject]

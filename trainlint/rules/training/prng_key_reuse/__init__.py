@@ -25,7 +25,7 @@ An attribute of an object that is out of sight may be a property, so each readin
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.frameworks.roles.functional import Key
+from trainlint.frameworks.roles import Key
 from trainlint.registry import rule
 from trainlint.rules.training.prng_key_reuse.random_keys import used_twice
 from trainlint.rules.training.prng_key_reuse.stale_keys import RepeatedDraw, repeated_draws

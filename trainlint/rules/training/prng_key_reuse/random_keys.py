@@ -7,8 +7,7 @@ from trainlint.facts.frames import frames_around
 from trainlint.facts.objects.aliases import calls_on, objects, unpacked
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles.core import Is
-from trainlint.frameworks.roles.functional import Key
+from trainlint.frameworks.roles import Is, Key
 from trainlint.interpreter.alternatives import are_equal, identity, options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write

@@ -10,15 +10,15 @@ from trainlint.facts.loops import is_short, only_counts
 from trainlint.facts.order.guards import are_exclusive, scopes
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.tracing.compilation import executing_loops, training_in
-from trainlint.frameworks.jax.functional import KEYS_KEYWORD
-from trainlint.frameworks.roles.compilation import Traced
-from trainlint.frameworks.roles.core import Tracing, Training
-from trainlint.frameworks.roles.functional import Key, State
+from trainlint.frameworks.roles import Key, State, Traced, Tracing, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Container, Instance, Item, Value
 from trainlint.rules.training.prng_key_reuse.random_keys import may_be_property, may_be_replaced, parts_used
+
+# Keywords of Flax's `apply`, which programs call on objects of any origin.
+_KEYS_KEYWORD = "rngs"
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _draws(program: Program) -> Iterator[tuple[Call, Value]]:
             yield call, key
     if program.calls(Tracing.DIFFERENTIATES):
         for call in program.events(Call):
-            keys = call.keywords.get(KEYS_KEYWORD)
+            keys = call.keywords.get(_KEYS_KEYWORD)
             if isinstance(keys, Container) and call.is_opaque and scopes(call, Tracing.DIFFERENTIATES):
                 yield from ((call, key) for key in keys.contents[:1])
 

@@ -4,17 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint import syntax
+from trainlint.facts.api_names import words
 from trainlint.facts.flow.dataflow import uses
 from trainlint.facts.frames import self_of
 from trainlint.facts.models.layers import construction_of, untrained_weights
 from trainlint.facts.objects.aliases import contents_of, is_or_holds, objects_in, whole_of
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles.core import Is, Python, Training
-from trainlint.frameworks.roles.layers import LISTS_WEIGHTS, Holder, Layer
+from trainlint.frameworks.roles import Holder, Is, Layer, Python, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Container, Function, Instance, Item, Tuple, Value
+
+# A model that overrides one of these may list its weights in a way of its own.
+_LISTS_WEIGHTS = words("__setattr__ get_parameters named_parameters parameters state_dict trainable_params")
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ def unregistered_layers(program: Program) -> Iterator[Unregistered]:
         each
         for of in dict.fromkeys((*program.trace.classes, *used))
         if of.kind and Holder.IGNORES_CONTAINERS in of.kind.traits
-        if all(LISTS_WEIGHTS.isdisjoint(ancestor.members.values) for ancestor in of.lineage)
+        if all(_LISTS_WEIGHTS.isdisjoint(ancestor.members.values) for ancestor in of.lineage)
         for each in of.instances
     ]
     for model in models:

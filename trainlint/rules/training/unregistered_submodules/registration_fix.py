@@ -3,6 +3,7 @@
 from trainlint import syntax
 from trainlint.autofix.codemods import ReplaceExpression
 from trainlint.autofix.planning import Codemod
+from trainlint.facts.api_names import words
 from trainlint.facts.constants import truth
 from trainlint.facts.effects.freezing import gradient_readers
 from trainlint.facts.flow.dataflow import direct_uses, origins
@@ -12,11 +13,7 @@ from trainlint.facts.objects.aliases import calls_on, contents_of, member_of, ro
 from trainlint.facts.order.guards import always_precedes, are_exclusive
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import is_read_in, place_of
-from trainlint.frameworks.pytorch.effects import CHECKPOINT_READER, OPTIONAL_WEIGHT, STRICT_LOADER
-from trainlint.frameworks.pytorch.layers import CHILD_LISTS, MODULE_MEMBERS, REFUSED_KEYS
-from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Is, Training
-from trainlint.frameworks.roles.layers import CONTAINERS, Holder, Layer
+from trainlint.frameworks.roles import Holder, Is, Layer, Training, Weights
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Frame
 from trainlint.interpreter.events import Write
@@ -24,6 +21,23 @@ from trainlint.interpreter.values import Call, Class, Constant, Container, Tuple
 from trainlint.rules.training.unregistered_submodules.holder_uses import HolderUse, holder_uses
 from trainlint.rules.training.unregistered_submodules.registration import Unregistered
 from trainlint.rules.training.unregistered_submodules.weight_readers import takes_more_weights
+
+_OPTIONAL_WEIGHT = "bias"  # a keyword and an attribute, which is `None` in a layer without one
+_CHECKPOINT_READER = "torch.load"
+_STRICT_LOADER = "load_state_dict"
+# A module's own members hide a child of the same name, so a dict of modules refuses them as keys.
+_MODULE_MEMBERS = words("""add_module apply bfloat16 buffers children compile cpu cuda double eval float
+    forward half modules parameters state_dict to train training type zero_grad""")
+_REFUSED_KEYS = _MODULE_MEMBERS | {"clear", "items", "keys", "pop", "update", "values"}
+_CHILD_LISTS = ("children", "named_children", "_modules")  # a new container shows up in these
+# For a kind of model, the class that registers the layers or the parameters of a plain list or dict.
+_CONTAINERS = {
+    ("mindspore.Cell", "list of layers"): "mindspore.nn.CellList",
+    ("torch.Module", "list of layers"): "torch.nn.ModuleList",
+    ("torch.Module", "dict of layers"): "torch.nn.ModuleDict",
+    ("torch.Module", "list of parameters"): "torch.nn.ParameterList",
+    ("torch.Module", "dict of parameters"): "torch.nn.ParameterDict",
+}
 
 
 def container_for(program: Program, found: Unregistered) -> str | None:
@@ -34,7 +48,7 @@ def container_for(program: Program, found: Unregistered) -> str | None:
         if found.weights in found.contents and program.is_a(found.weights, Is.TENSOR)
         else "layers"
     )
-    names = (CONTAINERS.get((each, f"{shape} of {holds}")) for each in (kind.lineage if kind else ()))
+    names = (_CONTAINERS.get((each.name, f"{shape} of {holds}")) for each in (kind.lineage if kind else ()))
     return next(filter(None, names), None)
 
 
@@ -63,8 +77,8 @@ def register_layers(program: Program, found: Unregistered) -> Codemod | None:
         template=f"{{{container}}}({argument})",
         safe=False,
         # An importer that loads a checkpoint may have one without the new weights.
-        alters=frozenset({write.target or "", STRICT_LOADER}),
-        file_reader=CHECKPOINT_READER,
+        alters=frozenset({write.target or "", _STRICT_LOADER}),
+        file_reader=_CHECKPOINT_READER,
         message=f"Keep the layers in a `{container.rpartition('.')[2]}`",
     )
 
@@ -88,7 +102,7 @@ def _can_hold(program: Program, holder: Container | Tuple) -> bool:
         isinstance(key, Constant)
         and isinstance(key.value, str)
         and key.value.isidentifier()
-        and key.value not in REFUSED_KEYS
+        and key.value not in _REFUSED_KEYS
         for key in keys
     )
 
@@ -97,7 +111,7 @@ def _can_adopt(program: Program, found: Unregistered) -> bool:
     """Whether the model is ready for a child of this name."""
     write, model = found.write, found.model
     name = write.target or ""
-    if name in MODULE_MEMBERS or member_of(model.of, name):
+    if name in _MODULE_MEMBERS or member_of(model.of, name):
         return False
     if any(Layer.CHAINS in row_of(base).roles for base in model.of.foreign_bases):
         return False
@@ -116,21 +130,21 @@ def _can_adopt(program: Program, found: Unregistered) -> bool:
 def _may_trip_a_visitor(program: Program, found: Unregistered) -> bool:
     """Code that goes over all its parts now meets a container, a missing bias or an unused layer."""
     model = found.model
-    if any(use.owner for each in CHILD_LISTS for use in _uses_on(program, model.of, each)):
+    if any(use.owner for each in _CHILD_LISTS for use in _uses_on(program, model.of, each)):
         return True
-    if any(call.method in CHILD_LISTS for call in calls_on(program, model)):
+    if any(call.method in _CHILD_LISTS for call in calls_on(program, model)):
         return True
     if any(model in origins([weight]) and weight.loops for _, weight in gradient_readers(program)):
         return True
     layers = [each for held in found.contents for each in all_layers(program, held)]
-    switches = [each.keywords.get(OPTIONAL_WEIGHT) for each in layers if isinstance(each, Call)]
+    switches = [each.keywords.get(_OPTIONAL_WEIGHT) for each in layers if isinstance(each, Call)]
     return (
         any(each and not truth(program, each) for each in switches)
         and any(
             Weights.VISITS_PARTS in each.roles and Training.WEIGHTS_OF not in each.roles
             for each in calls_on(program, model)
         )
-        and is_read_in(program, program.path, rf"\.{OPTIONAL_WEIGHT}")
+        and is_read_in(program, program.path, rf"\.{_OPTIONAL_WEIGHT}")
     )
 
 

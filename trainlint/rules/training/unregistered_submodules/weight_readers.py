@@ -1,5 +1,6 @@
 """Whether the code that lists, loads or casts a model's weights would run if it had more of them."""
 
+from trainlint.facts.api_names import TAKES_ANY_NUMBERS, WEIGHT_ATTRIBUTES, words
 from trainlint.facts.constants import truth
 from trainlint.facts.effects.freezing import other_gradient_readers
 from trainlint.facts.flow.dataflow import direct_uses, is_stand_in, is_text, uses
@@ -8,23 +9,7 @@ from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects.aliases import is_holder_or_item, objects
 from trainlint.facts.order.guards import guards, is_type_test
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.pytorch.effects import WEIGHT_ATTRIBUTES
-from trainlint.frameworks.pytorch.tolerance import (
-    CASTS,
-    LAYER_FORMATS,
-    LAYER_VISITS,
-    MOVE_METHOD,
-    NUMBER_TYPES,
-    PASSES_WEIGHTS_ON,
-    PLAIN_LAYERS,
-    SHAPE_READS,
-    STRICT_WRAPPERS,
-    TAKES_ANY_NUMBERS,
-    TAKES_ANY_WEIGHTS,
-    WEIGHT_LISTINGS,
-)
-from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Is, Python, Training
+from trainlint.frameworks.roles import Is, Python, Training, Weights
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Assertion, Write
 from trainlint.interpreter.values import (
@@ -40,6 +25,24 @@ from trainlint.interpreter.values import (
     Value,
 )
 from trainlint.rules.training.unregistered_submodules.registration import Unregistered
+
+# What these give grows once a model has more children.
+_WEIGHT_LISTINGS = words("buffers named_buffers named_parameters parameters state_dict")
+_LAYER_VISITS = words("apply modules named_modules")
+# They refuse a layer that a step leaves out, or a way of indexing layers.
+_STRICT_WRAPPERS = words("DistributedDataParallel FullyShardedDataParallel script")
+_CASTS = words("bfloat16 double float half type")
+_MOVE_METHOD = "to"  # it also casts, if it is given a number type
+_NUMBER_TYPES = words("bfloat16 double dtype float float16 float32 float64 half")
+_LAYER_FORMATS = words("dtype sparse")  # keywords that give weights or gradients which not all code takes
+_SHAPE_READS = words("shape size")
+_PASSES_WEIGHTS_ON = words("""abs chain clone cpu data deepcopy detach dict enumerate filter items iter
+    keys list next norm pow square values""")
+_TAKES_ANY_WEIGHTS = words("""add_param_group append clip_grad_norm_ clip_grad_value_ device dim dtype
+    element_size endswith extend len load_state_dict ndim nelement numel print requires_grad save shape
+    size startswith sum""")
+# A weight of two or more axes and a bias, which is all that an initializer may take for granted.
+_PLAIN_LAYERS = words("Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d ConvTranspose3d Linear")
 
 _TESTS = frozenset({"in", "not in", "is", "is not", "not", "==", "!="})
 
@@ -61,7 +64,7 @@ def _are_plain(program: Program, contents: list[Value]) -> bool:
     parts = {each for held in contents for each in all_layers(program, held)}
     return (
         parts.isdisjoint(_cast_layers(program))
-        and not any(isinstance(each, Call) and LAYER_FORMATS & each.keywords.keys() for each in parts)
+        and not any(isinstance(each, Call) and _LAYER_FORMATS & each.keywords.keys() for each in parts)
         and all(_only_feeds_arithmetic(program, each) for each in contents if program.is_a(each, Is.TENSOR))
     )
 
@@ -73,10 +76,10 @@ def _cast_layers(program: Program) -> set[Value]:
 
 
 def _casts(call: Call) -> bool:
-    if call.method != MOVE_METHOD:
-        return call.method in CASTS
+    if call.method != _MOVE_METHOD:
+        return call.method in _CASTS
     names = {*call.keywords, *(getattr(each, "qualified", "").rpartition(".")[2] for each in call.given)}
-    return not NUMBER_TYPES.isdisjoint(names)
+    return not _NUMBER_TYPES.isdisjoint(names)
 
 
 def _only_feeds_arithmetic(program: Program, weight: Value) -> bool:
@@ -94,7 +97,7 @@ def _only_feeds_arithmetic(program: Program, weight: Value) -> bool:
 
 @remembered
 def _strictly_wrapped(program: Program) -> set[Class]:
-    wrappers = (call for call in program.events(Call) if last_name(call) in STRICT_WRAPPERS)
+    wrappers = (call for call in program.events(Call) if last_name(call) in _STRICT_WRAPPERS)
     return {of for call in wrappers for each in call.given for of in _classes_in(program, each)}
 
 
@@ -105,7 +108,7 @@ def _readers(program: Program) -> dict[Class | None, list[Call]]:
         (of, call)
         for call in program.events(Call)
         if call.receiver and call.function is None
-        if call.method in WEIGHT_LISTINGS | LAYER_VISITS
+        if call.method in _WEIGHT_LISTINGS | _LAYER_VISITS
         or _casts(call)
         or call.roles & {Weights.RESTORES, Training.FREEZES}
         for of in (
@@ -125,11 +128,11 @@ def _is_harmless(program: Program, call: Call, found: Unregistered) -> bool:
         is_own = any(each.index < call.index for each in program.calls(Weights.COPYABLE_VIEW))
         is_lenient = truth(program, call.argument("strict")) is False
         return _is_always_made_alike(program, found.model.of) and (is_own or is_lenient)
-    if call.method in LAYER_VISITS:
+    if call.method in _LAYER_VISITS:
         layers = (each for held in found.contents for each in all_layers(program, held))
         weighted = (each for each in layers if Training.MAKES_WEIGHTS in each.roles)
-        return _picks_layers_by_type(program) and all(last_name(each) in PLAIN_LAYERS for each in weighted)
-    return call.method in WEIGHT_LISTINGS and _is_read_whole(program, call)
+        return _picks_layers_by_type(program) and all(last_name(each) in _PLAIN_LAYERS for each in weighted)
+    return call.method in _WEIGHT_LISTINGS and _is_read_whole(program, call)
 
 
 @remembered
@@ -163,7 +166,7 @@ def _is_read_whole(program: Program, listing: Call) -> bool:
 
     def passes_on(node: Node) -> bool:
         if isinstance(node, (Call, Attribute)) and not is_stand_in(node):
-            return last_name(node) in PASSES_WEIGHTS_ON
+            return last_name(node) in _PASSES_WEIGHTS_ON
         return not (isinstance(node, Operation) and (node.symbol in _TESTS or is_text(node)))
 
     reached = set(uses(program, listing, passes_on))
@@ -181,7 +184,7 @@ def _is_read_whole(program: Program, listing: Call) -> bool:
 
 def _is_shape_kept_whole(program: Program, read: Value) -> bool:
     """The new weights may lack the axis that is picked from a shape."""
-    if last_name(read) not in SHAPE_READS:
+    if last_name(read) not in _SHAPE_READS:
         return True
     if isinstance(read, Call) and read.given:
         return False
@@ -199,7 +202,7 @@ def _suits_any_weights(use: Node) -> bool:
         return True
     match use:
         case Call(function=None) | Attribute():
-            return last_name(use) in PASSES_WEIGHTS_ON | TAKES_ANY_WEIGHTS
+            return last_name(use) in _PASSES_WEIGHTS_ON | _TAKES_ANY_WEIGHTS
         case Item():  # only the halves of `for name, weight in ...`
             return all(
                 isinstance(each, Element) and last_name(each.source) not in ("parameters", "values")

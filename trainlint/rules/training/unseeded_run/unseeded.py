@@ -3,7 +3,7 @@
 from trainlint.facts.experiments.seeding import global_draws, seeded_by
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles.seeding import Chance, Draws, Seeds
+from trainlint.frameworks.roles import Chance, Draws, Seeds
 from trainlint.interpreter.contexts import Entry
 from trainlint.interpreter.values import Call, Unknown
 

@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 
+from trainlint.facts.api_names import words
 from trainlint.facts.flow.dataflow import origins, uses
 from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.objects.aliases import objects, objects_in
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles.reuse import Reuse
-from trainlint.frameworks.tensorflow.graph_settings import DEFAULTED_PLACEHOLDER, PLACEHOLDERS
+from trainlint.frameworks.roles import Reuse
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Choice, Container, Item, Unknown, Value
 from trainlint.rules.rebuilding.shared.feeding import runs_fetching
+
+_PLACEHOLDERS = words("""keras.backend.placeholder keras.Input keras.layers.Input tensorflow.placeholder
+    tensorflow.sparse.placeholder tensorflow.sparse_placeholder""")
+_DEFAULTED_PLACEHOLDER = "tensorflow.placeholder_with_default"
 
 
 def supplies_inputs(program: Program, op: Call, others: Sequence[Value]) -> bool:
@@ -41,11 +45,11 @@ def _is_optional(program: Program, source: Call, forks: list[list[Value]]) -> bo
 
 
 def _is_placeholder(value: Value) -> bool:
-    return isinstance(value, Call) and value.api in PLACEHOLDERS
+    return isinstance(value, Call) and value.api in _PLACEHOLDERS
 
 
 def _is_input(call: Call) -> bool:
-    return _is_placeholder(call) or call.api == DEFAULTED_PLACEHOLDER
+    return _is_placeholder(call) or call.api == _DEFAULTED_PLACEHOLDER
 
 
 def _is_source(value: Value) -> bool:

@@ -1,5 +1,6 @@
 """Batch norm in graph mode, whose moving averages change only if the program runs their update ops."""
 
+from trainlint.facts.api_names import FREEZING_SWITCH
 from trainlint.facts.constants import constant, truth
 from trainlint.facts.flow.dataflow import direct_uses, origins, uses
 from trainlint.facts.graph_mode.graphs import fetched_by, is_graph_mode, runs
@@ -7,22 +8,18 @@ from trainlint.facts.objects.aliases import calls_on, row_of
 from trainlint.facts.objects.escapes import has_unknown_origin
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.keras.layers import FREEZING_SWITCH
-from trainlint.frameworks.roles.checkpoints import Weights
-from trainlint.frameworks.roles.core import Graph, Python, Training
-from trainlint.frameworks.roles.moving_averages import (
-    COLLECTION_NAME,
-    OWN_UPDATES,
-    SHARING_KEYWORD,
-    TRAINING_FLAGS,
-    Averages,
-)
+from trainlint.frameworks.roles import Averages, Graph, Python, Training, Weights
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.events import Reference
 from trainlint.interpreter.values import Api, Attribute, Call, Constant, Value
 
-_DEFAULT_KEY = Constant(COLLECTION_NAME)
+_TRAINING_FLAGS = ("training", "is_training")
+_COLLECTION_NAME = "update_ops"
+_OWN_UPDATES = ("updates", "get_updates_for")  # attributes of layers and models
+_SHARING_KEYWORD = "reuse"  # with it, a layer may use the averages of another
+
+_DEFAULT_KEY = Constant(_COLLECTION_NAME)
 
 
 def updating_layers(program: Program) -> list[Call]:
@@ -56,13 +53,13 @@ def _batch_norms(program: Program) -> list[Call]:
 
 
 def _is_in_training_mode(program: Program, layer: Call) -> bool | None:
-    flag = layer.argument(*TRAINING_FLAGS)
+    flag = layer.argument(*_TRAINING_FLAGS)
     return truth(program, flag) if flag else Averages.TRAINS_BY_DEFAULT in layer.roles
 
 
 def _names_collection(value: Value) -> bool:
     if isinstance(value, Constant):
-        return value.value == COLLECTION_NAME
+        return value.value == _COLLECTION_NAME
     return Averages.NAMES_COLLECTION in row_of(value).roles
 
 
@@ -71,11 +68,11 @@ def averages_are_read(program: Program, layer: Call) -> bool:
     same = [
         each
         for each in _batch_norms(program)
-        if each.place == layer.place or SHARING_KEYWORD in each.keywords
+        if each.place == layer.place or _SHARING_KEYWORD in each.keywords
     ]
     if not all(_is_in_training_mode(program, each) for each in same):
         return True
-    flag = layer.argument(*TRAINING_FLAGS)
+    flag = layer.argument(*_TRAINING_FLAGS)
     is_callers_choice = flag is not None and flag.context.path not in ("", layer.context.path)
     return is_callers_choice and bool(program.calls(Weights.SAVES))
 
@@ -96,7 +93,7 @@ def may_run_updates(program: Program, layer: Call) -> bool:
 def _mentions_updates(program: Program) -> bool:
     reads = program.trace.derived_by_class.get(Attribute, ())
     named = (each.api for each in program.events(Reference))
-    return any(each.attribute in OWN_UPDATES for each in reads) or any(map(_names_collection, named))
+    return any(each.attribute in _OWN_UPDATES for each in reads) or any(map(_names_collection, named))
 
 
 @remembered

@@ -9,12 +9,13 @@ from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic
 from trainlint.facts.graph_mode.unseen_code import gives_data, is_foreign
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.versions.eras import graph_api
-from trainlint.frameworks.roles.core import Graph, Training
-from trainlint.frameworks.tensorflow.clearing import GRAPH_IMPORTERS
+from trainlint.frameworks.roles import Graph, Training
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.values import Call
 from trainlint.rules.training.update_ops_not_run.fed_inputs import supplies_inputs
 from trainlint.rules.training.update_ops_not_run.moving_averages import updating_layers
+
+_GRAPH_IMPORTERS = frozenset({"tensorflow.train.import_meta_graph"})  # they bring collections along
 
 
 def depend_on_updates(program: Program, layer: Call, train_op: Call) -> Codemod | None:
@@ -52,7 +53,7 @@ def depend_on_updates(program: Program, layer: Call, train_op: Call) -> Codemod 
 
 
 def _may_hide_layers(program: Program, call: Call) -> bool:
-    if call.api in GRAPH_IMPORTERS:
+    if call.api in _GRAPH_IMPORTERS:
         return True
     if call.is_discarded:
         return False

@@ -11,14 +11,15 @@ from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import executing_loops
 from trainlint.facts.training.optimizers import keeps_state
-from trainlint.frameworks.jax.functional import MUTABLE_KEYWORD, STATISTICS, UPDATE_METHOD
-from trainlint.frameworks.roles.compilation import Host
-from trainlint.frameworks.roles.core import Tracing, Training
-from trainlint.frameworks.roles.functional import State
+from trainlint.frameworks.roles import Host, State, Tracing, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Exit, Write, Yield
 from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Container, Item, Tuple, Value
+
+_MUTABLE_KEYWORD = "mutable"
+_STATISTICS = "batch_stats"
+_UPDATE_METHOD = "update"  # of an optimizer; it gives the updates and the new state
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def _optimizer_updates(program: Program) -> list[Call]:
     for call in program.calls(State.APPLIES):
         match call.argument("updates"):
             case Item(base=Call(is_opaque=True) as source, key=Constant(value=0)) if (
-                source.method == UPDATE_METHOD
+                source.method == _UPDATE_METHOD
             ):
                 found.append(source)
     return list(dict.fromkeys(found))
@@ -184,10 +185,10 @@ def _dropped_statistics(program: Program) -> Iterator[DroppedState]:
 def _has_statistics(program: Program, call: Call) -> bool:
     """Naming a collection as mutable does no harm where the model has none."""
     variables = options(call.arguments[0]) if call.arguments else []
-    is_given = any(isinstance(each, Container) and STATISTICS in each.entries.values for each in variables)
+    is_given = any(isinstance(each, Container) and _STATISTICS in each.entries.values for each in variables)
     return is_given or bool(program.calls(State.KEEPS_STATISTICS))
 
 
 def _renews_statistics(call: Call) -> bool:
-    named = [call.keywords[MUTABLE_KEYWORD]] if MUTABLE_KEYWORD in call.keywords else []
-    return any(isinstance(each, Constant) and each.value == STATISTICS for each in origins(named))
+    named = [call.keywords[_MUTABLE_KEYWORD]] if _MUTABLE_KEYWORD in call.keywords else []
+    return any(isinstance(each, Constant) and each.value == _STATISTICS for each in origins(named))

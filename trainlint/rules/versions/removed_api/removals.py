@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from trainlint.dependencies.environments import Declared
 from trainlint.facts import Program
+from trainlint.facts.versions.eras import keras_package
 from trainlint.facts.versions.references import allows_for_absence, makers, patched_names, references
 from trainlint.findings import Place
 from trainlint.frameworks.keras.core import MODEL
-from trainlint.frameworks.versions.eras import keras_package
-from trainlint.frameworks.versions.removals import KERAS_MODEL_METHODS, REMOVALS, Removal
 from trainlint.interpreter.values import Call
+from trainlint.rules.versions.removed_api.removed import Removal, method_removals, name_removals
 
 
 @dataclass(frozen=True)
@@ -22,20 +22,20 @@ class RemovedUse:
 
 
 def removed_names(program: Program) -> Iterator[RemovedUse]:
-    for name, found in references(program, REMOVALS.keys()).items():
-        declared = _lacking(program, REMOVALS[name], program.path)
+    for name, found in references(program, name_removals().keys()).items():
+        declared = _lacking(program, name_removals()[name], program.path)
         if declared and name not in patched_names(program):
             ready = {each.place for each in found if allows_for_absence(program, each)}
             if unguarded := {each.place for each in found} - ready:
-                yield RemovedUse(min(unguarded), name, REMOVALS[name], declared)
+                yield RemovedUse(min(unguarded), name, name_removals()[name], declared)
 
 
 def removed_methods(program: Program) -> Iterator[RemovedUse]:
     for call in program.events(Call):
-        if not (call.receiver and call.method in KERAS_MODEL_METHODS and call.function is None):
+        if not (call.receiver and call.method in method_removals() and call.function is None):
             continue
         packages = {keras_package(name) for name in makers(call.receiver, MODEL) or ()}
-        removal = KERAS_MODEL_METHODS[call.method].get(packages.pop() or "") if len(packages) == 1 else None
+        removal = method_removals()[call.method].get(packages.pop() or "") if len(packages) == 1 else None
         declared = _lacking(program, removal, call.place.path) if removal else None
         if removal and declared and not allows_for_absence(program, call):
             yield RemovedUse(call, call.method, removal, declared)

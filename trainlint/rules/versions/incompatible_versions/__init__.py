@@ -24,8 +24,8 @@ from collections.abc import Iterator
 
 from trainlint.dependencies.environments import Declared, Environment
 from trainlint.facts import Program, Report, step
-from trainlint.frameworks.versions.conflicts import CONFLICTS
 from trainlint.registry import rule
+from trainlint.rules.versions.incompatible_versions.conflicts import conflicts
 
 
 @rule(
@@ -53,7 +53,7 @@ def _clashes(environment: Environment) -> Iterator[tuple[list[Declared], str, st
     for distribution in environment.repeated:
         if lines := environment.contradiction(distribution):
             yield [lines], f"No version meets {lines}, so installing fails", "Keep one of the declarations."
-    for conflict in CONFLICTS:
+    for conflict in conflicts():
         sides = environment.forced_into(conflict.subject, conflict.other)
         if sides and not (conflict.wheels_only and any(side.is_conda_build for side in sides)):
             yield (

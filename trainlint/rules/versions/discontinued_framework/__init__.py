@@ -32,23 +32,42 @@ the message mentions for Theano 1.0.2 needs a GPU and has not been reproduced, s
 """
 
 from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
 
 from trainlint.dependencies.formats import LOCKS, format_of
 from trainlint.dependencies.versions import ANY_VERSION, Versions
 from trainlint.facts import Program, Report
 from trainlint.facts.versions.references import allows_for_absence, references
 from trainlint.findings import Place
-from trainlint.frameworks.versions.discontinued import DISCONTINUED, Discontinued
+from trainlint.frameworks.reading import Record, read_toml
 from trainlint.registry import rule
+
+
+class Discontinued(Record, frozen=True):
+    title: str
+    module: str  # what code imports
+    successor: str
+    source: str
+    known_faults: tuple[tuple[str, str], ...] = ()  # a range, and what goes wrong in it
+
+
+@cache
+def discontinued() -> dict[str, Discontinued]:
+    return read_toml(Path(__file__).with_name("discontinued.toml"), dict[str, Discontinued])
 
 
 @rule("TL703", "discontinued-framework", frameworks=("Theano", "TensorFlow"), opt_in=True)
 def check(program: Program) -> Iterator[Report]:
     declarations = program.declarations
     for each in declarations.in_file(program.path):
-        if each.distribution in DISCONTINUED and not each.constraint and format_of(program.path) not in LOCKS:
-            yield _report(each.place, DISCONTINUED[each.distribution], each.versions)
-    for distribution, framework in DISCONTINUED.items():
+        if (
+            each.distribution in discontinued()
+            and not each.constraint
+            and format_of(program.path) not in LOCKS
+        ):
+            yield _report(each.place, discontinued()[each.distribution], each.versions)
+    for distribution, framework in discontinued().items():
         uses = references(program, {framework.module}).get(framework.module, [])
         imports = [each.place for each in uses if each.is_import and not allows_for_absence(program, each)]
         if imports and not declarations.declared(distribution, program.path):

@@ -1,0 +1,24 @@
+"""Read a TOML file into typed records."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import tomli
+
+T = TypeVar("T")
+
+
+class ModelError(Exception):
+    """A data file is wrong. The message names the file and the place in it."""
+
+
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
+    """A table in a data file."""
+
+
+def read_toml(path: Path, form: type[T]) -> T:
+    try:
+        return msgspec.convert(tomli.loads(path.read_text("utf-8")), form)
+    except (OSError, UnicodeError, tomli.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise ModelError(f"{path}: {error}") from None

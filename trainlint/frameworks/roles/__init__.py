@@ -1,1 +1,0 @@
-"""The vocabulary that tables and rules share, a module per topic."""

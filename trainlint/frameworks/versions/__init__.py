@@ -1,1 +1,0 @@
-"""What releases removed, which releases clash, and which projects have ended. Each row cites its source."""

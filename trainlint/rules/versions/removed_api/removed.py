@@ -1,0 +1,66 @@
+"""The APIs that `removed.toml` lists."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from trainlint.facts.versions.eras import TENSORFLOW, only_in_tensorflow_1
+from trainlint.frameworks.reading import Record, read_toml
+
+
+@dataclass(frozen=True)
+class Removal:
+    # A distribution and its versions without the API. Of several, the first that is declared decides.
+    missing_in: tuple[tuple[str, str], ...]
+    instead: str
+    source: str
+    unless_declared: str | None = None  # a distribution that can bring the API back
+
+
+class _Group(Record, frozen=True):
+    module: str
+    missing_in: dict[str, str]
+    instead: dict[str, str]
+    source: str
+    unless_declared: str | None = None
+
+    def removals(self) -> Iterator[tuple[str, Removal]]:
+        missing_in = tuple(self.missing_in.items())
+        for names, instead in self.instead.items():
+            for name in names.split():
+                yield name, Removal(missing_in, instead.format(name), self.source, self.unless_declared)
+
+
+class _File(Record, frozen=True):
+    names: list[_Group]
+    model_methods: list[_Group]
+
+
+@cache
+def _file() -> _File:
+    return read_toml(Path(__file__).with_suffix(".toml"), _File)
+
+
+@cache
+def name_removals() -> dict[str, Removal]:
+    """By the name that code imports."""
+    found = {}
+    for name in only_in_tensorflow_1():
+        instead = f"Use `tf.compat.v1{name.removeprefix(TENSORFLOW)}`"
+        found[name] = Removal(
+            ((TENSORFLOW, ">=2"),), instead, "tensorflow 1.15.5, 2.0.0 and 2.22.0, installed"
+        )
+    for group in _file().names:
+        found |= {f"{group.module}.{name}": removal for name, removal in group.removals()}
+    return found
+
+
+@cache
+def method_removals() -> dict[str, dict[str, Removal]]:
+    """By the method of a Keras model, then by the package that its class comes from."""
+    found: dict[str, dict[str, Removal]] = {}
+    for group in _file().model_methods:
+        for name, removal in group.removals():
+            found.setdefault(name, {})[group.module] = removal
+    return found
