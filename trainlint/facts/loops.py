@@ -3,38 +3,17 @@
 import math
 
 from trainlint.facts.constants import number
+from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Python
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Context, Loop, Node
-from trainlint.interpreter.values import Call, Container, Function, Tuple, Value
+from trainlint.interpreter.contexts import Loop, Node
+from trainlint.interpreter.values import Call, Container, Tuple, Value
 
 _FEW_PASSES = 2
 
 
 def innermost_loop(node: Node) -> Loop | None:
     return node.loops[-1] if node.loops else None
-
-
-def iterated(loop: Loop) -> Value | None:
-    """What it goes over, without `enumerate`, progress bars and the like."""
-    source = loop.source
-    while isinstance(source, Call) and source.arguments:
-        if source.api != "builtins.enumerate" and Python.SAME_ITEMS not in source.roles:
-            break
-        source = source.arguments[0]
-    return source
-
-
-def unseen_generators(context: Context) -> list[Call]:
-    """The calls behind a loop's items whose code is out of sight, and may run before each pass."""
-    source = iterated(context) if isinstance(context, Loop) else None
-    return [
-        each
-        for each in (options(source) if source else ())
-        if isinstance(each, Call) and each.is_opaque
-        if not isinstance(each.callee, Function) or each.callee.definition.is_generator
-    ]
 
 
 def range_bounds(source: Value | None) -> tuple[Value | None, Value, Value | None] | None:

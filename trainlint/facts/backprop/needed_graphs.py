@@ -13,7 +13,7 @@ from trainlint.facts.backprop.graph_readers import graph_readers, is_gradient_fr
 from trainlint.facts.backprop.retention import accumulated, is_needed_later, outlives_passes, survives_passes
 from trainlint.facts.flow.dataflow import direct_uses, origins
 from trainlint.facts.objects.aliases import objects, whole_of
-from trainlint.facts.objects.escapes import held_by
+from trainlint.facts.objects.parts import held_by
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, parts_of
 from trainlint.frameworks.roles import Autograd, Is, Training

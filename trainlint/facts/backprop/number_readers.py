@@ -7,7 +7,7 @@ from trainlint.facts.backprop.graph_readers import readers, top_level_names
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import direct_uses, formula_parts, is_stand_in, is_text, origins, uses
 from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.escapes import held_by
+from trainlint.facts.objects.parts import held_by
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Host, Python
 from trainlint.interpreter.alternatives import is_none, options, stands_for

@@ -18,8 +18,7 @@ from trainlint.facts.flow.dataflow import (
     origins,
     uses,
 )
-from trainlint.facts.loops import iterated
-from trainlint.facts.objects.aliases import objects, unpacked
+from trainlint.facts.objects.aliases import iterated, objects, unpacked
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.reports import route, step

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from trainlint.facts.batches.symbols import Symbols, arithmetic, as_symbol, index_range, operands_of
 from trainlint.facts.flow.dataflow import changes_with
-from trainlint.facts.loops import iterated
+from trainlint.facts.objects.aliases import iterated
 from trainlint.frameworks.roles import Python
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Loop

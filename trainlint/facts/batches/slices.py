@@ -6,7 +6,7 @@ from trainlint.facts.batches.purposes import Use, use_of
 from trainlint.facts.batches.simulation import FIRST_PASSES, Model, simulate
 from trainlint.facts.batches.symbols import arithmetic, classify, index_range
 from trainlint.facts.flow.dataflow import changes_with
-from trainlint.facts.loops import iterated
+from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.order.guards import exits_from, guards
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Is

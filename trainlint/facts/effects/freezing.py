@@ -16,9 +16,9 @@ from trainlint.facts.constants import truth
 from trainlint.facts.effects.misspellings import Misspelling, Setting, misspellings
 from trainlint.facts.flow.dataflow import carries_numbers, direct_uses, formula_parts, origins
 from trainlint.facts.libraries import last_name
-from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.outsiders import reaches_unknown_library
 from trainlint.facts.objects.aliases import objects, whole_of
+from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.optimizers import owners_of

@@ -6,8 +6,8 @@ from trainlint.facts.api_names import OWN_RANDOMNESS
 from trainlint.facts.constants import constant, truth
 from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, origins
 from trainlint.facts.flow.invariance import is_invariant
-from trainlint.facts.loops import iterated, only_counts
-from trainlint.facts.objects.aliases import calls_on
+from trainlint.facts.loops import only_counts
+from trainlint.facts.objects.aliases import calls_on, iterated
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import depth_of_updates, loops_hidden_in, updates
 from trainlint.frameworks.roles import Chance, Data, Draws, Graph, Is, Python, Seeds, Training

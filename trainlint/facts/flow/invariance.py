@@ -5,8 +5,9 @@ from functools import partial
 
 from trainlint.facts.flow.dataflow import is_made_from, is_pass_value
 from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.changes import changed_by_unknown_code
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.roles import Data, Is, Python
+from trainlint.frameworks.roles import Data, Is
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Constant, Item, Value
@@ -39,27 +40,10 @@ def _may_be_set_again(program: Program, read: Attribute | Item, loop: Loop) -> b
     if program.is_a(read, Is.METADATA):
         return False
     part = read.attribute if isinstance(read, Attribute) else _part_at(read.key)
-    return may_change_out_of_sight(program, read.base, loop) or any(
+    return changed_by_unknown_code(program, read.base, loop).possibly or any(
         parts and (part is _ANY_PART or part in parts or _ANY_PART in parts)
         for parts in map(_parts_set(program, loop).get, objects(read.base))
     )
-
-
-def may_change_out_of_sight(program: Program, owner: Value, loop: Loop) -> bool:
-    """Whether the loop calls an unknown method of it, or gives it to an unknown procedure."""
-    return not objects(owner).isdisjoint(_reached_unseen(program, loop))
-
-
-@remembered
-def _reached_unseen(program: Program, loop: Loop) -> set[Value]:
-    return {
-        each
-        for call in program.events(Call, loop)
-        if call.is_opaque and Python.HARMLESS not in call.roles
-        for value in (call.receiver, *(call.given if call.is_discarded else ()))
-        if value and not program.is_a(value, Is.OPTIONS)
-        for each in objects(value)
-    }
 
 
 @remembered

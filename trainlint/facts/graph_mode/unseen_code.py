@@ -1,13 +1,14 @@
 """Calls into code out of sight, which may build in the default graph or open a session on it."""
 
 from trainlint.facts.api_names import words
-from trainlint.facts.flow.dataflow import origins, reachable
+from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.libraries import is_from_absent_module, is_standard_library, package_of
+from trainlint.facts.objects.parts import taken_from
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Training
 from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.values import Attribute, Call, Container, Element, Item, Unknown, Value
+from trainlint.interpreter.values import Call, Container, Unknown, Value
 
 # Libraries that are often used beside a graph, and never build or run one.
 _GRAPHLESS_PACKAGES = words("""absl click cv2 gym gymnasium h5py imageio joblib librosa loguru matplotlib
@@ -30,22 +31,6 @@ def is_of_unknown_object(call: Call) -> bool:
     """Whether it calls something that a caller out of sight handed over, or a method of that."""
     is_unknown = call.is_opaque and not is_standard_library(call)
     return is_unknown and any(isinstance(each, Unknown) for each in taken_from(call))
-
-
-def taken_from(value: Value) -> list[Value]:
-    """The value, and the objects that it is an attribute, an item or the result of a method of."""
-
-    def holders(each: Value) -> list[Value]:
-        match each:
-            case Attribute(base=holder) | Item(base=holder) | Element(source=holder):
-                return [holder]
-            case Call(result=None):
-                return [each.receiver or each.callee]
-            case Call(result=Value() as result):
-                return [result]
-        return options(each)
-
-    return reachable([value], holders)
 
 
 def gives_data(program: Program, call: Call) -> bool:

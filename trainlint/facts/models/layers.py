@@ -1,9 +1,9 @@
 """How models are put together: their layers, their weights and their forward passes."""
 
 from trainlint.facts.constants import truth
-from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.frames import frames_around, self_of
-from trainlint.facts.objects.aliases import calls_on, objects, objects_in, row_of
+from trainlint.facts.objects.aliases import row_of
+from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles import Is, Layer, Output, Training
@@ -39,36 +39,6 @@ def construction_of(program: Program, model: Instance) -> Frame | None:
 @remembered
 def _frames_by_object(program: Program) -> dict[Instance, list[Frame]]:
     return grouped((owner, frame) for frame in program.events(Frame) if (owner := self_of(frame)))
-
-
-def appends_to(program: Program, model: Value) -> list[Call]:
-    return [call for call in calls_on(program, model) if Layer.APPENDS in call.roles and call.given]
-
-
-@remembered
-def layers_in(program: Program, model: Value) -> list[Value]:
-    """The models and layers that it directly holds, as far as they can be seen."""
-    held: list[Value] = [call.given[-1] for call in appends_to(program, model)]
-    if isinstance(model, Instance):
-        held += model.attributes.values.values()
-    elif isinstance(model, Call) and Layer.FROM_OUTPUTS in model.roles:
-        applied = origins(model.given, lambda each: not program.is_a(each, Is.MODEL))
-        held += [each for each in applied if program.is_a(each, Is.MODEL)]
-    elif isinstance(model, Call):
-        held += model.given
-    return [each for each in objects_in(held) if program.is_a(each, Is.MODEL)]
-
-
-def all_layers(program: Program, model: Value, without: frozenset[Value] = frozenset()) -> list[Value]:
-    """The model and its layers at every depth, leaving out those of `without` and all that they hold."""
-    found = sorted(objects(model) - without, key=lambda each: each.index)
-    seen = {*found, *without}
-    for layer in found:
-        for each in layers_in(program, layer):
-            if each not in seen:
-                seen.add(each)
-                found.append(each)
-    return found
 
 
 def untrained_weights(program: Program, model: Value) -> Value | None:

@@ -6,11 +6,11 @@ from trainlint.facts.constants import truth
 from trainlint.facts.frames import frames_around
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import by_receiver, objects
-from trainlint.facts.objects.escapes import held_by
+from trainlint.facts.objects.makers import may_act_as
+from trainlint.facts.objects.parts import held_by
+from trainlint.facts.objects.relations import overlap
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.training.steps import may_act_as
-from trainlint.facts.training.weights import overlap
 from trainlint.frameworks.pytorch.core import MODULE
 from trainlint.frameworks.roles import Is, Mode, Tracing, Training
 from trainlint.interpreter.contexts import Frame, Node

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from trainlint.facts.api_names import LAZY_LAYERS
 from trainlint.facts.flow.dataflow import is_stand_in, origins
 from trainlint.facts.libraries import is_from_absent_module, is_standard_library, names_framework_member
-from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.escapes import held_by
+from trainlint.facts.objects.parts import all_layers, held_by
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Is, Python, Training
 from trainlint.interpreter.values import (

@@ -1,8 +1,8 @@
-"""Which object a value is, what it holds, and what is done to it."""
+"""Which objects a value may be, under any name or wrapper, and which calls they receive."""
 
 from collections.abc import Iterable, Iterator
 
-from trainlint.facts.flow.dataflow import is_stand_in, origins
+from trainlint.facts.flow.dataflow import is_stand_in, origins, reachable
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles import Python
@@ -25,7 +25,7 @@ from trainlint.interpreter.values import (
 
 
 def objects(value: Value) -> set[Value]:
-    """The objects that it may be, each as its `identity`."""
+    """The objects that `value` may be, on any branch or iteration, each as its `identity`."""
     found: set[Value] = set()
     for each in options(value):
         same = identity(each)
@@ -36,16 +36,39 @@ def objects(value: Value) -> set[Value]:
 
 
 def may_be_same(one: Value, other: Value) -> bool:
+    """Whether the code shows a path on which they are one object. `same_object` tells more."""
     return not objects(one).isdisjoint(objects(other))
 
 
+def wrappers_around(value: Value) -> list[Call]:
+    """The wrappers that a call of `value` may go through: two, for `torch.compile(DDP(model))`."""
+
+    def inner(outer: Value) -> list[Value]:
+        if isinstance(outer, Call):
+            subject = outer.subject if Python.SAME_OBJECT in outer.roles else outer.wrapped
+            return [subject] if subject else []
+        return options(outer)
+
+    return [call for call in reachable([value], inner) if isinstance(call, Call) and call.row.wraps]
+
+
+def iterated(loop: Loop) -> Value | None:
+    """What `loop` goes over, without `enumerate`, progress bars and the like."""
+    source = loop.source
+    while isinstance(source, Call) and source.arguments:
+        if source.api != "builtins.enumerate" and Python.SAME_ITEMS not in source.roles:
+            break
+        source = source.arguments[0]
+    return source
+
+
 def is_or_holds(node: Node) -> bool:
-    """Whether it stands for the object that it is made from, or holds it."""
+    """Whether `node` is an alias of its input, or a container that holds its input."""
     return isinstance(node, (Container, Tuple)) or Python.SAME_OBJECT in node.roles or is_stand_in(node)
 
 
 def is_holder_or_item(node: Node) -> bool:
-    """Whether it stands for the object that it is made from, holds it, or is picked out of it."""
+    """Whether `node` is an alias of its input, holds its input, or is an item of its input."""
     return isinstance(node, Item) or is_or_holds(node)
 
 
@@ -103,7 +126,7 @@ def _methods_called(program: Program) -> dict[Value, list[Call]]:
 
 
 def calls_on(program: Program, value: Value) -> list[Call]:
-    """The calls of its methods, in order."""
+    """The calls of the methods of `value`, in order."""
     called = _methods_called(program)
     found = {call for each in objects(value) for call in called.get(each, ())}
     return sorted(found, key=lambda call: call.index)

@@ -1,37 +1,38 @@
-"""Where objects leave the code that was followed. After that, anything may have been done to them."""
+"""Where objects leave the code that was followed."""
 
+from trainlint.facts.answers import NEVER, Answer, Reason, maybe
 from trainlint.facts.objects.aliases import objects
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Python
+from trainlint.facts.objects.parts import held_by
+from trainlint.facts.program import Program, grouped, remembered, those_inside
 from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.contexts import Context, Entry, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
-    Api,
-    Call,
-    Constant,
-    Container,
-    Function,
-    Generator,
-    Instance,
-    Lazy,
-    Partial,
-    Tuple,
-    Unknown,
-    Value,
-)
-
-_MOST_HELD = 400
+from trainlint.interpreter.values import Call, Container, Function, Instance, Unknown, Value
 
 
 def escapes(program: Program, value: Value) -> list[Node]:
-    """The events at which it goes out of sight, alone or inside something else.
+    """The events that let unknown code have `value`, alone or inside something else.
 
-    They are calls that nothing describes, writes into unknown objects, and the entries that return it
-    or whose caller holds it.
+    They are unknown calls (`save({"opt": value})`), writes into unknown objects (`trainer.opt = value`)
+    and the entries that return `value` to an unknown caller.
     """
     escaped = _escaped(program)
-    return [event for each in objects(value) for event in escaped.get(each, ())]
+    return [event for candidate in objects(value) for event in escaped.get(candidate, ())]
+
+
+def is_shared(program: Program, value: Value) -> Answer:
+    """Whether unknown code has `value`, and so may use it at any time: never, or maybe."""
+    event = min(escapes(program, value), key=lambda event: event.index, default=None)
+    if event is None:
+        return NEVER
+    reason: Reason = "unknown caller" if isinstance(event, Entry) else "unknown code"
+    return maybe(reason, event)
+
+
+def unknown_calls_given(program: Program, value: Value, inside: Context | None = None) -> list[Call]:
+    """The unknown calls that get `value` or something that holds it, in order."""
+    calls = {event for event in escapes(program, value) if isinstance(event, Call)}
+    return those_inside(sorted(calls, key=lambda call: call.index), inside)
 
 
 def has_unknown_origin(value: Value) -> bool:
@@ -40,53 +41,28 @@ def has_unknown_origin(value: Value) -> bool:
 
 @remembered
 def _escaped(program: Program) -> dict[Value, list[Node]]:
-    handed: dict[Value, list[Node]] = {}
-    for call in program.events(Call):
-        if call.is_opaque and Python.HARMLESS not in call.roles:
-            # An unknown method of one of the project's objects can reach all that the object holds.
-            own = [call.receiver] if isinstance(call.receiver, Instance) else []
-            for value in (*call.given, *own, *([call.callee] if isinstance(call.callee, Function) else [])):
-                handed.setdefault(value, []).append(call)
-    for write in program.events(Write):
-        if write.owner and not any(isinstance(each, (Instance, Container)) for each in options(write.owner)):
-            handed.setdefault(write.value, []).append(write)
-    for entry in program.trace.entries:
-        if entry.result:
-            handed.setdefault(entry.result, []).append(entry)
-
-    escaped: dict[Value, list[Node]] = {}
-    for value, events in handed.items():
-        for each in held_by(value):
-            escaped.setdefault(each, []).extend(events)
-    return escaped
+    handed: list[tuple[Value, Node]] = [
+        (value, call) for call in program.events(Call) if call.is_opaque for value in _handed_to(call)
+    ]
+    handed += [
+        (write.value, write)
+        for write in program.events(Write)
+        if write.owner and not any(isinstance(owner, (Instance, Container)) for owner in options(write.owner))
+    ]
+    handed += [(entry.result, entry) for entry in program.trace.entries if entry.result]
+    return grouped(
+        (held, event)
+        for value, events in grouped(handed).items()
+        for held in held_by(value)
+        for event in events
+    )
 
 
-def held_by(value: Value) -> set[Value]:
-    """The value and all that can be reached from it, each as its `identity`."""
-    found: set[Value] = set()
-    pending = [value]
-    while pending and len(found) < _MOST_HELD:
-        current = pending.pop()
-        if isinstance(current, (Constant, Api, Lazy)):
-            continue
-        for each in objects(current) - found:
-            found.add(each)
-            pending += _directly_held(each)
-    return found
-
-
-def _directly_held(value: Value) -> list[Value]:
-    match value:
-        case Container():
-            return value.contents
-        case Tuple():
-            return value.items
-        case Generator():
-            return value.yielded
-        case Partial():
-            return [value.callee, *value.given]
-        case Call(wrapped=Value() as wrapped):
-            return [wrapped]
-        case Function() if value.namespace.parent:  # a closure holds the variables around it
-            return list(value.namespace.variables.values.values())
-    return list(value.attributes.values.values()) if value.attributes else []
+def _handed_to(call: Call) -> list[Value]:
+    """An unknown method of one of the project's objects gets that object, and a function its closure."""
+    handed = call.given
+    if isinstance(call.receiver, Instance):
+        handed.append(call.receiver)
+    if isinstance(call.callee, Function):
+        handed.append(call.callee)
+    return handed

@@ -2,23 +2,20 @@
 
 from dataclasses import dataclass
 
-from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import is_same_each_pass
 from trainlint.facts.frames import frames_around
-from trainlint.facts.loops import unseen_generators
 from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.escapes import escapes
+from trainlint.facts.objects.makers import may_act_as
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, latest_before, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.pytorch.core import OPTIMIZER
-from trainlint.frameworks.roles import Gradients, Role, Tracing, Training
-from trainlint.frameworks.table import Kind
+from trainlint.frameworks.roles import Gradients, Tracing, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Class, Function, Instance, Item, Value
+from trainlint.interpreter.values import Call, Instance, Item, Value
 
 _RATE_KEYWORD = "lr"
 _AUTOMATIC_ATTRIBUTE = "automatic_optimization"  # set to false, it leaves all steps to a Lightning module
@@ -36,13 +33,6 @@ class OptimizerStep:
     def is_scaled(self) -> bool:
         """Whether the optimizer is an argument, as in `scaler.step(optimizer)`."""
         return self.call.receiver not in (None, self.optimizer)
-
-
-def may_act_as(call: Call, kind: Kind, role: Role) -> bool:
-    """Whether it has the role, or is an unknown method that would have it on an object of that kind."""
-    if role in call.roles:
-        return True
-    return call.is_opaque and call.method is not None and role in lookup.method_row(kind, call.method).roles
 
 
 @remembered
@@ -133,25 +123,3 @@ def driven_model(node: Node) -> Instance | None:
         if isinstance(model, Instance) and model.of.kind and Tracing.OWN_DRIVER in model.of.kind.traits:
             return model
     return None
-
-
-def out_of_sight(program: Program, subjects: set[Value], inside: Context) -> list[Call]:
-    """The calls at which code that was not followed may act on these objects."""
-    handed = {event for each in subjects for event in escapes(program, each) if isinstance(event, Call)}
-    calls = program.events(Call, inside)
-    followed = {call.function for call in calls}
-    may_be_global = any(each.entry.sort in ("script", "import") for each in subjects)
-
-    def may_act(call: Call) -> bool:
-        if call.callee in followed and not call.is_discarded:
-            return False  # its other runs show what it does
-        if call in handed or (may_be_global and isinstance(call.callee, (Function, Class))):
-            return True
-        if call.receiver is None:
-            return call.is_discarded and not handed.isdisjoint(objects(call.callee))
-        targets = objects(call.receiver)
-        is_reached = not (handed.isdisjoint(targets) and subjects.isdisjoint(targets))
-        return is_reached and call not in back_propagated(program)
-
-    unseen = [*unseen_generators(inside), *(call for call in calls if call.is_opaque)]
-    return [call for call in unseen if not may_act_as(call, OPTIMIZER, Training.UPDATE) and may_act(call)]

@@ -2,14 +2,12 @@
 
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.flow.dataflow import origins
-from trainlint.facts.frames import frames_around
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.escapes import held_by
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.optimizers import trained_by
 from trainlint.frameworks.roles import Is, Training
-from trainlint.interpreter.values import Attribute, Call, Container, Instance, Item, Tuple, Value
+from trainlint.interpreter.values import Call, Value
 
 
 @remembered
@@ -22,40 +20,6 @@ def models_of(program: Program, optimizer: Value) -> frozenset[Value]:
     ]
     owners = [owner for each in made for owner in trained_by(program, each)]
     return frozenset(each for owner in owners for each in objects(owner))
-
-
-def overlap(ones: frozenset[Value], others: frozenset[Value]) -> bool:
-    """Whether any of these models is, holds or is part of one of the others."""
-    return not (
-        with_parts(ones).isdisjoint(_with_wholes(others))
-        and with_parts(others).isdisjoint(_with_wholes(ones))
-    )
-
-
-def with_parts(models: frozenset[Value]) -> set[Value]:
-    """Also the layers that a stock container, such as a sequence of layers, is made from."""
-    held = {part for model in models for part in held_by(model)}
-    given = origins(held, lambda each: isinstance(each, (Container, Tuple)) or _is_stock_model(each))
-    return held | {part for each in given if each not in held for part in held_by(each)}
-
-
-def _is_stock_model(value: Value) -> bool:
-    kind = value.row.returns if isinstance(value, Call) else None
-    return kind is not None and Is.MODEL in kind.traits
-
-
-def _with_wholes(models: frozenset[Value]) -> set[Value]:
-    """Also the objects that they are read from, and the models in whose methods they are made."""
-    found = set(models)
-    for each in models:
-        makers = (frame.call.arguments[:1] for frame in frames_around(each))
-        found.update(
-            maker for first in makers for maker in first if isinstance(maker, Instance) and maker.of.kind
-        )
-        while isinstance(each, (Attribute, Item)):
-            each = each.base
-            found |= objects(each)
-    return found
 
 
 @remembered

@@ -8,11 +8,12 @@ from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.constants import number, truth
 from trainlint.facts.datasets.pipelines import passed_on, upstream
 from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins
-from trainlint.facts.flow.invariance import is_invariant, may_change_out_of_sight
+from trainlint.facts.flow.invariance import is_invariant
 from trainlint.facts.frames import frames_around, inside_of
 from trainlint.facts.graph_mode.graphs import runs
-from trainlint.facts.loops import innermost_loop, iterated, only_counts, passes, range_bounds
-from trainlint.facts.objects.aliases import calls_on, objects, writes_to
+from trainlint.facts.loops import innermost_loop, only_counts, passes, range_bounds
+from trainlint.facts.objects.aliases import calls_on, iterated, objects, writes_to
+from trainlint.facts.objects.changes import changed_by_unknown_code
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import exits_from, guards, repeats_in, runs_every_pass
 from trainlint.facts.program import Program, remembered
@@ -178,7 +179,7 @@ def _at_cursor(program: Program, loop: Loop, test: Value) -> Exhaustion | None:
     owners = [each.owner for each in moves if each.owner]
     if any(epochs in event.loops for each in owners for event in escapes(program, each)):
         return None
-    if any(may_change_out_of_sight(program, each, epochs) for each in owners):
+    if any(changed_by_unknown_code(program, owner, epochs).possibly for owner in owners):
         return None
     picks_rows = any(cursor in origins([item.key]) for item in program.events(Item, loop))
     return Exhaustion(moves[0], loop, epochs) if picks_rows else None

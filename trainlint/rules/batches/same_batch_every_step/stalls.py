@@ -22,8 +22,8 @@ from trainlint.facts.flow.dataflow import (
 from trainlint.facts.flow.invariance import is_invariant
 from trainlint.facts.frames import inside_of
 from trainlint.facts.libraries import is_from_absent_module
-from trainlint.facts.loops import innermost_loop, is_short, iterated, only_counts, range_bounds
-from trainlint.facts.objects.aliases import may_be_same, member_of, unpacked
+from trainlint.facts.loops import innermost_loop, is_short, only_counts, range_bounds
+from trainlint.facts.objects.aliases import iterated, may_be_same, member_of, unpacked
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import repeats_in
 from trainlint.facts.program import Program

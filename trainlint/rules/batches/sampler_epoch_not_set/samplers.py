@@ -8,7 +8,8 @@ from trainlint.facts.datasets.pipelines import drawn_from, feeds, is_left_on
 from trainlint.facts.flow.dataflow import is_same_each_pass, origins, uses
 from trainlint.facts.loops import innermost_loop, only_counts, passes
 from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.escapes import escapes, held_by
+from trainlint.facts.objects.escapes import escapes
+from trainlint.facts.objects.parts import held_by
 from trainlint.facts.order.guards import guards, repeats_in
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.updates import updates

@@ -11,7 +11,8 @@ from trainlint.facts.datasets.pipelines import passed_on
 from trainlint.facts.expressions import is_plain_reference, written_arguments
 from trainlint.facts.frames import frames_between, sets_outer_variable, share_a_function
 from trainlint.facts.libraries import names_framework_member
-from trainlint.facts.loops import iterated, range_bounds
+from trainlint.facts.loops import range_bounds
+from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.source_code import place_of
 from trainlint.frameworks.roles import Data, Ranks, Training
 from trainlint.interpreter.alternatives import is_none, options

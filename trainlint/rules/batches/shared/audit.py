@@ -14,8 +14,8 @@ from trainlint.facts.constants import truth
 from trainlint.facts.expressions import operand_code
 from trainlint.facts.flow.dataflow import changes_with, is_pass_value
 from trainlint.facts.frames import running_function
-from trainlint.facts.loops import iterated, range_bounds
-from trainlint.facts.objects.aliases import unpacked
+from trainlint.facts.loops import range_bounds
+from trainlint.facts.objects.aliases import iterated, unpacked
 from trainlint.facts.program import grouped, remembered
 from trainlint.facts.source_code import code_at, place_of
 from trainlint.findings import Place

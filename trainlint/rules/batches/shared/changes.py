@@ -11,7 +11,8 @@ from trainlint.facts.batches.symbols import arithmetic, as_symbol, operands_of
 from trainlint.facts.expressions import means_the_same, operand_code
 from trainlint.facts.flow.dataflow import changes_with, formula_parts
 from trainlint.facts.frames import running_function
-from trainlint.facts.loops import iterated, range_bounds
+from trainlint.facts.loops import range_bounds
+from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.source_code import may_hold_comment
 from trainlint.findings import Place
 from trainlint.frameworks.roles import Python

@@ -8,8 +8,8 @@ from trainlint.facts.batches.symbols import arithmetic, as_symbol, operands_of
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import is_text, origins, reachable
 from trainlint.facts.libraries import last_name
-from trainlint.facts.loops import iterated, range_bounds
-from trainlint.facts.objects.aliases import unpacked
+from trainlint.facts.loops import range_bounds
+from trainlint.facts.objects.aliases import iterated, unpacked
 from trainlint.facts.order.guards import guards
 from trainlint.facts.source_code import code_at
 from trainlint.frameworks.roles import Data, Pipeline

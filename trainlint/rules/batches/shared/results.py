@@ -11,8 +11,8 @@ from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import is_pass_value, is_stand_in, is_text, origins, uses
 from trainlint.facts.frames import running_function
 from trainlint.facts.libraries import last_name
-from trainlint.facts.loops import iterated, range_bounds
-from trainlint.facts.objects.aliases import contents_of, flattened
+from trainlint.facts.loops import range_bounds
+from trainlint.facts.objects.aliases import contents_of, flattened, iterated
 from trainlint.facts.program import grouped, remembered
 from trainlint.frameworks.roles import Data, Pipeline, Python, Training
 from trainlint.interpreter.alternatives import options

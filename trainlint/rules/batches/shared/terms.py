@@ -10,7 +10,8 @@ from trainlint.facts import Program
 from trainlint.facts.batches.simulation import Model
 from trainlint.facts.expressions import operand_code
 from trainlint.facts.frames import running_function
-from trainlint.facts.loops import iterated, range_bounds
+from trainlint.facts.loops import range_bounds
+from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.source_code import place_of
 from trainlint.findings import Place
 from trainlint.frameworks.roles import Python

@@ -4,7 +4,8 @@ import math
 
 from trainlint.facts.constants import constant, number
 from trainlint.facts.flow.dataflow import changes_with, formula_parts, inputs, origins
-from trainlint.facts.loops import iterated, range_bounds
+from trainlint.facts.loops import range_bounds
+from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Host, Is, Python
 from trainlint.interpreter.alternatives import identity, options

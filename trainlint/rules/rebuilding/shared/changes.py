@@ -6,8 +6,7 @@ from trainlint.facts.api_names import words
 from trainlint.facts.flow.dataflow import reachable
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.graph_mode.graphs import RUN_ROLES
-from trainlint.facts.loops import iterated
-from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.aliases import iterated, objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Data, Graph, Python, Training
 from trainlint.interpreter.alternatives import options

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from trainlint.facts.api_names import words
 from trainlint.facts.flow.dataflow import inputs, reachable
 from trainlint.facts.graph_mode.graphs import is_symbolic
-from trainlint.facts.graph_mode.unseen_code import taken_from
 from trainlint.facts.objects.aliases import calls_on, flattened, objects, objects_in
+from trainlint.facts.objects.parts import taken_from
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Graph, Is, Python
 from trainlint.interpreter.contexts import Context, Loop

@@ -11,7 +11,7 @@ from trainlint.facts.backprop.autograd import (
 )
 from trainlint.facts.backprop.retention import is_needed_later
 from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins, uses
-from trainlint.facts.loops import is_short, iterated, only_counts
+from trainlint.facts.loops import is_short, only_counts
 from trainlint.facts.models.modes import (
     is_model_method,
     is_trained_through,
@@ -19,6 +19,7 @@ from trainlint.facts.models.modes import (
     outer_forwards,
     starts_evaluation,
 )
+from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import repeats_in, scopes
 from trainlint.facts.program import Program

@@ -31,7 +31,7 @@ from trainlint.facts.flow.dataflow import inputs, origins
 from trainlint.facts.frames import events_in, inside_of, sets_outer_variable
 from trainlint.facts.models.modes import is_model_method, is_trained_through
 from trainlint.facts.objects.aliases import flattened, objects
-from trainlint.facts.objects.escapes import held_by
+from trainlint.facts.objects.parts import held_by
 from trainlint.facts.program import grouped
 from trainlint.facts.source_code import last_row, skipped_calls
 from trainlint.facts.training.updates import updates

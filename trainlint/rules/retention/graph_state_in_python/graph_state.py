@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from trainlint import syntax
 from trainlint.facts.backprop.retention import outlives_passes
 from trainlint.facts.flow.dataflow import inputs, is_stand_in, origins, uses
-from trainlint.facts.flow.invariance import may_change_out_of_sight
 from trainlint.facts.graph_mode.graphs import (
     RUN_ROLES,
     adds_nodes,
@@ -18,6 +17,7 @@ from trainlint.facts.graph_mode.graphs import (
 )
 from trainlint.facts.graph_mode.growth import repeated_run
 from trainlint.facts.objects.aliases import objects, whole_of, with_contents
+from trainlint.facts.objects.changes import changed_by_unknown_code
 from trainlint.facts.order.guards import are_exclusive, guards, repeating_loops, repeats_in, scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Graph, Tracing
@@ -92,7 +92,7 @@ def _state(program: Program, write: Write) -> PythonState | None:
 def _may_be_reset_out_of_sight(program: Program, write: Write, loop: Loop) -> bool:
     """Only code that gave an attribute its first value is taken to give it another."""
     first = identity(write.previous, at_first=True) if write.previous else None
-    return isinstance(first, Attribute) and may_change_out_of_sight(program, first.base, loop)
+    return isinstance(first, Attribute) and changed_by_unknown_code(program, first.base, loop).possibly
 
 
 def _kept_gradient(program: Program, write: Write, loop: Loop | None) -> PythonState | None:

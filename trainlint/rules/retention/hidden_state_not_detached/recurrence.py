@@ -7,9 +7,9 @@ from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.result_settings import may_give_other_form
 from trainlint.facts.flow.dataflow import inputs, origins
 from trainlint.facts.objects.aliases import objects, writes_to
+from trainlint.facts.objects.unknown_code import unknown_calls
 from trainlint.facts.order.guards import is_type_test
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.training.steps import out_of_sight
 from trainlint.frameworks.roles import Autograd, Gradients, Is, Recurrent, Training
 from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.contexts import Loop
@@ -64,7 +64,7 @@ def _is_in_sight(program: Program, run: Call, write: Write, backward: Call) -> b
     return (
         (is_seen or RETAINING_KEYWORD in backward.keywords)
         and attached_source(program, run) is not None
-        and not any(each.is_discarded for each in out_of_sight(program, holders, backward.loops[-1]))
+        and not any(call.is_discarded for call in unknown_calls(program, backward.loops[-1], on=holders))
     )
 
 

@@ -12,8 +12,8 @@ from trainlint.facts.expressions import is_plain_reference, means_the_same
 from trainlint.facts.flow.dataflow import formula_parts, origins, uses
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import is_holder_or_item, is_or_holds, unpacked, writes_to
+from trainlint.facts.objects.makers import may_act_as
 from trainlint.facts.order.guards import always_precedes, guards
-from trainlint.facts.training.steps import may_act_as
 from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.roles import Autograd, Gradients, Is, Training
 from trainlint.interpreter.alternatives import options

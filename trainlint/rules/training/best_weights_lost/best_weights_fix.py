@@ -7,7 +7,7 @@ from trainlint.facts import Program
 from trainlint.facts.experiments.improvement import Contest
 from trainlint.facts.flow.dataflow import changes_with, inputs, origins, uses
 from trainlint.facts.objects.aliases import is_or_holds, member_of
-from trainlint.facts.objects.escapes import held_by
+from trainlint.facts.objects.parts import held_by
 from trainlint.frameworks.roles import Is, Weights
 from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Node

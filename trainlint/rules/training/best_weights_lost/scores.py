@@ -6,8 +6,8 @@ from trainlint.facts.constants import number
 from trainlint.facts.experiments.improvement import ORDERINGS, Contest
 from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, is_stand_in, origins
 from trainlint.facts.libraries import last_name
-from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects.aliases import may_be_same, objects
+from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.program import Program
 from trainlint.frameworks.pytorch.core import LOSS_MODULE
 from trainlint.frameworks.roles import Training

@@ -9,9 +9,9 @@ from trainlint.facts.backprop.autograd import passes_gradient
 from trainlint.facts.effects.freezing import is_weight
 from trainlint.facts.flow.dataflow import direct_uses, inputs, is_stand_in, origins, uses
 from trainlint.facts.libraries import last_name, names_framework_member, package_of
-from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects.aliases import calls_on, is_or_holds, may_be_same, objects
 from trainlint.facts.objects.escapes import has_unknown_origin
+from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Autograd, Data, Effect, Host, Is, Python, Training
 from trainlint.interpreter.alternatives import options

@@ -4,8 +4,8 @@ from trainlint.facts.api_names import TAKES_ANY_NUMBERS, words
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import carries_numbers, is_stand_in, is_text, uses
 from trainlint.facts.libraries import last_name
-from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Effect, Is, Training

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from trainlint.facts.constants import constant
 from trainlint.facts.flow.dataflow import origins
-from trainlint.facts.models.layers import appends_to, forwards_of
+from trainlint.facts.models.layers import forwards_of
 from trainlint.facts.objects.aliases import calls_on, objects, row_of
 from trainlint.facts.objects.escapes import escapes
+from trainlint.facts.objects.parts import appends_to
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Is, Layer, Output, Python, Role

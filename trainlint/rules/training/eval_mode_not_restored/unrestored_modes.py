@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from trainlint.facts import Program
 from trainlint.facts.flow.dataflow import is_same_each_pass, origins
 from trainlint.facts.frames import is_in_generator
-from trainlint.facts.loops import unseen_generators
 from trainlint.facts.models.modes import (
     evaluation_starts,
     forwards_through,
@@ -16,9 +15,13 @@ from trainlint.facts.models.modes import (
     starts_evaluation,
 )
 from trainlint.facts.objects.aliases import may_be_same, objects
-from trainlint.facts.objects.escapes import held_by
+from trainlint.facts.objects.parts import held_by
+from trainlint.facts.objects.unknown_code import (
+    unknown_calls,
+    unknown_iterators,
+)
 from trainlint.facts.order.guards import are_exclusive, guards, scopes
-from trainlint.facts.training.steps import backwards, optimizer_steps, out_of_sight
+from trainlint.facts.training.steps import backwards, optimizer_steps
 from trainlint.facts.training.weights import models_behind, models_of
 from trainlint.frameworks.roles import Mode, Training
 from trainlint.interpreter.contexts import Loop, Node
@@ -62,7 +65,7 @@ def _next_training(program: Program, switch: Call, model: Value) -> UnrestoredMo
     if way is None or (way.loop and not is_same_each_pass(model, way.loop)):
         return None
     around = way.loop or switch.entry
-    passed = {*way.events, *unseen_generators(around)}
+    passed = {*way.events, *unknown_iterators(around)}
     evaluations = [each for each in runs if each in passed and not is_trained_through(program, each)]
     evaluations += [
         each
@@ -75,7 +78,7 @@ def _next_training(program: Program, switch: Call, model: Value) -> UnrestoredMo
         and _is_updated(program, model, way.end)
         and (not restores or (len(restores) == 1 and _hangs_on_score(program, restores[0], evaluations)))
         and not any(are_exclusive(each, switch) for each in program.calls(Mode.SETS, inside=around))
-        and passed.isdisjoint(out_of_sight(program, objects(model), around))
+        and passed.isdisjoint(unknown_calls(program, around, on=model, doing=Mode.SETS))
         and not _was_frozen(program, model, runs, way.end)
     ):
         return UnrestoredMode(switch, model, way.end, way.loop)

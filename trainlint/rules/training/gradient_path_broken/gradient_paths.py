@@ -11,10 +11,13 @@ from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import carries_numbers, inputs, origins, reachable
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.escapes import held_by
+from trainlint.facts.objects.parts import held_by
+from trainlint.facts.objects.unknown_code import (
+    happens_in_unknown_code,
+)
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.optimizers import owners_of
-from trainlint.facts.training.steps import optimizer_steps, out_of_sight
+from trainlint.facts.training.steps import optimizer_steps
 from trainlint.facts.training.weights import models_of
 from trainlint.frameworks.roles import Autograd, Gradients, Is, Tracing, Training
 from trainlint.interpreter.alternatives import stands_for
@@ -172,7 +175,7 @@ def _dead_model(program: Program, objective: Objective) -> GradientCut | None:
             and layers.isdisjoint(_reached(program))
             and not any(map(_is_stateless, layers))
             and not handled_by_hand(program, around)
-            and not out_of_sight(program, layers, around)
+            and happens_in_unknown_code(program, Training.BACKWARD, around, on=layers).never
         ):
             return cut
     return None

@@ -6,16 +6,13 @@ from itertools import takewhile
 from trainlint.facts.backprop.clearing import changes_by_hand, clearings, clears, handled_by_hand
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import may_be_same, objects
+from trainlint.facts.objects.unknown_code import (
+    unknown_calls,
+)
 from trainlint.facts.order.guards import always_precedes, are_exclusive
 from trainlint.facts.program import Program, latest_before
 from trainlint.facts.training.accumulation import Accumulation
-from trainlint.facts.training.steps import (
-    OptimizerStep,
-    backward_before,
-    backwards,
-    optimizer_steps,
-    out_of_sight,
-)
+from trainlint.facts.training.steps import OptimizerStep, backward_before, backwards, optimizer_steps
 from trainlint.facts.training.weights import weights_behind
 from trainlint.frameworks.roles import Training
 from trainlint.interpreter.contexts import Context
@@ -53,8 +50,8 @@ def wiped_before(program: Program, update: OptimizerStep) -> tuple[Call, Call] |
     )
     if is_used_up and not all(Training.MAKES_OPTIMIZER in each.roles for each in objects(update.optimizer)):
         return None  # an optimizer of the project's own, such as a projection, may need no gradient
-    unseen = out_of_sight(program, weights_behind(program, update.optimizer, backward), around)
-    unseen += [each for each in program.events(Call, around) if each.is_opaque and each.given]
+    unseen = unknown_calls(program, around, on=weights_behind(program, update.optimizer, backward))
+    unseen += [unknown for unknown in unknown_calls(program, around) if unknown.given]
     return None if any(clear.index < each.index < call.index for each in unseen) else (backward, clear)
 
 
@@ -72,6 +69,6 @@ def wiped_each_batch(program: Program, accumulation: Accumulation) -> Iterator[C
             and always_precedes(clear, backward)
             and clears(program, clear, optimizer)
             and not handled_by_hand(program, loop)
-            and not out_of_sight(program, weights_behind(program, optimizer, backward), loop)
+            and not unknown_calls(program, loop, on=weights_behind(program, optimizer, backward))
         ):
             yield clear

@@ -9,9 +9,10 @@ from trainlint.facts.backprop.autograd import passes_gradient
 from trainlint.facts.constants import number, truth
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.graph_mode.graphs import is_graph_mode
-from trainlint.facts.models.layers import all_layers, forward_around, forwards_of, layers_in
+from trainlint.facts.models.layers import forward_around, forwards_of
 from trainlint.facts.objects.aliases import applications, member_of, objects
 from trainlint.facts.objects.escapes import escapes
+from trainlint.facts.objects.parts import all_layers, layers_in
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import is_read_in

@@ -9,9 +9,9 @@ from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.frames import frames_around
 from trainlint.facts.libraries import last_name
-from trainlint.facts.models.layers import all_layers, layers_in
 from trainlint.facts.objects.aliases import calls_on, flattened, objects
 from trainlint.facts.objects.escapes import has_unknown_origin
+from trainlint.facts.objects.parts import all_layers, layers_in
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import names_in, walk

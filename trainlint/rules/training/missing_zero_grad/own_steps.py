@@ -7,6 +7,7 @@ from trainlint.facts.flow.dataflow import changes_with, origins
 from trainlint.facts.flow.invariance import is_invariant
 from trainlint.facts.frames import frames_around, inside_of
 from trainlint.facts.objects.aliases import may_be_same, member_of
+from trainlint.facts.objects.relations import overlap
 from trainlint.facts.order.guards import are_exclusive, guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, walk
@@ -16,7 +17,7 @@ from trainlint.facts.training.steps import (
     is_made_like_optimizer,
     optimizer_steps,
 )
-from trainlint.facts.training.weights import models_of, overlap
+from trainlint.facts.training.weights import models_of
 from trainlint.frameworks.roles import Gradients, Is, Python
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Attempt, Guard, Scope

@@ -7,7 +7,11 @@ from trainlint.facts import Program
 from trainlint.facts.backprop.clearing import clearings, clears, may_clear_by_hand
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.loops import passes
-from trainlint.facts.objects.aliases import calls_on, objects
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.unknown_code import (
+    happens_in_unknown_code,
+    is_hooked,
+)
 from trainlint.facts.order.guards import repeating_loops, runs_every_pass
 from trainlint.facts.program import latest_before, remembered
 from trainlint.facts.training.steps import (
@@ -18,12 +22,11 @@ from trainlint.facts.training.steps import (
     lasts_through,
     optimizer_steps,
     optimizes_by_hand,
-    out_of_sight,
 )
 from trainlint.facts.training.weights import weights_behind
 from trainlint.frameworks.roles import Gradients, Is, Training
 from trainlint.interpreter.contexts import Context, Loop
-from trainlint.interpreter.values import Call, Function, Item, Partial, Value
+from trainlint.interpreter.values import Call, Item, Value
 
 
 def uncleared_steps(program: Program) -> Iterator[tuple[OptimizerStep, Context]]:
@@ -66,8 +69,8 @@ def _may_be_cleared(program: Program, update: OptimizerStep, around: Context) ->
     return (
         any(clears(program, each, optimizer) is not False for each in calls)
         or may_clear_by_hand(program, around)
-        or _has_hooks(program, optimizer)
-        or bool(out_of_sight(program, subjects, around))
+        or is_hooked(program, optimizer).possibly
+        or happens_in_unknown_code(program, Gradients.CLEARS, around, on=subjects).possibly
     )
 
 
@@ -125,9 +128,3 @@ def _clearings_during(program: Program, update: Call, around: Context) -> list[C
 @remembered
 def _clearings_by_side(program: Program, entry: Context, in_generator: bool) -> list[Call]:
     return [each for each in clearings(program, entry) if is_in_generator(each) == in_generator]
-
-
-def _has_hooks(program: Program, optimizer: Value) -> bool:
-    """Whether it is given a function, which may run with each of its steps."""
-    given = (each for call in calls_on(program, optimizer) if call.is_opaque for each in call.given)
-    return any(isinstance(each, (Function, Partial)) for each in given)

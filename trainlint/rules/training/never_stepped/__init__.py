@@ -40,9 +40,9 @@ from trainlint.registry import rule
 from trainlint.rules.training.never_stepped.idleness import (
     cleared_for,
     dropped_gradients,
+    has_only_known_uses,
     is_idle,
     scheduled_step,
-    stays_in_sight,
     unused_gradients,
 )
 
@@ -59,7 +59,7 @@ def check(program: Program) -> Iterator[Report]:
             continue
         is_scheduler = Schedule.MAKES in made.roles
         work = scheduled_step(program, made) if is_scheduler else unused_gradients(program, made)
-        if not (work and stays_in_sight(program, made)):
+        if not (work and has_only_known_uses(program, made)):
             continue
         if not is_scheduler:
             yield _idle_optimizer(program, made, work)

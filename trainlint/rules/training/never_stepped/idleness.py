@@ -4,7 +4,12 @@ from trainlint.facts.backprop.clearing import handled_by_hand
 from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.frames import frames_around, is_in_method_of
 from trainlint.facts.objects.aliases import calls_on, may_be_same, objects
-from trainlint.facts.objects.escapes import escapes, held_by
+from trainlint.facts.objects.changes import known_changes
+from trainlint.facts.objects.escapes import escapes, is_shared, unknown_calls_given
+from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.objects.parts import held_by
+from trainlint.facts.objects.relations import overlap
+from trainlint.facts.objects.unknown_code import happens_in_unknown_code
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, skipped_calls
 from trainlint.facts.training.steps import (
@@ -13,13 +18,11 @@ from trainlint.facts.training.steps import (
     is_held_by_trainer,
     optimizer_steps,
     optimizes_by_hand,
-    out_of_sight,
     steps_by_optimizer,
 )
 from trainlint.facts.training.updates import updates
-from trainlint.facts.training.weights import models_of, overlap, weights_behind
+from trainlint.facts.training.weights import models_of, weights_behind
 from trainlint.frameworks.roles import Gradients, Graph, Python, Schedule, Tracing, Training
-from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Entry, Frame, Loop, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Value
@@ -27,7 +30,7 @@ from trainlint.interpreter.values import Attribute, Call, Value
 
 @remembered
 def is_idle(program: Program, made: Value) -> bool:
-    """Whether nothing in sight puts an optimizer or a scheduler to work, or hands it to a framework."""
+    """Whether no known code puts an optimizer or a scheduler to work, or hands it to a framework."""
     return (
         all(
             Schedule.ADVANCES not in call.roles
@@ -46,7 +49,7 @@ def is_idle(program: Program, made: Value) -> bool:
 def _takes_over(user: Node, made: Value) -> bool:
     return (
         isinstance(user, Call)
-        and not user.is_opaque
+        and maker_of(user) is Maker.DESCRIBED
         and user.result is None
         and user.row.gives is None
         and user.roles.isdisjoint({Python.HARMLESS, Schedule.MAKES})
@@ -56,15 +59,15 @@ def _takes_over(user: Node, made: Value) -> bool:
 
 def _is_passed_on(program: Program, method: Attribute) -> bool:
     """Whether a bound method such as `optimizer.step` is itself an argument."""
-    return any(isinstance(user, Call) and user.is_opaque for user in direct_uses(program, method))
+    return bool(unknown_calls_given(program, method))
 
 
-def stays_in_sight(program: Program, made: Call) -> bool:
+def has_only_known_uses(program: Program, made: Call) -> bool:
+    """Whether neither unknown code nor a trainer can step the optimizer or scheduler `made`."""
     model = driven_model(made)
     if model is None:
-        is_changed = any(write.owner and identity(write.owner) is made for write in program.events(Write))
-        return not is_changed and not escapes(program, made)
-    if Schedule.MAKES not in made.roles or any(isinstance(each, Call) for each in escapes(program, made)):
+        return not known_changes(program, made) and is_shared(program, made).never
+    if Schedule.MAKES not in made.roles or unknown_calls_given(program, made):
         return False
     returned = [each.call.result for each in frames_around(made) if each.call.result]
     if not any(made in held_by(each) for each in (model, *returned[-1:])):
@@ -73,7 +76,7 @@ def stays_in_sight(program: Program, made: Call) -> bool:
     return (
         optimizes_by_hand(program, model)
         and all(step.is_certain for step in optimizer_steps(program))
-        and not any(call.is_opaque and call.receiver is model for call in calls_on(program, model))
+        and not any(call.receiver is model for call in unknown_calls_given(program, model))
         and not any(is_in_method_of(event, model) for event in escapes(program, model))
     )
 
@@ -108,19 +111,24 @@ def dropped_gradients(program: Program, optimizer: Value, clear: Call) -> Call |
         others = models_of(program, step.optimizer)
         if not (is_held_by_trainer(step.optimizer) or (own and others)) or overlap(own, others):
             return None  # another optimizer may be in charge of the same weights
-    unseen = out_of_sight(program, weights_behind(program, optimizer, backward), clear.loops[0])
-    return None if unseen or _has_use_switched_off(program, optimizer, clear.loops[0]) else backward
+    weights = weights_behind(program, optimizer, backward)
+    return None if _may_be_stepped(program, optimizer, weights, clear.loops[0]) else backward
 
 
 def unused_gradients(program: Program, optimizer: Call) -> Call | None:
     """A call that computes gradients again and again, in a run where nothing updates any weights."""
     computed = _gradients_without_updates(program, optimizer.entry)
     repeated = next((call for call in computed if call.loops and call.index > optimizer.index), None)
-    if repeated is None or escapes(program, repeated):
+    if repeated is None or is_shared(program, repeated).possibly:
         return None
-    loop = repeated.loops[0]
-    unseen = out_of_sight(program, {optimizer, *models_of(program, optimizer)}, loop)
-    return None if unseen or _has_use_switched_off(program, optimizer, loop) else repeated
+    weights = {optimizer, *models_of(program, optimizer)}
+    return None if _may_be_stepped(program, optimizer, weights, repeated.loops[0]) else repeated
+
+
+def _may_be_stepped(program: Program, optimizer: Value, weights: set[Value], loop: Loop) -> bool:
+    """Whether unknown code may update `weights`, or a constant has switched the step off."""
+    hidden = happens_in_unknown_code(program, Training.UPDATE, loop, on=weights)
+    return hidden.possibly or _has_use_switched_off(program, optimizer, loop)
 
 
 @remembered
@@ -143,7 +151,7 @@ def scheduled_step(program: Program, scheduler: Call) -> Call | None:
         return None
     by_optimizer = _schedulers(program)
     rivals = {other for each in objects(optimizer) for other in by_optimizer.get(each, ())} - {scheduler}
-    if not all(is_idle(program, each) and stays_in_sight(program, each) for each in rivals):
+    if not all(is_idle(program, each) and has_only_known_uses(program, each) for each in rivals):
         return None
     for step in optimizer_steps(program):
         call = step.call

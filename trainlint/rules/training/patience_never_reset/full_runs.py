@@ -5,7 +5,7 @@ from trainlint.facts import Program
 from trainlint.facts.experiments.patience import Patience, carriers
 from trainlint.facts.flow.dataflow import is_text
 from trainlint.facts.frames import sets_outer_variable
-from trainlint.facts.loops import iterated
+from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.order.conditions import conditions
 from trainlint.facts.order.guards import exits_from
 from trainlint.facts.source_code import walk

@@ -6,7 +6,8 @@ from trainlint.facts.constants import number
 from trainlint.facts.experiments.patience import Patience, carriers
 from trainlint.facts.flow.dataflow import is_same_each_pass, is_stand_in, is_text, origins
 from trainlint.facts.libraries import last_name, package_of
-from trainlint.facts.loops import iterated, only_counts, range_bounds
+from trainlint.facts.loops import only_counts, range_bounds
+from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.order.conditions import conditions, outcomes
 from trainlint.facts.order.guards import exits_from, guards, runs_every_pass
 from trainlint.facts.program import grouped, remembered

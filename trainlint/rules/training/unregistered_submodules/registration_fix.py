@@ -7,9 +7,9 @@ from trainlint.facts.api_names import words
 from trainlint.facts.constants import truth
 from trainlint.facts.effects.freezing import gradient_readers
 from trainlint.facts.flow.dataflow import direct_uses, origins
-from trainlint.facts.models.layers import all_layers
 from trainlint.facts.models.outsiders import have_known_weights, reaches_unknown_library
 from trainlint.facts.objects.aliases import calls_on, contents_of, member_of, row_of
+from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.order.guards import always_precedes, are_exclusive
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import is_read_in, place_of

@@ -5,8 +5,8 @@ from trainlint.facts.constants import truth
 from trainlint.facts.effects.freezing import other_gradient_readers
 from trainlint.facts.flow.dataflow import direct_uses, is_stand_in, is_text, uses
 from trainlint.facts.libraries import last_name
-from trainlint.facts.models.layers import all_layers
 from trainlint.facts.objects.aliases import is_holder_or_item, objects
+from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.order.guards import guards, is_type_test
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Is, Python, Training, Weights

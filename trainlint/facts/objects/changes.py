@@ -1,0 +1,70 @@
+"""Whether an object is changed in place."""
+
+from trainlint.facts.answers import NEVER, Answer, always, any_of, maybe
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.relations import same_object
+from trainlint.facts.objects.unknown_code import During, those_during, unknown_calls
+from trainlint.facts.program import Program, grouped, remembered
+from trainlint.frameworks.roles import Data, Is
+from trainlint.interpreter.contexts import Context, Node
+from trainlint.interpreter.events import Removal, Write
+from trainlint.interpreter.values import Call, Value
+
+
+def is_changed(program: Program, value: Value, inside: Context) -> Answer:
+    """Whether a run of `inside` sets, adds, removes or shuffles attributes or items of `value`.
+
+    "Always" takes a change that no branch or inner loop surrounds.
+    """
+    answers = []
+    for change in known_changes(program, value, inside):
+        around = change.context.straight_from
+        is_certain = any(same_object(target, value).always for target in _targets(change))
+        if is_certain and around is inside.straight_from:
+            return always(change)
+        answers.append(maybe("loop" if around in change.loops and is_certain else "branch", around, change))
+    return any_of([*answers, changed_by_unknown_code(program, value, inside)])
+
+
+def known_changes(program: Program, value: Value, during: During = None) -> list[Node]:
+    """The writes, removals and shuffles in place that may change `value`, in order."""
+    by_object = _known_changes(program)
+    found = {change for candidate in objects(value) for change in by_object.get(candidate, ())}
+    return those_during(sorted(found, key=lambda change: change.index), during)
+
+
+def changed_by_unknown_code(program: Program, value: Value, during: During = None) -> Answer:
+    """Maybe after `value.reset()` or `reset(value)`. A function whose result is used only reads."""
+    by_object = _unknown_changes(program)
+    during = during if during is None or isinstance(during, Context) else set(during)
+    firsts = [
+        call
+        for candidate in objects(value)
+        for call in those_during(by_object.get(candidate, []), during)[:1]
+    ]
+    return maybe("unknown code", min(firsts, key=lambda call: call.index)) if firsts else NEVER
+
+
+def _targets(change: Node) -> list[Value]:
+    if isinstance(change, Call):
+        return change.arguments[:1] or list(filter(None, [change.subject]))
+    return [change.owner] if isinstance(change, (Write, Removal)) and change.owner else []
+
+
+@remembered
+def _known_changes(program: Program) -> dict[Value, list[Node]]:
+    changes = [*program.events(Write), *program.events(Removal), *program.calls(Data.SHUFFLES_IN_PLACE)]
+    return grouped(
+        (changed, change) for change in changes for target in _targets(change) for changed in objects(target)
+    )
+
+
+@remembered
+def _unknown_changes(program: Program) -> dict[Value, list[Call]]:
+    return grouped(
+        (changed, call)
+        for call in unknown_calls(program)
+        for target in (call.receiver, *(call.given if call.is_discarded else ()))
+        if target and not program.is_a(target, Is.OPTIONS)
+        for changed in objects(target)
+    )

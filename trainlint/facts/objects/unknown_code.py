@@ -1,0 +1,163 @@
+"""What unknown code may do, and to which objects. No other module decides that."""
+
+from collections.abc import Iterable
+
+from trainlint.facts.answers import NEVER, Answer, maybe
+from trainlint.facts.flow.dataflow import carries_numbers, origins
+from trainlint.facts.objects.aliases import by_receiver, iterated, objects
+from trainlint.facts.objects.escapes import unknown_calls_given
+from trainlint.facts.objects.makers import Maker, maker_of, may_act_as
+from trainlint.facts.program import N, Program, grouped, remembered, those_inside
+from trainlint.frameworks import lookup
+from trainlint.frameworks.pytorch.core import OPTIMIZER
+from trainlint.frameworks.roles import Autograd, Chance, Graph, Role, Schedule, Seeds, Training
+from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.contexts import Context, Loop, Node
+from trainlint.interpreter.values import Call, Function, Partial, Value
+
+# A context, some events (such as those between two others), or None for the whole program.
+During = Context | Iterable[Node] | None
+
+_STEPS = frozenset({Training.UPDATE, Schedule.ADVANCES})
+_ON_GLOBAL_STATE = frozenset({*Seeds, Chance.RESTORES, Graph.CLEARS_GRAPH})
+
+
+def happens_in_unknown_code(
+    program: Program, role: Role, during: During = None, *, on: Value | Iterable[Value] | None = None
+) -> Answer:
+    """Whether a call with `role` may hide in unknown code, as a step may in `helper(optimizer)`."""
+    calls = unknown_calls(program, during, on=on, doing=role)
+    return maybe("unknown code", calls[0]) if calls else NEVER
+
+
+def unknown_calls(
+    program: Program,
+    during: During = None,
+    *,
+    on: Value | Iterable[Value] | None = None,
+    doing: Role | None = None,
+) -> list[Call]:
+    """The unknown calls, in order, that can reach one of the objects `on` and may have the role `doing`."""
+    if on is None:
+        calls = those_during(_all_unknown_calls(program), during)
+    else:
+        values = [on] if isinstance(on, Value) else on
+        calls = _acting_on(program, frozenset(found for value in values for found in objects(value)), during)
+        # An unknown `step()` is taken to be a step, and nothing more.
+        calls = [
+            call for call in calls if doing in _STEPS or not may_act_as(call, OPTIMIZER, Training.UPDATE)
+        ]
+    return list(filter(_may_set_global_state, calls)) if doing in _ON_GLOBAL_STATE else calls
+
+
+def unknown_iterators(context: Context) -> list[Call]:
+    """The unknown calls that supply a loop's items, and whose code may so run before each iteration."""
+    source = iterated(context) if isinstance(context, Loop) else None
+    return [
+        call
+        for call in (options(source) if source else ())
+        if isinstance(call, Call) and call.is_opaque
+        if not isinstance(call.callee, Function) or call.callee.definition.is_generator
+    ]
+
+
+def is_hooked(program: Program, value: Value) -> Answer:
+    """Whether `value` may run a callback whenever it is used, as after `value.register_hook(function)`."""
+    for call in _unknown_methods(program, objects(value)):
+        if any(isinstance(argument, (Function, Partial)) for argument in call.given):
+            return maybe("unknown code", call)
+    return NEVER
+
+
+def those_during(events: list[N], during: During) -> list[N]:
+    """Those of some ordered events that happen `during` a context or a stretch of events."""
+    if during is None or isinstance(during, Context):
+        return those_inside(events, during)
+    wanted = set(during) if events else set()
+    return [event for event in events if event in wanted]
+
+
+def _acting_on(program: Program, subjects: frozenset[Value], during: During) -> list[Call]:
+    reaching = _reaching(program, subjects)
+    if not isinstance(during, Context):
+        return those_during(reaching, during)
+    iterators = [call for call in unknown_iterators(during) if call in reaching]
+    # Where other calls of a function were followed, they show what it does.
+    followed = _functions_followed(program, during)
+    return [
+        call
+        for call in (*iterators, *those_inside(reaching, during))
+        if call.is_discarded or call.callee not in followed
+    ]
+
+
+@remembered
+def _reaching(program: Program, subjects: frozenset[Value]) -> list[Call]:
+    """The unknown calls that can reach one of `subjects`, in order."""
+    handed = {call for subject in subjects for call in unknown_calls_given(program, subject)}
+    # The result of such a call may hold the subject: `trainer = Trainer(optimizer)`, `trainer.run()`.
+    methods = _unknown_methods(program, {*subjects, *handed})
+    found = handed | {call for call in methods if call not in _loss_ingredients(program)}
+    found.update(call for holder in handed for call in _procedures_by_callee(program).get(holder, ()))
+    if any(subject.entry.sort in ("script", "import") for subject in subjects):  # it may be a global
+        found.update(_unfollowed_calls(program))
+    return sorted(found, key=lambda call: call.index)
+
+
+def _may_set_global_state(call: Call) -> bool:
+    """Seeds and the default graph are set by a function that is called for its effect: `setup(42)`."""
+    if call.receiver:
+        return call.is_discarded and maker_of(call.receiver) is Maker.CALLER
+    return call.is_discarded and maker_of(call) not in Maker.STANDARD_LIBRARY | Maker.FRAMEWORK
+
+
+def _unknown_methods(program: Program, receivers: Iterable[Value]) -> list[Call]:
+    calls = {call for receiver in receivers for call in _methods_by_receiver(program).get(receiver, ())}
+    return sorted(calls, key=lambda call: call.index)
+
+
+@remembered
+def _all_unknown_calls(program: Program) -> list[Call]:
+    return [call for call in program.events(Call) if call.is_opaque]
+
+
+@remembered
+def _unfollowed_calls(program: Program) -> list[Call]:
+    return [call for call in _all_unknown_calls(program) if maker_of(call) is Maker.UNFOLLOWED]
+
+
+@remembered
+def _methods_by_receiver(program: Program) -> dict[Value, list[Call]]:
+    return by_receiver(_all_unknown_calls(program))
+
+
+@remembered
+def _procedures_by_callee(program: Program) -> dict[Value, list[Call]]:
+    procedures = (call for call in _all_unknown_calls(program) if call.is_discarded and not call.receiver)
+    return grouped((callee, call) for call in procedures for callee in objects(call.callee))
+
+
+@remembered
+def _functions_followed(program: Program, inside: Context) -> set[Function | None]:
+    return {call.function for call in program.events(Call, inside)}
+
+
+@remembered
+def _loss_ingredients(program: Program) -> set[Value]:
+    """What losses are computed from. A method among them, such as `model.loss(batch)`, only computes."""
+    losses = [
+        loss
+        for call in program.events(Call)
+        if Training.BACKWARD in call.roles
+        or (
+            call.method
+            and not call.result
+            and Training.BACKWARD in lookup.method_row(None, call.method).roles
+        )
+        for loss in filter(None, (call.receiver, *call.given[:1]))
+    ]
+    return set(
+        origins(
+            losses, lambda value: Autograd.DETACHES not in value.roles and carries_numbers(program, value)
+        )
+    )
