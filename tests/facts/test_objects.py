@@ -5,7 +5,7 @@ from followed import call, follow, value, verdict
 
 from trainlint.facts.objects.aliases import wrappers_around
 from trainlint.facts.objects.changes import is_changed
-from trainlint.facts.objects.escapes import is_shared
+from trainlint.facts.objects.escapes import is_shared, is_shared_with_library
 from trainlint.facts.objects.makers import Maker, comes_from, made_by
 from trainlint.facts.objects.relations import is_part_of, same_object
 from trainlint.facts.objects.unknown_code import happens_in_unknown_code, is_hooked, unknown_calls
@@ -202,3 +202,17 @@ def test_is_shared(code, expected):
 def test_is_hooked(argument, expected):
     program = after_setup(f"optimizer.register_step_post_hook({argument})")
     assert verdict(is_hooked(program, value(program, "optimizer"))) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("absent.watch(model)", "maybe: unknown code"),
+        ("absent.Optimizer(model.parameters())", "maybe: unknown code"),
+        ("absent.watch(other)", "never"),
+        ("torch.save(model, 'model.pt')", "never"),
+    ],
+)
+def test_is_shared_with_library(code, expected):
+    program = after_setup(code)
+    assert verdict(is_shared_with_library(program, [value(program, "layer")])) == expected

@@ -16,8 +16,8 @@ from trainlint.facts.constants import truth
 from trainlint.facts.effects.misspellings import Misspelling, Setting, misspellings
 from trainlint.facts.flow.dataflow import carries_numbers, direct_uses, formula_parts, origins
 from trainlint.facts.libraries import last_name
-from trainlint.facts.models.outsiders import reaches_unknown_library
 from trainlint.facts.objects.aliases import objects, whole_of
+from trainlint.facts.objects.escapes import is_shared_with_library
 from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
@@ -86,7 +86,7 @@ def may_miss_gradients(program: Program, found: Misspelling) -> bool:
     own = _switches(program).get(found.write)
     if own is None or own.thaws:
         return False
-    if reaches_unknown_library(program, own.layers) or _relies_on_trainable_ones(program):
+    if is_shared_with_library(program, own.layers).possibly or _relies_on_trainable_ones(program):
         return True
     readers = [(each, own.layers & _layers_of(program, weight)) for each, weight in gradient_readers(program)]
     readers += [(each, own.layers) for each in (*other_gradient_readers(program), *_state_readers(program))]

@@ -1,13 +1,19 @@
 """Where objects leave the code that was followed."""
 
+from collections.abc import Iterable
+
 from trainlint.facts.answers import NEVER, Answer, Reason, maybe
+from trainlint.facts.flow.dataflow import origins
+from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.parts import held_by
+from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.objects.parts import all_layers, held_by
 from trainlint.facts.program import Program, grouped, remembered, those_inside
+from trainlint.frameworks.roles import Is, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Entry, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Container, Function, Instance, Unknown, Value
+from trainlint.interpreter.values import Attribute, Call, Container, Function, Instance, Item, Value
 
 
 def escapes(program: Program, value: Value) -> list[Node]:
@@ -35,8 +41,34 @@ def unknown_calls_given(program: Program, value: Value, inside: Context | None =
     return those_inside(sorted(calls, key=lambda call: call.index), inside)
 
 
-def has_unknown_origin(value: Value) -> bool:
-    return isinstance(value, Unknown) or (isinstance(value, Call) and value.is_opaque)
+def is_shared_with_library(program: Program, layers: Iterable[Value]) -> Answer:
+    """Whether an unknown library gets one of `layers` or a model around it, and so may hook it."""
+    given = _layers_given_to_libraries(program)
+    wholes = origins(layers, lambda value: isinstance(value, (Attribute, Item)))
+    call = next((given[whole] for whole in wholes if whole in given), None)
+    return maybe("unknown code", call) if call else NEVER
+
+
+@remembered
+def _layers_given_to_libraries(program: Program) -> dict[Value, Call]:
+    calls = (call for call in program.events(Call) if _may_run_other_library(program, call))
+    given = {argument: call for call in calls for argument in call.given}
+    held = {part: call for argument, call in given.items() for part in held_by(argument)}
+    held |= {
+        weights.receiver: call
+        for weights, call in held.items()
+        if isinstance(weights, Call) and weights.receiver and Training.WEIGHTS_OF in weights.roles
+    }
+    return {layer: call for model, call in held.items() for layer in all_layers(program, model)}
+
+
+def _may_run_other_library(program: Program, call: Call) -> bool:
+    receivers = objects(call.receiver) if call.receiver else ()
+    if any(isinstance(receiver, Call) and is_from_absent_module(receiver) for receiver in receivers):
+        return True
+    if call.method == "__init__" or isinstance(call.callee, Function) or program.is_a(call, Is.MODEL):
+        return False
+    return maker_of(call) in Maker.UNKNOWN_CODE & ~(Maker.STANDARD_LIBRARY | Maker.FRAMEWORK)
 
 
 @remembered

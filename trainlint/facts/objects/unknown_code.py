@@ -36,8 +36,12 @@ def unknown_calls(
     *,
     on: Value | Iterable[Value] | None = None,
     doing: Role | None = None,
+    by: Maker = Maker.UNKNOWN_CODE,
 ) -> list[Call]:
-    """The unknown calls, in order, that can reach one of the objects `on` and may have the role `doing`."""
+    """The unknown calls, in order, that can reach one of the objects `on` and may have the role `doing`.
+
+    `by` picks them by whose code they run.
+    """
     if on is None:
         calls = those_during(_all_unknown_calls(program), during)
     else:
@@ -47,7 +51,8 @@ def unknown_calls(
         calls = [
             call for call in calls if doing in _STEPS or not may_act_as(call, OPTIMIZER, Training.UPDATE)
         ]
-    return list(filter(_may_set_global_state, calls)) if doing in _ON_GLOBAL_STATE else calls
+    is_global = doing in _ON_GLOBAL_STATE
+    return [call for call in calls if maker_of(call) in by and (not is_global or _may_set_global_state(call))]
 
 
 def unknown_iterators(context: Context) -> list[Call]:

@@ -7,7 +7,7 @@ from trainlint.facts.constants import text_pieces
 from trainlint.facts.experiments.improvement import Contest, improvement_around
 from trainlint.facts.experiments.patience import early_stops
 from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.objects.escapes import has_unknown_origin
+from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.conditions import Outcome, conditions
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Is, Python, Training, Weights
@@ -43,7 +43,7 @@ def _saves_model(program: Program, call: Call) -> bool:
     saved = call.subject if call.receiver is None else None
     if saved is None or views_in(program, saved):
         return True
-    return has_unknown_origin(saved) and program.kind(saved) is None and not saved.loops
+    return maker_of(saved) in Maker.UNKNOWN and program.kind(saved) is None and not saved.loops
 
 
 def _is_late(program: Program, save: Call, contest: Contest, limit: Outcome) -> bool:

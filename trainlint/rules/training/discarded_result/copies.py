@@ -10,7 +10,7 @@ from trainlint.facts.effects.freezing import is_weight
 from trainlint.facts.flow.dataflow import direct_uses, inputs, is_stand_in, origins, uses
 from trainlint.facts.libraries import last_name, names_framework_member, package_of
 from trainlint.facts.objects.aliases import calls_on, is_or_holds, may_be_same, objects
-from trainlint.facts.objects.escapes import has_unknown_origin
+from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Autograd, Data, Effect, Host, Is, Python, Training
@@ -134,7 +134,7 @@ def _only_lacks_batches(dataset: Value, later: list[Node]) -> bool:
     """Whether rows that nothing has batched go straight to a model, which needs batches."""
     made_from = list(origins([dataset], lambda each: not isinstance(each, Call) or each.receiver is not None))
     return (
-        not any(Effect.BATCHES in each.roles or has_unknown_origin(each) for each in made_from)
+        not any(Effect.BATCHES in each.roles or maker_of(each) in Maker.UNKNOWN for each in made_from)
         and bool(later)
         and all(use.roles & {Training.FITS, Training.PREDICT} for use in later)
     )

@@ -10,7 +10,7 @@ from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.frames import frames_around
 from trainlint.facts.libraries import last_name
 from trainlint.facts.objects.aliases import calls_on, flattened, objects
-from trainlint.facts.objects.escapes import has_unknown_origin
+from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import all_layers, layers_in
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, remembered
@@ -51,7 +51,9 @@ def pass_training_flag(program: Program, found: Unflagged) -> Codemod | None:
 
 def _only_switches_layers(program: Program, model: Value) -> bool:
     """Whether it is always a Keras model, and no `call` in it takes or gives other things in training."""
-    if not all(program.is_a(each, Is.MODEL) and not has_unknown_origin(each) for each in objects(model)):
+    if not all(
+        program.is_a(each, Is.MODEL) and maker_of(each) not in Maker.UNKNOWN for each in objects(model)
+    ):
         return False
     methods = filter(None, map(own_call_method, all_layers(program, model)))
     return not any(_may_change_with_flag(each.definition) for each in methods)

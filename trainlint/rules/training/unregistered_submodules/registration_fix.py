@@ -7,8 +7,9 @@ from trainlint.facts.api_names import words
 from trainlint.facts.constants import truth
 from trainlint.facts.effects.freezing import gradient_readers
 from trainlint.facts.flow.dataflow import direct_uses, origins
-from trainlint.facts.models.outsiders import have_known_weights, reaches_unknown_library
+from trainlint.facts.models.known_weights import have_known_weights
 from trainlint.facts.objects.aliases import calls_on, contents_of, member_of, row_of
+from trainlint.facts.objects.escapes import is_shared_with_library
 from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.order.guards import always_precedes, are_exclusive
 from trainlint.facts.program import Program, grouped, remembered
@@ -65,7 +66,7 @@ def register_layers(program: Program, found: Unregistered) -> Codemod | None:
         return None
     if not have_known_weights(program, found.contents):
         return None
-    if reaches_unknown_library(program, found.model.of.instances):
+    if is_shared_with_library(program, found.model.of.instances).possibly:
         return None
     match statement.value:
         case syntax.Display(items=[]) | syntax.Mapping(entries=[]):

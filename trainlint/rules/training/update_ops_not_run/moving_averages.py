@@ -5,7 +5,7 @@ from trainlint.facts.constants import constant, truth
 from trainlint.facts.flow.dataflow import direct_uses, origins, uses
 from trainlint.facts.graph_mode.graphs import fetched_by, is_graph_mode, runs
 from trainlint.facts.objects.aliases import calls_on, row_of
-from trainlint.facts.objects.escapes import has_unknown_origin
+from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Averages, Graph, Python, Training, Weights
@@ -147,5 +147,5 @@ def train_op_over(program: Program, layer: Call) -> Call | None:
         reached = set(origins(fetched, lambda each: Weights.GROUPS in each.roles))
         found = next((each for each in train_ops if each in reached), None)
         if found and not scopes(found, Averages.DEPENDS_ON):
-            return None if any(map(has_unknown_origin, reached)) else found
+            return None if any(maker_of(op) in Maker.UNKNOWN for op in reached) else found
     return None

@@ -1,57 +1,21 @@
-"""Layers and models that belong to, or reach, a library of which nothing is known."""
-
-from collections.abc import Iterable
+"""Whether the weights of layers are all known."""
 
 from trainlint.facts.api_names import LAZY_LAYERS
 from trainlint.facts.flow.dataflow import is_stand_in, origins
-from trainlint.facts.libraries import is_from_absent_module, is_standard_library, names_framework_member
-from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.parts import all_layers, held_by
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.libraries import is_from_absent_module, names_framework_member
+from trainlint.facts.objects.parts import all_layers
+from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Is, Python, Training
 from trainlint.interpreter.values import (
     Api,
-    Attribute,
     Call,
     Container,
-    Function,
     Instance,
-    Item,
     Tuple,
     Value,
 )
 
 _LAZY_SIZE = -1  # as its input size, it makes a graph layer wait for its first input
-
-
-def reaches_unknown_library(program: Program, layers: Iterable[Value]) -> bool:
-    """Whether one of them, or a model that it is part of, is an argument of code out of sight."""
-    wholes = origins(layers, lambda each: isinstance(each, (Attribute, Item)))
-    return not _handed_out(program).isdisjoint(wholes)
-
-
-@remembered
-def _handed_out(program: Program) -> set[Value]:
-    given = {each for call in program.events(Call) if _is_unknown(program, call) for each in call.given}
-    held = {each for value in given for each in held_by(value)}
-    held |= {
-        each.receiver
-        for each in held
-        if isinstance(each, Call) and each.receiver and Training.WEIGHTS_OF in each.roles
-    }
-    return {layer for each in held for layer in all_layers(program, each)}
-
-
-def _is_unknown(program: Program, call: Call) -> bool:
-    if call.receiver and any(
-        isinstance(each, Call) and is_from_absent_module(each) for each in objects(call.receiver)
-    ):
-        return True
-    if call.method == "__init__" or isinstance(call.callee, Function):
-        return False
-    if not call.is_opaque or Python.HARMLESS in call.roles or program.is_a(call, Is.MODEL):
-        return False
-    return not (is_standard_library(call) or names_framework_member(call.callee))
 
 
 def have_known_weights(program: Program, layers: list[Value]) -> bool:
