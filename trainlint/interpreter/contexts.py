@@ -128,7 +128,7 @@ class Loop(Context):
     def __init__(self, sort: Literal["for", "while", "comprehension", "callers"] | Period) -> None:
         self.sort = sort
         self.carried: list[Carried] = []  # what one pass leaves for the next
-        self.answers: dict[object, dict[Value, bool]] = {}  # to questions about how values depend on it
+        self.answers: dict[object, dict[Value, Value | None]] = {}  # how values depend on it
 
     def nest(self, parent: Context) -> None:
         super().nest(parent)

@@ -3,14 +3,16 @@
 from trainlint.facts.api_names import GRADIENT_FLAG
 from trainlint.facts.backprop.losses import all_losses, known_losses
 from trainlint.facts.constants import truth
-from trainlint.facts.flow.dataflow import carries_numbers, is_stand_in, origins
+from trainlint.facts.flow.dataflow import is_stand_in, origins
+from trainlint.facts.flow.gradient_way import GRADIENT, passes_gradient, records_gradients
+from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import is_type_test
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks import lookup
 from trainlint.frameworks.roles import Autograd, Is, Training
 from trainlint.interpreter.alternatives import identity, stands_for
-from trainlint.interpreter.contexts import Context, Entry, Node, Scope
+from trainlint.interpreter.contexts import Context, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (
     Attribute,
@@ -25,51 +27,14 @@ from trainlint.interpreter.values import (
     Value,
 )
 
-_DETACHED_ATTRIBUTES = frozenset({"data", "grad", "indices"})
 _OLD_NO_GRAD_KEYWORD = "volatile"  # of `Variable`, before 0.4
-
-ARITHMETIC = frozenset(["+", "-", "*", "/", "**", "@", "neg", "pos"])
-
-
-def records_gradients(program: Program, node: Node) -> bool | None:
-    """Whether PyTorch records what happens here; none if a caller or an unknown scope decides."""
-    for scope in node.chain():
-        if not isinstance(scope, Scope):
-            continue
-        if Autograd.NO_GRAD in scope.roles:
-            return False
-        if Autograd.ENABLES_GRAD in scope.roles:
-            return True
-        if Autograd.SETS_GRAD_MODE in scope.roles:
-            return truth(program, scope.value.argument("mode")) if isinstance(scope.value, Call) else None
-        if not scope.roles and not isinstance(scope.value, Instance):
-            return None
-    if any(call.is_discarded for call in program.calls(Autograd.SETS_GRAD_MODE)):
-        return None
-    return True if node.entry.caller_is_known or _back_propagates(program, node.entry) else None
-
-
-@remembered
-def _back_propagates(program: Program, entry: Entry) -> bool:
-    return bool(program.calls(Training.BACKWARD, inside=entry))
-
-
-def passes_gradient(program: Program, value: Node) -> bool:
-    """False where a gradient certainly stops."""
-    if isinstance(value, Attribute) and value.attribute in _DETACHED_ATTRIBUTES:
-        return False
-    if isinstance(value, Operation):
-        return value.symbol in ARITHMETIC
-    if isinstance(value, Item) and Autograd.ALSO_INDICES in value.base.roles:
-        return isinstance(value.key, Constant) and value.key.value == 0
-    return Autograd.DETACHES not in value.roles and carries_numbers(program, value)
 
 
 @remembered
 def back_propagated(program: Program) -> set[Value]:
     """All that a gradient may flow back through."""
     handed = [call.given[0] for call in backward_methods(program) if call.given]
-    return set(origins([*all_losses(program), *handed], lambda each: passes_gradient(program, each)))
+    return set(sources_of(program, [*all_losses(program), *handed], GRADIENT))
 
 
 @remembered

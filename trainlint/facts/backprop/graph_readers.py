@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 
 from trainlint import syntax
 from trainlint.facts.api_names import GRADIENT_FLAG, GRAPH_NAMES, RECORDING_NAMES, words
-from trainlint.facts.backprop.autograd import passes_gradient
 from trainlint.facts.backprop.gradient_code import may_need_gradients
 from trainlint.facts.backprop.losses import known_losses
 from trainlint.facts.flow.dataflow import reachable, uses
+from trainlint.facts.flow.gradient_way import passes_gradient
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.objects.aliases import flattened, whole_of
 from trainlint.facts.program import Program, grouped, remembered

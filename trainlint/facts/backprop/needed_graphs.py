@@ -2,16 +2,12 @@
 
 from trainlint import syntax
 from trainlint.facts.api_names import KEEPS_OWN_GRADIENT, RETAINING_KEYWORD
-from trainlint.facts.backprop.autograd import (
-    attached_source,
-    back_propagated,
-    passes_gradient,
-    records_gradients,
-)
+from trainlint.facts.backprop.autograd import attached_source, back_propagated
 from trainlint.facts.backprop.gradient_code import mentioned_names, uses_gradients
 from trainlint.facts.backprop.graph_readers import graph_readers, is_gradient_free, uses_graph
 from trainlint.facts.backprop.retention import accumulated, is_needed_later, outlives_passes, survives_passes
 from trainlint.facts.flow.dataflow import direct_uses, origins
+from trainlint.facts.flow.gradient_way import passes_gradient, records_gradients
 from trainlint.facts.objects.aliases import objects, whole_of
 from trainlint.facts.objects.parts import held_by
 from trainlint.facts.program import Program, grouped, remembered

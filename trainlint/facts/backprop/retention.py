@@ -1,8 +1,9 @@
 """Attached tensors that outlive their step, in containers that grow or in cells that feed on themselves."""
 
-from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
+from trainlint.facts.backprop.autograd import attached_source, back_propagated
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, origins, uses
+from trainlint.facts.flow.gradient_way import passes_gradient
 from trainlint.facts.loops import is_short, passes
 from trainlint.facts.objects.aliases import may_be_same, objects, whole_of, writes_to
 from trainlint.facts.objects.escapes import escapes

@@ -1,10 +1,11 @@
 """Whether a value is one PyTorch tensor, a tuple of them or a single number."""
 
-from trainlint.facts.backprop.autograd import ARITHMETIC, attached_source, records_gradients
+from trainlint.facts.backprop.autograd import attached_source
 from trainlint.facts.backprop.gradient_code import may_change_reduction
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.result_settings import may_give_other_form, may_lack_weights
 from trainlint.facts.flow.dataflow import changes_with, direct_uses, uses
+from trainlint.facts.flow.gradient_way import ARITHMETIC, records_gradients
 from trainlint.facts.objects.aliases import calls_on, flattened, objects
 from trainlint.facts.order.guards import guards, is_type_test
 from trainlint.facts.program import Program, grouped, remembered

@@ -11,10 +11,10 @@ from trainlint.facts.api_names import (
     STORAGE_ATTRIBUTE,
     WEIGHT_ATTRIBUTES,
 )
-from trainlint.facts.backprop.autograd import records_gradients
 from trainlint.facts.constants import truth
 from trainlint.facts.effects.misspellings import Misspelling, Setting, misspellings
 from trainlint.facts.flow.dataflow import carries_numbers, direct_uses, formula_parts, origins
+from trainlint.facts.flow.gradient_way import records_gradients
 from trainlint.facts.libraries import last_name
 from trainlint.facts.objects.aliases import objects, whole_of
 from trainlint.facts.objects.escapes import is_shared_with_library

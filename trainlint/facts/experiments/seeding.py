@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from trainlint.facts.api_names import OWN_RANDOMNESS
 from trainlint.facts.constants import constant, truth
 from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, origins
-from trainlint.facts.flow.invariance import is_invariant
+from trainlint.facts.flow.invariance import varies_with
 from trainlint.facts.loops import only_counts
 from trainlint.facts.objects.aliases import calls_on, iterated
 from trainlint.facts.program import Program, remembered
@@ -37,7 +37,9 @@ def has_fixed_seed(program: Program, call: Call, loop: Loop) -> bool:
     if constant(program, seed):
         return True
     made_from = origins([seed], lambda each: each.index >= loop.index or isinstance(each, Attribute))
-    return is_invariant(program, seed, loop) and not any(_may_move(program, each, loop) for each in made_from)
+    return varies_with(program, seed, loop).never and not any(
+        _may_move(program, each, loop) for each in made_from
+    )
 
 
 def _may_move(program: Program, value: Value, loop: Loop) -> bool:

@@ -1,4 +1,4 @@
-"""What a value is made from, where it goes, and whether it changes from pass to pass."""
+"""What a value is made from, where it goes, and the plain searches over both."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -87,16 +87,36 @@ def made_in(context: Context, values: list[Value]) -> set[Value]:
     return set(origins(values, lambda each: each.index >= context.index))
 
 
+def search(
+    starts: Iterable[Value], following: Callable[[Value], Iterable[Value]]
+) -> dict[Value, Value | None]:
+    """`starts` and all that `following` leads to, nearest first, each with the value that led to it."""
+    led_from: dict[Value, Value | None] = dict.fromkeys(starts)
+    queue = list(led_from)
+    for current in queue:
+        for value in following(current):
+            if value not in led_from:
+                led_from[value] = current
+                queue.append(value)
+    return led_from
+
+
+def path_to(end: Value, led_from: dict[Value, Value | None]) -> list[Value]:
+    """The values by which a `search` came to `end`, from its start."""
+    path = [end]
+    while earlier := led_from[path[-1]]:
+        path.append(earlier)
+    return path[::-1]
+
+
 def reachable(starts: Iterable[Value], following: Callable[[Value], Iterable[Value]]) -> list[Value]:
-    """These values and all that `following` leads to from them, each once, in the order found."""
-    found = dict.fromkeys(starts)
-    pending = list(found)
-    while pending:
-        for each in following(pending.pop()):
-            if each not in found:
-                found[each] = None
-                pending.append(each)
-    return list(found)
+    """`starts` and all that `following` leads to, nearest first."""
+    return list(search(starts, following))
+
+
+def users_of(program: Program, value: Value) -> list[Node]:
+    """The nodes that have `value` among their `inputs`."""
+    return _users(program).get(value, [])
 
 
 def uses(program: Program, value: Value, through: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
@@ -151,59 +171,60 @@ def carries_numbers(program: Program, node: Node) -> bool:
 
 
 def is_same_each_pass(value: Value, loop: Loop) -> bool:
-    """Whether it is certainly one and the same object on every pass."""
+    """Whether `value` is certainly one and the same object in every iteration of `loop`."""
+    return renewed_part(value, loop) is None
+
+
+def renewed_part(value: Value, loop: Loop) -> Value | None:
+    """What may make `value` a new object in each iteration: itself, an owner, a key or an alternative."""
     match value:
         case Constant() | Api():
-            return True
+            return None
         case Carried():
             changes = value.loop is loop and not all(
-                each is value or identity(each) in (value, identity(value.initial))
-                for each in options(value)[1:]
+                option is value or identity(option) in (value, identity(value.initial))
+                for option in options(value)[1:]
             )
-            return not changes and is_same_each_pass(value.initial, loop)
+            return value if changes else renewed_part(value.initial, loop)
         case Attribute():
-            return is_same_each_pass(value.base, loop)
+            return renewed_part(value.base, loop)
         case Item():
-            return is_same_each_pass(value.base, loop) and is_same_each_pass(value.key, loop)
+            return renewed_part(value.base, loop) or renewed_part(value.key, loop)
         case Choice() if loop in value.loops:
-            return is_same_each_pass(value.then, loop) and is_same_each_pass(value.otherwise, loop)
+            return renewed_part(value.then, loop) or renewed_part(value.otherwise, loop)
         case Call(subject=Value() as subject) if Python.SAME_OBJECT in value.roles:
-            return is_same_each_pass(subject, loop)
-    return loop not in value.loops
+            return renewed_part(subject, loop)
+    return value if loop in value.loops else None
 
 
 def changes_with(value: Value, loop: Loop) -> bool:
-    """Whether it is made from the loop's item, its count of passes, or something that it carries."""
-    return is_made_from(value, loop, is_pass_value)
+    """Whether `value` is made from the item of `loop`, its count of iterations, or a variable it carries."""
+    return find_ingredient(value, loop, is_pass_value) is not None
 
 
 def is_pass_value(value: Value, loop: Loop) -> bool:
     return isinstance(value, (Element, Position, Carried)) and value.loop is loop
 
 
-def is_made_from(value: Value, loop: Loop, is_wanted: Callable[[Value, Loop], bool]) -> bool:
-    """Search its origins back to the start of the loop, with the tests and keys that pick between them."""
+def find_ingredient(value: Value, loop: Loop, is_wanted: Callable[[Value, Loop], bool]) -> Value | None:
+    """Search the origins of `value` back to the start of `loop`, with the tests and keys that pick them."""
     known = loop.answers.setdefault(is_wanted, {})
     if value in known:
         return known[value]
     pending = [value]
-    reached_from: dict[Value, Value | None] = {value: None}
+    led_from: dict[Value, Value | None] = {value: None}
     while pending:
         current = pending.pop()
-        answer = known.get(current)
-        if answer or (answer is None and is_wanted(current, loop)):
-            user: Value | None = current
-            while user:
-                known[user] = True
-                user = reached_from[user]
-            return True
-        if answer is None and (current.index >= loop.index or isinstance(current, Container)):
-            for each in (*inputs(current), *_pickers(current)):
-                if each not in reached_from:
-                    reached_from[each] = current
-                    pending.append(each)
-    known.update(dict.fromkeys(reached_from, False))
-    return False
+        if found := known[current] if current in known else (is_wanted(current, loop) and current):
+            known.update(dict.fromkeys(path_to(current, led_from), found))
+            return found
+        if current not in known and (current.index >= loop.index or isinstance(current, Container)):
+            for ingredient in (*inputs(current), *_pickers(current)):
+                if ingredient not in led_from:
+                    led_from[ingredient] = current
+                    pending.append(ingredient)
+    known.update(dict.fromkeys(led_from))
+    return None
 
 
 def _pickers(value: Value) -> list[Value]:

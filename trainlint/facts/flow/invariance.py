@@ -1,24 +1,50 @@
-"""Values that are certainly equal on every pass of a loop."""
+"""Whether a value differs from one iteration of a loop to the next."""
 
 from collections.abc import Callable, Hashable
 from functools import partial
 
-from trainlint.facts.flow.dataflow import is_made_from, is_pass_value
+from trainlint.facts.answers import NEVER, Answer, always, maybe
+from trainlint.facts.flow.dataflow import find_ingredient, is_pass_value, is_stand_in, renewed_part
+from trainlint.facts.flow.ways import is_unknown_call
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.changes import changed_by_unknown_code
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Data, Is
+from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Constant, Item, Value
+from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Item, Value
 
 _DRAWS = frozenset({Data.RANDOM, Data.NEXT_ITEM, Data.SHUFFLED})
 _ANY_PART = object()
 
 
-def is_invariant(program: Program, value: Value, loop: Loop) -> bool:
-    """A whole object counts as equal even if it is changed in place."""
-    return not is_made_from(value, loop, _variation_test(program))
+def varies_with(program: Program, value: Value, loop: Loop) -> Answer:
+    """Always if `value` is made from the item, the counter or a carried variable of `loop`.
+
+    Never if it is equal in all iterations; a whole object counts as equal even if it is changed in place.
+    Maybe if it is drawn, or comes from unknown code or from a part of an object that the loop may set.
+    """
+    if moving := find_ingredient(value, loop, is_pass_value):
+        return always(*dict.fromkeys([moving, value]))
+    if doubt := find_ingredient(value, loop, _variation_test(program)):
+        return maybe("unknown code" if is_unknown_call(doubt) else "unknown value", doubt)
+    return NEVER
+
+
+def stays_same_object(value: Value, loop: Loop) -> Answer:
+    """Always if `value` is one object in all iterations of `loop`. Never if each makes or takes its own."""
+    renewed = renewed_part(value, loop)
+    if renewed is None:
+        return always(value)
+    if is_unknown_call(renewed):
+        return maybe("unknown code", renewed)
+    if isinstance(renewed, Carried):
+        return maybe("loop", renewed)
+    if renewed is not value and is_stand_in(value):
+        return maybe("branch", value)
+    is_new = identity(renewed) is identity(value) or is_pass_value(renewed, loop)
+    return NEVER if is_new else maybe("unknown value", renewed)  # a key that is worked out may be equal
 
 
 @remembered

@@ -42,7 +42,6 @@ turned gradients off, so nothing is reported.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.autograd import records_gradients
 from trainlint.facts.backprop.retention import (
     accumulated,
     is_needed_later,
@@ -51,6 +50,7 @@ from trainlint.facts.backprop.retention import (
     survives_passes,
     writes_that_may_retain,
 )
+from trainlint.facts.flow.gradient_way import records_gradients
 from trainlint.facts.order.guards import repeating_loops
 from trainlint.registry import rule
 from trainlint.rules.retention.shared.detaching import detach_stored

@@ -8,7 +8,7 @@ from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.constants import number, truth
 from trainlint.facts.datasets.pipelines import passed_on, upstream
 from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins
-from trainlint.facts.flow.invariance import is_invariant
+from trainlint.facts.flow.invariance import varies_with
 from trainlint.facts.frames import frames_around, inside_of
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.loops import innermost_loop, only_counts, passes, range_bounds
@@ -172,7 +172,7 @@ def _at_cursor(program: Program, loop: Loop, test: Value) -> Exhaustion | None:
     limits = [each for each in test.operands if cursor not in arithmetic([each])]
     if (
         not limits
-        or not is_invariant(program, limits[0], epochs)
+        or varies_with(program, limits[0], epochs).possibly
         or _epochs_around(program, loop, epochs) is None
     ):
         return None

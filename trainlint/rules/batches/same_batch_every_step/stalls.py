@@ -19,7 +19,7 @@ from trainlint.facts.flow.dataflow import (
     origins,
     reachable,
 )
-from trainlint.facts.flow.invariance import is_invariant
+from trainlint.facts.flow.invariance import varies_with
 from trainlint.facts.frames import inside_of
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.loops import innermost_loop, is_short, only_counts, range_bounds
@@ -118,7 +118,7 @@ def _is_stalled_slice(program: Program, item: Item, loop: Loop) -> bool:
         return False
     if not _stands_still(program, item.key, loop) or not _stays_as_it_is(program, item.base, loop):
         return False
-    moves_further_out = not all(is_invariant(program, item.key, outer) for outer in loop.loops)
+    moves_further_out = not all(varies_with(program, item.key, outer).never for outer in loop.loops)
     if moves_further_out and not _counts_batches(bounds, loop):
         return False  # several steps on each batch
     if _moves_further_in(program, item, loop):
@@ -137,7 +137,7 @@ def _moves_further_in(program: Program, item: Item, loop: Loop) -> bool:
 def _stands_still(program: Program, key: Value, loop: Loop) -> bool:
     """A counter that is only ever set back to its first value does so too."""
     return all(
-        _is_formula(each) or is_invariant(program, each, loop) or number(program, each) is not None
+        _is_formula(each) or varies_with(program, each, loop).never or number(program, each) is not None
         for each in origins([key], _is_formula)
     )
 
@@ -175,7 +175,7 @@ def _counts_batches(bounds: Slice, loop: Loop) -> bool:
 
 
 def _stays_as_it_is(program: Program, data: Value, loop: Loop) -> bool:
-    if not (is_same_each_pass(data, loop) and is_invariant(program, data, loop)):
+    if not (is_same_each_pass(data, loop) and varies_with(program, data, loop).never):
         return False
     changes = [write.owner for write in program.events(Write, loop) if write.sort != "attribute"]
     changes += [each.owner for each in program.events(Removal, loop)]
@@ -189,9 +189,9 @@ def _starts_over(program: Program, draw: Call, loop: Loop) -> bool:
     for iterator in options(draw.subject) if draw.subject else ():
         if isinstance(iterator, Generator):
             maker = iterator.call
-            is_fixed = all(is_invariant(program, each, loop) for each in maker.given) and _is_plain_generator(
-                program, iterator
-            )
+            is_fixed = all(
+                varies_with(program, each, loop).never for each in maker.given
+            ) and _is_plain_generator(program, iterator)
         elif isinstance(iterator, Call) and Data.FRESH_ITERATOR in iterator.roles and iterator.subject:
             maker = iterator
             is_fixed = is_same_each_pass(iterator.subject, loop) and _has_fixed_order(

@@ -1,7 +1,9 @@
 """Whether the batches of a loader stay in sight, so that nothing can match them up by their position."""
 
 from trainlint.facts.api_names import COMPUTING_PACKAGES, RECORDING_NAMES, SAVING_NAMES
-from trainlint.facts.flow.dataflow import carries_numbers, formula_parts, is_text, made_in, origins
+from trainlint.facts.flow.dataflow import formula_parts, is_text
+from trainlint.facts.flow.searches import reached_by, sources_of
+from trainlint.facts.flow.ways import ANYTHING, NUMBERS
 from trainlint.facts.libraries import is_standard_library, last_name, package_of
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Pipeline, Python, Training
@@ -19,13 +21,12 @@ _KNOWN_ROLES = frozenset({Python.HARMLESS, Training.FORWARD, Training.BACKWARD, 
 def keeps_batches_in_sight(program: Program, replay: Replay, losses: list[Value]) -> bool:
     """Whether each call that feeds the loss, or gets rows or a batch's number, is of a harmless kind."""
     epochs = replay.epochs
-    feeding = made_in(epochs, losses)
-
-    def keeps_rows(value: Value) -> bool:
-        return value not in losses and carries_numbers(program, value) and not _reduces(value)
+    feeding = set(sources_of(program, losses, ANYTHING.since(epochs)))
+    row_by_row = NUMBERS.stopping_at(lambda value: value in losses or _reduces(value))
+    with_rows = set(reached_by(program, [replay.loader], row_by_row))
 
     def have_rows(values: list[Value]) -> bool:
-        return replay.loader in origins(values, keeps_rows)
+        return not with_rows.isdisjoint(values)
 
     def is_harmless(call: Call) -> bool:
         own = [call.receiver] if call.receiver else []

@@ -9,6 +9,7 @@ from trainlint.facts.batches.batching import key_numbers
 from trainlint.facts.batches.rows import counted_array, same_rows
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import is_pass_value, is_stand_in, is_text, origins, uses
+from trainlint.facts.flow.row_ways import ROW_BY_ROW
 from trainlint.facts.frames import running_function
 from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import range_bounds
@@ -36,14 +37,6 @@ from trainlint.interpreter.values import (
 )
 from trainlint.rules.batches.shared.variables import variables_in
 
-# The result has a row for each row.
-ROW_BY_ROW = words("""abs add append argmax array as_tensor asarray astype avg_pool2d bool cast cat
-    clamp clip clone concat concatenate contiguous convert_to_tensor copy cpu cuda detach dot double
-    dropout eq equal exp expand_dims extend flatten float FloatTensor from_numpy gelu half hstack int
-    leaky_relu linear list log log_softmax long LongTensor matmul max_pool2d maximum minimum multiply
-    numpy one_hot ones_like outer permute pow randn_like ravel relu round sigmoid sign softmax sqrt
-    square subtract tanh Tensor tensor to to_categorical tolist transpose tuple unsqueeze vstack where
-    zeros_like""")
 RESHAPING = frozenset({"reshape", "view"})
 # They take a list with any number of entries, and their result does not show how many.
 _TAKE_ANY_COUNT = words("""accuracy_score all any append argmax argmin average binary_cross_entropy

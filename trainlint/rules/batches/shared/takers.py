@@ -13,6 +13,7 @@ from trainlint.facts.flow.dataflow import (
     is_text,
     uses,
 )
+from trainlint.facts.flow.row_ways import ROW_BY_ROW
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.libraries import last_name
 from trainlint.facts.objects.aliases import unpacked
@@ -33,7 +34,7 @@ from trainlint.interpreter.values import (
     Value,
 )
 from trainlint.rules.batches.shared.passes import in_written_order
-from trainlint.rules.batches.shared.results import RESHAPING, ROW_BY_ROW, lists_of_rows
+from trainlint.rules.batches.shared.results import RESHAPING, lists_of_rows
 
 _AXIS_KEYWORDS = frozenset({"axis", "dim", "reduction"})
 _SQUEEZE = "squeeze"  # without an axis, it also drops that of a single row

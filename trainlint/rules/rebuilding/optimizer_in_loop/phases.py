@@ -9,7 +9,7 @@ from trainlint.facts.flow.dataflow import (
     is_same_each_pass,
     origins,
 )
-from trainlint.facts.flow.invariance import is_invariant
+from trainlint.facts.flow.invariance import varies_with
 from trainlint.facts.loops import is_short, only_counts
 from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.order.guards import guards
@@ -28,7 +28,7 @@ def keeps_training(program: Program, call: Call, loop: Loop, steps: list[Call]) 
     depth = max(len(each.loops) + loops_hidden_in(program, each) for each in steps) - len(loop.open_loops)
     own_guards = set(guards(call, loop)).difference(guards(steps[0], loop))
     is_occasional = any(
-        guard.sort == "branch" and not is_invariant(program, guard.test, loop) for guard in own_guards
+        guard.sort == "branch" and varies_with(program, guard.test, loop).possibly for guard in own_guards
     )
     trained = trained_by(program, call)
     if is_short(program, loop) or depth > 1 or is_occasional or not trained:

@@ -3,14 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.backprop.autograd import (
-    attached_source,
-    backward_methods,
-    passes_gradient,
-    records_gradients,
-)
+from trainlint.facts.backprop.autograd import attached_source, backward_methods
 from trainlint.facts.backprop.retention import is_needed_later
 from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins, uses
+from trainlint.facts.flow.gradient_way import passes_gradient, records_gradients
 from trainlint.facts.loops import is_short, only_counts
 from trainlint.facts.models.modes import (
     is_model_method,

@@ -8,7 +8,7 @@ from trainlint.autofix.codemods import WrapInScope
 from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program, remembered
 from trainlint.facts.api_names import GRAPH_NAMES, OUTPUT_PREFIXES, PADDING_MASK_KEYWORD, WEIGHT_ATTRIBUTES
-from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
+from trainlint.facts.backprop.autograd import attached_source, back_propagated
 from trainlint.facts.backprop.gradient_code import (
     data_set_calls,
     has_fused_layers,
@@ -28,6 +28,7 @@ from trainlint.facts.backprop.graph_readers import (
     uses_graph,
 )
 from trainlint.facts.flow.dataflow import inputs, origins
+from trainlint.facts.flow.gradient_way import passes_gradient
 from trainlint.facts.frames import events_in, inside_of, sets_outer_variable
 from trainlint.facts.models.modes import is_model_method, is_trained_through
 from trainlint.facts.objects.aliases import flattened, objects

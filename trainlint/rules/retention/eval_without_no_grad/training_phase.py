@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from trainlint import syntax
 from trainlint.facts import Program
-from trainlint.facts.backprop.autograd import records_gradients
 from trainlint.facts.backprop.gradient_code import uses_gradients
+from trainlint.facts.flow.gradient_way import records_gradients
 from trainlint.facts.order.guards import guards
 from trainlint.facts.source_code import code_at, names_in, place_of, walk
 from trainlint.frameworks.roles import Training

@@ -2,10 +2,11 @@
 
 from trainlint import syntax
 from trainlint.facts.api_names import RETAINING_KEYWORD
-from trainlint.facts.backprop.autograd import ARITHMETIC, attached_source, passes_gradient, records_gradients
+from trainlint.facts.backprop.autograd import attached_source
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.backprop.result_settings import may_give_other_form
 from trainlint.facts.flow.dataflow import inputs, origins
+from trainlint.facts.flow.gradient_way import ARITHMETIC, passes_gradient, records_gradients
 from trainlint.facts.objects.aliases import objects, writes_to
 from trainlint.facts.objects.unknown_code import unknown_calls
 from trainlint.facts.order.guards import is_type_test

@@ -5,11 +5,12 @@ from trainlint.autofix.codemods import Combined, InsertStatement
 from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program, remembered
 from trainlint.facts.api_names import GRADIENT_ATTRIBUTE, GRADIENT_ATTRIBUTES, GRADIENT_FLAG, IN_PLACE_SUFFIX
-from trainlint.facts.backprop.autograd import freezes_weights, passes_gradient, records_gradients
+from trainlint.facts.backprop.autograd import freezes_weights
 from trainlint.facts.backprop.gradient_code import mentioned_names
 from trainlint.facts.blocks import runs_of, runs_with_its_statement
 from trainlint.facts.expressions import is_plain_reference, means_the_same
 from trainlint.facts.flow.dataflow import formula_parts, origins, uses
+from trainlint.facts.flow.gradient_way import passes_gradient, records_gradients
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import is_holder_or_item, is_or_holds, unpacked, writes_to
 from trainlint.facts.objects.makers import may_act_as

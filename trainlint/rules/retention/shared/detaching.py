@@ -7,7 +7,7 @@ from trainlint.autofix.codemods import Combined, ReplaceExpression
 from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program, remembered
 from trainlint.facts.api_names import IN_PLACE_SUFFIX
-from trainlint.facts.backprop.autograd import attached_source, records_gradients
+from trainlint.facts.backprop.autograd import attached_source
 from trainlint.facts.backprop.graph_readers import top_level_names
 from trainlint.facts.backprop.needed_graphs import (
     is_graph_needed,
@@ -29,6 +29,7 @@ from trainlint.facts.backprop.tensor_forms import (
 )
 from trainlint.facts.blocks import calls_by_place
 from trainlint.facts.flow.dataflow import direct_uses, origins
+from trainlint.facts.flow.gradient_way import records_gradients
 from trainlint.facts.frames import inside_of, running_function
 from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.program import grouped

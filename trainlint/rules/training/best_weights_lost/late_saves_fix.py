@@ -11,7 +11,7 @@ from trainlint.facts.constants import text_pieces
 from trainlint.facts.experiments.improvement import record_write
 from trainlint.facts.experiments.patience import carriers, early_stops
 from trainlint.facts.flow.dataflow import is_text, origins
-from trainlint.facts.flow.invariance import is_invariant
+from trainlint.facts.flow.invariance import varies_with
 from trainlint.facts.frames import events_in, frames_between, inside_of, sets_outer_variable, share_a_function
 from trainlint.facts.order.conditions import conditions
 from trainlint.facts.order.guards import are_exclusive
@@ -39,7 +39,7 @@ def save_on_improvement(program: Program, late: LateSave) -> Codemod | None:
         return None
     moved = _events_of(program, site)
     if not (
-        all(is_invariant(program, each, loop) for each in (*site.given, *late.save.given))
+        all(varies_with(program, each, loop).never for each in (*site.given, *late.save.given))
         and all(map(_may_be_repeated, moved))
         and _waits_only_for_patience(program, site, record, late)
         and not _reads_what_is_set_later(program, record, moved, loop)

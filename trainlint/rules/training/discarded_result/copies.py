@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from trainlint import syntax
 from trainlint.facts.api_names import ASKS_FOR_GRADIENT, GRADIENT_FLAG, HOST_ONLY_METHOD, words
-from trainlint.facts.backprop.autograd import passes_gradient
 from trainlint.facts.effects.freezing import is_weight
 from trainlint.facts.flow.dataflow import direct_uses, inputs, is_stand_in, origins, uses
+from trainlint.facts.flow.gradient_way import passes_gradient
 from trainlint.facts.libraries import last_name, names_framework_member, package_of
 from trainlint.facts.objects.aliases import calls_on, is_or_holds, may_be_same, objects
 from trainlint.facts.objects.makers import Maker, maker_of

@@ -6,8 +6,9 @@ from trainlint import syntax
 from trainlint.autofix.codemods import ReplaceStatement
 from trainlint.autofix.planning import Codemod
 from trainlint.facts.api_names import STORAGE_ATTRIBUTE
-from trainlint.facts.backprop.autograd import back_propagated, records_gradients
+from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.flow.dataflow import uses
+from trainlint.facts.flow.gradient_way import records_gradients
 from trainlint.facts.objects.aliases import is_holder_or_item
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import place_of

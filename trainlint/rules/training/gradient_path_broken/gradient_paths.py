@@ -1,14 +1,17 @@
 """The way of a gradient from a loss back to the weights, and where it is cut."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.api_names import AUXILIARY_FLAG, GRADIENT_FLAG
-from trainlint.facts.backprop.autograd import ARITHMETIC, freezes_weights, passes_gradient, records_gradients
+from trainlint.facts.backprop.autograd import freezes_weights
 from trainlint.facts.backprop.clearing import handled_by_hand
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import carries_numbers, inputs, origins, reachable
+from trainlint.facts.flow.dataflow import carries_numbers, origins
+from trainlint.facts.flow.gradient_way import ARITHMETIC, GRADIENT, passes_gradient, records_gradients
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import NUMBERS
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.parts import held_by
@@ -98,14 +101,10 @@ def _left_to_trainers(program: Program) -> Iterator[Objective]:
             yield Objective(fit, trainer.callback_results[0], trained)
 
 
-def _is_intact(program: Program, value: Value) -> bool:
-    return not _is_copy(value) and passes_gradient(program, value)
-
-
 def _dead_term(program: Program, objective: Objective) -> GradientCut | None:
     """A loss, or a term that is added to it, from which no gradient reaches anything."""
     for term in origins([objective.loss], lambda each: isinstance(each, Operation) and each.symbol == "+"):
-        path = origins([term], lambda each: _is_intact(program, each))
+        path = sources_of(program, [term], _INTACT)
         if any(_may_learn(program, each, objective) for each in path):
             continue
         for cut in _cuts_on(program, objective, term, smoothly=term is not objective.loss):
@@ -192,7 +191,7 @@ def _is_stateless(layer: Value) -> bool:
 def _reached(program: Program) -> set[Value]:
     """The models and layers that some gradient may reach."""
     losses = [each.loss for each in _objectives(program)]
-    found = origins(losses, lambda each: _is_intact(program, each))
+    found = sources_of(program, losses, _INTACT)
     return {part for each in found if program.is_a(each, Is.MODEL) for part in held_by(each)}
 
 
@@ -204,11 +203,14 @@ def _cuts_on(
     def is_source(value: Value) -> bool:
         return value is objective.argument if objective.argument else Training.FORWARD in value.roles
 
-    def computed_from(*values: Value) -> list[Value]:
-        is_way = _is_smooth if smoothly else carries_numbers
-        return _numeric_origins(list(values), lambda each: not is_source(each) and is_way(program, each))
+    way = _COMPUTED.stopping_at(
+        lambda value: is_source(value) or (smoothly and not _is_smooth(program, value))
+    )
 
-    path = _numeric_origins([loss], lambda each: _is_intact(program, each))
+    def computed_from(*values: Value) -> list[Value]:
+        return sources_of(program, values, way)
+
+    path = sources_of(program, [loss], _INTACT)
     ends = [each for each in path if isinstance(each, Call) and _leaves_graph(each)]
     if not any(map(is_source, computed_from(*ends))):  # one search, where each end would take its own
         return
@@ -234,14 +236,12 @@ def _leaves_graph(call: Call) -> bool:
     )
 
 
-def _numeric_origins(values: list[Value], through: Callable[[Value], bool]) -> list[Value]:
-    """Like `origins`, but an item is not made from its index."""
+def _without_index(program: Program, value: Value) -> list[Value]:
+    return [value.base] if isinstance(value, Item) and carries_numbers(program, value) else []
 
-    def made_from(value: Value) -> list[Value]:
-        is_lookup = isinstance(value, Item) and stands_for(value) is None
-        return inputs(value)[: 1 if is_lookup else None] if through(value) else []
 
-    return reachable(values, made_from)
+_INTACT = GRADIENT.stopping_at(_is_copy)
+_COMPUTED = NUMBERS.also(_without_index)
 
 
 def _is_smooth(program: Program, value: Value) -> bool:

@@ -4,9 +4,9 @@ from trainlint import syntax
 from trainlint.autofix.codemods import SetKeyword
 from trainlint.autofix.planning import Codemod
 from trainlint.facts.api_names import AUXILIARY_FLAG
-from trainlint.facts.backprop.autograd import ARITHMETIC
 from trainlint.facts.blocks import runs_of
 from trainlint.facts.flow.dataflow import formula_parts, origins
+from trainlint.facts.flow.gradient_way import ARITHMETIC
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import calls_through
 from trainlint.frameworks.roles import Gradient

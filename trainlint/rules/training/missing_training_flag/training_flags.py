@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from trainlint import syntax
 from trainlint.facts.api_names import DROPOUT_KEYWORD, FREEZING_SWITCH, TRAINING_FLAG
-from trainlint.facts.backprop.autograd import passes_gradient
 from trainlint.facts.constants import number, truth
 from trainlint.facts.flow.dataflow import origins
+from trainlint.facts.flow.gradient_way import passes_gradient
 from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.models.layers import forward_around, forwards_of
 from trainlint.facts.objects.aliases import applications, member_of, objects

@@ -4,7 +4,7 @@ from trainlint import syntax
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.blocks import constant_parts_them, runs_of, runs_with_its_statement
 from trainlint.facts.flow.dataflow import changes_with, origins
-from trainlint.facts.flow.invariance import is_invariant
+from trainlint.facts.flow.invariance import varies_with
 from trainlint.facts.frames import frames_around, inside_of
 from trainlint.facts.objects.aliases import may_be_same, member_of
 from trainlint.facts.objects.relations import overlap
@@ -111,7 +111,7 @@ def _judges_the_batch(program: Program, guard: Guard, backward: Call) -> bool:
             case Operation(symbol="<" | "<=" | ">" | ">=" | "==" | "!="):
                 limits = [each for each in value.operands if not judges(each)]
                 return len(limits) < len(value.operands) and all(
-                    not isinstance(each, Call) and is_invariant(program, each, loop) for each in limits
+                    not isinstance(each, Call) and varies_with(program, each, loop).never for each in limits
                 )
             case Call() if loop in value.loops and Python.LENGTH not in value.roles:
                 if value in terms or Gradients.CLIPS in value.roles:

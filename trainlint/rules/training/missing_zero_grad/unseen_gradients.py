@@ -1,9 +1,10 @@
 """Gradients that a step may get from elsewhere than the `backward` calls written in its loop."""
 
 from trainlint.facts.api_names import RECORDING_NAMES
-from trainlint.facts.backprop.autograd import attached_source, back_propagated, passes_gradient
+from trainlint.facts.backprop.autograd import attached_source, back_propagated
 from trainlint.facts.backprop.gradient_code import may_need_gradients
 from trainlint.facts.flow.dataflow import is_text, origins
+from trainlint.facts.flow.gradient_way import passes_gradient
 from trainlint.facts.frames import events_in, inside_of
 from trainlint.facts.libraries import is_standard_library, last_name, names_framework_member
 from trainlint.facts.objects.aliases import flattened

@@ -8,9 +8,9 @@ from trainlint.facts.api_names import (
     OUTPUT_PREFIXES,
     STORAGE_ATTRIBUTE,
 )
-from trainlint.facts.backprop.autograd import records_gradients
 from trainlint.facts.effects.freezing import is_weight
 from trainlint.facts.flow.dataflow import carries_numbers, origins
+from trainlint.facts.flow.gradient_way import records_gradients
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Host, Training

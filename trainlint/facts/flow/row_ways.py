@@ -1,0 +1,91 @@
+"""How the rows of one array get into another."""
+
+from trainlint.facts.flow.dataflow import inputs
+from trainlint.facts.flow.ways import CONTENTS, through_calls
+from trainlint.facts.program import Program
+from trainlint.frameworks.numpy.core import ROW_VIEWS
+from trainlint.frameworks.numpy.widths import ROW_BY_ROW
+from trainlint.frameworks.roles import Data, Is, Pipeline, Python
+from trainlint.interpreter.values import (
+    Attribute,
+    Call,
+    Constant,
+    Container,
+    Element,
+    Item,
+    Operation,
+    Slice,
+    Tuple,
+    Value,
+)
+
+_ELEMENT_WISE = frozenset({"+", "-", "*", "/", "**", "neg"})
+# These take any number of rows too, but turn them into columns or keep only their number.
+_LOSES_ROWS = frozenset({"ones_like", "outer", "permute", "randn_like", "transpose", "zeros_like"})
+_KEEPS_ROWS = ROW_BY_ROW - _LOSES_ROWS
+
+
+def _all_rows(program: Program, value: Value) -> list[Value]:
+    match value:
+        case Attribute() if value.attribute in ROW_VIEWS:
+            return [value.base]
+        case Item(base=Call(spread=False) as call, key=Constant(value=int(number))) if _shuffles_several(
+            call
+        ):
+            return call.arguments[number:][:1]
+        case Item() if _picks_only_columns(value.key):
+            return [value.base]
+        case Operation(operands=[rows, Constant()] | [Constant(), rows]) if value.symbol in _ELEMENT_WISE:
+            return [rows]
+        case Call(receiver=Value() as dataset) if program.is_a(dataset, Is.DATASET):
+            return [dataset] if Data.SHUFFLED in value.roles else []
+        case Call() if Data.SHUFFLED in value.roles:
+            return value.arguments[-1:]  # in JAX a random key comes first
+        case Call(subject=Value() as subject) if _is_row_by_row(value):
+            return [subject]
+    return []
+
+
+def _shuffles_several(call: Call) -> bool:
+    return Pipeline.SHUFFLES_TOGETHER in call.roles and len(call.arguments) > 1
+
+
+def _is_row_by_row(call: Call) -> bool:
+    return (call.method or (call.api or "").rpartition(".")[2]) in _KEEPS_ROWS
+
+
+def _picks_only_columns(key: Value) -> bool:
+    """As in `table[:, 1:]`, `table["age"]` and `table[["age", "height"]]`."""
+    match key:
+        case Tuple(items=[Slice() as rows, *_]):
+            return not inputs(rows)
+        case Container():
+            return bool(key.contents) and all(map(_is_column_name, key.contents))
+    return _is_column_name(key)
+
+
+def _is_column_name(key: Value) -> bool:
+    return isinstance(key, Constant) and isinstance(key.value, str)
+
+
+def _some_rows(program: Program, value: Value) -> list[Value]:
+    match value:
+        case Item(base=Call(spread=False) as call, key=Constant(value=int(number))):
+            if Pipeline.SPLITS_AT_RANDOM in call.roles and Pipeline.WRAPS not in call.roles:
+                return call.arguments[number // 2 :][:1]  # two parts for each array
+            return [] if _shuffles_several(call) else [call]
+        case Item(base=whole) | Element(source=whole):
+            return [whole]
+        case Operation() if value.symbol in _ELEMENT_WISE:
+            return value.operands
+        case Call() if Pipeline.PAIRS in value.roles:
+            return value.arguments
+        case Call(receiver=Value() as dataset) if program.is_a(dataset, Is.DATASET):
+            return [dataset] if program.is_a(value, Is.DATASET) or Pipeline.SPLITS in value.roles else []
+    return []
+
+
+ALL_ROWS = CONTENTS.also(_all_rows).also(through_calls(Python.COPIES, Data.ROW_WISE, Pipeline.VIEWS_ROWS))
+ROWS = ALL_ROWS.also(_some_rows).also(
+    through_calls(Data.MAKES_LOADER, Data.NEXT_ITEM, Pipeline.SOURCE, Pipeline.STACKS, Pipeline.WRAPS)
+)

@@ -1,0 +1,95 @@
+"""The senses in which one value can come from another."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from trainlint.facts.flow.dataflow import carries_numbers, inputs
+from trainlint.facts.program import Program
+from trainlint.frameworks.roles import Gradients, Pipeline, Python, Weights
+from trainlint.frameworks.table import Role
+from trainlint.interpreter.alternatives import stands_for
+from trainlint.interpreter.contexts import Context, Loop, Node
+from trainlint.interpreter.values import Call, Carried, Container, Generator, Tuple, Value
+
+Step = Callable[[Program, Value], Sequence[Value]]
+
+
+@dataclass(frozen=True)
+class Way:
+    """`step` gives the inputs that a value takes after: for `a + b`, perhaps `[a, b]`.
+
+    A step never sees a choice, a loop variable or an item of a known container. For an item of a call's
+    result it may give arguments of that call. Where it gives nothing for a call to unknown code,
+    `comes_from` answers maybe, and the lists go on only if the way `crosses_unknown_code`.
+    """
+
+    step: Step
+    crosses_unknown_code: bool = False
+    stops: tuple[Callable[[Value], bool], ...] = ()
+
+    def also(self, step: Step) -> "Way":
+        """This way, and `step` wherever that gives anything."""
+        return replace(self, step=lambda program, value: step(program, value) or self.step(program, value))
+
+    def stopping_at(self, test: Callable[[Value], bool]) -> "Way":
+        """A value that passes `test` comes from nothing, though others may come from it."""
+        return replace(self, stops=(*self.stops, test))
+
+    def since(self, event: Node) -> "Way":
+        """Stop at the values that were made before `event`."""
+        return self.stopping_at(lambda value: value.index < event.index)
+
+    def inside(self, context: Context) -> "Way":
+        """Stop at the values that are made outside `context`, before or after it."""
+        return self.stopping_at(lambda value: not value.is_inside(context))
+
+    def in_one_iteration(self, loop: Loop) -> "Way":
+        """Stop at the variables that `loop` carries from one iteration to the next."""
+        return self.stopping_at(lambda value: isinstance(value, Carried) and value.loop is loop)
+
+    def stops_at(self, value: Value) -> bool:
+        return any(test(value) for test in self.stops)
+
+    def behind(self, program: Program, value: Value) -> Sequence[Value]:
+        """What `value` may come from directly."""
+        if self.stops and self.stops_at(value):
+            return ()
+        found = stands_for(value) or self.step(program, value)
+        return found or (inputs(value) if self.crosses_unknown_code and is_unknown_call(value) else ())
+
+
+def is_unknown_call(node: Node) -> bool:
+    return isinstance(node, Call) and node.is_opaque
+
+
+def through_calls(*roles: Role) -> Step:
+    """The step from a call with any of `roles` to its receiver, or else to its first argument."""
+
+    def step(_: Program, value: Value) -> list[Value]:
+        subject = value.subject if isinstance(value, Call) and not value.roles.isdisjoint(roles) else None
+        return [subject] if subject else []
+
+    return step
+
+
+def _contents(_: Program, value: Value) -> list[Value]:
+    return inputs(value) if isinstance(value, (Container, Tuple, Generator)) else []
+
+
+def _known_inputs(_: Program, value: Value) -> list[Value]:
+    return [] if is_unknown_call(value) else inputs(value)
+
+
+def _numeric_inputs(program: Program, value: Value) -> list[Value]:
+    return _known_inputs(program, value) if carries_numbers(program, value) else []
+
+
+OBJECT = Way(through_calls(Python.SAME_OBJECT))
+CONTENTS = OBJECT.also(_contents).also(through_calls(Python.SAME_ITEMS))
+SAME_NUMBERS = CONTENTS.also(
+    through_calls(
+        Python.COPIES, Weights.SHARES, Pipeline.VIEWS_ROWS, Gradients.LEAVES_TENSORS, Gradients.NEW_TENSOR
+    )
+)
+NUMBERS = Way(_numeric_inputs, crosses_unknown_code=True)
+ANYTHING = Way(_known_inputs, crosses_unknown_code=True)
