@@ -6,7 +6,7 @@ from followed import call, follow, value, verdict
 from trainlint.facts.objects.aliases import wrappers_around
 from trainlint.facts.objects.changes import is_changed
 from trainlint.facts.objects.escapes import is_shared, is_shared_with_library
-from trainlint.facts.objects.makers import Maker, comes_from, made_by
+from trainlint.facts.objects.makers import Maker, made_by, source_made_by
 from trainlint.facts.objects.relations import is_part_of, same_object
 from trainlint.facts.objects.unknown_code import happens_in_unknown_code, is_hooked, unknown_calls
 from trainlint.frameworks.roles import Gradients, Graph, Training
@@ -119,8 +119,8 @@ def test_made_by(code, makers, expected):
 
 def test_comes_from():
     program = after_setup("part = absent.load().layers[0].output()")
-    assert comes_from(value(program, "part"), Maker.OTHER_LIBRARY) is call(program, "absent.load()")
-    assert comes_from(value(program, "part"), Maker.CALLER) is None
+    assert source_made_by(value(program, "part"), Maker.OTHER_LIBRARY) is call(program, "absent.load()")
+    assert source_made_by(value(program, "part"), Maker.CALLER) is None
 
 
 @pytest.mark.parametrize(

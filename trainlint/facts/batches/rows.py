@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import origins
+from trainlint.facts.flow.row_ways import ROW_VIEWS
 from trainlint.facts.objects.aliases import contents_of, objects
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Data, Python
 from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.values import Attribute, Call, Constant, Container, Item, Slice, Tuple, Value
-
-_ROW_VIEWS = frozenset({"iloc", "values", "data"})  # attributes with the same rows
 
 _MOST_RELATED = 32
 
@@ -45,7 +44,7 @@ def _row_sources(value: Value) -> list[Value]:
     if array := counted_array(value):  # as in `range(len(x))` and `permutation(len(x))`
         return [array]
     match value:
-        case Attribute() if value.attribute in _ROW_VIEWS:
+        case Attribute() if value.attribute in ROW_VIEWS:
             return [value.base]
         case Item(key=Tuple(items=parts)):
             order = next((part for part in parts if not isinstance(part, Slice)), None)

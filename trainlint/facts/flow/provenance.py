@@ -22,13 +22,13 @@ from trainlint.interpreter.values import (
     Value,
 )
 
-Source = Value | Callable[[Value], bool]
+_Source = Value | Callable[[Value], bool]
 
 # For each value, what it directly comes from, with the cause of any doubt about that link.
 _Links = dict[Value, dict[Value, Cause | None]]
 
 
-def comes_from(program: Program, value: Value, source: Source, way: Way) -> Answer:
+def comes_from(program: Program, value: Value, source: _Source, way: Way) -> Answer:
     """Whether `value` comes from `source`, which is a value or a test of values.
 
     Always means on every branch and iteration. The path runs from the source to `value`.
@@ -174,7 +174,7 @@ def _without_stand_ins(path: list[Value]) -> tuple[Value, ...]:
     return (path[0], *(value for value in path[1:] if not is_stand_in(value)))
 
 
-def _may_be(end: Value, source: Source) -> bool:
+def _may_be(end: Value, source: _Source) -> bool:
     """Whether `end` is a parameter or the like, and its unknown maker could have had `source`."""
     if not _is_from_outside(end):
         return False

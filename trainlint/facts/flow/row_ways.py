@@ -1,10 +1,9 @@
 """How the rows of one array get into another."""
 
+from trainlint.facts.api_names import words
 from trainlint.facts.flow.dataflow import inputs
 from trainlint.facts.flow.ways import CONTENTS, through_calls
 from trainlint.facts.program import Program
-from trainlint.frameworks.numpy.core import ROW_VIEWS
-from trainlint.frameworks.numpy.widths import ROW_BY_ROW
 from trainlint.frameworks.roles import Data, Is, Pipeline, Python
 from trainlint.interpreter.values import (
     Attribute,
@@ -20,7 +19,16 @@ from trainlint.interpreter.values import (
 )
 
 _ELEMENT_WISE = frozenset({"+", "-", "*", "/", "**", "neg"})
-# These take any number of rows too, but turn them into columns or keep only their number.
+ROW_VIEWS = frozenset({"iloc", "values", "data"})  # attributes with the same rows
+# Functions and methods that take any number of rows, under the names that the array libraries share.
+ROW_BY_ROW = words("""abs add append argmax array as_tensor asarray astype avg_pool2d bool cast cat
+    clamp clip clone concat concatenate contiguous convert_to_tensor copy cpu cuda detach dot double
+    dropout eq equal exp expand_dims extend flatten float FloatTensor from_numpy gelu half hstack int
+    leaky_relu linear list log log_softmax long LongTensor matmul max_pool2d maximum minimum multiply
+    numpy one_hot ones_like outer permute pow randn_like ravel relu round sigmoid sign softmax sqrt
+    square subtract tanh Tensor tensor to to_categorical tolist transpose tuple unsqueeze vstack where
+    zeros_like""")
+# These turn the rows into columns or keep only their number.
 _LOSES_ROWS = frozenset({"ones_like", "outer", "permute", "randn_like", "transpose", "zeros_like"})
 _KEEPS_ROWS = ROW_BY_ROW - _LOSES_ROWS
 

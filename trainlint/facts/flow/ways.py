@@ -11,7 +11,7 @@ from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.values import Call, Carried, Container, Generator, Tuple, Value
 
-Step = Callable[[Program, Value], Sequence[Value]]
+FlowStep = Callable[[Program, Value], Sequence[Value]]
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Way:
     `comes_from` answers maybe, and the lists go on only if the way `crosses_unknown_code`.
     """
 
-    step: Step
+    step: FlowStep
     crosses_unknown_code: bool = False
     stops: tuple[Callable[[Value], bool], ...] = ()
 
-    def also(self, step: Step) -> "Way":
+    def also(self, step: FlowStep) -> "Way":
         """This way, and `step` wherever that gives anything."""
         return replace(self, step=lambda program, value: step(program, value) or self.step(program, value))
 
@@ -62,7 +62,7 @@ def is_unknown_call(node: Node) -> bool:
     return isinstance(node, Call) and node.is_opaque
 
 
-def through_calls(*roles: Role) -> Step:
+def through_calls(*roles: Role) -> FlowStep:
     """The step from a call with any of `roles` to its receiver, or else to its first argument."""
 
     def step(_: Program, value: Value) -> list[Value]:

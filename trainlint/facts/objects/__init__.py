@@ -5,7 +5,7 @@
     Which objects may a value be?                    aliases.objects, to use as keys
     Is a model used through `DDP(model)`?            aliases.wrappers_around
     What does an object hold?                        parts.held_by, parts.all_layers
-    Who made it: unknown code, a caller?             makers.made_by, makers.comes_from
+    Who made it: unknown code, a caller?             makers.made_by, makers.source_made_by
     Is an unknown `x.step()` perhaps a step?         makers.may_act_as
     May a step or a clearing hide in unknown code?   unknown_code.happens_in_unknown_code
     Which unknown calls can reach it?                unknown_code.unknown_calls

@@ -58,7 +58,7 @@ def made_by(value: Value, makers: Maker) -> Answer:
     return always(*made) if len(made) == len(candidates) else maybe("branch", value, *made)
 
 
-def comes_from(value: Value, makers: Maker) -> Value | None:
+def source_made_by(value: Value, makers: Maker) -> Value | None:
     """What one of `makers` made and `value` is taken from, as `load()` in `load().layers[0].output()`."""
     return next((source for source in taken_from(value) if maker_of(source) in makers), None)
 

@@ -7,6 +7,7 @@ from trainlint.facts.batches.rows import counted_array, row_count, same_rows, sh
 from trainlint.facts.batches.symbols import arithmetic, as_symbol, operands_of
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import is_text, origins, reachable
+from trainlint.facts.flow.row_ways import ROW_BY_ROW
 from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import range_bounds
 from trainlint.facts.objects.aliases import iterated, unpacked
@@ -22,7 +23,7 @@ from trainlint.interpreter.values import (
     Slice,
     Value,
 )
-from trainlint.rules.batches.shared.results import RESHAPING, ROW_BY_ROW
+from trainlint.rules.batches.shared.results import RESHAPING
 from trainlint.rules.batches.shared.takers import PRODUCTS
 
 _SHORTENING_CALLS = frozenset({"numpy.diff", "numpy.unique", "dropna", "drop_duplicates"})
