@@ -1,12 +1,54 @@
-"""The tables in `tensorflow/graph_ops.py`, behind TL103 and TL401, against TensorFlow itself."""
+"""The ops in TensorFlow's and Keras's models, behind TL103 and TL401, against TensorFlow itself."""
 
 import pytest
 from harness import HERE, run
 
-from trainlint.frameworks.tensorflow import graph_ops
+from trainlint.frameworks.catalogue import BUILT_IN, Catalogue
+from trainlint.frameworks.library import Library
+from trainlint.frameworks.roles import Graph
+
+CATALOGUE = Catalogue()
+LIBRARIES = [Library(BUILT_IN / f"{name}.toml") for name in ("tensorflow", "keras")]
+LISTED = {name: CATALOGUE.function(name) for library in LIBRARIES for name in library.functions}
+# A name that only refines a whole namespace, as `nn.dropout` does `nn.*`, is surveyed with the namespace.
+GRAPH_OPS = {
+    name
+    for library in LIBRARIES
+    for name, tables in library.functions.items()
+    if any("Graph.ADDS_NODES" in table.roles for _, table in tables)
+}
+NOT_GRAPH_OPS = {
+    f"{module}.{excluded}"
+    for name in GRAPH_OPS
+    for module, table in LIBRARIES[0].functions.get(name, ())
+    for excluded in table.excluding.split()
+}
+BEFORE_1_0 = """batch_matmul histogram_summary image_summary merge_all_summaries merge_summary mul neg pack
+    scalar_summary select sub unpack"""
+GONE = {
+    name
+    for name in GRAPH_OPS
+    if ".contrib." in name or name.removeprefix("tensorflow.") in BEFORE_1_0.split()
+}
+NO_GPU_KERNEL = {
+    name: row.note for name, row in LISTED.items() if Graph.NO_GPU_KERNEL in row.roles and name not in GONE
+}
+
+
+def methods_adding_nodes(*kinds):
+    members = (name.rpartition(".") for name in LIBRARIES[0].methods)
+    return {
+        method
+        for kind, _, method in members
+        if kind in kinds and Graph.ADDS_NODES in CATALOGUE.kind(kind).method(method).roles
+    }
+
+
+TENSOR_METHODS_ADDING_NODES = methods_adding_nodes("tensorflow.Tensor")
+DATASET_METHODS_ADDING_NODES = methods_adding_nodes("tensorflow.Dataset", "tensorflow.Iterator")
 
 PROBE = {path.name: path.read_text("utf-8") for path in (HERE / "programs").glob("graph_*.py")}
-CURRENT_ENTRIES = sorted(graph_ops.GRAPH_OPS - graph_ops.GRAPH_OPS_OF_TENSORFLOW_1_ONLY)
+CURRENT_ENTRIES = sorted(GRAPH_OPS - GONE)
 
 # The arguments of each method. Its receiver is a variable, a dataset or an iterator.
 TENSOR_METHODS = {
@@ -107,7 +149,7 @@ def nodes_added_by_functions(calls):
 
 
 def test_every_listed_function_adds_nodes_each_time():
-    surveyed = ask(f"survey(expand({CURRENT_ENTRIES}) - {set(graph_ops.NOT_GRAPH_OPS)})")
+    surveyed = ask(f"survey(expand({CURRENT_ENTRIES}) - {set(NOT_GRAPH_OPS)})")
     namespaces = {entry[:-2] for entry in CURRENT_ENTRIES if entry.endswith(".*")}
     assert namespaces <= {name.rpartition(".")[0] for name in surveyed}
     assert [name for name, functions in surveyed.items() if not functions] == [], "these do not exist"
@@ -117,14 +159,12 @@ def test_every_listed_function_adds_nodes_each_time():
 
 
 def test_the_names_listed_apart_are_gone_from_tensorflow_2():
-    assert (
-        ask(f"[name for name in {sorted(graph_ops.GRAPH_OPS_OF_TENSORFLOW_1_ONLY)} if resolve(name)]") == []
-    )
+    assert ask(f"[name for name in {sorted(GONE)} if resolve(name)]") == []
 
 
 def test_the_exceptions_to_whole_namespaces_add_nothing():
-    assert set(EXCEPTIONS) == graph_ops.NOT_GRAPH_OPS
-    assert all(f"{name.rpartition('.')[0]}.*" in graph_ops.GRAPH_OPS for name in EXCEPTIONS)
+    assert set(EXCEPTIONS) == NOT_GRAPH_OPS
+    assert all(f"{name.rpartition('.')[0]}.*" in GRAPH_OPS for name in EXCEPTIONS)
     counted = nodes_added_by_functions(EXCEPTIONS)
     assert {name: set(counts) for name, counts in counted.items()} == {name: {0} for name in EXCEPTIONS}
 
@@ -132,8 +172,8 @@ def test_the_exceptions_to_whole_namespaces_add_nothing():
 @pytest.mark.parametrize(
     ("table", "calls"),
     [
-        (graph_ops.TENSOR_METHODS_ADDING_NODES, TENSOR_METHODS),
-        (graph_ops.DATASET_METHODS_ADDING_NODES, DATASET_METHODS),
+        (TENSOR_METHODS_ADDING_NODES, TENSOR_METHODS),
+        (DATASET_METHODS_ADDING_NODES, DATASET_METHODS),
     ],
     ids=["tensor", "dataset"],
 )
@@ -156,13 +196,13 @@ def test_harmless_functions_add_nothing_and_are_not_listed():
 def test_harmless_methods_add_nothing_and_are_not_listed():
     counted = nodes_added(call.format(name) for name, call in HARMLESS_METHODS.items())
     assert [call for call, counts in counted.items() if any(counts)] == []
-    listed = graph_ops.TENSOR_METHODS_ADDING_NODES | graph_ops.DATASET_METHODS_ADDING_NODES
+    listed = TENSOR_METHODS_ADDING_NODES | DATASET_METHODS_ADDING_NODES
     assert listed.isdisjoint(HARMLESS_METHODS)
 
 
 def test_the_listed_ops_have_no_gpu_kernel():
     controls = ["MatMul", "FIFOQueueV2", "IteratorGetNext"]
-    op_types = sorted(set(graph_ops.NO_GPU_KERNEL.values()))
+    op_types = sorted(set(NO_GPU_KERNEL.values()))
     devices = ask(f"{{op: kernel_devices(op) for op in {op_types + controls}}}")
     on_gpu = {op for op, kinds in devices.items() if {"GPU", "DEFAULT"} & set(kinds)}
     assert "GPU" in devices["MatMul"], "this needs the package `tensorflow` on Linux, not a CPU-only build"
@@ -171,10 +211,10 @@ def test_the_listed_ops_have_no_gpu_kernel():
 
 
 def test_each_listed_call_leaves_its_op_on_the_gpu():
-    surveyed = ask(f"survey({list(graph_ops.NO_GPU_KERNEL)}, '/gpu:0')")
+    surveyed = ask(f"survey({list(NO_GPU_KERNEL)}, '/gpu:0')")
     wrong = [
         name
-        for name, op_type in graph_ops.NO_GPU_KERNEL.items()
+        for name, op_type in NO_GPU_KERNEL.items()
         if not surveyed[name] or any([op_type, "/device:GPU:0"] not in added for added, _ in surveyed[name])
     ]
     assert wrong == []

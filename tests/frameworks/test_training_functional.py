@@ -4,7 +4,11 @@ import pytest
 from harness import fix, run, run_documented
 from rule_examples import documented
 
-from trainlint.frameworks.jax.functional import SAMPLERS
+from trainlint.frameworks.catalogue import BUILT_IN
+from trainlint.frameworks.library import Library
+
+DRAWS = [table for table in Library(BUILT_IN / "jax.toml").file.functions if "Key.DRAWS" in table.roles]
+SAMPLERS = " ".join(table.names for table in DRAWS)
 
 
 def test_one_key_makes_the_noise_a_copy_of_the_signal():

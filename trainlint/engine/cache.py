@@ -31,7 +31,9 @@ class ResultCache:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._store = Store(request.cache_dir)
-        self._name = "results-" + digest(" ".join(sorted(request.codes)).encode())
+        self._name = "results-" + digest(
+            " ".join([request.catalogue.digest, *sorted(request.codes)]).encode()
+        )
         self._digests: dict[str, str] = {}
         self._layout_digest = digest(ascii((request.files, request.src)).encode())
         old = self._store.load(self._name, dict[str, _Entry]) or {}

@@ -10,7 +10,6 @@ from pathlib import PurePosixPath
 from trainlint.dependencies import is_dependency_file
 from trainlint.engine.loading import as_written, loaded_names, loads_by_computed_name, module_name
 from trainlint.engine.request import Request
-from trainlint.frameworks import lookup
 from trainlint.interpreter.layout import Layout, folder_above, folder_of
 from trainlint.sources import read_file
 
@@ -85,7 +84,7 @@ class Importers:
             name = PurePosixPath(path).stem
             self._scan("" if name == "__init__" or len(connected) > _NAMES_SEARCHED else name)
             for module in self._importers.keys() & _names_of(path):
-                if isinstance(module, str) or not lookup.is_framework(module[0]):
+                if isinstance(module, str) or not self._request.catalogue.is_framework(module[0]):
                     found = set(self._importers[module]) - connected
                     connected |= found
                     pending += found

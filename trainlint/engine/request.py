@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trainlint.findings import Ways
+from trainlint.frameworks.catalogue import Catalogue
+
+_BUILT_IN_MODELS = Catalogue()
 
 Selects = Callable[[str, str], bool]  # whether a rule's code is selected for a path
 
@@ -23,6 +26,7 @@ class Request:
     jobs: int = 1
     progress: Callable[[int, int], None] | None = None  # called with work done and work in all
     selects: Selects | None = None  # where folders differ in their rules
+    catalogue: Catalogue = _BUILT_IN_MODELS
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ _SOURCES_KEPT = 32
 class Workspace:
     def __init__(self, request: Request) -> None:
         self.inputs = Inputs()
+        self.catalogue = request.catalogue
         self._request = request
         self._store = Store(request.cache_dir)
         self._layout = Layout(request.files, request.src)

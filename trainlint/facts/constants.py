@@ -5,7 +5,6 @@ from collections.abc import Callable
 from trainlint import syntax
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks import lookup
 from trainlint.frameworks.roles import Is, Python
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.folding import compute, compute_text
@@ -73,7 +72,7 @@ def default_of(program: Program, value: Value) -> Value | None:
             return _option_defaults(program).get(value.attribute)
         case Api():
             holder, _, name = value.qualified.rpartition(".")
-            kind = lookup.function_row(holder).returns
+            kind = program.catalogue.function(holder).returns
             return _option_defaults(program).get(name) if kind and Is.OPTIONS in kind.traits else None
     return None
 

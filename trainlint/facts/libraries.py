@@ -2,7 +2,6 @@
 
 import sys
 
-from trainlint.frameworks import lookup
 from trainlint.frameworks.roles import Host
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Api, Attribute, Call, Unknown, Value
@@ -23,7 +22,7 @@ def is_plain_function(call: Call) -> bool:
 
 
 def names_framework_member(value: Value) -> bool:
-    return isinstance(value, Api) and lookup.is_framework(value.qualified.partition(".")[0])
+    return isinstance(value, Api) and value.catalogue.is_framework(value.qualified.partition(".")[0])
 
 
 def is_from_absent_module(call: Call) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from trainlint.findings import Place
 from trainlint.frameworks.roles import Role
-from trainlint.frameworks.table import Kind
+from trainlint.frameworks.rows import Kind
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Context, Node
 from trainlint.interpreter.events import Trace
@@ -40,6 +40,7 @@ class Program:
         """`follow` gives another file of the project, for the code there that this trace does not run."""
         self.path = trace.path
         self.trace = trace
+        self.catalogue = kinds.catalogue
         self.read = read
         self.follow = follow
         self.answers: dict[tuple[Any, ...], Any] = {}

@@ -1,4 +1,5 @@
-"""What each framework's API creates, does and calls back, as data: a folder per framework.
+"""What each library's API creates, does, keeps and calls back, as data.
 
-`table` defines the forms, `roles` the vocabulary, and `lookup` reads the result.
+`models/` has a file for each library, `schema` gives their form, `roles` their vocabulary, and a
+`catalogue.Catalogue` answers questions from them.
 """

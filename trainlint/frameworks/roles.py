@@ -1,5 +1,6 @@
 """The vocabulary that model files and rules share. A model file writes a role as `"Training.BACKWARD"`."""
 
+from collections.abc import Iterable
 from enum import Enum, auto
 
 
@@ -16,6 +17,7 @@ class Is(Role):
     """Traits of kinds."""
 
     MODEL = auto()  # a network or a layer
+    LOSS_MODULE = auto()  # PyTorch's; calling it gives a loss
     OPTIMIZER = auto()
     SESSION = auto()
     TENSOR = auto()
@@ -29,7 +31,6 @@ class Is(Role):
 
 
 class Python(Role):
-    HARMLESS = auto()  # neither keeps its arguments nor acts on them
     SAME_OBJECT = auto()  # the result stands for the receiver, or else for the first argument
     SAME_ITEMS = auto()  # iterating over the result iterates over the first argument
     ADDS_IN_PLACE = auto()
@@ -84,6 +85,7 @@ class Autograd(Role):
 class Tracing(Role):
     TRACES = auto()  # runs a function to record a graph, not once per call
     DIFFERENTIATES = auto()
+    RUNS_HOOK = auto()  # of the scope in which a framework calls a method of a subclass
     OWN_DRIVER = auto()  # of a kind: a trainer clears, steps and switches modes for it
 
 
@@ -507,3 +509,48 @@ class Averages(Role):
     SETS_DEFAULTS = auto()  # a scope that may change any argument of a layer
     DEPENDS_ON = auto()  # a scope whose ops run its argument first
     RUNS_TRAIN_OP = auto()  # hands `train_op` to a loop that runs nothing else
+
+
+# A file that names a call with one of these is about training, so its calls are followed further.
+TRAINING_ROLES = frozenset(
+    {
+        *(
+            Training.BACKWARD,
+            Training.UPDATE,
+            Training.MAKES_OPTIMIZER,
+            Gradients.CLEARS,
+            Tracing.DIFFERENTIATES,
+        ),
+        *(Graph.OPENS_SESSION, Graph.RUNS, Graph.TRAIN_OP, Compiles.EXPRESSION),
+        *(Data.MAKES_LOADER, Ranks.SAMPLER, Key.FROM_SEED),
+    }
+)
+
+_BY_NAME = {f"{group.__name__}.{role.name}": role for group in Role.__subclasses__() for role in group}
+
+
+def roles_named(names: Iterable[str]) -> frozenset[Role]:
+    """The roles that a model file writes as, for example, `["Training.BACKWARD"]`."""
+    try:
+        return frozenset(_BY_NAME[name] for name in names)
+    except KeyError as error:
+        raise ValueError(f"Unknown role `{error.args[0]}`") from None
+
+
+class Parameter(Enum):
+    """What an argument is to a call, whatever the library names it. A model file writes the value."""
+
+    WEIGHTS = "weights"  # those that an optimizer is made for
+    LEARNING_RATE = "learning-rate"
+    OPTIMIZER = "optimizer"
+    MODEL = "model"
+    LOSS = "loss"  # the number that is differentiated
+    LOSS_FUNCTION = "loss-function"
+    SCORES = "scores"  # the output of a model, as a loss function gets it
+    ROWS = "rows"  # the data to train on, predict or load
+    LABELS = "labels"
+    BATCH_SIZE = "batch-size"
+    EPOCHS = "epochs"  # their number
+    SEED = "seed"
+    PATH = "path"  # of the file that is written
+    CALLBACK = "callback"  # a function that the call runs, and that is followed there

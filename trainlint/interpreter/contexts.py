@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from trainlint.findings import Place
 from trainlint.frameworks.roles import Role
-from trainlint.frameworks.table import Period
+from trainlint.frameworks.rows import Period
 from trainlint.syntax import Syntax
 
 if TYPE_CHECKING:
@@ -26,6 +26,16 @@ class Node:
     statement: Syntax = _NO_SYNTAX
     index = -1  # its position in the trace, or that of the next event
     roles: frozenset[Role] = frozenset()
+
+    @property
+    def keeps_nothing(self) -> bool:
+        """Whether this is a call that neither holds on to its arguments nor changes them later."""
+        return False
+
+    @property
+    def is_described(self) -> bool:
+        """Whether the models say what this call or scope does, be it only that it keeps nothing."""
+        return bool(self.roles) or self.keeps_nothing
 
     @property
     def place(self) -> Place:
@@ -159,14 +169,19 @@ class Guard(Context):
 class Scope(Context):
     """A `with` block, or the inside of a wrapper or of a call that runs a function.
 
-    `roles` are those of the call that made `value`. With none, nothing is known of the scope.
+    `roles` are those of the call that made `value`.
     """
 
     LINKS = ("value",)
 
-    def __init__(self, value: Value, roles: frozenset[Role]) -> None:
+    def __init__(self, value: Value, roles: frozenset[Role], managers: Sequence[Value] = ()) -> None:
         self.value = value
         self.roles = roles
+        self.managers = managers  # where `value` may be one of several
+
+    @property
+    def keeps_nothing(self) -> bool:
+        return all(manager.keeps_nothing for manager in self.managers or [self.value])
 
 
 class Attempt(Context):

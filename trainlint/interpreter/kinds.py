@@ -1,8 +1,8 @@
 """Work out which kind of framework object a value is, and which row describes a call."""
 
-from trainlint.frameworks import lookup
+from trainlint.frameworks.catalogue import Catalogue
 from trainlint.frameworks.roles import Python
-from trainlint.frameworks.table import NO_ROW, Kind
+from trainlint.frameworks.rows import NO_ROW, Kind
 from trainlint.interpreter.alternatives import identity, stands_for
 from trainlint.interpreter.values import (
     Api,
@@ -26,7 +26,8 @@ _ARITHMETIC = frozenset(
 
 
 class Kinds:
-    def __init__(self, shown: dict[Value, Kind] | None = None) -> None:
+    def __init__(self, catalogue: Catalogue, shown: dict[Value, Kind] | None = None) -> None:
+        self.catalogue = catalogue
         self._shown = shown or {}  # by the uses of objects whose origin is out of sight
         self._known: dict[Value, Kind | None] = {}
 
@@ -44,12 +45,14 @@ class Kinds:
         """Set the row, roles, receiver and method of a call that is not followed."""
         callee = call.callee
         if type(callee) is Api:
-            row = lookup.function_row(callee.qualified)
-        elif (kind := self.of(callee)) and (row := lookup.method_row(kind, "__call__")) is not NO_ROW:
+            row = callee.row
+        elif (kind := self.of(callee)) and (row := kind.method("__call__")) is not NO_ROW:
             call.receiver, call.method = callee, "__call__"
         elif type(callee) is Attribute:
             call.receiver, call.method = callee.base, callee.attribute
-            row = lookup.method_row(self.of(callee.base), callee.attribute)
+            row = self.catalogue.method(self.of(callee.base), callee.attribute)
+            if row is NO_ROW:
+                call.guessed_roles = self.catalogue.guessed_roles(callee.attribute)
         else:
             row = NO_ROW
         call.row, call.roles = row, row.roles
@@ -70,7 +73,7 @@ class Kinds:
         elif alternatives := stands_for(value):
             return next(filter(None, map(self.of, alternatives)), None)
         elif type(value) is Attribute:
-            return lookup.attribute_kind(self.of(value.base), value.attribute)
+            return self.catalogue.attribute(self.of(value.base), value.attribute)
         elif type(value) is Item:
             kind = self.of(value.base)
             return kind if type(value.key) is Slice else kind and kind.item

@@ -2,11 +2,14 @@
 
 from typing import Protocol
 
+from trainlint.frameworks.catalogue import Catalogue
 from trainlint.syntax import Summary
 
 
 class Project(Protocol):
     """`Layout` explains the questions about modules."""
+
+    catalogue: Catalogue
 
     def summary(self, path: str) -> Summary: ...
 

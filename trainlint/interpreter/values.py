@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from trainlint import syntax
-from trainlint.frameworks.roles import Python
-from trainlint.frameworks.table import NO_ROW, Kind, Row
+from trainlint.frameworks.catalogue import Catalogue
+from trainlint.frameworks.roles import Parameter, Role
+from trainlint.frameworks.rows import NO_ROW, RECEIVER, Kind, Row
 from trainlint.interpreter.contexts import Loop, Node, Scope
 
 
@@ -48,9 +49,14 @@ class Constant(Value):
 class Api(Value):
     """Something from outside the project. `qualified` is canonical; `written` is as it was imported."""
 
-    def __init__(self, qualified: str, written: str) -> None:
+    def __init__(self, qualified: str, written: str, catalogue: Catalogue) -> None:
         self.qualified = qualified
         self.written = written
+        self.catalogue = catalogue
+
+    @property
+    def row(self) -> Row:
+        return self.catalogue.function(self.qualified)
 
 
 class Lazy(Value):
@@ -157,6 +163,7 @@ class Call(Value):
     receiver: Value | None = None
     method: str | None = None  # "__call__" where an object of a known kind is called
     row: Row = NO_ROW
+    guessed_roles: frozenset[Role] = frozenset()  # for a method that no row describes, by its name
     spread = False  # it has `*` or `**` arguments that could not be listed
     function: Function | None = None  # the project's function, if the call was followed
     result: Value | None = None  # and what that returned
@@ -186,17 +193,40 @@ class Call(Value):
 
     @property
     def is_opaque(self) -> bool:
-        """Whether nothing is known of what it does."""
-        return self.result is None and (self.row is NO_ROW or Python.RUNS_ELSEWHERE in self.roles)
+        """Whether the call may do anything with its arguments: it is not followed, and no row limits it."""
+        return self.result is None and self.row.keeps == "anything"
 
-    def argument(self, *names: str) -> Value | None:
-        """The argument for the first of these parameters that got one, by keyword or by position."""
-        signature = self.row.signature.split()
-        for name in names:
-            if name in self.keywords:
-                return self.keywords[name]
-            if name in signature[: len(self.arguments)]:
-                return self.arguments[signature.index(name)]
+    @property
+    def keeps_nothing(self) -> bool:
+        return self.row.keeps == "nothing"
+
+    @property
+    def kept_arguments(self) -> list[Value]:
+        """The arguments that, by its row, the call may hold on to or change later."""
+        if isinstance(self.row.keeps, tuple) and not self.spread:
+            return [value for name in self.row.keeps if (value := self.argument(name))]
+        return [] if self.keeps_nothing else self.given
+
+    def may_act_as(self, role: Role) -> bool:
+        """Whether the call has `role`, or is an unknown method whose name suggests it, such as `x.step()`."""
+        return role in self.roles or (self.is_opaque and role in self.guessed_roles)
+
+    def argument(self, *parameters: Parameter | str) -> Value | None:
+        """The argument for the first of `parameters` that got one, by keyword or by position.
+
+        Ask by role for what several libraries have, as in `call.argument(Parameter.EPOCHS)`.
+        """
+        signature = self.row.signature
+        for parameter in parameters:
+            for name in (
+                (parameter,) if isinstance(parameter, str) else self.row.parameters.get(parameter, ())
+            ):
+                if name in self.keywords:
+                    return self.keywords[name]
+                if name in signature[: len(self.arguments)]:
+                    return self.arguments[signature.index(name)]
+                if name == RECEIVER:
+                    return self.receiver
         return None
 
 

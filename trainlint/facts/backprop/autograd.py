@@ -9,7 +9,6 @@ from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import is_type_test
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks import lookup
 from trainlint.frameworks.roles import Autograd, Is, Training
 from trainlint.interpreter.alternatives import identity, stands_for
 from trainlint.interpreter.contexts import Context, Node
@@ -41,7 +40,11 @@ def back_propagated(program: Program) -> set[Value]:
 def backward_methods(program: Program, inside: Context | None = None) -> list[Call]:
     """The calls of `backward` on any object from outside, as in DeepSpeed's `engine.backward(loss)`."""
     unseen = (call for call in program.events(Call, inside) if call.method and call.result is None)
-    return [call for call in unseen if Training.BACKWARD in lookup.method_row(None, call.method).roles]
+    return [
+        call
+        for call in unseen
+        if Training.BACKWARD in program.catalogue.method(None, call.method or "").roles
+    ]
 
 
 def attached_source(program: Program, value: Value) -> Value | None:

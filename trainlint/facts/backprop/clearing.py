@@ -4,13 +4,11 @@ from trainlint.facts.api_names import GRADIENT_ATTRIBUTES
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.objects.aliases import may_be_same, objects
-from trainlint.facts.objects.makers import may_act_as
 from trainlint.facts.objects.parts import with_parts
 from trainlint.facts.objects.relations import overlap
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.steps import optimizer_steps, steps_by_optimizer
 from trainlint.facts.training.weights import models_of
-from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.roles import Gradients, Is
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Context, Node
@@ -107,6 +105,6 @@ def _only_rescales(program: Program, change: Node) -> bool:
         )
     return (
         isinstance(change, Call)
-        and may_act_as(change, TENSOR, Gradients.RESCALES)
+        and change.may_act_as(Gradients.RESCALES)
         and not (len(change.given) == 1 and number(program, change.given[0]) == 0)
     )

@@ -17,9 +17,6 @@ from trainlint.facts.api_names import (
 )
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, parts_of, walk
-from trainlint.frameworks import lookup
-from trainlint.frameworks.pytorch.core import MODULE
-from trainlint.frameworks.roles import Mode
 from trainlint.syntax.summarise import summarise
 
 _FORWARD_HOOK_SETTERS = words("""register_forward_hook register_forward_pre_hook
@@ -204,7 +201,7 @@ def used_names(code: syntax.Syntax) -> set[str]:
     names = {each.name for each in reads if each.name in _OWN_NAMES}
     for call in parts_of(code, syntax.Call):
         match call.callee:
-            case syntax.Attribute(name=name) if Mode.SETS in lookup.method_row(MODULE, name).roles:
+            case syntax.Attribute(name="train"):
                 pass  # `model.train()` is not the project's `train`
             case syntax.Name(name=name) | syntax.Attribute(name=name):
                 names.add(name)

@@ -12,8 +12,6 @@ from trainlint.facts.flow.gradient_way import passes_gradient
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.objects.aliases import flattened, whole_of
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks import lookup
-from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.roles import Autograd, Is, Python, Returns, Training
 from trainlint.interpreter.alternatives import identity, stands_for
 from trainlint.interpreter.contexts import Node
@@ -106,7 +104,7 @@ def is_gradient_free(program: Program, call: Call) -> bool:
     """Whether a call is known to run as well without gradients. What a followed call does is left open."""
     if uses_graph(call) or _may_run_other_code(program, call.syntax):
         return False
-    if call.result is not None and not call.row.roles:
+    if call.result is not None and not (call.row.roles or call.keeps_nothing):
         return True
     if any(is_code_for_gradients(program, each) for each in (call.callee, *call.given)):
         return False
@@ -116,11 +114,7 @@ def is_gradient_free(program: Program, call: Call) -> bool:
         return True
     if call.method in _REPORTING_METHODS or identity(call.callee) in known_losses(program).functions:
         return True
-    if (
-        call.is_opaque
-        and call.method
-        and Autograd.KEEPS_GRAPH in lookup.method_row(TENSOR, call.method).roles
-    ):
+    if call.is_opaque and call.may_act_as(Autograd.KEEPS_GRAPH):
         return True  # a method of tensors
     return all(_is_trusted(program, each, call) for each in _makers(program, call.callee))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from trainlint.facts.flow.dataflow import carries_numbers, origins, reachable
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Autograd, Is, Python, Training
+from trainlint.frameworks.roles import Autograd, Is, Parameter, Python, Training
 from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.contexts import Context
 from trainlint.interpreter.events import Removal, Write
@@ -39,8 +39,7 @@ class Losses:
 
 def loss_of(backward: Call) -> Value | None:
     """What a call back-propagates from."""
-    takes_loss = backward.receiver is None or backward.row.signature.startswith("loss")
-    return next(iter(backward.given), None) if takes_loss else backward.receiver
+    return backward.argument(Parameter.LOSS) or backward.subject
 
 
 def all_losses(program: Program, inside: Context | None = None) -> list[Value]:

@@ -283,7 +283,7 @@ def is_one_number(program: Program, value: Value, depth: int = 0) -> bool:
             is_set_up_plainly = all(isinstance(each, Call) and not each.given for each in makers)
             if makers and may_change_reduction(program):
                 return False
-            return is_set_up_plainly and len(value.given) == len(value.row.signature.split())
+            return is_set_up_plainly and len(value.given) == len(value.row.signature)
     return False
 
 

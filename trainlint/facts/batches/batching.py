@@ -255,7 +255,7 @@ def _reduces_rows(use: Node) -> bool:
     if not isinstance(use, Call):
         return isinstance(use, Element)
     keeps_rows = {Data.ROW_WISE, Python.SAME_OBJECT, Python.LENGTH, Training.FORWARD}
-    return Python.HARMLESS in use.roles and use.roles.isdisjoint(keeps_rows) and len(use.given) <= 1
+    return use.keeps_nothing and use.roles.isdisjoint(keeps_rows) and len(use.given) <= 1
 
 
 def makes_one_pass_per_batch(model: Model, run: Run) -> bool:

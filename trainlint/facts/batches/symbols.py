@@ -7,6 +7,7 @@ from functools import cache
 from trainlint.facts.batches.rows import counted_array, same_rows, share_rows
 from trainlint.facts.flow.dataflow import changes_with, reachable
 from trainlint.facts.loops import range_bounds
+from trainlint.frameworks.catalogue import Catalogue
 from trainlint.frameworks.roles import Data, Python
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Loop
@@ -31,12 +32,12 @@ _DIVISIONS = ("/", "//", "%")
 
 def as_symbol(value: Value) -> Value:
     """One representative for all the reads of a number, such as `self.size` or `FLAGS.size`."""
-    return _outside_name(value.qualified) if isinstance(value, Api) else identity(value)
+    return _outside_name(value.qualified, value.catalogue) if isinstance(value, Api) else identity(value)
 
 
 @cache
-def _outside_name(qualified: str) -> Api:
-    return Api(qualified, qualified)
+def _outside_name(qualified: str, catalogue: Catalogue) -> Api:
+    return Api(qualified, qualified, catalogue)
 
 
 def index_range(source: Value | None) -> tuple[Value | None, Value, Value | None] | None:

@@ -11,7 +11,7 @@ from trainlint.facts.objects.aliases import whole_of
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import may_train, updates
 from trainlint.findings import Place
-from trainlint.frameworks.roles import Data, Is, Pipeline, Python, Training
+from trainlint.frameworks.roles import Data, Is, Parameter, Pipeline, Python, Training
 from trainlint.interpreter.alternatives import is_none, options, stands_for
 from trainlint.interpreter.contexts import Frame, Loop, Node
 from trainlint.interpreter.values import Call, Element, Function, Item, Value
@@ -111,7 +111,7 @@ def _feeds_by_source(program: Program) -> dict[Value, list[Feed]]:
             found.setdefault(each, []).append(feed)
 
     for fit in program.calls(Training.FITS):
-        note(fit.argument("x", "train_dataset", "generator"), Feed(fit))
+        note(fit.argument(Parameter.ROWS), Feed(fit))
     for loop in program.events(Loop):
         if loop.source and (trained := updates(program, loop)):
             note(loop.source, Feed(trained[0], loop))

@@ -10,7 +10,7 @@ from trainlint.facts.objects.aliases import member_of
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Data, Is, Pipeline, Training
+from trainlint.frameworks.roles import Data, Is, Parameter, Pipeline, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Call, Function, Instance, Value
@@ -19,7 +19,7 @@ from trainlint.interpreter.values import Call, Function, Instance, Value
 def single_row_batches(program: Program) -> Iterator[tuple[Call, Node]]:
     """The calls that make training batches of one row, each with the update that gets them."""
     for fit in program.calls(Training.FITS):
-        if number(program, fit.argument("batch_size"), or_default=True) == 1:
+        if number(program, fit.argument(Parameter.BATCH_SIZE), or_default=True) == 1:
             yield fit, fit
     for call in program.calls(Pipeline.BATCHES, Data.MAKES_LOADER):
         if _has_one_row(program, call):
@@ -29,7 +29,7 @@ def single_row_batches(program: Program) -> Iterator[tuple[Call, Node]]:
 
 
 def _has_one_row(program: Program, call: Call) -> bool:
-    size = call.argument("batch_size")
+    size = call.argument(Parameter.BATCH_SIZE)
     if Data.MAKES_LOADER in call.roles:
         if not is_none(call.argument("batch_sampler")):
             return False
@@ -54,7 +54,7 @@ def _steps_each_batch(program: Program, feed: Feed) -> bool:
 
 def reads_files_in_step(program: Program, loader: Call) -> bool:
     """Whether it opens files in the training process itself, having no workers."""
-    workers, dataset = loader.argument("num_workers"), loader.argument("dataset")
+    workers, dataset = loader.argument("num_workers"), loader.argument(Parameter.ROWS)
     has_none = number(program, workers) == 0 if workers else not loader.spread
     return has_none and dataset is not None and _reads_files(program, dataset)
 
@@ -85,7 +85,7 @@ def streamed_stages(program: Program, dataset: Value) -> list[Value]:
     ):
         return []
     reads_files = any(
-        Pipeline.READS_FILES in each.roles or _opens_files(program, each.argument("map_func"))
+        Pipeline.READS_FILES in each.roles or _opens_files(program, each.argument(Parameter.CALLBACK))
         for each in stages
         if isinstance(each, Call)
     )

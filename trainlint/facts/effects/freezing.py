@@ -22,7 +22,7 @@ from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.optimizers import owners_of
-from trainlint.frameworks.roles import Autograd, Is, Layer, Training
+from trainlint.frameworks.roles import Autograd, Is, Layer, Parameter, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Node
 from trainlint.interpreter.events import Write
@@ -144,7 +144,7 @@ def _layers_needed(program: Program, user: Call) -> set[Value]:
     """Those of which a loss, a gradient or an optimizer needs one to be trainable."""
     if (loss := user.subject) and last_name(user) == _BACKWARD_METHOD:
         return _attached_layers(program, list(_attached_parts(program, loss, True)))
-    weights = user.argument("params")
+    weights = user.argument(Parameter.WEIGHTS)
     if weights and Training.WEIGHTS_OF in weights.roles:
         return set()  # an optimizer fails only if the frozen weights are filtered out
     listed = _weighted_layers(program, (each.receiver for each in _listings(user) if each.receiver))
@@ -152,7 +152,7 @@ def _layers_needed(program: Program, user: Call) -> set[Value]:
 
 
 def _listings(user: Call) -> list[Call]:
-    behind = origins(filter(None, [user.argument("params")]))
+    behind = origins(filter(None, [user.argument(Parameter.WEIGHTS)]))
     return [each for each in behind if isinstance(each, Call) and _lists_weights(each)]
 
 
@@ -413,7 +413,7 @@ def _new_parts(program: Program) -> dict[Value, list[Write]]:
 
 def _trained_by(program: Program, gradient: Call) -> set[Value]:
     """The layers, with weights or of unknown make, that a gradient is taken or an optimizer made for."""
-    if sources := gradient.argument("sources", "params"):
+    if sources := gradient.argument("sources", Parameter.WEIGHTS):
         models = owners_of(program, sources)
     else:
         behind = origins([gradient.receiver or gradient, *gradient.arguments[:1]])

@@ -169,7 +169,7 @@ def _ingredients(value: Value) -> list[Value]:
 
     def is_arithmetic(each: Value) -> bool:
         if isinstance(each, Call):
-            return Python.HARMLESS in each.roles and Training.FORWARD not in each.roles
+            return each.keeps_nothing and Training.FORWARD not in each.roles
         if isinstance(each, Item):
             return isinstance(each.base, Container)
         return isinstance(each, (Operation, Choice, Tuple))

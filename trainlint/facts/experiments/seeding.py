@@ -10,7 +10,7 @@ from trainlint.facts.loops import only_counts
 from trainlint.facts.objects.aliases import calls_on, iterated
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import depth_of_updates, loops_hidden_in, updates
-from trainlint.frameworks.roles import Chance, Data, Draws, Graph, Is, Python, Seeds, Training
+from trainlint.frameworks.roles import Chance, Data, Draws, Graph, Is, Parameter, Python, Seeds, Training
 from trainlint.interpreter.alternatives import identity, is_none, options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Write, Yield
@@ -31,7 +31,7 @@ def seeded_by(call: Call) -> list[Seeds]:
 
 def has_fixed_seed(program: Program, call: Call, loop: Loop) -> bool:
     """Whether it certainly sets the same seed on each pass."""
-    seed = call.argument("seed")
+    seed = call.argument(Parameter.SEED)
     if seed is None or is_none(seed) or is_none(constant(program, seed, or_default=True) or seed):
         return False
     if constant(program, seed):
@@ -141,7 +141,7 @@ def _fed_in(program: Program, loop: Loop | None) -> set[Value]:
 
 def _fed_to(update: Node) -> list[Value]:
     if isinstance(update, Call) and Training.FITS in update.roles:  # without its validation data
-        return [*update.arguments, *filter(None, map(update.argument, update.row.signature.split()))]
+        return [*update.arguments, *filter(None, map(update.argument, update.row.signature))]
     return [update] if isinstance(update, Value) else inputs(update)
 
 

@@ -23,7 +23,7 @@ def records_gradients(program: Program, node: Node) -> bool | None:
             return True
         if Autograd.SETS_GRAD_MODE in scope.roles:
             return truth(program, scope.value.argument("mode")) if isinstance(scope.value, Call) else None
-        if not scope.roles and not isinstance(scope.value, Instance):
+        if not scope.is_described and not isinstance(scope.value, Instance):
             return None
     if any(call.is_discarded for call in program.calls(Autograd.SETS_GRAD_MODE)):
         return None

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 from trainlint.facts.flow.dataflow import carries_numbers, inputs
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Gradients, Pipeline, Python, Weights
-from trainlint.frameworks.table import Role
+from trainlint.frameworks.roles import Gradients, Pipeline, Python, Role, Weights
 from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.values import Call, Carried, Container, Generator, Tuple, Value

@@ -5,7 +5,6 @@ from trainlint.facts.frames import frames_around, self_of
 from trainlint.facts.objects.aliases import row_of
 from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks import lookup
 from trainlint.frameworks.roles import Is, Layer, Output, Training
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.values import Call, Instance, Value
@@ -18,8 +17,8 @@ _GIVEN_WEIGHTS = ("weights", "_weight", "embedding_table")
 def _is_forward(frame: Frame) -> bool:
     """Whether it is the method that a framework runs when a model is called."""
     model = self_of(frame)
-    kind = model and model.of.kind
-    return bool(kind) and lookup.method_row(kind, "__call__").forwards == frame.function.definition.name
+    kind = model.of.kind if model else None
+    return kind is not None and kind.method("__call__").forwards == frame.function.definition.name
 
 
 def forward_around(node: Node) -> Frame | None:

@@ -6,12 +6,10 @@ from trainlint.facts.constants import truth
 from trainlint.facts.frames import frames_around
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import by_receiver, objects
-from trainlint.facts.objects.makers import may_act_as
 from trainlint.facts.objects.parts import held_by
 from trainlint.facts.objects.relations import overlap
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.pytorch.core import MODULE
 from trainlint.frameworks.roles import Is, Mode, Tracing, Training
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.events import Write
@@ -41,7 +39,7 @@ def may_start_training(program: Program, event: Node, model: Value) -> bool:
     """Whether it may put the model, or a part of it, in training mode."""
     if isinstance(event, Write):
         return event.sort == "attribute" and event.target == MODE_ATTRIBUTE
-    if not (isinstance(event, Call) and event.receiver and may_act_as(event, MODULE, Mode.SETS)):
+    if not (isinstance(event, Call) and event.receiver and event.may_act_as(Mode.SETS)):
         return False
     if starts_evaluation(program, event):
         return False

@@ -6,7 +6,7 @@
     Is a model used through `DDP(model)`?            aliases.wrappers_around
     What does an object hold?                        parts.held_by, parts.all_layers
     Who made it: unknown code, a caller?             makers.made_by, makers.source_made_by
-    Is an unknown `x.step()` perhaps a step?         makers.may_act_as
+    Is an unknown `x.step()` perhaps a step?         Call.may_act_as
     May a step or a clearing hide in unknown code?   unknown_code.happens_in_unknown_code
     Which unknown calls can reach it?                unknown_code.unknown_calls
     Is it changed in place?                          changes.is_changed, changes.changed_by_unknown_code

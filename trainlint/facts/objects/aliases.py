@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from trainlint.facts.flow.dataflow import is_stand_in, origins, reachable
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks import lookup
 from trainlint.frameworks.roles import Python
-from trainlint.frameworks.table import NO_ROW, Row
+from trainlint.frameworks.rows import NO_ROW, Row
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Write
@@ -74,7 +73,7 @@ def is_holder_or_item(node: Node) -> bool:
 
 def row_of(value: Value | None) -> Row:
     """What the tables say of an outside name that is only mentioned, as a base class or an argument is."""
-    return lookup.function_row(value.qualified) if isinstance(value, Api) else NO_ROW
+    return value.row if isinstance(value, Api) else NO_ROW
 
 
 def member_of(of: Class, name: str) -> Value | None:

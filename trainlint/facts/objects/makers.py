@@ -6,9 +6,6 @@ from trainlint.facts.answers import NEVER, Answer, always, maybe
 from trainlint.facts.libraries import is_standard_library, names_framework_member
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.parts import taken_from
-from trainlint.frameworks import lookup
-from trainlint.frameworks.roles import Role
-from trainlint.frameworks.table import Kind
 from trainlint.interpreter.values import Attribute, Call, Class, Element, Function, Item, Unknown, Value
 
 
@@ -61,10 +58,3 @@ def made_by(value: Value, makers: Maker) -> Answer:
 def source_made_by(value: Value, makers: Maker) -> Value | None:
     """What one of `makers` made and `value` is taken from, as `load()` in `load().layers[0].output()`."""
     return next((source for source in taken_from(value) if maker_of(source) in makers), None)
-
-
-def may_act_as(call: Call, kind: Kind, role: Role) -> bool:
-    """Whether `call` has `role`, or is an unknown method that would have it on an object of `kind`."""
-    if role in call.roles:
-        return True
-    return call.is_opaque and call.method is not None and role in lookup.method_row(kind, call.method).roles

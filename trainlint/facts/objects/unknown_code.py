@@ -6,10 +6,8 @@ from trainlint.facts.answers import NEVER, Answer, maybe
 from trainlint.facts.flow.dataflow import carries_numbers, origins
 from trainlint.facts.objects.aliases import by_receiver, iterated, objects
 from trainlint.facts.objects.escapes import unknown_calls_given
-from trainlint.facts.objects.makers import Maker, maker_of, may_act_as
+from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.program import N, Program, grouped, remembered, those_inside
-from trainlint.frameworks import lookup
-from trainlint.frameworks.pytorch.core import OPTIMIZER
 from trainlint.frameworks.roles import Autograd, Chance, Graph, Role, Schedule, Seeds, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
@@ -48,9 +46,7 @@ def unknown_calls(
         values = [on] if isinstance(on, Value) else on
         calls = _acting_on(program, frozenset(found for value in values for found in objects(value)), during)
         # An unknown `step()` is taken to be a step, and nothing more.
-        calls = [
-            call for call in calls if doing in _STEPS or not may_act_as(call, OPTIMIZER, Training.UPDATE)
-        ]
+        calls = [call for call in calls if doing in _STEPS or not call.may_act_as(Training.UPDATE)]
     is_global = doing in _ON_GLOBAL_STATE
     return [call for call in calls if maker_of(call) in by and (not is_global or _may_set_global_state(call))]
 
@@ -157,7 +153,7 @@ def _loss_ingredients(program: Program) -> set[Value]:
         or (
             call.method
             and not call.result
-            and Training.BACKWARD in lookup.method_row(None, call.method).roles
+            and Training.BACKWARD in program.catalogue.method(None, call.method).roles
         )
         for loss in filter(None, (call.receiver, *call.given[:1]))
     ]

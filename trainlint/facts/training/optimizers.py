@@ -4,7 +4,7 @@ from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import origins, uses
 from trainlint.facts.objects.aliases import calls_on, may_be_same
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Is, Training
+from trainlint.frameworks.roles import Is, Parameter, Training
 from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.values import (
     Api,
@@ -57,9 +57,9 @@ def _trainer_in(user: Call) -> Value | None:
 def trained_by(program: Program, optimizer: Call) -> list[Value]:
     """The models and tensors whose weights it updates, as far as they can be told."""
     if Training.STARTS_STATE in optimizer.roles:
-        return [weights] if (weights := optimizer.argument("params")) else []
-    if "params" in optimizer.row.signature:
-        weights = optimizer.argument("params")
+        return [weights] if (weights := optimizer.argument(Parameter.WEIGHTS)) else []
+    if Parameter.WEIGHTS in optimizer.row.parameters:
+        weights = optimizer.argument(Parameter.WEIGHTS)
         return owners_of(program, weights) if weights else []
     owners = []
     for call in steps_of(program, optimizer):

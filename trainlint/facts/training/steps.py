@@ -6,11 +6,8 @@ from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import is_same_each_pass
 from trainlint.facts.frames import frames_around
 from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.makers import may_act_as
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, grouped, latest_before, remembered
-from trainlint.frameworks import lookup
-from trainlint.frameworks.pytorch.core import OPTIMIZER
 from trainlint.frameworks.roles import Gradients, Tracing, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
@@ -65,9 +62,9 @@ def steps_by_optimizer(program: Program) -> dict[Value, list[OptimizerStep]]:
 def _as_step(program: Program, call: Call) -> OptimizerStep | None:
     if call.function:
         owner = call.arguments[0] if call.arguments and call.function.owner else None
-        is_step = Training.UPDATE in lookup.method_row(OPTIMIZER, call.function.definition.name).roles
+        is_step = Training.UPDATE in program.catalogue.guessed_roles(call.function.definition.name)
         return OptimizerStep(call, owner) if owner and is_step and _is_optimizer(program, owner) else None
-    if call.receiver is None or not may_act_as(call, OPTIMIZER, Training.UPDATE):
+    if call.receiver is None or not call.may_act_as(Training.UPDATE):
         return None
     if _is_optimizer(program, call.receiver):
         return OptimizerStep(call, call.receiver)
@@ -85,7 +82,7 @@ def _as_step(program: Program, call: Call) -> OptimizerStep | None:
 
 def _is_optimizer(program: Program, value: Value) -> bool:
     kind = program.kind(value)
-    return kind is not None and OPTIMIZER in kind.lineage
+    return kind is not None and kind.is_a("torch.Optimizer")
 
 
 def is_made_like_optimizer(value: Value) -> bool:

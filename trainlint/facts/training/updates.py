@@ -6,8 +6,7 @@ from trainlint.facts.graph_mode.graphs import is_graph_mode, runs
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.loops import goes_over_things
 from trainlint.facts.program import Program, remembered, those_inside
-from trainlint.frameworks import lookup
-from trainlint.frameworks.roles import Graph, Training
+from trainlint.frameworks.roles import Graph, Parameter, Training
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Reference, Write
@@ -93,7 +92,7 @@ def loops_hidden_in(program: Program, update: Call) -> int:
     """How many loops a framework runs inside it: 0 for one step, 1 for one epoch and 2 for several."""
     if Training.FITS not in update.roles:
         return 0
-    epochs = update.argument("epochs", "epoch", "nb_epoch")
+    epochs = update.argument(Parameter.EPOCHS)
     is_resumed = _RESUMING_KEYWORD in update.keywords
     return 1 if is_resumed or (epochs is None and not update.spread) or number(program, epochs) == 1 else 2
 
@@ -109,4 +108,4 @@ def may_be_training(program: Program, loop: Loop) -> bool:
 @remembered
 def _imports_framework(program: Program) -> bool:
     packages = {each.api.qualified.partition(".")[0] for each in program.events(Reference) if each.is_import}
-    return any(map(lookup.is_framework, packages - _GENERAL_PACKAGES))
+    return any(map(program.catalogue.is_framework, packages - _GENERAL_PACKAGES))

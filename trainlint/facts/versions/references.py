@@ -7,12 +7,11 @@ from itertools import accumulate
 
 from trainlint import syntax
 from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.objects.aliases import objects, row_of
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import code_at, place_of
 from trainlint.frameworks.roles import Python
-from trainlint.frameworks.table import Kind
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Attempt, Guard, Node
 from trainlint.interpreter.events import Reference, Write
@@ -72,7 +71,7 @@ def patched_names(program: Program) -> set[str]:
     }
 
 
-def makers(value: Value, kind: Kind) -> list[str] | None:
+def makers(value: Value, kind: str) -> list[str] | None:
     """The outside classes or factories of this kind that it comes from, as imported. None if not all are."""
     found: list[Value] = []
     for each in objects(value):
@@ -80,7 +79,9 @@ def makers(value: Value, kind: Kind) -> list[str] | None:
             found += each.of.foreign_bases
         else:
             found += options(each.callee) if isinstance(each, Call) else [each]
-    known = [each for each in found if isinstance(each, Api) and row_of(each).returns is kind]
+    known = [
+        each for each in found if isinstance(each, Api) and (made := each.row.returns) and made.name == kind
+    ]
     return [each.written for each in known] if known and len(known) == len(found) else None
 
 

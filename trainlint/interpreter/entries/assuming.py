@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from trainlint.frameworks import lookup
 from trainlint.interpreter.contexts import Entry
 from trainlint.interpreter.evaluation.attributes import class_member
 from trainlint.interpreter.evaluation.calls import construct
@@ -38,7 +37,7 @@ def assumed_arguments(machine: Machine, function: Function, skipped: int) -> dic
             value.default = function.defaults.get(parameter.name)
             annotation = machine.evaluate(parameter.annotation) if parameter.annotation else None
             if isinstance(annotation, Api):
-                value.annotated = lookup.function_row(annotation.qualified).returns
+                value.annotated = annotation.row.returns
             elif isinstance(annotation, Class):
                 value.annotated = annotation.kind
     return arguments

@@ -2,7 +2,6 @@
 
 from trainlint import syntax
 from trainlint.findings import Place
-from trainlint.frameworks import lookup
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Entry, Loop
 from trainlint.interpreter.entries.assuming import assumed_arguments, entering, instance_of
@@ -35,14 +34,14 @@ def follow(project: Project, path: str, opened: frozenset[Place] = frozenset()) 
     if _holds_unit_tests(machine):
         defined = (each.definition for each in machine.functions)
         machine.trace.never_entered = [each for each in defined if each not in machine.budget.entered]
-        return machine.trace, settle(machine.trace)
+        return machine.trace, settle(machine.trace, machine.catalogue)
     mentioned = project.summary(path).mentioned
     tried: set[syntax.Function] = set()
     assumed: dict[Class, Instance] = {}
 
     # Heirs come first, and functions that nothing names before the others, so that callees get a caller.
     for each in reversed(list(machine.trace.classes)):
-        if lookup.hooks_of(each.kind):
+        if each.kind and each.kind.hooks:
             follow_hooks(machine, each, assumed)
     for each in reversed(list(machine.trace.classes)):
         _follow_inherited_forward(machine, each, assumed)
@@ -54,7 +53,7 @@ def follow(project: Project, path: str, opened: frozenset[Place] = frozenset()) 
             if function.definition not in tried and function.definition not in machine.budget.entered:
                 _follow_function(machine, function, assumed)
             tried.add(function.definition)
-    return machine.trace, settle(machine.trace)
+    return machine.trace, settle(machine.trace, machine.catalogue)
 
 
 def _holds_unit_tests(machine: Machine) -> bool:
@@ -77,7 +76,7 @@ def _targets_of(start: Call) -> list[Function]:
 
 def _follow_inherited_forward(machine: Machine, of: Class, assumed: dict[Class, Instance]) -> None:
     """A model that inherits its forward pass may override parts of it."""
-    name = lookup.method_row(of.kind, "__call__").forwards
+    name = machine.catalogue.method(of.kind, "__call__").forwards
     if not name or name in of.members.values:
         return
     forward = class_member(machine, of.lineage, name)

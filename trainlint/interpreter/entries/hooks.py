@@ -1,11 +1,11 @@
 """Call the methods that a framework would, inside the loops that it would run."""
 
+from dataclasses import replace
 from itertools import groupby
 
 from trainlint import syntax
-from trainlint.frameworks import lookup
-from trainlint.frameworks.roles import Python
-from trainlint.frameworks.table import Hook, Row
+from trainlint.frameworks.roles import Parameter, Tracing
+from trainlint.frameworks.rows import Hook, Row
 from trainlint.interpreter.contexts import Entry, Loop, Scope
 from trainlint.interpreter.entries.assuming import entering, instance_of
 from trainlint.interpreter.evaluation.attributes import call_special, class_member, get_attribute
@@ -24,10 +24,13 @@ from trainlint.interpreter.values import (
     Value,
 )
 
+# The call in which a framework does something with the result of a hook.
+_GETS_RESULT = Row(keeps="arguments", signature=("result",), parameters={Parameter.LOSS: ("result",)})
+
 
 def follow_hooks(machine: Machine, of: Class, assumed: dict[Class, Instance]) -> None:
     """Call a class's hooks as its framework would: some once, some each epoch and some each step."""
-    hooks = [hook for hook in lookup.hooks_of(of.kind) if _defined(machine, of, hook)]
+    hooks = [hook for hook in (of.kind.hooks if of.kind else ()) if _defined(machine, of, hook)]
     if not any(name in of.members.values for hook in hooks for name in hook.names):
         return
     instance = instance_of(machine, of, assumed)
@@ -69,13 +72,13 @@ def _call_hooks(machine: Machine, instance: Instance, hooks: list[Hook], loop: L
             at = member.syntax if member and is_local else instance.of.syntax
             count = len(member.definition.parameters) - 1 if isinstance(member, Function) else 1
             arguments = [_hook_argument(machine, loop, at) for _ in range(count)]
-            with machine.inside(Scope(instance, hook.inside | {Python.HARMLESS}), at):
+            with machine.inside(Scope(instance, hook.inside | {Tracing.RUNS_HOOK}), at):
                 result = call_value(
                     machine, get_attribute(machine, instance, name, at), arguments, {}, at, True
                 )
             if hook.then:
-                handed = machine.emit(Call(Api(name, name), [result], {}), at)
-                handed.row, handed.roles = Row(hook.then), hook.then
+                handed = machine.emit(Call(Api(name, name, machine.catalogue), [result], {}), at)
+                handed.row, handed.roles = replace(_GETS_RESULT, roles=hook.then), hook.then
 
 
 def _hook_argument(machine: Machine, loop: Loop | None, at: syntax.Syntax) -> Value:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from itertools import filterfalse
 from operator import attrgetter
 
-from trainlint.frameworks import lookup
+from trainlint.frameworks.catalogue import Catalogue
 from trainlint.frameworks.roles import Is, Python
-from trainlint.frameworks.table import NO_ROW, Kind
+from trainlint.frameworks.rows import NO_ROW, Kind
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Node, Scope
 from trainlint.interpreter.events import Trace
@@ -26,11 +26,11 @@ from trainlint.interpreter.values import (
 )
 
 
-def settle(trace: Trace) -> Kinds:
+def settle(trace: Trace, catalogue: Catalogue) -> Kinds:
     _drop_unchanged(trace)
     _link_late_attributes(trace)
     calls = [call for call in trace.events_of(Call) if call.function is None and type(call.callee) is not Api]
-    kinds = Kinds(_kinds_shown(calls))
+    kinds = Kinds(catalogue, _kinds_shown(calls, catalogue))
     for call in calls:
         if call.result is None or call.row is NO_ROW:
             kinds.describe(call)
@@ -89,13 +89,13 @@ def _link_late_attributes(trace: Trace) -> None:
                 read.set_elsewhere = later
 
 
-def _kinds_shown(calls: list[Call]) -> dict[Value, Kind]:
+def _kinds_shown(calls: list[Call], catalogue: Catalogue) -> dict[Value, Kind]:
     """The kinds of the objects whose origin is out of sight, from the methods that they get."""
-    shown = {value: lookup.kind_shown_by(frozenset(used)) for value, used in _uses(calls).items()}
+    shown = {value: catalogue.kind_shown_by(frozenset(used)) for value, used in _uses(calls).items()}
     kinds = {value: kind for value, kind in shown.items() if kind}
     for call in reversed(calls):  # what the end of a chain of methods shows holds for its start
         kind = kinds.get(call)
-        is_stage = kind and call.method and lookup.method_row(kind, call.method).returns is kind
+        is_stage = kind and call.method and kind.method(call.method).returns is kind
         if kind and is_stage and Is.DATASET in kind.traits and call.receiver:
             for receiver in (call.receiver, *options(call.receiver)):
                 kinds.setdefault(identity(receiver), kind)
@@ -103,7 +103,7 @@ def _kinds_shown(calls: list[Call]) -> dict[Value, Kind]:
 
 
 def _uses(calls: list[Call]) -> dict[Value, list[str]]:
-    """How each object is called, in the words of `Kind.evidence`."""
+    """How each object is called, in the words of the models' `evidence`."""
     uses: dict[Value, list[str]] = defaultdict(list)
     for call in calls:
         if call.result is None and call.method != "__call__" and type(call.callee) not in (Function, Class):

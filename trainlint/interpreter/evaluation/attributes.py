@@ -1,7 +1,6 @@
 """Reading and setting attributes."""
 
 from trainlint import syntax
-from trainlint.frameworks import lookup
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.evaluation.containers import blur
 from trainlint.interpreter.evaluation.frames import call_method
@@ -52,7 +51,7 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
                 members.append(machine.derive(Attribute(base, name), at))
             return machine.any_of(members)
     inner = _unwrapped(base)
-    if inner is not base and lookup.names_wrapped(name):
+    if inner is not base and name in machine.catalogue.wrapped_attributes:
         return inner
     return read_unset(machine, base, name, at)
 

@@ -1,8 +1,8 @@
 """Calls: of the project's functions and classes, of wrappers, and of whatever the tables describe."""
 
 from trainlint import syntax
-from trainlint.frameworks.roles import Is, Python
-from trainlint.frameworks.table import NO_ROW
+from trainlint.frameworks.roles import Is, Parameter, Python
+from trainlint.frameworks.rows import NO_ROW
 from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.evaluation.attributes import (
@@ -222,7 +222,7 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
         _note_addition(machine, receiver, call)
     if Python.RUNS_ELSEWHERE in row.roles:
         machine.started.append(call)
-    if row.calls:
+    if Parameter.CALLBACK in row.parameters:
         _run_callbacks(machine, call)
     if (
         row.forwards
@@ -263,7 +263,7 @@ def _given_back(machine: Machine, call: Call) -> Value:
 def _run_callbacks(machine: Machine, call: Call) -> None:
     """Follow the functions that a framework call runs. It chooses their arguments."""
     call.callback_results = []
-    for name in call.row.calls.split():
+    for name in call.row.parameters[Parameter.CALLBACK]:
         callback = call.argument(name)
         if callback is None or not any(map(_is_callable, options(callback))):
             continue

@@ -1,7 +1,6 @@
 """`def`, `lambda` and `class`."""
 
 from trainlint import syntax
-from trainlint.frameworks import lookup
 from trainlint.frameworks.roles import Python, Role
 from trainlint.interpreter.evaluation.deferring import run_deferring
 from trainlint.interpreter.evaluation.machine import Activation, Machine, evaluates, executes
@@ -64,7 +63,7 @@ def _decorate(machine: Machine, function: Function, decorators: list[syntax.Expr
 
 
 def _roles_of(decorator: Value) -> frozenset[Role]:
-    return lookup.function_row(decorator.qualified).roles if isinstance(decorator, Api) else decorator.roles
+    return decorator.row.roles if isinstance(decorator, Api) else decorator.roles
 
 
 @executes(syntax.Class)
@@ -84,7 +83,7 @@ def _make_class(machine: Machine, node: syntax.Class) -> Class:
     made.lineage += reversed(dict.fromkeys(reversed(ancestors)))  # a shared ancestor comes after its heirs
 
     foreign = made.foreign_bases
-    rows = [lookup.function_row(base.qualified) for base in foreign if isinstance(base, Api)]
+    rows = [base.row for base in foreign if isinstance(base, Api)]
     made.kind = next((row.returns for row in rows if row.returns), None)
     marks = [*foreign, *map(machine.evaluate, node.decorators)]
     roles = {role for mark in marks for role in _roles_of(mark)}

@@ -1,7 +1,8 @@
 """Import statements, and the members of modules."""
 
+from collections.abc import Iterator
+
 from trainlint import syntax
-from trainlint.frameworks import lookup
 from trainlint.interpreter.contexts import Entry
 from trainlint.interpreter.evaluation.deferring import LONG_AGO, run_deferring
 from trainlint.interpreter.evaluation.machine import Activation, Machine, executes
@@ -43,7 +44,9 @@ def _import(machine: Machine, node: syntax.Import) -> bool:
 
 
 def api_member(parent: Api, name: str) -> Api:
-    return Api(lookup.canonical(parent.qualified, name), f"{parent.written}.{name}")
+    return Api(
+        parent.catalogue.canonical(parent.qualified, name), f"{parent.written}.{name}", parent.catalogue
+    )
 
 
 def module_member(machine: Machine, module: Value, name: str) -> Value | None:
@@ -71,7 +74,7 @@ def starred_member(machine: Machine, module: Module, name: str) -> Value | None:
             if found := machine.read(source.variables, name):
                 return found
             pending += source.starred
-    return next((api for api in foreign if lookup.is_listed(api.qualified)), None)
+    return next((api for api in foreign if machine.catalogue.is_listed(api.qualified)), None)
 
 
 def module_at(machine: Machine, path: str) -> Module:
@@ -90,7 +93,7 @@ def run_module(machine: Machine, module: Module, *, as_script: bool = False, is_
     module.has_run = True
     summary = machine.project.summary(module.path)
     machine.rebound |= summary.rebound
-    if lookup.speaks_of_training(summary.mentioned):
+    if machine.catalogue.speaks_of_training(summary.mentioned, _imported_names(summary)):
         machine.budget.training_files.add(module.path)
     around = machine.context, machine.activation, machine.memory
     entry = machine.context = Entry("script" if as_script else "import", module.path)
@@ -102,12 +105,19 @@ def run_module(machine: Machine, module: Module, *, as_script: bool = False, is_
         module.variables.born = LONG_AGO
     machine.memory.write(module.variables, "__name__", Constant("__main__" if as_script else module.path))
     is_eager |= as_script and summary.is_script and not is_test_file(module.path)
-    run_deferring(machine, summary.body, _deferred(summary, as_script, is_eager))
+    run_deferring(machine, summary.body, _deferred(machine, summary, as_script, is_eager))
     entry.end = len(machine.events)
     machine.context, machine.activation, machine.memory = around
 
 
-def _deferred(summary: syntax.Summary, is_followed: bool, is_eager: bool) -> dict[str, int]:
+def _imported_names(summary: syntax.Summary) -> Iterator[str]:
+    """The names in the imports at the top level: `tensorflow` and `keras` for `import tensorflow.keras`."""
+    for statement in summary.body:
+        if type(statement) is syntax.Import:
+            yield from (*statement.module.split("."), statement.member or "")
+
+
+def _deferred(machine: Machine, summary: syntax.Summary, is_followed: bool, is_eager: bool) -> dict[str, int]:
     """All of the followed file's own code counts, and importing a framework can have effects."""
     if is_followed and is_eager:
         return {}
@@ -115,7 +125,7 @@ def _deferred(summary: syntax.Summary, is_followed: bool, is_eager: bool) -> dic
     for name, position in summary.declared.items():
         statement = summary.body[position]
         if type(statement) is syntax.Import:
-            if statement.level or not lookup.is_framework(statement.module.partition(".")[0]):
+            if statement.level or not machine.catalogue.is_framework(statement.module.partition(".")[0]):
                 deferred[name] = position
         elif not is_followed and not (is_eager and type(statement) is syntax.Assign):
             deferred[name] = position
@@ -123,7 +133,7 @@ def _deferred(summary: syntax.Summary, is_followed: bool, is_eager: bool) -> dic
 
 
 def _package(machine: Machine, importer: str, name: str) -> Value:
-    if not lookup.is_framework(name):
+    if not machine.catalogue.is_framework(name):
         script = machine.trace.path
         edits_path = {"sys", "path"} <= machine.project.summary(importer).mentioned
         found = machine.project.find_package(name, importer, edits_path)
@@ -131,7 +141,7 @@ def _package(machine: Machine, importer: str, name: str) -> Value:
             found = machine.project.find_package(name, script, False)
         if found is not None and found != importer:
             return module_at(machine, found)
-    return Api(lookup.canonical("", name), name)
+    return Api(machine.catalogue.canonical("", name), name, machine.catalogue)
 
 
 def _relative(machine: Machine, importer: str, level: int, name: str) -> Value:

@@ -101,7 +101,8 @@ class Machine:
         self.call = partial(caller, self)  # for the modules that `calls` itself builds on
         self.trace = Trace(path)
         self.events = self.trace.events  # one look-up fewer for each node
-        self.kinds = Kinds()
+        self.catalogue = project.catalogue
+        self.kinds = Kinds(self.catalogue)
         self.budget = Budget(self.trace)
         self.memory = Memory(1, self.note)
         self.modules: dict[str, Module] = {}

@@ -3,7 +3,6 @@
 import builtins
 
 from trainlint import syntax
-from trainlint.frameworks import lookup
 from trainlint.interpreter.evaluation.attributes import call_special, set_attribute
 from trainlint.interpreter.evaluation.containers import any_item, known_item, listed, make_list, set_item
 from trainlint.interpreter.evaluation.imports import starred_member
@@ -37,7 +36,7 @@ def look_up(machine: Machine, node: syntax.Name) -> Value:
     if module.starred and (value := starred_member(machine, module, name)):
         return value
     if name in _BUILTIN_NAMES:
-        return Api(lookup.canonical("builtins", name), f"builtins.{name}")
+        return Api(machine.catalogue.canonical("builtins", name), f"builtins.{name}", machine.catalogue)
     if module.parts is None:
         module.parts = {}
     if (name,) not in module.parts:

@@ -132,10 +132,10 @@ def _with(machine: Machine, node: syntax.With) -> bool:
 
 def _scopes_of(manager: Value) -> list[Scope]:
     if isinstance(manager, Generator):
-        return [Scope(each.value, each.roles) for each in manager.scopes]
+        return [Scope(scope.value, scope.roles, scope.managers) for scope in manager.scopes]
     found = options(manager)
     shared = frozenset.intersection(*(each.roles for each in found))
-    return [Scope(found[0] if len(found) == 1 else manager, shared)]
+    return [Scope(found[0], shared) if len(found) == 1 else Scope(manager, shared, found)]
 
 
 @executes(syntax.Try)

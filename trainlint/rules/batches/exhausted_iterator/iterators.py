@@ -18,7 +18,7 @@ from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import exits_from, guards, repeats_in, runs_every_pass
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Data, Is, Iteration, Pipeline, Training
+from trainlint.frameworks.roles import Data, Is, Iteration, Parameter, Pipeline, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Attempt, Loop, Node
 from trainlint.interpreter.events import Yield
@@ -203,7 +203,7 @@ def _in_session(program: Program, loop: Loop) -> Exhaustion | None:
 
 
 def _in_fit(program: Program, fit: Call) -> Exhaustion | None:
-    data = fit.argument("x", "generator")
+    data = fit.argument(Parameter.ROWS)
     if not isinstance(data, Generator) or fit.spread:
         return None
     steps = fit.argument("steps_per_epoch")

@@ -15,7 +15,7 @@ from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Chance, Data, Is, Pipeline, Python, Seeds, Training
+from trainlint.frameworks.roles import Chance, Data, Is, Parameter, Pipeline, Python, Seeds, Training
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write
@@ -58,7 +58,7 @@ def misalignments(program: Program) -> Iterator[Misalignment]:
 
 def _pairs(program: Program) -> Iterator[Pair]:
     for call in program.calls(Training.UPDATE):
-        features, labels = call.argument("x"), call.argument("y")
+        features, labels = call.argument(Parameter.ROWS), call.argument(Parameter.LABELS)
         if features and labels:
             yield Pair(features, labels, call)
         is_indexed = bool(call.loops) and call.loops[-1].sort == "index"  # by the framework

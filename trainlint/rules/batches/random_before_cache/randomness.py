@@ -13,7 +13,7 @@ from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.objects.aliases import calls_on
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Is, Pipeline, Training
+from trainlint.frameworks.roles import Is, Parameter, Pipeline, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.values import Call, Container, Function, Unknown, Value
@@ -42,7 +42,7 @@ def frozen_stages(program: Program, cache: Call) -> list[tuple[Call, Call]]:
 
 def _random_draw(program: Program, stage: Call) -> Call | None:
     """The call that makes what a `map` gives random."""
-    function = stage.argument("map_func") if Pipeline.MAPS in stage.roles else None
+    function = stage.argument(Parameter.CALLBACK) if Pipeline.MAPS in stage.roles else None
     if function is None:
         return None
     results = stage.callback_results
@@ -57,7 +57,7 @@ def calls_of_map(program: Program, stage: Call) -> list[Call]:
     """The calls that the function of a `map` makes, as far as they are seen."""
     if scope := _map_scopes(program).get(stage):
         return program.events(Call, scope)
-    function = stage.argument("map_func")  # the receiver was only later shown to be a data set
+    function = stage.argument(Parameter.CALLBACK)  # the receiver was only later shown to be a data set
     functions = [each for each in options(function) if isinstance(each, Function)] if function else []
     return [call for each in functions for call in calls_made_by(program, each) or ()]
 

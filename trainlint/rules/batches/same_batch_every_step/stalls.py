@@ -29,7 +29,7 @@ from trainlint.facts.order.guards import repeats_in
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import names_in
 from trainlint.facts.training.updates import training_loop
-from trainlint.frameworks.roles import Data, Is
+from trainlint.frameworks.roles import Data, Is, Parameter
 from trainlint.interpreter.alternatives import are_equal, identity, is_none, options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Removal, Write, Yield
@@ -235,7 +235,7 @@ def _has_fixed_order(program: Program, source: Value) -> bool:
 
 def _is_not_cut_up(loader: Call) -> bool:
     """Whether its one batch is the whole data set, or the data set may make up its items as it goes."""
-    size, dataset = loader.argument("batch_size"), loader.argument("dataset")
+    size, dataset = loader.argument(Parameter.BATCH_SIZE), loader.argument(Parameter.ROWS)
     stages = reachable(options(dataset), _stages_before) if dataset else []
     return any(map(_may_pick_its_rows, stages)) or bool(size and counted_array(size))
 

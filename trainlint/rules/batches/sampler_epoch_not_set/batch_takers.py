@@ -6,7 +6,7 @@ from trainlint.facts.flow.searches import reached_by, sources_of
 from trainlint.facts.flow.ways import ANYTHING, NUMBERS
 from trainlint.facts.libraries import is_standard_library, last_name, package_of
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Pipeline, Python, Training
+from trainlint.frameworks.roles import Pipeline, Training
 from trainlint.interpreter.values import Call, Position, Value
 from trainlint.rules.batches.sampler_epoch_not_set.samplers import Replay
 from trainlint.rules.batches.shared.logs import FILE_WORDS
@@ -15,7 +15,7 @@ from trainlint.rules.batches.shared.logs import FILE_WORDS
 REDUCTIONS = frozenset({"item", "sum", "mean", "average", "median", "std", "norm", "max", "min"})
 METRIC_MODULES = ("sklearn.metrics.", "torchmetrics.")
 
-_KNOWN_ROLES = frozenset({Python.HARMLESS, Training.FORWARD, Training.BACKWARD, Training.UPDATE})
+_KNOWN_ROLES = frozenset({Training.FORWARD, Training.BACKWARD, Training.UPDATE})
 
 
 def keeps_batches_in_sight(program: Program, replay: Replay, losses: list[Value]) -> bool:
@@ -60,7 +60,8 @@ def _computes(call: Call) -> bool:
     if _may_use_a_file(call):
         return False
     return (
-        not call.roles.isdisjoint(_KNOWN_ROLES)
+        call.keeps_nothing
+        or not call.roles.isdisjoint(_KNOWN_ROLES)
         or package_of(call) in COMPUTING_PACKAGES
         or (call.api or "").startswith(METRIC_MODULES)
         or (call.api is None and call.method in (None, "__call__"))

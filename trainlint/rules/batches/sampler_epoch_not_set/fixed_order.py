@@ -17,7 +17,7 @@ from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import Program
 from trainlint.facts.training.steps import backwards
-from trainlint.frameworks.roles import Data, Gradients, Is, Pipeline, Python, Ranks
+from trainlint.frameworks.roles import Data, Gradients, Is, Parameter, Pipeline, Python, Ranks
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Write
@@ -89,7 +89,7 @@ def _has_a_twin(program: Program, replay: Replay) -> bool:
     """Whether another sampler shuffles the same rows, and so has given them in the same order."""
 
     def rows(sampler: Call) -> set[Value]:
-        dataset = sampler.argument("dataset")
+        dataset = sampler.argument(Parameter.ROWS)
         whole = objects(dataset) if dataset else set()
         parts = (part for each in whole if isinstance(each, Call) for part in each.arguments)
         return whole | {

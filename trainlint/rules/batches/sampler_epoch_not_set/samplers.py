@@ -13,7 +13,7 @@ from trainlint.facts.objects.parts import held_by
 from trainlint.facts.order.guards import guards, repeats_in
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Data, Pipeline, Ranks, Training
+from trainlint.frameworks.roles import Data, Parameter, Pipeline, Ranks, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Entry, Loop
 from trainlint.interpreter.events import Write, Yield
@@ -68,7 +68,7 @@ def _is_reordered_by_hand(program: Program, sampler: Call, epochs: Loop) -> bool
     ]
     if any(sampler in options(each) or getattr(each, "attribute", None) == "sampler" for each in written):
         return True
-    dataset = sampler.argument("dataset")
+    dataset = sampler.argument(Parameter.ROWS)
     held = held_by(dataset) if dataset else set()
     shuffles = program.calls(Data.SHUFFLES_IN_PLACE, inside=epochs)
     touched = [each for call in shuffles for each in (call.receiver, *call.given) if each]

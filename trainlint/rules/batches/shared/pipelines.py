@@ -16,7 +16,7 @@ from trainlint.facts.flow.dataflow import direct_uses, is_text
 from trainlint.facts.libraries import last_name
 from trainlint.facts.program import grouped, remembered
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Is, Pipeline, Python, Reuse, Training
+from trainlint.frameworks.roles import Is, Parameter, Pipeline, Python, Reuse, Training
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Reference, Write
 from trainlint.interpreter.values import Call, Container, Function, Tuple, Value
@@ -65,7 +65,7 @@ def cache_earlier(program: Program, cache: Call, stage: Call) -> Codemod | None:
 
 def _can_run_again(program: Program, stage: Call) -> bool:
     """Whether a `map` is made of layers and tensor ops alone, which use nothing up."""
-    function = stage.argument("map_func")
+    function = stage.argument(Parameter.CALLBACK)
     if function is None or not (
         isinstance(function, Function) or program.is_a(function, Is.MODEL) or stage.callback_results
     ):

@@ -13,7 +13,7 @@ from trainlint.facts.order.guards import are_exclusive, runs_every_pass
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import code_at
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Is, Pipeline, Python, Seeds, Training
+from trainlint.frameworks.roles import Is, Parameter, Pipeline, Python, Seeds, Training
 from trainlint.interpreter.alternatives import identity, is_none
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Call, Item, Value
@@ -98,7 +98,7 @@ def _differs_between(program: Program, shuffle: Call, take: Call, skip: Call) ->
     if any(each.partition(".")[0] in LOOKALIKE_PACKAGES for each in makers):
         return False  # when another library's stream reshuffles is not known
     if is_graph_mode(program):  # there, iterators with one seed begin with one order
-        return is_none(shuffle.argument("seed")) and not program.calls(*Seeds)
+        return is_none(shuffle.argument(Parameter.SEED)) and not program.calls(*Seeds)
     # People often cut what they evaluate on in two without noticing that its source shuffles.
     return Pipeline.RESHUFFLES in shuffle.roles or bool(feeds(program, take) or feeds(program, skip))
 

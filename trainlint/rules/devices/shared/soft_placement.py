@@ -94,7 +94,7 @@ def _with_new_config(program: Program, session: Call, given: Value | None) -> Co
         if not isinstance(passed, syntax.Constant):  # another caller may pass a config
             template = f"{{{len(parts)}}} or {template}"
             parts.append(place_of(passed, session))
-    signature = session.row.signature.split()
+    signature = session.row.signature
     position = signature.index("config") if "config" in signature else None
     return SetKeyword(
         place=session.place,

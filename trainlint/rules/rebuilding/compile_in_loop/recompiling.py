@@ -11,7 +11,7 @@ from trainlint.facts.order.guards import guards, repeating_loops, scopes
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import calls_through, compiles_by_mode, is_traced, training_in
 from trainlint.facts.training.updates import loops_hidden_in
-from trainlint.frameworks.roles import Compiles, Graph, Is, Training
+from trainlint.frameworks.roles import Compiles, Graph, Is, Parameter, Training
 from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write
@@ -159,6 +159,8 @@ def _is_loop_of_epochs(program: Program, call: Call, loop: Loop) -> bool:
     """
     if Compiles.MODEL not in call.roles or not only_counts(loop) or not training_in(program, loop):
         return False
-    losses = [each for each in (call.argument("loss"), call.argument("loss_weights")) if each]
+    losses = [
+        each for each in (call.argument(Parameter.LOSS_FUNCTION), call.argument("loss_weights")) if each
+    ]
     freezes = any(write.target == FREEZING_SWITCH for write in program.events(Write, loop))
     return not freezes and not any(changes_with(each, loop) for each in losses)

@@ -11,7 +11,6 @@ from trainlint.facts.models.layers import construction_of, forward_around, untra
 from trainlint.facts.objects.aliases import is_or_holds, objects
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program
-from trainlint.frameworks import lookup
 from trainlint.frameworks.roles import Python, Training
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.events import Write
@@ -85,7 +84,7 @@ def _only_runs(program: Program, use: Node) -> bool:
     if isinstance(use, Partial):
         return isinstance(use.syntax, syntax.Call)  # the framework binds `forward` itself
     if isinstance(use, Attribute):
-        row = lookup.method_row(program.kind(use.base), use.attribute)
+        row = program.catalogue.method(program.kind(use.base), use.attribute)
     elif isinstance(use, Call) and use.receiver:
         row = use.row
     else:

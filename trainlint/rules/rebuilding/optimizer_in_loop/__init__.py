@@ -42,7 +42,7 @@ from trainlint.facts import Program, Report, route, step
 from trainlint.facts.order.guards import repeating_loops
 from trainlint.facts.training.optimizers import keeps_state, steps_of
 from trainlint.facts.training.updates import loops_hidden_in
-from trainlint.frameworks.roles import Training
+from trainlint.frameworks.roles import Parameter, Training
 from trainlint.registry import rule
 from trainlint.rules.rebuilding.optimizer_in_loop.optimizers import make_optimizer_once
 from trainlint.rules.rebuilding.optimizer_in_loop.phases import keeps_training
@@ -58,7 +58,7 @@ from trainlint.rules.rebuilding.optimizer_in_loop.phases import keeps_training
 def check(program: Program) -> Iterator[Report]:
     for call in program.calls(Training.MAKES_OPTIMIZER, Training.STARTS_STATE):
         loop = next(repeating_loops(program, call), None)
-        optimizer = call.argument("tx") or call.receiver or call
+        optimizer = call.argument(Parameter.OPTIMIZER) or call.receiver or call
         if loop is None or not keeps_state(program, optimizer):
             continue
         steps = [each for each in steps_of(program, call.receiver or call) if loop in each.loops]

@@ -16,7 +16,7 @@ from trainlint.facts.order.guards import guards, repeating_loops
 from trainlint.facts.program import Program
 from trainlint.facts.training.optimizers import steps_of, trained_by
 from trainlint.facts.versions.eras import keras_builds_graphs, suggests_old_keras
-from trainlint.frameworks.roles import Rate, Training
+from trainlint.frameworks.roles import Parameter, Rate, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Call, Carried, Container, Function, Instance, Unknown, Value
@@ -102,7 +102,7 @@ def _counts_epochs(program: Program, call: Call, loop: Loop, outer: Loop, traine
 def _codemods(program: Program, call: Call, unit: Value, loops: list[Loop]) -> Iterator[Codemod]:
     loop, trained = loops[0], trained_by(program, call)
     starts_state = Training.STARTS_STATE in call.roles
-    rate = call.argument("lr", "learning_rate")
+    rate = call.argument(Parameter.LEARNING_RATE)
     setting = _rate_setting(program, call, rate, loop) if rate and unit is call else None
     rate_parts = ingredients([rate] if rate else [], loop)
     is_changing = varies(program, rate_parts, loops) or reads_changed_tensor(program, rate_parts, loop)
@@ -155,7 +155,7 @@ def _codemods(program: Program, call: Call, unit: Value, loops: list[Loop]) -> I
 
 def _rate_setting(program: Program, call: Call, rate: Value, loop: Loop) -> Setting | None:
     written = argument_syntax(call, rate)
-    weights = call.argument("params")
+    weights = call.argument(Parameter.WEIGHTS)
     has_own_rates = weights and any(
         isinstance(each, Container)
         and each.collection == "dict"

@@ -30,7 +30,7 @@ _FED_PARAMETERS = {
 
 def written_run(run: Call) -> Run | None:
     """Its session and feed, if it is written as `session.run(...)`, `op.run(...)` or `tensor.eval(...)`."""
-    parameters = run.row.signature.split()
+    parameters = run.row.signature
     if "feed_dict" not in parameters or run.receiver is None or not argument_syntax(run, run.receiver):
         return None
     session = run.argument("session") if "session" in parameters else run.receiver

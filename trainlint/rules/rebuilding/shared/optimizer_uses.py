@@ -17,7 +17,7 @@ from trainlint.facts.objects.aliases import calls_on, is_or_holds, objects, obje
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, latest_before, remembered
 from trainlint.facts.training.optimizers import owners_of, steps_of, trained_by
-from trainlint.frameworks.roles import Is, Python, Training
+from trainlint.frameworks.roles import Is, Parameter, Training
 from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.events import Write
@@ -140,13 +140,13 @@ def is_handed_on(program: Program, optimizer: Call) -> bool:
     """Whether something, such as a scheduler or a wrapper, may count on getting a new one."""
     if Training.STARTS_STATE in optimizer.roles:
         return False
-    known = {Training.UPDATE, Training.USES_OPTIMIZER, Python.HARMLESS}
+    known = {Training.UPDATE, Training.USES_OPTIMIZER}
     for user in direct_uses(program, optimizer):
         if isinstance(user, Call):
             takes_it = user.row.returns and any(
                 Training.FITS in each.roles for each in calls_on(program, user)
             )
-            if user.row.gives or (user.roles.isdisjoint(known) and not takes_it):
+            if user.row.gives or (user.roles.isdisjoint(known) and not (user.keeps_nothing or takes_it)):
                 return True
     return False
 
@@ -186,7 +186,7 @@ def _pass_of(write: Write, optimizer: Call) -> object:
 
 def _weights_of_steps(program: Program, optimizer: Call) -> list[Value]:
     """The weights that each step names, for an optimizer that learns of them only then, as in Keras."""
-    if "params" in optimizer.row.signature:
+    if Parameter.WEIGHTS in optimizer.row.parameters:
         return []
     found = []
     for step in steps_of(program, optimizer):
@@ -252,7 +252,7 @@ def serves_several_models(program: Program, optimizer: Call, loop: Loop) -> bool
 
 def loses_changed_weights(state: Call, carried: Sequence[Carried]) -> bool:
     """Whether a training state holds the weights itself, and the loop changes them outside it."""
-    return state.argument("tx") is not None and not all(
+    return state.argument(Parameter.OPTIMIZER) is not None and not all(
         isinstance(each, Attribute)
         for weights in carried
         if weights.following

@@ -8,7 +8,7 @@ from trainlint.facts.graph_mode.graphs import is_symbolic
 from trainlint.facts.objects.aliases import calls_on, flattened, objects, objects_in
 from trainlint.facts.objects.parts import taken_from
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Graph, Is, Python
+from trainlint.frameworks.roles import Graph, Is
 from trainlint.interpreter.contexts import Context, Loop
 from trainlint.interpreter.events import Reference, Removal, Write
 from trainlint.interpreter.values import Attribute, Call, Constant, Function, Instance, Partial, Value
@@ -114,7 +114,7 @@ def _altered(program: Program, inside: Context, since: int) -> set[Value]:
     owners = [each.owner for each in changes if each.owner and each.index > since]
     found = {each for owner in owners for holder in taken_from(owner) for each in objects(holder)}
     for call in program.events(Call, inside):
-        if call.index > since and call.is_opaque and call.is_discarded and Python.HARMLESS not in call.roles:
+        if call.index > since and call.is_opaque and call.is_discarded and not call.keeps_nothing:
             found.update(objects_in([*call.given, *filter(None, [call.receiver])]))
     return found
 

@@ -13,9 +13,7 @@ from trainlint.facts.flow.dataflow import formula_parts, origins, uses
 from trainlint.facts.flow.gradient_way import passes_gradient, records_gradients
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import is_holder_or_item, is_or_holds, unpacked, writes_to
-from trainlint.facts.objects.makers import may_act_as
 from trainlint.facts.order.guards import always_precedes, guards
-from trainlint.frameworks.pytorch.core import TENSOR
 from trainlint.frameworks.roles import Autograd, Gradients, Is, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Loop, Node
@@ -147,7 +145,7 @@ def _next_step_needs_graph(program: Program, state: Value, steps: Loop) -> bool:
 
 def _inspects_graph(use: Node, after: Node) -> bool:
     if isinstance(use, Call):
-        return use.index > after.index and may_act_as(use, TENSOR, Gradients.WATCHES)
+        return use.index > after.index and use.may_act_as(Gradients.WATCHES)
     return isinstance(use, Attribute) and use.attribute in _GRAPH_ATTRIBUTES
 
 

@@ -12,8 +12,8 @@ from trainlint.facts.objects.aliases import may_be_same, objects, writes_to
 from trainlint.facts.order.guards import guards, repeating_loops
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.tracing.compilation import is_switched_off
-from trainlint.frameworks import lookup
 from trainlint.frameworks.roles import Data, Host, Is, Python, Traced, Tracing, Training
+from trainlint.frameworks.rows import NO_ROW
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Entry, Frame, Guard, Node, Scope
 from trainlint.interpreter.events import Removal, Write
@@ -79,7 +79,7 @@ def _runs_repeatedly(program: Program, scope: Scope) -> bool:
 
 def _is_layer_code(frame: Frame) -> bool:
     owner = frame.function.owner
-    row = lookup.method_row(owner.kind if owner else None, "__call__")
+    row = owner.kind.method("__call__") if owner and owner.kind else NO_ROW
     is_made = bool(owner and any(not each.is_assumed for each in owner.instances))
     return is_made and Traced.WHEN_FITTED in row.roles and row.forwards == frame.function.definition.name
 

@@ -11,7 +11,18 @@ from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.order.guards import guards, repeats_in, scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.tracing.compilation import is_traced, training_in
-from trainlint.frameworks.roles import Data, Graph, Host, Is, Layer, Python, Traced, Tracing, Training
+from trainlint.frameworks.roles import (
+    Data,
+    Graph,
+    Host,
+    Is,
+    Layer,
+    Parameter,
+    Python,
+    Traced,
+    Tracing,
+    Training,
+)
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Loop
 from trainlint.interpreter.events import Write
@@ -82,7 +93,7 @@ def _is_computed(program: Program, value: Value, fetch: Call, loop: Loop) -> boo
 @remembered
 def _losses(program: Program, loop: Loop) -> set[Value]:
     calls = program.calls(Training.BACKWARD, Layer.GRADIENT_OF, inside=loop)
-    losses = [loss for call in calls if (loss := call.argument("loss", "target") or call.subject)]
+    losses = [loss for call in calls if (loss := call.argument(Parameter.LOSS) or call.subject)]
     return {each for loss in losses for each in options(loss)}
 
 

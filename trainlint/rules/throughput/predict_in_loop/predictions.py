@@ -8,7 +8,8 @@ from trainlint.facts.program import Program
 from trainlint.facts.source_code import may_hold_comment, place_of
 from trainlint.facts.versions.eras import declares_tensorflow
 from trainlint.facts.versions.references import makers
-from trainlint.frameworks.keras.core import CALLBACK, MODEL
+from trainlint.frameworks.roles import Parameter
+from trainlint.frameworks.rows import Kind
 from trainlint.interpreter.contexts import Frame
 from trainlint.interpreter.values import Attribute, Call, Instance, Unknown, Value
 from trainlint.rules.throughput.predict_in_loop.dense_arrays import is_dense, is_likely_dense
@@ -17,12 +18,13 @@ _IDLE_FOR_ONE_SAMPLE = ("batch_size", "verbose")  # keywords of `predict`
 _PREDICT_METHOD = "predict"
 _LIGHT_PREDICT_METHOD = "predict_on_batch"  # it sets up no input pipeline
 _PREDICT_HOOK = "predict_step"  # only `predict` casts its input to `float32` first
+_MODEL = "keras.Model"
 _BATCH_PREDICTION_IS_TENSOR = ">=2,<2.2"  # `predict_on_batch` gave no NumPy array
 
 
 def predict_on_batch(program: Program, call: Call) -> Codemod | None:
     """Only `predict` converts sparse matrices and data frames, and other libraries have no such method."""
-    rows = call.argument("x")
+    rows = call.argument(Parameter.ROWS)
     if not (rows and call.receiver and _is_keras_model(call.receiver)):
         return None
     if _is_in_own_predict(call):
@@ -61,7 +63,7 @@ def _is_in_own_predict(call: Call) -> bool:
         isinstance(frame, Frame)
         and frame.function.definition.name == _PREDICT_METHOD
         and any(
-            isinstance(each, Instance) and makers(each, MODEL)
+            isinstance(each, Instance) and makers(each, _MODEL)
             for first in frame.call.arguments[:1]
             for each in objects(first)
         )
@@ -69,13 +71,21 @@ def _is_in_own_predict(call: Call) -> bool:
     )
 
 
+def _is(kind: Kind | None, name: str) -> bool:
+    return kind is not None and kind.name == name
+
+
 def _is_keras_model(model: Value) -> bool:
     """By its making or its annotation: other libraries copy the methods that are evidence of one."""
     found = objects(model)
     return bool(found) and all(
-        (isinstance(each, Unknown) and each.annotated is MODEL)
-        or (isinstance(each, Attribute) and isinstance(each.base, Instance) and each.base.of.kind is CALLBACK)
-        or (makers(each, MODEL) and not _predicts_its_own_way(each))
+        (isinstance(each, Unknown) and _is(each.annotated, _MODEL))
+        or (
+            isinstance(each, Attribute)
+            and isinstance(each.base, Instance)
+            and _is(each.base.of.kind, "keras.Callback")
+        )
+        or (makers(each, _MODEL) and not _predicts_its_own_way(each))
         for each in found
     )
 

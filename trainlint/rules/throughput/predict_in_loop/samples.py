@@ -6,7 +6,7 @@ from trainlint.facts.loops import passes
 from trainlint.facts.order.guards import guards, repeating_loops
 from trainlint.facts.program import Program
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Data, Python, Samples, Training
+from trainlint.frameworks.roles import Data, Parameter, Python, Samples, Training
 from trainlint.interpreter.alternatives import are_equal, is_none, options
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Api, Call, Constant, Container, Item, Operation, Slice, Tuple, Value
@@ -18,7 +18,7 @@ _FEW_SAMPLES = 10
 
 def sample_loop(program: Program, prediction: Call) -> Loop | None:
     """The loop that has one model predict sample after sample."""
-    batch, model = prediction.argument("x"), prediction.receiver
+    batch, model = prediction.argument(Parameter.ROWS), prediction.receiver
     if not (prediction.loops and batch and model):
         return None
     inputs = batch.contents if isinstance(batch, Container) and batch.is_exact else [batch]
@@ -48,7 +48,7 @@ def _is_occasional(call: Call, loop: Loop) -> bool:
 def _is_epoch(program: Program, loop: Loop) -> bool:
     """Whether each pass fits a whole data set that was there before."""
     return loop.sort == "epoch" or any(
-        (data := fit.argument("x")) and is_same_each_pass(data, loop)
+        (data := fit.argument(Parameter.ROWS)) and is_same_each_pass(data, loop)
         for fit in program.calls(Training.FITS, inside=loop)
     )
 

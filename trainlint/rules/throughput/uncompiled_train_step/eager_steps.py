@@ -67,7 +67,7 @@ def _may_be_compiled(program: Program, call: Call) -> bool:
 
 
 def _is_unknown_wrapper(scope: Scope) -> bool:
-    return isinstance(scope.value, Call) and scope.value.wrapped is not None and not scope.roles
+    return isinstance(scope.value, Call) and scope.value.wrapped is not None and not scope.is_described
 
 
 @remembered

@@ -10,7 +10,7 @@ from trainlint.facts.flow.dataflow import inputs
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.conditions import Outcome, conditions
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Is, Python, Training, Weights
+from trainlint.frameworks.roles import Is, Parameter, Python, Training, Weights
 from trainlint.interpreter.values import Call
 from trainlint.rules.training.best_weights_lost.best_weights import views_in
 
@@ -48,7 +48,7 @@ def _saves_model(program: Program, call: Call) -> bool:
 
 def _is_late(program: Program, save: Call, contest: Contest, limit: Outcome) -> bool:
     """A path that calls the checkpoint the best or the last one says what it is meant to hold."""
-    path = save.argument("path")
+    path = save.argument(Parameter.PATH)
     words = " ".join(text_pieces(program, path)).lower() if path else ""
     if limit in conditions(program, save):
         return not any(word in words for word in ("last", "latest", "final"))
@@ -62,6 +62,6 @@ def _may_keep_weights(program: Program, call: Call, contest: Contest) -> bool:
         return False
     touches_model = any(program.is_a(each, Is.MODEL) for each in (call.receiver, *call.given))
     if improvement_around(program, call) or contest.test in call.given:
-        return touches_model or Python.HARMLESS not in call.roles or Weights.VIEW in call.roles
+        return touches_model or not call.keeps_nothing or Weights.VIEW in call.roles
     knows_score = call.index > contest.test.index or not set(call.given).isdisjoint(inputs(contest.test))
     return call.is_opaque and touches_model and knows_score

@@ -17,7 +17,7 @@ from trainlint.facts.order.conditions import conditions
 from trainlint.facts.order.guards import are_exclusive
 from trainlint.facts.program import latest_before
 from trainlint.facts.source_code import names_in
-from trainlint.frameworks.roles import Training, Weights
+from trainlint.frameworks.roles import Parameter, Training, Weights
 from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.events import Exit, Reference, Write
@@ -134,7 +134,7 @@ def _first_score_wins(best: Value) -> bool:
 
 def may_be_read_back(program: Program, save: Call) -> bool:
     """Whether a later call loads weights, or is given the path of the save."""
-    path = save.argument("path")
+    path = save.argument(Parameter.PATH)
     pieces = set(text_pieces(program, path)) if path else set()
     return any(
         not call.roles.isdisjoint(LOADS)

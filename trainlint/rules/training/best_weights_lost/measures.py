@@ -5,7 +5,7 @@ from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import carries_numbers, inputs, is_stand_in, origins
 from trainlint.facts.libraries import last_name, package_of
 from trainlint.facts.program import Program
-from trainlint.frameworks.pytorch.core import LOSS_MODULE
+from trainlint.frameworks.roles import Is
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import (
     Call,
@@ -61,7 +61,7 @@ def _is_error(program: Program, value: Value) -> bool:
         case Call(subject=Value() as base) if last_name(value) in _MAGNITUDES:
             return _is_difference(base)
         case Call(method="__call__", receiver=Value() as criterion):
-            return program.kind(criterion) is LOSS_MODULE
+            return program.is_a(criterion, Is.LOSS_MODULE)
     return isinstance(value, Call) and last_name(value) in LOSS_NAMES and package_of(value) == "torch"
 
 

@@ -9,8 +9,7 @@ from trainlint.facts.libraries import last_name
 from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.program import Program
-from trainlint.frameworks.pytorch.core import LOSS_MODULE
-from trainlint.frameworks.roles import Training
+from trainlint.frameworks.roles import Is, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Call, Carried, Choice, Container, Item, Operation, Value
 from trainlint.rules.training.best_weights_lost.measures import LOSS_NAMES, Aim, are_known_measures
@@ -70,7 +69,7 @@ def _takes_one_of(call: Call, models: list[Value]) -> bool:
 def _runs_another_model(program: Program, call: Call, own: set[Value]) -> bool:
     if call.receiver is None or call.roles.isdisjoint({Training.FORWARD, Training.PREDICT}):
         return False
-    return program.kind(call.receiver) is not LOSS_MODULE and not objects(call.receiver) <= own
+    return not program.is_a(call.receiver, Is.LOSS_MODULE) and not objects(call.receiver) <= own
 
 
 def _formula(program: Program, scores: list[Value]) -> list[Value]:

@@ -11,7 +11,7 @@ from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, origins
 from trainlint.facts.objects.aliases import member_of
 from trainlint.facts.order.guards import are_exclusive, guards
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Chance, Data, Draws, Is, Pipeline, Ranks, Role
+from trainlint.frameworks.roles import Chance, Data, Draws, Is, Parameter, Pipeline, Ranks, Role
 from trainlint.interpreter.alternatives import identity, is_none, options
 from trainlint.interpreter.contexts import Frame, Loop, Node
 from trainlint.interpreter.values import (
@@ -83,7 +83,7 @@ def _in_loaders(program: Program) -> Iterator[Duplication]:
     if not program.calls(Ranks.SHARES_GRADIENTS) or program.calls(Ranks.SAMPLER, Ranks.MANAGES_LOADER):
         return
     for loader in program.calls(Data.MAKES_LOADER):
-        dataset = loader.argument("dataset")
+        dataset = loader.argument(Parameter.ROWS)
         chosen = (loader.argument(name) for name in _CHOOSING_PARAMETERS)
         if loader.spread or dataset is None or not all(map(is_none, chosen)):
             continue

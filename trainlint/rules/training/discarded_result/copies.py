@@ -254,7 +254,7 @@ def _stays_on_host(program: Program, use: Node) -> bool:
         return True
     if Training.FORWARD not in use.roles or use.receiver is None or (use.frame and use.frame.function.owner):
         return False
-    is_made_here = all(isinstance(each, Instance) or each.roles for each in objects(use.receiver))
+    is_made_here = all(isinstance(each, Instance) or each.is_described for each in objects(use.receiver))
     return is_made_here and not any(
         Python.SAME_OBJECT in each.roles for each in calls_on(program, use.receiver)
     )

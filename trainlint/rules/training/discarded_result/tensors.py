@@ -5,8 +5,8 @@ from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.objects.aliases import calls_on, objects, row_of
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
-from trainlint.frameworks import lookup
 from trainlint.frameworks.roles import Autograd, Effect, Is, Layer, Python, Training
+from trainlint.frameworks.rows import NO_ROW
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Attribute, Call, Element, Item, Operation, Value
@@ -49,7 +49,7 @@ def _is_field(program: Program, use: Node) -> bool:
     return (
         isinstance(use, Attribute)
         and not program.is_a(use, Is.METADATA)
-        and not lookup.method_row(None, use.attribute).roles
+        and program.catalogue.method(None, use.attribute) is NO_ROW
     )
 
 

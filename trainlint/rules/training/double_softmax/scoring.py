@@ -9,8 +9,7 @@ from trainlint.facts.objects.aliases import applications, calls_on, objects, row
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.versions.eras import keras_keeps_logits
-from trainlint.frameworks import lookup
-from trainlint.frameworks.roles import Loss, Output, Role, Training
+from trainlint.frameworks.roles import Loss, Output, Parameter, Role, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Call, Carried, Constant, Value
 from trainlint.rules.training.double_softmax.outputs import Ending, endings_of_model, endings_of_scores
@@ -46,7 +45,7 @@ def scorings(program: Program) -> Iterator[Scoring]:
         if expects is None or _only_picks(program, loss, expects):
             continue
         for use in _uses_of_loss(program, loss):
-            scores = use.argument("y_pred", "logits", "input") or next(iter(use.arguments), None)
+            scores = use.argument(Parameter.SCORES, "logits") or next(iter(use.arguments), None)
             if scores and (endings := endings_of_scores(program, scores)):
                 yield Scoring(use, expects, loss.roles, endings)
     for pairing in program.calls(Loss.PAIRS_WITH_MODEL):
@@ -81,13 +80,13 @@ def _only_picks(program: Program, loss: Call, expects: Role) -> bool:
 
 
 def _paired(program: Program, pairing: Call) -> Iterator[Scoring]:
-    model = pairing.receiver or pairing.argument("network", "backbone")
-    loss = pairing.argument("loss", "loss_fn")
+    model = pairing.argument(Parameter.MODEL)
+    loss = pairing.argument(Parameter.LOSS_FUNCTION)
     if model is None or loss is None or (pairing.receiver and not _may_be_fitted(program, model)):
         return
     [only, *others] = options(loss)
     if isinstance(only, Constant):
-        roles = lookup.function_row(_LOSSES_BY_NAME.get(str(only.value), "")).roles
+        roles = program.catalogue.function(_LOSSES_BY_NAME.get(str(only.value), "")).roles
     else:
         roles = row_of(only).roles or only.roles
     if others or roles.isdisjoint(_EXPECTATIONS):

@@ -22,7 +22,7 @@ from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.optimizers import owners_of
 from trainlint.facts.training.steps import optimizer_steps
 from trainlint.facts.training.weights import models_of
-from trainlint.frameworks.roles import Autograd, Gradients, Is, Tracing, Training
+from trainlint.frameworks.roles import Autograd, Gradients, Is, Parameter, Tracing, Training
 from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.values import Attribute, Call, Instance, Item, Operation, Tuple, Unknown, Value
 
@@ -58,7 +58,7 @@ def _objectives(program: Program) -> list[Objective]:
     found = [
         Objective(call, loss, _trained_at(program, call))
         for call in program.calls(Training.BACKWARD, Gradients.RETURNS)
-        if (loss := call.argument("target") or loss_of(call))
+        if (loss := loss_of(call))
     ]
     return [*found, *_of_gradient_functions(program), *_left_to_trainers(program)]
 
@@ -96,7 +96,7 @@ def _left_to_trainers(program: Program) -> Iterator[Objective]:
     for fit in program.calls(Training.FITS):
         trainer = fit.receiver
         if isinstance(trainer, Call) and trainer.callback_results:
-            optimizer = trainer.argument("optimizer")
+            optimizer = trainer.argument(Parameter.OPTIMIZER)
             trained = models_of(program, optimizer) if optimizer else frozenset()
             yield Objective(fit, trainer.callback_results[0], trained)
 

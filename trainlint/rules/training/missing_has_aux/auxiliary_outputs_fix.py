@@ -27,7 +27,7 @@ def set_has_aux(program: Program, wrapper: Call) -> Codemod | None:
     if Gradient.NEEDS_ONE_OUTPUT in wrapper.roles and any(map(_starts_with_score, calls)):
         return None
     is_only_reading = _gives_value(wrapper) and not any(map(_may_end_with_loss, calls))
-    parameters = wrapper.row.signature.split()
+    parameters = wrapper.row.signature
     return SetKeyword(
         safe=Gradient.NEEDS_ONE_OUTPUT in wrapper.roles and is_only_reading,
         message="Pass `has_aux=True`",

@@ -17,7 +17,7 @@ from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import is_read_in
 from trainlint.facts.training.optimizers import owners_of, trained_by
-from trainlint.frameworks.roles import Graph, Layer, Loss, Mode, Tracing, Training
+from trainlint.frameworks.roles import Graph, Layer, Loss, Mode, Parameter, Tracing, Training
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (
@@ -87,9 +87,7 @@ def _lacks_flag(call: Call, model: Value) -> bool:
     if any(isinstance(each, Constant) and isinstance(each.value, bool) for each in call.given):
         return False
     for method in map(own_call_method, objects(model)):
-        names = (
-            [each.name for each in method.definition.parameters[1:]] if method else call.row.signature.split()
-        )
+        names = [each.name for each in method.definition.parameters[1:]] if method else call.row.signature
         if TRAINING_FLAG in names[: len(call.arguments)]:
             return False
     return True
@@ -230,13 +228,13 @@ def unflagged_ops(program: Program) -> Iterator[Unflagged]:
     """Layers of a graph that lie before a training op, and were built without the flag."""
     ops = [call for call in program.calls(Layer.OP_NEEDS_TRAINING_FLAG) if _is_built_for_inference(call)]
     for training in program.calls(Graph.TRAIN_OP) if ops else ():
-        loss = training.argument("loss")
+        loss = training.argument(Parameter.LOSS)
         feeding = set(origins([loss], lambda each: passes_gradient(program, each))) if loss else set()
         yield from (Unflagged(op, op, training) for op in ops if op in feeding)
 
 
 def _is_built_for_inference(call: Call) -> bool:
-    by_position = len(call.arguments) > len(call.row.signature.split())
+    by_position = len(call.arguments) > len(call.row.signature)
     return not (
         call.spread or by_position or TRAINING_FLAG in call.keywords or FREEZING_SWITCH in call.keywords
     )

@@ -93,7 +93,7 @@ def _may_accumulate_for_it(program: Program, backward: Call, update: Call) -> bo
         or may_be_given_loss
         or bool(program.calls(Gradients.SKIPS_STEPS, inside=loop))
         or any(
-            not update.is_inside(scope) and (not scope.roles or Gradients.AMPLIFIES in scope.roles)
+            not update.is_inside(scope) and (not scope.is_described or Gradients.AMPLIFIES in scope.roles)
             for scope in own_scopes
         )
     )

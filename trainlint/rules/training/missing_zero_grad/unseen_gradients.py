@@ -10,7 +10,7 @@ from trainlint.facts.libraries import is_standard_library, last_name, names_fram
 from trainlint.facts.objects.aliases import flattened
 from trainlint.facts.program import Program
 from trainlint.facts.training.steps import OptimizerStep, backwards
-from trainlint.frameworks.roles import Is, Python, Training
+from trainlint.frameworks.roles import Is, Training
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Call, Function, Generator, Instance, Value
 
@@ -52,7 +52,7 @@ def _is_given_a_model(program: Program, call: Call) -> bool:
 
 def _is_out_of_sight(call: Call) -> bool:
     is_known = is_standard_library(call) or names_framework_member(call.callee) or is_text(call)
-    return call.is_opaque and not (is_known or Python.HARMLESS in call.roles)
+    return call.is_opaque and not (is_known or call.keeps_nothing)
 
 
 def _may_back_propagate(program: Program, call: Call, is_late: bool = False) -> bool:

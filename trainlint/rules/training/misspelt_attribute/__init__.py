@@ -36,12 +36,6 @@ from trainlint.facts.effects.misspellings import Setting, misspellings
 from trainlint.registry import rule
 from trainlint.rules.training.misspelt_attribute.misspellings_fix import correct_attribute
 
-_TITLES = {
-    "keras.Layer": "Keras layer",
-    "torch.Module": "PyTorch module",
-    "torch.Optimizer": "PyTorch optimizer",
-}
-
 
 @rule("TL519", "misspelt-attribute", frameworks=("Keras", "PyTorch", "MindSpore"), fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
@@ -50,7 +44,7 @@ def check(program: Program) -> Iterator[Report]:
         if isinstance(meant, Setting):
             cause, instead = f"Nothing reads `{write.target}`", f"{owner}.{meant.name} = ..."
         else:
-            cause = f"A {_TITLES[meant.owner]} does not read `{write.target}`"
+            cause = f"A {program.catalogue.kind(meant.owner).title} does not read `{write.target}`"
             instead = meant.instead.format(owner=owner, value="...")
         yield Report(
             write,

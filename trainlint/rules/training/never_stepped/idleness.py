@@ -22,7 +22,7 @@ from trainlint.facts.training.steps import (
 )
 from trainlint.facts.training.updates import updates
 from trainlint.facts.training.weights import models_of, weights_behind
-from trainlint.frameworks.roles import Gradients, Graph, Python, Schedule, Tracing, Training
+from trainlint.frameworks.roles import Gradients, Graph, Parameter, Schedule, Tracing, Training
 from trainlint.interpreter.contexts import Entry, Frame, Loop, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Value
@@ -34,7 +34,7 @@ def is_idle(program: Program, made: Value) -> bool:
     return (
         all(
             Schedule.ADVANCES not in call.roles
-            and not call.roles.isdisjoint({Python.HARMLESS, Training.LOADS_STATE})
+            and (call.keeps_nothing or Training.LOADS_STATE in call.roles)
             and Training.UPDATE not in call.roles
             for call in calls_on(program, made)
         )
@@ -52,8 +52,8 @@ def _takes_over(user: Node, made: Value) -> bool:
         and maker_of(user) is Maker.DESCRIBED
         and user.result is None
         and user.row.gives is None
-        and user.roles.isdisjoint({Python.HARMLESS, Schedule.MAKES})
-        and any(may_be_same(each, made) for each in user.given)
+        and Schedule.MAKES not in user.roles
+        and any(may_be_same(argument, made) for argument in user.kept_arguments)
     )
 
 
@@ -146,7 +146,7 @@ def _gradients_without_updates(program: Program, entry: Entry) -> list[Call]:
 
 def scheduled_step(program: Program, scheduler: Call) -> Call | None:
     """A repeated step of the scheduler's optimizer, unless another scheduler or a setting is in charge."""
-    optimizer = scheduler.argument("optimizer")
+    optimizer = scheduler.argument(Parameter.OPTIMIZER)
     if optimizer is None:
         return None
     by_optimizer = _schedulers(program)
@@ -166,7 +166,9 @@ def scheduled_step(program: Program, scheduler: Call) -> Call | None:
 def _schedulers(program: Program) -> dict[Value, list[Call]]:
     """Those of each optimizer."""
     made = program.calls(Schedule.MAKES)
-    return grouped((each, call) for call in made for each in objects(call.argument("optimizer") or call))
+    return grouped(
+        (each, call) for call in made for each in objects(call.argument(Parameter.OPTIMIZER) or call)
+    )
 
 
 def _has_use_switched_off(program: Program, made: Value, loop: Loop) -> bool:

@@ -75,7 +75,9 @@ def _may_be_left_out(program: Program, call: Call) -> bool:
     """A result matters only where it is stored, and the body of a followed call is judged by itself."""
     if Weights.SAVES in call.roles:
         return not may_be_read_back(program, call)
-    is_optional = not call.roles.isdisjoint({*LOADS, Selection.STOPS, Python.HARMLESS}) or call.api in _EXITS
+    is_optional = (
+        call.keeps_nothing or not call.roles.isdisjoint({*LOADS, Selection.STOPS}) or call.api in _EXITS
+    )
     only_reports = is_text(call) or (call.api or f".{call.method}").endswith(REPORTING)
     return is_optional or only_reports or bool(call.function) or not call.is_discarded
 

@@ -10,7 +10,7 @@ from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.libraries import last_name
 from trainlint.facts.order.guards import always_precedes
 from trainlint.facts.program import remembered
-from trainlint.frameworks.roles import Python, Weights
+from trainlint.frameworks.roles import Parameter, Python, Weights
 from trainlint.interpreter.alternatives import are_equal
 from trainlint.interpreter.contexts import Guard
 from trainlint.interpreter.events import Assertion, Exit, Write
@@ -69,7 +69,7 @@ def _is_report(program: Program, call: Call) -> bool:
     if call.function or is_text(call):
         return True
     if Weights.SAVES in call.roles:
-        path = call.argument("path")
+        path = call.argument(Parameter.PATH)
         return path is not None and _has_a_folder(program, path, call)
     if last_name(call) in _FOLDER_MAKERS:
         return getattr(call.keywords.get("exist_ok"), "value", None) is True

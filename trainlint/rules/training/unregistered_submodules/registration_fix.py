@@ -49,7 +49,7 @@ def container_for(program: Program, found: Unregistered) -> str | None:
         if found.weights in found.contents and program.is_a(found.weights, Is.TENSOR)
         else "layers"
     )
-    names = (_CONTAINERS.get((each.name, f"{shape} of {holds}")) for each in (kind.lineage if kind else ()))
+    names = (_CONTAINERS.get((name, f"{shape} of {holds}")) for name in (kind.ancestry if kind else ()))
     return next(filter(None, names), None)
 
 

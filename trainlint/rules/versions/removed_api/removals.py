@@ -8,7 +8,6 @@ from trainlint.facts import Program
 from trainlint.facts.versions.eras import keras_package
 from trainlint.facts.versions.references import allows_for_absence, makers, patched_names, references
 from trainlint.findings import Place
-from trainlint.frameworks.keras.core import MODEL
 from trainlint.interpreter.values import Call
 from trainlint.rules.versions.removed_api.removed import Removal, method_removals, name_removals
 
@@ -34,7 +33,7 @@ def removed_methods(program: Program) -> Iterator[RemovedUse]:
     for call in program.events(Call):
         if not (call.receiver and call.method in method_removals() and call.function is None):
             continue
-        packages = {keras_package(name) for name in makers(call.receiver, MODEL) or ()}
+        packages = {keras_package(name) for name in makers(call.receiver, "keras.Model") or ()}
         removal = method_removals()[call.method].get(packages.pop() or "") if len(packages) == 1 else None
         declared = _lacking(program, removal, call.place.path) if removal else None
         if removal and declared and not allows_for_absence(program, call):

@@ -1,1 +1,0 @@
-"""JAX, with Flax, Optax and Equinox."""

@@ -1,1 +1,0 @@
-"""The attributes that Keras reads."""

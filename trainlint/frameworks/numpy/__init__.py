@@ -1,1 +1,0 @@
-"""NumPy, and the data helpers of scikit-learn and pandas."""

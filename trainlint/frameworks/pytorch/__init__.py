@@ -1,1 +1,0 @@
-"""PyTorch, with Lightning, Accelerate and Transformers."""

@@ -1,0 +1,137 @@
+"""The form of a model file, as docs/models.md describes it. Lists of names are text, split at white space."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import field
+
+from trainlint.frameworks.reading import Record
+from trainlint.frameworks.roles import Parameter, roles_named
+from trainlint.frameworks.rows import RECEIVER, Gives, Keeps, Period, Wraps
+
+# These take the place of a kind in `of`.
+ANY = "any"  # every object, whatever its kind
+UNKNOWN = "unknown"  # an object whose kind is not known
+GUESSED = "guessed"  # what a method that no row describes may do, to go by its name
+NOT_KINDS = (ANY, UNKNOWN, GUESSED)
+
+KEYWORD_ONLY = "*"  # in a signature, as in Python
+
+
+class CallTable(Record, frozen=True, kw_only=True):
+    """What some functions or methods have in common. See `Row` for the fields."""
+
+    names: str  # `*` is any one name, and `**` any dotted name
+    excluding: str = ""
+    roles: tuple[str, ...] = ()
+    keeps: Keeps | tuple[str, ...] | None = None
+    returns: str | None = None
+    signature: str = ""
+    parameters: dict[Parameter, str] = field(default_factory=dict)
+    gives: Gives | None = None
+    wraps: Wraps | None = None
+    forwards: str = ""
+    note: str = ""
+
+    def __post_init__(self) -> None:
+        roles_named(self.roles)
+        declared = {RECEIVER, *self.signature.split()} - {KEYWORD_ONLY}
+        kept = self.keeps if isinstance(self.keeps, tuple) else ()
+        for name in (*" ".join(self.parameters.values()).split(), *kept):
+            if name not in declared:
+                raise ValueError(f"The parameter `{name}` is not in the signature")
+
+
+class FunctionTable(CallTable, frozen=True):
+    owners: str = field(name="in")  # modules or classes
+
+
+class MethodTable(CallTable, frozen=True):
+    owners: str = field(name="of")  # kinds
+
+
+class AttributeTable(Record, frozen=True):
+    of: str
+    names: str
+    kind: str
+
+
+class HookTable(Record, frozen=True):
+    of: str
+    names: str
+    every: Period
+    inside: tuple[str, ...] = ()
+    then: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        roles_named(self.inside + self.then)
+
+
+class KindTable(Record, frozen=True):
+    title: str
+    parent: str | None = None
+    traits: tuple[str, ...] = ()
+    item: str | None = None
+    arithmetic: str | None = None
+
+    def __post_init__(self) -> None:
+        roles_named(self.traits)
+
+
+class EvidenceTable(Record, frozen=True):
+    """An object of unknown origin is of `kind` if it gets all the methods of one of `uses`.
+
+    `run(feed_dict)` stands for a call of `run` with that keyword.
+    """
+
+    kind: str
+    uses: tuple[str, ...]
+
+
+class ModelFile(Record, frozen=True):
+    format: Literal[1]
+    frameworks: str = ""  # top-level names that mean the library, whatever a project calls its own files
+    wrapped_attributes: str = ""  # where wrappers of models keep the model
+    aliases: dict[str, str] = field(default_factory=dict)  # for a canonical name, its other spellings
+    kinds: dict[str, KindTable] = field(default_factory=dict)
+    functions: tuple[FunctionTable, ...] = ()
+    methods: tuple[MethodTable, ...] = ()
+    attributes: tuple[AttributeTable, ...] = ()
+    hooks: tuple[HookTable, ...] = ()
+    evidence: tuple[EvidenceTable, ...] = ()
+
+    def kinds_named(self) -> Iterator[tuple[str, str]]:
+        """Each name that has to be a kind, with its place in the file."""
+        for place, owner in self._members():
+            if owner not in NOT_KINDS:
+                yield place, owner
+        for name, kind in self.kinds.items():
+            named = {"parent": kind.parent, "item": kind.item, "arithmetic": kind.arithmetic}
+            yield from ((f"kinds.{name}.{key}", other) for key, other in named.items() if other)
+        for key, calls in ("functions", self.functions), ("methods", self.methods):
+            yield from ((f"{key}[{at}].returns", row.returns) for at, row in enumerate(calls) if row.returns)
+        yield from ((f"attributes[{at}].kind", table.kind) for at, table in enumerate(self.attributes))
+        yield from ((f"evidence[{at}].kind", table.kind) for at, table in enumerate(self.evidence))
+
+    def names_described(self) -> Iterator[tuple[str, str]]:
+        """Each module, kind or spelling that the file says something about, with its place in the file."""
+        yield from self._members()
+        yield from (("frameworks", name) for name in self.frameworks.split())
+        yield from (("wrapped-attributes", ANY) for _ in self.wrapped_attributes.split())
+        yield from ((f"evidence[{at}]", UNKNOWN) for at in range(len(self.evidence)))
+        yield from ((f"kinds.{name}", name) for name in self.kinds)
+        for name, spellings in self.aliases.items():
+            yield from ((f"aliases.{name}", spelling) for spelling in spellings.split())
+        for at, row in enumerate(self.functions):
+            yield from ((f"functions[{at}].in", module) for module in row.owners.split())
+
+    def _members(self) -> Iterator[tuple[str, str]]:
+        owners = {
+            "methods": [table.owners for table in self.methods],
+            "attributes": [table.of for table in self.attributes],
+            "hooks": [table.of for table in self.hooks],
+        }
+        for key, listed in owners.items():
+            yield from (
+                (f"{key}[{at}].of", kind) for at, kinds in enumerate(listed) for kind in kinds.split()
+            )

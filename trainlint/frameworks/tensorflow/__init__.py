@@ -1,1 +1,0 @@
-"""TensorFlow 1 and 2."""

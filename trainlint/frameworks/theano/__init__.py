@@ -1,1 +1,0 @@
-"""Theano, and its heirs Aesara and PyTensor."""

@@ -1,1 +1,0 @@
-"""Theano and its successors read their flags when they are imported."""
