@@ -72,11 +72,13 @@ class Catalogue:
         patterns = [".".join([*parts[:depth], "**"]) for depth in range(1, len(parts))]
         patterns += [".".join([*parts[:-1], "*"]), name]
         indexes = [library.functions for library in self._libraries(name)]
-        return self._row(_tables(indexes, patterns, name))
+        return self._row(parts[-1], _tables(indexes, patterns, name))
 
     def method(self, kind: Kind | None, name: str) -> Row:
         """The row of a method on an object of `kind`, or of unknown kind."""
-        return self._row(table for owner in _owners(kind) for table in self._method_tables(owner, name))
+        return self._row(
+            name, (table for owner in _owners(kind) for table in self._method_tables(owner, name))
+        )
 
     def guessed_roles(self, method: str) -> frozenset[Role]:
         """The roles that a method of this name may have, where no row describes it."""
@@ -178,12 +180,13 @@ class Catalogue:
         name = f"{owner}.{method}"
         return _tables([library.methods for library in self._libraries(owner)], [f"{owner}.*", name], name)
 
-    def _row(self, found: Iterable[CallTable]) -> Row:
+    def _row(self, name: str, found: Iterable[CallTable]) -> Row:
         """Roles add up. Of the tables that set any other field, the last is the most specific, and wins."""
         tables = list(found)
         if not tables:
             return NO_ROW
         returns, signature = _last(tables, "returns"), _last(tables, "signature") or ""
+        note = _last(tables, "note") or ""
         parameters = {
             role: tuple(names.split()) for table in tables for role, names in table.parameters.items()
         }
@@ -196,14 +199,14 @@ class Catalogue:
             gives=_last(tables, "gives"),
             wraps=_last(tables, "wraps"),
             forwards=_last(tables, "forwards") or "",
-            note=_last(tables, "note") or "",
+            note=note.get(name, "") if isinstance(note, dict) else note,
         )
 
     @cached_property
     def _guesses(self) -> dict[str, frozenset[Role]]:
         tables = (table for library in self._general for table in library.file.methods)
         names = {name for table in tables if GUESSED in table.owners.split() for name in table.names.split()}
-        return {name: self._row(self._method_tables(GUESSED, name)).roles for name in names}
+        return {name: self._row(name, self._method_tables(GUESSED, name)).roles for name in names}
 
     @cached_property
     def _evidence(self) -> list[tuple[frozenset[str], str]]:

@@ -31,10 +31,12 @@ class CallTable(Record, frozen=True, kw_only=True):
     gives: Gives | None = None
     wraps: Wraps | None = None
     forwards: str = ""
-    note: str = ""
+    note: str | dict[str, str] = ""  # one for all the names, or one for each
 
     def __post_init__(self) -> None:
         roles_named(self.roles)
+        if isinstance(self.note, dict) and self.note.keys() != set(self.names.split()):
+            raise ValueError("The keys of `note` are not the `names`")
         declared = {RECEIVER, *self.signature.split()} - {KEYWORD_ONLY}
         kept = self.keeps if isinstance(self.keeps, tuple) else ()
         for name in (*" ".join(self.parameters.values()).split(), *kept):
