@@ -13,7 +13,7 @@ from trainlint.engine.workspace import Workspace
 from trainlint.facts import Program, Report
 from trainlint.facts.source_code import bound_names
 from trainlint.findings import Edit, Fix, Place
-from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.contexts import Node, Site
 from trainlint.interpreter.switches import switches
 
 _DEEPEST_SWITCH = 4  # opening a branch may show further switches inside it
@@ -31,7 +31,7 @@ class Offer:
 
 def with_switches_open(workspace: Workspace, program: Program) -> Program | None:
     """`program` itself if it has no switch; none if they nest too deeply."""
-    opened: frozenset[Place] = frozenset()
+    opened: frozenset[Site] = frozenset()
     for _ in range(_DEEPEST_SWITCH + 1):
         more = switches(program.trace.decisions) - opened
         if not more:

@@ -4,12 +4,12 @@ from functools import cache, partial
 
 from trainlint.engine.workspace import Workspace
 from trainlint.facts import Program
-from trainlint.findings import Place
+from trainlint.interpreter.contexts import Site
 from trainlint.interpreter.entries.following import follow
 
 
-def program_of(workspace: Workspace, path: str, opened: frozenset[Place] = frozenset()) -> Program:
+def program_of(workspace: Workspace, path: str, opened: frozenset[Site] = frozenset()) -> Program:
     """The literals at `opened` are taken to be unknown."""
     trace, kinds = follow(workspace, path, opened)
     others = cache(partial(program_of, workspace))
-    return Program(trace, kinds, workspace.read, workspace.declarations, others)
+    return Program(trace, kinds, workspace.read, workspace.summary, workspace.declarations, others)

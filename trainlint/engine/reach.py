@@ -10,6 +10,7 @@ from trainlint.engine.results import Callee, FunctionKey, Reach, Target, Usage, 
 from trainlint.facts import Program
 from trainlint.facts.frames import frames_around
 from trainlint.facts.libraries import is_from_absent_module
+from trainlint.facts.program import grouped
 from trainlint.facts.source_code import names_in
 from trainlint.findings import Fix, Place
 from trainlint.interpreter.alternatives import options
@@ -61,7 +62,7 @@ def _handled_files(program: Program) -> Iterator[str]:
 
 
 def _class_key(of: Class) -> FunctionKey:
-    return of.context.path, of.syntax.span[0]
+    return of.site
 
 
 def _inherited(of: Class) -> Iterator[FunctionKey]:
@@ -69,7 +70,7 @@ def _inherited(of: Class) -> Iterator[FunctionKey]:
     for base in of.lineage[1:]:
         for each in base.definition.body if base.definition else ():
             if isinstance(each, syntax.Function) and each.name not in of.members.values:
-                yield base.context.path, each.span[0]
+                yield base.context.path, each.number
 
 
 def _callable_names(code: syntax.Syntax) -> list[str]:
@@ -105,6 +106,7 @@ class Runs:
 
     def __init__(self, program: Program) -> None:
         self._program = program
+        self._on_row: dict[str, dict[int, list[syntax.Syntax]]] = {}  # only for files that a fix edits
 
     def reach(self, fix: Fix, faults: Sequence[Node], *, suits_every_run: bool) -> Reach | None:
         """None if the top level runs the edited code in a way that asks for no such fix.
@@ -134,16 +136,23 @@ class Runs:
     def _runs_of(self, site: Place) -> set[Context]:
         """Those of the innermost statement in which `site` starts."""
         start = site.span[:2]
-        on_row = self._statements.get((site.path, start[0]), {})
+        runs = self._statements.get(site.path, {})
+        if site.path not in self._on_row:
+            self._on_row[site.path] = grouped(
+                (row, statement)
+                for statement in runs
+                for row in range(statement.span[0], statement.span[2] + 1)
+            )
+        on_row = self._on_row[site.path].get(start[0], ())
         around = [each for each in on_row if each.span[:2] <= start < each.span[2:]]
-        return on_row[max(around, key=lambda each: each.span[:2])] if around else set()
+        return runs[max(around, key=lambda each: each.span[:2])] if around else set()
 
     @cached_property
-    def _statements(self) -> dict[tuple[str, int], dict[syntax.Syntax, set[Context]]]:
-        """For each row of each file, the statements on it with their runs. A `def` runs when it is called."""
+    def _statements(self) -> dict[str, dict[syntax.Syntax, set[Context]]]:
+        """The statements of each file with their runs. A `def` runs when it is called."""
         met = {(each.context, each.statement) for each in self._program.trace.events}
         met.update((each, each.function.definition) for each in self._program.events(Frame))
-        runs: dict[tuple[str, syntax.Syntax], set[Context]] = defaultdict(set)
+        runs: dict[str, dict[syntax.Syntax, set[Context]]] = defaultdict(dict)
         for context, statement in met:
             run = context
             while not isinstance(run, _RUNS):
@@ -151,12 +160,8 @@ class Runs:
             is_definition = isinstance(statement, (syntax.Function, syntax.Class))
             is_called = isinstance(run, Frame) and run.function.definition is statement
             if context.root.sort != "import" and (is_called or not is_definition):
-                runs[context.path, statement].add(run)
-        rows: dict[tuple[str, int], dict[syntax.Syntax, set[Context]]] = defaultdict(dict)
-        for (path, statement), contexts in runs.items():
-            for row in range(statement.span[0], statement.span[2] + 1):
-                rows[path, row][statement] = contexts
-        return rows
+                runs[context.path].setdefault(statement, set()).add(run)
+        return runs
 
 
 def _callee(function: Function, *, is_edited: bool) -> Callee:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from trainlint.findings import Finding, Place
 
-FunctionKey = tuple[str, int]  # a file, and the row of a definition in it
+FunctionKey = tuple[str, int]  # a file, and the number of a definition in it
 
 
 class Callee(Struct, frozen=True, array_like=True):

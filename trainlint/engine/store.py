@@ -18,6 +18,7 @@ from typing import TypeVar
 import msgspec
 
 import trainlint
+from trainlint.syntax import File
 
 T = TypeVar("T")
 
@@ -33,9 +34,14 @@ def digest(data: bytes) -> str:
 def encode(value: object) -> bytes | None:
     """None for a name that is not text, a number past 64 bits or a tree past the encoder's depth."""
     try:
-        return msgspec.msgpack.encode(value)
+        return msgspec.msgpack.encode(value, enc_hook=_leave_out)
     except (UnicodeError, OverflowError, RecursionError):
         return None
+
+
+def _leave_out(value: object) -> None:
+    if type(value) is not File:
+        raise NotImplementedError(type(value))
 
 
 @cache
@@ -54,12 +60,15 @@ class Store:
     def __init__(self, folder: Path | None) -> None:
         self._folder = None if folder is None or folder.is_symlink() else folder
 
-    def load(self, name: str, sort: type[T]) -> T | None:
+    def load(self, name: str, sort: type[T], file: File | None = None) -> T | None:
+        """The records of a summary get `file`, which is not stored."""
         path = self._folder and self._folder / name
         try:
             blob = path.read_bytes() if path and path.is_file() else b""
             signature, payload = blob[:_SIGNATURE_BYTES], blob[_SIGNATURE_BYTES:]
-            return msgspec.msgpack.decode(payload, type=sort) if signature == _sign(name, payload) else None
+            if signature != _sign(name, payload):
+                return None
+            return msgspec.msgpack.decode(payload, type=sort, dec_hook=lambda _type, _stored: file)
         except (OSError, RecursionError, msgspec.DecodeError):
             return None
 

@@ -9,9 +9,8 @@ from trainlint.engine.request import Request
 from trainlint.engine.results import Inputs
 from trainlint.engine.store import Store
 from trainlint.interpreter.layout import Layout
-from trainlint.sources import Source, read_bytes, read_file
-from trainlint.syntax import Summary
-from trainlint.syntax.summarise import summarise
+from trainlint.sources import Source, is_python, read_bytes, read_file
+from trainlint.syntax import File, Summary
 
 if TYPE_CHECKING:
     from trainlint.dependencies.declarations import Declarations
@@ -86,11 +85,12 @@ class Workspace:
 
     def _summarise(self, path: str) -> tuple[str, Summary]:
         digest, source = self._file(path)
-        if not source.text:
-            return digest, summarise(source)
-        summary = self._store.load(digest, Summary)
+        file = File(source)
+        if not source.text or not is_python(path):
+            return digest, Summary([], {}, False, frozenset(), frozenset(), source.problems)
+        summary = self._store.load(digest, Summary, file)
         if summary is None:
-            summary = summarise(source)
+            summary = file.tree.summarise()
             if path not in self._request.overlays:
                 self._store.save(digest, summary)
         return digest, summary

@@ -3,8 +3,7 @@
 from trainlint import syntax
 from trainlint.facts.program import N, Program, grouped, remembered
 from trainlint.facts.source_code import walk
-from trainlint.findings import Place
-from trainlint.interpreter.contexts import Context, Frame, Guard, Loop, Node
+from trainlint.interpreter.contexts import Context, Frame, Guard, Loop, Node, Site
 from trainlint.interpreter.values import Call
 
 _SIMPLE = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Leave)
@@ -21,8 +20,8 @@ def runs_of(program: Program, event: N) -> list[N]:
 
 
 @remembered
-def calls_by_place(program: Program) -> dict[Place, list[Call]]:
-    return grouped((call.place, call) for call in program.events(Call))
+def calls_by_site(program: Program) -> dict[Site, list[Call]]:
+    return grouped((call.site, call) for call in program.events(Call))
 
 
 def runs_with_its_statement(event: Node) -> bool:
@@ -76,7 +75,7 @@ def constant_parts_them(program: Program, first: Node, last: Node, inside: Conte
         ]
         if any((first.statement in way) != (last.statement in way) for way in ways):
             return True
-        is_between = first.statement.span < branch.span < last.statement.span
+        is_between = first.statement.number < branch.number < last.statement.number
         if is_between and any(isinstance(code, syntax.Leave) for way in ways for code in way):
             return True
     return False

@@ -15,9 +15,13 @@ from trainlint.interpreter.events import Trace
 from trainlint.interpreter.kinds import Kinds
 from trainlint.interpreter.values import Call, Value
 from trainlint.sources import Source
+from trainlint.syntax import File, Summary
 
 if TYPE_CHECKING:
+    from libcst import CSTNode
+
     from trainlint.dependencies.declarations import Declarations
+    from trainlint.syntax.trees import Tree
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -34,6 +38,7 @@ class Program:
         trace: Trace,
         kinds: Kinds,
         read: Callable[[str], Source],
+        summary: Callable[[str], Summary],
         declarations: Callable[[], "Declarations"],
         follow: Callable[[str], "Program"],
     ) -> None:
@@ -42,9 +47,11 @@ class Program:
         self.trace = trace
         self.catalogue = kinds.catalogue
         self.read = read
+        self.summary = summary
         self.follow = follow
         self.answers: dict[tuple[Any, ...], Any] = {}
         self._kinds = kinds
+        self._trees: dict[str, Tree] = {}
         self._declarations = declarations
         self._in_loops: dict[type, list[Any]] = {}
         self._by_role = grouped((role, call) for call in self.events(Call) for role in call.roles)
@@ -89,6 +96,17 @@ class Program:
         return self.is_a(value, trait) and all(
             is_none(each) or self.is_a(each, trait) for each in options(value)
         )
+
+    def tree(self, path: str) -> "Tree":
+        """A file's LibCST tree. Any matcher or visitor can be run on its `module`."""
+        if path not in self._trees:  # held on to, so that all nodes of a file come from one tree
+            self._trees[path] = File(self.read(path)).tree
+        return self._trees[path]
+
+    def node(self, event: Node) -> "CSTNode":
+        """The node of `tree(event.context.path)` that `event` comes from: a `libcst.Call` for a call."""
+        tree = self.tree(event.context.path)
+        return tree.nodes[event.syntax.number] if event.syntax.number >= 0 else tree.module
 
     def text(self, at: Node | Place) -> str:
         """The code at a place, on one line and short enough for a message."""

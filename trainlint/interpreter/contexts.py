@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from trainlint.findings import Place
 from trainlint.frameworks.roles import Role
 from trainlint.frameworks.rows import Period
-from trainlint.syntax import Syntax
+from trainlint.sources import Source
+from trainlint.syntax import File, Syntax
 
 if TYPE_CHECKING:
     from trainlint.interpreter.values import Call, Carried, Function, Value
 
-_NO_SYNTAX = Syntax((1, 0, 1, 0))
+Site = tuple[str, int]  # a file, and the number of a record in it
+
+_NO_SYNTAX = Syntax(File(Source("", "")), -1)
 
 
 class Node:
@@ -38,7 +41,13 @@ class Node:
         return bool(self.roles) or self.keeps_nothing
 
     @property
+    def site(self) -> Site:
+        """Which code it comes from. Unlike `place` this costs nothing, so use it for keys and comparisons."""
+        return self.context.path, self.syntax.number
+
+    @property
     def place(self) -> Place:
+        """Where to show it. The first place in a file makes LibCST work out that file's positions."""
         return Place(self.context.path, self.syntax.span)
 
     @property

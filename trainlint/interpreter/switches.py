@@ -7,8 +7,7 @@ fixes a file is followed again with these constants unknown.
 from dataclasses import dataclass, field
 
 from trainlint import syntax
-from trainlint.findings import Place
-from trainlint.interpreter.contexts import Entry
+from trainlint.interpreter.contexts import Entry, Site
 from trainlint.interpreter.values import Constant, Value
 
 
@@ -28,22 +27,22 @@ class Decision:
 Decisions = dict[syntax.Syntax, Decision]
 
 
-def switches(decisions: Decisions) -> set[Place]:
+def switches(decisions: Decisions) -> set[Site]:
     """The literals that send some test the same way each time.
 
     One that also serves a test which goes both ways is left out: with `phase` in `("train", "val")`, an
     `elif phase == "val"` is always true, and yet every phase has been followed.
     """
-    found: set[Place] = set()
-    varied: set[Place] = set()
+    found: set[Site] = set()
+    varied: set[Site] = set()
     for at, decision in decisions.items():
         literals = [each for test, statement in decision.constants for each in _literals(test, statement)]
         if not decision.is_one_sided:
-            varied.update(each.place for each in literals)
+            varied.update(each.site for each in literals)
         else:
             # `if history is None: history = []` only supplies a default.
             hides_code = not isinstance(at, syntax.If) or bool(skipped_block(at, decision))
-            found.update(each.place for each in literals if hides_code or each.value is not None)
+            found.update(each.site for each in literals if hides_code or each.value is not None)
     return found - varied
 
 

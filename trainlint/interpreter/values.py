@@ -99,8 +99,8 @@ class Function(Value):
 
     @property
     def key(self) -> tuple[str, int]:
-        """Its file and row, which name it across traces."""
-        return self.namespace.module.path, self.definition.span[0]
+        """Its file and number, which name it across traces."""
+        return self.namespace.module.path, self.definition.number
 
 
 class Class(Value):

@@ -2,11 +2,12 @@
 
 import ast
 import mmap
+import re
 from dataclasses import dataclass
 from itertools import accumulate
 
 from trainlint.sources.limits import MAX_BRACKETS, MAX_CHAIN, MAX_DEPTH, MAX_LIBCST_CHAIN
-from trainlint.sources.tokens import CLOSERS, OPENERS, tokens
+from trainlint.sources.tokens import CLOSERS, OPENERS, OUTLINE, tokens
 
 # Python's parser bounds its own recursion, but builds a chain of these to any depth.
 _CHAINING = "+-*/%@&|^<>.(["
@@ -14,6 +15,28 @@ _CHAINING = "+-*/%@&|^<>.(["
 # The parser's stack has 6,000 frames. A bracket takes under 40, and 99 nested blocks under 1,000.
 _ALWAYS_PARSED_DEPTH = 120
 _PARSER_BYTES_PER_CHARACTER = 1_500  # generous: a long list of one-digit numbers takes about 500
+
+# A level of the tree takes a character or an `elif`, and a nested block takes a column.
+_SHALLOW_CHARACTERS = MAX_DEPTH // 2
+_SHALLOW_NESTING = 60
+_WIDE_MARGIN = re.compile(rf"[ \t]{{{_SHALLOW_NESTING}}}")
+_DOCSTRING = re.compile(r'\s*r?"""(?:(?!""").)*"""\s*', re.DOTALL)
+
+
+def may_be_deep(text: str) -> bool:
+    """False for most code, which then is far inside every limit. Quicker than measuring it."""
+    room = _SHALLOW_CHARACTERS - text.count("elif")
+    depth = start = 0
+    for token, end in tokens(text + "\n", code=OUTLINE):
+        if token == "\n":
+            if _WIDE_MARGIN.match(text, start) or (
+                end - start > room and not _DOCSTRING.fullmatch(text, start, end)
+            ):
+                return True
+            start = end
+        elif (depth := depth + (token in OPENERS) - (token in CLOSERS)) > _SHALLOW_NESTING:
+            return True
+    return start < len(text) or room < 0
 
 
 def too_deep_for_ast(text: str) -> int | None:

@@ -41,7 +41,7 @@ def parse(source: Source) -> Parsed:
         try:
             tree = parse_text(text)
         except SyntaxError as error:
-            problems.append(_problem(error, text, first_row))
+            problems.append(problem_in(text, first_row, error))
         else:
             body += (ast.increment_lineno(tree, first_row - 1) if first_row > 1 else tree).body
     return Parsed(ast.Module(body, []), tuple(problems))
@@ -97,7 +97,7 @@ def _error(message: str, row: int, column: int = 1) -> SyntaxError:
     return SyntaxError(message, (None, row, column, None))
 
 
-def _problem(error: SyntaxError, text: str, first_row: int) -> Problem:
+def problem_in(text: str, first_row: int, error: SyntaxError) -> Problem:
     lines = text.split("\n")
     index = min(error.lineno or 1, len(lines)) - 1
     column = len(lines[index][: max((error.offset or 1) - 1, 0)].encode())

@@ -10,16 +10,16 @@ from functools import cache
 OPENERS = frozenset("([{")
 CLOSERS = frozenset(")]}")
 
-_CODE = re.compile(
-    r"""\#.*|\\\n|(?P<prefix>[A-Za-z]{0,2})(?P<quote>\"\"\"|'''|["'])|(?P<token>\w+|[^\s]|\n)"""
-)
+_NO_TOKEN = r"""\#.*|\\\n|(?P<prefix>(?:\b[A-Za-z]{1,2})?)(?P<quote>\"\"\"|'''|["'])"""
+_CODE = re.compile(_NO_TOKEN + r"|(?P<token>\w+|[^\s]|\n)")
+OUTLINE = re.compile(_NO_TOKEN + r"|(?P<token>[][(){}:\n])")  # leaves out words and operators
 _INTERPOLATED = frozenset({"f", "fr", "rf", "t", "tr", "rt"})
 
 # What the scanner is inside of. The text of an f-string is marked by its quote instead.
 _BRACKET, _FIELD, _FORMAT = "bracket", "field", "format"
 
 
-def tokens(text: str, position: int = 0) -> Iterator[tuple[str, int]]:
+def tokens(text: str, position: int = 0, code: re.Pattern[str] = _CODE) -> Iterator[tuple[str, int]]:
     """Each word, mark and end of a logical line, with the offset after it.
 
     A string is one `"`. An f-string is a pair of brackets, with another pair around each field.
@@ -27,7 +27,7 @@ def tokens(text: str, position: int = 0) -> Iterator[tuple[str, int]]:
     inside: list[str] = []
     while True:
         in_code = not inside or inside[-1] in (_BRACKET, _FIELD)
-        match = (_CODE if in_code else _literal_marks(inside[-1])).search(text, position)
+        match = (code if in_code else _literal_marks(inside[-1])).search(text, position)
         if not match:
             return
         position = match.end()

@@ -2,16 +2,40 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from itertools import count
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from msgspec import Struct
 
 from trainlint.findings import Span
-from trainlint.sources import Problem
+from trainlint.sources import Problem, Source
+
+if TYPE_CHECKING:
+    from trainlint.syntax.trees import Tree
 
 Scalar: TypeAlias = bool | int | float | str | None
 Collection: TypeAlias = Literal["list", "tuple", "set", "dict", "generator"]
+Keyword: TypeAlias = Literal["return", "break", "continue", "raise"]
+
+
+class File:
+    """What the records of one file share. The cache leaves it out, and it is put back on loading."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    @property
+    def tree(self) -> Tree:
+        from trainlint.syntax.trees import tree_of  # LibCST takes long to import
+
+        return tree_of(self.source)
+
+    @cached_property
+    def spans(self) -> list[Span]:
+        """By number. They outlive the tree, which is kept for only a few files."""
+        tree = self.tree
+        return [tree.header(node) for node in tree.nodes]
 
 
 class Record(Struct, array_like=True, gc=False, eq=False):
@@ -22,7 +46,16 @@ _tags = count()  # numbers keep the cache small, and it never outlives a build
 
 
 class Syntax(Record, tag=lambda _: next(_tags)):
-    span: Span
+    file: File
+    number: int  # of its node, in the order of the walk: a later statement has a greater one
+
+    @property
+    def span(self) -> Span:
+        """For showing or quoting code: the first one of a file costs more than parsing that file.
+
+        To tell code apart use the record itself, and to order statements their numbers.
+        """
+        return self.file.spans[self.number] if self.number >= 0 else (1, 0, 1, 0)
 
 
 class Name(Syntax):
@@ -155,7 +188,7 @@ class Assert(Syntax):
 
 
 class Leave(Syntax):
-    keyword: Literal["return", "break", "continue", "raise"]
+    keyword: Keyword
     value: Expression | None
 
 

@@ -1,18 +1,71 @@
-"""Parse Python with LibCST."""
+"""Parse with LibCST exactly the code that Python accepts.
+
+The two parsers differ at the edges. So where LibCST fails, or is known to be too lenient or at risk, Python's
+own parser has the last word, and words the error.
+"""
+
+import gc
+import re
+import threading
+from contextlib import suppress
 
 import libcst as cst
 
-from trainlint.sources import Problem, Source, is_python, parse
+from trainlint.sources import Problem, Source, is_python, parse_text
+from trainlint.sources.nesting import may_be_deep
+from trainlint.sources.parsing import problem_in
+from trainlint.syntax.omissions import OMITTED, with_omissions
+
+# What Python may refuse although LibCST reads it.
+_DOUBTFUL = re.compile(
+    r"\0|\{\s*\*(?!\*)"  # f"{*items}"
+    r"|[\[({]\s*\*[^:]{0,200}?\bfor\b"  # [*row for row in rows]
+    r"|yield\s*[,@]|lazy[ \t]+(?:import|from)|[\dj.]as(?:ync)?\b"
+)
+_parsing = threading.Lock()
 
 
 def parse_source(source: Source) -> tuple[cst.Module, str, tuple[Problem, ...]]:
     """The tree, the text that it stands for, and the problems. Broken cells are blank in that text."""
-    problems = parse(source).problems
-    parts = source.parts() if is_python(source.path) else []
+    problems = list(source.problems)
     lines = [""] * len(source.lines)
-    for row, text in parts:
-        end = row + text.count("\n")
-        if not any(row <= problem.span[0] <= end for problem in problems):
-            lines[row - 1 : end] = text.split("\n")
-    text = "\n".join(lines)
-    return cst.parse_module(text), text, problems
+    parsed: dict[str, cst.Module] = {}
+    for first_row, part in source.parts() if is_python(source.path) else ():
+        try:
+            text, parsed[text] = _read(part)
+        except SyntaxError as error:
+            problems.append(problem_in(part, first_row, error))
+        else:
+            lines[first_row - 1 : first_row + text.count("\n")] = text.split("\n")
+    whole = "\n".join(lines)
+    return parsed.get(whole) or _parse(whole), whole, tuple(problems)
+
+
+def _read(text: str) -> tuple[str, cst.Module]:
+    """Parse any Python 3 within the limits. All else raises SyntaxError, with a message for users."""
+    if may_be_deep(text) or _DOUBTFUL.search(text):
+        parse_text(text)
+    with suppress(cst.ParserSyntaxError):
+        return text, _parse(text)
+    shortened = with_omissions(text, parse_text(text))
+    try:
+        return shortened, _parse(shortened)
+    except cst.ParserSyntaxError as error:
+        raise SyntaxError(f"Syntax error: {error.message}", (None, error.raw_line, 1, None)) from None
+
+
+def _parse(text: str) -> cst.Module:
+    """Without the checks that each node makes of itself, which are for trees that are built by hand.
+
+    They take a third of the time, and refuse valid code such as `t"a" t"b"` or `1if x else 2`.
+    """
+    with _parsing:
+        check, was_collecting = cst.CSTNode.__post_init__, gc.isenabled()
+        cst.CSTNode.__post_init__ = lambda self: None  # type: ignore[method-assign]
+        gc.disable()
+        try:
+            return cst.parse_module(OMITTED.sub("", text))
+        finally:
+            cst.CSTNode.__post_init__ = check  # type: ignore[method-assign]
+            if was_collecting:
+                gc.enable()

@@ -6,24 +6,30 @@ looked up in the text.
 """
 
 import re
+from bisect import bisect_right
 from contextlib import AbstractContextManager, nullcontext
+from itertools import accumulate
 
 import libcst as cst
 from libcst._nodes.internal import CodegenState
 
-Extent = tuple[int, int]  # the offsets in the text at which a node starts and ends
+from trainlint.findings import Span
 
-_BETWEEN_TOKENS = re.compile(r"(?:[ \t\f\n]+|\\\n|#.*)*")
+_BETWEEN_TOKENS = re.compile(rb"(?:[ \t\f\n\0]+|\\\n|#.*)*")
 _LAYOUT = frozenset({cst.SimpleWhitespace, cst.Comment, cst.Newline})
+_SEPARATORS = (cst.Comma, cst.Semicolon)
+_GROUPED = (cst.BaseExpression, cst.MatchPattern)
 _NO_RECORD = nullcontext()
 
 
 class Positions(CodegenState):
-    """The extents of the nodes of `module`, as Python's `ast` counts them."""
+    """The spans of the nodes of `module`, as Python's `ast` counts them."""
 
     def __init__(self, module: cst.Module, text: str) -> None:
         super().__init__(module.default_indent, module.default_newline)
-        self._text = text
+        self.tokens.append("")  # or else the module takes itself to be empty, and prints a line feed
+        self._text = text.encode()  # columns count bytes
+        self._rows = [0, *accumulate(len(line) + 1 for line in self._text.split(b"\n"))]
         self._starts: list[int] = []  # of each token
         self._ends: list[int] = []
         self._offset = 0
@@ -33,17 +39,19 @@ class Positions(CodegenState):
         self.nodes: dict[cst.CSTNode, tuple[int, int, cst.CSTNode | None]] = {}
         module._codegen(self)
 
-    def extent(self, node: cst.CSTNode, *, with_brackets: bool = False) -> Extent:
+    def span(self, node: cst.CSTNode, *, with_brackets: bool = False) -> Span:
         """Without decorators, a comma or semicolon after `node`, or brackets that only group it."""
         first, after, _ = self.nodes[node]
-        if isinstance(getattr(node, "comma", None) or getattr(node, "semicolon", None), cst.CSTNode):
+        if type(getattr(node, "semicolon", getattr(node, "comma", None))) in _SEPARATORS:
             after -= 1
         if decorators := getattr(node, "decorators", None):
             first = self.nodes[decorators[-1]][1]
-        if isinstance(node, cst.BaseExpression | cst.MatchPattern):
+        if type(node) is cst.GeneratorExp or (getattr(node, "lpar", None) and isinstance(node, _GROUPED)):
             brackets = 0 if with_brackets else _grouping_brackets(node)
             first, after = first + brackets, after - brackets
-        return self._starts[first], self._ends[after - 1]
+        start, end = self._starts[first], self._ends[after - 1]
+        row, end_row = bisect_right(self._rows, start), bisect_right(self._rows, end)
+        return row, start - self._rows[row - 1], end_row, end - self._rows[end_row - 1]
 
     def before_codegen(self, node: cst.CSTNode) -> None:
         if type(node) in _LAYOUT:
@@ -60,11 +68,11 @@ class Positions(CodegenState):
     def add_token(self, value: str) -> None:
         if self._in_layout or not value:
             return
-        start = self._offset
-        if not self._text.startswith(value, start):  # the text of an f-string may look like a comment
+        token, start = value.encode(), self._offset
+        if not self._text.startswith(token, start):  # the text of an f-string may look like a comment
             gap = _BETWEEN_TOKENS.match(self._text, start)
-            start = self._text.index(value, gap.end() if gap else start)
-        self._offset = start + len(value)
+            start = self._text.index(token, gap.end() if gap else start)
+        self._offset = start + len(token)
         self._starts.append(start)
         self._ends.append(self._offset)
 

@@ -7,10 +7,16 @@ import libcst as cst
 
 from trainlint.findings import Span
 from trainlint.sources import Source
+from trainlint.syntax import File, Summary
 from trainlint.syntax.parsing import parse_source
 from trainlint.syntax.positions import Positions
+from trainlint.syntax.statements import lower
 
 _TREES_KEPT = 4  # findings come file by file, and a tree takes a hundred times the memory of its text
+_SHOWN_IN_PART = {
+    *(cst.If, cst.While, cst.For, cst.Match, cst.With, cst.FunctionDef, cst.ClassDef, cst.Try, cst.TryStar),
+    *(cst.ExceptHandler, cst.ExceptStarHandler, cst.Param, cst.SubscriptElement),
+}
 
 
 @lru_cache(_TREES_KEPT)
@@ -26,8 +32,17 @@ class Tree:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.module, text, self.problems = parse_source(source)
-        self._parsed = source if text == source.text else Source(source.path, text)
+        self.module, self._text, self.problems = parse_source(source)
+        self.is_whole = "\0" not in self._text  # if not, `module` lacks what `omissions` has left out
+
+    def summarise(self) -> Summary:
+        summary, self.nodes = lower(File(self.source), self.module, self.problems)
+        return summary
+
+    @cached_property
+    def nodes(self) -> list[cst.CSTNode]:
+        """The node for each `number` of a record."""
+        return lower(File(self.source), self.module, self.problems)[1]
 
     def span(self, node: cst.CSTNode, *, with_brackets: bool = False) -> Span:
         """From the first token of `node` to its last, so a compound statement's covers its body too.
@@ -35,33 +50,35 @@ class Tree:
         Decorators, a comma or semicolon after `node`, and brackets that only group it are left out.
         Whitespace and comments have no span.
         """
-        return self._parsed.span(*self._positions.extent(node, with_brackets=with_brackets))
+        return self._positions.span(node, with_brackets=with_brackets)
 
     def header(self, node: cst.CSTNode) -> Span:
         """The span at which `node` is shown: `for x in xs` or `def name` of a compound statement."""
-        row, column, end_row, end_column = self.span(node)
+        span = self.span(node)
+        if type(node) not in _SHOWN_IN_PART:
+            return span
+        row, column = span[:2]
         match node:
             case cst.If(test=last) | cst.While(test=last) | cst.For(iter=last) | cst.Match(subject=last):
                 return (row, column, *self.span(last)[2:])
             case cst.With():
                 return (row, column, *self.span(node.items[-1].item)[2:])
+            case cst.Param():
+                return (*self.span(node.name)[:2], *self.span(node.annotation or node.name)[2:])
+            case cst.SubscriptElement():  # it stands for the tuple in `x[i, j]`
+                final = cst.ensure_type(self.parent(node), cst.Subscript).slice[-1]
+                return (row, column, *self.span(final.comma if type(final.comma) is cst.Comma else final)[2:])
             case cst.FunctionDef():
                 words = ("async def " if node.asynchronous else "def ") + node.name.value
             case cst.ClassDef():
                 words = f"class {node.name.value}"
-            case cst.Try() | cst.TryStar():
-                words = "try"
-            case cst.ExceptHandler() | cst.ExceptStarHandler():
-                words = "except"
-            case cst.Param():
-                return (*self.span(node.name)[:2], *self.span(node.annotation or node.name)[2:])
             case _:
-                return row, column, end_row, end_column
+                words = "try" if isinstance(node, cst.Try | cst.TryStar) else "except"
         return row, column, row, column + len(words.encode())
 
     def node_at(self, span: Span) -> cst.CSTNode | None:
         """The innermost expression or statement whose span or header is `span`, such as a record's."""
-        nodes = self._by_start.get(self._parsed.offsets(span)[0], ())
+        nodes = self._by_start.get(span[:2], ())
         return next((node for node in nodes if span in (self.span(node), self.header(node))), None)
 
     def parent(self, node: cst.CSTNode) -> cst.CSTNode | None:
@@ -80,12 +97,11 @@ class Tree:
 
     @cached_property
     def _positions(self) -> Positions:
-        return Positions(self.module, self._parsed.text)
+        return Positions(self.module, self._text)
 
     @cached_property
-    def _by_start(self) -> dict[int, list[cst.CSTNode]]:
-        nodes: dict[int, list[cst.CSTNode]] = {}
+    def _by_start(self) -> dict[tuple[int, int], list[cst.CSTNode]]:
+        nodes: dict[tuple[int, int], list[cst.CSTNode]] = {}
         for node in self.walk():
-            start = self._positions.extent(node.name if isinstance(node, cst.Param) else node)[0]
-            nodes.setdefault(start, []).append(node)
+            nodes.setdefault(self.header(node)[:2], []).append(node)
         return nodes

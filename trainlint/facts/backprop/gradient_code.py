@@ -17,7 +17,6 @@ from trainlint.facts.api_names import (
 )
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, parts_of, walk
-from trainlint.syntax.summarise import summarise
 
 _FORWARD_HOOK_SETTERS = words("""register_forward_hook register_forward_pre_hook
     register_module_forward_hook register_module_forward_pre_hook""")
@@ -220,4 +219,4 @@ def _statements(program: Program) -> list[syntax.Statement]:
 
 @remembered
 def _summaries(program: Program) -> list[syntax.Summary]:
-    return [summarise(program.read(path)) for path in sorted({program.path, *program.trace.imported})]
+    return [program.summary(path) for path in sorted({program.path, *program.trace.imported})]

@@ -89,7 +89,7 @@ def is_read_from_a_leak(program: Program, write: Write) -> bool:
         stored, lambda each: passes_gradient(program, each) and Training.FORWARD not in each.roles
     )
     return any(
-        other.place != write.place
+        other.site != write.site
         and attached_source(program, other.value)
         and not is_graph_needed(program, other)
         for each in behind

@@ -54,7 +54,7 @@ def number_readers(program: Program, write: Write) -> set[Node] | None:
     if isinstance(write.value, Operation) and write.value.statement is write.statement:
         starts.append(write.value)
     reached = readers(program, starts, _passes_numbers_on)
-    if write.place.path != program.path and top_level_names(reached):
+    if write.context.path != program.path and top_level_names(reached):
         return None  # whoever imports that other file may read them
     formula = [each for each in formula_parts([write.value]) if each.statement is write.statement]
     checked = reached.union(each for each in formula if isinstance(each, Operation))

@@ -117,7 +117,9 @@ def _precedes(program: Program, first: Node, later: Node) -> bool:
         return not raises_between(program, first, later)
     # A worker process imports the script again, without what stands under `if __name__ == "__main__":`.
     script = program.trace.entries[0]
-    is_at_import = first.entry.sort == "import" or (first.context is script and not first.statement.span[1])
+    is_at_import = first.entry.sort == "import" or (
+        first.context is script and first.statement in program.summary(script.path).body
+    )
     return is_at_import and first.index < (script.end or 0)
 
 

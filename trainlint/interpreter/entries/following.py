@@ -1,9 +1,8 @@
 """Follow a file from each place where its code may start: the top level, then whatever that leaves out."""
 
 from trainlint import syntax
-from trainlint.findings import Place
 from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Entry, Loop
+from trainlint.interpreter.contexts import Entry, Loop, Site
 from trainlint.interpreter.entries.assuming import assumed_arguments, entering, instance_of
 from trainlint.interpreter.entries.hooks import follow_hooks
 from trainlint.interpreter.entries.settling import settle
@@ -27,7 +26,7 @@ from trainlint.interpreter.values import (
 )
 
 
-def follow(project: Project, path: str, opened: frozenset[Place] = frozenset()) -> tuple[Trace, Kinds]:
+def follow(project: Project, path: str, opened: frozenset[Site] = frozenset()) -> tuple[Trace, Kinds]:
     """The literals at `opened` are taken to be unknown, so that both sides of their branches are followed."""
     machine = Machine(project, path, call_value, opened)
     run_module(machine, module_at(machine, path), as_script=True)

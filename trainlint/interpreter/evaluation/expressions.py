@@ -25,7 +25,7 @@ from trainlint.interpreter.values import (
 @evaluates(syntax.Constant)
 def _constant(machine: Machine, node: syntax.Constant) -> Value:
     constant = machine.stamp(Constant(node.value), node)
-    if not machine.opened or constant.place not in machine.opened:
+    if not machine.opened or constant.site not in machine.opened:
         return constant
     switch = machine.derive(Unknown(), node)
     switch.default = constant

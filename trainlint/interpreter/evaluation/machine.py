@@ -9,9 +9,8 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from trainlint import syntax
-from trainlint.findings import Place
 from trainlint.interpreter.alternatives import are_equal
-from trainlint.interpreter.contexts import NOWHERE, Context, Node
+from trainlint.interpreter.contexts import NOWHERE, Context, Node, Site
 from trainlint.interpreter.evaluation.budget import Budget
 from trainlint.interpreter.evaluation.memory import Changes, Mark, Memory
 from trainlint.interpreter.events import Exit, Trace
@@ -95,7 +94,7 @@ class Caller(Protocol):
 
 
 class Machine:
-    def __init__(self, project: Project, path: str, caller: Caller, opened: frozenset[Place]) -> None:
+    def __init__(self, project: Project, path: str, caller: Caller, opened: frozenset[Site]) -> None:
         self.project = project
         self.opened = opened  # literals that are taken to be unknown
         self.call = partial(caller, self)  # for the modules that `calls` itself builds on

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
 
 from trainlint.facts.api_names import RECORDING_NAMES
-from trainlint.facts.blocks import calls_by_place
 from trainlint.facts.libraries import is_plain_function
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.findings import Place
+from trainlint.findings import Place, Span
 from trainlint.frameworks.roles import Data, Host, Key, Python, Training
 from trainlint.interpreter.contexts import Frame
 from trainlint.interpreter.values import Call
@@ -213,8 +212,7 @@ class Readers:
 
     def _calls_in(self, path: str, statements: list[ast.stmt]) -> list[Call]:
         codes = (each for one in statements for each in ast.walk(one) if isinstance(each, ast.Call))
-        traced = calls_by_place(self._program)
-        return [call for each in codes for call in traced.get(Place(path, span_of(each)), [])]
+        return [call for each in codes for call in _calls_in(self._program, path).get(span_of(each), [])]
 
     def _reports(self, path: str, statement: ast.stmt) -> bool:
         """Whether it logs, or works out something that only its own branch reads."""
@@ -241,7 +239,7 @@ class Readers:
         return self._store(path, loop.target, replace(number, is_offset=False))
 
     def _as_argument(self, path: str, code: ast.Call, node: ast.AST, number: Number) -> Effect:
-        calls = calls_by_place(self._program).get(Place(path, span_of(code)), [])
+        calls = _calls_in(self._program, path).get(span_of(code), [])
         if node is code.func:
             return Effect.MAY_BREAK
         if any(call.function for call in calls):
@@ -296,7 +294,7 @@ class Readers:
         """Whether it is a call that prints, logs or plots."""
         if not isinstance(code, ast.Call):
             return False
-        calls = calls_by_place(self._program).get(Place(path, span_of(code)), [])
+        calls = _calls_in(self._program, path).get(span_of(code), [])
         if any(Host.SHOWS in call.roles for call in calls):
             return True
         name = getattr(code.func, "attr", None) or getattr(code.func, "id", None)
@@ -342,3 +340,8 @@ def _keeps_one_entry_per_pass(file: Variables, item: ast.Subscript, key: ast.AST
 @remembered
 def frames_by_function(program: Program) -> dict[tuple[str, int], list[Frame]]:
     return grouped((frame.function.key, frame) for frame in program.events(Frame))
+
+
+@remembered
+def _calls_in(program: Program, path: str) -> dict[Span, list[Call]]:
+    return grouped((call.syntax.span, call) for call in program.events(Call) if call.context.path == path)

@@ -136,7 +136,7 @@ def rebound_in(program: Program, loop: Loop, home: Context) -> frozenset[str]:
 
 def first_run(program: Program, node: N) -> N:
     """The earliest event that the same code gives."""
-    return next((each for each in runs_of(program, node) if each.place == node.place), node)
+    return next((each for each in runs_of(program, node) if each.site == node.site), node)
 
 
 def rebound_after(program: Program, built: Node, home: Context) -> frozenset[str]:

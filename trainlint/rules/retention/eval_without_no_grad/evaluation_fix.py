@@ -36,9 +36,8 @@ from trainlint.facts.objects.parts import held_by
 from trainlint.facts.program import grouped
 from trainlint.facts.source_code import last_row, skipped_calls
 from trainlint.facts.training.updates import updates
-from trainlint.findings import Place
 from trainlint.frameworks.roles import Autograd, Data, Is, Training
-from trainlint.interpreter.contexts import Frame, Loop, Node, Unrolled
+from trainlint.interpreter.contexts import Frame, Loop, Node, Site, Unrolled
 from trainlint.interpreter.events import Exit, Reference, Write
 from trainlint.interpreter.values import (
     Api,
@@ -70,14 +69,14 @@ _SIMPLE_STATEMENTS = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Lea
 
 def stop_recording(program: Program, loop: Loop) -> Codemod | None:
     """Put the statement of `loop` under `no_grad`, if all that it runs is known to do without gradients."""
-    return _stop_recording_at(program, loop.place)
+    return _stop_recording_at(program, loop.site)
 
 
 @remembered
-def _stop_recording_at(program: Program, place: Place) -> Codemod | None:
+def _stop_recording_at(program: Program, site: Site) -> Codemod | None:
     """One fix for every run of the loop, also those that have no finding."""
-    loops = _loops_by_place(program)[place]
-    if place in _unrolled_places(program):
+    loops = _loops_by_site(program)[site]
+    if site in _unrolled_sites(program):
         return None
     is_safe, altered = True, set[Node]()
     phase = training_phase(program, loops)
@@ -99,7 +98,7 @@ def _stop_recording_at(program: Program, place: Place) -> Codemod | None:
         altered |= reached
         is_safe &= not isinstance(loop.source, Generator) and loop.sort != "comprehension"
     return WrapInScope(
-        place=place,
+        place=loops[0].place,
         template=f"{{torch.set_grad_enabled}}({phase.test})" if phase else "{torch.no_grad}()",
         safe=is_safe,
         message="Record gradients only in training" if phase else "Run the loop under `no_grad`",
@@ -109,13 +108,13 @@ def _stop_recording_at(program: Program, place: Place) -> Codemod | None:
 
 
 @remembered
-def _loops_by_place(program: Program) -> dict[Place, list[Loop]]:
-    return grouped((each.place, each) for each in program.events(Loop))
+def _loops_by_site(program: Program) -> dict[Site, list[Loop]]:
+    return grouped((each.site, each) for each in program.events(Loop))
 
 
 @remembered
-def _unrolled_places(program: Program) -> set[Place]:
-    return {each.place for each in program.events(Unrolled)}
+def _unrolled_sites(program: Program) -> set[Site]:
+    return {each.site for each in program.events(Unrolled)}
 
 
 def _readers_of_results(program: Program, loop: Loop, events: list[Node]) -> set[Node] | None:

@@ -14,7 +14,6 @@ from trainlint.facts.backprop.gradient_code import (
 )
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, parts_of, walk
-from trainlint.findings import Span
 from trainlint.interpreter.contexts import Loop
 
 # Decorators that run the function anew on each call.
@@ -45,19 +44,19 @@ def may_share_cast_weights(program: Program, loop: Loop) -> bool:
     if not _CASTING_SWITCHES.isdisjoint(names):
         return True
     return _CASTING_SCOPE in names and any(
-        each.statement.span in _spans_in_scopes(program) for each in (loop, *loop.chain()) if each.statement
+        each.statement in _code_in_scopes(program) for each in (loop, *loop.chain()) if each.statement
     )
 
 
 @remembered
-def _spans_in_scopes(program: Program) -> set[Span]:
+def _code_in_scopes(program: Program) -> set[syntax.Syntax]:
     """The code under any `with` or decorator, since a scope can go by any name."""
     scopes = (
         each
         for each in all_code(program)
         if isinstance(each, syntax.With) or (isinstance(each, syntax.Function) and _is_wrapped(each))
     )
-    return {part.span for scope in scopes for statement in scope.body for part in walk(statement)}
+    return {part for scope in scopes for statement in scope.body for part in walk(statement)}
 
 
 @remembered

@@ -27,16 +27,15 @@ from trainlint.facts.backprop.tensor_forms import (
     is_one_tensor,
     is_tensor_tuple,
 )
-from trainlint.facts.blocks import calls_by_place
+from trainlint.facts.blocks import calls_by_site
 from trainlint.facts.flow.dataflow import direct_uses, origins
 from trainlint.facts.flow.gradient_way import records_gradients
 from trainlint.facts.frames import inside_of, running_function
 from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.program import grouped
-from trainlint.findings import Place
 from trainlint.frameworks.roles import Python
 from trainlint.interpreter.alternatives import options, stands_for
-from trainlint.interpreter.contexts import Frame, Node
+from trainlint.interpreter.contexts import Frame, Node, Site
 from trainlint.interpreter.events import Removal, Write
 from trainlint.interpreter.values import Call, Constant, Container, Operation, Tuple, Value
 from trainlint.rules.retention.shared.pieces import Piece, passed_by, same_piece, stored_piece, written_parts
@@ -54,13 +53,13 @@ _COPIES = {
 
 def detach_stored(program: Program, write: Write) -> Codemod | None:
     """One fix for every way to this statement, since they share one finding."""
-    return _detach_at(program, write.place)
+    return _detach_at(program, write.site)
 
 
 @remembered
-def _detach_at(program: Program, place: Place) -> Codemod | None:
-    writes = _writes_by_place(program)[place]
-    if any(_is_own_method(call) for call in calls_by_place(program).get(place, ())):
+def _detach_at(program: Program, site: Site) -> Codemod | None:
+    writes = _writes_by_site(program)[site]
+    if any(_is_own_method(call) for call in calls_by_site(program).get(site, ())):
         return None  # on that run it stores nothing, and the method may take anything
     leaking = [each for each in writes if each.loops and not is_graph_needed(program, each)]
     if any(is_read_from_a_leak(program, each) for each in leaking):
@@ -99,15 +98,15 @@ def _is_own_method(call: Call) -> bool:
 
 
 @remembered
-def _writes_by_place(program: Program) -> dict[Place, list[Write]]:
-    return grouped((each.place, each) for each in program.events(Write))
+def _writes_by_site(program: Program) -> dict[Site, list[Write]]:
+    return grouped((each.site, each) for each in program.events(Write))
 
 
 def _template_for_every_run(program: Program, piece: Piece) -> str | None:
     """The form that suits all the times that an expression runs, also those that store no graph."""
-    runs = _writes_by_place(program) if isinstance(piece.at, Write) else calls_by_place(program)
+    runs = _writes_by_site(program) if isinstance(piece.at, Write) else calls_by_site(program)
     templates: set[str | None] = set()
-    for run in runs[piece.at.place]:
+    for run in runs[piece.at.site]:
         if isinstance(run, Call) and run.function is None and run.result is not None:
             continue  # it leads to another call at this place, as that of a class does to `__init__`
         same = same_piece(piece, run)

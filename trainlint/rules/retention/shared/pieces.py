@@ -31,7 +31,7 @@ def same_piece(piece: Piece, run: Node) -> Piece | None:
     wholes = [Piece(*each, run) for each in written_arguments(run)] if isinstance(run, Call) else []
     if isinstance(run, Write) and (whole := stored_piece(run)):
         wholes.append(whole)
-    return next((each for each in _with_parts(wholes) if each.code.span == piece.code.span), None)
+    return next((each for each in _with_parts(wholes) if each.code is piece.code), None)
 
 
 def _with_parts(pieces: list[Piece]) -> Iterator[Piece]:

@@ -57,6 +57,6 @@ def check(program: Program) -> Iterator[Report]:
                 *(step(draw, f"`{program.label(draw)}` draws unseeded numbers") for draw in draws.values()),
                 step(training, "the script trains here"),
             ],
-            place=None if first.place.path == program.path else site_in(training.entry, first).place,
+            place=None if first.context.path == program.path else site_in(training.entry, first).place,
             unless_imported=True,
         )

@@ -47,7 +47,7 @@ inside an `arg_scope`, which may change where its updates go.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.findings import Place
+from trainlint.interpreter.contexts import Site
 from trainlint.registry import rule
 from trainlint.rules.training.update_ops_not_run.moving_averages import (
     averages_are_read,
@@ -60,12 +60,12 @@ from trainlint.rules.training.update_ops_not_run.moving_averages_fix import depe
 
 @rule("TL512", "update-ops-not-run", frameworks=("TensorFlow", "Keras"), fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
-    judged: set[tuple[object, Place]] = set()
+    judged: set[tuple[object, Site]] = set()
     reported = set()
     for layer in deferring_layers(program):
-        if layer.entry in reported or (layer.entry, layer.place) in judged:
+        if layer.entry in reported or (layer.entry, layer.site) in judged:
             continue
-        judged.add((layer.entry, layer.place))
+        judged.add((layer.entry, layer.site))
         if may_run_updates(program, layer) or not averages_are_read(program, layer):
             continue
         if train_op := train_op_over(program, layer):

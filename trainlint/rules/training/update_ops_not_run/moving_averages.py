@@ -66,9 +66,7 @@ def _names_collection(value: Value) -> bool:
 def averages_are_read(program: Program, layer: Call) -> bool:
     """Whether the layer also runs in inference mode, here or from a checkpoint. Some GANs never do."""
     same = [
-        each
-        for each in _batch_norms(program)
-        if each.place == layer.place or _SHARING_KEYWORD in each.keywords
+        each for each in _batch_norms(program) if each.site == layer.site or _SHARING_KEYWORD in each.keywords
     ]
     if not all(_is_in_training_mode(program, each) for each in same):
         return True

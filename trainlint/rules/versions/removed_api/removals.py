@@ -24,8 +24,8 @@ def removed_names(program: Program) -> Iterator[RemovedUse]:
     for name, found in references(program, name_removals().keys()).items():
         declared = _lacking(program, name_removals()[name], program.path)
         if declared and name not in patched_names(program):
-            ready = {each.place for each in found if allows_for_absence(program, each)}
-            if unguarded := {each.place for each in found} - ready:
+            ready = {each.site for each in found if allows_for_absence(program, each)}
+            if unguarded := [each.place for each in found if each.site not in ready]:
                 yield RemovedUse(min(unguarded), name, name_removals()[name], declared)
 
 
@@ -35,7 +35,7 @@ def removed_methods(program: Program) -> Iterator[RemovedUse]:
             continue
         packages = {keras_package(name) for name in makers(call.receiver, "keras.Model") or ()}
         removal = method_removals()[call.method].get(packages.pop() or "") if len(packages) == 1 else None
-        declared = _lacking(program, removal, call.place.path) if removal else None
+        declared = _lacking(program, removal, call.context.path) if removal else None
         if removal and declared and not allows_for_absence(program, call):
             yield RemovedUse(call, call.method, removal, declared)
 

@@ -1,0 +1,66 @@
+"""Leave out of valid Python the few things that LibCST refuses. None of them matters to a rule.
+
+What is left out is overwritten with null bytes, which no code may hold, so that positions stay true.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from trainlint.sources import Source
+from trainlint.sources.tokens import OUTLINE, tokens
+
+OMITTED = re.compile(r"\0[\0\n]*")
+
+_MOST_PIECES = 2_000  # LibCST reads at most 3,000 literals side by side
+_LONE_BACKSLASHES = re.compile(r"((?:\\\n)*)[ \t]*((?:\\\n[ \t]*)*)")
+_BEFORE_LITERAL = re.compile(r"(?:\s|\\\n|#.*)*")
+
+
+def with_omissions(text: str, tree: ast.Module) -> str:
+    """`tree` is what Python makes of `text`."""
+    characters = list(text)
+    for start, end in (
+        *_lone_backslashes(text),
+        *_surplus_literals(text),
+        *_odd_targets_and_bases(text, tree),
+    ):
+        characters[start:end] = (c if c == "\n" else "\0" * len(c.encode()) for c in text[start:end])
+    return "".join(characters)
+
+
+def _lone_backslashes(text: str) -> Iterator[tuple[int, int]]:
+    """Lines before a statement that hold nothing but a backslash."""
+    for start in (0, *(end for token, end in tokens(text, code=OUTLINE) if token == "\n")):
+        if margin := _LONE_BACKSLASHES.match(text, start):
+            yield from (margin.span(1), margin.span(2))
+
+
+def _surplus_literals(text: str) -> Iterator[tuple[int, int]]:
+    """The middle of a text that is written in thousands of pieces. A record keeps only its start."""
+    run: list[int] = []  # the ends of the literals that stand side by side
+    for token, end in tokens(text + "\n"):
+        if token == '"':
+            run.append(end)
+            continue
+        if len(run) > _MOST_PIECES + 1 and (gap := _BEFORE_LITERAL.match(text, run[_MOST_PIECES - 1])):
+            yield gap.end(), run[-2]
+        run = []
+
+
+def _odd_targets_and_bases(text: str, tree: ast.Module) -> Iterator[tuple[int, int]]:
+    """The brackets in `(size): int = 1`, and the keyword in `class A(metaclass=M, *bases)`."""
+    source = Source("", text)
+
+    def extent(node: ast.stmt | ast.expr | ast.keyword) -> tuple[int, int]:
+        return source.offsets((node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0))
+
+    for node in ast.walk(tree):
+        if isinstance(node, ast.AnnAssign) and not node.simple:
+            (start, _), (target_start, target_end) = extent(node), extent(node.target)
+            yield from ((start, target_start), (target_end, text.index(":", target_end)))
+        elif isinstance(node, ast.ClassDef) and node.bases:
+            last_base = extent(node.bases[-1])[0]
+            for start, end in map(extent, node.keywords):
+                if start < last_base:
+                    yield start, text.index(",", end) + 1
