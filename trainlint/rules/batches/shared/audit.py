@@ -35,8 +35,7 @@ from trainlint.rules.batches.shared.lengths import (
 from trainlint.rules.batches.shared.readers import Effect, Number, Readers, Sort, Verified, frames_by_function
 from trainlint.rules.batches.shared.terms import Terms
 from trainlint.rules.batches.shared.trials import reach
-from trainlint.rules.batches.shared.variables import variables_in
-from trainlint.syntax.expressions import span_of
+from trainlint.rules.batches.shared.variables import span_of, variables_in
 
 _Runs = list[tuple[Run, Run]]  # over the same data, before and after the changes
 

@@ -13,8 +13,7 @@ from trainlint.frameworks.roles import Data, Host, Key, Python, Training
 from trainlint.interpreter.contexts import Frame
 from trainlint.interpreter.values import Call
 from trainlint.rules.batches.shared.logs import may_be_read_back
-from trainlint.rules.batches.shared.variables import FUNCTIONS, Variables, variables_in
-from trainlint.syntax.expressions import span_of
+from trainlint.rules.batches.shared.variables import FUNCTIONS, Variables, span_of, variables_in
 
 _PROGRESS_SETTINGS = frozenset({"total", "desc", "initial"})
 

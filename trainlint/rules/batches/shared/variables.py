@@ -5,13 +5,15 @@ The trace will not do here: it folds constants, and shows nothing of code that i
 
 import ast
 from collections import ChainMap, defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from trainlint.facts.program import Program, remembered
 from trainlint.findings import Span
 from trainlint.sources.parsing import parse
-from trainlint.syntax.expressions import span_of
+
+span_of: Callable[[ast.AST], Span] = attrgetter("lineno", "col_offset", "end_lineno", "end_col_offset")
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
