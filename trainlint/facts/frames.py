@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from trainlint import syntax
-from trainlint.facts.program import Program
-from trainlint.interpreter.contexts import Context, Frame, Node, Scope
+from trainlint.interpreter.contexts import Context, Frame, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Instance, Value
+from trainlint.interpreter.values import Instance, Value
 
 
 def frames_around(node: Node, until: Context | None = None) -> Iterator[Frame]:
@@ -59,14 +58,3 @@ def running_function(node: Node) -> Context:
 def share_a_function(one: Node, other: Node) -> bool:
     """Whether the same written calls lead to both."""
     return frames_between(None, one) == frames_between(None, other)
-
-
-def inside_of(program: Program, call: Call) -> Context:
-    """The frame of a followed call, or the scope in which the call of a wrapper runs its function."""
-    inside = program.trace.events[call.index + 1]
-    assert isinstance(inside, (Frame, Scope))
-    return inside
-
-
-def events_in(program: Program, context: Context) -> list[Node]:
-    return program.trace.events[context.index + 1 : context.end]

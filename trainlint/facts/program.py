@@ -1,7 +1,7 @@
 """One followed file, indexed for questions."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property, wraps
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -79,10 +79,6 @@ class Program:
                 found = sorted({*found, *more}, key=_position) if found else more
         return found
 
-    def between(self, first: Node, last: Node) -> Iterator[Node]:
-        """The events after `first` and before `last`."""
-        return iter(self.trace.events[first.index + 1 : last.index])
-
     def kind(self, value: Value) -> Kind | None:
         return self._kinds.of(value)
 
@@ -151,11 +147,6 @@ def grouped(pairs: Iterable[tuple[K, T]]) -> dict[K, list[T]]:
     for key, thing in pairs:
         groups.setdefault(key, []).append(thing)
     return groups
-
-
-def latest_before(events: list[N], node: Node) -> Iterator[N]:
-    """Those of some ordered events that come before it, nearest first."""
-    return (events[at] for at in reversed(range(bisect_left(events, node.index, key=_position))))
 
 
 def those_inside(events: list[N], context: Context | None) -> list[N]:

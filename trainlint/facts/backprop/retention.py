@@ -7,7 +7,8 @@ from trainlint.facts.flow.gradient_way import passes_gradient
 from trainlint.facts.loops import is_short, passes
 from trainlint.facts.objects.aliases import may_be_same, objects, whole_of, writes_to
 from trainlint.facts.objects.escapes import escapes
-from trainlint.facts.order.guards import guards, is_type_test, repeats_in
+from trainlint.facts.order.guards import guards, is_type_test
+from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Autograd, Is, Returns, Training

@@ -19,7 +19,7 @@ from trainlint.facts.flow.dataflow import (
     uses,
 )
 from trainlint.facts.objects.aliases import iterated, objects, unpacked
-from trainlint.facts.order.guards import are_exclusive
+from trainlint.facts.order.agreement import are_exclusive
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.reports import route, step
 from trainlint.findings import Step
@@ -125,7 +125,7 @@ class Batching:
         for item in self.program.events(Item, self.loop):
             if item.syntax in own or stands_for(item) or not _moves_with(item.key, self.loop):
                 continue
-            if are_exclusive(item, self.first):
+            if are_exclusive(self.program, item, self.first):
                 continue  # the last batch, taken in another way
             cut = cut_of(item)
             if cut is None:

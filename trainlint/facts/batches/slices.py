@@ -7,7 +7,8 @@ from trainlint.facts.batches.simulation import FIRST_PASSES, Model, simulate
 from trainlint.facts.batches.symbols import arithmetic, classify, index_range
 from trainlint.facts.flow.dataflow import changes_with
 from trainlint.facts.objects.aliases import iterated
-from trainlint.facts.order.guards import exits_from, guards
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.repetition import exits_from
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Is
 from trainlint.interpreter.contexts import Guard, Loop

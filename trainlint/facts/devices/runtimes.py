@@ -7,8 +7,9 @@ from trainlint.facts.api_names import ENVIRONMENT, words
 from trainlint.facts.constants import constant
 from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.objects.aliases import row_of
-from trainlint.facts.order.conditions import raises_between, runs_whenever
 from trainlint.facts.order.guards import scopes
+from trainlint.facts.order.paths import happens_before
+from trainlint.facts.order.positions import is_earlier
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Processes, Runtime, Tracing
 from trainlint.interpreter.alternatives import are_equal, options
@@ -111,16 +112,14 @@ def starts_runtime(program: Program, call: Call) -> bool:
 
 def _precedes(program: Program, first: Node, later: Node) -> bool:
     """Whether `first` has certainly run, in the same process, by the time of `later`."""
-    if first.index >= later.index or not runs_whenever(first, later):
-        return False
     if first.entry is later.entry:
-        return not raises_between(program, first, later)
+        return happens_before(program, first, later).always
     # A worker process imports the script again, without what stands under `if __name__ == "__main__":`.
     script = program.trace.entries[0]
-    is_at_import = first.entry.sort == "import" or (
-        first.context is script and first.statement in program.summary(script.path).body
-    )
-    return is_at_import and first.index < (script.end or 0)
+    if first.entry.sort == "import":
+        return first.index < (script.end or 0) and happens_before(program, first, later).always
+    is_at_import = first.context is script and first.statement in program.summary(script.path).body
+    return is_at_import and is_earlier(first, later)
 
 
 def _may_be_for_child(program: Program, event: Node) -> bool:

@@ -14,7 +14,8 @@ from trainlint.facts.experiments.improvement import (
 from trainlint.facts.flow.dataflow import direct_uses, inputs, origins
 from trainlint.facts.objects.aliases import writes_to
 from trainlint.facts.order.conditions import Outcome, conditions, outcomes
-from trainlint.facts.order.guards import exits_from, guards
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.repetition import exits_from
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import may_be_training
 from trainlint.frameworks.roles import Graph, Is, Selection, Training

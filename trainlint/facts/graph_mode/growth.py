@@ -14,7 +14,7 @@ from trainlint.facts.graph_mode.graphs import (
     runs,
 )
 from trainlint.facts.loops import goes_over_things, is_short
-from trainlint.facts.order.guards import repeating_loops, repeats_in
+from trainlint.facts.order.repetition import repeating_loops, repeats_in
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import may_train
 from trainlint.frameworks.roles import Graph, Training, Weights

@@ -1,12 +1,9 @@
 """The plain tests that code rests on, behind `not`, `and`, `or`, flags and helpers that return a verdict."""
 
-from itertools import takewhile
-
 from trainlint import syntax
 from trainlint.facts.order.guards import guards
-from trainlint.facts.program import Program, latest_before, remembered
+from trainlint.facts.program import Program, remembered
 from trainlint.interpreter.contexts import Context, Guard, Node
-from trainlint.interpreter.events import Exit
 from trainlint.interpreter.values import Call, Carried, Choice, Constant, Operation, Value
 
 Outcome = tuple[Value, bool]  # a test, and how it came out
@@ -66,15 +63,3 @@ def _follows_nested_exit(guard: Guard) -> bool:
 @remembered
 def _outcomes_once(_: Program, test: Value, holds: bool) -> list[Outcome]:
     return outcomes(test, holds)
-
-
-def runs_whenever(node: Node, other: Node) -> bool:
-    """Whether it has no condition that `other` has not."""
-    shared = {(guard.test, guard.holds) for guard in guards(other)}
-    return all((guard.test, guard.holds) in shared for guard in guards(node))
-
-
-def raises_between(program: Program, first: Node, last: Node) -> bool:
-    """Whether the way through `first` ends the program, or raises, before `last`."""
-    exits = takewhile(lambda each: each.index > first.index, latest_before(program.events(Exit), last))
-    return any(each.keyword == "raise" and runs_whenever(each, first) for each in exits)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from trainlint.facts.constants import number
 from trainlint.facts.objects.aliases import row_of
-from trainlint.facts.order.guards import repeats_in, scopes
+from trainlint.facts.order.guards import scopes
+from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Compiles, Tracing

@@ -7,7 +7,8 @@ from trainlint.facts.constants import constant, number
 from trainlint.facts.flow.dataflow import changes_with, formula_parts
 from trainlint.facts.loops import passes
 from trainlint.facts.objects.aliases import objects
-from trainlint.facts.order.guards import guards, repeats_in
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program
 from trainlint.facts.training.steps import (
     OptimizerStep,

@@ -6,8 +6,9 @@ from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import is_same_each_pass
 from trainlint.facts.frames import frames_around
 from trainlint.facts.objects.aliases import objects
-from trainlint.facts.order.guards import are_exclusive
-from trainlint.facts.program import Program, grouped, latest_before, remembered
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.positions import latest_before
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Gradients, Tracing, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
@@ -45,7 +46,7 @@ def backwards(program: Program, inside: Context | None = None) -> list[Call]:
 def backward_before(program: Program, call: Call, inside: Context) -> Call | None:
     """The last one that can run before this call."""
     earlier = latest_before(backwards(program, inside), call)
-    return next((each for each in earlier if not are_exclusive(each, call)), None)
+    return next((each for each in earlier if not are_exclusive(program, each, call)), None)
 
 
 @remembered

@@ -43,7 +43,8 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.devices.scopes import device_scope, may_name_gpu, strict_sessions
 from trainlint.facts.graph_mode.graphs import adds_nodes
-from trainlint.facts.order.guards import are_exclusive, guards
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.guards import guards
 from trainlint.frameworks.roles import Graph
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.values import Call
@@ -61,7 +62,7 @@ def check(program: Program) -> Iterator[Report]:
     for scope, ops in misplaced.items():
         sessions = strict_sessions(program, scope)
         if guards(scope):
-            sessions = [each for each in sessions if not are_exclusive(each, scope)]
+            sessions = [each for each in sessions if not are_exclusive(program, each, scope)]
         if sessions:
             yield Report(
                 scope,

@@ -51,7 +51,7 @@ from trainlint.facts.backprop.retention import (
     writes_that_may_retain,
 )
 from trainlint.facts.flow.gradient_way import records_gradients
-from trainlint.facts.order.guards import repeating_loops
+from trainlint.facts.order.repetition import repeating_loops
 from trainlint.registry import rule
 from trainlint.rules.retention.shared.detaching import detach_stored
 

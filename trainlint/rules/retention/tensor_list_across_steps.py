@@ -53,7 +53,7 @@ from trainlint.facts.backprop.retention import (
     writes_that_may_retain,
 )
 from trainlint.facts.flow.dataflow import changes_with
-from trainlint.facts.order.guards import repeating_loops
+from trainlint.facts.order.repetition import repeating_loops
 from trainlint.facts.source_code import receiver_place
 from trainlint.registry import rule
 from trainlint.rules.retention.shared.detaching import detach_stored

@@ -45,7 +45,7 @@ from trainlint.facts.experiments.seeding import (
     starts_a_stage,
     yields_batches,
 )
-from trainlint.facts.order.guards import repeating_loops
+from trainlint.facts.order.repetition import repeating_loops
 from trainlint.frameworks.roles import Seeds
 from trainlint.registry import rule
 

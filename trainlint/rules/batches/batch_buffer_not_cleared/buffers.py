@@ -8,7 +8,8 @@ from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.flow.dataflow import origins, uses
 from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.objects.escapes import escapes
-from trainlint.facts.order.guards import exits_from, guards
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.repetition import exits_from
 from trainlint.facts.program import Program
 from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Data, Pipeline, Python, Training

@@ -9,13 +9,15 @@ from trainlint.facts.constants import number, truth
 from trainlint.facts.datasets.pipelines import passed_on, upstream
 from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins
 from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.frames import frames_around, inside_of
+from trainlint.facts.frames import frames_around
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.loops import innermost_loop, only_counts, passes, range_bounds
 from trainlint.facts.objects.aliases import calls_on, iterated, objects, writes_to
 from trainlint.facts.objects.changes import changed_by_unknown_code
 from trainlint.facts.objects.escapes import escapes
-from trainlint.facts.order.guards import exits_from, guards, repeats_in, runs_every_pass
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.positions import inside_of
+from trainlint.facts.order.repetition import exits_from, repeats_in, runs_every_pass
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Data, Is, Iteration, Parameter, Pipeline, Training

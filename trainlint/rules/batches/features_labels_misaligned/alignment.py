@@ -13,6 +13,7 @@ from trainlint.facts.models.modes import outer_forwards
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import guards
+from trainlint.facts.order.positions import events_between
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Chance, Data, Is, Parameter, Pipeline, Python, Seeds, Training
@@ -147,7 +148,7 @@ def _may_match(program: Program, one: Call, other: Call) -> bool:
         not event.roles.isdisjoint({*Seeds, Chance.RESTORES})
         or (isinstance(event, Call) and event.is_opaque)
         or (isinstance(event, Write) and event.target == "state")
-        for event in program.between(first, last)
+        for event in events_between(program, first, last)
     )
 
 

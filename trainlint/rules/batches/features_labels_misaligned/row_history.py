@@ -6,7 +6,7 @@ from trainlint.facts.batches.cuts import slice_bounds
 from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.datasets.pipelines import is_left_on, previous_stages, reshuffles
 from trainlint.facts.flow.dataflow import origins
-from trainlint.facts.order.guards import are_exclusive
+from trainlint.facts.order.agreement import are_exclusive
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Data, Is, Pipeline, Python
 from trainlint.interpreter.alternatives import identity, stands_for
@@ -48,7 +48,7 @@ def history_of(program: Program, array: Value, use: Node) -> History:
         history.arrays[value] = moment
         history.reorderings += _reorderings(program, value, is_key)
         shuffles = _shuffled_in_place(program).get(identity(value), ())
-        history.reorderings += [each for each in shuffles if _comes_first(each, value, moment, use)]
+        history.reorderings += [each for each in shuffles if _comes_first(program, each, value, moment, use)]
         sources = _row_sources(program, value)
         read_at = moment if stands_for(value) else min(moment, value.index)
         pending += [(each, read_at, is_key) for each in sources]
@@ -63,9 +63,9 @@ def history_of(program: Program, array: Value, use: Node) -> History:
     return History() if pending else history  # one that is cut short says nothing
 
 
-def _comes_first(shuffle: Call, array: Value, moment: int, use: Node) -> bool:
+def _comes_first(program: Program, shuffle: Call, array: Value, moment: int, use: Node) -> bool:
     """Whether the array is read after the shuffle, be it on the next pass of a loop."""
-    if shuffle.entry is not use.entry or are_exclusive(shuffle, use):
+    if shuffle.entry is not use.entry or are_exclusive(program, shuffle, use):
         return False
     return shuffle.index < moment or any(
         loop.index < moment and loop in use.loops and loop not in array.loops for loop in shuffle.loops

@@ -11,7 +11,7 @@ from trainlint.facts.datasets.pipelines import (
 )
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.objects.aliases import calls_on
-from trainlint.facts.order.guards import are_exclusive
+from trainlint.facts.order.agreement import are_exclusive
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Is, Parameter, Pipeline, Training
 from trainlint.interpreter.alternatives import options
@@ -24,7 +24,7 @@ _ADDING_METHOD = "add"  # gives a sequential model another layer
 def frozen_stages(program: Program, cache: Call) -> list[tuple[Call, Call]]:
     """The random stages that it replays, last first, each with the call that draws."""
     stages = upstream(program, cache.receiver, until=Pipeline.CACHES) if cache.receiver else []
-    stages = [each for each in stages if not are_exclusive(each, cache)]
+    stages = [each for each in stages if not are_exclusive(program, each, cache)]
     if any(Pipeline.REPEATS in each.roles for each in stages) or is_only_evaluated(program, cache):
         return []
     later = downstream(program, cache)

@@ -20,12 +20,12 @@ from trainlint.facts.flow.dataflow import (
     reachable,
 )
 from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.frames import inside_of
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.loops import innermost_loop, is_short, only_counts, range_bounds
 from trainlint.facts.objects.aliases import iterated, may_be_same, member_of, unpacked
 from trainlint.facts.objects.escapes import escapes
-from trainlint.facts.order.guards import repeats_in
+from trainlint.facts.order.positions import inside_of
+from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import names_in
 from trainlint.facts.training.updates import training_loop

@@ -14,7 +14,7 @@ from trainlint.facts.flow.dataflow import (
     reachable,
 )
 from trainlint.facts.objects.aliases import objects
-from trainlint.facts.order.guards import are_exclusive
+from trainlint.facts.order.agreement import are_exclusive
 from trainlint.facts.program import Program
 from trainlint.facts.training.steps import backwards
 from trainlint.frameworks.roles import Data, Gradients, Is, Parameter, Pipeline, Python, Ranks
@@ -100,7 +100,7 @@ def _has_a_twin(program: Program, replay: Replay) -> bool:
     return any(
         is_left_on(program, each.argument("shuffle")) and not own.isdisjoint(rows(each))
         for each in program.calls(Ranks.SAMPLER)
-        if each is not replay.sampler and not are_exclusive(each, replay.sampler)
+        if each is not replay.sampler and not are_exclusive(program, each, replay.sampler)
     )
 
 

@@ -10,7 +10,8 @@ from trainlint.facts.loops import innermost_loop, only_counts, passes
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.objects.parts import held_by
-from trainlint.facts.order.guards import guards, repeats_in
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Data, Parameter, Pipeline, Ranks, Training

@@ -9,7 +9,8 @@ from trainlint.facts.flow.dataflow import direct_uses, is_same_each_pass, uses
 from trainlint.facts.graph_mode.graphs import is_graph_mode
 from trainlint.facts.loops import innermost_loop, is_short, only_counts
 from trainlint.facts.objects.escapes import escapes
-from trainlint.facts.order.guards import are_exclusive, runs_every_pass
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.repetition import runs_every_pass
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import code_at
 from trainlint.facts.training.updates import updates
@@ -80,7 +81,7 @@ def _may_seed(program: Program, call: Call) -> bool:
 def _is_rest(program: Program, skip: Call, take: Call) -> bool:
     """Whether `skip` leaves out as many items as `take` keeps."""
     kept, skipped = take.argument("count"), skip.argument("count")
-    if kept is None or skipped is None or are_exclusive(take, skip):
+    if kept is None or skipped is None or are_exclusive(program, take, skip):
         return False
     if take in upstream(program, skip) or skip in upstream(program, take):
         return False

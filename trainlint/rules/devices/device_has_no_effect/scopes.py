@@ -22,7 +22,8 @@ from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symb
 from trainlint.facts.graph_mode.unseen_code import gives_data, is_foreign
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import guards, scopes
-from trainlint.facts.program import latest_before, remembered
+from trainlint.facts.order.positions import latest_before
+from trainlint.facts.program import remembered
 from trainlint.facts.source_code import code_at
 from trainlint.findings import Place
 from trainlint.frameworks.roles import Graph, Is, Training

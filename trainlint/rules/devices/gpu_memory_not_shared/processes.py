@@ -8,7 +8,7 @@ from trainlint.facts.devices.runtimes import environment_settings, own_process, 
 from trainlint.facts.frames import frames_around
 from trainlint.facts.objects.aliases import calls_on, member_of
 from trainlint.facts.objects.escapes import escapes
-from trainlint.facts.order.guards import are_exclusive
+from trainlint.facts.order.agreement import are_exclusive
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Graph, Processes, Runtime
@@ -31,9 +31,11 @@ class Child:
     join: Call | None
     claim: Call
 
-    def is_running_at(self, event: Node) -> bool:
+    def is_running_at(self, program: Program, event: Node) -> bool:
         is_over = self.join is not None and self.join.index < event.index
-        return self.start.index < event.index and not is_over and not are_exclusive(self.start, event)
+        return (
+            self.start.index < event.index and not is_over and not are_exclusive(program, self.start, event)
+        )
 
 
 def rivals(program: Program) -> Iterator[tuple[Child, Node]]:
@@ -46,8 +48,8 @@ def rivals(program: Program) -> Iterator[tuple[Child, Node]]:
         others = [
             each.start for each in children if each.start.entry is child.start.entry and each is not child
         ]
-        rival = next((each for each in (*own, *others) if child.is_running_at(each)), None)
-        held = next((each for each in own if _is_held_at(each, child.start)), None)
+        rival = next((each for each in (*own, *others) if child.is_running_at(program, each)), None)
+        held = next((each for each in own if _is_held_at(program, each, child.start)), None)
         if found := rival or held or (child.start if _starts_several(child) else None):
             yield child, found
 
@@ -88,9 +90,9 @@ def _claims(program: Program) -> list[Call]:
     return sessions + [each for each in starts if starts_runtime(program, each)]
 
 
-def _is_held_at(claim: Call, start: Call) -> bool:
+def _is_held_at(program: Program, claim: Call, start: Call) -> bool:
     """Closing a session gives no memory back."""
-    return claim.index < start.index and not are_exclusive(claim, start)
+    return claim.index < start.index and not are_exclusive(program, claim, start)
 
 
 def _starts_several(child: Child) -> bool:

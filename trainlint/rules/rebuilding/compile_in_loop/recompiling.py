@@ -7,7 +7,8 @@ from trainlint.facts.api_names import FREEZING_SWITCH
 from trainlint.facts.flow.dataflow import changes_with, direct_uses, is_same_each_pass, made_in
 from trainlint.facts.loops import only_counts, passes
 from trainlint.facts.objects.aliases import calls_on, iterated
-from trainlint.facts.order.guards import guards, repeating_loops, scopes
+from trainlint.facts.order.guards import guards, scopes
+from trainlint.facts.order.repetition import repeating_loops
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import calls_through, compiles_by_mode, is_traced, training_in
 from trainlint.facts.training.updates import loops_hidden_in

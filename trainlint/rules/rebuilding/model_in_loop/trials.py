@@ -10,7 +10,7 @@ from trainlint.facts.libraries import is_standard_library
 from trainlint.facts.loops import is_short
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.parts import held_by
-from trainlint.facts.order.guards import repeating_loops, repeats_in
+from trainlint.facts.order.repetition import repeating_loops, repeats_in
 from trainlint.facts.program import Program
 from trainlint.facts.versions.eras import keras_builds_graphs
 from trainlint.frameworks.roles import Graph, Training

@@ -9,7 +9,8 @@ from trainlint.facts.graph_mode.unseen_code import is_foreign
 from trainlint.facts.libraries import is_from_absent_module, is_standard_library
 from trainlint.facts.objects.aliases import objects, with_contents
 from trainlint.facts.objects.parts import held_by
-from trainlint.facts.order.guards import guards, repeats_in
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program
 from trainlint.facts.versions.eras import TENSORFLOW, TENSORFLOW_V1, keras_package
 from trainlint.findings import Place

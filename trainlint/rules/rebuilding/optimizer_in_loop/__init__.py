@@ -39,7 +39,7 @@ unfreezes weights on each pass, is taken to start a new phase on purpose.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.order.guards import repeating_loops
+from trainlint.facts.order.repetition import repeating_loops
 from trainlint.facts.training.optimizers import keeps_state, steps_of
 from trainlint.facts.training.updates import loops_hidden_in
 from trainlint.frameworks.roles import Parameter, Training

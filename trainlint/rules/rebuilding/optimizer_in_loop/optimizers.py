@@ -12,7 +12,8 @@ from trainlint.facts.flow.dataflow import is_same_each_pass, origins
 from trainlint.facts.frames import running_function
 from trainlint.facts.libraries import is_plain_function
 from trainlint.facts.loops import is_short, only_counts
-from trainlint.facts.order.guards import guards, repeating_loops
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.repetition import repeating_loops
 from trainlint.facts.program import Program
 from trainlint.facts.training.optimizers import steps_of, trained_by
 from trainlint.facts.versions.eras import keras_builds_graphs, suggests_old_keras

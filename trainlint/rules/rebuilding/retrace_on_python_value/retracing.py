@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.flow.dataflow import direct_uses, origins
-from trainlint.facts.frames import inside_of
 from trainlint.facts.objects.aliases import with_contents
-from trainlint.facts.order.guards import repeating_loops
+from trainlint.facts.order.positions import inside_of
+from trainlint.facts.order.repetition import repeating_loops
 from trainlint.facts.program import Program
 from trainlint.facts.tracing.compilation import (
     calls_through,

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from trainlint import syntax
 from trainlint.facts.api_names import FREEZING_SWITCH
 from trainlint.facts.constants import truth
-from trainlint.facts.frames import frames_between, inside_of, running_function, sets_outer_variable
-from trainlint.facts.order.guards import repeats_in
+from trainlint.facts.frames import frames_between, running_function, sets_outer_variable
+from trainlint.facts.order.positions import inside_of
+from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.optimizers import keeps_state
 from trainlint.findings import Span

@@ -14,7 +14,8 @@ from trainlint.facts.graph_mode.graphs import builds_in_default_graph, runs
 from trainlint.facts.graph_mode.growth import repeated_run
 from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.order.conditions import conditions
-from trainlint.facts.order.guards import guards, repeating_loops
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.repetition import repeating_loops
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in
 from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1

@@ -15,7 +15,8 @@ from trainlint.facts.flow.dataflow import changes_with, direct_uses, origins, us
 from trainlint.facts.frames import self_of
 from trainlint.facts.objects.aliases import calls_on, is_or_holds, objects, objects_in
 from trainlint.facts.order.guards import guards
-from trainlint.facts.program import Program, grouped, latest_before, remembered
+from trainlint.facts.order.positions import latest_before
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.optimizers import owners_of, steps_of, trained_by
 from trainlint.frameworks.roles import Is, Parameter, Training
 from trainlint.interpreter.alternatives import options, stands_for

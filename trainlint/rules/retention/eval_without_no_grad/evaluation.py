@@ -17,7 +17,8 @@ from trainlint.facts.models.modes import (
 )
 from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.objects.escapes import escapes
-from trainlint.facts.order.guards import repeats_in, scopes
+from trainlint.facts.order.guards import scopes
+from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program
 from trainlint.facts.training.accumulation import periodic_guards
 from trainlint.facts.training.steps import optimizer_steps

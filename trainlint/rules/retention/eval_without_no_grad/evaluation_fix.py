@@ -29,10 +29,11 @@ from trainlint.facts.backprop.graph_readers import (
 )
 from trainlint.facts.flow.dataflow import inputs, origins
 from trainlint.facts.flow.gradient_way import passes_gradient
-from trainlint.facts.frames import events_in, inside_of, sets_outer_variable
+from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.models.modes import is_model_method, is_trained_through
 from trainlint.facts.objects.aliases import flattened, objects
 from trainlint.facts.objects.parts import held_by
+from trainlint.facts.order.positions import events_in, inside_of
 from trainlint.facts.program import grouped
 from trainlint.facts.source_code import last_row, skipped_calls
 from trainlint.facts.training.updates import updates

@@ -18,7 +18,9 @@ from trainlint.facts.graph_mode.graphs import (
 from trainlint.facts.graph_mode.growth import repeated_run
 from trainlint.facts.objects.aliases import objects, whole_of, with_contents
 from trainlint.facts.objects.changes import changed_by_unknown_code
-from trainlint.facts.order.guards import are_exclusive, guards, repeating_loops, repeats_in, scopes
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.guards import guards, scopes
+from trainlint.facts.order.repetition import repeating_loops, repeats_in
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Graph, Tracing
 from trainlint.interpreter.alternatives import are_equal, identity
@@ -105,7 +107,7 @@ def _kept_gradient(program: Program, write: Write, loop: Loop | None) -> PythonS
         call for call in program.calls(Graph.TRAIN_OP, Graph.ASSIGNS, inside=step) if not differentiates(call)
     ]
     for op in _ops_among(program, _formula([each for call in updates for each in call.given], step), step):
-        if op.index < write.index and not are_exclusive(op, write):
+        if op.index < write.index and not are_exclusive(program, op, write):
             operands = origins(inputs(op), is_stand_in)
             if read := next((each for each in operands if _reads_back(program, each, write, loop)), None):
                 return PythonState(write, read, loop, [op], is_chain=False)

@@ -8,7 +8,9 @@ from trainlint.facts.frames import running_function, sets_outer_variable
 from trainlint.facts.graph_mode.graphs import adds_nodes, builds_in_default_graph, runs
 from trainlint.facts.libraries import is_standard_library
 from trainlint.facts.objects.aliases import objects, writes_to
-from trainlint.facts.order.guards import are_exclusive, guards, repeats_in
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1
 from trainlint.findings import Span
@@ -220,7 +222,7 @@ def _is_first_fill(program: Program, other: Write, state: PythonState) -> bool:
     if home is not running_function(state.write) or not guards(other, home):
         return False
     is_rare = state.loop is None or not repeats_in(program, other, state.loop)
-    return are_exclusive(other, state.write) or (is_rare and other.index < state.write.index)
+    return are_exclusive(program, other, state.write) or (is_rare and other.index < state.write.index)
 
 
 def _ends_update(node: object) -> bool:

@@ -38,7 +38,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.loops import innermost_loop
-from trainlint.facts.order.guards import repeats_in
+from trainlint.facts.order.repetition import repeats_in
 from trainlint.frameworks.roles import Training
 from trainlint.registry import rule
 from trainlint.rules.retention.hidden_state_not_detached.recurrence import attached_states

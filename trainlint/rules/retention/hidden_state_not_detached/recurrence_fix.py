@@ -13,7 +13,8 @@ from trainlint.facts.flow.dataflow import formula_parts, origins, uses
 from trainlint.facts.flow.gradient_way import passes_gradient, records_gradients
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import is_holder_or_item, is_or_holds, unpacked, writes_to
-from trainlint.facts.order.guards import always_precedes, guards
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.paths import runs_with
 from trainlint.frameworks.roles import Autograd, Gradients, Is, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Loop, Node
@@ -90,7 +91,7 @@ def _may_detach(program: Program, write: Write, anchor: Node, loop: Loop) -> boo
     if isinstance(target, syntax.Attribute) and not means_the_same(program, target.base, write, anchor):
         return False
     form = is_pair(program, write.value)
-    if_skipped = [] if always_precedes(write, anchor) else options(write.previous or write.value)
+    if_skipped = [] if runs_with(program, write, anchor).always else options(write.previous or write.value)
     return (
         all(is_pair(program, each) is form for each in if_skipped)
         and not _needs_graph_after(program, write.value, anchor, loop)

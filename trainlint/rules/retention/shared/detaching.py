@@ -30,8 +30,9 @@ from trainlint.facts.backprop.tensor_forms import (
 from trainlint.facts.blocks import calls_by_site
 from trainlint.facts.flow.dataflow import direct_uses, origins
 from trainlint.facts.flow.gradient_way import records_gradients
-from trainlint.facts.frames import inside_of, running_function
+from trainlint.facts.frames import running_function
 from trainlint.facts.objects.aliases import may_be_same
+from trainlint.facts.order.positions import inside_of
 from trainlint.facts.program import grouped
 from trainlint.frameworks.roles import Python
 from trainlint.interpreter.alternatives import options, stands_for

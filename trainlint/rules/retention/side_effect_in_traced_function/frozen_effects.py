@@ -9,7 +9,8 @@ from trainlint.facts.flow.dataflow import computed_from, is_text, origins, uses
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.loops import is_short
 from trainlint.facts.objects.aliases import may_be_same, objects, writes_to
-from trainlint.facts.order.guards import guards, repeating_loops
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.repetition import repeating_loops
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.tracing.compilation import is_switched_off
 from trainlint.frameworks.roles import Data, Host, Is, Python, Traced, Tracing, Training

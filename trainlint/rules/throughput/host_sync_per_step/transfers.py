@@ -8,7 +8,8 @@ from trainlint.facts.constants import constant, number
 from trainlint.facts.flow.dataflow import changes_with, formula_parts, is_same_each_pass, made_in, origins
 from trainlint.facts.loops import is_short
 from trainlint.facts.objects.aliases import may_be_same
-from trainlint.facts.order.guards import guards, repeats_in, scopes
+from trainlint.facts.order.guards import guards, scopes
+from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.tracing.compilation import is_traced, training_in
 from trainlint.frameworks.roles import (

@@ -3,7 +3,8 @@
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import changes_with, formula_parts, is_same_each_pass
 from trainlint.facts.loops import passes
-from trainlint.facts.order.guards import guards, repeating_loops
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.repetition import repeating_loops
 from trainlint.facts.program import Program
 from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Data, Parameter, Python, Samples, Training

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.flow.dataflow import made_in, uses
-from trainlint.facts.frames import events_in, inside_of
 from trainlint.facts.loops import only_counts, passes
 from trainlint.facts.objects.escapes import escapes
-from trainlint.facts.order.guards import repeating_loops, scopes
+from trainlint.facts.order.guards import scopes
+from trainlint.facts.order.positions import events_in, inside_of
+from trainlint.facts.order.repetition import repeating_loops
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.tracing.compilation import (
     calls_through,

@@ -6,6 +6,7 @@ from trainlint import syntax
 from trainlint.facts.flow.dataflow import is_text
 from trainlint.facts.frames import frames_around
 from trainlint.facts.objects.aliases import flattened
+from trainlint.facts.order.positions import events_between
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import names_in, walk
 from trainlint.frameworks.roles import Is
@@ -65,7 +66,7 @@ def reads_what_is_set_later(program: Program, runs: list[Frame]) -> bool:
     names = {name for each in {frame.function.definition for frame in frames} for name in free_names(each)}
     repeating = set(first.loops).difference(first.function.loops)
     around = {cells for frame in frames for cells in _variables_around(frame.function)}
-    between = [each for each in program.between(first, runs[-1]) if isinstance(each, Write)]
+    between = [each for each in events_between(program, first, runs[-1]) if isinstance(each, Write)]
     for write in {*between, *(each for loop in repeating for each in program.events(Write, loop))}:
         if any(each.function is first.function for each in frames_around(write)):
             continue

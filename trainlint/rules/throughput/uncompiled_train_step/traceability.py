@@ -3,9 +3,10 @@
 from trainlint import syntax
 from trainlint.facts.api_names import HOST_SEEDS, words
 from trainlint.facts.flow.dataflow import inputs, origins
-from trainlint.facts.frames import events_in, sets_outer_variable
+from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.libraries import comes_from_outside, package_of
 from trainlint.facts.objects.aliases import may_be_same, objects
+from trainlint.facts.order.positions import events_in
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
 from trainlint.frameworks.roles import Host, Is, Python, Training

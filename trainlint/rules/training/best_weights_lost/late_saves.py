@@ -9,6 +9,7 @@ from trainlint.facts.experiments.patience import early_stops
 from trainlint.facts.flow.dataflow import inputs
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.conditions import Outcome, conditions
+from trainlint.facts.order.positions import events_between
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Is, Parameter, Python, Training, Weights
 from trainlint.interpreter.values import Call
@@ -33,7 +34,7 @@ def late_saves(program: Program) -> Iterator[LateSave]:
         save = next((each for each in later if _saves_model(program, each)), None)
         if save is None or not _is_late(program, save, contest, limit):
             continue
-        before = (each for each in program.between(outermost, save) if each.entry is save.entry)
+        before = (each for each in events_between(program, outermost, save) if each.entry is save.entry)
         others = {each for each in (*before, *program.events(Call, loop)) if isinstance(each, Call)} - {save}
         if not any(_may_keep_weights(program, each, contest) for each in others):
             yield LateSave(save, contest)

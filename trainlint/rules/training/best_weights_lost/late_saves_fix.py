@@ -12,10 +12,10 @@ from trainlint.facts.experiments.improvement import record_write
 from trainlint.facts.experiments.patience import carriers, early_stops
 from trainlint.facts.flow.dataflow import is_text, origins
 from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.frames import events_in, frames_between, inside_of, sets_outer_variable, share_a_function
+from trainlint.facts.frames import frames_between, sets_outer_variable, share_a_function
+from trainlint.facts.order.agreement import are_exclusive
 from trainlint.facts.order.conditions import conditions
-from trainlint.facts.order.guards import are_exclusive
-from trainlint.facts.program import latest_before
+from trainlint.facts.order.positions import events_between, events_in, inside_of, latest_before
 from trainlint.facts.source_code import names_in
 from trainlint.frameworks.roles import Parameter, Training, Weights
 from trainlint.interpreter.alternatives import is_none
@@ -114,11 +114,11 @@ def _is_prepared_for(program: Program, record: Write, moved: list[Node]) -> bool
         if not isinstance(event, Call):
             is_import = isinstance(event, Reference) and event.is_import
             return is_import or (isinstance(event, Write) and event.value in needed)
-        if event.function or _only_makes_text(event) or are_exclusive(event, moved[0]):
+        if event.function or _only_makes_text(event) or are_exclusive(program, event, moved[0]):
             return False
         return event.is_opaque or not record.is_inside(event.context.straight_from)
 
-    return any(map(prepares, program.between(record, moved[0])))
+    return any(map(prepares, events_between(program, record, moved[0])))
 
 
 def _first_score_wins(best: Value) -> bool:

@@ -9,7 +9,8 @@ from trainlint.facts.constants import constant, truth
 from trainlint.facts.datasets.pipelines import Feed, calls_made_by, downstream, drawn_from, feeds
 from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, origins
 from trainlint.facts.objects.aliases import member_of
-from trainlint.facts.order.guards import are_exclusive, guards
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Chance, Data, Draws, Is, Parameter, Pipeline, Ranks, Role
 from trainlint.interpreter.alternatives import identity, is_none, options
@@ -66,7 +67,7 @@ def _in_sources(program: Program, modes: list[Call]) -> Iterator[Duplication]:
     for source in sources:
         stages = [source, *downstream(program, source)]
         fed = feeds(program, source)
-        mode = next((each for each in modes if not are_exclusive(source, each)), None)
+        mode = next((each for each in modes if not are_exclusive(program, source, each)), None)
         if not fed or mode is None or _depends_on_rank(program, list(stages)):
             continue
         if source.subject is None or any(_may_differ(program, each) for each in origins([source.subject])):
@@ -123,7 +124,7 @@ def _common_seed(program: Program, draw: Node, role: Role = Chance.DRIVES_LOADER
 
 def _trains_whole_batches(program: Program, feed: Feed, wrapper: Call, loader: Call) -> bool:
     loop = feed.loop
-    if loop is None or loop.source is None or are_exclusive(wrapper, loader):
+    if loop is None or loop.source is None or are_exclusive(program, wrapper, loader):
         return False
     sources = [each for each in drawn_from(program, loop.source) if program.is_a(each, Is.LOADER)]
     if any(each is not loader for source in sources for each in options(source)):

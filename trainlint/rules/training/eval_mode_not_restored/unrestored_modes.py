@@ -20,7 +20,10 @@ from trainlint.facts.objects.unknown_code import (
     unknown_calls,
     unknown_iterators,
 )
-from trainlint.facts.order.guards import are_exclusive, guards, scopes
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.guards import guards, scopes
+from trainlint.facts.order.paths import way_to_next
+from trainlint.facts.order.positions import is_later, lies_between
 from trainlint.facts.training.steps import backwards, optimizer_steps
 from trainlint.facts.training.weights import models_behind, models_of
 from trainlint.frameworks.roles import Mode, Training
@@ -28,7 +31,6 @@ from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Exit
 from trainlint.interpreter.values import Call, Value
 from trainlint.rules.training.eval_mode_not_restored.mode_dependence import depends_on_mode
-from trainlint.rules.training.eval_mode_not_restored.sequels import way_to_next
 
 
 @dataclass(frozen=True)
@@ -65,19 +67,20 @@ def _next_training(program: Program, switch: Call, model: Value) -> UnrestoredMo
     if way is None or (way.loop and not is_same_each_pass(model, way.loop)):
         return None
     around = way.loop or switch.entry
-    passed = {*way.events, *unknown_iterators(around)}
+    on_the_way = way.events(program)
+    passed = {*on_the_way, *unknown_iterators(around)}
     evaluations = [each for each in runs if each in passed and not is_trained_through(program, each)]
     evaluations += [
         each
         for each in program.calls(Training.PREDICT)
         if each in passed and may_be_same(each.receiver or each, model)
     ]
-    restores = [each for each in way.events if may_start_training(program, each, model)]
+    restores = [each for each in on_the_way if may_start_training(program, each, model)]
     if (
         evaluations
         and _is_updated(program, model, way.end)
         and (not restores or (len(restores) == 1 and _hangs_on_score(program, restores[0], evaluations)))
-        and not any(are_exclusive(each, switch) for each in program.calls(Mode.SETS, inside=around))
+        and not any(are_exclusive(program, each, switch) for each in program.calls(Mode.SETS, inside=around))
         and passed.isdisjoint(unknown_calls(program, around, on=model, doing=Mode.SETS))
         and not _was_frozen(program, model, runs, way.end)
     ):
@@ -88,13 +91,13 @@ def _next_training(program: Program, switch: Call, model: Value) -> UnrestoredMo
 def _hangs_on_score(program: Program, restore: Node, evaluations: list[Call]) -> bool:
     """Whether the switch back comes only for some results of the evaluation, and training goes on anyway."""
     tests = [
-        each.test for each in guards(restore) if each.sort == "branch" and each.index > evaluations[0].index
+        each.test for each in guards(restore) if each.sort == "branch" and is_later(each, evaluations[0])
     ]
     found = (each for each in origins(tests) if isinstance(each, Call))
     return any(
         each in evaluations or any(scope.value in evaluations for scope in scopes(each, Training.FORWARD))
         for each in found
-    ) and not any(are_exclusive(each, restore) for each in program.events(Exit, restore.entry))
+    ) and not any(are_exclusive(program, each, restore) for each in program.events(Exit, restore.entry))
 
 
 def _was_frozen(program: Program, model: Value, runs: list[Call], training: Call) -> bool:
@@ -103,7 +106,7 @@ def _was_frozen(program: Program, model: Value, runs: list[Call], training: Call
     return (
         last is not None
         and starts_evaluation(program, last)
-        and not any(last.index < each.index < training.index for each in runs)
+        and not any(lies_between(each, last, training) for each in runs)
     )
 
 

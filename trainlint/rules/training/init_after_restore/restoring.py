@@ -7,9 +7,11 @@ from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.graph_mode.graphs import fetched_by, runs
 from trainlint.facts.libraries import names_framework_member
 from trainlint.facts.objects.aliases import may_be_same, objects
-from trainlint.facts.order.conditions import conditions, raises_between, runs_whenever
-from trainlint.facts.order.guards import are_exclusive
-from trainlint.facts.program import Program, grouped, latest_before, remembered, those_inside
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.conditions import conditions
+from trainlint.facts.order.paths import happens_after
+from trainlint.facts.order.positions import events_between, latest_before
+from trainlint.facts.program import Program, grouped, remembered, those_inside
 from trainlint.frameworks.roles import Graph, Is, Training, Weights
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Scope
@@ -27,24 +29,22 @@ _USES_WEIGHTS = frozenset(
 def overwritten_restores(program: Program) -> Iterator[tuple[Call, Call]]:
     """Each initializer that wipes out weights which were loaded and not yet used, after that loading."""
     for initializer, restore in (*_graph_initializers(program), *_model_initializers(program)):
-        if restore is None or restore.index > initializer.index or restore.entry is not initializer.entry:
-            continue
-        if _is_wasted(program, restore, initializer):
+        if restore and restore.entry is initializer.entry and _is_wasted(program, restore, initializer):
             yield restore, initializer
 
 
-def _last_beside(initializer: Call, restores: list[Call]) -> Call | None:
+def _last_beside(program: Program, initializer: Call, restores: list[Call]) -> Call | None:
     """The last of these that can be in one run with the initializer."""
-    return next((each for each in reversed(restores) if not are_exclusive(each, initializer)), None)
+    return next((each for each in reversed(restores) if not are_exclusive(program, each, initializer)), None)
 
 
 def _is_wasted(program: Program, restore: Call, initializer: Call) -> bool:
-    if not runs_whenever(initializer, restore) or raises_between(program, restore, initializer):
+    if not happens_after(program, initializer, restore).always:
         return False
     is_graph = Weights.RESTORES not in restore.roles
     return not any(
         isinstance(event, Call) and _uses_weights(program, event, is_graph)
-        for event in program.between(restore, initializer)
+        for event in events_between(program, restore, initializer)
     )
 
 
@@ -66,7 +66,9 @@ def _graph_initializers(program: Program) -> Iterator[tuple[Call, Call | None]]:
         session = _session_of(program, run) if any(map(_initializes_all, fetched_by(run))) else None
         if session:
             loadings = (_loadings_into(program).get(each, []) for each in _aliases(program, session))
-            lasts = filter(None, (_last_beside(run, those_inside(each, run.entry)) for each in loadings))
+            lasts = filter(
+                None, (_last_beside(program, run, those_inside(each, run.entry)) for each in loadings)
+            )
             yield run, max(lasts, key=lambda each: each.index, default=None)
 
 
@@ -142,7 +144,7 @@ def _model_initializers(program: Program) -> Iterator[tuple[Call, Call | None]]:
         if model := visit.receiver:
             own = [each for each in restores if each.subject and may_be_same(each.subject, model)]
             if own and not _gets_new_part(program, model, own[-1], visit):
-                yield visit, _last_beside(visit, own)
+                yield visit, _last_beside(program, visit, own)
 
 
 def _initializes_any_layer(program: Program, call: Call) -> bool:
@@ -167,7 +169,7 @@ def _picks_special_layers(test: Value, holds: bool) -> bool:
 def _gets_new_part(program: Program, model: Value, first: Call, last: Call) -> bool:
     return any(
         isinstance(event, Write) and event.owner is not None and may_be_same(event.owner, model)
-        for event in program.between(first, last)
+        for event in events_between(program, first, last)
     )
 
 

@@ -3,8 +3,8 @@
 from trainlint.facts.api_names import AUXILIARY_FLAG
 from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import origins
-from trainlint.facts.frames import inside_of
 from trainlint.facts.objects.aliases import contents_of
+from trainlint.facts.order.positions import inside_of
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Autograd, Training
 from trainlint.interpreter.alternatives import options

@@ -15,8 +15,8 @@ from trainlint.facts.blocks import is_whole_statement, runs_of, runs_with_its_st
 from trainlint.facts.expressions import is_plain_reference, means_the_same
 from trainlint.facts.frames import frames_around
 from trainlint.facts.objects.aliases import may_be_same
-from trainlint.facts.order.conditions import runs_whenever
-from trainlint.facts.order.guards import are_exclusive
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.paths import runs_with
 from trainlint.facts.source_code import names_in, place_of, walk
 from trainlint.facts.training.steps import OptimizerStep, backwards, optimizer_steps
 from trainlint.findings import Place
@@ -65,7 +65,7 @@ def clear_gradients(program: Program, step: OptimizerStep, loop: Loop) -> Codemo
         each
         for each in optimizer_steps(program, loop)
         if each == step
-        or (may_be_same(each.optimizer, step.optimizer) and are_exclusive(each.call, step.call))
+        or (may_be_same(each.optimizer, step.optimizer) and are_exclusive(program, each.call, step.call))
     ]
     codemods = [fix for each in ways if (fix := _clear_for(program, each, loop))]
     if len(codemods) < len(ways):
@@ -98,7 +98,8 @@ def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Codemod | N
     if place is None:
         return None
     has_other_losses = any(
-        each is not backward and not are_exclusive(each, backward) for each in backwards(program, loop)
+        each is not backward and not are_exclusive(program, each, backward)
+        for each in backwards(program, loop)
     )
     if not is_early and _is_flushed_without_clearing(program, step):
         return None  # the other step would still leak, with no finding left
@@ -144,13 +145,15 @@ def _own_backward(program: Program, step: OptimizerStep, loop: Loop) -> Call | N
     earlier = [
         each
         for each in backwards(program, loop)
-        if each.index < step.call.index and not are_exclusive(each, step.call)
+        if each.index < step.call.index and not are_exclusive(program, each, step.call)
     ]
     if not earlier:
         return None
     *others, last = earlier
     return (
-        last if all(are_exclusive(each, last) or is_spent(program, each, last) for each in others) else None
+        last
+        if all(are_exclusive(program, each, last) or is_spent(program, each, last) for each in others)
+        else None
     )
 
 
@@ -162,17 +165,17 @@ def _may_lack_a_gradient(
     A scaler's step, and clipping by value, fail only if none of the weights has one.
     """
     if any(map(needs_a_gradient, readers)):
-        return may_step_without(backward, step.call) or may_miss_weights(program, step, backward)
+        return may_step_without(program, backward, step.call) or may_miss_weights(program, step, backward)
     clips = (each for each in readers if Gradients.CLIPS_VALUES in each.roles)
-    if any(not runs_whenever(backward, each) for each in clips if each.index > backward.index):
+    if any(not runs_with(program, backward, each).always for each in clips if each.index > backward.index):
         return True
     if not step.is_scaled:
         return False
     others = (
         each for each in optimizer_steps(program, loop) if not may_be_same(each.optimizer, step.optimizer)
     )
-    has_no_stand_in = not any(are_exclusive(each, backward) for each in backwards(program, loop))
-    return (has_no_stand_in and not runs_whenever(backward, step.call)) or (
+    has_no_stand_in = not any(are_exclusive(program, each, backward) for each in backwards(program, loop))
+    return (has_no_stand_in and not runs_with(program, backward, step.call).always) or (
         any(others) and picks_weights_by_pass(program, backward)
     )
 
@@ -208,7 +211,8 @@ def _place_after(
     call = step.call
     sharing = steps_that_share_gradients(program, step, backward)
     if not is_whole_statement(call) or not all(
-        _is_done_by(each.call, call, backward) and runs_whenever(call, each.call) for each in sharing
+        _is_done_by(each.call, call, backward) and runs_with(program, call, each.call).always
+        for each in sharing
     ):
         return None
     waiting = {_statement_of(each, call) for each in readers if not _is_done_by(each, call, backward)}

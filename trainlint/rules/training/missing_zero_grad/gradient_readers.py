@@ -16,8 +16,8 @@ from trainlint.facts.flow.dataflow import (
 from trainlint.facts.libraries import is_from_absent_module, package_of
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import is_or_holds, objects
-from trainlint.facts.order.conditions import runs_whenever
 from trainlint.facts.order.guards import guards
+from trainlint.facts.order.paths import runs_with
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
 from trainlint.facts.training.steps import OptimizerStep, backward_before, backwards, steps_by_optimizer
@@ -198,10 +198,10 @@ def picks_weights_by_pass(program: Program, backward: Call) -> bool:
     return any(picks_weights(each) for each in behind if outermost in each.loops)
 
 
-def may_step_without(backward: Call, update: Call) -> bool:
+def may_step_without(program: Program, backward: Call, update: Call) -> bool:
     """Whether a pass may come to the step, and this `backward` has not run."""
     own_loops = (loop for loop in backward.loops if loop not in update.loops)
-    return not runs_whenever(backward, update) or any(
+    return not runs_with(program, backward, update).always or any(
         loop.source is None or any(changes_with(loop.source, outer) for outer in loop.loops)
         for loop in own_loops
     )

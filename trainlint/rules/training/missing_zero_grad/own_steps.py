@@ -5,10 +5,12 @@ from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.blocks import constant_parts_them, runs_of, runs_with_its_statement
 from trainlint.facts.flow.dataflow import changes_with, origins
 from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.frames import frames_around, inside_of
+from trainlint.facts.frames import frames_around
 from trainlint.facts.objects.aliases import may_be_same, member_of
 from trainlint.facts.objects.relations import overlap
-from trainlint.facts.order.guards import are_exclusive, guards
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.positions import inside_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, walk
 from trainlint.facts.training.steps import (
@@ -150,7 +152,7 @@ def steps_that_share_gradients(program: Program, step: OptimizerStep, backward: 
 
     def shares(other: OptimizerStep) -> bool:
         if may_be_same(other.optimizer, step.optimizer):
-            return not are_exclusive(other.call, step.call) and not _takes_the_rest(other, backward)
+            return not are_exclusive(program, other.call, step.call) and not _takes_the_rest(other, backward)
         theirs = models_of(program, other.optimizer)
         return not (own and theirs) or overlap(own, theirs)
 

@@ -12,8 +12,9 @@ from trainlint.facts.objects.unknown_code import (
     happens_in_unknown_code,
     is_hooked,
 )
-from trainlint.facts.order.guards import repeating_loops, runs_every_pass
-from trainlint.facts.program import latest_before, remembered
+from trainlint.facts.order.positions import latest_before
+from trainlint.facts.order.repetition import repeating_loops, runs_every_pass
+from trainlint.facts.program import remembered
 from trainlint.facts.training.steps import (
     OptimizerStep,
     backwards,

@@ -5,9 +5,9 @@ from trainlint.facts.backprop.autograd import attached_source, back_propagated
 from trainlint.facts.backprop.gradient_code import may_need_gradients
 from trainlint.facts.flow.dataflow import is_text, origins
 from trainlint.facts.flow.gradient_way import passes_gradient
-from trainlint.facts.frames import events_in, inside_of
 from trainlint.facts.libraries import is_standard_library, last_name, names_framework_member
 from trainlint.facts.objects.aliases import flattened
+from trainlint.facts.order.positions import events_in, inside_of
 from trainlint.facts.program import Program
 from trainlint.facts.training.steps import OptimizerStep, backwards
 from trainlint.frameworks.roles import Is, Training

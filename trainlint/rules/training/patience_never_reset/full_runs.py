@@ -7,7 +7,7 @@ from trainlint.facts.flow.dataflow import is_text
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.order.conditions import conditions
-from trainlint.facts.order.guards import exits_from
+from trainlint.facts.order.repetition import exits_from
 from trainlint.facts.source_code import walk
 from trainlint.frameworks.roles import Python, Selection, Weights
 from trainlint.interpreter.alternatives import is_none, options

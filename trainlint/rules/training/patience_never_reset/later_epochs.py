@@ -9,7 +9,8 @@ from trainlint.facts.libraries import last_name, package_of
 from trainlint.facts.loops import only_counts, range_bounds
 from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.order.conditions import conditions, outcomes
-from trainlint.facts.order.guards import exits_from, guards, runs_every_pass
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.repetition import exits_from, runs_every_pass
 from trainlint.facts.program import grouped, remembered
 from trainlint.frameworks.roles import Data, Python, Ranks, Schedule
 from trainlint.interpreter.alternatives import are_equal, identity, options

@@ -8,7 +8,7 @@ from trainlint.facts.constants import text_pieces
 from trainlint.facts.flow.dataflow import is_text
 from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.libraries import last_name
-from trainlint.facts.order.guards import always_precedes
+from trainlint.facts.order.paths import runs_with
 from trainlint.facts.program import remembered
 from trainlint.frameworks.roles import Parameter, Python, Weights
 from trainlint.interpreter.alternatives import are_equal
@@ -94,7 +94,8 @@ def _has_a_folder(program: Program, path: Value, save: Call) -> bool:
 
     def is_made(folder: Value) -> bool:
         return any(
-            are_equal(folder, made) and always_precedes(call, save) for call, made in _folders(program)
+            are_equal(folder, made) and runs_with(program, call, save).always
+            for call, made in _folders(program)
         )
 
     def is_name(pieces: list[Value]) -> bool:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import changes_with, computed_from, direct_uses, is_same_each_pass, made_in
-from trainlint.facts.frames import inside_of
 from trainlint.facts.loops import is_short, only_counts
-from trainlint.facts.order.guards import are_exclusive, scopes
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.guards import scopes
+from trainlint.facts.order.positions import inside_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.tracing.compilation import executing_loops, training_in
 from trainlint.frameworks.roles import Key, State, Traced, Tracing, Training
@@ -192,7 +193,7 @@ def _stale_attribute(program: Program, draw: Call, key: Value) -> Value | None:
         (write.cells, write.slot) in homes
         and write.index > (split or draw).index
         and write.value is not stored
-        and not are_exclusive(write, draw)
+        and not are_exclusive(program, write, draw)
         for write in program.events(Write, entry)
     )
     return stored if is_meant_to_vary and not is_renewed else None

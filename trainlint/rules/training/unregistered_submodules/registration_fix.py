@@ -11,7 +11,8 @@ from trainlint.facts.models.known_weights import have_known_weights
 from trainlint.facts.objects.aliases import calls_on, contents_of, member_of, row_of
 from trainlint.facts.objects.escapes import is_shared_with_library
 from trainlint.facts.objects.parts import all_layers
-from trainlint.facts.order.guards import always_precedes, are_exclusive
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.paths import happens_before
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import is_read_in, place_of
 from trainlint.frameworks.roles import Holder, Is, Layer, Training, Weights
@@ -122,8 +123,7 @@ def _can_adopt(program: Program, found: Unregistered) -> bool:
         call.function is None
         and (call.method or call.api or "").endswith("__init__")
         and call.subject is model
-        and call.index < write.index
-        and always_precedes(call, write)
+        and happens_before(program, call, write).always
         for call in program.events(Call, found.construction)
     )
 
@@ -182,7 +182,8 @@ def _never_replaces(program: Program, use: HolderUse, found: Unregistered) -> bo
         if each.target == own.target and (each.place.path, each.place.span[0]) == (use.path, use.row)
     ]
     return bool(writes) and all(
-        each.frame is own.frame and (each.index <= own.index or are_exclusive(each, own)) for each in writes
+        each.frame is own.frame and (each.index <= own.index or are_exclusive(program, each, own))
+        for each in writes
     )
 
 

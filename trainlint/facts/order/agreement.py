@@ -1,0 +1,233 @@
+"""Whether tests can hold together, as `if not args.dry:` and a later `if args.dry and verbose:` cannot.
+
+A test becomes a formula over plain facts. Two spellings give the same fact if they read the same values
+and nothing changed those in between.
+"""
+
+from bisect import bisect_left
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from trainlint.facts.order.guards import guards
+from trainlint.facts.program import Program, grouped, remembered
+from trainlint.frameworks.roles import Is, Python
+from trainlint.interpreter.alternatives import identity
+from trainlint.interpreter.contexts import Guard, Loop, Node
+from trainlint.interpreter.events import Removal, Write
+from trainlint.interpreter.values import (
+    Api,
+    Attribute,
+    Call,
+    Choice,
+    Constant,
+    Container,
+    Instance,
+    Item,
+    Operation,
+    Tuple,
+    Value,
+)
+
+# These keep each question cheap. Beyond them, tests count as unrelated.
+_DEEPEST = 8
+_MOST_CASES = 200
+
+_OPPOSITES = {"!=": "==", "is not": "is", "not in": "in", ">=": "<", "<=": ">"}
+_RESIZING = ("append", "extend", "insert", "add", "pop", "popleft", "remove", "clear")
+# They give the same answer for as long as a process runs.
+_STEADY = ("torch.cuda.is_available", "torch.distributed.get_rank", "torch.distributed.get_world_size")
+
+
+class _Fact(NamedTuple):
+    subject: Hashable
+    equals: Hashable  # a constant, or `None` where the truth of `subject` is tested
+    holds: bool
+
+
+class _Junction(NamedTuple):
+    needs_all: bool  # or else any
+    parts: tuple["Formula", ...]
+
+
+Formula = _Fact | _Junction
+
+
+def condition_of(program: Program, node: Node, other_iteration_of: Loop | None = None) -> Formula:
+    """What holds when `node` runs. In another iteration, all that the loop changes is a different fact."""
+    return _Junction(True, tuple(_formula(program, guard, other_iteration_of) for guard in guards(node)))
+
+
+def are_exclusive(program: Program, one: Node, other: Node) -> bool:
+    """Whether the conditions of `one` and `other` contradict each other, so that no iteration runs both."""
+    return not can_all_hold([condition_of(program, one), condition_of(program, other)])
+
+
+def negation(formula: Formula) -> Formula:
+    if isinstance(formula, _Fact):
+        return _Fact(formula.subject, formula.equals, not formula.holds)
+    return _Junction(not formula.needs_all, tuple(map(negation, formula.parts)))
+
+
+def can_all_hold(formulas: Iterable[Formula]) -> bool:
+    """False only if `formulas` are shown to contradict each other."""
+    cases: list[tuple[list[Formula], dict[Hashable, Hashable]]] = [(list(formulas), {})]
+    for _ in range(_MOST_CASES):
+        pending, known = cases.pop()
+        choices = _assume(pending, known)
+        if choices is not None:
+            choices = [tuple(part for part in parts if _truth(part, known) is not False) for parts in choices]
+            choices = sorted(
+                (parts for parts in choices if not any(_truth(p, known) for p in parts)), key=len
+            )
+            if not choices:
+                return True
+            rest = [_Junction(False, parts) for parts in choices[1:]]
+            cases += [([*rest, part], dict(known)) for part in choices[0]]
+        if not cases:
+            return False
+    return True
+
+
+def _assume(pending: list[Formula], known: dict[Hashable, Hashable]) -> list[tuple[Formula, ...]] | None:
+    """Add the facts that must hold to `known`. Gives the choices that remain, or `None` if facts clash."""
+    choices = []
+    while pending:
+        formula = pending.pop()
+        if isinstance(formula, _Fact):
+            if _truth(formula, known) is False:
+                return None
+            known[formula.subject, formula.equals] = formula.holds
+            if formula.holds and formula.equals:
+                known[formula.subject, "=="] = formula.equals
+        elif formula.needs_all or len(formula.parts) == 1:
+            pending += formula.parts
+        else:
+            choices.append(formula.parts)
+    return choices
+
+
+def _truth(formula: Formula, known: dict[Hashable, Hashable]) -> bool | None:
+    if not isinstance(formula, _Fact):
+        return None
+    if formula.equals and (constant := known.get((formula.subject, "=="))):
+        return (constant == formula.equals) == formula.holds
+    holds = known.get((formula.subject, formula.equals))
+    return None if holds is None else holds == formula.holds
+
+
+@remembered
+def _formula(program: Program, guard: Guard, loop: Loop | None) -> Formula:
+    if isinstance(guard.test, Constant):  # after a `return` in a loop, which may have had no iteration
+        return _Fact(guard, None, True)
+    tested_at = _first_arms(program)[guard.test, guard.syntax, guard.context]
+    formula = _Reader(program, loop).formula(guard.test, tested_at, 0)
+    return formula if guard.holds else negation(formula)
+
+
+@remembered
+def _first_arms(program: Program) -> dict[Hashable, Guard]:
+    """An `else` is followed after the `if` arm, but its test was read before that."""
+    return {(guard.test, guard.syntax, guard.context): guard for guard in reversed(program.events(Guard))}
+
+
+class _Reader(NamedTuple):
+    program: Program
+    loop: Loop | None
+
+    def formula(self, test: Value, at: Node, depth: int) -> Formula:
+        """The truth of `test`, as it is read `at` an event."""
+        depth += 1
+        match test if depth < _DEEPEST else None:
+            case Constant(value=value):
+                return _Junction(bool(value), ())
+            case Operation(symbol="not", operands=[operand]):
+                return negation(self.formula(operand, test, depth))
+            case Call(api="builtins.bool", arguments=[operand]):
+                return self.formula(operand, test, depth)
+            case Operation(symbol="and" | "or" as symbol, operands=operands):
+                return _Junction(symbol == "and", tuple(self.formula(part, test, depth) for part in operands))
+            case Operation(symbol=symbol, operands=[left, right]) if symbol in _OPPOSITES:
+                return negation(self._compared(_OPPOSITES[symbol], left, right, test, depth))
+            case Operation(symbol=symbol, operands=[left, right]) if symbol in _OPPOSITES.values():
+                return self._compared(symbol, left, right, test, depth)
+            case Choice(test=Value() as picking, then=then, otherwise=otherwise):
+                ways = [self.formula(way, at, depth + 2) for way in (then, otherwise)]
+                return _either(self.formula(picking, test, depth + 2), *ways)
+        return _Fact(self._term(test, at, 0), None, True)
+
+    def _compared(self, symbol: str, left: Value, right: Value, at: Node, depth: int) -> Formula:
+        if symbol == ">" or (symbol in ("is", "==") and isinstance(left, Constant)):
+            symbol, left, right = symbol.replace(">", "<"), right, left
+        if symbol not in ("is", "==") or not isinstance(right, Constant):
+            return _Fact((symbol, self._term(left, at, 0), self._term(right, at, 0)), None, True)
+        match left, right.value:
+            case Constant(value=value), wanted:
+                return _Junction(value == wanted, ())
+            case Choice(test=Value() as picking, then=then, otherwise=otherwise), _ if depth < _DEEPEST:
+                ways = [self._compared(symbol, way, right, at, depth + 2) for way in (then, otherwise)]
+                return _either(self.formula(picking, left, depth + 2), *ways)
+            case _, None if isinstance(left, (Instance, Container, Tuple)) or self._is_new_object(left):
+                return _Junction(False, ())
+            case (_, bool()) | (Operation(symbol="%"), 0):
+                truth = self.formula(left, at, depth)
+                return truth if right.value else negation(truth)
+        return _Fact(self._term(left, at, 0), (right.value,), True)
+
+    def _is_new_object(self, value: Value) -> bool:
+        return isinstance(value, Call) and value.receiver is None and self.program.kind(value) is not None
+
+    def _term(self, value: Value, at: Node, depth: int) -> Hashable:
+        """Equal for two values only if they are equal whenever both are read."""
+        parts: list[Value] = []
+        name: Hashable
+        match value if depth < _DEEPEST else None:
+            case Constant(value=constant):
+                return (constant,)
+            case Api(qualified=qualified):
+                return qualified
+            case Call(api=api, given=[]) if api in _STEADY:
+                return api
+            case Call(api=api, given=parts, receiver=None) if value.roles & {Python.LENGTH, Python.NUMERIC}:
+                name = api
+            case Operation(symbol=symbol, operands=parts) if symbol != "?":
+                name = symbol
+            case Tuple(items=parts):
+                name = ","
+            case Attribute(base=base, attribute=attribute):
+                name, parts = (attribute, self._version(base, value, attribute, "any")), [base]
+            case Item(base=base, key=key):
+                name, parts = ("[]", self._version(base, value, "any")), [base, key]
+            case _:
+                return value, self.loop if self.loop in value.loops else None, self._version(value, at, "[]")
+        return name, *(self._term(part, value, depth + 1) for part in parts), self._version(value, at, "[]")
+
+    def _version(self, value: Value, at: Node, *aspects: str) -> Hashable:
+        """How often `value` has changed by the time of `at`, and which loops go on changing it."""
+        changes = [_changes(self.program).get((identity(value), aspect), ()) for aspect in aspects]
+
+        def count(position: int) -> int:
+            return sum(bisect_left(positions, position) for positions in changes)
+
+        changing = [loop for loop in at.loops if count(loop.index) != count(loop.end or at.index)]
+        return count(at.index), *changing, self.loop if self.loop in changing else None
+
+
+def _either(test: Formula, then: Formula, otherwise: Formula) -> Formula:
+    return _Junction(False, (_Junction(True, (test, then)), _Junction(True, (negation(test), otherwise))))
+
+
+@remembered
+def _changes(program: Program) -> dict[tuple[Value, str], list[int]]:
+    """For each object, the positions at which an attribute changes, its items ("[]"), or "any" part."""
+    changes: list[tuple[Value, str, Node]] = [(event.owner, "[]", event) for event in program.events(Removal)]
+    changes += [(write.owner, write.target or "[]", write) for write in program.events(Write) if write.owner]
+    for call in program.events(Call):
+        if call.function:
+            continue
+        if call.receiver and (call.is_opaque or call.is_discarded):
+            changes.append((call.receiver, "[]" if call.method in _RESIZING else "any", call))
+        if call.is_opaque and call.is_discarded:
+            given = (value for value in call.given if not program.is_a(value, Is.OPTIONS))
+            changes += [(value, "[]" if isinstance(value, Container) else "any", call) for value in given]
+    changes.sort(key=lambda change: change[2].index)
+    return grouped(((identity(owner), aspect), event.index) for owner, aspect, event in changes)

@@ -1,0 +1,163 @@
+"""How often code inside a loop runs: on every pass, again and again, or only a few times."""
+
+from collections.abc import Iterator
+
+from trainlint import syntax
+from trainlint.facts.flow.dataflow import changes_with, is_pass_value
+from trainlint.facts.order.guards import guards, scopes
+from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.roles import Python, Tracing
+from trainlint.interpreter.alternatives import are_equal, identity, is_none, options
+from trainlint.interpreter.contexts import Guard, Loop, Node
+from trainlint.interpreter.events import Exit, Write
+from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Container, Item, Operation, Value
+
+_FIRST_PASSES = 2
+_NEGATIONS = {"is not": "is", "!=": "==", "not in": "in", ">=": "<", ">": "<="}
+
+
+def _without_not(test: Value, holds: bool) -> tuple[Value, bool]:
+    while isinstance(test, Operation) and test.symbol == "not":
+        test, holds = test.operands[0], not holds
+    return test, holds
+
+
+def runs_every_pass(node: Node, loop: Loop) -> bool:
+    """Whether no branch can skip it. Early exits are taken to be the exception."""
+    return all(guard.sort == "exit" for guard in guards(node, loop))
+
+
+def repeats_in(program: Program, node: Node, loop: Loop) -> bool:
+    """Whether the loop keeps running it: no run-once guard, cache, trace or exit ends that."""
+    if scopes(node, Python.CACHES, Tracing.TRACES, until=loop) or _is_followed_by_exit(program, node, loop):
+        return False
+    return not any(_is_rare_guard(program, guard, loop) for guard in guards(node, loop))
+
+
+def repeating_loops(program: Program, node: Node) -> Iterator[Loop]:
+    """The loops that keep running it, innermost first."""
+    return (loop for loop in reversed(node.loops) if repeats_in(program, node, loop))
+
+
+def _is_followed_by_exit(program: Program, node: Node, loop: Loop) -> bool:
+    return any(
+        event.index > node.index
+        and (event.context.straight_from is loop or node.is_inside(event.context.straight_from))
+        for event in exits_from(program, loop)
+    )
+
+
+@remembered
+def exits_from(program: Program, loop: Loop) -> list[Exit]:
+    """The statements that end the loop."""
+    return [
+        event
+        for event in program.events(Exit, loop)
+        if (event.keyword == "break" and event.leaves is loop)
+        or (event.keyword in ("return", "raise") and event.leaves.index < loop.index)
+    ]
+
+
+@remembered
+def _is_rare_guard(program: Program, guard: Guard, loop: Loop) -> bool:
+    if guard.sort == "handler":
+        return True
+    test, holds = _without_not(guard.test, guard.holds)
+    if not holds and _starts_out_of_sight(test) and _fills(program, guard, test):
+        return True
+    if (
+        isinstance(test, Operation)
+        and test.symbol in ("is", "is not")
+        and _only_picks_a_way(program, guard, test.operands[0], loop)
+    ):
+        return False
+    return _is_rare(guard.test, guard.holds, loop)
+
+
+def _only_picks_a_way(program: Program, guard: Guard, tested: Value, loop: Loop) -> bool:
+    """Whether a test for `None` only picks a way, with no fallback for what is missing."""
+    if (
+        guard.sort != "branch"
+        or not isinstance(guard.syntax, syntax.If)
+        or isinstance(tested, (Carried, Item))
+        or changes_with(tested, loop)
+    ):
+        return False
+    return not _fills(program, guard, tested)
+
+
+def _starts_out_of_sight(value: Value) -> bool:
+    return isinstance(identity(value, at_first=True), (Attribute, Item))
+
+
+def _fills(program: Program, guard: Guard, tested: Value) -> bool:
+    """Whether the guarded code sets the variable, attribute or item that was tested."""
+    name = tested.attribute if isinstance(tested, Attribute) else None
+    return any(
+        write.previous is tested or (name and write.target == name) or _sets_item(write, tested)
+        for write in program.events(Write, guard)
+    )
+
+
+def _sets_item(write: Write, item: Value) -> bool:
+    if not (isinstance(item, Item) and write.owner and write.key):
+        return False
+    return identity(write.owner) is identity(item.base) and are_equal(write.key, item.key)
+
+
+def _is_rare(test: Value, holds: bool, loop: Loop) -> bool:
+    """Whether the test has this outcome on a few passes at most, as far as can be shown."""
+    test, holds = _without_not(test, holds)
+    if not isinstance(test, Operation):
+        return _is_flag(test) or (not holds and _starts_empty(test))
+    symbol, operands = test.symbol, test.operands
+    if symbol in _NEGATIONS:
+        symbol, holds = _NEGATIONS[symbol], not holds
+    match symbol, operands:
+        case "and" | "or", _:
+            combine = any if holds == (symbol == "and") else all
+            return combine(_is_rare(each, holds, loop) for each in operands)
+        case "hasattr", _:
+            return not holds
+        case "is" | "==", [_, Constant(value=None)]:
+            return holds  # a fallback, or set-up that is done when first needed
+        case "is" | "==", [left, Constant(value=bool(wanted))]:
+            return _is_rare(left, holds == wanted, loop)
+        case "in", [item, collection]:
+            is_cache = any(isinstance(each, Container) and not each.is_exact for each in options(collection))
+            is_dict = any(
+                isinstance(each, Container) and each.collection == "dict" for each in options(collection)
+            )
+            return _is_counter(item, loop) if holds else is_cache or is_dict or not changes_with(item, loop)
+        case "==", [left, right]:
+            return holds and any(_is_counter(each, loop) or _starts_empty(each) for each in (left, right))
+        case "<" | "<=", [left, Constant(value=int(limit))]:
+            return holds and limit <= _FIRST_PASSES and (_is_counter(left, loop) or _starts_empty(left))
+    return False
+
+
+def _is_flag(value: Value) -> bool:
+    """Whether the loop sets it only to constants, whatever it was before."""
+    if not isinstance(value, Carried):
+        return False
+    return all(isinstance(each, Constant) for each in set(options(value)).difference(options(value.initial)))
+
+
+def _starts_empty(value: Value) -> bool:
+    """A cache or a slot that is filled later, or the length of one."""
+    if isinstance(value, Call) and Python.LENGTH in value.roles and value.subject:
+        value = value.subject
+    return any(is_none(each) or isinstance(each, Container) for each in options(value))
+
+
+def _is_counter(value: Value, loop: Loop) -> bool:
+    """Whether it takes each of its values once."""
+    if isinstance(value, Operation) and value.symbol in ("+", "-"):
+        return any(_is_counter(each, loop) for each in value.operands)
+    if isinstance(value, Carried) and value.loop is not loop:
+        return _is_counter(value.initial, loop)
+    if isinstance(value, Carried) and value.following:  # one that is set back counts in cycles
+        return not any(
+            isinstance(each, Constant) for each in options(value.following) if each is not value.initial
+        )
+    return is_pass_value(value, loop)
