@@ -20,5 +20,5 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="ke
 def read_toml(path: Path, form: type[T]) -> T:
     try:
         return msgspec.convert(tomli.loads(path.read_text("utf-8")), form)
-    except (OSError, UnicodeError, tomli.TOMLDecodeError, msgspec.ValidationError) as error:
+    except (OSError, UnicodeError, RecursionError, tomli.TOMLDecodeError, msgspec.ValidationError) as error:
         raise ModelError(f"{path}: {error}") from None

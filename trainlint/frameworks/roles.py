@@ -33,9 +33,9 @@ class Is(Role):
 class Python(Role):
     SAME_OBJECT = auto()  # the result stands for the receiver, or else for the first argument
     SAME_ITEMS = auto()  # iterating over the result iterates over the first argument
-    ADDS_IN_PLACE = auto()
+    ADDS_IN_PLACE = auto()  # adds its argument to the receiver
     TESTS_TYPE = auto()
-    COPIES = auto()
+    COPIES = auto()  # gives a copy of its first argument
     COUNTS = auto()  # `range` and its like
     COUNTS_FOREVER = auto()
     LENGTH = auto()  # the number of rows of the receiver, or else of the first argument
@@ -52,25 +52,25 @@ class Python(Role):
     ASKS_USER = auto()
     EXITS = auto()
     EXPECTS_FAILURE = auto()  # a scope in which a test misuses an API on purpose
-    DECLARES_OPTION = auto()
+    DECLARES_OPTION = auto()  # on the command line, with its `default`
 
 
 class Training(Role):
     FORWARD = auto()  # runs a model
-    BACKWARD = auto()  # back-propagates from the receiver, or else from the first argument
+    BACKWARD = auto()  # back-propagates from its `Parameter.LOSS`
     UPDATE = auto()  # changes weights: an optimizer step or a fit
     FITS = auto()  # an update that goes over a whole data set
     PREDICT = auto()  # runs a model through a high-level method
     RUN_COMPILED = auto()  # runs a compiled function, which may update weights
     MAKES_OPTIMIZER = auto()
     KEEPS_STATE = auto()  # an optimizer with running averages
-    STATE_IF_MOMENTUM = auto()
+    STATE_IF_MOMENTUM = auto()  # an optimizer that has them only if `momentum` is set
     STARTS_STATE = auto()  # gives a functional optimizer's first state
     USES_OPTIMIZER = auto()  # hands an optimizer to the receiver for its later updates
     MAKES_WEIGHTS = auto()
     WEIGHTS_OF = auto()  # gives the weights of the receiver
     LOADS_STATE = auto()  # overwrites or resets the receiver's state, or else the first argument's
-    FREEZES = auto()
+    FREEZES = auto()  # switches the gradients of the receiver on or off
 
 
 class Autograd(Role):
@@ -92,19 +92,19 @@ class Tracing(Role):
 class Graph(Role):
     ADDS_NODES = auto()  # in graph mode
     ADDS_NODES_IF_FETCHED = auto()  # a method that other libraries have too
-    TRAIN_OP = auto()
-    ASSIGNS = auto()
+    TRAIN_OP = auto()  # builds gradients, or the op that applies them
+    ASSIGNS = auto()  # sets or changes a variable
     INITIALIZES = auto()  # groups the initializers of all global, or all local, variables
     EAGER_WITH_STEP = auto()  # a summary that is written at once if it is given a `step`
     LOOKS_UP = auto()  # finds a tensor or variable by name
-    RUNS = auto()
+    RUNS = auto()  # runs a part of the graph in a session
     RUNS_IF_GIVEN_TENSORS = auto()  # `run` on an object that may be a session
     RUNS_IF_GRAPH_MODE = auto()
-    SHOWS_GRAPH_MODE = auto()
+    SHOWS_GRAPH_MODE = auto()  # only a program in graph mode makes this call
     SHOWS_EAGER_MODE = auto()
     NEW_GRAPH = auto()
     CLEARS_GRAPH = auto()
-    ENTERS_GRAPH = auto()
+    ENTERS_GRAPH = auto()  # a scope in which the receiver is the default
     OPENS_SESSION = auto()
     SOFT_SESSION = auto()  # runs the graph with soft placement on
     SESSION_CONFIG = auto()
@@ -116,7 +116,7 @@ class Graph(Role):
 class Data(Role):
     SHUFFLES_IN_PLACE = auto()
     SHUFFLED = auto()  # the result is in random order
-    RANDOM = auto()
+    RANDOM = auto()  # the result differs from call to call
     SHAPED = auto()  # makes an array whose shape is given by `size`, `shape`, or else its arguments
     ROW_WISE = auto()  # the result has the rows of the receiver, or else of the first argument
     MAKES_LOADER = auto()
@@ -147,8 +147,8 @@ class Gradients(Role):
 
 
 class Schedule(Role):
-    MAKES = auto()
-    ADVANCES = auto()
+    MAKES = auto()  # a scheduler of learning rates
+    ADVANCES = auto()  # steps the receiver
 
 
 class Recurrent(Role):
@@ -188,7 +188,7 @@ class Layer(Role):
     CHAINS = auto()  # a model that runs the layers that it is given, in order
     APPENDS = auto()  # gives such a model a further layer
     FROM_OUTPUTS = auto()  # a model defined by its `outputs`
-    ENDS_IN_HEAD = auto()  # a ready-made model whose last part is an attribute named in `HEADS`
+    ENDS_IN_HEAD = auto()  # a ready-made model whose last part is an attribute such as `fc`
     SYMBOLIC_INPUT = auto()  # where a model of `FROM_OUTPUTS` starts
     TAKES_TRAINING_FLAG = auto()
     NEEDS_TRAINING_FLAG = auto()  # makes a layer that acts as in inference unless told otherwise
@@ -234,7 +234,7 @@ class Loss(Role):
     TAKES_LOG_PROBABILITIES = auto()
     RECOVERS_LOGITS = auto()  # with some back ends, it looks behind the framework's own activation
     IS_OBJECT = auto()  # the call makes a loss, which is called later
-    PAIRS_WITH_MODEL = auto()  # its `loss` or `loss_fn` gets the output of its receiver or `network`
+    PAIRS_WITH_MODEL = auto()  # its `Parameter.LOSS_FUNCTION` gets the output of its `Parameter.MODEL`
 
 
 # Roles of the calls that keep, save, restore and initialize weights.
@@ -245,19 +245,19 @@ class Weights(Role):
     COPYABLE_VIEW = auto()  # and a deep copy of it can be loaded back
     SHARES = auto()  # the result holds the very tensors of the receiver, or else of the first argument
     READS = auto()  # gives a copy of them
-    SAVES = auto()  # writes to `path`
+    SAVES = auto()  # writes to its `Parameter.PATH`
     RESTORES = auto()  # loads trained values into the receiver, or else into the first argument
     RESTORES_SESSION = auto()  # loads them into the variables of the session `sess`
     RESTORES_BACKEND_SESSION = auto()  # in graph mode, loads them into the session that the library keeps
     BACKEND_SESSION = auto()  # gives that session, or else makes its argument that session
     INITIALIZES_ALL = auto()  # an op that gives every variable its first value
     INITIALIZES_GIVEN = auto()  # the same for the variables in its first argument
-    ALL_VARIABLES = auto()
+    ALL_VARIABLES = auto()  # lists those of the graph
     GROUPS = auto()  # an op that runs all its arguments
     INITIALIZES_IN_PLACE = auto()  # overwrites the receiver, or else the first argument
     COPIES_IN = auto()  # overwrites the receiver with the numbers of its argument
     SETS_DATA = auto()  # initializes the receiver if its argument is made by a call with `FIRST_VALUES`
-    FIRST_VALUES = auto()
+    FIRST_VALUES = auto()  # makes the numbers that a weight starts with
     VISITS_PARTS = auto()  # gives every layer or weight of the receiver, or runs a function on each
 
 
@@ -277,16 +277,16 @@ class Pipeline(Role):
     RESHUFFLES = auto()  # a stage that does so unless `reshuffle_each_iteration` is false
     WRAPS = auto()  # a data set or sampler that draws on its first argument
     PAIRS = auto()  # pairs up the rows of its arguments, or of the tuple that is its first
-    MAPS = auto()
+    MAPS = auto()  # applies a function to each item
     SERIAL_BY_DEFAULT = auto()  # a stage that uses one thread unless it is given `num_parallel_calls`
     CACHES = auto()
-    BATCHES = auto()  # by `batch_size`
+    BATCHES = auto()  # by its `Parameter.BATCH_SIZE`
     UNBATCHES = auto()
     REPEATS = auto()
     PREFETCHES = auto()
     NEEDS_PREFETCH = auto()  # of a kind: its stages run only when asked, unless one prefetches
     TAKES = auto()  # the first `count` items
-    SKIPS = auto()
+    SKIPS = auto()  # the first `count` items
     SPLITS = auto()  # into parts that each draw their own order, unless a seed pins it
     PINS_ORDER = auto()  # sets that seed
     SPLITS_AT_RANDOM = auto()  # once, when it is called
@@ -314,7 +314,7 @@ class Ranks(Role):
     IDENTIFIES = auto()  # its result or its arguments may differ from rank to rank
 
 
-# Roles of calls that change nothing, and the attributes that frameworks read from their objects.
+# Roles of calls that change nothing.
 
 
 class Effect(Role):
@@ -324,7 +324,7 @@ class Effect(Role):
     GIVES_SEVERAL = auto()  # the result may be more than that one copy
     KEEPS_FORM = auto()  # the copy has the shape and the type of elements that the original has
     MOVES = auto()  # to a device, unless it is given a type
-    BATCHES = auto()
+    BATCHES = auto()  # the copy has one axis more
     TESTS_FOR_TENSOR = auto()
     UPDATES_COPY = auto()  # of the array in `array.at[index]`
 
@@ -333,10 +333,10 @@ class Effect(Role):
 
 
 class Key(Role):
-    FROM_SEED = auto()
+    FROM_SEED = auto()  # makes a key from a number
     SPLITS = auto()
-    FOLDS_IN = auto()
-    DRAWS = auto()
+    FOLDS_IN = auto()  # derives a key from `key` and `data`
+    DRAWS = auto()  # takes random numbers from `key`
     REORDERS = auto()  # a draw that is repeated on purpose, to treat two arrays alike
     SELECTS = auto()  # takes its second or its third argument, by its first
     COMPARES = auto()  # asks whether two arrays are equal
@@ -354,7 +354,7 @@ class State(Role):
 
 
 class Seeds(Role):
-    """Sets a generator from the argument `seed`. Each value is the call to recommend."""
+    """Sets a generator from its `Parameter.SEED`. Each value is the call to recommend."""
 
     PYTHON = "random.seed"
     NUMPY = "numpy.random.seed"
@@ -365,7 +365,7 @@ class Seeds(Role):
 
 
 class Draws(Role):
-    """Takes numbers from a generator, unless it is given one of `OWN_RANDOMNESS`.
+    """Takes numbers from a generator, unless it is given a generator or a seed of its own.
 
     A loader does so on each pass, if `shuffle` is true.
     """
@@ -409,7 +409,7 @@ class Traced(Role):
     ON_NUMBERS = auto()  # a wrapper that traces again for each Python number that it is given
     ON_STATIC_ARGUMENTS = auto()  # one that does so for the arguments that it is told are static
     WHEN_FITTED = auto()  # runs a layer, whose code `FITS` will trace
-    FITS = auto()
+    FITS = auto()  # trains a model, and traces its layers to do so
 
 
 class Gradient(Role):
@@ -423,7 +423,7 @@ class Host(Role):
     """What happens in the Python process, and not on the device."""
 
     ARRAY_FUNCTION = auto()  # works on plain numbers and arrays, and gives no tensor
-    DRAWS = auto()
+    DRAWS = auto()  # random numbers
     MAKES_GENERATOR = auto()
     READS_CLOCK = auto()
     GIVES_NUMBER = auto()  # a Python number, whatever it is given
@@ -432,8 +432,8 @@ class Host(Role):
     COUNTS = auto()  # its items are Python numbers
     SHOWS = auto()  # prints or plots
     WAITS = auto()  # for the receiver, or else the first argument, and may copy it to the host
-    WAITS_FOR_ALL = auto()
-    FREES_CACHE = auto()
+    WAITS_FOR_ALL = auto()  # until the device has done all its work
+    FREES_CACHE = auto()  # of the device's allocator
     UPLOADS = auto()  # copies the receiver, or else the first argument, to a device
     NAMES_DEVICE = auto()
 
@@ -470,7 +470,7 @@ class Reuse(Role):
     FINALIZES_GRAPH = auto()
     SETS_VARIABLE = auto()  # an assignment that overwrites the whole value
     HASHABLE = auto()  # of a kind: it can be the key of a cache
-    ZEROS = auto()
+    ZEROS = auto()  # makes an array of zeros
     ELEMENT_WISE = auto()  # the result has the shape of the tensors that it is given
     HOLDS_ARGUMENT = auto()  # a tensor that starts as its first argument
     MERGES_SUMMARIES = auto()
@@ -491,9 +491,9 @@ class Feeds(Role):
 class Rate(Role):
     """Where an optimizer keeps its learning rate."""
 
-    IN_GROUPS = auto()
-    IN_ATTRIBUTE = auto()
-    IN_PARAMETER = auto()
+    IN_GROUPS = auto()  # `param_groups`, as in PyTorch
+    IN_ATTRIBUTE = auto()  # `learning_rate`, as in Keras
+    IN_PARAMETER = auto()  # a `Parameter` that is assigned to, as in MindSpore
 
 
 # Roles around the moving averages of batch norm in graph mode.
@@ -501,7 +501,7 @@ class Rate(Role):
 
 class Averages(Role):
     DEFERS_UPDATES = auto()  # a layer that leaves them in a collection, if `training` is true
-    MAKES_LAYER = auto()  # an object that does so when it is called, or keeps them in `OWN_UPDATES`
+    MAKES_LAYER = auto()  # an object that does so when it is called, or keeps them in `updates`
     TRAINS_BY_DEFAULT = auto()  # one of `DEFERS_UPDATES` whose flag is true unless it is given
     NAMES_COLLECTION = auto()  # the key of that collection
     READS_COLLECTION = auto()  # gives a copy of the collection `key`
@@ -513,17 +513,9 @@ class Averages(Role):
 
 # A file that names a call with one of these is about training, so its calls are followed further.
 TRAINING_ROLES = frozenset(
-    {
-        *(
-            Training.BACKWARD,
-            Training.UPDATE,
-            Training.MAKES_OPTIMIZER,
-            Gradients.CLEARS,
-            Tracing.DIFFERENTIATES,
-        ),
-        *(Graph.OPENS_SESSION, Graph.RUNS, Graph.TRAIN_OP, Compiles.EXPRESSION),
-        *(Data.MAKES_LOADER, Ranks.SAMPLER, Key.FROM_SEED),
-    }
+    {Training.BACKWARD, Training.UPDATE, Training.MAKES_OPTIMIZER, Gradients.CLEARS, Tracing.DIFFERENTIATES}
+    | {Graph.OPENS_SESSION, Graph.RUNS, Graph.TRAIN_OP, Compiles.EXPRESSION}
+    | {Data.MAKES_LOADER, Ranks.SAMPLER, Key.FROM_SEED}
 )
 
 _BY_NAME = {f"{group.__name__}.{role.name}": role for group in Role.__subclasses__() for role in group}

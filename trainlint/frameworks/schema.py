@@ -35,6 +35,10 @@ class CallTable(Record, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         roles_named(self.roles)
+        if not self.names.split():
+            raise ValueError("`names` is empty")
+        if self.keeps == ():
+            raise ValueError('`keeps` is empty; for no argument, write "nothing"')
         if isinstance(self.note, dict) and self.note.keys() != set(self.names.split()):
             raise ValueError("The keys of `note` are not the `names`")
         declared = {RECEIVER, *self.signature.split()} - {KEYWORD_ONLY}
