@@ -1,4 +1,7 @@
-"""Parse a source, or say in one problem per script or cell why that cannot be done."""
+"""Ask Python's own parser, for the wording of a syntax error and for the tree that baselines hash.
+
+Everything else reads LibCST's tree, from `trainlint.syntax.trees`.
+"""
 
 import ast
 import re
@@ -6,8 +9,8 @@ import warnings
 from dataclasses import dataclass
 
 from trainlint.sources.limits import MAX_BRACKETS, MAX_CHAIN, MAX_DEPTH
-from trainlint.sources.lowering.parsing import parse_lowered
 from trainlint.sources.nesting import overflows_parser, too_deep_for_ast, too_deep_to_walk
+from trainlint.sources.newer_syntax import parse_newer
 from trainlint.sources.reading import is_python
 from trainlint.sources.source import Problem, Source
 
@@ -47,7 +50,7 @@ def parse(source: Source) -> Parsed:
     return Parsed(ast.Module(body, []), tuple(problems))
 
 
-def parse_text(text: str) -> ast.Module:
+def parse_text(text: str, *, may_be_newer: bool = True) -> ast.Module:
     """Parse any Python 3 within the limits. All else raises SyntaxError, with a message for users.
 
     Running out of memory says nothing about the text, so that stays a MemoryError.
@@ -59,7 +62,7 @@ def parse_text(text: str) -> ast.Module:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = _parse_any_version(text)
+            tree = _parse_any_version(text, may_be_newer)
     except SyntaxError as error:
         raise _explained(error, text) from None
     except (RecursionError, MemoryError) as error:
@@ -71,13 +74,13 @@ def parse_text(text: str) -> ast.Module:
     return tree
 
 
-def _parse_any_version(text: str) -> ast.Module:
+def _parse_any_version(text: str, may_be_newer: bool) -> ast.Module:
     try:
         return ast.parse(text)
     except SyntaxError as error:
-        if error.msg.startswith("too many") or not (tree := parse_lowered(text)):
+        if error.msg.startswith("too many") or not may_be_newer:
             raise
-        return tree
+        return parse_newer(text)
 
 
 def _explained(error: SyntaxError, text: str) -> SyntaxError:

@@ -13,6 +13,7 @@ CLOSERS = frozenset(")]}")
 _NO_TOKEN = r"""\#.*|\\\n|(?P<prefix>(?:\b[A-Za-z]{1,2})?)(?P<quote>\"\"\"|'''|["'])"""
 _CODE = re.compile(_NO_TOKEN + r"|(?P<token>\w+|[^\s]|\n)")
 OUTLINE = re.compile(_NO_TOKEN + r"|(?P<token>[][(){}:\n])")  # leaves out words and operators
+_GAP = re.compile(r"(?:\s+|\\\n|#.*)*")
 _INTERPOLATED = frozenset({"f", "fr", "rf", "t", "tr", "rt"})
 
 # What the scanner is inside of. The text of an f-string is marked by its quote instead.
@@ -47,6 +48,12 @@ def tokens(text: str, position: int = 0, code: re.Pattern[str] = _CODE) -> Itera
             yield token, position
 
 
+def token_start(text: str, position: int) -> int:
+    """The offset of the first code from `position` on, past spaces, comments and line ends."""
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
+
+
 def logical_line_end(text: str, start: int) -> int:
     """The offset of the line feed that ends the statement at `start`, or of the end of the text."""
     return next((end - 1 for token, end in tokens(text, start) if token == "\n"), len(text))
@@ -79,7 +86,7 @@ def _pass_literal_mark(mark: str, inside: list[str]) -> str:
 def _literal_marks(inside: str) -> re.Pattern[str]:
     if inside == _FORMAT:
         return re.compile(r"[{}]")
-    return re.compile(r"\\[^{]|\{\{?|" + inside + (r"|(?=\n)" if len(inside) == 1 else ""))
+    return re.compile(r"\\N\{[\w -]+\}|\\[^{]|\{\{?|" + inside + (r"|(?=\n)" if len(inside) == 1 else ""))
 
 
 def _string_end(text: str, position: int, quote: str) -> int:

@@ -8,13 +8,12 @@ import re
 from collections.abc import Iterator
 
 from trainlint.sources import Source
-from trainlint.sources.tokens import OUTLINE, tokens
+from trainlint.sources.tokens import OUTLINE, token_start, tokens
 
-OMITTED = re.compile(r"\0[\0\n]*")
+OMITTED = re.compile(r"\0+\n?")
 
 _MOST_PIECES = 2_000  # LibCST reads at most 3,000 literals side by side
 _LONE_BACKSLASHES = re.compile(r"((?:\\\n)*)[ \t]*((?:\\\n[ \t]*)*)")
-_BEFORE_LITERAL = re.compile(r"(?:\s|\\\n|#.*)*")
 
 
 def with_omissions(text: str, tree: ast.Module) -> str:
@@ -43,8 +42,8 @@ def _surplus_literals(text: str) -> Iterator[tuple[int, int]]:
         if token == '"':
             run.append(end)
             continue
-        if len(run) > _MOST_PIECES + 1 and (gap := _BEFORE_LITERAL.match(text, run[_MOST_PIECES - 1])):
-            yield gap.end(), run[-2]
+        if len(run) > _MOST_PIECES + 1:
+            yield token_start(text, run[_MOST_PIECES - 1]), run[-2]
         run = []
 
 

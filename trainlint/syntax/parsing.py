@@ -51,6 +51,7 @@ def _read(text: str) -> tuple[str, cst.Module]:
     try:
         return shortened, _parse(shortened)
     except cst.ParserSyntaxError as error:
+        parse_text(text, may_be_newer=False)  # it only looked like newer syntax
         raise SyntaxError(f"Syntax error: {error.message}", (None, error.raw_line, 1, None)) from None
 
 

@@ -1,1 +1,0 @@
-"""Parse syntax that is newer than the running Python. `parsing` is the way in."""
