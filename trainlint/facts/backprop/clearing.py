@@ -7,7 +7,8 @@ from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.objects.parts import with_parts
 from trainlint.facts.objects.relations import overlap
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.training.steps import optimizer_steps, steps_by_optimizer
+from trainlint.facts.training.optimizers import steps_of
+from trainlint.facts.training.steps import optimizer_steps
 from trainlint.facts.training.weights import models_of
 from trainlint.frameworks.roles import Gradients, Is
 from trainlint.interpreter.alternatives import identity
@@ -48,8 +49,7 @@ def clears(program: Program, clear: Call, optimizer: Value) -> bool | None:
     theirs = models_of(program, cleared)
     if overlap(own, theirs):
         return None
-    its_steps = (step for each in objects(cleared) for step in steps_by_optimizer(program).get(each, ()))
-    is_another = any(not may_be_same(step.optimizer, optimizer) for step in its_steps)
+    is_another = not set(steps_of(program, cleared)) <= set(steps_of(program, optimizer))
     return False if (own and theirs) or is_another else None
 
 

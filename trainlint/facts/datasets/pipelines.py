@@ -9,7 +9,7 @@ from trainlint.facts.flow.dataflow import origins, reachable, uses
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.objects.aliases import whole_of
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.training.updates import may_train, updates
+from trainlint.facts.training.updates import calls_gradient_function, may_train, updates
 from trainlint.findings import Place
 from trainlint.frameworks.roles import Data, Is, Parameter, Pipeline, Python, Training
 from trainlint.interpreter.alternatives import is_none, options, stands_for
@@ -114,11 +114,13 @@ def _feeds_by_source(program: Program) -> dict[Value, list[Feed]]:
         note(fit.argument(Parameter.ROWS), Feed(fit))
     for loop in program.events(Loop):
         if loop.source and (trained := updates(program, loop)):
-            note(loop.source, Feed(trained[0], loop))
+            note(loop.source, Feed(min(trained, key=calls_gradient_function), loop))
     for draw in program.calls(Data.NEXT_ITEM):
         if draw.loops and (trained := updates(program, draw.loops[-1])):
             reached = set(uses(program, draw.result or draw))
-            if update := next((each for each in trained if each in reached), None):
+            if update := next(
+                (each for each in trained if each in reached and not calls_gradient_function(each)), None
+            ):
                 note(draw.subject, Feed(update))
     for run in runs(program):
         if may_train(program, run) and (fetched := run.argument("fetches")):

@@ -1,55 +1,12 @@
-"""How fast a pipeline can feed training: the size of its batches, and the work that it does ahead."""
+"""How fast a pipeline can feed training: the work that it does ahead."""
 
-from collections.abc import Iterator
-
-from trainlint.facts.api_names import COLLATING_KEYWORD
 from trainlint.facts.constants import number
-from trainlint.facts.datasets.pipelines import Feed, calls_made_by, downstream, feeds, upstream
-from trainlint.facts.flow.dataflow import changes_with
+from trainlint.facts.datasets.pipelines import calls_made_by, downstream, feeds, upstream
 from trainlint.facts.objects.aliases import member_of
-from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
-from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Data, Is, Parameter, Pipeline, Training
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Node
+from trainlint.frameworks.roles import Is, Parameter, Pipeline
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Call, Function, Instance, Value
-
-
-def single_row_batches(program: Program) -> Iterator[tuple[Call, Node]]:
-    """The calls that make training batches of one row, each with the update that gets them."""
-    for fit in program.calls(Training.FITS):
-        if number(program, fit.argument(Parameter.BATCH_SIZE), or_default=True) == 1:
-            yield fit, fit
-    for call in program.calls(Pipeline.BATCHES, Data.MAKES_LOADER):
-        if _has_one_row(program, call):
-            feed = next((each for each in feeds(program, call) if _steps_each_batch(program, each)), None)
-            if feed:
-                yield call, feed.update
-
-
-def _has_one_row(program: Program, call: Call) -> bool:
-    size = call.argument(Parameter.BATCH_SIZE)
-    if Data.MAKES_LOADER in call.roles:
-        if not is_none(call.argument("batch_sampler")):
-            return False
-        if size is None:  # a data set with a `collate_fn` often makes whole batches itself
-            return not call.spread and COLLATING_KEYWORD not in call.keywords
-    else:
-        others = (*upstream(program, call)[1:], *downstream(program, call))
-        if any(not each.roles.isdisjoint({Pipeline.BATCHES, Pipeline.UNBATCHES}) for each in others):
-            return False
-    return number(program, size, or_default=True) == 1
-
-
-def _steps_each_batch(program: Program, feed: Feed) -> bool:
-    """False where gradients are accumulated over several batches."""
-    loop = feed.loop
-    return loop is None or any(
-        Training.BACKWARD not in update.roles
-        and not any(changes_with(guard.test, loop) for guard in guards(update, loop))
-        for update in updates(program, loop)
-    )
 
 
 def reads_files_in_step(program: Program, loader: Call) -> bool:

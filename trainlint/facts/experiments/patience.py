@@ -17,7 +17,7 @@ from trainlint.facts.order.conditions import Outcome, conditions, outcomes
 from trainlint.facts.order.guards import guards
 from trainlint.facts.order.repetition import exits_from
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.training.updates import may_be_training
+from trainlint.facts.training.updates import trains
 from trainlint.frameworks.roles import Graph, Is, Selection, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Loop, Node
@@ -50,7 +50,7 @@ def patience_counters(program: Program) -> list[Patience]:
         lost = [each for each, holds in contests_around(program, count) if each.better is not holds]
         lost = [each for each in lost if not _detects_spikes(program, each.test)]
         limit = next(_limits_on(program, cell, count), None) if lost else None
-        if limit and may_be_training(program, cell.loop):
+        if limit and trains(program, cell.loop).possibly:
             found.append(Patience(count, cell, lost[0], limit))
     return found
 
@@ -77,7 +77,7 @@ def _early_stops(program: Program) -> Iterator[tuple[Contest, Outcome]]:
             if not (isinstance(choice, Choice) and choice.test and _picks_a_count(choice)):
                 continue
             contests = (contest_of(program, each) for each, _ in outcomes(choice.test, True))
-            if (contest := next(filter(None, contests), None)) and may_be_training(program, contest.loop):
+            if (contest := next(filter(None, contests), None)) and trains(program, contest.loop).possibly:
                 stops = [
                     each for loop in test.loops for each in _stops(program, loop, test) if each[0] is test
                 ]

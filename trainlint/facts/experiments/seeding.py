@@ -9,7 +9,7 @@ from trainlint.facts.flow.invariance import varies_with
 from trainlint.facts.loops import only_counts
 from trainlint.facts.objects.aliases import calls_on, iterated
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.training.updates import depth_of_updates, loops_hidden_in, updates
+from trainlint.facts.training.updates import depth_of_updates, updates
 from trainlint.frameworks.roles import Chance, Data, Draws, Graph, Is, Parameter, Python, Seeds, Training
 from trainlint.interpreter.alternatives import identity, is_none, options
 from trainlint.interpreter.contexts import Loop, Node
@@ -63,8 +63,7 @@ def starts_a_stage(program: Program, seeding: Call, loop: Loop) -> bool:
     """Whether it comes before a whole stretch of training, such as a task or a fold, and not an epoch."""
     if seeding.index > min(each.index for each in updates(program, loop)):
         return False
-    fitted = [loops_hidden_in(program, each) for each in updates(program, loop) if isinstance(each, Call)]
-    return depth_of_updates(program, loop) + min(fitted, default=0) > only_counts(loop)
+    return depth_of_updates(program, loop) > only_counts(loop)
 
 
 def yields_batches(program: Program, loop: Loop) -> bool:

@@ -7,10 +7,9 @@ from trainlint.facts.objects.aliases import row_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Compiles, Tracing
 from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Context, Loop, Node
+from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.values import Call, Constant, Function, Partial, Value
 
 _EAGER_FLAG = "run_eagerly"  # of `compile`
@@ -50,20 +49,6 @@ def executing_loops(program: Program, node: Node) -> Iterator[Loop]:
         traces = scopes(node, Tracing.TRACES, until=loop)
         if repeats_in(program, traces[-1] if traces else node, loop):
             yield loop
-
-
-@remembered
-def _gradients(program: Program) -> list[Call]:
-    wrappers = program.calls(Tracing.DIFFERENTIATES)
-    return [call for wrapper in wrappers for call in calls_through(program, wrapper)]
-
-
-@remembered
-def training_in(program: Program, context: Context) -> list[Node]:
-    """The updates inside it, and the gradients, from which functional code writes updates by hand."""
-    around = context if isinstance(context, Loop) else None
-    found = (*updates(program, around), *_gradients(program))
-    return [each for each in found if each.is_inside(context)]
 
 
 @remembered

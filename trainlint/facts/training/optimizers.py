@@ -1,10 +1,14 @@
 """Optimizers: their state, their weights and their steps."""
 
 from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import origins, uses
-from trainlint.facts.objects.aliases import calls_on, may_be_same
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Is, Parameter, Training
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.graph_mode.graphs import RUN_ROLES, fetched_by
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.order.positions import in_order
+from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.training.steps import optimizer_steps, step_made_by
+from trainlint.frameworks.roles import Graph, Is, Parameter, Schedule, Training
 from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.values import (
     Api,
@@ -26,7 +30,8 @@ _GROUP_WEIGHTS_KEY = "params"  # in a parameter group
 
 def keeps_state(program: Program, optimizer: Value) -> bool:
     """Whether it is known to keep running averages. One that is chained from others keeps theirs."""
-    for part in origins([optimizer], lambda each: each is optimizer or not isinstance(each, Call)):
+    chained = ANYTHING.stopping_at(lambda part: part is not optimizer and isinstance(part, Call))
+    for part in sources_of(program, [optimizer], chained):
         if Training.KEEPS_STATE in part.roles:
             return True
         if isinstance(part, Call) and Training.STATE_IF_MOMENTUM in part.roles:
@@ -34,24 +39,62 @@ def keeps_state(program: Program, optimizer: Value) -> bool:
     return False
 
 
+def optimizers_of(program: Program, update: Call) -> list[Value]:
+    """The optimizers that `update` steps: its own, a scaler's, a train op's, or its model's."""
+    if step := step_made_by(program, update):
+        return [step.optimizer]
+    if Training.UPDATE not in update.roles:
+        fetches = fetched_by(update) if update.roles & RUN_ROLES else []
+        train_ops = (op for op in fetches if isinstance(op, Call) and Graph.TRAIN_OP in op.roles)
+        return [op.receiver for op in train_ops if op.receiver]
+    if update.receiver is None:
+        return []
+    own = [update.receiver] if program.is_a(update.receiver, Is.OPTIMIZER) else []
+    holders = in_order(objects(update.receiver))
+    return own + [given for holder in holders for given in _given_optimizers(program).get(holder, ())]
+
+
+@remembered
+def _given_optimizers(program: Program) -> dict[Value, list[Value]]:
+    """For a model or train state, the optimizers that `compile` or its constructor got."""
+    pairs: list[tuple[Value, Value]] = []
+    for call in program.events(Call):
+        if (
+            Training.USES_OPTIMIZER in call.roles
+            and call.receiver
+            and (given := call.argument(Parameter.OPTIMIZER))
+        ):
+            pairs += [(model, given) for model in objects(call.receiver)]
+        elif call.row.returns:
+            pairs += [(call, given) for given in call.given if program.is_a(given, Is.OPTIMIZER)]
+    return grouped(pairs)
+
+
 def steps_of(program: Program, optimizer: Value) -> list[Call]:
-    """The calls that update weights with it: its own, a scaler's, or those of a model that has it."""
-    own = [call for call in calls_on(program, optimizer) if Training.UPDATE in call.roles]
-    for user in uses(program, optimizer, lambda node: not isinstance(node, (Call, Operation, Attribute))):
-        if not isinstance(user, Call) or not any(may_be_same(each, optimizer) for each in user.given):
-            continue
-        if Training.UPDATE in user.roles:
-            own.append(user)
-        elif holder := _trainer_in(user):
-            own += [call for call in calls_on(program, holder) if Training.UPDATE in call.roles]
-    return own
+    """The calls that update weights with `optimizer`, in order."""
+    found = {call for made in objects(optimizer) for call in _steps_by_optimizer(program).get(made, ())}
+    return in_order(found)
 
 
-def _trainer_in(user: Call) -> Value | None:
-    """The model or trainer that a call hands an optimizer to."""
-    if Training.USES_OPTIMIZER in user.roles:
-        return user.receiver
-    return user if user.row.returns else None
+@remembered
+def _steps_by_optimizer(program: Program) -> dict[Value, list[Call]]:
+    calls = {*program.calls(Training.UPDATE), *(step.call for step in optimizer_steps(program))}
+    return grouped(
+        (made, call) for call in calls for used in optimizers_of(program, call) for made in objects(used)
+    )
+
+
+def schedulers_of(program: Program, optimizer: Value) -> set[Call]:
+    """The calls that make a scheduler for `optimizer`."""
+    return {call for made in objects(optimizer) for call in _schedulers_by_optimizer(program).get(made, ())}
+
+
+@remembered
+def _schedulers_by_optimizer(program: Program) -> dict[Value, list[Call]]:
+    calls = program.calls(Schedule.MAKES)
+    return grouped(
+        (made, call) for call in calls for made in objects(call.argument(Parameter.OPTIMIZER) or call)
+    )
 
 
 def trained_by(program: Program, optimizer: Call) -> list[Value]:
@@ -92,21 +135,21 @@ def owners_of(program: Program, weights: Value) -> list[Value]:
             not isinstance(value, (Element, Item)) and stands_for(value) is not None
         )
 
-    found = [each for each in origins([weights], is_collection) if not is_collection(each)]
+    sources = sources_of(program, [weights], ANYTHING.stopping_at(lambda value: not is_collection(value)))
+    found = [source for source in sources if not is_collection(source)]
     return [
         each
         for each in found
-        if not isinstance(each, (Constant, Api, Function)) and not _is_hyperparameter(each, weights)
+        if not isinstance(each, (Constant, Api, Function)) and not _is_hyperparameter(program, each, weights)
     ]
 
 
-def _is_hyperparameter(value: Value, weights: Value) -> bool:
+def _is_hyperparameter(program: Program, value: Value, weights: Value) -> bool:
     """A value of a parameter group other than its weights."""
     groups = [
         each
-        for each in origins([weights])
+        for each in sources_of(program, [weights], ANYTHING)
         if isinstance(each, Container) and _GROUP_WEIGHTS_KEY in each.entries.values
     ]
-    return value in origins(
-        each for group in groups for key, each in group.entries.values.items() if key != _GROUP_WEIGHTS_KEY
-    )
+    settings = (entry for group in groups for key, entry in group.by_key.items() if key != _GROUP_WEIGHTS_KEY)
+    return value in sources_of(program, settings, ANYTHING)

@@ -2,26 +2,21 @@
 
 from dataclasses import dataclass
 
-from trainlint.facts.constants import truth
-from trainlint.facts.flow.dataflow import is_same_each_pass
-from trainlint.facts.frames import frames_around
-from trainlint.facts.objects.aliases import objects
+from trainlint.facts.flow.invariance import stays_same_object
 from trainlint.facts.order.agreement import are_exclusive
 from trainlint.facts.order.positions import latest_before
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.roles import Gradients, Tracing, Training
+from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.roles import Gradients, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Instance, Item, Value
+from trainlint.interpreter.values import Call, Item, Value
 
 _RATE_KEYWORD = "lr"
-_AUTOMATIC_ATTRIBUTE = "automatic_optimization"  # set to false, it leaves all steps to a Lightning module
 
 
 @dataclass(frozen=True)
 class OptimizerStep:
-    """A call that updates weights from their stored gradients."""
+    """A call that updates weights, with its optimizer."""
 
     call: Call
     optimizer: Value
@@ -30,7 +25,7 @@ class OptimizerStep:
     @property
     def is_scaled(self) -> bool:
         """Whether the optimizer is an argument, as in `scaler.step(optimizer)`."""
-        return self.call.receiver not in (None, self.optimizer)
+        return self.call.receiver not in (None, self.optimizer) and self.optimizer in self.call.given
 
 
 @remembered
@@ -44,20 +39,20 @@ def backwards(program: Program, inside: Context | None = None) -> list[Call]:
 
 
 def backward_before(program: Program, call: Call, inside: Context) -> Call | None:
-    """The last one that can run before this call."""
+    """The last of `backwards` that can run before `call`."""
     earlier = latest_before(backwards(program, inside), call)
     return next((each for each in earlier if not are_exclusive(program, each, call)), None)
 
 
 @remembered
 def optimizer_steps(program: Program, inside: Context | None = None) -> list[OptimizerStep]:
+    """The steps that use stored gradients: an optimizer's own, a scaler's, or the project's `step` method."""
     return [step for call in program.events(Call, inside) if (step := _as_step(program, call))]
 
 
-@remembered
-def steps_by_optimizer(program: Program) -> dict[Value, list[OptimizerStep]]:
-    """For each of `objects`, the steps that may be its own."""
-    return grouped((each, step) for step in optimizer_steps(program) for each in objects(step.optimizer))
+def step_made_by(program: Program, node: Node) -> OptimizerStep | None:
+    """The one of `optimizer_steps` whose call is `node`."""
+    return _as_step(program, node) if isinstance(node, Call) else None
 
 
 def _as_step(program: Program, call: Call) -> OptimizerStep | None:
@@ -93,6 +88,7 @@ def is_made_like_optimizer(value: Value) -> bool:
 
 
 def is_held_by_trainer(optimizer: Value) -> bool:
+    """Whether `optimizer` comes from a trainer, as in `self.optimizers()`."""
     return any(
         Gradients.GIVES_OPTIMIZERS in (each.base if isinstance(each, Item) else each).roles
         for each in options(optimizer)
@@ -100,24 +96,4 @@ def is_held_by_trainer(optimizer: Value) -> bool:
 
 
 def lasts_through(optimizer: Value, loop: Loop) -> bool:
-    return is_same_each_pass(optimizer, loop) or is_held_by_trainer(optimizer)
-
-
-def optimizes_by_hand(program: Program, model: Value) -> bool:
-    """Whether a model has told its trainer to leave clearing and stepping to it."""
-    return model in _optimizing_by_hand(program)
-
-
-@remembered
-def _optimizing_by_hand(program: Program) -> set[Value | None]:
-    switches = (write for write in program.events(Write) if write.target == _AUTOMATIC_ATTRIBUTE)
-    return {write.owner for write in switches if truth(program, write.value) is False}
-
-
-def driven_model(node: Node) -> Instance | None:
-    """The model in one of whose methods it happens, if a trainer runs that model."""
-    for frame in frames_around(node):
-        model = next(iter(frame.call.arguments), None)
-        if isinstance(model, Instance) and model.of.kind and Tracing.OWN_DRIVER in model.of.kind.traits:
-            return model
-    return None
+    return stays_same_object(optimizer, loop).always or is_held_by_trainer(optimizer)

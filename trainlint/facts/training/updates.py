@@ -1,14 +1,21 @@
 """The events that train, and whether a loop has any."""
 
+from trainlint.facts.answers import NEVER, Answer, always, maybe
 from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import carries_numbers, inputs, is_pass_value, is_same_each_pass, origins
+from trainlint.facts.flow.dataflow import inputs, is_pass_value
+from trainlint.facts.flow.invariance import stays_same_object
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING, NUMBERS
 from trainlint.facts.graph_mode.graphs import is_graph_mode, runs
-from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.loops import goes_over_things
+from trainlint.facts.objects.makers import Maker
+from trainlint.facts.objects.unknown_code import happens_in_unknown_code, unknown_calls
+from trainlint.facts.order.positions import in_order
 from trainlint.facts.program import Program, remembered, those_inside
-from trainlint.frameworks.roles import Graph, Parameter, Training
+from trainlint.facts.training.steps import optimizer_steps
+from trainlint.frameworks.roles import Graph, Parameter, Tracing, Training
 from trainlint.interpreter.alternatives import identity, options
-from trainlint.interpreter.contexts import Loop, Node
+from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.events import Reference, Write
 from trainlint.interpreter.values import Call, Carried, Item, Operation
 
@@ -20,29 +27,63 @@ _TAKE_DATA = frozenset({Training.BACKWARD, Training.FITS})
 
 
 @remembered
-def updates(program: Program, inside: Loop | None = None) -> list[Node]:
-    """What trains: back-propagation, optimizer steps, fits, runs of a graph and hand-written updates."""
+def updates(program: Program, inside: Context | None = None) -> list[Node]:
+    """What trains, in order: gradient computations, steps, fits, runs of a graph and hand-written updates."""
+    if inside:
+        return those_inside(updates(program), inside)
     builds_only = is_graph_mode(program)
-    called = program.calls(Training.UPDATE, Training.BACKWARD, Training.RUN_COMPILED, inside=inside)
+    called = program.calls(Training.UPDATE, Training.BACKWARD, Training.RUN_COMPILED)
     found: list[Node] = [call for call in called if not (builds_only and Graph.TRAIN_OP in call.roles)]
-    found += [run for run in runs(program, inside) if may_train(program, run)]
-    found += those_inside(_updates_by_hand(program), inside)
-    return sorted(dict.fromkeys(found), key=lambda event: event.index)
+    found += [step.call for step in optimizer_steps(program) if step.is_certain]
+    found += filter(calls_gradient_function, program.events(Call))
+    found += [run for run in runs(program) if may_train(program, run)]
+    found += [write for write in program.in_loops(Write) if _is_weight_update(program, write)]
+    return in_order(dict.fromkeys(found))
+
+
+def only_computes_gradients(update: Node) -> bool:
+    """Whether `update`, one of `updates`, leaves the weights to a later step."""
+    is_backward = Training.BACKWARD in update.roles and Training.UPDATE not in update.roles
+    return is_backward or calls_gradient_function(update)
+
+
+def calls_gradient_function(node: Node) -> bool:
+    """Whether `node` is a call such as `jax.grad(loss)(weights)`."""
+    return type(node) is Call and type(node.callee) is Call and Tracing.DIFFERENTIATES in node.callee.roles
+
+
+def trains(program: Program, loop: Loop) -> Answer:
+    """Always if `loop` has one of `updates`; maybe if unknown code or a framework may train in it."""
+    if found := updates(program, loop):
+        return always(found[0])
+    if loop.sort not in ("for", "while", "comprehension"):
+        return maybe("unknown caller", loop)
+    if _imports_framework(program):
+        return happens_in_unknown_code(program, Training.UPDATE, loop)
+    foreign = unknown_calls(program, loop, by=Maker.OTHER_LIBRARY)
+    return maybe("unknown code", foreign[0]) if foreign else NEVER
+
+
+def loop_that_trains(program: Program, node: Node) -> Loop | None:
+    """The innermost loop around `node` that has one of `updates`, at any depth."""
+    return next((loop for loop in reversed(node.loops) if updates(program, loop)), None)
+
+
+def depth_of_updates(program: Program, loop: Loop) -> int:
+    """The fewest loops between `loop` and one of its updates, counting those inside `fit`."""
+    depths = (len(update.loops) + loops_hidden_in(program, update) for update in updates(program, loop))
+    return min(depths, default=len(loop.open_loops)) - len(loop.open_loops)
 
 
 def may_train(program: Program, run: Call) -> bool:
-    """Whether a run of a graph fetches a train op, or something out of sight along with a feed."""
+    """Whether a run of a graph fetches a train op, or something unknown along with a feed."""
     fetched = run.argument("fetches") or run.subject
-    found = list(origins([fetched], lambda each: not isinstance(each, (Call, Operation)))) if fetched else []
+    to_ops = ANYTHING.stopping_at(lambda value: isinstance(value, (Call, Operation)))
+    found = sources_of(program, [fetched] if fetched else [], to_ops)
     if any(not each.roles.isdisjoint({Graph.TRAIN_OP, Training.UPDATE}) for each in found):
         return True
     is_known = any(isinstance(each, (Call, Operation)) and program.kind(each) for each in found)
     return not is_known and run.argument("feed_dict") is not None
-
-
-@remembered
-def _updates_by_hand(program: Program) -> list[Write]:
-    return [write for write in program.in_loops(Write) if _is_weight_update(program, write)]
 
 
 def _is_weight_update(program: Program, write: Write) -> bool:
@@ -57,52 +98,35 @@ def _is_weight_update(program: Program, write: Write) -> bool:
         weights = weights.base
     elif not (isinstance(weights, Carried) and weights is write.previous):
         return False
-    start = write.loops[0].index
-    made_from = origins([change], lambda each: each.index > start and carries_numbers(program, each))
+    made_from = sources_of(program, [change], NUMBERS.since(write.loops[0]))
     return any(identity(each) is identity(weights) for each in made_from)
 
 
-def training_loop(program: Program, node: Node) -> Loop | None:
-    """The innermost loop around it that trains."""
-    return next((loop for loop in reversed(node.loops) if updates(program, loop)), None)
-
-
-def depth_of_updates(program: Program, loop: Loop) -> int:
-    """0 if each pass is a step, 1 if it is an epoch, more if it is a whole run."""
-    return min((len(event.loops) - len(loop.open_loops) for event in updates(program, loop)), default=0)
-
-
 def has_data_of_its_own(program: Program, loop: Loop) -> bool:
-    """Whether each pass trains on another data set, as with tasks, folds and clients."""
+    """Whether each iteration of `loop` trains on another data set, as with tasks, folds and clients."""
     if goes_over_things(loop):
         return True
     picked = [
         item
         for item in program.events(Item, loop)
-        if item.loops[-1] is loop and is_pass_value(item.key, loop) and is_same_each_pass(item.base, loop)
+        if item.loops[-1] is loop
+        and is_pass_value(item.key, loop)
+        and stays_same_object(item.base, loop).always
     ]
     losses = [update for update in updates(program, loop) if not update.roles.isdisjoint(_TAKE_DATA)]
     behind = set(
-        origins([each for update in losses for each in inputs(update)], lambda each: loop in each.loops)
+        sources_of(program, (given for update in losses for given in inputs(update)), ANYTHING.inside(loop))
     )
     return any(item in behind or not behind.isdisjoint(options(item)) for item in picked)
 
 
-def loops_hidden_in(program: Program, update: Call) -> int:
-    """How many loops a framework runs inside it: 0 for one step, 1 for one epoch and 2 for several."""
-    if Training.FITS not in update.roles:
+def loops_hidden_in(program: Program, update: Node) -> int:
+    """How many loops a framework runs inside `update`: 0 for one step, 1 for one epoch and 2 for several."""
+    if not isinstance(update, Call) or Training.FITS not in update.roles:
         return 0
     epochs = update.argument(Parameter.EPOCHS)
     is_resumed = _RESUMING_KEYWORD in update.keywords
     return 1 if is_resumed or (epochs is None and not update.spread) or number(program, epochs) == 1 else 2
-
-
-def may_be_training(program: Program, loop: Loop) -> bool:
-    """Whether it trains, or may do so in code that is out of sight or in the caller that it stands for."""
-    if loop.sort not in ("for", "while") or updates(program, loop):
-        return True
-    unseen = [call for call in program.events(Call, loop) if call.is_opaque]
-    return any(map(is_from_absent_module, unseen)) or (bool(unseen) and _imports_framework(program))
 
 
 @remembered

@@ -1,7 +1,8 @@
 """Whose weights an optimizer updates, and which models share them."""
 
 from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.flow.dataflow import origins
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, remembered
@@ -25,8 +26,8 @@ def models_of(program: Program, optimizer: Value) -> frozenset[Value]:
 @remembered
 def models_behind(program: Program, backward: Call) -> set[Value]:
     """The models whose results in the same pass a call back-propagates through."""
-    loss, start = loss_of(backward), (innermost_loop(backward) or backward.entry).index
-    behind = origins([loss] if loss else [], lambda each: each.index >= start)
+    loss, start = loss_of(backward), innermost_loop(backward) or backward.entry
+    behind = sources_of(program, [loss] if loss else [], ANYTHING.since(start))
     calls = [each for each in behind if isinstance(each, Call) and Training.FORWARD in each.roles]
     return {model for call in calls if call.receiver for model in objects(call.receiver)}
 

@@ -30,14 +30,20 @@ why the rule is opt-in. The number of steps can be seen anywhere; the idle accel
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
-from trainlint.facts.datasets.pipelines import method_place
-from trainlint.facts.datasets.throughput import single_row_batches
+from trainlint.facts.api_names import COLLATING_KEYWORD
+from trainlint.facts.constants import number
+from trainlint.facts.datasets.pipelines import Feed, downstream, feeds, method_place, upstream
+from trainlint.facts.training.loop import training_loop_around
+from trainlint.frameworks.roles import Data, Parameter, Pipeline, Training
+from trainlint.interpreter.alternatives import is_none
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.values import Call
 from trainlint.registry import rule
 
 
 @rule("TL603", "tiny-batch", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"), opt_in=True)
 def check(program: Program) -> Iterator[Report]:
-    for call, update in single_row_batches(program):
+    for call, update in _single_row_batches(program):
         place = method_place(call)
         yield Report(
             call,
@@ -49,3 +55,34 @@ def check(program: Program) -> Iterator[Report]:
             ],
             place=place,
         )
+
+
+def _single_row_batches(program: Program) -> Iterator[tuple[Call, Node]]:
+    """The calls that make training batches of one row, each with the update that gets them."""
+    for fit in program.calls(Training.FITS):
+        if number(program, fit.argument(Parameter.BATCH_SIZE), or_default=True) == 1:
+            yield fit, fit
+    for call in program.calls(Pipeline.BATCHES, Data.MAKES_LOADER):
+        if _has_one_row(program, call):
+            feed = next((each for each in feeds(program, call) if _steps_each_batch(program, each)), None)
+            if feed:
+                yield call, feed.update
+
+
+def _has_one_row(program: Program, call: Call) -> bool:
+    size = call.argument(Parameter.BATCH_SIZE)
+    if Data.MAKES_LOADER in call.roles:
+        if not is_none(call.argument("batch_sampler")):
+            return False
+        if size is None:  # a data set with a `collate_fn` often makes whole batches itself
+            return not call.spread and COLLATING_KEYWORD not in call.keywords
+    else:
+        others = (*upstream(program, call)[1:], *downstream(program, call))
+        if any(not each.roles.isdisjoint({Pipeline.BATCHES, Pipeline.UNBATCHES}) for each in others):
+            return False
+    return number(program, size, or_default=True) == 1
+
+
+def _steps_each_batch(program: Program, feed: Feed) -> bool:
+    loop = training_loop_around(program, feed.update)
+    return loop is None or loop.accumulates.never

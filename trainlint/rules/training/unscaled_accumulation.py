@@ -36,32 +36,63 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.backprop.clearing import changes_by_hand
 from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.loops import innermost_loop
-from trainlint.facts.training.accumulation import accumulations, is_plain_mean
+from trainlint.facts.constants import constant
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.training.loop import training_loops
 from trainlint.frameworks.roles import Gradients
+from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.values import Call, Carried, Operation, Value
 from trainlint.registry import rule
+
+_AVERAGING_REDUCTIONS = ("mean", True)  # `True` is for the old keywords
 
 
 @rule("TL520", "unscaled-accumulation", frameworks=("PyTorch",), opt_in=True, yields_to=("TL502",))
 def check(program: Program) -> Iterator[Report]:
-    for each in accumulations(program):
-        backward, update = each.backward, each.step.call
-        loss = loss_of(backward)
-        if (
-            loss
-            and Gradients.DIVIDES not in backward.roles
-            and is_plain_mean(program, loss)
-            and not changes_by_hand(program, innermost_loop(update) or update.entry)
-        ):
-            yield Report(
-                backward,
-                f"`{program.text(backward)}` adds up the mean losses of several batches, so each step is "
-                "that many times too large",
-                "Divide the loss by the number of batches that are accumulated.",
-                [
-                    step(update, "this step is for several batches"),
-                    *route(each.loop, backward, "each pass of this loop is one of them"),
-                    step(backward, "its loss is not divided"),
-                ],
-                covers=[each.loop],
-            )
+    for loop in training_loops(program):
+        for accumulation in loop.accumulations if loop.driver_does(Gradients.DIVIDES).never else ():
+            backward, update = accumulation.backward, accumulation.step.call
+            loss = loss_of(backward)
+            if loss and _is_plain_mean(program, loss) and not changes_by_hand(program, loop.body):
+                yield Report(
+                    backward,
+                    f"`{program.text(backward)}` adds up the mean losses of several batches, so each step is "
+                    "that many times too large",
+                    "Divide the loss by the number of batches that are accumulated.",
+                    [
+                        step(update, "this step is for several batches"),
+                        *route(accumulation.loop, backward, "each pass of this loop is one of them"),
+                        step(backward, "its loss is not divided"),
+                    ],
+                    covers=[accumulation.loop],
+                )
+
+
+def _is_plain_mean(program: Program, loss: Value) -> bool:
+    """Whether on every branch `loss` is a mean over the batch, or a sum with one, and not scaled since."""
+    return all(_is_mean(program, each) for each in options(loss))
+
+
+def _is_mean(program: Program, loss: Value) -> bool:
+    if isinstance(loss, Operation):
+        return loss.symbol in ("+", "neg") and any(
+            not isinstance(each, Carried) and _is_plain_mean(program, each) for each in loss.operands
+        )
+    if not isinstance(loss, Call):
+        return False
+    if Gradients.AMPLIFIES in loss.roles:
+        return bool(loss.given) and _is_plain_mean(program, loss.given[0])
+    makers = objects(loss.receiver) if loss.receiver and loss.method == "__call__" else {loss}
+    return all(_averages(program, each) for each in makers)
+
+
+def _averages(program: Program, maker: Value) -> bool:
+    if not isinstance(maker, Call) or Gradients.AVERAGES not in maker.roles or maker.spread:
+        return False
+    if maker.subject and any(
+        isinstance(each, Operation) and each.symbol == "/" for each in options(maker.subject)
+    ):
+        return False
+    reduction = maker.argument("reduction", "size_average", "reduce")
+    chosen = constant(program, reduction)
+    return reduction is None or (chosen is not None and chosen.value in _AVERAGING_REDUCTIONS)

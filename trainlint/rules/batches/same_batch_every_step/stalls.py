@@ -28,7 +28,7 @@ from trainlint.facts.order.positions import inside_of
 from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import names_in
-from trainlint.facts.training.updates import training_loop
+from trainlint.facts.training.updates import loop_that_trains
 from trainlint.frameworks.roles import Data, Is, Parameter
 from trainlint.interpreter.alternatives import are_equal, identity, is_none, options
 from trainlint.interpreter.contexts import Loop, Node
@@ -84,7 +84,9 @@ def _step_loop(program: Program, draw: Value, bounds: Slice | None) -> Loop | No
     if loop is None or not only_counts(loop):
         return None
     is_counted = _counts_batches(bounds, loop) if bounds else _counts_items(draw, loop)
-    return loop if is_counted or training_loop(program, draw) is loop or program.events(Yield, loop) else None
+    return (
+        loop if is_counted or loop_that_trains(program, draw) is loop or program.events(Yield, loop) else None
+    )
 
 
 def _should_cover_the_data(program: Program, draw: Item | Call, loop: Loop) -> bool:

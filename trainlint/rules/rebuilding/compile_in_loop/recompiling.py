@@ -10,8 +10,8 @@ from trainlint.facts.objects.aliases import calls_on, iterated
 from trainlint.facts.order.guards import guards, scopes
 from trainlint.facts.order.repetition import repeating_loops
 from trainlint.facts.program import Program
-from trainlint.facts.tracing.compilation import calls_through, compiles_by_mode, is_traced, training_in
-from trainlint.facts.training.updates import loops_hidden_in
+from trainlint.facts.tracing.compilation import calls_through, compiles_by_mode, is_traced
+from trainlint.facts.training.updates import loops_hidden_in, updates
 from trainlint.frameworks.roles import Compiles, Graph, Is, Parameter, Training
 from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Loop
@@ -150,7 +150,7 @@ def _goes_over_parts(program: Program, compiled: list[Value], loop: Loop) -> boo
 
 def _is_loop_of_steps(program: Program, loop: Loop, runs: list[Call]) -> bool:
     is_fed = any(changes_with(each, loop) for run in runs for each in run.given)
-    return only_counts(loop) or is_fed or bool(training_in(program, loop))
+    return only_counts(loop) or is_fed or bool(updates(program, loop))
 
 
 def _is_loop_of_epochs(program: Program, call: Call, loop: Loop) -> bool:
@@ -158,7 +158,7 @@ def _is_loop_of_epochs(program: Program, call: Call, loop: Loop) -> bool:
 
     A function that is compiled once an epoch costs too little to be reported.
     """
-    if Compiles.MODEL not in call.roles or not only_counts(loop) or not training_in(program, loop):
+    if Compiles.MODEL not in call.roles or not only_counts(loop) or not updates(program, loop):
         return False
     losses = [
         each for each in (call.argument(Parameter.LOSS_FUNCTION), call.argument("loss_weights")) if each

@@ -9,13 +9,8 @@ from trainlint.facts.objects.aliases import with_contents
 from trainlint.facts.order.positions import inside_of
 from trainlint.facts.order.repetition import repeating_loops
 from trainlint.facts.program import Program
-from trainlint.facts.tracing.compilation import (
-    calls_through,
-    function_in,
-    is_switched_off,
-    is_traced,
-    training_in,
-)
+from trainlint.facts.tracing.compilation import calls_through, function_in, is_switched_off, is_traced
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Is, Traced
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Call, Choice, Constant, Item, Partial, Value
@@ -90,4 +85,4 @@ def _takes_many_values(program: Program, argument: Value, call: Call, loop: Loop
         item.key is argument and not program.is_a(item.base, Is.TENSOR)
         for item in program.events(Item, scope)
     )
-    return not picks and bool(training_in(program, loop))
+    return not picks and bool(updates(program, loop))

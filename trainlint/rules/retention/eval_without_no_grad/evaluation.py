@@ -3,30 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.backprop.autograd import attached_source, backward_methods
+from trainlint.facts.backprop.autograd import attached_source
 from trainlint.facts.backprop.retention import is_needed_later
-from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins, uses
+from trainlint.facts.flow.dataflow import uses
 from trainlint.facts.flow.gradient_way import passes_gradient, records_gradients
-from trainlint.facts.loops import is_short, only_counts
 from trainlint.facts.models.modes import (
-    is_model_method,
     is_trained_through,
     last_switch,
     outer_forwards,
     starts_evaluation,
 )
-from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.objects.escapes import escapes
 from trainlint.facts.order.guards import scopes
-from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program
-from trainlint.facts.training.accumulation import periodic_guards
-from trainlint.facts.training.steps import optimizer_steps
-from trainlint.facts.training.updates import depth_of_updates, training_loop, updates
+from trainlint.facts.training.evaluation import evaluation_loops_around
 from trainlint.frameworks.roles import Autograd, Is, Training
 from trainlint.interpreter.contexts import Entry, Loop
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Carried, Constant, Item, Value
+from trainlint.interpreter.values import Call, Value
 
 
 @dataclass(frozen=True)
@@ -56,68 +50,11 @@ def recorded_evaluations(program: Program) -> Iterator[RecordedEvaluation]:
 
 
 def _evaluation_loop(program: Program, forward: Call) -> Loop | None:
-    """The loop that runs one model on one batch after another, and trains nothing."""
-    model = forward.receiver
-    if model is None or not forward.loops:
-        return None
-    switch = last_switch(program, model, forward)
+    """Where the data leaves open whether a loop evaluates, the model's mode decides."""
+    switch = last_switch(program, forward.receiver, forward) if forward.receiver else None
     is_evaluating = switch is not None and starts_evaluation(program, switch)
-    for loop in reversed(forward.loops):
-        if (
-            loop.sort not in ("for", "while", "comprehension")
-            or updates(program, loop)
-            or optimizer_steps(program, loop)
-            or backward_methods(program, loop)
-        ):
-            return None
-        if (
-            not is_same_each_pass(model, loop)
-            or not repeats_in(program, forward, loop)
-            or is_short(program, loop)
-        ):
-            continue
-        if _reads_data(forward, loop) and (
-            (is_evaluating and not _is_part_of_step(program, loop)) or _goes_over_held_out_data(program, loop)
-        ):
-            return loop
-    return None
-
-
-def _reads_data(forward: Call, loop: Loop) -> bool:
-    """Whether the input comes from a data set, and not from the last pass, as in a rollout or a search."""
-    if not any(changes_with(each, loop) for each in forward.given):
-        return False
-    if not only_counts(loop):
-        return True
-    found = list(origins(forward.given, lambda each: loop in each.loops and not isinstance(each, Carried)))
-    counts = [each for each in found if isinstance(each, Carried) and each.loop is loop]
-    return all(isinstance(each.initial, Constant) for each in counts) or any(
-        isinstance(each, Item) and is_same_each_pass(each.base, loop) and changes_with(each.key, loop)
-        for each in found
-    )
-
-
-def _is_part_of_step(program: Program, loop: Loop) -> bool:
-    """Whether it counts inside each training step, as a search for an action does."""
-    outer = training_loop(program, loop)
-    return (
-        outer is not None
-        and only_counts(loop)
-        and depth_of_updates(program, outer) == 0
-        and not periodic_guards(program, loop, outer)
-    )
-
-
-def _goes_over_held_out_data(program: Program, loop: Loop) -> bool:
-    """Whether it reads a loader, or goes over things without being a part of a training step."""
-    if program.is_a(iterated(loop), Is.LOADER):
-        return True
-    if loop.sort != "for" or only_counts(loop) or any(is_model_method(each) for each in loop.chain()):
-        return False
-    if loop.loops:
-        return bool(updates(program, loop.loops[-1])) and depth_of_updates(program, loop.loops[-1]) > 0
-    trained = [each for each in updates(program) if each.entry is loop.entry]
-    return bool(trained) and trained[-1].index < loop.index
+    loops = evaluation_loops_around(program, forward)
+    return next((loop for loop, evaluates in loops if evaluates.always or is_evaluating), None)
 
 
 def _may_need_gradients(program: Program, result: Value, loop: Loop) -> bool:

@@ -11,7 +11,8 @@ from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.order.guards import guards, scopes
 from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.tracing.compilation import is_traced, training_in
+from trainlint.facts.tracing.compilation import is_traced
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import (
     Data,
     Graph,
@@ -43,7 +44,7 @@ class Transfer:
 
 def transfers(program: Program) -> Iterator[Transfer]:
     for call in program.calls(Host.WAITS, Host.WAITS_FOR_ALL, Host.FREES_CACHE, Host.UPLOADS):
-        loop = next((each for each in reversed(call.loops) if training_in(program, each)), None)
+        loop = next((each for each in reversed(call.loops) if updates(program, each)), None)
         if not loop or not _is_loop_of_steps(program, loop) or is_traced(call):
             continue
         if Host.WAITS in call.roles and not _waits_for_step(program, call, loop):
@@ -63,7 +64,7 @@ def _is_loop_of_steps(program: Program, loop: Loop) -> bool:
         and each.loops[-1] is loop
         and each.roles.isdisjoint(_WHOLE_RUNS)
         and not scopes(each, Traced.ITERATES, until=loop)
-        for each in training_in(program, loop)
+        for each in updates(program, loop)
     )
 
 

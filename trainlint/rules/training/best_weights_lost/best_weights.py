@@ -9,7 +9,7 @@ from trainlint.facts.flow.dataflow import is_same_each_pass, origins, uses
 from trainlint.facts.objects.aliases import is_holder_or_item
 from trainlint.facts.order.conditions import conditions
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.training.updates import may_be_training, updates
+from trainlint.facts.training.updates import trains, updates
 from trainlint.frameworks.roles import Data, Is, Python, Weights
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Guard, Node
@@ -49,7 +49,7 @@ def live_references(program: Program) -> Iterator[LiveReference]:
             continue
         views = views_in(program, write.value)
         contest = improvement_around(program, write) if views else None
-        if not (contest and may_be_training(program, contest.loop)):
+        if not (contest and trains(program, contest.loop).possibly):
             continue
         if not any(_keeps_changing(program, view, contest) for view in views):
             continue

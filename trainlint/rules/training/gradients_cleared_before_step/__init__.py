@@ -34,7 +34,7 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.loops import innermost_loop
-from trainlint.facts.training.accumulation import accumulations
+from trainlint.facts.training.loop import training_loops
 from trainlint.facts.training.steps import backwards, optimizer_steps
 from trainlint.frameworks.roles import Gradients
 from trainlint.registry import rule
@@ -61,7 +61,7 @@ def check(program: Program) -> Iterator[Report]:
                     step(clear, "but they are cleared first"),
                 ],
             )
-    for each in accumulations(program):
+    for each in (found for loop in training_loops(program) for found in loop.accumulations):
         for clear in wiped_each_batch(program, each):
             yield Report(
                 clear,

@@ -20,7 +20,8 @@ from trainlint.facts.order.guards import guards
 from trainlint.facts.order.paths import runs_with
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
-from trainlint.facts.training.steps import OptimizerStep, backward_before, backwards, steps_by_optimizer
+from trainlint.facts.training.optimizers import steps_of
+from trainlint.facts.training.steps import OptimizerStep, backward_before, backwards
 from trainlint.facts.training.weights import weights_behind
 from trainlint.frameworks.roles import Gradients, Training
 from trainlint.interpreter.alternatives import identity, is_none
@@ -133,9 +134,8 @@ def _is_in_test(read: Attribute) -> bool:
 def may_miss_weights(program: Program, step: OptimizerStep, backward: Call) -> bool:
     """Whether it may leave out weights of the optimizer that another pass or another `backward` reaches."""
     own = _layers_behind(program, backward)
-    steps = (each for one in objects(step.optimizer) for each in steps_by_optimizer(program).get(one, ()))
     related = [
-        *(backward_before(program, each.call, each.call.entry) for each in steps),
+        *(backward_before(program, call, call.entry) for call in steps_of(program, step.optimizer)),
         *(each for layer in own for each in _backwards_by_layer(program)[layer]),
     ]
     if any(isinstance(each, Call) and is_from_absent_module(each) for each in own):

@@ -15,14 +15,13 @@ from trainlint.facts.objects.unknown_code import (
 from trainlint.facts.order.positions import latest_before
 from trainlint.facts.order.repetition import repeating_loops, runs_every_pass
 from trainlint.facts.program import remembered
+from trainlint.facts.training.drivers import driven_model, trainer_does
 from trainlint.facts.training.steps import (
     OptimizerStep,
     backwards,
-    driven_model,
     is_made_like_optimizer,
     lasts_through,
     optimizer_steps,
-    optimizes_by_hand,
 )
 from trainlint.facts.training.weights import weights_behind
 from trainlint.frameworks.roles import Gradients, Is, Training
@@ -57,8 +56,7 @@ def _repeating(program: Program, update: OptimizerStep) -> list[Context]:
 
 def _is_own_step(program: Program, update: OptimizerStep, around: Context) -> bool:
     """Whether this is an optimizer's step, and no trainer clears for it."""
-    model = driven_model(update.call)
-    if model and update.call.entry.sort == "hooks" and not optimizes_by_hand(program, model):
+    if trainer_does(program, update.call, Gradients.CLEARS).possibly:
         return False
     return update.is_certain or _is_likely_step(program, update, around)
 

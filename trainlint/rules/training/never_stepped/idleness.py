@@ -12,14 +12,9 @@ from trainlint.facts.objects.relations import overlap
 from trainlint.facts.objects.unknown_code import happens_in_unknown_code
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import names_in, skipped_calls
-from trainlint.facts.training.steps import (
-    backwards,
-    driven_model,
-    is_held_by_trainer,
-    optimizer_steps,
-    optimizes_by_hand,
-    steps_by_optimizer,
-)
+from trainlint.facts.training.drivers import driven_model, optimizes_by_hand
+from trainlint.facts.training.optimizers import schedulers_of, steps_of
+from trainlint.facts.training.steps import backwards, is_held_by_trainer, optimizer_steps
 from trainlint.facts.training.updates import updates
 from trainlint.facts.training.weights import models_of, weights_behind
 from trainlint.frameworks.roles import Gradients, Graph, Parameter, Schedule, Tracing, Training
@@ -38,7 +33,7 @@ def is_idle(program: Program, made: Value) -> bool:
             and Training.UPDATE not in call.roles
             for call in calls_on(program, made)
         )
-        and steps_by_optimizer(program).keys().isdisjoint(objects(made))
+        and not steps_of(program, made)
         and not any(
             _takes_over(user, made) or (isinstance(user, Attribute) and _is_passed_on(program, user))
             for user in direct_uses(program, made)
@@ -74,7 +69,7 @@ def has_only_known_uses(program: Program, made: Call) -> bool:
         return True
     # The trainer holds what a hook returns. It steps that itself, or hands it back through the model.
     return (
-        optimizes_by_hand(program, model)
+        optimizes_by_hand(program, model).always
         and all(step.is_certain for step in optimizer_steps(program))
         and not any(call.receiver is model for call in unknown_calls_given(program, model))
         and not any(is_in_method_of(event, model) for event in escapes(program, model))
@@ -149,8 +144,7 @@ def scheduled_step(program: Program, scheduler: Call) -> Call | None:
     optimizer = scheduler.argument(Parameter.OPTIMIZER)
     if optimizer is None:
         return None
-    by_optimizer = _schedulers(program)
-    rivals = {other for each in objects(optimizer) for other in by_optimizer.get(each, ())} - {scheduler}
+    rivals = schedulers_of(program, optimizer) - {scheduler}
     if not all(is_idle(program, each) and has_only_known_uses(program, each) for each in rivals):
         return None
     for step in optimizer_steps(program):
@@ -160,15 +154,6 @@ def scheduled_step(program: Program, scheduler: Call) -> Call | None:
             return None if _has_use_switched_off(program, scheduler, call.loops[0]) else call
     by_trainer = program.calls(Training.UPDATE, inside=scheduler.entry) if driven_model(scheduler) else []
     return next((call for call in by_trainer if Training.BACKWARD in call.roles), None)
-
-
-@remembered
-def _schedulers(program: Program) -> dict[Value, list[Call]]:
-    """Those of each optimizer."""
-    made = program.calls(Schedule.MAKES)
-    return grouped(
-        (each, call) for call in made for each in objects(call.argument(Parameter.OPTIMIZER) or call)
-    )
 
 
 def _has_use_switched_off(program: Program, made: Value, loop: Loop) -> bool:

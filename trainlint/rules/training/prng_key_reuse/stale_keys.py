@@ -10,7 +10,8 @@ from trainlint.facts.order.agreement import are_exclusive
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.order.positions import inside_of
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.tracing.compilation import executing_loops, training_in
+from trainlint.facts.tracing.compilation import executing_loops
+from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Key, State, Traced, Tracing, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
@@ -127,7 +128,7 @@ def _needs_new_numbers(program: Program, draw: Call, context: Context) -> bool:
     if is_short(program, context):
         return False
     cells = [cell for cell in context.carried if cell in computed_from(program, draw)]
-    if training_in(program, context):
+    if updates(program, context):
         return _is_trained_on(program, draw, context, reached, cells)
     if len(draw.loops) > len(context.open_loops):
         return False
@@ -143,7 +144,7 @@ def _is_trained_on(
     """Whether one run of training takes the numbers. They go into `reached`, and stay in `cells`."""
     if program.calls(Training.STARTS_STATE, Training.MAKES_OPTIMIZER, inside=loop):
         return False
-    fed = [each for each in training_in(program, loop) if each in reached or _makes_draw(program, each, draw)]
+    fed = [each for each in updates(program, loop) if each in reached or _makes_draw(program, each, draw)]
     taken = made_in(loop, [each for each in fed if isinstance(each, Value)])
     is_step = any(each.loops[-1] is loop for each in fed)
     return any(cell in taken for cell in cells) or (is_step and only_counts(loop) and not cells)
@@ -186,9 +187,9 @@ def _stale_attribute(program: Program, draw: Call, key: Value) -> Value | None:
     # A method that neither trains nor drops a new key may want the same numbers on each call.
     if split:
         parts = [each for each in direct_uses(program, split) if isinstance(each, Item)]
-        is_meant_to_vary = len(parts_used(program, split)) < len(parts) or bool(training_in(program, entry))
+        is_meant_to_vary = len(parts_used(program, split)) < len(parts) or bool(updates(program, entry))
     else:
-        is_meant_to_vary = len(options(stored)) == 1 and bool(training_in(program, entry))
+        is_meant_to_vary = len(options(stored)) == 1 and bool(updates(program, entry))
     is_renewed = any(
         (write.cells, write.slot) in homes
         and write.index > (split or draw).index

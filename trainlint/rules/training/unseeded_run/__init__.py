@@ -34,7 +34,7 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
 from trainlint.facts.frames import site_in
-from trainlint.facts.training.updates import updates
+from trainlint.facts.training.updates import calls_gradient_function, updates
 from trainlint.registry import rule
 from trainlint.rules.training.unseeded_run.unseeded import may_seed_out_of_sight, unseeded_draws
 
@@ -43,7 +43,8 @@ from trainlint.rules.training.unseeded_run.unseeded import may_seed_out_of_sight
     "TL521", "unseeded-run", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore", "NumPy"), opt_in=True
 )
 def check(program: Program) -> Iterator[Report]:
-    training = next((each for each in updates(program) if each.entry.sort == "script"), None)
+    in_script = (update for update in updates(program) if update.entry.sort == "script")
+    training = next((update for update in in_script if not calls_gradient_function(update)), None)
     if training is None or may_seed_out_of_sight(program, training.entry):
         return
     if draws := unseeded_draws(program, training.entry):
