@@ -1,13 +1,14 @@
 """Running out of memory says nothing about a file, so it is an error and no cache keeps it."""
 
-import ast
 import json
 import mmap
 import threading
 
+import libcst
 import pytest
 
-from trainlint.sources import parse_text
+from trainlint.sources import Source, parse_text
+from trainlint.syntax.trees import Tree
 
 DEEP = "x = " + "-" * 10_000 + "1"  # Python's parser raises MemoryError for it
 
@@ -21,7 +22,7 @@ def test_a_parse_that_runs_out_is_tried_again(project, run, found, growing_batch
     notebook = json.dumps({"cells": [{"cell_type": "code", "source": growing_batches}]})
     project({name: notebook if name.endswith(".ipynb") else growing_batches})
     with monkeypatch.context() as patch:
-        patch.setattr(ast, "parse", exhausted)
+        patch.setattr(libcst, "parse_module", exhausted)
         done = run("check")
     assert (done.code, done.out) == (2, "")
     assert f"{name}: ran out of memory" in done.err
@@ -51,3 +52,5 @@ def test_deep_code_is_blamed_only_where_there_is_memory_to_parse_it(monkeypatch)
     monkeypatch.setattr(mmap, "mmap", refuse)
     with pytest.raises(MemoryError):
         parse_text(DEEP)
+    with pytest.raises(MemoryError):  # LibCST aborts the process where it runs out
+        Tree(Source("a.py", "x = 1"))

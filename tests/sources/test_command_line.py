@@ -12,7 +12,7 @@ BRANCHES = "if a == 0: pass\n" + "".join(f"elif a == {n}: pass\n" for n in range
 NEWEST = """
 type Pair[T = int] = tuple[T, T]
 try:
-    print(t"{a}", f"{b["k"]}")
+    print(t"{a}" t"{b}", f"{b["k"]}")
 except* A, B:
     pass
 """

@@ -1,12 +1,14 @@
 """Syntax of every Python 3 gives the same tree positions on the one that runs these tests."""
 
 import ast
-import subprocess
-import sys
 
 import pytest
 
+from trainlint import syntax
+from trainlint.facts.source_code import parts_of
 from trainlint.sources import parse, read_source
+from trainlint.syntax.trees import Tree
+from trainlint.workflow.statements import header_words
 
 # Each has calls of `go`, which must be found exactly where they are written.
 NEWER = [
@@ -24,6 +26,7 @@ NEWER = [
     'if x: pass\nelif f"{go("a")}": go(2)\nelse: f"{go("c")}"',
     '@go(f"{a["k"]}")\ndef f(): go(2)',
     'match f"{go("k")}":\n    case 1 if f"{go("j")}":\n        go(3)',
+    'x = f"\\N{BULLET} {f"{go(1\n)}"}"',
     'try: f"{go("k")}"\nfinally: f"{go("j")}"',
 ]
 
@@ -46,6 +49,13 @@ def test_calls_keep_their_places(code):
     starts = [index for index in range(len(source.text)) if source.text.startswith("go(", index)]
     assert [start for start, _ in found] == starts
     assert all(source.text[end - 1] == ")" for _, end in found)
+    records = [
+        call for statement in Tree(source).summarise().body for call in parts_of(statement, syntax.Call)
+    ]
+    assert records
+    assert {source.offsets(call.span) for call in records if getattr(call.callee, "name", "") == "go"} <= set(
+        found
+    )
 
 
 def test_an_f_string_keeps_its_text():
@@ -65,10 +75,15 @@ def test_long_code_may_stand_beside_newer_syntax():
     assert parsed(f"x = t'{{a}}'\ny = {total}\n{branches}")[1].problems == ()
 
 
-def test_libcst_is_not_imported_for_old_or_broken_code():
-    program = (
-        "import sys; from trainlint.sources import parse, read_source\n"
-        "for code in b'f\"{a}\"', b'f\"{a}\"\\nprint a': parse(read_source('a.py', code))\n"
-        "sys.exit('libcst' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+@pytest.mark.parametrize(
+    ("newer", "older"),
+    [
+        ('x = f"é {go("k")!r:>{w}} {f"{a["b"]}"}" "z"', """x = f'''é {go("k")!r:>{w}} {f"{a['b']}"}z'''"""),
+        ("try: pass\nexcept A, B: pass", "try: pass\nexcept (A, B): pass"),
+    ],
+)
+def test_baselines_see_the_words_of_the_older_spelling(newer, older):
+    def words(code):
+        return [list(header_words(node)) for node in ast.walk(parsed(code)[1].tree)]
+
+    assert words(newer) == words(older)

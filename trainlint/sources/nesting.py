@@ -56,11 +56,16 @@ def overflows_parser(text: str) -> bool:
 
     It raises the same error for both. So the text must be deep, and there must be room to parse it.
     """
+    is_room = has_memory(len(text) * _PARSER_BYTES_PER_CHARACTER)
+    return is_room and _row_past(text, _ALWAYS_PARSED_DEPTH) is not None
+
+
+def has_memory(size: int) -> bool:
     try:
-        mmap.mmap(-1, (len(text) + 1) * _PARSER_BYTES_PER_CHARACTER).close()  # reserved, never touched
+        mmap.mmap(-1, size + 1).close()  # reserved, never touched
     except OSError:
         return False
-    return _row_past(text, _ALWAYS_PARSED_DEPTH) is not None
+    return True
 
 
 def too_deep_to_walk(tree: ast.Module, text: str) -> int | None:

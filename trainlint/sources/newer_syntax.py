@@ -10,9 +10,12 @@ import keyword
 import re
 import sys
 from contextlib import suppress
+from typing import TypeVar
 
 from trainlint.sources.source import Source
 from trainlint.sources.tokens import CLOSERS, OPENERS, token_start, tokens
+
+_Root = TypeVar("_Root", ast.Module, ast.Expression)
 
 _STARS_OF_3_11 = (("index", "\n"), ("index", ","), ("(", ":"))  # `x[*a]`, `x[a, *b]` and `def f(*a: *T)`
 _AFTER_EXPRESSION = re.compile(r"(=\s*)?(![rsa]\s*)?\Z")  # in a field of an f-string
@@ -75,7 +78,7 @@ class _Respelling:
             token, start = self._next()
         return token, start
 
-    def with_real_trees(self, tree: ast.Module) -> ast.Module:
+    def with_real_trees(self, tree: _Root) -> _Root:
         def real(node: object) -> object:
             if isinstance(node, ast.List) and not node.elts:
                 return self._set_aside.get((node.lineno, node.col_offset), node)
@@ -171,10 +174,8 @@ class _Respelling:
         code = "".join(self.characters[start:end])
         if not code.strip():
             raise SyntaxError("an empty field")
-        tree = self.with_real_trees(ast.parse(f"(\n{' ' * column}{code}\n)"))
-        [statement] = ast.increment_lineno(tree, row - 2).body
-        assert isinstance(statement, ast.Expr)
-        return statement.value
+        tree = ast.parse(f"(\n{' ' * column}{code}\n)", mode="eval")
+        return self.with_real_trees(ast.increment_lineno(tree, row - 2)).body
 
     def _put_aside(self, start: int, end: int, tree: ast.expr) -> None:
         tree.lineno, tree.col_offset, tree.end_lineno, tree.end_col_offset = self._source.span(start, end)

@@ -1,4 +1,8 @@
-"""The small language that summaries are written in: Python without what the analysis ignores."""
+"""The small language that summaries are written in: Python without what the analysis ignores.
+
+`parsing` has LibCST parse a file, `statements` and `expressions` lower its tree to these records, and `trees`
+leads back from a record to its node and its position.
+"""
 
 from __future__ import annotations
 

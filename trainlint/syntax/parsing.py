@@ -12,7 +12,7 @@ from contextlib import suppress
 import libcst as cst
 
 from trainlint.sources import Problem, Source, is_python, parse_text
-from trainlint.sources.nesting import may_be_deep
+from trainlint.sources.nesting import has_memory, may_be_deep
 from trainlint.sources.parsing import problem_in
 from trainlint.syntax.omissions import OMITTED, with_omissions
 
@@ -22,6 +22,8 @@ _DOUBTFUL = re.compile(
     r"|[\[({]\s*\*[^:]{0,200}?\bfor\b"  # [*row for row in rows]
     r"|yield\s*[,@]|lazy[ \t]+(?:import|from)|[\dj.]as(?:ync)?\b"
 )
+_MARKS = "\n,.:;=+-*/([{"
+_BYTES_PER_MARK = 2_500  # a file of nothing but `x=1` lines takes 2,100
 _parsing = threading.Lock()
 
 
@@ -58,8 +60,10 @@ def _read(text: str) -> tuple[str, cst.Module]:
 def _parse(text: str) -> cst.Module:
     """Without the checks that each node makes of itself, which are for trees that are built by hand.
 
-    They take a third of the time, and refuse valid code such as `t"a" t"b"` or `1if x else 2`.
+    Those checks take a sixth of the time, and refuse valid code such as `t"a" t"b"` or `1if x else 2`.
     """
+    if not has_memory(sum(map(text.count, _MARKS)) * _BYTES_PER_MARK):
+        raise MemoryError  # LibCST would abort the process
     with _parsing:
         check, was_collecting = cst.CSTNode.__post_init__, gc.isenabled()
         cst.CSTNode.__post_init__ = lambda self: None  # type: ignore[method-assign]

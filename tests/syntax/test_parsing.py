@@ -1,0 +1,105 @@
+"""LibCST's tree is used for exactly the code that Python accepts."""
+
+import ast
+import gc
+import json
+import subprocess
+import sys
+
+import libcst as cst
+import pytest
+
+from trainlint import syntax
+from trainlint.engine.stack import with_deep_stack
+from trainlint.sources import read_source
+from trainlint.syntax.trees import Tree
+
+REFUSED_BY_LIBCST = {
+    "t-strings side by side": 'n = 1\nb = (t"a "\n     t"{n}")',
+    "lone backslashes": "\\\nif a:\n    \\\nb = 1\n    \\\n\nc = 2",
+    "bracketed target": "(é): int = 1",
+    "bases after a keyword": "class A(metaclass=M, *bases): pass",
+    "long text": "x = (\n" + '"é" # a piece\n' * 3_500 + ").split()",
+    "long text on one line": "x = " + '"a" ' * 3_500,
+}
+ONLY_PYTHON_REFUSES = ["x = [*row for row in rows]", "x = {**row for row in rows}", "def f(): yield, 1"]
+LONG = {
+    "sum": "x = " + " + ".join("a" * 1_900),
+    "calls": "x" + ".f(1)" * 900,
+    "alternatives": "x = " + " or ".join("a" * 20_000),
+    "branches": "if a: pass\n" + "elif a: pass\n" * 1_900,
+    "brackets": "x = " + "(" * 150 + "a" + ")" * 150,
+    "sum in newer syntax": "type X = " + " | ".join("a" * 1_900),
+}
+TOO_DEEP = {
+    "sum": "x = " + "+".join("a" * 2_100),
+    "branches": "if a: pass\n" + "elif a: pass\n" * 2_100,
+    "brackets": "x = " + "(" * 201 + "a" + ")" * 201,
+    "blocks": "".join(" " * depth + "if a:\n" for depth in range(100)) + " " * 100 + "pass",
+    "annotation": "x: " + "|".join("a" * 2_100),
+}
+
+
+def tree(code):
+    return Tree(read_source("a.py", code.encode()))
+
+
+@pytest.mark.parametrize(
+    "code", [*REFUSED_BY_LIBCST.values(), *LONG.values()], ids=[*REFUSED_BY_LIBCST, *LONG]
+)
+def test_valid_code_is_read_and_what_follows_keeps_its_place(code):
+    def last_statement():
+        summary = tree(f"{code}\ngo()\n").summarise()
+        return summary.problems, summary.body[-1].span
+
+    row = code.count("\n") + 2
+    assert with_deep_stack(last_statement) == ((), (row, 0, row, 4))
+
+
+def test_t_strings_side_by_side_are_one_text():
+    [text, field] = tree(REFUSED_BY_LIBCST["t-strings side by side"]).summarise().body[1].value.operands
+    assert (text.value, field.name) == ("a ", "n")
+
+
+@pytest.mark.parametrize(
+    "code", [*ONLY_PYTHON_REFUSES, "x = = 1", "x = b'é'", "x = '\\N{no such}'", "def f[](): 0"]
+)
+def test_a_mistake_is_worded_by_python(code):
+    with pytest.raises(SyntaxError) as refusal:
+        ast.parse(code)
+    assert [problem.message for problem in tree(code).problems] == [f"Syntax error: {refusal.value.msg}"]
+
+
+@pytest.mark.parametrize("code", TOO_DEEP.values(), ids=TOO_DEEP)
+def test_code_past_a_limit_is_refused(code):
+    [problem] = with_deep_stack(lambda: tree(code).problems)
+    assert problem.message.startswith("Nested too deeply")
+
+
+def test_ordinary_code_is_parsed_by_libcst_alone(monkeypatch, growing_batches):
+    with monkeypatch.context() as patch:
+        patch.delattr(ast, "parse")
+        assert isinstance(tree(growing_batches).summarise().body[0], syntax.Import)
+
+
+def test_parsing_leaves_libcst_and_the_collector_as_they_were():
+    tree("x = = 1")
+    assert gc.isenabled()
+    with pytest.raises(cst.CSTValidationError):
+        cst.Name("no name")
+
+
+def test_a_cell_cannot_finish_the_one_before_it():
+    cells = [{"cell_type": "code", "source": code} for code in ("if a: b()", "else: c()", "go()")]
+    summary = Tree(read_source("a.ipynb", json.dumps({"cells": cells}).encode())).summarise()
+    assert [problem.span[0] for problem in summary.problems] == [3]
+    assert [statement.span for statement in summary.body] == [(1, 0, 1, 4), (5, 0, 5, 4)]
+    assert summary.body[0].otherwise == []
+
+
+def test_a_run_that_the_cache_answers_does_without_libcst(project, growing_batches):
+    project({"a.py": f"{growing_batches}\ntype A = int  # trainlint: ignore[TL301]\n"})
+    command = [sys.executable, "-X", "importtime", "-m", "trainlint", "check"]
+    cold, warm = (subprocess.run(command, capture_output=True, text=True) for _ in range(2))
+    assert "TL301" in warm.stdout
+    assert ("libcst" in cold.stderr, "libcst" in warm.stderr) == (True, False)
