@@ -5,13 +5,14 @@ and get brackets where they need them. A dotted name such as `{torch.no_grad}` s
 spelling of it, which is imported if there is none; `{a.b|c.d}` takes the first that the file can spell.
 """
 
-import ast
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from trainlint.autofix.errors import Unfixable, require
+import libcst as cst
+
+from trainlint.autofix.errors import Unfixable, expect, require
+from trainlint.autofix.nodes.walking import Line, walk
 from trainlint.autofix.planning import Codemod, Draft
-from trainlint.autofix.toolkit.templates import fill
 from trainlint.findings import Fix, Place
 from trainlint.sources import Source
 
@@ -25,9 +26,9 @@ class ReplaceExpression(Codemod):
     parts: tuple[Place, ...] = ()
 
     def apply(self, draft: Draft) -> None:
-        editor = draft.editor(self.place)
-        node = editor.tree.expression(self.place.span)
-        editor.replace(node, fill(editor, self.template, (self.place, *self.parts), at=node))
+        file = draft.file(self.place)
+        node = file.outline.expression(self.place.span)
+        file.replace(node, file.expression(self.template, (self.place, *self.parts), at=node))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,15 +42,14 @@ class SetKeyword(Codemod):
     position: int | None = None  # the parameter's index, unless it is keyword-only
 
     def apply(self, draft: Draft) -> None:
-        editor = draft.editor(self.place)
-        call = editor.tree.call(self.place.span)
-        value = fill(editor, self.template, self.parts, at=call)
-        editor.set_keyword(call, self.name, value, position=self.position)
+        file = draft.file(self.place)
+        call = file.outline.call(self.place.span)
+        file.set_keyword(call, self.name, file.expression(self.template, self.parts, at=call), self.position)
 
 
 @dataclass(frozen=True, kw_only=True)
 class InsertStatement(Codemod):
-    """Insert statements before or after the one that `place` starts in. `parts` are `{0}` onwards."""
+    """Insert statements before or after the one that `place` is in. `parts` are `{0}` onwards."""
 
     place: Place
     template: str
@@ -57,81 +57,115 @@ class InsertStatement(Codemod):
     after: bool = False
 
     def apply(self, draft: Draft) -> None:
-        editor = draft.editor(self.place)
-        anchor = editor.tree.statement(self.place.span)
-        editor.insert(fill(editor, self.template, self.parts, at=anchor), anchor, after=self.after)
+        file = draft.file(self.place)
+        anchor = file.outline.statement(self.place.span)
+        file.insert(file.lines(self.template, self.parts, at=anchor), anchor, after=self.after)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReplaceStatement(Codemod):
-    """Replace the statement that `place` starts in. `parts` are `{0}` onwards in the template."""
+    """Replace the simple statement that `place` is in, keeping its comments. `parts` are `{0}` onwards."""
 
     place: Place
     template: str
-    parts: tuple[Place, ...]
+    parts: tuple[Place, ...] = ()
 
     def apply(self, draft: Draft) -> None:
-        editor = draft.editor(self.place)
-        statement = editor.tree.statement(self.place.span)
-        editor.replace_statement(statement, fill(editor, self.template, self.parts, at=statement))
+        file = draft.file(self.place)
+        statement = file.outline.statement(self.place.span)
+        *leading, last = file.lines(self.template, self.parts, at=statement)
+        *body, final = expect(last, cst.SimpleStatementLine, "the template ends in a block").body
+
+        def replaced(lines: list[Line]) -> list[Line]:
+            old = expect(lines[0], cst.SimpleStatementLine, "the statement has a block")
+            ending = final.with_changes(semicolon=old.body[0].semicolon)
+            return [*old.leading_lines, *leading, old.with_changes(body=[*body, ending], leading_lines=())]
+
+        file.rewrite(statement, replaced)
 
 
 @dataclass(frozen=True, kw_only=True)
 class MoveStatement(Codemod):
-    """Move the statement that `place` starts in to just after that of `after`, in the same function."""
+    """Move the statement that `place` is in to just after that of `after`, in the same function."""
 
     place: Place
     after: Place
 
     def apply(self, draft: Draft) -> None:
         require(self.place.path == self.after.path, "names of one file mean nothing in another")
-        editor = draft.editor(self.place)
-        statement, anchor = (editor.tree.statement(each.span) for each in (self.place, self.after))
-        require(
-            editor.tree.function(statement) is editor.tree.function(anchor), "it would leave its function"
-        )
-        editor.move(statement, anchor, after=True)
+        file = draft.file(self.place)
+        statement, anchor = (file.outline.statement(place.span) for place in (self.place, self.after))
+        require(file.outline.scope(statement) is file.outline.scope(anchor), "it would leave its function")
+        file.insert(file.take(statement), anchor, after=True)
 
 
 @dataclass(frozen=True, kw_only=True)
 class WrapInScope(Codemod):
-    """Indent the statement that `place` starts in under `with`. `template` gives the context manager."""
+    """Indent the statement that `place` is in under `with`. `template` gives the context manager."""
 
     place: Place
     template: str
 
     def apply(self, draft: Draft) -> None:
-        editor = draft.editor(self.place)
-        statement = editor.tree.statement(self.place.span)
-        pauses = any(isinstance(each, ast.Yield | ast.YieldFrom | ast.Await) for each in ast.walk(statement))
+        file = draft.file(self.place)
+        statement = file.outline.statement(self.place.span)
+        pauses = any(isinstance(node, cst.Yield | cst.Await) for node in walk(statement))
         require(not pauses, "the scope would stay open while other code runs")
-        editor.wrap([statement], f"with {fill(editor, self.template, (), at=statement)}:")
+        file.wrap([statement], file.expression(self.template, at=statement))
+
+
+@dataclass(frozen=True, kw_only=True)
+class AddDecorator(Codemod):
+    """Decorate the function at `place`. `template` gives what follows the `@`."""
+
+    place: Place
+    template: str
+
+    def apply(self, draft: Draft) -> None:
+        file = draft.file(self.place)
+        function = expect(file.outline.statement(self.place.span), cst.FunctionDef, "not a function")
+        file.insert([cst.Decorator(file.expression(self.template, at=function))], function)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transform(Codemod):
+    """Run any LibCST transformer over the statement that `place` is in, with its blocks and comments."""
+
+    place: Place
+    transformer: cst.CSTTransformer
+
+    def apply(self, draft: Draft) -> None:
+        file = draft.file(self.place)
+        file.rewrite(file.outline.statement(self.place.span), self._transformed)
+
+    def _transformed(self, lines: list[Line]) -> list[Line]:
+        return list(cst.Module([]).with_changes(body=lines).visit(self.transformer).body)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Combined(Codemod):
-    """Remedies that land together or not at all. Only this one's `safe` and `message` count."""
+    """Codemods that land together or not at all. Only this one's `safe` and `message` count."""
 
     codemods: tuple[Codemod, ...]
 
     def apply(self, draft: Draft) -> None:
-        for each in self.codemods:
-            each.apply(draft)
+        for codemod in self.codemods:
+            codemod.apply(draft)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FirstOf(Codemod):
-    """The first of these codemods that can be carried out, with its own `safe` and `message`."""
+    """The first of `codemods` that does not decline, with its own `safe` and `message`."""
 
     codemods: tuple[Codemod, ...]
     safe: bool = False
     message: str = ""
 
     def apply(self, draft: Draft) -> None:
-        possible = next((each for each in self.codemods if each.plan(draft.read)), None)
+        possible = next((codemod for codemod in self.codemods if codemod.plan(draft.read)), None)
         if possible is None:
-            raise Unfixable("none of the codemods applies")
+            raise Unfixable("all of the codemods decline")
         possible.apply(draft)
 
     def plan(self, read: Callable[[str], Source]) -> Fix | None:
-        return next(filter(None, (each.plan(read) for each in self.codemods)), None)
+        return next(filter(None, (codemod.plan(read) for codemod in self.codemods)), None)

@@ -1,4 +1,8 @@
-"""How a codemod, or the toolkit under it, declines."""
+"""How a codemod declines."""
+
+from typing import TypeVar
+
+_T = TypeVar("_T")
 
 
 class Unfixable(Exception):
@@ -8,3 +12,10 @@ class Unfixable(Exception):
 def require(condition: object, reason: str) -> None:
     if not condition:
         raise Unfixable(reason)
+
+
+def expect(node: object, kind: type[_T], reason: str) -> _T:
+    """`node`, which has to be a `kind`."""
+    if not isinstance(node, kind):
+        raise Unfixable(reason)
+    return node

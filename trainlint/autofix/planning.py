@@ -1,49 +1,22 @@
-"""The base of all codemods, and the draft that they work on."""
+"""The base class of all fixes, and the draft in which they make their changes."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from trainlint.autofix.drafts.file import FileDraft
 from trainlint.autofix.errors import Unfixable
-from trainlint.autofix.toolkit.editor import Editor
-from trainlint.findings import Edit, Fix, NewName, Place
+from trainlint.findings import Fix, NewName, Place
 from trainlint.sources import Source
-
-
-class Draft:
-    """The edits of one fix, in any number of files."""
-
-    def __init__(self, read: Callable[[str], Source]) -> None:
-        self.read = read
-        self._editors: dict[str, Editor] = {}
-        self._places: set[Place] = set()
-
-    def editor(self, place: Place) -> Editor:
-        """The editor of the file that a place is in."""
-        self._places.add(place)
-        if place.path not in self._editors:
-            self._editors[place.path] = Editor(self.read(place.path))
-        return self._editors[place.path]
-
-    def edits(self) -> tuple[Edit, ...]:
-        return tuple(edit for path in sorted(self._editors) for edit in self._editors[path].edits())
-
-    def new_names(self) -> tuple[NewName, ...]:
-        editors = sorted(self._editors.items())
-        return tuple(NewName(path, *each) for path, editor in editors for each in editor.new_names.items())
-
-    def sites(self) -> tuple[Place, ...]:
-        """The places that codemods have asked to edit, and the statements that new code is put beside."""
-        anchors = (
-            Place(path, (each.lineno, each.col_offset, each.lineno, each.col_offset))
-            for path, editor in self._editors.items()
-            for each in editor.anchors
-        )
-        return tuple(sorted(self._places.union(anchors)))
+from trainlint.syntax.trees import tree_of
 
 
 @dataclass(frozen=True, kw_only=True)
-class Codemod:
-    """Of nested codemods, only the outermost one's fields after `message` count."""
+class Codemod(ABC):
+    """A change to LibCST's tree that mends a finding.
+
+    Where codemods are nested, only the outermost one's fields after `message` count.
+    """
 
     safe: bool
     message: str
@@ -54,16 +27,39 @@ class Codemod:
     # The call that reads a file whose contents change. Any other file that makes it rules the fix out.
     file_reader: str | None = None
 
-    def apply(self, draft: Draft) -> None:
+    @abstractmethod
+    def apply(self, draft: "Draft") -> None:
         """Make the change in `draft`, or raise `Unfixable`."""
-        raise NotImplementedError
 
     def plan(self, read: Callable[[str], Source]) -> Fix | None:
-        """The edits that the codemod makes, or None when it cannot be shown that they are right."""
+        """The edits that this codemod makes. None if it declines or changes nothing."""
         draft = Draft(read)
         try:
             self.apply(draft)
-            edits = draft.edits()
+            return draft.as_fix(self.safe, self.message)
         except (Unfixable, RecursionError):
             return None
-        return Fix(self.safe, self.message, edits, draft.sites(), draft.new_names()) if edits else None
+
+
+class Draft:
+    """The changes of one fix, in any number of files."""
+
+    def __init__(self, read: Callable[[str], Source]) -> None:
+        self.read = read
+        self._files: dict[str, FileDraft] = {}
+        self._places: set[Place] = set()
+
+    def file(self, place: Place) -> FileDraft:
+        """The draft of the file that `place` is in. The engine checks who else runs the code at `place`."""
+        self._places.add(place)
+        if place.path not in self._files:
+            self._files[place.path] = FileDraft(tree_of(self.read(place.path)))
+        return self._files[place.path]
+
+    def as_fix(self, safe: bool, message: str) -> Fix | None:
+        files = sorted(self._files.items())
+        edits = tuple(edit for _, file in files for edit in file.edits())
+        starts = ((path, file.outline.start(anchor)) for path, file in files for anchor in file.anchors)
+        sites = self._places.union(Place(path, (*start, *start)) for path, start in starts)
+        names = tuple(NewName(path, *name) for path, file in files for name in file.new_names.items())
+        return Fix(safe, message, edits, tuple(sorted(sites)), names) if edits else None

@@ -1,13 +1,12 @@
 """Move one call of a chain of methods, keeping a layout of one call to a line."""
 
-import ast
-import re
 from dataclasses import dataclass
 
-from trainlint.autofix.errors import Unfixable, require
+import libcst as cst
+
+from trainlint.autofix.errors import expect, require
+from trainlint.autofix.nodes.walking import comments_in, shape
 from trainlint.autofix.planning import Codemod, Draft
-from trainlint.autofix.toolkit.editor import Editor
-from trainlint.autofix.toolkit.splices import Splice, applied, joined
 from trainlint.findings import Place
 
 
@@ -20,39 +19,31 @@ class CallEarlier(Codemod):
 
     def apply(self, draft: Draft) -> None:
         require(self.place.path == self.before.path, "the calls are in different files")
-        editor = draft.editor(self.place)
-        tree, text = editor.tree, editor.source.text
-        moved, anchor = tree.call(self.place.span), tree.call(self.before.span)
-        require(not moved.args and not moved.keywords, "the arguments may mean nothing there")
+        file = draft.file(self.place)
+        moved, anchor = file.outline.call(self.place.span), file.outline.call(self.before.span)
+        require(not moved.args, "the arguments may mean nothing there")
+        method = _method(moved)
+        require(not comments_in(method.dot, moved.whitespace_before_args), "a comment would be lost")
 
-        receiver, gap, dot = _link(editor, moved)
-        end = tree.offsets(moved)[1]
-        link = text[dot:end]
-        require("#" not in link and "#" not in gap, "a comment would be lost")
-        removal = Splice(dot - len(gap), end, "")
-        _, gap, dot = _link(editor, anchor)
-        insertion = Splice(dot, dot, link + re.sub(r"[ \t]*#.*\n(?=[ \t]*#)|[ \t]*#.*", "", gap))
-
-        if moved in tree.parents(anchor):
-            editor.replace(moved, applied(text, *tree.offsets(moved), joined([insertion, removal])))
-            return
-        editor.replace(anchor, applied(text, *tree.offsets(anchor), [insertion]))
-        statement = tree.statement(moved)
-        match statement:
-            case ast.Assign(targets=[target], value=value) if (
-                value is moved and tree.text(target) == receiver
-            ):
-                editor.delete(statement)
+        file.update(anchor, lambda call: _with_call_before(call, method.attr))
+        match statement := file.outline.statement(moved):
+            case cst.Assign(targets=[target], value=value) if value is moved and shape(
+                target.target
+            ) == shape(method.value):
+                file.take(statement)  # `data = data.cache()` has nothing left to do
             case _:
-                editor.replace(moved, applied(text, *tree.offsets(moved), [removal]))
+                file.update(moved, lambda call: _method(call).value)
 
 
-def _link(editor: Editor, call: ast.Call) -> tuple[str, str, int]:
-    """The text of a method call's receiver, the space before its dot, and the offset of the dot."""
-    if not isinstance(call.func, ast.Attribute):
-        raise Unfixable("the method is called under another name")
-    start = editor.tree.offsets(call.func.value)[1]
-    found = re.compile(r"(?:(?:\s|#.*\n)*\))*((?:[\s\\]|#.*\n)*)\.").match(editor.source.text, start)
-    if found is None:
-        raise Unfixable("the dot cannot be found")
-    return editor.tree.text(call.func.value), found[1], found.end() - 1
+def _with_call_before(call: cst.Call, name: cst.Name) -> cst.Call:
+    """`a.name().b()` for the call `a.b()`. A comment after `a` stays there."""
+    method = _method(call)
+    gap = method.dot.whitespace_before
+    if isinstance(gap, cst.ParenthesizedWhitespace):
+        gap = cst.ParenthesizedWhitespace(indent=gap.indent, last_line=gap.last_line)
+    earlier = cst.Call(cst.Attribute(method.value, name, method.dot))
+    return call.with_changes(func=method.with_changes(value=earlier, dot=cst.Dot(whitespace_before=gap)))
+
+
+def _method(call: cst.Call) -> cst.Attribute:
+    return expect(call.func, cst.Attribute, "the method is called under another name")

@@ -1,99 +1,77 @@
 """Move a context manager to other statements."""
 
-import ast
-import re
 from dataclasses import dataclass
 
-from trainlint.autofix.errors import Unfixable, require
+import libcst as cst
+
+from trainlint.autofix.drafts.file import FileDraft
+from trainlint.autofix.drafts.lines import without_trailing_spaces
+from trainlint.autofix.errors import Unfixable, expect, require
+from trainlint.autofix.nodes.outline import Outline
+from trainlint.autofix.nodes.walking import Line, Statement, comments_in
 from trainlint.autofix.planning import Codemod, Draft
-from trainlint.autofix.toolkit.editor import Editor
-from trainlint.autofix.toolkit.tree import Tree
 from trainlint.findings import Place
-from trainlint.sources.tokens import logical_line_end
 
 
 @dataclass(frozen=True, kw_only=True)
 class MoveScope(Codemod):
-    """Enter the manager at `place` around the statements that `around` start in, and no longer where it is.
+    """Enter the manager at `place` around the statements that `around` are in, and no longer where it is.
 
-    It is an item of a `with`, or a statement of its own.
+    The manager is an item of a `with`, or a statement of its own.
     """
 
     place: Place
     around: tuple[Place, ...]
 
     def apply(self, draft: Draft) -> None:
-        editor = draft.editor(self.place)
-        tree = editor.tree
-        require(
-            all(each.path == self.place.path for each in self.around), "the statements are in another file"
-        )
-        manager = tree.expression(self.place.span)
-        require(manager.lineno == manager.end_lineno, "the manager spans lines")
-        old = tree.statement(manager)
-        wrapped = _spanning(tree, [tree.statement(each.span) for each in self.around])
-        header = f"with {tree.text(manager)}:"
-        # The inner of the two edits comes first, since the outer one takes it along.
-        is_old_inside = not {old, *tree.parents(old)}.isdisjoint(wrapped)
+        require(all(place.path == self.place.path for place in self.around), "the code is in another file")
+        require(self.place.span[0] == self.place.span[2], "the manager spans lines")
+        file = draft.file(self.place)
+        outline = file.outline
+        manager = outline.expression(self.place.span)
+        old = outline.statement(manager)
+        wrapped = _spanning(outline, [outline.statement(place.span) for place in self.around])
+        # The inner of the two changes comes first, since the outer one takes it along.
+        is_old_inside = not {old, *outline.parents(old)}.isdisjoint(wrapped)
         if not is_old_inside:
-            editor.wrap(wrapped, header)
-        _remove(editor, old, manager)
+            file.wrap(wrapped, file.copy(manager))
+        _leave_out(file, old, manager)
         if is_old_inside:
-            editor.wrap(wrapped, header)
+            file.wrap(wrapped, file.copy(manager))
 
 
-def _spanning(tree: Tree, statements: list[ast.stmt]) -> list[ast.stmt]:
-    """The shortest run of statements in one block that holds them all."""
-    for candidate in (statements[0], *tree.parents(statements[0])):
-        if not isinstance(candidate, ast.stmt):
-            continue
-        block = tree.block(candidate)
-        holders = [{each, *tree.parents(each)}.intersection(block) for each in statements]
-        if all(holders):
-            positions = [
-                block.index(holder) for each in holders for holder in each if isinstance(holder, ast.stmt)
-            ]
+def _spanning(outline: Outline, statements: list[Statement]) -> list[Statement]:
+    """The shortest run of statements in one block that holds all `statements`."""
+    chains = [{statement, *outline.parents(statement)} for statement in statements]
+    for candidate in (statements[0], *outline.parents(statements[0])):
+        block = outline.block(candidate) if isinstance(candidate, Statement) else []
+        positions = [at for chain in chains for at, sibling in enumerate(block) if sibling in chain]
+        if len(positions) == len(statements):
             return block[min(positions) : max(positions) + 1]
     raise Unfixable("no block holds them all")
 
 
-def _remove(editor: Editor, statement: ast.stmt, manager: ast.expr) -> None:
-    """The comments around the manager stay, and so do the edits made so far."""
-    tree = editor.tree
-    lines = editor.take_statement(statement).splitlines(keepends=True)
-    count = statement.lineno - tree.rows(statement)[0]
-    comments, code = "".join(lines[:count]), "".join(lines[count:])
-    if not isinstance(statement, ast.With):
-        require(isinstance(statement, ast.Expr), "the manager is part of another statement")
-        code = _comment_line(code.removeprefix(tree.text(manager)))
-    elif len(statement.items) == 1:
-        require(not statement.items[0].optional_vars, "the manager gives a value")
-        code = _body(
-            code, tree.text(manager), tree.indent(statement.body[0]).removeprefix(tree.indent(statement))
-        )
-    else:
-        code = _without_item(code, tree.text(manager))
-    if comments or code:
-        editor.insert(comments + code, statement)
+def _leave_out(file: FileDraft, statement: Statement, manager: cst.BaseExpression) -> None:
+    """Take `manager` out of `statement`, and keep the comments around it."""
+    if isinstance(statement, cst.Expr):
+        file.rewrite(statement, lambda lines: comments_in(*lines))
+        return
+    scope = expect(statement, cst.With, "the manager is part of another statement")
+    item = expect(file.tree.parent(manager), cst.WithItem, "the manager is part of another expression")
+    require(not scope.asynchronous and not item.asname, "the manager is awaited or gives a value")
+    file.rewrite(
+        scope, lambda lines: _without_item(cst.ensure_type(lines[0], cst.With), scope.items.index(item))
+    )
 
 
-def _body(code: str, manager: str, indent: str) -> str:
-    """A comment on the header gets a line of its own."""
-    from trainlint.autofix.toolkit.layout import reindented
-
-    end = logical_line_end(code, 0) + 1
-    require(indent, "the body shares the header's line")
-    return _comment_line(code[:end].partition(manager)[2]) + reindented(code[end:], indent, "")
-
-
-def _without_item(code: str, manager: str) -> str:
-    end, item = logical_line_end(code, 0), re.escape(manager)
-    pattern = rf"(?<=[\s(]){item}\s*,[\s\\]*|,[\s\\]*{item}(?=\s*[:)])"
-    header, count = re.subn(pattern, "", code[:end])
-    require(count == 1, "more than a comma lies between the items")
-    return header + code[end:]
-
-
-def _comment_line(rest: str) -> str:
-    _, mark, words = rest.partition("#")
-    return f"#{words.rstrip()}\n" if mark else ""
+def _without_item(scope: cst.With, index: int) -> list[Line]:
+    items = list(scope.items)
+    dropped = items.pop(index)
+    if not items:
+        block = expect(scope.body, cst.IndentedBlock, "the body shares the header's line")
+        header = scope.with_changes(body=block.with_changes(body=()))
+        return [*comments_in(header), *without_trailing_spaces(block.body)]
+    if index == len(items):
+        dropped, items[-1] = items[-1], items[-1].with_changes(comma=dropped.comma)
+    require(not comments_in(dropped), "a comment would be lost")
+    return [scope.with_changes(items=items)]

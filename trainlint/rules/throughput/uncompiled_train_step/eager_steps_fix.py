@@ -1,7 +1,7 @@
 """Compile a training step, where it works the same when it is traced."""
 
 from trainlint import syntax
-from trainlint.autofix.codemods import InsertStatement
+from trainlint.autofix.codemods import AddDecorator
 from trainlint.autofix.planning import Codemod
 from trainlint.facts.frames import frames_between
 from trainlint.facts.program import Program, grouped, remembered
@@ -37,11 +37,11 @@ def compile_step(program: Program, step: EagerStep) -> Codemod | None:
             and all(_can_trace(program, each, step.wrapper) for each in runs)
             and not reads_what_is_set_later(program, runs)
         ):
-            return InsertStatement(
+            return AddDecorator(
                 safe=False,
                 message=f"Decorate `{function.definition.name}` with `{compiler}`",
                 place=function.place,
-                template=f"@{{{compiler}}}",
+                template=f"{{{compiler}}}",
                 suits_every_run=True,
             )
     return None

@@ -1,13 +1,13 @@
 """Call a method's successor, keeping the layout and the comments of the call."""
 
-import ast
-import re
 from dataclasses import dataclass
 
-from trainlint.autofix.errors import Unfixable, require
+import libcst as cst
+
+from trainlint.autofix.errors import expect, require
+from trainlint.autofix.nodes.arguments import keyword_argument, without_argument
+from trainlint.autofix.nodes.walking import walk
 from trainlint.autofix.planning import Codemod, Draft
-from trainlint.autofix.toolkit.splices import Splice, applied, joined
-from trainlint.autofix.toolkit.tree import Tree
 from trainlint.findings import Place
 
 
@@ -22,52 +22,29 @@ class CallSuccessor(Codemod):
     dropped: tuple[str, ...] = ()
 
     def apply(self, draft: Draft) -> None:
-        editor = draft.editor(self.place)
-        tree, call = editor.tree, editor.tree.call(self.place.span)
-        method = call.func
-        if not isinstance(method, ast.Attribute):
-            raise Unfixable("the method is called under another name")
-        has_star = any(isinstance(each, ast.Starred) for each in call.args)
-        unpacks = has_star or any(keyword.arg is None for keyword in call.keywords)
-        require(not unpacks and len(call.args) <= len(self.positional), "the arguments cannot be named")
+        file = draft.file(self.place)
+        file.update(file.outline.call(self.place.span), self._successor)
 
-        _, end = tree.offsets(method)
-        splices = [Splice(end - len(method.attr), end, self.method)]
-        for previous, argument, name in zip(call.args, call.args[1:], self.positional[1:], strict=False):
-            start = _argument_start(tree, previous, argument)
-            splices.append(Splice(start, start, f"{name}="))
-        text = editor.source.text
-        dropped: list[tuple[int, int]] = []
-        for keyword in call.keywords:
-            start, end = tree.offsets(keyword)
-            if new := dict(self.renamed).get(keyword.arg or ""):
-                splices.append(Splice(start, start + len(keyword.arg or ""), new))
-            elif keyword.arg in self.dropped:
+    def _successor(self, call: cst.Call) -> cst.Call:
+        method = expect(call.func, cst.Attribute, "the method is called under another name")
+        successor = call.with_changes(
+            func=method.with_changes(attr=cst.Name(self.method)),
+            args=[self._renamed(argument, index) for index, argument in enumerate(call.args)],
+        )
+        for index, argument in reversed(list(enumerate(call.args))):
+            if argument.keyword and argument.keyword.value in self.dropped:
                 require(
-                    not any(isinstance(each, ast.NamedExpr) for each in ast.walk(keyword)), "it binds a name"
+                    not any(isinstance(node, cst.NamedExpr) for node in walk(argument)), "it binds a name"
                 )
-                follows_another = dropped and text[dropped[-1][1] : start].strip() == ","
-                dropped.append((dropped.pop()[0] if follows_another else start, end))
-        splices += [_without(text, *each) for each in dropped]
-        editor.replace(call, applied(text, *tree.offsets(call), joined(splices)))
+                successor = without_argument(successor, index)
+        return successor
 
-
-def _argument_start(tree: Tree, previous: ast.expr, argument: ast.expr) -> int:
-    """Where an argument starts, with any brackets around it."""
-    start, end = tree.offsets(previous)[1], tree.offsets(argument)[0]
-    separator = re.match(r"(?:[\s)]|#.*)*,(?:\s|#.*)*", tree.source.text[start:end])
-    require(separator is not None, "the arguments are not separated by a comma alone")
-    return start + (separator.end() if separator else 0)
-
-
-def _without(text: str, start: int, end: int) -> Splice:
-    """Remove a run of arguments with one comma, and their line if nothing else is on it."""
-    line_start = text.rfind("\n", 0, start) + 1
-    rest = re.compile(r"[ \t]*(,?)[ \t]*(\n?)").match(text, end)
-    assert rest
-    if not text[line_start:start].strip():
-        return Splice(line_start if rest[2] else start, rest.end(), "")
-    before = text[:start].rstrip(" \t")
-    if before.endswith(","):
-        return Splice(len(before) - 1, end, "")
-    return Splice(start, rest.start(2), "")
+    def _renamed(self, argument: cst.Arg, index: int) -> cst.Arg:
+        if argument.keyword:
+            name = argument.keyword.value
+            return argument.with_changes(keyword=cst.Name(dict(self.renamed).get(name, name)))
+        require(not argument.star and index < len(self.positional), "the argument cannot be named")
+        if not index:
+            return argument
+        named = keyword_argument(self.positional[index], argument.value)
+        return named.with_changes(comma=argument.comma, whitespace_after_arg=argument.whitespace_after_arg)

@@ -1,171 +1,176 @@
-"""The edits that code needs in order to be built once, wherever it then goes."""
+"""The changes that code needs in order to be built once, wherever it then goes."""
 
-import ast
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Sequence
 
-from trainlint.autofix.errors import Unfixable, require
-from trainlint.autofix.toolkit.brackets import fitted
-from trainlint.autofix.toolkit.editor import Editor
-from trainlint.autofix.toolkit.templates import fill
-from trainlint.autofix.toolkit.tree import Tree
-from trainlint.autofix.toolkit.variables import Comprehension, bindings, free_reads, start
+import libcst as cst
+
+from trainlint.autofix.drafts.file import FileDraft
+from trainlint.autofix.errors import Unfixable, expect, require
+from trainlint.autofix.nodes.arguments import positional_arguments, without_argument
+from trainlint.autofix.nodes.templates import expression_from, lines_from
+from trainlint.autofix.nodes.variables import bound_names, free_reads
+from trainlint.autofix.nodes.walking import Comprehension, Line, Literal, Statement, comments_in, walk
 from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Feed, Run, Setting
 from trainlint.rules.rebuilding.shared.codemods.slicing import Piece, Slice
 
 _MAX_TO_KEEP_POSITION = 3  # among the parameters of a `Saver`
-_SPELT_IN_PLACE = ast.Name | ast.Constant | ast.BinOp | ast.UnaryOp | ast.operator | ast.unaryop | ast.Load
-_REPEATING = ast.For | ast.If | ast.IfExp | ast.Lambda | Comprehension
+_ARITHMETIC = cst.Name | Literal | cst.BinaryOperation | cst.UnaryOperation
+_REPEATING = cst.For | cst.If | cst.IfExp | cst.Lambda | Comprehension
 
 
-@dataclass
-class Adapted:
-    """The placeholders that each piece needs: their names, and the statements that make them."""
+class Adapter:
+    """Takes out of the pieces of `sliced` what changes between iterations, and has placeholders stand for it."""
 
-    names: list[str] = field(default_factory=list)
-    code: dict[Piece, str] = field(default_factory=dict)
-    entries: dict[Run, list[str]] = field(default_factory=dict)  # for each run's `feed_dict`
+    def __init__(self, file: FileDraft, codemod: BuildOnce, sliced: Slice) -> None:
+        self._file, self._outline, self._codemod = file, file.outline, codemod
+        self.placeholders: list[str] = []
+        self._making: dict[Piece, list[Line]] = defaultdict(list)  # the placeholders that a piece needs
+        self._entries: dict[Run, list[cst.BaseDictElement]] = defaultdict(list)  # for a run's `feed_dict`
+        for span in codemod.unused:
+            file.replace(file.outline.expression(span), cst.Name("None"))
+        for span in codemod.savers:  # one that lasts would delete old checkpoints, which new ones never did
+            sliced.piece_at(call := file.outline.call(span))
+            file.set_keyword(call, "max_to_keep", cst.Name("None"), _MAX_TO_KEEP_POSITION)
+        for feed in codemod.feeds:
+            node = file.outline.expression(feed.span)
+            self._add_placeholder(feed, node, sliced.piece_at(node))
 
+    def take(self, piece: Piece, target: str) -> list[Line]:
+        """Remove `piece`, and give the lines that build it. An expression is replaced by `target`."""
+        if not isinstance(piece, cst.BaseExpression):
+            return [*self._making[piece], *self._file.take(piece)]
+        lines = lines_from(f"{target} = {{0}}", self._file.take_expression(piece))
+        self._file.replace(piece, expression_from(target))
+        return [*self._making[piece], *lines]
 
-def graph_name(editor: Editor, module: str | None, name: str, at: ast.AST) -> str:
-    """The file's spelling of a name in the graph API."""
-    return editor.spell(f"{module}.{name}", at=at)
+    def feed_runs(self) -> None:
+        """A run may hold a piece, so call this after the pieces have been taken."""
+        for run, entries in self._entries.items():
+            self._feed(run, entries)
 
+    def initialising(self, run: Run, lines: list[Line], anchor: Statement, scope: cst.CSTNode) -> list[Line]:
+        """`lines`, and then a run of the initializers of the variables that they add, and of no others."""
+        file, outline = self._file, self._outline
+        variables = self.graph_name("global_variables", anchor)
+        initializer = self.graph_name("variables_initializer", anchor)
+        old, variable = file.fresh_name("old_variables"), file.fresh_name("variable")
+        op = f"{initializer}([{variable} for {variable} in {variables}() if {variable} not in {old}])"
+        running = lines_from(f"{op}.run()")
+        if run.session:
+            root = session = outline.expression(run.session)
+            while isinstance(root, cst.Attribute):
+                root = root.value
+            writes = outline.bindings_in(scope).get(
+                expect(root, cst.Name, "the session is looked up").value, ()
+            )
+            is_set_later = any(outline.start(write) > outline.start(anchor) for write in writes)
+            is_rebound = (
+                isinstance(session, cst.Attribute) and f".{session.attr.value}" in self._codemod.rebound
+            )
+            require(not is_set_later and not is_rebound, "the session is not open yet")
+            running = lines_from(f"{{0}}.run({op})", file.copy(session))
+        return [*file.lines(f"{old} = {{builtins.set}}({variables}())", at=anchor), *lines, *running]
 
-def adapt(editor: Editor, codemod: BuildOnce, sliced: Slice) -> Adapted:
-    """Take out of the pieces what changes between passes, and have placeholders stand for it."""
-    tree, adapted = editor.tree, Adapted()
-    for span in codemod.unused:
-        editor.replace(tree.expression(span), "None")
-    for span in codemod.savers:  # one that lasts would delete old checkpoints, which new ones never did
-        sliced.piece_at(call := tree.call(span))
-        editor.set_keyword(call, "max_to_keep", "None", position=_MAX_TO_KEEP_POSITION)
-    for feed in codemod.feeds:
-        node = tree.expression(feed.span)
-        piece = sliced.piece_at(node)
-        _require_one_value(tree, node, piece)
-        name = editor.fresh_name(f"{feed.name.strip('_')}_input")
-        making = graph_name(editor, codemod.tensorflow, "placeholder", node)
-        code = f"{name} = {making}({_dtype(editor, codemod, feed, sliced, piece)})\n"
-        adapted.names.append(name)
-        adapted.code[piece] = adapted.code.get(piece, "") + code
-        value = _value_at_runs(editor, feed, node, piece)
-        editor.replace_by_name(node, name)
+    def graph_name(self, name: str, at: cst.CSTNode) -> str:
+        """The file's spelling of `name` in the graph API."""
+        return self._file.spell(f"{self._codemod.tensorflow}.{name}", at=at)
+
+    def _add_placeholder(self, feed: Feed, node: cst.BaseExpression, piece: Piece) -> None:
+        file, outline = self._file, self._outline
+        require(node is not piece, "nothing would be left to build")
+        repeats = any(isinstance(outer, _REPEATING) for outer in (*outline.between(node, piece), piece))
+        require(not repeats or _is_outer_name(node, piece), "it may be evaluated often, or not at all")
+        name = file.fresh_name(f"{feed.name.strip('_')}_input")
+        making = f"{name} = {self.graph_name('placeholder', node)}({{0}})"
+        self.placeholders.append(name)
+        self._making[piece] += lines_from(making, self._dtype(feed, piece))
+        value = self._value_at_runs(feed, node, piece)
+        is_operand = isinstance(outline.parent(node), cst.BinaryOperation)
+        file.replace(node, cst.Name(name), keep_brackets=not is_operand or bool(comments_in(node)))
         for run in feed.runs:
-            adapted.entries.setdefault(run, []).append(f"{name}: {value}")
-    return adapted
+            self._entries[run] += _dict_from(f"{{{name}: {{0}}}}", value).elements
 
-
-def feed_runs(editor: Editor, adapted: Adapted) -> None:
-    """A run may hold a piece, so this comes after the pieces have been taken out."""
-    for run, entries in adapted.entries.items():
-        _feed(editor, run, ", ".join(entries))
-
-
-def _require_one_value(tree: Tree, node: ast.expr, piece: Piece) -> None:
-    repeats = any(isinstance(each, _REPEATING) for each in (*tree.between(node, piece), piece))
-    require(not repeats or _is_plain(node, piece), "it may be evaluated often, or not at all")
-
-
-def _is_plain(node: ast.expr, piece: Piece) -> bool:
-    """Whether it is just a name from outside the piece."""
-    return node in set(free_reads(piece)) and getattr(node, "id", None) not in dict(bindings(piece))
-
-
-def _dtype(editor: Editor, codemod: BuildOnce, feed: Feed, sliced: Slice, piece: Piece) -> str:
-    if isinstance(feed.dtype, str):
-        return graph_name(editor, codemod.tensorflow, feed.dtype, piece)
-    tensor = editor.tree.expression(feed.dtype)
-    require(all(_is_plain(each, piece) for each in free_reads(tensor)), "the tensor does not exist yet")
-    return f"{editor.tree.code(tensor)}.dtype.base_dtype"
-
-
-def _value_at_runs(editor: Editor, feed: Feed, node: ast.expr, piece: Piece) -> str:
-    """Code that gives, at each run, the value that the expression had where it stood."""
-    tree = editor.tree
-    statement = tree.statement(piece)
-    block = tree.block(statement)
-    rest = block[block.index(statement) :]
-    reached = [
-        next((at for at, each in enumerate(rest) if each in tree.parents(tree.call(run.span))), None)
-        for run in feed.runs
-    ]
-    require(None not in reached, "it is also run where the value is not at hand")
-    last = max(filter(None, reached), default=0)
-    code = fitted("{_: ", tree.code(node), "}")
-    if last == 0 and len(feed.runs) == 1:
-        return code
-    rebound = {name for each in rest[: last + 1] for name, _ in bindings(each)}
-    if all(
-        isinstance(each, _SPELT_IN_PLACE) and getattr(each, "id", None) not in rebound
-        for each in ast.walk(node)
-    ):
-        return code
-    name = editor.fresh_name(f"{feed.name.strip('_')}_value")
-    editor.insert(fill(editor, f"{name} = {{0}}", [tree.code(node)], at=statement), statement)
-    return name
-
-
-def _feed(editor: Editor, run: Run, entries: str) -> None:
-    call = editor.tree.call(run.span)
-    given = [
-        *call.args[run.feed_position : run.feed_position + 1],
-        *(k.value for k in call.keywords if k.arg == "feed_dict"),
-    ]
-    match given:
-        case [ast.Dict(keys=[_, *_]) as display]:
-            editor.extend_dict(display, entries)
-        case [] | [ast.Dict() | ast.Constant(value=None)]:
-            editor.set_keyword(call, "feed_dict", f"{{{entries}}}", position=run.feed_position)
-        case [other]:
-            editor.replace(other, "{**" + fitted("{**", editor.tree.text(other), "}") + f", {entries}}}")
-
-
-def initialising(
-    editor: Editor, codemod: BuildOnce, run: Run, code: str, anchor: ast.stmt, region: ast.stmt | None
-) -> str:
-    """`code`, and then a run of the initializers of the variables that it adds, and of no others."""
-    tree = editor.tree
-    variables, initializer = (
-        graph_name(editor, codemod.tensorflow, name, anchor)
-        for name in ("global_variables", "variables_initializer")
-    )
-    old, each = editor.fresh_name("old_variables"), editor.fresh_name("variable")
-    op = f"{initializer}([{each} for {each} in {variables}() if {each} not in {old}])"
-    running = f"{op}.run()"
-    if run.session:
-        session = tree.expression(run.session)
-        scope = region or tree.function(anchor) or tree.module
-        later = {name for name, node in bindings(scope) if start(node) > start(anchor)}
-        is_ready = all(
-            isinstance(node, ast.Name | ast.Attribute | ast.Load) and getattr(node, "id", None) not in later
-            for node in ast.walk(session)
-        )
+    def _dtype(self, feed: Feed, piece: Piece) -> cst.BaseExpression:
+        if isinstance(feed.dtype, str):
+            return expression_from(self.graph_name(feed.dtype, piece))
+        tensor = self._outline.expression(feed.dtype)
         require(
-            is_ready and f".{getattr(session, 'attr', '')}" not in codemod.rebound,
-            "the session is not open yet",
+            all(_is_outer_name(read, piece) for read in free_reads(tensor)), "the tensor does not exist yet"
         )
-        running = f"{tree.code(session)}.run({op})"
-    return f"{old} = {editor.spell('builtins.set', at=anchor)}({variables}())\n{code}{running}\n"
+        return expression_from("{0}.dtype.base_dtype", self._file.copy(tensor))
+
+    def _value_at_runs(self, feed: Feed, node: cst.BaseExpression, piece: Piece) -> cst.BaseExpression:
+        """An expression that gives, at each run, the value that `node` had where it stood."""
+        file, outline = self._file, self._outline
+        statement = outline.statement(piece)
+        rest = outline.block(statement)[outline.position(statement) :]
+        chains = [set(outline.parents(outline.call(run.span))) for run in feed.runs]
+        reached = [at for chain in chains for at, later in enumerate(rest) if later in chain]
+        require(len(reached) == len(feed.runs), "it is also run where the value is not at hand")
+        rebound = bound_names(*rest[: max(reached, default=0) + 1])
+        is_arithmetic = all(isinstance(inner, _ARITHMETIC) for inner in walk(node))
+        if reached == [0] or (is_arithmetic and rebound.isdisjoint(read.value for read in free_reads(node))):
+            return file.copy(node)
+        name = file.fresh_name(f"{feed.name.strip('_')}_value")
+        file.insert(lines_from(f"{name} = {{0}}", file.copy(node)), statement)
+        return cst.Name(name)
+
+    def _feed(self, run: Run, entries: list[cst.BaseDictElement]) -> None:
+        file, call = self._file, self._outline.call(run.span)
+        given = positional_arguments(call)[run.feed_position : run.feed_position + 1]
+        given += [
+            argument for argument in call.args if argument.keyword and argument.keyword.value == "feed_dict"
+        ]
+        require(not any(argument.star for argument in given), "`*` may pass the feeds")
+        match [argument.value for argument in given]:
+            case [cst.Dict(elements=[_, *_]) as display]:
+                file.update(display, lambda current: _extended(current, entries))
+            case [] | [cst.Dict() | cst.Name(value="None")]:
+                file.set_keyword(call, "feed_dict", cst.Dict(entries), run.feed_position)
+            case [other]:
+                file.replace(other, _extended(_dict_from("{**{0}}", file.copy(other)), entries))
 
 
-def rate_statement(editor: Editor, rate: Setting, optimizer: str, at: ast.stmt) -> str:
-    """Code that gives the reused optimizer the learning rate of this pass."""
-    group = editor.fresh_name("group")
-    return fill(
-        editor, rate.template, [optimizer, editor.tree.code(editor.tree.expression(rate.span)), group], at=at
+def rate_lines(file: FileDraft, rate: Setting, optimizer: str, at: Statement) -> list[Line]:
+    """The statement that gives the reused `optimizer` the learning rate of this iteration."""
+    value = file.copy(file.outline.expression(rate.span))
+    return file.lines(
+        rate.template, [expression_from(optimizer), value, cst.Name(file.fresh_name("group"))], at=at
     )
 
 
-def leave_out_rate(editor: Editor, rate: Setting) -> None:
-    """Make the optimizer without the rate that each pass sets."""
-    written = editor.tree.expression(rate.span)
-    parent = editor.tree.parents(written)[0]
-    if not (rate.has_default and isinstance(parent, ast.keyword) and editor.remove_keyword(parent)):
+def leave_out_rate(file: FileDraft, rate: Setting) -> None:
+    """Make the optimizer without the `rate` that each iteration sets."""
+    written = file.outline.expression(rate.span)
+    argument, call = file.tree.parent(written), file.outline.parent(written)
+    if not (
+        rate.has_default and isinstance(argument, cst.Arg) and argument.keyword and isinstance(call, cst.Call)
+    ):
         raise Unfixable("the optimizer needs a learning rate before the loop has one")
+    file.update(call, lambda current: without_argument(current, call.args.index(argument)))
 
 
 def assigned_name(piece: Piece) -> str:
     match piece:
-        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+        case cst.Assign(targets=[cst.AssignTarget(target=cst.Name(value=name))]):
+            return name
+        case cst.AnnAssign(target=cst.Name(value=name)):
             return name
     raise Unfixable("it has no single name")
+
+
+def _is_outer_name(node: cst.BaseExpression, piece: Piece) -> bool:
+    """Whether `node` is just a name from outside `piece`."""
+    return isinstance(node, cst.Name) and node in free_reads(piece) and node.value not in bound_names(piece)
+
+
+def _dict_from(template: str, part: cst.BaseExpression) -> cst.Dict:
+    return cst.ensure_type(expression_from(template, part), cst.Dict)
+
+
+def _extended(display: cst.Dict, entries: Sequence[cst.BaseDictElement]) -> cst.Dict:
+    """`entries` go on the line of the last one, before any trailing comma."""
+    *others, last = display.elements
+    ending = [last.with_changes(comma=cst.MaybeSentinel.DEFAULT), *entries[:-1]]
+    return display.with_changes(elements=[*others, *ending, entries[-1].with_changes(comma=last.comma)])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from trainlint.autofix.nodes.outline import Outline
 from trainlint.autofix.planning import Codemod
 from trainlint.findings import Place, Span
 
@@ -41,7 +42,7 @@ class Setting:
 
 @dataclass(frozen=True)
 class Filling:
-    """A change to a list or a dict that each pass makes anew. It has to go wherever the making goes."""
+    """A change to a list or a dict that each iteration makes anew. It has to go wherever the making goes."""
 
     made: Span
     change: Span | None  # none if it is written in a caller
@@ -49,7 +50,7 @@ class Filling:
 
 @dataclass(frozen=True, kw_only=True)
 class BuildOnce(Codemod):
-    """Take the expressions `built`, which lie in one function, out of the passes that repeat them.
+    """Take the expressions `built`, which lie in one function, out of the loop that repeats them.
 
     The statements that they need go with them, if all their calls are among the `inert` ones.
     """
@@ -65,3 +66,7 @@ class BuildOnce(Codemod):
     rate: Setting | None = None  # a learning rate that changes
     fillings: frozenset[Filling] = frozenset()
     unbroken: frozenset[Span] = frozenset()  # inner loops that move whole or not at all
+
+    def shows_earlier_value(self, outline: Outline, name: str) -> bool:
+        """Whether other code relies on what the variable `name` holds before it is built."""
+        return False

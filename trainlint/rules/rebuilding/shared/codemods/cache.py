@@ -1,33 +1,34 @@
 """Build something where it stands, on the first call only."""
 
-import ast
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from trainlint.autofix.caches import declare_cache, takes_attributes
-from trainlint.autofix.errors import Unfixable, require
+import libcst as cst
+
+from trainlint.autofix.drafts.caches import declare_cache, takes_attributes
+from trainlint.autofix.drafts.file import FileDraft
+from trainlint.autofix.errors import Unfixable, expect, require
+from trainlint.autofix.nodes.brackets import bare
+from trainlint.autofix.nodes.outline import Outline
+from trainlint.autofix.nodes.templates import expression_from, lines_from
+from trainlint.autofix.nodes.variables import bindings, bound_names, free_reads, mutations
+from trainlint.autofix.nodes.walking import Line, Statement, indented, index_of, is_constant, shape, walk
 from trainlint.autofix.planning import Draft
-from trainlint.autofix.toolkit.editor import Editor
-from trainlint.autofix.toolkit.tree import Function, Tree
-from trainlint.autofix.toolkit.variables import bindings, free_reads, mutations
 from trainlint.findings import Span
 from trainlint.rules.rebuilding.shared.codemods.adapting import (
-    adapt,
+    Adapter,
     assigned_name,
-    feed_runs,
-    graph_name,
-    initialising,
     leave_out_rate,
-    rate_statement,
+    rate_lines,
 )
 from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, KeyPart, Run
-from trainlint.rules.rebuilding.shared.codemods.slicing import Slice
+from trainlint.rules.rebuilding.shared.codemods.slicing import Piece, Slice
 
 
 class _Storage(NamedTuple):
     """The code that keeps a result."""
 
-    lead: str  # a statement that has to come first, or nothing
+    lead: list[Line]  # what has to come first
     is_missing: str  # the test for the first time
     place: str  # an attribute or an item
 
@@ -43,160 +44,156 @@ class Cache(BuildOnce):
     slots_run: Run | None = None  # as for `Hoist`
 
     def apply(self, draft: Draft) -> None:
-        editor = draft.editor(self.built[0])
-        tree = editor.tree
-        region = _region(tree, self)
-        sliced = _sliced(tree, self, region)
+        file = draft.file(self.built[0])
+        outline = file.outline
+        region = self._region(outline)
+        sliced = self._sliced(outline, region)
         pieces = sliced.pieces
-        first = tree.statement(pieces[0])
+        first = outline.statement(pieces[0])
 
-        adapted = adapt(editor, self, sliced)
-        outputs = [*adapted.names, *sliced.outputs()]
-        unnamed = [each for each in pieces if isinstance(each, ast.expr)]
+        adapter = Adapter(file, self, sliced)
+        outputs = [*adapter.placeholders, *sliced.outputs()]
+        unnamed: list[Piece] = [piece for piece in pieces if isinstance(piece, cst.BaseExpression)]
         # A word that is only a key is not reserved, or fixes that share it would take a round each.
         is_only_key = not outputs and unnamed == pieces[-1:]
-        named = {each: self.name if is_only_key else editor.fresh_name(self.name) for each in unnamed}
-        outputs += named.values()
+        targets = {piece: self.name if is_only_key else file.fresh_name(self.name) for piece in unnamed}
+        outputs += targets.values()
         require(outputs, "nothing uses what is built")
-        storage = _storage(editor, self, region, sliced, first, outputs[-1])
+        storage = self._storage(file, region, sliced, first, outputs[-1])
 
         # A single result goes straight into the storage, with no name of its own.
         match pieces, outputs:
-            case [ast.Assign(targets=[ast.Name()], value=value)], [_]:
+            case [cst.Assign(targets=[cst.AssignTarget(target=cst.Name())], value=value)], [_]:
                 pieces[0] = value
-        is_direct = False
-        if len(outputs) == 1 and isinstance(last := pieces[-1], ast.expr):
-            is_direct, named[last] = True, storage.place
+        is_direct = len(outputs) == 1 and isinstance(pieces[-1], cst.BaseExpression)
+        if is_direct:
+            targets[pieces[-1]] = storage.place
 
-        setting = _rate_setting(editor, self, sliced, named, first)
-        code = ""
-        for piece in pieces:
-            code += adapted.code.get(piece, "")
-            if isinstance(piece, ast.stmt):
-                code += editor.take_statement(piece)
-            else:
-                code += editor.take_expression(piece, named[piece], named[piece])
-        feed_runs(editor, adapted)
+        after = self._rate_setting(file, sliced, targets, first)
+        building = [line for piece in pieces for line in adapter.take(piece, targets.get(piece, ""))]
+        adapter.feed_runs()
         if self.slots_run:
-            code = initialising(editor, self, self.slots_run, code, first, None)
-        names = ", ".join(outputs)
-        kept, fetched = (
-            ("", "") if is_direct else (f"{storage.place} = {names}\n", f"{names} = {storage.place}\n")
+            building = adapter.initialising(self.slots_run, building, first, outline.scope(first))
+        if not is_direct:
+            building += lines_from(f"{storage.place} = {', '.join(outputs)}")
+            after = [*lines_from(f"{', '.join(outputs)} = {storage.place}"), *after]
+        file.insert(
+            [*storage.lead, cst.If(expression_from(storage.is_missing), indented(building)), *after], first
         )
-        building = editor.block(f"if {storage.is_missing}:", code + kept)
-        editor.insert(storage.lead + building + fetched + setting, first)
+
+    def _region(self, outline: Outline) -> Statement:
+        """The loop or function whose iterations or calls share the result."""
+        if self.loop:
+            return outline.statement(self.loop)
+        function = outline.function(outline.expression(self.built[0].span))
+        return expect(function, cst.FunctionDef, "it is in no function")
+
+    def _sliced(self, outline: Outline, region: Statement) -> Slice:
+        """As much as possible comes along, since what stays behind is worked out on every call for the key."""
+        usable = {*self.keys, self.owner} - {name for name, _ in mutations(region)}
+        assigned = {
+            name for name, node in bindings(region) if isinstance(outline.statement(node), cst.Assign)
+        }
+
+        def given(names: set[str | None]) -> Slice:
+            sliced = Slice(outline, self, region, lambda read: read.value in names)
+            _require_together(outline, sliced)
+            return sliced
+
+        try:
+            return given(usable - assigned)
+        except Unfixable:
+            return given(usable)
+
+    def _rate_setting(
+        self, file: FileDraft, sliced: Slice, targets: dict[Piece, str], at: Statement
+    ) -> list[Line]:
+        """The statement that sets the learning rate on each call, if the rate changes."""
+        if self.rate is None:
+            return []
+        rate = file.outline.expression(self.rate.span)
+        piece = sliced.piece_at(rate)
+        setting = rate_lines(file, self.rate, targets.get(piece) or assigned_name(piece), at)
+        reads = (read.value for read in free_reads(rate))
+        require(bound_names(*sliced.pieces).isdisjoint(reads), "the rate is worked out in between")
+        if any(isinstance(node, cst.Call) for node in walk(rate)):
+            leave_out_rate(file, self.rate)  # so that the call is not made twice
+        return setting
+
+    def _storage(
+        self, file: FileDraft, region: Statement, sliced: Slice, at: Statement, output: str
+    ) -> _Storage:
+        """An attribute of `self` where the result depends on nothing else, otherwise an item of a new dict."""
+        outline, owner = file.outline, self.owner
+        reads = [read for read in sliced.inputs() if read.value in outline.bindings_in(region)]
+        stem = region.name.value.strip("_") if isinstance(region, cst.FunctionDef) else "built"
+        wanted = f"{stem}_{'ops' if self.tensorflow else 'optimizer'}"
+        if owner and {read.value for read in reads} == {owner} and takes_attributes(outline, region):
+            return _attribute_storage(file, owner, wanted, region, at)
+        require(self.tensorflow, "an optimizer belongs to an object, and not in a dict")
+        parts = list(
+            {shape(part): part for part in (self._key_part(file, read, at) for read in reads)}.values()
+        )
+        if not self.loop:
+            require(outline.function(region), "a module's dict of ops would outlive their graph")
+            parts.insert(0, file.expression(f"{{{self.tensorflow}.get_default_graph}}()", at=at))
+        store = declare_cache(file, region, wanted)
+        lead = []
+        match parts:
+            case []:
+                key = f'"{output}"'
+            case [cst.Name(value=name)]:
+                key = name
+            case _:
+                key = file.fresh_name("key")
+                lead = lines_from(
+                    f"{key} = " + ", ".join(f"{{{index}}}" for index in range(len(parts))), *parts
+                )
+        return _Storage(lead, f"{key} not in {store}", f"{store}[{key}]")
+
+    def _key_part(self, file: FileDraft, read: cst.Name, at: Statement) -> cst.BaseExpression:
+        match self.keys.get(read.value):
+            case "whole":
+                return cst.Name(read.value)
+            case "items":
+                return file.expression("{builtins.tuple}({0})", [cst.Name(read.value)], at=at)
+            case "text":
+                return file.expression(
+                    "{builtins.repr}({0})", [bare(_setting_read(file.outline, read))], at=at
+                )
+        raise Unfixable("it reads something that cannot be a key")
 
 
-def _region(tree: Tree, codemod: Cache) -> ast.stmt:
-    """The loop or function whose passes or calls share the result."""
-    if codemod.loop:
-        return tree.statement(codemod.loop)
-    if function := tree.function(tree.expression(codemod.built[0].span)):
-        return function
-    raise Unfixable("it is in no function")
-
-
-def _rate_setting(
-    editor: Editor, codemod: Cache, sliced: Slice, named: dict[ast.expr, str], at: ast.stmt
-) -> str:
-    """The statement that sets the learning rate on each call, if the rate changes."""
-    if codemod.rate is None:
-        return ""
-    rate = editor.tree.expression(codemod.rate.span)
-    piece = sliced.piece_at(rate)
-    optimizer = named[piece] if isinstance(piece, ast.expr) else assigned_name(piece)
-    setting = rate_statement(editor, codemod.rate, optimizer, at)
-    between = {name for each in sliced.pieces for name, _ in bindings(each)}
-    require(between.isdisjoint(each.id for each in free_reads(rate)), "the rate is worked out in between")
-    if any(isinstance(each, ast.Call) for each in ast.walk(rate)):
-        leave_out_rate(editor, codemod.rate)  # so that the call is not made twice
-    return setting
-
-
-def _sliced(tree: Tree, codemod: Cache, region: ast.stmt) -> Slice:
-    """It takes along as much as it can, since what stays behind is worked out on every call for the key."""
-    usable = {*codemod.keys, codemod.owner} - {name for name, _ in mutations(region)}
-    assigned = {name for name, node in bindings(region) if isinstance(tree.statement(node), ast.Assign)}
-
-    def given(names: set[str | None]) -> Slice:
-        sliced = Slice(tree, codemod, region, lambda read: read.id in names)
-        _require_together(tree, sliced)
-        return sliced
-
-    try:
-        return given(usable - assigned)
-    except Unfixable:
-        return given(usable)
-
-
-def _require_together(tree: Tree, sliced: Slice) -> None:
+def _require_together(outline: Outline, sliced: Slice) -> None:
     """All the pieces are built where the first stands, so nothing in between may matter to them."""
-    statements = [tree.statement(each) for each in sliced.pieces]
-    block = tree.block(statements[0])
-    require(all(each in block for each in statements), "it is built in several blocks")
-    read = {each.id for each in sliced.inputs()}
-    for between in block[block.index(statements[0]) : block.index(statements[-1])]:
+    statements = list(map(outline.statement, sliced.pieces))
+    block = outline.block(statements[0])
+    require(all(outline.block(other) is block for other in statements), "it is built in several blocks")
+    inputs = {read.value for read in sliced.inputs()}
+    for between in block[outline.position(statements[0]) : outline.position(statements[-1])]:
         if between not in sliced.pieces:
-            require(read.isdisjoint(name for name, _ in bindings(between)), "what it reads is set in between")
-            require(isinstance(between, ast.Assign | ast.Expr), "a statement in between may leave")
+            require(inputs.isdisjoint(bound_names(between)), "what it reads is set in between")
+            require(isinstance(between, cst.Assign | cst.Expr), "a statement in between may leave")
 
 
-def _storage(
-    editor: Editor, codemod: Cache, region: ast.stmt, sliced: Slice, at: ast.stmt, output: str
+def _attribute_storage(
+    file: FileDraft, owner: str, wanted: str, method: Statement, at: Statement
 ) -> _Storage:
-    """An attribute of `self` where the result depends on nothing else, otherwise an item of a new dict."""
-    local = {name for name, _ in bindings(region)}
-    reads = [each for each in sliced.inputs() if each.id in local]
-    owner = codemod.owner
-    wanted = f"{getattr(region, 'name', 'built').strip('_')}_{'ops' if codemod.tensorflow else 'optimizer'}"
-    if owner and {each.id for each in reads} == {owner} and takes_attributes(editor.tree, region):
-        return _attribute_storage(editor, owner, wanted, region, at)
-    require(codemod.tensorflow, "an optimizer belongs to an object, and not in a dict")
-    parts = list(dict.fromkeys(_key_part(editor, codemod, each, at) for each in reads))
-    if not codemod.loop:
-        is_closure = any(isinstance(each, Function) for each in editor.tree.parents(region))
-        require(is_closure, "a module's dict of ops would outlive their graph")
-        parts.insert(0, graph_name(editor, codemod.tensorflow, "get_default_graph", at) + "()")
-    store = declare_cache(editor, region, wanted)
-    if len(parts) == 1 and parts[0].isidentifier():
-        lead, key = "", parts[0]
-    elif not parts:
-        lead, key = "", f'"{output}"'
-    else:
-        key = editor.fresh_name("key")
-        lead = f"{key} = {', '.join(parts)}\n"
-    return _Storage(lead, f"{key} not in {store}", f"{store}[{key}]")
-
-
-def _attribute_storage(editor: Editor, owner: str, wanted: str, method: ast.stmt, at: ast.stmt) -> _Storage:
-    holder = editor.tree.parents(method)[0]
-    prefix = ""
+    holder = cst.ensure_type(file.outline.parent(method), cst.ClassDef)
     # A base class in another file may keep ops for a method of the same name.
-    if isinstance(holder, ast.ClassDef) and any(ast.unparse(each) != "object" for each in holder.bases):
-        prefix = f"_{holder.name.lower().strip('_')}"
-    attribute = editor.fresh_name(f"{prefix}_{wanted}", attribute=True)
-    has = editor.spell("builtins.hasattr", at=at)
-    return _Storage("", f'not {has}({owner}, "{attribute}")', f"{owner}.{attribute}")
+    has_base = any(shape(base.value) != shape(cst.Name("object")) for base in holder.bases)
+    prefix = f"_{holder.name.value.lower().strip('_')}" if has_base else ""
+    attribute = file.fresh_name(f"{prefix}_{wanted}", attribute=True)
+    has = file.spell("builtins.hasattr", at=at)
+    return _Storage([], f'not {has}({owner}, "{attribute}")', f"{owner}.{attribute}")
 
 
-def _key_part(editor: Editor, codemod: Cache, read: ast.Name, at: ast.stmt) -> str:
-    part = codemod.keys.get(read.id)
-    require(part, "it reads something that cannot be a key")
-    if part == "whole":
-        return read.id
-    if part == "items":
-        return f"{editor.spell('builtins.tuple', at=at)}({read.id})"
-    return f"{editor.spell('builtins.repr', at=at)}({ast.unparse(_setting_read(editor.tree, read))})"
-
-
-def _setting_read(tree: Tree, read: ast.Name) -> ast.AST:
+def _setting_read(outline: Outline, read: cst.Name) -> cst.BaseExpression:
     """`args.sizes[0]` for the `args` in it. A method that is called is no setting."""
-    node: ast.AST = read
-    for parent in tree.parents(read):
-        is_item = isinstance(parent, ast.Subscript) and isinstance(parent.slice, ast.Constant)
-        if not (is_item or isinstance(parent, ast.Attribute)):
-            break
-        if getattr(tree.parents(parent)[0], "func", None) is parent:
+    node: cst.BaseExpression = read
+    while isinstance(parent := outline.parent(node), cst.Attribute | cst.Subscript):
+        is_called = isinstance(outline.tree.parent(parent), cst.Call)
+        if is_called or (isinstance(parent, cst.Subscript) and not is_constant(index_of(parent))):
             break
         node = parent
     return node

@@ -1,24 +1,24 @@
 """Move what a loop keeps building to before the loop."""
 
-import ast
 from dataclasses import dataclass
 
+import libcst as cst
+
+from trainlint.autofix.drafts.file import FileDraft
 from trainlint.autofix.errors import require
+from trainlint.autofix.nodes.outline import Outline
+from trainlint.autofix.nodes.variables import bound_names
+from trainlint.autofix.nodes.walking import Line, Statement, walk
 from trainlint.autofix.planning import Draft
-from trainlint.autofix.toolkit.editor import Editor
-from trainlint.autofix.toolkit.tree import Tree
-from trainlint.autofix.toolkit.variables import bindings
 from trainlint.findings import Span
 from trainlint.rules.rebuilding.shared.codemods.adapting import (
-    adapt,
+    Adapter,
     assigned_name,
-    feed_runs,
-    initialising,
     leave_out_rate,
-    rate_statement,
+    rate_lines,
 )
-from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Run
-from trainlint.rules.rebuilding.shared.codemods.slicing import Slice
+from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Run, Setting
+from trainlint.rules.rebuilding.shared.codemods.slicing import Piece, Slice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,88 +33,87 @@ class Hoist(BuildOnce):
     initializer: Span | None = None  # the run that initialises all variables before the loop
 
     def apply(self, draft: Draft) -> None:
-        editor = draft.editor(self.built[0])
-        tree = editor.tree
-        loop = tree.statement(self.loop)
-        require(isinstance(loop, ast.For | ast.While), "not a loop")
+        file = draft.file(self.built[0])
+        outline = file.outline
+        loop = outline.statement(self.loop)
+        require(
+            isinstance(loop, cst.While) or (isinstance(loop, cst.For) and not loop.asynchronous), "not a loop"
+        )
         sliced = Slice(
-            tree,
+            outline,
             self,
             loop,
-            lambda read: _is_first_value(editor, self, read),
+            lambda read: self._is_first_value(outline, read),
             may_be_rebound=self.starts_state,
         )
         for piece in sliced.pieces:
-            require(
-                all(_can_leave(tree, self, each) for each in tree.between(piece, loop)), "it needs its block"
-            )
-            require(not self.starts_state or isinstance(piece, ast.stmt), "the state has no name to carry it")
-            require(
-                bool(self.tensorflow) or not _would_leave_an_alias(tree, piece),
-                "its name is set elsewhere too",
-            )
+            self._require_movable(outline, piece, loop)
 
-        adapted = adapt(editor, self, sliced)
-        rate = tree.expression(self.rate.span) if self.rate else None
-        code = ""
+        adapter = Adapter(file, self, sliced)
+        lines: list[Line] = []
         for piece in sliced.pieces:
-            name = editor.fresh_name(self.name) if isinstance(piece, ast.expr) else ""
-            if self.rate and rate and sliced.piece_at(rate) is piece:
-                statement = tree.statement(piece)
-                editor.insert(
-                    rate_statement(editor, self.rate, name or assigned_name(piece), statement), statement
+            name = file.fresh_name(self.name) if isinstance(piece, cst.BaseExpression) else ""
+            if self.rate and sliced.piece_at(outline.expression(self.rate.span)) is piece:
+                _set_rate_in_loop(file, self.rate, name or assigned_name(piece), outline.statement(piece))
+            lines += adapter.take(piece, name)
+        adapter.feed_runs()
+
+        initializer = self._initializer(outline, loop, sliced) if self.slots_run else None
+        if self.slots_run and not initializer:
+            lines = adapter.initialising(self.slots_run, lines, loop, loop)
+        file.insert(lines, initializer or loop)
+
+    def shows_earlier_value(self, outline: Outline, name: str) -> bool:
+        """A closure may read `name` before the loop has set it, and so may the code after a loop that never does."""
+        loop = outline.statement(self.loop)
+        scope, start = outline.scope(loop), outline.start(loop)
+        writes = outline.bindings_in(scope).get(name, ())
+        if not (self.tensorflow and any(outline.start(write) < start for write in writes)):
+            return False
+        inside = set(outline.reads_in(loop).get(name, ()))
+        return any(
+            outline.scope(read) is not scope or (self.may_be_skipped and outline.start(read) > start)
+            for read in outline.reads_in(scope).get(name, ())
+            if read not in inside
+        )
+
+    def _require_movable(self, outline: Outline, piece: Piece, loop: Statement) -> None:
+        for outer in outline.between(piece, loop):
+            require(not isinstance(outer, cst.With | cst.Match), "the block may decide how ops are built")
+            if getattr(outer, "handlers", None):
+                require(
+                    outer in map(outline.statement, self.passable), "a handler may be there for when it fails"
                 )
-                if not (self.rate.has_default and self.rate.is_bound_before):
-                    leave_out_rate(editor, self.rate)
-            code += adapted.code.get(piece, "")
-            if isinstance(piece, ast.stmt):
-                code += editor.take_statement(piece)
-            else:
-                code += editor.take_expression(piece, name, name)
-        feed_runs(editor, adapted)
+        require(not self.starts_state or isinstance(piece, Statement), "the state has no name to carry it")
+        parent = outline.parent(piece)
+        if isinstance(parent, cst.Assign) and not self.tensorflow:
+            is_alias = all(isinstance(target.target, cst.Name) for target in parent.targets)
+            require(not is_alias, "a line such as `opt = optimizer` would stay in the loop")
 
-        anchor: ast.stmt = loop
-        if self.slots_run:
-            anchor = _initializer(editor, self, loop, sliced) or loop
-            if anchor is loop:
-                code = initialising(editor, self, self.slots_run, code, loop, loop)
-        editor.insert(code, anchor)
+    def _is_first_value(self, outline: Outline, read: cst.Name) -> bool:
+        """Whether `read` gives the weights that a state is started for, which the loop replaces only later."""
+        call = outline.expression(self.built[0].span)
+        if not (self.starts_state and isinstance(call, cst.Call)):
+            return False
+        writes = outline.bindings_in(outline.statement(self.loop)).get(read.value, ())
+        is_argument = any(argument.value is read and argument.star != "*" for argument in call.args)
+        return is_argument and all(outline.start(write)[0] > outline.start(read)[0] for write in writes)
 
-
-def _would_leave_an_alias(tree: Tree, piece: ast.AST) -> bool:
-    """Whether all that stays in the loop is a line such as `opt = optimizer`."""
-    parent = tree.parents(piece)[0]
-    return isinstance(parent, ast.Assign) and all(isinstance(each, ast.Name) for each in parent.targets)
-
-
-def _can_leave(tree: Tree, codemod: Hoist, around: ast.AST) -> bool:
-    """A `with` block may decide how ops are built, and a handler may be there for when that fails."""
-    if getattr(around, "handlers", None):
-        return any(tree.statement(span) is around for span in codemod.passable)
-    return not isinstance(around, ast.With | ast.AsyncWith | ast.Match)
-
-
-def _is_first_value(editor: Editor, codemod: Hoist, read: ast.Name) -> bool:
-    """Whether it is the weights that a state is started for, which the loop replaces only afterwards."""
-    call = editor.tree.expression(codemod.built[0].span)
-    if not (codemod.starts_state and isinstance(call, ast.Call)):
-        return False
-    if read not in (*call.args, *(each.value for each in call.keywords)):
-        return False
-    loop = editor.tree.statement(codemod.loop)
-    return all(getattr(node, "lineno", 0) > read.lineno for name, node in bindings(loop) if name == read.id)
-
-
-def _initializer(editor: Editor, codemod: Hoist, loop: ast.stmt, sliced: Slice) -> ast.stmt | None:
-    """The statement that initialises all variables, if only plain values are set between it and the loop."""
-    block = editor.tree.block(loop)
-    statement = codemod.initializer and editor.tree.statement(codemod.initializer)
-    if not (isinstance(statement, ast.Expr) and statement in block):
-        return None
-    read = {each.id for each in sliced.inputs()}
-    for between in block[block.index(statement) + 1 : block.index(loop)]:
-        acts = any(isinstance(each, ast.Call | ast.Attribute | ast.Subscript) for each in ast.walk(between))
-        bound = {name for name, _ in bindings(between)}
-        if acts or not isinstance(between, ast.Assign) or bound & (read | set(sliced.outputs())):
+    def _initializer(self, outline: Outline, loop: Statement, sliced: Slice) -> Statement | None:
+        """The statement that initialises all variables, if only plain values are set between it and `loop`."""
+        block = outline.block(loop)
+        statement = self.initializer and outline.statement(self.initializer)
+        if not (isinstance(statement, cst.Expr) and outline.block(statement) is block):
             return None
-    return statement
+        needed = {read.value for read in sliced.inputs()}.union(sliced.outputs())
+        for between in block[outline.position(statement) + 1 : outline.position(loop)]:
+            acts = any(isinstance(node, cst.Call | cst.Attribute | cst.Subscript) for node in walk(between))
+            if acts or not isinstance(between, cst.Assign) or bound_names(between) & needed:
+                return None
+        return statement
+
+
+def _set_rate_in_loop(file: FileDraft, rate: Setting, optimizer: str, statement: Statement) -> None:
+    file.insert(rate_lines(file, rate, optimizer, statement), statement)
+    if not (rate.has_default and rate.is_bound_before):
+        leave_out_rate(file, rate)

@@ -1,19 +1,19 @@
 """Set a variable without building an assignment."""
 
-import ast
 from dataclasses import dataclass
 
+import libcst as cst
+
 from trainlint.autofix.errors import Unfixable, require
+from trainlint.autofix.nodes.outline import Outline
+from trainlint.autofix.nodes.walking import Statement, comments_in
 from trainlint.autofix.planning import Codemod, Draft
-from trainlint.autofix.toolkit.templates import fill
-from trainlint.autofix.toolkit.tree import Tree
-from trainlint.autofix.toolkit.variables import free_reads
 from trainlint.findings import Place, Span
 
 
 @dataclass(frozen=True, kw_only=True)
 class LoadVariable(Codemod):
-    """Turn a run of nothing but a new assignment into a call of the variable's `load`."""
+    """Turn `session.run(variable.assign(value))` into `variable.load(value, session)`."""
 
     run: Place
     assignment: Span
@@ -22,27 +22,25 @@ class LoadVariable(Codemod):
     session: Span | None
 
     def apply(self, draft: Draft) -> None:
-        editor = draft.editor(self.run)
-        run = editor.tree.call(self.run.span)
-        assignment = editor.tree.call(self.assignment)
-        require(
-            all("#" not in editor.tree.text(each) for each in (run, assignment)), "a comment would be lost"
-        )
-        if run not in editor.tree.parents(assignment):
-            editor.replace_lines(_naming(editor.tree, assignment, run), "")
+        file = draft.file(self.run)
+        run, assignment = file.outline.call(self.run.span), file.outline.call(self.assignment)
+        require(not comments_in(file.copy(run), file.copy(assignment)), "a comment would be lost")
+        if run not in file.outline.parents(assignment):
+            file.rewrite(_naming(file.outline, assignment, run), lambda lines: comments_in(*lines))
         parts = [Place(self.run.path, span) for span in (self.variable, self.value, self.session) if span]
         template = "{0}.load({1}, {2})" if self.session else "{0}.load({1})"
-        editor.replace(run, fill(editor, template, parts, at=run))
+        file.replace(run, file.expression(template, parts, at=run))
 
 
-def _naming(tree: Tree, assignment: ast.Call, run: ast.Call) -> ast.stmt:
-    """The statement right before the run that names the assignment for it alone."""
-    naming, running = tree.statement(assignment), tree.statement(run)
-    match naming:
-        case ast.Assign(targets=[ast.Name(id=name)]) if naming.value is assignment:
-            block = tree.block(naming)
-            require(running in block[block.index(naming) + 1 :][:1], "something may change in between")
-            reads = [each for each in free_reads(tree.function(run) or tree.module) if each.id == name]
-            require(len(reads) == 1 and run in tree.parents(reads[0]), "the assignment is used elsewhere")
+def _naming(outline: Outline, assignment: cst.Call, run: cst.Call) -> Statement:
+    """The statement right before `run` that names `assignment` for that run alone."""
+    match naming := outline.statement(assignment):
+        case cst.Assign(targets=[cst.AssignTarget(target=cst.Name(value=name))]) if (
+            naming.value is assignment
+        ):
+            following = outline.block(naming)[outline.position(naming) + 1 :][:1]
+            require(outline.statement(run) in following, "something may change in between")
+            reads = outline.reads_in(outline.scope(run)).get(name, [])
+            require(len(reads) == 1 and run in outline.parents(reads[0]), "the assignment is used elsewhere")
             return naming
     raise Unfixable("the assignment has no name of its own")

@@ -1,138 +1,139 @@
 """Pick out of a loop or a function the code that builds something, with the statements that it needs."""
 
-import ast
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
+import libcst as cst
+
 from trainlint.autofix.errors import Unfixable, require
-from trainlint.autofix.toolkit.tree import Tree, span_of
-from trainlint.autofix.toolkit.variables import (
+from trainlint.autofix.nodes.outline import Outline
+from trainlint.autofix.nodes.variables import bindings, by_name, free_reads, mutations, targets
+from trainlint.autofix.nodes.walking import (
     Comprehension,
-    bindings,
-    bindings_by_name,
-    free_reads,
-    mutations,
-    start,
+    Statement,
+    index_of,
+    is_constant,
+    statements_in,
+    walk,
 )
 from trainlint.findings import Span
 from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce
 
-Piece = ast.stmt | ast.expr
+Piece = Statement | cst.BaseExpression
 
-_MOVABLE = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr | ast.For | ast.If | ast.Pass | ast.Continue
-_UNMOVABLE = ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await
-_CONDITIONAL = ast.Lambda | ast.IfExp | ast.BoolOp | Comprehension
+_MOVABLE = cst.Assign | cst.AnnAssign | cst.AugAssign | cst.Expr | cst.For | cst.If | cst.Pass
+_UNMOVABLE = cst.NamedExpr | cst.Yield | cst.Await
+_CONDITIONAL = cst.Lambda | cst.IfExp | cst.BooleanOperation | Comprehension
 
 
 class Slice:
     """`pieces` are whole statements, and expressions that leave their statement behind.
 
     `region` is the loop or function that repeats them. `is_given` accepts the reads of names that are bound
-    in it and yet need not come along. With `may_be_rebound`, only the first write of a name comes along.
+    in `region` and yet need not come along. With `may_be_rebound`, only the first write of a name comes along.
     """
 
     def __init__(
         self,
-        tree: Tree,
+        outline: Outline,
         codemod: BuildOnce,
-        region: ast.stmt,
-        is_given: Callable[[ast.Name], bool],
+        region: Statement,
+        is_given: Callable[[cst.Name], bool],
         *,
         may_be_rebound: bool = False,
     ) -> None:
-        self._tree, self._codemod, self._region = tree, codemod, region
+        self._outline, self._codemod, self._region = outline, codemod, region
         self._is_given, self._may_be_rebound = is_given, may_be_rebound
-        self._writers = _writers_by_name(region)
-        self._bound = bindings_by_name(region).keys()
+        self._writers = _writers_in(region)
+        self._bound = outline.bindings_in(region).keys()
         # Arguments that `adapting` replaces: what they read or call does not matter.
-        replaced = [*codemod.unused, *(each.span for each in (*codemod.feeds, codemod.rate) if each)]
-        self._replaced = {inner for span in replaced for inner in ast.walk(tree.expression(span))}
-        self._region_reads = _reads_by_name(region)
+        replaced = [*codemod.unused, *(value.span for value in (*codemod.feeds, codemod.rate) if value)]
+        self._replaced = {node for span in replaced for node in walk(outline.expression(span))}
         self._pieces: set[Piece] = set()
         self._names: set[str] = set()  # those that the pieces make
-        built = {tree.expression(place.span) for place in codemod.built}
-        for node in sorted({self._whole(each, built) for each in built}, key=start):
+        built = {outline.expression(place.span) for place in codemod.built}
+        for node in sorted({self._whole(node, built) for node in built}, key=outline.start):
             self._add(node)
-        self.pieces = sorted((each for each in self._pieces if not self._is_within_piece(each)), key=start)
-        for piece in self.pieces:
-            for read in self.reads(piece):
-                is_left = read.id in self._bound and read.id not in self._names and not is_given(read)
-                require(not is_left, "it reads a name that stays behind")
+        outermost = (piece for piece in self._pieces if not self._is_within_piece(piece))
+        self.pieces = sorted(outermost, key=outline.start)
+        left_behind = (read for read in self.inputs() if read.value in self._bound and not is_given(read))
+        require(not any(left_behind), "it reads a name that stays behind")
         self._require_nothing_shared()
 
-    def _require_nothing_shared(self) -> None:
-        """Ops that are run together, and lists that are changed afterwards, have to stay separate."""
-        unbroken = set(map(self._tree.statement, self._codemod.unbroken))
-        for piece in self.pieces:
-            left = self._tree.parents(piece)
-            require(unbroken.isdisjoint(left), "each pass of an inner loop needs its own")
-        for filling in self._codemod.fillings:
-            is_along = filling.change is not None and self._covers(filling.change)
-            require(is_along or not self._covers(filling.made), "each pass changes what it gets")
-
-    def _covers(self, span: Span) -> bool:
-        return any(span_of(each)[:2] <= span[:2] and span[2:] <= span_of(each)[2:] for each in self.pieces)
-
-    def reads(self, piece: Piece) -> Iterator[ast.Name]:
-        return (each for each in free_reads(piece) if each not in self._replaced)
-
-    def inputs(self) -> list[ast.Name]:
+    def inputs(self) -> list[cst.Name]:
         """The reads of what the pieces do not make themselves."""
-        return [each for piece in self.pieces for each in self.reads(piece) if each.id not in self._names]
+        return [read for piece in self.pieces for read in self._reads(piece) if read.value not in self._names]
 
     def outputs(self) -> list[str]:
         """The names that the pieces bind and that other code reads."""
-        return sorted(
-            name
-            for name in self._bound & self._names
-            if not all(map(self._is_within_piece, self._region_reads.get(name, ())))
-        )
+        made = self._bound & self._names
+        return sorted(name for name in made if not all(map(self._is_within_piece, self._reads_of(name))))
 
-    def piece_at(self, node: ast.AST) -> Piece:
-        found = next((each for each in (node, *self._tree.parents(node)) if each in self.pieces), None)
+    def piece_at(self, node: cst.CSTNode) -> Piece:
+        found = next((outer for outer in (node, *self._outline.parents(node)) if outer in self.pieces), None)
         if not isinstance(found, Piece):
             raise Unfixable("what changes is not among what moves")
         return found
 
-    def _is_within_piece(self, node: ast.AST) -> bool:
-        return not self._pieces.isdisjoint(self._tree.parents(node))
+    def _require_nothing_shared(self) -> None:
+        """Ops that are run together, and lists that are changed afterwards, have to stay separate."""
+        unbroken = set(map(self._outline.statement, self._codemod.unbroken))
+        for piece in self.pieces:
+            left = self._outline.parents(piece)
+            require(unbroken.isdisjoint(left), "each iteration of an inner loop needs its own")
+        for filling in self._codemod.fillings:
+            is_along = filling.change is not None and self._covers(filling.change)
+            require(is_along or not self._covers(filling.made), "each iteration changes what it gets")
 
-    def _whole(self, node: ast.expr, built: set[ast.expr]) -> ast.expr:
-        """The largest expression around it that is only there to build."""
-        whole = node
-        for parent in self._tree.parents(node):
-            if isinstance(parent, ast.stmt):
+    def _covers(self, span: Span) -> bool:
+        spans = map(self._outline.tree.span, self.pieces)
+        return any(outer[:2] <= span[:2] and span[2:] <= outer[2:] for outer in spans)
+
+    def _reads(self, piece: Piece) -> Iterator[cst.Name]:
+        return (read for read in free_reads(piece) if read not in self._replaced)
+
+    def _reads_of(self, name: str) -> list[cst.CSTNode]:
+        return self._outline.reads_in(self._region).get(name, [])
+
+    def _is_within_piece(self, node: cst.CSTNode) -> bool:
+        return not self._pieces.isdisjoint(self._outline.tree.parents(node))
+
+    def _whole(self, node: cst.BaseExpression, built: set[cst.BaseExpression]) -> cst.BaseExpression:
+        """The largest expression around `node` that is only there to build."""
+        whole, filled = node, {filling.made for filling in self._codemod.fillings}
+        for parent in self._outline.parents(node):
+            if not isinstance(parent, cst.BaseExpression) or self._outline.tree.span(parent) in filled:
                 break
-            if isinstance(parent, ast.expr) and any(
-                each.made == span_of(parent) for each in self._codemod.fillings
-            ):
-                break
-            match parent:
-                case ast.ListComp() | ast.DictComp() | ast.Subscript(slice=ast.Constant()):
-                    is_part = isinstance(parent, ast.Subscript) and parent.value is not whole
-                    whole = parent if not is_part and self._is_inert(parent) else whole
-                case ast.List(elts=items) | ast.Tuple(elts=items):
-                    whole = parent if whole in items and built.issuperset(items) else whole
-                case ast.expr() if parent in built:
-                    whole = parent
+            if isinstance(parent, cst.ListComp | cst.DictComp):
+                only_builds = self._is_inert(parent)
+            elif isinstance(parent, cst.Subscript) and is_constant(index_of(parent)):
+                only_builds = parent.value is whole and self._is_inert(parent)
+            elif isinstance(parent, cst.List | cst.Tuple):
+                items = [item.value if isinstance(item, cst.Element) else item for item in parent.elements]
+                only_builds = whole in items and built.issuperset(items)
+            else:
+                only_builds = parent in built
+            whole = parent if only_builds else whole
         return whole
 
-    def _add(self, node: ast.expr) -> None:
-        """Take the statement that stores what is built if that can move, and else the expression alone."""
+    def _add(self, node: cst.BaseExpression) -> None:
+        """Take the statement that stores `node` if that can move, and else the expression alone."""
         if self._is_within_piece(node) or self._took_storing_statement(node):
             return
-        statement = self._tree.statement(node)
+        statement = self._outline.statement(node)
         require(self._is_inert(node), "it does more than build")
-        is_conditional = any(isinstance(each, _CONDITIONAL) for each in self._tree.between(node, statement))
+        is_conditional = any(
+            isinstance(outer, _CONDITIONAL) for outer in self._outline.between(node, statement)
+        )
         require(not is_conditional, "it is not always evaluated")
-        require(not isinstance(statement, ast.While), "the test of a loop has no place before it")
-        self._include(statement if isinstance(statement, ast.Expr) and statement.value is node else node)
+        require(not isinstance(statement, cst.While), "the test of a loop has no place before it")
+        self._include(statement if isinstance(statement, cst.Expr) and statement.value is node else node)
 
-    def _took_storing_statement(self, node: ast.expr) -> bool:
-        """Try to take the names that the node's statement writes. Nothing is taken if that fails."""
-        statement = self._tree.statement(node)
-        if isinstance(statement, ast.For | ast.If | ast.While | ast.With):
+    def _took_storing_statement(self, node: cst.BaseExpression) -> bool:
+        """Try to take the names that the statement of `node` writes. Nothing is taken if that fails."""
+        statement = self._outline.statement(node)
+        if isinstance(statement, cst.BaseCompoundStatement):
             return False
         is_assigned = getattr(statement, "value", None) is node
         before = set(self._pieces), set(self._names)
@@ -145,173 +146,123 @@ class Slice:
         return False
 
     def _include(self, piece: Piece) -> None:
-        """Take a piece, and all that makes the names that it writes or reads."""
+        """Take `piece`, and all that makes the names that it writes or reads."""
         self._pieces.add(piece)
-        for node in ast.walk(piece):
-            if isinstance(node, ast.Attribute) and node not in self._replaced:
-                require(
-                    f".{node.attr}" not in self._codemod.rebound, "it reads an attribute that is set again"
-                )
-        loop_names = {
-            each for node in ast.walk(piece) if isinstance(node, ast.For) for each in ast.walk(node.target)
-        }
+        rebound = self._codemod.rebound
+        loop_variables: set[cst.CSTNode] = set()
+        for node in walk(piece):
+            if isinstance(node, cst.Attribute) and node not in self._replaced:
+                require(f".{node.attr.value}" not in rebound, "it reads an attribute that is set again")
+            elif isinstance(node, cst.For):
+                loop_variables.update(walk(node.target))
         for name, node in (*bindings(piece), *mutations(piece)):
-            if node not in loop_names:
+            if node not in loop_variables:
                 self._need(name)
-        for read in self.reads(piece):
-            if read.id in self._writers and not self._is_given(read):
-                self._need(read.id)
-            elif read.id not in self._bound:
-                require(read.id not in self._codemod.rebound, "it reads a name that is set again")
+        for read in self._reads(piece):
+            if read.value in self._writers and not self._is_given(read):
+                self._need(read.value)
+            elif read.value not in self._bound:
+                require(read.value not in rebound, "it reads a name that is set again")
 
     def _need(self, name: str) -> None:
-        """Take along all that makes this name what it is."""
+        """Take along all that makes the variable `name` what it is."""
         if name in self._names:
             return
         self._names.add(name)
-        writers = sorted(self._writers[name], key=start)
-        if self._may_be_rebound:
-            writers = writers[:1]
-        statements = list(dict.fromkeys(self._statement_to_move(each, len(writers) > 1) for each in writers))
+        require(name in self._writers and name not in self._codemod.rebound, "another function sets it")
+        writers = sorted(self._writers[name], key=self._outline.start)[: 1 if self._may_be_rebound else None]
+        statements = list(dict.fromkeys(self._statement_to_move(writer, writers) for writer in writers))
         first = statements[0]
-        block = self._tree.block(first)
-        require(
-            all(each in block and self._is_inert(each) for each in statements), "it is made in several steps"
-        )
-        require(name not in self._codemod.rebound, "another function sets it")
+        block = self._outline.block(first)
+        are_together = all(self._outline.block(other) is block for other in statements)
+        require(are_together and all(map(self._is_inert, statements)), "it is made in several steps")
         if not _fills_cache(first):
-            is_fresh = isinstance(first, ast.Assign | ast.AnnAssign) or (
-                isinstance(first, ast.For | ast.If) and len(statements) == 1
+            is_fresh = isinstance(first, cst.Assign | cst.AnnAssign) or (
+                isinstance(first, cst.For | cst.If) and len(statements) == 1
             )
             only_overwrites = name not in self._bound and all(map(self._is_item_store, writers))
-            require(
-                is_fresh and (isinstance(writers[0], ast.Name) or only_overwrites),
-                "it goes on from an earlier pass",
-            )
+            starts_anew = isinstance(writers[0], cst.Name) or only_overwrites
+            require(is_fresh and starts_anew, "it goes on from an earlier iteration")
             self._require_same_for_readers(name, statements)
         for statement in statements:
             self._include(statement)
 
-    def _is_item_store(self, node: ast.AST) -> bool:
-        return isinstance(node, ast.Subscript) and isinstance(self._tree.parents(node)[0], ast.Assign)
+    def _is_item_store(self, node: cst.CSTNode) -> bool:
+        return isinstance(node, cst.Subscript) and isinstance(self._outline.parent(node), cst.Assign)
 
-    def _require_same_for_readers(self, name: str, statements: list[ast.stmt]) -> None:
-        """Whoever reads the name must go on getting what it got, once the statements that make it move."""
-        first, last = statements[0], statements[-1]
-        tree, block = self._tree, self._tree.block(first)
-        later = set(block[block.index(last) + 1 :])
-        scope = tree.function(first) or tree.module
-        is_only_meaning = scope is self._region or all(
-            self._region in tree.parents(node) for node in bindings_by_name(scope).get(name, ())
+    def _require_same_for_readers(self, name: str, statements: list[Statement]) -> None:
+        """Whoever reads `name` must go on getting what it got, once the `statements` that make it move."""
+        outline, region, first, last = self._outline, self._region, statements[0], statements[-1]
+        later = set(outline.block(last)[outline.position(last) + 1 :])
+        scope = outline.scope(first)
+        is_only_meaning = scope is region or all(
+            region in outline.tree.parents(node) for node in outline.bindings_in(scope).get(name, ())
         )
-        own = {
-            node
-            for each in statements
-            for node in ast.walk(each)
-            if isinstance(getattr(node, "ctx", None), ast.Store)
-        }
-        require(
-            is_only_meaning or tree.parents(first)[0] is self._region, "it has another value on other paths"
-        )
-        require(not self._shows_earlier_value(name, scope), "other code gets what it held before")
-        for read in self._region_reads.get(name, ()):
-            if tree.parents(read)[0] not in own:
-                around = set(tree.parents(read))
-                is_own = not around.isdisjoint(statements) and (
-                    first not in around or not isinstance(first, ast.Assign)
-                )
-                is_after = not around.isdisjoint(later) or (
-                    is_only_meaning and start(read) > start(last) and last not in around
-                )
-                require(is_own or is_after, "it is read before it is complete")
+        require(is_only_meaning or outline.parent(first) is region, "it has another value on other paths")
+        require(not self._codemod.shows_earlier_value(outline, name), "other code gets what it held before")
+        stores = {target for statement in statements for node in walk(statement) for target in targets(node)}
+        for read in self._reads_of(name):
+            around = outline.parents(read)
+            is_own = any(statement in around for statement in statements) and not (
+                first in around and isinstance(first, cst.Assign)
+            )
+            is_after = not later.isdisjoint(around) or (
+                is_only_meaning and outline.start(read) > outline.start(last) and last not in around
+            )
+            require(around[0] in stores or is_own or is_after, "it is read before it is complete")
 
-    def _shows_earlier_value(self, name: str, scope: ast.AST) -> bool:
-        """Whether a closure, or the code after a loop that never sets the name, reads what it was before."""
-        codemod, begin = self._codemod, start(self._region)
-        if not (hasattr(codemod, "may_be_skipped") and codemod.tensorflow):
-            return False
-        if not any(start(node) < begin for node in bindings_by_name(scope).get(name, ())):
-            return False
-        inside, home = set(self._region_reads.get(name, ())), self._tree.function(self._region)
-        return any(
-            self._tree.function(read) is not home or (codemod.may_be_skipped and start(read) > begin)
-            for read in _reads_by_name(scope).get(name, ())
-            if read not in inside
-        )
-
-    def _statement_to_move(self, node: ast.AST, has_other_writes: bool) -> ast.stmt:
-        """The statement of a write, or a loop or branch around it that only builds and so moves whole."""
-        require(not isinstance(node, ast.arg), "it is a parameter")
-        statement = found = self._tree.statement(node)
-        require(statement is not self._region, "the loop itself sets it")
-        for parent in self._tree.parents(statement):
-            if (
-                parent is self._region
-                or not isinstance(parent, ast.For | ast.If)
-                or not self._is_inert(parent)
-            ):
+    def _statement_to_move(self, writer: cst.CSTNode, writers: list[cst.CSTNode]) -> Statement:
+        """The statement of `writer`, or a loop or branch around it that only builds and so moves whole."""
+        found = self._outline.statement(writer)
+        require(found is not self._region, "it is a parameter, or the loop itself sets it")
+        for parent in self._outline.between(found, self._region):
+            if not (isinstance(parent, cst.For | cst.If) and self._is_inert(parent)):
                 break
-            if (
-                isinstance(parent, ast.For)
-                or _fills_cache(parent)
-                or (has_other_writes and not self._holds_all(parent, node))
-            ):
+            if isinstance(parent, cst.For) or _fills_cache(parent) or not self._has_arm_with(parent, writers):
                 found = parent
         return found
 
-    def _holds_all(self, branch: ast.If, node: ast.AST) -> bool:
-        """Whether one arm holds every write of the name that this one is a write of."""
-        writers = next(each for each in self._writers.values() if node in each)
-        return any(
-            all(not set(arm).isdisjoint(self._tree.parents(each)) for each in writers)
-            for arm in (branch.body, branch.orelse)
+    def _has_arm_with(self, branch: cst.If, writers: list[cst.CSTNode]) -> bool:
+        """Whether one arm of `branch` holds all `writers`."""
+        chains = [set(self._outline.tree.parents(writer)) for writer in writers]
+        return len(chains) == 1 or any(
+            all(arm in chain for chain in chains) for arm in (branch.body, branch.orelse)
         )
 
     def _is_inert(self, piece: Piece) -> bool:
-        """Whether it only builds, so that running it less often changes nothing else."""
-        return not any(
-            self._has_effect(node, piece) for node in ast.walk(piece) if node not in self._replaced
-        )
+        """Whether `piece` only builds, so that running it less often changes nothing else."""
+        return not any(self._has_effect(node, piece) for node in walk(piece) if node not in self._replaced)
 
-    def _has_effect(self, node: ast.AST, piece: Piece) -> bool:
-        match node:
-            case ast.Continue():
-                return not isinstance(piece, ast.For)
-            case ast.stmt():
-                return not isinstance(node, _MOVABLE)
-            case ast.GeneratorExp():  # it can be read only once
-                return not isinstance(self._tree.parents(node)[0], ast.Call)
-            case ast.Attribute(ctx=ast.Store() | ast.Del()):
+    def _has_effect(self, node: cst.CSTNode, piece: Piece) -> bool:
+        for target in targets(node):
+            if not isinstance(target.value if isinstance(target, cst.Subscript) else target, cst.Name):
                 return True
-            case ast.Subscript(ctx=ast.Store() | ast.Del()):
-                return not isinstance(node.value, ast.Name)
-            case ast.Call():
-                return span_of(node) not in self._codemod.inert
+        match node:
+            case cst.Continue():
+                return not isinstance(piece, cst.For)
+            case cst.BaseSmallStatement() | cst.BaseCompoundStatement():
+                return not isinstance(node, _MOVABLE) or bool(getattr(node, "asynchronous", None))
+            case cst.GeneratorExp():  # it can be read only once
+                argument = self._outline.tree.parent(node)
+                return not isinstance(argument, cst.Arg) or bool(argument.keyword or argument.star)
+            case cst.Call():
+                return self._outline.tree.span(node) not in self._codemod.inert
         return isinstance(node, _UNMOVABLE)
 
 
 @lru_cache(maxsize=4)
-def _writers_by_name(region: ast.AST) -> dict[str, list[ast.AST]]:
-    found: dict[str, list[ast.AST]] = {}
-    for name, node in (*bindings(region), *mutations(region)):
-        found.setdefault(name, []).append(node)
-    return found
+def _writers_in(region: Statement) -> dict[str, list[cst.CSTNode]]:
+    """By name, the nodes in `region` that bind a variable or change it in place."""
+    return by_name((*bindings(region), *mutations(region)))
 
 
-@lru_cache(maxsize=4)
-def _reads_by_name(scope: ast.AST) -> dict[str, list[ast.Name]]:
-    found: dict[str, list[ast.Name]] = {}
-    for child in ast.iter_child_nodes(scope):
-        for read in free_reads(child):
-            found.setdefault(read.id, []).append(read)
-    return found
-
-
-def _fills_cache(statement: ast.AST) -> bool:
+def _fills_cache(statement: Statement) -> bool:
     """`if key not in cache: cache[key] = ...`, which does its work once wherever it stands."""
     match statement:
-        case ast.If(
-            test=ast.Compare(ops=[ast.NotIn()]), body=[ast.Assign(targets=[ast.Subscript()])], orelse=[]
+        case cst.If(
+            test=cst.Comparison(comparisons=[cst.ComparisonTarget(operator=cst.NotIn())]), orelse=None
         ):
-            return True
+            match statements_in(statement.body):
+                case [cst.Assign(targets=[cst.AssignTarget(target=cst.Subscript())])]:
+                    return True
     return False

@@ -1,0 +1,81 @@
+"""Print changed nodes, and keep as edits only what differs from the file.
+
+The module is never printed whole: LibCST would alter bytes elsewhere, such as a form feed.
+"""
+
+from collections.abc import Iterable, Sequence
+from os.path import commonprefix
+from typing import NamedTuple
+
+import libcst as cst
+
+from trainlint.autofix.errors import Unfixable, require
+from trainlint.autofix.nodes.walking import indented
+from trainlint.findings import Edit
+from trainlint.sources import Source
+from trainlint.sources.rewriting import RewriteError, edited_cells
+from trainlint.syntax.trees import Tree
+
+
+class Printed(NamedTuple):
+    """The code of new nodes, and the stretch of the file that they take the place of.
+
+    The offsets are into `Source.text`, as if that ended in a line feed.
+    """
+
+    start: int
+    end: int
+    code: str
+
+
+def code_of(tree: Tree, nodes: Sequence[cst.CSTNode], at: cst.CSTNode) -> str:
+    """`nodes` as they read in the block that holds `at`."""
+    blocks = [outer for outer in tree.parents(at) if isinstance(outer, cst.IndentedBlock | cst.Match)]
+    if not (blocks and nodes):
+        return "".join(map(tree.module.code_for_node, nodes))
+    indent = "".join(block.indent or tree.module.default_indent for block in reversed(blocks))
+    return tree.module.code_for_node(indented(nodes, indent)).removeprefix("\n")
+
+
+def edits_from(source: Source, printed: Iterable[Printed], *, whole_words: bool) -> list[Edit]:
+    """`whole_words` keeps each new word within one edit, so that it can still be renamed."""
+    joined: list[Printed] = []
+    for change in sorted(printed, key=lambda change: change[:2]):
+        require(not joined or joined[-1].end <= change.start, "two changes overlap")
+        if joined and joined[-1].end == change.start:
+            joined[-1] = Printed(joined[-1].start, change.end, joined[-1].code + change.code)
+        else:
+            joined.append(change)
+    narrow = (_narrowed(source.text, _within(source.text, change), whole_words) for change in joined)
+    edits = [Edit(source.place(start, end), code) for start, end, code in narrow if code or start < end]
+    try:
+        edited_cells(source, edits)
+    except RewriteError as error:
+        raise Unfixable(str(error)) from error
+    return edits
+
+
+def _narrowed(text: str, change: Printed, whole_words: bool) -> Printed:
+    """Without what the old and the new code have in common at either end."""
+    old, new = text[change.start : change.end], change.code
+    head = _common_start(old, new, whole_words)
+    tail = _common_start(old[head:][::-1], new[head:][::-1], whole_words)
+    return Printed(change.start + head, change.end - tail, new[head : len(new) - tail])
+
+
+def _common_start(one: str, other: str, whole_words: bool) -> int:
+    length = len(commonprefix([one, other]))
+    while whole_words and length and f"_{one[length - 1]}".isidentifier():
+        length -= 1
+    return length
+
+
+def _within(text: str, change: Printed) -> Printed:
+    """Keep a file that ends without a line feed that way."""
+    if change.end <= len(text):
+        return change
+    if change.start > len(text):
+        return Printed(len(text), len(text), "\n" + change.code.removesuffix("\n"))
+    if not change.code:
+        return Printed(max(change.start - 1, 0), len(text), "")
+    return Printed(change.start, len(text), change.code.removesuffix("\n"))

@@ -1,0 +1,1 @@
+"""Read and build LibCST nodes. Nothing here changes a file."""

@@ -1,1 +1,0 @@
-"""What codemods look at a file and edit it with. `editor` is the way in."""
