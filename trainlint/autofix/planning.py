@@ -1,6 +1,5 @@
 """The base class of all fixes, and the draft in which they make their changes."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ from trainlint.syntax.trees import tree_of
 
 
 @dataclass(frozen=True, kw_only=True)
-class Codemod(ABC):
+class Codemod:
     """A change to LibCST's tree that mends a finding.
 
     Where codemods are nested, only the outermost one's fields after `message` count.
@@ -27,9 +26,9 @@ class Codemod(ABC):
     # The call that reads a file whose contents change. Any other file that makes it rules the fix out.
     file_reader: str | None = None
 
-    @abstractmethod
     def apply(self, draft: "Draft") -> None:
-        """Make the change in `draft`, or raise `Unfixable`."""
+        """Make the change in `draft`, or raise `Unfixable`. Each subclass defines this."""
+        raise NotImplementedError
 
     def plan(self, read: Callable[[str], Source]) -> Fix | None:
         """The edits that this codemod makes. None if it declines or changes nothing."""
