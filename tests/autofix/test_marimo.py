@@ -3,11 +3,10 @@
 import textwrap
 
 import pytest
+from edited_scripts import Script
 
 from trainlint.autofix.errors import Unfixable
-from trainlint.autofix.toolkit.editor import Editor
-from trainlint.sources import read_source
-from trainlint.sources.rewriting import rewrite
+from trainlint.autofix.nodes.templates import expression_from, lines_from
 
 TRAINING = """\
 @app.cell
@@ -35,16 +34,14 @@ def notebook(*cells):
 
 
 def edited(text, edit):
-    """`edit` is given the editor and the statement `here()`."""
-    source = read_source("a.py", text.encode())
-    editor = Editor(source)
-    start = source.text.index("here()")
-    edit(editor, editor.tree.statement(source.span(start, start + 1)))
-    return rewrite(source, text.encode(), editor.edits()).decode()
+    """`edit` is given the file's draft and the statement `here()`."""
+    script = Script(text)
+    edit(script.file, script.statement("here()"))
+    return script.edited()
 
 
 def call_of(name):
-    return lambda editor, here: editor.replace(here.value.func, editor.spell(name, at=here))
+    return lambda file, here: file.replace(here.value.func, expression_from(file.spell(name, at=here)))
 
 
 def test_each_cell_imports_under_a_private_name(project, run):
@@ -90,8 +87,8 @@ def test_what_a_cell_takes_from_another_is_not_imported_again(parameter, name, c
 
 
 def test_a_new_variable_is_private():
-    def edit(editor, here):
-        editor.insert(f"{editor.fresh_name('group')} = 1", here)
+    def edit(file, here):
+        file.insert(lines_from(f"{file.fresh_name('group')} = 1"), here)
 
     assert "    _group = 1\n" in edited(notebook("@app.cell\ndef _():\n    here()\n"), edit)
 
@@ -99,8 +96,11 @@ def test_a_new_variable_is_private():
 @pytest.mark.parametrize(
     ("cell", "edit"),
     [
-        ("@app.function\ndef f():\n    here()\n", lambda e, here: e.insert("a = {}", e.tree.function(here))),
-        ("@app.cell\ndef _():\n    here()\n", lambda e, here: e.insert("np = 1", here)),
+        (
+            "@app.function\ndef f():\n    here()\n",
+            lambda file, here: file.insert(lines_from("a = {}"), file.outline.function(here)),
+        ),
+        ("@app.cell\ndef _():\n    here()\n", lambda file, here: file.insert(lines_from("np = 1"), here)),
         ("@app.class_definition\nclass A:\n    here()\n", call_of("copy.deepcopy")),
     ],
     ids=["outside the cells", "defined twice", "no place for an import"],

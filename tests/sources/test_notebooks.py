@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trainlint.autofix.codemods import InsertStatement, ReplaceExpression
-from trainlint.autofix.toolkit.tree import span_of
 from trainlint.findings import Place
 from trainlint.sources import Region, parse, read_source
 from trainlint.sources.rewriting import rewrite
@@ -27,6 +26,10 @@ def notebook(*sources, metadata=None, **layout):
 def read(data):
     source = read_source("a.ipynb", data)
     return source, parse(source)
+
+
+def span_of(node):
+    return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
 def calls_of_go(tree):

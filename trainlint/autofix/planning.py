@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from libcst import CSTValidationError
+
 from trainlint.autofix.drafts.file import FileDraft
 from trainlint.autofix.errors import Unfixable
 from trainlint.findings import Fix, NewName, Place
@@ -36,7 +38,7 @@ class Codemod:
         try:
             self.apply(draft)
             return draft.as_fix(self.safe, self.message)
-        except (Unfixable, RecursionError):
+        except (Unfixable, RecursionError, CSTValidationError):
             return None
 
 

@@ -4,7 +4,6 @@ The module is never printed whole: LibCST would alter bytes elsewhere, such as a
 """
 
 from collections.abc import Iterable, Sequence
-from os.path import commonprefix
 from typing import NamedTuple
 
 import libcst as cst
@@ -64,7 +63,8 @@ def _narrowed(text: str, change: Printed, whole_words: bool) -> Printed:
 
 
 def _common_start(one: str, other: str, whole_words: bool) -> int:
-    length = len(commonprefix([one, other]))
+    differences = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    length = next(differences, min(len(one), len(other)))
     while whole_words and length and f"_{one[length - 1]}".isidentifier():
         length -= 1
     return length

@@ -32,7 +32,7 @@ class FileDraft(Changes):
         self._imported: dict[str, str] = {}  # the name that each new import binds
 
     def expression(self, template: str, parts: Sequence[Part] = (), *, at: cst.CSTNode) -> cst.BaseExpression:
-        """`template`, filled in for use at the node `at`. `trainlint.autofix.codemods` describes templates."""
+        """`template`, filled in for use at the node `at`. The module `codemods` describes templates."""
         return expression_from(self._spelt(template, at), *map(self._node, parts))
 
     def lines(self, template: str, parts: Sequence[Part] = (), *, at: cst.CSTNode) -> list[Line]:
@@ -56,7 +56,7 @@ class FileDraft(Changes):
         return name
 
     def spell(self, *qualified: str, at: cst.CSTNode) -> str:
-        """Code for one of these equivalent names at the node `at`. If there is none, the first is imported."""
+        """Code for one of these equivalent names at the node `at`. Failing that, the first is imported."""
         wanted = qualified[0]
         module, _, name = wanted.rpartition(".")
         if module == "builtins":

@@ -16,7 +16,7 @@ _HEADING_ROWS = 2  # a shebang and an encoding
 
 
 def own_lines(tree: Tree, statement: Statement) -> StatementLines | None:
-    """The node for the whole lines of `statement`. None for `a` in `a; b` and `if c: a`, and for an `elif`."""
+    """The node for the lines of `statement`. None for `a` in `a; b` and `if c: a`, and for an `elif`."""
     parent = tree.parent(statement)
     if isinstance(statement, cst.BaseCompoundStatement):
         return None if isinstance(parent, cst.If) else statement

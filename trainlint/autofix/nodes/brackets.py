@@ -65,9 +65,8 @@ def bracketed(node: _E) -> _E:
 
 def bare(node: _E) -> _E:
     """`node` without the brackets that only group it. A tuple or a generator keeps its innermost pair."""
-    if isinstance(node, cst.Tuple | cst.GeneratorExp):
-        return node.with_changes(lpar=node.lpar[-1:], rpar=node.rpar[:1])
-    return node.with_changes(lpar=(), rpar=())
+    own = min(len(node.lpar), 1) if isinstance(node, cst.Tuple | cst.GeneratorExp) else 0
+    return node.with_changes(lpar=node.lpar[len(node.lpar) - own :], rpar=node.rpar[:own])
 
 
 def in_brackets_of(old: cst.BaseExpression, new: _E) -> _E:

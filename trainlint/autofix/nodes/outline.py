@@ -41,7 +41,7 @@ class Outline:
         node = at if isinstance(at, cst.CSTNode) else self.tree.node_at(at)
         while node and not isinstance(node, Statement):
             node = self.tree.parent(node)
-        if node is None:
+        if not isinstance(node, Statement):
             raise Unfixable("no statement is at this span")
         return node
 

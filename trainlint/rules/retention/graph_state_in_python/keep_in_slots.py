@@ -34,7 +34,7 @@ _SLOT = """\
 if {{0}} not in {slots}:
     {slots}[{{0}}] = {{{tf}.Variable}}({zeros}, trainable=False, collections=[], name="slot")
 {slot} = {slots}[{{0}}]
-{last} = {{{tf}.cond}}({{{tf}.is_variable_initialized}}({slot}), {slot}.read_value, lambda: {slot}.initial_value)
+{last} = {{{tf}.cond}}({is_set}, {slot}.read_value, lambda: {slot}.initial_value)
 """
 
 
@@ -72,8 +72,9 @@ class KeepInSlots(Codemod):
         slot, last = file.fresh_name("slot"), file.fresh_name("last_value")
         slots, tf = _declare_slots(file, cell, branch or step), self.tensorflow
         zeros = f"{{{tf}.zeros}}({{1}}.shape, {{1}}.dtype.base_dtype)"
+        is_set = f"{{{tf}.is_variable_initialized}}({slot})"
         key = file.copy(shaped) if self.is_weight else _item_key(file, cell)
-        template = _SLOT.format(tf=tf, slots=slots, slot=slot, last=last, zeros=zeros)
+        template = _SLOT.format(tf=tf, slots=slots, slot=slot, last=last, zeros=zeros, is_set=is_set)
         lines = file.lines(template, [key, file.copy(shaped)], at=step)
         file.replace(reads[0], cst.Name(last))
         file.replace(formula, expression_from(f"{slot}.assign({{0}})", file.take_expression(formula)))
@@ -105,7 +106,7 @@ class KeepInSlots(Codemod):
         parameters = (*signature.posonly_params, *signature.params, *signature.kwonly_params)
         given = [parameter.name.value for parameter in parameters if parameter.name.value in names]
         built, key = declare_cache(file, function, f"{function.name.value}_ops"), file.fresh_name("key")
-        # A tensor's text has its unique name. An object's has an address, which is unique while the key holds it.
+        # A tensor's text has its unique name. An object's has an address, unique while the key holds it.
         held = given[:1] if takes_attributes(file.outline, function) else []
         if others := given[len(held) :]:
             held.append(f"{{builtins.repr}}([{', '.join(others)}])")

@@ -20,7 +20,7 @@ _REPEATING = cst.For | cst.If | cst.IfExp | cst.Lambda | Comprehension
 
 
 class Adapter:
-    """Takes out of the pieces of `sliced` what changes between iterations, and has placeholders stand for it."""
+    """Puts placeholders in the pieces of `sliced` where values change between iterations."""
 
     def __init__(self, file: FileDraft, codemod: BuildOnce, sliced: Slice) -> None:
         self._file, self._outline, self._codemod = file, file.outline, codemod

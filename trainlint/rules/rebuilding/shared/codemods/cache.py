@@ -89,7 +89,7 @@ class Cache(BuildOnce):
         return expect(function, cst.FunctionDef, "it is in no function")
 
     def _sliced(self, outline: Outline, region: Statement) -> Slice:
-        """As much as possible comes along, since what stays behind is worked out on every call for the key."""
+        """As much as possible comes along, since each call works out the rest again for the key."""
         usable = {*self.keys, self.owner} - {name for name, _ in mutations(region)}
         assigned = {
             name for name, node in bindings(region) if isinstance(outline.statement(node), cst.Assign)
@@ -123,7 +123,7 @@ class Cache(BuildOnce):
     def _storage(
         self, file: FileDraft, region: Statement, sliced: Slice, at: Statement, output: str
     ) -> _Storage:
-        """An attribute of `self` where the result depends on nothing else, otherwise an item of a new dict."""
+        """An attribute of `self` where the result depends on nothing else, or else an item of a new dict."""
         outline, owner = file.outline, self.owner
         reads = [read for read in sliced.inputs() if read.value in outline.bindings_in(region)]
         stem = region.name.value.strip("_") if isinstance(region, cst.FunctionDef) else "built"

@@ -64,7 +64,7 @@ class Hoist(BuildOnce):
         file.insert(lines, initializer or loop)
 
     def shows_earlier_value(self, outline: Outline, name: str) -> bool:
-        """A closure may read `name` before the loop has set it, and so may the code after a loop that never does."""
+        """A closure may read `name` before the loop sets it, and so may the code after a skipped loop."""
         loop = outline.statement(self.loop)
         scope, start = outline.scope(loop), outline.start(loop)
         writes = outline.bindings_in(scope).get(name, ())
@@ -82,7 +82,8 @@ class Hoist(BuildOnce):
             require(not isinstance(outer, cst.With | cst.Match), "the block may decide how ops are built")
             if getattr(outer, "handlers", None):
                 require(
-                    outer in map(outline.statement, self.passable), "a handler may be there for when it fails"
+                    any(outline.statement(span) is outer for span in self.passable),
+                    "a handler may be there for when it fails",
                 )
         require(not self.starts_state or isinstance(piece, Statement), "the state has no name to carry it")
         parent = outline.parent(piece)
@@ -91,7 +92,7 @@ class Hoist(BuildOnce):
             require(not is_alias, "a line such as `opt = optimizer` would stay in the loop")
 
     def _is_first_value(self, outline: Outline, read: cst.Name) -> bool:
-        """Whether `read` gives the weights that a state is started for, which the loop replaces only later."""
+        """Whether `read` gives the weights that a state is started for, which the loop replaces later."""
         call = outline.expression(self.built[0].span)
         if not (self.starts_state and isinstance(call, cst.Call)):
             return False
@@ -100,7 +101,7 @@ class Hoist(BuildOnce):
         return is_argument and all(outline.start(write)[0] > outline.start(read)[0] for write in writes)
 
     def _initializer(self, outline: Outline, loop: Statement, sliced: Slice) -> Statement | None:
-        """The statement that initialises all variables, if only plain values are set between it and `loop`."""
+        """The statement that initialises all variables, if only plain values are set from there to `loop`."""
         block = outline.block(loop)
         statement = self.initializer and outline.statement(self.initializer)
         if not (isinstance(statement, cst.Expr) and outline.block(statement) is block):

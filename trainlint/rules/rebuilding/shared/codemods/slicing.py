@@ -31,7 +31,7 @@ class Slice:
     """`pieces` are whole statements, and expressions that leave their statement behind.
 
     `region` is the loop or function that repeats them. `is_given` accepts the reads of names that are bound
-    in `region` and yet need not come along. With `may_be_rebound`, only the first write of a name comes along.
+    in `region` and yet need not come along. With `may_be_rebound`, only the first write of a name does.
     """
 
     def __init__(
