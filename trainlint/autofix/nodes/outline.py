@@ -6,7 +6,7 @@ import libcst as cst
 
 from trainlint.autofix.errors import Unfixable, expect
 from trainlint.autofix.nodes.variables import bindings, by_name, free_reads
-from trainlint.autofix.nodes.walking import Statement, statements_in
+from trainlint.autofix.nodes.walking import Statement, children, statements_in
 from trainlint.findings import Span
 from trainlint.syntax.trees import Tree
 
@@ -24,7 +24,7 @@ class Outline:
         self.module = tree.module
         # A long script has many fixes, and each of them asks about the same scope and the same block.
         self.bindings_in = cache(lambda scope: by_name(bindings(scope)))
-        self.reads_in = cache(lambda scope: by_name((read.value, read) for read in free_reads(scope)))
+        self.reads_in = cache(_reads_in)
         self._statements_in = cache(statements_in)
         self._positions_in = cache(lambda block: {node: at for at, node in enumerate(statements_in(block))})
 
@@ -80,3 +80,8 @@ class Outline:
     def _block_node(self, statement: Statement) -> cst.CSTNode:
         outer = next(node for node in self.tree.parents(statement) if not isinstance(node, cst.BaseStatement))
         return statement if isinstance(self.tree.parent(statement), cst.If) else outer
+
+
+def _reads_in(scope: cst.CSTNode) -> dict[str, list[cst.CSTNode]]:
+    """By name, the reads in a function or loop, also those of its own parameters or loop variables."""
+    return by_name((read.value, read) for child in children(scope) for read in free_reads(child))
