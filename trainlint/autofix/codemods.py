@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import libcst as cst
 
 from trainlint.autofix.errors import Unfixable, expect, require
-from trainlint.autofix.nodes.walking import Line, walk
+from trainlint.autofix.nodes.walking import Line, contains
 from trainlint.autofix.planning import Codemod, Draft
 from trainlint.findings import Fix, Place
 from trainlint.sources import Source
@@ -109,8 +109,7 @@ class WrapInScope(Codemod):
     def apply(self, draft: Draft) -> None:
         file = draft.file(self.place)
         statement = file.outline.statement(self.place.span)
-        pauses = any(isinstance(node, cst.Yield | cst.Await) for node in walk(statement))
-        require(not pauses, "the scope would stay open while other code runs")
+        require(not contains(statement, cst.Yield, cst.Await), "the scope would stay open for other code")
         file.wrap([statement], file.expression(self.template, at=statement))
 
 

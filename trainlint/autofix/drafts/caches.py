@@ -6,6 +6,7 @@ from trainlint.autofix.drafts.file import FileDraft
 from trainlint.autofix.errors import require
 from trainlint.autofix.nodes.outline import Outline
 from trainlint.autofix.nodes.templates import lines_from
+from trainlint.autofix.nodes.variables import Definition
 from trainlint.autofix.nodes.walking import Statement
 
 _CUSTOM_ATTRIBUTES = frozenset({"__eq__", "__slots__", "__getattr__", "__setattr__"})
@@ -20,10 +21,8 @@ def declare_cache(file: FileDraft, region: Statement, wanted: str) -> str:
     definition: Statement = region
     while isinstance(parent := file.outline.parent(definition), cst.ClassDef):
         definition = parent
-    scopes = (
-        node for node in file.tree.parents(definition) if isinstance(node, cst.FunctionDef | cst.ClassDef)
-    )
-    require(not isinstance(next(scopes, None), cst.ClassDef), "a method cannot see its class's names")
+    outer = (node for node in file.tree.parents(definition) if isinstance(node, Definition))
+    require(not isinstance(next(outer, None), cst.ClassDef), "a method cannot see its class's names")
     name = file.fresh_name("_" + wanted.lstrip("_"))
     gap = [cst.EmptyLine()] * (2 if isinstance(parent, cst.Module) else 1)
     file.declare([*lines_from(f"{name} = {{}}"), *gap], definition)

@@ -32,11 +32,9 @@ def marked(outline: Outline, *kinds: str) -> list[cst.BaseCompoundStatement]:
 
 def home_of_imports(outline: Outline, at: cst.CSTNode) -> list[Statement]:
     """The block that takes an import for use at the node `at`: that of its cell, function or method."""
-    around = list(outline.tree.parents(at))
+    around, setup = list(outline.tree.parents(at)), marked(outline, "setup")
     for scope in reversed(around):
-        if isinstance(scope, cst.FunctionDef | cst.With) and (
-            isinstance(scope, cst.FunctionDef) or scope in marked(outline, "setup")
-        ):
+        if isinstance(scope, cst.FunctionDef) or (isinstance(scope, cst.With) and scope in setup):
             require(scope.body in around, "the import is needed before the body runs")
             return statements_in(scope.body)
     raise Unfixable("the code is in no cell")
@@ -75,6 +73,5 @@ def _headers(statement: cst.BaseCompoundStatement) -> list[cst.BaseExpression]:
 
 
 def _defined_by(cell: cst.CSTNode) -> set[str]:
-    return {
-        name for name, node in bindings(cell) if not (name.startswith("_") or isinstance(node, cst.Param))
-    }
+    names = {name for name, node in bindings(cell) if not isinstance(node, cst.Param)}
+    return {name for name in names if not name.startswith("_")}

@@ -5,7 +5,7 @@ import keyword
 import sys
 from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import libcst as cst
 from libcst.helpers import get_full_name_for_node
@@ -16,17 +16,13 @@ from trainlint.autofix.nodes.variables import Definition, bound_by
 from trainlint.autofix.nodes.walking import Comprehension, Statement, statements_in, walk
 from trainlint.sources.tokens import tokens
 
-_Meanings = dict[
-    str | None, list[cst.CSTNode]
-]  # the nodes that bind a name, by what they import, if anything
-
-
-@lru_cache(maxsize=1)
-def names_of(outline: Outline) -> "FileNames":
-    return FileNames(outline)
+# The nodes that bind a name, by the qualified name that they import, if any.
+_Meanings = dict[str | None, list[cst.CSTNode]]
 
 
 class FileNames:
+    """Each table is made when a fix first needs it, and then serves all fixes of the file."""
+
     def __init__(self, outline: Outline) -> None:
         self._outline = outline
         self._meanings_in = cache(self._find_meanings)
@@ -77,9 +73,8 @@ class FileNames:
             # With imports in `try` and `except`, the spelling has to be right for each.
             spellings = [_spellings(alias, imported, names) for imported in meanings]
             right = [code for code in spellings[0][:1] if all(code in other for other in spellings)]
-            if right and any(
-                self._has_run(node, at) for nodes in meanings.values() for node in reversed(nodes)
-            ):
+            imports = chain.from_iterable(map(reversed, meanings.values()))
+            if right and any(self._has_run(node, at) for node in imports):
                 found += [code for code in right if not self.may_be_shadowed(code)]
         return min(found, key=lambda code: (code.count("."), code), default=None)
 
@@ -89,20 +84,18 @@ class FileNames:
 
     @cached_property
     def _import_aliases(self) -> set[str]:
-        aliases = (
-            node for node in self._outline.tree.walk() if isinstance(node, cst.ImportAlias | cst.ImportStar)
-        )
-        return {name for alias in aliases for name, _ in bound_by(alias)}
+        nodes, kinds = self._outline.tree.walk(), cst.ImportAlias | cst.ImportStar
+        return {name for node in nodes if isinstance(node, kinds) for name, _ in bound_by(node)}
 
     def _find_meanings(self, scope: cst.CSTNode, name: str) -> _Meanings:
         meanings: _Meanings = {}
-        for node in self._outline.bindings_in(scope).get(name, ()):
+        for node in self._outline.writes(name, scope):
             if not isinstance(node, cst.NameItem):  # `global` binds nothing by itself
                 meanings.setdefault(self._imported_by(node), []).append(node)
         # In a marimo notebook, a cell's parameter stands for what another cell has imported.
         cells = marimo.marked(self._outline, "cell")
         if scope in cells and [type(node) for nodes in meanings.values() for node in nodes] == [cst.Param]:
-            nodes = (node for cell in cells for node in self._outline.bindings_in(cell).get(name, ()))
+            nodes = (node for cell in cells for node in self._outline.writes(name, cell))
             imported = {self._imported_by(node) for node in nodes if not isinstance(node, cst.Param)}
             if len(imported) == 1:
                 return {imported.pop(): meanings[None]}
@@ -112,12 +105,11 @@ class FileNames:
         """The qualified name of what the binding `node` imports."""
         if not isinstance(node, cst.ImportAlias):
             return None
-        match self._outline.parent(node):
-            case cst.ImportFrom(module=module, relative=dots):
-                return (
-                    None if dots or not module else f"{get_full_name_for_node(module)}.{node.evaluated_name}"
-                )
-        return node.evaluated_name if node.asname else node.evaluated_name.partition(".")[0]
+        statement, name = self._outline.parent(node), node.evaluated_name
+        if isinstance(statement, cst.ImportFrom):
+            module = None if statement.relative else statement.module
+            return f"{get_full_name_for_node(module)}.{name}" if module else None
+        return name if node.asname else name.partition(".")[0]
 
     def _has_run(self, binding: cst.CSTNode, at: cst.CSTNode) -> bool:
         """Whether the import `binding` is certain to have run by the time that the node `at` does."""
@@ -132,7 +124,9 @@ class FileNames:
         return any(outline.block(user) is block and outline.position(user) > position for user in users)
 
 
+names_of = lru_cache(maxsize=1)(FileNames)
+
+
 def _spellings(alias: str, imported: str | None, names: Sequence[str]) -> list[str]:
-    return [
-        alias + name[len(imported) :] for name in names if imported and f"{name}.".startswith(f"{imported}.")
-    ]
+    below = (name for name in names if f"{name}.".startswith(f"{imported}."))
+    return [alias + name.removeprefix(imported) for name in below] if imported else []

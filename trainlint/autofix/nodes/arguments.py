@@ -11,18 +11,14 @@ _NO_SPACE = cst.SimpleWhitespace("")
 _SPACE = cst.SimpleWhitespace(" ")
 
 
-def positional_arguments(call: cst.Call) -> list[cst.Arg]:
-    return [argument for argument in call.args if not argument.keyword and argument.star != "**"]
-
-
 def find_argument(call: cst.Call, name: str, position: int | None) -> cst.Arg | None:
     """The argument for the parameter `name`. Raises `Unfixable` if `*` or `**` may pass it."""
     for argument in call.args:
         if argument.keyword and argument.keyword.value == name:
             return argument
     if position is not None:
-        leading = positional_arguments(call)[: position + 1]
-        require(not any(argument.star for argument in leading), "`*` may pass the argument")
+        leading = [argument for argument in call.args if not argument.keyword][: position + 1]
+        require(not any(argument.star for argument in leading), "unpacking may pass the argument")
         if position < len(leading):
             return leading[position]
     require(all(argument.star != "**" for argument in call.args), "`**` may pass the argument")

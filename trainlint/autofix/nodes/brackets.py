@@ -1,7 +1,6 @@
 """Give an expression the brackets that it needs where it goes. LibCST never adds any."""
 
 from collections.abc import Sequence
-from enum import IntEnum, auto
 from typing import TypeVar
 
 import libcst as cst
@@ -10,52 +9,18 @@ from trainlint.sources.tokens import tokens
 
 _E = TypeVar("_E", bound=cst.BaseExpression)
 
-
-class _Level(IntEnum):
-    """Python's operator precedence, from the loosest to the tightest."""
-
-    YIELD = auto()  # with `:=`, and a generator without brackets
-    TUPLE = auto()
-    LAMBDA = auto()
-    CONDITIONAL = auto()
-    OR = auto()
-    AND = auto()
-    NOT = auto()
-    COMPARISON = auto()
-    BIT_OR = auto()
-    BIT_XOR = auto()
-    BIT_AND = auto()
-    SHIFT = auto()
-    SUM = auto()
-    PRODUCT = auto()
-    SIGN = auto()
-    POWER = auto()
-    AWAIT = auto()
-    ATOM = auto()
-
-
-# By the type of an expression, or of its operator if it has one.
-_LEVELS: dict[type, _Level] = {
-    **dict.fromkeys((cst.Yield, cst.NamedExpr, cst.GeneratorExp), _Level.YIELD),
-    cst.Tuple: _Level.TUPLE,
-    cst.Lambda: _Level.LAMBDA,
-    cst.IfExp: _Level.CONDITIONAL,
-    cst.Or: _Level.OR,
-    cst.And: _Level.AND,
-    cst.Not: _Level.NOT,
-    cst.Comparison: _Level.COMPARISON,
-    cst.BitOr: _Level.BIT_OR,
-    cst.BitXor: _Level.BIT_XOR,
-    cst.BitAnd: _Level.BIT_AND,
-    **dict.fromkeys((cst.LeftShift, cst.RightShift), _Level.SHIFT),
-    **dict.fromkeys((cst.Add, cst.Subtract), _Level.SUM),
-    **dict.fromkeys(
-        (cst.Multiply, cst.MatrixMultiply, cst.Divide, cst.FloorDivide, cst.Modulo), _Level.PRODUCT
-    ),
-    **dict.fromkeys((cst.Plus, cst.Minus, cst.BitInvert), _Level.SIGN),
-    cst.Power: _Level.POWER,
-    cst.Await: _Level.AWAIT,
-}
+# Python's precedence, from the loosest to the tightest, by the type of an expression or of its operator.
+_PRECEDENCE: list[tuple[type, ...]] = [
+    (cst.Yield, cst.NamedExpr, cst.GeneratorExp),
+    *((kind,) for kind in (cst.Tuple, cst.Lambda, cst.IfExp, cst.Or, cst.And, cst.Not, cst.Comparison)),
+    *((kind,) for kind in (cst.BitOr, cst.BitXor, cst.BitAnd)),
+    (cst.LeftShift, cst.RightShift),
+    (cst.Add, cst.Subtract),
+    (cst.Multiply, cst.MatrixMultiply, cst.Divide, cst.FloorDivide, cst.Modulo),
+    (cst.Plus, cst.Minus, cst.BitInvert),
+    *((kind,) for kind in (cst.Power, cst.Await, cst.Name)),
+]
+_LEVELS = {kind: level for level, kinds in enumerate(_PRECEDENCE) for kind in kinds}
 _ENCLOSING = cst.Arg | cst.SubscriptElement | cst.BaseList | cst.BaseSet | cst.BaseDict
 
 
@@ -71,10 +36,9 @@ def bare(node: _E) -> _E:
 
 def in_brackets_of(old: cst.BaseExpression, new: _E) -> _E:
     """`new` inside the brackets that group `old`."""
-    own = len(bare(old).lpar)
-    return new.with_changes(
-        lpar=[*old.lpar[: len(old.lpar) - own], *new.lpar], rpar=[*new.rpar, *old.rpar[own:]]
-    )
+    pairs = len(old.lpar) - len(bare(old).lpar)
+    closing = old.rpar[len(old.rpar) - pairs :]
+    return new.with_changes(lpar=[*old.lpar[:pairs], *new.lpar], rpar=[*new.rpar, *closing])
 
 
 def fitted(new: _E, old: cst.CSTNode, parents: Sequence[cst.CSTNode], *, enclosed: bool = False) -> _E:
@@ -94,17 +58,17 @@ def fitted(new: _E, old: cst.CSTNode, parents: Sequence[cst.CSTNode], *, enclose
     return bracketed(new) if is_loose or (not enclosed and _breaks_line(new)) else new
 
 
-def _level(node: cst.CSTNode) -> _Level:
-    return _LEVELS.get(type(getattr(node, "operator", node)), _Level.ATOM)
+def _level(node: cst.CSTNode) -> int:
+    return _LEVELS.get(type(getattr(node, "operator", node)), _LEVELS[cst.Name])
 
 
 def _least_level(child: cst.CSTNode, parent: cst.CSTNode) -> int:
     """How tightly an expression has to bind to stand where `child` does."""
     match parent:
         case cst.Attribute() | cst.Call() | cst.Subscript() | cst.Await():
-            return _Level.ATOM
+            return _LEVELS[cst.Name]
         case cst.BinaryOperation(operator=cst.Power()):
-            return _Level.AWAIT if child is parent.left else _Level.SIGN
+            return _LEVELS[cst.Await] if child is parent.left else _LEVELS[cst.Minus]
         case cst.BinaryOperation():
             return _level(parent) + (child is parent.right)
         case cst.BooleanOperation():
@@ -112,12 +76,12 @@ def _least_level(child: cst.CSTNode, parent: cst.CSTNode) -> int:
         case cst.UnaryOperation():
             return _level(parent)
         case cst.Comparison() | cst.ComparisonTarget() | cst.StarredElement() | cst.StarredDictElement():
-            return _Level.BIT_OR
+            return _LEVELS[cst.BitOr]
         case cst.IfExp() | cst.CompFor() | cst.CompIf() if child is not getattr(parent, "orelse", None):
-            return _Level.OR
+            return _LEVELS[cst.Or]
         case cst.Assign() | cst.AugAssign() | cst.AssignTarget() | cst.Expr() | cst.Return() | cst.For():
-            return _Level.TUPLE
-    return _Level.LAMBDA
+            return _LEVELS[cst.Tuple]
+    return _LEVELS[cst.Lambda]
 
 
 def _has_brackets(node: cst.CSTNode) -> bool:

@@ -11,11 +11,6 @@ from trainlint.findings import Span
 from trainlint.syntax.trees import Tree
 
 
-@lru_cache(maxsize=1)  # findings come file by file
-def outline_of(tree: Tree) -> "Outline":
-    return Outline(tree)
-
-
 class Outline:
     """A view of `tree` that skips LibCST's wrappers, such as `Arg`, `IndentedBlock` and `Else`."""
 
@@ -24,7 +19,7 @@ class Outline:
         self.module = tree.module
         # A long script has many fixes, and each of them asks about the same scope and the same block.
         self.bindings_in = cache(lambda scope: by_name(bindings(scope)))
-        self.reads_in = cache(_reads_in)
+        self._reads_in = cache(_reads_in)
         self._statements_in = cache(statements_in)
         self._positions_in = cache(lambda block: {node: at for at, node in enumerate(statements_in(block))})
 
@@ -69,6 +64,13 @@ class Outline:
     def scope(self, node: cst.CSTNode) -> cst.FunctionDef | cst.Module:
         return self.function(node) or self.module
 
+    def writes(self, name: str, scope: cst.CSTNode) -> list[cst.CSTNode]:
+        """The nodes that bind the variable `name` in a module, function or loop."""
+        return self.bindings_in(scope).get(name, [])
+
+    def reads(self, name: str, scope: cst.CSTNode) -> list[cst.CSTNode]:
+        return self._reads_in(scope).get(name, [])
+
     def block(self, statement: Statement) -> list[Statement]:
         """`statement` with its siblings, in order. An `elif` has none."""
         return self._statements_in(self._block_node(statement))
@@ -80,6 +82,9 @@ class Outline:
     def _block_node(self, statement: Statement) -> cst.CSTNode:
         outer = next(node for node in self.tree.parents(statement) if not isinstance(node, cst.BaseStatement))
         return statement if isinstance(self.tree.parent(statement), cst.If) else outer
+
+
+outline_of = lru_cache(maxsize=1)(Outline)  # findings come file by file
 
 
 def _reads_in(scope: cst.CSTNode) -> dict[str, list[cst.CSTNode]]:

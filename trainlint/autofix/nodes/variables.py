@@ -9,6 +9,7 @@ from trainlint.autofix.nodes.walking import KEYWORD_CONSTANTS, Comprehension, ch
 Binding = tuple[str, cst.CSTNode]  # a name, and the node that binds or changes it
 Definition = cst.FunctionDef | cst.ClassDef | cst.Lambda
 
+_Names = frozenset[str]
 _Storing = cst.AssignTarget | cst.AugAssign | cst.AnnAssign | cst.NamedExpr | cst.For | cst.CompFor | cst.Del
 _MUTATORS = frozenset(
     {"add", "append", "extend", "insert", "setdefault", "update", "pop", "remove", "clear", "sort", "reverse"}
@@ -73,6 +74,18 @@ def free_reads(code: cst.CSTNode) -> Iterator[cst.Name]:
         pending += reversed(list(_scoped_children(node, bound)))
 
 
+def read_names(code: cst.CSTNode) -> set[str]:
+    return {read.value for read in free_reads(code)}
+
+
+def assigned_name(node: cst.CSTNode) -> str | None:
+    """`x` if `node` is the statement `x = ...`."""
+    match node:
+        case cst.Assign(targets=[cst.AssignTarget(cst.Name(name))]):
+            return name
+    return None
+
+
 def by_name(found: Iterable[Binding]) -> dict[str, list[cst.CSTNode]]:
     nodes: dict[str, list[cst.CSTNode]] = {}
     for name, node in found:
@@ -80,9 +93,7 @@ def by_name(found: Iterable[Binding]) -> dict[str, list[cst.CSTNode]]:
     return nodes
 
 
-def _scoped_children(
-    node: cst.CSTNode, bound: frozenset[str]
-) -> Iterator[tuple[cst.CSTNode, frozenset[str]]]:
+def _scoped_children(node: cst.CSTNode, bound: _Names) -> Iterator[tuple[cst.CSTNode, _Names]]:
     """Each child of `node`, with the loop variables and parameters that it sees."""
     done: list[cst.CSTNode] = []
     if isinstance(node, cst.For):

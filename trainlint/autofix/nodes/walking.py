@@ -35,6 +35,10 @@ def walk(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         pending += reversed(list(children(node)))
 
 
+def contains(code: cst.CSTNode, *kinds: type) -> bool:
+    return any(isinstance(node, kinds) for node in walk(code))
+
+
 def shape(node: object) -> object:
     """A value that is equal for two nodes that differ only in spaces, brackets and quotes."""
     if isinstance(node, cst.Integer | cst.Float | cst.SimpleString):
@@ -80,8 +84,10 @@ def index_of(node: cst.CSTNode) -> cst.BaseExpression | None:
     return None
 
 
-def is_constant(node: cst.CSTNode | None) -> bool:
-    return isinstance(node, Literal) or (isinstance(node, cst.Name) and node.value in KEYWORD_CONSTANTS)
+def is_constant_item(node: cst.Subscript) -> bool:
+    """Whether `node` is like `x[0]` or `x["loss"]`."""
+    index = index_of(node)
+    return isinstance(index, Literal) or (isinstance(index, cst.Name) and index.value in KEYWORD_CONSTANTS)
 
 
 def _values(node: cst.CSTNode, *, with_labels: bool) -> Iterator[object]:

@@ -26,13 +26,12 @@ class CallEarlier(Codemod):
         require(not comments_in(method.dot, moved.whitespace_before_args), "a comment would be lost")
 
         file.update(anchor, lambda call: _with_call_before(call, method.attr))
-        match statement := file.outline.statement(moved):
-            case cst.Assign(targets=[target], value=value) if value is moved and shape(
-                target.target
-            ) == shape(method.value):
-                file.take(statement)  # `data = data.cache()` has nothing left to do
-            case _:
-                file.update(moved, lambda call: _method(call).value)
+        statement = file.outline.parent(moved)
+        stored = [shape(target.target) for target in getattr(statement, "targets", ())]
+        if isinstance(statement, cst.Assign) and stored == [shape(method.value)]:
+            file.take(statement)  # `data = data.cache()` has nothing left to do
+        else:
+            file.update(moved, lambda call: _method(call).value)
 
 
 def _with_call_before(call: cst.Call, name: cst.Name) -> cst.Call:

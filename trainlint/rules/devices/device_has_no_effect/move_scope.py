@@ -59,9 +59,8 @@ def _leave_out(file: FileDraft, statement: Statement, manager: cst.BaseExpressio
     scope = expect(statement, cst.With, "the manager is part of another statement")
     item = expect(file.tree.parent(manager), cst.WithItem, "the manager is part of another expression")
     require(not scope.asynchronous and not item.asname, "the manager is awaited or gives a value")
-    file.rewrite(
-        scope, lambda lines: _without_item(cst.ensure_type(lines[0], cst.With), scope.items.index(item))
-    )
+    index = scope.items.index(item)
+    file.rewrite(scope, lambda lines: _without_item(cst.ensure_type(lines[0], cst.With), index))
 
 
 def _without_item(scope: cst.With, index: int) -> list[Line]:

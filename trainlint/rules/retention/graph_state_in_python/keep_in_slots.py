@@ -7,16 +7,16 @@ on it before its first update nor miss it in older checkpoints.
 
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import takewhile
 
 import libcst as cst
+from libcst import BaseExpression as Expression
 
 from trainlint.autofix.drafts.caches import declare_cache, takes_attributes
 from trainlint.autofix.drafts.file import FileDraft
 from trainlint.autofix.errors import Unfixable, expect, require
 from trainlint.autofix.nodes.outline import Outline
 from trainlint.autofix.nodes.templates import expression_from, lines_from
-from trainlint.autofix.nodes.variables import bindings, bound_names, by_name, free_reads, targets
+from trainlint.autofix.nodes.variables import bound_names, by_name, free_reads, targets
 from trainlint.autofix.nodes.walking import (
     Statement,
     comments_in,
@@ -29,6 +29,14 @@ from trainlint.autofix.nodes.walking import (
 from trainlint.autofix.planning import Codemod, Draft
 from trainlint.findings import Place, Span
 
+# The ways to write the first step, by whether the formula is stored without a name. The fields are the item,
+# its first value, the name and the container.
+_MIRRORS = {
+    True: ["{0} = {1}"],
+    False: [
+        f"{{2}} = {{1}}; {code}" for code in ("{0} = {1}", "{0} = {2}", "{3}.append({1})", "{3}.append({2})")
+    ],
+}
 # The fields are the key of a weight, and a tensor of its shape.
 _SLOT = """\
 if {{0}} not in {slots}:
@@ -58,15 +66,12 @@ class KeepInSlots(Codemod):
         require([target.target for target in store.targets] == [cell], "it is not a plain store")
         formula = _formula(outline, store)
         step = outline.statement(formula)
-        reads = [
-            node for node in walk(formula) if isinstance(node, cst.BaseExpression) and _reads_cell(node, cell)
-        ]
+        reads = [node for node in walk(formula) if isinstance(node, Expression) and _reads_cell(node, cell)]
         require(len(reads) == 1, "the last value is not read once, in the formula")
-        branch = None if self.starts_at_zero else _first_step_branch(outline, cell, store, formula, reads[0])
-        parent = outline.parent(store)
-        require(
-            branch or not (isinstance(parent, cst.If) and parent.orelse), "only some steps would update it"
-        )
+        parent, branch = outline.parent(store), None
+        if not self.starts_at_zero:
+            branch = _first_step_branch(outline, store, step, _at_zero(outline, formula, reads[0]))
+        require(branch or not (isinstance(parent, cst.If) and parent.orelse), "only some steps update it")
         _require_known_at(outline, shaped, branch or step)
 
         slot, last = file.fresh_name("slot"), file.fresh_name("last_value")
@@ -117,21 +122,19 @@ class KeepInSlots(Codemod):
         file.replace(result, expression_from(f"{built}[{key}]"))
 
 
-def _item_key(file: FileDraft, cell: cst.BaseExpression) -> cst.BaseExpression:
+def _item_key(file: FileDraft, cell: Expression) -> Expression:
     """What tells the items apart, also between objects that each have such a list."""
     match _holder(cell), index_of(cell):
-        case cst.Name(value=name), cst.BaseExpression() as key:
-            made = file.outline.bindings_in(file.outline.scope(cell)).get(name, ())
-            require(
-                not any(isinstance(node, cst.Param) for node in made), "each caller may pass its own list"
-            )
+        case cst.Name(value=name), Expression() as key:
+            made = file.outline.writes(name, file.outline.scope(cell))
+            require(not any(isinstance(node, cst.Param) for node in made), "each caller passes its own list")
             return file.copy(key)
-        case cst.Attribute(value=cst.Name(value=owner)), cst.BaseExpression() as key:
+        case cst.Attribute(value=cst.Name(value=owner)), Expression() as key:
             return expression_from(f"({owner}, {{0}})", file.copy(key))
     raise Unfixable("the item has no simple key")
 
 
-def _formula(outline: Outline, store: cst.Assign) -> cst.BaseExpression:
+def _formula(outline: Outline, store: cst.Assign) -> Expression:
     """What `store` stores, or what the name that it stores was last set to."""
     if not isinstance(store.value, cst.Name):
         return store.value
@@ -143,7 +146,7 @@ def _formula(outline: Outline, store: cst.Assign) -> cst.BaseExpression:
     raise Unfixable("the formula is elsewhere")
 
 
-def _reads_cell(node: cst.BaseExpression, cell: cst.BaseExpression) -> bool:
+def _reads_cell(node: Expression, cell: Expression) -> bool:
     """Whether `node` is `state[k]` or `state.get(k, 0)`, for the `cell` `state[k]`."""
     match node:
         case cst.Call(func=cst.Attribute(attr=cst.Name(value="get")) as method, args=[key, default]):
@@ -152,7 +155,7 @@ def _reads_cell(node: cst.BaseExpression, cell: cst.BaseExpression) -> bool:
     return type(node) is type(cell) and shape(node) == shape(cell)
 
 
-def _holder(cell: cst.BaseExpression) -> cst.BaseExpression:
+def _holder(cell: Expression) -> Expression:
     """`state` for `state[k]`."""
     return cell.value if isinstance(cell, cst.Subscript) else cell
 
@@ -162,79 +165,51 @@ def _last_name(node: cst.CSTNode) -> str:
     return name.value if isinstance(name, cst.Name) else ""
 
 
-def _first_step_branch(
-    outline: Outline,
-    cell: cst.BaseExpression,
-    store: cst.Assign,
-    formula: cst.BaseExpression,
-    read: cst.CSTNode,
-) -> cst.If:
-    """The `if` whose other arm stores what `formula` would give for a last value of zero."""
+def _first_step_branch(outline: Outline, store: cst.Assign, step: Statement, at_zero: Expression) -> cst.If:
+    """The `if` whose other arm stores `at_zero`, and else mirrors the arm of `step` and `store`."""
     branch = expect(outline.parent(store), cst.If, "the state may not start at zero")
-    own, other = statements_in(branch.body), statements_in(branch.orelse)
-    own, other = (own, other) if store in own else (other, own)
-    require(own == list(dict.fromkeys([outline.statement(formula), store])), "the arm does more")
-    first = _first_value(other, cell, store.value)
-    require(
-        shape(first) == shape(_at_zero(outline, formula, read)), "the first step is not the formula at zero"
-    )
+    arms = [statements_in(branch.body), statements_in(branch.orelse)]
+    own, other = arms if store in arms[0] else reversed(arms)
+    require(own == list(dict.fromkeys([step, store])), "the arm does more")
+    cell = store.targets[0].target
+    mirrors = [
+        lines_from(code, cell, at_zero, store.value, _holder(cell)) for code in _MIRRORS[step is store]
+    ]
+    expected = [list(map(shape, statements_in(line))) for [line] in mirrors]
+    require(list(map(shape, other)) in expected, "the other arm is not the formula at zero")
     return branch
 
 
-def _first_value(
-    arm: list[Statement], cell: cst.BaseExpression, stored: cst.BaseExpression
-) -> cst.BaseExpression:
-    """What `arm` stores, if it does nothing but mirror the arm with the formula."""
-    match arm:
-        case [cst.Assign(targets=[target], value=first)] if not isinstance(stored, cst.Name):
-            if shape(target.target) == shape(cell):
-                return first
-        case [cst.Assign(targets=[target], value=first), keeping] if shape(target.target) == shape(stored):
-            for template in ("{0}.append({2})", "{1} = {2}"):
-                forms = (lines_from(template, _holder(cell), cell, kept)[0] for kept in (stored, first))
-                if shape(keeping) in (shape(statements_in(form)[0]) for form in forms):
-                    return first
-    raise Unfixable("the other arm is no first step")
-
-
-def _at_zero(outline: Outline, formula: cst.BaseExpression, read: cst.CSTNode) -> cst.BaseExpression:
+def _at_zero(outline: Outline, formula: Expression, read: cst.CSTNode) -> Expression:
     """The sum or difference `formula`, without the term that is a multiple of `read`."""
     term = read
-    while isinstance(parent := outline.parent(term), cst.BinaryOperation) and isinstance(
-        parent.operator, cst.Multiply
-    ):
-        term = parent
+    while isinstance(getattr(outline.parent(term), "operator", None), cst.Multiply):
+        term = outline.parent(term)
     match formula:
         case cst.BinaryOperation(left, cst.Add() | cst.Subtract(), right) if right is term:
             return left
         case cst.BinaryOperation(left, cst.Add(), right) if left is term:
             return right
-        case cst.BinaryOperation(left, cst.Subtract(), cst.BinaryOperation(rate, cst.Multiply(), other)) if (
-            left is term
-        ):
-            return expression_from("-{0} * {1}", rate, other)
+        case cst.BinaryOperation(left, cst.Subtract(), cst.BinaryOperation(rate, cst.Multiply(), other)):
+            if left is term:
+                return expression_from("-{0} * {1}", rate, other)
     raise Unfixable("the formula is no weighted sum")
 
 
-def _require_known_at(outline: Outline, weight: cst.BaseExpression, anchor: Statement) -> None:
+def _require_known_at(outline: Outline, weight: Expression, anchor: Statement) -> None:
     """`weight` is named after the formula, and must mean the same before it, at `anchor`."""
     require(not any(isinstance(node, cst.Call) for node in walk(weight)), "the weight is looked up")
     rest = outline.block(anchor)[outline.position(anchor) :]
     user = outline.statement(weight)
-    require(
-        user in rest or anchor in outline.parents(user), "the weight is updated elsewhere, or only sometimes"
-    )
+    require(user in rest or anchor in outline.parents(user), "the weight is updated elsewhere")
     start, own = outline.start(user), set(free_reads(user))
-    before = takewhile(lambda statement: outline.start(statement) < start, rest)
-    rebound = {
-        name for statement in before for name, node in bindings(statement) if outline.start(node) < start
-    }
-    require(
-        all(read in own and read.value not in rebound for read in free_reads(weight)), "it is set in between"
-    )
+    for read in free_reads(weight):
+        writes = map(outline.start, outline.writes(read.value, outline.scope(user)))
+        is_rebound = any(outline.start(anchor) <= write < start for write in writes)
+        require(read in own and not is_rebound, "the weight is set in between")
 
 
-def _require_unread(outline: Outline, cell: cst.BaseExpression, branch: cst.If) -> None:
+def _require_unread(outline: Outline, cell: Expression, branch: cst.If) -> None:
     """Without `branch` nothing fills the container, so nothing else may look into it."""
     reads = _reads_by_last_name(outline).get(_last_name(_holder(cell)), ())
     require(all(branch in outline.parents(read) for read in reads), "the container is used elsewhere")
@@ -247,13 +222,13 @@ def _reads_by_last_name(outline: Outline) -> dict[str, list[cst.CSTNode]]:
     return by_name((_last_name(node), node) for node in nodes if node not in stores)
 
 
-def _declare_slots(file: FileDraft, cell: cst.BaseExpression, anchor: Statement) -> str:
+def _declare_slots(file: FileDraft, cell: Expression, anchor: Statement) -> str:
     """The name of a new dict of variables, which lasts as long as the state did."""
     outline, holder = file.outline, _holder(cell)
     wanted = f"{_last_name(holder) or 'state'}_slots"
     scope = outline.scope(anchor)
     root = next((read.value for read in free_reads(holder)), "")
-    made = outline.bindings_in(scope).get(root, [])
+    made = outline.writes(root, scope)
     if isinstance(scope, cst.FunctionDef) and not (made and all(isinstance(node, cst.Name) for node in made)):
         require(isinstance(holder, cst.Name), "an object's state does not belong in a module's dict")
         return declare_cache(file, scope, wanted)

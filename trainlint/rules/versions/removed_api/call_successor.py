@@ -6,7 +6,7 @@ import libcst as cst
 
 from trainlint.autofix.errors import expect, require
 from trainlint.autofix.nodes.arguments import keyword_argument, without_argument
-from trainlint.autofix.nodes.walking import walk
+from trainlint.autofix.nodes.walking import contains
 from trainlint.autofix.planning import Codemod, Draft
 from trainlint.findings import Place
 
@@ -33,9 +33,7 @@ class CallSuccessor(Codemod):
         )
         for index, argument in reversed(list(enumerate(call.args))):
             if argument.keyword and argument.keyword.value in self.dropped:
-                require(
-                    not any(isinstance(node, cst.NamedExpr) for node in walk(argument)), "it binds a name"
-                )
+                require(not contains(argument, cst.NamedExpr), "the argument binds a name")
                 successor = without_argument(successor, index)
         return successor
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import libcst as cst
 
 from trainlint.autofix.drafts.file import FileDraft
-from trainlint.autofix.errors import Unfixable, expect, require
-from trainlint.autofix.nodes.arguments import positional_arguments, without_argument
+from trainlint.autofix.errors import expect, require
+from trainlint.autofix.nodes.arguments import find_argument, without_argument
 from trainlint.autofix.nodes.templates import expression_from, lines_from
-from trainlint.autofix.nodes.variables import bound_names, free_reads
+from trainlint.autofix.nodes.variables import assigned_name, bound_names, free_reads, read_names
 from trainlint.autofix.nodes.walking import Comprehension, Line, Literal, Statement, comments_in, walk
 from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Feed, Run, Setting
 from trainlint.rules.rebuilding.shared.codemods.slicing import Piece, Slice
@@ -44,6 +44,22 @@ class Adapter:
         self._file.replace(piece, expression_from(target))
         return [*self._making[piece], *lines]
 
+    def setting_rate(self, rate: Setting, piece: Piece, target: str, at: Statement) -> list[Line]:
+        """The statement that gives this iteration's `rate` to the optimizer that `piece` makes."""
+        file, is_annotated = self._file, isinstance(piece, cst.AnnAssign)
+        name = target or (next(iter(bound_names(piece)), None) if is_annotated else assigned_name(piece))
+        optimizer = expression_from(expect(name, str, "the optimizer has no single name"))
+        value, group = file.copy(self._outline.expression(rate.span)), cst.Name(file.fresh_name("group"))
+        return file.lines(rate.template, [optimizer, value, group], at=at)
+
+    def leave_out_rate(self, rate: Setting) -> None:
+        """Make the optimizer without the `rate` that each iteration sets."""
+        written = self._outline.expression(rate.span)
+        argument = expect(self._file.tree.parent(written), cst.Arg, "the rate is part of something else")
+        require(rate.has_default and argument.keyword, "the optimizer needs a rate before the loop has one")
+        call = cst.ensure_type(self._outline.parent(written), cst.Call)
+        self._file.update(call, lambda current: without_argument(current, call.args.index(argument)))
+
     def feed_runs(self) -> None:
         """A run may hold a piece, so call this after the pieces have been taken."""
         for run, entries in self._entries.items():
@@ -52,8 +68,8 @@ class Adapter:
     def initialising(self, run: Run, lines: list[Line], anchor: Statement, scope: cst.CSTNode) -> list[Line]:
         """`lines`, and then a run of the initializers of the variables that they add, and of no others."""
         file, outline = self._file, self._outline
-        variables = self.graph_name("global_variables", anchor)
-        initializer = self.graph_name("variables_initializer", anchor)
+        variables = self._graph_name("global_variables", anchor)
+        initializer = self._graph_name("variables_initializer", anchor)
         old, variable = file.fresh_name("old_variables"), file.fresh_name("variable")
         op = f"{initializer}([{variable} for {variable} in {variables}() if {variable} not in {old}])"
         running = lines_from(f"{op}.run()")
@@ -61,18 +77,14 @@ class Adapter:
             root = session = outline.expression(run.session)
             while isinstance(root, cst.Attribute):
                 root = root.value
-            writes = outline.bindings_in(scope).get(
-                expect(root, cst.Name, "the session is looked up").value, ()
-            )
-            is_set_later = any(outline.start(write) > outline.start(anchor) for write in writes)
-            is_rebound = (
-                isinstance(session, cst.Attribute) and f".{session.attr.value}" in self._codemod.rebound
-            )
-            require(not is_set_later and not is_rebound, "the session is not open yet")
+            writes = outline.writes(expect(root, cst.Name, "the session is looked up").value, scope)
+            is_open = all(outline.start(write) <= outline.start(anchor) for write in writes)
+            attribute = session.attr.value if isinstance(session, cst.Attribute) else ""
+            require(is_open and f".{attribute}" not in self._codemod.rebound, "the session is not open yet")
             running = lines_from(f"{{0}}.run({op})", file.copy(session))
         return [*file.lines(f"{old} = {{builtins.set}}({variables}())", at=anchor), *lines, *running]
 
-    def graph_name(self, name: str, at: cst.CSTNode) -> str:
+    def _graph_name(self, name: str, at: cst.CSTNode) -> str:
         """The file's spelling of `name` in the graph API."""
         return self._file.spell(f"{self._codemod.tensorflow}.{name}", at=at)
 
@@ -82,7 +94,7 @@ class Adapter:
         repeats = any(isinstance(outer, _REPEATING) for outer in (*outline.between(node, piece), piece))
         require(not repeats or _is_outer_name(node, piece), "it may be evaluated often, or not at all")
         name = file.fresh_name(f"{feed.name.strip('_')}_input")
-        making = f"{name} = {self.graph_name('placeholder', node)}({{0}})"
+        making = f"{name} = {self._graph_name('placeholder', node)}({{0}})"
         self.placeholders.append(name)
         self._making[piece] += lines_from(making, self._dtype(feed, piece))
         value = self._value_at_runs(feed, node, piece)
@@ -93,11 +105,9 @@ class Adapter:
 
     def _dtype(self, feed: Feed, piece: Piece) -> cst.BaseExpression:
         if isinstance(feed.dtype, str):
-            return expression_from(self.graph_name(feed.dtype, piece))
+            return expression_from(self._graph_name(feed.dtype, piece))
         tensor = self._outline.expression(feed.dtype)
-        require(
-            all(_is_outer_name(read, piece) for read in free_reads(tensor)), "the tensor does not exist yet"
-        )
+        require(all(_is_outer_name(read, piece) for read in free_reads(tensor)), "the tensor is made later")
         return expression_from("{0}.dtype.base_dtype", self._file.copy(tensor))
 
     def _value_at_runs(self, feed: Feed, node: cst.BaseExpression, piece: Piece) -> cst.BaseExpression:
@@ -110,7 +120,7 @@ class Adapter:
         require(len(reached) == len(feed.runs), "it is also run where the value is not at hand")
         rebound = bound_names(*rest[: max(reached, default=0) + 1])
         is_arithmetic = all(isinstance(inner, _ARITHMETIC) for inner in walk(node))
-        if reached == [0] or (is_arithmetic and rebound.isdisjoint(read.value for read in free_reads(node))):
+        if reached == [0] or (is_arithmetic and rebound.isdisjoint(read_names(node))):
             return file.copy(node)
         name = file.fresh_name(f"{feed.name.strip('_')}_value")
         file.insert(lines_from(f"{name} = {{0}}", file.copy(node)), statement)
@@ -118,46 +128,14 @@ class Adapter:
 
     def _feed(self, run: Run, entries: list[cst.BaseDictElement]) -> None:
         file, call = self._file, self._outline.call(run.span)
-        given = positional_arguments(call)[run.feed_position : run.feed_position + 1]
-        given += [
-            argument for argument in call.args if argument.keyword and argument.keyword.value == "feed_dict"
-        ]
-        require(not any(argument.star for argument in given), "`*` may pass the feeds")
-        match [argument.value for argument in given]:
-            case [cst.Dict(elements=[_, *_]) as display]:
+        given = find_argument(call, "feed_dict", run.feed_position)
+        match given and given.value:
+            case cst.Dict(elements=[_, *_]) as display:
                 file.update(display, lambda current: _extended(current, entries))
-            case [] | [cst.Dict() | cst.Name(value="None")]:
+            case None | cst.Dict() | cst.Name("None"):
                 file.set_keyword(call, "feed_dict", cst.Dict(entries), run.feed_position)
-            case [other]:
+            case cst.BaseExpression() as other:
                 file.replace(other, _extended(_dict_from("{**{0}}", file.copy(other)), entries))
-
-
-def rate_lines(file: FileDraft, rate: Setting, optimizer: str, at: Statement) -> list[Line]:
-    """The statement that gives the reused `optimizer` the learning rate of this iteration."""
-    value = file.copy(file.outline.expression(rate.span))
-    return file.lines(
-        rate.template, [expression_from(optimizer), value, cst.Name(file.fresh_name("group"))], at=at
-    )
-
-
-def leave_out_rate(file: FileDraft, rate: Setting) -> None:
-    """Make the optimizer without the `rate` that each iteration sets."""
-    written = file.outline.expression(rate.span)
-    argument, call = file.tree.parent(written), file.outline.parent(written)
-    if not (
-        rate.has_default and isinstance(argument, cst.Arg) and argument.keyword and isinstance(call, cst.Call)
-    ):
-        raise Unfixable("the optimizer needs a learning rate before the loop has one")
-    file.update(call, lambda current: without_argument(current, call.args.index(argument)))
-
-
-def assigned_name(piece: Piece) -> str:
-    match piece:
-        case cst.Assign(targets=[cst.AssignTarget(target=cst.Name(value=name))]):
-            return name
-        case cst.AnnAssign(target=cst.Name(value=name)):
-            return name
-    raise Unfixable("it has no single name")
 
 
 def _is_outer_name(node: cst.BaseExpression, piece: Piece) -> bool:

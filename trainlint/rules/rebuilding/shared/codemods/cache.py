@@ -11,16 +11,11 @@ from trainlint.autofix.errors import Unfixable, expect, require
 from trainlint.autofix.nodes.brackets import bare
 from trainlint.autofix.nodes.outline import Outline
 from trainlint.autofix.nodes.templates import expression_from, lines_from
-from trainlint.autofix.nodes.variables import bindings, bound_names, free_reads, mutations
-from trainlint.autofix.nodes.walking import Line, Statement, indented, index_of, is_constant, shape, walk
+from trainlint.autofix.nodes.variables import assigned_name, bindings, bound_names, mutations, read_names
+from trainlint.autofix.nodes.walking import Line, Statement, contains, indented, is_constant_item, shape
 from trainlint.autofix.planning import Draft
 from trainlint.findings import Span
-from trainlint.rules.rebuilding.shared.codemods.adapting import (
-    Adapter,
-    assigned_name,
-    leave_out_rate,
-    rate_lines,
-)
+from trainlint.rules.rebuilding.shared.codemods.adapting import Adapter
 from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, KeyPart, Run
 from trainlint.rules.rebuilding.shared.codemods.slicing import Piece, Slice
 
@@ -62,14 +57,20 @@ class Cache(BuildOnce):
         storage = self._storage(file, region, sliced, first, outputs[-1])
 
         # A single result goes straight into the storage, with no name of its own.
-        match pieces, outputs:
-            case [cst.Assign(targets=[cst.AssignTarget(target=cst.Name())], value=value)], [_]:
-                pieces[0] = value
+        if len(pieces) == len(outputs) == 1 and assigned_name(pieces[0]):
+            pieces[0] = cst.ensure_type(pieces[0], cst.Assign).value
         is_direct = len(outputs) == 1 and isinstance(pieces[-1], cst.BaseExpression)
         if is_direct:
             targets[pieces[-1]] = storage.place
 
-        after = self._rate_setting(file, sliced, targets, first)
+        after = []
+        if self.rate:
+            rate = outline.expression(self.rate.span)
+            require(bound_names(*pieces).isdisjoint(read_names(rate)), "the rate is worked out in between")
+            maker = sliced.piece_at(rate)
+            after = adapter.setting_rate(self.rate, maker, targets.get(maker, ""), first)
+            if contains(rate, cst.Call):
+                adapter.leave_out_rate(self.rate)  # so that the call is not made twice
         building = [line for piece in pieces for line in adapter.take(piece, targets.get(piece, ""))]
         adapter.feed_runs()
         if self.slots_run:
@@ -77,9 +78,8 @@ class Cache(BuildOnce):
         if not is_direct:
             building += lines_from(f"{storage.place} = {', '.join(outputs)}")
             after = [*lines_from(f"{', '.join(outputs)} = {storage.place}"), *after]
-        file.insert(
-            [*storage.lead, cst.If(expression_from(storage.is_missing), indented(building)), *after], first
-        )
+        once = cst.If(expression_from(storage.is_missing), indented(building))
+        file.insert([*storage.lead, once, *after], first)
 
     def _region(self, outline: Outline) -> Statement:
         """The loop or function whose iterations or calls share the result."""
@@ -105,21 +105,6 @@ class Cache(BuildOnce):
         except Unfixable:
             return given(usable)
 
-    def _rate_setting(
-        self, file: FileDraft, sliced: Slice, targets: dict[Piece, str], at: Statement
-    ) -> list[Line]:
-        """The statement that sets the learning rate on each call, if the rate changes."""
-        if self.rate is None:
-            return []
-        rate = file.outline.expression(self.rate.span)
-        piece = sliced.piece_at(rate)
-        setting = rate_lines(file, self.rate, targets.get(piece) or assigned_name(piece), at)
-        reads = (read.value for read in free_reads(rate))
-        require(bound_names(*sliced.pieces).isdisjoint(reads), "the rate is worked out in between")
-        if any(isinstance(node, cst.Call) for node in walk(rate)):
-            leave_out_rate(file, self.rate)  # so that the call is not made twice
-        return setting
-
     def _storage(
         self, file: FileDraft, region: Statement, sliced: Slice, at: Statement, output: str
     ) -> _Storage:
@@ -131,9 +116,8 @@ class Cache(BuildOnce):
         if owner and {read.value for read in reads} == {owner} and takes_attributes(outline, region):
             return _attribute_storage(file, owner, wanted, region, at)
         require(self.tensorflow, "an optimizer belongs to an object, and not in a dict")
-        parts = list(
-            {shape(part): part for part in (self._key_part(file, read, at) for read in reads)}.values()
-        )
+        repeated = [self._key_part(file, read, at) for read in reads]
+        parts = list({shape(part): part for part in repeated}.values())
         if not self.loop:
             require(outline.function(region), "a module's dict of ops would outlive their graph")
             parts.insert(0, file.expression(f"{{{self.tensorflow}.get_default_graph}}()", at=at))
@@ -146,9 +130,8 @@ class Cache(BuildOnce):
                 key = name
             case _:
                 key = file.fresh_name("key")
-                lead = lines_from(
-                    f"{key} = " + ", ".join(f"{{{index}}}" for index in range(len(parts))), *parts
-                )
+                fields = ", ".join(f"{{{index}}}" for index in range(len(parts)))
+                lead = lines_from(f"{key} = {fields}", *parts)
         return _Storage(lead, f"{key} not in {store}", f"{store}[{key}]")
 
     def _key_part(self, file: FileDraft, read: cst.Name, at: Statement) -> cst.BaseExpression:
@@ -158,9 +141,7 @@ class Cache(BuildOnce):
             case "items":
                 return file.expression("{builtins.tuple}({0})", [cst.Name(read.value)], at=at)
             case "text":
-                return file.expression(
-                    "{builtins.repr}({0})", [bare(_setting_read(file.outline, read))], at=at
-                )
+                return file.expression("{builtins.repr}({0})", [_setting_read(file.outline, read)], at=at)
         raise Unfixable("it reads something that cannot be a key")
 
 
@@ -193,7 +174,7 @@ def _setting_read(outline: Outline, read: cst.Name) -> cst.BaseExpression:
     node: cst.BaseExpression = read
     while isinstance(parent := outline.parent(node), cst.Attribute | cst.Subscript):
         is_called = isinstance(outline.tree.parent(parent), cst.Call)
-        if is_called or (isinstance(parent, cst.Subscript) and not is_constant(index_of(parent))):
+        if is_called or (isinstance(parent, cst.Subscript) and not is_constant_item(parent)):
             break
         node = parent
-    return node
+    return bare(node)

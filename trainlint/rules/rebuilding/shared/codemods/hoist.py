@@ -1,23 +1,18 @@
 """Move what a loop keeps building to before the loop."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import libcst as cst
 
-from trainlint.autofix.drafts.file import FileDraft
 from trainlint.autofix.errors import require
 from trainlint.autofix.nodes.outline import Outline
 from trainlint.autofix.nodes.variables import bound_names
-from trainlint.autofix.nodes.walking import Line, Statement, walk
+from trainlint.autofix.nodes.walking import Line, Statement, contains
 from trainlint.autofix.planning import Draft
 from trainlint.findings import Span
-from trainlint.rules.rebuilding.shared.codemods.adapting import (
-    Adapter,
-    assigned_name,
-    leave_out_rate,
-    rate_lines,
-)
-from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Run, Setting
+from trainlint.rules.rebuilding.shared.codemods.adapting import Adapter
+from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Run
 from trainlint.rules.rebuilding.shared.codemods.slicing import Piece, Slice
 
 
@@ -36,16 +31,10 @@ class Hoist(BuildOnce):
         file = draft.file(self.built[0])
         outline = file.outline
         loop = outline.statement(self.loop)
-        require(
-            isinstance(loop, cst.While) or (isinstance(loop, cst.For) and not loop.asynchronous), "not a loop"
-        )
-        sliced = Slice(
-            outline,
-            self,
-            loop,
-            lambda read: self._is_first_value(outline, read),
-            may_be_rebound=self.starts_state,
-        )
+        is_async = getattr(loop, "asynchronous", None)
+        require(isinstance(loop, cst.For | cst.While) and not is_async, "not a plain loop")
+        is_given = partial(self._is_first_value, outline)
+        sliced = Slice(outline, self, loop, is_given, may_be_rebound=self.starts_state)
         for piece in sliced.pieces:
             self._require_movable(outline, piece, loop)
 
@@ -54,7 +43,10 @@ class Hoist(BuildOnce):
         for piece in sliced.pieces:
             name = file.fresh_name(self.name) if isinstance(piece, cst.BaseExpression) else ""
             if self.rate and sliced.piece_at(outline.expression(self.rate.span)) is piece:
-                _set_rate_in_loop(file, self.rate, name or assigned_name(piece), outline.statement(piece))
+                statement = outline.statement(piece)
+                file.insert(adapter.setting_rate(self.rate, piece, name, statement), statement)
+                if not (self.rate.has_default and self.rate.is_bound_before):
+                    adapter.leave_out_rate(self.rate)
             lines += adapter.take(piece, name)
         adapter.feed_runs()
 
@@ -67,24 +59,18 @@ class Hoist(BuildOnce):
         """A closure may read `name` before the loop sets it, and so may the code after a skipped loop."""
         loop = outline.statement(self.loop)
         scope, start = outline.scope(loop), outline.start(loop)
-        writes = outline.bindings_in(scope).get(name, ())
-        if not (self.tensorflow and any(outline.start(write) < start for write in writes)):
+        if not (self.tensorflow and any(outline.start(node) < start for node in outline.writes(name, scope))):
             return False
-        inside = set(outline.reads_in(loop).get(name, ()))
         return any(
             outline.scope(read) is not scope or (self.may_be_skipped and outline.start(read) > start)
-            for read in outline.reads_in(scope).get(name, ())
-            if read not in inside
+            for read in set(outline.reads(name, scope)).difference(outline.reads(name, loop))
         )
 
     def _require_movable(self, outline: Outline, piece: Piece, loop: Statement) -> None:
         for outer in outline.between(piece, loop):
             require(not isinstance(outer, cst.With | cst.Match), "the block may decide how ops are built")
-            if getattr(outer, "handlers", None):
-                require(
-                    any(outline.statement(span) is outer for span in self.passable),
-                    "a handler may be there for when it fails",
-                )
+            is_passable = any(outline.statement(span) is outer for span in self.passable)
+            require(is_passable or not getattr(outer, "handlers", None), "a handler may be there for it")
         require(not self.starts_state or isinstance(piece, Statement), "the state has no name to carry it")
         parent = outline.parent(piece)
         if isinstance(parent, cst.Assign) and not self.tensorflow:
@@ -96,7 +82,7 @@ class Hoist(BuildOnce):
         call = outline.expression(self.built[0].span)
         if not (self.starts_state and isinstance(call, cst.Call)):
             return False
-        writes = outline.bindings_in(outline.statement(self.loop)).get(read.value, ())
+        writes = outline.writes(read.value, outline.statement(self.loop))
         is_argument = any(argument.value is read and argument.star != "*" for argument in call.args)
         return is_argument and all(outline.start(write)[0] > outline.start(read)[0] for write in writes)
 
@@ -108,13 +94,7 @@ class Hoist(BuildOnce):
             return None
         needed = {read.value for read in sliced.inputs()}.union(sliced.outputs())
         for between in block[outline.position(statement) + 1 : outline.position(loop)]:
-            acts = any(isinstance(node, cst.Call | cst.Attribute | cst.Subscript) for node in walk(between))
+            acts = contains(between, cst.Call, cst.Attribute, cst.Subscript)
             if acts or not isinstance(between, cst.Assign) or bound_names(between) & needed:
                 return None
         return statement
-
-
-def _set_rate_in_loop(file: FileDraft, rate: Setting, optimizer: str, statement: Statement) -> None:
-    file.insert(rate_lines(file, rate, optimizer, statement), statement)
-    if not (rate.has_default and rate.is_bound_before):
-        leave_out_rate(file, rate)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from trainlint.autofix.errors import Unfixable, require
+from trainlint.autofix.errors import require
 from trainlint.autofix.nodes.outline import Outline
+from trainlint.autofix.nodes.variables import assigned_name
 from trainlint.autofix.nodes.walking import Statement, comments_in
 from trainlint.autofix.planning import Codemod, Draft
 from trainlint.findings import Place, Span
@@ -34,13 +35,10 @@ class LoadVariable(Codemod):
 
 def _naming(outline: Outline, assignment: cst.Call, run: cst.Call) -> Statement:
     """The statement right before `run` that names `assignment` for that run alone."""
-    match naming := outline.statement(assignment):
-        case cst.Assign(targets=[cst.AssignTarget(target=cst.Name(value=name))]) if (
-            naming.value is assignment
-        ):
-            following = outline.block(naming)[outline.position(naming) + 1 :][:1]
-            require(outline.statement(run) in following, "something may change in between")
-            reads = outline.reads_in(outline.scope(run)).get(name, [])
-            require(len(reads) == 1 and run in outline.parents(reads[0]), "the assignment is used elsewhere")
-            return naming
-    raise Unfixable("the assignment has no name of its own")
+    naming = outline.statement(assignment)
+    require(outline.parent(assignment) is naming, "the assignment is part of something else")
+    following = outline.block(naming)[outline.position(naming) + 1 :][:1]
+    require(outline.statement(run) in following, "something may change in between")
+    reads = outline.reads(assigned_name(naming) or "", outline.scope(run))
+    require(len(reads) == 1 and run in outline.parents(reads[0]), "the assignment is used elsewhere")
+    return naming

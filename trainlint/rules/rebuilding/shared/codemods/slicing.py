@@ -9,14 +9,7 @@ import libcst as cst
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.nodes.outline import Outline
 from trainlint.autofix.nodes.variables import bindings, by_name, free_reads, mutations, targets
-from trainlint.autofix.nodes.walking import (
-    Comprehension,
-    Statement,
-    index_of,
-    is_constant,
-    statements_in,
-    walk,
-)
+from trainlint.autofix.nodes.walking import Comprehension, Statement, is_constant_item, statements_in, walk
 from trainlint.findings import Span
 from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce
 
@@ -94,7 +87,7 @@ class Slice:
         return (read for read in free_reads(piece) if read not in self._replaced)
 
     def _reads_of(self, name: str) -> list[cst.CSTNode]:
-        return self._outline.reads_in(self._region).get(name, [])
+        return self._outline.reads(name, self._region)
 
     def _is_within_piece(self, node: cst.CSTNode) -> bool:
         return not self._pieces.isdisjoint(self._outline.tree.parents(node))
@@ -107,7 +100,7 @@ class Slice:
                 break
             if isinstance(parent, cst.ListComp | cst.DictComp):
                 only_builds = self._is_inert(parent)
-            elif isinstance(parent, cst.Subscript) and is_constant(index_of(parent)):
+            elif isinstance(parent, cst.Subscript) and is_constant_item(parent):
                 only_builds = parent.value is whole and self._is_inert(parent)
             elif isinstance(parent, cst.List | cst.Tuple):
                 items = [item.value if isinstance(item, cst.Element) else item for item in parent.elements]
@@ -123,10 +116,8 @@ class Slice:
             return
         statement = self._outline.statement(node)
         require(self._is_inert(node), "it does more than build")
-        is_conditional = any(
-            isinstance(outer, _CONDITIONAL) for outer in self._outline.between(node, statement)
-        )
-        require(not is_conditional, "it is not always evaluated")
+        around = self._outline.between(node, statement)
+        require(not any(isinstance(outer, _CONDITIONAL) for outer in around), "it is not always evaluated")
         require(not isinstance(statement, cst.While), "the test of a loop has no place before it")
         self._include(statement if isinstance(statement, cst.Expr) and statement.value is node else node)
 
@@ -177,9 +168,8 @@ class Slice:
         are_together = all(self._outline.block(other) is block for other in statements)
         require(are_together and all(map(self._is_inert, statements)), "it is made in several steps")
         if not _fills_cache(first):
-            is_fresh = isinstance(first, cst.Assign | cst.AnnAssign) or (
-                isinstance(first, cst.For | cst.If) and len(statements) == 1
-            )
+            is_lone_block = isinstance(first, cst.For | cst.If) and len(statements) == 1
+            is_fresh = is_lone_block or isinstance(first, cst.Assign | cst.AnnAssign)
             only_overwrites = name not in self._bound and all(map(self._is_item_store, writers))
             starts_anew = isinstance(writers[0], cst.Name) or only_overwrites
             require(is_fresh and starts_anew, "it goes on from an earlier iteration")
@@ -195,21 +185,18 @@ class Slice:
         outline, region, first, last = self._outline, self._region, statements[0], statements[-1]
         later = set(outline.block(last)[outline.position(last) + 1 :])
         scope = outline.scope(first)
-        is_only_meaning = scope is region or all(
-            region in outline.tree.parents(node) for node in outline.bindings_in(scope).get(name, ())
-        )
+        writes = outline.writes(name, scope)
+        is_only_meaning = scope is region or all(region in outline.tree.parents(node) for node in writes)
         require(is_only_meaning or outline.parent(first) is region, "it has another value on other paths")
         require(not self._codemod.shows_earlier_value(outline, name), "other code gets what it held before")
         stores = {target for statement in statements for node in walk(statement) for target in targets(node)}
         for read in self._reads_of(name):
             around = outline.parents(read)
-            is_own = any(statement in around for statement in statements) and not (
-                first in around and isinstance(first, cst.Assign)
-            )
-            is_after = not later.isdisjoint(around) or (
-                is_only_meaning and outline.start(read) > outline.start(last) and last not in around
-            )
-            require(around[0] in stores or is_own or is_after, "it is read before it is complete")
+            holder = next((statement for statement in statements if statement in around), None)
+            is_own = holder and not (holder is first and isinstance(first, cst.Assign))
+            is_below = is_only_meaning and outline.start(read) > outline.start(last) and holder is not last
+            is_complete = is_own or is_below or not later.isdisjoint(around)
+            require(is_complete or around[0] in stores, "it is read before it is complete")
 
     def _statement_to_move(self, writer: cst.CSTNode, writers: list[cst.CSTNode]) -> Statement:
         """The statement of `writer`, or a loop or branch around it that only builds and so moves whole."""
@@ -225,9 +212,8 @@ class Slice:
     def _has_arm_with(self, branch: cst.If, writers: list[cst.CSTNode]) -> bool:
         """Whether one arm of `branch` holds all `writers`."""
         chains = [set(self._outline.tree.parents(writer)) for writer in writers]
-        return len(chains) == 1 or any(
-            all(arm in chain for chain in chains) for arm in (branch.body, branch.orelse)
-        )
+        arms = branch.body, branch.orelse
+        return len(chains) == 1 or any(all(arm in chain for chain in chains) for arm in arms)
 
     def _is_inert(self, piece: Piece) -> bool:
         """Whether `piece` only builds, so that running it less often changes nothing else."""
@@ -258,11 +244,8 @@ def _writers_in(region: Statement) -> dict[str, list[cst.CSTNode]]:
 
 def _fills_cache(statement: Statement) -> bool:
     """`if key not in cache: cache[key] = ...`, which does its work once wherever it stands."""
-    match statement:
-        case cst.If(
-            test=cst.Comparison(comparisons=[cst.ComparisonTarget(operator=cst.NotIn())]), orelse=None
-        ):
-            match statements_in(statement.body):
-                case [cst.Assign(targets=[cst.AssignTarget(target=cst.Subscript())])]:
-                    return True
+    if isinstance(statement, cst.If) and not statement.orelse:
+        match statement.test, statements_in(statement.body):
+            case cst.Comparison(comparisons=[test]), [cst.Assign(targets=[store])]:
+                return isinstance(test.operator, cst.NotIn) and isinstance(store.target, cst.Subscript)
     return False
