@@ -333,6 +333,15 @@ def test_a_variable_of_a_comprehension_hides_an_import():
     assert script.fixed(codemod) == "import pkg as p\nimport pkg\ny = [pkg.make for p in q]\n"
 
 
+@pytest.mark.parametrize(
+    "odd", ["(size): int = 1\n", "\\\nz\n", "class A(metaclass=M, *bases): z\n", "\fz\n"]
+)
+def test_code_that_libcst_cannot_hold_is_not_reprinted_and_its_neighbours_are_fixed(odd):
+    script = Script(f"{odd}go()\n")
+    codemod = WrapInScope(place=script.place("go"), template="g", **SAFE)
+    assert script.fixed(codemod) == f"{odd}with g:\n    go()\n"
+
+
 def test_deep_code_is_fixed():
     deep = "f(" + " + ".join(["a"] * 1500) + ")"
 

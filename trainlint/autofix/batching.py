@@ -17,7 +17,7 @@ Rearrangement = tuple[str, str]  # the code of a rule, and a file in which its f
 
 @dataclass
 class _Footprint:
-    """The rows of one file that fixes have to do with, each as a bit of a number."""
+    """The rows of one file that fixes edit or rely on. Each field is a bit set, with a bit for each row."""
 
     edited: int = 0
     rearranged: int = 0  # from the first to the last row of a fix that adds, moves or removes lines
@@ -45,8 +45,8 @@ def independent_fixes(
 ) -> Batch:
     """Fixes that cannot affect each other, in order. The others are planned anew after this round.
 
-    One that adds a statement may also mend findings far from it. So a rule gets one such fix in each file,
-    until that has been seen to be `self_contained`.
+    A fix that adds a statement may also mend findings far from it. So a rule gets one such fix in each file,
+    until the rule and file are in `self_contained`. `contents` reads a file as it is now.
     """
     batch: Batch = {}
     numbering = Numbering(lambda path: read_source(path, contents(path)).text)
@@ -54,7 +54,7 @@ def independent_fixes(
     waiting: dict[str, _Footprint] = defaultdict(_Footprint)  # these keep their turn before later fixes
     on_trial: set[Rearrangement] = set()
     for group in _groups(findings, self_contained):
-        trials = {each for each in rearrangements(group[0][0]) if each not in self_contained}
+        trials = rearrangements(group[0][0]).difference(self_contained)
         is_first = on_trial.isdisjoint(trials)
         on_trial |= trials
         footprints: dict[str, _Footprint] = defaultdict(_Footprint)
@@ -71,14 +71,14 @@ def independent_fixes(
 
 
 def _groups(findings: Iterable[Finding], self_contained: Collection[Rearrangement]) -> Iterator[_Group]:
-    """Each distinct fix alone, but for a run of fixes that take separate lines to one spot."""
+    """Each distinct fix alone, except that neighbouring fixes which move lines to one spot form a group."""
     group: _Group = []
     seen: set[tuple[Edit, ...]] = set()
     for finding in findings:
         if (fix := finding.fix) is None or fix.edits in seen:
             continue
         seen.add(fix.edits)
-        is_tried = all(each in self_contained for each in rearrangements(finding))
+        is_tried = not rearrangements(finding).difference(self_contained)
         if group and not (is_tried and group[-1][0].code == finding.code and _follows(group[-1][1], fix)):
             yield group
             group = []
@@ -89,18 +89,18 @@ def _groups(findings: Iterable[Finding], self_contained: Collection[Rearrangemen
 
 def _follows(earlier: Fix, later: Fix) -> bool:
     """Whether both insert at one spot, and all else that `later` edits is below what `earlier` does."""
-    (spot, *upper), (same_spot, *lower) = ([each.place for each in fix.edits] for fix in (earlier, later))
+    (spot, *upper), (same_spot, *lower) = ([edit.place for edit in fix.edits] for fix in (earlier, later))
     return (
         spot == same_spot
         and spot.span[:2] == spot.span[2:]
-        and all(each.path == spot.path for each in (*upper, *lower))
+        and all(place.path == spot.path for place in (*upper, *lower))
         and bool(upper and lower)
         and upper[-1].span[2] < lower[0].span[0] + (upper[-1].span[3] == 0)
     )
 
 
 def edits_by_file(batch: Batch) -> dict[str, list[Edit]]:
-    """Those of each file are in order."""
+    """The edits of `batch`, in order within each file."""
     edits = defaultdict(list)
     for edit in sorted((edit for own in batch.values() for edit in own), key=lambda edit: edit.place):
         edits[edit.place.path].append(edit)
@@ -125,10 +125,10 @@ def _footprints(finding: Finding, fix: Fix) -> dict[str, _Footprint]:
     if _rearranges(fix):
         if (own := footprints[finding.place.path]).edited:
             own.edited |= _rows(finding.place)
-        for each in footprints.values():
-            lowest_bit = each.edited & -each.edited
-            each.edited = each.rearranged = each.edited and (1 << each.edited.bit_length()) - lowest_bit
-            each.relied_on_to_rearrange = each.relied_on
+        for rows in footprints.values():
+            lowest_bit = rows.edited & -rows.edited
+            rows.edited = rows.rearranged = rows.edited and (1 << rows.edited.bit_length()) - lowest_bit
+            rows.relied_on_to_rearrange = rows.relied_on
     return footprints
 
 
@@ -137,9 +137,9 @@ def _rows(place: Place) -> int:
 
 
 def _meet(footprints: dict[str, _Footprint], others: dict[str, _Footprint]) -> bool:
-    return any(each.meets(others[path]) for path, each in footprints.items())
+    return any(footprint.meets(others[path]) for path, footprint in footprints.items())
 
 
 def _add(footprints: dict[str, _Footprint], others: dict[str, _Footprint]) -> None:
-    for path, each in footprints.items():
-        others[path].add(each)
+    for path, footprint in footprints.items():
+        others[path].add(footprint)

@@ -13,14 +13,14 @@ _Identity = tuple[str, str, str]
 
 
 def rules_that_mended_more(batch: Batch, before: Sequence[Finding], after: Sequence[Finding]) -> set[str]:
-    """The codes of which more findings have gone than had asked for the fixes of the batch."""
-    applied = {each.fix.edits for each in batch if each.fix}
-    expected = Counter(each.code for each in before if not (each.fix and each.fix.edits in applied))
-    return set(expected - Counter(each.code for each in after))
+    """The codes of the rules that lost more findings than `batch` set out to fix."""
+    applied = {finding.fix.edits for finding in batch if finding.fix}
+    expected = Counter(old.code for old in before if not (old.fix and old.fix.edits in applied))
+    return set(expected - Counter(new.code for new in after))
 
 
 def remaining(batch: Batch, before: Sequence[Finding], after: Sequence[Finding]) -> set[Finding] | None:
-    """The findings that their fixes have left in place, as far as can be told which. None if all have gone.
+    """The findings of `batch` that are known to have survived their fixes. None if all have gone.
 
     Such a fix would be applied again by every run.
     """
@@ -29,8 +29,8 @@ def remaining(batch: Batch, before: Sequence[Finding], after: Sequence[Finding])
     if not excess:
         return None
     rows: dict[_Identity, list[int]] = defaultdict(list)
-    for each in sorted(after, key=lambda each: each.place):
-        rows[_identity(each)].append(each.place.span[0])
+    for finding in sorted(after, key=lambda finding: finding.place):
+        rows[_identity(finding)].append(finding.place.span[0])
     moves = {path: _Moves(edits) for path, edits in edits_by_file(batch).items()}
     blamed: set[Finding] = set()
     suspects: dict[_Identity, list[Finding]] = defaultdict(list)
@@ -39,7 +39,7 @@ def remaining(batch: Batch, before: Sequence[Finding], after: Sequence[Finding])
         if excess.get(key, 0) >= fixed[key]:
             blamed.add(finding)
         elif key in excess:
-            spans = [finding.place.span, *(each.place.span for each in edits if each.place.path == path)]
+            spans = [finding.place.span, *(edit.place.span for edit in edits if edit.place.path == path)]
             first, last = moves.get(path, _Moves([])).of(min(spans)[0], max(span[2] for span in spans))
             if bisect_left(rows[key], first) < bisect_right(rows[key], last):
                 suspects[key].append(finding)
@@ -55,7 +55,7 @@ class _Moves:
         self._added = list(accumulate(added, initial=0))
 
     def of(self, first: int, last: int) -> tuple[int, int]:
-        """For a stretch that holds each edit wholly or not at all."""
+        """The new rows for `first` to `last`, which hold each edit wholly or not at all."""
         rows, added = self._rows, self._added
         return first + added[bisect_left(rows, first)], last + added[bisect_right(rows, last)]
 

@@ -24,23 +24,22 @@ class Numbering:
         self._untried: dict[tuple[str, str], Iterator[str]] = {}
 
     def edits_of(self, fix: Fix) -> tuple[Edit, ...] | None:
-        """None if the fix has to be planned anew, because another brings in a name that it cannot give up."""
+        """The edits of `fix`, with its new names numbered. None if one is taken and cannot be renamed."""
         written = {(edit.place.path, word) for edit in fix.edits for word in _WORD.findall(edit.text)}
-        used = [each for each in fix.new_names if (each.path, each.name) in written]
-        clashes = [each for each in used if (each.path, each.name) in self._given]
+        used = [new for new in fix.new_names if (new.path, new.name) in written]
+        clashes = [new for new in used if (new.path, new.name) in self._given]
         # A word that a comment or a string has too cannot be told from the name in the text of an edit.
-        if any(each.stem is None or each.name in self._words(each.path) for each in clashes):
+        if any(new.stem is None or new.name in self._words(new.path) for new in clashes):
             return None
-        self._given.update((each.path, each.name) for each in used)
-        renamed = {(each.path, each.name): self._next_name(each) for each in clashes}
+        self._given.update((new.path, new.name) for new in used)
+        renamed = {(new.path, new.name): self._next_name(new) for new in clashes}
         return tuple(_renamed(edit, renamed) for edit in fix.edits) if renamed else fix.edits
 
     def _next_name(self, taken: NewName) -> str:
         path, stem = taken.path, taken.stem or taken.name
         untried = self._untried.setdefault((path, stem), numbered(stem))
-        name = next(
-            each for each in untried if (path, each) not in self._given and each not in self._words(path)
-        )
+        in_file = self._words(path)
+        name = next(name for name in untried if (path, name) not in self._given and name not in in_file)
         self._given.add((path, name))
         return name
 

@@ -11,7 +11,7 @@ from trainlint.findings import Finding, Fix
 from trainlint.sources import parse, read_source
 from trainlint.sources.rewriting import RewriteError, rewrite
 
-# A fix can uncover another finding, but no honest chain of them is longer than this.
+# A fix can uncover another finding, but a longer chain of them than this is a cycle.
 _ROUNDS_PER_FINDING = 10
 
 
@@ -68,9 +68,9 @@ def settle(
 
     for _ in range(_ROUNDS_PER_FINDING * len(state.analysis.findings) + 1):
         pending = [
-            each
-            for each in state.analysis.findings
-            if is_allowed(each.fix, targets, unsafe=unsafe) and each not in state.declined
+            finding
+            for finding in state.analysis.findings
+            if is_allowed(finding.fix, targets, unsafe=unsafe) and finding not in state.declined
         ]
         if not pending:
             return state

@@ -48,14 +48,14 @@ def is_used_by_broken_cell(workspace: Workspace, path: str) -> bool:
         return False
     rows = [problem.span[0] for problem in summary.problems]
     cells = workspace.read(path).cells
-    broken = (each for each in cells if any(each.first_row <= row <= each.end_row for row in rows))
+    broken = (cell for cell in cells if any(cell.first_row <= row <= cell.end_row for row in rows))
     words = {word for cell in broken for line in cell.lines for word in re.findall(r"\w+", line)}
     return not words.isdisjoint(bound_names(summary.body))
 
 
 def offers(workspace: Workspace, runs: Runs, reports: Sequence[Report]) -> dict[Place, Offer]:
-    """By the place at which the reports, all of one rule, are shown."""
-    codemods = {each.fix for each in reports if each.fix}  # one fix may mend many findings
+    """The fixes for `reports`, which are all of one rule, by the place at which each is shown."""
+    codemods = {report.fix for report in reports if report.fix}  # one fix may mend many findings
     fixes = {codemod: codemod.plan(workspace.read) for codemod in codemods}
     at_place: dict[Place, list[Fix | None]] = defaultdict(list)
     asking: dict[tuple[Edit, ...], list[Report]] = defaultdict(list)
@@ -74,11 +74,11 @@ def offers(workspace: Workspace, runs: Runs, reports: Sequence[Report]) -> dict[
 
 
 def _offer(runs: Runs, fix: Fix, asking: list[Report]) -> Offer | None:
-    codemods = [each.fix for each in asking if each.fix]
-    faults = [each.at for each in asking if isinstance(each.at, Node)]
-    suits_all = all(each.suits_every_run for each in codemods)
+    codemods = [report.fix for report in asking if report.fix]
+    faults = [report.at for report in asking if isinstance(report.at, Node)]
+    suits_all = all(codemod.suits_every_run for codemod in codemods)
     # A report on a place, and not on an event, holds whoever runs the code.
     reach = runs.reach(fix, faults, suits_every_run=suits_all) if faults else Reach()
-    alters = frozenset(name for each in codemods for name in each.alters)
-    readers = frozenset(each.file_reader for each in codemods if each.file_reader)
+    alters = frozenset(name for codemod in codemods for name in codemod.alters)
+    readers = frozenset(codemod.file_reader for codemod in codemods if codemod.file_reader)
     return Offer(fix, reach, alters, readers) if reach else None

@@ -33,7 +33,6 @@ class Tree:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.module, self._text, self.problems = parse_source(source)
-        self.is_whole = "\0" not in self._text  # if not, `module` lacks what `omissions` has left out
 
     def summarise(self) -> Summary:
         summary, self.nodes = lower(File(self.source), self.module, self.problems)
