@@ -54,7 +54,7 @@ def require_allowed(outline: Outline, lines: Sequence[Line], anchor: Statement) 
         require(new.isdisjoint(taken), "another cell defines the name")
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def _apps(outline: Outline) -> set[str | None]:
     return {
         get_full_name_for_node(statement.targets[0].target)

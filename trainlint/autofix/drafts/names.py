@@ -124,7 +124,7 @@ class FileNames:
         return any(outline.block(user) is block and outline.position(user) > position for user in users)
 
 
-names_of = lru_cache(maxsize=1)(FileNames)
+names_of = lru_cache(maxsize=4)(FileNames)
 
 
 def _spellings(alias: str, imported: str | None, names: Sequence[str]) -> list[str]:

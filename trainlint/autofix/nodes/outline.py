@@ -84,7 +84,7 @@ class Outline:
         return statement if isinstance(self.tree.parent(statement), cst.If) else outer
 
 
-outline_of = lru_cache(maxsize=1)(Outline)  # findings come file by file
+outline_of = lru_cache(maxsize=4)(Outline)  # findings come file by file
 
 
 def _reads_in(scope: cst.CSTNode) -> dict[str, list[cst.CSTNode]]:

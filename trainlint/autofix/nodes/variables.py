@@ -30,6 +30,8 @@ def bound_by(node: cst.CSTNode) -> Iterator[Binding]:
         yield node.evaluated_alias or node.evaluated_name.partition(".")[0], node
     elif isinstance(node, cst.ImportStar):
         yield "*", node
+    elif isinstance(node, cst.MatchMapping) and node.rest:
+        yield node.rest.value, node
     elif not isinstance(node, cst.AsName) and isinstance(name := getattr(node, "name", None), cst.Name):
         yield name.value, node
 

@@ -17,13 +17,14 @@ Literal = cst.BaseNumber | cst.SimpleString | cst.Ellipsis
 KEYWORD_CONSTANTS = frozenset({"True", "False", "None"})  # LibCST takes them for names
 
 _LAYOUT = re.compile(r"whitespace|lines|[lr](par|bracket|brace)$|comma|colon|equal|dot|header|footer|indent")
-_LABELS = frozenset({"attr", "keyword", "name", "module", "operator"})
+_LABELS = frozenset({"attr", "keyword", "name", "module", "operator", "rest"})
+_NAMING_A_TARGET = cst.AsName | cst.ExceptHandler | cst.ExceptStarHandler  # their `name` is no label
 
 
 def children(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
     """Without layout, operators, and names that are no variables, such as `b` and `c` in `a.b(c=1)`."""
     if not isinstance(node, cst.ImportAlias):
-        values = _values(node, with_labels=isinstance(node, cst.AsName))
+        values = _values(node, with_labels=isinstance(node, _NAMING_A_TARGET))
         yield from (value for value in values if isinstance(value, cst.CSTNode))
 
 

@@ -215,7 +215,7 @@ def _require_unread(outline: Outline, cell: Expression, branch: cst.If) -> None:
     require(all(branch in outline.parents(read) for read in reads), "the container is used elsewhere")
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def _reads_by_last_name(outline: Outline) -> dict[str, list[cst.CSTNode]]:
     nodes = list(walk(outline.module))
     stores = {target for node in nodes for target in targets(node)}
