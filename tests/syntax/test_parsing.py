@@ -17,6 +17,7 @@ from trainlint.syntax.trees import Tree
 REFUSED_BY_LIBCST = {
     "t-strings side by side": 'n = 1\nb = (t"a "\n     t"{n}")',
     "lone backslashes": "\\\nif a:\n    \\\nb = 1\n    \\\n\nc = 2",
+    "tabs and spaces": "if a:\n\tif b:\n                c = '''\n\t'''\n\td()",
     "bracketed target": "(é): int = 1",
     "bases after a keyword": "class A(metaclass=M, *bases): pass",
     "long text": "x = (\n" + '"é" # a piece\n' * 3_500 + ").split()",

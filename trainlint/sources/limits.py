@@ -9,4 +9,3 @@ MAX_NOTEBOOK_BYTES = 200 * MEGABYTE
 MAX_DEPTH = 2_000  # levels of the syntax tree; each term of a sum and each `elif` is one
 MAX_BRACKETS = 200  # Python's own limit
 MAX_CHAIN = 50_000  # tokens of one expression between commas
-MAX_LIBCST_CHAIN = 4_000  # the same, for text that goes through LibCST

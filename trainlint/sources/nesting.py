@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from itertools import accumulate
 
-from trainlint.sources.limits import MAX_BRACKETS, MAX_CHAIN, MAX_DEPTH, MAX_LIBCST_CHAIN
+from trainlint.sources.limits import MAX_BRACKETS, MAX_CHAIN, MAX_DEPTH
 from trainlint.sources.tokens import CLOSERS, OPENERS, OUTLINE, tokens
 
 # Python's parser bounds its own recursion, but builds a chain of these to any depth.
@@ -44,11 +44,6 @@ def too_deep_for_ast(text: str) -> int | None:
     if sum(map(text.count, _CHAINING)) <= MAX_CHAIN // 2:
         return None
     return _row_past(text, MAX_CHAIN)
-
-
-def too_deep_for_libcst(text: str) -> int | None:
-    """The row on which LibCST's parser, which has no bound of its own, might kill the process."""
-    return _row_past(text, MAX_LIBCST_CHAIN)
 
 
 def overflows_parser(text: str) -> bool:

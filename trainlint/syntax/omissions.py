@@ -6,12 +6,13 @@ What is left out is overwritten with null bytes, which no code may hold, so that
 import ast
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from trainlint.sources import Source
 from trainlint.sources.tokens import OUTLINE, token_start, tokens
 
-OMITTED = re.compile(r"\0+\n?")
-
+_OMITTED = re.compile(r"\0+\n?")
+_MARGIN = re.compile(r"[ \t\f]*")
 _MOST_PIECES = 2_000  # LibCST reads at most 3,000 literals side by side
 _LONE_BACKSLASHES = re.compile(r"((?:\\\n)*)[ \t]*((?:\\\n[ \t]*)*)")
 
@@ -28,9 +29,22 @@ def with_omissions(text: str, tree: ast.Module) -> str:
     return "".join(characters)
 
 
+def for_libcst(text: str) -> str:
+    """`text` without its omissions, and indented by spaces: LibCST refuses some mixtures with tabs."""
+    text = _OMITTED.sub("", text)
+    lines = (text[start:end] for start, end in pairwise([*_line_starts(text), len(text)]))
+    return "".join(
+        _MARGIN.sub(lambda margin: margin[0].rpartition("\f")[2].expandtabs(), line, 1) for line in lines
+    )
+
+
+def _line_starts(text: str) -> list[int]:
+    return [0, *(end for token, end in tokens(text, code=OUTLINE) if token == "\n")]
+
+
 def _lone_backslashes(text: str) -> Iterator[tuple[int, int]]:
     """Lines before a statement that hold nothing but a backslash."""
-    for start in (0, *(end for token, end in tokens(text, code=OUTLINE) if token == "\n")):
+    for start in _line_starts(text):
         if margin := _LONE_BACKSLASHES.match(text, start):
             yield from (margin.span(1), margin.span(2))
 

@@ -8,13 +8,14 @@ import gc
 import re
 import threading
 from contextlib import suppress
+from typing import NamedTuple
 
 import libcst as cst
 
 from trainlint.sources import Problem, Source, is_python, parse_text
 from trainlint.sources.nesting import has_memory, may_be_deep
 from trainlint.sources.parsing import problem_in
-from trainlint.syntax.omissions import OMITTED, with_omissions
+from trainlint.syntax.omissions import for_libcst, with_omissions
 
 # What Python may refuse although LibCST reads it.
 _DOUBTFUL = re.compile(
@@ -27,31 +28,39 @@ _BYTES_PER_MARK = 2_500  # a file of nothing but `x=1` lines takes 2,100
 _parsing = threading.Lock()
 
 
-def parse_source(source: Source) -> tuple[cst.Module, str, tuple[Problem, ...]]:
-    """The tree, the text that it stands for, and the problems. Broken cells are blank in that text."""
+class Reading(NamedTuple):
+    module: cst.Module
+    text: str  # what `module` stands for: broken cells are blank in it, and omissions are null bytes
+    is_whole: bool  # LibCST took the code as it is written
+
+
+def parse_source(source: Source) -> tuple[Reading, tuple[Problem, ...]]:
+    """The cells of a notebook are tried one by one, so that a mistake stays within its cell."""
     problems = list(source.problems)
     lines = [""] * len(source.lines)
-    parsed: dict[str, cst.Module] = {}
+    readings = []
     for first_row, part in source.parts() if is_python(source.path) else ():
         try:
-            text, parsed[text] = _read(part)
+            readings.append(reading := _read(part))
         except SyntaxError as error:
             problems.append(problem_in(part, first_row, error))
         else:
-            lines[first_row - 1 : first_row + text.count("\n")] = text.split("\n")
-    whole = "\n".join(lines)
-    return parsed.get(whole) or _parse(whole), whole, tuple(problems)
+            lines[first_row - 1 : first_row + part.count("\n")] = reading.text.split("\n")
+    if source.cells or not readings:
+        text, is_whole = "\n".join(lines), all(reading.is_whole for reading in readings)
+        reading = Reading(_parse(text if is_whole else for_libcst(text)), text, is_whole)
+    return reading, tuple(problems)
 
 
-def _read(text: str) -> tuple[str, cst.Module]:
+def _read(text: str) -> Reading:
     """Parse any Python 3 within the limits. All else raises SyntaxError, with a message for users."""
     if may_be_deep(text) or _DOUBTFUL.search(text):
         parse_text(text)
     with suppress(cst.ParserSyntaxError):
-        return text, _parse(text)
+        return Reading(_parse(text), text, is_whole=True)
     shortened = with_omissions(text, parse_text(text))
     try:
-        return shortened, _parse(shortened)
+        return Reading(_parse(for_libcst(shortened)), shortened, is_whole=False)
     except cst.ParserSyntaxError as error:
         parse_text(text, may_be_newer=False)  # it only looked like newer syntax
         raise SyntaxError(f"Syntax error: {error.message}", (None, error.raw_line, 1, None)) from None
@@ -69,7 +78,7 @@ def _parse(text: str) -> cst.Module:
         cst.CSTNode.__post_init__ = lambda self: None  # type: ignore[method-assign]
         gc.disable()
         try:
-            return cst.parse_module(OMITTED.sub("", text))
+            return cst.parse_module(text)
         finally:
             cst.CSTNode.__post_init__ = check  # type: ignore[method-assign]
             if was_collecting:

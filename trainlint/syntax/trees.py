@@ -32,7 +32,8 @@ class Tree:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.module, self._text, self.problems = parse_source(source)
+        reading, self.problems = parse_source(source)
+        self.module, self._text = reading.module, reading.text
 
     def summarise(self) -> Summary:
         summary, self.nodes = lower(File(self.source), self.module, self.problems)

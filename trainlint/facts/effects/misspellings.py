@@ -74,15 +74,15 @@ def misspellings(program: Program) -> Iterator[Misspelling]:
         misplaced, close = _candidates(code.name)
         if not (misplaced or close) or _is_own(write):
             continue
-        place = place_of(code.base, write)
         meant: Setting | Misplaced | None
         if meant := next((each for each in misplaced if _is_of_kind(program, owner, each.owner)), None):
-            before = rf"\b{re.escape(code_at(program, place))}\."  # other objects rightly have this name
+            written = code_at(program, place_of(code.base, write))
+            before = rf"\b{re.escape(written)}\."  # other objects rightly have this name
         else:
             meant = next((each for each, ratio in close if _fits(program, owner, each, ratio)), None)
             before = r"[.\"']"
         if meant and not _is_declared(program, owner, code.name) and not _is_read(program, write, before):
-            yield Misspelling(write, place, meant)
+            yield Misspelling(write, place_of(code.base, write), meant)
 
 
 @cache
