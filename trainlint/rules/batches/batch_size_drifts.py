@@ -39,10 +39,10 @@ Limits: A slice that always starts at the same row is taken for a prefix or an e
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report
-from trainlint.facts.batches.slices import batchings
-from trainlint.facts.batches.verdicts import drift
 from trainlint.registry import rule
 from trainlint.rules.batches.shared.search import mend_batches
+from trainlint.rules.batches.shared.slicing.slices import batchings
+from trainlint.rules.batches.shared.slicing.verdicts import drift
 
 
 @rule(

@@ -41,12 +41,12 @@ the data, or slide alone to one width before its end, are windows. So are tiles 
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report
-from trainlint.facts.batches.batching import Batching
-from trainlint.facts.batches.simulation import Run
-from trainlint.facts.batches.slices import batchings
-from trainlint.facts.batches.verdicts import gap_between_batches, unreached_rows
 from trainlint.registry import rule
 from trainlint.rules.batches.shared.search import mend_batches
+from trainlint.rules.batches.shared.slicing.batching import Batching
+from trainlint.rules.batches.shared.slicing.simulation import Run
+from trainlint.rules.batches.shared.slicing.slices import batchings
+from trainlint.rules.batches.shared.slicing.verdicts import gap_between_batches, unreached_rows
 
 
 @rule(

@@ -34,10 +34,10 @@ file that may be read back.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report
-from trainlint.facts.batches.slices import batchings
-from trainlint.facts.batches.verdicts import first_empty_batch
 from trainlint.registry import rule
 from trainlint.rules.batches.shared.search import mend_batches
+from trainlint.rules.batches.shared.slicing.slices import batchings
+from trainlint.rules.batches.shared.slicing.verdicts import first_empty_batch
 
 
 @rule(

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.batches.rows import counted_array
-from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.flow.dataflow import origins, uses
 from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.objects.escapes import escapes
@@ -17,6 +15,8 @@ from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Removal, Write, Yield
 from trainlint.interpreter.values import Call, Container, Item, Operation, Slice, Tuple, Value
+from trainlint.rules.batches.shared.slicing.rows import counted_array
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic
 
 _KEEPS_ROWS = frozenset(
     {Data.ROW_WISE, Pipeline.STACKS, Python.SAME_ITEMS, Python.SAME_OBJECT, Python.COPIES}

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.batches.rows import counted_array
-from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.constants import number, truth
 from trainlint.facts.datasets.pipelines import passed_on, upstream
 from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins
@@ -25,6 +23,8 @@ from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Attempt, Loop, Node
 from trainlint.interpreter.events import Yield
 from trainlint.interpreter.values import Call, Carried, Container, Generator, Item, Operation, Value
+from trainlint.rules.batches.shared.slicing.rows import counted_array
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic
 
 _LISTS_IN_PYTHON_2 = frozenset({"builtins.zip", "builtins.map", "builtins.filter"})
 _ONE_SHOT = _LISTS_IN_PYTHON_2 | {

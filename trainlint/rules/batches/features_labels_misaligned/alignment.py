@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.api_names import OWN_RANDOMNESS
-from trainlint.facts.batches.rows import counted_array
-from trainlint.facts.batches.slices import batchings
 from trainlint.facts.datasets.pipelines import feeds
 from trainlint.facts.flow.dataflow import changes_with, is_same_each_pass, origins
 from trainlint.facts.loops import innermost_loop
@@ -26,6 +24,8 @@ from trainlint.rules.batches.features_labels_misaligned.row_history import (
     history_of,
     owes_nothing_to,
 )
+from trainlint.rules.batches.shared.slicing.rows import counted_array
+from trainlint.rules.batches.shared.slicing.slices import batchings
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from trainlint.facts.batches.cuts import slice_bounds
-from trainlint.facts.batches.rows import counted_array
 from trainlint.facts.datasets.pipelines import is_left_on, previous_stages, reshuffles
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.order.agreement import are_exclusive
@@ -12,6 +10,8 @@ from trainlint.frameworks.roles import Data, Is, Pipeline, Python
 from trainlint.interpreter.alternatives import identity, stands_for
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Call, Constant, Element, Item, Operation, Slice, Tuple, Value
+from trainlint.rules.batches.shared.slicing.cuts import slice_bounds
+from trainlint.rules.batches.shared.slicing.rows import counted_array
 
 _KEEPS_ROWS = frozenset(
     {

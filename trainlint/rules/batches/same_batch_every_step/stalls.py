@@ -5,10 +5,6 @@ from itertools import product
 
 from trainlint import syntax
 from trainlint.facts.api_names import SAMPLER_PARAMETERS
-from trainlint.facts.batches.cuts import limits_of, slice_bounds
-from trainlint.facts.batches.purposes import use_of
-from trainlint.facts.batches.rows import counted_array, shuffles
-from trainlint.facts.batches.symbols import arithmetic, divisors
 from trainlint.facts.constants import number, truth
 from trainlint.facts.flow.dataflow import (
     carries_numbers,
@@ -45,6 +41,10 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+from trainlint.rules.batches.shared.slicing.cuts import limits_of, slice_bounds
+from trainlint.rules.batches.shared.slicing.purposes import use_of
+from trainlint.rules.batches.shared.slicing.rows import counted_array, shuffles
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, divisors
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,6 @@ from dataclasses import dataclass
 
 from trainlint import syntax
 from trainlint.facts import Program
-from trainlint.facts.batches.batching import Batching
-from trainlint.facts.batches.rows import counted_array, share_rows
-from trainlint.facts.batches.simulation import Run
-from trainlint.facts.batches.slices import batchings
-from trainlint.facts.batches.symbols import arithmetic, as_symbol
 from trainlint.facts.constants import truth
 from trainlint.facts.expressions import operand_code
 from trainlint.facts.flow.dataflow import changes_with, is_pass_value
@@ -33,6 +28,11 @@ from trainlint.rules.batches.shared.lengths import (
     may_differ_in_length,
 )
 from trainlint.rules.batches.shared.readers import Effect, Number, Readers, Sort, Verified, frames_by_function
+from trainlint.rules.batches.shared.slicing.batching import Batching
+from trainlint.rules.batches.shared.slicing.rows import counted_array, share_rows
+from trainlint.rules.batches.shared.slicing.simulation import Run
+from trainlint.rules.batches.shared.slicing.slices import batchings
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, as_symbol
 from trainlint.rules.batches.shared.terms import Terms
 from trainlint.rules.batches.shared.trials import reach
 from trainlint.rules.batches.shared.variables import span_of, variables_in

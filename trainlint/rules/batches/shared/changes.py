@@ -5,9 +5,6 @@ from dataclasses import dataclass
 
 from trainlint import syntax
 from trainlint.facts import Program
-from trainlint.facts.batches.rows import counted_array
-from trainlint.facts.batches.simulation import Model
-from trainlint.facts.batches.symbols import arithmetic, as_symbol, operands_of
 from trainlint.facts.expressions import means_the_same, operand_code
 from trainlint.facts.flow.dataflow import changes_with, formula_parts
 from trainlint.facts.frames import running_function
@@ -19,6 +16,9 @@ from trainlint.frameworks.roles import Python
 from trainlint.interpreter.alternatives import are_equal
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.values import Call, Choice, Constant, Operation, Slice, Value
+from trainlint.rules.batches.shared.slicing.rows import counted_array
+from trainlint.rules.batches.shared.slicing.simulation import Model
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, as_symbol, operands_of
 from trainlint.rules.batches.shared.terms import DIVISIONS, Slot, Term, Terms, operation
 
 _OTHER_EDGE = {">": ">=", ">=": ">", "<": "<=", "<=": "<"}

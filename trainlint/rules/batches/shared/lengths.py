@@ -3,8 +3,6 @@
 from trainlint import syntax
 from trainlint.facts import Program
 from trainlint.facts.api_names import REDUCING
-from trainlint.facts.batches.rows import counted_array, row_count, same_rows, share_rows
-from trainlint.facts.batches.symbols import arithmetic, as_symbol, operands_of
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import is_text, origins, reachable
 from trainlint.facts.flow.row_ways import ROW_BY_ROW
@@ -24,6 +22,8 @@ from trainlint.interpreter.values import (
     Value,
 )
 from trainlint.rules.batches.shared.results import RESHAPING
+from trainlint.rules.batches.shared.slicing.rows import counted_array, row_count, same_rows, share_rows
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, as_symbol, operands_of
 from trainlint.rules.batches.shared.takers import PRODUCTS
 
 _SHORTENING_CALLS = frozenset({"numpy.diff", "numpy.unique", "dropna", "drop_duplicates"})

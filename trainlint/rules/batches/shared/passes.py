@@ -5,8 +5,6 @@ from typing import TypeVar
 from trainlint.facts import Program
 from trainlint.facts.api_names import words
 from trainlint.facts.backprop.gradient_code import mentioned_names
-from trainlint.facts.batches.rows import counted_array
-from trainlint.facts.batches.symbols import arithmetic, as_symbol
 from trainlint.facts.flow.dataflow import is_pass_value, is_text
 from trainlint.facts.objects.aliases import flattened, unpacked
 from trainlint.facts.program import grouped, remembered
@@ -24,6 +22,8 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+from trainlint.rules.batches.shared.slicing.rows import counted_array
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, as_symbol
 
 _FIXED_BATCH_KEYWORDS = frozenset({"batch_input_shape", "batch_shape", "stateful"})
 _BATCH_SIZE_KEYWORD = "batch_size"

@@ -5,8 +5,6 @@ import ast
 from trainlint import syntax
 from trainlint.facts import Program
 from trainlint.facts.api_names import words
-from trainlint.facts.batches.batching import key_numbers
-from trainlint.facts.batches.rows import counted_array, same_rows
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import is_pass_value, is_stand_in, is_text, origins, uses
 from trainlint.facts.flow.row_ways import ROW_BY_ROW
@@ -35,6 +33,8 @@ from trainlint.interpreter.values import (
     Unknown,
     Value,
 )
+from trainlint.rules.batches.shared.slicing.batching import key_numbers
+from trainlint.rules.batches.shared.slicing.rows import counted_array, same_rows
 from trainlint.rules.batches.shared.variables import variables_in
 
 RESHAPING = frozenset({"reshape", "view"})

@@ -9,11 +9,6 @@ from trainlint import syntax
 from trainlint.autofix.codemods import Combined, ReplaceExpression
 from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
-from trainlint.facts.batches.batching import Batching
-from trainlint.facts.batches.cuts import limits_of
-from trainlint.facts.batches.rows import counted_array, row_count, same_rows, share_rows
-from trainlint.facts.batches.simulation import Run
-from trainlint.facts.batches.symbols import Symbols, arithmetic, as_symbol, operands_of
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import changes_with, is_pass_value
 from trainlint.facts.frames import running_function
@@ -24,6 +19,11 @@ from trainlint.interpreter.values import Choice, Item, Slice, Value
 from trainlint.rules.batches.shared.audit import Audit
 from trainlint.rules.batches.shared.changes import Change, Changes
 from trainlint.rules.batches.shared.readers import Effect
+from trainlint.rules.batches.shared.slicing.batching import Batching
+from trainlint.rules.batches.shared.slicing.cuts import limits_of
+from trainlint.rules.batches.shared.slicing.rows import counted_array, row_count, same_rows, share_rows
+from trainlint.rules.batches.shared.slicing.simulation import Run
+from trainlint.rules.batches.shared.slicing.symbols import Symbols, arithmetic, as_symbol, operands_of
 from trainlint.rules.batches.shared.spacing import spaced_like_its_line
 from trainlint.rules.batches.shared.terms import Terms
 from trainlint.rules.batches.shared.trials import Trials, is_sound, reach, tiled_width

@@ -2,12 +2,12 @@
 
 from trainlint.facts import Program
 from trainlint.facts.api_names import REDUCING
-from trainlint.facts.batches.rows import row_count, share_rows
 from trainlint.facts.flow.dataflow import direct_uses, inputs, is_stand_in, is_text, uses
 from trainlint.facts.libraries import last_name
 from trainlint.frameworks.roles import Pipeline, Training
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Call, Carried, Container, Item, Operation, Tuple, Value
+from trainlint.rules.batches.shared.slicing.rows import row_count, share_rows
 from trainlint.rules.batches.shared.takers import PRODUCTS, model_runs
 
 _IN_A_LOSS = ("-", "*", "==", "!=")

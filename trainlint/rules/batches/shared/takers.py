@@ -2,8 +2,6 @@
 
 from trainlint.facts import Program
 from trainlint.facts.api_names import REDUCING
-from trainlint.facts.batches.rows import counted_array
-from trainlint.facts.batches.symbols import arithmetic
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import (
     carries_numbers,
@@ -35,6 +33,8 @@ from trainlint.interpreter.values import (
 )
 from trainlint.rules.batches.shared.passes import in_written_order
 from trainlint.rules.batches.shared.results import RESHAPING, lists_of_rows
+from trainlint.rules.batches.shared.slicing.rows import counted_array
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic
 
 _AXIS_KEYWORDS = frozenset({"axis", "dim", "reduction"})
 _SQUEEZE = "squeeze"  # without an axis, it also drops that of a single row

@@ -7,7 +7,6 @@ from typing import Any
 
 from trainlint import syntax
 from trainlint.facts import Program
-from trainlint.facts.batches.simulation import Model
 from trainlint.facts.expressions import operand_code
 from trainlint.facts.frames import running_function
 from trainlint.facts.loops import range_bounds
@@ -28,6 +27,7 @@ from trainlint.interpreter.values import (
     Unknown,
     Value,
 )
+from trainlint.rules.batches.shared.slicing.simulation import Model
 
 DIVISIONS = ("/", "//")
 

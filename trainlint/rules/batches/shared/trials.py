@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from trainlint.facts.batches.batching import MANY_ROWS, MOST_PASSES
-from trainlint.facts.batches.simulation import FIRST_PASSES, Model, Run, simulate
 from trainlint.interpreter.values import Slice
 from trainlint.rules.batches.shared.changes import Change
+from trainlint.rules.batches.shared.slicing.batching import MANY_ROWS, MOST_PASSES
+from trainlint.rules.batches.shared.slicing.simulation import FIRST_PASSES, Model, Run, simulate
 from trainlint.rules.batches.shared.terms import holding
 
 _BATCHES = 6

@@ -2,6 +2,7 @@
 
 from trainlint import syntax
 from trainlint.facts import Program
+from trainlint.facts.collected_results import takes_more_entries
 from trainlint.facts.experiments.patience import Patience, carriers
 from trainlint.facts.flow.dataflow import is_text
 from trainlint.facts.frames import sets_outer_variable
@@ -14,7 +15,6 @@ from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Exit, Write
 from trainlint.interpreter.values import Call, Constant, Tuple, Unknown, Value
-from trainlint.rules.batches.shared.results import takes_more_entries
 from trainlint.rules.training.best_weights_lost.late_saves_fix import LOADS, may_be_read_back
 from trainlint.rules.training.patience_never_reset.later_epochs import (
     holds_in_later_epochs,

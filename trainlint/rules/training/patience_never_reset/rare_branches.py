@@ -1,7 +1,8 @@
 """Whether a branch that only a longer run may reach, or reach again, does no more than report and save."""
 
-import ast
+import libcst as cst
 
+from trainlint.autofix.nodes.walking import KEYWORD_CONSTANTS
 from trainlint.facts import Program
 from trainlint.facts.api_names import RECORDING_NAMES, SUMMARIES
 from trainlint.facts.constants import text_pieces
@@ -10,12 +11,12 @@ from trainlint.facts.frames import sets_outer_variable
 from trainlint.facts.libraries import last_name
 from trainlint.facts.order.paths import runs_with
 from trainlint.facts.program import remembered
+from trainlint.facts.variables import FileVariables, variables_in
 from trainlint.frameworks.roles import Parameter, Python, Weights
 from trainlint.interpreter.alternatives import are_equal
 from trainlint.interpreter.contexts import Guard
 from trainlint.interpreter.events import Assertion, Exit, Write
 from trainlint.interpreter.values import Call, Constant, Container, Item, Operation, Value
-from trainlint.rules.batches.shared.variables import Variables, variables_in
 
 # The beginnings of the names of functions that accept a count of any size, or a path made from one.
 TAKE_ANY_COUNT = (
@@ -40,11 +41,11 @@ def only_prints(program: Program, branch: Guard) -> bool:
     """Code that may never have run can hold any slip, unless it just prints literals and bound names."""
 
     def is_plain_print(call: Call) -> bool:
-        file = variables_in(program, call.place.path)
-        code = file.at.get(call.place.span)
-        if call.api != "builtins.print" or not isinstance(code, ast.Call):
+        file = variables_in(program, call.context.path)
+        code = program.node(call)
+        if call.api != "builtins.print" or not isinstance(code, cst.Call):
             return False
-        return not code.keywords and all(_always_prints(each, file) for each in code.args)
+        return all(not (arg.keyword or arg.star) and _always_prints(arg.value, file) for arg in code.args)
 
     return (
         only_reports(program, branch)
@@ -54,15 +55,17 @@ def only_prints(program: Program, branch: Guard) -> bool:
     )
 
 
-def _always_prints(code: ast.expr, file: Variables) -> bool:
+def _always_prints(code: cst.CSTNode, file: FileVariables) -> bool:
     match code:
-        case ast.JoinedStr():
-            return all(_always_prints(each, file) for each in code.values)
-        case ast.FormattedValue(format_spec=None):
-            return _always_prints(code.value, file)
-        case ast.Name():
-            return file.is_surely_bound(code)
-    return isinstance(code, ast.Constant)
+        case cst.ConcatenatedString():
+            return _always_prints(code.left, file) and _always_prints(code.right, file)
+        case cst.FormattedString():
+            return all(_always_prints(part, file) for part in code.parts)
+        case cst.FormattedStringExpression(format_spec=None):
+            return _always_prints(code.expression, file)
+        case cst.Name():
+            return code.value in KEYWORD_CONSTANTS or file.is_surely_bound(code)
+    return isinstance(code, cst.SimpleString | cst.FormattedStringText | cst.BaseNumber)
 
 
 def _is_report(program: Program, call: Call) -> bool:

@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 
-from trainlint.facts.batches.batching import Batching
-from trainlint.facts.batches.simulation import Run
 from trainlint.frameworks.roles import Training
+from trainlint.rules.batches.shared.slicing.batching import Batching
+from trainlint.rules.batches.shared.slicing.simulation import Run
 
 
 def drift(batching: Batching) -> int:

@@ -4,11 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from trainlint.facts.batches.cuts import cut_of, limits_of, sliced, symbolic_slices
-from trainlint.facts.batches.purposes import Use, enters_later_loop
-from trainlint.facts.batches.rows import counted_array, row_count, share_rows, shuffles
-from trainlint.facts.batches.simulation import FIRST_PASSES, Model, Run, simulate
-from trainlint.facts.batches.symbols import arithmetic, as_symbol, divisors, has_no_counter, index_range
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import (
     carries_numbers,
@@ -37,6 +32,17 @@ from trainlint.interpreter.values import (
     Position,
     Slice,
     Value,
+)
+from trainlint.rules.batches.shared.slicing.cuts import cut_of, limits_of, sliced, symbolic_slices
+from trainlint.rules.batches.shared.slicing.purposes import Use, enters_later_loop
+from trainlint.rules.batches.shared.slicing.rows import counted_array, row_count, share_rows, shuffles
+from trainlint.rules.batches.shared.slicing.simulation import FIRST_PASSES, Model, Run, simulate
+from trainlint.rules.batches.shared.slicing.symbols import (
+    arithmetic,
+    as_symbol,
+    divisors,
+    has_no_counter,
+    index_range,
 )
 
 _SIZE_ATTRIBUTES = frozenset({"size", "empty"})

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
-from trainlint.facts.batches.rows import counted_array, same_rows, share_rows
 from trainlint.facts.flow.dataflow import changes_with, reachable
 from trainlint.facts.loops import range_bounds
 from trainlint.frameworks.catalogue import Catalogue
@@ -24,6 +23,7 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+from trainlint.rules.batches.shared.slicing.rows import counted_array, same_rows, share_rows
 from trainlint.syntax import Scalar
 
 _SUMS = ("+", "-", "neg")

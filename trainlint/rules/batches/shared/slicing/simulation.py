@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from trainlint.facts.batches.symbols import Symbols, arithmetic, as_symbol, index_range, operands_of
 from trainlint.facts.flow.dataflow import changes_with
 from trainlint.facts.objects.aliases import iterated
 from trainlint.frameworks.roles import Python
@@ -21,6 +20,13 @@ from trainlint.interpreter.values import (
     Position,
     Slice,
     Value,
+)
+from trainlint.rules.batches.shared.slicing.symbols import (
+    Symbols,
+    arithmetic,
+    as_symbol,
+    index_range,
+    operands_of,
 )
 
 Number = int | float

@@ -1,10 +1,5 @@
 """Find the slices that move with a loop, and group those that take the same rows."""
 
-from trainlint.facts.batches.batching import USUAL_SIZES, Batching, makes_one_pass_per_batch
-from trainlint.facts.batches.cuts import Cut, cut_of, limits_of, symbolic_slices
-from trainlint.facts.batches.purposes import Use, use_of
-from trainlint.facts.batches.simulation import FIRST_PASSES, Model, simulate
-from trainlint.facts.batches.symbols import arithmetic, classify, index_range
 from trainlint.facts.flow.dataflow import changes_with
 from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.order.guards import guards
@@ -14,6 +9,11 @@ from trainlint.frameworks.roles import Is
 from trainlint.interpreter.contexts import Guard, Loop
 from trainlint.interpreter.events import Exit
 from trainlint.interpreter.values import Call, Carried, Element, Item, Position, Value
+from trainlint.rules.batches.shared.slicing.batching import USUAL_SIZES, Batching, makes_one_pass_per_batch
+from trainlint.rules.batches.shared.slicing.cuts import Cut, cut_of, limits_of, symbolic_slices
+from trainlint.rules.batches.shared.slicing.purposes import Use, use_of
+from trainlint.rules.batches.shared.slicing.simulation import FIRST_PASSES, Model, simulate
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, classify, index_range
 
 
 @remembered

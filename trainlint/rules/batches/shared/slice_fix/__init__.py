@@ -1,0 +1,1 @@
+"""The fix for faulty batch slices."""
