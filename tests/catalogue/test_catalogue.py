@@ -123,7 +123,7 @@ def test_an_answer_does_not_depend_on_what_has_been_read():
             catalogue.method(None, "managed_session"),
             catalogue.kind_shown_by(frozenset({"backward"})),
         )
-        return row.roles, row.returns.name, kind.name, catalogue.speaks_of_training(frozenset({"Adam"}), [])
+        return row.roles, row.returns.name, kind.name, catalogue.speaks_of_training(frozenset({"DataLoader"}), [])
 
     complete = Catalogue()
     complete.check()
@@ -211,9 +211,12 @@ def test_the_receiver_can_have_a_role():
     ("mentioned", "imported", "expected"),
     [
         ("backward", "", True),
-        ("fit epochs", "", True),
+        ("fit", "", True),
+        ("run feed_dict", "", True),
         ("DataLoader", "torch", True),
-        ("keras fit", "", True),
+        ("jax grad", "", True),
+        ("TrainOneStepCell", "mindspore", True),
+        ("grad step Adam", "torch", False),
         ("manual_backward", "pytorch_lightning", True),
         ("step update", "", False),
         ("Linear forward parameters", "torch", False),

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from trainlint.frameworks.reading import ModelError, read_toml
-from trainlint.frameworks.roles import TRAINING_ROLES, roles_named
-from trainlint.frameworks.schema import GUESSED, CallTable, FunctionTable, MethodTable, ModelFile
+from trainlint.frameworks.roles import TRAINING_ROLES, Training, roles_named
+from trainlint.frameworks.schema import ANY, UNKNOWN, CallTable, FunctionTable, MethodTable, ModelFile
 
 
 class Library:
@@ -26,10 +26,13 @@ class Library:
 
     @cached_property
     def training_names(self) -> frozenset[str]:
-        """The last names of the functions and methods that have a training role."""
-        tables = (*self.file.functions, *(table for table in self.file.methods if table.owners != GUESSED))
-        training = (table for table in tables if not TRAINING_ROLES.isdisjoint(roles_named(table.roles)))
-        return frozenset(name for table in training for name in table.names.split())
+        """The names of calls that have a training role, and are unlikely to mean something else."""
+        methods = [table for table in self.file.methods if _trains(table)]
+        steps = {table.owners for table in methods if "__call__" in table.names.split()}
+        functions = [table for table in self.file.functions if _trains(table) or table.returns in steps]
+        names = {name for table in functions for name in table.names.split()}
+        names |= {name for table in methods for name in table.names.split() if _is_telling(name, table)}
+        return frozenset(names - {name for _, name in self.attributes})  # `grad` is mostly the attribute
 
     def error(self, problem: str, place: str) -> ModelError:
         return ModelError(f"{self.path}: {problem} - at `$.{place}`")
@@ -44,3 +47,12 @@ def _by_name(tables: Iterable[FunctionTable | MethodTable]) -> dict[str, list[tu
             for name in table.names.split():
                 index[f"{owner}.{name}"].append(entry)
     return dict(index)
+
+
+def _trains(table: CallTable) -> bool:
+    return not TRAINING_ROLES.isdisjoint(roles_named(table.roles))
+
+
+def _is_telling(method: str, table: MethodTable) -> bool:
+    """Whether the name shows training by itself. Many objects have a `step`, a `run` or an `update`."""
+    return "_" in method or table.owners in (ANY, UNKNOWN) or Training.FITS in roles_named(table.roles)

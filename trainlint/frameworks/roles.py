@@ -513,7 +513,7 @@ class Averages(Role):
 
 # A file that names a call with one of these is about training, so its calls are followed further.
 TRAINING_ROLES = frozenset(
-    {Training.BACKWARD, Training.UPDATE, Training.MAKES_OPTIMIZER, Gradients.CLEARS, Tracing.DIFFERENTIATES}
+    {Training.BACKWARD, Training.UPDATE, Training.FITS, Gradients.CLEARS, Tracing.DIFFERENTIATES}
     | {Graph.OPENS_SESSION, Graph.RUNS, Graph.TRAIN_OP, Compiles.EXPRESSION}
     | {Data.MAKES_LOADER, Ranks.SAMPLER, Key.FROM_SEED}
 )
