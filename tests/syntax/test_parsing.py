@@ -5,6 +5,7 @@ import gc
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import libcst as cst
 import pytest
@@ -55,6 +56,21 @@ def test_valid_code_is_read_and_what_follows_keeps_its_place(code):
 
     row = code.count("\n") + 2
     assert with_deep_stack(last_statement) == ((), (row, 0, row, 4))
+
+
+@pytest.mark.parametrize(("margin", "is_fixed"), [("\t\t", True), (" " * 16, False)])
+def test_a_file_with_mixed_margins_is_fixed_outside_the_mixed_block(project, run, margin, is_fixed):
+    steps = "".join(f"{margin}{line}\n" for line in ("model(x).sum().backward()", "optimizer.step()"))
+    code = (
+        "import torch\nmodel = torch.nn.Linear(1, 1)\noptimizer = torch.optim.SGD(model.parameters())\n"
+        f"def train(loader):\n\tif loader:\n{' ' * 16}print(1)\n\tfor x in loader:\n{steps}"
+        "train(torch.utils.data.DataLoader([]))\n"
+    )
+    project({"a.py": code})
+    [finding] = run("check", "--output-format", "json").json
+    assert (finding["code"], finding["fix"] is not None) == ("TL501", is_fixed)
+    run("fix", "--apply", "--unsafe-fixes")
+    assert (f"\n{margin}optimizer.zero_grad()\n" in Path("a.py").read_text()) == is_fixed
 
 
 def test_t_strings_side_by_side_are_one_text():

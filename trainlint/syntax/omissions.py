@@ -12,7 +12,6 @@ from trainlint.sources import Source
 from trainlint.sources.tokens import OUTLINE, token_start, tokens
 
 _OMITTED = re.compile(r"\0+\n?")
-_MARGIN = re.compile(r"[ \t\f]*")
 _MOST_PIECES = 2_000  # LibCST reads at most 3,000 literals side by side
 _LONE_BACKSLASHES = re.compile(r"((?:\\\n)*)[ \t]*((?:\\\n[ \t]*)*)")
 
@@ -30,12 +29,29 @@ def with_omissions(text: str, tree: ast.Module) -> str:
 
 
 def for_libcst(text: str) -> str:
-    """`text` without its omissions, and indented by spaces: LibCST refuses some mixtures with tabs."""
+    """`text` without its omissions, and with each block's margin starting with that of the block around it.
+
+    Python only compares the widths of margins, so it also lets 16 spaces stand inside a tab.
+    """
     text = _OMITTED.sub("", text)
-    lines = (text[start:end] for start, end in pairwise([*_line_starts(text), len(text)]))
-    return "".join(
-        _MARGIN.sub(lambda margin: margin[0].rpartition("\f")[2].expandtabs(), line, 1) for line in lines
-    )
+    margins = [""]  # of the open blocks
+    lines = []
+    for start, end in pairwise([*_line_starts(text), len(text)]):
+        line = text[start:end]
+        code = line.lstrip(" \t\f")
+        if code[:1] not in ("", "#", "\n"):
+            written = line.removesuffix(code).rpartition("\f")[2]
+            while _width(margins[-1]) > _width(written):
+                margins.pop()
+            if deeper := _width(written) - _width(margins[-1]):
+                margins.append(written if written.startswith(margins[-1]) else margins[-1] + " " * deeper)
+            line = margins[-1] + code
+        lines.append(line)
+    return "".join(lines)
+
+
+def _width(margin: str) -> int:
+    return len(margin.expandtabs())
 
 
 def _line_starts(text: str) -> list[int]:

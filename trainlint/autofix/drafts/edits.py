@@ -33,6 +33,10 @@ def code_of(tree: Tree, nodes: Sequence[cst.CSTNode], at: cst.CSTNode) -> str:
     if not (blocks and nodes):
         return "".join(map(tree.module.code_for_node, nodes))
     indent = "".join(block.indent or tree.module.default_indent for block in reversed(blocks))
+    first = blocks[0].cases[0] if isinstance(blocks[0], cst.Match) else blocks[0].body[0]
+    row, column = tree.span(first)[:2]
+    margin = tree.source.lines[row - 1][:column].rpartition("\f")[2]
+    require(margin == indent, "the block mixes tabs and spaces in a way that LibCST cannot print")
     return tree.module.code_for_node(indented(nodes, indent)).removeprefix("\n")
 
 
