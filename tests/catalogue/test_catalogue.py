@@ -123,7 +123,12 @@ def test_an_answer_does_not_depend_on_what_has_been_read():
             catalogue.method(None, "managed_session"),
             catalogue.kind_shown_by(frozenset({"backward"})),
         )
-        return row.roles, row.returns.name, kind.name, catalogue.speaks_of_training(frozenset({"DataLoader"}), [])
+        return (
+            row.roles,
+            row.returns.name,
+            kind.name,
+            catalogue.speaks_of_training(frozenset({"DataLoader"}), []),
+        )
 
     complete = Catalogue()
     complete.check()
