@@ -119,4 +119,5 @@ def test_a_run_that_the_cache_answers_does_without_libcst(project, growing_batch
     command = [sys.executable, "-X", "importtime", "-m", "trainlint", "check"]
     cold, warm = (subprocess.run(command, capture_output=True, text=True) for _ in range(2))
     assert "TL301" in warm.stdout
+    assert warm.stdout == cold.stdout
     assert ("libcst" in cold.stderr, "libcst" in warm.stderr) == (True, False)

@@ -8,9 +8,10 @@ import click
 
 from trainlint.cli import console
 from trainlint.cli.options import complete_rules
-from trainlint.registry import Rule, all_rules
+from trainlint.registry import Rule
 from trainlint.report.explanation import explain, markdown, purpose
 from trainlint.report.terminal import Style, Terminal
+from trainlint.rule_index import rule_index
 from trainlint.workflow.selection import parse_selector
 
 
@@ -20,7 +21,7 @@ from trainlint.workflow.selection import parse_selector
 @click.option("--output-format", type=click.Choice(["text", "json"]), default="text", help="By default text.")
 def rule(wanted: str, explain_all: bool, output_format: str) -> None:
     """Explain a rule. Given a prefix such as TL3, or nothing, list the rules."""
-    rules = [all_rules()[code] for code in sorted(parse_selector(wanted).codes)]
+    rules = [rule_index()[code] for code in sorted(parse_selector(wanted).codes)]
     named = wanted.lower() in (rules[0].code.lower(), rules[0].name)
     terminal = Terminal.of(sys.stdout)
     if output_format == "json":

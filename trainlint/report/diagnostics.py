@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainlint.findings import Finding, Fix, Place
-from trainlint.registry import Rule, all_rules
+from trainlint.registry import Rule
+from trainlint.rule_index import rule_index
 from trainlint.sources import Region, Source
 
 
@@ -55,7 +56,7 @@ def diagnose(finding: Finding, root: Path, source_of: Callable[[str], Source]) -
         return Location(file, shown_name(file), source.locate(place.span), source)
 
     witness = tuple(Related(locate(step.place), step.message) for step in finding.witness)
-    rule = all_rules()[finding.code]
+    rule = rule_index()[finding.code]
     return Diagnostic(rule, locate(finding.place), finding.message, finding.help, witness, finding.fix)
 
 

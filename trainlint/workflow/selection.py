@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from trainlint.registry import all_rules
+from trainlint.rule_index import rule_index
 from trainlint.rules.meta import unreadable_file
 from trainlint.workflow.errors import UserError, did_you_mean
 
@@ -26,12 +26,12 @@ class Selection:
 
 
 def selector_words() -> list[str]:
-    rules = all_rules()
+    rules = rule_index()
     return ["ALL", *rules, *(rule.name for rule in rules.values())]
 
 
 def parse_selector(word: str) -> Selector:
-    rules = all_rules()
+    rules = rule_index()
     if word.upper() == "ALL":
         return Selector(frozenset(rules), 0)
     prefix = next((code for code, rule in rules.items() if rule.name == word.lower()), word.upper())
@@ -47,7 +47,7 @@ def selected_codes(selections: Iterable[Selection], *, implied: bool = True) -> 
 
     With `implied`, the rule for unreadable files outlasts a `select` that leaves it out.
     """
-    codes = {code for code, rule in all_rules().items() if not rule.opt_in}
+    codes = {code for code, rule in rule_index().items() if not rule.opt_in}
     for selection in selections:
         if selection.select is not None:
             codes &= {unreadable_file.CODE} if implied else set()
