@@ -25,6 +25,7 @@ from trainlint.autofix.errors import Unfixable
 from trainlint.autofix.nodes.arguments import without_argument
 from trainlint.autofix.nodes.templates import lines_from
 from trainlint.engine.stack import with_deep_stack
+from trainlint.rules.devices.device_has_no_effect.move_scope import MoveScope
 
 GUIDE = Path(__file__).parents[2] / "docs/adding-a-fix.md"
 
@@ -244,6 +245,21 @@ def test_wrapping_several_statements_keeps_the_changes_and_comments_among_them()
     script.file.take(script.statement("b"))
     script.file.wrap([script.statement("a"), script.statement("if d")], cst.Name("g"))
     assert script.edited() == "if c:\n  with g:\n    a\n    z\n\n    # why\n\n    if d:\n      pass\n  e\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "left"),
+    [
+        ("with dev, other:\n  x\n  \n  y\n", "with other:\n  x\n  \n  y\n"),
+        ("with other, dev:\n  x\n", "with other:\n  x\n"),
+        ("# why\nwith dev:  # so\n  x\n", "# why\n# so\nx\n"),
+        ("dev  # so\n", "# so\n"),
+    ],
+)
+def test_moving_a_scope_leaves_the_rest_of_its_statement(old, left):
+    script = Script(f"if c:\n  pass\nbuild()\n{old}")
+    codemod = MoveScope(place=script.place("dev"), around=(script.place("build"),), **SAFE)
+    assert script.fixed(codemod) == f"if c:\n  pass\nwith dev:\n  build()\n{left}"
 
 
 def test_a_decorator_is_added_without_reprinting_the_function():
