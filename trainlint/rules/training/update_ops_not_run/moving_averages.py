@@ -101,7 +101,7 @@ def _hands_collection_on(program: Program) -> bool:
 
 
 def _may_read_updates(program: Program, reading: Call, layer: Call) -> bool:
-    key = reading.argument("key")
+    key = reading.argument("key", "name")
     if key is None or (reading.entry is layer.entry and reading.index < layer.index):
         return key is None
     return _names_collection(key) or not (isinstance(key, Api) or constant(program, key))
