@@ -229,3 +229,11 @@ def test_the_receiver_can_have_a_role():
 )
 def test_training_is_recognised_by_the_roles_of_the_names_in_a_file(mentioned, imported, expected):
     assert Catalogue().speaks_of_training(frozenset(mentioned.split()), imported.split()) is expected
+
+
+def test_a_row_for_a_whole_package_can_exclude_a_name_in_a_submodule():
+    catalogue = Catalogue()
+    assert Training.MAKES_WEIGHTS in catalogue.function("keras.applications.vgg16.VGG16").roles
+    preprocessing = catalogue.function("keras.applications.vgg16.preprocess_input")
+    assert Training.MAKES_WEIGHTS not in preprocessing.roles
+    assert preprocessing.returns is None
