@@ -7,7 +7,15 @@ from trainlint.facts.flow.gradient_way import GRADIENT
 from trainlint.facts.flow.invariance import stays_same_object, varies_with
 from trainlint.facts.flow.provenance import comes_from
 from trainlint.facts.flow.row_ways import ALL_ROWS, ROWS
-from trainlint.facts.flow.searches import earliest_form, first_sources_of, reached_by, sources_of, uses_of
+from trainlint.facts.flow.searches import (
+    earliest_form,
+    find_source,
+    first_sources_of,
+    reached_by,
+    readers_of,
+    sources_of,
+    uses_of,
+)
 from trainlint.facts.flow.ways import ANYTHING, CONTENTS, NUMBERS, OBJECT, SAME_NUMBERS, Way
 from trainlint.frameworks.roles import Data
 from trainlint.interpreter.contexts import Loop
@@ -88,6 +96,26 @@ def test_the_path_runs_from_the_source_to_the_value():
     answer = comes_from(program, value(program, "y"), value(program, "x"), NUMBERS)
     assert [program.text(step) for step in answer.path] == ["torch.randn(8, 3)", "x * 2", "b + 1"]
     assert answer.cause.at is value(program, "b")
+
+
+def test_find_source_tests_a_dead_end_only_once():
+    program = follow(START + "plain = other * 2\ny = x + plain\nz = plain + 1")
+    tested = []
+
+    def is_random(_, source):
+        tested.append(source)
+        return Data.RANDOM in source.roles
+
+    found = [find_source(program, value(program, name), NUMBERS, is_random) for name in ("plain", "z", "y")]
+    assert found == [None, None, value(program, "x")]
+    assert tested.count(value(program, "other")) == 1
+
+
+def test_the_readers_of_a_list_include_those_of_its_items():
+    program = follow(f"{START}rows = []\n{LOOP}rows.append(x)\ny = rows[-1] * 2\nz = len(rows) + 1")
+    readers = readers_of(program, [value(program, "rows")], NUMBERS)
+    assert {value(program, "y"), call(program, "len(")} <= readers
+    assert value(program, "z") not in readers
 
 
 def test_a_source_may_be_a_choice():

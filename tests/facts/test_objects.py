@@ -5,7 +5,7 @@ from followed import call, follow, value, verdict
 
 from trainlint.facts.objects.aliases import wrappers_around
 from trainlint.facts.objects.changes import is_changed
-from trainlint.facts.objects.escapes import is_shared, is_shared_with_library
+from trainlint.facts.objects.escapes import is_returned_to_unknown_caller, is_shared, is_shared_with_library
 from trainlint.facts.objects.makers import Maker, made_by, source_made_by
 from trainlint.facts.objects.relations import is_part_of, same_object
 from trainlint.facts.objects.unknown_code import happens_in_unknown_code, is_hooked, unknown_calls
@@ -216,3 +216,9 @@ def test_is_hooked(argument, expected):
 def test_is_shared_with_library(code, expected):
     program = after_setup(code)
     assert verdict(is_shared_with_library(program, [value(program, "layer")])) == expected
+
+
+@pytest.mark.parametrize(("result", "expected"), [("{'out': out}", "maybe: unknown caller"), ("1", "never")])
+def test_is_returned_to_unknown_caller(result, expected):
+    program = after_setup(f"def run(x):\n    out = model(x)\n    absent.log(out)\n    return {result}")
+    assert verdict(is_returned_to_unknown_caller(program, value(program, "out"))) == expected

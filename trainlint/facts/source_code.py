@@ -71,6 +71,34 @@ def parts_of(code: syntax.Syntax, sort: type[S]) -> list[S]:
     return [each for each in walk(code) if isinstance(each, sort)]
 
 
+def dotted_names(code: syntax.Syntax) -> list[str]:
+    """The names in `a.b.c`, in order."""
+    if isinstance(code, syntax.Attribute):
+        return [*dotted_names(code.base), code.name]
+    return [code.name] if isinstance(code, syntax.Name) else []
+
+
+@remembered
+def project_code(program: Program, kind: type[S]) -> list[S]:
+    """All code of one class, reached or not, in the followed file and the project's files that it imports."""
+    return [code for code in _all_code(program) if isinstance(code, kind)]
+
+
+@remembered
+def mentioned_names(program: Program) -> set[str]:
+    """The variables, attributes and keywords in the same files as `project_code`."""
+    return {name for summary in _summaries(program) for name in summary.mentioned}
+
+
+@remembered
+def _all_code(program: Program) -> list[syntax.Syntax]:
+    return [code for summary in _summaries(program) for statement in summary.body for code in walk(statement)]
+
+
+def _summaries(program: Program) -> list[syntax.Summary]:
+    return [program.summary(path) for path in sorted({program.path, *program.trace.imported})]
+
+
 def last_row(code: syntax.Syntax) -> int:
     """Where it ends. The span of a compound statement covers only its header."""
     return max(each.span[2] for each in walk(code))

@@ -16,7 +16,7 @@ from trainlint.facts.api_names import (
     words,
 )
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import names_in, parts_of, walk
+from trainlint.facts.source_code import mentioned_names, names_in, parts_of, walk
 
 _FORWARD_HOOK_SETTERS = words("""register_forward_hook register_forward_pre_hook
     register_module_forward_hook register_module_forward_pre_hook""")
@@ -165,12 +165,6 @@ def dotted(code: syntax.Syntax) -> list[str]:
     if isinstance(code, syntax.Attribute):
         return [*dotted(code.base), code.name]
     return [code.name] if isinstance(code, syntax.Name) else []
-
-
-@remembered
-def mentioned_names(program: Program) -> set[str]:
-    """The variables and attributes in the followed file and in those that it has drawn on."""
-    return {name for summary in _summaries(program) for name in summary.mentioned}
 
 
 @remembered

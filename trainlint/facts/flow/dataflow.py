@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Host, Is, Python
@@ -28,6 +28,8 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+
+T = TypeVar("T")
 
 
 def inputs(node: Node) -> list[Value]:
@@ -87,11 +89,9 @@ def made_in(context: Context, values: list[Value]) -> set[Value]:
     return set(origins(values, lambda each: each.index >= context.index))
 
 
-def search(
-    starts: Iterable[Value], following: Callable[[Value], Iterable[Value]]
-) -> dict[Value, Value | None]:
+def search(starts: Iterable[T], following: Callable[[T], Iterable[T]]) -> dict[T, T | None]:
     """`starts` and all that `following` leads to, nearest first, each with the value that led to it."""
-    led_from: dict[Value, Value | None] = dict.fromkeys(starts)
+    led_from: dict[T, T | None] = dict.fromkeys(starts)
     queue = list(led_from)
     for current in queue:
         for value in following(current):

@@ -35,6 +35,12 @@ def is_shared(program: Program, value: Value) -> Answer:
     return maybe(reason, event)
 
 
+def is_returned_to_unknown_caller(program: Program, value: Value) -> Answer:
+    """Whether a function that the project never calls returns `value`, alone or inside something else."""
+    entry = next((event for event in escapes(program, value) if isinstance(event, Entry)), None)
+    return maybe("unknown caller", entry) if entry else NEVER
+
+
 def unknown_calls_given(program: Program, value: Value, inside: Context | None = None) -> list[Call]:
     """The unknown calls that get `value` or something that holds it, in order."""
     calls = {event for event in escapes(program, value) if isinstance(event, Call)}

@@ -42,7 +42,11 @@ turned gradients off, so nothing is reported.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.retention import (
+from trainlint.facts.flow.gradient_way import records_gradients
+from trainlint.facts.order.repetition import repeating_loops
+from trainlint.registry import rule
+from trainlint.rules.retention.shared.detaching import detach_stored
+from trainlint.rules.retention.shared.stores import (
     accumulated,
     is_needed_later,
     is_run_of_steps,
@@ -50,10 +54,6 @@ from trainlint.facts.backprop.retention import (
     survives_passes,
     writes_that_may_retain,
 )
-from trainlint.facts.flow.gradient_way import records_gradients
-from trainlint.facts.order.repetition import repeating_loops
-from trainlint.registry import rule
-from trainlint.rules.retention.shared.detaching import detach_stored
 
 
 @rule("TL203", "loss-accumulates-graph", frameworks=("PyTorch",), fix="safe")

@@ -43,20 +43,20 @@ may have turned gradients off, so nothing is reported.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.retention import (
-    accumulated,
-    is_bounded,
-    is_needed_later,
-    is_run_of_steps,
-    outlives_passes,
-    stored_source,
-    writes_that_may_retain,
-)
 from trainlint.facts.flow.dataflow import changes_with
 from trainlint.facts.order.repetition import repeating_loops
 from trainlint.facts.source_code import receiver_place
 from trainlint.registry import rule
 from trainlint.rules.retention.shared.detaching import detach_stored
+from trainlint.rules.retention.shared.stores import (
+    accumulated,
+    is_bounded,
+    is_needed_later,
+    is_run_of_steps,
+    outlives_iterations,
+    stored_source,
+    writes_that_may_retain,
+)
 
 
 @rule("TL201", "tensor-list-across-steps", frameworks=("PyTorch",), fix="safe")
@@ -71,7 +71,7 @@ def check(program: Program) -> Iterator[Report]:
             if (
                 is_run_of_steps(program, loop, source)
                 and (write.key is None or changes_with(write.key, loop))
-                and outlives_passes(program, write.owner, loop)
+                and outlives_iterations(program, write.owner, loop)
                 and not is_bounded(program, write.owner, loop)
                 and not is_needed_later(program, write, loop)
             ):

@@ -1,9 +1,9 @@
 """Whether the program may read back what it has logged."""
 
 from trainlint.facts.api_names import words
-from trainlint.facts.backprop.gradient_code import mentioned_names
 from trainlint.facts.libraries import last_name
 from trainlint.facts.program import Program, remembered
+from trainlint.facts.source_code import mentioned_names
 from trainlint.interpreter.values import Call, Constant
 
 _LOG_FILE_NAMES = frozenset({"FileHandler", "RotatingFileHandler", "redirect_stdout"})

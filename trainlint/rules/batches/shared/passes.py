@@ -4,10 +4,10 @@ from typing import TypeVar
 
 from trainlint.facts import Program
 from trainlint.facts.api_names import words
-from trainlint.facts.backprop.gradient_code import mentioned_names
 from trainlint.facts.flow.dataflow import is_pass_value, is_text
 from trainlint.facts.objects.aliases import flattened, unpacked
 from trainlint.facts.program import grouped, remembered
+from trainlint.facts.source_code import mentioned_names
 from trainlint.frameworks.roles import Data, Python, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Loop, Node

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.backprop.autograd import attached_source
-from trainlint.facts.backprop.retention import is_needed_later
 from trainlint.facts.flow.dataflow import uses
 from trainlint.facts.flow.gradient_way import passes_gradient, records_gradients
 from trainlint.facts.models.modes import (
@@ -21,6 +20,7 @@ from trainlint.frameworks.roles import Autograd, Is, Training
 from trainlint.interpreter.contexts import Entry, Loop
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Value
+from trainlint.rules.retention.shared.stores import is_needed_later
 
 
 @dataclass(frozen=True)

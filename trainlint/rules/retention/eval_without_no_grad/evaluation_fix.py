@@ -19,14 +19,6 @@ from trainlint.facts.backprop.gradient_code import (
     needs_gradients_unasked,
     uses_gradients,
 )
-from trainlint.facts.backprop.graph_readers import (
-    graph_readers,
-    is_code_for_gradients,
-    is_from_gradient_free_library,
-    is_gradient_free,
-    top_level_names,
-    uses_graph,
-)
 from trainlint.facts.flow.dataflow import inputs, origins
 from trainlint.facts.flow.gradient_way import passes_gradient
 from trainlint.facts.frames import sets_outer_variable
@@ -58,6 +50,14 @@ from trainlint.rules.retention.eval_without_no_grad.kept_results import (
     may_share_cast_weights,
 )
 from trainlint.rules.retention.eval_without_no_grad.training_phase import TrainingPhase, training_phase
+from trainlint.rules.retention.shared.graph_readers import (
+    graph_readers,
+    is_code_for_gradients,
+    is_from_gradient_free_library,
+    is_gradient_free,
+    top_level_names,
+    uses_graph,
+)
 
 # These add such a hook, which computes the layer's weight anew in each run.
 _WEIGHT_HOOK_SETTERS = frozenset({"prune", "spectral_norm", "weight_norm"})

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint import syntax
-from trainlint.facts.backprop.retention import outlives_passes
 from trainlint.facts.flow.dataflow import inputs, is_stand_in, origins, uses
 from trainlint.facts.graph_mode.graphs import (
     RUN_ROLES,
@@ -37,6 +36,7 @@ from trainlint.interpreter.values import (
     Unknown,
     Value,
 )
+from trainlint.rules.retention.shared.stores import outlives_iterations
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,7 @@ def _reads_back(program: Program, value: Value, write: Write, loop: Loop | None)
         return isinstance(holder, (Item, Element)) and _reads_back(program, holder, write, loop)
     shared = objects(holder) & _containers(write)
     if loop:
-        return bool(shared) and outlives_passes(program, write.owner, loop)
+        return bool(shared) and outlives_iterations(program, write.owner, loop)
     return any(isinstance(each, Container) and each.entry is not write.entry for each in shared)
 
 

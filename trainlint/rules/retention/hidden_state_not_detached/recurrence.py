@@ -4,7 +4,6 @@ from trainlint import syntax
 from trainlint.facts.api_names import RETAINING_KEYWORD
 from trainlint.facts.backprop.autograd import attached_source
 from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.backprop.result_settings import may_give_other_form
 from trainlint.facts.flow.dataflow import inputs, origins
 from trainlint.facts.flow.gradient_way import ARITHMETIC, passes_gradient, records_gradients
 from trainlint.facts.objects.aliases import objects, writes_to
@@ -27,6 +26,7 @@ from trainlint.interpreter.values import (
     Unknown,
     Value,
 )
+from trainlint.rules.retention.shared.result_settings import may_give_other_form
 
 _GIVE_TUPLES = frozenset({Gradients.SEVERAL_TENSORS, Autograd.ALSO_INDICES})
 

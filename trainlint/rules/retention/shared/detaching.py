@@ -8,25 +8,6 @@ from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program, remembered
 from trainlint.facts.api_names import IN_PLACE_SUFFIX
 from trainlint.facts.backprop.autograd import attached_source
-from trainlint.facts.backprop.graph_readers import top_level_names
-from trainlint.facts.backprop.needed_graphs import (
-    is_graph_needed,
-    is_read_from_a_leak,
-    is_used_up,
-    needs_graph_of_argument,
-    stored_readers,
-)
-from trainlint.facts.backprop.number_readers import number_readers
-from trainlint.facts.backprop.result_settings import may_lack_weights
-from trainlint.facts.backprop.retention import accumulated
-from trainlint.facts.backprop.tensor_forms import (
-    gives_packed,
-    is_always_tensor,
-    is_nested_tuple,
-    is_one_number,
-    is_one_tensor,
-    is_tensor_tuple,
-)
 from trainlint.facts.blocks import calls_by_site
 from trainlint.facts.flow.dataflow import direct_uses, origins
 from trainlint.facts.flow.gradient_way import records_gradients
@@ -39,7 +20,26 @@ from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Frame, Node, Site
 from trainlint.interpreter.events import Removal, Write
 from trainlint.interpreter.values import Call, Constant, Container, Operation, Tuple, Value
+from trainlint.rules.retention.shared.graph_readers import top_level_names
+from trainlint.rules.retention.shared.needed_graphs import (
+    is_graph_needed,
+    is_read_from_a_leak,
+    is_used_up,
+    needs_graph_of_argument,
+    stored_readers,
+)
+from trainlint.rules.retention.shared.number_readers import number_readers
 from trainlint.rules.retention.shared.pieces import Piece, passed_by, same_piece, stored_piece, written_parts
+from trainlint.rules.retention.shared.result_settings import may_lack_weights
+from trainlint.rules.retention.shared.stores import accumulated
+from trainlint.rules.retention.shared.tensor_forms import (
+    gives_packed,
+    is_always_tensor,
+    is_nested_tuple,
+    is_one_number,
+    is_one_tensor,
+    is_tensor_tuple,
+)
 
 _ITEM = "{0}.item()"
 _DETACH = "{0}.detach()"

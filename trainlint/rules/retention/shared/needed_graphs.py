@@ -4,8 +4,6 @@ from trainlint import syntax
 from trainlint.facts.api_names import KEEPS_OWN_GRADIENT, RETAINING_KEYWORD
 from trainlint.facts.backprop.autograd import attached_source, back_propagated
 from trainlint.facts.backprop.gradient_code import mentioned_names, uses_gradients
-from trainlint.facts.backprop.graph_readers import graph_readers, is_gradient_free, uses_graph
-from trainlint.facts.backprop.retention import accumulated, is_needed_later, outlives_passes, survives_passes
 from trainlint.facts.flow.dataflow import direct_uses, origins
 from trainlint.facts.flow.gradient_way import passes_gradient, records_gradients
 from trainlint.facts.objects.aliases import objects, whole_of
@@ -17,6 +15,13 @@ from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Container, Instance, Operation, Value
+from trainlint.rules.retention.shared.graph_readers import graph_readers, is_gradient_free, uses_graph
+from trainlint.rules.retention.shared.stores import (
+    accumulated,
+    is_needed_later,
+    outlives_iterations,
+    survives_passes,
+)
 
 
 @remembered
@@ -108,7 +113,7 @@ def _keeping_writes(program: Program) -> dict[Value, list[Write]]:
         if (
             write.owner
             and write.sort != "attribute"
-            and outlives_passes(program, write.owner, write.loops[-1])
+            and outlives_iterations(program, write.owner, write.loops[-1])
         ):
             pairs += [(each, write) for each in objects(write.owner)]
     return grouped(pairs)

@@ -40,7 +40,7 @@ def writes_that_may_retain(program: Program) -> list[Write]:
     return program.in_loops(Write) if program.calls(Training.FORWARD, Training.BACKWARD) else []
 
 
-def outlives_passes(program: Program, owner: Value, loop: Loop) -> bool:
+def outlives_iterations(program: Program, owner: Value, loop: Loop) -> bool:
     """Whether the object is made before the loop, or once inside it, so that later passes still have it."""
     if is_same_each_pass(owner, loop):
         return True
@@ -71,7 +71,7 @@ def is_bounded(program: Program, container: Value, loop: Loop) -> bool:
     is_brief = count is not None and count <= _BRIEF_ROLLOUT and bool(loop.loops)
     return is_brief and (
         _is_emptied_in(program, container, loop.loops[-1])
-        or not outlives_passes(program, container, loop.loops[-1])
+        or not outlives_iterations(program, container, loop.loops[-1])
     )
 
 
@@ -147,7 +147,7 @@ def survives_passes(program: Program, write: Write, loop: Loop) -> bool:
         if isinstance(cell, Carried) and cell.loop is loop and cell.key == write.slot:
             left = origins([cell.following or write.value], lambda each: passes_gradient(program, each))
             return write.value in left
-    if write.owner is None or not outlives_passes(program, write.owner, loop):
+    if write.owner is None or not outlives_iterations(program, write.owner, loop):
         return False
     was_set_in_pass = write.previous is not None and not isinstance(write.previous, Item)
     if not (was_set_in_pass and write.cells and is_same_each_pass(write.owner, loop)):

@@ -3,7 +3,6 @@
 import re
 
 from trainlint.facts.api_names import RECORDING_NAMES, words
-from trainlint.facts.backprop.graph_readers import readers, top_level_names
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import direct_uses, formula_parts, is_stand_in, is_text, origins, uses
 from trainlint.facts.objects.aliases import objects
@@ -26,6 +25,7 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+from trainlint.rules.retention.shared.graph_readers import readers, top_level_names
 
 # They give the same answer for Python numbers as for tensors of one element, alone or in a list.
 _NUMBER_FUNCTIONS = words(

@@ -3,7 +3,6 @@
 from trainlint.facts.backprop.autograd import attached_source
 from trainlint.facts.backprop.gradient_code import may_change_reduction
 from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.backprop.result_settings import may_give_other_form, may_lack_weights
 from trainlint.facts.flow.dataflow import changes_with, direct_uses, uses
 from trainlint.facts.flow.gradient_way import ARITHMETIC, records_gradients
 from trainlint.facts.objects.aliases import calls_on, flattened, objects
@@ -24,6 +23,7 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
+from trainlint.rules.retention.shared.result_settings import may_give_other_form, may_lack_weights
 
 _ADD_LAYERS = frozenset({"add_module", "append", "extend", "insert"})
 _TAKE_NUMBERS_FIRST = frozenset(f"torch.{name}" for name in ("add", "as_tensor", "div", "mul", "pow", "sub"))
