@@ -1,5 +1,6 @@
-"""How models are put together: their layers, their weights and their forward passes."""
+"""How models are put together: their constructors, their forward passes and their weights."""
 
+from trainlint.facts.api_names import FREEZING_SWITCH, GRADIENT_FLAG
 from trainlint.facts.constants import truth
 from trainlint.facts.frames import frames_around, self_of
 from trainlint.facts.objects.aliases import row_of
@@ -9,47 +10,37 @@ from trainlint.frameworks.roles import Is, Layer, Output, Training
 from trainlint.interpreter.contexts import Frame, Node
 from trainlint.interpreter.values import Call, Instance, Value
 
-# Keywords of layers: false leaves one with nothing to train, or it gets its weights ready-made.
-_WEIGHT_SWITCHES = ("affine", "elementwise_affine", "trainable", "scale", "requires_grad")
-_GIVEN_WEIGHTS = ("weights", "_weight", "embedding_table")
-
-
-def _is_forward(frame: Frame) -> bool:
-    """Whether it is the method that a framework runs when a model is called."""
-    model = self_of(frame)
-    kind = model.of.kind if model else None
-    return kind is not None and kind.method("__call__").forwards == frame.function.definition.name
+# A layer has nothing to train if one of these keywords is false.
+_WEIGHT_SWITCHES = frozenset({"affine", "elementwise_affine", "scale", FREEZING_SWITCH, GRADIENT_FLAG})
+# These keywords give a layer ready-made weights.
+_GIVEN_WEIGHTS = frozenset({"weights", "_weight", "embedding_table"})
 
 
 def forward_around(node: Node) -> Frame | None:
-    """The innermost forward pass that it happens in."""
+    """The innermost run of a model's `forward`, `call` or `construct` that `node` happens in."""
     return next(filter(_is_forward, frames_around(node)), None)
 
 
 def forwards_of(program: Program, model: Instance) -> list[Frame]:
+    """The runs of the `forward`, `call` or `construct` of `model`."""
     return list(filter(_is_forward, _frames_by_object(program).get(model, ())))
 
 
 def construction_of(program: Program, model: Instance) -> Frame | None:
+    """The run of the `__init__` of `model`."""
     frames = _frames_by_object(program).get(model, ())
-    return next((each for each in frames if each.function.definition.name == "__init__"), None)
-
-
-@remembered
-def _frames_by_object(program: Program) -> dict[Instance, list[Frame]]:
-    return grouped((owner, frame) for frame in program.events(Frame) if (owner := self_of(frame)))
+    return next((frame for frame in frames if frame.function.definition.name == "__init__"), None)
 
 
 def untrained_weights(program: Program, model: Value) -> Value | None:
-    """What gives a newly made layer or model weights that need training."""
+    """The first part of a newly made `model` that has random weights, such as `nn.Linear(4, 2)`."""
     if isinstance(model, Instance):
         if any(Output.LINEAR in row_of(base).roles for base in model.of.foreign_bases):
             return model
         construction = construction_of(program, model)
         made = program.calls(Training.MAKES_WEIGHTS, inside=construction) if construction else []
-        return next((each for each in made if _needs_training(program, each)), None)
-    parts = all_layers(program, model) if program.is_a(model, Is.MODEL) else [model]
-    for part in parts:
+        return next((call for call in made if _needs_training(program, call)), None)
+    for part in all_layers(program, model) if program.is_a(model, Is.MODEL) else [model]:
         if isinstance(part, Instance) and (weights := untrained_weights(program, part)):
             return weights
         if isinstance(part, Call) and _needs_training(program, part):
@@ -58,15 +49,22 @@ def untrained_weights(program: Program, model: Value) -> Value | None:
 
 
 def _needs_training(program: Program, call: Call) -> bool:
-    if Training.MAKES_WEIGHTS not in call.roles:
+    if Training.MAKES_WEIGHTS not in call.roles or not _GIVEN_WEIGHTS.isdisjoint(call.keywords):
         return False
-    if Layer.RANDOM_WEIGHTS not in call.roles and not program.is_a(call, Is.AUTOGRAD_TENSOR):
+    switches = [value for name, value in call.keywords.items() if name in _WEIGHT_SWITCHES]
+    if program.is_a(call, Is.AUTOGRAD_TENSOR):
+        switches += call.arguments[1:]  # as in `Parameter(data, False)`
+    elif Layer.RANDOM_WEIGHTS not in call.roles:
         return False
-    switches = [call.keywords[name] for name in _WEIGHT_SWITCHES if name in call.keywords]
-    is_given = any(name in call.keywords for name in _GIVEN_WEIGHTS)
-    return not is_given and all(truth(program, each) for each in [*switches, *_grad_flag(program, call)])
+    return all(truth(program, switch) for switch in switches)
 
 
-def _grad_flag(program: Program, call: Call) -> list[Value]:
-    """The second argument of `Parameter(data, False)`."""
-    return call.arguments[1:] if program.is_a(call, Is.AUTOGRAD_TENSOR) else []
+def _is_forward(frame: Frame) -> bool:
+    model = self_of(frame)
+    kind = model.of.kind if model else None
+    return kind is not None and kind.method("__call__").forwards == frame.function.definition.name
+
+
+@remembered
+def _frames_by_object(program: Program) -> dict[Instance, list[Frame]]:
+    return grouped((owner, frame) for frame in program.events(Frame) if (owner := self_of(frame)))

@@ -14,7 +14,6 @@ from trainlint.interpreter.values import Api, Call, Constant
 _TENSORFLOW_DISTRIBUTIONS = ("tensorflow", "tensorflow-gpu", "tensorflow-cpu")
 GRAPH_BY_DEFAULT = "<2"
 # From 2.4, Keras's activations leave `_keras_logits` on their result, and its losses use those.
-_KEEPS_LOGITS = ">=2.4"
 _BEFORE_1_0 = "<1"
 _EAGER_BY_DEFAULT = ">=2"
 # Names that TensorFlow 1.0 renamed or dropped.
@@ -70,11 +69,6 @@ def suggests_old_keras(program: Program) -> bool:
     return any(
         call.method in _OLD_KERAS_METHODS or _OLD_KERAS_KEYWORDS & call.keywords.keys() for call in calls
     )
-
-
-def keras_keeps_logits(program: Program) -> bool:
-    """Whether every declared version lets Keras's losses look behind its own activations."""
-    return declares_tensorflow(program, _KEEPS_LOGITS)
 
 
 @remembered

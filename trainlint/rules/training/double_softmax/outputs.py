@@ -1,14 +1,19 @@
-"""How a model's output comes about: from a softmax, a sigmoid or a layer with no activation."""
+"""The last step of a model's output: a softmax, a sigmoid, or a layer with no activation.
+
+The functions give one step for each branch, or an empty list unless all branches are known.
+"""
 
 from dataclasses import dataclass
 
 from trainlint.facts.constants import constant
-from trainlint.facts.flow.dataflow import origins
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import Way
 from trainlint.facts.models.layers import forwards_of
-from trainlint.facts.objects.aliases import calls_on, objects, row_of
-from trainlint.facts.objects.escapes import escapes
+from trainlint.facts.objects.aliases import calls_on, objects, row_of, unpacked
+from trainlint.facts.objects.escapes import unknown_calls_given
 from trainlint.facts.objects.parts import appends_to
-from trainlint.facts.order.guards import guards
+from trainlint.facts.order.paths import happens_before, runs_with
+from trainlint.facts.order.positions import in_order, is_earlier, is_later, those_between
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Is, Layer, Output, Python, Role
 from trainlint.interpreter.alternatives import is_none, options
@@ -22,40 +27,98 @@ from trainlint.interpreter.values import (
     Instance,
     Item,
     Operation,
-    Tuple,
     Value,
 )
 
-_ACTIVATION_ATTRIBUTE = "activation"
-_HEADS = ("classifier", "fc", "heads")  # the attributes that hold the last part of a ready-made model
-_OUTPUTS_BY_NAME = {"softmax": Output.SOFTMAX, "sigmoid": Output.SIGMOID, "linear": Output.LINEAR}
+_OUTPUTS: dict[str, Role] = {"softmax": Output.SOFTMAX, "sigmoid": Output.SIGMOID, "linear": Output.LINEAR}
+_HEADS = ("classifier", "fc", "heads")  # the attributes that hold the last part of a torchvision model
+_DEEPEST = 12  # nested models and steps; a loop can feed an output back into itself
 
-_FORMS = (Output.SOFTMAX, Output.SIGMOID, Output.LINEAR)
-_DEEPEST = 12
+_PART_OF = Way(lambda _, part: [part.base] if isinstance(part, (Attribute, Item)) else [])
 
 
 @dataclass(frozen=True)
-class Ending:
-    """The last thing that is done to some scores."""
-
-    form: Role
-    call: Call
+class LastStep:
+    output: Role  # one of `_OUTPUTS`
+    call: Call  # applies the function, or makes the layer
 
 
-def endings_of_scores(program: Program, scores: Value, depth: int = 0) -> list[Ending]:
-    """One for each way that they may come about, or none unless every way is known."""
-    found = options(scores) if depth < _DEEPEST else []
-    return _if_all_known(
-        [[] if _is_edited(program, each) else _of_one(program, each, depth + 1) for each in found]
-    )
+def last_steps_of(program: Program, scores: Value, depth: int = 0) -> list[LastStep]:
+    branches = options(scores) if depth < _DEEPEST else []
+    return _if_all_known([_of_scores(program, branch, depth + 1) for branch in branches])
 
 
-def _if_all_known(ways: list[list[Ending]]) -> list[Ending]:
-    return [ending for way in ways for ending in way] if all(ways) else []
+def last_steps_of_model(program: Program, model: Value, use: Call, depth: int = 0) -> list[LastStep]:
+    """The last steps of `model`, with the layers that it has at `use`."""
+    branches = in_order(objects(model)) if depth < _DEEPEST else []
+    return _if_all_known([_of_layer(program, branch, use, depth + 1) for branch in branches])
+
+
+def _if_all_known(branches: list[list[LastStep]]) -> list[LastStep]:
+    return [last for branch in branches for last in branch] if all(branches) else []
+
+
+def _of_scores(program: Program, scores: Value, depth: int) -> list[LastStep]:
+    if _is_edited(program, scores):
+        return []
+    match scores:
+        case Item(base=base) | Operation(symbol="+", operands=[base, Constant(value=float())]):  # an epsilon
+            return last_steps_of(program, base, depth)
+        case Call(subject=Value() as subject) if scores.roles & {Output.SAME_NUMBERS, Python.SAME_OBJECT}:
+            return last_steps_of(program, subject, depth)
+        case Call(method="__call__", receiver=Value() as model):
+            if scores.arguments and all(Output.SAME_NUMBERS in layer.roles for layer in objects(model)):
+                return last_steps_of(program, scores.arguments[0], depth)
+            return last_steps_of_model(program, model, scores, depth)
+        case Call() if not program.is_a(scores, Is.MODEL):
+            return _of_library_call(program, scores)
+    return []
+
+
+def _of_layer(program: Program, layer: Value, use: Call, depth: int) -> list[LastStep]:
+    if isinstance(layer, Instance):
+        results = [frame.call.result for frame in forwards_of(program, layer)]
+        return _if_all_known([last_steps_of(program, result, depth) if result else [] for result in results])
+    if Layer.ENDS_IN_HEAD in layer.roles and layer.attributes:
+        heads = [head for name, head in layer.attributes.values.items() if name in _HEADS]
+        return last_steps_of_model(program, heads[0], use, depth) if len(heads) == 1 else []
+    if not isinstance(layer, Call) or _is_edited(program, layer):
+        return []
+    if Layer.CHAINS in layer.roles:
+        last = _last_layer(program, layer, use)
+        return last_steps_of_model(program, last, use, depth) if last else []
+    if Layer.FROM_OUTPUTS in layer.roles:
+        outputs = layer.argument("outputs", "output")
+        if isinstance(outputs, Container) and outputs.is_exact and len(outputs.contents) == 1:
+            outputs = outputs.contents[0]
+        return last_steps_of(program, outputs, depth) if outputs else []
+    return _of_library_call(program, layer)
+
+
+def _of_library_call(program: Program, call: Call) -> list[LastStep]:
+    """`call` is like `softmax(x)`, or makes a layer like `Dense(3, activation="softmax")`."""
+    output = next((role for role in _OUTPUTS.values() if role in call.roles), None)
+    if output is Output.LINEAR or Output.ACTIVATES in call.roles:
+        if activation := call.argument("activation", "activation_fn"):
+            output = _output_of_activation(program, activation)
+        elif call.spread:
+            output = None
+    return [LastStep(output, call)] if output else []
+
+
+def _output_of_activation(program: Program, activation: Value) -> Role | None:
+    if isinstance(activation, Api):
+        return next(
+            (role for role in (Output.SOFTMAX, Output.SIGMOID) if role in row_of(activation).roles), None
+        )
+    name = constant(program, activation)
+    if name is None:
+        return None
+    return Output.LINEAR if is_none(name) else _OUTPUTS.get(str(name.value))
 
 
 def _is_edited(program: Program, value: Value) -> bool:
-    """Whether scores are changed in place, or a model has a layer or its activation swapped."""
+    """Whether `value` is a tensor that is changed in place, or a model with a swapped layer or activation."""
     return value in _written_into(program) or any(
         (call.method or "").endswith("_") and call.method != "__call__" and call.row.gives is None
         for call in calls_on(program, value)
@@ -64,120 +127,50 @@ def _is_edited(program: Program, value: Value) -> bool:
 
 @remembered
 def _written_into(program: Program) -> set[Value]:
-    owners = [
-        write.owner
-        for write in program.events(Write)
-        if write.owner and (write.sort == "item" or write.target == _ACTIVATION_ATTRIBUTE)
-    ]
-    return set(origins(owners, lambda each: isinstance(each, (Attribute, Item))))
+    writes = (
+        write for write in program.events(Write) if write.sort == "item" or write.target == "activation"
+    )
+    return set(sources_of(program, (write.owner for write in writes if write.owner), _PART_OF))
 
 
-def _of_one(program: Program, scores: Value, depth: int) -> list[Ending]:
-    match scores:
-        case Item(base=base) | Operation(symbol="+", operands=[base, Constant(value=float())]):
-            return endings_of_scores(program, base, depth)
-        case Call(subject=Value() as subject) if not scores.roles.isdisjoint(
-            (Output.SAME_NUMBERS, Python.SAME_OBJECT)
-        ):
-            return endings_of_scores(program, subject, depth)
-        case Call(method="__call__", receiver=Value() as model):
-            if scores.arguments and all(Output.SAME_NUMBERS in each.roles for each in objects(model)):
-                return endings_of_scores(program, scores.arguments[0], depth)
-            return endings_of_model(program, model, scores, depth)
-        case Call() if not program.is_a(scores, Is.MODEL):
-            return _of_maker(program, scores)
-    return []
-
-
-def endings_of_model(program: Program, model: Value, use: Call, depth: int = 0) -> list[Ending]:
-    """The same for what a model gives at `use`."""
-    found = sorted(objects(model), key=lambda each: each.index) if depth < _DEEPEST else []
-    return _if_all_known([_of_layer(program, each, use, depth + 1) for each in found])
-
-
-def _of_layer(program: Program, layer: Value, use: Call, depth: int) -> list[Ending]:
-    if isinstance(layer, Instance):
-        results = [frame.call.result for frame in forwards_of(program, layer)]
-        return _if_all_known([endings_of_scores(program, each, depth) if each else [] for each in results])
-    if Layer.ENDS_IN_HEAD in layer.roles and layer.attributes:
-        heads = [head for name, head in layer.attributes.values.items() if name in _HEADS]
-        return endings_of_model(program, heads[0], use, depth) if len(heads) == 1 else []
-    if not isinstance(layer, Call) or _is_edited(program, layer):
-        return []
-    if Layer.CHAINS in layer.roles:
-        last = _last_layer(program, layer, use)
-        return endings_of_model(program, last, use, depth) if last else []
-    if Layer.FROM_OUTPUTS in layer.roles:
-        outputs = layer.argument("outputs", "output")
-        if isinstance(outputs, Container) and outputs.is_exact and len(outputs.contents) == 1:
-            outputs = outputs.contents[0]
-        return endings_of_scores(program, outputs, depth) if outputs else []
-    return _of_maker(program, layer)
-
-
-def _last_layer(program: Program, chain: Call, use: Call) -> Value | None:
-    """The last one that changes the numbers, if that is certain."""
-    unseen = [call for call in calls_on(program, chain) if call.method in ("pop", "insert", "extend")]
-    unseen += [each for each in escapes(program, chain) if isinstance(each, Call) and each.is_discarded]
-    if any(call.index < use.index for call in unseen):
+def _last_layer(program: Program, sequential: Call, use: Call) -> Value | None:
+    """The last layer of `sequential` that changes the numbers, if that is certain at `use`."""
+    edits = [call for call in calls_on(program, sequential) if call.method in ("pop", "insert", "extend")]
+    edits += [call for call in unknown_calls_given(program, sequential) if call.is_discarded]
+    if any(is_earlier(edit, use) and happens_before(program, edit, use).possibly for edit in edits):
         return None
-    layers = _listed_layers(chain)
-    for call in appends_to(program, chain):
-        if call.index < use.index:
-            is_certain = not guards(call, chain.context) or use.is_inside(call.context.straight_from)
-            layers.append(call.given[-1] if is_certain else None)
+    layers = _initial_layers(sequential)
+    for append in those_between(appends_to(program, sequential), None, use):
+        is_certain = (
+            runs_with(program, append, sequential).always or happens_before(program, append, use).always
+        )
+        layers.append(append.given[-1] if is_certain else None)
     for layer in reversed(layers):
-        if layer is None or not all(Output.SAME_NUMBERS in each.roles for each in options(layer)):
+        if layer is None or not all(Output.SAME_NUMBERS in option.roles for option in options(layer)):
             return layer
     return None
 
 
-def _listed_layers(chain: Call) -> list[Value | None]:
-    """The layers that a chain starts with. `None` stands for any that cannot be told."""
-    given = [each for name, each in chain.keywords.items() if name.startswith("*") or name == "layers"]
-    listed: list[Value | None] = []
-    for each in (*chain.arguments, *given):
-        if isinstance(each, Tuple):
-            listed += each.items
-        elif isinstance(each, Container):
-            listed += _in_order(each)
-        else:
-            listed.append(each)
-    return listed
+def _initial_layers(sequential: Call) -> list[Value | None]:
+    """The layers that `sequential` is made from, in order. `None` stands for any number of unknown ones."""
+    listed = [
+        value for name, value in sequential.keywords.items() if name.startswith("*") or name == "layers"
+    ]
+    return [
+        layer
+        for given in (*sequential.arguments, *listed)
+        for layer in (_layers_in_list(given) if isinstance(given, Container) else unpacked(given))
+    ]
 
 
-def _in_order(layers: Container) -> list[Value | None]:
+def _layers_in_list(layers: Container) -> list[Value | None]:
     if layers.is_scrambled:
         return [None]
-    if layers.is_exact:
-        return [
-            each.items[-1] if isinstance(each, Tuple) and each.items else each for each in layers.contents
-        ]
-    # What a loop has added may be followed by layers that are certain.
+    if layers.is_exact:  # an entry may be a pair of a name and a layer
+        return [(unpacked(entry) or [entry])[-1] for entry in layers.contents]
+    # A loop has added some layers, but the last `append` may come after that loop.
     last = layers.loose[-1]
-    is_certain = last.context.straight_from is layers.context.straight_from and all(
-        each.index <= last.index for each in layers.contents
+    is_last = last.context.straight_from is layers.context.straight_from and not any(
+        is_later(layer, last) for layer in layers.contents
     )
-    return [None, last] if is_certain and isinstance(last, (Call, Instance)) else [None]
-
-
-def _of_maker(program: Program, call: Call) -> list[Ending]:
-    """The ending of a function's result, or of the layer that a call makes."""
-    form: Role | None = next((each for each in _FORMS if each in call.roles), None)
-    if form is Output.LINEAR or Output.ACTIVATES in call.roles:
-        activation = call.argument("activation", "activation_fn")
-        if activation is not None:
-            form = _of_activation(program, activation)
-        elif call.spread:
-            form = None
-    return [Ending(form, call)] if form else []
-
-
-def _of_activation(program: Program, activation: Value) -> Role | None:
-    if isinstance(activation, Api):
-        roles = row_of(activation).roles
-        return next((each for each in (Output.SOFTMAX, Output.SIGMOID) if each in roles), None)
-    named = constant(program, activation)
-    if named is None:
-        return None
-    return Output.LINEAR if is_none(named) else _OUTPUTS_BY_NAME.get(str(named.value))
+    return [None, last] if is_last and isinstance(last, (Call, Instance)) else [None]

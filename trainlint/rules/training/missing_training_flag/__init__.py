@@ -39,43 +39,128 @@ Limits: Frozen layers, pretrained applications and models that the tape does not
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program, Report, step
+from trainlint.facts.api_names import FREEZING_SWITCH, TRAINING_FLAG
+from trainlint.facts.flow.gradient_way import GRADIENT
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.graph_mode.graphs import is_graph_mode
+from trainlint.facts.models.layers import forward_around
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.escapes import unknown_calls_given
+from trainlint.facts.objects.parts import all_layers
+from trainlint.facts.order.guards import scopes
+from trainlint.facts.order.paths import happens_before
+from trainlint.facts.program import grouped, remembered
+from trainlint.facts.training.optimizers import owners_of, trained_by
+from trainlint.frameworks.roles import Graph, Layer, Loss, Mode, Parameter, Tracing, Training
+from trainlint.interpreter.contexts import Scope
+from trainlint.interpreter.values import Call, Value
 from trainlint.registry import rule
-from trainlint.rules.training.missing_training_flag.training_flags import (
-    Unflagged,
-    unflagged_models,
-    unflagged_ops,
-    unswitched_models,
-)
-from trainlint.rules.training.missing_training_flag.training_flags_fix import pass_training_flag
+from trainlint.rules.training.missing_training_flag.fix import pass_training_flag
+from trainlint.rules.training.missing_training_flag.layer_modes import layer_left_in_inference, may_pass_flag
 
 
 @rule("TL505", "missing-training-flag", frameworks=("TensorFlow", "Keras", "MindSpore"), fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
-    for found in unflagged_models(program):
-        fault = f"gets no `training` flag, so its `{program.label(found.layer)}`"
-        yield _report(program, found, fault, "Pass `training=True`.", pass_training_flag(program, found))
-    for found in unflagged_ops(program):
-        advice = "Pass a `training` placeholder, and feed it `True` to train."
-        yield _report(program, found, "gets no `training` flag, so it", advice)
-    for found in unswitched_models(program):
-        fault = f"is never put into training mode, so its `{program.label(found.layer)}`"
-        yield _report(program, found, fault, "Call `set_train()` on it before the training steps.")
+    yield from _check_gradient_tapes(program)
+    yield from _check_graph_layers(program)
+    yield from _check_mindspore_models(program)
 
 
-def _report(
-    program: Program, found: Unflagged, fault: str, advice: str, fix: Codemod | None = None
-) -> Report:
+def _check_gradient_tapes(program: Program) -> Iterator[Report]:
+    """Find `model(x)` without the flag, on the tape that the model's own gradients come from."""
+    gradients = program.calls(Layer.GRADIENT_OF)
+    if not gradients or is_graph_mode(program) or program.calls(Layer.SETS_GLOBAL_PHASE):
+        return
+    for gradient in gradients:
+        tape, loss, weights = gradient.receiver, gradient.argument("target"), gradient.argument("sources")
+        if not (tape and loss and weights):
+            continue
+        trained = {layer for owner in owners_of(program, weights) for layer in all_layers(program, owner)}
+        behind_loss = set(sources_of(program, [loss], GRADIENT)) if trained else set()
+        runs = [(call, model) for call, model in _model_calls_on(program, tape) if trained & objects(model)]
+        # Where a step passes the flag to a model once, its other calls leave it out on purpose.
+        flagged = {found for call, model in runs if may_pass_flag(call, model) for found in objects(model)}
+        for call, model in runs:
+            is_trained = flagged.isdisjoint(objects(model)) and (call.result or call) in behind_loss
+            if is_trained and (layer := layer_left_in_inference(program, call, model)):
+                fault = f"gets no `training` flag, so its `{program.label(layer)}`"
+                report = _report(program, call, layer, gradient, fault, "Pass `training=True`.")
+                yield replace(report, fix=pass_training_flag(program, call, model, gradient))
+
+
+def _model_calls_on(program: Program, tape: Value) -> Iterator[tuple[Call, Value]]:
+    """The outermost calls of models while `tape` is open, each with its model."""
+    for scope in _scopes_by_value(program).get(tape, ()):
+        for call in program.calls(Training.FORWARD, inside=scope):
+            if call.receiver and Layer.TAKES_TRAINING_FLAG in call.roles and not forward_around(call):
+                yield call, call.receiver
+
+
+@remembered
+def _scopes_by_value(program: Program) -> dict[Value, list[Scope]]:
+    return grouped((scope.value, scope) for scope in program.events(Scope))
+
+
+def _check_graph_layers(program: Program) -> Iterator[Report]:
+    """Find `tf.layers.dropout(x)` and the like without the flag, on the way to a train op."""
+    layers = [
+        call
+        for call in program.calls(Layer.OP_NEEDS_TRAINING_FLAG)
+        if not call.spread and len(call.arguments) <= len(call.row.signature)
+        if call.keywords.keys().isdisjoint({TRAINING_FLAG, FREEZING_SWITCH})
+    ]
+    advice = "Pass a `training` placeholder, and feed it `True` to train."
+    for train_op in program.calls(Graph.TRAIN_OP) if layers else ():
+        behind_loss = set(sources_of(program, filter(None, [train_op.argument(Parameter.LOSS)]), GRADIENT))
+        for layer in filter(behind_loss.__contains__, layers):
+            yield _report(program, layer, layer, train_op, "gets no `training` flag, so it", advice)
+
+
+def _check_mindspore_models(program: Program) -> Iterator[Report]:
+    """Find models that start in inference mode, are differentiated and updated, and are never switched."""
+    needing_mode = set(program.calls(Layer.NEEDS_TRAINING_MODE))
+    # A trainer that is given a model and a loss switches the model itself.
+    if not (needing_mode and program.calls(Training.UPDATE)) or program.calls(
+        Mode.SETS, Loss.PAIRS_WITH_MODEL
+    ):
+        return
+    advice = "Call `set_train()` on it before the training steps."
+    for call in program.calls(Training.FORWARD):
+        gradient = next((scope.value for scope in scopes(call, Tracing.DIFFERENTIATES)), None)
+        if not (isinstance(gradient, Call) and call.receiver) or forward_around(call):
+            continue
+        layers = all_layers(program, call.receiver)
+        layer = next(filter(needing_mode.__contains__, layers), None)
+        if layer and _is_optimized(program, call, layers) and not _may_be_switched(program, call, layers):
+            fault = f"is never put into training mode, so its `{program.label(layer)}`"
+            yield _report(program, call, layer, gradient, fault, advice)
+
+
+def _is_optimized(program: Program, call: Call, layers: list[Value]) -> bool:
+    optimizers = program.calls(Training.MAKES_OPTIMIZER, inside=call.entry)
+    owners = (owner for optimizer in optimizers for owner in trained_by(program, optimizer))
+    return any(not objects(owner).isdisjoint(layers) for owner in owners)
+
+
+def _may_be_switched(program: Program, call: Call, layers: list[Value]) -> bool:
+    """Whether an unknown caller or unknown code has the model, the first of `layers`, before `call`."""
+    return (
+        any(layer.entry is not call.entry for layer in layers)
+        or happens_before(program, unknown_calls_given(program, layers[0]), call).possibly
+    )
+
+
+def _report(program: Program, call: Call, layer: Value, training: Call, fault: str, advice: str) -> Report:
     return Report(
-        found.call,
-        f"`{program.label(found.call)}` {fault} acts as in inference while it is trained",
+        call,
+        f"`{program.label(call)}` {fault} acts as in inference while it is trained",
         advice,
         [
-            step(found.training, "the model is trained here"),
-            step(found.layer, "this layer has to be told so"),
-            step(found.call, "but runs here without that"),
+            step(training, "the model is trained here"),
+            step(layer, "this layer has to be told so"),
+            step(call, "but runs here without that"),
         ],
-        fix=fix,
     )
