@@ -127,3 +127,14 @@ def walk(code: syntax.Syntax) -> Iterator[syntax.Syntax]:
             pending += [getattr(part, name) for name in part.__struct_fields__]
         elif isinstance(part, (list, tuple)):
             pending += part
+
+
+def children(code: syntax.Syntax) -> Iterator[syntax.Syntax]:
+    """The statements and expressions directly inside `code`."""
+    pending: list[object] = [getattr(code, name) for name in code.__struct_fields__]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, syntax.Syntax):
+            yield part
+        elif isinstance(part, (list, tuple)):
+            pending += part

@@ -1,1 +1,1 @@
-"""Models: their layers, their modes and their outputs."""
+"""Models: their layers, their parameters and their modes."""

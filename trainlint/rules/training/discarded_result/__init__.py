@@ -23,9 +23,9 @@ Use instead:
 Fix safety: Unsafe, because the call then takes effect, and the program may have come to rely on its not doing
 so. Only a variable that later code of the same function reads, or a tensor's `data`, is assigned. There is no
 fix where later code may need the original: if the call changes the shape or the type, may broadcast, copies a
-weight, may gain a gradient, gives a result that is then changed in place, parts from a view that is written
-to, or cuts a tensor off from a `backward` that follows. New values must reach only code that takes any
-number, such as arithmetic, a model or `print`.
+weight, may add a gradient, or detaches a tensor before a `backward`, or if the tensor or a view of it is
+changed in place. New values must reach only code that takes any number, such as arithmetic, a model or
+`print`.
 
 Limits: Models and some batch objects move in place, so `to` is reported only for what is known to be a
 tensor. A line that may be there to display a value, as in a notebook, is not reported. Nor is a dropped
@@ -35,10 +35,15 @@ reshape: where one was needed, the program fails at once.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
+from trainlint.facts.graph_mode.graphs import is_also_eager, runs
+from trainlint.facts.models.layers import forward_around
+from trainlint.facts.order.guards import scopes
 from trainlint.facts.source_code import place_of
+from trainlint.frameworks.roles import Graph, Tracing
+from trainlint.interpreter.values import Call
 from trainlint.registry import rule
-from trainlint.rules.training.discarded_result.discards import discards, unrun_assignments
-from trainlint.rules.training.discarded_result.discards_fix import keep_result
+from trainlint.rules.training.discarded_result.discards import discards, may_test_for_failure
+from trainlint.rules.training.discarded_result.fix import keep_result
 
 
 @rule(
@@ -50,23 +55,37 @@ from trainlint.rules.training.discarded_result.discards_fix import keep_result
 )
 def check(program: Program) -> Iterator[Report]:
     for discard in discards(program):
-        call, later = discard.call, discard.later_use
-        name = program.text(place_of(discard.code, call))
+        call, name = discard.call, program.text(place_of(discard.code, discard.call))
+        witness = [step(call, "this makes a changed copy")]
+        witness += [step(discard.later_use, "this uses the original")] if discard.later_use else []
         # A place has no entry, so the finding stands even on a branch that the known callers skip.
         yield Report(
             call.place,
             f"The result of `{program.label(call)}` is dropped, so `{name}` stays as it was",
             f"Keep it: `{name} = {program.text(call)}`.",
-            [
-                step(call, "this makes a changed copy"),
-                *([step(later, "this uses the original")] if later else []),
-            ],
+            witness,
             fix=keep_result(program, discard),
         )
-    for call in unrun_assignments(program):
+    for call in _assignments_never_run(program):
         yield Report(
             call,
             f"`{program.label(call)}` only builds an op, which nothing runs, so the variable keeps its value",
             "Build the op once and run it in the session, or use `variable.load(value, session)`.",
             [step(call, "the op is dropped here")],
         )
+
+
+def _assignments_never_run(program: Program) -> list[Call]:
+    """In graph mode, `variable.assign(x)` does nothing until a session runs it, perhaps by its `name`."""
+    dropped = [
+        call for call in program.calls(Graph.ASSIGNS) if call.is_discarded and "name" not in call.keywords
+    ]
+    if not dropped or is_also_eager(program):
+        return []
+    with_session = {run.entry for run in runs(program) if Graph.RUNS in run.roles}
+    return [
+        call
+        for call in dropped
+        if Graph.ADDS_NODES in call.roles and call.entry in with_session
+        if not (scopes(call, Tracing.TRACES) or forward_around(call) or may_test_for_failure(call))
+    ]

@@ -1,4 +1,4 @@
-"""Tell a tensor, whose methods give copies, from a model or a batch object, which move in place."""
+"""Tell a tensor, whose `to` gives a copy, from a model or a batch object, which moves in place."""
 
 from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.flow.dataflow import direct_uses
@@ -11,46 +11,20 @@ from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Attribute, Call, Element, Item, Operation, Value
 
-_ARITHMETIC = frozenset({"+", "-", "*", "/", "@", "**"})
-
 
 def is_tensor(program: Program, value: Value, call: Call) -> bool:
-    """Whether a type test around `call`, its making or its uses show it to be one."""
+    """Whether a type test around `call` shows `value` to be a tensor, or else how it is made or used does."""
     if any(guard.holds and _tests_for_tensor(guard.test, value) for guard in guards(call)):
         return True
-    ways = [each for each in options(value) if not is_none(each)]
-    if ways and all(_is_made_as_tensor(program, each) for each in ways):
+    candidates = [option for option in options(value) if not is_none(option)]
+    if candidates and all(_is_made_as_tensor(program, candidate) for candidate in candidates):
         return True
-    if any(program.kind(each) and not program.is_a(each, Is.TENSOR) for each in ways):
+    if any(program.kind(candidate) and not program.is_a(candidate, Is.TENSOR) for candidate in candidates):
         return False
-    found = direct_uses(program, value)
-    if any(isinstance(use, Call) and use.callee is value for use in found):
+    uses = direct_uses(program, value)
+    if any(isinstance(use, Call) and use.callee is value for use in uses):
         return False
-    if any(_is_used_as_tensor(program, value, use) for use in found):
-        return True
-    return _is_model_input(program, value, found)
-
-
-def _is_model_input(program: Program, value: Value, found: list[Node]) -> bool:
-    """Whether it is one part of a batch, which goes to a model or a loss and has no fields."""
-    if not (isinstance(value, Item) and isinstance(value.base, Element)):
-        return False
-    if any(isinstance(use, Item) or _is_field(program, use) for use in found):
-        return False
-    takers = [use for use in found if isinstance(use, Call) and not use.api and value in use.arguments]
-    # What is called and also has methods is an object such as a model, and not a function that takes one.
-    return any(
-        Training.FORWARD in use.roles or calls_on(program, use.callee) or use in back_propagated(program)
-        for use in takers
-    )
-
-
-def _is_field(program: Program, use: Node) -> bool:
-    return (
-        isinstance(use, Attribute)
-        and not program.is_a(use, Is.METADATA)
-        and program.catalogue.method(None, use.attribute) is NO_ROW
-    )
+    return any(_needs_tensor(program, use, value) for use in uses) or _is_model_input(program, value, uses)
 
 
 def _tests_for_tensor(test: Value, value: Value) -> bool:
@@ -64,22 +38,21 @@ def _tests_for_tensor(test: Value, value: Value) -> bool:
 
 
 def _is_made_as_tensor(program: Program, value: Value) -> bool:
-    """A model may return any object, so its result is not known to be one."""
     match value:
         case Call() if Python.SAME_OBJECT in value.roles and value.subject:
-            return all(_is_made_as_tensor(program, each) for each in objects(value))
+            return all(_is_made_as_tensor(program, moved) for moved in objects(value))
         case Call() if Training.FORWARD in value.roles:
-            return False
+            return False  # a model may return any object
         case Item(base=whole) | Element(source=whole):
             return program.is_a(value, Is.TENSOR) and all(
-                _is_made_as_tensor(program, each) for each in options(whole)
+                _is_made_as_tensor(program, option) for option in options(whole)
             )
     return program.is_a(value, Is.AUTOGRAD_TENSOR)
 
 
-def _is_used_as_tensor(program: Program, value: Value, use: Node) -> bool:
+def _needs_tensor(program: Program, use: Node, value: Value) -> bool:
     if isinstance(use, Operation):
-        return use.symbol in _ARITHMETIC
+        return use.symbol in ("+", "-", "*", "/", "@", "**")
     if not isinstance(use, Call):
         return False
     if use.receiver is value:
@@ -87,5 +60,28 @@ def _is_used_as_tensor(program: Program, value: Value, use: Node) -> bool:
     if value not in use.given or Autograd.KEEPS_GRAPH not in use.roles:
         return False
     if Training.FORWARD in use.roles and use.receiver:  # a project's own model may take any object
-        return all(Layer.TAKES_TENSORS in each.roles for each in objects(use.receiver))
+        return all(Layer.TAKES_TENSORS in layer.roles for layer in objects(use.receiver))
     return program.is_a(use, Is.TENSOR)
+
+
+def _is_model_input(program: Program, value: Value, uses: list[Node]) -> bool:
+    """Whether `value` is the `x` of `for x, y in loader`, has no fields, and goes to a model or a loss."""
+    if not (isinstance(value, Item) and isinstance(value.base, Element)):
+        return False
+    if any(isinstance(use, Item) or _is_field(program, use) for use in uses):
+        return False
+    # What is called and also has methods is an object such as a model, and not a plain function.
+    return any(
+        Training.FORWARD in use.roles or calls_on(program, use.callee) or use in back_propagated(program)
+        for use in uses
+        if isinstance(use, Call) and not use.api and value in use.arguments
+    )
+
+
+def _is_field(program: Program, use: Node) -> bool:
+    """Whether `use` reads an attribute that a tensor would not have, such as `batch.edge_index`."""
+    return (
+        isinstance(use, Attribute)
+        and not program.is_a(use, Is.METADATA)
+        and program.catalogue.method(None, use.attribute) is NO_ROW
+    )

@@ -19,12 +19,12 @@ Use instead:
     for weight in backbone.parameters():
         weight.requires_grad = False
 
-Fix safety: Unsafe, because the setting then takes effect, and other weights are trained. A freeze is fixed
-only if each loss and each optimizer is shown to keep a trainable weight, which a test of names or a misspelt
-thaw does not show. There is no fix for a tensor that is not known to be a weight, for freezing a model that
-goes to an unknown library, or where later code asks for the gradient of a frozen weight or of anything but a
-weight, looks up an optimizer's state, or gives a library only frozen weights. Nor is a weight thawed that
-later code hands to NumPy or changes in place, or that a Keras optimizer in use has not seen.
+Fix safety: Unsafe, because the setting then takes effect, and other weights are trained. Weights are frozen
+only if each loss and each optimizer certainly keeps a trainable one; unfreezing by name, or with another
+misspelling, is not certain. There is no fix for a tensor that is not known to be a weight, for freezing a
+model that goes to an unknown library, or where later code asks for the gradient of a frozen weight or of
+anything but a weight, looks up an optimizer's state, or gives a library only frozen weights. Nor is a weight
+unfrozen that later code hands to NumPy or changes in place, or that a Keras optimizer in use has not seen.
 
 Limits: An attribute that an object sets on itself, or that the same file reads, is the project's own.
 """
@@ -32,15 +32,15 @@ Limits: An attribute that an object sets on itself, or that the same file reads,
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
-from trainlint.facts.effects.misspellings import Setting, misspellings
 from trainlint.registry import rule
-from trainlint.rules.training.misspelt_attribute.misspellings_fix import correct_attribute
+from trainlint.rules.training.misspelt_attribute.fix import correct_attribute
+from trainlint.rules.training.misspelt_attribute.misspellings import Setting, misspellings
 
 
 @rule("TL519", "misspelt-attribute", frameworks=("Keras", "PyTorch", "MindSpore"), fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
     for found in misspellings(program):
-        write, meant, owner = found.write, found.meant, program.text(found.owner)
+        write, meant, owner = found.write, found.meant, program.text(found.owner_place)
         if isinstance(meant, Setting):
             cause, instead = f"Nothing reads `{write.target}`", f"{owner}.{meant.name} = ..."
         else:

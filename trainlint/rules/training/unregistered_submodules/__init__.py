@@ -1,7 +1,7 @@
 """What it does: Finds layers or parameters that a model keeps only in a plain list, tuple or dict.
 
 Why it is bad: PyTorch and MindSpore do not look inside such containers. The weights are missing from
-`parameters()` and from checkpoints, so they are never trained or saved, and `to` and `eval` pass them by.
+`parameters()` and from checkpoints, so they are never trained or saved, and `to` and `eval` skip them.
 
 Example:
     import torch
@@ -33,10 +33,10 @@ Use instead:
 
 Fix safety: Unsafe, because the layers start to train, and earlier checkpoints lack their weights. There is a
 fix only if the container holds nothing else, is set once after the base class's `__init__`, and is then only
-indexed and gone over, and if the model's weights are only optimized, clipped, counted, shown, saved, or
-loaded from what the program has saved for a model made alike. There is none if another file reads the
-attribute or loads a checkpoint, or in MindSpore for a list that is appended to, whose weights would get
-clashing names. Nor is there one for lazy, sparse or cast layers, bare parameters that feed more than
+indexed and iterated over. The model's weights must only be optimized, clipped, counted, printed, saved, or
+loaded from what the program has saved for a model with the same arguments. There is no fix if another file
+reads the attribute or loads a checkpoint, or in MindSpore for a list that is appended to, whose weights would
+get clashing names. Nor is there one for lazy, sparse or cast layers, bare parameters that feed more than
 arithmetic, code that picks an axis from the shape of each weight, layers of unknown classes, or a model that
 goes to an unknown library.
 
@@ -48,13 +48,13 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
 from trainlint.registry import rule
-from trainlint.rules.training.unregistered_submodules.registration import unregistered_layers
-from trainlint.rules.training.unregistered_submodules.registration_fix import container_for, register_layers
+from trainlint.rules.training.unregistered_submodules.containers import plain_containers
+from trainlint.rules.training.unregistered_submodules.fix import container_for, register_layers
 
 
 @rule("TL508", "unregistered-submodules", frameworks=("PyTorch", "MindSpore"), fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
-    for found in unregistered_layers(program):
+    for found in plain_containers(program):
         write = found.write
         container = container_for(program, found)
         # A place has no entry, so the finding stands even where another file makes the model.

@@ -1,14 +1,18 @@
-"""Whether the code that lists, loads or casts a model's weights would run if it had more of them."""
+"""Whether the code that lists, visits, loads or casts a model's weights would run if there were more."""
 
-from trainlint.facts.api_names import TAKES_ANY_NUMBERS, WEIGHT_ATTRIBUTES, words
+from trainlint.facts.api_names import WEIGHT_ATTRIBUTES, words
 from trainlint.facts.constants import truth
-from trainlint.facts.effects.freezing import other_gradient_readers
-from trainlint.facts.flow.dataflow import direct_uses, is_stand_in, is_text, uses
+from trainlint.facts.flow.dataflow import direct_uses, is_stand_in, is_text
+from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
+from trainlint.facts.flow.ways import ANYTHING
 from trainlint.facts.libraries import last_name
-from trainlint.facts.objects.aliases import is_holder_or_item, objects
+from trainlint.facts.models.parameters import attribute_reads, other_gradient_readers, weight_gradient_readers
+from trainlint.facts.objects.aliases import calls_on, objects
 from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.order.guards import guards, is_type_test
+from trainlint.facts.order.positions import is_earlier
 from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.source_code import is_read_in
 from trainlint.frameworks.roles import Is, Python, Training, Weights
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Assertion, Write
@@ -24,94 +28,69 @@ from trainlint.interpreter.values import (
     Unknown,
     Value,
 )
-from trainlint.rules.training.unregistered_submodules.registration import Unregistered
+from trainlint.rules.training.unregistered_submodules.containers import PlainContainer
+from trainlint.rules.training.unregistered_submodules.layer_kinds import is_cast
 
-# What these give grows once a model has more children.
+# What these methods give, or visit, grows once a model has more children.
 _WEIGHT_LISTINGS = words("buffers named_buffers named_parameters parameters state_dict")
 _LAYER_VISITS = words("apply modules named_modules")
-# They refuse a layer that a step leaves out, or a way of indexing layers.
+# They refuse a layer that a step leaves unused, or some ways of indexing layers.
 _STRICT_WRAPPERS = words("DistributedDataParallel FullyShardedDataParallel script")
-_CASTS = words("bfloat16 double float half type")
-_MOVE_METHOD = "to"  # it also casts, if it is given a number type
-_NUMBER_TYPES = words("bfloat16 double dtype float float16 float32 float64 half")
-_LAYER_FORMATS = words("dtype sparse")  # keywords that give weights or gradients which not all code takes
-_SHAPE_READS = words("shape size")
 _PASSES_WEIGHTS_ON = words("""abs chain clone cpu data deepcopy detach dict enumerate filter items iter
     keys list next norm pow square values""")
 _TAKES_ANY_WEIGHTS = words("""add_param_group append clip_grad_norm_ clip_grad_value_ device dim dtype
     element_size endswith extend len load_state_dict ndim nelement numel print requires_grad save shape
     size startswith sum""")
-# A weight of two or more axes and a bias, which is all that an initializer may take for granted.
+# They have a weight of two or more axes and a bias, which is all that an initializer may take for granted.
 _PLAIN_LAYERS = words("Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d ConvTranspose3d Linear")
-
 _TESTS = frozenset({"in", "not in", "is", "is not", "not", "==", "!="})
 
 
-def takes_more_weights(program: Program, found: Unregistered) -> bool:
-    """Whether each reader of the model's weights is of a form that suits any number of them."""
-    if other_gradient_readers(program) or not _are_plain(program, found.contents):
+def copes_with_more_weights(program: Program, found: PlainContainer) -> bool:
+    model = found.model
+    layers = [layer for entry in found.contents for layer in all_layers(program, entry)]
+    if other_gradient_readers(program) or model.of in _strictly_wrapped(program):
         return False
-    if found.model.of in _strictly_wrapped(program):
+    # An unused layer has no gradient, which `for weight in model.parameters(): weight.grad...` trips over.
+    iterated = [weight for _, weight in weight_gradient_readers(program) if weight.loops]
+    if model in sources_of(program, iterated, ANYTHING) or _may_visit_missing_bias(program, model, layers):
         return False
     readers = _readers(program)
     return all(
-        _is_harmless(program, call, found) for of in (found.model.of, None) for call in readers.get(of, ())
+        _copes(program, call, model, layers) for call in (*readers.get(model.of, ()), *readers.get(None, ()))
     )
 
 
-def _are_plain(program: Program, contents: list[Value]) -> bool:
-    """Whether the layers are dense and of the default number type, and bare weights may take any value."""
-    parts = {each for held in contents for each in all_layers(program, held)}
+def _may_visit_missing_bias(program: Program, model: Instance, layers: list[Value]) -> bool:
+    """Whether `model.apply(initialize)` may read the missing `bias` of a `Linear(..., bias=False)`."""
+    switches = (
+        layer.keywords["bias"] for layer in layers if isinstance(layer, Call) and "bias" in layer.keywords
+    )
+    visits = (call for call in calls_on(program, model) if Weights.VISITS_PARTS in call.roles)
     return (
-        parts.isdisjoint(_cast_layers(program))
-        and not any(isinstance(each, Call) and _LAYER_FORMATS & each.keywords.keys() for each in parts)
-        and all(_only_feeds_arithmetic(program, each) for each in contents if program.is_a(each, Is.TENSOR))
-    )
-
-
-@remembered
-def _cast_layers(program: Program) -> set[Value]:
-    cast = (call.receiver for call in program.events(Call) if _casts(call))
-    return {layer for each in cast if each for layer in all_layers(program, each)}
-
-
-def _casts(call: Call) -> bool:
-    if call.method != _MOVE_METHOD:
-        return call.method in _CASTS
-    names = {*call.keywords, *(getattr(each, "qualified", "").rpartition(".")[2] for each in call.given)}
-    return not _NUMBER_TYPES.isdisjoint(names)
-
-
-def _only_feeds_arithmetic(program: Program, weight: Value) -> bool:
-    def passes_on(node: Node) -> bool:
-        if isinstance(node, Call) and (node.api or "").startswith("builtins."):
-            return Python.LENGTH not in node.roles
-        return is_holder_or_item(node) or isinstance(node, (Element, Operation))
-
-    return all(
-        use.function or passes_on(use) or Python.LENGTH in use.roles or last_name(use) in TAKES_ANY_NUMBERS
-        for use in uses(program, weight, passes_on)
-        if isinstance(use, Call)
+        not all(truth(program, switch) for switch in switches)
+        and any(Training.WEIGHTS_OF not in visit.roles for visit in visits)
+        and is_read_in(program, program.path, r"\.bias")
     )
 
 
 @remembered
 def _strictly_wrapped(program: Program) -> set[Class]:
     wrappers = (call for call in program.events(Call) if last_name(call) in _STRICT_WRAPPERS)
-    return {of for call in wrappers for each in call.given for of in _classes_in(program, each)}
+    return {wrapped for call in wrappers for model in call.given for wrapped in _classes_in(program, model)}
 
 
 @remembered
 def _readers(program: Program) -> dict[Class | None, list[Call]]:
-    """The calls that go over the weights of each class. Under `None` are those that restore an optimizer."""
+    """The calls that handle all weights of each class. Under `None` are those that restore an optimizer."""
     return grouped(
-        (of, call)
+        (model_class, call)
         for call in program.events(Call)
         if call.receiver and call.function is None
         if call.method in _WEIGHT_LISTINGS | _LAYER_VISITS
-        or _casts(call)
+        or is_cast(call)
         or call.roles & {Weights.RESTORES, Training.FREEZES}
-        for of in (
+        for model_class in (
             [None]
             if Weights.RESTORES in call.roles and program.is_a(call.receiver, Is.OPTIMIZER)
             else _classes_in(program, call.receiver)
@@ -120,19 +99,20 @@ def _readers(program: Program) -> dict[Class | None, list[Call]]:
 
 
 def _classes_in(program: Program, model: Value) -> set[Class]:
-    return {of for each in all_layers(program, model) if isinstance(each, Instance) for of in each.of.lineage}
+    instances = (layer for layer in all_layers(program, model) if isinstance(layer, Instance))
+    return {ancestor for instance in instances for ancestor in instance.of.lineage}
 
 
-def _is_harmless(program: Program, call: Call, found: Unregistered) -> bool:
-    if Weights.RESTORES in call.roles:
-        is_own = any(each.index < call.index for each in program.calls(Weights.COPYABLE_VIEW))
-        is_lenient = truth(program, call.argument("strict")) is False
-        return _is_always_made_alike(program, found.model.of) and (is_own or is_lenient)
-    if call.method in _LAYER_VISITS:
-        layers = (each for held in found.contents for each in all_layers(program, held))
-        weighted = (each for each in layers if Training.MAKES_WEIGHTS in each.roles)
-        return _picks_layers_by_type(program) and all(last_name(each) in _PLAIN_LAYERS for each in weighted)
-    return call.method in _WEIGHT_LISTINGS and _is_read_whole(program, call)
+def _copes(program: Program, reader: Call, model: Instance, new_layers: list[Value]) -> bool:
+    if Weights.RESTORES in reader.roles:
+        # The save may be conditional, as for the best epoch.
+        loads_own_save = any(is_earlier(save, reader) for save in program.calls(Weights.COPYABLE_VIEW))
+        is_lenient = truth(program, reader.argument("strict")) is False
+        return (loads_own_save or is_lenient) and _is_always_made_alike(program, model.of)
+    if reader.method in _LAYER_VISITS:
+        names = {last_name(layer) for layer in new_layers if Training.MAKES_WEIGHTS in layer.roles}
+        return names <= _PLAIN_LAYERS and _picks_layers_by_type(program)
+    return reader.method in _WEIGHT_LISTINGS and _treats_weights_alike(program, reader)
 
 
 @remembered
@@ -140,73 +120,69 @@ def _picks_layers_by_type(program: Program) -> bool:
     """Whether a visited layer's weights are read only after a test of its type. A container has none."""
     return all(
         any(is_type_test(guard.test) for guard in guards(read))
-        for read in program.trace.derived_by_class.get(Attribute, ())
-        if read.attribute in WEIGHT_ATTRIBUTES and isinstance(read.base, (Unknown, Element))
+        for read in attribute_reads(program, *WEIGHT_ATTRIBUTES)
+        if isinstance(read.base, (Unknown, Element))
     )
 
 
 @remembered
-def _is_always_made_alike(program: Program, of: Class) -> bool:
+def _is_always_made_alike(program: Program, model_class: Class) -> bool:
     """Other arguments may give other layers, whose weights then do not fit."""
     recipes = {
         (
             call.callee,
             *call.keywords,
-            *(each.value if isinstance(each, Constant) else each for each in call.given),
+            *(given.value if isinstance(given, Constant) else given for given in call.given),
         )
         for call in program.events(Call)
-        if isinstance(call.callee, Class) and of in call.callee.lineage
+        if isinstance(call.callee, Class) and model_class in call.callee.lineage
     }
     return len(recipes) <= 1
 
 
 @remembered
-def _is_read_whole(program: Program, listing: Call) -> bool:
-    """Whether nothing picks weights by place or name, pairs them with others, or changes them."""
-
-    def passes_on(node: Node) -> bool:
-        if isinstance(node, (Call, Attribute)) and not is_stand_in(node):
-            return last_name(node) in _PASSES_WEIGHTS_ON
-        return not (isinstance(node, Operation) and (node.symbol in _TESTS or is_text(node)))
-
-    reached = set(uses(program, listing, passes_on))
-    measured = set(uses(program, listing, lambda each: not isinstance(each, Attribute)))
-    if any(each.test in measured for each in program.events(Assertion)):
-        return False
-    if any(each.sort == "attribute" and each.owner in reached for each in program.events(Write)):
-        return False
-    if any(each.key in reached for each in program.events(Item)):
-        return False
-    if not all(_is_shape_kept_whole(program, each) for each in reached if isinstance(each, Value)):
-        return False
-    return all(_suits_any_weights(use) for use in reached)
-
-
-def _is_shape_kept_whole(program: Program, read: Value) -> bool:
-    """The new weights may lack the axis that is picked from a shape."""
-    if last_name(read) not in _SHAPE_READS:
-        return True
-    if isinstance(read, Call) and read.given:
-        return False
-    shapes = [read, *(each for each in direct_uses(program, read) if Python.SAME_ITEMS in each.roles)]
-    return not any(
-        isinstance(use, Item)
-        for each in shapes
-        if isinstance(each, Value)
-        for use in direct_uses(program, each)
+def _treats_weights_alike(program: Program, listing: Call) -> bool:
+    """Whether nothing indexes `listing`, zips it with another, asserts its size or edits its weights."""
+    way = ANYTHING.stopping_at(_ends_weights)
+    uses = uses_of(program, [listing], way)
+    reached = {*uses, *reached_by(program, [listing], way)[1:]}
+    measures = set(
+        reached_by(program, [listing], ANYTHING.stopping_at(lambda value: isinstance(value, Attribute)))
+    )
+    return not (
+        any(assertion.test in measures for assertion in program.events(Assertion))
+        or any(write.sort == "attribute" and write.owner in reached for write in program.events(Write))
+        or any(item.key in reached for item in program.events(Item))
+        or any(_picks_an_axis(program, use) or not _suits_any_weights(use) for use in uses)
     )
 
 
+def _ends_weights(value: Value) -> bool:
+    if isinstance(value, (Call, Attribute)) and not is_stand_in(value):
+        return last_name(value) not in _PASSES_WEIGHTS_ON
+    return isinstance(value, Operation) and (value.symbol in _TESTS or is_text(value))
+
+
+def _picks_an_axis(program: Program, use: Node) -> bool:
+    """Whether `use` is like `weight.size(1)` or `weight.shape[1]`. The new weights may lack that axis."""
+    if not isinstance(use, Value) or last_name(use) not in ("shape", "size"):
+        return False
+    readers = direct_uses(program, use)
+    copies = [reader for reader in readers if isinstance(reader, Call) and Python.SAME_ITEMS in reader.roles]
+    readers += [reader for copy in copies for reader in direct_uses(program, copy)]
+    return (isinstance(use, Call) and bool(use.given)) or any(isinstance(reader, Item) for reader in readers)
+
+
 def _suits_any_weights(use: Node) -> bool:
-    if is_stand_in(use) or is_text(use) or Training.MAKES_OPTIMIZER in use.roles:
+    if is_text(use) or Training.MAKES_OPTIMIZER in use.roles:
         return True
     match use:
-        case Call(function=None) | Attribute():
+        case Call() | Attribute():
             return last_name(use) in _PASSES_WEIGHTS_ON | _TAKES_ANY_WEIGHTS
         case Item():  # only the halves of `for name, weight in ...`
             return all(
-                isinstance(each, Element) and last_name(each.source) not in ("parameters", "values")
-                for each in objects(use.base)
+                isinstance(pair, Element) and last_name(pair.source) not in ("parameters", "values")
+                for pair in objects(use.base)
             )
         case Operation():
             return use.symbol in _TESTS or use.symbol in ("+", "**")

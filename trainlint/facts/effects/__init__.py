@@ -1,1 +1,0 @@
-"""Statements that have no effect: dropped results, and attributes that nothing reads."""

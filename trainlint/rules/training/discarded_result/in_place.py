@@ -1,0 +1,96 @@
+"""Changes in place, which work differently once a variable holds a copy of its tensor."""
+
+from trainlint import syntax
+from trainlint.facts.api_names import words
+from trainlint.facts.flow.dataflow import inputs, is_stand_in
+from trainlint.facts.flow.gradient_way import GRADIENT
+from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
+from trainlint.facts.flow.ways import CONTENTS, Way
+from trainlint.facts.libraries import last_name
+from trainlint.facts.models.parameters import is_weight, tensor_changed_by
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.parts import all_layers
+from trainlint.facts.order.positions import is_earlier, those_between
+from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.roles import Autograd, Is, Training
+from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Call, Constant, Item, Value
+
+# The result may be the tensor itself, or a view of it.
+_MAY_SHARE_MEMORY = words("""chunk contiguous cpu cuda dropout expand flatten float narrow permute
+    reshape split squeeze T t to transpose unbind unsqueeze view view_as""")
+
+_HELD_OR_INDEXED = CONTENTS.also(lambda _, value: inputs(value) if isinstance(value, Item) else [])
+
+
+def has_in_place_keyword(call: Call) -> bool:
+    """Whether `call` has a keyword that may make it change its input."""
+    return not call.keywords.keys().isdisjoint({"out", "inplace", "copy"})
+
+
+def has_in_place_flag(call: Call) -> bool:
+    """Whether `call` is like `relu(x, True)` or `ReLU(True)`, which give `inplace` by position."""
+    return any(isinstance(argument, Constant) and argument.value is True for argument in call.arguments)
+
+
+def is_changed_later(program: Program, tensor: Value, copying: Call, later: list[Node]) -> bool:
+    """Whether `tensor` itself is changed after `copying`. Autograd may have saved the copy for `backward`."""
+    if program.kind(tensor) and not program.is_a(tensor, Is.AUTOGRAD_TENSOR):
+        return False
+    if Autograd.KEEPS_GRAPH in copying.roles:
+        later = [*later, *those_between(program.events(Write, copying.frame), copying, None)]
+    calls = [use for use in later if isinstance(use, Call)]
+    calls += [layer for call in calls for layer in objects(call.receiver or call) if isinstance(layer, Call)]
+    return tensor in map(tensor_changed_by, later) or any(map(has_in_place_keyword, calls))
+
+
+def is_output_overwritten(program: Program, tensor: Value, later: list[Node]) -> bool:
+    """Whether `tensor` comes from a model, and it or a view reaches code or a layer that works in place."""
+    sources = sources_of(program, [tensor], GRADIENT)
+    if not any(Training.FORWARD in source.roles or is_weight(program, source) for source in sources):
+        return False
+    way = Way(lambda _, value: inputs(value) if _may_be_view(value) else [])
+    first_views = [use for use in later if isinstance(use, Value) and _may_be_view(use)]
+    views = {tensor, *reached_by(program, first_views, way)}
+    uses = {*later, *uses_of(program, first_views, way)}
+    calls = [use for use in uses if isinstance(use, Call)]
+    models = [call.receiver for call in calls if call.receiver and call.receiver not in views]
+    calls += [layer for model in models for layer in all_layers(program, model) if isinstance(layer, Call)]
+    changed = map(tensor_changed_by, (*uses, *program.events(Write, tensor.frame)))
+    return not views.isdisjoint(changed) or any(
+        has_in_place_keyword(call) or has_in_place_flag(call) for call in calls
+    )
+
+
+def _may_be_view(value: Value) -> bool:
+    return is_stand_in(value) or isinstance(value, Item) or last_name(value) in _MAY_SHARE_MEMORY
+
+
+def is_changed_through_view(program: Program, tensor: Value, copying: Call, variable: str | None) -> bool:
+    """Whether a view or alias from before `copying` is changed, which the copy in `variable` would miss."""
+    originals = options(tensor)
+    derived = (
+        *reached_by(program, originals, _HELD_OR_INDEXED),
+        *uses_of(program, originals, _HELD_OR_INDEXED),
+    )
+    views = {view for view in derived if is_earlier(view, copying)}
+    return any(
+        name != variable and not views.isdisjoint(options(changed))
+        for name, changed in _changes_in_place(program)
+    )
+
+
+@remembered
+def _changes_in_place(program: Program) -> list[tuple[str | None, Value]]:
+    """For each `x[key] = ...` and `x.add_(...)`, the last name in the code of `x`, and its value."""
+    changes = []
+    for event in (*program.events(Write), *program.events(Call)):
+        if changed := tensor_changed_by(event):
+            match event.syntax:
+                case syntax.Call(callee=syntax.Attribute(base=base)) | syntax.Subscript(base=base):
+                    changes.append((getattr(base, "name", None), changed))
+                case _:
+                    changes.append((None, changed))
+    return changes

@@ -1,0 +1,156 @@
+"""Find assignments to an attribute that no framework reads, and the setting that was meant."""
+
+import re
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cache
+
+from trainlint import syntax
+from trainlint.facts.frames import is_in_method_of
+from trainlint.facts.objects.aliases import member_of, objects
+from trainlint.facts.program import Program, remembered
+from trainlint.facts.source_code import code_at, is_read_in, place_of
+from trainlint.findings import Place
+from trainlint.frameworks.roles import Is
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Api, Attribute, Call, Class, Element, Instance, Module, Value
+
+
+@dataclass(frozen=True)
+class Setting:
+    """An attribute that a framework reads. Python lets any other name be set beside it."""
+
+    name: str
+    owner: str  # the name of a kind of object, or of a module
+    is_distinctive: bool = False  # a very similar name means this one, even on an unknown object
+
+
+@dataclass(frozen=True)
+class Misplaced:
+    """An attribute that means something elsewhere, but nothing on this kind of object."""
+
+    name: str
+    owner: str  # the name of a kind
+    instead: str  # code, in which `{owner}` and `{value}` stand for the two sides of the assignment
+    is_drop_in: bool = False  # that code is one statement that can take the assignment's place
+
+
+_SETTINGS = (
+    Setting("trainable", "keras.Layer"),
+    Setting("stop_training", "keras.Model"),
+    Setting("requires_grad", "torch.Tensor", is_distinctive=True),
+    *(Setting(name, "torch.backends.cudnn") for name in ("benchmark", "deterministic", "enabled")),
+)
+_MISPLACED = (
+    Misplaced("requires_grad", "keras.Layer", "{owner}.trainable = {value}", is_drop_in=True),
+    *(
+        Misplaced(name, "torch.Module", "{owner}.requires_grad_({value})", is_drop_in=True)
+        for name in ("requires_grad", "requires_grad_", "trainable")
+    ),
+    *(
+        Misplaced(name, "torch.Optimizer", 'for group in {owner}.param_groups: group["lr"] = {value}')
+        for name in ("lr", "learning_rate")
+    ),
+)
+
+# Similarities by `difflib`. One wrong letter in `trainable` gives 0.889, and in `requires_grad` 0.923.
+_CLOSE = 0.85  # on an object of the right kind
+_VERY_CLOSE = 0.92  # on an object of unknown kind
+
+
+@dataclass(frozen=True)
+class Misspelling:
+    write: Write
+    owner: Value
+    owner_place: Place  # the code before the dot
+    meant: Setting | Misplaced
+
+
+@remembered
+def misspellings(program: Program) -> list[Misspelling]:
+    return list(filter(None, (_misspelling(program, write) for write in program.events(Write))))
+
+
+def _misspelling(program: Program, write: Write) -> Misspelling | None:
+    code, owner = write.syntax, write.owner
+    if not (owner and write.sort == "attribute" and isinstance(code, syntax.Attribute)):
+        return None
+    meant = _meant(program, owner, code.name)
+    # An object may give itself any attribute.
+    if not meant or is_in_method_of(write, owner) or _class_has_attribute(program, owner, code.name):
+        return None
+    place = place_of(code.base, write)
+    # Other objects rightly have a misplaced name, so only reads from this owner count.
+    prefix = r"[.\"']" if isinstance(meant, Setting) else rf"\b{re.escape(code_at(program, place))}\."
+    if any(is_read_in(program, path, prefix + code.name) for path in {program.path, write.context.path}):
+        return None
+    return Misspelling(write, owner, place, meant)
+
+
+def _meant(program: Program, owner: Value, name: str) -> Setting | Misplaced | None:
+    for misplaced in _MISPLACED:
+        if misplaced.name == name and _is_certainly_a(program, owner, misplaced.owner):
+            return misplaced
+    for setting, similarity in _similar_settings(name):
+        if _has_setting(program, owner, setting) or (
+            setting.is_distinctive and similarity >= _VERY_CLOSE and not _takes_any_name(program, owner)
+        ):
+            return setting
+    return None
+
+
+@cache
+def _similar_settings(name: str) -> list[tuple[Setting, float]]:
+    """A longer name that starts with a real one, such as `benchmark_limit`, is a word of its own."""
+    return [
+        (setting, similarity)
+        for setting in _SETTINGS
+        if name[0] == setting.name[0]
+        if not name.startswith(setting.name) or name.removeprefix(setting.name) in ("s", "_")
+        if (similarity := SequenceMatcher(None, name.lower(), setting.name).ratio()) >= _CLOSE
+    ]
+
+
+def _has_setting(program: Program, owner: Value, setting: Setting) -> bool:
+    if isinstance(owner, Api) and owner.qualified == setting.owner:
+        return True
+    kind = program.kind(owner)
+    return kind is not None and kind.is_a(setting.owner)
+
+
+def _takes_any_name(program: Program, owner: Value) -> bool:
+    """Whether `owner` is a set of options, or a module, a class or a plain object of the project."""
+    return program.is_a(owner, Is.OPTIONS) or any(
+        isinstance(candidate, (Class, Module))
+        or (isinstance(candidate, Instance) and not program.kind(owner))
+        for candidate in objects(owner)
+    )
+
+
+def _is_certainly_a(program: Program, owner: Value, kind_name: str) -> bool:
+    """A kind that is guessed from methods is not enough, since other frameworks have the same methods."""
+    candidates = objects(owner)
+    return bool(candidates) and all(
+        (kind := program.kind(candidate)) is not None and kind.is_a(kind_name) and _has_known_class(candidate)
+        for candidate in candidates
+    )
+
+
+def _has_known_class(value: Value) -> bool:
+    match value:
+        case Attribute(base=whole) | Element(source=whole) | Call(receiver=Value() as whole):
+            return all(map(_has_known_class, objects(whole)))
+    return isinstance(value, Instance) or (isinstance(value, Call) and value.row.returns is not None)
+
+
+def _class_has_attribute(program: Program, owner: Value, name: str) -> bool:
+    """Whether `owner` is of a class of the project that defines `name`, or sets it in a method."""
+    return any(
+        member_of(instance.of, name)
+        or any(
+            write.target == name and write.owner is instance and is_in_method_of(write, instance)
+            for write in program.events(Write)
+        )
+        for instance in objects(owner)
+        if isinstance(instance, Instance)
+    )
