@@ -41,7 +41,7 @@ and when a changing number is fed through a placeholder. Also unsafe when the op
 kept: on `self` if the loop is in a caller, or in place if a `with`, a `try`, a setting or an empty loop may
 be what keeps it from failing. There is no fix if the program needs separate ops, as for several draws in one
 run; if only a module-level cache could keep the op; if a saver has its own `max_to_keep`; or if the op takes
-in all variables or summaries while Keras or code out of sight may add more.
+in all variables or summaries while Keras or unknown code may add more.
 
 Limits: A loop that treats each variable once, as when weights are loaded, is not reported.
 """
@@ -49,11 +49,10 @@ Limits: A loop that treats each variable once, as when weights are loaded, is no
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.graph_mode.causes import explained_with, last_of_first_chain
-from trainlint.facts.graph_mode.growth import graph_growth
 from trainlint.frameworks.roles import Graph
 from trainlint.interpreter.values import Call, Value
 from trainlint.registry import rule
+from trainlint.rules.rebuilding.shared.graph_growth import end_of_first_chain, graph_growth
 from trainlint.rules.rebuilding.shared.graph_ops import build_graph_once
 
 
@@ -65,13 +64,8 @@ from trainlint.rules.rebuilding.shared.graph_ops import build_graph_once
     yields_to=("TL102", "TL202"),
 )
 def check(program: Program) -> Iterator[Report]:
-    explained: set[Value] = set()
     for growth in graph_growth(program):
-        if growth.op in explained:
-            continue
-        together = explained_with(program, growth)
-        explained.update(together)
-        op = last_of_first_chain(together, growth.loop)
+        op = end_of_first_chain(program, growth)
         yield Report(
             op,
             f"`{program.label(op)}` adds nodes to the graph on every pass of the loop, "
@@ -81,8 +75,8 @@ def check(program: Program) -> Iterator[Report]:
                 *route(growth.loop, op, "this loop runs the same graph again and again"),
                 step(op, "new nodes are built here"),
             ],
-            covers=together,
-            fix=build_graph_once(program, together),
+            covers=growth.ops,
+            fix=build_graph_once(program, growth.ops),
         )
 
 

@@ -44,44 +44,29 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.frames import site_in
-from trainlint.facts.graph_mode.causes import explained_with
-from trainlint.facts.graph_mode.growth import Growth, graph_growth
 from trainlint.frameworks.roles import Graph, Is
-from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Value
 from trainlint.registry import rule
+from trainlint.rules.rebuilding.shared.graph_growth import graph_growth
 from trainlint.rules.rebuilding.shared.graph_ops import build_graph_once
 
 
 @rule("TL102", "train-op-in-loop", frameworks=("TensorFlow", "Keras"), fix="safe or unsafe")
 def check(program: Program) -> Iterator[Report]:
-    by_loop: dict[Loop, list[Growth]] = {}
     for growth in graph_growth(program):
-        if Graph.TRAIN_OP in growth.op.roles:
-            by_loop.setdefault(growth.loop, []).append(growth)
-    for loop, built in by_loop.items():
-        explained = set()
-        for growth in built:
-            if growth.op in explained:
-                continue
-            together = explained_with(program, growth)
-            explained.update(together)
-            site = site_in(loop, growth.op)
+        if train_ops := [op for op in growth.ops if Graph.TRAIN_OP in op.roles]:
+            site = site_in(growth.loop, train_ops[0])
             yield Report(
                 site,
                 f"`{program.label(site)}` adds a new backward pass to the graph on every pass of the loop, "
                 "so steps get slower and memory grows",
-                _advice(program, together),
+                _advice(program, growth.ops),
                 [
-                    *route(loop, growth.op, "this loop runs the same graph again and again"),
-                    *(
-                        step(op, f"`{program.label(op)}` builds new nodes")
-                        for op in together
-                        if Graph.TRAIN_OP in op.roles
-                    ),
+                    *route(growth.loop, train_ops[0], "this loop runs the same graph again and again"),
+                    *(step(op, f"`{program.label(op)}` builds new nodes") for op in train_ops),
                 ],
-                covers=together,
-                fix=build_graph_once(program, together),
+                covers=growth.ops,
+                fix=build_graph_once(program, growth.ops),
             )
 
 

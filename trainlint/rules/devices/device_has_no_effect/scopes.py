@@ -19,7 +19,7 @@ from trainlint.facts.devices.scopes import (
 from trainlint.facts.expressions import means_the_same
 from trainlint.facts.frames import running_function, site_in
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic, runs
-from trainlint.facts.graph_mode.unseen_code import gives_data, is_foreign
+from trainlint.facts.graph_mode.unknown_code import gives_data, is_foreign
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import guards, scopes
 from trainlint.facts.order.positions import latest_before

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trainlint.facts.flow.dataflow import direct_uses, origins
 from trainlint.facts.graph_mode.graphs import fetched_by, runs
-from trainlint.facts.graph_mode.growth import repeated_run, starts_new_graph
+from trainlint.facts.graph_mode.repeated_runs import repeated_run, starts_new_graph
 from trainlint.facts.libraries import is_standard_library
 from trainlint.facts.loops import is_short
 from trainlint.facts.objects.aliases import objects

@@ -5,7 +5,7 @@ from trainlint.autofix.codemods import InsertStatement
 from trainlint.autofix.planning import Codemod
 from trainlint.facts.flow.dataflow import direct_uses, is_text, origins, uses
 from trainlint.facts.frames import is_in_generator, running_function, sets_outer_variable
-from trainlint.facts.graph_mode.unseen_code import is_foreign
+from trainlint.facts.graph_mode.unknown_code import is_foreign
 from trainlint.facts.libraries import is_from_absent_module, is_standard_library
 from trainlint.facts.objects.aliases import objects, with_contents
 from trainlint.facts.objects.parts import held_by
@@ -31,7 +31,7 @@ from trainlint.interpreter.values import (
 )
 from trainlint.rules.rebuilding.model_in_loop.names import depends_on_earlier_passes
 from trainlint.rules.rebuilding.model_in_loop.trials import Trial
-from trainlint.rules.rebuilding.shared.collections import LEAVE_GRAPH_EMPTY
+from trainlint.rules.rebuilding.shared.graph_collections import LEAVE_GRAPH_EMPTY
 
 _GRAPH_PACKAGES = ("tensorflow.", "keras.")
 _HISTORY_MODEL = "model"  # the attribute by which the result of `fit` keeps its model

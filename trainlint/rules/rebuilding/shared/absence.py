@@ -27,7 +27,7 @@ from trainlint.interpreter.values import (
     Unknown,
     Value,
 )
-from trainlint.rules.rebuilding.shared.collections import is_gathered_later
+from trainlint.rules.rebuilding.shared.graph_collections import is_gathered_later
 from trainlint.rules.rebuilding.shared.variation import outer_variables
 
 # Of `tf.errors`, which a session raises and building an op does not.

@@ -6,7 +6,7 @@ from trainlint import syntax
 from trainlint.facts.expressions import argument_syntax
 from trainlint.facts.flow.dataflow import direct_uses, origins, uses
 from trainlint.facts.frames import running_function, sets_outer_variable
-from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic, runs
+from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic, runs, runs_fetching
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program
 from trainlint.findings import Span
@@ -38,16 +38,6 @@ def written_run(run: Call) -> Run | None:
     if session and not written:
         return None
     return Run(run.syntax.span, parameters.index("feed_dict"), written.span if written else None)
-
-
-def runs_fetching(program: Program, built: Value) -> list[Call]:
-    """The runs that fetch it, or something that is made from it."""
-    every = set(runs(program))
-    return [
-        each
-        for each in uses(program, built, lambda node: node not in every)
-        if isinstance(each, Call) and each in every
-    ]
 
 
 def changing_inputs(program: Program, user: Value, loops: Sequence[Loop]) -> list[Value]:

@@ -10,8 +10,8 @@ from trainlint.autofix.planning import Codemod
 from trainlint.facts.expressions import argument_syntax
 from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.frames import frames_between, running_function
-from trainlint.facts.graph_mode.graphs import builds_in_default_graph, runs
-from trainlint.facts.graph_mode.growth import repeated_run
+from trainlint.facts.graph_mode.graphs import builds_in_default_graph, runs, runs_fetching
+from trainlint.facts.graph_mode.repeated_runs import repeated_run
 from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.order.conditions import conditions
 from trainlint.facts.order.guards import guards
@@ -28,18 +28,17 @@ from trainlint.rules.rebuilding.shared.absence import reads_what_loop_sets
 from trainlint.rules.rebuilding.shared.attributes import may_be_set_by_name_after, may_change_unnamed
 from trainlint.rules.rebuilding.shared.builders import events_of, inert_calls, makes_slots, outermost_builder
 from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Feed, Run
-from trainlint.rules.rebuilding.shared.collections import (
-    calls_unknown,
-    is_gathered_later,
-    is_outgrown_later,
-    outgrows_collection,
-)
 from trainlint.rules.rebuilding.shared.feeding import (
     changing_inputs,
     feed_for,
-    runs_fetching,
     unused_argument,
     written_run,
+)
+from trainlint.rules.rebuilding.shared.graph_collections import (
+    is_gathered_later,
+    is_outgrown_later,
+    may_outgrow_collection,
+    outgrows_collection,
 )
 from trainlint.rules.rebuilding.shared.hoisting import cached, hoisted
 from trainlint.rules.rebuilding.shared.loading import load_instead, may_be_own_assignment
@@ -233,7 +232,7 @@ def _may_act_differently(program: Program, moved: list[Value], loop: Loop) -> bo
     """Whether ops that are built once keep state, miss later variables or move seeds."""
     return (
         any(Reuse.HAS_STATE in each.roles for each in moved)
-        or (any(Reuse.READS_COLLECTION in each.roles for each in moved) and calls_unknown(program, loop))
+        or may_outgrow_collection(program, moved, loop)
         or is_gathered_later(program, moved, loop)
         or _shifts_seeds(program, loop)
     )

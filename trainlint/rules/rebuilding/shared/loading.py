@@ -3,7 +3,7 @@
 from trainlint.facts.expressions import argument_syntax
 from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.frames import running_function
-from trainlint.facts.graph_mode.graphs import is_symbolic
+from trainlint.facts.graph_mode.graphs import is_symbolic, runs_fetching
 from trainlint.facts.objects.aliases import whole_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
@@ -12,7 +12,7 @@ from trainlint.frameworks.roles import Graph, Reuse
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Attribute, Call, Constant, Element, Item, Unknown, Value
 from trainlint.rules.rebuilding.shared.codemods.load_variable import LoadVariable
-from trainlint.rules.rebuilding.shared.feeding import runs_fetching, written_run
+from trainlint.rules.rebuilding.shared.feeding import written_run
 from trainlint.rules.rebuilding.shared.plain_data import is_certainly_data
 
 _ASSIGN_METHOD = "assign"  # of a variable that is out of sight

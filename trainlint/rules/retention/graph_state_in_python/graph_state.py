@@ -14,7 +14,7 @@ from trainlint.facts.graph_mode.graphs import (
     is_symbolic,
     runs,
 )
-from trainlint.facts.graph_mode.growth import repeated_run
+from trainlint.facts.graph_mode.repeated_runs import repeated_run
 from trainlint.facts.objects.aliases import objects, whole_of, with_contents
 from trainlint.facts.objects.changes import changed_by_unknown_code
 from trainlint.facts.order.agreement import are_exclusive

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from trainlint.facts.api_names import words
 from trainlint.facts.flow.dataflow import origins, uses
-from trainlint.facts.graph_mode.graphs import is_symbolic
+from trainlint.facts.graph_mode.graphs import is_symbolic, runs_fetching
 from trainlint.facts.objects.aliases import objects, objects_in
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program
@@ -12,7 +12,6 @@ from trainlint.frameworks.roles import Reuse
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Choice, Container, Item, Unknown, Value
-from trainlint.rules.rebuilding.shared.feeding import runs_fetching
 
 _PLACEHOLDERS = words("""keras.backend.placeholder keras.Input keras.layers.Input tensorflow.placeholder
     tensorflow.sparse.placeholder tensorflow.sparse_placeholder""")

@@ -6,7 +6,7 @@ from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
 from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic
-from trainlint.facts.graph_mode.unseen_code import gives_data, is_foreign
+from trainlint.facts.graph_mode.unknown_code import gives_data, is_foreign
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.versions.eras import graph_api
 from trainlint.frameworks.roles import Graph, Training
