@@ -4,6 +4,7 @@ from pathlib import Path
 from textwrap import dedent
 
 import pytest
+from fix_outcomes import fixed
 
 RULES = ("--no-cache", "--select", "TL101,TL102,TL103,TL202")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -520,3 +521,23 @@ def test_a_fault_across_files_is_mended_in_one_run(fixture, project, run):
     assert run("fix", "--apply", "--unsafe-fixes", *RULES).code == 0
     again = run("fix", "--unsafe-fixes", *RULES)
     assert (again.code, again.out) == (0, "")
+
+
+def test_a_changing_rate_is_left_out_when_it_is_the_first_argument(project, run):
+    program = """
+        import keras
+        import tensorflow as tf
+
+        model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+        weights = model.trainable_variables
+        for step, (x, y) in enumerate(batches):
+            optimizer = keras.optimizers.SGD(learning_rate=0.01 * step, momentum=0.9)
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(model(x) - y))
+            optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+        """
+    assert (
+        "optimizer = keras.optimizers.SGD(momentum=0.9)\n"
+        "for step, (x, y) in enumerate(batches):\n"
+        "    optimizer.learning_rate = 0.01 * step\n"
+    ) in fixed(project, run, program, "optimizer-in-loop").after
