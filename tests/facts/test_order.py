@@ -137,6 +137,23 @@ def test_gradients_are_cleared_between_a_and_b(code, expected):
 @pytest.mark.parametrize(
     ("code", "expected"),
     [
+        (LOOP + "b()| a()", "always"),
+        (LOOP + "b()| for y in x: a()", "always"),
+        ("b()|" + LOOP + "a()", "never"),
+        (LOOP + "if flag: a()| else: b()", "never"),
+        (LOOP + "if step % 4 == 1: b()| if step % 4 == 3: a()", "maybe: loop"),
+    ],
+)
+def test_b_happens_between_the_runs_of_a_in_two_iterations(code, expected):
+    program = program_of(code)
+    repeated, between = call(program, "a("), call(program, "b(")
+    answer = happens_between(program, repeated, repeated, between, around=repeated.loops[0])
+    assert verdict(answer) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
         ("a()", "never"),
         ("EVAL|a()", "always"),
         ("EVAL|TRAIN|a()", "never"),

@@ -284,3 +284,17 @@ def test_what_an_iteration_is(headers, body, kinds):
 def test_whether_a_loop_trains(code, expected):
     program = follow(code)
     assert verdict(trains(program, program.events(Loop)[0])) == expected
+
+
+def test_an_unknown_step_after_the_micro_batches_belongs_to_their_loop():
+    code = """
+    def train(model, optimizer, batches):
+        for batch in batches:
+            for part in batch:
+                model(part).sum().backward()
+            optimizer.step()
+    """
+    program = follow("import torch" + dedent(code))
+    (loop,) = training_loops(program)
+    assert [step.call for step in loop.stored_gradient_steps] == [call(program, "optimizer.step")]
+    assert loop.accumulates.possibly

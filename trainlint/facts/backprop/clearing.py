@@ -1,110 +1,96 @@
-"""What clears stored gradients or changes them by hand."""
+"""What clears the gradients that PyTorch stores on weights, and where a program handles `.grad` itself."""
 
-from trainlint.facts.api_names import GRADIENT_ATTRIBUTES
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import origins
+from trainlint.facts.answers import NEVER, Answer, always, maybe
+from trainlint.facts.api_names import GRADIENT_ATTRIBUTES, IN_PLACE_SUFFIX
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING
 from trainlint.facts.objects.aliases import may_be_same, objects
+from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import with_parts
-from trainlint.facts.objects.relations import overlap
+from trainlint.facts.objects.relations import overlap, same_object
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.optimizers import steps_of
 from trainlint.facts.training.steps import optimizer_steps
 from trainlint.facts.training.weights import models_of
-from trainlint.frameworks.roles import Gradients, Is
-from trainlint.interpreter.alternatives import identity
+from trainlint.frameworks.roles import Is
 from trainlint.interpreter.contexts import Context, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Element, Instance, Item, Operation, Value
+from trainlint.interpreter.values import Attribute, Call, Instance, Value
+
+# A method's result may share memory with its receiver, as in `weight.grad.view(-1)`. A function's is new.
+_VIEWS = ANYTHING.stopping_at(lambda value: isinstance(value, Call) and value.receiver is None)
 
 
 @remembered
-def clearings(program: Program, inside: Context) -> list[Call]:
-    return program.calls(Gradients.CLEARS, inside=inside)
-
-
-@remembered
-def clears(program: Program, clear: Call, optimizer: Value) -> bool | None:
-    """Whether a call clears the gradients that the optimizer uses; none if it may."""
-    cleared = clear.receiver
+def clears_gradients_of(program: Program, clearing: Call, optimizer: Value) -> Answer:
+    """Whether `clearing`, a `zero_grad()` of an optimizer or a model, clears what `optimizer` uses."""
+    cleared = clearing.receiver
     if cleared is None:
-        return None
-    if objects(cleared) == objects(optimizer):
-        is_picked = isinstance(cleared, (Element, Item)) and len(objects(cleared)) > 1
-        return True if identity(cleared) is identity(optimizer) or not is_picked else None
-    if may_be_same(cleared, optimizer):
-        return None
-    own = models_of(program, optimizer)
-    if not program.is_a(cleared, Is.OPTIMIZER):
-        models = frozenset(objects(cleared))
-        if own and own <= with_parts(models):
-            return True
-        if not own or overlap(own, models):
-            return None
-        is_in_sight = all(map(_is_made_in_sight, own | models))
-        stepped = (step.optimizer for step in optimizer_steps(program))
-        others = (each for each in stepped if not may_be_same(each, optimizer))
-        return False if is_in_sight or any(models <= models_of(program, each) for each in others) else None
-    if any(isinstance(each, Instance) for each in (*objects(cleared), *objects(optimizer))):
-        return None  # one may wrap the other
-    theirs = models_of(program, cleared)
-    if overlap(own, theirs):
-        return None
-    is_another = not set(steps_of(program, cleared)) <= set(steps_of(program, optimizer))
-    return False if (own and theirs) or is_another else None
+        return maybe("unknown value", clearing)
+    if (same := same_object(cleared, optimizer)).on_some_path:
+        return same
+    if program.is_a(cleared, Is.OPTIMIZER):
+        is_separate = _is_separate_optimizer(program, cleared, optimizer)
+    elif (weights := models_of(program, optimizer)) and weights <= with_parts(objects(cleared)):
+        return always(clearing)
+    else:
+        is_separate = _is_separate_model(program, cleared, optimizer)
+    return NEVER if is_separate else maybe("unknown value", cleared)
 
 
-def _is_made_in_sight(model: Value) -> bool:
+def _is_separate_optimizer(program: Program, other: Value, optimizer: Value) -> bool:
+    """Whether `other` is shown to have none of the weights of `optimizer`."""
+    if any(isinstance(made, Instance) for made in objects(other) | objects(optimizer)):
+        return False  # an optimizer of the project's own class may wrap the other one
+    own, theirs = models_of(program, optimizer), models_of(program, other)
+    has_other_steps = not set(steps_of(program, other)) <= set(steps_of(program, optimizer))
+    return not overlap(own, theirs) and (bool(own and theirs) or has_other_steps)
+
+
+def _is_separate_model(program: Program, model: Value, optimizer: Value) -> bool:
+    """Whether `model` is shown to have none of the weights of `optimizer`."""
+    own, models = models_of(program, optimizer), objects(model)
+    if not own or overlap(own, models):
+        return False
+    return all(map(_is_of_known_class, own | models)) or any(
+        not may_be_same(step.optimizer, optimizer) and models <= models_of(program, step.optimizer)
+        for step in optimizer_steps(program)
+    )
+
+
+def _is_of_known_class(model: Value) -> bool:
     if isinstance(model, Instance):
         return model.of.kind is not None
-    return isinstance(model, Call) and not model.is_opaque
-
-
-@remembered
-def handled_by_hand(program: Program, inside: Context) -> list[Node]:
-    """Where the program reads or sets stored gradients itself."""
-    written = [write for write in program.events(Write, inside) if write.target in GRADIENT_ATTRIBUTES]
-    return [*written, *(each for each in gradient_reads(program) if each.is_inside(inside))]
+    return isinstance(model, Call) and maker_of(model) not in Maker.UNKNOWN_CODE
 
 
 @remembered
 def gradient_reads(program: Program) -> list[Value]:
+    """Each `weight.grad` that the program reads."""
     reads = program.trace.derived_by_class.get(Attribute, ())
-    return [each for each in reads if each.attribute in GRADIENT_ATTRIBUTES]
+    return [read for read in reads if read.attribute in GRADIENT_ATTRIBUTES]
 
 
-def changes_by_hand(program: Program, inside: Context) -> list[Node]:
-    """Where stored gradients are set, or get a method that works in place."""
-    touched = set(handled_by_hand(program, inside))
-    if not touched:
+@remembered
+def gradient_accesses(program: Program, inside: Context) -> list[Node]:
+    """Where `.grad` is read or set."""
+    writes = [write for write in program.events(Write, inside) if write.target in GRADIENT_ATTRIBUTES]
+    return [*writes, *(read for read in gradient_reads(program) if read.is_inside(inside))]
+
+
+def gradient_changes(program: Program, inside: Context) -> list[Node]:
+    """Where `.grad` is set or changed in place, as in `weight.grad[0] = 0` or `weight.grad.data.mul_(2)`."""
+    accesses = set(gradient_accesses(program, inside))
+    if not accesses:
         return []
 
     def is_gradient(value: Value | None) -> bool:
-        views = origins(
-            [value] if value else [], lambda each: not isinstance(each, Call) or bool(each.receiver)
-        )
-        return not touched.isdisjoint(views)
+        return value is not None and not accesses.isdisjoint(sources_of(program, [value], _VIEWS))
 
-    in_place = [call for call in program.events(Call, inside) if (call.method or "").endswith("_")]
+    in_place = [
+        call for call in program.events(Call, inside) if (call.method or "").endswith(IN_PLACE_SUFFIX)
+    ]
     return [
-        *(write for write in program.events(Write, inside) if write in touched or is_gradient(write.owner)),
+        *(write for write in program.events(Write, inside) if write in accesses or is_gradient(write.owner)),
         *(call for call in in_place if is_gradient(call.receiver)),
     ]
-
-
-def may_clear_by_hand(program: Program, inside: Context) -> bool:
-    """Whether stored gradients are changed in some way other than scaling or clipping."""
-    return not all(_only_rescales(program, each) for each in changes_by_hand(program, inside))
-
-
-def _only_rescales(program: Program, change: Node) -> bool:
-    if isinstance(change, Write) and isinstance(product := change.value, Operation):
-        return (
-            change.is_augmented
-            and product.symbol in ("*", "/")
-            and number(program, product.operands[-1]) != 0
-        )
-    return (
-        isinstance(change, Call)
-        and change.may_act_as(Gradients.RESCALES)
-        and not (len(change.given) == 1 and number(program, change.given[0]) == 0)
-    )

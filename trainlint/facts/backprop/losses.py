@@ -1,8 +1,9 @@
-"""What a program back-propagates from, and what that shows about code that is out of sight."""
+"""What a program back-propagates from, and what that shows about unknown models and loss functions."""
 
 from dataclasses import dataclass
 
-from trainlint.facts.flow.dataflow import carries_numbers, origins, reachable
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import NUMBERS, Way, is_unknown_call
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Is, Parameter, Python, Training
 from trainlint.interpreter.alternatives import identity, options, stands_for
@@ -25,7 +26,11 @@ _LOSS_KEY = "loss"  # where a trainer finds the loss, if a step returns a dict
 
 @dataclass(frozen=True)
 class Losses:
-    """Each is held as its `identity`."""
+    """What must hold an autograd graph, since it is back-propagated. Each value is held as its `identity`.
+
+    After `criterion(net(x), y).backward()`, the unknown `criterion` is one of the `functions`, and `net`
+    one of the `models`.
+    """
 
     attached: set[Value]  # losses, their terms and holders, and the outputs that they compare
     holders: set[Value]  # results that have a term among their items or attributes
@@ -38,7 +43,7 @@ class Losses:
 
 
 def loss_of(backward: Call) -> Value | None:
-    """What a call back-propagates from."""
+    """The `loss` of `loss.backward()`, `accelerator.backward(loss)` or `tape.gradient(loss, weights)`."""
     return backward.argument(Parameter.LOSS) or backward.subject
 
 
@@ -48,52 +53,48 @@ def all_losses(program: Program, inside: Context | None = None) -> list[Value]:
 
 @remembered
 def known_losses(program: Program) -> Losses:
-    given = [each for loss in all_losses(program) for each in options(loss)]
+    given = [option for loss in all_losses(program) for option in options(loss)]
     losses = [
-        each.entries.values.get(_LOSS_KEY, each) if isinstance(each, Container) else each for each in given
+        loss.entries.values.get(_LOSS_KEY, loss) if isinstance(loss, Container) else loss for loss in given
     ]
-    parts = _all_summands(program, losses)
-    terms = [each for each in parts if _producer(each) or _is_weighted_term(program, each)]
+    parts = sources_of(program, losses, Way(_summands))
+    terms = [part for part in parts if _is_unknown_result(part) or _is_weighted_term(program, part)]
     compared = {call: output for call in parts if isinstance(call, Call) and (output := _output_in(call))}
-    holders = [each.base for each in terms if isinstance(each, (Item, Attribute))]
+    holders = [term.base for term in terms if isinstance(term, (Item, Attribute))]
     # An item may have been taken out, or replaced by a detached one.
     edited = {identity(write.owner) for write in program.events(Write) if write.owner}
     edited |= {identity(removal.owner) for removal in program.events(Removal)}
     attached = [*losses, *terms, *holders, *compared.values()]
     return Losses(
         attached={
-            identity(each)
-            for each in attached
-            if not isinstance(each, Constant)
-            and identity(each.base if isinstance(each, Item) else each) not in edited
+            identity(value)
+            for value in attached
+            if not isinstance(value, Constant)
+            and identity(value.base if isinstance(value, Item) else value) not in edited
         },
         holders=set(map(identity, holders)),
-        dicts={each for part in parts if isinstance(part, Element) and (each := _dict_of(part))} - edited,
-        functions={identity(each.callee) for each in parts if isinstance(each, Call) and _is_criterion(each)},
-        models={identity(each.callee) for each in compared.values() if each not in parts},
+        dicts={held for part in parts if isinstance(part, Element) and (held := _dict_of(part))} - edited,
+        functions={identity(part.callee) for part in parts if isinstance(part, Call) and _is_criterion(part)},
+        models={identity(output.callee) for output in compared.values() if output not in parts},
     )
 
 
-def _all_summands(program: Program, losses: list[Value]) -> list[Value]:
-    """The losses and all that is added up in them. Weights and divisors are left out."""
-    return reachable(losses, lambda each: _summands(program, each))
-
-
 def _summands(program: Program, value: Value) -> list[Value]:
+    """What is added up in `value`. Weights and divisors are left out."""
     match value:
         case Operation(symbol="+" | "-" | "neg"):
             return value.operands
         case Operation(symbol="/"):
             return value.operands[:1]
         case Operation(symbol="*"):  # of two computed factors, either may be the weight
-            computed = [each for each in value.operands if _is_computed(program, each)]
+            computed = [factor for factor in value.operands if _is_computed(program, factor)]
             return computed if len(computed) == 1 else []
         case Call(api="builtins.sum", arguments=[terms]):
             return _summed_items(terms)
         case Call(receiver=Value() as receiver) if _only_passes_on(value):
             is_tensor = program.kind(receiver) is None or program.is_a(receiver, Is.TENSOR)
             return [receiver] if is_tensor else value.given  # as a gradient scaler is given the loss
-    return stands_for(value) or []
+    return []
 
 
 def _summed_items(terms: Value) -> list[Value]:
@@ -110,6 +111,7 @@ def _summed_items(terms: Value) -> list[Value]:
 
 
 def _only_passes_on(call: Call) -> bool:
+    """Whether `call` is a plain tensor operation, such as `loss.mean()`."""
     return (
         Autograd.KEEPS_GRAPH in call.roles
         and Training.FORWARD not in call.roles
@@ -122,23 +124,25 @@ def _is_weighted_term(program: Program, part: Value) -> bool:
 
 
 def _is_computed(program: Program, factor: Value) -> bool:
-    found = origins([factor], lambda each: not isinstance(each, Call) and carries_numbers(program, each))
+    """Whether `factor` comes from a call in a loop, and so may be a loss and not just its weight."""
+    sources = sources_of(program, [factor], NUMBERS.stopping_at(lambda value: isinstance(value, Call)))
     return any(
-        isinstance(each, Call) and each.loops and (each.is_opaque or Autograd.KEEPS_GRAPH in each.roles)
-        for each in found
+        isinstance(source, Call)
+        and source.loops
+        and (is_unknown_call(source) or Autograd.KEEPS_GRAPH in source.roles)
+        for source in sources
     )
 
 
-def _producer(value: Value) -> Call | None:
-    """The call out of sight that returned it, alone or among other results."""
+def _is_unknown_result(value: Value) -> bool:
+    """Whether unknown code returned `value`, or a model returned it among other results."""
     whole = value.base if isinstance(value, (Item, Attribute)) and stands_for(value) is None else value
-    if not isinstance(whole, Call):
-        return None
-    return whole if whole.is_opaque or (whole is not value and Training.FORWARD in whole.roles) else None
+    return is_unknown_call(whole) or (whole is not value and Training.FORWARD in whole.roles)
 
 
 def _is_criterion(call: Call) -> bool:
-    return call.is_opaque and len(call.given) > 1
+    """Whether `call` may be `criterion(output, target)`."""
+    return is_unknown_call(call) and len(call.given) > 1
 
 
 def _output_in(loss: Call) -> Call | None:
@@ -148,13 +152,13 @@ def _output_in(loss: Call) -> Call | None:
     output = next(iter(loss.arguments), None)
     while isinstance(output, Call) and _only_passes_on(output):
         output = output.subject
-    if not (isinstance(output, Call) and output.is_opaque and not output.api):
+    if not (isinstance(output, Call) and is_unknown_call(output) and not output.api):
         return None
     return output if output.receiver is None or isinstance(output.receiver, Instance) else None
 
 
 def _dict_of(value: Value) -> Value | None:
-    """The dict that it is a value of."""
+    """The dict that `value` is read from, by key or in a loop."""
     match value:
         case Element(source=Call(method="values", receiver=Value() as mapping)):
             return identity(mapping)

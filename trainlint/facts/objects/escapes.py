@@ -74,7 +74,7 @@ def _may_run_other_library(program: Program, call: Call) -> bool:
         return True
     if call.method == "__init__" or isinstance(call.callee, Function) or program.is_a(call, Is.MODEL):
         return False
-    return maker_of(call) in Maker.UNKNOWN_CODE & ~(Maker.STANDARD_LIBRARY | Maker.FRAMEWORK)
+    return maker_of(call) in Maker.UNFAMILIAR
 
 
 @remembered

@@ -23,7 +23,8 @@ class Maker(Flag):
     METHOD = auto()  # `env.reset()`
     CALLABLE = auto()  # `net(x)`: it may be a model, a loss or a transform
 
-    UNKNOWN_CODE = UNFOLLOWED | STANDARD_LIBRARY | FRAMEWORK | OTHER_LIBRARY | METHOD | CALLABLE
+    UNFAMILIAR = UNFOLLOWED | OTHER_LIBRARY | METHOD | CALLABLE  # neither Python's nor a framework's own
+    UNKNOWN_CODE = UNFAMILIAR | STANDARD_LIBRARY | FRAMEWORK
     UNKNOWN = UNKNOWN_CODE | CALLER
 
 

@@ -37,7 +37,7 @@ MOST_WEIGHED = 24  # events or exits in one question, which keeps a long chain o
 
 
 @dataclass(frozen=True)
-class Way(Generic[N]):
+class ControlPath(Generic[N]):
     """From one event to the next run of another."""
 
     start: Node
@@ -78,16 +78,19 @@ def happens_after(program: Program, what: What, event: Node, on: Value | None = 
     return answer if answer.on_some_path else any_of([answer, *_out_of_turn(program, event, doubts, False)])
 
 
-def happens_between(program: Program, start: Node, end: Node, what: What, on: Value | None = None) -> Answer:
+def happens_between(
+    program: Program, start: Node, end: Node, what: What, on: Value | None = None, around: Loop | None = None
+) -> Answer:
     """Does `what` run after `start` and before `end`? The way may lead into the next iteration of a loop.
 
+    It is the shortest way, or the one into the next iteration of `around`. `start` and `end` may be the same.
     Where no way leads from `start` to `end`, as between the arms of an `if`, the answer is never.
     """
     if not share_a_run(start, end):
         return maybe("unknown caller", end.entry)
     if generator := generator_apart(start, end):
         return maybe("generator", generator)
-    way = _way(program, start, end)
+    way = ControlPath(start, end, around) if around else _way(program, start, end)
     if way is None:
         return NEVER
     doubts = find_events(program, what, on)
@@ -97,26 +100,30 @@ def happens_between(program: Program, start: Node, end: Node, what: What, on: Va
         return answer
     # Further iterations come in between if `end` is in a loop of its own, or does not run with each `start`.
     is_paired = runs_with(program, start, end).always or runs_with(program, end, start).always
+    if way.loop and can_all_hold(
+        [condition_of(program, end), negation(condition_of(program, end, way.loop))]
+    ):
+        is_paired = False
     loops = [loop for loop in end.loops if not (is_paired and loop in start.loops)]
     answers = [answer]
     for event, doubt in doubts.items():
         if (generator := generator_apart(event, start)) and generator.index < end.index:
             answers.append(maybe("generator", generator, event))
-        elif loop := next((loop for loop in loops if _can_cross(program, event, end, loop)), None):
+        elif loop := next((loop for loop in loops if can_cross(program, event, end, loop)), None):
             answers.append(maybe(doubt, event, event) if doubt else maybe("loop", loop, event))
     return any_of(answers)
 
 
-def way_to_next(program: Program, start: Node, ends: list[N]) -> Way[N] | None:
+def way_to_next(program: Program, start: Node, ends: list[N]) -> ControlPath[N] | None:
     """The way to the first of the ordered `ends` that can run after `start`."""
     later = next((end for end in earliest_after(ends, start) if _can_both_run(program, start, end)), None)
     for loop in repeating_loops(program, start):
         if later and loop in later.loops:
             break
-        end = next((end for end in ends if _can_cross(program, start, end, loop)), None)
+        end = next((end for end in ends if can_cross(program, start, end, loop)), None)
         if end and not _is_on_last_iteration(start, loop):
-            return Way(start, end, loop)
-    return Way(start, later, None) if later else None
+            return ControlPath(start, end, loop)
+    return ControlPath(start, later, None) if later else None
 
 
 def find_events(program: Program, what: What, on: Value | None) -> Doubts:
@@ -144,7 +151,11 @@ def _calls_with(program: Program, role: Role, on: Value | None) -> Doubts:
 
 
 def _weigh(
-    program: Program, anchor: Node, events: Iterable[Node], doubts: Doubts, way: Way[Node] | None = None
+    program: Program,
+    anchor: Node,
+    events: Iterable[Node],
+    doubts: Doubts,
+    way: ControlPath[Node] | None = None,
 ) -> Answer:
     """Whether one of `events` runs, given that `anchor` does and that the end of `way` is reached."""
     loop = way.loop if way else None
@@ -182,22 +193,22 @@ def _out_of_turn(program: Program, anchor: Node, doubts: Doubts, before: bool) -
             yield maybe(doubt or "unknown caller", event, event)
         elif generator := generator_apart(event, anchor):
             yield maybe(doubt or "generator", generator, event)
-        elif loop := next((loop for loop in anchor.loops if _can_cross(program, first, second, loop)), None):
+        elif loop := next((loop for loop in anchor.loops if can_cross(program, first, second, loop)), None):
             yield maybe(doubt, event, event) if doubt else maybe("loop", loop, event)
 
 
-def _way(program: Program, start: Node, end: Node) -> Way[Node] | None:
+def _way(program: Program, start: Node, end: Node) -> ControlPath[Node] | None:
     if start.index < end.index and _can_both_run(program, start, end):
-        return Way(start, end, None)
-    loop = next((loop for loop in reversed(start.loops) if _can_cross(program, start, end, loop)), None)
-    return Way(start, end, loop) if loop else None
+        return ControlPath(start, end, None)
+    loop = next((loop for loop in reversed(start.loops) if can_cross(program, start, end, loop)), None)
+    return ControlPath(start, end, loop) if loop else None
 
 
 def _can_both_run(program: Program, first: Node, second: Node) -> bool:
     return not (are_exclusive(program, first, second) or raises_between(program, first, second))
 
 
-def _can_cross(program: Program, first: Node, second: Node, loop: Loop) -> bool:
+def can_cross(program: Program, first: Node, second: Node, loop: Loop) -> bool:
     """Whether one iteration of `loop` can run `first`, and a later one `second`."""
     return (loop in first.loops and loop in second.loops) and can_all_hold(
         [condition_of(program, first), *goes_on(program, loop), condition_of(program, second, loop)]

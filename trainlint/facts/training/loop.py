@@ -31,6 +31,8 @@ from trainlint.facts.training.steps import (
     backward_before,
     is_held_by_trainer,
     optimizer_steps,
+    step_made_by,
+    steps_after,
 )
 from trainlint.facts.training.updates import loops_hidden_in, only_computes_gradients, updates
 from trainlint.facts.training.weights import models_of
@@ -161,10 +163,20 @@ class TrainingLoop:
             if isinstance(update, Call)
             for optimizer in optimizers_of(self.program, update)
         ]
-        if found or not self.backwards:
-            return found
-        unknown = optimizer_steps(self.program, self.body)
-        return [step for step in unknown if self._owns(step.call) and self.backward_before(step.call)]
+        # Where no known optimizer takes the gradients, a `step()` of an unknown object is presumed to.
+        outer_loops = None if found else self.at.loops or None  # it may follow a loop of micro-batches
+        for backward in self.backwards:
+            following = steps_after(self.program, backward)
+            if not any(step.is_certain for step in following):
+                found += [
+                    step for step in following if self._owns(step.call) or step.call.loops == outer_loops
+                ]
+        return found
+
+    @property
+    def stored_gradient_steps(self) -> list[OptimizerStep]:
+        """Those of `steps` that use the gradients that `backward` has stored, as in PyTorch."""
+        return [step for step in self.steps if step_made_by(self.program, step.call)]
 
     @cached_property
     def optimizers(self) -> list[Value]:
@@ -211,7 +223,7 @@ class TrainingLoop:
 
     def _may_skip_steps(self) -> Answer:
         steps = [update for update in self.updates if not only_computes_gradients(update)]
-        steps = steps or [step.call for step in self.steps]
+        steps = steps or [step.call for step in self.steps if self._owns(step.call)]
         if not steps:
             return maybe("unknown code", self.at)
         if (loop := self.step_loop) is None:

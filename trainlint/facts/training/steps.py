@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from trainlint.facts.flow.invariance import stays_same_object
 from trainlint.facts.order.agreement import are_exclusive
 from trainlint.facts.order.positions import latest_before
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Gradients, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.values import Call, Item, Value
-
-_RATE_KEYWORD = "lr"
 
 
 @dataclass(frozen=True)
@@ -41,13 +39,24 @@ def backwards(program: Program, inside: Context | None = None) -> list[Call]:
 def backward_before(program: Program, call: Call, inside: Context) -> Call | None:
     """The last of `backwards` that can run before `call`."""
     earlier = latest_before(backwards(program, inside), call)
-    return next((each for each in earlier if not are_exclusive(program, each, call)), None)
+    return next((backward for backward in earlier if not are_exclusive(program, backward, call)), None)
 
 
 @remembered
 def optimizer_steps(program: Program, inside: Context | None = None) -> list[OptimizerStep]:
     """The steps that use stored gradients: an optimizer's own, a scaler's, or the project's `step` method."""
     return [step for call in program.events(Call, inside) if (step := _as_step(program, call))]
+
+
+def steps_after(program: Program, backward: Call) -> list[OptimizerStep]:
+    """The steps for which `backward` is the last of `backwards` to run before them."""
+    return _steps_by_backward(program).get(backward, [])
+
+
+@remembered
+def _steps_by_backward(program: Program) -> dict[Call | None, list[OptimizerStep]]:
+    steps = optimizer_steps(program)
+    return grouped((backward_before(program, step.call, step.call.entry), step) for step in steps)
 
 
 def step_made_by(program: Program, node: Node) -> OptimizerStep | None:
@@ -81,19 +90,14 @@ def _is_optimizer(program: Program, value: Value) -> bool:
     return kind is not None and kind.is_a("torch.Optimizer")
 
 
-def is_made_like_optimizer(value: Value) -> bool:
-    return isinstance(value, Call) and (
-        _RATE_KEYWORD in value.keywords or any(Training.WEIGHTS_OF in each.roles for each in value.given)
-    )
-
-
 def is_held_by_trainer(optimizer: Value) -> bool:
     """Whether `optimizer` comes from a trainer, as in `self.optimizers()`."""
     return any(
-        Gradients.GIVES_OPTIMIZERS in (each.base if isinstance(each, Item) else each).roles
-        for each in options(optimizer)
+        Gradients.GIVES_OPTIMIZERS in (option.base if isinstance(option, Item) else option).roles
+        for option in options(optimizer)
     )
 
 
 def lasts_through(optimizer: Value, loop: Loop) -> bool:
+    """Whether `optimizer` is the same object in every iteration of `loop`."""
     return stays_same_object(optimizer, loop).always or is_held_by_trainer(optimizer)

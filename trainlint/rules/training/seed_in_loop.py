@@ -36,18 +36,33 @@ caller is taken to shuffle.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.experiments.seeding import (
-    continues_one_run,
-    has_fixed_seed,
-    is_undone,
-    repeated_draw,
-    starts_a_stage,
-    yields_batches,
-)
+from trainlint.facts import Program, Report, remembered, route, step
+from trainlint.facts.constants import constant, truth
+from trainlint.facts.experiments.seeding import global_draws, seeded_by
+from trainlint.facts.flow.dataflow import inputs
+from trainlint.facts.flow.invariance import stays_same_object, varies_with
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.objects.aliases import calls_on, iterated
+from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.order.positions import in_order, is_earlier
 from trainlint.facts.order.repetition import repeating_loops
-from trainlint.frameworks.roles import Seeds
+from trainlint.facts.training.loop import iteration_kind
+from trainlint.facts.training.updates import updates
+from trainlint.frameworks.roles import Chance, Data, Draws, Graph, Is, Parameter, Python, Seeds, Training
+from trainlint.interpreter.alternatives import identity, is_none, options
+from trainlint.interpreter.contexts import Loop, Node
+from trainlint.interpreter.events import Write, Yield
+from trainlint.interpreter.values import Attribute, Call, Carried, Element, Operation, Value
 from trainlint.registry import rule
+
+_STARTS_A_RUN = (
+    Training.MAKES_WEIGHTS,
+    Training.MAKES_OPTIMIZER,
+    Training.STARTS_STATE,
+    Training.LOADS_STATE,
+    Graph.INITIALIZES,
+)
 
 
 @rule("TL511", "seed-in-loop", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore", "NumPy"))
@@ -55,14 +70,9 @@ def check(program: Program) -> Iterator[Report]:
     reported = set()  # a helper that seeds three generators is one cause
     for seeding in program.calls(*Seeds):
         for loop in repeating_loops(program, seeding):
-            if loop in reported:
+            if loop in reported or not _resets_to_same_state(program, seeding, loop):
                 break
-            if not has_fixed_seed(program, seeding, loop) or is_undone(program, seeding, loop):
-                break
-            is_one_run = continues_one_run(program, loop) and not starts_a_stage(program, seeding, loop)
-            if (is_one_run or yields_batches(program, loop)) and (
-                draw := repeated_draw(program, seeding, loop)
-            ):
+            if _is_in_one_run(program, seeding, loop) and (draw := _repeated_draw(program, seeding, loop)):
                 reported.add(loop)
                 yield Report(
                     seeding,
@@ -76,3 +86,115 @@ def check(program: Program) -> Iterator[Report]:
                     ],
                 )
                 break
+
+
+def _resets_to_same_state(program: Program, seeding: Call, loop: Loop) -> bool:
+    """Whether all seeds that `loop` gives this generator are fixed, and no saved state is put back."""
+    seedings = program.calls(*seeded_by(seeding), inside=loop)
+    is_restored = program.calls(Chance.RESTORES, inside=loop)
+    return not is_restored and all(_has_fixed_seed(program, call, loop) for call in (seeding, *seedings))
+
+
+@remembered
+def _has_fixed_seed(program: Program, seeding: Call, loop: Loop) -> bool:
+    seed = seeding.argument(Parameter.SEED)
+    if seed is None or is_none(seed) or is_none(constant(program, seed, or_default=True) or seed):
+        return False
+    if constant(program, seed):
+        return True
+    way = ANYTHING.stopping_at(lambda value: is_earlier(value, loop) and not isinstance(value, Attribute))
+    return varies_with(program, seed, loop).never and not any(
+        _may_advance(program, source, loop) for source in sources_of(program, [seed], way)
+    )
+
+
+def _may_advance(program: Program, value: Value, loop: Loop) -> bool:
+    """Whether `value` may be a clock, or a field that a library advances, such as `self.global_step`."""
+    if isinstance(value, Call):
+        return loop in value.loops and Python.NUMERIC not in value.roles
+    if isinstance(value, Attribute) and not program.is_a(value.base, Is.OPTIONS):
+        is_run_by_library = loop.sort not in ("for", "while") or program.kind(value.base) is not None
+        return is_run_by_library or any(loop in call.loops for call in calls_on(program, value.base))
+    return False
+
+
+def _is_in_one_run(program: Program, seeding: Call, loop: Loop) -> bool:
+    """Whether `seeding` interrupts one run of training, and does not start a fold, a task or a trial."""
+    if program.calls(*_STARTS_A_RUN, inside=loop):
+        return False
+    if _yields_forever(program, loop):
+        return True
+    inside = updates(program, loop)
+    return any(_trains_same_weights(update, loop) for update in inside) and not (
+        is_earlier(seeding, inside[0]) and iteration_kind(program, loop) == "run"
+    )
+
+
+def _yields_forever(program: Program, loop: Loop) -> bool:
+    """Whether `loop` is the `while True` of a generator of batches."""
+    return loop.sort == "while" and truth(program, loop.test) is True and bool(program.events(Yield, loop))
+
+
+def _trains_same_weights(update: Node, loop: Loop) -> bool:
+    """Whether `update` goes on from the weights that the previous iteration of `loop` left."""
+    match update:
+        case Call(receiver=Value() as owner) if Training.BACKWARD not in update.roles:
+            return stays_same_object(owner, loop).always
+        case Write(sort="item", owner=Value() as owner):
+            return stays_same_object(owner, loop).always
+        case Write(value=Operation(operands=[weights, *_])):
+            while isinstance(weights, Carried) and weights.loop is not loop:
+                weights = weights.initial
+            return isinstance(weights, Carried)
+    return loop.sort not in ("for", "while")
+
+
+def _repeated_draw(program: Program, seeding: Call, loop: Loop) -> Node | None:
+    """A place in `loop` where training takes numbers from the generator that `seeding` resets."""
+    ingredients = _ingredients(program, None if _yields_forever(program, loop) else loop)
+    runs_model = any(Training.FORWARD in value.roles for value in ingredients)
+    applied = {value.receiver for value in ingredients if isinstance(value, Call)}
+    inner_loops = in_order({update.loops[-1] for update in updates(program, loop)} - {loop})
+    loaders = {inner: loader for inner in inner_loops if (loader := iterated(inner))}
+
+    def is_trained_on(draw: Call) -> bool:
+        if Chance.WHEN_RUN in draw.roles:  # a layer, such as dropout
+            return runs_model or draw in applied
+        if Data.MAKES_LOADER in draw.roles:
+            return any(draw in options(loader) for loader in loaders.values())
+        if loop not in draw.loops:
+            return False
+        if Data.SHUFFLES_IN_PLACE in draw.roles and draw.arguments:
+            # One fixed shuffle, applied to its own result, still gives a new order each time.
+            return draw.arguments[0] in ingredients and not stays_same_object(draw.arguments[0], loop).always
+        return draw in ingredients and Chance.FIRST_WEIGHTS not in draw.roles
+
+    draws = global_draws(program, *(Draws[generator.name] for generator in seeded_by(seeding)))
+    drawing: list[Node] = [*filter(is_trained_on, draws)]
+    if Chance.DRIVES_LOADERS in seeding.roles:
+        drawing += [inner for inner, loader in loaders.items() if _is_from_unknown_caller(loader)]
+    return next(iter(drawing), None)
+
+
+@remembered
+def _ingredients(program: Program, loop: Loop | None) -> set[Value]:
+    """All that the updates in `loop`, or in the whole program, are computed from."""
+    given = [value for update in updates(program, loop) for value in _inputs_of(update)]
+    way = ANYTHING.stopping_at(
+        lambda value: not (loop is None or loop in value.loops or isinstance(value, Carried))
+    )
+    found = set(sources_of(program, given, way))
+    return found | {value.loop.source for value in found if isinstance(value, Element) and value.loop.source}
+
+
+def _inputs_of(update: Node) -> list[Value]:
+    if isinstance(update, Call) and Training.FITS in update.roles:  # without its validation data
+        return [*update.arguments, *filter(None, map(update.argument, update.row.signature))]
+    return [update] if isinstance(update, Value) else inputs(update)
+
+
+def _is_from_unknown_caller(loader: Value) -> bool:
+    """Whether `loader` is a parameter that no known call passes, or an attribute of one."""
+    while isinstance(loader := identity(loader, at_first=True), Attribute):
+        loader = loader.base
+    return maker_of(loader) is Maker.CALLER

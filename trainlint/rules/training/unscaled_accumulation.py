@@ -28,13 +28,13 @@ Use instead:
             optimizer.zero_grad()
 
 Limits: It is opt-in because the learning rate may have been tuned for the sum. A loss whose reduction is
-out of sight is not reported.
+unknown is not reported.
 """
 
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.clearing import changes_by_hand
+from trainlint.facts.backprop.clearing import gradient_changes
 from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.constants import constant
 from trainlint.facts.objects.aliases import objects
@@ -44,7 +44,7 @@ from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Call, Carried, Operation, Value
 from trainlint.registry import rule
 
-_AVERAGING_REDUCTIONS = ("mean", True)  # `True` is for the old keywords
+_AVERAGING_REDUCTIONS = ("mean", True)  # `True` is for `size_average` and `reduce`
 
 
 @rule("TL520", "unscaled-accumulation", frameworks=("PyTorch",), opt_in=True, yields_to=("TL502",))
@@ -53,7 +53,7 @@ def check(program: Program) -> Iterator[Report]:
         for accumulation in loop.accumulations if loop.driver_does(Gradients.DIVIDES).never else ():
             backward, update = accumulation.backward, accumulation.step.call
             loss = loss_of(backward)
-            if loss and _is_plain_mean(program, loss) and not changes_by_hand(program, loop.body):
+            if loss and _is_plain_mean(program, loss) and not gradient_changes(program, loop.body):
                 yield Report(
                     backward,
                     f"`{program.text(backward)}` adds up the mean losses of several batches, so each step is "
@@ -70,27 +70,28 @@ def check(program: Program) -> Iterator[Report]:
 
 def _is_plain_mean(program: Program, loss: Value) -> bool:
     """Whether on every branch `loss` is a mean over the batch, or a sum with one, and not scaled since."""
-    return all(_is_mean(program, each) for each in options(loss))
+    return all(_is_mean(program, option) for option in options(loss))
 
 
 def _is_mean(program: Program, loss: Value) -> bool:
     if isinstance(loss, Operation):
         return loss.symbol in ("+", "neg") and any(
-            not isinstance(each, Carried) and _is_plain_mean(program, each) for each in loss.operands
+            not isinstance(term, Carried) and _is_plain_mean(program, term) for term in loss.operands
         )
     if not isinstance(loss, Call):
         return False
     if Gradients.AMPLIFIES in loss.roles:
         return bool(loss.given) and _is_plain_mean(program, loss.given[0])
     makers = objects(loss.receiver) if loss.receiver and loss.method == "__call__" else {loss}
-    return all(_averages(program, each) for each in makers)
+    return all(_averages(program, maker) for maker in makers)
 
 
 def _averages(program: Program, maker: Value) -> bool:
+    """Whether `maker` is a loss function, a loss object or a `mean()` that averages undivided numbers."""
     if not isinstance(maker, Call) or Gradients.AVERAGES not in maker.roles or maker.spread:
         return False
     if maker.subject and any(
-        isinstance(each, Operation) and each.symbol == "/" for each in options(maker.subject)
+        isinstance(given, Operation) and given.symbol == "/" for given in options(maker.subject)
     ):
         return False
     reduction = maker.argument("reduction", "size_average", "reduce")

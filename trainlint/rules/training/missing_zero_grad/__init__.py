@@ -24,40 +24,121 @@ Use instead:
         loss.backward()
         optimizer.step()
 
-Fix safety: Safe where each step has one `backward`. The gradients are cleared before it if every pass steps
-and no iterator or unknown call may have added to them, and otherwise after the step and the lines that log
-them, so that nothing accumulated is lost. Unsafe where the loop back-propagates another loss, whose gradients
-may be meant to reach this step. There is no fix where other code, in the project or holding the weights
-outside it, may still read the gradients that it would clear, `backward` is passed as a value, the
-optimizer may lack `zero_grad`, or the step is in a wrapper that the loop does not always use.
+Fix safety: Safe where each step has one `backward`. The gradients are cleared before it if every iteration
+steps and no iterator or unknown call may have added to them. Otherwise they are cleared after the step and
+the lines that log them, so that nothing accumulated is lost. Unsafe where the loop back-propagates another
+loss, whose gradients may be meant to reach this step. There is no fix where other code may still read the
+gradients, `backward` is passed as a value, the optimizer may lack `zero_grad`, or the step is in a wrapper
+that the loop does not always use.
 
-Limits: Nothing is reported if the loop hands the optimizer or its model to code that is out of sight.
+Limits: Nothing is reported if the loop hands the optimizer or its model to code that trainlint cannot see.
 """
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.training.steps import backwards
-from trainlint.interpreter.contexts import Loop
+from trainlint.facts import Program, Report, remembered, route, step
+from trainlint.facts.answers import NEVER, Answer, any_of, maybe
+from trainlint.facts.backprop.clearing import clears_gradients_of, gradient_changes
+from trainlint.facts.constants import number
+from trainlint.facts.frames import is_in_generator
+from trainlint.facts.loops import passes
+from trainlint.facts.objects.unknown_code import happens_in_unknown_code, is_hooked
+from trainlint.facts.order.paths import can_cross, happens_between
+from trainlint.facts.order.repetition import repeating_loops, runs_every_pass
+from trainlint.facts.program import grouped
+from trainlint.facts.training.loop import training_loops
+from trainlint.facts.training.steps import OptimizerStep, backwards, lasts_through
+from trainlint.facts.training.weights import weights_behind
+from trainlint.frameworks.roles import Gradients
+from trainlint.interpreter.contexts import Context, Entry, Loop, Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Call, Operation
 from trainlint.registry import rule
-from trainlint.rules.training.missing_zero_grad.clearing import clear_gradients, optimizer_place
-from trainlint.rules.training.missing_zero_grad.uncleared import uncleared_steps
+from trainlint.rules.training.missing_zero_grad.fix import clear_gradients, optimizer_place
+from trainlint.rules.training.missing_zero_grad.optimizers import is_private_to_class, is_real_step
 
 
 @rule("TL501", "missing-zero-grad", frameworks=("PyTorch",), fix="safe or unsafe")
 def check(program: Program) -> Iterator[Report]:
-    for update, around in uncleared_steps(program):
-        call, loop = update.call, around if isinstance(around, Loop) else None
-        name = program.text(optimizer_place(update) or update.optimizer)
-        yield Report(
-            call,
-            f"Nothing clears the gradients of `{name}`, so those of earlier batches leak into each update",
-            f"Call `{name}.zero_grad()` once for each step, before `backward` or after the step.",
-            [
-                *route(loop, call),
-                step(backwards(program, around)[0], "this adds to the gradients"),
-                step(call, "and this uses their sum so far"),
-            ],
-            fix=clear_gradients(program, update, loop) if loop else None,
-            unless_imported=loop is None,
-        )
+    for loop in training_loops(program):
+        for update in loop.stored_gradient_steps if loop.driver_does(Gradients.CLEARS).never else ():
+            repeaters = _repeaters(program, update)
+            if (
+                repeaters
+                and is_real_step(program, update, repeaters[0])
+                and _is_cleared_between_steps(program, update, repeaters).never
+            ):
+                yield _report(program, update, repeaters[0])
+
+
+def _repeaters(program: Program, update: OptimizerStep) -> list[Context]:
+    """What repeats `update` and a `backward`: loops, innermost first, or else a method's unknown callers."""
+    call = update.call
+    loops: list[Context] = [
+        loop
+        for loop in repeating_loops(program, call)
+        if backwards(program, loop) and lasts_through(update.optimizer, loop)
+        if passes(program, loop) != 1 and can_cross(program, call, call, loop)
+    ]
+    if loops or program.calls(Gradients.CLEARS):
+        return loops
+    return [call.entry] if backwards(program, call.entry) and is_private_to_class(update) else []
+
+
+def _is_cleared_between_steps(program: Program, update: OptimizerStep, repeaters: list[Context]) -> Answer:
+    """Whether the gradients are cleared on the way from one run of `update` to the next."""
+    call, optimizer = update.call, update.optimizer
+    loop = repeaters[0] if isinstance(repeaters[0], Loop) else None
+    # The way from a step that skips iterations may lead through the outer loops.
+    region = loop if loop and runs_every_pass(call, loop) else repeaters[-1]
+    nearby = [*program.calls(Gradients.CLEARS, inside=region), *_clearings_across_yield(program, call)]
+    clearings = [
+        clearing for clearing in nearby if clears_gradients_of(program, clearing, optimizer).possibly
+    ]
+    if (cleared := happens_between(program, call, call, clearings, around=loop)).possibly:
+        return cleared
+    weights = weights_behind(program, optimizer, backwards(program, region)[0])
+    hidden = happens_in_unknown_code(program, Gradients.CLEARS, region, on=weights)
+    return any_of([hidden, is_hooked(program, optimizer), _is_cleared_by_hand(program, region)])
+
+
+def _clearings_across_yield(program: Program, call: Call) -> list[Call]:
+    """Those that may run in turns with `call`, because only one of the two is in a generator."""
+    return _clearings_by_side(program).get((call.entry, not is_in_generator(call)), [])
+
+
+@remembered
+def _clearings_by_side(program: Program) -> dict[tuple[Entry, bool], list[Call]]:
+    return grouped(((call.entry, is_in_generator(call)), call) for call in program.calls(Gradients.CLEARS))
+
+
+def _is_cleared_by_hand(program: Program, inside: Context) -> Answer:
+    """Maybe if `.grad` is changed in any way but scaling or clipping, as in `weight.grad = None`."""
+    changes = [change for change in gradient_changes(program, inside) if not _only_rescales(program, change)]
+    return maybe("unknown value", changes[0]) if changes else NEVER
+
+
+def _only_rescales(program: Program, change: Node) -> bool:
+    match change:
+        case Write(is_augmented=True, value=Operation(symbol="*" | "/", operands=[*_, factor])):
+            return number(program, factor) != 0
+        case Call(given=given) if change.may_act_as(Gradients.RESCALES):
+            return len(given) != 1 or number(program, given[0]) != 0
+    return False
+
+
+def _report(program: Program, update: OptimizerStep, repeater: Context) -> Report:
+    loop = repeater if isinstance(repeater, Loop) else None
+    name = program.text(optimizer_place(update) or update.optimizer)
+    return Report(
+        update.call,
+        f"Nothing clears the gradients of `{name}`, so those of earlier batches leak into each update",
+        f"Call `{name}.zero_grad()` once for each step, before `backward` or after the step.",
+        [
+            *route(loop, update.call),
+            step(backwards(program, repeater)[0], "this adds to the gradients"),
+            step(update.call, "and this uses their sum so far"),
+        ],
+        fix=clear_gradients(program, update, loop) if loop else None,
+        unless_imported=loop is None,
+    )

@@ -1,23 +1,20 @@
-"""What relies on stored gradients, and would fail or see nothing once they have been set to `None`."""
+"""What relies on stored gradients, and would fail or see nothing once `zero_grad` has set them to `None`."""
 
 from trainlint import syntax
 from trainlint.facts.api_names import GRADIENT_ATTRIBUTES, GRADIENT_FLAG, words
 from trainlint.facts.backprop.clearing import gradient_reads
 from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.flow.dataflow import (
-    changes_with,
-    formula_parts,
-    is_stand_in,
-    is_text,
-    made_in,
-    origins,
-    uses,
-)
+from trainlint.facts.flow.dataflow import formula_parts, inputs, is_text
+from trainlint.facts.flow.invariance import varies_with
+from trainlint.facts.flow.searches import sources_of, uses_of
+from trainlint.facts.flow.ways import ANYTHING, CONTENTS, Way, is_unknown_call
 from trainlint.facts.libraries import is_from_absent_module, package_of
 from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects.aliases import is_or_holds, objects
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.guards import guards
 from trainlint.facts.order.paths import runs_with
+from trainlint.facts.order.positions import in_order, is_earlier, is_later, made_before
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.source_code import walk
 from trainlint.facts.training.optimizers import steps_of
@@ -34,154 +31,157 @@ _REGROUPING = words("""builtins.dict builtins.enumerate builtins.filter builtins
     builtins.next builtins.set builtins.sorted builtins.tuple builtins.zip itertools.chain""")
 
 
+def _wholes(_: Program, value: Value) -> list[Value]:
+    is_listing = isinstance(value, Call) and (Training.WEIGHTS_OF in value.roles or value.api in _REGROUPING)
+    return inputs(value) if is_listing or isinstance(value, (Attribute, Item, Element)) else []
+
+
+_TO_MODELS = CONTENTS.also(_wholes)  # from `list(model.head.parameters())` back to `model`
+_TO_OWNERS = Way(lambda _, value: [value.base] if isinstance(value, Attribute) else [])
+
+
+def gradient_readers(program: Program, step: OptimizerStep, backward: Call) -> list[Node]:
+    """What may read the gradients that `backward` leaves: in its loops, after them, or at any time."""
+    weights = weights_behind(program, step.optimizer, backward)
+    holders = (call for owner in weights for call in _unknown_readers(program).get(owner, ()))
+    in_same_run = [
+        reader
+        for reader in (*_readers_by_entry(program).get(backward.entry, ()), *holders)
+        if reader.entry is backward.entry and not made_before(reader, backward.loops[0])
+        if not _reads_newer_gradients(program, reader, backward)
+    ]
+    return [*in_same_run, *_readers_at_any_time(program)]
+
+
 @remembered
 def _readers_by_entry(program: Program) -> dict[Entry, list[Node]]:
     readers = [*gradient_reads(program), *program.calls(Gradients.CLIPS)]
-    return grouped((each.entry, each) for each in readers)
+    return grouped((reader.entry, reader) for reader in readers)
 
 
 @remembered
-def _unseen_calls_by_argument(program: Program) -> dict[Value, list[Call]]:
-    """For each object, the calls out of sight that are given it or its weights, or that may have kept them.
+def _readers_at_any_time(program: Program) -> list[Node]:
+    """Those in functions with no known caller that compute no gradients themselves."""
+    by_entry = _readers_by_entry(program)
+    return [reader for entry in by_entry if not backwards(program, entry) for reader in by_entry[entry]]
 
-    What one call is given, the object that it makes and the other functions of its package may read later.
+
+def _reads_newer_gradients(program: Program, reader: Node, backward: Call) -> bool:
+    """Whether `reader` lies in a later loop, after a `backward` of that loop."""
+    if not reader.loops or reader.loops[0] is backward.loops[0]:
+        return False
+    return any(is_earlier(newer, reader) for newer in backwards(program, reader.loops[0]))
+
+
+@remembered
+def _unknown_readers(program: Program) -> dict[Value, list[Call]]:
+    """For each object, the unknown calls that get it or its weights, or that may have kept them.
+
+    After `watcher = acme.watch(model)`, both `watcher.report()` and `acme.flush()` may read gradients.
     """
-    calls = [call for call in program.events(Call) if _is_unseen(program, call)]
-    by_keeper = grouped((keeper, call) for call in calls for keeper in _keepers(call))
-    given: dict[Value, set[Value | str]] = {}
+    calls = [call for call in program.events(Call) if _may_read_gradients(program, call)]
+    by_store = grouped((store, call) for call in calls for store in _stores(program, call))
+    stored_in: dict[Value, set[Value | str]] = {}
     for call in calls:
-        for each in origins(call.given, _leads_to_weights):
-            for owner in objects(each):
-                given.setdefault(owner, set()).update(_keepers(call))
+        for source in sources_of(program, call.given, _TO_MODELS):
+            for owner in objects(source):
+                stored_in.setdefault(owner, set()).update(_stores(program, call))
     return {
-        owner: sorted({call for each in keepers for call in by_keeper[each]}, key=lambda call: call.index)
-        for owner, keepers in given.items()
+        owner: in_order({call for store in stores for call in by_store[store]})
+        for owner, stores in stored_in.items()
     }
 
 
-def _is_unseen(program: Program, call: Call) -> bool:
+def _may_read_gradients(program: Program, call: Call) -> bool:
+    """Whether `call` runs unknown code. That includes a method that looks like logging: `tracker.log(x)`."""
     if call.function or program.kind(call.receiver or call.callee):
         return False
-    if call.api or isinstance(call.callee, Function):
-        return call.is_opaque and (is_from_absent_module(call) or not call.api)
-    return call.is_opaque or (call.is_discarded and is_text(call))
+    is_method = not (call.api or isinstance(call.callee, Function))
+    return maker_of(call) in Maker.UNFAMILIAR or (is_method and call.is_discarded and is_text(call))
 
 
-def _keepers(call: Call) -> set[Value | str]:
-    """Where code out of sight may keep things: in the call's result, its receiver or its package."""
+def _stores(program: Program, call: Call) -> set[Value | str]:
+    """Where the unknown `call` may keep things: in its result, its receiver or its package."""
     if call.api:
         return {call, package_of(call)}
-    wholes = origins(
-        [call.receiver or call.callee], lambda each: isinstance(each, Attribute) or is_stand_in(each)
-    )
-    return {call, *map(identity, wholes)}
-
-
-def _leads_to_weights(value: Value) -> bool:
-    """Whether it holds, lists or is a part of what it is made from, and is not worked out from that."""
-    if isinstance(value, Call) and (Training.WEIGHTS_OF in value.roles or value.api in _REGROUPING):
-        return True
-    return is_or_holds(value) or isinstance(value, (Attribute, Item, Element))
-
-
-@remembered
-def _entries_that_read_blindly(program: Program) -> list[Entry]:
-    """Those that read gradients and compute none, so that they may run at any time."""
-    return [entry for entry in _readers_by_entry(program) if not backwards(program, entry)]
-
-
-def readers_of(program: Program, step: OptimizerStep, backward: Call) -> list[Node]:
-    """What may read the gradients that this `backward` leaves, in its loops, after them or at any time."""
-    start, entry = backward.loops[0].index, backward.entry
-    unseen = _unseen_calls_by_argument(program)
-    subjects = weights_behind(program, step.optimizer, backward)
-    handed = (call for each in subjects for call in unseen.get(each, ()))
-    own = [*_readers_by_entry(program).get(entry, ()), *handed]
-    others = [_readers_by_entry(program)[each] for each in _entries_that_read_blindly(program)]
-    return [
-        *(
-            each
-            for each in own
-            if each.entry is entry and each.index > start and not _reads_newer(program, each, backward)
-        ),
-        *(each for readers in others for each in readers),
-    ]
-
-
-def _reads_newer(program: Program, reader: Node, backward: Call) -> bool:
-    """Whether it lies in a later loop, after a `backward` of that loop."""
-    if not reader.loops or reader.loops[0] is backward.loops[0]:
-        return False
-    return any(each.index < reader.index for each in backwards(program, reader.loops[0]))
+    return {call, *map(identity, sources_of(program, [call.receiver or call.callee], _TO_OWNERS))}
 
 
 def needs_a_gradient(reader: Node) -> bool:
-    """Whether it may read `.grad` without having asked whether there is one, as code out of sight may."""
+    """Whether `reader` may use `.grad` without a test for `None`, as unknown code may."""
     if not isinstance(reader, Attribute):
-        return isinstance(reader, Call) and Gradients.CLIPS not in reader.roles and reader.is_opaque
+        return is_unknown_call(reader) and Gradients.CLIPS not in reader.roles
     tested = formula_parts(guard.test for guard in guards(reader))
-    is_tested = any(identity(each) is identity(reader) for each in tested)
-    return not is_tested and not _is_in_test(reader)
+    return not any(identity(part) is identity(reader) for part in tested) and not any(
+        isinstance(code, syntax.Operator)
+        and code.symbol in ("is", "is not")
+        and reader.syntax in code.operands
+        for code in walk(reader.statement)
+    )
 
 
-def _is_in_test(read: Attribute) -> bool:
-    return any(
-        isinstance(code, syntax.Operator) and code.symbol in ("is", "is not") and read.syntax in code.operands
-        for code in walk(read.statement)
+def may_step_without(program: Program, backward: Call, update: Call) -> bool:
+    """Whether an iteration may come to `update` without having run `backward`."""
+    inner_loops = (loop for loop in backward.loops if loop not in update.loops)
+    return not runs_with(program, backward, update).always or any(
+        loop.source is None or any(varies_with(program, loop.source, outer).always for outer in loop.loops)
+        for loop in inner_loops
     )
 
 
 def may_miss_weights(program: Program, step: OptimizerStep, backward: Call) -> bool:
-    """Whether it may leave out weights of the optimizer that another pass or another `backward` reaches."""
-    own = _layers_behind(program, backward)
+    """Whether `backward` may leave out weights that another iteration or another `backward` reaches."""
+    layers = _layers_behind(program, backward)
+    if any(isinstance(layer, Call) and is_from_absent_module(layer) for layer in layers):
+        return True  # an unknown model may skip some of its own layers
     related = [
         *(backward_before(program, call, call.entry) for call in steps_of(program, step.optimizer)),
-        *(each for layer in own for each in _backwards_by_layer(program)[layer]),
+        *(other for layer in layers for other in _backwards_by_layer(program)[layer]),
     ]
-    if any(isinstance(each, Call) and is_from_absent_module(each) for each in own):
-        return True  # it may skip some of its own layers
-    return picks_weights_by_pass(program, backward) or any(
-        _layers_behind(program, each) - own for each in related if each and each.entry is backward.entry
+    return may_vary_its_weights(program, backward) or any(
+        _layers_behind(program, other) - layers
+        for other in related
+        if other and other.entry is backward.entry
     )
 
 
 @remembered
 def _backwards_by_layer(program: Program) -> dict[Value, list[Call]]:
-    return grouped((layer, each) for each in backwards(program) for layer in _layers_behind(program, each))
+    return grouped((layer, call) for call in backwards(program) for layer in _layers_behind(program, call))
 
 
 @remembered
-def _layers_behind(_: Program, backward: Call) -> set[Value]:
-    loss = loss_of(backward)
-    behind = made_in(innermost_loop(backward) or backward.entry, [loss] if loss else [])
-    return {identity(layer) for each in behind if (layer := _layer_run_by(each))}
+def _layers_behind(program: Program, backward: Call) -> set[Value]:
+    loss, start = loss_of(backward), innermost_loop(backward) or backward.entry
+    sources = sources_of(program, [loss] if loss else [], ANYTHING.since(start))
+    return {identity(layer) for layer in map(_layer_run_by, sources) if layer}
 
 
 def _layer_run_by(value: Value) -> Value | None:
-    """The layer that a call runs, or the unknown callable that may be one."""
+    """The layer that the call `value` runs, or the unknown callable that may be one."""
     if not isinstance(value, Call):
         return None
     if Training.FORWARD in value.roles:
         return value.receiver
-    return value.callee if value.is_opaque and not value.api else None
+    return value.callee if is_unknown_call(value) and not value.api else None
 
 
-def picks_weights_by_pass(program: Program, backward: Call) -> bool:
-    """Whether the weights that get a gradient may differ from one pass to the next."""
+def may_vary_its_weights(program: Program, backward: Call) -> bool:
+    """Whether the weights that `backward` reaches may differ from one iteration to the next."""
     outermost = backward.loops[0]
-    switches = (write for write in program.events(Write, outermost) if write.target == GRADIENT_FLAG)
-    switched = [
-        *(write.owner for write in switches),
+    in_training = ANYTHING.since(outermost)
+    frozen_or_thawed = [
+        *(write.owner for write in program.events(Write, outermost) if write.target == GRADIENT_FLAG),
         *(call.receiver for call in program.calls(Training.FREEZES, inside=outermost)),
     ]
-    if any(each and not _is_an_input(each, backward.loops[-1]) for each in switched):
+    if any(value and not _is_from_batch(program, value, backward.loops[-1]) for value in frozen_or_thawed):
         return True
 
-    def varies(value: Value | None) -> bool:
-        """Any call may give another answer on each pass, as a random draw does."""
-        return value is not None and (
-            any(changes_with(value, loop) for loop in backward.loops)
-            or any(isinstance(each, Call) and outermost in each.loops for each in made_in(outermost, [value]))
+    def varies(value: Value) -> bool:
+        """Any call may give another answer in each iteration, as a random draw does."""
+        return any(varies_with(program, value, loop).always for loop in backward.loops) or any(
+            isinstance(source, Call) and outermost in source.loops
+            for source in sources_of(program, [value], in_training)
         )
 
     def picks_weights(value: Value) -> bool:
@@ -189,27 +189,16 @@ def picks_weights_by_pass(program: Program, backward: Call) -> bool:
             return value.test is None or varies(value.test)
         if (layer := _layer_run_by(value)) is None:
             return False
-        own_guards = (guard for guard in guards(value, outermost) if not backward.is_inside(guard))
-        return any(varies(guard.test) for guard in own_guards) or (
-            isinstance(layer, (Item, Element)) and varies(layer)
-        )
+        tests = (guard.test for guard in guards(value, outermost) if not backward.is_inside(guard))
+        return any(map(varies, tests)) or (isinstance(layer, (Item, Element)) and varies(layer))
 
-    behind = made_in(outermost, [*backward.given, backward.receiver or backward.callee])
-    return any(picks_weights(each) for each in behind if outermost in each.loops)
+    sources = sources_of(program, [*backward.given, backward.receiver or backward.callee], in_training)
+    return any(picks_weights(source) for source in sources if outermost in source.loops)
 
 
-def may_step_without(program: Program, backward: Call, update: Call) -> bool:
-    """Whether a pass may come to the step, and this `backward` has not run."""
-    own_loops = (loop for loop in backward.loops if loop not in update.loops)
-    return not runs_with(program, backward, update).always or any(
-        loop.source is None or any(changes_with(loop.source, outer) for outer in loop.loops)
-        for loop in own_loops
-    )
-
-
-def _is_an_input(value: Value, batches: Loop) -> bool:
-    """Whether it is made from the batch, and so is no weight."""
-    return any(isinstance(each, Element) and each.loop is batches for each in made_in(batches, [value]))
+def _is_from_batch(program: Program, value: Value, batches: Loop) -> bool:
+    sources = sources_of(program, [value], ANYTHING.since(batches))
+    return any(isinstance(source, Element) and source.loop is batches for source in sources)
 
 
 @remembered
@@ -217,10 +206,10 @@ def loops_with_lasting_gradients(program: Program) -> set[Loop]:
     """The loops that rely on each gradient staying one tensor, which was made or taken before them."""
     found: set[Loop] = set()
     for read in gradient_reads(program):
-        holders = uses(program, read, is_or_holds)
-        found.update(loop for each in holders for loop in each.loops if loop.index >= read.index)
+        users = uses_of(program, [read], CONTENTS)
+        found.update(loop for user in users for loop in user.loops if made_before(read, loop))
     for write in program.events(Write):
         if write.target in GRADIENT_ATTRIBUTES and not is_none(write.value):
-            trained = (each for each in backwards(program, write.entry) if each.loops)
-            found.update(each.loops[0] for each in trained if each.loops[0].index > write.index)
+            loops = (backward.loops[0] for backward in backwards(program, write.entry) if backward.loops)
+            found.update(loop for loop in loops if is_later(loop, write))
     return found

@@ -26,17 +26,22 @@ Use instead:
         loss.backward()
         optimizer.step()
 
-Limits: A script is not reported if another file imports it, or if it calls a function that is out of sight
-and might seed. Seeds do not make every GPU kernel repeatable.
+Limits: A script is not reported if another file imports it, or if it calls a function that trainlint
+cannot see and that might seed. Seeds do not make every GPU kernel repeatable.
 """
 
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
+from trainlint.facts.experiments.seeding import global_draws, seeded_by
 from trainlint.facts.frames import site_in
+from trainlint.facts.objects.unknown_code import unknown_calls
+from trainlint.facts.order.positions import in_order
 from trainlint.facts.training.updates import calls_gradient_function, updates
+from trainlint.frameworks.roles import Chance, Draws, Seeds
+from trainlint.interpreter.contexts import Entry
+from trainlint.interpreter.values import Call
 from trainlint.registry import rule
-from trainlint.rules.training.unseeded_run.unseeded import may_seed_out_of_sight, unseeded_draws
 
 
 @rule(
@@ -45,10 +50,10 @@ from trainlint.rules.training.unseeded_run.unseeded import may_seed_out_of_sight
 def check(program: Program) -> Iterator[Report]:
     in_script = (update for update in updates(program) if update.entry.sort == "script")
     training = next((update for update in in_script if not calls_gradient_function(update)), None)
-    if training is None or may_seed_out_of_sight(program, training.entry):
+    if training is None or _may_be_seeded_otherwise(program, training.entry):
         return
-    if draws := unseeded_draws(program, training.entry):
-        first = min(draws.values(), key=lambda draw: draw.index)
+    if draws := _unseeded_draws(program, training.entry):
+        first = in_order(draws.values())[0]
         calls = " and ".join(f"`{name}(seed)`" for name in draws)
         yield Report(
             first,
@@ -61,3 +66,24 @@ def check(program: Program) -> Iterator[Report]:
             place=None if first.context.path == program.path else site_in(training.entry, first).place,
             unless_imported=True,
         )
+
+
+def _may_be_seeded_otherwise(program: Program, script: Entry) -> bool:
+    """Whether a generator's state is restored, or `script` calls an unknown `setup()` outside its loops."""
+    unknown = unknown_calls(program, script, doing=Seeds.PYTHON)
+    return bool(program.calls(Chance.RESTORES)) or any(not call.loops for call in unknown)
+
+
+def _unseeded_draws(program: Program, script: Entry) -> dict[str, Call]:
+    """The first use of each generator that nothing seeds, by the name of the function that would seed it."""
+    seedings = (call for call in program.calls(*Seeds) if call.entry.caller_is_known)
+    seeded = {generator for seeding in seedings for generator in seeded_by(seeding)}
+    found: dict[str, Call] = {}
+    for generator in Seeds:
+        draws = (draw for draw in global_draws(program, Draws[generator.name]) if draw.entry is script)
+        if generator not in seeded and (first := next(draws, None)):
+            found[generator.value] = first
+    for made in program.calls(Chance.NEW_GENERATOR):
+        if made.entry is script and not made.given:
+            found.setdefault(program.label(made), made)
+    return found

@@ -1,0 +1,270 @@
+"""What it does: Finds a loss that is computed from a model's output through NumPy, `.item()` or a new tensor.
+
+Why it is bad: Gradients cannot flow back through such a copy. The loss has the right value, but the layers
+before the copy learn nothing from it, and often no error is raised.
+
+Example:
+    import torch
+
+    model = torch.nn.Linear(4, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for inputs, targets in batches:
+        error = torch.nn.functional.mse_loss(model(inputs), targets)
+        loss = torch.tensor(error.item(), requires_grad=True)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+
+Use instead:
+    import torch
+
+    model = torch.nn.Linear(4, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for inputs, targets in batches:
+        loss = torch.nn.functional.mse_loss(model(inputs), targets)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+
+Limits: A copy is reported only if it leaves a whole term of the loss, or a layer that is being trained,
+without any gradient. Targets, weights for samples and a plain `detach()` are taken to be deliberate.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trainlint.facts import Program, Report, remembered, step
+from trainlint.facts.api_names import AUXILIARY_FLAG, GRADIENT_FLAG
+from trainlint.facts.backprop.autograd import freezes_weights
+from trainlint.facts.backprop.clearing import gradient_accesses
+from trainlint.facts.backprop.losses import loss_of
+from trainlint.facts.constants import number
+from trainlint.facts.flow.dataflow import carries_numbers
+from trainlint.facts.flow.gradient_way import ARITHMETIC, GRADIENT, passes_gradient, records_gradients
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING, NUMBERS, is_unknown_call
+from trainlint.facts.objects.aliases import objects, unpacked
+from trainlint.facts.objects.parts import held_by
+from trainlint.facts.objects.unknown_code import happens_in_unknown_code
+from trainlint.facts.order.positions import is_later
+from trainlint.facts.training.loop import training_loop_around
+from trainlint.facts.training.optimizers import owners_of
+from trainlint.facts.training.updates import calls_gradient_function, updates
+from trainlint.facts.training.weights import models_of
+from trainlint.frameworks.roles import Autograd, Gradients, Is, Parameter, Training
+from trainlint.interpreter.alternatives import stands_for
+from trainlint.interpreter.values import Attribute, Call, Instance, Item, Operation, Unknown, Value
+from trainlint.registry import rule
+
+_COPYING = (Gradients.LEAVES_TENSORS, Gradients.NEW_TENSOR)
+
+_TERMS = ANYTHING.stopping_at(lambda value: not (isinstance(value, Operation) and value.symbol == "+"))
+_UNTIL_COPY = GRADIENT.stopping_at(lambda value: _is_copy(value))
+_WITHOUT_INDICES = NUMBERS.also(
+    lambda program, value: [value.base] if isinstance(value, Item) and carries_numbers(program, value) else []
+)
+
+
+@dataclass(frozen=True)
+class _Objective:
+    """A loss that is differentiated, with the models that are to learn from it."""
+
+    at: Call
+    loss: Value
+    trained: frozenset[Value]
+    weights: Value | None = None  # in `jax.grad(loss)(weights)`
+
+
+@dataclass(frozen=True)
+class _Cut:
+    copy: Call  # where the numbers leave the graph
+    source: Value  # the call of a model, or the weights, that they come from
+
+
+@rule("TL509", "gradient-path-broken", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"))
+def check(program: Program) -> Iterator[Report]:
+    for objective in _objectives(program) if program.calls(*_COPYING) else ():
+        if cut := _cut_of_whole_term(program, objective) or _cut_of_whole_layer(program, objective):
+            source = program.name(cut.source) if objective.weights else program.label(cut.source)
+            yield Report(
+                cut.copy,
+                f"No gradient flows back through `{program.text(cut.copy)}`, so `{source}` "
+                "learns nothing from what is computed from it",
+                "Keep the computation in the framework's own tensor operations.",
+                [
+                    step(cut.source, "this is what should learn"),
+                    step(objective.at, "gradients are computed here"),
+                    step(cut.copy, "but the numbers leave the graph on the way"),
+                ],
+            )
+
+
+@remembered
+def _objectives(program: Program) -> list[_Objective]:
+    """Those of `backward` calls and tapes, of gradient functions, and of the models that a trainer fits."""
+    found = [
+        _Objective(call, loss, _trained_at(program, call))
+        for call in program.calls(Training.BACKWARD, Gradients.RETURNS)
+        if (loss := loss_of(call))
+    ]
+    for call in filter(calls_gradient_function, updates(program)):
+        if isinstance(call, Call) and isinstance(wrapper := call.callee, Call) and call.callback_results:
+            loss = next(iter(unpacked(call.callback_results[0])), call.callback_results[0])
+            if call.arguments and len(wrapper.arguments) == 1 and set(wrapper.keywords) <= {AUXILIARY_FLAG}:
+                found.append(_Objective(call, loss, frozenset(held_by(call.arguments[0])), call.arguments[0]))
+            else:
+                found.append(_Objective(call, loss, _trained_at(program, call)))
+    for fit in program.calls(Training.FITS):
+        if isinstance(trainer := fit.receiver, Call) and trainer.callback_results:
+            optimizer = trainer.argument(Parameter.OPTIMIZER)
+            trained = models_of(program, optimizer) if optimizer else frozenset()
+            found.append(_Objective(fit, trainer.callback_results[0], trained))
+    return found
+
+
+def _trained_at(program: Program, call: Call) -> frozenset[Value]:
+    """The models and tensors that `call` computes gradients for."""
+    if sources := call.argument("sources"):  # of `tape.gradient`
+        return frozenset(model for owner in owners_of(program, sources) for model in objects(owner))
+    loop = training_loop_around(program, call)
+    optimizers = loop.optimizers if loop and call.is_inside(loop.body) else []
+    return frozenset(model for optimizer in optimizers for model in models_of(program, optimizer))
+
+
+def _cut_of_whole_term(program: Program, objective: _Objective) -> _Cut | None:
+    """The cut that leaves the loss, or a term that is added to it, with no gradient for anything."""
+    for term in sources_of(program, [objective.loss], _TERMS):
+        if any(_may_learn(program, source, objective) for source in sources_of(program, [term], _UNTIL_COPY)):
+            continue
+        is_whole_loss = term is objective.loss
+        for cut in _cuts(program, objective, term, only_smooth=not is_whole_loss):
+            if is_whole_loss or not _is_deliberate(cut.copy):
+                return cut
+    return None
+
+
+def _cut_of_whole_layer(program: Program, objective: _Objective) -> _Cut | None:
+    """The cut through which a trained layer feeds this loss, where it feeds no loss in any other way."""
+    if objective.weights or not objective.trained or freezes_weights(program):
+        return None
+    trained = {part for model in objective.trained for part in held_by(model)}
+    region = objective.at.loops[0] if objective.at.loops else objective.at.entry
+    for cut in _cuts(program, objective, objective.loss, only_smooth=True):
+        layers = objects((cut.source.receiver if isinstance(cut.source, Call) else None) or cut.source)
+        if (
+            not _is_deliberate(cut.copy)
+            and layers <= trained
+            and layers.isdisjoint(_layers_with_gradients(program))
+            and all(_may_have_weights(program, layer) for layer in layers)
+            and not gradient_accesses(program, region)
+            and happens_in_unknown_code(program, Training.BACKWARD, region, on=layers).never
+        ):
+            return cut
+    return None
+
+
+def _cuts(program: Program, objective: _Objective, loss: Value, only_smooth: bool) -> Iterator[_Cut]:
+    """The copies at which the gradient of `loss` ends, and whose numbers come from a model or its weights.
+
+    With `only_smooth`, they must come by a computation that could have had a gradient.
+    """
+
+    def is_source(value: Value) -> bool:
+        return value is objective.weights if objective.weights else Training.FORWARD in value.roles
+
+    way = _WITHOUT_INDICES.stopping_at(
+        lambda value: is_source(value) or (only_smooth and not _is_smooth(program, value))
+    )
+    ends = list(filter(_is_outside_graph, sources_of(program, [loss], _UNTIL_COPY)))
+    if not any(map(is_source, sources_of(program, ends, way))):  # one search, before one for each end
+        return
+    for end in ends:
+        behind = sources_of(program, [end], way)
+        for source in filter(is_source, behind):
+            exits = (value for value in behind if Gradients.LEAVES_TENSORS in value.roles)
+            copy = next((value for value in exits if source in sources_of(program, [value], way)), end)
+            if not (isinstance(copy, Call) and _is_copy(copy)) or records_gradients(program, source) is False:
+                continue
+            # To a gradient function, a copy that was made before its call is a constant.
+            if not objective.weights or is_later(copy, objective.at):
+                yield _Cut(copy, source)
+
+
+def _is_copy(value: Value) -> bool:
+    return not value.roles.isdisjoint(_COPYING)
+
+
+def _is_outside_graph(value: Value) -> bool:
+    """Whether `value` is a call that copies numbers, or that works on them outside the framework."""
+    return isinstance(value, Call) and (
+        _is_copy(value)
+        or (bool(value.api) and Autograd.DETACHES in value.roles and value.row.returns is None)
+    )
+
+
+def _is_deliberate(copy: Call) -> bool:
+    """As in `torch.tensor(output.detach())` or `Variable(output.data)`."""
+    given = copy.subject
+    is_detached = given is not None and (isinstance(given, Attribute) or Autograd.DETACHES in given.roles)
+    return is_detached and Gradients.NEW_TENSOR in copy.roles
+
+
+def _is_smooth(program: Program, value: Value) -> bool:
+    """Whether `value` could have a derivative with respect to its inputs, unlike an `argmax`."""
+    match value:
+        case Operation():
+            return value.symbol in ARITHMETIC
+        case Call() if Gradients.DISCRETE in value.roles:
+            return False
+        case Call() if is_unknown_call(value) and (
+            not (value.api or value.method) or (value.receiver and value.given)
+        ):
+            return False  # another object, such as an environment, works on the numbers
+        case Item() if Autograd.ALSO_INDICES in value.base.roles:
+            return passes_gradient(program, value)
+    return carries_numbers(program, value)
+
+
+def _may_learn(program: Program, value: Value, objective: _Objective) -> bool:
+    """Whether `value`, which a gradient reaches, may have a use for it."""
+    if not objects(value).isdisjoint(objective.trained):
+        return True
+    if isinstance(value, Operation):  # an unknown operand may be a weight
+        return any(
+            _may_be_tensor_from_outside(program, operand)
+            or (value.symbol != "-" and isinstance(operand, Item) and not stands_for(operand))
+            for operand in value.operands
+        )
+    if not isinstance(value, Call):
+        return False
+    if GRADIENT_FLAG in value.keywords or Training.FREEZES in value.roles:
+        is_copy = Gradients.NEW_TENSOR in value.roles or Training.FREEZES in value.roles
+        return not is_copy or bool(gradient_accesses(program, objective.at.entry))
+    predictions = value.arguments[:1] if Autograd.KEEPS_GRAPH in value.roles else []  # a target comes second
+    if not _is_outside_graph(value) and any(
+        _may_be_tensor_from_outside(program, given) for given in predictions
+    ):
+        return True
+    if is_unknown_call(value):  # it may be a model, unless it only works on a tensor or on the copy
+        return not (program.is_a(value.receiver, Is.TENSOR) or any(map(_is_copy, value.given)))
+    return not value.roles.isdisjoint({Training.FORWARD, Training.MAKES_WEIGHTS})
+
+
+def _may_be_tensor_from_outside(program: Program, value: Value) -> bool:
+    is_unknown = isinstance(value, (Unknown, Attribute)) and stands_for(value) is None
+    return is_unknown and number(program, value, or_default=True) is None
+
+
+def _may_have_weights(program: Program, layer: Value) -> bool:
+    """False for a library's layer without any, such as `nn.ReLU()`."""
+    if not isinstance(layer, Call) or is_unknown_call(layer):
+        return True
+    parts = sources_of(program, [layer], ANYTHING)
+    return any(Training.MAKES_WEIGHTS in part.roles or isinstance(part, Instance) for part in parts)
+
+
+@remembered
+def _layers_with_gradients(program: Program) -> set[Value]:
+    """The models and layers that the gradient of any loss may reach."""
+    sources = sources_of(program, [objective.loss for objective in _objectives(program)], _UNTIL_COPY)
+    return {part for source in sources if program.is_a(source, Is.MODEL) for part in held_by(source)}

@@ -1,0 +1,144 @@
+"""What it does: Finds gradients that are cleared between `backward` and the step that should use them.
+
+Why it is bad: A step without gradients changes nothing, so the model does not learn. Where batches are
+meant to accumulate, clearing on each one leaves only the last batch in the update.
+
+Example:
+    import torch
+
+    model = torch.nn.Linear(4, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for inputs, targets in batches:
+        loss = torch.nn.functional.mse_loss(model(inputs), targets)
+        loss.backward()
+        optimizer.zero_grad()
+        optimizer.step()
+
+Use instead:
+    import torch
+
+    model = torch.nn.Linear(4, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for inputs, targets in batches:
+        loss = torch.nn.functional.mse_loss(model(inputs), targets)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+Limits: Nothing is reported if the program puts gradients back by hand, or if the clearing depends on a
+condition of its own, as when a batch with an infinite loss is dropped.
+"""
+
+from collections.abc import Iterator
+
+from trainlint.facts import Program, Report, route, step
+from trainlint.facts.backprop.clearing import clears_gradients_of, gradient_accesses, gradient_changes
+from trainlint.facts.loops import innermost_loop
+from trainlint.facts.objects.aliases import may_be_same, objects
+from trainlint.facts.objects.unknown_code import unknown_calls
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.paths import happens_before, happens_between
+from trainlint.facts.order.positions import those_between
+from trainlint.facts.order.states import is_in_state
+from trainlint.facts.training.accumulation import Accumulation
+from trainlint.facts.training.loop import TrainingLoop, training_loops
+from trainlint.facts.training.steps import OptimizerStep, backward_before, is_held_by_trainer, optimizer_steps
+from trainlint.facts.training.weights import weights_behind
+from trainlint.frameworks.roles import Gradients, Training
+from trainlint.interpreter.contexts import Context, Node
+from trainlint.interpreter.values import Call, Value
+from trainlint.registry import rule
+
+
+@rule("TL502", "gradients-cleared-before-step", frameworks=("PyTorch",))
+def check(program: Program) -> Iterator[Report]:
+    for loop in training_loops(program) if program.calls(Gradients.CLEARS) else ():
+        for update in loop.stored_gradient_steps:
+            yield from _cleared_before_step(program, loop, update)
+        for accumulation in loop.accumulations:
+            yield from _cleared_for_each_batch(program, accumulation)
+
+
+def _cleared_before_step(program: Program, loop: TrainingLoop, update: OptimizerStep) -> Iterator[Report]:
+    call, optimizer = update.call, update.optimizer
+    if not update.is_certain or call.callback_results or call.argument("closure"):
+        return  # a closure computes the gradients inside the step
+    # A step for the batches that are left over comes after the loop.
+    body = loop.body if call.is_inside(loop.body) else innermost_loop(call) or call.entry
+    earlier = backward_before(program, call, body)
+    backward = earlier or _backward_of_previous_iteration(program, loop, call)
+    clearings = those_between(_clearings(program, optimizer, body), earlier, call)
+    if backward is None or not clearings:
+        return
+    refills = [backward, *_may_add_gradients(program, optimizer, backward, body)]
+    is_empty = is_in_state(program, call, entered_by=clearings, left_by=refills)
+    if (
+        is_empty.always
+        and happens_between(program, backward, call, _steps_that_may_use(program, update, body)).never
+        and not gradient_changes(program, body)
+    ):
+        clearing = is_empty.path[0]
+        yield Report(
+            clearing,
+            f"`{program.text(clearing)}` wipes the gradients before `{program.text(call)}` uses "
+            "them, so the step learns nothing",
+            "Clear the gradients before `backward`, or after the step.",
+            [
+                step(backward, "the gradients are computed here"),
+                step(call, "for this step"),
+                *route(innermost_loop(clearing), clearing),
+                step(clearing, "but they are cleared first"),
+            ],
+        )
+
+
+def _cleared_for_each_batch(program: Program, accumulation: Accumulation) -> Iterator[Report]:
+    batches, backward, optimizer = accumulation.loop, accumulation.backward, accumulation.step.optimizer
+    for clearing in _clearings(program, optimizer, batches):
+        if (
+            happens_before(program, clearing, backward).always
+            and not gradient_accesses(program, batches)
+            and not unknown_calls(program, batches, on=weights_behind(program, optimizer, backward))
+        ):
+            yield Report(
+                clearing,
+                f"`{program.text(clearing)}` runs for every batch, so each step uses only the last of the "
+                "batches that it should accumulate",
+                "Clear the gradients only after the step.",
+                [
+                    step(accumulation.step.call, "this step is for several batches"),
+                    *route(batches, clearing, "each pass of this loop is one of them"),
+                    step(clearing, "the gradients of the earlier ones are cleared here"),
+                ],
+                covers=[batches],
+            )
+
+
+def _clearings(program: Program, optimizer: Value, inside: Context) -> list[Call]:
+    calls = program.calls(Gradients.CLEARS, inside=inside)
+    return [call for call in calls if clears_gradients_of(program, call, optimizer).always]
+
+
+def _backward_of_previous_iteration(program: Program, loop: TrainingLoop, call: Call) -> Call | None:
+    """For a loop that is written as `zero_grad()`, `step()`, `backward()`."""
+    candidates = reversed(loop.backwards) if loop.step_loop else ()
+    return next((backward for backward in candidates if not are_exclusive(program, backward, call)), None)
+
+
+def _may_add_gradients(program: Program, optimizer: Value, backward: Call, inside: Context) -> list[Call]:
+    """The unknown calls that can reach the weights, or that get anything at all: it may be another loss."""
+    reaching = unknown_calls(program, inside, on=weights_behind(program, optimizer, backward))
+    return reaching + [call for call in unknown_calls(program, inside) if call.given]
+
+
+def _steps_that_may_use(program: Program, update: OptimizerStep, inside: Context) -> list[Node]:
+    """The steps that the gradients may be meant for, in place of `update`.
+
+    One of the project's own optimizers, such as a projection, may need none: then that is any other step.
+    """
+    is_stock = all(Training.MAKES_OPTIMIZER in made.roles for made in objects(update.optimizer))
+    needs_gradients = is_stock or is_held_by_trainer(update.optimizer)
+    steps = optimizer_steps(program, inside)
+    return [
+        other.call for other in steps if not needs_gradients or may_be_same(other.optimizer, update.optimizer)
+    ]

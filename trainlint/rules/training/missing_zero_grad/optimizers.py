@@ -1,0 +1,107 @@
+"""What is known of the object that a step is called on: is it an optimizer, and can it be cleared?"""
+
+from trainlint import syntax
+from trainlint.facts.blocks import runs_of
+from trainlint.facts.flow.invariance import varies_with
+from trainlint.facts.objects.aliases import member_of, objects
+from trainlint.facts.order.positions import inside_of
+from trainlint.facts.program import Program
+from trainlint.facts.source_code import names_in, walk
+from trainlint.facts.training.drivers import driven_model
+from trainlint.facts.training.steps import OptimizerStep, backward_before, steps_after
+from trainlint.frameworks.roles import Gradients, Is, Training
+from trainlint.interpreter.alternatives import is_none, options
+from trainlint.interpreter.contexts import Context, Guard
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Call, Function, Instance, Item, Value
+
+_RATE_KEYWORD = "lr"  # of every optimizer in `torch.optim`
+_CLEARING_METHOD = "zero_grad"
+
+
+def is_real_step(program: Program, step: OptimizerStep, inside: Context) -> bool:
+    """Whether `step` is an optimizer's. An unknown `x.step()` must come first after a plain `backward`."""
+    if step.is_certain:
+        return True
+    backward = backward_before(program, step.call, inside)
+    if backward is None or backward.arguments or steps_after(program, backward)[0] != step:
+        return False
+    candidates = objects(step.optimizer)
+    if all(map(_is_made_like_optimizer, candidates)):
+        return True
+    return not program.calls(Gradients.CLEARS, inside=inside) and not any(
+        _may_be_wrapper(program, candidate) for candidate in candidates
+    )
+
+
+def _is_made_like_optimizer(value: Value) -> bool:
+    """As in `Lion(model.parameters())` or `build(model, lr=0.1)`."""
+    return isinstance(value, Call) and (
+        _RATE_KEYWORD in value.keywords or any(Training.WEIGHTS_OF in given.roles for given in value.given)
+    )
+
+
+def _may_be_wrapper(program: Program, value: Value) -> bool:
+    """Whether a library made `value`, or it holds an optimizer: its step may then do the clearing too."""
+    if isinstance(value, Item):
+        return isinstance(value.base, Call)
+    return isinstance(value, Call) and (
+        value.api is not None or any(program.is_a(given, Is.OPTIMIZER) for given in value.given)
+    )
+
+
+def is_private_to_class(step: OptimizerStep) -> bool:
+    """Whether a method with no known caller steps an optimizer that its class made, all in this file."""
+    entry = step.call.entry
+    owner = entry.function.owner if entry.function else None
+    return (
+        owner is not None
+        and all(ancestor.context.path == entry.path for ancestor in owner.lineage)
+        and (owner.kind is not None or not owner.foreign_bases)
+        and driven_model(step.call) is None
+        and all(
+            Training.MAKES_OPTIMIZER in made.roles
+            and made.entry is not entry
+            and made.entry.sort == "function"
+            for made in objects(step.optimizer)
+        )
+    )
+
+
+def can_be_cleared(program: Program, step: OptimizerStep) -> bool:
+    """Whether the optimizer has a working `zero_grad` on every branch, and updates at each `step`."""
+    if not step.is_certain or (step.call.function and _may_skip_steps(program, step, step.call.function)):
+        return False
+    # The `step` of each class that the optimizer may have is followed as a call of its own.
+    runs = [] if step.is_scaled else runs_of(program, step.call)
+    optimizers = [step.optimizer, *(run.subject for run in runs if run.subject)]
+    candidates = (option for optimizer in optimizers for option in options(optimizer))
+    return all(is_none(candidate) or _has_zero_grad(program, candidate) for candidate in candidates)
+
+
+def _may_skip_steps(program: Program, step: OptimizerStep, method: Function) -> bool:
+    """Whether `method`, the project's own `step`, tests a field that it sets, as a counter of batches."""
+    inside = inside_of(program, step.call)
+    changed = {write.target for write in program.events(Write, inside) if write.owner is step.optimizer}
+    tests = (code.test for code in walk(method.definition) if isinstance(code, syntax.If))
+    return any(not changed.isdisjoint(names_in(test)) for test in tests) or any(
+        varies_with(program, guard.test, loop).always
+        for guard in program.events(Guard, inside)
+        for loop in step.call.loops
+    )
+
+
+def _has_zero_grad(program: Program, optimizer: Value) -> bool:
+    """Whether `optimizer.zero_grad()` can be called without arguments."""
+    if not isinstance(optimizer, Instance):
+        return program.is_a(optimizer, Is.OPTIMIZER) or _is_made_like_optimizer(optimizer)
+    if isinstance(override := member_of(optimizer.of, _CLEARING_METHOD), Function) and any(
+        parameter.default is None and parameter.passing in ("position", "keyword")
+        for parameter in override.definition.parameters[1:]
+    ):
+        return False
+    # The inherited method needs what the inherited constructor sets up.
+    constructors = (ancestor.members.values.get("__init__") for ancestor in optimizer.of.lineage)
+    return program.is_a(optimizer, Is.OPTIMIZER) and all(
+        "__init__" in names_in(method.definition) for method in constructors if isinstance(method, Function)
+    )

@@ -1,0 +1,71 @@
+"""Gradients that a step may get from elsewhere than the `backward` calls written in its loop."""
+
+from trainlint.facts.api_names import DATA_METHODS, RECORDING_NAMES
+from trainlint.facts.backprop.autograd import attached_source, back_propagated
+from trainlint.facts.backprop.gradient_code import may_need_gradients
+from trainlint.facts.flow.dataflow import is_text
+from trainlint.facts.flow.gradient_way import passes_gradient
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.libraries import last_name
+from trainlint.facts.objects.aliases import flattened
+from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.objects.unknown_code import unknown_calls
+from trainlint.facts.order.positions import events_in, inside_of, is_earlier, is_later
+from trainlint.facts.program import Program
+from trainlint.facts.training.steps import OptimizerStep, backwards
+from trainlint.frameworks.roles import Is, Training
+from trainlint.interpreter.values import Call, Function, Generator, Instance, Value
+
+
+def may_get_other_gradients(program: Program, step: OptimizerStep, backward: Call) -> bool:
+    """Whether an iterator or unknown code may add gradients between `step` and the next `backward`."""
+    loop = backward.loops[-1]
+    sources = sources_of(program, [loop.source] if loop.source else [], ANYTHING)
+    return any(_may_iteration_add(program, source) for source in sources) or any(
+        _may_back_propagate(program, call, is_after_step=is_later(call, backward))
+        for call in unknown_calls(program, loop)
+        if is_earlier(call, backward) or is_later(call, step.call)
+    )
+
+
+def _may_iteration_add(program: Program, source: Value) -> bool:
+    """Whether taking the next item of `source` may run a `backward`."""
+    match source:
+        case Generator():
+            body = inside_of(program, source.call)
+            calls = (event for event in events_in(program, body) if isinstance(event, Call))
+            return bool(backwards(program, body)) or any(_may_back_propagate(program, call) for call in calls)
+        case Instance() if not program.is_a(source, Is.MODEL):
+            members = (owner.members.values.get(name) for owner in source.of.lineage for name in DATA_METHODS)
+            methods = (member for member in members if isinstance(member, Function))
+            return any(may_need_gradients(program, method.definition) for method in methods)
+        case Call() if _may_do_anything(source):
+            return any(program.is_a(given, Is.MODEL) for given in flattened(source.given))
+    return False
+
+
+def _may_do_anything(call: Call) -> bool:
+    return maker_of(call) in Maker.UNFAMILIAR and not is_text(call)
+
+
+def _may_back_propagate(program: Program, call: Call, is_after_step: bool = False) -> bool:
+    """Whether `call` is unknown code that gets a graph, other than to log it or to compute the loss."""
+    if not _may_do_anything(call) or call in back_propagated(program) or last_name(call) in RECORDING_NAMES:
+        return False
+    return not program.is_a(call.receiver, Is.TENSOR) and any(
+        _may_hold_graph(program, given, is_after_step) for given in flattened(call.given)
+    )
+
+
+def _may_hold_graph(program: Program, value: Value, is_after_step: bool) -> bool:
+    """Whether `value` may be, or give, a tensor with a graph. After the step, that of the loss is freed."""
+    used = back_propagated(program)
+    if not is_after_step and (
+        isinstance(value, Function) or (value.loops and (value in used or attached_source(program, value)))
+    ):
+        return True
+    # Wider than `GRADIENT`, since what is computed under `no_grad` may still hold its inputs.
+    way = ANYTHING.stopping_at(lambda source: not passes_gradient(program, source))
+    forwards = (source for source in sources_of(program, [value], way) if Training.FORWARD in source.roles)
+    return any(not (is_after_step and forward in used) for forward in forwards)

@@ -1,0 +1,240 @@
+"""What it does: Finds an optimizer or a learning-rate scheduler that training never steps.
+
+Why it is bad: Without the optimizer's step, the weights stay as they began, though gradients are computed.
+Without the scheduler's, the learning rate keeps its first value, which is zero for many warm-ups.
+
+Example:
+    import torch
+
+    model = torch.nn.Linear(4, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, gamma=0.5)
+    for inputs, targets in batches:
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(model(inputs), targets).backward()
+        optimizer.step()
+
+Use instead:
+    import torch
+
+    model = torch.nn.Linear(4, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, gamma=0.5)
+    for inputs, targets in batches:
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(model(inputs), targets).backward()
+        optimizer.step()
+        scheduler.step()
+
+Limits: One that is handed to a trainer, or to code that trainlint cannot see, is taken to be stepped
+there. A spare one beside another that does the work is not reported.
+"""
+
+from collections.abc import Iterator
+
+from trainlint.facts import Program, Report, remembered, route, step
+from trainlint.facts.backprop.clearing import gradient_accesses
+from trainlint.facts.flow.dataflow import direct_uses
+from trainlint.facts.frames import frames_around, is_in_method_of
+from trainlint.facts.objects.aliases import calls_on, may_be_same, objects
+from trainlint.facts.objects.changes import known_changes
+from trainlint.facts.objects.escapes import is_shared, unknown_calls_given
+from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.objects.parts import held_by
+from trainlint.facts.objects.relations import overlap
+from trainlint.facts.objects.unknown_code import happens_in_unknown_code
+from trainlint.facts.order.positions import earliest_after, in_order, is_earlier, is_later
+from trainlint.facts.program import grouped
+from trainlint.facts.source_code import names_in, skipped_calls
+from trainlint.facts.training.drivers import driven_model, optimizes_by_hand
+from trainlint.facts.training.optimizers import schedulers_of, steps_of
+from trainlint.facts.training.steps import backwards, is_held_by_trainer, optimizer_steps
+from trainlint.facts.training.updates import updates
+from trainlint.facts.training.weights import models_of, weights_behind
+from trainlint.frameworks.roles import Gradients, Graph, Parameter, Schedule, Tracing, Training
+from trainlint.interpreter.contexts import Entry, Frame, Loop, Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Attribute, Call, Value
+from trainlint.registry import rule
+
+
+@rule("TL503", "never-stepped", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore"))
+def check(program: Program) -> Iterator[Report]:
+    for clearing in program.calls(Gradients.CLEARS):
+        for optimizer in _optimizers_cleared_by(program, clearing):
+            if _is_idle(program, optimizer) and (
+                backward := _discarded_backward(program, optimizer, clearing)
+            ):
+                yield _report_optimizer(program, in_order(objects(optimizer))[0], backward)
+    for optimizer in program.calls(Training.MAKES_OPTIMIZER):
+        if _is_never_stepped(program, optimizer) and (backward := _unused_backward(program, optimizer)):
+            yield _report_optimizer(program, optimizer, backward)
+    for scheduler in program.calls(Schedule.MAKES):
+        if _is_never_stepped(program, scheduler) and (update := _unscheduled_step(program, scheduler)):
+            name = scheduler.name or program.label(scheduler)
+            yield Report(
+                scheduler,
+                f"Nothing steps `{name}`, so the learning rate never follows it",
+                "Call its `step()` after each epoch, or after each update if it counts those.",
+                [step(update, "training goes on here"), step(scheduler, "but this schedule never advances")],
+                unless_imported=scheduler.entry.sort == "script",
+            )
+
+
+def _report_optimizer(program: Program, optimizer: Value, backward: Call) -> Report:
+    return Report(
+        backward,
+        f"Nothing steps `{optimizer.name or program.label(optimizer)}`, so its weights never change",
+        "Apply the gradients with the optimizer after they are computed.",
+        [
+            *route(backward.loops[-1], backward),
+            step(backward, "gradients are computed here"),
+            step(optimizer, "but this optimizer never applies them"),
+        ],
+        place=optimizer.place,
+    )
+
+
+@remembered
+def _is_idle(program: Program, made: Value) -> bool:
+    """Whether no known code steps the optimizer or scheduler `made`, or hands it to a framework."""
+    return (
+        all(
+            call.roles.isdisjoint({Schedule.ADVANCES, Training.UPDATE})
+            and (call.keeps_nothing or Training.LOADS_STATE in call.roles)
+            for call in calls_on(program, made)
+        )
+        and not steps_of(program, made)
+        and not any(_hands_over(program, user, made) for user in direct_uses(program, made))
+    )
+
+
+def _hands_over(program: Program, user: Node, made: Value) -> bool:
+    """Whether `user` lets a library step `made`: `model.compile(optimizer)`, `later(optimizer.step)`."""
+    if isinstance(user, Attribute):
+        return bool(unknown_calls_given(program, user))
+    return (
+        isinstance(user, Call)
+        and maker_of(user) is Maker.DESCRIBED
+        and user.result is None
+        and user.row.gives is None
+        and Schedule.MAKES not in user.roles
+        and any(may_be_same(argument, made) for argument in user.kept_arguments)
+    )
+
+
+def _is_never_stepped(program: Program, made: Call) -> bool:
+    """Whether the optimizer or scheduler `made` is idle, and neither unknown code nor a trainer steps it."""
+    if not _is_idle(program, made):
+        return False
+    model = driven_model(made)
+    if model is None:
+        return not known_changes(program, made) and is_shared(program, made).never
+    if Schedule.MAKES not in made.roles or unknown_calls_given(program, made):
+        return False
+    returned = [frame.call.result for frame in frames_around(made) if frame.call.result]
+    if not any(made in held_by(holder) for holder in (model, *returned[-1:])):
+        return True
+    # The trainer holds what a hook returns. It steps that itself, or hands it back through the model.
+    stores = (write for write in program.events(Write) if write.owner and write.value is model)
+    return (
+        optimizes_by_hand(program, model).always
+        and all(update.is_certain for update in optimizer_steps(program))
+        and not any(call.receiver is model for call in unknown_calls_given(program, model))
+        and not any(
+            is_in_method_of(event, model) for event in (*unknown_calls_given(program, model), *stores)
+        )
+    )
+
+
+def _optimizers_cleared_by(program: Program, clearing: Call) -> list[Value]:
+    """The optimizers whose gradients `clearing` clears, directly or through their model."""
+    cleared = clearing.receiver
+    if cleared is None or not (targets := objects(cleared)):
+        return []
+    if is_held_by_trainer(cleared):
+        return [cleared] if len(program.calls(Gradients.GIVES_OPTIMIZERS)) == 1 else []
+    if all(Training.MAKES_OPTIMIZER in target.roles and is_earlier(target, clearing) for target in targets):
+        return [cleared]
+    optimizers = _optimizers_by_models(program).get(frozenset(targets), ())
+    return [optimizer for optimizer in optimizers if is_earlier(optimizer, clearing)]
+
+
+@remembered
+def _optimizers_by_models(program: Program) -> dict[frozenset[Value], list[Value]]:
+    return grouped((models_of(program, made), made) for made in program.calls(Training.MAKES_OPTIMIZER))
+
+
+def _discarded_backward(program: Program, optimizer: Value, clearing: Call) -> Call | None:
+    """A `backward` in a loop with `clearing`, unless something other than `optimizer` uses its gradients."""
+    loop = next((loop for loop in reversed(clearing.loops) if backwards(program, loop)), None)
+    if loop is None or gradient_accesses(program, loop):
+        return None
+    backward, own = backwards(program, loop)[0], models_of(program, optimizer)
+    for other in optimizer_steps(program, clearing.loops[0]):
+        theirs = models_of(program, other.optimizer)
+        if not (is_held_by_trainer(other.optimizer) or (own and theirs)) or overlap(own, theirs):
+            return None  # another optimizer may be in charge of the same weights
+    weights = weights_behind(program, optimizer, backward)
+    return None if _may_be_stepped(program, optimizer, weights, clearing.loops[0]) else backward
+
+
+def _unused_backward(program: Program, optimizer: Call) -> Call | None:
+    """A call that computes gradients in a loop after `optimizer` is made, where nothing updates weights."""
+    computed = _gradients_without_updates(program, optimizer.entry)
+    repeated = next((call for call in computed if call.loops and is_later(call, optimizer)), None)
+    if repeated is None or is_shared(program, repeated).possibly:
+        return None
+    weights = {optimizer, *models_of(program, optimizer)}
+    return None if _may_be_stepped(program, optimizer, weights, repeated.loops[0]) else repeated
+
+
+@remembered
+def _gradients_without_updates(program: Program, entry: Entry) -> list[Call]:
+    """The calls in `entry` that compute gradients, if nothing in the program updates any weights."""
+    if optimizer_steps(program) or program.calls(Graph.ASSIGNS) or gradient_accesses(program, entry):
+        return []
+    computed = [
+        *program.calls(Training.BACKWARD, Gradients.RETURNS, inside=entry),
+        *(call for call in program.events(Call, entry) if Tracing.DIFFERENTIATES in call.callee.roles),
+    ]
+    return computed if set(updates(program)) <= set(computed) else []
+
+
+def _may_be_stepped(program: Program, optimizer: Value, weights: set[Value], loop: Loop) -> bool:
+    """Whether unknown code may update `weights`, or a constant has switched the step off."""
+    hidden = happens_in_unknown_code(program, Training.UPDATE, loop, on=weights)
+    return hidden.possibly or _is_switched_off(program, optimizer, loop)
+
+
+def _unscheduled_step(program: Program, scheduler: Call) -> Call | None:
+    """A repeated step of the optimizer of `scheduler`, unless another scheduler or a setting is in charge."""
+    optimizer = scheduler.argument(Parameter.OPTIMIZER)
+    if not optimizer or not all(
+        _is_never_stepped(program, made) for made in schedulers_of(program, optimizer)
+    ):
+        return None
+    own_steps = [
+        update.call
+        for update in optimizer_steps(program)
+        if update.call.loops
+        and (may_be_same(update.optimizer, optimizer) or is_held_by_trainer(update.optimizer))
+    ]
+    if call := next(earliest_after(own_steps, scheduler), None):
+        return None if _is_switched_off(program, scheduler, call.loops[0]) else call
+    by_trainer = program.calls(Training.UPDATE, inside=scheduler.entry) if driven_model(scheduler) else []
+    return next((call for call in by_trainer if Training.BACKWARD in call.roles), None)
+
+
+def _is_switched_off(program: Program, made: Value, loop: Loop) -> bool:
+    """Whether a constant keeps `loop` from a call on `made`, as in `if USE_DECAY: scheduler.step()`.
+
+    With `if scheduler: scheduler.step()` skipped, the name there holds something else.
+    """
+    contexts: list[Loop | Frame] = [loop, *program.events(Frame, loop)]
+    skipped = (pair for context in contexts for pair in skipped_calls(program, context))
+    names = {name for branch, call in skipped for name in names_in(call) - names_in(branch.test)}
+    held = objects(made)
+    return bool(names) and any(
+        write.target in names and write.value in held for write in program.events(Write)
+    )
