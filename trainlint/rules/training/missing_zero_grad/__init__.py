@@ -42,6 +42,7 @@ from trainlint.facts.backprop.clearing import clears_gradients_of, gradient_chan
 from trainlint.facts.constants import number
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.loops import passes
+from trainlint.facts.objects.makers import Maker, made_by
 from trainlint.facts.objects.unknown_code import happens_in_unknown_code, is_hooked
 from trainlint.facts.order.paths import can_cross, happens_between
 from trainlint.facts.order.repetition import repeating_loops, runs_every_pass
@@ -97,6 +98,8 @@ def _is_cleared_between_steps(program: Program, update: OptimizerStep, repeaters
     ]
     if (cleared := happens_between(program, call, call, clearings, around=loop)).possibly:
         return cleared
+    if clearings and made_by(optimizer, Maker.UNKNOWN_CODE).possibly:
+        return maybe("unknown code", call)  # this may be the branch for an optimizer that clears as it steps
     weights = weights_behind(program, optimizer, backwards(program, region)[0])
     hidden = happens_in_unknown_code(program, Gradients.CLEARS, region, on=weights)
     return any_of([hidden, is_hooked(program, optimizer), _is_cleared_by_hand(program, region)])
