@@ -119,6 +119,8 @@ class FileVariables:
                 self._visit(node.value, scope, bindings)
                 for target in node.targets:
                     self._bind_targets(target, scope, bindings)
+            case cst.TypeAlias():
+                self._bind(node.name, scope, bindings)
             case cst.For():
                 self._visit(node.iter, scope, bindings)
                 self._bind_targets(node, scope, bindings)

@@ -41,6 +41,12 @@ def made_after(value: Node, context: Context) -> bool:
     return value.index > context.index and not value.is_inside(context)
 
 
+def positioned_at(event: Node, made_up: N) -> N:
+    """Give `made_up`, a node that the trace lacks, the context and the position of `event`."""
+    made_up.context, made_up.index = event.context, event.index
+    return made_up
+
+
 def in_order(nodes: Iterable[N]) -> list[N]:
     return sorted(nodes, key=_position)
 

@@ -23,7 +23,7 @@ Use instead:
 
 Fix safety: Safe where the loop shows what the index means. The fix corrects the bounds of all slices that
 take these rows, with the count or wrap test, and is given only if simulated batches then follow one another
-and none is empty. It is unsafe where the end of the loop is out of sight, where it edits another function, or
+and none is empty. It is unsafe where the end of the loop is unknown, where it edits another function, or
 where a reported mean may change. There is no fix if other code picks rows by the same index, does more than
 log a number that changes, or needs the old width or number of batches, or if the batches may then run past
 the end of an array. A fix that changes the width of a batch is given only if all that takes the batch, in the
@@ -37,12 +37,15 @@ Limits: A slice that always starts at the same row is taken for a prefix or an e
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from trainlint.facts import Program, Report
 from trainlint.registry import rule
-from trainlint.rules.batches.shared.search import mend_batches
+from trainlint.rules.batches.shared.slice_fix.search import mend_batches
+from trainlint.rules.batches.shared.slicing.simulation import Run
 from trainlint.rules.batches.shared.slicing.slices import batchings
-from trainlint.rules.batches.shared.slicing.verdicts import drift
+
+_PAIR = 2  # slices that start at a row or two and change by as little walk a triangle, not a data set
 
 
 @rule(
@@ -53,13 +56,24 @@ from trainlint.rules.batches.shared.slicing.verdicts import drift
 )
 def check(program: Program) -> Iterator[Report]:
     for batching in batchings(program):
-        if change := drift(batching):
+        if batching.starts and all(map(_drift, batching.starts)) and not batching.has_window_target:
             run = batching.starts[0]
             yield Report(
                 batching.first,
-                f"Batches {'grow' if change > 0 else 'shrink'} with every step: {run.describe()}",
+                f"Batches {'grow' if _drift(run) > 0 else 'shrink'} with every step: {run.describe()}",
                 "Start at `index * batch_size`, and stop one batch size later.",
                 batching.witness(run),
                 covers=batching.slices,
-                fix=mend_batches(program, batching),
+                fix=mend_batches(batching),
             )
+
+
+def _drift(run: Run) -> int:
+    """By how many rows each batch is wider than the last, if that is steady and the start moves too."""
+    changes = {later - earlier for earlier, later in pairwise(run.widths)}
+    advances = all(later > earlier for (earlier, _), (later, _) in pairwise(run.batches))
+    is_suffix = run.batches[0][1] >= run.rows // 2  # as with `x[i:]`
+    if len(run.batches) < 3 or len(changes) > 1 or not advances or is_suffix:
+        return 0
+    change = changes.pop()
+    return change if max(run.widths[0], abs(change)) > _PAIR else 0

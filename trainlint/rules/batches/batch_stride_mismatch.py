@@ -23,8 +23,8 @@ Use instead:
 
 Fix safety: Safe where the loop shows what the index means, as when it counts batches. It is unsafe where the
 code has a second reading: windows or samples that span the data, first rows that may be set aside, or a width
-and a stride either of which may be the one meant. It is also unsafe where the end of the loop is out of
-sight, where it edits another function, or where a reported mean may change. There is no fix if other code
+and a stride either of which may be the one meant. It is also unsafe where the end of the loop is
+unknown, where it edits another function, or where a reported mean may change. There is no fix if other code
 picks rows by the same index, does more than log a number that changes, or needs the old width or number of
 batches, or if the batches may then run past the end of an array. A fix that changes the width of a batch is
 given only if all that takes the batch, in the loop or after it, is known to work with any number of rows.
@@ -41,12 +41,24 @@ the data, or slide alone to one width before its end, are windows. So are tiles 
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report
+from trainlint.facts.constants import number
+from trainlint.facts.flow.dataflow import direct_uses
+from trainlint.facts.objects.aliases import iterated, objects
+from trainlint.facts.order.positions import is_later
+from trainlint.facts.program import grouped, remembered
+from trainlint.frameworks.roles import Data, Python, Training
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.values import Call, Element, Item, Position, Value
 from trainlint.registry import rule
-from trainlint.rules.batches.shared.search import mend_batches
+from trainlint.rules.batches.shared.slice_fix.search import mend_batches
 from trainlint.rules.batches.shared.slicing.batching import Batching
+from trainlint.rules.batches.shared.slicing.cuts import limits_of, slice_bounds, symbolic_slices
+from trainlint.rules.batches.shared.slicing.rows import counted_array, share_rows
 from trainlint.rules.batches.shared.slicing.simulation import Run
 from trainlint.rules.batches.shared.slicing.slices import batchings
-from trainlint.rules.batches.shared.slicing.verdicts import gap_between_batches, unreached_rows
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, index_range, is_operation
+
+_KEEP_ROWS = frozenset({Data.ROW_WISE, Python.SAME_OBJECT, Python.LENGTH, Training.FORWARD})
 
 
 @rule(
@@ -58,7 +70,7 @@ from trainlint.rules.batches.shared.slicing.verdicts import gap_between_batches,
 )
 def check(program: Program) -> Iterator[Report]:
     for batching in batchings(program):
-        if gap := gap_between_batches(batching):
+        if gap := _gap_between_batches(batching):
             run = batching.starts[0]
             fault = (
                 "overlap, so the same rows are used again and again"
@@ -66,14 +78,124 @@ def check(program: Program) -> Iterator[Report]:
                 else "skip rows, which are never used"
             )
             advice = "Advance the start by exactly the width of a batch."
-            yield _report(batching, run, f"Batches {fault}: {run.describe()}", advice)
-        elif missed := unreached_rows(batching):
-            run, first, last = missed
-            rows = f"row {first}" if first == last else f"rows {first}-{last}"
+            yield _report(batching, run, f"Batches {fault}", advice)
+        elif missed := _unreached_rows(batching):
+            run = batching.epochs[0]
+            rows = f"row {missed[0]}" if len(missed) == 1 else f"rows {missed[0]}-{missed[-1]}"
             advice = "Let the batches run from row 0 to the number of rows; a slice leaves its stop out."
-            yield _report(batching, run, f"No batch reaches {rows} of {run.rows}: {run.describe()}", advice)
+            yield _report(batching, run, f"No batch reaches {rows} of {run.rows}", advice)
 
 
-def _report(batching: Batching, run: Run, message: str, advice: str) -> Report:
-    fix = mend_batches(batching.program, batching)
+def _report(batching: Batching, run: Run, fault: str, advice: str) -> Report:
+    message, fix = f"{fault}: {run.describe()}", mend_batches(batching)
     return Report(batching.first, message, advice, batching.witness(run), batching.slices, fix)
+
+
+def _gap_between_batches(batching: Batching) -> int:
+    """How many rows lie between one batch and the next. It is negative where they overlap."""
+    shapes = [run.width_and_stride for run in batching.starts]
+    if not shapes or not all(width > 1 and 0 < stride != width for width, stride in shapes):
+        return 0
+    width, stride = shapes[0]
+    widths, strides = zip(*shapes, strict=True)
+    if len(set(widths)) != len(set(strides)) and stride != 1:
+        return 0  # one of them is a constant, which may well equal the unknown batch size
+    if batching.has_window_target:
+        return 0
+    if stride > width:
+        is_batch = batching.use.purpose == "training" or batching.is_shuffled or stride == width + 1
+        return stride - width if is_batch and not _takes_turns(batching) else 0
+    # Chunks of text share one token, since the targets are shifted, and tiles take a fixed margin.
+    shares_one_row = 1 < stride == width - 1
+    has_margin = list(strides) == batching.sizes and len({width - stride for width, stride in shapes}) == 1
+    if shares_one_row or has_margin:
+        return 0
+    is_batch = batching.is_shuffled or batching.is_counted or not _may_be_windows(batching, width, stride)
+    return stride - width if is_batch else 0
+
+
+def _takes_turns(batching: Batching) -> bool:
+    """Whether the slice is used in some iterations only, as under `if step % 2`."""
+    tested = arithmetic(guard.test for guard in batching.slicing.guards)
+    return any(is_operation(part, "%") and batching.slicing.moves(part) for part in tested)
+
+
+def _may_be_windows(batching: Batching, width: int, stride: int) -> bool:
+    """Whether overlapping slices may be meant to slide over a series."""
+    program, slicing = batching.program, batching.slicing
+    if slicing.axis or Training.FITS in batching.use.at.roles or _is_reduced_at_once(batching):
+        return True
+    are_features_and_labels = stride == 1 and len(batching.slices) > 1
+    bounds = index_range(iterated(batching.loop))
+    if batching.use.purpose == "training":
+        # A window needs room, as in `range(len(x) - width)`.
+        stop = arithmetic([bounds[1]] if bounds else [])
+        margins = (part.operands[1] for part in stop if is_operation(part, "-"))
+        has_room = any(slicing.symbols.is_size(rows) or number(program, rows) == width for rows in margins)
+        return has_room and not are_features_and_labels
+    counted = counted_array(bounds[1]) if bounds and are_features_and_labels else None
+    return not (counted and any(share_rows(program, counted, item.base) for item in batching.slices))
+
+
+def _is_reduced_at_once(batching: Batching) -> bool:
+    """Whether the rows are looped over or reduced on the spot, as in `sum(rewards[t : t + n])`."""
+
+    def reduces(use: Node) -> bool:
+        if isinstance(use, Call):
+            return use.keeps_nothing and use.roles.isdisjoint(_KEEP_ROWS) and len(use.given) <= 1
+        return isinstance(use, Element)
+
+    return all(
+        isinstance(item.key, Element) or any(map(reduces, direct_uses(batching.program, item)))
+        for item in batching.slices
+    )
+
+
+def _unreached_rows(batching: Batching) -> range | None:
+    """The rows that the first of `batching.epochs` misses, if each of them misses some."""
+    if not (batching.tile_width and batching.epochs) or batching.use.purpose == "unknown":
+        return None
+    if batching.has_window_target or _is_moved_by_outer_loop(batching):
+        return None
+    missed = [_missed_rows(batching, run) for run in batching.epochs]
+    if not all(missed):
+        return None
+    # The first rows may get a step of their own anywhere, and the last rows below the loop.
+    is_head = missed[0].start == 0
+    is_taken_apart = any(is_head or is_later(item, batching.first) for item in _slices_outside(batching))
+    return None if is_taken_apart else missed[0]
+
+
+def _missed_rows(batching: Batching, run: Run) -> range:
+    """Dropping a last, partial batch is usual, and does not count."""
+    width, taken = batching.tile_width, [(start, stop) for start, stop in run.taken if stop > start]
+    if not taken:
+        return range(0)
+    (first, _), (last, end) = min(taken), max(taken)
+    if first >= width and not batching.is_shuffled:
+        return range(first)
+    # One whole batch left out of shuffled data is another in each epoch, and so is no loss.
+    may_drop = width * (2 if batching.is_shuffled else 1)
+    is_cut_short = end - last < width
+    return range(end, run.rows) if is_cut_short or run.rows - end > may_drop else range(0)
+
+
+def _is_moved_by_outer_loop(batching: Batching) -> bool:
+    """Whether the slices are parts of a larger batch."""
+    numbers = arithmetic(limits_of(batching.slicing.bounds))
+    return any(
+        isinstance(index, (Element, Position)) and index.loop in batching.loop.loops for index in numbers
+    )
+
+
+def _slices_outside(batching: Batching) -> Iterator[Item]:
+    """The slices of the same array that lie outside the loop, the last one first."""
+    for array in objects(batching.first.base):
+        slices = _slices_by_array(batching.program).get((batching.first.context.path, array), [])
+        yield from (item for item in reversed(slices) if batching.loop not in item.loops)
+
+
+@remembered
+def _slices_by_array(program: Program) -> dict[tuple[str, Value], list[Item]]:
+    slices = filter(slice_bounds, (*program.events(Item), *symbolic_slices(program)))
+    return grouped(((item.context.path, array), item) for item in slices for array in objects(item.base))

@@ -26,7 +26,7 @@ Fix safety: Safe, since only the empty batch goes and every row that was reached
 the count is set in another function, is returned, or sizes an array or a schedule. There is a fix only for
 a plain loop: the count is its bound, a whole divisor or text; the index cuts the batches or decides what is
 logged; its arrays are equally long, or features and targets; and a list of results goes whole to a sum, a
-mean, a concatenation or a plot. There is none where the data may be empty and later code needs one pass,
+mean, a concatenation or a plot. There is none where the data may be empty and later code needs one iteration,
 where code takes only some of the batches of a generator, or where the index decides what is written to a
 file that may be read back.
 """
@@ -34,10 +34,26 @@ file that may be read back.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report
+from trainlint.facts.flow.searches import reached_by, sources_of
+from trainlint.facts.flow.ways import ANYTHING, NUMBERS, is_unknown_call
+from trainlint.facts.order.positions import is_later
+from trainlint.facts.program import remembered
+from trainlint.frameworks.roles import Data
+from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.contexts import Guard
+from trainlint.interpreter.values import Attribute, Call, Container, Item, Value
 from trainlint.registry import rule
-from trainlint.rules.batches.shared.search import mend_batches
+from trainlint.rules.batches.shared.slice_fix.search import mend_batches
+from trainlint.rules.batches.shared.slicing.batching import Batching
+from trainlint.rules.batches.shared.slicing.purposes import enters_later_loop
+from trainlint.rules.batches.shared.slicing.rows import counted_array
+from trainlint.rules.batches.shared.slicing.simulation import Run
 from trainlint.rules.batches.shared.slicing.slices import batchings
-from trainlint.rules.batches.shared.slicing.verdicts import first_empty_batch
+from trainlint.rules.batches.shared.slicing.symbols import COMPARISONS, is_operation
+
+_TO_TESTED = ANYTHING.stopping_at(
+    lambda value: not is_operation(value, "and", "or", "not", "%", *COMPARISONS)
+)
 
 
 @rule(
@@ -49,15 +65,56 @@ from trainlint.rules.batches.shared.slicing.verdicts import first_empty_batch
 )
 def check(program: Program) -> Iterator[Report]:
     for batching in batchings(program):
-        if found := first_empty_batch(batching):
-            run, number = found
+        is_used = batching.use.purpose != "unknown" or batching.is_shuffled
+        empty = _first_empty_batch(batching) if batching.tile_width and is_used else None
+        if empty and not _tests_length_of_batch(program, batching):
+            run, number = empty
             harm = ", and an empty batch gives a NaN loss" if batching.use.purpose == "training" else ""
             yield Report(
                 batching.first,
                 f"With {run.rows} rows the loop goes past the end of the data{harm}: "
-                + run.describe(2, start=number - 1),
+                + run.describe(2, first=number - 1),
                 "Count `ceil(rows / batch_size)` batches, and wrap as soon as the start reaches the end.",
                 batching.witness(run),
                 covers=batching.slices,
-                fix=mend_batches(program, batching),
+                fix=mend_batches(batching),
             )
+
+
+def _first_empty_batch(batching: Batching) -> tuple[Run, int] | None:
+    for run in batching.epochs:
+        for number, (start, stop) in enumerate(run.taken):
+            if number and stop <= start:
+                return run, number
+    return None
+
+
+def _tests_length_of_batch(program: Program, batching: Batching) -> bool:
+    """Whether code such as `if len(batch) == 0: continue` may deal with the empty batch."""
+
+    def has_other_rows(value: Value) -> bool:
+        if isinstance(value, Call):
+            return Data.ROW_WISE not in value.roles and (is_unknown_call(value) or bool(value.row.returns))
+        return isinstance(value, Attribute) or enters_later_loop(value, batching.first, batching.loop)
+
+    batches = reached_by(program, batching.slices, NUMBERS.stopping_at(has_other_rows))
+    tests = filter(None, map(_last_length_tests(program).get, batches))
+    return any(is_later(test, batching.first) for test in tests)
+
+
+@remembered
+def _last_length_tests(program: Program) -> dict[Value, Guard]:
+    """For each array or list, the last condition that reads its length."""
+    return {
+        array: guard
+        for guard in program.events(Guard)
+        for array in filter(None, map(_measured_array, sources_of(program, [guard.test], _TO_TESTED)))
+    }
+
+
+def _measured_array(tested: Value) -> Value | None:
+    """`x` in `len(x)`, `x.size`, `x.empty` and `if x:`."""
+    if isinstance(tested, Attribute) and tested.attribute in ("size", "empty"):
+        return tested.base
+    is_array = any(isinstance(option, (Item, Container)) for option in options(tested))
+    return counted_array(tested) or (tested if is_array else None)

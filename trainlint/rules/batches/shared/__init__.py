@@ -1,1 +1,1 @@
-"""Fix decisions that several rules of this family share."""
+"""The analysis and the fixes that several rules of this family share."""

@@ -2,6 +2,8 @@
 
 from trainlint.facts.api_names import words
 from trainlint.facts.libraries import last_name
+from trainlint.facts.order.paths import happens_after
+from trainlint.facts.order.positions import is_later
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import mentioned_names
 from trainlint.interpreter.values import Call, Constant
@@ -13,32 +15,29 @@ FILE_WORDS = ("dump", "file", "genfromtxt", "load", "memmap", "open", "read", "s
 
 
 def may_be_read_back(program: Program, record: Call) -> bool:
-    """Whether it may write to a file, and any file is read after it, also in a later pass of a loop."""
-    return _may_write(program, record) and any(
-        each.index > record.index or any(loop in record.loops for loop in each.loops)
-        for each in _file_reads(program)
-    )
+    """Whether `record` may write to a file, and any file may be read afterwards."""
+    reads = _file_reads(program)
+    if not (reads and _may_write(program, record)):
+        return False
+    # A read further down counts even under the opposite test, since the next run may take that branch.
+    return is_later(reads[-1], record) or happens_after(program, reads, record).possibly
 
 
 def _may_write(program: Program, call: Call) -> bool:
-    return (
-        "file" in call.keywords
-        or any(word in last_name(call) for word in FILE_WORDS)
-        or not _LOG_FILE_NAMES.isdisjoint(mentioned_names(program))
-        or _logs_to_a_file(program)
-    )
+    is_named_so = any(word in last_name(call) for word in FILE_WORDS)
+    return is_named_so or "file" in call.keywords or _logs_to_a_file(program)
 
 
 @remembered
 def _logs_to_a_file(program: Program) -> bool:
-    return any(
-        each.api == "logging.basicConfig" and "filename" in each.keywords for each in program.events(Call)
+    return not _LOG_FILE_NAMES.isdisjoint(mentioned_names(program)) or any(
+        call.api == "logging.basicConfig" and "filename" in call.keywords for call in program.events(Call)
     )
 
 
 @remembered
 def _file_reads(program: Program) -> list[Call]:
-    return [each for each in program.events(Call) if not each.function and _may_read(each)]
+    return [call for call in program.events(Call) if not call.function and _may_read(call)]
 
 
 def _may_read(call: Call) -> bool:

@@ -1,26 +1,16 @@
-"""The ways to take a run of rows: a slice, a range of row numbers, or a slice of a symbolic index."""
+"""The ways to take consecutive rows: a slice, a range of row numbers, or a slice by a symbolic index."""
 
-from collections.abc import Iterator
 from copy import copy
 from typing import NamedTuple, TypeVar
 
 from trainlint.facts.loops import range_bounds
 from trainlint.facts.objects.aliases import unpacked
-from trainlint.facts.program import Program
+from trainlint.facts.order.positions import positioned_at
+from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Python, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context
-from trainlint.interpreter.values import (
-    Attribute,
-    Call,
-    Container,
-    Element,
-    Item,
-    Operation,
-    Slice,
-    Tuple,
-    Value,
-)
+from trainlint.interpreter.values import Attribute, Call, Container, Element, Item, Operation, Slice, Value
 
 _LABEL_INDEXERS = frozenset({"loc", "ix"})  # pandas slices these by label, and includes the stop
 
@@ -33,29 +23,9 @@ class Cut(NamedTuple):
 
 
 def cut_of(item: Item) -> Cut | None:
-    """The rows that a subscript takes, at once or one by one."""
-    return sliced(item) or _numbered(item)
-
-
-def sliced(item: Item) -> Cut | None:
-    """The first slice in a subscript that has bounds."""
-    if isinstance(item.base, Attribute) and item.base.attribute in _LABEL_INDEXERS:
-        return None
-    for axis, part in enumerate(unpacked(item.key)):
-        if not isinstance(part, Slice):
-            break
-        if part.start or part.stop:
-            return None if part.step else Cut(part, axis)
-    return None
-
-
-def slice_bounds(item: Item) -> Slice | None:
-    cut = sliced(item)
-    return cut.bounds if cut else None
-
-
-def _numbered(item: Item) -> Cut | None:
-    """As in `x[arange(a, b)]`, or `x[j] for j in range(a, b)`."""
+    """The rows that `item` takes: `x[a:b]`, `x[arange(a, b)]`, or `x[j] for j in range(a, b)`."""
+    if cut := _sliced(item):
+        return cut
     numbers = item.key.source if isinstance(item.key, Element) else item.key
     if isinstance(numbers, Call) and Python.SAME_ITEMS in numbers.roles and numbers.subject:
         numbers = numbers.subject
@@ -63,47 +33,70 @@ def _numbered(item: Item) -> Cut | None:
     return Cut(Slice(*bounds), 0) if bounds and bounds[0] and not bounds[2] else None
 
 
-def symbolic_slices(program: Program) -> Iterator[tuple[Item, Call]]:
-    """The slices in the `givens` of compiled functions, as each call fills in their index."""
+def slice_bounds(item: Item) -> Slice | None:
+    """`a:b` in `x[a:b]` and in `x[:, a:b]`."""
+    cut = _sliced(item)
+    return cut.bounds if cut else None
+
+
+def limits_of(bounds: Slice) -> list[Value]:
+    """The start and the stop, where `bounds` has them."""
+    return [limit for limit in (bounds.start, bounds.stop) if limit]
+
+
+def _sliced(item: Item) -> Cut | None:
+    if isinstance(item.base, Attribute) and item.base.attribute in _LABEL_INDEXERS:
+        return None
+    for axis, part in enumerate(unpacked(item.key)):
+        if not isinstance(part, Slice):
+            break
+        if limits_of(part):
+            return None if part.step else Cut(part, axis)
+    return None
+
+
+@remembered
+def symbolic_slices(program: Program) -> dict[Item, Call]:
+    """Theano's slices, each with the call that fills in its index.
+
+    After `f = function([i], givens={x: data[i : i + size]})`, the call `f(k)` takes `data[k : k + size]`.
+    """
+    found = {}
     for run in program.calls(Training.RUN_COMPILED):
         compiled = options(run.receiver)[0] if run.receiver else None
         if not isinstance(compiled, Call):
             continue
-        filled = dict(zip(_listed(compiled.argument("inputs")), run.arguments, strict=False))
+        arguments = dict(zip(_listed(compiled.argument("inputs")), run.arguments, strict=False))
         for given in _listed(compiled.argument("givens")):
-            item = given.items[-1] if isinstance(given, Tuple) and given.items else given
-            if isinstance(item, Item) and isinstance(item.key, Slice) and sliced(item):
-                ends = (each and _filled_in(each, filled, run) for each in (item.key.start, item.key.stop))
-                taken = _moved_to(item, run)
-                taken.key = Slice(next(ends), next(ends), None)
-                yield taken, run
+            match unpacked(given):
+                case [*_, Item(key=Slice(start=start, stop=stop)) as item] if _sliced(item):
+                    taken = _copy_during(run, item)
+                    start, stop = (limit and _filled_in(limit, arguments, run) for limit in (start, stop))
+                    taken.key = Slice(start, stop, None)
+                    found[taken] = run
+    return found
 
 
 def _listed(collection: Value | None) -> list[Value]:
     return collection.contents if isinstance(collection, Container) else []
 
 
-def _filled_in(value: Value, filled: dict[Value, Value], run: Call) -> Value:
-    if not isinstance(value, Operation):
-        return filled.get(value, value)
-    operands = [_filled_in(each, filled, run) for each in value.operands]
-    if operands == value.operands:
-        return value
-    operation = _moved_to(value, run)
-    operation.operands = operands
-    return operation
+def _filled_in(formula: Value, arguments: dict[Value, Value], run: Call) -> Value:
+    if not isinstance(formula, Operation):
+        return arguments.get(formula, formula)
+    operands = [_filled_in(operand, arguments, run) for operand in formula.operands]
+    if operands == formula.operands:
+        return formula
+    filled = _copy_during(run, formula)
+    filled.operands = operands
+    return filled
 
 
-def _moved_to(value: V, run: Call) -> V:
-    """A copy that is computed during the run, and still written in its own file."""
-    inside = Context()
+def _copy_during(run: Call, value: V) -> V:
+    """A copy of `value` that is computed during `run`, and still written in its own file."""
+    inside = positioned_at(run, Context())
     inside.nest(run.context)
-    inside.context, inside.index, inside.path = run.context, run.index, value.context.path
-    moved = copy(value)
-    moved.context, moved.index = inside, run.index
+    inside.path = value.context.path
+    moved = positioned_at(run, copy(value))
+    moved.context = inside
     return moved
-
-
-def limits_of(bounds: Slice) -> list[Value]:
-    """Its start and its stop, as far as it has them."""
-    return [each for each in (bounds.start, bounds.stop) if each]

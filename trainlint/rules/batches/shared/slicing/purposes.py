@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from trainlint.facts.flow.dataflow import carries_numbers, uses
+from trainlint.facts.flow.searches import reached_by, uses_of
+from trainlint.facts.flow.ways import NUMBERS, is_unknown_call
 from trainlint.facts.frames import is_in_generator
 from trainlint.facts.graph_mode.graphs import runs
+from trainlint.facts.order.positions import in_order, made_after
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Is, Training
@@ -13,54 +15,49 @@ from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.events import Yield
 from trainlint.interpreter.values import Call, Carried, Container, Value
 
-Purpose = Literal["training", "evaluation", "handing on", "unknown"]
-
 
 @dataclass(frozen=True)
 class Use:
-    purpose: Purpose
+    purpose: Literal["training", "evaluation", "handing on", "unknown"]
     at: Node
 
 
 def use_of(program: Program, batch: Value, loop: Loop) -> Use | None:
-    """The most telling thing that is done with each batch on its own. Collecting them is none."""
+    """The most telling thing that is done with each `batch` alone. Collecting them in a list is no use."""
 
-    def is_still_one_batch(node: Node) -> bool:
-        is_collected = isinstance(node, Container) and loop not in node.loops and loop.sort != "callers"
-        return (
-            not is_collected and not enters_later_loop(node, batch, loop) and carries_numbers(program, node)
-        )
+    def is_in_loop(node: Node) -> bool:
+        return loop.sort == "callers" or loop in node.loops
 
-    reached = set(uses(program, batch, is_still_one_batch))
-    in_order = sorted(reached, key=lambda each: each.index)
-    all_updates, model_runs = _model_work(program)
-    trains = [each for each in in_order if each in all_updates]
-    evaluates = [each for each in in_order if each in model_runs]
-    given_as_tensors = [
-        call
-        for call in in_order
-        if isinstance(call, Call) and (loop.sort == "callers" or loop in call.loops)
-        if call.is_opaque and any(program.is_a(each, Is.TENSOR) for each in call.given)
-    ]
-    handed: list[Node] = [each for each in in_order if isinstance(each, Yield)]
-    if loop.sort == "callers" and (batch.entry.result is batch or batch.entry.result in reached):
-        handed.append(batch)
-    purposes: tuple[tuple[Purpose, list[Node] | list[Call]], ...] = (
-        ("training", trains),
-        ("evaluation", evaluates),
-        ("handing on", handed),
-        ("evaluation", given_as_tensors),
+    def is_collection(value: Value) -> bool:
+        return isinstance(value, Container) and not is_in_loop(value)
+
+    def takes_tensors(use: Node) -> bool:
+        return isinstance(use, Call) and any(program.is_a(argument, Is.TENSOR) for argument in use.given)
+
+    one_batch = NUMBERS.stopping_at(
+        lambda value: is_collection(value) or enters_later_loop(value, batch, loop)
     )
-    return next((Use(purpose, found[0]) for purpose, found in purposes if found), None)
+    uses = in_order(uses_of(program, [batch], one_batch))
+    all_updates, model_runs = _updates_and_model_runs(program)
+    if update := next((use for use in uses if use in all_updates), None):
+        return Use("training", update)
+    if run := next((use for use in uses if use in model_runs), None):
+        return Use("evaluation", run)
+    if yielded := next((use for use in uses if isinstance(use, Yield)), None):
+        return Use("handing on", yielded)
+    if loop.sort == "callers" and batch.entry.result in (*uses, *reached_by(program, [batch], one_batch)):
+        return Use("handing on", batch)
+    # Unknown code that takes tensors is most likely a model.
+    run = next((use for use in uses if is_unknown_call(use) and is_in_loop(use) and takes_tensors(use)), None)
+    return Use("evaluation", run) if run else None
 
 
-def enters_later_loop(node: Node, batch: Value, loop: Loop) -> bool:
-    """Whether it is what a later loop starts from, such as the weights. That is no batch any more."""
-    is_later = isinstance(node, Carried) and loop.end is not None and node.loop.index >= loop.end
+def enters_later_loop(value: Value, batch: Value, loop: Loop) -> bool:
+    """Whether `value` is what a loop after `loop` starts from, such as weights, and so no longer a batch."""
+    is_later = isinstance(value, Carried) and loop.sort != "callers" and made_after(value.loop, loop)
     return is_later and not is_in_generator(batch)
 
 
 @remembered
-def _model_work(program: Program) -> tuple[set[Node], set[Node]]:
-    """The updates, and the runs of a model."""
+def _updates_and_model_runs(program: Program) -> tuple[set[Node], set[Node]]:
     return set(updates(program)), {*program.calls(Training.FORWARD, Training.PREDICT), *runs(program)}

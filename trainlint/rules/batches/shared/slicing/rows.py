@@ -1,46 +1,38 @@
-"""Arrays that have the same rows, and the expressions that count those rows."""
+"""Arrays that have equally many rows, and the expressions that count those rows."""
 
 from collections.abc import Iterator
+from itertools import count
 
 from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import origins
 from trainlint.facts.flow.row_ways import ROW_VIEWS
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING, Way
 from trainlint.facts.objects.aliases import contents_of, objects
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Data, Python
-from trainlint.interpreter.alternatives import identity, options, stands_for
+from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.values import Attribute, Call, Constant, Container, Item, Slice, Tuple, Value
 
-_MOST_RELATED = 32
+_MOST_RELATED = 32  # or a script that derives each array from the last would cost quadratic time
+_KEEP_ROWS = frozenset({Data.ROW_WISE, Python.SAME_ITEMS, Python.SAME_OBJECT, Python.COPIES})
+_TO_ORDERS = ANYTHING.stopping_at(
+    lambda value: isinstance(value, Call) and Python.SAME_ITEMS not in value.roles
+)
 
 
 def counted_array(value: Value, axis: int = 0) -> Value | None:
-    """The array whose rows it counts: `x` in `len(x)`, `x.shape[0]` and `x.size(0)`."""
+    """`x` if `value` is `len(x)`, `x.shape[axis]` or `x.size(axis)`."""
     match value:
         case Item(base=Attribute(attribute="shape", base=array), key=Constant(value=key)) if key == axis:
             return array
         case Call(receiver=None, arguments=[array]) if Python.LENGTH in value.roles and axis == 0:
             return array
-        case Call(receiver=array, arguments=[Constant(value=key)]) if (
-            Python.LENGTH in value.roles and key == axis
-        ):
-            return array
+        case Call(receiver=array, arguments=[Constant(value=key)]) if Python.LENGTH in value.roles:
+            return array if key == axis else None
     return None
 
 
-def same_rows(value: Value) -> list[Value]:
-    """It, and the arrays and orders that it has one row for each row of."""
-    found, pending = {value: None}, [value]
-    while pending and len(found) < _MOST_RELATED:
-        current = pending.pop()
-        for each in stands_for(current) or _row_sources(current):
-            if each not in found:
-                found[each] = None
-                pending.append(each)
-    return list(found)
-
-
-def _row_sources(value: Value) -> list[Value]:
+def _equally_long(program: Program, value: Value) -> list[Value]:
     if array := counted_array(value):  # as in `range(len(x))` and `permutation(len(x))`
         return [array]
     match value:
@@ -48,56 +40,65 @@ def _row_sources(value: Value) -> list[Value]:
             return [value.base]
         case Item(key=Tuple(items=parts)):
             order = next((part for part in parts if not isinstance(part, Slice)), None)
-            return [order] if order and _is_order(order) else []
+            return [order] if order and _lists_row_numbers(program, order) else []
         case Item(key=order) if not isinstance(order, (Slice, Constant)):
-            return [order, value.base] if _is_order(order) else []
+            return [order, value.base] if _lists_row_numbers(program, order) else []
         case Item(base=Call() as call) if Data.SHUFFLED in call.roles:
             return [call]
         case Call(subject=Value() as subject):
-            keeps = {Data.ROW_WISE, Data.SHUFFLED, Python.SAME_ITEMS, Python.SAME_OBJECT, Python.COPIES}
-            is_range = Python.COUNTS in value.roles and len(value.arguments) == 1
-            if Data.SHUFFLED in value.roles or is_range:
+            if Data.SHUFFLED in value.roles or (Python.COUNTS in value.roles and len(value.arguments) == 1):
                 return value.arguments
-            return [] if value.roles.isdisjoint(keeps) else [subject]
+            return [] if value.roles.isdisjoint(_KEEP_ROWS) else [subject]
     return []
 
 
-def _is_order(value: Value) -> bool:
-    """Whether it lists all row numbers."""
-    found = origins([value], lambda each: not isinstance(each, Call) or Python.SAME_ITEMS in each.roles)
-    return any(not each.roles.isdisjoint({Data.SHUFFLED, Python.COUNTS}) for each in found)
+def _lists_row_numbers(program: Program, key: Value) -> bool:
+    sources = sources_of(program, [key], _TO_ORDERS)
+    return any(Data.SHUFFLED in source.roles or Python.COUNTS in source.roles for source in sources)
 
 
-def share_rows(one: Value, other: Value) -> bool:
-    return not set(map(identity, same_rows(one))).isdisjoint(map(identity, same_rows(other)))
+# From `x[permutation(n)]` to `x`, to the permutation and to `n`. Unlike `ALL_ROWS`, only the count matters.
+ROW_COUNT = Way(_equally_long)
+
+
+def same_rows(program: Program, array: Value) -> list[Value]:
+    """`array`, and the arrays, orders and numbers that have or give as many rows."""
+    visits = count()
+    return sources_of(program, [array], ROW_COUNT.stopping_at(lambda _: next(visits) >= _MOST_RELATED))
+
+
+def share_rows(program: Program, one: Value, other: Value) -> bool:
+    related = set(map(identity, same_rows(program, one)))
+    return not related.isdisjoint(map(identity, same_rows(program, other)))
 
 
 def shuffles(program: Program, data: Value) -> Iterator[Call]:
-    """The calls that put its rows in random order."""
-    related = same_rows(data)
-    yield from (each for each in related if isinstance(each, Call) and Data.SHUFFLED in each.roles)
-    for array in dict.fromkeys(each for value in related for each in objects(value)):
+    """The calls that put the rows of `data` in random order."""
+    related = same_rows(program, data)
+    yield from (value for value in related if isinstance(value, Call) and Data.SHUFFLED in value.roles)
+    for array in dict.fromkeys(array for value in related for array in objects(value)):
         yield from _shuffled_in_place(program).get(array, ())
 
 
 @remembered
 def _shuffled_in_place(program: Program) -> dict[Value, list[Call]]:
     calls = [call for call in program.calls(Data.SHUFFLES_IN_PLACE) if call.given]
-    return grouped((each, call) for call in calls for each in objects(call.given[0]))
+    return grouped((array, call) for call in calls for array in objects(call.given[0]))
 
 
 def row_count(program: Program, data: Value) -> int | None:
-    """How many rows it has, where the program says so."""
+    """How many rows `data` has, where the program says so, as in `np.zeros((100, 3))`."""
     if len(options(data)) > 1:
         return None
-    for each in same_rows(data):
-        count = None
-        if isinstance(each, Call) and Data.SHAPED in each.roles:
-            shape = each.argument("size", "shape") if each.row.signature else next(iter(each.arguments), None)
-            rows = next(iter(contents_of(shape)), None) if isinstance(shape, (Tuple, Container)) else shape
-            count = number(program, rows)
-        elif isinstance(each, Constant) and each is not data:
-            count = number(program, each)
-        if isinstance(count, int):
-            return count
+    for related in same_rows(program, data):
+        rows = related if isinstance(related, Constant) and related is not data else None
+        if isinstance(known := number(program, rows or _first_extent(related)), int):
+            return known
     return None
+
+
+def _first_extent(made: Value) -> Value | None:
+    if not (isinstance(made, Call) and Data.SHAPED in made.roles):
+        return None
+    shape = made.argument("size", "shape") if made.row.signature else next(iter(made.arguments), None)
+    return next(iter(contents_of(shape)), None) if isinstance(shape, (Tuple, Container)) else shape

@@ -1,11 +1,13 @@
-"""Work out the rows that a slice takes on each pass, for a chosen batch size and number of rows."""
+"""Compute the rows that a slice takes in each iteration, for a sample batch size and number of rows."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
-from trainlint.facts.flow.dataflow import changes_with
+from trainlint.facts.flow.invariance import varies_with
 from trainlint.facts.objects.aliases import iterated
+from trainlint.facts.program import N, Program
 from trainlint.frameworks.roles import Python
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Loop
@@ -21,153 +23,167 @@ from trainlint.interpreter.values import (
     Slice,
     Value,
 )
-from trainlint.rules.batches.shared.slicing.symbols import (
-    Symbols,
-    arithmetic,
-    as_symbol,
-    index_range,
-    operands_of,
-)
+from trainlint.rules.batches.shared.slicing.cuts import limits_of
+from trainlint.rules.batches.shared.slicing.symbols import Symbols, arithmetic, index_range, operands_of
 
-Number = int | float
+FIRST_ITERATIONS = 5  # enough to see the width and the stride
+MOST_ITERATIONS = 5000  # bounds the time of one simulation
+MANY_ROWS = 10**6 + 3  # a prime, so that no batch size divides it
+_HUGE = 10**9  # stands for an unknown count that nothing ties to the data
 
-_FUNCTIONS: dict[str, Callable[..., Number]] = {
-    "min": min,
-    "max": max,
-    "int": int,
-    "float": float,
-    "round": round,
-    "abs": abs,
-    "ceil": math.ceil,
-    "floor": math.floor,
+_Number = int | float
+_FUNCTIONS: dict[str, Callable[..., _Number]] = {
+    function.__name__: function for function in (min, max, int, float, round, abs, math.ceil, math.floor)
 }
-FIRST_PASSES = 5  # enough to see the width and the stride
-_HUGE = 10**9  # stands for a count that nothing ties to the data
-
-
-class _Unknown(Exception):
-    pass
 
 
 @dataclass
 class Run:
-    size: int | None  # what the batch size was taken to be, where the program leaves it open
-    rows: int | None  # and the number of rows
-    batches: list[tuple[int, int]] = field(default_factory=list)  # start and stop, before any clamping
-    is_whole: bool = False  # the loop came to its end, or began to repeat itself
-    is_certain: bool = True  # no count or test that was out of sight has a say
+    """The batches of one simulation."""
+
+    size: int | None  # the sample batch size, or `None` where the program has a constant
+    rows: int  # the sample number of rows
+    batches: list[tuple[int, int]] = field(default_factory=list)  # each start and stop, even past the end
+    has_ended: bool = False  # the loop came to its end, or began to repeat itself
+    is_certain: bool = True  # no unknown count or test had a say
 
     @property
     def taken(self) -> list[tuple[int, int]]:
-        """The batches as slicing clamps them."""
-        rows = self.rows
-        return [(min(a, rows), min(b, rows)) for a, b in self.batches] if rows else self.batches
+        """`batches` as slicing clamps them to the data."""
+        return [(min(start, self.rows), min(stop, self.rows)) for start, stop in self.batches]
 
-    def describe(self, count: int = 3, start: int = 0) -> str:
-        shown = enumerate(self.taken[start : start + count], start)
-        return ", ".join(_describe_batch(number, *rows) for number, rows in shown)
+    @property
+    def widths(self) -> list[int]:
+        return [stop - start for start, stop in self.batches]
 
+    @property
+    def width_and_stride(self) -> tuple[int, int]:
+        """Zeros unless all batches are equally wide and equally far apart."""
+        widths = set(self.widths)
+        strides = {later - earlier for (earlier, _), (later, _) in pairwise(self.batches)}
+        return (widths.pop(), strides.pop()) if len(widths) == len(strides) == 1 else (0, 0)
 
-def _describe_batch(number: int, start: int, stop: int) -> str:
-    return f"batch {number} is rows {start}-{stop - 1}" if stop > start else f"batch {number} is empty"
+    @property
+    def tile_width(self) -> int:
+        """The width of batches that follow one another without gap or overlap, or else zero."""
+        width, stride = self.width_and_stride
+        return width if width == stride else 0
+
+    def describe(self, count: int = 3, first: int = 0) -> str:
+        return ", ".join(
+            f"batch {number} is " + (f"rows {start}-{stop - 1}" if stop > start else "empty")
+            for number, (start, stop) in enumerate(self.taken[first : first + count], first)
+        )
 
 
 @dataclass(frozen=True)
-class Model:
-    """All that decides which rows are taken."""
+class Slicing:
+    """A slice in a loop, with all that decides which rows it takes."""
 
+    program: Program
     loop: Loop
     bounds: Slice
-    guards: list[Guard]  # that a batch is taken and used under
-    exits: list[list[Guard]]  # for each way out of the loop, those that lead to it
-    symbols: Symbols
     axis: int
+    guards: list[Guard]  # the conditions under which a batch is taken and used
+    exits: list[list[Guard]]  # for each way out of the loop, the conditions that lead to it
+    symbols: Symbols
+
+    @property
+    def all_guards(self) -> list[Guard]:
+        return [guard for conditions in (self.guards, *self.exits) for guard in conditions]
+
+    def moves(self, value: Value) -> bool:
+        """Whether `value` is computed from the index or a counter of the loop."""
+        return varies_with(self.program, value, self.loop).always
+
+    def events(self, kind: type[N]) -> list[N]:
+        """The events of one iteration, which for a method such as `next_batch` is one call."""
+        return self.program.events(kind, self.loop.entry if self.loop.sort == "callers" else self.loop)
+
+    def simulate(self, size: int | None, rows: int = MANY_ROWS, limit: int = FIRST_ITERATIONS) -> Run | None:
+        """Run at most `limit` iterations. The result is `None` if the bounds cannot be computed."""
+        try:
+            return _Simulation(self, Run(size, rows)).complete(limit)
+        except _Unknown:
+            return None
 
 
-def simulate(model: Model, size: int | None, rows: int | None, most_passes: int) -> Run | None:
-    """None if the bounds cannot be worked out."""
-    try:
-        return _Simulation(model, Run(size, rows)).complete(most_passes)
-    except _Unknown:
-        return None
+class _Unknown(Exception):
+    """A number cannot be computed."""
 
 
 class _Simulation:
-    def __init__(self, model: Model, run: Run) -> None:
-        self.model, self.run, self.loop = model, run, model.loop
-        self.passes = 0
-        self.state: dict[Carried, Number | None] = {}
-        self.known: dict[Value, Number] = {}
+    def __init__(self, slicing: Slicing, run: Run) -> None:
+        self.slicing, self.run, self.loop = slicing, run, slicing.loop
+        self.iteration = 0
+        self.counters: dict[Carried, _Number | None] = {}  # as this iteration begins
+        self.computed: dict[Value, _Number] = {}  # in this iteration
 
-    def complete(self, most_passes: int) -> Run:
-        model, run = self.model, self.run
+    def complete(self, limit: int) -> Run:
+        slicing, run = self.slicing, self.run
         count = self._count()
-        tests = [guard.test for way in (model.guards, *model.exits) for guard in way]
-        used = arithmetic(
-            [each for each in (model.bounds.start, model.bounds.stop, self.loop.test, *tests) if each]
-        )
-        counters = [each for each in self.loop.carried if each in used]
+        tests = filter(None, (self.loop.test, *(guard.test for guard in slicing.all_guards)))
+        used = set(arithmetic([*limits_of(slicing.bounds), *tests]))
+        counters = [counter for counter in self.loop.carried if counter in used]
         seen: set[tuple[int, int]] = set()
-        while self.passes < (most_passes if run.is_certain else FIRST_PASSES):
-            if (count is not None and self.passes >= count) or not self._holds(self.loop.test, True):
-                run.is_whole = True
+        while self.iteration < (limit if run.is_certain else FIRST_ITERATIONS):
+            if (count is not None and self.iteration >= count) or not self._holds(self.loop.test, True):
                 break
-            if all(self._holds(guard.test, guard.holds) for guard in model.guards):
-                batch = self._bound(model.bounds.start, 0), self._bound(model.bounds.stop, run.rows or _HUGE)
-                run.is_whole = batch in seen and len(seen) > 2
-                if run.is_whole:
+            if all(self._holds(guard.test, guard.holds) for guard in slicing.guards):
+                batch = self._bound(slicing.bounds.start, 0), self._bound(slicing.bounds.stop, run.rows)
+                if batch in seen and len(seen) > 2:  # it has wrapped around, and is not merely stuck
                     break
                 seen.add(batch)
                 run.batches.append(batch)
-            if any(all(self._holds(g.test, g.holds, otherwise=False) for g in way) for way in model.exits):
-                run.is_whole = True
+            if any(map(self._takes_exit, slicing.exits)):
                 break
-            self.state = {each: self._attempt(each.following) for each in counters}
-            self.known = {}
-            self.passes += 1
+            self.counters = {counter: self._attempt(counter.following) for counter in counters}
+            self.computed = {}
+            self.iteration += 1
+        else:
+            return run
+        run.has_ended = True
         return run
 
     def _count(self) -> int | None:
         if self.loop.length:
             return int(self._number(self.loop.length))
         if bounds := index_range(iterated(self.loop)):
-            start, step = self._start_and_step(bounds)
-            # `range` takes no fraction, so a quotient given to it is one of Python 2.
+            start, step = self._start_and_step(bounds[0], bounds[2])
+            # `range` takes no fraction, so a `/` in its stop is Python 2's, which rounds down.
             count = math.ceil((math.floor(self._number(bounds[1])) - start) / step)
             return count if self.run.is_certain else None
         if self.loop.source and Python.COUNTS_FOREVER not in self.loop.source.roles:
             self.run.is_certain = False
         return None
 
-    def _start_and_step(self, bounds: tuple[Value | None, Value, Value | None]) -> tuple[Number, Number]:
-        step = self._number(bounds[2]) if bounds[2] else 1
-        if step <= 0:
+    def _start_and_step(self, start: Value | None, step: Value | None) -> tuple[_Number, _Number]:
+        stride = self._number(step) if step else 1
+        if stride <= 0:
             raise _Unknown
-        # A loop that may resume part of the way through is taken on a fresh start.
-        starts = options(bounds[0]) if bounds[0] else []
-        may_resume = isinstance(bounds[0], (Choice, Carried)) and any(
-            isinstance(each, Constant) and each.value == 0 for each in starts
-        )
-        return 0 if may_resume or not bounds[0] else self._number(bounds[0]), step
+        # A loop that may resume part of the way through is simulated from a fresh start.
+        may_resume = isinstance(start, (Choice, Carried)) and any(map(_is_zero, options(start)))
+        return self._number(start) if start and not may_resume else 0, stride
 
-    def _bound(self, bound: Value | None, absent: int) -> int:
-        number = self._number(bound) if bound else absent
-        if number < 0 or (number >= _HUGE / 2 and bound):
+    def _bound(self, bound: Value | None, default: int) -> int:
+        number = self._number(bound) if bound else default
+        if number < 0 or (bound and number >= _HUGE / 2):
             raise _Unknown
         return int(number)
 
-    def _holds(self, test: Value | None, wanted: bool, otherwise: bool = True) -> bool:
-        """A test that has nothing to do with the index gives `otherwise`."""
+    def _takes_exit(self, conditions: list[Guard]) -> bool:
+        return all(self._holds(guard.test, guard.holds, if_unknown=False) for guard in conditions)
+
+    def _holds(self, test: Value | None, wanted: bool, if_unknown: bool = True) -> bool:
+        """Whether `test` comes out as `wanted`. A test that ignores the index counts as unknown."""
         if test is None:
             return True
         if isinstance(test, Constant):
             return bool(test.value) == wanted
-        if not changes_with(test, self.loop):
-            return otherwise
-        result = self._attempt(test)
-        return otherwise if result is None else bool(result) == wanted
+        outcome = self._attempt(test) if self.slicing.moves(test) else None
+        return if_unknown if outcome is None else bool(outcome) == wanted
 
-    def _attempt(self, value: Value | None) -> Number | None:
+    def _attempt(self, value: Value | None) -> _Number | None:
         was_certain = self.run.is_certain
         try:
             return self._number(value) if value else None
@@ -175,83 +191,75 @@ class _Simulation:
             self.run.is_certain = was_certain
             return None
 
-    def _number(self, value: Value) -> Number:
-        if value not in self.known:
+    def _number(self, value: Value) -> _Number:
+        if value not in self.computed:
             try:
-                self.known[value] = self._work_out(value)
+                self.computed[value] = self._compute(value)
             except (ArithmeticError, TypeError, ValueError):
                 raise _Unknown from None
-        return self.known[value]
+        return self.computed[value]
 
-    def _work_out(self, value: Value) -> Number:
-        symbols, run = self.model.symbols, self.run
-        if type(value) is Constant and isinstance(value.value, (int, float)):
-            return value.value
-        symbol = as_symbol(value)
-        if run.size and symbol in symbols.sizes:
-            return run.size
-        if run.rows and symbol in symbols.rows:
-            return run.rows
+    def _compute(self, value: Value) -> _Number:
+        symbols, run = self.slicing.symbols, self.run
         match value:
+            case Constant(value=int(number) | float(number)):
+                return number
+            case _ if run.size and symbols.is_size(value):
+                return run.size
+            case _ if symbols.is_rows(value):
+                return run.rows
             case Position():
-                return self._passes_of(value.loop)
-            case Carried() if value.loop is self.loop and self.passes:
-                carried = self.state.get(value)
-                if carried is None:
-                    raise _Unknown
-                return carried
-            case Carried():
-                self._passes_of(value.loop)
+                return self._iteration_of(value.loop)
+            case Carried() if not self._iteration_of(value.loop):
                 return self._number(value.initial)
+            case Carried() if (counter := self.counters.get(value)) is not None:
+                return counter
             case Element(source=Call() as source) if Python.COUNTS_FOREVER in source.roles:
-                start, step = self._start_and_step((source.argument("start"), value, source.argument("step")))
-                return start + step * self._passes_of(value.loop)
+                start, step = self._start_and_step(source.argument("start"), source.argument("step"))
+                return start + step * self._iteration_of(value.loop)
             case Element() if bounds := index_range(value.source):
-                start, step = self._start_and_step(bounds)
-                return start + step * self._passes_of(value.loop)
-            case Choice() if value.test or _without_reset(value):
+                start, step = self._start_and_step(bounds[0], bounds[2])
+                return start + step * self._iteration_of(value.loop)
+            case Choice() if value.test or _unless_reset(value):
                 return self._number(self._chosen(value))
-            case Operation(symbol="and" | "or", operands=operands):
-                return (all if value.symbol == "and" else any)(self._number(each) for each in operands)
+            case Operation(symbol="and" | "or"):
+                return (all if value.symbol == "and" else any)(map(self._number, value.operands))
             case Operation():
-                result = compute(value.symbol, [self._number(each) for each in value.operands])
+                result = compute(value.symbol, [self._number(operand) for operand in value.operands])
                 if result and isinstance(result.value, (int, float)):
                     return result.value
-            case Call() if (operands_ := operands_of(value)) is not None:
-                return _FUNCTIONS[value.row.note or "int"](*map(self._number, operands_))
-            case _ if operands_of(value) is None:
-                return self._out_of_sight(value)
+            case Call() if (operands := operands_of(value)) is not None:
+                return _FUNCTIONS[value.row.note or "int"](*map(self._number, operands))
+            case _ if operands_of(value) is None and not self.slicing.moves(value):
+                run.is_certain = False
+                return _HUGE
         raise _Unknown
 
     def _chosen(self, choice: Choice) -> Value:
-        """A counter that is set back by a test out of sight is taken to go on for the first passes."""
-        outcome = self._attempt(choice.test)
-        going_on = _without_reset(choice)
-        is_counter = going_on is not None and changes_with(going_on, self.loop)
-        if outcome is not None and not (is_counter and outcome == _HUGE):
+        """A counter that an unknown test resets is taken to go on, for the first iterations."""
+        outcome, going_on = self._attempt(choice.test), _unless_reset(choice)
+        counter = going_on if going_on and self.slicing.moves(going_on) else None
+        if outcome is not None and not (counter and outcome == _HUGE):
             return choice.then if outcome else choice.otherwise
-        if going_on is None or not is_counter:
+        if counter is None:
             raise _Unknown
         self.run.is_certain = False
-        return going_on
+        return counter
 
-    def _passes_of(self, loop: Loop) -> int:
-        """Loops around this one are on their first pass. What any other has done is unknown."""
+    def _iteration_of(self, loop: Loop) -> int:
+        """Loops around the simulated one are in their first iteration. How far others got is unknown."""
         if loop is self.loop:
-            return self.passes
+            return self.iteration
         if loop in self.loop.loops or loop.sort == "callers":
             return 0
         raise _Unknown
 
-    def _out_of_sight(self, value: Value) -> Number:
-        if changes_with(value, self.loop):
-            raise _Unknown
-        self.run.is_certain = False
-        return _HUGE
 
-
-def _without_reset(choice: Choice) -> Value | None:
-    """The other way, if one way is zero."""
-    ways = (choice.then, choice.otherwise)
-    others = [each for each in ways if not (isinstance(each, Constant) and each.value == 0)]
+def _unless_reset(choice: Choice) -> Value | None:
+    """`i` in `0 if done else i`."""
+    others = [side for side in (choice.then, choice.otherwise) if not _is_zero(side)]
     return others[0] if len(others) == 1 else None
+
+
+def _is_zero(value: Value) -> bool:
+    return isinstance(value, Constant) and value.value == 0

@@ -1,11 +1,15 @@
-"""Sort the unknown numbers in index arithmetic into the batch size, the number of rows, and the rest."""
+"""Index arithmetic, and which of its unknown numbers are the batch size and the number of rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
+from typing import TypeGuard
 
-from trainlint.facts.flow.dataflow import changes_with, reachable
+from trainlint.facts.flow.dataflow import reachable
+from trainlint.facts.flow.invariance import varies_with
 from trainlint.facts.loops import range_bounds
+from trainlint.facts.objects.aliases import unpacked
+from trainlint.facts.program import Program
 from trainlint.frameworks.catalogue import Catalogue
 from trainlint.frameworks.roles import Data, Python
 from trainlint.interpreter.alternatives import identity
@@ -20,14 +24,15 @@ from trainlint.interpreter.values import (
     Element,
     Operation,
     Position,
+    Slice,
     Tuple,
     Value,
 )
+from trainlint.rules.batches.shared.slicing.cuts import Cut, limits_of
 from trainlint.rules.batches.shared.slicing.rows import counted_array, same_rows, share_rows
-from trainlint.syntax import Scalar
 
-_SUMS = ("+", "-", "neg")
-_DIVISIONS = ("/", "//", "%")
+DIVISIONS = ("/", "//")
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 def as_symbol(value: Value) -> Value:
@@ -40,19 +45,23 @@ def _outside_name(qualified: str, catalogue: Catalogue) -> Api:
     return Api(qualified, qualified, catalogue)
 
 
+def is_operation(value: object, *symbols: str) -> TypeGuard[Operation]:
+    return isinstance(value, Operation) and value.symbol in symbols
+
+
 def index_range(source: Value | None) -> tuple[Value | None, Value, Value | None] | None:
-    """The start, stop and step of the numbers that it gives, in whatever order and however often."""
+    """The start, stop and step of the numbers that `source` gives, even if shuffled or repeated."""
     match source:
         case Call(api="itertools.cycle", arguments=[numbers]):
             return index_range(numbers)
         case Call(arguments=[numbers]) if Data.SHUFFLED in source.roles:
-            count = numbers if Python.NUMERIC in numbers.roles or isinstance(numbers, Operation) else None
-            return (None, count, None) if count else range_bounds(numbers)
+            is_count = Python.NUMERIC in numbers.roles or isinstance(numbers, Operation)
+            return (None, numbers, None) if is_count else range_bounds(numbers)
     return range_bounds(source)
 
 
 def operands_of(value: Value) -> list[Value] | None:
-    """The numbers that it is worked out from; none if it is a number of its own."""
+    """The numbers that `value` is computed from, or `None` if the program does not show that."""
     match value:
         case Operation():
             return value.operands
@@ -67,7 +76,7 @@ def operands_of(value: Value) -> list[Value] | None:
         case Element(source=Call() as source) if Python.COUNTS_FOREVER in source.roles:
             return source.given
         case Element() if bounds := index_range(value.source):
-            return [each for each in bounds if each]
+            return list(filter(None, bounds))
         case Call(arguments=[Tuple(items=items) | Container(contents=items)]) if (
             Python.NUMERIC in value.roles
         ):
@@ -79,148 +88,139 @@ def operands_of(value: Value) -> list[Value] | None:
     return None
 
 
+def arithmetic(values: Iterable[Value], stop_at: Callable[[Value], bool] = lambda _: False) -> list[Value]:
+    """`values` and the numbers that they are computed from. Unlike a `Way`, it includes tests of branches."""
+    return reachable(values, lambda value: () if stop_at(value) else operands_of(value) or ())
+
+
+def key_numbers(key: Value) -> list[Value]:
+    """The `arithmetic` of all the indices and bounds of a subscript."""
+    parts = (limits_of(part) if isinstance(part, Slice) else [part] for part in unpacked(key))
+    return arithmetic(number for part in parts for number in part)
+
+
+def has_no_counter(value: Value) -> bool:
+    """Whether `value` is computed without the index or a counter of any loop."""
+    return not any(
+        isinstance(number, (Element, Position, Carried))
+        and (number.loop.sort != "callers" or number in number.loop.carried)
+        for number in arithmetic([value])
+    )
+
+
+def divisors(values: Iterable[Value]) -> list[Value]:
+    """Each `b` of an `a / b` or `a // b` in the `arithmetic` of `values`."""
+    return [_unconverted(part.operands[1]) for part in arithmetic(values) if is_operation(part, *DIVISIONS)]
+
+
 @dataclass
 class Symbols:
-    """Each is held as `as_symbol` gives it."""
+    """The numbers that a simulation replaces with samples, each as `as_symbol` gives it."""
 
-    sizes: set[Value] = field(default_factory=set)
-    rows: set[Value] = field(default_factory=set)
+    sizes: set[Value] = field(default_factory=set)  # they stand for the batch size
+    rows: set[Value] = field(default_factory=set)  # they stand for the number of rows
+
+    def is_size(self, value: Value) -> bool:
+        return as_symbol(value) in self.sizes
+
+    def is_rows(self, value: Value) -> bool:
+        return as_symbol(value) in self.rows
 
     @property
     def counts_a_share(self) -> bool:
         """Whether the loop is measured by a part of the data, such as `0.8 * len(x)`."""
-        shares = [each for each in self.rows if isinstance(each, Operation)]
-        return any(as_symbol(part) in self.rows for each in shares for part in arithmetic(each.operands))
+        operands = (operand for rows in self.rows if isinstance(rows, Operation) for operand in rows.operands)
+        return any(map(self.is_rows, arithmetic(operands)))
 
 
-def classify(bounds: list[Value], others: list[Value], loop: Loop, data: Value, axis: int) -> Symbols:
-    """`bounds` are the slice's; `others` are the loop's count and tests."""
-    symbols = Symbols()
-    for value in arithmetic(bounds, has_no_counter):
-        symbols.sizes |= {as_symbol(each) for each in _used_as_size(value, loop) if _is_open(each, axis)}
-    if not symbols.sizes:  # as in `data[index:size]`
-        symbols.sizes = {as_symbol(each) for each in bounds if _is_open(each, axis)} & set(
-            map(as_symbol, divisors(others))
-        )
-    # An order that is made with `range(windows)` has that many rows, whatever `windows` is worked out from.
-    lengths = {each for each in same_rows(data) if isinstance(each, Operation) and each is not data}
-    everything = arithmetic(
-        [*bounds, *others], lambda each: as_symbol(each) in symbols.sizes or each in lengths
-    )
-    symbols.rows.update(lengths.intersection(everything) if axis == 0 else ())
-    everything = [each for each in everything if each not in lengths]
-    widths = {each.value for each in arithmetic(bounds, has_no_counter) if isinstance(each, Constant)}
-    for value in everything:
-        array = counted_array(value, axis)
-        if array and share_rows(array, data):
-            symbols.rows.add(as_symbol(value))
-    for value in everything:
-        for each in (
-            _used_as_rows(value, symbols, widths, loop) if as_symbol(value) not in symbols.sizes else ()
-        ):
-            if (
-                as_symbol(each) not in symbols.sizes
-                and has_no_counter(each)
-                and not isinstance(each, Constant)
-            ):
-                symbols.rows.add(as_symbol(each))
-    return symbols
+def find_symbols(program: Program, loop: Loop, data: Value, cut: Cut, controls: list[Value]) -> Symbols:
+    """Tell the numbers by how they are used. `controls` are the count and the tests of `loop`."""
+    finder = _SymbolFinder(program, loop, cut, controls)
+    finder.find_sizes()
+    finder.find_rows(data)
+    return finder.symbols
 
 
-def arithmetic(values: list[Value], is_whole: Callable[[Value], bool] = lambda _: False) -> list[Value]:
-    """These values and all the numbers behind them, without looking behind those that `is_whole` accepts."""
-    return reachable(values, lambda each: () if is_whole(each) else operands_of(each) or ())
+class _SymbolFinder:
+    def __init__(self, program: Program, loop: Loop, cut: Cut, controls: list[Value]) -> None:
+        self.program, self.loop, self.axis, self.controls = program, loop, cut.axis, controls
+        self.limits = limits_of(cut.bounds)
+        self.in_limits = arithmetic(self.limits, stop_at=has_no_counter)
+        self.symbols = Symbols()
 
+    def find_sizes(self) -> None:
+        sizes = [size for value in self.in_limits for size in self._used_as_size(value)]
+        if not any(map(self._is_unknown_setting, sizes)):  # as in `data[i:size]` over `range(n // size)`
+            dividing = set(map(as_symbol, divisors(self.controls)))
+            sizes = [limit for limit in self.limits if as_symbol(limit) in dividing]
+        self.symbols.sizes = set(map(as_symbol, filter(self._is_unknown_setting, sizes)))
 
-def has_no_counter(value: Value) -> bool:
-    """Whether no loop counts into it."""
-    return not any(
-        isinstance(each, (Element, Position, Carried))
-        and (each.loop.sort != "callers" or each in each.loop.carried)
-        for each in arithmetic([value])
-    )
+    def find_rows(self, data: Value) -> None:
+        program, symbols = self.program, self.symbols
+        # An order that is made with `range(n - k)` has that many rows, whatever `n` is.
+        formulas = {value for value in same_rows(program, data)[1:] if isinstance(value, Operation)}
+        numbers = arithmetic([*self.limits, *self.controls], lambda n: symbols.is_size(n) or n in formulas)
+        symbols.rows.update(formulas.intersection(numbers) if self.axis == 0 else ())
+        for value in (number for number in numbers if number not in formulas):
+            if (array := counted_array(value, self.axis)) and share_rows(program, array, data):
+                symbols.rows.add(as_symbol(value))
+            for rows in () if symbols.is_size(value) else self._used_as_rows(value):
+                if not (symbols.is_size(rows) or isinstance(rows, Constant)) and has_no_counter(rows):
+                    symbols.rows.add(as_symbol(rows))
 
+    def _moves(self, value: Value) -> bool:
+        return varies_with(self.program, value, self.loop).always
 
-def divisors(values: list[Value]) -> list[Value]:
-    """What is divided by, anywhere behind these values."""
-    quotients = [
-        each for each in arithmetic(values) if isinstance(each, Operation) and each.symbol in ("/", "//")
-    ]
-    return [_unconverted(each.operands[1]) for each in quotients]
+    def _is_unknown_setting(self, value: Value) -> bool:
+        """Whether `value` is one number for the whole loop, is not shown, and is no length."""
+        is_shown = all(operands_of(number) is not None for number in arithmetic([value]))
+        return not is_shown and not counted_array(value, self.axis) and has_no_counter(value)
 
+    def _used_as_size(self, value: Value) -> list[Value]:
+        """`size` in `i * size`, `i + size`, `i - size` and `range(0, n, size)`."""
+        match value:
+            case Operation(symbol="*" | "+") if self._moves(value):
+                return [operand for operand in map(_unconverted, value.operands) if not self._moves(operand)]
+            case Operation(symbol="-", operands=[left, right]) if self._moves(left):
+                return [] if self._moves(right) else [_unconverted(right)]
+            case Element() if (bounds := index_range(value.source)) and bounds[2]:
+                return [_unconverted(bounds[2])]
+        return []
 
-def _is_open(value: Value, axis: int) -> bool:
-    """Whether it is one number for the whole loop, which the program does not show."""
-    is_known = all(operands_of(each) is not None for each in arithmetic([value]))
-    return not is_known and not counted_array(value, axis) and has_no_counter(value)
+    def _used_as_rows(self, value: Value) -> list[Value]:
+        """`n` in `n // size`, `range(0, n, size)`, `i + size > n` and `min(i + size, n)`."""
+        match value:
+            case Operation(symbol="/" | "//" | "%", operands=[left, right]) if not self._moves(value):
+                widths = (width.value for width in self.in_limits if isinstance(width, Constant))
+                is_width = isinstance(right, Constant) and right.value in widths
+                return _summands(left) if is_width or self.symbols.is_size(_unconverted(right)) else []
+            case Element() if (bounds := index_range(value.source)) and bounds[2]:
+                return _summands(bounds[1])
+        if is_operation(value, "<", "<=", ">", ">=") or (isinstance(value, Call) and value.row.note == "min"):
+            operands = operands_of(value) or []
+            if any(map(self._is_row_number, operands)):
+                return [term for limit in operands if not self._moves(limit) for term in _summands(limit)]
+        return []
+
+    def _is_row_number(self, value: Value) -> bool:
+        """Whether `value` is like `i * size` or `i + size`, or a counter that advances so."""
+        formula = value.following if isinstance(value, Carried) else value
+        return is_operation(formula, "+", "*") and any(map(self.symbols.is_size, formula.operands))
 
 
 def _unconverted(value: Value) -> Value:
-    """Without conversions such as `int(...)`."""
+    """`n` for `int(n)` and `float(n)`. `int(a / b)` rounds, and so stays."""
     while isinstance(value, Call) and value.row.note in ("int", "float") and len(value.arguments) == 1:
-        inner = value.arguments[0]
-        if isinstance(inner, Operation) and inner.symbol == "/":
+        if is_operation(value.arguments[0], "/"):
             break
-        value = inner
+        value = value.arguments[0]
     return value
 
 
-def _used_as_size(value: Value, loop: Loop) -> list[Value]:
-    match value:
-        case Operation(symbol="*" | "+", operands=[left, right]) if changes_with(value, loop):
-            return [
-                each for each in (_unconverted(left), _unconverted(right)) if not changes_with(each, loop)
-            ]
-        case Operation(symbol="-", operands=[left, right]) if changes_with(left, loop):
-            return [] if changes_with(right, loop) else [_unconverted(right)]
-        case Element() if (bounds := index_range(value.source)) and bounds[2]:
-            return [_unconverted(bounds[2])]
-    return []
-
-
-def _used_as_rows(value: Value, symbols: Symbols, widths: set[Scalar], loop: Loop) -> list[Value]:
-    """The terms of what is divided by the batch size, stepped through by it, or set against an offset."""
-    match value:
-        case Operation(operands=[left, right]) if value.symbol in _DIVISIONS and not changes_with(
-            value, loop
-        ):
-            is_size = as_symbol(_unconverted(right)) in symbols.sizes or (
-                isinstance(right, Constant) and right.value in widths
-            )
-            return _terms(left) if is_size else []
-        case Element() if (bounds := index_range(value.source)) and bounds[2]:
-            return _terms(bounds[1])
-        case Operation(symbol="<" | "<=" | ">" | ">=") | Call() if _has_offset(value, symbols):
-            return [
-                term
-                for each in operands_of(value) or ()
-                if not changes_with(each, loop)
-                for term in _terms(each)
-            ]
-    return []
-
-
-def _has_offset(value: Value, symbols: Symbols) -> bool:
-    """Whether it compares or clamps something that is measured in rows."""
-    if isinstance(value, Call) and value.row.note != "min":
-        return False
-    moving = [each for each in operands_of(value) or () if isinstance(each, (Operation, Carried))]
-    return any(
-        as_symbol(term) in symbols.sizes
-        for each in moving
-        for part in _scaled_parts(each)
-        for term in operands_of(part) or ()
-    )
-
-
-def _scaled_parts(value: Value) -> list[Value]:
-    parts = [value.following] if isinstance(value, Carried) and value.following else [value]
-    return [each for each in parts if isinstance(each, Operation) and each.symbol in ("+", "*")]
-
-
-def _terms(value: Value) -> list[Value]:
+def _summands(value: Value) -> list[Value]:
+    """The terms of a sum, less those that count batches or are rounded."""
     value = _unconverted(value)
-    if isinstance(value, Operation) and value.symbol in _SUMS:
-        return [term for each in value.operands for term in _terms(each)]
-    is_count_of_batches = isinstance(value, (Operation, Call)) and bool(divisors([value]))
-    return [] if is_count_of_batches or (isinstance(value, Call) and operands_of(value)) else [value]
+    if is_operation(value, "+", "-", "neg"):
+        return [term for operand in value.operands for term in _summands(operand)]
+    counts_batches = isinstance(value, (Operation, Call)) and divisors([value])
+    return [] if counts_batches or (isinstance(value, Call) and operands_of(value)) else [value]

@@ -3,30 +3,24 @@
 import re
 
 from trainlint.facts import Program
-from trainlint.facts.program import remembered
 from trainlint.findings import Place
 
 _PRODUCTS = r"\*|//?"
 _SUMS = r"[-+]"
-_NO_ARITHMETIC = re.compile(r"""(["']).*?\1|#.*|\d[eE][-+]""")
+_NO_ARITHMETIC = re.compile(r"""(["']).*?\1|#.*|\d[eE][-+]""")  # strings, comments and `1e-3`
 
 
 def spaced_like_its_line(program: Program, place: Place, template: str) -> str:
-    line = _NO_ARITHMETIC.sub("0", _lines(program, place.path)[place.span[0] - 1])
-    products, sums = (_is_tight(line, each) for each in (_PRODUCTS, _SUMS))
-    if products or (products is None and sums):
+    line = _NO_ARITHMETIC.sub("0", program.read(place.path).lines[place.span[0] - 1])
+    tight_products, tight_sums = _is_tight(line, _PRODUCTS), _is_tight(line, _SUMS)
+    if tight_products or (tight_products is None and tight_sums):
         template = re.sub(f" ({_PRODUCTS}) ", r"\1", template)
-    if sums and products is not False:
+    if tight_sums and tight_products is not False:
         template = re.sub(f" ({_SUMS}) ", r"\1", template)
     return template
 
 
-@remembered
-def _lines(program: Program, path: str) -> list[str]:
-    return re.split(r"\r\n?|\n", program.read(path).text)
-
-
 def _is_tight(line: str, operators: str) -> bool | None:
-    """None if the line has no such operator."""
+    """Whether the first of `operators` in `line` has no space before it. `None` if there is none."""
     found = re.search(rf"[\w)\]]( ?)(?:{operators}) ?[\w(]", line)
     return not found[1] if found else None

@@ -1,0 +1,71 @@
+"""From the trace to LibCST's nodes, and from a node to the code that takes its value."""
+
+import libcst as cst
+
+from trainlint import syntax
+from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.variables import FileVariables
+from trainlint.interpreter.contexts import Frame, Loop, Node
+from trainlint.interpreter.values import Call
+
+_WRAPPERS = (cst.Element, cst.DictElement, cst.Index, cst.SubscriptElement, cst.ComparisonTarget)
+
+
+def node_of(program: Program, code: syntax.Syntax, near: Node) -> cst.CSTNode:
+    """The node of `code`, which is written in the same file as `near`."""
+    return program.tree(near.context.path).nodes[code.number]
+
+
+def iterated_nodes(program: Program, loop: Loop) -> list[cst.CSTNode]:
+    """`range(n)` in `for i in range(n)`. A framework's loop has no such code."""
+    match loop.syntax:
+        case syntax.Repeat() | syntax.Clause() as header:
+            return [node_of(program, header.source, loop)]
+        case syntax.Comprehension(clauses=[header]):
+            return [node_of(program, header.source, loop)]
+    return []
+
+
+def holder_of(file: FileVariables, node: cst.CSTNode) -> cst.CSTNode:
+    """The parent of `node`, without the wrappers of items, indices and compared values."""
+    return next(parent for parent in file.tree.parents(node) if not isinstance(parent, _WRAPPERS))
+
+
+def assigned_to(file: FileVariables, value: cst.CSTNode) -> list[cst.BaseExpression]:
+    """The targets that get exactly `value`: `a` for the `1` in `a = 1` and in `a, b = 1, 2`."""
+    match holder := holder_of(file, value):
+        case cst.Assign():
+            return [target.target for target in holder.targets]
+        case cst.AugAssign(target=target) | cst.AnnAssign(target=target):
+            return [target]
+        case cst.WithItem(asname=cst.AsName(name=target)):
+            return [target]
+        case cst.Tuple(elements=values) if all(isinstance(element, cst.Element) for element in values):
+            match holder_of(file, holder):
+                case cst.Assign(targets=[cst.AssignTarget(cst.Tuple(targets))]) if len(targets) == len(
+                    values
+                ):
+                    pairs = zip(targets, values, strict=True)
+                    return [target.value for target, element in pairs if element.value is value]
+    return []
+
+
+def added_to_one(node: cst.CSTNode) -> cst.BaseExpression | None:
+    """`n` in `n + 1` and in `1 + n`."""
+    if isinstance(node, cst.BinaryOperation) and isinstance(node.operator, cst.Add):
+        for one, other in ((node.right, node.left), (node.left, node.right)):
+            if isinstance(one, cst.Integer | cst.Float) and one.evaluated_value == 1:
+                return other
+    return None
+
+
+@remembered
+def calls_by_node(program: Program, path: str) -> dict[cst.CSTNode, list[Call]]:
+    return grouped((program.node(call), call) for call in program.events(Call) if call.context.path == path)
+
+
+@remembered
+def frames_by_definition(program: Program, path: str) -> dict[cst.CSTNode, list[Frame]]:
+    """For each `def` or lambda in a file, its followed calls."""
+    nodes, frames = program.tree(path).nodes, program.events(Frame)
+    return grouped((nodes[frame.function.definition.number], frame) for frame in frames if frame.path == path)
