@@ -3,6 +3,7 @@
 A `Way` says in which sense one value comes from another:
 
     OBJECT, CONTENTS      the same object; or the same, or held in a list, tuple or dict
+    PART_OF               an attribute or an item of it, as `model.layers[0]` is of `model`
     SAME_NUMBERS          a copy or a conversion, as in `loss.detach().item()`
     ALL_ROWS, ROWS        all the rows of an array; or some of them
     GRADIENT              a result that a gradient flows back from

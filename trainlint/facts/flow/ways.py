@@ -8,7 +8,7 @@ from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Gradients, Pipeline, Python, Role, Weights
 from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.contexts import Context, Loop, Node
-from trainlint.interpreter.values import Call, Carried, Container, Generator, Tuple, Value
+from trainlint.interpreter.values import Attribute, Call, Carried, Container, Generator, Item, Tuple, Value
 
 FlowStep = Callable[[Program, Value], Sequence[Value]]
 
@@ -90,5 +90,6 @@ SAME_NUMBERS = CONTENTS.also(
         Python.COPIES, Weights.SHARES, Pipeline.VIEWS_ROWS, Gradients.LEAVES_TENSORS, Gradients.NEW_TENSOR
     )
 )
+PART_OF = Way(lambda _, part: [part.base] if isinstance(part, (Attribute, Item)) else [])
 NUMBERS = Way(_numeric_inputs, crosses_unknown_code=True)
 ANYTHING = Way(_known_inputs, crosses_unknown_code=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from trainlint.facts.constants import constant
 from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import Way
+from trainlint.facts.flow.ways import PART_OF
 from trainlint.facts.models.layers import forwards_of
 from trainlint.facts.objects.aliases import calls_on, objects, row_of, unpacked
 from trainlint.facts.objects.escapes import unknown_calls_given
@@ -20,7 +20,6 @@ from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (
     Api,
-    Attribute,
     Call,
     Constant,
     Container,
@@ -33,8 +32,6 @@ from trainlint.interpreter.values import (
 _OUTPUTS: dict[str, Role] = {"softmax": Output.SOFTMAX, "sigmoid": Output.SIGMOID, "linear": Output.LINEAR}
 _HEADS = ("classifier", "fc", "heads")  # the attributes that hold the last part of a torchvision model
 _DEEPEST = 12  # nested models and steps; a loop can feed an output back into itself
-
-_PART_OF = Way(lambda _, part: [part.base] if isinstance(part, (Attribute, Item)) else [])
 
 
 @dataclass(frozen=True)
@@ -130,14 +127,14 @@ def _written_into(program: Program) -> set[Value]:
     writes = (
         write for write in program.events(Write) if write.sort == "item" or write.target == "activation"
     )
-    return set(sources_of(program, (write.owner for write in writes if write.owner), _PART_OF))
+    return set(sources_of(program, (write.owner for write in writes if write.owner), PART_OF))
 
 
 def _last_layer(program: Program, sequential: Call, use: Call) -> Value | None:
     """The last layer of `sequential` that changes the numbers, if that is certain at `use`."""
     edits = [call for call in calls_on(program, sequential) if call.method in ("pop", "insert", "extend")]
     edits += [call for call in unknown_calls_given(program, sequential) if call.is_discarded]
-    if any(is_earlier(edit, use) and happens_before(program, edit, use).possibly for edit in edits):
+    if happens_before(program, [edit for edit in edits if is_earlier(edit, use)], use).possibly:
         return None
     layers = _initial_layers(sequential)
     for append in those_between(appends_to(program, sequential), None, use):

@@ -52,6 +52,7 @@ from trainlint.facts.objects.escapes import unknown_calls_given
 from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.order.paths import happens_before
+from trainlint.facts.order.positions import those_between
 from trainlint.facts.program import grouped, remembered
 from trainlint.facts.training.optimizers import owners_of, trained_by
 from trainlint.frameworks.roles import Graph, Layer, Loss, Mode, Parameter, Tracing, Training
@@ -146,11 +147,10 @@ def _is_optimized(program: Program, call: Call, layers: list[Value]) -> bool:
 
 
 def _may_be_switched(program: Program, call: Call, layers: list[Value]) -> bool:
-    """Whether an unknown caller or unknown code has the model, the first of `layers`, before `call`."""
-    return (
-        any(layer.entry is not call.entry for layer in layers)
-        or happens_before(program, unknown_calls_given(program, layers[0]), call).possibly
-    )
+    """Whether an unknown caller or unknown code has the model, `layers[0]`, before `call` first runs."""
+    earlier = those_between(unknown_calls_given(program, layers[0]), None, call)
+    is_made_here = all(layer.entry is call.entry for layer in layers)
+    return not is_made_here or happens_before(program, earlier, call).possibly
 
 
 def _report(program: Program, call: Call, layer: Value, training: Call, fault: str, advice: str) -> Report:

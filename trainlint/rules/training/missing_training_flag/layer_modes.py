@@ -3,9 +3,8 @@
 from trainlint import syntax
 from trainlint.facts.api_names import DROPOUT_KEYWORD, FREEZING_SWITCH, TRAINING_FLAG
 from trainlint.facts.constants import number, truth
-from trainlint.facts.flow.dataflow import inputs
 from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, Way
+from trainlint.facts.flow.ways import ANYTHING, PART_OF
 from trainlint.facts.models.layers import forward_around, forwards_of
 from trainlint.facts.objects.aliases import applications, member_of, objects
 from trainlint.facts.objects.parts import all_layers, layers_in
@@ -16,19 +15,17 @@ from trainlint.frameworks.roles import Layer
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (
-    Attribute,
     Call,
     Constant,
     Element,
     Function,
     Instance,
-    Item,
     Unknown,
     Value,
 )
 
 # From each layer of `for layer in model.layers[:3]` to `model`.
-_PART_OF = Way(lambda _, part: inputs(part) if isinstance(part, (Attribute, Element, Item)) else [])
+_UP_TO_THE_MODEL = PART_OF.also(lambda _, part: [part.source] if isinstance(part, Element) else [])
 
 
 def own_call_method(model: Value) -> Function | None:
@@ -109,7 +106,7 @@ def _frozen_layers(program: Program) -> set[Value]:
         for write in program.events(Write)
         if write.target == FREEZING_SWITCH and write.owner and not truth(program, write.value)
     ]
-    return {layer for source in sources_of(program, owners, _PART_OF) for layer in objects(source)}
+    return {layer for source in sources_of(program, owners, _UP_TO_THE_MODEL) for layer in objects(source)}
 
 
 @remembered

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from trainlint.facts.api_names import FREEZING_SWITCH, GRADIENT_FLAG, WEIGHT_ATTRIBUTES
 from trainlint.facts.constants import truth
 from trainlint.facts.flow.searches import first_sources_of, sources_of
-from trainlint.facts.flow.ways import ANYTHING, Way
+from trainlint.facts.flow.ways import ANYTHING, PART_OF, Way
 from trainlint.facts.libraries import package_of
 from trainlint.facts.models.parameters import WEIGHT_LISTINGS, is_weight
 from trainlint.facts.objects.aliases import objects
@@ -34,7 +34,6 @@ _PART_LISTINGS = WEIGHT_LISTINGS | {"children", "modules", "named_children", "na
 _UP_TO_THE_MODEL = ANYTHING.stopping_at(
     lambda value: isinstance(value, Call) and value.method not in _PART_LISTINGS
 )
-_PART_OF = Way(lambda _, part: [part.base] if isinstance(part, (Attribute, Item)) else [])
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +81,11 @@ def frozen_by(program: Program, switch: Switch, event: Node) -> frozenset[Value]
     """The layers that `switch` may freeze before `event`, less those that are always unfrozen in between."""
     if switch.unfreezes or happens_before(program, switch.at, event).never:
         return frozenset()
-    return switch.layers.difference(
-        *(
-            other.layers
-            for other in _certain_unfreezings(program)
-            if other.layers & switch.layers and happens_between(program, switch.at, event, other.at).always
-        )
-    )
+    frozen = switch.layers
+    for layers, unfreezings in _certain_unfreezings(program).items():
+        if layers & frozen and happens_between(program, switch.at, event, unfreezings).always:
+            frozen -= layers
+    return frozen
 
 
 @remembered
@@ -131,8 +128,10 @@ def _listed_by(_: Program, part: Value) -> list[Value]:
 
 
 @remembered
-def _certain_unfreezings(program: Program) -> list[Switch]:
-    return [switch for switch in switches(program).values() if switch.unfreezes and switch.is_certain]
+def _certain_unfreezings(program: Program) -> dict[frozenset[Value], list[Node]]:
+    """By the layers that they unfreeze."""
+    found = (switch for switch in switches(program).values() if switch.unfreezes and switch.is_certain)
+    return grouped((switch.layers, switch.at) for switch in found)
 
 
 def _is_a_selection(program: Program, owner: Value) -> bool:
@@ -160,5 +159,5 @@ def _new_parts(program: Program) -> dict[Value, list[Write]]:
         (model, write)
         for write in program.events(Write)
         if write.owner and program.is_a(write.value, Is.MODEL)
-        for model in sources_of(program, objects(write.owner), _PART_OF)
+        for model in sources_of(program, objects(write.owner), PART_OF)
     )
