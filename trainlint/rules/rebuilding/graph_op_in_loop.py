@@ -52,8 +52,8 @@ from trainlint.facts import Program, Report, route, step
 from trainlint.frameworks.roles import Graph
 from trainlint.interpreter.values import Call, Value
 from trainlint.registry import rule
+from trainlint.rules.rebuilding.shared.graph_fix import build_graph_once
 from trainlint.rules.rebuilding.shared.graph_growth import end_of_first_chain, graph_growth
-from trainlint.rules.rebuilding.shared.graph_ops import build_graph_once
 
 
 @rule(

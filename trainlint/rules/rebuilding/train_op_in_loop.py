@@ -47,8 +47,8 @@ from trainlint.facts.frames import site_in
 from trainlint.frameworks.roles import Graph, Is
 from trainlint.interpreter.values import Value
 from trainlint.registry import rule
+from trainlint.rules.rebuilding.shared.graph_fix import build_graph_once
 from trainlint.rules.rebuilding.shared.graph_growth import graph_growth
-from trainlint.rules.rebuilding.shared.graph_ops import build_graph_once
 
 
 @rule("TL102", "train-op-in-loop", frameworks=("TensorFlow", "Keras"), fix="safe or unsafe")

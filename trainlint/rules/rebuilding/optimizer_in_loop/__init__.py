@@ -33,19 +33,19 @@ a wrapper. Nor is it moved if it needs a rate that only the loop works out, or i
 are called on only some steps.
 
 Limits: A loop that holds whole runs of epochs, that goes over tasks or settings, or that reloads, adds or
-unfreezes weights on each pass, is taken to start a new phase on purpose.
+unfreezes weights in each iteration, is taken to start a new phase on purpose.
 """
 
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.facts.order.repetition import repeating_loops
+from trainlint.facts.program import those_inside
 from trainlint.facts.training.optimizers import keeps_state, steps_of
-from trainlint.facts.training.updates import loops_hidden_in
 from trainlint.frameworks.roles import Parameter, Training
 from trainlint.registry import rule
-from trainlint.rules.rebuilding.optimizer_in_loop.optimizers import make_optimizer_once
-from trainlint.rules.rebuilding.optimizer_in_loop.phases import keeps_training
+from trainlint.rules.rebuilding.optimizer_in_loop.fix import make_optimizer_once
+from trainlint.rules.rebuilding.optimizer_in_loop.phases import continues_one_run, depth_in
 
 
 @rule(
@@ -61,12 +61,10 @@ def check(program: Program) -> Iterator[Report]:
         optimizer = call.argument(Parameter.OPTIMIZER) or call.receiver or call
         if loop is None or not keeps_state(program, optimizer):
             continue
-        steps = [each for each in steps_of(program, call.receiver or call) if loop in each.loops]
-        if steps and keeps_training(program, call, loop, steps):
+        steps = those_inside(steps_of(program, call.receiver or call), loop)
+        if steps and continues_one_run(program, call, loop, steps):
             shown = optimizer if loop in optimizer.loops else call
-            period = (
-                "step" if steps[0].loops[-1] is loop and not loops_hidden_in(program, steps[0]) else "epoch"
-            )
+            period = "epoch" if depth_in(program, loop, steps[0]) else "step"
             yield Report(
                 shown,
                 f"`{program.label(shown)}` starts afresh on every {period}, "

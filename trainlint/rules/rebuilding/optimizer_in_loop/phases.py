@@ -1,117 +1,119 @@
-"""Whether the passes of a loop carry one run on, or each start a phase that deserves a new optimizer."""
+"""Whether a loop's iterations continue one run, or each start a phase that deserves a new optimizer."""
 
 from trainlint.facts.api_names import GRADIENT_FLAG, STORAGE_ATTRIBUTE
 from trainlint.facts.backprop.losses import all_losses
-from trainlint.facts.flow.dataflow import (
-    carries_numbers,
-    changes_with,
-    is_pass_value,
-    is_same_each_pass,
-    origins,
-)
-from trainlint.facts.flow.invariance import varies_with
+from trainlint.facts.flow.dataflow import is_pass_value
+from trainlint.facts.flow.invariance import stays_same_object, varies_with
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING, NUMBERS
 from trainlint.facts.loops import is_short, only_counts
-from trainlint.facts.objects.aliases import may_be_same, objects
+from trainlint.facts.objects.aliases import may_be_same
+from trainlint.facts.objects.changes import changed_by_unknown_code
+from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.objects.unknown_code import unknown_calls
 from trainlint.facts.order.guards import guards
+from trainlint.facts.order.positions import those_between
 from trainlint.facts.program import Program
 from trainlint.facts.training.optimizers import trained_by
 from trainlint.facts.training.updates import has_data_of_its_own, loops_hidden_in
 from trainlint.frameworks.roles import Data, Training, Weights
 from trainlint.interpreter.alternatives import stands_for
-from trainlint.interpreter.contexts import Loop, Node
+from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Carried, Element, Item, Value
 
+_PART_OF = ANYTHING.stopping_at(
+    lambda value: not isinstance(value, (Attribute, Item)) or stands_for(value) is not None
+)
 
-def keeps_training(program: Program, call: Call, loop: Loop, steps: list[Call]) -> bool:
-    """Whether the passes that remake an optimizer are steps or epochs of one run. `steps` are its own."""
-    depth = max(len(each.loops) + loops_hidden_in(program, each) for each in steps) - len(loop.open_loops)
-    own_guards = set(guards(call, loop)).difference(guards(steps[0], loop))
+
+def continues_one_run(program: Program, making: Call, loop: Loop, steps: list[Call]) -> bool:
+    """Whether the iterations of `loop`, each `making` an optimizer for `steps`, are steps or epochs."""
+    depth, trained = max(depth_in(program, loop, step) for step in steps), trained_by(program, making)
     is_occasional = any(
-        guard.sort == "branch" and varies_with(program, guard.test, loop).possibly for guard in own_guards
+        guard.sort == "branch" and varies_with(program, guard.test, loop).possibly
+        for guard in set(guards(making, loop)).difference(guards(steps[0], loop))
     )
-    trained = trained_by(program, call)
     if is_short(program, loop) or depth > 1 or is_occasional or not trained:
         return False
     if depth == 1 and (
         has_data_of_its_own(program, loop)
         or _trains_on_fixed_data(program, steps[0].loops[-1])
-        or _may_be_reset_before(program, call, loop, trained)
+        or _may_be_reset_before(program, making, loop, trained)
     ):
         return False
-    if state_reloads(program, loop, [call, *trained]) or _is_remade_in(program, loop, trained):
-        return False
-    return all(is_same_each_pass(each, loop) or is_carried_by(each, loop) for each in trained)
+    return keeps_weights(program, making, loop) and not _remakes_weights(program, loop, trained)
 
 
-def state_reloads(program: Program, loop: Loop, subjects: list[Value]) -> list[Node]:
-    """The calls in the loop that load or reset the state of any of these, or of something unknown."""
-    wanted = set().union(*map(objects, subjects))
-    return [
-        call
+def depth_in(program: Program, loop: Loop, step: Call) -> int:
+    """The number of loops between `loop` and `step`, with those inside `fit`: 0 for a loop of steps."""
+    return len(step.loops) + loops_hidden_in(program, step) - len(loop.open_loops)
+
+
+def keeps_weights(program: Program, making: Call, loop: Loop) -> bool:
+    """Whether each iteration of `loop` trains the last one's weights, and loads no state over them."""
+    trained = trained_by(program, making)
+    reloads = any(
+        call.receiver is None
+        or any(may_be_same(call.receiver, own) for own in (making, *trained))
+        or not stays_same_object(call.receiver, loop).always
         for call in program.calls(Training.LOADS_STATE, inside=loop)
-        if call.receiver is None
-        or not wanted.isdisjoint(objects(call.receiver))
-        or not is_same_each_pass(call.receiver, loop)
-    ]
-
-
-def _is_remade_in(program: Program, loop: Loop, models: list[Value]) -> bool:
-    """Whether each pass overwrites their weights by hand, gives them new layers, or unfreezes others."""
-    wanted = set().union(*map(objects, models))
-
-    def is_theirs(part: Value | None) -> bool:
-        wholes = origins(
-            [part] if part else [], lambda each: loop in each.loops and carries_numbers(program, each)
-        )
-        return any(not wanted.isdisjoint(objects(each)) for each in wholes)
-
-    writes = program.events(Write, loop)
-    changed = [write.owner for write in writes if Training.MAKES_WEIGHTS in write.value.roles]
-    changed += [
-        write.owner for write in writes if write.target == STORAGE_ATTRIBUTE and not is_theirs(write.value)
-    ]
-    changed += [
-        call.receiver
-        for call in program.calls(Weights.COPIES_IN, Weights.INITIALIZES_IN_PLACE, inside=loop)
-        if not any(map(is_theirs, call.given))
-    ]
-    thawed = [write.owner for write in writes if write.target == GRADIENT_FLAG]
-    thawed += [call.receiver for call in program.calls(Training.FREEZES, inside=loop)]
-    return any(map(is_theirs, changed)) or any(each and changes_with(each, loop) for each in thawed)
-
-
-def _may_be_reset_before(program: Program, optimizer: Call, loop: Loop, models: list[Value]) -> bool:
-    """Whether the pass first hands a model to code that is out of sight, and wants nothing back."""
-    return any(
-        each and may_be_same(each, model)
-        for call in program.events(Call, loop)
-        if call.is_opaque and call.is_discarded and call.index < optimizer.index
-        for each in (call.receiver, *call.given)
-        for model in models
+    )
+    return not reloads and all(
+        stays_same_object(weights, loop).always or _is_carried_by(program, weights, loop)
+        for weights in trained
     )
 
 
+def _is_carried_by(program: Program, weights: Value, loop: Loop) -> bool:
+    """Whether each iteration gets `weights` from the last, as in `params = apply_updates(params, ...)`."""
+    wholes = sources_of(program, [weights], _PART_OF)
+    return any(isinstance(whole, Carried) and whole.loop is loop for whole in wholes)
+
+
+def _remakes_weights(program: Program, loop: Loop, models: list[Value]) -> bool:
+    """Whether `loop` overwrites the weights of `models` by hand, adds layers, or unfreezes others in turn."""
+
+    def is_from_models(part: Value | None) -> bool:
+        sources = sources_of(program, [part] if part else [], NUMBERS.inside(loop))
+        return any(may_be_same(source, model) for source in sources for model in models)
+
+    writes = program.events(Write, loop)
+    overwritten = [
+        write.owner
+        for write in writes
+        if Training.MAKES_WEIGHTS in write.value.roles
+        or (write.target == STORAGE_ATTRIBUTE and not is_from_models(write.value))
+    ]
+    overwritten += [
+        call.receiver
+        for call in program.calls(Weights.COPIES_IN, Weights.INITIALIZES_IN_PLACE, inside=loop)
+        if not any(map(is_from_models, call.given))
+    ]
+    switched = [write.owner for write in writes if write.target == GRADIENT_FLAG]
+    switched += [call.receiver for call in program.calls(Training.FREEZES, inside=loop)]
+    return any(map(is_from_models, overwritten)) or any(
+        layer and varies_with(program, layer, loop).always for layer in switched
+    )
+
+
+def _may_be_reset_before(program: Program, making: Call, loop: Loop, models: list[Value]) -> bool:
+    """Whether an iteration starts with an unknown call such as `reinitialize(model)`."""
+    procedures = [
+        call for call in those_between(unknown_calls(program, loop), None, making) if call.is_discarded
+    ]
+    return any(changed_by_unknown_code(program, model, procedures).possibly for model in models)
+
+
 def _trains_on_fixed_data(program: Program, loop: Loop) -> bool:
-    """Whether every pass takes the same input, so that each is an epoch."""
+    """Whether every iteration of `loop` takes the same input, so that each is an epoch."""
 
     def brings_data(value: Value) -> bool:
-        is_fetched = isinstance(value, Call) and value.is_opaque and (value.api or value.receiver)
+        is_fetched = maker_of(value) in Maker.UNKNOWN_CODE & ~(Maker.CALLABLE | Maker.UNFOLLOWED)
         is_drawn = not value.roles.isdisjoint({Data.RANDOM, Data.NEXT_ITEM})
         is_yielded = isinstance(value, (Element, Item)) and stands_for(value) is not None
-        return is_pass_value(value, loop) or (
-            loop in value.loops and bool(is_fetched or is_drawn or is_yielded)
-        )
+        return is_pass_value(value, loop) or (loop in value.loops and (is_fetched or is_drawn or is_yielded))
 
     losses = all_losses(program, loop)
-    behind = origins(losses, lambda each: loop in each.loops)
-    return bool(losses) and only_counts(loop) and not any(map(brings_data, behind))
-
-
-def is_carried_by(weights: Value, loop: Loop) -> bool:
-    """Whether each pass starts from the weights that the last one made, as functional code has it."""
-    return any(isinstance(each, Carried) and each.loop is loop for each in origins([weights], _is_part_of))
-
-
-def _is_part_of(value: Value) -> bool:
-    return isinstance(value, (Attribute, Item)) and stands_for(value) is None
+    sources = sources_of(program, losses, ANYTHING.inside(loop))
+    return bool(losses) and only_counts(loop) and not any(map(brings_data, sources))

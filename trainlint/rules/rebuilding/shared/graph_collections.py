@@ -10,12 +10,13 @@ from trainlint.facts.objects.unknown_code import unknown_calls
 from trainlint.facts.order.paths import happens_after
 from trainlint.facts.order.positions import earliest_after, those_between
 from trainlint.facts.program import Program
+from trainlint.facts.reuse.inert_calls import is_inert
+from trainlint.facts.training.optimizers import keeps_state
 from trainlint.facts.versions.eras import TENSORFLOW
 from trainlint.frameworks.roles import Graph, Is, Reuse, Training, Weights
-from trainlint.interpreter.alternatives import is_none
+from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Call, Value
-from trainlint.rules.rebuilding.shared.builders import is_inert, makes_slots
 
 # The beginnings of the names that build nothing in a graph, and keep nothing of one.
 _LEAVE_GRAPH_EMPTY = {
@@ -28,6 +29,16 @@ _LEAVE_GRAPH_EMPTY = {
 LEAVE_GRAPH_EMPTY = tuple(
     f"{package}.{name}" for package, names in _LEAVE_GRAPH_EMPTY.items() for name in names.split()
 )
+
+
+def makes_slots(program: Program, op: Value) -> bool:
+    """Whether `op` may add variables that need initialising, as Adam's `minimize` adds its averages."""
+    if not isinstance(op, Call) or not (Reuse.MAKES_SLOTS in op.roles or op.method == "minimize"):
+        return False
+    optimizers = options(op.receiver) if op.receiver else [op]
+    return any(
+        Training.MAKES_OPTIMIZER not in made.roles or keeps_state(program, made) for made in optimizers
+    )
 
 
 def outgrows_collection(program: Program, moved: Sequence[Value], loop: Loop) -> bool:

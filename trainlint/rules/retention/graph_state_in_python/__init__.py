@@ -48,8 +48,8 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.registry import rule
+from trainlint.rules.retention.graph_state_in_python.fix import keep_in_slots
 from trainlint.rules.retention.graph_state_in_python.graph_state import python_states
-from trainlint.rules.retention.graph_state_in_python.graph_state_fix import keep_in_slots
 
 
 @rule("TL202", "graph-state-in-python", frameworks=("TensorFlow",), fix="unsafe")
