@@ -145,3 +145,23 @@ def test_a_device_stays_out_of_a_saved_graph(saving, safety, project, run):
 )
 def test_a_keras_optimizer_moves_only_if_its_first_step_builds_all_layers(body, safety, project, run):
     assert fixed(project, run, SUBCLASSES.format(body), "TL101").safety == [safety]
+
+
+FEEDS = """\
+import numpy as np
+import tensorflow as tf
+
+w = tf.Variable([1.0, 2.0])
+sess = tf.Session()
+for step in range(99):
+    change = np.full(2, step)
+    op = w.assign_add(change)
+    for repeat in range(9):
+        sess.run(op)
+        {}
+"""
+
+
+@pytest.mark.parametrize(("after_run", "safety"), [("", "unsafe"), ("change[0] = 0", None)])
+def test_an_array_is_not_fed_if_it_changes_between_runs_of_one_op(after_run, safety, project, run):
+    assert fixed(project, run, FEEDS.format(after_run), "TL103").safety == [safety]

@@ -2,19 +2,16 @@
 
 from trainlint.facts.answers import NEVER, Answer, always, maybe
 from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import inputs, is_pass_value
-from trainlint.facts.flow.invariance import stays_same_object
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import ANYTHING, NUMBERS
 from trainlint.facts.graph_mode.graphs import is_graph_mode, runs
-from trainlint.facts.loops import goes_over_things
 from trainlint.facts.objects.makers import Maker
 from trainlint.facts.objects.unknown_code import happens_in_unknown_code, unknown_calls
 from trainlint.facts.order.positions import in_order
 from trainlint.facts.program import Program, remembered, those_inside
 from trainlint.facts.training.steps import optimizer_steps
 from trainlint.frameworks.roles import Graph, Parameter, Tracing, Training
-from trainlint.interpreter.alternatives import identity, options
+from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.events import Reference, Write
 from trainlint.interpreter.values import Call, Carried, Item, Operation
@@ -22,8 +19,6 @@ from trainlint.interpreter.values import Call, Carried, Item, Operation
 _RESUMING_KEYWORD = "initial_epoch"  # of `fit`; `epochs` is then where to stop, and not a count
 # Searches and solvers import these too, so they do not show that a loop trains.
 _GENERAL_PACKAGES = frozenset({"numpy", "pandas", "scipy"})
-
-_TAKE_DATA = frozenset({Training.BACKWARD, Training.FITS})
 
 
 @remembered
@@ -100,24 +95,6 @@ def _is_weight_update(program: Program, write: Write) -> bool:
         return False
     made_from = sources_of(program, [change], NUMBERS.since(write.loops[0]))
     return any(identity(each) is identity(weights) for each in made_from)
-
-
-def has_data_of_its_own(program: Program, loop: Loop) -> bool:
-    """Whether each iteration of `loop` trains on another data set, as with tasks, folds and clients."""
-    if goes_over_things(loop):
-        return True
-    picked = [
-        item
-        for item in program.events(Item, loop)
-        if item.loops[-1] is loop
-        and is_pass_value(item.key, loop)
-        and stays_same_object(item.base, loop).always
-    ]
-    losses = [update for update in updates(program, loop) if not update.roles.isdisjoint(_TAKE_DATA)]
-    behind = set(
-        sources_of(program, (given for update in losses for given in inputs(update)), ANYTHING.inside(loop))
-    )
-    return any(item in behind or not behind.isdisjoint(options(item)) for item in picked)
 
 
 def loops_hidden_in(program: Program, update: Node) -> int:

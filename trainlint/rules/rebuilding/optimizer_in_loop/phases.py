@@ -2,11 +2,11 @@
 
 from trainlint.facts.api_names import GRADIENT_FLAG, STORAGE_ATTRIBUTE
 from trainlint.facts.backprop.losses import all_losses
-from trainlint.facts.flow.dataflow import is_pass_value
+from trainlint.facts.flow.dataflow import inputs, is_pass_value
 from trainlint.facts.flow.invariance import stays_same_object, varies_with
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import ANYTHING, NUMBERS
-from trainlint.facts.loops import is_short, only_counts
+from trainlint.facts.loops import goes_over_things, is_short, only_counts
 from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.objects.changes import changed_by_unknown_code
 from trainlint.facts.objects.makers import Maker, maker_of
@@ -15,9 +15,9 @@ from trainlint.facts.order.guards import guards
 from trainlint.facts.order.positions import those_between
 from trainlint.facts.program import Program
 from trainlint.facts.training.optimizers import trained_by
-from trainlint.facts.training.updates import has_data_of_its_own, loops_hidden_in
+from trainlint.facts.training.updates import loops_hidden_in, updates
 from trainlint.frameworks.roles import Data, Training, Weights
-from trainlint.interpreter.alternatives import stands_for
+from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Carried, Element, Item, Value
@@ -37,7 +37,7 @@ def continues_one_run(program: Program, making: Call, loop: Loop, steps: list[Ca
     if is_short(program, loop) or depth > 1 or is_occasional or not trained:
         return False
     if depth == 1 and (
-        has_data_of_its_own(program, loop)
+        _has_data_of_its_own(program, loop)
         or _trains_on_fixed_data(program, steps[0].loops[-1])
         or _may_be_reset_before(program, making, loop, trained)
     ):
@@ -103,6 +103,27 @@ def _may_be_reset_before(program: Program, making: Call, loop: Loop, models: lis
         call for call in those_between(unknown_calls(program, loop), None, making) if call.is_discarded
     ]
     return any(changed_by_unknown_code(program, model, procedures).possibly for model in models)
+
+
+def _has_data_of_its_own(program: Program, loop: Loop) -> bool:
+    """Whether each iteration of `loop` trains on another data set, as with `for task in ...: data[task]`."""
+    if goes_over_things(loop):
+        return True
+    taking_data = (
+        update for update in updates(program, loop) if update.roles & {Training.BACKWARD, Training.FITS}
+    )
+    data = set(
+        sources_of(
+            program, (given for update in taking_data for given in inputs(update)), ANYTHING.inside(loop)
+        )
+    )
+    return any(
+        item.loops[-1] is loop
+        and is_pass_value(item.key, loop)
+        and stays_same_object(item.base, loop).always
+        and not data.isdisjoint([item, *options(item)])
+        for item in program.events(Item, loop)
+    )
 
 
 def _trains_on_fixed_data(program: Program, loop: Loop) -> bool:

@@ -184,7 +184,7 @@ def _typed_like(program: Program, user: Value, value: Value) -> Span | None:
     """The tensor whose type TensorFlow would have converted `value` to."""
     partner = None
     if isinstance(user, Call) and Graph.ASSIGNS in user.roles and len(user.given) + bool(user.receiver) == 2:
-        partner = user.subject if user.argument("value") is value else None
+        partner = user.subject if user.argument("value", "delta") is value else None
     elif isinstance(user, Operation) and user.symbol in _ARITHMETIC and adds_nodes(program, user):
         partner = next((operand for operand in user.operands if operand is not value), None)
     written = partner and _operand_syntax(user, partner)
