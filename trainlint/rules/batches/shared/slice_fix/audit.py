@@ -95,15 +95,15 @@ class Audit:
         )
         for change in self.plan:
             self._follow(readers, change)
-        for path, counter in self._counters():
-            readers.follow_variable(path, counter, Number(Shift.MEANING), not self.comparison.moves_rows)
-            if self.comparison.drops_empty_batch:
+        counters, keeps_rows = list(self._counters()), not self.comparison.moves_rows
+        for path, counter in counters:
+            readers.follow_variable(path, counter, Number(Shift.MEANING), after_loop=keeps_rows)
+        if self.comparison.drops_empty_batch:
+            for path, counter in counters:
                 readers.follow_variable(path, counter, Number(Shift.LAST_VALUE))
-        for write in (
-            batch_count.batch_counters(program, self.loop) if self.comparison.drops_empty_batch else ()
-        ):
-            number = Number(Shift.LAST_VALUE, is_offset=isinstance(write.value, Operation))
-            readers.follow_variable(write.context.path, program.node(write), number)
+            for write in batch_count.batch_counters(program, self.loop):
+                number = Number(Shift.LAST_VALUE, is_offset=isinstance(write.value, Operation))
+                readers.follow_variable(write.context.path, program.node(write), number)
         return readers
 
     def _node(self, term: Term) -> cst.CSTNode:

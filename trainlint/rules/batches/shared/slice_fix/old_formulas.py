@@ -12,7 +12,7 @@ from trainlint.facts.flow.dataflow import is_pass_value
 from trainlint.facts.frames import running_function
 from trainlint.facts.loops import range_bounds
 from trainlint.facts.objects.aliases import iterated
-from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.program import Program, remembered
 from trainlint.facts.source_code import code_at, place_of
 from trainlint.facts.variables import FileVariables, variables_in
 from trainlint.interpreter.contexts import Context
@@ -190,15 +190,15 @@ def divides_by_old_count(terms: Terms, plan: Plan) -> bool:
         return False
     if all(change.term.at.statement is not source.statement for change in plan):
         return False
-    divisors = _written_divisors(program).get(running_function(source), [])
-    return any(code_at(program, place_of(limit, source)) in divisors for limit in source.syntax.arguments[:2])
+    limits = (code_at(program, place_of(limit, source)) for limit in source.syntax.arguments[:2])
+    return any((running_function(source), limit) in _written_divisors(program) for limit in limits)
 
 
 @remembered
-def _written_divisors(program: Program) -> dict[Context, list[str]]:
-    """For each function, the code of all that it divides by."""
-    return grouped(
+def _written_divisors(program: Program) -> set[tuple[Context, str]]:
+    """The code of each divisor, with the function that it is in."""
+    return {
         (running_function(division), code_at(program, place_of(divisor, division)))
         for division in program.events(Operation)
         if division.symbol == "/" and (divisor := operand_code(division)[-1])
-    )
+    }

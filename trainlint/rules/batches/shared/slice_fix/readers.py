@@ -264,7 +264,8 @@ class Readers:
         if _is_positional(argument):  # a receiver, or what `partial` has bound, comes first
             written = list(filter(_is_positional, code.args))
             position = len(call.arguments) - len(written) + written.index(argument)
-            found = [parameter for parameter in parameters if parameter.passing == "position"][position:]
+            by_position = [parameter for parameter in parameters if parameter.passing == "position"]
+            found = by_position[position:] if position >= 0 else []
         else:
             name = argument.keyword.value if argument.keyword else None
             found = [parameter for parameter in parameters if parameter.name == name]
