@@ -101,8 +101,10 @@ class Program:
 
     def node(self, event: Node) -> "CSTNode":
         """The node of `tree(event.context.path)` that `event` comes from: a `libcst.Call` for a call."""
-        tree = self.tree(event.context.path)
-        return tree.nodes[event.syntax.number] if event.syntax.number >= 0 else tree.module
+        code = event.syntax
+        if code.number < 0:
+            return self.tree(event.context.path).module
+        return self.tree(code.file.source.path).nodes[code.number]
 
     def text(self, at: Node | Place) -> str:
         """The code at a place, on one line and short enough for a message."""

@@ -9,7 +9,7 @@ from trainlint.facts.collected_results import RESHAPING
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import inputs, is_text
 from trainlint.facts.flow.row_ways import ROW_BY_ROW
-from trainlint.facts.flow.searches import sources_of, uses_of
+from trainlint.facts.flow.searches import find_source, sources_of, uses_of
 from trainlint.facts.flow.ways import ANYTHING, Way
 from trainlint.facts.libraries import last_name
 from trainlint.facts.loops import range_bounds
@@ -176,11 +176,14 @@ def may_be_empty(program: Program, array: Value, is_trained_on: bool) -> bool:
                 numbers = arithmetic(limits_of(rows))
                 return any(operands_of(part) is None and not counted_array(part) for part in numbers)
             case Item():
-                sources = sources_of(program, [form.key], ANYTHING)
-                return any(is_operation(source, *COMPARISONS) for source in sources)
+                return find_source(program, form.key, ANYTHING, _is_comparison) is not None
         return False
 
     return any(map(may_pick_nothing, sources_of(program, [array], _TO_UNSCALED)))
+
+
+def _is_comparison(_: Program, value: Value) -> bool:
+    return is_operation(value, *COMPARISONS)
 
 
 def are_one_data_set(program: Program, batches: list[Item]) -> bool:

@@ -74,9 +74,7 @@ class Audit:
         definition = frame.function.definition
         if self.loop.length is not None and definition.name == "__len__":
             return True
-        frames = frames_by_definition(self.program, frame.path)[
-            node_of(self.program, definition, change.term.at)
-        ]
+        frames = frames_by_definition(self.program, frame.path)[node_of(self.program, definition)]
         return {slot.holder.frame for slot in change.slots}.issuperset(frames)
 
     @cached_property
@@ -107,7 +105,7 @@ class Audit:
         return readers
 
     def _node(self, term: Term) -> cst.CSTNode:
-        return node_of(self.program, term.code, term.at)
+        return node_of(self.program, term.code)
 
     def _follow(self, readers: Readers, change: Change) -> None:
         at = change.term.at

@@ -5,24 +5,23 @@ import libcst as cst
 from trainlint import syntax
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.variables import FileVariables
-from trainlint.interpreter.contexts import Frame, Loop, Node
+from trainlint.interpreter.contexts import Frame, Loop
 from trainlint.interpreter.values import Call
 
 _WRAPPERS = (cst.Element, cst.DictElement, cst.Index, cst.SubscriptElement, cst.ComparisonTarget)
 
 
-def node_of(program: Program, code: syntax.Syntax, near: Node) -> cst.CSTNode:
-    """The node of `code`, which is written in the same file as `near`."""
-    return program.tree(near.context.path).nodes[code.number]
+def node_of(program: Program, code: syntax.Syntax) -> cst.CSTNode:
+    return program.tree(code.file.source.path).nodes[code.number]
 
 
 def iterated_nodes(program: Program, loop: Loop) -> list[cst.CSTNode]:
     """`range(n)` in `for i in range(n)`. A framework's loop has no such code."""
     match loop.syntax:
         case syntax.Repeat() | syntax.Clause() as header:
-            return [node_of(program, header.source, loop)]
+            return [node_of(program, header.source)]
         case syntax.Comprehension(clauses=[header]):
-            return [node_of(program, header.source, loop)]
+            return [node_of(program, header.source)]
     return []
 
 
@@ -61,11 +60,12 @@ def added_to_one(node: cst.CSTNode) -> cst.BaseExpression | None:
 
 @remembered
 def calls_by_node(program: Program, path: str) -> dict[cst.CSTNode, list[Call]]:
-    return grouped((program.node(call), call) for call in program.events(Call) if call.context.path == path)
+    calls = (call for call in program.events(Call) if isinstance(call.syntax, syntax.Call))
+    return grouped((program.node(call), call) for call in calls if call.context.path == path)
 
 
 @remembered
 def frames_by_definition(program: Program, path: str) -> dict[cst.CSTNode, list[Frame]]:
     """For each `def` or lambda in a file, its followed calls."""
-    nodes, frames = program.tree(path).nodes, program.events(Frame)
-    return grouped((nodes[frame.function.definition.number], frame) for frame in frames if frame.path == path)
+    frames = (frame for frame in program.events(Frame) if frame.path == path)
+    return grouped((node_of(program, frame.function.definition), frame) for frame in frames)

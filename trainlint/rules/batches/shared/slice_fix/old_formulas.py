@@ -41,12 +41,10 @@ def leaves_old_bound(terms: Terms, change: Change) -> bool:
     program, edited = terms.slicing.program, change.term
     file = variables_in(program, edited.at.context.path)
     simulated = {
-        node_of(program, term.code, term.at): term.value
-        for term in terms
-        if term.at.context.path == file.path
+        node_of(program, term.code): term.value for term in terms if term.at.context.path == file.path
     }
     moving = {node for node, value in simulated.items() if terms.slicing.moves(value)}
-    bound = _bound_around(file, node_of(program, edited.code, edited.at))
+    bound = _bound_around(file, node_of(program, edited.code))
     # The `i` of `start = i` moves too, though it is not among the terms.
     if bound is None or not (bound in moving or isinstance(edited.at, Write)):
         return False
@@ -127,7 +125,7 @@ def _spelling(node: cst.CSTNode) -> str:
 def repeats_padded_count(terms: Terms, plan: Plan) -> bool:
     """Whether another `rows // size + 1` is in use, and so may rely on the empty batch."""
     program = terms.slicing.program
-    simulated = {node_of(program, term.code, term.at) for term in terms}
+    simulated = {node_of(program, term.code) for term in terms}
     paths = {program.path, *(change.term.at.context.path for change in plan)}
     return any(_padded_counts_in_use(program, path) - simulated for path in paths)
 

@@ -5,7 +5,7 @@ from itertools import count
 
 from trainlint.facts.constants import number
 from trainlint.facts.flow.row_ways import ROW_VIEWS
-from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.searches import find_source, sources_of
 from trainlint.facts.flow.ways import ANYTHING, Way
 from trainlint.facts.objects.aliases import contents_of, objects
 from trainlint.facts.program import Program, grouped, remembered
@@ -53,8 +53,11 @@ def _equally_long(program: Program, value: Value) -> list[Value]:
 
 
 def _lists_row_numbers(program: Program, key: Value) -> bool:
-    sources = sources_of(program, [key], _TO_ORDERS)
-    return any(Data.SHUFFLED in source.roles or Python.COUNTS in source.roles for source in sources)
+    return find_source(program, key, _TO_ORDERS, _is_order) is not None
+
+
+def _is_order(_: Program, value: Value) -> bool:
+    return Data.SHUFFLED in value.roles or Python.COUNTS in value.roles
 
 
 # From `x[permutation(n)]` to `x`, to the permutation and to `n`. Unlike `ALL_ROWS`, only the count matters.
