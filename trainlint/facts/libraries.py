@@ -4,7 +4,7 @@ import sys
 
 from trainlint.frameworks.roles import Host
 from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.values import Api, Attribute, Call, Unknown, Value
+from trainlint.interpreter.values import Api, Attribute, Call, Value
 
 
 def package_of(value: Value) -> str:
@@ -28,11 +28,6 @@ def names_framework_member(value: Value) -> bool:
 def is_from_absent_module(call: Call) -> bool:
     """Whether it is imported from a file or a library that is neither in the project nor in the tables."""
     return call.api is not None and not (is_standard_library(call) or names_framework_member(call.callee))
-
-
-def comes_from_outside(value: Value) -> bool:
-    """Whether an unknown caller supplies it, or a library that nothing describes."""
-    return isinstance(value, Unknown) or (isinstance(value, Call) and is_from_absent_module(value))
 
 
 def last_name(node: Node) -> str:

@@ -144,15 +144,6 @@ def is_text(node: Node) -> bool:
 
 
 @remembered
-def computed_from(program: Program, value: Value) -> set[Node]:
-    """It and all that is made from it, short of text and output."""
-    return {
-        value,
-        *(each for each in uses(program, value, lambda node: not is_text(node)) if not is_text(each)),
-    }
-
-
-@remembered
 def _users(program: Program) -> dict[Node, list[Node]]:
     users: dict[Node, list[Node]] = defaultdict(list)
     for node in (*program.trace.events, *program.trace.derived):

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from trainlint.facts.flow.dataflow import is_stand_in, reachable, search, users_of
-from trainlint.facts.flow.ways import Way
+from trainlint.facts.flow.dataflow import is_stand_in, is_text, reachable, search, users_of
+from trainlint.facts.flow.ways import ANYTHING, Way
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Call, Element, Item, Value
@@ -79,8 +79,21 @@ def uses_of(program: Program, values: Iterable[Value], way: Way) -> list[Node]:
     return [user for user in dict.fromkeys(users) if not is_stand_in(user)]
 
 
+def dependents_of(program: Program, values: Iterable[Value], way: Way) -> set[Node]:
+    """All of `reached_by` and `uses_of` together."""
+    reached = reached_by(program, values, way)
+    return {*reached, *(user for value in reached for user in users_of(program, value))}
+
+
+@remembered
+def computed_from(program: Program, value: Value) -> set[Node]:
+    """`value` and all that depends on it, other than what only formats or prints it."""
+    dependents = dependents_of(program, [value], ANYTHING.stopping_at(is_text))
+    return {node for node in dependents if node is value or not is_text(node)}
+
+
 def readers_of(program: Program, values: Iterable[Value], way: Way) -> set[Node]:
-    """All of `reached_by` and `uses_of`, and the same for whatever is taken out of a container among them.
+    """All of `dependents_of`, and the same for whatever is taken out of a container among them.
 
     For a list, that includes `items[-1]`, the variable of `for item in items`, and `show(*items)`.
     """

@@ -11,7 +11,7 @@ from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.order.guards import guards, scopes
 from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.tracing.compilation import is_traced
+from trainlint.facts.tracing import is_traced
 from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import (
     Data,

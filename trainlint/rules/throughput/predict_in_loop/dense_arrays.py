@@ -3,17 +3,20 @@
 import re
 
 from trainlint.facts.api_names import words
-from trainlint.facts.flow.dataflow import direct_uses, origins, reachable
-from trainlint.facts.libraries import package_of
-from trainlint.facts.objects.aliases import flattened
+from trainlint.facts.flow.dataflow import direct_uses
+from trainlint.facts.flow.searches import first_sources_of, sources_of
+from trainlint.facts.flow.ways import ANYTHING, Way
+from trainlint.facts.libraries import last_name, package_of
+from trainlint.facts.objects.aliases import contents_of, flattened, unpacked
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Is, Python, Samples
-from trainlint.interpreter.alternatives import is_none, stands_for
+from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.values import (
     Api,
     Attribute,
     Call,
     Constant,
+    Container,
     Element,
     Item,
     Operation,
@@ -21,114 +24,103 @@ from trainlint.interpreter.values import (
     Value,
 )
 
-NEW_AXIS = frozenset({"numpy.newaxis", "tensorflow.newaxis"})
 # Prefixes of the functions that give plain arrays, whatever they are given.
-_DENSE_MAKERS = (
-    "numpy.",
-    "keras.applications.",
-    "keras.datasets.",
-    "keras.preprocessing.sequence.pad_sequences",
-    "keras.utils.pad_sequences",
-    "keras.utils.img_to_array",
-    "sklearn.datasets.load_breast_cancer",
-    "sklearn.datasets.load_digits",
-    "sklearn.datasets.load_iris",
-    "sklearn.datasets.make_",
+_DENSE_MAKERS = tuple(
+    words("""numpy. keras.applications. keras.datasets. keras.preprocessing.sequence.pad_sequences
+    keras.utils.pad_sequences keras.utils.img_to_array sklearn.datasets.load_breast_cancer
+    sklearn.datasets.load_digits sklearn.datasets.load_iris sklearn.datasets.make_""")
 )
-_FRAME_KEYWORD = "as_frame"  # makes those of scikit-learn give data frames
 _DENSE_METHODS = words("normal numpy rand randn random standard_normal to_numpy toarray uniform")
-_DENSE_ATTRIBUTE = "values"
-# These give a sparse matrix or a data frame only for one.
-_KEEP_FORM = words("""builtins.enumerate builtins.zip numpy.reshape
+# These give a sparse matrix or a data frame only if they get one.
+_KEEP_TYPE = words("""builtins.enumerate builtins.zip numpy.reshape
     sklearn.model_selection.train_test_split tqdm.tqdm""")
-_FORM_KEEPING_METHODS = frozenset({"astype", "copy", "flatten", "reshape"})
-_DENSE_FIELDS = frozenset({"T", "data", "images"})
 _SCALERS = re.compile(r"sklearn\.preprocessing\.\w+Scaler")
-_SPARSE_PACKAGE = "scipy"
-_OTHER_FORMS = frozenset({"pandas", _SPARSE_PACKAGE, "sklearn"})  # they make sparse matrices and frames
-_OBSERVING_METHODS = frozenset({"reset", "step"})  # of an environment, whose observations are plain arrays
-
 _SPARSE_AXES = 2
 
 
+def is_new_axis(key: Value) -> bool:
+    return is_none(key) or (isinstance(key, Api) and key.qualified in ("numpy.newaxis", "tensorflow.newaxis"))
+
+
 def is_dense(program: Program, batch: Value) -> bool:
-    """Whether it is certainly a plain array or tensor, or a list or dict of those."""
-    pending, seen = flattened([batch]), set()
-    while pending:
-        value = pending.pop()
-        if value in seen or isinstance(value, Constant) or _is_made_dense(program, value):
-            continue
-        seen.add(value)
-        if not (sources := _has_form_of(value)):
-            return False
-        pending += flattened(sources)
-    return True
+    """Whether `batch` is certainly a plain array or tensor, or a list or dict of those."""
+
+    def unless_dense(_: Program, value: Value) -> list[Value]:
+        return [] if _is_made_dense(program, value) else _takes_type_from(program, value)
+
+    return all(
+        isinstance(source, (Constant, Container, Tuple)) or _is_made_dense(program, source)
+        for source in first_sources_of(program, [batch], Way(unless_dense))
+    )
+
+
+def is_likely_dense(program: Program, batch: Value) -> bool:
+    """Whether `batch` is reshaped, which no data frame can be, and its uses show that it is not sparse."""
+    return not _may_be_sparse_or_frame(program, batch) and all(
+        is_dense(program, array) or (Samples.RESHAPES in array.roles and _is_not_sparse(program, array))
+        for array in flattened([batch])
+    )
 
 
 def _is_made_dense(program: Program, value: Value) -> bool:
     match value:
-        case Item(key=key):  # only SciPy's own sparse arrays take a new axis too
-            keys = key.items if isinstance(key, Tuple) else [key]
-            is_sparse = any(package_of(each) == _SPARSE_PACKAGE for each in origins([value]))
-            return not is_sparse and any(
-                is_none(each) or (isinstance(each, Api) and each.qualified in NEW_AXIS) for each in keys
+        case Item():  # of the other types, only SciPy's sparse arrays take a new axis
+            return any(map(is_new_axis, unpacked(value.key))) and "scipy" not in _packages_behind(
+                program, value
             )
         case Attribute():
-            return value.attribute == _DENSE_ATTRIBUTE
-        case Call(api=str()) if Samples.RESHAPES in value.roles:  # it hands a sparse matrix back as one
-            return not _may_be_other_form(value)
+            return value.attribute == "values"
+        case Call(api=str()) if Samples.RESHAPES in value.roles:  # a sparse matrix stays one
+            return not _may_be_sparse_or_frame(program, value)
+        case Call(api=str(api)) if (
+            api.startswith(_DENSE_MAKERS) and api not in _KEEP_TYPE and "as_frame" not in value.keywords
+        ):
+            return True
         case Call():
-            is_listed = (value.api or "").startswith(_DENSE_MAKERS) and value.api not in _KEEP_FORM
-            is_frame = _FRAME_KEYWORD in value.keywords
-            return (
-                (is_listed and not is_frame)
-                or value.method in _DENSE_METHODS
-                or program.is_a(value, Is.TENSOR)
-            )
+            return value.method in _DENSE_METHODS or program.is_a(value, Is.TENSOR)
     return False
 
 
-def _has_form_of(value: Value) -> list[Value]:
-    """The values that are sparse, or frames, whenever this one is."""
+def _takes_type_from(_: Program, value: Value) -> list[Value]:
+    """The inputs that decide whether `value` is, or holds, a sparse matrix or a data frame."""
     match value:
-        case Item(base=whole) | Element(source=whole):
+        case Container() | Tuple():
+            return contents_of(value)
+        case (
+            Item(base=whole)
+            | Element(source=whole)
+            | Attribute(base=whole, attribute="T" | "data" | "images")
+        ):
             return [whole]
         case Operation():
             return value.operands
-        case Attribute(base=whole) if value.attribute in _DENSE_FIELDS:
-            return [whole]
-        case Call(receiver=Value() as receiver) if value.method in _FORM_KEEPING_METHODS:
-            return [receiver]
+        case Call(receiver=Value() as array, method="astype" | "copy" | "flatten" | "reshape"):
+            return [array]
         case Call(receiver=Call(api=str(maker))) if _SCALERS.fullmatch(maker):
             return value.arguments[:1]
-        case Call() if value.api in _KEEP_FORM:
+        case Call() if value.api in _KEEP_TYPE:
             return value.arguments[:1] if Samples.RESHAPES in value.roles else value.arguments
     return []
 
 
-def is_likely_dense(program: Program, batch: Value) -> bool:
-    """Whether it is reshaped, which no data frame can be, and its uses show that it is not sparse either."""
-    return not _may_be_other_form(batch) and all(
-        is_dense(program, each) or (Samples.RESHAPES in each.roles and _is_not_sparse(program, each))
-        for each in flattened([batch])
+def _is_not_sparse(program: Program, reshaped: Value) -> bool:
+    """A sparse matrix has two axes and no `len`, and a Gym environment's `reset` and `step` give none."""
+    if isinstance(reshaped, Call) and len(flattened(reshaped.arguments[bool(reshaped.api) :])) > _SPARSE_AXES:
+        return True
+    # What holds for one item of a list says nothing of the others, so the search stops at a list.
+    same_type = Way(_takes_type_from).stopping_at(lambda value: isinstance(value, (Container, Tuple)))
+    return any(
+        (isinstance(source, Call) and last_name(source) in ("reset", "step")) or _has_length(program, source)
+        for source in sources_of(program, [reshaped], same_type)
     )
 
 
-def _is_not_sparse(program: Program, reshaped: Value) -> bool:
-    """A sparse matrix has two axes and no `len`, and is no environment's observation."""
-    if isinstance(reshaped, Call) and len(flattened(reshaped.arguments[bool(reshaped.api) :])) > _SPARSE_AXES:
-        return True
-    sources = reachable([reshaped], lambda each: stands_for(each) or _has_form_of(each))
-    return any(_is_observation(each) or _has_length(program, each) for each in sources)
+def _may_be_sparse_or_frame(program: Program, value: Value) -> bool:
+    return not _packages_behind(program, value).isdisjoint({"pandas", "scipy", "sklearn"})
 
 
-def _is_observation(value: Value) -> bool:
-    name = value.method or value.api or "" if isinstance(value, Call) else ""
-    return name.rpartition(".")[2] in _OBSERVING_METHODS
-
-
-def _may_be_other_form(value: Value) -> bool:
-    return any(package_of(each) in _OTHER_FORMS for each in origins([value]))
+def _packages_behind(program: Program, value: Value) -> set[str]:
+    return set(map(package_of, sources_of(program, [value], ANYTHING)))
 
 
 @remembered

@@ -41,37 +41,114 @@ Limits: Silent if MindSpore's graph mode may be on, if a part of the differentia
 or if the loop makes at most 20 steps.
 """
 
+import math
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.frames import frames_between
+from trainlint.facts import Program, Report, remembered, route, step
+from trainlint.facts.flow.searches import dependents_of, sources_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.frames import frames_around, frames_between
+from trainlint.facts.loops import only_counts, passes
+from trainlint.facts.objects.escapes import is_shared
+from trainlint.facts.objects.unknown_code import unknown_calls
+from trainlint.facts.order.guards import scopes
+from trainlint.facts.order.positions import inside_of
+from trainlint.facts.order.repetition import repeating_loops
+from trainlint.facts.tracing import calls_through, compiles_by_mode, function_in, tracing_may_be_off
+from trainlint.frameworks.roles import Compiles, Gradient, Host, Tracing, Training
+from trainlint.interpreter.alternatives import is_none
+from trainlint.interpreter.contexts import Loop, Node, Scope
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Call, Function
 from trainlint.registry import rule
-from trainlint.rules.throughput.uncompiled_train_step.eager_steps import eager_steps
-from trainlint.rules.throughput.uncompiled_train_step.eager_steps_fix import compile_step
+from trainlint.rules.throughput.uncompiled_train_step.fix import compile_step
+
+_FEW_STEPS = 20  # so few may not earn back the time that compiling takes
 
 
 @rule("TL601", "uncompiled-train-step", frameworks=("JAX", "MindSpore"), fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
-    explained: set[object] = set()
-    for found in eager_steps(program):
-        frames = frames_between(found.loop, found.gradient)
-        cause = frames[0].function if frames else found.loop
-        if cause in explained:
+    reported: set[Node] = set()
+    for wrapper, gradient in _uncompiled_gradients(program):
+        loop = _long_training_loop(program, wrapper, gradient)
+        if loop is None or _caller_may_compile(program, gradient, loop):
             continue
-        explained.add(cause)
-        name = frames[0].function.name if frames else None
-        compiler = found.wrapper.row.note
+        function = next((frame.function for frame in frames_between(loop, gradient)), None)
+        if (function or loop) in reported:
+            continue
+        reported.add(function or loop)
+        name, compiler = function and function.name, wrapper.row.note
         yield Report(
-            found.gradient,
+            gradient,
             f"Nothing compiles {f'`{name}`' if name else 'this training step'}, "
             "so it runs one operator at a time and is several times slower",
             f"Decorate the step with `@{compiler}`, and keep Python's side effects outside it."
             if name
             else f"Move the gradient and the update into a function, and decorate it with `@{compiler}`.",
-            [
-                *route(found.loop, found.gradient, "this loop trains"),
-                step(found.gradient, "this runs uncompiled"),
-            ],
-            fix=compile_step(program, found),
-            unless_imported=not found.gradient.entry.caller_is_known,
+            [*route(loop, gradient, "this loop trains"), step(gradient, "this runs uncompiled")],
+            fix=compile_step(program, wrapper, gradient, loop),
+            unless_imported=not gradient.entry.caller_is_known,
         )
+
+
+def _uncompiled_gradients(program: Program) -> Iterator[tuple[Call, Call]]:
+    """Each wrapper such as `jax.grad(loss)`, with each call of it that a loop makes without compiling."""
+    for wrapper in program.calls(Gradient.SLOW_UNCOMPILED):
+        if Compiles.IN_GRAPH_MODE in wrapper.roles and compiles_by_mode(program) is not False:
+            continue
+        for call in calls_through(program, wrapper):
+            # Inside another gradient it is a penalty or an inner step, and the outer one is reported.
+            is_outermost = call.loops and not scopes(call, Tracing.DIFFERENTIATES)
+            if is_outermost and not tracing_may_be_off(program) and not _may_be_compiled(program, call):
+                yield wrapper, call
+
+
+def _may_be_compiled(program: Program, gradient: Call) -> bool:
+    """Whether a compiler, or a wrapper that may be one, is around `gradient` or around a part of it."""
+    around = (scope for scope in gradient.chain() if isinstance(scope, Scope))
+    for scope in (*around, *program.events(Scope, inside_of(program, gradient))):
+        is_wrapper = isinstance(scope.value, Call) and scope.value.wrapped
+        if Tracing.TRACES in scope.roles or (is_wrapper and not scope.is_described):
+            return True
+    # A program that also has a compiled form compares the two, or chooses by a setting.
+    return any(frame.function in _compiled_functions(program) for frame in frames_around(gradient))
+
+
+@remembered
+def _compiled_functions(program: Program) -> set[Function | None]:
+    return {function_in(wrapper) for wrapper in program.calls(Tracing.TRACES)}
+
+
+def _long_training_loop(program: Program, wrapper: Call, gradient: Call) -> Loop | None:
+    """The innermost loop that trains with `gradient`, unless all the loops together make few steps."""
+    loops = list(repeating_loops(program, gradient))
+    counts = (passes(program, loop) for loop in loops)
+    if not math.prod(math.inf if count is None else count for count in counts) > _FEW_STEPS:
+        return None
+    return next((loop for loop in loops if _trains_with(program, wrapper, gradient, loop)), None)
+
+
+def _trains_with(program: Program, wrapper: Call, gradient: Call, loop: Loop) -> bool:
+    """Whether `gradient` goes to an optimizer, or changes the weights that the next iteration takes."""
+    reached = dependents_of(program, [gradient], ANYTHING.since(loop))
+    if not reached.isdisjoint(program.calls(Training.UPDATE, inside=loop)):
+        return True
+    if Gradient.BY_WEIGHTS in wrapper.roles or not is_none(wrapper.argument("weights")):
+        # Unknown code that takes the gradients of weights, and gives nothing back, is an optimizer.
+        return any(call.is_discarded and call in reached for call in unknown_calls(program, loop))
+    weights = gradient.arguments[:1]
+    if reached.intersection(loop.carried, sources_of(program, weights, ANYTHING.since(loop))):
+        return True
+    return any(
+        isinstance(write, Write) and write.sort == "item" and write.owner in weights for write in reached
+    )
+
+
+def _caller_may_compile(program: Program, gradient: Call, loop: Loop) -> bool:
+    """Whether an unknown caller may compile the whole loop, as with the inner loop of meta-learning."""
+    entry = gradient.entry
+    if entry.caller_is_known:
+        return False
+    if entry.function and (entry.function.namespace.function or is_shared(program, entry.function).possibly):
+        return True
+    return only_counts(loop) and not program.calls(Host.SHOWS, Host.WAITS, inside=gradient.loops[0])

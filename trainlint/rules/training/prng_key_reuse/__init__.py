@@ -19,53 +19,60 @@ Use instead:
 
 Limits: Some reuse is deliberate and is not reported: one permutation or crop for two arrays, a fixed key
 for previews or evaluation, runs that start alike, and draws whose results are never used together.
-An attribute of an object that is out of sight may be a property, so each reading counts as a new key.
+An attribute of an unknown object may be a property, so each reading counts as a new key.
 """
 
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
 from trainlint.frameworks.roles import Key
+from trainlint.interpreter.contexts import Loop, Scope
+from trainlint.interpreter.values import Call, Value
 from trainlint.registry import rule
-from trainlint.rules.training.prng_key_reuse.random_keys import used_twice
-from trainlint.rules.training.prng_key_reuse.stale_keys import RepeatedDraw, repeated_draws
+from trainlint.rules.training.prng_key_reuse.fixed_keys import draws, fixed_key, split_behind
+from trainlint.rules.training.prng_key_reuse.second_uses import second_uses
 
 
 @rule("TL510", "prng-key-reuse", frameworks=("JAX",))
 def check(program: Program) -> Iterator[Report]:
-    explained: set[object] = set()
-    for found in repeated_draws(program):
-        if found.key not in explained:
-            explained.add(found.key)
-            yield _report_repeated(program, found)
-    for first, second in used_twice(program):
-        key = second.argument("key") or second
-        if key in explained:
-            continue
-        explained.add(key)
-        verb, result = (
-            ("split", "gives the same new keys")
-            if Key.SPLITS in second.roles
-            else ("drawn from", "can give equal or correlated numbers")
-        )
-        yield Report(
-            second,
-            f"`{program.name(key)}` has been {verb} before, so `{program.label(second)}` {result}",
-            "Split the key once, and give each use a part of its own.",
-            [step(first, "the key is used here"), *route(None, second), step(second, "and again here")],
-        )
+    reported: set[Value] = set()
+    for draw, key in draws(program):
+        fixed, loop = fixed_key(program, draw, key)
+        if fixed and fixed not in reported:
+            reported.add(fixed)
+            yield _report_fixed_key(program, draw, fixed, loop)
+    for key, first, second in second_uses(program):
+        if key not in reported:
+            reported.add(key)
+            yield _report_second_use(program, key, first, second)
 
 
-def _report_repeated(program: Program, found: RepeatedDraw) -> Report:
-    often = "pass of the loop" if found.context else "call"
+def _report_fixed_key(program: Program, draw: Call, key: Value, loop: Loop | Scope | None) -> Report:
+    split = split_behind(draw.argument("key") or key)
+    use = split if split and split.subject is key else draw
+    often = "pass of the loop" if loop else "call"
     return Report(
-        found.use,
-        f"`{program.name(found.key)}` is the same on every {often}, and so are its random numbers",
+        use,
+        f"`{program.name(key)}` is the same on every {often}, and so are its random numbers",
         "Keep a new key from each split, as in `key, subkey = jax.random.split(key)`, "
         "or mix the step in with `jax.random.fold_in`.",
         [
-            *route(found.context, found.use, "the key does not change with this loop"),
-            step(found.use, "the key is used here"),
-            *([step(found.draw, "and this draws from it")] if found.draw is not found.use else []),
+            *route(loop, use, "the key does not change with this loop"),
+            step(use, "the key is used here"),
+            *([step(draw, "and this draws from it")] if draw is not use else []),
         ],
+    )
+
+
+def _report_second_use(program: Program, key: Value, first: Call, second: Call) -> Report:
+    verb, result = (
+        ("split", "gives the same new keys")
+        if Key.SPLITS in second.roles
+        else ("drawn from", "can give equal or correlated numbers")
+    )
+    return Report(
+        second,
+        f"`{program.name(key)}` has been {verb} before, so `{program.label(second)}` {result}",
+        "Split the key once, and give each use a part of its own.",
+        [step(first, "the key is used here"), *route(None, second), step(second, "and again here")],
     )

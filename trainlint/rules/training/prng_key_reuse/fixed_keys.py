@@ -1,0 +1,189 @@
+"""Keys that stay the same in every iteration of a loop, or in every call of a method."""
+
+from collections.abc import Iterator
+
+from trainlint.facts.constants import number
+from trainlint.facts.flow.dataflow import direct_uses
+from trainlint.facts.flow.invariance import stays_same_object, varies_with
+from trainlint.facts.flow.searches import computed_from, sources_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.loops import is_short, only_counts
+from trainlint.facts.objects.unknown_code import unknown_calls
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.guards import scopes
+from trainlint.facts.order.paths import happens_after
+from trainlint.facts.order.positions import inside_of
+from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.tracing import executing_loops, returned_from
+from trainlint.facts.training.updates import calls_gradient_function, trains, updates
+from trainlint.frameworks.roles import Key, State, Traced, Tracing, Training
+from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.contexts import Loop, Node, Scope
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Container, Instance, Item, Value
+from trainlint.rules.training.prng_key_reuse.second_uses import (
+    may_be_property,
+    may_get_new_parts,
+    used_subkeys,
+)
+
+_AnyLoop = Loop | Scope  # a Python loop, or the function that `lax.scan` or the like repeats
+
+
+def draws(program: Program) -> Iterator[tuple[Call, Value]]:
+    """Each draw with its key. Flax's `model.apply(..., rngs={...})` counts while it is differentiated."""
+    for call in program.calls(Key.DRAWS):
+        if key := call.argument("key"):
+            yield call, key
+    for call in unknown_calls(program) if program.calls(Tracing.DIFFERENTIATES) else ():
+        keys = call.keywords.get("rngs")
+        if isinstance(keys, Container) and keys.contents and scopes(call, Tracing.DIFFERENTIATES):
+            yield call, keys.contents[0]
+
+
+def fixed_key(program: Program, draw: Call, key: Value) -> tuple[Value | None, _AnyLoop | None]:
+    """The key behind `key` that should advance and does not, with the loop that repeats `draw`, if any."""
+    loops: list[_AnyLoop] = [*executing_loops(program, draw), *scopes(draw, Traced.ITERATES)]
+    for loop in loops:
+        if (source := _fixed_source(program, key, loop)) and _needs_new_numbers(program, draw, loop):
+            return source, loop
+    return _fixed_attribute(program, draw, key), None
+
+
+def split_behind(key: Value) -> Call | None:
+    """The call in `_, key = jax.random.split(parent)`."""
+    match key:
+        case Item(base=Call() as split, key=Constant()) if Key.SPLITS in split.roles:
+            return split
+    return None
+
+
+def _fixed_source(program: Program, key: Value, loop: _AnyLoop) -> Value | None:
+    """What `key` is made from, if that and so `key` itself are the same in each iteration."""
+    if may_be_property(program, key) and key.is_inside(loop):
+        return None
+    if _is_fixed(program, key, loop):
+        return key
+    maker = split_behind(key) or key
+    if not (isinstance(maker, Call) and maker.subject):
+        return None
+    if Key.FROM_SEED in maker.roles:
+        return maker if _is_fixed_number(program, maker.subject, loop) else None
+    folds_in_constant = Key.FOLDS_IN in maker.roles and _is_fixed_number(program, maker.given[-1], loop)
+    return (
+        _fixed_source(program, maker.subject, loop)
+        if folds_in_constant or Key.SPLITS in maker.roles
+        else None
+    )
+
+
+def _is_fixed_number(program: Program, value: Value, loop: _AnyLoop) -> bool:
+    """An unknown attribute, such as `state.step`, may be a count that unknown code advances."""
+    may_count = isinstance(value, (Attribute, Item)) and number(program, value, or_default=True) is None
+    return not may_count and _is_fixed(program, value, loop)
+
+
+def _is_fixed(program: Program, value: Value, loop: _AnyLoop) -> bool:
+    match value:
+        # `state = state.replace(step=...)` leaves `state.key` as it is.
+        case Attribute(base=Carried(following=Call(spread=False) as copy) as state) if (
+            state.loop is loop
+            and State.REPLACES in copy.roles
+            and copy.receiver is state
+            and value.attribute not in copy.keywords
+        ):
+            return True
+        case Attribute(base=holder) | Item(base=holder):
+            is_same_slot = isinstance(value, Attribute) or _is_fixed(program, value.key, loop)
+            return (
+                is_same_slot and not may_get_new_parts(program, holder) and _is_fixed(program, holder, loop)
+            )
+    return stays_same_object(value, loop).always if isinstance(loop, Loop) else not value.is_inside(loop)
+
+
+def _needs_new_numbers(program: Program, draw: Call, loop: _AnyLoop) -> bool:
+    """False where equal numbers are the point: previews, evaluation, and runs that are to be compared."""
+    reached = {node for node in computed_from(program, draw) if node.is_inside(loop)}
+    if isinstance(loop, Scope):
+        return not reached.isdisjoint(returned_from(program, loop))
+    if is_short(program, loop):
+        return False
+    carried = {variable for variable in loop.carried if variable in computed_from(program, draw)}
+    if trains(program, loop).always:
+        return _is_trained_on(program, draw, loop, reached, carried)
+    if draw.loops[-1] is not loop:
+        return False
+    only_sums = all(isinstance(variable.initial, Constant) for variable in carried)  # as an evaluation does
+    return bool(carried and (only_counts(loop) or not only_sums)) or _collects_samples(
+        program, draw, loop, reached
+    )
+
+
+def _is_trained_on(
+    program: Program, draw: Call, loop: Loop, reached: set[Node], carried: set[Carried]
+) -> bool:
+    """Whether one run of training takes the numbers, which go into `reached` and stay in `carried`."""
+    if program.calls(Training.STARTS_STATE, Training.MAKES_OPTIMIZER, inside=loop):
+        return False
+    fed = [
+        update
+        for update in updates(program, loop)
+        if update in reached or _draws_inside(program, update, draw)
+    ]
+    if not carried:
+        return only_counts(loop) and any(update.loops[-1] is loop for update in fed)
+    calls = (update for update in fed if isinstance(update, Value))
+    return not carried.isdisjoint(sources_of(program, calls, ANYTHING.since(loop)))
+
+
+def _draws_inside(program: Program, update: Node, draw: Call) -> bool:
+    """Whether `update` is a call such as `jax.grad(loss)(weights)`, and `loss` makes the draw."""
+    if not (isinstance(update, Call) and calls_gradient_function(update) and update.callback_results):
+        return False
+    return draw.is_inside(inside_of(program, update))
+
+
+def _collects_samples(program: Program, draw: Call, loop: Loop, reached: set[Node]) -> bool:
+    """Whether `loop` gathers results that are all equal, or that differ only in their size."""
+    appends = (write for write in reached if isinstance(write, Write) and write.sort == "append")
+    samples = [write.value for write in appends if write.owner and not write.owner.is_inside(loop)]
+    if loop.sort == "comprehension":
+        lists = (node for node in computed_from(program, draw) if isinstance(node, Container))
+        samples += [item for made in lists if made.syntax is loop.syntax for item in made.loose]
+    is_resized = any(varies_with(program, argument, loop).always for argument in draw.given[1:])
+    if is_resized and Key.REORDERS not in draw.roles:
+        return bool(samples)
+    return only_counts(loop) and not all(varies_with(program, sample, loop).always for sample in samples)
+
+
+def _fixed_attribute(program: Program, draw: Call, key: Value) -> Value | None:
+    """The `self.key` that a method with an unknown caller draws from, if the method does not renew it."""
+    method, split = draw.entry, split_behind(key)
+    stored = split.argument("key") if split else key
+    if method.caller_is_known or stored is None:
+        return None
+    writes = [write for option in options(stored) for write in _attribute_writes(program).get(option, ())]
+    slots = {(write.cells, write.slot) for write in writes if write.entry is not method}
+    if not slots:
+        return None
+    # A method that neither trains nor drops a new key may want the same numbers on each call.
+    if split:
+        subkeys = [use for use in direct_uses(program, split) if isinstance(use, Item)]
+        should_vary = len(used_subkeys(program, split)) < len(subkeys) or bool(updates(program, method))
+    else:
+        should_vary = len(options(stored)) == 1 and bool(updates(program, method))
+    renewals = [
+        write
+        for write in program.events(Write, method)
+        if (write.cells, write.slot) in slots
+        and write.value is not stored
+        and not are_exclusive(program, write, draw)
+    ]
+    return stored if should_vary and happens_after(program, renewals, split or draw).never else None
+
+
+@remembered
+def _attribute_writes(program: Program) -> dict[Value, list[Write]]:
+    """For each value, the writes that store it on one of the project's objects."""
+    writes = (write for write in program.events(Write) if write.sort == "attribute")
+    return grouped((write.value, write) for write in writes if isinstance(write.owner, Instance))

@@ -1,0 +1,269 @@
+"""What it does: Finds a new Optax state, train state, set of weights or set of Flax batch statistics that
+never reaches the next step.
+
+Why it is bad: JAX code changes nothing in place. An optimizer that always gets its first state has no
+momentum and no schedule, weights that are not handed on never learn, and batch norm evaluates with its
+initial statistics. No error is raised.
+
+Example:
+    import jax
+    import jax.numpy as jnp
+    import optax
+
+    optimizer = optax.adam(0.1)
+
+    @jax.jit
+    def train_step(weights, state):
+        gradients = jax.grad(lambda w: jnp.sum((w - 1) ** 2))(weights)
+        updates, state = optimizer.update(gradients, state)
+        return optax.apply_updates(weights, updates)
+
+    weights = jnp.zeros(4)
+    state = optimizer.init(weights)
+    for _ in range(100):
+        weights = train_step(weights, state)
+
+Use instead:
+    import jax
+    import jax.numpy as jnp
+    import optax
+
+    optimizer = optax.adam(0.1)
+
+    @jax.jit
+    def train_step(weights, state):
+        gradients = jax.grad(lambda w: jnp.sum((w - 1) ** 2))(weights)
+        updates, state = optimizer.update(gradients, state)
+        return optax.apply_updates(weights, updates), state
+
+    weights = jnp.zeros(4)
+    state = optimizer.init(weights)
+    for _ in range(100):
+        weights, state = train_step(weights, state)
+
+Limits: Weights that are adapted and then evaluated, as in meta-learning, are not reported. Nor are batch
+statistics, if any call keeps its own. The model state of Haiku and Equinox is not followed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from trainlint.facts import Program, Report, route, step
+from trainlint.facts.flow.dataflow import direct_uses, is_stand_in
+from trainlint.facts.flow.invariance import stays_same_object
+from trainlint.facts.flow.searches import dependents_of, reached_by, sources_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.frames import sets_outer_variable, site_in
+from trainlint.facts.loops import innermost_loop, is_short, only_counts
+from trainlint.facts.objects.makers import Maker, made_by, maker_of
+from trainlint.facts.objects.unknown_code import unknown_calls
+from trainlint.facts.order.guards import scopes
+from trainlint.facts.order.paths import happens_after
+from trainlint.facts.order.positions import earliest_after
+from trainlint.facts.tracing import executing_loops, is_traced
+from trainlint.facts.training.optimizers import keeps_state
+from trainlint.frameworks.roles import Host, State, Tracing, Training
+from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.contexts import Loop, Node
+from trainlint.interpreter.events import Exit, Write, Yield
+from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Container, Item, Tuple, Value
+from trainlint.registry import rule
+
+_OPTIMIZER_STATE, _WEIGHTS, _STATISTICS = "optimizer state", "weights", "batch statistics"
+_CONSEQUENCES = {
+    _OPTIMIZER_STATE: "the optimizer keeps starting from its old state",
+    _WEIGHTS: "training makes no progress",
+    _STATISTICS: "the model is evaluated with its initial ones",
+}
+_STATISTICS_COLLECTION = "batch_stats"  # where Flax's `BatchNorm` keeps them
+
+_PACKED_OR_UNPACKED = ANYTHING.stopping_at(
+    lambda value: not (isinstance(value, (Tuple, Container, Item, Attribute)) or is_stand_in(value))
+)
+_IN_KNOWN_CODE = ANYTHING.stopping_at(lambda value: maker_of(value) in Maker.UNKNOWN_CODE)
+
+
+@dataclass(frozen=True)
+class _Dropped:
+    what: str
+    call: Call  # makes the new state
+    loop: Loop | None  # whose next iteration misses the state
+    is_returned: bool = False  # the function returns the new state, so its caller is at fault
+    is_wrong_for_any_caller: bool = False  # the function returns the old state
+
+
+@rule("TL517", "updated-state-dropped", frameworks=("JAX",), yields_to=("TL101", "TL507"))
+def check(program: Program) -> Iterator[Report]:
+    findings = chain(
+        (_dropped_optimizer_state(program, call) for call in _optimizer_updates(program)),
+        (_dropped_weights(program, call) for call in program.calls(State.APPLIES, State.REPLACES)),
+        _dropped_statistics(program),
+    )
+    reported: set[object] = set()
+    for dropped in filter(None, findings):
+        call, what = dropped.call, dropped.what
+        site = site_in(dropped.loop, call) if dropped.loop and dropped.is_returned else call
+        if site.statement in reported:
+            continue
+        reported.add(site.statement)
+        yield Report(
+            site.place if dropped.is_wrong_for_any_caller else site,
+            f"The next step never gets the new {what} from `{program.label(call)}`, so {_CONSEQUENCES[what]}",
+            f"Hand the new {what} back to the loop, and into the next step.",
+            [
+                *route(dropped.loop, call, "each pass starts from the old value"),
+                step(call, "the new one is made here"),
+            ],
+            covers=[call],
+        )
+
+
+def _optimizer_updates(program: Program) -> list[Call]:
+    """The calls like `optimizer.update(...)`. One on an unknown object counts if Optax applies its result."""
+    updates = list(program.calls(State.ADVANCES))
+    for applying in program.calls(State.APPLIES):
+        match applying.argument("updates"):
+            case Item(base=Call(method="update") as call, key=Constant(value=0)) if (
+                maker_of(call) in Maker.UNKNOWN_CODE
+            ):
+                updates.append(call)
+    return list(dict.fromkeys(updates))
+
+
+def _dropped_optimizer_state(program: Program, call: Call) -> _Dropped | None:
+    optimizer, state = call.receiver, call.argument("state") or next(iter(call.arguments[1:]), None)
+    if optimizer is None or state is None or isinstance(state, Constant):
+        return None
+    uses = _uses_of_state(program, _second_results(program, call))
+    is_kept = _is_kept(call, uses)
+    returns_old = not is_kept and _returns_old_state(program, call, state)
+    # For an unknown optimizer, returning the old state shows that there is state to hand on.
+    if not (_has_state(program, optimizer) or (returns_old and made_by(optimizer, Maker.DESCRIBED).never)):
+        return None
+    # `states[name] = new_state` renews `states[name]`, although `states` stays the same object.
+    is_put_back = isinstance(state, (Item, Attribute)) and any(
+        isinstance(use, Write) and _may_keep(use) for use in uses
+    )
+    for loop in () if is_put_back else executing_loops(program, call):
+        if (
+            not is_short(program, loop)
+            and stays_same_object(state, loop).always
+            and _trains_on(program, call, loop)
+        ):
+            return _Dropped(_OPTIMIZER_STATE, call, loop, _is_returned(program, call, uses))
+    is_new = any(Training.STARTS_STATE in made.roles and made.entry is call.entry for made in options(state))
+    if is_kept or is_new or not (_may_repeat(call) or is_traced(call)):
+        return None
+    return _Dropped(_OPTIMIZER_STATE, call, None, is_wrong_for_any_caller=returns_old)
+
+
+def _has_state(program: Program, optimizer: Value) -> bool:
+    has_count = any(
+        State.COUNTS_STEPS in part.roles for part in sources_of(program, [optimizer], _IN_KNOWN_CODE)
+    )
+    return has_count or any(keeps_state(program, made) for made in options(optimizer))
+
+
+def _returns_old_state(program: Program, call: Call, state: Value) -> bool:
+    uses = _uses_of_state(program, [state])
+    returns = [
+        leaving
+        for leaving in earliest_after(program.events(Exit), call)
+        if leaving.keyword == "return" and leaving.value in uses and call.is_inside(leaving.leaves)
+    ]
+    return happens_after(program, returns, call).on_some_path
+
+
+def _trains_on(program: Program, call: Call, loop: Loop) -> bool:
+    """Whether each iteration of `loop` starts from the weights that `call` helped to make in the last."""
+    sources = sources_of(program, call.given, ANYTHING.since(loop))
+    carried = {source for source in sources if isinstance(source, Carried) and source.loop is loop}
+    return not carried.isdisjoint(reached_by(program, [call], ANYTHING))
+
+
+def _dropped_weights(program: Program, call: Call) -> _Dropped | None:
+    if call.subject is None or call.is_discarded or not call.loops:
+        return None
+    uses = _uses_of_state(program, [call])
+    carrying = {use.loop for use in uses if isinstance(use, Carried)}
+    loop = next((loop for loop in executing_loops(program, call) if loop not in carrying), None)
+    if loop is None or loop.sort == "comprehension" or is_short(program, loop):
+        return None
+    inner_loops = {inner for inner in call.loops if inner in carrying and inner.is_inside(loop)}
+    # A loop over tasks may adapt the same weights to each, as in meta-learning.
+    if not stays_same_object(call.subject, loop).always or (inner_loops and not only_counts(loop)):
+        return None
+    if any(
+        _may_keep(use) for use in uses - {call} if use.is_inside(loop) and inner_loops.isdisjoint(use.loops)
+    ):
+        return None
+    return _Dropped(_WEIGHTS, call, loop, _is_returned(program, call, uses))
+
+
+def _dropped_statistics(program: Program) -> Iterator[_Dropped]:
+    """One network of several may skip an update on purpose, so nothing is reported if any call keeps one."""
+    if not program.calls(Tracing.DIFFERENTIATES):
+        return
+    calls = [call for call in unknown_calls(program) if _renews_statistics(program, call)]
+    if any(_is_kept(call, _uses_of_state(program, _second_results(program, call))) for call in calls):
+        return
+    for call in calls:
+        if _may_repeat(call) and scopes(call, Tracing.DIFFERENTIATES) and _has_statistics(program, call):
+            yield _Dropped(_STATISTICS, call, innermost_loop(call))
+
+
+def _renews_statistics(program: Program, call: Call) -> bool:
+    """Whether `call` is like `model.apply(variables, batch, mutable=["batch_stats"])`."""
+    names = sources_of(program, [call.keywords["mutable"]], ANYTHING) if "mutable" in call.keywords else []
+    return any(isinstance(name, Constant) and name.value == _STATISTICS_COLLECTION for name in names)
+
+
+def _has_statistics(program: Program, call: Call) -> bool:
+    """Naming a collection as mutable does no harm where the model has none."""
+    tables = options(call.arguments[0]) if call.arguments else []
+    is_given = any(
+        isinstance(table, Container) and _STATISTICS_COLLECTION in table.by_key for table in tables
+    )
+    return is_given or bool(program.calls(State.KEEPS_STATISTICS))
+
+
+def _may_repeat(call: Call) -> bool:
+    return bool(call.loops) or not call.entry.caller_is_known
+
+
+def _second_results(program: Program, call: Call) -> list[Value]:
+    """The `state` in `result, state = call(...)`, or the whole pair if that is used as one."""
+    uses = [use for use in direct_uses(program, call) if not isinstance(use, Write)]
+    items = [use for use in uses if isinstance(use, Item) and use.base is call]
+    if not items or len(items) < len(uses):
+        return [call]
+    return [item for item in items if not (isinstance(item.key, Constant) and item.key.value == 0)]
+
+
+def _uses_of_state(program: Program, forms: list[Value]) -> set[Node]:
+    """The `forms` of a state, their holders and parts, and whatever directly uses any of those."""
+    uses = dependents_of(program, forms, _PACKED_OR_UNPACKED)
+    for call in [use for use in uses if isinstance(use, Call) and use.result is use]:
+        if not uses.isdisjoint(call.callback_results or ()):  # `grad(f, has_aux=True)` gives it second
+            uses |= dependents_of(program, _second_results(program, call), _PACKED_OR_UNPACKED)
+    return uses
+
+
+def _may_keep(use: Node) -> bool:
+    """Whether `use` may let a state outlive the step."""
+    if isinstance(use, Call):  # for a compiled function, the uses inside it decide
+        return Host.SHOWS not in use.roles and not (isinstance(use.callee, Call) and use.callee.wrapped)
+    if isinstance(use, Write):
+        return use.sort != "variable" or sets_outer_variable(use)
+    return isinstance(use, Yield) or use.entry.result is use
+
+
+def _is_kept(call: Call, uses: set[Node]) -> bool:
+    return call.entry.result in uses or any(
+        _may_keep(use) or isinstance(use, Carried) for use in uses - {call}
+    )
+
+
+def _is_returned(program: Program, call: Call, uses: set[Node]) -> bool:
+    return any(leaving.value in uses for leaving in program.events(Exit, call.loops[0]))
