@@ -84,4 +84,3 @@ OUTPUT_PREFIXES = tuple(
 
 ENVIRONMENT = "os.environ"
 SAVER_CLASS = "tensorflow.train.Saver"
-SOFT_PLACEMENT = "allow_soft_placement"  # a keyword and a field of a session's config

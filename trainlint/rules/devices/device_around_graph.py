@@ -38,18 +38,27 @@ A device is taken for a GPU if its text, or the default or a choice of the optio
 may say so.
 """
 
+import re
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.devices.scopes import device_scope, may_name_gpu, strict_sessions
+from trainlint.facts.constants import default_of, text_pieces
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING
 from trainlint.facts.graph_mode.graphs import adds_nodes
 from trainlint.facts.order.agreement import are_exclusive
 from trainlint.facts.order.guards import guards
-from trainlint.frameworks.roles import Graph
+from trainlint.frameworks.roles import Graph, Python
 from trainlint.interpreter.contexts import Scope
-from trainlint.interpreter.values import Call
+from trainlint.interpreter.values import Call, Constant, Value
 from trainlint.registry import rule
+from trainlint.rules.devices.shared.device_scopes import device_given_to, device_scope
+from trainlint.rules.devices.shared.sessions import strict_sessions
 from trainlint.rules.devices.shared.soft_placement import allow_soft_placement
+
+_GPU_NAME = re.compile(r"(^|[/:])gpu(?![a-z_])", re.IGNORECASE)
+# Calls such as `getenv` may return a name that they are given, but `name.replace("gpu", "cpu")` drops it.
+_SAME_DEVICE = ANYTHING.stopping_at(lambda value: isinstance(value, Call) and value.method == "replace")
 
 
 @rule("TL401", "device-around-graph", frameworks=("TensorFlow",), fix="safe or unsafe")
@@ -57,12 +66,12 @@ def check(program: Program) -> Iterator[Report]:
     misplaced: dict[Scope, list[Call]] = {}
     for op in program.calls(Graph.NO_GPU_KERNEL):
         scope = device_scope(program, op)
-        if scope and adds_nodes(program, op) and may_name_gpu(program, scope):
+        if scope and adds_nodes(program, op) and _may_name_gpu(program, scope):
             misplaced.setdefault(scope, []).append(op)
     for scope, ops in misplaced.items():
         sessions = strict_sessions(program, scope)
         if guards(scope):
-            sessions = [each for each in sessions if not are_exclusive(program, each, scope)]
+            sessions = [session for session in sessions if not are_exclusive(program, session, scope)]
         if sessions:
             yield Report(
                 scope,
@@ -77,3 +86,23 @@ def check(program: Program) -> Iterator[Report]:
                 ],
                 fix=allow_soft_placement(program, tuple(sessions)),
             )
+
+
+def _may_name_gpu(program: Program, scope: Scope) -> bool:
+    device = device_given_to(scope.value)
+    if device is None:
+        return False
+    sources = sources_of(program, [device], _SAME_DEVICE)
+    names = [device, *(name for source in sources for name in _possible_literals(program, source))]
+    return any(Graph.NAMES_GPU in source.roles for source in sources) or any(
+        _GPU_NAME.search(piece) for name in names for piece in text_pieces(program, name)
+    )
+
+
+def _possible_literals(program: Program, value: Value) -> list[Value]:
+    """`value` if it is a literal, or its default and its choices if it is a command-line option."""
+    default = default_of(program, value)
+    if default is None:
+        return [value] if isinstance(value, Constant) else []
+    declared = [call for call in program.calls(Python.DECLARES_OPTION) if call.argument("default") is default]
+    return [default, *(call.keywords["choices"] for call in declared if "choices" in call.keywords)]

@@ -29,17 +29,48 @@ Limits: Only a GPU shows the effect of `CUDA_VISIBLE_DEVICES` and of memory grow
 child process starts is taken to be meant for that process.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.devices.runtimes import late_configuration, late_variables
+from trainlint.facts import Program, Report, remembered, route, step
+from trainlint.facts.api_names import words
+from trainlint.facts.constants import constant
+from trainlint.facts.order.paths import happens_after, happens_before
+from trainlint.facts.order.positions import events_in, is_earlier
+from trainlint.facts.program import N, grouped
+from trainlint.frameworks.roles import Processes, Runtime
+from trainlint.interpreter.alternatives import are_equal
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.events import Reference
+from trainlint.interpreter.values import Call
 from trainlint.registry import rule
+from trainlint.rules.devices.shared.runtimes import (
+    VariableSetting,
+    environment_settings,
+    runtime_starts,
+    started_process,
+)
+
+_CUDA_VARIABLES = words("CUDA_DEVICE_ORDER CUDA_VISIBLE_DEVICES")
+_STARTS_CUDA = (
+    Runtime.READS_CUDA_SETTINGS,
+    Runtime.MOVES_TO_DEVICE,
+    Runtime.STARTS_EAGER_CONTEXT,
+    Runtime.STARTS_XLA,
+)
+_XLA_VARIABLES = words("""XLA_FLAGS XLA_PYTHON_CLIENT_ALLOCATOR XLA_PYTHON_CLIENT_MEM_FRACTION
+    XLA_PYTHON_CLIENT_PREALLOCATE""")
+_READ_ON_IMPORT_OF = {
+    "THEANO_FLAGS": ("theano", "lasagne", "pymc3"),
+    "AESARA_FLAGS": ("aesara",),
+    "PYTENSOR_FLAGS": ("pytensor", "pymc"),
+}
+_POSTPONES_READING = "PYTORCH_NVML_BASED_CUDA_CHECK"  # with it, a check of the devices starts no driver
 
 
 @rule("TL403", "gpu-config-too-late", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "Theano"))
 def check(program: Program) -> Iterator[Report]:
-    # One move mends all that comes after one reader. The order of devices is mostly set before their list.
-    last = {(reader, setting.event.entry): setting for setting, reader in late_variables(program)}
+    # Settings after one reader move together, so only the last is reported. That is mostly the device list.
+    last = {(reader, setting.event.entry): setting for setting, reader in _late_variables(program)}
     for (reader, _), setting in last.items():
         yield Report(
             setting.event,
@@ -52,15 +83,75 @@ def check(program: Program) -> Iterator[Report]:
                 step(setting.event, "and does not see this change"),
             ],
         )
-    for call, starter in late_configuration(program):
-        yield Report(
-            call,
-            f"`{program.label(call)}` comes after the devices are in use, so it raises `RuntimeError`",
-            "Configure the devices right after the imports, before any tensor or model is made.",
-            [
-                *route(None, starter),
-                step(starter, "this starts the devices"),
-                *route(None, call),
-                step(call, "which can then no longer be changed"),
-            ],
-        )
+    # TensorFlow accepts a setting that is merely repeated, so only the first call of each function counts.
+    for call, *_ in grouped((call.api, call) for call in program.calls(Runtime.CONFIGURES_CONTEXT)).values():
+        if starter := _first_before(program, runtime_starts(program, Runtime.STARTS_EAGER_CONTEXT), call):
+            yield Report(
+                call,
+                f"`{program.label(call)}` comes after the devices are in use, so it raises `RuntimeError`",
+                "Configure the devices right after the imports, before any tensor or model is made.",
+                [
+                    *route(None, starter),
+                    step(starter, "this starts the devices"),
+                    *route(None, call),
+                    step(call, "which can then no longer be changed"),
+                ],
+            )
+
+
+def _late_variables(program: Program) -> Iterator[tuple[VariableSetting, Node]]:
+    """Each setting that is meant for this process, with the event that has already read its variable."""
+    settings = environment_settings(program)
+    if any(setting.name == _POSTPONES_READING for setting in settings):
+        return
+    for setting in settings:
+        reader = _first_before(program, _readers(program, setting.name), setting.event)
+        if reader and happens_after(program, _process_starts(program), setting.event).never:
+            in_time = (other for other in settings if is_earlier(other.event, reader))
+            if not any(_may_repeat(program, setting, other) for other in in_time):
+                yield setting, reader
+
+
+def _readers(program: Program, variable: str) -> Iterable[Node]:
+    if variable in _CUDA_VARIABLES:
+        return runtime_starts(program, *_STARTS_CUDA)
+    if variable in _XLA_VARIABLES:
+        return runtime_starts(program, Runtime.STARTS_XLA)
+    packages = _READ_ON_IMPORT_OF.get(variable, ())
+    names = program.events(Reference) if packages else []
+    return (name for name in names if name.is_import and name.api.written.partition(".")[0] in packages)
+
+
+@remembered
+def _process_starts(program: Program) -> list[Call]:
+    return [call for call in program.events(Call) if Processes.STARTS in call.roles or started_process(call)]
+
+
+def _may_repeat(program: Program, setting: VariableSetting, other: VariableSetting) -> bool:
+    if setting.name != other.name:
+        return False
+    value, other_value = constant(program, setting.value), constant(program, other.value)
+    return value is None or other_value is None or are_equal(value, other_value)
+
+
+def _first_before(program: Program, candidates: Iterable[N], event: Node) -> N | None:
+    return next((candidate for candidate in candidates if _has_run_before(program, candidate, event)), None)
+
+
+def _has_run_before(program: Program, first: Node, event: Node) -> bool:
+    """Whether `first` has always run, in the same process, by the time of `event`.
+
+    A function with no known caller may run in a worker process. That imports the script again, without
+    the code under `if __name__ == "__main__":`.
+    """
+    if first.entry is event.entry or (first.entry.sort == "import" and first in _run_by_script(program)):
+        return happens_before(program, first, event).always
+    script = program.trace.entries[0]
+    is_top_level = first.context is script and first.statement in program.summary(script.path).body
+    return is_top_level and is_earlier(first, event)
+
+
+@remembered
+def _run_by_script(program: Program) -> set[Node]:
+    """The events of the script and of the modules that it imports."""
+    return set(events_in(program, program.trace.entries[0]))

@@ -28,23 +28,23 @@ Use instead:
 Fix safety: Unsafe, because ops move to another device, which may lack the memory for them. The fix puts the
 scope around the statements that build the ops, and allows soft placement unless the device is the first CPU.
 There is none where the scope is conditional, where its device is not known by then, where the ops may be
-meant for several devices, where a session or its config is out of sight, or where the graph is saved with
-its devices, as `Saver.save` does by default.
+meant for several devices, where trainlint cannot see a session or its config, or where the graph is saved
+with its devices, as `Saver.save` does by default.
 """
 
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.devices.scopes import enters_new_graph, places_any_op
 from trainlint.facts.graph_mode.graphs import is_also_eager, is_graph_mode, runs
 from trainlint.frameworks.roles import Graph
 from trainlint.interpreter.contexts import Scope
 from trainlint.registry import rule
-from trainlint.rules.devices.device_has_no_effect.scopes import (
+from trainlint.rules.devices.device_has_no_effect.fix import (
     enter_scope,
     move_into_graph,
     move_to_construction,
 )
+from trainlint.rules.devices.device_has_no_effect.placed_ops import may_place_op, new_graphs_in
 
 
 @rule("TL402", "device-has-no-effect", frameworks=("TensorFlow",), fix="unsafe")
@@ -59,15 +59,11 @@ def check(program: Program) -> Iterator[Report]:
                 fix=enter_scope(program, call),
             )
     for scope in program.events(Scope):
-        if (
-            Graph.DEVICE_SCOPE not in scope.roles
-            or scope.value.context is not scope.context
-            or places_any_op(program, scope)
-        ):
+        is_made_here = scope.value.context is scope.context
+        if Graph.DEVICE_SCOPE not in scope.roles or not is_made_here or may_place_op(program, scope):
             continue
-        graphs = [each for each in program.events(Scope, scope) if enters_new_graph(each)]
         running = [*program.calls(Graph.OPENS_SESSION, inside=scope), *runs(program, scope)]
-        if graphs:
+        if graphs := new_graphs_in(program, scope):
             yield Report(
                 scope,
                 "This scope belongs to another graph than the ops inside it, so it places nothing",

@@ -4,31 +4,29 @@ from trainlint import syntax
 from trainlint.autofix.codemods import Combined, ReplaceExpression, SetKeyword
 from trainlint.autofix.planning import Codemod
 from trainlint.facts import Program
-from trainlint.facts.api_names import SOFT_PLACEMENT
-from trainlint.facts.devices.scopes import soft_placement_writes
 from trainlint.facts.expressions import written_arguments
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.program import remembered
 from trainlint.facts.source_code import names_in, place_of
 from trainlint.facts.versions.eras import GRAPH_BY_DEFAULT, TENSORFLOW, TENSORFLOW_V1, declares_tensorflow
-from trainlint.interpreter.alternatives import is_none, options
+from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Attempt
-from trainlint.interpreter.values import Api, Call, Value
+from trainlint.interpreter.values import Api, Call
+from trainlint.rules.devices.shared.sessions import SOFT_PLACEMENT, configs_of, soft_placement_writes
 
 _PLACEMENT_ERRORS = frozenset({"InvalidArgumentError", "OpError", "Exception", "BaseException"})
-
 _MESSAGE = "Allow soft placement; this also hides a missing GPU"
-_FEWEST_BEFORE_CONFIG = 3  # parameters of the monitored sessions
+_FEWEST_BEFORE_CONFIG = 3  # in a monitored session, one more positional argument may be the config
 
 
 @remembered
 def allow_soft_placement(program: Program, sessions: tuple[Call, ...]) -> Codemod | None:
-    """`sessions` are certain to have it off."""
+    """The fix for `sessions`, which come from `strict_sessions`."""
     edits: list[Codemod | None] = []
     for session in sessions:
-        configs = options(given) if (given := session.argument("config")) else []
-        if not configs or any(map(is_none, configs)):
-            edits.append(_with_new_config(program, session, given))
+        configs = configs_of(session)
+        if any(map(is_none, configs)):
+            edits.append(_with_new_config(program, session))
         for config in configs:
             edits += _switched_on(program, config) if isinstance(config, Call) else []
     if None in edits:
@@ -43,13 +41,13 @@ def allow_soft_placement(program: Program, sessions: tuple[Call, ...]) -> Codemo
 
 @remembered
 def _may_expect_failure(program: Program) -> bool:
-    """Whether the program catches the error of a session, as one does that tries if there is a GPU."""
+    """Whether the program catches the error of a session, perhaps to find out if there is a GPU."""
     return any(
         handler.catches is None or names_in(handler.catches) & _PLACEMENT_ERRORS
         for attempt in program.events(Attempt)
         if isinstance(attempt.syntax, syntax.Try) and runs(program, attempt)
         for handler in attempt.syntax.handlers
-        if not any(isinstance(each, syntax.Leave) and each.keyword == "raise" for each in handler.body)
+        if not any(isinstance(line, syntax.Leave) and line.keyword == "raise" for line in handler.body)
     )
 
 
@@ -68,11 +66,12 @@ def _switched_on(program: Program, config: Call) -> list[Codemod | None]:
     ]
 
 
-def _with_new_config(program: Program, session: Call, given: Value | None) -> Codemod | None:
-    code, callee = session.syntax, session.callee
+def _with_new_config(program: Program, session: Call) -> Codemod | None:
+    """Pass `config=tf.ConfigProto(allow_soft_placement=True)`, spelt as the file spells its session."""
+    code, callee, signature = session.syntax, session.callee, session.row.signature
     if not (isinstance(code, syntax.Call) and isinstance(callee, Api)):
         return None
-    if "config" not in session.row.signature and len(session.arguments) > _FEWEST_BEFORE_CONFIG:
+    if "config" not in signature and len(session.arguments) > _FEWEST_BEFORE_CONFIG:
         return None
     module = _module_code(code.callee, callee)
     parts = [place_of(module, session)] if module else []
@@ -87,21 +86,19 @@ def _with_new_config(program: Program, session: Call, given: Value | None) -> Co
     if callee.qualified.endswith(".InteractiveSession"):  # its default, which any config replaces
         settings += f", gpu_options={spelt('GPUOptions')}(allow_growth=True)"
     template = f"{spelt('ConfigProto')}({settings})"
-    if given:
-        passed = next((each for each, value in written_arguments(session) if value is given), None)
+    if given := session.argument("config"):
+        passed = next((written for written, value in written_arguments(session) if value is given), None)
         if passed is None:
             return None
         if not isinstance(passed, syntax.Constant):  # another caller may pass a config
             template = f"{{{len(parts)}}} or {template}"
             parts.append(place_of(passed, session))
-    signature = session.row.signature
-    position = signature.index("config") if "config" in signature else None
     return SetKeyword(
         place=session.place,
         name="config",
         template=template,
         parts=tuple(parts),
-        position=position,
+        position=signature.index("config") if "config" in signature else None,
         safe=True,
         message=_MESSAGE,
     )

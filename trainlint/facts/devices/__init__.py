@@ -1,1 +1,0 @@
-"""Devices: where ops are placed, when settings are read, who claims memory, and what is copied."""

@@ -1,0 +1,41 @@
+"""Which `tf.device` scope an op is built under."""
+
+from trainlint.facts.objects.aliases import may_be_same
+from trainlint.facts.program import Program
+from trainlint.frameworks.roles import Graph, Is
+from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.contexts import Node, Scope
+from trainlint.interpreter.values import Call, Value
+
+
+def device_scope(program: Program, op: Node) -> Scope | None:
+    """The innermost device scope around `op`, unless that belongs to another graph."""
+    for scope in op.chain():
+        if isinstance(scope, Scope) and Graph.DEVICE_SCOPE in scope.roles:
+            return scope
+        if isinstance(scope, Scope) and (enters_new_graph(scope) or program.is_a(scope.value, Is.DATASET)):
+            return None  # the function in `dataset.map(function)` has a graph of its own too
+    return None
+
+
+def device_given_to(manager: Value) -> Value | None:
+    """The `name` in `tf.device(name)`."""
+    return manager.argument("device_name_or_function") if isinstance(manager, Call) else None
+
+
+def enters_new_graph(scope: Scope) -> bool:
+    """Whether `scope` switches to another graph, as `with tf.Graph().as_default():` does."""
+    graph = None if Graph.DEVICE_SCOPE in scope.roles else _graph_of(scope)
+    if graph is None or not any(Graph.NEW_GRAPH in option.roles for option in options(graph)):
+        return False
+    outer_graphs = (_graph_of(outer) for outer in scope.chain() if isinstance(outer, Scope))
+    return not any(outer and may_be_same(outer, graph) for outer in outer_graphs)
+
+
+def _graph_of(scope: Scope) -> Value | None:
+    manager = scope.value
+    if not isinstance(manager, Call):
+        return None
+    if Graph.OPENS_SESSION in scope.roles:
+        return manager.argument("graph")
+    return None if scope.roles.isdisjoint({Graph.ENTERS_GRAPH, Graph.DEVICE_SCOPE}) else manager.receiver
