@@ -1,4 +1,4 @@
-"""What it does: Finds a loop that builds and runs a new model on each pass, in graph mode, without
+"""What it does: Finds a loop that builds and runs a new model in each iteration, in graph mode, without
 clearing the graph.
 
 Why it is bad: Every model stays in the one default graph. Each trial, fold or restart takes more memory
@@ -24,7 +24,7 @@ Use instead:
         model.fit(inputs, targets, verbose=0)
 
 Fix safety: Unsafe, because clearing also drops the graph's seed and the session's settings. There is no
-fix if anything may be built before the loop, or may be used after the pass that built it has been cleared,
+fix if anything may be built before the loop, or may be used after its own iteration has been cleared,
 or if the loop calls an unknown library, which may keep ops of its own. Nor is there one if the program reuses
 variables, reads a collection or a checkpoint of the graph, or looks up a computed or numbered name.
 
@@ -35,28 +35,89 @@ the code or in a declared TensorFlow 1. Models that are collected, as for an ens
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.frameworks.roles import Is
+from trainlint.facts.flow.dataflow import direct_uses
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.graph_mode.graphs import fetched_by, runs
+from trainlint.facts.graph_mode.repeated_runs import repeated_run, starts_new_graph
+from trainlint.facts.loops import is_short
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.parts import held_by
+from trainlint.facts.objects.unknown_code import unknown_calls
+from trainlint.facts.order.positions import first_of
+from trainlint.facts.order.repetition import repeating_loops, repeats_in
+from trainlint.facts.versions.eras import keras_builds_graphs
+from trainlint.frameworks.roles import Graph, Is, Training
+from trainlint.interpreter.contexts import Loop
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Call, Container, Instance, Value
 from trainlint.registry import rule
-from trainlint.rules.rebuilding.model_in_loop.trials import optimizers_made_in, piling_trials
-from trainlint.rules.rebuilding.model_in_loop.trials_fix import clear_graph
+from trainlint.rules.rebuilding.model_in_loop.fix import clear_graph
 
 
 @rule("TL105", "model-in-loop", frameworks=("TensorFlow", "Keras"), fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
-    for trial in piling_trials(program):
-        model = trial.model
+    for loop, model in _models_run_in_loops(program).items():
+        if not _piles_up(program, model, loop):
+            continue
         clears = (
             "keras.backend.clear_session()" if program.is_a(model, Is.MODEL) else "tf.reset_default_graph()"
         )
+        optimizers = program.calls(Training.MAKES_OPTIMIZER, Training.USES_OPTIMIZER, inside=loop)
         yield Report(
             model,
             f"`{program.label(model)}` starts another model in the same graph on every pass, "
             "so each pass is slower and memory grows",
             f"Call `{clears}` before each model is built.",
-            [
-                *route(trial.loop, model, "this loop never clears the graph"),
-                step(model, "a new model starts here"),
-            ],
-            covers=optimizers_made_in(program, trial),
-            fix=clear_graph(program, trial),
+            [*route(loop, model, "this loop never clears the graph"), step(model, "a new model starts here")],
+            covers=[call for call in optimizers if call.loops[-1] is loop],  # they belong to the new model
+            fix=clear_graph(program, model, loop),
         )
+
+
+def _models_run_in_loops(program: Program) -> dict[Loop, Value]:
+    """For each loop that keeps building and running models in graph mode, the first of them."""
+    repeated = [run for run in program.calls(Graph.RUNS_IF_GRAPH_MODE) + runs(program) if run.loops]
+    models: dict[Loop, Value] = {}
+    for run in dict.fromkeys(repeated) if repeated and keras_builds_graphs(program) else ():
+        if model := _model_run_by(program, run):
+            loop = next((loop for loop in repeating_loops(program, model) if loop in run.loops), None)
+            if loop and loop not in models and repeats_in(program, run, loop):
+                models[loop] = model
+    return models
+
+
+def _model_run_by(program: Program, run: Call) -> Value | None:
+    """The model in `model.fit(...)`. For `session.run(op)`, the first weights stand for the model."""
+    if run.receiver and not run.roles.isdisjoint({Training.UPDATE, Training.PREDICT}):
+        models = objects(run.receiver)
+        is_built = all(
+            isinstance(model, Instance) or (isinstance(model, Call) and model.api) for model in models
+        )
+        return first_of(models) if is_built else None
+    ops = sources_of(program, fetched_by(run), ANYTHING.inside(run.loops[0]))
+    weights = [op for op in ops if Training.MAKES_WEIGHTS in op.roles]
+    return None if any(Graph.LOOKS_UP in op.roles for op in weights) else first_of(weights)
+
+
+def _piles_up(program: Program, model: Value, loop: Loop) -> bool:
+    """Whether each iteration drops `model`, while the graph keeps it."""
+    if is_short(program, loop) or any(starts_new_graph(program, outer) for outer in loop.open_loops):
+        return False
+    if not program.calls(Training.MAKES_WEIGHTS, inside=loop) or repeated_run(program, loop):
+        return False
+    if isinstance(model, Call) and any(argument in loop.carried for argument in model.given):
+        return False  # each iteration stacks a layer on the one model
+    # Clearing needs no argument, so `reset()` may clear the graph, and `plot(history)` is taken not to.
+    helpers = unknown_calls(program, loop, doing=Graph.CLEARS_GRAPH)
+    return all(call.given or call.receiver for call in helpers) and not _is_collected(program, model, loop)
+
+
+def _is_collected(program: Program, model: Value, loop: Loop) -> bool:
+    """The members of an ensemble have to stay in the graph."""
+    if loop.sort == "comprehension":
+        return any(isinstance(use, Container) for use in direct_uses(program, model))
+    stores = (write for write in program.events(Write, loop) if write.sort in ("append", "item"))
+    return any(
+        write.owner and loop not in write.owner.loops and model in held_by(write.value) for write in stores
+    )

@@ -46,29 +46,41 @@ inside an `arg_scope`, which may change where its updates go.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.interpreter.contexts import Site
+from trainlint.facts import Program, Report, remembered, route, step
+from trainlint.facts.constants import constant
+from trainlint.facts.flow.dataflow import direct_uses
+from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.graph_mode.graphs import fetched_by, runs
+from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.objects.unknown_code import unknown_calls
+from trainlint.facts.order.guards import scopes
+from trainlint.facts.order.paths import happens_after
+from trainlint.facts.program import grouped
+from trainlint.frameworks.roles import Averages, Graph, Python, Training, Weights
+from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.contexts import Scope
+from trainlint.interpreter.events import Reference, Write
+from trainlint.interpreter.values import Api, Attribute, Call
 from trainlint.registry import rule
-from trainlint.rules.training.update_ops_not_run.moving_averages import (
+from trainlint.rules.training.update_ops_not_run.batch_norms import (
     averages_are_read,
     deferring_layers,
-    may_run_updates,
-    train_op_over,
+    names_update_ops,
 )
-from trainlint.rules.training.update_ops_not_run.moving_averages_fix import depend_on_updates
+from trainlint.rules.training.update_ops_not_run.fix import depend_on_updates
+
+_GIVE_UPDATES = ("updates", "get_updates_for")  # attributes of Keras's layers and models
+_GROUPED = ANYTHING.stopping_at(lambda op: Weights.GROUPS not in op.roles)  # as by `tf.group(a, b)`
 
 
 @rule("TL512", "update-ops-not-run", frameworks=("TensorFlow", "Keras"), fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
-    judged: set[tuple[object, Site]] = set()
     reported = set()
-    for layer in deferring_layers(program):
-        if layer.entry in reported or (layer.entry, layer.site) in judged:
+    for layer, *_ in grouped(((call.entry, call.site), call) for call in deferring_layers(program)).values():
+        if layer.entry in reported or _may_run_updates(program, layer):
             continue
-        judged.add((layer.entry, layer.site))
-        if may_run_updates(program, layer) or not averages_are_read(program, layer):
-            continue
-        if train_op := train_op_over(program, layer):
+        if averages_are_read(program, layer) and (train_op := _train_op_over(program, layer)):
             reported.add(layer.entry)
             updates = "layer.updates" if layer.receiver else "tf.get_collection(tf.GraphKeys.UPDATE_OPS)"
             yield Report(
@@ -83,3 +95,82 @@ def check(program: Program) -> Iterator[Report]:
                 ],
                 fix=depend_on_updates(program, layer, train_op),
             )
+
+
+def _train_op_over(program: Program, layer: Call) -> Call | None:
+    """A train op for a loss that `layer` feeds, if it is run, and with no unknown op beside it."""
+    built_on_layer = set(reached_by(program, [layer], ANYTHING))
+    train_ops = [
+        op for op in program.calls(Graph.TRAIN_OP) if Training.UPDATE in op.roles and op in built_on_layer
+    ]
+    fetches = [fetched_by(run) for run in runs(program)]
+    fetches += [
+        options(op) for spec in program.calls(Averages.RUNS_TRAIN_OP) if (op := spec.argument("train_op"))
+    ]
+    for fetched in fetches:
+        run_together = set(sources_of(program, fetched, _GROUPED))
+        train_op = next((op for op in train_ops if op in run_together), None)
+        if train_op and not scopes(train_op, Averages.DEPENDS_ON):
+            return None if any(maker_of(op) in Maker.UNKNOWN for op in run_together) else train_op
+    return None
+
+
+def _may_run_updates(program: Program, layer: Call) -> bool:
+    """Whether anything may get hold of the update ops of `layer`, and use them."""
+    if program.calls(Averages.RUNS_UPDATES):
+        return True
+    if layer.receiver:
+        return _mentions_updates(program)
+    return _tells_unknown_code(program) or any(
+        _may_get_updates(program, reading, layer) and _is_put_to_use(program, reading)
+        for reading in program.calls(Averages.READS_COLLECTION)
+    )
+
+
+@remembered
+def _mentions_updates(program: Program) -> bool:
+    reads = program.trace.derived_by_class.get(Attribute, ())
+    names = (reference.api for reference in program.events(Reference))
+    return any(read.attribute in _GIVE_UPDATES for read in reads) or any(map(names_update_ops, names))
+
+
+@remembered
+def _tells_unknown_code(program: Program) -> bool:
+    """Whether unknown code is given the name of the collection."""
+    return any(names_update_ops(argument) for call in unknown_calls(program) for argument in call.given)
+
+
+def _may_get_updates(program: Program, reading: Call, layer: Call) -> bool:
+    """Whether `reading`, a call of `get_collection`, may return the update ops of `layer`."""
+    key = reading.argument("key", "name")
+    if key is None:
+        return True
+    may_be_their_key = names_update_ops(key) or not (isinstance(key, Api) or constant(program, key))
+    return may_be_their_key and happens_after(program, reading, layer).possibly
+
+
+def _is_put_to_use(program: Program, updates: Call) -> bool:
+    """Whether `updates` are more than printed, counted, or made the dependencies of an empty block."""
+    has_unknown_caller = not updates.entry.caller_is_known
+    if has_unknown_caller and updates.entry.result in reached_by(program, [updates], ANYTHING):
+        return True
+    users = [user for user in uses_of(program, [updates], ANYTHING) if isinstance(user, Call)]
+    if not users:  # the caller may run `self.update_ops`
+        stores = (use for use in direct_uses(program, updates) if isinstance(use, Write) and use.owner)
+        return has_unknown_caller and any(stores)
+    return any(
+        _has_ops_under(program, user)
+        if Averages.DEPENDS_ON in user.roles
+        else user.api not in ("builtins.print", "builtins.len")
+        for user in users
+    )
+
+
+def _has_ops_under(program: Program, dependencies: Call) -> bool:
+    """Whether an op may be built in the block of `with tf.control_dependencies(...):`."""
+    return any(
+        call.result is None and call.roles.isdisjoint({Training.MAKES_OPTIMIZER, Python.LENGTH})
+        for scope in program.events(Scope)
+        if scope.value is dependencies
+        for call in program.events(Call, scope)
+    )
