@@ -2,9 +2,18 @@
 
 import sys
 
+from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Host
 from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.events import Reference
 from trainlint.interpreter.values import Api, Attribute, Call, Value
+
+
+@remembered
+def imported_packages(program: Program) -> set[str]:
+    """The top-level names of the libraries that the followed files import."""
+    imports = (reference for reference in program.events(Reference) if reference.is_import)
+    return {reference.api.qualified.partition(".")[0] for reference in imports}
 
 
 def package_of(value: Value) -> str:

@@ -37,9 +37,7 @@ def _all_rows(program: Program, value: Value) -> list[Value]:
     match value:
         case Attribute() if value.attribute in ROW_VIEWS:
             return [value.base]
-        case Item(base=Call(spread=False) as call, key=Constant(value=int(number))) if _shuffles_several(
-            call
-        ):
+        case Item(base=Call(spread=False) as call, key=Constant(value=int(number))) if shuffles_several(call):
             return call.arguments[number:][:1]
         case Item() if _picks_only_columns(value.key):
             return [value.base]
@@ -54,7 +52,8 @@ def _all_rows(program: Program, value: Value) -> list[Value]:
     return []
 
 
-def _shuffles_several(call: Call) -> bool:
+def shuffles_several(call: Call) -> bool:
+    """Whether `call` is like `x, y = shuffle(x, y)`."""
     return Pipeline.SHUFFLES_TOGETHER in call.roles and len(call.arguments) > 1
 
 
@@ -81,7 +80,7 @@ def _some_rows(program: Program, value: Value) -> list[Value]:
         case Item(base=Call(spread=False) as call, key=Constant(value=int(number))):
             if Pipeline.SPLITS_AT_RANDOM in call.roles and Pipeline.WRAPS not in call.roles:
                 return call.arguments[number // 2 :][:1]  # two parts for each array
-            return [] if _shuffles_several(call) else [call]
+            return [] if shuffles_several(call) else [call]
         case Item(base=whole) | Element(source=whole):
             return [whole]
         case Operation() if value.symbol in _ELEMENT_WISE:

@@ -5,6 +5,7 @@ from trainlint.facts.constants import number
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import ANYTHING, NUMBERS
 from trainlint.facts.graph_mode.graphs import is_graph_mode, runs
+from trainlint.facts.libraries import imported_packages
 from trainlint.facts.objects.makers import Maker
 from trainlint.facts.objects.unknown_code import happens_in_unknown_code, unknown_calls
 from trainlint.facts.order.positions import in_order
@@ -13,7 +14,7 @@ from trainlint.facts.training.steps import optimizer_steps
 from trainlint.frameworks.roles import Graph, Parameter, Tracing, Training
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Context, Loop, Node
-from trainlint.interpreter.events import Reference, Write
+from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Carried, Item, Operation
 
 _RESUMING_KEYWORD = "initial_epoch"  # of `fit`; `epochs` is then where to stop, and not a count
@@ -108,5 +109,4 @@ def loops_hidden_in(program: Program, update: Node) -> int:
 
 @remembered
 def _imports_framework(program: Program) -> bool:
-    packages = {each.api.qualified.partition(".")[0] for each in program.events(Reference) if each.is_import}
-    return any(map(program.catalogue.is_framework, packages - _GENERAL_PACKAGES))
+    return any(map(program.catalogue.is_framework, imported_packages(program) - _GENERAL_PACKAGES))

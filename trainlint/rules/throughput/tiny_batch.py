@@ -32,7 +32,7 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, step
 from trainlint.facts.api_names import COLLATING_KEYWORD
 from trainlint.facts.constants import number
-from trainlint.facts.datasets.pipelines import Feed, downstream, feeds, method_place, upstream
+from trainlint.facts.datasets import downstream_stages, feeds_of, stage_place, upstream_stages
 from trainlint.facts.training.loop import training_loop_around
 from trainlint.frameworks.roles import Data, Parameter, Pipeline, Training
 from trainlint.interpreter.alternatives import is_none
@@ -43,46 +43,39 @@ from trainlint.registry import rule
 
 @rule("TL603", "tiny-batch", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"), opt_in=True)
 def check(program: Program) -> Iterator[Report]:
-    for call, update in _single_row_batches(program):
-        place = method_place(call)
-        yield Report(
-            call,
-            f"`{program.text(place)}` makes training batches of one row, so every row costs a whole step",
-            "Raise the batch size as far as memory allows, and adjust the learning rate.",
-            [
-                step(place, "the batch size is 1"),
-                *([] if update is call else [step(update, "each batch is trained on here")]),
-            ],
-            place=place,
-        )
+    for call in program.calls(Training.FITS, Pipeline.BATCHES, Data.MAKES_LOADER):
+        if _makes_batches_of_one(program, call) and (update := _step_for_each_batch(program, call)):
+            place = stage_place(call)
+            training = [] if update is call else [step(update, "each batch is trained on here")]
+            yield Report(
+                call,
+                f"`{program.text(place)}` makes training batches of one row, so every row costs a whole step",
+                "Raise the batch size as far as memory allows, and adjust the learning rate.",
+                [step(place, "the batch size is 1"), *training],
+                place=place,
+            )
 
 
-def _single_row_batches(program: Program) -> Iterator[tuple[Call, Node]]:
-    """The calls that make training batches of one row, each with the update that gets them."""
-    for fit in program.calls(Training.FITS):
-        if number(program, fit.argument(Parameter.BATCH_SIZE), or_default=True) == 1:
-            yield fit, fit
-    for call in program.calls(Pipeline.BATCHES, Data.MAKES_LOADER):
-        if _has_one_row(program, call):
-            feed = next((each for each in feeds(program, call) if _steps_each_batch(program, each)), None)
-            if feed:
-                yield call, feed.update
-
-
-def _has_one_row(program: Program, call: Call) -> bool:
+def _makes_batches_of_one(program: Program, call: Call) -> bool:
     size = call.argument(Parameter.BATCH_SIZE)
     if Data.MAKES_LOADER in call.roles:
         if not is_none(call.argument("batch_sampler")):
             return False
-        if size is None:  # a data set with a `collate_fn` often makes whole batches itself
+        if size is None:  # the default is 1, but a data set with a `collate_fn` often makes batches itself
             return not call.spread and COLLATING_KEYWORD not in call.keywords
-    else:
-        others = (*upstream(program, call)[1:], *downstream(program, call))
-        if any(not each.roles.isdisjoint({Pipeline.BATCHES, Pipeline.UNBATCHES}) for each in others):
+    elif Pipeline.BATCHES in call.roles:
+        others = (*upstream_stages(program, call)[1:], *downstream_stages(program, call))
+        if any(stage.roles & {Pipeline.BATCHES, Pipeline.UNBATCHES} for stage in others):
             return False
     return number(program, size, or_default=True) == 1
 
 
-def _steps_each_batch(program: Program, feed: Feed) -> bool:
-    loop = training_loop_around(program, feed.update)
-    return loop is None or loop.accumulates.never
+def _step_for_each_batch(program: Program, call: Call) -> Node | None:
+    """The update that trains on the batches of `call`, unless it accumulates several of them."""
+    if Training.FITS in call.roles:
+        return call
+    for feed in feeds_of(program, call):
+        loop = training_loop_around(program, feed.update)
+        if loop is None or loop.accumulates.never:
+            return feed.update
+    return None

@@ -25,11 +25,52 @@ Use instead:
 Limits: Shuffling only the labels is taken to be a test for chance if done to a copy or behind a switch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from trainlint.facts import Program, Report, step
+from trainlint.facts import Program, Report, remembered, step
+from trainlint.facts.api_names import OWN_RANDOMNESS
+from trainlint.facts.datasets import feeds_of
+from trainlint.facts.flow.invariance import stays_same_object, varies_with
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.loops import innermost_loop
+from trainlint.facts.models.modes import outer_forwards
+from trainlint.facts.objects.changes import known_changes
+from trainlint.facts.objects.escapes import unknown_calls_given
+from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.objects.parts import taken_from
+from trainlint.facts.objects.unknown_code import unknown_calls
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.paths import happens_between
+from trainlint.facts.order.positions import events_between, in_order, is_later, those_between
+from trainlint.facts.program import grouped
+from trainlint.facts.training.updates import updates
+from trainlint.frameworks.roles import Chance, Data, Is, Parameter, Pipeline, Python, Seeds, Training
+from trainlint.interpreter.alternatives import identity
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Call, Generator, Instance, Item, Tuple, Value
 from trainlint.registry import rule
-from trainlint.rules.batches.features_labels_misaligned.alignment import misalignments
+from trainlint.rules.batches.features_labels_misaligned.row_history import (
+    BUT_NOT_LENGTH,
+    RowHistory,
+    is_unaffected_by,
+    row_history,
+)
+from trainlint.rules.batches.shared.slicing.slices import batchings
+
+
+@dataclass(frozen=True)
+class _Pair:
+    features: Value
+    labels: Value
+    at: Node
+    is_supervised: bool = True  # if not, they may be two domains that are meant to be drawn separately
+
+
+# The shuffle or slice that is at fault, and its counterpart for the other array, if there is one.
+_Fault = tuple[Value, Value | None]
 
 
 @rule(
@@ -39,23 +80,197 @@ from trainlint.rules.batches.features_labels_misaligned.alignment import misalig
     yields_to=("TL301", "TL302", "TL304"),
 )
 def check(program: Program) -> Iterator[Report]:
-    for found in misalignments(program):
-        cause, other = found.cause, found.other
-        if not found.is_shuffle and other:
-            fault = f"does not keep in step with `{program.text(other)}`"
-            advice = "Slice both with the same bounds."
-        else:
-            fault = (
-                f"and `{program.text(other)}` draw different orders"
-                if other
-                else "reorders only one of the features and the labels"
-            )
-            advice = "Draw one order of the row numbers, and index both with it."
-        witness = [step(cause, "this picks the rows of one")]
-        witness += [step(other, "this picks the rows of the other")] if other else []
-        yield Report(
-            cause,
-            f"`{program.text(cause)}` {fault}, so rows are paired with the wrong labels",
-            advice,
-            [*witness, step(found.pair.at, "they are paired here")],
+    for pair in _pairs(program):
+        features, labels = (row_history(program, array, pair.at) for array in (pair.features, pair.labels))
+        # A whole array of labels beside a batch of features is made up for that batch.
+        if not (features and labels) or features.is_batch != labels.is_batch:
+            continue
+        fault = _shuffled_apart(program, pair, features, labels) or _sliced_apart(
+            program, pair, features, labels
         )
+        if fault and (_are_related(program, features, labels) or _is_loaded(program, labels.roots)):
+            yield _report(program, pair, *fault)
+
+
+def _report(program: Program, pair: _Pair, cause: Value, other: Value | None) -> Report:
+    advice = "Draw one order of the row numbers, and index both with it."
+    if other is None:
+        problem = "reorders only one of the features and the labels"
+    elif isinstance(other, Item):
+        problem = f"does not keep in step with `{program.text(other)}`"
+        advice = "Slice both with the same bounds."
+    else:
+        problem = f"and `{program.text(other)}` draw different orders"
+    return Report(
+        cause,
+        f"`{program.text(cause)}` {problem}, so rows are paired with the wrong labels",
+        advice,
+        [
+            step(cause, "this picks the rows of one"),
+            *([step(other, "this picks the rows of the other")] if other else []),
+            step(pair.at, "they are paired here"),
+        ],
+    )
+
+
+def _pairs(program: Program) -> Iterator[_Pair]:
+    """The arrays that a fit, a data set, a loss or a loop of slices takes row by row."""
+    for call in program.calls(Training.UPDATE):
+        features, labels = call.argument(Parameter.ROWS), call.argument(Parameter.LABELS)
+        if features and labels:
+            yield _Pair(features, labels, call)
+        gets_indexed_batch = bool(call.loops) and call.loops[-1].sort == "index"  # from a Keras `Sequence`
+        for batch in (
+            features.yielded if isinstance(features, Generator) else call.arguments[:gets_indexed_batch]
+        ):
+            if isinstance(batch, Tuple) and len(batch.items) == 2:
+                yield _Pair(batch.items[0], batch.items[1], call)
+    for call in program.calls(Pipeline.PAIRS):
+        is_dataset = program.is_a(call, Is.DATASET)
+        columns = call.subject.items if isinstance(call.subject, Tuple) else call.arguments
+        if len(columns) == 2 and is_dataset == isinstance(call.subject, Tuple):
+            is_fitted = any(Training.FITS in feed.update.roles for feed in feeds_of(program, call))
+            yield _Pair(columns[0], columns[1], call, is_supervised=is_fitted or not is_dataset)
+    for loss in program.calls(Pipeline.COMPARES):
+        if (
+            len(loss.arguments) >= 2
+            and updates(program)
+            and (features := _model_input(program, loss.arguments[0]))
+        ):
+            yield _Pair(features, loss.arguments[1], loss)
+    for batching in batchings(program) if program.calls(Data.SHUFFLED, Data.SHUFFLES_IN_PLACE) else ():
+        if batching.use.purpose == "training" and len(batching.slices) == 2:
+            first, second = batching.slices
+            yield _Pair(first, second, batching.use.at, is_supervised=False)
+
+
+def _model_input(program: Program, prediction: Value) -> Value | None:
+    """`x`, if `prediction` is computed from `model(x)` in the same iteration."""
+    way = ANYTHING.stopping_at(
+        lambda value: Training.FORWARD in value.roles or value.loops != prediction.loops
+    )
+    by_result = _forwards_by_result(program)
+    forwards = (
+        call for source in sources_of(program, [prediction], way) for call in by_result.get(source, ())
+    )
+    for forward in in_order(forwards):
+        if forward.loops == prediction.loops and len(forward.arguments) == 1:
+            return None if Training.FORWARD in forward.arguments[0].roles else forward.arguments[0]
+    return None
+
+
+@remembered
+def _forwards_by_result(program: Program) -> dict[Value, list[Call]]:
+    return grouped((call.result or call, call) for call in outer_forwards(program))
+
+
+def _are_related(program: Program, features: RowHistory, labels: RowHistory) -> bool:
+    """Whether the labels are computed from the features, or come from the same table or file."""
+    wholes = {identity(root.base if isinstance(root, Item) else root) for root in features.roots}
+    sources = sources_of(program, labels.roots, BUT_NOT_LENGTH)
+    return any(identity(source) in wholes and not isinstance(source, Instance) for source in sources)
+
+
+def _is_loaded(program: Program, arrays: list[Value]) -> bool:
+    """Whether `arrays` come from a file, a caller or unknown code. Of `np.ones(n)`, any rows will do."""
+
+    def may_load(source: Value) -> bool:
+        is_method = isinstance(source, Call) and source.receiver is not None
+        return Pipeline.READS_FILES in source.roles or (maker_of(source) in Maker.UNKNOWN and not is_method)
+
+    way = BUT_NOT_LENGTH.stopping_at(lambda array: Data.SHAPED in array.roles)
+    return any(map(may_load, sources_of(program, arrays, way)))
+
+
+def _shuffled_apart(program: Program, pair: _Pair, features: RowHistory, labels: RowHistory) -> _Fault | None:
+    of_features = [call for call in features.reorderings if is_unaffected_by(program, labels, call)]
+    of_labels = [call for call in labels.reorderings if is_unaffected_by(program, features, call)]
+    if of_features and of_labels:
+        belong_together = pair.is_supervised or _are_related(program, features, labels)
+        may_match = (_may_draw_same_order(program, one, other) for one in of_features for other in of_labels)
+        return (of_features[0], of_labels[0]) if belong_together and not any(may_match) else None
+    alone = of_features or [call for call in of_labels if not _may_be_test_for_chance(call)]
+    if alone and not _may_be_reordered_to_match(program, labels if of_features else features, alone[0]):
+        return alone[0], None
+    return None
+
+
+def _may_be_test_for_chance(shuffle: Call) -> bool:
+    """Labels are shuffled on purpose to get a baseline, but then as a copy or behind a switch."""
+    is_optional = any(guard.sort == "branch" for guard in guards(shuffle))
+    if Data.SHUFFLES_IN_PLACE not in shuffle.roles or is_optional:
+        return True
+    return not shuffle.given[0].roles.isdisjoint({Data.ROW_WISE, Python.COPIES})
+
+
+def _may_draw_same_order(program: Program, one: Call, other: Call) -> bool:
+    """Whether two shuffles may share a seed or a key, or start from the same state of their generator."""
+    if any(call.keywords.keys() & {*OWN_RANDOMNESS, "key"} for call in (one, other)):
+        return True
+    if len(one.arguments) > 1 and one.arguments[0] is other.arguments[0]:  # a JAX key
+        return True
+    if program.is_a(one, Is.DATASET):
+        return bool(one.argument("seed") or program.calls(*Seeds))
+    if one.receiver and other.receiver and identity(one.receiver) is not identity(other.receiver):
+        return True  # two generators may have one seed
+    first, last = in_order([one, other])
+    resets: list[Node] = [
+        *those_between(program.calls(*Seeds, Chance.RESTORES), first, last),
+        *unknown_calls(program, events_between(program, first, last)),
+    ]
+    # As in `generator.bit_generator.state = saved`.
+    generator = set(sources_of(program, [last.receiver] if last.receiver else [], ANYTHING))
+    writes = those_between(program.events(Write), first, last)
+    resets += [write for write in writes if write.owner and generator.intersection(taken_from(write.owner))]
+    return _may_run_between(program, first, last, resets)
+
+
+def _may_be_reordered_to_match(program: Program, history: RowHistory, shuffle: Call) -> bool:
+    """Whether unknown code or writes in place may give the array of `history` the order of `shuffle`."""
+    for array, read in history.reads.items():
+        calls = unknown_calls_given(program, array) if array not in history.slices else []
+        if _may_run_between(program, shuffle, read, calls):
+            return True
+        is_in_same_loop = bool(shuffle.loops) and innermost_loop(array) is innermost_loop(shuffle)
+        if is_in_same_loop and maker_of(array) in Maker.UNKNOWN_CODE and is_later(array, shuffle):
+            return True
+        changes = those_between(known_changes(program, array), shuffle, None)
+        if any(isinstance(change, Write) and change.sort != "attribute" for change in changes):
+            return True
+    return False
+
+
+def _may_run_between(program: Program, start: Node, end: Node, events: Sequence[Node]) -> bool:
+    return bool(events) and happens_between(program, start, end, events).possibly
+
+
+def _sliced_apart(program: Program, pair: _Pair, features: RowHistory, labels: RowHistory) -> _Fault | None:
+    """The slice that stands still or advances by one row, and the other, which advances by a batch."""
+    if not (features.slices and labels.slices and pair.is_supervised):
+        return None
+    one, other = features.slices[0], labels.slices[0]
+    loop = innermost_loop(one)
+    if loop is None or other.loops != one.loops or one.key is other.key:
+        return None
+    if not all(
+        stays_same_object(cut.base, loop).always and _is_loaded(program, [cut.base]) for cut in (one, other)
+    ):
+        return None
+    if not set(map(identity, features.reads)).isdisjoint(map(identity, labels.reads)):
+        return None  # the targets lie further on in the same series
+    for slow, fast in ((one, other), (other, one)):
+        if varies_with(program, fast.key, loop).always and not varies_with(program, slow.key, loop).always:
+            is_sized_by_batch = fast in sources_of(program, [slow.key], ANYTHING)
+            return None if is_sized_by_batch else (slow, fast)
+        if _stride(program, slow) == 1 and _stride(program, fast) not in (None, 1):
+            return slow, fast
+    return None
+
+
+def _stride(program: Program, cut: Item) -> int | None:
+    """By how many rows `cut` advances in each iteration, if it takes several."""
+    for batching in batchings(program):
+        if cut in batching.slices and batching.starts:
+            (start, stop), (next_start, _) = batching.starts[0].batches[:2]
+            return next_start - start if stop - start > 1 else None
+    return None

@@ -1,152 +1,195 @@
-"""What the rows of an array went through on their way to a use: the shuffles, draws and slices."""
+"""The shuffles, draws and slices that the rows of an array go through on their way to a use."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import count
 
-from trainlint.facts.datasets.pipelines import is_left_on, previous_stages, reshuffles
-from trainlint.facts.flow.dataflow import origins
+from trainlint.facts.datasets import is_left_on, previous_stage, reshuffles
+from trainlint.facts.flow.dataflow import is_stand_in
+from trainlint.facts.flow.invariance import stays_same_object
+from trainlint.facts.flow.row_ways import ALL_ROWS, shuffles_several
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING, through_calls
+from trainlint.facts.objects.aliases import unpacked
+from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.paths import happens_before
+from trainlint.facts.order.positions import is_earlier
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Data, Is, Pipeline, Python
-from trainlint.interpreter.alternatives import identity, stands_for
+from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.values import Call, Constant, Element, Item, Operation, Slice, Tuple, Value
+from trainlint.interpreter.values import (
+    Call,
+    Constant,
+    Container,
+    Element,
+    Generator,
+    Item,
+    Operation,
+    Slice,
+    Tuple,
+    Value,
+)
 from trainlint.rules.batches.shared.slicing.cuts import slice_bounds
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 
-_KEEPS_ROWS = frozenset(
-    {
-        *(Data.ROW_WISE, Python.SAME_OBJECT, Python.SAME_ITEMS, Python.COPIES),
-        *(Data.MAKES_LOADER, Pipeline.SOURCE, Pipeline.VIEWS_ROWS),
-    }
-)
-_LONGEST = 80
+_MOST_ARRAYS = 80  # in one history, which keeps the cost linear
+_MAY_SHARE_MEMORY = {
+    *(Data.ROW_WISE, Data.MAKES_LOADER, Pipeline.SOURCE, Pipeline.VIEWS_ROWS),
+    *(Python.SAME_OBJECT, Python.SAME_ITEMS, Python.COPIES),
+}
+
+BUT_NOT_LENGTH = ANYTHING.stopping_at(lambda value: counted_array(value) is not None)
 
 
-@dataclass
-class History:
-    arrays: dict[Value, int] = field(default_factory=dict)  # each with the moment at which it was read
-    roots: list[Value] = field(default_factory=list)  # the arrays that the rows first came from
-    keys: list[Value] = field(default_factory=list)  # all that picked them
-    slices: list[Item] = field(default_factory=list)
-    reorderings: list[Call] = field(default_factory=list)
+@dataclass(frozen=True)
+class RowHistory:
+    array: Value
+    reads: dict[Value, Node]  # each array of rows or of row numbers on the way, with where it is read
+    roots: list[Value]  # the arrays that the rows first come from
+    subscripts: list[Item]
+    reorderings: list[Call]
+
+    @property
+    def slices(self) -> list[Item]:
+        return [item for item in self.subscripts if slice_bounds(item) is _row_key(item)]
 
     @property
     def is_batch(self) -> bool:
-        """Whether only some rows are taken."""
+        """Whether only some of the rows are taken."""
         is_drawn = any(
-            Data.RANDOM in each.roles and Data.SHUFFLED not in each.roles for each in self.reorderings
+            Data.RANDOM in call.roles and Data.SHUFFLED not in call.roles for call in self.reorderings
         )
-        return bool(is_drawn or self.slices or any(Data.MAKES_LOADER in each.roles for each in self.arrays))
+        return is_drawn or bool(self.slices) or any(Data.MAKES_LOADER in array.roles for array in self.reads)
 
 
-def history_of(program: Program, array: Value, use: Node) -> History:
-    history, pending = History(), [(array, use.index, False)]
-    while pending and len(history.arrays) < _LONGEST:
-        value, moment, is_key = pending.pop()
-        if value in history.arrays or isinstance(value, Constant):
-            continue
-        history.arrays[value] = moment
-        history.reorderings += _reorderings(program, value, is_key)
-        shuffles = _shuffled_in_place(program).get(identity(value), ())
-        history.reorderings += [each for each in shuffles if _comes_first(program, each, value, moment, use)]
-        sources = _row_sources(program, value)
-        read_at = moment if stands_for(value) else min(moment, value.index)
-        pending += [(each, read_at, is_key) for each in sources]
-        if not (sources or is_key):
-            history.roots.append(value)
-        if isinstance(value, Item) and sources and not stands_for(value):
-            history.keys.append(value.key)
-            if isinstance(rows := _row_key(value), Slice):
-                history.slices += [value] if slice_bounds(value) is rows else []
-            elif not isinstance(rows, Constant):
-                pending.append((rows, read_at, True))
-    return History() if pending else history  # one that is cut short says nothing
+def _row_key(item: Item) -> Value:
+    """`rows`, in `x[rows]` and in `x[rows, columns]`."""
+    return next(iter(unpacked(item.key)), item.key)
 
 
-def _comes_first(program: Program, shuffle: Call, array: Value, moment: int, use: Node) -> bool:
-    """Whether the array is read after the shuffle, be it on the next pass of a loop."""
-    if shuffle.entry is not use.entry or are_exclusive(program, shuffle, use):
-        return False
-    return shuffle.index < moment or any(
-        loop.index < moment and loop in use.loops and loop not in array.loops for loop in shuffle.loops
-    )
-
-
-@remembered
-def _shuffled_in_place(program: Program) -> dict[Value, list[Call]]:
-    shuffles = program.calls(Data.SHUFFLES_IN_PLACE)
-    return grouped((identity(call.given[0]), call) for call in shuffles if call.given and call.is_discarded)
-
-
-def _reorderings(program: Program, value: Value, is_key: bool) -> list[Call]:
-    """A random array is only noise, unless it picks rows."""
+def _picked_from(program: Program, value: Value) -> list[Value]:
+    """The array that a stage, a split, a slice, a list of row numbers or a loop takes rows from."""
+    if stage := previous_stage(program, value):
+        return stage
     match value:
-        case Item(base=Call() as call, key=Constant()) if _gives_several(call):
+        case Item(base=Call(spread=False) as split, key=Constant(value=int(position))):
+            is_split = Pipeline.SPLITS_AT_RANDOM in split.roles
+            return split.arguments[position // 2 :][:1] if is_split else []  # two parts for each array
+        case Item() if isinstance(_row_key(value), Slice) or _is_row_numbers(program, _row_key(value)):
+            return [value.base]
+        case Element(source=source) if program.is_a(source, Is.LOADER) or program.is_a(source, Is.DATASET):
+            return [source]
+    return []
+
+
+def _is_row_numbers(program: Program, key: Value) -> bool:
+    def is_computed(value: Value) -> bool:
+        return isinstance(value, (Call, Operation, Element, Slice)) and Python.SAME_ITEMS not in value.roles
+
+    sources = sources_of(program, [key], ANYTHING.stopping_at(is_computed))
+    return any(source.roles & {Data.SHUFFLED, Data.RANDOM, Python.COUNTS} for source in sources)
+
+
+def _groups_or_picks_arrays(value: Value) -> bool:
+    """Whether `value` groups unrelated arrays, as `[a, b]` does, or picks one, as `archive["x"]` does."""
+    if isinstance(value, Item) and isinstance(value.key, Constant):
+        return isinstance(value.key.value, str) and not is_stand_in(value)
+    return isinstance(value, (Container, Tuple, Generator))
+
+
+# Narrower than `ROWS`, since the order is unknown behind a mask, a join or a formula of two arrays.
+_ORDERED_ROWS = (
+    ALL_ROWS.also(through_calls(Data.MAKES_LOADER, Pipeline.SOURCE))
+    .also(_picked_from)
+    .stopping_at(_groups_or_picks_arrays)
+)
+
+
+def _array_and_row_numbers(program: Program, value: Value) -> list[Value]:
+    if isinstance(value, Item) and not isinstance(_row_key(value), (Slice, Constant)):
+        return [value.base, _row_key(value)] if _picked_from(program, value) else []
+    return []
+
+
+_ROWS_AND_ROW_NUMBERS = _ORDERED_ROWS.also(_array_and_row_numbers)
+
+
+def row_history(program: Program, array: Value, use: Node) -> RowHistory | None:
+    """What happens to the rows of `array` before `use`, or `None` if that is unknown."""
+    visits = count()
+    found = sources_of(
+        program, [array], _ROWS_AND_ROW_NUMBERS.stopping_at(lambda _: next(visits) > _MOST_ARRAYS)
+    )
+    if len(found) > _MOST_ARRAYS:
+        return None
+    data = sources_of(program, [array], _ORDERED_ROWS)
+    roots = [
+        value for value in data if not (isinstance(value, Constant) or _ORDERED_ROWS.behind(program, value))
+    ]
+    history = RowHistory(array, {array: use}, roots, [], [])
+    for value in (value for value in found if not isinstance(value, Constant)):
+        read, sources = history.reads[value], _ROWS_AND_ROW_NUMBERS.behind(program, value)
+        history.reorderings.extend(_reordering_that_makes(program, value, picks_rows=value not in data))
+        history.reorderings.extend(_shuffles_in_place(program, value, read, use))
+        if not is_stand_in(value):
+            read = value if is_earlier(value, read) else read
+            history.subscripts.extend([value] if isinstance(value, Item) and sources else [])
+        for source in sources:
+            if not isinstance(source, Constant):
+                history.reads.setdefault(source, read)
+    return history if roots else None
+
+
+def _reordering_that_makes(program: Program, value: Value, picks_rows: bool) -> list[Call]:
+    """The shuffle, split or draw that gives `value`. A random array is only noise, unless it `picks_rows`."""
+    match value:
+        case Item(base=Call() as call, key=Constant()) if shuffles_several(call):
             return [call]
         case Item(base=Call() as call, key=Constant()) if Pipeline.SPLITS_AT_RANDOM in call.roles:
             return [call] if is_left_on(program, call.argument("shuffle")) else []
         case Call() if program.is_a(value, Is.DATASET) or Data.MAKES_LOADER in value.roles:
             return [value] if reshuffles(program, value) else []
-        case Call() if Data.SHUFFLED in value.roles or (is_key and Data.RANDOM in value.roles):
+        case Call() if Data.SHUFFLED in value.roles or (picks_rows and Data.RANDOM in value.roles):
             return [] if "axis" in value.keywords else [value]
     return []
 
 
-def _gives_several(shuffle: Call) -> bool:
-    return Pipeline.SHUFFLES_TOGETHER in shuffle.roles and len(shuffle.arguments) > 1
+def _shuffles_in_place(program: Program, array: Value, read: Node, use: Node) -> list[Call]:
+    """The shuffles of `array` that can run before `read`, on the way to `use`."""
+    return [
+        shuffle
+        for shuffle in _shuffles_by_array(program).get(identity(array), ())
+        if shuffle.entry is use.entry and not are_exclusive(program, shuffle, use)
+        if happens_before(program, shuffle, read).possibly
+        # A shuffle in the previous iteration counts only if that had the same array.
+        if is_earlier(shuffle, read)
+        or any(loop in read.loops and stays_same_object(array, loop).always for loop in shuffle.loops)
+    ]
 
 
-def _row_key(item: Item) -> Value:
-    return item.key.items[0] if isinstance(item.key, Tuple) and item.key.items else item.key
+@remembered
+def _shuffles_by_array(program: Program) -> dict[Value, list[Call]]:
+    shuffles = program.calls(Data.SHUFFLES_IN_PLACE)
+    return grouped((identity(call.given[0]), call) for call in shuffles if call.given and call.is_discarded)
 
 
-def _row_sources(program: Program, value: Value) -> list[Value]:
-    """The arrays that it takes its rows from."""
-    if earlier := previous_stages(program, value):
-        return earlier
-    match value:
-        case Item(base=Call(spread=False) as call, key=Constant(value=int(number))):
-            if Pipeline.SPLITS_AT_RANDOM in call.roles:
-                return call.arguments[number // 2 :][:1]
-            return call.arguments[number:][:1] if _gives_several(call) else []
-        case Item() if isinstance(_row_key(value), Slice) or _is_row_numbers(_row_key(value)):
-            return [value.base]
-        case Element(source=source) if program.is_a(source, Is.LOADER) or program.is_a(source, Is.DATASET):
-            return [source]
-        case Operation(symbol="/" | "*" | "-" | "+", operands=[rows, Constant()]):
-            return [rows]
-        case Call() if Data.SHUFFLED in value.roles:
-            return [each for each in value.arguments[-1:] if not counted_array(each)]
-        case Call(subject=Value() as subject) if not value.roles.isdisjoint(_KEEPS_ROWS):
-            return [subject]
-    return []
-
-
-def _is_row_numbers(key: Value) -> bool:
-    def is_behind(value: Value) -> bool:
-        return not isinstance(value, (Call, Operation, Element, Slice)) or Python.SAME_ITEMS in value.roles
-
-    numbering = {Data.SHUFFLED, Data.RANDOM, Python.COUNTS}
-    return any(not each.roles.isdisjoint(numbering) for each in origins([key], is_behind))
-
-
-def owes_nothing_to(history: History, reordering: Call) -> bool:
-    """Whether the rows are certainly where they would be without that shuffle or draw."""
+def is_unaffected_by(program: Program, history: RowHistory, reordering: Call) -> bool:
+    """Whether the rows of `history` are certainly where they would be without `reordering`."""
     if reordering in history.reorderings:
         return False
 
-    def is_behind(value: Value) -> bool:
-        is_earlier_copy = value.index < reordering.index and _is_worked_out(value)
-        return not counted_array(value) and not is_earlier_copy
+    def is_earlier_copy(value: Value) -> bool:
+        """Unlike a view, a new array does not follow a later shuffle in place."""
+        if isinstance(value, Call):
+            is_new = maker_of(value) not in Maker.UNKNOWN_CODE and not value.roles & _MAY_SHARE_MEMORY
+        else:
+            is_new = isinstance(value, Operation)
+        return is_new and is_earlier(value, reordering)
 
-    made_from = {*history.arrays, *origins([*history.roots, *history.keys], is_behind)}
-    if Data.SHUFFLES_IN_PLACE not in reordering.roles:
-        return reordering not in made_from
-    return identity(reordering.given[0]) not in map(identity, made_from)
-
-
-def _is_worked_out(value: Value) -> bool:
-    """Whether it is a new array, and no view that would follow a shuffle in place."""
-    if isinstance(value, Call):
-        return not value.is_opaque and value.roles.isdisjoint(_KEEPS_ROWS)
-    return isinstance(value, Operation)
+    views = set(sources_of(program, [history.array], _ROWS_AND_ROW_NUMBERS.stopping_at(is_earlier_copy)))
+    ends = [*views.intersection(history.roots), *(item.key for item in history.subscripts)]
+    sources = {*views, *sources_of(program, ends, BUT_NOT_LENGTH.stopping_at(is_earlier_copy))}
+    if Data.SHUFFLES_IN_PLACE in reordering.roles:
+        return identity(reordering.given[0]) not in map(identity, sources)
+    return reordering not in sources

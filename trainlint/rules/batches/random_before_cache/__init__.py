@@ -20,9 +20,10 @@ Use instead:
     dataset = tf.data.Dataset.from_tensor_slices(rows).cache().map(add_noise).batch(32)
 
 Fix safety: Unsafe. The fix moves `cache()` to before the first random stage, so whatever else that stage and
-the later ones do is done again in every epoch. A cache in a file is left alone, as is one whose passes must
-agree: it is zipped or collected twice, or its order is split or predicted on. Only `map`, `shuffle`, `batch`
-and `prefetch` may lie in between, and each `map` must be made of layers and tensor ops that keep no state.
+the later ones do is done again in every epoch. A cache in a file is left alone, as is one that must give
+the same each time: it is zipped or collected twice, or its order is split or predicted on. Only `map`,
+`shuffle`, `batch` and `prefetch` may lie in between, and each `map` must be made of layers and tensor ops
+that keep no state.
 
 Limits: Data that is only evaluated on, or that is split after the cache, is taken to be frozen on purpose.
 """
@@ -30,35 +31,108 @@ Limits: Data that is only evaluated on, or that is split after the cache, is tak
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
-from trainlint.facts.datasets.pipelines import method_place
-from trainlint.frameworks.roles import Pipeline
+from trainlint.facts.api_names import TRAINING_FLAG
+from trainlint.facts.constants import truth
+from trainlint.facts.datasets import (
+    callback_calls,
+    downstream_stages,
+    feeds_of,
+    reshuffles,
+    stage_place,
+    upstream_stages,
+)
+from trainlint.facts.flow.dataflow import inputs
+from trainlint.facts.flow.searches import sources_of, uses_of
+from trainlint.facts.flow.ways import ANYTHING, CONTENTS
+from trainlint.facts.objects.parts import appends_to
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.frameworks.roles import Is, Parameter, Pipeline, Training
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.values import Call, Unknown, Value
 from trainlint.registry import rule
-from trainlint.rules.batches.random_before_cache.randomness import frozen_stages
-from trainlint.rules.batches.shared.pipelines import cache_earlier
+from trainlint.rules.batches.random_before_cache.fix import cache_earlier
+
+# From `Sequential([flip, rotate])` to its layers. A subclass may never run its layers, so they do not count.
+_STACKED_LAYERS = CONTENTS.also(lambda program, model: inputs(model) if program.is_a(model, Is.MODEL) else [])
 
 
 @rule("TL308", "random-before-cache", frameworks=("TensorFlow", "Keras"), fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
-    blamed = set()
+    reported = set()
     for cache in program.calls(Pipeline.CACHES):
-        frozen = frozen_stages(program, cache)
-        if not frozen or frozen[-1][0] in blamed:
+        first = next(_random_stages(program, cache), None)
+        if first is None or first[0] in reported or _is_only_evaluated(program, cache):
             continue
-        stage, draw = frozen[-1]
-        blamed.add(stage)
+        stage, draw = first
+        reported.add(stage)
         if Pipeline.RESHUFFLES in stage.roles:
             effect = "the order of the first epoch, so the data is never reshuffled"
-            witness = [step(method_place(stage), "this shuffles the data")]
+            witness = [step(stage_place(stage), "this shuffles the data")]
         else:
             effect = (
                 f"what `{program.label(draw)}` drew in the first epoch, so the augmentation never changes"
             )
-            witness = [step(method_place(stage), "this stage is random"), step(draw, "because of this call")]
+            witness = [step(stage_place(stage), "this stage is random"), step(draw, "because of this call")]
         yield Report(
             cache,
             f"`{cache.method}` replays {effect}",
             f"Put `{cache.method}` before the random `{stage.method}`.",
-            [*witness, step(method_place(cache), "its first results are kept here")],
+            [*witness, step(stage_place(cache), "its first results are kept here")],
             fix=cache_earlier(program, cache, stage),
-            place=method_place(cache),
+            place=stage_place(cache),
         )
+
+
+def _random_stages(program: Program, cache: Call) -> Iterator[tuple[Call, Call]]:
+    """The random stages that `cache` replays, from the source on, each with the call that draws."""
+    upstream = upstream_stages(program, cache.receiver, until=Pipeline.CACHES) if cache.receiver else []
+    stages = [call for call in upstream if isinstance(call, Call) and not are_exclusive(program, call, cache)]
+    if any(Pipeline.REPEATS in stage.roles for stage in stages):
+        return
+    # A fixed order does no harm before another shuffle, and a split by `skip` needs it.
+    may_keep_order = any(
+        later.roles & {Pipeline.RESHUFFLES, Pipeline.SKIPS} for later in downstream_stages(program, cache)
+    )
+    for stage in reversed(stages):
+        if Pipeline.RESHUFFLES in stage.roles and reshuffles(program, stage) and not may_keep_order:
+            yield stage, stage
+        elif Pipeline.MAPS in stage.roles and (draw := _draw_in_map(program, stage)):
+            yield stage, draw
+
+
+def _is_only_evaluated(program: Program, dataset: Value) -> bool:
+    """Whether a model is run on `dataset`, and none is trained on it."""
+
+    def runs_model(node: Node) -> bool:
+        return not node.roles.isdisjoint({Training.FITS, Training.PREDICT, Training.FORWARD})
+
+    return not feeds_of(program, dataset) and any(
+        map(runs_model, uses_of(program, [dataset], ANYTHING.stopping_at(runs_model)))
+    )
+
+
+def _draw_in_map(program: Program, stage: Call) -> Call | None:
+    """The call that makes the results of a `map` random."""
+    callback = stage.argument(Parameter.CALLBACK)
+    sources = sources_of(program, stage.callback_results or (), ANYTHING)
+    # A callback that ignores its parameters makes up data, which is meant to stay.
+    if callback is None or (sources and not any(isinstance(source, Unknown) for source in sources)):
+        return None
+    if program.is_a(callback, Is.MODEL) and _has_random_layer(program, callback):
+        return callback if isinstance(callback, Call) else stage
+    return next((call for call in callback_calls(program, stage) if _is_random(program, call)), None)
+
+
+def _is_random(program: Program, call: Call) -> bool:
+    if Training.FORWARD not in call.roles or call.receiver is None:
+        return Pipeline.RANDOM_OP in call.roles
+    training = call.argument(TRAINING_FLAG)
+    return (training is None or truth(program, training) is True) and _has_random_layer(
+        program, call.receiver
+    )
+
+
+def _has_random_layer(program: Program, model: Value) -> bool:
+    added = [layer for append in appends_to(program, model) for layer in append.given]
+    layers = sources_of(program, [model, *added], _STACKED_LAYERS)
+    return any(Pipeline.RANDOM_LAYER in layer.roles for layer in layers)

@@ -33,10 +33,9 @@ a loop further out would still repeat the orders. There is no fix where the prog
 shares or reads the sampler, shuffles the same rows with a second one, pairs two loaders, or keeps results for
 single rows past their epoch. The fix needs the loader and the epoch's number in one function, and tests for
 `set_epoch` where other samplers reach that code. Each call that feeds the loss, or gets rows or a batch's
-number, must be known to compute or to log: files and code out of sight may match batches up by their
-position.
+number, must be known to compute or to log: files and unknown code may match batches by their position.
 
-Limits: A loader that is handed to Lightning, Accelerate or code out of sight is taken to be looked after.
+Limits: A loader that is handed to Lightning, Accelerate or unknown code is taken to get its epoch there.
 """
 
 from collections.abc import Iterator
@@ -44,14 +43,14 @@ from collections.abc import Iterator
 from trainlint.facts import Program, Report, route, step
 from trainlint.frameworks.roles import Ranks
 from trainlint.registry import rule
-from trainlint.rules.batches.sampler_epoch_not_set.samplers import replay_of
-from trainlint.rules.batches.sampler_epoch_not_set.samplers_fix import set_epoch
+from trainlint.rules.batches.sampler_epoch_not_set.fix import set_epoch
+from trainlint.rules.batches.sampler_epoch_not_set.samplers import replayed_order
 
 
 @rule("TL310", "sampler-epoch-not-set", frameworks=("PyTorch",), fix="safe or unsafe")
 def check(program: Program) -> Iterator[Report]:
     for sampler in program.calls(Ranks.SAMPLER):
-        if replay := replay_of(program, sampler):
+        if replay := replayed_order(program, sampler):
             yield Report(
                 sampler,
                 f"`{program.label(sampler)}` is not told the epoch, so every epoch has the same order",

@@ -1,14 +1,16 @@
-"""Distributed samplers that are not told when an epoch begins."""
+"""Find the distributed samplers that are not told when an epoch begins."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.api_names import SAMPLER_PARAMETERS
-from trainlint.facts.datasets.pipelines import drawn_from, feeds, is_left_on
-from trainlint.facts.flow.dataflow import is_same_each_pass, origins, uses
+from trainlint.facts.datasets import feeds_of, is_left_on, iterated_sources
+from trainlint.facts.flow.invariance import stays_same_object
+from trainlint.facts.flow.searches import sources_of, uses_of
+from trainlint.facts.flow.ways import ANYTHING
 from trainlint.facts.loops import innermost_loop, only_counts, passes
 from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.escapes import escapes
+from trainlint.facts.objects.escapes import is_shared
 from trainlint.facts.objects.parts import held_by
 from trainlint.facts.order.guards import guards
 from trainlint.facts.order.repetition import repeats_in
@@ -16,130 +18,134 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Data, Parameter, Pipeline, Ranks, Training
 from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Entry, Loop
+from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write, Yield
 from trainlint.interpreter.values import Attribute, Call, Value
+
+_BACK_TO_CALLS = ANYTHING.stopping_at(lambda value: isinstance(value, Call))
+_THROUGH_WRAPPERS = ANYTHING.stopping_at(
+    lambda value: isinstance(value, Call) and Pipeline.WRAPS not in value.roles
+)
 
 
 @dataclass(frozen=True)
 class Replay:
-    """A sampler that gives one order in every epoch."""
+    """A sampler that gives the same order in every epoch."""
 
     sampler: Call
     loader: Call
-    batches: Loop | Call  # what starts a pass over the loader
+    batches: Loop | Call  # `for batch in loader`, or `iter(loader)`
     epochs: Loop
 
 
-def replay_of(program: Program, sampler: Call) -> Replay | None:
-    if sampler.spread or not is_left_on(program, sampler.argument("shuffle")) or escapes(program, sampler):
+def replayed_order(program: Program, sampler: Call) -> Replay | None:
+    """Where training gets one order from `sampler` again and again, if no code can set its epoch."""
+    shuffles = not sampler.spread and is_left_on(program, sampler.argument("shuffle"))
+    if not shuffles or is_shared(program, sampler).possibly:
         return None
     for loader in _loaders_by_sampler(program).get(sampler, ()):
-        if loader in _managed(program) or escapes(program, loader):
+        if loader in _given_to_trainers(program) or is_shared(program, loader).possibly:
             continue
-        told = _epoch_settings(program)
-        if any(
-            entry is not sampler.entry for each in (sampler, loader, None) for entry in told.get(each, ())
-        ):
+        # One `set_epoch` outside any loop does not help, unless an unknown caller may repeat it.
+        setters = (
+            call for target in (sampler, loader, None) for call in _epoch_setters(program).get(target, ())
+        )
+        if any(call.loops or call.entry is not sampler.entry for call in setters):
             return None
-        for batches in _training_passes(program, loader):
+        for batches in _readings_for_training(program, loader):
             for epochs in reversed(batches.loops):
-                if _replays(program, sampler, batches, epochs):
+                if _repeats_order(program, sampler, batches, epochs):
                     return Replay(sampler, loader, batches, epochs)
     return None
 
 
-def _replays(program: Program, sampler: Call, batches: Loop | Call, epochs: Loop) -> bool:
-    """A sampler that is made anew from the same arguments begins at the same epoch."""
-    restarts_when_spent = any(each.sort == "handler" for each in guards(batches, epochs))
-    if passes(program, epochs) in (0, 1) or not (restarts_when_spent or repeats_in(program, batches, epochs)):
+def _repeats_order(program: Program, sampler: Call, batches: Loop | Call, epochs: Loop) -> bool:
+    restarts_when_exhausted = any(guard.sort == "handler" for guard in guards(batches, epochs))
+    if passes(program, epochs) in (0, 1) or not (
+        restarts_when_exhausted or repeats_in(program, batches, epochs)
+    ):
         return False
     if _is_reordered_by_hand(program, sampler, epochs):
         return False
     if epochs not in sampler.loops:
         return True
+    # A sampler that is made anew from the same arguments begins with the same order.
     is_one_run = only_counts(epochs) and not program.calls(Training.MAKES_OPTIMIZER, inside=epochs)
-    return is_one_run and all(is_same_each_pass(each, epochs) for each in sampler.given)
+    return is_one_run and all(stays_same_object(argument, epochs).always for argument in sampler.given)
 
 
 def _is_reordered_by_hand(program: Program, sampler: Call, epochs: Loop) -> bool:
-    """Whether the loop sets an attribute of the sampler, or shuffles the data set under it."""
-    written = [
-        each.owner for each in program.events(Write, epochs) if each.owner and each.sort == "attribute"
-    ]
-    if any(sampler in options(each) or getattr(each, "attribute", None) == "sampler" for each in written):
-        return True
+    """Whether `epochs` sets an attribute, as in `loader.sampler.seed = epoch`, or shuffles the data set."""
+    for write in program.events(Write, epochs):
+        owner = write.owner if write.sort == "attribute" else None
+        if owner and (
+            sampler in options(owner) or (isinstance(owner, Attribute) and owner.attribute == "sampler")
+        ):
+            return True
     dataset = sampler.argument(Parameter.ROWS)
     held = held_by(dataset) if dataset else set()
     shuffles = program.calls(Data.SHUFFLES_IN_PLACE, inside=epochs)
-    touched = [each for call in shuffles for each in (call.receiver, *call.given) if each]
-    return any(not held.isdisjoint(objects(each)) for each in touched)
+    return any(held & objects(value) for call in shuffles for value in (call.receiver, *call.given) if value)
 
 
 @remembered
 def _loaders_by_sampler(program: Program) -> dict[Value, list[Call]]:
+    """Also for a sampler that is wrapped, as in `batch_sampler=BatchSampler(sampler, 8)`."""
     return grouped(
-        (each, loader) for loader in program.calls(Data.MAKES_LOADER) for each in _samplers(loader)
+        (sampler, loader)
+        for loader in program.calls(Data.MAKES_LOADER)
+        for sampler in sources_of(
+            program, filter(None, map(loader.argument, SAMPLER_PARAMETERS)), _THROUGH_WRAPPERS
+        )
     )
 
 
-def _samplers(loader: Call) -> Iterator[Value]:
-    given = [each for name in SAMPLER_PARAMETERS if (each := loader.argument(name))]
-    return origins(given, lambda each: not isinstance(each, Call) or Pipeline.WRAPS in each.roles)
+@remembered
+def _given_to_trainers(program: Program) -> set[Value]:
+    """The objects that can be reached by a trainer which sets the epoch itself."""
+    arguments = (argument for call in program.calls(Ranks.MANAGES_LOADER) for argument in call.given)
+    return {held for argument in arguments for held in held_by(argument)}
 
 
 @remembered
-def _managed(program: Program) -> set[Value]:
-    """What is handed to a trainer that sets the epoch itself."""
-    handed = (each for call in program.calls(Ranks.MANAGES_LOADER) for each in call.given)
-    return {held for each in handed for held in held_by(each)}
+def _epoch_setters(program: Program) -> dict[Value | None, list[Call]]:
+    """The calls of `set_epoch` for each sampler or loader. Those under `None` may be for any of them."""
+
+    def targets(receiver: Value) -> Iterator[Value | None]:
+        if isinstance(receiver, Attribute):  # as in `loader.batch_sampler.sampler`
+            holders = sources_of(program, [receiver], _BACK_TO_CALLS)
+            yield from [holder for holder in holders if Data.MAKES_LOADER in holder.roles] or [None]
+        elif not is_none(receiver):
+            yield receiver if Ranks.SAMPLER in receiver.roles else None
+
+    return grouped(
+        (target, call)
+        for call in program.calls(Ranks.SETS_EPOCH)
+        for receiver in (options(call.receiver) if call.receiver else ())
+        for target in targets(receiver)
+    )
 
 
-@remembered
-def _epoch_settings(program: Program) -> dict[Value | None, set[Entry | None]]:
-    """For each of `_told_by`, the entries that set its epoch once, and `None` if a loop does."""
-    found: dict[Value | None, set[Entry | None]] = {}
-    for setter in program.calls(Ranks.SETS_EPOCH):
-        for each in _told_by(setter):
-            found.setdefault(each, set()).add(None if setter.loops else setter.entry)
-    return found
-
-
-def _told_by(setter: Call) -> Iterator[Value | None]:
-    """The samplers and loaders whose epoch it may set. `None` stands for any of them."""
-    for each in options(setter.receiver) if setter.receiver else ():
-        if isinstance(each, Attribute):  # as in `loader.batch_sampler.sampler`
-            holders = origins([each], lambda part: not isinstance(part, Call))
-            loaders = [holder for holder in holders if Data.MAKES_LOADER in holder.roles]
-            yield from loaders
-            if not loaders:
-                yield None
-        elif not is_none(each):
-            yield each if Ranks.SAMPLER in each.roles else None
-
-
-def _training_passes(program: Program, loader: Call) -> list[Loop | Call]:
-    """The loops and iterators over it that train, or that hand its batches on to training."""
-    found: list[Loop | Call] = [each.loop for each in feeds(program, loader) if each.loop]
-    found += [each for each in _iterators_by_source(program).get(loader, ()) if feeds(program, each)]
-    for loop, handed in _yields_by_source(program).get(loader, ()):
-        if not set(uses(program, handed.value)).isdisjoint(updates(program)):
-            found.append(loop)
-    return found
+def _readings_for_training(program: Program, loader: Call) -> Iterator[Loop | Call]:
+    """The loops and iterators over `loader` that train, or that yield its batches to training."""
+    yield from (feed.loop for feed in feeds_of(program, loader) if feed.loop)
+    yield from (call for call in _iterators_by_source(program).get(loader, ()) if feeds_of(program, call))
+    for yielding in _yields_by_source(program).get(loader, ()):
+        if not set(uses_of(program, [yielding.value], ANYTHING)).isdisjoint(updates(program)):
+            yield yielding.loops[-1]
 
 
 @remembered
 def _iterators_by_source(program: Program) -> dict[Value, list[Call]]:
     iterators = program.calls(Data.FRESH_ITERATOR)
-    return grouped((source, each) for each in iterators for source in drawn_from(program, each))
+    return grouped((source, call) for call in iterators for source in iterated_sources(program, call))
 
 
 @remembered
-def _yields_by_source(program: Program) -> dict[Value, list[tuple[Loop, Yield]]]:
-    """For what a generator's loop draws from, that loop with each `yield` in it."""
+def _yields_by_source(program: Program) -> dict[Value, list[Yield]]:
     return grouped(
-        (source, (loop, each))
-        for each in program.events(Yield)
-        if (loop := innermost_loop(each)) and loop.source
-        for source in drawn_from(program, loop.source)
+        (source, yielding)
+        for yielding in program.events(Yield)
+        if (loop := innermost_loop(yielding)) and loop.source
+        for source in iterated_sources(program, loop.source)
     )

@@ -1,0 +1,150 @@
+"""What it does: Finds a generator that gathers a batch in a list, yields it, and never empties the list.
+
+Why it is bad: Each batch also holds all the earlier ones, so steps get slower and the first rows are trained
+on again and again. If the generator waits for an exact length, it yields one batch and then no more.
+
+Example:
+    import numpy as np
+
+    def batches(rows, size):
+        batch = []
+        for row in rows:
+            batch.append(row)
+            if len(batch) >= size:
+                yield np.array(batch)
+
+Use instead:
+    import numpy as np
+
+    def batches(rows, size):
+        batch = []
+        for row in rows:
+            batch.append(row)
+            if len(batch) >= size:
+                yield np.array(batch)
+                batch = []
+
+Limits: A list that is yielded after every item is taken to be a history that is meant to grow.
+"""
+
+from collections.abc import Iterator
+
+from trainlint.facts import Program, Report, step
+from trainlint.facts.flow.dataflow import is_stand_in
+from trainlint.facts.flow.row_ways import ALL_ROWS
+from trainlint.facts.flow.searches import sources_of, uses_of
+from trainlint.facts.flow.ways import ANYTHING, through_calls
+from trainlint.facts.objects.changes import known_changes
+from trainlint.facts.objects.escapes import unknown_calls_given
+from trainlint.facts.order.conditions import conditions
+from trainlint.facts.order.paths import happens_after
+from trainlint.facts.order.positions import in_order
+from trainlint.facts.order.repetition import exits_from
+from trainlint.facts.training.updates import updates
+from trainlint.frameworks.roles import Data, Pipeline, Training
+from trainlint.interpreter.alternatives import is_none
+from trainlint.interpreter.contexts import Loop
+from trainlint.interpreter.events import Removal, Write, Yield
+from trainlint.interpreter.values import Container, Item, Operation, Slice, Value
+from trainlint.registry import rule
+from trainlint.rules.batches.shared.slicing.rows import counted_array
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic
+
+_PACKED = ALL_ROWS.also(through_calls(Pipeline.STACKS)).stopping_at(is_stand_in)
+# `len(rows) > 0` and `len(rows) > window` are not ways to wait for a full batch.
+_WAITING_TESTS = ("==", "!=", ">=", "<=", "<")
+
+
+@rule(
+    "TL307",
+    "batch-buffer-not-cleared",
+    frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy"),
+)
+def check(program: Program) -> Iterator[Report]:
+    for yielding in program.events(Yield):
+        for buffer in in_order(value for value in _packed(program, yielding) if isinstance(value, Container)):
+            loop = next((loop for loop in reversed(yielding.loops) if loop not in buffer.loops), None)
+            if loop is None or not (append := _append_if_never_emptied(program, buffer, loop)):
+                continue
+            is_last_yield = happens_after(program, exits_from(program, loop), yielding).always
+            if not is_last_yield and _yields_batches(program, yielding, append):
+                yield _report(program, buffer, append, yielding, loop)
+                break
+
+
+def _report(program: Program, buffer: Container, append: Write, yielding: Yield, loop: Loop) -> Report:
+    name = program.name(buffer)
+    waits_for_exact_length = any(
+        test.symbol == "==" and buffer in map(counted_array, test.operands)
+        for test in _tests(program, yielding, loop)
+    )
+    effect = (
+        "no batch follows the first"
+        if waits_for_exact_length
+        else "each batch also holds all the earlier ones"
+    )
+    return Report(
+        yielding,
+        f"`{name}` is never emptied after it is yielded, so {effect}",
+        f"Start a new list for `{name}` after each batch.",
+        [
+            step(buffer, "the list is made here, once"),
+            step(append, "rows are added here"),
+            step(yielding, "and all of them are yielded here"),
+        ],
+    )
+
+
+def _packed(program: Program, yielding: Yield) -> list[Value]:
+    """The tuple, arrays and lists in `yield np.array(rows), np.array(labels)`, but not the lists' items."""
+
+    def is_filled_elsewhere(value: Value) -> bool:
+        if not isinstance(value, Container) or value.statement is yielding.statement:
+            return False
+        return value.collection != "dict" or value.loops != yielding.loops
+
+    return sources_of(program, [yielding.value], _PACKED.stopping_at(is_filled_elsewhere))
+
+
+def _append_if_never_emptied(program: Program, buffer: Container, loop: Loop) -> Write | None:
+    """The first append to `buffer` in `loop`, if no code can take an item out."""
+    if buffer.collection != "list" or not is_none(buffer.bound):
+        return None
+    if any(isinstance(change, Removal) for change in known_changes(program, buffer)):
+        return None
+    writes = [change for change in known_changes(program, buffer, loop) if isinstance(change, Write)]
+    only_appends = writes and all(write.sort == "append" and write.owner is buffer for write in writes)
+    return writes[0] if only_appends and not unknown_calls_given(program, buffer, loop) else None
+
+
+def _tests(program: Program, yielding: Yield, loop: Loop) -> list[Operation]:
+    return [test for test, _ in conditions(program, yielding, loop) if isinstance(test, Operation)]
+
+
+def _yields_batches(program: Program, yielding: Yield, append: Write) -> bool:
+    """Whether several rows are gathered for each `yield`. A history grows by one row, and is meant to."""
+    loop = yielding.loops[-1]
+    tests = _tests(program, yielding, loop)
+    lists = {write.owner for write in program.events(Write, loop) if write.sort == "append"}
+    waits_for_length = any(
+        test.symbol in _WAITING_TESTS and not lists.isdisjoint(map(counted_array, test.operands))
+        for test in tests
+    )
+    waits_for_count = len(append.loops) > len(yielding.loops) or any(map(_tests_a_counter, tests))
+    if not (waits_for_length or waits_for_count):
+        return False
+    model_work = {*updates(program), *program.calls(Training.FORWARD, Training.PREDICT)}
+    if not model_work.isdisjoint(uses_of(program, [yielding.value], ANYTHING)):
+        return True
+    # No model is known to get the result, so its form must show a batch.
+    arrays = [value for value in _packed(program, yielding) if value.roles & {Data.ROW_WISE, Pipeline.STACKS}]
+    if waits_for_length:
+        return bool(arrays) or any(test.symbol == "==" for test in tests)
+    return len(arrays) >= 2  # features and labels
+
+
+def _tests_a_counter(test: Operation) -> bool:
+    """True for `index % size == 0`, and false for a test of the data, such as `row[0] == END`."""
+    return test.symbol in (*_WAITING_TESTS, "%") and not any(
+        isinstance(term, (Item, Slice)) and not counted_array(term) for term in arithmetic(test.operands)
+    )

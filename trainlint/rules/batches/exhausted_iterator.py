@@ -1,0 +1,318 @@
+"""What it does: Finds a generator, a one-shot iterator or a cursor that is made once and read in every epoch.
+
+Why it is bad: The first epoch uses it up. Every later epoch is empty, so the run ends early or reports
+epochs in which nothing was trained, often without an error.
+
+Example:
+    import keras
+
+    def batches(x, y, size):
+        for start in range(0, len(x), size):
+            yield x[start : start + size], y[start : start + size]
+
+    model = keras.models.load_model("model.keras")
+    stream = batches(x, y, 32)
+    for epoch in range(3):
+        for inputs, targets in stream:
+            model.train_on_batch(inputs, targets)
+
+Use instead:
+    import keras
+
+    def batches(x, y, size):
+        for start in range(0, len(x), size):
+            yield x[start : start + size], y[start : start + size]
+
+    model = keras.models.load_model("model.keras")
+    for epoch in range(3):
+        for inputs, targets in batches(x, y, 32):
+            model.train_on_batch(inputs, targets)
+
+Limits: A loop that can `break` is taken to go on where it left off. In code that calls something that only
+Python 2 has, such as `xrange` or `raw_input`, the results of `zip`, `map` and `filter` are taken to be lists.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trainlint.facts import Program, Report, remembered, route, step
+from trainlint.facts.api_names import words
+from trainlint.facts.constants import number, truth
+from trainlint.facts.datasets import upstream_stages, wrapped_iterable
+from trainlint.facts.flow.invariance import stays_same_object, varies_with
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.frames import frames_around
+from trainlint.facts.graph_mode.graphs import runs
+from trainlint.facts.libraries import package_of
+from trainlint.facts.loops import innermost_loop, only_counts, passes, range_bounds
+from trainlint.facts.objects.aliases import calls_on, iterated, objects, writes_to
+from trainlint.facts.objects.changes import changed_by_unknown_code
+from trainlint.facts.objects.escapes import unknown_calls_given
+from trainlint.facts.objects.unknown_code import unknown_calls
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.positions import inside_of
+from trainlint.facts.order.repetition import exits_from, repeats_in, runs_every_pass
+from trainlint.facts.training.updates import updates
+from trainlint.frameworks.roles import Data, Is, Iteration, Parameter, Pipeline, Training
+from trainlint.interpreter.alternatives import is_none, options
+from trainlint.interpreter.contexts import Attempt, Loop, Node
+from trainlint.interpreter.events import Yield
+from trainlint.interpreter.values import (
+    Api,
+    Call,
+    Carried,
+    Container,
+    Generator,
+    Item,
+    Operation,
+    Unknown,
+    Value,
+)
+from trainlint.registry import rule
+from trainlint.rules.batches.shared.slicing.rows import counted_array
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic
+
+_ITERATOR_MAKERS = (
+    words("enumerate filter iter map open reversed zip", "builtins")
+    | words("DictReader reader", "csv")
+    | words("batched chain islice", "itertools")
+)
+_LISTS_IN_PYTHON_2 = words("filter map zip", "builtins")
+_GONE_IN_PYTHON_3 = words("execfile has_key iterkeys itervalues raw_input unichr unicode xrange")
+
+
+@dataclass(frozen=True)
+class _Exhaustion:
+    cause: Node  # where the iterator is made, or the cursor is moved
+    reader: Node  # the loop or the call that uses it up
+    epochs: Loop | None  # `None` where `reader` runs the epochs itself
+
+
+@rule(
+    "TL305",
+    "exhausted-iterator",
+    frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy"),
+)
+def check(program: Program) -> Iterator[Report]:
+    loops = [loop for loop in program.events(Loop) if loop.loops and _reads_batches(program, loop)]
+    exhaustions = [
+        *(_in_for_loop(program, loop) if loop.source else _in_while_loop(program, loop) for loop in loops),
+        *(_in_fit(program, fit) for fit in program.calls(Training.FITS)),
+        *(_in_calls_of_next(program, draw) for draw in program.calls(Data.NEXT_ITEM) if draw.loops),
+    ]
+    for found in filter(None, exhaustions):
+        cause, reader = found.cause, found.reader
+        way = route(found.epochs, reader, "this loop comes back for another epoch")
+        if isinstance(cause, Value):
+            yield Report(
+                reader,
+                f"`{program.text(cause)}` can be read only once, so later epochs run out of data",
+                "Make it anew for each epoch, or keep its items in a list.",
+                [step(cause, "it is made here, once"), *way, step(reader, "the first epoch uses it up here")],
+            )
+        else:
+            to_the_end = step(reader, "this loop runs to the end of the data")
+            yield Report(
+                reader,
+                f"`{program.text(cause)}` is never undone, so later epochs run out of data",
+                "Set the position back at the start of each epoch.",
+                [*way, to_the_end, step(cause, "the position only grows")],
+            )
+
+
+def _reads_batches(program: Program, loop: Loop) -> bool:
+    """Whether the items of `loop` go to a model, and `loop` has no `break` or `return` to leave some."""
+    if _can_stop_early(program, loop):
+        return False
+    if program.calls(Training.FORWARD, Training.PREDICT, inside=loop) or runs(program, loop):
+        return True
+    if updates(program, loop) or (program.events(Yield, loop) and updates(program)):
+        return True
+    # Inside `for epoch in range(n)`, unknown code that gets a generator's items is taken for the step.
+    if not (range_bounds(iterated(loop.loops[-1])) and isinstance(iterated(loop), Generator)):
+        return False
+    arguments = (argument for call in unknown_calls(program, loop) for argument in call.given)
+    return any(varies_with(program, argument, loop).always for argument in arguments)
+
+
+def _can_stop_early(program: Program, loop: Loop) -> bool:
+    return any(leaving.keyword != "raise" for leaving in exits_from(program, loop))
+
+
+def _is_in_try(node: Node, loop: Loop) -> bool:
+    return any(isinstance(context, Attempt) for context in node.chain(loop))
+
+
+def _epochs_around(program: Program, reader: Node, made: Node | None) -> Loop | None:
+    """The loop that runs `reader` again and again, while `made` is made only once."""
+    loop = innermost_loop(reader)
+    if loop is None or (made and loop in made.loops) or loop.sort == "comprehension":
+        return None
+    if not repeats_in(program, reader, loop) or passes(program, loop) in (0, 1):
+        return None
+    retries_after_error = _is_in_try(reader, loop) and (
+        truth(program, loop.test) or exits_from(program, loop)
+    )
+    return None if retries_after_error else loop
+
+
+def _in_for_loop(program: Program, loop: Loop) -> _Exhaustion | None:
+    source = loop.source
+    while source is not None:
+        made = _making_of_iterator(program, source)
+        if made and (epochs := _epochs_around(program, loop, made)):
+            if not stays_same_object(source, epochs).always or _may_be_rewound(program, source, epochs):
+                return None
+            return _Exhaustion(made, loop, epochs)
+        source = wrapped_iterable(source) if source.loops else None
+    # The project's own iterator: `if self.position >= len(self.rows): raise StopIteration`.
+    for stop in exits_from(program, loop):
+        frame = next(frames_around(stop, loop), None)
+        if frame and frame.function.definition.name == "__next__" and len(tests := guards(stop, frame)) == 1:
+            return _at_cursor(program, loop, tests[0].test)
+    return None
+
+
+def _making_of_iterator(program: Program, source: Value) -> Node | None:
+    """Where `source` is made, if it can be read only once on every branch."""
+    candidates = [candidate for candidate in options(source) if not is_none(candidate)]
+    if not candidates or not all(_is_one_shot(program, candidate) for candidate in candidates):
+        return None
+    most_often_made = max(candidates, key=lambda candidate: len(candidate.loops))
+    return most_often_made.call if isinstance(most_often_made, Generator) else most_often_made
+
+
+def _is_one_shot(program: Program, value: Value) -> bool:
+    match value:
+        case Generator() | Container(collection="generator"):
+            return True
+        case Call() if Iteration.LIMITED_EPOCHS in value.roles:
+            return number(program, value.argument("num_epochs")) == 1
+        case Call(callee=Api(written=written)) if value.api in _ITERATOR_MAKERS:
+            return written not in _LISTS_IN_PYTHON_2 or not _is_for_python_2(program)
+    return Iteration.ONE_SHOT in value.roles
+
+
+@remembered
+def _is_for_python_2(program: Program) -> bool:
+    """Whether the code calls a built-in or a method that Python 3 does not have."""
+
+    def called_name(call: Call) -> str | None:
+        if isinstance(call.callee, Api):
+            return call.callee.written.rpartition(".")[2]
+        return call.callee.name if isinstance(call.callee, Unknown) else call.method
+
+    return any(called_name(call) in _GONE_IN_PYTHON_3 for call in program.events(Call) if not call.function)
+
+
+def _may_be_rewound(program: Program, source: Value, epochs: Loop) -> bool:
+    """`file.seek(0)` rewinds a file, and with it a CSV reader. Nothing rewinds a generator."""
+    makers = [maker for maker in options(source) if isinstance(maker, Call)]
+    files = [file for maker in makers if package_of(maker) == "csv" for file in maker.given]
+    return any(
+        unknown_calls_given(program, stream, epochs)
+        or any(epochs in call.loops for call in calls_on(program, stream))
+        for stream in (*makers, *files)
+    )
+
+
+def _in_while_loop(program: Program, loop: Loop) -> _Exhaustion | None:
+    if loop.test is None:
+        return None
+    return _in_session(program, loop) if truth(program, loop.test) else _at_cursor(program, loop, loop.test)
+
+
+def _at_cursor(program: Program, loop: Loop, test: Value) -> _Exhaustion | None:
+    """`while start < len(rows)`, where only `loop` itself ever moves `start`."""
+    epochs = _epochs_around(program, loop, None)
+    if not (isinstance(test, Operation) and test.symbol in ("<", "<=", ">", ">=")):
+        return None
+    cursors = [term for term in arithmetic(test.operands) if isinstance(term, Carried) and term.loop is loop]
+    if len(cursors) != 1 or not (epochs and only_counts(epochs) and updates(program, epochs)):
+        return None
+    cursor = cursors[0]
+    if not (isinstance(cursor.initial, Carried) and cursor.initial.loop is epochs):
+        return None
+    moves = writes_to(program, cursor, epochs)
+    if not moves or not all(loop in move.loops and cursor in arithmetic([move.value]) for move in moves):
+        return None
+    limit = next((side for side in test.operands if cursor not in arithmetic([side])), None)
+    if limit is None or varies_with(program, limit, epochs).possibly:
+        return None
+    if any(
+        unknown_calls_given(program, owner, epochs)
+        or changed_by_unknown_code(program, owner, epochs).possibly
+        for owner in filter(None, (move.owner for move in moves))
+    ):
+        return None
+    picks_rows = cursor in sources_of(program, (item.key for item in program.events(Item, loop)), ANYTHING)
+    return _Exhaustion(moves[0], loop, epochs) if picks_rows else None
+
+
+def _in_session(program: Program, loop: Loop) -> _Exhaustion | None:
+    """`while True: session.run(...)`, which an `OutOfRangeError` ends when a one-shot iterator runs out."""
+    epochs = loop.loops[-1]
+    if epochs.sort != "for" or not _is_in_try(loop, epochs) or not runs_every_pass(loop, epochs):
+        return None
+    fetches = filter(None, (run.argument("fetches") for run in runs(program, loop)))
+    for iterator in sources_of(program, fetches, ANYTHING):
+        if isinstance(iterator, Call) and Iteration.ONE_SHOT in iterator.roles and iterator.receiver:
+            roles = {role for stage in upstream_stages(program, iterator.receiver) for role in stage.roles}
+            is_finite = Pipeline.SOURCE in roles and Pipeline.REPEATS not in roles
+            if is_finite and _epochs_around(program, loop, iterator):
+                return _Exhaustion(iterator, loop, epochs)
+    return None
+
+
+def _in_fit(program: Program, fit: Call) -> _Exhaustion | None:
+    """`model.fit(generator, epochs=3)`, where the generator has only the batches of one epoch."""
+    generator = fit.argument(Parameter.ROWS)
+    if not isinstance(generator, Generator) or fit.spread:
+        return None
+    arrays = _arrays_read_once(program, generator)
+    steps, epoch_count = fit.argument("steps_per_epoch"), fit.argument("epochs")
+    if not arrays:
+        return None
+    if (
+        steps
+        and not is_none(steps)
+        and (not arrays & _measured([steps]) or epoch_count in arithmetic([steps]))
+    ):
+        return None  # an epoch may take only a part of the batches
+    if (number(program, epoch_count, or_default=True) or 1) > 1:
+        return _Exhaustion(generator.call, fit, None)
+    epochs = _epochs_around(program, fit, generator.call)
+    return _Exhaustion(generator.call, fit, epochs) if epochs else None
+
+
+def _arrays_read_once(program: Program, generator: Generator) -> set[Value]:
+    """`x`, if all that `generator` yields comes from a single loop such as `range(0, len(x), size)`."""
+    frame = inside_of(program, generator.call)
+    nests = {yielding.loops[len(frame.loops) :] for yielding in program.events(Yield, frame)}
+    if len(nests) != 1 or len(loops := nests.pop()) != 1:
+        return set()
+    return _measured([bound for bound in range_bounds(iterated(loops[0])) or () if bound])
+
+
+def _measured(numbers: list[Value]) -> set[Value]:
+    """The arrays whose lengths `numbers` are computed from."""
+    arrays = filter(None, map(counted_array, arithmetic(numbers)))
+    return {candidate for array in arrays for candidate in objects(array)}
+
+
+def _in_calls_of_next(program: Program, draw: Call) -> _Exhaustion | None:
+    """`for _ in range(len(loader)): next(batches)`, with nothing to catch the `StopIteration`."""
+    iterator, loop = draw.subject, draw.loops[-1]
+    bounds = range_bounds(iterated(loop))
+    if not (isinstance(iterator, Call) and Data.FRESH_ITERATOR in iterator.roles and bounds):
+        return None
+    if len(draw.arguments) > 1 or guards(draw, loop) or _can_stop_early(program, loop):
+        return None
+    loader, measured = iterator.subject, counted_array(bounds[1])
+    if not (loader and measured and program.is_a(loader, Is.LOADER) and objects(loader) == objects(measured)):
+        return None
+    epochs = _epochs_around(program, loop, iterator)
+    if epochs is None or _is_in_try(draw, epochs) or not updates(program, loop):
+        return None
+    return _Exhaustion(iterator, draw, epochs)

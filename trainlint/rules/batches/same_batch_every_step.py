@@ -1,0 +1,307 @@
+"""What it does: Finds a training loop whose slice, or whose fresh iterator, never advances.
+
+Why it is bad: Every step trains on the same few rows. The loss falls quickly, since the model learns them
+by heart, and the rest of the data is never seen.
+
+Example:
+    import keras
+
+    model = keras.models.load_model("model.keras")
+    batch_size = 32
+    start = 0
+    for step in range(len(x) // batch_size):
+        stop = start + batch_size
+        model.train_on_batch(x[start:stop], y[start:stop])
+
+Use instead:
+    import keras
+
+    model = keras.models.load_model("model.keras")
+    batch_size = 32
+    start = 0
+    for step in range(len(x) // batch_size):
+        stop = start + batch_size
+        model.train_on_batch(x[start:stop], y[start:stop])
+        start = stop
+
+Limits: A fixed subset such as `data[:1000]` is taken to be meant, unless the loop counts batches of
+that size. A data set that ignores its index, or comes from a library other than the frameworks, may pick its
+own rows, so a fresh iterator over it is not reported.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+
+from trainlint import syntax
+from trainlint.facts import Program, Report, route, step
+from trainlint.facts.api_names import SAMPLER_PARAMETERS
+from trainlint.facts.constants import number, truth
+from trainlint.facts.flow.dataflow import inputs, is_pass_value
+from trainlint.facts.flow.invariance import stays_same_object, varies_with
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING, NUMBERS, Way
+from trainlint.facts.libraries import is_from_absent_module
+from trainlint.facts.loops import innermost_loop, is_short, only_counts, range_bounds
+from trainlint.facts.objects.aliases import iterated, may_be_same, member_of, unpacked
+from trainlint.facts.objects.changes import known_changes
+from trainlint.facts.objects.escapes import unknown_calls_given
+from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.objects.unknown_code import happens_in_unknown_code
+from trainlint.facts.order.positions import in_order, inside_of
+from trainlint.facts.order.repetition import repeats_in
+from trainlint.facts.program import grouped
+from trainlint.facts.source_code import names_in
+from trainlint.facts.training.updates import updates
+from trainlint.frameworks.roles import Data, Is, Parameter
+from trainlint.interpreter.alternatives import are_equal, identity, is_none, options
+from trainlint.interpreter.contexts import Loop, Node
+from trainlint.interpreter.events import Write, Yield
+from trainlint.interpreter.values import (
+    Attribute,
+    Call,
+    Function,
+    Generator,
+    Instance,
+    Item,
+    Operation,
+    Slice,
+    Tuple,
+    Value,
+)
+from trainlint.registry import rule
+from trainlint.rules.batches.shared.slicing.cuts import limits_of, slice_bounds
+from trainlint.rules.batches.shared.slicing.purposes import use_of
+from trainlint.rules.batches.shared.slicing.rows import counted_array, shuffles
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, divisors
+
+_FORMULAS = (Slice, Operation, Tuple)
+_TERMS = ANYTHING.stopping_at(lambda value: not isinstance(value, _FORMULAS))
+_RECEIVERS = Way(lambda _, value: [value.receiver] if isinstance(value, Call) and value.receiver else [])
+
+
+@rule(
+    "TL304",
+    "same-batch-every-step",
+    frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy"),
+)
+def check(program: Program) -> Iterator[Report]:
+    for loop, repeated in grouped(_repeated_batches(program)).items():
+        draw, use = repeated[0]
+        if isinstance(draw, Item):
+            advice = "Make the bounds follow the loop's index."
+            cause = "nothing here changes from one pass to the next"
+        else:
+            advice = "Make the iterator once, before the loop."
+            cause = "this starts at the first batch again"
+        yield Report(
+            draw,
+            f"`{program.text(draw)}` gives the same batch on every step, "
+            "so the rest of the data is never used",
+            advice,
+            [
+                *route(loop, draw, "each pass of this loop is a step"),
+                step(draw, cause),
+                step(use, "the batch is used here"),
+            ],
+            covers=[covered for covered, _ in repeated],
+        )
+
+
+def _repeated_batches(program: Program) -> Iterator[tuple[Loop, tuple[Value, Node]]]:
+    """Each slice or call of `next` that never advances, with its loop and with what uses the batch."""
+    draws: list[Item | Call] = [*program.in_loops(Item), *program.calls(Data.NEXT_ITEM)]
+    for draw in in_order(draws):
+        loop = innermost_loop(draw)
+        if loop is None or not only_counts(loop):
+            continue
+        if isinstance(draw, Call):
+            counts_batches = _counts_to_length_of_loader(loop, draw)
+        elif bounds := slice_bounds(draw):
+            counts_batches = _counts_slices(loop, bounds)
+        else:
+            continue
+        is_loop_of_steps = counts_batches or updates(program, loop) or program.events(Yield, loop)
+        if not is_loop_of_steps or is_short(program, loop) or not repeats_in(program, draw, loop):
+            continue
+        if not (_is_same_slice(program, draw, loop) or _restarts_iterator(program, draw, loop)):
+            continue
+        use = next(filter(None, (use_of(program, array, loop) for array in _arrays_of(draw))), None)
+        is_trained_on = use and use.purpose != "evaluation" and not _gets_other_data(program, use.at, loop)
+        # A loop that counts batches is meant to cover the data, whatever it does with them.
+        if is_trained_on or (counts_batches and not _may_be_fixed_sample(program, draw, loop)):
+            yield loop, (draw, use.at if use else draw)
+
+
+def _arrays_of(draw: Item | Call) -> list[Value]:
+    """`draw` itself, or the arrays that one of the project's generators yields to it."""
+    batches = options(draw.result) if isinstance(draw, Call) and draw.result else [draw]
+    return [array for batch in batches for array in unpacked(batch)]
+
+
+def _counts_to_length_of_loader(loop: Loop, draw: Call) -> bool:
+    """Whether `loop` runs to `len(loader)` or `len(loader.dataset)`, for the draw `next(iter(loader))`."""
+    loader = draw.subject.subject if isinstance(draw.subject, Call) else None
+    limits = [limit for limit in (*(range_bounds(iterated(loop)) or ()), loop.test) if limit]
+    return loader is not None and any(
+        may_be_same(loader, measured.base if isinstance(measured, Attribute) else measured)
+        for measured in filter(None, map(counted_array, arithmetic(limits)))
+    )
+
+
+def _counts_slices(loop: Loop, bounds: Slice) -> bool:
+    """Whether `loop` counts in the width of `bounds`, as `range(len(x) // n)` does for `x[i : i + n]`."""
+    limits = [limit for limit in (*(range_bounds(iterated(loop)) or ()), loop.length) if limit]
+    ends = limits_of(bounds)
+    pairs = [
+        *product([*divisors(limits), *limits[2:3]], arithmetic(ends)),
+        *product(limits[-1:], divisors(ends)),  # the width is the data's length over the loop's count
+    ]
+    return any(are_equal(identity(one), identity(other)) for one, other in pairs)
+
+
+def _may_be_fixed_sample(program: Program, draw: Item | Call, loop: Loop) -> bool:
+    """Whether `draw` is a slice like `x[:size]`, or `loop` covers the data with another slice."""
+    bounds = slice_bounds(draw) if isinstance(draw, Item) else None
+    return bounds is not None and (
+        bounds.start is None
+        or any(varies_with(program, item.key, loop).always for item in _slices_in(program, loop))
+    )
+
+
+def _slices_in(program: Program, loop: Loop) -> Iterator[Item]:
+    return filter(slice_bounds, program.events(Item, loop))
+
+
+def _is_same_slice(program: Program, draw: Item | Call, loop: Loop) -> bool:
+    """Whether `draw` takes the same rows in each iteration of `loop`, though it is meant to advance."""
+    if not (isinstance(draw, Item) and (bounds := slice_bounds(draw)) and bounds.stop):
+        return False
+    if program.is_a(draw.base, Is.METADATA) or not _is_constant_in(program, draw.key, loop):
+        return False
+    if _may_change_in(program, draw.base, loop) or _advances_in_inner_loop(program, draw.base, loop):
+        return False
+    if _counts_slices(loop, bounds):
+        return True
+    repeats_each_batch = any(varies_with(program, draw.key, outer).possibly for outer in loop.loops)
+    return not repeats_each_batch and _is_written_to_advance(program, unpacked(draw.key)[0])
+
+
+def _is_constant_in(program: Program, key: Value, loop: Loop) -> bool:
+    """A counter that is only ever reset to its first value is constant too."""
+    return all(
+        varies_with(program, term, loop).never or number(program, term) is not None
+        for term in sources_of(program, [key], _TERMS)
+        if not isinstance(term, _FORMULAS)
+    )
+
+
+def _may_change_in(program: Program, array: Value, loop: Loop) -> bool:
+    """Whether `loop` may replace `array`, shuffle it or change its items."""
+    if not (stays_same_object(array, loop).always and varies_with(program, array, loop).never):
+        return True
+    changes = known_changes(program, array, loop)
+    return (
+        any(not (isinstance(change, Write) and change.sort == "attribute") for change in changes)
+        or any(loop in shuffle.loops for shuffle in shuffles(program, array))
+        or bool(unknown_calls_given(program, array, loop))
+    )
+
+
+def _advances_in_inner_loop(program: Program, array: Value, loop: Loop) -> bool:
+    """Whether a loop inside `loop` goes through `array`, so that a fixed slice is only the first of many."""
+    return any(
+        item.loops[-1] is not loop and varies_with(program, item.key, item.loops[-1]).always
+        for item in _slices_in(program, loop)
+        if may_be_same(item.base, array)
+    )
+
+
+def _is_written_to_advance(program: Program, rows: Value) -> bool:
+    """Whether the slice `rows` starts at `index * size`, or is `start : start + size` with a start of 0."""
+
+    def operator_of(term: Value) -> str | None:
+        return term.syntax.symbol if isinstance(term.syntax, syntax.Operator) else None
+
+    if not (isinstance(rows, Slice) and rows.start):
+        return False
+    if isinstance(getattr(rows.syntax, "start", None), syntax.Constant):
+        return False  # a fixed subset
+    start_terms = sources_of(program, [rows.start], _TERMS)
+    is_position = operator_of(rows.start) == "*" or any(number(program, term) == 0 for term in start_terms)
+    has_width = any(operator_of(term) in ("+", "*") for term in sources_of(program, [rows], _TERMS))
+    return is_position and has_width and not any(map(counted_array, start_terms))
+
+
+def _restarts_iterator(program: Program, draw: Item | Call, loop: Loop) -> bool:
+    """Whether `draw` takes the first item of a new iterator each time, from a source with a fixed order."""
+    if not (isinstance(draw, Call) and draw.subject):
+        return False
+    for iterator in options(draw.subject):
+        match iterator:
+            case Generator(call=maker):
+                is_fixed = _yields_the_same(program, maker, loop)
+            case Call(subject=Value() as source) as maker if Data.FRESH_ITERATOR in maker.roles:
+                is_fixed = stays_same_object(source, loop).always and all(
+                    _has_fixed_order(program, candidate) for candidate in options(source)
+                )
+            case _:
+                return False
+        if not (is_fixed and loop in maker.loops and repeats_in(program, maker, loop)):
+            return False
+    return True
+
+
+def _yields_the_same(program: Program, maker: Call, loop: Loop) -> bool:
+    """Whether the generator that `maker` starts gets the same arguments, draws nothing and has no state."""
+    frame = inside_of(program, maker)
+    return (
+        all(varies_with(program, argument, loop).never for argument in maker.given)
+        and not program.calls(Data.RANDOM, Data.SHUFFLES_IN_PLACE, Data.NEXT_ITEM, inside=frame)
+        and happens_in_unknown_code(program, Data.RANDOM, frame).never
+        and not any(write.sort == "attribute" for write in program.events(Write, frame))
+    )
+
+
+def _has_fixed_order(program: Program, source: Value) -> bool:
+    if isinstance(source, Call) and Data.MAKES_LOADER in source.roles:
+        shuffle = source.argument("shuffle")
+        if source.spread or (shuffle and truth(program, shuffle) is not False):
+            return False
+        has_sampler = not all(is_none(source.argument(name)) for name in SAMPLER_PARAMETERS)
+        return not has_sampler and not _first_batch_may_suffice(program, source)
+    stages = sources_of(
+        program, [source], ANYTHING.stopping_at(lambda stage: not program.is_a(stage, Is.DATASET))
+    )
+    return program.is_a(source, Is.DATASET) and not any(
+        Data.SHUFFLED in stage.roles or maker_of(stage) in Maker.UNKNOWN_CODE for stage in stages
+    )
+
+
+def _first_batch_may_suffice(program: Program, loader: Call) -> bool:
+    """Whether one batch of `loader` is its whole data set, or the data set may pick new rows by itself."""
+    size, dataset = loader.argument(Parameter.BATCH_SIZE), loader.argument(Parameter.ROWS)
+    stages = sources_of(program, [dataset], _RECEIVERS) if dataset else []
+    return bool(size and counted_array(size)) or any(map(_may_pick_its_own_rows, stages))
+
+
+def _may_pick_its_own_rows(dataset: Value) -> bool:
+    if not isinstance(dataset, Instance):
+        return isinstance(dataset, Call) and is_from_absent_module(dataset)
+    getitem = member_of(dataset.of, "__getitem__")
+    ignores_index = isinstance(getitem, Function) and names_in(getitem.definition).isdisjoint(
+        parameter.name for parameter in getitem.definition.parameters[-1:]
+    )
+    return ignores_index or bool(member_of(dataset.of, "__iter__"))
+
+
+def _gets_other_data(program: Program, use: Node, loop: Loop) -> bool:
+    """Whether `use` also gets rows that do advance, so that the fixed rows are only a part of its input."""
+    in_this_step = NUMBERS.inside(loop).stopping_at(lambda value: is_pass_value(value, loop))
+    totals = [write.owner for write in program.events(Write, loop) if write.is_augmented and write.key]
+    return any(
+        stays_same_object(item.base, loop).always
+        and not any(total and may_be_same(total, item.base) for total in totals)
+        and not _is_constant_in(program, item.key, loop)
+        for item in sources_of(program, inputs(use), in_this_step)
+        if isinstance(item, Item) and loop in item.loops
+    )

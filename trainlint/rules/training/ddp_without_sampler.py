@@ -1,0 +1,252 @@
+"""What it does: Finds distributed training in which every rank reads the same batches.
+
+Why it is bad: The ranks average identical gradients. The run costs as many devices as it has ranks, and
+learns what one of them would have learnt alone.
+
+Example:
+    import torch
+    from torch.utils.data import DataLoader, TensorDataset
+
+    dataset = TensorDataset(torch.load("x.pt"), torch.load("y.pt"))
+    loader = DataLoader(dataset, batch_size=8)
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for inputs, targets in loader:
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(model(inputs), targets).backward()
+        optimizer.step()
+
+Use instead:
+    import torch
+    from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+    dataset = TensorDataset(torch.load("x.pt"), torch.load("y.pt"))
+    loader = DataLoader(dataset, batch_size=8, sampler=DistributedSampler(dataset))
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for inputs, targets in loader:
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(model(inputs), targets).backward()
+        optimizer.step()
+
+Limits: A loader that shuffles is reported only if all ranks set the same seed. A data set that unknown code
+makes is taken to be sharded already. In MindSpore's data-parallel mode, the fault is a source with no
+`num_shards`. Horovod, JAX and TensorFlow's strategies are not covered.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from trainlint import syntax
+from trainlint.facts import Program, Report, remembered, step
+from trainlint.facts.api_names import COLLATING_KEYWORD, ENVIRONMENT, SAMPLER_PARAMETERS
+from trainlint.facts.constants import constant, truth
+from trainlint.facts.datasets import calls_made_by, downstream_stages, feeds_of, iterated_sources
+from trainlint.facts.flow.dataflow import inputs, is_stand_in
+from trainlint.facts.flow.invariance import stays_same_object
+from trainlint.facts.flow.searches import find_source, sources_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.objects.aliases import member_of, wrappers_around
+from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.paths import happens_before
+from trainlint.facts.order.positions import in_order
+from trainlint.frameworks.roles import Chance, Data, Draws, Is, Parameter, Pipeline, Ranks, Role
+from trainlint.interpreter.alternatives import identity, is_none, options
+from trainlint.interpreter.contexts import Frame, Loop, Node
+from trainlint.interpreter.values import (
+    Api,
+    Attribute,
+    Call,
+    Constant,
+    Element,
+    Instance,
+    Item,
+    Operation,
+    Unknown,
+    Value,
+)
+from trainlint.registry import rule
+
+_ROW_PICKING_PARAMETERS = (*SAMPLER_PARAMETERS, "generator", COLLATING_KEYWORD)  # of a loader
+_DIFFERS_BY_PROCESS = {Data.RANDOM, Data.SHUFFLED, Data.SHUFFLES_IN_PLACE, Ranks.IDENTIFIES}
+
+
+@rule("TL518", "ddp-without-sampler", frameworks=("PyTorch", "MindSpore"))
+def check(program: Program) -> Iterator[Report]:
+    if program.calls(Ranks.SHARES_GRADIENTS) and not program.calls(Ranks.SAMPLER, Ranks.MANAGES_LOADER):
+        yield from _pytorch_loaders(program)
+    if modes := [call for call in program.calls(Ranks.SETS_MODE) if _sets_data_parallel(program, call)]:
+        yield from _mindspore_sources(program, modes)
+
+
+def _report(program: Program, data: Call, averaging: Call, seeding: Call | None, update: Node) -> Report:
+    return Report(
+        data,
+        f"`{program.name(data)}` gives every rank the same batches, so all but one are wasted",
+        "Give the loader a `DistributedSampler`, and call its `set_epoch` each epoch."
+        if Data.MAKES_LOADER in data.roles
+        else "Pass `num_shards` and `shard_id`.",
+        [
+            step(averaging, "the ranks average their gradients"),
+            *([step(seeding, "they all shuffle with this seed")] if seeding else []),
+            step(data, "nothing here depends on the rank"),
+            step(update, "the batches are trained on here"),
+        ],
+    )
+
+
+def _pytorch_loaders(program: Program) -> Iterator[Report]:
+    for loader in program.calls(Data.MAKES_LOADER):
+        dataset, shuffle = loader.argument(Parameter.ROWS), loader.argument("shuffle")
+        if loader.spread or not all(is_none(loader.argument(name)) for name in _ROW_PICKING_PARAMETERS):
+            continue
+        may_shuffle = not is_none(shuffle) and truth(program, shuffle) is not False
+        seeding = _common_seeding(program, loader, Chance.DRIVES_LOADERS) if may_shuffle else None
+        if (may_shuffle and not seeding) or not _is_same_on_all_ranks(program, dataset):
+            continue
+        for feed in feeds_of(program, loader):
+            if feed.loop and (wrapper := _ddp_fed_whole_batches(program, loader, feed.loop)):
+                yield _report(program, loader, wrapper, seeding, feed.update)
+                break
+
+
+def _ddp_fed_whole_batches(program: Program, loader: Call, loop: Loop) -> Call | None:
+    """The `DistributedDataParallel` that gets the batches of `loop`, if those come only from `loader`."""
+    sources = iterated_sources(program, loop.source) if loop.source else []
+    if any(set(options(source)) != {loader} for source in sources if program.is_a(source, Is.LOADER)):
+        return None
+    if _depends_on_rank(program, (item.key for item in program.events(Item, loop))):
+        return None  # as in `inputs[rank::world_size]`
+    first_calls = {
+        wrapper: call
+        for call in reversed(program.events(Call, loop))
+        for wrapper in wrappers_around(call.callee)
+        if Ranks.SHARES_GRADIENTS in wrapper.roles
+    }
+    for wrapper in in_order(first_calls):
+        forward = first_calls[wrapper]
+        if are_exclusive(program, wrapper, loader) or not stays_same_object(wrapper, loop).always:
+            continue
+        behind = sources_of(program, forward.given, ANYTHING)
+        gets_batch = any(isinstance(source, Element) and source.loop is loop for source in behind)
+        if gets_batch and not _depends_on_rank(program, (guard.test for guard in guards(forward, loop))):
+            return wrapper
+    return None
+
+
+def _is_same_on_all_ranks(program: Program, dataset: Value | None) -> bool:
+    """Whether `dataset` is certainly whole, with the same row at each index in every process."""
+    return dataset is not None and all(
+        _is_made_alike(program, candidate) and not _depends_on_rank(program, [candidate])
+        for candidate in options(dataset)
+    )
+
+
+def _is_made_alike(program: Program, dataset: Value) -> bool:
+    match dataset:
+        case Unknown(syntax=syntax.Parameter()) if not dataset.entry.caller_is_known:
+            # The caller made it before this function joined the process group, so without a rank.
+            return bool(program.calls(Ranks.JOINS, inside=dataset.entry))
+        case Instance():
+            return _is_deterministic_class(program, dataset)
+        case Call() if dataset.roles & {Pipeline.SOURCE, Pipeline.WRAPS}:
+            if Pipeline.PAIRS in dataset.roles and _may_differ(program, inputs(dataset)):
+                return False
+            wrapped = dataset.subject if Pipeline.WRAPS in dataset.roles else None
+            is_whole = Pipeline.SPLITS_AT_RANDOM not in dataset.roles
+            return is_whole and (wrapped is None or _is_same_on_all_ranks(program, wrapped))
+    return False
+
+
+def _is_deterministic_class(program: Program, dataset: Instance) -> bool:
+    """Whether `__init__` and `__getitem__` of `dataset` were followed, and use no rank and no chance."""
+    init = member_of(dataset.of, "__init__")
+    frames = (frame for frame in program.events(Frame) if frame.function is init)
+    frame = next((frame for frame in frames if frame.call.arguments[:1] == [dataset]), None)
+    fetching = calls_made_by(program, member_of(dataset.of, "__getitem__"))
+    if frame is None or fetching is None or member_of(dataset.of, "__iter__"):
+        return False
+    calls, arguments = [*program.events(Call, frame), *fetching], frame.call.given[1:]
+    return not (
+        _depends_on_rank(program, [*arguments, *(given for call in calls for given in inputs(call))])
+        or _may_differ(program, arguments)
+        or any(_is_source_of_difference(program, call) for call in calls)
+    )
+
+
+def _sets_data_parallel(program: Program, call: Call) -> bool:
+    """The mode is text, in either case, or a member of `ParallelMode`."""
+    mode = call.argument("parallel_mode")
+    text = constant(program, mode)
+    name = mode.qualified.rpartition(".")[2] if isinstance(mode, Api) else text and text.value
+    return str(name).lower() == "data_parallel"
+
+
+def _mindspore_sources(program: Program, modes: list[Call]) -> Iterator[Report]:
+    sources = program.calls(Pipeline.SHUFFLES_UNLESS_TOLD)
+    if any(call.spread or call.argument("num_shards", "sampler") or call.arguments[2:] for call in sources):
+        return
+    for source in sources:
+        stages, feeds = [source, *downstream_stages(program, source)], feeds_of(program, source)
+        mode = next((mode for mode in modes if not are_exclusive(program, source, mode)), None)
+        if not (feeds and mode and source.subject):
+            continue
+        if _depends_on_rank(program, stages) or _may_differ(program, [source.subject]):
+            continue
+        may_shuffle = truth(program, source.argument("shuffle")) is not False or any(
+            stage.roles & {Pipeline.RESHUFFLES, Pipeline.SPLITS} for stage in stages
+        )
+        seeding = _common_seeding(program, source, Pipeline.PINS_ORDER) if may_shuffle else None
+        if seeding or not may_shuffle:
+            yield _report(program, source, mode, seeding, feeds[0].update)
+
+
+def _common_seeding(program: Program, draw: Node, role: Role) -> Call | None:
+    """The unconditional call with `role` that seeds `draw`, if every such seed is equal on all ranks."""
+
+    def is_equal_on_all_ranks(seed: Value | None) -> bool:
+        if seed is None or isinstance(seed, Operation) or _depends_on_rank(program, [seed]):
+            return False
+        is_option = isinstance(seed, Attribute) and program.is_a(seed.base, Is.OPTIONS)
+        return is_option or constant(program, seed) is not None
+
+    seedings = [call for call in program.calls(role) if call.entry is draw.entry]
+    if not all(is_equal_on_all_ranks(call.subject) for call in seedings):
+        return None
+    return next((call for call in seedings if call.context.straight_from is call.entry), None)
+
+
+def _may_differ(program: Program, values: Iterable[Value]) -> bool:
+    """Whether anything that `values` come from may differ between the processes."""
+    return any(find_source(program, value, ANYTHING, _is_source_of_difference) for value in values)
+
+
+def _is_source_of_difference(program: Program, value: Value) -> bool:
+    if isinstance(value, Unknown):
+        return value.default is None
+    seeding = _common_seeding(program, value, Chance.DRIVES_LOADERS) if Draws.TORCH in value.roles else None
+    if seeding and happens_before(program, seeding, value).always:
+        return False
+    return bool(value.roles & _DIFFERS_BY_PROCESS) or maker_of(value) in Maker.CALLABLE | Maker.UNFOLLOWED
+
+
+def _depends_on_rank(program: Program, values: Iterable[Value]) -> bool:
+    return any(find_source(program, value, ANYTHING, _may_be_rank) for value in values)
+
+
+def _may_be_rank(program: Program, value: Value) -> bool:
+    reads_environment = isinstance(value, Api) and value.qualified.startswith((ENVIRONMENT, "os.getenv"))
+    return reads_environment or identity(value) in _rank_values(program)
+
+
+@remembered
+def _rank_values(program: Program) -> set[Value]:
+    """The calls that give a rank, and what the program passes where a rank goes."""
+    calls = program.calls(Ranks.IDENTIFIES)
+    passed = [argument for call in calls for argument in call.given]
+    passed += [option for call in program.calls(Ranks.SHARES_GRADIENTS) for option in call.keywords.values()]
+    # `args.rank` is a rank, but the rest of `args` is not.
+    way = ANYTHING.stopping_at(lambda value: isinstance(value, (Attribute, Item)) and not is_stand_in(value))
+    found = sources_of(program, passed, way)
+    return {*calls, *(identity(value) for value in found if not isinstance(value, (Constant, Api)))}
