@@ -1,7 +1,7 @@
 from trainlint.dependencies.versions import Versions
 from trainlint.rules.versions.discontinued_framework import discontinued
 from trainlint.rules.versions.incompatible_versions.conflicts import conflicts
-from trainlint.rules.versions.removed_api.removed import method_removals, name_removals
+from trainlint.rules.versions.removed_api.removals import method_removals, name_removals
 
 ALL_REMOVALS = [
     *name_removals().values(),

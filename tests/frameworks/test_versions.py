@@ -7,7 +7,7 @@ from harness import codes, fix, run
 from rule_examples import documented
 
 from trainlint.dependencies.versions import Versions
-from trainlint.rules.versions.removed_api.removed import method_removals, name_removals
+from trainlint.rules.versions.removed_api.removals import method_removals, name_removals
 
 PROBE = """
 import pkgutil

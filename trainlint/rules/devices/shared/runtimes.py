@@ -39,7 +39,8 @@ def environment_settings(program: Program) -> list[VariableSetting]:
             found.append((call, _literal(program, key), value))
         elif call.api == "os.environ.update":
             dicts = [given.entries.values for given in call.arguments if isinstance(given, Container)]
-            found += [(call, *entry) for entries in (*dicts, call.keywords) for entry in entries.items()]
+            found += [(call, name, value) for entries in dicts for name, value in entries.items()]
+            found += [(call, name, value) for name, value in call.keywords.items()]
     settings = [VariableSetting(event, name, value) for event, name, value in found if isinstance(name, str)]
     return in_order_of(settings, lambda setting: setting.event)
 

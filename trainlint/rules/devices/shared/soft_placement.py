@@ -8,7 +8,7 @@ from trainlint.facts.expressions import written_arguments
 from trainlint.facts.graph_mode.graphs import runs
 from trainlint.facts.program import remembered
 from trainlint.facts.source_code import names_in, place_of
-from trainlint.facts.versions.eras import GRAPH_BY_DEFAULT, TENSORFLOW, TENSORFLOW_V1, declares_tensorflow
+from trainlint.facts.versions import TENSORFLOW, TENSORFLOW_V1, declares_tensorflow
 from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Attempt
 from trainlint.interpreter.values import Api, Call
@@ -76,7 +76,7 @@ def _with_new_config(program: Program, session: Call) -> Codemod | None:
     module = _module_code(code.callee, callee)
     parts = [place_of(module, session)] if module else []
     package = TENSORFLOW if callee.written == callee.qualified else TENSORFLOW_V1
-    if declares_tensorflow(program, GRAPH_BY_DEFAULT):  # early releases have no `compat.v1`
+    if declares_tensorflow(program, "<2"):  # early releases have no `compat.v1`
         package = TENSORFLOW
 
     def spelt(name: str) -> str:

@@ -46,7 +46,7 @@ from trainlint.facts.objects.parts import held_by
 from trainlint.facts.objects.unknown_code import unknown_calls
 from trainlint.facts.order.positions import first_of
 from trainlint.facts.order.repetition import repeating_loops, repeats_in
-from trainlint.facts.versions.eras import keras_builds_graphs
+from trainlint.facts.versions import keras_builds_graphs
 from trainlint.frameworks.roles import Graph, Is, Training
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write

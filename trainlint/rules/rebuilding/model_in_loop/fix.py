@@ -10,7 +10,7 @@ from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.order.positions import is_earlier, those_between
 from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program
-from trainlint.facts.versions.eras import TENSORFLOW, TENSORFLOW_V1, keras_package
+from trainlint.facts.versions import TENSORFLOW, TENSORFLOW_V1, keras_package
 from trainlint.findings import Place
 from trainlint.frameworks.roles import Graph, Is
 from trainlint.interpreter.contexts import Loop

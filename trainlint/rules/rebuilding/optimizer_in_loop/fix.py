@@ -24,7 +24,7 @@ from trainlint.facts.reuse.in_place import changed_objects, events_during, with_
 from trainlint.facts.reuse.rebinding import locals_of, outer_variables
 from trainlint.facts.reuse.variation import any_may_vary, ingredients
 from trainlint.facts.training.optimizers import steps_of, trained_by
-from trainlint.facts.versions.eras import keras_builds_graphs, suggests_old_keras
+from trainlint.facts.versions import keras_builds_graphs, suggests_old_keras
 from trainlint.frameworks.roles import Is, Parameter, Rate, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Frame, Loop

@@ -12,7 +12,7 @@ from trainlint.facts.order.positions import earliest_after, those_between
 from trainlint.facts.program import Program
 from trainlint.facts.reuse.inert_calls import is_inert
 from trainlint.facts.training.optimizers import keeps_state
-from trainlint.facts.versions.eras import TENSORFLOW
+from trainlint.facts.versions import TENSORFLOW
 from trainlint.frameworks.roles import Graph, Is, Reuse, Training, Weights
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Loop

@@ -19,7 +19,7 @@ from trainlint.facts.reuse.in_place import container_changes
 from trainlint.facts.reuse.inert_calls import only_builds_or_reads
 from trainlint.facts.reuse.rebinding import locals_of, rebound_after
 from trainlint.facts.reuse.variation import any_may_vary, ingredients
-from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1
+from trainlint.facts.versions import graph_api, predates_tensorflow_1
 from trainlint.findings import Span
 from trainlint.frameworks.roles import Graph, Reuse
 from trainlint.interpreter.alternatives import options, stands_for

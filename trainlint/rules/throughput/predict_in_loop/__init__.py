@@ -40,7 +40,7 @@ from trainlint.facts.loops import passes
 from trainlint.facts.order.guards import guards
 from trainlint.facts.order.repetition import repeating_loops
 from trainlint.facts.training.updates import trains
-from trainlint.facts.versions.eras import keras_builds_graphs, suggests_old_keras
+from trainlint.facts.versions import keras_builds_graphs, suggests_old_keras
 from trainlint.frameworks.roles import Data, Layer, Parameter, Python, Samples, Training
 from trainlint.interpreter.alternatives import are_equal, is_none, options
 from trainlint.interpreter.contexts import Loop

@@ -7,8 +7,7 @@ from trainlint.facts.frames import frames_around
 from trainlint.facts.objects.aliases import member_of, objects
 from trainlint.facts.program import Program
 from trainlint.facts.source_code import may_hold_comment, place_of
-from trainlint.facts.versions.eras import declares_tensorflow
-from trainlint.facts.versions.references import makers
+from trainlint.facts.versions import declares_tensorflow, keras_model_makers
 from trainlint.frameworks.rows import Kind
 from trainlint.interpreter.values import Attribute, Call, Class, Instance, Unknown, Value
 from trainlint.rules.throughput.predict_in_loop.dense_arrays import is_dense, is_likely_dense
@@ -58,11 +57,11 @@ def _is_keras_model(model: Value) -> bool:
         # Only `predict` casts the input to `float32` before it runs a subclass's `predict_step`.
         case Instance() if member_of(model.of, "predict_on_batch") or member_of(model.of, "predict_step"):
             return False
-    return bool(makers(model, "keras.Model"))
+    return bool(keras_model_makers(model))
 
 
 def _is_in_own_predict(call: Call) -> bool:
     """Unknown code may give a subclass's own `predict` anything that the one of Keras takes."""
     overrides = (frame for frame in frames_around(call) if frame.function.definition.name == "predict")
     owners = (owner for frame in overrides for first in frame.call.arguments[:1] for owner in objects(first))
-    return any(isinstance(owner, Instance) and makers(owner, "keras.Model") for owner in owners)
+    return any(isinstance(owner, Instance) and keras_model_makers(owner) for owner in owners)

@@ -41,7 +41,7 @@ from trainlint.facts.flow.ways import ANYTHING
 from trainlint.facts.objects.aliases import applications, calls_on, objects, row_of
 from trainlint.facts.objects.escapes import is_shared
 from trainlint.facts.program import grouped, remembered
-from trainlint.facts.versions.eras import declares_tensorflow
+from trainlint.facts.versions import declares_tensorflow
 from trainlint.frameworks.roles import Loss, Output, Parameter, Role, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Call, Carried, Constant, Value

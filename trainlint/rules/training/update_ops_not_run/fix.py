@@ -17,7 +17,7 @@ from trainlint.facts.objects.changes import known_changes
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.paths import happens_before
 from trainlint.facts.order.positions import is_earlier, latest_before
-from trainlint.facts.versions.eras import graph_api
+from trainlint.facts.versions import graph_api
 from trainlint.frameworks.roles import Graph, Reuse, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Scope

@@ -38,10 +38,10 @@ from pathlib import Path
 from trainlint.dependencies.formats import LOCKS, format_of
 from trainlint.dependencies.versions import ANY_VERSION, Versions
 from trainlint.facts import Program, Report
-from trainlint.facts.versions.references import allows_for_absence, references
 from trainlint.findings import Place
 from trainlint.frameworks.reading import Record, read_toml
 from trainlint.registry import rule
+from trainlint.rules.versions.shared.references import allows_for_absence, references
 
 
 class Discontinued(Record, frozen=True):
@@ -60,16 +60,13 @@ def discontinued() -> dict[str, Discontinued]:
 @rule("TL703", "discontinued-framework", frameworks=("Theano", "TensorFlow"), opt_in=True)
 def check(program: Program) -> Iterator[Report]:
     declarations = program.declarations
-    for each in declarations.in_file(program.path):
-        if (
-            each.distribution in discontinued()
-            and not each.constraint
-            and format_of(program.path) not in LOCKS
-        ):
-            yield _report(each.place, discontinued()[each.distribution], each.versions)
+    for line in declarations.in_file(program.path):
+        framework = discontinued().get(line.distribution)
+        if framework and not line.constraint and format_of(program.path) not in LOCKS:
+            yield _report(line.place, framework, line.versions)
     for distribution, framework in discontinued().items():
         uses = references(program, {framework.module}).get(framework.module, [])
-        imports = [each.place for each in uses if each.is_import and not allows_for_absence(program, each)]
+        imports = [use.place for use in uses if use.is_import and not allows_for_absence(program, use)]
         if imports and not declarations.declared(distribution, program.path):
             yield _report(min(imports), framework, ANY_VERSION)
 

@@ -35,21 +35,23 @@ def check(program: Program) -> Iterator[Report]:
     seen = set()
     for environment in program.declarations.environments(program.path):
         for sides, message, remedy in _clashes(environment):
-            involved = [each for side in sides for each in side.declarations]
-            paths = {each.place.path for each in involved}
+            involved = [line for side in sides for line in side.declarations]
+            paths = {line.place.path for line in involved}
+            # A clash that lies wholly in one included file is reported when that file is checked.
             has_own_report = len(paths) == 1 and paths <= program.declarations.paths - {program.path}
             if sides[0].installed and not has_own_report and frozenset(involved) not in seen:
                 seen.add(frozenset(involved))
-                shown = next((each for each in involved if each.place.path == program.path), involved[0])
+                shown = next((line for line in involved if line.place.path == program.path), involved[0])
                 includes = () if program.path in paths else program.declarations.includes(program.path)
                 witness = [
-                    *(step(each.place, f"`{each.target}` is included here") for each in includes),
-                    *(step(each.place, f"`{each}` is declared here") for each in involved),
+                    *(step(line.place, f"`{line.target}` is included here") for line in includes),
+                    *(step(line.place, f"`{line}` is declared here") for line in involved),
                 ]
                 yield Report(shown.place, message, remedy, witness)
 
 
 def _clashes(environment: Environment) -> Iterator[tuple[list[Declared], str, str]]:
+    """The declarations in each clash, with its message and its remedy."""
     for distribution in environment.repeated:
         if lines := environment.contradiction(distribution):
             yield [lines], f"No version meets {lines}, so installing fails", "Keep one of the declarations."

@@ -27,7 +27,7 @@ class _File(Record, frozen=True):
 
 @cache
 def conflicts() -> tuple[Conflict, ...]:
-    """Of the rows for one pair of distributions, the first that applies speaks."""
+    """Every known conflict. Of those for one pair of distributions, the first that applies is reported."""
     file = read_toml(Path(__file__).with_suffix(".toml"), _File)
     return (*file.conflicts, *_missing_wheels(file), *_unmatched_torchvision(file), *_newer_jaxlib(file))
 

@@ -51,11 +51,16 @@ seen from the modules that its file imports, so those need a suppression.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, step
-from trainlint.interpreter.values import Call
+from trainlint.dependencies.environments import Declared
+from trainlint.facts import Program, Report, remembered, step
+from trainlint.facts.versions import keras_model_makers, keras_package
+from trainlint.findings import Place
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Api, Call
 from trainlint.registry import rule
-from trainlint.rules.versions.removed_api.generator_calls import call_successor
-from trainlint.rules.versions.removed_api.removals import removed_methods, removed_names
+from trainlint.rules.versions.removed_api.fix import call_successor
+from trainlint.rules.versions.removed_api.removals import Removal, method_removals, name_removals
+from trainlint.rules.versions.shared.references import allows_for_absence, references
 
 
 @rule(
@@ -65,15 +70,56 @@ from trainlint.rules.versions.removed_api.removals import removed_methods, remov
     fix="safe or unsafe",
 )
 def check(program: Program) -> Iterator[Report]:
-    for found in (*removed_names(program), *removed_methods(program)):
-        at, declared = found.at, found.declared
-        yield Report(
-            at,
-            f"`{found.name}` does not exist with {declared}, so this raises an error",
-            f"{found.removal.instead}, or declare a version that still has it.",
-            [
-                *(step(each.place, "this version is declared") for each in declared.declarations),
-                step(at, "it does not have this"),
-            ],
-            fix=call_successor(at) if isinstance(at, Call) else None,
-        )
+    for name, uses in references(program, name_removals().keys()).items():
+        removal = name_removals()[name]
+        declared = _declared_without(program, removal, program.path)
+        if declared and name not in _patched_names(program):
+            guarded = {use.site for use in uses if allows_for_absence(program, use)}
+            if places := [use.place for use in uses if use.site not in guarded]:
+                yield _report(min(places), name, removal, declared)
+    for call, method, removal in _calls_of_removed_methods(program):
+        declared = _declared_without(program, removal, call.context.path)
+        if declared and not allows_for_absence(program, call):
+            yield _report(call, method, removal, declared)
+
+
+def _calls_of_removed_methods(program: Program) -> Iterator[tuple[Call, str, Removal]]:
+    for call in program.events(Call):
+        if call.receiver and call.method in method_removals() and call.function is None:
+            packages = set(map(keras_package, keras_model_makers(call.receiver)))
+            for package, removal in method_removals()[call.method].items():
+                if packages == {package}:
+                    yield call, call.method, removal
+
+
+def _declared_without(program: Program, removal: Removal, path: str) -> Declared | None:
+    """The declarations for the file at `path`, if no version that they allow has the API."""
+    if removal.unless_declared and program.declarations.declared(removal.unless_declared, path):
+        return None
+    for distribution, versions in removal.missing_in:
+        if declared := program.declarations.declared(distribution, path):
+            return declared if declared.versions.within(versions) else None
+    return None
+
+
+@remembered
+def _patched_names(program: Program) -> set[str]:
+    """The names of libraries that the program sets itself, as in `np.float = float`."""
+    return {
+        f"{write.owner.written}.{write.target}"
+        for write in program.events(Write)
+        if isinstance(write.owner, Api) and write.sort == "attribute"
+    }
+
+
+def _report(use: Call | Place, name: str, removal: Removal, declared: Declared) -> Report:
+    return Report(
+        use,
+        f"`{name}` does not exist with {declared}, so this raises an error",
+        f"{removal.instead}, or declare a version that still has it.",
+        [
+            *(step(line.place, "this version is declared") for line in declared.declarations),
+            step(use, "it does not have this"),
+        ],
+        fix=call_successor(use) if isinstance(use, Call) else None,
+    )

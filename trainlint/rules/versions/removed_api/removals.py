@@ -1,50 +1,66 @@
-"""Uses of APIs that none of the declared versions still has."""
+"""The APIs that `removals.toml` lists."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
-from trainlint.dependencies.environments import Declared
-from trainlint.facts import Program
-from trainlint.facts.versions.eras import keras_package
-from trainlint.facts.versions.references import allows_for_absence, makers, patched_names, references
-from trainlint.findings import Place
-from trainlint.interpreter.values import Call
-from trainlint.rules.versions.removed_api.removed import Removal, method_removals, name_removals
+from trainlint.facts.versions import TENSORFLOW, only_in_tensorflow_1
+from trainlint.frameworks.reading import Record, read_toml
 
 
 @dataclass(frozen=True)
-class RemovedUse:
-    at: Call | Place  # the call of a method, or the first unguarded use of a name
-    name: str
-    removal: Removal
-    declared: Declared
+class Removal:
+    # A distribution and its versions without the API. Of several, the first that is declared decides.
+    missing_in: tuple[tuple[str, str], ...]
+    instead: str
+    source: str
+    unless_declared: str | None = None  # a distribution that can bring the API back
 
 
-def removed_names(program: Program) -> Iterator[RemovedUse]:
-    for name, found in references(program, name_removals().keys()).items():
-        declared = _lacking(program, name_removals()[name], program.path)
-        if declared and name not in patched_names(program):
-            ready = {each.site for each in found if allows_for_absence(program, each)}
-            if unguarded := [each.place for each in found if each.site not in ready]:
-                yield RemovedUse(min(unguarded), name, name_removals()[name], declared)
+class _Group(Record, frozen=True):
+    module: str
+    missing_in: dict[str, str]
+    instead: dict[str, str]
+    source: str
+    unless_declared: str | None = None
+
+    def removals(self) -> Iterator[tuple[str, Removal]]:
+        missing_in = tuple(self.missing_in.items())
+        for names, instead in self.instead.items():
+            for name in names.split():
+                yield name, Removal(missing_in, instead.format(name), self.source, self.unless_declared)
 
 
-def removed_methods(program: Program) -> Iterator[RemovedUse]:
-    for call in program.events(Call):
-        if not (call.receiver and call.method in method_removals() and call.function is None):
-            continue
-        packages = {keras_package(name) for name in makers(call.receiver, "keras.Model") or ()}
-        removal = method_removals()[call.method].get(packages.pop() or "") if len(packages) == 1 else None
-        declared = _lacking(program, removal, call.context.path) if removal else None
-        if removal and declared and not allows_for_absence(program, call):
-            yield RemovedUse(call, call.method, removal, declared)
+class _File(Record, frozen=True):
+    names: list[_Group]
+    model_methods: list[_Group]
 
 
-def _lacking(program: Program, removal: Removal, path: str) -> Declared | None:
-    """The declarations that leave no version with the API."""
-    if removal.unless_declared and program.declarations.declared(removal.unless_declared, path):
-        return None
-    for distribution, versions in removal.missing_in:
-        if declared := program.declarations.declared(distribution, path):
-            return declared if declared.versions.within(versions) else None
-    return None
+@cache
+def _file() -> _File:
+    return read_toml(Path(__file__).with_suffix(".toml"), _File)
+
+
+@cache
+def name_removals() -> dict[str, Removal]:
+    """The removed functions, classes and modules, by the name that code imports."""
+    found = {}
+    for name in only_in_tensorflow_1():
+        instead = f"Use `tf.compat.v1{name.removeprefix(TENSORFLOW)}`"
+        found[name] = Removal(
+            ((TENSORFLOW, ">=2"),), instead, "tensorflow 1.15.5, 2.0.0 and 2.22.0, installed"
+        )
+    for group in _file().names:
+        found |= {f"{group.module}.{name}": removal for name, removal in group.removals()}
+    return found
+
+
+@cache
+def method_removals() -> dict[str, dict[str, Removal]]:
+    """The removed methods of Keras models, by name and then by the package of the model's class."""
+    found: dict[str, dict[str, Removal]] = {}
+    for group in _file().model_methods:
+        for name, removal in group.removals():
+            found.setdefault(name, {})[group.module] = removal
+    return found

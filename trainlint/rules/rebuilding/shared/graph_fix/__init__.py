@@ -23,7 +23,7 @@ from trainlint.facts.reuse.inert_calls import events_in_call
 from trainlint.facts.reuse.rebinding import first_run
 from trainlint.facts.reuse.variation import any_may_vary, ingredients, older_data
 from trainlint.facts.source_code import names_in
-from trainlint.facts.versions.eras import graph_api, predates_tensorflow_1
+from trainlint.facts.versions import graph_api, predates_tensorflow_1
 from trainlint.frameworks.roles import Graph, Reuse, Seeds, Training
 from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Loop, Node, Scope

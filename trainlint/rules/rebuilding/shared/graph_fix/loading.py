@@ -7,7 +7,7 @@ from trainlint.facts.objects.aliases import whole_of
 from trainlint.facts.objects.makers import Maker, made_by
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.versions.eras import predates_tensorflow_1
+from trainlint.facts.versions import predates_tensorflow_1
 from trainlint.frameworks.roles import Graph, Reuse
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Attribute, Call, Constant, Element, Item, Unknown, Value

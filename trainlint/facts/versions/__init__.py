@@ -1,1 +1,0 @@
-"""The versions that a program runs on, and what they lack."""
