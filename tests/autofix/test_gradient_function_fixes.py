@@ -149,3 +149,18 @@ def test_has_aux_is_not_set_where_the_result_would_not_fit(project, run, code):
     outcome = fixed(project, run, f"{LOSS}{code}\n", "TL516")
     assert outcome.after == outcome.before
     assert outcome.safety == [None]
+
+
+def test_has_aux_is_not_set_where_the_first_output_stops_the_gradient(project, run):
+    program = """
+        import jax
+        import jax.numpy as jnp
+
+        def forward(weights, inputs):
+            loss = jnp.mean((inputs @ weights) ** 2)
+            return jax.lax.stop_gradient(loss), loss
+
+        (shown, loss), slope = jax.value_and_grad(forward)(jnp.ones(4), jnp.ones((3, 4)))
+    """
+    outcome = fixed(project, run, program, "TL516")
+    assert (outcome.after, len(outcome.left)) == (outcome.before, 1)

@@ -8,6 +8,8 @@ from trainlint.facts.flow.invariance import stays_same_object, varies_with
 from trainlint.facts.flow.provenance import comes_from
 from trainlint.facts.flow.row_ways import ALL_ROWS, ROWS
 from trainlint.facts.flow.searches import (
+    computed_from,
+    dependents_of,
     earliest_form,
     find_source,
     first_sources_of,
@@ -116,6 +118,20 @@ def test_the_readers_of_a_list_include_those_of_its_items():
     readers = readers_of(program, [value(program, "rows")], NUMBERS)
     assert {value(program, "y"), call(program, "len(")} <= readers
     assert value(program, "z") not in readers
+
+
+def test_dependents_end_with_the_first_use_that_is_off_the_way():
+    program = follow(START + "moved = x.cuda()\ny = moved * 2\nz = y + 1")
+    dependents = dependents_of(program, [value(program, "x")], OBJECT)
+    assert {value(program, name) for name in ("x", "moved", "y")} <= dependents
+    assert value(program, "z") not in dependents
+
+
+def test_text_is_not_computed_from_the_value_that_it_shows():
+    program = follow(START + "y = x * 2\nlabel = f'{y}'\nz = label + '!'")
+    computed = computed_from(program, value(program, "x"))
+    assert value(program, "y") in computed
+    assert computed.isdisjoint([value(program, "label"), value(program, "z")])
 
 
 def test_a_source_may_be_a_choice():

@@ -47,7 +47,7 @@ from trainlint.facts.objects.aliases import calls_on, iterated
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.order.paths import runs_with
-from trainlint.facts.order.repetition import repeats_in
+from trainlint.facts.order.repetition import repeats_in, runs_every_pass
 from trainlint.facts.tracing import calls_through, compiles_by_mode, is_traced
 from trainlint.facts.training.updates import loops_hidden_in, trains
 from trainlint.frameworks.roles import Compiles, Graph, Is, Parameter, Training
@@ -141,12 +141,9 @@ def _runs_after(program: Program, call: Call, loop: Loop) -> list[Call]:
         runs = [
             use for use in direct_uses(program, call) if isinstance(use, Call) and call in options(use.callee)
         ]
+    runs = [run for run in runs if run.is_inside(loop) and not is_traced(run)]
     # Where only some iterations compile what all of them run, the program is switching phase.
-    return [
-        run
-        for run in runs
-        if run.is_inside(loop) and not is_traced(run) and runs_with(program, call, run).always
-    ]
+    return [run for run in runs if runs_every_pass(call, loop) or runs_with(program, call, run).always]
 
 
 def _repeats_work(program: Program, call: Call, loop: Loop) -> bool:
