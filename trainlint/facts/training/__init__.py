@@ -10,4 +10,5 @@
 - Of a call of a model, `evaluation_loops_around` gives the loops in which it only evaluates.
 - Of an optimizer, ask `steps_of`, `models_of` and `schedulers_of`. Of an update, ask `optimizers_of`.
 - `backwards` and `optimizer_steps` list only the calls that fill and use stored gradients, as in PyTorch.
+  `backward_before` and `steps_after` lead from one to the other.
 """

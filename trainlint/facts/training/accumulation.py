@@ -88,5 +88,5 @@ def _counts_in_cycles(comparison: Operation, loop: Loop) -> bool:
         isinstance(cell, Carried)
         and cell.loop is loop
         and isinstance(change, Constant)
-        and any(isinstance(each, Constant) for each in options(cell.following or count))
+        and any(isinstance(option, Constant) for option in options(cell.following or count))
     )

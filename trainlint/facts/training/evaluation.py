@@ -15,7 +15,7 @@ from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program
 from trainlint.facts.training.accumulation import periodic_guards
 from trainlint.facts.training.steps import optimizer_steps
-from trainlint.facts.training.updates import depth_of_updates, loop_that_trains, updates
+from trainlint.facts.training.updates import loop_that_trains, loops_hidden_in, updates
 from trainlint.frameworks.roles import Is
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Call, Carried, Constant, Item
@@ -67,8 +67,15 @@ def _is_part_of_step(program: Program, loop: Loop) -> bool:
     return (
         outer is not None
         and only_counts(loop)
-        and depth_of_updates(program, outer) == 0
+        and _is_loop_of_steps(program, outer)
         and not periodic_guards(program, loop, outer)
+    )
+
+
+def _is_loop_of_steps(program: Program, loop: Loop) -> bool:
+    """Whether `loop` has an update that is in no inner loop, not even one inside `fit`."""
+    return any(
+        update.loops[-1] is loop and not loops_hidden_in(program, update) for update in updates(program, loop)
     )
 
 
@@ -79,6 +86,6 @@ def _goes_over_held_out_data(program: Program, loop: Loop) -> bool:
     if loop.sort != "for" or only_counts(loop) or any(map(is_model_method, loop.chain())):
         return False
     if loop.loops:
-        return depth_of_updates(program, loop.loops[-1]) > 0
+        return bool(updates(program, loop.loops[-1])) and not _is_loop_of_steps(program, loop.loops[-1])
     trained = updates(program, loop.entry)
     return bool(trained) and is_earlier(trained[-1], loop)

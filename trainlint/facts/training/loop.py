@@ -164,7 +164,8 @@ class TrainingLoop:
             for optimizer in optimizers_of(self.program, update)
         ]
         # Where no known optimizer takes the gradients, a `step()` of an unknown object is presumed to.
-        outer_loops = None if found else self.at.loops or None  # it may follow a loop of micro-batches
+        # If this loop has no step at all, it may go over micro-batches, with the step after it.
+        outer_loops = self.at.loops if self.at.loops and not found else None
         for backward in self.backwards:
             following = steps_after(self.program, backward)
             if not any(step.is_certain for step in following):

@@ -29,7 +29,7 @@ _GROUP_WEIGHTS_KEY = "params"  # in a parameter group
 
 
 def keeps_state(program: Program, optimizer: Value) -> bool:
-    """Whether it is known to keep running averages. One that is chained from others keeps theirs."""
+    """Whether `optimizer` is known to keep running averages. One that is chained from others keeps theirs."""
     chained = ANYTHING.stopping_at(lambda part: part is not optimizer and isinstance(part, Call))
     for part in sources_of(program, [optimizer], chained):
         if Training.KEEPS_STATE in part.roles:
@@ -98,7 +98,7 @@ def _schedulers_by_optimizer(program: Program) -> dict[Value, list[Call]]:
 
 
 def trained_by(program: Program, optimizer: Call) -> list[Value]:
-    """The models and tensors whose weights it updates, as far as they can be told."""
+    """The models and tensors whose weights `optimizer` updates, as far as they are known."""
     if Training.STARTS_STATE in optimizer.roles:
         return [weights] if (weights := optimizer.argument(Parameter.WEIGHTS)) else []
     if Parameter.WEIGHTS in optimizer.row.parameters:
@@ -136,20 +136,20 @@ def owners_of(program: Program, weights: Value) -> list[Value]:
         )
 
     sources = sources_of(program, [weights], ANYTHING.stopping_at(lambda value: not is_collection(value)))
-    found = [source for source in sources if not is_collection(source)]
+    settings = _group_settings(program, weights)
     return [
-        each
-        for each in found
-        if not isinstance(each, (Constant, Api, Function)) and not _is_hyperparameter(program, each, weights)
+        source
+        for source in sources
+        if not (is_collection(source) or isinstance(source, (Constant, Api, Function)) or source in settings)
     ]
 
 
-def _is_hyperparameter(program: Program, value: Value, weights: Value) -> bool:
-    """A value of a parameter group other than its weights."""
+def _group_settings(program: Program, weights: Value) -> set[Value]:
+    """What the `rate` of `[{"params": ..., "lr": rate}]`, and any other such setting, comes from."""
     groups = [
-        each
-        for each in sources_of(program, [weights], ANYTHING)
-        if isinstance(each, Container) and _GROUP_WEIGHTS_KEY in each.entries.values
+        source
+        for source in sources_of(program, [weights], ANYTHING)
+        if isinstance(source, Container) and _GROUP_WEIGHTS_KEY in source.entries.values
     ]
     settings = (entry for group in groups for key, entry in group.by_key.items() if key != _GROUP_WEIGHTS_KEY)
-    return value in sources_of(program, settings, ANYTHING)
+    return set(sources_of(program, settings, ANYTHING))

@@ -65,20 +65,14 @@ def loop_that_trains(program: Program, node: Node) -> Loop | None:
     return next((loop for loop in reversed(node.loops) if updates(program, loop)), None)
 
 
-def depth_of_updates(program: Program, loop: Loop) -> int:
-    """The fewest loops between `loop` and one of its updates, counting those inside `fit`."""
-    depths = (len(update.loops) + loops_hidden_in(program, update) for update in updates(program, loop))
-    return min(depths, default=len(loop.open_loops)) - len(loop.open_loops)
-
-
 def may_train(program: Program, run: Call) -> bool:
     """Whether a run of a graph fetches a train op, or something unknown along with a feed."""
     fetched = run.argument("fetches") or run.subject
     to_ops = ANYTHING.stopping_at(lambda value: isinstance(value, (Call, Operation)))
     found = sources_of(program, [fetched] if fetched else [], to_ops)
-    if any(not each.roles.isdisjoint({Graph.TRAIN_OP, Training.UPDATE}) for each in found):
+    if any(not op.roles.isdisjoint({Graph.TRAIN_OP, Training.UPDATE}) for op in found):
         return True
-    is_known = any(isinstance(each, (Call, Operation)) and program.kind(each) for each in found)
+    is_known = any(isinstance(op, (Call, Operation)) and program.kind(op) for op in found)
     return not is_known and run.argument("feed_dict") is not None
 
 
@@ -95,7 +89,7 @@ def _is_weight_update(program: Program, write: Write) -> bool:
     elif not (isinstance(weights, Carried) and weights is write.previous):
         return False
     made_from = sources_of(program, [change], NUMBERS.since(write.loops[0]))
-    return any(identity(each) is identity(weights) for each in made_from)
+    return any(identity(source) is identity(weights) for source in made_from)
 
 
 def loops_hidden_in(program: Program, update: Node) -> int:

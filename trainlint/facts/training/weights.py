@@ -13,26 +13,27 @@ from trainlint.interpreter.values import Call, Value
 
 @remembered
 def models_of(program: Program, optimizer: Value) -> frozenset[Value]:
-    """The models and tensors whose weights it updates; empty where that is out of sight."""
-    made = [
-        each
-        for each in objects(optimizer)
-        if isinstance(each, Call) and Training.MAKES_OPTIMIZER in each.roles
-    ]
-    owners = [owner for each in made for owner in trained_by(program, each)]
-    return frozenset(each for owner in owners for each in objects(owner))
+    """The models and tensors whose weights `optimizer` updates; empty where those are unknown."""
+    calls = (made for made in objects(optimizer) if isinstance(made, Call))
+    owners = (
+        owner
+        for call in calls
+        if Training.MAKES_OPTIMIZER in call.roles
+        for owner in trained_by(program, call)
+    )
+    return frozenset(model for owner in owners for model in objects(owner))
 
 
 @remembered
 def models_behind(program: Program, backward: Call) -> set[Value]:
-    """The models whose results in the same pass a call back-propagates through."""
+    """The models whose results in the same iteration `backward` back-propagates through."""
     loss, start = loss_of(backward), innermost_loop(backward) or backward.entry
     behind = sources_of(program, [loss] if loss else [], ANYTHING.since(start))
-    calls = [each for each in behind if isinstance(each, Call) and Training.FORWARD in each.roles]
+    calls = [value for value in behind if isinstance(value, Call) and Training.FORWARD in value.roles]
     return {model for call in calls if call.receiver for model in objects(call.receiver)}
 
 
 def weights_behind(program: Program, optimizer: Value, backward: Call) -> set[Value]:
-    """The optimizer with its models, or where those are unknown, with the models that are trained."""
+    """`optimizer` with its models, or where those are unknown, with the models behind `backward`."""
     models = models_of(program, optimizer) or models_behind(program, backward)
-    return objects(optimizer) | {each for each in models if not program.is_a(each, Is.TENSOR)}
+    return objects(optimizer) | {model for model in models if not program.is_a(model, Is.TENSOR)}

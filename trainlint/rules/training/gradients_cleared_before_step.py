@@ -67,7 +67,8 @@ def _cleared_before_step(program: Program, loop: TrainingLoop, update: Optimizer
     body = loop.body if call.is_inside(loop.body) else innermost_loop(call) or call.entry
     earlier = backward_before(program, call, body)
     backward = earlier or _backward_of_previous_iteration(program, loop, call)
-    clearings = those_between(_clearings(program, optimizer, body), earlier, call)
+    since_backward = those_between(program.calls(Gradients.CLEARS, inside=body), earlier, call)
+    clearings = _clearings_of(program, optimizer, since_backward)
     if backward is None or not clearings:
         return
     refills = [backward, *_may_add_gradients(program, optimizer, backward, body)]
@@ -94,7 +95,7 @@ def _cleared_before_step(program: Program, loop: TrainingLoop, update: Optimizer
 
 def _cleared_for_each_batch(program: Program, accumulation: Accumulation) -> Iterator[Report]:
     batches, backward, optimizer = accumulation.loop, accumulation.backward, accumulation.step.optimizer
-    for clearing in _clearings(program, optimizer, batches):
+    for clearing in _clearings_of(program, optimizer, program.calls(Gradients.CLEARS, inside=batches)):
         if (
             happens_before(program, clearing, backward).always
             and not gradient_accesses(program, batches)
@@ -114,8 +115,7 @@ def _cleared_for_each_batch(program: Program, accumulation: Accumulation) -> Ite
             )
 
 
-def _clearings(program: Program, optimizer: Value, inside: Context) -> list[Call]:
-    calls = program.calls(Gradients.CLEARS, inside=inside)
+def _clearings_of(program: Program, optimizer: Value, calls: list[Call]) -> list[Call]:
     return [call for call in calls if clears_gradients_of(program, call, optimizer).always]
 
 
