@@ -1,5 +1,7 @@
 """The calls that run a model, whether they train it, and the switches to evaluation mode."""
 
+from itertools import islice
+
 from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.constants import truth
 from trainlint.facts.frames import frames_around
@@ -7,9 +9,11 @@ from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.parts import held_by
 from trainlint.facts.order.guards import scopes
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.order.paths import MOST_WEIGHED
+from trainlint.facts.order.positions import latest_before
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Is, Mode, Tracing, Training
-from trainlint.interpreter.contexts import Frame, Node
+from trainlint.interpreter.contexts import Entry, Frame, Node
 from trainlint.interpreter.values import Call, Value
 
 
@@ -18,6 +22,19 @@ def starts_evaluation(program: Program, call: Call) -> bool:
     return Mode.EVALUATION in call.roles or (
         Mode.SETS in call.roles and truth(program, call.argument("mode")) is False
     )
+
+
+def mode_switches_before(program: Program, model: Value, event: Node) -> tuple[list[Call], list[Call]]:
+    """The latest `train()` calls and `eval()` calls before `event`, of `model` or of one that holds it."""
+    earlier = latest_before(_switches_in(program, event.entry), event)
+    own = (call for call in earlier if call.receiver and objects(model) & held_by(call.receiver))
+    by_mode = grouped((starts_evaluation(program, call), call) for call in islice(own, MOST_WEIGHED))
+    return by_mode.get(False, []), by_mode.get(True, [])
+
+
+@remembered
+def _switches_in(program: Program, entry: Entry) -> list[Call]:
+    return program.calls(Mode.EVALUATION, Mode.SETS, inside=entry)
 
 
 def last_switch(program: Program, model: Value, before: Node) -> Call | None:

@@ -15,7 +15,7 @@ from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program
 from trainlint.facts.training.accumulation import periodic_guards
 from trainlint.facts.training.steps import optimizer_steps
-from trainlint.facts.training.updates import loop_that_trains, loops_hidden_in, updates
+from trainlint.facts.training.updates import loops_hidden_in, updates
 from trainlint.frameworks.roles import Is
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Call, Carried, Constant, Item
@@ -63,7 +63,7 @@ def _reads_data(program: Program, run: Call, loop: Loop) -> bool:
 
 def _is_part_of_step(program: Program, loop: Loop) -> bool:
     """Whether `loop` counts inside each training step, as a search for an action does."""
-    outer = loop_that_trains(program, loop)
+    outer = next((outer for outer in reversed(loop.loops) if updates(program, outer)), None)
     return (
         outer is not None
         and only_counts(loop)

@@ -60,11 +60,6 @@ def trains(program: Program, loop: Loop) -> Answer:
     return maybe("unknown code", foreign[0]) if foreign else NEVER
 
 
-def loop_that_trains(program: Program, node: Node) -> Loop | None:
-    """The innermost loop around `node` that has one of `updates`, at any depth."""
-    return next((loop for loop in reversed(node.loops) if updates(program, loop)), None)
-
-
 def may_train(program: Program, run: Call) -> bool:
     """Whether a run of a graph fetches a train op, or something unknown along with a feed."""
     fetched = run.argument("fetches") or run.subject

@@ -47,6 +47,7 @@ from trainlint.facts.flow.ways import ANYTHING, Way, is_unknown_call
 from trainlint.facts.models.modes import (
     call_from_outside,
     is_trained_through,
+    mode_switches_before,
     outer_forwards,
     starts_evaluation,
 )
@@ -135,7 +136,7 @@ def _is_frozen_on_purpose(program: Program, model: Value, way: ControlPath[Call]
     switches = program.calls(Mode.SETS, inside=way.loop or way.start.entry)
     if any(are_exclusive(program, other, way.start) for other in switches):
         return True
-    to_training, to_evaluation = _switches_before(program, model, way.end)
+    to_training, to_evaluation = mode_switches_before(program, model, way.end)
     earlier_runs = those_between(_runs(program, model, way.end.entry), None, way.end)
     return is_in_state(
         program, way.end, entered_by=to_evaluation, left_by=[*to_training, *earlier_runs]
@@ -147,7 +148,7 @@ def _makes_a_difference(program: Program, model: Value, way: ControlPath[Call]) 
     depends = _depends_on_mode(program, model)
     if not depends.maybe or way.loop:
         return depends.possibly
-    to_training, to_evaluation = _switches_before(program, model, way.start)
+    to_training, to_evaluation = mode_switches_before(program, model, way.start)
     return is_in_state(program, way.start, to_training, to_evaluation, initially=False).on_some_path
 
 
@@ -200,16 +201,9 @@ def _runs_by_model(program: Program) -> dict[Value, list[Call]]:
     return by_receiver(outer_forwards(program))
 
 
+@remembered
 def _training_runs(program: Program, model: Value, entry: Entry) -> list[Call]:
     return [run for run in _runs(program, model, entry) if run.loops and is_trained_through(program, run)]
-
-
-def _switches_before(program: Program, model: Value, event: Node) -> tuple[list[Call], list[Call]]:
-    """The `train()` calls and the `eval()` calls before `event`, of `model` or of one that holds it."""
-    earlier = those_between(program.calls(Mode.EVALUATION, Mode.SETS, inside=event.entry), None, event)
-    own = [call for call in earlier if call.receiver and objects(model) & held_by(call.receiver)]
-    to_evaluation = [call for call in own if starts_evaluation(program, call)]
-    return [call for call in own if not starts_evaluation(program, call)], to_evaluation
 
 
 @remembered
