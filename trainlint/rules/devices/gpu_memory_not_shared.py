@@ -55,7 +55,7 @@ from trainlint.facts.api_names import words
 from trainlint.facts.frames import frames_around
 from trainlint.facts.objects.aliases import calls_on, member_of
 from trainlint.facts.order.paths import happens_before, happens_between
-from trainlint.facts.order.positions import is_later
+from trainlint.facts.order.positions import first_of, in_order, those_between
 from trainlint.facts.program import grouped
 from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Graph, Processes, Runtime
@@ -109,8 +109,8 @@ def _rival_of(program: Program, child: _Child, siblings: list[_Child]) -> Call |
     """A claim of the parent, or the start of another child, that competes with `child`."""
     parents_claims = [claim for claim in _claims(program) if claim.entry is child.start.entry]
     other_starts = [sibling.start for sibling in siblings if sibling is not child]
-    for event in (*parents_claims, *other_starts):
-        if is_later(event, child.start) and _is_running_at(program, child, event):
+    for event in those_between(in_order(parents_claims + other_starts), child.start, first_of(child.joins)):
+        if _is_running_at(program, child, event):
             return event
     for claim in parents_claims:
         if happens_before(program, claim, child.start).on_some_path:  # closing a session frees no memory
