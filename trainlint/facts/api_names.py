@@ -20,25 +20,17 @@ STORAGE_ATTRIBUTE = "data"  # setting it changes a tensor in place
 IN_PLACE_SUFFIX = "_"
 HOST_ONLY_METHOD = "numpy"  # it refuses a tensor that is on a GPU or needs a gradient
 BACKWARD_NAME = "backward"
-RETAINING_KEYWORD = "retain_graph"  # of `backward`
-KEEPS_OWN_GRADIENT = "retain_grad"
-# These work, or have their value, only on a tensor that has a graph.
-GRAPH_PROBES = words("grad_fn register_hook retain_grad")
-GRAPH_NAMES = GRAPH_PROBES | words("backward grad is_grad_enabled is_leaf manual_backward")
 ASKS_FOR_GRADIENT = words("""grad hessian jacobian register_backward_hook register_full_backward_hook
     register_hook register_post_accumulate_grad_hook retain_grad""")
 
 # Models and layers
 
-FORWARD_NAME = "forward"
 MODE_ATTRIBUTE = "training"  # of a PyTorch module
 TRAINING_FLAG = "training"  # a keyword of a Keras layer's call
 FREEZING_SWITCH = "trainable"  # a keyword and an attribute, in Keras
 WEIGHT_ATTRIBUTES = words("weight bias")
 DROPOUT_KEYWORD = "dropout"  # of recurrent and attention layers
 LAZY_LAYERS = "torch.nn.Lazy"  # how their names begin
-# Without gradients, a transformer that is given this mask skips the padded positions and returns zeros there.
-PADDING_MASK_KEYWORD = "src_key_padding_mask"
 AUXILIARY_FLAG = "has_aux"  # the differentiated function also returns other things
 
 # Data and randomness
@@ -46,8 +38,6 @@ AUXILIARY_FLAG = "has_aux"  # the differentiated function also returns other thi
 SAMPLER_PARAMETERS = ("sampler", "batch_sampler")  # of a loader
 COLLATING_KEYWORD = "collate_fn"
 DATA_METHODS = words("__getitem__ __iter__ __next__")
-# Methods that modules, data sets and loaders run without the program naming them.
-UNNAMED_METHODS = DATA_METHODS | {FORWARD_NAME, "__call__"}
 CONVERTING_METHODS = words("prepare_tf_dataset to_tf_dataset")  # of Hugging Face; they give tf.data
 OWN_RANDOMNESS = ("generator", "random_state", "seed")  # with these, a call leaves the global generator alone
 HOST_SEEDS = (Seeds.PYTHON, Seeds.NUMPY)  # of the generators that a trace cannot record

@@ -1,17 +1,19 @@
-"""Which tensors hold an autograd graph."""
+"""Which tensors hold an autograd graph, and which of them a `backward` goes through."""
 
 from trainlint.facts.api_names import GRADIENT_FLAG
 from trainlint.facts.backprop.losses import all_losses, known_losses
 from trainlint.facts.constants import truth
-from trainlint.facts.flow.dataflow import is_stand_in, origins
+from trainlint.facts.flow.dataflow import inputs, is_stand_in
 from trainlint.facts.flow.gradient_way import GRADIENT, passes_gradient, records_gradients
-from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.searches import find_source, sources_of
+from trainlint.facts.flow.ways import ANYTHING, Way
 from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.guards import is_type_test
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Is, Training
-from trainlint.interpreter.alternatives import identity, stands_for
-from trainlint.interpreter.contexts import Context, Node
+from trainlint.interpreter.alternatives import identity
+from trainlint.interpreter.contexts import Context
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (
     Attribute,
@@ -26,70 +28,68 @@ from trainlint.interpreter.values import (
     Value,
 )
 
-_OLD_NO_GRAD_KEYWORD = "volatile"  # of `Variable`, before 0.4
+_OLD_NO_GRAD_KEYWORD = "volatile"  # of `Variable`, before PyTorch 0.4
 
 
 @remembered
 def back_propagated(program: Program) -> set[Value]:
-    """All that a gradient may flow back through."""
+    """All values that a gradient may flow back through."""
     handed = [call.given[0] for call in backward_methods(program) if call.given]
     return set(sources_of(program, [*all_losses(program), *handed], GRADIENT))
 
 
 @remembered
 def backward_methods(program: Program, inside: Context | None = None) -> list[Call]:
-    """The calls of `backward` on any object from outside, as in DeepSpeed's `engine.backward(loss)`."""
-    unseen = (call for call in program.events(Call, inside) if call.method and call.result is None)
+    """The calls of `backward` on any library's object, as in DeepSpeed's `engine.backward(loss)`."""
     return [
         call
-        for call in unseen
-        if Training.BACKWARD in program.catalogue.method(None, call.method or "").roles
+        for call in program.events(Call, inside)
+        if call.method and call.result is None
+        if Training.BACKWARD in program.catalogue.method(None, call.method).roles
     ]
 
 
 def attached_source(program: Program, value: Value) -> Value | None:
-    """A computation whose autograd graph this value certainly holds, on some branch."""
-    detached, behind = _found_detached(program), []
-    for each in origins([value], lambda each: each not in detached and _keeps_graph(program, each)):
-        if each not in detached and _starts_graph(program, each):
-            return each
-        behind.append(each)
-    detached.update(behind)
-    return None
+    """A loss or a call of a model whose autograd graph `value` certainly holds, on some branch."""
+    return find_source(program, value, _CERTAIN_GRADIENT, _starts_graph)
 
 
-@remembered
-def _found_detached(program: Program) -> set[Value]:
-    """Grows with each search of `attached_source` that finds nothing, so that none is repeated."""
-    return set()
+def unwraps_by_type(value: Value) -> bool:
+    """Whether `value` is picked by a test of a type, as in `x.item() if torch.is_tensor(x) else x`."""
+    return isinstance(value, Choice) and value.test is not None and is_type_test(value.test)
 
 
 def _keeps_graph(program: Program, value: Value) -> bool:
-    """Whether it is attached whenever one of its inputs is."""
+    """Whether `value` certainly takes over the autograd history of its inputs."""
     if not passes_gradient(program, value):
         return False
     match value:
-        case Call() | Operation() if _is_unrecorded(program, value):
+        case Call() | Operation() if records_gradients(program, value) is False:
             return False
-        case Choice(test=Value() as test) if is_type_test(test):
-            return False  # one way is likely there to unwrap tensors
         case Call():
             return (
                 Autograd.KEEPS_GRAPH in value.roles
                 or identity(value.callee) in known_losses(program).functions
             )
-        case Item(base=base) if not is_stand_in(value):
+        case Item(base=base):
             is_of_tensor = program.is_a(base, Is.AUTOGRAD_TENSOR) or _is_named_output(base)
             return is_of_tensor and not _is_side_result(program, value)
-    return isinstance(value, (Operation, Tuple, Container)) or is_stand_in(value) or _is_named_output(value)
+    return isinstance(value, (Operation, Tuple, Container)) or _is_named_output(value)
+
+
+# Unlike `GRADIENT`, this way ends wherever the graph may be cut, as it may in unknown code.
+_CERTAIN_GRADIENT = Way(
+    lambda program, value: inputs(value) if _keeps_graph(program, value) else []
+).stopping_at(unwraps_by_type)
 
 
 def _is_named_output(value: Value) -> bool:
+    """As in `model(batch).logits`."""
     return isinstance(value, Attribute) and Training.FORWARD in value.base.roles
 
 
 def _is_side_result(program: Program, item: Item) -> bool:
-    """Whether a model that is out of sight gives it beside its main result. It may be a count or a label."""
+    """Whether `item` is like `count` in `out, count = unknown_model(x)`, and so may be no tensor at all."""
     forward = item.base
     if not (
         isinstance(forward, Call) and Training.FORWARD in forward.roles and isinstance(item.key, Constant)
@@ -100,53 +100,49 @@ def _is_side_result(program: Program, item: Item) -> bool:
     return not (is_stock_layer or is_main or item in back_propagated(program))
 
 
-def _is_unrecorded(program: Program, node: Node) -> bool:
-    return records_gradients(program, node) is False
-
-
 def _starts_graph(program: Program, value: Value) -> bool:
     known = known_losses(program)
     if known.include(value):
         return (
             passes_gradient(program, value)
-            and stands_for(value) is None
-            and not _is_unrecorded(program, value)
+            and not is_stand_in(value)
+            and records_gradients(program, value) is not False
         )
-    if isinstance(value, Call) and value.is_opaque and identity(value.callee) in known.models:
+    if not isinstance(value, Call):
+        return False
+    if identity(value.callee) in known.models and maker_of(value) in Maker.UNKNOWN_CODE:
         return records_gradients(program, value) is True and not freezes_weights(program)
-    if not (isinstance(value, Call) and {Training.FORWARD, Autograd.KEEPS_GRAPH} <= value.roles):
+    if not (value.receiver and {Training.FORWARD, Autograd.KEEPS_GRAPH} <= value.roles):
         return False
-    if not _has_trainable_weights(program, value):
-        return False
-    return value in back_propagated(program) or records_gradients(program, value) is True
+    if freezes_weights(program):  # this may be the model that is frozen
+        return value in back_propagated(program)
+    return any(_may_have_weights(program, model) for model in objects(value.receiver)) and (
+        value in back_propagated(program) or records_gradients(program, value) is True
+    )
 
 
-def _has_trainable_weights(program: Program, forward: Call) -> bool:
-    """Stateless layers and frozen models start no graph."""
-    if forward.receiver is None or freezes_weights(program):
-        return forward in back_propagated(program) and forward.receiver is not None
-    return any(_may_have_weights(each) for each in objects(forward.receiver))
-
-
-def _may_have_weights(model: Value) -> bool:
+def _may_have_weights(program: Program, model: Value) -> bool:
+    """False for a layer such as `ReLU()`, which starts no graph by itself."""
     if isinstance(model, Instance):
-        return not model.attributes.values or any(map(_holds_weights, model.attributes.values.values()))
+        parts = model.attributes.values.values()
+        return not parts or any(_holds_weights(program, part) for part in parts)
     if isinstance(model, Call) and model.api and model.row.returns:
-        return _holds_weights(model)
+        return _holds_weights(program, model)
     return True
 
 
-def _holds_weights(value: Value) -> bool:
+@remembered
+def _holds_weights(program: Program, value: Value) -> bool:
     return any(
-        Training.MAKES_WEIGHTS in each.roles
-        or (isinstance(each, Instance) and each is not value and each.of.kind)
-        for each in origins([value])
+        Training.MAKES_WEIGHTS in part.roles
+        or (isinstance(part, Instance) and part is not value and part.of.kind)
+        for part in sources_of(program, [value], ANYTHING)
     )
 
 
 @remembered
 def freezes_weights(program: Program) -> bool:
-    """Whether the program turns gradients off for any weights, or marks inputs as volatile."""
+    """Whether the program may turn gradients off for any weights, or marks inputs as volatile."""
     settings = [
         write.value
         for write in program.events(Write)
@@ -154,4 +150,4 @@ def freezes_weights(program: Program) -> bool:
     ]
     settings += [call.given[0] for call in program.calls(Training.FREEZES) if call.given]
     is_volatile = any(_OLD_NO_GRAD_KEYWORD in call.keywords for call in program.calls(Autograd.DETACHES))
-    return is_volatile or any(truth(program, each) is not True for each in settings)
+    return is_volatile or any(truth(program, setting) is not True for setting in settings)

@@ -97,7 +97,7 @@ def readers_of(program: Program, values: Iterable[Value], way: Way) -> set[Node]
 
     For a list, that includes `items[-1]`, the variable of `for item in items`, and `show(*items)`.
     """
-    starts = set(values)
+    starts: set[Node] = set(values)
 
     def next_readers(node: Node) -> list[Node]:
         if not (isinstance(node, Value) and (node in starts or way.behind(program, node))):

@@ -35,8 +35,8 @@ is only read as a number, and `.detach()` of any other tensor. It tests for a te
 plain number, and detaches a helper's argument at the call. There is no fix for a concatenation, where later
 code may use the graph, or where the value may be a tuple or a dict of unknown form.
 
-Limits: Where no caller is in sight and the function does not back-propagate itself, a caller may have
-turned gradients off, so nothing is reported.
+Limits: In a function that the project never calls and that does not back-propagate itself, the unknown
+caller may have turned gradients off, so nothing is reported.
 """
 
 from collections.abc import Iterator
@@ -47,11 +47,11 @@ from trainlint.facts.order.repetition import repeating_loops
 from trainlint.registry import rule
 from trainlint.rules.retention.shared.detaching import detach_stored
 from trainlint.rules.retention.shared.stores import (
-    accumulated,
-    is_needed_later,
-    is_run_of_steps,
+    added_terms,
+    is_loop_of_steps,
+    keeps_growing,
+    may_be_back_propagated,
     stored_source,
-    survives_passes,
     writes_that_may_retain,
 )
 
@@ -59,15 +59,15 @@ from trainlint.rules.retention.shared.stores import (
 @rule("TL203", "loss-accumulates-graph", frameworks=("PyTorch",), fix="safe")
 def check(program: Program) -> Iterator[Report]:
     for write in writes_that_may_retain(program):
-        terms = accumulated(write)
+        terms = added_terms(program, write)
         source = stored_source(program, write, terms) if terms else None
         if source is None or records_gradients(program, write) is False:
             continue
         for loop in repeating_loops(program, write):
             if (
-                is_run_of_steps(program, loop, source)
-                and survives_passes(program, write, loop)
-                and not is_needed_later(program, write, loop)
+                is_loop_of_steps(program, loop, source)
+                and keeps_growing(program, write, loop)
+                and not may_be_back_propagated(program, write, loop)
             ):
                 yield Report(
                     write,
@@ -80,6 +80,6 @@ def check(program: Program) -> Iterator[Report]:
                     ],
                     covers=[source, loop],
                     place=write.statement_place,
-                    fix=detach_stored(program, write),
+                    fix=detach_stored(program, write.site),
                 )
                 break

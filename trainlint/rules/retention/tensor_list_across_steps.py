@@ -36,44 +36,55 @@ plain number or `None`, and detaches a helper's argument at the call. There is n
 the graph or `.grad`, or where the value may be a tuple or a dict of unknown form.
 
 Limits: A container that the loop empties again, that keeps at most 16 items, or that is later back-propagated
-through is not reported. Where no caller is in sight and the function does not back-propagate itself, a caller
-may have turned gradients off, so nothing is reported.
+through is not reported. Nor is one that is renewed after a rollout of at most 32 steps. In a function that
+the project never calls and that does not back-propagate itself, the unknown caller may have turned gradients
+off, so nothing is reported.
 """
 
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.flow.dataflow import changes_with
+from trainlint.facts.constants import number
+from trainlint.facts.flow.invariance import varies_with
+from trainlint.facts.loops import passes
+from trainlint.facts.objects.changes import known_changes
 from trainlint.facts.order.repetition import repeating_loops
 from trainlint.facts.source_code import receiver_place
+from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.contexts import Loop
+from trainlint.interpreter.events import Removal
+from trainlint.interpreter.values import Container, Value
 from trainlint.registry import rule
 from trainlint.rules.retention.shared.detaching import detach_stored
 from trainlint.rules.retention.shared.stores import (
-    accumulated,
-    is_bounded,
-    is_needed_later,
-    is_run_of_steps,
+    added_terms,
+    is_loop_of_steps,
+    may_be_back_propagated,
     outlives_iterations,
     stored_source,
     writes_that_may_retain,
 )
 
+# Memory stops growing in both cases, at a cost that the author chose.
+_SHORT_WINDOW = 16  # recent values for a moving average, as in `deque(maxlen=10)`
+_SHORT_ROLLOUT = 32  # steps between two updates: n-step methods such as A2C take 5 to 20
+
 
 @rule("TL201", "tensor-list-across-steps", frameworks=("PyTorch",), fix="safe")
 def check(program: Program) -> Iterator[Report]:
     for write in writes_that_may_retain(program):
-        if write.sort not in ("append", "item") or write.owner is None or accumulated(write):
+        if write.sort not in ("append", "item") or write.owner is None or added_terms(program, write):
             continue
         source = stored_source(program, write, [write.value])
         if source is None:
             continue
         for loop in repeating_loops(program, write):
             if (
-                is_run_of_steps(program, loop, source)
-                and (write.key is None or changes_with(write.key, loop))
+                is_loop_of_steps(program, loop, source)
+                and (write.key is None or varies_with(program, write.key, loop).always)
                 and outlives_iterations(program, write.owner, loop)
-                and not is_bounded(program, write.owner, loop)
-                and not is_needed_later(program, write, loop)
+                and not _is_bounded(program, write.owner, loop)
+                and not may_be_back_propagated(program, write, loop)
             ):
                 written = receiver_place(write)
                 holder = program.text(written) if written else program.name(write.owner)
@@ -87,6 +98,24 @@ def check(program: Program) -> Iterator[Report]:
                         step(write, "it is stored here, still attached"),
                     ],
                     covers=[source, loop],
-                    fix=detach_stored(program, write),
+                    fix=detach_stored(program, write.site),
                 )
                 break
+
+
+def _is_bounded(program: Program, container: Value, loop: Loop) -> bool:
+    """Whether `loop` takes items out of `container` again, or the container keeps only a few."""
+    bounds = (made.bound for made in options(container) if isinstance(made, Container) and made.bound)
+    if any((number(program, bound, or_default=True) or 0) <= _SHORT_WINDOW for bound in bounds):
+        return True
+    if _is_emptied_in(program, container, loop):
+        return True
+    count = passes(program, loop)
+    if count is None or count > _SHORT_ROLLOUT or not loop.loops:
+        return False
+    outer = loop.loops[-1]
+    return _is_emptied_in(program, container, outer) or not outlives_iterations(program, container, outer)
+
+
+def _is_emptied_in(program: Program, container: Value, loop: Loop) -> bool:
+    return any(isinstance(change, Removal) for change in known_changes(program, container, loop))

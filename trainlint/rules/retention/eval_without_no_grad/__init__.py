@@ -34,17 +34,34 @@ what the loop computed (a view of a weight, a cache, an unknown decorator, a lay
 `autocast` around the loop), or for a loop with an `else`, or of over 40 lines (12 if it plots or saves).
 
 Limits: A loop counts as evaluation if the model is in evaluation mode, if the batches come from a
-`DataLoader`, or if it goes over data between epochs or after training. Where no caller is in sight, one may
-have turned gradients off, so nothing is reported.
+`DataLoader`, or if it goes over data between epochs or after training. In a function that the project never
+calls, the unknown caller may have turned gradients off, so nothing is reported.
 """
 
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
-from trainlint.facts.models.modes import call_from_outside
+from trainlint.facts.backprop.autograd import attached_source
+from trainlint.facts.flow.gradient_way import passes_gradient, records_gradients
+from trainlint.facts.flow.searches import reached_by, uses_of
+from trainlint.facts.models.modes import (
+    call_from_outside,
+    is_trained_through,
+    last_switch,
+    outer_forwards,
+    starts_evaluation,
+)
+from trainlint.facts.objects.escapes import is_returned_to_unknown_caller, unknown_calls_given
+from trainlint.facts.order.guards import scopes
+from trainlint.facts.training.evaluation import evaluation_loops_around
+from trainlint.frameworks.roles import Autograd, Is, Training
+from trainlint.interpreter.contexts import Loop
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Call, Value
 from trainlint.registry import rule
-from trainlint.rules.retention.eval_without_no_grad.evaluation import recorded_evaluations
-from trainlint.rules.retention.eval_without_no_grad.evaluation_fix import stop_recording
+from trainlint.rules.retention.eval_without_no_grad.fix import stop_recording
+from trainlint.rules.retention.shared.graph_readers import POSSIBLE_GRADIENT
+from trainlint.rules.retention.shared.stores import may_be_back_propagated
 
 
 @rule(
@@ -55,8 +72,16 @@ from trainlint.rules.retention.eval_without_no_grad.evaluation_fix import stop_r
     yields_to=("TL201", "TL203"),
 )
 def check(program: Program) -> Iterator[Report]:
-    for found in recorded_evaluations(program):
-        loop, shown = found.loop, call_from_outside(found.forward)
+    reported: set[Loop] = set()
+    for forward in outer_forwards(program):
+        if not (forward.loops and reported.isdisjoint(forward.loops) and _records_in_vain(program, forward)):
+            continue
+        loop, result = _evaluation_loop(program, forward), forward.result or forward
+        source = attached_source(program, result) if loop else None
+        if not (loop and source and loop in source.loops) or _may_be_trained_on(program, result, loop):
+            continue
+        reported.add(loop)
+        shown = call_from_outside(forward)
         yield Report(
             shown,
             f"`{program.label(shown)}` records gradients that evaluation never uses, which wastes memory",
@@ -65,6 +90,36 @@ def check(program: Program) -> Iterator[Report]:
                 *route(loop, shown, "this loop trains nothing"),
                 step(shown, "but this builds an autograd graph"),
             ],
-            covers=[found.source, loop],
-            fix=stop_recording(program, loop),
+            covers=[source, loop],
+            fix=stop_recording(program, loop.site),
         )
+
+
+def _records_in_vain(program: Program, forward: Call) -> bool:
+    return (
+        Autograd.KEEPS_GRAPH in forward.roles
+        and records_gradients(program, forward) is True
+        and not is_trained_through(program, forward)
+    )
+
+
+def _evaluation_loop(program: Program, forward: Call) -> Loop | None:
+    """Where the data leaves open whether a loop evaluates, the model's mode decides."""
+    switch = last_switch(program, forward.receiver, forward) if forward.receiver else None
+    is_evaluating = switch is not None and starts_evaluation(program, switch)
+    loops = evaluation_loops_around(program, forward)
+    return next((loop for loop, evaluates in loops if evaluates.always or is_evaluating), None)
+
+
+def _may_be_trained_on(program: Program, result: Value, loop: Loop) -> bool:
+    """Whether `result` is stored for a later loss, returned, or given to unknown code with an optimizer."""
+    writes = (use for use in uses_of(program, [result], POSSIBLE_GRADIENT) if isinstance(use, Write))
+    stores = (write for write in writes if write.sort != "variable" and not scopes(write, Training.FORWARD))
+    if any(may_be_back_propagated(program, write, loop) for write in stores):
+        return True
+    reached = reached_by(program, [result], POSSIBLE_GRADIENT)
+    attached = [value for value in reached if passes_gradient(program, value)]
+    takers = (call for value in attached for call in unknown_calls_given(program, value))
+    return any(is_returned_to_unknown_caller(program, value).possibly for value in attached) or any(
+        program.is_a(given, Is.OPTIMIZER) for call in takers for given in call.given
+    )

@@ -11,46 +11,44 @@ from trainlint.facts.source_code import code_at, names_in, place_of, walk
 from trainlint.frameworks.roles import Training
 from trainlint.interpreter.contexts import Loop
 
-_GIVE_BOOLEANS = frozenset({"==", "!=", "is", "is not"})
-
 
 @dataclass(frozen=True)
 class TrainingPhase:
     test: str  # it has the same value before the loop as in it
     code: frozenset[syntax.Syntax]  # all that runs only if the test holds
     other_code: tuple[syntax.Syntax, ...]  # the rest of the loop
-    runs: frozenset[Loop]  # those in which it holds
+    runs: frozenset[Loop]  # those in which the test holds
 
 
 def training_phase(program: Program, runs: list[Loop]) -> TrainingPhase | None:
-    """For the runs of one loop, the one `if` in its body that holds all use of gradients."""
+    """For the `runs` of one `for` loop, the one `if` in its body that holds all use of gradients."""
     loop = runs[0].syntax
     if not isinstance(loop, syntax.Repeat) or loop.target is None:
         return None
-    branches = [each for each in loop.body if uses_gradients(each)]
-    branch = branches[0] if len(branches) == 1 else None
-    if not (
-        isinstance(branch, syntax.If)
-        and _is_fixed_boolean(branch.test, loop.assigned | names_in(loop.target))
-    ):
-        return None
-    code = frozenset(part for each in branch.body for part in walk(each))
+    match [statement for statement in loop.body if uses_gradients(statement)]:
+        case [syntax.If() as branch] if _is_fixed_boolean(branch.test, loop.assigned | names_in(loop.target)):
+            code = frozenset(part for statement in branch.body for part in walk(statement))
+        case _:
+            return None
     training = set()
     for run in runs:
-        backwards = [each for each in program.calls(Training.BACKWARD, inside=run) if each.syntax in code]
-        if any(guards(each, run) or not records_gradients(program, each) for each in backwards):
+        backwards = [call for call in program.calls(Training.BACKWARD, inside=run) if call.syntax in code]
+        if any(guards(call, run) or not records_gradients(program, call) for call in backwards):
             return None
         if backwards:
             training.add(run)
     test = code_at(program, place_of(branch.test, runs[0]))
-    if not training or not set(test).isdisjoint("{}#"):
+    if not training or not set(test).isdisjoint("{}#"):  # these cannot go into a template of one line
         return None
-    rest = (loop.source, *(each for each in loop.body if each is not branch), *branch.otherwise)
-    return TrainingPhase(test, code, rest, frozenset(training))
+    rest = (statement for statement in loop.body if statement is not branch)
+    return TrainingPhase(test, code, (loop.source, *rest, *branch.otherwise), frozenset(training))
 
 
 def _is_fixed_boolean(test: syntax.Expression, assigned: frozenset[str]) -> bool:
+    """Whether `test` gives a real `bool`, as `set_grad_enabled` demands, from a name not `assigned`."""
     match test:
-        case syntax.Operator(symbol=symbol, operands=[syntax.Name(name=name), syntax.Constant()]):
-            return symbol in _GIVE_BOOLEANS and name not in assigned
+        case syntax.Operator(
+            symbol="==" | "!=" | "is" | "is not", operands=[syntax.Name(name=name), syntax.Constant()]
+        ):
+            return name not in assigned
     return False

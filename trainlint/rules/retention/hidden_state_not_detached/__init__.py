@@ -37,22 +37,54 @@ later loss, hook or read of `.grad` needs its graph.
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, route, step
+from trainlint.facts.backprop.autograd import attached_source, unwraps_by_type
+from trainlint.facts.backprop.losses import loss_of
+from trainlint.facts.flow.dataflow import inputs
+from trainlint.facts.flow.gradient_way import GRADIENT, passes_gradient, records_gradients
+from trainlint.facts.flow.provenance import comes_from
+from trainlint.facts.flow.searches import reached_by, sources_of
+from trainlint.facts.flow.ways import Way
 from trainlint.facts.loops import innermost_loop
+from trainlint.facts.objects.aliases import writes_to
+from trainlint.facts.objects.makers import Maker, made_by
+from trainlint.facts.objects.unknown_code import unknown_calls
+from trainlint.facts.order.positions import in_order
 from trainlint.facts.order.repetition import repeats_in
-from trainlint.frameworks.roles import Training
+from trainlint.frameworks.roles import Autograd, Gradients, Training
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import (
+    Call,
+    Carried,
+    Choice,
+    Constant,
+    Container,
+    Item,
+    Operation,
+    Tuple,
+    Value,
+)
 from trainlint.registry import rule
-from trainlint.rules.retention.hidden_state_not_detached.recurrence import attached_states
-from trainlint.rules.retention.hidden_state_not_detached.recurrence_fix import detach_state
+from trainlint.rules.retention.hidden_state_not_detached.fix import detach_state
 
 
 @rule("TL204", "hidden-state-not-detached", frameworks=("PyTorch",), fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
     for backward in program.calls(Training.BACKWARD):
-        loop = innermost_loop(backward)
-        if loop is None or not repeats_in(program, backward, loop):
+        loop, loss = innermost_loop(backward), loss_of(backward)
+        if not (loop and loss and repeats_in(program, backward, loop)):
             continue
-        if found := attached_states(program, backward):
-            writes = sorted(found, key=lambda each: each.index)
+        if program.calls(Gradients.DETACHES_IN_PLACE, inside=loop):
+            continue
+        graph = set(sources_of(program, [loss], GRADIENT.in_one_iteration(loop)))
+        forwards = {
+            writes[-1]: forward
+            for state in loop.carried
+            if (forward := _recurrent_forward(program, state, graph))
+            and (writes := writes_to(program, state, loop))
+            and attached_source(program, forward)
+            and not _may_be_detached_by_unknown_code(program, forward, writes[-1], backward)
+        }
+        if writes := in_order(forwards):
             first = writes[0]
             yield Report(
                 first,
@@ -61,8 +93,61 @@ def check(program: Program) -> Iterator[Report]:
                 "Detach the state between steps, or reset it.",
                 [
                     *route(loop, first, "each pass of this loop is a step"),
-                    step(found[first], "the state goes through the model"),
+                    step(forwards[first], "the state goes through the model"),
                     step(first, "and is kept here, still attached"),
                 ],
-                fix=detach_state(program, writes, backward),
+                fix=detach_state(program, writes, backward, graph),
             )
+
+
+def _recurrent_forward(program: Program, state: Carried, graph: set[Value]) -> Call | None:
+    """The call of a model, in the step's `graph`, through which the next state always extends `state`."""
+    way = _EXTENDS_GRAPH.inside(state.loop).in_one_iteration(state.loop)
+
+    def is_state(value: Value) -> bool:
+        later = _after_first_step(value)
+        return value is state or (later is not None and comes_from(program, later, is_state, way).always)
+
+    sources = sources_of(program, filter(None, [state.following]), way)
+    if not state.following or state not in sources:
+        return None
+    from_state = graph.intersection(reached_by(program, [state], way))
+    forwards = (call for call in sources if isinstance(call, Call) and Training.FORWARD in call.roles)
+    forward = next((call for call in forwards if call in from_state), None)
+    return forward if forward and comes_from(program, state.following, is_state, way).always else None
+
+
+def _after_first_step(value: Value) -> Value | None:
+    """For `zeros() if state is None else state`, the side that all steps but the first take."""
+    match value:
+        case Choice(
+            test=Operation(symbol="is" | "is not" as test, operands=[Carried(), Constant(value=None)])
+        ):
+            return value.otherwise if test == "is" else value.then
+    return None
+
+
+def _extended_inputs(program: Program, value: Value) -> list[Value]:
+    """The inputs whose autograd graphs `value` certainly extends."""
+    if not passes_gradient(program, value):
+        return []
+    match value:
+        case Call() if Autograd.KEEPS_GRAPH in value.roles and records_gradients(program, value) is not False:
+            return value.given if Training.FORWARD in value.roles else inputs(value)
+        case Item():
+            return [value.base]
+        case Operation() | Tuple() | Container():
+            return inputs(value)
+    return []
+
+
+_EXTENDS_GRAPH = Way(_extended_inputs).stopping_at(unwraps_by_type)
+
+
+def _may_be_detached_by_unknown_code(program: Program, forward: Call, write: Write, backward: Call) -> bool:
+    """A model from a missing file may detach its state itself, but then `retain_graph` would not be there."""
+    is_known_model = not forward.receiver or made_by(forward.receiver, Maker.CALLER | Maker.DESCRIBED).always
+    if not (is_known_model or "retain_graph" in backward.keywords):
+        return True
+    holders = filter(None, (write.value, write.owner))
+    return any(call.is_discarded for call in unknown_calls(program, backward.loops[-1], on=holders))

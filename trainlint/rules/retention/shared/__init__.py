@@ -1,1 +1,1 @@
-"""Fix decisions that several rules of this family share."""
+"""What several rules of this family share."""

@@ -1,20 +1,25 @@
-"""Attached tensors that outlive their step, in containers that grow or in cells that feed on themselves."""
+"""Attached tensors that outlive their step, in a container that grows or in a running total."""
 
 from trainlint.facts.backprop.autograd import attached_source, back_propagated
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, origins, uses
-from trainlint.facts.flow.gradient_way import passes_gradient
-from trainlint.facts.loops import is_short, passes
+from trainlint.facts.flow.dataflow import inputs
+from trainlint.facts.flow.gradient_way import GRADIENT, passes_gradient
+from trainlint.facts.flow.invariance import stays_same_object
+from trainlint.facts.flow.searches import first_sources_of, reached_by, sources_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.frames import self_of
+from trainlint.facts.loops import is_short
 from trainlint.facts.objects.aliases import may_be_same, objects, whole_of, writes_to
-from trainlint.facts.objects.escapes import escapes
-from trainlint.facts.order.guards import guards, is_type_test
+from trainlint.facts.objects.escapes import is_shared
+from trainlint.facts.order.guards import guards, is_type_test, scopes
+from trainlint.facts.order.paths import happens_before
+from trainlint.facts.order.positions import is_later, those_between
 from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.training.updates import updates
+from trainlint.facts.training.updates import trains
 from trainlint.frameworks.roles import Autograd, Is, Returns, Training
 from trainlint.interpreter.alternatives import identity, options, stands_for
-from trainlint.interpreter.contexts import Frame, Loop, Scope
-from trainlint.interpreter.events import Removal, Write
+from trainlint.interpreter.contexts import Loop
+from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (
     Attribute,
     Call,
@@ -23,142 +28,145 @@ from trainlint.interpreter.values import (
     Constant,
     Container,
     Element,
-    Instance,
     Item,
     Operation,
     Tuple,
     Unknown,
     Value,
 )
-
-_FEW_ENTRIES = 16
-_BRIEF_ROLLOUT = 32
+from trainlint.rules.retention.shared.graph_readers import POSSIBLE_GRADIENT
 
 
 def writes_that_may_retain(program: Program) -> list[Write]:
-    """The writes in loops, if anything may start an autograd graph."""
+    """The writes in loops, if anything in the program may start an autograd graph."""
     return program.in_loops(Write) if program.calls(Training.FORWARD, Training.BACKWARD) else []
 
 
-def outlives_iterations(program: Program, owner: Value, loop: Loop) -> bool:
-    """Whether the object is made before the loop, or once inside it, so that later passes still have it."""
-    if is_same_each_pass(owner, loop):
+def stored_source(program: Program, write: Write, stored: list[Value]) -> Value | None:
+    """The `attached_source` of one of the values that `write` has `stored`, if its graph is really kept."""
+    if any(is_type_test(guard.test) for guard in guards(write, write.loops[-1])):
+        return None  # this branch may be the one for plain numbers
+    if not _stores_tensor_itself(program, write):
+        return None
+    stored = [value for value in stored if not _is_detached_in_place(program, value, write)]
+    source = next(filter(None, (attached_source(program, value) for value in stored)), None)
+    is_filled_later = source and isinstance(write.value, Container) and is_later(source, write)
+    return None if is_filled_later else source
+
+
+def _stores_tensor_itself(program: Program, write: Write) -> bool:
+    """A NumPy array takes only the number, and an object of an unknown class may do the same."""
+    if write.owner is None or write.sort == "attribute":
         return True
-    if isinstance(owner, Choice) and owner.test is None and isinstance(owner.then, Item):
-        return is_same_each_pass(owner.then.base, loop)  # what `setdefault` gives
-    if isinstance(owner, Item) and stands_for(owner) is None:
-        return is_same_each_pass(owner.base, loop)
-    if isinstance(owner, Carried) and owner.loop is loop and _repeated_writes(program, owner, loop):
+    owners = options(write.owner)
+    if any(isinstance(owner, Container) or program.is_a(owner, Is.AUTOGRAD_TENSOR) for owner in owners):
+        return True
+    if any(isinstance(owner, Call) for owner in owners):
         return False
-    made = objects(owner)
-    return bool(made) and all(loop not in each.loops or not repeats_in(program, each, loop) for each in made)
+    return write.sort == "append" or (isinstance(write.key, Constant) and isinstance(write.key.value, str))
 
 
-def _repeated_writes(program: Program, cell: Carried | Write, loop: Loop) -> list[Write]:
-    return [each for each in writes_to(program, cell, loop) if repeats_in(program, each, loop)]
+def _is_detached_in_place(program: Program, tensor: Value, write: Write) -> bool:
+    earlier = those_between(program.calls(Autograd.DETACHES), write.loops[-1], write)
+    detaching = [call for call in earlier if call.is_discarded and call.receiver is tensor]
+    return happens_before(program, detaching, write).possibly
 
 
-def is_bounded(program: Program, container: Value, loop: Loop) -> bool:
-    """Whether the loop takes items out again, or the container keeps only a few."""
-    for each in options(container):
-        if isinstance(each, Container) and each.bound:
-            most = number(program, each.bound, or_default=True)
-            if most is None or most <= _FEW_ENTRIES:
-                return True
-    if _is_emptied_in(program, container, loop):
-        return True
-    count = passes(program, loop)
-    is_brief = count is not None and count <= _BRIEF_ROLLOUT and bool(loop.loops)
-    return is_brief and (
-        _is_emptied_in(program, container, loop.loops[-1])
-        or not outlives_iterations(program, container, loop.loops[-1])
-    )
+def is_loop_of_steps(program: Program, loop: Loop, source: Value) -> bool:
+    """Whether each iteration of `loop` computes `source` in a step of training or evaluation.
 
-
-def _is_emptied_in(program: Program, container: Value, loop: Loop) -> bool:
-    return any(may_be_same(removal.owner, container) for removal in program.events(Removal, loop))
-
-
-def is_run_of_steps(program: Program, loop: Loop, computed: Value) -> bool:
-    """Whether each pass trains, or runs one and the same model on its own, as evaluation does.
-
-    Loops over layers, and loops over time inside a model, are parts of one step.
+    A loop over layers, or over time inside a model, is only a part of one step.
     """
-    if loop not in computed.loops or is_short(program, loop):
+    if loop not in source.loops or is_short(program, loop):
         return False
-    if updates(program, loop) or loop.sort == "evaluation step":
+    if loop.sort == "evaluation step" or trains(program, loop).always:
         return True
-    if any(isinstance(each, Scope) and Training.FORWARD in each.roles for each in loop.chain()):
+    if scopes(loop, Training.FORWARD):
         return False
-    around = [
-        each.value
-        for each in computed.chain(loop)
-        if isinstance(each, Scope) and Training.FORWARD in each.roles
-    ]
-    forward = around[-1] if around else computed
+    models_around = scopes(source, Training.FORWARD, until=loop)
+    forward = models_around[-1].value if models_around else source
     if not isinstance(forward, Call):
         return False
     model = forward.receiver or forward.callee
-    return is_same_each_pass(model, loop) and not _is_own_layer(program, model, loop)
+    return stays_same_object(model, loop).always and not _is_own_layer(program, model, loop)
 
 
 def _is_own_layer(program: Program, layer: Value, loop: Loop) -> bool:
-    """Whether the loop is in a method of a model that holds this layer."""
-    frame = next((each for each in loop.chain() if isinstance(each, Frame)), None)
-    holder = frame.call.subject if frame and frame.function.owner else None
-    if not (isinstance(holder, Instance) and program.is_a(holder, Is.MODEL)):
+    """Whether `loop` is in a method of a model that holds `layer`."""
+    model = self_of(loop.frame) if loop.frame else None
+    if model is None or not program.is_a(model, Is.MODEL):
         return False
-    return any(may_be_same(each, layer) for each in holder.attributes.values.values())
+    return any(may_be_same(part, layer) for part in model.attributes.values.values())
 
 
-def accumulated(write: Write) -> list[Value]:
-    """What a write adds or joins to the cell's own earlier value; nothing if it does not build on that."""
-    if Returns.JOINED in write.value.roles and write.value.statement is write.statement:
-        return _joined_to_earlier(write)
-    if not isinstance(write.value, Operation):
-        return []
+def outlives_iterations(program: Program, owner: Value, loop: Loop) -> bool:
+    """Whether `owner` is made before `loop`, or only once inside it, so that later iterations have it too."""
+    if stays_same_object(owner, loop).always:
+        return True
+    if isinstance(owner, Choice) and owner.test is None and isinstance(owner.then, Item):
+        return stays_same_object(owner.then.base, loop).always  # `history.setdefault(name, [])`
+    if isinstance(owner, Item) and stands_for(owner) is None:
+        return stays_same_object(owner.base, loop).always
+    if isinstance(owner, Carried) and owner.loop is loop and _repeated_writes(program, owner, loop):
+        return False
+    makers = objects(owner)
+    return bool(makers) and not any(loop in made.loops and repeats_in(program, made, loop) for made in makers)
 
-    def is_earlier(value: Value) -> bool:
-        if value is write.previous:
-            return True
-        read = [each for each in (value, getattr(value, "then", None)) if isinstance(each, Item)]
-        return write.sort == "item" and any(
-            write.owner and identity(each.base) is identity(write.owner) for each in read
+
+def _repeated_writes(program: Program, cell: Carried | Write, loop: Loop) -> list[Write]:
+    return [write for write in writes_to(program, cell, loop) if repeats_in(program, write, loop)]
+
+
+@remembered
+def added_terms(program: Program, write: Write) -> list[Value]:
+    """What `write` adds to a running total: `[loss]` for `total += loss` or `total = cat([total, loss])`."""
+    value = write.value
+    if isinstance(value, Call) and Returns.JOINED in value.roles and value.statement is write.statement:
+        terms = inputs(value.subject) if isinstance(value.subject, (Tuple, Container)) else []
+        totals = [term for term in terms if term is write.previous]
+    else:
+        terms = operands_in(program, value, write) if isinstance(value, Operation) else []
+        totals = [term for term in terms if _is_total_so_far(term, write)]
+    return [term for term in terms if term not in totals] if totals else []
+
+
+def operands_in(program: Program, value: Value, write: Write) -> list[Value]:
+    """The values that the statement of `write` works out `value` from: `a`, `b` and `c` for `a + b * c`."""
+
+    def is_operand(part: Value) -> bool:
+        return (
+            not (isinstance(part, Operation) and part.statement is write.statement) or part is write.previous
         )
 
-    def is_part_of_sum(value: Value) -> bool:
-        return isinstance(value, Operation) and value.statement is write.statement and not is_earlier(value)
-
-    terms = [each for each in origins([write.value], is_part_of_sum) if not is_part_of_sum(each)]
-    return [each for each in terms if not is_earlier(each)] if any(map(is_earlier, terms)) else []
+    return first_sources_of(program, [value], ANYTHING.stopping_at(is_operand))
 
 
-def _joined_to_earlier(write: Write) -> list[Value]:
-    sequence = write.value.subject if isinstance(write.value, Call) else None
-    parts = inputs(sequence) if isinstance(sequence, (Tuple, Container)) else []
-    return [each for each in parts if each is not write.previous] if write.previous in parts else []
+def _is_total_so_far(term: Value, write: Write) -> bool:
+    if term is write.previous:
+        return True
+    read = term.then if isinstance(term, Choice) else term  # `totals.get(name, 0)`
+    owner = write.owner if write.sort == "item" else None
+    return owner is not None and isinstance(read, Item) and identity(read.base) is identity(owner)
 
 
-def survives_passes(program: Program, write: Write, loop: Loop) -> bool:
-    """Whether the next pass builds on what this write leaves, without its being detached in between."""
-    earlier = [write.previous] if write.previous else []
-    found = origins(earlier, lambda each: loop in each.loops and not isinstance(each, Call))
-    for cell in found:
-        if isinstance(cell, Carried) and cell.loop is loop and cell.key == write.slot:
-            left = origins([cell.following or write.value], lambda each: passes_gradient(program, each))
-            return write.value in left
+def keeps_growing(program: Program, write: Write, loop: Loop) -> bool:
+    """Whether the next iteration adds to the total that `write` leaves, with no reset or detach between."""
+    to_start_of_iteration = ANYTHING.inside(loop).stopping_at(lambda value: isinstance(value, Call))
+    for total in sources_of(program, filter(None, [write.previous]), to_start_of_iteration):
+        if isinstance(total, Carried) and total.loop is loop and total.key == write.slot:
+            return write.value in sources_of(program, [total.following or write.value], GRADIENT)
     if write.owner is None or not outlives_iterations(program, write.owner, loop):
         return False
-    was_set_in_pass = write.previous is not None and not isinstance(write.previous, Item)
-    if not (was_set_in_pass and write.cells and is_same_each_pass(write.owner, loop)):
+    was_set_in_iteration = write.previous is not None and not isinstance(write.previous, Item)
+    if not (was_set_in_iteration and write.cells and stays_same_object(write.owner, loop).always):
         return True
-    return all(each is write for each in _repeated_writes(program, write, loop))  # another would reset it
+    return all(other is write for other in _repeated_writes(program, write, loop))  # another would reset it
 
 
-def is_needed_later(program: Program, write: Write, loop: Loop) -> bool:
-    """Whether a gradient may yet flow through what is stored, here or in code that is out of sight."""
+def may_be_back_propagated(program: Program, write: Write, loop: Loop) -> bool:
+    """Whether a gradient may yet flow through what `write` stores, here or in unknown code."""
     if write.sort in ("append", "item") and write.owner:
-        if not objects(write.owner).isdisjoint(_holders_behind_losses(program)):
+        if not objects(write.owner).isdisjoint(_containers_behind_losses(program)):
             return True
     elif write.value in back_propagated(program):
         return True
@@ -166,49 +174,17 @@ def is_needed_later(program: Program, write: Write, loop: Loop) -> bool:
     backwards = program.calls(Training.BACKWARD, inside=loop)
     if any(call.is_discarded or call.receiver or Training.UPDATE in call.roles for call in backwards):
         return False  # the step has used its graph up
-    kept = [write.value, *uses(program, write.value, lambda each: passes_gradient(program, each))]
-    attached = [each for each in kept if isinstance(each, Value) and passes_gradient(program, each)]
-    return any(escapes(program, each) for each in (*attached, *filter(None, [write.owner])))
+    reached = reached_by(program, [write.value], POSSIBLE_GRADIENT)
+    attached = [value for value in reached if passes_gradient(program, value)]
+    return any(is_shared(program, value).possibly for value in (*attached, write.owner) if value)
 
 
 @remembered
-def _holders_behind_losses(program: Program) -> set[Value]:
+def _containers_behind_losses(program: Program) -> set[Value]:
     """The objects that a gradient may flow into through their items."""
-    read = (Container, Item, Element, Unknown, Attribute)
     return {
-        holder
-        for each in back_propagated(program)
-        if isinstance(each, read)
-        for holder in objects(whole_of(each) or each)
+        container
+        for value in back_propagated(program)
+        if isinstance(value, (Container, Item, Element, Unknown, Attribute))
+        for container in objects(whole_of(value) or value)
     }
-
-
-def stored_source(program: Program, write: Write, stored: list[Value]) -> Value | None:
-    """The `attached_source` of what a write stores, unless it is there for values of other types."""
-    if any(is_type_test(guard.test) for guard in guards(write, write.loops[-1])):
-        return None
-    if not _keeps_what_it_is_given(program, write):
-        return None
-    stored = [each for each in stored if not _is_detached_in_place(program, each, write)]
-    source = next(filter(None, (attached_source(program, each) for each in stored)), None)
-    is_filled_later = source and isinstance(write.value, Container) and source.index > write.index
-    return None if is_filled_later else source
-
-
-def _keeps_what_it_is_given(program: Program, write: Write) -> bool:
-    """A NumPy array takes only the number, and an object of an unknown class may do the same."""
-    if write.owner is None or write.sort == "attribute":
-        return True
-    owners = options(write.owner)
-    if any(isinstance(each, Container) or program.is_a(each, Is.AUTOGRAD_TENSOR) for each in owners):
-        return True
-    if any(isinstance(each, Call) for each in owners):
-        return False
-    return write.sort == "append" or (isinstance(write.key, Constant) and isinstance(write.key.value, str))
-
-
-def _is_detached_in_place(program: Program, tensor: Value, write: Write) -> bool:
-    return any(
-        call.is_discarded and call.index < write.index and call.receiver is tensor
-        for call in program.calls(Autograd.DETACHES, inside=write.loops[-1])
-    )

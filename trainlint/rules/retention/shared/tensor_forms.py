@@ -1,13 +1,17 @@
-"""Whether a value is one PyTorch tensor, a tuple of them or a single number."""
+"""Whether a value is one PyTorch tensor, and so has `.detach()`, and whether it has `.item()` too."""
 
-from trainlint.facts.backprop.autograd import attached_source
-from trainlint.facts.backprop.gradient_code import may_change_reduction
+from trainlint import syntax
 from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.flow.dataflow import changes_with, direct_uses, uses
-from trainlint.facts.flow.gradient_way import ARITHMETIC, records_gradients
-from trainlint.facts.objects.aliases import calls_on, flattened, objects
+from trainlint.facts.flow.dataflow import direct_uses, is_stand_in
+from trainlint.facts.flow.gradient_way import ARITHMETIC
+from trainlint.facts.flow.invariance import varies_with
+from trainlint.facts.flow.searches import uses_of
+from trainlint.facts.flow.ways import CONTENTS
+from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.guards import guards, is_type_test
+from trainlint.facts.order.positions import is_earlier, made_after
 from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.source_code import project_code
 from trainlint.frameworks.roles import Autograd, Is, Python, Returns, Training
 from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.contexts import Attempt, Guard, Loop, Node
@@ -23,20 +27,28 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
-from trainlint.rules.retention.shared.result_settings import may_give_other_form, may_lack_weights
+from trainlint.rules.retention.shared.result_forms import (
+    is_nested_tuple,
+    is_tensor_tuple,
+    layers_run_by,
+    may_lack_weights,
+    may_return_other_form,
+    returns_one_tensor,
+    returns_packed,
+)
 
-_ADD_LAYERS = frozenset({"add_module", "append", "extend", "insert"})
 _TAKE_NUMBERS_FIRST = frozenset(f"torch.{name}" for name in ("add", "as_tensor", "div", "mul", "pow", "sub"))
-_PACKING_PREFIX = "torch.nn.utils.rnn.pack"
+_IN_DISPLAYS = CONTENTS.stopping_at(lambda value: not isinstance(value, (Tuple, Container)))
 
-_DEEPEST = 12
+# Past these depths the form counts as unknown, which bounds the cost and keeps within Python's stack.
+_DEEPEST_FORMULA = 12
 _LONGEST_CHAIN = 60
 
 
 def is_one_tensor(program: Program, value: Value) -> bool:
-    """Whether `value` is a tensor whenever it is attached, where a model might return a tuple or a dict."""
-    if stands_for(value):
-        return all(is_one_tensor(program, each) for each in options(value) if stands_for(each) is None)
+    """Whether `value` is a tensor whenever it is attached, and not a tuple or dict as a model may return."""
+    if is_stand_in(value):
+        return all(is_one_tensor(program, option) for option in options(value) if not is_stand_in(option))
     match value:
         case Constant() | Tuple() | Container():
             return False
@@ -45,109 +57,96 @@ def is_one_tensor(program: Program, value: Value) -> bool:
         case Call(api="builtins.sum" | "builtins.abs"):
             return True
         case Item(base=base) if not isinstance(value.key, Slice) and is_tensor_tuple(base):
-            return not (_may_be_paired_state(value) or _may_be_packed(value))
+            may_be_pair = is_nested_tuple(base) and not _is_at(value, 0)
+            may_be_packed = isinstance(base, Call) and returns_packed(base) and not _is_at(value, 1)
+            return not (may_be_pair or may_be_packed)
         case Item() if is_one_tensor(program, value.base):
             return True
-    return _gives_tensor(program, value) or any(
+    return returns_one_tensor(program, value) or any(
         _needs_tensor(program, use, value) or (isinstance(use, Operation) and use.symbol in ARITHMETIC)
         for use in direct_uses(program, value)
     )
 
 
+def _is_at(item: Item, position: int) -> bool:
+    return isinstance(item.key, Constant) and item.key.value == position
+
+
 def is_always_tensor(program: Program, value: Value, at: Node) -> bool:
-    """Whether `value` is a tensor on every way to `at`. A term that is switched off is often a plain 0."""
+    """Whether `value` is a tensor on every path to `at`. A term that is switched off is often a plain 0."""
     answers: dict[Value, bool] = {}
 
-    def holds(each: Value, depth: int) -> bool:
-        if each not in answers:
-            answers[each] = isinstance(each, Carried)  # true on a later pass if it is on the first
-            answers[each] = depth < _LONGEST_CHAIN and is_tensor(each, depth + 1)
-        return answers[each]
+    def is_tensor(part: Value, depth: int) -> bool:
+        if part not in answers:
+            answers[part] = isinstance(part, Carried)  # it holds in later iterations if it does in the first
+            answers[part] = (
+                depth < _LONGEST_CHAIN
+                and not may_be_replaced(part, depth + 1)
+                and (_is_used_as_tensor(program, part, at) or is_made_as_tensor(part, depth + 1))
+            )
+        return answers[part]
 
-    def is_tensor(each: Value, depth: int) -> bool:
-        tests = (use for use in direct_uses(program, each) if isinstance(use, Value) and is_type_test(use))
-        if not isinstance(each, Call) and any(tests):
-            return False
-        for since, other in _fallbacks(program).get(each, ()):
-            if since <= at.index and not (holds(other, depth) or _is_shown_tensor(program, each, at, since)):
-                return False
-        return _is_shown_tensor(program, each, at) or follows(each, depth)
+    def may_be_replaced(part: Value, depth: int) -> bool:
+        tests = (use for use in direct_uses(program, part) if isinstance(use, Value) and is_type_test(use))
+        if not isinstance(part, Call) and any(tests):
+            return True  # the program itself expects other types
+        return any(
+            _is_past(at, since)
+            and not (is_tensor(other, depth) or _is_used_as_tensor(program, part, at, since))
+            for since, other in _fallbacks(program).get(part, ())
+        )
 
-    def follows(each: Value, depth: int) -> bool:
-        if alternatives := stands_for(each):
-            return all(holds(one, depth) for one in alternatives)
-        match each:
+    def is_made_as_tensor(part: Value, depth: int) -> bool:
+        if alternatives := stands_for(part):
+            return all(is_tensor(alternative, depth) for alternative in alternatives)
+        match part:
             case Operation():
-                return each.symbol in ARITHMETIC and any(holds(one, depth) for one in each.operands)
+                return part.symbol in ARITHMETIC and any(is_tensor(term, depth) for term in part.operands)
             case Item(base=base) if is_tensor_tuple(base):
-                return is_one_tensor(program, each) and (_is_first(each) or not may_lack_weights(base))
-            case Item(base=base):
-                return holds(base, depth)
-            case Call(api="builtins.abs", arguments=[inner]):
-                return holds(inner, depth)
+                return is_one_tensor(program, part) and (_is_at(part, 0) or not may_lack_weights(base))
+            case Item(base=inner) | Call(api="builtins.abs", arguments=[inner]):
+                return is_tensor(inner, depth)
             case Call(api="builtins.sum", arguments=[Container(is_exact=True) as terms]):
-                return any(holds(one, depth) for one in terms.contents)
-            case Call() if identity(each.callee) in _loss_functions(program):
+                return any(is_tensor(term, depth) for term in terms.contents)
+            case Call() if identity(part.callee) in _unknown_loss_functions(program):
                 return True
-        return _gives_tensor(program, each)
+        return returns_one_tensor(program, part)
 
-    return holds(value, 0)
+    return is_tensor(value, 0)
 
 
 @remembered
-def _fallbacks(program: Program) -> dict[Value, list[tuple[int, Value]]]:
-    """What may come in place of a value though the trace does not say so, and from which position on.
+def _fallbacks(program: Program) -> dict[Value, list[tuple[Node, Value]]]:
+    """What may come in place of a value though the trace does not say so, and after which loop or call.
 
-    A loop may make no pass, a dict may lack the key in `terms.get("kl")`, and `next` may find nothing.
+    A loop may make no iteration, a dict may lack the key in `terms.get("kl")`, and `next` may find nothing.
     """
-    found: list[tuple[Value, tuple[int, Value]]] = [
-        (cell.following, (loop.end, cell.initial))
+    found: list[tuple[Value, tuple[Node, Value]]] = [
+        (variable.following, (loop, variable.initial))
         for loop in program.events(Loop)
-        for cell in loop.carried
-        if cell.following and loop.end and isinstance(cell.initial, Constant)
+        for variable in loop.carried
+        if variable.following and isinstance(variable.initial, Constant)
     ]
-    for call in program.events(Call):
-        if call.result and (call.method in ("get", "pop") or call.api == "builtins.next"):
-            if len(call.arguments) == 2:
-                found.append((call.result, (call.index, call.arguments[1])))
-            elif call.method == "get" and call.function is None:
-                found.append((call.result, (call.index, Constant(None))))
+    for call in filter(_is_lookup, program.events(Call)):
+        if call.result and len(call.arguments) == 2:
+            found.append((call.result, (call, call.arguments[1])))
+        elif call.result and call.method == "get" and call.function is None:
+            found.append((call.result, (call, Constant(None))))
     return grouped(found)
 
 
-def _gives_tensor(program: Program, call: Value) -> bool:
-    """Whether the tables show that a call gives one tensor."""
-    if not isinstance(call, Call) or is_tensor_tuple(call) or call.api in ("builtins.sum", "builtins.abs"):
-        return False
-    if may_give_other_form(call):
-        return False
-    if Autograd.ALSO_INDICES in call.roles:
-        return True
-    if Training.FORWARD in call.roles:
-        return call.receiver is not None and _is_plain_layer(program, call.receiver)
-    if Autograd.KEEPS_GRAPH not in call.roles or program.kind(call):
-        return Autograd.KEEPS_GRAPH in call.roles and program.is_a(call, Is.AUTOGRAD_TENSOR)
-    # A method such as `mean`, which NumPy's arrays have too.
-    return bool(attached_source(program, call)) or records_gradients(program, call) is not True
+def _is_lookup(call: Call) -> bool:
+    return call.method in ("get", "pop") or call.api == "builtins.next"
 
 
-def _is_plain_layer(program: Program, layer: Value) -> bool:
-    def is_plain(made: Value) -> bool:
-        if not isinstance(made, Call) or may_give_other_form(made):
-            return False
-        if Returns.AS_LAST_PART in made.roles:
-            if made.spread or any(each.method in _ADD_LAYERS for each in calls_on(program, made)):
-                return False
-            return bool(made.arguments) and _is_plain_layer(program, made.arguments[-1])
-        return Returns.ONE_TENSOR in made.roles and Returns.SEVERAL not in made.roles
-
-    return all(map(is_plain, objects(layer)))
+def _is_past(node: Node, event: Node) -> bool:
+    return made_after(node, event) if isinstance(event, Loop) else not is_earlier(node, event)
 
 
-def _is_shown_tensor(program: Program, value: Value, at: Node, since: int = 0) -> bool:
-    """Whether `value` is used as a tensor, from position `since` on, whenever `at` runs."""
-    conditions = {(each.test, each.holds) for each in guards(at)}
-    is_fixed = isinstance(value, (Call, Attribute, Item)) and stands_for(value) is None
+def _is_used_as_tensor(program: Program, value: Value, at: Node, since: Node | None = None) -> bool:
+    """Whether, whenever `at` runs, some code past `since` would fail unless `value` is a tensor."""
+    conditions = {(guard.test, guard.holds) for guard in guards(at)}
+    is_fixed = isinstance(value, (Call, Attribute, Item)) and not is_stand_in(value)
 
     def may_skip(context: Node, use: Node) -> bool:
         if not isinstance(context, Guard):
@@ -157,83 +156,31 @@ def _is_shown_tensor(program: Program, value: Value, at: Node, since: int = 0) -
         # The setting that guards a use, as in `if args.aux:`, may be what makes this part of a result.
         if Training.BACKWARD not in use.roles and not _is_whole_result(value):
             return True
-        # What one call gives does not hang on a setting such as `if training:`, but may on the batch.
-        return not (is_fixed and value.loops) or changes_with(context.test, value.loops[-1])
+        # What one call returns does not depend on a setting such as `if training:`, but may on the batch.
+        return not (is_fixed and value.loops) or varies_with(program, context.test, value.loops[-1]).always
 
-    reads = _same_reads(program).get(identity(value), [value]) if is_fixed else [value]
+    reads = _reads_by_identity(program).get(identity(value), [value]) if is_fixed else [value]
     return any(
-        use.index >= since
+        (since is None or _is_past(use, since))
         and _needs_tensor(program, use, read)
-        and not any(may_skip(each, use) for each in use.chain())
+        and not any(may_skip(context, use) for context in use.chain())
         for read in reads
-        for use in uses(program, read, lambda each: isinstance(each, (Tuple, Container)))
+        for use in uses_of(program, [read], _IN_DISPLAYS)
     )
 
 
 def _is_whole_result(value: Value) -> bool:
-    if not isinstance(value, Call) or value.method in ("get", "pop") or value.api == "builtins.next":
+    if not isinstance(value, Call) or _is_lookup(value):
         return False
-    makers = objects(value.receiver) if value.receiver and Training.FORWARD in value.roles else ()
-    return not any(isinstance(each, Call) and may_give_other_form(each) for each in (value, *makers))
+    layers = layers_run_by(value) if Training.FORWARD in value.roles else ()
+    return not any(isinstance(call, Call) and may_return_other_form(call) for call in (value, *layers))
 
 
 @remembered
-def _same_reads(program: Program) -> dict[Value, list[Value]]:
-    """For each `identity`, the attributes and items that spell it."""
+def _reads_by_identity(program: Program) -> dict[Value, list[Value]]:
+    """Each `outputs.loss` in the code is a value of its own. This groups those that are the same object."""
     reads = (*program.events(Item), *program.trace.derived)
-    return grouped((identity(each), each) for each in reads if isinstance(each, (Attribute, Item)))
-
-
-@remembered
-def _loss_functions(program: Program) -> set[Value]:
-    """The functions out of sight whose results are back-propagated as they are."""
-    return {
-        identity(loss.callee)
-        for loss in _losses(program)
-        if isinstance(loss, Call) and loss.is_opaque and _is_shown_tensor(program, loss, loss)
-    }
-
-
-def is_tensor_tuple(value: Value) -> bool:
-    """Whether it is a flat tuple that a framework made, such as the state of an LSTM."""
-    match value:
-        case Item(base=Call() as whole, key=Constant(value=1)):
-            return _layers_have(whole, Returns.PAIRED_STATE)
-        case Call():
-            return Returns.SEVERAL in value.roles or _layers_have(value, Returns.SEVERAL)
-    return False
-
-
-def _is_first(item: Item) -> bool:
-    return isinstance(item.key, Constant) and item.key.value == 0
-
-
-def _may_be_paired_state(item: Item) -> bool:
-    return is_nested_tuple(item.base) and not _is_first(item)
-
-
-def _may_be_packed(item: Item) -> bool:
-    """Whether it is the output of a recurrent layer that was given a packed sequence, and so is one."""
-    is_state = isinstance(item.key, Constant) and item.key.value == 1
-    return not is_state and isinstance(item.base, Call) and gives_packed(item.base)
-
-
-def gives_packed(run: Call) -> bool:
-    return any(
-        isinstance(each, Call) and (each.api or "").startswith(_PACKING_PREFIX)
-        for each in flattened(run.given[:1])
-    )
-
-
-def is_nested_tuple(value: Value) -> bool:
-    layers = objects(value.receiver) if isinstance(value, Call) and value.receiver else ()
-    return any(Returns.PAIRED_STATE in each.roles for each in layers)
-
-
-def _layers_have(call: Call, role: Returns) -> bool:
-    """Whether every layer that it may run has the role."""
-    layers = objects(call.receiver) if call.receiver else ()
-    return bool(layers) and all(role in each.roles for each in layers)
+    return grouped((identity(read), read) for read in reads if isinstance(read, (Attribute, Item)))
 
 
 def _needs_tensor(program: Program, use: Node, value: Value) -> bool:
@@ -242,7 +189,7 @@ def _needs_tensor(program: Program, use: Node, value: Value) -> bool:
         case Attribute():
             return use.attribute == "shape" and value in (use.base, *options(use.base))
         case Container():
-            return any(Returns.JOINED in each.roles for each in direct_uses(program, use))
+            return any(Returns.JOINED in taker.roles for taker in direct_uses(program, use))
         case Call() if use.roles & {Training.FORWARD, Returns.JOINED}:
             return False
         case Call(receiver=Value() as receiver) if value in (receiver, *options(receiver)):
@@ -257,38 +204,57 @@ def _needs_tensor(program: Program, use: Node, value: Value) -> bool:
 
 
 def _takes_only_tensors(program: Program, call: Call) -> bool:
-    """Whether its first argument cannot be a Python number, as it can in `tensor.mul(2)`."""
-    if Training.BACKWARD in call.roles:
-        return True
-    if not program.is_a(call, Is.AUTOGRAD_TENSOR):
-        return False
-    return not program.is_a(call.receiver, Is.TENSOR) and call.api not in _TAKE_NUMBERS_FIRST
+    """Whether the first argument of `call` cannot be a Python number, as it can in `tensor.mul(2)`."""
+    return Training.BACKWARD in call.roles or (
+        program.is_a(call, Is.AUTOGRAD_TENSOR)
+        and not program.is_a(call.receiver, Is.TENSOR)
+        and call.api not in _TAKE_NUMBERS_FIRST
+    )
 
 
 def is_one_number(program: Program, value: Value, depth: int = 0) -> bool:
-    """Whether it certainly has a single element."""
-    if value in _losses(program) or Python.LENGTH in value.roles:
+    """Whether `value` certainly has a single element."""
+    if value in _scalar_losses(program) or Python.LENGTH in value.roles:
         return True
-    if depth > _DEEPEST:
+    if depth > _DEEPEST_FORMULA:
         return False
     match value:
         case Constant():
             return True
         case Operation():
-            return all(is_one_number(program, each, depth + 1) for each in value.operands)
+            return all(is_one_number(program, operand, depth + 1) for operand in value.operands)
         case Call(receiver=Value() as moved) if Python.SAME_OBJECT in value.roles:
             return is_one_number(program, moved, depth + 1)
         case Call() if Returns.ONE_NUMBER in value.roles:
-            makers = objects(value.receiver) if value.receiver and value.method == "__call__" else ()
-            is_set_up_plainly = all(isinstance(each, Call) and not each.given for each in makers)
-            if makers and may_change_reduction(program):
+            modules = layers_run_by(value) if value.method == "__call__" else ()
+            if modules and _may_change_reduction(program):
                 return False
-            return is_set_up_plainly and len(value.given) == len(value.row.signature)
+            has_defaults = all(isinstance(module, Call) and not module.given for module in modules)
+            return has_defaults and len(value.given) == len(value.row.signature)
     return False
 
 
 @remembered
-def _losses(program: Program) -> set[Value]:
+def _may_change_reduction(program: Program) -> bool:
+    """Whether any code may do `criterion.reduction = "none"`, or the same by `setattr`."""
+    return any(read.name == "reduction" for read in project_code(program, syntax.Attribute)) or any(
+        text.value == "reduction" for text in project_code(program, syntax.Constant)
+    )
+
+
+@remembered
+def _scalar_losses(program: Program) -> set[Value]:
     """Without a gradient to start from, `backward` takes nothing but a single number."""
     plain = [call for call in program.calls(Training.BACKWARD) if call.receiver and not call.given]
     return {loss for call in plain if (loss := loss_of(call))}
+
+
+@remembered
+def _unknown_loss_functions(program: Program) -> set[Value]:
+    """The unknown functions whose results are back-propagated as they are, and so are tensors."""
+    return {
+        identity(loss.callee)
+        for loss in _scalar_losses(program)
+        if isinstance(loss, Call) and maker_of(loss) in Maker.UNKNOWN_CODE
+        if _is_used_as_tensor(program, loss, loss)
+    }

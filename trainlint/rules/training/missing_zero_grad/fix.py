@@ -7,10 +7,9 @@ step it discards nothing that training needs, but takes the gradients from whate
 from trainlint import syntax
 from trainlint.autofix.codemods import Combined, InsertStatement
 from trainlint.autofix.planning import Codemod
-from trainlint.facts import Program
+from trainlint.facts import Program, remembered
 from trainlint.facts.api_names import GRADIENT_ATTRIBUTE
 from trainlint.facts.backprop.clearing import clears_gradients_of
-from trainlint.facts.backprop.gradient_code import passes_backward_on
 from trainlint.facts.blocks import is_whole_statement, runs_of, runs_with_its_statement, statements_after
 from trainlint.facts.expressions import is_plain_reference, means_the_same
 from trainlint.facts.frames import frames_around
@@ -18,7 +17,7 @@ from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.order.agreement import are_exclusive
 from trainlint.facts.order.paths import runs_with
 from trainlint.facts.order.positions import is_later, those_between
-from trainlint.facts.source_code import names_in, place_of, walk
+from trainlint.facts.source_code import names_in, place_of, project_code, walk
 from trainlint.facts.training.steps import OptimizerStep, backwards, optimizer_steps
 from trainlint.findings import Place
 from trainlint.frameworks.roles import Gradients
@@ -46,7 +45,7 @@ def clear_gradients(program: Program, step: OptimizerStep, loop: Loop) -> Codemo
 
     One clearing can end the findings of them all, so they are fixed together or not at all.
     """
-    if passes_backward_on(program):
+    if _passes_backward_on(program):
         return None  # the trace does not show when it runs
     variants = [
         other
@@ -244,4 +243,20 @@ def _may_leave_or_rebind(parts: set[syntax.Syntax], names: set[str]) -> bool:
     targets += [part.target for part in parts if isinstance(part, syntax.Repeat) and part.target]
     return any(isinstance(part, syntax.Leave) for part in parts) or any(
         not names.isdisjoint(names_in(target)) for target in targets
+    )
+
+
+@remembered
+def _passes_backward_on(program: Program) -> bool:
+    """Whether `backward` is named without being called, as in `map(Tensor.backward, losses)`."""
+    calls = project_code(program, syntax.Call)
+    plain = {call.callee for call in calls}
+    plain.update(target for assign in project_code(program, syntax.Assign) for target in assign.targets)
+    lookups = (call for call in calls if names_in(call.callee) & {"getattr", "methodcaller"})
+    return any(
+        read.name == "backward" and read not in plain for read in project_code(program, syntax.Attribute)
+    ) or any(
+        isinstance(name, syntax.Constant) and name.value == "backward"
+        for call in lookups
+        for name in call.arguments
     )
