@@ -298,3 +298,21 @@ def test_an_unknown_step_after_the_micro_batches_belongs_to_their_loop():
     (loop,) = training_loops(program)
     assert [step.call for step in loop.stored_gradient_steps] == [call(program, "optimizer.step")]
     assert loop.accumulates.possibly
+
+
+def test_a_model_that_an_imported_loop_first_reads_is_not_made_in_that_loop():
+    script = """
+        import torch
+        model = torch.nn.Linear(4, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        losses = []
+        for epoch in range(4):
+            for inputs in batches:
+                loss = model(inputs).sum()
+                loss.backward()
+                optimizer.step()
+                losses.append(loss.item())
+    """
+    program = follow("from script import *\nhistory = torch.tensor(losses)", script=script)
+    [loop] = training_loops(program)
+    assert loop.epoch_loop is loop.step_loop.loops[-1]

@@ -304,7 +304,8 @@ def _by_epoch_loop(program: Program) -> dict[Node | None, list[TrainingLoop]]:
 
 @remembered
 def _makes_weights(program: Program, loop: Loop) -> bool:
-    return any(call.loops[-1] is loop for call in program.calls(Training.MAKES_WEIGHTS, inside=loop))
+    # An imported file's assignment may be followed where it is first read, with no loop around it.
+    return any(call.loops[-1:] == (loop,) for call in program.calls(Training.MAKES_WEIGHTS, inside=loop))
 
 
 @remembered
