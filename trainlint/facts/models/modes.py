@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from trainlint.facts.answers import Answer
 from trainlint.facts.backprop.autograd import back_propagated
 from trainlint.facts.constants import truth
 from trainlint.facts.frames import frames_around
@@ -11,6 +12,7 @@ from trainlint.facts.objects.parts import held_by
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.order.paths import MOST_WEIGHED
 from trainlint.facts.order.positions import latest_before
+from trainlint.facts.order.states import is_in_state
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Is, Mode, Tracing, Training
 from trainlint.interpreter.contexts import Entry, Frame, Node
@@ -24,6 +26,12 @@ def starts_evaluation(program: Program, call: Call) -> bool:
     )
 
 
+def is_in_evaluation_mode(program: Program, model: Value, event: Node) -> Answer:
+    """Whether the switches that are written before `event` leave `model` in evaluation mode there."""
+    to_training, to_evaluation = mode_switches_before(program, model, event)
+    return is_in_state(program, event, entered_by=to_evaluation, left_by=to_training, initially=False)
+
+
 def mode_switches_before(program: Program, model: Value, event: Node) -> tuple[list[Call], list[Call]]:
     """The latest `train()` calls and `eval()` calls before `event`, of `model` or of one that holds it."""
     earlier = latest_before(_switches_in(program, event.entry), event)
@@ -35,14 +43,6 @@ def mode_switches_before(program: Program, model: Value, event: Node) -> tuple[l
 @remembered
 def _switches_in(program: Program, entry: Entry) -> list[Call]:
     return program.calls(Mode.EVALUATION, Mode.SETS, inside=entry)
-
-
-def last_switch(program: Program, model: Value, before: Node) -> Call | None:
-    """The latest call that sets the mode of the model, or of one that holds it."""
-    for call in reversed(program.calls(Mode.EVALUATION, Mode.SETS, inside=before.entry)):
-        if call.index < before.index and call.receiver and objects(model) & held_by(call.receiver):
-            return call
-    return None
 
 
 @remembered

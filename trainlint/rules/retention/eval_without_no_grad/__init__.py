@@ -46,10 +46,9 @@ from trainlint.facts.flow.gradient_way import passes_gradient, records_gradients
 from trainlint.facts.flow.searches import reached_by, uses_of
 from trainlint.facts.models.modes import (
     call_from_outside,
+    is_in_evaluation_mode,
     is_trained_through,
-    last_switch,
     outer_forwards,
-    starts_evaluation,
 )
 from trainlint.facts.objects.escapes import is_returned_to_unknown_caller, unknown_calls_given
 from trainlint.facts.order.guards import scopes
@@ -105,10 +104,11 @@ def _records_in_vain(program: Program, forward: Call) -> bool:
 
 def _evaluation_loop(program: Program, forward: Call) -> Loop | None:
     """Where the data leaves open whether a loop evaluates, the model's mode decides."""
-    switch = last_switch(program, forward.receiver, forward) if forward.receiver else None
-    is_evaluating = switch is not None and starts_evaluation(program, switch)
-    loops = evaluation_loops_around(program, forward)
-    return next((loop for loop, evaluates in loops if evaluates.always or is_evaluating), None)
+    model = forward.receiver
+    for loop, evaluates in evaluation_loops_around(program, forward):
+        if evaluates.always or (model and is_in_evaluation_mode(program, model, forward).on_some_path):
+            return loop
+    return None
 
 
 def _may_be_trained_on(program: Program, result: Value, loop: Loop) -> bool:
