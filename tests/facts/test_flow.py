@@ -169,7 +169,8 @@ def test_bounds_list_the_value_at_which_they_stop():
     program = follow(f"{START}before = x * 2\nstate = x\n{LOOP}y = before + 1\n    state = state * 3")
     [loop] = program.events(Loop)
     x, y, before, state = (value(program, name) for name in ("x", "y", "before", "state"))
-    for way in (NUMBERS.inside(loop), NUMBERS.since(loop), NUMBERS.stopping_at(lambda step: step is before)):
+    bounded = (NUMBERS.stopping_at(lambda step: step is before), NUMBERS.only_through(lambda step: step is y))
+    for way in (NUMBERS.inside(loop), NUMBERS.since(loop), *bounded):
         assert comes_from(program, y, before, way).always
         assert comes_from(program, y, x, way).never
         assert before in first_sources_of(program, [y], way)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from trainlint import syntax
 from trainlint.facts.api_names import REDUCING, words
 from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import direct_uses, is_pass_value, is_stand_in, is_text
+from trainlint.facts.flow.dataflow import direct_uses, is_stand_in, is_text
 from trainlint.facts.flow.row_ways import ROW_BY_ROW
-from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
+from trainlint.facts.flow.searches import reached_by, uses_of
 from trainlint.facts.flow.ways import ANYTHING
 from trainlint.facts.frames import running_function
 from trainlint.facts.libraries import last_name
@@ -38,7 +38,6 @@ RESHAPING = words("reshape view")
 # They take a list with any number of entries, and their result does not show how many.
 _TAKE_ANY_LENGTH = REDUCING | words("""append argmax argmin average clear dump dumps extend fmean format hist
     info median nanmean plot repr save savetxt savez semilogy std str var writerow""")
-_PAIRING = words("plot semilogy")  # their arguments must be equally long
 _TABLES = words("DataFrame Series")  # their columns must be equally long
 _KEEP_ENTRIES = {Data.ROW_WISE, Python.SAME_ITEMS, Python.SAME_OBJECT, Python.COPIES, Pipeline.STACKS}
 
@@ -123,37 +122,6 @@ def readers_of_lists(program: Program, lists: list[Value]) -> ListReaders:
     holders = set(reached_by(program, lists, way))
     same_length = {*lists, *(value for value in holders if not isinstance(value, (Container, Tuple)))}
     return ListReaders(program, uses_of(program, lists, way), holders, same_length)
-
-
-def takes_more_entries(program: Program, loop: Loop) -> bool:
-    """Whether all readers of the lists that `loop` fills are known to take longer ones."""
-    readers = readers_of_lists(program, lists_filled_by(program, loop))
-    lists = readers.same_length
-
-    def grows_alike(value: Value) -> bool:
-        """Whether `value` is one number or text, or has a length that follows from the iterations."""
-        if isinstance(value, Constant) or is_text(value):
-            return True
-        sources = sources_of(program, [value], ANYTHING.stopping_at(lists.__contains__))
-        return any(source in lists or is_pass_value(source, loop) for source in sources)
-
-    def takes_more(use: Node) -> bool:
-        match use:
-            case Write(sort="item", owner=Value() as table):
-                return use.value not in lists or (isinstance(table, Container) and table.collection == "dict")
-            case Operation() if not is_text(use):
-                return all(map(grows_alike, use.operands))
-            case Call() if last_name(use) in RESHAPING:
-                return False
-            case Call(method="index", arguments=[sought]):  # as in `scores.index(max(scores))`
-                return sought in readers.uses or sought in readers.holders
-            case Call() if Python.LENGTH in use.roles or use.api == "builtins.enumerate":
-                return True
-            case Call() if last_name(use) in _PAIRING and not all(map(grows_alike, use.arguments)):
-                return False
-        return readers.takes_any_length(use)
-
-    return not readers.is_unpacked and all(map(takes_more, readers.uses))
 
 
 def _shows_length(value: Value) -> bool:

@@ -45,12 +45,6 @@ def is_read_in(program: Program, path: str, attribute: str) -> bool:
     return re.search(reading, program.read(path).text, re.MULTILINE) is not None
 
 
-def declares_names_between(program: Program, first: Node, last: Node) -> bool:
-    """Whether a `global` or `nonlocal` stands between their lines. No name may be set above its own."""
-    lines = program.read(first.context.path).lines[first.statement.span[0] : last.statement.span[0]]
-    return any(re.match(r"\s*(global|nonlocal)\b", line) for line in lines)
-
-
 def skipped_calls(program: Program, context: Loop | Frame) -> Iterator[tuple[syntax.If, syntax.Call]]:
     """The calls in a loop's or a function's own code that a constant rules out, each with its `if`."""
     code = context.function.definition if isinstance(context, Frame) else context.syntax

@@ -34,6 +34,10 @@ class Way:
         """A value that passes `test` comes from nothing, though others may come from it."""
         return replace(self, stops=(*self.stops, test))
 
+    def only_through(self, test: Callable[[Value], bool]) -> "Way":
+        """Stop at every value that fails `test`, even at a choice or a loop variable."""
+        return self.stopping_at(lambda value: not test(value))
+
     def since(self, event: Node) -> "Way":
         """Stop at the values that were made before `event`."""
         return self.stopping_at(lambda value: value.index < event.index)

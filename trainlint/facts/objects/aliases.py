@@ -7,7 +7,7 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Python
 from trainlint.frameworks.rows import NO_ROW, Row
 from trainlint.interpreter.alternatives import identity, options
-from trainlint.interpreter.contexts import Loop, Node
+from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (
     Api,
@@ -59,16 +59,6 @@ def iterated(loop: Loop) -> Value | None:
             break
         source = source.arguments[0]
     return source
-
-
-def is_or_holds(node: Node) -> bool:
-    """Whether `node` is an alias of its input, or a container that holds its input."""
-    return isinstance(node, (Container, Tuple)) or Python.SAME_OBJECT in node.roles or is_stand_in(node)
-
-
-def is_holder_or_item(node: Node) -> bool:
-    """Whether `node` is an alias of its input, holds its input, or is an item of its input."""
-    return isinstance(node, Item) or is_or_holds(node)
 
 
 def row_of(value: Value | None) -> Row:

@@ -38,7 +38,6 @@ from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, remembered, route, step
 from trainlint.facts.constants import constant, truth
-from trainlint.facts.experiments.seeding import global_draws, seeded_by
 from trainlint.facts.flow.dataflow import inputs
 from trainlint.facts.flow.invariance import stays_same_object, varies_with
 from trainlint.facts.flow.searches import sources_of
@@ -47,6 +46,7 @@ from trainlint.facts.objects.aliases import calls_on, iterated
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.positions import in_order, is_earlier
 from trainlint.facts.order.repetition import repeating_loops
+from trainlint.facts.seeding import global_draws, seeded_by
 from trainlint.facts.training.loop import iteration_kind
 from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Chance, Data, Draws, Graph, Is, Parameter, Python, Seeds, Training

@@ -41,27 +41,28 @@ Use instead:
             kept = copy.deepcopy(model.state_dict())
     model.load_state_dict(kept)
 
-Fix safety: Copying a state dict is safe if each pass works the score out afresh from the copied model and no
-other, as a framework's loss or a plain error that wins by falling, or a share of correct predictions that
-wins by rising. Sums and means with fixed weights count too. With any other score it is unsafe. An optimizer's
-state in the same checkpoint is copied too. There is no fix if the dict is changed in place, or if the score
-is constant, adds up over the epochs, or is a loss that wins by rising. Moving a save to the branch of the
-improvement is unsafe: the file is written more often, and something may rely on the last weights. A save
-stays if it has a condition or a set-up of its own, if it does more than save, if it reads what the pass sets
-later, or if the file is read back and perhaps no epoch improves.
+Fix safety: Copying a state dict is safe if each epoch works the score out afresh from the copied model and no
+other, as a framework's loss or a plain error where lower wins, or a share of correct predictions where higher
+wins. Sums and means with fixed weights count too. With any other score it is unsafe. An optimizer's state in
+the same checkpoint is copied too. There is no fix if the dict is changed in place, or if the score is
+constant, adds up over the epochs, or is a loss where higher wins. Moving a save to the branch of the
+improvement is unsafe: the file is written more often, and something may rely on the last weights. A save is
+not moved if it has a condition or a set-up of its own, if it does more than save, if it reads what the epoch
+sets later, or if the file is read back and perhaps no epoch improves.
 
-Limits: A save after the loop is reported only if its path calls it the best. `.cpu()` counts as a copy, which
-it is only for weights on a GPU.
+Limits: A save after the loop is reported only if its path has "best" in it, and a save at the stop only if
+its path has none of "last", "latest" and "final". `.cpu()` counts as a copy, which it is only for weights on
+a GPU.
 """
 
 from collections.abc import Iterator
 
 from trainlint.facts import Program, Report, step
 from trainlint.registry import rule
-from trainlint.rules.training.best_weights_lost.best_weights import live_references
-from trainlint.rules.training.best_weights_lost.best_weights_fix import copy_weights
 from trainlint.rules.training.best_weights_lost.late_saves import late_saves
 from trainlint.rules.training.best_weights_lost.late_saves_fix import save_on_improvement
+from trainlint.rules.training.best_weights_lost.live_references import live_references
+from trainlint.rules.training.best_weights_lost.live_references_fix import copy_weights
 
 
 @rule(
@@ -78,7 +79,7 @@ def check(program: Program) -> Iterator[Report]:
             f"`{name}` refers to the live weights, so it ends up with the last ones and not the best",
             "Keep a copy, such as `copy.deepcopy(model.state_dict())`, or save a checkpoint here.",
             [
-                step(reference.contest.test, "the score improves here"),
+                step(reference.check.test, "the score improves here"),
                 step(reference.write, "nothing is copied, and training goes on"),
                 *([step(reference.use, "it is used here")] if reference.use else []),
             ],
@@ -90,7 +91,7 @@ def check(program: Program) -> Iterator[Report]:
             f"`{program.label(late.save)}` runs only once patience is used up, so the best weights are lost",
             "Save where the score improves.",
             [
-                step(late.contest.test, "an improvement keeps no weights"),
+                step(late.check.test, "an improvement keeps no weights"),
                 step(late.save, "they are saved here, after the bad epochs"),
             ],
             fix=save_on_improvement(program, late),

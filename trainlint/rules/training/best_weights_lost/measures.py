@@ -1,22 +1,17 @@
 """Scores whose good direction is beyond doubt: losses, errors and shares of correct predictions."""
 
+from collections.abc import Callable
+
 from trainlint.facts.api_names import REDUCING, SUMMARIES
 from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import carries_numbers, inputs, is_stand_in, origins
+from trainlint.facts.flow.dataflow import carries_numbers, inputs, is_stand_in, search
+from trainlint.facts.flow.searches import first_sources_of
+from trainlint.facts.flow.ways import Way
 from trainlint.facts.libraries import last_name, package_of
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Is
 from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.values import (
-    Call,
-    Carried,
-    Choice,
-    Constant,
-    Container,
-    Operation,
-    Position,
-    Value,
-)
+from trainlint.interpreter.values import Call, Choice, Constant, Container, Operation, Position, Value
 
 # They put numbers into an array as they are.
 _GATHERING = frozenset({"array", "cat", "concatenate", "double", "stack", "tensor"})
@@ -27,23 +22,24 @@ _MATCHING = frozenset({"accuracy_score", "eq"})
 # Lower is better.
 LOSS_NAMES = frozenset(name for name in REDUCING if name.endswith(("_loss", "entropy", "_logits")))
 
-Aim = tuple[Value, bool]  # a number, and whether it wins by rising
+Signed = tuple[Value, bool]  # a number, and whether raising it helps: to win, or to raise a formula
 
 
-def are_known_measures(program: Program, aims: list[Aim], epochs: Loop) -> bool:
-    """Whether each is a sum or mean, with fixed weights, of errors that fall or of hits that rise."""
-    pending, seen = list(aims), set(aims)
-    while pending:
-        value, higher_wins = pending.pop()
-        if _is_hit(value) if higher_wins else _is_error(program, value):
-            continue
-        terms = _terms(program, value, epochs)
-        if not terms:
-            return False
-        found = {(each, rises == higher_wins) for each, rises in terms} - seen
-        seen |= found
-        pending += found
-    return True
+def expand(goals: list[Signed], terms: Callable[[Value, bool], list[Signed]]) -> list[Signed]:
+    """`goals` and their `terms` at any depth. If a higher `1 - error` wins, then a lower `error` does."""
+    return list(search(goals, lambda goal: [(term, rises == goal[1]) for term, rises in terms(*goal)]))
+
+
+def are_known_measures(program: Program, goals: list[Signed], epochs: Loop) -> bool:
+    """Whether all `goals` are sums or means, with fixed weights, of errors to lower or of hits to raise."""
+
+    def is_measure(value: Value, higher_wins: bool) -> bool:
+        return _is_hit(value) if higher_wins else _is_error(program, value)
+
+    def terms(value: Value, higher_wins: bool) -> list[Signed]:
+        return [] if is_measure(value, higher_wins) else _certain_terms(program, value, epochs)
+
+    return all(is_measure(*part) or terms(*part) for part in expand(goals, terms))
 
 
 def _is_hit(value: Value) -> bool:
@@ -69,38 +65,33 @@ def _is_difference(value: Value) -> bool:
     return isinstance(value, Operation) and value.symbol == "-"
 
 
-def _terms(program: Program, value: Value, epochs: Loop) -> list[tuple[Value, bool]]:
-    """What it adds up or scales, each with whether it rises with that. Empty for any other formula."""
-    terms: list[tuple[Value, bool]] = []
+def _certain_terms(program: Program, value: Value, epochs: Loop) -> list[Signed]:
+    """What `value` adds up or scales, each with whether `value` rises with it. Empty for other formulas."""
+    rising: list[Value] = []
+    falling: list[Value] = []
     match value:
         case Operation(symbol="neg" | "-"):
-            terms = [*((each, True) for each in value.operands[:-1]), (value.operands[-1], False)]
-        case Operation(symbol="+"):
-            terms = [(each, True) for each in value.operands]
+            rising, falling = value.operands[:-1], value.operands[-1:]
         case Operation(symbol="/" | "*", operands=[term, weight]) if _is_weight(program, weight, epochs):
-            terms = [(term, True)]
+            rising = [term]
         case Operation(symbol="*", operands=[weight, term]) if _is_weight(program, weight, epochs):
-            terms = [(term, True)]
+            rising = [term]
         case Operation(symbol="**", operands=[term, power]) if number(program, power) == 0.5:
-            terms = [(term, True)]
+            rising = [term]
         case Call(subject=Value() as subject) if last_name(value) in SUMMARIES | _GATHERING:
-            terms = [(subject, True)]
+            rising = [subject]
         case Choice(test=Value()):
-            return [(each, True) for each in inputs(value)]  # a constant here would stand in for the score
-        case _ if isinstance(value, Container) or is_stand_in(value):
-            terms = [(each, True) for each in inputs(value)]
-    return [each for each in terms if number(program, each[0]) is None]
+            return [(arm, True) for arm in inputs(value)]  # a constant here would stand in for the score
+        case Operation(symbol="+") | Container():
+            rising = inputs(value)
+        case _ if is_stand_in(value):
+            rising = inputs(value)
+    terms = [*((term, True) for term in rising), *((term, False) for term in falling)]
+    return [(term, rises) for term, rises in terms if number(program, term) is None]
 
 
 def _is_weight(program: Program, weight: Value, epochs: Loop) -> bool:
-    """Whether it is made of constants that are not negative, and of counts of rows or batches."""
-
-    def is_step(part: Value) -> bool:
-        if isinstance(part, Operation):
-            return part.symbol in ("+", "*", "/")
-        if isinstance(part, Carried) and part.loop is epochs:
-            return False
-        return is_stand_in(part) or getattr(part, "api", None) in ("builtins.max", "builtins.float")
+    """Whether `weight` is made of constants that are not negative, and of counts of rows or batches."""
 
     def is_fixed(part: Value) -> bool:
         if (amount := number(program, part)) is not None:
@@ -108,13 +99,21 @@ def _is_weight(program: Program, weight: Value, epochs: Loop) -> bool:
         if isinstance(part, Position):
             return epochs in part.loop.loops
         grows = any(
-            isinstance(each, Container) and each.loose and epochs not in each.loops for each in inputs(part)
+            isinstance(sized, Container) and sized.loose and epochs not in sized.loops
+            for sized in inputs(part)
         )
-        is_size = not carries_numbers(program, part) or not carries_numbers(
-            program, getattr(part, "base", part)
+        is_size = not (
+            carries_numbers(program, part) and carries_numbers(program, getattr(part, "base", part))
         )
         return is_size and not grows and not isinstance(part, Constant)
 
-    parts = list(origins([weight], is_step))
-    callees = {each.callee for each in parts if isinstance(each, Call)}
-    return all(is_step(each) or each in callees or is_fixed(each) for each in parts)
+    return all(
+        map(is_fixed, first_sources_of(program, [weight], Way(_keeping_sign).in_one_iteration(epochs)))
+    )
+
+
+def _keeping_sign(_: Program, value: Value) -> list[Value]:
+    """The operands of `value`, if it cannot be negative unless one of them is."""
+    if isinstance(value, Operation) and value.symbol in ("+", "*", "/"):
+        return value.operands
+    return value.given if isinstance(value, Call) and value.api in ("builtins.max", "builtins.float") else []

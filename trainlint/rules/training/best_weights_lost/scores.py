@@ -1,121 +1,133 @@
-"""Whether the score of a contest tells good weights from bad ones."""
+"""Whether a score tells good weights from bad ones. If not, a copy may keep worse weights than the last."""
 
 from trainlint.facts.api_names import SUMMARIES
 from trainlint.facts.backprop.losses import known_losses
 from trainlint.facts.constants import number
-from trainlint.facts.experiments.improvement import ORDERINGS, Contest
-from trainlint.facts.flow.dataflow import inputs, is_same_each_pass, is_stand_in, origins
+from trainlint.facts.flow.dataflow import inputs
+from trainlint.facts.flow.invariance import stays_same_object, varies_with
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING, OBJECT
 from trainlint.facts.libraries import last_name
 from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Is, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.values import Call, Carried, Choice, Container, Item, Operation, Value
-from trainlint.rules.training.best_weights_lost.measures import LOSS_NAMES, Aim, are_known_measures
+from trainlint.interpreter.alternatives import is_none, options
+from trainlint.interpreter.contexts import Loop
+from trainlint.interpreter.values import Call, Carried, Choice, Constant, Container, Item, Operation, Value
+from trainlint.rules.training.best_weights_lost.measures import LOSS_NAMES, Signed, are_known_measures, expand
+from trainlint.rules.training.shared.improvement import ORDERINGS, ScoreCheck
+
+_CHOICES = ANYTHING.only_through(lambda value: isinstance(value, Choice))
+_OPERANDS = ANYTHING.only_through(lambda value: isinstance(value, (Operation, Choice)))
 
 
-def is_measured_afresh(program: Program, contest: Contest, models: list[Value]) -> bool:
-    """Whether each pass works it out from these very models, and from no score of an earlier pass."""
-    loop = contest.loop
-    scores = _scores(contest)
-    for each in _formula(program, scores):
-        if isinstance(each, Carried) and each.loop is loop:
-            return False
-        if isinstance(each, Call) and any(
-            isinstance(given, Container) and given.loose and loop not in given.loops for given in each.given
-        ):
-            return False
-    calls = [each for each in origins(scores) if isinstance(each, Call) and loop in each.loops]
-    own = {layer for model in models for layer in all_layers(program, model)}
-    return any(_takes_one_of(each, models) for each in calls) and not any(
-        _runs_another_model(program, each, own) for each in calls
+def is_trustworthy(program: Program, check: ScoreCheck, models: list[Value]) -> bool:
+    """Whether the score is a known measure, which each iteration works out afresh from just `models`."""
+    scores, goals = _scores(program, check), _goals(program, check)
+    return (
+        not any(_has_earlier_scores(part, check.loop) for part in _formula(program, scores))
+        and _comes_only_from(program, scores, models, check.loop)
+        and bool(goals)
+        and are_known_measures(program, goals, check.loop)
     )
 
 
-def has_known_direction(program: Program, contest: Contest) -> bool:
-    """Whether it is an error that wins by falling, or a share of correct predictions that wins by rising."""
-    aims = _aims(contest)
-    return bool(aims) and are_known_measures(program, aims, contest.loop)
-
-
-def is_misleading(program: Program, contest: Contest) -> bool:
-    """Whether the first pass may win for good: the score stands still, adds up, or is read upside down."""
-    loop, scores = contest.loop, _scores(contest)
-    if loop.sort in ("for", "while") and all(is_same_each_pass(each, loop) for each in scores):
-        return True
-    parts = _formula(program, scores)
-    sums = (each for each in parts if isinstance(each, Carried) and each.loop is loop and each.following)
-    return _prefers_a_higher_loss(program, contest) or any(
-        isinstance(step, Operation) and step.symbol == "+" and total in origins(step.operands, is_stand_in)
-        for total in sums
-        for step in options(total)
+def is_misleading(program: Program, check: ScoreCheck) -> bool:
+    """Whether the first epoch may win for good: the score is constant, adds up, or is read upside down."""
+    loop, scores = check.loop, _scores(program, check)
+    return (
+        (loop.sort in ("for", "while") and all(stays_same_object(score, loop).always for score in scores))
+        or _may_be_placeholder(program, check)
+        or any(_is_running_total(program, part, loop) for part in _formula(program, scores))
+        or _prefers_higher_loss(program, check)
     )
 
 
-def _scores(contest: Contest) -> list[Value]:
-    return [each for each in inputs(contest.test) if not _is_record(each, contest)]
+def _scores(program: Program, check: ScoreCheck) -> list[Value]:
+    """The sides of the test other than that of the best score."""
+    return [side for side in inputs(check.test) if check.best not in sources_of(program, [side], _OPERANDS)]
 
 
-def _is_record(side: Value, contest: Contest) -> bool:
-    return contest.best in origins([side], lambda each: isinstance(each, (Operation, Choice)))
-
-
-def _takes_one_of(call: Call, models: list[Value]) -> bool:
-    given = filter(None, [call.receiver, *inputs(call)])
-    return any(may_be_same(each, model) for each in given for model in models)
-
-
-def _runs_another_model(program: Program, call: Call, own: set[Value]) -> bool:
-    if call.receiver is None or call.roles.isdisjoint({Training.FORWARD, Training.PREDICT}):
-        return False
-    return not program.is_a(call.receiver, Is.LOSS_MODULE) and not objects(call.receiver) <= own
+def _goals(program: Program, check: ScoreCheck) -> list[Signed]:
+    """The scores, each with whether a higher one wins."""
+    test, scores = check.test, _scores(program, check)
+    if not (isinstance(test, Operation) and test.symbol in ORDERINGS):
+        return []
+    return [
+        (side, (test.symbol.startswith(">") == (position == 0)) == check.improved_if)
+        for position, side in enumerate(test.operands)
+        if side in scores
+    ]
 
 
 def _formula(program: Program, scores: list[Value]) -> list[Value]:
-    return list(origins(scores, lambda each: bool(_terms(program, each))))
+    return sources_of(program, scores, ANYTHING.only_through(lambda value: bool(_terms(program, value))))
 
 
-def _terms(program: Program, value: Value) -> list[tuple[Value, bool]]:
-    """The numbers that it sums up or passes on, each with whether it rises with them."""
+def _terms(program: Program, value: Value) -> list[Signed]:
+    """The numbers that `value` sums up or passes on, each with whether `value` probably rises with it."""
     match value:
         case Operation(symbol="neg", operands=[operand]):
             return [(operand, False)]
         case Operation(symbol="-" | "/", operands=[left, right]):
             return [(left, True), (right, False)]
-        case Operation(symbol="+" | "*"):
-            flips = value.symbol == "*" and any((number(program, each) or 0) < 0 for each in value.operands)
-            return [(each, not flips) for each in value.operands]
+        case Operation(symbol="+" | "*", operands=operands):
+            flips = value.symbol == "*" and any((number(program, factor) or 0) < 0 for factor in operands)
+            return [(operand, not flips) for operand in operands]
         case Call(subject=Value() as subject) if last_name(value) in SUMMARIES:
             return [(subject, True)]
         case Choice() | Carried() | Container() | Item(base=Container()):
-            return [(each, True) for each in inputs(value)]
+            return [(source, True) for source in inputs(value)]
     return []
 
 
-def _aims(contest: Contest) -> list[Aim]:
-    test = contest.test
-    if not (isinstance(test, Operation) and test.symbol in ORDERINGS):
-        return []
-    return [
-        (side, (test.symbol.startswith(">") == (position == 0)) == contest.better)
-        for position, side in enumerate(test.operands)
-        if not _is_record(side, contest)
-    ]
+def _has_earlier_scores(part: Value, loop: Loop) -> bool:
+    """Whether `part` is carried over from the last iteration, or sums up a list that outlives `loop`."""
+    if isinstance(part, Call):
+        return any(
+            isinstance(given, Container) and given.loose and loop not in given.loops for given in part.given
+        )
+    return isinstance(part, Carried) and part.loop is loop
 
 
-def _prefers_a_higher_loss(program: Program, contest: Contest) -> bool:
-    pending = _aims(contest)
-    seen = set(pending)
-    while pending:
-        value, higher_wins = pending.pop()
-        if last_name(value) in LOSS_NAMES or (
+def _comes_only_from(program: Program, scores: list[Value], models: list[Value], loop: Loop) -> bool:
+    sources = sources_of(program, scores, ANYTHING)
+    calls = [source for source in sources if isinstance(source, Call) and loop in source.loops]
+    taken = (value for call in calls for value in (call.receiver, *inputs(call)) if value)
+    own_layers = {layer for model in models for layer in all_layers(program, model)}
+    return any(may_be_same(value, model) for value in taken for model in models) and all(
+        program.is_a(call.receiver, Is.LOSS_MODULE) or objects(call.receiver) <= own_layers
+        for call in calls
+        if call.receiver and not call.roles.isdisjoint({Training.FORWARD, Training.PREDICT})
+    )
+
+
+def _may_be_placeholder(program: Program, check: ScoreCheck) -> bool:
+    """Whether a setting can make the score a constant: `score = validate() if args.validate else 0`."""
+    sides = [side for side in inputs(check.test) if side is not check.best]
+    return any(
+        isinstance(arm, Constant) and not is_none(arm)
+        for choice in sources_of(program, sides, _CHOICES)
+        if isinstance(choice, Choice) and choice.test and check.loop in choice.loops
+        if not varies_with(program, choice.test, check.loop).always
+        for arm in (choice.then, choice.otherwise)
+    )
+
+
+def _is_running_total(program: Program, total: Value, loop: Loop) -> bool:
+    """Whether `total` is like that of `total += loss`, where `loop` does not always set it back."""
+    if not (isinstance(total, Carried) and total.loop is loop and total.following):
+        return False
+    sums = (option for option in options(total) if isinstance(option, Operation) and option.symbol == "+")
+    return any(total in sources_of(program, addition.operands, OBJECT) for addition in sums)
+
+
+def _prefers_higher_loss(program: Program, check: ScoreCheck) -> bool:
+    def is_loss(value: Value) -> bool:
+        return last_name(value) in LOSS_NAMES or (
             isinstance(value, Call) and known_losses(program).include(value)
-        ):
-            if higher_wins:
-                return True
-            continue
-        terms = {(each, rises == higher_wins) for each, rises in _terms(program, value)} - seen
-        seen |= terms
-        pending += terms
-    return False
+        )
+
+    parts = expand(_goals(program, check), lambda value, _: [] if is_loss(value) else _terms(program, value))
+    return any(higher_wins and is_loss(value) for value, higher_wins in parts)

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.facts.followed import follow
-from trainlint.facts.collected_results import takes_more_entries
 from trainlint.interpreter.contexts import Loop
+from trainlint.rules.training.patience_never_reset.longer_lists import takes_more_entries
 
 START = """import acme, numpy as np, matplotlib.pyplot as plt
 losses = []

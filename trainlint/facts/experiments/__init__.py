@@ -1,1 +1,0 @@
-"""A run as a whole: its seeds, its early stopping and its best weights."""

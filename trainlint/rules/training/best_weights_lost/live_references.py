@@ -1,0 +1,195 @@
+"""Weights that a loop keeps as its best without copying them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trainlint.facts.flow.dataflow import users_of
+from trainlint.facts.flow.invariance import stays_same_object
+from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
+from trainlint.facts.flow.ways import ANYTHING, CONTENTS
+from trainlint.facts.order.conditions import conditions
+from trainlint.facts.order.paths import happens_after
+from trainlint.facts.order.positions import is_later
+from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.updates import trains, updates
+from trainlint.frameworks.roles import Data, Is, Python, Weights
+from trainlint.interpreter.alternatives import identity
+from trainlint.interpreter.contexts import Entry, Guard
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import (
+    Attribute,
+    Call,
+    Carried,
+    Choice,
+    Constant,
+    Container,
+    Element,
+    Instance,
+    Item,
+    Operation,
+    Tuple,
+    Value,
+)
+from trainlint.rules.training.best_weights_lost.early_stops import early_stops
+from trainlint.rules.training.shared.improvement import ScoreCheck, improvement_around
+
+SHALLOW_METHODS = ("copy", "items", "values")  # of a dict; `copy` of one tensor copies its numbers
+
+_HOLDERS_AND_ITEMS = CONTENTS.also(lambda _, value: [value.base] if isinstance(value, Item) else [])
+
+
+@dataclass(frozen=True)
+class LiveReference:
+    write: Write  # `kept = model.state_dict()`
+    views: list[Value]  # the models, or the views of their weights, that it keeps
+    check: ScoreCheck
+    use: Call | None  # `model.load_state_dict(kept)`, unless that is left to a caller
+
+
+def live_references(program: Program) -> Iterator[LiveReference]:
+    reported: set[Value] = set()
+    for write in program.events(Write):
+        if write.value in reported or not _may_follow_score_check(program, write):
+            continue
+        views = views_in(program, write.value)
+        check = improvement_around(program, write) if views else None
+        if (
+            check
+            and trains(program, check.loop).possibly
+            and any(_is_trained_further(program, view, check) for view in views)
+            and not _has_entries_replaced(program, write)
+            and not _fills_new_object(write, check)
+            and (reference := _if_used_later(program, write, views, check))
+        ):
+            reported.update((write.value, *(view for view in views if Weights.VIEW in view.roles)))
+            yield reference
+
+
+def views_in(program: Program, value: Value) -> list[Value]:
+    """The models and live weights that `value` is or holds, whichever branch was taken."""
+    if program.is_a(value, Is.MODEL) or value in _updated_in_place(program):
+        return [value]
+    sources = sources_of(program, [value], ANYTHING.only_through(_shares_tensors))
+    return [source for source in sources if _is_view(program, source)]
+
+
+def _may_follow_score_check(program: Program, write: Write) -> bool:
+    """A quick test: a score is compared with earlier ones only in a loop, or with what a loop carried."""
+    is_in_branch = isinstance(write.context.straight_from, Guard) and write.sort != "append"
+    return is_in_branch and (bool(write.loops) or write.entry in _entries_with_carried_variables(program))
+
+
+@remembered
+def _entries_with_carried_variables(program: Program) -> set[Entry]:
+    return {carried.entry for carried in program.trace.derived_by_class.get(Carried, ()) if carried.following}
+
+
+def _shares_tensors(value: Value) -> bool:
+    match value:
+        case Call():
+            is_shallow = value.method in SHALLOW_METHODS and not isinstance(value.receiver, (Element, Item))
+            return is_shallow or not value.roles.isdisjoint({Weights.SHARES, Python.SAME_ITEMS})
+        case Element():
+            return value.loop.sort == "comprehension"
+        case Item(base=Element(), key=Constant(value=0)):
+            return False  # the `name` of `for name, tensor in weights.items()`
+    return isinstance(value, (Container, Tuple, Item))
+
+
+@remembered
+def _updated_in_place(program: Program) -> set[Value]:
+    """The arrays that `weights -= ...` changes. A plain number would be replaced instead."""
+    return {
+        update.value
+        for update in updates(program)
+        if isinstance(update, Write) and update.is_augmented and update.sort != "item" and update.previous
+        if Data.SHAPED in identity(update.previous, at_first=True).roles
+    }
+
+
+def _is_view(program: Program, value: Value) -> bool:
+    """Whether `value` is like `model.state_dict()` or `model.variables`."""
+    if isinstance(value, Attribute):
+        return program.is_a(value.base, Is.MODEL) and program.is_a(value, Is.GRAPH_STRUCTURE)
+    return Weights.VIEW in value.roles
+
+
+def _is_trained_further(program: Program, view: Value, check: ScoreCheck) -> bool:
+    """Whether the next iteration goes on with the weights in `view`, and does not make new ones."""
+    loop, model = check.loop, view
+    if view in _updated_in_place(program):
+        start = identity(view.operands[0], at_first=True) if isinstance(view, Operation) else view
+        return loop in view.loops and loop not in start.loops
+    if _is_view(program, view):
+        model = view.base if isinstance(view, Attribute) else getattr(view, "receiver", view)
+        if not (program.is_a(model, Is.MODEL) or program.kind(model) is None):
+            return False
+        if loop.sort not in ("for", "while"):
+            return True
+    may_be_new_in_each_call = loop.sort == "callers" and model.entry is check.test.entry
+    return stays_same_object(model, loop).always and not may_be_new_in_each_call
+
+
+def _has_entries_replaced(program: Program, write: Write) -> bool:
+    """Whether the branch goes on with something like `for name in kept: kept[name] = kept[name].clone()`."""
+    return any(
+        other.sort == "item" and other.cells is None and other.owner is write.value
+        for other in program.events(Write, write.context.straight_from)
+    )
+
+
+def _fills_new_object(write: Write, check: ScoreCheck) -> bool:
+    """Whether `write` sets up an object that is made for this improvement, such as an evaluator."""
+    return isinstance(write.owner, Instance) and is_later(write.owner, check.test)
+
+
+def _if_used_later(
+    program: Program, write: Write, views: list[Value], check: ScoreCheck
+) -> LiveReference | None:
+    """The reference, if it is used after more training, returned, or left in an attribute for a caller."""
+    alias = _kept_value(program, write, check)
+    kept = [alias or write.value]
+    uses = uses_of(program, kept, _HOLDERS_AND_ITEMS)
+    calls = [use for use in uses if isinstance(use, Call) and not _only_inspects(use)]
+    later = [call for call in calls if _may_follow_more_training(program, call, write, check)]
+    if alias is None:
+        # The name was unbound before, so its uses cannot be told from those of the model itself.
+        later = [call for call in later if check.loop not in call.loops]
+        if write.sort != "attribute" and write.context is not write.context.straight_from:
+            return None
+        if any(improvement_around(program, call) for call in calls):
+            return None
+    entry = write.entry
+    is_returned = entry.sort == "function" and entry.result in (
+        *reached_by(program, kept, _HOLDERS_AND_ITEMS),
+        *uses,
+    )
+    is_left_to_caller = write.sort == "attribute" and entry.sort != "script" and not (alias and calls)
+    if later or is_returned or is_left_to_caller:
+        return LiveReference(write, views, check, next(iter(later), None))
+    return None
+
+
+def _kept_value(program: Program, write: Write, check: ScoreCheck) -> Value | None:
+    """A value that only the target of `write` has: one made for it, or what it holds after the branch."""
+    if is_later(write.value, check.test) and not program.is_a(write.value, Is.MODEL):
+        return write.value
+    for user in users_of(program, write.value):
+        if isinstance(user, Choice) and {user.then, user.otherwise} == {write.value, write.previous}:
+            return user
+    return None
+
+
+def _only_inspects(call: Call) -> bool:
+    return (call.api or "").startswith("builtins.") or Python.SAME_OBJECT in call.roles
+
+
+def _may_follow_more_training(program: Program, use: Call, write: Write, check: ScoreCheck) -> bool:
+    """Whether `use` follows `write` after the loop, in every epoch, or at the early stop."""
+    if check.loop in use.loops:
+        own = set(conditions(program, use, check.loop)) - set(conditions(program, check.test, check.loop))
+        if own and own.isdisjoint(early_stops(program)):
+            return False
+    elif improvement_around(program, use):
+        return False
+    return happens_after(program, use, write).possibly

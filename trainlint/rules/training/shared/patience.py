@@ -1,0 +1,116 @@
+"""Counters of the epochs without an improvement, which stop training at a limit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trainlint.facts.constants import number
+from trainlint.facts.flow.dataflow import inputs
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.order.conditions import Outcome, conditions, outcomes
+from trainlint.facts.order.repetition import exits_from
+from trainlint.facts.program import Program, remembered
+from trainlint.facts.training.updates import trains
+from trainlint.frameworks.roles import Selection
+from trainlint.interpreter.contexts import Entry, Loop
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Carried, Choice, Constant, Operation, Value
+from trainlint.rules.training.shared.improvement import ORDERINGS, ScoreCheck, score_checks_around
+
+# A tolerance for noise is a few percent, as in `loss > 1.01 * best`, and a test for divergence takes a
+# multiple, as in `loss > 2 * best`. Only the size of the factor tells them apart, so the line is halfway.
+_DIVERGENCE_FACTOR = 1.5
+
+_SUMS = ANYTHING.only_through(
+    lambda value: isinstance(value, Choice) or (isinstance(value, Operation) and value.symbol in ("+", "-"))
+)
+
+
+@dataclass(frozen=True)
+class Patience:
+    counter: Carried  # `stale`
+    increment: Operation  # `stale + 1`
+    check: ScoreCheck  # `loss < best`
+    limit: Outcome  # `stale >= 3`
+
+
+@remembered
+def patience_counters(program: Program) -> list[Patience]:
+    found = []
+    for increment in program.events(Operation):
+        if not (counter := incremented_variable(increment)):
+            continue
+        failed = (
+            check
+            for check, holds in score_checks_around(program, increment)
+            if check.improved_if is not holds
+        )
+        check = next((check for check in failed if not _detects_divergence(program, check)), None)
+        limit = next(_limits_on(program, counter, increment), None) if check else None
+        if check and limit and trains(program, counter.loop).possibly:
+            found.append(Patience(counter, increment, check, limit))
+    return found
+
+
+def incremented_variable(value: Value) -> Carried | None:
+    """The `stale` of `stale + 1`, or the `left` of `left - 1`."""
+    match value:
+        case Operation(symbol="+" | "-", operands=[Carried() as variable, Constant(value=1)]):
+            return variable
+        case Operation(symbol="+", operands=[Constant(value=1), Carried() as variable]):
+            return variable
+    return None
+
+
+def in_each_loop(variable: Carried) -> list[Carried]:
+    """`variable` as each of the nested loops carries it, innermost first."""
+    found = [variable]
+    while isinstance(initial := found[-1].initial, Carried):
+        found.append(initial)
+    return found
+
+
+def is_comparison(test: Value) -> bool:
+    return isinstance(test, Operation) and test.symbol in (*ORDERINGS, "==", "!=")
+
+
+def compared_terms(program: Program, test: Value) -> list[Value]:
+    """The sides of `test` and the terms of their sums: `epoch - last > 3` has `epoch` and `last`."""
+    return sources_of(program, test.operands, _SUMS) if isinstance(test, Operation) else []
+
+
+def stop_conditions(program: Program, loop: Loop, entry: Entry) -> list[Outcome]:
+    """The outcomes that help to end `loop`."""
+    if loop.sort in ("for", "while"):
+        exits = [outcome for stop in exits_from(program, loop) for outcome in conditions(program, stop, loop)]
+        return [*(outcomes(loop.test, False) if loop.test else ()), *exits]
+    # The loop is a caller's or a framework's. `entry` asks it to stop by its result, a call or a flag.
+    found = outcomes(entry.result, True) if entry.result else []
+    for request in program.calls(Selection.STOPS, inside=entry):
+        found += conditions(program, request)
+    for write in program.events(Write, entry):
+        if sets_flag(write):
+            found += conditions(program, write)
+        elif write.sort == "attribute":
+            found += outcomes(write.value, True)
+    return found
+
+
+def sets_flag(write: Write) -> bool:
+    """Whether `write` is like `model.stop_training = True`."""
+    return write.sort == "attribute" and isinstance(write.value, Constant) and write.value.value is True
+
+
+def _detects_divergence(program: Program, check: ScoreCheck) -> bool:
+    """`loss > 3 * best` asks for more than a failure to improve."""
+    products = [side for side in inputs(check.test) if isinstance(side, Operation) and side.symbol == "*"]
+    factors = (number(program, factor) or 0 for product in products for factor in product.operands)
+    return any(factor >= _DIVERGENCE_FACTOR for factor in factors)
+
+
+def _limits_on(program: Program, counter: Carried, increment: Operation) -> Iterator[Outcome]:
+    """The comparisons of `counter` that end a loop around it."""
+    for carried in in_each_loop(counter):
+        for test, holds in stop_conditions(program, carried.loop, increment.entry):
+            if is_comparison(test) and not {counter, increment}.isdisjoint(compared_terms(program, test)):
+                yield test, holds
