@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.flow.dataflow import users_of
+from trainlint.facts.flow.dataflow import inputs, users_of
 from trainlint.facts.flow.invariance import stays_same_object
 from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING, CONTENTS
+from trainlint.facts.flow.ways import ANYTHING, OBJECT
 from trainlint.facts.order.conditions import conditions
 from trainlint.facts.order.paths import happens_after
 from trainlint.facts.order.positions import is_later
@@ -35,7 +35,10 @@ from trainlint.rules.training.shared.improvement import ScoreCheck, improvement_
 
 SHALLOW_METHODS = ("copy", "items", "values")  # of a dict; `copy` of one tensor copies its numbers
 
-_HOLDERS_AND_ITEMS = CONTENTS.also(lambda _, value: [value.base] if isinstance(value, Item) else [])
+# Not `CONTENTS`, which goes on to `list(kept)`. Of a state dict, that has only the names.
+_HOLDERS_AND_ITEMS = OBJECT.also(
+    lambda _, value: inputs(value) if isinstance(value, (Container, Tuple, Item)) else []
+)
 
 
 @dataclass(frozen=True)
