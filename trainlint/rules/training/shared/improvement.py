@@ -77,6 +77,15 @@ def _first_writes_by_outcome(program: Program, first: Write) -> dict[Outcome, Wr
     return found
 
 
+def is_stored_as_best(program: Program, score: Value, check: ScoreCheck) -> bool:
+    """Whether `score` itself goes into the best score, or into the list of scores."""
+    best = check.best
+    stored = (
+        [value for value, _ in new_values(best, check.test)] if isinstance(best, Carried) else inputs(best)
+    )
+    return score in _ingredients(program, stored)
+
+
 def new_values(variable: Carried, test: Value) -> list[_Picked]:
     """What an iteration may assign to `variable`, each with the outcome of `test` that picks it, if any."""
 

@@ -15,7 +15,12 @@ from trainlint.frameworks.roles import Selection
 from trainlint.interpreter.contexts import Entry, Loop
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Carried, Choice, Constant, Operation, Value
-from trainlint.rules.training.shared.improvement import ORDERINGS, ScoreCheck, score_checks_around
+from trainlint.rules.training.shared.improvement import (
+    ORDERINGS,
+    ScoreCheck,
+    is_stored_as_best,
+    score_checks_around,
+)
 
 # A tolerance for noise is a few percent, as in `loss > 1.01 * best`, and a test for divergence takes a
 # multiple, as in `loss > 2 * best`. Only the size of the factor tells them apart, so the line is halfway.
@@ -102,10 +107,13 @@ def sets_flag(write: Write) -> bool:
 
 
 def _detects_divergence(program: Program, check: ScoreCheck) -> bool:
-    """`loss > 3 * best` asks for more than a failure to improve."""
-    products = [side for side in inputs(check.test) if isinstance(side, Operation) and side.symbol == "*"]
-    factors = (number(program, factor) or 0 for product in products for factor in product.operands)
-    return any(factor >= _DIVERGENCE_FACTOR for factor in factors)
+    """`loss > 3 * best` asks for more than a failure to improve. `100 * accuracy` may be just the score."""
+    return any(
+        (number(program, factor) or 0) >= _DIVERGENCE_FACTOR and not is_stored_as_best(program, side, check)
+        for side in inputs(check.test)
+        if isinstance(side, Operation) and side.symbol == "*"
+        for factor in side.operands
+    )
 
 
 def _limits_on(program: Program, counter: Carried, increment: Operation) -> Iterator[Outcome]:
