@@ -2,10 +2,10 @@
 
 from trainlint.facts.api_names import GRADIENT_FLAG, STORAGE_ATTRIBUTE
 from trainlint.facts.backprop.losses import all_losses
-from trainlint.facts.flow.dataflow import inputs, is_pass_value
+from trainlint.facts.flow.dataflow import inputs, is_pass_value, is_stand_in
 from trainlint.facts.flow.invariance import stays_same_object, varies_with
 from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, NUMBERS
+from trainlint.facts.flow.ways import ANYTHING, NUMBERS, PART_OF
 from trainlint.facts.loops import goes_over_things, is_short, only_counts
 from trainlint.facts.objects.aliases import may_be_same
 from trainlint.facts.objects.changes import changed_by_unknown_code
@@ -20,11 +20,7 @@ from trainlint.frameworks.roles import Data, Training, Weights
 from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Carried, Element, Item, Value
-
-_PART_OF = ANYTHING.stopping_at(
-    lambda value: not isinstance(value, (Attribute, Item)) or stands_for(value) is not None
-)
+from trainlint.interpreter.values import Call, Carried, Element, Item, Value
 
 
 def continues_one_run(program: Program, making: Call, loop: Loop, steps: list[Call]) -> bool:
@@ -67,7 +63,7 @@ def keeps_weights(program: Program, making: Call, loop: Loop) -> bool:
 
 def _is_carried_by(program: Program, weights: Value, loop: Loop) -> bool:
     """Whether each iteration gets `weights` from the last, as in `params = apply_updates(params, ...)`."""
-    wholes = sources_of(program, [weights], _PART_OF)
+    wholes = sources_of(program, [weights], PART_OF.stopping_at(is_stand_in))
     return any(isinstance(whole, Carried) and whole.loop is loop for whole in wholes)
 
 

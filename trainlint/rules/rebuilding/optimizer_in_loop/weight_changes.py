@@ -8,7 +8,7 @@ from trainlint.facts.blocks import runs_of
 from trainlint.facts.flow.dataflow import inputs
 from trainlint.facts.flow.invariance import varies_with
 from trainlint.facts.flow.searches import sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING, CONTENTS
+from trainlint.facts.flow.ways import ANYTHING, CONTENTS, PART_OF
 from trainlint.facts.frames import self_of
 from trainlint.facts.objects.aliases import objects, objects_in
 from trainlint.facts.objects.makers import Maker, maker_of
@@ -29,7 +29,6 @@ _CONVERSIONS = words("bfloat16 cpu cuda double float half to type")
 _REPARAMETRISING = tuple(words("parametriz remove_ spectral_norm weight_norm", "torch.nn.utils"))
 _CLAMPS = words("clamp clamp_ clip clip_")  # methods of a tensor, which keep its shape
 
-_PART_OF = ANYTHING.stopping_at(lambda value: not isinstance(value, (Attribute, Item, Carried)))
 _HELD_BY_MODELS = CONTENTS.also(lambda program, value: inputs(value) if program.is_a(value, Is.MODEL) else [])
 
 
@@ -41,7 +40,7 @@ def changes_weights(program: Program, loop: Loop) -> bool:
         for user in users
         if isinstance(user, (Call, Write))
     )
-    wholes = sources_of(program, filter(None, holders), _PART_OF)
+    wholes = sources_of(program, filter(None, holders), PART_OF)
     return freezes(program, loop) or any(
         is_earlier(whole, loop) and not isinstance(whole, Constant) for whole in wholes
     )
