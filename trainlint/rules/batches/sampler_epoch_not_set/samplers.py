@@ -114,7 +114,8 @@ def _epoch_setters(program: Program) -> dict[Value | None, list[Call]]:
     def targets(receiver: Value) -> Iterator[Value | None]:
         if isinstance(receiver, Attribute):  # as in `loader.batch_sampler.sampler`
             holders = sources_of(program, [receiver], _BACK_TO_CALLS)
-            yield from [holder for holder in holders if Data.MAKES_LOADER in holder.roles] or [None]
+            loaders = [holder for holder in holders if Data.MAKES_LOADER in holder.roles]
+            yield from loaders or (None,)
         elif not is_none(receiver):
             yield receiver if Ranks.SAMPLER in receiver.roles else None
 
