@@ -117,7 +117,7 @@ def test_the_fix_names_the_arguments(fixed, before, after):
             "model.fit_generator(\n    rows,\n    workers=4,\n    epochs=2,\n)",
             "model.fit(\n    rows,\n    epochs=2,\n)",
         ),
-        ("model.fit_generator(rows,\n    workers=4, max_queue_size=9)", "model.fit(rows,\n    )"),
+        ("model.fit_generator(rows,\n    workers=4, max_queue_size=9)", "model.fit(rows)"),
     ],
 )
 def test_dropping_loader_options_is_unsafe(fixed, before, after):
