@@ -1,19 +1,23 @@
-"""The catalogue of rules. A rule registers itself when its module is imported."""
+"""What a rule is, what it gives back, and the list of all rules. Importing a rule registers it."""
 
 from __future__ import annotations
 
 import importlib
 import pkgutil
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
-if TYPE_CHECKING:
-    from trainlint.facts import Program, Report
+from trainlint.findings import Place, Step
 
-    Check = Callable[[Program], Iterable[Report]]
+if TYPE_CHECKING:
+    from trainlint.autofix.planning import Codemod
+    from trainlint.facts.program import Program
+    from trainlint.interpreter.contexts import Node
+
+    Check = Callable[[Program], Iterable["Report"]]
 
 Framework = Literal["TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy"]
 FixSafety = Literal["safe", "unsafe", "safe or unsafe"]
@@ -29,6 +33,28 @@ class Rule:
     opt_in: bool = False
     fix: FixSafety | None = None
     yields_to: tuple[str, ...] = ()  # rules that speak instead when they explain the same event
+
+
+@dataclass(frozen=True)
+class Report:
+    """One fault that a rule's check has found."""
+
+    at: Node | Place
+    message: str  # what is wrong, and its consequence
+    help: str  # what to do about it
+    witness: Sequence[Step] = ()
+    covers: Sequence[Node] = ()  # further events that it explains, for the rules that yield to this one
+    fix: Codemod | None = None
+    place: Place | None = None  # where it is shown, if not at the place of `at`
+    unless_imported: bool = False  # it rests on something missing, which an importing file could supply
+
+    @property
+    def own_place(self) -> Place:
+        return self.at if isinstance(self.at, Place) else self.at.place
+
+    @property
+    def shown_at(self) -> Place:
+        return self.place or self.own_place
 
 
 _RULES: dict[str, Rule] = {}

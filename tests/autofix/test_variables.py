@@ -3,7 +3,7 @@
 import libcst as cst
 import pytest
 
-from trainlint.autofix.nodes.variables import bound_names, mutations, read_names
+from trainlint.syntax.bindings import bound_names, mutations, read_names
 
 
 @pytest.mark.parametrize(

@@ -26,8 +26,6 @@ def test_each_torchvision_conflicts_with_every_torch_but_its_own(project):
         return any(environment.forced_into(row.subject, row.other) for row in conflicts())
 
     pairs = {"0.5.0": "1.4.0", "0.8.2": "1.7.1", "0.14.1": "1.13.1", "0.15.2": "2.0.1", "0.18.1": "2.3.1"}
-    working = [
-        (vision, torch) for vision in pairs for torch in pairs.values() if not clash(vision, torch)
-    ]
+    working = [(vision, torch) for vision in pairs for torch in pairs.values() if not clash(vision, torch)]
     assert working == list(pairs.items())
     assert not clash("0.20.1", "2.5.1")

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import libcst as cst
 
 from trainlint.autofix.errors import Unfixable, expect, require
-from trainlint.autofix.nodes.walking import Line, contains
 from trainlint.autofix.planning import Codemod, Draft
 from trainlint.findings import Fix, Place
 from trainlint.sources import Source
+from trainlint.syntax.walking import Line, contains
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,13 +11,13 @@ from trainlint.engine.programs import program_of
 from trainlint.engine.reach import Runs, entry_key, usage_of
 from trainlint.engine.results import Candidate, FileResult
 from trainlint.engine.workspace import Workspace
-from trainlint.facts import Program, Report
 from trainlint.facts.order.guards import scopes
-from trainlint.facts.reports import way_out
+from trainlint.facts.program import Program
+from trainlint.facts.witnesses import way_out
 from trainlint.findings import Finding, Place
 from trainlint.frameworks.roles import Python
 from trainlint.interpreter.contexts import Node
-from trainlint.registry import Rule, all_rules
+from trainlint.registry import Report, Rule, all_rules
 
 _UNREADABLE = "TL001"
 

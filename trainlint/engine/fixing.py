@@ -10,11 +10,12 @@ from trainlint.engine.programs import program_of
 from trainlint.engine.reach import Runs
 from trainlint.engine.results import Reach
 from trainlint.engine.workspace import Workspace
-from trainlint.facts import Program, Report
+from trainlint.facts.program import Program
 from trainlint.facts.source_code import bound_names
 from trainlint.findings import Edit, Fix, Place
 from trainlint.interpreter.contexts import Node, Site
 from trainlint.interpreter.switches import switches
+from trainlint.registry import Report
 
 _DEEPEST_SWITCH = 4  # opening a branch may show further switches inside it
 

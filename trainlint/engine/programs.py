@@ -3,7 +3,7 @@
 from functools import cache, partial
 
 from trainlint.engine.workspace import Workspace
-from trainlint.facts import Program
+from trainlint.facts.program import Program
 from trainlint.interpreter.contexts import Site
 from trainlint.interpreter.entries.following import follow
 

@@ -7,10 +7,9 @@ from functools import cached_property
 from trainlint import syntax
 from trainlint.engine.loading import as_written, loaded_names, module_name
 from trainlint.engine.results import Callee, FunctionKey, Reach, Target, Usage, Uses
-from trainlint.facts import Program
 from trainlint.facts.frames import frames_around
 from trainlint.facts.libraries import is_from_absent_module
-from trainlint.facts.program import grouped
+from trainlint.facts.program import Program, grouped
 from trainlint.facts.source_code import names_in
 from trainlint.findings import Fix, Place
 from trainlint.interpreter.alternatives import options

@@ -1,11 +1,6 @@
-"""The questions that rules ask of a followed program.
+"""The questions that rules ask of a followed program. Each module here serves two rules or more.
 
-The modules here serve rules of every family, and each folder covers one subject. A question is a function
-whose first argument, after `program`, is the "it" of its docstring. Code is "out of sight" where it was not
-followed and no table describes it. `may_...` says yes where such code leaves the answer open.
+`order`, `flow`, `objects` and `training` are the four primitives, which answer always, never or maybe.
+The other modules are subjects that are built on them. "Unknown code" is code that was not followed and
+that no model describes; a function called `may_...` says yes where such code leaves the answer open.
 """
-
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.reports import Report, route, step
-
-__all__ = ["Program", "Report", "remembered", "route", "step"]

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from trainlint import syntax
-from trainlint.facts import Program
 from trainlint.facts.frames import running_function
+from trainlint.facts.program import Program
 from trainlint.interpreter.contexts import Node, Scope
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Operation, Value

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import libcst as cst
 
-from trainlint.autofix.nodes.variables import targets
-from trainlint.autofix.nodes.walking import KEYWORD_CONSTANTS, Comprehension, children
 from trainlint.facts.program import Program, remembered
+from trainlint.syntax.bindings import targets
 from trainlint.syntax.expressions import identifier
 from trainlint.syntax.trees import Tree
+from trainlint.syntax.walking import KEYWORD_CONSTANTS, Comprehension, children
 
 _Mention = cst.Name | cst.Param
 _Bindings = ChainMap[str, _Mention]  # for each open block and name, the last assignment that surely ran

@@ -6,8 +6,8 @@ from trainlint.autofix.drafts.file import FileDraft
 from trainlint.autofix.errors import require
 from trainlint.autofix.nodes.outline import Outline
 from trainlint.autofix.nodes.templates import lines_from
-from trainlint.autofix.nodes.variables import Definition
-from trainlint.autofix.nodes.walking import Statement
+from trainlint.syntax.bindings import Definition
+from trainlint.syntax.walking import Statement
 
 _CUSTOM_ATTRIBUTES = frozenset({"__eq__", "__slots__", "__getattr__", "__setattr__"})
 

@@ -15,8 +15,8 @@ from trainlint.autofix.drafts.lines import LineChange, own_lines, without_traili
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.nodes.brackets import bare, bracketed, fitted, in_brackets_of
 from trainlint.autofix.nodes.outline import outline_of
-from trainlint.autofix.nodes.walking import Line, Statement, indented, is_text
 from trainlint.syntax.trees import Tree
+from trainlint.syntax.walking import Line, Statement, indented, is_text
 
 _E = TypeVar("_E", bound=cst.BaseExpression)
 

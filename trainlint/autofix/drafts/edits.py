@@ -9,11 +9,11 @@ from typing import NamedTuple
 import libcst as cst
 
 from trainlint.autofix.errors import Unfixable, require
-from trainlint.autofix.nodes.walking import indented
 from trainlint.findings import Edit
 from trainlint.sources import Source
 from trainlint.sources.rewriting import RewriteError, edited_cells
 from trainlint.syntax.trees import Tree
+from trainlint.syntax.walking import indented
 
 
 class Printed(NamedTuple):

@@ -14,10 +14,10 @@ from trainlint.autofix.drafts.names import names_of
 from trainlint.autofix.errors import require
 from trainlint.autofix.nodes.arguments import find_argument, keyword_argument, with_argument
 from trainlint.autofix.nodes.templates import expression_from, lines_from
-from trainlint.autofix.nodes.walking import Line, Statement, is_text
 from trainlint.autofix.numbering import numbered
 from trainlint.findings import Edit, Place
 from trainlint.syntax.trees import Tree
+from trainlint.syntax.walking import Line, Statement, is_text
 
 Part = cst.BaseExpression | Place  # a place stands for the expression that is written there
 

@@ -7,8 +7,8 @@ import libcst as cst
 
 from trainlint.autofix.drafts.edits import Printed, code_of
 from trainlint.autofix.errors import require
-from trainlint.autofix.nodes.walking import Line, Statement
 from trainlint.syntax.trees import Tree
+from trainlint.syntax.walking import Line, Statement
 
 StatementLines = cst.SimpleStatementLine | cst.BaseCompoundStatement
 

@@ -12,8 +12,8 @@ from libcst.helpers import get_full_name_for_node
 
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.autofix.nodes.outline import Outline
-from trainlint.autofix.nodes.variables import bindings, bound_names
-from trainlint.autofix.nodes.walking import Line, Statement, indented, statements_in
+from trainlint.syntax.bindings import bindings, bound_names
+from trainlint.syntax.walking import Line, Statement, indented, statements_in
 
 _APP_CLASSES = ("marimo.App", "mo.App")
 

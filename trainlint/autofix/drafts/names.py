@@ -12,9 +12,9 @@ from libcst.helpers import get_full_name_for_node
 
 from trainlint.autofix.drafts import marimo
 from trainlint.autofix.nodes.outline import Outline
-from trainlint.autofix.nodes.variables import Definition, bound_by
-from trainlint.autofix.nodes.walking import Comprehension, Statement, statements_in, walk
 from trainlint.sources.tokens import tokens
+from trainlint.syntax.bindings import Definition, bound_by
+from trainlint.syntax.walking import Comprehension, Statement, statements_in, walk
 
 # The nodes that bind a name, by the qualified name that they import, if any.
 _Meanings = dict[str | None, list[cst.CSTNode]]

@@ -5,7 +5,7 @@ import libcst as cst
 from trainlint.autofix.errors import require
 from trainlint.autofix.nodes.brackets import bracketed
 from trainlint.autofix.nodes.templates import expression_from
-from trainlint.autofix.nodes.walking import comments_in
+from trainlint.syntax.walking import comments_in
 
 _NO_SPACE = cst.SimpleWhitespace("")
 _SPACE = cst.SimpleWhitespace(" ")

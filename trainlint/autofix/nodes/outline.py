@@ -5,10 +5,10 @@ from functools import cache, lru_cache
 import libcst as cst
 
 from trainlint.autofix.errors import Unfixable, expect
-from trainlint.autofix.nodes.variables import bindings, by_name, free_reads
-from trainlint.autofix.nodes.walking import Statement, children, statements_in
 from trainlint.findings import Span
+from trainlint.syntax.bindings import bindings, by_name, free_reads
 from trainlint.syntax.trees import Tree
+from trainlint.syntax.walking import Statement, children, statements_in
 
 
 class Outline:

@@ -8,7 +8,7 @@ import libcst as cst
 
 from trainlint.autofix.errors import Unfixable
 from trainlint.autofix.nodes.brackets import fitted, in_brackets_of
-from trainlint.autofix.nodes.walking import Line
+from trainlint.syntax.walking import Line
 
 _FIELD = re.compile(r"\{(\d+)\}")
 _STAND_IN = "__trainlint_field_"  # with the field's number, a name that LibCST can parse

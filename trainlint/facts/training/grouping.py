@@ -5,14 +5,8 @@ from collections.abc import Container
 from trainlint.facts.flow.invariance import varies_with
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.training.drivers import (
-    is_trainers_call,
-    trainer_does,
-)
-from trainlint.facts.training.steps import (
-    backward_before,
-    step_made_by,
-)
+from trainlint.facts.training.drivers import is_trainers_call, trainer_does
+from trainlint.facts.training.steps import backward_before, step_made_by
 from trainlint.facts.training.updates import only_computes_gradients, updates
 from trainlint.frameworks.roles import Training
 from trainlint.interpreter.contexts import Context, Loop, Node

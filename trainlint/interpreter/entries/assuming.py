@@ -7,15 +7,7 @@ from trainlint.interpreter.contexts import Entry
 from trainlint.interpreter.evaluation.attributes import class_member
 from trainlint.interpreter.evaluation.calls import construct
 from trainlint.interpreter.evaluation.machine import Activation, Machine
-from trainlint.interpreter.values import (
-    Api,
-    Call,
-    Class,
-    Function,
-    Instance,
-    Unknown,
-    Value,
-)
+from trainlint.interpreter.values import Api, Call, Class, Function, Instance, Unknown, Value
 
 
 @contextmanager

@@ -15,15 +15,7 @@ from trainlint.interpreter.events import Trace
 from trainlint.interpreter.kinds import Kinds
 from trainlint.interpreter.layout import is_test_file
 from trainlint.interpreter.project import Project
-from trainlint.interpreter.values import (
-    Api,
-    Call,
-    Class,
-    Function,
-    Instance,
-    Partial,
-    Value,
-)
+from trainlint.interpreter.values import Api, Call, Class, Function, Instance, Partial, Value
 
 
 def follow(project: Project, path: str, opened: frozenset[Site] = frozenset()) -> tuple[Trace, Kinds]:

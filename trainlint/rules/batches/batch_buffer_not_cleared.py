@@ -29,24 +29,13 @@ Limits: A list that is yielded after every item is taken to be a history that is
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, step
-from trainlint.facts.flow.dataflow import is_stand_in
-from trainlint.facts.flow.row_ways import ALL_ROWS
-from trainlint.facts.flow.searches import sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING, through_calls
-from trainlint.facts.objects.changes import known_changes
-from trainlint.facts.objects.escapes import unknown_calls_given
-from trainlint.facts.order.conditions import conditions
-from trainlint.facts.order.paths import happens_after
-from trainlint.facts.order.positions import in_order
-from trainlint.facts.order.repetition import exits_from
-from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Data, Pipeline, Training
-from trainlint.interpreter.alternatives import is_none
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.events import Removal, Write, Yield
-from trainlint.interpreter.values import Container, Item, Operation, Slice, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, rule, step
+from trainlint.api.flow import ALL_ROWS, ANYTHING, is_none, is_stand_in, sources_of, through_calls, uses_of
+from trainlint.api.objects import known_changes, unknown_calls_given
+from trainlint.api.order import conditions, exits_from, happens_after, in_order
+from trainlint.api.roles import Data, Pipeline, Training
+from trainlint.api.trace import Container, Item, Loop, Operation, Removal, Slice, Value, Write, Yield
+from trainlint.api.training import updates
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.symbols import arithmetic
 

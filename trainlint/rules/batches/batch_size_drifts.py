@@ -39,8 +39,7 @@ Limits: A slice that always starts at the same row is taken for a prefix or an e
 from collections.abc import Iterator
 from itertools import pairwise
 
-from trainlint.facts import Program, Report
-from trainlint.registry import rule
+from trainlint.api import Program, Report, rule
 from trainlint.rules.batches.shared.slice_fix.search import mend_batches
 from trainlint.rules.batches.shared.slicing.simulation import Run
 from trainlint.rules.batches.shared.slicing.slices import batchings

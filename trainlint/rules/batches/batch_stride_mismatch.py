@@ -40,16 +40,12 @@ the data, or slide alone to one width before its end, are windows. So are tiles 
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.objects.aliases import iterated, objects
-from trainlint.facts.order.positions import is_later
-from trainlint.facts.program import grouped, remembered
-from trainlint.frameworks.roles import Data, Python, Training
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.values import Call, Element, Item, Position, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, grouped, remembered, rule
+from trainlint.api.flow import direct_uses, number
+from trainlint.api.objects import iterated, objects
+from trainlint.api.order import is_later
+from trainlint.api.roles import Data, Python, Training
+from trainlint.api.trace import Call, Element, Item, Node, Position, Value
 from trainlint.rules.batches.shared.slice_fix.search import mend_batches
 from trainlint.rules.batches.shared.slicing.batching import Batching
 from trainlint.rules.batches.shared.slicing.cuts import limits_of, slice_bounds, symbolic_slices

@@ -33,16 +33,11 @@ file that may be read back.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report
-from trainlint.facts.flow.searches import reached_by, sources_of
-from trainlint.facts.flow.ways import ANYTHING, NUMBERS, is_unknown_call
-from trainlint.facts.order.positions import is_later
-from trainlint.facts.program import remembered
-from trainlint.frameworks.roles import Data
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Guard
-from trainlint.interpreter.values import Attribute, Call, Container, Item, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, remembered, rule
+from trainlint.api.flow import ANYTHING, NUMBERS, is_unknown_call, options, reached_by, sources_of
+from trainlint.api.order import is_later
+from trainlint.api.roles import Data
+from trainlint.api.trace import Attribute, Call, Container, Guard, Item, Value
 from trainlint.rules.batches.shared.slice_fix.search import mend_batches
 from trainlint.rules.batches.shared.slicing.batching import Batching
 from trainlint.rules.batches.shared.slicing.purposes import enters_later_loop

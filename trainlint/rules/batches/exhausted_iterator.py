@@ -35,41 +35,58 @@ Python 2 has, such as `xrange` or `raw_input`, the results of `zip`, `map` and `
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts import Program, Report, remembered, route, step
-from trainlint.facts.api_names import words
-from trainlint.facts.constants import number, truth
-from trainlint.facts.datasets import upstream_stages, wrapped_iterable
-from trainlint.facts.flow.invariance import stays_same_object, varies_with
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import frames_around
-from trainlint.facts.graph_mode.graphs import runs
-from trainlint.facts.libraries import package_of
-from trainlint.facts.loops import innermost_loop, only_counts, passes, range_bounds
-from trainlint.facts.objects.aliases import calls_on, iterated, objects, writes_to
-from trainlint.facts.objects.changes import changed_by_unknown_code
-from trainlint.facts.objects.escapes import unknown_calls_given
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.positions import inside_of
-from trainlint.facts.order.repetition import exits_from, repeats_in, runs_every_pass
-from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Data, Is, Iteration, Parameter, Pipeline, Training
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Attempt, Loop, Node
-from trainlint.interpreter.events import Yield
-from trainlint.interpreter.values import (
+from trainlint.api import Program, Report, remembered, route, rule, step
+from trainlint.api.data import upstream_stages, wrapped_iterable
+from trainlint.api.flow import (
+    ANYTHING,
+    is_none,
+    number,
+    options,
+    sources_of,
+    stays_same_object,
+    truth,
+    varies_with,
+)
+from trainlint.api.graphs import runs
+from trainlint.api.libraries import package_of, words
+from trainlint.api.objects import (
+    calls_on,
+    changed_by_unknown_code,
+    iterated,
+    objects,
+    unknown_calls,
+    unknown_calls_given,
+    writes_to,
+)
+from trainlint.api.order import (
+    exits_from,
+    frames_around,
+    guards,
+    innermost_loop,
+    inside_of,
+    only_counts,
+    passes,
+    range_bounds,
+    repeats_in,
+    runs_every_pass,
+)
+from trainlint.api.roles import Data, Is, Iteration, Parameter, Pipeline, Training
+from trainlint.api.trace import (
     Api,
+    Attempt,
     Call,
     Carried,
     Container,
     Generator,
     Item,
+    Loop,
+    Node,
     Operation,
     Unknown,
     Value,
+    Yield,
 )
-from trainlint.registry import rule
+from trainlint.api.training import updates
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.symbols import arithmetic
 

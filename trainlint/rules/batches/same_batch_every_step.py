@@ -32,43 +32,63 @@ own rows, so a fresh iterator over it is not reported.
 from collections.abc import Iterator
 from itertools import product
 
-from trainlint import syntax
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.api_names import SAMPLER_PARAMETERS
-from trainlint.facts.constants import number, truth
-from trainlint.facts.flow.dataflow import inputs, is_pass_value
-from trainlint.facts.flow.invariance import stays_same_object, varies_with
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, NUMBERS, Way
-from trainlint.facts.libraries import is_from_absent_module
-from trainlint.facts.loops import innermost_loop, is_short, only_counts, range_bounds
-from trainlint.facts.objects.aliases import iterated, may_be_same, member_of, unpacked
-from trainlint.facts.objects.changes import known_changes
-from trainlint.facts.objects.escapes import unknown_calls_given
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.objects.unknown_code import happens_in_unknown_code
-from trainlint.facts.order.positions import in_order, inside_of
-from trainlint.facts.order.repetition import repeats_in
-from trainlint.facts.program import grouped
-from trainlint.facts.source_code import names_in
-from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Data, Is, Parameter
-from trainlint.interpreter.alternatives import are_equal, identity, is_none, options
-from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.events import Write, Yield
-from trainlint.interpreter.values import (
+from trainlint.api import Program, Report, grouped, route, rule, step
+from trainlint.api.code import names_in, syntax
+from trainlint.api.flow import (
+    ANYTHING,
+    NUMBERS,
+    Way,
+    are_equal,
+    inputs,
+    is_none,
+    is_pass_value,
+    number,
+    options,
+    sources_of,
+    stays_same_object,
+    truth,
+    varies_with,
+)
+from trainlint.api.libraries import SAMPLER_PARAMETERS, is_from_absent_module
+from trainlint.api.objects import (
+    Maker,
+    happens_in_unknown_code,
+    identity,
+    iterated,
+    known_changes,
+    maker_of,
+    may_be_same,
+    member_of,
+    unknown_calls_given,
+    unpacked,
+)
+from trainlint.api.order import (
+    in_order,
+    innermost_loop,
+    inside_of,
+    is_short,
+    only_counts,
+    range_bounds,
+    repeats_in,
+)
+from trainlint.api.roles import Data, Is, Parameter
+from trainlint.api.trace import (
     Attribute,
     Call,
     Function,
     Generator,
     Instance,
     Item,
+    Loop,
+    Node,
     Operation,
     Slice,
     Tuple,
     Value,
+    Write,
+    Yield,
 )
-from trainlint.registry import rule
+from trainlint.api.training import updates
 from trainlint.rules.batches.shared.slicing.cuts import limits_of, slice_bounds
 from trainlint.rules.batches.shared.slicing.purposes import use_of
 from trainlint.rules.batches.shared.slicing.rows import counted_array, shuffles

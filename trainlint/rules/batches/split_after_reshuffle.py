@@ -30,34 +30,35 @@ Limits: A seed pins MindSpore's `split`, wherever the program sets it. It does n
 
 from collections.abc import Iterator
 
-from trainlint.autofix.codemods import InsertStatement, SetKeyword
-from trainlint.autofix.planning import Codemod
-from trainlint.facts import Program, Report, remembered, route, step
-from trainlint.facts.api_names import CONVERTING_METHODS, words
-from trainlint.facts.constants import number
-from trainlint.facts.datasets import feeds_of, is_left_on, reshuffles, stage_place, upstream_stages
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.flow.invariance import stays_same_object
-from trainlint.facts.flow.provenance import comes_from
-from trainlint.facts.flow.searches import first_sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING, Way
-from trainlint.facts.graph_mode.graphs import is_graph_mode
-from trainlint.facts.libraries import imported_packages, package_of
-from trainlint.facts.loops import innermost_loop, is_short, only_counts
-from trainlint.facts.objects.aliases import whole_of
-from trainlint.facts.objects.escapes import is_shared
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.paths import happens_before
-from trainlint.facts.order.repetition import runs_every_pass
-from trainlint.facts.program import grouped
-from trainlint.facts.source_code import code_at
-from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Is, Parameter, Pipeline, Python, Seeds, Training
-from trainlint.interpreter.alternatives import identity, is_none
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.values import Call, Item, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, grouped, remembered, route, rule, step
+from trainlint.api.code import code_at
+from trainlint.api.data import feeds_of, is_left_on, reshuffles, stage_place, upstream_stages
+from trainlint.api.fixes import Codemod, InsertStatement, SetKeyword
+from trainlint.api.flow import (
+    ANYTHING,
+    Way,
+    comes_from,
+    direct_uses,
+    first_sources_of,
+    is_none,
+    number,
+    stays_same_object,
+    uses_of,
+)
+from trainlint.api.graphs import is_graph_mode
+from trainlint.api.libraries import CONVERTING_METHODS, imported_packages, package_of, words
+from trainlint.api.objects import identity, is_shared, unknown_calls, whole_of
+from trainlint.api.order import (
+    are_exclusive,
+    happens_before,
+    innermost_loop,
+    is_short,
+    only_counts,
+    runs_every_pass,
+)
+from trainlint.api.roles import Is, Parameter, Pipeline, Python, Seeds, Training
+from trainlint.api.trace import Call, Item, Loop, Value
+from trainlint.api.training import updates
 
 _TF_DATA_PACKAGES = words("keras tensorflow tensorflow_datasets")
 # Their data sets have `shuffle`, `take` and `skip` too, with other rules for when the order changes.

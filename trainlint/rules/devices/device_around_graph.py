@@ -41,17 +41,12 @@ may say so.
 import re
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.constants import default_of, text_pieces
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.graph_mode.graphs import adds_nodes
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.guards import guards
-from trainlint.frameworks.roles import Graph, Python
-from trainlint.interpreter.contexts import Scope
-from trainlint.interpreter.values import Call, Constant, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.flow import ANYTHING, sources_of, text_pieces
+from trainlint.api.graphs import adds_nodes
+from trainlint.api.order import are_exclusive, guards
+from trainlint.api.roles import Graph, Python
+from trainlint.api.trace import Call, Constant, Scope, Value, default_of
 from trainlint.rules.devices.shared.device_scopes import device_given_to, device_scope
 from trainlint.rules.devices.shared.sessions import strict_sessions
 from trainlint.rules.devices.shared.soft_placement import allow_soft_placement

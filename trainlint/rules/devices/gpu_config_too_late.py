@@ -31,18 +31,12 @@ child process starts is taken to be meant for that process.
 
 from collections.abc import Iterable, Iterator
 
-from trainlint.facts import Program, Report, remembered, route, step
-from trainlint.facts.api_names import words
-from trainlint.facts.constants import constant
-from trainlint.facts.order.paths import happens_after, happens_before
-from trainlint.facts.order.positions import events_in, is_earlier
-from trainlint.facts.program import N, grouped
-from trainlint.frameworks.roles import Processes, Runtime
-from trainlint.interpreter.alternatives import are_equal
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Reference
-from trainlint.interpreter.values import Call
-from trainlint.registry import rule
+from trainlint.api import N, Program, Report, grouped, remembered, route, rule, step
+from trainlint.api.flow import are_equal, constant
+from trainlint.api.libraries import words
+from trainlint.api.order import events_in, happens_after, happens_before, is_earlier
+from trainlint.api.roles import Processes, Runtime
+from trainlint.api.trace import Call, Node, Reference
 from trainlint.rules.devices.shared.runtimes import (
     VariableSetting,
     environment_settings,

@@ -50,19 +50,21 @@ settings made in the shell, are not seen.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts import Program, Report, remembered, route, step
-from trainlint.facts.api_names import words
-from trainlint.facts.frames import frames_around
-from trainlint.facts.objects.aliases import calls_on, member_of
-from trainlint.facts.order.paths import happens_before, happens_between
-from trainlint.facts.order.positions import first_of, in_order, those_between
-from trainlint.facts.program import grouped
-from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Graph, Processes, Runtime
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Constant, Function, Partial, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, grouped, remembered, route, rule, step
+from trainlint.api.flow import is_none, options
+from trainlint.api.libraries import words
+from trainlint.api.objects import calls_on, member_of
+from trainlint.api.order import (
+    first_of,
+    frames_around,
+    happens_before,
+    happens_between,
+    in_order,
+    those_between,
+)
+from trainlint.api.roles import Graph, Processes, Runtime
+from trainlint.api.trace import Call, Constant, Function, Partial, Value, Write
+from trainlint.api.training import updates
 from trainlint.rules.devices.shared.runtimes import environment_settings, runtime_starts, started_process
 from trainlint.rules.devices.shared.sessions import has_known_config
 

@@ -36,25 +36,22 @@ forms.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.api_names import FREEZING_SWITCH
-from trainlint.facts.flow.dataflow import direct_uses, is_stand_in
-from trainlint.facts.flow.invariance import stays_same_object, varies_with
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.loops import only_counts, passes
-from trainlint.facts.objects.aliases import calls_on, iterated
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.guards import scopes
-from trainlint.facts.order.paths import runs_with
-from trainlint.facts.order.repetition import repeats_in, runs_every_pass
-from trainlint.facts.tracing import calls_through, compiles_by_mode, is_traced
-from trainlint.facts.training.updates import loops_hidden_in, trains
-from trainlint.frameworks.roles import Compiles, Graph, Is, Parameter, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.flow import (
+    ANYTHING,
+    direct_uses,
+    is_stand_in,
+    options,
+    sources_of,
+    stays_same_object,
+    varies_with,
+)
+from trainlint.api.graphs import calls_through, compiles_by_mode, is_traced
+from trainlint.api.libraries import FREEZING_SWITCH
+from trainlint.api.objects import Maker, calls_on, iterated, maker_of
+from trainlint.api.order import only_counts, passes, repeats_in, runs_every_pass, runs_with, scopes
+from trainlint.api.roles import Compiles, Graph, Is, Parameter, Training
+from trainlint.api.trace import (
     Attribute,
     Call,
     Container,
@@ -62,11 +59,13 @@ from trainlint.interpreter.values import (
     Function,
     Instance,
     Item,
+    Loop,
     Partial,
     Tuple,
     Value,
+    Write,
 )
-from trainlint.registry import rule
+from trainlint.api.training import loops_hidden_in, trains
 
 _FEW_ITERATIONS = 4  # so short a loop goes over phases or settings, and wastes only a few compilations
 _WRAPS = (Compiles.EACH_WRAPPER, Compiles.EACH_FUNCTION, Compiles.EACH_DEFINITION)

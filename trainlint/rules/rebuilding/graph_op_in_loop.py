@@ -48,10 +48,9 @@ Limits: A loop that treats each variable once, as when weights are loaded, is no
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.frameworks.roles import Graph
-from trainlint.interpreter.values import Call, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.roles import Graph
+from trainlint.api.trace import Call, Value
 from trainlint.rules.rebuilding.shared.graph_fix import build_graph_once
 from trainlint.rules.rebuilding.shared.graph_growth import end_of_first_chain, graph_growth
 

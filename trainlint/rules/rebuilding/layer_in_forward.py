@@ -34,20 +34,15 @@ read or set, as for a fixed filter, is not reported. Nor is TensorFlow's graph m
 from collections.abc import Iterator
 from itertools import takewhile
 
-from trainlint import syntax
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.flow.searches import reached_by, uses_of
-from trainlint.facts.flow.ways import CONTENTS
-from trainlint.facts.frames import is_in_constructor, is_in_method_of, sets_outer_variable
-from trainlint.facts.graph_mode.graphs import is_graph_mode
-from trainlint.facts.models.layers import forward_around, untrained_weights
-from trainlint.facts.objects.aliases import by_receiver
-from trainlint.facts.order.guards import scopes
-from trainlint.frameworks.roles import Python, Training
-from trainlint.interpreter.contexts import Frame, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Instance, Partial, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.code import syntax
+from trainlint.api.flow import CONTENTS, reached_by, uses_of
+from trainlint.api.graphs import is_graph_mode
+from trainlint.api.networks import forward_around, untrained_weights
+from trainlint.api.objects import by_receiver
+from trainlint.api.order import is_in_constructor, is_in_method_of, scopes, sets_outer_variable
+from trainlint.api.roles import Python, Training
+from trainlint.api.trace import Attribute, Call, Frame, Instance, Node, Partial, Value, Write
 
 
 @rule("TL107", "layer-in-forward", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"))

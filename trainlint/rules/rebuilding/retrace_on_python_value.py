@@ -38,22 +38,22 @@ Limits: Fewer than ten different values are not reported. Tensors and NumPy scal
 import math
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.constants import constant, number
-from trainlint.facts.flow.dataflow import formula_parts
-from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, OBJECT
-from trainlint.facts.loops import range_bounds
-from trainlint.facts.objects.aliases import iterated, with_contents
-from trainlint.facts.order.positions import inside_of
-from trainlint.facts.order.repetition import repeating_loops
-from trainlint.facts.tracing import calls_through, function_in, function_name, is_traced, tracing_may_be_off
-from trainlint.facts.training.updates import trains
-from trainlint.frameworks.roles import Host, Is, Python, Traced
-from trainlint.interpreter.alternatives import identity, options
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.values import (
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.flow import (
+    ANYTHING,
+    OBJECT,
+    constant,
+    formula_parts,
+    number,
+    options,
+    sources_of,
+    varies_with,
+)
+from trainlint.api.graphs import calls_through, function_in, function_name, is_traced, tracing_may_be_off
+from trainlint.api.objects import identity, iterated, with_contents
+from trainlint.api.order import inside_of, range_bounds, repeating_loops
+from trainlint.api.roles import Host, Is, Python, Traced
+from trainlint.api.trace import (
     Api,
     Attribute,
     Call,
@@ -63,6 +63,7 @@ from trainlint.interpreter.values import (
     Container,
     Element,
     Item,
+    Loop,
     Operation,
     Partial,
     Position,
@@ -70,7 +71,7 @@ from trainlint.interpreter.values import (
     Unknown,
     Value,
 )
-from trainlint.registry import rule
+from trainlint.api.training import trains
 
 _MANY_VALUES = 10  # fewer traces are a one-off cost, which a program with a few stages pays on purpose
 _DEEPEST = 12  # bounds the recursion; a longer formula counts as unknown

@@ -42,11 +42,10 @@ optimizer, a collection or a variable scope.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.frames import site_in
-from trainlint.frameworks.roles import Graph, Is
-from trainlint.interpreter.values import Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.order import site_in
+from trainlint.api.roles import Graph, Is
+from trainlint.api.trace import Value
 from trainlint.rules.rebuilding.shared.graph_fix import build_graph_once
 from trainlint.rules.rebuilding.shared.graph_growth import graph_growth
 

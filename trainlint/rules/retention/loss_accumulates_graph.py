@@ -41,10 +41,9 @@ caller may have turned gradients off, so nothing is reported.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.flow.gradient_way import records_gradients
-from trainlint.facts.order.repetition import repeating_loops
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.flow import records_gradients
+from trainlint.api.order import repeating_loops
 from trainlint.rules.retention.shared.detaching import detach_stored
 from trainlint.rules.retention.shared.stores import (
     added_terms,

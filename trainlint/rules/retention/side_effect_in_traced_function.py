@@ -29,34 +29,39 @@ are taken to be deliberate. A program that can switch tracing off is not reporte
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from trainlint.facts import Program, Report, remembered, route, step
-from trainlint.facts.api_names import HOST_SEEDS
-from trainlint.facts.flow.dataflow import is_text
-from trainlint.facts.flow.searches import computed_from, sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import sets_outer_variable
-from trainlint.facts.loops import is_short
-from trainlint.facts.objects.aliases import may_be_same, objects, writes_to
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.paths import happens_after, happens_before
-from trainlint.facts.order.positions import is_earlier, is_later
-from trainlint.facts.order.repetition import repeating_loops
-from trainlint.facts.tracing import returned_from, tracing_may_be_off
-from trainlint.frameworks.roles import Data, Host, Is, Python, Traced, Tracing, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Context, Frame, Guard, Node, Scope
-from trainlint.interpreter.events import Removal, Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program, Report, remembered, route, rule, step
+from trainlint.api.flow import ANYTHING, computed_from, is_text, options, sources_of, uses_of
+from trainlint.api.graphs import returned_from, tracing_may_be_off
+from trainlint.api.libraries import HOST_SEEDS
+from trainlint.api.objects import may_be_same, objects, writes_to
+from trainlint.api.order import (
+    guards,
+    happens_after,
+    happens_before,
+    is_earlier,
+    is_later,
+    is_short,
+    repeating_loops,
+    sets_outer_variable,
+)
+from trainlint.api.roles import Data, Host, Is, Python, Traced, Tracing, Training
+from trainlint.api.trace import (
     Attribute,
     Call,
     Constant,
     Container,
+    Context,
+    Frame,
     Generator,
+    Guard,
     Instance,
+    Node,
     Operation,
+    Removal,
+    Scope,
     Value,
+    Write,
 )
-from trainlint.registry import rule
 
 
 class _Effect(NamedTuple):

@@ -43,18 +43,12 @@ off, so nothing is reported.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.constants import number
-from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.loops import passes
-from trainlint.facts.objects.changes import known_changes
-from trainlint.facts.order.repetition import repeating_loops
-from trainlint.facts.source_code import receiver_place
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.events import Removal
-from trainlint.interpreter.values import Container, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.code import receiver_place
+from trainlint.api.flow import number, options, varies_with
+from trainlint.api.objects import known_changes
+from trainlint.api.order import passes, repeating_loops
+from trainlint.api.trace import Container, Loop, Removal, Value
 from trainlint.rules.retention.shared.detaching import detach_stored
 from trainlint.rules.retention.shared.stores import (
     added_terms,

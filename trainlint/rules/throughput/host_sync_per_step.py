@@ -41,25 +41,26 @@ command-line options. Under any other condition the call is not reported.
 import math
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, remembered, route, step
-from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.constants import constant, number
-from trainlint.facts.flow.dataflow import carries_numbers, formula_parts
-from trainlint.facts.flow.invariance import stays_same_object, varies_with
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, NUMBERS
-from trainlint.facts.loops import innermost_loop, is_short
-from trainlint.facts.objects.changes import known_changes
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.guards import guards, scopes
-from trainlint.facts.order.repetition import repeats_in
-from trainlint.facts.tracing import is_traced
-from trainlint.facts.training.loop import TrainingLoop, training_loops
-from trainlint.frameworks.roles import Data, Graph, Host, Is, Layer, Python, Traced, Tracing, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Guard, Loop
-from trainlint.interpreter.values import Attribute, Call, Constant, Operation, Unknown, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, remembered, route, rule, step
+from trainlint.api.autograd import loss_of
+from trainlint.api.flow import (
+    ANYTHING,
+    NUMBERS,
+    carries_numbers,
+    constant,
+    formula_parts,
+    number,
+    options,
+    sources_of,
+    stays_same_object,
+    varies_with,
+)
+from trainlint.api.graphs import is_traced
+from trainlint.api.objects import Maker, known_changes, maker_of
+from trainlint.api.order import guards, innermost_loop, is_short, repeats_in, scopes
+from trainlint.api.roles import Data, Graph, Host, Is, Layer, Python, Traced, Tracing, Training
+from trainlint.api.trace import Attribute, Call, Constant, Guard, Loop, Operation, Unknown, Value
+from trainlint.api.training import TrainingLoop, training_loops
 
 _LONGEST_PERIOD = 10  # in steps; a rarer call is ordinary logging, and its cost is spread thin
 # Sessions and high-level methods give their results on the host anyway.

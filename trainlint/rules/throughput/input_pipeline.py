@@ -42,9 +42,8 @@ parallelism by themselves, so measure the gain. The idle accelerator needs a GPU
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, step
-from trainlint.facts.constants import number
-from trainlint.facts.datasets import (
+from trainlint.api import Program, Report, rule, step
+from trainlint.api.data import (
     callback_calls,
     calls_made_by,
     downstream_stages,
@@ -52,13 +51,10 @@ from trainlint.facts.datasets import (
     stage_place,
     upstream_stages,
 )
-from trainlint.facts.flow.row_ways import ROWS
-from trainlint.facts.flow.searches import first_sources_of
-from trainlint.facts.objects.aliases import member_of
-from trainlint.frameworks.roles import Data, Is, Parameter, Pipeline
-from trainlint.interpreter.alternatives import is_none
-from trainlint.interpreter.values import Call, Instance, Value
-from trainlint.registry import rule
+from trainlint.api.flow import ROWS, first_sources_of, is_none, number
+from trainlint.api.objects import member_of
+from trainlint.api.roles import Data, Is, Parameter, Pipeline
+from trainlint.api.trace import Call, Instance, Value
 
 _BACK_TO_SOURCE = ROWS.stopping_at(lambda dataset: Pipeline.SOURCE in dataset.roles)
 

@@ -29,16 +29,13 @@ why the rule is opt-in. The number of steps can be seen anywhere; the idle accel
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, step
-from trainlint.facts.api_names import COLLATING_KEYWORD
-from trainlint.facts.constants import number
-from trainlint.facts.datasets import downstream_stages, feeds_of, stage_place, upstream_stages
-from trainlint.facts.training.loop import training_loop_around
-from trainlint.frameworks.roles import Data, Parameter, Pipeline, Training
-from trainlint.interpreter.alternatives import is_none
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.values import Call
-from trainlint.registry import rule
+from trainlint.api import Program, Report, rule, step
+from trainlint.api.data import downstream_stages, feeds_of, stage_place, upstream_stages
+from trainlint.api.flow import is_none, number
+from trainlint.api.libraries import COLLATING_KEYWORD
+from trainlint.api.roles import Data, Parameter, Pipeline, Training
+from trainlint.api.trace import Call, Node
+from trainlint.api.training import training_loop_around
 
 
 @rule("TL603", "tiny-batch", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"), opt_in=True)

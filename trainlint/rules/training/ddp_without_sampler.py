@@ -36,37 +36,40 @@ makes is taken to be sharded already. In MindSpore's data-parallel mode, the fau
 
 from collections.abc import Iterable, Iterator
 
-from trainlint import syntax
-from trainlint.facts import Program, Report, remembered, step
-from trainlint.facts.api_names import COLLATING_KEYWORD, ENVIRONMENT, SAMPLER_PARAMETERS
-from trainlint.facts.constants import constant, truth
-from trainlint.facts.datasets import calls_made_by, downstream_stages, feeds_of, iterated_sources
-from trainlint.facts.flow.dataflow import inputs, is_stand_in
-from trainlint.facts.flow.invariance import stays_same_object
-from trainlint.facts.flow.searches import find_source, sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.objects.aliases import member_of, wrappers_around
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.paths import happens_before
-from trainlint.facts.order.positions import in_order
-from trainlint.frameworks.roles import Chance, Data, Draws, Is, Parameter, Pipeline, Ranks, Role
-from trainlint.interpreter.alternatives import identity, is_none, options
-from trainlint.interpreter.contexts import Frame, Loop, Node
-from trainlint.interpreter.values import (
+from trainlint.api import Program, Report, remembered, rule, step
+from trainlint.api.code import syntax
+from trainlint.api.data import calls_made_by, downstream_stages, feeds_of, iterated_sources
+from trainlint.api.flow import (
+    ANYTHING,
+    constant,
+    find_source,
+    inputs,
+    is_none,
+    is_stand_in,
+    options,
+    sources_of,
+    stays_same_object,
+    truth,
+)
+from trainlint.api.libraries import COLLATING_KEYWORD, ENVIRONMENT, SAMPLER_PARAMETERS
+from trainlint.api.objects import Maker, identity, maker_of, member_of, wrappers_around
+from trainlint.api.order import are_exclusive, guards, happens_before, in_order
+from trainlint.api.roles import Chance, Data, Draws, Is, Parameter, Pipeline, Ranks, Role
+from trainlint.api.trace import (
     Api,
     Attribute,
     Call,
     Constant,
     Element,
+    Frame,
     Instance,
     Item,
+    Loop,
+    Node,
     Operation,
     Unknown,
     Value,
 )
-from trainlint.registry import rule
 
 _ROW_PICKING_PARAMETERS = (*SAMPLER_PARAMETERS, "generator", COLLATING_KEYWORD)  # of a loader
 _DIFFERS_BY_PROCESS = {Data.RANDOM, Data.SHUFFLED, Data.SHUFFLES_IN_PLACE, Ranks.IDENTIFIES}

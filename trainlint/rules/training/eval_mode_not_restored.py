@@ -36,50 +36,68 @@ of a part of the trained model.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, remembered, route, step
-from trainlint.facts.answers import NEVER, Answer, always, any_of, maybe
-from trainlint.facts.api_names import DROPOUT_KEYWORD, MODE_ATTRIBUTE
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import direct_uses, inputs
-from trainlint.facts.flow.invariance import stays_same_object
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, Way, is_unknown_call
-from trainlint.facts.models.modes import (
+from trainlint.api import NEVER, Answer, Program, Report, always, any_of, maybe, remembered, route, rule, step
+from trainlint.api.code import receiver_place
+from trainlint.api.flow import (
+    ANYTHING,
+    Way,
+    direct_uses,
+    inputs,
+    is_unknown_call,
+    number,
+    sources_of,
+    stays_same_object,
+)
+from trainlint.api.libraries import DROPOUT_KEYWORD, MODE_ATTRIBUTE
+from trainlint.api.networks import (
     call_from_outside,
     is_trained_through,
     mode_switches_before,
     outer_forwards,
     starts_evaluation,
 )
-from trainlint.facts.objects.aliases import by_receiver, calls_on, may_be_same, objects, row_of
-from trainlint.facts.objects.parts import held_by
-from trainlint.facts.objects.relations import overlap
-from trainlint.facts.objects.unknown_code import unknown_calls, unknown_iterators
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.guards import guards, scopes
-from trainlint.facts.order.paths import ControlPath, generator_apart, happens_between, way_to_next
-from trainlint.facts.order.positions import in_order, is_later, those_between
-from trainlint.facts.order.states import is_in_state
-from trainlint.facts.source_code import receiver_place
-from trainlint.facts.training.loop import training_loops
-from trainlint.facts.training.steps import backwards
-from trainlint.facts.training.weights import models_behind, models_of
-from trainlint.frameworks.roles import Is, Mode, Python, Training
-from trainlint.interpreter.contexts import Entry, Node
-from trainlint.interpreter.events import Exit, Write
-from trainlint.interpreter.values import (
+from trainlint.api.objects import (
+    by_receiver,
+    calls_on,
+    held_by,
+    may_be_same,
+    objects,
+    overlap,
+    row_of,
+    unknown_calls,
+    unknown_iterators,
+)
+from trainlint.api.order import (
+    ControlPath,
+    are_exclusive,
+    generator_apart,
+    guards,
+    happens_between,
+    in_order,
+    is_in_state,
+    is_later,
+    scopes,
+    those_between,
+    way_to_next,
+)
+from trainlint.api.roles import Is, Mode, Python, Training
+from trainlint.api.trace import (
     Api,
     Attribute,
     Call,
     Class,
     Container,
     Element,
+    Entry,
+    Exit,
     Function,
     Instance,
+    Node,
     Tuple,
     Value,
+    Write,
 )
-from trainlint.registry import rule
+from trainlint.api.training import backwards, models_behind, models_of, training_loops
 
 
 @rule("TL504", "eval-mode-not-restored", frameworks=("PyTorch", "MindSpore"))

@@ -33,28 +33,33 @@ without any gradient. Targets, weights for samples and a plain `detach()` are ta
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts import Program, Report, remembered, step
-from trainlint.facts.api_names import AUXILIARY_FLAG, GRADIENT_FLAG
-from trainlint.facts.backprop.autograd import freezes_weights
-from trainlint.facts.backprop.clearing import gradient_accesses
-from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import carries_numbers
-from trainlint.facts.flow.gradient_way import ARITHMETIC, GRADIENT, passes_gradient, records_gradients
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, NUMBERS, is_unknown_call
-from trainlint.facts.objects.aliases import objects, unpacked
-from trainlint.facts.objects.parts import held_by
-from trainlint.facts.objects.unknown_code import happens_in_unknown_code
-from trainlint.facts.order.positions import is_later
-from trainlint.facts.training.loop import training_loop_around
-from trainlint.facts.training.optimizers import owners_of
-from trainlint.facts.training.updates import calls_gradient_function, updates
-from trainlint.facts.training.weights import models_of
-from trainlint.frameworks.roles import Autograd, Gradients, Is, Parameter, Training
-from trainlint.interpreter.alternatives import stands_for
-from trainlint.interpreter.values import Attribute, Call, Instance, Item, Operation, Unknown, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, remembered, rule, step
+from trainlint.api.autograd import freezes_weights, gradient_accesses, loss_of
+from trainlint.api.flow import (
+    ANYTHING,
+    ARITHMETIC,
+    GRADIENT,
+    NUMBERS,
+    carries_numbers,
+    is_unknown_call,
+    number,
+    passes_gradient,
+    records_gradients,
+    sources_of,
+    stands_for,
+)
+from trainlint.api.libraries import AUXILIARY_FLAG, GRADIENT_FLAG
+from trainlint.api.objects import happens_in_unknown_code, held_by, objects, unpacked
+from trainlint.api.order import is_later
+from trainlint.api.roles import Autograd, Gradients, Is, Parameter, Training
+from trainlint.api.trace import Attribute, Call, Instance, Item, Operation, Unknown, Value
+from trainlint.api.training import (
+    calls_gradient_function,
+    models_of,
+    owners_of,
+    training_loop_around,
+    updates,
+)
 
 _COPYING = (Gradients.LEAVES_TENSORS, Gradients.NEW_TENSOR)
 

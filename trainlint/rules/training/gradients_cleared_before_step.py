@@ -31,23 +31,29 @@ condition of its own, as when a batch with an infinite loss is dropped.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.clearing import clears_gradients_of, gradient_accesses, gradient_changes
-from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects.aliases import may_be_same, objects
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.paths import happens_before, happens_between
-from trainlint.facts.order.positions import those_between
-from trainlint.facts.order.states import is_in_state
-from trainlint.facts.training.accumulation import Accumulation
-from trainlint.facts.training.loop import TrainingLoop, training_loops
-from trainlint.facts.training.steps import OptimizerStep, backward_before, is_held_by_trainer, optimizer_steps
-from trainlint.facts.training.weights import weights_behind
-from trainlint.frameworks.roles import Gradients, Training
-from trainlint.interpreter.contexts import Context, Node
-from trainlint.interpreter.values import Call, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.autograd import clears_gradients_of, gradient_accesses, gradient_changes
+from trainlint.api.objects import may_be_same, objects, unknown_calls
+from trainlint.api.order import (
+    are_exclusive,
+    happens_before,
+    happens_between,
+    innermost_loop,
+    is_in_state,
+    those_between,
+)
+from trainlint.api.roles import Gradients, Training
+from trainlint.api.trace import Call, Context, Node, Value
+from trainlint.api.training import (
+    Accumulation,
+    OptimizerStep,
+    TrainingLoop,
+    backward_before,
+    is_held_by_trainer,
+    optimizer_steps,
+    training_loops,
+    weights_behind,
+)
 
 
 @rule("TL502", "gradients-cleared-before-step", frameworks=("PyTorch",))

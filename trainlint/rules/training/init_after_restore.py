@@ -30,24 +30,23 @@ Limits: An initializer under a condition of its own is not reported, nor is one 
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, remembered, route, step
-from trainlint.facts.constants import truth
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.graph_mode.graphs import fetched_by, runs
-from trainlint.facts.libraries import names_framework_member
-from trainlint.facts.objects.aliases import may_be_same, objects
-from trainlint.facts.objects.changes import known_changes
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.conditions import conditions
-from trainlint.facts.order.paths import happens_after, happens_between, runs_with
-from trainlint.facts.order.positions import in_order, last_of, latest_before, those_between
-from trainlint.facts.program import grouped
-from trainlint.frameworks.roles import Graph, Is, Training, Weights
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Scope
-from trainlint.interpreter.values import Attribute, Call, Class, Element, Item, Operation, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, grouped, remembered, route, rule, step
+from trainlint.api.flow import ANYTHING, is_none, options, sources_of, truth
+from trainlint.api.graphs import fetched_by, runs
+from trainlint.api.libraries import names_framework_member
+from trainlint.api.objects import known_changes, may_be_same, objects, unknown_calls
+from trainlint.api.order import (
+    conditions,
+    happens_after,
+    happens_between,
+    in_order,
+    last_of,
+    latest_before,
+    runs_with,
+    those_between,
+)
+from trainlint.api.roles import Graph, Is, Training, Weights
+from trainlint.api.trace import Attribute, Call, Class, Element, Item, Operation, Scope, Value
 
 _USES_WEIGHTS = (Training.PREDICT, Training.FITS, Weights.SAVES, Weights.COPYABLE_VIEW, Weights.READS)
 _KERAS_SESSION = object()  # stands for whichever session Keras uses

@@ -40,26 +40,16 @@ summed on purpose.
 from collections.abc import Iterator
 from typing import TypeGuard
 
-from trainlint import syntax
-from trainlint.autofix.codemods import SetKeyword
-from trainlint.autofix.planning import Codemod
-from trainlint.facts import Program, Report, step
-from trainlint.facts.api_names import AUXILIARY_FLAG
-from trainlint.facts.blocks import runs_of
-from trainlint.facts.constants import truth
-from trainlint.facts.flow.dataflow import formula_parts
-from trainlint.facts.flow.gradient_way import GRADIENT, passes_gradient
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.objects.aliases import contents_of
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.guards import scopes
-from trainlint.facts.order.positions import inside_of
-from trainlint.facts.tracing import calls_through, function_name
-from trainlint.frameworks.roles import Gradient, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.values import Call, Constant, Container, Operation, Tuple, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, rule, step
+from trainlint.api.code import runs_of, syntax
+from trainlint.api.fixes import Codemod, SetKeyword
+from trainlint.api.flow import ANYTHING, GRADIENT, formula_parts, options, passes_gradient, sources_of, truth
+from trainlint.api.graphs import calls_through, function_name
+from trainlint.api.libraries import AUXILIARY_FLAG
+from trainlint.api.objects import Maker, contents_of, maker_of
+from trainlint.api.order import inside_of, scopes
+from trainlint.api.roles import Gradient, Training
+from trainlint.api.trace import Call, Constant, Container, Operation, Tuple, Value
 
 _DIFFERENTIATES = (Gradient.SUMS_OUTPUTS, Gradient.NEEDS_ONE_OUTPUT)
 

@@ -32,30 +32,38 @@ there. A spare one beside another that does the work is not reported.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, remembered, route, step
-from trainlint.facts.backprop.clearing import gradient_accesses
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.frames import frames_around, is_in_method_of
-from trainlint.facts.objects.aliases import calls_on, may_be_same, objects
-from trainlint.facts.objects.changes import known_changes
-from trainlint.facts.objects.escapes import is_shared, unknown_calls_given
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.objects.parts import held_by
-from trainlint.facts.objects.relations import overlap
-from trainlint.facts.objects.unknown_code import happens_in_unknown_code
-from trainlint.facts.order.positions import earliest_after, in_order, is_earlier, is_later
-from trainlint.facts.program import grouped
-from trainlint.facts.source_code import names_in, skipped_calls
-from trainlint.facts.training.drivers import driven_model, optimizes_by_hand
-from trainlint.facts.training.optimizers import schedulers_of, steps_of
-from trainlint.facts.training.steps import backwards, is_held_by_trainer, optimizer_steps
-from trainlint.facts.training.updates import updates
-from trainlint.facts.training.weights import models_of, weights_behind
-from trainlint.frameworks.roles import Gradients, Graph, Parameter, Schedule, Tracing, Training
-from trainlint.interpreter.contexts import Entry, Frame, Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, grouped, remembered, route, rule, step
+from trainlint.api.autograd import gradient_accesses
+from trainlint.api.code import names_in, skipped_calls
+from trainlint.api.flow import direct_uses
+from trainlint.api.objects import (
+    Maker,
+    calls_on,
+    happens_in_unknown_code,
+    held_by,
+    is_shared,
+    known_changes,
+    maker_of,
+    may_be_same,
+    objects,
+    overlap,
+    unknown_calls_given,
+)
+from trainlint.api.order import earliest_after, frames_around, in_order, is_earlier, is_in_method_of, is_later
+from trainlint.api.roles import Gradients, Graph, Parameter, Schedule, Tracing, Training
+from trainlint.api.trace import Attribute, Call, Entry, Frame, Loop, Node, Value, Write
+from trainlint.api.training import (
+    backwards,
+    driven_model,
+    is_held_by_trainer,
+    models_of,
+    optimizer_steps,
+    optimizes_by_hand,
+    schedulers_of,
+    steps_of,
+    updates,
+    weights_behind,
+)
 
 
 @rule("TL503", "never-stepped", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore"))

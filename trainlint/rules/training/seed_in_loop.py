@@ -36,25 +36,24 @@ caller is taken to shuffle.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, remembered, route, step
-from trainlint.facts.constants import constant, truth
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.invariance import stays_same_object, varies_with
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.objects.aliases import calls_on, iterated
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.positions import in_order, is_earlier
-from trainlint.facts.order.repetition import repeating_loops
-from trainlint.facts.seeding import global_draws, seeded_by
-from trainlint.facts.training.loop import iteration_kind
-from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Chance, Data, Draws, Graph, Is, Parameter, Python, Seeds, Training
-from trainlint.interpreter.alternatives import identity, is_none, options
-from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.events import Write, Yield
-from trainlint.interpreter.values import Attribute, Call, Carried, Element, Operation, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, remembered, route, rule, step
+from trainlint.api.data import global_draws, seeded_by
+from trainlint.api.flow import (
+    ANYTHING,
+    constant,
+    inputs,
+    is_none,
+    options,
+    sources_of,
+    stays_same_object,
+    truth,
+    varies_with,
+)
+from trainlint.api.objects import Maker, calls_on, identity, iterated, maker_of
+from trainlint.api.order import in_order, is_earlier, repeating_loops
+from trainlint.api.roles import Chance, Data, Draws, Graph, Is, Parameter, Python, Seeds, Training
+from trainlint.api.trace import Attribute, Call, Carried, Element, Loop, Node, Operation, Value, Write, Yield
+from trainlint.api.training import iteration_kind, updates
 
 _STARTS_A_RUN = (
     Training.MAKES_WEIGHTS,

@@ -33,16 +33,13 @@ unknown is not reported.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.clearing import gradient_changes
-from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.constants import constant
-from trainlint.facts.objects.aliases import objects
-from trainlint.facts.training.loop import training_loops
-from trainlint.frameworks.roles import Gradients
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.values import Call, Carried, Operation, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.autograd import gradient_changes, loss_of
+from trainlint.api.flow import constant, options
+from trainlint.api.objects import objects
+from trainlint.api.roles import Gradients
+from trainlint.api.trace import Call, Carried, Operation, Value
+from trainlint.api.training import training_loops
 
 _AVERAGING_REDUCTIONS = ("mean", True)  # `True` is for `size_average` and `reduce`
 

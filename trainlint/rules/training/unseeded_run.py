@@ -32,16 +32,13 @@ cannot see and that might seed. Seeds do not make every GPU kernel repeatable.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, step
-from trainlint.facts.frames import site_in
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.positions import in_order
-from trainlint.facts.seeding import global_draws, seeded_by
-from trainlint.facts.training.updates import calls_gradient_function, updates
-from trainlint.frameworks.roles import Chance, Draws, Seeds
-from trainlint.interpreter.contexts import Entry
-from trainlint.interpreter.values import Call
-from trainlint.registry import rule
+from trainlint.api import Program, Report, rule, step
+from trainlint.api.data import global_draws, seeded_by
+from trainlint.api.objects import unknown_calls
+from trainlint.api.order import in_order, site_in
+from trainlint.api.roles import Chance, Draws, Seeds
+from trainlint.api.trace import Call, Entry
+from trainlint.api.training import calls_gradient_function, updates
 
 
 @rule(

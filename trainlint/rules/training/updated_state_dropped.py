@@ -49,26 +49,46 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.flow.dataflow import direct_uses, is_stand_in
-from trainlint.facts.flow.invariance import stays_same_object
-from trainlint.facts.flow.searches import dependents_of, reached_by, sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import sets_outer_variable, site_in
-from trainlint.facts.loops import innermost_loop, is_short, only_counts
-from trainlint.facts.objects.makers import Maker, made_by, maker_of
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.guards import scopes
-from trainlint.facts.order.paths import happens_after
-from trainlint.facts.order.positions import earliest_after
-from trainlint.facts.tracing import executing_loops, is_traced
-from trainlint.facts.training.optimizers import keeps_state
-from trainlint.frameworks.roles import Host, State, Tracing, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.events import Exit, Write, Yield
-from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Container, Item, Tuple, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.flow import (
+    ANYTHING,
+    dependents_of,
+    direct_uses,
+    is_stand_in,
+    options,
+    reached_by,
+    sources_of,
+    stays_same_object,
+)
+from trainlint.api.graphs import executing_loops, is_traced
+from trainlint.api.objects import Maker, made_by, maker_of, unknown_calls
+from trainlint.api.order import (
+    earliest_after,
+    happens_after,
+    innermost_loop,
+    is_short,
+    only_counts,
+    scopes,
+    sets_outer_variable,
+    site_in,
+)
+from trainlint.api.roles import Host, State, Tracing, Training
+from trainlint.api.trace import (
+    Attribute,
+    Call,
+    Carried,
+    Constant,
+    Container,
+    Exit,
+    Item,
+    Loop,
+    Node,
+    Tuple,
+    Value,
+    Write,
+    Yield,
+)
+from trainlint.api.training import keeps_state
 
 _OPTIMIZER_STATE, _WEIGHTS, _STATISTICS = "optimizer state", "weights", "batch statistics"
 _CONSEQUENCES = {

@@ -28,30 +28,32 @@ Limits: Shuffling only the labels is taken to be a test for chance if done to a 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from trainlint.facts import Program, Report, remembered, step
-from trainlint.facts.api_names import OWN_RANDOMNESS
-from trainlint.facts.datasets import feeds_of
-from trainlint.facts.flow.invariance import stays_same_object, varies_with
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.loops import innermost_loop
-from trainlint.facts.models.modes import outer_forwards
-from trainlint.facts.objects.changes import known_changes
-from trainlint.facts.objects.escapes import unknown_calls_given
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.objects.parts import taken_from
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.paths import happens_between
-from trainlint.facts.order.positions import events_between, in_order, is_later, those_between
-from trainlint.facts.program import grouped
-from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Chance, Data, Is, Parameter, Pipeline, Python, Seeds, Training
-from trainlint.interpreter.alternatives import identity
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Generator, Instance, Item, Tuple, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, grouped, remembered, rule, step
+from trainlint.api.data import feeds_of
+from trainlint.api.flow import ANYTHING, sources_of, stays_same_object, varies_with
+from trainlint.api.libraries import OWN_RANDOMNESS
+from trainlint.api.networks import outer_forwards
+from trainlint.api.objects import (
+    Maker,
+    identity,
+    known_changes,
+    maker_of,
+    taken_from,
+    unknown_calls,
+    unknown_calls_given,
+)
+from trainlint.api.order import (
+    events_between,
+    guards,
+    happens_between,
+    in_order,
+    innermost_loop,
+    is_later,
+    those_between,
+)
+from trainlint.api.roles import Chance, Data, Is, Parameter, Pipeline, Python, Seeds, Training
+from trainlint.api.trace import Call, Generator, Instance, Item, Node, Tuple, Value, Write
+from trainlint.api.training import updates
 from trainlint.rules.batches.features_labels_misaligned.row_history import (
     BUT_NOT_LENGTH,
     RowHistory,

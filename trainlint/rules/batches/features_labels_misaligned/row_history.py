@@ -3,28 +3,28 @@
 from dataclasses import dataclass
 from itertools import count
 
-from trainlint.facts.datasets import is_left_on, previous_stage, reshuffles
-from trainlint.facts.flow.dataflow import is_stand_in
-from trainlint.facts.flow.invariance import stays_same_object
-from trainlint.facts.flow.row_ways import ALL_ROWS, shuffles_several
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, through_calls
-from trainlint.facts.objects.aliases import unpacked
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.paths import happens_before
-from trainlint.facts.order.positions import is_earlier
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.roles import Data, Is, Pipeline, Python
-from trainlint.interpreter.alternatives import identity
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.values import (
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.data import is_left_on, previous_stage, reshuffles
+from trainlint.api.flow import (
+    ALL_ROWS,
+    ANYTHING,
+    is_stand_in,
+    shuffles_several,
+    sources_of,
+    stays_same_object,
+    through_calls,
+)
+from trainlint.api.objects import Maker, identity, maker_of, unpacked
+from trainlint.api.order import are_exclusive, happens_before, is_earlier
+from trainlint.api.roles import Data, Is, Pipeline, Python
+from trainlint.api.trace import (
     Call,
     Constant,
     Container,
     Element,
     Generator,
     Item,
+    Node,
     Operation,
     Slice,
     Tuple,

@@ -30,10 +30,8 @@ Limits: Data that is only evaluated on, or that is split after the cache, is tak
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, step
-from trainlint.facts.api_names import TRAINING_FLAG
-from trainlint.facts.constants import truth
-from trainlint.facts.datasets import (
+from trainlint.api import Program, Report, rule, step
+from trainlint.api.data import (
     callback_calls,
     downstream_stages,
     feeds_of,
@@ -41,15 +39,12 @@ from trainlint.facts.datasets import (
     stage_place,
     upstream_stages,
 )
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.searches import sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING, CONTENTS
-from trainlint.facts.objects.parts import appends_to
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.frameworks.roles import Is, Parameter, Pipeline, Training
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.values import Call, Unknown, Value
-from trainlint.registry import rule
+from trainlint.api.flow import ANYTHING, CONTENTS, inputs, sources_of, truth, uses_of
+from trainlint.api.libraries import TRAINING_FLAG
+from trainlint.api.objects import appends_to
+from trainlint.api.order import are_exclusive
+from trainlint.api.roles import Is, Parameter, Pipeline, Training
+from trainlint.api.trace import Call, Node, Unknown, Value
 from trainlint.rules.batches.random_before_cache.fix import cache_earlier
 
 # From `Sequential([flip, rotate])` to its layers. A subclass may never run its layers, so they do not count.

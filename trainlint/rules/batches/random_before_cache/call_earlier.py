@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from trainlint.autofix.errors import expect, require
-from trainlint.autofix.nodes.walking import comments_in, shape
-from trainlint.autofix.planning import Codemod, Draft
-from trainlint.findings import Place
+from trainlint.api import Place
+from trainlint.api.cst import comments_in, shape
+from trainlint.api.fixes import Codemod, Draft, expect, require
 
 
 @dataclass(frozen=True, kw_only=True)

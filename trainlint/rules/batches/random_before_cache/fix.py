@@ -1,9 +1,7 @@
 """Decide whether `cache()` can be moved to before a random stage."""
 
-from trainlint.autofix.planning import Codemod
-from trainlint.facts import Program
-from trainlint.facts.api_names import words
-from trainlint.facts.datasets import (
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.data import (
     callback_calls,
     downstream_stages,
     iterated_sources,
@@ -11,14 +9,12 @@ from trainlint.facts.datasets import (
     upstream_stages,
     wrapped_iterable,
 )
-from trainlint.facts.flow.dataflow import direct_uses, is_text
-from trainlint.facts.libraries import last_name, package_of
-from trainlint.facts.program import grouped, remembered
-from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Is, Parameter, Pipeline, Python, Reuse, Training
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Container, Function, Tuple, Value
+from trainlint.api.fixes import Codemod
+from trainlint.api.flow import direct_uses, is_text
+from trainlint.api.libraries import last_name, package_of, words
+from trainlint.api.roles import Is, Parameter, Pipeline, Python, Reuse, Training
+from trainlint.api.trace import Call, Container, Function, Loop, Tuple, Value, Write
+from trainlint.api.training import updates
 from trainlint.rules.batches.random_before_cache.call_earlier import CallEarlier
 
 # Past `take` the cache would never be filled, and past `filter` the epochs might differ in length.

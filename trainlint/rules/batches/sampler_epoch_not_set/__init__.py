@@ -40,9 +40,8 @@ Limits: A loader that is handed to Lightning, Accelerate or unknown code is take
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.frameworks.roles import Ranks
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.roles import Ranks
 from trainlint.rules.batches.sampler_epoch_not_set.fix import set_epoch
 from trainlint.rules.batches.sampler_epoch_not_set.samplers import replayed_order
 

@@ -2,24 +2,29 @@
 
 from collections.abc import Iterator
 
-from trainlint import syntax
-from trainlint.autofix.codemods import InsertStatement
-from trainlint.autofix.planning import Codemod
-from trainlint.facts import Program
-from trainlint.facts.blocks import runs_of, runs_with_its_statement
-from trainlint.facts.datasets import wrapped_iterable
-from trainlint.facts.expressions import is_plain_reference, written_arguments
-from trainlint.facts.frames import frames_between, sets_outer_variable, share_a_function
-from trainlint.facts.libraries import names_framework_member
-from trainlint.facts.loops import range_bounds
-from trainlint.facts.objects.aliases import iterated
-from trainlint.facts.order.positions import is_earlier
-from trainlint.facts.source_code import place_of
-from trainlint.frameworks.roles import Data, Ranks, Training
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Frame, Loop, Node, Unrolled
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Element, Value
+from trainlint.api import Program
+from trainlint.api.code import (
+    is_plain_reference,
+    place_of,
+    runs_of,
+    runs_with_its_statement,
+    syntax,
+    written_arguments,
+)
+from trainlint.api.data import wrapped_iterable
+from trainlint.api.fixes import Codemod, InsertStatement
+from trainlint.api.flow import is_none, options
+from trainlint.api.libraries import names_framework_member
+from trainlint.api.objects import iterated
+from trainlint.api.order import (
+    frames_between,
+    is_earlier,
+    range_bounds,
+    sets_outer_variable,
+    share_a_function,
+)
+from trainlint.api.roles import Data, Ranks, Training
+from trainlint.api.trace import Call, Element, Frame, Loop, Node, Unrolled, Value, Write
 from trainlint.rules.batches.sampler_epoch_not_set.order_dependence import may_rely_on_order
 from trainlint.rules.batches.sampler_epoch_not_set.samplers import Replay
 

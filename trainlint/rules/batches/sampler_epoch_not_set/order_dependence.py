@@ -1,39 +1,49 @@
 """Whether a program may rely on a loader giving its rows in the same order in every epoch."""
 
-from trainlint.facts.api_names import (
+from trainlint.api import Program
+from trainlint.api.autograd import loss_of
+from trainlint.api.data import is_left_on
+from trainlint.api.flow import (
+    ANYTHING,
+    NUMBERS,
+    Way,
+    direct_uses,
+    formula_parts,
+    is_text,
+    options,
+    reached_by,
+    sources_of,
+    stays_same_object,
+    varies_with,
+)
+from trainlint.api.libraries import (
     COMPUTING_PACKAGES,
     RECORDING_NAMES,
     SAMPLER_PARAMETERS,
     SAVING_NAMES,
+    is_standard_library,
+    last_name,
+    package_of,
     words,
 )
-from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.datasets import is_left_on
-from trainlint.facts.flow.dataflow import direct_uses, formula_parts, is_text
-from trainlint.facts.flow.invariance import stays_same_object, varies_with
-from trainlint.facts.flow.searches import reached_by, sources_of
-from trainlint.facts.flow.ways import ANYTHING, NUMBERS, Way
-from trainlint.facts.libraries import is_standard_library, last_name, package_of
-from trainlint.facts.objects.aliases import objects
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.positions import is_earlier
-from trainlint.facts.program import Program
-from trainlint.facts.training.steps import backwards
-from trainlint.frameworks.roles import Data, Gradients, Is, Parameter, Pipeline, Python, Ranks, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
+from trainlint.api.objects import objects
+from trainlint.api.order import are_exclusive, is_earlier
+from trainlint.api.roles import Data, Gradients, Is, Parameter, Pipeline, Python, Ranks, Training
+from trainlint.api.trace import (
     Attribute,
     Call,
     Carried,
     Container,
     Element,
     Item,
+    Loop,
+    Node,
     Position,
     Slice,
     Value,
+    Write,
 )
+from trainlint.api.training import backwards
 from trainlint.rules.batches.sampler_epoch_not_set.samplers import Replay
 from trainlint.rules.batches.shared.logs import FILE_WORDS
 

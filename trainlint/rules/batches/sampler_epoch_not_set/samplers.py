@@ -3,24 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.api_names import SAMPLER_PARAMETERS
-from trainlint.facts.datasets import feeds_of, is_left_on, iterated_sources
-from trainlint.facts.flow.invariance import stays_same_object
-from trainlint.facts.flow.searches import sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.loops import innermost_loop, only_counts, passes
-from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.escapes import is_shared
-from trainlint.facts.objects.parts import held_by
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.repetition import repeats_in
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Data, Parameter, Pipeline, Ranks, Training
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.events import Write, Yield
-from trainlint.interpreter.values import Attribute, Call, Value
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.data import feeds_of, is_left_on, iterated_sources
+from trainlint.api.flow import ANYTHING, is_none, options, sources_of, stays_same_object, uses_of
+from trainlint.api.libraries import SAMPLER_PARAMETERS
+from trainlint.api.objects import held_by, is_shared, objects
+from trainlint.api.order import guards, innermost_loop, only_counts, passes, repeats_in
+from trainlint.api.roles import Data, Parameter, Pipeline, Ranks, Training
+from trainlint.api.trace import Attribute, Call, Loop, Value, Write, Yield
+from trainlint.api.training import updates
 
 _BACK_TO_CALLS = ANYTHING.stopping_at(lambda value: isinstance(value, Call))
 _THROUGH_WRAPPERS = ANYTHING.stopping_at(

@@ -1,12 +1,10 @@
 """Whether the program may read back what it has logged."""
 
-from trainlint.facts.api_names import words
-from trainlint.facts.libraries import last_name
-from trainlint.facts.order.paths import happens_after
-from trainlint.facts.order.positions import is_later
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.source_code import mentioned_names
-from trainlint.interpreter.values import Call, Constant
+from trainlint.api import Program, remembered
+from trainlint.api.code import mentioned_names
+from trainlint.api.libraries import last_name, words
+from trainlint.api.order import happens_after, is_later
+from trainlint.api.trace import Call, Constant
 
 _LOG_FILE_NAMES = frozenset({"FileHandler", "RotatingFileHandler", "redirect_stdout"})
 # Between the underscores of a call's name, they show that it may read a file or a buffer.

@@ -34,11 +34,10 @@ with its devices, as `Saver.save` does by default.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.graph_mode.graphs import is_also_eager, is_graph_mode, runs
-from trainlint.frameworks.roles import Graph
-from trainlint.interpreter.contexts import Scope
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.graphs import is_also_eager, is_graph_mode, runs
+from trainlint.api.roles import Graph
+from trainlint.api.trace import Scope
 from trainlint.rules.devices.device_has_no_effect.fix import (
     enter_scope,
     move_into_graph,

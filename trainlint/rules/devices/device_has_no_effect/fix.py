@@ -5,31 +5,27 @@ The `manager` is the call of `tf.device`.
 
 import re
 
-from trainlint import syntax
-from trainlint.autofix.codemods import Combined
-from trainlint.autofix.planning import Codemod
-from trainlint.facts import Program, remembered
-from trainlint.facts.api_names import SAVER_CLASS, words
-from trainlint.facts.constants import constant, truth
-from trainlint.facts.expressions import means_the_same
-from trainlint.facts.frames import frames_around, running_function, site_in
-from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic, runs
-from trainlint.facts.graph_mode.unknown_code import gives_data, is_foreign
-from trainlint.facts.libraries import last_name
-from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.makers import Maker, made_by
-from trainlint.facts.order.guards import guards, scopes
-from trainlint.facts.order.positions import (
+from trainlint.api import Program, remembered
+from trainlint.api.code import code_at, means_the_same, syntax
+from trainlint.api.fixes import Codemod, Combined
+from trainlint.api.flow import constant, truth
+from trainlint.api.graphs import adds_nodes, gives_data, is_foreign, is_graph_mode, is_symbolic, runs
+from trainlint.api.libraries import SAVER_CLASS, last_name, words
+from trainlint.api.objects import Maker, made_by, objects
+from trainlint.api.order import (
     earliest_after,
     events_between,
     events_in,
+    frames_around,
+    guards,
     latest_before,
+    running_function,
+    scopes,
+    site_in,
     those_between,
 )
-from trainlint.facts.source_code import code_at
-from trainlint.frameworks.roles import Graph, Is, Training
-from trainlint.interpreter.contexts import Context, Frame, Node, Scope, Site
-from trainlint.interpreter.values import Api, Call, Constant
+from trainlint.api.roles import Graph, Is, Training
+from trainlint.api.trace import Api, Call, Constant, Context, Frame, Node, Scope, Site
 from trainlint.rules.devices.device_has_no_effect.move_scope import MoveScope
 from trainlint.rules.devices.device_has_no_effect.placed_ops import is_housekeeping, may_place_op
 from trainlint.rules.devices.shared.device_scopes import device_given_to, device_scope, enters_new_graph

@@ -4,13 +4,9 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from trainlint.autofix.drafts.file import FileDraft
-from trainlint.autofix.drafts.lines import without_trailing_spaces
-from trainlint.autofix.errors import Unfixable, expect, require
-from trainlint.autofix.nodes.outline import Outline
-from trainlint.autofix.nodes.walking import Line, Statement, comments_in
-from trainlint.autofix.planning import Codemod, Draft
-from trainlint.findings import Place
+from trainlint.api import Place
+from trainlint.api.cst import Line, Outline, Statement, comments_in
+from trainlint.api.fixes import Codemod, Draft, FileDraft, Unfixable, expect, require, without_trailing_spaces
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,13 +1,11 @@
 """Whether a device scope may have an op to place."""
 
-from trainlint.facts.graph_mode.graphs import adds_nodes, fetched_by, is_symbolic, runs
-from trainlint.facts.objects.aliases import with_contents
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.positions import events_in, made_before
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Graph, Is, Training
-from trainlint.interpreter.contexts import Node, Scope
-from trainlint.interpreter.values import Call, Constant, Instance
+from trainlint.api import Program, remembered
+from trainlint.api.graphs import adds_nodes, fetched_by, is_symbolic, runs
+from trainlint.api.objects import Maker, maker_of, with_contents
+from trainlint.api.order import events_in, made_before
+from trainlint.api.roles import Graph, Is, Training
+from trainlint.api.trace import Call, Constant, Instance, Node, Scope
 from trainlint.rules.devices.shared.device_scopes import enters_new_graph
 
 

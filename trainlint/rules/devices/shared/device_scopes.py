@@ -1,11 +1,10 @@
 """Which `tf.device` scope an op is built under."""
 
-from trainlint.facts.objects.aliases import may_be_same
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Graph, Is
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Node, Scope
-from trainlint.interpreter.values import Call, Value
+from trainlint.api import Program
+from trainlint.api.flow import options
+from trainlint.api.objects import may_be_same
+from trainlint.api.roles import Graph, Is
+from trainlint.api.trace import Call, Node, Scope, Value
 
 
 def device_scope(program: Program, op: Node) -> Scope | None:

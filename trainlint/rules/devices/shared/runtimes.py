@@ -2,18 +2,14 @@
 
 from dataclasses import dataclass
 
-from trainlint.facts.api_names import ENVIRONMENT
-from trainlint.facts.constants import constant
-from trainlint.facts.graph_mode.graphs import is_graph_mode
-from trainlint.facts.objects.aliases import row_of
-from trainlint.facts.order.guards import scopes
-from trainlint.facts.order.positions import in_order_of
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Processes, Role, Runtime, Tracing
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Api, Call, Container, Instance, Value
+from trainlint.api import Program, remembered
+from trainlint.api.flow import constant, options
+from trainlint.api.graphs import is_graph_mode
+from trainlint.api.libraries import ENVIRONMENT
+from trainlint.api.objects import row_of
+from trainlint.api.order import in_order_of, scopes
+from trainlint.api.roles import Processes, Role, Runtime, Tracing
+from trainlint.api.trace import Api, Call, Container, Instance, Node, Value, Write
 
 _SETS_VARIABLE = frozenset({"os.putenv", "os.environ.setdefault", "os.environ.__setitem__"})
 

@@ -3,17 +3,13 @@
 With soft placement, an op that cannot run on its device runs on another. A strict session raises an error.
 """
 
-from trainlint.facts.constants import truth
-from trainlint.facts.graph_mode.graphs import is_graph_mode
-from trainlint.facts.objects.changes import known_changes
-from trainlint.facts.objects.escapes import unknown_calls_given
-from trainlint.facts.order.positions import is_later
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Graph
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Context, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Constant, Value
+from trainlint.api import Program, remembered
+from trainlint.api.flow import is_none, options, truth
+from trainlint.api.graphs import is_graph_mode
+from trainlint.api.objects import known_changes, unknown_calls_given
+from trainlint.api.order import is_later
+from trainlint.api.roles import Graph
+from trainlint.api.trace import Call, Constant, Context, Node, Value, Write
 
 SOFT_PLACEMENT = "allow_soft_placement"  # a keyword and a field of a config
 

@@ -1,17 +1,12 @@
 """Turn soft placement on in a program's sessions, keeping what else their configs set."""
 
-from trainlint import syntax
-from trainlint.autofix.codemods import Combined, ReplaceExpression, SetKeyword
-from trainlint.autofix.planning import Codemod
-from trainlint.facts import Program
-from trainlint.facts.expressions import written_arguments
-from trainlint.facts.graph_mode.graphs import runs
-from trainlint.facts.program import remembered
-from trainlint.facts.source_code import names_in, place_of
-from trainlint.facts.versions import TENSORFLOW, TENSORFLOW_V1, declares_tensorflow
-from trainlint.interpreter.alternatives import is_none
-from trainlint.interpreter.contexts import Attempt
-from trainlint.interpreter.values import Api, Call
+from trainlint.api import Program, remembered
+from trainlint.api.code import names_in, place_of, syntax, written_arguments
+from trainlint.api.fixes import Codemod, Combined, ReplaceExpression, SetKeyword
+from trainlint.api.flow import is_none
+from trainlint.api.graphs import runs
+from trainlint.api.trace import Api, Attempt, Call
+from trainlint.api.versions import TENSORFLOW, TENSORFLOW_V1, declares_tensorflow
 from trainlint.rules.devices.shared.sessions import SOFT_PLACEMENT, configs_of, soft_placement_writes
 
 _PLACEMENT_ERRORS = frozenset({"InvalidArgumentError", "OpError", "Exception", "BaseException"})

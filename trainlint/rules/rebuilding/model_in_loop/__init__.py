@@ -34,24 +34,14 @@ the code or in a declared TensorFlow 1. Models that are collected, as for an ens
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.graph_mode.graphs import fetched_by, runs
-from trainlint.facts.graph_mode.repeated_runs import repeated_run, starts_new_graph
-from trainlint.facts.loops import is_short
-from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.parts import held_by
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.positions import first_of
-from trainlint.facts.order.repetition import repeating_loops, repeats_in
-from trainlint.facts.versions import keras_builds_graphs
-from trainlint.frameworks.roles import Graph, Is, Training
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Container, Instance, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.flow import ANYTHING, direct_uses, sources_of
+from trainlint.api.graphs import fetched_by, repeated_run, runs, starts_new_graph
+from trainlint.api.objects import held_by, objects, unknown_calls
+from trainlint.api.order import first_of, is_short, repeating_loops, repeats_in
+from trainlint.api.roles import Graph, Is, Training
+from trainlint.api.trace import Call, Container, Instance, Loop, Value, Write
+from trainlint.api.versions import keras_builds_graphs
 from trainlint.rules.rebuilding.model_in_loop.fix import clear_graph
 
 

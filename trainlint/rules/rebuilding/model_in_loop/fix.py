@@ -1,20 +1,15 @@
 """Clear the graph at the start of each iteration, if nothing needs the old graph."""
 
-from trainlint import syntax
-from trainlint.autofix.codemods import InsertStatement
-from trainlint.autofix.planning import Codemod
-from trainlint.facts.flow.searches import uses_of
-from trainlint.facts.frames import is_in_generator
-from trainlint.facts.graph_mode.unknown_code import is_foreign
-from trainlint.facts.libraries import is_from_absent_module
-from trainlint.facts.order.positions import is_earlier, those_between
-from trainlint.facts.order.repetition import repeats_in
-from trainlint.facts.program import Program
-from trainlint.facts.versions import TENSORFLOW, TENSORFLOW_V1, keras_package
-from trainlint.findings import Place
-from trainlint.frameworks.roles import Graph, Is
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.values import Api, Call, Instance, Value
+from trainlint.api import Place, Program
+from trainlint.api.code import syntax
+from trainlint.api.fixes import Codemod, InsertStatement
+from trainlint.api.flow import uses_of
+from trainlint.api.graphs import is_foreign
+from trainlint.api.libraries import is_from_absent_module
+from trainlint.api.order import is_earlier, is_in_generator, repeats_in, those_between
+from trainlint.api.roles import Graph, Is
+from trainlint.api.trace import Api, Call, Instance, Loop, Value
+from trainlint.api.versions import TENSORFLOW, TENSORFLOW_V1, keras_package
 from trainlint.rules.rebuilding.model_in_loop.later_uses import (
     MAKES_GRAPH_PART,
     UNTIL_CALL,

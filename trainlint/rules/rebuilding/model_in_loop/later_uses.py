@@ -1,21 +1,26 @@
 """Whether something that one iteration builds may be used after the next has cleared the graph."""
 
-from trainlint.facts.flow.dataflow import direct_uses, is_text, reachable, users_of
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import running_function, sets_outer_variable
-from trainlint.facts.libraries import is_standard_library
-from trainlint.facts.objects.aliases import objects, with_contents
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.objects.parts import held_by
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.positions import made_before
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Graph, Is, Python, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Attempt, Guard, Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Carried, Container, Function, Instance, Tuple, Value
+from trainlint.api import Program
+from trainlint.api.flow import ANYTHING, direct_uses, is_text, options, reachable, sources_of, users_of
+from trainlint.api.libraries import is_standard_library
+from trainlint.api.objects import Maker, held_by, maker_of, objects, with_contents
+from trainlint.api.order import guards, made_before, running_function, sets_outer_variable
+from trainlint.api.roles import Graph, Is, Python, Training
+from trainlint.api.trace import (
+    Attempt,
+    Attribute,
+    Call,
+    Carried,
+    Container,
+    Function,
+    Guard,
+    Instance,
+    Loop,
+    Node,
+    Tuple,
+    Value,
+    Write,
+)
 
 MAKES_GRAPH_PART = (
     Graph.ADDS_NODES,

@@ -3,18 +3,24 @@
 import re
 from collections.abc import Iterator
 
-from trainlint.facts.api_names import SAVER_CLASS, words
-from trainlint.facts.flow.dataflow import is_text, users_of
-from trainlint.facts.flow.searches import reached_by, uses_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.graph_mode.graphs import RUN_ROLES
-from trainlint.facts.libraries import last_name
-from trainlint.facts.objects.aliases import with_contents
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.values import Attribute, Call, Constant, Container, Item, Operation, Unknown, Value
+from trainlint.api import Program
+from trainlint.api.flow import ANYTHING, is_text, options, reached_by, users_of, uses_of
+from trainlint.api.graphs import RUN_ROLES
+from trainlint.api.libraries import SAVER_CLASS, last_name, words
+from trainlint.api.objects import with_contents
+from trainlint.api.roles import Training
+from trainlint.api.trace import (
+    Attribute,
+    Call,
+    Constant,
+    Container,
+    Item,
+    Loop,
+    Node,
+    Operation,
+    Unknown,
+    Value,
+)
 
 # Functions and methods, by their last name, whose outcome depends on all that a graph or a checkpoint holds.
 _READ_WHOLE_GRAPH = words("""all_variables as_graph_def as_graph_element assign_from_checkpoint

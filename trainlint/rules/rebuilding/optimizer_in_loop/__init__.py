@@ -38,12 +38,10 @@ unfreezes weights in each iteration, is taken to start a new phase on purpose.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.order.repetition import repeating_loops
-from trainlint.facts.program import those_inside
-from trainlint.facts.training.optimizers import keeps_state, steps_of
-from trainlint.frameworks.roles import Parameter, Training
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step, those_inside
+from trainlint.api.order import repeating_loops
+from trainlint.api.roles import Parameter, Training
+from trainlint.api.training import keeps_state, steps_of
 from trainlint.rules.rebuilding.optimizer_in_loop.fix import make_optimizer_once
 from trainlint.rules.rebuilding.optimizer_in_loop.phases import continues_one_run, depth_in
 

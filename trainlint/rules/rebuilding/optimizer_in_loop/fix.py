@@ -3,44 +3,48 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from trainlint import syntax
-from trainlint.autofix.codemods import FirstOf
-from trainlint.autofix.planning import Codemod
-from trainlint.facts.api_names import words
-from trainlint.facts.expressions import argument_syntax
-from trainlint.facts.flow.dataflow import is_text
-from trainlint.facts.flow.invariance import stays_same_object
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import running_function
-from trainlint.facts.libraries import is_plain_function
-from trainlint.facts.loops import innermost_loop, is_short, only_counts
-from trainlint.facts.objects.aliases import with_contents
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.positions import is_earlier
-from trainlint.facts.order.repetition import repeating_loops
-from trainlint.facts.program import Program
-from trainlint.facts.reuse.in_place import changed_objects, events_during, with_viewed
-from trainlint.facts.reuse.rebinding import locals_of, outer_variables
-from trainlint.facts.reuse.variation import any_may_vary, ingredients
-from trainlint.facts.training.optimizers import steps_of, trained_by
-from trainlint.facts.versions import keras_builds_graphs, suggests_old_keras
-from trainlint.frameworks.roles import Is, Parameter, Rate, Training
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Frame, Loop
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program
+from trainlint.api.code import argument_syntax, syntax
+from trainlint.api.fixes import Codemod, FirstOf
+from trainlint.api.flow import ANYTHING, is_none, is_text, options, sources_of, stays_same_object
+from trainlint.api.libraries import is_plain_function, words
+from trainlint.api.objects import with_contents
+from trainlint.api.order import (
+    guards,
+    innermost_loop,
+    is_earlier,
+    is_short,
+    only_counts,
+    repeating_loops,
+    running_function,
+)
+from trainlint.api.reuse import (
+    any_may_vary,
+    changed_objects,
+    events_during,
+    ingredients,
+    locals_of,
+    outer_variables,
+    with_viewed,
+)
+from trainlint.api.roles import Is, Parameter, Rate, Training
+from trainlint.api.trace import (
     Attribute,
     Call,
     Carried,
     Container,
+    Frame,
     Function,
     Instance,
     Item,
+    Loop,
     Tuple,
     Unknown,
     Value,
+    Write,
 )
+from trainlint.api.training import steps_of, trained_by
+from trainlint.api.versions import keras_builds_graphs, suggests_old_keras
 from trainlint.rules.rebuilding.optimizer_in_loop.optimizer_uses import (
     is_adjusted,
     is_handed_on,

@@ -1,16 +1,10 @@
 """What a program does with an optimizer that only works on a new one."""
 
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.flow.searches import reached_by, sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.objects.aliases import calls_on, objects
-from trainlint.facts.objects.changes import known_changes
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Training
-from trainlint.interpreter.alternatives import stands_for
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Element, Item, Operation, Value
+from trainlint.api import Program
+from trainlint.api.flow import ANYTHING, direct_uses, reached_by, sources_of, stands_for
+from trainlint.api.objects import calls_on, known_changes, objects
+from trainlint.api.roles import Training
+from trainlint.api.trace import Attribute, Call, Element, Item, Loop, Operation, Value, Write
 
 _READ_FROM = ANYTHING.stopping_at(lambda value: isinstance(value, (Call, Operation)))
 

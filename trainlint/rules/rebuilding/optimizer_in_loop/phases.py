@@ -1,26 +1,26 @@
 """Whether a loop's iterations continue one run, or each start a phase that deserves a new optimizer."""
 
-from trainlint.facts.api_names import GRADIENT_FLAG, STORAGE_ATTRIBUTE
-from trainlint.facts.backprop.losses import all_losses
-from trainlint.facts.flow.dataflow import inputs, is_pass_value, is_stand_in
-from trainlint.facts.flow.invariance import stays_same_object, varies_with
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, NUMBERS, PART_OF
-from trainlint.facts.loops import goes_over_things, is_short, only_counts
-from trainlint.facts.objects.aliases import may_be_same
-from trainlint.facts.objects.changes import changed_by_unknown_code
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.positions import those_between
-from trainlint.facts.program import Program
-from trainlint.facts.training.optimizers import trained_by
-from trainlint.facts.training.updates import loops_hidden_in, updates
-from trainlint.frameworks.roles import Data, Training, Weights
-from trainlint.interpreter.alternatives import options, stands_for
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Carried, Element, Item, Value
+from trainlint.api import Program
+from trainlint.api.autograd import all_losses
+from trainlint.api.flow import (
+    ANYTHING,
+    NUMBERS,
+    PART_OF,
+    inputs,
+    is_pass_value,
+    is_stand_in,
+    options,
+    sources_of,
+    stands_for,
+    stays_same_object,
+    varies_with,
+)
+from trainlint.api.libraries import GRADIENT_FLAG, STORAGE_ATTRIBUTE
+from trainlint.api.objects import Maker, changed_by_unknown_code, maker_of, may_be_same, unknown_calls
+from trainlint.api.order import goes_over_things, guards, is_short, only_counts, those_between
+from trainlint.api.roles import Data, Training, Weights
+from trainlint.api.trace import Call, Carried, Element, Item, Loop, Value, Write
+from trainlint.api.training import loops_hidden_in, trained_by, updates
 
 
 def continues_one_run(program: Program, making: Call, loop: Loop, steps: list[Call]) -> bool:

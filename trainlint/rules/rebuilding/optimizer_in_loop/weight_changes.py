@@ -2,25 +2,36 @@
 
 from collections.abc import Iterable, Sequence
 
-from trainlint import syntax
-from trainlint.facts.api_names import GRADIENT_ATTRIBUTES, LAZY_LAYERS, STORAGE_ATTRIBUTE, words
-from trainlint.facts.blocks import runs_of
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.flow.searches import sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING, CONTENTS, PART_OF
-from trainlint.facts.frames import self_of
-from trainlint.facts.objects.aliases import objects, objects_in
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.positions import events_between, is_earlier, is_later, made_before, those_between
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.training.optimizers import owners_of, steps_of, trained_by
-from trainlint.frameworks.roles import Is, Parameter, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Guard, Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Carried, Choice, Constant, Item, Operation, Value
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.code import runs_of, syntax
+from trainlint.api.flow import ANYTHING, CONTENTS, PART_OF, inputs, options, sources_of, uses_of, varies_with
+from trainlint.api.libraries import GRADIENT_ATTRIBUTES, LAZY_LAYERS, STORAGE_ATTRIBUTE, words
+from trainlint.api.objects import Maker, maker_of, objects, objects_in
+from trainlint.api.order import (
+    events_between,
+    guards,
+    is_earlier,
+    is_later,
+    made_before,
+    self_of,
+    those_between,
+)
+from trainlint.api.roles import Is, Parameter, Training
+from trainlint.api.trace import (
+    Attribute,
+    Call,
+    Carried,
+    Choice,
+    Constant,
+    Guard,
+    Item,
+    Loop,
+    Node,
+    Operation,
+    Value,
+    Write,
+)
+from trainlint.api.training import owners_of, steps_of, trained_by
 from trainlint.rules.rebuilding.shared.hoisting import FREEZING_ATTRIBUTES, freezes, is_changed_from, is_list
 
 # Methods of a module. They leave the state of an optimizer with the old type, or on the old device.

@@ -3,35 +3,30 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from trainlint import syntax
-from trainlint.facts.api_names import words
-from trainlint.facts.flow.dataflow import formula_parts
-from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.loops import passes
-from trainlint.facts.objects.aliases import flattened
-from trainlint.facts.order.guards import guards, is_type_test
-from trainlint.facts.order.positions import is_earlier
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.reuse.inert_calls import events_in_call
-from trainlint.facts.reuse.rebinding import outer_variables
-from trainlint.facts.source_code import code_at, names_in, place_of
-from trainlint.findings import Span
-from trainlint.frameworks.roles import Graph, Is, Python
-from trainlint.interpreter.alternatives import is_none, options, stands_for
-from trainlint.interpreter.contexts import Attempt, Frame, Guard, Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program, Span, grouped, remembered
+from trainlint.api.code import code_at, names_in, place_of, syntax
+from trainlint.api.flow import ANYTHING, formula_parts, is_none, options, sources_of, stands_for, varies_with
+from trainlint.api.libraries import words
+from trainlint.api.objects import flattened
+from trainlint.api.order import guards, is_earlier, is_type_test, passes
+from trainlint.api.reuse import events_in_call, outer_variables
+from trainlint.api.roles import Graph, Is, Python
+from trainlint.api.trace import (
+    Attempt,
     Attribute,
     Call,
     Constant,
     Container,
+    Frame,
+    Guard,
     Instance,
     Item,
+    Loop,
+    Node,
     Operation,
     Unknown,
     Value,
+    Write,
 )
 from trainlint.rules.rebuilding.shared.graph_collections import is_gathered_later
 

@@ -2,21 +2,17 @@
 
 from collections.abc import Sequence
 
-from trainlint.facts.graph_mode.graphs import RUN_ROLES, is_symbolic
-from trainlint.facts.graph_mode.unknown_code import gives_data, is_foreign
-from trainlint.facts.libraries import package_of
-from trainlint.facts.objects.makers import Maker, maker_of, source_made_by
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.paths import happens_after
-from trainlint.facts.order.positions import earliest_after, those_between
-from trainlint.facts.program import Program
-from trainlint.facts.reuse.inert_calls import is_inert
-from trainlint.facts.training.optimizers import keeps_state
-from trainlint.facts.versions import TENSORFLOW
-from trainlint.frameworks.roles import Graph, Is, Reuse, Training, Weights
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.values import Call, Value
+from trainlint.api import Program
+from trainlint.api.flow import is_none, options
+from trainlint.api.graphs import RUN_ROLES, gives_data, is_foreign, is_symbolic
+from trainlint.api.libraries import package_of
+from trainlint.api.objects import Maker, maker_of, source_made_by, unknown_calls
+from trainlint.api.order import earliest_after, happens_after, those_between
+from trainlint.api.reuse import is_inert
+from trainlint.api.roles import Graph, Is, Reuse, Training, Weights
+from trainlint.api.trace import Call, Loop, Value
+from trainlint.api.training import keeps_state
+from trainlint.api.versions import TENSORFLOW
 
 # The beginnings of the names that build nothing in a graph, and keep nothing of one.
 _LEAVE_GRAPH_EMPTY = {

@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass
 
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, Way
-from trainlint.facts.frames import frames_between, site_in
-from trainlint.facts.graph_mode.graphs import adds_nodes, fetched_by, is_also_eager, is_graph_mode, runs
-from trainlint.facts.graph_mode.repeated_runs import BUILT_FROM, repeated_run
-from trainlint.facts.order.positions import in_order
-from trainlint.facts.order.repetition import repeating_loops
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.roles import Graph
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.values import Call, Container, Item, Operation, Value
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.flow import ANYTHING, Way, inputs, sources_of
+from trainlint.api.graphs import (
+    BUILT_FROM,
+    adds_nodes,
+    fetched_by,
+    is_also_eager,
+    is_graph_mode,
+    repeated_run,
+    runs,
+)
+from trainlint.api.order import frames_between, in_order, repeating_loops, site_in
+from trainlint.api.roles import Graph
+from trainlint.api.trace import Call, Container, Item, Loop, Operation, Value
 
 
 @dataclass(frozen=True)

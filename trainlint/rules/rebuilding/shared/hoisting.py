@@ -7,28 +7,53 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import fields
 from typing import Any
 
-from trainlint import syntax
-from trainlint.facts.api_names import FREEZING_SWITCH, GRADIENT_FLAG
-from trainlint.facts.flow.invariance import stays_same_object, varies_with
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import frames_between, running_function, self_of, sets_outer_variable, site_in
-from trainlint.facts.graph_mode.graphs import adds_nodes, is_graph_mode, is_symbolic
-from trainlint.facts.libraries import package_of
-from trainlint.facts.objects.aliases import contents_of, with_contents
-from trainlint.facts.order.positions import in_order_of, is_earlier, is_later, made_before
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.reuse.in_place import changes_in_place, container_changes, events_during, with_viewed
-from trainlint.facts.reuse.inert_calls import events_in_call, is_inert
-from trainlint.facts.reuse.rebinding import locals_of, rebound_after, variables_set, written_name
-from trainlint.facts.reuse.variation import ingredients
-from trainlint.facts.source_code import names_in
-from trainlint.findings import Span
-from trainlint.frameworks.roles import Is, Python, Reuse, Training
-from trainlint.interpreter.alternatives import identity, options
-from trainlint.interpreter.contexts import Context, Entry, Frame, Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Api, Call, Constant, Container, Instance, Operation, Tuple, Value
+from trainlint.api import Program, Span, grouped, remembered
+from trainlint.api.code import names_in, syntax
+from trainlint.api.flow import ANYTHING, options, sources_of, stays_same_object, varies_with
+from trainlint.api.graphs import adds_nodes, is_graph_mode, is_symbolic
+from trainlint.api.libraries import FREEZING_SWITCH, GRADIENT_FLAG, package_of
+from trainlint.api.objects import contents_of, identity, with_contents
+from trainlint.api.order import (
+    frames_between,
+    in_order_of,
+    is_earlier,
+    is_later,
+    made_before,
+    running_function,
+    self_of,
+    sets_outer_variable,
+    site_in,
+)
+from trainlint.api.reuse import (
+    changes_in_place,
+    container_changes,
+    events_during,
+    events_in_call,
+    ingredients,
+    is_inert,
+    locals_of,
+    rebound_after,
+    variables_set,
+    with_viewed,
+    written_name,
+)
+from trainlint.api.roles import Is, Python, Reuse, Training
+from trainlint.api.trace import (
+    Api,
+    Call,
+    Constant,
+    Container,
+    Context,
+    Entry,
+    Frame,
+    Instance,
+    Loop,
+    Node,
+    Operation,
+    Tuple,
+    Value,
+    Write,
+)
 from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Filling, KeyPart
 from trainlint.rules.rebuilding.shared.codemods.cache import Cache
 from trainlint.rules.rebuilding.shared.codemods.hoist import Hoist

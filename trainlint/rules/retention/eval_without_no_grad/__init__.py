@@ -40,24 +40,20 @@ calls, the unknown caller may have turned gradients off, so nothing is reported.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.autograd import attached_source
-from trainlint.facts.flow.gradient_way import passes_gradient, records_gradients
-from trainlint.facts.flow.searches import reached_by, uses_of
-from trainlint.facts.models.modes import (
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.autograd import attached_source
+from trainlint.api.flow import passes_gradient, reached_by, records_gradients, uses_of
+from trainlint.api.networks import (
     call_from_outside,
     is_in_evaluation_mode,
     is_trained_through,
     outer_forwards,
 )
-from trainlint.facts.objects.escapes import is_returned_to_unknown_caller, unknown_calls_given
-from trainlint.facts.order.guards import scopes
-from trainlint.facts.training.evaluation import evaluation_loops_around
-from trainlint.frameworks.roles import Autograd, Is, Training
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Value
-from trainlint.registry import rule
+from trainlint.api.objects import is_returned_to_unknown_caller, unknown_calls_given
+from trainlint.api.order import scopes
+from trainlint.api.roles import Autograd, Is, Training
+from trainlint.api.trace import Call, Loop, Value, Write
+from trainlint.api.training import evaluation_loops_around
 from trainlint.rules.retention.eval_without_no_grad.fix import stop_recording
 from trainlint.rules.retention.shared.graph_readers import POSSIBLE_GRADIENT
 from trainlint.rules.retention.shared.stores import may_be_back_propagated

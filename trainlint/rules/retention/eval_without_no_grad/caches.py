@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 
-from trainlint import syntax
-from trainlint.facts.api_names import words
-from trainlint.facts.backprop.gradient_code import called_names, may_need_gradients, names_leading_to
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import dotted_names, names_in, parts_of, project_code, walk
-from trainlint.interpreter.contexts import Loop
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.autograd import called_names, may_need_gradients, names_leading_to
+from trainlint.api.code import dotted_names, names_in, parts_of, project_code, syntax, walk
+from trainlint.api.libraries import words
+from trainlint.api.trace import Loop
 from trainlint.rules.retention.eval_without_no_grad.implicit_code import IMPLICIT_METHODS, used_or_imported
 
 # Decorators that run the function anew on each call.

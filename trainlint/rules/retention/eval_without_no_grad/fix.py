@@ -2,38 +2,43 @@
 
 from itertools import chain, takewhile
 
-from trainlint import syntax
-from trainlint.autofix.codemods import WrapInScope
-from trainlint.autofix.planning import Codemod
-from trainlint.facts import Program, remembered
-from trainlint.facts.api_names import OUTPUT_PREFIXES
-from trainlint.facts.backprop.autograd import attached_source, back_propagated
-from trainlint.facts.backprop.gradient_code import may_need_gradients, uses_gradients
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.gradient_way import passes_gradient
-from trainlint.facts.flow.searches import readers_of, sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import sets_outer_variable
-from trainlint.facts.models.modes import is_model_method, is_trained_through
-from trainlint.facts.objects.aliases import flattened
-from trainlint.facts.order.paths import happens_after
-from trainlint.facts.order.positions import events_after, events_before, events_in, inside_of, made_since
-from trainlint.facts.program import grouped
-from trainlint.facts.source_code import last_row, skipped_calls
-from trainlint.facts.training.updates import trains
-from trainlint.frameworks.roles import Autograd, Data, Is, Training
-from trainlint.interpreter.contexts import Frame, Loop, Node, Site, Unrolled
-from trainlint.interpreter.events import Exit, Reference, Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.autograd import attached_source, back_propagated, may_need_gradients, uses_gradients
+from trainlint.api.code import last_row, skipped_calls, syntax
+from trainlint.api.fixes import Codemod, WrapInScope
+from trainlint.api.flow import ANYTHING, inputs, passes_gradient, readers_of, sources_of
+from trainlint.api.libraries import OUTPUT_PREFIXES
+from trainlint.api.networks import is_model_method, is_trained_through
+from trainlint.api.objects import flattened
+from trainlint.api.order import (
+    events_after,
+    events_before,
+    events_in,
+    happens_after,
+    inside_of,
+    made_since,
+    sets_outer_variable,
+)
+from trainlint.api.roles import Autograd, Data, Is, Training
+from trainlint.api.trace import (
     Attribute,
     Call,
     Container,
     Element,
+    Exit,
+    Frame,
     Generator,
     Item,
+    Loop,
+    Node,
     Operation,
+    Reference,
+    Site,
+    Unrolled,
     Value,
+    Write,
 )
+from trainlint.api.training import trains
 from trainlint.rules.retention.eval_without_no_grad.caches import may_fill_cache, may_share_cast_weights
 from trainlint.rules.retention.eval_without_no_grad.implicit_code import (
     TO_WHOLES,

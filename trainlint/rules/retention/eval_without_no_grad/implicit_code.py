@@ -1,24 +1,13 @@
 """What a model or a loader runs without a call in the trace: hooks, data sets and fused kernels."""
 
-from trainlint import syntax
-from trainlint.facts.api_names import DATA_METHODS, WEIGHT_ATTRIBUTES, words
-from trainlint.facts.backprop.gradient_code import (
-    GRAPH_NAMES,
-    GRAPH_PROBES,
-    names_leading_to,
-    names_needing_gradients,
-)
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.objects.aliases import flattened, objects
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.objects.parts import held_by
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import dotted_names, mentioned_names, names_in, parts_of, project_code, walk
-from trainlint.frameworks.roles import Is, Training
-from trainlint.interpreter.events import Reference, Write
-from trainlint.interpreter.values import Api, Attribute, Call, Function, Operation, Partial, Value
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.autograd import GRAPH_NAMES, GRAPH_PROBES, names_leading_to, names_needing_gradients
+from trainlint.api.code import dotted_names, mentioned_names, names_in, parts_of, project_code, syntax, walk
+from trainlint.api.flow import ANYTHING, sources_of
+from trainlint.api.libraries import DATA_METHODS, WEIGHT_ATTRIBUTES, words
+from trainlint.api.objects import Maker, flattened, held_by, maker_of, objects, unknown_calls
+from trainlint.api.roles import Is, Training
+from trainlint.api.trace import Api, Attribute, Call, Function, Operation, Partial, Reference, Value, Write
 from trainlint.rules.retention.shared.graph_readers import (
     is_code_for_gradients,
     is_from_gradient_free_library,

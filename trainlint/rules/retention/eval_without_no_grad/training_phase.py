@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from trainlint import syntax
-from trainlint.facts import Program
-from trainlint.facts.backprop.gradient_code import uses_gradients
-from trainlint.facts.flow.gradient_way import records_gradients
-from trainlint.facts.order.guards import guards
-from trainlint.facts.source_code import code_at, names_in, place_of, walk
-from trainlint.frameworks.roles import Training
-from trainlint.interpreter.contexts import Loop
+from trainlint.api import Program
+from trainlint.api.autograd import uses_gradients
+from trainlint.api.code import code_at, names_in, place_of, syntax, walk
+from trainlint.api.flow import records_gradients
+from trainlint.api.order import guards
+from trainlint.api.roles import Training
+from trainlint.api.trace import Loop
 
 
 @dataclass(frozen=True)

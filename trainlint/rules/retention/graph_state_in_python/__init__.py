@@ -46,8 +46,7 @@ into a loss that the function also runs.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
 from trainlint.rules.retention.graph_state_in_python.fix import keep_in_slots
 from trainlint.rules.retention.graph_state_in_python.graph_state import python_states
 

@@ -1,31 +1,46 @@
 """Move hand-written optimizer state from Python into variables."""
 
-from trainlint import syntax
-from trainlint.facts.blocks import runs_of
-from trainlint.facts.expressions import argument_syntax
-from trainlint.facts.flow.searches import sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import running_function, sets_outer_variable
-from trainlint.facts.graph_mode.graphs import adds_nodes, builds_in_default_graph, runs
-from trainlint.facts.libraries import is_standard_library
-from trainlint.facts.objects.aliases import objects, whole_of, writes_to
-from trainlint.facts.objects.changes import known_changes
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.positions import is_earlier, is_later, made_before
-from trainlint.facts.order.repetition import repeats_in
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.reuse.in_place import container_changes
-from trainlint.facts.reuse.inert_calls import only_builds_or_reads
-from trainlint.facts.reuse.rebinding import locals_of, rebound_after
-from trainlint.facts.reuse.variation import any_may_vary, ingredients
-from trainlint.facts.versions import graph_api, predates_tensorflow_1
-from trainlint.findings import Span
-from trainlint.frameworks.roles import Graph, Reuse
-from trainlint.interpreter.alternatives import options, stands_for
-from trainlint.interpreter.contexts import Frame, Loop, Node, Unrolled
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Constant, Container, Operation, Slice, Tuple, Unknown, Value
+from trainlint.api import Program, Span, grouped, remembered
+from trainlint.api.code import argument_syntax, runs_of, syntax
+from trainlint.api.flow import ANYTHING, options, sources_of, stands_for, uses_of
+from trainlint.api.graphs import adds_nodes, builds_in_default_graph, runs
+from trainlint.api.libraries import is_standard_library
+from trainlint.api.objects import known_changes, objects, whole_of, writes_to
+from trainlint.api.order import (
+    are_exclusive,
+    guards,
+    is_earlier,
+    is_later,
+    made_before,
+    repeats_in,
+    running_function,
+    sets_outer_variable,
+)
+from trainlint.api.reuse import (
+    any_may_vary,
+    container_changes,
+    ingredients,
+    locals_of,
+    only_builds_or_reads,
+    rebound_after,
+)
+from trainlint.api.roles import Graph, Reuse
+from trainlint.api.trace import (
+    Call,
+    Constant,
+    Container,
+    Frame,
+    Loop,
+    Node,
+    Operation,
+    Slice,
+    Tuple,
+    Unknown,
+    Unrolled,
+    Value,
+    Write,
+)
+from trainlint.api.versions import graph_api, predates_tensorflow_1
 from trainlint.rules.retention.graph_state_in_python.graph_state import PythonState, containers_of
 from trainlint.rules.retention.graph_state_in_python.keep_in_slots import KeepInSlots
 

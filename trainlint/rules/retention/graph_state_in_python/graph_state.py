@@ -2,31 +2,52 @@
 
 from dataclasses import dataclass
 
-from trainlint import syntax
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, OBJECT, Way
-from trainlint.facts.graph_mode.graphs import (
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.code import syntax
+from trainlint.api.flow import ANYTHING, OBJECT, Way, are_equal, inputs, sources_of
+from trainlint.api.graphs import (
+    BUILT_FROM,
     adds_nodes,
     differentiates,
     is_also_eager,
     is_graph_mode,
     is_symbolic,
+    repeated_run,
     runs,
 )
-from trainlint.facts.graph_mode.repeated_runs import BUILT_FROM, repeated_run
-from trainlint.facts.objects.aliases import objects, whole_of, with_contents
-from trainlint.facts.objects.changes import changed_by_unknown_code, known_changes
-from trainlint.facts.order.guards import guards, scopes
-from trainlint.facts.order.paths import happens_before
-from trainlint.facts.order.positions import in_order_of, is_earlier, is_later, made_before
-from trainlint.facts.order.repetition import repeating_loops, repeats_in
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.roles import Graph, Tracing
-from trainlint.interpreter.alternatives import are_equal, identity
-from trainlint.interpreter.contexts import Context, Loop
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Carried, Choice, Container, Instance, Item, Unknown, Value
+from trainlint.api.objects import (
+    changed_by_unknown_code,
+    identity,
+    known_changes,
+    objects,
+    whole_of,
+    with_contents,
+)
+from trainlint.api.order import (
+    guards,
+    happens_before,
+    in_order_of,
+    is_earlier,
+    is_later,
+    made_before,
+    repeating_loops,
+    repeats_in,
+    scopes,
+)
+from trainlint.api.roles import Graph, Tracing
+from trainlint.api.trace import (
+    Attribute,
+    Carried,
+    Choice,
+    Container,
+    Context,
+    Instance,
+    Item,
+    Loop,
+    Unknown,
+    Value,
+    Write,
+)
 from trainlint.rules.retention.shared.stores import outlives_iterations
 
 

@@ -11,23 +11,33 @@ from functools import lru_cache
 import libcst as cst
 from libcst import BaseExpression as Expression
 
-from trainlint.autofix.drafts.caches import declare_cache, takes_attributes
-from trainlint.autofix.drafts.file import FileDraft
-from trainlint.autofix.errors import Unfixable, expect, require
-from trainlint.autofix.nodes.outline import Outline
-from trainlint.autofix.nodes.templates import expression_from, lines_from
-from trainlint.autofix.nodes.variables import bound_names, by_name, free_reads, targets
-from trainlint.autofix.nodes.walking import (
+from trainlint.api import Place, Span
+from trainlint.api.cst import (
+    Outline,
     Statement,
+    bound_names,
+    by_name,
     comments_in,
+    expression_from,
+    free_reads,
     index_of,
     is_text,
+    lines_from,
     shape,
     statements_in,
+    targets,
     walk,
 )
-from trainlint.autofix.planning import Codemod, Draft
-from trainlint.findings import Place, Span
+from trainlint.api.fixes import (
+    Codemod,
+    Draft,
+    FileDraft,
+    Unfixable,
+    declare_cache,
+    expect,
+    require,
+    takes_attributes,
+)
 
 # The ways to write the first step, by whether the formula is stored without a name. The fields are the item,
 # its first value, the name and the container.

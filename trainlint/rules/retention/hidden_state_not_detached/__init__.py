@@ -36,23 +36,22 @@ later loss, hook or read of `.grad` needs its graph.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.backprop.autograd import attached_source, unwraps_by_type
-from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.gradient_way import GRADIENT, passes_gradient, records_gradients
-from trainlint.facts.flow.provenance import comes_from
-from trainlint.facts.flow.searches import reached_by, sources_of
-from trainlint.facts.flow.ways import Way
-from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects.aliases import writes_to
-from trainlint.facts.objects.makers import Maker, made_by
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.positions import in_order
-from trainlint.facts.order.repetition import repeats_in
-from trainlint.frameworks.roles import Autograd, Gradients, Training
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.autograd import attached_source, loss_of, unwraps_by_type
+from trainlint.api.flow import (
+    GRADIENT,
+    Way,
+    comes_from,
+    inputs,
+    passes_gradient,
+    reached_by,
+    records_gradients,
+    sources_of,
+)
+from trainlint.api.objects import Maker, made_by, unknown_calls, writes_to
+from trainlint.api.order import in_order, innermost_loop, repeats_in
+from trainlint.api.roles import Autograd, Gradients, Training
+from trainlint.api.trace import (
     Call,
     Carried,
     Choice,
@@ -62,8 +61,8 @@ from trainlint.interpreter.values import (
     Operation,
     Tuple,
     Value,
+    Write,
 )
-from trainlint.registry import rule
 from trainlint.rules.retention.hidden_state_not_detached.fix import detach_state
 
 

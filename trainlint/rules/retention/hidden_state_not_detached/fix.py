@@ -1,36 +1,43 @@
 """Where and how to detach recurrent state."""
 
-from trainlint import syntax
-from trainlint.autofix.codemods import Combined, InsertStatement
-from trainlint.autofix.planning import Codemod
-from trainlint.facts import Program, remembered
-from trainlint.facts.api_names import GRADIENT_ATTRIBUTE, GRADIENT_ATTRIBUTES, GRADIENT_FLAG, IN_PLACE_SUFFIX
-from trainlint.facts.backprop.autograd import freezes_weights
-from trainlint.facts.blocks import runs_of, runs_with_its_statement
-from trainlint.facts.expressions import is_plain_reference, means_the_same
-from trainlint.facts.flow.dataflow import formula_parts
-from trainlint.facts.flow.gradient_way import ARITHMETIC, records_gradients
-from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
-from trainlint.facts.flow.ways import CONTENTS
-from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects.aliases import unpacked, writes_to
-from trainlint.facts.order.paths import runs_with
-from trainlint.facts.order.positions import is_later
-from trainlint.facts.source_code import mentioned_names
-from trainlint.frameworks.roles import Autograd, Gradients, Is, Python, Recurrent, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program, remembered
+from trainlint.api.autograd import freezes_weights
+from trainlint.api.code import (
+    is_plain_reference,
+    means_the_same,
+    mentioned_names,
+    runs_of,
+    runs_with_its_statement,
+    syntax,
+)
+from trainlint.api.fixes import Codemod, Combined, InsertStatement
+from trainlint.api.flow import (
+    ARITHMETIC,
+    CONTENTS,
+    formula_parts,
+    options,
+    reached_by,
+    records_gradients,
+    sources_of,
+    uses_of,
+)
+from trainlint.api.libraries import GRADIENT_ATTRIBUTE, GRADIENT_ATTRIBUTES, GRADIENT_FLAG, IN_PLACE_SUFFIX
+from trainlint.api.objects import unpacked, writes_to
+from trainlint.api.order import innermost_loop, is_later, runs_with
+from trainlint.api.roles import Autograd, Gradients, Is, Python, Recurrent, Training
+from trainlint.api.trace import (
     Attribute,
     Call,
     Carried,
     Choice,
     Constant,
     Item,
+    Loop,
+    Node,
     Operation,
     Tuple,
     Value,
+    Write,
 )
 from trainlint.rules.retention.shared.graph_readers import POSSIBLE_GRADIENT, top_level_names
 from trainlint.rules.retention.shared.result_forms import (

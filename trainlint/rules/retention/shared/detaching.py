@@ -2,25 +2,16 @@
 
 from collections.abc import Iterator
 
-from trainlint import syntax
-from trainlint.autofix.codemods import Combined, ReplaceExpression
-from trainlint.autofix.planning import Codemod
-from trainlint.facts import Program, remembered
-from trainlint.facts.api_names import IN_PLACE_SUFFIX
-from trainlint.facts.backprop.autograd import attached_source
-from trainlint.facts.blocks import calls_by_site
-from trainlint.facts.expressions import is_plain_reference
-from trainlint.facts.flow.dataflow import direct_uses, is_stand_in
-from trainlint.facts.flow.gradient_way import records_gradients
-from trainlint.facts.frames import running_function
-from trainlint.facts.objects.changes import known_changes
-from trainlint.facts.order.positions import inside_of, is_later, made_before
-from trainlint.facts.program import grouped
-from trainlint.frameworks.roles import Python
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Frame, Node, Site
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Constant, Container, Operation, Tuple, Value
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.autograd import attached_source
+from trainlint.api.code import calls_by_site, is_plain_reference, syntax
+from trainlint.api.fixes import Codemod, Combined, ReplaceExpression
+from trainlint.api.flow import direct_uses, is_stand_in, options, records_gradients
+from trainlint.api.libraries import IN_PLACE_SUFFIX
+from trainlint.api.objects import known_changes
+from trainlint.api.order import inside_of, is_later, made_before, running_function
+from trainlint.api.roles import Python
+from trainlint.api.trace import Call, Constant, Container, Frame, Node, Operation, Site, Tuple, Value, Write
 from trainlint.rules.retention.shared.graph_readers import top_level_names
 from trainlint.rules.retention.shared.needed_graphs import (
     graph_readers,

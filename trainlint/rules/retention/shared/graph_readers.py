@@ -3,23 +3,15 @@
 import sys
 from collections.abc import Iterable
 
-from trainlint import syntax
-from trainlint.facts.api_names import RECORDING_NAMES, words
-from trainlint.facts.backprop.gradient_code import GRAPH_ATTRIBUTES, GRAPH_NAMES, may_need_gradients
-from trainlint.facts.backprop.losses import known_losses
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.gradient_way import passes_gradient
-from trainlint.facts.flow.searches import first_sources_of
-from trainlint.facts.flow.ways import Way
-from trainlint.facts.frames import sets_outer_variable
-from trainlint.facts.objects.aliases import flattened
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Autograd, Is, Python, Returns, Training
-from trainlint.interpreter.alternatives import identity
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program, remembered
+from trainlint.api.autograd import GRAPH_ATTRIBUTES, GRAPH_NAMES, known_losses, may_need_gradients
+from trainlint.api.code import syntax
+from trainlint.api.flow import Way, first_sources_of, inputs, passes_gradient
+from trainlint.api.libraries import RECORDING_NAMES, words
+from trainlint.api.objects import Maker, flattened, identity, maker_of
+from trainlint.api.order import sets_outer_variable
+from trainlint.api.roles import Autograd, Is, Python, Returns, Training
+from trainlint.api.trace import (
     Api,
     Attribute,
     Call,
@@ -30,9 +22,11 @@ from trainlint.interpreter.values import (
     Function,
     Instance,
     Item,
+    Node,
     Partial,
     Unknown,
     Value,
+    Write,
 )
 
 # Wider than `GRADIENT`: it goes on into indices, and into blocks whose gradient mode a user may switch.

@@ -1,22 +1,22 @@
 """Whether anything needs the autograd graph of a tensor that is stored, or that a helper is given."""
 
-from trainlint import syntax
-from trainlint.facts.backprop.autograd import attached_source, back_propagated
-from trainlint.facts.backprop.gradient_code import uses_gradients
-from trainlint.facts.flow.dataflow import direct_uses, inputs, is_stand_in
-from trainlint.facts.flow.gradient_way import passes_gradient, records_gradients
-from trainlint.facts.flow.searches import readers_of, sources_of
-from trainlint.facts.flow.ways import Way
-from trainlint.facts.objects.aliases import objects, whole_of
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.objects.parts import held_by
-from trainlint.facts.order.positions import is_later
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import mentioned_names, names_in, parts_of
-from trainlint.frameworks.roles import Autograd, Is, Training
-from trainlint.interpreter.contexts import Frame, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Container, Instance, Operation, Value
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.autograd import attached_source, back_propagated, uses_gradients
+from trainlint.api.code import mentioned_names, names_in, parts_of, syntax
+from trainlint.api.flow import (
+    Way,
+    direct_uses,
+    inputs,
+    is_stand_in,
+    passes_gradient,
+    readers_of,
+    records_gradients,
+    sources_of,
+)
+from trainlint.api.objects import Maker, held_by, maker_of, objects, whole_of
+from trainlint.api.order import is_later
+from trainlint.api.roles import Autograd, Is, Training
+from trainlint.api.trace import Attribute, Call, Container, Frame, Instance, Node, Operation, Value, Write
 from trainlint.rules.retention.shared.graph_readers import POSSIBLE_GRADIENT, may_need_graph, uses_graph
 from trainlint.rules.retention.shared.stores import (
     added_terms,

@@ -2,30 +2,40 @@
 
 import re
 
-from trainlint.facts.api_names import RECORDING_NAMES, words
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import direct_uses, formula_parts, is_stand_in, is_text
-from trainlint.facts.flow.searches import readers_of, sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING, OBJECT
-from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.parts import held_by
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Autograd, Host, Python
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Exit, Write, Yield
-from trainlint.interpreter.values import (
+from trainlint.api import Program, remembered
+from trainlint.api.flow import (
+    ANYTHING,
+    OBJECT,
+    direct_uses,
+    formula_parts,
+    is_none,
+    is_stand_in,
+    is_text,
+    number,
+    options,
+    readers_of,
+    sources_of,
+    uses_of,
+)
+from trainlint.api.libraries import RECORDING_NAMES, words
+from trainlint.api.objects import held_by, objects
+from trainlint.api.roles import Autograd, Host, Python
+from trainlint.api.trace import (
     Attribute,
     Call,
     Carried,
     Constant,
     Container,
+    Exit,
     Item,
+    Node,
     Operation,
     Position,
     Slice,
     Tuple,
     Value,
+    Write,
+    Yield,
 )
 from trainlint.rules.retention.shared.graph_readers import top_level_names
 

@@ -3,13 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint import syntax
-from trainlint.facts.expressions import operand_code, written_arguments
-from trainlint.facts.source_code import place_of
-from trainlint.findings import Place
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Container, Item, Operation, Tuple, Value
+from trainlint.api import Place
+from trainlint.api.code import operand_code, place_of, syntax, written_arguments
+from trainlint.api.trace import Call, Container, Item, Node, Operation, Tuple, Value, Write
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """Whether a PyTorch call or layer returns one tensor or a tuple, going by its row and its arguments."""
 
-from trainlint.facts.backprop.autograd import attached_source
-from trainlint.facts.flow.gradient_way import records_gradients
-from trainlint.facts.objects.aliases import calls_on, flattened, objects
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Autograd, Is, Returns, Role, Training
-from trainlint.interpreter.values import Call, Constant, Item, Value
+from trainlint.api import Program
+from trainlint.api.autograd import attached_source
+from trainlint.api.flow import records_gradients
+from trainlint.api.objects import calls_on, flattened, objects
+from trainlint.api.roles import Autograd, Is, Returns, Role, Training
+from trainlint.api.trace import Call, Constant, Item, Value
 
 # Pooling returns a pair if `return_indices` is set. The position of that parameter:
 _INDICES_POSITIONS = {

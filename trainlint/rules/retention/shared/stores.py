@@ -1,26 +1,33 @@
 """Attached tensors that outlive their step, in a container that grows or in a running total."""
 
-from trainlint.facts.backprop.autograd import attached_source, back_propagated
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.gradient_way import GRADIENT, passes_gradient
-from trainlint.facts.flow.invariance import stays_same_object
-from trainlint.facts.flow.searches import first_sources_of, reached_by, sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import self_of
-from trainlint.facts.loops import is_short
-from trainlint.facts.objects.aliases import may_be_same, objects, whole_of, writes_to
-from trainlint.facts.objects.escapes import is_shared
-from trainlint.facts.order.guards import guards, is_type_test, scopes
-from trainlint.facts.order.paths import happens_before
-from trainlint.facts.order.positions import is_later, those_between
-from trainlint.facts.order.repetition import repeats_in
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.training.updates import trains
-from trainlint.frameworks.roles import Autograd, Is, Returns, Training
-from trainlint.interpreter.alternatives import identity, options, stands_for
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program, remembered
+from trainlint.api.autograd import attached_source, back_propagated
+from trainlint.api.flow import (
+    ANYTHING,
+    GRADIENT,
+    first_sources_of,
+    inputs,
+    options,
+    passes_gradient,
+    reached_by,
+    sources_of,
+    stands_for,
+    stays_same_object,
+)
+from trainlint.api.objects import identity, is_shared, may_be_same, objects, whole_of, writes_to
+from trainlint.api.order import (
+    guards,
+    happens_before,
+    is_later,
+    is_short,
+    is_type_test,
+    repeats_in,
+    scopes,
+    self_of,
+    those_between,
+)
+from trainlint.api.roles import Autograd, Is, Returns, Training
+from trainlint.api.trace import (
     Attribute,
     Call,
     Carried,
@@ -29,11 +36,14 @@ from trainlint.interpreter.values import (
     Container,
     Element,
     Item,
+    Loop,
     Operation,
     Tuple,
     Unknown,
     Value,
+    Write,
 )
+from trainlint.api.training import trains
 from trainlint.rules.retention.shared.graph_readers import POSSIBLE_GRADIENT
 
 

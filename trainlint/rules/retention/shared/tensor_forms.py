@@ -1,27 +1,32 @@
 """Whether a value is one PyTorch tensor, and so has `.detach()`, and whether it has `.item()` too."""
 
-from trainlint import syntax
-from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.flow.dataflow import direct_uses, is_stand_in
-from trainlint.facts.flow.gradient_way import ARITHMETIC
-from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.flow.searches import uses_of
-from trainlint.facts.flow.ways import CONTENTS
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.guards import guards, is_type_test
-from trainlint.facts.order.positions import is_earlier, made_after
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import project_code
-from trainlint.frameworks.roles import Autograd, Is, Python, Returns, Training
-from trainlint.interpreter.alternatives import identity, options, stands_for
-from trainlint.interpreter.contexts import Attempt, Guard, Loop, Node
-from trainlint.interpreter.values import (
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.autograd import loss_of
+from trainlint.api.code import project_code, syntax
+from trainlint.api.flow import (
+    ARITHMETIC,
+    CONTENTS,
+    direct_uses,
+    is_stand_in,
+    options,
+    stands_for,
+    uses_of,
+    varies_with,
+)
+from trainlint.api.objects import Maker, identity, maker_of
+from trainlint.api.order import guards, is_earlier, is_type_test, made_after
+from trainlint.api.roles import Autograd, Is, Python, Returns, Training
+from trainlint.api.trace import (
+    Attempt,
     Attribute,
     Call,
     Carried,
     Constant,
     Container,
+    Guard,
     Item,
+    Loop,
+    Node,
     Operation,
     Slice,
     Tuple,

@@ -32,20 +32,21 @@ TensorFlow 2.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import formula_parts
-from trainlint.facts.flow.invariance import stays_same_object, varies_with
-from trainlint.facts.loops import passes
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.repetition import repeating_loops
-from trainlint.facts.training.updates import trains
-from trainlint.facts.versions import keras_builds_graphs, suggests_old_keras
-from trainlint.frameworks.roles import Data, Layer, Parameter, Python, Samples, Training
-from trainlint.interpreter.alternatives import are_equal, is_none, options
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.values import Call, Constant, Container, Item, Operation, Slice, Tuple, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.flow import (
+    are_equal,
+    formula_parts,
+    is_none,
+    number,
+    options,
+    stays_same_object,
+    varies_with,
+)
+from trainlint.api.order import guards, passes, repeating_loops
+from trainlint.api.roles import Data, Layer, Parameter, Python, Samples, Training
+from trainlint.api.trace import Call, Constant, Container, Item, Loop, Operation, Slice, Tuple, Value
+from trainlint.api.training import trains
+from trainlint.api.versions import keras_builds_graphs, suggests_old_keras
 from trainlint.rules.throughput.predict_in_loop.dense_arrays import is_new_axis
 from trainlint.rules.throughput.predict_in_loop.fix import use_predict_on_batch
 

@@ -2,16 +2,12 @@
 
 import re
 
-from trainlint.facts.api_names import words
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.flow.searches import first_sources_of, sources_of
-from trainlint.facts.flow.ways import ANYTHING, Way
-from trainlint.facts.libraries import last_name, package_of
-from trainlint.facts.objects.aliases import contents_of, flattened, unpacked
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Is, Python, Samples
-from trainlint.interpreter.alternatives import is_none
-from trainlint.interpreter.values import (
+from trainlint.api import Program, remembered
+from trainlint.api.flow import ANYTHING, Way, direct_uses, first_sources_of, is_none, sources_of
+from trainlint.api.libraries import last_name, package_of, words
+from trainlint.api.objects import contents_of, flattened, unpacked
+from trainlint.api.roles import Is, Python, Samples
+from trainlint.api.trace import (
     Api,
     Attribute,
     Call,

@@ -1,15 +1,13 @@
 """Replace `predict` by `predict_on_batch`, which sets up no input pipeline."""
 
-from trainlint import syntax
-from trainlint.autofix.codemods import ReplaceExpression
-from trainlint.autofix.planning import Codemod
-from trainlint.facts.frames import frames_around
-from trainlint.facts.objects.aliases import member_of, objects
-from trainlint.facts.program import Program
-from trainlint.facts.source_code import may_hold_comment, place_of
-from trainlint.facts.versions import declares_tensorflow, keras_model_makers
-from trainlint.frameworks.rows import Kind
-from trainlint.interpreter.values import Attribute, Call, Class, Instance, Unknown, Value
+from trainlint.api import Program
+from trainlint.api.code import may_hold_comment, place_of, syntax
+from trainlint.api.fixes import Codemod, ReplaceExpression
+from trainlint.api.libraries import Kind
+from trainlint.api.objects import member_of, objects
+from trainlint.api.order import frames_around
+from trainlint.api.trace import Attribute, Call, Class, Instance, Unknown, Value
+from trainlint.api.versions import declares_tensorflow, keras_model_makers
 from trainlint.rules.throughput.predict_in_loop.dense_arrays import is_dense, is_likely_dense
 
 _DROPPABLE_KEYWORDS = ("batch_size", "verbose")  # they do not change the prediction for one sample

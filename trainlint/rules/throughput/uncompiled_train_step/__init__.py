@@ -44,23 +44,21 @@ or if the loop makes at most 20 steps.
 import math
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, remembered, route, step
-from trainlint.facts.flow.searches import dependents_of, sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import frames_around, frames_between
-from trainlint.facts.loops import only_counts, passes
-from trainlint.facts.objects.escapes import is_shared
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.guards import scopes
-from trainlint.facts.order.positions import inside_of
-from trainlint.facts.order.repetition import repeating_loops
-from trainlint.facts.tracing import calls_through, compiles_by_mode, function_in, tracing_may_be_off
-from trainlint.frameworks.roles import Compiles, Gradient, Host, Tracing, Training
-from trainlint.interpreter.alternatives import is_none
-from trainlint.interpreter.contexts import Loop, Node, Scope
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Function
-from trainlint.registry import rule
+from trainlint.api import Program, Report, remembered, route, rule, step
+from trainlint.api.flow import ANYTHING, dependents_of, is_none, sources_of
+from trainlint.api.graphs import calls_through, compiles_by_mode, function_in, tracing_may_be_off
+from trainlint.api.objects import is_shared, unknown_calls
+from trainlint.api.order import (
+    frames_around,
+    frames_between,
+    inside_of,
+    only_counts,
+    passes,
+    repeating_loops,
+    scopes,
+)
+from trainlint.api.roles import Compiles, Gradient, Host, Tracing, Training
+from trainlint.api.trace import Call, Function, Loop, Node, Scope, Write
 from trainlint.rules.throughput.uncompiled_train_step.fix import compile_step
 
 _FEW_STEPS = 20  # so few may not earn back the time that compiling takes

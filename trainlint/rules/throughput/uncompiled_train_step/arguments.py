@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 
-from trainlint.facts.api_names import words
-from trainlint.facts.constants import constant
-from trainlint.facts.flow.dataflow import direct_uses, is_text
-from trainlint.facts.flow.searches import first_sources_of, sources_of
-from trainlint.facts.flow.ways import Way
-from trainlint.facts.libraries import is_from_absent_module, package_of
-from trainlint.facts.objects.aliases import calls_on, contents_of, flattened, whole_of
-from trainlint.facts.program import Program
-from trainlint.facts.tracing import function_in
-from trainlint.frameworks.roles import Data, Host, Is, Python
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Frame
-from trainlint.interpreter.values import (
+from trainlint.api import Program
+from trainlint.api.flow import (
+    Way,
+    constant,
+    direct_uses,
+    first_sources_of,
+    is_none,
+    is_text,
+    options,
+    sources_of,
+)
+from trainlint.api.graphs import function_in
+from trainlint.api.libraries import is_from_absent_module, package_of, words
+from trainlint.api.objects import calls_on, contents_of, flattened, whole_of
+from trainlint.api.roles import Data, Host, Is, Python
+from trainlint.api.trace import (
     Api,
     Attribute,
     Call,
@@ -22,6 +25,7 @@ from trainlint.interpreter.values import (
     Constant,
     Container,
     Element,
+    Frame,
     Instance,
     Item,
     Operation,

@@ -1,15 +1,12 @@
 """Decorate a training step with `jit`, where it works the same when it is traced."""
 
-from trainlint import syntax
-from trainlint.autofix.codemods import AddDecorator
-from trainlint.autofix.planning import Codemod
-from trainlint.facts.frames import frames_between
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import parts_of
-from trainlint.frameworks.roles import Compiles, Gradient, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Attempt, Frame, Loop
-from trainlint.interpreter.values import Call
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.code import parts_of, syntax
+from trainlint.api.fixes import AddDecorator, Codemod
+from trainlint.api.flow import options
+from trainlint.api.order import frames_between
+from trainlint.api.roles import Compiles, Gradient, Training
+from trainlint.api.trace import Attempt, Call, Frame, Loop
 from trainlint.rules.throughput.uncompiled_train_step.arguments import (
     returns_arrays,
     takes_arrays,

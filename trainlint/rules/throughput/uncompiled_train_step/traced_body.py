@@ -2,36 +2,37 @@
 
 from collections.abc import Iterable
 
-from trainlint import syntax
-from trainlint.facts.api_names import HOST_SEEDS, words
-from trainlint.facts.flow.dataflow import carries_numbers, inputs
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import sets_outer_variable
-from trainlint.facts.libraries import last_name, package_of
-from trainlint.facts.objects.aliases import may_be_same, objects, unpacked
-from trainlint.facts.order.positions import events_in, is_earlier
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import walk
-from trainlint.frameworks.roles import Host, Is, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Entry, Frame, Guard, Loop, Node
-from trainlint.interpreter.events import Assertion, Removal, Write, Yield
-from trainlint.interpreter.values import (
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.code import syntax, walk
+from trainlint.api.flow import ANYTHING, carries_numbers, inputs, options, sources_of
+from trainlint.api.libraries import HOST_SEEDS, last_name, package_of, words
+from trainlint.api.objects import may_be_same, objects, unpacked
+from trainlint.api.order import events_in, is_earlier, sets_outer_variable
+from trainlint.api.roles import Host, Is, Training
+from trainlint.api.trace import (
     Api,
+    Assertion,
     Attribute,
     Call,
     Carried,
     Class,
     Constant,
     Container,
+    Entry,
+    Frame,
     Function,
+    Guard,
     Item,
+    Loop,
+    Node,
     Operation,
+    Removal,
     Slice,
     Tuple,
     Unknown,
     Value,
+    Write,
+    Yield,
 )
 from trainlint.rules.throughput.uncompiled_train_step.arguments import (
     TRACEABLE_METHODS,

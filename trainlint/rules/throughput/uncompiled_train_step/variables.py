@@ -2,17 +2,13 @@
 
 from collections.abc import Iterator
 
-from trainlint import syntax
-from trainlint.facts.flow.dataflow import is_text
-from trainlint.facts.frames import frames_around
-from trainlint.facts.objects.aliases import flattened
-from trainlint.facts.order.positions import those_between
-from trainlint.facts.program import Program
-from trainlint.facts.source_code import names_in, parts_of, walk
-from trainlint.frameworks.roles import Is
-from trainlint.interpreter.contexts import Frame
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Cells, Constant, Function, Namespace, Value
+from trainlint.api import Program
+from trainlint.api.code import names_in, parts_of, syntax, walk
+from trainlint.api.flow import is_text
+from trainlint.api.objects import flattened
+from trainlint.api.order import frames_around, those_between
+from trainlint.api.roles import Is
+from trainlint.api.trace import Call, Cells, Constant, Frame, Function, Namespace, Value, Write
 
 
 def tests_literal_argument(program: Program, run: Frame, tracers: set[Value]) -> bool:

@@ -57,8 +57,7 @@ a GPU.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, step
-from trainlint.registry import rule
+from trainlint.api import Program, Report, rule, step
 from trainlint.rules.training.best_weights_lost.late_saves import late_saves
 from trainlint.rules.training.best_weights_lost.late_saves_fix import save_on_improvement
 from trainlint.rules.training.best_weights_lost.live_references import live_references

@@ -1,9 +1,9 @@
 """The tests that end a loop some time after its last improvement."""
 
-from trainlint.facts.order.conditions import Outcome, outcomes
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.training.updates import trains
-from trainlint.interpreter.values import Choice, Constant, Element, Operation, Position, Value
+from trainlint.api import Program, remembered
+from trainlint.api.order import Outcome, outcomes
+from trainlint.api.trace import Choice, Constant, Element, Operation, Position, Value
+from trainlint.api.training import trains
 from trainlint.rules.training.shared.improvement import ScoreCheck, as_score_check
 from trainlint.rules.training.shared.patience import (
     compared_terms,

@@ -3,15 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.constants import text_pieces
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.conditions import Outcome, conditions
-from trainlint.facts.order.positions import earliest_after, is_later, those_between
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Is, Parameter, Python, Training, Weights
-from trainlint.interpreter.values import Call
+from trainlint.api import Program
+from trainlint.api.flow import inputs, text_pieces
+from trainlint.api.objects import Maker, maker_of, unknown_calls
+from trainlint.api.order import Outcome, conditions, earliest_after, is_later, those_between
+from trainlint.api.roles import Is, Parameter, Python, Training, Weights
+from trainlint.api.trace import Call
 from trainlint.rules.training.best_weights_lost.early_stops import early_stops
 from trainlint.rules.training.best_weights_lost.live_references import views_in
 from trainlint.rules.training.shared.improvement import ScoreCheck, improvement_around

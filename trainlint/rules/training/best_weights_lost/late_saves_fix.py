@@ -2,33 +2,38 @@
 
 from itertools import takewhile
 
-from trainlint import syntax
-from trainlint.autofix.codemods import MoveStatement
-from trainlint.autofix.planning import Codemod
-from trainlint.facts.blocks import constant_parts_them, is_whole_statement
-from trainlint.facts.flow.dataflow import is_text
-from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import frames_between, sets_outer_variable, share_a_function
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.conditions import conditions
-from trainlint.facts.order.positions import (
+from trainlint.api import Program
+from trainlint.api.code import constant_parts_them, is_whole_statement, names_in, syntax
+from trainlint.api.fixes import Codemod, MoveStatement
+from trainlint.api.flow import ANYTHING, is_none, is_text, sources_of, varies_with
+from trainlint.api.objects import Maker, maker_of
+from trainlint.api.order import (
+    are_exclusive,
+    conditions,
     earliest_after,
     events_before,
     events_between,
     events_in,
+    frames_between,
     inside_of,
     is_later,
+    sets_outer_variable,
+    share_a_function,
 )
-from trainlint.facts.program import Program
-from trainlint.facts.source_code import names_in
-from trainlint.frameworks.roles import Weights
-from trainlint.interpreter.alternatives import is_none
-from trainlint.interpreter.contexts import Guard, Loop, Node
-from trainlint.interpreter.events import Exit, Reference, Write
-from trainlint.interpreter.values import Api, Call, Carried, Operation, Value
+from trainlint.api.roles import Weights
+from trainlint.api.trace import (
+    Api,
+    Call,
+    Carried,
+    Exit,
+    Guard,
+    Loop,
+    Node,
+    Operation,
+    Reference,
+    Value,
+    Write,
+)
 from trainlint.rules.training.best_weights_lost.early_stops import early_stops
 from trainlint.rules.training.best_weights_lost.late_saves import LateSave
 from trainlint.rules.training.shared.checkpoints import may_be_read_back

@@ -3,20 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.flow.dataflow import inputs, users_of
-from trainlint.facts.flow.invariance import stays_same_object
-from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING, OBJECT
-from trainlint.facts.order.conditions import conditions
-from trainlint.facts.order.paths import happens_after
-from trainlint.facts.order.positions import is_later
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.training.updates import trains, updates
-from trainlint.frameworks.roles import Data, Is, Python, Weights
-from trainlint.interpreter.alternatives import identity
-from trainlint.interpreter.contexts import Entry, Guard
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program, remembered
+from trainlint.api.flow import (
+    ANYTHING,
+    OBJECT,
+    inputs,
+    reached_by,
+    sources_of,
+    stays_same_object,
+    users_of,
+    uses_of,
+)
+from trainlint.api.objects import identity
+from trainlint.api.order import conditions, happens_after, is_later
+from trainlint.api.roles import Data, Is, Python, Weights
+from trainlint.api.trace import (
     Attribute,
     Call,
     Carried,
@@ -24,12 +25,16 @@ from trainlint.interpreter.values import (
     Constant,
     Container,
     Element,
+    Entry,
+    Guard,
     Instance,
     Item,
     Operation,
     Tuple,
     Value,
+    Write,
 )
+from trainlint.api.training import trains, updates
 from trainlint.rules.training.best_weights_lost.early_stops import early_stops
 from trainlint.rules.training.shared.improvement import ScoreCheck, improvement_around
 

@@ -1,18 +1,12 @@
 """Copy the weights where the score improves."""
 
-from trainlint import syntax
-from trainlint.autofix.codemods import Combined, ReplaceExpression
-from trainlint.autofix.planning import Codemod
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.searches import reached_by, uses_of
-from trainlint.facts.flow.ways import CONTENTS
-from trainlint.facts.objects.aliases import member_of, with_contents
-from trainlint.facts.objects.parts import held_by
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Is, Weights
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Element, Instance, Item, Operation, Value
+from trainlint.api import Program
+from trainlint.api.code import syntax
+from trainlint.api.fixes import Codemod, Combined, ReplaceExpression
+from trainlint.api.flow import CONTENTS, inputs, reached_by, uses_of
+from trainlint.api.objects import held_by, member_of, with_contents
+from trainlint.api.roles import Is, Weights
+from trainlint.api.trace import Attribute, Call, Element, Instance, Item, Node, Operation, Value, Write
 from trainlint.rules.training.best_weights_lost.live_references import SHALLOW_METHODS, LiveReference
 from trainlint.rules.training.best_weights_lost.scores import is_misleading, is_trustworthy
 

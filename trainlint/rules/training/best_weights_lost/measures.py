@@ -2,16 +2,11 @@
 
 from collections.abc import Callable
 
-from trainlint.facts.api_names import REDUCING, SUMMARIES
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import carries_numbers, inputs, is_stand_in, search
-from trainlint.facts.flow.searches import first_sources_of
-from trainlint.facts.flow.ways import Way
-from trainlint.facts.libraries import last_name, package_of
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Is
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.values import Call, Choice, Constant, Container, Operation, Position, Value
+from trainlint.api import Program
+from trainlint.api.flow import Way, carries_numbers, first_sources_of, inputs, is_stand_in, number, search
+from trainlint.api.libraries import REDUCING, SUMMARIES, last_name, package_of
+from trainlint.api.roles import Is
+from trainlint.api.trace import Call, Choice, Constant, Container, Loop, Operation, Position, Value
 
 # They put numbers into an array as they are.
 _GATHERING = frozenset({"array", "cat", "concatenate", "double", "stack", "tensor"})

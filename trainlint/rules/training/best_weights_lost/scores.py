@@ -1,20 +1,22 @@
 """Whether a score tells good weights from bad ones. If not, a copy may keep worse weights than the last."""
 
-from trainlint.facts.api_names import SUMMARIES
-from trainlint.facts.backprop.losses import known_losses
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.invariance import stays_same_object, varies_with
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, OBJECT
-from trainlint.facts.libraries import last_name
-from trainlint.facts.objects.aliases import may_be_same, objects
-from trainlint.facts.objects.parts import all_layers
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Is, Training
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.values import Call, Carried, Choice, Constant, Container, Item, Operation, Value
+from trainlint.api import Program
+from trainlint.api.autograd import known_losses
+from trainlint.api.flow import (
+    ANYTHING,
+    OBJECT,
+    inputs,
+    is_none,
+    number,
+    options,
+    sources_of,
+    stays_same_object,
+    varies_with,
+)
+from trainlint.api.libraries import SUMMARIES, last_name
+from trainlint.api.objects import all_layers, may_be_same, objects
+from trainlint.api.roles import Is, Training
+from trainlint.api.trace import Call, Carried, Choice, Constant, Container, Item, Loop, Operation, Value
 from trainlint.rules.training.best_weights_lost.measures import LOSS_NAMES, Signed, are_known_measures, expand
 from trainlint.rules.training.shared.improvement import ORDERINGS, ScoreCheck
 

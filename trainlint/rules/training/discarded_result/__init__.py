@@ -34,14 +34,13 @@ reshape: where one was needed, the program fails at once.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, step
-from trainlint.facts.graph_mode.graphs import is_also_eager, runs
-from trainlint.facts.models.layers import forward_around
-from trainlint.facts.order.guards import scopes
-from trainlint.facts.source_code import place_of
-from trainlint.frameworks.roles import Graph, Tracing
-from trainlint.interpreter.values import Call
-from trainlint.registry import rule
+from trainlint.api import Program, Report, rule, step
+from trainlint.api.code import place_of
+from trainlint.api.graphs import is_also_eager, runs
+from trainlint.api.networks import forward_around
+from trainlint.api.order import scopes
+from trainlint.api.roles import Graph, Tracing
+from trainlint.api.trace import Call
 from trainlint.rules.training.discarded_result.discards import discards, may_test_for_failure
 from trainlint.rules.training.discarded_result.fix import keep_result
 

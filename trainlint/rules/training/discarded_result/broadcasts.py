@@ -1,16 +1,12 @@
 """Whether an element-wise call may give a larger tensor than the one that it is applied to."""
 
-from trainlint.facts.api_names import words
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import formula_parts
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.libraries import last_name
-from trainlint.facts.objects.aliases import flattened
-from trainlint.facts.order.positions import is_later
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Data, Is
-from trainlint.interpreter.values import Call, Item, Value
+from trainlint.api import Program
+from trainlint.api.flow import ANYTHING, formula_parts, number, sources_of
+from trainlint.api.libraries import last_name, words
+from trainlint.api.objects import flattened
+from trainlint.api.order import is_later
+from trainlint.api.roles import Data, Is
+from trainlint.api.trace import Call, Item, Value
 
 MASKING = words("masked_fill masked_scatter")
 _ELEMENT_WISE = words("add clamp clamp_max clamp_min clip div mul pow sub")

@@ -3,17 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint import syntax
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.objects.aliases import objects, objects_in
-from trainlint.facts.order.guards import scopes
-from trainlint.facts.order.paths import happens_after
-from trainlint.facts.order.positions import is_later
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Effect, Python
-from trainlint.interpreter.contexts import Attempt, Node
-from trainlint.interpreter.events import Exit
-from trainlint.interpreter.values import Attribute, Call, Constant, Item, Value
+from trainlint.api import Program
+from trainlint.api.code import syntax
+from trainlint.api.flow import direct_uses
+from trainlint.api.objects import objects, objects_in
+from trainlint.api.order import happens_after, is_later, scopes
+from trainlint.api.roles import Effect, Python
+from trainlint.api.trace import Attempt, Attribute, Call, Constant, Exit, Item, Node, Value
 from trainlint.rules.training.discarded_result.in_place import has_in_place_flag, has_in_place_keyword
 from trainlint.rules.training.discarded_result.tensors import is_tensor
 

@@ -1,33 +1,34 @@
 """Assign a dropped result to the name of the original, if the code that follows also runs on the copy."""
 
-from trainlint import syntax
-from trainlint.autofix.codemods import ReplaceStatement
-from trainlint.autofix.planning import Codemod
-from trainlint.facts.api_names import (
+from trainlint.api import Program
+from trainlint.api.autograd import back_propagated
+from trainlint.api.code import place_of, syntax
+from trainlint.api.fixes import Codemod, ReplaceStatement
+from trainlint.api.flow import (
+    ANYTHING,
+    CONTENTS,
+    direct_uses,
+    inputs,
+    options,
+    records_gradients,
+    sources_of,
+    uses_of,
+)
+from trainlint.api.libraries import (
     ASKS_FOR_GRADIENT,
     GRADIENT_ATTRIBUTE,
     GRADIENT_FLAG,
     HOST_ONLY_METHOD,
     STORAGE_ATTRIBUTE,
+    last_name,
+    names_framework_member,
+    package_of,
 )
-from trainlint.facts.backprop.autograd import back_propagated
-from trainlint.facts.flow.dataflow import direct_uses, inputs
-from trainlint.facts.flow.gradient_way import records_gradients
-from trainlint.facts.flow.searches import sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING, CONTENTS
-from trainlint.facts.libraries import last_name, names_framework_member, package_of
-from trainlint.facts.models.parameters import is_weight
-from trainlint.facts.objects.aliases import calls_on, objects
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.paths import happens_after
-from trainlint.facts.order.positions import is_later
-from trainlint.facts.program import Program
-from trainlint.facts.source_code import place_of
-from trainlint.frameworks.roles import Autograd, Effect, Host, Is, Python, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Instance, Value
+from trainlint.api.networks import is_weight
+from trainlint.api.objects import Maker, calls_on, maker_of, objects
+from trainlint.api.order import happens_after, is_later
+from trainlint.api.roles import Autograd, Effect, Host, Is, Python, Training
+from trainlint.api.trace import Attribute, Call, Carried, Constant, Instance, Node, Value, Write
 from trainlint.rules.training.discarded_result.broadcasts import MASKING, may_broadcast, other_operands
 from trainlint.rules.training.discarded_result.discards import Discard
 from trainlint.rules.training.discarded_result.in_place import (

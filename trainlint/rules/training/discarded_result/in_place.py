@@ -1,22 +1,24 @@
 """Changes in place, which work differently once a variable holds a copy of its tensor."""
 
-from trainlint import syntax
-from trainlint.facts.api_names import words
-from trainlint.facts.flow.dataflow import inputs, is_stand_in
-from trainlint.facts.flow.gradient_way import GRADIENT
-from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
-from trainlint.facts.flow.ways import CONTENTS, Way
-from trainlint.facts.libraries import last_name
-from trainlint.facts.models.parameters import is_weight, tensor_changed_by
-from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.parts import all_layers
-from trainlint.facts.order.positions import is_earlier, those_between
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Autograd, Is, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Constant, Item, Value
+from trainlint.api import Program, remembered
+from trainlint.api.code import syntax
+from trainlint.api.flow import (
+    CONTENTS,
+    GRADIENT,
+    Way,
+    inputs,
+    is_stand_in,
+    options,
+    reached_by,
+    sources_of,
+    uses_of,
+)
+from trainlint.api.libraries import last_name, words
+from trainlint.api.networks import is_weight, tensor_changed_by
+from trainlint.api.objects import all_layers, objects
+from trainlint.api.order import is_earlier, those_between
+from trainlint.api.roles import Autograd, Is, Training
+from trainlint.api.trace import Call, Constant, Item, Node, Value, Write
 
 # The result may be the tensor itself, or a view of it.
 _MAY_SHARE_MEMORY = words("""chunk contiguous cpu cuda dropout expand flatten float narrow permute

@@ -1,19 +1,12 @@
 """Whether the code that reads a tensor would still run once the dropped calls change its numbers."""
 
-from trainlint.facts.api_names import TAKES_ANY_NUMBERS, words
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import carries_numbers, is_stand_in, is_text
-from trainlint.facts.flow.searches import reached_by, uses_of
-from trainlint.facts.flow.ways import NUMBERS
-from trainlint.facts.libraries import last_name
-from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.parts import all_layers
-from trainlint.facts.order.guards import guards
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Autograd, Data, Effect, Host, Is, Training
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Assertion, Exit
-from trainlint.interpreter.values import Call, Constant, Item, Operation, Slice, Value
+from trainlint.api import Program
+from trainlint.api.flow import NUMBERS, carries_numbers, is_stand_in, is_text, number, reached_by, uses_of
+from trainlint.api.libraries import TAKES_ANY_NUMBERS, last_name, words
+from trainlint.api.objects import all_layers, objects
+from trainlint.api.order import guards
+from trainlint.api.roles import Autograd, Data, Effect, Host, Is, Training
+from trainlint.api.trace import Assertion, Call, Constant, Exit, Item, Node, Operation, Slice, Value
 from trainlint.rules.training.discarded_result.broadcasts import MASKING, other_operands
 
 _KEEPS_NUMBERS = words("contiguous permutation shuffle")

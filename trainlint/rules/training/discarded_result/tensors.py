@@ -1,15 +1,13 @@
 """Tell a tensor, whose `to` gives a copy, from a model or a batch object, which moves in place."""
 
-from trainlint.facts.backprop.autograd import back_propagated
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.objects.aliases import calls_on, objects, row_of
-from trainlint.facts.order.guards import guards
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Autograd, Effect, Is, Layer, Python, Training
-from trainlint.frameworks.rows import NO_ROW
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.values import Attribute, Call, Element, Item, Operation, Value
+from trainlint.api import Program
+from trainlint.api.autograd import back_propagated
+from trainlint.api.flow import direct_uses, is_none, options
+from trainlint.api.libraries import NO_ROW
+from trainlint.api.objects import calls_on, objects, row_of
+from trainlint.api.order import guards
+from trainlint.api.roles import Autograd, Effect, Is, Layer, Python, Training
+from trainlint.api.trace import Attribute, Call, Element, Item, Node, Operation, Value
 
 
 def is_tensor(program: Program, value: Value, call: Call) -> bool:

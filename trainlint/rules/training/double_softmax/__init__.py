@@ -34,20 +34,14 @@ TensorFlow 2.4 on. That is not reported if the project declares such a version.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts import Program, Report, step
-from trainlint.facts.constants import constant, truth
-from trainlint.facts.flow.searches import uses_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.objects.aliases import applications, calls_on, objects, row_of
-from trainlint.facts.objects.escapes import is_shared
-from trainlint.facts.program import grouped, remembered
-from trainlint.facts.versions import declares_tensorflow
-from trainlint.frameworks.roles import Loss, Output, Parameter, Role, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.values import Call, Carried, Constant, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, grouped, remembered, rule, step
+from trainlint.api.code import Syntax
+from trainlint.api.flow import ANYTHING, constant, options, truth, uses_of
+from trainlint.api.objects import applications, calls_on, is_shared, objects, row_of
+from trainlint.api.roles import Loss, Output, Parameter, Role, Training
+from trainlint.api.trace import Call, Carried, Constant, Value
+from trainlint.api.versions import declares_tensorflow
 from trainlint.rules.training.double_softmax.outputs import LastStep, last_steps_of, last_steps_of_model
-from trainlint.syntax import Syntax
 
 _EXPECTATIONS = (Loss.TAKES_LOGITS, Loss.TAKES_PROBABILITIES, Loss.TAKES_LOG_PROBABILITIES)
 # The losses that Keras also finds by name, as in `model.compile(loss="binary_crossentropy")`.

@@ -5,29 +5,13 @@ The functions give one step for each branch, or an empty list unless all branche
 
 from dataclasses import dataclass
 
-from trainlint.facts.constants import constant
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import PART_OF
-from trainlint.facts.models.layers import forwards_of
-from trainlint.facts.objects.aliases import calls_on, objects, row_of, unpacked
-from trainlint.facts.objects.escapes import unknown_calls_given
-from trainlint.facts.objects.parts import appends_to
-from trainlint.facts.order.paths import happens_before, runs_with
-from trainlint.facts.order.positions import in_order, is_earlier, is_later, those_between
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Is, Layer, Output, Python, Role
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
-    Api,
-    Call,
-    Constant,
-    Container,
-    Instance,
-    Item,
-    Operation,
-    Value,
-)
+from trainlint.api import Program, remembered
+from trainlint.api.flow import PART_OF, constant, is_none, options, sources_of
+from trainlint.api.networks import forwards_of
+from trainlint.api.objects import appends_to, calls_on, objects, row_of, unknown_calls_given, unpacked
+from trainlint.api.order import happens_before, in_order, is_earlier, is_later, runs_with, those_between
+from trainlint.api.roles import Is, Layer, Output, Python, Role
+from trainlint.api.trace import Api, Call, Constant, Container, Instance, Item, Operation, Value, Write
 
 _OUTPUTS: dict[str, Role] = {"softmax": Output.SOFTMAX, "sigmoid": Output.SIGMOID, "linear": Output.LINEAR}
 _HEADS = ("classifier", "fc", "heads")  # the attributes that hold the last part of a torchvision model

@@ -41,24 +41,16 @@ Limits: Frozen layers, pretrained applications and models that the tape does not
 from collections.abc import Iterator
 from dataclasses import replace
 
-from trainlint.facts import Program, Report, step
-from trainlint.facts.api_names import FREEZING_SWITCH, TRAINING_FLAG
-from trainlint.facts.flow.gradient_way import GRADIENT
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.graph_mode.graphs import is_graph_mode
-from trainlint.facts.models.layers import forward_around
-from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.escapes import unknown_calls_given
-from trainlint.facts.objects.parts import all_layers
-from trainlint.facts.order.guards import scopes
-from trainlint.facts.order.paths import happens_before
-from trainlint.facts.order.positions import those_between
-from trainlint.facts.program import grouped, remembered
-from trainlint.facts.training.optimizers import owners_of, trained_by
-from trainlint.frameworks.roles import Graph, Layer, Loss, Mode, Parameter, Tracing, Training
-from trainlint.interpreter.contexts import Scope
-from trainlint.interpreter.values import Call, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, grouped, remembered, rule, step
+from trainlint.api.flow import GRADIENT, sources_of
+from trainlint.api.graphs import is_graph_mode
+from trainlint.api.libraries import FREEZING_SWITCH, TRAINING_FLAG
+from trainlint.api.networks import forward_around
+from trainlint.api.objects import all_layers, objects, unknown_calls_given
+from trainlint.api.order import happens_before, scopes, those_between
+from trainlint.api.roles import Graph, Layer, Loss, Mode, Parameter, Tracing, Training
+from trainlint.api.trace import Call, Scope, Value
+from trainlint.api.training import owners_of, trained_by
 from trainlint.rules.training.missing_training_flag.fix import pass_training_flag
 from trainlint.rules.training.missing_training_flag.layer_modes import layer_left_in_inference, may_pass_flag
 

@@ -1,26 +1,23 @@
 """Pass `training=True`, unless that reaches evaluation too, or runs code that fails only in training."""
 
-from trainlint import syntax
-from trainlint.autofix.codemods import SetKeyword
-from trainlint.autofix.planning import Codemod
-from trainlint.facts.api_names import DROPOUT_KEYWORD, TRAINING_FLAG
-from trainlint.facts.blocks import runs_of
-from trainlint.facts.constants import number
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import frames_around
-from trainlint.facts.libraries import last_name
-from trainlint.facts.objects.aliases import by_receiver, calls_on, flattened, objects
-from trainlint.facts.objects.makers import Maker, made_by
-from trainlint.facts.objects.parts import all_layers, layers_in
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.positions import first_of
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.source_code import names_in, parts_of, walk
-from trainlint.frameworks.roles import Is, Layer, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Scope
-from trainlint.interpreter.values import Call, Constant, Value
+from trainlint.api import Program, remembered
+from trainlint.api.code import names_in, parts_of, runs_of, syntax, walk
+from trainlint.api.fixes import Codemod, SetKeyword
+from trainlint.api.flow import ANYTHING, number, options, sources_of
+from trainlint.api.libraries import DROPOUT_KEYWORD, TRAINING_FLAG, last_name
+from trainlint.api.objects import (
+    Maker,
+    all_layers,
+    by_receiver,
+    calls_on,
+    flattened,
+    layers_in,
+    made_by,
+    objects,
+)
+from trainlint.api.order import first_of, frames_around, guards
+from trainlint.api.roles import Is, Layer, Training
+from trainlint.api.trace import Call, Constant, Scope, Value
 from trainlint.rules.training.missing_training_flag.layer_modes import own_call_method
 
 _DROPOUT_RATES = ("rate", DROPOUT_KEYWORD, "recurrent_dropout")  # parameters of layers

@@ -1,28 +1,14 @@
 """Which layers of a Keras model take their mode from the `training` flag of the outermost call."""
 
-from trainlint import syntax
-from trainlint.facts.api_names import DROPOUT_KEYWORD, FREEZING_SWITCH, TRAINING_FLAG
-from trainlint.facts.constants import number, truth
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, PART_OF
-from trainlint.facts.models.layers import forward_around, forwards_of
-from trainlint.facts.objects.aliases import applications, member_of, objects
-from trainlint.facts.objects.parts import all_layers, layers_in
-from trainlint.facts.order.positions import is_earlier
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.source_code import is_read_in
-from trainlint.frameworks.roles import Layer
-from trainlint.interpreter.contexts import Scope
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
-    Call,
-    Constant,
-    Element,
-    Function,
-    Instance,
-    Unknown,
-    Value,
-)
+from trainlint.api import Program, remembered
+from trainlint.api.code import is_read_in, syntax
+from trainlint.api.flow import ANYTHING, PART_OF, number, sources_of, truth
+from trainlint.api.libraries import DROPOUT_KEYWORD, FREEZING_SWITCH, TRAINING_FLAG
+from trainlint.api.networks import forward_around, forwards_of
+from trainlint.api.objects import all_layers, applications, layers_in, member_of, objects
+from trainlint.api.order import is_earlier
+from trainlint.api.roles import Layer
+from trainlint.api.trace import Call, Constant, Element, Function, Instance, Scope, Unknown, Value, Write
 
 # From each layer of `for layer in model.layers[:3]` to `model`.
 _UP_TO_THE_MODEL = PART_OF.also(lambda _, part: [part.source] if isinstance(part, Element) else [])

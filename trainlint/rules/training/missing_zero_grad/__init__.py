@@ -36,25 +36,33 @@ Limits: Nothing is reported if the loop hands the optimizer or its model to code
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, remembered, route, step
-from trainlint.facts.answers import NEVER, Answer, any_of, maybe
-from trainlint.facts.backprop.clearing import clears_gradients_of, gradient_changes
-from trainlint.facts.constants import number
-from trainlint.facts.frames import is_in_generator
-from trainlint.facts.loops import passes
-from trainlint.facts.objects.makers import Maker, made_by
-from trainlint.facts.objects.unknown_code import happens_in_unknown_code, is_hooked
-from trainlint.facts.order.paths import can_cross, happens_between
-from trainlint.facts.order.repetition import repeating_loops, runs_every_pass
-from trainlint.facts.program import grouped
-from trainlint.facts.training.loop import training_loops
-from trainlint.facts.training.steps import OptimizerStep, backwards, lasts_through
-from trainlint.facts.training.weights import weights_behind
-from trainlint.frameworks.roles import Gradients
-from trainlint.interpreter.contexts import Context, Entry, Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Operation
-from trainlint.registry import rule
+from trainlint.api import (
+    NEVER,
+    Answer,
+    Program,
+    Report,
+    any_of,
+    grouped,
+    maybe,
+    remembered,
+    route,
+    rule,
+    step,
+)
+from trainlint.api.autograd import clears_gradients_of, gradient_changes
+from trainlint.api.flow import number
+from trainlint.api.objects import Maker, happens_in_unknown_code, is_hooked, made_by
+from trainlint.api.order import (
+    can_cross,
+    happens_between,
+    is_in_generator,
+    passes,
+    repeating_loops,
+    runs_every_pass,
+)
+from trainlint.api.roles import Gradients
+from trainlint.api.trace import Call, Context, Entry, Loop, Node, Operation, Write
+from trainlint.api.training import OptimizerStep, backwards, lasts_through, training_loops, weights_behind
 from trainlint.rules.training.missing_zero_grad.fix import clear_gradients, optimizer_place
 from trainlint.rules.training.missing_zero_grad.optimizers import is_private_to_class, is_real_step
 

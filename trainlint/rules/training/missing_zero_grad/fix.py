@@ -4,25 +4,28 @@ Before `backward` is the usual place, but there it discards any gradients that s
 step it discards nothing that training needs, but takes the gradients from whatever still reads them.
 """
 
-from trainlint import syntax
-from trainlint.autofix.codemods import Combined, InsertStatement
-from trainlint.autofix.planning import Codemod
-from trainlint.facts import Program, remembered
-from trainlint.facts.api_names import GRADIENT_ATTRIBUTE
-from trainlint.facts.backprop.clearing import clears_gradients_of
-from trainlint.facts.blocks import is_whole_statement, runs_of, runs_with_its_statement, statements_after
-from trainlint.facts.expressions import is_plain_reference, means_the_same
-from trainlint.facts.frames import frames_around
-from trainlint.facts.objects.aliases import may_be_same
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.paths import runs_with
-from trainlint.facts.order.positions import is_later, those_between
-from trainlint.facts.source_code import names_in, place_of, project_code, walk
-from trainlint.facts.training.steps import OptimizerStep, backwards, optimizer_steps
-from trainlint.findings import Place
-from trainlint.frameworks.roles import Gradients
-from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.values import Call
+from trainlint.api import Place, Program, remembered
+from trainlint.api.autograd import clears_gradients_of
+from trainlint.api.code import (
+    is_plain_reference,
+    is_whole_statement,
+    means_the_same,
+    names_in,
+    place_of,
+    project_code,
+    runs_of,
+    runs_with_its_statement,
+    statements_after,
+    syntax,
+    walk,
+)
+from trainlint.api.fixes import Codemod, Combined, InsertStatement
+from trainlint.api.libraries import GRADIENT_ATTRIBUTE
+from trainlint.api.objects import may_be_same
+from trainlint.api.order import are_exclusive, frames_around, is_later, runs_with, those_between
+from trainlint.api.roles import Gradients
+from trainlint.api.trace import Call, Loop, Node
+from trainlint.api.training import OptimizerStep, backwards, optimizer_steps
 from trainlint.rules.training.missing_zero_grad.gradient_readers import (
     gradient_readers,
     loops_with_lasting_gradients,

@@ -1,30 +1,45 @@
 """What relies on stored gradients, and would fail or see nothing once `zero_grad` has set them to `None`."""
 
-from trainlint import syntax
-from trainlint.facts.api_names import GRADIENT_ATTRIBUTES, GRADIENT_FLAG, words
-from trainlint.facts.backprop.clearing import gradient_reads
-from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.flow.dataflow import formula_parts, inputs, is_text
-from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.flow.searches import sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING, CONTENTS, Way, is_unknown_call
-from trainlint.facts.libraries import is_from_absent_module, package_of
-from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.paths import runs_with
-from trainlint.facts.order.positions import in_order, is_earlier, is_later, made_before
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import walk
-from trainlint.facts.training.optimizers import steps_of
-from trainlint.facts.training.steps import OptimizerStep, backward_before, backwards
-from trainlint.facts.training.weights import weights_behind
-from trainlint.frameworks.roles import Gradients, Training
-from trainlint.interpreter.alternatives import identity, is_none
-from trainlint.interpreter.contexts import Entry, Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Choice, Element, Function, Item, Value
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.autograd import gradient_reads, loss_of
+from trainlint.api.code import syntax, walk
+from trainlint.api.flow import (
+    ANYTHING,
+    CONTENTS,
+    Way,
+    formula_parts,
+    inputs,
+    is_none,
+    is_text,
+    is_unknown_call,
+    sources_of,
+    uses_of,
+    varies_with,
+)
+from trainlint.api.libraries import (
+    GRADIENT_ATTRIBUTES,
+    GRADIENT_FLAG,
+    is_from_absent_module,
+    package_of,
+    words,
+)
+from trainlint.api.objects import Maker, identity, maker_of, objects
+from trainlint.api.order import guards, in_order, innermost_loop, is_earlier, is_later, made_before, runs_with
+from trainlint.api.roles import Gradients, Training
+from trainlint.api.trace import (
+    Attribute,
+    Call,
+    Choice,
+    Element,
+    Entry,
+    Function,
+    Item,
+    Loop,
+    Node,
+    Value,
+    Write,
+)
+from trainlint.api.training import OptimizerStep, backward_before, backwards, steps_of, weights_behind
 
 # They give the very items of their arguments, in another collection.
 _REGROUPING = words("""builtins.dict builtins.enumerate builtins.filter builtins.iter builtins.list

@@ -1,19 +1,13 @@
 """What is known of the object that a step is called on: is it an optimizer, and can it be cleared?"""
 
-from trainlint import syntax
-from trainlint.facts.blocks import runs_of
-from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.objects.aliases import member_of, objects
-from trainlint.facts.order.positions import inside_of
-from trainlint.facts.program import Program
-from trainlint.facts.source_code import names_in, walk
-from trainlint.facts.training.drivers import driven_model
-from trainlint.facts.training.steps import OptimizerStep, backward_before, steps_after
-from trainlint.frameworks.roles import Gradients, Is, Training
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Context, Guard
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Function, Instance, Item, Value
+from trainlint.api import Program
+from trainlint.api.code import names_in, runs_of, syntax, walk
+from trainlint.api.flow import is_none, options, varies_with
+from trainlint.api.objects import member_of, objects
+from trainlint.api.order import inside_of
+from trainlint.api.roles import Gradients, Is, Training
+from trainlint.api.trace import Call, Context, Function, Guard, Instance, Item, Value, Write
+from trainlint.api.training import OptimizerStep, backward_before, driven_model, steps_after
 
 _RATE_KEYWORD = "lr"  # of every optimizer in `torch.optim`
 _CLEARING_METHOD = "zero_grad"

@@ -1,21 +1,14 @@
 """Gradients that a step may get from elsewhere than the `backward` calls written in its loop."""
 
-from trainlint.facts.api_names import DATA_METHODS, RECORDING_NAMES
-from trainlint.facts.backprop.autograd import attached_source, back_propagated
-from trainlint.facts.backprop.gradient_code import may_need_gradients
-from trainlint.facts.flow.dataflow import is_text
-from trainlint.facts.flow.gradient_way import passes_gradient
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.libraries import last_name
-from trainlint.facts.objects.aliases import flattened
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.positions import events_in, inside_of, is_earlier, is_later
-from trainlint.facts.program import Program
-from trainlint.facts.training.steps import OptimizerStep, backwards
-from trainlint.frameworks.roles import Is, Training
-from trainlint.interpreter.values import Call, Function, Generator, Instance, Value
+from trainlint.api import Program
+from trainlint.api.autograd import attached_source, back_propagated, may_need_gradients
+from trainlint.api.flow import ANYTHING, is_text, passes_gradient, sources_of
+from trainlint.api.libraries import DATA_METHODS, RECORDING_NAMES, last_name
+from trainlint.api.objects import Maker, flattened, maker_of, unknown_calls
+from trainlint.api.order import events_in, inside_of, is_earlier, is_later
+from trainlint.api.roles import Is, Training
+from trainlint.api.trace import Call, Function, Generator, Instance, Value
+from trainlint.api.training import OptimizerStep, backwards
 
 
 def may_get_other_gradients(program: Program, step: OptimizerStep, backward: Call) -> bool:

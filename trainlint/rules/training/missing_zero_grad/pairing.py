@@ -1,22 +1,14 @@
 """Which optimizer steps use the gradients of a `backward`, and whether they do so in every iteration."""
 
-from trainlint.facts.backprop.losses import loss_of
-from trainlint.facts.blocks import constant_parts_them, runs_with_its_statement
-from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, is_unknown_call
-from trainlint.facts.frames import frames_around
-from trainlint.facts.objects.aliases import may_be_same
-from trainlint.facts.objects.relations import overlap
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.positions import is_earlier, lies_between
-from trainlint.facts.program import Program
-from trainlint.facts.training.steps import OptimizerStep, optimizer_steps, steps_after
-from trainlint.facts.training.weights import models_of
-from trainlint.frameworks.roles import Gradients, Python
-from trainlint.interpreter.contexts import Attempt, Guard, Scope
-from trainlint.interpreter.values import Call, Operation, Value
+from trainlint.api import Program
+from trainlint.api.autograd import loss_of
+from trainlint.api.code import constant_parts_them, runs_with_its_statement
+from trainlint.api.flow import ANYTHING, is_unknown_call, sources_of, varies_with
+from trainlint.api.objects import may_be_same, overlap
+from trainlint.api.order import are_exclusive, frames_around, guards, is_earlier, lies_between
+from trainlint.api.roles import Gradients, Python
+from trainlint.api.trace import Attempt, Call, Guard, Operation, Scope, Value
+from trainlint.api.training import OptimizerStep, models_of, optimizer_steps, steps_after
 
 # From `scaler.scale(loss / 4)` back to `loss`.
 _SCALING = ANYTHING.stopping_at(

@@ -31,8 +31,7 @@ Limits: An attribute that an object sets on itself, or that the same file reads,
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, step
-from trainlint.registry import rule
+from trainlint.api import Program, Report, rule, step
 from trainlint.rules.training.misspelt_attribute.fix import correct_attribute
 from trainlint.rules.training.misspelt_attribute.misspellings import Setting, misspellings
 

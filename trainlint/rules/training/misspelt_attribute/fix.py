@@ -1,23 +1,22 @@
 """Set the attribute that was meant, unless the program relies on the weights as they were."""
 
-from trainlint import syntax
-from trainlint.autofix.codemods import Combined, ReplaceExpression, ReplaceStatement
-from trainlint.autofix.planning import Codemod
-from trainlint.facts.api_names import FREEZING_SWITCH, GRADIENT_FLAG, HOST_ONLY_METHOD, OUTPUT_PREFIXES
-from trainlint.facts.constants import truth
-from trainlint.facts.flow.gradient_way import records_gradients
-from trainlint.facts.flow.ways import NUMBERS
-from trainlint.facts.libraries import last_name, package_of
-from trainlint.facts.models.parameters import is_weight, tensor_changed_by
-from trainlint.facts.objects.aliases import by_receiver
-from trainlint.facts.order.paths import happens_after, happens_before
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.source_code import place_of
-from trainlint.frameworks.roles import Host, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Constant, Operation, Value
+from trainlint.api import Program, remembered
+from trainlint.api.code import place_of, syntax
+from trainlint.api.fixes import Codemod, Combined, ReplaceExpression, ReplaceStatement
+from trainlint.api.flow import NUMBERS, options, records_gradients, truth
+from trainlint.api.libraries import (
+    FREEZING_SWITCH,
+    GRADIENT_FLAG,
+    HOST_ONLY_METHOD,
+    OUTPUT_PREFIXES,
+    last_name,
+    package_of,
+)
+from trainlint.api.networks import is_weight, tensor_changed_by
+from trainlint.api.objects import by_receiver
+from trainlint.api.order import happens_after, happens_before
+from trainlint.api.roles import Host, Training
+from trainlint.api.trace import Call, Constant, Node, Operation, Value, Write
 from trainlint.rules.training.misspelt_attribute.freezing import attached_sources, may_fail_once_frozen
 from trainlint.rules.training.misspelt_attribute.misspellings import Misspelling, Setting
 

@@ -2,13 +2,26 @@
 
 from collections.abc import Iterable
 
-from trainlint.facts.api_names import BACKWARD_NAME, GRADIENT_FLAG, STORAGE_ATTRIBUTE, WEIGHT_ATTRIBUTES
-from trainlint.facts.flow.dataflow import carries_numbers, direct_uses, formula_parts
-from trainlint.facts.flow.gradient_way import GRADIENT, records_gradients
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, NUMBERS, Way
-from trainlint.facts.libraries import last_name
-from trainlint.facts.models.parameters import (
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.flow import (
+    ANYTHING,
+    GRADIENT,
+    NUMBERS,
+    Way,
+    carries_numbers,
+    direct_uses,
+    formula_parts,
+    records_gradients,
+    sources_of,
+)
+from trainlint.api.libraries import (
+    BACKWARD_NAME,
+    GRADIENT_FLAG,
+    STORAGE_ATTRIBUTE,
+    WEIGHT_ATTRIBUTES,
+    last_name,
+)
+from trainlint.api.networks import (
     WEIGHT_LISTINGS,
     attribute_reads,
     is_computed,
@@ -16,14 +29,22 @@ from trainlint.facts.models.parameters import (
     weight_gradient_readers,
     weight_listings_in,
 )
-from trainlint.facts.objects.escapes import is_shared_with_library
-from trainlint.facts.objects.parts import all_layers
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.training.optimizers import owners_of
-from trainlint.frameworks.roles import Autograd, Is, Layer, Parameter, Training
-from trainlint.interpreter.contexts import Guard, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Choice, Constant, Container, Instance, Item, Operation, Value
+from trainlint.api.objects import all_layers, is_shared_with_library
+from trainlint.api.roles import Autograd, Is, Layer, Parameter, Training
+from trainlint.api.trace import (
+    Call,
+    Choice,
+    Constant,
+    Container,
+    Guard,
+    Instance,
+    Item,
+    Node,
+    Operation,
+    Value,
+    Write,
+)
+from trainlint.api.training import owners_of
 from trainlint.rules.training.misspelt_attribute.switches import (
     Switch,
     frozen_at,

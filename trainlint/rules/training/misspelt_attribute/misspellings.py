@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cache
 
-from trainlint import syntax
-from trainlint.facts.frames import is_in_method_of
-from trainlint.facts.objects.aliases import member_of, objects
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.source_code import code_at, is_read_in, place_of
-from trainlint.findings import Place
-from trainlint.frameworks.roles import Is
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Api, Attribute, Call, Class, Element, Instance, Module, Value
+from trainlint.api import Place, Program, remembered
+from trainlint.api.code import code_at, is_read_in, place_of, syntax
+from trainlint.api.objects import member_of, objects
+from trainlint.api.order import is_in_method_of
+from trainlint.api.roles import Is
+from trainlint.api.trace import Api, Attribute, Call, Class, Element, Instance, Module, Value, Write
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,14 @@
 
 from dataclasses import dataclass
 
-from trainlint.facts.api_names import FREEZING_SWITCH, GRADIENT_FLAG, WEIGHT_ATTRIBUTES
-from trainlint.facts.constants import truth
-from trainlint.facts.flow.searches import first_sources_of, sources_of
-from trainlint.facts.flow.ways import ANYTHING, PART_OF, Way
-from trainlint.facts.libraries import package_of
-from trainlint.facts.models.parameters import WEIGHT_LISTINGS, is_weight
-from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.parts import all_layers
-from trainlint.facts.order.paths import happens_after, happens_before, happens_between
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.roles import Is, Layer, Training
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.flow import ANYTHING, PART_OF, Way, first_sources_of, sources_of, truth
+from trainlint.api.libraries import FREEZING_SWITCH, GRADIENT_FLAG, WEIGHT_ATTRIBUTES, package_of
+from trainlint.api.networks import WEIGHT_LISTINGS, is_weight
+from trainlint.api.objects import all_layers, objects
+from trainlint.api.order import happens_after, happens_before, happens_between
+from trainlint.api.roles import Is, Layer, Training
+from trainlint.api.trace import (
     Attribute,
     Call,
     Choice,
@@ -23,8 +17,10 @@ from trainlint.interpreter.values import (
     Element,
     Instance,
     Item,
+    Node,
     Slice,
     Value,
+    Write,
 )
 from trainlint.rules.training.misspelt_attribute.misspellings import Setting, misspellings
 

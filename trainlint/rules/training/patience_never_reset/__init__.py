@@ -62,17 +62,12 @@ and is not reported.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, step
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.objects.aliases import writes_to
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.conditions import conditions
-from trainlint.facts.order.guards import guards
-from trainlint.frameworks.roles import Graph, Is, Selection, Training
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Operation
-from trainlint.registry import rule
+from trainlint.api import Program, Report, rule, step
+from trainlint.api.flow import direct_uses
+from trainlint.api.objects import unknown_calls, writes_to
+from trainlint.api.order import conditions, guards
+from trainlint.api.roles import Graph, Is, Selection, Training
+from trainlint.api.trace import Call, Node, Operation, Write
 from trainlint.rules.training.patience_never_reset.fix import reset_on_improvement
 from trainlint.rules.training.shared.improvement import new_values
 from trainlint.rules.training.shared.patience import (

@@ -2,24 +2,26 @@
 
 import libcst as cst
 
-from trainlint.autofix.nodes.walking import KEYWORD_CONSTANTS
-from trainlint.facts.api_names import RECORDING_NAMES, SUMMARIES
-from trainlint.facts.constants import number, text_pieces
-from trainlint.facts.flow.dataflow import is_text
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.frames import sets_outer_variable
-from trainlint.facts.libraries import last_name
-from trainlint.facts.order.conditions import conditions, outcomes
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.paths import runs_with
-from trainlint.facts.order.repetition import exits_from
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.variables import FileVariables, variables_in
-from trainlint.frameworks.roles import Parameter, Python, Weights
-from trainlint.interpreter.alternatives import are_equal
-from trainlint.interpreter.contexts import Guard
-from trainlint.interpreter.events import Assertion, Exit, Write
-from trainlint.interpreter.values import Call, Constant, Container, Element, Item, Operation, Value
+from trainlint.api import Program, remembered
+from trainlint.api.code import FileVariables, variables_in
+from trainlint.api.cst import KEYWORD_CONSTANTS
+from trainlint.api.flow import are_equal, is_text, number, sources_of, text_pieces
+from trainlint.api.libraries import RECORDING_NAMES, SUMMARIES, last_name
+from trainlint.api.order import conditions, exits_from, guards, outcomes, runs_with, sets_outer_variable
+from trainlint.api.roles import Parameter, Python, Weights
+from trainlint.api.trace import (
+    Assertion,
+    Call,
+    Constant,
+    Container,
+    Element,
+    Exit,
+    Guard,
+    Item,
+    Operation,
+    Value,
+    Write,
+)
 from trainlint.rules.training.patience_never_reset.epochs import FORMULA, Epochs, takes_any_count
 from trainlint.rules.training.shared.patience import Patience, in_each_loop
 

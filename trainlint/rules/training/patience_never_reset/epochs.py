@@ -2,26 +2,26 @@
 
 from dataclasses import dataclass
 
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import inputs, is_text
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import Way
-from trainlint.facts.loops import only_counts, range_bounds
-from trainlint.facts.objects.aliases import iterated
-from trainlint.facts.program import N, Program, grouped, remembered
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Entry, Guard, Loop, Node
-from trainlint.interpreter.events import Assertion, Write
-from trainlint.interpreter.values import (
+from trainlint.api import N, Program, grouped, remembered
+from trainlint.api.flow import Way, inputs, is_text, number, options, sources_of
+from trainlint.api.objects import iterated
+from trainlint.api.order import only_counts, range_bounds
+from trainlint.api.trace import (
+    Assertion,
     Call,
     Carried,
     Constant,
     Element,
+    Entry,
+    Guard,
     Item,
+    Loop,
+    Node,
     Operation,
     Position,
     Tuple,
     Value,
+    Write,
 )
 
 DIVISIONS = ("/", "//", "%")

@@ -2,24 +2,22 @@
 
 import re
 
-from trainlint import syntax
-from trainlint.autofix.codemods import InsertStatement
-from trainlint.autofix.planning import Codemod
-from trainlint.facts.expressions import is_plain_reference, means_the_same
-from trainlint.facts.flow.dataflow import is_text
-from trainlint.facts.frames import sets_outer_variable, share_a_function
-from trainlint.facts.objects.aliases import iterated, writes_to
-from trainlint.facts.order.conditions import Outcome, conditions
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.positions import made_after
-from trainlint.facts.order.repetition import exits_from
-from trainlint.facts.program import N, Program
-from trainlint.facts.source_code import names_in, parts_of
-from trainlint.frameworks.roles import Python, Selection, Weights
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.events import Exit, Write
-from trainlint.interpreter.values import Call, Constant, Tuple, Unknown, Value
+from trainlint.api import N, Program
+from trainlint.api.code import is_plain_reference, means_the_same, names_in, parts_of, syntax
+from trainlint.api.fixes import Codemod, InsertStatement
+from trainlint.api.flow import is_none, is_text, options
+from trainlint.api.objects import iterated, writes_to
+from trainlint.api.order import (
+    Outcome,
+    conditions,
+    exits_from,
+    guards,
+    made_after,
+    sets_outer_variable,
+    share_a_function,
+)
+from trainlint.api.roles import Python, Selection, Weights
+from trainlint.api.trace import Call, Constant, Exit, Loop, Tuple, Unknown, Value, Write
 from trainlint.rules.training.patience_never_reset.epoch_branches import (
     later_branches_only_report,
     tells_tracker,

@@ -1,18 +1,32 @@
 """Whether code that depends on the epoch still works in the epochs that the early stop has cut off."""
 
-from trainlint.facts.api_names import COMPUTING_PACKAGES, RECORDING_NAMES, SAVING_NAMES, words
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import is_text
-from trainlint.facts.flow.invariance import stays_same_object
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.libraries import last_name, package_of
-from trainlint.facts.order.repetition import runs_every_pass
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Data, Python, Ranks, Schedule
-from trainlint.interpreter.alternatives import are_equal, identity, options
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.events import Assertion, Removal, Write
-from trainlint.interpreter.values import Call, Constant, Container, Instance, Item, Operation, Tuple, Value
+from trainlint.api import Program
+from trainlint.api.flow import are_equal, is_text, number, options, sources_of, stays_same_object
+from trainlint.api.libraries import (
+    COMPUTING_PACKAGES,
+    RECORDING_NAMES,
+    SAVING_NAMES,
+    last_name,
+    package_of,
+    words,
+)
+from trainlint.api.objects import identity
+from trainlint.api.order import runs_every_pass
+from trainlint.api.roles import Data, Python, Ranks, Schedule
+from trainlint.api.trace import (
+    Assertion,
+    Call,
+    Constant,
+    Container,
+    Instance,
+    Item,
+    Loop,
+    Operation,
+    Removal,
+    Tuple,
+    Value,
+    Write,
+)
 from trainlint.rules.training.patience_never_reset.epochs import DIVISIONS, FORMULA, Epochs, takes_any_count
 from trainlint.rules.training.patience_never_reset.longer_lists import takes_more_entries
 

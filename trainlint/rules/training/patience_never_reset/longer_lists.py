@@ -1,16 +1,11 @@
 """Whether the lists that grow with the epochs, as with `losses.append(loss)`, may get longer."""
 
-from trainlint.facts.api_names import words
-from trainlint.facts.collected_results import RESHAPING, lists_filled_by, readers_of_lists
-from trainlint.facts.flow.dataflow import is_pass_value, is_text
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.libraries import last_name
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Python
-from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Constant, Container, Operation, Value
+from trainlint.api import Program
+from trainlint.api.data import RESHAPING, lists_filled_by, readers_of_lists
+from trainlint.api.flow import ANYTHING, is_pass_value, is_text, sources_of
+from trainlint.api.libraries import last_name, words
+from trainlint.api.roles import Python
+from trainlint.api.trace import Call, Constant, Container, Loop, Node, Operation, Value, Write
 
 _PAIRING = words("plot semilogy")  # their arguments must be equally long
 

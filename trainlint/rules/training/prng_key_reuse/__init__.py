@@ -24,11 +24,9 @@ An attribute of an unknown object may be a property, so each reading counts as a
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, route, step
-from trainlint.frameworks.roles import Key
-from trainlint.interpreter.contexts import Loop, Scope
-from trainlint.interpreter.values import Call, Value
-from trainlint.registry import rule
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.roles import Key
+from trainlint.api.trace import Call, Loop, Scope, Value
 from trainlint.rules.training.prng_key_reuse.fixed_keys import draws, fixed_key, split_behind
 from trainlint.rules.training.prng_key_reuse.second_uses import second_uses
 

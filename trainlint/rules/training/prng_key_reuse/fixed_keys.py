@@ -2,25 +2,36 @@
 
 from collections.abc import Iterator
 
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.flow.invariance import stays_same_object, varies_with
-from trainlint.facts.flow.searches import computed_from, sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.loops import is_short, only_counts
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.guards import scopes
-from trainlint.facts.order.paths import happens_after
-from trainlint.facts.order.positions import inside_of
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.tracing import executing_loops, returned_from
-from trainlint.facts.training.updates import calls_gradient_function, trains, updates
-from trainlint.frameworks.roles import Key, State, Traced, Tracing, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Loop, Node, Scope
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Container, Instance, Item, Value
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.flow import (
+    ANYTHING,
+    computed_from,
+    direct_uses,
+    number,
+    options,
+    sources_of,
+    stays_same_object,
+    varies_with,
+)
+from trainlint.api.graphs import executing_loops, returned_from
+from trainlint.api.objects import unknown_calls
+from trainlint.api.order import are_exclusive, happens_after, inside_of, is_short, only_counts, scopes
+from trainlint.api.roles import Key, State, Traced, Tracing, Training
+from trainlint.api.trace import (
+    Attribute,
+    Call,
+    Carried,
+    Constant,
+    Container,
+    Instance,
+    Item,
+    Loop,
+    Node,
+    Scope,
+    Value,
+    Write,
+)
+from trainlint.api.training import calls_gradient_function, trains, updates
 from trainlint.rules.training.prng_key_reuse.second_uses import (
     may_be_property,
     may_get_new_parts,

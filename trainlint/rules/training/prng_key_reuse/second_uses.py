@@ -2,28 +2,23 @@
 
 from collections.abc import Hashable, Iterator
 
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.flow.searches import computed_from
-from trainlint.facts.frames import frames_around
-from trainlint.facts.objects.aliases import unpacked
-from trainlint.facts.objects.changes import changed_by_unknown_code, known_changes
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.paths import runs_with
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Is, Key
-from trainlint.interpreter.alternatives import are_equal, identity, options
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program, remembered
+from trainlint.api.flow import are_equal, computed_from, direct_uses, options
+from trainlint.api.objects import changed_by_unknown_code, identity, known_changes, unpacked
+from trainlint.api.order import frames_around, guards, runs_with
+from trainlint.api.roles import Is, Key
+from trainlint.api.trace import (
     Attribute,
     Call,
     Constant,
     Container,
     Instance,
     Item,
+    Node,
     Operation,
     Tuple,
     Value,
+    Write,
 )
 
 _NEAREST_USES = 4  # a use is compared with only so many earlier ones, which keeps the cost linear

@@ -1,11 +1,10 @@
 """Whether a program needs the file that a save writes."""
 
-from trainlint.facts.constants import text_pieces
-from trainlint.facts.flow.dataflow import is_text
-from trainlint.facts.order.positions import earliest_after
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Parameter, Training, Weights
-from trainlint.interpreter.values import Call
+from trainlint.api import Program
+from trainlint.api.flow import is_text, text_pieces
+from trainlint.api.order import earliest_after
+from trainlint.api.roles import Parameter, Training, Weights
+from trainlint.api.trace import Call
 
 LOADS_WEIGHTS = frozenset({Training.LOADS_STATE, Weights.RESTORES, Weights.RESTORES_SESSION})
 

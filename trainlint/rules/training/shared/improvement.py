@@ -3,18 +3,12 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.flow.dataflow import inputs, search
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.loops import only_counts
-from trainlint.facts.objects.aliases import writes_to
-from trainlint.facts.order.conditions import Outcome, conditions, outcomes
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Python, Selection, Training
-from trainlint.interpreter.alternatives import identity
-from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program, remembered
+from trainlint.api.flow import ANYTHING, inputs, search, sources_of
+from trainlint.api.objects import identity, writes_to
+from trainlint.api.order import Outcome, conditions, only_counts, outcomes
+from trainlint.api.roles import Python, Selection, Training
+from trainlint.api.trace import (
     Attribute,
     Call,
     Carried,
@@ -23,10 +17,13 @@ from trainlint.interpreter.values import (
     Container,
     Element,
     Item,
+    Loop,
+    Node,
     Operation,
     Tuple,
     Unknown,
     Value,
+    Write,
 )
 
 ORDERINGS = ("<", "<=", ">", ">=")

@@ -3,18 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.order.conditions import Outcome, conditions, outcomes
-from trainlint.facts.order.repetition import exits_from
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.training.updates import trains
-from trainlint.frameworks.roles import Selection
-from trainlint.interpreter.contexts import Entry, Loop
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Carried, Choice, Constant, Operation, Value
+from trainlint.api import Program, remembered
+from trainlint.api.flow import ANYTHING, inputs, number, sources_of
+from trainlint.api.order import Outcome, conditions, exits_from, outcomes
+from trainlint.api.roles import Selection
+from trainlint.api.trace import Carried, Choice, Constant, Entry, Loop, Operation, Value, Write
+from trainlint.api.training import trains
 from trainlint.rules.training.shared.improvement import (
     ORDERINGS,
     ScoreCheck,

@@ -46,8 +46,7 @@ another file that collects the weights by hand is not seen.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, step
-from trainlint.registry import rule
+from trainlint.api import Program, Report, rule, step
 from trainlint.rules.training.unregistered_submodules.containers import plain_containers
 from trainlint.rules.training.unregistered_submodules.fix import container_for, register_layers
 

@@ -3,22 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint import syntax
-from trainlint.facts.api_names import words
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.searches import reached_by, uses_of
-from trainlint.facts.flow.ways import CONTENTS
-from trainlint.facts.frames import self_of
-from trainlint.facts.libraries import package_of
-from trainlint.facts.models.layers import construction_of, untrained_weights
-from trainlint.facts.objects.aliases import contents_of, objects_in, whole_of
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Holder, Is, Layer, Python, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Frame
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Container, Function, Instance, Item, Tuple, Value
+from trainlint.api import Program
+from trainlint.api.code import syntax
+from trainlint.api.flow import CONTENTS, inputs, options, reached_by, uses_of
+from trainlint.api.libraries import package_of, words
+from trainlint.api.networks import construction_of, untrained_weights
+from trainlint.api.objects import Maker, contents_of, maker_of, objects_in, whole_of
+from trainlint.api.order import self_of
+from trainlint.api.roles import Holder, Is, Layer, Python, Training
+from trainlint.api.trace import Call, Container, Frame, Function, Instance, Item, Tuple, Value, Write
 
 # A model that overrides one of these may list its weights in a way of its own.
 _LISTS_WEIGHTS = words("__setattr__ get_parameters named_parameters parameters state_dict trainable_params")

@@ -1,22 +1,14 @@
 """Put the layers in the container that their framework looks into, such as `nn.ModuleList`."""
 
-from trainlint import syntax
-from trainlint.autofix.codemods import ReplaceExpression
-from trainlint.autofix.planning import Codemod
-from trainlint.facts.api_names import words
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.objects.aliases import calls_on, contents_of, member_of, row_of
-from trainlint.facts.objects.escapes import is_shared_with_library
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.paths import happens_before
-from trainlint.facts.order.positions import is_later
-from trainlint.facts.program import Program
-from trainlint.facts.source_code import place_of
-from trainlint.frameworks.roles import Holder, Is, Layer
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Frame
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Constant, Container, Tuple
+from trainlint.api import Program
+from trainlint.api.code import place_of, syntax
+from trainlint.api.fixes import Codemod, ReplaceExpression
+from trainlint.api.flow import direct_uses, options
+from trainlint.api.libraries import words
+from trainlint.api.objects import calls_on, contents_of, is_shared_with_library, member_of, row_of
+from trainlint.api.order import are_exclusive, happens_before, is_later
+from trainlint.api.roles import Holder, Is, Layer
+from trainlint.api.trace import Call, Constant, Container, Frame, Tuple, Write
 from trainlint.rules.training.unregistered_submodules.containers import PlainContainer
 from trainlint.rules.training.unregistered_submodules.layer_kinds import are_ordinary_layers
 from trainlint.rules.training.unregistered_submodules.mentions import Mention, mentions

@@ -1,14 +1,19 @@
 """Whether layers are of a kind that an optimizer and a checkpoint take without further changes."""
 
-from trainlint.facts.api_names import LAZY_LAYERS, TAKES_ANY_NUMBERS, words
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING, CONTENTS
-from trainlint.facts.libraries import is_from_absent_module, last_name, names_framework_member, package_of
-from trainlint.facts.objects.parts import all_layers
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Is, Python, Training
-from trainlint.interpreter.values import Api, Call, Constant, Element, Instance, Item, Operation, Value
+from trainlint.api import Program, remembered
+from trainlint.api.flow import ANYTHING, CONTENTS, inputs, reached_by, sources_of, uses_of
+from trainlint.api.libraries import (
+    LAZY_LAYERS,
+    TAKES_ANY_NUMBERS,
+    is_from_absent_module,
+    last_name,
+    names_framework_member,
+    package_of,
+    words,
+)
+from trainlint.api.objects import all_layers
+from trainlint.api.roles import Is, Python, Training
+from trainlint.api.trace import Api, Call, Constant, Element, Instance, Item, Operation, Value
 
 _CASTS = words("bfloat16 double float half type")
 _NUMBER_TYPES = words("bfloat16 double dtype float float16 float32 float64 half")  # with these, `to` casts

@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from trainlint import syntax
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import children, parts_of, walk
-from trainlint.interpreter.contexts import Frame, Site
-from trainlint.interpreter.values import Class
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.code import children, parts_of, syntax, walk
+from trainlint.api.trace import Class, Frame, Site
 
 _ITERATING_FUNCTIONS = frozenset({"enumerate", "iter", "len", "list", "print", "reversed", "tuple", "zip"})
 _ITERATING_METHODS = frozenset({"items", "keys", "values"})

@@ -1,22 +1,24 @@
 """Whether the code that lists, visits, loads or casts a model's weights would run if there were more."""
 
-from trainlint.facts.api_names import WEIGHT_ATTRIBUTES, words
-from trainlint.facts.constants import truth
-from trainlint.facts.flow.dataflow import direct_uses, is_stand_in, is_text
-from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.libraries import last_name
-from trainlint.facts.models.parameters import attribute_reads, other_gradient_readers, weight_gradient_readers
-from trainlint.facts.objects.aliases import calls_on, objects
-from trainlint.facts.objects.parts import all_layers
-from trainlint.facts.order.guards import guards, is_type_test
-from trainlint.facts.order.positions import is_earlier
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import is_read_in
-from trainlint.frameworks.roles import Is, Python, Training, Weights
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.events import Assertion, Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.code import is_read_in
+from trainlint.api.flow import (
+    ANYTHING,
+    direct_uses,
+    is_stand_in,
+    is_text,
+    reached_by,
+    sources_of,
+    truth,
+    uses_of,
+)
+from trainlint.api.libraries import WEIGHT_ATTRIBUTES, last_name, words
+from trainlint.api.networks import attribute_reads, other_gradient_readers, weight_gradient_readers
+from trainlint.api.objects import all_layers, calls_on, objects
+from trainlint.api.order import guards, is_earlier, is_type_test
+from trainlint.api.roles import Is, Python, Training, Weights
+from trainlint.api.trace import (
+    Assertion,
     Attribute,
     Call,
     Class,
@@ -24,9 +26,11 @@ from trainlint.interpreter.values import (
     Element,
     Instance,
     Item,
+    Node,
     Operation,
     Unknown,
     Value,
+    Write,
 )
 from trainlint.rules.training.unregistered_submodules.containers import PlainContainer
 from trainlint.rules.training.unregistered_submodules.layer_kinds import is_cast

@@ -46,23 +46,13 @@ inside an `arg_scope`, which may change where its updates go.
 
 from collections.abc import Iterator
 
-from trainlint.facts import Program, Report, remembered, route, step
-from trainlint.facts.constants import constant
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.graph_mode.graphs import fetched_by, runs
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.guards import scopes
-from trainlint.facts.order.paths import happens_after
-from trainlint.facts.program import grouped
-from trainlint.frameworks.roles import Averages, Graph, Python, Training, Weights
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Scope
-from trainlint.interpreter.events import Reference, Write
-from trainlint.interpreter.values import Api, Attribute, Call
-from trainlint.registry import rule
+from trainlint.api import Program, Report, grouped, remembered, route, rule, step
+from trainlint.api.flow import ANYTHING, constant, direct_uses, options, reached_by, sources_of, uses_of
+from trainlint.api.graphs import fetched_by, runs
+from trainlint.api.objects import Maker, maker_of, unknown_calls
+from trainlint.api.order import happens_after, scopes
+from trainlint.api.roles import Averages, Graph, Python, Training, Weights
+from trainlint.api.trace import Api, Attribute, Call, Reference, Scope, Write
 from trainlint.rules.training.update_ops_not_run.batch_norms import (
     averages_are_read,
     deferring_layers,

@@ -1,14 +1,13 @@
 """Batch norm in graph mode. A `layer` is the call that applies one to a tensor."""
 
-from trainlint.facts.api_names import FREEZING_SWITCH
-from trainlint.facts.constants import truth
-from trainlint.facts.graph_mode.graphs import is_graph_mode
-from trainlint.facts.objects.aliases import calls_on, row_of
-from trainlint.facts.order.guards import scopes
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Averages, Training, Weights
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.values import Call, Constant, Value
+from trainlint.api import Program, remembered
+from trainlint.api.flow import options, truth
+from trainlint.api.graphs import is_graph_mode
+from trainlint.api.libraries import FREEZING_SWITCH
+from trainlint.api.objects import calls_on, row_of
+from trainlint.api.order import scopes
+from trainlint.api.roles import Averages, Training, Weights
+from trainlint.api.trace import Call, Constant, Value
 
 _TRAINING_FLAGS = ("training", "is_training")
 _UPDATE_OPS = Constant("update_ops")  # the value of `tf.GraphKeys.UPDATE_OPS`

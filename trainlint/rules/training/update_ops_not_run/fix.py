@@ -3,26 +3,17 @@
 That collection has the updates of every layer, so each run of the op must supply the inputs of all of them.
 """
 
-from trainlint import syntax
-from trainlint.autofix.codemods import WrapInScope
-from trainlint.autofix.planning import Codemod
-from trainlint.facts import Program
-from trainlint.facts.api_names import words
-from trainlint.facts.flow.searches import reached_by, sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic, runs_fetching
-from trainlint.facts.graph_mode.unknown_code import gives_data, is_foreign
-from trainlint.facts.objects.aliases import objects_in
-from trainlint.facts.objects.changes import known_changes
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.paths import happens_before
-from trainlint.facts.order.positions import is_earlier, latest_before
-from trainlint.facts.versions import graph_api
-from trainlint.frameworks.roles import Graph, Reuse, Training
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Scope
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Choice, Container, Item, Unknown, Value
+from trainlint.api import Program
+from trainlint.api.code import syntax
+from trainlint.api.fixes import Codemod, WrapInScope
+from trainlint.api.flow import ANYTHING, is_none, options, reached_by, sources_of
+from trainlint.api.graphs import adds_nodes, gives_data, is_foreign, is_symbolic, runs_fetching
+from trainlint.api.libraries import words
+from trainlint.api.objects import Maker, known_changes, maker_of, objects_in
+from trainlint.api.order import happens_before, is_earlier, latest_before
+from trainlint.api.roles import Graph, Reuse, Training
+from trainlint.api.trace import Call, Choice, Container, Item, Scope, Unknown, Value, Write
+from trainlint.api.versions import graph_api
 from trainlint.rules.training.update_ops_not_run.batch_norms import updating_layers
 
 _PLACEHOLDERS = words("""keras.backend.placeholder keras.Input keras.layers.Input tensorflow.placeholder

@@ -35,12 +35,8 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from trainlint.dependencies.formats import LOCKS, format_of
-from trainlint.dependencies.versions import ANY_VERSION, Versions
-from trainlint.facts import Program, Report
-from trainlint.findings import Place
-from trainlint.frameworks.reading import Record, read_toml
-from trainlint.registry import rule
+from trainlint.api import Place, Program, Report, rule
+from trainlint.api.versions import ANY_VERSION, LOCKS, Record, Versions, format_of, read_toml
 from trainlint.rules.versions.shared.references import allows_for_absence, references
 
 

@@ -22,9 +22,8 @@ dependencies. It does not see workarounds such as Theano's `blas.ldflags` flag, 
 
 from collections.abc import Iterator
 
-from trainlint.dependencies.environments import Declared, Environment
-from trainlint.facts import Program, Report, step
-from trainlint.registry import rule
+from trainlint.api import Program, Report, rule, step
+from trainlint.api.versions import Declared, Environment
 from trainlint.rules.versions.incompatible_versions.conflicts import conflicts
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from trainlint.frameworks.reading import Record, read_toml
+from trainlint.api.versions import Record, read_toml
 
 
 class Conflict(Record, frozen=True):

@@ -51,13 +51,9 @@ seen from the modules that its file imports, so those need a suppression.
 
 from collections.abc import Iterator
 
-from trainlint.dependencies.environments import Declared
-from trainlint.facts import Program, Report, remembered, step
-from trainlint.facts.versions import keras_model_makers, keras_package
-from trainlint.findings import Place
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Api, Call
-from trainlint.registry import rule
+from trainlint.api import Place, Program, Report, remembered, rule, step
+from trainlint.api.trace import Api, Call, Write
+from trainlint.api.versions import Declared, keras_model_makers, keras_package
 from trainlint.rules.versions.removed_api.fix import call_successor
 from trainlint.rules.versions.removed_api.removals import Removal, method_removals, name_removals
 from trainlint.rules.versions.shared.references import allows_for_absence, references

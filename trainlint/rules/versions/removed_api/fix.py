@@ -1,8 +1,8 @@
 """Turn `fit_generator` into `fit`, and likewise for `evaluate` and `predict`."""
 
-from trainlint.autofix.planning import Codemod
-from trainlint.facts.objects.aliases import member_of, objects
-from trainlint.interpreter.values import Call, Instance
+from trainlint.api.fixes import Codemod
+from trainlint.api.objects import member_of, objects
+from trainlint.api.trace import Call, Instance
 from trainlint.rules.versions.removed_api.call_successor import CallSuccessor
 
 _SUCCESSORS = {"fit_generator": "fit", "evaluate_generator": "evaluate", "predict_generator": "predict"}

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from trainlint.facts.versions import TENSORFLOW, only_in_tensorflow_1
-from trainlint.frameworks.reading import Record, read_toml
+from trainlint.api.versions import TENSORFLOW, Record, only_in_tensorflow_1, read_toml
 
 
 @dataclass(frozen=True)

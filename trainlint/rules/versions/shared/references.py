@@ -5,16 +5,13 @@ from collections.abc import Iterator, Set
 from functools import cache
 from itertools import accumulate
 
-from trainlint import syntax
-from trainlint.facts.api_names import words
-from trainlint.facts.flow.dataflow import inputs, reachable
-from trainlint.facts.order.guards import guards, scopes
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import names_in
-from trainlint.frameworks.roles import Python
-from trainlint.interpreter.contexts import Attempt, Node
-from trainlint.interpreter.events import Reference
-from trainlint.interpreter.values import Api, Attribute, Choice, Operation, Value
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.code import names_in, syntax
+from trainlint.api.flow import inputs, reachable
+from trainlint.api.libraries import words
+from trainlint.api.order import guards, scopes
+from trainlint.api.roles import Python
+from trainlint.api.trace import Api, Attempt, Attribute, Choice, Node, Operation, Reference, Value
 
 _CATCH_A_MISSING_NAME = words("AttributeError BaseException Exception ImportError ModuleNotFoundError")
 _ASKS_WHAT_IS_INSTALLED = re.compile(

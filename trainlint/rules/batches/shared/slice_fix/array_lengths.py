@@ -2,24 +2,25 @@
 
 from typing import NamedTuple
 
-from trainlint import syntax
-from trainlint.facts import Program
-from trainlint.facts.api_names import REDUCING, words
-from trainlint.facts.collected_results import RESHAPING
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import inputs, is_text
-from trainlint.facts.flow.row_ways import ROW_BY_ROW
-from trainlint.facts.flow.searches import find_source, sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING, Way
-from trainlint.facts.libraries import last_name
-from trainlint.facts.loops import range_bounds
-from trainlint.facts.objects.aliases import iterated, unpacked
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.positions import first_of
-from trainlint.facts.source_code import code_at
-from trainlint.frameworks.roles import Data, Pipeline, Training
-from trainlint.interpreter.contexts import Node
-from trainlint.interpreter.values import Call, Constant, Container, Item, Operation, Slice, Tuple, Value
+from trainlint.api import Program
+from trainlint.api.code import code_at, syntax
+from trainlint.api.data import RESHAPING
+from trainlint.api.flow import (
+    ANYTHING,
+    ROW_BY_ROW,
+    Way,
+    find_source,
+    inputs,
+    is_text,
+    number,
+    sources_of,
+    uses_of,
+)
+from trainlint.api.libraries import REDUCING, last_name, words
+from trainlint.api.objects import iterated, unpacked
+from trainlint.api.order import first_of, guards, range_bounds
+from trainlint.api.roles import Data, Pipeline, Training
+from trainlint.api.trace import Call, Constant, Container, Item, Node, Operation, Slice, Tuple, Value
 from trainlint.rules.batches.shared.slice_fix.batch_width import MATRIX_PRODUCTS, model_runs
 from trainlint.rules.batches.shared.slicing.cuts import limits_of
 from trainlint.rules.batches.shared.slicing.rows import (

@@ -6,14 +6,12 @@ from functools import cached_property
 
 import libcst as cst
 
-from trainlint import syntax
-from trainlint.facts.flow.dataflow import is_pass_value
-from trainlint.facts.loops import range_bounds
-from trainlint.facts.objects.aliases import iterated, unpacked
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.interpreter.contexts import Loop, Unrolled
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Constant, Item, Operation, Slice, Value
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.code import syntax
+from trainlint.api.flow import is_pass_value
+from trainlint.api.objects import iterated, unpacked
+from trainlint.api.order import range_bounds
+from trainlint.api.trace import Call, Constant, Item, Loop, Operation, Slice, Unrolled, Value, Write
 from trainlint.rules.batches.shared.slice_fix import (
     array_lengths,
     batch_count,

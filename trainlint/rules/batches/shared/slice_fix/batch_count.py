@@ -2,7 +2,9 @@
 
 import libcst as cst
 
-from trainlint.facts.collected_results import (
+from trainlint.api import Program, remembered
+from trainlint.api.code import variables_in
+from trainlint.api.data import (
     generators_running,
     is_only_a_divisor,
     keeps_entries,
@@ -10,27 +12,32 @@ from trainlint.facts.collected_results import (
     loops_over,
     readers_of_lists,
 )
-from trainlint.facts.constants import number, truth
-from trainlint.facts.flow.dataflow import is_pass_value, is_stand_in
-from trainlint.facts.flow.searches import reached_by, uses_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.objects.aliases import unpacked
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.variables import variables_in
-from trainlint.frameworks.roles import Data, Python, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.events import Removal, Write
-from trainlint.interpreter.values import (
+from trainlint.api.flow import (
+    ANYTHING,
+    is_pass_value,
+    is_stand_in,
+    number,
+    options,
+    reached_by,
+    truth,
+    uses_of,
+)
+from trainlint.api.objects import unpacked
+from trainlint.api.roles import Data, Python, Training
+from trainlint.api.trace import (
     Call,
     Carried,
     Choice,
     Constant,
     Item,
+    Loop,
+    Node,
     Operation,
     Position,
+    Removal,
     Slice,
     Value,
+    Write,
 )
 from trainlint.rules.batches.shared.slice_fix.batch_order import (
     SAME_ENTRIES,

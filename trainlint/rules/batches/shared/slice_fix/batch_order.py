@@ -1,16 +1,11 @@
 """Code that matches a loop's batches or results with other data by position."""
 
-from trainlint.facts.collected_results import generators_running, keeps_entries, lists_filled_by, loops_over
-from trainlint.facts.flow.dataflow import is_pass_value, is_text
-from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.loops import range_bounds
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.roles import Pipeline, Python
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.data import generators_running, keeps_entries, lists_filled_by, loops_over
+from trainlint.api.flow import ANYTHING, is_pass_value, is_text, options, reached_by, sources_of, uses_of
+from trainlint.api.order import range_bounds
+from trainlint.api.roles import Pipeline, Python
+from trainlint.api.trace import (
     Call,
     Carried,
     Constant,
@@ -18,9 +13,11 @@ from trainlint.interpreter.values import (
     Element,
     Generator,
     Item,
+    Loop,
     Operation,
     Slice,
     Value,
+    Write,
 )
 from trainlint.rules.batches.shared.slice_fix.batch_width import is_list_of_rows
 from trainlint.rules.batches.shared.slicing.batching import Batching

@@ -1,34 +1,41 @@
 """Code that relies on the width of a batch, and would fail on a shorter or a wider one."""
 
-from trainlint.facts.api_names import REDUCING, words
-from trainlint.facts.collected_results import RESHAPING, lists_filled_by
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import carries_numbers, direct_uses, formula_parts, is_stand_in, is_text
-from trainlint.facts.flow.row_ways import ROW_BY_ROW
-from trainlint.facts.flow.searches import reached_by, uses_of
-from trainlint.facts.flow.ways import NUMBERS
-from trainlint.facts.graph_mode.graphs import runs
-from trainlint.facts.libraries import last_name
-from trainlint.facts.objects.aliases import flattened, unpacked
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.source_code import mentioned_names
-from trainlint.facts.training.updates import may_train
-from trainlint.frameworks.roles import Data, Pipeline, Python, Tracing, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.values import (
+from trainlint.api import Program, remembered
+from trainlint.api.code import mentioned_names
+from trainlint.api.data import RESHAPING, lists_filled_by
+from trainlint.api.flow import (
+    NUMBERS,
+    ROW_BY_ROW,
+    carries_numbers,
+    direct_uses,
+    formula_parts,
+    is_stand_in,
+    is_text,
+    number,
+    options,
+    reached_by,
+    uses_of,
+)
+from trainlint.api.graphs import runs
+from trainlint.api.libraries import REDUCING, last_name, words
+from trainlint.api.objects import flattened, unpacked
+from trainlint.api.roles import Data, Pipeline, Python, Tracing, Training
+from trainlint.api.trace import (
     Call,
     Carried,
     Constant,
     Container,
     Element,
     Item,
+    Loop,
+    Node,
     Operation,
     Slice,
     Tuple,
     Unknown,
     Value,
 )
+from trainlint.api.training import may_train
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.simulation import Slicing
 from trainlint.rules.batches.shared.slicing.symbols import arithmetic, as_symbol, is_operation

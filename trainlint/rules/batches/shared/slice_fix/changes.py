@@ -4,18 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from trainlint import syntax
-from trainlint.facts.expressions import means_the_same, operand_code
-from trainlint.facts.flow.dataflow import formula_parts
-from trainlint.facts.frames import running_function
-from trainlint.facts.loops import range_bounds
-from trainlint.facts.objects.aliases import iterated
-from trainlint.facts.source_code import may_hold_comment
-from trainlint.findings import Place
-from trainlint.frameworks.roles import Python
-from trainlint.interpreter.alternatives import are_equal
-from trainlint.interpreter.contexts import Frame, Node
-from trainlint.interpreter.values import Call, Choice, Constant, Operation, Slice, Value
+from trainlint.api import Place
+from trainlint.api.code import may_hold_comment, means_the_same, operand_code, syntax
+from trainlint.api.flow import are_equal, formula_parts
+from trainlint.api.objects import iterated
+from trainlint.api.order import range_bounds, running_function
+from trainlint.api.roles import Python
+from trainlint.api.trace import Call, Choice, Constant, Frame, Node, Operation, Slice, Value
 from trainlint.rules.batches.shared.slice_fix.terms import Slot, Term, Terms, new_operation
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.symbols import (

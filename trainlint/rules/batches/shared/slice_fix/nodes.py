@@ -2,11 +2,9 @@
 
 import libcst as cst
 
-from trainlint import syntax
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.variables import FileVariables
-from trainlint.interpreter.contexts import Frame, Loop
-from trainlint.interpreter.values import Call
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.code import FileVariables, syntax
+from trainlint.api.trace import Call, Frame, Loop
 
 _WRAPPERS = (cst.Element, cst.DictElement, cst.Index, cst.SubscriptElement, cst.ComparisonTarget)
 

@@ -5,19 +5,13 @@ from functools import lru_cache
 
 import libcst as cst
 
-from trainlint import syntax
-from trainlint.autofix.nodes.walking import children, contains, shape, walk
-from trainlint.facts.expressions import operand_code
-from trainlint.facts.flow.dataflow import is_pass_value
-from trainlint.facts.frames import running_function
-from trainlint.facts.loops import range_bounds
-from trainlint.facts.objects.aliases import iterated
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.source_code import code_at, place_of
-from trainlint.facts.variables import FileVariables, variables_in
-from trainlint.interpreter.contexts import Context
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Operation
+from trainlint.api import Program, remembered
+from trainlint.api.code import FileVariables, code_at, operand_code, place_of, syntax, variables_in
+from trainlint.api.cst import children, contains, shape, walk
+from trainlint.api.flow import is_pass_value
+from trainlint.api.objects import iterated
+from trainlint.api.order import range_bounds, running_function
+from trainlint.api.trace import Context, Operation, Write
 from trainlint.rules.batches.shared.slice_fix.changes import Change, Plan
 from trainlint.rules.batches.shared.slice_fix.nodes import (
     added_to_one,

@@ -9,15 +9,13 @@ from enum import Enum, IntEnum, auto
 
 import libcst as cst
 
-from trainlint.autofix.nodes.variables import Definition, targets
-from trainlint.autofix.nodes.walking import index_of, shape, statements_in, walk
-from trainlint.facts.api_names import RECORDING_NAMES
-from trainlint.facts.flow.ways import is_unknown_call
-from trainlint.facts.libraries import is_plain_function
-from trainlint.facts.program import Program
-from trainlint.facts.variables import FileVariables, variables_in
-from trainlint.frameworks.roles import Data, Host, Key, Python, Training
-from trainlint.interpreter.values import Call
+from trainlint.api import Program
+from trainlint.api.code import FileVariables, variables_in
+from trainlint.api.cst import Definition, index_of, shape, statements_in, targets, walk
+from trainlint.api.flow import is_unknown_call
+from trainlint.api.libraries import RECORDING_NAMES, is_plain_function
+from trainlint.api.roles import Data, Host, Key, Python, Training
+from trainlint.api.trace import Call
 from trainlint.rules.batches.shared.logs import may_be_read_back
 from trainlint.rules.batches.shared.slice_fix.nodes import (
     added_to_one,

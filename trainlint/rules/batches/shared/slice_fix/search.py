@@ -5,16 +5,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from trainlint import syntax
-from trainlint.autofix.codemods import Combined, ReplaceExpression
-from trainlint.autofix.planning import Codemod
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import is_pass_value
-from trainlint.facts.frames import running_function
-from trainlint.facts.loops import passes
-from trainlint.facts.objects.aliases import unpacked
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Choice, Item, Slice, Value
+from trainlint.api.code import syntax
+from trainlint.api.fixes import Codemod, Combined, ReplaceExpression
+from trainlint.api.flow import is_pass_value, number
+from trainlint.api.objects import unpacked
+from trainlint.api.order import passes, running_function
+from trainlint.api.trace import Choice, Item, Slice, Value, Write
 from trainlint.rules.batches.shared.slice_fix.audit import Audit
 from trainlint.rules.batches.shared.slice_fix.changes import Change, Changes, Plan
 from trainlint.rules.batches.shared.slice_fix.readers import Effect

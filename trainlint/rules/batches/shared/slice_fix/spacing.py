@@ -2,8 +2,7 @@
 
 import re
 
-from trainlint.facts import Program
-from trainlint.findings import Place
+from trainlint.api import Place, Program
 
 _PRODUCTS = r"\*|//?"
 _SUMS = r"[-+]"

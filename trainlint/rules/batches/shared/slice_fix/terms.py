@@ -5,27 +5,25 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from trainlint import syntax
-from trainlint.facts.expressions import operand_code
-from trainlint.facts.frames import running_function
-from trainlint.facts.loops import range_bounds
-from trainlint.facts.objects.aliases import iterated
-from trainlint.facts.order.positions import positioned_at
-from trainlint.facts.source_code import place_of
-from trainlint.findings import Place
-from trainlint.frameworks.roles import Python
-from trainlint.interpreter.contexts import Guard, Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
+from trainlint.api import Place
+from trainlint.api.code import operand_code, place_of, syntax
+from trainlint.api.objects import iterated
+from trainlint.api.order import positioned_at, range_bounds, running_function
+from trainlint.api.roles import Python
+from trainlint.api.trace import (
     Call,
     Carried,
     Choice,
     Constant,
     Element,
+    Guard,
+    Loop,
+    Node,
     Operation,
     Slice,
     Unknown,
     Value,
+    Write,
 )
 from trainlint.rules.batches.shared.slicing.simulation import Slicing
 from trainlint.rules.batches.shared.slicing.symbols import DIVISIONS, is_operation

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from trainlint.interpreter.values import Slice
+from trainlint.api.trace import Slice
 from trainlint.rules.batches.shared.slice_fix.changes import Plan
 from trainlint.rules.batches.shared.slice_fix.terms import patched
 from trainlint.rules.batches.shared.slicing.batching import all_or_none

@@ -4,15 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import is_pass_value, is_stand_in
-from trainlint.facts.objects.aliases import iterated
-from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.program import Program
-from trainlint.facts.reports import route, step
-from trainlint.findings import Step
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.values import Call, Constant, Item, Operation, Value
+from trainlint.api import Program, Step, route, step
+from trainlint.api.flow import is_pass_value, is_stand_in, number
+from trainlint.api.objects import iterated
+from trainlint.api.order import are_exclusive
+from trainlint.api.trace import Call, Constant, Item, Loop, Operation, Value
 from trainlint.rules.batches.shared.slicing.cuts import cut_of, limits_of
 from trainlint.rules.batches.shared.slicing.purposes import Use
 from trainlint.rules.batches.shared.slicing.rows import row_count, shuffles

@@ -3,14 +3,12 @@
 from copy import copy
 from typing import NamedTuple, TypeVar
 
-from trainlint.facts.loops import range_bounds
-from trainlint.facts.objects.aliases import unpacked
-from trainlint.facts.order.positions import positioned_at
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Python, Training
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Context
-from trainlint.interpreter.values import Attribute, Call, Container, Element, Item, Operation, Slice, Value
+from trainlint.api import Program, remembered
+from trainlint.api.flow import options
+from trainlint.api.objects import unpacked
+from trainlint.api.order import positioned_at, range_bounds
+from trainlint.api.roles import Python, Training
+from trainlint.api.trace import Attribute, Call, Container, Context, Element, Item, Operation, Slice, Value
 
 _LABEL_INDEXERS = frozenset({"loc", "ix"})  # pandas slices these by label, and includes the stop
 

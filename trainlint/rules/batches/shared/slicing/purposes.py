@@ -3,17 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from trainlint.facts.flow.searches import reached_by, uses_of
-from trainlint.facts.flow.ways import NUMBERS, is_unknown_call
-from trainlint.facts.frames import is_in_generator
-from trainlint.facts.graph_mode.graphs import runs
-from trainlint.facts.order.positions import in_order, made_after
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Is, Training
-from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.events import Yield
-from trainlint.interpreter.values import Call, Carried, Container, Value
+from trainlint.api import Program, remembered
+from trainlint.api.flow import NUMBERS, is_unknown_call, reached_by, uses_of
+from trainlint.api.graphs import runs
+from trainlint.api.order import in_order, is_in_generator, made_after
+from trainlint.api.roles import Is, Training
+from trainlint.api.trace import Call, Carried, Container, Loop, Node, Value, Yield
+from trainlint.api.training import updates
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,11 @@
 from collections.abc import Iterator
 from itertools import count
 
-from trainlint.facts.constants import number
-from trainlint.facts.flow.row_ways import ROW_VIEWS
-from trainlint.facts.flow.searches import find_source, sources_of
-from trainlint.facts.flow.ways import ANYTHING, Way
-from trainlint.facts.objects.aliases import contents_of, objects
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.roles import Data, Python
-from trainlint.interpreter.alternatives import identity, options
-from trainlint.interpreter.values import Attribute, Call, Constant, Container, Item, Slice, Tuple, Value
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.flow import ANYTHING, ROW_VIEWS, Way, find_source, number, options, sources_of
+from trainlint.api.objects import contents_of, identity, objects
+from trainlint.api.roles import Data, Python
+from trainlint.api.trace import Attribute, Call, Constant, Container, Item, Slice, Tuple, Value
 
 _MOST_RELATED = 32  # or a script that derives each array from the last would cost quadratic time
 _KEEP_ROWS = frozenset({Data.ROW_WISE, Python.SAME_ITEMS, Python.SAME_OBJECT, Python.COPIES})

@@ -5,19 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.objects.aliases import iterated
-from trainlint.facts.program import N, Program
-from trainlint.frameworks.roles import Python
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Guard, Loop
-from trainlint.interpreter.folding import compute
-from trainlint.interpreter.values import (
+from trainlint.api import N, Program
+from trainlint.api.flow import compute, options, varies_with
+from trainlint.api.objects import iterated
+from trainlint.api.roles import Python
+from trainlint.api.trace import (
     Call,
     Carried,
     Choice,
     Constant,
     Element,
+    Guard,
+    Loop,
     Operation,
     Position,
     Slice,

@@ -2,16 +2,12 @@
 
 from collections.abc import Sequence
 
-from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.objects.aliases import iterated
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.positions import those_between
-from trainlint.facts.order.repetition import exits_from
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Is
-from trainlint.interpreter.contexts import Guard, Loop
-from trainlint.interpreter.events import Exit
-from trainlint.interpreter.values import Carried, Element, Item, Position
+from trainlint.api import Program, remembered
+from trainlint.api.flow import varies_with
+from trainlint.api.objects import iterated
+from trainlint.api.order import exits_from, guards, those_between
+from trainlint.api.roles import Is
+from trainlint.api.trace import Carried, Element, Exit, Guard, Item, Loop, Position
 from trainlint.rules.batches.shared.slicing.batching import SAMPLE_SIZE, Batching, counts_batches
 from trainlint.rules.batches.shared.slicing.cuts import Cut, cut_of, limits_of, symbolic_slices
 from trainlint.rules.batches.shared.slicing.purposes import Use, use_of

@@ -5,16 +5,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TypeGuard
 
-from trainlint.facts.flow.dataflow import reachable
-from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.loops import range_bounds
-from trainlint.facts.objects.aliases import unpacked
-from trainlint.facts.program import Program
-from trainlint.frameworks.catalogue import Catalogue
-from trainlint.frameworks.roles import Data, Python
-from trainlint.interpreter.alternatives import identity
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.values import (
+from trainlint.api import Program
+from trainlint.api.flow import reachable, varies_with
+from trainlint.api.libraries import Catalogue
+from trainlint.api.objects import identity, unpacked
+from trainlint.api.order import range_bounds
+from trainlint.api.roles import Data, Python
+from trainlint.api.trace import (
     Api,
     Call,
     Carried,
@@ -22,6 +19,7 @@ from trainlint.interpreter.values import (
     Constant,
     Container,
     Element,
+    Loop,
     Operation,
     Position,
     Slice,

@@ -5,12 +5,23 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from trainlint.autofix.drafts.file import FileDraft
-from trainlint.autofix.errors import expect, require
-from trainlint.autofix.nodes.arguments import find_argument, without_argument
-from trainlint.autofix.nodes.templates import expression_from, lines_from
-from trainlint.autofix.nodes.variables import assigned_name, bound_names, free_reads, read_names
-from trainlint.autofix.nodes.walking import Comprehension, Line, Literal, Statement, comments_in, walk
+from trainlint.api.cst import (
+    Comprehension,
+    Line,
+    Literal,
+    Statement,
+    assigned_name,
+    bound_names,
+    comments_in,
+    expression_from,
+    find_argument,
+    free_reads,
+    lines_from,
+    read_names,
+    walk,
+    without_argument,
+)
+from trainlint.api.fixes import FileDraft, expect, require
 from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Feed, Run, Setting
 from trainlint.rules.rebuilding.shared.codemods.slicing import Piece, Slice
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from trainlint.autofix.nodes.outline import Outline
-from trainlint.autofix.planning import Codemod
-from trainlint.findings import Place, Span
+from trainlint.api import Place, Span
+from trainlint.api.cst import Outline
+from trainlint.api.fixes import Codemod
 
 # How a local name enters the key of a cache: itself, its items, or the text of the settings read from it.
 KeyPart = Literal["whole", "items", "text"]

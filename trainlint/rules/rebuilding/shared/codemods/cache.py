@@ -5,16 +5,25 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from trainlint.autofix.drafts.caches import declare_cache, takes_attributes
-from trainlint.autofix.drafts.file import FileDraft
-from trainlint.autofix.errors import Unfixable, expect, require
-from trainlint.autofix.nodes.brackets import bare
-from trainlint.autofix.nodes.outline import Outline
-from trainlint.autofix.nodes.templates import expression_from, lines_from
-from trainlint.autofix.nodes.variables import assigned_name, bindings, bound_names, mutations, read_names
-from trainlint.autofix.nodes.walking import Line, Statement, contains, indented, is_constant_item, shape
-from trainlint.autofix.planning import Draft
-from trainlint.findings import Span
+from trainlint.api import Span
+from trainlint.api.cst import (
+    Line,
+    Outline,
+    Statement,
+    assigned_name,
+    bare,
+    bindings,
+    bound_names,
+    contains,
+    expression_from,
+    indented,
+    is_constant_item,
+    lines_from,
+    mutations,
+    read_names,
+    shape,
+)
+from trainlint.api.fixes import Draft, FileDraft, Unfixable, declare_cache, expect, require, takes_attributes
 from trainlint.rules.rebuilding.shared.codemods.adapting import Adapter
 from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, KeyPart, Run
 from trainlint.rules.rebuilding.shared.codemods.slicing import Piece, Slice

@@ -5,12 +5,9 @@ from functools import partial
 
 import libcst as cst
 
-from trainlint.autofix.errors import require
-from trainlint.autofix.nodes.outline import Outline
-from trainlint.autofix.nodes.variables import bound_names
-from trainlint.autofix.nodes.walking import Line, Statement, contains
-from trainlint.autofix.planning import Draft
-from trainlint.findings import Span
+from trainlint.api import Span
+from trainlint.api.cst import Line, Outline, Statement, bound_names, contains
+from trainlint.api.fixes import Draft, require
 from trainlint.rules.rebuilding.shared.codemods.adapting import Adapter
 from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Run
 from trainlint.rules.rebuilding.shared.codemods.slicing import Piece, Slice

@@ -4,12 +4,9 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from trainlint.autofix.errors import require
-from trainlint.autofix.nodes.outline import Outline
-from trainlint.autofix.nodes.variables import assigned_name
-from trainlint.autofix.nodes.walking import Statement, comments_in
-from trainlint.autofix.planning import Codemod, Draft
-from trainlint.findings import Place, Span
+from trainlint.api import Place, Span
+from trainlint.api.cst import Outline, Statement, assigned_name, comments_in
+from trainlint.api.fixes import Codemod, Draft, require
 
 
 @dataclass(frozen=True, kw_only=True)

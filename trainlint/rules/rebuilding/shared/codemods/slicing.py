@@ -6,11 +6,21 @@ from functools import lru_cache
 
 import libcst as cst
 
-from trainlint.autofix.errors import Unfixable, require
-from trainlint.autofix.nodes.outline import Outline
-from trainlint.autofix.nodes.variables import bindings, by_name, free_reads, mutations, targets
-from trainlint.autofix.nodes.walking import Comprehension, Statement, is_constant_item, statements_in, walk
-from trainlint.findings import Span
+from trainlint.api import Span
+from trainlint.api.cst import (
+    Comprehension,
+    Outline,
+    Statement,
+    bindings,
+    by_name,
+    free_reads,
+    is_constant_item,
+    mutations,
+    statements_in,
+    targets,
+    walk,
+)
+from trainlint.api.fixes import Unfixable, require
 from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce
 
 Piece = Statement | cst.BaseExpression

@@ -8,26 +8,24 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from trainlint import syntax
-from trainlint.autofix.codemods import Combined, FirstOf
-from trainlint.autofix.planning import Codemod
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.frames import frames_around, frames_between, running_function
-from trainlint.facts.graph_mode.graphs import builds_in_default_graph, runs
-from trainlint.facts.graph_mode.repeated_runs import repeated_run
-from trainlint.facts.order.guards import guards
-from trainlint.facts.order.paths import happens_after, happens_before
-from trainlint.facts.order.repetition import repeating_loops
-from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.reuse.inert_calls import events_in_call
-from trainlint.facts.reuse.rebinding import first_run
-from trainlint.facts.reuse.variation import any_may_vary, ingredients, older_data
-from trainlint.facts.source_code import names_in
-from trainlint.facts.versions import graph_api, predates_tensorflow_1
-from trainlint.frameworks.roles import Graph, Reuse, Seeds, Training
-from trainlint.interpreter.alternatives import is_none
-from trainlint.interpreter.contexts import Loop, Node, Scope
-from trainlint.interpreter.values import Attribute, Call, Item, Operation, Value
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.code import names_in, syntax
+from trainlint.api.fixes import Codemod, Combined, FirstOf
+from trainlint.api.flow import direct_uses, is_none
+from trainlint.api.graphs import builds_in_default_graph, repeated_run, runs
+from trainlint.api.order import (
+    frames_around,
+    frames_between,
+    guards,
+    happens_after,
+    happens_before,
+    repeating_loops,
+    running_function,
+)
+from trainlint.api.reuse import any_may_vary, events_in_call, first_run, ingredients, older_data
+from trainlint.api.roles import Graph, Reuse, Seeds, Training
+from trainlint.api.trace import Attribute, Call, Item, Loop, Node, Operation, Scope, Value
+from trainlint.api.versions import graph_api, predates_tensorflow_1
 from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Feed
 from trainlint.rules.rebuilding.shared.early_errors import reads_what_loop_sets
 from trainlint.rules.rebuilding.shared.graph_collections import (

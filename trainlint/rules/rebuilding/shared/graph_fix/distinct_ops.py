@@ -2,18 +2,14 @@
 
 from collections.abc import Sequence
 
-from trainlint import syntax
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.graph_mode.graphs import adds_nodes, runs
-from trainlint.facts.objects.aliases import objects, objects_in
-from trainlint.facts.order.positions import is_earlier
-from trainlint.facts.program import Program
-from trainlint.findings import Span
-from trainlint.frameworks.roles import Reuse
-from trainlint.interpreter.contexts import Loop, Unrolled
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Container, Operation, Tuple, Value
+from trainlint.api import Program, Span
+from trainlint.api.code import syntax
+from trainlint.api.flow import direct_uses, varies_with
+from trainlint.api.graphs import adds_nodes, runs
+from trainlint.api.objects import objects, objects_in
+from trainlint.api.order import is_earlier
+from trainlint.api.roles import Reuse
+from trainlint.api.trace import Call, Container, Loop, Operation, Tuple, Unrolled, Value, Write
 
 
 def is_distinct(op: Value) -> bool:

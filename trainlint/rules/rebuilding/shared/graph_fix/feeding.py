@@ -2,26 +2,15 @@
 
 from collections.abc import Sequence
 
-from trainlint import syntax
-from trainlint.facts.expressions import argument_syntax
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import running_function, sets_outer_variable
-from trainlint.facts.graph_mode.graphs import adds_nodes, is_symbolic, runs_fetching, until_run
-from trainlint.facts.objects.aliases import objects
-from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.paths import happens_after, happens_between
-from trainlint.facts.program import Program
-from trainlint.facts.reuse.in_place import changes_in_place, with_viewed
-from trainlint.facts.reuse.inert_calls import events_in_call
-from trainlint.facts.reuse.variation import any_may_vary, ingredients
-from trainlint.findings import Span
-from trainlint.frameworks.roles import Feeds, Graph, Host, Is, Python, Reuse, Training
-from trainlint.interpreter.alternatives import is_none, options
-from trainlint.interpreter.contexts import Frame, Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Container, Operation, Value
+from trainlint.api import Program, Span
+from trainlint.api.code import argument_syntax, syntax
+from trainlint.api.flow import ANYTHING, direct_uses, is_none, options, reached_by, sources_of, uses_of
+from trainlint.api.graphs import adds_nodes, is_symbolic, runs_fetching, until_run
+from trainlint.api.objects import Maker, maker_of, objects
+from trainlint.api.order import happens_after, happens_between, running_function, sets_outer_variable
+from trainlint.api.reuse import any_may_vary, changes_in_place, events_in_call, ingredients, with_viewed
+from trainlint.api.roles import Feeds, Graph, Host, Is, Python, Reuse, Training
+from trainlint.api.trace import Call, Container, Frame, Loop, Node, Operation, Value, Write
 from trainlint.rules.rebuilding.shared.codemods.build_once import Feed
 from trainlint.rules.rebuilding.shared.graph_fix.plain_data import is_certainly_data
 from trainlint.rules.rebuilding.shared.graph_fix.written_runs import written_run

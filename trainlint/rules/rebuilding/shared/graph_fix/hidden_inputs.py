@@ -2,21 +2,29 @@
 
 from collections.abc import Sequence
 
-from trainlint.facts.api_names import words
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import Way
-from trainlint.facts.graph_mode.graphs import is_symbolic
-from trainlint.facts.objects.aliases import calls_on, flattened, objects, objects_in
-from trainlint.facts.objects.parts import taken_from
-from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.positions import in_order, is_earlier, those_between
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.reuse.in_place import changed_objects
-from trainlint.frameworks.roles import Graph, Is
-from trainlint.interpreter.contexts import Context, Loop, Node
-from trainlint.interpreter.events import Reference, Removal, Write
-from trainlint.interpreter.values import Attribute, Call, Constant, Function, Instance, Partial, Value
+from trainlint.api import Program, remembered
+from trainlint.api.flow import Way, inputs, sources_of
+from trainlint.api.graphs import is_symbolic
+from trainlint.api.libraries import words
+from trainlint.api.objects import calls_on, flattened, objects, objects_in, taken_from, unknown_calls
+from trainlint.api.order import in_order, is_earlier, those_between
+from trainlint.api.reuse import changed_objects
+from trainlint.api.roles import Graph, Is
+from trainlint.api.trace import (
+    Attribute,
+    Call,
+    Constant,
+    Context,
+    Function,
+    Instance,
+    Loop,
+    Node,
+    Partial,
+    Reference,
+    Removal,
+    Value,
+    Write,
+)
 
 # They give the graph, a variable scope or a collection itself, and not a copy.
 _GIVE_GRAPH_STATE = words(

@@ -2,21 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 
-from trainlint.facts.api_names import words
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import Way
-from trainlint.facts.frames import is_in_constructor
-from trainlint.facts.graph_mode.graphs import is_symbolic
-from trainlint.facts.objects.aliases import objects
-from trainlint.facts.order.positions import is_later
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.reuse.in_place import changes_in_place
-from trainlint.facts.source_code import names_in
-from trainlint.frameworks.roles import Is
-from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.events import Write
-from trainlint.interpreter.kinds import SETTINGS_CLASSES
-from trainlint.interpreter.values import Api, Attribute, Call, Instance, Item, Value
+from trainlint.api import Program, remembered
+from trainlint.api.code import names_in
+from trainlint.api.flow import Way, sources_of
+from trainlint.api.graphs import is_symbolic
+from trainlint.api.libraries import SETTINGS_CLASSES, words
+from trainlint.api.objects import objects
+from trainlint.api.order import is_in_constructor, is_later
+from trainlint.api.reuse import changes_in_place
+from trainlint.api.roles import Is
+from trainlint.api.trace import Api, Attribute, Call, Instance, Item, Loop, Node, Value, Write
 
 _SET_BY_NAME = words("builtins.delattr builtins.exec builtins.setattr importlib.reload")
 _GIVE_NAMESPACE = words("globals vars", "builtins")

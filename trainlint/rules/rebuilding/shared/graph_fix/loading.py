@@ -1,16 +1,14 @@
 """Turn `session.run(variable.assign(number))` into `variable.load(number, session)`, which adds no nodes."""
 
-from trainlint.facts.expressions import argument_syntax
-from trainlint.facts.flow.dataflow import direct_uses
-from trainlint.facts.graph_mode.graphs import is_symbolic, runs_fetching
-from trainlint.facts.objects.aliases import whole_of
-from trainlint.facts.objects.makers import Maker, made_by
-from trainlint.facts.order.guards import scopes
-from trainlint.facts.program import Program, remembered
-from trainlint.facts.versions import predates_tensorflow_1
-from trainlint.frameworks.roles import Graph, Reuse
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.values import Attribute, Call, Constant, Element, Item, Unknown, Value
+from trainlint.api import Program, remembered
+from trainlint.api.code import argument_syntax
+from trainlint.api.flow import direct_uses, options
+from trainlint.api.graphs import is_symbolic, runs_fetching
+from trainlint.api.objects import Maker, made_by, whole_of
+from trainlint.api.order import scopes
+from trainlint.api.roles import Graph, Reuse
+from trainlint.api.trace import Attribute, Call, Constant, Element, Item, Unknown, Value
+from trainlint.api.versions import predates_tensorflow_1
 from trainlint.rules.rebuilding.shared.codemods.load_variable import LoadVariable
 from trainlint.rules.rebuilding.shared.graph_fix.plain_data import is_certainly_data
 from trainlint.rules.rebuilding.shared.graph_fix.written_runs import written_run

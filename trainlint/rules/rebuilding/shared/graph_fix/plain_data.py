@@ -1,14 +1,12 @@
 """Tell numbers and arrays from tensors: only the former can be fed to a graph."""
 
-from trainlint.facts.api_names import words
-from trainlint.facts.flow.dataflow import inputs
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.graph_mode.graphs import RUN_ROLES, is_symbolic, runs
-from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Data, Host, Is, Python, Training
-from trainlint.interpreter.alternatives import identity, options
-from trainlint.interpreter.values import Api, Attribute, Call, Constant, Container, Position, Value
+from trainlint.api import Program, remembered
+from trainlint.api.flow import ANYTHING, inputs, options, sources_of
+from trainlint.api.graphs import RUN_ROLES, is_symbolic, runs
+from trainlint.api.libraries import words
+from trainlint.api.objects import identity
+from trainlint.api.roles import Data, Host, Is, Python, Training
+from trainlint.api.trace import Api, Attribute, Call, Constant, Container, Position, Value
 
 # Their results are numbers or arrays, though nothing else is known of them.
 _DATA_READERS = words("json.load json.loads pickle.load time.time yaml.load yaml.safe_load")

@@ -1,16 +1,12 @@
 """The runs of a graph that a fix can edit, or take the session from."""
 
-from trainlint.facts.expressions import argument_syntax
-from trainlint.facts.frames import running_function
-from trainlint.facts.graph_mode.graphs import runs, runs_fetching
-from trainlint.facts.objects.aliases import may_be_same
-from trainlint.facts.order.conditions import conditions
-from trainlint.facts.order.positions import is_earlier, last_of
-from trainlint.facts.program import Program
-from trainlint.findings import Span
-from trainlint.frameworks.roles import Weights
-from trainlint.interpreter.contexts import Loop
-from trainlint.interpreter.values import Call, Operation, Value
+from trainlint.api import Program, Span
+from trainlint.api.code import argument_syntax
+from trainlint.api.graphs import runs, runs_fetching
+from trainlint.api.objects import may_be_same
+from trainlint.api.order import conditions, is_earlier, last_of, running_function
+from trainlint.api.roles import Weights
+from trainlint.api.trace import Call, Loop, Operation, Value
 from trainlint.rules.rebuilding.shared.codemods.build_once import Run
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import libcst as cst
 
-from trainlint.autofix.nodes.walking import KEYWORD_CONSTANTS, Comprehension, children, walk
+from trainlint.syntax.walking import KEYWORD_CONSTANTS, Comprehension, children, walk
 
 Binding = tuple[str, cst.CSTNode]  # a name, and the node that binds or changes it
 Definition = cst.FunctionDef | cst.ClassDef | cst.Lambda

@@ -1,9 +1,5 @@
-"""What a rule gives back, and the witnesses that go with it."""
+"""The related places that explain a finding."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
-from trainlint.autofix.planning import Codemod
 from trainlint.facts.frames import frames_between
 from trainlint.findings import Place, Step
 from trainlint.interpreter.contexts import Context, Frame, Loop, Node
@@ -15,28 +11,6 @@ _DRIVEN = {
     "evaluation step": "the framework calls this class on each evaluation step",
     "index": "the framework asks this class for each batch",
 }
-
-
-@dataclass(frozen=True)
-class Report:
-    at: Node | Place
-    message: str  # what is wrong, and its consequence
-    help: str  # what to do about it
-    witness: Sequence[Step] = ()
-    covers: Sequence[
-        Node
-    ] = ()  # further events that it explains; a rule that yields to this one keeps off them
-    fix: Codemod | None = None
-    place: Place | None = None  # where it is shown, if not at the place of `at`
-    unless_imported: bool = False  # it rests on something missing, which an importing file could supply
-
-    @property
-    def own_place(self) -> Place:
-        return self.at.place if isinstance(self.at, Node) else self.at
-
-    @property
-    def shown_at(self) -> Place:
-        return self.place or self.own_place
 
 
 def step(at: Node | Place, message: str) -> Step:

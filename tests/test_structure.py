@@ -1,0 +1,114 @@
+"""What the layers in `.importlinter` cannot say: who uses a fact, and what a rule may not work out itself."""
+
+import ast
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from trainlint.registry import all_rules
+
+PACKAGE = Path(__file__).parents[1] / "trainlint"
+
+# An attribute of the trace, and the one package of facts that may read it.
+PRIVATE_TO = {"index": "order", "is_opaque": "objects"}
+
+
+@cache
+def modules():
+    """The syntax tree of each module under `api`, `facts` and `rules`, by its dotted name."""
+    paths = (
+        path for folder in ("api", "facts", "rules") for path in sorted((PACKAGE / folder).rglob("*.py"))
+    )
+    return {dotted(path): ast.parse(path.read_bytes()) for path in paths}
+
+
+def dotted(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+def definitions(trees):
+    """For each top-level name, as (module, name), the names that it uses. An import uses its original."""
+    uses = defaultdict(set)
+    for module, tree in trees.items():
+        for statement in tree.body:
+            if isinstance(statement, ast.ImportFrom):
+                for alias in statement.names:
+                    uses[module, alias.asname or alias.name].add((statement.module, alias.name))
+                continue
+            names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+            stored = [name.id for name in names if isinstance(name.ctx, ast.Store)]
+            for defined in [statement.name] if hasattr(statement, "name") else stored:
+                uses[module, defined].update((module, name.id) for name in names)
+    return uses
+
+
+def rules_served(trees, checks):
+    """For each module, the codes of the rules whose check reaches one of its definitions."""
+    uses, served = definitions(trees), defaultdict(set)
+    for code, check in checks.items():
+        pending, reached = [check], {check}
+        while pending:
+            further = uses.get(pending.pop(), set()) - reached
+            reached |= further
+            pending += further
+        for module, _ in reached:
+            served[module].add(code)
+    return served
+
+
+def with_too_few_rules(trees, checks, wanted):
+    """The modules that have code, are `wanted`, and serve fewer than two rules."""
+    served = rules_served(trees, checks)
+    return {
+        module: sorted(served[module])
+        for module, tree in trees.items()
+        if wanted(module) and len(served[module]) < 2
+        if not all(isinstance(statement, ast.Expr) for statement in tree.body)
+    }
+
+
+def built_in_checks():
+    return {
+        code: (rule.check.__module__, rule.check.__name__) for code, rule in all_rules().items() if rule.check
+    }
+
+
+def reads_of(tree, attribute):
+    """The rows that read `x.attribute` and do not call it, as `list.index(item)` does."""
+    called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    return [
+        node.lineno
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute) and node.attr == attribute and node not in called
+    ]
+
+
+def test_each_module_of_facts_serves_two_rules_or_more():
+    assert with_too_few_rules(modules(), built_in_checks(), lambda name: ".facts." in name) == {}
+
+
+def test_each_module_that_a_family_shares_serves_two_rules_or_more():
+    assert with_too_few_rules(modules(), built_in_checks(), lambda name: ".shared." in name) == {}
+
+
+def test_a_fact_with_one_rule_is_caught_behind_a_re_export():
+    sources = {
+        "facts.both": "def shared(): ...",
+        "facts.one": "def private(): ...",
+        "api": "from facts.both import shared\nfrom facts.one import private",
+        "first": "from api import private, shared\ndef check(): private(shared())",
+        "second": "from api import private, shared\ndef check(): shared()",
+    }
+    trees = {name: ast.parse(text) for name, text in sources.items()}
+    checks = {"A": ("first", "check"), "B": ("second", "check")}
+    assert with_too_few_rules(trees, checks, lambda name: name.startswith("facts")) == {"facts.one": ["A"]}
+
+
+@pytest.mark.parametrize(("attribute", "primitive"), PRIVATE_TO.items())
+def test_only_its_primitive_reads_positions_or_tests_for_unknown_calls(attribute, primitive):
+    readers = {module: rows for module, tree in modules().items() if (rows := reads_of(tree, attribute))}
+    inside = {module for module in readers if module.startswith(f"trainlint.facts.{primitive}.")}
+    assert inside, "the primitive itself no longer reads it, so this test looks for the wrong name"
+    assert {module: rows for module, rows in readers.items() if module not in inside} == {}

@@ -1,0 +1,15 @@
+"""All that a rule imports from trainlint. Here is what every rule needs, and the rest is by topic:
+
+    trace, roles                      the events and values of a program, and what calls do
+    order, flow, objects, training    the four primitives
+    autograd, networks, data, graphs, reuse, libraries, versions    subjects that several rules share
+    code, fixes, cst                  the code as it is written, and how to change it
+
+These modules only gather names. `docs/adding-a-rule.md` says which question to ask when.
+"""
+
+from trainlint.facts.answers import NEVER, Answer, always, any_of, maybe
+from trainlint.facts.program import N, Program, grouped, remembered, those_inside
+from trainlint.facts.witnesses import route, step
+from trainlint.findings import Place, Span, Step
+from trainlint.registry import Report, rule

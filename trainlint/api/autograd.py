@@ -1,0 +1,25 @@
+"""Losses and gradients: what records, clears and needs them."""
+
+from trainlint.facts.backprop.autograd import (
+    attached_source,
+    back_propagated,
+    freezes_weights,
+    unwraps_by_type,
+)
+from trainlint.facts.backprop.clearing import (
+    clears_gradients_of,
+    gradient_accesses,
+    gradient_changes,
+    gradient_reads,
+)
+from trainlint.facts.backprop.gradient_code import (
+    GRAPH_ATTRIBUTES,
+    GRAPH_NAMES,
+    GRAPH_PROBES,
+    called_names,
+    may_need_gradients,
+    names_leading_to,
+    names_needing_gradients,
+    uses_gradients,
+)
+from trainlint.facts.backprop.losses import all_losses, known_losses, loss_of

@@ -1,0 +1,25 @@
+"""Data sets and their pipelines, random seeds, and lists of results."""
+
+from trainlint.facts.collected_results import (
+    RESHAPING,
+    generators_running,
+    is_only_a_divisor,
+    keeps_entries,
+    lists_filled_by,
+    loops_over,
+    readers_of_lists,
+)
+from trainlint.facts.datasets import (
+    callback_calls,
+    calls_made_by,
+    downstream_stages,
+    feeds_of,
+    is_left_on,
+    iterated_sources,
+    previous_stage,
+    reshuffles,
+    stage_place,
+    upstream_stages,
+    wrapped_iterable,
+)
+from trainlint.facts.seeding import global_draws, seeded_by

@@ -1,0 +1,22 @@
+"""A model's layers, weights and modes."""
+
+from trainlint.facts.models.layers import construction_of, forward_around, forwards_of, untrained_weights
+from trainlint.facts.models.modes import (
+    call_from_outside,
+    is_in_evaluation_mode,
+    is_model_method,
+    is_trained_through,
+    mode_switches_before,
+    outer_forwards,
+    starts_evaluation,
+)
+from trainlint.facts.models.parameters import (
+    WEIGHT_LISTINGS,
+    attribute_reads,
+    is_computed,
+    is_weight,
+    other_gradient_readers,
+    tensor_changed_by,
+    weight_gradient_readers,
+    weight_listings_in,
+)

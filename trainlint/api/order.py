@@ -1,0 +1,58 @@
+"""What happens before, after or between events, how often, and inside which calls, loops and conditions."""
+
+from trainlint.facts.frames import (
+    frames_around,
+    frames_between,
+    is_in_constructor,
+    is_in_generator,
+    is_in_method_of,
+    running_function,
+    self_of,
+    sets_outer_variable,
+    share_a_function,
+    site_in,
+)
+from trainlint.facts.loops import (
+    goes_over_things,
+    innermost_loop,
+    is_short,
+    only_counts,
+    passes,
+    range_bounds,
+)
+from trainlint.facts.order.agreement import are_exclusive
+from trainlint.facts.order.conditions import Outcome, conditions, outcomes
+from trainlint.facts.order.guards import guards, is_type_test, scopes
+from trainlint.facts.order.paths import (
+    ControlPath,
+    can_cross,
+    generator_apart,
+    happens_after,
+    happens_before,
+    happens_between,
+    runs_with,
+    way_to_next,
+)
+from trainlint.facts.order.positions import (
+    earliest_after,
+    events_after,
+    events_before,
+    events_between,
+    events_in,
+    first_of,
+    in_order,
+    in_order_of,
+    inside_of,
+    is_earlier,
+    is_later,
+    last_of,
+    latest_before,
+    lies_between,
+    made_after,
+    made_before,
+    made_since,
+    positioned_at,
+    those_between,
+)
+from trainlint.facts.order.repetition import exits_from, repeating_loops, repeats_in, runs_every_pass
+from trainlint.facts.order.states import is_in_state

@@ -1,0 +1,41 @@
+"""The events, values and contexts of a followed program. `docs/architecture.md` has a table of them."""
+
+from trainlint.facts.constants import default_of
+from trainlint.interpreter.contexts import (
+    Attempt,
+    Context,
+    Entry,
+    Frame,
+    Guard,
+    Loop,
+    Node,
+    Scope,
+    Site,
+    Unrolled,
+)
+from trainlint.interpreter.events import Assertion, Exit, Reference, Removal, Write, Yield
+from trainlint.interpreter.values import (
+    Api,
+    Attribute,
+    Call,
+    Carried,
+    Cells,
+    Choice,
+    Class,
+    Constant,
+    Container,
+    Element,
+    Function,
+    Generator,
+    Instance,
+    Item,
+    Module,
+    Namespace,
+    Operation,
+    Partial,
+    Position,
+    Slice,
+    Tuple,
+    Unknown,
+    Value,
+)

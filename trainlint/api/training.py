@@ -1,0 +1,24 @@
+"""Training loops and their parts."""
+
+from trainlint.facts.training.accumulation import Accumulation
+from trainlint.facts.training.drivers import driven_model, optimizes_by_hand
+from trainlint.facts.training.evaluation import evaluation_loops_around
+from trainlint.facts.training.loop import TrainingLoop, iteration_kind, training_loop_around, training_loops
+from trainlint.facts.training.optimizers import keeps_state, owners_of, schedulers_of, steps_of, trained_by
+from trainlint.facts.training.steps import (
+    OptimizerStep,
+    backward_before,
+    backwards,
+    is_held_by_trainer,
+    lasts_through,
+    optimizer_steps,
+    steps_after,
+)
+from trainlint.facts.training.updates import (
+    calls_gradient_function,
+    loops_hidden_in,
+    may_train,
+    trains,
+    updates,
+)
+from trainlint.facts.training.weights import models_behind, models_of, weights_behind
