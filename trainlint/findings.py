@@ -15,7 +15,7 @@ class Place(Struct, frozen=True, order=True, array_like=True):
 
 
 class Step(Struct, frozen=True, order=True, array_like=True):
-    """One link of a finding's witness."""
+    """One step of a finding's witness: the chain of places that explains the finding."""
 
     place: Place
     message: str
@@ -34,7 +34,7 @@ class NewName(Struct, frozen=True, array_like=True):
 
     path: str
     name: str
-    stem: str | None  # with another number after it, this would do as well; none for an import
+    stem: str | None  # `name` without its number, to renumber it on a clash; None for an import
 
 
 class Fix(Struct, frozen=True, array_like=True):
@@ -48,13 +48,15 @@ class Fix(Struct, frozen=True, array_like=True):
 
 
 class Finding(Struct, frozen=True, array_like=True):
+    """One rule's report at one place."""
+
     code: str
     place: Place
     message: str  # what is wrong, and its consequence
     help: str  # the remedy
     witness: tuple[Step, ...] = ()
     fix: Fix | None = None
-    origin: str = ""  # the file whose following found it, if that is another file of its chain
+    origin: str = ""  # the file whose check found it, if that is another file of its witness
 
     @property
     def places(self) -> tuple[Place, ...]:
@@ -63,8 +65,8 @@ class Finding(Struct, frozen=True, array_like=True):
 
     @property
     def paths(self) -> set[str]:
-        """The files that its chain touches."""
+        """The files of the finding's place and witness."""
         return {place.path for place in self.places}
 
 
-Ways = tuple[Finding, ...]  # one fault, with each chain that leads to it
+Fault = tuple[Finding, ...]  # one fault: a finding for each call path that leads to it

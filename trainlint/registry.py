@@ -25,6 +25,8 @@ FixSafety = Literal["safe", "unsafe", "safe or unsafe"]
 
 @dataclass(frozen=True)
 class Rule:
+    """A rule's check, and what the docs and the command line say about it."""
+
     code: str
     name: str
     explanation: str  # the docstring of the rule's module
@@ -32,7 +34,7 @@ class Rule:
     frameworks: tuple[Framework, ...] = ()
     opt_in: bool = False
     fix: FixSafety | None = None
-    yields_to: tuple[str, ...] = ()  # rules that speak instead when they explain the same event
+    yields_to: tuple[str, ...] = ()  # rules whose finding on the same event replaces this one's
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ _RULES: dict[str, Rule] = {}
 
 
 def register(entry: Rule) -> None:
+    """Add `entry`. Raises ValueError if its code or name is taken."""
     for other in _RULES.values():
         if entry.code == other.code or entry.name == other.name:
             raise ValueError(f"{entry.code} {entry.name} clashes with {other.code} {other.name}")
@@ -76,6 +79,8 @@ def rule(
     fix: FixSafety | None = None,
     yields_to: tuple[str, ...] = (),
 ) -> Callable[[Check], Check]:
+    """Register the decorated check as a rule. Its module's docstring is the rule's page."""
+
     def decorate(check: Check) -> Check:
         explanation = sys.modules[check.__module__].__doc__ or ""
         register(Rule(code, name, explanation, check, frameworks, opt_in, fix, yields_to))

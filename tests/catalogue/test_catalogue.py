@@ -127,7 +127,7 @@ def test_an_answer_does_not_depend_on_what_has_been_read():
             row.roles,
             row.returns.name,
             kind.name,
-            catalogue.speaks_of_training(frozenset({"DataLoader"}), []),
+            catalogue.mentions_training(frozenset({"DataLoader"}), []),
         )
 
     complete = Catalogue()
@@ -228,7 +228,7 @@ def test_the_receiver_can_have_a_role():
     ],
 )
 def test_training_is_recognised_by_the_roles_of_the_names_in_a_file(mentioned, imported, expected):
-    assert Catalogue().speaks_of_training(frozenset(mentioned.split()), imported.split()) is expected
+    assert Catalogue().mentions_training(frozenset(mentioned.split()), imported.split()) is expected
 
 
 def test_a_row_for_a_whole_package_can_exclude_a_name_in_a_submodule():

@@ -102,6 +102,7 @@ def _rewritten(batch: Batch, contents: Callable[[str], bytes]) -> dict[str, byte
     for path, edits in edits_by_file(batch).items():
         source = read_source(path, contents(path))
         result[path] = rewrite(source, contents(path), edits)
+        # Python's own parser, not LibCST: the question is whether Python still accepts the fixed file.
         problems = parse(read_source(path, result[path])).problems
         if problems and len(problems) > len(parse(source).problems):
             raise RewriteError("the result would not parse")

@@ -45,7 +45,7 @@ def check(
     if report_errors(reviews):
         sys.exit(console.FAILURE)
     if (diagnostics or session.checks_anything) and output_format in FOR_PEOPLE:
-        for line in summary(diagnostics, sum(each.baselined for each in reviews)):
+        for line in summary(diagnostics, sum(review.baselined for review in reviews)):
             console.note(line)
     sys.exit(console.FINDINGS if diagnostics and not exit_zero else console.CLEAN)
 
@@ -56,5 +56,5 @@ def _write_baseline(session: Session, file: Path) -> int:
         console.error("The baseline was not written, because the check is incomplete.")
         return console.FAILURE
     record_baseline(absolute(file), reviews)
-    console.note(f"Recorded {counted(sum(len(each.findings) for each in reviews), 'finding')} in {file}.")
+    console.note(f"Recorded {counted(sum(len(review.findings) for review in reviews), 'finding')} in {file}.")
     return console.CLEAN

@@ -3,7 +3,7 @@
 import click
 from click.shell_completion import BashComplete, FishComplete, ZshComplete
 
-_SHELLS = {each.name: each for each in (BashComplete, FishComplete, ZshComplete)}
+_SHELLS = {shell.name: shell for shell in (BashComplete, FishComplete, ZshComplete)}
 
 
 @click.command("generate-shell-completion", short_help="Print the completion script for a shell.")

@@ -11,11 +11,12 @@ CLEAN, FINDINGS, FAILURE = 0, 1, 2
 
 
 def emit(lines: Iterable[str]) -> None:
-    """Print lines that a `Terminal` has made safe."""
+    """Print `lines`, which `Terminal.text` has already escaped, to standard output."""
     click.echo("".join(f"{line}\n" for line in lines), sys.stdout, nl=False, color=True)
 
 
 def note(message: str) -> None:
+    """Print `message` to standard error."""
     click.echo(Terminal.of(sys.stderr).text(message), sys.stderr)
 
 

@@ -70,6 +70,7 @@ def fix(session: Session, apply: bool, unsafe_fixes: bool) -> None:
 
 
 def _settle(session: Session, project: Project, unsafe: bool) -> Settled[Review]:
+    """Apply the fixes for `project` in memory, until none is left."""
     piped = session.piped(project)
     # Taken before the analysis, so that its edits are never applied to contents that it did not see.
     digests = {}
@@ -96,7 +97,7 @@ def _print_diff(project: Project, settled: Settled[Review]) -> None:
 
 
 def _write(session: Session, settled: Settled[Review]) -> bool:
-    """Tell whether every file was written."""
+    """Write the fixed files, and return whether all were written."""
     project = settled.analysis.project
     written = True
     for group in settled.groups():
@@ -106,7 +107,7 @@ def _write(session: Session, settled: Settled[Review]) -> bool:
             )
         except OSError as error:
             written = False
-            settled.fixed = [each for each in settled.fixed if group.isdisjoint(paths_of(each))]
+            settled.fixed = [finding for finding in settled.fixed if group.isdisjoint(paths_of(finding))]
             names = ", ".join(shown_name(project.root / path) for path in sorted(group))
             console.error(f"Cannot write {error.filename}: {error.strerror}. Left unchanged: {names}.")
     if not written:

@@ -21,6 +21,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def complete_rules(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    """Shell completions for the last rule in the comma-separated list `typed`."""
     earlier, comma, last = typed.rpartition(",")
     return [earlier + comma + word for word in selector_words() if word.lower().startswith(last.lower())]
 

@@ -27,17 +27,17 @@ def rule(wanted: str, explain_all: bool, output_format: str) -> None:
     if output_format == "json":
         console.emit([json.dumps(_entry(rules[0]) if named else list(map(_entry, rules)), indent=2)])
     elif named or explain_all:
-        console.emit(["\n\n".join("\n".join(explain(each, terminal)) for each in rules)])
+        console.emit(["\n\n".join("\n".join(explain(entry, terminal)) for entry in rules)])
     else:
         console.emit(_table(rules, terminal))
 
 
 def _table(rules: Sequence[Rule], terminal: Terminal) -> Iterator[str]:
-    width = max(len(each.name) for each in rules)
-    for each in rules:
-        traits = f"{'opt-in' if each.opt_in else '':6}  {'fix' if each.fix else '':3}"
-        code = terminal.text(each.code, Style.STRONG)
-        yield f"{code}  {each.name:{width}}  {traits}  {', '.join(each.frameworks)}".rstrip()
+    width = max(len(entry.name) for entry in rules)
+    for entry in rules:
+        traits = f"{'opt-in' if entry.opt_in else '':6}  {'fix' if entry.fix else '':3}"
+        code = terminal.text(entry.code, Style.STRONG)
+        yield f"{code}  {entry.name:{width}}  {traits}  {', '.join(entry.frameworks)}".rstrip()
 
 
 def _entry(entry: Rule) -> dict[str, object]:

@@ -14,6 +14,8 @@ from trainlint.workflow.settings import Overrides, SettingsTree
 
 
 class Session:
+    """The projects that the given paths belong to, with the options for checking them."""
+
     def __init__(
         self,
         paths: Iterable[Path],
@@ -32,11 +34,11 @@ class Session:
         for project in found:
             for warning in project.warnings:
                 console.warn(warning)
-        self.checks_anything = any(checks_a_file(each, self.piped(each)) for each in self.projects)
+        self.checks_anything = any(checks_a_file(project, self.piped(project)) for project in self.projects)
         self._warn_of_what_is_unchecked()
 
     def piped(self, project: Project) -> dict[str, bytes]:
-        """Standard input, as an overlay."""
+        """Standard input as the contents of the project's one target, or nothing if it is not used."""
         return {} if self.stdin is None else dict.fromkeys(project.targets, self.stdin)
 
     def _warn_of_what_is_unchecked(self) -> None:
@@ -54,7 +56,7 @@ class Session:
     def review(
         self, project: Project, overlays: Mapping[str, bytes] | None = None, *, use_baselines: bool = True
     ) -> Review:
-        """The findings to show, were the files in `overlays` to hold those contents."""
+        """Check `project`, with `overlays` in place of those files' contents on disk."""
         with progress_bar(sys.stderr) as progress:
             return review(
                 project,
@@ -67,19 +69,19 @@ class Session:
 
 
 def diagnostics_of(reviews: Iterable[Review]) -> list[Diagnostic]:
-    """In order of place. A repository inside another can be in two projects, and is reported once."""
+    """The findings of `reviews`, sorted by place. One that is in two nested projects comes once."""
     found = (
-        diagnose(finding, each.project.root, each.contents.source)
-        for each in reviews
-        for finding in each.findings
+        diagnose(finding, reviewed.project.root, reviewed.contents.source)
+        for reviewed in reviews
+        for finding in reviewed.findings
     )
-    by_order = {each.order: each for each in found}
+    by_order = {diagnostic.order: diagnostic for diagnostic in found}
     return [by_order[order] for order in sorted(by_order)]
 
 
 def report_errors(reviews: Iterable[Review]) -> bool:
     """Print the internal errors, and tell whether there were any."""
-    errors = [message for each in reviews for message in each.errors]
+    errors = [message for reviewed in reviews for message in reviewed.errors]
     for message in errors:
         console.error(message)
     return bool(errors)

@@ -1,4 +1,4 @@
-"""Which versions a project declares, and where. `declarations` is the way in; it imports the parsers."""
+"""Which versions a project declares, and where. Start with `declarations`."""
 
 from trainlint.dependencies.formats import is_dependency_file
 

@@ -12,7 +12,7 @@ from trainlint.sources import Problem, Source
 
 
 class Declarations:
-    """`paths` are the project's dependency files, relative to its root.
+    """Answers questions about versions from `paths`, the project's dependency files.
 
     `read` is also asked for the files that these include with `-r` or `-c`, whatever their names.
     """
@@ -45,7 +45,7 @@ class Declarations:
     def in_file(self, path: str) -> tuple[Declaration, ...]:
         """What a dependency file itself declares. Empty for any other file."""
         declarations = self._listing(path).declarations if path in self.paths else []
-        return tuple(replace(each, constraint=_only_constrains(path)) for each in declarations)
+        return tuple(replace(declaration, constraint=_only_constrains(path)) for declaration in declarations)
 
     def includes(self, path: str) -> tuple[Include, ...]:
         """The `-r` and `-c` lines of a dependency file."""
@@ -55,24 +55,26 @@ class Declarations:
         """The ways to install a dependency file: as it is, or with one extra or group."""
         if path in self.paths and path not in self._environments:
             declarations = self._with_includes(path)
-            if all(each.distribution != PYTHON for each in declarations):
+            if all(declaration.distribution != PYTHON for declaration in declarations):
                 project = posixpath.join(_folder_served(path), "pyproject.toml")
-                declarations += [each for each in self.in_file(project) if each.distribution == PYTHON]
+                declarations += [
+                    declaration for declaration in self.in_file(project) if declaration.distribution == PYTHON
+                ]
             self._environments[path] = [
-                Environment(each for each in declarations if each.group in (None, group))
-                for group in dict.fromkeys([None, *(each.group for each in declarations)])
+                Environment(declaration for declaration in declarations if declaration.group in (None, group))
+                for group in dict.fromkeys([None, *(declaration.group for declaration in declarations)])
             ]
         return self._environments.get(path, [])
 
     def problems(self, path: str) -> tuple[Problem, ...]:
-        """Why a dependency file cannot be read in full: its first fault, as an installer stops there."""
+        """The first error in the dependency file at `path`, if any. An installer stops there too."""
         listing = self._listing(path)
         problems = list(listing.problems)
         for include in listing.includes:
             if include.target not in self.paths:  # else it has a report of its own
                 causes = self._listing(include.target).problems
                 problems += [
-                    Problem(include.place.span, f"{include.target}: {each.message}") for each in causes
+                    Problem(include.place.span, f"{include.target}: {cause.message}") for cause in causes
                 ]
         return tuple(sorted(problems, key=lambda problem: problem.span)[:1])
 
@@ -90,7 +92,9 @@ class Declarations:
         while pending:
             current, constraint = pending.popleft()
             listing = self._listing(current)
-            declarations += [replace(each, constraint=constraint) for each in listing.declarations]
+            declarations += [
+                replace(declaration, constraint=constraint) for declaration in listing.declarations
+            ]
             for include in listing.includes:
                 if (include.target, include.constraint) not in seen:
                     seen.add((include.target, include.constraint))
@@ -98,13 +102,15 @@ class Declarations:
         return declarations
 
     def _is_locked(self, path: str, distribution: str) -> bool:
-        """Whether a file made from this one says which version of its range is really installed."""
+        """Whether a lock file generated from `path` pins `distribution`."""
         if format_of(path) is Format.PYPROJECT:
             siblings = self._by_folder[_folder_served(path)]
-            locks = [each for each in siblings if format_of(each) is Format.TOML_LOCK]
+            locks = [sibling for sibling in siblings if format_of(sibling) is Format.TOML_LOCK]
         else:
             locks = [path.removesuffix(".in") + ".txt"] if path.endswith(".in") else []
-        return any(each.distribution == distribution for lock in locks for each in self.in_file(lock))
+        return any(
+            declaration.distribution == distribution for lock in locks for declaration in self.in_file(lock)
+        )
 
 
 def _only_constrains(path: str) -> bool:
@@ -112,6 +118,6 @@ def _only_constrains(path: str) -> bool:
 
 
 def _folder_served(path: str) -> str:
-    """The files in a `requirements` folder speak for the code beside that folder."""
+    """The folder whose code `path` applies to. For `requirements/dev.txt`, that is the parent."""
     folder = posixpath.dirname(path)
     return posixpath.dirname(folder) if posixpath.basename(folder).lower() == "requirements" else folder

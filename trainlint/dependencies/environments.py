@@ -63,15 +63,19 @@ class Declared:
 
     @property
     def is_conda_build(self) -> bool:
-        """Python from conda does not count, as it takes the same wheels."""
-        return any(each.by_conda and each.distribution != PYTHON for each in self.declarations)
+        """Whether conda installs the package. Python itself does not count: it takes the same wheels."""
+        return any(
+            declaration.by_conda and declaration.distribution != PYTHON for declaration in self.declarations
+        )
 
     @property
     def installed(self) -> bool:
+        """Whether anything installs the package, as opposed to only constraining its version."""
         return not all(declaration.constraint for declaration in self.declarations)
 
 
 def any_of(choices: Iterable[Declared | None]) -> Declared | None:
+    """The union of `choices`, or None if there are none."""
     distinct = list(dict.fromkeys(filter(None, choices)))
     return reduce(or_, distinct) if distinct else None
 
@@ -93,21 +97,26 @@ class Environment:
     def _platforms(self) -> list[list[Machine]]:
         """For each platform, a machine for each Python that the declarations allow."""
         wanted = [declaration.versions for declaration in self._by_distribution.get(PYTHON, [])]
-        pythons = [python for python in _PYTHONS if all(each.overlaps(f"=={python}.*") for each in wanted)]
+        pythons = [
+            python for python in _PYTHONS if all(versions.overlaps(f"=={python}.*") for versions in wanted)
+        ]
         return [[Machine(platform, python) for python in pythons or _PYTHONS] for platform in _PLATFORMS]
 
     def declared(self, distribution: str) -> Declared | None:
-        """What any machine may get."""
+        """The versions of `distribution` that any platform and Python may get."""
         if distribution not in self._by_distribution:
             return None
-        return any_of(self._on(machine, distribution) for each in self._platforms for machine in each)
+        return any_of(self._on(machine, distribution) for machines in self._platforms for machine in machines)
 
     def forced_into(self, *ranges: tuple[str, str]) -> list[Declared] | None:
-        """What holds each distribution within its range, if on some platform no Python escapes that."""
+        """The declarations that confine each (distribution, specifiers) pair of `ranges`.
+
+        None unless they all do so on some platform, for every allowed Python.
+        """
         return self._forced({name: methodcaller("within", specifiers) for name, specifiers in ranges})
 
     def contradiction(self, distribution: str) -> Declared | None:
-        """Declarations that leave no version of it, if on some platform no Python escapes them."""
+        """The declarations that leave no version of `distribution` on some platform, for any Python."""
         forced = self._forced({distribution: not_})
         return forced[0] if forced else None
 
@@ -133,4 +142,4 @@ def _combine(declarations: tuple[Declaration, ...]) -> Declared:
     builds: dict[str, list[Versions]] = defaultdict(list)
     for declaration in declarations:
         builds[declaration.build].append(declaration.versions)
-    return Declared(reduce(or_, (reduce(and_, each) for each in builds.values())), declarations)
+    return Declared(reduce(or_, (reduce(and_, ranges) for ranges in builds.values())), declarations)

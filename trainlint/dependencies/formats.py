@@ -1,4 +1,4 @@
-"""Tell dependency files by their names."""
+"""Recognise dependency files by their names."""
 
 import re
 from enum import Enum
@@ -17,7 +17,7 @@ class Format(Enum):
 LOCKS = (Format.TOML_LOCK, Format.PIPFILE_LOCK)
 
 _PATHS = re.compile(
-    "(?:^|/)(?:" + "|".join(f"(?P<{each.name}>{each.value})" for each in Format) + ")$", re.IGNORECASE
+    "(?:^|/)(?:" + "|".join(f"(?P<{member.name}>{member.value})" for member in Format) + ")$", re.IGNORECASE
 )
 
 

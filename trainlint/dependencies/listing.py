@@ -19,6 +19,8 @@ PYTHON = "python"  # the interpreter is declared like a distribution
 
 @dataclass(frozen=True)
 class Declaration:
+    """One requirement, such as `torch>=2.0`."""
+
     name: str  # as written
     versions: Versions
     place: Place
@@ -29,6 +31,7 @@ class Declaration:
 
     @property
     def build(self) -> str:
+        """The normalised package name: `tensorflow-gpu` for `TensorFlow_GPU`."""
         from packaging.utils import canonicalize_name  # slow to import, and every run imports this module
 
         return canonicalize_name(self.name)
@@ -53,6 +56,8 @@ class Include:
 
 @dataclass
 class Listing:
+    """The parsed contents of one dependency file."""
+
     declarations: list[Declaration] = field(default_factory=list)
     includes: list[Include] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)

@@ -17,7 +17,7 @@ class Versions:
 
     @classmethod
     def of(cls, *options: str | SpecifierSet) -> Versions:
-        """Raises `InvalidSpecifier`, a `ValueError`."""
+        """The versions that meet any of `options`. Raises `InvalidSpecifier`, a `ValueError`."""
         return cls(frozenset(SpecifierSet(str(option)) for option in options))
 
     def __and__(self, other: Versions) -> Versions:
@@ -47,7 +47,7 @@ ANY_VERSION = Versions.of("")
 
 @lru_cache(maxsize=4096)
 def _verdicts(versions: Versions, specifiers: str) -> frozenset[bool]:
-    """A pre-release or a local build counts as its release."""
+    """For samples of `versions`, whether each meets `specifiers`. A pre-release counts as its release."""
     wanted = SpecifierSet(specifiers)
     return frozenset(
         wanted.contains(probe.base_version)

@@ -1,4 +1,4 @@
-"""The way into the analysis."""
+"""The engine's entry point."""
 
 from collections.abc import Iterator
 
@@ -11,11 +11,12 @@ from trainlint.engine.results import FileResult
 
 
 def analyse(request: Request) -> Outcome:
+    """Check the targets of `request` and the files that import them, using the cache where possible."""
     cache, importers = ResultCache(request), Importers(request)
     connected = importers.of(*request.targets)
     results = list(_results(request, cache, connected))
-    errors = sorted(error for each in results for error in each.errors)
-    # A fix may edit a helper in a file that was not given. Its other users have a say in that fix alone.
+    errors = sorted(error for result in results for error in result.errors)
+    # A fix may edit a helper in a file that was not given. Its other users are checked for that fix only.
     users: list[FileResult] = []
     if len(connected) < len(request.files) and (concerned := concerned_files(results, request.targets)):
         users += _results(request, cache, importers.of(*concerned) - connected)

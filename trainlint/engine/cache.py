@@ -1,4 +1,4 @@
-"""The results of earlier runs, for as long as all that they depended on is unchanged."""
+"""Cache each file's result, for as long as everything that it depends on is unchanged."""
 
 import posixpath
 from functools import cached_property
@@ -14,7 +14,7 @@ from trainlint.sources import read_bytes
 
 
 class _Entry(Struct, array_like=True):
-    """Its bulk is decoded only when it is asked for, as a run on one file asks for few."""
+    """One file's cached result. `checked` is decoded on demand, as a run on one file needs few entries."""
 
     layout: str  # digests of the lists of files that it is known to fit
     dependency_files: str
@@ -23,11 +23,13 @@ class _Entry(Struct, array_like=True):
 
 
 def content_digest(path: str, data: bytes) -> str:
-    """The same bytes are read differently as a script, a notebook or a dependency file."""
+    """A hash of `data` and of the file's type, which decides how the bytes are read."""
     return digest(ascii((posixpath.splitext(path)[1], is_dependency_file(path))).encode() + data)
 
 
 class ResultCache:
+    """The cached results for one project and one selection of rules."""
+
     def __init__(self, request: Request) -> None:
         self._request = request
         self._store = Store(request.cache_dir)
@@ -41,6 +43,7 @@ class ResultCache:
         self._is_changed = len(self._entries) != len(old)
 
     def get(self, path: str) -> FileResult | None:
+        """The cached result for `path`, or None if there is none or it is stale."""
         entry = self._entries.get(path)
         if entry is None or any(self._digest(read) != wanted for read, wanted in entry.digests.items()):
             return None
@@ -59,14 +62,16 @@ class ResultCache:
             self._is_changed = True
 
     def save(self) -> None:
-        """Unsaved buffers and trial fixes are not what the next run will find on disk."""
+        """Write the cache to disk, unless the run used unsaved buffers or trial fixes."""
         if self._is_changed and not self._request.overlays:
             self._store.save(self._name, self._entries)
             entries = self._entries.values()
-            self._store.keep_only({each for entry in entries for each in entry.digests.values()})
+            self._store.keep_only(
+                {file_digest for entry in entries for file_digest in entry.digests.values()}
+            )
 
     def _fits_layout(self, entry: _Entry, inputs: Inputs) -> bool:
-        """Whether the files that have come and gone since make no difference to it."""
+        """Whether `entry` is still valid now that files have been added or removed."""
         return (
             (not inputs.uses_declarations or entry.dependency_files == self._dependency_files)
             and all(self._layout.find_package(*asked) == answer for asked, answer in inputs.packages.items())

@@ -23,7 +23,10 @@ _UNREADABLE = "TL001"
 
 
 def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileResult:
-    """An internal error costs the findings of one rule, or at most those of this file."""
+    """Run the rules `codes` on the file at `path`.
+
+    An internal error is recorded in the result, and loses the findings of one rule or at most of this file.
+    """
     candidates: list[Candidate] = []
     try:
         if _UNREADABLE in codes:
@@ -41,13 +44,15 @@ def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileRe
             try:
                 reports = _reports(rule, program, is_partial)
                 offered: dict[Place, Offer] = {}
-                if may_fix and any(each.fix for each in reports) and (whole := opened()):
+                if may_fix and any(report.fix for report in reports) and (whole := opened()):
                     again = reports if whole is program else _reports(rule, whole, is_partial)
                     offered = offers(workspace, runs(whole), again)
-                candidates += [_candidate(path, rule, each, offered.get(each.shown_at)) for each in reports]
+                candidates += [
+                    _candidate(path, rule, report, offered.get(report.shown_at)) for report in reports
+                ]
             except Exception as error:
                 errors.append(f"{path}: {rule.code}: {_describe(error)}")
-    usage = usage_of((opened() if any(each.reach for each in candidates) else None) or program)
+    usage = usage_of((opened() if any(candidate.reach for candidate in candidates) else None) or program)
     trace = program.trace
     reached = {(key, entry_key(entry)) for key, entries in trace.reached.items() for entry in entries}
     imported = tuple(sorted(trace.imported))
@@ -56,7 +61,9 @@ def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileRe
 
 
 def _reports(rule: Rule, program: Program, is_partial: bool) -> list[Report]:
-    return [each for each in (rule.check(program) if rule.check else ()) if _counts(each, is_partial)]
+    return [
+        report for report in (rule.check(program) if rule.check else ()) if _should_keep(report, is_partial)
+    ]
 
 
 def _problems(workspace: Workspace, path: str) -> Iterator[Candidate]:
@@ -70,8 +77,12 @@ def _problems(workspace: Workspace, path: str) -> Iterator[Candidate]:
         yield Candidate(Finding(_UNREADABLE, Place(path, problem.span), problem.message, advice), None)
 
 
-def _counts(report: Report, is_partial: bool) -> bool:
-    """An imported module is judged when it is checked itself, and tests may misuse an API on purpose."""
+def _should_keep(report: Report, is_partial: bool) -> bool:
+    """Whether to keep `report`.
+
+    An imported module's top level is reported when that module is checked, and tests may misuse an API on
+    purpose.
+    """
     at = report.at
     if report.unless_imported and is_partial:
         return False
@@ -83,12 +94,12 @@ def _candidate(path: str, rule: Rule, report: Report, offer: Offer | None) -> Ca
     fix = offer.fix if offer else None
     witness = tuple(dict.fromkeys(report.witness))
     if isinstance(report.at, Node):  # a script that runs a faulty helper belongs to the chain
-        shown = {each.place for each in witness}
-        witness = (*(each for each in way_out(path, report.at) if each.place not in shown), *witness)
+        shown = {step.place for step in witness}
+        witness = (*(step for step in way_out(path, report.at) if step.place not in shown), *witness)
     return Candidate(
         Finding(rule.code, report.shown_at, report.message, report.help, witness, fix),
         entry_key(report.at.entry) if isinstance(report.at, Node) else None,
-        tuple(dict.fromkeys([report.own_place, *(each.place for each in report.covers)])),
+        tuple(dict.fromkeys([report.own_place, *(covered.place for covered in report.covers)])),
         rule.yields_to,
         report.unless_imported,
         offer.reach if offer else None,

@@ -17,7 +17,9 @@ from trainlint.interpreter.contexts import Node, Site
 from trainlint.interpreter.switches import switches
 from trainlint.registry import Report
 
-_DEEPEST_SWITCH = 4  # opening a branch may show further switches inside it
+# Opening a branch may show further switches, and each round follows the whole file again. Past this many
+# rounds, the file's findings are reported without fixes.
+_MAX_SWITCH_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,12 @@ class Offer:
 
 
 def with_switches_open(workspace: Workspace, program: Program) -> Program | None:
-    """`program` itself if it has no switch; none if they nest too deeply."""
+    """`program` followed again with its switches, such as `DEBUG = False`, unknown.
+
+    Returns `program` itself if it has no switch, and None if they nest too deeply.
+    """
     opened: frozenset[Site] = frozenset()
-    for _ in range(_DEEPEST_SWITCH + 1):
+    for _ in range(_MAX_SWITCH_ROUNDS + 1):
         more = switches(program.trace.decisions) - opened
         if not more:
             return program
@@ -69,8 +74,8 @@ def offers(workspace: Workspace, runs: Runs, reports: Sequence[Report]) -> dict[
     shared = {edits: _offer(runs, fix, asking[edits]) for edits, fix in distinct.items()}
     return {
         place: replace(offer, fix=fix)
-        for place, ways in at_place.items()
-        if (fix := common_fix(ways)) and (offer := shared[fix.edits])
+        for place, planned in at_place.items()
+        if (fix := common_fix(planned)) and (offer := shared[fix.edits])
     }
 
 

@@ -1,4 +1,4 @@
-"""Which files import some given files, and so have to be followed to find all that touches them."""
+"""Find the files that import a given file, as they may call its code."""
 
 import re
 import sys
@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from trainlint.dependencies import is_dependency_file
-from trainlint.engine.loading import as_written, loaded_names, loads_by_computed_name, module_name
+from trainlint.engine.dynamic_imports import as_written, loaded_names, loads_by_computed_name, module_name
 from trainlint.engine.request import Request
 from trainlint.interpreter.layout import Layout, folder_above, folder_of
 from trainlint.sources import read_file
@@ -19,8 +19,8 @@ _IMPORT = re.compile(rf"import(?<!\wimport)\b{_GAP}*(?=(\((?:#.*|[\w\s,])*|(?:\\
 _FROM = re.compile(rf"\bfrom\b((?:{_GAP}|\.)*)((?:\w+\b(?:{_GAP}|\.)*)*)\Z")
 _NAME = re.compile(rf"#.*|([\w.]+)(?:{_GAP}+as{_GAP}+(\w+))?")
 _WORD = re.compile(r"\w+")
-_LOOK_BEHIND = 500
-_NAMES_SEARCHED = 20
+_LOOK_BEHIND = 500  # characters searched for the `from` of an import; keeps a huge line linear
+_NAMES_SEARCHED = 20  # each name costs a search of every file; affects speed only
 
 # A file or a folder; or, for an import that cannot be placed, its first name and another of its names.
 # A file that is loaded by name has no first name.
@@ -33,11 +33,12 @@ class Importers:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._importers: dict[_Module, list[str]] = defaultdict(list)
+        self._texts: dict[str, str] = {}
         self._callers: dict[str, set[str]] = {}
         self._answers: dict[frozenset[str], set[str]] = {}
 
     def of(self, *paths: str) -> set[str]:
-        """These files, and those that import them, directly or not."""
+        """`paths`, and the files that import them, directly or not."""
         question = frozenset(paths)
         if question.issuperset(self._request.files) or any(map(is_dependency_file, question)):
             return set(self._request.files)  # a dependency file in any folder may include another
@@ -60,7 +61,10 @@ class Importers:
         return self._callers[function]
 
     def text(self, path: str) -> str:
-        return as_written(read_file(self._request.root, path, self._request.overlays))
+        """The code of the file at `path`, read once."""
+        if path not in self._texts:
+            self._texts[path] = as_written(read_file(self._request.root, path, self._request.overlays))
+        return self._texts[path]
 
     def may_take(self, path: str, name: str) -> bool:
         """Whether the file at `path` may read a variable called `name` from another module."""
@@ -91,7 +95,8 @@ class Importers:
         return connected
 
     def _scan(self, word: str) -> None:
-        for importer in [each for each, text in self._unscanned.items() if word in text]:
+        """Index the imports of the files not scanned yet whose text contains `word`."""
+        for importer in [path for path, text in self._unscanned.items() if word in text]:
             for module in set(_imported(self._layout, importer, self._unscanned.pop(importer))):
                 self._importers[module].append(importer)
 
@@ -105,6 +110,7 @@ class Importers:
 
 
 def _imported(layout: Layout, importer: str, text: str) -> Iterator[_Module]:
+    """The modules that `text`, the code of the file `importer`, may import."""
     packages: set[tuple[str, str]] = set()  # each name that is bound to a package, and that package
     yield from (("", name) for name in loaded_names(importer, text))
     for level, parts, name, depth in _imports(text):
@@ -133,7 +139,7 @@ def _imports(text: str) -> Iterator[tuple[int, list[str], str, int]]:
             start = max(0, end - _LOOK_BEHIND)
         origin = _FROM.search(text, start, end)
         level, above = (origin[1].count("."), _WORD.findall(origin[2]) or [""]) if origin else (0, [])
-        for dotted, alias in [each for each in _NAME.findall(match[1]) if each[0]] or [("*", "")]:
+        for dotted, alias in [found for found in _NAME.findall(match[1]) if found[0]] or [("*", "")]:
             parts = [*above, *dotted.split(".")]
             depth = len(parts) if above or alias else 1
             yield level, parts, alias or parts[depth - 1], depth

@@ -20,13 +20,13 @@ if TYPE_CHECKING:
     from multiprocessing.process import BaseProcess
 
 _FILES_PER_TASK = 12  # neighbours import the same modules, so they go to one worker
-_FILES_PER_WORKER = 24
+_FILES_PER_WORKER = 24  # each worker has to start and to load shared modules, so it needs enough work
 
 
 def check_files(request: Request, paths: list[str]) -> Iterator[Checked]:
-    """In no particular order."""
+    """Check `paths`, in worker processes where that pays, and yield the results in any order."""
     tasks = deque(_tasks(paths))
-    # A lone file has no neighbours to protect, and an editor or a round of fixes must not wait for a process.
+    # A worker keeps a crash from losing other files' results. Editors and fix rounds cannot wait for one.
     if len(request.files) > 1 and not (request.overlays and len(paths) < _FILES_PER_WORKER):
         yield from _Pool(request, tasks).run(max(1, min(request.jobs, len(paths) // _FILES_PER_WORKER)))
     if tasks:  # also where no worker can be started
@@ -36,7 +36,7 @@ def check_files(request: Request, paths: list[str]) -> Iterator[Checked]:
 
 
 def _tasks(paths: list[str]) -> Iterator[list[str]]:
-    """They get smaller towards the end, so that no worker is left alone with a long one."""
+    """Split `paths` into batches that shrink towards the end, so that the workers finish together."""
     start = 0
     while start < len(paths):
         size = min(_FILES_PER_TASK, 1 + (len(paths) - start) // _FILES_PER_TASK)
@@ -48,10 +48,12 @@ def _tasks(paths: list[str]) -> Iterator[list[str]]:
 class _Worker:
     process: "BaseProcess"
     has_started: bool = False
-    in_hand: deque[str] = field(default_factory=deque)  # it is at work on the first
+    assigned: deque[str] = field(default_factory=deque)  # it is checking the first
 
 
 class _Pool:
+    """Hands batches of files to worker processes, and replaces workers that die."""
+
     def __init__(self, request: Request, tasks: deque[list[str]]) -> None:
         self._request = replace(request, overlays=dict(request.overlays), progress=None, selects=None)
         self._tasks = tasks
@@ -59,7 +61,7 @@ class _Pool:
         self._suspects: set[str] = set()  # a worker has died on each of these
 
     def run(self, size: int) -> Iterator[Checked]:
-        """Takes the tasks that it hands out off their queue."""
+        """Yield the results of `size` workers. Tasks are taken off the queue as they are handed out."""
         from multiprocessing.connection import wait
 
         try:
@@ -67,13 +69,14 @@ class _Pool:
                 self._start_worker()
             while self._workers:
                 ready = wait(list(self._workers))
-                for connection in [each for each in self._workers if each in ready]:
-                    yield from self._hear(connection)
+                for connection in [pipe for pipe in self._workers if pipe in ready]:
+                    yield from self._receive(connection)
         finally:
             for connection in list(self._workers):
                 self._stop_worker(connection)
 
-    def _hear(self, connection: "Connection") -> Iterator[Checked]:
+    def _receive(self, connection: "Connection") -> Iterator[Checked]:
+        """Take one message from a worker, and send it more work if it has none left."""
         worker = self._workers[connection]
         try:
             checked = connection.recv()
@@ -82,30 +85,30 @@ class _Pool:
             return
         with suppress(OSError):  # it has died, which the next `recv` shows
             if worker.has_started:
-                worker.in_hand.popleft()
+                worker.assigned.popleft()
             else:
                 worker.has_started = True
                 connection.send(self._request)
-            if not worker.in_hand and self._tasks:
-                worker.in_hand.extend(self._tasks.popleft())
-                connection.send(list(worker.in_hand))
-        if worker.has_started and not worker.in_hand:
+            if not worker.assigned and self._tasks:
+                worker.assigned.extend(self._tasks.popleft())
+                connection.send(list(worker.assigned))
+        if worker.has_started and not worker.assigned:
             self._stop_worker(connection)
         if checked:
             yield checked
 
     def _replace(self, connection: "Connection") -> Iterator[Checked]:
-        """A file is blamed at the second death: the first may have had another cause."""
-        in_hand = self._stop_worker(connection).in_hand
-        if not in_hand:  # it died as it started, and so might the next
+        """Replace a dead worker. Its file is retried once, as the death may have had another cause."""
+        assigned = self._stop_worker(connection).assigned
+        if not assigned:  # it died as it started, and so might the next
             return
-        if in_hand[0] in self._suspects:
-            path = in_hand.popleft()
+        if assigned[0] in self._suspects:
+            path = assigned.popleft()
             yield FileResult(path, errors=(f"{path}: the process that checked it was killed",)), Inputs()
         else:
-            self._suspects.add(in_hand[0])
-        if in_hand:
-            self._tasks.appendleft(list(in_hand))
+            self._suspects.add(assigned[0])
+        if assigned:
+            self._tasks.appendleft(list(assigned))
         if self._tasks:
             self._start_worker()
 

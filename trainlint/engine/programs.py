@@ -9,7 +9,7 @@ from trainlint.interpreter.entries.following import follow
 
 
 def program_of(workspace: Workspace, path: str, opened: frozenset[Site] = frozenset()) -> Program:
-    """The literals at `opened` are taken to be unknown."""
+    """Follow the file at `path`, with the literals at `opened` counted as unknown."""
     trace, kinds = follow(workspace, path, opened)
     others = cache(partial(program_of, workspace))
     return Program(trace, kinds, workspace.read, workspace.summary, workspace.declarations, others)

@@ -1,10 +1,10 @@
-"""What the engine is asked, and what it answers."""
+"""The engine's input and output."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trainlint.findings import Ways
+from trainlint.findings import Fault
 from trainlint.frameworks.catalogue import Catalogue
 
 _BUILT_IN_MODELS = Catalogue()
@@ -24,12 +24,14 @@ class Request:
     overlays: Mapping[str, bytes] = field(default_factory=dict)  # contents that replace the disk's
     cache_dir: Path | None = None
     jobs: int = 1
-    progress: Callable[[int, int], None] | None = None  # called with work done and work in all
+    progress: Callable[[int, int], None] | None = None  # called with files done and files in total
     selects: Selects | None = None  # where folders differ in their rules
     catalogue: Catalogue = _BUILT_IN_MODELS
 
 
 @dataclass(frozen=True)
 class Outcome:
-    faults: tuple[Ways, ...]  # sorted by place; suppressions and baselines are not applied
+    """The result of analysing one project."""
+
+    faults: tuple[Fault, ...]  # sorted by place; suppressions and baselines are not applied
     errors: tuple[str, ...] = ()  # internal errors, each naming its file

@@ -1,4 +1,4 @@
-"""What checking one file gives."""
+"""The result of checking one file, in the form that is cached and sent between processes."""
 
 import marshal
 from collections.abc import Iterable
@@ -11,6 +11,8 @@ FunctionKey = tuple[str, int]  # a file, and the number of a definition in it
 
 
 class Callee(Struct, frozen=True, array_like=True):
+    """A function, with the name that unknown code would call it by."""
+
     key: FunctionKey
     name: str | None  # what code that was not followed would call it; a method's starts with a dot
 
@@ -19,15 +21,15 @@ class Reach(Struct, frozen=True, array_like=True):
     """The functions that a fix concerns, in the trace that asks for it."""
 
     edited: tuple[FunctionKey, ...] = ()
-    callers: tuple[Callee, ...] = ()  # the edited functions, and those that lead to them
-    dissenting: tuple[FunctionKey | None, ...] = ()  # entries that run the edited code but want no such fix
+    callers: tuple[Callee, ...] = ()  # the edited functions, and their callers
+    objecting: tuple[FunctionKey | None, ...] = ()  # entries that run the edited code but want no such fix
 
 
 Target = FunctionKey | str  # a function, or a name that may stand for one
 
 
 class Uses(Struct, frozen=True, array_like=True):
-    """Pairs of a target and the entry that uses it, if that is a function.
+    """Pairs of a target and the entry function that uses it, which is None for a top level.
 
     They are most of a cached result and few are ever asked for, so they stay packed.
     """
@@ -50,12 +52,12 @@ class Usage(Struct, frozen=True, array_like=True):
     """
 
     runs: Uses = Uses()
-    unseen: Uses = Uses()  # what may be called without being followed
-    loaded: tuple[str, ...] = ()  # as `loading.loaded_names` gives them
+    unfollowed: Uses = Uses()  # what may be called without being followed
+    loaded: tuple[str, ...] = ()  # as `dynamic_imports.loaded_names` gives them
 
 
 class Candidate(Struct, frozen=True, array_like=True):
-    """A finding that stands unless other files show otherwise."""
+    """A finding that is reported unless another file's result overrules it."""
 
     finding: Finding
     entry: FunctionKey | None  # the function that was followed without a caller to find it
@@ -68,6 +70,8 @@ class Candidate(Struct, frozen=True, array_like=True):
 
 
 class FileResult(Struct, frozen=True, array_like=True):
+    """The findings from checking `path`, and what merging needs to know about its trace."""
+
     path: str
     candidates: tuple[Candidate, ...] = ()
     # Each function that was followed in full, with the entry that led to it if that is a function.

@@ -14,6 +14,7 @@ _FRAME_WORDS = 2**17
 
 
 def with_deep_stack(work: Callable[[], T]) -> T:
+    """Call `work` in a thread with a large stack and a high recursion limit, and return its result."""
     outcome: Future[T] = Future()
 
     def run() -> None:

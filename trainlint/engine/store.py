@@ -1,4 +1,4 @@
-"""The cache folder: named blobs that can only ever cost time.
+"""The cache folder, which holds named blobs. A bad blob is a cache miss, never a wrong result.
 
 Each blob is signed with a key made from this installation's own files. So a blob that is damaged, comes
 from another build, or was shipped in a cloned repository is simply absent.
@@ -22,7 +22,7 @@ from trainlint.syntax import File
 
 T = TypeVar("T")
 
-_LIBRARIES = ("libcst", "msgspec", "packaging", "tomli", "yaml")  # those that shape results
+_LIBRARIES = ("libcst", "msgspec", "packaging", "tomli", "yaml")  # their versions affect results
 _SIGNATURE_BYTES = 16
 _DIGEST = re.compile("[0-9a-f]{32}")
 
@@ -32,7 +32,7 @@ def digest(data: bytes) -> str:
 
 
 def encode(value: object) -> bytes | None:
-    """None for a name that is not text, a number past 64 bits or a tree past the encoder's depth."""
+    """`value` as MessagePack, or None if it holds invalid Unicode, a huge integer or too deep a tree."""
     try:
         return msgspec.msgpack.encode(value, enc_hook=_leave_out)
     except (UnicodeError, OverflowError, RecursionError):
@@ -52,28 +52,32 @@ def _build_key() -> bytes:
         files += [os.path.join(folder, name) for name in names if name.endswith((".py", ".toml"))]
     # Some installers give all files one modification time, but none can set the time of change.
     statuses = {path: os.stat(path) for path in sorted(files)}
-    stamps = [(path, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for path, each in statuses.items()]
+    stamps = [
+        (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for path, status in statuses.items()
+    ]
     return hashlib.sha256(ascii((sys.version, stamps)).encode()).digest()
 
 
 class Store:
+    """Reads and writes signed blobs in `folder`. With no folder, it stores nothing."""
+
     def __init__(self, folder: Path | None) -> None:
         self._folder = None if folder is None or folder.is_symlink() else folder
 
-    def load(self, name: str, sort: type[T], file: File | None = None) -> T | None:
-        """The records of a summary get `file`, which is not stored."""
+    def load(self, name: str, form: type[T], file: File | None = None) -> T | None:
+        """The blob `name` decoded as `form`, or None. A summary's records get `file`, which is not stored."""
         path = self._folder and self._folder / name
         try:
             blob = path.read_bytes() if path and path.is_file() else b""
             signature, payload = blob[:_SIGNATURE_BYTES], blob[_SIGNATURE_BYTES:]
             if signature != _sign(name, payload):
                 return None
-            return msgspec.msgpack.decode(payload, type=sort, dec_hook=lambda _type, _stored: file)
+            return msgspec.msgpack.decode(payload, type=form, dec_hook=lambda _type, _stored: file)
         except (OSError, RecursionError, msgspec.DecodeError):
             return None
 
     def save(self, name: str, value: object) -> None:
-        """Two runs may save at once, so a blob appears whole or not at all."""
+        """Write `value` as the blob `name`, atomically, as two runs may save at once."""
         if self._folder is None or (payload := encode(value)) is None:
             return
         # Named like a digest, so that `keep_only` clears away what a killed run leaves.
@@ -88,7 +92,7 @@ class Store:
                 os.unlink(scratch)
 
     def keep_only(self, digests: Collection[str]) -> None:
-        """Delete the other blobs that are named by a digest."""
+        """Delete the blobs that are named by a digest other than `digests`."""
         if self._folder is None:
             return
         with contextlib.suppress(OSError):

@@ -22,6 +22,7 @@ Checked = tuple[FileResult, Inputs]
 
 
 def check_here(workspace: Workspace, request: Request, paths: Iterable[str]) -> list[Checked]:
+    """Check `paths` in this process."""
     return with_deep_stack(lambda: [_check(workspace, request, path) for path in paths])
 
 

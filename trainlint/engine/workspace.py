@@ -20,6 +20,8 @@ _SOURCES_KEPT = 32
 
 
 class Workspace:
+    """Reads and summarises files for the interpreter, and records each check's `Inputs` for the cache."""
+
     def __init__(self, request: Request) -> None:
         self.inputs = Inputs()
         self.catalogue = request.catalogue
@@ -32,7 +34,7 @@ class Workspace:
         self._declaring: dict[str, str] = {}  # the digests of the files that `_declared` has read
 
     def take_inputs(self) -> Inputs:
-        """What has been asked for since the last call."""
+        """The files and import lookups that have been used since the last call."""
         inputs, self.inputs = self.inputs, Inputs()
         if inputs.uses_declarations:
             inputs.digests = self._declaring | inputs.digests

@@ -107,6 +107,7 @@ def _enum_constant(read: Attribute) -> Value | None:
 
 def _formatted(value: Value, constant_of: Callable[[Value], Constant | None]) -> Constant | None:
     """The text that `"/gpu:%d" % 0` or `"/gpu:{}".format(0)` makes."""
+    symbol: str
     match value:
         case Operation(syntax=syntax.Operator(symbol="+" | "%" as symbol), operands=[template, filling]):
             parts = [template, *(filling.items if isinstance(filling, Tuple) else [filling])]

@@ -25,7 +25,7 @@ _ALWAYS_READ = ("python", "duck_typing")
 
 @dataclass(frozen=True)
 class Catalogue:
-    """The built-in models, and the files in `extra`, which may describe any name and have the last word."""
+    """The built-in models, and the files in `extra`, which may describe any name and take precedence."""
 
     extra: tuple[Path, ...] = ()
 
@@ -40,7 +40,7 @@ class Catalogue:
 
     @cached_property
     def digest(self) -> str:
-        """Changes with the contents of any of the files, whether or not that one has been read."""
+        """A hash of all the model files, whether or not they have been loaded."""
         paths = [*self._built_in.values(), *self.extra]
         parts = (hashlib.sha256(path.name.encode() + path.read_bytes()).digest() for path in paths)
         return hashlib.sha256(b"".join(parts)).hexdigest()
@@ -93,6 +93,7 @@ class Catalogue:
         return None
 
     def kind(self, name: str) -> Kind:
+        """The kind called `name`, such as "torch.Module". Raises `ModelError` if there is none."""
         ancestry = self._ancestry(name)
         tables = [self._defining(ancestor).file.kinds[ancestor] for ancestor in ancestry]
         hooks = [
@@ -107,12 +108,12 @@ class Catalogue:
         return Kind(name, tables[-1].title, ancestry, traits, tuple(hooks), item, arithmetic, self)
 
     def kind_shown_by(self, uses: frozenset[str]) -> Kind | None:
-        """The kind that these method calls are evidence of. The longest evidence wins, then the subclass."""
+        """The kind of an object with the method calls `uses`. The longest match wins, then the subclass."""
         shown = [(len(needed), self.kind(name)) for needed, name in self._evidence if needed <= uses]
         return max(shown, key=lambda found: (found[0], len(found[1].ancestry)))[1] if shown else None
 
-    def speaks_of_training(self, mentioned: frozenset[str], imported: Iterable[str]) -> bool:
-        """Whether a file names a call that has a training role.
+    def mentions_training(self, mentioned: frozenset[str], imported: Iterable[str]) -> bool:
+        """Whether a file with these `mentioned` and `imported` names has a call with a training role.
 
         The call may be of a library whose name the file imports or mentions, or a method that trains on
         an object of unknown kind, or that shows its kind as `zero_grad` and `step` do together.
@@ -215,7 +216,7 @@ class Catalogue:
 
 
 def _owners(kind: Kind | None) -> tuple[str, ...]:
-    """Those whose members an object of `kind` has, from the general to the specific."""
+    """The kinds whose members an object of `kind` has, from the general to the specific."""
     return (ANY, *kind.ancestry) if kind else (ANY, UNKNOWN)
 
 

@@ -11,6 +11,8 @@ from trainlint.frameworks.schema import ANY, UNKNOWN, CallTable, FunctionTable, 
 
 
 class Library:
+    """The tables of the model file at `path`, indexed by dotted name."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.file = file = read_toml(path, ModelFile)
@@ -31,7 +33,7 @@ class Library:
         steps = {table.owners for table in methods if "__call__" in table.names.split()}
         functions = [table for table in self.file.functions if _trains(table) or table.returns in steps]
         names = {name for table in functions for name in table.names.split()}
-        names |= {name for table in methods for name in table.names.split() if _is_telling(name, table)}
+        names |= {name for table in methods for name in table.names.split() if _implies_training(name, table)}
         return frozenset(names - {name for _, name in self.attributes})  # `grad` is mostly the attribute
 
     def error(self, problem: str, place: str) -> ModelError:
@@ -53,6 +55,6 @@ def _trains(table: CallTable) -> bool:
     return not TRAINING_ROLES.isdisjoint(roles_named(table.roles))
 
 
-def _is_telling(method: str, table: MethodTable) -> bool:
-    """Whether the name shows training by itself. Many objects have a `step`, a `run` or an `update`."""
+def _implies_training(method: str, table: MethodTable) -> bool:
+    """Whether the name `method` alone implies training. Many objects have a `step` or an `update`."""
     return "_" in method or table.owners in (ANY, UNKNOWN) or Training.FITS in roles_named(table.roles)

@@ -18,6 +18,7 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="ke
 
 
 def read_toml(path: Path, form: type[T]) -> T:
+    """The file at `path`, validated as `form`. Raises `ModelError`."""
     try:
         return msgspec.convert(tomli.loads(path.read_text("utf-8")), form)
     except (OSError, UnicodeError, RecursionError, tomli.TOMLDecodeError, msgspec.ValidationError) as error:

@@ -138,7 +138,7 @@ class Gradients(Role):
     DISCRETE = auto()  # gives indices, labels, counts or draws, which have no gradient in any form
     RESCALES = auto()  # scales or clips the receiver in place
     CLIPS = auto()  # reads and limits the stored gradients of some weights
-    SKIPS_STEPS = auto()  # a scope in which `step` and `zero_grad` act only on every few passes
+    SKIPS_STEPS = auto()  # a scope in which `step` and `zero_grad` act only once in several iterations
     WATCHES = auto()  # asks for the receiver's gradient, and fails if that is detached
     SEVERAL_TENSORS = auto()  # gives a tuple of them
     CLIPS_VALUES = auto()  # clips each number by itself, and raises if no weight has a gradient
@@ -273,7 +273,7 @@ class Selection(Role):
 class Pipeline(Role):
     SOURCE = auto()  # makes a data set from something that is not one
     READS_FILES = auto()  # a source that reads as it goes, or a call that reads one file
-    SHUFFLES_UNLESS_TOLD = auto()  # a source that reshuffles on each pass unless `shuffle` is false
+    SHUFFLES_UNLESS_TOLD = auto()  # a source that reshuffles in each epoch unless `shuffle` is false
     RESHUFFLES = auto()  # a stage that does so unless `reshuffle_each_iteration` is false
     WRAPS = auto()  # a data set or sampler that draws on its first argument
     PAIRS = auto()  # pairs up the rows of its arguments, or of the tuple that is its first
@@ -367,7 +367,7 @@ class Seeds(Role):
 class Draws(Role):
     """Takes numbers from a generator, unless it is given a generator or a seed of its own.
 
-    A loader does so on each pass, if `shuffle` is true.
+    A loader does so in each epoch, if `shuffle` is true.
     """
 
     PYTHON = auto()

@@ -1,4 +1,4 @@
-"""What a catalogue answers: rows, which describe calls, and kinds, which describe objects."""
+"""The catalogue's records: a `Row` describes a function or method, and a `Kind` a type of object."""
 
 from __future__ import annotations
 
@@ -79,10 +79,10 @@ class Kind:
 
     @cached_property
     def item(self) -> Kind | None:
-        """The kind of its subscripts and elements."""
+        """The kind of `x[i]` and of the items that iterating over `x` gives."""
         return self._catalogue.kind(self._item) if self._item else None
 
     @cached_property
     def arithmetic(self) -> Kind | None:
-        """The kind that operators give when they are applied to it."""
+        """The kind of `x + y` and of other operators' results."""
         return self._catalogue.kind(self._arithmetic) if self._arithmetic else None

@@ -57,12 +57,16 @@ class MethodTable(CallTable, frozen=True):
 
 
 class AttributeTable(Record, frozen=True):
+    """The attributes `names` of the kinds in `of` hold objects of `kind`."""
+
     of: str
     names: str
     kind: str
 
 
 class HookTable(Record, frozen=True):
+    """Methods that a framework calls on subclasses of the kinds in `of`. See `Hook` for the fields."""
+
     of: str
     names: str
     every: Period
@@ -74,6 +78,8 @@ class HookTable(Record, frozen=True):
 
 
 class KindTable(Record, frozen=True):
+    """A type of object. See `Kind` for the fields."""
+
     title: str
     parent: str | None = None
     traits: tuple[str, ...] = ()
@@ -95,6 +101,8 @@ class EvidenceTable(Record, frozen=True):
 
 
 class ModelFile(Record, frozen=True):
+    """The top level of a model file."""
+
     format: Literal[1]
     frameworks: str = ""  # top-level names that mean the library, whatever a project calls its own files
     wrapped_attributes: str = ""  # where wrappers of models keep the model

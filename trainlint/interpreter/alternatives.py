@@ -1,4 +1,4 @@
-"""Look through the values that only stand for others."""
+"""Resolve a value to the values that it may be, and tell when two values are the same object."""
 
 from collections.abc import Hashable, Iterator
 
@@ -19,37 +19,39 @@ from trainlint.interpreter.values import (
     Value,
 )
 
-_STAND_INS = frozenset({Choice, Carried, Item, Element, Attribute})
+_INDIRECT = frozenset({Choice, Carried, Item, Element, Attribute})
 _HOLDERS = frozenset({Tuple, Container, Generator})
-_MOST_STEPS = 200
-_DEEPEST = 6
+# `options` is asked about nearly every value, so its cost must not grow with the program. Past this many
+# values, or this many containers inside each other, a value is returned unresolved.
+_MAX_VISITED = 200
+_MAX_NESTING = 6
 
 # For one question: the known containers that each value may be, or None if it may be anything else.
 _Holders = dict[Value, list[Value] | None]
 
 
 def options(value: Value) -> list[Value]:
-    """Everything that it may be, on any branch and any pass, or as any item of a known container."""
-    if type(value) not in _STAND_INS:
+    """Every value that `value` may be: `a` and `b` for `a if test else b`, or for `[a, b][i]`."""
+    if type(value) not in _INDIRECT:
         return [value]
-    return list(_ends(value, {}, 0)) or [value]
+    return list(_leaves(value, {}, 0)) or [value]
 
 
 def stands_for(value: Value) -> list[Value] | None:
-    """One step of `options`."""
-    return _step(value, {}, 0) if type(value) in _STAND_INS else None
+    """The direct alternatives of `value`, which is one step of `options`. None if it has none."""
+    return _step(value, {}, 0) if type(value) in _INDIRECT else None
 
 
-def _ends(value: Value, holders: _Holders, depth: int) -> Iterator[Value]:
+def _leaves(value: Value, holders: _Holders, depth: int) -> Iterator[Value]:
     seen, pending = {value}, [value]
     while pending:
         current = pending.pop()
-        may_go_on = type(current) in _STAND_INS and len(seen) < _MOST_STEPS
+        may_go_on = type(current) in _INDIRECT and len(seen) < _MAX_VISITED
         if may_go_on and (alternatives := _step(current, holders, depth)):
-            for each in reversed(alternatives):
-                if each not in seen:
-                    seen.add(each)
-                    pending.append(each)
+            for alternative in reversed(alternatives):
+                if alternative not in seen:
+                    seen.add(alternative)
+                    pending.append(alternative)
         else:
             yield current
 
@@ -69,34 +71,34 @@ def _step(value: Value, holders: _Holders, depth: int) -> list[Value] | None:
 
 
 def _items(holder: Value, key: Value | None, holders: _Holders, depth: int) -> list[Value] | None:
-    """The items at `key`, or those met by iterating."""
+    """The items of `holder` at `key`, or with no key those that iterating gives. None if unknown."""
     slot = key.value if type(key) is Constant else None
     found: list[Value] = []
-    for each in _containers(holder, holders, depth + 1) or ():
-        if type(each) is Tuple:
-            items = each.items
+    for container in _containers(holder, holders, depth + 1) or ():
+        if type(container) is Tuple:
+            items = container.items
             found += [items[slot]] if isinstance(slot, int) and -len(items) <= slot < len(items) else items
-        elif type(each) is Container and (key or each.collection != "dict"):
-            entry = each.entries.values.get(slot)
-            found += [entry] if entry and not each.is_scrambled else each.contents
-        elif type(each) is Generator:
-            found += each.yielded
+        elif type(container) is Container and (key or container.collection != "dict"):
+            entry = container.entries.values.get(slot)
+            found += [entry] if entry and not container.is_scrambled else container.contents
+        elif type(container) is Generator:
+            found += container.yielded
         else:
             return None
     return found or None
 
 
 def _containers(holder: Value, holders: _Holders, depth: int) -> list[Value] | None:
-    """The options of `holder` besides `None`, if all are containers. Each holder is looked into once."""
-    if type(holder) not in _STAND_INS or depth > _DEEPEST:
+    """The options of `holder` besides `None`, if all are containers. Each holder is resolved once."""
+    if type(holder) not in _INDIRECT or depth > _MAX_NESTING:
         return [holder] if type(holder) in _HOLDERS else None
     if holder not in holders:
         holders[holder] = None  # a loop may lead back here, as with `rows = rows[order]`
         found = []
-        for each in _ends(holder, holders, depth):
-            if type(each) in _HOLDERS:
-                found.append(each)
-            elif not is_none(each):
+        for option in _leaves(holder, holders, depth):
+            if type(option) in _HOLDERS:
+                found.append(option)
+            elif not is_none(option):
                 return None
         holders[holder] = found
     return holders[holder]
@@ -105,7 +107,7 @@ def _containers(holder: Value, holders: _Holders, depth: int) -> list[Value] | N
 def identity(value: Value, *, at_first: bool = False) -> Value:
     """One representative for all the spellings of an object, such as `model`, `model.to(x)`, `DDP(model)`.
 
-    `at_first` takes what a loop changes as it was on the first pass.
+    With `at_first`, a variable that a loop changes counts as its value in the first iteration.
     """
     if type(value) is Call:
         subject = Python.SAME_OBJECT in value.roles and value.subject
@@ -137,5 +139,5 @@ def are_equal(one: Value, other: Value) -> bool:
 
 
 def is_none(value: Value | None) -> bool:
-    """Whether it is absent or `None`."""
+    """Whether `value` is missing, or is the constant `None`."""
     return value is None or (isinstance(value, Constant) and value.value is None)

@@ -27,27 +27,27 @@ class Node:
     context: Context
     syntax: Syntax = _NO_SYNTAX
     statement: Syntax = _NO_SYNTAX
-    index = -1  # its position in the trace, or that of the next event
+    index = -1  # an event's position in the trace; for other nodes, that of the next event
     roles: frozenset[Role] = frozenset()
 
     @property
     def keeps_nothing(self) -> bool:
-        """Whether this is a call that neither holds on to its arguments nor changes them later."""
+        """Whether this node is a call that neither stores its arguments nor changes them later."""
         return False
 
     @property
     def is_described(self) -> bool:
-        """Whether the models say what this call or scope does, be it only that it keeps nothing."""
+        """Whether the library models have anything on this call or scope."""
         return bool(self.roles) or self.keeps_nothing
 
     @property
     def site(self) -> Site:
-        """Which code it comes from. Unlike `place` this costs nothing, so use it for keys and comparisons."""
+        """The code that this node comes from. It is cheaper than `place`, so use it for keys."""
         return self.context.path, self.syntax.number
 
     @property
     def place(self) -> Place:
-        """Where to show it. The first place in a file makes LibCST work out that file's positions."""
+        """This node's position in its file. The first use makes LibCST compute the file's positions."""
         return Place(self.context.path, self.syntax.span)
 
     @property
@@ -56,7 +56,7 @@ class Node:
 
     @property
     def loops(self) -> tuple[Loop, ...]:
-        """The loops around it, through all callers, outermost first."""
+        """The loops around this node, through all callers, outermost first."""
         return self.context.open_loops
 
     @property
@@ -65,11 +65,11 @@ class Node:
 
     @property
     def frame(self) -> Frame | None:
-        """The innermost followed call around it."""
-        return next((each for each in self.chain() if isinstance(each, Frame)), None)
+        """The innermost followed call around this node."""
+        return next((context for context in self.chain() if isinstance(context, Frame)), None)
 
     def chain(self, until: Context | None = None) -> Iterator[Context]:
-        """The contexts around it, innermost first, up to but without `until`."""
+        """The contexts around this node, innermost first, stopping before `until`."""
         context = self.context
         while context is not until:
             yield context
@@ -80,11 +80,11 @@ class Node:
     def is_inside(self, context: Context) -> bool:
         if isinstance(context, Loop):
             return context in self.loops
-        return context.index <= self.index and any(each is context for each in self.chain())
+        return context.index <= self.index and any(outer is context for outer in self.chain())
 
 
 class Context(Node):
-    """Its own `context` is the one around it. The other fields describe what lies inside it."""
+    """A region of the trace, such as a loop body or a branch. Its `context` is the enclosing one."""
 
     path: str
     root: Entry
@@ -93,14 +93,15 @@ class Context(Node):
     end: int | None = None  # the position after its last event, where that is known
 
     def nest(self, parent: Context) -> None:
+        """Inherit the file, entry and open loops of `parent`, which encloses this context."""
         self.path, self.root = parent.path, parent.root
         self.open_loops, self.straight_from = parent.open_loops, parent.straight_from
 
 
 class Entry(Context):
-    """Where following began.
+    """An entry point: where the interpreter started.
 
-    A "script" is the file's top level and an "import" another module's. A "function" is one that
+    A "script" is the checked file's top level, and an "import" another module's. A "function" is one that
     nothing in this file calls, so its caller is unknown. "hooks" are the methods that a framework calls.
     """
 
@@ -146,8 +147,8 @@ class Loop(Context):
 
     def __init__(self, sort: Literal["for", "while", "comprehension", "callers"] | Period) -> None:
         self.sort = sort
-        self.carried: list[Carried] = []  # what one pass leaves for the next
-        self.answers: dict[object, dict[Value, Value | None]] = {}  # how values depend on it
+        self.carried: list[Carried] = []  # what one iteration leaves for the next
+        self.answers: dict[object, dict[Value, Value | None]] = {}  # cache: how values depend on it
 
     def nest(self, parent: Context) -> None:
         super().nest(parent)
@@ -198,4 +199,4 @@ class Attempt(Context):
 
 
 class Unrolled(Context):
-    """One pass of a loop over a few known things, such as two optimizers or the names of two phases."""
+    """One iteration of a loop over a few known items, as in `for phase in ("train", "val")`."""

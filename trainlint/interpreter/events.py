@@ -57,6 +57,8 @@ class Exit(Node):
 
 
 class Yield(Node):
+    """A `yield` of `value`."""
+
     LINKS = ("value",)
 
     def __init__(self, value: Value) -> None:
@@ -64,6 +66,8 @@ class Yield(Node):
 
 
 class Assertion(Node):
+    """An `assert` of `test`."""
+
     LINKS = ("test",)
 
     def __init__(self, test: Value) -> None:
@@ -71,7 +75,7 @@ class Assertion(Node):
 
 
 class Reference(Node):
-    """The followed file names something from outside the project, or any file imports it."""
+    """The followed file uses a library's name, or any file imports one."""
 
     def __init__(self, api: Api, is_import: bool) -> None:
         self.api = api
@@ -80,11 +84,13 @@ class Reference(Node):
 
 @dataclass
 class Trace:
+    """All that following the file at `path` recorded."""
+
     path: str
     events: list[Node] = field(default_factory=list)
     derived: list[Value] = field(default_factory=list)  # values with links that are not events
     entries: list[Entry] = field(default_factory=list)
-    classes: list[Class] = field(default_factory=list)  # those that the followed file defines
+    classes: list[Class] = field(default_factory=list)  # defined by the followed file
     imported: set[str] = field(default_factory=set)  # the project's files that it imports
     corrections: dict[Value, Value] = field(default_factory=dict)  # what values turned out to be
     # For each function that was followed in full, the entries that led to it.
@@ -96,9 +102,9 @@ class Trace:
     # The reads of an attribute that was found on only some of the objects that it may be read from.
     partly_resolved: set[syntax.Syntax] = field(default_factory=set)
 
-    def events_of(self, sort: type[N]) -> list[N]:
-        """The events of one class, in order. Like the two indexes below, it is for a complete trace."""
-        return self.events_by_class.get(sort, [])
+    def events_of(self, event_class: type[N]) -> list[N]:
+        """The events of one class, in order. This is cached, so ask only once the trace is complete."""
+        return self.events_by_class.get(event_class, [])
 
     @cached_property
     def events_by_class(self) -> dict[type[Node], list[Any]]:
@@ -109,7 +115,7 @@ class Trace:
         return _by_class(self.derived)
 
     def dismantle(self) -> None:
-        """Cut the links of a trace that is done with. Freeing it so is twice as fast as collecting it."""
+        """Break the trace's reference cycles, which frees it twice as fast as the garbage collector."""
         for node in chain(self.events, self.derived):
             node.__dict__.clear()
         self.events.clear()

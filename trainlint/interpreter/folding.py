@@ -1,4 +1,4 @@
-"""Operators on constants."""
+"""Constant folding: compute operators whose operands are known."""
 
 import operator
 import re
@@ -21,8 +21,11 @@ from trainlint.interpreter.values import (
 )
 from trainlint.syntax import Scalar
 
+# Checked code must not be able to use up time or memory, as `9**9**9` would. Larger results stay unknown.
 _LARGEST = 10**15
 _LONGEST_TEXT = 500
+_MAX_EXPONENT = 64
+_MAX_CHOICE_DEPTH = 4  # each level can double the work
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -54,10 +57,10 @@ _NEVER_NONE = (Function, Class, Instance, Module, Partial, Tuple, Container, Gen
 def compute(symbol: str, operands: Sequence[Scalar]) -> Constant | None:
     """The result of an operator, where it has one that is cheap to work out."""
     function = _OPERATORS.get(symbol)
-    if function is None or (symbol in ("*", "%") and any(isinstance(each, str) for each in operands)):
+    if function is None or (symbol in ("*", "%") and any(isinstance(operand, str) for operand in operands)):
         return None
     try:
-        if symbol == "**" and abs(operands[1]) > 64:  # type: ignore[arg-type]
+        if symbol == "**" and abs(operands[1]) > _MAX_EXPONENT:  # type: ignore[arg-type]
             return None
         result = function(*operands)
     except (ArithmeticError, TypeError, ValueError):
@@ -82,6 +85,7 @@ def compute_text(symbol: str, operands: Sequence[Scalar]) -> Constant | None:
 
 
 def fold(symbol: str, operands: list[Value]) -> Constant | None:
+    """The constant that the operator `symbol` gives for `operands`, if that is certain."""
     match symbol, operands:
         case "not", [operand]:
             known = truth(operand)
@@ -89,7 +93,7 @@ def fold(symbol: str, operands: list[Value]) -> Constant | None:
         case "is" | "is not" | "==" | "!=", [other, Constant(value=None)] if _is_never_none(other):
             return Constant(symbol in ("is not", "!="))
         case "in" | "not in", [Constant(value=wanted), Tuple(items=items)]:
-            values = [each.value for each in items if isinstance(each, Constant)]
+            values = [item.value for item in items if isinstance(item, Constant)]
             return Constant((wanted in values) == (symbol == "in")) if len(values) == len(items) else None
     constants = []
     for operand in operands:
@@ -100,7 +104,7 @@ def fold(symbol: str, operands: list[Value]) -> Constant | None:
 
 
 def truth(value: Value) -> bool | None:
-    """Whether it counts as true, if that is certain."""
+    """`bool(value)`, or None if that is not certain."""
     if type(value) is Constant:
         return bool(value.value)
     if type(value) is Tuple:
@@ -110,7 +114,9 @@ def truth(value: Value) -> bool | None:
 
 def _is_never_none(value: Value, depth: int = 0) -> bool:
     if isinstance(value, Choice):
-        return depth < 4 and all(_is_never_none(each, depth + 1) for each in (value.then, value.otherwise))
+        return depth < _MAX_CHOICE_DEPTH and all(
+            _is_never_none(option, depth + 1) for option in (value.then, value.otherwise)
+        )
     if isinstance(value, Call):
         return value.row.returns is not None
     return isinstance(value, _NEVER_NONE) or (isinstance(value, Constant) and value.value is not None)

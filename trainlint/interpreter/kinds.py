@@ -26,12 +26,15 @@ _ARITHMETIC = frozenset(
 
 
 class Kinds:
+    """Infers and caches the kind of each value, such as "PyTorch optimizer"."""
+
     def __init__(self, catalogue: Catalogue, shown: dict[Value, Kind] | None = None) -> None:
         self.catalogue = catalogue
-        self._shown = shown or {}  # by the uses of objects whose origin is out of sight
+        self._shown = shown or {}  # inferred from use, for objects of unknown origin
         self._known: dict[Value, Kind | None] = {}
 
     def of(self, value: Value) -> Kind | None:
+        """The kind of `value`, from how it was made or else from how it is used."""
         if value in self._known:
             return self._known[value]
         self._known[value] = None  # a loop may lead back here

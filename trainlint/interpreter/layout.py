@@ -1,4 +1,4 @@
-"""Find the project's own modules, as Python would for a script that is run from where it lies."""
+"""Resolve imports to the project's files, as Python would for a script that is run from its own folder."""
 
 import posixpath
 import sys
@@ -12,7 +12,7 @@ class Layout:
     def __init__(self, files: Iterable[str], src: Iterable[str] = ()) -> None:
         self._files = frozenset(path for path in files if path.endswith(".py"))
         self._folders = frozenset(folder for path in self._files for folder in _folders_above(path))
-        self._src = [*("" if each == "." else each for each in src), "src"]
+        self._src = [*("" if folder == "." else folder for folder in src), "src"]
         self._packages: dict[tuple[str, str, bool], str | None] = {}  # the same for all files of a folder
 
     def find_member(self, folder: str, name: str) -> str | None:
@@ -44,7 +44,7 @@ class Layout:
         roots = [*outside, *self._src, *above]
         candidates = [found for root in roots if (found := self.find_member(root, name))]
         if candidates:
-            return next((each for each in candidates if each in self._files), candidates[0])
+            return next((module for module in candidates if module in self._files), candidates[0])
         elsewhere = self._by_name.get(name, []) if edits_path else []
         return elsewhere[0] if len(elsewhere) == 1 else None
 
@@ -70,6 +70,7 @@ def folder_of(module: str) -> str | None:
 
 
 def folder_above(path: str, levels: int) -> str:
+    """The folder `levels` above `path`; 1 gives the folder that holds it."""
     for _ in range(levels):
         path = path.rpartition("/")[0]
     return path
@@ -82,6 +83,6 @@ def _folders_above(path: str) -> Iterator[str]:
 
 
 def is_test_file(path: str) -> bool:
-    """Whether its name is one that test runners collect. A script that evaluates a model may have one too."""
+    """Whether `path` has a name that test runners collect. An evaluation script may have one too."""
     stem = posixpath.basename(path).removesuffix(".py")
     return stem.startswith("test_") or stem.endswith("_test")

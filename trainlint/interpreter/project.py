@@ -1,4 +1,4 @@
-"""What following one file may ask about the others."""
+"""What the interpreter needs to know about the project's other files."""
 
 from typing import Protocol
 
@@ -7,7 +7,7 @@ from trainlint.syntax import Summary
 
 
 class Project(Protocol):
-    """`Layout` explains the questions about modules."""
+    """A source of file summaries and of import resolution. See `Layout` for the `find_` methods."""
 
     catalogue: Catalogue
 

@@ -13,14 +13,15 @@ from trainlint.interpreter.values import Constant, Value
 
 @dataclass(slots=True)
 class Decision:
-    """What became of one test, over all the times that it was met."""
+    """The outcomes of one branch's test, over all the times that it was evaluated."""
 
     entry: Entry
-    outcomes: set[bool | None] = field(default_factory=set)  # `None` where both ways were followed
+    outcomes: set[bool | None] = field(default_factory=set)  # `None` where both sides were followed
     constants: list[tuple[Constant, syntax.Syntax]] = field(default_factory=list)  # with their statements
 
     @property
     def is_one_sided(self) -> bool:
+        """Whether the same side was taken each time."""
         return self.outcomes in ({True}, {False})
 
 
@@ -36,13 +37,15 @@ def switches(decisions: Decisions) -> set[Site]:
     found: set[Site] = set()
     varied: set[Site] = set()
     for at, decision in decisions.items():
-        literals = [each for test, statement in decision.constants for each in _literals(test, statement)]
+        literals = [
+            literal for test, statement in decision.constants for literal in _literals(test, statement)
+        ]
         if not decision.is_one_sided:
-            varied.update(each.site for each in literals)
+            varied.update(literal.site for literal in literals)
         else:
             # `if history is None: history = []` only supplies a default.
             hides_code = not isinstance(at, syntax.If) or bool(skipped_block(at, decision))
-            found.update(each.site for each in literals if hides_code or each.value is not None)
+            found.update(literal.site for literal in literals if hides_code or literal.value is not None)
     return found - varied
 
 
@@ -54,20 +57,20 @@ def skipped_block(branch: syntax.If, decision: Decision) -> list[syntax.Statemen
 
 
 def _literals(test: Constant, statement: syntax.Syntax) -> list[Constant]:
-    """The literals that `test` was worked out from: those set elsewhere, or else those that it spells out."""
+    """The literals that `test` was computed from. Any outside `statement` take precedence."""
     leaves: list[Value] = []
     pending: list[Value] = [test]
     seen = set(pending)
     while pending:
         value = pending.pop()
         if isinstance(value, Constant) and value.folded_from:
-            pending += [each for each in value.folded_from if each not in seen]
+            pending += [operand for operand in value.folded_from if operand not in seen]
             seen.update(value.folded_from)
         else:
             leaves.append(value)
-    elsewhere = [each for each in leaves if each.statement is not statement]
+    elsewhere = [leaf for leaf in leaves if leaf.statement is not statement]
     return [
-        each
-        for each in elsewhere or leaves
-        if isinstance(each, Constant) and isinstance(each.syntax, syntax.Constant)
+        leaf
+        for leaf in elsewhere or leaves
+        if isinstance(leaf, Constant) and isinstance(leaf.syntax, syntax.Constant)
     ]

@@ -18,20 +18,22 @@ class Cells:
     __slots__ = ("are_items", "born", "times", "values")
 
     def __init__(self, born: int, are_items: bool = False) -> None:
-        self.born = born
+        self.born = born  # the time on the memory's clock when they were made
         self.are_items = are_items  # or attributes of a foreign object: any callee may write those
         self.values: dict[Hashable, Value] = {}
         self.times: dict[Hashable, int] = {}  # when each was last written
 
 
 class Value(Node):
+    """The result of an expression. Values compare by identity."""
+
     name: str | None = None  # the first name that it was bound to
-    attributes: Cells | None = None  # those that the program sets on it
+    attributes: Cells | None = None  # what the program has assigned to its attributes
     parts: dict[Hashable, Value] | None = None  # one representative for each attribute and item read
 
 
 class Unknown(Value):
-    """A parameter of an entry, a name from a missing file, or anything else out of sight."""
+    """A value of unknown origin, such as a parameter of an entry or a name from a missing file."""
 
     LINKS = ("default",)
 
@@ -40,6 +42,8 @@ class Unknown(Value):
 
 
 class Constant(Value):
+    """A number, string, boolean or `None` whose value is known."""
+
     folded_from: list[Value] | None = None  # the operands, if it is the result of an operator
 
     def __init__(self, value: syntax.Scalar) -> None:
@@ -47,7 +51,10 @@ class Constant(Value):
 
 
 class Api(Value):
-    """Something from outside the project. `qualified` is canonical; `written` is as it was imported."""
+    """A library's module, class or function.
+
+    `qualified` is its canonical name, `written` the imported one.
+    """
 
     def __init__(self, qualified: str, written: str, catalogue: Catalogue) -> None:
         self.qualified = qualified
@@ -60,7 +67,7 @@ class Api(Value):
 
 
 class Lazy(Value):
-    """Holds the place of names that are defined when first read. Rules never see one."""
+    """A placeholder for a name that is defined when first read. Rules never see one."""
 
     def __init__(self, define: Callable[[Hashable], Value]) -> None:
         self.define = define
@@ -78,6 +85,8 @@ class Module(Value):
 
 @dataclass(slots=True)
 class Namespace:
+    """The variables of one scope, with a link to the enclosing scope."""
+
     variables: Cells
     module: Module
     parent: Namespace | None = None
@@ -87,6 +96,8 @@ class Namespace:
 
 
 class Function(Value):
+    """A function, method or lambda that the project defines."""
+
     owner: Class | None = None
     binding = "instance"  # or "static", "class" or "property"
     is_abstract = False
@@ -99,11 +110,13 @@ class Function(Value):
 
     @property
     def key(self) -> tuple[str, int]:
-        """Its file and number, which name it across traces."""
+        """The function's file and number, which identify it across traces."""
         return self.namespace.module.path, self.definition.number
 
 
 class Class(Value):
+    """A class that the project defines."""
+
     kind: Kind | None = None
     has_fields = False
     is_enumeration = False
@@ -118,11 +131,13 @@ class Class(Value):
 
     @property
     def foreign_bases(self) -> list[Value]:
-        """Its ancestors from outside the project, and those that could not be found."""
-        return [base for each in self.lineage for base in each.bases if not isinstance(base, Class)]
+        """The base classes, at any depth, that come from a library or could not be found."""
+        return [base for ancestor in self.lineage for base in ancestor.bases if not isinstance(base, Class)]
 
 
 class Instance(Value):
+    """An object of the project's class `of`."""
+
     attributes: Cells
     is_assumed = False  # made up so that a class can be followed; the real one may be of a subclass
 
@@ -132,6 +147,8 @@ class Instance(Value):
 
 
 class Super(Value):
+    """The result of `super()`: member lookups on `receiver` start after the class `after`."""
+
     def __init__(self, receiver: Value, after: Class) -> None:
         self.receiver = receiver
         self.after = after
@@ -156,7 +173,7 @@ class Partial(Value):
 
 
 class Call(Value):
-    """An event. For a call that is not followed, it is also the value that the call returns."""
+    """A call, which is an event. If it is not followed, it also stands for the value that it returns."""
 
     LINKS = ("callee", "receiver", "arguments", "keywords", "result", "wrapped", "callback_results")
 
@@ -178,10 +195,12 @@ class Call(Value):
 
     @property
     def api(self) -> str | None:
+        """The callee's canonical name, such as "torch.save", if it is a library's."""
         return self.callee.qualified if type(self.callee) is Api else None
 
     @property
     def given(self) -> list[Value]:
+        """All the arguments, positional and keyword."""
         return [*self.arguments, *self.keywords.values()]
 
     @property
@@ -241,7 +260,7 @@ class Operation(Value):
 
 
 class Attribute(Value):
-    """An attribute that the program did not set."""
+    """The value of `base.attribute`, where no assignment to it is known."""
 
     LINKS = ("base",)
 
@@ -254,7 +273,7 @@ class Attribute(Value):
 
 
 class Item(Value):
-    """An item that could not be picked out. It is an event if it was written as a subscript."""
+    """The value of `base[key]`, where the item is not known. It is an event if written as a subscript."""
 
     LINKS = ("base", "key")
 
@@ -285,8 +304,8 @@ class Container(Value):
     LINKS = ("by_key", "loose", "loose_keys", "bound")
 
     is_scrambled = False  # a write at an unknown key, or a removal, may have changed any entry
-    bound: Value | None = None  # the most items that it keeps
-    missing: Value | None = None  # what it gives for an absent key
+    bound: Value | None = None  # its `maxlen`
+    missing: Value | None = None  # a `defaultdict`'s value for an absent key
 
     def __init__(self, collection: syntax.Collection, entries: Cells) -> None:
         self.collection = collection
@@ -301,6 +320,7 @@ class Container(Value):
 
     @property
     def is_exact(self) -> bool:
+        """Whether all the items and their keys are known."""
         return not self.loose and not self.is_scrambled
 
     @property
@@ -316,11 +336,11 @@ class Generator(Value):
     def __init__(self, call: Call) -> None:
         self.call = call
         self.yielded: list[Value] = []
-        self.scopes: list[Scope] = []  # those open at its first `yield`
+        self.scopes: list[Scope] = []  # the `with` blocks open at its first `yield`
 
 
 class Element(Value):
-    """What `loop` takes from `source` on each pass."""
+    """The item that `loop` takes from `source` in each iteration."""
 
     LINKS = ("source",)
 
@@ -330,7 +350,7 @@ class Element(Value):
 
 
 class Position(Value):
-    """The number of passes that `loop` has completed."""
+    """The number of iterations that `loop` has completed, as `enumerate` gives it."""
 
     def __init__(self, loop: Loop) -> None:
         self.loop = loop
@@ -348,7 +368,7 @@ class Choice(Value):
 
 
 class Carried(Value):
-    """What a cell holds as a pass of `loop` begins: `initial` at first, and later `following`."""
+    """A cell's value at the start of an iteration of `loop`: `initial` at first, then `following`."""
 
     LINKS = ("initial", "following")
 

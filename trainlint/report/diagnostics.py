@@ -1,4 +1,4 @@
-"""Findings with their places as users count them."""
+"""Findings with their positions as users see them: cells, rows and character columns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,12 +24,16 @@ class Location:
 
 @dataclass(frozen=True)
 class Related:
+    """One step of a finding's witness."""
+
     location: Location
     message: str
 
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """A finding that is ready to print."""
+
     rule: Rule
     location: Location
     message: str
@@ -51,6 +55,8 @@ class Diagnostic:
 
 
 def diagnose(finding: Finding, root: Path, source_of: Callable[[str], Source]) -> Diagnostic:
+    """Resolve the rule and the positions of `finding`."""
+
     def locate(place: Place) -> Location:
         file, source = root / place.path, source_of(place.path)
         return Location(file, shown_name(file), source.locate(place.span), source)
@@ -61,5 +67,6 @@ def diagnose(finding: Finding, root: Path, source_of: Callable[[str], Source]) -
 
 
 def shown_name(file: Path) -> str:
+    """The path of `file`, relative to the working folder if it is under that."""
     here = Path.cwd()
     return (file.relative_to(here) if file.is_relative_to(here) else file).as_posix()

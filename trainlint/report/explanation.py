@@ -15,6 +15,7 @@ _PYTHON_LINE = re.compile(r"^\s*(import|from|def|class|for|with|print)\b|\w\(|\s
 
 
 def sections(rule: Rule) -> dict[str, str]:
+    """The text under each heading of the rule's docstring."""
     parts = _HEADING.split(rule.explanation)
     return {heading: body.rstrip() for heading, body in zip(parts[1::2], parts[2::2], strict=True)}
 
@@ -25,6 +26,7 @@ def purpose(rule: Rule) -> str:
 
 
 def traits(rule: Rule) -> str:
+    """One line on the rule's default, fix and frameworks."""
     default = f"Opt-in: `--extend-select {rule.code}`." if rule.opt_in else "On by default."
     fix = f" Fix: {rule.fix}." if rule.fix else ""
     frameworks = f" Frameworks: {', '.join(rule.frameworks)}." if rule.frameworks else ""

@@ -12,7 +12,10 @@ _TAB = "    "
 
 
 def frame(location: Location, terminal: Terminal, gutter: int, *, primary: bool) -> Iterator[str]:
-    """A finding's own span is shown with the lines around it; a step of its witness by its first line."""
+    """The source lines of `location`, underlined.
+
+    A `primary` span, the finding's own, comes with the lines around it. A witness step shows one line.
+    """
     region = location.region
     lines = location.source.shown_lines(region.cell)
     last = min(region.end_row, region.row + _MOST_ROWS - 1) if primary else region.row
@@ -33,6 +36,7 @@ def frame(location: Location, terminal: Terminal, gutter: int, *, primary: bool)
 
 
 def gutter_width(location: Location) -> int:
+    """The columns that the line numbers of `location` need."""
     return len(str(min(location.region.end_row, location.region.row + _MOST_ROWS - 1) + 1))
 
 

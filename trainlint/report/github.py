@@ -10,20 +10,20 @@ _PROPERTY_ESCAPES = _MESSAGE_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def github(diagnostics: Sequence[Diagnostic], terminal: Terminal) -> Iterator[str]:
-    for each in diagnostics:
-        region = each.location.region
+    for diagnostic in diagnostics:
+        region = diagnostic.location.region
         properties: dict[str, object] = {
-            "title": f"trainlint ({each.rule.code} {each.rule.name})",
-            "file": each.location.filename,
+            "title": f"trainlint ({diagnostic.rule.code} {diagnostic.rule.name})",
+            "file": diagnostic.location.filename,
         }
         if region.cell is None:  # a cell's rows are not rows of the notebook's file
             properties |= {"line": region.row, "endLine": region.end_row}
             if region.row == region.end_row:  # GitHub takes columns on one line only
                 properties |= {"col": region.column, "endColumn": region.end_column}
         lines = [
-            f"{each.location}: {each.rule.code} {each.message}",
-            *(f"  {step.location}: {step.message}" for step in each.witness),
-            *([f"help: {each.help}"] if each.help else []),
+            f"{diagnostic.location}: {diagnostic.rule.code} {diagnostic.message}",
+            *(f"  {step.location}: {step.message}" for step in diagnostic.witness),
+            *([f"help: {diagnostic.help}"] if diagnostic.help else []),
         ]
         listed = ",".join(
             f"{key}={str(value).translate(_PROPERTY_ESCAPES)}" for key, value in properties.items()

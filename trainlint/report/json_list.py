@@ -8,7 +8,7 @@ from trainlint.report.terminal import Terminal
 
 
 def json_list(diagnostics: Sequence[Diagnostic], _: Terminal) -> Iterator[str]:
-    yield json.dumps([_entry(each) for each in diagnostics], indent=2)
+    yield json.dumps([_entry(diagnostic) for diagnostic in diagnostics], indent=2)
 
 
 def _entry(diagnostic: Diagnostic) -> dict[str, object]:

@@ -14,7 +14,7 @@ _WIDTH = 30
 
 @contextmanager
 def progress_bar(stream: TextIO) -> Iterator[Callable[[int, int], None] | None]:
-    """Gives the function to call with the work done and the work in all, and wipes the bar at the end."""
+    """Yield a callback for (done, total), or None off a terminal. The bar is erased at the end."""
     due = time.monotonic() + QUIET_SECONDS
     drawn = ""
 

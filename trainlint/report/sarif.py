@@ -20,12 +20,12 @@ _BRACKETS = str.maketrans({"[": r"\[", "]": r"\]"})
 
 
 def sarif(diagnostics: Sequence[Diagnostic], _: Terminal) -> Iterator[str]:
-    rules = sorted({each.rule for each in diagnostics}, key=lambda rule: rule.code)
+    rules = sorted({diagnostic.rule for diagnostic in diagnostics}, key=lambda rule: rule.code)
     run = {
         "tool": {"driver": {"name": "trainlint", "version": __version__, "rules": list(map(_rule, rules))}},
         "originalUriBaseIds": {_BASE: {"uri": Path.cwd().as_uri().removesuffix("/") + "/"}},
         "columnKind": "unicodeCodePoints",
-        "results": [_result(each, rules.index(each.rule)) for each in diagnostics],
+        "results": [_result(diagnostic, rules.index(diagnostic.rule)) for diagnostic in diagnostics],
     }
     yield json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
 

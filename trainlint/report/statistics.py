@@ -32,8 +32,8 @@ def statistics_json(diagnostics: Sequence[Diagnostic], _: Terminal) -> Iterator[
 
 def _tally(diagnostics: Sequence[Diagnostic]) -> list[tuple[Rule, int, int]]:
     """Each rule with its findings and its safe fixes, the commonest first."""
-    counts = Counter(each.rule for each in diagnostics)
-    fixable = Counter(each.rule for each in diagnostics if each.fix and each.fix.safe)
+    counts = Counter(diagnostic.rule for diagnostic in diagnostics)
+    fixable = Counter(diagnostic.rule for diagnostic in diagnostics if diagnostic.fix and diagnostic.fix.safe)
     return [
         (rule, counts[rule], fixable[rule])
         for rule in sorted(counts, key=lambda rule: (-counts[rule], rule.code))

@@ -21,7 +21,7 @@ class Style(Enum):
 
 @dataclass(frozen=True)
 class Terminal:
-    """What a stream can show."""
+    """The colour support and encoding of an output stream."""
 
     colour: bool = False
     encoding: str = "utf-8"
@@ -32,9 +32,11 @@ class Terminal:
         return cls(wanted and not os.environ.get("NO_COLOR"), stream.encoding or "utf-8")
 
     def text(self, text: str, style: Style | None = None) -> str:
-        """Spell out what the stream would act on or cannot encode, so that it stays text on one line."""
+        """`text` in `style`, with control characters and what cannot be encoded escaped."""
         if not text.isprintable():
-            text = "".join(ascii(each)[1:-1] if _is_unsafe(each) else each for each in text)
+            text = "".join(
+                ascii(character)[1:-1] if _is_unsafe(character) else character for character in text
+            )
         text = text.encode(self.encoding, "backslashreplace").decode(self.encoding)
         return f"\x1b[{style.value}m{text}\x1b[0m" if style and self.colour else text
 

@@ -9,43 +9,46 @@ from trainlint.report.terminal import Style, Terminal
 
 
 def concise(diagnostics: Sequence[Diagnostic], terminal: Terminal) -> Iterator[str]:
-    for each in diagnostics:
-        place = terminal.text(f"{each.location}:", Style.STRONG)
-        code = terminal.text(each.rule.code, Style.FAULT)
-        yield f"{place} {code}{_fix_mark(each.fix, terminal)} {terminal.text(each.message)}"
+    for diagnostic in diagnostics:
+        place = terminal.text(f"{diagnostic.location}:", Style.STRONG)
+        code = terminal.text(diagnostic.rule.code, Style.FAULT)
+        yield f"{place} {code}{_fix_mark(diagnostic.fix, terminal)} {terminal.text(diagnostic.message)}"
 
 
 def full(diagnostics: Sequence[Diagnostic], terminal: Terminal) -> Iterator[str]:
-    for each in diagnostics:
-        gutter = max(map(gutter_width, (each.location, *(step.location for step in each.witness))))
-        title = terminal.text(f"{each.rule.code} {each.rule.name}", Style.FAULT)
-        yield f"{title}{_fix_mark(each.fix, terminal)}: {terminal.text(each.message, Style.STRONG)}"
-        yield f"{' ' * gutter}{terminal.text('-->', Style.FRAME)} {terminal.text(str(each.location))}"
-        if each.location.source.text:
+    for diagnostic in diagnostics:
+        own = diagnostic.location
+        gutter = max(map(gutter_width, (own, *(step.location for step in diagnostic.witness))))
+        title = terminal.text(f"{diagnostic.rule.code} {diagnostic.rule.name}", Style.FAULT)
+        message = terminal.text(diagnostic.message, Style.STRONG)
+        yield f"{title}{_fix_mark(diagnostic.fix, terminal)}: {message}"
+        yield f"{' ' * gutter}{terminal.text('-->', Style.FRAME)} {terminal.text(str(own))}"
+        if own.source.text:
             yield margin(terminal, gutter)
-            yield from frame(each.location, terminal, gutter, primary=True)
+            yield from frame(own, terminal, gutter, primary=True)
             yield margin(terminal, gutter)
-        for step in each.witness:
+        for step in diagnostic.witness:
             caption = terminal.text(f"{step.location}: {step.message}")
             yield f"{' ' * gutter}{terminal.text(':::', Style.FRAME)} {caption}"
-            if step.location.region != each.location.region or step.location.file != each.location.file:
+            if step.location.region != own.region or step.location.file != own.file:
                 yield from frame(step.location, terminal, gutter, primary=False)
-        if each.help:
-            yield f"{terminal.text('help:', Style.HELP)} {terminal.text(each.help)}"
-        if each.fix:
-            label = "fix:" if each.fix.safe else "fix (needs --unsafe-fixes):"
-            yield f"{terminal.text(label, Style.HELP)} {terminal.text(each.fix.message)}"
+        if diagnostic.help:
+            yield f"{terminal.text('help:', Style.HELP)} {terminal.text(diagnostic.help)}"
+        if diagnostic.fix:
+            label = "fix:" if diagnostic.fix.safe else "fix (needs --unsafe-fixes):"
+            yield f"{terminal.text(label, Style.HELP)} {terminal.text(diagnostic.fix.message)}"
         yield ""
 
 
 def summary(diagnostics: Sequence[Diagnostic], baselined: int) -> Iterator[str]:
+    """The closing lines: how many faults were found, and how many can be fixed."""
     hidden = f" ({baselined} in the baseline)" if baselined else ""
     yield (
         f"Found {counted(len(diagnostics), 'fault')}{hidden}."
         if diagnostics
         else f"All checks passed{hidden}."
     )
-    fixes = [each.fix for each in diagnostics if each.fix]
+    fixes = [diagnostic.fix for diagnostic in diagnostics if diagnostic.fix]
     safe = sum(fix.safe for fix in fixes)
     if safe:
         yield f"[*] {safe} fixable with `trainlint fix --apply`."
@@ -54,6 +57,7 @@ def summary(diagnostics: Sequence[Diagnostic], baselined: int) -> Iterator[str]:
 
 
 def counted(number: int, noun: str) -> str:
+    """`number` with `noun` in the right form, as in "2 files"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 

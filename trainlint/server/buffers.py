@@ -15,12 +15,16 @@ from trainlint.workflow.discovery import is_checkable
 
 @dataclass(frozen=True)
 class Document:
+    """A script or a notebook cell, as the editor identifies it."""
+
     uri: str
     version: int | None = None  # None for a file that is not open
 
 
 @dataclass(frozen=True)
 class Buffer:
+    """An open file's unsaved contents."""
+
     data: bytes
     documents: dict[int | None, Document]  # a notebook's by number of cell, a script's under None
 

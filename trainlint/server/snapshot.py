@@ -26,6 +26,8 @@ class _Shown:
 
 
 class Snapshot:
+    """One analysis of the open `buffers`."""
+
     def __init__(self, buffers: Mapping[Path, Buffer], codec: PositionCodec) -> None:
         """Runs the analysis. Settings are read anew, so that changes to them need no restart."""
         self._buffers = buffers
@@ -42,11 +44,14 @@ class Snapshot:
                 self._shown.setdefault(uri, []).append(_Shown(finding, result, diagnostic))
 
     def diagnostics(self) -> dict[str, list[types.Diagnostic]]:
-        """By document. Every open one is there, and each closed file that a chain leads to."""
+        """The diagnostics by URI, for every open document and each closed file with a finding."""
         empty = (document.uri for buffer in self._buffers.values() for document in buffer.documents.values())
-        return {uri: [each.diagnostic for each in self._shown.get(uri, [])] for uri in (*empty, *self._shown)}
+        return {
+            uri: [shown.diagnostic for shown in self._shown.get(uri, [])] for uri in (*empty, *self._shown)
+        }
 
     def actions(self, uri: str, wanted: types.Range) -> Iterator[types.CodeAction]:
+        """The quick fixes for the findings on the lines `wanted` of the document `uri`."""
         for shown in self._shown.get(uri, []):
             own = shown.diagnostic.range
             if own.start.line <= wanted.end.line and wanted.start.line <= own.end.line:
@@ -77,7 +82,7 @@ class Snapshot:
         )
 
     def _locate(self, place: Place, result: Review) -> tuple[types.Location, str]:
-        """A cell of a closed notebook has no address: it comes as words to put before the message."""
+        """The location of `place`, and a message prefix for a closed notebook, whose cells have no URI."""
         file, source = result.project.root / place.path, result.contents.source(place.path)
         region = source.locate(place.span)
         document = self._document(file, region.cell)
@@ -97,11 +102,11 @@ class Snapshot:
         return opened.get(cell) or (Document(file.as_uri()) if cell is None else None)
 
     def _changes(self, edits: Sequence[Edit], result: Review) -> list[types.TextDocumentEdit]:
-        """Nothing unless every edit can be made."""
+        """`edits` as the protocol's changes, or none at all if one of them cannot be made."""
         changes: list[types.TextDocumentEdit] = []
         try:
             for path in sorted({edit.place.path for edit in edits}):
-                own = [each for each in edits if each.place.path == path]
+                own = [edit for edit in edits if edit.place.path == path]
                 changes += self._file_changes(path, own, result)
         except (OSError, RewriteError):
             return []

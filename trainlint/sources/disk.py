@@ -10,7 +10,7 @@ from trainlint.sources.source import Source
 
 
 def read_bytes(root: Path, path: str, overlays: Mapping[str, bytes]) -> bytes:
-    """Raises OSError, whose `strerror` names the cause, without opening a pipe or a huge file."""
+    """The contents of `path`. Raises OSError with a `strerror`, also for a pipe or a huge file."""
     if path in overlays:
         return overlays[path]
     status = (root / path).stat()
@@ -22,7 +22,7 @@ def read_bytes(root: Path, path: str, overlays: Mapping[str, bytes]) -> bytes:
 
 
 def read_file(root: Path, path: str, overlays: Mapping[str, bytes]) -> Source:
-    """A file that cannot be read gives a source with a problem, never an exception."""
+    """The file at `path`. One that cannot be read gives a source with a problem, never an exception."""
     try:
         return read_source(path, read_bytes(root, path, overlays))
     except OSError as error:

@@ -24,7 +24,7 @@ _DOCSTRING = re.compile(r'\s*r?"""(?:(?!""").)*"""\s*', re.DOTALL)
 
 
 def may_be_deep(text: str) -> bool:
-    """False for most code, which then is far inside every limit. Quicker than measuring it."""
+    """A quick test of whether `text` may be near a nesting limit. False for most code."""
     room = _SHALLOW_CHARACTERS - text.count("elif")
     depth = start = 0
     for token, end in tokens(text + "\n", code=OUTLINE):
@@ -56,6 +56,7 @@ def overflows_parser(text: str) -> bool:
 
 
 def has_memory(size: int) -> bool:
+    """Whether `size` bytes can be allocated."""
     try:
         mmap.mmap(-1, size + 1).close()  # reserved, never touched
     except OSError:
@@ -97,7 +98,7 @@ class _Level:
 
 
 def _row_past(text: str, limit: int) -> int | None:
-    """Bounds the depth from above: the tokens between commas, summed over nested brackets."""
+    """The first row whose depth may exceed `limit`: tokens between commas, summed over nested brackets."""
     level = _Level()
     outer: list[_Level] = []
     around = 0  # the tokens that lead up to the open brackets

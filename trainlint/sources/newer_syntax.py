@@ -25,13 +25,15 @@ _Parts = list["tuple[int, int] | str | tuple[int, int, _Parts]"]
 
 
 def parse_newer(text: str) -> ast.Module:
-    """Raises SyntaxError for what is wrong in any Python."""
+    """Parse `text` as any Python 3. Raises SyntaxError for what is wrong in every version."""
     respelling = _Respelling(text)
     respelling.scan()
     return respelling.with_real_trees(ast.parse("".join(respelling.characters)))
 
 
 class _Respelling:
+    """Overwrites newer syntax in `characters` with older syntax of the same size."""
+
     def __init__(self, text: str) -> None:
         self.characters = list(text)
         self._text, self._source = text, Source("", text)
@@ -95,7 +97,7 @@ class _Respelling:
         return token, self._end - 1 if token == "\n" else token_start(self._text, previous)
 
     def _end_line(self) -> None:
-        """Baselines know a statement that was respelt without its stars, even where Python has them."""
+        """Blank the line's 3.11 stars if needed. Baselines hash a respelt statement without them."""
         for star in self._stars if self._is_line_newer or sys.version_info < (3, 11) else ():
             if self.characters[star] == "*":
                 self.characters[star] = " "

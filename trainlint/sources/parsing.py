@@ -37,7 +37,7 @@ class Parsed:
 
 
 def parse(source: Source) -> Parsed:
-    """A dependency file gives an empty tree, and a broken cell is left out of its notebook's."""
+    """Parse `source` with `ast`. A dependency file gives an empty tree, and a broken cell is left out."""
     body: list[ast.stmt] = []
     problems = list(source.problems)
     for first_row, text in source.parts() if is_python(source.path) else ():
@@ -101,6 +101,7 @@ def _error(message: str, row: int, column: int = 1) -> SyntaxError:
 
 
 def problem_in(text: str, first_row: int, error: SyntaxError) -> Problem:
+    """`error` as a problem in the file, where `text` starts at `first_row`."""
     lines = text.split("\n")
     index = min(error.lineno or 1, len(lines)) - 1
     column = len(lines[index][: max((error.offset or 1) - 1, 0)].encode())

@@ -18,11 +18,12 @@ def is_notebook(path: str) -> bool:
 
 
 def is_python(path: str) -> bool:
-    """Whether the file is a script or notebook. Others are dependency files, which are only text."""
+    """Whether `path` is a script or notebook, as opposed to a dependency file."""
     return not path.lower().endswith(_DEPENDENCY_SUFFIXES)
 
 
 def size_problem(path: str, size: int) -> str | None:
+    """The message for a file of `size` bytes, if that is too large for its type."""
     if is_notebook(path):
         limit = MAX_NOTEBOOK_BYTES
     else:
@@ -31,7 +32,7 @@ def size_problem(path: str, size: int) -> str | None:
 
 
 def read_source(path: str, data: bytes) -> Source:
-    """Bad input gives a source with problems, never an exception."""
+    """Decode `data`, the contents of `path`. Bad input gives a source with problems, never an exception."""
     if problem := size_problem(path, len(data)):
         return Source.unreadable(path, problem)
     if data.startswith(_LFS_POINTER):

@@ -30,7 +30,7 @@ def splice(original: AnyStr, changes: Iterable[tuple[int, int, AnyStr]]) -> AnyS
 
 
 def rewrite(source: Source, data: bytes, edits: Iterable[Edit]) -> bytes:
-    """`source` was read from `data`. Raises RewriteError."""
+    """Apply `edits` to `data`, the bytes that `source` was read from. Raises RewriteError."""
     ordered = sorted(edits, key=lambda edit: edit.place.span)
     if source.cells:
         cells = edited_cells(source, ordered)
@@ -90,7 +90,7 @@ def _byte_changes(source: Source, data: bytes, edits: list[Edit]) -> list[tuple[
         return starts[row - 1] + len(source.lines[row - 1][: source.characters(row, column)].encode(encoding))
 
     def line_end(row: int) -> bytes:
-        """That of the edit's own line, in case the file has several kinds."""
+        """The line ending at `row`, as a file may mix several."""
         ends = (line[len(line.rstrip(b"\r\n")) :] for line in reversed(lines[max(row - 2, 0) : row]))
         return next(filter(None, ends), b"\n")
 

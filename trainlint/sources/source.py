@@ -47,7 +47,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Source:
-    """`text` has line feeds only. A notebook's holds its code cells in order, as plain Python."""
+    """A file's code, with line feeds only. For a notebook, `text` is its code cells as plain Python."""
 
     path: str
     text: str
@@ -88,7 +88,7 @@ class Source:
         return Place(self.path, self.span(start, end))
 
     def locate(self, span: Span) -> Region:
-        """A span that runs on into another cell is cut off at the end of its first one."""
+        """`span` as the user sees it. One that runs into another cell is cut off at the end of its first."""
         row, column, end_row, end_column = span
         cell = self.cell_at(row)
         if cell is None:
@@ -102,7 +102,7 @@ class Source:
         """The lines of the script, or of one cell, as the user wrote them."""
         if cell is None:
             return self.lines
-        return next((each.lines for each in self.cells if each.number == cell), [])
+        return next((candidate.lines for candidate in self.cells if candidate.number == cell), [])
 
     def cell_at(self, row: int) -> Cell | None:
         if not self.cells:

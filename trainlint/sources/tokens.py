@@ -33,9 +33,9 @@ def tokens(text: str, position: int = 0, code: re.Pattern[str] = _CODE) -> Itera
             return
         position = match.end()
         if not in_code:
-            token = _pass_literal_mark(match[0], inside)
+            token = _consume_literal_mark(match[0], inside)
         elif match["token"]:
-            token = _pass_token(match["token"], inside)
+            token = _consume_token(match["token"], inside)
         elif not match["quote"]:
             continue
         elif match["prefix"].lower() in _INTERPOLATED:
@@ -59,7 +59,7 @@ def logical_line_end(text: str, start: int) -> int:
     return next((end - 1 for token, end in tokens(text, start) if token == "\n"), len(text))
 
 
-def _pass_token(token: str, inside: list[str]) -> str:
+def _consume_token(token: str, inside: list[str]) -> str:
     if token in OPENERS:
         inside.append(_BRACKET)
     elif inside:
@@ -72,7 +72,7 @@ def _pass_token(token: str, inside: list[str]) -> str:
     return token
 
 
-def _pass_literal_mark(mark: str, inside: list[str]) -> str:
+def _consume_literal_mark(mark: str, inside: list[str]) -> str:
     if mark == "{":
         inside.append(_FIELD)
         return "{"

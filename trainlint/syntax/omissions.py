@@ -1,6 +1,7 @@
 """Leave out of valid Python the few things that LibCST refuses. None of them matters to a rule.
 
 What is left out is overwritten with null bytes, which no code may hold, so that positions stay true.
+The places come from an `ast` tree, because LibCST gives no tree for this code.
 """
 
 import ast
@@ -17,7 +18,7 @@ _LONE_BACKSLASHES = re.compile(r"((?:\\\n)*)[ \t]*((?:\\\n[ \t]*)*)")
 
 
 def with_omissions(text: str, tree: ast.Module) -> str:
-    """`tree` is what Python makes of `text`."""
+    """`text` with the parts that LibCST refuses blanked out. `tree` is Python's own parse of `text`."""
     characters = list(text)
     for start, end in (
         *_lone_backslashes(text),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from trainlint.sources.hidden_causes import with_hidden_cause
+from trainlint.sources.error_hints import with_likely_cause
 from trainlint.workflow.errors import UserError
 
 VERSION = 2
@@ -15,7 +15,7 @@ _READABLE = (1, 2)  # version 1 lacks the fields of `Entry` that have defaults
 
 
 class Mark(msgspec.Struct, frozen=True, order=True):
-    """A statement, described without its line number. The fields are those of `Entry`."""
+    """A statement, identified without its line number. The fields are as in `Entry`."""
 
     path: str  # from the baseline's folder
     statement: str
@@ -35,7 +35,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     previous: str
     block: str | None = None
     copies: int | None = None  # of the statement, in its scope
-    callers: tuple[Mark, ...] | None = None  # where its chains start; version 1 accepts any
+    callers: tuple[Mark, ...] | None = None  # the calls that lead to it; version 1 accepts any
 
 
 class _Versioned(msgspec.Struct):
@@ -60,7 +60,7 @@ def read_baseline(file: Path) -> list[Entry]:
     except OSError as error:
         raise UserError(f"Cannot read the baseline {file}: {error.strerror}") from None
     except json.JSONDecodeError as error:
-        cause = with_hidden_cause(str(error), error.doc, error.lineno)
+        cause = with_likely_cause(str(error), error.doc, error.lineno)
         raise UserError(f"{file} is not a trainlint baseline: {cause}") from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise UserError(f"{file} is not a trainlint baseline: {error}") from None
@@ -68,7 +68,7 @@ def read_baseline(file: Path) -> list[Entry]:
 
 def write_baseline(file: Path, accepted: Iterable[Entry]) -> None:
     entries = sorted(
-        accepted, key=lambda each: (each.path, each.code, each.statement, msgspec.json.encode(each))
+        accepted, key=lambda entry: (entry.path, entry.code, entry.statement, msgspec.json.encode(entry))
     )
     text = json.dumps(msgspec.to_builtins(_Document(VERSION, entries)), indent=2) + "\n"
     target = file.resolve()

@@ -43,6 +43,7 @@ class Directive:
 
 
 def read_directives(source: Source) -> Iterator[Directive]:
+    """The rules named by the `# trainlint: ignore[...]` and `# noqa: ...` comments in `source`."""
     if _MENTION.search(source.text):
         for first_row, text in source.parts():
             yield from _in_code(text, first_row)

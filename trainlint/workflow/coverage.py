@@ -1,4 +1,4 @@
-"""Whether a run has anything to check. One that has not must not pass for a clean one."""
+"""Tell whether a run has anything to check, so that an empty run is not taken for a clean one."""
 
 from collections.abc import Mapping
 
@@ -17,6 +17,7 @@ def runs_a_rule(project: Project) -> bool:
 
 
 def checks_a_file(project: Project, overlays: Mapping[str, bytes]) -> bool:
+    """Whether any target of `project` has both code to check and a selected rule."""
     return any(
         _has_rules(project, path) and not _is_unknown(path) and _has_content(project, path, overlays)
         for path in sorted(project.targets, key=is_notebook)  # notebooks last, as they have to be read

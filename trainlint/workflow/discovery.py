@@ -19,8 +19,8 @@ def is_checkable(path: str) -> bool:
     return path.endswith(_CODE_SUFFIXES) or is_dependency_file(path)
 
 
-class _Around(NamedTuple):
-    """What a folder inherits from those above it."""
+class _Inherited(NamedTuple):
+    """What a folder inherits from its parents."""
 
     siblings: Collection[str]
     settings: Settings
@@ -49,15 +49,15 @@ class Discovery:
 
     def is_excluded(self, path: Path) -> bool:
         """Whether exclusions, as opposed to `.gitignore`, keep a walk from the root away from `path`."""
-        for each in reversed((path, *path.parents)):
-            if self._root not in each.parents:
+        for entry in reversed((path, *path.parents)):
+            if self._root not in entry.parents:
                 continue
-            siblings, prefix = self._names_in(self.prefix(each.parent)), self.prefix(each)
-            if is_generated_entry(each.name, siblings) or self._settings.of(each.parent).excludes(
-                each.as_posix()
+            siblings, prefix = self._names_in(self.prefix(entry.parent)), self.prefix(entry)
+            if is_generated_entry(entry.name, siblings) or self._settings.of(entry.parent).excludes(
+                entry.as_posix()
             ):
                 return True
-            if each.is_dir() and is_generated_folder(Folder(prefix[:-1], self._names_in(prefix), siblings)):
+            if entry.is_dir() and is_generated_folder(Folder(prefix[:-1], self._names_in(prefix), siblings)):
                 return True
         return False
 
@@ -67,7 +67,7 @@ class Discovery:
         if start in self._walked:
             return
         pending = [
-            (start, _Around((), self._settings.of(folder), self._ignored_above(folder), self._tracked))
+            (start, _Inherited((), self._settings.of(folder), self._ignored_above(folder), self._tracked))
         ]
         while pending:
             prefix, (siblings, settings, ignored, tracked, is_ignored) = pending.pop()
@@ -95,7 +95,7 @@ class Discovery:
                 if matches and path not in tracked:
                     continue
                 if is_folder:
-                    pending.append((path + "/", _Around(entries, settings, ignored, tracked, matches)))
+                    pending.append((path + "/", _Inherited(entries, settings, ignored, tracked, matches)))
                 else:
                     self.files.add(path)
 

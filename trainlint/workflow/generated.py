@@ -1,6 +1,6 @@
-"""Tell what tools have made from what people have written.
+"""Recognise generated folders, such as virtual environments, build output and experiment logs.
 
-A name decides only where no package could have it. Anything else is known by its layout.
+A name alone decides only if no package could have it. Other folders are recognised by their contents.
 """
 
 import re
@@ -28,6 +28,8 @@ _BUILT = r".*\.(whl|egg|egg-info|dist-info)|[\w.-]+-\d+\.\d[\w.]*|pyarmor_runtim
 
 @dataclass(frozen=True)
 class Folder:
+    """A folder's path, with the names in it and beside it."""
+
     path: str  # from the project's root, with no slash at its end
     entries: Collection[str]
     siblings: Collection[str]
@@ -37,18 +39,18 @@ class Folder:
         return self.path.rpartition("/")[2]
 
     def is_at(self, pattern: str) -> bool:
-        """Whether the last names of its path match."""
+        """Whether the end of the folder's path matches the regex `pattern`."""
         return bool(re.search(f"(?:^|/)(?:{pattern})$", self.path))
 
     def holds(self, pattern: str) -> bool:
         return any(map(re.compile(pattern).fullmatch, self.entries))
 
-    def lies_beside(self, pattern: str) -> bool:
+    def has_sibling(self, pattern: str) -> bool:
         return any(map(re.compile(pattern).fullmatch, self.siblings))
 
 
 def is_generated_entry(name: str, siblings: Collection[str]) -> bool:
-    """Whether a file or folder can be passed over without a look inside."""
+    """Whether the file or folder `name` can be skipped without looking inside."""
     return (
         name in _TOOL_FOLDERS
         or name.startswith("._")  # macOS leaves a binary `._train.py` beside each file that it copies
@@ -64,19 +66,19 @@ def is_generated_folder(folder: Folder) -> bool:
 
 def _is_build_output(folder: Folder) -> bool:
     if folder.name == "dist":  # also short for "distributed"
-        return folder.holds(_BUILT) or (not folder.holds(_SCRIPT) and folder.lies_beside(_BUNDLE_RECIPE))
+        return folder.holds(_BUILT) or (not folder.holds(_SCRIPT) and folder.has_sibling(_BUNDLE_RECIPE))
     if folder.name in ("_build", "venv"):  # before version 20, virtualenv wrote no `pyvenv.cfg`
         return not folder.holds(_SCRIPT)
     if folder.name == "build":
         return not folder.holds(_SCRIPT) and (
             folder.holds(r"(bdist|lib|temp)\..+-.+")  # setuptools adds the platform
-            or ("lib" in folder.entries and folder.lies_beside(_BUILD_RECIPE))
+            or ("lib" in folder.entries and folder.has_sibling(_BUILD_RECIPE))
         )
     return False
 
 
 def _is_run(folder: Folder) -> bool:
-    """Whether an experiment tracker keeps a run there, often with copies of the code and its requirements."""
+    """Whether `folder` is an experiment tracker's run, which often holds copies of the code."""
     return any(
         is_its_run(folder) for is_its_run in (_wandb, _mlflow, _clearml, _sacred, _lightning, _hydra, _ray)
     )

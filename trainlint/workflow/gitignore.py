@@ -52,7 +52,7 @@ class _File:
         self._names, self._paths = _last_of(by_name), _last_of(by_path)
 
     def verdict(self, path: str, name: str) -> bool | None:
-        """Whether the last line that matches ignores the path. None where no line does."""
+        """Whether the last matching line ignores `path`. None if no line matches."""
         matches = self._names.match(name), self._paths.match(path[len(self._base) :])
         indexes = [int(match.lastgroup[1:]) for match in matches if match and match.lastgroup]
         return not self._lines[max(indexes)].startswith("!") if indexes else None
@@ -100,7 +100,7 @@ def _regex(glob: str) -> str:
     try:
         [pattern] = GitIgnoreSpec.from_lines([body + (_FOLDER if glob.endswith("/") else _EITHER)]).patterns
     except (ValueError, re.error):
-        return "(?!)"  # git passes over a malformed line too
+        return "(?!)"  # git skips a malformed line too
     if pattern.regex is None:
         return "(?!)"
     pieces = re.sub(r"\(\?P<\w+>", "(?:", pattern.regex.pattern).split(_BRACKETS)

@@ -14,12 +14,12 @@ class Globs:
     """A pattern matches a base name anywhere, or a path from `base`. A `*` crosses folders."""
 
     def __init__(self, patterns: Iterable[str], base: Path) -> None:
-        plain = [each for pattern in patterns for each in _spell_out(pattern.replace("\\", "/"))]
+        plain = [expanded for pattern in patterns for expanded in _spell_out(pattern.replace("\\", "/"))]
         folder = glob.escape(base.as_posix())
-        self._names = _any_of(each.rstrip("/") for each in plain)
+        self._names = _any_of(pattern.rstrip("/") for pattern in plain)
         self._paths = _any_of(
-            posixpath.normpath(each if Path(each).is_absolute() else posixpath.join(folder, each))
-            for each in plain
+            posixpath.normpath(pattern if Path(pattern).is_absolute() else posixpath.join(folder, pattern))
+            for pattern in plain
         )
 
     def match(self, path: str) -> bool:

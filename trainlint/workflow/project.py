@@ -6,29 +6,29 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainlint.workflow.discovery import Discovery
-from trainlint.workflow.roots import find_roots, is_common_ground, marked_root
+from trainlint.workflow.roots import find_roots, is_shared_folder, marked_root
 from trainlint.workflow.settings import Settings, SettingsTree
 
 
 @dataclass(frozen=True)
 class Project:
-    """Paths are relative to `root`, with forward slashes."""
+    """The files under one root that are analysed together. Paths are relative, with forward slashes."""
 
     root: Path
     files: tuple[str, ...]
     targets: frozenset[str]  # the files given, and those under the folders given
     settings: SettingsTree
-    all_settings: frozenset[Settings]  # those that govern some folder of the project
+    all_settings: frozenset[Settings]  # each governs some folder of the project
     warnings: tuple[str, ...]
 
     @property
     def codes(self) -> frozenset[str]:
         """The rules that are selected somewhere in the project."""
-        return frozenset(code for each in self.all_settings for code in each.codes)
+        return frozenset(code for settings in self.all_settings for code in settings.codes)
 
     @property
     def src(self) -> tuple[str, ...]:
-        folders = {absolute(folder) for each in self.all_settings for folder in each.src}
+        folders = {absolute(folder) for settings in self.all_settings for folder in settings.src}
         inside = (folder for folder in folders if self.root in folder.parents)
         return tuple(sorted(folder.relative_to(self.root).as_posix() for folder in inside))
 
@@ -37,7 +37,7 @@ class Project:
 
 
 def find_projects(paths: Iterable[Path], settings: SettingsTree, *, force_exclude: bool) -> list[Project]:
-    """A path that is not a folder counts as a file, so it may name contents that are not on disk."""
+    """Group `paths` by their roots. A path that is not a folder counts as a file, even if missing."""
     folders = {path: path if path.is_dir() else path.parent for path in map(absolute, paths)}
     roots = find_roots(set(folders.values()), settings)
     given: dict[Path, list[Path]] = {}
@@ -47,7 +47,7 @@ def find_projects(paths: Iterable[Path], settings: SettingsTree, *, force_exclud
 
 
 def absolute(path: Path) -> Path:
-    """Without `..`, but with its symbolic links, so that files keep the names the user knows."""
+    """`path` made absolute, without resolving symbolic links, so that files keep their names."""
     return Path(os.path.abspath(path))
 
 
@@ -57,7 +57,7 @@ def _project(root: Path, given: list[Path], settings: SettingsTree, force_exclud
     folders = [path for path in given if path.is_dir()]
     files = {path.relative_to(root).as_posix() for path in given if not path.is_dir()}
     prefixes = tuple(map(discovery.prefix, folders))
-    if given and (marked_root(root) or not is_common_ground(root)):
+    if given and (marked_root(root) or not is_shared_folder(root)):
         discovery.walk(root)
     for folder in folders:
         discovery.walk(folder)

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from trainlint import engine
 from trainlint.engine.request import Request
-from trainlint.findings import Finding, Ways
+from trainlint.findings import Fault, Finding
 from trainlint.rules.meta import unreadable_file, unused_suppression
 from trainlint.workflow.baseline import Entry, read_baseline, write_baseline
+from trainlint.workflow.baseline_matching import BaselineMatcher
 from trainlint.workflow.contents import Contents
 from trainlint.workflow.project import Project, absolute
-from trainlint.workflow.recognition import Recogniser
 from trainlint.workflow.suppression import Suppressions
 
 CACHE_FOLDER = ".trainlint_cache"
@@ -23,16 +23,18 @@ CACHE_FOLDER = ".trainlint_cache"
 
 @dataclass(frozen=True)
 class Review:
+    """The findings to show for one project."""
+
     project: Project
     contents: Contents
-    faults: tuple[Ways, ...]  # sorted by place
+    faults: tuple[Fault, ...]  # sorted by place
     errors: tuple[str, ...]  # internal errors
     baselined: int  # how many findings a baseline hid
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
-        """Each fault is shown once, with the first chain that leads to it."""
-        return tuple(ways[0] for ways in self.faults)
+        """One finding for each fault: that of the first call path to it."""
+        return tuple(fault[0] for fault in self.faults)
 
 
 def review(
@@ -44,10 +46,11 @@ def review(
     use_baselines: bool = True,
     progress: Callable[[int, int], None] | None = None,
 ) -> Review:
+    """Analyse `project`, with `overlays` in place of those files, and apply suppressions and baselines."""
     contents = Contents(project.root, overlays)
     if not project.targets:
         return Review(project, contents, (), (), 0)
-    files = {each.baseline for each in project.all_settings if each.baseline and use_baselines}
+    files = {settings.baseline for settings in project.all_settings if settings.baseline and use_baselines}
     baselines = {file: read_baseline(file) for file in sorted(files)}
     request = Request(
         root=project.root,
@@ -70,14 +73,14 @@ def review(
 
 
 def record_baseline(file: Path, reviews: Sequence[Review]) -> None:
-    """Earlier entries and callers stay where this run did not check their file for their rule."""
+    """Write the findings of `reviews` to `file`, keeping the entries that this run did not check."""
     checked = {
-        each.project.root / path: each.project.settings_of(path).codes
-        for each in reviews
-        for path in each.project.targets
+        reviewed.project.root / path: reviewed.project.settings_of(path).codes
+        for reviewed in reviews
+        for path in reviewed.project.targets
     }
 
-    followed = {each.project.root / path for each in reviews for path in each.project.files}
+    followed = {reviewed.project.root / path for reviewed in reviews for path in reviewed.project.files}
 
     def stays(path: str, code: str) -> bool:
         return (file.parent / path).exists() and code not in checked.get(absolute(file.parent / path), ())
@@ -85,18 +88,20 @@ def record_baseline(file: Path, reviews: Sequence[Review]) -> None:
     def unchecked_part(entry: Entry) -> Entry | None:
         if entry.callers is None or not (file.parent / entry.path).exists():
             return entry if stays(entry.path, entry.code) else None
-        callers = [each for each in entry.callers if stays(each.path, entry.code)]
+        callers = [caller for caller in entry.callers if stays(caller.path, entry.code)]
         if not stays(entry.path, entry.code):  # checking a file follows all its callers but excluded ones
-            callers = [each for each in callers if absolute(file.parent / each.path) not in followed]
+            callers = [caller for caller in callers if absolute(file.parent / caller.path) not in followed]
         return replace(entry, callers=tuple(callers)) if callers else None
 
     earlier = read_baseline(file) if file.exists() and file.stat().st_size else []
     kept = Counter(filter(None, map(unchecked_part, earlier)))
     found = []
-    for each in reviews:
-        recogniser = Recogniser(each.contents, file)
-        for ways, old in zip(each.faults, recogniser.entries_of(each.faults, kept.elements()), strict=True):
-            entry = recogniser.entry_for(ways)
+    for reviewed in reviews:
+        matcher = BaselineMatcher(reviewed.contents, file)
+        for fault, old in zip(
+            reviewed.faults, matcher.entries_of(reviewed.faults, kept.elements()), strict=True
+        ):
+            entry = matcher.entry_for(fault)
             if old is not None:
                 kept[old] -= 1
                 callers = (Counter(old.callers) | Counter(entry.callers)).elements()
@@ -106,36 +111,40 @@ def record_baseline(file: Path, reviews: Sequence[Review]) -> None:
 
 
 def _outside_baseline(
-    faults: list[Ways], file: Path, accepted: list[Entry], project: Project, contents: Contents
-) -> list[Ways]:
+    faults: list[Fault], file: Path, accepted: list[Entry], project: Project, contents: Contents
+) -> list[Fault]:
     """A baseline only hides the findings whose settings name it."""
-    governed = [ways for ways in faults if project.settings_of(ways[0].place.path).baseline == file]
-    new = dict(zip(governed, Recogniser(contents, file).new_ways(governed, accepted), strict=True))
-    return [shown for ways in faults if (shown := _narrowed(ways, new.get(ways, ways)))]
+    governed = [fault for fault in faults if project.settings_of(fault[0].place.path).baseline == file]
+    new = dict(zip(governed, BaselineMatcher(contents, file).new_findings(governed, accepted), strict=True))
+    return [shown for fault in faults if (shown := _narrowed(fault, new.get(fault, fault)))]
 
 
-def _narrowed(ways: Ways, shown: Ways) -> Ways:
-    """The fix would change the code for the callers that are not shown too, so it goes with them."""
-    return ways if len(shown) == len(ways) else tuple(replace(each, fix=None) for each in shown)
+def _narrowed(fault: Fault, shown: Fault) -> Fault:
+    """The `shown` part of a fault.
+
+    If any caller is hidden, the fix is dropped, as it would affect that caller too.
+    """
+    return fault if len(shown) == len(fault) else tuple(replace(finding, fix=None) for finding in shown)
 
 
-def _unsuppressed(found: Sequence[Ways], project: Project, contents: Contents) -> list[Ways]:
+def _unsuppressed(found: Sequence[Fault], project: Project, contents: Contents) -> list[Fault]:
     suppressions = Suppressions(contents)
     faults = [
-        _narrowed(ways, tuple(each for each in ways if not suppressions.silence(each))) for ways in found
+        _narrowed(fault, tuple(finding for finding in fault if not suppressions.silence(finding)))
+        for fault in found
     ]
     if unused_suppression.CODE in project.codes:
-        unreadable = {ways[0].place.path for ways in found if ways[0].code == unreadable_file.CODE}
+        unreadable = {fault[0].place.path for fault in found if fault[0].code == unreadable_file.CODE}
         faults += [
-            (each,)
+            (finding,)
             for path in project.targets - unreadable
-            for each in suppressions.unused(path, project.settings_of(path).codes)
-            if not suppressions.silence(each)
+            for finding in suppressions.unused(path, project.settings_of(path).codes)
+            if not suppressions.silence(finding)
         ]
 
     def is_reported(finding: Finding) -> bool:
         path = finding.place.path
         return project.settings_of(path).reports(finding.code, project.root / path)
 
-    reported = (ways for ways in faults if ways and is_reported(ways[0]))
-    return sorted(reported, key=lambda ways: (ways[0].place, ways[0].code))
+    reported = (fault for fault in faults if fault and is_reported(fault[0]))
+    return sorted(reported, key=lambda fault: (fault[0].place, fault[0].code))

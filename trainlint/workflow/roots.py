@@ -22,17 +22,20 @@ _Import = tuple[str, ...]  # the parts of a dotted name
 
 
 def find_roots(folders: Collection[Path], settings: SettingsTree) -> dict[Path, Path]:
-    """Without a mark, a root is the outermost folder that is given or that a given one is tied to."""
+    """The project root of each of `folders`.
+
+    That is its `marked_root`, or else the outermost folder that is given or that imports link a given one to.
+    """
     marked = {folder: marked_root(folder) for folder in folders}
     unmarked = {folder for folder, root in marked.items() if root is None}
     outermost = {folder for folder in unmarked if unmarked.isdisjoint(folder.parents)}
-    ties = _Ties(outermost, settings)
+    finder = _RootFinder(outermost, settings)
     roots: set[Path] = set()
     for folder in sorted(outermost):
         if roots.isdisjoint(folder.parents):
-            roots.add(ties.outermost(folder))
+            roots.add(finder.outermost(folder))
     return {
-        folder: root or next(each for each in reversed((folder, *folder.parents)) if each in roots)
+        folder: root or next(above for above in reversed((folder, *folder.parents)) if above in roots)
         for folder, root in marked.items()
     }
 
@@ -40,29 +43,32 @@ def find_roots(folders: Collection[Path], settings: SettingsTree) -> dict[Path, 
 def marked_root(folder: Path) -> Path | None:
     """The nearest git root, else the nearest folder with a `pyproject.toml`."""
     upwards = (folder, *folder.parents)
-    marks = (each for mark in (".git", SETTINGS_FILE) for each in upwards if os.path.exists(each / mark))
+    marks = (above for mark in (".git", SETTINGS_FILE) for above in upwards if os.path.exists(above / mark))
     return next(marks, None)
 
 
-def is_common_ground(folder: Path) -> bool:
-    """Whether it holds everybody's files, as `/`, the home folder and the temporary folder do."""
+def is_shared_folder(folder: Path) -> bool:
+    """Whether `folder` holds unrelated projects, as `/`, the home and the temporary folder do."""
     from tempfile import gettempdir
 
     places = (os.path.expanduser("~"), gettempdir())
     real = folder.resolve()
-    return real == real.parent or any(Path(each).resolve().is_relative_to(real) for each in places)
+    return real == real.parent or any(Path(place).resolve().is_relative_to(real) for place in places)
 
 
-class _Ties:
-    """What binds the given folders to their parents. A parent with no tie may hold unrelated projects."""
+class _RootFinder:
+    """Decides whether a given folder and a parent are one project, by imports and dependency files."""
 
     def __init__(self, given: Collection[Path], settings: SettingsTree) -> None:
         self._given = given
         self._settings = settings
-        self._given_under = Counter(each for folder in given for each in (folder, *folder.parents))
+        self._given_under = Counter(above for folder in given for above in (folder, *folder.parents))
 
     def outermost(self, folder: Path) -> Path:
-        """In question are the parents up to the working folder, and those where given paths meet."""
+        """The outermost parent that is one project with `folder`, or else `folder` itself.
+
+        Only parents up to the working folder, and common parents of given paths, are considered.
+        """
         parents = [
             parent
             for child, parent in pairwise((folder, *folder.parents))
@@ -74,12 +80,14 @@ class _Ties:
         discovery.walk(folder)
         imports = _outside_imports(folder, discovery.files)
         declares = any(map(is_dependency_file, discovery.files))
-        tied = (each for each in reversed(parents) if self._is_tied(folder, each, imports, declares))
-        return next(tied, folder)
+        linked = (
+            parent for parent in reversed(parents) if self._is_same_project(folder, parent, imports, declares)
+        )
+        return next(linked, folder)
 
-    def _is_tied(self, folder: Path, parent: Path, imports: set[_Import], declares: bool) -> bool:
-        tops = {parent / each[0] for each in imports if _is_module(parent, each)}
-        if is_common_ground(parent):
+    def _is_same_project(self, folder: Path, parent: Path, imports: set[_Import], declares: bool) -> bool:
+        tops = {parent / parts[0] for parts in imports if _is_module(parent, parts)}
+        if is_shared_folder(parent):
             return any(top in self._given_under and not folder.is_relative_to(top) for top in tops)
         files = _files_in(parent)
         own_top = folder.relative_to(parent).parts[0]
@@ -87,11 +95,11 @@ class _Ties:
             tops
             or "__init__.py" in files
             or (not declares and any(map(is_dependency_file, files)))
-            or any(each[0] == own_top and _is_module(parent, each) for each in _imports_of(parent, files))
+            or any(parts[0] == own_top and _is_module(parent, parts) for parts in _imports_of(parent, files))
             or any(  # as after `sys.path.append("../lib")`
-                _meeting(folder, other) == parent
-                for each in imports
-                for other in self._holders.get(each[0] + ".py", ())
+                _common_parent(folder, other) == parent
+                for parts in imports
+                for other in self._holders.get(parts[0] + ".py", ())
             )
         )
 
@@ -105,14 +113,14 @@ class _Ties:
         return holders
 
 
-def _meeting(folder: Path, other: Path) -> Path | None:
-    return next((each for each in folder.parents if each in other.parents), None)
+def _common_parent(folder: Path, other: Path) -> Path | None:
+    return next((parent for parent in folder.parents if parent in other.parents), None)
 
 
 def _outside_imports(folder: Path, files: Collection[str]) -> set[_Import]:
-    """What the files import, but for the names that they may find among themselves."""
+    """The imports of `files` that cannot refer to one of those files."""
     own = {name.removesuffix(".py") for path in files for name in path.split("/")}
-    return {each for each in _imports_of(folder, files) if each[0] not in own}
+    return {parts for parts in _imports_of(folder, files) if parts[0] not in own}
 
 
 def _imports_of(folder: Path, files: Iterable[str]) -> Iterator[_Import]:

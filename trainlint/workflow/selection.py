@@ -31,6 +31,7 @@ def selector_words() -> list[str]:
 
 
 def parse_selector(word: str) -> Selector:
+    """The rules that `word` selects. Raises UserError if there are none."""
     rules = rule_index()
     if word.upper() == "ALL":
         return Selector(frozenset(rules), 0)
@@ -43,7 +44,7 @@ def parse_selector(word: str) -> Selector:
 
 
 def selected_codes(selections: Iterable[Selection], *, implied: bool = True) -> frozenset[str]:
-    """A later selection overrides an earlier one. Within one, the more specific selector wins.
+    """The rules to run. A later selection wins, and within one the more specific selector.
 
     With `implied`, the rule for unreadable files outlasts a `select` that leaves it out.
     """
@@ -51,8 +52,8 @@ def selected_codes(selections: Iterable[Selection], *, implied: bool = True) -> 
     for selection in selections:
         if selection.select is not None:
             codes &= {unreadable_file.CODE} if implied else set()
-        changes = [(each, False) for each in (*(selection.select or ()), *selection.extend_select)]
-        changes += [(each, True) for each in selection.ignore]
+        changes = [(selector, False) for selector in (*(selection.select or ()), *selection.extend_select)]
+        changes += [(selector, True) for selector in selection.ignore]
         for selector, ignored in sorted(changes, key=lambda change: change[0].specificity):
             codes = codes - selector.codes if ignored else codes | selector.codes
     return frozenset(codes)

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from trainlint.sources import read_file
-from trainlint.sources.hidden_causes import with_hidden_cause
+from trainlint.sources.error_hints import with_likely_cause
 from trainlint.workflow.errors import UserError, did_you_mean
 from trainlint.workflow.globs import Globs
 from trainlint.workflow.selection import Selection, Selector, parse_selector, selected_codes
@@ -70,7 +70,8 @@ class Settings:
         return any(globs.match(path) for globs in self._excluded)
 
     def reports(self, code: str, file: Path) -> bool:
-        paths = [each.as_posix() for each in (file, *file.parents) if not self._base.is_relative_to(each)]
+        """Whether the rule `code` is selected for `file`, after `per-file-ignores`."""
+        paths = [path.as_posix() for path in (file, *file.parents) if not self._base.is_relative_to(path)]
         return code in self.codes and not any(
             code in ignore.codes and any(map(ignore.globs.match, paths)) != ignore.negated
             for ignore in self._file_ignores
@@ -91,7 +92,9 @@ class SettingsTree:
         if not self._searches:
             return self._fallback
         if folder not in self._by_folder:
-            above = next((each for each in (folder, *folder.parents) if self._holds_table(each)), None)
+            above = next(
+                (candidate for candidate in (folder, *folder.parents) if self._holds_table(candidate)), None
+            )
             self._by_folder[folder] = self._by_folder[above] if above else self._fallback
         return self._by_folder[folder]
 
@@ -111,7 +114,7 @@ def _load(file: Path, overrides: Overrides, *, given: bool = False) -> Settings 
 
 
 def _read_table(file: Path, given: bool) -> Any:
-    """None where the file has no table. One that `--config` has `given` must have one, or be one."""
+    """The settings in `file`, or None. A file `given` with `--config` must have the table, or be it."""
     source = read_file(file.parent, file.name, {})
     if not given and "trainlint" not in source.text:
         return None  # TL001 reports it if it is broken
@@ -122,7 +125,7 @@ def _read_table(file: Path, given: bool) -> Any:
     try:
         document = tomli.loads(source.text)
     except tomli.TOMLDecodeError as error:
-        raise UserError(with_hidden_cause(str(error), source.text, error.lineno)) from None
+        raise UserError(with_likely_cause(str(error), source.text, error.lineno)) from None
     match document:
         case {"tool": {"trainlint": table}}:
             return table
@@ -134,7 +137,7 @@ def _read_table(file: Path, given: bool) -> Any:
 
 
 def _validate(table: Any) -> _Table:
-    keys = [each.encode_name for each in msgspec.structs.fields(_Table)]
+    keys = [setting.encode_name for setting in msgspec.structs.fields(_Table)]
     for key, value in table.items() if isinstance(table, dict) else ():
         if key not in keys:
             plain = key.removeprefix("extend-")  # Ruff has such a twin of most settings
@@ -151,4 +154,4 @@ def _selectors(words: Iterable[str]) -> tuple[Selector, ...]:
 
 
 def _source_folders(base: Path, pattern: str) -> list[Path]:
-    return [base / each for each in sorted(glob.glob(pattern, root_dir=base, recursive=True))]
+    return [base / folder for folder in sorted(glob.glob(pattern, root_dir=base, recursive=True))]

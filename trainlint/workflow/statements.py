@@ -1,4 +1,4 @@
-"""Find the statement that a finding stands on. Of a compound statement, only the header counts."""
+"""Find the statement that a finding is in. Of a compound statement, only the header counts."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,8 @@ _Node = ast.stmt | ast.ExceptHandler | ast.match_case
 
 @dataclass(frozen=True)
 class Statement:
+    """A statement's rows, and the surroundings by which a baseline recognises it."""
+
     rows: range
     node: _Node | None = None  # None in a dependency file, or in code that does not parse
     scope: str = ""  # the dotted name of the function or class around it
@@ -23,6 +25,8 @@ class Statement:
 
 
 class Statements:
+    """The statements of one file, indexed by row."""
+
     def __init__(self, source: Source) -> None:
         self._lines = source.lines
         self._by_row: dict[int, list[Statement]] = {}
@@ -34,8 +38,12 @@ class Statements:
     def at(self, span: Span) -> Statement:
         """The statement in which `span` starts."""
         on_row = self._by_row.get(span[0]) or [Statement(self._continued_rows(span[0]))]
-        started = [each for each in on_row if each.node and _start(each.node) <= span[:2]]
-        return max(started, key=lambda each: _start(each.node) if each.node else (0, 0), default=on_row[0])
+        started = [statement for statement in on_row if statement.node and _start(statement.node) <= span[:2]]
+        return max(
+            started,
+            key=lambda statement: _start(statement.node) if statement.node else (0, 0),
+            default=on_row[0],
+        )
 
     def _continued_rows(self, first: int) -> range:
         """A row with those that backslashes join to it, as in a requirement with hashes."""
@@ -53,7 +61,7 @@ class Statements:
                 blocks = [getattr(node, name) for name in _BLOCK_FIELDS if getattr(node, name, None)]
                 yield Statement(self._rows(node, blocks), node, scope, previous, whole)
                 inner = f"{scope}.{node.name}".lstrip(".") if isinstance(node, _SCOPES) else scope
-                pending += [(each, node, inner) for each in blocks]
+                pending += [(inner_block, node, inner) for inner_block in blocks]
                 previous = node
 
     def _rows(self, node: _Node, blocks: list[list[_Node]]) -> range:
@@ -69,7 +77,7 @@ class Statements:
 
 
 def header_words(node: _Node | None) -> Iterator[str]:
-    """What a statement says, whatever its layout, quotes and comments, and whichever Python reads it."""
+    """The words of `node`, independent of layout, quotes, comments and the Python version."""
     pending: list[object] = [node]
     while pending:
         item = pending.pop()

@@ -9,6 +9,8 @@ from trainlint.workflow.contents import Contents
 
 
 class Suppressions:
+    """The suppression comments of a project, and which of them have been used."""
+
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
         self._directives: dict[str, list[Directive]] = {}
@@ -26,7 +28,7 @@ class Suppressions:
         return bool(silencing)
 
     def unused(self, path: str, selected: frozenset[str]) -> Iterator[Finding]:
-        """Ask once `silence` has seen every finding whose chain touches the file."""
+        """Findings for the unused comments in `path`. Call `silence` on all findings first."""
         for directive in self._in(path):
             judged = directive.codes <= selected and unused_suppression.CODE not in directive.codes
             if judged and (path, directive) not in self._used:

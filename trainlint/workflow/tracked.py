@@ -1,4 +1,4 @@
-"""What git tracks. A `.gitignore` has no say over those files."""
+"""List the files that git tracks, as `.gitignore` does not apply to them."""
 
 import os
 import posixpath
@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 _SUBMODULE_MODE = "160000"
-_PATIENCE_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 
 # A repository's own configuration can name programs. Reading the index starts a file system monitor,
 # and in a partial clone it may start a fetch.
@@ -61,7 +61,7 @@ def _index(repository: Path) -> Iterator[tuple[str, str]]:
             env=environment,
             stdin=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            timeout=_PATIENCE_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
         )
     except (OSError, subprocess.SubprocessError):
         return

@@ -9,7 +9,7 @@ from trainlint.dependencies.readers.locks import read_pipfile_lock, read_toml_lo
 from trainlint.dependencies.readers.pyproject import read_pyproject
 from trainlint.dependencies.readers.requirements import read_requirements
 from trainlint.sources import Problem, Source
-from trainlint.sources.hidden_causes import with_hidden_cause
+from trainlint.sources.error_hints import with_likely_cause
 
 
 def _read_conda(source: Source) -> Listing:
@@ -28,7 +28,7 @@ _READERS: dict[Format, Callable[[Source], Listing]] = {
 
 
 def read_listing(source: Source, file_format: Format) -> Listing:
-    """Bad input gives a listing with problems, never an exception."""
+    """Parse `source` as `file_format`. Bad input gives a listing with problems, never an exception."""
     if source.problems:
         return Listing(problems=list(source.problems))
     try:
@@ -40,5 +40,5 @@ def read_listing(source: Source, file_format: Format) -> Listing:
         return Listing(problems=[Problem((1, 0, 1, 0), "The file is nested too deeply")])
     if listing.problems:  # an installer stops at the first
         first = min(listing.problems, key=lambda problem: problem.span)
-        listing.problems = [Problem(first.span, with_hidden_cause(first.message, source.text, first.span[0]))]
+        listing.problems = [Problem(first.span, with_likely_cause(first.message, source.text, first.span[0]))]
     return listing

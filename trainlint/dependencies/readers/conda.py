@@ -35,12 +35,17 @@ def read_environment(source: Source) -> Listing:
                 by_conda.append(replace(declaration, group=selector[0]) if selector else declaration)
     # pip runs last, and replaces what conda installed.
     replaced = {declaration.distribution for declaration in by_pip.declarations}
-    by_pip.declarations[:0] = [each for each in by_conda if each.distribution not in replaced]
+    by_pip.declarations[:0] = [
+        declaration for declaration in by_conda if declaration.distribution not in replaced
+    ]
     return by_pip
 
 
 def _may_be_environment(text: str) -> bool:
-    """Told without parsing. In a lock file of conda-lock, it is each package that has `dependencies`."""
+    """Whether `text` looks like an environment, without parsing it.
+
+    A conda-lock file is not one: there, each package has the key `dependencies`.
+    """
     keys = set(_TOP_LEVEL_KEY.findall(text))
     if keys and "dependencies" not in keys and ("package" in keys or len(text) > MAX_CHARACTERS):
         return False

@@ -25,19 +25,23 @@ _TAGGED = re.compile(r"(\d+):(\d+):(.*)", re.DOTALL)
 
 @dataclass
 class BrokenDocument(Exception):
+    """A dependency file does not parse."""
+
     row: int
     message: str
 
 
 @dataclass(frozen=True)
 class Text:
+    """A string value with its position."""
+
     value: str
     place: Place
 
 
 @dataclass(frozen=True)
 class Node:
-    """A parsed value. Asked for a shape that it does not have, it is empty."""
+    """A parsed value. A missing key or a wrong type gives an empty result, never an exception."""
 
     value: object
     source: Source
@@ -49,7 +53,7 @@ class Node:
         return [(key, self[key]) for key in self.value] if isinstance(self.value, dict) else []
 
     def elements(self) -> list["Node"]:
-        return [Node(each, self.source) for each in self.value] if isinstance(self.value, list) else []
+        return [Node(element, self.source) for element in self.value] if isinstance(self.value, list) else []
 
     @property
     def text(self) -> Text | None:

@@ -27,7 +27,9 @@ def read_pyproject(source: Source) -> Listing:
             except ValueError as error:
                 listing.problems.append(invalid_requirement(error, text.place))
     for group, table in _poetry_tables(document["tool"]["poetry"]):
-        listing.declarations += filter(None, (_poetry_declaration(*each, group) for each in table.entries()))
+        listing.declarations += filter(
+            None, (_poetry_declaration(*entry, group) for entry in table.entries())
+        )
     return listing
 
 
@@ -75,7 +77,7 @@ def _poetry_marker(option: Node) -> Marker | None:
     if python := option["python"].text:
         conditions.append(
             " or ".join(
-                " and ".join(f"python_version {each.operator} {each.version!r}" for each in specifiers)
+                " and ".join(f"python_version {clause.operator} {clause.version!r}" for clause in specifiers)
                 for specifiers in poetry_versions(python.value).options
             )
         )

@@ -30,6 +30,7 @@ def read_requirements(source: Source) -> Listing:
 
 
 def read_line(text: str, place: Place, listing: Listing) -> None:
+    """Add the requirement or the `-r` or `-c` include in `text` to `listing`."""
     if include := _INCLUDE.fullmatch(text):
         target = include["target"].strip("\"'").replace("\\", "/")
         path = posixpath.normpath(posixpath.join(posixpath.dirname(place.path), target))

@@ -18,7 +18,7 @@ _CONDA_BUILD = re.compile(r"(?<=[\w*])(?:=|\s+)[\w*][^\s,|]*$")
 
 
 def pip_declaration(text: str, place: Place, group: str | None = None) -> Declaration:
-    """Raises `InvalidRequirement`."""
+    """Parse `text` as a PEP 508 requirement. Raises `InvalidRequirement`."""
     requirement = Requirement(text)
     wheel = wheel_declaration(requirement.url, place) if requirement.url else None
     versions = wheel.versions if wheel else Versions.of(requirement.specifier)
@@ -47,6 +47,7 @@ def conda_declaration(text: str, place: Place) -> Declaration | None:
 
 
 def poetry_versions(text: str) -> Versions:
+    """The versions that a Poetry range such as `^1.2 || ~2.0` allows."""
     return _loose_versions(text, prefix_operators=())
 
 

@@ -1,1 +1,1 @@
-"""Start the interpreter at each place where a file's code may begin, and finish the trace."""
+"""Run the interpreter from each entry point of a file, and finish the trace. Start with `following`."""

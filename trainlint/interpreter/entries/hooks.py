@@ -7,7 +7,7 @@ from trainlint import syntax
 from trainlint.frameworks.roles import Parameter, Tracing
 from trainlint.frameworks.rows import Hook, Row
 from trainlint.interpreter.contexts import Entry, Loop, Scope
-from trainlint.interpreter.entries.assuming import entering, instance_of
+from trainlint.interpreter.entries.placeholders import entering, instance_of
 from trainlint.interpreter.evaluation.attributes import call_special, class_member, get_attribute
 from trainlint.interpreter.evaluation.calls import call_value
 from trainlint.interpreter.evaluation.loops import repeating
@@ -29,7 +29,7 @@ _GETS_RESULT = Row(keeps="arguments", signature=("result",), parameters={Paramet
 
 
 def follow_hooks(machine: Machine, of: Class, assumed: dict[Class, Instance]) -> None:
-    """Call a class's hooks as its framework would: some once, some each epoch and some each step."""
+    """Call the hooks of the class `of` as its framework would: once, each epoch or each step."""
     hooks = [hook for hook in (of.kind.hooks if of.kind else ()) if _defined(machine, of, hook)]
     if not any(name in of.members.values for hook in hooks for name in hook.names):
         return
@@ -43,7 +43,7 @@ def follow_hooks(machine: Machine, of: Class, assumed: dict[Class, Instance]) ->
                 continue
             with repeating(machine, Loop("epoch"), frozenset(), of.syntax) as epochs:
                 _follow_epoch(machine, instance, list(group), epochs)
-                machine.memory.end_pass()
+                machine.memory.end_iteration()
 
 
 def _follow_epoch(machine: Machine, instance: Instance, hooks: list[Hook], epochs: Loop) -> None:
@@ -57,7 +57,7 @@ def _follow_epoch(machine: Machine, instance: Instance, hooks: list[Hook], epoch
             loop.length = call_special(machine, instance, "__len__", [], at)
         with repeating(machine, loop, frozenset(), at):
             _call_hooks(machine, instance, list(group), loop)
-            machine.memory.end_pass()
+            machine.memory.end_iteration()
 
 
 def _defined(machine: Machine, of: Class, hook: Hook) -> list[str]:

@@ -2,11 +2,11 @@
 
 from trainlint import syntax
 from trainlint.interpreter.alternatives import identity, options
-from trainlint.interpreter.evaluation.containers import blur
+from trainlint.interpreter.evaluation.containers import forget_constants
 from trainlint.interpreter.evaluation.frames import call_method
 from trainlint.interpreter.evaluation.imports import api_member, module_member
 from trainlint.interpreter.evaluation.machine import Machine
-from trainlint.interpreter.evaluation.unseen_state import carry_earlier_reads, read_unset
+from trainlint.interpreter.evaluation.unset_attributes import carry_earlier_reads, read_unset
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (
     Api,
@@ -23,12 +23,14 @@ from trainlint.interpreter.values import (
     Value,
 )
 
-_MOST_RECEIVERS = 4
+# Each possible receiver costs a lookup, and may run a property. With more, the attribute is unknown.
+_MAX_RECEIVERS = 4
 _RESOLVED = frozenset({Instance, Class, Module, Api, Super})
 _ENUM_HOOKS = frozenset({"__new__", "__init__", "value", "name"})  # with these, members can have other values
 
 
 def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -> Value:
+    """The value of `base.name`."""
     if name in machine.set_on_foreign and (cells := _foreign_cells(machine, base, create=False)):
         found = machine.memory.read(cells, name, True)
         if found:
@@ -37,17 +39,19 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
         return _enum_member(machine, base, name, at)
     if type(base) in _RESOLVED:
         return _member(machine, base, name, at) or read_unset(machine, base, name, at)
-    ways = list(map(_unwrapped, options(base)))
-    receivers = [each for each in ways if type(each) in _RESOLVED]
-    if 0 < len(receivers) <= _MOST_RECEIVERS:
-        owned = [(each, member) for each in receivers if (member := _member(machine, each, name, at))]
+    possible = list(map(_unwrapped, options(base)))
+    receivers = [option for option in possible if type(option) in _RESOLVED]
+    if 0 < len(receivers) <= _MAX_RECEIVERS:
+        owned = [
+            (receiver, member) for receiver in receivers if (member := _member(machine, receiver, name, at))
+        ]
         if members := [member for _, member in owned]:
-            owners = {each for each, _ in owned}
-            if any(each not in owners and type(each) is not Constant for each in ways):
+            owners = {receiver for receiver, _ in owned}
+            if any(option not in owners and type(option) is not Constant for option in possible):
                 machine.trace.partly_resolved.add(at)
             # A foreign object in the same place has an attribute of its own. Methods are taken as found.
-            is_data = all(type(_unwrapped(each)) in (Call, Instance) for each in members)
-            if is_data and any(type(each) in (Call, Attribute) for each in ways):
+            is_data = all(type(_unwrapped(found)) in (Call, Instance) for found in members)
+            if is_data and any(type(option) in (Call, Attribute) for option in possible):
                 members.append(machine.derive(Attribute(base, name), at))
             return machine.any_of(members)
     inner = _unwrapped(base)
@@ -64,7 +68,7 @@ def _enum_member(machine: Machine, enum: Class, name: str, at: syntax.Syntax) ->
 
 
 def _unwrapped(value: Value) -> Value:
-    """Wrappers of models hand on what they are asked for."""
+    """The model inside a wrapper such as `DDP(model)`, which forwards attribute access."""
     return identity(value) if type(value) is Call and value.wrapped else value
 
 
@@ -88,15 +92,17 @@ def _member(machine: Machine, base: Value, name: str, at: syntax.Syntax) -> Valu
 
 
 def class_member(machine: Machine, lineage: list[Class], name: str) -> Value | None:
-    for each in lineage:
-        if name in each.members.values:
-            return machine.read(each.members, name)
+    """The member `name` of the first class in `lineage` that defines it."""
+    for ancestor in lineage:
+        if name in ancestor.members.values:
+            return machine.read(ancestor.members, name)
     return None
 
 
 def _bound(
     machine: Machine, receiver: Value, lineage: list[Class], name: str, at: syntax.Syntax
 ) -> Value | None:
+    """The class member `name` as read through `receiver`: methods are bound and properties called."""
     member = class_member(machine, lineage, name)
     function = member
     while isinstance(function, Call):
@@ -113,9 +119,12 @@ def _bound(
 
 
 def set_attribute(machine: Machine, base: Value, name: str, value: Value, at: syntax.Syntax) -> Write:
+    """Record `base.name = value`."""
     write = Write("attribute", value)
     write.owner, write.target, write.slot = base, name, name
-    owners = [each for each in map(_unwrapped, options(base)) if isinstance(each, (Instance, Class, Module))]
+    owners = [
+        option for option in map(_unwrapped, options(base)) if isinstance(option, (Instance, Class, Module))
+    ]
     if not owners:
         machine.set_on_foreign.add(name)
     for cells in (
@@ -141,6 +150,7 @@ def _own_cells(owner: Instance | Class | Module) -> Cells:
 
 
 def _foreign_cells(machine: Machine, base: Value, *, create: bool) -> Cells | None:
+    """The attributes that the program has set on `base`, an object from outside the project."""
     if type(base) in _RESOLVED or type(base) is Constant:
         return None
     holder = identity(base, at_first=True)
@@ -152,7 +162,7 @@ def _foreign_cells(machine: Machine, base: Value, *, create: bool) -> Cells | No
 def call_special(
     machine: Machine, instance: Value, name: str, arguments: list[Value], at: syntax.Syntax
 ) -> Value | None:
-    """Follow a method such as `__getitem__`, if this is an instance of the project that has one."""
+    """Follow a method such as `__getitem__`, if `instance` is of a project class that defines it."""
     found = options(instance)
     if len(found) > 1 or type(receiver := found[0]) is not Instance:
         return None
@@ -161,12 +171,12 @@ def call_special(
 
 
 def override_attributes(machine: Machine, base: Value) -> None:
-    """Any attribute may have been set, as by `setattr` with a computed name."""
-    for each in options(base):
-        if isinstance(each, Instance):
-            for of in each.of.lineage:
+    """Forget the constant attributes of `base`, as after `setattr` with a computed name."""
+    for option in options(base):
+        if isinstance(option, Instance):
+            for of in option.of.lineage:
                 for name, value in of.members.values.items():
-                    if isinstance(value, Constant) and name not in each.attributes.values:
-                        machine.memory.write(each.attributes, name, value)
-        if each.attributes:
-            blur(machine, each.attributes)
+                    if isinstance(value, Constant) and name not in option.attributes.values:
+                        machine.memory.write(option.attributes, name, value)
+        if option.attributes:
+            forget_constants(machine, option.attributes)

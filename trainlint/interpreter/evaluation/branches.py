@@ -1,11 +1,11 @@
-"""Branches and exits: follow each way that is possible, then merge what they leave behind."""
+"""Branches and jumps: follow each possible path, then merge the states that the paths end in."""
 
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
 from trainlint import syntax
 from trainlint.interpreter.contexts import Context, Guard
-from trainlint.interpreter.evaluation.machine import Departure, Machine, Target
+from trainlint.interpreter.evaluation.machine import Jump, Machine, Target
 from trainlint.interpreter.evaluation.memory import Cell, Changes
 from trainlint.interpreter.events import Exit
 from trainlint.interpreter.folding import truth
@@ -16,7 +16,7 @@ Path = Callable[[], bool]  # follows some code, and says whether its end is reac
 Outcome = tuple[Value | None, Changes]  # a condition, and the state if it holds
 S = TypeVar("S", bound=syntax.Syntax)
 
-_MOST_EXIT_GUARDS = 4  # a long chain of returns would otherwise take quadratic time
+_MAX_EXIT_GUARDS = 4  # a long chain of returns would otherwise take quadratic time
 
 
 def branch(
@@ -27,6 +27,7 @@ def branch(
     at: syntax.Syntax,
     sort: Literal["branch", "handler"] = "branch",
 ) -> bool:
+    """Follow `then`, `otherwise` or both, by what is known of `test`. Return whether any falls through."""
     known = truth(test)
     _note_decision(machine, test, known, at)
     if known is not None:
@@ -49,7 +50,7 @@ def branch(
         else:
             ended.update(changes)
     merge(machine, alive)
-    for (cells, key), value in ended.items():  # a closure made on that way still needs its variables
+    for (cells, key), value in ended.items():  # a closure made on that path still needs its variables
         if key not in cells.values:
             memory.write(cells, key, value)
     return bool(alive)
@@ -71,7 +72,7 @@ def choose_between(
     otherwise: Callable[[], Value],
     at: syntax.Syntax,
 ) -> Value:
-    """A branch whose ways give values."""
+    """The value of `then() if test else otherwise()`."""
     results: list[Value] = []
 
     def keeping(way: Callable[[], Value]) -> Path:
@@ -86,12 +87,12 @@ def choose_between(
 
 
 def merge(machine: Machine, outcomes: list[Outcome]) -> None:
-    """Write the state in which the first outcome whose condition holds is taken, or else the last."""
-    ways: dict[Cell, int] = {}  # how many outcomes change each cell
+    """Join `outcomes` into one state. A cell that differs between them gets a `Choice`."""
+    counts: dict[Cell, int] = {}  # how many outcomes change each cell
     for _, changes in outcomes:
         for cell in changes:
-            ways[cell] = ways.get(cell, 0) + 1
-    for cell, count in ways.items():
+            counts[cell] = counts.get(cell, 0) + 1
+    for cell, count in counts.items():
         cells, key = cell
         before = None
         if count < len(outcomes):
@@ -104,50 +105,48 @@ def merge(machine: Machine, outcomes: list[Outcome]) -> None:
             machine.memory.write(cells, key, merged)
 
 
-def depart(machine: Machine, keyword: str, value: Value | None, at: syntax.Syntax) -> None:
+def record_jump(machine: Machine, keyword: str, value: Value | None, at: syntax.Syntax) -> None:
+    """Record a `return`, `break`, `continue` or `raise`, and save the state for its target."""
     activation = machine.activation
     loop = activation.loops[-1] if activation.loops else None
     target = None if keyword == "raise" else activation.target if keyword == "return" else loop
     event = machine.emit(Exit(keyword, target.context if target else machine.context.root, value), at)
     if target:
-        target.departures.append(Departure(event, machine.memory.changes(target.mark)))
+        target.jumps.append(Jump(event, machine.memory.changes(target.mark)))
         activation.exits.append(event)
 
 
-def arrive(
+def merge_jumps(
     machine: Machine, target: Target, keyword: str, is_reached: bool
 ) -> list[tuple[Value | None, Exit]]:
-    """Merge in the exits of one keyword. Gives them with their conditions."""
-    departures = [each for each in target.departures if each.exit.keyword == keyword]
-    if not departures:
+    """Merge the states of the `keyword` jumps to `target`. Return the jumps with their conditions."""
+    jumps = [jump for jump in target.jumps if jump.exit.keyword == keyword]
+    if not jumps:
         return []
     activation = machine.activation
     activation.exits = [e for e in activation.exits if e.leaves is not target.context or e.keyword != keyword]
-    if (
-        len(departures) == 1
-        and not is_reached
-        and departures[0].changes == machine.memory.changes(target.mark)
-    ):
-        return [(None, departures[0].exit)]
-    conditions = [_condition(machine, each.exit, target.context) for each in departures]
-    outcomes: list[Outcome] = [
-        (test, each.changes) for test, each in zip(conditions, departures, strict=True)
-    ]
+    if len(jumps) == 1 and not is_reached and jumps[0].changes == machine.memory.changes(target.mark):
+        return [(None, jumps[0].exit)]
+    conditions = [_condition(machine, jump.exit, target.context) for jump in jumps]
+    outcomes: list[Outcome] = [(test, jump.changes) for test, jump in zip(conditions, jumps, strict=True)]
     at_the_end = machine.memory.undo(target.mark)
     if is_reached:
         outcomes.append((None, at_the_end))
     merge(machine, outcomes)
-    return [(test, each.exit) for test, each in zip(conditions, departures, strict=True)]
+    return [(test, jump.exit) for test, jump in zip(conditions, jumps, strict=True)]
 
 
 def guards_rest(execute: Callable[[Machine, S], bool]) -> Callable[[Machine, S], bool]:
-    """For a compound statement: what follows it runs only if none of its exits was taken."""
+    """Decorate a compound statement's handler, so that the code after it is guarded by its jumps.
+
+    After `if done: return`, the rest of the block runs only if `done` is false.
+    """
 
     def execute_and_guard(machine: Machine, node: S) -> bool:
         around, earlier = machine.context, len(machine.activation.exits)
         is_reached = execute(machine, node)
         machine.context = around
-        for event in machine.activation.exits[earlier : earlier + _MOST_EXIT_GUARDS]:
+        for event in machine.activation.exits[earlier : earlier + _MAX_EXIT_GUARDS]:
             machine.enter(Guard(_condition(machine, event, around), False, "exit"), node)
         return is_reached
 
@@ -155,6 +154,7 @@ def guards_rest(execute: Callable[[Machine, S], bool]) -> Callable[[Machine, S],
 
 
 def _condition(machine: Machine, event: Exit, around: Context) -> Value:
+    """The condition under which `event` is reached from the start of `around`."""
     tests: list[Value] = [
         guard.test if guard.holds else machine.derive(Operation("not", [guard.test]), guard.syntax)
         for guard in event.chain(around)

@@ -20,8 +20,10 @@ from trainlint.interpreter.values import Call, Function, Value
 
 @dataclass(frozen=True, eq=False)
 class _Allowance:
-    per_file: int  # shared by the entries of this sort
-    per_entry: int  # what each may use in any case
+    """Limits on following, counted in events."""
+
+    per_file: int  # shared by the entries of this kind
+    per_entry: int  # what each entry may use even when `per_file` is spent
     per_function: int  # after which one function is not followed again
 
 
@@ -34,17 +36,22 @@ class _Accounts(NamedTuple):
     reserve: object = None  # for a call past the allowance
 
 
+# These trade time for findings: a refused call is opaque, so rules stay silent about what it may do. Scripts
+# get most, as a file has one top level but many functions, and only a script shows a whole run.
 _TRAINING_SCRIPT = _Allowance(12_000, 0, 2_000)
 _OTHER_SCRIPT = _Allowance(2_000, 0, 1_000)
 _TRAINING_FUNCTION = _Allowance(3_000, 300, 1_000)
 _OTHER_FUNCTION = _Allowance(300, 0, 300)
-_LOOP_BONUS = 3  # for calls in a loop of code that trains: they are the steps
+_LOOP_BONUS = 3  # multiplies the limits inside a training loop, whose order of calls the rules need
 _RESERVE_PER_SITE = 20  # what each place that calls a function adds to its reserve: enough for a wrapper
 _SAME_FUNCTION_DEPTH = 2  # one wrapper or base method often runs inside another run of itself
-_DEEPEST = 2_000
+# Calls open at once. Each takes many Python frames, and all must fit the recursion limit in `engine.stack`.
+_MAX_CALL_DEPTH = 2_000
 
 
 class Budget:
+    """Counts the events that followed calls produce, and refuses calls past their allowance."""
+
     def __init__(self, trace: Trace) -> None:
         self.refusals = 0
         self.entered: set[syntax.Function] = set()
@@ -56,14 +63,14 @@ class Budget:
         self._sites: set[tuple[object, syntax.Syntax]] = set()  # those that have added to a reserve
         self._active: dict[syntax.Function, int] = defaultdict(int)
         self._accounts: list[_Accounts | None] = []  # for each open call, unless it is free
-        self._settled = 0  # the events so far that have been put to accounts
+        self._charged = 0  # the events so far that have been put to accounts
 
     def begin(self, function: Function, call: Call) -> bool:
-        """Whether to follow this call. If so, `end` must come after it."""
+        """Whether to follow `call` into `function`. If so, call `end` afterwards."""
         definition, path, entry = function.definition, function.namespace.module.path, call.entry
         if self._active[definition] >= _SAME_FUNCTION_DEPTH:
             return False
-        self._settle()
+        self._charge()
         if path in self.training_files or entry.path in self.training_files:
             self._training_entries.add(entry)
         is_training = entry in self._training_entries
@@ -77,7 +84,7 @@ class Budget:
             if not can_pay and (path in self.training_files or self._may_be_a_program(entry)):
                 accounts = accounts._replace(reserve=(definition, is_step))
                 can_pay = self._has_reserve(accounts.reserve, call.syntax)
-            if not can_pay or len(self._accounts) >= _DEEPEST:
+            if not can_pay or len(self._accounts) >= _MAX_CALL_DEPTH:
                 self.refusals += 1
                 return False
         self.entered.add(definition)
@@ -86,8 +93,8 @@ class Budget:
         return True
 
     def end(self, function: Function, events: int) -> None:
-        """`events` are those of the call and of all its callees."""
-        self._settle()
+        """Close the call that `begin` allowed. `events` counts its events and those of its callees."""
+        self._charge()
         self._active[function.definition] -= 1
         if accounts := self._accounts.pop():
             self._spent[accounts.function] += events
@@ -100,7 +107,7 @@ class Budget:
         )
 
     def _may_be_a_program(self, entry: Entry) -> bool:
-        """A function may be run with no call in sight: by a launcher, or as a command."""
+        """Whether `entry` may be a whole run: a top level, or a `main` that a launcher calls."""
         function = entry.function
         if entry.sort != "function":
             return True
@@ -112,7 +119,7 @@ class Budget:
     def _launched(self) -> set[Value]:
         """What the top level hands to outside code, as in `app.run(main)` or `spawn(worker)`."""
         script = self._trace.entries[0]
-        calls = (each for each in self._trace.events[: script.end] if type(each) is Call and each.api)
+        calls = (event for event in self._trace.events[: script.end] if type(event) is Call and event.api)
         return {value for call in calls if type(call.syntax) is syntax.Call for value in call.given}
 
     def _has_reserve(self, reserve: object, site: syntax.Syntax) -> bool:
@@ -121,14 +128,15 @@ class Budget:
             self._reserves[reserve] += _RESERVE_PER_SITE
         return self._reserves[reserve] > 0
 
-    def _settle(self) -> None:
+    def _charge(self) -> None:
+        """Charge the events since the last charge to the innermost open call."""
         events = len(self._trace.events)
         if self._accounts and (accounts := self._accounts[-1]):
-            self._spent[accounts.allowance] += events - self._settled
-            self._spent[accounts.entry] += events - self._settled
+            self._spent[accounts.allowance] += events - self._charged
+            self._spent[accounts.entry] += events - self._charged
             if accounts.reserve:
-                self._reserves[accounts.reserve] -= events - self._settled
-        self._settled = events
+                self._reserves[accounts.reserve] -= events - self._charged
+        self._charged = events
 
 
 def _allowance(entry: Entry, is_training: bool) -> _Allowance:

@@ -1,4 +1,4 @@
-"""The parts of Python's own library whose results the analysis has to see through."""
+"""Built-ins and standard library functions that the interpreter evaluates itself, such as `getattr`."""
 
 from collections.abc import Callable
 
@@ -36,7 +36,7 @@ from trainlint.interpreter.values import (
     Value,
 )
 
-Handler = Callable[[Machine, Call], Value | None]  # none leaves the call as its own result
+Handler = Callable[[Machine, Call], Value | None]  # on None, the call stands for its own result
 
 BUILTINS: dict[str, Handler] = {}
 
@@ -110,7 +110,7 @@ def _len(machine: Machine, call: Call) -> Value | None:
 @_handles("builtins.next")
 def _next(machine: Machine, call: Call) -> Value | None:
     match call.arguments:
-        case [source, *_] if all(isinstance(each, Generator) for each in options(source)):
+        case [source, *_] if all(isinstance(option, Generator) for option in options(source)):
             item = any_item(machine, source, call.syntax)
             item.key = call
             return item
@@ -164,7 +164,7 @@ def _settings(machine: Machine, call: Call) -> None:
 
 @_handles("builtins.slice")
 def _slice(machine: Machine, call: Call) -> Value | None:
-    bounds = [None if is_none(each) else each for each in call.arguments]
+    bounds = [None if is_none(bound) else bound for bound in call.arguments]
     if call.spread or not 0 < len(bounds) <= 3:
         return None
     start, stop, step = [None, *bounds, None] if len(bounds) == 1 else [*bounds, None][:3]
@@ -193,7 +193,7 @@ def _namedtuple(machine: Machine, call: Call) -> Value | None:
         case [_, Constant(value=str(text))]:
             names = text.replace(",", " ").split()
         case [_, listing] if items := listed(machine, listing):
-            names = [str(each.value) for each in items if isinstance(each, Constant)]
+            names = [str(item.value) for item in items if isinstance(item, Constant)]
         case _:
             return None
     made = machine.stamp(Class(None, machine.memory.new_cells(), [call.callee]), call.syntax)

@@ -1,4 +1,4 @@
-"""Calls: of the project's functions and classes, of wrappers, and of whatever the tables describe."""
+"""Calls: of the project's functions and classes, of wrappers, and of libraries."""
 
 from trainlint import syntax
 from trainlint.frameworks.roles import Is, Parameter, Python
@@ -32,7 +32,8 @@ from trainlint.interpreter.values import (
     Value,
 )
 
-_MOST_CALLEES = 3
+# Each possible callee is followed in full, which multiplies the work. With more, the call is opaque.
+_MAX_CALLEES = 3
 _CALLABLE = frozenset({Function, Partial, Class, Instance, Api})
 
 
@@ -77,6 +78,10 @@ def call_value(
     at: syntax.Syntax,
     spread: bool = False,
 ) -> Value:
+    """Record a call of `callee`, follow it where possible, and return its result.
+
+    `spread` says that the call has further `*` or `**` arguments, which are unknown.
+    """
     if type(callee) is Function:
         return invoke(
             machine, callee, _emit_call(machine, callee, arguments, keywords, at, spread), arguments
@@ -120,9 +125,9 @@ def _call_through(
         # In a loop, `f = partial(f, x)` and `f = jit(f)` seem to wrap themselves.
         under_way = machine.activation.callees
         possible = options(callee)
-        targets = [each for each in possible if _is_callable(each) and each not in under_way]
-        if 0 < len(targets) <= _MOST_CALLEES:
-            if others := [each for each in possible if not _is_callable(each)]:
+        targets = [option for option in possible if _is_callable(option) and option not in under_way]
+        if 0 < len(targets) <= _MAX_CALLEES:
+            if others := [option for option in possible if not _is_callable(option)]:
                 machine.trace.passed_over.setdefault(at, []).extend(others)
             return _call_any(machine, targets, arguments, keywords, at, spread)
     if type(callee) is Instance and class_member(machine, callee.of.lineage, "__call__"):
@@ -153,6 +158,8 @@ def _call_any(
     at: syntax.Syntax,
     spread: bool,
 ) -> Value:
+    """Call each of `targets` on a branch of its own, as any of them may be the callee."""
+
     def first() -> Value:
         return call_value(machine, targets[0], list(arguments), dict(keywords), at, spread)
 
@@ -168,6 +175,7 @@ def _call_any(
 
 
 def construct(machine: Machine, of: Class, call: Call) -> Instance:
+    """Make an instance of the class `of`, and follow its constructor with the arguments of `call`."""
     at = call.syntax
     instance = machine.stamp(Instance(of, machine.memory.new_cells()), at)
     of.instances.append(instance)
@@ -201,6 +209,7 @@ def _call_wrapper(machine: Machine, wrapper: Call, inner: Value, call: Call) -> 
 
 
 def _call_foreign(machine: Machine, call: Call) -> Value:
+    """Apply what the library models say about `call`, whose callee is outside the project."""
     machine.kinds.describe(call)
     row, receiver = call.row, call.receiver
     if (handler := BUILTINS.get(call.api or "")) and (result := handler(machine, call)):
@@ -244,6 +253,7 @@ def _may_be_callable(value: Value) -> bool:
 
 
 def _given_back(machine: Machine, call: Call) -> Value:
+    """The result of `call`: the receiver or argument that it returns, or else the call itself."""
     match call.row.gives:
         case "receiver" if call.receiver:
             return call.receiver

@@ -8,7 +8,8 @@ from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.events import Removal, Write
 from trainlint.interpreter.values import Call, Cells, Constant, Container, Item, Slice, Tuple, Unknown, Value
 
-_MOST_ENTRIES = 64  # further items of a list are kept without their positions
+# Keeps copying and looping cheap for long tables. Further items are kept without their positions.
+_MAX_ENTRIES = 64
 _ADDS_ONE = frozenset({"append", "appendleft", "add", "insert", "put"})
 _ADDS_MANY = frozenset({"extend", "extendleft", "update"})
 _REMOVES = frozenset({"pop", "popleft", "popitem", "remove", "discard", "clear"})
@@ -18,6 +19,7 @@ _METHODS = _ADDS_ONE | _ADDS_MANY | _REMOVES | {"get", "setdefault", "copy"}
 def make_list(
     machine: Machine, collection: syntax.Collection, items: list[Value], at: syntax.Syntax
 ) -> Container:
+    """A new list, set or other `collection` that holds `items`."""
     container = machine.derive(Container(collection, Cells(machine.memory.clock, are_items=True)), at)
     for item in items:
         add(machine, container, item)
@@ -27,7 +29,7 @@ def make_list(
 def make_dict(
     machine: Machine, entries: Mapping[str, Value], at: syntax.Syntax, *, is_open: bool
 ) -> Container:
-    """`is_open` says that it has further entries, which are unknown."""
+    """A new dict of `entries`. `is_open` says that it has further entries, which are unknown."""
     container = make_list(machine, "dict", [], at)
     for key, value in entries.items():
         machine.memory.write(container.entries, key, value)
@@ -37,11 +39,12 @@ def make_dict(
 
 
 def containers_in(value: Value) -> list[Container]:
-    return [each for each in options(value) if isinstance(each, Container)]
+    """The known containers that `value` may be."""
+    return [option for option in options(value) if isinstance(option, Container)]
 
 
 def listed(machine: Machine, value: Value) -> list[Value] | None:
-    """What iterating over it gives, if all of that is known."""
+    """The items that iterating over `value` gives, if all of them are known."""
     if isinstance(value, Tuple):
         return value.items
     if not isinstance(value, Container) or not value.is_exact:
@@ -55,23 +58,24 @@ def listed(machine: Machine, value: Value) -> list[Value] | None:
 
 
 def add(machine: Machine, container: Container, item: Value) -> None:
-    """Append. The position is known only if every way from the container's making leads here, once."""
+    """Append `item`. Its position is known only if no loop or branch began since `container` was made."""
     position = len(container.entries.values)
     is_certain = container.context.straight_from is machine.context.straight_from
-    if is_certain and container.is_exact and position < _MOST_ENTRIES:
+    if is_certain and container.is_exact and position < _MAX_ENTRIES:
         machine.memory.write(container.entries, position, item)
     else:
         container.loose.append(item)
 
 
 def add_all(machine: Machine, container: Container, source: Value, at: syntax.Syntax) -> None:
+    """Add the items of `source` to `container`, as `extend` or `update` does."""
     if container.collection == "dict":
         for other in containers_in(source):
             for key, value in list(other.entries.values.items()):
                 machine.memory.write(container.entries, key, value)
         if not (isinstance(source, Container) and source.is_exact):
             container.loose.append(any_item(machine, source, at))
-            blur(machine, container.entries)
+            forget_constants(machine, container.entries)
     elif (items := listed(machine, source)) is not None:
         for item in items:
             add(machine, container, item)
@@ -80,11 +84,12 @@ def add_all(machine: Machine, container: Container, source: Value, at: syntax.Sy
 
 
 def any_item(machine: Machine, source: Value, at: syntax.Syntax) -> Item:
+    """A value for `source[key]` with an unknown key."""
     return machine.derive(Item(source, machine.unknown(at)), at)
 
 
 def known_item(machine: Machine, base: Value, key: Value, at: syntax.Syntax) -> Value | None:
-    """`base[key]`, if it can be picked out."""
+    """The value of `base[key]`, or None if it is not known which item that is."""
     if isinstance(key, Slice):
         return _known_slice(machine, base, key, at)
     if not isinstance(key, Constant):
@@ -108,7 +113,7 @@ def known_item(machine: Machine, base: Value, key: Value, at: syntax.Syntax) -> 
 def _known_slice(machine: Machine, base: Value, key: Slice, at: syntax.Syntax) -> Value | None:
     bounds = [bound or Constant(None) for bound in (key.start, key.stop, key.step)]
     numbers = [
-        each.value for each in bounds if isinstance(each, Constant) and isinstance(each.value, int | None)
+        bound.value for bound in bounds if isinstance(bound, Constant) and isinstance(bound.value, int | None)
     ]
     if isinstance(base, Tuple) and len(numbers) == 3 and numbers[2] != 0:
         return machine.derive(Tuple(base.items[slice(*numbers)]), at)
@@ -116,6 +121,7 @@ def _known_slice(machine: Machine, base: Value, key: Slice, at: syntax.Syntax) -
 
 
 def set_item(machine: Machine, base: Value, key: Value, value: Value, at: syntax.Syntax) -> Write:
+    """Record `base[key] = value`."""
     write = Write("item", value)
     write.owner, write.key = base, key
     found = containers_in(base)
@@ -136,19 +142,21 @@ def _has_slot(container: Container, key: Constant) -> bool:
 
 
 def remove(machine: Machine, base: Value, empties: bool, at: syntax.Syntax) -> None:
+    """Record that an item is removed from `base`, or with `empties` all of them."""
     machine.emit(Removal(base, empties), at)
     for container in containers_in(base):
         container.is_scrambled |= container.collection != "dict"
 
 
 def extend(machine: Machine, base: Value, source: Value, at: syntax.Syntax) -> None:
+    """Record `base.extend(source)`."""
     for container in containers_in(base):
         add_all(machine, container, source, at)
     _note_append(machine, base, any_item(machine, source, at), at)
 
 
 def call_container_method(machine: Machine, call: Call, base: Value) -> Value | None:
-    """Apply a method that lists, sets and dicts have. Gives its result, if that is known."""
+    """Apply `call` to `base` if it is a list, set or dict method. Return its result, if known."""
     if call.method not in _METHODS:
         return None
     found, at = containers_in(base), call.syntax
@@ -178,8 +186,8 @@ def call_container_method(machine: Machine, call: Call, base: Value) -> Value | 
             default = rest[0] if rest else Constant(None)
             if call.method == "setdefault":
                 set_item(machine, base, key, default, at)
-                for each in containers_in(default):  # it also stands for the list that was there already
-                    each.is_scrambled |= each.collection != "dict"
+                for fallback in containers_in(default):  # it also stands for the list that was there already
+                    fallback.is_scrambled |= fallback.collection != "dict"
             return machine.choose(None, machine.derive(Item(base, key), at), default)
         case method, _ if method in _REMOVES:
             remove(machine, base, method == "clear", at)
@@ -195,8 +203,8 @@ def _note_append(machine: Machine, base: Value, item: Value, at: syntax.Syntax) 
     machine.emit(Write("append", item), at).owner = base
 
 
-def blur(machine: Machine, cells: Cells) -> None:
-    """Settings that something out of sight may have overridden keep their values only as defaults."""
+def forget_constants(machine: Machine, cells: Cells) -> None:
+    """Make the constants in `cells` unknown, as unknown code may have set them. They remain as defaults."""
     for key, value in list(cells.values.items()):
         if isinstance(value, Constant):
             overridden = machine.derive(Unknown(), machine.statement)

@@ -2,7 +2,7 @@
 
 from trainlint import syntax
 from trainlint.frameworks.roles import Python, Role
-from trainlint.interpreter.evaluation.deferring import run_deferring
+from trainlint.interpreter.evaluation.lazy_definitions import run_deferring
 from trainlint.interpreter.evaluation.machine import Activation, Machine, evaluates, executes
 from trainlint.interpreter.values import Api, Call, Class, Function, Namespace, Value
 
@@ -74,13 +74,15 @@ def _define_class(machine: Machine, node: syntax.Class) -> bool:
 
 def _make_class(machine: Machine, node: syntax.Class) -> Class:
     bases = [
-        machine.evaluate(each.base if isinstance(each, syntax.Subscript) else each) for each in node.bases
+        machine.evaluate(base.base if isinstance(base, syntax.Subscript) else base) for base in node.bases
     ]
     bases = [base for base in bases if not (isinstance(base, Api) and base.qualified == "builtins.object")]
     made = machine.stamp(Class(node, machine.memory.new_cells(), bases), node)
     made.name = node.name
-    ancestors = [each for base in bases if isinstance(base, Class) for each in base.lineage]
-    made.lineage += reversed(dict.fromkeys(reversed(ancestors)))  # a shared ancestor comes after its heirs
+    ancestors = [ancestor for base in bases if isinstance(base, Class) for ancestor in base.lineage]
+    made.lineage += reversed(
+        dict.fromkeys(reversed(ancestors))
+    )  # a shared ancestor comes after its subclasses
 
     foreign = made.foreign_bases
     rows = [base.row for base in foreign if isinstance(base, Api)]
@@ -88,8 +90,8 @@ def _make_class(machine: Machine, node: syntax.Class) -> Class:
     marks = [*foreign, *map(machine.evaluate, node.decorators)]
     roles = {role for mark in marks for role in _roles_of(mark)}
     made.is_enumeration = Python.ENUMERATION in roles
-    made.has_fields = Python.HAS_FIELDS in roles or any(each.has_fields for each in ancestors)
-    inherited = [name for each in reversed(made.lineage) for name in each.fields]
+    made.has_fields = Python.HAS_FIELDS in roles or any(ancestor.has_fields for ancestor in ancestors)
+    inherited = [name for ancestor in reversed(made.lineage) for name in ancestor.fields]
     made.fields = list(dict.fromkeys([*inherited, *node.fields])) if made.has_fields else []
 
     around = machine.activation

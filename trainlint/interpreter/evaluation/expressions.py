@@ -21,6 +21,8 @@ from trainlint.interpreter.values import (
     Value,
 )
 
+_MAX_TUPLE_ITEMS = 64  # repeating `t = t + t` would otherwise take exponential memory
+
 
 @evaluates(syntax.Constant)
 def _constant(machine: Machine, node: syntax.Constant) -> Value:
@@ -48,6 +50,7 @@ def _subscript(machine: Machine, node: syntax.Subscript) -> Value:
 
 
 def get_item(machine: Machine, base: Value, key: Value, at: syntax.Syntax) -> Value:
+    """The value of `base[key]`."""
     return (
         known_item(machine, base, key, at)
         or call_special(machine, base, "__getitem__", [key], at)
@@ -69,13 +72,14 @@ def _operator(machine: Machine, node: syntax.Operator) -> Value:
 
 
 def apply(machine: Machine, symbol: str, operands: list[Value], at: syntax.Syntax) -> Value:
+    """The result of the operator `symbol` on `operands`, computed where they are constants."""
     if folded := fold(symbol, operands):
         folded.folded_from = operands
         return machine.stamp(folded, at)
     match symbol, operands:
         case "%" | "+", [Constant(value=str()) | Operation(symbol="format"), _]:
             symbol = "format"
-        case "+", [Tuple(items=left), Tuple(items=right)] if len(left) + len(right) < 64:
+        case "+", [Tuple(items=left), Tuple(items=right)] if len(left) + len(right) < _MAX_TUPLE_ITEMS:
             return machine.derive(Tuple(left + right), at)
         case ("+", [Container(collection="list"), _] | [_, Container(collection="list")]):
             joined = make_list(machine, "list", [], at)
@@ -137,7 +141,7 @@ def _mapping(machine: Machine, node: syntax.Mapping) -> Value:
 
 
 def put(machine: Machine, container: Container, key: Value, value: Value) -> None:
-    """Give a dict that is being made an entry."""
+    """Add an entry to `container`, a dict that a display or a comprehension is building."""
     if isinstance(key, Constant) and container.context.straight_from is machine.context.straight_from:
         machine.memory.write(container.entries, key.value, value)
     else:
@@ -164,6 +168,8 @@ def _yield(machine: Machine, node: syntax.Yield) -> Value:
     generator, target = machine.activation.generator, machine.activation.target
     if generator and target:
         if not generator.yielded:
-            generator.scopes = [each for each in event.chain(target.context) if isinstance(each, Scope)][::-1]
+            generator.scopes = [
+                context for context in event.chain(target.context) if isinstance(context, Scope)
+            ][::-1]
         generator.yielded.append(value)
     return machine.unknown(node)

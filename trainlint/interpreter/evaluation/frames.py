@@ -2,7 +2,7 @@
 
 from trainlint import syntax
 from trainlint.interpreter.contexts import Frame
-from trainlint.interpreter.evaluation.branches import arrive
+from trainlint.interpreter.evaluation.branches import merge_jumps
 from trainlint.interpreter.evaluation.containers import make_dict
 from trainlint.interpreter.evaluation.machine import Activation, Machine, Target
 from trainlint.interpreter.values import (
@@ -18,9 +18,9 @@ from trainlint.interpreter.values import (
 
 
 def invoke(machine: Machine, function: Function, call: Call, arguments: list[Value]) -> Value:
-    """Give what the function returns, or the call itself if it is not followed."""
+    """Follow `call` into `function` and return its result, or `call` itself if it is not followed."""
     budget, memory = machine.budget, machine.memory
-    if _is_left_to_heirs(function, arguments) or not budget.begin(function, call):
+    if _is_left_to_subclasses(function, arguments) or not budget.begin(function, call):
         return call
     definition, around = function.definition, machine.activation
     refusals = budget.refusals
@@ -36,7 +36,7 @@ def invoke(machine: Machine, function: Function, call: Call, arguments: list[Val
     is_reached = machine.run(definition.body)
     machine.context = frame
     result: Value | None = Constant(None) if is_reached else None
-    for condition, event in reversed(arrive(machine, target, "return", is_reached)):
+    for condition, event in reversed(merge_jumps(machine, target, "return", is_reached)):
         value = event.value or Constant(None)
         result = value if result is None else machine.choose(condition, value, result)
 
@@ -50,8 +50,8 @@ def invoke(machine: Machine, function: Function, call: Call, arguments: list[Val
     return call.result
 
 
-def _is_left_to_heirs(function: Function, arguments: list[Value]) -> bool:
-    """An empty method says nothing about what an object of some unknown subclass does."""
+def _is_left_to_subclasses(function: Function, arguments: list[Value]) -> bool:
+    """Whether `function` is abstract or empty, so that an unknown subclass supplies the real one."""
     if function.is_abstract:
         return True
     receiver = arguments[0] if arguments and function.owner and not function.definition.body else None
@@ -64,6 +64,7 @@ def call_method(machine: Machine, function: Function, arguments: list[Value], at
 
 
 def _bind(machine: Machine, function: Function, call: Call, arguments: list[Value]) -> None:
+    """Assign the arguments of `call` to the parameters of `function`."""
     variables = machine.activation.namespace.variables
     positional, keywords = list(arguments), dict(call.keywords)
     for parameter in function.definition.parameters:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trainlint import syntax
 from trainlint.interpreter.contexts import Entry
-from trainlint.interpreter.evaluation.deferring import LONG_AGO, run_deferring
+from trainlint.interpreter.evaluation.lazy_definitions import LONG_AGO, run_deferring
 from trainlint.interpreter.evaluation.machine import Activation, Machine, executes
 from trainlint.interpreter.evaluation.memory import Memory
 from trainlint.interpreter.events import Reference
@@ -44,19 +44,21 @@ def _import(machine: Machine, node: syntax.Import) -> bool:
 
 
 def api_member(parent: Api, name: str) -> Api:
+    """The attribute `name` of a library's module or class, under its canonical name."""
     return Api(
         parent.catalogue.canonical(parent.qualified, name), f"{parent.written}.{name}", parent.catalogue
     )
 
 
 def module_member(machine: Machine, module: Value, name: str) -> Value | None:
+    """The value of `module.name`. A project module's top level is followed first."""
     if type(module) is Api:
         return api_member(module, name)
     if type(module) is not Module:
         return None
     run_module(machine, module)
     found = machine.read(module.variables, name)
-    if found is None or type(found) is Unknown:  # a package that imports its own submodule meets itself
+    if found is None or type(found) is Unknown:  # a package that imports its own submodule is an import cycle
         return _submodule(machine, module, name) or found or starred_member(machine, module, name)
     return found
 
@@ -78,6 +80,7 @@ def starred_member(machine: Machine, module: Module, name: str) -> Value | None:
 
 
 def module_at(machine: Machine, path: str) -> Module:
+    """The one `Module` value for the project file at `path`."""
     if path not in machine.modules:
         machine.modules[path] = Module(path)
     return machine.modules[path]
@@ -86,14 +89,14 @@ def module_at(machine: Machine, path: str) -> Module:
 def run_module(machine: Machine, module: Module, *, as_script: bool = False, is_eager: bool = False) -> None:
     """Follow a module's top level, once, apart from whatever is being followed now.
 
-    What a script imports is eager: its assignments may have effects that the script relies on.
+    With `is_eager`, its assignments run at once: a script may rely on the effects of what it imports.
     """
     if module.has_run or not (as_script or module.path.endswith(".py")):
         return
     module.has_run = True
     summary = machine.project.summary(module.path)
     machine.rebound |= summary.rebound
-    if machine.catalogue.speaks_of_training(summary.mentioned, _imported_names(summary)):
+    if machine.catalogue.mentions_training(summary.mentioned, _imported_names(summary)):
         machine.budget.training_files.add(module.path)
     around = machine.context, machine.activation, machine.memory
     entry = machine.context = Entry("script" if as_script else "import", module.path)
@@ -118,7 +121,10 @@ def _imported_names(summary: syntax.Summary) -> Iterator[str]:
 
 
 def _deferred(machine: Machine, summary: syntax.Summary, is_followed: bool, is_eager: bool) -> dict[str, int]:
-    """All of the followed file's own code counts, and importing a framework can have effects."""
+    """The names whose definitions can wait until they are read, with their positions in the body.
+
+    Imports of frameworks never wait, as they can have effects. Nor does the checked file's own code.
+    """
     if is_followed and is_eager:
         return {}
     deferred = {}

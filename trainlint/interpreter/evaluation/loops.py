@@ -1,4 +1,4 @@
-"""Loops and comprehensions. A body is passed once, unless the loop goes over a few known things."""
+"""Loops and comprehensions. A body is followed once, or once per item if there are a few known items."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from trainlint import syntax
 from trainlint.frameworks.roles import Python
 from trainlint.interpreter.contexts import Loop, Unrolled
 from trainlint.interpreter.evaluation.attributes import call_special
-from trainlint.interpreter.evaluation.branches import arrive, branch, guards_rest
+from trainlint.interpreter.evaluation.branches import branch, guards_rest, merge_jumps
 from trainlint.interpreter.evaluation.containers import add, containers_in, listed, make_list
 from trainlint.interpreter.evaluation.expressions import apply, put
 from trainlint.interpreter.evaluation.machine import Machine, Target, evaluates, executes
@@ -25,8 +25,10 @@ from trainlint.interpreter.values import (
     Value,
 )
 
-_MOST_UNROLLED = 4
-_MOST_UNROLLED_PASSES = 16  # over all the loops that are being unrolled inside each other
+# Unrolling tells apart the items of `for phase in ("train", "val", "test")` or of a GAN's optimizers. It
+# multiplies the events of the body, so longer loops are followed once.
+_MAX_UNROLLED_ITEMS = 4
+_MAX_UNROLLED_TOTAL = 16  # over all the loops that are being unrolled inside each other
 
 
 @executes(syntax.Repeat)
@@ -36,7 +38,7 @@ def _repeat(machine: Machine, node: syntax.Repeat) -> bool:
         with repeating(machine, Loop("while"), node.assigned, node) as loop:
             loop.test = machine.evaluate(node.source)
             if truth(loop.test) is not False:
-                _pass(machine, lambda: machine.run(node.body), loop)
+                _run_iteration(machine, lambda: machine.run(node.body), loop)
     else:
         source = machine.evaluate(node.source)
         _for_each(
@@ -49,24 +51,25 @@ def _repeat(machine: Machine, node: syntax.Repeat) -> bool:
 
 @contextmanager
 def repeating(machine: Machine, loop: Loop, assigned: frozenset[str], at: syntax.Syntax) -> Iterator[Loop]:
+    """Record the events of the `with` block as the body of `loop`, which binds the names in `assigned`."""
     machine.memory.begin_loop(loop, machine.activation.namespace.variables, assigned)
     with machine.inside(loop, at):
         yield loop
     machine.memory.end_loop()
 
 
-def _pass(machine: Machine, body: Callable[[], bool], loop: Loop | None) -> None:
-    """One pass, whether of a loop or of one that is unrolled."""
+def _run_iteration(machine: Machine, body: Callable[[], bool], loop: Loop | None) -> None:
+    """Follow one iteration of `body`. `loop` is None if the loop is unrolled."""
     around = machine.context
     target = Target(around, machine.memory.mark())
     machine.activation.loops.append(target)
     is_reached = body()
     machine.activation.loops.pop()
     machine.context = around
-    is_reached |= bool(arrive(machine, target, "continue", is_reached))
+    is_reached |= bool(merge_jumps(machine, target, "continue", is_reached))
     if loop:
-        machine.memory.end_pass()
-    arrive(machine, target, "break", is_reached)
+        machine.memory.end_iteration()
+    merge_jumps(machine, target, "break", is_reached)
 
 
 def _for_each(
@@ -79,46 +82,50 @@ def _for_each(
     at: syntax.Syntax,
 ) -> None:
     items = _few_items(machine, source, at)
-    if items and machine.unrolled * len(items) <= _MOST_UNROLLED_PASSES:
+    if items and machine.unrolled * len(items) <= _MAX_UNROLLED_TOTAL:
         machine.unrolled *= len(items)
         for item in items:
             assign(machine, target, item)
             with machine.inside(Unrolled(), at):
-                _pass(machine, body, None)
+                _run_iteration(machine, body, None)
         machine.unrolled //= len(items)
         return
     loop.source = source = call_special(machine, source, "__iter__", [], at) or source
     with repeating(machine, loop, assigned, at):
         assign(machine, target, _element(machine, source, loop, at))
-        _pass(machine, body, loop)
+        _run_iteration(machine, body, loop)
 
 
 def _few_items(machine: Machine, source: Value, at: syntax.Syntax) -> list[Value] | None:
-    """The items, if there are few. Numbers stay a loop: they are settings to try, or a count."""
+    """The items of `source`, if a loop over them should be unrolled.
+
+    A loop over numbers is not: it counts, or tries out settings, so its iterations are alike.
+    """
     items: list[Value] | None
     match source:
         case Call(api="builtins.enumerate", arguments=[inner]) if not source.keywords:
             inside = _few_items(machine, inner, at) or []
             items = [machine.derive(Tuple([Constant(n), item]), at) for n, item in enumerate(inside)]
         case Call(api="builtins.zip", spread=False):
-            columns = [_few_items(machine, each, at) or [] for each in source.arguments]
+            columns = [_few_items(machine, column, at) or [] for column in source.arguments]
             items = [machine.derive(Tuple(list(row)), at) for row in zip(*columns, strict=False)]
         case Call(method="items" | "values" | "keys", receiver=Container(is_exact=True) as mapping):
             entries = [(Constant(key), item) for key, item in mapping.entries.values.items()]  # type: ignore[arg-type]
-            pairs = [machine.derive(Tuple(list(entry)), at) for entry in entries[: _MOST_UNROLLED + 1]]
+            pairs = [machine.derive(Tuple(list(entry)), at) for entry in entries[: _MAX_UNROLLED_ITEMS + 1]]
             items = [
                 pair if source.method == "items" else pair.items[source.method == "values"] for pair in pairs
             ]
         case _:
             items = listed(machine, source)
             if items and all(
-                isinstance(each, Constant) and not isinstance(each.value, str) for each in items
+                isinstance(item, Constant) and not isinstance(item.value, str) for item in items
             ):
                 return None
-    return items if items and len(items) <= _MOST_UNROLLED else None
+    return items if items and len(items) <= _MAX_UNROLLED_ITEMS else None
 
 
 def _element(machine: Machine, source: Value, loop: Loop, at: syntax.Syntax) -> Value:
+    """The value of the loop variable, seeing through `enumerate`, `zip` and `items`."""
     match source:
         case Call(api="builtins.enumerate", arguments=[inner, *_]):
             position: Value = machine.stamp(Position(loop), at)
@@ -126,7 +133,9 @@ def _element(machine: Machine, source: Value, loop: Loop, at: syntax.Syntax) -> 
                 position = apply(machine, "+", [position, start], at)
             return machine.derive(Tuple([position, _element(machine, inner, loop, at)]), at)
         case Call(api="builtins.zip", spread=False):
-            return machine.derive(Tuple([_element(machine, each, loop, at) for each in source.arguments]), at)
+            return machine.derive(
+                Tuple([_element(machine, column, loop, at) for column in source.arguments]), at
+            )
         case Call(arguments=[inner, *_]) if Python.SAME_ITEMS in source.roles:
             return _element(machine, inner, loop, at)
         case Call(method="items" | "values", receiver=Value() as mapping) if containers_in(mapping):

@@ -38,24 +38,24 @@ _EVALUATORS: dict[type, Callable[[Machine, Any], Value]] = {}
 _EXECUTORS: dict[type, Callable[[Machine, Any], bool]] = {}
 
 
-def _register(table: dict[type, Any], sort: type, function: F) -> F:
-    table[sort] = function
+def _register(table: dict[type, Any], syntax_class: type, function: F) -> F:
+    table[syntax_class] = function
     return function
 
 
-def evaluates(sort: type) -> Callable[[F], F]:
-    """Register the function that gives the value of this sort of expression."""
-    return partial(_register, _EVALUATORS, sort)
+def evaluates(syntax_class: type) -> Callable[[F], F]:
+    """Register the function that gives the value of this class of expression."""
+    return partial(_register, _EVALUATORS, syntax_class)
 
 
-def executes(sort: type) -> Callable[[F], F]:
-    """Register the function that runs this sort of statement and says whether the next one is reached."""
-    return partial(_register, _EXECUTORS, sort)
+def executes(syntax_class: type) -> Callable[[F], F]:
+    """Register the function that runs this class of statement and says whether the next one is reached."""
+    return partial(_register, _EXECUTORS, syntax_class)
 
 
 @dataclass(slots=True)
-class Departure:
-    """An exit that is on its way to a target, with the state that it takes along."""
+class Jump:
+    """A `return`, `break` or `continue`, with the cells that had changed when it was reached."""
 
     exit: Exit
     changes: Changes
@@ -63,11 +63,11 @@ class Departure:
 
 @dataclass(slots=True)
 class Target:
-    """A function or a loop body, as a place that exits lead to."""
+    """A function or a loop body, as the destination of jumps."""
 
     context: Context
     mark: Mark
-    departures: list[Departure] = field(default_factory=list)
+    jumps: list[Jump] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -78,11 +78,13 @@ class Activation:
     target: Target | None = None
     generator: Generator | None = None
     loops: list[Target] = field(default_factory=list)
-    exits: list[Exit] = field(default_factory=list)  # those whose target is still open
-    callees: list[Value] = field(default_factory=list)  # those that the current call has passed through
+    exits: list[Exit] = field(default_factory=list)  # jumps whose target has not ended yet
+    callees: list[Value] = field(default_factory=list)  # being resolved now, to detect cycles
 
 
 class Caller(Protocol):
+    """The signature of `calls.call_value`, which is passed in to avoid an import cycle."""
+
     def __call__(
         self,
         machine: Machine,
@@ -94,6 +96,8 @@ class Caller(Protocol):
 
 
 class Machine:
+    """The interpreter's state: the trace so far, the memory, and the code being followed."""
+
     def __init__(self, project: Project, path: str, caller: Caller, opened: frozenset[Site]) -> None:
         self.project = project
         self.opened = opened  # literals that are taken to be unknown
@@ -107,9 +111,9 @@ class Machine:
         self.modules: dict[str, Module] = {}
         self.rebound: set[str] = set()  # names of the cells that a callee may write
         self.set_on_foreign: set[str] = set()  # attributes set on objects that are not the project's
-        self.unset_reads: dict[str, list[Attribute]] = {}  # in loops, of the names in `rebound`
-        self.functions: list[Function] = []  # those that the followed file defines
-        self.started: list[Call] = []  # of other processes and threads
+        self.unset_reads: dict[str, list[Attribute]] = {}  # see `unset_attributes`
+        self.functions: list[Function] = []  # defined by the followed file
+        self.started: list[Call] = []  # calls that make a process or a thread
         self.unrolled = 1  # how many times unrolling repeats the current code
         self.context: Context = NOWHERE
         self.statement = Node.statement
@@ -131,11 +135,13 @@ class Machine:
             self.statement = around
 
     def stamp(self, node: N, at: syntax.Syntax) -> N:
+        """Give `node` its position and context, without adding it to the trace."""
         node.context, node.syntax, node.statement = self.context, at, self.statement
         node.index = len(self.events)
         return node
 
     def emit(self, event: N, at: syntax.Syntax) -> N:
+        """Give `event` its position and context, and append it to the trace."""
         event.context, event.syntax, event.statement = self.context, at, self.statement
         event.index = len(self.events)
         self.events.append(event)
@@ -147,17 +153,20 @@ class Machine:
         return value
 
     def note(self, value: Value) -> None:
+        """Record `value` as derived by the current statement."""
         self.derive(value, self.statement)
 
     def unknown(self, at: syntax.Syntax) -> Unknown:
         return self.stamp(Unknown(), at)
 
     def choose(self, test: Value | None, then: Value, otherwise: Value) -> Value:
+        """The value of `then if test else otherwise`. `test` is None if it is unknown."""
         return (
             then if are_equal(then, otherwise) else self.derive(Choice(test, then, otherwise), self.statement)
         )
 
     def any_of(self, values: list[Value]) -> Value:
+        """A value that may be any of `values`."""
         chosen = values[-1]
         for value in reversed(values[:-1]):
             chosen = self.choose(None, value, chosen)
@@ -167,6 +176,7 @@ class Machine:
         return self.memory.read(cells, key, key in self.rebound)
 
     def enter(self, context: C, at: syntax.Syntax) -> C:
+        """Record `context`, and put the next events inside it until `leave`."""
         self.emit(context, at).nest(self.context)
         self.context = context
         return context

@@ -1,4 +1,4 @@
-"""Reading and writing cells, so that branches can be undone and loops show what they carry."""
+"""Read and write cells (variables, attributes, items), with undo for branches and tracking for loops."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -13,91 +13,101 @@ Changes = dict[Cell, Value]
 
 
 class Mark(Struct, gc=False):
+    """A point that the memory can be rolled back to."""
+
     time: int
-    position: int  # in the trail
+    position: int  # in the undo log
 
 
 @dataclass
 class _Repetition:
+    """A loop that is being followed."""
+
     loop: Loop
     time: int
     variables: Cells | None
-    assigned: frozenset[str]  # those of `variables` that the loop's body binds
+    assigned: frozenset[str]  # the names in `variables` that the loop's body binds
     carried: dict[Cell, Carried] = field(default_factory=dict)
 
 
 class Memory:
+    """Logs each write with a logical time. A loop that reads an older cell gets a `Carried` value."""
+
     def __init__(self, clock: int, made: Callable[[Value], None]) -> None:
         self.clock = clock
         self._made = made
-        self._trail: list[tuple[Cells, Hashable, Value | None, int]] = []
+        self._undo_log: list[tuple[Cells, Hashable, Value | None, int]] = []
         self._repetitions: list[_Repetition] = []
 
     def new_cells(self) -> Cells:
         return Cells(self.clock)
 
     def read(self, cells: Cells, key: Hashable, is_shared: bool) -> Value | None:
-        """`is_shared` says that a callee may write the cell, so any loop may carry it."""
+        """The value in a cell. `is_shared` says that a callee may write it, so any loop may change it."""
         value = cells.values.get(key)
         if value is None:
             return None
         if type(value) is Lazy:
             value = value.define(key)
         if self._repetitions and (written := cells.times[key]) < self._repetitions[-1].time:
-            for each in self._repetitions:
-                if written < each.time and (is_shared or (cells is each.variables and key in each.assigned)):
-                    value = self._carry(each, cells, key, value)
+            for repetition in self._repetitions:
+                if written < repetition.time and (
+                    is_shared or (cells is repetition.variables and key in repetition.assigned)
+                ):
+                    value = self._carry(repetition, cells, key, value)
         return value
 
     def write(self, cells: Cells, key: Hashable, value: Value) -> None:
         if cells.born < self.clock:
-            self._trail.append((cells, key, cells.values.get(key), cells.times.get(key, 0)))
+            self._undo_log.append((cells, key, cells.values.get(key), cells.times.get(key, 0)))
         cells.values[key] = value
         cells.times[key] = self.clock
 
     def presume(self, cells: Cells, key: Hashable, value: Value, loop: Loop) -> None:
-        """Take it that a cell has held this value since just before a loop began."""
-        began = next((each.time for each in self._repetitions if each.loop is loop), self.clock)
+        """Set a cell as if it had held `value` since just before `loop` began."""
+        began = next(
+            (repetition.time for repetition in self._repetitions if repetition.loop is loop), self.clock
+        )
         cells.values[key], cells.times[key] = value, began - 1
 
     def mark(self) -> Mark:
         self.clock += 1
-        return Mark(self.clock, len(self._trail))
+        return Mark(self.clock, len(self._undo_log))
 
     def changes(self, mark: Mark) -> Changes:
         """What the cells that are older than `mark`, and were written since, now hold."""
         changes = {}
-        for cells, key, _, _ in self._trail[mark.position :]:
+        for cells, key, _, _ in self._undo_log[mark.position :]:
             if cells.born < mark.time:
                 changes[cells, key] = cells.values[key]
         return changes
 
     def undo(self, mark: Mark) -> Changes:
-        """Gives the `changes` that it takes back."""
-        if len(self._trail) == mark.position:
+        """Roll back to `mark`, and return the `changes` that were undone."""
+        if len(self._undo_log) == mark.position:
             return {}
         changes = self.changes(mark)
-        for cells, key, value, time in reversed(self._trail[mark.position :]):
+        for cells, key, value, time in reversed(self._undo_log[mark.position :]):
             if cells.born >= mark.time:
                 continue
             if value is None:
                 del cells.values[key]
             else:
                 cells.values[key], cells.times[key] = value, time
-        del self._trail[mark.position :]
+        del self._undo_log[mark.position :]
         return changes
 
     def release(self, mark: Mark) -> None:
-        """Forget writes to cells that are too young for any open mark to undo."""
-        if written := self._trail[mark.position :]:
-            self._trail[mark.position :] = [each for each in written if each[0].born < mark.time]
+        """Drop the undo log of the cells made since `mark`, such as a finished call's locals."""
+        if written := self._undo_log[mark.position :]:
+            self._undo_log[mark.position :] = [write for write in written if write[0].born < mark.time]
 
     def begin_loop(self, loop: Loop, variables: Cells | None, assigned: frozenset[str]) -> None:
         self.clock += 1
         self._repetitions.append(_Repetition(loop, self.clock, variables, assigned))
 
-    def end_pass(self) -> None:
-        """Note what the innermost loop leaves for its next pass."""
+    def end_iteration(self) -> None:
+        """Record what the innermost loop leaves for its next iteration."""
         repetition = self._repetitions[-1]
         for (cells, key), carried in repetition.carried.items():
             value = cells.values.get(key)

@@ -21,10 +21,12 @@ from trainlint.interpreter.values import (
 )
 
 _BUILTIN_NAMES = frozenset([*dir(builtins), "xrange", "exit", "quit"])
+_MAX_CHOICE_DEPTH = 3  # each level can double the work; deeper choices are left for `options` to resolve
 
 
 @evaluates(syntax.Name)
 def look_up(machine: Machine, node: syntax.Name) -> Value:
+    """The value of a name, by Python's scoping rules."""
     name = node.name
     namespace: Namespace | None = machine.activation.namespace
     while namespace:
@@ -46,11 +48,13 @@ def look_up(machine: Machine, node: syntax.Name) -> Value:
 
 
 def note_reference(machine: Machine, api: Api, at: syntax.Syntax) -> None:
+    """Record that the checked file names `api`."""
     if machine.context.path == machine.trace.path:
         machine.emit(Reference(api, is_import=False), at)
 
 
 def assign(machine: Machine, target: syntax.Expression, value: Value) -> Write | None:
+    """Record `target = value`. Return the write, unless it unpacks or goes through `__setitem__`."""
     if type(target) is syntax.Name:
         return set_variable(machine, target.name, value, target)
     if type(target) is syntax.Attribute:
@@ -64,6 +68,7 @@ def assign(machine: Machine, target: syntax.Expression, value: Value) -> Write |
 
 
 def store_item(machine: Machine, base: Value, key: Value, value: Value, at: syntax.Syntax) -> Write | None:
+    """Record `base[key] = value`, or follow `__setitem__` if `base` has one."""
     if call_special(machine, base, "__setitem__", [key, value], at):
         return None
     return set_item(machine, base, key, value, at)
@@ -71,7 +76,7 @@ def store_item(machine: Machine, base: Value, key: Value, value: Value, at: synt
 
 def set_variable(machine: Machine, name: str, value: Value, at: syntax.Syntax) -> Write:
     namespace = machine.activation.namespace
-    cells = _outer_home(namespace, name) if name in namespace.outer_names else namespace.variables
+    cells = _outer_variables(namespace, name) if name in namespace.outer_names else namespace.variables
     write = Write("variable", value)
     write.target, write.cells, write.slot = name, cells, name
     if name in cells.values:
@@ -82,7 +87,7 @@ def set_variable(machine: Machine, name: str, value: Value, at: syntax.Syntax) -
     return machine.emit(write, at)
 
 
-def _outer_home(namespace: Namespace, name: str) -> Cells:
+def _outer_variables(namespace: Namespace, name: str) -> Cells:
     """The variables that a `global` or `nonlocal` name belongs to."""
     outer = None if namespace.outer_names[name] else namespace.parent
     while outer and name not in outer.variables.values:
@@ -91,7 +96,7 @@ def _outer_home(namespace: Namespace, name: str) -> Cells:
 
 
 def _unpack(machine: Machine, targets: list[syntax.Expression], value: Value) -> None:
-    star = next((at for at, each in enumerate(targets) if isinstance(each, syntax.Starred)), len(targets))
+    star = next((at for at, target in enumerate(targets) if isinstance(target, syntax.Starred)), len(targets))
     parts: list[tuple[syntax.Expression, Value]] = []
     for position, target in enumerate(targets):
         if isinstance(target, syntax.Starred):
@@ -105,13 +110,14 @@ def _unpack(machine: Machine, targets: list[syntax.Expression], value: Value) ->
 
 
 def _part(machine: Machine, whole: Value, position: int, at: syntax.Syntax, depth: int = 0) -> Value:
+    """The item at `position` when `whole` is unpacked."""
     if (
         isinstance(whole, Choice)
-        and depth < 3
+        and depth < _MAX_CHOICE_DEPTH
         and any(listed(machine, w) for w in (whole.then, whole.otherwise))
     ):
-        ways = [_part(machine, each, position, at, depth + 1) for each in (whole.then, whole.otherwise)]
-        return machine.choose(whole.test, *ways)
+        parts = [_part(machine, option, position, at, depth + 1) for option in (whole.then, whole.otherwise)]
+        return machine.choose(whole.test, *parts)
     if isinstance(whole, Instance) and 0 <= position < len(whole.of.fields):
         field = machine.read(whole.attributes, whole.of.fields[position])
         if field:

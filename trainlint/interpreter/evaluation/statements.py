@@ -5,12 +5,12 @@ from trainlint.frameworks.roles import Is, Python
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Attempt, Context, Scope
 from trainlint.interpreter.evaluation.attributes import call_special, get_attribute, set_attribute
-from trainlint.interpreter.evaluation.branches import branch, depart, guards_rest
+from trainlint.interpreter.evaluation.branches import branch, guards_rest, record_jump
 from trainlint.interpreter.evaluation.containers import containers_in, extend, remove
 from trainlint.interpreter.evaluation.expressions import apply, get_item
 from trainlint.interpreter.evaluation.machine import Machine, executes
 from trainlint.interpreter.evaluation.names import assign, store_item
-from trainlint.interpreter.evaluation.unseen_state import carry_default
+from trainlint.interpreter.evaluation.unset_attributes import carry_default
 from trainlint.interpreter.events import Assertion, Write
 from trainlint.interpreter.values import Call, Container, Generator, Slice, Value
 
@@ -49,9 +49,9 @@ def _augment(machine: Machine, node: syntax.Augment) -> bool:
 
 
 def _combined(machine: Machine, node: syntax.Augment, before: Value) -> Value | None:
-    """The new value, or none where a list grows in place."""
+    """The result of the augmented assignment `node`, or None where it extends a list in place."""
     operand = machine.evaluate(node.value)
-    if node.symbol == "+" and any(each.collection == "list" for each in containers_in(before)):
+    if node.symbol == "+" and any(container.collection == "list" for container in containers_in(before)):
         extend(machine, before, operand, node)
         return None
     kind = machine.kinds.of(before) if node.symbol == "+" and isinstance(operand, Container) else None
@@ -74,7 +74,7 @@ def _evaluate(machine: Machine, node: syntax.Evaluate) -> bool:
     if call:
         call.is_discarded = True
         if Python.EXITS in call.roles:
-            depart(machine, "raise", None, node)
+            record_jump(machine, "raise", None, node)
             return False
     return True
 
@@ -96,7 +96,7 @@ def _assert(machine: Machine, node: syntax.Assert) -> bool:
 
 @executes(syntax.Leave)
 def _leave(machine: Machine, node: syntax.Leave) -> bool:
-    depart(machine, node.keyword, machine.evaluate(node.value) if node.value else None, node)
+    record_jump(machine, node.keyword, machine.evaluate(node.value) if node.value else None, node)
     return False
 
 
@@ -134,7 +134,7 @@ def _scopes_of(manager: Value) -> list[Scope]:
     if isinstance(manager, Generator):
         return [Scope(scope.value, scope.roles, scope.managers) for scope in manager.scopes]
     found = options(manager)
-    shared = frozenset.intersection(*(each.roles for each in found))
+    shared = frozenset.intersection(*(option.roles for option in found))
     return [Scope(found[0], shared) if len(found) == 1 else Scope(manager, shared, found)]
 
 
@@ -157,7 +157,7 @@ def _try(machine: Machine, node: syntax.Try) -> bool:
 
 
 def _handle(machine: Machine, handler: syntax.Handler, is_reached: bool) -> bool:
-    """A handler starts from the state in which the whole body has run."""
+    """Follow an `except` block, from the state in which the whole `try` body has run."""
     raised = machine.unknown(handler)
     unraised = None if is_reached else lambda: False
     return branch(machine, raised, lambda: machine.run(handler.body), unraised, handler, "handler")

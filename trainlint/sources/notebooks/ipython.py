@@ -28,12 +28,14 @@ _AUTOMAGIC = re.compile(
 
 @dataclass(frozen=True)
 class Translation:
+    """A cell as plain Python."""
+
     lines: list[str]
     shifts: dict[int, int]  # by index of line: the characters dropped before its code
 
 
 def translate(shown: list[str]) -> Translation:
-    """A magic becomes `pass`, the code it times, or a call whose result is unknown."""
+    """The cell `shown` as Python. A magic becomes `pass`, the code that it times, or an unknown call."""
     lines = _without_margin(_without_cell_magics(shown))
     shifts = {
         index: len(before) - len(after)

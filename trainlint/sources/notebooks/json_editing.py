@@ -15,6 +15,7 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
 def replace_cell_sources(data: bytes, sources: Mapping[_Address, list[str]]) -> bytes:
+    """The notebook `data` with new lines at each JSON address in `sources`."""
     encoding = json.detect_encoding(data).removesuffix("-sig")
     if encoding in ("utf-16", "utf-32"):  # these would write this machine's byte order
         encoding += "-le" if data.startswith(codecs.BOM_LE) else "-be"

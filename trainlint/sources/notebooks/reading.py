@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from trainlint.sources.hidden_causes import MERGE_CONFLICT
+from trainlint.sources.error_hints import MERGE_CONFLICT
 from trainlint.sources.limits import MAX_CODE_BYTES, MEGABYTE
 from trainlint.sources.notebooks.ipython import translate
 from trainlint.sources.source import Cell, Problem, Source

@@ -1,4 +1,4 @@
-"""Recognise the findings of a baseline in today's code, without their line numbers."""
+"""Match today's findings to the entries of a baseline, without relying on line numbers."""
 
 import hashlib
 import json
@@ -9,14 +9,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trainlint.findings import Finding, Place, Ways
+from trainlint.findings import Fault, Finding, Place
 from trainlint.workflow.baseline import Entry, Mark
 from trainlint.workflow.contents import Contents
 from trainlint.workflow.statements import Statement, header_words
 
 
-class Recogniser:
-    """For one project and one baseline file."""
+class BaselineMatcher:
+    """Matches the findings of one project to the entries of one baseline file."""
 
     def __init__(self, contents: Contents, baseline: Path) -> None:
         self._contents = contents
@@ -24,24 +24,25 @@ class Recogniser:
         self._scopes: dict[str, dict[str, Counter[str]]] = {}
         self._blocks: dict[int, str] = {}  # by the identity of the list of statements
 
-    def entry_for(self, ways: Ways) -> Entry:
-        place = ways[0].place
+    def entry_for(self, fault: Fault) -> Entry:
+        """The baseline entry that would record `fault`."""
+        place = fault[0].place
         own = self._describe(place)
-        callers = tuple(sorted(map(self._describe, set(map(_start, ways)))))
+        callers = tuple(sorted(map(self._describe, set(map(_start, fault)))))
         return Entry(
-            own.path, ways[0].code, own.statement, own.scope, own.previous, own.block, own.copies, callers
+            own.path, fault[0].code, own.statement, own.scope, own.previous, own.block, own.copies, callers
         )
 
-    def new_ways(self, faults: Sequence[Ways], accepted: Iterable[Entry]) -> list[Ways]:
-        """For each fault, the ways to it that no entry excuses."""
+    def new_findings(self, faults: Sequence[Fault], accepted: Iterable[Entry]) -> list[Fault]:
+        """For each of `faults`, the findings whose call paths are not in the `accepted` entries."""
         entries = self.entries_of(faults, accepted)
-        return [self._new_ways(ways, entry) for ways, entry in zip(faults, entries, strict=True)]
+        return [self._new_findings(fault, entry) for fault, entry in zip(faults, entries, strict=True)]
 
-    def entries_of(self, faults: Sequence[Ways], accepted: Iterable[Entry]) -> list[Entry | None]:
+    def entries_of(self, faults: Sequence[Fault], accepted: Iterable[Entry]) -> list[Entry | None]:
         """For each fault, the entry that was written for it. An entry stands for one fault at most."""
-        found = [self.entry_for(ways) for ways in faults]
-        paths = {entry.path: ways[0].place.path for entry, ways in zip(found, faults, strict=True)}
-        spare = [each for each in accepted if each.path in paths]
+        found = [self.entry_for(fault) for fault in faults]
+        paths = {entry.path: fault[0].place.path for entry, fault in zip(found, faults, strict=True)}
+        unmatched = [entry for entry in accepted if entry.path in paths]
         matched: list[Entry | None] = [None] * len(found)
 
         def pair_off(fields: tuple[str, ...], is_eligible: Callable[[Entry, Counter[str]], bool]) -> None:
@@ -53,14 +54,14 @@ class Recogniser:
                 if matched[index] is None:
                     waiting[key(entry)].append(index)
             left = []
-            for entry in spare:
+            for entry in unmatched:
                 if waiting[key(entry)] and is_eligible(
                     entry, self._statements_in(paths[entry.path], entry.scope)
                 ):
                     matched[waiting[key(entry)].popleft()] = entry
                 else:
                     left.append(entry)
-            spare[:] = left
+            unmatched[:] = left
 
         # Closer matches pair off first, so that the copy left over is the new one.
         pair_off(("scope", "previous", "block"), lambda *_: True)
@@ -70,17 +71,17 @@ class Recogniser:
         pair_off((), lambda _, in_scope: not in_scope)  # its function has been renamed
         return matched
 
-    def _new_ways(self, ways: Ways, entry: Entry | None) -> Ways:
+    def _new_findings(self, fault: Fault, entry: Entry | None) -> Fault:
         if entry is None or entry.callers is None:
-            return ways if entry is None else ()
-        new = {start: self._describe(start) for start in map(_start, ways)}
-        spare = list(entry.callers)
+            return fault if entry is None else ()
+        new = {start: self._describe(start) for start in map(_start, fault)}
+        unmatched = list(entry.callers)
         for matches in (_is_unchanged, self._may_have_become):
             for start, caller in list(new.items()):
-                if old := next((each for each in spare if matches(each, caller, start.path)), None):
-                    spare.remove(old)
+                if old := next((mark for mark in unmatched if matches(mark, caller, start.path)), None):
+                    unmatched.remove(old)
                     del new[start]
-        return tuple(way for way in ways if _start(way) in new)
+        return tuple(finding for finding in fault if _start(finding) in new)
 
     def _may_have_become(self, old: Mark, new: Mark, path: str) -> bool:
         """Whether `old` has only moved within its scope, or else has been edited or has left that scope."""
@@ -110,23 +111,23 @@ class Recogniser:
     def _block_digest(self, statement: Statement) -> str:
         block = statement.block
         if id(block) not in self._blocks:
-            self._blocks[id(block)] = _digest(word for each in block for word in header_words(each))
+            self._blocks[id(block)] = _digest(word for node in block for word in header_words(node))
         return self._blocks[id(block)]
 
     def _statements_in(self, path: str, scope: str) -> Counter[str]:
         """The digests of the statements that a function, or the top level, holds today."""
         if path not in self._scopes:
             self._scopes[path] = defaultdict(Counter)
-            for each in self._contents.statements(path).all:
-                self._scopes[path][each.scope][_digest(header_words(each.node))] += 1
+            for statement in self._contents.statements(path).all:
+                self._scopes[path][statement.scope][_digest(header_words(statement.node))] += 1
         return self._scopes[path][scope]
 
 
-def _start(way: Finding) -> Place:
-    """Where its chain starts in the file whose following found it: at a call, if it has one."""
-    steps = [step for step in way.witness if step.place.path == (way.origin or way.place.path)]
+def _start(finding: Finding) -> Place:
+    """Where the witness of `finding` starts in the file whose check found it: at a call, if it has one."""
+    steps = [step for step in finding.witness if step.place.path == (finding.origin or finding.place.path)]
     calls = (step.place for step in steps if step.is_call)
-    return next(calls, steps[0].place if way.origin else way.place)
+    return next(calls, steps[0].place if finding.origin else finding.place)
 
 
 def _is_unchanged(old: Mark, new: Mark, _path: str) -> bool:

@@ -12,7 +12,7 @@ LONG_AGO = -(10**9)
 
 
 def run_deferring(machine: Machine, block: list[syntax.Statement], deferred: dict[str, int]) -> None:
-    """Follow a block, except for the statements at the positions in `deferred`."""
+    """Follow `block`, but run the statement at `deferred[name]` only when `name` is first read."""
     namespace, context = machine.activation.namespace, machine.context
     cells = namespace.variables
 

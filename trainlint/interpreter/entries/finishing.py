@@ -1,4 +1,4 @@
-"""Finish a trace with what only its end shows: which cells never change, and what uses give away."""
+"""Finish a trace with what is known only at its end: what loops leave unchanged, and inferred kinds."""
 
 from collections import defaultdict
 from itertools import filterfalse
@@ -26,15 +26,16 @@ from trainlint.interpreter.values import (
 )
 
 
-def settle(trace: Trace, catalogue: Catalogue) -> Kinds:
+def finish_trace(trace: Trace, catalogue: Catalogue) -> Kinds:
+    """Complete `trace` in place, and return the kinds of its values."""
     _drop_unchanged(trace)
     _link_late_attributes(trace)
     calls = [call for call in trace.events_of(Call) if call.function is None and type(call.callee) is not Api]
-    kinds = Kinds(catalogue, _kinds_shown(calls, catalogue))
+    kinds = Kinds(catalogue, _inferred_kinds(calls, catalogue))
     for call in calls:
         if call.result is None or call.row is NO_ROW:
             kinds.describe(call)
-            if call.row.gives == "receiver":  # too late to hand that back, so the call stands for it
+            if call.row.gives == "receiver":  # the result is already in use, so mark it as an alias
                 call.roles |= {Python.SAME_OBJECT}
     for scope in trace.events_of(Scope):
         scope.roles = scope.roles or scope.value.roles
@@ -42,7 +43,7 @@ def settle(trace: Trace, catalogue: Catalogue) -> Kinds:
 
 
 def _drop_unchanged(trace: Trace) -> None:
-    """A loop seemed to carry each cell that it might have written. Put the plain value back in the others."""
+    """Replace each `Carried` whose loop never wrote its cell with the value from before the loop."""
     plain: dict[Value, Value] = {}
     for carried in trace.derived_by_class.get(Carried, ()):
         if carried.following:
@@ -58,8 +59,8 @@ def _drop_unchanged(trace: Trace) -> None:
             plain[carried] = plain.get(carried.initial, carried.initial)
     plain |= {read: plain.get(carried, carried) for read, carried in trace.corrections.items()}
     if plain:
-        for sort, nodes in (*trace.events_by_class.items(), *trace.derived_by_class.items()):
-            for link in sort.LINKS:
+        for node_class, nodes in (*trace.events_by_class.items(), *trace.derived_by_class.items()):
+            for link in node_class.LINKS:
                 _relink(nodes, link, plain)
 
 
@@ -82,6 +83,7 @@ def _relink(nodes: list[Node], link: str, plain: dict[Value, Value]) -> None:
 
 
 def _link_late_attributes(trace: Trace) -> None:
+    """Link each read of an unset `self.x` to the value that another entry assigns to it."""
     for read in trace.derived_by_class.get(Attribute, ()):
         if type(read.base) is Instance:
             later = read.base.attributes.values.get(read.attribute)
@@ -89,11 +91,11 @@ def _link_late_attributes(trace: Trace) -> None:
                 read.set_elsewhere = later
 
 
-def _kinds_shown(calls: list[Call], catalogue: Catalogue) -> dict[Value, Kind]:
-    """The kinds of the objects whose origin is out of sight, from the methods that they get."""
+def _inferred_kinds(calls: list[Call], catalogue: Catalogue) -> dict[Value, Kind]:
+    """Infer the kinds of objects of unknown origin from the methods that are called on them."""
     shown = {value: catalogue.kind_shown_by(frozenset(used)) for value, used in _uses(calls).items()}
     kinds = {value: kind for value, kind in shown.items() if kind}
-    for call in reversed(calls):  # what the end of a chain of methods shows holds for its start
+    for call in reversed(calls):  # in `x.map(f).batch(8)`, the kind of the result is that of `x`
         kind = kinds.get(call)
         is_stage = kind and call.method and kind.method(call.method).returns is kind
         if kind and is_stage and Is.DATASET in kind.traits and call.receiver:
@@ -103,7 +105,7 @@ def _kinds_shown(calls: list[Call], catalogue: Catalogue) -> dict[Value, Kind]:
 
 
 def _uses(calls: list[Call]) -> dict[Value, list[str]]:
-    """How each object is called, in the words of the models' `evidence`."""
+    """The methods that are called on each object, spelled as in the models' `evidence` tables."""
     uses: dict[Value, list[str]] = defaultdict(list)
     for call in calls:
         if call.result is None and call.method != "__call__" and type(call.callee) not in (Function, Class):

@@ -1,4 +1,4 @@
-"""The files that a script or notebook runs without an `import` statement. Following does not go there."""
+"""Find the files that code runs without an `import` statement, as with `%run` or `import_module`."""
 
 import re
 from pathlib import PurePosixPath
@@ -15,7 +15,7 @@ _WORD = re.compile(r"[^\s'\"(),]+")
 
 
 def as_written(source: Source) -> str:
-    """The code with its magics, which `Source.text` leaves out."""
+    """The code of `source` with its IPython magics, which `Source.text` leaves out."""
     return "\n".join(line for cell in source.cells for line in cell.lines) or source.text
 
 
@@ -26,7 +26,7 @@ def module_name(path: str) -> str:
 
 
 def loads_by_computed_name(text: str) -> bool:
-    """Whether it has a call such as `import_module(args.model)`."""
+    """Whether `text` has a call such as `import_module(args.model)`."""
     return not all(_LITERAL.match(arguments) for arguments in _LOADER.findall(text))
 
 
@@ -40,9 +40,11 @@ def loaded_names(path: str, text: str) -> set[str]:
         words = _WORD.findall(arguments)
         names.update(words, [path] if "-i" in words else [])
     if loads_by_computed_name(text):
-        names.update(each for each in _LITERAL.findall(text) if module_name(each) != module_name(path))
+        names.update(
+            literal for literal in _LITERAL.findall(text) if module_name(literal) != module_name(path)
+        )
     for call in _LOADER.finditer(text):
         literals = _LITERAL.findall(call[1])
-        runs_a_file = call[0].startswith("exec") and any(each.endswith(".py") for each in literals)
+        runs_a_file = call[0].startswith("exec") and any(literal.endswith(".py") for literal in literals)
         names.update(literals, [path] if runs_a_file else [])
     return set(map(module_name, names))

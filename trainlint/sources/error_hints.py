@@ -8,7 +8,7 @@ MERGE_CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
 _INVISIBLE = ("Zs", "Cf")  # spaces and format characters, as text pasted from a web page has them
 
 
-def with_hidden_cause(message: str, text: str, row: int) -> str:
+def with_likely_cause(message: str, text: str, row: int) -> str:
     """A parser's message about a row of `text`, followed by the likely cause if there is one."""
     if not text.strip():
         return f"{message}. The file is empty"

@@ -1,6 +1,7 @@
-"""Attributes that were set out of sight, and that a loop reads and then sets again.
+"""Attributes that unknown code set first, and that a loop reads and then sets again.
 
-Nothing shows at the read that the loop carries such an attribute, so the write puts that right.
+In `for x in xs: model.state = step(model.state)`, the read looks like any unknown attribute. Only the write
+shows that it comes from the previous iteration, so the write corrects the earlier reads.
 """
 
 from bisect import bisect_right
@@ -13,6 +14,7 @@ from trainlint.interpreter.values import Attribute, Carried, Cells, Constant, In
 
 
 def read_unset(machine: Machine, base: Value, name: str, at: syntax.Syntax) -> Attribute:
+    """The value of `base.name` where no write is known. A read in a loop is kept for correction."""
     read = machine.derive(Attribute(base, name), at)
     if name in machine.rebound and machine.context.open_loops:
         machine.unset_reads.setdefault(name, []).append(read)
@@ -20,9 +22,9 @@ def read_unset(machine: Machine, base: Value, name: str, at: syntax.Syntax) -> A
 
 
 def carry_earlier_reads(machine: Machine, owner: Value, cells: Cells, name: str) -> None:
-    """Call this before the first write to an attribute."""
+    """Before the first write to `owner.name`, mark the loop's earlier reads of it as `Carried`."""
     born = _made_at(owner)
-    loop = next((each for each in machine.context.open_loops if each.index >= born), None)
+    loop = next((outer for outer in machine.context.open_loops if outer.index >= born), None)
     if loop is None:
         return
     reads = _reads_since(machine, owner, name, loop.index)
@@ -39,13 +41,13 @@ def carry_earlier_reads(machine: Machine, owner: Value, cells: Cells, name: str)
 
 
 def carry_default(machine: Machine, owner: Value, name: str, before: Value) -> Value:
-    """What `self.total += x` starts from. A loop carries it on from the class's default."""
+    """The value that `self.total += x` starts from in a loop, if only the class sets `total`."""
     default = before
     while type(default) is Carried:
         default = default.initial
     if type(owner) is not Instance or type(default) is not Constant or name in owner.attributes.values:
         return before
-    loop = next((each for each in machine.context.open_loops if each.index >= owner.index), None)
+    loop = next((outer for outer in machine.context.open_loops if outer.index >= owner.index), None)
     if loop is None:
         return before
     machine.memory.presume(owner.attributes, name, default, loop)
@@ -55,11 +57,11 @@ def carry_default(machine: Machine, owner: Value, name: str, before: Value) -> V
 def _reads_since(machine: Machine, owner: Value, name: str, index: int) -> list[Attribute]:
     reads = machine.unset_reads.get(name, [])
     recent = reads[bisect_right(reads, index, key=attrgetter("index")) :]
-    return [each for each in recent if identity(each.base, at_first=True) is identity(owner, at_first=True)]
+    return [read for read in recent if identity(read.base, at_first=True) is identity(owner, at_first=True)]
 
 
 def _made_at(value: Value) -> int:
-    """The position in the trace from which on it is one and the same object."""
+    """The position in the trace at which the object `value` came to exist."""
     match value:
         case Attribute():
             return _made_at(value.base)

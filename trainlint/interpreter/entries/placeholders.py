@@ -1,4 +1,4 @@
-"""Start following where no caller is in sight, with made-up arguments and objects."""
+"""Placeholder arguments and objects, for following a function whose caller is unknown."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +12,7 @@ from trainlint.interpreter.values import Api, Call, Class, Function, Instance, U
 
 @contextmanager
 def entering(machine: Machine, entry: Entry, owner: Function | Class) -> Iterator[None]:
+    """Record the events of the `with` block under `entry`, which starts at `owner`."""
     machine.context, machine.statement = entry, owner.syntax
     machine.trace.entries.append(machine.emit(entry, owner.syntax))
     if isinstance(owner, Function):
@@ -22,6 +23,7 @@ def entering(machine: Machine, entry: Entry, owner: Function | Class) -> Iterato
 
 
 def assumed_arguments(machine: Machine, function: Function, skipped: int) -> dict[str, Value]:
+    """An unknown value for each named parameter of `function` after the first `skipped`."""
     arguments: dict[str, Value] = {}
     for parameter in function.definition.parameters[skipped:]:
         if parameter.passing in ("position", "keyword"):
@@ -36,8 +38,8 @@ def assumed_arguments(machine: Machine, function: Function, skipped: int) -> dic
 
 
 def instance_of(machine: Machine, of: Class, assumed: dict[Class, Instance]) -> Instance:
-    """An instance that the top level made, or else one made with unknown arguments."""
-    made = [each for each in of.instances if each.entry.sort == "script"]
+    """An instance of the class `of`: one that the top level made, or else one with unknown arguments."""
+    made = [instance for instance in of.instances if instance.entry.sort == "script"]
     if made:
         return made[0]
     if of not in assumed:
