@@ -56,9 +56,9 @@ def means_the_same(program: Program, code: syntax.Syntax, written_at: Node, want
 def is_plain_reference(code: syntax.Syntax) -> bool:
     """Whether it is a name, with attributes and simple subscripts, and so can be repeated without effect."""
     match code:
-        case syntax.Attribute(base=base) | syntax.Subscript(base=base, index=syntax.Constant()):
+        case syntax.Attribute(base=base) | syntax.Subscript(base=base, key=syntax.Constant()):
             return is_plain_reference(base)
-        case syntax.Subscript(base=base, index=index):
+        case syntax.Subscript(base=base, key=index):
             return is_plain_reference(base) and is_plain_reference(index)
     return isinstance(code, syntax.Name)
 
@@ -73,7 +73,7 @@ def _names(code: syntax.Syntax) -> Iterator[str | None]:
             yield code.name
             parts = [code.base]
         case syntax.Subscript():
-            parts = [code.base, code.index]
+            parts = [code.base, code.key]
         case syntax.Operator():
             parts = code.operands
         case syntax.Conditional():

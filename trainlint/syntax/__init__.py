@@ -77,7 +77,7 @@ class Attribute(Syntax):
 
 class Subscript(Syntax):
     base: Expression
-    index: Expression
+    key: Expression
 
 
 class Slice(Syntax):

@@ -46,7 +46,7 @@ def _attribute(machine: Machine, node: syntax.Attribute, is_whole: bool = True) 
 
 @evaluates(syntax.Subscript)
 def _subscript(machine: Machine, node: syntax.Subscript) -> Value:
-    return get_item(machine, machine.evaluate(node.base), machine.evaluate(node.index), node)
+    return get_item(machine, machine.evaluate(node.base), machine.evaluate(node.key), node)
 
 
 def get_item(machine: Machine, base: Value, key: Value, at: syntax.Syntax) -> Value:

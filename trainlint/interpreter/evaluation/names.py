@@ -60,7 +60,7 @@ def assign(machine: Machine, target: syntax.Expression, value: Value) -> Write |
     if type(target) is syntax.Attribute:
         return set_attribute(machine, machine.evaluate(target.base), target.name, value, target)
     if type(target) is syntax.Subscript:
-        base, key = machine.evaluate(target.base), machine.evaluate(target.index)
+        base, key = machine.evaluate(target.base), machine.evaluate(target.key)
         return store_item(machine, base, key, value, target)
     if type(target) is syntax.Display:
         _unpack(machine, target.items, value)

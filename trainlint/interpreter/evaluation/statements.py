@@ -35,7 +35,7 @@ def _augment(machine: Machine, node: syntax.Augment) -> bool:
             if value := _combined(machine, node, before):
                 write = set_attribute(machine, base, target.name, value, target)
         case syntax.Subscript():
-            base, key = machine.evaluate(target.base), machine.evaluate(target.index)
+            base, key = machine.evaluate(target.base), machine.evaluate(target.key)
             before = get_item(machine, base, key, target)
             if value := _combined(machine, node, before):
                 write = store_item(machine, base, key, value, target)
@@ -83,7 +83,7 @@ def _evaluate(machine: Machine, node: syntax.Evaluate) -> bool:
 def _delete(machine: Machine, node: syntax.Delete) -> bool:
     for target in node.targets:
         if isinstance(target, syntax.Subscript):
-            base, key = machine.evaluate(target.base), machine.evaluate(target.index)
+            base, key = machine.evaluate(target.base), machine.evaluate(target.key)
             remove(machine, base, isinstance(key, Slice) and not (key.start or key.stop), target)
     return True
 

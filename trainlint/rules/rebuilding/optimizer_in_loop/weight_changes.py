@@ -143,7 +143,7 @@ def _weights_named_by(step: Call) -> Value:
 
 
 def _is_fixed_item(part: Value) -> bool:
-    return isinstance(part.syntax, syntax.Subscript) and isinstance(part.syntax.index, syntax.Constant)
+    return isinstance(part.syntax, syntax.Subscript) and isinstance(part.syntax.key, syntax.Constant)
 
 
 def _may_build_layers_later(program: Program, optimizer: Call, loops: Sequence[Loop]) -> bool:

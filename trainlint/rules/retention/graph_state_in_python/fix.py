@@ -130,7 +130,7 @@ def _may_lack_static_shapes(program: Program) -> bool:
 
 def _runs_item_by_item(program: Program, write: Write) -> bool:
     """Whether each weight's update is run as soon as it is built, so that no fix can build them once."""
-    if not isinstance(write.syntax, syntax.Subscript) or isinstance(write.syntax.index, syntax.Constant):
+    if not isinstance(write.syntax, syntax.Subscript) or isinstance(write.syntax.key, syntax.Constant):
         return False
     around = [block for block in write.chain(running_function(write)) if isinstance(block, (Loop, Unrolled))]
     return bool(around and runs(program, around[0]))

@@ -52,7 +52,7 @@ def _can_be_set_after(program: Program, counting: Write, new_best: Write) -> boo
     """Whether the target of `counting`, such as `state.waits[task]`, means the same after `new_best`."""
     target = counting.syntax
     parts = [target.base] if isinstance(target, (syntax.Attribute, syntax.Subscript)) else []
-    parts += [target.index] if isinstance(target, syntax.Subscript) else []
+    parts += [target.key] if isinstance(target, syntax.Subscript) else []
     names = {name for code in parts for name in names_in(code)}
     # The branch that counts may come first in the trace, and bind what the other one never sees.
     own_branch = (guard for guard in guards(counting) if not new_best.is_inside(guard))

@@ -119,10 +119,10 @@ class _File:
                 return "reads" if code in parent.arguments else "other"
             case syntax.Attribute(name=method) if method in _ITERATING_METHODS | _ADDING_METHODS:
                 return "adds" if method in _ADDING_METHODS else "reads"
-            case syntax.Subscript(index=index) if self._is_target(parent):
+            case syntax.Subscript(key=index) if self._is_target(parent):
                 is_deleted = isinstance(self._parents[parent], syntax.Delete)
                 return "other" if is_deleted or isinstance(index, syntax.Slice) else "adds"
-            case syntax.Subscript(index=index):
+            case syntax.Subscript(key=index):
                 return self._action(parent, follows_alias) if isinstance(index, syntax.Slice) else "reads"
             case syntax.Assign(targets=[syntax.Name() as alias]) if follows_alias:
                 return "reads" if self._is_only_read(alias) else "other"
