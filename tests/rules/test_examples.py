@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -47,7 +48,7 @@ def test_the_rule_in_the_guide_works_on_its_own_examples(guide_rule, tmp_path):
     assert (faulty, mended) == ([guide_rule.name], [])
 
 
-def test_the_guide_names_facts_and_tables_that_exist():
-    modules = set(re.findall(r"`(?:trainlint/)?((?:facts|frameworks)/[\w/.]+)`", GUIDE))
-    assert modules
-    assert {name for name in modules if not (CHECKOUT / "trainlint" / name).exists()} == set()
+def test_the_guide_names_questions_that_exist():
+    named = re.findall(r"`api\.(\w+)\.(\w+)", GUIDE)
+    assert named
+    assert [name for topic, name in named if not hasattr(import_module(f"trainlint.api.{topic}"), name)] == []
