@@ -3,7 +3,13 @@
 import pytest
 from followed import call, follow, value, verdict
 
-from trainlint.facts.order.paths import happens_after, happens_before, happens_between, runs_with, way_to_next
+from trainlint.facts.order.paths import (
+    happens_after,
+    happens_before,
+    happens_between,
+    path_to_next,
+    runs_with,
+)
 from trainlint.facts.order.positions import made_after, made_before
 from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.order.states import is_in_state
@@ -180,7 +186,7 @@ def test_the_model_is_in_evaluation_mode_at_a(code, expected):
 
 def test_the_way_to_the_next_run_goes_round_the_loop():
     program = program_of(LOOP + "c(1)| b()| c(2)| a()| c(3)|c(4)")
-    way = way_to_next(program, call(program, "a("), calls(program, "b("))
+    way = path_to_next(program, call(program, "a("), calls(program, "b("))
     assert way.loop is program.events(Loop)[0]
     assert [program.text(event) for event in way.events(program) if isinstance(event, Call)] == [
         "c(3)",

@@ -5,7 +5,7 @@ import ast
 import pytest
 
 from trainlint import syntax
-from trainlint.facts.source_code import parts_of
+from trainlint.facts.written_code.searching import parts_of
 from trainlint.sources import parse, read_source
 from trainlint.syntax.trees import Tree
 from trainlint.workflow.statements import header_words

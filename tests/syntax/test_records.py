@@ -5,7 +5,7 @@ import ast
 import pytest
 
 from trainlint import syntax
-from trainlint.facts.source_code import walk
+from trainlint.facts.written_code.searching import walk
 from trainlint.sources import read_source
 from trainlint.syntax.trees import Tree
 

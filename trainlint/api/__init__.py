@@ -2,7 +2,7 @@
 
     trace, roles                      the events and values of a program, and what calls do
     order, flow, objects, training    the four primitives
-    autograd, networks, data, graphs, reuse, libraries, versions    subjects that several rules share
+    autograd, networks, data, graphs, hoisting, libraries, versions    subjects that several rules share
     code, fixes, cst                  the code as it is written, and how to change it
 
 These modules only gather names. `docs/adding-a-rule.md` says which question to ask when.

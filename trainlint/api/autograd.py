@@ -1,18 +1,18 @@
 """Losses and gradients: what records, clears and needs them."""
 
-from trainlint.facts.backprop.autograd import (
+from trainlint.facts.gradients.autograd import (
     attached_source,
     back_propagated,
     freezes_weights,
     unwraps_by_type,
 )
-from trainlint.facts.backprop.clearing import (
+from trainlint.facts.gradients.clearing import (
     clears_gradients_of,
     gradient_accesses,
     gradient_changes,
     gradient_reads,
 )
-from trainlint.facts.backprop.gradient_code import (
+from trainlint.facts.gradients.code_using_gradients import (
     GRAPH_ATTRIBUTES,
     GRAPH_NAMES,
     GRAPH_PROBES,
@@ -22,4 +22,4 @@ from trainlint.facts.backprop.gradient_code import (
     names_needing_gradients,
     uses_gradients,
 )
-from trainlint.facts.backprop.losses import all_losses, known_losses, loss_of
+from trainlint.facts.gradients.losses import all_losses, known_losses, loss_of

@@ -18,7 +18,6 @@ from trainlint.facts.datasets import (
     iterated_sources,
     previous_stage,
     reshuffles,
-    stage_place,
     upstream_stages,
     wrapped_iterable,
 )

@@ -4,17 +4,16 @@ from trainlint.facts.constants import constant, number, text_pieces, truth
 from trainlint.facts.flow.dataflow import (
     carries_numbers,
     direct_uses,
+    formats_or_prints,
     formula_parts,
     inputs,
-    is_pass_value,
-    is_stand_in,
-    is_text,
+    is_alias,
     reachable,
     search,
     users_of,
 )
 from trainlint.facts.flow.gradient_way import ARITHMETIC, GRADIENT, passes_gradient, records_gradients
-from trainlint.facts.flow.invariance import stays_same_object, varies_with
+from trainlint.facts.flow.invariance import is_loop_variable, stays_same_object, varies_with
 from trainlint.facts.flow.provenance import comes_from
 from trainlint.facts.flow.row_ways import ALL_ROWS, ROW_BY_ROW, ROW_VIEWS, ROWS, shuffles_several
 from trainlint.facts.flow.searches import (
@@ -35,7 +34,6 @@ from trainlint.facts.flow.ways import (
     PART_OF,
     SAME_NUMBERS,
     Way,
-    is_unknown_call,
     through_calls,
 )
 from trainlint.interpreter.alternatives import are_equal, is_none, options, stands_for

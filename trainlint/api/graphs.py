@@ -6,15 +6,15 @@ from trainlint.facts.graph_mode.graphs import (
     builds_in_default_graph,
     differentiates,
     fetched_by,
+    graph_runs,
     is_also_eager,
     is_graph_mode,
     is_symbolic,
-    runs,
     runs_fetching,
     until_run,
 )
 from trainlint.facts.graph_mode.repeated_runs import BUILT_FROM, repeated_run, starts_new_graph
-from trainlint.facts.graph_mode.unknown_code import gives_data, is_foreign
+from trainlint.facts.graph_mode.unknown_code import may_use_tensorflow, supplies_training_data
 from trainlint.facts.tracing import (
     calls_through,
     compiles_by_mode,

@@ -1,6 +1,16 @@
 """Which library a call belongs to, and names that several rules look for."""
 
-from trainlint.facts.api_names import (
+from trainlint.facts.libraries import (
+    imported_packages,
+    is_builtin_or_array_function,
+    is_from_absent_module,
+    is_standard_library,
+    last_name,
+    names_framework_member,
+    package_of,
+    row_of,
+)
+from trainlint.facts.library_names import (
     ASKS_FOR_GRADIENT,
     AUXILIARY_FLAG,
     BACKWARD_NAME,
@@ -32,15 +42,6 @@ from trainlint.facts.api_names import (
     TRAINING_FLAG,
     WEIGHT_ATTRIBUTES,
     words,
-)
-from trainlint.facts.libraries import (
-    imported_packages,
-    is_from_absent_module,
-    is_plain_function,
-    is_standard_library,
-    last_name,
-    names_framework_member,
-    package_of,
 )
 from trainlint.frameworks.catalogue import Catalogue
 from trainlint.frameworks.rows import NO_ROW, Kind

@@ -4,29 +4,28 @@ from trainlint.facts.objects.aliases import (
     applications,
     by_receiver,
     calls_on,
-    contents_of,
-    flattened,
-    iterated,
     may_be_same,
-    member_of,
     objects,
-    objects_in,
-    row_of,
-    unpacked,
-    whole_of,
-    with_contents,
     wrappers_around,
     writes_to,
 )
 from trainlint.facts.objects.changes import changed_by_unknown_code, known_changes
+from trainlint.facts.objects.contents import (
+    container_of,
+    contents_of,
+    flattened,
+    objects_in,
+    unpacked,
+    with_contents,
+)
 from trainlint.facts.objects.escapes import (
     is_returned_to_unknown_caller,
     is_shared,
     is_shared_with_library,
     unknown_calls_given,
 )
-from trainlint.facts.objects.makers import Maker, made_by, maker_of, source_made_by
-from trainlint.facts.objects.parts import all_layers, appends_to, held_by, layers_in, taken_from
+from trainlint.facts.objects.makers import Maker, is_unknown_call, made_by, maker_of, source_made_by
+from trainlint.facts.objects.parts import all_layers, appends_to, held_by, layers_in, member_of, taken_from
 from trainlint.facts.objects.relations import overlap, same_object
 from trainlint.facts.objects.unknown_code import (
     happens_in_unknown_code,

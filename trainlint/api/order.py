@@ -1,6 +1,6 @@
 """What happens before, after or between events, how often, and inside which calls, loops and conditions."""
 
-from trainlint.facts.frames import (
+from trainlint.facts.call_stack import (
     frames_around,
     frames_between,
     is_in_constructor,
@@ -13,27 +13,28 @@ from trainlint.facts.frames import (
     site_in,
 )
 from trainlint.facts.loops import (
-    goes_over_things,
+    has_few_iterations,
     innermost_loop,
-    is_short,
-    only_counts,
-    passes,
+    is_counting_loop,
+    iterated,
+    iterates_over_items,
+    iteration_count,
     range_bounds,
 )
 from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.conditions import Outcome, conditions, outcomes
-from trainlint.facts.order.guards import guards, is_type_test, scopes
+from trainlint.facts.order.guards import Outcome, conditions, guards, is_type_test, outcomes, scopes
 from trainlint.facts.order.paths import (
     ControlPath,
-    can_cross,
-    generator_apart,
+    can_span_iterations,
     happens_after,
     happens_before,
     happens_between,
+    path_to_next,
     runs_with,
-    way_to_next,
+    separating_generator,
 )
 from trainlint.facts.order.positions import (
+    called_context,
     earliest_after,
     events_after,
     events_before,
@@ -42,7 +43,6 @@ from trainlint.facts.order.positions import (
     first_of,
     in_order,
     in_order_of,
-    inside_of,
     is_earlier,
     is_later,
     last_of,
@@ -54,5 +54,5 @@ from trainlint.facts.order.positions import (
     positioned_at,
     those_between,
 )
-from trainlint.facts.order.repetition import exits_from, repeating_loops, repeats_in, runs_every_pass
+from trainlint.facts.order.repetition import exits_from, repeating_loops, repeats_in, runs_every_iteration
 from trainlint.facts.order.states import is_in_state

@@ -4,7 +4,7 @@ from trainlint.facts.training.accumulation import Accumulation
 from trainlint.facts.training.drivers import driven_model, optimizes_by_hand
 from trainlint.facts.training.evaluation import evaluation_loops_around
 from trainlint.facts.training.loop import TrainingLoop, iteration_kind, training_loop_around, training_loops
-from trainlint.facts.training.optimizers import keeps_state, owners_of, schedulers_of, steps_of, trained_by
+from trainlint.facts.training.optimizers import keeps_state, schedulers_of, steps_of
 from trainlint.facts.training.steps import (
     OptimizerStep,
     backward_before,
@@ -21,4 +21,4 @@ from trainlint.facts.training.updates import (
     trains,
     updates,
 )
-from trainlint.facts.training.weights import models_behind, models_of, weights_behind
+from trainlint.facts.training.weights import models_behind, models_of, owners_of, trained_by, weights_behind

@@ -13,7 +13,7 @@ from trainlint.engine.results import Candidate, FileResult
 from trainlint.engine.workspace import Workspace
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program
-from trainlint.facts.witnesses import way_out
+from trainlint.facts.witnesses import call_into_other_file
 from trainlint.findings import Finding, Place
 from trainlint.frameworks.roles import Python
 from trainlint.interpreter.contexts import Node
@@ -95,7 +95,10 @@ def _candidate(path: str, rule: Rule, report: Report, offer: Offer | None) -> Ca
     witness = tuple(dict.fromkeys(report.witness))
     if isinstance(report.at, Node):  # a script that runs a faulty helper belongs to the chain
         shown = {step.place for step in witness}
-        witness = (*(step for step in way_out(path, report.at) if step.place not in shown), *witness)
+        witness = (
+            *(step for step in call_into_other_file(path, report.at) if step.place not in shown),
+            *witness,
+        )
     return Candidate(
         Finding(rule.code, report.shown_at, report.message, report.help, witness, fix),
         entry_key(report.at.entry) if isinstance(report.at, Node) else None,

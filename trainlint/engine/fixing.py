@@ -11,7 +11,7 @@ from trainlint.engine.reach import Runs
 from trainlint.engine.results import Reach
 from trainlint.engine.workspace import Workspace
 from trainlint.facts.program import Program
-from trainlint.facts.source_code import bound_names
+from trainlint.facts.written_code.searching import bound_names
 from trainlint.findings import Edit, Fix, Place
 from trainlint.interpreter.contexts import Node, Site
 from trainlint.interpreter.switches import switches

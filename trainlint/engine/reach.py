@@ -7,10 +7,10 @@ from functools import cached_property
 from trainlint import syntax
 from trainlint.engine.dynamic_imports import as_written, loaded_names, module_name
 from trainlint.engine.results import Callee, FunctionKey, Reach, Target, Usage, Uses
-from trainlint.facts.frames import frames_around
+from trainlint.facts.call_stack import frames_around
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.program import Program, grouped
-from trainlint.facts.source_code import names_in
+from trainlint.facts.written_code.searching import names_in
 from trainlint.findings import Fix, Place
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Entry, Frame, Loop, Node, Unrolled

@@ -6,15 +6,16 @@ A fix that makes a loop run longer or shorter changes the length of these lists.
 from dataclasses import dataclass
 
 from trainlint import syntax
-from trainlint.facts.api_names import REDUCING, words
+from trainlint.facts.call_stack import running_function
 from trainlint.facts.constants import number
-from trainlint.facts.flow.dataflow import direct_uses, is_stand_in, is_text
+from trainlint.facts.flow.dataflow import direct_uses, formats_or_prints, is_alias
 from trainlint.facts.flow.row_ways import ROW_BY_ROW
 from trainlint.facts.flow.searches import reached_by, uses_of
 from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.frames import running_function
 from trainlint.facts.libraries import last_name
-from trainlint.facts.objects.aliases import contents_of, flattened, iterated
+from trainlint.facts.library_names import REDUCING, words
+from trainlint.facts.loops import iterated
+from trainlint.facts.objects.contents import contents_of, flattened
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Data, Pipeline, Python
 from trainlint.interpreter.alternatives import options
@@ -77,7 +78,7 @@ def is_only_a_divisor(program: Program, length: Call) -> bool:
     """Whether `length` is only shown, or used in a division such as `total / len(losses)`."""
     return all(
         not isinstance(use, (Call, Operation, Item, Slice))
-        or is_text(use)
+        or formats_or_prints(use)
         or (isinstance(use, Operation) and use.symbol == "/")
         for use in direct_uses(program, length)
     )
@@ -98,7 +99,7 @@ class ListReaders:
         return not _unpacked(self.program).isdisjoint(self.same_length)
 
     def takes_any_length(self, use: Node) -> bool:
-        if not isinstance(use, Call) or is_text(use):
+        if not isinstance(use, Call) or formats_or_prints(use):
             return True
         lists, name = self.same_length, last_name(use)
         if name in _TABLES:
@@ -130,7 +131,9 @@ def _shows_length(value: Value) -> bool:
         name = last_name(value)
         is_entry_by_entry = keeps_entries(value) or name in ROW_BY_ROW or name in RESHAPING
         return is_entry_by_entry and Pipeline.JOINS not in value.roles and name not in _TAKE_ANY_LENGTH
-    return (isinstance(value, (Container, Tuple, Operation)) and not is_text(value)) or is_stand_in(value)
+    return (isinstance(value, (Container, Tuple, Operation)) and not formats_or_prints(value)) or is_alias(
+        value
+    )
 
 
 @remembered

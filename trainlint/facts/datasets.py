@@ -6,15 +6,13 @@ In `source.map(decode).batch(32)`, `map` and `batch` are stages, and `source` is
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint import syntax
 from trainlint.facts.constants import truth
-from trainlint.facts.flow.dataflow import inputs, is_stand_in
+from trainlint.facts.flow.dataflow import inputs, is_alias
 from trainlint.facts.flow.searches import reached_by, sources_of, uses_of
 from trainlint.facts.flow.ways import ANYTHING, Way
-from trainlint.facts.graph_mode.graphs import runs
+from trainlint.facts.graph_mode.graphs import graph_runs
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.updates import calls_gradient_function, may_train, updates
-from trainlint.findings import Place
 from trainlint.frameworks.roles import Data, Is, Parameter, Pipeline, Python, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Frame, Loop, Node, Scope
@@ -66,7 +64,7 @@ _STAGE_INPUTS = Way(lambda program, stage: inputs(stage) if previous_stage(progr
 def upstream_stages(program: Program, dataset: Value, until: Pipeline | None = None) -> list[Value]:
     """`dataset` and its stages and sources on any branch, last first, up to a stage with the role `until`."""
     found = sources_of(program, [dataset], _STAGES.stopping_at(lambda stage: until in stage.roles))
-    return [stage for stage in found if not is_stand_in(stage)]
+    return [stage for stage in found if not is_alias(stage)]
 
 
 def downstream_stages(program: Program, dataset: Value) -> list[Call]:
@@ -122,7 +120,7 @@ def _feeds(program: Program) -> Iterator[tuple[Value | None, Feed]]:
             ]:
                 yield draw.subject, Feed(fed[0])
     back_to_datasets = ANYTHING.stopping_at(lambda value: program.is_a(value, Is.DATASET))
-    for run in runs(program):
+    for run in graph_runs(program):
         if may_train(program, run) and (fetches := run.argument("fetches")):
             sources = sources_of(program, [fetches], back_to_datasets)
             yield from ((source, Feed(run)) for source in sources if program.is_a(source, Is.DATASET))
@@ -152,12 +150,3 @@ def _map_scopes(program: Program) -> dict[Value, Scope]:
 @remembered
 def _first_frames(program: Program) -> dict[object, Frame]:
     return {frame.function.definition: frame for frame in reversed(program.events(Frame))}
-
-
-def stage_place(stage: Call) -> Place:
-    """The place of `batch(32)` in `source.map(decode).batch(32)`. The whole chain may fill many lines."""
-    callee = getattr(stage.syntax, "callee", None)
-    if stage.receiver is None or not isinstance(callee, syntax.Attribute):
-        return stage.place
-    row, column = callee.span[2:]
-    return Place(stage.context.path, (row, column - len(callee.name.encode()), *stage.syntax.span[2:]))

@@ -4,6 +4,7 @@ import sys
 
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Host
+from trainlint.frameworks.rows import NO_ROW, Row
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Reference
 from trainlint.interpreter.values import Api, Attribute, Call, Value
@@ -25,7 +26,7 @@ def is_standard_library(call: Call) -> bool:
     return package_of(call) in sys.stdlib_module_names
 
 
-def is_plain_function(call: Call) -> bool:
+def is_builtin_or_array_function(call: Call) -> bool:
     """Whether it is a built-in, or a function of numbers or arrays that knows nothing of tensors."""
     return Host.ARRAY_FUNCTION in call.roles or (call.api or "").startswith(("builtins.", "math."))
 
@@ -44,3 +45,8 @@ def last_name(node: Node) -> str:
     if isinstance(node, Call):
         return node.method or (node.api or "").rpartition(".")[2]
     return node.attribute if isinstance(node, Attribute) else ""
+
+
+def row_of(value: Value | None) -> Row:
+    """What the tables say of an outside name that is only mentioned, as a base class or an argument is."""
+    return value.row if isinstance(value, Api) else NO_ROW

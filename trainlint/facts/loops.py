@@ -3,13 +3,12 @@
 import math
 
 from trainlint.facts.constants import number
-from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Python
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.values import Call, Container, Tuple, Value
 
-_FEW_PASSES = 2
+_FEW_ITERATIONS = 2
 
 
 def innermost_loop(node: Node) -> Loop | None:
@@ -24,7 +23,7 @@ def range_bounds(source: Value | None) -> tuple[Value | None, Value, Value | Non
     return (first, others[0], others[1] if others[1:] else None) if others else (None, first, None)
 
 
-def passes(program: Program, loop: Loop) -> int | None:
+def iteration_count(program: Program, loop: Loop) -> int | None:
     """How many it makes, if that is certain."""
     source = iterated(loop)
     if isinstance(source, Tuple):
@@ -41,18 +40,28 @@ def passes(program: Program, loop: Loop) -> int | None:
     return None
 
 
-def is_short(program: Program, loop: Loop) -> bool:
-    count = passes(program, loop)
-    return count is not None and count <= _FEW_PASSES
+def has_few_iterations(program: Program, loop: Loop) -> bool:
+    count = iteration_count(program, loop)
+    return count is not None and count <= _FEW_ITERATIONS
 
 
-def only_counts(loop: Loop) -> bool:
+def is_counting_loop(loop: Loop) -> bool:
     """Whether it counts passes, as epochs do, and does not go over things."""
     source = iterated(loop)
     return source is None or not source.roles.isdisjoint({Python.COUNTS, Python.COUNTS_FOREVER})
 
 
-def goes_over_things(loop: Loop) -> bool:
+def iterates_over_items(loop: Loop) -> bool:
     """Whether it takes items, directly or by their indices."""
     bounds = range_bounds(iterated(loop))
-    return not only_counts(loop) or bool(bounds and Python.LENGTH in bounds[1].roles)
+    return not is_counting_loop(loop) or bool(bounds and Python.LENGTH in bounds[1].roles)
+
+
+def iterated(loop: Loop) -> Value | None:
+    """What `loop` goes over, without `enumerate`, progress bars and the like."""
+    source = loop.source
+    while isinstance(source, Call) and source.arguments:
+        if source.api != "builtins.enumerate" and Python.SAME_ITEMS not in source.roles:
+            break
+        source = source.arguments[0]
+    return source

@@ -1,7 +1,7 @@
 """The calls that seed the global random generators, and those that draw from them."""
 
-from trainlint.facts.api_names import OWN_RANDOMNESS
 from trainlint.facts.constants import truth
+from trainlint.facts.library_names import OWN_RANDOMNESS
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Data, Draws, Seeds
 from trainlint.interpreter.alternatives import is_none

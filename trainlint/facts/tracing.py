@@ -6,7 +6,7 @@ A wrapper is the call that makes such a function, as in `jax.jit(step)` or `jax.
 from collections.abc import Iterator
 
 from trainlint.facts.constants import number
-from trainlint.facts.objects.aliases import row_of
+from trainlint.facts.libraries import row_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.order.positions import events_before
 from trainlint.facts.order.repetition import repeats_in

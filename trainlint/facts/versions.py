@@ -3,9 +3,10 @@
 from functools import cache
 from pathlib import Path
 
-from trainlint.facts.api_names import words
 from trainlint.facts.graph_mode.graphs import is_also_eager, is_graph_mode
-from trainlint.facts.objects.aliases import objects, row_of
+from trainlint.facts.libraries import row_of
+from trainlint.facts.library_names import words
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.reading import read_toml
 from trainlint.frameworks.roles import Training

@@ -1,6 +1,6 @@
 """The related places that explain a finding."""
 
-from trainlint.facts.frames import frames_between
+from trainlint.facts.call_stack import frames_between
 from trainlint.findings import Place, Step
 from trainlint.interpreter.contexts import Context, Frame, Loop, Node
 
@@ -30,7 +30,7 @@ def route(start: Context | None, node: Node, about_start: str = "this loop repea
     return steps + list(map(_call_step, frames))
 
 
-def way_out(path: str, node: Node) -> list[Step]:
+def call_into_other_file(path: str, node: Node) -> list[Step]:
     """The call by which the file at `path` runs `node`, if that lies in another file."""
     if node.context.path == path:
         return []

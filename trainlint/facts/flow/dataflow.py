@@ -7,23 +7,20 @@ from typing import Any, TypeVar
 
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Host, Is, Python
-from trainlint.interpreter.alternatives import identity, options, stands_for
-from trainlint.interpreter.contexts import Context, Loop, Node
+from trainlint.interpreter.alternatives import stands_for
+from trainlint.interpreter.contexts import Context, Node
 from trainlint.interpreter.events import Write, Yield
 from trainlint.interpreter.values import (
-    Api,
     Attribute,
     Call,
     Carried,
     Choice,
-    Constant,
     Container,
     Element,
     Generator,
     Item,
     Operation,
     Partial,
-    Position,
     Slice,
     Tuple,
     Value,
@@ -60,7 +57,7 @@ _INPUTS: dict[type[Node], Callable[[Any], list[Value]]] = {
 }
 
 
-def is_stand_in(node: Node) -> bool:
+def is_alias(node: Node) -> bool:
     """Whether it only stands for other values, as a choice or an item of a known list does."""
     return isinstance(node, Value) and stands_for(node) is not None
 
@@ -135,10 +132,10 @@ def uses(program: Program, value: Value, through: Callable[[Node], bool] = lambd
 
 def direct_uses(program: Program, value: Value) -> list[Node]:
     """What uses the value itself, under any name and on any branch."""
-    return [each for each in uses(program, value, is_stand_in) if not is_stand_in(each)]
+    return [each for each in uses(program, value, is_alias) if not is_alias(each)]
 
 
-def is_text(node: Node) -> bool:
+def formats_or_prints(node: Node) -> bool:
     """Whether it formats or shows something."""
     return Host.SHOWS in node.roles or (isinstance(node, Operation) and node.symbol == "format")
 
@@ -159,71 +156,3 @@ def carries_numbers(program: Program, node: Node) -> bool:
     return Python.LENGTH not in node.roles and not (
         isinstance(node, Value) and program.is_a(node, Is.METADATA)
     )
-
-
-def is_same_each_pass(value: Value, loop: Loop) -> bool:
-    """Whether `value` is certainly one and the same object in every iteration of `loop`."""
-    return renewed_part(value, loop) is None
-
-
-def renewed_part(value: Value, loop: Loop) -> Value | None:
-    """What may make `value` a new object in each iteration: itself, an owner, a key or an alternative."""
-    match value:
-        case Constant() | Api():
-            return None
-        case Carried():
-            changes = value.loop is loop and not all(
-                option is value or identity(option) in (value, identity(value.initial))
-                for option in options(value)[1:]
-            )
-            return value if changes else renewed_part(value.initial, loop)
-        case Attribute():
-            return renewed_part(value.base, loop)
-        case Item():
-            return renewed_part(value.base, loop) or renewed_part(value.key, loop)
-        case Choice() if loop in value.loops:
-            return renewed_part(value.then, loop) or renewed_part(value.otherwise, loop)
-        case Call(subject=Value() as subject) if Python.SAME_OBJECT in value.roles:
-            return renewed_part(subject, loop)
-    return value if loop in value.loops else None
-
-
-def changes_with(value: Value, loop: Loop) -> bool:
-    """Whether `value` is made from the item of `loop`, its count of iterations, or a variable it carries."""
-    return find_ingredient(value, loop, is_pass_value) is not None
-
-
-def is_pass_value(value: Value, loop: Loop) -> bool:
-    return isinstance(value, (Element, Position, Carried)) and value.loop is loop
-
-
-def find_ingredient(value: Value, loop: Loop, is_wanted: Callable[[Value, Loop], bool]) -> Value | None:
-    """Search the origins of `value` back to the start of `loop`, with the tests and keys that pick them."""
-    known = loop.answers.setdefault(is_wanted, {})
-    if value in known:
-        return known[value]
-    pending = [value]
-    led_from: dict[Value, Value | None] = {value: None}
-    while pending:
-        current = pending.pop()
-        if found := known[current] if current in known else (is_wanted(current, loop) and current):
-            known.update(dict.fromkeys(path_to(current, led_from), found))
-            return found
-        if current not in known and (current.index >= loop.index or isinstance(current, Container)):
-            for ingredient in (*inputs(current), *_pickers(current)):
-                if ingredient not in led_from:
-                    led_from[ingredient] = current
-                    pending.append(ingredient)
-    known.update(dict.fromkeys(led_from))
-    return None
-
-
-def _pickers(value: Value) -> list[Value]:
-    match value:
-        case Choice(test=Value() as test):
-            return [test]
-        case Item():
-            return [value.base, value.key]
-        case Element():
-            return [value.source]
-    return []

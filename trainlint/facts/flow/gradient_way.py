@@ -2,7 +2,8 @@
 
 from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import carries_numbers, inputs
-from trainlint.facts.flow.ways import Way, is_unknown_call
+from trainlint.facts.flow.ways import Way
+from trainlint.facts.objects.makers import is_unknown_call
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Python, Training
 from trainlint.interpreter.contexts import Entry, Node, Scope

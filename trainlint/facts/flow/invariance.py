@@ -4,16 +4,28 @@ from collections.abc import Callable, Hashable
 from functools import partial
 
 from trainlint.facts.answers import NEVER, Answer, always, maybe
-from trainlint.facts.flow.dataflow import find_ingredient, is_pass_value, is_stand_in, renewed_part
-from trainlint.facts.flow.ways import is_unknown_call
+from trainlint.facts.flow.dataflow import inputs, is_alias, path_to
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.changes import changed_by_unknown_code
+from trainlint.facts.objects.makers import is_unknown_call
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.roles import Data, Is
-from trainlint.interpreter.alternatives import identity
+from trainlint.frameworks.roles import Data, Is, Python
+from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Item, Value
+from trainlint.interpreter.values import (
+    Api,
+    Attribute,
+    Call,
+    Carried,
+    Choice,
+    Constant,
+    Container,
+    Element,
+    Item,
+    Position,
+    Value,
+)
 
 _DRAWS = frozenset({Data.RANDOM, Data.NEXT_ITEM, Data.SHUFFLED})
 _ANY_PART = object()
@@ -25,7 +37,7 @@ def varies_with(program: Program, value: Value, loop: Loop) -> Answer:
     Never if it is equal in all iterations; a whole object counts as equal even if it is changed in place.
     Maybe if it is drawn, or comes from unknown code or from a part of an object that the loop may set.
     """
-    if moving := find_ingredient(value, loop, is_pass_value):
+    if moving := find_ingredient(value, loop, is_loop_variable):
         return always(*dict.fromkeys([moving, value]))
     if doubt := find_ingredient(value, loop, _variation_test(program)):
         return maybe("unknown code" if is_unknown_call(doubt) else "unknown value", doubt)
@@ -41,9 +53,9 @@ def stays_same_object(value: Value, loop: Loop) -> Answer:
         return maybe("unknown code", renewed)
     if isinstance(renewed, Carried):
         return maybe("loop", renewed)
-    if renewed is not value and is_stand_in(value):
+    if renewed is not value and is_alias(value):
         return maybe("branch", value)
-    is_new = identity(renewed) is identity(value) or is_pass_value(renewed, loop)
+    is_new = identity(renewed) is identity(value) or is_loop_variable(renewed, loop)
     return NEVER if is_new else maybe("unknown value", renewed)  # a key that is worked out may be equal
 
 
@@ -58,7 +70,7 @@ def _may_vary(program: Program, value: Value, loop: Loop) -> bool:
         return (value.is_opaque or not value.roles.isdisjoint(_DRAWS)) and loop in value.loops
     if isinstance(value, (Attribute, Item)):
         return loop in value.loops and _may_be_set_again(program, value, loop)
-    return is_pass_value(value, loop)
+    return is_loop_variable(value, loop)
 
 
 def _may_be_set_again(program: Program, read: Attribute | Item, loop: Loop) -> bool:
@@ -85,3 +97,71 @@ def _parts_set(program: Program, loop: Loop) -> dict[Value, list[Hashable]]:
 
 def _part_at(key: Value | None) -> Hashable:
     return key.value if isinstance(key, Constant) else _ANY_PART
+
+
+def is_same_each_pass(value: Value, loop: Loop) -> bool:
+    """Whether `value` is certainly one and the same object in every iteration of `loop`."""
+    return renewed_part(value, loop) is None
+
+
+def renewed_part(value: Value, loop: Loop) -> Value | None:
+    """What may make `value` a new object in each iteration: itself, an owner, a key or an alternative."""
+    match value:
+        case Constant() | Api():
+            return None
+        case Carried():
+            changes = value.loop is loop and not all(
+                option is value or identity(option) in (value, identity(value.initial))
+                for option in options(value)[1:]
+            )
+            return value if changes else renewed_part(value.initial, loop)
+        case Attribute():
+            return renewed_part(value.base, loop)
+        case Item():
+            return renewed_part(value.base, loop) or renewed_part(value.key, loop)
+        case Choice() if loop in value.loops:
+            return renewed_part(value.then, loop) or renewed_part(value.otherwise, loop)
+        case Call(subject=Value() as subject) if Python.SAME_OBJECT in value.roles:
+            return renewed_part(subject, loop)
+    return value if loop in value.loops else None
+
+
+def changes_with(value: Value, loop: Loop) -> bool:
+    """Whether `value` is made from the item of `loop`, its count of iterations, or a variable it carries."""
+    return find_ingredient(value, loop, is_loop_variable) is not None
+
+
+def is_loop_variable(value: Value, loop: Loop) -> bool:
+    return isinstance(value, (Element, Position, Carried)) and value.loop is loop
+
+
+def find_ingredient(value: Value, loop: Loop, is_wanted: Callable[[Value, Loop], bool]) -> Value | None:
+    """Search the origins of `value` back to the start of `loop`, with the tests and keys that pick them."""
+    known = loop.answers.setdefault(is_wanted, {})
+    if value in known:
+        return known[value]
+    pending = [value]
+    led_from: dict[Value, Value | None] = {value: None}
+    while pending:
+        current = pending.pop()
+        if found := known[current] if current in known else (is_wanted(current, loop) and current):
+            known.update(dict.fromkeys(path_to(current, led_from), found))
+            return found
+        if current not in known and (current.index >= loop.index or isinstance(current, Container)):
+            for ingredient in (*inputs(current), *_pickers(current)):
+                if ingredient not in led_from:
+                    led_from[ingredient] = current
+                    pending.append(ingredient)
+    known.update(dict.fromkeys(led_from))
+    return None
+
+
+def _pickers(value: Value) -> list[Value]:
+    match value:
+        case Choice(test=Value() as test):
+            return [test]
+        case Item():
+            return [value.base, value.key]
+        case Element():
+            return [value.source]
+    return []

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 from itertools import pairwise
 
 from trainlint.facts.answers import NEVER, Answer, Cause, always, maybe
-from trainlint.facts.flow.dataflow import inputs, is_stand_in, path_to, search
-from trainlint.facts.flow.ways import Way, is_unknown_call
+from trainlint.facts.flow.dataflow import inputs, is_alias, path_to, search
+from trainlint.facts.flow.ways import Way
+from trainlint.facts.objects.makers import is_unknown_call
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.contexts import Guard, Node
@@ -47,7 +48,7 @@ def comes_from(program: Program, value: Value, source: _Source, way: Way) -> Ans
         answer = _answer(value, found, links, users)
         if not answer.never:
             return answer
-    if not callable(source) and is_stand_in(source):
+    if not callable(source) and is_alias(source):
         alternatives = set(map(identity, options(source)))
         answer = comes_from(program, value, lambda current: identity(current) in alternatives, way)
         if answer.always and len(alternatives) > 1:
@@ -136,13 +137,13 @@ def _answer(value: Value, found: list[Value], links: _Links, users: dict[Value, 
 
     uncertain = _uncertain(found, links, users)
     if path := path_over(lambda behind, user: user not in uncertain and links[user][behind] is None):
-        return always(*_without_stand_ins(path))
+        return always(*_without_aliases(path))
     shown = path_over(is_shown)
     path = shown or path_over(lambda behind, user: True)
     for behind, user in pairwise(path):
-        doubt = links[user][behind] or (_fork(user) if user in uncertain and is_stand_in(user) else None)
+        doubt = links[user][behind] or (_fork(user) if user in uncertain and is_alias(user) else None)
         if doubt and (shown or not is_shown(behind, user)):
-            return Answer(cause=doubt, path=_without_stand_ins(path))
+            return Answer(cause=doubt, path=_without_aliases(path))
     return NEVER
 
 
@@ -161,7 +162,7 @@ def _uncertain(found: list[Value], links: _Links, users: dict[Value, list[Value]
                 if not certain_links[user] or user in forks:
                     yield user
 
-    forks = set(filter(is_stand_in, links))
+    forks = set(filter(is_alias, links))
     spoilt = [value for value in links if value not in reached or (links[value] and not certain_links[value])]
     return set(search(spoilt, spoilt_by))
 
@@ -170,8 +171,8 @@ def _fork(stand_in: Value) -> Cause:
     return Cause("loop" if isinstance(stand_in, (Carried, Element)) else "branch", stand_in)
 
 
-def _without_stand_ins(path: list[Value]) -> tuple[Value, ...]:
-    return (path[0], *(value for value in path[1:] if not is_stand_in(value)))
+def _without_aliases(path: list[Value]) -> tuple[Value, ...]:
+    return (path[0], *(value for value in path[1:] if not is_alias(value)))
 
 
 def _may_be(end: Value, source: _Source) -> bool:

@@ -1,8 +1,8 @@
 """How the rows of one array get into another."""
 
-from trainlint.facts.api_names import words
 from trainlint.facts.flow.dataflow import inputs
 from trainlint.facts.flow.ways import CONTENTS, through_calls
+from trainlint.facts.library_names import words
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Data, Is, Pipeline, Python
 from trainlint.interpreter.values import (

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from trainlint.facts.flow.dataflow import is_stand_in, is_text, reachable, search, users_of
+from trainlint.facts.flow.dataflow import formats_or_prints, is_alias, reachable, search, users_of
 from trainlint.facts.flow.ways import ANYTHING, Way
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.interpreter.contexts import Node
@@ -76,7 +76,7 @@ def reached_by(program: Program, values: Iterable[Value], way: Way) -> list[Valu
 def uses_of(program: Program, values: Iterable[Value], way: Way) -> list[Node]:
     """The calls, operations, reads, containers, writes and yields that take anything in `reached_by`."""
     users = (user for value in reached_by(program, values, way) for user in users_of(program, value))
-    return [user for user in dict.fromkeys(users) if not is_stand_in(user)]
+    return [user for user in dict.fromkeys(users) if not is_alias(user)]
 
 
 def dependents_of(program: Program, values: Iterable[Value], way: Way) -> set[Node]:
@@ -88,8 +88,8 @@ def dependents_of(program: Program, values: Iterable[Value], way: Way) -> set[No
 @remembered
 def computed_from(program: Program, value: Value) -> set[Node]:
     """`value` and all that depends on it, other than what only formats or prints it."""
-    dependents = dependents_of(program, [value], ANYTHING.stopping_at(is_text))
-    return {node for node in dependents if node is value or not is_text(node)}
+    dependents = dependents_of(program, [value], ANYTHING.stopping_at(formats_or_prints))
+    return {node for node in dependents if node is value or not formats_or_prints(node)}
 
 
 def readers_of(program: Program, values: Iterable[Value], way: Way) -> set[Node]:

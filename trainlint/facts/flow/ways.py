@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from trainlint.facts.flow.dataflow import carries_numbers, inputs
+from trainlint.facts.objects.makers import is_unknown_call
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Gradients, Pipeline, Python, Role, Weights
 from trainlint.interpreter.alternatives import stands_for
@@ -59,10 +60,6 @@ class Way:
             return ()
         found = stands_for(value) or self.step(program, value)
         return found or (inputs(value) if self.crosses_unknown_code and is_unknown_call(value) else ())
-
-
-def is_unknown_call(node: Node) -> bool:
-    return isinstance(node, Call) and node.is_opaque
 
 
 def through_calls(*roles: Role) -> FlowStep:

@@ -2,7 +2,7 @@
 
 from trainlint.facts.flow.searches import sources_of, uses_of
 from trainlint.facts.flow.ways import ANYTHING, Way
-from trainlint.facts.objects.aliases import flattened
+from trainlint.facts.objects.contents import flattened
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered, those_inside
 from trainlint.frameworks.roles import Graph, Is
@@ -46,7 +46,7 @@ def builds_in_default_graph(program: Program, node: Node) -> bool:
 
 
 @remembered
-def runs(program: Program, inside: Context | None = None) -> list[Call]:
+def graph_runs(program: Program, inside: Context | None = None) -> list[Call]:
     """The calls that run a graph."""
     found = program.calls(Graph.RUNS, inside=inside)
     found = found + those_inside(_runs_of_unknown_sessions(program), inside)
@@ -82,7 +82,7 @@ def fetched_by(run: Call) -> list[Value]:
 @remembered
 def until_run(program: Program) -> Way:
     """The way from an op to all that is built on it. A run ends it, since a run gives numbers."""
-    return ANYTHING.stopping_at(set(runs(program)).__contains__)
+    return ANYTHING.stopping_at(set(graph_runs(program)).__contains__)
 
 
 def runs_fetching(program: Program, op: Value) -> list[Call]:
@@ -122,7 +122,9 @@ def adds_nodes(program: Program, event: Node) -> bool:
 @remembered
 def _fetched(program: Program) -> set[Value]:
     """All that sessions are asked for. These are parts of a graph, wherever they come from."""
-    return {fetch for run in runs(program) if "fetches" in run.row.signature for fetch in fetched_by(run)}
+    return {
+        fetch for run in graph_runs(program) if "fetches" in run.row.signature for fetch in fetched_by(run)
+    }
 
 
 @remembered

@@ -1,7 +1,6 @@
 """Tell a loop that keeps running one graph from a loop of trials, or one that visits each variable once."""
 
-from trainlint.facts.flow.dataflow import is_pass_value
-from trainlint.facts.flow.invariance import stays_same_object, varies_with
+from trainlint.facts.flow.invariance import is_loop_variable, stays_same_object, varies_with
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import ANYTHING
 from trainlint.facts.graph_mode.graphs import (
@@ -9,10 +8,10 @@ from trainlint.facts.graph_mode.graphs import (
     adds_nodes,
     differentiates,
     fetched_by,
+    graph_runs,
     is_symbolic,
-    runs,
 )
-from trainlint.facts.loops import goes_over_things, is_short
+from trainlint.facts.loops import has_few_iterations, iterates_over_items
 from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.updates import may_train
@@ -26,12 +25,12 @@ BUILT_FROM = ANYTHING.stopping_at(lambda value: not value.roles.isdisjoint(RUN_R
 @remembered
 def repeated_run(program: Program, loop: Loop) -> Call | None:
     """A run which shows that `loop` keeps using one graph and one model."""
-    if is_short(program, loop) or starts_new_graph(program, loop):
+    if has_few_iterations(program, loop) or starts_new_graph(program, loop):
         return None
-    repeated = [run for run in runs(program, loop) if repeats_in(program, run, loop)]
+    repeated = [run for run in graph_runs(program, loop) if repeats_in(program, run, loop)]
     if not repeated or _only_assembles_loss(program, loop):
         return None
-    may_hold_trials = goes_over_things(loop) or program.calls(Weights.INITIALIZES_ALL, inside=loop)
+    may_hold_trials = iterates_over_items(loop) or program.calls(Weights.INITIALIZES_ALL, inside=loop)
     if may_hold_trials and not any(_is_step_of(program, run, loop) for run in repeated):
         return None
     if any(repeats_in(program, call, loop) for call in program.calls(Training.MAKES_WEIGHTS, inside=loop)):
@@ -54,7 +53,7 @@ def _only_assembles_loss(program: Program, loop: Loop) -> bool:
     return (
         loop in _loops_that_build_losses(program)
         and not any(map(differentiates, program.calls(Graph.TRAIN_OP, inside=loop)))
-        and not any(may_train(program, run) for run in runs(program, loop))
+        and not any(may_train(program, run) for run in graph_runs(program, loop))
     )
 
 
@@ -96,10 +95,10 @@ def _visits_another_variable(program: Program, run: Call, loop: Loop) -> bool:
 def _only_reads_picked_tensor(program: Program, run: Call, loop: Loop) -> bool:
     """Whether `run` is like `session.run(tensors[name])`. Being fetched shows the item to be a tensor."""
     fetches = run.argument("fetches")
-    if not fetches or not goes_over_things(loop):
+    if not fetches or not iterates_over_items(loop):
         return False
     if isinstance(fetches, Operation) and not is_symbolic(program, fetches):
-        return any(is_pass_value(operand, loop) for operand in fetches.operands)
+        return any(is_loop_variable(operand, loop) for operand in fetches.operands)
     is_plain_read = len(run.given) == 1 and not may_train(program, run)
     return is_plain_read and isinstance(fetches, Item) and _is_picked_by(program, fetches, loop)
 
@@ -120,5 +119,5 @@ def _picks_variable(program: Program, value: Value, loop: Loop) -> bool:
 def _is_picked_by(program: Program, tensor: Value, loop: Loop) -> bool:
     """Whether `loop` takes `tensor` from a collection of tensors."""
     if isinstance(tensor, Item) and not adds_nodes(program, tensor):
-        return varies_with(program, tensor.key, loop).always or is_pass_value(tensor.base, loop)
+        return varies_with(program, tensor.key, loop).always or is_loop_variable(tensor.base, loop)
     return isinstance(tensor, Element) and tensor.loop is loop

@@ -1,9 +1,9 @@
 """How models are put together: their constructors, their forward passes and their weights."""
 
-from trainlint.facts.api_names import FREEZING_SWITCH, GRADIENT_FLAG
+from trainlint.facts.call_stack import frames_around, self_of
 from trainlint.facts.constants import truth
-from trainlint.facts.frames import frames_around, self_of
-from trainlint.facts.objects.aliases import row_of
+from trainlint.facts.libraries import row_of
+from trainlint.facts.library_names import FREEZING_SWITCH, GRADIENT_FLAG
 from trainlint.facts.objects.parts import all_layers
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Is, Layer, Output, Training

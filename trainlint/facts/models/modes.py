@@ -3,9 +3,9 @@
 from itertools import islice
 
 from trainlint.facts.answers import Answer
-from trainlint.facts.backprop.autograd import back_propagated
+from trainlint.facts.call_stack import frames_around
 from trainlint.facts.constants import truth
-from trainlint.facts.frames import frames_around
+from trainlint.facts.gradients.autograd import back_propagated
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.parts import held_by

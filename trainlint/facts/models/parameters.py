@@ -1,17 +1,17 @@
 """PyTorch's parameters: which tensors are weights, and which code needs their gradients or changes them."""
 
 from trainlint import syntax
-from trainlint.facts.api_names import (
+from trainlint.facts.flow.dataflow import direct_uses, formula_parts
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.libraries import last_name, package_of
+from trainlint.facts.library_names import (
     ASKS_FOR_GRADIENT,
     GRADIENT_ATTRIBUTE,
     GRADIENT_FLAG,
     IN_PLACE_SUFFIX,
     WEIGHT_ATTRIBUTES,
 )
-from trainlint.facts.flow.dataflow import direct_uses, formula_parts
-from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.libraries import last_name, package_of
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Training

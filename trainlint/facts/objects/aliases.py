@@ -1,26 +1,14 @@
 """Which objects a value may be, under any name or wrapper, and which calls they receive."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from trainlint.facts.flow.dataflow import is_stand_in, origins, reachable
+from trainlint.facts.flow.dataflow import reachable
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Python
-from trainlint.frameworks.rows import NO_ROW, Row
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import (
-    Api,
-    Call,
-    Carried,
-    Class,
-    Constant,
-    Container,
-    Element,
-    Item,
-    Tuple,
-    Value,
-)
+from trainlint.interpreter.values import Call, Carried, Constant, Value
 
 
 def objects(value: Value) -> set[Value]:
@@ -49,59 +37,6 @@ def wrappers_around(value: Value) -> list[Call]:
         return options(outer)
 
     return [call for call in reachable([value], inner) if isinstance(call, Call) and call.row.wraps]
-
-
-def iterated(loop: Loop) -> Value | None:
-    """What `loop` goes over, without `enumerate`, progress bars and the like."""
-    source = loop.source
-    while isinstance(source, Call) and source.arguments:
-        if source.api != "builtins.enumerate" and Python.SAME_ITEMS not in source.roles:
-            break
-        source = source.arguments[0]
-    return source
-
-
-def row_of(value: Value | None) -> Row:
-    """What the tables say of an outside name that is only mentioned, as a base class or an argument is."""
-    return value.row if isinstance(value, Api) else NO_ROW
-
-
-def member_of(of: Class, name: str) -> Value | None:
-    """A method or class attribute, from the class or the nearest of its bases in the project."""
-    return next(filter(None, (each.members.values.get(name) for each in of.lineage)), None)
-
-
-def whole_of(part: Value) -> Value | None:
-    """What a subscript, or the item of a loop, is taken from."""
-    return part.base if isinstance(part, Item) else part.source if isinstance(part, Element) else None
-
-
-def unpacked(value: Value) -> list[Value]:
-    """The items of a tuple, or else the value alone."""
-    return value.items if isinstance(value, Tuple) else [value]
-
-
-def contents_of(holder: Tuple | Container) -> list[Value]:
-    return holder.items if isinstance(holder, Tuple) else holder.contents
-
-
-def with_contents(values: Iterable[Value]) -> Iterator[Value]:
-    """These values, and all that the lists, tuples and dicts among them hold."""
-    return origins(values, lambda each: isinstance(each, (Container, Tuple)))
-
-
-def flattened(values: Iterable[Value]) -> list[Value]:
-    """All that they may be, with the contents of lists, tuples and dicts in place of those."""
-
-    def is_group(value: Value) -> bool:
-        return isinstance(value, (Container, Tuple)) or is_stand_in(value)
-
-    return [each for each in origins(values, is_group) if not is_group(each)]
-
-
-def objects_in(values: Iterable[Value]) -> list[Value]:
-    """The `objects` of all that is `flattened` from them."""
-    return [each for value in flattened(values) for each in objects(value)]
 
 
 def by_receiver(calls: Iterable[Call]) -> dict[Value, list[Call]]:

@@ -6,6 +6,7 @@ from trainlint.facts.answers import NEVER, Answer, always, maybe
 from trainlint.facts.libraries import is_standard_library, names_framework_member
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.parts import taken_from
+from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Attribute, Call, Class, Element, Function, Item, Unknown, Value
 
 
@@ -59,3 +60,7 @@ def made_by(value: Value, makers: Maker) -> Answer:
 def source_made_by(value: Value, makers: Maker) -> Value | None:
     """What one of `makers` made and `value` is taken from, as `load()` in `load().layers[0].output()`."""
     return next((source for source in taken_from(value) if maker_of(source) in makers), None)
+
+
+def is_unknown_call(node: Node) -> bool:
+    return isinstance(node, Call) and node.is_opaque

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from trainlint.facts.call_stack import frames_around
 from trainlint.facts.flow.dataflow import origins, reachable
-from trainlint.facts.frames import frames_around
-from trainlint.facts.objects.aliases import calls_on, objects, objects_in
+from trainlint.facts.objects.aliases import calls_on, objects
+from trainlint.facts.objects.contents import objects_in
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Is, Layer
 from trainlint.interpreter.alternatives import options
@@ -12,6 +13,7 @@ from trainlint.interpreter.values import (
     Api,
     Attribute,
     Call,
+    Class,
     Constant,
     Container,
     Element,
@@ -71,7 +73,7 @@ def _is_library_model(value: Value) -> bool:
     return kind is not None and Is.MODEL in kind.traits
 
 
-def with_wholes(parts: Iterable[Value]) -> set[Value]:
+def with_owners(parts: Iterable[Value]) -> set[Value]:
     """`parts`, the objects that they are read from, and the models in whose methods they are made."""
     found: set[Value] = set()
     for part in parts:
@@ -129,3 +131,8 @@ def all_layers(program: Program, model: Value, without: frozenset[Value] = froze
                 seen.add(layer)
                 found.append(layer)
     return found
+
+
+def member_of(of: Class, name: str) -> Value | None:
+    """A method or class attribute, from the class or the nearest of its bases in the project."""
+    return next(filter(None, (each.members.values.get(name) for each in of.lineage)), None)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from trainlint.facts.answers import NEVER, Answer, always, maybe
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.objects.parts import held_by, taken_from, with_parts, with_wholes
+from trainlint.facts.objects.parts import held_by, taken_from, with_owners, with_parts
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.values import Call, Carried, Value
 
@@ -32,7 +32,7 @@ def is_part_of(part: Value, whole: Value) -> Answer:
     if (same := same_object(part, whole)).always:
         return same
     inside = [
-        held.intersection(with_wholes([candidate]))
+        held.intersection(with_owners([candidate]))
         for held in (with_parts([holder]) for holder in wholes)
         for candidate in parts
     ]
@@ -45,7 +45,7 @@ def overlap(ones: Iterable[Value], others: Iterable[Value]) -> bool:
     """Whether the code shows that one of these models is, holds or is part of one of the others."""
     ones, others = list(ones), list(others)
     return not (
-        with_parts(ones).isdisjoint(with_wholes(others)) and with_parts(others).isdisjoint(with_wholes(ones))
+        with_parts(ones).isdisjoint(with_owners(others)) and with_parts(others).isdisjoint(with_owners(ones))
     )
 
 

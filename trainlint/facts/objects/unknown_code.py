@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from trainlint.facts.answers import NEVER, Answer, maybe
 from trainlint.facts.flow.dataflow import carries_numbers, origins
-from trainlint.facts.objects.aliases import by_receiver, iterated, objects
+from trainlint.facts.loops import iterated
+from trainlint.facts.objects.aliases import by_receiver, objects
 from trainlint.facts.objects.escapes import unknown_calls_given
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.program import N, Program, grouped, remembered, those_inside

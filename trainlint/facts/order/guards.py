@@ -1,8 +1,10 @@
 """The conditions and scopes that an event is under."""
 
+from trainlint import syntax
+from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Python, Role
 from trainlint.interpreter.contexts import Context, Guard, Node, Scope
-from trainlint.interpreter.values import Operation, Value
+from trainlint.interpreter.values import Call, Carried, Choice, Constant, Operation, Value
 
 
 def guards(node: Node, until: Context | None = None) -> list[Guard]:
@@ -21,3 +23,62 @@ def is_type_test(test: Value) -> bool:
     if isinstance(test, Operation):
         return test.symbol in ("isinstance", "hasattr") or any(map(is_type_test, test.operands))
     return Python.TESTS_TYPE in test.roles
+
+
+Outcome = tuple[Value, bool]  # a test, and how it came out
+
+
+def outcomes(test: Value, holds: bool) -> list[Outcome]:
+    """The outcomes of plain tests that help to give `test` this truth."""
+    found, pending, seen = [], [(test, holds)], set()
+    while pending:
+        outcome = pending.pop()
+        if outcome in seen:
+            continue
+        seen.add(outcome)
+        value, wanted = outcome
+        match value:
+            case Constant():
+                pass
+            case Operation(symbol="not"):
+                pending.append((value.operands[0], not wanted))
+            case Operation(symbol="and" | "or"):
+                pending += [(each, wanted) for each in value.operands]
+            case Operation(symbol="is" | "==", operands=[flag, Constant(value=bool(truth))]):
+                pending.append((flag, wanted == truth))
+            case Call(api="builtins.bool", arguments=[flag]):
+                pending.append((flag, wanted))
+            case Carried(following=Value() as following):
+                pending += [(following, wanted), (value.initial, wanted)]
+            case Choice():
+                pending += _outcomes_of_choice(value, wanted)
+            case _:
+                found.append(outcome)
+    return found
+
+
+def _outcomes_of_choice(choice: Choice, wanted: bool) -> list[Outcome]:
+    then, otherwise = (_leaning(way, wanted) for way in (choice.then, choice.otherwise))
+    picked = [(choice.test, then > otherwise)] if choice.test and then != otherwise else []
+    return [*picked, (choice.then, wanted), (choice.otherwise, wanted)]
+
+
+def _leaning(value: Value, wanted: bool) -> int:
+    """1 if it certainly has this truth, -1 if it certainly has not, and else 0."""
+    return (1 if bool(value.value) == wanted else -1) if isinstance(value, Constant) else 0
+
+
+def conditions(program: Program, node: Node, until: Context | None = None) -> list[Outcome]:
+    """The outcomes that lead to it, innermost first."""
+    deciding = [guard for guard in guards(node, until) if not _follows_nested_exit(guard)]
+    return [each for guard in deciding for each in _outcomes_once(program, guard.test, guard.holds)]
+
+
+def _follows_nested_exit(guard: Guard) -> bool:
+    """What follows `if a: if b: break` runs on both outcomes of each test."""
+    return guard.sort == "exit" and isinstance(guard.test.syntax, syntax.Leave)
+
+
+@remembered
+def _outcomes_once(_: Program, test: Value, holds: bool) -> list[Outcome]:
+    return outcomes(test, holds)

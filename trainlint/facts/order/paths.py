@@ -10,8 +10,8 @@ from itertools import islice
 from typing import Generic
 
 from trainlint.facts.answers import NEVER, Answer, Reason, always, any_of, maybe
+from trainlint.facts.call_stack import frames_around
 from trainlint.facts.flow.dataflow import formula_parts
-from trainlint.facts.frames import frames_around
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.unknown_code import unknown_calls
 from trainlint.facts.order.agreement import Formula, are_exclusive, can_all_hold, condition_of, negation
@@ -44,13 +44,13 @@ class ControlPath(Generic[N]):
     end: N
     loop: Loop | None  # the one in whose next iteration it ends
 
-    def passes(self, event: Node) -> bool:
+    def includes(self, event: Node) -> bool:
         """Whether `event` lies on the way, on any branch."""
         is_after, is_before = self.start.index < event.index, event.index < self.end.index
         return self.loop in event.loops and (is_after or is_before) if self.loop else is_after and is_before
 
     def events(self, program: Program) -> list[Node]:
-        """All the events that the way `passes`, in the order in which they run."""
+        """All the events that the path `includes`, in the order in which they run."""
         if self.loop is None:
             return events_between(program, self.start, self.end)
         rest = program.trace.events[self.start.index + 1 : self.loop.end]
@@ -68,14 +68,16 @@ def happens_before(program: Program, what: What, event: Node, on: Value | None =
     doubts = find_events(program, what, on)
     earlier = [other for other in reversed(doubts) if other.index < event.index]
     answer = _weigh(program, event, earlier, doubts)
-    return answer if answer.on_some_path else any_of([answer, *_out_of_turn(program, event, doubts, True)])
+    return answer if answer.on_some_path else any_of([answer, *_in_other_order(program, event, doubts, True)])
 
 
 def happens_after(program: Program, what: What, event: Node, on: Value | None = None) -> Answer:
     """Whenever `event` runs, does `what` follow? If only a later iteration can run it: "maybe: loop"."""
     doubts = find_events(program, what, on)
     answer = _weigh(program, event, [other for other in doubts if other.index > event.index], doubts)
-    return answer if answer.on_some_path else any_of([answer, *_out_of_turn(program, event, doubts, False)])
+    return (
+        answer if answer.on_some_path else any_of([answer, *_in_other_order(program, event, doubts, False)])
+    )
 
 
 def happens_between(
@@ -86,16 +88,16 @@ def happens_between(
     It is the shortest way, or the one into the next iteration of `around`. `start` and `end` may be the same.
     Where no way leads from `start` to `end`, as between the arms of an `if`, the answer is never.
     """
-    if not share_a_run(start, end):
+    if not have_known_order(start, end):
         return maybe("unknown caller", end.entry)
-    if generator := generator_apart(start, end):
+    if generator := separating_generator(start, end):
         return maybe("generator", generator)
-    way = ControlPath(start, end, around) if around else _way(program, start, end)
+    way = ControlPath(start, end, around) if around else _shortest_path(program, start, end)
     if way is None:
         return NEVER
     doubts = find_events(program, what, on)
     doubts = {event: doubt for event, doubt in doubts.items() if event is not start and event is not end}
-    answer = _weigh(program, start, filter(way.passes, doubts), doubts, way)
+    answer = _weigh(program, start, filter(way.includes, doubts), doubts, way)
     if answer.on_some_path:
         return answer
     # Further iterations come in between if `end` is in a loop of its own, or does not run with each `start`.
@@ -107,20 +109,20 @@ def happens_between(
     loops = [loop for loop in end.loops if not (is_paired and loop in start.loops)]
     answers = [answer]
     for event, doubt in doubts.items():
-        if (generator := generator_apart(event, start)) and generator.index < end.index:
+        if (generator := separating_generator(event, start)) and generator.index < end.index:
             answers.append(maybe("generator", generator, event))
-        elif loop := next((loop for loop in loops if can_cross(program, event, end, loop)), None):
+        elif loop := next((loop for loop in loops if can_span_iterations(program, event, end, loop)), None):
             answers.append(maybe(doubt, event, event) if doubt else maybe("loop", loop, event))
     return any_of(answers)
 
 
-def way_to_next(program: Program, start: Node, ends: list[N]) -> ControlPath[N] | None:
+def path_to_next(program: Program, start: Node, ends: list[N]) -> ControlPath[N] | None:
     """The way to the first of the ordered `ends` that can run after `start`."""
     later = next((end for end in earliest_after(ends, start) if _can_both_run(program, start, end)), None)
     for loop in repeating_loops(program, start):
         if later and loop in later.loops:
             break
-        end = next((end for end in ends if can_cross(program, start, end, loop)), None)
+        end = next((end for end in ends if can_span_iterations(program, start, end, loop)), None)
         if end and not _is_on_last_iteration(start, loop):
             return ControlPath(start, end, loop)
     return ControlPath(start, later, None) if later else None
@@ -161,17 +163,17 @@ def _weigh(
     loop = way.loop if way else None
     given = [condition_of(program, anchor)]
     if way:
-        given += [condition_of(program, way.end, loop), *(goes_on(program, loop) if loop else ())]
+        given += [condition_of(program, way.end, loop), *(no_exit_taken(program, loop) if loop else ())]
     answer, possible, missed = NEVER, [], []
     for event in events:
         condition = condition_of(program, event, loop if event.index < anchor.index else None)
-        if not share_a_run(event, anchor):
+        if not have_known_order(event, anchor):
             found = maybe(doubts[event] or "unknown caller", event, event)
         elif not can_all_hold([*given, condition]) or (not loop and raises_between(program, anchor, event)):
             continue
         elif doubt := doubts[event]:
             found = maybe(doubt, event, event)
-        elif generator := generator_apart(event, anchor):
+        elif generator := separating_generator(event, anchor):
             found = maybe("generator", generator, event)
         else:
             possible.append(event)
@@ -185,22 +187,26 @@ def _weigh(
     return answer
 
 
-def _out_of_turn(program: Program, anchor: Node, doubts: Doubts, before: bool) -> Iterable[Answer]:
+def _in_other_order(program: Program, anchor: Node, doubts: Doubts, before: bool) -> Iterable[Answer]:
     """The maybes of events that may run before `anchor`, or after, wherever the trace has them."""
     for event, doubt in doubts.items():
         first, second = (event, anchor) if before else (anchor, event)
-        if not share_a_run(event, anchor):
+        if not have_known_order(event, anchor):
             yield maybe(doubt or "unknown caller", event, event)
-        elif generator := generator_apart(event, anchor):
+        elif generator := separating_generator(event, anchor):
             yield maybe(doubt or "generator", generator, event)
-        elif loop := next((loop for loop in anchor.loops if can_cross(program, first, second, loop)), None):
+        elif loop := next(
+            (loop for loop in anchor.loops if can_span_iterations(program, first, second, loop)), None
+        ):
             yield maybe(doubt, event, event) if doubt else maybe("loop", loop, event)
 
 
-def _way(program: Program, start: Node, end: Node) -> ControlPath[Node] | None:
+def _shortest_path(program: Program, start: Node, end: Node) -> ControlPath[Node] | None:
     if start.index < end.index and _can_both_run(program, start, end):
         return ControlPath(start, end, None)
-    loop = next((loop for loop in reversed(start.loops) if can_cross(program, start, end, loop)), None)
+    loop = next(
+        (loop for loop in reversed(start.loops) if can_span_iterations(program, start, end, loop)), None
+    )
     return ControlPath(start, end, loop) if loop else None
 
 
@@ -208,15 +214,15 @@ def _can_both_run(program: Program, first: Node, second: Node) -> bool:
     return not (are_exclusive(program, first, second) or raises_between(program, first, second))
 
 
-def can_cross(program: Program, first: Node, second: Node, loop: Loop) -> bool:
+def can_span_iterations(program: Program, first: Node, second: Node, loop: Loop) -> bool:
     """Whether one iteration of `loop` can run `first`, and a later one `second`."""
     return (loop in first.loops and loop in second.loops) and can_all_hold(
-        [condition_of(program, first), *goes_on(program, loop), condition_of(program, second, loop)]
+        [condition_of(program, first), *no_exit_taken(program, loop), condition_of(program, second, loop)]
     )
 
 
 @remembered
-def goes_on(program: Program, loop: Loop, other_iteration_of: Loop | None = None) -> list[Formula]:
+def no_exit_taken(program: Program, loop: Loop, other_iteration_of: Loop | None = None) -> list[Formula]:
     """What held in an iteration of `loop` that another one follows: no exit was taken."""
     exits = (event for event in exits_from(program, loop) if not _may_be_caught(event, loop))
     return [
@@ -249,14 +255,14 @@ def _may_be_caught(event: Exit, before: Node) -> bool:
     return event.keyword == "raise" and not all(map(before.is_inside, attempts))
 
 
-def share_a_run(one: Node, other: Node) -> bool:
+def have_known_order(one: Node, other: Node) -> bool:
     """Whether the trace has them in their real order. It is not known when an entry function is called."""
     first, last = (one, other) if one.index < other.index else (other, one)
     is_top_level = first.entry.sort == "script" and last.entry.sort == "import"
     return first.entry is last.entry or first.entry.sort == "import" or is_top_level
 
 
-def generator_apart(one: Node, other: Node) -> Frame | None:
+def separating_generator(one: Node, other: Node) -> Frame | None:
     """A generator that runs one of the events, at times that its consumer picks, and not the other."""
     for inner, outer in ((one, other), (other, one)):
         for frame in frames_around(inner):

@@ -99,7 +99,7 @@ def events_in(program: Program, context: Context) -> list[Node]:
     return program.trace.events[context.index + 1 : context.end]
 
 
-def inside_of(program: Program, call: Call) -> Context:
+def called_context(program: Program, call: Call) -> Context:
     """The frame of a followed call, or the scope in which the call of a wrapper runs its function."""
     inside = program.trace.events[call.index + 1]
     assert isinstance(inside, (Frame, Scope))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trainlint import syntax
-from trainlint.facts.flow.dataflow import changes_with, is_pass_value
+from trainlint.facts.flow.invariance import changes_with, is_loop_variable
 from trainlint.facts.order.guards import guards, scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Python, Tracing
@@ -12,7 +12,7 @@ from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.events import Exit, Write
 from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Container, Item, Operation, Value
 
-_FIRST_PASSES = 2
+_FIRST_ITERATIONS = 2
 _NEGATIONS = {"is not": "is", "!=": "==", "not in": "in", ">=": "<", ">": "<="}
 
 
@@ -22,7 +22,7 @@ def _without_not(test: Value, holds: bool) -> tuple[Value, bool]:
     return test, holds
 
 
-def runs_every_pass(node: Node, loop: Loop) -> bool:
+def runs_every_iteration(node: Node, loop: Loop) -> bool:
     """Whether no branch can skip it. Early exits are taken to be the exception."""
     return all(guard.sort == "exit" for guard in guards(node, loop))
 
@@ -63,18 +63,18 @@ def _is_rare_guard(program: Program, guard: Guard, loop: Loop) -> bool:
     if guard.sort == "handler":
         return True
     test, holds = _without_not(guard.test, guard.holds)
-    if not holds and _starts_out_of_sight(test) and _fills(program, guard, test):
+    if not holds and _starts_unknown(test) and _fills(program, guard, test):
         return True
     if (
         isinstance(test, Operation)
         and test.symbol in ("is", "is not")
-        and _only_picks_a_way(program, guard, test.operands[0], loop)
+        and _only_picks_a_branch(program, guard, test.operands[0], loop)
     ):
         return False
     return _is_rare(guard.test, guard.holds, loop)
 
 
-def _only_picks_a_way(program: Program, guard: Guard, tested: Value, loop: Loop) -> bool:
+def _only_picks_a_branch(program: Program, guard: Guard, tested: Value, loop: Loop) -> bool:
     """Whether a test for `None` only picks a way, with no fallback for what is missing."""
     if (
         guard.sort != "branch"
@@ -86,7 +86,7 @@ def _only_picks_a_way(program: Program, guard: Guard, tested: Value, loop: Loop)
     return not _fills(program, guard, tested)
 
 
-def _starts_out_of_sight(value: Value) -> bool:
+def _starts_unknown(value: Value) -> bool:
     return isinstance(identity(value, at_first=True), (Attribute, Item))
 
 
@@ -132,7 +132,7 @@ def _is_rare(test: Value, holds: bool, loop: Loop) -> bool:
         case "==", [left, right]:
             return holds and any(_is_counter(each, loop) or _starts_empty(each) for each in (left, right))
         case "<" | "<=", [left, Constant(value=int(limit))]:
-            return holds and limit <= _FIRST_PASSES and (_is_counter(left, loop) or _starts_empty(left))
+            return holds and limit <= _FIRST_ITERATIONS and (_is_counter(left, loop) or _starts_empty(left))
     return False
 
 
@@ -160,4 +160,4 @@ def _is_counter(value: Value, loop: Loop) -> bool:
         return not any(
             isinstance(each, Constant) for each in options(value.following) if each is not value.initial
         )
-    return is_pass_value(value, loop)
+    return is_loop_variable(value, loop)

@@ -11,10 +11,10 @@ from trainlint.facts.order.paths import (
     MOST_WEIGHED,
     What,
     find_events,
-    generator_apart,
-    goes_on,
+    have_known_order,
+    no_exit_taken,
     raises_between,
-    share_a_run,
+    separating_generator,
 )
 from trainlint.facts.order.positions import in_order, latest_before, made_before
 from trainlint.facts.program import Program, those_inside
@@ -47,13 +47,13 @@ def is_in_state(
     for event, loop in _last_events(program, at, in_order(doubts), loops):
         if event and (doubt := doubts[event]):
             return maybe(doubt, event, event)
-        if event and (generator := generator_apart(event, at)):
+        if event and (generator := separating_generator(event, at)):
             return maybe("generator", generator, event)
         if len(last) > MOST_WEIGHED:
             return maybe("limit", at)
         last[event] = loop
     if None in last:
-        if on and not (is_new and all(share_a_run(origin, at) for origin in origins)):
+        if on and not (is_new and all(have_known_order(origin, at) for origin in origins)):
             return maybe("unknown value" if at.entry.caller_is_known else "unknown caller", on)
         if initially is None:
             return maybe("unknown value", on or at)
@@ -74,14 +74,16 @@ def _last_events(
 
     The event is `None` for a path that passes none.
     """
-    generators = (event for event in events if generator_apart(event, at) and share_a_run(event, at))
+    generators = (
+        event for event in events if separating_generator(event, at) and have_known_order(event, at)
+    )
     yield from ((event, None) for event in generators if event.index < at.index)
     given = [condition_of(program, at)]
-    earlier = (event for event in latest_before(events, at) if share_a_run(event, at))
+    earlier = (event for event in latest_before(events, at) if have_known_order(event, at))
     for event in chain(earlier, [None]):
         while loops and not (event and loops[-1] in event.loops):
             loop = loops.pop()
-            previous = [*given, *goes_on(program, loop, loop)]
+            previous = [*given, *no_exit_taken(program, loop, loop)]
             for other in reversed(those_inside(events, loop)):
                 if _may_be_last(previous, condition_of(program, other, loop)):
                     yield other, loop

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from trainlint.facts.constants import number
 from trainlint.facts.flow.dataflow import formula_parts
 from trainlint.facts.flow.invariance import varies_with
-from trainlint.facts.loops import passes
+from trainlint.facts.loops import iteration_count
 from trainlint.facts.order.guards import guards
 from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program, remembered
@@ -40,7 +40,7 @@ def accumulation_for(program: Program, call: Call) -> Accumulation | None:
         return None
     inside = optimizer_steps(program, loop)
     if not inside:
-        count = passes(program, loop)
+        count = iteration_count(program, loop)
         return Accumulation(loop, backward, step, count) if call.loops == loop.loops and count != 1 else None
     if (
         loop not in call.loops

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trainlint.facts.answers import NEVER, Answer, always, maybe
+from trainlint.facts.call_stack import frames_around
 from trainlint.facts.constants import number, truth
-from trainlint.facts.frames import frames_around
 from trainlint.facts.graph_mode.graphs import RUN_ROLES
-from trainlint.facts.objects.aliases import member_of, objects
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.parts import member_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Autograd, Gradients, Is, Mode, Role, Schedule, Tracing, Training

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from trainlint.facts.answers import Answer, always, maybe
-from trainlint.facts.backprop.autograd import backward_methods
 from trainlint.facts.flow.invariance import stays_same_object, varies_with
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import ANYTHING
-from trainlint.facts.loops import is_short, only_counts
+from trainlint.facts.gradients.autograd import backward_methods
+from trainlint.facts.loops import has_few_iterations, is_counting_loop, iterated
 from trainlint.facts.models.modes import is_model_method
-from trainlint.facts.objects.aliases import iterated
 from trainlint.facts.order.positions import is_earlier
 from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program
@@ -35,7 +34,7 @@ def evaluation_loops_around(program: Program, run: Call) -> Iterator[tuple[Loop,
         if optimizer_steps(program, loop) or backward_methods(program, loop):
             return
         is_repeated = model and stays_same_object(model, loop).always and repeats_in(program, run, loop)
-        if not is_repeated or is_short(program, loop) or not _reads_data(program, run, loop):
+        if not is_repeated or has_few_iterations(program, loop) or not _reads_data(program, run, loop):
             continue
         if _goes_over_held_out_data(program, loop):
             yield loop, always(loop)
@@ -47,7 +46,7 @@ def _reads_data(program: Program, run: Call, loop: Loop) -> bool:
     """Whether the input comes from a data set, and not from the last iteration, as in a rollout."""
     if not any(varies_with(program, given, loop).always for given in run.given):
         return False
-    if not only_counts(loop):
+    if not is_counting_loop(loop):
         return True
     parts = sources_of(
         program, run.given, ANYTHING.inside(loop).stopping_at(lambda part: isinstance(part, Carried))
@@ -66,7 +65,7 @@ def _is_part_of_step(program: Program, loop: Loop) -> bool:
     outer = next((outer for outer in reversed(loop.loops) if updates(program, outer)), None)
     return (
         outer is not None
-        and only_counts(loop)
+        and is_counting_loop(loop)
         and _is_loop_of_steps(program, outer)
         and not periodic_guards(program, loop, outer)
     )
@@ -83,7 +82,7 @@ def _goes_over_held_out_data(program: Program, loop: Loop) -> bool:
     """Whether `loop` reads a loader, or goes over things after an epoch or after all training."""
     if program.is_a(iterated(loop), Is.LOADER):
         return True
-    if loop.sort != "for" or only_counts(loop) or any(map(is_model_method, loop.chain())):
+    if loop.sort != "for" or is_counting_loop(loop) or any(map(is_model_method, loop.chain())):
         return False
     if loop.loops:
         return bool(updates(program, loop.loops[-1])) and not _is_loop_of_steps(program, loop.loops[-1])

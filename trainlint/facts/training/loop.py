@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Literal, TypeVar
 
 from trainlint.facts.answers import NEVER, Answer, always, any_of, maybe
-from trainlint.facts.backprop.losses import loss_of
 from trainlint.facts.constants import truth
 from trainlint.facts.flow.invariance import stays_same_object, varies_with
-from trainlint.facts.loops import goes_over_things, only_counts
+from trainlint.facts.gradients.losses import loss_of
+from trainlint.facts.loops import is_counting_loop, iterated, iterates_over_items
 from trainlint.facts.models.modes import outer_forwards
-from trainlint.facts.objects.aliases import iterated, objects
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.guards import guards
 from trainlint.facts.order.positions import in_order
 from trainlint.facts.order.repetition import exits_from
@@ -70,7 +70,7 @@ class TrainingLoop:
         for outer in reversed(self.at.loops):
             if _makes_weights(self.program, outer):
                 return None
-            if not goes_over_things(outer):
+            if not iterates_over_items(outer):
                 return outer
         return None
 
@@ -103,7 +103,7 @@ class TrainingLoop:
         if isinstance(self.at, Call):
             return [data] if (data := self.at.argument(Parameter.ROWS)) else []
         loops = [loop for loop in self.updates[0].loops if loop not in self.at.loops]
-        sources = [source for loop in loops if not only_counts(loop) and (source := iterated(loop))]
+        sources = [source for loop in loops if not is_counting_loop(loop) and (source := iterated(loop))]
         drawn = [call.subject for call in self.calls(Data.NEXT_ITEM) if call.subject]
         sliced = (
             item.base

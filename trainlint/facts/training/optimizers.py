@@ -9,23 +9,7 @@ from trainlint.facts.order.positions import in_order
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.steps import optimizer_steps, step_made_by
 from trainlint.frameworks.roles import Graph, Is, Parameter, Schedule, Training
-from trainlint.interpreter.alternatives import stands_for
-from trainlint.interpreter.values import (
-    Api,
-    Attribute,
-    Call,
-    Constant,
-    Container,
-    Element,
-    Function,
-    Item,
-    Operation,
-    Tuple,
-    Value,
-)
-
-_WEIGHTS_PREFIX = "trainable_"  # of the attributes that list the weights of a model
-_GROUP_WEIGHTS_KEY = "params"  # in a parameter group
+from trainlint.interpreter.values import Call, Value
 
 
 def keeps_state(program: Program, optimizer: Value) -> bool:
@@ -95,61 +79,3 @@ def _schedulers_by_optimizer(program: Program) -> dict[Value, list[Call]]:
     return grouped(
         (made, call) for call in calls for made in objects(call.argument(Parameter.OPTIMIZER) or call)
     )
-
-
-def trained_by(program: Program, optimizer: Call) -> list[Value]:
-    """The models and tensors whose weights `optimizer` updates, as far as they are known."""
-    if Training.STARTS_STATE in optimizer.roles:
-        return [weights] if (weights := optimizer.argument(Parameter.WEIGHTS)) else []
-    if Parameter.WEIGHTS in optimizer.row.parameters:
-        weights = optimizer.argument(Parameter.WEIGHTS)
-        return owners_of(program, weights) if weights else []
-    owners = []
-    for call in steps_of(program, optimizer):
-        if program.is_a(call.receiver, Is.OPTIMIZER):
-            pairs = call.argument("grads_and_vars")
-            zipped = pairs.arguments[-1] if isinstance(pairs, Call) and pairs.api == "builtins.zip" else None
-            weights = zipped or call.argument("var_list")
-            owners += owners_of(program, weights) if weights else []
-        elif call.receiver:
-            owners.append(call.receiver)
-    return owners
-
-
-def owners_of(program: Program, weights: Value) -> list[Value]:
-    """The models, or else the tensors, that a collection of weights comes from."""
-
-    def is_collection(value: Value) -> bool:
-        if isinstance(value, Call):
-            return Training.WEIGHTS_OF in value.roles or (value.api or "").startswith(
-                ("builtins.", "itertools.")
-            )
-        if isinstance(value, Attribute):
-            return program.is_a(value, Is.GRAPH_STRUCTURE) or value.attribute.startswith(_WEIGHTS_PREFIX)
-        if isinstance(value, (Element, Item)) and value.loops and value.loops[-1].sort == "comprehension":
-            return True
-        taken = value.base if isinstance(value, Item) else value
-        if isinstance(taken, Element) and Training.WEIGHTS_OF in taken.source.roles:
-            return taken.loop not in weights.loops  # a loop that sorts the weights into groups
-        return isinstance(value, (Container, Tuple, Operation)) or (
-            not isinstance(value, (Element, Item)) and stands_for(value) is not None
-        )
-
-    sources = sources_of(program, [weights], ANYTHING.stopping_at(lambda value: not is_collection(value)))
-    settings = _group_settings(program, weights)
-    return [
-        source
-        for source in sources
-        if not (is_collection(source) or isinstance(source, (Constant, Api, Function)) or source in settings)
-    ]
-
-
-def _group_settings(program: Program, weights: Value) -> set[Value]:
-    """What the `rate` of `[{"params": ..., "lr": rate}]`, and any other such setting, comes from."""
-    groups = [
-        source
-        for source in sources_of(program, [weights], ANYTHING)
-        if isinstance(source, Container) and _GROUP_WEIGHTS_KEY in source.entries.values
-    ]
-    settings = (entry for group in groups for key, entry in group.by_key.items() if key != _GROUP_WEIGHTS_KEY)
-    return set(sources_of(program, settings, ANYTHING))

@@ -4,7 +4,7 @@ from trainlint.facts.answers import NEVER, Answer, always, maybe
 from trainlint.facts.constants import number
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import ANYTHING, NUMBERS
-from trainlint.facts.graph_mode.graphs import is_graph_mode, runs
+from trainlint.facts.graph_mode.graphs import graph_runs, is_graph_mode
 from trainlint.facts.libraries import imported_packages
 from trainlint.facts.objects.makers import Maker
 from trainlint.facts.objects.unknown_code import happens_in_unknown_code, unknown_calls
@@ -32,7 +32,7 @@ def updates(program: Program, inside: Context | None = None) -> list[Node]:
     found: list[Node] = [call for call in called if not (builds_only and Graph.TRAIN_OP in call.roles)]
     found += [step.call for step in optimizer_steps(program) if step.is_certain]
     found += filter(calls_gradient_function, program.events(Call))
-    found += [run for run in runs(program) if may_train(program, run)]
+    found += [run for run in graph_runs(program) if may_train(program, run)]
     found += [write for write in program.in_loops(Write) if _is_weight_update(program, write)]
     return in_order(dict.fromkeys(found))
 

@@ -30,7 +30,7 @@ Limits: A list that is yielded after every item is taken to be a history that is
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, rule, step
-from trainlint.api.flow import ALL_ROWS, ANYTHING, is_none, is_stand_in, sources_of, through_calls, uses_of
+from trainlint.api.flow import ALL_ROWS, ANYTHING, is_alias, is_none, sources_of, through_calls, uses_of
 from trainlint.api.objects import known_changes, unknown_calls_given
 from trainlint.api.order import conditions, exits_from, happens_after, in_order
 from trainlint.api.roles import Data, Pipeline, Training
@@ -39,7 +39,7 @@ from trainlint.api.training import updates
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.symbols import arithmetic
 
-_PACKED = ALL_ROWS.also(through_calls(Pipeline.STACKS)).stopping_at(is_stand_in)
+_PACKED = ALL_ROWS.also(through_calls(Pipeline.STACKS)).stopping_at(is_alias)
 # `len(rows) > 0` and `len(rows) > window` are not ways to wait for a full batch.
 _WAITING_TESTS = ("==", "!=", ">=", "<=", "<")
 

@@ -42,8 +42,8 @@ from collections.abc import Iterator
 
 from trainlint.api import Program, Report, grouped, remembered, rule
 from trainlint.api.flow import direct_uses, number
-from trainlint.api.objects import iterated, objects
-from trainlint.api.order import is_later
+from trainlint.api.objects import objects
+from trainlint.api.order import is_later, iterated
 from trainlint.api.roles import Data, Python, Training
 from trainlint.api.trace import Call, Element, Item, Node, Position, Value
 from trainlint.rules.batches.shared.slice_fix.search import mend_batches

@@ -34,7 +34,8 @@ file that may be read back.
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, remembered, rule
-from trainlint.api.flow import ANYTHING, NUMBERS, is_unknown_call, options, reached_by, sources_of
+from trainlint.api.flow import ANYTHING, NUMBERS, options, reached_by, sources_of
+from trainlint.api.objects import is_unknown_call
 from trainlint.api.order import is_later
 from trainlint.api.roles import Data
 from trainlint.api.trace import Attribute, Call, Container, Guard, Item, Value

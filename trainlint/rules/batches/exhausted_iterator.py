@@ -47,28 +47,28 @@ from trainlint.api.flow import (
     truth,
     varies_with,
 )
-from trainlint.api.graphs import runs
+from trainlint.api.graphs import graph_runs
 from trainlint.api.libraries import package_of, words
 from trainlint.api.objects import (
     calls_on,
     changed_by_unknown_code,
-    iterated,
     objects,
     unknown_calls,
     unknown_calls_given,
     writes_to,
 )
 from trainlint.api.order import (
+    called_context,
     exits_from,
     frames_around,
     guards,
     innermost_loop,
-    inside_of,
-    only_counts,
-    passes,
+    is_counting_loop,
+    iterated,
+    iteration_count,
     range_bounds,
     repeats_in,
-    runs_every_pass,
+    runs_every_iteration,
 )
 from trainlint.api.roles import Data, Is, Iteration, Parameter, Pipeline, Training
 from trainlint.api.trace import (
@@ -142,7 +142,7 @@ def _reads_batches(program: Program, loop: Loop) -> bool:
     """Whether the items of `loop` go to a model, and `loop` has no `break` or `return` to leave some."""
     if _can_stop_early(program, loop):
         return False
-    if program.calls(Training.FORWARD, Training.PREDICT, inside=loop) or runs(program, loop):
+    if program.calls(Training.FORWARD, Training.PREDICT, inside=loop) or graph_runs(program, loop):
         return True
     if updates(program, loop) or (program.events(Yield, loop) and updates(program)):
         return True
@@ -166,7 +166,7 @@ def _epochs_around(program: Program, reader: Node, made: Node | None) -> Loop | 
     loop = innermost_loop(reader)
     if loop is None or (made and loop in made.loops) or loop.sort == "comprehension":
         return None
-    if not repeats_in(program, reader, loop) or passes(program, loop) in (0, 1):
+    if not repeats_in(program, reader, loop) or iteration_count(program, loop) in (0, 1):
         return None
     retries_after_error = _is_in_try(reader, loop) and (
         truth(program, loop.test) or exits_from(program, loop)
@@ -246,7 +246,7 @@ def _at_cursor(program: Program, loop: Loop, test: Value) -> _Exhaustion | None:
     if not (isinstance(test, Operation) and test.symbol in ("<", "<=", ">", ">=")):
         return None
     cursors = [term for term in arithmetic(test.operands) if isinstance(term, Carried) and term.loop is loop]
-    if len(cursors) != 1 or not (epochs and only_counts(epochs) and updates(program, epochs)):
+    if len(cursors) != 1 or not (epochs and is_counting_loop(epochs) and updates(program, epochs)):
         return None
     cursor = cursors[0]
     if not (isinstance(cursor.initial, Carried) and cursor.initial.loop is epochs):
@@ -270,9 +270,9 @@ def _at_cursor(program: Program, loop: Loop, test: Value) -> _Exhaustion | None:
 def _in_session(program: Program, loop: Loop) -> _Exhaustion | None:
     """`while True: session.run(...)`, which an `OutOfRangeError` ends when a one-shot iterator runs out."""
     epochs = loop.loops[-1]
-    if epochs.sort != "for" or not _is_in_try(loop, epochs) or not runs_every_pass(loop, epochs):
+    if epochs.sort != "for" or not _is_in_try(loop, epochs) or not runs_every_iteration(loop, epochs):
         return None
-    fetches = filter(None, (run.argument("fetches") for run in runs(program, loop)))
+    fetches = filter(None, (run.argument("fetches") for run in graph_runs(program, loop)))
     for iterator in sources_of(program, fetches, ANYTHING):
         if isinstance(iterator, Call) and Iteration.ONE_SHOT in iterator.roles and iterator.receiver:
             roles = {role for stage in upstream_stages(program, iterator.receiver) for role in stage.roles}
@@ -305,7 +305,7 @@ def _in_fit(program: Program, fit: Call) -> _Exhaustion | None:
 
 def _arrays_read_once(program: Program, generator: Generator) -> set[Value]:
     """`x`, if all that `generator` yields comes from a single loop such as `range(0, len(x), size)`."""
-    frame = inside_of(program, generator.call)
+    frame = called_context(program, generator.call)
     nests = {yielding.loops[len(frame.loops) :] for yielding in program.events(Yield, frame)}
     if len(nests) != 1 or len(loops := nests.pop()) != 1:
         return set()

@@ -40,8 +40,8 @@ from trainlint.api.flow import (
     Way,
     are_equal,
     inputs,
+    is_loop_variable,
     is_none,
-    is_pass_value,
     number,
     options,
     sources_of,
@@ -54,7 +54,6 @@ from trainlint.api.objects import (
     Maker,
     happens_in_unknown_code,
     identity,
-    iterated,
     known_changes,
     maker_of,
     may_be_same,
@@ -63,11 +62,12 @@ from trainlint.api.objects import (
     unpacked,
 )
 from trainlint.api.order import (
+    called_context,
+    has_few_iterations,
     in_order,
     innermost_loop,
-    inside_of,
-    is_short,
-    only_counts,
+    is_counting_loop,
+    iterated,
     range_bounds,
     repeats_in,
 )
@@ -132,7 +132,7 @@ def _repeated_batches(program: Program) -> Iterator[tuple[Loop, tuple[Value, Nod
     draws: list[Item | Call] = [*program.in_loops(Item), *program.calls(Data.NEXT_ITEM)]
     for draw in in_order(draws):
         loop = innermost_loop(draw)
-        if loop is None or not only_counts(loop):
+        if loop is None or not is_counting_loop(loop):
             continue
         if isinstance(draw, Call):
             counts_batches = _counts_to_length_of_loader(loop, draw)
@@ -141,7 +141,7 @@ def _repeated_batches(program: Program) -> Iterator[tuple[Loop, tuple[Value, Nod
         else:
             continue
         is_loop_of_steps = counts_batches or updates(program, loop) or program.events(Yield, loop)
-        if not is_loop_of_steps or is_short(program, loop) or not repeats_in(program, draw, loop):
+        if not is_loop_of_steps or has_few_iterations(program, loop) or not repeats_in(program, draw, loop):
             continue
         if not (_is_same_slice(program, draw, loop) or _restarts_iterator(program, draw, loop)):
             continue
@@ -273,7 +273,7 @@ def _restarts_iterator(program: Program, draw: Item | Call, loop: Loop) -> bool:
 
 def _yields_the_same(program: Program, maker: Call, loop: Loop) -> bool:
     """Whether the generator that `maker` starts gets the same arguments, draws nothing and has no state."""
-    frame = inside_of(program, maker)
+    frame = called_context(program, maker)
     return (
         all(varies_with(program, argument, loop).never for argument in maker.given)
         and not program.calls(Data.RANDOM, Data.SHUFFLES_IN_PLACE, Data.NEXT_ITEM, inside=frame)
@@ -316,7 +316,7 @@ def _may_pick_its_own_rows(dataset: Value) -> bool:
 
 def _gets_other_data(program: Program, use: Node, loop: Loop) -> bool:
     """Whether `use` also gets rows that do advance, so that the fixed rows are only a part of its input."""
-    in_this_step = NUMBERS.inside(loop).stopping_at(lambda value: is_pass_value(value, loop))
+    in_this_step = NUMBERS.inside(loop).stopping_at(lambda value: is_loop_variable(value, loop))
     totals = [write.owner for write in program.events(Write, loop) if write.is_augmented and write.key]
     return any(
         stays_same_object(item.base, loop).always

@@ -31,8 +31,8 @@ Limits: A seed pins MindSpore's `split`, wherever the program sets it. It does n
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, grouped, remembered, route, rule, step
-from trainlint.api.code import code_at
-from trainlint.api.data import feeds_of, is_left_on, reshuffles, stage_place, upstream_stages
+from trainlint.api.code import code_at, stage_place
+from trainlint.api.data import feeds_of, is_left_on, reshuffles, upstream_stages
 from trainlint.api.fixes import Codemod, InsertStatement, SetKeyword
 from trainlint.api.flow import (
     ANYTHING,
@@ -47,14 +47,14 @@ from trainlint.api.flow import (
 )
 from trainlint.api.graphs import is_graph_mode
 from trainlint.api.libraries import CONVERTING_METHODS, imported_packages, package_of, words
-from trainlint.api.objects import identity, is_shared, unknown_calls, whole_of
+from trainlint.api.objects import container_of, identity, is_shared, unknown_calls
 from trainlint.api.order import (
     are_exclusive,
     happens_before,
+    has_few_iterations,
     innermost_loop,
-    is_short,
-    only_counts,
-    runs_every_pass,
+    is_counting_loop,
+    runs_every_iteration,
 )
 from trainlint.api.roles import Is, Parameter, Pipeline, Python, Seeds, Training
 from trainlint.api.trace import Call, Item, Loop, Value
@@ -198,14 +198,18 @@ def _chain_starts(program: Program, stage: Call) -> list[Value]:
     def previous_link(_: Program, value: Value) -> list[Value]:
         if isinstance(value, Call):
             return [value.receiver] if value.receiver and value.method not in CONVERTING_METHODS else []
-        return [whole] if (whole := whole_of(value)) else []
+        return [whole] if (whole := container_of(value)) else []
 
     return first_sources_of(program, [stage], Way(previous_link))
 
 
 def _is_drawn_anew(program: Program, split: Call, loop: Loop) -> bool:
     """Whether each iteration of `loop` makes a different `split` of the same rows."""
-    if not only_counts(loop) or is_short(program, loop) or not runs_every_pass(split, loop):
+    if (
+        not is_counting_loop(loop)
+        or has_few_iterations(program, loop)
+        or not runs_every_iteration(split, loop)
+    ):
         return False
     if split.spread or split.keywords.keys() & _ORDER_KEYWORDS:
         return False

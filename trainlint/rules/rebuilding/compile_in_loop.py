@@ -40,7 +40,7 @@ from trainlint.api import Program, Report, route, rule, step
 from trainlint.api.flow import (
     ANYTHING,
     direct_uses,
-    is_stand_in,
+    is_alias,
     options,
     sources_of,
     stays_same_object,
@@ -48,8 +48,16 @@ from trainlint.api.flow import (
 )
 from trainlint.api.graphs import calls_through, compiles_by_mode, is_traced
 from trainlint.api.libraries import FREEZING_SWITCH
-from trainlint.api.objects import Maker, calls_on, iterated, maker_of
-from trainlint.api.order import only_counts, passes, repeats_in, runs_every_pass, runs_with, scopes
+from trainlint.api.objects import Maker, calls_on, maker_of
+from trainlint.api.order import (
+    is_counting_loop,
+    iterated,
+    iteration_count,
+    repeats_in,
+    runs_every_iteration,
+    runs_with,
+    scopes,
+)
 from trainlint.api.roles import Compiles, Graph, Is, Parameter, Training
 from trainlint.api.trace import (
     Attribute,
@@ -121,7 +129,7 @@ def _compilations(program: Program) -> Iterator[Call]:
 
 def _goes_over_settings(program: Program, loop: Loop) -> bool:
     """Whether `loop` is short, goes over a list that is written out, or starts a new run each time."""
-    count = passes(program, loop)
+    count = iteration_count(program, loop)
     if count is not None and (count <= _FEW_ITERATIONS or isinstance(iterated(loop), (Tuple, Container))):
         return True
     return bool(program.calls(*_STARTS_RUN, inside=loop))
@@ -142,7 +150,7 @@ def _runs_after(program: Program, call: Call, loop: Loop) -> list[Call]:
         ]
     runs = [run for run in runs if run.is_inside(loop) and not is_traced(run)]
     # Where only some iterations compile what all of them run, the program is switching phase.
-    return [run for run in runs if runs_every_pass(call, loop) or runs_with(program, call, run).always]
+    return [run for run in runs if runs_every_iteration(call, loop) or runs_with(program, call, run).always]
 
 
 def _repeats_work(program: Program, call: Call, loop: Loop) -> bool:
@@ -196,7 +204,7 @@ def _goes_over_layers(program: Program, compiled: list[Value], loop: Loop) -> bo
                 call.receiver, Instance
             ):
                 parts += [call.callee, *call.given]  # `get_output(layer)`
-            case Element() | Item() if is_stand_in(source) and program.kind(source):  # `outputs[index]`
+            case Element() | Item() if is_alias(source) and program.kind(source):  # `outputs[index]`
                 parts.append(source)
     return any(
         (isinstance(part, (Element, Item)) or program.is_a(part, Is.MODEL))
@@ -207,7 +215,7 @@ def _goes_over_layers(program: Program, compiled: list[Value], loop: Loop) -> bo
 
 def _is_loop_of_steps(program: Program, loop: Loop, runs: list[Call]) -> bool:
     is_fed = any(varies_with(program, argument, loop).always for run in runs for argument in run.given)
-    return only_counts(loop) or is_fed or trains(program, loop).always
+    return is_counting_loop(loop) or is_fed or trains(program, loop).always
 
 
 def _goes_on_fitting(program: Program, call: Call, loop: Loop) -> bool:
@@ -215,7 +223,7 @@ def _goes_on_fitting(program: Program, call: Call, loop: Loop) -> bool:
 
     A function that is compiled once an epoch costs too little to be reported.
     """
-    if Compiles.MODEL not in call.roles or not only_counts(loop) or not trains(program, loop).always:
+    if Compiles.MODEL not in call.roles or not is_counting_loop(loop) or not trains(program, loop).always:
         return False
     losses = filter(None, [call.argument(Parameter.LOSS_FUNCTION), call.argument("loss_weights")])
     freezes = any(write.target == FREEZING_SWITCH for write in program.events(Write, loop))

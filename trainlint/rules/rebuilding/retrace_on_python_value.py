@@ -50,8 +50,8 @@ from trainlint.api.flow import (
     varies_with,
 )
 from trainlint.api.graphs import calls_through, function_in, function_name, is_traced, tracing_may_be_off
-from trainlint.api.objects import identity, iterated, with_contents
-from trainlint.api.order import inside_of, range_bounds, repeating_loops
+from trainlint.api.objects import identity, with_contents
+from trainlint.api.order import called_context, iterated, range_bounds, repeating_loops
 from trainlint.api.roles import Host, Is, Python, Traced
 from trainlint.api.trace import (
     Api,
@@ -144,7 +144,7 @@ def _takes_many_values(program: Program, argument: Value, call: Call, loop: Loop
     # A loop of unknown length may go over a few agents or layers, as in `agents[index]`.
     is_index = any(
         argument in sources_of(program, [item.key], OBJECT) and not program.is_a(item.base, Is.TENSOR)
-        for item in program.events(Item, inside_of(program, call))
+        for item in program.events(Item, called_context(program, call))
     )
     return not is_index and trains(program, loop).always
 

@@ -30,7 +30,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trainlint.api import Program, Report, remembered, route, rule, step
-from trainlint.api.flow import ANYTHING, computed_from, is_text, options, sources_of, uses_of
+from trainlint.api.flow import ANYTHING, computed_from, formats_or_prints, options, sources_of, uses_of
 from trainlint.api.graphs import returned_from, tracing_may_be_off
 from trainlint.api.libraries import HOST_SEEDS
 from trainlint.api.objects import may_be_same, objects, writes_to
@@ -38,9 +38,9 @@ from trainlint.api.order import (
     guards,
     happens_after,
     happens_before,
+    has_few_iterations,
     is_earlier,
     is_later,
-    is_short,
     repeating_loops,
     sets_outer_variable,
 )
@@ -125,7 +125,8 @@ def _runs_repeatedly(program: Program, scope: Scope) -> bool:
         return False
     wrapper = scope.value
     if any(
-        not (wrapper.is_inside(loop) or is_short(program, loop)) for loop in repeating_loops(program, scope)
+        not (wrapper.is_inside(loop) or has_few_iterations(program, loop))
+        for loop in repeating_loops(program, scope)
     ):
         return True
     return not scope.entry.caller_is_known and wrapper.entry is not scope.entry
@@ -225,7 +226,7 @@ def _appends_result(program: Program, write: Write, body: Context) -> bool:
     lists = objects(write.owner)
     if not lists or not all(isinstance(made, Container) and not made.is_inside(body) for made in lists):
         return False
-    if isinstance(item, Constant) or is_text(item) or Training.MAKES_WEIGHTS in item.roles:
+    if isinstance(item, Constant) or formats_or_prints(item) or Training.MAKES_WEIGHTS in item.roles:
         return False
     if program.is_a(item, Is.METADATA) or program.is_a(item, Is.MODEL):
         return False

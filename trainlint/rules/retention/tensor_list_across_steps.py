@@ -47,7 +47,7 @@ from trainlint.api import Program, Report, route, rule, step
 from trainlint.api.code import receiver_place
 from trainlint.api.flow import number, options, varies_with
 from trainlint.api.objects import known_changes
-from trainlint.api.order import passes, repeating_loops
+from trainlint.api.order import iteration_count, repeating_loops
 from trainlint.api.trace import Container, Loop, Removal, Value
 from trainlint.rules.retention.shared.detaching import detach_stored
 from trainlint.rules.retention.shared.stores import (
@@ -104,7 +104,7 @@ def _is_bounded(program: Program, container: Value, loop: Loop) -> bool:
         return True
     if _is_emptied_in(program, container, loop):
         return True
-    count = passes(program, loop)
+    count = iteration_count(program, loop)
     if count is None or count > _SHORT_ROLLOUT or not loop.loops:
         return False
     outer = loop.loops[-1]

@@ -57,7 +57,7 @@ from trainlint.api.flow import (
 )
 from trainlint.api.graphs import is_traced
 from trainlint.api.objects import Maker, known_changes, maker_of
-from trainlint.api.order import guards, innermost_loop, is_short, repeats_in, scopes
+from trainlint.api.order import guards, has_few_iterations, innermost_loop, repeats_in, scopes
 from trainlint.api.roles import Data, Graph, Host, Is, Layer, Python, Traced, Tracing, Training
 from trainlint.api.trace import Attribute, Call, Constant, Guard, Loop, Operation, Unknown, Value
 from trainlint.api.training import TrainingLoop, training_loops
@@ -93,7 +93,7 @@ def check(program: Program) -> Iterator[Report]:
     reported = set()
     for training in training_loops(program):
         loop = training.step_loop or innermost_loop(training.updates[0])  # one step after all batches
-        if loop is None or is_short(program, loop) or not _queues_steps(training):
+        if loop is None or has_few_iterations(program, loop) or not _queues_steps(training):
             continue
         for call in training.calls(*_WORDS):
             if call.statement in reported or not _delays_step(program, call, loop):

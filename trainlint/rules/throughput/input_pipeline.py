@@ -43,14 +43,8 @@ parallelism by themselves, so measure the gain. The idle accelerator needs a GPU
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, rule, step
-from trainlint.api.data import (
-    callback_calls,
-    calls_made_by,
-    downstream_stages,
-    feeds_of,
-    stage_place,
-    upstream_stages,
-)
+from trainlint.api.code import stage_place
+from trainlint.api.data import callback_calls, calls_made_by, downstream_stages, feeds_of, upstream_stages
 from trainlint.api.flow import ROWS, first_sources_of, is_none, number
 from trainlint.api.objects import member_of
 from trainlint.api.roles import Data, Is, Parameter, Pipeline

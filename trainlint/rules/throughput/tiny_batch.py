@@ -30,7 +30,8 @@ why the rule is opt-in. The number of steps can be seen anywhere; the idle accel
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, rule, step
-from trainlint.api.data import downstream_stages, feeds_of, stage_place, upstream_stages
+from trainlint.api.code import stage_place
+from trainlint.api.data import downstream_stages, feeds_of, upstream_stages
 from trainlint.api.flow import is_none, number
 from trainlint.api.libraries import COLLATING_KEYWORD
 from trainlint.api.roles import Data, Parameter, Pipeline, Training

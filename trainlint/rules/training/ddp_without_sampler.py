@@ -44,8 +44,8 @@ from trainlint.api.flow import (
     constant,
     find_source,
     inputs,
+    is_alias,
     is_none,
-    is_stand_in,
     options,
     sources_of,
     stays_same_object,
@@ -250,6 +250,6 @@ def _rank_values(program: Program) -> set[Value]:
     passed = [argument for call in calls for argument in call.given]
     passed += [option for call in program.calls(Ranks.SHARES_GRADIENTS) for option in call.keywords.values()]
     # `args.rank` is a rank, but the rest of `args` is not.
-    way = ANYTHING.stopping_at(lambda value: isinstance(value, (Attribute, Item)) and not is_stand_in(value))
+    way = ANYTHING.stopping_at(lambda value: isinstance(value, (Attribute, Item)) and not is_alias(value))
     found = sources_of(program, passed, way)
     return {*calls, *(identity(value) for value in found if not isinstance(value, (Constant, Api)))}

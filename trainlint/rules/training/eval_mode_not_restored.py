@@ -38,17 +38,8 @@ from collections.abc import Iterator
 
 from trainlint.api import NEVER, Answer, Program, Report, always, any_of, maybe, remembered, route, rule, step
 from trainlint.api.code import receiver_place
-from trainlint.api.flow import (
-    ANYTHING,
-    Way,
-    direct_uses,
-    inputs,
-    is_unknown_call,
-    number,
-    sources_of,
-    stays_same_object,
-)
-from trainlint.api.libraries import DROPOUT_KEYWORD, MODE_ATTRIBUTE
+from trainlint.api.flow import ANYTHING, Way, direct_uses, inputs, number, sources_of, stays_same_object
+from trainlint.api.libraries import DROPOUT_KEYWORD, MODE_ATTRIBUTE, row_of
 from trainlint.api.networks import (
     call_from_outside,
     is_trained_through,
@@ -60,25 +51,25 @@ from trainlint.api.objects import (
     by_receiver,
     calls_on,
     held_by,
+    is_unknown_call,
     may_be_same,
     objects,
     overlap,
-    row_of,
     unknown_calls,
     unknown_iterators,
 )
 from trainlint.api.order import (
     ControlPath,
     are_exclusive,
-    generator_apart,
     guards,
     happens_between,
     in_order,
     is_in_state,
     is_later,
+    path_to_next,
     scopes,
+    separating_generator,
     those_between,
-    way_to_next,
 )
 from trainlint.api.roles import Is, Mode, Python, Training
 from trainlint.api.trace import (
@@ -106,7 +97,7 @@ def check(program: Program) -> Iterator[Report]:
         model = switch.receiver
         if model is None or not starts_evaluation(program, switch):
             continue
-        way = way_to_next(program, switch, _training_runs(program, model, switch.entry))
+        way = path_to_next(program, switch, _training_runs(program, model, switch.entry))
         if (
             way
             and (evaluations := _evaluations(program, model, way))
@@ -137,10 +128,12 @@ def _stays_in_evaluation_mode(
     """Whether nothing on `way` switches `model` back, or only some results of the evaluation do."""
     switch, region = way.start, way.loop or way.start.entry
     unknown = unknown_calls(program, region, on=model, doing=Mode.SETS)
-    if any(way.passes(call) or call in unknown_iterators(region) for call in unknown):
+    if any(way.includes(call) or call in unknown_iterators(region) for call in unknown):
         return False
     nearby = (
-        event for event in _mode_setters(program) if way.passes(event) or generator_apart(event, switch)
+        event
+        for event in _mode_setters(program)
+        if way.includes(event) or separating_generator(event, switch)
     )
     restores = [event for event in nearby if _may_start_training(program, event, model)]
     restored = happens_between(program, switch, way.end, restores, around=way.loop)
@@ -172,8 +165,8 @@ def _makes_a_difference(program: Program, model: Value, way: ControlPath[Call]) 
 
 def _evaluations(program: Program, model: Value, way: ControlPath[Call]) -> list[Call]:
     """The calls on `way` that run `model` without training it."""
-    runs = filter(way.passes, _runs(program, model, way.start.entry))
-    predictions = filter(way.passes, program.calls(Training.PREDICT))
+    runs = filter(way.includes, _runs(program, model, way.start.entry))
+    predictions = filter(way.includes, program.calls(Training.PREDICT))
     return [
         *(run for run in runs if not is_trained_through(program, run)),
         *(call for call in predictions if may_be_same(call.receiver or call, model)),

@@ -41,7 +41,6 @@ from trainlint.api.flow import (
     GRADIENT,
     NUMBERS,
     carries_numbers,
-    is_unknown_call,
     number,
     passes_gradient,
     records_gradients,
@@ -49,7 +48,7 @@ from trainlint.api.flow import (
     stands_for,
 )
 from trainlint.api.libraries import AUXILIARY_FLAG, GRADIENT_FLAG
-from trainlint.api.objects import happens_in_unknown_code, held_by, objects, unpacked
+from trainlint.api.objects import happens_in_unknown_code, held_by, is_unknown_call, objects, unpacked
 from trainlint.api.order import is_later
 from trainlint.api.roles import Autograd, Gradients, Is, Parameter, Training
 from trainlint.api.trace import Attribute, Call, Instance, Item, Operation, Unknown, Value

@@ -32,7 +32,7 @@ from collections.abc import Iterator
 
 from trainlint.api import Program, Report, grouped, remembered, route, rule, step
 from trainlint.api.flow import ANYTHING, is_none, options, sources_of, truth
-from trainlint.api.graphs import fetched_by, runs
+from trainlint.api.graphs import fetched_by, graph_runs
 from trainlint.api.libraries import names_framework_member
 from trainlint.api.objects import known_changes, may_be_same, objects, unknown_calls
 from trainlint.api.order import (
@@ -94,7 +94,7 @@ def _uses_of_weights(program: Program, are_in_session: bool) -> list[Call]:
     else:
         uses.update(forwards)
     uses.update(
-        run for run in runs(program) if not all(Graph.INITIALIZES in op.roles for op in fetched_by(run))
+        run for run in graph_runs(program) if not all(Graph.INITIALIZES in op.roles for op in fetched_by(run))
     )
     return in_order(uses)
 
@@ -116,7 +116,7 @@ def _session_initializers(program: Program) -> Iterator[tuple[Call, Call | None]
         for call in program.calls(Weights.BACKEND_SESSION)
         for session in objects(call.subject or call)
     }
-    for run in runs(program):
+    for run in graph_runs(program):
         if any(map(_initializes_all, fetched_by(run))) and (session := _session_of(program, run)):
             own = objects(session)
             aliases = [*own] if own.isdisjoint(keras_sessions) else [*own, _KERAS_SESSION]

@@ -41,13 +41,13 @@ from collections.abc import Iterator
 from typing import TypeGuard
 
 from trainlint.api import Program, Report, rule, step
-from trainlint.api.code import runs_of, syntax
+from trainlint.api.code import events_of_same_code, syntax
 from trainlint.api.fixes import Codemod, SetKeyword
 from trainlint.api.flow import ANYTHING, GRADIENT, formula_parts, options, passes_gradient, sources_of, truth
 from trainlint.api.graphs import calls_through, function_name
 from trainlint.api.libraries import AUXILIARY_FLAG
 from trainlint.api.objects import Maker, contents_of, maker_of
-from trainlint.api.order import inside_of, scopes
+from trainlint.api.order import called_context, scopes
 from trainlint.api.roles import Gradient, Training
 from trainlint.api.trace import Call, Constant, Container, Operation, Tuple, Value
 
@@ -102,7 +102,7 @@ def _may_allow_several_outputs(program: Program, wrapper: Call) -> bool:
 def _returned_prediction(program: Program, call: Call) -> Value | None:
     """A further output that a model computes, and that the loss is computed from."""
     loss, *others = _outputs(call)
-    body = inside_of(program, call)
+    body = called_context(program, call)
 
     def differentiable_sources(value: Value) -> list[Value]:
         sources = sources_of(program, [value], GRADIENT.inside(body))
@@ -123,7 +123,9 @@ def _may_run_model(value: Value) -> bool:
 
 def _set_has_aux(program: Program, wrapper: Call) -> Codemod | None:
     """One line may make the gradient functions of several losses, so the fix has to suit all their calls."""
-    wrappers = [made for made in runs_of(program, wrapper) if made.roles.intersection(_DIFFERENTIATES)]
+    wrappers = [
+        made for made in events_of_same_code(program, wrapper) if made.roles.intersection(_DIFFERENTIATES)
+    ]
     calls = [call for made in wrappers for call in calls_through(program, made)]
     if not isinstance(wrapper.syntax, syntax.Call) or not all(
         _suits_new_result(wrapper, call) for call in calls

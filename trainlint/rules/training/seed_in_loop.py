@@ -49,8 +49,8 @@ from trainlint.api.flow import (
     truth,
     varies_with,
 )
-from trainlint.api.objects import Maker, calls_on, identity, iterated, maker_of
-from trainlint.api.order import in_order, is_earlier, repeating_loops
+from trainlint.api.objects import Maker, calls_on, identity, maker_of
+from trainlint.api.order import in_order, is_earlier, iterated, repeating_loops
 from trainlint.api.roles import Chance, Data, Draws, Graph, Is, Parameter, Python, Seeds, Training
 from trainlint.api.trace import Attribute, Call, Carried, Element, Loop, Node, Operation, Value, Write, Yield
 from trainlint.api.training import iteration_kind, updates

@@ -54,7 +54,7 @@ from trainlint.api.flow import (
     ANYTHING,
     dependents_of,
     direct_uses,
-    is_stand_in,
+    is_alias,
     options,
     reached_by,
     sources_of,
@@ -65,9 +65,9 @@ from trainlint.api.objects import Maker, made_by, maker_of, unknown_calls
 from trainlint.api.order import (
     earliest_after,
     happens_after,
+    has_few_iterations,
     innermost_loop,
-    is_short,
-    only_counts,
+    is_counting_loop,
     scopes,
     sets_outer_variable,
     site_in,
@@ -99,7 +99,7 @@ _CONSEQUENCES = {
 _STATISTICS_COLLECTION = "batch_stats"  # where Flax's `BatchNorm` keeps them
 
 _PACKED_OR_UNPACKED = ANYTHING.stopping_at(
-    lambda value: not (isinstance(value, (Tuple, Container, Item, Attribute)) or is_stand_in(value))
+    lambda value: not (isinstance(value, (Tuple, Container, Item, Attribute)) or is_alias(value))
 )
 _IN_KNOWN_CODE = ANYTHING.stopping_at(lambda value: maker_of(value) in Maker.UNKNOWN_CODE)
 
@@ -167,7 +167,7 @@ def _dropped_optimizer_state(program: Program, call: Call) -> _Dropped | None:
     )
     for loop in () if is_put_back else executing_loops(program, call):
         if (
-            not is_short(program, loop)
+            not has_few_iterations(program, loop)
             and stays_same_object(state, loop).always
             and _trains_on(program, call, loop)
         ):
@@ -208,11 +208,11 @@ def _dropped_weights(program: Program, call: Call) -> _Dropped | None:
     uses = _uses_of_state(program, [call])
     carrying = {use.loop for use in uses if isinstance(use, Carried)}
     loop = next((loop for loop in executing_loops(program, call) if loop not in carrying), None)
-    if loop is None or loop.sort == "comprehension" or is_short(program, loop):
+    if loop is None or loop.sort == "comprehension" or has_few_iterations(program, loop):
         return None
     inner_loops = {inner for inner in call.loops if inner in carrying and inner.is_inside(loop)}
     # A loop over tasks may adapt the same weights to each, as in meta-learning.
-    if not stays_same_object(call.subject, loop).always or (inner_loops and not only_counts(loop)):
+    if not stays_same_object(call.subject, loop).always or (inner_loops and not is_counting_loop(loop)):
         return None
     if any(
         _may_keep(use) for use in uses - {call} if use.is_inside(loop) and inner_loops.isdisjoint(use.loops)

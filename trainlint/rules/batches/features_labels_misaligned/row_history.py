@@ -8,7 +8,7 @@ from trainlint.api.data import is_left_on, previous_stage, reshuffles
 from trainlint.api.flow import (
     ALL_ROWS,
     ANYTHING,
-    is_stand_in,
+    is_alias,
     shuffles_several,
     sources_of,
     stays_same_object,
@@ -94,7 +94,7 @@ def _is_row_numbers(program: Program, key: Value) -> bool:
 def _groups_or_picks_arrays(value: Value) -> bool:
     """Whether `value` groups unrelated arrays, as `[a, b]` does, or picks one, as `archive["x"]` does."""
     if isinstance(value, Item) and isinstance(value.key, Constant):
-        return isinstance(value.key.value, str) and not is_stand_in(value)
+        return isinstance(value.key.value, str) and not is_alias(value)
     return isinstance(value, (Container, Tuple, Generator))
 
 
@@ -132,7 +132,7 @@ def row_history(program: Program, array: Value, use: Node) -> RowHistory | None:
         read, sources = history.reads[value], _ROWS_AND_ROW_NUMBERS.behind(program, value)
         history.reorderings.extend(_reordering_that_makes(program, value, picks_rows=value not in data))
         history.reorderings.extend(_shuffles_in_place(program, value, read, use))
-        if not is_stand_in(value):
+        if not is_alias(value):
             read = value if is_earlier(value, read) else read
             history.subscripts.extend([value] if isinstance(value, Item) and sources else [])
         for source in sources:

@@ -31,14 +31,8 @@ Limits: Data that is only evaluated on, or that is split after the cache, is tak
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, rule, step
-from trainlint.api.data import (
-    callback_calls,
-    downstream_stages,
-    feeds_of,
-    reshuffles,
-    stage_place,
-    upstream_stages,
-)
+from trainlint.api.code import stage_place
+from trainlint.api.data import callback_calls, downstream_stages, feeds_of, reshuffles, upstream_stages
 from trainlint.api.flow import ANYTHING, CONTENTS, inputs, sources_of, truth, uses_of
 from trainlint.api.libraries import TRAINING_FLAG
 from trainlint.api.objects import appends_to

@@ -10,7 +10,7 @@ from trainlint.api.data import (
     wrapped_iterable,
 )
 from trainlint.api.fixes import Codemod
-from trainlint.api.flow import direct_uses, is_text
+from trainlint.api.flow import direct_uses, formats_or_prints
 from trainlint.api.libraries import last_name, package_of, words
 from trainlint.api.roles import Is, Parameter, Pipeline, Python, Reuse, Training
 from trainlint.api.trace import Call, Container, Function, Loop, Tuple, Value, Write
@@ -55,7 +55,7 @@ def _can_run_again(program: Program, stage: Call) -> bool:
 
 
 def _keeps_no_state(call: Call) -> bool:
-    if call.function or is_text(call):
+    if call.function or formats_or_prints(call):
         return True
     if Reuse.ACTS_ONCE_PER_RUN in call.roles or last_name(call).startswith(_VARIABLE_SETTER_PREFIXES):
         return False
@@ -88,7 +88,7 @@ def _may_keep_items(call: Call) -> bool:
     if call.roles & {Training.FITS, Python.LENGTH} or call.method == "evaluate":
         return False
     is_wrapper = wrapped_iterable(call) is not None and call.api not in _COLLECTORS
-    return not (is_wrapper or is_text(call) or call.is_discarded)
+    return not (is_wrapper or formats_or_prints(call) or call.is_discarded)
 
 
 @remembered

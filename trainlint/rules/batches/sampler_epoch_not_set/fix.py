@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from trainlint.api import Program
 from trainlint.api.code import (
+    events_of_same_code,
     is_plain_reference,
     place_of,
-    runs_of,
     runs_with_its_statement,
     syntax,
     written_arguments,
@@ -15,10 +15,10 @@ from trainlint.api.data import wrapped_iterable
 from trainlint.api.fixes import Codemod, InsertStatement
 from trainlint.api.flow import is_none, options
 from trainlint.api.libraries import names_framework_member
-from trainlint.api.objects import iterated
 from trainlint.api.order import (
     frames_between,
     is_earlier,
+    iterated,
     range_bounds,
     sets_outer_variable,
     share_a_function,
@@ -86,7 +86,7 @@ def _samplers_on_every_run(
     if any(unrolled.syntax is site.syntax for unrolled in program.events(Unrolled)):
         return []  # in that run, the loop goes over a list or a tuple
     samplers: list[Value | None] = []
-    for run in runs_of(program, site):
+    for run in events_of_same_code(program, site):
         value = dict(_references(run)).get(loader_code)
         if value is None:
             return []

@@ -8,8 +8,8 @@ from trainlint.api.flow import (
     NUMBERS,
     Way,
     direct_uses,
+    formats_or_prints,
     formula_parts,
-    is_text,
     options,
     reached_by,
     sources_of,
@@ -93,7 +93,7 @@ def _is_sampler_used_elsewhere(program: Program, replay: Replay) -> bool:
     def may_read_order(use: Node) -> bool:
         if not isinstance(use, Call):
             return isinstance(use, Element)
-        only_asks = use.api in ("builtins.hasattr", "builtins.isinstance") or is_text(use)
+        only_asks = use.api in ("builtins.hasattr", "builtins.isinstance") or formats_or_prints(use)
         return not only_asks and use.roles.isdisjoint({Data.MAKES_LOADER, Python.LENGTH, Ranks.SETS_EPOCH})
 
     reads = [
@@ -163,7 +163,7 @@ def _reduces_rows(value: Value) -> bool:
 
 
 def _is_one_number_or_text(value: Value) -> bool:
-    if _reduces_rows(value) or is_text(value) or Gradients.AVERAGES in value.roles:
+    if _reduces_rows(value) or formats_or_prints(value) or Gradients.AVERAGES in value.roles:
         return True
     is_cast = isinstance(value, Call) and value.api in ("builtins.float", "builtins.int")
     return is_cast or (last_name(value) == "item" and _has_no_options(value))
@@ -192,8 +192,8 @@ def _has_call_that_may_match_batches(program: Program, replay: Replay, losses: l
         ):
             return True
         if call in feeding_loss:
-            return is_text(call)
-        only_logs = is_text(call) or last_name(call) in RECORDING_NAMES
+            return formats_or_prints(call)
+        only_logs = formats_or_prints(call) or last_name(call) in RECORDING_NAMES
         if not with_rows.isdisjoint([call.receiver, *call.given]):
             return only_logs and not _may_use_file(call)
         if any(

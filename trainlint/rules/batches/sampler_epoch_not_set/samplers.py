@@ -8,7 +8,7 @@ from trainlint.api.data import feeds_of, is_left_on, iterated_sources
 from trainlint.api.flow import ANYTHING, is_none, options, sources_of, stays_same_object, uses_of
 from trainlint.api.libraries import SAMPLER_PARAMETERS
 from trainlint.api.objects import held_by, is_shared, objects
-from trainlint.api.order import guards, innermost_loop, only_counts, passes, repeats_in
+from trainlint.api.order import guards, innermost_loop, is_counting_loop, iteration_count, repeats_in
 from trainlint.api.roles import Data, Parameter, Pipeline, Ranks, Training
 from trainlint.api.trace import Attribute, Call, Loop, Value, Write, Yield
 from trainlint.api.training import updates
@@ -52,7 +52,7 @@ def replayed_order(program: Program, sampler: Call) -> Replay | None:
 
 def _repeats_order(program: Program, sampler: Call, batches: Loop | Call, epochs: Loop) -> bool:
     restarts_when_exhausted = any(guard.sort == "handler" for guard in guards(batches, epochs))
-    if passes(program, epochs) in (0, 1) or not (
+    if iteration_count(program, epochs) in (0, 1) or not (
         restarts_when_exhausted or repeats_in(program, batches, epochs)
     ):
         return False
@@ -61,7 +61,7 @@ def _repeats_order(program: Program, sampler: Call, batches: Loop | Call, epochs
     if epochs not in sampler.loops:
         return True
     # A sampler that is made anew from the same arguments begins with the same order.
-    is_one_run = only_counts(epochs) and not program.calls(Training.MAKES_OPTIMIZER, inside=epochs)
+    is_one_run = is_counting_loop(epochs) and not program.calls(Training.MAKES_OPTIMIZER, inside=epochs)
     return is_one_run and all(stays_same_object(argument, epochs).always for argument in sampler.given)
 
 

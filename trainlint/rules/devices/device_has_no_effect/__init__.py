@@ -35,7 +35,7 @@ with its devices, as `Saver.save` does by default.
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, route, rule, step
-from trainlint.api.graphs import is_also_eager, is_graph_mode, runs
+from trainlint.api.graphs import graph_runs, is_also_eager, is_graph_mode
 from trainlint.api.roles import Graph
 from trainlint.api.trace import Scope
 from trainlint.rules.devices.device_has_no_effect.fix import (
@@ -61,7 +61,7 @@ def check(program: Program) -> Iterator[Report]:
         is_made_here = scope.value.context is scope.context
         if Graph.DEVICE_SCOPE not in scope.roles or not is_made_here or may_place_op(program, scope):
             continue
-        running = [*program.calls(Graph.OPENS_SESSION, inside=scope), *runs(program, scope)]
+        running = [*program.calls(Graph.OPENS_SESSION, inside=scope), *graph_runs(program, scope)]
         if graphs := new_graphs_in(program, scope):
             yield Report(
                 scope,

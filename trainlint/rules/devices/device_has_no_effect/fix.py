@@ -6,10 +6,17 @@ The `manager` is the call of `tf.device`.
 import re
 
 from trainlint.api import Program, remembered
-from trainlint.api.code import code_at, means_the_same, syntax
+from trainlint.api.code import code_at, has_same_value_at, syntax
 from trainlint.api.fixes import Codemod, Combined
 from trainlint.api.flow import constant, truth
-from trainlint.api.graphs import adds_nodes, gives_data, is_foreign, is_graph_mode, is_symbolic, runs
+from trainlint.api.graphs import (
+    adds_nodes,
+    graph_runs,
+    is_graph_mode,
+    is_symbolic,
+    may_use_tensorflow,
+    supplies_training_data,
+)
 from trainlint.api.libraries import SAVER_CLASS, last_name, words
 from trainlint.api.objects import Maker, made_by, objects
 from trainlint.api.order import (
@@ -125,7 +132,7 @@ def _can_be_written_at(program: Program, manager: Call, sites: list[Node]) -> bo
     if any(not conditions <= set(guards(site)) for site in sites) or not isinstance(code, syntax.Call):
         return False
     if running_function(first) is running_function(manager):
-        return means_the_same(program, code, manager, first)
+        return has_same_value_at(program, code, manager, first)
     is_literal = not code.keywords and all(isinstance(given, syntax.Constant) for given in code.arguments)
     calls = [
         frame for frame in program.events(Frame) if first.frame and frame.function is first.frame.function
@@ -169,14 +176,14 @@ def _may_run_in_unknown_session(program: Program) -> bool:
         return False
     if any(_writes_graph(program, call) for call in program.events(Call) if not call.function):
         return True
-    for run in runs(program):
+    for run in graph_runs(program):
         session = run.argument("session") or run.receiver
         if session and not is_symbolic(program, session) and made_by(session, Maker.UNKNOWN_CODE).possibly:
             return True
     opened = program.calls(Graph.OPENS_SESSION)
     return bool(opened) and any(
-        is_foreign(call)
-        and not gives_data(program, call)
+        may_use_tensorflow(call)
+        and not supplies_training_data(program, call)
         and not any(program.is_a(argument, Is.SESSION) for argument in call.given)
         for call in those_between(program.events(Call), opened[0], None)
     )

@@ -1,7 +1,7 @@
 """Whether a device scope may have an op to place."""
 
 from trainlint.api import Program, remembered
-from trainlint.api.graphs import adds_nodes, fetched_by, is_symbolic, runs
+from trainlint.api.graphs import adds_nodes, fetched_by, graph_runs, is_symbolic
 from trainlint.api.objects import Maker, maker_of, with_contents
 from trainlint.api.order import events_in, made_before
 from trainlint.api.roles import Graph, Is, Training
@@ -37,7 +37,7 @@ def is_housekeeping(op: Node) -> bool:
 
 def _runs_only_older_ops(program: Program, scope: Scope) -> bool:
     """Whether `scope` runs a model, and all that it fetches is known to have been built before it."""
-    ops = [op for run in runs(program, scope) for op in fetched_by(run) if not is_housekeeping(op)]
+    ops = [op for run in graph_runs(program, scope) for op in fetched_by(run) if not is_housekeeping(op)]
     return bool(ops) and all(is_symbolic(program, op) and made_before(op, scope) for op in ops)
 
 

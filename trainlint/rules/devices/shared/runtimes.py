@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from trainlint.api import Program, remembered
 from trainlint.api.flow import constant, options
 from trainlint.api.graphs import is_graph_mode
-from trainlint.api.libraries import ENVIRONMENT
-from trainlint.api.objects import row_of
+from trainlint.api.libraries import ENVIRONMENT, row_of
 from trainlint.api.order import in_order_of, scopes
 from trainlint.api.roles import Processes, Role, Runtime, Tracing
 from trainlint.api.trace import Api, Call, Container, Instance, Node, Value, Write

@@ -4,7 +4,7 @@ from trainlint.api import Program, remembered
 from trainlint.api.code import names_in, place_of, syntax, written_arguments
 from trainlint.api.fixes import Codemod, Combined, ReplaceExpression, SetKeyword
 from trainlint.api.flow import is_none
-from trainlint.api.graphs import runs
+from trainlint.api.graphs import graph_runs
 from trainlint.api.trace import Api, Attempt, Call
 from trainlint.api.versions import TENSORFLOW, TENSORFLOW_V1, declares_tensorflow
 from trainlint.rules.devices.shared.sessions import SOFT_PLACEMENT, configs_of, soft_placement_writes
@@ -40,7 +40,7 @@ def _may_expect_failure(program: Program) -> bool:
     return any(
         handler.catches is None or names_in(handler.catches) & _PLACEMENT_ERRORS
         for attempt in program.events(Attempt)
-        if isinstance(attempt.syntax, syntax.Try) and runs(program, attempt)
+        if isinstance(attempt.syntax, syntax.Try) and graph_runs(program, attempt)
         for handler in attempt.syntax.handlers
         if not any(isinstance(line, syntax.Leave) and line.keyword == "raise" for line in handler.body)
     )

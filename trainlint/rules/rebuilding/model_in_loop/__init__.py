@@ -36,9 +36,9 @@ from collections.abc import Iterator
 
 from trainlint.api import Program, Report, route, rule, step
 from trainlint.api.flow import ANYTHING, direct_uses, sources_of
-from trainlint.api.graphs import fetched_by, repeated_run, runs, starts_new_graph
+from trainlint.api.graphs import fetched_by, graph_runs, repeated_run, starts_new_graph
 from trainlint.api.objects import held_by, objects, unknown_calls
-from trainlint.api.order import first_of, is_short, repeating_loops, repeats_in
+from trainlint.api.order import first_of, has_few_iterations, repeating_loops, repeats_in
 from trainlint.api.roles import Graph, Is, Training
 from trainlint.api.trace import Call, Container, Instance, Loop, Value, Write
 from trainlint.api.versions import keras_builds_graphs
@@ -67,7 +67,7 @@ def check(program: Program) -> Iterator[Report]:
 
 def _models_run_in_loops(program: Program) -> dict[Loop, Value]:
     """For each loop that keeps building and running models in graph mode, the first of them."""
-    repeated = [run for run in program.calls(Graph.RUNS_IF_GRAPH_MODE) + runs(program) if run.loops]
+    repeated = [run for run in program.calls(Graph.RUNS_IF_GRAPH_MODE) + graph_runs(program) if run.loops]
     models: dict[Loop, Value] = {}
     for run in dict.fromkeys(repeated) if repeated and keras_builds_graphs(program) else ():
         if model := _model_run_by(program, run):
@@ -92,7 +92,9 @@ def _model_run_by(program: Program, run: Call) -> Value | None:
 
 def _piles_up(program: Program, model: Value, loop: Loop) -> bool:
     """Whether each iteration drops `model`, while the graph keeps it."""
-    if is_short(program, loop) or any(starts_new_graph(program, outer) for outer in loop.open_loops):
+    if has_few_iterations(program, loop) or any(
+        starts_new_graph(program, outer) for outer in loop.open_loops
+    ):
         return False
     if not program.calls(Training.MAKES_WEIGHTS, inside=loop) or repeated_run(program, loop):
         return False

@@ -4,7 +4,7 @@ from trainlint.api import Place, Program
 from trainlint.api.code import syntax
 from trainlint.api.fixes import Codemod, InsertStatement
 from trainlint.api.flow import uses_of
-from trainlint.api.graphs import is_foreign
+from trainlint.api.graphs import may_use_tensorflow
 from trainlint.api.libraries import is_from_absent_module
 from trainlint.api.order import is_earlier, is_in_generator, repeats_in, those_between
 from trainlint.api.roles import Graph, Is
@@ -54,7 +54,7 @@ def _holds_lasting_ops(program: Program, loop: Loop) -> bool:
     if not all(repeats_in(program, call, loop) for call in program.calls(*MAKES_GRAPH_PART, inside=loop)):
         return True
     # A library may keep ops that it built when it was imported or first called.
-    if any(map(is_foreign, those_between(program.events(Call, loop.entry), loop, None))):
+    if any(map(may_use_tensorflow, those_between(program.events(Call, loop.entry), loop, None))):
         return True
     earlier = (call for call in program.events(Call) if is_earlier(call, loop) or call.entry.sort == "import")
     return any(_may_build(program, call) for call in earlier)

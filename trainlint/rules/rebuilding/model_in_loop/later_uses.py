@@ -1,7 +1,15 @@
 """Whether something that one iteration builds may be used after the next has cleared the graph."""
 
 from trainlint.api import Program
-from trainlint.api.flow import ANYTHING, direct_uses, is_text, options, reachable, sources_of, users_of
+from trainlint.api.flow import (
+    ANYTHING,
+    direct_uses,
+    formats_or_prints,
+    options,
+    reachable,
+    sources_of,
+    users_of,
+)
 from trainlint.api.libraries import is_standard_library
 from trainlint.api.objects import Maker, held_by, maker_of, objects, with_contents
 from trainlint.api.order import guards, made_before, running_function, sets_outer_variable
@@ -81,9 +89,9 @@ def _is_asked_for_model(program: Program, history: Call) -> bool:
 def _may_hold_input(program: Program, value: Value) -> bool:
     """Whether `value` may still hold what it is made from, as `max(best, (score, model))` does."""
     if not isinstance(value, Call):
-        return not is_text(value) and not program.is_a(value, Is.METADATA)
+        return not formats_or_prints(value) and not program.is_a(value, Is.METADATA)
     return program.is_a(value, Is.MODEL) or (
-        is_standard_library(value) and Python.LENGTH not in value.roles and not is_text(value)
+        is_standard_library(value) and Python.LENGTH not in value.roles and not formats_or_prints(value)
     )
 
 

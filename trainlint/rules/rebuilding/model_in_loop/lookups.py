@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from trainlint.api import Program
-from trainlint.api.flow import ANYTHING, is_text, options, reached_by, users_of, uses_of
+from trainlint.api.flow import ANYTHING, formats_or_prints, options, reached_by, users_of, uses_of
 from trainlint.api.graphs import RUN_ROLES
 from trainlint.api.libraries import SAVER_CLASS, last_name, words
 from trainlint.api.objects import with_contents
@@ -35,7 +35,7 @@ _SHARING_KEYWORDS = ("reuse", "_reuse", "by_name")  # unless false, they find we
 _KEYED_KEYWORDS = ("feed_dict", "loss", "loss_weights", "metrics", "x", "y")  # they may take a dict of names
 _NAME_ATTRIBUTES = words("input_names metrics_names name output_names")
 _NUMBERED_NAME = r"_\d|:\d"  # as in `dense_5`, `val_auc_1` and `Mean:0`
-_UNTIL_SHOWN = ANYTHING.stopping_at(is_text)
+_UNTIL_SHOWN = ANYTHING.stopping_at(formats_or_prints)
 
 
 def depends_on_names_or_collections(program: Program, model: Value, loop: Loop) -> bool:
@@ -74,7 +74,7 @@ def _names_given(call: Call) -> Iterator[Value]:
 def _is_string(value: Value) -> bool:
     if isinstance(value, Operation) and value.symbol in ("+", "%"):
         return any(map(_is_string, value.operands))
-    is_formatted = is_text(value) or (isinstance(value, Call) and value.method == "format")
+    is_formatted = formats_or_prints(value) or (isinstance(value, Call) and value.method == "format")
     return is_formatted or (isinstance(value, Constant) and isinstance(value.value, str))
 
 
@@ -120,6 +120,6 @@ def _works_with_names(program: Program, model: Value) -> bool:
     parts = reached_by(program, [model], _UNTIL_SHOWN)
     names = [part for part in parts if isinstance(part, Attribute) and part.attribute in _NAME_ATTRIBUTES]
     return any(
-        isinstance(user, (Call, Item, Operation, Container)) and not is_text(user)
+        isinstance(user, (Call, Item, Operation, Container)) and not formats_or_prints(user)
         for user in uses_of(program, names, _UNTIL_SHOWN)
     )

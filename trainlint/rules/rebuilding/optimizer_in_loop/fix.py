@@ -6,19 +6,8 @@ from dataclasses import replace
 from trainlint.api import Program
 from trainlint.api.code import argument_syntax, syntax
 from trainlint.api.fixes import Codemod, FirstOf
-from trainlint.api.flow import ANYTHING, is_none, is_text, options, sources_of, stays_same_object
-from trainlint.api.libraries import is_plain_function, words
-from trainlint.api.objects import with_contents
-from trainlint.api.order import (
-    guards,
-    innermost_loop,
-    is_earlier,
-    is_short,
-    only_counts,
-    repeating_loops,
-    running_function,
-)
-from trainlint.api.reuse import (
+from trainlint.api.flow import ANYTHING, formats_or_prints, is_none, options, sources_of, stays_same_object
+from trainlint.api.hoisting import (
     any_may_vary,
     changed_objects,
     events_during,
@@ -26,6 +15,17 @@ from trainlint.api.reuse import (
     locals_of,
     outer_variables,
     with_viewed,
+)
+from trainlint.api.libraries import is_builtin_or_array_function, words
+from trainlint.api.objects import with_contents
+from trainlint.api.order import (
+    guards,
+    has_few_iterations,
+    innermost_loop,
+    is_counting_loop,
+    is_earlier,
+    repeating_loops,
+    running_function,
 )
 from trainlint.api.roles import Is, Parameter, Rate, Training
 from trainlint.api.trace import (
@@ -112,8 +112,8 @@ def _counts_epochs(program: Program, making: Call, loop: Loop, outer: Loop) -> b
     """Whether `loop` holds the steps and `outer` their epochs, so that the optimizer can leave both."""
     return (
         any(innermost_loop(step) is loop for step in steps_of(program, making.receiver or making))
-        and only_counts(outer)
-        and not is_short(program, outer)
+        and is_counting_loop(outer)
+        and not has_few_iterations(program, outer)
         and keeps_weights(program, making, outer)
         and not changes_weights(program, outer)
     )
@@ -200,7 +200,7 @@ def _may_vary(program: Program, rate: Value, loops: list[Loop]) -> bool:
     touched = [
         call.subject
         for call in events_during(program, Call, loop)
-        if call.subject and not (call in parts or call.function or is_text(call))
+        if call.subject and not (call in parts or call.function or formats_or_prints(call))
         if not program.is_a(call, Is.OPTIMIZER)
     ]
     touched += [read.base for read in touched if isinstance(read, Attribute)]  # as in `rate.data.mul_(0.5)`
@@ -214,7 +214,7 @@ def _rate_setting(program: Program, making: Call, rate: Value, loop: Loop) -> Se
     template = next((code for trait, code in _SETTERS.items() if program.is_a(making, trait)), None)
     is_schedule = any(
         isinstance(option, (Container, Instance, Function))
-        or (isinstance(option, Call) and not is_plain_function(option))
+        or (isinstance(option, Call) and not is_builtin_or_array_function(option))
         for option in options(rate)
     )
     # Old versions of Keras read another attribute, and new ones ignore its keyword.

@@ -7,8 +7,8 @@ from trainlint.api.flow import (
     NUMBERS,
     PART_OF,
     inputs,
-    is_pass_value,
-    is_stand_in,
+    is_alias,
+    is_loop_variable,
     options,
     sources_of,
     stands_for,
@@ -17,7 +17,13 @@ from trainlint.api.flow import (
 )
 from trainlint.api.libraries import GRADIENT_FLAG, STORAGE_ATTRIBUTE
 from trainlint.api.objects import Maker, changed_by_unknown_code, maker_of, may_be_same, unknown_calls
-from trainlint.api.order import goes_over_things, guards, is_short, only_counts, those_between
+from trainlint.api.order import (
+    guards,
+    has_few_iterations,
+    is_counting_loop,
+    iterates_over_items,
+    those_between,
+)
 from trainlint.api.roles import Data, Training, Weights
 from trainlint.api.trace import Call, Carried, Element, Item, Loop, Value, Write
 from trainlint.api.training import loops_hidden_in, trained_by, updates
@@ -30,7 +36,7 @@ def continues_one_run(program: Program, making: Call, loop: Loop, steps: list[Ca
         guard.sort == "branch" and varies_with(program, guard.test, loop).possibly
         for guard in set(guards(making, loop)).difference(guards(steps[0], loop))
     )
-    if is_short(program, loop) or depth > 1 or is_occasional or not trained:
+    if has_few_iterations(program, loop) or depth > 1 or is_occasional or not trained:
         return False
     if depth == 1 and (
         _has_data_of_its_own(program, loop)
@@ -63,7 +69,7 @@ def keeps_weights(program: Program, making: Call, loop: Loop) -> bool:
 
 def _is_carried_by(program: Program, weights: Value, loop: Loop) -> bool:
     """Whether each iteration gets `weights` from the last, as in `params = apply_updates(params, ...)`."""
-    wholes = sources_of(program, [weights], PART_OF.stopping_at(is_stand_in))
+    wholes = sources_of(program, [weights], PART_OF.stopping_at(is_alias))
     return any(isinstance(whole, Carried) and whole.loop is loop for whole in wholes)
 
 
@@ -103,7 +109,7 @@ def _may_be_reset_before(program: Program, making: Call, loop: Loop, models: lis
 
 def _has_data_of_its_own(program: Program, loop: Loop) -> bool:
     """Whether each iteration of `loop` trains on another data set, as with `for task in ...: data[task]`."""
-    if goes_over_things(loop):
+    if iterates_over_items(loop):
         return True
     taking_data = (
         update for update in updates(program, loop) if update.roles & {Training.BACKWARD, Training.FITS}
@@ -115,7 +121,7 @@ def _has_data_of_its_own(program: Program, loop: Loop) -> bool:
     )
     return any(
         item.loops[-1] is loop
-        and is_pass_value(item.key, loop)
+        and is_loop_variable(item.key, loop)
         and stays_same_object(item.base, loop).always
         and not data.isdisjoint([item, *options(item)])
         for item in program.events(Item, loop)
@@ -129,8 +135,10 @@ def _trains_on_fixed_data(program: Program, loop: Loop) -> bool:
         is_fetched = maker_of(value) in Maker.UNKNOWN_CODE & ~(Maker.CALLABLE | Maker.UNFOLLOWED)
         is_drawn = not value.roles.isdisjoint({Data.RANDOM, Data.NEXT_ITEM})
         is_yielded = isinstance(value, (Element, Item)) and stands_for(value) is not None
-        return is_pass_value(value, loop) or (loop in value.loops and (is_fetched or is_drawn or is_yielded))
+        return is_loop_variable(value, loop) or (
+            loop in value.loops and (is_fetched or is_drawn or is_yielded)
+        )
 
     losses = all_losses(program, loop)
     sources = sources_of(program, losses, ANYTHING.inside(loop))
-    return bool(losses) and only_counts(loop) and not any(map(brings_data, sources))
+    return bool(losses) and is_counting_loop(loop) and not any(map(brings_data, sources))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from trainlint.api import Program, grouped, remembered
-from trainlint.api.code import runs_of, syntax
+from trainlint.api.code import events_of_same_code, syntax
 from trainlint.api.flow import ANYTHING, CONTENTS, PART_OF, inputs, options, sources_of, uses_of, varies_with
 from trainlint.api.libraries import GRADIENT_ATTRIBUTES, LAZY_LAYERS, STORAGE_ATTRIBUTE, words
 from trainlint.api.objects import Maker, maker_of, objects, objects_in
@@ -79,7 +79,9 @@ def conversions(program: Program, optimizer: Call, loop: Loop) -> list[Call]:
 
 def outlives_its_weights(program: Program, optimizer: Call) -> bool:
     """Whether weights are made, frozen, swapped or converted between two runs of the code of `optimizer`."""
-    twins = [call for call in runs_of(program, optimizer) if Training.MAKES_OPTIMIZER in call.roles]
+    twins = [
+        call for call in events_of_same_code(program, optimizer) if Training.MAKES_OPTIMIZER in call.roles
+    ]
     return len(twins) > 1 and any(
         those_between(_changes_by_model(program).get(model, []), twins[0], twins[-1])
         for model in (None, *objects_in(trained_by(program, optimizer)))

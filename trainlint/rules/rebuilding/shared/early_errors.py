@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from trainlint.api import Program, Span, grouped, remembered
 from trainlint.api.code import code_at, names_in, place_of, syntax
 from trainlint.api.flow import ANYTHING, formula_parts, is_none, options, sources_of, stands_for, varies_with
+from trainlint.api.hoisting import events_in_call, outer_variables
 from trainlint.api.libraries import words
 from trainlint.api.objects import flattened
-from trainlint.api.order import guards, is_earlier, is_type_test, passes
-from trainlint.api.reuse import events_in_call, outer_variables
+from trainlint.api.order import guards, is_earlier, is_type_test, iteration_count
 from trainlint.api.roles import Graph, Is, Python
 from trainlint.api.trace import (
     Attempt,
@@ -40,7 +40,8 @@ _LAST_NAMES = re.compile(r"\w+\b(?!\.)")
 def is_always_reached(program: Program, units: Sequence[Value], loop: Loop) -> bool:
     """Whether `loop` certainly runs `units`, and in its first iteration."""
     return all(
-        not guards(unit, loop) and all(passes(program, inner) for inner in unit.loops[len(loop.loops) :])
+        not guards(unit, loop)
+        and all(iteration_count(program, inner) for inner in unit.loops[len(loop.loops) :])
         for unit in units
     )
 

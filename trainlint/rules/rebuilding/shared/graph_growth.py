@@ -8,10 +8,10 @@ from trainlint.api.graphs import (
     BUILT_FROM,
     adds_nodes,
     fetched_by,
+    graph_runs,
     is_also_eager,
     is_graph_mode,
     repeated_run,
-    runs,
 )
 from trainlint.api.order import frames_between, in_order, repeating_loops, site_in
 from trainlint.api.roles import Graph
@@ -28,7 +28,7 @@ class Growth:
 
 @remembered
 def graph_growth(program: Program) -> list[Growth]:
-    if not (is_graph_mode(program) and runs(program)):
+    if not (is_graph_mode(program) and graph_runs(program)):
         return []
     repeated: list[Value] = [*program.in_loops(Call), *program.in_loops(Operation), *program.in_loops(Item)]
     ops = (event for event in in_order(repeated) if adds_nodes(program, event))
@@ -53,7 +53,7 @@ def _loop_that_runs(program: Program, op: Value) -> Loop | None:
 
 @remembered
 def _run_in(program: Program, loop: Loop) -> set[Value]:
-    fetches = (fetch for run in runs(program, loop) for fetch in fetched_by(run))
+    fetches = (fetch for run in graph_runs(program, loop) for fetch in fetched_by(run))
     return set(sources_of(program, fetches, ANYTHING.inside(loop)))
 
 
@@ -70,7 +70,7 @@ def _by_cause(program: Program, ops: list[Value], loop: Loop) -> list[list[Value
     is_op = set(ops).__contains__
     to_next_ops = _built_in(loop).stopping_at(is_op)
     training = {site_in(loop, op).statement for op in ops if Graph.TRAIN_OP in op.roles}
-    running = {frame for run in runs(program, loop) for frame in frames_between(loop, run)}
+    running = {frame for run in graph_runs(program, loop) for frame in frames_between(loop, run)}
     for op in ops:
         statement = site_in(loop, op).statement
         if statement not in training:  # a function that also runs the graph may hold several causes

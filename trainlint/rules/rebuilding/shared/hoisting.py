@@ -11,6 +11,19 @@ from trainlint.api import Program, Span, grouped, remembered
 from trainlint.api.code import names_in, syntax
 from trainlint.api.flow import ANYTHING, options, sources_of, stays_same_object, varies_with
 from trainlint.api.graphs import adds_nodes, is_graph_mode, is_symbolic
+from trainlint.api.hoisting import (
+    changes_in_place,
+    container_changes,
+    events_during,
+    events_in_call,
+    ingredients,
+    is_inert,
+    locals_of,
+    rebound_after,
+    variables_set,
+    with_viewed,
+    written_name,
+)
 from trainlint.api.libraries import FREEZING_SWITCH, GRADIENT_FLAG, package_of
 from trainlint.api.objects import contents_of, identity, with_contents
 from trainlint.api.order import (
@@ -23,19 +36,6 @@ from trainlint.api.order import (
     self_of,
     sets_outer_variable,
     site_in,
-)
-from trainlint.api.reuse import (
-    changes_in_place,
-    container_changes,
-    events_during,
-    events_in_call,
-    ingredients,
-    is_inert,
-    locals_of,
-    rebound_after,
-    variables_set,
-    with_viewed,
-    written_name,
 )
 from trainlint.api.roles import Is, Python, Reuse, Training
 from trainlint.api.trace import (

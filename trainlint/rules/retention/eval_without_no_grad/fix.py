@@ -11,11 +11,11 @@ from trainlint.api.libraries import OUTPUT_PREFIXES
 from trainlint.api.networks import is_model_method, is_trained_through
 from trainlint.api.objects import flattened
 from trainlint.api.order import (
+    called_context,
     events_after,
     events_before,
     events_in,
     happens_after,
-    inside_of,
     made_since,
     sets_outer_variable,
 )
@@ -128,12 +128,14 @@ def _covered_events(program: Program, loop: Loop) -> list[Node]:
     events = [event for side in (before, after) for event in takewhile(is_covered, filter(is_own, side))]
     for source in _iterated_sources(program, events):
         if isinstance(source, Generator):
-            events += events_in(program, inside_of(program, source.call))
+            events += events_in(program, called_context(program, source.call))
         elif isinstance(source, Container) and source.collection == "generator":
             for call in program.events(Call, source.context):
                 if call.statement is source.statement:
                     events += (
-                        [call, *events_in(program, inside_of(program, call))] if call.function else [call]
+                        [call, *events_in(program, called_context(program, call))]
+                        if call.function
+                        else [call]
                     )
     return events
 

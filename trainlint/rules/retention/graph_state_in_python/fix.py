@@ -1,11 +1,19 @@
 """Move hand-written optimizer state from Python into variables."""
 
 from trainlint.api import Program, Span, grouped, remembered
-from trainlint.api.code import argument_syntax, runs_of, syntax
+from trainlint.api.code import argument_syntax, events_of_same_code, syntax
 from trainlint.api.flow import ANYTHING, options, sources_of, stands_for, uses_of
-from trainlint.api.graphs import adds_nodes, builds_in_default_graph, runs
+from trainlint.api.graphs import adds_nodes, builds_in_default_graph, graph_runs
+from trainlint.api.hoisting import (
+    any_may_vary,
+    container_changes,
+    ingredients,
+    locals_of,
+    only_builds_or_reads,
+    rebound_after,
+)
 from trainlint.api.libraries import is_standard_library
-from trainlint.api.objects import known_changes, objects, whole_of, writes_to
+from trainlint.api.objects import container_of, known_changes, objects, writes_to
 from trainlint.api.order import (
     are_exclusive,
     guards,
@@ -15,14 +23,6 @@ from trainlint.api.order import (
     repeats_in,
     running_function,
     sets_outer_variable,
-)
-from trainlint.api.reuse import (
-    any_may_vary,
-    container_changes,
-    ingredients,
-    locals_of,
-    only_builds_or_reads,
-    rebound_after,
 )
 from trainlint.api.roles import Graph, Reuse
 from trainlint.api.trace import (
@@ -45,7 +45,7 @@ from trainlint.rules.retention.graph_state_in_python.graph_state import PythonSt
 from trainlint.rules.retention.graph_state_in_python.keep_in_slots import KeepInSlots
 
 _UP_TO_UPDATE = ANYTHING.stopping_at(lambda value: isinstance(value, Tuple) or Graph.ASSIGNS in value.roles)
-_PICKED_FROM = ANYTHING.stopping_at(lambda value: not whole_of(value) or bool(stands_for(value)))
+_PICKED_FROM = ANYTHING.stopping_at(lambda value: not container_of(value) or bool(stands_for(value)))
 
 
 def keep_in_slots(program: Program, state: PythonState) -> KeepInSlots | None:
@@ -133,7 +133,7 @@ def _runs_item_by_item(program: Program, write: Write) -> bool:
     if not isinstance(write.syntax, syntax.Subscript) or isinstance(write.syntax.key, syntax.Constant):
         return False
     around = [block for block in write.chain(running_function(write)) if isinstance(block, (Loop, Unrolled))]
-    return bool(around and runs(program, around[0]))
+    return bool(around and graph_runs(program, around[0]))
 
 
 def _is_reset(program: Program, state: PythonState) -> bool:
@@ -186,7 +186,7 @@ def _starts_at_zero(program: Program, state: PythonState) -> bool:
         held += holder.contents
     for change in _item_changes(program, write):
         held += filter(None, [change.value, change.previous]) if isinstance(change, Write) else []
-    stored = {twin.value for twin in runs_of(program, write)}
+    stored = {twin.value for twin in events_of_same_code(program, write)}
     return all(option in stored or _is_zero(option) for value in held for option in options(value))
 
 

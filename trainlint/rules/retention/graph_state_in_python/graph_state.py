@@ -9,18 +9,18 @@ from trainlint.api.graphs import (
     BUILT_FROM,
     adds_nodes,
     differentiates,
+    graph_runs,
     is_also_eager,
     is_graph_mode,
     is_symbolic,
     repeated_run,
-    runs,
 )
 from trainlint.api.objects import (
     changed_by_unknown_code,
+    container_of,
     identity,
     known_changes,
     objects,
-    whole_of,
     with_contents,
 )
 from trainlint.api.order import (
@@ -99,7 +99,7 @@ def _state_kept_by(program: Program, write: Write) -> PythonState | None:
         return None
     if loop is None:
         # A method that builds part of a model often refines an attribute, once.
-        takes_batches = any(isinstance(whole_of(part), Unknown) for part in formula)
+        takes_batches = any(isinstance(container_of(part), Unknown) for part in formula)
         is_step = has_gradients or takes_batches or not _is_on_object(write)
         if not (is_step and _feeds_update(program, write)):
             return None
@@ -171,7 +171,7 @@ def _ops_among(program: Program, values: list[Value], step: Context) -> list[Val
 
 def _reads_back(program: Program, value: Value, write: Write, loop: Loop | None) -> bool:
     """Whether `value` is what `write` left on an earlier step."""
-    holder = whole_of(value)
+    holder = container_of(value)
     if any(
         carried.cells is write.cells
         and carried.key == write.slot
@@ -180,7 +180,7 @@ def _reads_back(program: Program, value: Value, write: Write, loop: Loop | None)
     ):
         return True
     if holder is None or write.owner is None:
-        return bool(holder and whole_of(holder) and _reads_back(program, holder, write, loop))
+        return bool(holder and container_of(holder) and _reads_back(program, holder, write, loop))
     shared = objects(holder) & containers_of(write)
     if loop:
         return bool(shared) and outlives_iterations(program, write.owner, loop)
@@ -195,7 +195,7 @@ def _carried(program: Program, value: Value | None) -> list[Carried]:
 
 def _feeds_update(program: Program, write: Write) -> bool:
     """Whether the stored value changes weights. A term of a loss does so only if the function runs it too."""
-    runs_graph = any(run.entry is write.entry for run in runs(program))
+    runs_graph = any(run.entry is write.entry for run in graph_runs(program))
     return not _sources_of_updates(program, runs_graph).isdisjoint(with_contents([write.value]))
 
 

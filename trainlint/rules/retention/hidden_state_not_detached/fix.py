@@ -3,10 +3,10 @@
 from trainlint.api import Program, remembered
 from trainlint.api.autograd import freezes_weights
 from trainlint.api.code import (
+    events_of_same_code,
+    has_same_value_at,
     is_plain_reference,
-    means_the_same,
     mentioned_names,
-    runs_of,
     runs_with_its_statement,
     syntax,
 )
@@ -66,7 +66,9 @@ def detach_state(program: Program, writes: list[Write], backward: Call, graph: s
             return None
         if not _can_detach(program, write, anchor, loop):
             return None
-        if not all(run is anchor or _is_alike(program, run, form) for run in runs_of(program, anchor)):
+        if not all(
+            run is anchor or _is_alike(program, run, form) for run in events_of_same_code(program, anchor)
+        ):
             if anchor is write:
                 return None
             suits_every_run = False
@@ -106,7 +108,7 @@ def _can_detach(program: Program, write: Write, anchor: Node, loop: Loop) -> boo
         return False
     if not (isinstance(write.statement, (syntax.Assign, syntax.Augment)) and runs_with_its_statement(write)):
         return False
-    if isinstance(target, syntax.Attribute) and not means_the_same(program, target.base, write, anchor):
+    if isinstance(target, syntax.Attribute) and not has_same_value_at(program, target.base, write, anchor):
         return False
     if_skipped = [] if runs_with(program, write, anchor).always else options(write.previous or write.value)
     return (

@@ -6,10 +6,10 @@ from trainlint.api import Program, grouped, remembered
 from trainlint.api.autograd import attached_source
 from trainlint.api.code import calls_by_site, is_plain_reference, syntax
 from trainlint.api.fixes import Codemod, Combined, ReplaceExpression
-from trainlint.api.flow import direct_uses, is_stand_in, options, records_gradients
+from trainlint.api.flow import direct_uses, is_alias, options, records_gradients
 from trainlint.api.libraries import IN_PLACE_SUFFIX
 from trainlint.api.objects import known_changes
-from trainlint.api.order import inside_of, is_later, made_before, running_function
+from trainlint.api.order import called_context, is_later, made_before, running_function
 from trainlint.api.roles import Python
 from trainlint.api.trace import Call, Constant, Container, Frame, Node, Operation, Site, Tuple, Value, Write
 from trainlint.rules.retention.shared.graph_readers import top_level_names
@@ -127,7 +127,7 @@ def _is_graph_of_piece_needed(program: Program, piece: Piece) -> bool:
         return is_graph_needed(program, piece.at)
     if records_gradients(program, piece.at) is False:
         return False
-    frame = inside_of(program, piece.at) if isinstance(piece.at, Call) and piece.at.function else None
+    frame = called_context(program, piece.at) if isinstance(piece.at, Call) and piece.at.function else None
     return not isinstance(frame, Frame) or needs_graph_of_argument(program, frame, piece.code, piece.value)
 
 
@@ -183,7 +183,7 @@ def _comes_from_caller(piece: Piece) -> bool:
     """Whether `piece` is a parameter or a part of one. The next caller may well pass a plain number."""
     frame = piece.at.frame
     return frame is not None and any(
-        made_before(option, frame) for option in options(piece.value) if not is_stand_in(option)
+        made_before(option, frame) for option in options(piece.value) if not is_alias(option)
     )
 
 

@@ -7,13 +7,13 @@ from trainlint.api.flow import (
     Way,
     direct_uses,
     inputs,
-    is_stand_in,
+    is_alias,
     passes_gradient,
     readers_of,
     records_gradients,
     sources_of,
 )
-from trainlint.api.objects import Maker, held_by, maker_of, objects, whole_of
+from trainlint.api.objects import Maker, container_of, held_by, maker_of, objects
 from trainlint.api.order import is_later
 from trainlint.api.roles import Autograd, Is, Training
 from trainlint.api.trace import Attribute, Call, Container, Frame, Instance, Node, Operation, Value, Write
@@ -79,7 +79,7 @@ def _objects_read_by_losses(program: Program) -> set[Value]:
     holders: list[Value] = []
     for part in back_propagated(program):
         match part:
-            case Attribute(base=base) if not (is_stand_in(part) or isinstance(base, Instance)):
+            case Attribute(base=base) if not (is_alias(part) or isinstance(base, Instance)):
                 holders.append(base)
             case Call(result=None, api="builtins.getattr" | "builtins.vars"):
                 holders += part.arguments[:1]
@@ -105,7 +105,7 @@ def is_read_from_a_leak(program: Program, write: Write) -> bool:
         and attached_source(program, other.value)
         and not is_graph_needed(program, other)
         for source in sources_of(program, added_terms(program, write) or [write.value], _BACK_TO_MODELS)
-        for store in objects(whole_of(source) or source)
+        for store in objects(container_of(source) or source)
         for other in _writes_by_store(program).get(store, ())
     )
 

@@ -7,10 +7,10 @@ from trainlint.api.flow import (
     ANYTHING,
     OBJECT,
     direct_uses,
+    formats_or_prints,
     formula_parts,
+    is_alias,
     is_none,
-    is_stand_in,
-    is_text,
     number,
     options,
     readers_of,
@@ -51,7 +51,9 @@ _FIELD_WITH_PART = re.compile(r"\{\w*[.\[]")  # as in "{0.shape}"
 
 # What would change from a tensor to a number along with its input.
 _CHANGES_TYPE = ANYTHING.stopping_at(
-    lambda value: Autograd.DETACHES in value.roles or (isinstance(value, Operation) and is_text(value))
+    lambda value: (
+        Autograd.DETACHES in value.roles or (isinstance(value, Operation) and formats_or_prints(value))
+    )
 )
 
 
@@ -119,7 +121,7 @@ def _takes_numbers(program: Program, node: Node, readers: set[Node]) -> bool:
             is_plain = node.api in _NUMBER_FUNCTIONS or Host.ARRAY_FUNCTION in node.roles
             is_followed = node.receiver is not None and node.result is not None
             return (is_plain or is_followed) and "key" not in node.keywords  # a key function gets the items
-        case Attribute() | Item() if not is_stand_in(node):
+        case Attribute() | Item() if not is_alias(node):
             return node.base not in readers or _is_collection(node.base)
         case Operation(symbol="/", operands=[_, divisor]):
             return _is_positive(program, divisor, readers)
@@ -149,11 +151,11 @@ def _is_only_shown(program: Program, text: Value) -> bool:
     def builds_text(node: Node) -> bool:
         if isinstance(node, Operation):
             return node.symbol in ("+", "format")
-        return is_stand_in(node) or (isinstance(node, Call) and node.method == "format")
+        return is_alias(node) or (isinstance(node, Call) and node.method == "format")
 
     return all(
         builds_text(use)
-        or is_text(use)
+        or formats_or_prints(use)
         or (isinstance(use, Write) and use.sort == "variable")
         or (isinstance(use, Call) and use.method in RECORDING_NAMES)
         for use in uses_of(program, [text], ANYTHING.stopping_at(lambda value: not builds_text(value)))

@@ -14,12 +14,12 @@ from trainlint.api.flow import (
     stands_for,
     stays_same_object,
 )
-from trainlint.api.objects import identity, is_shared, may_be_same, objects, whole_of, writes_to
+from trainlint.api.objects import container_of, identity, is_shared, may_be_same, objects, writes_to
 from trainlint.api.order import (
     guards,
     happens_before,
+    has_few_iterations,
     is_later,
-    is_short,
     is_type_test,
     repeats_in,
     scopes,
@@ -87,7 +87,7 @@ def is_loop_of_steps(program: Program, loop: Loop, source: Value) -> bool:
 
     A loop over layers, or over time inside a model, is only a part of one step.
     """
-    if loop not in source.loops or is_short(program, loop):
+    if loop not in source.loops or has_few_iterations(program, loop):
         return False
     if loop.sort == "evaluation step" or trains(program, loop).always:
         return True
@@ -196,5 +196,5 @@ def _containers_behind_losses(program: Program) -> set[Value]:
         container
         for value in back_propagated(program)
         if isinstance(value, (Container, Item, Element, Unknown, Attribute))
-        for container in objects(whole_of(value) or value)
+        for container in objects(container_of(value) or value)
     }

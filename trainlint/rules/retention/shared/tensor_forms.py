@@ -7,7 +7,7 @@ from trainlint.api.flow import (
     ARITHMETIC,
     CONTENTS,
     direct_uses,
-    is_stand_in,
+    is_alias,
     options,
     stands_for,
     uses_of,
@@ -52,8 +52,8 @@ _LONGEST_CHAIN = 60
 
 def is_one_tensor(program: Program, value: Value) -> bool:
     """Whether `value` is a tensor whenever it is attached, and not a tuple or dict as a model may return."""
-    if is_stand_in(value):
-        return all(is_one_tensor(program, option) for option in options(value) if not is_stand_in(option))
+    if is_alias(value):
+        return all(is_one_tensor(program, option) for option in options(value) if not is_alias(option))
     match value:
         case Constant() | Tuple() | Container():
             return False
@@ -151,7 +151,7 @@ def _is_past(node: Node, event: Node) -> bool:
 def _is_used_as_tensor(program: Program, value: Value, at: Node, since: Node | None = None) -> bool:
     """Whether, whenever `at` runs, some code past `since` would fail unless `value` is a tensor."""
     conditions = {(guard.test, guard.holds) for guard in guards(at)}
-    is_fixed = isinstance(value, (Call, Attribute, Item)) and not is_stand_in(value)
+    is_fixed = isinstance(value, (Call, Attribute, Item)) and not is_alias(value)
 
     def may_skip(context: Node, use: Node) -> bool:
         if not isinstance(context, Guard):

@@ -42,7 +42,7 @@ from trainlint.api.flow import (
     stays_same_object,
     varies_with,
 )
-from trainlint.api.order import guards, passes, repeating_loops
+from trainlint.api.order import guards, iteration_count, repeating_loops
 from trainlint.api.roles import Data, Layer, Parameter, Python, Samples, Training
 from trainlint.api.trace import Call, Constant, Container, Item, Loop, Operation, Slice, Tuple, Value
 from trainlint.api.training import trains
@@ -88,7 +88,7 @@ def _long_loop_around(program: Program, call: Call, model: Value) -> Loop | None
             or program.calls(Python.ASKS_USER, inside=loop)
         ):
             return None
-        count = passes(program, loop)
+        count = iteration_count(program, loop)
         if count is None or count > _FEW_SAMPLES:
             return loop
     return None

@@ -49,11 +49,11 @@ from trainlint.api.flow import ANYTHING, dependents_of, is_none, sources_of
 from trainlint.api.graphs import calls_through, compiles_by_mode, function_in, tracing_may_be_off
 from trainlint.api.objects import is_shared, unknown_calls
 from trainlint.api.order import (
+    called_context,
     frames_around,
     frames_between,
-    inside_of,
-    only_counts,
-    passes,
+    is_counting_loop,
+    iteration_count,
     repeating_loops,
     scopes,
 )
@@ -104,7 +104,7 @@ def _uncompiled_gradients(program: Program) -> Iterator[tuple[Call, Call]]:
 def _may_be_compiled(program: Program, gradient: Call) -> bool:
     """Whether a compiler, or a wrapper that may be one, is around `gradient` or around a part of it."""
     around = (scope for scope in gradient.chain() if isinstance(scope, Scope))
-    for scope in (*around, *program.events(Scope, inside_of(program, gradient))):
+    for scope in (*around, *program.events(Scope, called_context(program, gradient))):
         is_wrapper = isinstance(scope.value, Call) and scope.value.wrapped
         if Tracing.TRACES in scope.roles or (is_wrapper and not scope.is_described):
             return True
@@ -120,7 +120,7 @@ def _compiled_functions(program: Program) -> set[Function | None]:
 def _long_training_loop(program: Program, wrapper: Call, gradient: Call) -> Loop | None:
     """The innermost loop that trains with `gradient`, unless all the loops together make few steps."""
     loops = list(repeating_loops(program, gradient))
-    counts = (passes(program, loop) for loop in loops)
+    counts = (iteration_count(program, loop) for loop in loops)
     if not math.prod(math.inf if count is None else count for count in counts) > _FEW_STEPS:
         return None
     return next((loop for loop in loops if _trains_with(program, wrapper, gradient, loop)), None)
@@ -149,4 +149,4 @@ def _caller_may_compile(program: Program, gradient: Call, loop: Loop) -> bool:
         return False
     if entry.function and (entry.function.namespace.function or is_shared(program, entry.function).possibly):
         return True
-    return only_counts(loop) and not program.calls(Host.SHOWS, Host.WAITS, inside=gradient.loops[0])
+    return is_counting_loop(loop) and not program.calls(Host.SHOWS, Host.WAITS, inside=gradient.loops[0])

@@ -8,14 +8,14 @@ from trainlint.api.flow import (
     constant,
     direct_uses,
     first_sources_of,
+    formats_or_prints,
     is_none,
-    is_text,
     options,
     sources_of,
 )
 from trainlint.api.graphs import function_in
 from trainlint.api.libraries import is_from_absent_module, package_of, words
-from trainlint.api.objects import calls_on, contents_of, flattened, whole_of
+from trainlint.api.objects import calls_on, container_of, contents_of, flattened
 from trainlint.api.roles import Data, Host, Is, Python
 from trainlint.api.trace import (
     Api,
@@ -160,7 +160,7 @@ def _is_array_of_text(program: Program, call: Call) -> bool:
     """Whether `call` is like `np.array(["cat"] * 3 + ["dog"])`."""
     listed = [rows for rows in call.arguments[:1] if isinstance(rows, (Container, Tuple, Operation))]
     return Data.ROW_WISE in call.roles and any(
-        is_text(item) or (isinstance(item, Constant) and isinstance(item.value, str))
+        formats_or_prints(item) or (isinstance(item, Constant) and isinstance(item.value, str))
         for item in sources_of(program, listed, _JOINED)
     )
 
@@ -173,7 +173,7 @@ def _is_used_as_array(program: Program, argument: Value, run: Frame) -> bool:
                 return False
             case Call(callee=callee) if callee is argument:
                 return False
-            case Item(key=Constant(value=str())) if is_unknown_object(whole_of(argument) or argument):
+            case Item(key=Constant(value=str())) if is_unknown_object(container_of(argument) or argument):
                 if not _is_differentiated(program, argument, run):
                     return False
     return True

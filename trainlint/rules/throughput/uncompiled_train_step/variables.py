@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trainlint.api import Program
 from trainlint.api.code import names_in, parts_of, syntax, walk
-from trainlint.api.flow import is_text
+from trainlint.api.flow import formats_or_prints
 from trainlint.api.objects import flattened
 from trainlint.api.order import frames_around, those_between
 from trainlint.api.roles import Is
@@ -69,7 +69,7 @@ def reads_what_is_set_later(program: Program, runs: list[Frame]) -> bool:
     return any(  # as `np.put(mask, 0, 0)` and `mask.fill(0)` do
         changed.name in names and not (program.is_a(changed, Is.MODEL) or program.is_a(changed, Is.OPTIMIZER))
         for call in procedures
-        if not (call.function or is_text(call) or call.is_inside(first))
+        if not (call.function or formats_or_prints(call) or call.is_inside(first))
         if (changed := call.receiver or next(iter(call.arguments), None))
     )
 

@@ -3,19 +3,19 @@
 from itertools import takewhile
 
 from trainlint.api import Program
-from trainlint.api.code import constant_parts_them, is_whole_statement, names_in, syntax
+from trainlint.api.code import is_split_by_constant_if, is_whole_statement, names_in, syntax
 from trainlint.api.fixes import Codemod, MoveStatement
-from trainlint.api.flow import ANYTHING, is_none, is_text, sources_of, varies_with
+from trainlint.api.flow import ANYTHING, formats_or_prints, is_none, sources_of, varies_with
 from trainlint.api.objects import Maker, maker_of
 from trainlint.api.order import (
     are_exclusive,
+    called_context,
     conditions,
     earliest_after,
     events_before,
     events_between,
     events_in,
     frames_between,
-    inside_of,
     is_later,
     sets_outer_variable,
     share_a_function,
@@ -75,7 +75,7 @@ def _events_of_statement(program: Program, call: Call) -> list[Node]:
         return any(node.statement is call.statement for node in (event, *event.chain()))
 
     before = list(takewhile(is_part, events_before(program, call)))
-    inside = events_in(program, inside_of(program, call)) if call.function else []
+    inside = events_in(program, called_context(program, call)) if call.function else []
     return [*reversed(before), call, *inside]
 
 
@@ -91,7 +91,7 @@ def _can_be_repeated(event: Node) -> bool:
 
 
 def _only_makes_text(call: Call) -> bool:
-    return is_text(call) or (call.api or "").startswith(("os.path.", "builtins.str"))
+    return formats_or_prints(call) or (call.api or "").startswith(("os.path.", "builtins.str"))
 
 
 def _waits_only_for_patience(program: Program, call: Call, target: Write, check: ScoreCheck) -> bool:
@@ -104,7 +104,7 @@ def _waits_only_for_patience(program: Program, call: Call, target: Write, check:
         and all(
             test in known or (test, holds) in kept for test, holds in conditions(program, call, check.loop)
         )
-        and not constant_parts_them(program, target, call, check.loop)
+        and not is_split_by_constant_if(program, target, call, check.loop)
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from trainlint.api import Program
-from trainlint.api.flow import Way, carries_numbers, first_sources_of, inputs, is_stand_in, number, search
+from trainlint.api.flow import Way, carries_numbers, first_sources_of, inputs, is_alias, number, search
 from trainlint.api.libraries import REDUCING, SUMMARIES, last_name, package_of
 from trainlint.api.roles import Is
 from trainlint.api.trace import Call, Choice, Constant, Container, Loop, Operation, Position, Value
@@ -79,7 +79,7 @@ def _certain_terms(program: Program, value: Value, epochs: Loop) -> list[Signed]
             return [(arm, True) for arm in inputs(value)]  # a constant here would stand in for the score
         case Operation(symbol="+") | Container():
             rising = inputs(value)
-        case _ if is_stand_in(value):
+        case _ if is_alias(value):
             rising = inputs(value)
     terms = [*((term, True) for term in rising), *((term, False) for term in falling)]
     return [(term, rises) for term, rises in terms if number(program, term) is None]

@@ -36,7 +36,7 @@ from collections.abc import Iterator
 
 from trainlint.api import Program, Report, rule, step
 from trainlint.api.code import place_of
-from trainlint.api.graphs import is_also_eager, runs
+from trainlint.api.graphs import graph_runs, is_also_eager
 from trainlint.api.networks import forward_around
 from trainlint.api.order import scopes
 from trainlint.api.roles import Graph, Tracing
@@ -81,7 +81,7 @@ def _assignments_never_run(program: Program) -> list[Call]:
     ]
     if not dropped or is_also_eager(program):
         return []
-    with_session = {run.entry for run in runs(program) if Graph.RUNS in run.roles}
+    with_session = {run.entry for run in graph_runs(program) if Graph.RUNS in run.roles}
     return [
         call
         for call in dropped

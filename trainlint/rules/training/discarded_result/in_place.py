@@ -7,7 +7,7 @@ from trainlint.api.flow import (
     GRADIENT,
     Way,
     inputs,
-    is_stand_in,
+    is_alias,
     options,
     reached_by,
     sources_of,
@@ -67,7 +67,7 @@ def is_output_overwritten(program: Program, tensor: Value, later: list[Node]) ->
 
 
 def _may_be_view(value: Value) -> bool:
-    return is_stand_in(value) or isinstance(value, Item) or last_name(value) in _MAY_SHARE_MEMORY
+    return is_alias(value) or isinstance(value, Item) or last_name(value) in _MAY_SHARE_MEMORY
 
 
 def is_changed_through_view(program: Program, tensor: Value, copying: Call, variable: str | None) -> bool:

@@ -1,7 +1,15 @@
 """Whether the code that reads a tensor would still run once the dropped calls change its numbers."""
 
 from trainlint.api import Program
-from trainlint.api.flow import NUMBERS, carries_numbers, is_stand_in, is_text, number, reached_by, uses_of
+from trainlint.api.flow import (
+    NUMBERS,
+    carries_numbers,
+    formats_or_prints,
+    is_alias,
+    number,
+    reached_by,
+    uses_of,
+)
 from trainlint.api.libraries import TAKES_ANY_NUMBERS, last_name, words
 from trainlint.api.objects import all_layers, objects
 from trainlint.api.order import guards
@@ -84,7 +92,7 @@ def _ends_numbers(program: Program, call: Node) -> bool:
     """Whether `call` takes any numbers and what follows is no worse off. A model's output is any number."""
     if not isinstance(call, Call):
         return False
-    if last_name(call) in _ENDS_NUMBERS or is_text(call):
+    if last_name(call) in _ENDS_NUMBERS or formats_or_prints(call):
         return True
     model = call.receiver
     if not (model and call.roles & {Training.FORWARD, Training.PREDICT, Training.FITS}):
@@ -99,7 +107,7 @@ def _takes_any_numbers(program: Program, use: Node, changed: set[Value]) -> bool
     def is_changed(value: Value) -> bool:
         return value in changed or not changed.isdisjoint(objects(value))
 
-    if is_stand_in(use) or Effect.UPDATES_COPY in use.roles or not carries_numbers(program, use):
+    if is_alias(use) or Effect.UPDATES_COPY in use.roles or not carries_numbers(program, use):
         return True
     match use:
         case Call() if not _ends_numbers(program, use):

@@ -3,8 +3,8 @@
 from trainlint.api import Program
 from trainlint.api.autograd import back_propagated
 from trainlint.api.flow import direct_uses, is_none, options
-from trainlint.api.libraries import NO_ROW
-from trainlint.api.objects import calls_on, objects, row_of
+from trainlint.api.libraries import NO_ROW, row_of
+from trainlint.api.objects import calls_on, objects
 from trainlint.api.order import guards
 from trainlint.api.roles import Autograd, Effect, Is, Layer, Python, Training
 from trainlint.api.trace import Attribute, Call, Element, Item, Node, Operation, Value

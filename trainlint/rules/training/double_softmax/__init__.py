@@ -37,7 +37,8 @@ from dataclasses import dataclass
 from trainlint.api import Program, Report, grouped, remembered, rule, step
 from trainlint.api.code import Syntax
 from trainlint.api.flow import ANYTHING, constant, options, truth, uses_of
-from trainlint.api.objects import applications, calls_on, is_shared, objects, row_of
+from trainlint.api.libraries import row_of
+from trainlint.api.objects import applications, calls_on, is_shared, objects
 from trainlint.api.roles import Loss, Output, Parameter, Role, Training
 from trainlint.api.trace import Call, Carried, Constant, Value
 from trainlint.api.versions import declares_tensorflow

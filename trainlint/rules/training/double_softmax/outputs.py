@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from trainlint.api import Program, remembered
 from trainlint.api.flow import PART_OF, constant, is_none, options, sources_of
+from trainlint.api.libraries import row_of
 from trainlint.api.networks import forwards_of
-from trainlint.api.objects import appends_to, calls_on, objects, row_of, unknown_calls_given, unpacked
+from trainlint.api.objects import appends_to, calls_on, objects, unknown_calls_given, unpacked
 from trainlint.api.order import happens_before, in_order, is_earlier, is_later, runs_with, those_between
 from trainlint.api.roles import Is, Layer, Output, Python, Role
 from trainlint.api.trace import Api, Call, Constant, Container, Instance, Item, Operation, Value, Write

@@ -1,7 +1,7 @@
 """Pass `training=True`, unless that reaches evaluation too, or runs code that fails only in training."""
 
 from trainlint.api import Program, remembered
-from trainlint.api.code import names_in, parts_of, runs_of, syntax, walk
+from trainlint.api.code import events_of_same_code, names_in, parts_of, syntax, walk
 from trainlint.api.fixes import Codemod, SetKeyword
 from trainlint.api.flow import ANYTHING, number, options, sources_of
 from trainlint.api.libraries import DROPOUT_KEYWORD, TRAINING_FLAG, last_name
@@ -52,8 +52,8 @@ def _may_also_evaluate(program: Program, call: Call, gradient: Call) -> bool:
         guard.sort == "branch" for guard in guards(gradient, tape.context)
     ):
         return True
-    forwards = sum(Training.FORWARD in run.roles for run in runs_of(program, call))
-    return forwards > sum(Layer.GRADIENT_OF in run.roles for run in runs_of(program, gradient))
+    forwards = sum(Training.FORWARD in run.roles for run in events_of_same_code(program, call))
+    return forwards > sum(Layer.GRADIENT_OF in run.roles for run in events_of_same_code(program, gradient))
 
 
 def _changes_signature(layer: Value) -> bool:

@@ -53,12 +53,12 @@ from trainlint.api.autograd import clears_gradients_of, gradient_changes
 from trainlint.api.flow import number
 from trainlint.api.objects import Maker, happens_in_unknown_code, is_hooked, made_by
 from trainlint.api.order import (
-    can_cross,
+    can_span_iterations,
     happens_between,
     is_in_generator,
-    passes,
+    iteration_count,
     repeating_loops,
-    runs_every_pass,
+    runs_every_iteration,
 )
 from trainlint.api.roles import Gradients
 from trainlint.api.trace import Call, Context, Entry, Loop, Node, Operation, Write
@@ -87,7 +87,7 @@ def _repeaters(program: Program, update: OptimizerStep) -> list[Context]:
         loop
         for loop in repeating_loops(program, call)
         if backwards(program, loop) and lasts_through(update.optimizer, loop)
-        if passes(program, loop) != 1 and can_cross(program, call, call, loop)
+        if iteration_count(program, loop) != 1 and can_span_iterations(program, call, call, loop)
     ]
     if loops or program.calls(Gradients.CLEARS):
         return loops
@@ -99,7 +99,7 @@ def _is_cleared_between_steps(program: Program, update: OptimizerStep, repeaters
     call, optimizer = update.call, update.optimizer
     loop = repeaters[0] if isinstance(repeaters[0], Loop) else None
     # The way from a step that skips iterations may lead through the outer loops.
-    region = loop if loop and runs_every_pass(call, loop) else repeaters[-1]
+    region = loop if loop and runs_every_iteration(call, loop) else repeaters[-1]
     nearby = [*program.calls(Gradients.CLEARS, inside=region), *_clearings_across_yield(program, call)]
     clearings = [
         clearing for clearing in nearby if clears_gradients_of(program, clearing, optimizer).possibly

@@ -7,13 +7,13 @@ step it discards nothing that training needs, but takes the gradients from whate
 from trainlint.api import Place, Program, remembered
 from trainlint.api.autograd import clears_gradients_of
 from trainlint.api.code import (
+    events_of_same_code,
+    has_same_value_at,
     is_plain_reference,
     is_whole_statement,
-    means_the_same,
     names_in,
     place_of,
     project_code,
-    runs_of,
     runs_with_its_statement,
     statements_after,
     syntax,
@@ -120,7 +120,7 @@ def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Codemod | N
         parts=(place_of(optimizer, step.call),),
         after=not is_early,
         safe=not has_other_losses,
-        suits_every_run=len(runs_of(program, backward if is_early else step.call)) == 1,
+        suits_every_run=len(events_of_same_code(program, backward if is_early else step.call)) == 1,
         alters=frozenset() if is_early else frozenset({GRADIENT_ATTRIBUTE}),
         message=f"Clear the gradients {'before `backward`' if is_early else 'after the step'}",
     )
@@ -155,7 +155,7 @@ def _may_be_bypassed(program: Program, step: OptimizerStep, loop: Loop) -> bool:
         or code.callee in program.trace.partly_resolved
         or any(
             run.function is None or run.function.definition is not frame.function.definition
-            for run in runs_of(program, frame.call)
+            for run in events_of_same_code(program, frame.call)
         )
         for frame in frames_around(step.call, loop)
         if isinstance(code := frame.call.syntax, syntax.Call)  # and not a hook that a framework runs
@@ -192,7 +192,7 @@ def _can_clear_before(
     return (
         runs_with_its_statement(backward)
         and follows_each_backward(program, step, backward)
-        and means_the_same(program, optimizer, step.call, backward)
+        and has_same_value_at(program, optimizer, step.call, backward)
         and all(
             other is backward or is_stepped_before(program, other, backward)
             for other in backwards(program, backward.loops[0])

@@ -7,11 +7,10 @@ from trainlint.api.flow import (
     ANYTHING,
     CONTENTS,
     Way,
+    formats_or_prints,
     formula_parts,
     inputs,
     is_none,
-    is_text,
-    is_unknown_call,
     sources_of,
     uses_of,
     varies_with,
@@ -23,7 +22,7 @@ from trainlint.api.libraries import (
     package_of,
     words,
 )
-from trainlint.api.objects import Maker, identity, maker_of, objects
+from trainlint.api.objects import Maker, identity, is_unknown_call, maker_of, objects
 from trainlint.api.order import guards, in_order, innermost_loop, is_earlier, is_later, made_before, runs_with
 from trainlint.api.roles import Gradients, Training
 from trainlint.api.trace import (
@@ -112,7 +111,7 @@ def _may_read_gradients(program: Program, call: Call) -> bool:
     if call.function or program.kind(call.receiver or call.callee):
         return False
     is_method = not (call.api or isinstance(call.callee, Function))
-    return maker_of(call) in Maker.UNFAMILIAR or (is_method and call.is_discarded and is_text(call))
+    return maker_of(call) in Maker.UNFAMILIAR or (is_method and call.is_discarded and formats_or_prints(call))
 
 
 def _stores(program: Program, call: Call) -> set[Value | str]:

@@ -1,10 +1,10 @@
 """What is known of the object that a step is called on: is it an optimizer, and can it be cleared?"""
 
 from trainlint.api import Program
-from trainlint.api.code import names_in, runs_of, syntax, walk
+from trainlint.api.code import events_of_same_code, names_in, syntax, walk
 from trainlint.api.flow import is_none, options, varies_with
 from trainlint.api.objects import member_of, objects
-from trainlint.api.order import inside_of
+from trainlint.api.order import called_context
 from trainlint.api.roles import Gradients, Is, Training
 from trainlint.api.trace import Call, Context, Function, Guard, Instance, Item, Value, Write
 from trainlint.api.training import OptimizerStep, backward_before, driven_model, steps_after
@@ -67,7 +67,7 @@ def can_be_cleared(program: Program, step: OptimizerStep) -> bool:
     if not step.is_certain or (step.call.function and _may_skip_steps(program, step, step.call.function)):
         return False
     # The `step` of each class that the optimizer may have is followed as a call of its own.
-    runs = [] if step.is_scaled else runs_of(program, step.call)
+    runs = [] if step.is_scaled else events_of_same_code(program, step.call)
     optimizers = [step.optimizer, *(run.subject for run in runs if run.subject)]
     candidates = (option for optimizer in optimizers for option in options(optimizer))
     return all(is_none(candidate) or _has_zero_grad(program, candidate) for candidate in candidates)
@@ -75,7 +75,7 @@ def can_be_cleared(program: Program, step: OptimizerStep) -> bool:
 
 def _may_skip_steps(program: Program, step: OptimizerStep, method: Function) -> bool:
     """Whether `method`, the project's own `step`, tests a field that it sets, as a counter of batches."""
-    inside = inside_of(program, step.call)
+    inside = called_context(program, step.call)
     changed = {write.target for write in program.events(Write, inside) if write.owner is step.optimizer}
     tests = (code.test for code in walk(method.definition) if isinstance(code, syntax.If))
     return any(not changed.isdisjoint(names_in(test)) for test in tests) or any(

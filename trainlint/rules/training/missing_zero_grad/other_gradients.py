@@ -2,10 +2,10 @@
 
 from trainlint.api import Program
 from trainlint.api.autograd import attached_source, back_propagated, may_need_gradients
-from trainlint.api.flow import ANYTHING, is_text, passes_gradient, sources_of
+from trainlint.api.flow import ANYTHING, formats_or_prints, passes_gradient, sources_of
 from trainlint.api.libraries import DATA_METHODS, RECORDING_NAMES, last_name
 from trainlint.api.objects import Maker, flattened, maker_of, unknown_calls
-from trainlint.api.order import events_in, inside_of, is_earlier, is_later
+from trainlint.api.order import called_context, events_in, is_earlier, is_later
 from trainlint.api.roles import Is, Training
 from trainlint.api.trace import Call, Function, Generator, Instance, Value
 from trainlint.api.training import OptimizerStep, backwards
@@ -26,7 +26,7 @@ def _may_iteration_add(program: Program, source: Value) -> bool:
     """Whether taking the next item of `source` may run a `backward`."""
     match source:
         case Generator():
-            body = inside_of(program, source.call)
+            body = called_context(program, source.call)
             calls = (event for event in events_in(program, body) if isinstance(event, Call))
             return bool(backwards(program, body)) or any(_may_back_propagate(program, call) for call in calls)
         case Instance() if not program.is_a(source, Is.MODEL):
@@ -39,7 +39,7 @@ def _may_iteration_add(program: Program, source: Value) -> bool:
 
 
 def _may_do_anything(call: Call) -> bool:
-    return maker_of(call) in Maker.UNFAMILIAR and not is_text(call)
+    return maker_of(call) in Maker.UNFAMILIAR and not formats_or_prints(call)
 
 
 def _may_back_propagate(program: Program, call: Call, is_after_step: bool = False) -> bool:

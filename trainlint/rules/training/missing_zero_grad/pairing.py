@@ -2,9 +2,9 @@
 
 from trainlint.api import Program
 from trainlint.api.autograd import loss_of
-from trainlint.api.code import constant_parts_them, runs_with_its_statement
-from trainlint.api.flow import ANYTHING, is_unknown_call, sources_of, varies_with
-from trainlint.api.objects import may_be_same, overlap
+from trainlint.api.code import is_split_by_constant_if, runs_with_its_statement
+from trainlint.api.flow import ANYTHING, sources_of, varies_with
+from trainlint.api.objects import is_unknown_call, may_be_same, overlap
 from trainlint.api.order import are_exclusive, frames_around, guards, is_earlier, lies_between
 from trainlint.api.roles import Gradients, Python
 from trainlint.api.trace import Attempt, Call, Guard, Operation, Scope, Value
@@ -27,7 +27,7 @@ def follows_each_backward(program: Program, step: OptimizerStep, backward: Call)
         and all(backward.is_inside(context) for context in update.chain(loop) if isinstance(context, Attempt))
         and update.is_inside(backward.context.straight_from)
         and not _may_library_accumulate(program, backward, update)
-        and not constant_parts_them(program, backward, update, loop)
+        and not is_split_by_constant_if(program, backward, update, loop)
         and all(
             _tests_only_the_batch(program, guard, backward)
             for guard in guards(update, loop)

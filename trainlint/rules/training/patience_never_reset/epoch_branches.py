@@ -5,7 +5,7 @@ import libcst as cst
 from trainlint.api import Program, remembered
 from trainlint.api.code import FileVariables, variables_in
 from trainlint.api.cst import KEYWORD_CONSTANTS
-from trainlint.api.flow import are_equal, is_text, number, sources_of, text_pieces
+from trainlint.api.flow import are_equal, formats_or_prints, number, sources_of, text_pieces
 from trainlint.api.libraries import RECORDING_NAMES, SUMMARIES, last_name
 from trainlint.api.order import conditions, exits_from, guards, outcomes, runs_with, sets_outer_variable
 from trainlint.api.roles import Parameter, Python, Weights
@@ -111,7 +111,7 @@ def _always_prints(code: cst.CSTNode, file: FileVariables) -> bool:
 
 
 def _reports_or_saves(program: Program, call: Call) -> bool:
-    if call.function or is_text(call):
+    if call.function or formats_or_prints(call):
         return True
     if Weights.SAVES in call.roles:
         path = call.argument(Parameter.PATH)
@@ -130,7 +130,7 @@ def _sets_temporary(write: Write, branch: Guard) -> bool:
     """Whether `write` sets a helper's local, or gives a new name to a text, a path or a checkpoint."""
     if write.sort != "variable" or sets_outer_variable(write):
         return False
-    is_made_to_report = isinstance(write.value, (Call, Container)) or is_text(write.value)
+    is_made_to_report = isinstance(write.value, (Call, Container)) or formats_or_prints(write.value)
     return write.frame is not branch.frame or (is_made_to_report and write.previous is None)
 
 

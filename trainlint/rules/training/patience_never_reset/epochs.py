@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from trainlint.api import N, Program, grouped, remembered
-from trainlint.api.flow import Way, inputs, is_text, number, options, sources_of
-from trainlint.api.objects import iterated
-from trainlint.api.order import only_counts, range_bounds
+from trainlint.api.flow import Way, formats_or_prints, inputs, number, options, sources_of
+from trainlint.api.order import is_counting_loop, iterated, range_bounds
 from trainlint.api.trace import (
     Assertion,
     Call,
@@ -39,7 +38,9 @@ def takes_any_count(call: Call) -> bool:
 
 def _operands(_: Program, value: Value) -> list[Value]:
     converts = isinstance(value, Call) and (takes_any_count(value) or (value.api or "").startswith("math."))
-    return inputs(value) if converts or isinstance(value, (Operation, Tuple)) or is_text(value) else []
+    return (
+        inputs(value) if converts or isinstance(value, (Operation, Tuple)) or formats_or_prints(value) else []
+    )
 
 
 FORMULA = Way(_operands)
@@ -72,7 +73,7 @@ class Epochs:
         """Whether `value` is the `epoch` of `for epoch in range(n)` or `for epoch, _ in enumerate(...)`."""
         if not (isinstance(value, (Position, Element)) and value.loop is self.loop):
             return False
-        return isinstance(value, Position) or only_counts(self.loop)
+        return isinstance(value, Position) or is_counting_loop(self.loop)
 
     def is_count(self, value: Value) -> bool:
         """Whether `value` is the number of the epoch, or is counted by hand as with `step += 1`."""

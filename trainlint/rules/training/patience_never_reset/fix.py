@@ -3,15 +3,16 @@
 import re
 
 from trainlint.api import N, Program
-from trainlint.api.code import is_plain_reference, means_the_same, names_in, parts_of, syntax
+from trainlint.api.code import has_same_value_at, is_plain_reference, names_in, parts_of, syntax
 from trainlint.api.fixes import Codemod, InsertStatement
-from trainlint.api.flow import is_none, is_text, options
-from trainlint.api.objects import iterated, writes_to
+from trainlint.api.flow import formats_or_prints, is_none, options
+from trainlint.api.objects import writes_to
 from trainlint.api.order import (
     Outcome,
     conditions,
     exits_from,
     guards,
+    iterated,
     made_after,
     sets_outer_variable,
     share_a_function,
@@ -61,7 +62,7 @@ def _can_be_set_after(program: Program, counting: Write, new_best: Write) -> boo
         and isinstance(new_best.statement, syntax.Assign)
         and is_plain_reference(target)
         and not _declares_names_between(program, new_best, counting)
-        and all(means_the_same(program, code, counting, new_best) for code in parts)
+        and all(has_same_value_at(program, code, counting, new_best) for code in parts)
         and not any(write.target in names for guard in own_branch for write in program.events(Write, guard))
     )
 
@@ -121,7 +122,7 @@ def _can_skip_call(program: Program, call: Call) -> bool:
         or call.keeps_nothing
         or not call.roles.isdisjoint({*LOADS_WEIGHTS, Selection.STOPS})
         or call.api in ("sys.exit", "builtins.exit", "builtins.quit")
-        or is_text(call)
+        or formats_or_prints(call)
         or tells_tracker(call)
     )
 

@@ -1,7 +1,7 @@
 """Whether code that depends on the epoch still works in the epochs that the early stop has cut off."""
 
 from trainlint.api import Program
-from trainlint.api.flow import are_equal, is_text, number, options, sources_of, stays_same_object
+from trainlint.api.flow import are_equal, formats_or_prints, number, options, sources_of, stays_same_object
 from trainlint.api.libraries import (
     COMPUTING_PACKAGES,
     RECORDING_NAMES,
@@ -11,7 +11,7 @@ from trainlint.api.libraries import (
     words,
 )
 from trainlint.api.objects import identity
-from trainlint.api.order import runs_every_pass
+from trainlint.api.order import runs_every_iteration
 from trainlint.api.roles import Data, Python, Ranks, Schedule
 from trainlint.api.trace import (
     Assertion,
@@ -70,7 +70,7 @@ def _has_room(program: Program, table: Value, key: Value, epochs: Epochs) -> boo
     if not stop or any(epochs.affect(option) and not epochs.is_number(option) for option in options(key)):
         return False
     if epochs.start_at_zero and any(
-        write.sort == "append" and write.owner is table and runs_every_pass(write, epochs.loop)
+        write.sort == "append" and write.owner is table and runs_every_iteration(write, epochs.loop)
         for write in program.events(Write, epochs.loop)
     ):
         return True
@@ -126,7 +126,7 @@ def _takes_any_epoch(program: Program, call: Call, epochs: Epochs) -> bool:
         modes = [*call.arguments[1:2], call.keywords.get("mode")]
         return any(isinstance(mode, Constant) and str(mode.value).startswith(("w", "a")) for mode in modes)
     return (
-        is_text(call)
+        formats_or_prints(call)
         or last_name(call) in RECORDING_NAMES | SAVING_NAMES
         or not call.roles.isdisjoint({Ranks.SETS_EPOCH, Schedule.ADVANCES, Python.COUNTS, Python.SAME_ITEMS})
         or isinstance(call.receiver, Container)

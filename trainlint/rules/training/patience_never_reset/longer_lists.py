@@ -2,7 +2,7 @@
 
 from trainlint.api import Program
 from trainlint.api.data import RESHAPING, lists_filled_by, readers_of_lists
-from trainlint.api.flow import ANYTHING, is_pass_value, is_text, sources_of
+from trainlint.api.flow import ANYTHING, formats_or_prints, is_loop_variable, sources_of
 from trainlint.api.libraries import last_name, words
 from trainlint.api.roles import Python
 from trainlint.api.trace import Call, Constant, Container, Loop, Node, Operation, Value, Write
@@ -17,16 +17,16 @@ def takes_more_entries(program: Program, loop: Loop) -> bool:
 
     def grows_alike(value: Value) -> bool:
         """Whether `value` is one number or text, or has a length that follows from the iterations."""
-        if isinstance(value, Constant) or is_text(value):
+        if isinstance(value, Constant) or formats_or_prints(value):
             return True
         sources = sources_of(program, [value], ANYTHING.stopping_at(lists.__contains__))
-        return any(source in lists or is_pass_value(source, loop) for source in sources)
+        return any(source in lists or is_loop_variable(source, loop) for source in sources)
 
     def takes_more(use: Node) -> bool:
         match use:
             case Write(sort="item", owner=Value() as table):
                 return use.value not in lists or (isinstance(table, Container) and table.collection == "dict")
-            case Operation() if not is_text(use):
+            case Operation() if not formats_or_prints(use):
                 return all(map(grows_alike, use.operands))
             case Call() if last_name(use) in RESHAPING:
                 return False

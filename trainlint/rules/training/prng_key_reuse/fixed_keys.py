@@ -15,7 +15,14 @@ from trainlint.api.flow import (
 )
 from trainlint.api.graphs import executing_loops, returned_from
 from trainlint.api.objects import unknown_calls
-from trainlint.api.order import are_exclusive, happens_after, inside_of, is_short, only_counts, scopes
+from trainlint.api.order import (
+    are_exclusive,
+    called_context,
+    happens_after,
+    has_few_iterations,
+    is_counting_loop,
+    scopes,
+)
 from trainlint.api.roles import Key, State, Traced, Tracing, Training
 from trainlint.api.trace import (
     Attribute,
@@ -117,7 +124,7 @@ def _needs_new_numbers(program: Program, draw: Call, loop: _AnyLoop) -> bool:
     reached = {node for node in computed_from(program, draw) if node.is_inside(loop)}
     if isinstance(loop, Scope):
         return not reached.isdisjoint(returned_from(program, loop))
-    if is_short(program, loop):
+    if has_few_iterations(program, loop):
         return False
     carried = {variable for variable in loop.carried if variable in computed_from(program, draw)}
     if trains(program, loop).always:
@@ -125,7 +132,7 @@ def _needs_new_numbers(program: Program, draw: Call, loop: _AnyLoop) -> bool:
     if draw.loops[-1] is not loop:
         return False
     only_sums = all(isinstance(variable.initial, Constant) for variable in carried)  # as an evaluation does
-    return bool(carried and (only_counts(loop) or not only_sums)) or _collects_samples(
+    return bool(carried and (is_counting_loop(loop) or not only_sums)) or _collects_samples(
         program, draw, loop, reached
     )
 
@@ -142,7 +149,7 @@ def _is_trained_on(
         if update in reached or _draws_inside(program, update, draw)
     ]
     if not carried:
-        return only_counts(loop) and any(update.loops[-1] is loop for update in fed)
+        return is_counting_loop(loop) and any(update.loops[-1] is loop for update in fed)
     calls = (update for update in fed if isinstance(update, Value))
     return not carried.isdisjoint(sources_of(program, calls, ANYTHING.since(loop)))
 
@@ -151,7 +158,7 @@ def _draws_inside(program: Program, update: Node, draw: Call) -> bool:
     """Whether `update` is a call such as `jax.grad(loss)(weights)`, and `loss` makes the draw."""
     if not (isinstance(update, Call) and calls_gradient_function(update) and update.callback_results):
         return False
-    return draw.is_inside(inside_of(program, update))
+    return draw.is_inside(called_context(program, update))
 
 
 def _collects_samples(program: Program, draw: Call, loop: Loop, reached: set[Node]) -> bool:
@@ -164,7 +171,7 @@ def _collects_samples(program: Program, draw: Call, loop: Loop, reached: set[Nod
     is_resized = any(varies_with(program, argument, loop).always for argument in draw.given[1:])
     if is_resized and Key.REORDERS not in draw.roles:
         return bool(samples)
-    return only_counts(loop) and not all(varies_with(program, sample, loop).always for sample in samples)
+    return is_counting_loop(loop) and not all(varies_with(program, sample, loop).always for sample in samples)
 
 
 def _fixed_attribute(program: Program, draw: Call, key: Value) -> Value | None:

@@ -1,7 +1,7 @@
 """Whether a program needs the file that a save writes."""
 
 from trainlint.api import Program
-from trainlint.api.flow import is_text, text_pieces
+from trainlint.api.flow import formats_or_prints, text_pieces
 from trainlint.api.order import earliest_after
 from trainlint.api.roles import Parameter, Training, Weights
 from trainlint.api.trace import Call
@@ -20,5 +20,5 @@ def may_be_read_back(program: Program, save: Call) -> bool:
         not call.roles.isdisjoint(LOADS_WEIGHTS)
         or any(given is path or not pieces.isdisjoint(text_pieces(program, given)) for given in call.given)
         for call in earliest_after(program.events(Call, save.entry), save)
-        if not is_text(call)
+        if not formats_or_prints(call)
     )

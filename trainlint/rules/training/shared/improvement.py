@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from trainlint.api import Program, remembered
 from trainlint.api.flow import ANYTHING, inputs, search, sources_of
 from trainlint.api.objects import identity, writes_to
-from trainlint.api.order import Outcome, conditions, only_counts, outcomes
+from trainlint.api.order import Outcome, conditions, is_counting_loop, outcomes
 from trainlint.api.roles import Python, Selection, Training
 from trainlint.api.trace import (
     Attribute,
@@ -185,7 +185,7 @@ def _measurements(program: Program, values: Iterable[Value]) -> set[Value]:
                 found.add(identity(Item(holder, key)))
             case Call(receiver=Value() as meter, method=str(method), given=[]):
                 found.add(identity(Attribute(meter, method)))
-            case Element() if only_counts(part.loop):
+            case Element() if is_counting_loop(part.loop):
                 pass
             case Call() | Item() | Attribute() | Unknown() | Element() | Container():
                 found.add(identity(part))

@@ -8,7 +8,7 @@ from trainlint.api.code import syntax
 from trainlint.api.flow import CONTENTS, inputs, options, reached_by, uses_of
 from trainlint.api.libraries import package_of, words
 from trainlint.api.networks import construction_of, untrained_weights
-from trainlint.api.objects import Maker, contents_of, maker_of, objects_in, whole_of
+from trainlint.api.objects import Maker, container_of, contents_of, maker_of, objects_in
 from trainlint.api.order import self_of
 from trainlint.api.roles import Holder, Is, Layer, Python, Training
 from trainlint.api.trace import Call, Container, Frame, Function, Instance, Item, Tuple, Value, Write
@@ -97,7 +97,7 @@ def _may_be_trained(program: Program, layer: Value) -> bool:
 
 
 def _listed_from(_: Program, value: Value) -> list[Value]:
-    if whole := whole_of(value):
+    if whole := container_of(value):
         return [whole]
     return inputs(value) if _is_listing(value) else []
 

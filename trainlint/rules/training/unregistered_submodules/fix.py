@@ -4,8 +4,8 @@ from trainlint.api import Program
 from trainlint.api.code import place_of, syntax
 from trainlint.api.fixes import Codemod, ReplaceExpression
 from trainlint.api.flow import direct_uses, options
-from trainlint.api.libraries import words
-from trainlint.api.objects import calls_on, contents_of, is_shared_with_library, member_of, row_of
+from trainlint.api.libraries import row_of, words
+from trainlint.api.objects import calls_on, contents_of, is_shared_with_library, member_of
 from trainlint.api.order import are_exclusive, happens_before, is_later
 from trainlint.api.roles import Holder, Is, Layer
 from trainlint.api.trace import Call, Constant, Container, Frame, Tuple, Write

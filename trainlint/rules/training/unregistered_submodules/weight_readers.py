@@ -5,8 +5,8 @@ from trainlint.api.code import is_read_in
 from trainlint.api.flow import (
     ANYTHING,
     direct_uses,
-    is_stand_in,
-    is_text,
+    formats_or_prints,
+    is_alias,
     reached_by,
     sources_of,
     truth,
@@ -162,9 +162,9 @@ def _treats_weights_alike(program: Program, listing: Call) -> bool:
 
 
 def _ends_weights(value: Value) -> bool:
-    if isinstance(value, (Call, Attribute)) and not is_stand_in(value):
+    if isinstance(value, (Call, Attribute)) and not is_alias(value):
         return last_name(value) not in _PASSES_WEIGHTS_ON
-    return isinstance(value, Operation) and (value.symbol in _TESTS or is_text(value))
+    return isinstance(value, Operation) and (value.symbol in _TESTS or formats_or_prints(value))
 
 
 def _picks_an_axis(program: Program, use: Node) -> bool:
@@ -178,7 +178,7 @@ def _picks_an_axis(program: Program, use: Node) -> bool:
 
 
 def _suits_any_weights(use: Node) -> bool:
-    if is_text(use) or Training.MAKES_OPTIMIZER in use.roles:
+    if formats_or_prints(use) or Training.MAKES_OPTIMIZER in use.roles:
         return True
     match use:
         case Call() | Attribute():

@@ -48,7 +48,7 @@ from collections.abc import Iterator
 
 from trainlint.api import Program, Report, grouped, remembered, route, rule, step
 from trainlint.api.flow import ANYTHING, constant, direct_uses, options, reached_by, sources_of, uses_of
-from trainlint.api.graphs import fetched_by, runs
+from trainlint.api.graphs import fetched_by, graph_runs
 from trainlint.api.objects import Maker, maker_of, unknown_calls
 from trainlint.api.order import happens_after, scopes
 from trainlint.api.roles import Averages, Graph, Python, Training, Weights
@@ -93,7 +93,7 @@ def _train_op_over(program: Program, layer: Call) -> Call | None:
     train_ops = [
         op for op in program.calls(Graph.TRAIN_OP) if Training.UPDATE in op.roles and op in built_on_layer
     ]
-    fetches = [fetched_by(run) for run in runs(program)]
+    fetches = [fetched_by(run) for run in graph_runs(program)]
     fetches += [
         options(op) for spec in program.calls(Averages.RUNS_TRAIN_OP) if (op := spec.argument("train_op"))
     ]

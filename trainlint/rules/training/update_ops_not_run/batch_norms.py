@@ -3,8 +3,8 @@
 from trainlint.api import Program, remembered
 from trainlint.api.flow import options, truth
 from trainlint.api.graphs import is_graph_mode
-from trainlint.api.libraries import FREEZING_SWITCH
-from trainlint.api.objects import calls_on, row_of
+from trainlint.api.libraries import FREEZING_SWITCH, row_of
+from trainlint.api.objects import calls_on
 from trainlint.api.order import scopes
 from trainlint.api.roles import Averages, Training, Weights
 from trainlint.api.trace import Call, Constant, Value

@@ -7,7 +7,13 @@ from trainlint.api import Program
 from trainlint.api.code import syntax
 from trainlint.api.fixes import Codemod, WrapInScope
 from trainlint.api.flow import ANYTHING, is_none, options, reached_by, sources_of
-from trainlint.api.graphs import adds_nodes, gives_data, is_foreign, is_symbolic, runs_fetching
+from trainlint.api.graphs import (
+    adds_nodes,
+    is_symbolic,
+    may_use_tensorflow,
+    runs_fetching,
+    supplies_training_data,
+)
 from trainlint.api.libraries import words
 from trainlint.api.objects import Maker, known_changes, maker_of, objects_in
 from trainlint.api.order import happens_before, is_earlier, latest_before
@@ -57,7 +63,7 @@ def _may_build_layers(program: Program, call: Call) -> bool:
         return True
     if call.is_discarded:
         return False
-    if is_foreign(call) and not gives_data(program, call):
+    if may_use_tensorflow(call) and not supplies_training_data(program, call):
         return True
     return maker_of(call) in _MAY_BE_MODEL_CODE and any(is_symbolic(program, given) for given in call.given)
 

@@ -10,15 +10,15 @@ from trainlint.api.flow import (
     ROW_BY_ROW,
     Way,
     find_source,
+    formats_or_prints,
     inputs,
-    is_text,
     number,
     sources_of,
     uses_of,
 )
 from trainlint.api.libraries import REDUCING, last_name, words
-from trainlint.api.objects import iterated, unpacked
-from trainlint.api.order import first_of, guards, range_bounds
+from trainlint.api.objects import unpacked
+from trainlint.api.order import first_of, guards, iterated, range_bounds
 from trainlint.api.roles import Data, Pipeline, Training
 from trainlint.api.trace import Call, Constant, Container, Item, Node, Operation, Slice, Tuple, Value
 from trainlint.rules.batches.shared.slice_fix.batch_width import MATRIX_PRODUCTS, model_runs
@@ -114,7 +114,9 @@ def _treated_array(call: Call) -> Value | None:
     if call.function or Data.SHAPED in call.roles or last_name(call) in _LOADING_CALLS:
         return None
     array = call.subject
-    is_data = isinstance(array, (Call, Operation, Item)) and not (is_text(array) or counted_array(array))
+    is_data = isinstance(array, (Call, Operation, Item)) and not (
+        formats_or_prints(array) or counted_array(array)
+    )
     return array if is_data else None
 
 
@@ -228,7 +230,7 @@ def _predicts(program: Program, value: Value) -> bool:
 
 def _pairs_rows(program: Program, meeting: Value, predictions: set[Node]) -> bool:
     """Whether `meeting` needs equally many rows of two batches, as a loss does and a concatenation not."""
-    if is_text(meeting):
+    if formats_or_prints(meeting):
         return True
     if isinstance(meeting, (Tuple, Container)):
         uses = uses_of(program, [meeting], _INTO_GROUPS)

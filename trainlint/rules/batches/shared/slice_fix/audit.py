@@ -8,9 +8,9 @@ import libcst as cst
 
 from trainlint.api import Program, grouped, remembered
 from trainlint.api.code import syntax
-from trainlint.api.flow import is_pass_value
-from trainlint.api.objects import iterated, unpacked
-from trainlint.api.order import range_bounds
+from trainlint.api.flow import is_loop_variable
+from trainlint.api.objects import unpacked
+from trainlint.api.order import iterated, range_bounds
 from trainlint.api.trace import Call, Constant, Item, Loop, Operation, Slice, Unrolled, Value, Write
 from trainlint.rules.batches.shared.slice_fix import (
     array_lengths,
@@ -126,14 +126,14 @@ class Audit:
                 yield term.at.context.path, self._node(term)
         numbers = {term.value for term in moving}
         for write in self.slicing.events(Write):
-            is_loop_variable = is_pass_value(write.value, self.loop) and write.statement is self.loop.syntax
-            if is_loop_variable or write.value in numbers:
+            is_loop_target = is_loop_variable(write.value, self.loop) and write.statement is self.loop.syntax
+            if is_loop_target or write.value in numbers:
                 yield write.context.path, self.program.node(write)
 
     def _tests_for_the_end(self, test: Value) -> bool:
         if not is_operation(test, *COMPARISONS):
             return False
-        compared = arithmetic([test], stop_at=lambda number: is_pass_value(number, self.loop))
+        compared = arithmetic([test], stop_at=lambda number: is_loop_variable(number, self.loop))
         return any(map(self.slicing.symbols.is_rows, compared))
 
     def _loops_with_same_count(self) -> Iterator[Loop]:

@@ -14,8 +14,8 @@ from trainlint.api.data import (
 )
 from trainlint.api.flow import (
     ANYTHING,
-    is_pass_value,
-    is_stand_in,
+    is_alias,
+    is_loop_variable,
     number,
     options,
     reached_by,
@@ -86,7 +86,7 @@ def may_overrun_with_more_batches(slicing: Slicing) -> bool:
     if any(isinstance(receiver, Call) and receiver.api == _ENDING_SCHEDULE for receiver in receivers):
         return True
     keys = (write.key for write in slicing.events(Write) if write.key and not isinstance(write.key, Slice))
-    return any(is_pass_value(number, slicing.loop) for number in arithmetic(keys))
+    return any(is_loop_variable(number, slicing.loop) for number in arithmetic(keys))
 
 
 def never_ends(slicing: Slicing) -> bool:
@@ -103,7 +103,7 @@ def consumers_take_every_batch(program: Program, loop: Loop) -> bool:
 
     def hands_on(value: Value) -> bool:
         if not isinstance(value, Call):
-            return is_stand_in(value)
+            return is_alias(value)
         if value.api == "builtins.zip":
             return all(is_same_generator(argument, generators) for argument in value.arguments)
         is_copy = keeps_entries(value) and len(value.arguments) <= 1

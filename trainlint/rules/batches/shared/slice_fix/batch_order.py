@@ -2,7 +2,15 @@
 
 from trainlint.api import Program, grouped, remembered
 from trainlint.api.data import generators_running, keeps_entries, lists_filled_by, loops_over
-from trainlint.api.flow import ANYTHING, is_pass_value, is_text, options, reached_by, sources_of, uses_of
+from trainlint.api.flow import (
+    ANYTHING,
+    formats_or_prints,
+    is_loop_variable,
+    options,
+    reached_by,
+    sources_of,
+    uses_of,
+)
 from trainlint.api.order import range_bounds
 from trainlint.api.roles import Pipeline, Python
 from trainlint.api.trace import (
@@ -40,7 +48,7 @@ def partners_of_results(program: Program, loop: Loop, keeps_all_rows: bool = Fal
     collected = {*lists, *reached_by(program, changed, way)}
     met: list[Value] = []
     for use in uses_of(program, changed, way):
-        if isinstance(use, Operation) and not is_text(use):
+        if isinstance(use, Operation) and not formats_or_prints(use):
             met += use.operands
         elif isinstance(use, Call) and way.stops_at(use):
             met += () if use.api == "builtins.print" or use.receiver in lists else use.arguments
@@ -82,7 +90,9 @@ def is_same_generator(value: Value, generators: list[Value]) -> bool:
 
 
 def _is_index_of(value: Value, loop: Loop) -> bool:
-    return is_pass_value(value, loop) and (not isinstance(value, Element) or bool(range_bounds(value.source)))
+    return is_loop_variable(value, loop) and (
+        not isinstance(value, Element) or bool(range_bounds(value.source))
+    )
 
 
 def picked_entries(program: Program, loop: Loop) -> list[Item]:
@@ -105,13 +115,13 @@ def picks_rows_by_a_counter(slicing: Slicing, sizes: list[Value]) -> bool:
         return isinstance(start, Constant) and type(start.value) is int
 
     def combines_them(values: list[Value]) -> bool:
-        numbers = arithmetic(values, stop_at=lambda number: is_pass_value(number, loop))
+        numbers = arithmetic(values, stop_at=lambda number: is_loop_variable(number, loop))
         return any(map(is_counter, numbers)) and not size_symbols.isdisjoint(map(as_symbol, numbers))
 
     return any(combines_them([item.key]) for item in slicing.events(Item)) or any(
         combines_them(call.given)
         for call in slicing.events(Call)
-        if not (call.function or is_text(call) or Python.NUMERIC in call.roles)
+        if not (call.function or formats_or_prints(call) or Python.NUMERIC in call.roles)
     )
 
 

@@ -8,15 +8,15 @@ from trainlint.api.flow import (
     ROW_BY_ROW,
     carries_numbers,
     direct_uses,
+    formats_or_prints,
     formula_parts,
-    is_stand_in,
-    is_text,
+    is_alias,
     number,
     options,
     reached_by,
     uses_of,
 )
-from trainlint.api.graphs import runs
+from trainlint.api.graphs import graph_runs
 from trainlint.api.libraries import REDUCING, last_name, words
 from trainlint.api.objects import flattened, unpacked
 from trainlint.api.roles import Data, Pipeline, Python, Tracing, Training
@@ -59,7 +59,7 @@ def users_take_any_width(program: Program, batches: list[Item]) -> bool:
     """Whether all code that gets one of `batches`, or an array with its rows, works with a single row."""
 
     def has_lost_the_rows(value: Value) -> bool:
-        is_one_row = isinstance(value, Element) and not is_stand_in(value)
+        is_one_row = isinstance(value, Element) and not is_alias(value)
         return is_one_row or _hides_width(program, value)
 
     way = NUMBERS.stopping_at(has_lost_the_rows)
@@ -103,12 +103,12 @@ def _runs_traced_code(call: Call) -> bool:
 def _meets_next_batch(program: Program, kept: Carried) -> bool:
     """Whether a later iteration computes with `kept`, as with a recurrent state or a sum for each row."""
     later = (use for use in direct_uses(program, kept) if kept.loop in use.loops)
-    return any(isinstance(use, (Call, Operation)) and not is_text(use) for use in later)
+    return any(isinstance(use, (Call, Operation)) and not formats_or_prints(use) for use in later)
 
 
 def _hides_width(program: Program, value: Value) -> bool:
     """Whether `value` is computed from any number of rows, and does not show how many."""
-    if is_text(value):
+    if formats_or_prints(value):
         return True
     if is_operation(value, "@"):  # as in `batch.T @ errors`
         return any(last_name(part) == "T" for part in formula_parts(value.operands[:1]))
@@ -182,7 +182,7 @@ def extents(shape: list[Value]) -> list[Value]:
 
 def possible_extents(call: Call) -> list[Value]:
     """The arguments that `call` may take for the extent of an array."""
-    if call.function or is_text(call) or not call.roles.isdisjoint(_TAKE_NO_SHAPE):
+    if call.function or formats_or_prints(call) or not call.roles.isdisjoint(_TAKE_NO_SHAPE):
         return []
     return flattened(given for given in call.given if not isinstance(given, Container) or given.is_exact)
 
@@ -212,11 +212,11 @@ def _subscripts(program: Program) -> set[Item]:
 
 @remembered
 def _training_runs(program: Program) -> set[Node]:
-    return {run for run in runs(program) if run.is_discarded or may_train(program, run)}
+    return {run for run in graph_runs(program) if run.is_discarded or may_train(program, run)}
 
 
 @remembered
 def model_runs(program: Program) -> set[Node]:
     """The calls that feed data to a model."""
     steps = (step for step in program.calls(Training.UPDATE) if step.given)
-    return {*program.calls(Training.FORWARD, Training.PREDICT), *steps, *runs(program)}
+    return {*program.calls(Training.FORWARD, Training.PREDICT), *steps, *graph_runs(program)}

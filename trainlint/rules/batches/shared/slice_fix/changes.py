@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from trainlint.api import Place
-from trainlint.api.code import may_hold_comment, means_the_same, operand_code, syntax
+from trainlint.api.code import has_same_value_at, may_hold_comment, operand_code, syntax
 from trainlint.api.flow import are_equal, formula_parts
-from trainlint.api.objects import iterated
-from trainlint.api.order import range_bounds, running_function
+from trainlint.api.order import iterated, range_bounds, running_function
 from trainlint.api.roles import Python
 from trainlint.api.trace import Call, Choice, Constant, Frame, Node, Operation, Slice, Value
 from trainlint.rules.batches.shared.slice_fix.terms import Slot, Term, Terms, new_operation
@@ -239,7 +238,7 @@ class Changes:
 
     def _can_read(self, term: Term, at: Node) -> bool:
         return term.at.context.path == at.context.path and (
-            means_the_same(self._program, term.code, term.at, at) or _is_attribute_of_self(term, at)
+            has_same_value_at(self._program, term.code, term.at, at) or _is_attribute_of_self(term, at)
         )
 
     def _may_be_size(self, term: Term) -> bool:

@@ -8,9 +8,8 @@ import libcst as cst
 from trainlint.api import Program, remembered
 from trainlint.api.code import FileVariables, code_at, operand_code, place_of, syntax, variables_in
 from trainlint.api.cst import children, contains, shape, walk
-from trainlint.api.flow import is_pass_value
-from trainlint.api.objects import iterated
-from trainlint.api.order import range_bounds, running_function
+from trainlint.api.flow import is_loop_variable
+from trainlint.api.order import iterated, range_bounds, running_function
 from trainlint.api.trace import Context, Operation, Write
 from trainlint.rules.batches.shared.slice_fix.changes import Change, Plan
 from trainlint.rules.batches.shared.slice_fix.nodes import (
@@ -165,10 +164,10 @@ def awaits_old_last_batch(terms: Terms, plan: Plan) -> bool:
     changed = {slot.get() for change in plan for slot in change.slots if slot.position is not None}
     for test in slicing.events(Operation):
         if test.symbol == "==" and test not in simulated:
-            compared = arithmetic([test], stop_at=lambda number: is_pass_value(number, slicing.loop))
+            compared = arithmetic([test], stop_at=lambda number: is_loop_variable(number, slicing.loop))
             if (
                 changed.isdisjoint(compared)
-                and any(is_pass_value(number, slicing.loop) for number in compared)
+                and any(is_loop_variable(number, slicing.loop) for number in compared)
                 and any(counted_array(number) or slicing.symbols.is_rows(number) for number in compared)
             ):
                 return True

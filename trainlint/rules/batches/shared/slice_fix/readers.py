@@ -12,8 +12,8 @@ import libcst as cst
 from trainlint.api import Program
 from trainlint.api.code import FileVariables, variables_in
 from trainlint.api.cst import Definition, index_of, shape, statements_in, targets, walk
-from trainlint.api.flow import is_unknown_call
-from trainlint.api.libraries import RECORDING_NAMES, is_plain_function
+from trainlint.api.libraries import RECORDING_NAMES, is_builtin_or_array_function
+from trainlint.api.objects import is_unknown_call
 from trainlint.api.roles import Data, Host, Key, Python, Training
 from trainlint.api.trace import Call
 from trainlint.rules.batches.shared.logs import may_be_read_back
@@ -251,7 +251,11 @@ class Readers:
                 return Effect.NEEDS_JUDGEMENT
         if Key.FOLDS_IN in call.roles:
             return Effect.NONE
-        if Python.NUMERIC in call.roles or is_plain_function(call) or call.api == "itertools.cycle":
+        if (
+            Python.NUMERIC in call.roles
+            or is_builtin_or_array_function(call)
+            or call.api == "itertools.cycle"
+        ):
             return self._queue(file, [code], number)
         return Effect.MAY_BREAK
 
@@ -289,7 +293,7 @@ class Readers:
             return True
         match code:
             case cst.Call(func=cst.Name(value=name) | cst.Attribute(attr=cst.Name(value=name))):
-                is_known = any(call.function or is_plain_function(call) for call in calls)
+                is_known = any(call.function or is_builtin_or_array_function(call) for call in calls)
                 return name in RECORDING_NAMES and not is_known
         return False
 

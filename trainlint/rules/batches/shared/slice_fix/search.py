@@ -7,9 +7,9 @@ from itertools import combinations
 
 from trainlint.api.code import syntax
 from trainlint.api.fixes import Codemod, Combined, ReplaceExpression
-from trainlint.api.flow import is_pass_value, number
+from trainlint.api.flow import is_loop_variable, number
 from trainlint.api.objects import unpacked
-from trainlint.api.order import passes, running_function
+from trainlint.api.order import iteration_count, running_function
 from trainlint.api.trace import Choice, Item, Slice, Value, Write
 from trainlint.rules.batches.shared.slice_fix.audit import Audit
 from trainlint.rules.batches.shared.slice_fix.changes import Change, Changes, Plan
@@ -57,7 +57,7 @@ class _Search:
         self.program, self.batching = batching.program, batching
         symbols = batching.slicing.symbols
         self.slicing = slicing = replace(batching.slicing, symbols=Symbols(symbols.sizes, set(symbols.rows)))
-        is_fixed = slicing.loop.sort == "callers" or passes(self.program, slicing.loop) is not None
+        is_fixed = slicing.loop.sort == "callers" or iteration_count(self.program, slicing.loop) is not None
         self.count_ignores_data = is_fixed  # asked before `Terms` unfolds the constants
         self.other_cuts = _other_cuts(slicing)
         self.terms = Terms(slicing, self.other_cuts, batching.known_rows, undo)
@@ -231,5 +231,5 @@ def _other_cuts(slicing: Slicing) -> dict[Slice, Value]:
         for key, array in subscripts
         for cut in unpacked(key)
         if isinstance(cut, Slice) and cut is not slicing.bounds
-        if any(is_pass_value(number, slicing.loop) for number in arithmetic(limits_of(cut)))
+        if any(is_loop_variable(number, slicing.loop) for number in arithmetic(limits_of(cut)))
     }

@@ -7,8 +7,7 @@ from typing import Any
 
 from trainlint.api import Place
 from trainlint.api.code import operand_code, place_of, syntax
-from trainlint.api.objects import iterated
-from trainlint.api.order import positioned_at, range_bounds, running_function
+from trainlint.api.order import iterated, positioned_at, range_bounds, running_function
 from trainlint.api.roles import Python
 from trainlint.api.trace import (
     Call,

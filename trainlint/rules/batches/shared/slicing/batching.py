@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from trainlint.api import Program, Step, route, step
-from trainlint.api.flow import is_pass_value, is_stand_in, number
-from trainlint.api.objects import iterated
-from trainlint.api.order import are_exclusive
+from trainlint.api.flow import is_alias, is_loop_variable, number
+from trainlint.api.order import are_exclusive, iterated
 from trainlint.api.trace import Call, Constant, Item, Loop, Operation, Value
 from trainlint.rules.batches.shared.slicing.cuts import cut_of, limits_of
 from trainlint.rules.batches.shared.slicing.purposes import Use
@@ -111,8 +110,8 @@ class Batching:
         own_code = {item.syntax for item in self.slices}
         return any(
             item.syntax not in own_code
-            and not is_stand_in(item)
-            and any(is_pass_value(number, self.loop) for number in key_numbers(item.key))
+            and not is_alias(item)
+            and any(is_loop_variable(number, self.loop) for number in key_numbers(item.key))
             and not are_exclusive(self.program, item, self.first)  # the last batch, taken in another way
             and not self._takes_the_batch(item)
             for item in self.program.events(Item, self.loop)

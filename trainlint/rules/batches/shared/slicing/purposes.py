@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trainlint.api import Program, remembered
-from trainlint.api.flow import NUMBERS, is_unknown_call, reached_by, uses_of
-from trainlint.api.graphs import runs
+from trainlint.api.flow import NUMBERS, reached_by, uses_of
+from trainlint.api.graphs import graph_runs
+from trainlint.api.objects import is_unknown_call
 from trainlint.api.order import in_order, is_in_generator, made_after
 from trainlint.api.roles import Is, Training
 from trainlint.api.trace import Call, Carried, Container, Loop, Node, Value, Yield
@@ -56,4 +57,4 @@ def enters_later_loop(value: Value, batch: Value, loop: Loop) -> bool:
 
 @remembered
 def _updates_and_model_runs(program: Program) -> tuple[set[Node], set[Node]]:
-    return set(updates(program)), {*program.calls(Training.FORWARD, Training.PREDICT), *runs(program)}
+    return set(updates(program)), {*program.calls(Training.FORWARD, Training.PREDICT), *graph_runs(program)}

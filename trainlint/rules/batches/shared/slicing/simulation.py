@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from trainlint.api import N, Program
 from trainlint.api.flow import compute, options, varies_with
-from trainlint.api.objects import iterated
+from trainlint.api.order import iterated
 from trainlint.api.roles import Python
 from trainlint.api.trace import (
     Call,

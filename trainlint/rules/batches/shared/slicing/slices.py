@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from trainlint.api import Program, remembered
 from trainlint.api.flow import varies_with
-from trainlint.api.objects import iterated
-from trainlint.api.order import exits_from, guards, those_between
+from trainlint.api.order import exits_from, guards, iterated, those_between
 from trainlint.api.roles import Is
 from trainlint.api.trace import Carried, Element, Exit, Guard, Item, Loop, Position
 from trainlint.rules.batches.shared.slicing.batching import SAMPLE_SIZE, Batching, counts_batches

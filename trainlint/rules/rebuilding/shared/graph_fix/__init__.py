@@ -12,7 +12,8 @@ from trainlint.api import Program, grouped, remembered
 from trainlint.api.code import names_in, syntax
 from trainlint.api.fixes import Codemod, Combined, FirstOf
 from trainlint.api.flow import direct_uses, is_none
-from trainlint.api.graphs import builds_in_default_graph, repeated_run, runs
+from trainlint.api.graphs import builds_in_default_graph, graph_runs, repeated_run
+from trainlint.api.hoisting import any_may_vary, events_in_call, first_run, ingredients, older_data
 from trainlint.api.order import (
     frames_around,
     frames_between,
@@ -22,7 +23,6 @@ from trainlint.api.order import (
     repeating_loops,
     running_function,
 )
-from trainlint.api.reuse import any_may_vary, events_in_call, first_run, ingredients, older_data
 from trainlint.api.roles import Graph, Reuse, Seeds, Training
 from trainlint.api.trace import Attribute, Call, Item, Loop, Node, Operation, Scope, Value
 from trainlint.api.versions import graph_api, predates_tensorflow_1
@@ -145,7 +145,7 @@ def _hoist_or_cache(program: Program, units: Sequence[Value], loops: list[Loop])
         initializer = initializer_before(program, loop) if slotted else None
         yield replace(hoist, slots_run=slots_run, initializer=initializer)
     if loop in function.loops and (
-        (are_distinct and not runs(program, function)) or _may_go_stale(program, units[0], parts, loop)
+        (are_distinct and not graph_runs(program, function)) or _may_go_stale(program, units[0], parts, loop)
     ):
         return
     if cache := cached(program, plan, units, loops):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from trainlint.api import Program, Span
 from trainlint.api.code import syntax
 from trainlint.api.flow import direct_uses, varies_with
-from trainlint.api.graphs import adds_nodes, runs
+from trainlint.api.graphs import adds_nodes, graph_runs
 from trainlint.api.objects import objects, objects_in
 from trainlint.api.order import is_earlier
 from trainlint.api.roles import Reuse
@@ -47,5 +47,5 @@ def building_loops(program: Program, units: Sequence[Value], outer: Loop) -> fro
     return frozenset(
         loop.syntax.span
         for loop in around
-        if isinstance(loop.syntax, syntax.Repeat) and not runs(program, loop)
+        if isinstance(loop.syntax, syntax.Repeat) and not graph_runs(program, loop)
     )

@@ -6,9 +6,9 @@ from trainlint.api import Program, Span
 from trainlint.api.code import argument_syntax, syntax
 from trainlint.api.flow import ANYTHING, direct_uses, is_none, options, reached_by, sources_of, uses_of
 from trainlint.api.graphs import adds_nodes, is_symbolic, runs_fetching, until_run
+from trainlint.api.hoisting import any_may_vary, changes_in_place, events_in_call, ingredients, with_viewed
 from trainlint.api.objects import Maker, maker_of, objects
 from trainlint.api.order import happens_after, happens_between, running_function, sets_outer_variable
-from trainlint.api.reuse import any_may_vary, changes_in_place, events_in_call, ingredients, with_viewed
 from trainlint.api.roles import Feeds, Graph, Host, Is, Python, Reuse, Training
 from trainlint.api.trace import Call, Container, Frame, Loop, Node, Operation, Value, Write
 from trainlint.rules.rebuilding.shared.codemods.build_once import Feed

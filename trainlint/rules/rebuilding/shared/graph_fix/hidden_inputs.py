@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from trainlint.api import Program, remembered
 from trainlint.api.flow import Way, inputs, sources_of
 from trainlint.api.graphs import is_symbolic
+from trainlint.api.hoisting import changed_objects
 from trainlint.api.libraries import words
 from trainlint.api.objects import calls_on, flattened, objects, objects_in, taken_from, unknown_calls
 from trainlint.api.order import in_order, is_earlier, those_between
-from trainlint.api.reuse import changed_objects
 from trainlint.api.roles import Graph, Is
 from trainlint.api.trace import (
     Attribute,

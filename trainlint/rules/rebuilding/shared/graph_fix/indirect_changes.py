@@ -6,10 +6,10 @@ from trainlint.api import Program, remembered
 from trainlint.api.code import names_in
 from trainlint.api.flow import Way, sources_of
 from trainlint.api.graphs import is_symbolic
+from trainlint.api.hoisting import changes_in_place
 from trainlint.api.libraries import SETTINGS_CLASSES, words
 from trainlint.api.objects import objects
 from trainlint.api.order import is_in_constructor, is_later
-from trainlint.api.reuse import changes_in_place
 from trainlint.api.roles import Is
 from trainlint.api.trace import Api, Attribute, Call, Instance, Item, Loop, Node, Value, Write
 

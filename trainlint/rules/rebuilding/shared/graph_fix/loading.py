@@ -4,7 +4,7 @@ from trainlint.api import Program, remembered
 from trainlint.api.code import argument_syntax
 from trainlint.api.flow import direct_uses, options
 from trainlint.api.graphs import is_symbolic, runs_fetching
-from trainlint.api.objects import Maker, made_by, whole_of
+from trainlint.api.objects import Maker, container_of, made_by
 from trainlint.api.order import scopes
 from trainlint.api.roles import Graph, Reuse
 from trainlint.api.trace import Attribute, Call, Constant, Element, Item, Unknown, Value
@@ -75,7 +75,7 @@ def _can_load(program: Program, target: Value, assignment: Call) -> bool:
                 return False
             loose = target.keywords.keys() & _LOOSE_SHAPE_KEYWORDS
             return not loose or (Graph.LOOKS_UP in target.roles and loose == {"shape"})  # `get_variable`
-        case Item() | Element() if (whole := whole_of(target)) and Reuse.LISTS_VARIABLES in whole.roles:
+        case Item() | Element() if (whole := container_of(target)) and Reuse.LISTS_VARIABLES in whole.roles:
             return True
         case Item(key=Constant(value=str())) | Attribute() | Element() | Unknown() | Constant():
             return assignment.receiver is not None

@@ -2,7 +2,7 @@
 
 from trainlint.api import Program, remembered
 from trainlint.api.flow import ANYTHING, inputs, options, sources_of
-from trainlint.api.graphs import RUN_ROLES, is_symbolic, runs
+from trainlint.api.graphs import RUN_ROLES, graph_runs, is_symbolic
 from trainlint.api.libraries import words
 from trainlint.api.objects import identity
 from trainlint.api.roles import Data, Host, Is, Python, Training
@@ -60,7 +60,10 @@ def _is_generic_function(value: Value) -> bool:
 def _fed(program: Program) -> set[Value]:
     """What the program itself feeds, with the batches and data sets that this is taken from."""
     feeds = (
-        option for run in runs(program) if (feed := run.argument("feed_dict")) for option in options(feed)
+        option
+        for run in graph_runs(program)
+        if (feed := run.argument("feed_dict"))
+        for option in options(feed)
     )
     values = [value for feed in feeds if isinstance(feed, Container) for value in feed.contents]
     taken_from = ANYTHING.stopping_at(lambda value: isinstance(value, (Call, Attribute)))

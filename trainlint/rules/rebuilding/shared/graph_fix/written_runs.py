@@ -2,7 +2,7 @@
 
 from trainlint.api import Program, Span
 from trainlint.api.code import argument_syntax
-from trainlint.api.graphs import runs, runs_fetching
+from trainlint.api.graphs import graph_runs, runs_fetching
 from trainlint.api.objects import may_be_same
 from trainlint.api.order import conditions, is_earlier, last_of, running_function
 from trainlint.api.roles import Weights
@@ -39,7 +39,7 @@ def _tests_its_session(program: Program, run: Call, unit: Value) -> bool:
 
 def initializer_before(program: Program, loop: Loop) -> Span | None:
     """The last run written before `loop`, if it is like `session.run(tf.global_variables_initializer())`."""
-    last = last_of(run for run in runs(program) if is_earlier(run, loop))
+    last = last_of(run for run in graph_runs(program) if is_earlier(run, loop))
     fetched = last and (last.argument("fetches") or last.receiver)
     if not (last and fetched and Weights.INITIALIZES_ALL in fetched.roles):
         return None

@@ -4,7 +4,7 @@ import libcst as cst
 import pytest
 
 from tests.facts.followed import follow
-from trainlint.facts.variables import variables_in
+from trainlint.facts.written_code.variable_reads import variables_in
 
 
 def rows_of_reads(code):

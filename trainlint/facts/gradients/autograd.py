@@ -1,12 +1,12 @@
 """Which tensors hold an autograd graph, and which of them a `backward` goes through."""
 
-from trainlint.facts.api_names import GRADIENT_FLAG
-from trainlint.facts.backprop.losses import all_losses, known_losses
 from trainlint.facts.constants import truth
-from trainlint.facts.flow.dataflow import inputs, is_stand_in
+from trainlint.facts.flow.dataflow import inputs, is_alias
 from trainlint.facts.flow.gradient_way import GRADIENT, passes_gradient, records_gradients
 from trainlint.facts.flow.searches import find_source, sources_of
 from trainlint.facts.flow.ways import ANYTHING, Way
+from trainlint.facts.gradients.losses import all_losses, known_losses
+from trainlint.facts.library_names import GRADIENT_FLAG
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.guards import is_type_test
@@ -105,7 +105,7 @@ def _starts_graph(program: Program, value: Value) -> bool:
     if known.include(value):
         return (
             passes_gradient(program, value)
-            and not is_stand_in(value)
+            and not is_alias(value)
             and records_gradients(program, value) is not False
         )
     if not isinstance(value, Call):

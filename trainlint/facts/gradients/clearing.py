@@ -1,9 +1,9 @@
 """What clears the gradients that PyTorch stores on weights, and where a program handles `.grad` itself."""
 
 from trainlint.facts.answers import NEVER, Answer, always, maybe
-from trainlint.facts.api_names import GRADIENT_ATTRIBUTES, IN_PLACE_SUFFIX
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.library_names import GRADIENT_ATTRIBUTES, IN_PLACE_SUFFIX
 from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import with_parts

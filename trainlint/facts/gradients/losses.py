@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import NUMBERS, Way, is_unknown_call
+from trainlint.facts.flow.ways import NUMBERS, Way
+from trainlint.facts.objects.makers import is_unknown_call
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Is, Parameter, Python, Training
 from trainlint.interpreter.alternatives import identity, options, stands_for

@@ -7,20 +7,10 @@ from typing import TypeVar
 from trainlint import syntax
 from trainlint.facts.program import Program, remembered
 from trainlint.findings import Place
-from trainlint.interpreter.contexts import Frame, Loop, Node
+from trainlint.interpreter.contexts import Frame, Loop
 from trainlint.interpreter.values import Call
 
 S = TypeVar("S", bound=syntax.Syntax)
-
-
-def place_of(code: syntax.Syntax, near: Node) -> Place:
-    return Place(near.context.path, code.span)
-
-
-def receiver_place(node: Node) -> Place | None:
-    """The code before `.method(...)`, `.attribute` or `[key]`."""
-    base = getattr(getattr(node.syntax, "callee", node.syntax), "base", None)
-    return place_of(base, node) if base else None
 
 
 def code_at(program: Program, place: Place) -> str:
@@ -28,11 +18,6 @@ def code_at(program: Program, place: Place) -> str:
     source = program.read(place.path)
     start, end = source.offsets(place.span)
     return " ".join(source.text[start:end].split())
-
-
-def may_hold_comment(program: Program, place: Place) -> bool:
-    """Whether there is a `#` before its last line. Code that is put together anew would lose that."""
-    return any("#" in line for line in program.read(place.path).lines[place.span[0] - 1 : place.span[2] - 1])
 
 
 @remembered
@@ -91,11 +76,6 @@ def _all_code(program: Program) -> list[syntax.Syntax]:
 
 def _summaries(program: Program) -> list[syntax.Summary]:
     return [program.summary(path) for path in sorted({program.path, *program.trace.imported})]
-
-
-def last_row(code: syntax.Syntax) -> int:
-    """Where it ends. The span of a compound statement covers only its header."""
-    return max(each.span[2] for each in walk(code))
 
 
 def bound_names(block: list[syntax.Statement]) -> set[str]:

@@ -4,10 +4,10 @@ The trace cannot tell: it leaves out hooks, the layers of a `Sequential`, data s
 """
 
 from trainlint import syntax
-from trainlint.facts.api_names import GRADIENT_FLAG, words
 from trainlint.facts.flow.dataflow import search
+from trainlint.facts.library_names import GRADIENT_FLAG, words
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.source_code import parts_of, project_code
+from trainlint.facts.written_code.searching import parts_of, project_code
 
 # These work, or have their value, only on a tensor that has a graph.
 GRAPH_PROBES = words("grad_fn register_hook retain_grad")

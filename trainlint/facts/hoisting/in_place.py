@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 
-from trainlint.facts.api_names import words
+from trainlint.facts.call_stack import is_in_generator
 from trainlint.facts.flow.dataflow import direct_uses
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import Way
-from trainlint.facts.frames import is_in_generator
 from trainlint.facts.graph_mode.graphs import RUN_ROLES
+from trainlint.facts.hoisting.inert_calls import only_builds_or_reads
 from trainlint.facts.libraries import last_name
-from trainlint.facts.objects.aliases import objects, whole_of
+from trainlint.facts.library_names import words
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.contents import container_of
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.positions import those_between
 from trainlint.facts.program import N, Program, remembered
-from trainlint.facts.reuse.inert_calls import only_builds_or_reads
 from trainlint.frameworks.roles import Data, Graph, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
@@ -81,7 +82,7 @@ def with_viewed(program: Program, values: Iterable[Value]) -> set[Value]:
 
 
 def _viewed(_: Program, value: Value) -> list[Value]:
-    whole = whole_of(value)
+    whole = container_of(value)
     if isinstance(value, (Attribute, Call)) and last_name(value) in _VIEWS:
         whole = value.base if isinstance(value, Attribute) else value.subject
     return list(objects(whole)) if whole else []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trainlint import syntax
-from trainlint.facts.frames import running_function
+from trainlint.facts.call_stack import running_function
 from trainlint.facts.program import Program
 from trainlint.interpreter.contexts import Node, Scope
 from trainlint.interpreter.events import Write
@@ -33,7 +33,7 @@ def written_arguments(call: Call) -> list[tuple[syntax.Expression, Value]]:
     return [*zip(reversed(code.arguments), reversed(call.arguments), strict=False), *named]
 
 
-def means_the_same(program: Program, code: syntax.Syntax, written_at: Node, wanted_at: Node) -> bool:
+def has_same_value_at(program: Program, code: syntax.Syntax, written_at: Node, wanted_at: Node) -> bool:
     """Whether code from one place has the same value at another."""
     names = set(_names(code))
     if not names:

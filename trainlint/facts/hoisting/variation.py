@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from trainlint.facts.flow.dataflow import inputs, is_pass_value, search
-from trainlint.facts.frames import is_in_generator
+from trainlint.facts.call_stack import is_in_generator
+from trainlint.facts.flow.dataflow import inputs, search
+from trainlint.facts.flow.invariance import is_loop_variable
 from trainlint.facts.graph_mode.graphs import is_symbolic
-from trainlint.facts.objects.aliases import iterated, objects
+from trainlint.facts.hoisting.in_place import changed_objects, with_viewed
+from trainlint.facts.hoisting.inert_calls import is_inert
+from trainlint.facts.loops import iterated
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.positions import is_earlier
 from trainlint.facts.program import Program, remembered
-from trainlint.facts.reuse.in_place import changed_objects, with_viewed
-from trainlint.facts.reuse.inert_calls import is_inert
 from trainlint.frameworks.roles import Is
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import (
@@ -48,7 +50,7 @@ def any_may_vary(program: Program, parts: Sequence[Value], loops: Sequence[Loop]
     """Whether any of the `ingredients` `parts` may differ between iterations of `loops`, outermost first."""
     outer = loops[0]
     for part in parts:
-        if any(is_pass_value(part, loop) for loop in loops):
+        if any(is_loop_variable(part, loop) for loop in loops):
             return True
         if isinstance(part, Call) and outer in part.loops and not is_inert(program, part, outer):
             return True

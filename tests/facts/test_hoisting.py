@@ -3,9 +3,9 @@
 import pytest
 from followed import call, follow
 
-from trainlint.facts.reuse.inert_calls import is_inert
-from trainlint.facts.reuse.rebinding import rebound_after
-from trainlint.facts.reuse.variation import any_may_vary, ingredients
+from trainlint.facts.hoisting.inert_calls import is_inert
+from trainlint.facts.hoisting.rebinding import rebound_after
+from trainlint.facts.hoisting.variation import any_may_vary, ingredients
 
 BUILDS = """\
 import numpy as np

@@ -1,9 +1,9 @@
 """Inert calls only make their result, so running them once in place of many times loses nothing."""
 
-from trainlint.facts.api_names import FREEZING_SWITCH, words
+from trainlint.facts.call_stack import sets_outer_variable
 from trainlint.facts.constants import truth
-from trainlint.facts.frames import sets_outer_variable
-from trainlint.facts.order.positions import events_in, inside_of, is_later
+from trainlint.facts.library_names import FREEZING_SWITCH, words
+from trainlint.facts.order.positions import called_context, events_in, is_later
 from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Graph, Is, Python, Reuse, Training
@@ -60,7 +60,7 @@ def events_in_call(program: Program, call: Value) -> list[Node]:
     """The frame of a followed call and all that happens in it, less imports. Nothing for any other value."""
     if not (isinstance(call, Call) and call.function):
         return []
-    frame = inside_of(program, call)
+    frame = called_context(program, call)
     return [frame, *(event for event in events_in(program, frame) if event.entry is call.entry)]
 
 

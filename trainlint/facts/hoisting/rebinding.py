@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from trainlint.facts.blocks import runs_of
-from trainlint.facts.frames import is_in_constructor, running_function
+from trainlint.facts.call_stack import is_in_constructor, running_function
 from trainlint.facts.order.positions import in_order, is_later, those_between
 from trainlint.facts.program import N, Program
+from trainlint.facts.written_code.statements import events_of_same_code
 from trainlint.interpreter.contexts import Context, Frame, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Cells, Value
@@ -13,7 +13,7 @@ from trainlint.interpreter.values import Cells, Value
 
 def first_run(program: Program, event: N) -> N:
     """The earliest event that comes from the same code as `event`."""
-    return next((twin for twin in runs_of(program, event) if twin.site == event.site), event)
+    return next((twin for twin in events_of_same_code(program, event) if twin.site == event.site), event)
 
 
 def rebound_after(program: Program, event: Node) -> frozenset[str]:

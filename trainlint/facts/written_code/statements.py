@@ -2,7 +2,7 @@
 
 from trainlint import syntax
 from trainlint.facts.program import N, Program, grouped, remembered
-from trainlint.facts.source_code import walk
+from trainlint.facts.written_code.searching import walk
 from trainlint.interpreter.contexts import Context, Frame, Guard, Loop, Node, Site
 from trainlint.interpreter.values import Call
 
@@ -10,13 +10,13 @@ _SIMPLE = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Leave)
 
 
 @remembered
-def _runs_by_code(program: Program, sort: type[N]) -> dict[syntax.Syntax, list[N]]:
+def _events_by_code(program: Program, sort: type[N]) -> dict[syntax.Syntax, list[N]]:
     return grouped((event.syntax, event) for event in program.events(sort))
 
 
-def runs_of(program: Program, event: N) -> list[N]:
+def events_of_same_code(program: Program, event: N) -> list[N]:
     """The event, and those that the same code brings about in other calls and unrolled passes."""
-    return _runs_by_code(program, type(event)).get(event.syntax, [event])
+    return _events_by_code(program, type(event)).get(event.syntax, [event])
 
 
 @remembered
@@ -60,7 +60,7 @@ def statements_after(event: Node) -> list[syntax.Statement]:
     return []
 
 
-def constant_parts_them(program: Program, first: Node, last: Node, inside: Context) -> bool:
+def is_split_by_constant_if(program: Program, first: Node, last: Node, inside: Context) -> bool:
     """Whether an `if` that the trace does not show, as its test is constant, may let only one of them run.
 
     Both are written in one function, and lie `inside` one loop.

@@ -1,0 +1,37 @@
+"""Where in a file a piece of code is."""
+
+from trainlint import syntax
+from trainlint.facts.program import Program
+from trainlint.facts.written_code.searching import walk
+from trainlint.findings import Place
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.values import Call
+
+
+def place_of(code: syntax.Syntax, near: Node) -> Place:
+    return Place(near.context.path, code.span)
+
+
+def receiver_place(node: Node) -> Place | None:
+    """The code before `.method(...)`, `.attribute` or `[key]`."""
+    base = getattr(getattr(node.syntax, "callee", node.syntax), "base", None)
+    return place_of(base, node) if base else None
+
+
+def may_hold_comment(program: Program, place: Place) -> bool:
+    """Whether there is a `#` before its last line. Code that is put together anew would lose that."""
+    return any("#" in line for line in program.read(place.path).lines[place.span[0] - 1 : place.span[2] - 1])
+
+
+def last_row(code: syntax.Syntax) -> int:
+    """Where it ends. The span of a compound statement covers only its header."""
+    return max(each.span[2] for each in walk(code))
+
+
+def stage_place(stage: Call) -> Place:
+    """The place of `batch(32)` in `source.map(decode).batch(32)`. The whole chain may fill many lines."""
+    callee = getattr(stage.syntax, "callee", None)
+    if stage.receiver is None or not isinstance(callee, syntax.Attribute):
+        return stage.place
+    row, column = callee.span[2:]
+    return Place(stage.context.path, (row, column - len(callee.name.encode()), *stage.syntax.span[2:]))
