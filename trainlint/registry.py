@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 from trainlint.findings import Place, Step
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 Framework = Literal["TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy"]
 FixSafety = Literal["safe", "unsafe", "safe or unsafe"]
+
+ALL_FRAMEWORKS: tuple[Framework, ...] = get_args(Framework)
 
 
 @dataclass(frozen=True)

@@ -143,7 +143,7 @@ class Transform(Codemod):
 
 @dataclass(frozen=True, kw_only=True)
 class Combined(Codemod):
-    """Codemods that land together or not at all. Only this one's `safe` and `message` count."""
+    """Codemods that land together or not at all."""
 
     codemods: tuple[Codemod, ...]
 
@@ -157,8 +157,6 @@ class FirstOf(Codemod):
     """The first of `codemods` that does not decline, with its own `safe` and `message`."""
 
     codemods: tuple[Codemod, ...]
-    safe: bool = False
-    message: str = ""
 
     def apply(self, draft: Draft) -> None:
         possible = next((codemod for codemod in self.codemods if codemod.plan(draft.read)), None)

@@ -16,11 +16,11 @@ from trainlint.syntax.trees import tree_of
 class Codemod:
     """A change to LibCST's tree that mends a finding.
 
-    Where codemods are nested, only the outermost one's fields after `message` count.
+    Where codemods are nested, only the outermost one's fields count, so the inner ones leave them out.
     """
 
-    safe: bool
-    message: str
+    safe: bool = False
+    message: str = ""
     # The rule has looked at each run of the edited code in this trace, also those that have no finding.
     suits_every_run: bool = False
     # Top-level variables or attributes that change in form. An importer's read of one rules the fix out.

@@ -82,10 +82,10 @@ class Program:
     def kind(self, value: Value) -> Kind | None:
         return self._kinds.of(value)
 
-    def is_a(self, value: Value | None, trait: Role) -> bool:
-        """Whether it is, on some branch or pass, an object with this trait."""
+    def is_a(self, value: Value | None, *traits: Role) -> bool:
+        """Whether `value` is, on some branch or iteration, an object with any of `traits`."""
         kind = self._kinds.of(value) if value else None
-        return kind is not None and trait in kind.traits
+        return kind is not None and not kind.traits.isdisjoint(traits)
 
     def is_always_a(self, value: Value, trait: Role) -> bool:
         """Whether it has this trait whenever it is not `None`."""

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Host, Is, Python
-from trainlint.interpreter.alternatives import stands_for
+from trainlint.interpreter.alternatives import options, stands_for
 from trainlint.interpreter.contexts import Context, Node
 from trainlint.interpreter.events import Write, Yield
 from trainlint.interpreter.values import (
@@ -15,6 +15,7 @@ from trainlint.interpreter.values import (
     Call,
     Carried,
     Choice,
+    Constant,
     Container,
     Element,
     Generator,
@@ -27,6 +28,8 @@ from trainlint.interpreter.values import (
 )
 
 T = TypeVar("T")
+
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 def inputs(node: Node) -> list[Value]:
@@ -60,6 +63,19 @@ _INPUTS: dict[type[Node], Callable[[Any], list[Value]]] = {
 def is_alias(node: Node) -> bool:
     """Whether it only stands for other values, as a choice or an item of a known list does."""
     return isinstance(node, Value) and stands_for(node) is not None
+
+
+def is_operation(value: object, *symbols: str) -> TypeGuard[Operation]:
+    return isinstance(value, Operation) and value.symbol in symbols
+
+
+def is_string_literal(value: Value | None) -> bool:
+    return isinstance(value, Constant) and isinstance(value.value, str)
+
+
+def may_be_instance(value: Value, *classes: type[Value]) -> bool:
+    """Whether `value` is an instance of one of `classes` on some branch or iteration."""
+    return any(isinstance(option, classes) for option in options(value))
 
 
 def origins(values: Iterable[Value], through: Callable[[Value], bool] = lambda _: True) -> Iterator[Value]:

@@ -94,3 +94,4 @@ SAME_NUMBERS = CONTENTS.also(
 PART_OF = Way(lambda _, part: [part.base] if isinstance(part, (Attribute, Item)) else [])
 NUMBERS = Way(_numeric_inputs, crosses_unknown_code=True)
 ANYTHING = Way(_known_inputs, crosses_unknown_code=True)
+UP_TO_CALLS = ANYTHING.stopping_at(lambda value: isinstance(value, Call))
