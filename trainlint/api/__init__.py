@@ -12,4 +12,4 @@ from trainlint.facts.answers import NEVER, Answer, always, any_of, maybe
 from trainlint.facts.program import N, Program, grouped, remembered, those_inside
 from trainlint.facts.witnesses import route, step
 from trainlint.findings import Place, Span, Step
-from trainlint.registry import Report, rule
+from trainlint.registry import ALL_FRAMEWORKS, Report, rule

@@ -4,6 +4,7 @@ from trainlint.facts.gradients.autograd import (
     attached_source,
     back_propagated,
     freezes_weights,
+    may_have_weights,
     unwraps_by_type,
 )
 from trainlint.facts.gradients.clearing import (

@@ -12,6 +12,7 @@ from trainlint.facts.written_code.places import (
     last_row,
     may_hold_comment,
     place_of,
+    receiver_code,
     receiver_place,
     stage_place,
 )
@@ -28,7 +29,8 @@ from trainlint.facts.written_code.searching import (
     walk,
 )
 from trainlint.facts.written_code.statements import (
-    calls_by_site,
+    SIMPLE_STATEMENTS,
+    events_at,
     events_of_same_code,
     is_split_by_constant_if,
     is_whole_statement,

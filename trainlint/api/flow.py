@@ -2,17 +2,28 @@
 
 from trainlint.facts.constants import constant, number, text_pieces, truth
 from trainlint.facts.flow.dataflow import (
+    COMPARISONS,
+    ORDERINGS,
     carries_numbers,
     direct_uses,
     formats_or_prints,
     formula_parts,
     inputs,
     is_alias,
+    is_operation,
+    is_string_literal,
+    may_be_instance,
     reachable,
     search,
     users_of,
 )
-from trainlint.facts.flow.gradient_way import ARITHMETIC, GRADIENT, passes_gradient, records_gradients
+from trainlint.facts.flow.gradient_way import (
+    ARITHMETIC,
+    GRADIENT,
+    POSSIBLE_GRADIENT,
+    passes_gradient,
+    records_gradients,
+)
 from trainlint.facts.flow.invariance import is_loop_variable, stays_same_object, varies_with
 from trainlint.facts.flow.provenance import comes_from
 from trainlint.facts.flow.row_ways import ALL_ROWS, ROW_BY_ROW, ROW_VIEWS, ROWS, shuffles_several
@@ -29,10 +40,13 @@ from trainlint.facts.flow.searches import (
 from trainlint.facts.flow.ways import (
     ANYTHING,
     CONTENTS,
+    CONTENTS_OR_ITEMS,
+    METHOD_CHAIN,
     NUMBERS,
     OBJECT,
     PART_OF,
     SAME_NUMBERS,
+    UP_TO_CALLS,
     Way,
     through_calls,
 )

@@ -3,10 +3,13 @@
 from trainlint.facts.models.layers import construction_of, forward_around, forwards_of, untrained_weights
 from trainlint.facts.models.modes import (
     call_from_outside,
+    forward_calls,
     is_in_evaluation_mode,
     is_model_method,
     is_trained_through,
     mode_switches_before,
+    model_run_by,
+    models_run_in,
     outer_forwards,
     starts_evaluation,
 )

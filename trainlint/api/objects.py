@@ -25,7 +25,15 @@ from trainlint.facts.objects.escapes import (
     unknown_calls_given,
 )
 from trainlint.facts.objects.makers import Maker, is_unknown_call, made_by, maker_of, source_made_by
-from trainlint.facts.objects.parts import all_layers, appends_to, held_by, layers_in, member_of, taken_from
+from trainlint.facts.objects.parts import (
+    all_layers,
+    appends_to,
+    held_by,
+    layers_in,
+    layers_of,
+    member_of,
+    taken_from,
+)
 from trainlint.facts.objects.relations import overlap, same_object
 from trainlint.facts.objects.unknown_code import (
     happens_in_unknown_code,

@@ -8,6 +8,7 @@ from trainlint.facts.call_stack import (
     is_in_method_of,
     running_function,
     self_of,
+    sets_local,
     sets_outer_variable,
     share_a_function,
     site_in,
@@ -22,7 +23,16 @@ from trainlint.facts.loops import (
     range_bounds,
 )
 from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.guards import Outcome, conditions, guards, is_type_test, outcomes, scopes
+from trainlint.facts.order.guards import (
+    Outcome,
+    all_scopes,
+    conditions,
+    guards,
+    is_type_test,
+    outcomes,
+    scopes,
+    scopes_opened_by,
+)
 from trainlint.facts.order.paths import (
     ControlPath,
     can_span_iterations,

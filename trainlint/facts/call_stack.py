@@ -38,6 +38,11 @@ def sets_outer_variable(write: Write) -> bool:
     return frame is not None and write.target in frame.function.definition.outer_names
 
 
+def sets_local(write: Write) -> bool:
+    """Whether `write` sets a variable of the function, or of the top level, that it is written in."""
+    return write.sort == "variable" and not sets_outer_variable(write)
+
+
 def frames_between(context: Context | None, node: Node) -> list[Frame]:
     """The calls written in the program that lead from `context` to `node`, outermost first."""
     frames = list(frames_around(node, context))

@@ -30,6 +30,7 @@ from trainlint.interpreter.values import (
 T = TypeVar("T")
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+ORDERINGS = ("<", "<=", ">", ">=")
 
 
 def inputs(node: Node) -> list[Value]:

@@ -58,3 +58,5 @@ def _differentiable_inputs(program: Program, value: Value) -> list[Value]:
 
 
 GRADIENT = Way(_differentiable_inputs, crosses_unknown_code=True)
+# Wider than `GRADIENT`: it goes on into indices, and into blocks whose gradient mode a user may switch.
+POSSIBLE_GRADIENT = Way(lambda program, value: inputs(value) if passes_gradient(program, value) else [])

@@ -95,3 +95,6 @@ PART_OF = Way(lambda _, part: [part.base] if isinstance(part, (Attribute, Item))
 NUMBERS = Way(_numeric_inputs, crosses_unknown_code=True)
 ANYTHING = Way(_known_inputs, crosses_unknown_code=True)
 UP_TO_CALLS = ANYTHING.stopping_at(lambda value: isinstance(value, Call))
+# From `x.view(-1).t()` to `x`. The result of a method may share memory with its receiver.
+METHOD_CHAIN = ANYTHING.stopping_at(lambda value: isinstance(value, Call) and value.receiver is None)
+CONTENTS_OR_ITEMS = CONTENTS.also(lambda _, value: inputs(value) if isinstance(value, Item) else [])

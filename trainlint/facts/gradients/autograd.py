@@ -116,12 +116,12 @@ def _starts_graph(program: Program, value: Value) -> bool:
         return False
     if freezes_weights(program):  # this may be the model that is frozen
         return value in back_propagated(program)
-    return any(_may_have_weights(program, model) for model in objects(value.receiver)) and (
+    return any(may_have_weights(program, model) for model in objects(value.receiver)) and (
         value in back_propagated(program) or records_gradients(program, value) is True
     )
 
 
-def _may_have_weights(program: Program, model: Value) -> bool:
+def may_have_weights(program: Program, model: Value) -> bool:
     """False for a layer such as `ReLU()`, which starts no graph by itself."""
     if isinstance(model, Instance):
         parts = model.attributes.values.values()

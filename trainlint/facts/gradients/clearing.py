@@ -2,7 +2,7 @@
 
 from trainlint.facts.answers import NEVER, Answer, always, maybe
 from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.flow.ways import METHOD_CHAIN
 from trainlint.facts.library_names import GRADIENT_ATTRIBUTES, IN_PLACE_SUFFIX
 from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.objects.makers import Maker, maker_of
@@ -16,9 +16,6 @@ from trainlint.frameworks.roles import Is
 from trainlint.interpreter.contexts import Context, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Instance, Value
-
-# A method's result may share memory with its receiver, as in `weight.grad.view(-1)`. A function's is new.
-_VIEWS = ANYTHING.stopping_at(lambda value: isinstance(value, Call) and value.receiver is None)
 
 
 @remembered
@@ -85,7 +82,7 @@ def gradient_changes(program: Program, inside: Context) -> list[Node]:
         return []
 
     def is_gradient(value: Value | None) -> bool:
-        return value is not None and not accesses.isdisjoint(sources_of(program, [value], _VIEWS))
+        return value is not None and not accesses.isdisjoint(sources_of(program, [value], METHOD_CHAIN))
 
     in_place = [
         call for call in program.events(Call, inside) if (call.method or "").endswith(IN_PLACE_SUFFIX)

@@ -1,5 +1,6 @@
 """The calls that run a model, whether they train it, and the switches to evaluation mode."""
 
+from collections.abc import Iterable
 from itertools import islice
 
 from trainlint.facts.answers import Answer
@@ -7,7 +8,7 @@ from trainlint.facts.call_stack import frames_around
 from trainlint.facts.constants import truth
 from trainlint.facts.gradients.autograd import back_propagated
 from trainlint.facts.loops import innermost_loop
-from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.aliases import calls_on, objects
 from trainlint.facts.objects.parts import held_by
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.order.paths import MOST_WEIGHED
@@ -49,6 +50,20 @@ def _switches_in(program: Program, entry: Entry) -> list[Call]:
 def outer_forwards(program: Program) -> list[Call]:
     """The calls of models and layers, less those that another model makes."""
     return [call for call in program.calls(Training.FORWARD) if not scopes(call, Training.FORWARD)]
+
+
+def model_run_by(node: Node) -> Value | None:
+    """The `model` of `model(x)`, which may also be a layer."""
+    return node.receiver if isinstance(node, Call) and Training.FORWARD in node.roles else None
+
+
+def models_run_in(nodes: Iterable[Node]) -> list[Value]:
+    return list(filter(None, map(model_run_by, nodes)))
+
+
+def forward_calls(program: Program, model: Value) -> list[Call]:
+    """The calls that run `model`, in order."""
+    return [call for call in calls_on(program, model) if Training.FORWARD in call.roles]
 
 
 def is_trained_through(program: Program, forward: Call) -> bool:

@@ -11,6 +11,7 @@ from trainlint.facts.library_names import (
     GRADIENT_FLAG,
     IN_PLACE_SUFFIX,
     WEIGHT_ATTRIBUTES,
+    words,
 )
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, remembered
@@ -21,6 +22,7 @@ from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Operation, Value
 
 WEIGHT_LISTINGS = frozenset({"parameters", "named_parameters"})  # methods of a module
+_IN_PLACE_OPERATORS = words("__iadd__ __imul__ __isub__ __itruediv__ __setitem__")  # called by name
 
 
 def is_computed(value: Value) -> bool:
@@ -53,6 +55,8 @@ def tensor_changed_by(event: Node) -> Value | None:
     match event:
         case Call() if last_name(event).endswith(IN_PLACE_SUFFIX) and not last_name(event).startswith("_"):
             return event.subject
+        case Call() if event.method in _IN_PLACE_OPERATORS:
+            return event.receiver
         case Operation(syntax=syntax.Augment()):
             return event.operands[0]
         case Write(sort="item"):

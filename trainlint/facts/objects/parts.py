@@ -133,6 +133,11 @@ def all_layers(program: Program, model: Value, without: frozenset[Value] = froze
     return found
 
 
+def layers_of(program: Program, models: Iterable[Value]) -> set[Value]:
+    """`all_layers` of several models together."""
+    return {layer for model in models for layer in all_layers(program, model)}
+
+
 def member_of(of: Class, name: str) -> Value | None:
     """A method or class attribute, from the class or the nearest of its bases in the project."""
     return next(filter(None, (each.members.values.get(name) for each in of.lineage)), None)

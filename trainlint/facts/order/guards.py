@@ -1,7 +1,7 @@
 """The conditions and scopes that an event is under."""
 
 from trainlint import syntax
-from trainlint.facts.program import Program, remembered
+from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Python, Role
 from trainlint.interpreter.contexts import Context, Guard, Node, Scope
 from trainlint.interpreter.values import Call, Carried, Choice, Constant, Operation, Value
@@ -17,6 +17,21 @@ def scopes(node: Node, *roles: Role, until: Context | None = None) -> list[Scope
     return [
         each for each in node.chain(until) if isinstance(each, Scope) and not each.roles.isdisjoint(roles)
     ]
+
+
+def all_scopes(node: Node, until: Context | None = None) -> list[Scope]:
+    """The scopes around `node`, with or without roles, innermost first."""
+    return [context for context in node.chain(until) if isinstance(context, Scope)]
+
+
+def scopes_opened_by(program: Program, manager: Value) -> list[Scope]:
+    """The blocks of `with manager:`, in order."""
+    return _scopes_by_manager(program).get(manager, [])
+
+
+@remembered
+def _scopes_by_manager(program: Program) -> dict[Value, list[Scope]]:
+    return grouped((scope.value, scope) for scope in program.events(Scope))
 
 
 def is_type_test(test: Value) -> bool:

@@ -12,9 +12,13 @@ def place_of(code: syntax.Syntax, near: Node) -> Place:
     return Place(near.context.path, code.span)
 
 
-def receiver_place(node: Node) -> Place | None:
+def receiver_code(node: Node) -> syntax.Expression | None:
     """The code before `.method(...)`, `.attribute` or `[key]`."""
-    base = getattr(getattr(node.syntax, "callee", node.syntax), "base", None)
+    return getattr(getattr(node.syntax, "callee", node.syntax), "base", None)
+
+
+def receiver_place(node: Node) -> Place | None:
+    base = receiver_code(node)
     return place_of(base, node) if base else None
 
 

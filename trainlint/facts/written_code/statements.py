@@ -4,9 +4,8 @@ from trainlint import syntax
 from trainlint.facts.program import N, Program, grouped, remembered
 from trainlint.facts.written_code.searching import walk
 from trainlint.interpreter.contexts import Context, Frame, Guard, Loop, Node, Site
-from trainlint.interpreter.values import Call
 
-_SIMPLE = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Leave)
+SIMPLE_STATEMENTS = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Leave)
 
 
 @remembered
@@ -19,14 +18,19 @@ def events_of_same_code(program: Program, event: N) -> list[N]:
     return _events_by_code(program, type(event)).get(event.syntax, [event])
 
 
+def events_at(program: Program, node_class: type[N], site: Site) -> list[N]:
+    """The events of one class that the code at `site` causes, in all calls and unrolled iterations."""
+    return _events_by_site(program, node_class).get(site, [])
+
+
 @remembered
-def calls_by_site(program: Program) -> dict[Site, list[Call]]:
-    return grouped((call.site, call) for call in program.events(Call))
+def _events_by_site(program: Program, node_class: type[N]) -> dict[Site, list[N]]:
+    return grouped((event.site, event) for event in program.events(node_class))
 
 
 def runs_with_its_statement(event: Node) -> bool:
     """Whether it is in a simple statement, and not in a comprehension or a conditional part of that."""
-    return isinstance(event.statement, _SIMPLE) and not any(
+    return isinstance(event.statement, SIMPLE_STATEMENTS) and not any(
         event.syntax in walk(code) for code in walk(event.statement) if _picks_what_runs(code)
     )
 

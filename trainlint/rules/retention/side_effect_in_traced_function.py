@@ -30,7 +30,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trainlint.api import Program, Report, remembered, route, rule, step
-from trainlint.api.flow import ANYTHING, computed_from, formats_or_prints, options, sources_of, uses_of
+from trainlint.api.flow import (
+    ANYTHING,
+    UP_TO_CALLS,
+    computed_from,
+    formats_or_prints,
+    is_operation,
+    options,
+    sources_of,
+    uses_of,
+)
 from trainlint.api.graphs import returned_from, tracing_may_be_off
 from trainlint.api.libraries import HOST_SEEDS
 from trainlint.api.objects import may_be_same, objects, writes_to
@@ -77,10 +86,9 @@ _COUNTER = _Effect(
 )
 _APPEND = _Effect("later calls add nothing", "Return the value, and append it outside the function.")
 
-_PARTS_OF_TEST = ANYTHING.stopping_at(
-    lambda part: not (isinstance(part, Operation) or Python.LENGTH in part.roles)
+_PARTS_OF_TEST = ANYTHING.only_through(
+    lambda part: isinstance(part, Operation) or Python.LENGTH in part.roles
 )
-_UP_TO_CALLS = ANYTHING.stopping_at(lambda value: isinstance(value, Call))
 
 
 @rule("TL205", "side-effect-in-traced-function", frameworks=("TensorFlow", "Keras", "JAX", "MindSpore"))
@@ -214,8 +222,7 @@ def _counts_calls(program: Program, write: Write, body: Context) -> bool:
 def _relies_on_count(program: Program, count: Value) -> bool:
     """A count that is only shown or asserted on is a count of traces, which is kept on purpose."""
     reached = computed_from(program, count)
-    is_divided = any(isinstance(node, Operation) and node.symbol in ("/", "%") for node in reached)
-    return is_divided or _has_test_or_tensor(program, reached)
+    return any(is_operation(node, "/", "%") for node in reached) or _has_test_or_tensor(program, reached)
 
 
 def _appends_result(program: Program, write: Write, body: Context) -> bool:
@@ -228,11 +235,11 @@ def _appends_result(program: Program, write: Write, body: Context) -> bool:
         return False
     if isinstance(item, Constant) or formats_or_prints(item) or Training.MAKES_WEIGHTS in item.roles:
         return False
-    if program.is_a(item, Is.METADATA) or program.is_a(item, Is.MODEL):
+    if program.is_a(item, Is.METADATA, Is.MODEL):
         return False
     if any(may_be_same(removal.owner, write.owner) for removal in program.events(Removal, body)):
         return False
-    readers = [use for use in uses_of(program, lists, _UP_TO_CALLS) if isinstance(use, (Call, Operation))]
+    readers = [use for use in uses_of(program, lists, UP_TO_CALLS) if isinstance(use, (Call, Operation))]
     is_read_by_same_call = any(reader.is_inside(body) and is_later(reader, write) for reader in readers)
     outside = [reader for reader in readers if not reader.is_inside(body)]
     return not is_read_by_same_call or happens_after(program, outside, write).possibly

@@ -49,6 +49,7 @@ from trainlint.api.flow import (
     carries_numbers,
     constant,
     formula_parts,
+    is_operation,
     number,
     options,
     sources_of,
@@ -229,4 +230,4 @@ def _counts_steps(program: Program, value: Value, loop: Loop) -> bool:
 
 
 def _is_remainder(value: Value) -> bool:
-    return isinstance(value, Operation) and value.symbol == "%"
+    return is_operation(value, "%")

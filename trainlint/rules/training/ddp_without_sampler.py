@@ -52,6 +52,7 @@ from trainlint.api.flow import (
     truth,
 )
 from trainlint.api.libraries import COLLATING_KEYWORD, ENVIRONMENT, SAMPLER_PARAMETERS
+from trainlint.api.networks import construction_of
 from trainlint.api.objects import Maker, identity, maker_of, member_of, wrappers_around
 from trainlint.api.order import are_exclusive, guards, happens_before, in_order
 from trainlint.api.roles import Chance, Data, Draws, Is, Parameter, Pipeline, Ranks, Role
@@ -61,7 +62,6 @@ from trainlint.api.trace import (
     Call,
     Constant,
     Element,
-    Frame,
     Instance,
     Item,
     Loop,
@@ -164,9 +164,7 @@ def _is_made_alike(program: Program, dataset: Value) -> bool:
 
 def _is_deterministic_class(program: Program, dataset: Instance) -> bool:
     """Whether `__init__` and `__getitem__` of `dataset` were followed, and use no rank and no chance."""
-    init = member_of(dataset.of, "__init__")
-    frames = (frame for frame in program.events(Frame) if frame.function is init)
-    frame = next((frame for frame in frames if frame.call.arguments[:1] == [dataset]), None)
+    frame = construction_of(program, dataset)
     fetching = calls_made_by(program, member_of(dataset.of, "__getitem__"))
     if frame is None or fetching is None or member_of(dataset.of, "__iter__"):
         return False

@@ -135,7 +135,7 @@ def _stays_in_evaluation_mode(
         for event in _mode_setters(program)
         if way.includes(event) or separating_generator(event, switch)
     )
-    restores = [event for event in nearby if _may_start_training(program, event, model)]
+    restores = [event for event in nearby if _may_start_training(event, model)]
     restored = happens_between(program, switch, way.end, restores, around=way.loop)
     return restored.never or (
         restored.on_some_path and len(restores) == 1 and _depends_on_score(program, restores[0], evaluations)
@@ -231,7 +231,7 @@ def _mode_setters(program: Program) -> list[Node]:
     ]
 
 
-def _may_start_training(program: Program, setter: Node, model: Value) -> bool:
+def _may_start_training(setter: Node, model: Value) -> bool:
     """Whether `setter` may act on `model` or on a part of it, as in `for net in nets: net.train()`."""
     if not (isinstance(setter, Call) and setter.receiver):
         return True

@@ -34,13 +34,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.api import Program, Report, remembered, rule, step
-from trainlint.api.autograd import freezes_weights, gradient_accesses, loss_of
+from trainlint.api.autograd import freezes_weights, gradient_accesses, loss_of, may_have_weights
 from trainlint.api.flow import (
     ANYTHING,
     ARITHMETIC,
     GRADIENT,
     NUMBERS,
     carries_numbers,
+    is_operation,
     number,
     passes_gradient,
     records_gradients,
@@ -51,7 +52,7 @@ from trainlint.api.libraries import AUXILIARY_FLAG, GRADIENT_FLAG
 from trainlint.api.objects import happens_in_unknown_code, held_by, is_unknown_call, objects, unpacked
 from trainlint.api.order import is_later
 from trainlint.api.roles import Autograd, Gradients, Is, Parameter, Training
-from trainlint.api.trace import Attribute, Call, Instance, Item, Operation, Unknown, Value
+from trainlint.api.trace import Attribute, Call, Item, Operation, Unknown, Value
 from trainlint.api.training import (
     calls_gradient_function,
     models_of,
@@ -62,7 +63,7 @@ from trainlint.api.training import (
 
 _COPYING = (Gradients.LEAVES_TENSORS, Gradients.NEW_TENSOR)
 
-_TERMS = ANYTHING.stopping_at(lambda value: not (isinstance(value, Operation) and value.symbol == "+"))
+_TERMS = ANYTHING.only_through(lambda value: is_operation(value, "+"))
 _UNTIL_COPY = GRADIENT.stopping_at(lambda value: _is_copy(value))
 _WITHOUT_INDICES = NUMBERS.also(
     lambda program, value: [value.base] if isinstance(value, Item) and carries_numbers(program, value) else []
@@ -159,7 +160,7 @@ def _cut_of_whole_layer(program: Program, objective: _Objective) -> _Cut | None:
             not _is_deliberate(cut.copy)
             and layers <= trained
             and layers.isdisjoint(_layers_with_gradients(program))
-            and all(_may_have_weights(program, layer) for layer in layers)
+            and all(may_have_weights(program, layer) for layer in layers)
             and not gradient_accesses(program, region)
             and happens_in_unknown_code(program, Training.BACKWARD, region, on=layers).never
         ):
@@ -257,14 +258,6 @@ def _may_learn(program: Program, value: Value, objective: _Objective) -> bool:
 def _may_be_tensor_from_outside(program: Program, value: Value) -> bool:
     is_unknown = isinstance(value, (Unknown, Attribute)) and stands_for(value) is None
     return is_unknown and number(program, value, or_default=True) is None
-
-
-def _may_have_weights(program: Program, layer: Value) -> bool:
-    """False for a library's layer without any, such as `nn.ReLU()`."""
-    if not isinstance(layer, Call) or is_unknown_call(layer):
-        return True
-    parts = sources_of(program, [layer], ANYTHING)
-    return any(Training.MAKES_WEIGHTS in part.roles or isinstance(part, Instance) for part in parts)
 
 
 @remembered

@@ -36,6 +36,7 @@ from trainlint.api.graphs import fetched_by, graph_runs
 from trainlint.api.libraries import names_framework_member
 from trainlint.api.objects import known_changes, may_be_same, objects, unknown_calls
 from trainlint.api.order import (
+    all_scopes,
     conditions,
     happens_after,
     happens_between,
@@ -46,11 +47,11 @@ from trainlint.api.order import (
     those_between,
 )
 from trainlint.api.roles import Graph, Is, Training, Weights
-from trainlint.api.trace import Attribute, Call, Class, Element, Item, Operation, Scope, Value
+from trainlint.api.trace import Attribute, Call, Class, Element, Item, Operation, Value
 
 _USES_WEIGHTS = (Training.PREDICT, Training.FITS, Weights.SAVES, Weights.COPYABLE_VIEW, Weights.READS)
 _KERAS_SESSION = object()  # stands for whichever session Keras uses
-_PART_OF = ANYTHING.stopping_at(lambda value: not isinstance(value, (Attribute, Element, Item)))
+_PART_OF = ANYTHING.only_through(lambda value: isinstance(value, (Attribute, Element, Item)))
 
 
 @rule("TL513", "init-after-restore", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore"))
@@ -154,8 +155,7 @@ def _session_of(program: Program, run: Call) -> Value | None:
 
 
 def _default_session(program: Program, call: Call) -> Value | None:
-    managers = (scope.value for scope in call.chain() if isinstance(scope, Scope))
-    return next((manager for manager in managers if program.is_a(manager, Is.SESSION)), None)
+    return next((scope.value for scope in all_scopes(call) if program.is_a(scope.value, Is.SESSION)), None)
 
 
 # Models: `model.load_state_dict(state)`, then `model.apply(initialize)`
@@ -203,7 +203,7 @@ def _picks_special_layers(program: Program, test: Value, holds: bool) -> bool:
 
 def _call_on_model(program: Program, setter: Call) -> Call | None:
     """The `model.apply(...)` or `model.modules()` that leads to `setter`, or `layer.reset_parameters()`."""
-    managers = [scope.value for scope in setter.chain() if isinstance(scope, Scope)]
+    managers = [scope.value for scope in all_scopes(setter)]
     wholes = sources_of(program, [setter.subject] if setter.subject else [], _PART_OF)
     for call in (*managers, *wholes):
         if isinstance(call, Call) and Weights.VISITS_PARTS in call.roles:

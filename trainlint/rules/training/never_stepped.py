@@ -50,10 +50,11 @@ from trainlint.api.objects import (
     unknown_calls_given,
 )
 from trainlint.api.order import earliest_after, frames_around, in_order, is_earlier, is_in_method_of, is_later
-from trainlint.api.roles import Gradients, Graph, Parameter, Schedule, Tracing, Training
+from trainlint.api.roles import Gradients, Graph, Parameter, Schedule, Training
 from trainlint.api.trace import Attribute, Call, Entry, Frame, Loop, Node, Value, Write
 from trainlint.api.training import (
     backwards,
+    calls_gradient_function,
     driven_model,
     is_held_by_trainer,
     models_of,
@@ -204,7 +205,7 @@ def _gradients_without_updates(program: Program, entry: Entry) -> list[Call]:
         return []
     computed = [
         *program.calls(Training.BACKWARD, Gradients.RETURNS, inside=entry),
-        *(call for call in program.events(Call, entry) if Tracing.DIFFERENTIATES in call.callee.roles),
+        *filter(calls_gradient_function, program.events(Call, entry)),
     ]
     return computed if set(updates(program)) <= set(computed) else []
 

@@ -97,7 +97,7 @@ def _resets_to_same_state(program: Program, seeding: Call, loop: Loop) -> bool:
 @remembered
 def _has_fixed_seed(program: Program, seeding: Call, loop: Loop) -> bool:
     seed = seeding.argument(Parameter.SEED)
-    if seed is None or is_none(seed) or is_none(constant(program, seed, or_default=True) or seed):
+    if seed is None or is_none(constant(program, seed, or_default=True) or seed):
         return False
     if constant(program, seed):
         return True

@@ -35,7 +35,7 @@ from collections.abc import Iterator
 
 from trainlint.api import Program, Report, route, rule, step
 from trainlint.api.autograd import gradient_changes, loss_of
-from trainlint.api.flow import constant, options
+from trainlint.api.flow import constant, is_operation, options
 from trainlint.api.objects import objects
 from trainlint.api.roles import Gradients
 from trainlint.api.trace import Call, Carried, Operation, Value
@@ -87,9 +87,7 @@ def _averages(program: Program, maker: Value) -> bool:
     """Whether `maker` is a loss function, a loss object or a `mean()` that averages undivided numbers."""
     if not isinstance(maker, Call) or Gradients.AVERAGES not in maker.roles or maker.spread:
         return False
-    if maker.subject and any(
-        isinstance(given, Operation) and given.symbol == "/" for given in options(maker.subject)
-    ):
+    if maker.subject and any(is_operation(given, "/") for given in options(maker.subject)):
         return False
     reduction = maker.argument("reduction", "size_average", "reduce")
     chosen = constant(program, reduction)

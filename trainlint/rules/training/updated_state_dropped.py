@@ -69,7 +69,7 @@ from trainlint.api.order import (
     innermost_loop,
     is_counting_loop,
     scopes,
-    sets_outer_variable,
+    sets_local,
     site_in,
 )
 from trainlint.api.roles import Host, State, Tracing, Training
@@ -98,8 +98,8 @@ _CONSEQUENCES = {
 }
 _STATISTICS_COLLECTION = "batch_stats"  # where Flax's `BatchNorm` keeps them
 
-_PACKED_OR_UNPACKED = ANYTHING.stopping_at(
-    lambda value: not (isinstance(value, (Tuple, Container, Item, Attribute)) or is_alias(value))
+_PACKED_OR_UNPACKED = ANYTHING.only_through(
+    lambda value: isinstance(value, (Tuple, Container, Item, Attribute)) or is_alias(value)
 )
 _IN_KNOWN_CODE = ANYTHING.stopping_at(lambda value: maker_of(value) in Maker.UNKNOWN_CODE)
 
@@ -275,7 +275,7 @@ def _may_keep(use: Node) -> bool:
     if isinstance(use, Call):  # for a compiled function, the uses inside it decide
         return Host.SHOWS not in use.roles and not (isinstance(use.callee, Call) and use.callee.wrapped)
     if isinstance(use, Write):
-        return use.sort != "variable" or sets_outer_variable(use)
+        return not sets_local(use)
     return isinstance(use, Yield) or use.entry.result is use
 
 

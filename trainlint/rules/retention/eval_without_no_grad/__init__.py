@@ -42,7 +42,9 @@ from collections.abc import Iterator
 
 from trainlint.api import Program, Report, route, rule, step
 from trainlint.api.autograd import attached_source
-from trainlint.api.flow import passes_gradient, reached_by, records_gradients, uses_of
+from trainlint.api.flow import POSSIBLE_GRADIENT, records_gradients, uses_of
+from trainlint.api.flow import passes_gradient as passes_gradient
+from trainlint.api.flow import reached_by as reached_by
 from trainlint.api.networks import (
     call_from_outside,
     is_in_evaluation_mode,
@@ -55,7 +57,7 @@ from trainlint.api.roles import Autograd, Is, Training
 from trainlint.api.trace import Call, Loop, Value, Write
 from trainlint.api.training import evaluation_loops_around
 from trainlint.rules.retention.eval_without_no_grad.fix import stop_recording
-from trainlint.rules.retention.shared.graph_readers import POSSIBLE_GRADIENT
+from trainlint.rules.retention.shared.graph_readers import attached_results
 from trainlint.rules.retention.shared.stores import may_be_back_propagated
 
 
@@ -113,8 +115,7 @@ def _may_be_trained_on(program: Program, result: Value, loop: Loop) -> bool:
     stores = (write for write in writes if write.sort != "variable" and not scopes(write, Training.FORWARD))
     if any(may_be_back_propagated(program, write, loop) for write in stores):
         return True
-    reached = reached_by(program, [result], POSSIBLE_GRADIENT)
-    attached = [value for value in reached if passes_gradient(program, value)]
+    attached = attached_results(program, result)
     takers = (call for value in attached for call in unknown_calls_given(program, value))
     return any(is_returned_to_unknown_caller(program, value).possibly for value in attached) or any(
         program.is_a(given, Is.OPTIMIZER) for call in takers for given in call.given

@@ -2,11 +2,11 @@
 
 from itertools import chain, takewhile
 
-from trainlint.api import Program, grouped, remembered
+from trainlint.api import Program, remembered
 from trainlint.api.autograd import attached_source, back_propagated, may_need_gradients, uses_gradients
-from trainlint.api.code import last_row, skipped_calls, syntax
+from trainlint.api.code import SIMPLE_STATEMENTS, events_at, last_row, skipped_calls, syntax
 from trainlint.api.fixes import Codemod, WrapInScope
-from trainlint.api.flow import ANYTHING, inputs, passes_gradient, readers_of, sources_of
+from trainlint.api.flow import ANYTHING, POSSIBLE_GRADIENT, inputs, passes_gradient, readers_of, sources_of
 from trainlint.api.libraries import OUTPUT_PREFIXES
 from trainlint.api.networks import is_model_method, is_trained_through
 from trainlint.api.objects import flattened
@@ -17,7 +17,7 @@ from trainlint.api.order import (
     events_in,
     happens_after,
     made_since,
-    sets_outer_variable,
+    sets_local,
 )
 from trainlint.api.roles import Autograd, Data, Is, Training
 from trainlint.api.trace import (
@@ -44,13 +44,12 @@ from trainlint.rules.retention.eval_without_no_grad.implicit_code import (
     TO_WHOLES,
     gradients_through_hooks,
     implicit_code_needs_gradients,
-    is_weight,
+    is_named_weight,
     may_be_hooked_by_library,
     may_differ_when_fused,
 )
 from trainlint.rules.retention.eval_without_no_grad.training_phase import TrainingPhase, training_phase
 from trainlint.rules.retention.shared.graph_readers import (
-    POSSIBLE_GRADIENT,
     is_code_for_gradients,
     may_need_graph,
     top_level_names,
@@ -59,15 +58,13 @@ from trainlint.rules.retention.shared.graph_readers import (
 # Indenting more than a screen of code is no small edit, and less so where it mostly draws or saves.
 _MOST_LINES = 40
 _MOST_LINES_WITH_OUTPUT = 12
-_SIMPLE_STATEMENTS = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Leave)
 
 
 @remembered
 def stop_recording(program: Program, site: Site) -> Codemod | None:
     """One fix for all runs of the loop at `site`, also those that have no finding."""
-    runs = _runs_by_site(program)[site]
-    loops = [run for run in runs if isinstance(run, Loop)]
-    if len(loops) < len(runs) or implicit_code_needs_gradients(program):
+    loops = events_at(program, Loop, site)
+    if events_at(program, Unrolled, site) or implicit_code_needs_gradients(program):
         return None
     phase = training_phase(program, loops)
     evaluations = [loop for loop in loops if not (phase and loop in phase.runs)]
@@ -94,11 +91,6 @@ def stop_recording(program: Program, site: Site) -> Codemod | None:
     )
 
 
-@remembered
-def _runs_by_site(program: Program) -> dict[Site, list[Node]]:
-    return grouped((run.site, run) for run in chain(program.events(Loop), program.events(Unrolled)))
-
-
 def _can_be_wrapped(loop: Loop, events: list[Node]) -> bool:
     """Whether a `with` around the statement of `loop` would cover the loop, and be a small edit."""
     calls = (event for event in events if isinstance(event, Call) and event.frame is loop.frame)
@@ -110,7 +102,7 @@ def _can_be_wrapped(loop: Loop, events: list[Node]) -> bool:
         return not loop.syntax.otherwise
     is_lazy = isinstance(loop.syntax, syntax.Comprehension) and loop.syntax.collection == "generator"
     is_in_lambda = loop.frame is not None and loop.frame.function.definition.name == "<lambda>"
-    return isinstance(loop.statement, _SIMPLE_STATEMENTS) and not (is_lazy or is_in_lambda)
+    return isinstance(loop.statement, SIMPLE_STATEMENTS) and not (is_lazy or is_in_lambda)
 
 
 def _covered_events(program: Program, loop: Loop) -> list[Node]:
@@ -190,7 +182,7 @@ def _readers_of_results(program: Program, loop: Loop, events: list[Node]) -> set
     from_weights = [
         value
         for value in computed
-        if Autograd.DETACHES not in value.roles and any(map(is_weight, flattened(inputs(value))))
+        if Autograd.DETACHES not in value.roles and any(map(is_named_weight, flattened(inputs(value))))
     ]
     views = _kept_views(program, loop, events)
     if not back_propagated(program).isdisjoint([*results, *from_weights, *views]):
@@ -210,8 +202,7 @@ def _kept_views(program: Program, loop: Loop, events: list[Node]) -> list[Value]
     kept = (
         write.value
         for write in events
-        if isinstance(write, Write)
-        and (write.sort != "variable" or write.frame is loop.frame or sets_outer_variable(write))
+        if isinstance(write, Write) and (write.frame is loop.frame or not sets_local(write))
     )
     return [
         view
@@ -224,4 +215,4 @@ def _kept_views(program: Program, loop: Loop, events: list[Node]) -> list[Value]
 
 def _is_part_of_weights(program: Program, view: Value) -> bool:
     wholes = sources_of(program, [view], TO_WHOLES)
-    return any(program.is_a(whole, Is.MODEL) or program.is_a(whole, Is.AUTOGRAD_TENSOR) for whole in wholes)
+    return any(program.is_a(whole, Is.MODEL, Is.AUTOGRAD_TENSOR) for whole in wholes)

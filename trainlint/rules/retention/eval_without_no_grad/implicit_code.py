@@ -86,10 +86,10 @@ def gradients_through_hooks(program: Program) -> list[Call]:
         return gradients
     if _WEIGHT_HOOK_SETTERS.isdisjoint(mentioned_names(program)):
         return []
-    return [call for call in gradients if any(map(is_weight, sources_of(program, [call], ANYTHING)))]
+    return [call for call in gradients if any(map(is_named_weight, sources_of(program, [call], ANYTHING)))]
 
 
-def is_weight(value: Value) -> bool:
+def is_named_weight(value: Value) -> bool:
     """Whether `value` is a weight that is reached by name, as in `model[0].weight`."""
     return isinstance(value, Attribute) and value.attribute in WEIGHT_ATTRIBUTES
 

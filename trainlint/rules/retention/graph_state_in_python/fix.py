@@ -41,8 +41,9 @@ from trainlint.api.trace import (
     Write,
 )
 from trainlint.api.versions import graph_api, predates_tensorflow_1
-from trainlint.rules.retention.graph_state_in_python.graph_state import PythonState, containers_of
+from trainlint.rules.retention.graph_state_in_python.graph_state import PythonState
 from trainlint.rules.retention.graph_state_in_python.keep_in_slots import KeepInSlots
+from trainlint.rules.retention.shared.stores import containers_of
 
 _UP_TO_UPDATE = ANYTHING.stopping_at(lambda value: isinstance(value, Tuple) or Graph.ASSIGNS in value.roles)
 _PICKED_FROM = ANYTHING.stopping_at(lambda value: not container_of(value) or bool(stands_for(value)))

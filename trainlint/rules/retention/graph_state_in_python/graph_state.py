@@ -13,6 +13,7 @@ from trainlint.api.graphs import (
     is_also_eager,
     is_graph_mode,
     is_symbolic,
+    is_traced,
     repeated_run,
 )
 from trainlint.api.objects import (
@@ -32,9 +33,8 @@ from trainlint.api.order import (
     made_before,
     repeating_loops,
     repeats_in,
-    scopes,
 )
-from trainlint.api.roles import Graph, Tracing
+from trainlint.api.roles import Graph
 from trainlint.api.trace import (
     Attribute,
     Carried,
@@ -48,7 +48,7 @@ from trainlint.api.trace import (
     Value,
     Write,
 )
-from trainlint.rules.retention.shared.stores import outlives_iterations
+from trainlint.rules.retention.shared.stores import containers_of, outlives_iterations
 
 
 @dataclass(frozen=True)
@@ -75,11 +75,6 @@ def python_states(program: Program) -> list[PythonState]:
         if state and (state.is_chain or not later):
             found[cell] = state
     return in_order_of(found.values(), lambda state: state.write)
-
-
-def containers_of(write: Write) -> set[Value]:
-    """The lists and dicts that `write` may store an item in."""
-    return objects(write.owner) if write.owner and write.sort in ("item", "append") else set()
 
 
 def _state_kept_by(program: Program, write: Write) -> PythonState | None:
@@ -130,7 +125,7 @@ def _kept_gradient(program: Program, write: Write, loop: Loop | None) -> PythonS
 
 def _is_left_for_next_call(program: Program, write: Write) -> bool:
     """Whether a function whose caller is unknown writes into something that was there before it began."""
-    if write.entry.caller_is_known or scopes(write, Tracing.TRACES) or is_also_eager(program):
+    if write.entry.caller_is_known or is_traced(write) or is_also_eager(program):
         return False
     if write.owner is None:
         return any(carried.loop.sort == "callers" for carried in _carried(program, write.previous))

@@ -13,7 +13,8 @@ from trainlint.api.code import (
 from trainlint.api.fixes import Codemod, Combined, InsertStatement
 from trainlint.api.flow import (
     ARITHMETIC,
-    CONTENTS,
+    CONTENTS_OR_ITEMS,
+    POSSIBLE_GRADIENT,
     formula_parts,
     options,
     reached_by,
@@ -39,7 +40,7 @@ from trainlint.api.trace import (
     Value,
     Write,
 )
-from trainlint.rules.retention.shared.graph_readers import POSSIBLE_GRADIENT, top_level_names
+from trainlint.rules.retention.shared.graph_readers import top_level_names
 from trainlint.rules.retention.shared.result_forms import (
     all_layers_have,
     layers_run_by,
@@ -49,10 +50,8 @@ from trainlint.rules.retention.shared.result_forms import (
 # The form of a state is named by the statement that detaches it.
 _TENSOR = "{0} = {0}.detach()"
 _TUPLE = "{0} = {builtins.tuple}(part.detach() for part in {0})"
-_MESSAGE = "Detach the state for the next step"
 
 _GRAPH_ATTRIBUTES = GRADIENT_ATTRIBUTES | {"grad_fn"}  # a detached tensor has `None` there
-_CONTENTS_OR_ITEMS = CONTENTS.also(lambda _, value: [value.base] if isinstance(value, Item) else [])
 
 
 def detach_state(program: Program, writes: list[Write], backward: Call, graph: set[Value]) -> Codemod | None:
@@ -73,19 +72,12 @@ def detach_state(program: Program, writes: list[Write], backward: Call, graph: s
                 return None
             suits_every_run = False
         inserted.append(
-            InsertStatement(
-                place=anchor.statement_place,
-                template=form,
-                parts=(write.place,),
-                after=True,
-                safe=False,
-                message=_MESSAGE,
-            )
+            InsertStatement(place=anchor.statement_place, template=form, parts=(write.place,), after=True)
         )
     return Combined(
         codemods=tuple(inserted),
         safe=False,
-        message=_MESSAGE,
+        message="Detach the state for the next step",
         suits_every_run=suits_every_run,
         alters=top_level_names(writes),
     )
@@ -138,7 +130,7 @@ def _needs_graph_after(program: Program, state: Value, anchor: Node, loop: Loop 
 
 def _next_step_needs_graph(program: Program, state: Value, loop: Loop) -> bool:
     """Whether the next step hooks or differentiates `state` itself, and not by way of the model."""
-    holders = reached_by(program, [state], _CONTENTS_OR_ITEMS)
+    holders = reached_by(program, [state], CONTENTS_OR_ITEMS)
     carried: list[Value] = [held for held in holders if isinstance(held, Carried) and held.loop is loop]
     last = program.calls(Training.BACKWARD, inside=loop)[-1]
     before_model = POSSIBLE_GRADIENT.stopping_at(lambda value: Training.FORWARD in value.roles)
@@ -152,7 +144,7 @@ def _is_inspected(program: Program, tensors: list[Value], after: Node) -> bool:
     return any(
         (isinstance(use, Call) and is_later(use, after) and use.may_act_as(Gradients.WATCHES))
         or (isinstance(use, Attribute) and use.attribute in _GRAPH_ATTRIBUTES)
-        for use in uses_of(program, tensors, _CONTENTS_OR_ITEMS)
+        for use in uses_of(program, tensors, CONTENTS_OR_ITEMS)
     )
 
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, grouped, remembered
+from trainlint.api import Program, remembered
 from trainlint.api.autograd import attached_source
-from trainlint.api.code import calls_by_site, is_plain_reference, syntax
+from trainlint.api.code import events_at, is_plain_reference, syntax
 from trainlint.api.fixes import Codemod, Combined, ReplaceExpression
 from trainlint.api.flow import direct_uses, is_alias, options, records_gradients
-from trainlint.api.libraries import IN_PLACE_SUFFIX
-from trainlint.api.objects import known_changes
+from trainlint.api.networks import tensor_changed_by
+from trainlint.api.objects import contents_of, known_changes
 from trainlint.api.order import called_context, is_later, made_before, running_function
 from trainlint.api.roles import Python
-from trainlint.api.trace import Call, Constant, Container, Frame, Node, Operation, Site, Tuple, Value, Write
+from trainlint.api.trace import Call, Constant, Container, Frame, Node, Operation, Site, Tuple, Write
 from trainlint.rules.retention.shared.graph_readers import top_level_names
 from trainlint.rules.retention.shared.needed_graphs import (
     graph_readers,
@@ -46,9 +46,9 @@ _COPIES = {
 @remembered
 def detach_stored(program: Program, site: Site) -> Codemod | None:
     """One fix for all runs of the write at `site`, since they share one finding."""
-    if any(call.function and call.function.owner for call in calls_by_site(program).get(site, ())):
+    if any(call.function and call.function.owner for call in events_at(program, Call, site)):
         return None  # in one run, `append` is a method of the project, which may take anything
-    writes = _writes_by_site(program)[site]
+    writes = events_at(program, Write, site)
     leaks = [write for write in writes if write.loops and not is_graph_needed(program, write)]
     if any(is_read_from_a_leak(program, write) for write in leaks):
         return None  # the fix belongs there, and may leave a plain number here
@@ -72,23 +72,14 @@ def detach_stored(program: Program, site: Site) -> Codemod | None:
         elif keeps_live_graph(program, write):
             altered |= graph_readers(program, write)
     is_number = set(templates.values()) == {_ITEM}
-    message = "Keep the number with `.item()`" if is_number else "Keep the tensor detached"
-    edits = (
-        ReplaceExpression(place=place, template=template, safe=True, message=message)
-        for place, template in templates.items()
-    )
+    edits = (ReplaceExpression(place=place, template=template) for place, template in templates.items())
     return Combined(
         codemods=tuple(edits),
         safe=True,
-        message=message,
+        message="Keep the number with `.item()`" if is_number else "Keep the tensor detached",
         suits_every_run=True,
         alters=top_level_names(altered),
     )
-
-
-@remembered
-def _writes_by_site(program: Program) -> dict[Site, list[Write]]:
-    return grouped((write.site, write) for write in program.events(Write))
 
 
 def _pieces_to_detach(program: Program, piece: Piece, write: Write) -> Iterator[Piece]:
@@ -133,9 +124,9 @@ def _is_graph_of_piece_needed(program: Program, piece: Piece) -> bool:
 
 def _template_for_every_run(program: Program, piece: Piece) -> str | None:
     """The form that suits every run of the code of `piece`, also those that store no graph."""
-    runs = _writes_by_site(program) if isinstance(piece.at, Write) else calls_by_site(program)
+
     templates: set[str | None] = set()
-    for run in runs[piece.at.site]:
+    for run in events_at(program, type(piece.at), piece.at.site):
         if isinstance(run, Call) and run.function is None and run.result is not None:
             continue  # it leads to another call at this place, as that of a class does to `__init__`
         same = piece.in_run(run)
@@ -159,7 +150,8 @@ def _template(program: Program, piece: Piece) -> str | None:
         return _COPIES["tuple"] % (_EACH_IF_TENSOR if any(map(may_lack_weights, calls)) else _EACH)
     if isinstance(value, (Tuple, Container)):
         return _template_for_copy(program, value, at)
-    changes = [use for use in direct_uses(program, value) if is_later(use, at) and _changes(use, value)]
+    later = (use for use in direct_uses(program, value) if is_later(use, at) and not isinstance(use, Write))
+    changes = [use for use in later if tensor_changed_by(use) is value]
     if any(isinstance(change, Call) for change in changes):
         return None  # a new shape, as from `unsqueeze_`, would not reach the detached tensor
     can_be_repeated = is_plain_reference(piece.code) or isinstance(piece.code, syntax.Constant)
@@ -172,13 +164,6 @@ def _template(program: Program, piece: Piece) -> str | None:
     return _DETACH if number_readers(program, at) is None else _ITEM
 
 
-def _changes(use: Node, tensor: Value) -> bool:
-    """Whether `use` changes `tensor` in place, as `loss /= steps` and `loss.div_(steps)` do."""
-    if isinstance(use, Operation):
-        return isinstance(use.syntax, syntax.Augment) and use.operands[0] is tensor
-    return isinstance(use, Call) and use.receiver is tensor and (use.method or "").endswith(IN_PLACE_SUFFIX)
-
-
 def _comes_from_caller(piece: Piece) -> bool:
     """Whether `piece` is a parameter or a part of one. The next caller may well pass a plain number."""
     frame = piece.at.frame
@@ -189,9 +174,7 @@ def _comes_from_caller(piece: Piece) -> bool:
 
 def _template_for_copy(program: Program, whole: Tuple | Container, at: Node) -> str | None:
     """A copy of the tuple, list or dict `whole`, with its tensors detached."""
-    collection, items = (
-        ("tuple", whole.items) if isinstance(whole, Tuple) else (whole.collection, whole.contents)
-    )
+    collection, items = "tuple" if isinstance(whole, Tuple) else whole.collection, contents_of(whole)
     if collection not in _COPIES or (isinstance(whole, Container) and not _can_be_copied(program, whole, at)):
         return None
     if not all(is_one_tensor(program, item) for item in items if attached_source(program, item)):

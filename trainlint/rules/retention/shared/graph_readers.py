@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from trainlint.api import Program, remembered
 from trainlint.api.autograd import GRAPH_ATTRIBUTES, GRAPH_NAMES, known_losses, may_need_gradients
 from trainlint.api.code import syntax
-from trainlint.api.flow import Way, first_sources_of, inputs, passes_gradient
+from trainlint.api.flow import POSSIBLE_GRADIENT, Way, first_sources_of, passes_gradient, reached_by
 from trainlint.api.libraries import RECORDING_NAMES, words
 from trainlint.api.objects import Maker, flattened, identity, maker_of
 from trainlint.api.order import sets_outer_variable
@@ -29,9 +29,6 @@ from trainlint.api.trace import (
     Write,
 )
 
-# Wider than `GRADIENT`: it goes on into indices, and into blocks whose gradient mode a user may switch.
-POSSIBLE_GRADIENT = Way(lambda program, value: inputs(value) if passes_gradient(program, value) else [])
-
 # What these return runs code that a file or a string chooses.
 _CODE_LOADER_PREFIXES = tuple(
     words("""builtins.__import__ builtins.eval builtins.globals builtins.locals builtins.vars importlib.
@@ -53,6 +50,12 @@ def uses_graph(node: Node) -> bool:
     if isinstance(node, Attribute):
         return node.attribute in GRAPH_ATTRIBUTES
     return isinstance(node, Call) and (Training.BACKWARD in node.roles or node.method in GRAPH_NAMES)
+
+
+def attached_results(program: Program, tensor: Value) -> list[Value]:
+    """`tensor` and all that is computed from it and may share its graph."""
+    reached = reached_by(program, [tensor], POSSIBLE_GRADIENT)
+    return [value for value in reached if passes_gradient(program, value)]
 
 
 def may_need_graph(program: Program, node: Node) -> bool:

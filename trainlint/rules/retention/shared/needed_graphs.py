@@ -4,6 +4,7 @@ from trainlint.api import Program, grouped, remembered
 from trainlint.api.autograd import attached_source, back_propagated, uses_gradients
 from trainlint.api.code import mentioned_names, names_in, parts_of, syntax
 from trainlint.api.flow import (
+    POSSIBLE_GRADIENT,
     Way,
     direct_uses,
     inputs,
@@ -17,9 +18,10 @@ from trainlint.api.objects import Maker, container_of, held_by, maker_of, object
 from trainlint.api.order import is_later
 from trainlint.api.roles import Autograd, Is, Training
 from trainlint.api.trace import Attribute, Call, Container, Frame, Instance, Node, Operation, Value, Write
-from trainlint.rules.retention.shared.graph_readers import POSSIBLE_GRADIENT, may_need_graph, uses_graph
+from trainlint.rules.retention.shared.graph_readers import may_need_graph, uses_graph
 from trainlint.rules.retention.shared.stores import (
     added_terms,
+    containers_of,
     keeps_growing,
     may_be_back_propagated,
     outlives_iterations,
@@ -57,9 +59,9 @@ def is_graph_needed(program: Program, write: Write) -> bool:
 @remembered
 def graph_readers(program: Program, write: Write) -> set[Node]:
     """All that gets the graph of what `write` stores, by way of the container or the total."""
-    containers = objects(write.owner) if write.owner and write.sort != "attribute" else ()
+
     totals = [write.value] if added_terms(program, write) else []
-    return readers_of(program, [*containers, *totals], POSSIBLE_GRADIENT)
+    return readers_of(program, [*containers_of(write), *totals], POSSIBLE_GRADIENT)
 
 
 def keeps_live_graph(program: Program, write: Write) -> bool:
@@ -92,9 +94,7 @@ def _objects_read_by_losses(program: Program) -> set[Value]:
 
 def _possible_holders(program: Program, value: Value) -> list[Value]:
     """What an object may be picked from. Tensors and loaders hold none of the project's objects."""
-    is_data = Autograd.KEEPS_GRAPH in value.roles or any(
-        program.is_a(value, kind) for kind in (Is.TENSOR, Is.LOADER)
-    )
+    is_data = Autograd.KEEPS_GRAPH in value.roles or program.is_a(value, Is.TENSOR, Is.LOADER)
     return [] if is_data or isinstance(value, (Operation, Attribute)) else inputs(value)
 
 
@@ -118,8 +118,8 @@ def _writes_by_store(program: Program) -> dict[Value, list[Write]]:
         loop = write.loops[-1]
         if added_terms(program, write) and keeps_growing(program, write, loop):
             pairs.append((write.value, write))
-        if write.owner and write.sort != "attribute" and outlives_iterations(program, write.owner, loop):
-            pairs += [(container, write) for container in objects(write.owner)]
+        if write.owner and containers_of(write) and outlives_iterations(program, write.owner, loop):
+            pairs += [(container, write) for container in containers_of(write)]
     return grouped(pairs)
 
 

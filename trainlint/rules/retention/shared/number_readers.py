@@ -11,6 +11,7 @@ from trainlint.api.flow import (
     formula_parts,
     is_alias,
     is_none,
+    may_be_instance,
     number,
     options,
     readers_of,
@@ -61,7 +62,7 @@ def number_readers(program: Program, write: Write) -> set[Node] | None:
     """All that reads what `write` stores, or `None` unless all of it is known to work on Python numbers."""
     if write.owner is not None and not all(isinstance(owner, Container) for owner in options(write.owner)):
         return None
-    if any(isinstance(stored, (Tuple, Container)) for stored in options(write.value)):
+    if may_be_instance(write.value, Tuple, Container):
         return None  # what is picked out of a record cannot be told from the value that went in
     if _has_alias(program, write) or _looks_up_names(program):
         return None

@@ -5,11 +5,11 @@ from trainlint.api.autograd import attached_source, back_propagated
 from trainlint.api.flow import (
     ANYTHING,
     GRADIENT,
+    UP_TO_CALLS,
     first_sources_of,
     inputs,
+    is_string_literal,
     options,
-    passes_gradient,
-    reached_by,
     sources_of,
     stands_for,
     stays_same_object,
@@ -32,7 +32,6 @@ from trainlint.api.trace import (
     Call,
     Carried,
     Choice,
-    Constant,
     Container,
     Element,
     Item,
@@ -44,12 +43,17 @@ from trainlint.api.trace import (
     Write,
 )
 from trainlint.api.training import trains
-from trainlint.rules.retention.shared.graph_readers import POSSIBLE_GRADIENT
+from trainlint.rules.retention.shared.graph_readers import attached_results
 
 
 def writes_that_may_retain(program: Program) -> list[Write]:
     """The writes in loops, if anything in the program may start an autograd graph."""
     return program.in_loops(Write) if program.calls(Training.FORWARD, Training.BACKWARD) else []
+
+
+def containers_of(write: Write) -> set[Value]:
+    """The lists and dicts that `write` may store an item in."""
+    return objects(write.owner) if write.owner and write.sort in ("item", "append") else set()
 
 
 def stored_source(program: Program, write: Write, stored: list[Value]) -> Value | None:
@@ -73,7 +77,7 @@ def _stores_tensor_itself(program: Program, write: Write) -> bool:
         return True
     if any(isinstance(owner, Call) for owner in owners):
         return False
-    return write.sort == "append" or (isinstance(write.key, Constant) and isinstance(write.key.value, str))
+    return write.sort == "append" or is_string_literal(write.key)
 
 
 def _is_detached_in_place(program: Program, tensor: Value, write: Write) -> bool:
@@ -161,8 +165,7 @@ def _is_total_so_far(term: Value, write: Write) -> bool:
 
 def keeps_growing(program: Program, write: Write, loop: Loop) -> bool:
     """Whether the next iteration adds to the total that `write` leaves, with no reset or detach between."""
-    to_start_of_iteration = ANYTHING.inside(loop).stopping_at(lambda value: isinstance(value, Call))
-    for total in sources_of(program, filter(None, [write.previous]), to_start_of_iteration):
+    for total in sources_of(program, filter(None, [write.previous]), UP_TO_CALLS.inside(loop)):
         if isinstance(total, Carried) and total.loop is loop and total.key == write.slot:
             return write.value in sources_of(program, [total.following or write.value], GRADIENT)
     if write.owner is None or not outlives_iterations(program, write.owner, loop):
@@ -184,8 +187,7 @@ def may_be_back_propagated(program: Program, write: Write, loop: Loop) -> bool:
     backwards = program.calls(Training.BACKWARD, inside=loop)
     if any(call.is_discarded or call.receiver or Training.UPDATE in call.roles for call in backwards):
         return False  # the step has used its graph up
-    reached = reached_by(program, [write.value], POSSIBLE_GRADIENT)
-    attached = [value for value in reached if passes_gradient(program, value)]
+    attached = attached_results(program, write.value)
     return any(is_shared(program, value).possibly for value in (*attached, write.owner) if value)
 
 

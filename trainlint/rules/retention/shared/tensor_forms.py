@@ -8,6 +8,7 @@ from trainlint.api.flow import (
     CONTENTS,
     direct_uses,
     is_alias,
+    is_operation,
     options,
     stands_for,
     uses_of,
@@ -68,7 +69,7 @@ def is_one_tensor(program: Program, value: Value) -> bool:
         case Item() if is_one_tensor(program, value.base):
             return True
     return returns_one_tensor(program, value) or any(
-        _needs_tensor(program, use, value) or (isinstance(use, Operation) and use.symbol in ARITHMETIC)
+        _needs_tensor(program, use, value) or is_operation(use, *ARITHMETIC)
         for use in direct_uses(program, value)
     )
 

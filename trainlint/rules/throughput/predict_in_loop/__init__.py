@@ -37,6 +37,7 @@ from trainlint.api.flow import (
     are_equal,
     formula_parts,
     is_none,
+    is_operation,
     number,
     options,
     stays_same_object,
@@ -81,9 +82,8 @@ def _long_loop_around(program: Program, call: Call, model: Value) -> Loop | None
     for loop in repeating_loops(program, call):
         # Any `%` counts as "now and then", since its counter may be in an unknown object.
         tested = formula_parts(guard.test for guard in guards(call, loop))
-        is_occasional = any(isinstance(part, Operation) and part.symbol == "%" for part in tested)
         if (
-            is_occasional
+            any(is_operation(part, "%") for part in tested)
             or not stays_same_object(model, loop).always
             or program.calls(Python.ASKS_USER, inside=loop)
         ):

@@ -49,6 +49,7 @@ from trainlint.api.flow import ANYTHING, dependents_of, is_none, sources_of
 from trainlint.api.graphs import calls_through, compiles_by_mode, function_in, tracing_may_be_off
 from trainlint.api.objects import is_shared, unknown_calls
 from trainlint.api.order import (
+    all_scopes,
     called_context,
     frames_around,
     frames_between,
@@ -103,8 +104,8 @@ def _uncompiled_gradients(program: Program) -> Iterator[tuple[Call, Call]]:
 
 def _may_be_compiled(program: Program, gradient: Call) -> bool:
     """Whether a compiler, or a wrapper that may be one, is around `gradient` or around a part of it."""
-    around = (scope for scope in gradient.chain() if isinstance(scope, Scope))
-    for scope in (*around, *program.events(Scope, called_context(program, gradient))):
+
+    for scope in (*all_scopes(gradient), *program.events(Scope, called_context(program, gradient))):
         is_wrapper = isinstance(scope.value, Call) and scope.value.wrapped
         if Tracing.TRACES in scope.roles or (is_wrapper and not scope.is_described):
             return True

@@ -10,6 +10,8 @@ from trainlint.api.flow import (
     first_sources_of,
     formats_or_prints,
     is_none,
+    is_operation,
+    is_string_literal,
     options,
     sources_of,
 )
@@ -53,9 +55,7 @@ _NOT_ARRAYS = (Is.MODEL, Is.OPTIMIZER, Is.OPTIONS, Is.METADATA, Is.LOADER)
 # Unlike `CONTENTS`, it stops at `list(x)` and generators, which a compiler does not look into.
 _TREE = Way(lambda _, value: contents_of(value) if isinstance(value, (Container, Tuple)) else [])
 _OPERANDS = Way(lambda _, value: value.operands if isinstance(value, Operation) else [])
-_JOINED = _TREE.also(
-    lambda _, value: value.operands if isinstance(value, Operation) and value.symbol in ("*", "+") else []
-)
+_JOINED = _TREE.also(lambda _, value: value.operands if is_operation(value, "*", "+") else [])
 
 
 def traced_arguments(program: Program, run: Frame) -> set[Value]:
@@ -112,7 +112,7 @@ def _is_unsupported_container(value: Value) -> bool:
 
 def _is_array(program: Program, value: Value, seen: set[Value]) -> bool:
     """Whether `value` is an array or a float, or is unknown with no sign of being anything else."""
-    is_foreign = program.is_a(value, Is.AUTOGRAD_TENSOR) or program.is_a(value, Is.GRAPH_TENSOR)
+    is_foreign = program.is_a(value, Is.AUTOGRAD_TENSOR, Is.GRAPH_TENSOR)
     if value in seen or (program.is_a(value, Is.TENSOR) and not is_foreign):
         return True
     seen.add(value)
@@ -122,7 +122,7 @@ def _is_array(program: Program, value: Value, seen: set[Value]) -> bool:
 
     if literal := constant(program, value, or_default=True):
         return isinstance(literal.value, float)
-    if function_in(value) or any(program.is_a(value, trait) for trait in _NOT_ARRAYS):
+    if function_in(value) or program.is_a(value, *_NOT_ARRAYS):
         return False
     match value:
         case Operation(symbol="/" | "format"):
@@ -160,8 +160,7 @@ def _is_array_of_text(program: Program, call: Call) -> bool:
     """Whether `call` is like `np.array(["cat"] * 3 + ["dog"])`."""
     listed = [rows for rows in call.arguments[:1] if isinstance(rows, (Container, Tuple, Operation))]
     return Data.ROW_WISE in call.roles and any(
-        formats_or_prints(item) or (isinstance(item, Constant) and isinstance(item.value, str))
-        for item in sources_of(program, listed, _JOINED)
+        formats_or_prints(item) or is_string_literal(item) for item in sources_of(program, listed, _JOINED)
     )
 
 

@@ -3,9 +3,18 @@
 from collections.abc import Iterable
 
 from trainlint.api import Program, grouped, remembered
-from trainlint.api.code import syntax, walk
-from trainlint.api.flow import ANYTHING, carries_numbers, inputs, options, sources_of
+from trainlint.api.code import receiver_code, syntax, walk
+from trainlint.api.flow import (
+    ANYTHING,
+    COMPARISONS,
+    carries_numbers,
+    inputs,
+    may_be_instance,
+    options,
+    sources_of,
+)
 from trainlint.api.libraries import HOST_SEEDS, last_name, package_of, words
+from trainlint.api.networks import attribute_reads
 from trainlint.api.objects import may_be_same, objects, unpacked
 from trainlint.api.order import events_in, is_earlier, sets_outer_variable
 from trainlint.api.roles import Host, Is, Training
@@ -137,7 +146,7 @@ class TracedBody:
             map(_is_mask, sources_of(self._program, keys, _MAY_STAY_MASK))
         ):
             return False
-        if any(isinstance(indexed, (Tuple, Container)) for indexed in options(item.base)):
+        if may_be_instance(item.base, Tuple, Container):
             return False
         return self._program.is_a(item.base, Is.TENSOR) or (
             self._any_traced([item.base]) and not _indexes_global(item)
@@ -223,9 +232,9 @@ def _unknowns(program: Program, entry: Entry) -> set[Value]:
 @remembered
 def _linen_modules_work(program: Program) -> bool:
     """Linen's `apply` is not followed, so the modules are judged in the files that define them."""
-    calls, reads = program.events(Call), program.trace.derived_by_class.get(Attribute, ())
+    calls = program.events(Call)
     applied = [call.receiver for call in calls if call.receiver and call.method in _RUNS_LINEN_MODULE]
-    applied += [read.base for read in reads if read.attribute in _RUNS_LINEN_MODULE]
+    applied += [read.base for read in attribute_reads(program, *_RUNS_LINEN_MODULE)]
     if any(is_unknown_object(made) for module in applied for made in objects(module)):
         return False
     classes = {callee for call in calls for callee in options(call.callee) if isinstance(callee, Class)}
@@ -248,7 +257,7 @@ def _linen_method_needs_numbers(program: Program, entry: Entry) -> bool:
 
 def _indexes_global(item: Item) -> bool:
     """An array that is read by its global name is no tracer, even if it is also passed in."""
-    base, frame = getattr(item.syntax, "base", None), item.frame
+    base, frame = receiver_code(item), item.frame
     if frame is None or frame.function.namespace.function:
         return False
     return isinstance(base, syntax.Name) and base.name in free_names(frame.function.definition)
@@ -256,6 +265,6 @@ def _indexes_global(item: Item) -> bool:
 
 def _is_mask(value: Value) -> bool:
     if isinstance(value, Operation):
-        return value.symbol in ("<", "<=", ">", ">=", "==", "!=")
+        return value.symbol in COMPARISONS
     named = value.callee if isinstance(value, Call) else value
     return isinstance(named, Api) and named.qualified.rpartition(".")[2] in _MASK_MAKERS

@@ -1,14 +1,13 @@
 """What a step does with its variables. Only the source shows that, since the trace folds constants."""
 
-from collections.abc import Iterator
-
 from trainlint.api import Program
 from trainlint.api.code import names_in, parts_of, syntax, walk
 from trainlint.api.flow import formats_or_prints
+from trainlint.api.hoisting import outer_variables
 from trainlint.api.objects import flattened
 from trainlint.api.order import frames_around, those_between
 from trainlint.api.roles import Is
-from trainlint.api.trace import Call, Cells, Constant, Frame, Function, Namespace, Value, Write
+from trainlint.api.trace import Call, Constant, Frame, Value, Write
 
 
 def tests_literal_argument(program: Program, run: Frame, tracers: set[Value]) -> bool:
@@ -52,10 +51,10 @@ def _concrete_operands(code: syntax.Syntax) -> list[syntax.Expression]:
 def reads_what_is_set_later(program: Program, runs: list[Frame]) -> bool:
     """Whether an outer variable that the function reads may change between its `runs`, on any branch."""
     first = runs[0]
-    called = (frame.function for frame in program.events(Frame, first))
-    functions = {first.function, *(function for function in called if not function.is_inside(first))}
-    names = {name for code in {function.definition for function in functions} for name in free_names(code)}
-    outer_scopes = {cells for function in functions for cells in _outer_scopes(function)}
+    called = program.events(Frame, first)
+    frames = [first, *(frame for frame in called if not frame.function.is_inside(first))]
+    names = {name for code in {frame.function.definition for frame in frames} for name in free_names(code)}
+    outer_scopes = {cells for frame in frames for cells in outer_variables(frame)}
     loops = set(first.loops).difference(first.function.loops)
     writes = set(those_between(program.events(Write), first, runs[-1]))
     for write in writes.union(*(program.events(Write, loop) for loop in loops)):
@@ -67,18 +66,11 @@ def reads_what_is_set_later(program: Program, runs: list[Frame]) -> bool:
             return True
     procedures = (call for loop in loops for call in program.events(Call, loop) if call.is_discarded)
     return any(  # as `np.put(mask, 0, 0)` and `mask.fill(0)` do
-        changed.name in names and not (program.is_a(changed, Is.MODEL) or program.is_a(changed, Is.OPTIMIZER))
+        changed.name in names and not program.is_a(changed, Is.MODEL, Is.OPTIMIZER)
         for call in procedures
         if not (call.function or formats_or_prints(call) or call.is_inside(first))
         if (changed := call.receiver or next(iter(call.arguments), None))
     )
-
-
-def _outer_scopes(function: Function) -> Iterator[Cells]:
-    namespace: Namespace | None = function.namespace
-    while namespace:
-        yield namespace.variables
-        namespace = namespace.parent
 
 
 def free_names(function: syntax.Function) -> set[str]:

@@ -1,6 +1,7 @@
 """The tests that end a loop some time after its last improvement."""
 
 from trainlint.api import Program, remembered
+from trainlint.api.flow import COMPARISONS
 from trainlint.api.order import Outcome, outcomes
 from trainlint.api.trace import Choice, Constant, Element, Operation, Position, Value
 from trainlint.api.training import trains
@@ -8,7 +9,6 @@ from trainlint.rules.training.shared.improvement import ScoreCheck, as_score_che
 from trainlint.rules.training.shared.patience import (
     compared_terms,
     incremented_variable,
-    is_comparison,
     patience_counters,
     stop_conditions,
 )
@@ -20,7 +20,7 @@ def early_stops(program: Program) -> dict[Outcome, ScoreCheck]:
     counters = {patience.limit[0]: patience for patience in patience_counters(program)}
     found = {patience.limit: patience.check for patience in counters.values()}
     for test in program.in_loops(Operation):
-        if is_comparison(test) and test not in counters and (check := _check_behind(program, test)):
+        if test.symbol in COMPARISONS and test not in counters and (check := _check_behind(program, test)):
             stops = (stop for loop in test.loops for stop in stop_conditions(program, loop, test.entry))
             if limit := next((stop for stop in stops if stop[0] is test), None):
                 found[limit] = check

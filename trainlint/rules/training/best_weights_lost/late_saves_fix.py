@@ -5,7 +5,7 @@ from itertools import takewhile
 from trainlint.api import Program
 from trainlint.api.code import is_split_by_constant_if, is_whole_statement, names_in, syntax
 from trainlint.api.fixes import Codemod, MoveStatement
-from trainlint.api.flow import ANYTHING, formats_or_prints, is_none, sources_of, varies_with
+from trainlint.api.flow import ANYTHING, formats_or_prints, is_none, is_operation, sources_of, varies_with
 from trainlint.api.objects import Maker, maker_of
 from trainlint.api.order import (
     are_exclusive,
@@ -17,23 +17,12 @@ from trainlint.api.order import (
     events_in,
     frames_between,
     is_later,
+    sets_local,
     sets_outer_variable,
     share_a_function,
 )
 from trainlint.api.roles import Weights
-from trainlint.api.trace import (
-    Api,
-    Call,
-    Carried,
-    Exit,
-    Guard,
-    Loop,
-    Node,
-    Operation,
-    Reference,
-    Value,
-    Write,
-)
+from trainlint.api.trace import Api, Call, Carried, Exit, Guard, Loop, Node, Reference, Value, Write
 from trainlint.rules.training.best_weights_lost.early_stops import early_stops
 from trainlint.rules.training.best_weights_lost.late_saves import LateSave
 from trainlint.rules.training.shared.checkpoints import may_be_read_back
@@ -86,7 +75,7 @@ def _can_be_repeated(event: Node) -> bool:
     if isinstance(event, Call):
         return bool(event.function) or Weights.VIEW in event.roles or _only_makes_text(event)
     if isinstance(event, Write):
-        return event.sort == "variable" and not sets_outer_variable(event)
+        return sets_local(event)
     return not (isinstance(event, Exit) and event.keyword == "raise")
 
 
@@ -138,7 +127,7 @@ def _may_need_set_up(program: Program, target: Write, moved: list[Node]) -> bool
 def _first_score_wins(best: Value) -> bool:
     """Whether `best` starts at infinity or `None`, so that the moved save is certain to run."""
     start = in_each_loop(best)[-1].initial if isinstance(best, Carried) else best
-    while isinstance(start, Operation) and start.symbol == "neg":
+    while is_operation(start, "neg"):
         start = start.operands[0]
     if isinstance(start, Call) and start.api == "builtins.float" and start.subject:
         start = start.subject

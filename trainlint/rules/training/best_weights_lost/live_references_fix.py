@@ -1,12 +1,12 @@
 """Copy the weights where the score improves."""
 
 from trainlint.api import Program
-from trainlint.api.code import syntax
 from trainlint.api.fixes import Codemod, Combined, ReplaceExpression
 from trainlint.api.flow import CONTENTS, inputs, reached_by, uses_of
+from trainlint.api.networks import tensor_changed_by
 from trainlint.api.objects import held_by, member_of, with_contents
 from trainlint.api.roles import Is, Weights
-from trainlint.api.trace import Attribute, Call, Element, Instance, Item, Node, Operation, Value, Write
+from trainlint.api.trace import Attribute, Call, Element, Instance, Item, Value, Write
 from trainlint.rules.training.best_weights_lost.live_references import SHALLOW_METHODS, LiveReference
 from trainlint.rules.training.best_weights_lost.scores import is_misleading, is_trustworthy
 
@@ -19,14 +19,14 @@ def copy_weights(program: Program, reference: LiveReference) -> Codemod | None:
         for view in views
     ):
         return None
-    message = "Keep a deep copy of the weights"
+
     models = [view.receiver for view in views if isinstance(view, Call) and view.receiver]
     is_safe = is_trustworthy(program, reference.check, models)
     copies = [
-        ReplaceExpression(safe=is_safe, message=message, place=view.place, template="{copy.deepcopy}({0})")
+        ReplaceExpression(place=view.place, template="{copy.deepcopy}({0})")
         for view in dict.fromkeys([*views, *_optimizer_states(program, write)])
     ]
-    return Combined(safe=is_safe, message=message, codemods=tuple(copies))
+    return Combined(safe=is_safe, message="Keep a deep copy of the weights", codemods=tuple(copies))
 
 
 def _optimizer_states(program: Program, write: Write) -> list[Value]:
@@ -52,15 +52,10 @@ def _is_written_through(program: Program, view: Value) -> bool:
     """Whether the program changes the model through `view`, as with `kept["bias"].zero_()`."""
     way = CONTENTS.also(_wholes)
     shared = set(reached_by(program, [view], way))
-    return any(_changed_in_place(use) in shared for use in uses_of(program, [view], way))
+    changes = (use for use in uses_of(program, [view], way) if not isinstance(use, Write))
+    return not shared.isdisjoint(map(tensor_changed_by, changes))
 
 
 def _wholes(_: Program, part: Value) -> list[Value]:
     is_shallow_copy = isinstance(part, Call) and part.method in SHALLOW_METHODS
     return inputs(part) if is_shallow_copy or isinstance(part, (Item, Element, Attribute)) else []
-
-
-def _changed_in_place(use: Node) -> Value | None:
-    if isinstance(use, Call) and (use.method or "").endswith("_"):
-        return use.receiver
-    return use.operands[0] if isinstance(use, Operation) and isinstance(use.syntax, syntax.Augment) else None

@@ -3,7 +3,16 @@
 from collections.abc import Callable
 
 from trainlint.api import Program
-from trainlint.api.flow import Way, carries_numbers, first_sources_of, inputs, is_alias, number, search
+from trainlint.api.flow import (
+    Way,
+    carries_numbers,
+    first_sources_of,
+    inputs,
+    is_alias,
+    is_operation,
+    number,
+    search,
+)
 from trainlint.api.libraries import REDUCING, SUMMARIES, last_name, package_of
 from trainlint.api.roles import Is
 from trainlint.api.trace import Call, Choice, Constant, Container, Loop, Operation, Position, Value
@@ -38,7 +47,7 @@ def are_known_measures(program: Program, goals: list[Signed], epochs: Loop) -> b
 
 
 def _is_hit(value: Value) -> bool:
-    return last_name(value) in _MATCHING or (isinstance(value, Operation) and value.symbol == "==")
+    return last_name(value) in _MATCHING or is_operation(value, "==")
 
 
 def _is_error(program: Program, value: Value) -> bool:
@@ -46,18 +55,14 @@ def _is_error(program: Program, value: Value) -> bool:
         case Operation(symbol="!="):
             return True
         case Operation(symbol="**", operands=[base, power]):
-            return number(program, power) == 2 and _is_difference(base)
+            return number(program, power) == 2 and is_operation(base, "-")
         case Call(subject=Value() as base) if last_name(value) == "pow":
-            return number(program, value.given[-1]) == 2 and _is_difference(base)
+            return number(program, value.given[-1]) == 2 and is_operation(base, "-")
         case Call(subject=Value() as base) if last_name(value) in _MAGNITUDES:
-            return _is_difference(base)
+            return is_operation(base, "-")
         case Call(method="__call__", receiver=Value() as criterion):
             return program.is_a(criterion, Is.LOSS_MODULE)
     return isinstance(value, Call) and last_name(value) in LOSS_NAMES and package_of(value) == "torch"
-
-
-def _is_difference(value: Value) -> bool:
-    return isinstance(value, Operation) and value.symbol == "-"
 
 
 def _certain_terms(program: Program, value: Value, epochs: Loop) -> list[Signed]:
@@ -109,6 +114,6 @@ def _is_weight(program: Program, weight: Value, epochs: Loop) -> bool:
 
 def _keeping_sign(_: Program, value: Value) -> list[Value]:
     """The operands of `value`, if it cannot be negative unless one of them is."""
-    if isinstance(value, Operation) and value.symbol in ("+", "*", "/"):
+    if is_operation(value, "+", "*", "/"):
         return value.operands
     return value.given if isinstance(value, Call) and value.api in ("builtins.max", "builtins.float") else []

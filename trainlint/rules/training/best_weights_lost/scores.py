@@ -5,8 +5,10 @@ from trainlint.api.autograd import known_losses
 from trainlint.api.flow import (
     ANYTHING,
     OBJECT,
+    ORDERINGS,
     inputs,
     is_none,
+    is_operation,
     number,
     options,
     sources_of,
@@ -14,11 +16,11 @@ from trainlint.api.flow import (
     varies_with,
 )
 from trainlint.api.libraries import SUMMARIES, last_name
-from trainlint.api.objects import all_layers, may_be_same, objects
+from trainlint.api.objects import layers_of, may_be_same, objects
 from trainlint.api.roles import Is, Training
 from trainlint.api.trace import Call, Carried, Choice, Constant, Container, Item, Loop, Operation, Value
 from trainlint.rules.training.best_weights_lost.measures import LOSS_NAMES, Signed, are_known_measures, expand
-from trainlint.rules.training.shared.improvement import ORDERINGS, ScoreCheck
+from trainlint.rules.training.shared.improvement import ScoreCheck
 
 _CHOICES = ANYTHING.only_through(lambda value: isinstance(value, Choice))
 _OPERANDS = ANYTHING.only_through(lambda value: isinstance(value, (Operation, Choice)))
@@ -54,7 +56,7 @@ def _scores(program: Program, check: ScoreCheck) -> list[Value]:
 def _goals(program: Program, check: ScoreCheck) -> list[Signed]:
     """The scores, each with whether a higher one wins."""
     test, scores = check.test, _scores(program, check)
-    if not (isinstance(test, Operation) and test.symbol in ORDERINGS):
+    if not is_operation(test, *ORDERINGS):
         return []
     return [
         (side, (test.symbol.startswith(">") == (position == 0)) == check.improved_if)
@@ -97,7 +99,7 @@ def _comes_only_from(program: Program, scores: list[Value], models: list[Value],
     sources = sources_of(program, scores, ANYTHING)
     calls = [source for source in sources if isinstance(source, Call) and loop in source.loops]
     taken = (value for call in calls for value in (call.receiver, *inputs(call)) if value)
-    own_layers = {layer for model in models for layer in all_layers(program, model)}
+    own_layers = layers_of(program, models)
     return any(may_be_same(value, model) for value in taken for model in models) and all(
         program.is_a(call.receiver, Is.LOSS_MODULE) or objects(call.receiver) <= own_layers
         for call in calls
@@ -121,7 +123,7 @@ def _is_running_total(program: Program, total: Value, loop: Loop) -> bool:
     """Whether `total` is like that of `total += loss`, where `loop` does not always set it back."""
     if not (isinstance(total, Carried) and total.loop is loop and total.following):
         return False
-    sums = (option for option in options(total) if isinstance(option, Operation) and option.symbol == "+")
+    sums = (option for option in options(total) if is_operation(option, "+"))
     return any(total in sources_of(program, addition.operands, OBJECT) for addition in sums)
 
 

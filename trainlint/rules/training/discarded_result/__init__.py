@@ -36,10 +36,11 @@ from collections.abc import Iterator
 
 from trainlint.api import Program, Report, rule, step
 from trainlint.api.code import place_of
-from trainlint.api.graphs import graph_runs, is_also_eager
+from trainlint.api.graphs import graph_runs, is_also_eager, is_traced
 from trainlint.api.networks import forward_around
-from trainlint.api.order import scopes
-from trainlint.api.roles import Graph, Tracing
+from trainlint.api.order import scopes as scopes
+from trainlint.api.roles import Graph
+from trainlint.api.roles import Tracing as Tracing
 from trainlint.api.trace import Call
 from trainlint.rules.training.discarded_result.discards import discards, may_test_for_failure
 from trainlint.rules.training.discarded_result.fix import keep_result
@@ -86,5 +87,5 @@ def _assignments_never_run(program: Program) -> list[Call]:
         call
         for call in dropped
         if Graph.ADDS_NODES in call.roles and call.entry in with_session
-        if not (scopes(call, Tracing.TRACES) or forward_around(call) or may_test_for_failure(call))
+        if not (is_traced(call) or forward_around(call) or may_test_for_failure(call))
     ]

@@ -7,6 +7,7 @@ from trainlint.api.fixes import Codemod, ReplaceStatement
 from trainlint.api.flow import (
     ANYTHING,
     CONTENTS,
+    METHOD_CHAIN,
     direct_uses,
     inputs,
     options,
@@ -14,6 +15,7 @@ from trainlint.api.flow import (
     sources_of,
     uses_of,
 )
+from trainlint.api.hoisting import locals_of
 from trainlint.api.libraries import (
     ASKS_FOR_GRADIENT,
     GRADIENT_ATTRIBUTE,
@@ -24,7 +26,7 @@ from trainlint.api.libraries import (
     names_framework_member,
     package_of,
 )
-from trainlint.api.networks import is_weight
+from trainlint.api.networks import is_weight, model_run_by, models_run_in
 from trainlint.api.objects import Maker, calls_on, maker_of, objects
 from trainlint.api.order import happens_after, is_later
 from trainlint.api.roles import Autograd, Effect, Host, Is, Python, Training
@@ -39,8 +41,6 @@ from trainlint.rules.training.discarded_result.in_place import (
 from trainlint.rules.training.discarded_result.new_values import changes_numbers, takes_new_values
 
 _LEAF_MEMBERS = (GRADIENT_ATTRIBUTE, GRADIENT_FLAG, "requires_grad_")  # they behave differently on a copy
-
-_METHOD_CHAIN = ANYTHING.stopping_at(lambda value: isinstance(value, Call) and value.receiver is None)
 
 
 def keep_result(program: Program, discard: Discard) -> Codemod | None:
@@ -74,14 +74,8 @@ def _can_assign(program: Program, discard: Discard) -> bool:
     if frame is None:
         return True
     # Assigning to a global would make it a local of the function.
-    function = frame.function.definition
-    assignable = {*function.outer_names, *(parameter.name for parameter in function.parameters)}
-    writes = (
-        write for write in program.events(Write, frame) if write.sort == "variable" and write.frame is frame
-    )
-    return discard.later_use.is_inside(frame) and (
-        code.name in assignable or any(write.target == code.name for write in writes)
-    )
+    assignable = {*frame.function.definition.outer_names, *dict(locals_of(program, frame))}
+    return discard.later_use.is_inside(frame) and code.name in assignable
 
 
 def _runs_on_copy(program: Program, discard: Discard) -> bool:
@@ -158,7 +152,7 @@ def _may_be_number_type(program: Program, target: Value) -> bool:
 
 def _lacks_batches(program: Program, dataset: Value, later: list[Node]) -> bool:
     """Whether nothing has batched `dataset`, and it goes straight to a model, which needs batches."""
-    stages = sources_of(program, [dataset], _METHOD_CHAIN)
+    stages = sources_of(program, [dataset], METHOD_CHAIN)
     if any(Effect.BATCHES in stage.roles or maker_of(stage) in Maker.UNKNOWN for stage in stages):
         return False
     return bool(later) and all(use.roles & {Training.FITS, Training.PREDICT} for use in later)
@@ -202,7 +196,7 @@ def _needs_host_tensor(program: Program, use: Node) -> bool:
     """Whether `use` is a call of NumPy, or of a model that the program makes and never moves."""
     if isinstance(use, Call) and (use.method == HOST_ONLY_METHOD or Host.ARRAY_FUNCTION in use.roles):
         return True
-    model = _model_run_by(use)
+    model = model_run_by(use)
     if model is None or (use.frame and use.frame.function.owner):
         return False
     is_made_here = all(isinstance(made, Instance) or made.is_described for made in objects(model))
@@ -212,12 +206,12 @@ def _needs_host_tensor(program: Program, use: Node) -> bool:
 def _may_be_back_propagated(program: Program, discard: Discard, later: list[Node]) -> bool:
     """Whether a gradient may have to flow through the original, so that it must not be detached."""
     original = discard.original
-    models = filter(None, map(_model_run_by, sources_of(program, [original], ANYTHING)))
+    models = models_run_in(sources_of(program, [original], ANYTHING))
     makers = {maker for model in models for maker in objects(model)}
 
     def needs_no_history(node: Node) -> bool:
         """A recurrent state may go back into the model that made it, whose weights then give a gradient."""
-        model = _model_run_by(node)
+        model = model_run_by(node)
         return (
             not makers.isdisjoint(objects(model)) if model and node.loops else Autograd.DETACHES in node.roles
         )
@@ -232,7 +226,3 @@ def _may_be_back_propagated(program: Program, discard: Discard, later: list[Node
         or last_name(use) in ASKS_FOR_GRADIENT
         for use in attached
     )
-
-
-def _model_run_by(node: Node) -> Value | None:
-    return node.receiver if isinstance(node, Call) and Training.FORWARD in node.roles else None

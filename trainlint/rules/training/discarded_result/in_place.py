@@ -1,13 +1,13 @@
 """Changes in place, which work differently once a variable holds a copy of its tensor."""
 
 from trainlint.api import Program, remembered
-from trainlint.api.code import syntax
+from trainlint.api.code import receiver_code
 from trainlint.api.flow import (
-    CONTENTS,
+    CONTENTS_OR_ITEMS,
     GRADIENT,
     Way,
+    dependents_of,
     inputs,
-    is_alias,
     options,
     reached_by,
     sources_of,
@@ -15,7 +15,7 @@ from trainlint.api.flow import (
 )
 from trainlint.api.libraries import last_name, words
 from trainlint.api.networks import is_weight, tensor_changed_by
-from trainlint.api.objects import all_layers, objects
+from trainlint.api.objects import layers_of, objects
 from trainlint.api.order import is_earlier, those_between
 from trainlint.api.roles import Autograd, Is, Training
 from trainlint.api.trace import Call, Constant, Item, Node, Value, Write
@@ -23,8 +23,6 @@ from trainlint.api.trace import Call, Constant, Item, Node, Value, Write
 # The result may be the tensor itself, or a view of it.
 _MAY_SHARE_MEMORY = words("""chunk contiguous cpu cuda dropout expand flatten float narrow permute
     reshape split squeeze T t to transpose unbind unsqueeze view view_as""")
-
-_HELD_OR_INDEXED = CONTENTS.also(lambda _, value: inputs(value) if isinstance(value, Item) else [])
 
 
 def has_in_place_keyword(call: Call) -> bool:
@@ -59,7 +57,7 @@ def is_output_overwritten(program: Program, tensor: Value, later: list[Node]) ->
     uses = {*later, *uses_of(program, first_views, way)}
     calls = [use for use in uses if isinstance(use, Call)]
     models = [call.receiver for call in calls if call.receiver and call.receiver not in views]
-    calls += [layer for model in models for layer in all_layers(program, model) if isinstance(layer, Call)]
+    calls += [layer for layer in layers_of(program, models) if isinstance(layer, Call)]
     changed = map(tensor_changed_by, (*uses, *program.events(Write, tensor.frame)))
     return not views.isdisjoint(changed) or any(
         has_in_place_keyword(call) or has_in_place_flag(call) for call in calls
@@ -67,16 +65,13 @@ def is_output_overwritten(program: Program, tensor: Value, later: list[Node]) ->
 
 
 def _may_be_view(value: Value) -> bool:
-    return is_alias(value) or isinstance(value, Item) or last_name(value) in _MAY_SHARE_MEMORY
+    return isinstance(value, Item) or last_name(value) in _MAY_SHARE_MEMORY
 
 
 def is_changed_through_view(program: Program, tensor: Value, copying: Call, variable: str | None) -> bool:
     """Whether a view or alias from before `copying` is changed, which the copy in `variable` would miss."""
     originals = options(tensor)
-    derived = (
-        *reached_by(program, originals, _HELD_OR_INDEXED),
-        *uses_of(program, originals, _HELD_OR_INDEXED),
-    )
+    derived = dependents_of(program, originals, CONTENTS_OR_ITEMS)
     views = {view for view in derived if is_earlier(view, copying)}
     return any(
         name != variable and not views.isdisjoint(options(changed))
@@ -87,12 +82,8 @@ def is_changed_through_view(program: Program, tensor: Value, copying: Call, vari
 @remembered
 def _changes_in_place(program: Program) -> list[tuple[str | None, Value]]:
     """For each `x[key] = ...` and `x.add_(...)`, the last name in the code of `x`, and its value."""
-    changes = []
-    for event in (*program.events(Write), *program.events(Call)):
-        if changed := tensor_changed_by(event):
-            match event.syntax:
-                case syntax.Call(callee=syntax.Attribute(base=base)) | syntax.Subscript(base=base):
-                    changes.append((getattr(base, "name", None), changed))
-                case _:
-                    changes.append((None, changed))
-    return changes
+    return [
+        (getattr(receiver_code(event), "name", None), changed)
+        for event in (*program.events(Write), *program.events(Call))
+        if (changed := tensor_changed_by(event))
+    ]

@@ -1,15 +1,7 @@
 """Whether the code that reads a tensor would still run once the dropped calls change its numbers."""
 
 from trainlint.api import Program
-from trainlint.api.flow import (
-    NUMBERS,
-    carries_numbers,
-    formats_or_prints,
-    is_alias,
-    number,
-    reached_by,
-    uses_of,
-)
+from trainlint.api.flow import NUMBERS, carries_numbers, formats_or_prints, number, reached_by, uses_of
 from trainlint.api.libraries import TAKES_ANY_NUMBERS, last_name, words
 from trainlint.api.objects import all_layers, objects
 from trainlint.api.order import guards
@@ -107,7 +99,7 @@ def _takes_any_numbers(program: Program, use: Node, changed: set[Value]) -> bool
     def is_changed(value: Value) -> bool:
         return value in changed or not changed.isdisjoint(objects(value))
 
-    if is_alias(use) or Effect.UPDATES_COPY in use.roles or not carries_numbers(program, use):
+    if Effect.UPDATES_COPY in use.roles or not carries_numbers(program, use):
         return True
     match use:
         case Call() if not _ends_numbers(program, use):

@@ -34,8 +34,11 @@ TensorFlow 2.4 on. That is not reported if the project declares such a version.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.api import Program, Report, grouped, remembered, rule, step
-from trainlint.api.code import Syntax
+from trainlint.api import Program, Report, rule, step
+from trainlint.api import grouped as grouped
+from trainlint.api import remembered as remembered
+from trainlint.api.code import Syntax as Syntax
+from trainlint.api.code import events_of_same_code
 from trainlint.api.flow import ANYTHING, constant, options, truth, uses_of
 from trainlint.api.libraries import row_of
 from trainlint.api.objects import applications, calls_on, is_shared, objects
@@ -138,13 +141,8 @@ def _may_recover_logits(use: _LossUse, last: LastStep) -> bool:
 
 def _only_measures(program: Program, loss: Call) -> bool:
     """Whether this run of `loss` trains nothing, as in validation, while another run of its code does."""
-    runs = _calls_by_code(program).get(loss.syntax, [])[:_MOST_RUNS]
+    runs = events_of_same_code(program, loss)[:_MOST_RUNS]
     return not _reaches_update(program, [loss]) and _reaches_update(program, runs)
-
-
-@remembered
-def _calls_by_code(program: Program) -> dict[Syntax, list[Call]]:
-    return grouped((call.syntax, call) for call in program.events(Call))
 
 
 def _reaches_update(program: Program, losses: list[Call]) -> bool:

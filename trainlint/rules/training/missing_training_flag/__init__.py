@@ -41,16 +41,20 @@ Limits: Frozen layers, pretrained applications and models that the tape does not
 from collections.abc import Iterator
 from dataclasses import replace
 
-from trainlint.api import Program, Report, grouped, remembered, rule, step
+from trainlint.api import Program, Report, rule, step
+from trainlint.api import grouped as grouped
+from trainlint.api import remembered as remembered
 from trainlint.api.flow import GRADIENT, sources_of
 from trainlint.api.graphs import is_graph_mode
 from trainlint.api.libraries import FREEZING_SWITCH, TRAINING_FLAG
 from trainlint.api.networks import forward_around
-from trainlint.api.objects import all_layers, objects, unknown_calls_given
-from trainlint.api.order import happens_before, scopes, those_between
+from trainlint.api.objects import all_layers, layers_of, objects, unknown_calls_given
+from trainlint.api.order import happens_before, scopes, scopes_opened_by, those_between
 from trainlint.api.roles import Graph, Layer, Loss, Mode, Parameter, Tracing, Training
-from trainlint.api.trace import Call, Scope, Value
-from trainlint.api.training import owners_of, trained_by
+from trainlint.api.trace import Call, Value
+from trainlint.api.trace import Scope as Scope
+from trainlint.api.training import models_of, owners_of
+from trainlint.api.training import trained_by as trained_by
 from trainlint.rules.training.missing_training_flag.fix import pass_training_flag
 from trainlint.rules.training.missing_training_flag.layer_modes import layer_left_in_inference, may_pass_flag
 
@@ -71,7 +75,7 @@ def _check_gradient_tapes(program: Program) -> Iterator[Report]:
         tape, loss, weights = gradient.receiver, gradient.argument("target"), gradient.argument("sources")
         if not (tape and loss and weights):
             continue
-        trained = {layer for owner in owners_of(program, weights) for layer in all_layers(program, owner)}
+        trained = layers_of(program, owners_of(program, weights))
         behind_loss = set(sources_of(program, [loss], GRADIENT)) if trained else set()
         runs = [(call, model) for call, model in _model_calls_on(program, tape) if trained & objects(model)]
         # Where a step passes the flag to a model once, its other calls leave it out on purpose.
@@ -86,15 +90,10 @@ def _check_gradient_tapes(program: Program) -> Iterator[Report]:
 
 def _model_calls_on(program: Program, tape: Value) -> Iterator[tuple[Call, Value]]:
     """The outermost calls of models while `tape` is open, each with its model."""
-    for scope in _scopes_by_value(program).get(tape, ()):
+    for scope in scopes_opened_by(program, tape):
         for call in program.calls(Training.FORWARD, inside=scope):
             if call.receiver and Layer.TAKES_TRAINING_FLAG in call.roles and not forward_around(call):
                 yield call, call.receiver
-
-
-@remembered
-def _scopes_by_value(program: Program) -> dict[Value, list[Scope]]:
-    return grouped((scope.value, scope) for scope in program.events(Scope))
 
 
 def _check_graph_layers(program: Program) -> Iterator[Report]:
@@ -134,8 +133,7 @@ def _check_mindspore_models(program: Program) -> Iterator[Report]:
 
 def _is_optimized(program: Program, call: Call, layers: list[Value]) -> bool:
     optimizers = program.calls(Training.MAKES_OPTIMIZER, inside=call.entry)
-    owners = (owner for optimizer in optimizers for owner in trained_by(program, optimizer))
-    return any(not objects(owner).isdisjoint(layers) for owner in owners)
+    return any(not models_of(program, optimizer).isdisjoint(layers) for optimizer in optimizers)
 
 
 def _may_be_switched(program: Program, call: Call, layers: list[Value]) -> bool:

@@ -5,19 +5,11 @@ from trainlint.api.code import events_of_same_code, names_in, parts_of, syntax, 
 from trainlint.api.fixes import Codemod, SetKeyword
 from trainlint.api.flow import ANYTHING, number, options, sources_of
 from trainlint.api.libraries import DROPOUT_KEYWORD, TRAINING_FLAG, last_name
-from trainlint.api.objects import (
-    Maker,
-    all_layers,
-    by_receiver,
-    calls_on,
-    flattened,
-    layers_in,
-    made_by,
-    objects,
-)
-from trainlint.api.order import first_of, frames_around, guards
+from trainlint.api.networks import forward_calls, models_run_in
+from trainlint.api.objects import Maker, all_layers, flattened, layers_in, made_by, objects
+from trainlint.api.order import all_scopes, first_of, frames_around, guards
 from trainlint.api.roles import Is, Layer, Training
-from trainlint.api.trace import Call, Constant, Scope, Value
+from trainlint.api.trace import Call, Constant, Value
 from trainlint.rules.training.missing_training_flag.layer_modes import own_call_method
 
 _DROPOUT_RATES = ("rate", DROPOUT_KEYWORD, "recurrent_dropout")  # parameters of layers
@@ -45,9 +37,7 @@ def pass_training_flag(program: Program, call: Call, model: Value, gradient: Cal
 
 def _may_also_evaluate(program: Program, call: Call, gradient: Call) -> bool:
     """Whether `call` is in a helper that others may use, or also runs when no `gradient` is taken."""
-    tape = next(
-        scope for scope in call.chain() if isinstance(scope, Scope) and scope.value is gradient.receiver
-    )
+    tape = next(scope for scope in all_scopes(call) if scope.value is gradient.receiver)
     if any(frames_around(call, tape)) or any(
         guard.sort == "branch" for guard in guards(gradient, tape.context)
     ):
@@ -94,7 +84,7 @@ def _has_mask_of_fixed_size(program: Program) -> bool:
 def _may_drop_integers(program: Program, layer: Value) -> bool:
     """Whether `layer` is or starts with a dropout that may get integers, on which it fails in training."""
     if _is_dropout(layer):
-        return layer in _called_layers(program) and not _gets_floats(program, layer)
+        return bool(forward_calls(program, layer)) and not _gets_floats(program, layer)
     if not isinstance(layer, Call) or Layer.FROM_OUTPUTS in layer.roles:
         return False
     first = first_of(
@@ -103,22 +93,14 @@ def _may_drop_integers(program: Program, layer: Value) -> bool:
     return first is not None and _is_dropout(first) and not _gets_floats(program, layer)
 
 
-@remembered
-def _called_layers(program: Program) -> set[Value]:
-    return set(by_receiver(program.calls(Training.FORWARD)))
-
-
 def _gets_floats(program: Program, layer: Value) -> bool:
     """Whether `layer` is called, and always on something that has passed a layer with weights."""
 
     def has_passed_weights(call: Call) -> bool:
-        sources = sources_of(program, call.given[:1], ANYTHING)
-        forwards = (
-            source for source in sources if isinstance(source, Call) and Training.FORWARD in source.roles
-        )
-        return any(forward.receiver and _has_weights(program, forward.receiver) for forward in forwards)
+        models = models_run_in(sources_of(program, call.given[:1], ANYTHING))
+        return any(_has_weights(program, model) for model in models)
 
-    calls = [call for call in calls_on(program, layer) if Training.FORWARD in call.roles]
+    calls = forward_calls(program, layer)
     return bool(calls) and all(map(has_passed_weights, calls))
 
 

@@ -3,12 +3,13 @@
 from trainlint.api import Program, remembered
 from trainlint.api.code import is_read_in, syntax
 from trainlint.api.flow import ANYTHING, PART_OF, number, sources_of, truth
+from trainlint.api.graphs import function_in
 from trainlint.api.libraries import DROPOUT_KEYWORD, FREEZING_SWITCH, TRAINING_FLAG
 from trainlint.api.networks import forward_around, forwards_of
 from trainlint.api.objects import all_layers, applications, layers_in, member_of, objects
-from trainlint.api.order import is_earlier
+from trainlint.api.order import all_scopes, is_earlier
 from trainlint.api.roles import Layer
-from trainlint.api.trace import Call, Constant, Element, Function, Instance, Scope, Unknown, Value, Write
+from trainlint.api.trace import Call, Constant, Element, Function, Instance, Unknown, Value, Write
 
 # From each layer of `for layer in model.layers[:3]` to `model`.
 _UP_TO_THE_MODEL = PART_OF.also(lambda _, part: [part.source] if isinstance(part, Element) else [])
@@ -16,10 +17,7 @@ _UP_TO_THE_MODEL = PART_OF.also(lambda _, part: [part.source] if isinstance(part
 
 def own_call_method(model: Value) -> Function | None:
     """The `call` method that the project defines for `model`, without its decorators."""
-    method = member_of(model.of, "call") if isinstance(model, Instance) else None
-    while isinstance(method, Call):
-        method = method.wrapped
-    return method if isinstance(method, Function) else None
+    return function_in(member_of(model.of, "call")) if isinstance(model, Instance) else None
 
 
 def may_pass_flag(call: Call, model: Value) -> bool:
@@ -115,7 +113,7 @@ def _is_off(program: Program, flag: Value) -> bool:
 def _belongs_to(program: Program, use: Call, call: Call) -> bool:
     """Whether `use` of a layer happens inside `call`, or has wired up a functional model for it."""
     if forward_around(use):
-        return any(isinstance(context, Scope) and context.value is call for context in use.chain())
+        return any(scope.value is call for scope in all_scopes(use))
     return is_earlier(use, call) and any(
         Layer.SYMBOLIC_INPUT in source.roles for source in sources_of(program, use.arguments, ANYTHING)
     )

@@ -36,20 +36,13 @@ Limits: Nothing is reported if the loop hands the optimizer or its model to code
 
 from collections.abc import Iterator
 
-from trainlint.api import (
-    NEVER,
-    Answer,
-    Program,
-    Report,
-    any_of,
-    grouped,
-    maybe,
-    remembered,
-    route,
-    rule,
-    step,
-)
+from trainlint.api import NEVER as NEVER
+from trainlint.api import Answer as Answer
+from trainlint.api import Program, Report, grouped, remembered, route, rule, step
+from trainlint.api import any_of as any_of
+from trainlint.api import maybe as maybe
 from trainlint.api.autograd import clears_gradients_of, gradient_changes
+from trainlint.api.code import place_of
 from trainlint.api.flow import number
 from trainlint.api.objects import Maker, happens_in_unknown_code, is_hooked, made_by
 from trainlint.api.order import (
@@ -63,7 +56,7 @@ from trainlint.api.order import (
 from trainlint.api.roles import Gradients
 from trainlint.api.trace import Call, Context, Entry, Loop, Node, Operation, Write
 from trainlint.api.training import OptimizerStep, backwards, lasts_through, training_loops, weights_behind
-from trainlint.rules.training.missing_zero_grad.fix import clear_gradients, optimizer_place
+from trainlint.rules.training.missing_zero_grad.fix import clear_gradients, optimizer_code
 from trainlint.rules.training.missing_zero_grad.optimizers import is_private_to_class, is_real_step
 
 
@@ -75,7 +68,7 @@ def check(program: Program) -> Iterator[Report]:
             if (
                 repeaters
                 and is_real_step(program, update, repeaters[0])
-                and _is_cleared_between_steps(program, update, repeaters).never
+                and not _may_be_cleared_between_steps(program, update, repeaters)
             ):
                 yield _report(program, update, repeaters[0])
 
@@ -94,8 +87,8 @@ def _repeaters(program: Program, update: OptimizerStep) -> list[Context]:
     return [call.entry] if backwards(program, call.entry) and is_private_to_class(update) else []
 
 
-def _is_cleared_between_steps(program: Program, update: OptimizerStep, repeaters: list[Context]) -> Answer:
-    """Whether the gradients are cleared on the way from one run of `update` to the next."""
+def _may_be_cleared_between_steps(program: Program, update: OptimizerStep, repeaters: list[Context]) -> bool:
+    """Whether the gradients may be cleared on the way from one run of `update` to the next."""
     call, optimizer = update.call, update.optimizer
     loop = repeaters[0] if isinstance(repeaters[0], Loop) else None
     # The way from a step that skips iterations may lead through the outer loops.
@@ -104,13 +97,16 @@ def _is_cleared_between_steps(program: Program, update: OptimizerStep, repeaters
     clearings = [
         clearing for clearing in nearby if clears_gradients_of(program, clearing, optimizer).possibly
     ]
-    if (cleared := happens_between(program, call, call, clearings, around=loop)).possibly:
-        return cleared
+    if happens_between(program, call, call, clearings, around=loop).possibly:
+        return True
     if clearings and made_by(optimizer, Maker.UNKNOWN_CODE).possibly:
-        return maybe("unknown code", call)  # this may be the branch for an optimizer that clears as it steps
+        return True  # this may be the branch for an optimizer that clears as it steps
     weights = weights_behind(program, optimizer, backwards(program, region)[0])
-    hidden = happens_in_unknown_code(program, Gradients.CLEARS, region, on=weights)
-    return any_of([hidden, is_hooked(program, optimizer), _is_cleared_by_hand(program, region)])
+    return (
+        happens_in_unknown_code(program, Gradients.CLEARS, region, on=weights).possibly
+        or is_hooked(program, optimizer).possibly
+        or not all(_only_rescales(program, change) for change in gradient_changes(program, region))
+    )
 
 
 def _clearings_across_yield(program: Program, call: Call) -> list[Call]:
@@ -123,13 +119,8 @@ def _clearings_by_side(program: Program) -> dict[tuple[Entry, bool], list[Call]]
     return grouped(((call.entry, is_in_generator(call)), call) for call in program.calls(Gradients.CLEARS))
 
 
-def _is_cleared_by_hand(program: Program, inside: Context) -> Answer:
-    """Maybe if `.grad` is changed in any way but scaling or clipping, as in `weight.grad = None`."""
-    changes = [change for change in gradient_changes(program, inside) if not _only_rescales(program, change)]
-    return maybe("unknown value", changes[0]) if changes else NEVER
-
-
 def _only_rescales(program: Program, change: Node) -> bool:
+    """Whether `change` scales or clips `.grad`. Any other may clear it, as `weight.grad = None` does."""
     match change:
         case Write(is_augmented=True, value=Operation(symbol="*" | "/", operands=[*_, factor])):
             return number(program, factor) != 0
@@ -140,7 +131,8 @@ def _only_rescales(program: Program, change: Node) -> bool:
 
 def _report(program: Program, update: OptimizerStep, repeater: Context) -> Report:
     loop = repeater if isinstance(repeater, Loop) else None
-    name = program.text(optimizer_place(update) or update.optimizer)
+    code = optimizer_code(update)
+    name = program.text(place_of(code, update.call) if code else update.optimizer)
     return Report(
         update.call,
         f"Nothing clears the gradients of `{name}`, so those of earlier batches leak into each update",

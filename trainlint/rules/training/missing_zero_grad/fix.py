@@ -67,13 +67,8 @@ def clear_gradients(program: Program, step: OptimizerStep, loop: Loop) -> Codemo
     )
 
 
-def optimizer_place(step: OptimizerStep) -> Place | None:
-    """Where `step` names its optimizer, if that code can be repeated without effect."""
-    code = _optimizer_code(step)
-    return place_of(code, step.call) if code else None
-
-
-def _optimizer_code(step: OptimizerStep) -> syntax.Syntax | None:
+def optimizer_code(step: OptimizerStep) -> syntax.Syntax | None:
+    """How `step` names its optimizer, if that code can be repeated without effect."""
     call = step.call.syntax
     if not (isinstance(call, syntax.Call) and isinstance(call.callee, syntax.Attribute)):
         return None
@@ -92,7 +87,7 @@ def _is_uncleared_variant(program: Program, other: OptimizerStep, step: Optimize
 
 def _clear_for(program: Program, step: OptimizerStep, loop: Loop) -> Codemod | None:
     """Clear before the `backward` that `step` uses, or else after the step."""
-    optimizer, backward = _optimizer_code(step), _only_backward(program, step, loop)
+    optimizer, backward = optimizer_code(step), _only_backward(program, step, loop)
     if not (optimizer and backward and can_be_cleared(program, step)):
         return None
     if not set(step.call.loops) <= set(backward.loops):

@@ -6,7 +6,7 @@ from trainlint.api.code import syntax, walk
 from trainlint.api.flow import (
     ANYTHING,
     CONTENTS,
-    Way,
+    PART_OF,
     formats_or_prints,
     formula_parts,
     inputs,
@@ -22,6 +22,7 @@ from trainlint.api.libraries import (
     package_of,
     words,
 )
+from trainlint.api.networks import model_run_by
 from trainlint.api.objects import Maker, identity, is_unknown_call, maker_of, objects
 from trainlint.api.order import guards, in_order, innermost_loop, is_earlier, is_later, made_before, runs_with
 from trainlint.api.roles import Gradients, Training
@@ -51,7 +52,6 @@ def _wholes(_: Program, value: Value) -> list[Value]:
 
 
 _TO_MODELS = CONTENTS.also(_wholes)  # from `list(model.head.parameters())` back to `model`
-_TO_OWNERS = Way(lambda _, value: [value.base] if isinstance(value, Attribute) else [])
 
 
 def gradient_readers(program: Program, step: OptimizerStep, backward: Call) -> list[Node]:
@@ -118,7 +118,7 @@ def _stores(program: Program, call: Call) -> set[Value | str]:
     """Where the unknown `call` may keep things: in its result, its receiver or its package."""
     if call.api:
         return {call, package_of(call)}
-    return {call, *map(identity, sources_of(program, [call.receiver or call.callee], _TO_OWNERS))}
+    return {call, *map(identity, sources_of(program, [call.receiver or call.callee], PART_OF))}
 
 
 def needs_a_gradient(reader: Node) -> bool:
@@ -173,11 +173,9 @@ def _layers_behind(program: Program, backward: Call) -> set[Value]:
 
 def _layer_run_by(value: Value) -> Value | None:
     """The layer that the call `value` runs, or the unknown callable that may be one."""
-    if not isinstance(value, Call):
-        return None
-    if Training.FORWARD in value.roles:
-        return value.receiver
-    return value.callee if is_unknown_call(value) and not value.api else None
+    if isinstance(value, Call) and is_unknown_call(value) and not value.api:
+        return model_run_by(value) or value.callee
+    return model_run_by(value)
 
 
 def may_vary_its_weights(program: Program, backward: Call) -> bool:

@@ -2,7 +2,7 @@
 
 from trainlint.api import Program
 from trainlint.api.autograd import attached_source, back_propagated, may_need_gradients
-from trainlint.api.flow import ANYTHING, formats_or_prints, passes_gradient, sources_of
+from trainlint.api.flow import ANYTHING, POSSIBLE_GRADIENT, formats_or_prints, sources_of
 from trainlint.api.libraries import DATA_METHODS, RECORDING_NAMES, last_name
 from trainlint.api.objects import Maker, flattened, maker_of, unknown_calls
 from trainlint.api.order import called_context, events_in, is_earlier, is_later
@@ -58,7 +58,7 @@ def _may_hold_graph(program: Program, value: Value, is_after_step: bool) -> bool
         isinstance(value, Function) or (value.loops and (value in used or attached_source(program, value)))
     ):
         return True
-    # Wider than `GRADIENT`, since what is computed under `no_grad` may still hold its inputs.
-    way = ANYTHING.stopping_at(lambda source: not passes_gradient(program, source))
-    forwards = (source for source in sources_of(program, [value], way) if Training.FORWARD in source.roles)
+    # What is computed under `no_grad` may still hold its inputs.
+    sources = sources_of(program, [value], POSSIBLE_GRADIENT)
+    forwards = (source for source in sources if Training.FORWARD in source.roles)
     return any(not (is_after_step and forward in used) for forward in forwards)

@@ -3,16 +3,16 @@
 from trainlint.api import Program
 from trainlint.api.autograd import loss_of
 from trainlint.api.code import is_split_by_constant_if, runs_with_its_statement
-from trainlint.api.flow import ANYTHING, sources_of, varies_with
+from trainlint.api.flow import ANYTHING, COMPARISONS, sources_of, varies_with
 from trainlint.api.objects import is_unknown_call, may_be_same, overlap
-from trainlint.api.order import are_exclusive, frames_around, guards, is_earlier, lies_between
+from trainlint.api.order import all_scopes, are_exclusive, frames_around, guards, is_earlier, lies_between
 from trainlint.api.roles import Gradients, Python
-from trainlint.api.trace import Attempt, Call, Guard, Operation, Scope, Value
+from trainlint.api.trace import Attempt, Call, Guard, Operation, Value
 from trainlint.api.training import OptimizerStep, models_of, optimizer_steps, steps_after
 
 # From `scaler.scale(loss / 4)` back to `loss`.
-_SCALING = ANYTHING.stopping_at(
-    lambda value: not isinstance(value, Operation) and Gradients.AMPLIFIES not in value.roles
+_SCALING = ANYTHING.only_through(
+    lambda value: isinstance(value, Operation) or Gradients.AMPLIFIES in value.roles
 )
 
 
@@ -40,14 +40,14 @@ def _may_library_accumulate(program: Program, backward: Call, update: Call) -> b
     """Whether a library takes part in `backward`, and so may hold gradients back or skip the step."""
     loop = backward.loops[-1]
     may_be_given_loss = loss_of(backward) is backward.receiver and bool(backward.arguments)
-    scopes = (context for context in backward.chain(loop) if isinstance(context, Scope))
+
     return (
         Gradients.DIVIDES in backward.roles
         or may_be_given_loss
         or bool(program.calls(Gradients.SKIPS_STEPS, inside=loop))
         or any(
             not update.is_inside(scope) and (not scope.is_described or Gradients.AMPLIFIES in scope.roles)
-            for scope in scopes
+            for scope in all_scopes(backward, loop)
         )
     )
 
@@ -61,7 +61,7 @@ def _tests_only_the_batch(program: Program, guard: Guard, backward: Call) -> boo
         match value:
             case Operation(symbol="and" | "or" | "not"):
                 return all(map(is_about_batch, value.operands))
-            case Operation(symbol="<" | "<=" | ">" | ">=" | "==" | "!="):
+            case Operation() if value.symbol in COMPARISONS:
                 limits = [operand for operand in value.operands if not is_about_batch(operand)]
                 return len(limits) < len(value.operands) and all(
                     not isinstance(limit, Call) and varies_with(program, limit, loop).never

@@ -3,7 +3,7 @@
 from trainlint.api import Program, remembered
 from trainlint.api.code import place_of, syntax
 from trainlint.api.fixes import Codemod, Combined, ReplaceExpression, ReplaceStatement
-from trainlint.api.flow import NUMBERS, options, records_gradients, truth
+from trainlint.api.flow import COMPARISONS, NUMBERS, is_operation, options, records_gradients, truth
 from trainlint.api.libraries import (
     FREEZING_SWITCH,
     GRADIENT_FLAG,
@@ -20,7 +20,7 @@ from trainlint.api.trace import Call, Constant, Node, Operation, Value, Write
 from trainlint.rules.training.misspelt_attribute.freezing import attached_sources, may_fail_once_frozen
 from trainlint.rules.training.misspelt_attribute.misspellings import Misspelling, Setting
 
-_TESTS = frozenset({"not", "in", "not in", "is", "is not", "==", "!=", "<", "<=", ">", ">=", "isinstance"})
+_TESTS = (*COMPARISONS, "not", "in", "not in", "is", "is not", "isinstance")
 
 
 def correct_attribute(program: Program, found: Misspelling) -> Codemod | None:
@@ -39,12 +39,9 @@ def correct_attribute(program: Program, found: Misspelling) -> Codemod | None:
             safe=False,
             message="Use the setting that the framework reads",
         )
-    message = f"Set `{meant.name}`"
-    renamed = ReplaceExpression(
-        place=write.place, template=f"{{1}}.{meant.name}", parts=owner, safe=False, message=message
-    )
-    converted = ReplaceExpression(place=value, template="bool({0})", safe=False, message=message)
-    return renamed if is_bool else Combined(codemods=(renamed, converted), safe=False, message=message)
+    edits = [ReplaceExpression(place=write.place, template=f"{{1}}.{meant.name}", parts=owner)]
+    edits += [] if is_bool else [ReplaceExpression(place=value, template="bool({0})")]
+    return Combined(codemods=tuple(edits), safe=False, message=f"Set `{meant.name}`")
 
 
 def _is_harmless(program: Program, found: Misspelling) -> bool:
@@ -70,9 +67,7 @@ def _is_harmless(program: Program, found: Misspelling) -> bool:
 
 
 def _is_bool(value: Value) -> bool:
-    if isinstance(value, Constant):
-        return isinstance(value.value, bool)
-    return isinstance(value, Operation) and value.symbol in _TESTS
+    return is_operation(value, *_TESTS) or (isinstance(value, Constant) and isinstance(value.value, bool))
 
 
 def _may_step_before_and_after(program: Program, unfreezing: Write) -> bool:

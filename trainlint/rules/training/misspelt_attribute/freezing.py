@@ -25,11 +25,12 @@ from trainlint.api.networks import (
     WEIGHT_LISTINGS,
     attribute_reads,
     is_computed,
+    models_run_in,
     other_gradient_readers,
     weight_gradient_readers,
     weight_listings_in,
 )
-from trainlint.api.objects import all_layers, is_shared_with_library
+from trainlint.api.objects import is_shared_with_library, layers_of
 from trainlint.api.roles import Autograd, Is, Layer, Parameter, Training
 from trainlint.api.trace import (
     Call,
@@ -117,7 +118,7 @@ def _needs_some_trainable_weights(program: Program) -> bool:
 
 def _reads_missing_gradient(program: Program, switch: Switch) -> bool:
     for reader, weight in weight_gradient_readers(program):
-        layers = {layer for model in models_around(program, weight) for layer in all_layers(program, model)}
+        layers = layers_of(program, models_around(program, weight))
         if layers & switch.layers and layers & frozen_by(program, switch, reader):
             return True
     readers = (*other_gradient_readers(program), *_optimizer_state_readers(program))
@@ -170,7 +171,7 @@ def _layers_trained(program: Program, trainer: Call) -> set[Value]:
     if sources := trainer.argument("sources", Parameter.WEIGHTS):
         return _layers_with_weights(program, owners_of(program, sources))
     behind = sources_of(program, [trainer.receiver or trainer, *trainer.arguments[:1]], ANYTHING)
-    return _layers_with_weights(program, _models_run_in(behind))
+    return _layers_with_weights(program, models_run_in(behind))
 
 
 def _keeps_a_trainable_weight(program: Program, switch: Switch, trainer: Call) -> bool:
@@ -219,16 +220,11 @@ def _listed_layers(program: Program, values: list[Value]) -> set[Value]:
     )
 
 
-def _models_run_in(values: list[Value]) -> list[Value]:
-    calls = (value for value in values if isinstance(value, Call) and Training.FORWARD in value.roles)
-    return [call.receiver for call in calls if call.receiver]
-
-
 def _layers_that_compute(program: Program, values: list[Value]) -> set[Value]:
     """The layers whose outputs or weights are among `values`."""
     weights = (value for value in values if last_name(value) in WEIGHT_ATTRIBUTES | WEIGHT_LISTINGS)
     owners = [model for weight in weights for model in models_around(program, weight)]
-    return _layers_with_weights(program, _models_run_in(values) + owners)
+    return _layers_with_weights(program, models_run_in(values) + owners)
 
 
 def _layers_with_weights(program: Program, models: Iterable[Value]) -> set[Value]:
@@ -236,8 +232,7 @@ def _layers_with_weights(program: Program, models: Iterable[Value]) -> set[Value
     layers: set[Value] = set()
     for model in models:
         is_link = isinstance(model, Item) and isinstance(model.key, Constant) and is_item_of_sequential(model)
-        for whole in models_around(program, model) if is_link else [model]:
-            layers.update(all_layers(program, whole))
+        layers |= layers_of(program, models_around(program, model) if is_link else [model])
     return {
         layer
         for layer in layers

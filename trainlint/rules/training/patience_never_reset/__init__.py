@@ -62,12 +62,13 @@ and is not reported.
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, rule, step
-from trainlint.api.flow import direct_uses
+from trainlint.api import ALL_FRAMEWORKS, Program, Report, rule, step
+from trainlint.api.flow import direct_uses, is_operation
 from trainlint.api.objects import unknown_calls, writes_to
 from trainlint.api.order import conditions, guards
 from trainlint.api.roles import Graph, Is, Selection, Training
-from trainlint.api.trace import Call, Node, Operation, Write
+from trainlint.api.trace import Call, Node, Write
+from trainlint.api.trace import Operation as Operation
 from trainlint.rules.training.patience_never_reset.fix import reset_on_improvement
 from trainlint.rules.training.shared.improvement import new_values
 from trainlint.rules.training.shared.patience import (
@@ -83,12 +84,7 @@ _RESTARTS = frozenset(
 )
 
 
-@rule(
-    "TL514",
-    "patience-never-reset",
-    frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy"),
-    fix="unsafe",
-)
+@rule("TL514", "patience-never-reset", frameworks=ALL_FRAMEWORKS, fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
     for patience in patience_counters(program):
         if not _may_be_reset(program, patience) and not _counts_restarts(program, patience):
@@ -151,4 +147,4 @@ def _may_set_rate(write: Write) -> bool:
 
 
 def _scales(node: Node) -> bool:
-    return isinstance(node, Operation) and node.symbol in ("*", "/", "**")
+    return is_operation(node, "*", "/", "**")

@@ -5,9 +5,9 @@ import libcst as cst
 from trainlint.api import Program, remembered
 from trainlint.api.code import FileVariables, variables_in
 from trainlint.api.cst import KEYWORD_CONSTANTS
-from trainlint.api.flow import are_equal, formats_or_prints, number, sources_of, text_pieces
+from trainlint.api.flow import are_equal, formats_or_prints, is_operation, number, sources_of, text_pieces
 from trainlint.api.libraries import RECORDING_NAMES, SUMMARIES, last_name
-from trainlint.api.order import conditions, exits_from, guards, outcomes, runs_with, sets_outer_variable
+from trainlint.api.order import conditions, exits_from, guards, outcomes, runs_with, sets_local
 from trainlint.api.roles import Parameter, Python, Weights
 from trainlint.api.trace import (
     Assertion,
@@ -128,7 +128,7 @@ def _reports_or_saves(program: Program, call: Call) -> bool:
 
 def _sets_temporary(write: Write, branch: Guard) -> bool:
     """Whether `write` sets a helper's local, or gives a new name to a text, a path or a checkpoint."""
-    if write.sort != "variable" or sets_outer_variable(write):
+    if not sets_local(write):
         return False
     is_made_to_report = isinstance(write.value, (Call, Container)) or formats_or_prints(write.value)
     return write.frame is not branch.frame or (is_made_to_report and write.previous is None)
@@ -166,7 +166,7 @@ def _folder_exists(program: Program, path: Value, save: Call) -> bool:
 
 
 def _pieces(text: Value) -> list[Value]:
-    return text.operands if isinstance(text, Operation) and text.symbol == "format" else [text]
+    return text.operands if is_operation(text, "format") else [text]
 
 
 @remembered

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from trainlint.api import N, Program, grouped, remembered
-from trainlint.api.flow import Way, formats_or_prints, inputs, number, options, sources_of
+from trainlint.api.flow import Way, formats_or_prints, inputs, is_operation, number, options, sources_of
 from trainlint.api.order import is_counting_loop, iterated, range_bounds
 from trainlint.api.trace import (
     Assertion,
@@ -24,7 +24,6 @@ from trainlint.api.trace import (
 )
 
 DIVISIONS = ("/", "//", "%")
-
 # How the names of the functions begin that accept a count of any size, or a path made from one.
 _TAKE_ANY_COUNT = (
     *(f"builtins.{name}" for name in ("abs", "dict", "float", "format", "int", "max", "min", "round", "str")),
@@ -82,7 +81,7 @@ class Epochs:
         return any(
             isinstance(step.operands[1], Constant) and value in sources_of(self.program, [step], FORMULA)
             for step in options(value)
-            if isinstance(step, Operation) and step.symbol in ("+", "-")
+            if is_operation(step, "+", "-")
         )
 
     def affect(self, value: Value) -> bool:

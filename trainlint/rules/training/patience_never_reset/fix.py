@@ -14,7 +14,7 @@ from trainlint.api.order import (
     guards,
     iterated,
     made_after,
-    sets_outer_variable,
+    sets_local,
     share_a_function,
 )
 from trainlint.api.roles import Python, Selection, Weights
@@ -130,7 +130,7 @@ def _can_skip_call(program: Program, call: Call) -> bool:
 def _can_skip_write(program: Program, write: Write, limit: Outcome) -> bool:
     """Whether `write` asks to stop, sets a local of a helper at the stop, or replaces a usable value."""
     is_in_helper = write.frame is not None and limit in conditions(program, write.frame.call)
-    if sets_flag(write) or (is_in_helper and write.sort == "variable" and not sets_outer_variable(write)):
+    if sets_flag(write) or (is_in_helper and sets_local(write)):
         return True
     return write.previous is not None and not any(
         is_none(option) or isinstance(option, Unknown) for option in options(write.previous)

@@ -1,7 +1,18 @@
 """Whether code that depends on the epoch still works in the epochs that the early stop has cut off."""
 
 from trainlint.api import Program
-from trainlint.api.flow import are_equal, formats_or_prints, number, options, sources_of, stays_same_object
+from trainlint.api.data import RESHAPING, lists_filled_by, readers_of_lists
+from trainlint.api.flow import (
+    ANYTHING,
+    are_equal,
+    formats_or_prints,
+    is_loop_variable,
+    is_string_literal,
+    number,
+    options,
+    sources_of,
+    stays_same_object,
+)
 from trainlint.api.libraries import (
     COMPUTING_PACKAGES,
     RECORDING_NAMES,
@@ -21,6 +32,7 @@ from trainlint.api.trace import (
     Instance,
     Item,
     Loop,
+    Node,
     Operation,
     Removal,
     Tuple,
@@ -28,11 +40,11 @@ from trainlint.api.trace import (
     Write,
 )
 from trainlint.rules.training.patience_never_reset.epochs import DIVISIONS, FORMULA, Epochs, takes_any_count
-from trainlint.rules.training.patience_never_reset.longer_lists import takes_more_entries
 
 # Schedulers that can be stepped any number of times, and run no function of the program.
 _ENDLESS_SCHEDULERS = words("""ConstantLR CosineAnnealingLR CosineAnnealingWarmRestarts CyclicLR
     ExponentialLR LinearLR MultiStepLR PolynomialLR ReduceLROnPlateau StepLR""")
+_PAIRING = words("plot semilogy")  # their arguments must be equally long
 
 
 def works_in_later_epochs(program: Program, epochs: Epochs) -> bool:
@@ -52,7 +64,7 @@ def works_in_later_epochs(program: Program, epochs: Epochs) -> bool:
         and not any(epochs.affect(assertion.test) for assertion in epochs.readers(Assertion))
         and not any(_sets_library_attribute(write, epochs) for write in program.events(Write, loop))
         and not _may_run_out_of_items(program, loop)
-        and takes_more_entries(program, loop)
+        and _takes_more_entries(program, loop)
     )
 
 
@@ -98,8 +110,7 @@ def _stays_defined(program: Program, operation: Operation, epochs: Epochs) -> bo
     """Whether a division or a power is safe from a divisor or a base that falls to zero or below."""
     left, right = operation.operands
     if operation.symbol in DIVISIONS:
-        is_formatting = isinstance(left, Constant) and isinstance(left.value, str)
-        return is_formatting or _only_grows(program, right, epochs)
+        return is_string_literal(left) or _only_grows(program, right, epochs)  # `%` also formats
     exponent = number(program, right)
     return (isinstance(exponent, int) and exponent >= 0) or _only_grows(program, left, epochs)
 
@@ -161,3 +172,34 @@ def _may_run_out_of_items(program: Program, loop: Loop) -> bool:
         if not removal.empties and removal.owner not in refilled
     ]
     return any(stays_same_object(supply, loop).always for supply in supplies)
+
+
+def _takes_more_entries(program: Program, loop: Loop) -> bool:
+    """Whether all readers of the lists that `loop` fills are known to take longer ones."""
+    readers = readers_of_lists(program, lists_filled_by(program, loop))
+    lists = readers.same_length
+
+    def grows_alike(value: Value) -> bool:
+        """Whether `value` is one number or text, or has a length that follows from the iterations."""
+        if isinstance(value, Constant) or formats_or_prints(value):
+            return True
+        sources = sources_of(program, [value], ANYTHING.stopping_at(lists.__contains__))
+        return any(source in lists or is_loop_variable(source, loop) for source in sources)
+
+    def takes_more(use: Node) -> bool:
+        match use:
+            case Write(sort="item", owner=Value() as table):
+                return use.value not in lists or (isinstance(table, Container) and table.collection == "dict")
+            case Operation() if not formats_or_prints(use):
+                return all(map(grows_alike, use.operands))
+            case Call() if last_name(use) in RESHAPING:
+                return False
+            case Call(method="index", arguments=[sought]):  # as in `scores.index(max(scores))`
+                return sought in readers.uses or sought in readers.holders
+            case Call() if Python.LENGTH in use.roles or use.api == "builtins.enumerate":
+                return True
+            case Call() if last_name(use) in _PAIRING and not all(map(grows_alike, use.arguments)):
+                return False
+        return readers.takes_any_length(use)
+
+    return not readers.is_unpacked and all(map(takes_more, readers.uses))

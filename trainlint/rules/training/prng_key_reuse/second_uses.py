@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 
 from trainlint.api import Program, remembered
-from trainlint.api.flow import are_equal, computed_from, direct_uses, options
+from trainlint.api.flow import are_equal, computed_from, direct_uses, may_be_instance
 from trainlint.api.objects import changed_by_unknown_code, identity, known_changes, unpacked
 from trainlint.api.order import frames_around, guards, runs_with
 from trainlint.api.roles import Is, Key
@@ -140,6 +140,6 @@ def may_be_property(program: Program, key: Value) -> bool:
 def may_get_new_parts(program: Program, holder: Value) -> bool:
     """Whether two reads of one attribute or item of `holder` may give different keys."""
     # Had the program put just one value into an object of its own, the read would be that value.
-    if any(isinstance(made, (Instance, Container)) for made in options(holder)):
+    if may_be_instance(holder, Instance, Container):
         return True
     return bool(known_changes(program, holder)) or changed_by_unknown_code(program, holder).possibly

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from trainlint.api import Program, remembered
-from trainlint.api.flow import ANYTHING, inputs, search, sources_of
+from trainlint.api.flow import ANYTHING, ORDERINGS, inputs, search, sources_of
 from trainlint.api.objects import identity, writes_to
 from trainlint.api.order import Outcome, conditions, is_counting_loop, outcomes
 from trainlint.api.roles import Python, Selection, Training
@@ -25,8 +25,6 @@ from trainlint.api.trace import (
     Value,
     Write,
 )
-
-ORDERINGS = ("<", "<=", ">", ">=")
 
 _Picked = tuple[Value, bool | None]  # a value, and the outcome of a test that picks it
 

@@ -4,25 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.api import Program, remembered
-from trainlint.api.flow import ANYTHING, inputs, number, sources_of
+from trainlint.api.flow import ANYTHING, COMPARISONS, inputs, is_operation, number, sources_of
 from trainlint.api.order import Outcome, conditions, exits_from, outcomes
 from trainlint.api.roles import Selection
 from trainlint.api.trace import Carried, Choice, Constant, Entry, Loop, Operation, Value, Write
 from trainlint.api.training import trains
-from trainlint.rules.training.shared.improvement import (
-    ORDERINGS,
-    ScoreCheck,
-    is_stored_as_best,
-    score_checks_around,
-)
+from trainlint.rules.training.shared.improvement import ScoreCheck, is_stored_as_best, score_checks_around
 
 # A tolerance for noise is a few percent, as in `loss > 1.01 * best`, and a test for divergence takes a
 # multiple, as in `loss > 2 * best`. Only the size of the factor tells them apart, so the line is halfway.
 _DIVERGENCE_FACTOR = 1.5
 
-_SUMS = ANYTHING.only_through(
-    lambda value: isinstance(value, Choice) or (isinstance(value, Operation) and value.symbol in ("+", "-"))
-)
+_SUMS = ANYTHING.only_through(lambda value: isinstance(value, Choice) or is_operation(value, "+", "-"))
 
 
 @dataclass(frozen=True)
@@ -69,10 +62,6 @@ def in_each_loop(variable: Carried) -> list[Carried]:
     return found
 
 
-def is_comparison(test: Value) -> bool:
-    return isinstance(test, Operation) and test.symbol in (*ORDERINGS, "==", "!=")
-
-
 def compared_terms(program: Program, test: Value) -> list[Value]:
     """The sides of `test` and the terms of their sums: `epoch - last > 3` has `epoch` and `last`."""
     return sources_of(program, test.operands, _SUMS) if isinstance(test, Operation) else []
@@ -105,7 +94,7 @@ def _detects_divergence(program: Program, check: ScoreCheck) -> bool:
     return any(
         (number(program, factor) or 0) >= _DIVERGENCE_FACTOR and not is_stored_as_best(program, side, check)
         for side in inputs(check.test)
-        if isinstance(side, Operation) and side.symbol == "*"
+        if is_operation(side, "*")
         for factor in side.operands
     )
 
@@ -114,5 +103,5 @@ def _limits_on(program: Program, counter: Carried, increment: Operation) -> Iter
     """The comparisons of `counter` that end a loop around it."""
     for carried in in_each_loop(counter):
         for test, holds in stop_conditions(program, carried.loop, increment.entry):
-            if is_comparison(test) and not {counter, increment}.isdisjoint(compared_terms(program, test)):
+            if is_operation(test, *COMPARISONS) and {counter, increment} & set(compared_terms(program, test)):
                 yield test, holds

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trainlint.api import Program
 from trainlint.api.code import syntax
-from trainlint.api.flow import CONTENTS, inputs, options, reached_by, uses_of
+from trainlint.api.flow import CONTENTS, inputs, may_be_instance, options, reached_by, uses_of
 from trainlint.api.libraries import package_of, words
 from trainlint.api.networks import construction_of, untrained_weights
 from trainlint.api.objects import Maker, container_of, contents_of, maker_of, objects_in
@@ -105,7 +105,7 @@ def _listed_from(_: Program, value: Value) -> list[Value]:
 def _is_listing(value: Value) -> bool:
     """Whether `value` is like `reversed(layers)`, `layers.values()` or `layers[1:]`."""
     if isinstance(value, Item):
-        return any(isinstance(base, (Container, Tuple)) for base in options(value.base))
+        return may_be_instance(value.base, Container, Tuple)
     is_builtin = package_of(value) in ("builtins", "itertools") and maker_of(value) is Maker.DESCRIBED
     is_view = isinstance(value, Call) and value.method in ("values", "items")
     return is_view or (is_builtin and Python.LENGTH not in value.roles)
@@ -115,8 +115,8 @@ def _may_register(write: Write) -> bool:
     if write.sort == "variable" or write.owner is None:
         return False
     if write.sort == "attribute":
-        return not any(isinstance(value, (Container, Tuple)) for value in options(write.value))
-    return not any(isinstance(owner, Container) for owner in options(write.owner))
+        return not may_be_instance(write.value, Container, Tuple)
+    return not may_be_instance(write.owner, Container)
 
 
 def _takes_weights(program: Program, call: Call, layer: Value) -> bool:
@@ -127,5 +127,5 @@ def _takes_weights(program: Program, call: Call, layer: Value) -> bool:
     is_own_method = isinstance(call.callee, Function) and call.callee.owner and call.subject is layer
     if is_own_method or not (is_given or any(map(_is_listing, call.given))):
         return False
-    makes_owner = call.api is not None and (program.is_a(call, Is.MODEL) or program.is_a(call, Is.OPTIMIZER))
+    makes_owner = call.api is not None and program.is_a(call, Is.MODEL, Is.OPTIMIZER)
     return makes_owner or Layer.APPENDS in call.roles or maker_of(call) in Maker.UNKNOWN_CODE

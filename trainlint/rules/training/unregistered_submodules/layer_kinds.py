@@ -11,7 +11,7 @@ from trainlint.api.libraries import (
     package_of,
     words,
 )
-from trainlint.api.objects import all_layers
+from trainlint.api.objects import all_layers, layers_of
 from trainlint.api.roles import Is, Python, Training
 from trainlint.api.trace import Api, Call, Constant, Element, Instance, Item, Operation, Value
 
@@ -23,7 +23,7 @@ _LAZY_SIZE = -1  # as its input size, it makes a layer of PyTorch Geometric wait
 
 def are_ordinary_layers(program: Program, contents: list[Value]) -> bool:
     """Whether `contents` are dense, uncast, eager and of known classes, and take any weight values."""
-    layers = {layer for entry in contents for layer in all_layers(program, entry)}
+    layers = layers_of(program, contents)
     return (
         layers.isdisjoint(_cast_layers(program))
         and all(_LAYER_FORMATS.isdisjoint(layer.keywords) for layer in layers if isinstance(layer, Call))
@@ -44,8 +44,8 @@ def is_cast(call: Call) -> bool:
 
 @remembered
 def _cast_layers(program: Program) -> set[Value]:
-    models = (call.receiver for call in program.events(Call) if call.receiver and is_cast(call))
-    return {layer for model in models for layer in all_layers(program, model)}
+    casts = filter(is_cast, program.events(Call))
+    return layers_of(program, (cast.receiver for cast in casts if cast.receiver))
 
 
 def _only_feeds_arithmetic(program: Program, weight: Value) -> bool:

@@ -14,7 +14,7 @@ from trainlint.api.flow import (
 )
 from trainlint.api.libraries import WEIGHT_ATTRIBUTES, last_name, words
 from trainlint.api.networks import attribute_reads, other_gradient_readers, weight_gradient_readers
-from trainlint.api.objects import all_layers, calls_on, objects
+from trainlint.api.objects import all_layers, calls_on, layers_of, objects
 from trainlint.api.order import guards, is_earlier, is_type_test
 from trainlint.api.roles import Is, Python, Training, Weights
 from trainlint.api.trace import (
@@ -52,7 +52,7 @@ _TESTS = frozenset({"in", "not in", "is", "is not", "not", "==", "!="})
 
 def copes_with_more_weights(program: Program, found: PlainContainer) -> bool:
     model = found.model
-    layers = [layer for entry in found.contents for layer in all_layers(program, entry)]
+    layers = layers_of(program, found.contents)
     if other_gradient_readers(program) or model.of in _strictly_wrapped(program):
         return False
     # An unused layer has no gradient, which `for weight in model.parameters(): weight.grad...` trips over.
@@ -65,7 +65,7 @@ def copes_with_more_weights(program: Program, found: PlainContainer) -> bool:
     )
 
 
-def _may_visit_missing_bias(program: Program, model: Instance, layers: list[Value]) -> bool:
+def _may_visit_missing_bias(program: Program, model: Instance, layers: set[Value]) -> bool:
     """Whether `model.apply(initialize)` may read the missing `bias` of a `Linear(..., bias=False)`."""
     switches = (
         layer.keywords["bias"] for layer in layers if isinstance(layer, Call) and "bias" in layer.keywords
@@ -107,7 +107,7 @@ def _classes_in(program: Program, model: Value) -> set[Class]:
     return {ancestor for instance in instances for ancestor in instance.of.lineage}
 
 
-def _copes(program: Program, reader: Call, model: Instance, new_layers: list[Value]) -> bool:
+def _copes(program: Program, reader: Call, model: Instance, new_layers: set[Value]) -> bool:
     if Weights.RESTORES in reader.roles:
         # The save may be conditional, as for the best epoch.
         loads_own_save = any(is_earlier(save, reader) for save in program.calls(Weights.COPYABLE_VIEW))

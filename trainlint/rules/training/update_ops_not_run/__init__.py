@@ -49,10 +49,13 @@ from collections.abc import Iterator
 from trainlint.api import Program, Report, grouped, remembered, route, rule, step
 from trainlint.api.flow import ANYTHING, constant, direct_uses, options, reached_by, sources_of, uses_of
 from trainlint.api.graphs import fetched_by, graph_runs
+from trainlint.api.networks import attribute_reads
 from trainlint.api.objects import Maker, maker_of, unknown_calls
-from trainlint.api.order import happens_after, scopes
+from trainlint.api.order import happens_after, scopes, scopes_opened_by
 from trainlint.api.roles import Averages, Graph, Python, Training, Weights
-from trainlint.api.trace import Api, Attribute, Call, Reference, Scope, Write
+from trainlint.api.trace import Api, Call, Reference, Write
+from trainlint.api.trace import Attribute as Attribute
+from trainlint.api.trace import Scope as Scope
 from trainlint.rules.training.update_ops_not_run.batch_norms import (
     averages_are_read,
     deferring_layers,
@@ -119,9 +122,9 @@ def _may_run_updates(program: Program, layer: Call) -> bool:
 
 @remembered
 def _mentions_updates(program: Program) -> bool:
-    reads = program.trace.derived_by_class.get(Attribute, ())
+
     names = (reference.api for reference in program.events(Reference))
-    return any(read.attribute in _GIVE_UPDATES for read in reads) or any(map(names_update_ops, names))
+    return bool(attribute_reads(program, *_GIVE_UPDATES)) or any(map(names_update_ops, names))
 
 
 @remembered
@@ -160,7 +163,6 @@ def _has_ops_under(program: Program, dependencies: Call) -> bool:
     """Whether an op may be built in the block of `with tf.control_dependencies(...):`."""
     return any(
         call.result is None and call.roles.isdisjoint({Training.MAKES_OPTIMIZER, Python.LENGTH})
-        for scope in program.events(Scope)
-        if scope.value is dependencies
+        for scope in scopes_opened_by(program, dependencies)
         for call in program.events(Call, scope)
     )

@@ -4,9 +4,9 @@ from trainlint.api import Program, remembered
 from trainlint.api.flow import options, truth
 from trainlint.api.graphs import is_graph_mode
 from trainlint.api.libraries import FREEZING_SWITCH, row_of
-from trainlint.api.objects import calls_on
+from trainlint.api.networks import forward_calls
 from trainlint.api.order import scopes
-from trainlint.api.roles import Averages, Training, Weights
+from trainlint.api.roles import Averages, Weights
 from trainlint.api.trace import Call, Constant, Value
 
 _TRAINING_FLAGS = ("training", "is_training")
@@ -54,7 +54,7 @@ def names_update_ops(value: Value) -> bool:
 @remembered
 def _batch_norms(program: Program) -> list[Call]:
     made = program.calls(Averages.MAKES_LAYER) if is_graph_mode(program) else []
-    applied = [call for layer in made for call in calls_on(program, layer) if Training.FORWARD in call.roles]
+    applied = [call for layer in made for call in forward_calls(program, layer)]
     return program.calls(Averages.DEFERS_UPDATES) + applied
 
 

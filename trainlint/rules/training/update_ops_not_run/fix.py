@@ -16,9 +16,9 @@ from trainlint.api.graphs import (
 )
 from trainlint.api.libraries import words
 from trainlint.api.objects import Maker, known_changes, maker_of, objects_in
-from trainlint.api.order import happens_before, is_earlier, latest_before
+from trainlint.api.order import all_scopes, happens_before, is_earlier, latest_before
 from trainlint.api.roles import Graph, Reuse, Training
-from trainlint.api.trace import Call, Choice, Container, Item, Scope, Unknown, Value, Write
+from trainlint.api.trace import Call, Choice, Container, Item, Unknown, Value, Write
 from trainlint.api.versions import graph_api
 from trainlint.rules.training.update_ops_not_run.batch_norms import updating_layers
 
@@ -70,7 +70,7 @@ def _may_build_layers(program: Program, call: Call) -> bool:
 
 def _is_in_callback(layer: Call) -> bool:
     """Nothing outside a branch of `cond`, or the body of `while_loop`, can depend on the ops in it."""
-    callers = (scope.value for scope in layer.chain() if isinstance(scope, Scope))
+    callers = (scope.value for scope in all_scopes(layer))
     return any(
         isinstance(caller, Call) and Graph.ADDS_NODES in caller.roles and caller.callback_results
         for caller in callers
