@@ -39,3 +39,10 @@ UNFREEZE = "model[2].requires_grad_(True)"
 )
 def test_a_trainable_layer_is_left_on_every_path(project, run, code, safety):
     assert fixed(project, run, f"{PROGRAM}{code}\n", "TL519").safety == [safety]
+
+
+@pytest.mark.parametrize(("unfreezing", "safety"), [("", None), (UNFREEZE, "unsafe")])
+def test_a_loss_that_an_accelerator_back_propagates_needs_a_trainable_layer(project, run, unfreezing, safety):
+    program = PROGRAM.replace("model(torch.ones(4)).sum().backward()", "accelerator.backward(model(x).sum())")
+    code = f"import accelerate\naccelerator = accelerate.Accelerator()\nfreeze()\n{unfreezing}\ntrain()\n"
+    assert fixed(project, run, program + code, "TL519").safety == [safety]

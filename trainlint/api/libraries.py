@@ -13,7 +13,6 @@ from trainlint.facts.libraries import (
 from trainlint.facts.library_names import (
     ASKS_FOR_GRADIENT,
     AUXILIARY_FLAG,
-    BACKWARD_NAME,
     COLLATING_KEYWORD,
     COMPUTING_PACKAGES,
     CONVERTING_METHODS,

@@ -19,7 +19,6 @@ GRADIENT_ATTRIBUTES = words("grad _grad grad_sample")
 STORAGE_ATTRIBUTE = "data"  # setting it changes a tensor in place
 IN_PLACE_SUFFIX = "_"
 HOST_ONLY_METHOD = "numpy"  # it refuses a tensor that is on a GPU or needs a gradient
-BACKWARD_NAME = "backward"
 ASKS_FOR_GRADIENT = words("""grad hessian jacobian register_backward_hook register_full_backward_hook
     register_hook register_post_accumulate_grad_hook retain_grad""")
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from trainlint.api import Program, grouped, remembered
+from trainlint.api.autograd import loss_of
 from trainlint.api.flow import (
     ANYTHING,
     GRADIENT,
@@ -14,13 +15,7 @@ from trainlint.api.flow import (
     records_gradients,
     sources_of,
 )
-from trainlint.api.libraries import (
-    BACKWARD_NAME,
-    GRADIENT_FLAG,
-    STORAGE_ATTRIBUTE,
-    WEIGHT_ATTRIBUTES,
-    last_name,
-)
+from trainlint.api.libraries import GRADIENT_FLAG, STORAGE_ATTRIBUTE, WEIGHT_ATTRIBUTES, last_name
 from trainlint.api.networks import (
     WEIGHT_LISTINGS,
     attribute_reads,
@@ -206,7 +201,7 @@ def _reaches_trainable_layer(
 
 
 def _loss_of(trainer: Call) -> Value | None:
-    return trainer.subject if last_name(trainer) == BACKWARD_NAME else None
+    return loss_of(trainer) if last_name(trainer) == "backward" else None
 
 
 def _behind_weights(program: Program, trainer: Call) -> list[Value]:
