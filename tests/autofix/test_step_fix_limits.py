@@ -121,6 +121,7 @@ LEFT = [
     ),
     ("TL501", {"before": "outside.watch([model.weight])", "step": SOMETIMES, "stepped": "outside.log()"}),
     ("TL514", {"before": "errors = np.zeros(6)", "end": "errors[epoch] = error"}),
+    ("TL514", {"before": "errors = np.random.uniform(50, 60, 6)", "end": "errors[epoch] = error"}),
     ("TL514", {"before": "rates = [0.1] * 50", "stepped": "print(rates[steps])"}),
     ("TL514", {"before": "rates = iter([0.1, 0.2])", "end": "print(next(rates))"}),
     ("TL514", {"before": "rates = [0.1] * 30", "after": "print(rates[epoch + 1])"}),

@@ -26,7 +26,14 @@ from trainlint.facts.flow.gradient_way import (
 )
 from trainlint.facts.flow.invariance import is_loop_variable, stays_same_object, varies_with
 from trainlint.facts.flow.provenance import comes_from
-from trainlint.facts.flow.row_ways import ALL_ROWS, ROW_BY_ROW, ROW_VIEWS, ROWS, shuffles_several
+from trainlint.facts.flow.row_ways import (
+    ALL_ROWS,
+    ROW_BY_ROW,
+    ROW_VIEWS,
+    ROWS,
+    first_extent,
+    shuffles_several,
+)
 from trainlint.facts.flow.searches import (
     computed_from,
     dependents_of,

@@ -57,6 +57,16 @@ def shuffles_several(call: Call) -> bool:
     return Pipeline.SHUFFLES_TOGETHER in call.roles and len(call.arguments) > 1
 
 
+def first_extent(array: Value) -> Value | None:
+    """The number of rows that `array` is made with: `n`, for `zeros((n, 3))` and `uniform(0, 1, n)`."""
+    if not (isinstance(array, Call) and Data.SHAPED in array.roles):
+        return None
+    shape = array.argument("size", "shape") if array.row.signature else next(iter(array.arguments), None)
+    if isinstance(shape, Container):
+        return shape.by_key.get(0) if shape.is_exact else None
+    return next(iter(shape.items), None) if isinstance(shape, Tuple) else shape
+
+
 def _is_row_by_row(call: Call) -> bool:
     return (call.method or (call.api or "").rpartition(".")[2]) in _KEEPS_ROWS
 

@@ -5,6 +5,7 @@ from trainlint.api.data import RESHAPING, lists_filled_by, readers_of_lists
 from trainlint.api.flow import (
     ANYTHING,
     are_equal,
+    first_extent,
     formats_or_prints,
     is_loop_variable,
     is_string_literal,
@@ -101,9 +102,7 @@ def _size_of(table: Value) -> Value | None:
             return Constant(len(table.items))
         case Container() if table.is_exact and table.collection == "list":
             return Constant(len(table.contents))
-        case Call(arguments=[shape, *_]) if Data.SHAPED in table.roles:
-            return next(iter(shape.items), None) if isinstance(shape, Tuple) else shape
-    return None
+    return first_extent(table)
 
 
 def _stays_defined(program: Program, operation: Operation, epochs: Epochs) -> bool:

@@ -4,10 +4,19 @@ from collections.abc import Iterator
 from itertools import count
 
 from trainlint.api import Program, grouped, remembered
-from trainlint.api.flow import ANYTHING, ROW_VIEWS, Way, find_source, number, options, sources_of
-from trainlint.api.objects import contents_of, identity, objects
+from trainlint.api.flow import (
+    ANYTHING,
+    ROW_VIEWS,
+    Way,
+    find_source,
+    first_extent,
+    number,
+    options,
+    sources_of,
+)
+from trainlint.api.objects import identity, objects
 from trainlint.api.roles import Data, Python
-from trainlint.api.trace import Attribute, Call, Constant, Container, Item, Slice, Tuple, Value
+from trainlint.api.trace import Attribute, Call, Constant, Item, Slice, Tuple, Value
 
 _MOST_RELATED = 32  # or a script that derives each array from the last would cost quadratic time
 _KEEP_ROWS = frozenset({Data.ROW_WISE, Python.SAME_ITEMS, Python.SAME_OBJECT, Python.COPIES})
@@ -91,13 +100,6 @@ def row_count(program: Program, data: Value) -> int | None:
         return None
     for related in same_rows(program, data):
         rows = related if isinstance(related, Constant) and related is not data else None
-        if isinstance(known := number(program, rows or _first_extent(related)), int):
+        if isinstance(known := number(program, rows or first_extent(related)), int):
             return known
     return None
-
-
-def _first_extent(made: Value) -> Value | None:
-    if not (isinstance(made, Call) and Data.SHAPED in made.roles):
-        return None
-    shape = made.argument("size", "shape") if made.row.signature else next(iter(made.arguments), None)
-    return next(iter(contents_of(shape)), None) if isinstance(shape, (Tuple, Container)) else shape
