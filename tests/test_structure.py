@@ -11,8 +11,11 @@ from trainlint.registry import all_rules
 
 PACKAGE = Path(__file__).parents[1] / "trainlint"
 
-# An attribute of the trace, and the one package of facts that may read it.
-PRIVATE_TO = {"index": "order", "is_opaque": "objects"}
+# An attribute of the trace, and where it may be read. `Program` lies below `order`, and indexes the events.
+PRIVATE_TO = {
+    "index": ("trainlint.facts.order.", "trainlint.facts.program"),
+    "is_opaque": ("trainlint.facts.objects.",),
+}
 
 
 @cache
@@ -32,15 +35,22 @@ def definitions(trees):
     """For each top-level name, as (module, name), the names that it uses. An import uses its original."""
     uses = defaultdict(set)
     for module, tree in trees.items():
+        imported = {}
         for statement in tree.body:
             if isinstance(statement, ast.ImportFrom):
                 for alias in statement.names:
                     uses[module, alias.asname or alias.name].add((statement.module, alias.name))
+                    imported[alias.asname or alias.name] = f"{statement.module}.{alias.name}"
                 continue
+            members = {  # `name` in `from package import module; module.name`
+                (imported[node.value.id], node.attr)
+                for node in ast.walk(statement)
+                if isinstance(node, ast.Attribute) and imported.get(getattr(node.value, "id", None)) in trees
+            }
             names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
             stored = [name.id for name in names if isinstance(name.ctx, ast.Store)]
             for defined in [statement.name] if hasattr(statement, "name") else stored:
-                uses[module, defined].update((module, name.id) for name in names)
+                uses[module, defined].update(members, ((module, name.id) for name in names))
     return uses
 
 
@@ -106,9 +116,19 @@ def test_a_fact_with_one_rule_is_caught_behind_a_re_export():
     assert with_too_few_rules(trees, checks, lambda name: name.startswith("facts")) == {"facts.one": ["A"]}
 
 
-@pytest.mark.parametrize(("attribute", "primitive"), PRIVATE_TO.items())
-def test_only_its_primitive_reads_positions_or_tests_for_unknown_calls(attribute, primitive):
+def test_a_name_is_followed_through_its_imported_module():
+    sources = {
+        "facts.used": "def question(): ...",
+        "facts.unused": "def question(): ...",
+        "rule": "from facts import unused, used\ndef check(): used.question()",
+    }
+    trees = {name: ast.parse(text) for name, text in sources.items()}
+    assert set(rules_served(trees, {"A": ("rule", "check")})) & set(sources) == {"facts.used", "rule"}
+
+
+@pytest.mark.parametrize(("attribute", "owners"), PRIVATE_TO.items())
+def test_only_its_primitive_reads_positions_or_tests_for_unknown_calls(attribute, owners):
     readers = {module: rows for module, tree in modules().items() if (rows := reads_of(tree, attribute))}
-    inside = {module for module in readers if module.startswith(f"trainlint.facts.{primitive}.")}
+    inside = {module for module in readers if module.startswith(owners)}
     assert inside, "the primitive itself no longer reads it, so this test looks for the wrong name"
     assert {module: rows for module, rows in readers.items() if module not in inside} == {}

@@ -10,7 +10,6 @@ from trainlint.facts.flow.row_ways import ALL_ROWS, ROWS
 from trainlint.facts.flow.searches import (
     computed_from,
     dependents_of,
-    earliest_form,
     find_source,
     first_sources_of,
     reached_by,
@@ -202,7 +201,7 @@ def test_uses_include_the_call_at_which_the_way_ends():
 )
 def test_whether_fitted_rows_are_split(code, expected):
     program = follow(START + code)
-    fitted = earliest_form(program, call(program, "acme.fit").arguments[0], ALL_ROWS)
+    (fitted,) = first_sources_of(program, call(program, "acme.fit").arguments, ALL_ROWS)
     assert verdict(comes_from(program, call(program, "train_test_split").subject, fitted, ROWS)) == expected
 
 

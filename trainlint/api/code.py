@@ -17,10 +17,9 @@ from trainlint.facts.written_code.places import (
     stage_place,
 )
 from trainlint.facts.written_code.searching import (
+    attributes_read_in,
     children,
-    code_at,
     dotted_names,
-    is_read_in,
     mentioned_names,
     names_in,
     parts_of,

@@ -24,7 +24,7 @@ from trainlint.facts.objects.escapes import (
     is_shared_with_library,
     unknown_calls_given,
 )
-from trainlint.facts.objects.makers import Maker, is_unknown_call, made_by, maker_of, source_made_by
+from trainlint.facts.objects.makers import Maker, made_by, maker_of, source_made_by
 from trainlint.facts.objects.parts import (
     all_layers,
     appends_to,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from trainlint import syntax
-from trainlint.facts.flow.dataflow import origins
+from trainlint.facts.flow.dataflow import inputs_if, reachable
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Is, Python
 from trainlint.interpreter.alternatives import options
@@ -126,7 +126,7 @@ def text_pieces(program: Program, value: Value) -> list[str]:
     def is_text(each: Value) -> bool:
         return not isinstance(each, Call) or each.method in ("format", "lower", "upper", "join", "strip")
 
-    for each in origins([value], is_text):
+    for each in reachable([value], inputs_if(is_text)):
         if isinstance(each, Constant) and isinstance(each.value, str):
             pieces.append(each.value)
         elif default := default_of(program, each):

@@ -106,8 +106,8 @@ class Program:
             return self.tree(event.context.path).module
         return self.tree(code.file.source.path).nodes[code.number]
 
-    def text(self, at: Node | Place) -> str:
-        """The code at a place, on one line and short enough for a message."""
+    def code(self, at: Node | Place) -> str:
+        """All the source text of `at`, on one line."""
         place = at if isinstance(at, Place) else at.place
         row, column, end_row, end_column = place.span
         lines = [line.encode() for line in self.read(place.path).lines[row - 1 : end_row]]
@@ -115,8 +115,12 @@ class Program:
             return ""
         lines[-1] = lines[-1][:end_column]
         lines[0] = lines[0][column:]
-        text = " ".join(b" ".join(lines).decode(errors="replace").split())
-        return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "..."
+        return " ".join(b" ".join(lines).decode(errors="replace").split())
+
+    def text(self, at: Node | Place) -> str:
+        """The `code` of `at`, cut short enough for a message."""
+        code = self.code(at)
+        return code if len(code) <= _LONGEST_QUOTE else code[: _LONGEST_QUOTE - 3] + "..."
 
     def label(self, node: Node) -> str:
         """What the reader calls it: a call by its callee, another value by its name or its code."""

@@ -1,14 +1,14 @@
 """What a value is made from, where it goes, and the plain searches over both."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any, TypeGuard, TypeVar
 
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Host, Is, Python
 from trainlint.interpreter.alternatives import options, stands_for
-from trainlint.interpreter.contexts import Context, Node
+from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write, Yield
 from trainlint.interpreter.values import (
     Attribute,
@@ -79,28 +79,14 @@ def may_be_instance(value: Value, *classes: type[Value]) -> bool:
     return any(isinstance(option, classes) for option in options(value))
 
 
-def origins(values: Iterable[Value], through: Callable[[Value], bool] = lambda _: True) -> Iterator[Value]:
-    """These values and all that they are made from, looking behind only those that `through` accepts."""
-    pending = list(dict.fromkeys(values))
-    seen = set(pending)
-    while pending:
-        value = pending.pop()
-        yield value
-        if through(value):
-            for each in inputs(value):
-                if each not in seen:
-                    seen.add(each)
-                    pending.append(each)
+def inputs_if(test: Callable[[Value], bool]) -> Callable[[Value], list[Value]]:
+    """A step for `reachable`, from a value that passes `test` to its `inputs`."""
+    return lambda value: inputs(value) if test(value) else []
 
 
-def formula_parts(values: Iterable[Value]) -> Iterator[Value]:
-    """These values, with the operations and operands that they are worked out from."""
-    return origins(values, lambda each: isinstance(each, Operation))
-
-
-def made_in(context: Context, values: list[Value]) -> set[Value]:
-    """These values and their origins, back to those that were there before the context began."""
-    return set(origins(values, lambda each: each.index >= context.index))
+def formula_parts(values: Iterable[Value]) -> list[Value]:
+    """`values`, with the operations and operands that they are computed from."""
+    return reachable(values, inputs_if(lambda value: isinstance(value, Operation)))
 
 
 def search(starts: Iterable[T], following: Callable[[T], Iterable[T]]) -> dict[T, T | None]:
@@ -133,23 +119,14 @@ def users_of(program: Program, value: Value) -> list[Node]:
     return _users(program).get(value, [])
 
 
-def uses(program: Program, value: Value, through: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
-    """All that is made from it, looking beyond only what `through` accepts. Writes and yields count."""
-    users = _users(program)
-    pending: list[Node] = [value]
-    seen = set(pending)
-    while pending:
-        for each in users.get(pending.pop(), ()):
-            if each not in seen:
-                seen.add(each)
-                yield each
-                if through(each):
-                    pending.append(each)
-
-
 def direct_uses(program: Program, value: Value) -> list[Node]:
-    """What uses the value itself, under any name and on any branch."""
-    return [each for each in uses(program, value, is_alias) if not is_alias(each)]
+    """The nodes that use `value` itself, under any name and on any branch."""
+
+    def next_users(node: Node) -> list[Node]:
+        return _users(program).get(node, []) if node is value or is_alias(node) else []
+
+    start: Node = value
+    return [user for user in search([start], next_users) if user is not value and not is_alias(user)]
 
 
 def formats_or_prints(node: Node) -> bool:

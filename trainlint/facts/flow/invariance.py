@@ -8,6 +8,7 @@ from trainlint.facts.flow.dataflow import inputs, is_alias, path_to
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.changes import changed_by_unknown_code
 from trainlint.facts.objects.makers import is_unknown_call
+from trainlint.facts.order.positions import is_earlier
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Data, Is, Python
 from trainlint.interpreter.alternatives import identity, options
@@ -67,7 +68,7 @@ def _variation_test(program: Program) -> Callable[[Value, Loop], bool]:
 
 def _may_vary(program: Program, value: Value, loop: Loop) -> bool:
     if isinstance(value, Call):
-        return (value.is_opaque or not value.roles.isdisjoint(_DRAWS)) and loop in value.loops
+        return (is_unknown_call(value) or not value.roles.isdisjoint(_DRAWS)) and loop in value.loops
     if isinstance(value, (Attribute, Item)):
         return loop in value.loops and _may_be_set_again(program, value, loop)
     return is_loop_variable(value, loop)
@@ -99,11 +100,6 @@ def _part_at(key: Value | None) -> Hashable:
     return key.value if isinstance(key, Constant) else _ANY_PART
 
 
-def is_same_each_pass(value: Value, loop: Loop) -> bool:
-    """Whether `value` is certainly one and the same object in every iteration of `loop`."""
-    return renewed_part(value, loop) is None
-
-
 def renewed_part(value: Value, loop: Loop) -> Value | None:
     """What may make `value` a new object in each iteration: itself, an owner, a key or an alternative."""
     match value:
@@ -126,11 +122,6 @@ def renewed_part(value: Value, loop: Loop) -> Value | None:
     return value if loop in value.loops else None
 
 
-def changes_with(value: Value, loop: Loop) -> bool:
-    """Whether `value` is made from the item of `loop`, its count of iterations, or a variable it carries."""
-    return find_ingredient(value, loop, is_loop_variable) is not None
-
-
 def is_loop_variable(value: Value, loop: Loop) -> bool:
     return isinstance(value, (Element, Position, Carried)) and value.loop is loop
 
@@ -147,7 +138,7 @@ def find_ingredient(value: Value, loop: Loop, is_wanted: Callable[[Value, Loop],
         if found := known[current] if current in known else (is_wanted(current, loop) and current):
             known.update(dict.fromkeys(path_to(current, led_from), found))
             return found
-        if current not in known and (current.index >= loop.index or isinstance(current, Container)):
+        if current not in known and (not is_earlier(current, loop) or isinstance(current, Container)):
             for ingredient in (*inputs(current), *_pickers(current)):
                 if ingredient not in led_from:
                     led_from[ingredient] = current

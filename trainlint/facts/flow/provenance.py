@@ -7,6 +7,7 @@ from trainlint.facts.answers import NEVER, Answer, Cause, always, maybe
 from trainlint.facts.flow.dataflow import inputs, is_alias, path_to, search
 from trainlint.facts.flow.ways import Way
 from trainlint.facts.objects.makers import is_unknown_call
+from trainlint.facts.order.positions import is_earlier, last_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.interpreter.alternatives import identity, options, stands_for
 from trainlint.interpreter.contexts import Guard, Node
@@ -90,7 +91,7 @@ def _stores(program: Program) -> dict[Value, dict[Value, list[Node]]]:
         if write.owner and write.sort != "attribute"
     ]
     for call in program.events(Call):
-        if call.is_opaque and call.is_discarded and call.receiver:
+        if is_unknown_call(call) and call.is_discarded and call.receiver:
             puts += [(call.receiver, argument, call) for argument in call.given]
     by_owner = grouped((identity(owner), (stored, event)) for owner, stored, event in puts)
     return {owner: grouped(stores) for owner, stores in by_owner.items()}
@@ -102,7 +103,7 @@ def _allow_for_later_stores(program: Program, links: _Links) -> None:
     for container in [value for value in links if isinstance(value, Container)]:
         users = readers.get(container, [])
         is_timed = all(isinstance(user, (Call, Operation)) for user in users)
-        reader = max(users, key=lambda user: user.index, default=None) if is_timed else None
+        reader = last_of(users) if is_timed else None
         for content, stores in _stores(program).get(container, {}).items():
             if content in links[container]:
                 answers = [_is_stored_for(reader, store, container) for store in stores]
@@ -113,7 +114,7 @@ def _allow_for_later_stores(program: Program, links: _Links) -> None:
 
 
 def _is_stored_for(reader: Value | None, store: Node, container: Container) -> Answer:
-    if reader and reader.index < store.index and reader.entry is store.entry:
+    if reader and is_earlier(reader, store) and reader.entry is store.entry:
         repeats = [loop for loop in store.loops if loop in reader.loops and loop not in container.loops]
         return maybe("loop", repeats[-1]) if repeats else NEVER
     for guard in store.chain():

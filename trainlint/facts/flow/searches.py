@@ -47,16 +47,6 @@ def _dead_ends(_program: Program, _way: Way, _is_wanted: SourceTest) -> set[Valu
     return set()
 
 
-def earliest_form(program: Program, value: Value, way: Way) -> Value:
-    """Go back from `value` until the way ends or forks: by `ALL_ROWS`, from `table.values` to `table`."""
-
-    def only_source(form: Value) -> list[Value]:
-        behind = list(way.behind(program, form))
-        return behind if len(behind) == 1 else []
-
-    return reachable([value], only_source)[-1]
-
-
 def reached_by(program: Program, values: Iterable[Value], way: Way) -> list[Value]:
     """`values` and all that may come from them, nearest first."""
     taken_from: dict[Value, set[Value]] = {}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from trainlint.facts.flow.dataflow import carries_numbers, inputs
 from trainlint.facts.objects.makers import is_unknown_call
+from trainlint.facts.order.positions import is_earlier
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Gradients, Pipeline, Python, Role, Weights
 from trainlint.interpreter.alternatives import stands_for
@@ -41,7 +42,7 @@ class Way:
 
     def since(self, event: Node) -> "Way":
         """Stop at the values that were made before `event`."""
-        return self.stopping_at(lambda value: value.index < event.index)
+        return self.stopping_at(lambda value: is_earlier(value, event))
 
     def inside(self, context: Context) -> "Way":
         """Stop at the values that are made outside `context`, before or after it."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import NUMBERS, Way
-from trainlint.facts.objects.makers import is_unknown_call
+from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Is, Parameter, Python, Training
 from trainlint.interpreter.alternatives import identity, options, stands_for
@@ -130,7 +130,7 @@ def _is_computed(program: Program, factor: Value) -> bool:
     return any(
         isinstance(source, Call)
         and source.loops
-        and (is_unknown_call(source) or Autograd.KEEPS_GRAPH in source.roles)
+        and (maker_of(source) in Maker.UNKNOWN_CODE or Autograd.KEEPS_GRAPH in source.roles)
         for source in sources
     )
 
@@ -138,12 +138,12 @@ def _is_computed(program: Program, factor: Value) -> bool:
 def _is_unknown_result(value: Value) -> bool:
     """Whether unknown code returned `value`, or a model returned it among other results."""
     whole = value.base if isinstance(value, (Item, Attribute)) and stands_for(value) is None else value
-    return is_unknown_call(whole) or (whole is not value and Training.FORWARD in whole.roles)
+    return maker_of(whole) in Maker.UNKNOWN_CODE or (whole is not value and Training.FORWARD in whole.roles)
 
 
 def _is_criterion(call: Call) -> bool:
     """Whether `call` may be `criterion(output, target)`."""
-    return is_unknown_call(call) and len(call.given) > 1
+    return maker_of(call) in Maker.UNKNOWN_CODE and len(call.given) > 1
 
 
 def _output_in(loss: Call) -> Call | None:
@@ -153,7 +153,7 @@ def _output_in(loss: Call) -> Call | None:
     output = next(iter(loss.arguments), None)
     while isinstance(output, Call) and _only_passes_on(output):
         output = output.subject
-    if not (isinstance(output, Call) and is_unknown_call(output) and not output.api):
+    if not (isinstance(output, Call) and maker_of(output) in Maker.UNNAMED):
         return None
     return output if output.receiver is None or isinstance(output.receiver, Instance) else None
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from trainlint.facts.flow.dataflow import reachable
+from trainlint.facts.order.positions import in_order
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Python
 from trainlint.interpreter.alternatives import identity, options
@@ -53,7 +54,7 @@ def calls_on(program: Program, value: Value) -> list[Call]:
     """The calls of the methods of `value`, in order."""
     called = _methods_called(program)
     found = {call for each in objects(value) for call in called.get(each, ())}
-    return sorted(found, key=lambda call: call.index)
+    return in_order(found)
 
 
 def applications(program: Program, value: Value) -> list[Call]:

@@ -4,6 +4,7 @@ from trainlint.facts.answers import NEVER, Answer, always, any_of, maybe
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.relations import same_object
 from trainlint.facts.objects.unknown_code import During, those_during, unknown_calls
+from trainlint.facts.order.positions import first_of, in_order
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Data, Is
 from trainlint.interpreter.contexts import Context, Node
@@ -30,7 +31,7 @@ def known_changes(program: Program, value: Value, during: During = None) -> list
     """The writes, removals and shuffles in place that may change `value`, in order."""
     by_object = _known_changes(program)
     found = {change for candidate in objects(value) for change in by_object.get(candidate, ())}
-    return those_during(sorted(found, key=lambda change: change.index), during)
+    return those_during(in_order(found), during)
 
 
 def changed_by_unknown_code(program: Program, value: Value, during: During = None) -> Answer:
@@ -42,7 +43,8 @@ def changed_by_unknown_code(program: Program, value: Value, during: During = Non
         for candidate in objects(value)
         for call in those_during(by_object.get(candidate, []), during)[:1]
     ]
-    return maybe("unknown code", min(firsts, key=lambda call: call.index)) if firsts else NEVER
+    first = first_of(firsts)
+    return maybe("unknown code", first) if first else NEVER
 
 
 def _targets(change: Node) -> list[Value]:

@@ -1,8 +1,8 @@
 """What lists, tuples and dicts hold."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from trainlint.facts.flow.dataflow import is_alias, origins
+from trainlint.facts.flow.dataflow import inputs_if, is_alias, reachable
 from trainlint.facts.objects.aliases import objects
 from trainlint.interpreter.values import Container, Element, Item, Tuple, Value
 
@@ -21,9 +21,9 @@ def contents_of(holder: Tuple | Container) -> list[Value]:
     return holder.items if isinstance(holder, Tuple) else holder.contents
 
 
-def with_contents(values: Iterable[Value]) -> Iterator[Value]:
+def with_contents(values: Iterable[Value]) -> list[Value]:
     """These values, and all that the lists, tuples and dicts among them hold."""
-    return origins(values, lambda each: isinstance(each, (Container, Tuple)))
+    return reachable(values, inputs_if(lambda each: isinstance(each, (Container, Tuple))))
 
 
 def flattened(values: Iterable[Value]) -> list[Value]:
@@ -32,7 +32,7 @@ def flattened(values: Iterable[Value]) -> list[Value]:
     def is_group(value: Value) -> bool:
         return isinstance(value, (Container, Tuple)) or is_alias(value)
 
-    return [each for each in origins(values, is_group) if not is_group(each)]
+    return [each for each in reachable(values, inputs_if(is_group)) if not is_group(each)]
 
 
 def objects_in(values: Iterable[Value]) -> list[Value]:

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 
 from trainlint.facts.answers import NEVER, Answer, Reason, maybe
-from trainlint.facts.flow.dataflow import origins
+from trainlint.facts.flow.dataflow import inputs_if, reachable
 from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import all_layers, held_by
+from trainlint.facts.order.positions import first_of, in_order
 from trainlint.facts.program import Program, grouped, remembered, those_inside
 from trainlint.frameworks.roles import Is, Training
 from trainlint.interpreter.alternatives import options
@@ -16,7 +17,7 @@ from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Container, Function, Instance, Item, Value
 
 
-def escapes(program: Program, value: Value) -> list[Node]:
+def _escapes(program: Program, value: Value) -> list[Node]:
     """The events that let unknown code have `value`, alone or inside something else.
 
     They are unknown calls (`save({"opt": value})`), writes into unknown objects (`trainer.opt = value`)
@@ -28,7 +29,7 @@ def escapes(program: Program, value: Value) -> list[Node]:
 
 def is_shared(program: Program, value: Value) -> Answer:
     """Whether unknown code has `value`, and so may use it at any time: never, or maybe."""
-    event = min(escapes(program, value), key=lambda event: event.index, default=None)
+    event = first_of(_escapes(program, value))
     if event is None:
         return NEVER
     reason: Reason = "unknown caller" if isinstance(event, Entry) else "unknown code"
@@ -37,20 +38,20 @@ def is_shared(program: Program, value: Value) -> Answer:
 
 def is_returned_to_unknown_caller(program: Program, value: Value) -> Answer:
     """Whether a function that the project never calls returns `value`, alone or inside something else."""
-    entry = next((event for event in escapes(program, value) if isinstance(event, Entry)), None)
+    entry = next((event for event in _escapes(program, value) if isinstance(event, Entry)), None)
     return maybe("unknown caller", entry) if entry else NEVER
 
 
 def unknown_calls_given(program: Program, value: Value, inside: Context | None = None) -> list[Call]:
     """The unknown calls that get `value` or something that holds it, in order."""
-    calls = {event for event in escapes(program, value) if isinstance(event, Call)}
-    return those_inside(sorted(calls, key=lambda call: call.index), inside)
+    calls = {event for event in _escapes(program, value) if isinstance(event, Call)}
+    return those_inside(in_order(calls), inside)
 
 
 def is_shared_with_library(program: Program, layers: Iterable[Value]) -> Answer:
     """Whether an unknown library gets one of `layers` or a model around it, and so may hook it."""
     given = _layers_given_to_libraries(program)
-    wholes = origins(layers, lambda value: isinstance(value, (Attribute, Item)))
+    wholes = reachable(layers, inputs_if(lambda value: isinstance(value, (Attribute, Item))))
     call = next((given[whole] for whole in wholes if whole in given), None)
     return maybe("unknown code", call) if call else NEVER
 

@@ -6,6 +6,7 @@ from trainlint.facts.answers import NEVER, Answer, always, maybe
 from trainlint.facts.libraries import is_standard_library, names_framework_member
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.parts import taken_from
+from trainlint.facts.order.positions import in_order
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Attribute, Call, Class, Element, Function, Item, Unknown, Value
 
@@ -24,7 +25,8 @@ class Maker(Flag):
     METHOD = auto()  # `env.reset()`
     CALLABLE = auto()  # `net(x)`: it may be a model, a loss or a transform
 
-    UNFAMILIAR = UNFOLLOWED | OTHER_LIBRARY | METHOD | CALLABLE  # neither Python's nor a framework's own
+    UNNAMED = UNFOLLOWED | METHOD | CALLABLE  # not called by a name that a library gives it
+    UNFAMILIAR = UNNAMED | OTHER_LIBRARY  # neither Python's nor a framework's own
     UNKNOWN_CODE = UNFAMILIAR | STANDARD_LIBRARY | FRAMEWORK
     UNKNOWN = UNKNOWN_CODE | CALLER
 
@@ -50,7 +52,7 @@ def maker_of(value: Value) -> Maker:
 
 def made_by(value: Value, makers: Maker) -> Answer:
     """Whether one of `makers` made the object. With `build() if resume else Net()`, that is a maybe."""
-    candidates = sorted(objects(value), key=lambda candidate: candidate.index)
+    candidates = in_order(objects(value))
     made = [candidate for candidate in candidates if maker_of(candidate) in makers]
     if not made:
         return NEVER
@@ -63,4 +65,5 @@ def source_made_by(value: Value, makers: Maker) -> Value | None:
 
 
 def is_unknown_call(node: Node) -> bool:
+    """A quick test for `Maker.UNKNOWN_CODE`, which the other primitives make at each step of a search."""
     return isinstance(node, Call) and node.is_opaque

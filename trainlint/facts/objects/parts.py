@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from trainlint.facts.call_stack import frames_around
-from trainlint.facts.flow.dataflow import origins, reachable
+from trainlint.facts.flow.dataflow import inputs_if, reachable
 from trainlint.facts.objects.aliases import calls_on, objects
 from trainlint.facts.objects.contents import objects_in
+from trainlint.facts.order.positions import in_order
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Is, Layer
 from trainlint.interpreter.alternatives import options
@@ -64,7 +65,9 @@ def _directly_held(value: Value) -> list[Value]:
 def with_parts(models: Iterable[Value]) -> set[Value]:
     """What `models` hold, and the layers that those were made from, as in `Sequential(encoder, head)`."""
     held = {part for model in models for part in held_by(model)}
-    given = origins(held, lambda value: isinstance(value, (Container, Tuple)) or _is_library_model(value))
+    given = reachable(
+        held, inputs_if(lambda value: isinstance(value, (Container, Tuple)) or _is_library_model(value))
+    )
     return held | {part for layer in given if layer not in held for part in held_by(layer)}
 
 
@@ -114,7 +117,7 @@ def layers_in(program: Program, model: Value) -> list[Value]:
     if isinstance(model, Instance):
         held += model.attributes.values.values()
     elif isinstance(model, Call) and Layer.FROM_OUTPUTS in model.roles:
-        applied = origins(model.given, lambda value: not program.is_a(value, Is.MODEL))
+        applied = reachable(model.given, inputs_if(lambda value: not program.is_a(value, Is.MODEL)))
         held += [layer for layer in applied if program.is_a(layer, Is.MODEL)]
     elif isinstance(model, Call):
         held += model.given
@@ -123,7 +126,7 @@ def layers_in(program: Program, model: Value) -> list[Value]:
 
 def all_layers(program: Program, model: Value, without: frozenset[Value] = frozenset()) -> list[Value]:
     """`model` and its layers at every depth, leaving out those of `without` and all that they hold."""
-    found = sorted(objects(model) - without, key=lambda candidate: candidate.index)
+    found = in_order(objects(model) - without)
     seen = {*found, *without}
     for holder in found:
         for layer in layers_in(program, holder):

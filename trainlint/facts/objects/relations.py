@@ -6,6 +6,7 @@ from trainlint.facts.answers import NEVER, Answer, always, maybe
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import held_by, taken_from, with_owners, with_parts
+from trainlint.facts.order.positions import in_order
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.values import Call, Carried, Value
 
@@ -52,7 +53,7 @@ def overlap(ones: Iterable[Value], others: Iterable[Value]) -> bool:
 def _unknown_overlap(ones: set[Value], others: set[Value]) -> Answer:
     """Whether objects that the code shows to be different may yet be one."""
     for own, theirs in ((ones, others), (others, ones)):
-        for candidate in sorted(filter(_is_unknown, own), key=lambda candidate: candidate.index):
+        for candidate in in_order(filter(_is_unknown, own)):
             calls = (source for source in taken_from(candidate) if isinstance(source, Call))
             given = (argument for call in calls for argument in call.given)
             if any(not theirs.isdisjoint(held_by(argument)) for argument in given):

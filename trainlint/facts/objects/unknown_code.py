@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 
 from trainlint.facts.answers import NEVER, Answer, maybe
-from trainlint.facts.flow.dataflow import carries_numbers, origins
+from trainlint.facts.flow.dataflow import carries_numbers, inputs_if, reachable
 from trainlint.facts.loops import iterated
 from trainlint.facts.objects.aliases import by_receiver, objects
 from trainlint.facts.objects.escapes import unknown_calls_given
 from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.order.positions import in_order
 from trainlint.facts.program import N, Program, grouped, remembered, those_inside
 from trainlint.frameworks.roles import Autograd, Chance, Graph, Role, Schedule, Seeds, Training
 from trainlint.interpreter.alternatives import options
@@ -103,7 +104,7 @@ def _reaching(program: Program, subjects: frozenset[Value]) -> list[Call]:
     found.update(call for holder in handed for call in _procedures_by_callee(program).get(holder, ()))
     if any(subject.entry.sort in ("script", "import") for subject in subjects):  # it may be a global
         found.update(_unfollowed_calls(program))
-    return sorted(found, key=lambda call: call.index)
+    return in_order(found)
 
 
 def _may_set_global_state(call: Call) -> bool:
@@ -115,7 +116,7 @@ def _may_set_global_state(call: Call) -> bool:
 
 def _unknown_methods(program: Program, receivers: Iterable[Value]) -> list[Call]:
     calls = {call for receiver in receivers for call in _methods_by_receiver(program).get(receiver, ())}
-    return sorted(calls, key=lambda call: call.index)
+    return in_order(calls)
 
 
 @remembered
@@ -159,7 +160,8 @@ def _loss_ingredients(program: Program) -> set[Value]:
         for loss in filter(None, (call.receiver, *call.given[:1]))
     ]
     return set(
-        origins(
-            losses, lambda value: Autograd.DETACHES not in value.roles and carries_numbers(program, value)
+        reachable(
+            losses,
+            inputs_if(lambda value: Autograd.DETACHES not in value.roles and carries_numbers(program, value)),
         )
     )

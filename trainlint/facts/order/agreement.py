@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+from trainlint.facts.objects.makers import is_unknown_call
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Is, Python
@@ -224,9 +225,9 @@ def _changes(program: Program) -> dict[tuple[Value, str], list[int]]:
     for call in program.events(Call):
         if call.function:
             continue
-        if call.receiver and (call.is_opaque or call.is_discarded):
+        if call.receiver and (is_unknown_call(call) or call.is_discarded):
             changes.append((call.receiver, "[]" if call.method in _RESIZING else "any", call))
-        if call.is_opaque and call.is_discarded:
+        if is_unknown_call(call) and call.is_discarded:
             given = (value for value in call.given if not program.is_a(value, Is.OPTIONS))
             changes += [(value, "[]" if isinstance(value, Container) else "any", call) for value in given]
     changes.sort(key=lambda change: change[2].index)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trainlint import syntax
-from trainlint.facts.flow.invariance import changes_with, is_loop_variable
+from trainlint.facts.flow.invariance import is_loop_variable, varies_with
 from trainlint.facts.order.guards import guards, scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Python, Tracing
@@ -71,7 +71,7 @@ def _is_rare_guard(program: Program, guard: Guard, loop: Loop) -> bool:
         and _only_picks_a_branch(program, guard, test.operands[0], loop)
     ):
         return False
-    return _is_rare(guard.test, guard.holds, loop)
+    return _is_rare(program, guard.test, guard.holds, loop)
 
 
 def _only_picks_a_branch(program: Program, guard: Guard, tested: Value, loop: Loop) -> bool:
@@ -80,7 +80,7 @@ def _only_picks_a_branch(program: Program, guard: Guard, tested: Value, loop: Lo
         guard.sort != "branch"
         or not isinstance(guard.syntax, syntax.If)
         or isinstance(tested, (Carried, Item))
-        or changes_with(tested, loop)
+        or varies_with(program, tested, loop).always
     ):
         return False
     return not _fills(program, guard, tested)
@@ -105,7 +105,7 @@ def _sets_item(write: Write, item: Value) -> bool:
     return identity(write.owner) is identity(item.base) and are_equal(write.key, item.key)
 
 
-def _is_rare(test: Value, holds: bool, loop: Loop) -> bool:
+def _is_rare(program: Program, test: Value, holds: bool, loop: Loop) -> bool:
     """Whether the test has this outcome on a few passes at most, as far as can be shown."""
     test, holds = _without_not(test, holds)
     if not isinstance(test, Operation):
@@ -116,19 +116,23 @@ def _is_rare(test: Value, holds: bool, loop: Loop) -> bool:
     match symbol, operands:
         case "and" | "or", _:
             combine = any if holds == (symbol == "and") else all
-            return combine(_is_rare(each, holds, loop) for each in operands)
+            return combine(_is_rare(program, each, holds, loop) for each in operands)
         case "hasattr", _:
             return not holds
         case "is" | "==", [_, Constant(value=None)]:
             return holds  # a fallback, or set-up that is done when first needed
         case "is" | "==", [left, Constant(value=bool(wanted))]:
-            return _is_rare(left, holds == wanted, loop)
+            return _is_rare(program, left, holds == wanted, loop)
         case "in", [item, collection]:
             is_cache = any(isinstance(each, Container) and not each.is_exact for each in options(collection))
             is_dict = any(
                 isinstance(each, Container) and each.collection == "dict" for each in options(collection)
             )
-            return _is_counter(item, loop) if holds else is_cache or is_dict or not changes_with(item, loop)
+            return (
+                _is_counter(item, loop)
+                if holds
+                else is_cache or is_dict or not varies_with(program, item, loop).always
+            )
         case "==", [left, right]:
             return holds and any(_is_counter(each, loop) or _starts_empty(each) for each in (left, right))
         case "<" | "<=", [left, Constant(value=int(limit))]:

@@ -1,9 +1,11 @@
 """Pair values with the code that stands for them, and tell where else that code may be written."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from trainlint import syntax
 from trainlint.facts.call_stack import running_function
+from trainlint.facts.order.positions import in_order, is_earlier, latest_before
 from trainlint.facts.program import Program
 from trainlint.interpreter.contexts import Node, Scope
 from trainlint.interpreter.events import Write
@@ -27,10 +29,25 @@ def written_arguments(call: Call) -> list[tuple[syntax.Expression, Value]]:
     if not isinstance(code, syntax.Call) or is_callback:
         return []
     named = [(each, call.keywords[name]) for name, each in code.keywords if name and name in call.keywords]
-    if any(isinstance(each, syntax.Starred) for each in code.arguments):
+    if _has_starred_argument(code):
         return named
     # A receiver, or what `partial` has bound, comes before them.
     return [*zip(reversed(code.arguments), reversed(call.arguments), strict=False), *named]
+
+
+def argument_syntax(call: Call, value: Value) -> syntax.Syntax | None:
+    """The one argument or receiver of `call` that gives `value`. `None` if `call` uses `*` or `**`."""
+    code = call.syntax
+    if not isinstance(code, syntax.Call) or call.spread or _has_starred_argument(code):
+        return None
+    found = [argument for argument, given in written_arguments(call) if given is value]
+    if isinstance(code.callee, syntax.Attribute) and call.receiver is value:
+        found.append(code.callee.base)
+    return found[0] if len(found) == 1 else None
+
+
+def _has_starred_argument(code: syntax.Call) -> bool:
+    return any(isinstance(argument, syntax.Starred) for argument in code.arguments)
 
 
 def has_same_value_at(program: Program, code: syntax.Syntax, written_at: Node, wanted_at: Node) -> bool:
@@ -40,16 +57,15 @@ def has_same_value_at(program: Program, code: syntax.Syntax, written_at: Node, w
         return True
     if None in names or running_function(written_at) is not running_function(wanted_at):
         return False
-    first, last = sorted((written_at.index, wanted_at.index))
-    passed = program.trace.events[first:last]
+    first, last = in_order([written_at, wanted_at])
+    earlier = latest_before(program.events(Write), last)
+    writes = list(takewhile(lambda write: not is_earlier(write, first), earlier))
     for loop in set(written_at.loops) ^ set(wanted_at.loops):
-        passed += program.events(Write, loop)
+        writes += program.events(Write, loop)
     function = running_function(written_at)
     return not any(
-        isinstance(each, Write)
-        and each.target in names
-        and (each.sort == "attribute" or running_function(each) is function)
-        for each in passed
+        write.target in names and (write.sort == "attribute" or running_function(write) is function)
+        for write in writes
     )
 
 
@@ -58,8 +74,8 @@ def is_plain_reference(code: syntax.Syntax) -> bool:
     match code:
         case syntax.Attribute(base=base) | syntax.Subscript(base=base, key=syntax.Constant()):
             return is_plain_reference(base)
-        case syntax.Subscript(base=base, key=index):
-            return is_plain_reference(base) and is_plain_reference(index)
+        case syntax.Subscript(base=base, key=key):
+            return is_plain_reference(base) and is_plain_reference(key)
     return isinstance(code, syntax.Name)
 
 
@@ -84,21 +100,3 @@ def _names(code: syntax.Syntax) -> Iterator[str | None]:
             yield None
     for each in parts:
         yield from _names(each)
-
-
-def argument_syntax(call: Call, value: Value) -> syntax.Syntax | None:
-    """Where a call that is written out in full is given this value, or is called on it."""
-    written = call.syntax
-    if not isinstance(written, syntax.Call) or call.spread:
-        return None
-    if any(isinstance(each, syntax.Starred) for each in written.arguments):
-        return None
-    # A bound method has its receiver among the arguments, so they are matched from the end.
-    given: list[tuple[syntax.Syntax, Value | None]] = list(
-        zip(reversed(written.arguments), reversed(call.arguments), strict=False)
-    )
-    given += [(each, call.keywords.get(name or "")) for name, each in written.keywords]
-    if isinstance(written.callee, syntax.Attribute):
-        given.append((written.callee.base, call.receiver))
-    found = [each for each, held in given if held is value]
-    return found[0] if len(found) == 1 else None

@@ -1,33 +1,25 @@
 """What only the code as written can answer, and the trace cannot."""
 
-import re
 from collections.abc import Iterator
 from typing import TypeVar
 
 from trainlint import syntax
 from trainlint.facts.program import Program, remembered
-from trainlint.findings import Place
 from trainlint.interpreter.contexts import Frame, Loop
 from trainlint.interpreter.values import Call
 
 S = TypeVar("S", bound=syntax.Syntax)
 
 
-def code_at(program: Program, place: Place) -> str:
-    """All of it, on one line. `Program.text` is for messages: it cuts long code short."""
-    source = program.read(place.path)
-    start, end = source.offsets(place.span)
-    return " ".join(source.text[start:end].split())
-
-
 @remembered
-def is_read_in(program: Program, path: str, attribute: str) -> bool:
-    """Whether a file does anything with the attribute, which is a pattern, but assign to it.
+def attributes_read_in(program: Program, path: str) -> set[str]:
+    """The attributes that the file at `path` uses, on any object, other than by assigning to them.
 
     The trace will not do here: it shows no read of what was set, and none in code that is not reached.
     """
-    reading = rf"^[^#\n]*{attribute}\b(?!\s*=[^=])"
-    return re.search(reading, program.read(path).text, re.MULTILINE) is not None
+    parts = [part for statement in program.summary(path).body for part in walk(statement)]
+    assigned = {target for part in parts if isinstance(part, syntax.Assign) for target in part.targets}
+    return {part.name for part in parts if isinstance(part, syntax.Attribute) and part not in assigned}
 
 
 def skipped_calls(program: Program, context: Loop | Frame) -> Iterator[tuple[syntax.If, syntax.Call]]:

@@ -35,7 +35,7 @@ from collections.abc import Iterator
 
 from trainlint.api import Program, Report, remembered, rule
 from trainlint.api.flow import ANYTHING, NUMBERS, options, reached_by, sources_of
-from trainlint.api.objects import is_unknown_call
+from trainlint.api.objects import Maker, maker_of
 from trainlint.api.order import is_later
 from trainlint.api.roles import Data
 from trainlint.api.trace import Attribute, Call, Container, Guard, Item, Value
@@ -90,7 +90,9 @@ def _tests_length_of_batch(program: Program, batching: Batching) -> bool:
 
     def has_other_rows(value: Value) -> bool:
         if isinstance(value, Call):
-            return Data.ROW_WISE not in value.roles and (is_unknown_call(value) or bool(value.row.returns))
+            return Data.ROW_WISE not in value.roles and (
+                maker_of(value) in Maker.UNKNOWN_CODE or bool(value.row.returns)
+            )
         return isinstance(value, Attribute) or enters_later_loop(value, batching.first, batching.loop)
 
     batches = reached_by(program, batching.slices, NUMBERS.stopping_at(has_other_rows))

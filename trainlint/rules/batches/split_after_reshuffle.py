@@ -31,7 +31,7 @@ Limits: A seed pins MindSpore's `split`, wherever the program sets it. It does n
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, grouped, remembered, route, rule, step
-from trainlint.api.code import code_at, stage_place
+from trainlint.api.code import stage_place
 from trainlint.api.data import feeds_of, is_left_on, reshuffles, upstream_stages
 from trainlint.api.fixes import Codemod, InsertStatement, SetKeyword
 from trainlint.api.flow import (
@@ -168,7 +168,7 @@ def _is_rest(program: Program, skip: Call, take: Call) -> bool:
         return False
     return (
         identity(kept) is identity(skipped)
-        or code_at(program, kept.place) == code_at(program, skipped.place)
+        or program.code(kept) == program.code(skipped)
         or number(program, kept) == number(program, skipped) is not None
     )
 

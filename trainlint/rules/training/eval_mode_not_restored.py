@@ -48,10 +48,11 @@ from trainlint.api.networks import (
     starts_evaluation,
 )
 from trainlint.api.objects import (
+    Maker,
     by_receiver,
     calls_on,
     held_by,
-    is_unknown_call,
+    maker_of,
     may_be_same,
     objects,
     overlap,
@@ -266,7 +267,7 @@ def _contents(program: Program, holder: Value) -> list[Value] | None:
             api.startswith(("builtins.", "collections.")) or Python.COPIES in holder.roles
         ):
             return holder.given
-        case Call() if not is_unknown_call(holder) and program.is_a(holder, Is.MODEL):
+        case Call() if maker_of(holder) is Maker.DESCRIBED and program.is_a(holder, Is.MODEL):
             return holder.given
     return None
 
@@ -296,7 +297,7 @@ def _may_be_layer(program: Program, part: Value) -> bool:
     """Whether the unknown `part` is used as a layer: called, or made for a model that holds layers."""
     if program.is_a(part, Is.MODEL):
         return True
-    if isinstance(part, (Api, Class, Function, Call)) and not is_unknown_call(part):
+    if isinstance(part, (Api, Class, Function)) or maker_of(part) is Maker.DESCRIBED:
         return False
     calls = (user for user in direct_uses(program, part) if isinstance(user, Call))
     return any(

@@ -49,7 +49,7 @@ from trainlint.api.flow import (
     stands_for,
 )
 from trainlint.api.libraries import AUXILIARY_FLAG, GRADIENT_FLAG
-from trainlint.api.objects import happens_in_unknown_code, held_by, is_unknown_call, objects, unpacked
+from trainlint.api.objects import Maker, happens_in_unknown_code, held_by, maker_of, objects, unpacked
 from trainlint.api.order import is_later
 from trainlint.api.roles import Autograd, Gradients, Is, Parameter, Training
 from trainlint.api.trace import Attribute, Call, Item, Operation, Unknown, Value
@@ -221,7 +221,7 @@ def _is_smooth(program: Program, value: Value) -> bool:
             return value.symbol in ARITHMETIC
         case Call() if Gradients.DISCRETE in value.roles:
             return False
-        case Call() if is_unknown_call(value) and (
+        case Call() if maker_of(value) in Maker.UNKNOWN_CODE and (
             not (value.api or value.method) or (value.receiver and value.given)
         ):
             return False  # another object, such as an environment, works on the numbers
@@ -250,7 +250,9 @@ def _may_learn(program: Program, value: Value, objective: _Objective) -> bool:
         _may_be_tensor_from_outside(program, given) for given in predictions
     ):
         return True
-    if is_unknown_call(value):  # it may be a model, unless it only works on a tensor or on the copy
+    if (
+        maker_of(value) in Maker.UNKNOWN_CODE
+    ):  # it may be a model, unless it only works on a tensor or on the copy
         return not (program.is_a(value.receiver, Is.TENSOR) or any(map(_is_copy, value.given)))
     return not value.roles.isdisjoint({Training.FORWARD, Training.MAKES_WEIGHTS})
 

@@ -6,7 +6,7 @@ The `manager` is the call of `tf.device`.
 import re
 
 from trainlint.api import Program, remembered
-from trainlint.api.code import code_at, has_same_value_at, syntax
+from trainlint.api.code import has_same_value_at, syntax
 from trainlint.api.fixes import Codemod, Combined
 from trainlint.api.flow import constant, truth
 from trainlint.api.graphs import (
@@ -76,7 +76,7 @@ def move_to_construction(program: Program, scope: Scope) -> Codemod | None:
 
 @remembered
 def _names_several_devices(program: Program) -> bool:
-    return len({code_at(program, manager.place) for manager in program.calls(Graph.DEVICE_SCOPE)}) > 1
+    return len({program.code(manager) for manager in program.calls(Graph.DEVICE_SCOPE)}) > 1
 
 
 def _is_peer(program: Program, other: Scope, scope: Scope) -> bool:

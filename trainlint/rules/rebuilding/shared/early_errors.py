@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from trainlint.api import Program, Span, grouped, remembered
-from trainlint.api.code import code_at, names_in, place_of, syntax
+from trainlint.api.code import names_in, place_of, syntax
 from trainlint.api.flow import ANYTHING, formula_parts, is_none, options, sources_of, stands_for, varies_with
 from trainlint.api.hoisting import events_in_call, outer_variables
 from trainlint.api.libraries import words
@@ -196,7 +196,7 @@ def tries_for_runs(program: Program, loop: Loop) -> frozenset[Span]:
         and all(
             handler.catches
             and _NOT_RAISED_BY_BUILDING.issuperset(
-                _LAST_NAMES.findall(code_at(program, place_of(handler.catches, attempt)))
+                _LAST_NAMES.findall(program.code(place_of(handler.catches, attempt)))
             )
             for handler in attempt.syntax.handlers
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from trainlint.api import Program
 from trainlint.api.autograd import uses_gradients
-from trainlint.api.code import code_at, names_in, place_of, syntax, walk
+from trainlint.api.code import names_in, place_of, syntax, walk
 from trainlint.api.flow import records_gradients
 from trainlint.api.order import guards
 from trainlint.api.roles import Training
@@ -36,7 +36,7 @@ def training_phase(program: Program, runs: list[Loop]) -> TrainingPhase | None:
             return None
         if backwards:
             training.add(run)
-    test = code_at(program, place_of(branch.test, runs[0]))
+    test = program.code(place_of(branch.test, runs[0]))
     if not training or not set(test).isdisjoint("{}#"):  # these cannot go into a template of one line
         return None
     rest = (statement for statement in loop.body if statement is not branch)

@@ -1,7 +1,7 @@
 """Which layers of a Keras model take their mode from the `training` flag of the outermost call."""
 
 from trainlint.api import Program, remembered
-from trainlint.api.code import is_read_in, syntax
+from trainlint.api.code import attributes_read_in, syntax
 from trainlint.api.flow import ANYTHING, PART_OF, number, sources_of, truth
 from trainlint.api.graphs import function_in
 from trainlint.api.libraries import DROPOUT_KEYWORD, FREEZING_SWITCH, TRAINING_FLAG
@@ -66,7 +66,7 @@ def _unused_layers(program: Program, model: Instance) -> list[Value]:
     named = {
         layer
         for name, layer in model.attributes.values.items()
-        if takes_flag and is_read_in(program, model.of.context.path, rf"\.{name}")
+        if takes_flag and name in attributes_read_in(program, model.of.context.path)
     }
     return [layer for layer in layers if layer not in named and not applications(program, layer)]
 

@@ -23,7 +23,7 @@ from trainlint.api.libraries import (
     words,
 )
 from trainlint.api.networks import model_run_by
-from trainlint.api.objects import Maker, identity, is_unknown_call, maker_of, objects
+from trainlint.api.objects import Maker, identity, maker_of, objects
 from trainlint.api.order import guards, in_order, innermost_loop, is_earlier, is_later, made_before, runs_with
 from trainlint.api.roles import Gradients, Training
 from trainlint.api.trace import (
@@ -124,7 +124,8 @@ def _stores(program: Program, call: Call) -> set[Value | str]:
 def needs_a_gradient(reader: Node) -> bool:
     """Whether `reader` may use `.grad` without a test for `None`, as unknown code may."""
     if not isinstance(reader, Attribute):
-        return is_unknown_call(reader) and Gradients.CLIPS not in reader.roles
+        is_unknown = isinstance(reader, Call) and maker_of(reader) in Maker.UNKNOWN_CODE
+        return is_unknown and Gradients.CLIPS not in reader.roles
     tested = formula_parts(guard.test for guard in guards(reader))
     return not any(identity(part) is identity(reader) for part in tested) and not any(
         isinstance(code, syntax.Operator)
@@ -173,7 +174,7 @@ def _layers_behind(program: Program, backward: Call) -> set[Value]:
 
 def _layer_run_by(value: Value) -> Value | None:
     """The layer that the call `value` runs, or the unknown callable that may be one."""
-    if isinstance(value, Call) and is_unknown_call(value) and not value.api:
+    if isinstance(value, Call) and maker_of(value) in Maker.UNNAMED:
         return model_run_by(value) or value.callee
     return model_run_by(value)
 

@@ -4,7 +4,7 @@ from trainlint.api import Program
 from trainlint.api.autograd import loss_of
 from trainlint.api.code import is_split_by_constant_if, runs_with_its_statement
 from trainlint.api.flow import ANYTHING, COMPARISONS, sources_of, varies_with
-from trainlint.api.objects import is_unknown_call, may_be_same, overlap
+from trainlint.api.objects import Maker, maker_of, may_be_same, overlap
 from trainlint.api.order import all_scopes, are_exclusive, frames_around, guards, is_earlier, lies_between
 from trainlint.api.roles import Gradients, Python
 from trainlint.api.trace import Attempt, Call, Guard, Operation, Value
@@ -71,7 +71,9 @@ def _tests_only_the_batch(program: Program, guard: Guard, backward: Call) -> boo
                 if value in terms or Gradients.CLIPS in value.roles:
                     return True
                 return (
-                    not is_unknown_call(value) and value.subject is not None and is_about_batch(value.subject)
+                    maker_of(value) is Maker.DESCRIBED
+                    and value.subject is not None
+                    and is_about_batch(value.subject)
                 )
         return value is loss
 

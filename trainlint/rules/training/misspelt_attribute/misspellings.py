@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from functools import cache
 
 from trainlint.api import Place, Program, remembered
-from trainlint.api.code import code_at, is_read_in, place_of, syntax
+from trainlint.api.code import place_of, syntax
 from trainlint.api.objects import member_of, objects
 from trainlint.api.order import is_in_method_of
 from trainlint.api.roles import Is
@@ -78,10 +78,20 @@ def _misspelling(program: Program, write: Write) -> Misspelling | None:
         return None
     place = place_of(code.base, write)
     # Other objects rightly have a misplaced name, so only reads from this owner count.
-    prefix = r"[.\"']" if isinstance(meant, Setting) else rf"\b{re.escape(code_at(program, place))}\."
-    if any(is_read_in(program, path, prefix + code.name) for path in {program.path, write.context.path}):
+    prefix = r"[.\"']" if isinstance(meant, Setting) else rf"\b{re.escape(program.code(place))}\."
+    if any(_is_read_in(program, path, prefix + code.name) for path in {program.path, write.context.path}):
         return None
     return Misspelling(write, owner, place, meant)
+
+
+@remembered
+def _is_read_in(program: Program, path: str, pattern: str) -> bool:
+    """Whether the file has `pattern` other than as an assignment's target.
+
+    This searches the text, since strings count too: `getattr(optimizer, "lr")`, `"{0.lr}".format(optimizer)`.
+    """
+    reading = rf"^[^#\n]*{pattern}\b(?!\s*=[^=])"
+    return re.search(reading, program.read(path).text, re.MULTILINE) is not None
 
 
 def _meant(program: Program, owner: Value, name: str) -> Setting | Misplaced | None:

@@ -1,7 +1,7 @@
 """Whether the code that lists, visits, loads or casts a model's weights would run if there were more."""
 
 from trainlint.api import Program, grouped, remembered
-from trainlint.api.code import is_read_in
+from trainlint.api.code import attributes_read_in
 from trainlint.api.flow import (
     ANYTHING,
     direct_uses,
@@ -74,7 +74,7 @@ def _may_visit_missing_bias(program: Program, model: Instance, layers: set[Value
     return (
         not all(truth(program, switch) for switch in switches)
         and any(Training.WEIGHTS_OF not in visit.roles for visit in visits)
-        and is_read_in(program, program.path, r"\.bias")
+        and "bias" in attributes_read_in(program, program.path)
     )
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from trainlint.api import Program
-from trainlint.api.code import code_at, syntax
+from trainlint.api.code import syntax
 from trainlint.api.data import RESHAPING
 from trainlint.api.flow import (
     ANYTHING,
@@ -139,14 +139,14 @@ def _as_part(program: Program, array: Value, axis: int) -> _Part | None:
             bounds = range_bounds(iterated(entry.loops[-1]))
             if bounds and (bounds[0] or isinstance(bounds[1], Operation)):
                 for series in filter(None, map(counted_array, arithmetic([bounds[1]]))):
-                    return _Part(series, tuple(code_at(program, bound.place) for bound in bounds if bound))
+                    return _Part(series, tuple(program.code(bound) for bound in bounds if bound))
     return None
 
 
 def _extent(program: Program, key: Value) -> object | None:
     """What decides how many rows `key` picks. `None` if it keeps them all, as far as can be seen."""
     if isinstance(key, Operation):  # a mask
-        return code_at(program, key.place)
+        return program.code(key)
     if not isinstance(key, Slice) or not (key.start or key.stop or key.step):
         return None
     if key.step is None:
@@ -158,7 +158,7 @@ def _extent(program: Program, key: Value) -> object | None:
             return as_symbol(key.start)
         if key.start is None and is_operation(key.stop, "neg"):
             return as_symbol(key.stop.operands[0])
-    return code_at(program, key.place)
+    return program.code(key)
 
 
 def may_be_empty(program: Program, array: Value, is_trained_on: bool) -> bool:

@@ -6,7 +6,7 @@ from functools import lru_cache
 import libcst as cst
 
 from trainlint.api import Program, remembered
-from trainlint.api.code import FileVariables, code_at, operand_code, place_of, syntax, variables_in
+from trainlint.api.code import FileVariables, operand_code, place_of, syntax, variables_in
 from trainlint.api.cst import children, contains, shape, walk
 from trainlint.api.flow import is_loop_variable
 from trainlint.api.order import iterated, range_bounds, running_function
@@ -181,7 +181,7 @@ def divides_by_old_count(terms: Terms, plan: Plan) -> bool:
         return False
     if all(change.term.at.statement is not source.statement for change in plan):
         return False
-    limits = (code_at(program, place_of(limit, source)) for limit in source.syntax.arguments[:2])
+    limits = (program.code(place_of(limit, source)) for limit in source.syntax.arguments[:2])
     return any((running_function(source), limit) in _written_divisors(program) for limit in limits)
 
 
@@ -189,7 +189,7 @@ def divides_by_old_count(terms: Terms, plan: Plan) -> bool:
 def _written_divisors(program: Program) -> set[tuple[Context, str]]:
     """The code of each divisor, with the function that it is in."""
     return {
-        (running_function(division), code_at(program, place_of(divisor, division)))
+        (running_function(division), program.code(place_of(divisor, division)))
         for division in program.events(Operation)
         if division.symbol == "/" and (divisor := operand_code(division)[-1])
     }

@@ -13,7 +13,7 @@ from trainlint.api import Program
 from trainlint.api.code import FileVariables, variables_in
 from trainlint.api.cst import Definition, index_of, shape, statements_in, targets, walk
 from trainlint.api.libraries import RECORDING_NAMES, is_builtin_or_array_function
-from trainlint.api.objects import is_unknown_call
+from trainlint.api.objects import Maker, maker_of
 from trainlint.api.roles import Data, Host, Key, Python, Training
 from trainlint.api.trace import Call
 from trainlint.rules.batches.shared.logs import may_be_read_back
@@ -247,7 +247,7 @@ class Readers:
         if number.shift is Shift.COUNT and not number.is_offset:
             if Training.FITS in call.roles and is_keyword:  # as in `steps_per_epoch=count`
                 return Effect.NONE
-            if Data.SHAPED in call.roles or (is_keyword and not is_unknown_call(call)):
+            if Data.SHAPED in call.roles or (is_keyword and maker_of(call) not in Maker.UNKNOWN_CODE):
                 return Effect.NEEDS_JUDGEMENT
         if Key.FOLDS_IN in call.roles:
             return Effect.NONE

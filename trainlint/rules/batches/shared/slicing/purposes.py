@@ -6,7 +6,7 @@ from typing import Literal
 from trainlint.api import Program, remembered
 from trainlint.api.flow import NUMBERS, reached_by, uses_of
 from trainlint.api.graphs import graph_runs
-from trainlint.api.objects import is_unknown_call
+from trainlint.api.objects import Maker, maker_of
 from trainlint.api.order import in_order, is_in_generator, made_after
 from trainlint.api.roles import Is, Training
 from trainlint.api.trace import Call, Carried, Container, Loop, Node, Value, Yield
@@ -28,8 +28,11 @@ def use_of(program: Program, batch: Value, loop: Loop) -> Use | None:
     def is_collection(value: Value) -> bool:
         return isinstance(value, Container) and not is_in_loop(value)
 
-    def takes_tensors(use: Node) -> bool:
-        return isinstance(use, Call) and any(program.is_a(argument, Is.TENSOR) for argument in use.given)
+    def may_run_model(use: Node) -> bool:
+        """Unknown code that takes tensors is most likely a model."""
+        if not (isinstance(use, Call) and maker_of(use) in Maker.UNKNOWN_CODE and is_in_loop(use)):
+            return False
+        return any(program.is_a(argument, Is.TENSOR) for argument in use.given)
 
     one_batch = NUMBERS.stopping_at(
         lambda value: is_collection(value) or enters_later_loop(value, batch, loop)
@@ -44,8 +47,7 @@ def use_of(program: Program, batch: Value, loop: Loop) -> Use | None:
         return Use("handing on", yielded)
     if loop.sort == "callers" and batch.entry.result in (*uses, *reached_by(program, [batch], one_batch)):
         return Use("handing on", batch)
-    # Unknown code that takes tensors is most likely a model.
-    run = next((use for use in uses if is_unknown_call(use) and is_in_loop(use) and takes_tensors(use)), None)
+    run = next(filter(may_run_model, uses), None)
     return Use("evaluation", run) if run else None
 
 
