@@ -316,3 +316,18 @@ def test_a_model_that_an_imported_loop_first_reads_is_not_made_in_that_loop():
     program = follow("from script import *\nhistory = torch.tensor(losses)", script=script)
     [loop] = training_loops(program)
     assert loop.epoch_loop is loop.step_loop.loops[-1]
+
+
+def test_a_derivative_that_a_model_takes_in_its_forward_pass_trains_nothing():
+    code = """
+    class Field(torch.nn.Module):
+        def forward(self, points):
+            return torch.func.grad(model)(points)
+    field = Field()
+    for points in loader:
+        field(points)
+    for points in loader:
+        torch.func.grad(model)(points)
+    """
+    program = follow(TORCH + dedent(code))
+    assert [trains(program, loop).always for loop in program.events(Loop)] == [False, True]

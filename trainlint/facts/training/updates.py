@@ -6,6 +6,7 @@ from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import ANYTHING, NUMBERS
 from trainlint.facts.graph_mode.graphs import graph_runs, is_graph_mode
 from trainlint.facts.libraries import imported_packages
+from trainlint.facts.models.layers import forward_around
 from trainlint.facts.objects.makers import Maker
 from trainlint.facts.objects.unknown_code import happens_in_unknown_code, unknown_calls
 from trainlint.facts.order.positions import in_order
@@ -31,7 +32,8 @@ def updates(program: Program, inside: Context | None = None) -> list[Node]:
     called = program.calls(Training.UPDATE, Training.BACKWARD, Training.RUN_COMPILED)
     found: list[Node] = [call for call in called if not (builds_only and Graph.TRAIN_OP in call.roles)]
     found += [step.call for step in optimizer_steps(program) if step.is_certain]
-    found += filter(calls_gradient_function, program.events(Call))
+    # A derivative in a model's forward pass, as in a physics-informed network, is part of its output.
+    found += [call for call in gradient_function_calls(program) if not forward_around(call)]
     found += [run for run in graph_runs(program) if may_train(program, run)]
     found += [write for write in program.in_loops(Write) if _is_weight_update(program, write)]
     return in_order(dict.fromkeys(found))
@@ -41,6 +43,10 @@ def only_computes_gradients(update: Node) -> bool:
     """Whether `update`, one of `updates`, leaves the weights to a later step."""
     is_backward = Training.BACKWARD in update.roles and Training.UPDATE not in update.roles
     return is_backward or calls_gradient_function(update)
+
+
+def gradient_function_calls(program: Program) -> list[Call]:
+    return list(filter(calls_gradient_function, program.events(Call)))
 
 
 def calls_gradient_function(node: Node) -> bool:

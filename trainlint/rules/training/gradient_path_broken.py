@@ -54,11 +54,10 @@ from trainlint.api.order import is_later
 from trainlint.api.roles import Autograd, Gradients, Is, Parameter, Training
 from trainlint.api.trace import Attribute, Call, Item, Operation, Unknown, Value
 from trainlint.api.training import (
-    calls_gradient_function,
+    gradient_function_calls,
     models_of,
     owners_of,
     training_loop_around,
-    updates,
 )
 
 _COPYING = (Gradients.LEAVES_TENSORS, Gradients.NEW_TENSOR)
@@ -112,8 +111,8 @@ def _objectives(program: Program) -> list[_Objective]:
         for call in program.calls(Training.BACKWARD, Gradients.RETURNS)
         if (loss := loss_of(call))
     ]
-    for call in filter(calls_gradient_function, updates(program)):
-        if isinstance(call, Call) and isinstance(wrapper := call.callee, Call) and call.callback_results:
+    for call in gradient_function_calls(program):
+        if isinstance(wrapper := call.callee, Call) and call.callback_results:
             loss = next(iter(unpacked(call.callback_results[0])), call.callback_results[0])
             if call.arguments and len(wrapper.arguments) == 1 and set(wrapper.keywords) <= {AUXILIARY_FLAG}:
                 found.append(_Objective(call, loss, frozenset(held_by(call.arguments[0])), call.arguments[0]))

@@ -10,7 +10,7 @@ from trainlint.api.objects import Maker, maker_of
 from trainlint.api.order import in_order, is_in_generator, made_after
 from trainlint.api.roles import Is, Training
 from trainlint.api.trace import Call, Carried, Container, Loop, Node, Value, Yield
-from trainlint.api.training import updates
+from trainlint.api.training import calls_gradient_function, updates
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ def use_of(program: Program, batch: Value, loop: Loop) -> Use | None:
     )
     uses = in_order(uses_of(program, [batch], one_batch))
     all_updates, model_runs = _updates_and_model_runs(program)
-    if update := next((use for use in uses if use in all_updates), None):
-        return Use("training", update)
+    if fed := [use for use in uses if use in all_updates]:
+        return Use("training", min(fed, key=calls_gradient_function))  # best is where the weights change
     if run := next((use for use in uses if use in model_runs), None):
         return Use("evaluation", run)
     if yielded := next((use for use in uses if isinstance(use, Yield)), None):
