@@ -36,7 +36,7 @@ class Answer:
 
     @property
     def on_some_path(self) -> bool:
-        """Always, or on a branch or a pass that the code shows. Unknown code does not count."""
+        """Always, or on a branch or an iteration that the code shows. Unknown code does not count."""
         return self.always or (self.cause is not None and self.cause.reason in ("branch", "loop"))
 
     def __bool__(self) -> NoReturn:

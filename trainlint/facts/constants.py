@@ -1,4 +1,4 @@
-"""The numbers and text that values have, for certain or by default."""
+"""The numbers and strings that values have, for certain or by default."""
 
 from collections.abc import Callable
 
@@ -21,22 +21,23 @@ from trainlint.interpreter.values import (
 )
 from trainlint.syntax import Scalar
 
-_DEEPEST = 12
+_DEEPEST = 12  # operations and alternatives that are folded, which also ends a cycle
 _SCALAR_BASES = frozenset({"enum.IntEnum", "enum.StrEnum", "builtins.int", "builtins.float", "builtins.str"})
 
 
 def constant(program: Program, value: Value | None, *, or_default: bool = False) -> Constant | None:
-    """Its value, if that is certain. With `or_default`, options and parameters have their default values."""
+    """What `value` certainly equals. With `or_default`, options and parameters have their defaults."""
     return _constant(program, value, or_default, 0) if value else None
 
 
 def number(program: Program, value: Value | None, *, or_default: bool = False) -> int | float | None:
+    """Like `constant`, but gives the number itself."""
     found = constant(program, value, or_default=or_default)
     return found.value if found and isinstance(found.value, (int, float)) else None
 
 
 def truth(program: Program, value: Value | None) -> bool | None:
-    """Whether it counts as true; none if that is unknown, or if there is no value."""
+    """Whether `value` is true in an `if`. `None` if that is unknown, or if `value` is `None`."""
     found = constant(program, value)
     return bool(found.value) if found else None
 
@@ -49,11 +50,12 @@ def _constant(program: Program, value: Value, or_default: bool, depth: int) -> C
         return None
     alternatives = options(value)
     if alternatives != [value]:
-        found = [_constant(program, each, or_default, depth + 1) for each in alternatives]
-        return found[0] if all(each and found[0] and each.value == found[0].value for each in found) else None
+        found = [_constant(program, option, or_default, depth + 1) for option in alternatives]
+        first = found[0]
+        return first if first and all(other and other.value == first.value for other in found) else None
     if isinstance(value, Operation):
-        operands = [_constant(program, each, or_default, depth + 1) for each in value.operands]
-        known: list[Scalar] = [each.value for each in operands if each]
+        operands = [_constant(program, operand, or_default, depth + 1) for operand in value.operands]
+        known: list[Scalar] = [operand.value for operand in operands if operand]
         if len(known) == len(operands) and (result := compute(value.symbol, known)):
             return result
     if or_default and (default := default_of(program, value)):
@@ -85,10 +87,10 @@ def _option_defaults(program: Program) -> dict[str, Value]:
             [call.keywords["dest"]] if "dest" in call.keywords else call.arguments[: 1 if call.api else None]
         )
         spellings = [
-            each.value for each in named if isinstance(each, Constant) and isinstance(each.value, str)
+            name.value for name in named if isinstance(name, Constant) and isinstance(name.value, str)
         ]
         if spellings and (default := call.argument("default")):
-            spelling = next((each for each in spellings if each.startswith("--")), spellings[0])
+            spelling = next((flag for flag in spellings if flag.startswith("--")), spellings[0])
             defaults[spelling.lstrip("-").replace("-", "_")] = default
     return defaults
 
@@ -120,17 +122,17 @@ def _formatted(value: Value, constant_of: Callable[[Value], Constant | None]) ->
 
 
 def text_pieces(program: Program, value: Value) -> list[str]:
-    """The literal pieces that a piece of text may be made of, defaults included."""
+    """The string literals that `value` may be made of, defaults included."""
     pieces = []
 
-    def is_text(each: Value) -> bool:
-        return not isinstance(each, Call) or each.method in ("format", "lower", "upper", "join", "strip")
+    def keeps_text(part: Value) -> bool:
+        return not isinstance(part, Call) or part.method in ("format", "lower", "upper", "join", "strip")
 
-    for each in reachable([value], inputs_if(is_text)):
-        if isinstance(each, Constant) and isinstance(each.value, str):
-            pieces.append(each.value)
-        elif default := default_of(program, each):
+    for part in reachable([value], inputs_if(keeps_text)):
+        if isinstance(part, Constant) and isinstance(part.value, str):
+            pieces.append(part.value)
+        elif default := default_of(program, part):
             pieces += text_pieces(program, default)
-        elif isinstance(each, Attribute) and _enum_constant(each) and (found := constant(program, each)):
+        elif isinstance(part, Attribute) and _enum_constant(part) and (found := constant(program, part)):
             pieces.append(str(found.value))
     return pieces

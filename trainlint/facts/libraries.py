@@ -1,4 +1,4 @@
-"""Which sort of library an outside call belongs to."""
+"""Which library a call belongs to."""
 
 import sys
 
@@ -18,7 +18,7 @@ def imported_packages(program: Program) -> set[str]:
 
 
 def package_of(value: Value) -> str:
-    """The top-level package of the outside function that made it, if any."""
+    """The top-level package of the library function that made `value`, or an empty string."""
     return (value.api or "").partition(".")[0] if isinstance(value, Call) else ""
 
 
@@ -27,26 +27,27 @@ def is_standard_library(call: Call) -> bool:
 
 
 def is_builtin_or_array_function(call: Call) -> bool:
-    """Whether it is a built-in, or a function of numbers or arrays that knows nothing of tensors."""
+    """Whether `call` is of a built-in, or of a function of numbers or arrays that knows no tensors."""
     return Host.ARRAY_FUNCTION in call.roles or (call.api or "").startswith(("builtins.", "math."))
 
 
 def names_framework_member(value: Value) -> bool:
+    """Whether `value` is a name, such as `torch.nn.Linear`, from a library that the catalogue describes."""
     return isinstance(value, Api) and value.catalogue.is_framework(value.qualified.partition(".")[0])
 
 
 def is_from_absent_module(call: Call) -> bool:
-    """Whether it is imported from a file or a library that is neither in the project nor in the tables."""
+    """Whether `call` is of something from a module that neither the project nor the catalogue has."""
     return call.api is not None and not (is_standard_library(call) or names_framework_member(call.callee))
 
 
 def last_name(node: Node) -> str:
-    """The method, function or attribute that it names, without what comes before the dot."""
+    """The `name` in `x.name`, `x.name(...)` or `library.name(...)`. Empty for any other `node`."""
     if isinstance(node, Call):
         return node.method or (node.api or "").rpartition(".")[2]
     return node.attribute if isinstance(node, Attribute) else ""
 
 
 def row_of(value: Value | None) -> Row:
-    """What the tables say of an outside name that is only mentioned, as a base class or an argument is."""
+    """What the catalogue says of a library name that is not called, such as a base class or an argument."""
     return value.row if isinstance(value, Api) else NO_ROW

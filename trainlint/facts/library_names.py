@@ -43,11 +43,11 @@ HOST_SEEDS = (Seeds.PYTHON, Seeds.NUMPY)  # of the generators that a trace canno
 
 # Functions and methods, under the names that the array libraries share
 
-# Without an axis, the result is the same in form for any number of rows.
+# Without an axis, the result has the same shape for any number of rows.
 REDUCING = words("""accuracy_score all any binary_cross_entropy binary_cross_entropy_with_logits
     cross_entropy gradient item l1_loss max mean min mse_loss nll_loss norm reduce_mean reduce_sum
     smooth_l1_loss sum test_on_batch train_on_batch""")
-# The result rises with the numbers that they are given.
+# Their result grows with the numbers that they are given.
 SUMMARIES = words("average cpu detach float item mean numpy round sqrt sum")
 # They fail for no values, and the shape of their result depends on none.
 TAKES_ANY_NUMBERS = words("""abs add amax amin append array asarray backward bmm cat clamp clip clone
@@ -55,7 +55,7 @@ TAKES_ANY_NUMBERS = words("""abs add amax amin append array asarray backward bmm
     L1Loss log log_softmax masked_fill matmul max mean min mm mse_loss MSELoss mul norm numpy permute pow
     reduce_mean reduce_sum relu reshape sigmoid sin smooth_l1_loss SmoothL1Loss softmax sqrt square
     squeeze stack std sub sum t tanh to tolist transpose unsqueeze var view where""")
-# Their functions work out a result from their arguments, but for those that are named for files.
+# Their functions only compute a result from their arguments, except those that read or write files.
 COMPUTING_PACKAGES = words("builtins einops itertools math numpy torch torchvision")
 
 # Output

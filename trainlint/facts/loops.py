@@ -8,7 +8,7 @@ from trainlint.frameworks.roles import Python
 from trainlint.interpreter.contexts import Loop, Node
 from trainlint.interpreter.values import Call, Container, Tuple, Value
 
-_FEW_ITERATIONS = 2
+_FEW_ITERATIONS = 2  # a loop this short lists cases, such as training and validation
 
 
 def innermost_loop(node: Node) -> Loop | None:
@@ -16,7 +16,7 @@ def innermost_loop(node: Node) -> Loop | None:
 
 
 def range_bounds(source: Value | None) -> tuple[Value | None, Value, Value | None] | None:
-    """The start, stop and step of a call of `range` or its like."""
+    """The start, stop and step, if `source` is a call such as `range(...)`."""
     if not (isinstance(source, Call) and Python.COUNTS in source.roles and 0 < len(source.arguments) <= 3):
         return None
     first, *others = source.arguments
@@ -24,7 +24,7 @@ def range_bounds(source: Value | None) -> tuple[Value | None, Value, Value | Non
 
 
 def iteration_count(program: Program, loop: Loop) -> int | None:
-    """How many it makes, if that is certain."""
+    """How many iterations `loop` makes, if that is certain."""
     source = iterated(loop)
     if isinstance(source, Tuple):
         return len(source.items)
@@ -46,13 +46,13 @@ def has_few_iterations(program: Program, loop: Loop) -> bool:
 
 
 def is_counting_loop(loop: Loop) -> bool:
-    """Whether it counts passes, as epochs do, and does not go over things."""
+    """Whether `loop` is a `while`, or goes over `range(...)` or the like, as a loop of epochs does."""
     source = iterated(loop)
     return source is None or not source.roles.isdisjoint({Python.COUNTS, Python.COUNTS_FOREVER})
 
 
 def iterates_over_items(loop: Loop) -> bool:
-    """Whether it takes items, directly or by their indices."""
+    """Whether `loop` is like `for item in items` or `for index in range(len(items))`."""
     bounds = range_bounds(iterated(loop))
     return not is_counting_loop(loop) or bool(bounds and Python.LENGTH in bounds[1].roles)
 

@@ -61,18 +61,20 @@ class Program:
         """The versions that the project declares."""
         return self._declarations()
 
-    def events(self, sort: type[N], inside: Context | None = None) -> list[N]:
-        """The events of one class, in order."""
-        return those_inside(self.trace.events_of(sort), inside)
+    def events(self, event_class: type[N], inside: Context | None = None) -> list[N]:
+        """The events of `event_class`, in order."""
+        return those_inside(self.trace.events_of(event_class), inside)
 
-    def in_loops(self, sort: type[N]) -> list[N]:
-        """The events of one class that lie in any loop, in order."""
-        if sort not in self._in_loops:
-            self._in_loops[sort] = [each for each in self.events(sort) if each.context.open_loops]
-        return self._in_loops[sort]
+    def in_loops(self, event_class: type[N]) -> list[N]:
+        """The events of `event_class` that lie in any loop, in order."""
+        if event_class not in self._in_loops:
+            self._in_loops[event_class] = [
+                event for event in self.events(event_class) if event.context.open_loops
+            ]
+        return self._in_loops[event_class]
 
     def calls(self, *roles: Role, inside: Context | None = None) -> list[Call]:
-        """The calls that have any of these roles, in order."""
+        """The calls that have any of `roles`, in order."""
         found: list[Call] = []
         for role in roles:
             if role in self._by_role and (more := those_inside(self._by_role[role], inside)):
@@ -80,17 +82,18 @@ class Program:
         return found
 
     def kind(self, value: Value) -> Kind | None:
+        """The kind of library object that `value` is, if that is known."""
         return self._kinds.of(value)
 
     def is_a(self, value: Value | None, *traits: Role) -> bool:
-        """Whether `value` is, on some branch or iteration, an object with any of `traits`."""
+        """Whether `value` has `trait` on some branch or iteration."""
         kind = self._kinds.of(value) if value else None
         return kind is not None and not kind.traits.isdisjoint(traits)
 
     def is_always_a(self, value: Value, trait: Role) -> bool:
-        """Whether it has this trait whenever it is not `None`."""
+        """Whether `value` has `trait` whenever it is not `None`."""
         return self.is_a(value, trait) and all(
-            is_none(each) or self.is_a(each, trait) for each in options(value)
+            is_none(option) or self.is_a(option, trait) for option in options(value)
         )
 
     def tree(self, path: str) -> "Tree":
@@ -123,19 +126,19 @@ class Program:
         return code if len(code) <= _LONGEST_QUOTE else code[: _LONGEST_QUOTE - 3] + "..."
 
     def label(self, node: Node) -> str:
-        """What the reader calls it: a call by its callee, another value by its name or its code."""
+        """How a message refers to `node`: a call by its callee, and anything else by its code."""
         callee = getattr(node.syntax, "callee", None)
         if callee is not None:
             return self.text(Place(node.context.path, callee.span))
         return self.text(node)
 
     def name(self, value: Value) -> str:
-        """The variable that holds it, or else its code."""
+        """The variable that holds `value`, or else its code."""
         return value.name or self.text(value)
 
 
 def remembered(question: F) -> F:
-    """Answer a question once for each program and each set of further arguments."""
+    """Cache the results of `question`, for each program and each set of further arguments."""
 
     @wraps(question)
     def ask(program: Program, *arguments: Any) -> Any:
@@ -148,7 +151,7 @@ def remembered(question: F) -> F:
 
 
 def grouped(pairs: Iterable[tuple[K, T]]) -> dict[K, list[T]]:
-    """For each key, the things that are paired with it, in order."""
+    """For each key in `pairs`, the things that are paired with it, in order."""
     groups: dict[K, list[T]] = {}
     for key, thing in pairs:
         groups.setdefault(key, []).append(thing)
@@ -156,7 +159,7 @@ def grouped(pairs: Iterable[tuple[K, T]]) -> dict[K, list[T]]:
 
 
 def those_inside(events: list[N], context: Context | None) -> list[N]:
-    """Those of some ordered events that lie in the context, if one is given."""
+    """Those of the ordered `events` that lie in `context`. All of them if it is `None`."""
     if context is None or not events:
         return events
     closed = context

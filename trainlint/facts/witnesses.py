@@ -31,7 +31,7 @@ def route(start: Context | None, node: Node, about_start: str = "this loop repea
 
 
 def call_into_other_file(path: str, node: Node) -> list[Step]:
-    """The call by which the file at `path` runs `node`, if that lies in another file."""
+    """The call by which the file at `path` runs `node`, if `node` lies in another file."""
     if node.context.path == path:
         return []
     return [_call_step(frame) for frame in frames_between(None, node) if frame.context.path == path][-1:]

@@ -34,7 +34,7 @@ ORDERINGS = ("<", "<=", ">", ">=")
 
 
 def inputs(node: Node) -> list[Value]:
-    """The values that it is directly made from. A test that only chooses between values is not one."""
+    """The values that `node` is directly made from. A test that only chooses between values is not one."""
     find = _INPUTS.get(type(node))
     return find(node) if find else []
 
@@ -62,7 +62,7 @@ _INPUTS: dict[type[Node], Callable[[Any], list[Value]]] = {
 
 
 def is_alias(node: Node) -> bool:
-    """Whether it only stands for other values, as a choice or an item of a known list does."""
+    """Whether `node` only refers to other values, as `a if flag else b` or an item of a known list does."""
     return isinstance(node, Value) and stands_for(node) is not None
 
 
@@ -130,7 +130,7 @@ def direct_uses(program: Program, value: Value) -> list[Node]:
 
 
 def formats_or_prints(node: Node) -> bool:
-    """Whether it formats or shows something."""
+    """Whether `node` is an f-string, or a call such as `print(...)`."""
     return Host.SHOWS in node.roles or (isinstance(node, Operation) and node.symbol == "format")
 
 
@@ -140,13 +140,13 @@ def _users(program: Program) -> dict[Node, list[Node]]:
     for node in (*program.trace.events, *program.trace.derived):
         is_followed = type(node) is Call and node.function  # its body shows what it does with them
         if not is_followed and (find := _INPUTS.get(type(node))):
-            for each in find(node):
-                users[each].append(node)
+            for source in find(node):
+                users[source].append(node)
     return users
 
 
 def carries_numbers(program: Program, node: Node) -> bool:
-    """False for a length, a shape or a type, which say nothing of the numbers in their source."""
+    """False if `node` is a length, a shape or a type, which says nothing of the numbers in its source."""
     return Python.LENGTH not in node.roles and not (
         isinstance(node, Value) and program.is_a(node, Is.METADATA)
     )

@@ -14,7 +14,7 @@ ARITHMETIC = frozenset(["+", "-", "*", "/", "**", "@", "neg", "pos"])
 
 
 def records_gradients(program: Program, node: Node) -> bool | None:
-    """Whether PyTorch records what happens here; none if a caller or an unknown scope decides."""
+    """Whether PyTorch records `node`. `None` if a caller or an unknown scope decides."""
     for scope in node.chain():
         if not isinstance(scope, Scope):
             continue
@@ -37,7 +37,7 @@ def _back_propagates(program: Program, entry: Entry) -> bool:
 
 
 def passes_gradient(program: Program, value: Node) -> bool:
-    """False where a gradient certainly stops."""
+    """False if a gradient certainly stops at `value`."""
     if isinstance(value, Attribute) and value.attribute in _DETACHED_ATTRIBUTES:
         return False
     if isinstance(value, Operation):

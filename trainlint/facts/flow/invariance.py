@@ -75,7 +75,7 @@ def _may_vary(program: Program, value: Value, loop: Loop) -> bool:
 
 
 def _may_be_set_again(program: Program, read: Attribute | Item, loop: Loop) -> bool:
-    """No `Carried` stands for an item of an unknown object, or for what code out of sight sets."""
+    """No `Carried` stands for an item of an unknown object, or for what unknown code sets."""
     if program.is_a(read, Is.METADATA):
         return False
     part = read.attribute if isinstance(read, Attribute) else _part_at(read.key)
@@ -87,12 +87,12 @@ def _may_be_set_again(program: Program, read: Attribute | Item, loop: Loop) -> b
 
 @remembered
 def _parts_set(program: Program, loop: Loop) -> dict[Value, list[Hashable]]:
-    """For each object, the attributes and items that the loop sets."""
+    """For each object, the attributes and items that `loop` sets."""
     return grouped(
-        (each, write.target or _part_at(write.key))
+        (owner, write.target or _part_at(write.key))
         for write in program.events(Write, loop)
         if write.owner
-        for each in objects(write.owner)
+        for owner in objects(write.owner)
     )
 
 
@@ -123,6 +123,7 @@ def renewed_part(value: Value, loop: Loop) -> Value | None:
 
 
 def is_loop_variable(value: Value, loop: Loop) -> bool:
+    """Whether `value` is the item of `loop`, its counter, or a variable carried between its iterations."""
     return isinstance(value, (Element, Position, Carried)) and value.loop is loop
 
 
@@ -148,6 +149,7 @@ def find_ingredient(value: Value, loop: Loop, is_wanted: Callable[[Value, Loop],
 
 
 def _pickers(value: Value) -> list[Value]:
+    """The test, key or collection that decides which value `value` is."""
     match value:
         case Choice(test=Value() as test):
             return [test]

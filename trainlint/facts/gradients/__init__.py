@@ -1,1 +1,1 @@
-"""Gradients: what records, keeps, clears and uses them."""
+"""PyTorch's gradients: which tensors record them, which losses they start from, and what clears them."""

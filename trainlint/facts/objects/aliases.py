@@ -15,16 +15,16 @@ from trainlint.interpreter.values import Call, Carried, Constant, Value
 def objects(value: Value) -> set[Value]:
     """The objects that `value` may be, on any branch or iteration, each as its `identity`."""
     found: set[Value] = set()
-    for each in options(value):
-        same = identity(each)
-        for one in [same] if same is each else map(identity, options(same)):
-            if type(one) is not Constant:
-                found.add(one)
+    for option in options(value):
+        original = identity(option)
+        for candidate in [original] if original is option else map(identity, options(original)):
+            if type(candidate) is not Constant:
+                found.add(candidate)
     return found
 
 
 def may_be_same(one: Value, other: Value) -> bool:
-    """Whether the code shows a path on which they are one object. `same_object` tells more."""
+    """Whether the code shows a path on which `one` is `other`. `same_object` tells more."""
     return not objects(one).isdisjoint(objects(other))
 
 
@@ -41,8 +41,8 @@ def wrappers_around(value: Value) -> list[Call]:
 
 
 def by_receiver(calls: Iterable[Call]) -> dict[Value, list[Call]]:
-    """For each of `objects`, those of the calls that it may receive."""
-    return grouped((each, call) for call in calls if call.receiver for each in objects(call.receiver))
+    """For each object, those of `calls` whose receiver it may be."""
+    return grouped((receiver, call) for call in calls if call.receiver for receiver in objects(call.receiver))
 
 
 @remembered
@@ -53,20 +53,20 @@ def _methods_called(program: Program) -> dict[Value, list[Call]]:
 def calls_on(program: Program, value: Value) -> list[Call]:
     """The calls of the methods of `value`, in order."""
     called = _methods_called(program)
-    found = {call for each in objects(value) for call in called.get(each, ())}
+    found = {call for receiver in objects(value) for call in called.get(receiver, ())}
     return in_order(found)
 
 
 def applications(program: Program, value: Value) -> list[Call]:
-    """The calls of the object itself, as of a layer or a loss."""
+    """The calls of `value` itself, as in `layer(x)` or `criterion(output, target)`."""
     return [call for call in calls_on(program, value) if call.method == "__call__"]
 
 
 def writes_to(program: Program, cell: Carried | Write, inside: Loop | None = None) -> list[Write]:
-    """The writes to what a loop carries, or to what another write sets, in order."""
+    """The writes, in order, to the variable or attribute that `cell` carries or sets."""
     slot = cell.key if isinstance(cell, Carried) else cell.slot
     writes = _writes_by_cell(program).get((cell.cells, slot), [])
-    return [each for each in writes if inside in each.loops] if inside else writes
+    return [write for write in writes if inside in write.loops] if inside else writes
 
 
 @remembered

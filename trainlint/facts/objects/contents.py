@@ -8,12 +8,12 @@ from trainlint.interpreter.values import Container, Element, Item, Tuple, Value
 
 
 def container_of(part: Value) -> Value | None:
-    """What a subscript, or the item of a loop, is taken from."""
+    """The `items` of `items[0]` or of `for part in items`."""
     return part.base if isinstance(part, Item) else part.source if isinstance(part, Element) else None
 
 
 def unpacked(value: Value) -> list[Value]:
-    """The items of a tuple, or else the value alone."""
+    """The items of `value` if it is a tuple, or else `value` alone."""
     return value.items if isinstance(value, Tuple) else [value]
 
 
@@ -22,19 +22,19 @@ def contents_of(holder: Tuple | Container) -> list[Value]:
 
 
 def with_contents(values: Iterable[Value]) -> list[Value]:
-    """These values, and all that the lists, tuples and dicts among them hold."""
-    return reachable(values, inputs_if(lambda each: isinstance(each, (Container, Tuple))))
+    """`values`, and all that the lists, tuples and dicts among them hold."""
+    return reachable(values, inputs_if(lambda value: isinstance(value, (Container, Tuple))))
 
 
 def flattened(values: Iterable[Value]) -> list[Value]:
-    """All that they may be, with the contents of lists, tuples and dicts in place of those."""
+    """All that `values` may be, with each list, tuple and dict replaced by its contents."""
 
     def is_group(value: Value) -> bool:
         return isinstance(value, (Container, Tuple)) or is_alias(value)
 
-    return [each for each in reachable(values, inputs_if(is_group)) if not is_group(each)]
+    return [part for part in reachable(values, inputs_if(is_group)) if not is_group(part)]
 
 
 def objects_in(values: Iterable[Value]) -> list[Value]:
-    """The `objects` of all that is `flattened` from them."""
-    return [each for value in flattened(values) for each in objects(value)]
+    """The `objects` of all that is `flattened` from `values`."""
+    return [found for value in flattened(values) for found in objects(value)]

@@ -142,5 +142,5 @@ def layers_of(program: Program, models: Iterable[Value]) -> set[Value]:
 
 
 def member_of(of: Class, name: str) -> Value | None:
-    """A method or class attribute, from the class or the nearest of its bases in the project."""
-    return next(filter(None, (each.members.values.get(name) for each in of.lineage)), None)
+    """The method or class attribute `name` of the class `of`, or of its nearest base in the project."""
+    return next(filter(None, (ancestor.members.values.get(name) for ancestor in of.lineage)), None)

@@ -43,7 +43,7 @@ def is_part_of(part: Value, whole: Value) -> Answer:
 
 
 def overlap(ones: Iterable[Value], others: Iterable[Value]) -> bool:
-    """Whether the code shows that one of these models is, holds or is part of one of the others."""
+    """Whether the code shows that a model among `ones` is, holds or is part of one of `others`."""
     ones, others = list(ones), list(others)
     return not (
         with_parts(ones).isdisjoint(with_owners(others)) and with_parts(others).isdisjoint(with_owners(ones))

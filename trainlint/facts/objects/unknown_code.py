@@ -73,7 +73,7 @@ def is_hooked(program: Program, value: Value) -> Answer:
 
 
 def those_during(events: list[N], during: During) -> list[N]:
-    """Those of some ordered events that happen `during` a context or a stretch of events."""
+    """Those of the ordered `events` that happen `during` a context or a stretch of events."""
     if during is None or isinstance(during, Context):
         return those_inside(events, during)
     wanted = set(during) if events else set()

@@ -78,7 +78,7 @@ def can_all_hold(formulas: Iterable[Formula]) -> bool:
         if choices is not None:
             choices = [tuple(part for part in parts if _truth(part, known) is not False) for parts in choices]
             choices = sorted(
-                (parts for parts in choices if not any(_truth(p, known) for p in parts)), key=len
+                (parts for parts in choices if not any(_truth(part, known) for part in parts)), key=len
             )
             if not choices:
                 return True
@@ -152,8 +152,8 @@ class _Reader(NamedTuple):
             case Operation(symbol=symbol, operands=[left, right]) if symbol in _OPPOSITES.values():
                 return self._compared(symbol, left, right, test, depth)
             case Choice(test=Value() as picking, then=then, otherwise=otherwise):
-                ways = [self.formula(way, at, depth + 2) for way in (then, otherwise)]
-                return _either(self.formula(picking, test, depth + 2), *ways)
+                arms = [self.formula(arm, at, depth + 2) for arm in (then, otherwise)]
+                return _either(self.formula(picking, test, depth + 2), *arms)
         return _Fact(self._term(test, at, 0), None, True)
 
     def _compared(self, symbol: str, left: Value, right: Value, at: Node, depth: int) -> Formula:
@@ -165,8 +165,8 @@ class _Reader(NamedTuple):
             case Constant(value=value), wanted:
                 return _Junction(value == wanted, ())
             case Choice(test=Value() as picking, then=then, otherwise=otherwise), _ if depth < _DEEPEST:
-                ways = [self._compared(symbol, way, right, at, depth + 2) for way in (then, otherwise)]
-                return _either(self.formula(picking, left, depth + 2), *ways)
+                arms = [self._compared(symbol, arm, right, at, depth + 2) for arm in (then, otherwise)]
+                return _either(self.formula(picking, left, depth + 2), *arms)
             case _, None if isinstance(left, (Instance, Container, Tuple)) or self._is_new_object(left):
                 return _Junction(False, ())
             case (_, bool()) | (Operation(symbol="%"), 0):

@@ -1,4 +1,4 @@
-"""The conditions and scopes that an event is under."""
+"""The tests and scopes that an event is under."""
 
 from trainlint import syntax
 from trainlint.facts.program import Program, grouped, remembered
@@ -8,14 +8,16 @@ from trainlint.interpreter.values import Call, Carried, Choice, Constant, Operat
 
 
 def guards(node: Node, until: Context | None = None) -> list[Guard]:
-    """The conditions that it runs under, innermost first."""
-    return [each for each in node.chain(until) if isinstance(each, Guard)]
+    """The tests that `node` runs under, innermost first, up to the context `until`."""
+    return [context for context in node.chain(until) if isinstance(context, Guard)]
 
 
 def scopes(node: Node, *roles: Role, until: Context | None = None) -> list[Scope]:
-    """The scopes around it that have any of these roles, innermost first."""
+    """The scopes around `node` that have any of `roles`, innermost first."""
     return [
-        each for each in node.chain(until) if isinstance(each, Scope) and not each.roles.isdisjoint(roles)
+        context
+        for context in node.chain(until)
+        if isinstance(context, Scope) and not context.roles.isdisjoint(roles)
     ]
 
 
@@ -35,6 +37,7 @@ def _scopes_by_manager(program: Program) -> dict[Value, list[Scope]]:
 
 
 def is_type_test(test: Value) -> bool:
+    """Whether `test` uses `isinstance`, `hasattr`, `torch.is_tensor` or the like."""
     if isinstance(test, Operation):
         return test.symbol in ("isinstance", "hasattr") or any(map(is_type_test, test.operands))
     return Python.TESTS_TYPE in test.roles
@@ -44,7 +47,7 @@ Outcome = tuple[Value, bool]  # a test, and how it came out
 
 
 def outcomes(test: Value, holds: bool) -> list[Outcome]:
-    """The outcomes of plain tests that help to give `test` this truth."""
+    """The simple tests that help `test` to come out as `holds`, behind `not`, `and`, `or` and flags."""
     found, pending, seen = [], [(test, holds)], set()
     while pending:
         outcome = pending.pop()
@@ -58,7 +61,7 @@ def outcomes(test: Value, holds: bool) -> list[Outcome]:
             case Operation(symbol="not"):
                 pending.append((value.operands[0], not wanted))
             case Operation(symbol="and" | "or"):
-                pending += [(each, wanted) for each in value.operands]
+                pending += [(operand, wanted) for operand in value.operands]
             case Operation(symbol="is" | "==", operands=[flag, Constant(value=bool(truth))]):
                 pending.append((flag, wanted == truth))
             case Call(api="builtins.bool", arguments=[flag]):
@@ -73,20 +76,20 @@ def outcomes(test: Value, holds: bool) -> list[Outcome]:
 
 
 def _outcomes_of_choice(choice: Choice, wanted: bool) -> list[Outcome]:
-    then, otherwise = (_leaning(way, wanted) for way in (choice.then, choice.otherwise))
+    then, otherwise = (_leaning(arm, wanted) for arm in (choice.then, choice.otherwise))
     picked = [(choice.test, then > otherwise)] if choice.test and then != otherwise else []
     return [*picked, (choice.then, wanted), (choice.otherwise, wanted)]
 
 
 def _leaning(value: Value, wanted: bool) -> int:
-    """1 if it certainly has this truth, -1 if it certainly has not, and else 0."""
+    """1 if the truth of `value` is certainly `wanted`, -1 if it certainly is not, and else 0."""
     return (1 if bool(value.value) == wanted else -1) if isinstance(value, Constant) else 0
 
 
 def conditions(program: Program, node: Node, until: Context | None = None) -> list[Outcome]:
-    """The outcomes that lead to it, innermost first."""
+    """The `outcomes` of the tests that lead to `node`, innermost first."""
     deciding = [guard for guard in guards(node, until) if not _follows_nested_exit(guard)]
-    return [each for guard in deciding for each in _outcomes_once(program, guard.test, guard.holds)]
+    return [outcome for guard in deciding for outcome in _outcomes_once(program, guard.test, guard.holds)]
 
 
 def _follows_nested_exit(guard: Guard) -> bool:

@@ -45,7 +45,7 @@ class ControlPath(Generic[N]):
     loop: Loop | None  # the one in whose next iteration it ends
 
     def includes(self, event: Node) -> bool:
-        """Whether `event` lies on the way, on any branch."""
+        """Whether `event` lies on this path, on any branch."""
         is_after, is_before = self.start.index < event.index, event.index < self.end.index
         return self.loop in event.loops and (is_after or is_before) if self.loop else is_after and is_before
 
@@ -83,27 +83,27 @@ def happens_after(program: Program, what: What, event: Node, on: Value | None = 
 def happens_between(
     program: Program, start: Node, end: Node, what: What, on: Value | None = None, around: Loop | None = None
 ) -> Answer:
-    """Does `what` run after `start` and before `end`? The way may lead into the next iteration of a loop.
+    """Does `what` run after `start` and before `end`? The path may lead into the next iteration of a loop.
 
-    It is the shortest way, or the one into the next iteration of `around`. `start` and `end` may be the same.
-    Where no way leads from `start` to `end`, as between the arms of an `if`, the answer is never.
+    The path is the shortest, or leads into the next iteration of `around`. `start` may be `end`.
+    Where no path leads from `start` to `end`, as between the arms of an `if`, the answer is never.
     """
     if not have_known_order(start, end):
         return maybe("unknown caller", end.entry)
     if generator := separating_generator(start, end):
         return maybe("generator", generator)
-    way = ControlPath(start, end, around) if around else _shortest_path(program, start, end)
-    if way is None:
+    path = ControlPath(start, end, around) if around else _shortest_path(program, start, end)
+    if path is None:
         return NEVER
     doubts = find_events(program, what, on)
     doubts = {event: doubt for event, doubt in doubts.items() if event is not start and event is not end}
-    answer = _weigh(program, start, filter(way.includes, doubts), doubts, way)
+    answer = _weigh(program, start, filter(path.includes, doubts), doubts, path)
     if answer.on_some_path:
         return answer
     # Further iterations come in between if `end` is in a loop of its own, or does not run with each `start`.
     is_paired = runs_with(program, start, end).always or runs_with(program, end, start).always
-    if way.loop and can_all_hold(
-        [condition_of(program, end), negation(condition_of(program, end, way.loop))]
+    if path.loop and can_all_hold(
+        [condition_of(program, end), negation(condition_of(program, end, path.loop))]
     ):
         is_paired = False
     loops = [loop for loop in end.loops if not (is_paired and loop in start.loops)]
@@ -117,7 +117,7 @@ def happens_between(
 
 
 def path_to_next(program: Program, start: Node, ends: list[N]) -> ControlPath[N] | None:
-    """The way to the first of the ordered `ends` that can run after `start`."""
+    """The path to the first of the ordered `ends` that can run after `start`."""
     later = next((end for end in earliest_after(ends, start) if _can_both_run(program, start, end)), None)
     for loop in repeating_loops(program, start):
         if later and loop in later.loops:
@@ -157,13 +157,13 @@ def _weigh(
     anchor: Node,
     events: Iterable[Node],
     doubts: Doubts,
-    way: ControlPath[Node] | None = None,
+    path: ControlPath[Node] | None = None,
 ) -> Answer:
-    """Whether one of `events` runs, given that `anchor` does and that the end of `way` is reached."""
-    loop = way.loop if way else None
+    """Whether one of `events` runs, given that `anchor` does and that the end of `path` is reached."""
+    loop = path.loop if path else None
     given = [condition_of(program, anchor)]
-    if way:
-        given += [condition_of(program, way.end, loop), *(no_exit_taken(program, loop) if loop else ())]
+    if path:
+        given += [condition_of(program, path.end, loop), *(no_exit_taken(program, loop) if loop else ())]
     answer, possible, missed = NEVER, [], []
     for event in events:
         condition = condition_of(program, event, loop if event.index < anchor.index else None)

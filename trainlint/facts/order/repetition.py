@@ -1,4 +1,4 @@
-"""How often code inside a loop runs: on every pass, again and again, or only a few times."""
+"""How often code inside a loop runs: on every iteration, again and again, or only a few times."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.events import Exit, Write
 from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Container, Item, Operation, Value
 
-_FIRST_ITERATIONS = 2
+_FIRST_ITERATIONS = 2  # `if step < 2:` marks a warm-up, or a look at the first batches
 _NEGATIONS = {"is not": "is", "!=": "==", "not in": "in", ">=": "<", ">": "<="}
 
 
@@ -23,19 +23,19 @@ def _without_not(test: Value, holds: bool) -> tuple[Value, bool]:
 
 
 def runs_every_iteration(node: Node, loop: Loop) -> bool:
-    """Whether no branch can skip it. Early exits are taken to be the exception."""
+    """Whether no branch in `loop` can skip `node`. Early exits are taken to be rare."""
     return all(guard.sort == "exit" for guard in guards(node, loop))
 
 
 def repeats_in(program: Program, node: Node, loop: Loop) -> bool:
-    """Whether the loop keeps running it: no run-once guard, cache, trace or exit ends that."""
+    """Whether `loop` keeps running `node`: no run-once test, cache, traced function or exit stops that."""
     if scopes(node, Python.CACHES, Tracing.TRACES, until=loop) or _is_followed_by_exit(program, node, loop):
         return False
     return not any(_is_rare_guard(program, guard, loop) for guard in guards(node, loop))
 
 
 def repeating_loops(program: Program, node: Node) -> Iterator[Loop]:
-    """The loops that keep running it, innermost first."""
+    """The loops that keep running `node`, innermost first."""
     return (loop for loop in reversed(node.loops) if repeats_in(program, node, loop))
 
 
@@ -49,7 +49,7 @@ def _is_followed_by_exit(program: Program, node: Node, loop: Loop) -> bool:
 
 @remembered
 def exits_from(program: Program, loop: Loop) -> list[Exit]:
-    """The statements that end the loop."""
+    """The `break`, `return` and `raise` statements that end `loop`."""
     return [
         event
         for event in program.events(Exit, loop)
@@ -75,7 +75,7 @@ def _is_rare_guard(program: Program, guard: Guard, loop: Loop) -> bool:
 
 
 def _only_picks_a_branch(program: Program, guard: Guard, tested: Value, loop: Loop) -> bool:
-    """Whether a test for `None` only picks a way, with no fallback for what is missing."""
+    """Whether `guard` is like `if scheduler is None:`, and sets up nothing in place of `tested`."""
     if (
         guard.sort != "branch"
         or not isinstance(guard.syntax, syntax.If)
@@ -91,7 +91,7 @@ def _starts_unknown(value: Value) -> bool:
 
 
 def _fills(program: Program, guard: Guard, tested: Value) -> bool:
-    """Whether the guarded code sets the variable, attribute or item that was tested."""
+    """Whether the code under `guard` sets the variable, attribute or item that is `tested`."""
     name = tested.attribute if isinstance(tested, Attribute) else None
     return any(
         write.previous is tested or (name and write.target == name) or _sets_item(write, tested)
@@ -106,7 +106,7 @@ def _sets_item(write: Write, item: Value) -> bool:
 
 
 def _is_rare(program: Program, test: Value, holds: bool, loop: Loop) -> bool:
-    """Whether the test has this outcome on a few passes at most, as far as can be shown."""
+    """Whether `test` is shown to come out as `holds` in only a few iterations of `loop`."""
     test, holds = _without_not(test, holds)
     if not isinstance(test, Operation):
         return _is_flag(test) or (not holds and _starts_empty(test))
@@ -116,7 +116,7 @@ def _is_rare(program: Program, test: Value, holds: bool, loop: Loop) -> bool:
     match symbol, operands:
         case "and" | "or", _:
             combine = any if holds == (symbol == "and") else all
-            return combine(_is_rare(program, each, holds, loop) for each in operands)
+            return combine(_is_rare(program, part, holds, loop) for part in operands)
         case "hasattr", _:
             return not holds
         case "is" | "==", [_, Constant(value=None)]:
@@ -124,9 +124,9 @@ def _is_rare(program: Program, test: Value, holds: bool, loop: Loop) -> bool:
         case "is" | "==", [left, Constant(value=bool(wanted))]:
             return _is_rare(program, left, holds == wanted, loop)
         case "in", [item, collection]:
-            is_cache = any(isinstance(each, Container) and not each.is_exact for each in options(collection))
+            is_cache = any(isinstance(part, Container) and not part.is_exact for part in options(collection))
             is_dict = any(
-                isinstance(each, Container) and each.collection == "dict" for each in options(collection)
+                isinstance(part, Container) and part.collection == "dict" for part in options(collection)
             )
             return (
                 _is_counter(item, loop)
@@ -134,34 +134,36 @@ def _is_rare(program: Program, test: Value, holds: bool, loop: Loop) -> bool:
                 else is_cache or is_dict or not varies_with(program, item, loop).always
             )
         case "==", [left, right]:
-            return holds and any(_is_counter(each, loop) or _starts_empty(each) for each in (left, right))
+            return holds and any(_is_counter(part, loop) or _starts_empty(part) for part in (left, right))
         case "<" | "<=", [left, Constant(value=int(limit))]:
             return holds and limit <= _FIRST_ITERATIONS and (_is_counter(left, loop) or _starts_empty(left))
     return False
 
 
 def _is_flag(value: Value) -> bool:
-    """Whether the loop sets it only to constants, whatever it was before."""
+    """Whether `value` is a variable that its loop sets only to constants, as in `is_first = False`."""
     if not isinstance(value, Carried):
         return False
-    return all(isinstance(each, Constant) for each in set(options(value)).difference(options(value.initial)))
+    return all(
+        isinstance(option, Constant) for option in set(options(value)).difference(options(value.initial))
+    )
 
 
 def _starts_empty(value: Value) -> bool:
-    """A cache or a slot that is filled later, or the length of one."""
+    """Whether `value` is a cache or a slot that is filled later, or the length of one."""
     if isinstance(value, Call) and Python.LENGTH in value.roles and value.subject:
         value = value.subject
-    return any(is_none(each) or isinstance(each, Container) for each in options(value))
+    return any(is_none(option) or isinstance(option, Container) for option in options(value))
 
 
 def _is_counter(value: Value, loop: Loop) -> bool:
-    """Whether it takes each of its values once."""
+    """Whether `value` is different in every iteration of `loop`."""
     if isinstance(value, Operation) and value.symbol in ("+", "-"):
-        return any(_is_counter(each, loop) for each in value.operands)
+        return any(_is_counter(part, loop) for part in value.operands)
     if isinstance(value, Carried) and value.loop is not loop:
         return _is_counter(value.initial, loop)
     if isinstance(value, Carried) and value.following:  # one that is set back counts in cycles
         return not any(
-            isinstance(each, Constant) for each in options(value.following) if each is not value.initial
+            isinstance(part, Constant) for part in options(value.following) if part is not value.initial
         )
     return is_loop_variable(value, loop)

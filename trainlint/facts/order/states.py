@@ -72,7 +72,7 @@ def _last_events(
 ) -> Iterator[tuple[Node | None, Loop | None]]:
     """Each event that may be the last before `at`, with the loop whose previous iteration ran it, if any.
 
-    The event is `None` for a path that passes none.
+    The event is `None` for a path that has none of `events`.
     """
     generators = (
         event for event in events if separating_generator(event, at) and have_known_order(event, at)

@@ -64,7 +64,7 @@ def periodic_guards(program: Program, node: Node, loop: Loop) -> list[Guard]:
 
 
 def _periods(program: Program, test: Value, loop: Loop) -> list[int | None]:
-    """The `n` of each `count % n` or `count >= n` in `test`; none for one that is not certain."""
+    """The `n` of each `count % n` or `count >= n` in `test`; `None` for one that is not certain."""
     lengths = [
         number(program, part.operands[1])
         for part in formula_parts([test])

@@ -79,7 +79,7 @@ def _is_loop_of_steps(program: Program, loop: Loop) -> bool:
 
 
 def _goes_over_held_out_data(program: Program, loop: Loop) -> bool:
-    """Whether `loop` reads a loader, or goes over things after an epoch or after all training."""
+    """Whether `loop` reads a loader, or iterates over items after an epoch or after all training."""
     if program.is_a(iterated(loop), Is.LOADER):
         return True
     if loop.sort != "for" or is_counting_loop(loop) or any(map(is_model_method, loop.chain())):

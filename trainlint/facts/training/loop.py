@@ -64,7 +64,7 @@ class TrainingLoop:
 
     @cached_property
     def epoch_loop(self) -> Loop | None:
-        """The loop that counts passes over the data. A loop over folds, or with a new model, is not it."""
+        """The loop that counts epochs. A loop over folds, or one that makes a new model, is not it."""
         if isinstance(self.at, Call) and loops_hidden_in(self.program, self.at) > 1:
             return None
         for outer in reversed(self.at.loops):

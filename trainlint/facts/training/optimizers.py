@@ -1,4 +1,4 @@
-"""Optimizers: their state, their weights and their steps."""
+"""Optimizers: their state, their steps and their schedulers."""
 
 from trainlint.facts.constants import number
 from trainlint.facts.flow.searches import sources_of

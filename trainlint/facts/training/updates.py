@@ -62,8 +62,8 @@ def trains(program: Program, loop: Loop) -> Answer:
         return maybe("unknown caller", loop)
     if _imports_framework(program):
         return happens_in_unknown_code(program, Training.UPDATE, loop)
-    foreign = unknown_calls(program, loop, by=Maker.OTHER_LIBRARY)
-    return maybe("unknown code", foreign[0]) if foreign else NEVER
+    library_calls = unknown_calls(program, loop, by=Maker.OTHER_LIBRARY)
+    return maybe("unknown code", library_calls[0]) if library_calls else NEVER
 
 
 def may_train(program: Program, run: Call) -> bool:

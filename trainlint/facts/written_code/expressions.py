@@ -1,4 +1,4 @@
-"""Pair values with the code that stands for them, and tell where else that code may be written."""
+"""The expression that gives a value, and where else that expression may be written."""
 
 from collections.abc import Iterator
 from itertools import takewhile
@@ -13,7 +13,7 @@ from trainlint.interpreter.values import Call, Operation, Value
 
 
 def operand_code(operation: Operation) -> list[syntax.Expression | None]:
-    """The code of each operand, where it has its own."""
+    """The expression of each operand of `operation`. `None` for one without, such as `x` in `x += 1`."""
     match operation.syntax:
         case syntax.Operator(operands=written) if len(written) == len(operation.operands):
             return list(written)
@@ -23,12 +23,14 @@ def operand_code(operation: Operation) -> list[syntax.Expression | None]:
 
 
 def written_arguments(call: Call) -> list[tuple[syntax.Expression, Value]]:
-    """The arguments that the call itself spells out."""
+    """Each argument that is written in the brackets of `call`, with its value."""
     code = call.syntax
     is_callback = isinstance(call.context, Scope) and call.context.syntax is code
     if not isinstance(code, syntax.Call) or is_callback:
         return []
-    named = [(each, call.keywords[name]) for name, each in code.keywords if name and name in call.keywords]
+    named = [
+        (argument, call.keywords[name]) for name, argument in code.keywords if name and name in call.keywords
+    ]
     if _has_starred_argument(code):
         return named
     # A receiver, or what `partial` has bound, comes before them.
@@ -51,7 +53,7 @@ def _has_starred_argument(code: syntax.Call) -> bool:
 
 
 def has_same_value_at(program: Program, code: syntax.Syntax, written_at: Node, wanted_at: Node) -> bool:
-    """Whether code from one place has the same value at another."""
+    """Whether `code`, which stands at `written_at`, would give the same value at `wanted_at`."""
     names = set(_names(code))
     if not names:
         return True
@@ -70,7 +72,7 @@ def has_same_value_at(program: Program, code: syntax.Syntax, written_at: Node, w
 
 
 def is_plain_reference(code: syntax.Syntax) -> bool:
-    """Whether it is a name, with attributes and simple subscripts, and so can be repeated without effect."""
+    """Whether `code` is like `a`, `a.b` or `a[0]`, and so can be repeated without any effect."""
     match code:
         case syntax.Attribute(base=base) | syntax.Subscript(base=base, key=syntax.Constant()):
             return is_plain_reference(base)
@@ -80,7 +82,7 @@ def is_plain_reference(code: syntax.Syntax) -> bool:
 
 
 def _names(code: syntax.Syntax) -> Iterator[str | None]:
-    """The variables and attributes that it reads. `None` stands for code that is not looked into."""
+    """The variables and attributes that `code` reads. `None` stands for a part that may read anything."""
     parts: list[syntax.Expression] = []
     match code:
         case syntax.Name():
@@ -95,8 +97,8 @@ def _names(code: syntax.Syntax) -> Iterator[str | None]:
         case syntax.Conditional():
             parts = [code.test, code.then, code.otherwise]
         case syntax.Call():
-            parts = [code.callee, *code.arguments, *(each for _, each in code.keywords)]
+            parts = [code.callee, *code.arguments, *(argument for _, argument in code.keywords)]
         case _ if not isinstance(code, syntax.Constant):
             yield None
-    for each in parts:
-        yield from _names(each)
+    for part in parts:
+        yield from _names(part)

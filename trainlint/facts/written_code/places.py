@@ -9,11 +9,12 @@ from trainlint.interpreter.values import Call
 
 
 def place_of(code: syntax.Syntax, near: Node) -> Place:
+    """The place of `code`, which is in the same file as `near`."""
     return Place(near.context.path, code.span)
 
 
 def receiver_code(node: Node) -> syntax.Expression | None:
-    """The code before `.method(...)`, `.attribute` or `[key]`."""
+    """The `x`, if `node` is `x.method(...)`, `x.attribute` or `x[key]`."""
     return getattr(getattr(node.syntax, "callee", node.syntax), "base", None)
 
 
@@ -23,13 +24,13 @@ def receiver_place(node: Node) -> Place | None:
 
 
 def may_hold_comment(program: Program, place: Place) -> bool:
-    """Whether there is a `#` before its last line. Code that is put together anew would lose that."""
+    """Whether `place` has a `#` before its last line. A fix that writes the code anew would lose that."""
     return any("#" in line for line in program.read(place.path).lines[place.span[0] - 1 : place.span[2] - 1])
 
 
 def last_row(code: syntax.Syntax) -> int:
-    """Where it ends. The span of a compound statement covers only its header."""
-    return max(each.span[2] for each in walk(code))
+    """The row on which `code` ends. The span of a compound statement covers only its header."""
+    return max(part.span[2] for part in walk(code))
 
 
 def stage_place(stage: Call) -> Place:

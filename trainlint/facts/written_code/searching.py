@@ -1,4 +1,4 @@
-"""What only the code as written can answer, and the trace cannot."""
+"""Search the code as it is written, whether or not it runs."""
 
 from collections.abc import Iterator
 from typing import TypeVar
@@ -23,23 +23,23 @@ def attributes_read_in(program: Program, path: str) -> set[str]:
 
 
 def skipped_calls(program: Program, context: Loop | Frame) -> Iterator[tuple[syntax.If, syntax.Call]]:
-    """The calls in a loop's or a function's own code that a constant rules out, each with its `if`."""
+    """The calls in the code of `context` that a constant test rules out, each with its `if`."""
     code = context.function.definition if isinstance(context, Frame) else context.syntax
     made = {call.syntax for call in program.events(Call, context)}
     for branch in walk(code):
         if isinstance(branch, syntax.If):
-            calls = (each for each in walk(branch) if isinstance(each, syntax.Call))
+            calls = (part for part in walk(branch) if isinstance(part, syntax.Call))
             yield from ((branch, call) for call in calls if call not in made)
 
 
 def names_in(code: syntax.Syntax) -> set[str]:
-    """The variables and attributes that it mentions."""
-    return {each.name for each in walk(code) if isinstance(each, (syntax.Name, syntax.Attribute))}
+    """The variables and attributes that `code` mentions."""
+    return {part.name for part in walk(code) if isinstance(part, (syntax.Name, syntax.Attribute))}
 
 
-def parts_of(code: syntax.Syntax, sort: type[S]) -> list[S]:
-    """All its parts of one sort, at any depth."""
-    return [each for each in walk(code) if isinstance(each, sort)]
+def parts_of(code: syntax.Syntax, kind: type[S]) -> list[S]:
+    """The parts of `code` that are of class `kind`, at any depth."""
+    return [part for part in walk(code) if isinstance(part, kind)]
 
 
 def dotted_names(code: syntax.Syntax) -> list[str]:
@@ -51,7 +51,7 @@ def dotted_names(code: syntax.Syntax) -> list[str]:
 
 @remembered
 def project_code(program: Program, kind: type[S]) -> list[S]:
-    """All code of one class, reached or not, in the followed file and the project's files that it imports."""
+    """All code of class `kind`, run or not, in the followed file and the project's files that it imports."""
     return [code for code in _all_code(program) if isinstance(code, kind)]
 
 
@@ -71,20 +71,20 @@ def _summaries(program: Program) -> list[syntax.Summary]:
 
 
 def bound_names(block: list[syntax.Statement]) -> set[str]:
-    """The names that it defines or assigns to, at any depth."""
+    """The names that `block` defines or assigns to, at any depth."""
     names: set[str] = set()
-    for each in (part for statement in block for part in walk(statement)):
-        if isinstance(each, (syntax.Function, syntax.Class)):
-            names.add(each.name)
-        elif isinstance(each, syntax.Assign):
-            names.update(*map(names_in, each.targets))
-        elif isinstance(each, (syntax.Augment, syntax.Repeat, syntax.Walrus)) and each.target:
-            names |= names_in(each.target)
+    for code in (part for statement in block for part in walk(statement)):
+        if isinstance(code, (syntax.Function, syntax.Class)):
+            names.add(code.name)
+        elif isinstance(code, syntax.Assign):
+            names.update(*map(names_in, code.targets))
+        elif isinstance(code, (syntax.Augment, syntax.Repeat, syntax.Walrus)) and code.target:
+            names |= names_in(code.target)
     return names
 
 
 def walk(code: syntax.Syntax) -> Iterator[syntax.Syntax]:
-    """The code and all the code inside it."""
+    """`code` and all the statements and expressions inside it."""
     pending: list[object] = [code]
     while pending:
         part = pending.pop()

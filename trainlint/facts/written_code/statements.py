@@ -1,4 +1,4 @@
-"""Where an event stands among the statements as they are written, whichever of them the trace shows."""
+"""Where an event stands among the statements as they are written, including those that do not run."""
 
 from trainlint import syntax
 from trainlint.facts.program import N, Program, grouped, remembered
@@ -9,12 +9,12 @@ SIMPLE_STATEMENTS = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Leav
 
 
 @remembered
-def _events_by_code(program: Program, sort: type[N]) -> dict[syntax.Syntax, list[N]]:
-    return grouped((event.syntax, event) for event in program.events(sort))
+def _events_by_code(program: Program, event_class: type[N]) -> dict[syntax.Syntax, list[N]]:
+    return grouped((event.syntax, event) for event in program.events(event_class))
 
 
 def events_of_same_code(program: Program, event: N) -> list[N]:
-    """The event, and those that the same code brings about in other calls and unrolled passes."""
+    """`event`, and the events that its code causes in other calls and in unrolled iterations."""
     return _events_by_code(program, type(event)).get(event.syntax, [event])
 
 
@@ -29,7 +29,7 @@ def _events_by_site(program: Program, node_class: type[N]) -> dict[Site, list[N]
 
 
 def runs_with_its_statement(event: Node) -> bool:
-    """Whether it is in a simple statement, and not in a comprehension or a conditional part of that."""
+    """Whether `event` is in a simple statement, outside any comprehension, lambda or conditional part."""
     return isinstance(event.statement, SIMPLE_STATEMENTS) and not any(
         event.syntax in walk(code) for code in walk(event.statement) if _picks_what_runs(code)
     )
@@ -41,21 +41,22 @@ def _picks_what_runs(code: syntax.Syntax) -> bool:
 
 
 def is_whole_statement(call: Node) -> bool:
+    """Whether `call` stands alone, as in `optimizer.step()`."""
     return isinstance(call.statement, syntax.Evaluate) and call.statement.value is call.syntax
 
 
 def code_around(event: Node) -> syntax.Syntax:
-    """The innermost loop statement or function that it is written in, or else its own statement."""
-    for each in event.chain():
-        if isinstance(each, Frame):
-            return each.function.definition
-        if isinstance(each, Loop) and isinstance(each.syntax, syntax.Repeat):
-            return each.syntax
+    """The innermost loop or function that `event` is written in, or else its own statement."""
+    for context in event.chain():
+        if isinstance(context, Frame):
+            return context.function.definition
+        if isinstance(context, Loop) and isinstance(context.syntax, syntax.Repeat):
+            return context.syntax
     return event.statement
 
 
 def statements_after(event: Node) -> list[syntax.Statement]:
-    """The rest of the block that its statement is in."""
+    """The statements that follow that of `event` in its block."""
     for code in walk(code_around(event)):
         for name in ("body", "otherwise", "final"):
             block = getattr(code, name, None)
@@ -65,21 +66,21 @@ def statements_after(event: Node) -> list[syntax.Statement]:
 
 
 def is_split_by_constant_if(program: Program, first: Node, last: Node, inside: Context) -> bool:
-    """Whether an `if` that the trace does not show, as its test is constant, may let only one of them run.
+    """Whether an `if` with a constant test, such as `if DEBUG:`, may let only `first` or only `last` run.
 
-    Both are written in one function, and lie `inside` one loop.
+    Such an `if` is not in the trace. Both events are in one function, and in the loop `inside`.
     """
     shown = {guard.syntax for guard in program.events(Guard, inside) if guard.sort == "branch"}
     for branch in walk(code_around(last)):
         if not isinstance(branch, syntax.If) or branch in shown:
             continue
-        ways = [
+        arms = [
             {code for statement in block for code in walk(statement)}
             for block in (branch.body, branch.otherwise)
         ]
-        if any((first.statement in way) != (last.statement in way) for way in ways):
+        if any((first.statement in arm) != (last.statement in arm) for arm in arms):
             return True
         is_between = first.statement.number < branch.number < last.statement.number
-        if is_between and any(isinstance(code, syntax.Leave) for way in ways for code in way):
+        if is_between and any(isinstance(code, syntax.Leave) for arm in arms for code in arm):
             return True
     return False

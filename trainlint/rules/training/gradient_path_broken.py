@@ -53,12 +53,7 @@ from trainlint.api.objects import Maker, happens_in_unknown_code, held_by, maker
 from trainlint.api.order import is_later
 from trainlint.api.roles import Autograd, Gradients, Is, Parameter, Training
 from trainlint.api.trace import Attribute, Call, Item, Operation, Unknown, Value
-from trainlint.api.training import (
-    gradient_function_calls,
-    models_of,
-    owners_of,
-    training_loop_around,
-)
+from trainlint.api.training import gradient_function_calls, models_of, owners_of, training_loop_around
 
 _COPYING = (Gradients.LEAVES_TENSORS, Gradients.NEW_TENSOR)
 
