@@ -38,16 +38,16 @@ def varies_with(program: Program, value: Value, loop: Loop) -> Answer:
     Never if it is equal in all iterations; a whole object counts as equal even if it is changed in place.
     Maybe if it is drawn, or comes from unknown code or from a part of an object that the loop may set.
     """
-    if moving := find_ingredient(value, loop, is_loop_variable):
+    if moving := _find_ingredient(value, loop, is_loop_variable):
         return always(*dict.fromkeys([moving, value]))
-    if doubt := find_ingredient(value, loop, _variation_test(program)):
+    if doubt := _find_ingredient(value, loop, _variation_test(program)):
         return maybe("unknown code" if is_unknown_call(doubt) else "unknown value", doubt)
     return NEVER
 
 
 def stays_same_object(value: Value, loop: Loop) -> Answer:
     """Always if `value` is one object in all iterations of `loop`. Never if each makes or takes its own."""
-    renewed = renewed_part(value, loop)
+    renewed = _renewed_part(value, loop)
     if renewed is None:
         return always(value)
     if is_unknown_call(renewed):
@@ -100,7 +100,7 @@ def _part_at(key: Value | None) -> Hashable:
     return key.value if isinstance(key, Constant) else _ANY_PART
 
 
-def renewed_part(value: Value, loop: Loop) -> Value | None:
+def _renewed_part(value: Value, loop: Loop) -> Value | None:
     """What may make `value` a new object in each iteration: itself, an owner, a key or an alternative."""
     match value:
         case Constant() | Api():
@@ -110,15 +110,15 @@ def renewed_part(value: Value, loop: Loop) -> Value | None:
                 option is value or identity(option) in (value, identity(value.initial))
                 for option in options(value)[1:]
             )
-            return value if changes else renewed_part(value.initial, loop)
+            return value if changes else _renewed_part(value.initial, loop)
         case Attribute():
-            return renewed_part(value.base, loop)
+            return _renewed_part(value.base, loop)
         case Item():
-            return renewed_part(value.base, loop) or renewed_part(value.key, loop)
+            return _renewed_part(value.base, loop) or _renewed_part(value.key, loop)
         case Choice() if loop in value.loops:
-            return renewed_part(value.then, loop) or renewed_part(value.otherwise, loop)
+            return _renewed_part(value.then, loop) or _renewed_part(value.otherwise, loop)
         case Call(subject=Value() as subject) if Python.SAME_OBJECT in value.roles:
-            return renewed_part(subject, loop)
+            return _renewed_part(subject, loop)
     return value if loop in value.loops else None
 
 
@@ -127,7 +127,7 @@ def is_loop_variable(value: Value, loop: Loop) -> bool:
     return isinstance(value, (Element, Position, Carried)) and value.loop is loop
 
 
-def find_ingredient(value: Value, loop: Loop, is_wanted: Callable[[Value, Loop], bool]) -> Value | None:
+def _find_ingredient(value: Value, loop: Loop, is_wanted: Callable[[Value, Loop], bool]) -> Value | None:
     """Search the origins of `value` back to the start of `loop`, with the tests and keys that pick them."""
     known = loop.answers.setdefault(is_wanted, {})
     if value in known:

@@ -2,6 +2,7 @@
 
 from trainlint.facts.flow.dataflow import inputs
 from trainlint.facts.flow.ways import CONTENTS, through_calls
+from trainlint.facts.libraries import last_name
 from trainlint.facts.library_names import words
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Data, Is, Pipeline, Python
@@ -47,7 +48,7 @@ def _all_rows(program: Program, value: Value) -> list[Value]:
             return [dataset] if Data.SHUFFLED in value.roles else []
         case Call() if Data.SHUFFLED in value.roles:
             return value.arguments[-1:]  # in JAX a random key comes first
-        case Call(subject=Value() as subject) if _is_row_by_row(value):
+        case Call(subject=Value() as subject) if last_name(value) in _KEEPS_ROWS:
             return [subject]
     return []
 
@@ -65,10 +66,6 @@ def first_extent(array: Value) -> Value | None:
     if isinstance(shape, Container):
         return shape.by_key.get(0) if shape.is_exact else None
     return next(iter(shape.items), None) if isinstance(shape, Tuple) else shape
-
-
-def _is_row_by_row(call: Call) -> bool:
-    return (call.method or (call.api or "").rpartition(".")[2]) in _KEEPS_ROWS
 
 
 def _picks_only_columns(key: Value) -> bool:

@@ -126,14 +126,10 @@ def layers_in(program: Program, model: Value) -> list[Value]:
 
 def all_layers(program: Program, model: Value, without: frozenset[Value] = frozenset()) -> list[Value]:
     """`model` and its layers at every depth, leaving out those of `without` and all that they hold."""
-    found = in_order(objects(model) - without)
-    seen = {*found, *without}
-    for holder in found:
-        for layer in layers_in(program, holder):
-            if layer not in seen:
-                seen.add(layer)
-                found.append(layer)
-    return found
+    return reachable(
+        in_order(objects(model) - without),
+        lambda holder: (layer for layer in layers_in(program, holder) if layer not in without),
+    )
 
 
 def layers_of(program: Program, models: Iterable[Value]) -> set[Value]:

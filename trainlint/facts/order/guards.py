@@ -6,6 +6,8 @@ from trainlint.frameworks.roles import Python, Role
 from trainlint.interpreter.contexts import Context, Guard, Node, Scope
 from trainlint.interpreter.values import Call, Carried, Choice, Constant, Operation, Value
 
+Outcome = tuple[Value, bool]  # a test, and how it came out
+
 
 def guards(node: Node, until: Context | None = None) -> list[Guard]:
     """The tests that `node` runs under, innermost first, up to the context `until`."""
@@ -41,9 +43,6 @@ def is_type_test(test: Value) -> bool:
     if isinstance(test, Operation):
         return test.symbol in ("isinstance", "hasattr") or any(map(is_type_test, test.operands))
     return Python.TESTS_TYPE in test.roles
-
-
-Outcome = tuple[Value, bool]  # a test, and how it came out
 
 
 def outcomes(test: Value, holds: bool) -> list[Outcome]:
