@@ -18,6 +18,7 @@ from trainlint.facts.written_code.places import (
 )
 from trainlint.facts.written_code.searching import (
     attributes_read_in,
+    caught_errors,
     children,
     dotted_names,
     mentioned_names,

@@ -53,6 +53,7 @@ from trainlint.facts.flow.ways import (
     OBJECT,
     PART_OF,
     SAME_NUMBERS,
+    STACKED_LAYERS,
     UP_TO_CALLS,
     Way,
     through_calls,

@@ -8,6 +8,7 @@ from trainlint.facts.graph_mode.graphs import (
     fetched_by,
     graph_runs,
     is_also_eager,
+    is_graph_handle,
     is_graph_mode,
     is_symbolic,
     runs_fetching,

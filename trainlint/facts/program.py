@@ -15,7 +15,7 @@ from trainlint.interpreter.events import Trace
 from trainlint.interpreter.kinds import Kinds
 from trainlint.interpreter.values import Call, Value
 from trainlint.sources import Source
-from trainlint.syntax import File, Summary
+from trainlint.syntax import File, Summary, Syntax
 
 if TYPE_CHECKING:
     from libcst import CSTNode
@@ -102,11 +102,11 @@ class Program:
             self._trees[path] = File(self.read(path)).tree
         return self._trees[path]
 
-    def node(self, event: Node) -> "CSTNode":
-        """The node of `tree(event.context.path)` that `event` comes from: a `libcst.Call` for a call."""
-        code = event.syntax
-        if code.number < 0:
-            return self.tree(event.context.path).module
+    def node(self, at: Node | Syntax) -> "CSTNode":
+        """The LibCST node of an event or a syntax record: a `libcst.Call` for a call."""
+        if isinstance(at, Node) and at.syntax.number < 0:
+            return self.tree(at.context.path).module
+        code = at.syntax if isinstance(at, Node) else at
         return self.tree(code.file.source.path).nodes[code.number]
 
     def code(self, at: Node | Place) -> str:

@@ -7,7 +7,7 @@ from trainlint.facts.flow.dataflow import carries_numbers, inputs
 from trainlint.facts.objects.makers import is_unknown_call
 from trainlint.facts.order.positions import is_earlier
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Gradients, Pipeline, Python, Role, Weights
+from trainlint.frameworks.roles import Gradients, Is, Pipeline, Python, Role, Weights
 from trainlint.interpreter.alternatives import stands_for
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.values import Attribute, Call, Carried, Container, Generator, Item, Tuple, Value
@@ -87,6 +87,8 @@ def _numeric_inputs(program: Program, value: Value) -> list[Value]:
 
 OBJECT = Way(through_calls(Python.SAME_OBJECT))
 CONTENTS = OBJECT.also(_contents).also(through_calls(Python.SAME_ITEMS))
+# Also from `Sequential([flip, rotate])` to its layers.
+STACKED_LAYERS = CONTENTS.also(lambda program, model: inputs(model) if program.is_a(model, Is.MODEL) else [])
 SAME_NUMBERS = CONTENTS.also(
     through_calls(
         Python.COPIES, Weights.SHARES, Pipeline.VIEWS_ROWS, Gradients.LEAVES_TENSORS, Gradients.NEW_TENSOR

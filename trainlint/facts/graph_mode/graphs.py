@@ -96,6 +96,11 @@ def is_symbolic(program: Program, value: Value) -> bool:
     return program.is_a(value, Is.GRAPH_TENSOR) or program.is_a(value, Is.GRAPH_STRUCTURE)
 
 
+def is_graph_handle(program: Program, value: Value) -> bool:
+    """Whether `value` is a tensor, an op or a session, through which code can reach the graph."""
+    return is_symbolic(program, value) or program.is_a(value, Is.SESSION)
+
+
 def adds_nodes(program: Program, event: Node) -> bool:
     """Whether `event` makes the graph larger, given that it happens in graph mode."""
     match event:

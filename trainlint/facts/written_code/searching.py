@@ -49,6 +49,15 @@ def dotted_names(code: syntax.Syntax) -> list[str]:
     return [code.name] if isinstance(code, syntax.Name) else []
 
 
+def caught_errors(handler: syntax.Handler) -> set[str]:
+    """`{"OSError", "OpError"}` for `except (OSError, tf.errors.OpError):`."""
+    if handler.catches is None:
+        return {"BaseException"}
+    modules = {read.base for read in parts_of(handler.catches, syntax.Attribute)}
+    named = (code for code in walk(handler.catches) if code not in modules)
+    return {code.name for code in named if isinstance(code, (syntax.Name, syntax.Attribute))}
+
+
 @remembered
 def project_code(program: Program, kind: type[S]) -> list[S]:
     """All code of class `kind`, run or not, in the followed file and the project's files that it imports."""

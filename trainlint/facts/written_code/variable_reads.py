@@ -72,6 +72,12 @@ class FileVariables:
         """Whether every path to `read` assigns its variable, or has it as a parameter."""
         return bool(self._sure_bindings.get(read))
 
+    def is_read_only_in(self, target: cst.CSTNode, block: cst.CSTNode) -> bool:
+        """Whether `target` is a variable, and no code outside `block` reads what it is assigned."""
+        return isinstance(target, cst.Name) and all(
+            block in self.tree.parents(read) for read in self.reads_after(target)
+        )
+
     def is_top_level(self, name: cst.Name) -> bool:
         return self._scopes[name].owner_of(identifier(name)).parent is None
 

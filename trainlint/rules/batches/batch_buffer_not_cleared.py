@@ -29,13 +29,13 @@ Limits: A list that is yielded after every item is taken to be a history that is
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, rule, step
+from trainlint.api import ALL_FRAMEWORKS, Program, Report, rule, step
 from trainlint.api.flow import ALL_ROWS, ANYTHING, is_alias, is_none, sources_of, through_calls, uses_of
 from trainlint.api.objects import known_changes, unknown_calls_given
 from trainlint.api.order import conditions, exits_from, happens_after, in_order
-from trainlint.api.roles import Data, Pipeline, Training
+from trainlint.api.roles import Data, Pipeline
 from trainlint.api.trace import Container, Item, Loop, Operation, Removal, Slice, Value, Write, Yield
-from trainlint.api.training import updates
+from trainlint.rules.batches.shared.slicing.purposes import all_updates, model_runs
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.symbols import arithmetic
 
@@ -44,11 +44,7 @@ _PACKED = ALL_ROWS.also(through_calls(Pipeline.STACKS)).stopping_at(is_alias)
 _WAITING_TESTS = ("==", "!=", ">=", "<=", "<")
 
 
-@rule(
-    "TL307",
-    "batch-buffer-not-cleared",
-    frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy"),
-)
+@rule("TL307", "batch-buffer-not-cleared", frameworks=ALL_FRAMEWORKS)
 def check(program: Program) -> Iterator[Report]:
     for yielding in program.events(Yield):
         for buffer in in_order(value for value in _packed(program, yielding) if isinstance(value, Container)):
@@ -122,8 +118,8 @@ def _yields_batches(program: Program, yielding: Yield, append: Write) -> bool:
     waits_for_count = len(append.loops) > len(yielding.loops) or any(map(_tests_a_counter, tests))
     if not (waits_for_length or waits_for_count):
         return False
-    model_work = {*updates(program), *program.calls(Training.FORWARD, Training.PREDICT)}
-    if not model_work.isdisjoint(uses_of(program, [yielding.value], ANYTHING)):
+    uses = uses_of(program, [yielding.value], ANYTHING)
+    if any(use in all_updates(program) or use in model_runs(program) for use in uses):
         return True
     # No model is known to get the result, so its form must show a batch.
     arrays = [value for value in _packed(program, yielding) if value.roles & {Data.ROW_WISE, Pipeline.STACKS}]

@@ -39,32 +39,22 @@ Limits: A slice that always starts at the same row is taken for a prefix or an e
 from collections.abc import Iterator
 from itertools import pairwise
 
-from trainlint.api import Program, Report, rule
-from trainlint.rules.batches.shared.slice_fix.search import mend_batches
+from trainlint.api import ALL_FRAMEWORKS, Program, Report, rule
+from trainlint.rules.batches.shared.slice_fix.search import report_with_fix
 from trainlint.rules.batches.shared.slicing.simulation import Run
 from trainlint.rules.batches.shared.slicing.slices import batchings
 
 _PAIR = 2  # slices that start at a row or two and change by as little walk a triangle, not a data set
 
 
-@rule(
-    "TL301",
-    "batch-size-drifts",
-    frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy"),
-    fix="safe or unsafe",
-)
+@rule("TL301", "batch-size-drifts", frameworks=ALL_FRAMEWORKS, fix="safe or unsafe")
 def check(program: Program) -> Iterator[Report]:
     for batching in batchings(program):
         if batching.starts and all(map(_drift, batching.starts)) and not batching.has_window_target:
             run = batching.starts[0]
-            yield Report(
-                batching.first,
-                f"Batches {'grow' if _drift(run) > 0 else 'shrink'} with every step: {run.describe()}",
-                "Start at `index * batch_size`, and stop one batch size later.",
-                batching.witness(run),
-                covers=batching.slices,
-                fix=mend_batches(batching),
-            )
+            message = f"Batches {'grow' if _drift(run) > 0 else 'shrink'} with every step: {run.describe()}"
+            advice = "Start at `index * batch_size`, and stop one batch size later."
+            yield report_with_fix(batching, run, message, advice)
 
 
 def _drift(run: Run) -> int:

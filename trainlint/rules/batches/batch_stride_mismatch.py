@@ -40,30 +40,24 @@ the data, or slide alone to one width before its end, are windows. So are tiles 
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, grouped, remembered, rule
-from trainlint.api.flow import direct_uses, number
+from trainlint.api import ALL_FRAMEWORKS, Program, Report, grouped, remembered, rule
+from trainlint.api.flow import direct_uses, is_operation, number
 from trainlint.api.objects import objects
 from trainlint.api.order import is_later, iterated
 from trainlint.api.roles import Data, Python, Training
 from trainlint.api.trace import Call, Element, Item, Node, Position, Value
-from trainlint.rules.batches.shared.slice_fix.search import mend_batches
+from trainlint.rules.batches.shared.slice_fix.search import report_with_fix
 from trainlint.rules.batches.shared.slicing.batching import Batching
 from trainlint.rules.batches.shared.slicing.cuts import limits_of, slice_bounds, symbolic_slices
 from trainlint.rules.batches.shared.slicing.rows import counted_array, share_rows
 from trainlint.rules.batches.shared.slicing.simulation import Run
 from trainlint.rules.batches.shared.slicing.slices import batchings
-from trainlint.rules.batches.shared.slicing.symbols import arithmetic, index_range, is_operation
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, index_range
 
 _KEEP_ROWS = frozenset({Data.ROW_WISE, Python.SAME_OBJECT, Python.LENGTH, Training.FORWARD})
 
 
-@rule(
-    "TL302",
-    "batch-stride-mismatch",
-    frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy"),
-    fix="safe or unsafe",
-    yields_to=("TL301",),
-)
+@rule("TL302", "batch-stride-mismatch", frameworks=ALL_FRAMEWORKS, fix="safe or unsafe", yields_to=("TL301",))
 def check(program: Program) -> Iterator[Report]:
     for batching in batchings(program):
         if gap := _gap_between_batches(batching):
@@ -74,17 +68,13 @@ def check(program: Program) -> Iterator[Report]:
                 else "skip rows, which are never used"
             )
             advice = "Advance the start by exactly the width of a batch."
-            yield _report(batching, run, f"Batches {fault}", advice)
+            yield report_with_fix(batching, run, f"Batches {fault}: {run.describe()}", advice)
         elif missed := _unreached_rows(batching):
             run = batching.epochs[0]
             rows = f"row {missed[0]}" if len(missed) == 1 else f"rows {missed[0]}-{missed[-1]}"
             advice = "Let the batches run from row 0 to the number of rows; a slice leaves its stop out."
-            yield _report(batching, run, f"No batch reaches {rows} of {run.rows}", advice)
-
-
-def _report(batching: Batching, run: Run, fault: str, advice: str) -> Report:
-    message, fix = f"{fault}: {run.describe()}", mend_batches(batching)
-    return Report(batching.first, message, advice, batching.witness(run), batching.slices, fix)
+            message = f"No batch reaches {rows} of {run.rows}: {run.describe()}"
+            yield report_with_fix(batching, run, message, advice)
 
 
 def _gap_between_batches(batching: Batching) -> int:

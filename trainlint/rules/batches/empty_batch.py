@@ -33,32 +33,31 @@ file that may be read back.
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, remembered, rule
-from trainlint.api.flow import ANYTHING, NUMBERS, options, reached_by, sources_of
+from trainlint.api import ALL_FRAMEWORKS, Program, Report, remembered, rule
+from trainlint.api.flow import (
+    ANYTHING,
+    COMPARISONS,
+    NUMBERS,
+    is_operation,
+    may_be_instance,
+    reached_by,
+    sources_of,
+)
 from trainlint.api.objects import Maker, maker_of
 from trainlint.api.order import is_later
 from trainlint.api.roles import Data
 from trainlint.api.trace import Attribute, Call, Container, Guard, Item, Value
-from trainlint.rules.batches.shared.slice_fix.search import mend_batches
+from trainlint.rules.batches.shared.slice_fix.search import report_with_fix
 from trainlint.rules.batches.shared.slicing.batching import Batching
 from trainlint.rules.batches.shared.slicing.purposes import enters_later_loop
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.simulation import Run
 from trainlint.rules.batches.shared.slicing.slices import batchings
-from trainlint.rules.batches.shared.slicing.symbols import COMPARISONS, is_operation
 
-_TO_TESTED = ANYTHING.stopping_at(
-    lambda value: not is_operation(value, "and", "or", "not", "%", *COMPARISONS)
-)
+_TO_TESTED = ANYTHING.only_through(lambda value: is_operation(value, "and", "or", "not", "%", *COMPARISONS))
 
 
-@rule(
-    "TL303",
-    "empty-batch",
-    frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy"),
-    fix="safe or unsafe",
-    yields_to=("TL301", "TL302"),
-)
+@rule("TL303", "empty-batch", frameworks=ALL_FRAMEWORKS, fix="safe or unsafe", yields_to=("TL301", "TL302"))
 def check(program: Program) -> Iterator[Report]:
     for batching in batchings(program):
         is_used = batching.use.purpose != "unknown" or batching.is_shuffled
@@ -66,15 +65,10 @@ def check(program: Program) -> Iterator[Report]:
         if empty and not _tests_length_of_batch(program, batching):
             run, number = empty
             harm = ", and an empty batch gives a NaN loss" if batching.use.purpose == "training" else ""
-            yield Report(
-                batching.first,
-                f"With {run.rows} rows the loop goes past the end of the data{harm}: "
-                + run.describe(2, first=number - 1),
-                "Count `ceil(rows / batch_size)` batches, and wrap as soon as the start reaches the end.",
-                batching.witness(run),
-                covers=batching.slices,
-                fix=mend_batches(batching),
-            )
+            shown = run.describe(2, first=number - 1)
+            message = f"With {run.rows} rows the loop goes past the end of the data{harm}: {shown}"
+            advice = "Count `ceil(rows / batch_size)` batches, and wrap as soon as the start reaches the end."
+            yield report_with_fix(batching, run, message, advice)
 
 
 def _first_empty_batch(batching: Batching) -> tuple[Run, int] | None:
@@ -114,5 +108,5 @@ def _measured_array(tested: Value) -> Value | None:
     """`x` in `len(x)`, `x.size`, `x.empty` and `if x:`."""
     if isinstance(tested, Attribute) and tested.attribute in ("size", "empty"):
         return tested.base
-    is_array = any(isinstance(option, (Item, Container)) for option in options(tested))
+    is_array = may_be_instance(tested, Item, Container)
     return counted_array(tested) or (tested if is_array else None)

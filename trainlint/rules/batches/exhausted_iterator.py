@@ -32,14 +32,15 @@ Limits: A loop that can `break` is taken to go on where it left off. In code tha
 Python 2 has, such as `xrange` or `raw_input`, the results of `zip`, `map` and `filter` are taken to be lists.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from trainlint.api import Program, Report, remembered, route, rule, step
+from trainlint.api import ALL_FRAMEWORKS, Program, Report, remembered, route, rule, step
 from trainlint.api.data import upstream_stages, wrapped_iterable
 from trainlint.api.flow import (
     ANYTHING,
     is_none,
+    is_operation,
     number,
     options,
     sources_of,
@@ -81,14 +82,13 @@ from trainlint.api.trace import (
     Item,
     Loop,
     Node,
-    Operation,
     Unknown,
     Value,
     Yield,
 )
 from trainlint.api.training import updates
 from trainlint.rules.batches.shared.slicing.rows import counted_array
-from trainlint.rules.batches.shared.slicing.symbols import arithmetic
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, counted_arrays
 
 _ITERATOR_MAKERS = (
     words("enumerate filter iter map open reversed zip", "builtins")
@@ -106,11 +106,7 @@ class _Exhaustion:
     epochs: Loop | None  # `None` where `reader` runs the epochs itself
 
 
-@rule(
-    "TL305",
-    "exhausted-iterator",
-    frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy"),
-)
+@rule("TL305", "exhausted-iterator", frameworks=ALL_FRAMEWORKS)
 def check(program: Program) -> Iterator[Report]:
     loops = [loop for loop in program.events(Loop) if loop.loops and _reads_batches(program, loop)]
     exhaustions = [
@@ -243,7 +239,7 @@ def _in_while_loop(program: Program, loop: Loop) -> _Exhaustion | None:
 def _at_cursor(program: Program, loop: Loop, test: Value) -> _Exhaustion | None:
     """`while start < len(rows)`, where only `loop` itself ever moves `start`."""
     epochs = _epochs_around(program, loop, None)
-    if not (isinstance(test, Operation) and test.symbol in ("<", "<=", ">", ">=")):
+    if not is_operation(test, "<", "<=", ">", ">="):
         return None
     cursors = [term for term in arithmetic(test.operands) if isinstance(term, Carried) and term.loop is loop]
     if len(cursors) != 1 or not (epochs and is_counting_loop(epochs) and updates(program, epochs)):
@@ -309,13 +305,11 @@ def _arrays_read_once(program: Program, generator: Generator) -> set[Value]:
     nests = {yielding.loops[len(frame.loops) :] for yielding in program.events(Yield, frame)}
     if len(nests) != 1 or len(loops := nests.pop()) != 1:
         return set()
-    return _measured([bound for bound in range_bounds(iterated(loops[0])) or () if bound])
+    return _measured(range_bounds(iterated(loops[0])) or ())
 
 
-def _measured(numbers: list[Value]) -> set[Value]:
-    """The arrays whose lengths `numbers` are computed from."""
-    arrays = filter(None, map(counted_array, arithmetic(numbers)))
-    return {candidate for array in arrays for candidate in objects(array)}
+def _measured(numbers: Iterable[Value | None]) -> set[Value]:
+    return {candidate for array in counted_arrays(numbers) for candidate in objects(array)}
 
 
 def _in_calls_of_next(program: Program, draw: Call) -> _Exhaustion | None:

@@ -32,7 +32,7 @@ own rows, so a fresh iterator over it is not reported.
 from collections.abc import Iterator
 from itertools import product
 
-from trainlint.api import Program, Report, grouped, route, rule, step
+from trainlint.api import ALL_FRAMEWORKS, Program, Report, grouped, route, rule, step
 from trainlint.api.code import names_in, syntax
 from trainlint.api.flow import (
     ANYTHING,
@@ -92,18 +92,14 @@ from trainlint.api.training import updates
 from trainlint.rules.batches.shared.slicing.cuts import limits_of, slice_bounds
 from trainlint.rules.batches.shared.slicing.purposes import use_of
 from trainlint.rules.batches.shared.slicing.rows import counted_array, shuffles
-from trainlint.rules.batches.shared.slicing.symbols import arithmetic, divisors
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, counted_arrays, divisors
 
 _FORMULAS = (Slice, Operation, Tuple)
-_TERMS = ANYTHING.stopping_at(lambda value: not isinstance(value, _FORMULAS))
+_TERMS = ANYTHING.only_through(lambda value: isinstance(value, _FORMULAS))
 _RECEIVERS = Way(lambda _, value: [value.receiver] if isinstance(value, Call) and value.receiver else [])
 
 
-@rule(
-    "TL304",
-    "same-batch-every-step",
-    frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy"),
-)
+@rule("TL304", "same-batch-every-step", frameworks=ALL_FRAMEWORKS)
 def check(program: Program) -> Iterator[Report]:
     for loop, repeated in grouped(_repeated_batches(program)).items():
         draw, use = repeated[0]
@@ -161,10 +157,9 @@ def _arrays_of(draw: Item | Call) -> list[Value]:
 def _counts_to_length_of_loader(loop: Loop, draw: Call) -> bool:
     """Whether `loop` runs to `len(loader)` or `len(loader.dataset)`, for the draw `next(iter(loader))`."""
     loader = draw.subject.subject if isinstance(draw.subject, Call) else None
-    limits = [limit for limit in (*(range_bounds(iterated(loop)) or ()), loop.test) if limit]
     return loader is not None and any(
         may_be_same(loader, measured.base if isinstance(measured, Attribute) else measured)
-        for measured in filter(None, map(counted_array, arithmetic(limits)))
+        for measured in counted_arrays([*(range_bounds(iterated(loop)) or ()), loop.test])
     )
 
 

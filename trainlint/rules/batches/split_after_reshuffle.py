@@ -224,7 +224,7 @@ def _trains_one_model_on(program: Program, split: Call, loop: Loop) -> bool:
     trained = [
         owner
         for owner in filter(None, (update.receiver for update in steps))
-        if program.is_a(owner, Is.MODEL) or program.is_a(owner, Is.OPTIMIZER)
+        if program.is_a(owner, Is.MODEL, Is.OPTIMIZER)
     ]
     if not trained or not all(stays_same_object(owner, loop).always for owner in trained):
         return False

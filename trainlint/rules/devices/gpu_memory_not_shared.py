@@ -52,6 +52,7 @@ from dataclasses import dataclass
 
 from trainlint.api import Program, Report, grouped, remembered, route, rule, step
 from trainlint.api.flow import is_none, options
+from trainlint.api.graphs import function_in
 from trainlint.api.libraries import words
 from trainlint.api.objects import calls_on, member_of
 from trainlint.api.order import (
@@ -63,7 +64,7 @@ from trainlint.api.order import (
     those_between,
 )
 from trainlint.api.roles import Graph, Processes, Runtime
-from trainlint.api.trace import Call, Constant, Function, Partial, Value, Write
+from trainlint.api.trace import Call, Constant, Value, Write
 from trainlint.api.training import updates
 from trainlint.rules.devices.shared.runtimes import environment_settings, runtime_starts, started_process
 from trainlint.rules.devices.shared.sessions import has_known_config
@@ -146,19 +147,11 @@ def _children(program: Program) -> Iterator[_Child]:
 
 def _claim_in(program: Program, target: Value) -> Call | None:
     """The first call by which the function `target` claims the GPU."""
-    definitions = {function.definition for function in _functions(target)}
+    definitions = {function.definition for function in map(function_in, options(target)) if function}
     for claim in _claims(program):
         if any(frame.function.definition in definitions for frame in frames_around(claim)):
             return claim
     return None
-
-
-def _functions(target: Value) -> Iterator[Function]:
-    for option in options(target):
-        if isinstance(option, Partial):
-            yield from _functions(option.callee)
-        elif isinstance(option, Function):
-            yield option
 
 
 @remembered

@@ -273,6 +273,6 @@ def _stride(program: Program, cut: Item) -> int | None:
     """By how many rows `cut` advances in each iteration, if it takes several."""
     for batching in batchings(program):
         if cut in batching.slices and batching.starts:
-            (start, stop), (next_start, _) = batching.starts[0].batches[:2]
-            return next_start - start if stop - start > 1 else None
+            width, stride = batching.starts[0].first_width_and_stride
+            return stride if width > 1 else None
     return None

@@ -3,18 +3,19 @@
 from dataclasses import dataclass
 from itertools import count
 
-from trainlint.api import Program, grouped, remembered
+from trainlint.api import Program
 from trainlint.api.data import is_left_on, previous_stage, reshuffles
 from trainlint.api.flow import (
     ALL_ROWS,
     ANYTHING,
     is_alias,
+    is_string_literal,
     shuffles_several,
     sources_of,
     stays_same_object,
     through_calls,
 )
-from trainlint.api.objects import Maker, identity, maker_of, unpacked
+from trainlint.api.objects import Maker, identity, known_changes, maker_of, unpacked
 from trainlint.api.order import are_exclusive, happens_before, is_earlier
 from trainlint.api.roles import Data, Is, Pipeline, Python
 from trainlint.api.trace import (
@@ -78,7 +79,7 @@ def _picked_from(program: Program, value: Value) -> list[Value]:
             return split.arguments[position // 2 :][:1] if is_split else []  # two parts for each array
         case Item() if isinstance(_row_key(value), Slice) or _is_row_numbers(program, _row_key(value)):
             return [value.base]
-        case Element(source=source) if program.is_a(source, Is.LOADER) or program.is_a(source, Is.DATASET):
+        case Element(source=source) if program.is_a(source, Is.LOADER, Is.DATASET):
             return [source]
     return []
 
@@ -93,8 +94,8 @@ def _is_row_numbers(program: Program, key: Value) -> bool:
 
 def _groups_or_picks_arrays(value: Value) -> bool:
     """Whether `value` groups unrelated arrays, as `[a, b]` does, or picks one, as `archive["x"]` does."""
-    if isinstance(value, Item) and isinstance(value.key, Constant):
-        return isinstance(value.key.value, str) and not is_alias(value)
+    if isinstance(value, Item):
+        return is_string_literal(value.key) and not is_alias(value)
     return isinstance(value, (Container, Tuple, Generator))
 
 
@@ -159,19 +160,15 @@ def _shuffles_in_place(program: Program, array: Value, read: Node, use: Node) ->
     """The shuffles of `array` that can run before `read`, on the way to `use`."""
     return [
         shuffle
-        for shuffle in _shuffles_by_array(program).get(identity(array), ())
+        for shuffle in known_changes(program, array)
+        if isinstance(shuffle, Call) and shuffle.is_discarded and shuffle.given
+        if identity(shuffle.given[0]) is identity(array)
         if shuffle.entry is use.entry and not are_exclusive(program, shuffle, use)
         if happens_before(program, shuffle, read).possibly
         # A shuffle in the previous iteration counts only if that had the same array.
         if is_earlier(shuffle, read)
         or any(loop in read.loops and stays_same_object(array, loop).always for loop in shuffle.loops)
     ]
-
-
-@remembered
-def _shuffles_by_array(program: Program) -> dict[Value, list[Call]]:
-    shuffles = program.calls(Data.SHUFFLES_IN_PLACE)
-    return grouped((identity(call.given[0]), call) for call in shuffles if call.given and call.is_discarded)
 
 
 def is_unaffected_by(program: Program, history: RowHistory, reordering: Call) -> bool:

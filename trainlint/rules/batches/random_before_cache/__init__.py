@@ -33,16 +33,13 @@ from collections.abc import Iterator
 from trainlint.api import Program, Report, rule, step
 from trainlint.api.code import stage_place
 from trainlint.api.data import callback_calls, downstream_stages, feeds_of, reshuffles, upstream_stages
-from trainlint.api.flow import ANYTHING, CONTENTS, inputs, sources_of, truth, uses_of
+from trainlint.api.flow import ANYTHING, STACKED_LAYERS, sources_of, truth, uses_of
 from trainlint.api.libraries import TRAINING_FLAG
 from trainlint.api.objects import appends_to
 from trainlint.api.order import are_exclusive
 from trainlint.api.roles import Is, Parameter, Pipeline, Training
 from trainlint.api.trace import Call, Node, Unknown, Value
 from trainlint.rules.batches.random_before_cache.fix import cache_earlier
-
-# From `Sequential([flip, rotate])` to its layers. A subclass may never run its layers, so they do not count.
-_STACKED_LAYERS = CONTENTS.also(lambda program, model: inputs(model) if program.is_a(model, Is.MODEL) else [])
 
 
 @rule("TL308", "random-before-cache", frameworks=("TensorFlow", "Keras"), fix="unsafe")
@@ -122,6 +119,7 @@ def _is_random(program: Program, call: Call) -> bool:
 
 
 def _has_random_layer(program: Program, model: Value) -> bool:
+    """A subclass may never run its layers, so they do not count."""
     added = [layer for append in appends_to(program, model) for layer in append.given]
-    layers = sources_of(program, [model, *added], _STACKED_LAYERS)
+    layers = sources_of(program, [model, *added], STACKED_LAYERS)
     return any(Pipeline.RANDOM_LAYER in layer.roles for layer in layers)

@@ -45,7 +45,7 @@ from trainlint.api.trace import (
 )
 from trainlint.api.training import backwards
 from trainlint.rules.batches.sampler_epoch_not_set.samplers import Replay
-from trainlint.rules.batches.shared.logs import FILE_WORDS
+from trainlint.rules.batches.shared.logs import may_use_file
 
 _REDUCTIONS = words("average max mean median min norm std sum")  # given no axis, they make one number
 _METRIC_MODULES = ("sklearn.metrics.", "torchmetrics.")
@@ -113,9 +113,7 @@ def _has_twin_sampler(program: Program, sampler: Call) -> bool:
         dataset = call.argument(Parameter.ROWS)
         datasets = objects(dataset) if dataset else set()
         parts = (part for maker in datasets if isinstance(maker, Call) for part in maker.arguments)
-        return datasets | {
-            part for part in parts if program.is_a(part, Is.TENSOR) or program.is_a(part, Is.DATASET)
-        }
+        return datasets | {part for part in parts if program.is_a(part, Is.TENSOR, Is.DATASET)}
 
     rows = rows_of(sampler)
     return any(
@@ -187,15 +185,13 @@ def _has_call_that_may_match_batches(program: Program, replay: Replay, losses: l
     with_rows = set(reached_by(program, [replay.loader], row_by_row))
 
     def is_harmless(call: Call) -> bool:
-        if call.function or (
-            (_only_computes(call) or call.receiver in with_rows) and not _may_use_file(call)
-        ):
+        if call.function or ((_only_computes(call) or call.receiver in with_rows) and not may_use_file(call)):
             return True
         if call in feeding_loss:
             return formats_or_prints(call)
         only_logs = formats_or_prints(call) or last_name(call) in RECORDING_NAMES
         if not with_rows.isdisjoint([call.receiver, *call.given]):
-            return only_logs and not _may_use_file(call)
+            return only_logs and not may_use_file(call)
         if any(
             isinstance(term, Position) and term.loop is replay.batches for term in formula_parts(call.given)
         ):
@@ -213,15 +209,6 @@ def _only_computes(call: Call) -> bool:
         or package_of(call) in COMPUTING_PACKAGES
         or _is_metric(call)
         or (call.api is None and call.method in (None, "__call__"))
-    )
-
-
-def _may_use_file(call: Call) -> bool:
-    name = last_name(call).lower()
-    return (
-        "file" in call.keywords
-        or Pipeline.READS_FILES in call.roles
-        or any(word in name for word in FILE_WORDS)
     )
 
 

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 from trainlint.api import Program, grouped, remembered
 from trainlint.api.data import feeds_of, is_left_on, iterated_sources
-from trainlint.api.flow import ANYTHING, is_none, options, sources_of, stays_same_object, uses_of
+from trainlint.api.flow import ANYTHING, UP_TO_CALLS, is_none, options, sources_of, stays_same_object, uses_of
 from trainlint.api.libraries import SAMPLER_PARAMETERS
 from trainlint.api.objects import held_by, is_shared, objects
 from trainlint.api.order import guards, innermost_loop, is_counting_loop, iteration_count, repeats_in
 from trainlint.api.roles import Data, Parameter, Pipeline, Ranks, Training
 from trainlint.api.trace import Attribute, Call, Loop, Value, Write, Yield
-from trainlint.api.training import updates
+from trainlint.rules.batches.shared.slicing.purposes import all_updates
 
-_BACK_TO_CALLS = ANYTHING.stopping_at(lambda value: isinstance(value, Call))
 _THROUGH_WRAPPERS = ANYTHING.stopping_at(
     lambda value: isinstance(value, Call) and Pipeline.WRAPS not in value.roles
 )
@@ -104,7 +103,7 @@ def _epoch_setters(program: Program) -> dict[Value | None, list[Call]]:
 
     def targets(receiver: Value) -> Iterator[Value | None]:
         if isinstance(receiver, Attribute):  # as in `loader.batch_sampler.sampler`
-            holders = sources_of(program, [receiver], _BACK_TO_CALLS)
+            holders = sources_of(program, [receiver], UP_TO_CALLS)
             loaders = [holder for holder in holders if Data.MAKES_LOADER in holder.roles]
             yield from loaders or (None,)
         elif not is_none(receiver):
@@ -123,7 +122,7 @@ def _readings_for_training(program: Program, loader: Call) -> Iterator[Loop | Ca
     yield from (feed.loop for feed in feeds_of(program, loader) if feed.loop)
     yield from (call for call in _iterators_by_source(program).get(loader, ()) if feeds_of(program, call))
     for yielding in _yields_by_source(program).get(loader, ()):
-        if not set(uses_of(program, [yielding.value], ANYTHING)).isdisjoint(updates(program)):
+        if not all_updates(program).isdisjoint(uses_of(program, [yielding.value], ANYTHING)):
             yield yielding.loops[-1]
 
 

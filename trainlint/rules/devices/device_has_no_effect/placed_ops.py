@@ -1,10 +1,10 @@
 """Whether a device scope may have an op to place."""
 
 from trainlint.api import Program, remembered
-from trainlint.api.graphs import adds_nodes, fetched_by, graph_runs, is_symbolic
+from trainlint.api.graphs import adds_nodes, fetched_by, graph_runs, is_graph_handle, is_symbolic
 from trainlint.api.objects import Maker, maker_of, with_contents
 from trainlint.api.order import events_in, made_before
-from trainlint.api.roles import Graph, Is, Training
+from trainlint.api.roles import Graph, Training
 from trainlint.api.trace import Call, Constant, Instance, Node, Scope
 from trainlint.rules.devices.shared.device_scopes import enters_new_graph
 
@@ -63,6 +63,6 @@ def _only_handles_data(program: Program, call: Call) -> bool:
     if maker_of(call) not in Maker.OTHER_LIBRARY | Maker.METHOD | Maker.CALLABLE:
         return False
     return not any(
-        isinstance(value, Instance) or is_symbolic(program, value) or program.is_a(value, Is.SESSION)
+        isinstance(value, Instance) or is_graph_handle(program, value)
         for value in with_contents(filter(None, [call.receiver, *call.given]))
     )

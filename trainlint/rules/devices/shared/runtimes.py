@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from trainlint.api import Program, remembered
 from trainlint.api.flow import constant, options
-from trainlint.api.graphs import is_graph_mode
+from trainlint.api.graphs import is_graph_mode, is_traced
 from trainlint.api.libraries import ENVIRONMENT, row_of
-from trainlint.api.order import in_order_of, scopes
-from trainlint.api.roles import Processes, Role, Runtime, Tracing
+from trainlint.api.order import in_order_of
+from trainlint.api.roles import Processes, Role, Runtime
 from trainlint.api.trace import Api, Call, Container, Instance, Node, Value, Write
 
 _SETS_VARIABLE = frozenset({"os.putenv", "os.environ.setdefault", "os.environ.__setitem__"})
@@ -58,7 +58,7 @@ def _starts_runtime(program: Program, call: Call) -> bool:
             device = device.subject
         return str(_literal(program, device)).startswith("cuda")
     if Runtime.STARTS_EAGER_CONTEXT in call.roles:
-        return not (is_graph_mode(program) or scopes(call, Tracing.TRACES))
+        return not (is_graph_mode(program) or is_traced(call))
     return True
 
 

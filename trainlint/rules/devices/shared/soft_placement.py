@@ -1,7 +1,7 @@
 """Turn soft placement on in a program's sessions, keeping what else their configs set."""
 
 from trainlint.api import Program, remembered
-from trainlint.api.code import names_in, place_of, syntax, written_arguments
+from trainlint.api.code import caught_errors, place_of, syntax, written_arguments
 from trainlint.api.fixes import Codemod, Combined, ReplaceExpression, SetKeyword
 from trainlint.api.flow import is_none
 from trainlint.api.graphs import graph_runs
@@ -10,7 +10,6 @@ from trainlint.api.versions import TENSORFLOW, TENSORFLOW_V1, declares_tensorflo
 from trainlint.rules.devices.shared.sessions import SOFT_PLACEMENT, configs_of, soft_placement_writes
 
 _PLACEMENT_ERRORS = frozenset({"InvalidArgumentError", "OpError", "Exception", "BaseException"})
-_MESSAGE = "Allow soft placement; this also hides a missing GPU"
 _FEWEST_BEFORE_CONFIG = 3  # in a monitored session, one more positional argument may be the config
 
 
@@ -29,7 +28,7 @@ def allow_soft_placement(program: Program, sessions: tuple[Call, ...]) -> Codemo
     return Combined(
         codemods=tuple(dict.fromkeys(filter(None, edits))),
         safe=not _may_expect_failure(program),
-        message=_MESSAGE,
+        message="Allow soft placement; this also hides a missing GPU",
         suits_every_run=True,
     )
 
@@ -38,7 +37,7 @@ def allow_soft_placement(program: Program, sessions: tuple[Call, ...]) -> Codemo
 def _may_expect_failure(program: Program) -> bool:
     """Whether the program catches the error of a session, perhaps to find out if there is a GPU."""
     return any(
-        handler.catches is None or names_in(handler.catches) & _PLACEMENT_ERRORS
+        caught_errors(handler) & _PLACEMENT_ERRORS
         for attempt in program.events(Attempt)
         if isinstance(attempt.syntax, syntax.Try) and graph_runs(program, attempt)
         for handler in attempt.syntax.handlers
@@ -48,17 +47,12 @@ def _may_expect_failure(program: Program) -> bool:
 
 def _switched_on(program: Program, config: Call) -> list[Codemod | None]:
     edits: list[Codemod | None] = [
-        ReplaceExpression(
-            place=place_of(write.statement.value, write), template="True", safe=True, message=_MESSAGE
-        )
+        ReplaceExpression(place=place_of(write.statement.value, write), template="True")
         if isinstance(write.statement, syntax.Assign) and write.statement.targets == [write.syntax]
         else None
         for write in soft_placement_writes(program, config)
     ]
-    return [
-        *edits,
-        SetKeyword(place=config.place, name=SOFT_PLACEMENT, template="True", safe=True, message=_MESSAGE),
-    ]
+    return [*edits, SetKeyword(place=config.place, name=SOFT_PLACEMENT, template="True")]
 
 
 def _with_new_config(program: Program, session: Call) -> Codemod | None:
@@ -94,8 +88,6 @@ def _with_new_config(program: Program, session: Call) -> Codemod | None:
         template=template,
         parts=tuple(parts),
         position=signature.index("config") if "config" in signature else None,
-        safe=True,
-        message=_MESSAGE,
     )
 
 

@@ -3,18 +3,14 @@
 from trainlint.api import Place, Program
 from trainlint.api.code import syntax
 from trainlint.api.fixes import Codemod, InsertStatement
-from trainlint.api.flow import uses_of
+from trainlint.api.flow import UP_TO_CALLS, uses_of
 from trainlint.api.graphs import may_use_tensorflow
 from trainlint.api.libraries import is_from_absent_module
 from trainlint.api.order import is_earlier, is_in_generator, repeats_in, those_between
 from trainlint.api.roles import Graph, Is
 from trainlint.api.trace import Api, Call, Instance, Loop, Value
 from trainlint.api.versions import TENSORFLOW, TENSORFLOW_V1, keras_package
-from trainlint.rules.rebuilding.model_in_loop.later_uses import (
-    MAKES_GRAPH_PART,
-    UNTIL_CALL,
-    outlives_iteration,
-)
+from trainlint.rules.rebuilding.model_in_loop.later_uses import MAKES_GRAPH_PART, outlives_iteration
 from trainlint.rules.rebuilding.model_in_loop.lookups import depends_on_names_or_collections
 from trainlint.rules.rebuilding.shared.graph_collections import LEAVE_GRAPH_EMPTY
 
@@ -69,7 +65,7 @@ def _may_build(program: Program, call: Call) -> bool:
     # A model from another library shows by being called, or by what takes it.
     return is_from_absent_module(call) and any(
         isinstance(user, Call) and (user.callee is call or _takes_a_model(program, user))
-        for user in uses_of(program, [call], UNTIL_CALL)
+        for user in uses_of(program, [call], UP_TO_CALLS)
     )
 
 

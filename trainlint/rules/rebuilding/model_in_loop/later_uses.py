@@ -2,10 +2,10 @@
 
 from trainlint.api import Program
 from trainlint.api.flow import (
-    ANYTHING,
+    UP_TO_CALLS,
     direct_uses,
     formats_or_prints,
-    options,
+    may_be_instance,
     reachable,
     sources_of,
     users_of,
@@ -37,7 +37,6 @@ MAKES_GRAPH_PART = (
     Training.MAKES_OPTIMIZER,
     Training.MAKES_WEIGHTS,
 )
-UNTIL_CALL = ANYTHING.stopping_at(lambda value: isinstance(value, Call))
 
 
 def outlives_iteration(program: Program, model: Value, loop: Loop) -> bool:
@@ -102,7 +101,7 @@ def _keeps_for_later(program: Program, holder: Node, model: Value, loop: Loop) -
         case Write():  # a function that nothing calls here may read the best model so far
             return _is_conditional(holder, model, loop) and model in held_by(holder.value)
         case Call() if maker_of(holder) in Maker.UNKNOWN_CODE and holder.is_inside(loop):
-            lists = (given for given in holder.given if _may_be(given, Container))
+            lists = (given for given in holder.given if may_be_instance(given, Container))
             return any(keeper and _is_older(keeper, loop) for keeper in (holder.receiver, *lists))
         case Carried() if holder.loop is loop:
             return any(use.is_inside(loop) for use in direct_uses(program, holder))
@@ -111,9 +110,9 @@ def _keeps_for_later(program: Program, holder: Node, model: Value, loop: Loop) -
 
 def _gathers(program: Program, variable: Carried, model: Value) -> bool:
     """Whether `variable` grows as `models` does in `models = models + [model]`."""
-    if not (variable.following and _may_be(variable.initial, Container, Tuple)):
+    if not (variable.following and may_be_instance(variable.initial, Container, Tuple)):
         return False
-    return model in sources_of(program, [variable.following], UNTIL_CALL)
+    return model in sources_of(program, [variable.following], UP_TO_CALLS)
 
 
 def _has_lasting_callback(program: Program, loop: Loop) -> bool:
@@ -141,7 +140,3 @@ def _is_conditional(write: Write, model: Value, loop: Loop) -> bool:
 
 def _is_older(value: Value, loop: Loop) -> bool:
     return any(made_before(candidate, loop) for candidate in objects(value))
-
-
-def _may_be(value: Value, *classes: type[Value]) -> bool:
-    return any(isinstance(option, classes) for option in options(value))

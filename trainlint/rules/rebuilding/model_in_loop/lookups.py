@@ -4,7 +4,16 @@ import re
 from collections.abc import Iterator
 
 from trainlint.api import Program
-from trainlint.api.flow import ANYTHING, formats_or_prints, options, reached_by, users_of, uses_of
+from trainlint.api.flow import (
+    ANYTHING,
+    formats_or_prints,
+    is_operation,
+    is_string_literal,
+    options,
+    reached_by,
+    users_of,
+    uses_of,
+)
 from trainlint.api.graphs import RUN_ROLES
 from trainlint.api.libraries import SAVER_CLASS, last_name, words
 from trainlint.api.objects import with_contents
@@ -72,10 +81,10 @@ def _names_given(call: Call) -> Iterator[Value]:
 
 
 def _is_string(value: Value) -> bool:
-    if isinstance(value, Operation) and value.symbol in ("+", "%"):
+    if is_operation(value, "+", "%"):
         return any(map(_is_string, value.operands))
     is_formatted = formats_or_prints(value) or (isinstance(value, Call) and value.method == "format")
-    return is_formatted or (isinstance(value, Constant) and isinstance(value.value, str))
+    return is_formatted or is_string_literal(value)
 
 
 def _log_keys(program: Program, calls: list[Call]) -> Iterator[Value]:
@@ -85,7 +94,8 @@ def _log_keys(program: Program, calls: list[Call]) -> Iterator[Value]:
     ]
     indexed = [*(item.base for item in program.events(Item)), *(call.receiver for call in calls)]
     logs += (option for value in indexed if value for option in options(value) if _holds_logs(option))
-    with_same_keys = reached_by(program, logs, _UNTIL_SHOWN.stopping_at(_picks_one_entry))
+    until_one_entry = _UNTIL_SHOWN.stopping_at(lambda value: is_string_literal(_key_of(value)))
+    with_same_keys = reached_by(program, logs, until_one_entry)
     return filter(None, (_key_of(user) for value in with_same_keys for user in users_of(program, value)))
 
 
@@ -100,11 +110,6 @@ def _key_of(node: Node) -> Value | None:
     if isinstance(node, Call) and node.method in ("get", "pop") and node.arguments:
         return node.arguments[0]
     return node.key if isinstance(node, Item) else None
-
-
-def _picks_one_entry(value: Value) -> bool:
-    key = _key_of(value)
-    return isinstance(key, Constant) and isinstance(key.value, str)
 
 
 def _stays_the_same(name: Value) -> bool:

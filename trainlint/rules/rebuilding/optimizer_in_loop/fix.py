@@ -6,7 +6,15 @@ from dataclasses import replace
 from trainlint.api import Program
 from trainlint.api.code import argument_syntax, syntax
 from trainlint.api.fixes import Codemod, FirstOf
-from trainlint.api.flow import ANYTHING, formats_or_prints, is_none, options, sources_of, stays_same_object
+from trainlint.api.flow import (
+    ANYTHING,
+    UP_TO_CALLS,
+    formats_or_prints,
+    is_none,
+    options,
+    sources_of,
+    stays_same_object,
+)
 from trainlint.api.hoisting import (
     any_may_vary,
     changed_objects,
@@ -141,7 +149,6 @@ def _hoist_or_keep(program: Program, making: Call, unit: Value, loops: list[Loop
         built=(unit.place,),
         name="optimizer_state" if starts_state else "optimizer",
         inert=inert_calls(program, loop, function),
-        rebound=frozenset(),
         rate=setting if rate_varies else None,
         fillings=fillings(program, parts, loop, function),
         safe=False,
@@ -248,5 +255,5 @@ def _has_group_rates(program: Program, making: Call) -> bool:
         isinstance(group, Container)
         and group.collection == "dict"
         and ("lr" in group.by_key or not group.is_exact)
-        for group in sources_of(program, weights, ANYTHING.stopping_at(lambda value: isinstance(value, Call)))
+        for group in sources_of(program, weights, UP_TO_CALLS)
     )

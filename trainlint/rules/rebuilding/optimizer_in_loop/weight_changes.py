@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from trainlint.api import Program, grouped, remembered
 from trainlint.api.code import events_of_same_code, syntax
-from trainlint.api.flow import ANYTHING, CONTENTS, PART_OF, inputs, options, sources_of, uses_of, varies_with
+from trainlint.api.flow import ANYTHING, PART_OF, STACKED_LAYERS, options, sources_of, uses_of, varies_with
 from trainlint.api.libraries import GRADIENT_ATTRIBUTES, LAZY_LAYERS, STORAGE_ATTRIBUTE, words
 from trainlint.api.objects import Maker, maker_of, objects, objects_in
 from trainlint.api.order import (
@@ -40,12 +40,10 @@ _CONVERSIONS = words("bfloat16 cpu cuda double float half to type")
 _REPARAMETRISING = tuple(words("parametriz remove_ spectral_norm weight_norm", "torch.nn.utils"))
 _CLAMPS = words("clamp clamp_ clip clip_")  # methods of a tensor, which keep its shape
 
-_HELD_BY_MODELS = CONTENTS.also(lambda program, value: inputs(value) if program.is_a(value, Is.MODEL) else [])
-
 
 def changes_weights(program: Program, loop: Loop) -> bool:
     """Whether `loop` freezes weights, or gives new ones to a model or a list that was there before."""
-    users = uses_of(program, program.calls(Training.MAKES_WEIGHTS, inside=loop), _HELD_BY_MODELS)
+    users = uses_of(program, program.calls(Training.MAKES_WEIGHTS, inside=loop), STACKED_LAYERS)
     holders = (
         user.owner if isinstance(user, Write) else user.receiver
         for user in users

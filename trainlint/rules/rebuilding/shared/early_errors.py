@@ -1,11 +1,20 @@
 """Whether code that moves out of a loop can run before the loop without an error."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from trainlint.api import Program, Span, grouped, remembered
-from trainlint.api.code import names_in, place_of, syntax
-from trainlint.api.flow import ANYTHING, formula_parts, is_none, options, sources_of, stands_for, varies_with
+from trainlint.api.code import caught_errors, names_in, syntax
+from trainlint.api.flow import (
+    ANYTHING,
+    UP_TO_CALLS,
+    formula_parts,
+    is_none,
+    is_operation,
+    options,
+    sources_of,
+    stands_for,
+    varies_with,
+)
 from trainlint.api.hoisting import events_in_call, outer_variables
 from trainlint.api.libraries import words
 from trainlint.api.objects import flattened
@@ -34,7 +43,6 @@ from trainlint.rules.rebuilding.shared.graph_collections import is_gathered_late
 _NOT_RAISED_BY_BUILDING = words("""AbortedError CancelledError DataLossError DeadlineExceededError
     FailedPreconditionError InternalError InvalidArgumentError NotFoundError OpError OutOfRangeError
     ResourceExhaustedError UnavailableError KeyboardInterrupt StopIteration""")
-_LAST_NAMES = re.compile(r"\w+\b(?!\.)")
 
 
 def is_always_reached(program: Program, units: Sequence[Value], loop: Loop) -> bool:
@@ -75,14 +83,12 @@ def _only_picks_iterations(program: Program, guard: Guard, loop: Loop) -> bool:
 
 def _tests_shape_or_type(program: Program, test: Value, loop: Loop) -> bool:
     """A shape or a type may be the same in every iteration, and rule the op out."""
-    parts = sources_of(
-        program, [test], ANYTHING.inside(loop).stopping_at(lambda part: isinstance(part, Call))
-    )
+    parts = sources_of(program, [test], UP_TO_CALLS.inside(loop))
     return is_type_test(test) or any(program.is_a(part, Is.METADATA) for part in parts)
 
 
 def _clauses(test: Value) -> Iterator[Value]:
-    if isinstance(test, Operation) and test.symbol in ("and", "or", "not"):
+    if is_operation(test, "and", "or", "not"):
         for operand in test.operands:
             yield from _clauses(operand)
     elif isinstance(test, Call) and test.api in ("builtins.all", "builtins.any"):
@@ -193,11 +199,5 @@ def tries_for_runs(program: Program, loop: Loop) -> frozenset[Span]:
         attempt.syntax.span
         for attempt in program.events(Attempt, loop)
         if isinstance(attempt.syntax, syntax.Try)
-        and all(
-            handler.catches
-            and _NOT_RAISED_BY_BUILDING.issuperset(
-                _LAST_NAMES.findall(program.code(place_of(handler.catches, attempt)))
-            )
-            for handler in attempt.syntax.handlers
-        )
+        and all(caught_errors(handler) <= _NOT_RAISED_BY_BUILDING for handler in attempt.syntax.handlers)
     )

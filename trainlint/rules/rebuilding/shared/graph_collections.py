@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from trainlint.api import Program
 from trainlint.api.flow import is_none, options
-from trainlint.api.graphs import RUN_ROLES, is_symbolic, may_use_tensorflow, supplies_training_data
+from trainlint.api.graphs import RUN_ROLES, is_graph_handle, may_use_tensorflow, supplies_training_data
 from trainlint.api.hoisting import is_inert
 from trainlint.api.libraries import package_of
 from trainlint.api.objects import Maker, maker_of, source_made_by, unknown_calls
@@ -94,7 +94,7 @@ def _may_add_variables(program: Program, call: Call) -> bool:
         return True
     if maker_of(call) in Maker.DESCRIBED | Maker.STANDARD_LIBRARY or not call.roles.isdisjoint(RUN_ROLES):
         return False
-    gets_graph = any(is_symbolic(program, given) or program.is_a(given, Is.SESSION) for given in call.given)
+    gets_graph = any(is_graph_handle(program, given) for given in call.given)
     if may_use_tensorflow(call):
         return gets_graph or not supplies_training_data(program, call)
     return gets_graph and (package_of(call) == TENSORFLOW or source_made_by(call, Maker.CALLER) is not None)

@@ -258,4 +258,4 @@ def _is_hashable(program: Program, value: Value) -> bool:
         return not any(base.has_fields or "__eq__" in base.members.values for base in value.of.lineage)
     if is_symbolic(program, value) and not is_graph_mode(program):
         return False  # TensorFlow refuses to hash an eager tensor
-    return isinstance(value, (Constant, Api)) or any(program.is_a(value, trait) for trait in _HASHABLE)
+    return isinstance(value, (Constant, Api)) or program.is_a(value, *_HASHABLE)

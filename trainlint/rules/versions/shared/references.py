@@ -6,7 +6,7 @@ from functools import cache
 from itertools import accumulate
 
 from trainlint.api import Program, grouped, remembered
-from trainlint.api.code import names_in, syntax
+from trainlint.api.code import caught_errors, syntax
 from trainlint.api.flow import inputs, reachable
 from trainlint.api.libraries import words
 from trainlint.api.order import guards, scopes
@@ -62,7 +62,7 @@ def allows_for_absence(program: Program, use: Node) -> bool:
         return True
     tries = (context.syntax for context in use.chain() if isinstance(context, Attempt))
     handlers = (handler for code in tries if isinstance(code, syntax.Try) for handler in code.handlers)
-    if any(not handler.catches or names_in(handler.catches) & _CATCH_A_MISSING_NAME for handler in handlers):
+    if any(caught_errors(handler) & _CATCH_A_MISSING_NAME for handler in handlers):
         return True
     return any(guard.sort == "handler" or _tests_version(program, guard.test) for guard in guards(use))
 

@@ -1,4 +1,4 @@
-"""The fix for batch slices that drift, overlap, skip rows or run empty. Start at `search.mend_batches`.
+"""The fix for batch slices that drift, overlap, skip rows or run empty. Start at `search.report_with_fix`.
 
 Finding an edit that gives the right batches:
 

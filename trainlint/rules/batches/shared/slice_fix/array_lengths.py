@@ -7,11 +7,13 @@ from trainlint.api.code import syntax
 from trainlint.api.data import RESHAPING
 from trainlint.api.flow import (
     ANYTHING,
+    COMPARISONS,
     ROW_BY_ROW,
     Way,
     find_source,
     formats_or_prints,
     inputs,
+    is_operation,
     number,
     sources_of,
     uses_of,
@@ -21,8 +23,9 @@ from trainlint.api.objects import unpacked
 from trainlint.api.order import first_of, guards, iterated, range_bounds
 from trainlint.api.roles import Data, Pipeline, Training
 from trainlint.api.trace import Call, Constant, Container, Item, Node, Operation, Slice, Tuple, Value
-from trainlint.rules.batches.shared.slice_fix.batch_width import MATRIX_PRODUCTS, model_runs
+from trainlint.rules.batches.shared.slice_fix.batch_width import MATRIX_PRODUCTS
 from trainlint.rules.batches.shared.slicing.cuts import limits_of
+from trainlint.rules.batches.shared.slicing.purposes import model_runs
 from trainlint.rules.batches.shared.slicing.rows import (
     ROW_COUNT,
     counted_array,
@@ -30,13 +33,7 @@ from trainlint.rules.batches.shared.slicing.rows import (
     same_rows,
     share_rows,
 )
-from trainlint.rules.batches.shared.slicing.symbols import (
-    COMPARISONS,
-    arithmetic,
-    as_symbol,
-    is_operation,
-    operands_of,
-)
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, as_symbol, counted_arrays, operands_of
 
 _SHORTENING_CALLS = words("numpy.diff numpy.unique dropna drop_duplicates")
 # They read an array from a file, whatever their argument is made from.
@@ -46,7 +43,7 @@ _KEEP_ROWS = ROW_BY_ROW | RESHAPING | REDUCING | MATRIX_PRODUCTS | _ENCODING_CAL
 
 # Also from `x / 255` to `x`.
 _TO_UNSCALED = ROW_COUNT.also(lambda _, value: value.operands[:1] if isinstance(value, Operation) else [])
-_INTO_GROUPS = ANYTHING.stopping_at(lambda value: not isinstance(value, (Tuple, Container)))
+_INTO_GROUPS = ANYTHING.only_through(lambda value: isinstance(value, (Tuple, Container)))
 
 
 class _Part(NamedTuple):
@@ -138,7 +135,7 @@ def _as_part(program: Program, array: Value, axis: int) -> _Part | None:
         case Container(loose=[entry, *_]) if entry.loops:  # as with windows over a series
             bounds = range_bounds(iterated(entry.loops[-1]))
             if bounds and (bounds[0] or isinstance(bounds[1], Operation)):
-                for series in filter(None, map(counted_array, arithmetic([bounds[1]]))):
+                for series in counted_arrays([bounds[1]]):
                     return _Part(series, tuple(program.code(bound) for bound in bounds if bound))
     return None
 

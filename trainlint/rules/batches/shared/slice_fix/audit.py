@@ -8,7 +8,7 @@ import libcst as cst
 
 from trainlint.api import Program, grouped, remembered
 from trainlint.api.code import syntax
-from trainlint.api.flow import is_loop_variable
+from trainlint.api.flow import COMPARISONS, is_loop_variable, is_operation
 from trainlint.api.objects import unpacked
 from trainlint.api.order import iterated, range_bounds
 from trainlint.api.trace import Call, Constant, Item, Loop, Operation, Slice, Unrolled, Value, Write
@@ -20,14 +20,13 @@ from trainlint.rules.batches.shared.slice_fix import (
     old_formulas,
 )
 from trainlint.rules.batches.shared.slice_fix.changes import Change, Plan
-from trainlint.rules.batches.shared.slice_fix.nodes import frames_by_definition, iterated_nodes, node_of
+from trainlint.rules.batches.shared.slice_fix.nodes import frames_by_definition, iterated_nodes
 from trainlint.rules.batches.shared.slice_fix.readers import Effect, Number, Readers, Shift, Verified
-from trainlint.rules.batches.shared.slice_fix.terms import Term, Terms
+from trainlint.rules.batches.shared.slice_fix.terms import Terms
 from trainlint.rules.batches.shared.slice_fix.trials import Comparison
 from trainlint.rules.batches.shared.slicing.batching import Batching
 from trainlint.rules.batches.shared.slicing.rows import counted_array, share_rows
 from trainlint.rules.batches.shared.slicing.slices import batchings
-from trainlint.rules.batches.shared.slicing.symbols import COMPARISONS, arithmetic, is_operation
 
 
 @dataclass
@@ -72,7 +71,7 @@ class Audit:
         definition = frame.function.definition
         if self.loop.length is not None and definition.name == "__len__":
             return True
-        frames = frames_by_definition(self.program, frame.path)[node_of(self.program, definition)]
+        frames = frames_by_definition(self.program, frame.path)[self.program.node(definition)]
         return {slot.holder.frame for slot in change.slots}.issuperset(frames)
 
     @cached_property
@@ -82,7 +81,7 @@ class Audit:
         tests = [term for term in self.terms if self._tests_for_the_end(term.value)]
         loops = [self.loop, *(() if self.shape else self._loops_with_same_count())]
         verified = Verified(
-            frozenset([*map(program.node, cuts), *map(self._node, tests)]),
+            frozenset([*map(program.node, cuts), *(program.node(test.code) for test in tests)]),
             frozenset(node for loop in loops for node in iterated_nodes(program, loop)),
             has_length=self.loop.length is not None,
         )
@@ -102,28 +101,26 @@ class Audit:
                 readers.follow_variable(write.context.path, program.node(write), number)
         return readers
 
-    def _node(self, term: Term) -> cst.CSTNode:
-        return node_of(self.program, term.code)
-
     def _follow(self, readers: Readers, change: Change) -> None:
-        at = change.term.at
+        at, node = change.term.at, self.program.node(change.term.code)
         moves = any(isinstance(new, Value) and self.slicing.moves(new) for _, new in change.contents)
-        bounds = range_bounds(at) if isinstance(at, Value) else None
+        bounds = change.term.range_around
         is_start = bool(bounds and bounds[0]) and any(slot.position == 0 for slot in change.slots)
         shift = Shift.INDEX if change in self.shape or moves or is_start else Shift.COUNT
         number = Number(shift, is_offset=change.needs_judgement)
         if isinstance(at, Write):
-            simulated = {self._node(term) for term in self.terms if change.slots.issuperset(term.slots)}
-            readers.follow_alias(at.context.path, self._node(change.term), number, simulated)
+            terms = (term for term in self.terms if change.slots.issuperset(term.slots))
+            simulated = {self.program.node(term.code) for term in terms}
+            readers.follow_alias(at.context.path, node, number, simulated)
         else:
-            readers.follow_expression(at.context.path, self._node(change.term), number)
+            readers.follow_expression(at.context.path, node, number)
 
     def _counters(self) -> Iterator[tuple[str, cst.CSTNode]]:
         """The mentions of the variables that the moving bounds are computed from, each with its file."""
         moving = [term for term in self.terms if self.slicing.moves(term.value)]
         for term in moving:
             if isinstance(term.code, (syntax.Name, syntax.Attribute)):
-                yield term.at.context.path, self._node(term)
+                yield term.at.context.path, self.program.node(term.code)
         numbers = {term.value for term in moving}
         for write in self.slicing.events(Write):
             is_loop_target = is_loop_variable(write.value, self.loop) and write.statement is self.loop.syntax
@@ -131,9 +128,7 @@ class Audit:
                 yield write.context.path, self.program.node(write)
 
     def _tests_for_the_end(self, test: Value) -> bool:
-        if not is_operation(test, *COMPARISONS):
-            return False
-        compared = arithmetic([test], stop_at=lambda number: is_loop_variable(number, self.loop))
+        compared = self.slicing.numbers_in([test]) if is_operation(test, *COMPARISONS) else []
         return any(map(self.slicing.symbols.is_rows, compared))
 
     def _loops_with_same_count(self) -> Iterator[Loop]:
@@ -162,8 +157,7 @@ class Audit:
             and self._tests_for_the_end(guard.test)
             and all(change.term.at.statement is not guard.test.statement for change in self.plan)
             and (self.program.events(Write, guard) or self.program.events(Call, guard))
-            for conditions in self.slicing.exits
-            for guard in conditions
+            for guard in self.slicing.exit_guards
         )
 
     def _breaks_a_pairing(self) -> bool:

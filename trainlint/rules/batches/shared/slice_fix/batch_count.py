@@ -1,7 +1,5 @@
 """Code that relies on how many batches a loop takes."""
 
-import libcst as cst
-
 from trainlint.api import Program, remembered
 from trainlint.api.code import variables_in
 from trainlint.api.data import (
@@ -16,6 +14,7 @@ from trainlint.api.flow import (
     ANYTHING,
     is_alias,
     is_loop_variable,
+    is_operation,
     number,
     options,
     reached_by,
@@ -27,7 +26,6 @@ from trainlint.api.roles import Data, Python, Training
 from trainlint.api.trace import (
     Call,
     Carried,
-    Choice,
     Constant,
     Item,
     Loop,
@@ -47,7 +45,7 @@ from trainlint.rules.batches.shared.slice_fix.batch_order import (
 from trainlint.rules.batches.shared.slice_fix.batch_width import extents, is_list_of_rows, possible_extents
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.simulation import Slicing
-from trainlint.rules.batches.shared.slicing.symbols import arithmetic, is_operation, key_numbers
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, key_numbers
 
 _ENDING_SCHEDULE = "torch.optim.lr_scheduler.OneCycleLR"  # raises if it is stepped past its last step
 _TAKE_ONE_OR_ALL = frozenset({Data.NEXT_ITEM, Data.SHUFFLES_IN_PLACE, Training.FITS})
@@ -92,8 +90,7 @@ def may_overrun_with_more_batches(slicing: Slicing) -> bool:
 def never_ends(slicing: Slicing) -> bool:
     """Whether the loop is an endless stream, which has no last batch for its consumers to count on."""
     loop = slicing.loop
-    starts_over = any(isinstance(counter.following, Choice) for counter in loop.carried)
-    is_open = starts_over or loop.test is None or truth(slicing.program, loop.test) is True
+    is_open = slicing.starts_over or loop.test is None or truth(slicing.program, loop.test) is True
     return loop.sort == "while" and is_open and not slicing.exits
 
 
@@ -116,7 +113,7 @@ def consumers_take_every_batch(program: Program, loop: Loop) -> bool:
             return is_only_a_divisor(program, use)
         return hands_on(use) or use.function is not None or not use.roles.isdisjoint(_TAKE_ONE_OR_ALL)
 
-    way = ANYTHING.stopping_at(lambda value: not hands_on(value))
+    way = ANYTHING.only_through(hands_on)
     streams = reached_by(program, generators, way)
     uses = uses_of(program, generators, way)
     return all(map(is_harmless, (*streams, *uses))) and _shortened(program).isdisjoint(streams)
@@ -188,10 +185,7 @@ def has_effect_outside(program: Program, loop: Loop) -> bool:
             return True
         if write.frame is not loop.frame:
             return False
-        file, name = variables_in(program, write.context.path), program.node(write)
-        return not isinstance(name, cst.Name) or any(
-            program.node(loop) not in file.tree.parents(mention)
-            for mention in (name, *file.reads_after(name))
-        )
+        file, name, block = variables_in(program, write.context.path), program.node(write), program.node(loop)
+        return not (file.is_read_only_in(name, block) and block in file.tree.parents(name))
 
     return any(map(is_read_outside, program.events(Write, loop)))

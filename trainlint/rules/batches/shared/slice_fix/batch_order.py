@@ -32,9 +32,9 @@ from trainlint.rules.batches.shared.slicing.batching import Batching
 from trainlint.rules.batches.shared.slicing.rows import same_rows
 from trainlint.rules.batches.shared.slicing.simulation import Slicing
 from trainlint.rules.batches.shared.slicing.slices import batchings
-from trainlint.rules.batches.shared.slicing.symbols import arithmetic, as_symbol, key_numbers
+from trainlint.rules.batches.shared.slicing.symbols import as_symbol, key_numbers
 
-SAME_ENTRIES = ANYTHING.stopping_at(lambda value: not keeps_entries(value))
+SAME_ENTRIES = ANYTHING.only_through(keeps_entries)
 
 
 def partners_of_results(program: Program, loop: Loop, keeps_all_rows: bool = False) -> list[Value]:
@@ -115,7 +115,7 @@ def picks_rows_by_a_counter(slicing: Slicing, sizes: list[Value]) -> bool:
         return isinstance(start, Constant) and type(start.value) is int
 
     def combines_them(values: list[Value]) -> bool:
-        numbers = arithmetic(values, stop_at=lambda number: is_loop_variable(number, loop))
+        numbers = slicing.numbers_in(values)
         return any(map(is_counter, numbers)) and not size_symbols.isdisjoint(map(as_symbol, numbers))
 
     return any(combines_them([item.key]) for item in slicing.events(Item)) or any(

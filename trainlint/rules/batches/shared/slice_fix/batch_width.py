@@ -11,6 +11,7 @@ from trainlint.api.flow import (
     formats_or_prints,
     formula_parts,
     is_alias,
+    is_operation,
     number,
     options,
     reached_by,
@@ -36,9 +37,10 @@ from trainlint.api.trace import (
     Value,
 )
 from trainlint.api.training import may_train
+from trainlint.rules.batches.shared.slicing.purposes import model_runs
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.simulation import Slicing
-from trainlint.rules.batches.shared.slicing.symbols import arithmetic, as_symbol, is_operation
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, as_symbol
 
 MATRIX_PRODUCTS = words("dot matmul mm")
 _AXIS_KEYWORDS = words("axis dim reduction")
@@ -213,10 +215,3 @@ def _subscripts(program: Program) -> set[Item]:
 @remembered
 def _training_runs(program: Program) -> set[Node]:
     return {run for run in graph_runs(program) if run.is_discarded or may_train(program, run)}
-
-
-@remembered
-def model_runs(program: Program) -> set[Node]:
-    """The calls that feed data to a model."""
-    steps = (step for step in program.calls(Training.UPDATE) if step.given)
-    return {*program.calls(Training.FORWARD, Training.PREDICT), *steps, *graph_runs(program)}

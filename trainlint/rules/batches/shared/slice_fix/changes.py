@@ -6,20 +6,13 @@ from functools import partial
 
 from trainlint.api import Place
 from trainlint.api.code import has_same_value_at, may_hold_comment, operand_code, syntax
-from trainlint.api.flow import are_equal, formula_parts
+from trainlint.api.flow import COMPARISONS, are_equal, formula_parts, is_operation
 from trainlint.api.order import iterated, range_bounds, running_function
 from trainlint.api.roles import Python
-from trainlint.api.trace import Call, Choice, Constant, Frame, Node, Operation, Slice, Value
+from trainlint.api.trace import Call, Constant, Frame, Node, Operation, Slice, Value
 from trainlint.rules.batches.shared.slice_fix.terms import Slot, Term, Terms, new_operation
 from trainlint.rules.batches.shared.slicing.rows import counted_array
-from trainlint.rules.batches.shared.slicing.symbols import (
-    COMPARISONS,
-    DIVISIONS,
-    arithmetic,
-    as_symbol,
-    is_operation,
-    operands_of,
-)
+from trainlint.rules.batches.shared.slicing.symbols import DIVISIONS, arithmetic, as_symbol, operands_of
 
 _OTHER_EDGE = {">": ">=", ">=": ">", "<": "<=", "<=": "<"}
 
@@ -78,7 +71,7 @@ class Changes:
         """The changes to where an epoch begins and ends."""
         terms = self._terms.of(cut)
         fixed = [term for term in terms if not self._slicing.moves(term.value) and term not in self.sizes]
-        limits = [term for term in fixed if _range_around(term) or _is_test(term.at)]
+        limits = [term for term in fixed if term.range_around or _is_test(term.at)]
         return self._proposed(
             (self._other_edge, terms),
             (self._without_excess, terms),
@@ -124,7 +117,7 @@ class Changes:
     def _size_as_step(self, term: Term) -> Iterator[Change]:
         """`i += 1` to `i += size`, and likewise for a wrong size or the step of a range."""
         is_operand = isinstance(term.at, Operation) and self._slicing.moves(term.at) and not _is_test(term.at)
-        is_step = (bounds := _range_around(term)) and bounds[2] is term.value
+        is_step = (bounds := term.range_around) and bounds[2] is term.value
         if is_step or (is_operand and (term in self.sizes or _is_one(term))):
             for size in self._sizes_readable_at(term.at):
                 if not _is_same(size.value, term.value):
@@ -153,8 +146,8 @@ class Changes:
 
     def _other_edge(self, term: Term) -> Iterator[Change]:
         """`>` to `>=`, `<=` to `<`, and the reverse."""
-        loop, test = self._slicing.loop, term.value
-        if test is loop.test and any(isinstance(counter.following, Choice) for counter in loop.carried):
+        test = term.value
+        if test is self._slicing.loop.test and self._slicing.starts_over:
             return  # the loop would end where it used to start over
         if isinstance(test, Operation) and (operands := self._operands(term, *_OTHER_EDGE)):
             symbol = _OTHER_EDGE[test.symbol]
@@ -193,7 +186,7 @@ class Changes:
 
     def _from_zero(self, term: Term) -> Iterator[Change]:
         """`range(k, n)` to `range(0, n)`. The first rows may have been set aside on purpose."""
-        if (bounds := _range_around(term)) and bounds[0] is term.value:
+        if (bounds := term.range_around) and bounds[0] is term.value:
             yield _change(term, "0", [], Constant(0), needs_judgement=True)
 
     def _is_plain_count(self, count: Value) -> bool:
@@ -246,7 +239,7 @@ class Changes:
         if isinstance(term.code, (syntax.Operator, syntax.Call)) or self._slicing.moves(value):
             return False
         if isinstance(value, Constant):
-            is_limit = _is_test(term.at) or ((bounds := _range_around(term)) and bounds[2] is not value)
+            is_limit = _is_test(term.at) or ((bounds := term.range_around) and bounds[2] is not value)
             return type(value.value) is int and value.value > 1 and not is_limit
         numbers = arithmetic([value])
         is_float = isinstance(value, Call) and value.row.note == "float"
@@ -279,10 +272,6 @@ def _first_argument(function: Node, name: str) -> Value | None:
         return None
     is_first = any(parameter.name == name for parameter in function.function.definition.parameters[:1])
     return function.call.arguments[0] if is_first else None
-
-
-def _range_around(term: Term) -> tuple[Value | None, Value, Value | None] | None:
-    return range_bounds(term.at) if isinstance(term.at, Value) else None
 
 
 def _is_test(node: Node) -> bool:

@@ -9,17 +9,11 @@ from trainlint.api.trace import Call, Frame, Loop
 _WRAPPERS = (cst.Element, cst.DictElement, cst.Index, cst.SubscriptElement, cst.ComparisonTarget)
 
 
-def node_of(program: Program, code: syntax.Syntax) -> cst.CSTNode:
-    return program.tree(code.file.source.path).nodes[code.number]
-
-
 def iterated_nodes(program: Program, loop: Loop) -> list[cst.CSTNode]:
     """`range(n)` in `for i in range(n)`. A framework's loop has no such code."""
     match loop.syntax:
-        case syntax.Repeat() | syntax.Clause() as header:
-            return [node_of(program, header.source)]
-        case syntax.Comprehension(clauses=[header]):
-            return [node_of(program, header.source)]
+        case (syntax.Repeat() | syntax.Clause() as header) | syntax.Comprehension(clauses=[header]):
+            return [program.node(header.source)]
     return []
 
 
@@ -66,4 +60,4 @@ def calls_by_node(program: Program, path: str) -> dict[cst.CSTNode, list[Call]]:
 def frames_by_definition(program: Program, path: str) -> dict[cst.CSTNode, list[Frame]]:
     """For each `def` or lambda in a file, its followed calls."""
     frames = (frame for frame in program.events(Frame) if frame.path == path)
-    return grouped((node_of(program, frame.function.definition), frame) for frame in frames)
+    return grouped((program.node(frame.function.definition), frame) for frame in frames)

@@ -17,13 +17,11 @@ from trainlint.rules.batches.shared.slice_fix.nodes import (
     assigned_to,
     holder_of,
     iterated_nodes,
-    node_of,
 )
 from trainlint.rules.batches.shared.slice_fix.readers import Effect, Number, Readers, Shift, Verified
 from trainlint.rules.batches.shared.slice_fix.terms import Terms
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.slices import batchings
-from trainlint.rules.batches.shared.slicing.symbols import arithmetic
 
 _Name = cst.Name | cst.Attribute
 _Region = cst.For | cst.While | cst.FunctionDef | cst.Lambda
@@ -33,11 +31,9 @@ def leaves_old_bound(terms: Terms, change: Change) -> bool:
     """Whether code that was not simulated repeats the bound that `change` corrects, or is like `stop - i`."""
     program, edited = terms.slicing.program, change.term
     file = variables_in(program, edited.at.context.path)
-    simulated = {
-        node_of(program, term.code): term.value for term in terms if term.at.context.path == file.path
-    }
+    simulated = {program.node(term.code): term.value for term in terms if term.at.context.path == file.path}
     moving = {node for node, value in simulated.items() if terms.slicing.moves(value)}
-    bound = _bound_around(file, node_of(program, edited.code))
+    bound = _bound_around(file, program.node(edited.code))
     # The `i` of `start = i` moves too, though it is not among the terms.
     if bound is None or not (bound in moving or isinstance(edited.at, Write)):
         return False
@@ -118,7 +114,7 @@ def _spelling(node: cst.CSTNode) -> str:
 def repeats_padded_count(terms: Terms, plan: Plan) -> bool:
     """Whether another `rows // size + 1` is in use, and so may rely on the empty batch."""
     program = terms.slicing.program
-    simulated = {node_of(program, term.code) for term in terms}
+    simulated = {program.node(term.code) for term in terms}
     paths = {program.path, *(change.term.at.context.path for change in plan)}
     return any(_padded_counts_in_use(program, path) - simulated for path in paths)
 
@@ -164,7 +160,7 @@ def awaits_old_last_batch(terms: Terms, plan: Plan) -> bool:
     changed = {slot.get() for change in plan for slot in change.slots if slot.position is not None}
     for test in slicing.events(Operation):
         if test.symbol == "==" and test not in simulated:
-            compared = arithmetic([test], stop_at=lambda number: is_loop_variable(number, slicing.loop))
+            compared = slicing.numbers_in([test])
             if (
                 changed.isdisjoint(compared)
                 and any(is_loop_variable(number, slicing.loop) for number in compared)

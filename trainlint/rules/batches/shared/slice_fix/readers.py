@@ -272,7 +272,7 @@ class Readers:
             name = argument.keyword.value if argument.keyword else None
             found = [parameter for parameter in parameters if parameter.name == name]
         file = self._file(call.function.namespace.module.path)
-        return self._store(file, file.tree.nodes[found[0].number], number) if found else Effect.MAY_BREAK
+        return self._store(file, self._program.node(found[0]), number) if found else Effect.MAY_BREAK
 
     def _as_result(self, file: FileVariables, result: cst.CSTNode, number: Number) -> Effect:
         function = file.function_around(result) or file.tree.module
@@ -322,10 +322,7 @@ def _is_positional(argument: cst.Arg) -> bool:
 def _is_read_only_in(file: FileVariables, statement: cst.CSTNode, branch: cst.If) -> bool:
     """Whether `statement` assigns to variables that nothing outside `branch` reads."""
     return isinstance(statement, cst.Assign) and all(
-        isinstance(name, cst.Name)
-        and all(branch in file.tree.parents(read) for read in file.reads_after(name))
-        for target in statement.targets
-        for name in targets(target)
+        file.is_read_only_in(name, branch) for target in statement.targets for name in targets(target)
     )
 
 

@@ -5,9 +5,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import combinations
 
+from trainlint.api import Report
 from trainlint.api.code import syntax
 from trainlint.api.fixes import Codemod, Combined, ReplaceExpression
-from trainlint.api.flow import is_loop_variable, number
+from trainlint.api.flow import is_loop_variable, is_operation, number
 from trainlint.api.objects import unpacked
 from trainlint.api.order import iteration_count, running_function
 from trainlint.api.trace import Choice, Item, Slice, Value, Write
@@ -20,20 +21,12 @@ from trainlint.rules.batches.shared.slice_fix.trials import Trials, is_sound, re
 from trainlint.rules.batches.shared.slicing.batching import Batching
 from trainlint.rules.batches.shared.slicing.cuts import limits_of
 from trainlint.rules.batches.shared.slicing.rows import counted_array, same_rows, share_rows
-from trainlint.rules.batches.shared.slicing.simulation import Slicing
-from trainlint.rules.batches.shared.slicing.symbols import (
-    Symbols,
-    arithmetic,
-    as_symbol,
-    is_operation,
-    operands_of,
-)
+from trainlint.rules.batches.shared.slicing.simulation import Run, Slicing
+from trainlint.rules.batches.shared.slicing.symbols import Symbols, arithmetic, as_symbol, operands_of
 
 # Beyond these, trying every pair of changes takes too long.
 _MOST_CHANGES_FOR_PAIRS = 40
 _MOST_ROWS_FOR_PAIRS = 5000
-
-_MESSAGE = "Make each batch start where the last one stopped, and end with the data"
 
 
 @dataclass(frozen=True)
@@ -44,12 +37,13 @@ class _Solution:
     is_certain: bool = False  # the simulation got to the end of the data
 
 
-def mend_batches(batching: Batching) -> Codemod | None:
-    """The fewest edits after which the batches follow one another, if they harm no other code."""
-    if not isinstance(batching.slicing.bounds.syntax, syntax.Slice):
-        return None
+def report_with_fix(batching: Batching, run: Run, message: str, advice: str) -> Report:
+    """The report on the batches of `run`, with the fewest edits that mend them and harm no other code."""
+    is_written_as_slice = isinstance(batching.slicing.bounds.syntax, syntax.Slice)
+    witness = batching.witness(run)
     with ExitStack() as undo:
-        return _Search(batching, undo).fix()
+        fix = _Search(batching, undo).fix() if is_written_as_slice else None
+    return Report(batching.first, message, advice, witness, covers=batching.slices, fix=fix)
 
 
 class _Search:
@@ -89,15 +83,13 @@ class _Search:
                 place=change.term.place,
                 template=spaced_like_its_line(self.program, change.term.place, change.template),
                 parts=tuple(part.place for part in change.parts),
-                safe=is_safe,
-                message=_MESSAGE,
             )
             for change in plan
         )
         return Combined(
             codemods=tuple(edits),
             safe=is_safe,
-            message=_MESSAGE,
+            message="Make each batch start where the last one stopped, and end with the data",
             alters=frozenset(audit.readers.altered),
             suits_every_run=all(map(audit.covers_every_run, plan)),
         )
@@ -165,7 +157,7 @@ class _Search:
             return False  # the end is known, and `_with_ends` found it to be wrong
         numbers = arithmetic(limits_of(slicing.bounds))
         wraps = any(isinstance(part, Choice) or is_operation(part, "%") for part in numbers)
-        is_checked = wraps or any(slicing.moves(guard.test) for way in slicing.exits for guard in way)
+        is_checked = wraps or any(slicing.moves(guard.test) for guard in slicing.exit_guards)
         pairs = list(
             zip(self.old_starts[0].batches, self.trials.starts(shaped.shape)[0].batches, strict=False)
         )
@@ -174,14 +166,9 @@ class _Search:
 
     def _cost(self, solution: _Solution) -> tuple[int, int, bool]:
         """Of equally small solutions, prefer the old width, unless that falls one short of the stride."""
-        width, stride = self._old_width_and_stride()
+        width, stride = self.old_starts[0].first_width_and_stride
         meant = stride if stride == width + 1 else width
         return len(solution.ends), len(solution.shape), solution.widths[0] != meant
-
-    def _old_width_and_stride(self) -> tuple[int, int]:
-        batches = self.old_starts[0].batches
-        (start, stop), (next_start, _) = batches[0], batches[:2][-1]
-        return stop - start, next_start - start
 
     def _for_all_cuts(self, solution: _Solution) -> Plan | None:
         """Extend `solution` so that all slices of the loop take the same rows, as they must have before."""
@@ -206,7 +193,7 @@ class _Search:
 
     def _may_be_meant(self) -> bool:
         """Whether the slices may be windows or samples that span the data. Shuffled rows make no window."""
-        width, stride = self._old_width_and_stride()
+        width, stride = self.old_starts[0].first_width_and_stride
         is_steady = len(set(self.old_starts[0].widths)) == 1
         if not is_steady or abs(width - stride) <= 1 or (stride == 1 and self.batching.is_shuffled):
             return False

@@ -7,6 +7,7 @@ from typing import Any
 
 from trainlint.api import Place
 from trainlint.api.code import operand_code, place_of, syntax
+from trainlint.api.flow import is_operation
 from trainlint.api.order import iterated, positioned_at, range_bounds, running_function
 from trainlint.api.roles import Python
 from trainlint.api.trace import (
@@ -25,7 +26,7 @@ from trainlint.api.trace import (
     Write,
 )
 from trainlint.rules.batches.shared.slicing.simulation import Slicing
-from trainlint.rules.batches.shared.slicing.symbols import DIVISIONS, is_operation
+from trainlint.rules.batches.shared.slicing.symbols import DIVISIONS
 
 # The fields that hold numbers which have no code of their own there.
 _NUMBER_FIELDS: dict[type[Node], tuple[str, ...]] = {
@@ -80,6 +81,11 @@ class Term:
     def place(self) -> Place:
         return place_of(self.code, self.at)
 
+    @property
+    def range_around(self) -> tuple[Value | None, Value, Value | None] | None:
+        """The start, stop and step of the `range` that this term is an argument of."""
+        return range_bounds(self.at) if isinstance(self.at, Value) else None
+
 
 def new_operation(like: Node, symbol: str, *operands: Value) -> Operation:
     """An operation that the program lacks, placed where `like` is."""
@@ -103,7 +109,7 @@ class Terms:
         self._seen: set[Node] = set()
         self._formulas: dict[Constant, Value] = {}
         self._rows = Unknown()  # takes the place of a literal number of rows
-        self._collect([slicing.bounds, slicing.loop, *slicing.all_guards], slicing.bounds)
+        self._collect([slicing.bounds, slicing.loop, *slicing.guards, *slicing.exit_guards], slicing.bounds)
         for cut in other_cuts:
             self._collect([cut], cut)
 

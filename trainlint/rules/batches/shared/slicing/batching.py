@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from trainlint.api import Program, Step, route, step
-from trainlint.api.flow import is_alias, is_loop_variable, number
+from trainlint.api.flow import COMPARISONS, is_alias, is_loop_variable, is_operation, number
 from trainlint.api.order import are_exclusive, iterated
 from trainlint.api.trace import Call, Constant, Item, Loop, Operation, Value
 from trainlint.rules.batches.shared.slicing.cuts import cut_of, limits_of
@@ -13,13 +13,11 @@ from trainlint.rules.batches.shared.slicing.purposes import Use
 from trainlint.rules.batches.shared.slicing.rows import row_count, shuffles
 from trainlint.rules.batches.shared.slicing.simulation import MANY_ROWS, MOST_ITERATIONS, Run, Slicing
 from trainlint.rules.batches.shared.slicing.symbols import (
-    COMPARISONS,
     arithmetic,
     as_symbol,
     divisors,
     has_no_counter,
     index_range,
-    is_operation,
     key_numbers,
 )
 
@@ -165,7 +163,7 @@ def _counts(slicing: Slicing) -> list[Value]:
         return [loop.length]
     if bounds := index_range(iterated(loop)):
         return [] if bounds[2] else [bounds[1]]
-    tests = filter(None, (loop.test, *(guard.test for conditions in slicing.exits for guard in conditions)))
+    tests = filter(None, (loop.test, *(guard.test for guard in slicing.exit_guards)))
     numbers = arithmetic([*limits_of(slicing.bounds), *tests])
     return [
         count

@@ -7,7 +7,7 @@ from trainlint.api import Program, remembered
 from trainlint.api.flow import NUMBERS, reached_by, uses_of
 from trainlint.api.graphs import graph_runs
 from trainlint.api.objects import Maker, maker_of
-from trainlint.api.order import in_order, is_in_generator, made_after
+from trainlint.api.order import first_of, in_order, is_in_generator, made_after
 from trainlint.api.roles import Is, Training
 from trainlint.api.trace import Call, Carried, Container, Loop, Node, Value, Yield
 from trainlint.api.training import calls_gradient_function, updates
@@ -38,10 +38,9 @@ def use_of(program: Program, batch: Value, loop: Loop) -> Use | None:
         lambda value: is_collection(value) or enters_later_loop(value, batch, loop)
     )
     uses = in_order(uses_of(program, [batch], one_batch))
-    all_updates, model_runs = _updates_and_model_runs(program)
-    if fed := [use for use in uses if use in all_updates]:
+    if fed := [use for use in uses if use in all_updates(program)]:
         return Use("training", min(fed, key=calls_gradient_function))  # best is where the weights change
-    if run := next((use for use in uses if use in model_runs), None):
+    if run := first_of(model_runs(program).intersection(uses)):
         return Use("evaluation", run)
     if yielded := next((use for use in uses if isinstance(use, Yield)), None):
         return Use("handing on", yielded)
@@ -58,5 +57,12 @@ def enters_later_loop(value: Value, batch: Value, loop: Loop) -> bool:
 
 
 @remembered
-def _updates_and_model_runs(program: Program) -> tuple[set[Node], set[Node]]:
-    return set(updates(program)), {*program.calls(Training.FORWARD, Training.PREDICT), *graph_runs(program)}
+def model_runs(program: Program) -> set[Node]:
+    """The calls that feed data to a model."""
+    steps = (step for step in program.calls(Training.UPDATE) if step.given)
+    return {*program.calls(Training.FORWARD, Training.PREDICT), *steps, *graph_runs(program)}
+
+
+@remembered
+def all_updates(program: Program) -> set[Node]:
+    return set(updates(program))

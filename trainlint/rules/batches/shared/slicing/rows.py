@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import count
 
-from trainlint.api import Program, grouped, remembered
+from trainlint.api import Program
 from trainlint.api.flow import (
     ANYTHING,
     ROW_VIEWS,
@@ -14,7 +14,7 @@ from trainlint.api.flow import (
     options,
     sources_of,
 )
-from trainlint.api.objects import identity, objects
+from trainlint.api.objects import identity, known_changes
 from trainlint.api.roles import Data, Python
 from trainlint.api.trace import Attribute, Call, Constant, Item, Slice, Tuple, Value
 
@@ -82,16 +82,10 @@ def share_rows(program: Program, one: Value, other: Value) -> bool:
 
 def shuffles(program: Program, data: Value) -> Iterator[Call]:
     """The calls that put the rows of `data` in random order."""
-    related = same_rows(program, data)
-    yield from (value for value in related if isinstance(value, Call) and Data.SHUFFLED in value.roles)
-    for array in dict.fromkeys(array for value in related for array in objects(value)):
-        yield from _shuffled_in_place(program).get(array, ())
-
-
-@remembered
-def _shuffled_in_place(program: Program) -> dict[Value, list[Call]]:
-    calls = [call for call in program.calls(Data.SHUFFLES_IN_PLACE) if call.given]
-    return grouped((array, call) for call in calls for array in objects(call.given[0]))
+    for related in same_rows(program, data):
+        if isinstance(related, Call) and Data.SHUFFLED in related.roles:
+            yield related
+        yield from (change for change in known_changes(program, related) if isinstance(change, Call))
 
 
 def row_count(program: Program, data: Value) -> int | None:

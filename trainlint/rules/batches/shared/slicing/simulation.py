@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from trainlint.api import N, Program
-from trainlint.api.flow import compute, options, varies_with
+from trainlint.api.flow import compute, is_loop_variable, options, varies_with
 from trainlint.api.order import iterated
 from trainlint.api.roles import Python
 from trainlint.api.trace import (
@@ -56,6 +56,12 @@ class Run:
         return [stop - start for start, stop in self.batches]
 
     @property
+    def first_width_and_stride(self) -> tuple[int, int]:
+        """The stride is zero if there is no second batch."""
+        (start, stop), (next_start, _) = self.batches[0], self.batches[:2][-1]
+        return stop - start, next_start - start
+
+    @property
     def width_and_stride(self) -> tuple[int, int]:
         """Zeros unless all batches are equally wide and equally far apart."""
         widths = set(self.widths)
@@ -88,12 +94,21 @@ class Slicing:
     symbols: Symbols
 
     @property
-    def all_guards(self) -> list[Guard]:
-        return [guard for conditions in (self.guards, *self.exits) for guard in conditions]
+    def exit_guards(self) -> list[Guard]:
+        return [guard for conditions in self.exits for guard in conditions]
+
+    @property
+    def starts_over(self) -> bool:
+        """Whether the loop may set a counter back, as with `if start >= rows: start = 0`."""
+        return any(isinstance(counter.following, Choice) for counter in self.loop.carried)
 
     def moves(self, value: Value) -> bool:
         """Whether `value` is computed from the index or a counter of the loop."""
         return varies_with(self.program, value, self.loop).always
+
+    def numbers_in(self, values: list[Value]) -> list[Value]:
+        """The `arithmetic` of `values` within one iteration, which ends at the index and the counters."""
+        return arithmetic(values, stop_at=lambda number: is_loop_variable(number, self.loop))
 
     def events(self, kind: type[N]) -> list[N]:
         """The events of one iteration, which for a method such as `next_batch` is one call."""
@@ -121,8 +136,8 @@ class _Simulation:
     def complete(self, limit: int) -> Run:
         slicing, run = self.slicing, self.run
         count = self._count()
-        tests = filter(None, (self.loop.test, *(guard.test for guard in slicing.all_guards)))
-        used = set(arithmetic([*limits_of(slicing.bounds), *tests]))
+        tests = [self.loop.test, *(guard.test for guard in slicing.guards + slicing.exit_guards)]
+        used = set(arithmetic([*limits_of(slicing.bounds), *filter(None, tests)]))
         counters = [counter for counter in self.loop.carried if counter in used]
         seen: set[tuple[int, int]] = set()
         while self.iteration < (limit if run.is_certain else FIRST_ITERATIONS):

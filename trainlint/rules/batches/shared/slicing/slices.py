@@ -11,7 +11,7 @@ from trainlint.rules.batches.shared.slicing.batching import SAMPLE_SIZE, Batchin
 from trainlint.rules.batches.shared.slicing.cuts import Cut, cut_of, limits_of, symbolic_slices
 from trainlint.rules.batches.shared.slicing.purposes import Use, use_of
 from trainlint.rules.batches.shared.slicing.simulation import Slicing
-from trainlint.rules.batches.shared.slicing.symbols import arithmetic, find_symbols, index_range
+from trainlint.rules.batches.shared.slicing.symbols import SymbolFinder, arithmetic, index_range
 
 
 @remembered
@@ -58,15 +58,13 @@ def _slicing(program: Program, item: Item, loop: Loop, cut: Cut, used_under: Seq
     if loop.sort == "callers":
         conditions, exits = guards(item), [[stop] for stop in stops]
     else:
-        conditions, exits = (
-            guards(item, loop),
-            [guards(way_out, loop) for way_out in exits_from(program, loop)],
-        )
+        conditions = guards(item, loop)
+        exits = [guards(way_out, loop) for way_out in exits_from(program, loop)]
     conditions += [*used_under, *(Guard(stop.test, not stop.holds, "exit") for stop in stops)]
     tests = (guard.test for way in (conditions, *exits) for guard in way)
     controls = [test for test in tests if varies_with(program, test, loop).always]
     controls += filter(None, (loop.test, loop.length, *(index_range(iterated(loop)) or ())))
-    symbols = find_symbols(program, loop, item.base, cut, controls)
+    symbols = SymbolFinder(program, loop, item.base, cut, controls).symbols
     return Slicing(program, loop, cut.bounds, cut.axis, conditions, exits, symbols)
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TypeGuard
 
 from trainlint.api import Program
-from trainlint.api.flow import reachable, varies_with
+from trainlint.api.flow import is_operation, reachable, varies_with
 from trainlint.api.libraries import Catalogue
 from trainlint.api.objects import identity, unpacked
 from trainlint.api.order import range_bounds
@@ -30,7 +29,6 @@ from trainlint.rules.batches.shared.slicing.cuts import Cut, limits_of
 from trainlint.rules.batches.shared.slicing.rows import counted_array, same_rows, share_rows
 
 DIVISIONS = ("/", "//")
-COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 def as_symbol(value: Value) -> Value:
@@ -41,10 +39,6 @@ def as_symbol(value: Value) -> Value:
 @cache
 def _outside_name(qualified: str, catalogue: Catalogue) -> Api:
     return Api(qualified, qualified, catalogue)
-
-
-def is_operation(value: object, *symbols: str) -> TypeGuard[Operation]:
-    return isinstance(value, Operation) and value.symbol in symbols
 
 
 def index_range(source: Value | None) -> tuple[Value | None, Value, Value | None] | None:
@@ -111,6 +105,11 @@ def divisors(values: Iterable[Value]) -> list[Value]:
     return [_unconverted(part.operands[1]) for part in arithmetic(values) if is_operation(part, *DIVISIONS)]
 
 
+def counted_arrays(numbers: Iterable[Value | None]) -> list[Value]:
+    """The arrays whose lengths `numbers` are computed from."""
+    return list(filter(None, map(counted_array, arithmetic(filter(None, numbers)))))
+
+
 @dataclass
 class Symbols:
     """The numbers that a simulation replaces with samples, each as `as_symbol` gives it."""
@@ -131,29 +130,25 @@ class Symbols:
         return any(map(self.is_rows, arithmetic(operands)))
 
 
-def find_symbols(program: Program, loop: Loop, data: Value, cut: Cut, controls: list[Value]) -> Symbols:
-    """Tell the numbers by how they are used. `controls` are the count and the tests of `loop`."""
-    finder = _SymbolFinder(program, loop, cut, controls)
-    finder.find_sizes()
-    finder.find_rows(data)
-    return finder.symbols
+class SymbolFinder:
+    """Fills `symbols` by how the numbers are used. `controls` are the count and the tests of `loop`."""
 
-
-class _SymbolFinder:
-    def __init__(self, program: Program, loop: Loop, cut: Cut, controls: list[Value]) -> None:
+    def __init__(self, program: Program, loop: Loop, data: Value, cut: Cut, controls: list[Value]) -> None:
         self.program, self.loop, self.axis, self.controls = program, loop, cut.axis, controls
         self.limits = limits_of(cut.bounds)
         self.in_limits = arithmetic(self.limits, stop_at=has_no_counter)
         self.symbols = Symbols()
+        self._find_sizes()
+        self._find_rows(data)
 
-    def find_sizes(self) -> None:
+    def _find_sizes(self) -> None:
         sizes = [size for value in self.in_limits for size in self._used_as_size(value)]
         if not any(map(self._is_unknown_setting, sizes)):  # as in `data[i:size]` over `range(n // size)`
             dividing = set(map(as_symbol, divisors(self.controls)))
             sizes = [limit for limit in self.limits if as_symbol(limit) in dividing]
         self.symbols.sizes = set(map(as_symbol, filter(self._is_unknown_setting, sizes)))
 
-    def find_rows(self, data: Value) -> None:
+    def _find_rows(self, data: Value) -> None:
         program, symbols = self.program, self.symbols
         # An order that is made with `range(n - k)` has that many rows, whatever `n` is.
         formulas = {value for value in same_rows(program, data)[1:] if isinstance(value, Operation)}

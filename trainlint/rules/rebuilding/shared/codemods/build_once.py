@@ -58,7 +58,7 @@ class BuildOnce(Codemod):
     built: tuple[Place, ...]
     name: str  # for what has none yet
     inert: frozenset[Span]  # the calls that only build
-    rebound: frozenset[str]  # outer names, and attributes with a leading dot, that do not stay as they are
+    rebound: frozenset[str] = frozenset()  # outer names, and attributes with a leading dot, that change
     tensorflow: str | None = None  # the module that holds the graph API, if this is about a graph
     feeds: tuple[Feed, ...] = ()
     unused: tuple[Span, ...] = ()  # arguments that change, but that the callee never reads

@@ -131,7 +131,6 @@ def _hoist_or_cache(program: Program, units: Sequence[Value], loops: list[Loop])
         built=tuple(dict.fromkeys(unit.place for unit in units)),
         name="saver" if savers else _name_for(units[-1], moved),
         inert=inert_calls(program, loop, function),
-        rebound=frozenset(),
         tensorflow=graph_api(program),
         feeds=feeds,
         unused=tuple(dict.fromkeys(way for _, way in inputs if not isinstance(way, Feed))),

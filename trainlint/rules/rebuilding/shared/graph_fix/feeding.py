@@ -21,7 +21,7 @@ _FED_PARAMETERS = {
     Feeds.INTEGERS: ("int64", ("indices",)),
 }
 _TAKE_ANY_SHAPE = frozenset({Reuse.TAKES_ANY_SHAPE, Graph.TRAIN_OP, Graph.ASSIGNS})
-_UP_TO_CALLS = ANYTHING.stopping_at(
+_GROUPED_FROM = ANYTHING.stopping_at(
     lambda value: (
         isinstance(value, Call) and Python.SAME_ITEMS not in value.roles and value.api != "builtins.zip"
     )
@@ -50,7 +50,7 @@ def changing_inputs(
 
 
 def _is_changing_data(program: Program, value: Value, loops: Sequence[Loop]) -> bool:
-    parts = sources_of(program, [value], _UP_TO_CALLS)
+    parts = sources_of(program, [value], _GROUPED_FROM)
     holds_tensors = any(is_symbolic(program, part) or program.is_a(part, Is.OPTIMIZER) for part in parts)
     return not holds_tensors and any_may_vary(program, ingredients([value], loops[0]), loops)
 

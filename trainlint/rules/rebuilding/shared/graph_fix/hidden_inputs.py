@@ -58,7 +58,7 @@ def may_build_differently(
         for call in calls
         for builder in objects(call.receiver or call.callee)
         if not is_symbolic(program, builder) and not _is_graph_state(builder)
-        if isinstance(builder, Call) or _is_optimizer_or_layer(program, builder)
+        if isinstance(builder, Call) or program.is_a(builder, Is.OPTIMIZER, Is.MODEL)
         if loop not in builder.loops or program.is_a(builder, Is.OPTIMIZER)
     }
     return _changes_graph_state(program, *period) or any(
@@ -73,10 +73,6 @@ def _gets_unfollowed_function(call: Call) -> bool:
 
 def _holds_function(values: list[Value]) -> bool:
     return any(isinstance(value, _CALLABLES) for value in flattened(values))
-
-
-def _is_optimizer_or_layer(program: Program, value: Value) -> bool:
-    return program.is_a(value, Is.OPTIMIZER) or program.is_a(value, Is.MODEL)
 
 
 @remembered
@@ -107,7 +103,8 @@ def _holds_code_or_changing_part(program: Program, builder: Value, loop: Loop) -
     kept = (part for part in held if not is_symbolic(program, part) and not program.is_a(part, Is.OPTIONS))
     if any(isinstance(part, (Instance, *_CALLABLES)) for part in kept):
         return True
-    if any(_is_optimizer_or_layer(program, part) and part in _altered(program, loop, loop) for part in held):
+    builders = [part for part in held if program.is_a(part, Is.OPTIMIZER, Is.MODEL)]
+    if any(part in _altered(program, loop, loop) for part in builders):
         return True
     given = objects_in(builder.given) if isinstance(builder, Call) and loop not in builder.loops else []
     return any(data in changed_objects(program, loop) and not is_symbolic(program, data) for data in given)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from trainlint.api import Program, remembered
 from trainlint.api.code import names_in
 from trainlint.api.flow import Way, sources_of
-from trainlint.api.graphs import is_symbolic
+from trainlint.api.graphs import is_graph_handle
 from trainlint.api.hoisting import changes_in_place
 from trainlint.api.libraries import SETTINGS_CLASSES, words
 from trainlint.api.objects import objects
@@ -30,7 +30,7 @@ def may_change_indirectly(program: Program, parts: Sequence[Value], loop: Loop) 
     modules = tuple(f"{owner.qualified}." for owner in changed if isinstance(owner, Api))
     if any(isinstance(part, Api) and part.qualified.startswith(modules) for part in parts):
         return True
-    read = (part.base for part in parts if isinstance(part, Attribute) and not _is_handle(program, part))
+    read = (part.base for part in parts if isinstance(part, Attribute) and not is_graph_handle(program, part))
     return not changed.isdisjoint(_with_owners(program, read, (Attribute, Item)))
 
 
@@ -65,7 +65,7 @@ def _changed_owners(program: Program, loop: Loop) -> set[Value]:
     """The objects that unknown code gets, or whose items are set, as with `flags["rate"].value = 1`."""
     changed = [value for _, value in changes_in_place(program, loop)]
     changed += [write.owner for write in program.events(Write, loop) if isinstance(write.owner, Item)]
-    return {owner for owner in _with_owners(program, changed, (Item,)) if not _is_handle(program, owner)}
+    return {owner for owner in _with_owners(program, changed, (Item,)) if not is_graph_handle(program, owner)}
 
 
 def _with_owners(
@@ -74,10 +74,6 @@ def _with_owners(
     """The objects that `values` may be, and those that they are taken from by any of `reads`."""
     owned_by = Way(lambda _, value: list(objects(value.base)) if isinstance(value, reads) else [])
     return sources_of(program, (found for value in values for found in objects(value)), owned_by)
-
-
-def _is_handle(program: Program, value: Value) -> bool:
-    return is_symbolic(program, value) or program.is_a(value, Is.SESSION)
 
 
 def _holds_settings(program: Program, value: Value) -> bool:
