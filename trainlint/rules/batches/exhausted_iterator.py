@@ -39,6 +39,7 @@ from trainlint.api import ALL_FRAMEWORKS, Program, Report, remembered, route, ru
 from trainlint.api.data import upstream_stages, wrapped_iterable
 from trainlint.api.flow import (
     ANYTHING,
+    ORDERINGS,
     is_none,
     is_operation,
     number,
@@ -239,7 +240,7 @@ def _in_while_loop(program: Program, loop: Loop) -> _Exhaustion | None:
 def _at_cursor(program: Program, loop: Loop, test: Value) -> _Exhaustion | None:
     """`while start < len(rows)`, where only `loop` itself ever moves `start`."""
     epochs = _epochs_around(program, loop, None)
-    if not is_operation(test, "<", "<=", ">", ">="):
+    if not is_operation(test, *ORDERINGS):
         return None
     cursors = [term for term in arithmetic(test.operands) if isinstance(term, Carried) and term.loop is loop]
     if len(cursors) != 1 or not (epochs and is_counting_loop(epochs) and updates(program, epochs)):

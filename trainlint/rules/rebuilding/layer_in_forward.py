@@ -40,7 +40,7 @@ from trainlint.api.flow import CONTENTS, reached_by, uses_of
 from trainlint.api.graphs import is_graph_mode
 from trainlint.api.networks import forward_around, untrained_weights
 from trainlint.api.objects import by_receiver
-from trainlint.api.order import is_in_constructor, is_in_method_of, scopes, sets_outer_variable
+from trainlint.api.order import is_in_constructor, is_in_method_of, scopes, sets_local
 from trainlint.api.roles import Python, Training
 from trainlint.api.trace import Attribute, Call, Frame, Instance, Node, Partial, Value, Write
 
@@ -77,7 +77,7 @@ def _is_thrown_away(program: Program, layer: Value, forward: Frame) -> bool:
         if use in holders or is_in_method_of(use, layer):
             continue
         if isinstance(use, Write):
-            is_kept = use.sort != "variable" or sets_outer_variable(use)
+            is_kept = not sets_local(use)
             if is_kept and not (_runs_on_every_call(layer, forward) and _runs_on_every_call(use, forward)):
                 return False
         elif not _only_runs_or_moves(program, use):

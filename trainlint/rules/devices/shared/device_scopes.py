@@ -3,16 +3,17 @@
 from trainlint.api import Program
 from trainlint.api.flow import options
 from trainlint.api.objects import may_be_same
+from trainlint.api.order import all_scopes
 from trainlint.api.roles import Graph, Is
 from trainlint.api.trace import Call, Node, Scope, Value
 
 
 def device_scope(program: Program, op: Node) -> Scope | None:
     """The innermost device scope around `op`, unless that belongs to another graph."""
-    for scope in op.chain():
-        if isinstance(scope, Scope) and Graph.DEVICE_SCOPE in scope.roles:
+    for scope in all_scopes(op):
+        if Graph.DEVICE_SCOPE in scope.roles:
             return scope
-        if isinstance(scope, Scope) and (enters_new_graph(scope) or program.is_a(scope.value, Is.DATASET)):
+        if enters_new_graph(scope) or program.is_a(scope.value, Is.DATASET):
             return None  # the function in `dataset.map(function)` has a graph of its own too
     return None
 
@@ -27,8 +28,7 @@ def enters_new_graph(scope: Scope) -> bool:
     graph = None if Graph.DEVICE_SCOPE in scope.roles else _graph_of(scope)
     if graph is None or not any(Graph.NEW_GRAPH in option.roles for option in options(graph)):
         return False
-    outer_graphs = (_graph_of(outer) for outer in scope.chain() if isinstance(outer, Scope))
-    return not any(outer and may_be_same(outer, graph) for outer in outer_graphs)
+    return not any(outer and may_be_same(outer, graph) for outer in map(_graph_of, all_scopes(scope)))
 
 
 def _graph_of(scope: Scope) -> Value | None:

@@ -46,9 +46,9 @@ def outlives_iteration(program: Program, model: Value, loop: Loop) -> bool:
         return True
     if any(_stores_closure(write, loop) for write in program.events(Write, loop)):
         return True
-    if any(_gathers(program, variable, model) for variable in loop.carried) or _has_lasting_callback(
-        program, loop
-    ):
+    if any(_gathers(program, variable, model) for variable in loop.carried):
+        return True
+    if _has_lasting_callback(program, loop):
         return True
     # What is used after the loop is from the last iteration, unless that one may not have set it.
     is_used_afterwards = any(isinstance(holder, Call) and not holder.is_inside(loop) for holder in holders)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from trainlint.api import Program
-from trainlint.api.flow import is_operation, reachable, varies_with
+from trainlint.api.flow import ORDERINGS, is_operation, reachable, varies_with
 from trainlint.api.libraries import Catalogue
 from trainlint.api.objects import identity, unpacked
 from trainlint.api.order import range_bounds
@@ -189,7 +189,7 @@ class SymbolFinder:
                 return _summands(left) if is_width or self.symbols.is_size(_unconverted(right)) else []
             case Element() if (bounds := index_range(value.source)) and bounds[2]:
                 return _summands(bounds[1])
-        if is_operation(value, "<", "<=", ">", ">=") or (isinstance(value, Call) and value.row.note == "min"):
+        if is_operation(value, *ORDERINGS) or (isinstance(value, Call) and value.row.note == "min"):
             operands = operands_of(value) or []
             if any(map(self._is_row_number, operands)):
                 return [term for limit in operands if not self._moves(limit) for term in _summands(limit)]

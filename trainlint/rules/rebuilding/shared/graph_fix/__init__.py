@@ -15,6 +15,7 @@ from trainlint.api.flow import direct_uses, is_none
 from trainlint.api.graphs import builds_in_default_graph, graph_runs, repeated_run
 from trainlint.api.hoisting import any_may_vary, events_in_call, first_run, ingredients, older_data
 from trainlint.api.order import (
+    all_scopes,
     frames_around,
     frames_between,
     guards,
@@ -24,7 +25,7 @@ from trainlint.api.order import (
     running_function,
 )
 from trainlint.api.roles import Graph, Reuse, Seeds, Training
-from trainlint.api.trace import Attribute, Call, Item, Loop, Node, Operation, Scope, Value
+from trainlint.api.trace import Attribute, Call, Item, Loop, Node, Operation, Value
 from trainlint.api.versions import graph_api, predates_tensorflow_1
 from trainlint.rules.rebuilding.shared.codemods.build_once import BuildOnce, Feed
 from trainlint.rules.rebuilding.shared.early_errors import reads_what_loop_sets
@@ -167,7 +168,7 @@ def _settings_around(
     program: Program, units: Sequence[Value], moved: list[Value], loop: Loop
 ) -> Iterator[Value]:
     """What picks the device, graph or dependencies of the ops, and the tests in the functions that build."""
-    for scope in {block for op in moved for block in op.chain(loop) if isinstance(block, Scope)}:
+    for scope in {scope for op in moved for scope in all_scopes(op, loop)}:
         if isinstance(scope.value, Call) and Graph.OPENS_SESSION not in scope.value.roles:
             yield from filter(None, (scope.value.receiver, *scope.value.given))
     for unit in units:
