@@ -254,6 +254,10 @@ def test_wrapping_several_statements_keeps_the_changes_and_comments_among_them()
         ("with other, dev:\n  x\n", "with other:\n  x\n"),
         ("# why\nwith dev:  # so\n  x\n", "# why\n# so\nx\n"),
         ("dev  # so\n", "# so\n"),
+        ("with (\n  dev,  # so\n  b,\n):\n  x\n", "with (\n  # so\n  b,\n):\n  x\n"),
+        ("with (a,  # 1\n  dev,  # 2\n  b):\n  x\n", "with (a,  # 1\n  # 2\n  b):\n  x\n"),
+        ("with (\n  a,  # 1\n  dev,  # 2\n):\n  x\n", "with (\n  a,  # 1\n  # 2\n):\n  x\n"),
+        ("with (\n  a(  # 1\n  ),\n  dev\n):\n  x\n", "with (\n  a(  # 1\n  )\n):\n  x\n"),
     ],
 )
 def test_moving_a_scope_leaves_the_rest_of_its_statement(old, left):
@@ -356,6 +360,34 @@ def test_code_that_libcst_cannot_hold_is_not_reprinted_and_its_neighbours_are_fi
     script = Script(f"{odd}go()\n")
     codemod = WrapInScope(place=script.place("go"), template="g", **SAFE)
     assert script.fixed(codemod) == f"{odd}with g:\n    go()\n"
+
+
+@pytest.mark.parametrize("odd", ['t"a" t"b"', "1if a else 2"])
+def test_valid_code_that_libcst_refuses_to_build_is_indented(odd):
+    script = Script(f"if c:\n  z = {odd}\n")
+    codemod = WrapInScope(place=script.place("if c"), template="g", **SAFE)
+    assert script.fixed(codemod) == f"with g:\n  if c:\n    z = {odd}\n"
+
+
+def test_a_transformer_that_libcst_fails_on_declines():
+    script = Script('go(old, t"a" t"b")\n')
+    assert script.fixed(Transform(place=script.place("go"), transformer=Rename(), **SAFE)) is None
+
+
+@pytest.mark.parametrize(
+    ("call", "is_fixed"),
+    [
+        ("f(  # why\n  kept)", False),
+        ("f(  # why\n  [kept  # why\n])", False),
+        ("f([kept  # why\n])", True),
+        ("f('# text', f'{a:#x}', kept)", True),
+    ],
+)
+def test_no_fix_loses_a_comment(call, is_fixed):
+    script = Script(f"y = {call}\n")
+    part = re.search(r"\[.*\]|kept", call, re.DOTALL)[0]
+    codemod = ReplaceExpression(place=script.place(call), template="{1}", parts=(script.place(part),), **SAFE)
+    assert script.fixed(codemod) == (f"y = {part}\n" if is_fixed else None)
 
 
 def test_deep_code_is_fixed():

@@ -11,6 +11,7 @@ import libcst as cst
 import pytest
 
 from trainlint import syntax
+from trainlint.autofix.planning import Draft
 from trainlint.engine.stack import with_deep_stack
 from trainlint.sources import read_source
 from trainlint.syntax.trees import Tree
@@ -23,6 +24,9 @@ REFUSED_BY_LIBCST = {
     "bases after a keyword": "class A(metaclass=M, *bases): pass",
     "long text": "x = (\n" + '"é" # a piece\n' * 3_500 + ").split()",
     "long text on one line": "x = " + '"a" ' * 3_500,
+    "long f-string": "x = (\n" + 'f"{a["k"]:{b}}"\n"é"\n' * 1_800 + ")",
+    "long f-string with backslashes": "x = " + 'f"{a}" \\\n' * 3_500 + '""',
+    "f-strings in patterns": "match a:\n  case {f'{b}' 'c': 1}: pass\n  case f'{b}': pass",
 }
 ONLY_PYTHON_REFUSES = ["x = [*row for row in rows]", "x = {**row for row in rows}", "def f(): yield, 1"]
 LONG = {
@@ -87,6 +91,35 @@ def test_a_mistake_is_worded_by_python(code):
     assert [problem.message for problem in tree(code).problems] == [f"Syntax error: {refusal.value.msg}"]
 
 
+@pytest.mark.parametrize("newer", ["type Q = int", 'f"{d["a"]}"', "def g[T](): pass"])
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        'f"a}"',
+        'f"{1}}"',
+        'f"{a}\\N{DASH SIGN}"',
+        't"a" "b"',
+        "def f[](): 0",
+        "class A[1]: 0",
+        "type A = b = c",
+    ],
+)
+def test_a_mistake_after_newer_syntax_is_reported_on_its_own_line(newer, mistake):
+    [problem] = tree(f"{newer}\n\n{mistake}\n\ngo()\n").problems
+    assert problem.span[0] == 3
+
+
+def test_a_long_f_string_keeps_each_name_up_to_a_stated_limit():
+    def read(fields):
+        code = "x = " + " ".join(f'f"{{{field}}}"' for field in fields)
+        return with_deep_stack(lambda: tree(code).summarise())
+
+    [statement] = read(["a"] * 3_000 + ["b"] + ["a"] * 500).body
+    assert {operand.name for operand in statement.value.operands} == {"a", "b"}
+    [problem] = read(f"a{number}" for number in range(3_001)).problems
+    assert problem.message == "Too many f-strings side by side: the limit is 3,000"
+
+
 @pytest.mark.parametrize("code", TOO_DEEP.values(), ids=TOO_DEEP)
 def test_code_past_a_limit_is_refused(code):
     [problem] = with_deep_stack(lambda: tree(code).problems)
@@ -121,3 +154,11 @@ def test_a_run_that_the_cache_answers_does_without_libcst(project, growing_batch
     assert "TL301" in warm.stdout
     assert warm.stdout == cold.stdout
     assert ("libcst" in cold.stderr, "libcst" in warm.stderr) == (True, False)
+    assert "libcst.matchers" not in cold.stderr  # it takes longer to import than all the rest of LibCST
+
+
+def test_a_fix_that_fails_costs_no_finding(project, run, monkeypatch, growing_batches):
+    project({"a.py": growing_batches})
+    monkeypatch.setattr(Draft, "as_fix", lambda *_: 1 / 0)
+    result = run("check", "--output-format", "json")
+    assert [(finding["code"], finding["fix"]) for finding in result.json] == [("TL301", None)]

@@ -1,6 +1,6 @@
 """Helpers that read and build LibCST nodes, for codemods."""
 
-from trainlint.autofix.nodes.arguments import find_argument, keyword_argument, without_argument
+from trainlint.autofix.nodes.arguments import find_argument, joined_gap, keyword_argument, without_argument
 from trainlint.autofix.nodes.brackets import bare
 from trainlint.autofix.nodes.outline import Outline
 from trainlint.autofix.nodes.templates import expression_from, lines_from

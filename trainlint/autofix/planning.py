@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from libcst import CSTValidationError
+from libcst import CSTLogicError, CSTValidationError
 
 from trainlint.autofix.drafts.file import FileDraft
 from trainlint.autofix.errors import Unfixable
@@ -38,7 +38,7 @@ class Codemod:
         try:
             self.apply(draft)
             return draft.as_fix(self.safe, self.message)
-        except (Unfixable, RecursionError, CSTValidationError):
+        except (Unfixable, RecursionError, CSTLogicError, CSTValidationError):
             return None
 
 

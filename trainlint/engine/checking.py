@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileRe
     """Run the rules `codes` on the file at `path`.
 
     An internal error is recorded in the result, and loses the findings of one rule or at most of this file.
+    An error in a fix loses only the fixes of that rule.
     """
     candidates: list[Candidate] = []
     try:
@@ -34,24 +36,23 @@ def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileRe
         program = program_of(workspace, path)
     except Exception as error:
         return FileResult(path, tuple(candidates), errors=(f"{path}: {_describe(error)}",))
-    errors = []
+    errors: list[str] = []
     is_partial = bool(workspace.summary(path).problems)  # a cell that does not parse may hold anything
     opened = cache(partial(with_switches_open, workspace, program))
     runs = cache(Runs)
     may_fix = not is_used_by_broken_cell(workspace, path)
     for rule in all_rules().values():
         if rule.check and rule.code in codes:
-            try:
+            with _recording(errors, f"{path}: {rule.code}"):
                 reports = _reports(rule, program, is_partial)
                 offered: dict[Place, Offer] = {}
-                if may_fix and any(report.fix for report in reports) and (whole := opened()):
-                    again = reports if whole is program else _reports(rule, whole, is_partial)
-                    offered = offers(workspace, runs(whole), again)
+                with _recording(errors, f"{path}: {rule.code}"):
+                    if may_fix and any(report.fix for report in reports) and (whole := opened()):
+                        again = reports if whole is program else _reports(rule, whole, is_partial)
+                        offered = offers(workspace, runs(whole), again)
                 candidates += [
                     _candidate(path, rule, report, offered.get(report.shown_at)) for report in reports
                 ]
-            except Exception as error:
-                errors.append(f"{path}: {rule.code}: {_describe(error)}")
     usage = usage_of((opened() if any(candidate.reach for candidate in candidates) else None) or program)
     trace = program.trace
     reached = {(key, entry_key(entry)) for key, entries in trace.reached.items() for entry in entries}
@@ -109,6 +110,14 @@ def _candidate(path: str, rule: Rule, report: Report, offer: Offer | None) -> Ca
         offer.alters if offer else frozenset(),
         offer.file_readers if offer else frozenset(),
     )
+
+
+@contextmanager
+def _recording(errors: list[str], label: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        errors.append(f"{label}: {_describe(error)}")
 
 
 def _describe(error: Exception) -> str:

@@ -8,4 +8,5 @@ MAX_NOTEBOOK_BYTES = 200 * MEGABYTE
 
 MAX_DEPTH = 2_000  # levels of the syntax tree; each term of a sum and each `elif` is one
 MAX_BRACKETS = 200  # Python's own limit
+MAX_PIECES = 3_000  # literals side by side, which is as many as LibCST reads
 MAX_CHAIN = 50_000  # tokens of one expression between commas

@@ -9,11 +9,12 @@ import ast
 import keyword
 import re
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
 from trainlint.sources.source import Source
-from trainlint.sources.tokens import CLOSERS, OPENERS, token_start, tokens
+from trainlint.sources.tokens import CLOSERS, OPENERS, logical_line_end, token_start, tokens
 
 _Root = TypeVar("_Root", ast.Module, ast.Expression)
 
@@ -24,9 +25,12 @@ _AFTER_EXPRESSION = re.compile(r"(=\s*)?(![rsa]\s*)?\Z")  # in a field of an f-s
 _Parts = list["tuple[int, int] | str | tuple[int, int, _Parts]"]
 
 
-def parse_newer(text: str) -> ast.Module:
-    """Parse `text` as any Python 3. Raises SyntaxError for what is wrong in every version."""
-    respelling = _Respelling(text)
+def parse_newer(text: str, is_valid: Callable[[str], bool]) -> ast.Module:
+    """Parse `text` as any Python 3. Raises SyntaxError for what is wrong in every version.
+
+    `is_valid` is asked about each newer construct, as a statement. One that it refuses stays, as the mistake.
+    """
+    respelling = _Respelling(text, is_valid)
     respelling.scan()
     return respelling.with_real_trees(ast.parse("".join(respelling.characters)))
 
@@ -34,7 +38,8 @@ def parse_newer(text: str) -> ast.Module:
 class _Respelling:
     """Overwrites newer syntax in `characters` with older syntax of the same size."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, is_valid: Callable[[str], bool]) -> None:
+        self._is_valid = is_valid
         self.characters = list(text)
         self._text, self._source = text, Source("", text)
         self._tokens = tokens(text + "\n")
@@ -60,7 +65,7 @@ class _Respelling:
             elif token in ("[", "=") and second == "type" and third in "\n;:" and _is_name(last):
                 if token == "[":
                     self.scan()
-                self._overwrite(second_start, self._end if token == "[" else start, "(" + last, ")")
+                self._type_alias(last, second_start, self._end if token == "[" else start)
             elif token in OPENERS:
                 self.scan("index" if token == "[" and (last in OPENERS or _is_name(last)) else token)
             elif token == "*" and (inside, last) in _STARS_OF_3_11:
@@ -103,7 +108,13 @@ class _Respelling:
                 self.characters[star] = " "
         self._stars, self._is_line_newer = [], False
 
+    def _type_alias(self, name: str, start: int, end: int) -> None:
+        if self._is_valid(self._text[start : logical_line_end(self._text, start)]):
+            self._overwrite(start, end, "(" + name, ")")
+
     def _type_parameters(self, start: int) -> None:
+        if not self._is_valid(f"class A{self._text[start : self._end]}: pass"):
+            return
         following = token_start(self._text, self._end)
         if self._text.startswith("(", following):
             self._overwrite(start, following + 1, "(")
@@ -129,11 +140,13 @@ class _Respelling:
             end = self._end
             token, start = self._next()
         if is_closed and not is_plain:
+            code = f"({self._text[first:end]})"
             try:
-                ast.parse(f"({self._text[first:end]})")
+                ast.parse(code)
             except SyntaxError:
                 with suppress(SyntaxError):
-                    self._put_aside(first, end, self._joined(parts))
+                    if self._is_valid(code):
+                        self._put_aside(first, end, self._joined(parts))
         return token, start
 
     def _interpolated(self, closer: str, *, is_raw: bool) -> _Parts:

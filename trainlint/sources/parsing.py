@@ -6,6 +6,7 @@ Everything else reads LibCST's tree, from `trainlint.syntax.trees`.
 import ast
 import re
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from trainlint.sources.limits import MAX_BRACKETS, MAX_CHAIN, MAX_DEPTH
@@ -50,9 +51,10 @@ def parse(source: Source) -> Parsed:
     return Parsed(ast.Module(body, []), tuple(problems))
 
 
-def parse_text(text: str, *, may_be_newer: bool = True) -> ast.Module:
+def parse_text(text: str, *, is_valid: Callable[[str], bool] = lambda code: True) -> ast.Module:
     """Parse any Python 3 within the limits. All else raises SyntaxError, with a message for users.
 
+    `is_valid` may refuse a statement in syntax that is newer than the running Python.
     Running out of memory says nothing about the text, so that stays a MemoryError.
     """
     if "\0" in text:
@@ -62,7 +64,7 @@ def parse_text(text: str, *, may_be_newer: bool = True) -> ast.Module:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = _parse_any_version(text, may_be_newer)
+            tree = _parse_any_version(text, is_valid)
     except SyntaxError as error:
         raise _explained(error, text) from None
     except (RecursionError, MemoryError) as error:
@@ -74,13 +76,13 @@ def parse_text(text: str, *, may_be_newer: bool = True) -> ast.Module:
     return tree
 
 
-def _parse_any_version(text: str, may_be_newer: bool) -> ast.Module:
+def _parse_any_version(text: str, is_valid: Callable[[str], bool]) -> ast.Module:
     try:
         return ast.parse(text)
     except SyntaxError as error:
-        if error.msg.startswith("too many") or not may_be_newer:
+        if error.msg.startswith("too many"):
             raise
-        return parse_newer(text)
+        return parse_newer(text, is_valid)
 
 
 def _explained(error: SyntaxError, text: str) -> SyntaxError:

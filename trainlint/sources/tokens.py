@@ -13,6 +13,7 @@ CLOSERS = frozenset(")]}")
 _NO_TOKEN = r"""\#.*|\\\n|(?P<prefix>(?:\b[A-Za-z]{1,2})?)(?P<quote>\"\"\"|'''|["'])"""
 _CODE = re.compile(_NO_TOKEN + r"|(?P<token>\w+|[^\s]|\n)")
 OUTLINE = re.compile(_NO_TOKEN + r"|(?P<token>[][(){}:\n])")  # leaves out words and operators
+_COMMENTED = re.compile(r"(?P<token>#.*|[][(){}:])|" + _NO_TOKEN)
 _GAP = re.compile(r"(?:\s+|\\\n|#.*)*")
 _INTERPOLATED = frozenset({"f", "fr", "rf", "t", "tr", "rt"})
 
@@ -46,6 +47,11 @@ def tokens(text: str, position: int = 0, code: re.Pattern[str] = _CODE) -> Itera
             token = '"'
         if token:
             yield token, position
+
+
+def comments(code: str) -> list[str]:
+    """The comments in `code`, which must not start inside a string."""
+    return [token for token, _ in tokens(code, code=_COMMENTED) if token[0] == "#"] if "#" in code else []
 
 
 def token_start(text: str, position: int) -> int:

@@ -7,7 +7,8 @@ own parser has the last word, and words the error.
 import gc
 import re
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import libcst as cst
@@ -25,7 +26,7 @@ _DOUBTFUL = re.compile(
 )
 _MARKS = "\n,.:;=+-*/([{"
 _BYTES_PER_MARK = 2_500  # a file of nothing but `x=1` lines takes 2,100
-_parsing = threading.Lock()
+_building = threading.Lock()
 
 
 class Reading(NamedTuple):
@@ -62,23 +63,37 @@ def _read(text: str) -> Reading:
     try:
         return Reading(_parse(for_libcst(shortened)), shortened, is_whole=False)
     except cst.ParserSyntaxError as error:
-        parse_text(text, may_be_newer=False)  # it only looked like newer syntax
+        parse_text(text, is_valid=_parses)  # something only looked like newer syntax
         raise SyntaxError(f"Syntax error: {error.message}", (None, error.raw_line, 1, None)) from None
 
 
+def _parses(code: str) -> bool:
+    try:
+        _parse(code)
+    except cst.ParserSyntaxError:
+        return False
+    return True
+
+
 def _parse(text: str) -> cst.Module:
-    """Without the checks that each node makes of itself, which are for trees that are built by hand.
+    if not has_memory(sum(map(text.count, _MARKS)) * _BYTES_PER_MARK):
+        raise MemoryError  # LibCST would abort the process
+    with without_node_checks():
+        return cst.parse_module(text)
+
+
+@contextmanager
+def without_node_checks() -> Iterator[None]:
+    """Build nodes without the checks that each makes of itself, which are for code that is made by hand.
 
     Those checks take a sixth of the time, and refuse valid code such as `t"a" t"b"` or `1if x else 2`.
     """
-    if not has_memory(sum(map(text.count, _MARKS)) * _BYTES_PER_MARK):
-        raise MemoryError  # LibCST would abort the process
-    with _parsing:
+    with _building:
         check, was_collecting = cst.CSTNode.__post_init__, gc.isenabled()
         cst.CSTNode.__post_init__ = lambda self: None  # type: ignore[method-assign]
         gc.disable()
         try:
-            return cst.parse_module(text)
+            yield
         finally:
             cst.CSTNode.__post_init__ = check  # type: ignore[method-assign]
             if was_collecting:

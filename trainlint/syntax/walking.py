@@ -7,7 +7,8 @@ from functools import cache
 from typing import cast
 
 import libcst as cst
-import libcst.matchers as m
+
+from trainlint.sources.tokens import comments
 
 Statement = cst.BaseSmallStatement | cst.BaseCompoundStatement
 Line = cst.BaseStatement | cst.EmptyLine | cst.Decorator  # anything that fills whole lines of a block
@@ -68,13 +69,15 @@ def indented(lines: Sequence[cst.CSTNode], indent: str | None = None) -> cst.Ind
 
 def comments_in(*nodes: cst.CSTNode) -> list[cst.EmptyLine]:
     """Each comment in `nodes`, as a line of its own."""
-    found = (comment for node in nodes for comment in m.findall(node, m.Comment()))
-    return [cst.EmptyLine(comment=cst.ensure_type(comment, cst.Comment)) for comment in found]
+    printed = map(cst.Module([]).code_for_node, nodes)
+    return [cst.EmptyLine(comment=cst.Comment(comment)) for code in printed for comment in comments(code)]
 
 
 def is_text(statement: Statement) -> bool:
     """Whether `statement` is a string and nothing else, as a docstring is."""
-    return m.matches(statement, m.Expr(m.SimpleString() | m.ConcatenatedString()))
+    return isinstance(statement, cst.Expr) and isinstance(
+        statement.value, cst.SimpleString | cst.ConcatenatedString
+    )
 
 
 def index_of(node: cst.CSTNode) -> cst.BaseExpression | None:

@@ -31,6 +31,7 @@ class Changes:
         self._inline: dict[cst.CSTNode, cst.CSTNode] = {}  # by expression or simple statement
         self._lines: dict[cst.CSTNode, LineChange] = {}
         self._gone: set[cst.CSTNode] = set()  # expressions that were replaced, and not just updated
+        self._around: set[cst.CSTNode] = set()  # the nodes that have a change inside
 
     def copy(self, node: _E) -> _E:
         """The expression `node` as it was read, without its brackets, for use in new code."""
@@ -48,6 +49,7 @@ class Changes:
         touches_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()  # `in[a, b]`
         self._inline[node] = bracketed(new) if touches_word and not new.lpar else new
         self._gone.add(node)
+        self._around.update(self.tree.parents(node))
 
     def update(self, node: _E, change: Callable[[_E], cst.BaseExpression]) -> None:
         """Replace `node` by what `change` makes of it. The result can be updated again."""
@@ -97,6 +99,7 @@ class Changes:
         match change([cst.SimpleStatementLine([current])]):
             case [cst.SimpleStatementLine(body=[new])]:
                 self._inline[statement] = new.with_changes(semicolon=statement.semicolon)
+                self._around.update(self.tree.parents(statement))
             case _:
                 raise Unfixable("the statement shares its line")
 
@@ -113,6 +116,7 @@ class Changes:
             raise Unfixable("the statement shares its line")
         if node not in self._lines:
             self._lines[node] = LineChange(self.tree, node)
+            self._around.update(self.tree.parents(node))
         return self._lines[node]
 
     def _cut(self, change: LineChange) -> list[Line]:
@@ -152,6 +156,8 @@ class _Apply(cst.CSTTransformer):
         self._changes, self._ending = changes, ending
 
     def on_visit(self, node: cst.CSTNode) -> bool:
+        if node not in self._changes._around and node not in self._ending:
+            return False  # a visit rebuilds the node, and LibCST refuses to build some valid code
         change = self._change_at(node)
         return node not in self._changes._inline and (change is None or change.instead is None)
 

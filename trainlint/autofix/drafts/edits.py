@@ -3,6 +3,7 @@
 The module is never printed whole: LibCST would alter bytes elsewhere, such as a form feed.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from trainlint.autofix.errors import Unfixable, require
 from trainlint.findings import Edit
 from trainlint.sources import Source
 from trainlint.sources.rewriting import RewriteError, edited_cells
+from trainlint.sources.tokens import comments
 from trainlint.syntax.trees import Tree
 from trainlint.syntax.walking import indented
 
@@ -49,6 +51,9 @@ def edits_from(source: Source, printed: Iterable[Printed], *, whole_words: bool)
             joined[-1] = Printed(joined[-1].start, change.end, joined[-1].code + change.code)
         else:
             joined.append(change)
+    old = Counter(comment for start, end, _ in joined for comment in comments(source.text[start:end]))
+    new = Counter(comment for change in joined for comment in comments(change.code))
+    require(old <= new, "a comment would be lost")
     narrow = (_narrowed(source.text, _within(source.text, change), whole_words) for change in joined)
     edits = [Edit(source.place(start, end), code) for start, end, code in narrow if code or start < end]
     try:

@@ -7,6 +7,7 @@ import libcst as cst
 
 from trainlint.autofix.drafts.edits import Printed, code_of
 from trainlint.autofix.errors import require
+from trainlint.syntax.parsing import without_node_checks
 from trainlint.syntax.trees import Tree
 from trainlint.syntax.walking import Line, Statement
 
@@ -67,7 +68,8 @@ class LineChange:
 
 def without_trailing_spaces(lines: Sequence[Line]) -> list[Line]:
     """`lines`, made ready for another indentation, which their blank lines must not take on."""
-    return [cst.ensure_type(line.visit(_UnindentBlankLines()), type(line)) for line in lines]
+    with without_node_checks():
+        return [cst.ensure_type(line.visit(_UnindentBlankLines()), type(line)) for line in lines]
 
 
 class _UnindentBlankLines(cst.CSTTransformer):

@@ -60,16 +60,25 @@ def without_argument(call: cst.Call, index: int) -> cst.Call:
         ending = {"comma": dropped.comma, "whitespace_after_arg": dropped.whitespace_after_arg}
         arguments[index - 1] = arguments[index - 1].with_changes(**ending)
         return call.with_changes(args=arguments)
-    gap = before if isinstance(after, cst.SimpleWhitespace) else after
-    if isinstance(before, cst.ParenthesizedWhitespace) and isinstance(after, cst.ParenthesizedWhitespace):
-        place = {"indent": before.indent, "whitespace": before.last_line}
-        comments = [line.with_changes(**place) for line in comments_in(after.first_line)]
-        lines = [*before.empty_lines, *comments, *after.empty_lines]
-        gap = after.with_changes(first_line=before.first_line, empty_lines=lines)
+    gap = joined_gap(before, after)
     if not index:
         return call.with_changes(args=arguments, whitespace_before_args=gap)
     arguments[index - 1] = arguments[index - 1].with_changes(comma=cst.Comma(whitespace_after=gap))
     return call.with_changes(args=arguments)
+
+
+def joined_gap(
+    before: cst.BaseParenthesizableWhitespace, after: cst.BaseParenthesizableWhitespace
+) -> cst.BaseParenthesizableWhitespace:
+    """What is left, with all comments, when the item between the gaps `before` and `after` is removed."""
+    if not isinstance(after, cst.ParenthesizedWhitespace):
+        return before
+    if not isinstance(before, cst.ParenthesizedWhitespace):
+        return after
+    place = {"indent": before.indent, "whitespace": before.last_line}
+    comments = [line.with_changes(**place) for line in comments_in(after.first_line)]
+    lines = [*before.empty_lines, *comments, *after.empty_lines]
+    return after.with_changes(first_line=before.first_line, empty_lines=lines)
 
 
 def _space_before(call: cst.Call, index: int) -> cst.BaseParenthesizableWhitespace:

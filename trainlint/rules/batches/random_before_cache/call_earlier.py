@@ -22,13 +22,13 @@ class CallEarlier(Codemod):
         moved, anchor = file.outline.call(self.place.span), file.outline.call(self.before.span)
         require(not moved.args, "the arguments may mean nothing there")
         method = _method(moved)
-        require(not comments_in(method.dot, moved.whitespace_before_args), "a comment would be lost")
 
         file.update(anchor, lambda call: _with_call_before(call, method.attr))
         statement = file.outline.parent(moved)
         stored = [shape(target.target) for target in getattr(statement, "targets", ())]
         if isinstance(statement, cst.Assign) and stored == [shape(method.value)]:
-            file.take(statement)  # `data = data.cache()` has nothing left to do
+            # `data = data.cache()` has nothing left to do.
+            file.rewrite(statement, lambda lines: comments_in(*lines))
         else:
             file.update(moved, lambda call: _method(call).value)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import libcst as cst
 
 from trainlint.api import Place
-from trainlint.api.cst import Line, Outline, Statement, comments_in
+from trainlint.api.cst import Line, Outline, Statement, comments_in, joined_gap
 from trainlint.api.fixes import Codemod, Draft, FileDraft, Unfixable, expect, require, without_trailing_spaces
 
 
@@ -66,7 +66,19 @@ def _without_item(scope: cst.With, index: int) -> list[Line]:
         block = expect(scope.body, cst.IndentedBlock, "the body shares the header's line")
         header = scope.with_changes(body=block.with_changes(body=()))
         return [*comments_in(header), *without_trailing_spaces(block.body)]
+    comma = cst.ensure_type(scope.items[min(index, len(items) - 1)].comma, cst.Comma)  # it goes too
     if index == len(items):
-        dropped, items[-1] = items[-1], items[-1].with_changes(comma=dropped.comma)
-    require(not comments_in(dropped), "a comment would be lost")
-    return [scope.with_changes(items=items)]
+        items[-1] = items[-1].with_changes(comma=dropped.comma)
+    if not comments_in(comma):
+        return [scope.with_changes(items=items)]
+    if index == len(items):
+        closing = cst.ensure_type(scope.rpar, cst.RightParen)
+        gap = joined_gap(comma.whitespace_after, closing.whitespace_before)
+        return [scope.with_changes(items=items, rpar=cst.RightParen(gap))]
+    if index:
+        previous = cst.ensure_type(items[index - 1].comma, cst.Comma)
+        gap = joined_gap(previous.whitespace_after, comma.whitespace_after)
+        items[index - 1] = items[index - 1].with_changes(comma=previous.with_changes(whitespace_after=gap))
+        return [scope.with_changes(items=items)]
+    gap = joined_gap(cst.ensure_type(scope.lpar, cst.LeftParen).whitespace_after, comma.whitespace_after)
+    return [scope.with_changes(items=items, lpar=cst.LeftParen(gap))]
