@@ -331,3 +331,9 @@ def test_a_derivative_that_a_model_takes_in_its_forward_pass_trains_nothing():
     """
     program = follow(TORCH + dedent(code))
     assert [trains(program, loop).always for loop in program.events(Loop)] == [False, True]
+
+
+def test_mapping_a_model_over_a_batch_trains_nothing():
+    program = follow(TORCH + "for rows in loader: torch.func.vmap(model)(rows)")
+    (loop,) = program.events(Loop)
+    assert not trains(program, loop).always
