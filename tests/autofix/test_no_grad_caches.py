@@ -3,6 +3,8 @@
 import pytest
 from fix_outcomes import fixed
 
+from trainlint.facts.written_code import searching
+
 PROGRAM = """\
 import functools
 import torch
@@ -61,3 +63,22 @@ HARMFUL = {
 def test_the_loop_is_wrapped_only_if_nothing_is_kept(project, run, name):
     program = PROGRAM.format(**{**PLAIN, **{**HARMLESS, **HARMFUL}[name]})
     assert fixed(project, run, program, "TL206").safety == ["safe" if name in HARMLESS else None]
+
+
+def test_nested_lambdas_are_not_each_searched_anew(project, run, monkeypatch):
+    searched = []
+    walk = searching.walk
+    monkeypatch.setattr(searching, "walk", lambda code: searched.append(code) or walk(code))
+
+    def searches(depth):
+        searched.clear()
+        code = (
+            "import torch\nmodel = torch.nn.Linear(4, 1)\nmodel.eval()\nfor inputs in batches:\n"
+            f"    print(model(inputs).item())\n    deep = {'lambda: ' * depth}0\n"
+        )
+        project({"a.py": code})
+        [finding] = run("check", "--no-cache", "--output-format", "json", "a.py").json
+        assert finding["fix"]
+        return len(searched)
+
+    assert 0 < searches(1) == searches(50)

@@ -22,6 +22,7 @@ from trainlint.facts.written_code.searching import (
     children,
     dotted_names,
     mentioned_names,
+    named_functions,
     names_in,
     parts_of,
     project_code,

@@ -7,7 +7,7 @@ from trainlint import syntax
 from trainlint.facts.flow.dataflow import search
 from trainlint.facts.library_names import GRADIENT_FLAG, words
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.facts.written_code.searching import parts_of, project_code
+from trainlint.facts.written_code.searching import named_functions, parts_of, project_code
 
 # These work, or have their value, only on a tensor that has a graph.
 GRAPH_PROBES = words("grad_fn register_hook retain_grad")
@@ -28,7 +28,7 @@ def may_need_gradients(program: Program, code: syntax.Syntax) -> bool:
 @remembered
 def names_needing_gradients(program: Program) -> set[str]:
     """PyTorch's own names, and the functions that lead to one. Functions of the same name count as one."""
-    functions = project_code(program, syntax.Function)
+    functions = named_functions(program)
     callers = grouped((name, function.name) for function in functions for name in called_names(function))
     imports = project_code(program, syntax.Import)
     aliases = {imported.alias for imported in imports if imported.alias and imported.member in GRAPH_NAMES}

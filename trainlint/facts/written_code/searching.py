@@ -64,6 +64,11 @@ def project_code(program: Program, kind: type[S]) -> list[S]:
     return [code for code in _all_code(program) if isinstance(code, kind)]
 
 
+def named_functions(program: Program) -> list[syntax.Function]:
+    """Each `def` in `project_code`. No name calls a lambda, and lambdas may nest thousands deep."""
+    return [function for function in project_code(program, syntax.Function) if function.name != "<lambda>"]
+
+
 @remembered
 def mentioned_names(program: Program) -> set[str]:
     """The variables, attributes and keywords in the same files as `project_code`."""

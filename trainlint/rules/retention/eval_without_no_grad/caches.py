@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from trainlint.api import Program, grouped, remembered
 from trainlint.api.autograd import called_names, may_need_gradients, names_leading_to
-from trainlint.api.code import dotted_names, names_in, parts_of, project_code, syntax, walk
+from trainlint.api.code import dotted_names, named_functions, names_in, parts_of, project_code, syntax, walk
 from trainlint.api.libraries import words
 from trainlint.api.trace import Loop
 from trainlint.rules.retention.eval_without_no_grad.implicit_code import IMPLICIT_METHODS, used_or_imported
@@ -44,14 +44,14 @@ def may_share_cast_weights(program: Program, loop: Loop) -> bool:
 def _code_in_scopes(program: Program) -> set[syntax.Syntax]:
     """The code under any `with` or decorator, since a scope can go by any name."""
     blocks = [scope.body for scope in project_code(program, syntax.With)]
-    blocks += [function.body for function in _functions(program) if _is_wrapped(function)]
+    blocks += [function.body for function in named_functions(program) if _is_wrapped(function)]
     return {part for block in blocks for statement in block for part in walk(statement)}
 
 
 @remembered
 def _makes_cache(program: Program) -> bool:
     """Whether a cache is set up by a call, as in `lru_cache()(f)`, so that what it covers has no name."""
-    decorators = (decorator for function in _functions(program) for decorator in function.decorators)
+    decorators = (decorator for function in named_functions(program) for decorator in function.decorators)
     decorating = {part for decorator in decorators for part in walk(decorator)}
     imports = project_code(program, syntax.Import)
     makers = _CACHE_MAKERS | {imported.alias for imported in imports if imported.member in _CACHE_MAKERS}
@@ -64,7 +64,7 @@ def _names_leading_to_wrappers(program: Program) -> set[str]:
     """Functions that a decorator may cache, properties that ask for gradients, and their callers."""
     wrapped = {
         function.name
-        for function in _functions(program)
+        for function in named_functions(program)
         if _is_wrapped(function) or (function.decorators and may_need_gradients(program, function))
     }
     return names_leading_to(wrapped, _callers(program))
@@ -77,7 +77,7 @@ def _is_wrapped(function: syntax.Function) -> bool:
 
 @remembered
 def _layers_store(program: Program) -> bool:
-    functions = (function for function in _functions(program) if function.name != "__init__")
+    functions = (function for function in named_functions(program) if function.name != "__init__")
     storing = {function.name for function in functions if _stores(function)}
     return "forward" in names_leading_to(storing, _callers(program))
 
@@ -115,7 +115,9 @@ def _first_name(code: syntax.Expression) -> str | None:
 
 @remembered
 def _callers(program: Program) -> dict[str, list[str]]:
-    return grouped((name, function.name) for function in _functions(program) for name in _names_run(function))
+    return grouped(
+        (name, function.name) for function in named_functions(program) for name in _names_run(function)
+    )
 
 
 def _names_run(code: syntax.Syntax) -> set[str]:
@@ -124,7 +126,3 @@ def _names_run(code: syntax.Syntax) -> set[str]:
     return called_names(code) | {
         read.name for read in parts_of(code, syntax.Attribute) if read not in callees
     }
-
-
-def _functions(program: Program) -> list[syntax.Function]:
-    return project_code(program, syntax.Function)

@@ -2,7 +2,16 @@
 
 from trainlint.api import Program, grouped, remembered
 from trainlint.api.autograd import GRAPH_NAMES, GRAPH_PROBES, names_leading_to, names_needing_gradients
-from trainlint.api.code import dotted_names, mentioned_names, names_in, parts_of, project_code, syntax, walk
+from trainlint.api.code import (
+    dotted_names,
+    mentioned_names,
+    named_functions,
+    names_in,
+    parts_of,
+    project_code,
+    syntax,
+    walk,
+)
 from trainlint.api.flow import ANYTHING, sources_of
 from trainlint.api.libraries import DATA_METHODS, WEIGHT_ATTRIBUTES, words
 from trainlint.api.objects import Maker, flattened, held_by, maker_of, objects, unknown_calls
@@ -63,7 +72,7 @@ def _data_set_calls_unknown_library(program: Program) -> bool:
     }
     links = [  # a name, and another that leads to it when called
         (name, function.name)
-        for function in project_code(program, syntax.Function)
+        for function in named_functions(program)
         for call in parts_of(function, syntax.Call)
         for name in dotted_names(call.callee)
     ]
