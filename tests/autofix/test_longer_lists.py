@@ -4,7 +4,7 @@ import pytest
 
 from tests.facts.followed import follow
 from trainlint.interpreter.contexts import Loop
-from trainlint.rules.training.patience_never_reset.longer_lists import takes_more_entries
+from trainlint.rules.training.patience_never_reset.later_epochs import takes_more_entries
 
 START = """import acme, numpy as np, matplotlib.pyplot as plt
 losses = []

@@ -65,7 +65,7 @@ def works_in_later_epochs(program: Program, epochs: Epochs) -> bool:
         and not any(epochs.affect(assertion.test) for assertion in epochs.readers(Assertion))
         and not any(_sets_library_attribute(write, epochs) for write in program.events(Write, loop))
         and not _may_run_out_of_items(program, loop)
-        and _takes_more_entries(program, loop)
+        and takes_more_entries(program, loop)
     )
 
 
@@ -173,7 +173,7 @@ def _may_run_out_of_items(program: Program, loop: Loop) -> bool:
     return any(stays_same_object(supply, loop).always for supply in supplies)
 
 
-def _takes_more_entries(program: Program, loop: Loop) -> bool:
+def takes_more_entries(program: Program, loop: Loop) -> bool:
     """Whether all readers of the lists that `loop` fills are known to take longer ones."""
     readers = readers_of_lists(program, lists_filled_by(program, loop))
     lists = readers.same_length
