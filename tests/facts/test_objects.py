@@ -5,6 +5,7 @@ from followed import call, follow, value, verdict
 
 from trainlint.facts.objects.aliases import wrappers_around
 from trainlint.facts.objects.changes import is_changed
+from trainlint.facts.objects.contents import flattened
 from trainlint.facts.objects.escapes import is_returned_to_unknown_caller, is_shared, is_shared_with_library
 from trainlint.facts.objects.makers import Maker, made_by, source_made_by
 from trainlint.facts.objects.relations import is_part_of, same_object
@@ -222,3 +223,8 @@ def test_is_shared_with_library(code, expected):
 def test_is_returned_to_unknown_caller(result, expected):
     program = after_setup(f"def run(x):\n    out = model(x)\n    absent.log(out)\n    return {result}")
     assert verdict(is_returned_to_unknown_caller(program, value(program, "out"))) == expected
+
+
+def test_flattened_keeps_the_written_order():
+    program = follow("shape = (1, [2, (3, 4)], 5)")
+    assert [extent.value for extent in flattened([value(program, "shape")])] == [1, 2, 3, 4, 5]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from trainlint.facts.flow.dataflow import inputs_if, is_alias, reachable
+from trainlint.facts.flow.dataflow import inputs, inputs_if, is_alias, reachable
 from trainlint.facts.objects.aliases import objects
 from trainlint.interpreter.values import Container, Element, Item, Tuple, Value
 
@@ -27,12 +27,18 @@ def with_contents(values: Iterable[Value]) -> list[Value]:
 
 
 def flattened(values: Iterable[Value]) -> list[Value]:
-    """All that `values` may be, with each list, tuple and dict replaced by its contents."""
-
-    def is_group(value: Value) -> bool:
-        return isinstance(value, (Container, Tuple)) or is_alias(value)
-
-    return [part for part in reachable(values, inputs_if(is_group)) if not is_group(part)]
+    """All that `values` may be, in the written order, with each list, tuple and dict opened in place."""
+    found, seen = [], set()
+    pending = list(values)[::-1]  # depth first, which `reachable` is not
+    while pending:
+        if (value := pending.pop()) in seen:
+            continue
+        seen.add(value)
+        if isinstance(value, (Container, Tuple)) or is_alias(value):
+            pending += reversed(inputs(value))
+        else:
+            found.append(value)
+    return found
 
 
 def objects_in(values: Iterable[Value]) -> list[Value]:

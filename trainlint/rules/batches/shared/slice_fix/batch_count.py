@@ -21,7 +21,7 @@ from trainlint.api.flow import (
     truth,
     uses_of,
 )
-from trainlint.api.objects import unpacked
+from trainlint.api.objects import flattened, unpacked
 from trainlint.api.roles import Data, Python, Training
 from trainlint.api.trace import (
     Call,
@@ -42,7 +42,7 @@ from trainlint.rules.batches.shared.slice_fix.batch_order import (
     is_same_generator,
     picked_entries,
 )
-from trainlint.rules.batches.shared.slice_fix.batch_width import extents, is_list_of_rows, possible_extents
+from trainlint.rules.batches.shared.slice_fix.batch_width import is_list_of_rows, possible_extents
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.simulation import Slicing
 from trainlint.rules.batches.shared.slicing.symbols import arithmetic, key_numbers
@@ -71,7 +71,7 @@ def fills_a_fitted_buffer(slicing: Slicing, keeps_rows: bool, keeps_count: bool)
 
 def _has_room_for_all_rows(buffer: Call) -> bool:
     """Whether `buffer` is made like `zeros(len(x))`, `zeros(x.shape)` or `zeros_like(x)`."""
-    rows = extents(buffer.given)[0]
+    rows = flattened(buffer.given)[0]
     is_same_shape = (buffer.api or "").endswith("_like") or getattr(rows, "attribute", None) == "shape"
     return is_same_shape or counted_array(rows) is not None
 

@@ -131,7 +131,7 @@ def _takes_any_width(program: Program, call: Call) -> bool:
     if name == "squeeze":  # without an axis, it also drops that of a single row
         return any(number(program, axis) for axis in call.given)
     if name in RESHAPING:
-        rows = next(iter(extents(call.given if call.receiver else call.given[1:])), None)
+        rows = next(iter(flattened(call.given if call.receiver else call.given[1:])), None)
         return rows is not None and (number(program, rows) == -1 or counted_array(rows) is not None)
     is_known = name in ROW_BY_ROW or name in REDUCING or not call.roles.isdisjoint(_TAKE_A_BATCH)
     return is_known or call in model_runs(program) or not carries_numbers(program, call)
@@ -177,11 +177,6 @@ def is_width_in_a_shape(slicing: Slicing, sizes: list[Value], width: int) -> boo
     )
 
 
-def extents(shape: list[Value]) -> list[Value]:
-    """The numbers of a shape in their written order, whether they are given one by one or as a tuple."""
-    return flattened(shape)[::-1]
-
-
 def possible_extents(call: Call) -> list[Value]:
     """The arguments that `call` may take for the extent of an array."""
     if call.function or formats_or_prints(call) or not call.roles.isdisjoint(_TAKE_NO_SHAPE):
@@ -200,8 +195,8 @@ def _row_extents(program: Program) -> list[Value]:
     found: list[Value] = []
     for call in filter(possible_extents, program.events(Call)):
         shapes = [given for given in call.given if isinstance(given, (Tuple, Container))]
-        found += [rows for shape in shapes for rows in extents([shape])[:1]]
-        found += extents(call.arguments)[:-1] if Data.SHAPED in call.roles else ()
+        found += [rows for shape in shapes for rows in flattened([shape])[:1]]
+        found += flattened(call.arguments)[:-1] if Data.SHAPED in call.roles else ()
         found += filter(None, [call.keywords.get("batch_size")])
     return found
 
