@@ -122,6 +122,10 @@ class Data(Role):
     MAKES_LOADER = auto()
     FRESH_ITERATOR = auto()  # starts at the first item of the receiver, or else of the first argument
     NEXT_ITEM = auto()
+    LEARNS = auto()  # the receiver takes statistics from all its `Parameter.ROWS`
+    TRANSFORMS = auto()  # gives its `Parameter.ROWS`, changed by what the receiver has learned
+    HOLDS_OUT = auto()  # sets some rows of its arguments aside
+    SCORES = auto()  # measures how good a model or its predictions are
 
 
 # Roles for the life of gradients: how they are computed, kept, cleared and used.
@@ -144,6 +148,7 @@ class Gradients(Role):
     CLIPS_VALUES = auto()  # clips each number by itself, and raises if no weight has a gradient
     AVERAGES = auto()  # gives a mean over the batch, unless `reduction` says otherwise
     AMPLIFIES = auto()  # scales a loss by a factor that is taken out of the gradients again
+    UNSCALES = auto()  # takes that factor out, before anything else that it does
 
 
 class Schedule(Role):

@@ -1,0 +1,1 @@
+"""TL8: the reported score is wrong."""
