@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     Check = Callable[[Program], Iterable["Report"]]
 
-Framework = Literal["TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy"]
+Framework = Literal["TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy", "scikit-learn"]
 FixSafety = Literal["safe", "unsafe", "safe or unsafe"]
 
 ALL_FRAMEWORKS: tuple[Framework, ...] = get_args(Framework)

@@ -31,6 +31,7 @@ from trainlint.facts.flow.row_ways import (
     ROW_BY_ROW,
     ROW_VIEWS,
     ROWS,
+    drops_columns,
     first_extent,
     shuffles_several,
 )

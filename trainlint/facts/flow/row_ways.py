@@ -5,7 +5,7 @@ from trainlint.facts.flow.ways import CONTENTS, through_calls
 from trainlint.facts.libraries import last_name
 from trainlint.facts.library_names import words
 from trainlint.facts.program import Program
-from trainlint.frameworks.roles import Data, Is, Pipeline, Python
+from trainlint.frameworks.roles import Data, Is, Parameter, Pipeline, Python
 from trainlint.interpreter.values import (
     Attribute,
     Call,
@@ -31,7 +31,7 @@ ROW_BY_ROW = words("""abs add append argmax array as_tensor asarray astype avg_p
     zeros_like""")
 # These turn the rows into columns or keep only their number.
 _LOSES_ROWS = frozenset({"ones_like", "outer", "permute", "randn_like", "transpose", "zeros_like"})
-_KEEPS_ROWS = ROW_BY_ROW - _LOSES_ROWS
+_KEEPS_ROWS = (ROW_BY_ROW - _LOSES_ROWS) | words("DataFrame fillna get_dummies to_numpy toarray todense")
 
 
 def _all_rows(program: Program, value: Value) -> list[Value]:
@@ -48,7 +48,9 @@ def _all_rows(program: Program, value: Value) -> list[Value]:
             return [dataset] if Data.SHUFFLED in value.roles else []
         case Call() if Data.SHUFFLED in value.roles:
             return value.arguments[-1:]  # in JAX a random key comes first
-        case Call(subject=Value() as subject) if last_name(value) in _KEEPS_ROWS:
+        case Call() if Data.TRANSFORMS in value.roles and (table := value.argument(Parameter.ROWS)):
+            return [table]
+        case Call(subject=Value() as subject) if last_name(value) in _KEEPS_ROWS or drops_columns(value):
             return [subject]
     return []
 
@@ -66,6 +68,13 @@ def first_extent(array: Value) -> Value | None:
     if isinstance(shape, Container):
         return shape.by_key.get(0) if shape.is_exact else None
     return next(iter(shape.items), None) if isinstance(shape, Tuple) else shape
+
+
+def drops_columns(call: Call) -> bool:
+    """Whether `call` is like `table.drop(columns="age")` or `table.drop("age", axis=1)`."""
+    axis = call.keywords.get("axis")
+    is_across = "columns" in call.keywords or (isinstance(axis, Constant) and axis.value in (1, "columns"))
+    return call.method == "drop" and is_across and "index" not in call.keywords
 
 
 def _picks_only_columns(key: Value) -> bool:

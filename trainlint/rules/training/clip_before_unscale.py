@@ -1,8 +1,8 @@
 """What it does: Finds gradients that are clipped while a `GradScaler` still has them scaled.
 
-Why it is bad: The scaler multiplies the gradients by a large factor, 65,536 at first. They are clipped at that
-size, and `scaler.step` then divides them by the factor, so the real limit is that many times too small. SGD all
-but stops learning. Adam hides the fault in a small model, and takes shorter steps in a large one.
+Why it is bad: The scaler multiplies the gradients by a large factor, 65,536 at first. They are clipped at
+that size, and `scaler.step` then divides them by the factor, so the real limit is that many times too small.
+SGD all but stops learning. Adam hides the fault in a small model, and takes shorter steps in a large one.
 
 Example:
     import torch
@@ -32,30 +32,64 @@ Use instead:
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         scaler.step(optimizer)
         scaler.update()
+
+Limits: The scaler has to be in the project's own code, so the one inside Accelerate or Lightning is not
+seen. With several optimizers, `unscale_` for any of them counts for all.
 """
 
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, rule, step
-from trainlint.api.flow import GRADIENT, comes_from
-from trainlint.api.order import happens_between
-from trainlint.api.roles import Gradients, Parameter
-from trainlint.api.training import training_loops
+from trainlint.api.flow import ANYTHING, GRADIENT, comes_from, sources_of
+from trainlint.api.objects import may_be_same
+from trainlint.api.order import are_exclusive, happens_after, happens_between, is_earlier
+from trainlint.api.roles import Gradients, Parameter, Training
+from trainlint.api.trace import Api, Call, Constant, Value
+from trainlint.api.training import TrainingLoop, training_loops
 
 
 @rule("TL532", "clip-before-unscale", frameworks=("PyTorch",))
 def check(program: Program) -> Iterator[Report]:
     for loop in training_loops(program):
         for clip in loop.calls(Gradients.CLIPS):
-            backward = loop.backward_before(clip)
-            if loop.scaler is None or backward is None or Gradients.UNSCALES in clip.roles:
+            if not loop.scaler or Gradients.UNSCALES in clip.roles or _allows_for(program, clip, loop.scaler):
                 continue
-            loss = backward.argument(Parameter.LOSS)
-            is_scaled = any(comes_from(program, loss, s, GRADIENT).on_some_path for s in loop.calls(Gradients.AMPLIFIES))
-            if is_scaled and happens_between(program, backward, clip, Gradients.UNSCALES).never:
+            if backward := next((call for call in loop.backwards if _leaves_scaled(loop, call, clip)), None):
+                scaler = program.name(loop.scaler)
                 yield Report(
                     clip,
-                    f"The gradients are clipped while `{program.name(loop.scaler)}` has them scaled",
-                    "Call `unscale_(optimizer)` first.",
+                    f"`{scaler}` still has the gradients scaled, so they are clipped far below this limit",
+                    f"Call `{scaler}.unscale_` on the optimizer before clipping.",
                     [step(backward, "the gradients are scaled"), step(clip, "they are clipped here")],
                 )
+
+
+def _leaves_scaled(loop: TrainingLoop, backward: Call, clip: Call) -> bool:
+    """Whether `backward` gives scaled gradients that nothing unscales until after `clip`."""
+    program, loss = loop.program, backward.argument(Parameter.LOSS)
+    if loss is None or not is_earlier(backward, clip) or are_exclusive(program, backward, clip):
+        return False
+    unscaling = [Gradients.UNSCALES, Training.UPDATE]
+    earlier = [call for call in loop.calls(*unscaling) if is_earlier(call, clip)]
+    return (
+        comes_from(program, loss, lambda value: Gradients.AMPLIFIES in value.roles, GRADIENT).on_some_path
+        and happens_between(program, backward, clip, earlier, on=loop.scaler).never
+        and happens_after(program, unscaling, clip, on=loop.scaler).on_some_path
+        # The clipped weights may be another optimizer's, whose gradients are unscaled and await its step.
+        and all(
+            happens_between(program, call, clip, Training.UPDATE).on_some_path
+            for call in earlier
+            if Gradients.UNSCALES in call.roles and not are_exclusive(program, call, backward)
+        )
+    )
+
+
+def _allows_for(program: Program, clip: Call, scaler: Value) -> bool:
+    """Whether the limit is like `scaler.get_scale() * 5`, or is infinite, which only measures the norm."""
+    limits = [*clip.arguments[1:2], clip.argument("max_norm", "clip_value")]
+    return any(
+        may_be_same(part, scaler)
+        or (isinstance(part, Constant) and part.value == "inf")
+        or (isinstance(part, Api) and part.qualified.endswith(".inf"))
+        for part in sources_of(program, filter(None, limits), ANYTHING)
+    )
