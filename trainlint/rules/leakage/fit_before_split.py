@@ -62,7 +62,7 @@ from trainlint.api.flow import (
     users_of,
     uses_of,
 )
-from trainlint.facts.libraries import last_name
+from trainlint.api.libraries import last_name
 from trainlint.api.objects import calls_on, identity, objects
 from trainlint.api.order import happens_between, is_earlier
 from trainlint.api.roles import Data, Is, Parameter, Pipeline, Training
