@@ -1,5 +1,5 @@
 """What it does: Finds a scaler, imputer, vectoriser, feature selector or PCA that learns from rows which are
-held out and scored afterwards.
+held out and scored afterwards. Several such steps before one split give one finding.
 
 Why it is bad: The held-out rows have shaped the features, so their score no longer measures unseen data. A
 step that reads the labels can raise it greatly: on pure noise, `SelectKBest` gave an accuracy of 0.80 in
@@ -83,22 +83,23 @@ from trainlint.api.training import training_loop_around
 
 @rule("TL802", "fit-before-split", frameworks=("Keras", "PyTorch", "NumPy", "scikit-learn"))
 def check(program: Program) -> Iterator[Report]:
-    for fit in program.calls(Data.LEARNS, Data.CENTRE):
-        shaped = _shaped_by(program, fit)
-        for rows, split in _held_out(program).items() if shaped else ():
-            is_scored = shaped.intersection(reached_by(program, [rows], ROWS)) & _scored(program)
-            if is_scored and _has_seen(program, fit, rows):
-                yield Report(
-                    fit,
-                    f"`{program.text(fit)}` learns from rows that are held out, which can bias their score",
-                    "Split first and learn from the training rows. In cross-validation, use a `Pipeline`.",
-                    [step(fit, "this learns from all the rows"), step(split, "some are held out here")],
-                )
-                break
+    shaped = {
+        fit: rows for fit in program.calls(Data.LEARNS, Data.CENTRE) if (rows := _shaped_by(program, fit))
+    }
+    for rows, split in _held_out(program).items() if shaped else ():
+        scored = _scored(program).intersection(reached_by(program, [rows], ROWS))
+        if fits := [fit for fit in shaped if shaped[fit] & scored and _has_seen(program, fit, rows, split)]:
+            shaped = {fit: shaped[fit] for fit in shaped if fit not in fits}  # each is reported once
+            yield Report(
+                fits[-1],
+                f"`{program.text(fits[-1])}` learns from rows that are held out, which can bias their score",
+                "Split first and learn from the training rows. In cross-validation, use a `Pipeline`.",
+                [*(step(fit, "this learns from all rows") for fit in fits), step(split, "some are held out")],
+            )
 
 
-def _has_seen(program: Program, fit: Call, rows: Value) -> bool:
-    """Whether `rows` are among those that `fit` learns from."""
+def _has_seen(program: Program, fit: Call, rows: Value, split: Value) -> bool:
+    """Whether `rows` are among those that `fit` learns from, together with the rest of `split`."""
 
     def ungrouped(_: Program, value: Value) -> list[Value]:
         return inputs(value)[:1] if isinstance(value, Call) and value.may_act_as(Data.GROUPS) else []
@@ -116,6 +117,8 @@ def _has_seen(program: Program, fit: Call, rows: Value) -> bool:
     way = ALL_ROWS.also(ungrouped).stopping_at(lambda value: isinstance(value, (Container, Tuple)))
     forms = sources_of(program, filter(None, [fit.argument(Parameter.ROWS) or fit.subject]), way)
     seen = {identity(form) for form in forms if not isinstance(form, Constant)}
+    if identity(rows) in seen and Data.CROSS_VALIDATES not in split.roles:
+        return False  # a fit on the held-out rows alone is another fault
     way = ROWS.stopping_at(may_bring_others)
     return comes_from(program, rows, lambda value: identity(value) in seen, way).on_some_path
 
