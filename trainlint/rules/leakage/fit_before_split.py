@@ -84,7 +84,7 @@ from trainlint.api.training import training_loop_around
 @rule("TL802", "fit-before-split", frameworks=("Keras", "PyTorch", "NumPy", "scikit-learn"))
 def check(program: Program) -> Iterator[Report]:
     shaped = {
-        fit: rows for fit in program.calls(Data.LEARNS, Data.CENTRE) if (rows := _shaped_by(program, fit))
+        fit: uses for fit in program.calls(Data.LEARNS, Data.CENTRE) if (uses := _shaped_by(program, fit))
     }
     for rows, split in _held_out(program).items() if shaped else ():
         scored = _scored(program).intersection(reached_by(program, [rows], ROWS))
