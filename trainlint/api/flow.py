@@ -59,5 +59,5 @@ from trainlint.facts.flow.ways import (
     Way,
     through_calls,
 )
-from trainlint.interpreter.alternatives import are_equal, is_none, options, stands_for
+from trainlint.interpreter.alternatives import are_equal, direct_options, is_none, options
 from trainlint.interpreter.folding import compute

@@ -2,7 +2,6 @@
 
 from trainlint.facts.constants import default_of
 from trainlint.interpreter.contexts import (
-    Attempt,
     Context,
     Entry,
     Frame,
@@ -11,6 +10,7 @@ from trainlint.interpreter.contexts import (
     Node,
     Scope,
     Site,
+    TryBody,
     Unrolled,
 )
 from trainlint.interpreter.events import Assertion, Exit, Reference, Removal, Write, Yield

@@ -87,7 +87,7 @@ def _should_keep(report: Report, is_partial: bool) -> bool:
     at = report.at
     if report.unless_imported and is_partial:
         return False
-    return not isinstance(at, Node) or (at.entry.sort != "import" and not scopes(at, Python.EXPECTS_FAILURE))
+    return not isinstance(at, Node) or (at.entry.kind != "import" and not scopes(at, Python.EXPECTS_FAILURE))
 
 
 def _candidate(path: str, rule: Rule, report: Report, offer: Offer | None) -> Candidate:

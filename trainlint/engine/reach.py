@@ -29,17 +29,17 @@ def entry_key(entry: Entry) -> FunctionKey | None:
 def usage_of(program: Program) -> Usage:
     """Which of the project's functions `program` runs, and which it may run without being followed."""
     trace = program.trace
-    frames = [frame for frame in program.events(Frame) if frame.root.sort != "import"]
+    frames = [frame for frame in program.events(Frame) if frame.root.kind != "import"]
     unfollowed = {
         (target, entry_key(call.entry))
         for call in program.events(Call)
-        if call.is_opaque and call.entry.sort != "import"
+        if call.is_opaque and call.entry.kind != "import"
         for target in _possible_targets(program, call)
     }
     for definition in trace.never_entered:
         unfollowed.update((name, None) for name in _callable_names(definition))
     for at, decision in trace.decisions.items():
-        if isinstance(at, syntax.If) and decision.entry.sort != "import":
+        if isinstance(at, syntax.If) and decision.entry.kind != "import":
             names = (name for statement in skipped_block(at, decision) for name in _callable_names(statement))
             unfollowed.update((name, entry_key(decision.entry)) for name in names)
     unfollowed.update(
@@ -48,7 +48,7 @@ def usage_of(program: Program) -> Usage:
     runs = {(frame.function.key, entry_key(frame.root)) for frame in frames}
     for call in program.events(Call):
         if isinstance(call.callee, Class) and isinstance(call.syntax, syntax.Call):
-            runs.update((_class_key(ancestor), entry_key(call.entry)) for ancestor in call.callee.lineage)
+            runs.update((_class_key(ancestor), entry_key(call.entry)) for ancestor in call.callee.mro)
     loaded = loaded_names(program.path, as_written(program.read(program.path)))
     return Usage(
         Uses.of(runs), Uses.of(unfollowed), tuple(loaded.union(map(module_name, _handled_files(program))))
@@ -61,7 +61,7 @@ def _handled_files(program: Program) -> Iterator[str]:
         if call.function is None:  # such as `getattr(engine, task)` or `vars(train)`
             yield from (argument.path for argument in call.given if isinstance(argument, Module))
     if any(isinstance(write.owner, Module) for write in program.events(Write)):
-        yield from (loop.path for loop in program.events(Loop) if loop.root.sort == "import")
+        yield from (loop.path for loop in program.events(Loop) if loop.root.kind == "import")
 
 
 def _class_key(of: Class) -> FunctionKey:
@@ -70,7 +70,7 @@ def _class_key(of: Class) -> FunctionKey:
 
 def _inherited(of: Class) -> Iterator[FunctionKey]:
     """The methods that `of` inherits. Unknown code may instantiate the class by name, and run them."""
-    for base in of.lineage[1:]:
+    for base in of.mro[1:]:
         for member in base.definition.body if base.definition else ():
             if isinstance(member, syntax.Function) and member.name not in of.members.values:
                 yield base.context.path, member.number
@@ -162,7 +162,7 @@ class Runs:
                 run = run.context
             is_definition = isinstance(statement, (syntax.Function, syntax.Class))
             is_called = isinstance(run, Frame) and run.function.definition is statement
-            if context.root.sort != "import" and (is_called or not is_definition):
+            if context.root.kind != "import" and (is_called or not is_definition):
                 runs[context.path].setdefault(statement, set()).add(run)
         return runs
 

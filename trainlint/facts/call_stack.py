@@ -34,13 +34,13 @@ def is_in_generator(node: Node) -> bool:
 
 def sets_outer_variable(write: Write) -> bool:
     """Whether `write` sets a name that its function has declared `global` or `nonlocal`."""
-    frame = write.frame if write.sort == "variable" else None
+    frame = write.frame if write.kind == "variable" else None
     return frame is not None and write.target in frame.function.definition.outer_names
 
 
 def sets_local(write: Write) -> bool:
     """Whether `write` sets a variable of the function, or of the top level, that it is written in."""
-    return write.sort == "variable" and not sets_outer_variable(write)
+    return write.kind == "variable" and not sets_outer_variable(write)
 
 
 def frames_between(context: Context | None, node: Node) -> list[Frame]:

@@ -45,15 +45,15 @@ _KEEP_ENTRIES = {Data.ROW_WISE, Python.SAME_ITEMS, Python.SAME_OBJECT, Python.CO
 
 def lists_filled_by(program: Program, loop: Loop) -> list[Value]:
     """The lists that grow with each iteration, in `loop` itself or in a loop that it yields to."""
-    if loop.sort == "callers":
+    if loop.kind == "callers":
         return []
-    if loop.sort == "comprehension":
+    if loop.kind == "comprehension":
         return _containers_by_code(program).get((running_function(loop), loop.syntax), [])
     appended_to = (
         write.owner
         for filling in (loop, *loops_over(program, generators_running(program, loop)))
         for write in program.events(Write, filling)
-        if write.sort == "append" and write.owner and filling not in write.owner.loops
+        if write.kind == "append" and write.owner and filling not in write.owner.loops
     )
     return list(dict.fromkeys(appended_to))
 

@@ -22,7 +22,7 @@ def route(start: Context | None, node: Node, about_start: str = "this loop repea
     steps = []
     if start is not None:
         steps.append(
-            step(start, _DRIVEN.get(start.sort, about_start) if isinstance(start, Loop) else about_start)
+            step(start, _DRIVEN.get(start.kind, about_start) if isinstance(start, Loop) else about_start)
         )
     frames = frames_between(start, node)
     if len(frames) > _MOST_CALLS_SHOWN:

@@ -37,7 +37,7 @@ def options(value: Value) -> list[Value]:
     return list(_leaves(value, {}, 0)) or [value]
 
 
-def stands_for(value: Value) -> list[Value] | None:
+def direct_options(value: Value) -> list[Value] | None:
     """The direct alternatives of `value`, which is one step of `options`. None if it has none."""
     return _step(value, {}, 0) if type(value) in _INDIRECT else None
 
@@ -80,7 +80,7 @@ def _items(holder: Value, key: Value | None, holders: _Holders, depth: int) -> l
             found += [items[slot]] if isinstance(slot, int) and -len(items) <= slot < len(items) else items
         elif type(container) is Container and (key or container.collection != "dict"):
             entry = container.entries.values.get(slot)
-            found += [entry] if entry and not container.is_scrambled else container.contents
+            found += [entry] if entry and not container.has_uncertain_entries else container.contents
         elif type(container) is Generator:
             found += container.yielded
         else:

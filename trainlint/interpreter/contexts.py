@@ -105,8 +105,8 @@ class Entry(Context):
     nothing in this file calls, so its caller is unknown. "hooks" are the methods that a framework calls.
     """
 
-    def __init__(self, sort: Literal["script", "import", "function", "hooks"], path: str) -> None:
-        self.sort = sort
+    def __init__(self, kind: Literal["script", "import", "function", "hooks"], path: str) -> None:
+        self.kind = kind
         self.path = path
         self.context = self.root = self.straight_from = self
         self.open_loops = ()
@@ -115,7 +115,7 @@ class Entry(Context):
 
     @property
     def caller_is_known(self) -> bool:
-        return self.sort != "function"
+        return self.kind != "function"
 
 
 NOWHERE = Node.context = Entry("import", "")
@@ -145,8 +145,8 @@ class Loop(Context):
     test: Value | None = None  # of a `while` loop
     length: Value | None = None  # of an "index" loop
 
-    def __init__(self, sort: Literal["for", "while", "comprehension", "callers"] | Period) -> None:
-        self.sort = sort
+    def __init__(self, kind: Literal["for", "while", "comprehension", "callers"] | Period) -> None:
+        self.kind = kind
         self.carried: list[Carried] = []  # what one iteration leaves for the next
         self.answers: dict[object, dict[Value, Value | None]] = {}  # cache: how values depend on it
 
@@ -165,11 +165,11 @@ class Guard(Context):
     LINKS = ("test",)
 
     def __init__(
-        self, test: Value, holds: bool, sort: Literal["branch", "exit", "handler"] = "branch"
+        self, test: Value, holds: bool, kind: Literal["branch", "exit", "handler"] = "branch"
     ) -> None:
         self.test = test
         self.holds = holds
-        self.sort = sort
+        self.kind = kind
 
     def nest(self, parent: Context) -> None:
         super().nest(parent)
@@ -194,7 +194,7 @@ class Scope(Context):
         return all(manager.keeps_nothing for manager in self.managers or [self.value])
 
 
-class Attempt(Context):
+class TryBody(Context):
     """The body of a `try` that has handlers."""
 
 

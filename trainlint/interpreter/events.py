@@ -30,8 +30,8 @@ class Write(Node):
     previous: Value | None = None  # what the cell held
     is_augmented = False
 
-    def __init__(self, sort: Literal["variable", "attribute", "item", "append"], value: Value) -> None:
-        self.sort = sort
+    def __init__(self, kind: Literal["variable", "attribute", "item", "append"], value: Value) -> None:
+        self.kind = kind
         self.value = value
 
 
@@ -98,7 +98,7 @@ class Trace:
     decisions: Decisions = field(default_factory=dict)  # for the test of each branch
     never_entered: list[syntax.Function] = field(default_factory=list)  # of the followed file, such as tests
     # For a call that was followed into some of its possible callees, the other ones.
-    passed_over: dict[syntax.Syntax, list[Value]] = field(default_factory=dict)
+    unfollowed_callees: dict[syntax.Syntax, list[Value]] = field(default_factory=dict)
     # The reads of an attribute that was found on only some of the objects that it may be read from.
     partly_resolved: set[syntax.Syntax] = field(default_factory=set)
 

@@ -3,7 +3,7 @@
 from trainlint.frameworks.catalogue import Catalogue
 from trainlint.frameworks.roles import Python
 from trainlint.frameworks.rows import NO_ROW, Kind
-from trainlint.interpreter.alternatives import identity, stands_for
+from trainlint.interpreter.alternatives import direct_options, identity
 from trainlint.interpreter.values import (
     Api,
     Attribute,
@@ -73,7 +73,7 @@ class Kinds:
             for operand in value.operands if value.symbol in _ARITHMETIC else ():
                 if (kind := self.of(operand)) and kind.arithmetic:
                     return kind.arithmetic
-        elif alternatives := stands_for(value):
+        elif alternatives := direct_options(value):
             return next(filter(None, map(self.of, alternatives)), None)
         elif type(value) is Attribute:
             return self.catalogue.attribute(self.of(value.base), value.attribute)

@@ -125,14 +125,14 @@ class Class(Value):
         self.definition = definition
         self.members = members
         self.bases = bases
-        self.lineage: list[Class] = [self]  # the project's classes, in method resolution order
+        self.mro: list[Class] = [self]  # the project's classes, in method resolution order
         self.fields: list[str] = []
         self.instances: list[Instance] = []
 
     @property
     def foreign_bases(self) -> list[Value]:
         """The base classes, at any depth, that come from a library or could not be found."""
-        return [base for ancestor in self.lineage for base in ancestor.bases if not isinstance(base, Class)]
+        return [base for ancestor in self.mro for base in ancestor.bases if not isinstance(base, Class)]
 
 
 class Instance(Value):
@@ -303,7 +303,7 @@ class Container(Value):
 
     LINKS = ("by_key", "loose", "loose_keys", "bound")
 
-    is_scrambled = False  # a write at an unknown key, or a removal, may have changed any entry
+    has_uncertain_entries = False  # a write at an unknown key, or a removal, may have changed any entry
     bound: Value | None = None  # its `maxlen`
     missing: Value | None = None  # a `defaultdict`'s value for an absent key
 
@@ -321,7 +321,7 @@ class Container(Value):
     @property
     def is_exact(self) -> bool:
         """Whether all the items and their keys are known."""
-        return not self.loose and not self.is_scrambled
+        return not self.loose and not self.has_uncertain_entries
 
     @property
     def contents(self) -> list[Value]:

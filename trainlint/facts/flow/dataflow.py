@@ -7,7 +7,7 @@ from typing import Any, TypeGuard, TypeVar
 
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Host, Is, Python
-from trainlint.interpreter.alternatives import options, stands_for
+from trainlint.interpreter.alternatives import direct_options, options
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write, Yield
 from trainlint.interpreter.values import (
@@ -46,11 +46,11 @@ def _inputs_of_call(call: Call) -> list[Value]:
 _INPUTS: dict[type[Node], Callable[[Any], list[Value]]] = {
     Call: _inputs_of_call,
     Operation: attrgetter("operands"),
-    Attribute: lambda read: stands_for(read) or [read.base],
-    Item: lambda item: stands_for(item) or [item.base, item.key],
-    Element: lambda element: stands_for(element) or [element.source],
+    Attribute: lambda read: direct_options(read) or [read.base],
+    Item: lambda item: direct_options(item) or [item.base, item.key],
+    Element: lambda element: direct_options(element) or [element.source],
     Choice: lambda choice: [choice.then, choice.otherwise],
-    Carried: lambda carried: stands_for(carried) or [],
+    Carried: lambda carried: direct_options(carried) or [],
     Tuple: attrgetter("items"),
     Container: attrgetter("contents"),
     Generator: attrgetter("yielded"),
@@ -63,7 +63,7 @@ _INPUTS: dict[type[Node], Callable[[Any], list[Value]]] = {
 
 def is_alias(node: Node) -> bool:
     """Whether `node` only refers to other values, as `a if flag else b` or an item of a known list does."""
-    return isinstance(node, Value) and stands_for(node) is not None
+    return isinstance(node, Value) and direct_options(node) is not None
 
 
 def is_operation(value: object, *symbols: str) -> TypeGuard[Operation]:

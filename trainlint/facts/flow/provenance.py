@@ -9,7 +9,7 @@ from trainlint.facts.flow.ways import Way
 from trainlint.facts.objects.makers import is_unknown_call
 from trainlint.facts.order.positions import is_earlier, last_of
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.interpreter.alternatives import identity, options, stands_for
+from trainlint.interpreter.alternatives import direct_options, identity, options
 from trainlint.interpreter.contexts import Guard, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (
@@ -72,7 +72,7 @@ def _is_same_as(source: Value) -> Callable[[Value], bool]:
 def _links_of(program: Program, value: Value, way: Way) -> dict[Value, Cause | None]:
     if way.stops_at(value):
         return {}
-    links: dict[Value, Cause | None] = dict.fromkeys(stands_for(value) or way.step(program, value))
+    links: dict[Value, Cause | None] = dict.fromkeys(direct_options(value) or way.step(program, value))
     if not links and is_unknown_call(value):
         links = dict.fromkeys(inputs(value), Cause("unknown code", value))
     if way.crosses_unknown_code and not isinstance(value, Container):
@@ -88,7 +88,7 @@ def _stores(program: Program) -> dict[Value, dict[Value, list[Node]]]:
     puts: list[tuple[Value, Value, Node]] = [
         (write.owner, write.value, write)
         for write in program.events(Write)
-        if write.owner and write.sort != "attribute"
+        if write.owner and write.kind != "attribute"
     ]
     for call in program.events(Call):
         if is_unknown_call(call) and call.is_discarded and call.receiver:

@@ -8,7 +8,7 @@ from trainlint.facts.objects.makers import is_unknown_call
 from trainlint.facts.order.positions import is_earlier
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Gradients, Is, Pipeline, Python, Role, Weights
-from trainlint.interpreter.alternatives import stands_for
+from trainlint.interpreter.alternatives import direct_options
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.values import Attribute, Call, Carried, Container, Generator, Item, Tuple, Value
 
@@ -59,7 +59,7 @@ class Way:
         """What `value` may come from directly."""
         if self.stops and self.stops_at(value):
             return ()
-        found = stands_for(value) or self.step(program, value)
+        found = direct_options(value) or self.step(program, value)
         return found or (inputs(value) if self.crosses_unknown_code and is_unknown_call(value) else ())
 
 

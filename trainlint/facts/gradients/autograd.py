@@ -146,7 +146,7 @@ def freezes_weights(program: Program) -> bool:
     settings = [
         write.value
         for write in program.events(Write)
-        if write.sort == "attribute" and write.target == GRADIENT_FLAG
+        if write.kind == "attribute" and write.target == GRADIENT_FLAG
     ]
     settings += [call.given[0] for call in program.calls(Training.FREEZES) if call.given]
     is_volatile = any(_OLD_NO_GRAD_KEYWORD in call.keywords for call in program.calls(Autograd.DETACHES))

@@ -7,7 +7,7 @@ from trainlint.facts.flow.ways import NUMBERS, Way
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Is, Parameter, Python, Training
-from trainlint.interpreter.alternatives import identity, options, stands_for
+from trainlint.interpreter.alternatives import direct_options, identity, options
 from trainlint.interpreter.contexts import Context
 from trainlint.interpreter.events import Removal, Write
 from trainlint.interpreter.values import (
@@ -137,7 +137,7 @@ def _is_computed(program: Program, factor: Value) -> bool:
 
 def _is_unknown_result(value: Value) -> bool:
     """Whether unknown code returned `value`, or a model returned it among other results."""
-    whole = value.base if isinstance(value, (Item, Attribute)) and stands_for(value) is None else value
+    whole = value.base if isinstance(value, (Item, Attribute)) and direct_options(value) is None else value
     return maker_of(whole) in Maker.UNKNOWN_CODE or (whole is not value and Training.FORWARD in whole.roles)
 
 

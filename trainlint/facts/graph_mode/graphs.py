@@ -6,7 +6,7 @@ from trainlint.facts.objects.contents import flattened
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered, those_inside
 from trainlint.frameworks.roles import Graph, Is
-from trainlint.interpreter.alternatives import stands_for
+from trainlint.interpreter.alternatives import direct_options
 from trainlint.interpreter.contexts import Context, Node
 from trainlint.interpreter.values import Api, Call, Constant, Item, Operation, Value
 
@@ -120,7 +120,7 @@ def adds_nodes(program: Program, event: Node) -> bool:
         case Item(key=Constant(value=str())):
             return False
         case Item():
-            return stands_for(event) is None and program.is_always_a(event.base, Is.GRAPH_TENSOR)
+            return direct_options(event) is None and program.is_always_a(event.base, Is.GRAPH_TENSOR)
     return False
 
 

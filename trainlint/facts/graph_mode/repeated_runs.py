@@ -72,7 +72,7 @@ def _single_step(repeated: list[Call], loop: Loop) -> Call | None:
 
 def _is_step_of(program: Program, run: Call, loop: Loop) -> bool:
     """Whether with `run` it is `loop` itself, and not a loop inside it, that runs a model on data."""
-    if any(inner.sort != "comprehension" for inner in run.loops[len(loop.open_loops) :]):
+    if any(inner.kind != "comprehension" for inner in run.loops[len(loop.open_loops) :]):
         return False
     takes_data = any(varies_with(program, argument, loop).always for argument in run.given)
     return takes_data or may_train(program, run) or _fetches_older_tensor(program, run, loop)

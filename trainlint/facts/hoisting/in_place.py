@@ -50,9 +50,9 @@ def changes_in_place(program: Program, context: Context) -> list[tuple[Node, Val
 
 def _changed_by(event: Node) -> list[Value | None]:
     match event:
-        case Write(sort="append") | Removal():
+        case Write(kind="append") | Removal():
             return [event.owner]
-        case Write(sort="item") if event.value.roles.isdisjoint(_GIVE_VARIABLES):
+        case Write(kind="item") if event.value.roles.isdisjoint(_GIVE_VARIABLES):
             return [event.owner]
         case Write(is_augmented=True):
             return [event.previous]

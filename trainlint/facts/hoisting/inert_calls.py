@@ -73,7 +73,7 @@ def _is_inert_event(program: Program, event: Node, call: Call, loop: Loop) -> bo
     match event:
         case Call():
             return bool(event.function) or is_inert(program, event, loop)
-        case Write(sort="variable"):
+        case Write(kind="variable"):
             return not sets_outer_variable(event)
         case Write(value=Call() as value) if _makes_lasting_slot(program, value, loop):
             return True

@@ -24,8 +24,8 @@ def rebound_after(program: Program, event: Node) -> frozenset[str]:
     return frozenset(
         written_name(write)
         for write in those_between(program.events(Write), start, None)
-        if write.entry.sort != "import"  # other modules are followed only when a name in them is needed
-        and (write.cells in outer if write.sort == "variable" else write.sort == "attribute")
+        if write.entry.kind != "import"  # other modules are followed only when a name in them is needed
+        and (write.cells in outer if write.kind == "variable" else write.kind == "attribute")
         # A constructor fills a new object, unless `reset` calls `__init__` again on an older one.
         and not (write.owner and is_later(write.owner, start) and is_in_constructor(write))
     )
@@ -33,7 +33,7 @@ def rebound_after(program: Program, event: Node) -> frozenset[str]:
 
 def written_name(write: Write) -> str:
     """`rate` for a variable, and `.rate` for an attribute."""
-    return f".{write.target}" if write.sort == "attribute" else str(write.target)
+    return f".{write.target}" if write.kind == "attribute" else str(write.target)
 
 
 def outer_variables(function: Context) -> list[Cells]:
@@ -60,5 +60,5 @@ def locals_of(program: Program, frame: Frame) -> Iterator[tuple[str, Value]]:
 def variables_set(program: Program, function: Context, inside: Context) -> Iterator[tuple[str, Value]]:
     """Each value that the code of `function` itself assigns to a variable, `inside` a part of it."""
     for write in program.events(Write, inside):
-        if write.sort == "variable" and running_function(write) is function:
+        if write.kind == "variable" and running_function(write) is function:
             yield str(write.target), write.value

@@ -59,7 +59,7 @@ def tensor_changed_by(event: Node) -> Value | None:
             return event.receiver
         case Operation(syntax=syntax.Augment()):
             return event.operands[0]
-        case Write(sort="item"):
+        case Write(kind="item"):
             return event.owner
     return None
 

@@ -139,4 +139,4 @@ def layers_of(program: Program, models: Iterable[Value]) -> set[Value]:
 
 def member_of(of: Class, name: str) -> Value | None:
     """The method or class attribute `name` of the class `of`, or of its nearest base in the project."""
-    return next(filter(None, (ancestor.members.values.get(name) for ancestor in of.lineage)), None)
+    return next(filter(None, (ancestor.members.values.get(name) for ancestor in of.mro)), None)

@@ -102,7 +102,7 @@ def _reaching(program: Program, subjects: frozenset[Value]) -> list[Call]:
     methods = _unknown_methods(program, {*subjects, *handed})
     found = handed | {call for call in methods if call not in _loss_ingredients(program)}
     found.update(call for holder in handed for call in _procedures_by_callee(program).get(holder, ()))
-    if any(subject.entry.sort in ("script", "import") for subject in subjects):  # it may be a global
+    if any(subject.entry.kind in ("script", "import") for subject in subjects):  # it may be a global
         found.update(_unfollowed_calls(program))
     return in_order(found)
 

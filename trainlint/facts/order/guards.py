@@ -93,7 +93,7 @@ def conditions(program: Program, node: Node, until: Context | None = None) -> li
 
 def _follows_nested_exit(guard: Guard) -> bool:
     """What follows `if a: if b: break` runs on both outcomes of each test."""
-    return guard.sort == "exit" and isinstance(guard.test.syntax, syntax.Leave)
+    return guard.kind == "exit" and isinstance(guard.test.syntax, syntax.Leave)
 
 
 @remembered

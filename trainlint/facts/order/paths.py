@@ -26,7 +26,7 @@ from trainlint.facts.order.positions import (
 from trainlint.facts.order.repetition import exits_from, repeating_loops
 from trainlint.facts.program import N, Program, remembered
 from trainlint.frameworks.roles import Python, Role
-from trainlint.interpreter.contexts import Attempt, Frame, Loop, Node
+from trainlint.interpreter.contexts import Frame, Loop, Node, TryBody
 from trainlint.interpreter.events import Exit
 from trainlint.interpreter.values import Operation, Value
 
@@ -251,15 +251,15 @@ def _raises(program: Program) -> list[Exit]:
 
 
 def _may_be_caught(event: Exit, before: Node) -> bool:
-    attempts = (context for context in event.chain() if isinstance(context, Attempt))
+    attempts = (context for context in event.chain() if isinstance(context, TryBody))
     return event.keyword == "raise" and not all(map(before.is_inside, attempts))
 
 
 def have_known_order(one: Node, other: Node) -> bool:
     """Whether the trace has them in their real order. It is not known when an entry function is called."""
     first, last = (one, other) if one.index < other.index else (other, one)
-    is_top_level = first.entry.sort == "script" and last.entry.sort == "import"
-    return first.entry is last.entry or first.entry.sort == "import" or is_top_level
+    is_top_level = first.entry.kind == "script" and last.entry.kind == "import"
+    return first.entry is last.entry or first.entry.kind == "import" or is_top_level
 
 
 def separating_generator(one: Node, other: Node) -> Frame | None:

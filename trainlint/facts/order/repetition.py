@@ -24,7 +24,7 @@ def _without_not(test: Value, holds: bool) -> tuple[Value, bool]:
 
 def runs_every_iteration(node: Node, loop: Loop) -> bool:
     """Whether no branch in `loop` can skip `node`. Early exits are taken to be rare."""
-    return all(guard.sort == "exit" for guard in guards(node, loop))
+    return all(guard.kind == "exit" for guard in guards(node, loop))
 
 
 def repeats_in(program: Program, node: Node, loop: Loop) -> bool:
@@ -60,7 +60,7 @@ def exits_from(program: Program, loop: Loop) -> list[Exit]:
 
 @remembered
 def _is_rare_guard(program: Program, guard: Guard, loop: Loop) -> bool:
-    if guard.sort == "handler":
+    if guard.kind == "handler":
         return True
     test, holds = _without_not(guard.test, guard.holds)
     if not holds and _starts_unknown(test) and _fills(program, guard, test):
@@ -77,7 +77,7 @@ def _is_rare_guard(program: Program, guard: Guard, loop: Loop) -> bool:
 def _only_picks_a_branch(program: Program, guard: Guard, tested: Value, loop: Loop) -> bool:
     """Whether `guard` is like `if scheduler is None:`, and sets up nothing in place of `tested`."""
     if (
-        guard.sort != "branch"
+        guard.kind != "branch"
         or not isinstance(guard.syntax, syntax.If)
         or isinstance(tested, (Carried, Item))
         or varies_with(program, tested, loop).always

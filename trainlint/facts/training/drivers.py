@@ -41,7 +41,7 @@ class Driver:
 
 def driver_of(program: Program, update: Node) -> Driver:
     """Who runs `update`, which is one of `updates`."""
-    model = update.entry.result if update.entry.sort == "hooks" else None
+    model = update.entry.result if update.entry.kind == "hooks" else None
     if model and (kind := program.kind(model)):
         return Driver("hooks", kind.title, model)
     if not isinstance(update, Call):
@@ -65,14 +65,14 @@ def driver_of(program: Program, update: Node) -> Driver:
 def trainer_does(program: Program, node: Node, role: Role) -> Answer:
     """Whether a trainer does what `role` names for the model in whose method `node` happens."""
     model = driven_model(node) or _model_with_trainer(node.entry.result if is_trainers_call(node) else None)
-    if model is None or node.entry.sort == "script":  # a script that calls the method is its own trainer
+    if model is None or node.entry.kind == "script":  # a script that calls the method is its own trainer
         return NEVER
     if role not in _OPTIMIZING | _EVALUATING | _BY_SETTING:
         return NEVER
     by_hand = NEVER if role in _EVALUATING else optimizes_by_hand(program, model)
     if by_hand.possibly:
         return NEVER if by_hand.always else by_hand
-    if node.entry.sort != "hooks":
+    if node.entry.kind != "hooks":
         return maybe("unknown caller", node.entry)
     return maybe("unknown value", model) if role in _BY_SETTING else always(model)
 
@@ -105,7 +105,7 @@ def batches_per_step(program: Program, owner: Value | None) -> int | None:
 
 def is_trainers_call(node: Node) -> bool:
     """Whether `node` stands for what a trainer does after a hook, and so has no code of its own."""
-    return node.entry.sort == "hooks" and node.frame is None
+    return node.entry.kind == "hooks" and node.frame is None
 
 
 def driven_model(node: Node) -> Instance | None:

@@ -27,9 +27,9 @@ def evaluation_loops_around(program: Program, run: Call) -> Iterator[tuple[Loop,
     """
     model = run.receiver
     for loop in reversed(run.loops) if model else ():
-        if loop.sort == "evaluation step":
+        if loop.kind == "evaluation step":
             yield loop, always(loop)
-        if loop.sort not in ("for", "while", "comprehension") or updates(program, loop):
+        if loop.kind not in ("for", "while", "comprehension") or updates(program, loop):
             return
         if optimizer_steps(program, loop) or backward_methods(program, loop):
             return
@@ -82,7 +82,7 @@ def _goes_over_held_out_data(program: Program, loop: Loop) -> bool:
     """Whether `loop` reads a loader, or iterates over items after an epoch or after all training."""
     if program.is_a(iterated(loop), Is.LOADER):
         return True
-    if loop.sort != "for" or is_counting_loop(loop) or any(map(is_model_method, loop.chain())):
+    if loop.kind != "for" or is_counting_loop(loop) or any(map(is_model_method, loop.chain())):
         return False
     if loop.loops:
         return bool(updates(program, loop.loops[-1])) and not _is_loop_of_steps(program, loop.loops[-1])

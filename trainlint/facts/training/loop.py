@@ -232,7 +232,7 @@ class TrainingLoop:
         endings = {guard.test for end in exits_from(self.program, loop) for guard in guards(end, loop)}
 
         def may_skip(guard: Guard) -> bool:
-            only_ends_loop = guard.sort == "exit" and guard.test in endings
+            only_ends_loop = guard.kind == "exit" and guard.test in endings
             return not only_ends_loop and varies_with(self.program, guard.test, loop).always
 
         skipping = [next(filter(may_skip, guards(step, loop)), None) for step in steps if loop in step.loops]
@@ -283,8 +283,8 @@ def iteration_kind(program: Program, loop: Loop) -> Literal["step", "epoch", "ru
     """What one iteration of `loop` is, if `loop` trains. A fold, a task or a trial counts as a run."""
     if not (inside := updates(program, loop)):
         return None
-    if loop.sort not in ("for", "while", "comprehension"):
-        return "epoch" if loop.sort == "epoch" else "step"
+    if loop.kind not in ("for", "while", "comprehension"):
+        return "epoch" if loop.kind == "epoch" else "step"
     training = training_loop_around(program, inside[0])
     if loop in _by_place(program) or training is None or loop not in training.at.loops:
         return "step"

@@ -58,7 +58,7 @@ def trains(program: Program, loop: Loop) -> Answer:
     """Always if `loop` has one of `updates`; maybe if unknown code or a framework may train in it."""
     if found := updates(program, loop):
         return always(found[0])
-    if loop.sort not in ("for", "while", "comprehension"):
+    if loop.kind not in ("for", "while", "comprehension"):
         return maybe("unknown caller", loop)
     if _imports_framework(program):
         return happens_in_unknown_code(program, Training.UPDATE, loop)
@@ -85,7 +85,7 @@ def _is_weight_update(program: Program, write: Write) -> bool:
     weights, change = value.operands
     if not (isinstance(change, Operation) and change.symbol in ("*", "/", "@")):
         return False
-    if isinstance(weights, Item) and write.sort == "item":
+    if isinstance(weights, Item) and write.kind == "item":
         weights = weights.base
     elif not (isinstance(weights, Carried) and weights is write.previous):
         return False

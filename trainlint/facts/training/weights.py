@@ -8,7 +8,7 @@ from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.optimizers import steps_of
 from trainlint.frameworks.roles import Is, Parameter, Training
-from trainlint.interpreter.alternatives import stands_for
+from trainlint.interpreter.alternatives import direct_options
 from trainlint.interpreter.values import (
     Api,
     Attribute,
@@ -87,13 +87,13 @@ def owners_of(program: Program, weights: Value) -> list[Value]:
             )
         if isinstance(value, Attribute):
             return program.is_a(value, Is.GRAPH_STRUCTURE) or value.attribute.startswith(_WEIGHTS_PREFIX)
-        if isinstance(value, (Element, Item)) and value.loops and value.loops[-1].sort == "comprehension":
+        if isinstance(value, (Element, Item)) and value.loops and value.loops[-1].kind == "comprehension":
             return True
         taken = value.base if isinstance(value, Item) else value
         if isinstance(taken, Element) and Training.WEIGHTS_OF in taken.source.roles:
             return taken.loop not in weights.loops  # a loop that sorts the weights into groups
         return isinstance(value, (Container, Tuple, Operation)) or (
-            not isinstance(value, (Element, Item)) and stands_for(value) is not None
+            not isinstance(value, (Element, Item)) and direct_options(value) is not None
         )
 
     sources = sources_of(program, [weights], ANYTHING.stopping_at(lambda value: not is_collection(value)))

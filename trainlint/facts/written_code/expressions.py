@@ -66,7 +66,7 @@ def has_same_value_at(program: Program, code: syntax.Syntax, written_at: Node, w
         writes += program.events(Write, loop)
     function = running_function(written_at)
     return not any(
-        write.target in names and (write.sort == "attribute" or running_function(write) is function)
+        write.target in names and (write.kind == "attribute" or running_function(write) is function)
         for write in writes
     )
 

@@ -70,7 +70,7 @@ def is_split_by_constant_if(program: Program, first: Node, last: Node, inside: C
 
     Such an `if` is not in the trace. Both events are in one function, and in the loop `inside`.
     """
-    shown = {guard.syntax for guard in program.events(Guard, inside) if guard.sort == "branch"}
+    shown = {guard.syntax for guard in program.events(Guard, inside) if guard.kind == "branch"}
     for branch in walk(code_around(last)):
         if not isinstance(branch, syntax.If) or branch in shown:
             continue

@@ -50,7 +50,7 @@ def _drop_unchanged(trace: Trace) -> None:
             continue
         final = carried.cells.values.get(carried.key)
         if (
-            carried.loop.sort == "callers"
+            carried.loop.kind == "callers"
             and final not in (None, carried.initial)
             and type(final) is not Lazy
         ):

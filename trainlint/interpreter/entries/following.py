@@ -79,7 +79,7 @@ def _follow_inherited_forward(machine: Machine, of: Class, assumed: dict[Class, 
     name = machine.catalogue.method(of.kind, "__call__").forwards
     if not name or name in of.members.values:
         return
-    forward = class_member(machine, of.lineage, name)
+    forward = class_member(machine, of.mro, name)
     own = [
         member
         for key, member in of.members.values.items()

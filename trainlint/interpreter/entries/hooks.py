@@ -61,13 +61,13 @@ def _follow_epoch(machine: Machine, instance: Instance, hooks: list[Hook], epoch
 
 
 def _defined(machine: Machine, of: Class, hook: Hook) -> list[str]:
-    return [name for name in hook.names if class_member(machine, of.lineage, name)]
+    return [name for name in hook.names if class_member(machine, of.mro, name)]
 
 
 def _call_hooks(machine: Machine, instance: Instance, hooks: list[Hook], loop: Loop | None) -> None:
     for hook in hooks:
         for name in _defined(machine, instance.of, hook):
-            member = class_member(machine, instance.of.lineage, name)
+            member = class_member(machine, instance.of.mro, name)
             is_local = isinstance(member, Function) and member.context.path == machine.trace.path
             at = member.syntax if member and is_local else instance.of.syntax
             count = len(member.definition.parameters) - 1 if isinstance(member, Function) else 1
@@ -84,6 +84,6 @@ def _call_hooks(machine: Machine, instance: Instance, hooks: list[Hook], loop: L
 def _hook_argument(machine: Machine, loop: Loop | None, at: syntax.Syntax) -> Value:
     if loop is None:
         return machine.unknown(at)
-    if loop.sort == "index":
+    if loop.kind == "index":
         return machine.stamp(Position(loop), at)
     return machine.derive(Element(Unknown(), loop), at)

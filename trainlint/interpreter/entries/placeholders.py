@@ -39,11 +39,11 @@ def assumed_arguments(machine: Machine, function: Function, skipped: int) -> dic
 
 def instance_of(machine: Machine, of: Class, assumed: dict[Class, Instance]) -> Instance:
     """An instance of the class `of`: one that the top level made, or else one with unknown arguments."""
-    made = [instance for instance in of.instances if instance.entry.sort == "script"]
+    made = [instance for instance in of.instances if instance.entry.kind == "script"]
     if made:
         return made[0]
     if of not in assumed:
-        initializer = class_member(machine, of.lineage, "__init__")
+        initializer = class_member(machine, of.mro, "__init__")
         entry = Entry("function", (initializer if isinstance(initializer, Function) else of).context.path)
         with entering(machine, entry, initializer if isinstance(initializer, Function) else of):
             keywords = assumed_arguments(machine, initializer, 1) if isinstance(initializer, Function) else {}

@@ -62,8 +62,8 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
 
 def _enum_member(machine: Machine, enum: Class, name: str, at: syntax.Syntax) -> Attribute:
     member = read_unset(machine, enum, name, at)
-    if not any(_ENUM_HOOKS & ancestor.members.values.keys() for ancestor in enum.lineage):
-        member.enum_value = class_member(machine, enum.lineage, name)
+    if not any(_ENUM_HOOKS & ancestor.members.values.keys() for ancestor in enum.mro):
+        member.enum_value = class_member(machine, enum.mro, name)
     return member
 
 
@@ -78,32 +78,30 @@ def _member(machine: Machine, base: Value, name: str, at: syntax.Syntax) -> Valu
     if type(base) is Instance:
         if name == "__class__":
             return base.of
-        return machine.read(base.attributes, name) or _bound(machine, base, base.of.lineage, name, at)
+        return machine.read(base.attributes, name) or _bound(machine, base, base.of.mro, name, at)
     if type(base) is Module:
         return module_member(machine, base, name)
     if type(base) is Class:
-        return None if base.is_enumeration else _bound(machine, base, base.lineage, name, at)
+        return None if base.is_enumeration else _bound(machine, base, base.mro, name, at)
     if type(base) is Super:
         receiver, after = base.receiver, base.after
-        lineage = receiver.of.lineage if type(receiver) is Instance else after.lineage
-        rest = lineage[lineage.index(after) + 1 :] if after in lineage else []
+        mro = receiver.of.mro if type(receiver) is Instance else after.mro
+        rest = mro[mro.index(after) + 1 :] if after in mro else []
         return _bound(machine, receiver, rest, name, at) or machine.derive(Attribute(receiver, name), at)
     return None
 
 
-def class_member(machine: Machine, lineage: list[Class], name: str) -> Value | None:
-    """The member `name` of the first class in `lineage` that defines it."""
-    for ancestor in lineage:
+def class_member(machine: Machine, mro: list[Class], name: str) -> Value | None:
+    """The member `name` of the first class in `mro` that defines it."""
+    for ancestor in mro:
         if name in ancestor.members.values:
             return machine.read(ancestor.members, name)
     return None
 
 
-def _bound(
-    machine: Machine, receiver: Value, lineage: list[Class], name: str, at: syntax.Syntax
-) -> Value | None:
+def _bound(machine: Machine, receiver: Value, mro: list[Class], name: str, at: syntax.Syntax) -> Value | None:
     """The class member `name` as read through `receiver`: methods are bound and properties called."""
-    member = class_member(machine, lineage, name)
+    member = class_member(machine, mro, name)
     function = member
     while isinstance(function, Call):
         function = function.wrapped
@@ -166,7 +164,7 @@ def call_special(
     found = options(instance)
     if len(found) > 1 or type(receiver := found[0]) is not Instance:
         return None
-    method = class_member(machine, receiver.of.lineage, name)
+    method = class_member(machine, receiver.of.mro, name)
     return call_method(machine, method, [receiver, *arguments], at) if type(method) is Function else None
 
 
@@ -174,7 +172,7 @@ def override_attributes(machine: Machine, base: Value) -> None:
     """Forget the constant attributes of `base`, as after `setattr` with a computed name."""
     for option in options(base):
         if isinstance(option, Instance):
-            for of in option.of.lineage:
+            for of in option.of.mro:
                 for name, value in of.members.values.items():
                     if isinstance(value, Constant) and name not in option.attributes.values:
                         machine.memory.write(option.attributes, name, value)

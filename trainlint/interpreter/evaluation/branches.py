@@ -25,7 +25,7 @@ def branch(
     then: Path | None,
     otherwise: Path | None,
     at: syntax.Syntax,
-    sort: Literal["branch", "handler"] = "branch",
+    kind: Literal["branch", "handler"] = "branch",
 ) -> bool:
     """Follow `then`, `otherwise` or both, by what is known of `test`. Return whether any falls through."""
     known = truth(test)
@@ -41,7 +41,7 @@ def branch(
             alive.append((test, {}))
             continue
         mark = memory.mark()
-        guard = machine.enter(Guard(test, holds, sort), at)
+        guard = machine.enter(Guard(test, holds, kind), at)
         is_reached = path()
         machine.leave(guard)
         changes = memory.undo(mark)

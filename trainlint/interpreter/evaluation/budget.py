@@ -109,7 +109,7 @@ class Budget:
     def _may_be_a_program(self, entry: Entry) -> bool:
         """Whether `entry` may be a whole run: a top level, or a `main` that a launcher calls."""
         function = entry.function
-        if entry.sort != "function":
+        if entry.kind != "function":
             return True
         return function is not None and (
             not function.definition.parameters or (function.decorated or function) in self._launched
@@ -140,6 +140,6 @@ class Budget:
 
 
 def _allowance(entry: Entry, is_training: bool) -> _Allowance:
-    if entry.sort in ("script", "hooks"):
-        return _TRAINING_SCRIPT if is_training or entry.sort == "hooks" else _OTHER_SCRIPT
+    if entry.kind in ("script", "hooks"):
+        return _TRAINING_SCRIPT if is_training or entry.kind == "hooks" else _OTHER_SCRIPT
     return _TRAINING_FUNCTION if is_training else _OTHER_FUNCTION

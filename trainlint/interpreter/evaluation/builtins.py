@@ -84,7 +84,7 @@ def _setattr(machine: Machine, call: Call) -> Value | None:
 @_handles("builtins.hasattr")
 def _hasattr(machine: Machine, call: Call) -> Value:
     match call.arguments:
-        case [Instance() as base, Constant(value=str(name))] if class_member(machine, base.of.lineage, name):
+        case [Instance() as base, Constant(value=str(name))] if class_member(machine, base.of.mro, name):
             return Constant(True)
     return machine.emit(Operation("hasattr", call.arguments), call.syntax)
 
@@ -93,7 +93,7 @@ def _hasattr(machine: Machine, call: Call) -> Value:
 def _isinstance(machine: Machine, call: Call) -> Value:
     match call.arguments:
         case [Instance(is_assumed=False) as instance, Class() as wanted]:
-            return Constant(wanted in instance.of.lineage)
+            return Constant(wanted in instance.of.mro)
     return machine.emit(Operation("isinstance", call.arguments), call.syntax)
 
 

@@ -3,7 +3,7 @@
 from trainlint import syntax
 from trainlint.frameworks.roles import Is, Parameter, Python
 from trainlint.frameworks.rows import NO_ROW
-from trainlint.interpreter.alternatives import identity, options, stands_for
+from trainlint.interpreter.alternatives import direct_options, identity, options
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.evaluation.attributes import (
     class_member,
@@ -121,16 +121,16 @@ def _call_through(
     if type(callee) is Partial:
         merged = {**callee.keywords, **keywords}
         return call_value(machine, callee.callee, [*callee.arguments, *arguments], merged, at, spread)
-    if not _is_callable(callee) and stands_for(callee):
+    if not _is_callable(callee) and direct_options(callee):
         # In a loop, `f = partial(f, x)` and `f = jit(f)` seem to wrap themselves.
         under_way = machine.activation.callees
         possible = options(callee)
         targets = [option for option in possible if _is_callable(option) and option not in under_way]
         if 0 < len(targets) <= _MAX_CALLEES:
             if others := [option for option in possible if not _is_callable(option)]:
-                machine.trace.passed_over.setdefault(at, []).extend(others)
+                machine.trace.unfollowed_callees.setdefault(at, []).extend(others)
             return _call_any(machine, targets, arguments, keywords, at, spread)
-    if type(callee) is Instance and class_member(machine, callee.of.lineage, "__call__"):
+    if type(callee) is Instance and class_member(machine, callee.of.mro, "__call__"):
         return call_value(
             machine, get_attribute(machine, callee, "__call__", at), arguments, keywords, at, spread
         )
@@ -179,7 +179,7 @@ def construct(machine: Machine, of: Class, call: Call) -> Instance:
     at = call.syntax
     instance = machine.stamp(Instance(of, machine.memory.new_cells()), at)
     of.instances.append(instance)
-    if initializer := class_member(machine, of.lineage, "__init__"):
+    if initializer := class_member(machine, of.mro, "__init__"):
         done = call_value(machine, initializer, [instance, *call.arguments], call.keywords, at, call.spread)
         if not (isinstance(done, Call) and done.is_opaque):
             call.result = instance
@@ -188,7 +188,7 @@ def construct(machine: Machine, of: Class, call: Call) -> Instance:
         for name in of.fields:
             if name in given or call.spread:
                 set_attribute(machine, instance, name, given.get(name) or machine.unknown(at), at)
-        if finisher := class_member(machine, of.lineage, "__post_init__"):
+        if finisher := class_member(machine, of.mro, "__post_init__"):
             call_value(machine, finisher, [instance], {}, at)
         call.result = instance
     elif not call.given:
@@ -233,11 +233,7 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
         machine.started.append(call)
     if Parameter.CALLBACK in row.parameters:
         _run_callbacks(machine, call)
-    if (
-        row.forwards
-        and type(receiver) is Instance
-        and class_member(machine, receiver.of.lineage, row.forwards)
-    ):
+    if row.forwards and type(receiver) is Instance and class_member(machine, receiver.of.mro, row.forwards):
         method = get_attribute(machine, receiver, row.forwards, call.syntax)
         with machine.inside(Scope(call, call.roles), call.syntax):
             result = call_value(machine, method, call.arguments, call.keywords, call.syntax, call.spread)

@@ -101,7 +101,7 @@ def known_item(machine: Machine, base: Value, key: Value, at: syntax.Syntax) -> 
         )
     found = options(base)
     container = found[0]
-    if len(found) > 1 or not isinstance(container, Container) or container.is_scrambled:
+    if len(found) > 1 or not isinstance(container, Container) or container.has_uncertain_entries:
         return None
     if isinstance(slot, int) and slot < 0 and container.collection != "dict":
         if not container.is_exact or container.loops != machine.context.open_loops:
@@ -133,7 +133,7 @@ def set_item(machine: Machine, base: Value, key: Value, value: Value, at: syntax
         else:
             container.loose.append(any_item(machine, value, at) if isinstance(key, Slice) else value)
             container.loose_keys.append(key)
-            container.is_scrambled = True
+            container.has_uncertain_entries = True
     return machine.emit(write, at)
 
 
@@ -145,7 +145,7 @@ def remove(machine: Machine, base: Value, empties: bool, at: syntax.Syntax) -> N
     """Record that an item is removed from `base`, or with `empties` all of them."""
     machine.emit(Removal(base, empties), at)
     for container in containers_in(base):
-        container.is_scrambled |= container.collection != "dict"
+        container.has_uncertain_entries |= container.collection != "dict"
 
 
 def extend(machine: Machine, base: Value, source: Value, at: syntax.Syntax) -> None:
@@ -163,7 +163,7 @@ def call_container_method(machine: Machine, call: Call, base: Value) -> Value | 
     match call.method, call.arguments:
         case method, [*_, item] if method in _ADDS_ONE and (found or method == "append"):
             for container in found:
-                container.is_scrambled |= method in ("insert", "appendleft")
+                container.has_uncertain_entries |= method in ("insert", "appendleft")
                 add(machine, container, item)
             _note_append(machine, base, item, at)
             return Constant(None) if found else None
@@ -187,7 +187,7 @@ def call_container_method(machine: Machine, call: Call, base: Value) -> Value | 
             if call.method == "setdefault":
                 set_item(machine, base, key, default, at)
                 for fallback in containers_in(default):  # it also stands for the list that was there already
-                    fallback.is_scrambled |= fallback.collection != "dict"
+                    fallback.has_uncertain_entries |= fallback.collection != "dict"
             return machine.choose(None, machine.derive(Item(base, key), at), default)
         case method, _ if method in _REMOVES:
             remove(machine, base, method == "clear", at)

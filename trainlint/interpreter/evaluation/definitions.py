@@ -79,10 +79,8 @@ def _make_class(machine: Machine, node: syntax.Class) -> Class:
     bases = [base for base in bases if not (isinstance(base, Api) and base.qualified == "builtins.object")]
     made = machine.stamp(Class(node, machine.memory.new_cells(), bases), node)
     made.name = node.name
-    ancestors = [ancestor for base in bases if isinstance(base, Class) for ancestor in base.lineage]
-    made.lineage += reversed(
-        dict.fromkeys(reversed(ancestors))
-    )  # a shared ancestor comes after its subclasses
+    ancestors = [ancestor for base in bases if isinstance(base, Class) for ancestor in base.mro]
+    made.mro += reversed(dict.fromkeys(reversed(ancestors)))  # a shared ancestor comes after its subclasses
 
     foreign = made.foreign_bases
     rows = [base.row for base in foreign if isinstance(base, Api)]
@@ -91,7 +89,7 @@ def _make_class(machine: Machine, node: syntax.Class) -> Class:
     roles = {role for mark in marks for role in _roles_of(mark)}
     made.is_enumeration = Python.ENUMERATION in roles
     made.has_fields = Python.HAS_FIELDS in roles or any(ancestor.has_fields for ancestor in ancestors)
-    inherited = [name for ancestor in reversed(made.lineage) for name in ancestor.fields]
+    inherited = [name for ancestor in reversed(made.mro) for name in ancestor.fields]
     made.fields = list(dict.fromkeys([*inherited, *node.fields])) if made.has_fields else []
 
     around = machine.activation

@@ -3,7 +3,7 @@
 from trainlint import syntax
 from trainlint.frameworks.roles import Is, Python
 from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Attempt, Context, Scope
+from trainlint.interpreter.contexts import Context, Scope, TryBody
 from trainlint.interpreter.evaluation.attributes import call_special, get_attribute, set_attribute
 from trainlint.interpreter.evaluation.branches import branch, guards_rest, record_jump
 from trainlint.interpreter.evaluation.containers import containers_in, extend, remove
@@ -143,7 +143,7 @@ def _scopes_of(manager: Value) -> list[Scope]:
 def _try(machine: Machine, node: syntax.Try) -> bool:
     around = machine.context
     if node.handlers:
-        with machine.inside(Attempt(), node):
+        with machine.inside(TryBody(), node):
             is_reached = machine.run(node.body)
     else:
         is_reached = machine.run(node.body)

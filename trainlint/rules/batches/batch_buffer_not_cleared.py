@@ -98,7 +98,7 @@ def _append_if_never_emptied(program: Program, buffer: Container, loop: Loop) ->
     if any(isinstance(change, Removal) for change in known_changes(program, buffer)):
         return None
     writes = [change for change in known_changes(program, buffer, loop) if isinstance(change, Write)]
-    only_appends = writes and all(write.sort == "append" and write.owner is buffer for write in writes)
+    only_appends = writes and all(write.kind == "append" and write.owner is buffer for write in writes)
     return writes[0] if only_appends and not unknown_calls_given(program, buffer, loop) else None
 
 
@@ -110,7 +110,7 @@ def _yields_batches(program: Program, yielding: Yield, append: Write) -> bool:
     """Whether several rows are gathered for each `yield`. A history grows by one row, and is meant to."""
     loop = yielding.loops[-1]
     tests = _tests(program, yielding, loop)
-    lists = {write.owner for write in program.events(Write, loop) if write.sort == "append"}
+    lists = {write.owner for write in program.events(Write, loop) if write.kind == "append"}
     waits_for_length = any(
         test.symbol in _WAITING_TESTS and not lists.isdisjoint(map(counted_array, test.operands))
         for test in tests

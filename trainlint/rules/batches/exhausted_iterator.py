@@ -75,7 +75,6 @@ from trainlint.api.order import (
 from trainlint.api.roles import Data, Is, Iteration, Parameter, Pipeline, Training
 from trainlint.api.trace import (
     Api,
-    Attempt,
     Call,
     Carried,
     Container,
@@ -83,6 +82,7 @@ from trainlint.api.trace import (
     Item,
     Loop,
     Node,
+    TryBody,
     Unknown,
     Value,
     Yield,
@@ -155,13 +155,13 @@ def _can_stop_early(program: Program, loop: Loop) -> bool:
 
 
 def _is_in_try(node: Node, loop: Loop) -> bool:
-    return any(isinstance(context, Attempt) for context in node.chain(loop))
+    return any(isinstance(context, TryBody) for context in node.chain(loop))
 
 
 def _epochs_around(program: Program, reader: Node, made: Node | None) -> Loop | None:
     """The loop that runs `reader` again and again, while `made` is made only once."""
     loop = innermost_loop(reader)
-    if loop is None or (made and loop in made.loops) or loop.sort == "comprehension":
+    if loop is None or (made and loop in made.loops) or loop.kind == "comprehension":
         return None
     if not repeats_in(program, reader, loop) or iteration_count(program, loop) in (0, 1):
         return None
@@ -267,7 +267,7 @@ def _at_cursor(program: Program, loop: Loop, test: Value) -> _Exhaustion | None:
 def _in_session(program: Program, loop: Loop) -> _Exhaustion | None:
     """`while True: session.run(...)`, which an `OutOfRangeError` ends when a one-shot iterator runs out."""
     epochs = loop.loops[-1]
-    if epochs.sort != "for" or not _is_in_try(loop, epochs) or not runs_every_iteration(loop, epochs):
+    if epochs.kind != "for" or not _is_in_try(loop, epochs) or not runs_every_iteration(loop, epochs):
         return None
     fetches = filter(None, (run.argument("fetches") for run in graph_runs(program, loop)))
     for iterator in sources_of(program, fetches, ANYTHING):

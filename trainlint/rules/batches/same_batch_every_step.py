@@ -216,7 +216,7 @@ def _may_change_in(program: Program, array: Value, loop: Loop) -> bool:
         return True
     changes = known_changes(program, array, loop)
     return (
-        any(not (isinstance(change, Write) and change.sort == "attribute") for change in changes)
+        any(not (isinstance(change, Write) and change.kind == "attribute") for change in changes)
         or any(loop in shuffle.loops for shuffle in shuffles(program, array))
         or bool(unknown_calls_given(program, array, loop))
     )
@@ -273,7 +273,7 @@ def _yields_the_same(program: Program, maker: Call, loop: Loop) -> bool:
         all(varies_with(program, argument, loop).never for argument in maker.given)
         and not program.calls(Data.RANDOM, Data.SHUFFLES_IN_PLACE, Data.NEXT_ITEM, inside=frame)
         and happens_in_unknown_code(program, Data.RANDOM, frame).never
-        and not any(write.sort == "attribute" for write in program.events(Write, frame))
+        and not any(write.kind == "attribute" for write in program.events(Write, frame))
     )
 
 

@@ -138,7 +138,7 @@ def _has_run_before(program: Program, first: Node, event: Node) -> bool:
     A function with no known caller may run in a worker process. That imports the script again, without
     the code under `if __name__ == "__main__":`.
     """
-    if first.entry is event.entry or (first.entry.sort == "import" and first in _run_by_script(program)):
+    if first.entry is event.entry or (first.entry.kind == "import" and first in _run_by_script(program)):
         return happens_before(program, first, event).always
     script = program.trace.entries[0]
     is_top_level = first.context is script and first.statement in program.summary(script.path).body

@@ -228,7 +228,7 @@ def _relies_on_count(program: Program, count: Value) -> bool:
 def _appends_result(program: Program, write: Write, body: Context) -> bool:
     """Whether `write` adds a result of the call to a list that outlives it, and is not just scratch space."""
     item = write.value
-    if write.sort != "append" or write.owner is None or not item.is_inside(body):
+    if write.kind != "append" or write.owner is None or not item.is_inside(body):
         return False
     lists = objects(write.owner)
     if not lists or not all(isinstance(made, Container) and not made.is_inside(body) for made in lists):

@@ -67,7 +67,7 @@ _SHORT_ROLLOUT = 32  # steps between two updates: n-step methods such as A2C tak
 @rule("TL201", "tensor-list-across-steps", frameworks=("PyTorch",), fix="safe")
 def check(program: Program) -> Iterator[Report]:
     for write in writes_that_may_retain(program):
-        if write.sort not in ("append", "item") or write.owner is None or added_terms(program, write):
+        if write.kind not in ("append", "item") or write.owner is None or added_terms(program, write):
             continue
         source = stored_source(program, write, [write.value])
         if source is None:

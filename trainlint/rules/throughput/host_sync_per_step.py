@@ -199,7 +199,7 @@ def _names_device(program: Program, argument: Value, call: Call) -> bool:
 
 def _period(program: Program, guard: Guard, loop: Loop) -> float:
     """The number of steps from one run of the guarded code to the next; infinite if that is unknown."""
-    if guard.sort == "exit":
+    if guard.kind == "exit":
         sources = sources_of(program, [guard.test], ANYTHING.since(loop))
         if not any(map(_is_remainder, sources)):
             return 1  # an early exit is the exception, unless it is like `if step % 100: continue`

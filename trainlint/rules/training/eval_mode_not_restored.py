@@ -192,7 +192,7 @@ def _is_updated(program: Program, model: Value, way: ControlPath[Call]) -> bool:
 def _depends_on_score(program: Program, restore: Node, evaluations: list[Call]) -> bool:
     """As in `if accuracy > best: save(model); model.train()`, where training goes on either way."""
     tests = [
-        guard.test for guard in guards(restore) if guard.sort == "branch" and is_later(guard, evaluations[0])
+        guard.test for guard in guards(restore) if guard.kind == "branch" and is_later(guard, evaluations[0])
     ]
     return any(
         source in evaluations or any(scope.value in evaluations for scope in scopes(source, Training.FORWARD))
@@ -227,7 +227,7 @@ def _mode_setters(program: Program) -> list[Node]:
         *(
             write
             for write in program.events(Write)
-            if write.sort == "attribute" and write.target == MODE_ATTRIBUTE
+            if write.kind == "attribute" and write.target == MODE_ATTRIBUTE
         ),
     ]
 

@@ -41,12 +41,12 @@ from trainlint.api.flow import (
     GRADIENT,
     NUMBERS,
     carries_numbers,
+    direct_options,
     is_operation,
     number,
     passes_gradient,
     records_gradients,
     sources_of,
-    stands_for,
 )
 from trainlint.api.libraries import AUXILIARY_FLAG, GRADIENT_FLAG
 from trainlint.api.objects import Maker, happens_in_unknown_code, held_by, maker_of, objects, unpacked
@@ -231,7 +231,7 @@ def _may_learn(program: Program, value: Value, objective: _Objective) -> bool:
     if isinstance(value, Operation):  # an unknown operand may be a weight
         return any(
             _may_be_tensor_from_outside(program, operand)
-            or (value.symbol != "-" and isinstance(operand, Item) and not stands_for(operand))
+            or (value.symbol != "-" and isinstance(operand, Item) and not direct_options(operand))
             for operand in value.operands
         )
     if not isinstance(value, Call):
@@ -252,7 +252,7 @@ def _may_learn(program: Program, value: Value, objective: _Objective) -> bool:
 
 
 def _may_be_tensor_from_outside(program: Program, value: Value) -> bool:
-    is_unknown = isinstance(value, (Unknown, Attribute)) and stands_for(value) is None
+    is_unknown = isinstance(value, (Unknown, Attribute)) and direct_options(value) is None
     return is_unknown and number(program, value, or_default=True) is None
 
 

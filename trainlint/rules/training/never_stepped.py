@@ -86,7 +86,7 @@ def check(program: Program) -> Iterator[Report]:
                 f"Nothing steps `{name}`, so the learning rate never follows it",
                 "Call its `step()` after each epoch, or after each update if it counts those.",
                 [step(update, "training goes on here"), step(scheduler, "but this schedule never advances")],
-                unless_imported=scheduler.entry.sort == "script",
+                unless_imported=scheduler.entry.kind == "script",
             )
 
 

@@ -112,7 +112,7 @@ def _may_advance(program: Program, value: Value, loop: Loop) -> bool:
     if isinstance(value, Call):
         return loop in value.loops and Python.NUMERIC not in value.roles
     if isinstance(value, Attribute) and not program.is_a(value.base, Is.OPTIONS):
-        is_run_by_library = loop.sort not in ("for", "while") or program.kind(value.base) is not None
+        is_run_by_library = loop.kind not in ("for", "while") or program.kind(value.base) is not None
         return is_run_by_library or any(loop in call.loops for call in calls_on(program, value.base))
     return False
 
@@ -131,7 +131,7 @@ def _is_in_one_run(program: Program, seeding: Call, loop: Loop) -> bool:
 
 def _yields_forever(program: Program, loop: Loop) -> bool:
     """Whether `loop` is the `while True` of a generator of batches."""
-    return loop.sort == "while" and truth(program, loop.test) is True and bool(program.events(Yield, loop))
+    return loop.kind == "while" and truth(program, loop.test) is True and bool(program.events(Yield, loop))
 
 
 def _trains_same_weights(update: Node, loop: Loop) -> bool:
@@ -139,13 +139,13 @@ def _trains_same_weights(update: Node, loop: Loop) -> bool:
     match update:
         case Call(receiver=Value() as owner) if Training.BACKWARD not in update.roles:
             return stays_same_object(owner, loop).always
-        case Write(sort="item", owner=Value() as owner):
+        case Write(kind="item", owner=Value() as owner):
             return stays_same_object(owner, loop).always
         case Write(value=Operation(operands=[weights, *_])):
             while isinstance(weights, Carried) and weights.loop is not loop:
                 weights = weights.initial
             return isinstance(weights, Carried)
-    return loop.sort not in ("for", "while")
+    return loop.kind not in ("for", "while")
 
 
 def _repeated_draw(program: Program, seeding: Call, loop: Loop) -> Node | None:

@@ -45,7 +45,7 @@ from trainlint.api.training import calls_gradient_function, updates
     "TL521", "unseeded-run", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore", "NumPy"), opt_in=True
 )
 def check(program: Program) -> Iterator[Report]:
-    in_script = (update for update in updates(program) if update.entry.sort == "script")
+    in_script = (update for update in updates(program) if update.entry.kind == "script")
     training = next((update for update in in_script if not calls_gradient_function(update)), None)
     if training is None or _may_be_seeded_otherwise(program, training.entry):
         return

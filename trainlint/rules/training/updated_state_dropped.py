@@ -208,7 +208,7 @@ def _dropped_weights(program: Program, call: Call) -> _Dropped | None:
     uses = _uses_of_state(program, [call])
     carrying = {use.loop for use in uses if isinstance(use, Carried)}
     loop = next((loop for loop in executing_loops(program, call) if loop not in carrying), None)
-    if loop is None or loop.sort == "comprehension" or has_few_iterations(program, loop):
+    if loop is None or loop.kind == "comprehension" or has_few_iterations(program, loop):
         return None
     inner_loops = {inner for inner in call.loops if inner in carrying and inner.is_inside(loop)}
     # A loop over tasks may adapt the same weights to each, as in meta-learning.

@@ -121,7 +121,7 @@ def _pairs(program: Program) -> Iterator[_Pair]:
         features, labels = call.argument(Parameter.ROWS), call.argument(Parameter.LABELS)
         if features and labels:
             yield _Pair(features, labels, call)
-        gets_indexed_batch = bool(call.loops) and call.loops[-1].sort == "index"  # from a Keras `Sequence`
+        gets_indexed_batch = bool(call.loops) and call.loops[-1].kind == "index"  # from a Keras `Sequence`
         for batch in (
             features.yielded if isinstance(features, Generator) else call.arguments[:gets_indexed_batch]
         ):
@@ -199,7 +199,7 @@ def _shuffled_apart(program: Program, pair: _Pair, features: RowHistory, labels:
 
 def _may_be_test_for_chance(shuffle: Call) -> bool:
     """Labels are shuffled on purpose to get a baseline, but then as a copy or behind a switch."""
-    is_optional = any(guard.sort == "branch" for guard in guards(shuffle))
+    is_optional = any(guard.kind == "branch" for guard in guards(shuffle))
     if Data.SHUFFLES_IN_PLACE not in shuffle.roles or is_optional:
         return True
     return not shuffle.given[0].roles.isdisjoint({Data.ROW_WISE, Python.COPIES})
@@ -237,7 +237,7 @@ def _may_be_reordered_to_match(program: Program, history: RowHistory, shuffle: C
         if is_in_same_loop and maker_of(array) in Maker.UNKNOWN_CODE and is_later(array, shuffle):
             return True
         changes = those_between(known_changes(program, array), shuffle, None)
-        if any(isinstance(change, Write) and change.sort != "attribute" for change in changes):
+        if any(isinstance(change, Write) and change.kind != "attribute" for change in changes):
             return True
     return False
 

@@ -98,7 +98,7 @@ def _collecting_loops(program: Program) -> dict[Value, list[Loop]]:
         (dataset, loop)
         for loop in program.events(Loop)
         if loop.source and not updates(program, loop)
-        if loop.sort == "comprehension"
-        or any(write.sort == "append" for write in program.events(Write, loop))
+        if loop.kind == "comprehension"
+        or any(write.kind == "append" for write in program.events(Write, loop))
         for dataset in iterated_sources(program, loop.source)
     )

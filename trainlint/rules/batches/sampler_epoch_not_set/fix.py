@@ -128,7 +128,7 @@ def _name_of_epoch(program: Program, epochs: Loop, frame: Frame | None, site: No
     # Any branch counts here, since the inserted line must suit all of them.
     inner_loops = set(site.loops).difference(epochs.open_loops)
     is_rebound = any(
-        write.sort == "variable" and write.target == name and not is_epoch(write.value)
+        write.kind == "variable" and write.target == name and not is_epoch(write.value)
         for write in program.events(Write, frame or epochs)
         if is_earlier(write, site) or inner_loops.intersection(write.loops)
         if share_a_function(write, site) or sets_outer_variable(write)

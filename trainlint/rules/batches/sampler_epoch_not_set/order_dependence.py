@@ -143,7 +143,7 @@ def _keeps_rows_for_later_epochs(program: Program, replay: Replay, losses: list[
     stored = [
         write.value
         for write in program.events(Write, epochs)
-        if write.owner and write.sort != "attribute" and stays_same_object(write.owner, epochs).always
+        if write.owner and write.kind != "attribute" and stays_same_object(write.owner, epochs).always
         if not (write.key and come_from_loader([write.key]))
     ]
     carried = sources_of(

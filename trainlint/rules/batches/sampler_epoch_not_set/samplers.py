@@ -50,7 +50,7 @@ def replayed_order(program: Program, sampler: Call) -> Replay | None:
 
 
 def _repeats_order(program: Program, sampler: Call, batches: Loop | Call, epochs: Loop) -> bool:
-    restarts_when_exhausted = any(guard.sort == "handler" for guard in guards(batches, epochs))
+    restarts_when_exhausted = any(guard.kind == "handler" for guard in guards(batches, epochs))
     if iteration_count(program, epochs) in (0, 1) or not (
         restarts_when_exhausted or repeats_in(program, batches, epochs)
     ):
@@ -67,7 +67,7 @@ def _repeats_order(program: Program, sampler: Call, batches: Loop | Call, epochs
 def _is_reordered_by_hand(program: Program, sampler: Call, epochs: Loop) -> bool:
     """Whether `epochs` sets an attribute, as in `loader.sampler.seed = epoch`, or shuffles the data set."""
     for write in program.events(Write, epochs):
-        owner = write.owner if write.sort == "attribute" else None
+        owner = write.owner if write.kind == "attribute" else None
         if owner and (
             sampler in options(owner) or (isinstance(owner, Attribute) and owner.attribute == "sampler")
         ):

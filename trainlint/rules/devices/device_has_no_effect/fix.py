@@ -128,7 +128,7 @@ def _function_to_edit(manager: Call, ops: list[Node], graph: Scope | None) -> Co
 def _can_be_written_at(program: Program, manager: Call, sites: list[Node]) -> bool:
     """Whether `manager` would be entered under the same conditions at `sites`, and name the same device."""
     first, code = sites[0], manager.syntax
-    conditions = {guard for guard in guards(manager) if guard.sort != "exit"}
+    conditions = {guard for guard in guards(manager) if guard.kind != "exit"}
     if any(not conditions <= set(guards(site)) for site in sites) or not isinstance(code, syntax.Call):
         return False
     if running_function(first) is running_function(manager):

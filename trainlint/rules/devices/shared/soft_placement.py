@@ -5,7 +5,7 @@ from trainlint.api.code import caught_errors, place_of, syntax, written_argument
 from trainlint.api.fixes import Codemod, Combined, ReplaceExpression, SetKeyword
 from trainlint.api.flow import is_none
 from trainlint.api.graphs import graph_runs
-from trainlint.api.trace import Api, Attempt, Call
+from trainlint.api.trace import Api, Call, TryBody
 from trainlint.api.versions import TENSORFLOW, TENSORFLOW_V1, declares_tensorflow
 from trainlint.rules.devices.shared.sessions import SOFT_PLACEMENT, configs_of, soft_placement_writes
 
@@ -38,7 +38,7 @@ def _may_expect_failure(program: Program) -> bool:
     """Whether the program catches the error of a session, perhaps to find out if there is a GPU."""
     return any(
         caught_errors(handler) & _PLACEMENT_ERRORS
-        for attempt in program.events(Attempt)
+        for attempt in program.events(TryBody)
         if isinstance(attempt.syntax, syntax.Try) and graph_runs(program, attempt)
         for handler in attempt.syntax.handlers
         if not any(isinstance(line, syntax.Leave) and line.keyword == "raise" for line in handler.body)

@@ -107,9 +107,9 @@ def _piles_up(program: Program, model: Value, loop: Loop) -> bool:
 
 def _is_collected(program: Program, model: Value, loop: Loop) -> bool:
     """The members of an ensemble have to stay in the graph."""
-    if loop.sort == "comprehension":
+    if loop.kind == "comprehension":
         return any(isinstance(use, Container) for use in direct_uses(program, model))
-    stores = (write for write in program.events(Write, loop) if write.sort in ("append", "item"))
+    stores = (write for write in program.events(Write, loop) if write.kind in ("append", "item"))
     return any(
         write.owner and loop not in write.owner.loops and model in held_by(write.value) for write in stores
     )

@@ -52,7 +52,7 @@ def _holds_lasting_ops(program: Program, loop: Loop) -> bool:
     # A library may keep ops that it built when it was imported or first called.
     if any(map(may_use_tensorflow, those_between(program.events(Call, loop.entry), loop, None))):
         return True
-    earlier = (call for call in program.events(Call) if is_earlier(call, loop) or call.entry.sort == "import")
+    earlier = (call for call in program.events(Call) if is_earlier(call, loop) or call.entry.kind == "import")
     return any(_may_build(program, call) for call in earlier)
 
 

@@ -15,7 +15,6 @@ from trainlint.api.objects import Maker, held_by, maker_of, objects, with_conten
 from trainlint.api.order import guards, made_before, running_function, sets_outer_variable
 from trainlint.api.roles import Graph, Is, Python, Training
 from trainlint.api.trace import (
-    Attempt,
     Attribute,
     Call,
     Carried,
@@ -25,6 +24,7 @@ from trainlint.api.trace import (
     Instance,
     Loop,
     Node,
+    TryBody,
     Tuple,
     Value,
     Write,
@@ -53,7 +53,7 @@ def outlives_iteration(program: Program, model: Value, loop: Loop) -> bool:
     # What is used after the loop is from the last iteration, unless that one may not have set it.
     is_used_afterwards = any(isinstance(holder, Call) and not holder.is_inside(loop) for holder in holders)
     return is_used_afterwards and (
-        any(isinstance(context, (Guard, Attempt)) for context in model.chain(loop))
+        any(isinstance(context, (Guard, TryBody)) for context in model.chain(loop))
         or any(isinstance(holder, Write) and _is_conditional(holder, model, loop) for holder in holders)
     )
 

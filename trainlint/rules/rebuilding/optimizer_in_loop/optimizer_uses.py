@@ -1,7 +1,7 @@
 """What a program does with an optimizer that only works on a new one."""
 
 from trainlint.api import Program
-from trainlint.api.flow import ANYTHING, direct_uses, reached_by, sources_of, stands_for
+from trainlint.api.flow import ANYTHING, direct_options, direct_uses, reached_by, sources_of
 from trainlint.api.objects import calls_on, known_changes, objects
 from trainlint.api.roles import Training
 from trainlint.api.trace import Attribute, Call, Element, Item, Loop, Operation, Value, Write
@@ -46,7 +46,9 @@ def reads_first_rate(program: Program, optimizer: Call) -> bool:
 def _parts_of(program: Program, optimizer: Call) -> list[Value]:
     """The attributes of `optimizer` that are read, and their items."""
     reached = reached_by(program, [optimizer], _READ_FROM)
-    return [part for part in reached if isinstance(part, (Attribute, Item, Element)) and not stands_for(part)]
+    return [
+        part for part in reached if isinstance(part, (Attribute, Item, Element)) and not direct_options(part)
+    ]
 
 
 def _is_set_for_each(program: Program, write: Write, optimizer: Call) -> bool:

@@ -6,12 +6,12 @@ from trainlint.api.flow import (
     ANYTHING,
     NUMBERS,
     PART_OF,
+    direct_options,
     inputs,
     is_alias,
     is_loop_variable,
     options,
     sources_of,
-    stands_for,
     stays_same_object,
     varies_with,
 )
@@ -33,7 +33,7 @@ def continues_one_run(program: Program, making: Call, loop: Loop, steps: list[Ca
     """Whether the iterations of `loop`, each `making` an optimizer for `steps`, are steps or epochs."""
     depth, trained = max(depth_in(program, loop, step) for step in steps), trained_by(program, making)
     is_occasional = any(
-        guard.sort == "branch" and varies_with(program, guard.test, loop).possibly
+        guard.kind == "branch" and varies_with(program, guard.test, loop).possibly
         for guard in set(guards(making, loop)).difference(guards(steps[0], loop))
     )
     if has_few_iterations(program, loop) or depth > 1 or is_occasional or not trained:
@@ -134,7 +134,7 @@ def _trains_on_fixed_data(program: Program, loop: Loop) -> bool:
     def brings_data(value: Value) -> bool:
         is_fetched = maker_of(value) in Maker.UNKNOWN_CODE & ~(Maker.CALLABLE | Maker.UNFOLLOWED)
         is_drawn = not value.roles.isdisjoint({Data.RANDOM, Data.NEXT_ITEM})
-        is_yielded = isinstance(value, (Element, Item)) and stands_for(value) is not None
+        is_yielded = isinstance(value, (Element, Item)) and direct_options(value) is not None
         return is_loop_variable(value, loop) or (
             loop in value.loops and (is_fetched or is_drawn or is_yielded)
         )

@@ -7,12 +7,12 @@ from trainlint.api.code import caught_errors, names_in, syntax
 from trainlint.api.flow import (
     ANYTHING,
     UP_TO_CALLS,
+    direct_options,
     formula_parts,
     is_none,
     is_operation,
     options,
     sources_of,
-    stands_for,
     varies_with,
 )
 from trainlint.api.hoisting import events_in_call, outer_variables
@@ -21,7 +21,6 @@ from trainlint.api.objects import flattened
 from trainlint.api.order import guards, is_earlier, is_type_test, iteration_count
 from trainlint.api.roles import Graph, Is, Python
 from trainlint.api.trace import (
-    Attempt,
     Attribute,
     Call,
     Constant,
@@ -33,6 +32,7 @@ from trainlint.api.trace import (
     Loop,
     Node,
     Operation,
+    TryBody,
     Unknown,
     Value,
     Write,
@@ -103,7 +103,7 @@ def _may_lack_item(item: Value, is_guarded: bool) -> bool:
     if not (isinstance(item, Item) and isinstance(item.key, Constant)):
         return False
     key = item.key.value
-    return (is_guarded and isinstance(key, str) and not stands_for(item)) or any(
+    return (is_guarded and isinstance(key, str) and not direct_options(item)) or any(
         isinstance(holder, Container) and holder.is_exact and key not in holder.by_key
         for holder in options(item.base)
     )
@@ -149,13 +149,13 @@ def _reads_conditional_name(
 
 @remembered
 def _writes_by_value(program: Program) -> dict[Value, list[Write]]:
-    return grouped((write.value, write) for write in program.events(Write) if write.sort != "append")
+    return grouped((write.value, write) for write in program.events(Write) if write.kind != "append")
 
 
 def _is_in_other_block(node: Node, loop: Loop) -> bool:
     """Whether `node` lies in a branch or a `try` that `loop` does not. `runs_with` would trust the `try`."""
     return any(
-        (isinstance(block, Attempt) or (isinstance(block, Guard) and block.sort != "exit"))
+        (isinstance(block, TryBody) or (isinstance(block, Guard) and block.kind != "exit"))
         and not loop.is_inside(block)
         for block in node.chain()
     )
@@ -181,12 +181,12 @@ def reads_what_loop_sets(program: Program, calls: Iterable[Value], loop: Loop) -
     if not inner:
         return False
     writes = [write for write in program.events(Write, loop) if write not in inner]
-    attributes = {write.target for write in writes if write.sort == "attribute"}
+    attributes = {write.target for write in writes if write.kind == "attribute"}
     for frame in (event for event in inner if isinstance(event, Frame)):
         definition, outer = frame.function.definition, outer_variables(frame)
         local = {parameter.name for parameter in definition.parameters}
         local |= {str(write.target) for write in program.events(Write, frame) if write.frame is frame}
-        variables = {write.target for write in writes if write.sort == "variable" and write.cells in outer}
+        variables = {write.target for write in writes if write.kind == "variable" and write.cells in outer}
         if not names_in(definition).isdisjoint((variables - local) | attributes):
             return True
     return False
@@ -197,7 +197,7 @@ def tries_for_runs(program: Program, loop: Loop) -> frozenset[Span]:
     """The `try` statements in `loop` that catch no error which building could raise."""
     return frozenset(
         attempt.syntax.span
-        for attempt in program.events(Attempt, loop)
+        for attempt in program.events(TryBody, loop)
         if isinstance(attempt.syntax, syntax.Try)
         and all(caught_errors(handler) <= _NOT_RAISED_BY_BUILDING for handler in attempt.syntax.handlers)
     )

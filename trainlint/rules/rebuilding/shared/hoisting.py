@@ -185,12 +185,12 @@ def _rebound_in(program: Program, loop: Loop) -> frozenset[str]:
     return frozenset(
         written_name(write)
         for write in events_during(program, Write, loop)
-        if write.sort == "attribute" or (sets_outer_variable(write) and write.frame is not loop.frame)
+        if write.kind == "attribute" or (sets_outer_variable(write) and write.frame is not loop.frame)
     )
 
 
 def _is_written_beside(loop: Loop, unit: Value) -> bool:
-    return loop.sort in ("for", "while") and running_function(loop) is running_function(unit)
+    return loop.kind in ("for", "while") and running_function(loop) is running_function(unit)
 
 
 def _fields(plan: BuildOnce, rebound: frozenset[str]) -> dict[str, Any]:
@@ -200,7 +200,7 @@ def _fields(plan: BuildOnce, rebound: frozenset[str]) -> dict[str, Any]:
 def _is_shared_callback(program: Program, frame: Frame) -> bool:
     """Whether `frame` is a hook of a callback that goes to several fits, each with another `model`."""
     owner = self_of(frame)
-    if owner is None or frame.entry.sort != "hooks":
+    if owner is None or frame.entry.kind != "hooks":
         return False
     fits_by_callback = grouped(
         (callback, fit)
@@ -255,7 +255,7 @@ def _key_part(program: Program, value: Value) -> KeyPart | None:
 
 def _is_hashable(program: Program, value: Value) -> bool:
     if isinstance(value, Instance):
-        return not any(base.has_fields or "__eq__" in base.members.values for base in value.of.lineage)
+        return not any(base.has_fields or "__eq__" in base.members.values for base in value.of.mro)
     if is_symbolic(program, value) and not is_graph_mode(program):
         return False  # TensorFlow refuses to hash an eager tensor
     return isinstance(value, (Constant, Api)) or program.is_a(value, *_HASHABLE)

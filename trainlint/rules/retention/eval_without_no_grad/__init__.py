@@ -112,7 +112,7 @@ def _evaluation_loop(program: Program, forward: Call) -> Loop | None:
 def _may_be_trained_on(program: Program, result: Value, loop: Loop) -> bool:
     """Whether `result` is stored for a later loss, returned, or given to unknown code with an optimizer."""
     writes = (use for use in uses_of(program, [result], POSSIBLE_GRADIENT) if isinstance(use, Write))
-    stores = (write for write in writes if write.sort != "variable" and not scopes(write, Training.FORWARD))
+    stores = (write for write in writes if write.kind != "variable" and not scopes(write, Training.FORWARD))
     if any(may_be_back_propagated(program, write, loop) for write in stores):
         return True
     attached = attached_results(program, result)

@@ -83,7 +83,7 @@ def stop_recording(program: Program, site: Site) -> Codemod | None:
         place=loops[0].place,
         template=f"{{torch.set_grad_enabled}}({phase.test})" if phase else "{torch.no_grad}()",
         safe=not any(
-            isinstance(loop.source, Generator) or loop.sort == "comprehension" for loop in evaluations
+            isinstance(loop.source, Generator) or loop.kind == "comprehension" for loop in evaluations
         ),
         message="Record gradients only in training" if phase else "Run the loop under `no_grad`",
         suits_every_run=True,

@@ -2,7 +2,7 @@
 
 from trainlint.api import Program, Span, grouped, remembered
 from trainlint.api.code import argument_syntax, events_of_same_code, syntax
-from trainlint.api.flow import ANYTHING, options, sources_of, stands_for, uses_of
+from trainlint.api.flow import ANYTHING, direct_options, options, sources_of, uses_of
 from trainlint.api.graphs import adds_nodes, builds_in_default_graph, graph_runs
 from trainlint.api.hoisting import (
     any_may_vary,
@@ -46,13 +46,13 @@ from trainlint.rules.retention.graph_state_in_python.keep_in_slots import KeepIn
 from trainlint.rules.retention.shared.stores import containers_of
 
 _UP_TO_UPDATE = ANYTHING.stopping_at(lambda value: isinstance(value, Tuple) or Graph.ASSIGNS in value.roles)
-_PICKED_FROM = ANYTHING.stopping_at(lambda value: not container_of(value) or bool(stands_for(value)))
+_PICKED_FROM = ANYTHING.stopping_at(lambda value: not container_of(value) or bool(direct_options(value)))
 
 
 def keep_in_slots(program: Program, state: PythonState) -> KeepInSlots | None:
     """Only for state that starts at zero and goes into the update of one weight."""
     write = state.write
-    if not state.is_chain or write.sort == "append" or isinstance(write.key, Slice):
+    if not state.is_chain or write.kind == "append" or isinstance(write.key, Slice):
         return None
     if predates_tensorflow_1(program) or not builds_in_default_graph(program, write):
         return None
@@ -93,7 +93,7 @@ def _weight_updated(program: Program, write: Write) -> Span | None:
 def _gradient_added(program: Program, state: PythonState) -> Span | None:
     """Where the formula takes in a gradient, if the whole list then goes into an update on each step."""
     write, function = state.write, running_function(state.write)
-    if write.sort != "item" or not any(
+    if write.kind != "item" or not any(
         Reuse.MAKES_SLOTS in user.roles and running_function(user) is function and not guards(user, function)
         for user in uses_of(program, [write.value], ANYTHING)
     ):
@@ -153,14 +153,14 @@ def _is_reset(program: Program, state: PythonState) -> bool:
 
 def _item_changes(program: Program, write: Write) -> list[Node]:
     """All that sets, adds or removes items of the container that `write` stores into."""
-    changes = known_changes(program, write.owner) if write.owner and write.sort == "item" else []
-    return [change for change in changes if not (isinstance(change, Write) and change.sort == "attribute")]
+    changes = known_changes(program, write.owner) if write.owner and write.kind == "item" else []
+    return [change for change in changes if not (isinstance(change, Write) and change.kind == "attribute")]
 
 
 @remembered
 def _writes_over(program: Program) -> dict[Value, list[Write]]:
     """For each object, the writes to a variable or an attribute that held it."""
-    writes = (write for write in program.events(Write) if write.sort not in ("item", "append"))
+    writes = (write for write in program.events(Write) if write.kind not in ("item", "append"))
     return grouped((held, write) for write in writes if write.previous for held in objects(write.previous))
 
 
@@ -177,7 +177,7 @@ def _is_first_fill(program: Program, change: Node, state: PythonState) -> bool:
 
 def _starts_at_zero(program: Program, state: PythonState) -> bool:
     write = state.write
-    if write.sort != "item" or write.owner is None:
+    if write.kind != "item" or write.owner is None:
         firsts = [option for option in options(state.read) if option is not write.value]
         return bool(firsts) and all(map(_is_zero, firsts))
     held = []

@@ -66,7 +66,7 @@ def python_states(program: Program) -> list[PythonState]:
         return []
     found: dict[object, PythonState] = {}
     for write in reversed(program.events(Write)):
-        may_replace = write.sort in ("item", "append") or isinstance(write.previous, (Carried, Choice))
+        may_replace = write.kind in ("item", "append") or isinstance(write.previous, (Carried, Choice))
         if not (may_replace and any(is_symbolic(program, held) for held in with_contents([write.value]))):
             continue
         cell = frozenset(containers_of(write)) or (write.cells, write.slot)
@@ -84,7 +84,7 @@ def _state_kept_by(program: Program, write: Write) -> PythonState | None:
     step = loop or write.entry
     formula = _formula(program, [write.value], step)
     has_gradients = any(differentiates(part) and is_later(part, step) for part in formula)
-    if write.sort == "append" and not has_gradients:
+    if write.kind == "append" and not has_gradients:
         return None  # networks are often built by appending each layer to a list
     read = next((part for part in formula if _reads_back(program, part, write, loop)), None)
     if read is None:
@@ -128,7 +128,7 @@ def _is_left_for_next_call(program: Program, write: Write) -> bool:
     if write.entry.caller_is_known or is_traced(write) or is_also_eager(program):
         return False
     if write.owner is None:
-        return any(carried.loop.sort == "callers" for carried in _carried(program, write.previous))
+        return any(carried.loop.kind == "callers" for carried in _carried(program, write.previous))
     return any(owner.entry is not write.entry for owner in objects(write.owner))
 
 
@@ -170,7 +170,7 @@ def _reads_back(program: Program, value: Value, write: Write, loop: Loop | None)
     if any(
         carried.cells is write.cells
         and carried.key == write.slot
-        and (carried.loop is loop if loop else carried.loop.sort == "callers")
+        and (carried.loop is loop if loop else carried.loop.kind == "callers")
         for carried in _carried(program, value if isinstance(value, Carried) else holder)
     ):
         return True

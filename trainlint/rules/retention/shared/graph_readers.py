@@ -79,7 +79,7 @@ def is_from_gradient_free_library(api: Api) -> bool:
 
 def top_level_names(nodes: Iterable[Node]) -> frozenset[str]:
     """The variables that `nodes` set and that other files can import."""
-    writes = (node for node in nodes if isinstance(node, Write) and node.sort == "variable")
+    writes = (node for node in nodes if isinstance(node, Write) and node.kind == "variable")
     return frozenset(
         write.target
         for write in writes
@@ -113,7 +113,7 @@ def _may_run_other_code(program: Program, call: syntax.Syntax) -> bool:
         not is_from_gradient_free_library(owner) or _is_standard(owner) or _loads_code(owner)
         if isinstance(owner, Api)
         else not (isinstance(owner, Constant) or program.is_a(owner, Is.MODEL))
-        for owner in first_sources_of(program, program.trace.passed_over.get(call, ()), _CODE)
+        for owner in first_sources_of(program, program.trace.unfollowed_callees.get(call, ()), _CODE)
     )
 
 

@@ -146,7 +146,7 @@ def needs_graph_of_argument(program: Program, frame: Frame, code: syntax.Express
         return False
     if not isinstance(code, (syntax.Name, syntax.Attribute, syntax.Subscript)):
         return True  # the caller has no name for it
-    kept_as = {use.target for use in inside if isinstance(use, Write) and use.sort == "attribute"}
+    kept_as = {use.target for use in inside if isinstance(use, Write) and use.kind == "attribute"}
     return any(isinstance(use, Write) for use in later) or any(
         use.frame is not frame.frame
         or use.statement in _statements_with_followed_calls(program)
@@ -160,7 +160,7 @@ def _reader_needs_graph(program: Program, reader: Node, frame: Frame) -> bool:
     if isinstance(reader, Write) and reader.owner:
         if not objects(reader.owner).isdisjoint(_objects_read_by_losses(program)):
             return True
-        return reader.sort in ("append", "item") and is_graph_needed(program, reader)
+        return reader.kind in ("append", "item") and is_graph_needed(program, reader)
     return _draws_on_graph(program, reader) or (reader.is_inside(frame) and may_need_graph(program, reader))
 
 

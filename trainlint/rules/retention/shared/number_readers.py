@@ -157,7 +157,7 @@ def _is_only_shown(program: Program, text: Value) -> bool:
     return all(
         builds_text(use)
         or formats_or_prints(use)
-        or (isinstance(use, Write) and use.sort == "variable")
+        or (isinstance(use, Write) and use.kind == "variable")
         or (isinstance(use, Call) and use.method in RECORDING_NAMES)
         for use in uses_of(program, [text], ANYTHING.stopping_at(lambda value: not builds_text(value)))
     )

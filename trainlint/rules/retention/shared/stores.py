@@ -6,12 +6,12 @@ from trainlint.api.flow import (
     ANYTHING,
     GRADIENT,
     UP_TO_CALLS,
+    direct_options,
     first_sources_of,
     inputs,
     is_string_literal,
     options,
     sources_of,
-    stands_for,
     stays_same_object,
 )
 from trainlint.api.objects import container_of, identity, is_shared, may_be_same, objects, writes_to
@@ -53,7 +53,7 @@ def writes_that_may_retain(program: Program) -> list[Write]:
 
 def containers_of(write: Write) -> set[Value]:
     """The lists and dicts that `write` may store an item in."""
-    return objects(write.owner) if write.owner and write.sort in ("item", "append") else set()
+    return objects(write.owner) if write.owner and write.kind in ("item", "append") else set()
 
 
 def stored_source(program: Program, write: Write, stored: list[Value]) -> Value | None:
@@ -70,14 +70,14 @@ def stored_source(program: Program, write: Write, stored: list[Value]) -> Value 
 
 def _stores_tensor_itself(program: Program, write: Write) -> bool:
     """A NumPy array takes only the number, and an object of an unknown class may do the same."""
-    if write.owner is None or write.sort == "attribute":
+    if write.owner is None or write.kind == "attribute":
         return True
     owners = options(write.owner)
     if any(isinstance(owner, Container) or program.is_a(owner, Is.AUTOGRAD_TENSOR) for owner in owners):
         return True
     if any(isinstance(owner, Call) for owner in owners):
         return False
-    return write.sort == "append" or is_string_literal(write.key)
+    return write.kind == "append" or is_string_literal(write.key)
 
 
 def _is_detached_in_place(program: Program, tensor: Value, write: Write) -> bool:
@@ -93,7 +93,7 @@ def is_loop_of_steps(program: Program, loop: Loop, source: Value) -> bool:
     """
     if loop not in source.loops or has_few_iterations(program, loop):
         return False
-    if loop.sort == "evaluation step" or trains(program, loop).always:
+    if loop.kind == "evaluation step" or trains(program, loop).always:
         return True
     if scopes(loop, Training.FORWARD):
         return False
@@ -119,7 +119,7 @@ def outlives_iterations(program: Program, owner: Value, loop: Loop) -> bool:
         return True
     if isinstance(owner, Choice) and owner.test is None and isinstance(owner.then, Item):
         return stays_same_object(owner.then.base, loop).always  # `history.setdefault(name, [])`
-    if isinstance(owner, Item) and stands_for(owner) is None:
+    if isinstance(owner, Item) and direct_options(owner) is None:
         return stays_same_object(owner.base, loop).always
     if isinstance(owner, Carried) and owner.loop is loop and _repeated_writes(program, owner, loop):
         return False
@@ -159,7 +159,7 @@ def _is_total_so_far(term: Value, write: Write) -> bool:
     if term is write.previous:
         return True
     read = term.then if isinstance(term, Choice) else term  # `totals.get(name, 0)`
-    owner = write.owner if write.sort == "item" else None
+    owner = write.owner if write.kind == "item" else None
     return owner is not None and isinstance(read, Item) and identity(read.base) is identity(owner)
 
 
@@ -178,7 +178,7 @@ def keeps_growing(program: Program, write: Write, loop: Loop) -> bool:
 
 def may_be_back_propagated(program: Program, write: Write, loop: Loop) -> bool:
     """Whether a gradient may yet flow through what `write` stores, here or in unknown code."""
-    if write.sort in ("append", "item") and write.owner:
+    if write.kind in ("append", "item") and write.owner:
         if not objects(write.owner).isdisjoint(_containers_behind_losses(program)):
             return True
     elif write.value in back_propagated(program):

@@ -6,11 +6,11 @@ from trainlint.api.code import project_code, syntax
 from trainlint.api.flow import (
     ARITHMETIC,
     CONTENTS,
+    direct_options,
     direct_uses,
     is_alias,
     is_operation,
     options,
-    stands_for,
     uses_of,
     varies_with,
 )
@@ -18,7 +18,6 @@ from trainlint.api.objects import Maker, identity, maker_of
 from trainlint.api.order import guards, is_earlier, is_type_test, made_after
 from trainlint.api.roles import Autograd, Is, Python, Returns, Training
 from trainlint.api.trace import (
-    Attempt,
     Attribute,
     Call,
     Carried,
@@ -30,6 +29,7 @@ from trainlint.api.trace import (
     Node,
     Operation,
     Slice,
+    TryBody,
     Tuple,
     Value,
 )
@@ -103,7 +103,7 @@ def is_always_tensor(program: Program, value: Value, at: Node) -> bool:
         )
 
     def is_made_as_tensor(part: Value, depth: int) -> bool:
-        if alternatives := stands_for(part):
+        if alternatives := direct_options(part):
             return all(is_tensor(alternative, depth) for alternative in alternatives)
         match part:
             case Operation():
@@ -156,7 +156,7 @@ def _is_used_as_tensor(program: Program, value: Value, at: Node, since: Node | N
 
     def may_skip(context: Node, use: Node) -> bool:
         if not isinstance(context, Guard):
-            return isinstance(context, Attempt) and not at.is_inside(context)
+            return isinstance(context, TryBody) and not at.is_inside(context)
         if (context.test, context.holds) in conditions:
             return False
         # The setting that guards a use, as in `if args.aux:`, may be what makes this part of a result.

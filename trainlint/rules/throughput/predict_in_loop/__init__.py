@@ -97,7 +97,7 @@ def _long_loop_around(program: Program, call: Call, model: Value) -> Loop | None
 def _is_preview(program: Program, batch: Value, loop: Loop) -> bool:
     """Whether `loop` trains, and predicts a fixed sample or one for each epoch to show its progress."""
     fitted = (fit.argument(Parameter.ROWS) for fit in program.calls(Training.FITS, inside=loop))
-    is_epoch = loop.sort == "epoch" or any(data and stays_same_object(data, loop).always for data in fitted)
+    is_epoch = loop.kind == "epoch" or any(data and stays_same_object(data, loop).always for data in fitted)
     return trains(program, loop).always and (is_epoch or not varies_with(program, batch, loop).always)
 
 

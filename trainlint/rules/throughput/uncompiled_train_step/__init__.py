@@ -139,7 +139,7 @@ def _trains_with(program: Program, wrapper: Call, gradient: Call, loop: Loop) ->
     if reached.intersection(loop.carried, sources_of(program, weights, ANYTHING.since(loop))):
         return True
     return any(
-        isinstance(write, Write) and write.sort == "item" and write.owner in weights for write in reached
+        isinstance(write, Write) and write.kind == "item" and write.owner in weights for write in reached
     )
 
 

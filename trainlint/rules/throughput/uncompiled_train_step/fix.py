@@ -6,7 +6,7 @@ from trainlint.api.fixes import AddDecorator, Codemod
 from trainlint.api.flow import options
 from trainlint.api.order import frames_between
 from trainlint.api.roles import Compiles, Gradient, Training
-from trainlint.api.trace import Attempt, Call, Frame, Loop
+from trainlint.api.trace import Call, Frame, Loop, TryBody
 from trainlint.rules.throughput.uncompiled_train_step.arguments import (
     returns_arrays,
     takes_arrays,
@@ -58,7 +58,7 @@ def _can_trace(program: Program, run: Frame, wrapper: Call) -> bool:
     is_defined_in_loop = run.loops and run.function.is_inside(run.loops[-1])  # so it would compile each time
     if is_defined_in_loop or run.call.spread or run.function.definition.is_generator:
         return False
-    if program.events(Attempt, run) or not (takes_arrays(program, run) and returns_arrays(program, run)):
+    if program.events(TryBody, run) or not (takes_arrays(program, run) and returns_arrays(program, run)):
         return False
     if Compiles.IN_GRAPH_MODE in wrapper.roles and not _fits_graph_syntax(program, run):
         return False

@@ -105,9 +105,9 @@ class TracedBody:
         match event:
             case Guard(test=test) | Assertion(test=test):
                 return self._any_traced([test])
-            case Loop(sort="while") | Yield():
+            case Loop(kind="while") | Yield():
                 return True
-            case Write(sort="variable"):
+            case Write(kind="variable"):
                 return sets_outer_variable(event) or (event.is_augmented and self._changes_numpy_array(event))
             case Write(owner=Value() as owner) | Removal(owner=owner):
                 return not all(changed.is_inside(self._body) for changed in objects(owner))
@@ -238,9 +238,7 @@ def _linen_modules_work(program: Program) -> bool:
     if any(is_unknown_object(made) for module in applied for made in objects(module)):
         return False
     classes = {callee for call in calls for callee in options(call.callee) if isinstance(callee, Class)}
-    paths = {
-        ancestor.context.path for module in filter(is_linen_module, classes) for ancestor in module.lineage
-    }
+    paths = {ancestor.context.path for module in filter(is_linen_module, classes) for ancestor in module.mro}
     files = [program, *map(program.follow, sorted(paths - {program.path}))]
     return not any(_linen_method_needs_numbers(file, entry) for file in files for entry in file.trace.entries)
 

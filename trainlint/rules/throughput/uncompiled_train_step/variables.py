@@ -60,7 +60,7 @@ def reads_what_is_set_later(program: Program, runs: list[Frame]) -> bool:
     for write in writes.union(*(program.events(Write, loop) for loop in loops)):
         if any(frame.function is first.function for frame in frames_around(write)):
             continue
-        if write.sort == "variable" and write.target in names and write.cells in outer_scopes:
+        if write.kind == "variable" and write.target in names and write.cells in outer_scopes:
             return True
         if write.owner and write.owner.name in names:
             return True

@@ -23,7 +23,7 @@ class LateSave:
 def late_saves(program: Program) -> Iterator[LateSave]:
     """Checkpoints that are written when patience has run out, by a loop that keeps no earlier weights."""
     for limit, check in early_stops(program).items() if program.calls(Weights.SAVES) else ():
-        if check.loop.sort == "callers" or check.improved_if is None:
+        if check.loop.kind == "callers" or check.improved_if is None:
             continue
         outermost, entry = check.loop.open_loops[0], check.test.entry
         saves = earliest_after(program.calls(Weights.SAVES, inside=entry), outermost)

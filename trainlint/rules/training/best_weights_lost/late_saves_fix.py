@@ -89,7 +89,7 @@ def _waits_only_for_patience(program: Program, call: Call, target: Write, check:
     kept = conditions(program, target)
     left = (context for context in call.chain(check.loop) if not target.is_inside(context))
     return (
-        all(isinstance(context, Guard) and context.sort != "handler" for context in left)
+        all(isinstance(context, Guard) and context.kind != "handler" for context in left)
         and all(
             test in known or (test, holds) in kept for test, holds in conditions(program, call, check.loop)
         )
@@ -104,7 +104,7 @@ def _reads_what_is_set_later(program: Program, target: Write, moved: list[Node],
     return any(
         write.target in names and write.statement not in statements
         for write in earliest_after(program.events(Write, loop), target)
-        if write.sort == "attribute" or share_a_function(write, target) or sets_outer_variable(write)
+        if write.kind == "attribute" or share_a_function(write, target) or sets_outer_variable(write)
     )
 
 

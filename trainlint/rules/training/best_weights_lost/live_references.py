@@ -83,7 +83,7 @@ def views_in(program: Program, value: Value) -> list[Value]:
 
 def _may_follow_score_check(program: Program, write: Write) -> bool:
     """A quick test: a score is compared with earlier ones only in a loop, or with what a loop carried."""
-    is_in_branch = isinstance(write.context.straight_from, Guard) and write.sort != "append"
+    is_in_branch = isinstance(write.context.straight_from, Guard) and write.kind != "append"
     return is_in_branch and (bool(write.loops) or write.entry in _entries_with_carried_variables(program))
 
 
@@ -98,7 +98,7 @@ def _shares_tensors(value: Value) -> bool:
             is_shallow = value.method in SHALLOW_METHODS and not isinstance(value.receiver, (Element, Item))
             return is_shallow or not value.roles.isdisjoint({Weights.SHARES, Python.SAME_ITEMS})
         case Element():
-            return value.loop.sort == "comprehension"
+            return value.loop.kind == "comprehension"
         case Item(base=Element(), key=Constant(value=0)):
             return False  # the `name` of `for name, tensor in weights.items()`
     return isinstance(value, (Container, Tuple, Item))
@@ -110,7 +110,7 @@ def _updated_in_place(program: Program) -> set[Value]:
     return {
         update.value
         for update in updates(program)
-        if isinstance(update, Write) and update.is_augmented and update.sort != "item" and update.previous
+        if isinstance(update, Write) and update.is_augmented and update.kind != "item" and update.previous
         if Data.SHAPED in identity(update.previous, at_first=True).roles
     }
 
@@ -132,16 +132,16 @@ def _is_trained_further(program: Program, view: Value, check: ScoreCheck) -> boo
         model = view.base if isinstance(view, Attribute) else getattr(view, "receiver", view)
         if not (program.is_a(model, Is.MODEL) or program.kind(model) is None):
             return False
-        if loop.sort not in ("for", "while"):
+        if loop.kind not in ("for", "while"):
             return True
-    may_be_new_in_each_call = loop.sort == "callers" and model.entry is check.test.entry
+    may_be_new_in_each_call = loop.kind == "callers" and model.entry is check.test.entry
     return stays_same_object(model, loop).always and not may_be_new_in_each_call
 
 
 def _has_entries_replaced(program: Program, write: Write) -> bool:
     """Whether the branch goes on with something like `for name in kept: kept[name] = kept[name].clone()`."""
     return any(
-        other.sort == "item" and other.cells is None and other.owner is write.value
+        other.kind == "item" and other.cells is None and other.owner is write.value
         for other in program.events(Write, write.context.straight_from)
     )
 
@@ -163,16 +163,16 @@ def _if_used_later(
     if alias is None:
         # The name was unbound before, so its uses cannot be told from those of the model itself.
         later = [call for call in later if check.loop not in call.loops]
-        if write.sort != "attribute" and write.context is not write.context.straight_from:
+        if write.kind != "attribute" and write.context is not write.context.straight_from:
             return None
         if any(improvement_around(program, call) for call in calls):
             return None
     entry = write.entry
-    is_returned = entry.sort == "function" and entry.result in (
+    is_returned = entry.kind == "function" and entry.result in (
         *reached_by(program, kept, _HOLDERS_AND_ITEMS),
         *uses,
     )
-    is_left_to_caller = write.sort == "attribute" and entry.sort != "script" and not (alias and calls)
+    is_left_to_caller = write.kind == "attribute" and entry.kind != "script" and not (alias and calls)
     if later or is_returned or is_left_to_caller:
         return LiveReference(write, views, check, next(iter(later), None))
     return None

@@ -41,7 +41,7 @@ def is_misleading(program: Program, check: ScoreCheck) -> bool:
     """Whether the first epoch may win for good: the score is constant, adds up, or is read upside down."""
     loop, scores = check.loop, _scores(program, check)
     return (
-        (loop.sort in ("for", "while") and all(stays_same_object(score, loop).always for score in scores))
+        (loop.kind in ("for", "while") and all(stays_same_object(score, loop).always for score in scores))
         or _may_be_placeholder(program, check)
         or any(_is_running_total(program, part, loop) for part in _formula(program, scores))
         or _prefers_higher_loss(program, check)

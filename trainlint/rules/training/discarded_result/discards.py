@@ -9,7 +9,7 @@ from trainlint.api.flow import direct_uses
 from trainlint.api.objects import objects, objects_in
 from trainlint.api.order import happens_after, is_later, scopes
 from trainlint.api.roles import Effect, Python
-from trainlint.api.trace import Attempt, Attribute, Call, Constant, Exit, Item, Node, Value
+from trainlint.api.trace import Attribute, Call, Constant, Exit, Item, Node, TryBody, Value
 from trainlint.rules.training.discarded_result.in_place import has_in_place_flag, has_in_place_keyword
 from trainlint.rules.training.discarded_result.tensors import is_tensor
 
@@ -47,7 +47,7 @@ def discards(program: Program) -> Iterator[Discard]:
 def may_test_for_failure(call: Call) -> bool:
     """Whether `call` is alone in a `try`, or in a block such as `with pytest.raises(...)`."""
     around = call.context.syntax
-    is_tried = isinstance(call.context, Attempt) and isinstance(around, syntax.Try) and len(around.body) == 1
+    is_tried = isinstance(call.context, TryBody) and isinstance(around, syntax.Try) and len(around.body) == 1
     return is_tried or bool(scopes(call, Python.EXPECTS_FAILURE))
 
 

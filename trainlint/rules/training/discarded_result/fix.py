@@ -222,7 +222,7 @@ def _may_be_back_propagated(program: Program, discard: Discard, later: list[Node
     returned = sources_of(program, filter(None, [discard.call.entry.result]), CONTENTS)
     return not {original, *attached}.isdisjoint(returned) or any(
         (isinstance(use, Call) and (Training.BACKWARD in use.roles or maker_of(use) in Maker.UNKNOWN_CODE))
-        or (isinstance(use, Write) and use.sort == "attribute")
+        or (isinstance(use, Write) and use.kind == "attribute")
         or last_name(use) in ASKS_FOR_GRADIENT
         for use in attached
     )

@@ -110,7 +110,7 @@ def _is_edited(program: Program, value: Value) -> bool:
 @remembered
 def _written_into(program: Program) -> set[Value]:
     writes = (
-        write for write in program.events(Write) if write.sort == "item" or write.target == "activation"
+        write for write in program.events(Write) if write.kind == "item" or write.target == "activation"
     )
     return set(sources_of(program, (write.owner for write in writes if write.owner), PART_OF))
 
@@ -146,7 +146,7 @@ def _initial_layers(sequential: Call) -> list[Value | None]:
 
 
 def _layers_in_list(layers: Container) -> list[Value | None]:
-    if layers.is_scrambled:
+    if layers.has_uncertain_entries:
         return [None]
     if layers.is_exact:  # an entry may be a pair of a name and a layer
         return [(unpacked(entry) or [entry])[-1] for entry in layers.contents]

@@ -39,7 +39,7 @@ def _may_also_evaluate(program: Program, call: Call, gradient: Call) -> bool:
     """Whether `call` is in a helper that others may use, or also runs when no `gradient` is taken."""
     tape = next(scope for scope in all_scopes(call) if scope.value is gradient.receiver)
     if any(frames_around(call, tape)) or any(
-        guard.sort == "branch" for guard in guards(gradient, tape.context)
+        guard.kind == "branch" for guard in guards(gradient, tape.context)
     ):
         return True
     forwards = sum(Training.FORWARD in run.roles for run in events_of_same_code(program, call))

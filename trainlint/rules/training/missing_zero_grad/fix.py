@@ -146,7 +146,7 @@ def _has_uncleared_leftover_step(program: Program, step: OptimizerStep) -> bool:
 def _may_be_bypassed(program: Program, step: OptimizerStep, loop: Loop) -> bool:
     """Whether a call that leads to `step` may go elsewhere, as to a plain optimizer and not its wrapper."""
     return any(
-        frame.call.syntax in program.trace.passed_over
+        frame.call.syntax in program.trace.unfollowed_callees
         or code.callee in program.trace.partly_resolved
         or any(
             run.function is None or run.function.definition is not frame.function.definition

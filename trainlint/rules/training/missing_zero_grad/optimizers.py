@@ -50,13 +50,13 @@ def is_private_to_class(step: OptimizerStep) -> bool:
     owner = entry.function.owner if entry.function else None
     return (
         owner is not None
-        and all(ancestor.context.path == entry.path for ancestor in owner.lineage)
+        and all(ancestor.context.path == entry.path for ancestor in owner.mro)
         and (owner.kind is not None or not owner.foreign_bases)
         and driven_model(step.call) is None
         and all(
             Training.MAKES_OPTIMIZER in made.roles
             and made.entry is not entry
-            and made.entry.sort == "function"
+            and made.entry.kind == "function"
             for made in objects(step.optimizer)
         )
     )
@@ -95,7 +95,7 @@ def _has_zero_grad(program: Program, optimizer: Value) -> bool:
     ):
         return False
     # The inherited method needs what the inherited constructor sets up.
-    constructors = (ancestor.members.values.get("__init__") for ancestor in optimizer.of.lineage)
+    constructors = (ancestor.members.values.get("__init__") for ancestor in optimizer.of.mro)
     return program.is_a(optimizer, Is.OPTIMIZER) and all(
         "__init__" in names_in(method.definition) for method in constructors if isinstance(method, Function)
     )

@@ -30,7 +30,7 @@ def _may_iteration_add(program: Program, source: Value) -> bool:
             calls = (event for event in events_in(program, body) if isinstance(event, Call))
             return bool(backwards(program, body)) or any(_may_back_propagate(program, call) for call in calls)
         case Instance() if not program.is_a(source, Is.MODEL):
-            members = (owner.members.values.get(name) for owner in source.of.lineage for name in DATA_METHODS)
+            members = (owner.members.values.get(name) for owner in source.of.mro for name in DATA_METHODS)
             methods = (member for member in members if isinstance(member, Function))
             return any(may_need_gradients(program, method.definition) for method in methods)
         case Call() if _may_do_anything(source):

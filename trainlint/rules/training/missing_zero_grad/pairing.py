@@ -7,7 +7,7 @@ from trainlint.api.flow import ANYTHING, COMPARISONS, sources_of, varies_with
 from trainlint.api.objects import Maker, maker_of, may_be_same, overlap
 from trainlint.api.order import all_scopes, are_exclusive, frames_around, guards, is_earlier, lies_between
 from trainlint.api.roles import Gradients, Python
-from trainlint.api.trace import Attempt, Call, Guard, Operation, Value
+from trainlint.api.trace import Call, Guard, Operation, TryBody, Value
 from trainlint.api.training import OptimizerStep, models_of, optimizer_steps, steps_after
 
 # From `scaler.scale(loss / 4)` back to `loss`.
@@ -24,7 +24,7 @@ def follows_each_backward(program: Program, step: OptimizerStep, backward: Call)
         and backward.frame is update.frame
         and backward.loops == update.loops
         and runs_with_its_statement(update)
-        and all(backward.is_inside(context) for context in update.chain(loop) if isinstance(context, Attempt))
+        and all(backward.is_inside(context) for context in update.chain(loop) if isinstance(context, TryBody))
         and update.is_inside(backward.context.straight_from)
         and not _may_library_accumulate(program, backward, update)
         and not is_split_by_constant_if(program, backward, update, loop)

@@ -70,7 +70,7 @@ def misspellings(program: Program) -> list[Misspelling]:
 
 def _misspelling(program: Program, write: Write) -> Misspelling | None:
     code, owner = write.syntax, write.owner
-    if not (owner and write.sort == "attribute" and isinstance(code, syntax.Attribute)):
+    if not (owner and write.kind == "attribute" and isinstance(code, syntax.Attribute)):
         return None
     meant = _meant(program, owner, code.name)
     # An object may give itself any attribute.

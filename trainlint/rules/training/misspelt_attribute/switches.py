@@ -49,7 +49,7 @@ def switches(program: Program) -> dict[Node, Switch]:
         # On a module, `requires_grad` is a new attribute that nothing reads.
         (write, write.owner, write.value, write.target != GRADIENT_FLAG or is_weight(program, write.owner))
         for write in program.events(Write)
-        if write.owner and write.sort == "attribute" and write.target in _SWITCH_NAMES
+        if write.owner and write.kind == "attribute" and write.target in _SWITCH_NAMES
     ]
     settings += [
         (found.write, found.owner, found.write.value, False)  # its own fix may be withheld

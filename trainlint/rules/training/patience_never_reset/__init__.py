@@ -105,11 +105,11 @@ def check(program: Program) -> Iterator[Report]:
 def _may_be_reset(program: Program, patience: Patience) -> bool:
     """Whether anything but counting may happen to the counter while training goes on."""
     carried, test = in_each_loop(patience.counter), patience.check.test
-    outermost = ([counter for counter in carried if counter.loop.sort != "callers"] or carried)[-1]
+    outermost = ([counter for counter in carried if counter.loop.kind != "callers"] or carried)[-1]
     if any(incremented_variable(value) not in carried for value, _ in new_values(outermost, test)):
         return True
     writes = writes_to(program, patience.counter)
-    if outermost.loop.sort == "callers":  # one write sets it up; a second may be a `reset` for the caller
+    if outermost.loop.kind == "callers":  # one write sets it up; a second may be a `reset` for the caller
         return sum(incremented_variable(write.value) is None for write in writes) > 1
     # An unknown call just under the check may reset `stopper.stale` if it can reach `stopper`.
     calls = unknown_calls(program, outermost.loop, on=[write.owner for write in writes if write.owner])
@@ -142,7 +142,7 @@ def _counts_restarts(program: Program, patience: Patience) -> bool:
 
 def _may_set_rate(write: Write) -> bool:
     """Whether `write` is like `group["lr"] = rate` or `rate /= 2`."""
-    sets_foreign_item = write.sort == "item" and write.cells is None
+    sets_foreign_item = write.kind == "item" and write.cells is None
     return sets_foreign_item or (_scales(write.value) and (write.owner or write.previous) is not None)
 
 

@@ -36,7 +36,7 @@ def later_branches_only_report(program: Program, epochs: Epochs, patience: Patie
     break_tests = {guard.test for stop in breaks for guard in guards(stop, epochs.loop)}
 
     def may_be_newly_reached(branch: Guard) -> bool:
-        if patience.increment.is_inside(branch) or (branch.sort == "exit" and branch.test in break_tests):
+        if patience.increment.is_inside(branch) or (branch.kind == "exit" and branch.test in break_tests):
             return False
         own = outcomes(branch.test, branch.holds)
         if patience.limit in (*conditions(program, branch), *own):

@@ -76,7 +76,7 @@ def _declares_names_between(program: Program, first: Write, last: Write) -> bool
 def _works_without_stop(program: Program, patience: Patience) -> bool:
     """Whether the loops can run to their end, and nothing needs what is done only at the stop."""
     loops = [
-        carried.loop for carried in in_each_loop(patience.counter) if carried.loop.sort in ("for", "while")
+        carried.loop for carried in in_each_loop(patience.counter) if carried.loop.kind in ("for", "while")
     ]
     if not loops:
         return True  # the loop is a framework's or an unknown caller's

@@ -83,7 +83,7 @@ def _has_room(program: Program, table: Value, key: Value, epochs: Epochs) -> boo
     if not stop or any(epochs.affect(option) and not epochs.is_number(option) for option in options(key)):
         return False
     if epochs.start_at_zero and any(
-        write.sort == "append" and write.owner is table and runs_every_iteration(write, epochs.loop)
+        write.kind == "append" and write.owner is table and runs_every_iteration(write, epochs.loop)
         for write in program.events(Write, epochs.loop)
     ):
         return True
@@ -157,13 +157,13 @@ def _lasts_to_the_end(scheduler: Call, epochs: Epochs) -> bool:
 
 def _sets_library_attribute(write: Write, epochs: Epochs) -> bool:
     """A library may accept only a range of values, as in `dropout.p = 0.05 * epoch`."""
-    is_foreign = write.sort == "attribute" and write.owner and not isinstance(identity(write.owner), Instance)
+    is_foreign = write.kind == "attribute" and write.owner and not isinstance(identity(write.owner), Instance)
     return bool(is_foreign) and isinstance(write.value, Operation) and epochs.affect(write.value)
 
 
 def _may_run_out_of_items(program: Program, loop: Loop) -> bool:
     """Whether `loop` calls `next(items)` or `items.pop()` on something that it does not renew or refill."""
-    refilled = {write.owner for write in program.events(Write, loop) if write.sort == "append"}
+    refilled = {write.owner for write in program.events(Write, loop) if write.kind == "append"}
     supplies = [call.subject for call in program.calls(Data.NEXT_ITEM, inside=loop) if call.subject]
     supplies += [
         removal.owner
@@ -187,7 +187,7 @@ def takes_more_entries(program: Program, loop: Loop) -> bool:
 
     def takes_more(use: Node) -> bool:
         match use:
-            case Write(sort="item", owner=Value() as table):
+            case Write(kind="item", owner=Value() as table):
                 return use.value not in lists or (isinstance(table, Container) and table.collection == "dict")
             case Operation() if not formats_or_prints(use):
                 return all(map(grows_alike, use.operands))

@@ -163,9 +163,9 @@ def _draws_inside(program: Program, update: Node, draw: Call) -> bool:
 
 def _collects_samples(program: Program, draw: Call, loop: Loop, reached: set[Node]) -> bool:
     """Whether `loop` gathers results that are all equal, or that differ only in their size."""
-    appends = (write for write in reached if isinstance(write, Write) and write.sort == "append")
+    appends = (write for write in reached if isinstance(write, Write) and write.kind == "append")
     samples = [write.value for write in appends if write.owner and not write.owner.is_inside(loop)]
-    if loop.sort == "comprehension":
+    if loop.kind == "comprehension":
         lists = (node for node in computed_from(program, draw) if isinstance(node, Container))
         samples += [item for made in lists if made.syntax is loop.syntax for item in made.loose]
     is_resized = any(varies_with(program, argument, loop).always for argument in draw.given[1:])
@@ -203,5 +203,5 @@ def _fixed_attribute(program: Program, draw: Call, key: Value) -> Value | None:
 @remembered
 def _attribute_writes(program: Program) -> dict[Value, list[Write]]:
     """For each value, the writes that store it on one of the project's objects."""
-    writes = (write for write in program.events(Write) if write.sort == "attribute")
+    writes = (write for write in program.events(Write) if write.kind == "attribute")
     return grouped((write.value, write) for write in writes if isinstance(write.owner, Instance))

@@ -52,7 +52,7 @@ def _key_identity(program: Program, key: Value, use: Call) -> Hashable:
 
 def _clash(program: Program, first: Call, second: Call) -> bool:
     """Whether two uses of one key run together, and give numbers that are meant to be independent."""
-    is_retry = any(guard.sort == "handler" for guard in {*guards(first)} ^ {*guards(second)})
+    is_retry = any(guard.kind == "handler" for guard in {*guards(first)} ^ {*guards(second)})
     if is_retry or not (runs_with(program, first, second).always or runs_with(program, second, first).always):
         return False
     if Key.SPLITS in first.roles:
@@ -72,7 +72,7 @@ def used_subkeys(program: Program, split: Call) -> set[Hashable]:
     for user in direct_uses(program, split):
         if isinstance(user, Item) and isinstance(user.key, Constant):
             if not all(
-                isinstance(use, Write) and use.sort == "variable" for use in direct_uses(program, user)
+                isinstance(use, Write) and use.kind == "variable" for use in direct_uses(program, user)
             ):
                 used.add(user.key.value)
         elif not isinstance(user, Write):
@@ -126,7 +126,7 @@ def _picks_one(call: Call, one: set[Node], other: set[Node]) -> bool:
 
 
 def _stored_on(nodes: set[Node]) -> set[Value | None]:
-    return {write.owner for write in nodes if isinstance(write, Write) and write.sort == "attribute"}
+    return {write.owner for write in nodes if isinstance(write, Write) and write.kind == "attribute"}
 
 
 def may_be_property(program: Program, key: Value) -> bool:

@@ -121,7 +121,7 @@ def _against_variable(
     program: Program, test: Value, best: Carried, position: int, scores: set[Value]
 ) -> ScoreCheck | None:
     """`loss < best`, where the loop assigns one of `scores` to `best`."""
-    if best.loop not in test.loops and best.loop.sort != "callers":
+    if best.loop not in test.loops and best.loop.kind != "callers":
         return None
     if Selection.IS_BETTER in test.roles:
         return ScoreCheck(test, best, best.loop, True)

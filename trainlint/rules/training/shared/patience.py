@@ -69,7 +69,7 @@ def compared_terms(program: Program, test: Value) -> list[Value]:
 
 def stop_conditions(program: Program, loop: Loop, entry: Entry) -> list[Outcome]:
     """The outcomes that help to end `loop`."""
-    if loop.sort in ("for", "while"):
+    if loop.kind in ("for", "while"):
         exits = [outcome for stop in exits_from(program, loop) for outcome in conditions(program, stop, loop)]
         return [*(outcomes(loop.test, False) if loop.test else ()), *exits]
     # The loop is a caller's or a framework's. `entry` asks it to stop by its result, a call or a flag.
@@ -79,14 +79,14 @@ def stop_conditions(program: Program, loop: Loop, entry: Entry) -> list[Outcome]
     for write in program.events(Write, entry):
         if sets_flag(write):
             found += conditions(program, write)
-        elif write.sort == "attribute":
+        elif write.kind == "attribute":
             found += outcomes(write.value, True)
     return found
 
 
 def sets_flag(write: Write) -> bool:
     """Whether `write` is like `model.stop_training = True`."""
-    return write.sort == "attribute" and isinstance(write.value, Constant) and write.value.value is True
+    return write.kind == "attribute" and isinstance(write.value, Constant) and write.value.value is True
 
 
 def _detects_divergence(program: Program, check: ScoreCheck) -> bool:

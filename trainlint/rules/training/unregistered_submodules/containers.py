@@ -37,7 +37,7 @@ def plain_containers(program: Program) -> Iterator[PlainContainer]:
     for model in _models(program):
         if construction := construction_of(program, model):
             for write in program.events(Write, construction):
-                if write.sort == "attribute" and write.owner is model:
+                if write.kind == "attribute" and write.owner is model:
                     yield from _set_by(program, write, model, construction)
 
 
@@ -47,7 +47,7 @@ def _models(program: Program) -> Iterator[Instance]:
     for model_class in dict.fromkeys((*program.trace.classes, *used)):
         ignores_containers = model_class.kind and Holder.IGNORES_CONTAINERS in model_class.kind.traits
         if ignores_containers and all(
-            _LISTS_WEIGHTS.isdisjoint(base.members.values) for base in model_class.lineage
+            _LISTS_WEIGHTS.isdisjoint(base.members.values) for base in model_class.mro
         ):
             yield from model_class.instances
 
@@ -112,9 +112,9 @@ def _is_listing(value: Value) -> bool:
 
 
 def _may_register(write: Write) -> bool:
-    if write.sort == "variable" or write.owner is None:
+    if write.kind == "variable" or write.owner is None:
         return False
-    if write.sort == "attribute":
+    if write.kind == "attribute":
         return not may_be_instance(write.value, Container, Tuple)
     return not may_be_instance(write.owner, Container)
 

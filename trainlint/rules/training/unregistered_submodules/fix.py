@@ -86,7 +86,7 @@ def _works_in_place_of_plain_one(program: Program, found: PlainContainer) -> boo
     """The new container is a copy, takes only layers, and does little more than iterate and index."""
     write = found.write
     other_uses = (use for use in direct_uses(program, found.holder) if use is not write)
-    if any(isinstance(use, Write) and use.sort == "attribute" for use in other_uses):
+    if any(isinstance(use, Write) and use.kind == "attribute" for use in other_uses):
         return False
     has_alias = found.holder.syntax is not getattr(write.statement, "value", None)
     if has_alias and any(is_later(layer, write) for layer in found.contents):
@@ -115,7 +115,7 @@ def _never_replaces(program: Program, assignment: Mention, found: PlainContainer
 def _model_accepts_child(program: Program, found: PlainContainer) -> bool:
     """Whether the model is initialized, has the name free, and neither runs nor lists all its children."""
     write, model, name = found.write, found.model, found.write.target or ""
-    if not (write.frame and write.frame.function.owner in model.of.lineage):
+    if not (write.frame and write.frame.function.owner in model.of.mro):
         return False  # a helper may also be given an object that needs the plain container
     if name in _MODULE_MEMBERS or member_of(model.of, name):
         return False

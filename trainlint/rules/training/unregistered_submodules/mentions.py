@@ -30,7 +30,7 @@ class Mention:
 def mentions(program: Program, model_class: Class, attribute: str) -> Iterator[Mention]:
     """The mentions of `attribute` on any object that may be an instance of `model_class`."""
     subclasses = _subclasses(program).get(model_class, ())
-    related = {ancestor for subclass in (model_class, *subclasses) for ancestor in subclass.lineage}
+    related = {ancestor for subclass in (model_class, *subclasses) for ancestor in subclass.mro}
     names = {relative.definition.name for relative in related if relative.definition}
     for path in sorted(
         {program.path, *_followed_paths(program), *(relative.context.path for relative in related)}
@@ -42,14 +42,12 @@ def mentions(program: Program, model_class: Class, attribute: str) -> Iterator[M
 
 @remembered
 def _subclasses(program: Program) -> dict[Class, list[Class]]:
-    return grouped(
-        (ancestor, subclass) for subclass in program.trace.classes for ancestor in subclass.lineage
-    )
+    return grouped((ancestor, subclass) for subclass in program.trace.classes for ancestor in subclass.mro)
 
 
 @remembered
 def _followed_paths(program: Program) -> set[str]:
-    return {frame.path for frame in program.events(Frame) if frame.root.sort != "import"}
+    return {frame.path for frame in program.events(Frame) if frame.root.kind != "import"}
 
 
 @remembered

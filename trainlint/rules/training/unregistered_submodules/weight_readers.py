@@ -104,7 +104,7 @@ def _readers(program: Program) -> dict[Class | None, list[Call]]:
 
 def _classes_in(program: Program, model: Value) -> set[Class]:
     instances = (layer for layer in all_layers(program, model) if isinstance(layer, Instance))
-    return {ancestor for instance in instances for ancestor in instance.of.lineage}
+    return {ancestor for instance in instances for ancestor in instance.of.mro}
 
 
 def _copes(program: Program, reader: Call, model: Instance, new_layers: set[Value]) -> bool:
@@ -139,7 +139,7 @@ def _is_always_made_alike(program: Program, model_class: Class) -> bool:
             *(given.value if isinstance(given, Constant) else given for given in call.given),
         )
         for call in program.events(Call)
-        if isinstance(call.callee, Class) and model_class in call.callee.lineage
+        if isinstance(call.callee, Class) and model_class in call.callee.mro
     }
     return len(recipes) <= 1
 
@@ -155,7 +155,7 @@ def _treats_weights_alike(program: Program, listing: Call) -> bool:
     )
     return not (
         any(assertion.test in measures for assertion in program.events(Assertion))
-        or any(write.sort == "attribute" and write.owner in reached for write in program.events(Write))
+        or any(write.kind == "attribute" and write.owner in reached for write in program.events(Write))
         or any(item.key in reached for item in program.events(Item))
         or any(_picks_an_axis(program, use) or not _suits_any_weights(use) for use in uses)
     )

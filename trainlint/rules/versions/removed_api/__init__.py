@@ -104,7 +104,7 @@ def _patched_names(program: Program) -> set[str]:
     return {
         f"{write.owner.written}.{write.target}"
         for write in program.events(Write)
-        if isinstance(write.owner, Api) and write.sort == "attribute"
+        if isinstance(write.owner, Api) and write.kind == "attribute"
     }
 
 

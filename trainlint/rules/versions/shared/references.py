@@ -11,7 +11,7 @@ from trainlint.api.flow import inputs, reachable
 from trainlint.api.libraries import words
 from trainlint.api.order import guards, scopes
 from trainlint.api.roles import Python
-from trainlint.api.trace import Api, Attempt, Attribute, Choice, Node, Operation, Reference, Value
+from trainlint.api.trace import Api, Attribute, Choice, Node, Operation, Reference, TryBody, Value
 
 _CATCH_A_MISSING_NAME = words("AttributeError BaseException Exception ImportError ModuleNotFoundError")
 _ASKS_WHAT_IS_INSTALLED = re.compile(
@@ -60,11 +60,11 @@ def allows_for_absence(program: Program, use: Node) -> bool:
     """Whether the code around `use` checks what is installed, or catches the error of a missing name."""
     if scopes(use, Python.EXPECTS_FAILURE):
         return True
-    tries = (context.syntax for context in use.chain() if isinstance(context, Attempt))
+    tries = (context.syntax for context in use.chain() if isinstance(context, TryBody))
     handlers = (handler for code in tries if isinstance(code, syntax.Try) for handler in code.handlers)
     if any(caught_errors(handler) & _CATCH_A_MISSING_NAME for handler in handlers):
         return True
-    return any(guard.sort == "handler" or _tests_version(program, guard.test) for guard in guards(use))
+    return any(guard.kind == "handler" or _tests_version(program, guard.test) for guard in guards(use))
 
 
 @remembered

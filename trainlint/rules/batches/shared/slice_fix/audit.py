@@ -153,7 +153,7 @@ class Audit:
     def _works_on_its_way_out(self) -> bool:
         """Whether a counted loop has `if start >= n: finish(); break`, which a lower count may not reach."""
         return bool(range_bounds(iterated(self.loop))) and any(
-            guard.sort == "branch"
+            guard.kind == "branch"
             and self._tests_for_the_end(guard.test)
             and all(change.term.at.statement is not guard.test.statement for change in self.plan)
             and (self.program.events(Write, guard) or self.program.events(Call, guard))

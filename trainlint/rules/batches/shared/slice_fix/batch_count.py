@@ -55,7 +55,7 @@ def fills_a_fitted_buffer(slicing: Slicing, keeps_rows: bool, keeps_count: bool)
     """Whether the loop fills an array that was sized for the rows or the batches that it has now."""
     loop = slicing.loop
     for write in slicing.events(Write):
-        if write.sort != "item" or write.owner is None or write.key is None:
+        if write.kind != "item" or write.owner is None or write.key is None:
             continue
         made = (option for option in options(write.owner) if isinstance(option, Call))
         buffers = [buffer for buffer in made if loop not in buffer.loops and possible_extents(buffer)]
@@ -91,7 +91,7 @@ def never_ends(slicing: Slicing) -> bool:
     """Whether the loop is an endless stream, which has no last batch for its consumers to count on."""
     loop = slicing.loop
     is_open = slicing.starts_over or loop.test is None or truth(slicing.program, loop.test) is True
-    return loop.sort == "while" and is_open and not slicing.exits
+    return loop.kind == "while" and is_open and not slicing.exits
 
 
 def consumers_take_every_batch(program: Program, loop: Loop) -> bool:
@@ -121,7 +121,7 @@ def consumers_take_every_batch(program: Program, loop: Loop) -> bool:
 
 def are_entries_counted_elsewhere(program: Program, loop: Loop) -> bool:
     """Whether batches are fetched by position or with `next`, which fails if they become fewer."""
-    is_endless = any(outer.sort == "while" for outer in loop.loops if outer.frame is loop.frame)
+    is_endless = any(outer.kind == "while" for outer in loop.loops if outer.frame is loop.frame)
     draws = [] if is_endless else uses_of(program, generators_running(program, loop), SAME_ENTRIES)
     return any(Data.NEXT_ITEM in draw.roles and draw.loops for draw in draws) or any(
         number(program, entry.key) not in (0, -1)
@@ -159,7 +159,7 @@ def _may_drop_entries(program: Program, key: Value) -> bool:
 
 def batch_counters(program: Program, loop: Loop) -> list[Write]:
     """Each `n += 1` and each index of `enumerate`, in `loop` or in a loop that takes its batches."""
-    if loop.sort == "callers":
+    if loop.kind == "callers":
         return []
     loops = [
         loop,
@@ -177,7 +177,7 @@ def batch_counters(program: Program, loop: Loop) -> list[Write]:
 
 def has_effect_outside(program: Program, loop: Loop) -> bool:
     """Whether `loop` hands on its batches, or sets anything that code outside it reads."""
-    if loop.sort in ("callers", "comprehension") or generators_running(program, loop):
+    if loop.kind in ("callers", "comprehension") or generators_running(program, loop):
         return True
 
     def is_read_outside(write: Write) -> bool:

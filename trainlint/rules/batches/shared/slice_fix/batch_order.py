@@ -127,7 +127,7 @@ def picks_rows_by_a_counter(slicing: Slicing, sizes: list[Value]) -> bool:
 
 def has_twin_that_collects(batching: Batching) -> bool:
     """Whether `batching` fills a list, while another loop collects the same rows and may stay as it is."""
-    return any(write.sort == "append" for write in batching.slicing.events(Write)) and any(
+    return any(write.kind == "append" for write in batching.slicing.events(Write)) and any(
         other.loop is not batching.loop and other.starts_like(batching)
         for other in _collecting(batching.program)
     )
@@ -135,5 +135,5 @@ def has_twin_that_collects(batching: Batching) -> bool:
 
 @remembered
 def _collecting(program: Program) -> list[Batching]:
-    appended = {write.value for write in program.in_loops(Write) if write.sort == "append"}
+    appended = {write.value for write in program.in_loops(Write) if write.kind == "append"}
     return [batching for batching in batchings(program) if batching.first in appended]

@@ -51,7 +51,7 @@ class _Search:
         self.program, self.batching = batching.program, batching
         symbols = batching.slicing.symbols
         self.slicing = slicing = replace(batching.slicing, symbols=Symbols(symbols.sizes, set(symbols.rows)))
-        is_fixed = slicing.loop.sort == "callers" or iteration_count(self.program, slicing.loop) is not None
+        is_fixed = slicing.loop.kind == "callers" or iteration_count(self.program, slicing.loop) is not None
         self.count_ignores_data = is_fixed  # asked before `Terms` unfolds the constants
         self.other_cuts = _other_cuts(slicing)
         self.terms = Terms(slicing, self.other_cuts, batching.known_rows, undo)

@@ -124,7 +124,7 @@ class Batching:
         return [run.batches for run in self.starts] == [run.batches for run in other.starts]
 
     def witness(self, run: Run) -> list[Step]:
-        loop = None if self.loop.sort == "callers" else self.loop
+        loop = None if self.loop.kind == "callers" else self.loop
         assumed = f", with a batch size of {run.size}" if run.size else ""
         steps = route(loop, self.first, "this loop counts the batches")
         steps.append(step(self.first, f"this takes the rows{assumed}"))

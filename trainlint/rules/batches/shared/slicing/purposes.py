@@ -23,7 +23,7 @@ def use_of(program: Program, batch: Value, loop: Loop) -> Use | None:
     """The most telling thing that is done with each `batch` alone. Collecting them in a list is no use."""
 
     def is_in_loop(node: Node) -> bool:
-        return loop.sort == "callers" or loop in node.loops
+        return loop.kind == "callers" or loop in node.loops
 
     def is_collection(value: Value) -> bool:
         return isinstance(value, Container) and not is_in_loop(value)
@@ -44,7 +44,7 @@ def use_of(program: Program, batch: Value, loop: Loop) -> Use | None:
         return Use("evaluation", run)
     if yielded := next((use for use in uses if isinstance(use, Yield)), None):
         return Use("handing on", yielded)
-    if loop.sort == "callers" and batch.entry.result in (*uses, *reached_by(program, [batch], one_batch)):
+    if loop.kind == "callers" and batch.entry.result in (*uses, *reached_by(program, [batch], one_batch)):
         return Use("handing on", batch)
     run = next(filter(may_run_model, uses), None)
     return Use("evaluation", run) if run else None
@@ -52,7 +52,7 @@ def use_of(program: Program, batch: Value, loop: Loop) -> Use | None:
 
 def enters_later_loop(value: Value, batch: Value, loop: Loop) -> bool:
     """Whether `value` is what a loop after `loop` starts from, such as weights, and so no longer a batch."""
-    is_later = isinstance(value, Carried) and loop.sort != "callers" and made_after(value.loop, loop)
+    is_later = isinstance(value, Carried) and loop.kind != "callers" and made_after(value.loop, loop)
     return is_later and not is_in_generator(batch)
 
 

@@ -112,7 +112,7 @@ class Slicing:
 
     def events(self, kind: type[N]) -> list[N]:
         """The events of one iteration, which for a method such as `next_batch` is one call."""
-        return self.program.events(kind, self.loop.entry if self.loop.sort == "callers" else self.loop)
+        return self.program.events(kind, self.loop.entry if self.loop.kind == "callers" else self.loop)
 
     def simulate(self, size: int | None, rows: int = MANY_ROWS, limit: int = FIRST_ITERATIONS) -> Run | None:
         """Run at most `limit` iterations. The result is `None` if the bounds cannot be computed."""
@@ -264,7 +264,7 @@ class _Simulation:
         """Loops around the simulated one are in their first iteration. How far others got is unknown."""
         if loop is self.loop:
             return self.iteration
-        if loop in self.loop.loops or loop.sort == "callers":
+        if loop in self.loop.loops or loop.kind == "callers":
             return 0
         raise _Unknown
 

@@ -45,7 +45,7 @@ def _moving_loop(item: Item, cut: Cut) -> Loop | None:
     """The innermost loop that the bounds count by. It may stand for the unknown calls of a method."""
     numbers = arithmetic(limits_of(cut.bounds))
     counting = {number.loop for number in numbers if isinstance(number, (Element, Position, Carried))}
-    callers = (loop for loop in counting if loop.sort == "callers" and loop.entry is item.entry)
+    callers = (loop for loop in counting if loop.kind == "callers" and loop.entry is item.entry)
     return next((loop for loop in reversed(item.loops) if loop in counting), None) or next(callers, None)
 
 
@@ -55,7 +55,7 @@ def _slicing(program: Program, item: Item, loop: Loop, cut: Cut, used_under: Seq
         for stop in _guards_of_raises_before(program, item)
         if varies_with(program, stop.test, loop).always
     ]
-    if loop.sort == "callers":
+    if loop.kind == "callers":
         conditions, exits = guards(item), [[stop] for stop in stops]
     else:
         conditions = guards(item, loop)

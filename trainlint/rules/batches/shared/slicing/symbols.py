@@ -95,7 +95,7 @@ def has_no_counter(value: Value) -> bool:
     """Whether `value` is computed without the index or a counter of any loop."""
     return not any(
         isinstance(number, (Element, Position, Carried))
-        and (number.loop.sort != "callers" or number in number.loop.carried)
+        and (number.loop.kind != "callers" or number in number.loop.carried)
         for number in arithmetic([value])
     )
 

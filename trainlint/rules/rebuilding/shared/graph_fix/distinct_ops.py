@@ -26,7 +26,7 @@ def is_collected(program: Program, moved: Sequence[Value], loop: Loop) -> bool:
         write.value
         for write in program.events(Write, loop)
         if write.owner
-        and (write.sort == "append" or (write.key and varies_with(program, write.key, loop).always))
+        and (write.kind == "append" or (write.key and varies_with(program, write.key, loop).always))
         and any(is_earlier(owner, loop) for owner in objects(write.owner))
     ]
     kept += [

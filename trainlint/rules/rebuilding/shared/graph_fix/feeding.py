@@ -113,7 +113,7 @@ def _may_run_elsewhere(program: Program, op: Value) -> bool:
 
 def _is_visible_elsewhere(program: Program, write: Write) -> bool:
     """Whether other methods or functions can get what `write` stores, and run it."""
-    is_tensor_attribute = write.sort == "attribute" and program.is_a(write.value, Is.GRAPH_TENSOR)
+    is_tensor_attribute = write.kind == "attribute" and program.is_a(write.value, Is.GRAPH_TENSOR)
     return is_tensor_attribute or sets_outer_variable(write)
 
 
