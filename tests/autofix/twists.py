@@ -125,7 +125,7 @@ def second_callers(plain, argument, preamble, is_harmed):
         "in a function": f"def second_use():\n    return {call}",
     }
     # A function that nothing calls is judged by how it uses its parameters. That is taken to hold for the
-    # callers out of sight, or no script that a launcher starts could be fixed.
+    # unknown callers, or no script that a launcher starts could be fixed.
     if calls_of(plain.modules, function.name):
         ways["switched off"] = f"COMPARE = False\nif COMPARE:\n    vendor_kit.keep({call})"
         ways["through a library"] = f"vendor_kit.submit({', '.join([callee, *arguments])})"

@@ -17,7 +17,7 @@ from trainlint.interpreter.values import (
     Value,
 )
 
-# They hold their arguments as attributes. Other code may change those, so the calls stay opaque.
+# They hold their arguments as attributes. Other code may change those, so the calls stay unknown.
 SETTINGS_CLASSES = "types.SimpleNamespace argparse.Namespace easydict.EasyDict addict.Dict munch.Munch"
 
 _ARITHMETIC = frozenset(

@@ -36,7 +36,7 @@ class _Accounts(NamedTuple):
     reserve: object = None  # for a call past the allowance
 
 
-# These trade time for findings: a refused call is opaque, so rules stay silent about what it may do. Scripts
+# These trade time for findings: a refused call is unknown, so rules stay silent about what it may do. Scripts
 # get most, as a file has one top level but many functions, and only a script shows a whole run.
 _TRAINING_SCRIPT = _Allowance(12_000, 0, 2_000)
 _OTHER_SCRIPT = _Allowance(2_000, 0, 1_000)

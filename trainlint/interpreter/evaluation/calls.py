@@ -32,7 +32,7 @@ from trainlint.interpreter.values import (
     Value,
 )
 
-# Each possible callee is followed in full, which multiplies the work. With more, the call is opaque.
+# Each possible callee is followed in full, which multiplies the work. With more, the call is unknown.
 _MAX_CALLEES = 3
 _CALLABLE = frozenset({Function, Partial, Class, Instance, Api})
 
