@@ -19,6 +19,25 @@ UNSAFE = {
             (h + model.bias_hh[0]).sum().backward(retain_graph=True)
             h = h.detach()  # new
         """,
+    "back-propagated every few steps": """
+        loss = 0
+        for i, x in enumerate(batches):
+            h = model(x, h)
+            loss = loss + x.sum() * model(x, h).sum()
+            if i % 4 == 3:
+                loss.backward(retain_graph=True)
+                h = h.detach()  # new
+                loss = 0
+        """,
+    "the other steps continue early": """
+        model, h = torch.nn.GRU(4, 4), None
+        for i, x in enumerate(batches):
+            out, h = model(x, h)
+            if i % 4 != 3:
+                continue
+            out.sum().backward(retain_graph=True)
+            h = h.detach()  # new
+        """,
     "masked": """
         for x in batches:
             h = model(x, h) * (x > 0)
@@ -55,6 +74,52 @@ UNSAFE = {
 }
 
 DECLINED = {
+    "stored after an occasional backward": """
+        model = torch.nn.GRU(4, 4)
+        for i, x in enumerate(batches):
+            out, new = model(x, h)
+            if i % 4 == 3:
+                out.sum().backward(retain_graph=True)
+            h = new
+        """,
+    "an occasional backward in a helper": """
+        def update(loss, i):
+            if i % 4 == 3:
+                loss.backward(retain_graph=True)
+        model = torch.nn.GRU(4, 4)
+        for i, x in enumerate(batches):
+            out, h = model(x, h)
+            update(out.sum(), i)
+        """,
+    "the model keeps it between occasional backwards": """
+        class Net(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.gru, self.memory = torch.nn.GRU(4, 4), None
+            def forward(self, x):
+                out, self.memory = self.gru(x, self.memory)
+                return out
+        net = Net()
+        for i, x in enumerate(batches):
+            out = net(x)
+            if i % 4 == 3:
+                out.sum().backward(retain_graph=True)
+        """,
+    "another loop unrolls the model over time": """
+        class Net(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.gru, self.memory = torch.nn.GRU(4, 4), None
+            def forward(self, x):
+                out, self.memory = self.gru(x, self.memory)
+                return out
+        net, other = Net(), Net()
+        for x in batches:
+            net(x).sum().backward(retain_graph=True)
+        for x in batches:
+            out = other(x)
+        out.sum().backward()
+        """,
     "the next step hooks it": """
         h.requires_grad_()
         for x in batches:

@@ -31,7 +31,8 @@ Use instead:
 Fix safety: Unsafe. Detaching carries the state's numbers on, which is right only if each batch continues
 the one before. For unrelated batches, reset the state instead. There is no fix where the state's form is
 unknown, where it may still be `None`, where the first state is learnt or comes from an encoder, or where a
-later loss, hook or read of `.grad` needs its graph.
+later loss, hook or read of `.grad` needs its graph. Where only some steps call `backward`, the state is
+detached right after that call, or not at all.
 """
 
 from collections.abc import Iterator

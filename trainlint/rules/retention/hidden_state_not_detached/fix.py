@@ -86,12 +86,22 @@ def detach_state(program: Program, writes: list[Write], backward: Call, graph: s
 def _insert_after(program: Program, write: Write, backward: Call) -> Node | None:
     """The loop's last `backward` if the state can be named there, or else `write` itself."""
     loop = backward.loops[-1]
-    last = program.calls(Training.BACKWARD, inside=loop)[-1]
+    *others, last = program.calls(Training.BACKWARD, inside=loop)
+    can_follow_last = (
+        write.frame is last.frame and is_later(last, write) and isinstance(last.statement, syntax.Evaluate)
+    )
     if write.frame is last.frame and last.context.straight_from is loop:
-        if is_later(write, last):
-            return write
-        return last if isinstance(last.statement, syntax.Evaluate) else None
-    return write if last is backward and write.loops == backward.loops else None
+        return last if can_follow_last else write if is_later(write, last) else None
+    if last is backward and write.loops == backward.loops and _has_backward_each_time(program, write):
+        return write
+    # Under `if step % 10 == 9:`, the state has to stay attached in the other nine steps.
+    return last if can_follow_last and not others else None
+
+
+def _has_backward_each_time(program: Program, write: Write) -> bool:
+    """Whether every iteration that runs `write` also back-propagates, so that no graph spans several."""
+    loop = innermost_loop(write)
+    return bool(loop) and runs_with(program, program.calls(Training.BACKWARD, inside=loop), write).always
 
 
 def _can_detach(program: Program, write: Write, anchor: Node, loop: Loop) -> bool:
@@ -112,11 +122,10 @@ def _can_detach(program: Program, write: Write, anchor: Node, loop: Loop) -> boo
 
 def _is_alike(program: Program, run: Node, form: str) -> bool:
     """Whether `run`, another run of the write, stores state of this `form` whose graph nothing needs."""
-    return (
-        isinstance(run, Write)
-        and _form_of(program, run.value) == form
-        and not _needs_graph_after(program, run.value, run, innermost_loop(run))
-    )
+    if not isinstance(run, Write) or _form_of(program, run.value) != form:
+        return False
+    steps = innermost_loop(run) if _has_backward_each_time(program, run) else None
+    return not _needs_graph_after(program, run.value, run, steps)
 
 
 def _needs_graph_after(program: Program, state: Value, anchor: Node, loop: Loop | None) -> bool:
