@@ -93,10 +93,15 @@ _WORDS = {
 def check(program: Program) -> Iterator[Report]:
     reported = set()
     for training in training_loops(program):
-        loop = training.step_loop or innermost_loop(training.updates[0])  # one step after all batches
-        if loop is None or has_few_iterations(program, loop) or not _queues_steps(training):
+        outer = training.step_loop or innermost_loop(training.updates[0])  # one step after all batches
+        if outer is None or not _queues_steps(training):
             continue
+        loops = {
+            loop for loop in (outer, *_inner_step_loops(training)) if not has_few_iterations(program, loop)
+        }
         for call in training.calls(*_WORDS):
+            if (loop := next((loop for loop in reversed(call.loops) if loop in loops), None)) is None:
+                continue
             if call.statement in reported or not _delays_step(program, call, loop):
                 continue
             period = max((_period(program, guard, loop) for guard in guards(call, loop)), default=1)
@@ -116,6 +121,12 @@ def check(program: Program) -> Iterator[Report]:
             )
 
 
+def _inner_step_loops(training: TrainingLoop) -> set[Loop]:
+    """The loops with both a `backward` and a step of their own, as one over the generators of a GAN."""
+    stepping = {innermost_loop(update.call) for update in training.steps}
+    return {loop for loop in map(innermost_loop, training.backwards) if loop and loop in stepping}
+
+
 def _queues_steps(training: TrainingLoop) -> bool:
     """Whether Python hands the device one step at a time, and could run ahead of it."""
     return any(
@@ -128,8 +139,7 @@ def _queues_steps(training: TrainingLoop) -> bool:
 
 def _delays_step(program: Program, call: Call, loop: Loop) -> bool:
     return (
-        call.is_inside(loop)
-        and not is_traced(call)
+        not is_traced(call)
         and (Host.WAITS not in call.roles or _fetches_result(program, call, loop))
         and (Host.UPLOADS not in call.roles or _uploads_same_data(program, call, loop))
     )
