@@ -11,6 +11,7 @@
     Which unknown calls can reach it?                unknown_code.unknown_calls
     Is it changed in place?                          changes.is_changed, changes.changed_by_unknown_code
     Does unknown code ever get it?                   escapes.is_shared, escapes.unknown_calls_given
+    Or one of its methods, to call later?            escapes.is_method_shared
     May an unknown library have hooked a layer?      escapes.is_shared_with_library
 
 Ask for a role where there is one: what unknown code may do depends on it. Nothing here knows the order

@@ -10,7 +10,7 @@ from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import all_layers, held_by
 from trainlint.facts.order.positions import first_of, in_order
 from trainlint.facts.program import Program, grouped, remembered, those_inside
-from trainlint.frameworks.roles import Is, Training
+from trainlint.frameworks.roles import Is, Role, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Entry, Node
 from trainlint.interpreter.events import Write
@@ -34,6 +34,22 @@ def is_shared(program: Program, value: Value) -> Answer:
         return NEVER
     reason: Reason = "unknown caller" if isinstance(event, Entry) else "unknown code"
     return maybe(reason, event)
+
+
+def is_method_shared(program: Program, value: Value, role: Role) -> Answer:
+    """Whether unknown code has a method of `value` with `role`, as after `stack.callback(model.train)`.
+
+    Such code may call the method at any time, so the answer is never, or maybe.
+    """
+    by_owner = _escaped_attributes(program)
+    event = first_of(
+        event
+        for owner in objects(value)
+        for method in by_owner.get(owner, ())
+        if role in _roles_of_method(program, method)
+        for event in _escaped(program)[method]
+    )
+    return maybe("unknown code", event) if event else NEVER
 
 
 def is_returned_to_unknown_caller(program: Program, value: Value) -> Answer:
@@ -95,6 +111,17 @@ def _escaped(program: Program) -> dict[Value, list[Node]]:
         for held in held_by(value)
         for event in events
     )
+
+
+@remembered
+def _escaped_attributes(program: Program) -> dict[Value, list[Attribute]]:
+    attributes = (value for value in _escaped(program) if isinstance(value, Attribute))
+    return grouped((owner, attribute) for attribute in attributes for owner in objects(attribute.base))
+
+
+def _roles_of_method(program: Program, method: Attribute) -> frozenset[Role]:
+    row = program.catalogue.method(program.kind(method.base), method.attribute)
+    return row.roles or program.catalogue.guessed_roles(method.attribute)
 
 
 def _handed_to(call: Call) -> list[Value]:

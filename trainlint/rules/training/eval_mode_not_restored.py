@@ -52,10 +52,13 @@ from trainlint.api.objects import (
     by_receiver,
     calls_on,
     held_by,
+    is_method_shared,
+    made_by,
     maker_of,
     may_be_same,
     objects,
     overlap,
+    taken_from,
     unknown_calls,
     unknown_iterators,
 )
@@ -72,7 +75,7 @@ from trainlint.api.order import (
     separating_generator,
     those_between,
 )
-from trainlint.api.roles import Is, Mode, Python, Training
+from trainlint.api.roles import Data, Is, Mode, Python, Training, Weights
 from trainlint.api.trace import (
     Api,
     Attribute,
@@ -128,6 +131,8 @@ def _stays_in_evaluation_mode(
 ) -> bool:
     """Whether nothing on `way` switches `model` back, or only some results of the evaluation do."""
     switch, region = way.start, way.loop or way.start.entry
+    if is_method_shared(program, model, Mode.SETS).possibly:
+        return False
     unknown = unknown_calls(program, region, on=model, doing=Mode.SETS)
     if any(way.includes(call) or call in unknown_iterators(region) for call in unknown):
         return False
@@ -237,10 +242,19 @@ def _may_start_training(setter: Node, model: Value) -> bool:
     if not (isinstance(setter, Call) and setter.receiver):
         return True
     targets = objects(setter.receiver)
-    is_unknown = any(
-        isinstance(target, Element) or (isinstance(target, Call) and not target.api) for target in targets
-    )
-    return is_unknown or overlap(targets, objects(model))
+    if made_by(setter.receiver, Maker.CALLER).possibly:  # the layer that `model.apply(...)` passes
+        visits = (scope.value for scope in scopes(setter, Weights.VISITS_PARTS))
+        targets.update(
+            *(objects(call.receiver) for call in visits if isinstance(call, Call) and call.receiver)
+        )
+    return any(map(_may_be_any_model, targets)) or overlap(targets, objects(model))
+
+
+def _may_be_any_model(target: Value) -> bool:
+    """Whether `target` comes from a loop, from `next(...)` or from unknown code."""
+    if isinstance(target, Element) or (isinstance(target, Call) and not target.api):
+        return True
+    return any(Data.NEXT_ITEM in source.roles for source in taken_from(target))
 
 
 def _depends_on_mode(program: Program, model: Value) -> Answer:
