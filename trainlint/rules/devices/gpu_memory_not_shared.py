@@ -51,8 +51,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.api import Program, Report, grouped, remembered, route, rule, step
-from trainlint.api.flow import is_none, options
-from trainlint.api.graphs import function_in
+from trainlint.api.flow import is_none, options, reachable
 from trainlint.api.libraries import words
 from trainlint.api.objects import calls_on, member_of
 from trainlint.api.order import (
@@ -64,7 +63,7 @@ from trainlint.api.order import (
     those_between,
 )
 from trainlint.api.roles import Graph, Processes, Runtime
-from trainlint.api.trace import Call, Constant, Value, Write
+from trainlint.api.trace import Call, Constant, Function, Partial, Value, Write
 from trainlint.api.training import updates
 from trainlint.rules.devices.shared.runtimes import environment_settings, runtime_starts, started_process
 from trainlint.rules.devices.shared.sessions import has_known_config
@@ -147,11 +146,19 @@ def _children(program: Program) -> Iterator[_Child]:
 
 def _claim_in(program: Program, target: Value) -> Call | None:
     """The first call by which the function `target` claims the GPU."""
-    definitions = {function.definition for function in map(function_in, options(target)) if function}
+    definitions = {found.definition for found in reachable([target], _callees) if isinstance(found, Function)}
     for claim in _claims(program):
         if any(frame.function.definition in definitions for frame in frames_around(claim)):
             return claim
     return None
+
+
+def _callees(target: Value) -> list[Value]:
+    """What a call of `target` goes on to: the inside of a partial or a wrapper, or each side of a choice."""
+    match target:
+        case Partial(callee=inner) | Call(wrapped=Value() as inner):
+            return [inner]
+    return options(target)
 
 
 @remembered
