@@ -1,7 +1,9 @@
 """Where objects leave the code that was followed."""
 
-from collections.abc import Iterable
+from collections import ChainMap
+from collections.abc import Iterable, Iterator
 
+from trainlint import syntax
 from trainlint.facts.answers import NEVER, Answer, Reason, maybe
 from trainlint.facts.flow.dataflow import inputs_if, reachable
 from trainlint.facts.libraries import is_from_absent_module
@@ -10,6 +12,7 @@ from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import all_layers, held_by
 from trainlint.facts.order.positions import first_of, in_order
 from trainlint.facts.program import Program, grouped, remembered, those_inside
+from trainlint.facts.written_code.searching import walk
 from trainlint.frameworks.roles import Is, Role, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Entry, Node
@@ -41,13 +44,12 @@ def is_method_shared(program: Program, value: Value, role: Role) -> Answer:
 
     Such code may call the method at any time, so the answer is never, or maybe.
     """
-    by_owner = _escaped_attributes(program)
+    by_owner, catalogue = _escaped_methods(program), program.catalogue
     event = first_of(
         event
         for owner in objects(value)
-        for method in by_owner.get(owner, ())
-        if role in _roles_of_method(program, method)
-        for event in _escaped(program)[method]
+        for name, event in by_owner.get(owner, ())
+        if role in (catalogue.method(program.kind(owner), name).roles or catalogue.guessed_roles(name))
     )
     return maybe("unknown code", event) if event else NEVER
 
@@ -114,14 +116,26 @@ def _escaped(program: Program) -> dict[Value, list[Node]]:
 
 
 @remembered
-def _escaped_attributes(program: Program) -> dict[Value, list[Attribute]]:
-    attributes = (value for value in _escaped(program) if isinstance(value, Attribute))
-    return grouped((owner, attribute) for attribute in attributes for owner in objects(attribute.base))
+def _escaped_methods(program: Program) -> dict[Value, list[tuple[str, Node]]]:
+    """For each object, the names of the methods that unknown code has, each with an event that gives it."""
+    return grouped(
+        (owner, (name, events[0]))
+        for value, events in _escaped(program).items()
+        for base, name in _methods_in(value)
+        for owner in objects(base)
+    )
 
 
-def _roles_of_method(program: Program, method: Attribute) -> frozenset[Role]:
-    row = program.catalogue.method(program.kind(method.base), method.attribute)
-    return row.roles or program.catalogue.guessed_roles(method.attribute)
+def _methods_in(value: Value) -> Iterator[tuple[Value, str]]:
+    """`model` and "train", for `model.train` and for `lambda: model.train()`."""
+    if isinstance(value, Attribute):
+        yield value.base, value.attribute
+    elif isinstance(value, Function) and value.definition.name == "<lambda>":
+        around = ChainMap(value.namespace.variables.values, value.namespace.module.variables.values)
+        for code in walk(value.definition.body[0]):
+            match code:
+                case syntax.Attribute(base=syntax.Name(name=variable)) if variable in around:
+                    yield around[variable], code.name
 
 
 def _handed_to(call: Call) -> list[Value]:
