@@ -229,7 +229,7 @@ class TrainingLoop:
             return maybe("unknown code", self.at)
         if (loop := self.step_loop) is None:
             return NEVER
-        endings = {guard.test for end in exits_from(self.program, loop) for guard in guards(end, loop)}
+        endings = {guard.test for end in exits_from(self.program, loop) for guard in guards(end, loop)[:1]}
 
         def may_skip(guard: Guard) -> bool:
             only_ends_loop = guard.kind == "exit" and guard.test in endings

@@ -1,10 +1,10 @@
 """Branches and jumps: follow each possible path, then merge the states that the paths end in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal, TypeVar
 
 from trainlint import syntax
-from trainlint.interpreter.contexts import Context, Guard
+from trainlint.interpreter.contexts import Context, Guard, Loop, Unrolled
 from trainlint.interpreter.evaluation.machine import Jump, Machine, Target
 from trainlint.interpreter.evaluation.memory import Cell, Changes
 from trainlint.interpreter.events import Exit
@@ -127,7 +127,7 @@ def merge_jumps(
     activation.exits = [e for e in activation.exits if e.leaves is not target.context or e.keyword != keyword]
     if len(jumps) == 1 and not is_reached and jumps[0].changes == machine.memory.changes(target.mark):
         return [(None, jumps[0].exit)]
-    conditions = [_condition(machine, jump.exit, target.context) for jump in jumps]
+    conditions = [_condition(machine, jump.exit, jump.exit.chain(target.context)) for jump in jumps]
     outcomes: list[Outcome] = [(test, jump.changes) for test, jump in zip(conditions, jumps, strict=True)]
     at_the_end = machine.memory.undo(target.mark)
     if is_reached:
@@ -147,17 +147,23 @@ def guards_rest(execute: Callable[[Machine, S], bool]) -> Callable[[Machine, S],
         is_reached = execute(machine, node)
         machine.context = around
         for event in machine.activation.exits[earlier : earlier + _MAX_EXIT_GUARDS]:
-            machine.enter(Guard(_condition(machine, event, around), False, "exit"), node)
+            contexts = list(event.chain(around))
+            if not any(isinstance(context, (Loop, Unrolled)) for context in contexts):
+                # The earlier jumps in this statement have just got guards of their own.
+                contexts = [
+                    context for context in contexts if type(context) is not Guard or context.sort != "exit"
+                ]
+            machine.enter(Guard(_condition(machine, event, contexts), False, "exit"), node)
         return is_reached
 
     return execute_and_guard
 
 
-def _condition(machine: Machine, event: Exit, around: Context) -> Value:
-    """The condition under which `event` is reached from the start of `around`."""
+def _condition(machine: Machine, event: Exit, contexts: Iterable[Context]) -> Value:
+    """The condition under which `event` is reached through `contexts`, which are innermost first."""
     tests: list[Value] = [
         guard.test if guard.holds else machine.derive(Operation("not", [guard.test]), guard.syntax)
-        for guard in event.chain(around)
+        for guard in contexts
         if type(guard) is Guard
     ]
     if len(tests) > 1:

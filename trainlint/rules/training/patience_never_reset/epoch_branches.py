@@ -33,7 +33,7 @@ def later_branches_only_report(program: Program, epochs: Epochs, patience: Patie
     """Whether each branch on the epoch only prints, or runs from the first epoch and reports or saves."""
     counters = set(in_each_loop(patience.counter))
     breaks = (stop for stop in exits_from(program, epochs.loop) if stop.keyword == "break")
-    break_tests = {guard.test for stop in breaks for guard in guards(stop, epochs.loop)}
+    break_tests = {guard.test for stop in breaks for guard in guards(stop, epochs.loop)[:1]}
 
     def may_be_newly_reached(branch: Guard) -> bool:
         if patience.increment.is_inside(branch) or (branch.kind == "exit" and branch.test in break_tests):
