@@ -3,6 +3,8 @@
 import pytest
 from followed import call, follow, value, verdict
 
+from trainlint.facts.order.agreement import can_run
+from trainlint.facts.order.guards import conditions
 from trainlint.facts.order.paths import (
     happens_after,
     happens_before,
@@ -75,6 +77,16 @@ def calls(program, start):
         (LOOP + "b()| a()", "maybe: loop"),
         (LOOP + "b()| if x: a(); break", "never"),
         (LOOP + "if x: a(); continue| b()", "maybe: loop"),
+        (LOOP + "if x == 'fit': a()| if x == 'test': b()", "maybe: loop"),
+        ("done = False|while not done:| b()| if c(): a(); done = True", "never"),
+        ("going = True|while going and c():| b()| if c(): a(); going = False", "never"),
+        ("done = False|while not done or c():| b()| if c(): a(); done = True", "maybe: loop"),
+        ("done = False|while not done:| b()| if c(): a(); done = True| if c(): done = False", "maybe: loop"),
+        ("done = False|while not done:| b()| if c(): a()| else: done = True", "maybe: loop"),
+        (LOOP + "if x: a(); break|else: b()", "never"),
+        (LOOP + "if x: a()| if c(): break|else: b()", "maybe: branch"),
+        (LOOP + "b()| for y in x:|  if y: a(); break| else: continue| break", "never"),
+        (LOOP + "b()| for y in x:|  if y: a(); break| else: break", "maybe: loop"),
         ("if args.x: a()|" + LOOP + "if args.x: b()| args.update()", "maybe: branch"),
         ("if flag: a(); sys.exit()|b()", "never"),
         ("try:| if flag: a(); raise KeyError|except KeyError: pass|b()", "maybe: branch"),
@@ -192,6 +204,46 @@ def test_the_way_to_the_next_run_goes_round_the_loop():
         "c(3)",
         "c(1)",
     ]
+
+
+@pytest.mark.parametrize(
+    ("test", "expected"),
+    [
+        ("x == 'test'", True),
+        ("x in ('val', 'test')", True),
+        ("x in ['val', 'test']", True),
+        ("step == 9", False),
+    ],
+)
+def test_a_loop_goes_on_after_an_iteration_that_is_picked_by_name(test, expected):
+    program = program_of(LOOP + f"if {test}: a()| else: b()")
+    assert (path_to_next(program, call(program, "a("), calls(program, "b(")) is not None) is expected
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("if x > 1:|  if flag: break|  continue", [("x > 1", False)]),
+        ("if x > 1:|  if flag: break", []),
+    ],
+)
+def test_the_conditions_of_what_follows_nested_jumps(body, expected):
+    program = program_of(LOOP + body + "| a()")
+    found = conditions(program, call(program, "a("))
+    assert [(program.text(test), holds) for test, holds in found] == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("if not flag:| if flag: a()", False),
+        ("if not flag:| if other: a()", True),
+        ("if not flag:| flag = c()| if flag: a()", True),
+    ],
+)
+def test_a_can_run(code, expected):
+    program = program_of(code)
+    assert can_run(program, call(program, "a(")) is expected
 
 
 def test_values_are_made_before_inside_or_after_a_loop():

@@ -8,17 +8,19 @@ from bisect import bisect_left
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+from trainlint import syntax
 from trainlint.facts.objects.makers import is_unknown_call
 from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Is, Python
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Guard, Loop, Node
-from trainlint.interpreter.events import Removal, Write
+from trainlint.interpreter.events import Exit, Removal, Write
 from trainlint.interpreter.values import (
     Api,
     Attribute,
     Call,
+    Carried,
     Choice,
     Constant,
     Container,
@@ -26,6 +28,7 @@ from trainlint.interpreter.values import (
     Item,
     Operation,
     Tuple,
+    Unknown,
     Value,
 )
 
@@ -56,6 +59,30 @@ Formula = _Fact | _Junction
 def condition_of(program: Program, node: Node, other_iteration_of: Loop | None = None) -> Formula:
     """What holds when `node` runs. In another iteration, all that the loop changes is a different fact."""
     return _Junction(True, tuple(_formula(program, guard, other_iteration_of) for guard in guards(node)))
+
+
+def can_run(program: Program, node: Node) -> bool:
+    """False if the tests around `node` contradict each other, as `if flag:` inside `if not flag:` does."""
+    return can_all_hold([condition_of(program, node)])
+
+
+def passes_test_again(program: Program, loop: Loop, other_iteration_of: Loop | None) -> Formula:
+    """What the flags in the test of `loop`, as in `while not done:`, are if another iteration follows."""
+    reader = _Reader(program, other_iteration_of)
+
+    def comes_out(test: Value | None, holds: bool) -> Formula:
+        match test:
+            case Operation(symbol="not", operands=[operand]):
+                return comes_out(operand, not holds)
+            case Operation(symbol="and" | "or" as symbol, operands=operands):
+                parts = tuple(comes_out(operand, holds) for operand in operands)
+                return _Junction(holds == (symbol == "and"), parts)
+            case Carried(following=Value() as following) if test.loop is loop and loop.end:
+                truth = reader.formula(following, program.trace.events[loop.end - 1], 0)
+                return truth if holds else negation(truth)
+        return _Junction(True, ())
+
+    return comes_out(loop.test, True)
 
 
 def are_exclusive(program: Program, one: Node, other: Node) -> bool:
@@ -131,6 +158,17 @@ def _first_arms(program: Program) -> dict[Hashable, Guard]:
     return {(guard.test, guard.syntax, guard.context): guard for guard in reversed(program.events(Guard))}
 
 
+@remembered
+def _breaks(program: Program) -> dict[Hashable, list[Exit]]:
+    """The `break` statements of each loop, by the loop's code and the context that it is in."""
+    breaks = (event for event in program.events(Exit) if event.keyword == "break")
+    return grouped(
+        ((event.leaves.syntax, event.leaves.context), event)
+        for event in breaks
+        if isinstance(event.leaves, Loop)
+    )
+
+
 class _Reader(NamedTuple):
     program: Program
     loop: Loop | None
@@ -154,7 +192,16 @@ class _Reader(NamedTuple):
             case Choice(test=Value() as picking, then=then, otherwise=otherwise):
                 arms = [self.formula(arm, at, depth + 2) for arm in (then, otherwise)]
                 return _either(self.formula(picking, test, depth + 2), *arms)
+            case Unknown(syntax=syntax.Repeat()):  # a loop's `else` runs only if no iteration broke out
+                breaks = _breaks(self.program).get((test.syntax, test.context), [])
+                not_taken = (negation(self._reaches(event)) for event in breaks)
+                return _Junction(True, (_Fact(self._term(test, at, 0), None, True), *not_taken))
         return _Fact(self._term(test, at, 0), None, True)
+
+    def _reaches(self, event: Exit) -> Formula:
+        """What holds in an iteration that gets as far as the `break` of `event`."""
+        tests = guards(event, event.leaves)
+        return _Junction(True, tuple(_formula(self.program, guard, self.loop) for guard in tests))
 
     def _compared(self, symbol: str, left: Value, right: Value, at: Node, depth: int) -> Formula:
         if symbol == ">" or (symbol in ("is", "==") and isinstance(left, Constant)):

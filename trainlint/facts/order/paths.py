@@ -14,7 +14,14 @@ from trainlint.facts.call_stack import frames_around
 from trainlint.facts.flow.dataflow import formula_parts
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.unknown_code import unknown_calls
-from trainlint.facts.order.agreement import Formula, are_exclusive, can_all_hold, condition_of, negation
+from trainlint.facts.order.agreement import (
+    Formula,
+    are_exclusive,
+    can_all_hold,
+    condition_of,
+    negation,
+    passes_test_again,
+)
 from trainlint.facts.order.guards import guards
 from trainlint.facts.order.positions import (
     earliest_after,
@@ -23,7 +30,7 @@ from trainlint.facts.order.positions import (
     made_after,
     those_between,
 )
-from trainlint.facts.order.repetition import exits_from, repeating_loops
+from trainlint.facts.order.repetition import exits_from, loops_going_on_after
 from trainlint.facts.program import N, Program, remembered
 from trainlint.frameworks.roles import Python, Role
 from trainlint.interpreter.contexts import Frame, Loop, Node, TryBody
@@ -119,7 +126,7 @@ def happens_between(
 def path_to_next(program: Program, start: Node, ends: list[N]) -> ControlPath[N] | None:
     """The path to the first of the ordered `ends` that can run after `start`."""
     later = next((end for end in earliest_after(ends, start) if _can_both_run(program, start, end)), None)
-    for loop in repeating_loops(program, start):
+    for loop in loops_going_on_after(program, start):
         if later and loop in later.loops:
             break
         end = next((end for end in ends if can_span_iterations(program, start, end, loop)), None)
@@ -223,9 +230,9 @@ def can_span_iterations(program: Program, first: Node, second: Node, loop: Loop)
 
 @remembered
 def no_exit_taken(program: Program, loop: Loop, other_iteration_of: Loop | None = None) -> list[Formula]:
-    """What held in an iteration of `loop` that another one follows: no exit was taken."""
+    """What held in an iteration of `loop` that another one follows: no exit or flag ended the loop."""
     exits = (event for event in exits_from(program, loop) if not _may_be_caught(event, loop))
-    return [
+    return [passes_test_again(program, loop, other_iteration_of)] + [
         negation(condition_of(program, event, other_iteration_of))
         for event in islice(exits, MOST_WEIGHED)
         if event.loops[-1] is loop

@@ -1,6 +1,6 @@
 """How often code inside a loop runs: on every iteration, again and again, or only a few times."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from trainlint import syntax
 from trainlint.facts.flow.invariance import is_loop_variable, varies_with
@@ -10,7 +10,17 @@ from trainlint.frameworks.roles import Python, Tracing
 from trainlint.interpreter.alternatives import are_equal, identity, is_none, options
 from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.events import Exit, Write
-from trainlint.interpreter.values import Attribute, Call, Carried, Constant, Container, Item, Operation, Value
+from trainlint.interpreter.values import (
+    Attribute,
+    Call,
+    Carried,
+    Constant,
+    Container,
+    Item,
+    Operation,
+    Tuple,
+    Value,
+)
 
 _FIRST_ITERATIONS = 2  # `if step < 2:` marks a warm-up, or a look at the first batches
 _NEGATIONS = {"is not": "is", "!=": "==", "not in": "in", ">=": "<", ">": "<="}
@@ -29,14 +39,45 @@ def runs_every_iteration(node: Node, loop: Loop) -> bool:
 
 def repeats_in(program: Program, node: Node, loop: Loop) -> bool:
     """Whether `loop` keeps running `node`: no run-once test, cache, traced function or exit stops that."""
+    return _repeats_under(program, node, loop, guards(node, loop))
+
+
+def _repeats_under(program: Program, node: Node, loop: Loop, tests: Iterable[Guard]) -> bool:
     if scopes(node, Python.CACHES, Tracing.TRACES, until=loop) or _is_followed_by_exit(program, node, loop):
         return False
-    return not any(_is_rare_guard(program, guard, loop) for guard in guards(node, loop))
+    return not any(_is_rare_guard(program, guard, loop) for guard in tests)
 
 
 def repeating_loops(program: Program, node: Node) -> Iterator[Loop]:
     """The loops that keep running `node`, innermost first."""
     return (loop for loop in reversed(node.loops) if repeats_in(program, node, loop))
+
+
+def loops_going_on_after(program: Program, node: Node) -> Iterator[Loop]:
+    """The `repeating_loops`, and those that pick `node` by a name, as in `if phase == "test":`.
+
+    A count such as `epoch == 9` may mark the last iteration. A name says nothing of when it comes.
+    """
+    for loop in reversed(node.loops):
+        tests = (guard for guard in guards(node, loop) if not _picks_by_name(guard, loop))
+        if _repeats_under(program, node, loop, tests):
+            yield loop
+
+
+def _picks_by_name(guard: Guard, loop: Loop) -> bool:
+    test, _ = _without_not(guard.test, guard.holds)
+    operands = test.operands if isinstance(test, Operation) else []
+    return any(map(_has_name, operands)) and any(is_loop_variable(operand, loop) for operand in operands)
+
+
+def _has_name(value: Value) -> bool:
+    """True for `"test"` and for `("val", "test")`."""
+    if isinstance(value, Constant):
+        return isinstance(value.value, str)
+    items = (
+        value.items if isinstance(value, Tuple) else value.contents if isinstance(value, Container) else []
+    )
+    return any(isinstance(item, Constant) and _has_name(item) for item in items)
 
 
 def _is_followed_by_exit(program: Program, node: Node, loop: Loop) -> bool:

@@ -36,6 +36,7 @@ from trainlint.api.autograd import clears_gradients_of, gradient_accesses, gradi
 from trainlint.api.objects import may_be_same, objects, unknown_calls
 from trainlint.api.order import (
     are_exclusive,
+    can_span_iterations,
     happens_before,
     happens_between,
     innermost_loop,
@@ -126,9 +127,13 @@ def _clearings_of(program: Program, optimizer: Value, calls: list[Call]) -> list
 
 
 def _backward_of_previous_iteration(program: Program, loop: TrainingLoop, call: Call) -> Call | None:
-    """For a loop that is written as `zero_grad()`, `step()`, `backward()`."""
-    candidates = reversed(loop.backwards) if loop.step_loop else ()
-    return next((backward for backward in candidates if not are_exclusive(program, backward, call)), None)
+    """For a loop that is written as `zero_grad()`, `step()`, `backward()`, or that takes turns at them."""
+    if (steps := loop.step_loop) is None:
+        return None
+    for backward in reversed(loop.backwards):
+        if not are_exclusive(program, backward, call) or can_span_iterations(program, backward, call, steps):
+            return backward
+    return None
 
 
 def _may_add_gradients(program: Program, optimizer: Value, backward: Call, inside: Context) -> list[Call]:

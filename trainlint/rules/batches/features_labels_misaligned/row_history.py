@@ -16,7 +16,7 @@ from trainlint.api.flow import (
     through_calls,
 )
 from trainlint.api.objects import Maker, identity, known_changes, maker_of, unpacked
-from trainlint.api.order import are_exclusive, happens_before, is_earlier
+from trainlint.api.order import are_exclusive, can_run, happens_before, is_earlier
 from trainlint.api.roles import Data, Is, Pipeline, Python
 from trainlint.api.trace import (
     Call,
@@ -119,9 +119,10 @@ _ROWS_AND_ROW_NUMBERS = _ORDERED_ROWS.also(_array_and_row_numbers)
 def row_history(program: Program, array: Value, use: Node) -> RowHistory | None:
     """What happens to the rows of `array` before `use`, or `None` if that is unknown."""
     visits = count()
-    found = sources_of(
-        program, [array], _ROWS_AND_ROW_NUMBERS.stopping_at(lambda _: next(visits) > _MOST_ARRAYS)
+    way = _ROWS_AND_ROW_NUMBERS.stopping_at(
+        lambda value: next(visits) > _MOST_ARRAYS or not can_run(program, value)
     )
+    found = sources_of(program, [array], way)
     if len(found) > _MOST_ARRAYS:
         return None
     data = sources_of(program, [array], _ORDERED_ROWS)
