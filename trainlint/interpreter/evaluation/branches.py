@@ -151,7 +151,7 @@ def guards_rest(execute: Callable[[Machine, S], bool]) -> Callable[[Machine, S],
             if not any(isinstance(context, (Loop, Unrolled)) for context in contexts):
                 # The earlier jumps in this statement have just got guards of their own.
                 contexts = [
-                    context for context in contexts if type(context) is not Guard or context.sort != "exit"
+                    context for context in contexts if type(context) is not Guard or context.kind != "exit"
                 ]
             machine.enter(Guard(_condition(machine, event, contexts), False, "exit"), node)
         return is_reached
