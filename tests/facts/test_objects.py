@@ -53,6 +53,11 @@ def in_loop(body, before=""):
         ("a = model; b = DDP(model) if flag else model", "always"),
         ("a = other; b = Net(other).body", "always"),
         ("def f(args):\n    a = args.model; b = args.model; a.train()", "always"),
+        ("net = Net(model) if flag else Net(other); a = net.body; b = net.body", "always"),
+        (
+            "x, y = Net(model), Net(other); a = (x if flag else y).body; b = (y if flag else x).body",
+            "maybe: branch",
+        ),
         ("a = model; b = model if flag else other", "maybe: branch"),
         ("nets = [nn.Linear(1, 1) for _ in absent.sizes]; a = nets[0]; b = nets[1]", "maybe: loop"),
         ("a = model; b = absent.wrap(model)", "maybe: unknown code"),

@@ -361,6 +361,8 @@ class Choice(Value):
 
     LINKS = ("test", "then", "otherwise")
 
+    read_from: tuple[Value, str] | None = None  # the owner and name, for an attribute of a choice
+
     def __init__(self, test: Value | None, then: Value, otherwise: Value) -> None:
         self.test = test
         self.then = then

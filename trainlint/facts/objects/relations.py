@@ -8,7 +8,7 @@ from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import held_by, taken_from, with_owners, with_parts
 from trainlint.facts.order.positions import in_order
 from trainlint.interpreter.alternatives import identity
-from trainlint.interpreter.values import Call, Carried, Value
+from trainlint.interpreter.values import Call, Carried, Choice, Value
 
 
 def same_object(one: Value, other: Value) -> Answer:
@@ -16,7 +16,7 @@ def same_object(one: Value, other: Value) -> Answer:
     ones, others = objects(one), objects(other)
     if not (ones and others):
         return NEVER
-    if identity(one) is identity(other):
+    if identity(one) is identity(other) or (ones == others and _read_same_attribute(one, other)):
         return always()
     if ones.isdisjoint(others):
         return _unknown_overlap(ones, others)
@@ -25,6 +25,14 @@ def same_object(one: Value, other: Value) -> Answer:
         return maybe("loop" if is_carried else "branch", one if len(ones) > 1 else other)
     (made,) = ones
     return maybe("loop", made.loops[-1]) if made.loops else always(made)  # each iteration makes another
+
+
+def _read_same_attribute(one: Value, other: Value) -> bool:
+    """Whether both are `policy.optimizer` of one `policy`, whichever of several objects that is."""
+    if not (isinstance(one, Choice) and one.read_from and isinstance(other, Choice) and other.read_from):
+        return False
+    (owner, name), (other_owner, other_name) = one.read_from, other.read_from
+    return name == other_name and same_object(owner, other_owner).always
 
 
 def is_part_of(part: Value, whole: Value) -> Answer:

@@ -13,6 +13,7 @@ from trainlint.interpreter.values import (
     Attribute,
     Call,
     Cells,
+    Choice,
     Class,
     Constant,
     Function,
@@ -53,7 +54,10 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
             is_data = all(type(_unwrapped(found)) in (Call, Instance) for found in members)
             if is_data and any(type(option) in (Call, Attribute) for option in possible):
                 members.append(machine.derive(Attribute(base, name), at))
-            return machine.any_of(members)
+            chosen = machine.any_of(members)
+            if type(chosen) is Choice and chosen not in members:
+                chosen.read_from = (base, name)
+            return chosen
     inner = _unwrapped(base)
     if inner is not base and name in machine.catalogue.wrapped_attributes:
         return inner
