@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import Literal, TypeVar
 
 from trainlint.facts.answers import NEVER, Answer, always, any_of, maybe
-from trainlint.facts.constants import truth
+from trainlint.facts.constants import number, truth
 from trainlint.facts.flow.invariance import stays_same_object, varies_with
 from trainlint.facts.gradients.losses import loss_of
 from trainlint.facts.loops import is_counting_loop, iterated, iterates_over_items
 from trainlint.facts.models.modes import outer_forwards
 from trainlint.facts.objects.aliases import objects
-from trainlint.facts.order.guards import guards
+from trainlint.facts.order.guards import guards, outcomes
 from trainlint.facts.order.positions import in_order
 from trainlint.facts.order.repetition import exits_from
 from trainlint.facts.program import Program, grouped, remembered, those_inside
@@ -38,7 +38,7 @@ from trainlint.facts.training.updates import loops_hidden_in, only_computes_grad
 from trainlint.facts.training.weights import models_of
 from trainlint.frameworks.roles import Data, Gradients, Is, Parameter, Role, Schedule, Training
 from trainlint.interpreter.contexts import Context, Guard, Loop, Node
-from trainlint.interpreter.values import Call, Item, Value
+from trainlint.interpreter.values import Api, Call, Item, Operation, Value
 
 T = TypeVar("T")
 
@@ -203,10 +203,19 @@ class TrainingLoop:
         steps = [step.call for step in optimizer_steps(self.program, self.body) if step.is_scaled]
         for call in (*self.calls(Gradients.AMPLIFIES), *filter(self._owns, steps)):
             makers = objects(call.receiver) if call.receiver else ()
-            switches = [made.argument("enabled") if isinstance(made, Call) else None for made in makers]
-            if any(truth(self.program, switch) is not False for switch in switches):
+            if not all(isinstance(made, Call) and self._scales_nothing(made) for made in makers):
                 return call.receiver
         return None
+
+    def _scales_nothing(self, scaler: Call) -> bool:
+        switch = scaler.argument("enabled")
+        for test, holds in outcomes(switch, True) if switch else ():
+            match test:  # as in `dtype == torch.float16`, where `dtype` is `torch.bfloat16`
+                case Operation(symbol="==" | "is" | "!=" | "is not", operands=[Api() as one, Api() as other]):
+                    if (one.qualified == other.qualified) != (holds == (test.symbol in ("==", "is"))):
+                        return True
+        factor = number(self.program, scaler.argument("init_scale"))
+        return truth(self.program, switch) is False or factor == 1
 
     @cached_property
     def accumulations(self) -> list[Accumulation]:

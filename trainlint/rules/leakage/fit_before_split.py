@@ -35,7 +35,8 @@ Limits: The steps that are seen are scikit-learn's transformers outside a `Pipel
 and a mean, median or minimum that normalises rows or goes into `fillna` or `map`. The splits are
 `train_test_split`, `random_split`, cross-validation, and slices such as `rows[:cut]` and `rows[cut:]`. Masks,
 `sample` and `validation_split` are not seen. A score that is worked out by hand counts only in an epoch's
-evaluation.
+evaluation, and one without labels, such as `silhouette_score`, does not count. Nothing is reported for rows
+that a model's `fit` is given too, or for cross-validation inside the training part of an outer split.
 """
 
 from collections.abc import Iterator
@@ -59,12 +60,13 @@ from trainlint.api.flow import (
     reached_by,
     records_gradients,
     sources_of,
+    truth,
     users_of,
     uses_of,
 )
 from trainlint.api.libraries import last_name
 from trainlint.api.objects import calls_on, identity, objects
-from trainlint.api.order import happens_between, is_earlier
+from trainlint.api.order import are_exclusive, happens_between, is_earlier
 from trainlint.api.roles import Data, Is, Parameter, Pipeline, Training
 from trainlint.api.trace import (
     Call,
@@ -88,7 +90,8 @@ def check(program: Program) -> Iterator[Report]:
     }
     for rows, split in _held_out(program).items() if shaped else ():
         scored = _scored(program).intersection(reached_by(program, [rows], ROWS))
-        if fits := [fit for fit in shaped if shaped[fit] & scored and _has_seen(program, fit, rows, split)]:
+        fits = [fit for fit in shaped if shaped[fit] & scored and _leaks(program, fit, rows, split)]
+        if fits and not _is_trained_on(program, rows, split):
             shaped = {fit: shaped[fit] for fit in shaped if fit not in fits}  # each is reported once
             yield Report(
                 fits[-1],
@@ -98,8 +101,34 @@ def check(program: Program) -> Iterator[Report]:
             )
 
 
-def _has_seen(program: Program, fit: Call, rows: Value, split: Value) -> bool:
-    """Whether `rows` are among those that `fit` learns from, together with the rest of `split`."""
+def _leaks(program: Program, fit: Call, rows: Value, split: Value) -> bool:
+    """Whether `fit` learns from `rows` in a run that scores them, other than in an inner cross-validation."""
+    table = fit.argument(Parameter.ROWS) or fit.subject
+    if table is None or are_exclusive(program, fit, split):
+        return False
+    if all(are_exclusive(program, fit, score) for score in _scores(program)):
+        return False
+    makes_folds = Data.CROSS_VALIDATES in split.roles or not set(split.loops) <= set(fit.loops)
+    is_of_outer_part = any(
+        isinstance(form, Item)
+        and (Pipeline.SPLITS_AT_RANDOM in form.base.roles or isinstance(form.key, (Slice, Item)))
+        for form in sources_of(program, [table], ALL_ROWS)
+    )
+    return not (makes_folds and is_of_outer_part) and _has_seen(program, fit, table, rows, split)
+
+
+def _is_trained_on(program: Program, rows: Value, split: Value) -> bool:
+    """Whether a model is fitted to `rows` too before the last score, so that they are not held out."""
+    last_score = next(reversed(_scores(program)))
+    return Data.CROSS_VALIDATES not in split.roles and any(
+        _has_seen(program, call, call.given[0], rows, split)
+        for call in program.events(Call)
+        if call.may_act_as(Training.FITS) and len(call.given) > 1 and not is_earlier(last_score, call)
+    )
+
+
+def _has_seen(program: Program, fit: Call, table: Value, rows: Value, split: Value) -> bool:
+    """Whether `rows` are among those of `table`, which `fit` is given, together with the rest of `split`."""
 
     def ungrouped(_: Program, value: Value) -> list[Value]:
         return inputs(value)[:1] if isinstance(value, Call) and value.may_act_as(Data.GROUPS) else []
@@ -115,7 +144,7 @@ def _has_seen(program: Program, fit: Call, rows: Value, split: Value) -> bool:
         return is_operation(value, "+")
 
     way = ALL_ROWS.also(ungrouped).stopping_at(lambda value: isinstance(value, (Container, Tuple)))
-    forms = sources_of(program, filter(None, [fit.argument(Parameter.ROWS) or fit.subject]), way)
+    forms = sources_of(program, [table], way)
     seen = {identity(form) for form in forms if not isinstance(form, Constant)}
     if identity(rows) in seen and Data.CROSS_VALIDATES not in split.roles:
         return False  # a fit on the held-out rows alone is another fault
@@ -152,6 +181,8 @@ def _transforms(program: Program, fit: Call) -> list[Value]:
             strategy = constant(program, made.argument("strategy"))
             if made.argument("vocabulary") or (strategy and strategy.value == "constant"):
                 return []  # it is told all that it would learn
+            if truth(program, made.argument("use_idf")) is False:
+                return []  # it weighs each row by itself
     return [
         call
         for call in calls_on(program, fit.receiver)
@@ -183,17 +214,27 @@ def _uses_of_statistic(program: Program, statistic: Call) -> list[Value]:
 
 
 @remembered
-def _scored(program: Program) -> set[Value]:
-    """All that goes into a score."""
-    given: list[Value | None] = []
+def _scores(program: Program) -> dict[Call, list[Value]]:
+    """The calls that score a model, in order, each with what it scores."""
+    found = {}
     for call in program.events(Call):
+        if call.method == "score" and len(call.given) < 2:
+            continue  # it has no labels
         is_loss = Pipeline.COMPARES in call.roles or program.is_a(call.receiver, Is.LOSS_MODULE)
         may_evaluate = is_loss or (Training.FORWARD in call.roles and training_loop_around(program, call))
         if call.may_act_as(Data.SCORES) or (may_evaluate and records_gradients(program, call) is False):
-            given += call.given
-        elif call.may_act_as(Training.FITS):
-            given.append(call.argument("validation_data", "eval_set"))
-    return set(sources_of(program, filter(None, given), NUMBERS))
+            found[call] = call.given
+        elif call.may_act_as(Training.FITS) and (rows := call.argument("validation_data", "eval_set")):
+            found[call] = [rows]
+    return found
+
+
+@remembered
+def _scored(program: Program) -> set[Value]:
+    """All that goes into a score."""
+    return set(
+        sources_of(program, (value for given in _scores(program).values() for value in given), NUMBERS)
+    )
 
 
 @remembered

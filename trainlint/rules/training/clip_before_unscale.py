@@ -34,18 +34,38 @@ Use instead:
         scaler.update()
 
 Limits: The scaler has to be in the project's own code, so the one inside Accelerate or Lightning is not
-seen. With several optimizers, `unscale_` for any of them counts for all.
+seen. With several optimizers, `unscale_` for any of them counts for all. Nothing is reported for a step that
+also back-propagates an unscaled loss, a scaler that starts at 1, a clipping that depends on the scaler's
+`enabled` being off, or one whose limit or result allows for the scale.
 """
 
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, rule, step
-from trainlint.api.flow import ANYTHING, GRADIENT, comes_from, sources_of
-from trainlint.api.objects import may_be_same
-from trainlint.api.order import are_exclusive, happens_after, happens_between, is_earlier
+from trainlint.api.flow import (
+    ANYTHING,
+    GRADIENT,
+    NUMBERS,
+    comes_from,
+    is_operation,
+    number,
+    sources_of,
+    uses_of,
+)
+from trainlint.api.objects import may_be_same, objects
+from trainlint.api.order import (
+    are_exclusive,
+    conditions,
+    happens_after,
+    happens_between,
+    is_earlier,
+    outcomes,
+)
 from trainlint.api.roles import Gradients, Parameter, Training
-from trainlint.api.trace import Api, Call, Constant, Value
+from trainlint.api.trace import Api, Call, Constant, Operation, Value
 from trainlint.api.training import TrainingLoop, training_loops
+
+_NO_LIMIT = 1e6  # a limit this large is given only to measure the norm
 
 
 @rule("TL532", "clip-before-unscale", frameworks=("PyTorch",))
@@ -53,6 +73,8 @@ def check(program: Program) -> Iterator[Report]:
     for loop in training_loops(program):
         for clip in loop.calls(Gradients.CLIPS):
             if not loop.scaler or Gradients.UNSCALES in clip.roles or _allows_for(program, clip, loop.scaler):
+                continue
+            if _may_need_scaler_off(program, clip, loop.scaler):
                 continue
             if backward := next((call for call in loop.backwards if _leaves_scaled(loop, call, clip)), None):
                 scaler = program.name(loop.scaler)
@@ -66,13 +88,18 @@ def check(program: Program) -> Iterator[Report]:
 
 def _leaves_scaled(loop: TrainingLoop, backward: Call, clip: Call) -> bool:
     """Whether `backward` gives scaled gradients that nothing unscales until after `clip`."""
-    program, loss = loop.program, backward.argument(Parameter.LOSS)
-    if loss is None or not is_earlier(backward, clip) or are_exclusive(program, backward, clip):
+    program = loop.program
+    if not is_earlier(backward, clip) or are_exclusive(program, backward, clip):
         return False
     unscaling = [Gradients.UNSCALES, Training.UPDATE]
     earlier = [call for call in loop.calls(*unscaling) if is_earlier(call, clip)]
     return (
-        comes_from(program, loss, lambda value: Gradients.AMPLIFIES in value.roles, GRADIENT).on_some_path
+        # After a plain `backward` too, the clipped weights may be those of a model that has no scaler.
+        all(
+            _is_scaled(program, call)
+            for call in loop.backwards
+            if call is backward or (is_earlier(call, clip) and not are_exclusive(program, call, backward))
+        )
         and happens_between(program, backward, clip, earlier, on=loop.scaler).never
         and happens_after(program, unscaling, clip, on=loop.scaler).on_some_path
         # The clipped weights may be another optimizer's, whose gradients are unscaled and await its step.
@@ -84,12 +111,37 @@ def _leaves_scaled(loop: TrainingLoop, backward: Call, clip: Call) -> bool:
     )
 
 
+def _is_scaled(program: Program, backward: Call) -> bool:
+    if (loss := backward.argument(Parameter.LOSS)) is None:
+        return False
+    return comes_from(program, loss, lambda value: Gradients.AMPLIFIES in value.roles, GRADIENT).on_some_path
+
+
+def _may_need_scaler_off(program: Program, clip: Call, scaler: Value) -> bool:
+    """Whether `clip` is under another test of what enables `scaler`, as `not args.amp` is of `args.amp`."""
+
+    def settings(test: Value) -> set[str]:
+        parts = sources_of(program, [test], ANYTHING.only_through(lambda part: isinstance(part, Operation)))
+        return {program.text(part) for part in parts if not isinstance(part, Constant)}
+
+    switches = (made.argument("enabled") for made in objects(scaler) if isinstance(made, Call))
+    return any(
+        settings(test) & settings(flag) and (program.text(test), holds) != (program.text(flag), enables)
+        for switch in filter(None, switches)
+        for flag, enables in outcomes(switch, True)
+        for test, holds in conditions(program, clip)
+    )
+
+
 def _allows_for(program: Program, clip: Call, scaler: Value) -> bool:
-    """Whether the limit is like `scaler.get_scale() * 5`, or is infinite, which only measures the norm."""
+    """Whether the limit or the returned norm is corrected by `scaler.get_scale()`, or there is no limit."""
     limits = [*clip.arguments[1:2], clip.argument("max_norm", "clip_value")]
+    if any((number(program, limit) or 0) >= _NO_LIMIT for limit in limits):
+        return True
+    factors = [use.operands[1] for use in uses_of(program, [clip], NUMBERS) if is_operation(use, "/", "*")]
     return any(
         may_be_same(part, scaler)
         or (isinstance(part, Constant) and part.value == "inf")
         or (isinstance(part, Api) and part.qualified.endswith(".inf"))
-        for part in sources_of(program, filter(None, limits), ANYTHING)
+        for part in sources_of(program, filter(None, [*limits, *factors]), ANYTHING)
     )
