@@ -153,7 +153,7 @@ def test_a_new_build_starts_afresh(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(build.parent)}
     assert b"TL301" in subprocess.run(CHECK, env=environment, capture_output=True).stdout
     rule = build / "rules/batches/batch_size_drifts.py"
-    rule.write_text(rule.read_text() + "\n\nReport = lambda *_, **__: 1 / 0\n")
+    rule.write_text(rule.read_text() + "\n\nbatchings = lambda _: 1 / 0\n")
     assert b"ZeroDivisionError" in subprocess.run(CHECK, env=environment, capture_output=True).stderr
 
 
