@@ -93,6 +93,7 @@ def codes(asked):
     return [ways[0].code for ways in outcome.faults]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
 def test_the_loop_is_judged_after_a_large_model(tmp_path, program):
     files = {**HELPERS, "net.py": model(BLOCKS), "train.py": IMPORTS + program}
