@@ -56,6 +56,7 @@ from trainlint.facts.flow.ways import (
     SAME_NUMBERS,
     STACKED_LAYERS,
     UP_TO_CALLS,
+    UP_TO_COMPUTED,
     Way,
     through_calls,
 )

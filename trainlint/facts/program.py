@@ -86,7 +86,7 @@ class Program:
         return self._kinds.of(value)
 
     def is_a(self, value: Value | None, *traits: Role) -> bool:
-        """Whether `value` has `trait` on some branch or iteration."""
+        """Whether `value` has any of `traits` on some branch or iteration."""
         kind = self._kinds.of(value) if value else None
         return kind is not None and not kind.traits.isdisjoint(traits)
 

@@ -131,7 +131,7 @@ def direct_uses(program: Program, value: Value) -> list[Node]:
 
 def formats_or_prints(node: Node) -> bool:
     """Whether `node` is an f-string, or a call such as `print(...)`."""
-    return Host.SHOWS in node.roles or (isinstance(node, Operation) and node.symbol == "format")
+    return Host.SHOWS in node.roles or is_operation(node, "format")
 
 
 @remembered

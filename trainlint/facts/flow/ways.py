@@ -10,7 +10,17 @@ from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Gradients, Is, Pipeline, Python, Role, Weights
 from trainlint.interpreter.alternatives import direct_options
 from trainlint.interpreter.contexts import Context, Loop, Node
-from trainlint.interpreter.values import Attribute, Call, Carried, Container, Generator, Item, Tuple, Value
+from trainlint.interpreter.values import (
+    Attribute,
+    Call,
+    Carried,
+    Container,
+    Generator,
+    Item,
+    Operation,
+    Tuple,
+    Value,
+)
 
 FlowStep = Callable[[Program, Value], Sequence[Value]]
 
@@ -101,3 +111,5 @@ UP_TO_CALLS = ANYTHING.stopping_at(lambda value: isinstance(value, Call))
 # From `x.view(-1).t()` to `x`. The result of a method may share memory with its receiver.
 METHOD_CHAIN = ANYTHING.stopping_at(lambda value: isinstance(value, Call) and value.receiver is None)
 CONTENTS_OR_ITEMS = CONTENTS.also(lambda _, value: inputs(value) if isinstance(value, Item) else [])
+# From an attribute, item or container back to the result of a call or an operator.
+UP_TO_COMPUTED = ANYTHING.stopping_at(lambda value: isinstance(value, (Call, Operation)))

@@ -3,7 +3,7 @@
 from trainlint.facts.answers import NEVER, Answer, always, maybe
 from trainlint.facts.constants import number
 from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING, NUMBERS
+from trainlint.facts.flow.ways import NUMBERS, UP_TO_COMPUTED
 from trainlint.facts.graph_mode.graphs import graph_runs, is_graph_mode
 from trainlint.facts.libraries import imported_packages
 from trainlint.facts.models.layers import forward_around
@@ -69,8 +69,7 @@ def trains(program: Program, loop: Loop) -> Answer:
 def may_train(program: Program, run: Call) -> bool:
     """Whether a run of a graph fetches a train op, or something unknown along with a feed."""
     fetched = run.argument("fetches") or run.subject
-    to_ops = ANYTHING.stopping_at(lambda value: isinstance(value, (Call, Operation)))
-    found = sources_of(program, [fetched] if fetched else [], to_ops)
+    found = sources_of(program, [fetched] if fetched else [], UP_TO_COMPUTED)
     if any(not op.roles.isdisjoint({Graph.TRAIN_OP, Training.UPDATE}) for op in found):
         return True
     is_known = any(isinstance(op, (Call, Operation)) and program.kind(op) for op in found)

@@ -1,12 +1,10 @@
 """What a program does with an optimizer that only works on a new one."""
 
 from trainlint.api import Program
-from trainlint.api.flow import ANYTHING, direct_options, direct_uses, reached_by, sources_of
+from trainlint.api.flow import ANYTHING, UP_TO_COMPUTED, direct_options, direct_uses, reached_by, sources_of
 from trainlint.api.objects import calls_on, known_changes, objects
 from trainlint.api.roles import Training
-from trainlint.api.trace import Attribute, Call, Element, Item, Loop, Operation, Value, Write
-
-_READ_FROM = ANYTHING.stopping_at(lambda value: isinstance(value, (Call, Operation)))
+from trainlint.api.trace import Attribute, Call, Element, Item, Loop, Value, Write
 
 
 def is_handed_on(program: Program, optimizer: Call) -> bool:
@@ -45,7 +43,7 @@ def reads_first_rate(program: Program, optimizer: Call) -> bool:
 
 def _parts_of(program: Program, optimizer: Call) -> list[Value]:
     """The attributes of `optimizer` that are read, and their items."""
-    reached = reached_by(program, [optimizer], _READ_FROM)
+    reached = reached_by(program, [optimizer], UP_TO_COMPUTED)
     return [
         part for part in reached if isinstance(part, (Attribute, Item, Element)) and not direct_options(part)
     ]

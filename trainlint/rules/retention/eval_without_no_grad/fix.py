@@ -6,7 +6,15 @@ from trainlint.api import Program, remembered
 from trainlint.api.autograd import attached_source, back_propagated, may_need_gradients, uses_gradients
 from trainlint.api.code import SIMPLE_STATEMENTS, events_at, last_row, skipped_calls, syntax
 from trainlint.api.fixes import Codemod, WrapInScope
-from trainlint.api.flow import ANYTHING, POSSIBLE_GRADIENT, inputs, passes_gradient, readers_of, sources_of
+from trainlint.api.flow import (
+    ANYTHING,
+    POSSIBLE_GRADIENT,
+    UP_TO_COMPUTED,
+    inputs,
+    passes_gradient,
+    readers_of,
+    sources_of,
+)
 from trainlint.api.libraries import OUTPUT_PREFIXES
 from trainlint.api.networks import is_model_method, is_trained_through
 from trainlint.api.objects import flattened
@@ -41,7 +49,6 @@ from trainlint.api.trace import (
 from trainlint.api.training import trains
 from trainlint.rules.retention.eval_without_no_grad.caches import may_fill_cache, may_share_cast_weights
 from trainlint.rules.retention.eval_without_no_grad.implicit_code import (
-    TO_WHOLES,
     gradients_through_hooks,
     implicit_code_needs_gradients,
     is_named_weight,
@@ -214,5 +221,5 @@ def _kept_views(program: Program, loop: Loop, events: list[Node]) -> list[Value]
 
 
 def _is_part_of_weights(program: Program, view: Value) -> bool:
-    wholes = sources_of(program, [view], TO_WHOLES)
+    wholes = sources_of(program, [view], UP_TO_COMPUTED)
     return any(program.is_a(whole, Is.MODEL, Is.AUTOGRAD_TENSOR) for whole in wholes)

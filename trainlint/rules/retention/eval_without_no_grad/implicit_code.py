@@ -12,11 +12,11 @@ from trainlint.api.code import (
     syntax,
     walk,
 )
-from trainlint.api.flow import ANYTHING, sources_of
+from trainlint.api.flow import ANYTHING, UP_TO_COMPUTED, sources_of
 from trainlint.api.libraries import DATA_METHODS, WEIGHT_ATTRIBUTES, words
 from trainlint.api.objects import Maker, flattened, held_by, maker_of, objects, unknown_calls
 from trainlint.api.roles import Is, Training
-from trainlint.api.trace import Api, Attribute, Call, Function, Operation, Partial, Reference, Value, Write
+from trainlint.api.trace import Api, Attribute, Call, Function, Partial, Reference, Value, Write
 from trainlint.rules.retention.shared.graph_readers import (
     is_code_for_gradients,
     is_from_gradient_free_library,
@@ -24,8 +24,6 @@ from trainlint.rules.retention.shared.graph_readers import (
 )
 
 IMPLICIT_METHODS = DATA_METHODS | {"forward", "__call__"}
-# From a part, such as `model.layers[0]`, to the objects that it is read from.
-TO_WHOLES = ANYTHING.stopping_at(lambda value: isinstance(value, (Call, Operation)))
 
 _HOOK_SETTERS = words("""register_forward_hook register_forward_pre_hook register_module_forward_hook
     register_module_forward_pre_hook""")
@@ -150,7 +148,7 @@ def _given_to_libraries(program: Program) -> set[Value]:
         if isinstance(call.callee, Api) and not is_from_gradient_free_library(call.callee)
         for argument in call.given
     ]
-    return set[Value]().union(*map(held_by, given), *map(objects, sources_of(program, given, TO_WHOLES)))
+    return set[Value]().union(*map(held_by, given), *map(objects, sources_of(program, given, UP_TO_COMPUTED)))
 
 
 def may_differ_when_fused(program: Program, calls: list[Call]) -> bool:
