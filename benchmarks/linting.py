@@ -29,15 +29,22 @@ def project_copy(package: Path) -> Iterator[Path]:
 
 def check(project: Path, *arguments: str, checkout: Path = CHECKOUT) -> list[dict[str, Any]]:
     """The JSON findings of `trainlint check`, as the code in `checkout` gives them."""
-    command = [sys.executable, "-I", "-c", _MAIN, str(checkout), "check", *arguments, "--exit-zero"]
-    done = subprocess.run(
-        [*command, "--output-format", "json"], cwd=project, capture_output=True, check=False
-    )
+    return list(_run(project, checkout, "check", *arguments, "--exit-zero"))
+
+
+def explain(project: Path, *arguments: str) -> dict[str, Any]:
+    """The JSON of `trainlint explain`."""
+    return dict(_run(project, CHECKOUT, "explain", *arguments))
+
+
+def _run(project: Path, checkout: Path, *arguments: str) -> Any:
+    command = [sys.executable, "-I", "-c", _MAIN, str(checkout), *arguments, "--output-format", "json"]
+    done = subprocess.run(command, cwd=project, capture_output=True, check=False)
     if done.returncode:  # an internal error leaves the other files' findings, so the run can go on
         print(f"trainlint failed on {project.name}:\n{done.stderr.decode(errors='replace')}", file=sys.stderr)
     if not done.stdout:
         sys.exit(2)
-    return list(json.loads(done.stdout))
+    return json.loads(done.stdout)
 
 
 def accepted_codes(code: str) -> set[str]:

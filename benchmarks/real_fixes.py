@@ -8,17 +8,15 @@ import argparse
 import ast
 import csv
 import difflib
-import io
 import json
-import subprocess
 import sys
-import zipfile
 from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from benchmarks.linting import accepted_codes, check
+from benchmarks.trees import export
 from trainlint.dependencies.formats import is_dependency_file
 
 LABELS = Path(__file__).with_name("data") / "real_fixes.csv"
@@ -64,8 +62,7 @@ def main() -> int:
             clone = options.clones / fix.repository.replace("/", "+")
             trees = (options.trees or Path(scratch)) / f"{fix.number:02}-{fix.rule}"
             try:
-                export(clone, fix.parent, fix.path, trees / "parent")
-                export(clone, fix.commit, fix.path, trees / "fixed")
+                export_versions(clone, fix, trees)
                 verdict = judge(fix, trees / "parent", trees / "fixed")
             except RuntimeError as error:
                 verdict = "failed"
@@ -99,25 +96,14 @@ def read_fixes() -> list[Fix]:
         ]
 
 
-def git(clone: Path, *arguments: str) -> bytes:
-    done = subprocess.run(
-        ["git", "--literal-pathspecs", "-C", str(clone), *arguments], capture_output=True, check=False
-    )
-    if done.returncode:
-        raise RuntimeError(f"git failed on {clone.name}: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout
+def export_versions(clone: Path, fix: Fix, trees: Path) -> None:
+    """Write the labelled file, the modules it could import and the dependency files, before and after."""
 
+    def is_wanted(name: str) -> bool:
+        return name == fix.path or name.endswith(".py") or is_dependency_file(name)
 
-def export(clone: Path, commit: str, path: str, tree: Path) -> None:
-    """Write the labelled file, the modules it could import and the dependency files, as a project."""
-    root_marker = tree / ".git"
-    if root_marker.exists():
-        return
-    names = git(clone, "ls-tree", "-rz", "--name-only", commit).decode(errors="surrogateescape").split("\0")
-    wanted = [name for name in names if name == path or name.endswith(".py") or is_dependency_file(name)]
-    archive = git(clone, "archive", "--format=zip", "-0", commit, "--", *wanted)
-    zipfile.ZipFile(io.BytesIO(archive)).extractall(tree)
-    root_marker.mkdir()
+    export(clone, fix.parent, trees / "parent", is_wanted)
+    export(clone, fix.commit, trees / "fixed", is_wanted)
 
 
 def judge(fix: Fix, parent: Path, fixed: Path) -> str:

@@ -1,58 +1,104 @@
-"""Plant one fault at a time in the corpus, and count how many trainlint finds."""
+"""Plant one fault at a time in public training projects, and count how many trainlint finds.
+
+CLONES holds a git clone of each repository in data/planted_projects.csv, named owner+name.
+"""
 
 import argparse
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
-from benchmarks.corpus import ensure_corpus
-from benchmarks.linting import accepted_codes, check, project_copy
-from benchmarks.planted.mutants import Mutant, pinned_mutants
+from benchmarks.linting import accepted_codes, check, explain, project_copy
+from benchmarks.planted.mutants import DATA, Mutant, Project, projects, read_mutants
+from benchmarks.trees import export
+
+_READ = (".py", ".ipynb", ".yaml", ".yml", ".json", ".toml", ".txt", ".cfg", ".lock")
+
+
+class Verdict(NamedTuple):
+    mutant: Mutant
+    new_codes: set[str]
+    causes: list[str]  # what `explain` says of a miss
+
+    @property
+    def is_found(self) -> bool:
+        return bool(self.new_codes & accepted_codes(self.mutant.rule))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.planted", description=__doc__)
-    parser.add_argument("corpus", type=Path, help="the corpus's folder; what it lacks is downloaded")
-    parser.add_argument("--rule", default="", help="only these codes or prefixes, separated by commas")
-    parser.add_argument("--id", default="", help="only mutants whose id, PATH:LINE:MUTATION, contains this")
-    parser.add_argument("--diff", action="store_true", help="print the mutants' diffs, and lint nothing")
+    parser.add_argument("clones", type=Path, metavar="CLONES", help="the folder of clones")
+    parser.add_argument("--split", choices=["tuning", "held-out"], help="only these projects")
+    parser.add_argument("--id", nargs="+", default=[""], help="only REPOSITORY:PATH:LINE:RULE with such text")
+    parser.add_argument("--mutants", type=Path, default=DATA / "planted.jsonl", help="other faults to plant")
+    parser.add_argument("--trees", type=Path, help="keep the exported trees here, and reuse them")
+    parser.add_argument("--diff", action="store_true", help="print the faults' diffs, and lint nothing")
+    parser.add_argument("--explain", action="store_true", help="print what `explain` says of each miss")
     options = parser.parse_args()
-    rules = tuple(options.rule.split(","))
-    mutants = [each for each in pinned_mutants() if each.rule.startswith(rules) and options.id in each.id]
-    if not mutants:
-        parser.error("no mutant matches")
-    ensure_corpus(options.corpus)
-    if options.diff:
-        print("\n".join(mutant.diff(options.corpus) for mutant in mutants))
-        return
-    found: Counter[str] = Counter()
-    for mutant, new_codes in new_findings(options.corpus, mutants):
-        hit = bool(new_codes & accepted_codes(mutant.rule))
-        found[mutant.rule] += hit
-        print("found " if hit else "MISSED", mutant.rule, mutant.id, *sorted(new_codes), flush=True)
+    mutants = [each for each in read_mutants(options.mutants) if any(part in each.id for part in options.id)]
+    verdicts: list[Verdict] = []
+    with TemporaryDirectory() as scratch:
+        for project in projects():
+            chosen = [mutant for mutant in mutants if mutant.repository == project.repository]
+            if not chosen or options.split not in (None, project.split):
+                continue
+            tree = tree_of(project, options.clones, options.trees or Path(scratch))
+            if options.diff:
+                print("\n".join(mutant.diff(tree) for mutant in chosen))
+                continue
+            for verdict in judge(tree, chosen, with_causes=options.explain):
+                verdicts.append(verdict)
+                print(
+                    "found " if verdict.is_found else "MISSED", verdict.mutant.id, *sorted(verdict.new_codes)
+                )
+                print("".join(f"    {cause}\n" for cause in verdict.causes), end="", flush=True)
+    if verdicts:
+        print_totals(verdicts)
+
+
+def tree_of(project: Project, clones: Path, trees: Path) -> Path:
+    tree = trees / project.folder
+    export(clones / project.folder, project.commit, tree, lambda name: name.endswith(_READ))
+    return tree
+
+
+def judge(tree: Path, mutants: list[Mutant], *, with_causes: bool) -> Iterator[Verdict]:
+    """Check the whole project with each fault, and compare that with the original's findings."""
+    with project_copy(tree) as project:
+        before = tally(project)
+        for mutant in mutants:
+            file = project / mutant.path
+            original = file.read_bytes()
+            file.write_bytes(mutant.planted_in(original))
+            verdict = Verdict(mutant, {code for code, _ in tally(project) - before}, [])
+            if with_causes and not verdict.is_found:
+                verdict.causes.extend(causes(project, mutant))
+            file.write_bytes(original)
+            yield verdict
+
+
+def tally(project: Path) -> Counter[tuple[str, str]]:
+    return Counter((finding["code"], finding["filename"]) for finding in check(project))
+
+
+def causes(project: Path, mutant: Mutant) -> list[str]:
+    """The checks of the fault's rule that `explain` lists for its file."""
+    return [
+        f"{Path(undecided['filename']).name}:{undecided['location']['row']} {undecided['message']}"
+        for undecided in explain(project, mutant.path)["undecided"]
+        if undecided["code"] == mutant.rule
+    ]
+
+
+def print_totals(verdicts: list[Verdict]) -> None:
+    planted = Counter(verdict.mutant.rule for verdict in verdicts)
+    found = Counter(verdict.mutant.rule for verdict in verdicts if verdict.is_found)
     print()
-    for rule, planted in sorted(Counter(mutant.rule for mutant in mutants).items()):
-        print(f"{rule} {found[rule]:3} of {planted}")
-    print(f"All   {found.total():3} of {len(mutants)} ({found.total() / len(mutants):.1%})")
-
-
-def new_findings(corpus: Path, mutants: list[Mutant]) -> Iterator[tuple[Mutant, set[str]]]:
-    """Each mutant, with the rules that report more often than on the original."""
-    ordered = sorted(mutants, key=lambda mutant: (mutant.package, mutant.path, mutant.line))
-    for package, in_package in groupby(ordered, lambda mutant: mutant.package):
-        with project_copy(corpus / package) as project:
-            for path, in_file in groupby(in_package, lambda mutant: mutant.path):
-                original = (project / path).read_bytes()
-                before = count_codes(project, path)
-                for mutant in in_file:
-                    (project / path).write_bytes(mutant.planted_in(original))
-                    yield mutant, set(count_codes(project, path) - before)
-                (project / path).write_bytes(original)
-
-
-def count_codes(project: Path, path: str) -> Counter[str]:
-    return Counter(finding["code"] for finding in check(project, path))
+    for rule in sorted(planted):
+        print(f"{rule} {found[rule]:3} of {planted[rule]}")
+    print(f"All   {found.total():3} of {len(verdicts)} ({found.total() / len(verdicts):.1%})")
 
 
 if __name__ == "__main__":

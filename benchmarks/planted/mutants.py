@@ -1,44 +1,53 @@
-"""The accepted mutants. They are model-labelled: a model read each site and judged the edit a fault."""
+"""The planted faults. They are model-labelled: a model chose each site, without running trainlint."""
 
 import csv
 import difflib
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from benchmarks.planted.code import Code
-from benchmarks.planted.mutations import MUTATIONS
+import msgspec
 
-PINNED = Path(__file__).parents[1] / "data" / "planted.csv"
+from benchmarks.planted.edits import edited
+
+DATA = Path(__file__).parents[1] / "data"
 
 
-@dataclass(frozen=True)
-class Mutant:
-    package: str
-    path: str
-    line: int
-    mutation: str
+class Project(msgspec.Struct, frozen=True):
+    repository: str
+    commit: str
+    kind: str
+    split: str
+
+    @property
+    def folder(self) -> str:
+        return self.repository.replace("/", "+")
+
+
+class Mutant(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    repository: str
     rule: str
+    path: str
+    line: int  # where the fault is, in the original
+    fault: str
+    edits: list[dict[str, Any]]
 
     @property
     def id(self) -> str:
-        return f"{self.path}:{self.line}:{self.mutation}"
+        return f"{self.repository}:{self.path}:{self.line}:{self.rule}"
 
     def planted_in(self, original: bytes) -> bytes:
-        code = Code(original)
-        sites = [site for site in MUTATIONS[self.mutation](code) if site.line == self.line]
-        if not sites:
-            raise LookupError(f"{self.id} has no site; is the corpus the pinned one?")
-        return code.edited(sites[0].edits)
+        return edited(original.decode(), self.edits).encode()
 
-    def diff(self, corpus: Path) -> str:
-        original = (corpus / self.package / self.path).read_bytes()
+    def diff(self, tree: Path) -> str:
+        original = (tree / self.path).read_bytes()
         before, after = (data.decode().splitlines(True) for data in (original, self.planted_in(original)))
-        return "".join(difflib.unified_diff(before, after, self.path, f"{self.id} ({self.rule})"))
+        return "".join(difflib.unified_diff(before, after, self.id, self.fault))
 
 
-def pinned_mutants() -> list[Mutant]:
-    with PINNED.open(encoding="utf-8", newline="") as file:
-        return [
-            Mutant(row["package"], row["path"], int(row["line"]), row["mutation"], row["rule"])
-            for row in csv.DictReader(file)
-        ]
+def projects() -> list[Project]:
+    with (DATA / "planted_projects.csv").open(encoding="utf-8", newline="") as file:
+        return [Project(**row) for row in csv.DictReader(file)]
+
+
+def read_mutants(file: Path) -> list[Mutant]:
+    return msgspec.json.Decoder(Mutant).decode_lines(file.read_bytes())
