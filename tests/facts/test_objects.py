@@ -3,6 +3,7 @@
 import pytest
 from followed import call, follow, value, verdict
 
+from trainlint.facts.flow.gradient_way import records_gradients
 from trainlint.facts.objects.aliases import wrappers_around
 from trainlint.facts.objects.changes import is_changed
 from trainlint.facts.objects.contents import flattened
@@ -10,7 +11,7 @@ from trainlint.facts.objects.escapes import is_returned_to_unknown_caller, is_sh
 from trainlint.facts.objects.makers import Maker, made_by, source_made_by
 from trainlint.facts.objects.relations import is_part_of, same_object
 from trainlint.facts.objects.unknown_code import happens_in_unknown_code, is_hooked, unknown_calls
-from trainlint.frameworks.roles import Gradients, Graph, Training
+from trainlint.frameworks.roles import Gradients, Graph, Schedule, Training
 from trainlint.interpreter.contexts import Loop
 
 SETUP = """
@@ -146,6 +147,116 @@ def test_comes_from():
 def test_a_role_in_unknown_code(before, body, role, expected):
     program, loop = in_loop(body, before)
     assert verdict(happens_in_unknown_code(program, role, loop, on=value(program, "optimizer"))) == expected
+
+
+ROUTINE = """
+scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 3)
+{setup}
+for epoch in range(9):
+    for count, batch in enumerate(absent.batches):
+        loss = model(batch).sum()
+        loss.backward()
+        {before_step}
+        optimizer.step()
+        {after_step}
+    {each_epoch}
+{end}
+"""
+
+
+def routine(**places):
+    empty = dict.fromkeys(["setup", "before_step", "after_step", "each_epoch", "end"], "pass")
+    return after_setup(ROUTINE.format(**empty | places))
+
+
+@pytest.mark.parametrize(
+    ("places", "is_possible"),
+    [
+        ({"after_step": "absent.finish(optimizer)"}, True),
+        ({"after_step": "absent.finish(model)"}, True),
+        ({"after_step": "absent.log_and_reset(optimizer)"}, True),
+        ({"after_step": "if count > 0: absent.finish(optimizer)"}, True),
+        ({"setup": "run = absent.Run([absent.Part(optimizer)])", "after_step": "run.tick(loss)"}, True),
+        ({"setup": "run = absent.Run(); run.add(optimizer)", "after_step": "run.tick(loss)"}, True),
+        ({"before_step": "absent.finish(model)"}, False),
+        ({"each_epoch": "absent.finish(optimizer)"}, False),
+        ({"after_step": "if count % 500 == 0: absent.finish(optimizer)"}, False),
+        ({"after_step": "absent.finish(model, loss)"}, False),
+        ({"after_step": "size = absent.measure(model)"}, False),
+        ({"after_step": "absent.log_step(model, optimizer)"}, False),
+        ({"after_step": "absent.put(optimizer, f'{count}.pt')"}, False),
+        ({"setup": "shadow = absent.Shadow(model)", "after_step": "shadow.update()"}, False),
+        ({"setup": "mean = absent.EMAModel(model)", "after_step": "mean.reset()"}, False),
+    ],
+)
+def test_what_could_be_the_clearing(places, is_possible):
+    program = routine(**places)
+    step, weights = call(program, "optimizer.step"), [value(program, "optimizer"), value(program, "model")]
+    answer = happens_in_unknown_code(program, Gradients.CLEARS, step.loops[0], on=weights, paired_with=step)
+    assert answer.possibly == is_possible
+
+
+@pytest.mark.parametrize(
+    ("places", "is_possible"),
+    [
+        ({"each_epoch": "absent.finish(scheduler)"}, True),
+        ({"setup": "absent.install(scheduler)"}, True),
+        ({"setup": "ramp = absent.Ramp(scheduler)", "each_epoch": "ramp.step()"}, True),
+        ({"end": "absent.train(model, scheduler)"}, True),
+        ({"end": "absent.finish(scheduler)"}, False),
+        ({"setup": "ramp = absent.Ramp(scheduler)"}, False),
+        ({"each_epoch": "absent.finish(model)"}, False),
+        ({"each_epoch": "absent.save_checkpoint(model, optimizer, scheduler)"}, False),
+    ],
+)
+def test_what_could_step_the_scheduler(places, is_possible):
+    program = routine(**places)
+    answer = happens_in_unknown_code(program, Schedule.ADVANCES, on=value(program, "scheduler"))
+    assert answer.possibly == is_possible
+
+
+@pytest.mark.parametrize(
+    ("manager", "expected"),
+    [
+        ("absent.start_run(name='a')", True),
+        ("absent.Timer()", True),
+        ("absent.inference()", None),
+        ("absent.using(model)", None),
+        ("absent.manager", None),
+        ("absent.Timer() if flag else torch.no_grad()", None),
+    ],
+)
+def test_which_unknown_managers_could_be_no_grad(manager, expected):
+    program = after_setup(f"with {manager}:\n    other(rows)")
+    assert records_gradients(program, call(program, "other(rows)")) is expected
+
+
+@pytest.mark.parametrize(
+    ("handed", "expected"),
+    [
+        ("lambda x: x + size", "never"),
+        ("lambda kept: kept", "never"),
+        ("lambda x: box.size", "never"),
+        ("box.measure", "never"),
+        ("lambda x: kept(x)", "maybe: unknown code"),
+        ("lambda x, layer=kept: layer(x)", "maybe: unknown code"),
+        ("lambda x: print(box)", "maybe: unknown code"),
+        ("box.indirect", "maybe: unknown code"),
+    ],
+)
+def test_a_closure_holds_only_what_it_names(handed, expected):
+    program = after_setup(f"""
+class Box:
+    def __init__(self, layer): self.layer, self.size = layer, 3
+    def measure(self): return self.size
+    def direct(self): self.layer.eval()
+    def indirect(self): self.direct()
+def main():
+    kept, size = nn.ReLU(), 3
+    box = Box(kept)
+    absent.later({handed})
+main()""")
+    assert verdict(is_shared(program, value(program, "kept"))) == expected
 
 
 def test_an_unknown_iterator_runs_in_its_loop():

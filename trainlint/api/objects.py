@@ -19,6 +19,7 @@ from trainlint.facts.objects.contents import (
     with_contents,
 )
 from trainlint.facts.objects.escapes import (
+    is_left_to_others,
     is_method_shared,
     is_returned_to_unknown_caller,
     is_shared,

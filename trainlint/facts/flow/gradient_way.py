@@ -4,10 +4,11 @@ from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import carries_numbers, inputs
 from trainlint.facts.flow.ways import Way
 from trainlint.facts.objects.makers import is_unknown_call
+from trainlint.facts.objects.purposes import may_set_gradient_mode
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Python, Training
 from trainlint.interpreter.contexts import Entry, Node, Scope
-from trainlint.interpreter.values import Attribute, Call, Constant, Instance, Item, Operation, Value
+from trainlint.interpreter.values import Attribute, Call, Constant, Item, Operation, Value
 
 _DETACHED_ATTRIBUTES = frozenset({"data", "grad", "indices"})
 ARITHMETIC = frozenset(["+", "-", "*", "/", "**", "@", "neg", "pos"])
@@ -24,7 +25,7 @@ def records_gradients(program: Program, node: Node) -> bool | None:
             return True
         if Autograd.SETS_GRAD_MODE in scope.roles:
             return truth(program, scope.value.argument("mode")) if isinstance(scope.value, Call) else None
-        if not scope.is_described and not isinstance(scope.value, Instance):
+        if may_set_gradient_mode(program, scope):
             return None
     if any(call.is_discarded for call in program.calls(Autograd.SETS_GRAD_MODE)):
         return None

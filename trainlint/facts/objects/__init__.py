@@ -8,12 +8,13 @@
     Who made it: unknown code, a caller?             makers.made_by, makers.source_made_by
     Is an unknown `x.step()` perhaps a step?         Call.may_act_as
     May a step or a clearing hide in unknown code?   unknown_code.happens_in_unknown_code
+    What could it be, by its name and arguments?     purposes, which `unknown_code` asks
     Which unknown calls can reach it?                unknown_code.unknown_calls
     Is it changed in place?                          changes.is_changed, changes.changed_by_unknown_code
     Does unknown code ever get it?                   escapes.is_shared, escapes.unknown_calls_given
     Or one of its methods, to call later?            escapes.is_method_shared
     May an unknown library have hooked a layer?      escapes.is_shared_with_library
 
-Ask for a role where there is one: what unknown code may do depends on it. Nothing here knows the order
-of events. To ask about the time between two events, pass the events between them as `during`.
+Ask for a role where there is one: what unknown code may do depends on it. To ask about the time
+between two events, pass the events between them as `during`.
 """

@@ -32,7 +32,15 @@ def _escapes(program: Program, value: Value) -> list[Node]:
 
 def is_shared(program: Program, value: Value) -> Answer:
     """Whether unknown code has `value`, and so may use it at any time: never, or maybe."""
-    event = first_of(_escapes(program, value))
+    return _shared_by(first_of(_escapes(program, value)))
+
+
+def is_left_to_others(program: Program, value: Value) -> Answer:
+    """Whether `value` is stored in an unknown object or returned to an unknown caller: never, or maybe."""
+    return _shared_by(first_of(event for event in _escapes(program, value) if not isinstance(event, Call)))
+
+
+def _shared_by(event: Node | None) -> Answer:
     if event is None:
         return NEVER
     reason: Reason = "unknown caller" if isinstance(event, Entry) else "unknown code"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from trainlint.facts.call_stack import frames_around
 from trainlint.facts.flow.dataflow import inputs_if, reachable
 from trainlint.facts.objects.aliases import calls_on, objects
+from trainlint.facts.objects.closures import bound_in, captured_by
 from trainlint.facts.objects.contents import objects_in
 from trainlint.facts.order.positions import in_order
 from trainlint.facts.program import Program, remembered
@@ -54,11 +55,11 @@ def _directly_held(value: Value) -> list[Value]:
         case Generator():
             return value.yielded
         case Partial():
-            return [value.callee, *value.given]
+            return bound_in(value)
         case Call(wrapped=Value() as wrapped):
             return [wrapped]
-        case Function() if value.namespace.parent:  # a closure holds the variables around it
-            return list(value.namespace.variables.values.values())
+        case Function() if value.namespace.parent:
+            return list(captured_by(value))
     return list(value.attributes.values.values()) if value.attributes else []
 
 

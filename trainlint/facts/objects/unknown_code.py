@@ -1,18 +1,22 @@
 """What unknown code may do, and to which objects. No other module decides that."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from trainlint.facts.answers import NEVER, Answer, maybe
+from trainlint.facts.call_stack import sets_outer_variable
 from trainlint.facts.flow.dataflow import carries_numbers, inputs_if, reachable
 from trainlint.facts.loops import iterated
 from trainlint.facts.objects.aliases import by_receiver, objects
 from trainlint.facts.objects.escapes import unknown_calls_given
 from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.objects.parts import held_by
+from trainlint.facts.objects.purposes import ROUTINE, keeps_pace, may_make_step
 from trainlint.facts.order.positions import in_order
 from trainlint.facts.program import N, Program, grouped, remembered, those_inside
-from trainlint.frameworks.roles import Autograd, Chance, Graph, Role, Schedule, Seeds, Training
+from trainlint.frameworks.roles import Autograd, Chance, Graph, Is, Role, Schedule, Seeds, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
+from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Call, Function, Partial, Value
 
 # A context, some events (such as those between two others), or None for the whole program.
@@ -23,10 +27,21 @@ _ON_GLOBAL_STATE = frozenset({*Seeds, Chance.RESTORES, Graph.CLEARS_GRAPH})
 
 
 def happens_in_unknown_code(
-    program: Program, role: Role, during: During = None, *, on: Value | Iterable[Value] | None = None
+    program: Program,
+    role: Role,
+    during: During = None,
+    *,
+    on: Value | Iterable[Value] | None = None,
+    paired_with: Call | None = None,
 ) -> Answer:
-    """Whether a call with `role` may hide in unknown code, as a step may in `helper(optimizer)`."""
+    """Whether a call with `role` may hide in unknown code, as a step may in `helper(optimizer)`.
+
+    `paired_with` is a visible call that it would have to take turns with, as a clearing does with a step.
+    """
     calls = unknown_calls(program, during, on=on, doing=role)
+    if paired_with:
+        iterators = [call for loop in paired_with.loops for call in unknown_iterators(loop)]
+        calls = [call for call in calls if call in iterators or keeps_pace(program, call, role, paired_with)]
     return maybe("unknown code", calls[0]) if calls else NEVER
 
 
@@ -46,7 +61,8 @@ def unknown_calls(
         calls = those_during(_all_unknown_calls(program), during)
     else:
         values = [on] if isinstance(on, Value) else on
-        calls = _acting_on(program, frozenset(found for value in values for found in objects(value)), during)
+        subjects = frozenset(found for value in values for found in objects(value))
+        calls = _acting_during(program, _able_to(program, subjects, doing), during)
         # An unknown `step()` is taken to be a step, and nothing more.
         calls = [call for call in calls if doing in _STEPS or not call.may_act_as(Training.UPDATE)]
     is_global = doing in _ON_GLOBAL_STATE
@@ -80,8 +96,7 @@ def those_during(events: list[N], during: During) -> list[N]:
     return [event for event in events if event in wanted]
 
 
-def _acting_on(program: Program, subjects: frozenset[Value], during: During) -> list[Call]:
-    reaching = _reaching(program, subjects)
+def _acting_during(program: Program, reaching: list[Call], during: During) -> list[Call]:
     if not isinstance(during, Context):
         return those_during(reaching, during)
     iterators = [call for call in unknown_iterators(during) if call in reaching]
@@ -95,16 +110,57 @@ def _acting_on(program: Program, subjects: frozenset[Value], during: During) -> 
 
 
 @remembered
-def _reaching(program: Program, subjects: frozenset[Value]) -> list[Call]:
-    """The unknown calls that can reach one of `subjects`, in order."""
+def _able_to(program: Program, subjects: frozenset[Value], role: Role | None) -> list[Call]:
+    """The unknown calls, in order, that can reach one of `subjects` and could do `role` to it."""
+    if role is None or role not in ROUTINE:
+        return in_order(_reaching(program, subjects))
+    controls = [subject for subject in subjects if not program.is_a(subject, Is.MODEL, Is.TENSOR)]
+    in_control = _reaching(program, reachable(controls, lambda held: _unknown_holders(program, held)))
+    reaching = in_control | _reaching(program, subjects)
+    # The generator of a loop's batches is a driver, though it is called once and for its result.
+    drivers = _all_iterators(program) if reaching else ()
+    return in_order(
+        call
+        for call in reaching
+        if call in drivers or may_make_step(program, call, role, call not in in_control)
+    )
+
+
+def _unknown_holders(program: Program, value: Value) -> list[Value]:
+    """What gets `value` in set-up: `hook = Hook(value)`, or the `runner` of `runner.add(value)`."""
+    calls = (call for call in unknown_calls_given(program, value) if call.loops == value.loops)
+    return [held for call in calls for held in objects(call.receiver or call if call.is_discarded else call)]
+
+
+def _reaching(program: Program, subjects: Collection[Value]) -> set[Call]:
+    """The unknown calls that can reach one of `subjects`."""
     handed = {call for subject in subjects for call in unknown_calls_given(program, subject)}
     # The result of such a call may hold the subject: `trainer = Trainer(optimizer)`, `trainer.run()`.
     methods = _unknown_methods(program, {*subjects, *handed})
     found = handed | {call for call in methods if call not in _loss_ingredients(program)}
     found.update(call for holder in handed for call in _procedures_by_callee(program).get(holder, ()))
-    if any(subject.entry.kind in ("script", "import") for subject in subjects):  # it may be a global
-        found.update(_unfollowed_calls(program))
-    return in_order(found)
+    if unfollowed := _unfollowed_calls(program):
+        homes = {home for subject in subjects for home in _global_homes(program).get(subject, ())}
+        found.update(call for call in unfollowed if any(_sees_globals(call, home) for home in homes))
+    return found
+
+
+@remembered
+def _global_homes(program: Program) -> dict[Value, list[Context]]:
+    """For each object that a global variable holds, where those variables are set."""
+    writes = (write for write in program.events(Write) if write.kind == "variable")
+    of_modules = (write for write in writes if write.frame is None or sets_outer_variable(write))
+    homes = {(write.value, write.frame or write.entry) for write in of_modules}
+    return grouped((held, home) for value, home in homes for held in held_by(value))
+
+
+def _sees_globals(unfollowed: Call, home: Context) -> bool:
+    """No other file imports the script that is running."""
+    return (
+        home.root.kind != "script"
+        or home.path != home.root.path
+        or unfollowed.callee.context.path == home.path
+    )
 
 
 def _may_set_global_state(call: Call) -> bool:
@@ -122,6 +178,11 @@ def _unknown_methods(program: Program, receivers: Iterable[Value]) -> list[Call]
 @remembered
 def _all_unknown_calls(program: Program) -> list[Call]:
     return [call for call in program.events(Call) if call.is_opaque]
+
+
+@remembered
+def _all_iterators(program: Program) -> set[Call]:
+    return {call for loop in program.events(Loop) for call in unknown_iterators(loop)}
 
 
 @remembered

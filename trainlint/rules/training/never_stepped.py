@@ -26,8 +26,8 @@ Use instead:
         optimizer.step()
         scheduler.step()
 
-Limits: One that is handed to a trainer, or to code that trainlint cannot see, is taken to be stepped
-there. A spare one beside another that does the work is not reported.
+Limits: One that is handed to a trainer, or to unknown code that could step it, is taken to be stepped
+there. A logger or a checkpointer could not. A spare one beside another that does the work is not reported.
 """
 
 from collections.abc import Iterator
@@ -41,6 +41,7 @@ from trainlint.api.objects import (
     calls_on,
     happens_in_unknown_code,
     held_by,
+    is_left_to_others,
     is_shared,
     known_changes,
     maker_of,
@@ -138,7 +139,12 @@ def _is_never_stepped(program: Program, made: Call) -> bool:
         return False
     model = driven_model(made)
     if model is None:
-        return not known_changes(program, made) and is_shared(program, made).never
+        role = Schedule.ADVANCES if Schedule.MAKES in made.roles else Training.UPDATE
+        return (
+            not known_changes(program, made)
+            and is_left_to_others(program, made).never
+            and happens_in_unknown_code(program, role, on=made).never
+        )
     if Schedule.MAKES not in made.roles or unknown_calls_given(program, made):
         return False
     returned = [frame.call.result for frame in frames_around(made) if frame.call.result]
@@ -185,7 +191,7 @@ def _discarded_backward(program: Program, optimizer: Value, clearing: Call) -> C
         if not (is_held_by_trainer(other.optimizer) or (own and theirs)) or overlap(own, theirs):
             return None  # another optimizer may be in charge of the same weights
     weights = weights_behind(program, optimizer, backward)
-    return None if _may_be_stepped(program, optimizer, weights, clearing.loops[0]) else backward
+    return None if _may_be_stepped(program, optimizer, weights, clearing.loops[0], clearing) else backward
 
 
 def _unused_backward(program: Program, optimizer: Call) -> Call | None:
@@ -210,9 +216,11 @@ def _gradients_without_updates(program: Program, entry: Entry) -> list[Call]:
     return computed if set(updates(program)) <= set(computed) else []
 
 
-def _may_be_stepped(program: Program, optimizer: Value, weights: set[Value], loop: Loop) -> bool:
+def _may_be_stepped(
+    program: Program, optimizer: Value, weights: set[Value], loop: Loop, clearing: Call | None = None
+) -> bool:
     """Whether unknown code may update `weights`, or a constant has switched the step off."""
-    hidden = happens_in_unknown_code(program, Training.UPDATE, loop, on=weights)
+    hidden = happens_in_unknown_code(program, Training.UPDATE, loop, on=weights, paired_with=clearing)
     return hidden.possibly or _is_switched_off(program, optimizer, loop)
 
 

@@ -31,7 +31,8 @@ loss, whose gradients may be meant to reach this step. There is no fix where oth
 gradients, `backward` is passed as a value, the optimizer may lack `zero_grad`, or the step is in a wrapper
 that the loop does not always use.
 
-Limits: Nothing is reported if the loop hands the optimizer or its model to code that trainlint cannot see.
+Limits: Nothing is reported if each step hands the optimizer or its model to unknown code that could clear
+them. A logger, a checkpointer or a weight average could not.
 """
 
 from collections.abc import Iterator
@@ -103,7 +104,7 @@ def _may_be_cleared_between_steps(program: Program, update: OptimizerStep, repea
         return True  # this may be the branch for an optimizer that clears as it steps
     weights = weights_behind(program, optimizer, backwards(program, region)[0])
     return (
-        happens_in_unknown_code(program, Gradients.CLEARS, region, on=weights).possibly
+        happens_in_unknown_code(program, Gradients.CLEARS, region, on=weights, paired_with=call).possibly
         or is_hooked(program, optimizer).possibly
         or not all(_only_rescales(program, change) for change in gradient_changes(program, region))
     )

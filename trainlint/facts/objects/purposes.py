@@ -1,0 +1,162 @@
+"""Whether an unknown call could be a step of the training routine, going by what it is and what it gets.
+
+The names that count are a library's. What the project calls its own functions and variables plays no part.
+"""
+
+import re
+
+from trainlint.facts.flow.dataflow import formula_parts
+from trainlint.facts.libraries import last_name
+from trainlint.facts.library_names import words
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.contents import flattened
+from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.order.guards import guards
+from trainlint.facts.order.positions import is_earlier, is_later, made_before, those_between
+from trainlint.facts.program import Program
+from trainlint.frameworks.roles import Autograd, Gradients, Is, Mode, Ranks, Role, Schedule, Training
+from trainlint.interpreter.alternatives import are_equal, identity
+from trainlint.interpreter.contexts import Node, Scope
+from trainlint.interpreter.values import Api, Call, Constant, Instance, Operation, Value
+
+_DRIVING = words("fit loop run step train")
+# The steps of the routine, each with the words that a call which makes it may have in its name.
+ROUTINE: dict[Role, frozenset[str]] = {
+    Gradients.CLEARS: _DRIVING | words("backward clear optimize reset zero"),
+    Gradients.UNSCALES: _DRIVING | words("unscale"),
+    Training.UPDATE: _DRIVING | words("apply backward minimize optimize"),
+    Schedule.ADVANCES: _DRIVING | words("advance attach hook register"),
+    Mode.SETS: _DRIVING | words("mode restore training unfreeze"),
+    Ranks.SETS_EPOCH: _DRIVING | words("epoch"),
+}
+# Loggers, checkpointers and weight averages read what they get, or set its numbers.
+_READING = words("""average averaged averager averaging checkpoint checkpointer checkpoints ckpt count
+    describe dump ema export histogram histograms load log logger logging metrics monitor plot polyak print
+    profile push record recorder report resume save saver show snapshot stats summarize summary swa telemetry
+    track tracker upload visualize watch write writer""")
+# A context manager with one of these in its name may be `no_grad`, or the choice of such a manager.
+_OF_GRADIENT_MODE = words("""autograd context contexts ctx eval evaluate evaluating evaluation freeze frozen
+    grad gradient gradients grads infer inference manager maybe mode nograd predict scope stack test testing
+    val validation""")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_FILE_NAME = re.compile(r".*\.(bin|ckpt|json|pkl|pt|pth|safetensors|tar)")
+_PATH_MAKERS = ("os.path.", "pathlib.")
+
+
+def may_make_step(program: Program, call: Call, role: Role, has_only_weights: bool) -> bool:
+    """Whether the unknown `call` could have `role`, one of the `ROUTINE`.
+
+    With `has_only_weights` it reaches a model, but not the optimizer or scheduler in question.
+    """
+    name = _words_in(last_name(call))
+    if name and name[0] in _READING and "and" not in name:
+        return False
+    is_named_so = not ROUTINE[role].isdisjoint(name)
+    if is_named_so and not has_only_weights:
+        return True
+    if not _READING.isdisjoint([*name, *_words_of_origin(call)]):
+        return False
+    if is_named_so or maker_of(call) is Maker.UNFOLLOWED:
+        return True
+    if any(map(_is_file_name, call.given)):
+        return False
+    if has_only_weights:
+        return _may_act_on_weights(program, call, role)
+    # What only makes a holder leaves the step to the holder's methods, and none comes after training.
+    steps = program.calls(Training.UPDATE, inside=call.entry)
+    is_by_hand = bool(steps and steps[-1].loops) and not set(call.loops) & set(steps[-1].loops)
+    return bool(call.loops) or not is_by_hand or (call.is_discarded and is_earlier(call, steps[-1]))
+
+
+def _may_act_on_weights(program: Program, call: Call, role: Role) -> bool:
+    if role is Mode.SETS:  # `evaluate(model)` may switch back when it is done; `model.generate(x)` does not
+        return call.is_discarded or not program.is_a(call.receiver, Is.MODEL)
+    if role is not Gradients.CLEARS:
+        return call.is_discarded or call.api is not None
+    # Clearing gives no result, and needs nothing that training computes, such as a loss or a count.
+    return call.is_discarded and not _gets_results(program, call) and not _is_on_companion(program, call)
+
+
+def _gets_results(program: Program, call: Call) -> bool:
+    return any(
+        not (isinstance(given, Constant) or made_before(given, loop) or program.is_a(given, Is.MODEL))
+        and Training.WEIGHTS_OF not in given.roles
+        for given in call.given
+        for loop in call.loops[:1]
+    )
+
+
+def _is_on_companion(program: Program, call: Call) -> bool:
+    """Whether `call` keeps an object up with the model that it was made from, as `shadow.update(model)`."""
+    makers = (made for made in objects(call.receiver or call.callee) if isinstance(made, Call))
+    given = (given for made in makers for given in made.given)
+    return last_name(call).startswith("update") and any(
+        program.is_a(source, Is.MODEL) or Training.WEIGHTS_OF in source.roles for source in given
+    )
+
+
+def keeps_pace(program: Program, call: Call, role: Role, sibling: Call) -> bool:
+    """Whether `call` comes when a step with `role` would, given the visible `sibling` of that step.
+
+    A clearing and an optimizer's step take turns, so neither is made once an epoch or every 1,000 batches.
+    """
+    loops = [loop for loop in sibling.loops if program.calls(Training.BACKWARD, inside=loop)]
+    if not loops:
+        return True
+    if loops[-1] not in call.loops:
+        return False
+    own = _periods(sibling)
+    if not all(any(are_equal(period, other) for other in own) for period in _periods(call)) and (
+        own or all(call.is_inside(guard) for guard in guards(sibling, loops[-1]))
+    ):
+        return False
+    if role is not Gradients.CLEARS or is_later(call, sibling) or _gets_results(program, call):
+        return True
+    # Between `backward` and the step, a clearing would leave nothing to learn from.
+    backwards = program.calls(Training.BACKWARD, inside=loops[-1])
+    return not those_between(backwards, None, call) or bool(those_between(backwards, call, sibling))
+
+
+def _periods(node: Node) -> list[Value]:
+    """The `n` of each `if count % n == 0:` around `node`."""
+    tests = (guard.test for guard in guards(node) if guard.kind == "branch" and guard.loops)
+    parts = formula_parts(tests)
+    return [
+        identity(part.operands[-1]) for part in parts if isinstance(part, Operation) and part.symbol == "%"
+    ]
+
+
+def may_set_gradient_mode(program: Program, scope: Scope) -> bool:
+    """Whether `scope` is unknown code that could be `no_grad`. `with tracker.start_run():` could not."""
+    if scope.is_described or isinstance(scope.value, Instance):
+        return False
+    return any(_may_be_no_grad(program, manager) for manager in scope.managers or [scope.value])
+
+
+def _may_be_no_grad(program: Program, manager: Value) -> bool:
+    if manager.is_described:
+        return not manager.roles.isdisjoint(Autograd)
+    if not isinstance(manager, Call) or not (name := _words_in(last_name(manager))) or name == ["call"]:
+        return True
+    return not _OF_GRADIENT_MODE.isdisjoint(name) or any(
+        program.is_a(given, Is.MODEL) or isinstance(given, Api) or not given.roles.isdisjoint(Autograd)
+        for given in flattened(manager.given)
+    )
+
+
+def _words_of_origin(call: Call) -> list[str]:
+    """Those of the module that `call` is from, or of the library's class whose method it is."""
+    makers = [call] if call.api else objects(call.receiver or call.callee)
+    names = (made.api for made in makers if isinstance(made, Call) and made.api)
+    return [word for name in names for word in _words_in(name)]
+
+
+def _words_in(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def _is_file_name(value: Value) -> bool:
+    if isinstance(value, Call) and (value.api or "").startswith(_PATH_MAKERS):
+        return True
+    texts = (part.value for part in formula_parts([value]) if isinstance(part, Constant))
+    return any(isinstance(text, str) and _FILE_NAME.fullmatch(text) for text in texts)
