@@ -76,6 +76,7 @@ class ResultCache:
             (not inputs.uses_declarations or entry.dependency_files == self._dependency_files)
             and all(self._layout.find_package(*asked) == answer for asked, answer in inputs.packages.items())
             and all(self._layout.find_member(*asked) == answer for asked, answer in inputs.members.items())
+            and all(self._layout.files_under(folder) == answer for folder, answer in inputs.folders.items())
         )
 
     @cached_property

@@ -88,4 +88,5 @@ class Inputs(Struct, array_like=True):
     digests: dict[str, str] = {}  # of the files that were read, or why one could not be
     packages: dict[tuple[str, str, bool], str | None] = {}  # the answers of `Layout.find_package`
     members: dict[tuple[str, str], str | None] = {}  # and of `Layout.find_member`
+    folders: dict[str, tuple[str, ...]] = {}  # and of `Layout.files_under`
     uses_declarations: bool = False

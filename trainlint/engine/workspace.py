@@ -60,6 +60,10 @@ class Workspace:
         found = self.inputs.members[folder, name] = self._layout.find_member(folder, name)
         return found
 
+    def files_under(self, folder: str) -> tuple[str, ...]:
+        found = self.inputs.folders[folder] = self._layout.files_under(folder)
+        return found
+
     def declarations(self) -> "Declarations":
         self.inputs.uses_declarations = True
         if self._declared is None:

@@ -25,7 +25,7 @@ from trainlint.syntax import Scalar
 _LARGEST = 10**15
 _LONGEST_TEXT = 500
 _MAX_EXPONENT = 64
-_MAX_CHOICE_DEPTH = 4  # each level can double the work
+_MAX_CHOICES = 48  # in one value; the paths through them can double at each level
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -112,11 +112,20 @@ def truth(value: Value) -> bool | None:
     return True if type(value) in _ALWAYS_TRUE else None
 
 
-def _is_never_none(value: Value, depth: int = 0) -> bool:
-    if isinstance(value, Choice):
-        return depth < _MAX_CHOICE_DEPTH and all(
-            _is_never_none(option, depth + 1) for option in (value.then, value.otherwise)
-        )
+def _is_never_none(value: Value) -> bool:
+    pending = [value]
+    for _ in range(2 * _MAX_CHOICES):
+        current = pending.pop()
+        if isinstance(current, Choice):
+            pending += current.then, current.otherwise
+        elif not _is_an_object(current):
+            return False
+        if not pending:
+            return True
+    return False
+
+
+def _is_an_object(value: Value) -> bool:
     if isinstance(value, Call):
         return value.row.returns is not None
     return isinstance(value, _NEVER_NONE) or (isinstance(value, Constant) and value.value is not None)

@@ -34,6 +34,10 @@ class Layout:
             self._packages[question] = self._search(name, importer, edits_path)
         return self._packages[question]
 
+    def files_under(self, folder: str) -> tuple[str, ...]:
+        """The modules in `folder`, at any depth."""
+        return tuple(sorted(path for path in self._files if path.startswith(f"{folder}/")))
+
     def _search(self, name: str, importer: str, edits_path: bool) -> str | None:
         above = list(_folders_above(importer))
         outside = [folder for folder in above if f"{folder}/__init__.py".lstrip("/") not in self._files]

@@ -166,6 +166,7 @@ class Class(Syntax):
     decorators: list[Expression]
     fields: list[str]  # annotated names, in order
     declared: dict[str, int]  # as in `Summary`
+    keywords: list[tuple[str, Expression]]
 
 
 class Assign(Syntax):

@@ -161,12 +161,15 @@ class _Statements(Expressions):
         fields = [identifier(target) for target in annotated if isinstance(target, cst.Name)]
         arguments = (*node.bases, *node.keywords)
         bases = [self.argument(base) for base in arguments if not base.keyword and base.star != "**"]
+        keywords = [
+            (identifier(given.keyword), self.expression(given.value)) for given in arguments if given.keyword
+        ]
         decorators, bound_before = self._decorators(node), len(self.bound)
         body = self.block(node.body)
         declared = _declared(body, self.bound[bound_before:])
         del self.bound[bound_before:]
         return syntax.Class(
-            self.file, number, identifier(node.name), bases, body, decorators, fields, declared
+            self.file, number, identifier(node.name), bases, body, decorators, fields, declared, keywords
         )
 
     def _decorators(self, node: cst.FunctionDef | cst.ClassDef) -> list[syntax.Expression]:

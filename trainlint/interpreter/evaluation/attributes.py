@@ -2,6 +2,7 @@
 
 from trainlint import syntax
 from trainlint.interpreter.alternatives import identity, options
+from trainlint.interpreter.evaluation.choices import MAX_ARMS, arms, with_arms
 from trainlint.interpreter.evaluation.containers import forget_constants
 from trainlint.interpreter.evaluation.frames import call_method
 from trainlint.interpreter.evaluation.imports import api_member, module_member
@@ -24,7 +25,8 @@ from trainlint.interpreter.values import (
     Value,
 )
 
-# Each possible receiver costs a lookup, and may run a property. With more, the attribute is unknown.
+# Each possible receiver costs a lookup, and may run a property. With more, the attribute is unknown,
+# unless tests choose between them.
 _MAX_RECEIVERS = 4
 _RESOLVED = frozenset({Instance, Class, Module, Api, Super})
 _ENUM_HOOKS = frozenset({"__new__", "__init__", "value", "name"})  # with these, members can have other values
@@ -42,7 +44,9 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
         return _member(machine, base, name, at) or read_unset(machine, base, name, at)
     possible = list(map(_unwrapped, options(base)))
     receivers = [option for option in possible if type(option) in _RESOLVED]
-    if 0 < len(receivers) <= _MAX_RECEIVERS:
+    paths = arms(base, so_far=True) if len(receivers) > 1 else None
+    is_chosen = paths is not None and set(receivers) <= set(map(_unwrapped, paths))
+    if 0 < len(receivers) <= (MAX_ARMS if is_chosen else _MAX_RECEIVERS):
         owned = [
             (receiver, member) for receiver in receivers if (member := _member(machine, receiver, name, at))
         ]
@@ -54,7 +58,10 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
             is_data = all(type(_unwrapped(found)) in (Call, Instance) for found in members)
             if is_data and any(type(option) in (Call, Attribute) for option in possible):
                 members.append(machine.derive(Attribute(base, name), at))
-            chosen = machine.any_of(members)
+                is_chosen = False
+            member_of = dict(owned)
+            by_arm = {arm: found for arm in paths or () if (found := member_of.get(_unwrapped(arm)))}
+            chosen = (is_chosen and with_arms(machine, base, by_arm)) or machine.any_of(members)
             if type(chosen) is Choice and chosen not in members:
                 chosen.read_from = (base, name)
             return chosen

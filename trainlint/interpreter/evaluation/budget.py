@@ -8,6 +8,8 @@ also has a reserve for each function, which only the events of that function's o
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -44,6 +46,7 @@ _TRAINING_FUNCTION = _Allowance(3_000, 300, 1_000)
 _OTHER_FUNCTION = _Allowance(300, 0, 300)
 _LOOP_BONUS = 3  # multiplies the limits inside a training loop, whose order of calls the rules need
 _RESERVE_PER_SITE = 20  # what each place that calls a function adds to its reserve: enough for a wrapper
+_PER_DEFINITION = 150  # for the decorators of one definition: enough to register it
 _SAME_FUNCTION_DEPTH = 2  # one wrapper or base method often runs inside another run of itself
 # Calls open at once. Each takes many Python frames, and all must fit the recursion limit in `engine.stack`.
 _MAX_CALL_DEPTH = 2_000
@@ -64,6 +67,15 @@ class Budget:
         self._active: dict[syntax.Function, int] = defaultdict(int)
         self._accounts: list[_Accounts | None] = []  # for each open call, unless it is free
         self._charged = 0  # the events so far that have been put to accounts
+        self._free_until = 0  # a position in the trace
+
+    @contextmanager
+    def defining(self) -> Iterator[None]:
+        """Let the decorators of a top-level definition run, however many definitions came before it."""
+        around = self._free_until
+        self._free_until = len(self._trace.events) + _PER_DEFINITION
+        yield
+        self._free_until = around
 
     def begin(self, function: Function, call: Call) -> bool:
         """Whether to follow `call` into `function`. If so, call `end` afterwards."""
@@ -79,6 +91,7 @@ class Budget:
         accounts = _Accounts(allowance, entry, (definition, is_step, allowance))
         is_the_entry = entry.function is function and not self._accounts
         is_free = is_the_entry or (path == self._trace.path and definition not in self.entered)
+        is_free |= call.index < self._free_until
         if not is_free:
             can_pay = self._can_pay(accounts, is_step)
             if not can_pay and (path in self.training_files or self._may_be_a_program(entry)):

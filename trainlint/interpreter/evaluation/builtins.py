@@ -6,7 +6,6 @@ from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.evaluation.attributes import (
     call_special,
     class_member,
-    get_attribute,
     override_attributes,
     set_attribute,
 )
@@ -19,13 +18,17 @@ from trainlint.interpreter.evaluation.containers import (
     make_list,
 )
 from trainlint.interpreter.evaluation.expressions import apply
+from trainlint.interpreter.evaluation.imports import module_named
 from trainlint.interpreter.evaluation.machine import Machine
+from trainlint.interpreter.evaluation.reflection import member_by_name
+from trainlint.interpreter.evaluation.spelling import by_name, spelled
 from trainlint.interpreter.kinds import SETTINGS_CLASSES
 from trainlint.interpreter.values import (
     Api,
     Call,
     Class,
     Constant,
+    Function,
     Generator,
     Instance,
     Operation,
@@ -65,9 +68,23 @@ def _super(machine: Machine, call: Call) -> Value | None:
 @_handles("builtins.getattr")
 def _getattr(machine: Machine, call: Call) -> Value | None:
     match call.arguments:
-        case [base, Constant(value=str(name)), *default]:
-            return machine.any_of([get_attribute(machine, base, name, call.syntax), *default])
+        case [base, name, *default] if found := member_by_name(machine, base, name, call.syntax):
+            return machine.any_of([found, *default])
     return None
+
+
+@_handles("importlib.import_module")
+def _import_module(machine: Machine, call: Call) -> Value | None:
+    given = call.arguments[1] if len(call.arguments) > 1 else call.keywords.get("package")
+    package = spelled(machine, given) if given else None
+    # `__name__` and `__package__` stand for the current file, which is where a relative name starts anyway.
+    is_named = type(package) is Constant and package.syntax is not Constant.syntax
+    prefix = str(package.value) if is_named and type(package) is Constant else ""
+
+    def find(name: str) -> Value | None:
+        return module_named(machine, prefix + name if name.startswith(".") else name)
+
+    return by_name(machine, call.arguments[0], find) if call.arguments else None
 
 
 @_handles("builtins.setattr")
@@ -94,6 +111,10 @@ def _isinstance(machine: Machine, call: Call) -> Value:
     match call.arguments:
         case [Instance(is_assumed=False) as instance, Class() as wanted]:
             return Constant(wanted in instance.of.mro)
+        case [Constant() | Class() | Function() as given, Api(qualified="builtins.str")]:
+            answer = Constant(type(given) is Constant and isinstance(given.value, str))
+            answer.folded_from = [given]
+            return answer
     return machine.emit(Operation("isinstance", call.arguments), call.syntax)
 
 

@@ -3,7 +3,7 @@
 from trainlint import syntax
 from trainlint.frameworks.roles import Is, Parameter, Python
 from trainlint.frameworks.rows import NO_ROW
-from trainlint.interpreter.alternatives import direct_options, identity, options
+from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Scope
 from trainlint.interpreter.evaluation.attributes import (
     class_member,
@@ -11,14 +11,13 @@ from trainlint.interpreter.evaluation.attributes import (
     override_attributes,
     set_attribute,
 )
-from trainlint.interpreter.evaluation.branches import choose_between
 from trainlint.interpreter.evaluation.builtins import BUILTINS
 from trainlint.interpreter.evaluation.containers import call_container_method, listed
+from trainlint.interpreter.evaluation.dispatch import call_each, is_callable, possible_callees
 from trainlint.interpreter.evaluation.frames import invoke
 from trainlint.interpreter.evaluation.machine import Machine, evaluates
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (
-    Api,
     Attribute,
     Call,
     Class,
@@ -31,10 +30,6 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
-
-# Each possible callee is followed in full, which multiplies the work. With more, the call is unknown.
-_MAX_CALLEES = 3
-_CALLABLE = frozenset({Function, Partial, Class, Instance, Api})
 
 
 @evaluates(syntax.Call)
@@ -121,15 +116,13 @@ def _call_through(
     if type(callee) is Partial:
         merged = {**callee.keywords, **keywords}
         return call_value(machine, callee.callee, [*callee.arguments, *arguments], merged, at, spread)
-    if not _is_callable(callee) and direct_options(callee):
-        # In a loop, `f = partial(f, x)` and `f = jit(f)` seem to wrap themselves.
-        under_way = machine.activation.callees
-        possible = options(callee)
-        targets = [option for option in possible if _is_callable(option) and option not in under_way]
-        if 0 < len(targets) <= _MAX_CALLEES:
-            if others := [option for option in possible if not _is_callable(option)]:
-                machine.trace.unfollowed_callees.setdefault(at, []).extend(others)
-            return _call_any(machine, targets, arguments, keywords, at, spread)
+    if not is_callable(callee) and (targets := possible_callees(machine, callee, at)):
+        return call_each(
+            machine,
+            targets,
+            lambda target: call_value(machine, target, list(arguments), dict(keywords), at, spread),
+            at,
+        )
     if type(callee) is Instance and class_member(machine, callee.of.mro, "__call__"):
         return call_value(
             machine, get_attribute(machine, callee, "__call__", at), arguments, keywords, at, spread
@@ -144,34 +137,6 @@ def _call_through(
         # The wrapper was only configured so far, as in `@tf.function(jit_compile=True)`.
         call.callee, call.keywords = callee.callee, callee.keywords
     return _call_foreign(machine, call)
-
-
-def _is_callable(value: Value) -> bool:
-    return type(value) in _CALLABLE or (type(value) is Call and value.wrapped is not None)
-
-
-def _call_any(
-    machine: Machine,
-    targets: list[Value],
-    arguments: list[Value],
-    keywords: dict[str, Value],
-    at: syntax.Syntax,
-    spread: bool,
-) -> Value:
-    """Call each of `targets` on a branch of its own, as any of them may be the callee."""
-
-    def first() -> Value:
-        return call_value(machine, targets[0], list(arguments), dict(keywords), at, spread)
-
-    if len(targets) == 1:
-        return first()
-    return choose_between(
-        machine,
-        machine.unknown(at),
-        first,
-        lambda: _call_any(machine, targets[1:], arguments, keywords, at, spread),
-        at,
-    )
 
 
 def construct(machine: Machine, of: Class, call: Call) -> Instance:
@@ -271,7 +236,7 @@ def _run_callbacks(machine: Machine, call: Call) -> None:
     call.callback_results = []
     for name in call.row.parameters[Parameter.CALLBACK]:
         callback = call.argument(name)
-        if callback is None or not any(map(_is_callable, options(callback))):
+        if callback is None or not any(map(is_callable, options(callback))):
             continue
         given = listed(machine, call.argument("args") or callback)
         with machine.inside(Scope(call, call.roles), call.syntax):

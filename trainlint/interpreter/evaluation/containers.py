@@ -4,12 +4,31 @@ from collections.abc import Mapping
 
 from trainlint import syntax
 from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.evaluation.choices import arms, with_arms
 from trainlint.interpreter.evaluation.machine import Machine
+from trainlint.interpreter.evaluation.registries import fill_registry
+from trainlint.interpreter.evaluation.spelling import by_name, spelled
 from trainlint.interpreter.events import Removal, Write
-from trainlint.interpreter.values import Call, Cells, Constant, Container, Item, Slice, Tuple, Unknown, Value
+from trainlint.interpreter.values import (
+    Api,
+    Call,
+    Cells,
+    Choice,
+    Class,
+    Constant,
+    Container,
+    Function,
+    Item,
+    Partial,
+    Slice,
+    Tuple,
+    Unknown,
+    Value,
+)
 
 # Keeps copying and looping cheap for long tables. Further items are kept without their positions.
 _MAX_ENTRIES = 64
+_FACTORIES = frozenset({Api, Class, Function, Partial})
 _ADDS_ONE = frozenset({"append", "appendleft", "add", "insert", "put"})
 _ADDS_MANY = frozenset({"extend", "extendleft", "update"})
 _REMOVES = frozenset({"pop", "popleft", "popitem", "remove", "discard", "clear"})
@@ -92,6 +111,11 @@ def known_item(machine: Machine, base: Value, key: Value, at: syntax.Syntax) -> 
     """The value of `base[key]`, or None if it is not known which item that is."""
     if isinstance(key, Slice):
         return _known_slice(machine, base, key, at)
+    if table := _only_dict(base):
+        fill_registry(machine, table)
+        key = spelled(machine, key)
+        if type(key) is Choice:
+            return _chosen_entry(machine, table, key)
     if not isinstance(key, Constant):
         return None
     slot = key.value
@@ -110,6 +134,31 @@ def known_item(machine: Machine, base: Value, key: Value, at: syntax.Syntax) -> 
     return machine.memory.read(container.entries, slot, True)
 
 
+def _only_dict(value: Value) -> Container | None:
+    match arms(value, so_far=True):
+        case [Container(collection="dict") as table]:
+            return table
+    return None
+
+
+def _chosen_entry(machine: Machine, table: Container, key: Choice) -> Value | None:
+    """The entry of `table` for each of the keys that `key` may be."""
+    entries, keys = table.entries, arms(key)
+    if keys is None or table.has_uncertain_entries:
+        return None
+    found: dict[Value, Value] = {
+        arm: entry
+        for arm in keys
+        if type(arm) is Constant and (entry := machine.memory.read(entries, arm.value, True))
+    }
+    if all(arm in found for arm in keys):
+        return with_arms(machine, key, found)
+    if found and all(type(entries.values[arm.value]) in _FACTORIES for arm in found if type(arm) is Constant):
+        # The named ones are worth following, even if the command line may ask for any other.
+        return by_name(machine, key, lambda name: machine.memory.read(entries, name, True))
+    return None
+
+
 def _known_slice(machine: Machine, base: Value, key: Slice, at: syntax.Syntax) -> Value | None:
     bounds = [bound or Constant(None) for bound in (key.start, key.stop, key.step)]
     numbers = [
@@ -125,6 +174,8 @@ def set_item(machine: Machine, base: Value, key: Value, value: Value, at: syntax
     write = Write("item", value)
     write.owner, write.key = base, key
     found = containers_in(base)
+    if found:
+        key = spelled(machine, key)
     for container in found:
         if isinstance(key, Constant) and len(found) == 1 and _has_slot(container, key):
             write.cells, write.slot = container.entries, key.value
@@ -181,9 +232,11 @@ def call_container_method(machine: Machine, call: Call, base: Value) -> Value | 
         case "get" | "pop" | "setdefault", [key, *rest] if found[0].collection == "dict":
             if call.method == "pop":
                 remove(machine, base, False, at)
-            if known := known_item(machine, base, key, at):
-                return known
             default = rest[0] if rest else Constant(None)
+            if known := known_item(machine, base, key, at):
+                return (
+                    known if _has_every_key(machine, found[0], key) else machine.choose(None, known, default)
+                )
             if call.method == "setdefault":
                 set_item(machine, base, key, default, at)
                 for fallback in containers_in(default):  # it also stands for the list that was there already
@@ -197,6 +250,12 @@ def call_container_method(machine: Machine, call: Call, base: Value) -> Value | 
             add_all(machine, copy, base, at)
             return copy
     return None
+
+
+def _has_every_key(machine: Machine, table: Container, key: Value) -> bool:
+    """Whether `table` has an entry for each constant that `key` may be."""
+    keys = arms(spelled(machine, key)) or ()
+    return all(arm.value in table.entries.values for arm in keys if type(arm) is Constant)
 
 
 def _note_append(machine: Machine, base: Value, item: Value, at: syntax.Syntax) -> None:

@@ -1,10 +1,13 @@
 """`def`, `lambda` and `class`."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 from trainlint import syntax
 from trainlint.frameworks.roles import Python, Role
+from trainlint.interpreter.evaluation.attributes import class_member
 from trainlint.interpreter.evaluation.lazy_definitions import run_deferring
 from trainlint.interpreter.evaluation.machine import Activation, Machine, evaluates, executes
-from trainlint.interpreter.values import Api, Call, Class, Function, Namespace, Value
+from trainlint.interpreter.values import Api, Call, Class, Function, Instance, Namespace, Partial, Value
 
 _BINDINGS = {Python.PROPERTY: "property", Python.STATIC_METHOD: "static", Python.CLASS_METHOD: "class"}
 
@@ -35,9 +38,17 @@ def _define_function(machine: Machine, node: syntax.Function) -> bool:
     if any(map(_adds_accessor, node.decorators)):  # the name stays with the property's getter
         return True
     function.name = node.name
-    function.decorated = _decorate(machine, function, node.decorators)
+    function.decorated = function
+    if node.decorators:
+        with _defining(machine):
+            function.decorated = _decorate(machine, function, node.decorators)
     machine.memory.write(namespace.variables, node.name, function.decorated)
     return True
+
+
+def _defining(machine: Machine) -> AbstractContextManager[None]:
+    """A definition in a function may be run any number of times, so it gets no budget of its own."""
+    return nullcontext() if machine.activation.target else machine.budget.defining()
 
 
 def _adds_accessor(decorator: syntax.Expression) -> bool:
@@ -85,8 +96,9 @@ def _make_class(machine: Machine, node: syntax.Class) -> Class:
     foreign = made.foreign_bases
     rows = [base.row for base in foreign if isinstance(base, Api)]
     made.kind = next((row.returns for row in rows if row.returns), None)
-    marks = [*foreign, *map(machine.evaluate, node.decorators)]
-    roles = {role for mark in marks for role in _roles_of(mark)}
+    with _defining(machine):
+        decorators = list(map(machine.evaluate, node.decorators))
+    roles = {role for mark in (*foreign, *decorators) for role in _roles_of(mark)}
     made.is_enumeration = Python.ENUMERATION in roles
     made.has_fields = Python.HAS_FIELDS in roles or any(ancestor.has_fields for ancestor in ancestors)
     inherited = [name for ancestor in reversed(made.mro) for name in ancestor.fields]
@@ -101,4 +113,16 @@ def _make_class(machine: Machine, node: syntax.Class) -> Class:
     machine.activation = around
     if is_followed:
         machine.trace.classes.append(made)
+    with _defining(machine):
+        _announce(machine, made, node, decorators)
     return made
+
+
+def _announce(machine: Machine, made: Class, node: syntax.Class, decorators: list[Value]) -> None:
+    """Run the project's code that gets each new class, as a registry does. The name stays with the class."""
+    if hook := class_member(machine, made.mro[1:], "__init_subclass__"):
+        keywords = {name: machine.evaluate(value) for name, value in node.keywords if name != "metaclass"}
+        machine.call(hook, [made], keywords, node)
+    for decorator, expression in zip(reversed(decorators), reversed(node.decorators), strict=True):
+        if type(decorator) in (Function, Instance, Partial):
+            machine.call(decorator, [made], {}, expression)

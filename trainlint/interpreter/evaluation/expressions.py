@@ -7,6 +7,8 @@ from trainlint.interpreter.evaluation.branches import choose_between
 from trainlint.interpreter.evaluation.containers import add, add_all, any_item, known_item, listed, make_list
 from trainlint.interpreter.evaluation.machine import Machine, evaluates
 from trainlint.interpreter.evaluation.names import note_reference, set_variable
+from trainlint.interpreter.evaluation.reflection import reflected_item
+from trainlint.interpreter.evaluation.spelling import spelled
 from trainlint.interpreter.events import Yield
 from trainlint.interpreter.folding import fold, truth
 from trainlint.interpreter.values import (
@@ -53,6 +55,7 @@ def get_item(machine: Machine, base: Value, key: Value, at: syntax.Syntax) -> Va
     """The value of `base[key]`."""
     return (
         known_item(machine, base, key, at)
+        or reflected_item(machine, base, key, at)
         or call_special(machine, base, "__getitem__", [key], at)
         or machine.emit(Item(base, key), at)
     )
@@ -142,6 +145,7 @@ def _mapping(machine: Machine, node: syntax.Mapping) -> Value:
 
 def put(machine: Machine, container: Container, key: Value, value: Value) -> None:
     """Add an entry to `container`, a dict that a display or a comprehension is building."""
+    key = spelled(machine, key)
     if isinstance(key, Constant) and container.context.straight_from is machine.context.straight_from:
         machine.memory.write(container.entries, key.value, value)
     else:

@@ -43,6 +43,34 @@ def _import(machine: Machine, node: syntax.Import) -> bool:
     return True
 
 
+def modules_on_path(machine: Machine, importer: str, node: syntax.Import) -> Iterator[Module]:
+    """The project's packages and modules that the import `node` passes through, without running them."""
+    first, *others = node.module.split(".")
+    module: Value | None = (
+        _relative(machine, importer, node.level, first) if node.level else _package(machine, importer, first)
+    )
+    for name in (*others, node.member, None):
+        if type(module) is not Module:
+            return
+        yield module
+        module = _submodule(machine, module, name) if name else None
+
+
+def module_named(machine: Machine, dotted: str) -> Value | None:
+    """The module that `importlib.import_module(dotted)` gives. Leading dots start from the current file."""
+    importer, plain = machine.activation.namespace.module.path, dotted.lstrip(".")
+    first, *others = names = plain.split(".")
+    if not all(map(str.isidentifier, names)):
+        return None
+    level = len(dotted) - len(plain)
+    module: Value | None = (
+        _relative(machine, importer, level, first) if level else _package(machine, importer, first)
+    )
+    for name in others:
+        module = module and _submodule(machine, module, name)
+    return module
+
+
 def api_member(parent: Api, name: str) -> Api:
     """The attribute `name` of a library's module or class, under its canonical name."""
     return Api(

@@ -21,6 +21,7 @@ from trainlint.interpreter.values import (
     Call,
     Cells,
     Choice,
+    Container,
     Function,
     Generator,
     Module,
@@ -114,6 +115,10 @@ class Machine:
         self.unset_reads: dict[str, list[Attribute]] = {}  # see `unset_attributes`
         self.functions: list[Function] = []  # defined by the followed file
         self.started: list[Call] = []  # calls that make a process or a thread
+        self.registries: set[Container] = set()  # those that have been filled; see `registries`
+        self.registered: dict[
+            bool, bool
+        ] = {}  # the searches for their members, and whether each was complete
         self.unrolled = 1  # how many times unrolling repeats the current code
         self.context: Context = NOWHERE
         self.statement = Node.statement

@@ -1,0 +1,182 @@
+"""What a name picks from a module, a dict or a registry is followed, at a proportionate cost."""
+
+from textwrap import dedent
+
+import pytest
+
+from trainlint.engine import analyse
+from trainlint.engine.request import Request
+from trainlint.engine.workspace import Workspace
+from trainlint.interpreter.entries.following import follow
+
+HEADS = """
+import torch
+from torch import nn
+{imports}
+{plain}
+class Plain({base}):
+    def forward(self, x):
+        return self.out(x)
+{soft}
+class Soft({base}):
+    def forward(self, x):
+        return torch.softmax(self.out(x), dim=-1)
+"""
+TRAIN = """
+import importlib, sys, torch
+{setup}
+model = {made}()
+optimizer = torch.optim.SGD(model.parameters())
+for x, y in loader:
+    optimizer.zero_grad()
+    torch.nn.functional.cross_entropy(model(x), y).backward()
+    optimizer.step()
+"""
+REGISTRY = """
+from torch import nn
+TABLE = {}
+def register(made):
+    TABLE[made.__name__] = made
+    return made
+class Registry:
+    def __init__(self):
+        self.known = dict()
+    def add(self, name=None, suffix=None):
+        def decorate(made):
+            key = name or made.__name__
+            if isinstance(suffix, str):
+                key = key + suffix
+            if key in self.known:
+                raise KeyError(key)
+            self.known[key] = made
+            return made
+        return decorate
+    def get(self, name):
+        found = self.known.get(name)
+        if found is None:
+            raise KeyError(name)
+        return found
+MODELS = Registry()
+class Base(nn.Module):
+    kinds = {}
+    def __init_subclass__(cls, prefix="", **rest):
+        Base.kinds[prefix + cls.__name__] = cls
+"""
+
+
+def request(root, files, *codes):
+    overlays = {path: dedent(text).encode() for path, text in files.items()}
+    return Request(root, tuple(sorted(files)), frozenset(files), frozenset(codes), overlays=overlays)
+
+
+@pytest.fixture
+def found(tmp_path):
+    def check(files, *codes):
+        outcome = analyse(request(tmp_path, files, *codes))
+        assert not outcome.errors
+        return [ways[0].code for ways in outcome.faults]
+
+    return check
+
+
+def project(setup, made, mark="", base="nn.Module", package="from . import heads"):
+    heads = HEADS.format(imports="from .registry import *", plain=mark, soft=mark, base=base)
+    script = TRAIN.format(setup=setup, made=made)
+    return {
+        "zoo/__init__.py": package,
+        "zoo/registry.py": REGISTRY,
+        "zoo/heads.py": heads,
+        "train.py": script,
+    }
+
+
+FROM_REGISTRY = "from zoo.registry import TABLE, MODELS, Base"
+LOOK_UPS = {
+    "getattr": ("from zoo import heads", "getattr(heads, NAME)"),
+    "__dict__": ("from zoo import heads", "heads.__dict__[NAME]"),
+    "vars": ("from zoo import heads", "vars(heads)[NAME]"),
+    "globals": ("from zoo.heads import Plain, Soft", "globals()[NAME]"),
+    "sys.modules": ("from zoo.heads import Plain, Soft", "getattr(sys.modules[__name__], NAME)"),
+    "import_module": ("", "getattr(importlib.import_module('zoo.heads'), NAME)"),
+    "relative import_module": ("", "getattr(importlib.import_module('.heads', 'zoo'), NAME)"),
+    "dotted path": (
+        "where, what = f'zoo.heads.{NAME}'.rsplit('.', 1)",
+        "getattr(importlib.import_module(where), what)",
+    ),
+    "dict": ("from zoo.heads import *\nKINDS = {'plain': Plain, 'soft': Soft}", "KINDS[NAME.lower()]"),
+    "decorator": (FROM_REGISTRY, "TABLE[NAME]", "@register"),
+    "registry class": (FROM_REGISTRY, "MODELS.get(NAME)", "@MODELS.add()"),
+    "subclass hook": (FROM_REGISTRY, "Base.kinds['my' + NAME]", "", "Base, prefix='my'"),
+    "scanned package": (
+        FROM_REGISTRY,
+        "TABLE[NAME]",
+        "@register",
+        "nn.Module",
+        "import importlib\nfor name in listed:\n    importlib.import_module(f'zoo.{name}')",
+    ),
+}
+
+
+@pytest.mark.parametrize("way", LOOK_UPS.values(), ids=LOOK_UPS)
+@pytest.mark.parametrize(("name", "codes"), [("Soft", ["TL506"]), ("Plain", [])])
+def test_the_class_that_a_name_picks_is_followed(found, way, name, codes):
+    setup, *rest = way
+    assert found(project(f"NAME = {name!r}\n{setup}", *rest), "TL506") == codes
+
+
+TRAINER = """
+class Trainer{n}:
+    def __init__(self, model):
+        self.model, self.optimizer = model, torch.optim.SGD(model.parameters())
+    def prepare(self):
+        {prepare}
+    def step(self, x):
+        {first}
+        self.model(x).sum().backward()
+        self.optimizer.step()
+"""
+PICKS = {
+    "unknown key": "{{{table}}}[sys.argv[1]]",
+    "choice of keys": "{{{table}}}['0' if a else '1' if b else '2' if c else '3' if d else '4']",
+    "choice of names": "getattr(trainers, 'Trainer' + ('0' if a else '1' if b else '3' if c else '4'))",
+}
+
+
+@pytest.mark.parametrize("pick", PICKS.values(), ids=PICKS)
+@pytest.mark.parametrize("is_faulty", [True, False])
+def test_the_calls_on_a_chosen_trainer_go_to_the_same_one(found, pick, is_faulty):
+    clear = "self.optimizer.zero_grad()"
+    ways = [(clear, "pass"), ("pass", clear)] * 2 + [("pass", "pass" if is_faulty else clear)]
+    classes = "".join(TRAINER.format(n=n, prepare=way[0], first=way[1]) for n, way in enumerate(ways))
+    made = pick.format(table=", ".join(f"'{n}': trainers.Trainer{n}" for n in range(len(ways))))
+    script = f"""
+        import sys, torch, trainers
+        trainer = {made}(torch.nn.Linear(2, 2))
+        for x in loader:
+            trainer.prepare()
+            trainer.step(x)
+    """
+    files = {"trainers.py": "import torch\n" + classes, "train.py": script}
+    assert found(files, "TL501") == ["TL501"] * is_faulty
+
+
+def test_an_optimizer_of_unknown_name_is_an_optimizer(found):
+    script = """
+        import sys, torch
+        model = torch.nn.Linear(2, 2)
+        optimizer = getattr(torch.optim, sys.argv[1])(model.parameters())
+        for x in loader:
+            model(x).sum().backward()
+            optimizer.step()
+    """
+    assert found({"train.py": script}, "TL501") == ["TL501"]
+
+
+@pytest.mark.parametrize("name", ["'Net499'", "sys.argv[1]"])
+def test_a_large_registry_is_filled_but_its_members_are_not_followed(tmp_path, name):
+    member = "@MODELS.add()\nclass Net{n}(nn.Module):\n    def __init__(self): self.out = nn.Linear(2, 2)\n"
+    files = project(FROM_REGISTRY, f"MODELS.get({name})")
+    files["zoo/heads.py"] += "".join(member.format(n=n) for n in range(500))
+    trace = follow(Workspace(request(tmp_path, files)), "train.py")[0]
+    layers = [event for event in trace.events if getattr(event, "api", None) == "torch.nn.Linear"]
+    assert len(layers) == (name == "'Net499'")

@@ -1,0 +1,102 @@
+"""Calls whose callee is one of several: each is followed on a branch of its own."""
+
+from collections.abc import Callable
+
+from trainlint import syntax
+from trainlint.frameworks.roles import Schedule, Training
+from trainlint.interpreter.alternatives import direct_options, options
+from trainlint.interpreter.evaluation.branches import choose_between
+from trainlint.interpreter.evaluation.choices import MAX_ARMS, arms, with_arms
+from trainlint.interpreter.evaluation.machine import Machine
+from trainlint.interpreter.folding import truth
+from trainlint.interpreter.values import (
+    Api,
+    Call,
+    Choice,
+    Class,
+    Constant,
+    Container,
+    Function,
+    Instance,
+    Item,
+    Operation,
+    Partial,
+    Value,
+)
+
+# Each possible callee is followed in full, which multiplies the work. With more, the call is unknown, unless
+# the program's tests or a name choose between them.
+_MAX_CALLEES = 3
+_CALLABLE = frozenset({Function, Partial, Class, Instance, Api})
+
+
+def is_callable(value: Value) -> bool:
+    return type(value) in _CALLABLE or (type(value) is Call and value.wrapped is not None)
+
+
+def possible_callees(machine: Machine, callee: Value, at: syntax.Syntax) -> Value | None:
+    """What to follow for a call of `callee`: one callable, a choice of them, or None for nothing."""
+    if not direct_options(callee):
+        return None
+    possible = options(callee)
+    # In a loop, `f = partial(f, x)` and `f = jit(f)` seem to wrap themselves.
+    under_way = machine.activation.callees
+    targets = [option for option in possible if is_callable(option) and option not in under_way]
+    if not 0 < len(targets) <= MAX_ARMS:
+        return None
+    chosen = targets[0] if len(targets) == 1 else _by_tests(machine, callee, targets)
+    if chosen is None and (len(targets) <= _MAX_CALLEES or all(map(_stands_alone, targets))):
+        chosen = _by_key(machine, callee, targets, at) or machine.any_of(targets)
+    if chosen and (others := [option for option in possible if not is_callable(option)]):
+        machine.trace.unfollowed_callees.setdefault(at, []).extend(others)
+    return chosen
+
+
+def _by_tests(machine: Machine, callee: Value, targets: list[Value]) -> Value | None:
+    """`targets` as the tests in `callee` choose between them, if they do."""
+    paths = [arm for arm in arms(callee, so_far=True) or () if arm in targets]
+    if len(set(paths)) < len(targets):
+        return None
+    chosen = with_arms(machine, callee, {target: target for target in targets})
+    return chosen if chosen and len(arms(chosen) or paths) <= MAX_ARMS else machine.any_of(targets)
+
+
+def _by_key(machine: Machine, callee: Value, targets: list[Value], at: syntax.Syntax) -> Value | None:
+    """For `table[name]`, `targets` under tests of `name`, which agree with the program's own tests of it."""
+    if type(callee) is not Item:
+        return None
+    match arms(callee.base, so_far=True):
+        case [Container(collection="dict", is_exact=True) as table] if len(table.contents) == len(targets):
+            *others, (_, chosen) = table.by_key.items()
+            if set(table.contents) == set(targets):
+                for key, target in reversed(others):
+                    name = machine.stamp(Constant(key), at)  # type: ignore[arg-type]
+                    test = machine.derive(Operation("==", [callee.key, name]), at)
+                    chosen = machine.choose(test, target, chosen)
+                return chosen
+    return None
+
+
+def _stands_alone(target: Value) -> bool:
+    """Whether `target` suits any choice of the other parts, as a trainer or an optimizer does.
+
+    Models and losses come in pairs, and a pair that nothing asks for would be no fault.
+    """
+    made = target.callee if type(target) is Partial else target
+    if type(made) is Api:
+        return not made.row.roles.isdisjoint({Training.MAKES_OPTIMIZER, Schedule.MAKES})
+    return type(made) is Class and made.kind is None
+
+
+def call_each(machine: Machine, targets: Value, call: Callable[[Value], Value], at: syntax.Syntax) -> Value:
+    """Apply `call` to each arm of `targets`, under the tests that choose it."""
+    if type(targets) is not Choice:
+        return call(targets)
+    test = targets.test if targets.test and truth(targets.test) is None else machine.unknown(at)
+    return choose_between(
+        machine,
+        test,
+        lambda: call_each(machine, targets.then, call, at),
+        lambda: call_each(machine, targets.otherwise, call, at),
+        at,
+    )

@@ -1,0 +1,43 @@
+"""Members that code looks up by a computed name: `getattr`, `module.__dict__[name]`, `globals()[name]`."""
+
+from trainlint import syntax
+from trainlint.interpreter.evaluation.attributes import get_attribute
+from trainlint.interpreter.evaluation.imports import api_member, module_at
+from trainlint.interpreter.evaluation.machine import Machine
+from trainlint.interpreter.evaluation.spelling import by_name
+from trainlint.interpreter.values import Api, Attribute, Call, Class, Constant, Module, Value
+
+# All that is looked up by name in these modules derives from one class, which stands in for an unknown name.
+_COMMON_BASES = {"torch.optim": "Optimizer", "torch.optim.lr_scheduler": "LRScheduler"}
+
+
+def member_by_name(machine: Machine, owner: Value, name: Value, at: syntax.Syntax) -> Value | None:
+    """The value of `getattr(owner, name)`, or None if nothing is known of it."""
+    found = by_name(machine, name, lambda text: get_attribute(machine, owner, text, at))
+    if found is None and type(owner) is Api and owner.qualified in _COMMON_BASES:
+        return api_member(owner, _COMMON_BASES[owner.qualified])
+    return found
+
+
+def namespace_owner(machine: Machine, table: Value) -> Value | None:
+    """The module or class whose members `table` holds, if it is `globals()`, `vars(x)` or `x.__dict__`."""
+    match table:
+        case Attribute(attribute="__dict__", base=Module() | Class() as owner):
+            return owner
+        case Call(api="builtins.vars", arguments=[Module() | Class() | Api() as module]):
+            return module
+        case Call(api="builtins.globals"):
+            return module_at(machine, table.context.path)
+        case Api() if table.qualified.endswith(".__dict__"):
+            names = (name.removesuffix(".__dict__") for name in (table.qualified, table.written))
+            return Api(next(names), next(names), table.catalogue)
+    return None
+
+
+def reflected_item(machine: Machine, table: Value, key: Value, at: syntax.Syntax) -> Value | None:
+    """The value of `table[key]`, if `table` holds the members of a module, or is `sys.modules`."""
+    if type(table) is Api and table.qualified == "sys.modules":
+        own = machine.activation.namespace.module
+        return own if type(key) is Constant and key is own.variables.values.get("__name__") else None
+    owner = namespace_owner(machine, table) if type(table) in (Api, Attribute, Call) else None
+    return member_by_name(machine, owner, key, at) if owner else None
