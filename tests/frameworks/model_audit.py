@@ -5,14 +5,19 @@ A model has one canonical name for all spellings of an API, in every release: `t
 that name, in one of the installations. A *place* is an installation and a definition in it.
 """
 
+import re
 from collections import defaultdict
+from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 from trainlint.frameworks.library_source.signatures import signatures
+from trainlint.frameworks.patterns import matches
 from trainlint.frameworks.rows import RECEIVER
 from trainlint.frameworks.schema import KEYWORD_ONLY
 
 CALL_BODIES = ("call", "forward", "construct")  # `__call__` hands its arguments on to one of these
+EXAMPLES = 3  # of the definitions that a pattern covers; `*Model` covers hundreds in Transformers
 
 
 class Claim(NamedTuple):
@@ -31,7 +36,7 @@ class Audit:
 
         self.children = defaultdict(set)
         for name in (
-            *(name for model in models for name in _names(model)),
+            *(name for model in models for name in _names(model) if "*" not in name),
             *self.aliases,
             *self.aliases.values(),
         ):
@@ -42,6 +47,14 @@ class Audit:
         self.canonical = defaultdict(set)
         for source in installations:
             self._explore(source, "", None)
+        for model in models:
+            for name, tables in model.functions.items():
+                for owner, table in tables:
+                    if "*" in _claimed(name):
+                        covered = _covered(
+                            installations, owner, name.removeprefix(f"{owner}."), table.excluding
+                        )
+                        self.canonical[name].update(islice(covered, EXAMPLES))
 
         self.classes = defaultdict(set)
         for model in models:
@@ -60,7 +73,8 @@ class Audit:
             name = f"{parent}.{child}" if parent else child
             member = source.member(owner, child) if owner else source.find(child)
             attached = map(source.find, self.lazy_modules.get(name, "").split())
-            for found in filter(None, (member, *attached)):
+            hidden = next(source.modules(f"{owner.name}.{child}"), None) if owner and member else None
+            for found in filter(None, (member, hidden, *attached)):  # a function may hide a submodule
                 self.written[name].add((source, found))
                 canonical = self.aliases.get(name, name)
                 if (source, found) not in self.canonical[canonical]:
@@ -146,11 +160,46 @@ class Audit:
 
 
 def _names(model):
-    """The dotted names in `model`. A pattern such as `torch.nn.*` claims only that its module exists."""
+    """The dotted names in `model`. `torch.nn.*` claims only that its module exists, and `*Loss` a match."""
     yield from model.file.frameworks.split()
     for name, tables in model.functions.items():
-        yield name.rstrip("*").rstrip(".")
-        yield from (f"{owner}.{excluded}" for owner, table in tables for excluded in table.excluding.split())
+        yield _claimed(name)
+        excluded = (f"{owner}.{other}" for owner, table in tables for other in table.excluding.split())
+        yield from (other for other in excluded if "*" not in other)
+
+
+def _claimed(name):
+    module, _, last = name.rpartition(".")
+    return module if last in ("*", "**") and "*" not in module else name
+
+
+def _covered(installations, owner, pattern, excluding):
+    """The places of the definitions that `pattern` covers in the modules or classes `owner`."""
+    for source in installations:
+        for module in source.modules(owner.partition("*")[0].rpartition(".")[0] if "*" in owner else owner):
+            for name in _defined_in(module.path):
+                dotted = f"{module.name}.{name}"
+                if matches(pattern, name) and not matches(excluding, name):
+                    spellings = (f"{parent}.{name}" for parent in _parents(dotted) if matches(owner, parent))
+                elif "*" not in pattern and not owner.endswith("**") and matches(owner, dotted):
+                    spellings = [f"{dotted}.{pattern}"]
+                else:
+                    continue
+                if found := next(filter(None, map(source.find, spellings)), None):
+                    yield source, found
+
+
+@cache
+def _defined_in(path):
+    """A search of the text is much quicker than parsing a whole library."""
+    return (
+        re.findall(r"^(?:class|def) (\w+)", path.read_text("utf-8", "replace"), re.MULTILINE) if path else []
+    )
+
+
+def _parents(name):
+    while name := name.rpartition(".")[0]:
+        yield name
 
 
 def _methods(model):

@@ -14,8 +14,9 @@ from types import MappingProxyType
 from typing import Any
 
 from trainlint.frameworks.library import Library
+from trainlint.frameworks.patterns import matches
 from trainlint.frameworks.reading import ModelError
-from trainlint.frameworks.roles import TRAINING_ROLES, Role, roles_named
+from trainlint.frameworks.roles import TRAINING_ROLES, Python, Role, roles_named
 from trainlint.frameworks.rows import NO_ROW, Hook, Kind, Row
 from trainlint.frameworks.schema import ANY, GUESSED, KEYWORD_ONLY, UNKNOWN, CallTable
 
@@ -70,9 +71,15 @@ class Catalogue:
         """The row of a function or a class, by its canonical name."""
         parts = name.split(".")
         patterns = [".".join([*parts[:depth], "**"]) for depth in range(1, len(parts))]
-        patterns += [".".join([*parts[:-1], "*"]), name]
-        indexes = [library.functions for library in self._libraries(name)]
-        return self._row(parts[-1], _tables(indexes, patterns, name))
+        libraries = self._libraries(name)
+        indexes = [library.functions for library in libraries]
+        tables = list(_tables(indexes, [*patterns, ".".join([*parts[:-1], "*"])], name))
+        tables += (table for library in libraries for table in library.matching(name))
+        own = list(_tables(indexes, [name], name))
+        kind = self.function(".".join(parts[:-1])).returns if len(parts) > 1 else None
+        if kind and not own and Python.CLASS_METHOD in kind.method(parts[-1]).roles:
+            return kind.method(parts[-1])
+        return self._row(parts[-1], [*tables, *own])
 
     def method(self, kind: Kind | None, name: str) -> Row:
         """The row of a method on an object of `kind`, or of unknown kind."""
@@ -105,7 +112,8 @@ class Catalogue:
         ]
         traits = roles_named(trait for table in tables for trait in table.traits)
         item, arithmetic = _last(tables, "item"), _last(tables, "arithmetic")
-        return Kind(name, tables[-1].title, ancestry, traits, tuple(hooks), item, arithmetic, self)
+        parts = _last(tables, "parts") or ()
+        return Kind(name, tables[-1].title, ancestry, traits, tuple(hooks), item, parts, arithmetic, self)
 
     def kind_shown_by(self, uses: frozenset[str]) -> Kind | None:
         """The kind of an object with the method calls `uses`. The longest match wins, then the subclass."""
@@ -226,7 +234,7 @@ def _tables(
     for pattern in patterns:
         for index in indexes:
             for owner, table in index.get(pattern, ()):
-                if name.removeprefix(f"{owner}.") not in table.excluding.split():
+                if not matches(table.excluding, name.removeprefix(f"{owner}.")):
                     yield table
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
+from trainlint.frameworks.patterns import has_patterns, matches
 from trainlint.frameworks.reading import ModelError, read_toml
 from trainlint.frameworks.roles import TRAINING_ROLES, Training, roles_named
 from trainlint.frameworks.schema import ANY, UNKNOWN, CallTable, FunctionTable, MethodTable, ModelFile
@@ -18,6 +19,7 @@ class Library:
         self.file = file = read_toml(path, ModelFile)
         self.aliases = {other: name for name, others in file.aliases.items() for other in others.split()}
         self.functions = _by_name(file.functions)
+        self._patterned = list(filter(has_patterns, file.functions))
         self.methods = _by_name(file.methods)
         self.attributes = {
             (owner, name): table.kind
@@ -35,6 +37,16 @@ class Library:
         names = {name for table in functions for name in table.names.split()}
         names |= {name for table in methods for name in table.names.split() if _implies_training(name, table)}
         return frozenset(names - {name for _, name in self.attributes})  # `grad` is mostly the attribute
+
+    def matching(self, name: str) -> list[CallTable]:
+        """The tables that cover the function `name` by a pattern such as `*Scheduler`."""
+        module, _, last = name.rpartition(".")
+        return [
+            table
+            for table in self._patterned
+            if matches(table.owners, module) and matches(table.names, last)
+            if not matches(table.excluding, last)
+        ]
 
     def error(self, problem: str, place: str) -> ModelError:
         return ModelError(f"{self.path}: {problem} - at `$.{place}`")

@@ -44,7 +44,7 @@ class Python(Role):
     TRANSPARENT = auto()  # a decorator that leaves what the function does as it is
     PROPERTY = auto()
     STATIC_METHOD = auto()
-    CLASS_METHOD = auto()
+    CLASS_METHOD = auto()  # the decorator; or a method of a kind that its classes have too
     ABSTRACT = auto()
     HAS_FIELDS = auto()  # a base or decorator that makes a constructor from annotations
     ENUMERATION = auto()
@@ -173,6 +173,7 @@ class Mode(Role):
     EVALUATION = auto()  # puts the receiver in evaluation mode
     SETS = auto()  # training mode, unless `mode` is false
     MATTERS = auto()  # a layer or network that acts differently in the two modes
+    STARTS_IN_EVALUATION = auto()  # makes a model that is in evaluation mode until it is switched
 
 
 # The form of what a call returns.

@@ -64,6 +64,7 @@ class Kind:
     traits: frozenset[Role]
     hooks: tuple[Hook, ...]
     _item: str | None
+    _parts: tuple[str, ...]
     _arithmetic: str | None
     _catalogue: Catalogue
 
@@ -81,6 +82,12 @@ class Kind:
     def item(self) -> Kind | None:
         """The kind of `x[i]` and of the items that iterating over `x` gives."""
         return self._catalogue.kind(self._item) if self._item else None
+
+    def part(self, position: object) -> Kind | None:
+        """The kind of `x[position]`, which in a tuple may differ from place to place."""
+        if isinstance(position, int) and 0 <= position < len(self._parts):
+            return self._catalogue.kind(self._parts[position])
+        return self.item
 
     @cached_property
     def arithmetic(self) -> Kind | None:

@@ -84,6 +84,7 @@ class KindTable(Record, frozen=True):
     parent: str | None = None
     traits: tuple[str, ...] = ()
     item: str | None = None
+    parts: tuple[str, ...] = ()
     arithmetic: str | None = None
 
     def __post_init__(self) -> None:
@@ -122,6 +123,7 @@ class ModelFile(Record, frozen=True):
         for name, kind in self.kinds.items():
             named = {"parent": kind.parent, "item": kind.item, "arithmetic": kind.arithmetic}
             yield from ((f"kinds.{name}.{key}", other) for key, other in named.items() if other)
+            yield from ((f"kinds.{name}.parts", part) for part in kind.parts)
         for key, calls in ("functions", self.functions), ("methods", self.methods):
             yield from ((f"{key}[{at}].returns", row.returns) for at, row in enumerate(calls) if row.returns)
         yield from ((f"attributes[{at}].kind", table.kind) for at, table in enumerate(self.attributes))

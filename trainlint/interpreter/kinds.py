@@ -2,12 +2,14 @@
 
 from trainlint.frameworks.catalogue import Catalogue
 from trainlint.frameworks.roles import Python
-from trainlint.frameworks.rows import NO_ROW, Kind
+from trainlint.frameworks.rows import NO_ROW, Kind, Row
 from trainlint.interpreter.alternatives import direct_options, identity
 from trainlint.interpreter.values import (
     Api,
     Attribute,
     Call,
+    Class,
+    Constant,
     Element,
     Instance,
     Item,
@@ -51,6 +53,8 @@ class Kinds:
             row = callee.row
         elif (kind := self.of(callee)) and (row := kind.method("__call__")) is not NO_ROW:
             call.receiver, call.method = callee, "__call__"
+        elif type(callee) is Attribute and (row := _class_method(callee)) is not NO_ROW:
+            call.method = callee.attribute
         elif type(callee) is Attribute:
             call.receiver, call.method = callee.base, callee.attribute
             row = self.catalogue.method(self.of(callee.base), callee.attribute)
@@ -79,8 +83,16 @@ class Kinds:
             return self.catalogue.attribute(self.of(value.base), value.attribute)
         elif type(value) is Item:
             kind = self.of(value.base)
-            return kind if type(value.key) is Slice else kind and kind.item
+            position = value.key.value if type(value.key) is Constant else None
+            return kind if type(value.key) is Slice else kind and kind.part(position)
         elif type(value) is Element:
             kind = self.of(value.source)
             return kind and kind.item
         return None
+
+
+def _class_method(callee: Attribute) -> Row:
+    """The row of `Net.from_pretrained`, where `Net` is the project's subclass of a library's class."""
+    kind = callee.base.kind if type(callee.base) is Class else None
+    row = kind.method(callee.attribute) if kind else NO_ROW
+    return row if Python.CLASS_METHOD in row.roles else NO_ROW

@@ -7,7 +7,7 @@ from typing import Literal
 
 from astroid import nodes
 
-from trainlint.frameworks.library_source.files import ModuleFiles, find_module
+from trainlint.frameworks.library_source.files import ModuleFiles, find_module, module_names
 from trainlint.frameworks.library_source.lazy_names import lazy_imports, lazy_sources
 
 # A "value" is what only running would tell, such as the result of a call. An "unreadable" name is imported
@@ -56,6 +56,16 @@ class LibrarySource:
             if found := _best(self._bound(body, name)):
                 return found
         return None
+
+    def modules(self, package: str) -> Iterator[Definition]:
+        """`package` and the modules under it, the shallower first. None of them is parsed for this."""
+        names, seen = [package], set[Path]()  # links may lead round in circles
+        for name in names:
+            if (module := self._module(name)) and (files := self._files(name)):
+                yield module
+                folders = [folder for folder in files.folders if folder.resolve() not in seen]
+                seen.update(folder.resolve() for folder in folders)
+                names += (f"{name}.{stem}" for stem in module_names(folders))
 
     def bases(self, definition: Definition) -> list[Definition]:
         """The direct base classes of `definition`. One that cannot be followed is "unreadable"."""

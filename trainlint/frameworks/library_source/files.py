@@ -40,7 +40,6 @@ class ModuleFiles:
     name: str
     sources: tuple[Path, ...]  # its code and its stub, if it has them
     folders: tuple[Path, ...]  # where its submodules are, if it is a package
-    is_compiled: bool = False
 
     @cached_property
     def trees(self) -> list[nodes.Module]:
@@ -57,10 +56,17 @@ def find_module(name: str, folders: Sequence[Path]) -> ModuleFiles | None:
     for folder in folders:
         if sources := _sources(folder / stem, "__init__"):
             return ModuleFiles(name, sources, (folder / stem,))
-        is_compiled = any(path.suffix in _COMPILED_SUFFIXES for path in folder.glob(f"{stem}.*"))
-        if (sources := _sources(folder, stem)) or is_compiled:
-            return ModuleFiles(name, sources, (), is_compiled)
+        sources = _sources(folder, stem)
+        if sources or any(path.suffix in _COMPILED_SUFFIXES for path in folder.glob(f"{stem}.*")):
+            return ModuleFiles(name, sources, ())
     return ModuleFiles(name, (), namespace) if namespace else None
+
+
+def module_names(folders: Sequence[Path]) -> list[str]:
+    """The last names of the modules and packages that may be in `folders`."""
+    paths = (path for folder in folders for path in folder.glob("[!.]*"))
+    stems = {path.stem for path in paths if path.suffix in _SOURCE_SUFFIXES or path.is_dir()}
+    return sorted(stem for stem in stems if not stem.startswith("__"))
 
 
 def _sources(folder: Path, stem: str) -> tuple[Path, ...]:

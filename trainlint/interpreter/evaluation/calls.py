@@ -218,8 +218,8 @@ def _given_back(machine: Machine, call: Call) -> Value:
     match call.row.gives:
         case "receiver" if call.receiver:
             return call.receiver
-        case "first" if call.arguments:
-            return call.arguments[0]
+        case "first" if first := next(iter(call.arguments), None) or call.argument(*call.row.signature[:1]):
+            return first
         case "arguments" if len(call.arguments) == 1:
             return call.arguments[0]
         case "arguments" if call.arguments and not call.spread:

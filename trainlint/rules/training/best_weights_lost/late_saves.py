@@ -35,7 +35,7 @@ def late_saves(program: Program) -> Iterator[LateSave]:
 
 
 def _saves_model(program: Program, save: Call) -> bool:
-    saved = save.subject if save.receiver is None else None
+    saved = save.subject if save.receiver is None else save.argument("obj")
     if saved is None or views_in(program, saved):
         return True
     return maker_of(saved) in Maker.UNKNOWN and program.kind(saved) is None and not saved.loops
