@@ -70,3 +70,31 @@ class Finding(Struct, frozen=True, array_like=True):
 
 
 Fault = tuple[Finding, ...]  # one fault: a finding for each call path that leads to it
+
+
+class Obstacle(Struct, frozen=True, order=True, array_like=True):
+    """What keeps a check from being decided."""
+
+    place: Place
+    message: str
+    help: str  # what would settle it
+
+
+class Undecided(Struct, frozen=True, array_like=True):
+    """A check that gave neither a finding nor an all-clear."""
+
+    code: str
+    place: Place  # where its finding would be
+    obstacles: tuple[Obstacle, ...]  # empty until the unknown calls behind it have been searched for
+    suspicion: str = ""  # the message of that finding, where it is known
+
+
+class LoopSummary(Struct, frozen=True, order=True, array_like=True):
+    """A training loop with its parts, described for people."""
+
+    place: Place
+    driver: str
+    models: tuple[str, ...]
+    optimizers: tuple[str, ...]
+    schedulers: tuple[str, ...]
+    data: tuple[str, ...]

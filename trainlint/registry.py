@@ -14,12 +14,15 @@ from trainlint.findings import Place, Step
 
 if TYPE_CHECKING:
     from trainlint.autofix.planning import Codemod
+    from trainlint.facts.answers import Cause
     from trainlint.facts.program import Program
     from trainlint.interpreter.contexts import Node
 
-    Check = Callable[[Program], Iterable["Report"]]
+    Check = Callable[[Program], Iterable["Report | Doubt"]]
 
 Framework = Literal["TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "Theano", "NumPy", "scikit-learn"]
+# What a rule has to know of a training loop. With "caller", it looks at the code around the loop.
+Need = Literal["model", "optimizer", "data", "caller"]
 FixSafety = Literal["safe", "unsafe", "safe or unsafe"]
 
 ALL_FRAMEWORKS: tuple[Framework, ...] = get_args(Framework)
@@ -37,6 +40,7 @@ class Rule:
     opt_in: bool = False
     fix: FixSafety | None = None
     yields_to: tuple[str, ...] = ()  # rules whose finding on the same event replaces this one's
+    needs: tuple[Need, ...] = ()  # where a loop has one of these unknown, the rule is undecided
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,15 @@ class Report:
         return self.place or self.own_place
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """A check at `at` that `cause` leaves open. It is no finding; `trainlint explain` lists it."""
+
+    at: Node
+    cause: Cause
+    suspicion: str = ""  # what may be wrong, as a finding would say it
+
+
 _RULES: dict[str, Rule] = {}
 
 
@@ -80,12 +93,13 @@ def rule(
     opt_in: bool = False,
     fix: FixSafety | None = None,
     yields_to: tuple[str, ...] = (),
+    needs: tuple[Need, ...] = (),
 ) -> Callable[[Check], Check]:
     """Register the decorated check as a rule. Its module's docstring is the rule's page."""
 
     def decorate(check: Check) -> Check:
         explanation = sys.modules[check.__module__].__doc__ or ""
-        register(Rule(code, name, explanation, check, frameworks, opt_in, fix, yields_to))
+        register(Rule(code, name, explanation, check, frameworks, opt_in, fix, yields_to, needs))
         return check
 
     return decorate

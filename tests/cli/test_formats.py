@@ -70,7 +70,7 @@ def test_concise_is_one_line_a_finding(project, run, growing_batches):
 def test_a_clean_project_and_exit_zero(project, run, growing_batches):
     project({"clean.py": "size = 1\n", "train.py": growing_batches})
     done = run("check", "clean.py")
-    assert (done.code, done.out, done.err) == (0, "", "All checks passed.\n")
+    assert (done.code, done.out, done.err.splitlines()[0]) == (0, "", "All checks passed.")
     done = run("check", "--exit-zero")
     assert done.code == 0
     assert "TL301" in done.out

@@ -36,14 +36,15 @@ def test_an_idle_run_warns_and_claims_nothing(project, run, growing_batches, com
 
 def test_a_file_that_is_passed_over_is_named_beside_those_that_pass(project, run):
     project({"a.py": "", "notes.txt": ""})
-    warning, summary = run("check", "a.py", "notes.txt").err.splitlines()
+    warning, summary, extent = run("check", "a.py", "notes.txt").err.splitlines()
     assert "notes.txt was not checked" in warning
     assert summary == "All checks passed."
+    assert extent.startswith("Checked 1 file ")
 
 
 def test_choosing_only_the_rule_for_unreadable_files_is_a_check(project, run):
     project({"a.py": ""})
-    assert run("check", "--select", "TL001").err == "All checks passed.\n"
+    assert run("check", "--select", "TL001").err.startswith("All checks passed.\n")
 
 
 @pytest.mark.parametrize(

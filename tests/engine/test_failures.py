@@ -18,7 +18,7 @@ import os, signal, sys, time
 from trainlint.cli import main
 from trainlint.engine import pool, worker
 
-def check_file(workspace, path, codes, check=worker.check_file):
+def check_file(workspace, path, codes, explains, check=worker.check_file):
     {before}
     return check(workspace, path, codes)
 

@@ -16,6 +16,7 @@ from trainlint.workflow.errors import UserError, did_you_mean
 _MODULES = {
     "check": "check",
     "fix": "fix",
+    "explain": "explain",
     "rule": "rule",
     "server": "server",
     "generate-shell-completion": "completion",

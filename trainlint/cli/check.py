@@ -10,7 +10,7 @@ from trainlint.cli.options import FILE, shared_options
 from trainlint.cli.session import Session, diagnostics_of, report_errors
 from trainlint.report.formats import FOR_PEOPLE, FORMATS, STATISTICS
 from trainlint.report.terminal import Terminal
-from trainlint.report.text import counted, summary
+from trainlint.report.text import closing, counted, summary
 from trainlint.workflow.errors import UserError
 from trainlint.workflow.project import absolute
 from trainlint.workflow.review import record_baseline
@@ -47,6 +47,8 @@ def check(
     if (diagnostics or session.checks_anything) and output_format in FOR_PEOPLE:
         for line in summary(diagnostics, sum(review.baselined for review in reviews)):
             console.note(line)
+        counts = [(reviewed.files, len(reviewed.loops), len(reviewed.undecided)) for reviewed in reviews]
+        console.note(closing(*map(sum, zip(*counts, strict=True))))
     sys.exit(console.FINDINGS if diagnostics and not exit_zero else console.CLEAN)
 
 

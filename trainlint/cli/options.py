@@ -1,4 +1,4 @@
-"""The arguments that `check` and `fix` share."""
+"""The arguments that `check`, `fix` and `explain` share."""
 
 import functools
 import os

@@ -1,12 +1,14 @@
-"""One run of `check` or `fix`, from its arguments to its findings."""
+"""One run of `check`, `fix` or `explain`, from its arguments to its findings."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from trainlint.cli import console
-from trainlint.report.diagnostics import Diagnostic, diagnose, shown_name
+from trainlint.report.diagnostics import Diagnostic, diagnose, location_of, shown_name
 from trainlint.report.progress import progress_bar
+from trainlint.report.understanding import Understanding
 from trainlint.workflow.coverage import checks_a_file, runs_a_rule, unknown_files
 from trainlint.workflow.project import Project, find_projects
 from trainlint.workflow.review import Review, review
@@ -54,7 +56,12 @@ class Session:
             console.warn("No scripts, notebooks or dependency files were found, so nothing was checked.")
 
     def review(
-        self, project: Project, overlays: Mapping[str, bytes] | None = None, *, use_baselines: bool = True
+        self,
+        project: Project,
+        overlays: Mapping[str, bytes] | None = None,
+        *,
+        use_baselines: bool = True,
+        explains: bool = False,
     ) -> Review:
         """Check `project`, with `overlays` in place of those files' contents on disk."""
         with progress_bar(sys.stderr) as progress:
@@ -64,6 +71,7 @@ class Session:
                 cache=self._cache,
                 jobs=self._jobs,
                 use_baselines=use_baselines,
+                explains=explains,
                 progress=progress,
             )
 
@@ -77,6 +85,15 @@ def diagnostics_of(reviews: Iterable[Review]) -> list[Diagnostic]:
     )
     by_order = {diagnostic.order: diagnostic for diagnostic in found}
     return [by_order[order] for order in sorted(by_order)]
+
+
+def understanding_of(reviews: Sequence[Review]) -> Understanding:
+    """The training loops and undecided checks of `reviews`."""
+    understanding = Understanding(sum(reviewed.files for reviewed in reviews))
+    for reviewed in reviews:
+        locate = partial(location_of, root=reviewed.project.root, source_of=reviewed.contents.source)
+        understanding.add(reviewed.loops, reviewed.undecided, locate)
+    return understanding
 
 
 def report_errors(reviews: Iterable[Review]) -> bool:

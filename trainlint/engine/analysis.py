@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from trainlint.engine.agreement import Agreement, concerned_files
 from trainlint.engine.cache import ResultCache
+from trainlint.engine.explaining.gathering import gather_loops, gather_undecided
 from trainlint.engine.importers import Importers
-from trainlint.engine.merging import merge
+from trainlint.engine.merging import Callers, merge
 from trainlint.engine.request import Outcome, Request
 from trainlint.engine.results import FileResult
 
@@ -14,7 +15,7 @@ def analyse(request: Request) -> Outcome:
     """Check the targets of `request` and the files that import them, using the cache where possible."""
     cache, importers = ResultCache(request), Importers(request)
     connected = importers.of(*request.targets)
-    results = list(_results(request, cache, connected))
+    results = sorted(_results(request, cache, connected), key=lambda result: result.path)
     errors = sorted(error for result in results for error in result.errors)
     # A fix may edit a helper in a file that was not given. Its other users are checked for that fix only.
     users: list[FileResult] = []
@@ -22,7 +23,11 @@ def analyse(request: Request) -> Outcome:
         users += _results(request, cache, importers.of(*concerned) - connected)
     cache.save()
     agreement = Agreement([*results, *users], importers)
-    return Outcome(tuple(merge(results, request.targets, agreement, request.selects)), tuple(errors))
+    callers = Callers(results)
+    faults = merge(results, request.targets, agreement, request.selects, callers)
+    loops = gather_loops(results, request.targets, callers)
+    undecided = gather_undecided(results, request.targets, callers, faults)
+    return Outcome(tuple(faults), tuple(errors), tuple(loops), tuple(undecided))
 
 
 def _results(request: Request, cache: ResultCache, paths: set[str]) -> Iterator[FileResult]:

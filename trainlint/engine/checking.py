@@ -7,23 +7,27 @@ from functools import cache, partial
 from pathlib import Path
 
 from trainlint.dependencies import is_dependency_file
+from trainlint.engine.explaining.loops import listed_loops, summary_of
+from trainlint.engine.explaining.undecided import doubted, lacking_parts, silenced_by_unknown_code
 from trainlint.engine.fixing import Offer, is_used_by_broken_cell, offers, with_switches_open
 from trainlint.engine.programs import program_of
 from trainlint.engine.reach import Runs, entry_key, usage_of
-from trainlint.engine.results import Candidate, FileResult
+from trainlint.engine.results import Candidate, FileResult, FunctionKey
 from trainlint.engine.workspace import Workspace
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program
 from trainlint.facts.witnesses import call_into_other_file
-from trainlint.findings import Finding, Place
+from trainlint.findings import Finding, LoopSummary, Place, Undecided
 from trainlint.frameworks.roles import Python
 from trainlint.interpreter.contexts import Node
-from trainlint.registry import Report, Rule, all_rules
+from trainlint.registry import Doubt, Report, Rule, all_rules
 
 _UNREADABLE = "TL001"
 
 
-def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileResult:
+def check_file(
+    workspace: Workspace, path: str, codes: frozenset[str], *, explains: bool = False
+) -> FileResult:
     """Run the rules `codes` on the file at `path`.
 
     An internal error is recorded in the result, and loses the findings of one rule or at most of this file.
@@ -41,10 +45,14 @@ def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileRe
     opened = cache(partial(with_switches_open, workspace, program))
     runs = cache(Runs)
     may_fix = not is_used_by_broken_cell(workspace, path)
+    reported: dict[Rule, list[Report]] = {}
+    undecided: list[tuple[Undecided, FunctionKey | None]] = []
     for rule in all_rules().values():
         if rule.check and rule.code in codes:
             with _recording(errors, f"{path}: {rule.code}"):
-                reports = _reports(rule, program, is_partial)
+                reports, doubts = _verdicts(rule, program, is_partial)
+                reported[rule] = reports
+                undecided += doubted(program, rule, doubts)
                 offered: dict[Place, Offer] = {}
                 with _recording(errors, f"{path}: {rule.code}"):
                     if may_fix and any(report.fix for report in reports) and (whole := opened()):
@@ -54,17 +62,40 @@ def check_file(workspace: Workspace, path: str, codes: frozenset[str]) -> FileRe
                     _candidate(path, rule, report, offered.get(report.shown_at)) for report in reports
                 ]
     usage = usage_of((opened() if any(candidate.reach for candidate in candidates) else None) or program)
+    loops: list[tuple[LoopSummary, FunctionKey | None]] = []
+    with _recording(errors, path):
+        if found := listed_loops(program):
+            loops += [(summary_of(loop), entry_key(loop.at.entry)) for loop in found]
+            ask = partial(_reports, is_partial=is_partial)
+            undecided += silenced_by_unknown_code(program, reported, ask, explains=explains)
+            undecided += lacking_parts(program, found, list(reported))
     trace = program.trace
     reached = {(key, entry_key(entry)) for key, entries in trace.reached.items() for entry in entries}
     imported = tuple(sorted(trace.imported))
     trace.dismantle()
-    return FileResult(path, tuple(candidates), tuple(reached), imported, tuple(errors), usage, is_partial)
+    return FileResult(
+        path,
+        tuple(candidates),
+        tuple(reached),
+        imported,
+        tuple(errors),
+        usage,
+        is_partial,
+        tuple(loops),
+        tuple(dict.fromkeys(undecided)),
+    )
 
 
 def _reports(rule: Rule, program: Program, is_partial: bool) -> list[Report]:
-    return [
-        report for report in (rule.check(program) if rule.check else ()) if _should_keep(report, is_partial)
+    return _verdicts(rule, program, is_partial)[0]
+
+
+def _verdicts(rule: Rule, program: Program, is_partial: bool) -> tuple[list[Report], list[Doubt]]:
+    verdicts = [
+        found for found in (rule.check(program) if rule.check else ()) if _should_keep(found, is_partial)
     ]
+    reports = [found for found in verdicts if isinstance(found, Report)]
+    return reports, [found for found in verdicts if isinstance(found, Doubt)]
 
 
 def _problems(workspace: Workspace, path: str) -> Iterator[Candidate]:
@@ -78,14 +109,14 @@ def _problems(workspace: Workspace, path: str) -> Iterator[Candidate]:
         yield Candidate(Finding(_UNREADABLE, Place(path, problem.span), problem.message, advice), None)
 
 
-def _should_keep(report: Report, is_partial: bool) -> bool:
+def _should_keep(report: Report | Doubt, is_partial: bool) -> bool:
     """Whether to keep `report`.
 
     An imported module's top level is reported when that module is checked, and tests may misuse an API on
     purpose.
     """
     at = report.at
-    if report.unless_imported and is_partial:
+    if isinstance(report, Report) and report.unless_imported and is_partial:
         return False
     return not isinstance(at, Node) or (at.entry.kind != "import" and not scopes(at, Python.EXPECTS_FAILURE))
 

@@ -7,19 +7,50 @@ from msgspec.structs import replace
 
 from trainlint.engine.agreement import Agreement, common_fix
 from trainlint.engine.request import Selects
-from trainlint.engine.results import Candidate, FileResult
+from trainlint.engine.results import Candidate, FileResult, FunctionKey
 from trainlint.findings import Fault, Finding, Place
 
 
+class Callers:
+    """Which of the functions that were followed without a caller have one in some trace."""
+
+    def __init__(self, results: Sequence[FileResult]) -> None:
+        self._results = {result.path: result for result in results}
+        self._calls = {pair for result in results for pair in result.reached}
+        self._users: dict[str, list[FileResult]] = defaultdict(list)
+        self._called: dict[str, set[FunctionKey]] = {}
+        for result in results:
+            for path in result.imported:
+                self._users[path].append(result)
+
+    def is_imported(self, path: str) -> bool:
+        return bool(self._users[path])
+
+    def has_caller(self, path: str, entry: FunctionKey | None) -> bool:
+        """Whether the trace of `path`, or of a file that imports it, has followed `entry` from elsewhere."""
+        if entry is not None and path not in self._called:
+            self._called[path] = {
+                callee
+                for user in (self._results[path], *self._users[path])
+                for callee, caller in user.reached
+                if caller != callee and (caller, callee) not in self._calls
+            }
+        return entry in self._called.get(path, ())
+
+
 def merge(
-    results: Sequence[FileResult], targets: frozenset[str], agreement: Agreement, selects: Selects | None
+    results: Sequence[FileResult],
+    targets: frozenset[str],
+    agreement: Agreement,
+    selects: Selects | None,
+    callers: Callers,
 ) -> list[Fault]:
     """The faults that touch `targets`, each listed once, and without those that another rule explains.
 
     A function that has a caller is judged by that call. Only files connected to a finding affect it, so a run
     on one file agrees with a run on all.
     """
-    confirmed = list(_confirmed(sorted(results, key=lambda result: result.path)))
+    confirmed = list(_confirmed(results, callers))
     covering: dict[tuple[str, Place], list[tuple[str, set[str]]]] = defaultdict(list)
     for path, candidate in confirmed:
         if selects is None or selects(candidate.finding.code, candidate.finding.place.path):
@@ -41,25 +72,12 @@ def merge(
     return [_with_one_fix(found[key]) for key in sorted(found)]
 
 
-def _confirmed(results: list[FileResult]) -> Iterator[tuple[str, Candidate]]:
+def _confirmed(results: Sequence[FileResult], callers: Callers) -> Iterator[tuple[str, Candidate]]:
     """Each candidate with its file's path, unless a real caller or an importer overrules it."""
-    calls = {pair for result in results for pair in result.reached}
-    users: dict[str, list[FileResult]] = defaultdict(list)
     for result in results:
-        for path in result.imported:
-            users[path].append(result)
-    for result in results:
-        if not result.candidates:
-            continue
-        entries = {candidate.entry for candidate in result.candidates}
-        called = {
-            callee
-            for user in (result, *users[result.path])
-            for callee, entry in user.reached
-            if callee in entries and entry != callee and (entry, callee) not in calls
-        }
         for candidate in result.candidates:
-            if candidate.entry not in called and not (candidate.unless_imported and users[result.path]):
+            is_supplied = candidate.unless_imported and callers.is_imported(result.path)
+            if not is_supplied and not callers.has_caller(result.path, candidate.entry):
                 yield result.path, candidate
 
 

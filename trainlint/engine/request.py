@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trainlint.findings import Fault
+from trainlint.findings import Fault, LoopSummary, Undecided
 from trainlint.frameworks.catalogue import Catalogue
 
-_BUILT_IN_MODELS = Catalogue()
+BUILT_IN_MODELS = Catalogue()
 
 Selects = Callable[[str, str], bool]  # whether a rule's code is selected for a path
 
@@ -26,7 +26,8 @@ class Request:
     jobs: int = 1
     progress: Callable[[int, int], None] | None = None  # called with files done and files in total
     selects: Selects | None = None  # where folders differ in their rules
-    catalogue: Catalogue = _BUILT_IN_MODELS
+    catalogue: Catalogue = BUILT_IN_MODELS
+    explains: bool = False  # also search for the unknown calls that leave checks undecided
 
 
 @dataclass(frozen=True)
@@ -35,3 +36,5 @@ class Outcome:
 
     faults: tuple[Fault, ...]  # sorted by place; suppressions and baselines are not applied
     errors: tuple[str, ...] = ()  # internal errors, each naming its file
+    loops: tuple[LoopSummary, ...] = ()  # sorted by place
+    undecided: tuple[Undecided, ...] = ()

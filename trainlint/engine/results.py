@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from trainlint.findings import Finding, Place
+from trainlint.findings import Finding, LoopSummary, Place, Undecided
 
 FunctionKey = tuple[str, int]  # a file, and the number of a definition in it
 
@@ -80,6 +80,13 @@ class FileResult(Struct, frozen=True, array_like=True):
     errors: tuple[str, ...] = ()
     usage: Usage = Usage()
     is_partial: bool = False  # some or all of it does not parse
+    # Each with its entry, as in `Candidate`.
+    loops: tuple[tuple[LoopSummary, FunctionKey | None], ...] = ()
+    undecided: tuple[tuple[Undecided, FunctionKey | None], ...] = ()
+
+    @property
+    def names_all_obstacles(self) -> bool:
+        return all(check.obstacles for check, _ in self.undecided)
 
 
 class Inputs(Struct, array_like=True):

@@ -55,7 +55,7 @@ def _check(workspace: Workspace, request: Request, path: str) -> Checked:
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        return check_file(workspace, path, request.codes), workspace.take_inputs()
+        return check_file(workspace, path, request.codes, explains=request.explains), workspace.take_inputs()
     finally:
         gc.collect(0)
         if was_collecting:

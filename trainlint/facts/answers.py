@@ -7,7 +7,16 @@ from typing import Literal, NoReturn
 from trainlint.interpreter.contexts import Node
 
 # Why a question is open. The node of the cause is the unknown call, the guard, the loop, and so on.
-Reason = Literal["unknown code", "unknown value", "unknown caller", "branch", "loop", "generator", "limit"]
+Reason = Literal[
+    "unknown code",
+    "unknown result",
+    "unknown value",
+    "unknown caller",
+    "branch",
+    "loop",
+    "generator",
+    "limit",
+]
 
 
 @dataclass(frozen=True)

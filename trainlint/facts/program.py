@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import cached_property, wraps
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -55,6 +56,12 @@ class Program:
         self._declarations = declarations
         self._in_loops: dict[type, list[Any]] = {}
         self._by_role = grouped((role, call) for call in self.events(Call) for role in call.roles)
+
+    def afresh(self) -> "Program":
+        """The same trace, with none of the answers that have been remembered."""
+        other = copy(self)
+        other.answers = {}
+        return other
 
     @cached_property
     def declarations(self) -> "Declarations":

@@ -29,6 +29,7 @@ class Catalogue:
     """The built-in models, and the files in `extra`, which may describe any name and take precedence."""
 
     extra: tuple[Path, ...] = ()
+    harmless: tuple[str, ...] = ()  # patterns for the names of further calls that only read their arguments
 
     def __post_init__(self) -> None:
         for name in ("canonical", "function", "method", "attribute", "kind", "kind_shown_by", "_library"):
@@ -36,15 +37,15 @@ class Catalogue:
         for library in self._general[len(_ALWAYS_READ) :] if self.extra else ():
             self._check_kinds(library)
 
-    def __reduce__(self) -> tuple[type, tuple[tuple[Path, ...]]]:
-        return Catalogue, (self.extra,)
+    def __reduce__(self) -> tuple[type, tuple[tuple[Path, ...], tuple[str, ...]]]:
+        return Catalogue, (self.extra, self.harmless)
 
     @cached_property
     def digest(self) -> str:
         """A hash of all the model files, whether or not they have been loaded."""
         paths = [*self._built_in.values(), *self.extra]
         parts = (hashlib.sha256(path.name.encode() + path.read_bytes()).digest() for path in paths)
-        return hashlib.sha256(b"".join(parts)).hexdigest()
+        return hashlib.sha256(b"".join(parts) + ascii(self.harmless).encode()).hexdigest()
 
     def canonical(self, parent: str, member: str) -> str:
         """The name under which the models describe `member` of `parent`, which is canonical or empty."""

@@ -6,6 +6,8 @@ from typing import TypeVar
 import msgspec
 import tomli
 
+from trainlint.sources import read_file
+
 T = TypeVar("T")
 
 
@@ -19,7 +21,10 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="ke
 
 def read_toml(path: Path, form: type[T]) -> T:
     """The file at `path`, validated as `form`. Raises `ModelError`."""
+    source = read_file(path.parent, path.name, {})
+    if source.problems:
+        raise ModelError(f"{path}: {source.problems[0].message}")
     try:
-        return msgspec.convert(tomli.loads(path.read_text("utf-8")), form)
-    except (OSError, UnicodeError, RecursionError, tomli.TOMLDecodeError, msgspec.ValidationError) as error:
+        return msgspec.convert(tomli.loads(source.text), form)
+    except (RecursionError, tomli.TOMLDecodeError, msgspec.ValidationError) as error:
         raise ModelError(f"{path}: {error}") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from trainlint.findings import Finding, Fix, Place
@@ -56,14 +57,15 @@ class Diagnostic:
 
 def diagnose(finding: Finding, root: Path, source_of: Callable[[str], Source]) -> Diagnostic:
     """Resolve the rule and the positions of `finding`."""
-
-    def locate(place: Place) -> Location:
-        file, source = root / place.path, source_of(place.path)
-        return Location(file, shown_name(file), source.locate(place.span), source)
-
+    locate = partial(location_of, root=root, source_of=source_of)
     witness = tuple(Related(locate(step.place), step.message) for step in finding.witness)
     rule = rule_index()[finding.code]
     return Diagnostic(rule, locate(finding.place), finding.message, finding.help, witness, finding.fix)
+
+
+def location_of(place: Place, root: Path, source_of: Callable[[str], Source]) -> Location:
+    file, source = root / place.path, source_of(place.path)
+    return Location(file, shown_name(file), source.locate(place.span), source)
 
 
 def shown_name(file: Path) -> str:

@@ -18,14 +18,14 @@ def _entry(diagnostic: Diagnostic) -> dict[str, object]:
         "name": diagnostic.rule.name,
         "message": diagnostic.message,
         "help": diagnostic.help,
-        **_place(diagnostic.location),
+        **json_place(diagnostic.location),
         "end_location": {"row": region.end_row, "column": region.end_column},
-        "related": [{**_place(step.location), "message": step.message} for step in diagnostic.witness],
+        "related": [{**json_place(step.location), "message": step.message} for step in diagnostic.witness],
         "fix": {"applicability": "safe" if fix.safe else "unsafe", "message": fix.message} if fix else None,
     }
 
 
-def _place(location: Location) -> dict[str, object]:
+def json_place(location: Location) -> dict[str, object]:
     region = location.region
     return {
         "filename": location.filename,

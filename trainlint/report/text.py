@@ -56,6 +56,20 @@ def summary(diagnostics: Sequence[Diagnostic], baselined: int) -> Iterator[str]:
         yield f"{unsafe}{' more' if safe else ''} fixable with `trainlint fix --apply --unsafe-fixes`."
 
 
+def extent(files: int, loops: int) -> str:
+    """One sentence on how much a run has seen."""
+    seen = counted(loops, "training loop") if loops else "no training loop"
+    return f"Checked {counted(files, 'file')} and found {seen}."
+
+
+def closing(files: int, loops: int, undecided: int) -> str:
+    """The last line of `check`."""
+    pointer = (
+        f" {counted(undecided, 'check')} left undecided; `trainlint explain` says why." if undecided else ""
+    )
+    return extent(files, loops) + pointer
+
+
 def counted(number: int, noun: str) -> str:
     """`number` with `noun` in the right form, as in "2 files"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -5,7 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from trainlint.engine.request import BUILT_IN_MODELS
+from trainlint.frameworks.catalogue import Catalogue
+from trainlint.frameworks.reading import ModelError
 from trainlint.workflow.discovery import Discovery
+from trainlint.workflow.errors import UserError
 from trainlint.workflow.roots import find_roots, is_shared_folder, marked_root
 from trainlint.workflow.settings import Settings, SettingsTree
 
@@ -31,6 +35,16 @@ class Project:
         folders = {absolute(folder) for settings in self.all_settings for folder in settings.src}
         inside = (folder for folder in folders if self.root in folder.parents)
         return tuple(sorted(folder.relative_to(self.root).as_posix() for folder in inside))
+
+    def catalogue(self) -> Catalogue:
+        """The built-in models with the project's own. Raises `UserError` if one of those is wrong."""
+        tables = sorted((settings.models, settings.harmless_calls) for settings in self.all_settings)
+        files = tuple(dict.fromkeys(absolute(file) for models, _ in tables for file in models))
+        harmless = tuple(sorted({pattern for _, patterns in tables for pattern in patterns}))
+        try:
+            return Catalogue(files, harmless) if files or harmless else BUILT_IN_MODELS
+        except ModelError as error:
+            raise UserError(str(error)) from None
 
     def settings_of(self, path: str) -> Settings:
         return self.settings.of((self.root / path).parent)

@@ -1,7 +1,7 @@
 """Analyse one project, and keep the findings that its settings and comments let through."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from trainlint import engine
 from trainlint.engine.request import Request
-from trainlint.findings import Fault, Finding
+from trainlint.findings import Fault, Finding, LoopSummary, Undecided
 from trainlint.rules.meta import unreadable_file, unused_suppression
+from trainlint.sources import is_python
 from trainlint.workflow.baseline import Entry, read_baseline, write_baseline
 from trainlint.workflow.baseline_matching import BaselineMatcher
 from trainlint.workflow.contents import Contents
@@ -30,6 +31,13 @@ class Review:
     faults: tuple[Fault, ...]  # sorted by place
     errors: tuple[str, ...]  # internal errors
     baselined: int  # how many findings a baseline hid
+    loops: tuple[LoopSummary, ...] = ()
+    undecided: tuple[Undecided, ...] = ()
+
+    @property
+    def files(self) -> int:
+        """How many scripts and notebooks were checked."""
+        return sum(map(is_python, self.project.targets))
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
@@ -44,6 +52,7 @@ def review(
     cache: bool,
     jobs: int,
     use_baselines: bool = True,
+    explains: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Review:
     """Analyse `project`, with `overlays` in place of those files, and apply suppressions and baselines."""
@@ -63,13 +72,17 @@ def review(
         jobs=jobs,
         progress=progress,
         selects=lambda code, path: code in project.settings_of(path).codes,
+        catalogue=project.catalogue(),
+        explains=explains,
     )
     outcome = engine.analyse(request)
     faults = _unsuppressed(outcome.faults, project, contents)
     new = faults
     for file, accepted in baselines.items():
         new = _outside_baseline(new, file, accepted, project, contents)
-    return Review(project, contents, tuple(new), outcome.errors, len(faults) - len(new))
+    undecided = tuple(_still_wanted(outcome.undecided, project, contents))
+    baselined = len(faults) - len(new)
+    return Review(project, contents, tuple(new), outcome.errors, baselined, outcome.loops, undecided)
 
 
 def record_baseline(file: Path, reviews: Sequence[Review]) -> None:
@@ -125,6 +138,18 @@ def _narrowed(fault: Fault, shown: Fault) -> Fault:
     If any caller is hidden, the fix is dropped, as it would affect that caller too.
     """
     return fault if len(shown) == len(fault) else tuple(replace(finding, fix=None) for finding in shown)
+
+
+def _still_wanted(checks: Sequence[Undecided], project: Project, contents: Contents) -> Iterator[Undecided]:
+    """Those of `checks` whose finding no setting or comment would silence."""
+    suppressions = Suppressions(contents)
+    for check in checks:
+        path = check.place.path
+        finding = Finding(check.code, check.place, "", "")
+        if project.settings_of(path).reports(check.code, project.root / path) and not suppressions.silence(
+            finding
+        ):
+            yield check
 
 
 def _unsuppressed(found: Sequence[Fault], project: Project, contents: Contents) -> list[Fault]:

@@ -1,6 +1,7 @@
 """The `[tool.trainlint]` table, and which table governs a folder."""
 
 import glob
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +37,8 @@ class _Table(msgspec.Struct, rename="kebab"):
     exclude: list[str] = []
     src: list[str] = []
     baseline: str | None = None
+    models: list[str] = []
+    harmless_calls: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class Settings:
         self.chosen_codes = selected_codes([selection, overrides.selection], implied=False)
         self.src = tuple(folder for pattern in table.src for folder in _source_folders(base, pattern))
         self.baseline = overrides.baseline or (base / table.baseline if table.baseline else None)
+        self.models = tuple(base / name for name in table.models)
+        self.harmless_calls = tuple(map(_call_pattern, table.harmless_calls))
         self._base = base
         self._excluded = (Globs(table.exclude, base), Globs(overrides.exclude, Path.cwd()))
         self._file_ignores = [
@@ -151,6 +156,12 @@ def _validate(table: Any) -> _Table:
 
 def _selectors(words: Iterable[str]) -> tuple[Selector, ...]:
     return tuple(map(parse_selector, words))
+
+
+def _call_pattern(pattern: str) -> str:
+    if not re.fullmatch(r"[\w*]+(\.[\w*]+)*", pattern):
+        raise UserError(f'`{pattern}` in `harmless-calls` is not a dotted name, such as "acme.log.*".')
+    return pattern
 
 
 def _source_folders(base: Path, pattern: str) -> list[Path]:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from trainlint.facts.flow.invariance import stays_same_object
+from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.agreement import are_exclusive
 from trainlint.facts.order.positions import latest_before
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.roles import Gradients, Training
+from trainlint.frameworks.roles import Gradients, Parameter, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.values import Call, Item, Value
@@ -73,6 +74,8 @@ def _as_step(program: Program, call: Call) -> OptimizerStep | None:
         return None
     if _is_optimizer(program, call.receiver):
         return OptimizerStep(call, call.receiver)
+    if Training.UPDATE in call.roles and (held := _optimizer_given_to(call.receiver)):
+        return OptimizerStep(call, held)
     if call.given:
         first = call.given[0]
         return (
@@ -83,6 +86,12 @@ def _as_step(program: Program, call: Call) -> OptimizerStep | None:
     return (
         OptimizerStep(call, call.receiver, is_certain=False) if program.kind(call.receiver) is None else None
     )
+
+
+def _optimizer_given_to(trainer: Value) -> Value | None:
+    """The `optimizer` in `trainer = Trainer(model, optimizer)`, where a model names that parameter."""
+    makers = (made for made in objects(trainer) if isinstance(made, Call))
+    return next(filter(None, (made.argument(Parameter.OPTIMIZER) for made in makers)), None)
 
 
 def _is_optimizer(program: Program, value: Value) -> bool:

@@ -95,7 +95,7 @@ from trainlint.api.trace import (
 from trainlint.api.training import backwards, models_behind, models_of, training_loops
 
 
-@rule("TL504", "eval-mode-not-restored", frameworks=("PyTorch", "MindSpore"))
+@rule("TL504", "eval-mode-not-restored", frameworks=("PyTorch", "MindSpore"), needs=("caller", "model"))
 def check(program: Program) -> Iterator[Report]:
     for switch in program.calls(Mode.EVALUATION, Mode.SETS):
         model = switch.receiver

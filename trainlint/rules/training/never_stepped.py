@@ -68,7 +68,9 @@ from trainlint.api.training import (
 )
 
 
-@rule("TL503", "never-stepped", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore"))
+@rule(
+    "TL503", "never-stepped", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore"), needs=("optimizer",)
+)
 def check(program: Program) -> Iterator[Report]:
     for clearing in program.calls(Gradients.CLEARS):
         for optimizer in _optimizers_cleared_by(program, clearing):

@@ -66,7 +66,12 @@ class _LossUse:
     last_steps: list[LastStep]  # one for each branch that the output may come from
 
 
-@rule("TL506", "double-softmax", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"))
+@rule(
+    "TL506",
+    "double-softmax",
+    frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"),
+    needs=("model",),
+)
 def check(program: Program) -> Iterator[Report]:
     for use in (*_called_losses(program), *_compiled_losses(program)):
         if not use.last_steps or _only_measures(program, use.call):

@@ -91,6 +91,8 @@ def _repeaters(program: Program, update: OptimizerStep) -> list[Context]:
 def _may_be_cleared_between_steps(program: Program, update: OptimizerStep, repeaters: list[Context]) -> bool:
     """Whether the gradients may be cleared on the way from one run of `update` to the next."""
     call, optimizer = update.call, update.optimizer
+    if Gradients.CLEARS in call.roles:
+        return True
     loop = repeaters[0] if isinstance(repeaters[0], Loop) else None
     # The way from a step that skips iterations may lead through the outer loops.
     region = loop if loop and runs_every_iteration(call, loop) else repeaters[-1]

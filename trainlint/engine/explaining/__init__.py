@@ -1,0 +1,1 @@
+"""What `trainlint explain` shows: the training loops, and the checks that were left undecided."""

@@ -1,0 +1,53 @@
+"""Make one list of training loops, and one of undecided checks, from the results of all files."""
+
+from collections.abc import Sequence
+
+from trainlint.engine.merging import Callers
+from trainlint.engine.results import FileResult
+from trainlint.findings import Fault, LoopSummary, Place, Undecided
+
+
+def gather_loops(
+    results: Sequence[FileResult], targets: frozenset[str], callers: Callers
+) -> list[LoopSummary]:
+    """The loops that lie in `targets` or that those run, each with the parts from all its callers."""
+    loops: dict[Place, LoopSummary] = {}
+    for result in results:
+        for loop, entry in result.loops:
+            if not callers.has_caller(result.path, entry) and not targets.isdisjoint(
+                (result.path, loop.place.path)
+            ):
+                loops[loop.place] = _joined(loops.get(loop.place, loop), loop)
+    return sorted(loops.values())
+
+
+def gather_undecided(
+    results: Sequence[FileResult], targets: frozenset[str], callers: Callers, faults: Sequence[Fault]
+) -> list[Undecided]:
+    """The undecided checks that touch `targets`, less those that another caller has made a finding."""
+    found = {(fault[0].code, fault[0].place) for fault in faults}
+    checks: dict[tuple[Place, str], Undecided] = {}
+    for result in results:
+        for check, entry in result.undecided:
+            is_wanted = not targets.isdisjoint((result.path, check.place.path))
+            if (
+                is_wanted
+                and (check.code, check.place) not in found
+                and not callers.has_caller(result.path, entry)
+            ):
+                checks.setdefault((check.place, check.code), check)
+    return [checks[key] for key in sorted(checks)]
+
+
+def _joined(one: LoopSummary, other: LoopSummary) -> LoopSummary:
+    def both(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(first + second))
+
+    return LoopSummary(
+        one.place,
+        one.driver,
+        both(one.models, other.models),
+        both(one.optimizers, other.optimizers),
+        both(one.schedulers, other.schedulers),
+        both(one.data, other.data),
+    )

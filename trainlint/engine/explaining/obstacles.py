@@ -1,0 +1,80 @@
+"""Put the cause of an undecided check into words, with what would settle it."""
+
+from trainlint.facts.answers import Cause
+from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.program import Program
+from trainlint.findings import Obstacle, Place
+from trainlint.interpreter.contexts import Entry, Guard, Node
+from trainlint.interpreter.harmless import dotted_name
+from trainlint.interpreter.values import Call, Value
+
+_MODEL_FILE = "describe it in a model file under `models`"
+_BY_EYE = "No setting decides this; read the code there."
+_MOST_ARGUMENTS = 3
+
+
+def obstacle_for(program: Program, cause: Cause) -> Obstacle:
+    at = cause.at
+    if isinstance(at, Call) and cause.reason in ("unknown code", "limit"):
+        return _unknown_call(program, at)
+    if isinstance(at, Call) and cause.reason == "unknown result":
+        return _unknown_result(program, at)
+    if cause.reason == "unknown caller":
+        return _unknown_caller(at.entry, at)
+    if isinstance(at, Guard):
+        message = f"It depends on whether `{program.text(at.test)}` holds, which is not known."
+        return Obstacle(at.test.place if at.test.syntax.number >= 0 else at.place, message, _BY_EYE)
+    if isinstance(at, Value) and cause.reason in ("unknown value", "unknown code"):
+        advice = (
+            f"If a library supplies it, {_MODEL_FILE}. If one of your files does, see to `src` and `exclude`."
+        )
+        return Obstacle(at.place, f"What `{program.name(at)}` holds is not known.", advice)
+    wording = {
+        "loop": "It depends on how often this loop runs.",
+        "generator": "It depends on when this generator runs.",
+        "limit": "There are too many paths here to weigh them all.",
+        "branch": "It depends on which branch is taken here.",
+    }
+    return Obstacle(at.place, wording.get(cause.reason, "Unknown code has a part in this."), _BY_EYE)
+
+
+def _unknown_call(program: Program, call: Call) -> Obstacle:
+    name = dotted_name(call)
+    given = [f"`{value.name}`" for value in call.given if value.name][:_MOST_ARGUMENTS]
+    gets = f" It gets {', '.join(given)}." if given else ""
+    if maker_of(call) is Maker.UNFOLLOWED:
+        advice = f'If it only reads its arguments, add "{name}" to `harmless-calls`.' if name else _BY_EYE
+        return Obstacle(call.place, _unfollowed(program, call) + gets, advice)
+    advice = f'If it only reads its arguments, add "{name}" to `harmless-calls`. If not, {_MODEL_FILE}.'
+    message = f"`{_shown_name(program, call)}` is unknown code, and may do what the check looks for.{gets}"
+    return Obstacle(call.place, message, advice if name else _BY_EYE)
+
+
+def _unknown_result(program: Program, call: Call) -> Obstacle:
+    if maker_of(call) is Maker.UNFOLLOWED:
+        return Obstacle(call.place, _unfollowed(program, call), _BY_EYE)
+    message = f"What `{_shown_name(program, call)}` returns is not known."
+    advice = (
+        f"If it is a library's, {_MODEL_FILE}. If it is in one of your files, see to `src` and `exclude`."
+    )
+    return Obstacle(call.place, message, advice)
+
+
+def _unfollowed(program: Program, call: Call) -> str:
+    return f"`{program.label(call)}` was not followed here: it is abstract, or past the limit on following."
+
+
+def _shown_name(program: Program, call: Call) -> str:
+    name = dotted_name(call)
+    return name if name and not name.startswith("*") else program.label(call)
+
+
+def _unknown_caller(entry: Entry, at: Node) -> Obstacle:
+    advice = "Check it together with its caller. If that is in the project, see to `src` and `exclude`."
+    if entry.function is None:
+        return Obstacle(at.place, "The code that runs this was not found.", advice)
+    definition = entry.function.definition
+    message = (
+        f"No caller of `{definition.name}` was found, so its arguments and what runs around it are unknown."
+    )
+    return Obstacle(Place(entry.path, definition.span), message, advice)
