@@ -63,7 +63,7 @@ def test_a_declared_encoding_is_read(project, found, growing_batches, encoding, 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("old.py", "import os\nprint 'a'\nprint 'b'\n", "Python 2"),
+        ("old.py", "size: int = 1\nprint 'a'\nprint 'b'\n", "Missing parentheses"),
         ("gbk.py", "# 训练\n".encode("gbk"), "declares no other encoding"),
         ("cut.ipynb", notebook("x = 1")[:-9], "truncated"),
     ],

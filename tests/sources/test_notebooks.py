@@ -102,7 +102,7 @@ def test_places_are_those_of_the_cell_as_written(cell, row, column):
 
 
 def test_a_cell_that_does_not_parse_costs_no_other():
-    source, parsed = read(notebook("a = 1", "\nb = '''", "c = 3", "print c", 7, "f = 6"))
+    source, parsed = read(notebook("a = 1", "\nb = '''", "c = 3", "show c", 7, "f = 6"))
     assert ast.unparse(parsed.tree) == "a = 1\nc = 3\nf = 6"
     places = sorted((source.locate(each.span).cell, source.locate(each.span).row) for each in parsed.problems)
     assert places == [(3, 2), (5, 1), (6, 1)]

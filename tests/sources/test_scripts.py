@@ -49,28 +49,6 @@ def test_a_file_that_cannot_be_read_has_one_problem_that_names_the_cause(data, c
     assert cause in message
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "print 'hello'",
-        "if x: print x, y",
-        "exec code",
-        "raise ValueError, 'no'",
-        "mode = 0755",
-        "n = 10L",
-        "s = ur'x'",
-        "a <> b",
-        "f = lambda (a, b): a",
-        "try: x\nexcept IOError, error: print error",
-        "if x:\n        a\n\tprint b",
-    ],
-)
-def test_python_2_is_called_by_its_name(code):
-    assert problems(f"x = 1\n{code}\n") == [
-        (code.count("\n") + 2, "This is Python 2 code, and trainlint reads only Python 3")
-    ]
-
-
 def test_a_mistake_in_python_3_is_not_blamed_on_python_2():
     assert problems('"""\nprint the loss\n"""\nprint(x y)\n')[0][1].startswith("Syntax error")
 

@@ -7,8 +7,12 @@ import ast
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
+from trainlint.sources import python2
+from trainlint.sources.dialects import needs_python_2, needs_python_3
 from trainlint.sources.limits import MAX_BRACKETS, MAX_CHAIN, MAX_DEPTH
 from trainlint.sources.nesting import overflows_parser, too_deep_for_ast, too_deep_to_walk
 from trainlint.sources.newer_syntax import parse_newer
@@ -19,14 +23,9 @@ _TOO_DEEP = (
     f"Nested too deeply: the limits are {MAX_BRACKETS} brackets, {MAX_DEPTH:,} levels of operators or "
     f"branches, and {MAX_CHAIN:,} tokens in one expression"
 )
-_PYTHON_2 = "This is Python 2 code, and trainlint reads only Python 3"
-
-_PRINT_STATEMENT = re.compile(r"(?:^|[:;])[ \t]*(?:print|exec)(?:[ \t]+[\w\"']|[\"'])", re.MULTILINE)
-_PYTHON_2_LINE = re.compile(
-    _PRINT_STATEMENT.pattern
-    + r"|^\s*raise [\w.]+ *,|\bur[\"']|(?<![\w.])(?:\d+L|0[0-7]*[1-7][0-7]*)\b|<>|[=(+] *`[^`]+`"
-    r"|\blambda *\(|\bdef \w+\((?:[\w, ]*, *)?\("
-)
+_SYNTAX_ERROR = "Syntax error: "
+_SHEBANG = re.compile(r"#!.*\bpython([23])")
+_VERSIONS_KEPT = 256
 
 
 @dataclass(frozen=True)
@@ -35,20 +34,82 @@ class Parsed:
 
     tree: ast.Module
     problems: tuple[Problem, ...]  # those of the source too
+    is_python_2: bool  # some of it has syntax that only Python 2 has
 
 
 def parse(source: Source) -> Parsed:
     """Parse `source` with `ast`. A dependency file gives an empty tree, and a broken cell is left out."""
     body: list[ast.stmt] = []
     problems = list(source.problems)
+    is_python_2 = False
     for first_row, text in source.parts() if is_python(source.path) else ():
         try:
-            tree = parse_text(text)
+            tree, is_old = _parse_part(text, source)
         except SyntaxError as error:
             problems.append(problem_in(text, first_row, error))
         else:
+            is_python_2 |= is_old
             body += (ast.increment_lineno(tree, first_row - 1) if first_row > 1 else tree).body
-    return Parsed(ast.Module(body, []), tuple(problems))
+    return Parsed(ast.Module(body, []), tuple(problems), is_python_2)
+
+
+@lru_cache(_VERSIONS_KEPT)
+def python_version(source: Source) -> int | None:
+    """The major version of Python that `source` is for. None if it may be for either."""
+    if source.kernel == 3:
+        return 3
+    parsed = parse(source)
+    if parsed.is_python_2:
+        return 2
+    if needs_python_3(parsed.tree, has_print_function=python2.has_print_function(source.text)):
+        return 3
+    if source.kernel == 2 or needs_python_2(parsed.tree):
+        return 2
+    return int(shebang[1]) if (shebang := _SHEBANG.match(source.text)) else None
+
+
+def _parse_part(text: str, source: Source) -> tuple[ast.Module, bool]:
+    try:
+        return parse_text(text), False
+    except SyntaxError as error:
+        respelt, tree, is_python_2 = parse_older(text, source, error)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.stmt | ast.expr | ast.ExceptHandler):
+            node.col_offset = respelt.written_column(node.lineno, node.col_offset)
+            node.end_col_offset = respelt.written_column(node.end_lineno or 0, node.end_col_offset or 0)
+    return tree, is_python_2
+
+
+def parse_older(text: str, source: Source, refusal: SyntaxError) -> tuple[python2.Respelt, ast.Module, bool]:
+    """Parse a part of `source` as Python 3.6 or else as Python 2, and say whether it took Python 2.
+
+    Raises `refusal`, the error of today's Python, for code that is neither.
+    """
+    if not refusal.msg.startswith(_SYNTAX_ERROR):
+        raise refusal
+    if names := python2.reserved_names(text):
+        with suppress(SyntaxError):
+            respelt = python2.Respelt(text, names)
+            return respelt, parse_text(respelt.text), False
+    if source.kernel == 3:
+        raise refusal
+    syntax = python2.old_syntax(text)
+    respellings = [*names, *syntax, *(python2.old_escapes(text) if syntax else ())]
+    respelt = python2.Respelt(text, respellings)
+    try:
+        try:
+            tree = parse_text(respelt.text)
+        except SyntaxError:  # margins are left alone where they can be, so that fixes indent as the file does
+            respelt = python2.Respelt(text, [*respellings, *python2.tab_margins(text)])
+            tree = parse_text(respelt.text)
+    except SyntaxError as error:
+        row = error.lineno or 1
+        if not syntax or row <= (refusal.lineno or 1):
+            raise refusal from None
+        raise _error(error.msg, row, respelt.written_column(row, (error.offset or 1) - 1) + 1) from None
+    if needs_python_3(tree, has_print_function=bool(source.cells) or python2.has_print_function(text)):
+        raise refusal
+    return respelt, tree, True
 
 
 def parse_text(text: str, *, is_valid: Callable[[str], bool] = lambda code: True) -> ast.Module:
@@ -66,7 +127,7 @@ def parse_text(text: str, *, is_valid: Callable[[str], bool] = lambda code: True
             warnings.simplefilter("ignore")
             tree = _parse_any_version(text, is_valid)
     except SyntaxError as error:
-        raise _explained(error, text) from None
+        raise _explained(error) from None
     except (RecursionError, MemoryError) as error:
         if isinstance(error, MemoryError) and not overflows_parser(text):
             raise
@@ -85,17 +146,11 @@ def _parse_any_version(text: str, is_valid: Callable[[str], bool]) -> ast.Module
         return parse_newer(text, is_valid)
 
 
-def _explained(error: SyntaxError, text: str) -> SyntaxError:
+def _explained(error: SyntaxError) -> SyntaxError:
     row = error.lineno or 1
-    line = "".join(text.split("\n", row)[row - 1 : row])
     if error.msg.startswith(("too many nested", "too many levels")):
         return _error(_TOO_DEEP, row)
-    if _PYTHON_2_LINE.search(line[:1000]):
-        return _error(_PYTHON_2, row)
-    # Mixed tabs come before the first `print` in many old files.
-    if isinstance(error, TabError) and (statement := _PRINT_STATEMENT.search(text)):
-        return _error(_PYTHON_2, text.count("\n", 0, statement.end()) + 1)
-    return _error(f"Syntax error: {error.msg}", row, error.offset or 1)
+    return _error(_SYNTAX_ERROR + error.msg, row, error.offset or 1)
 
 
 def _error(message: str, row: int, column: int = 1) -> SyntaxError:

@@ -53,6 +53,7 @@ class Source:
     text: str
     problems: tuple[Problem, ...] = ()
     cells: tuple[Cell, ...] = ()
+    kernel: int | None = None  # the major version of Python that a notebook names
 
     @classmethod
     def unreadable(cls, path: str, cause: str) -> "Source":

@@ -65,6 +65,11 @@ def logical_line_end(text: str, start: int) -> int:
     return next((end - 1 for token, end in tokens(text, start) if token == "\n"), len(text))
 
 
+def line_starts(text: str) -> list[int]:
+    """The offset of each line that is not inside brackets or a string, or after a backslash."""
+    return [0, *(end for token, end in tokens(text, code=OUTLINE) if token == "\n")]
+
+
 def _consume_token(token: str, inside: list[str]) -> str:
     if token in OPENERS:
         inside.append(_BRACKET)

@@ -7,6 +7,7 @@ from unicodedata import normalize
 import libcst as cst
 
 from trainlint import syntax
+from trainlint.sources.python2 import written_name
 from trainlint.syntax.literals import parts_of_string, pieces_of
 
 _LONGEST_TEXT = 200
@@ -57,7 +58,7 @@ _COLLECTIONS: dict[type[cst.CSTNode], syntax.Collection] = {
 
 def identifier(name: cst.Name) -> str:
     """Python takes names that look alike, such as the micro sign and the Greek mu, to be the same."""
-    return normalize("NFKC", name.value)
+    return normalize("NFKC", written_name(name.value))
 
 
 class Expressions:
@@ -121,6 +122,14 @@ class Expressions:
             for passing, group in groups.items()
             for parameter in group
             if isinstance(parameter, cst.Param)
+        ]
+
+    def unpackings(self, parameters: list[syntax.Parameter]) -> list[syntax.Statement]:
+        """The assignments that Python 2 makes for the tuples among `parameters`, as in `def f((x, y)):`."""
+        return [
+            syntax.Assign(*at, [_unpacked(cst.parse_expression(name), at)], syntax.Name(*at, name))
+            for parameter in parameters
+            if (name := parameter.name).startswith("(") and (at := (self.file, parameter.number))
         ]
 
     def unknown(self, node: cst.CSTNode) -> syntax.Operator:
@@ -279,7 +288,15 @@ class Expressions:
     def _lambda(self, node: cst.Lambda) -> syntax.Function:
         number, parameters = self.number(node), self.parameters(node.params)
         result = syntax.Leave(self.file, self.number(node.body), "return", self.expression(node.body))
-        return syntax.Function(self.file, number, "<lambda>", parameters, [result], [], {}, False)
+        return syntax.Function(
+            self.file, number, "<lambda>", parameters, [*self.unpackings(parameters), result], [], {}, False
+        )
+
+
+def _unpacked(pattern: cst.BaseExpression, at: tuple[syntax.File, int]) -> syntax.Expression:
+    if isinstance(pattern, cst.Tuple):
+        return syntax.Display(*at, "tuple", [_unpacked(element.value, at) for element in pattern.elements])
+    return syntax.Name(*at, pattern.value if isinstance(pattern, cst.Name) else "_")
 
 
 def _shortened(text: str) -> str:

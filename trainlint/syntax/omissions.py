@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from trainlint.sources import Source
 from trainlint.sources.limits import MAX_PIECES
-from trainlint.sources.tokens import CLOSERS, OPENERS, OUTLINE, token_start, tokens
+from trainlint.sources.tokens import CLOSERS, OPENERS, line_starts, token_start, tokens
 
 _OMITTED = re.compile(r"\0+\n?")
 _FIRST_PIECES = 2_000  # of literals side by side, those that always stay
@@ -44,7 +44,7 @@ def for_libcst(text: str) -> str:
     text = _OMITTED.sub("", text)
     margins = [""]  # of the open blocks
     lines = []
-    for start, end in pairwise([*_line_starts(text), len(text)]):
+    for start, end in pairwise([*line_starts(text), len(text)]):
         line = text[start:end]
         code = line.lstrip(" \t\f")
         if code[:1] not in ("", "#", "\n"):
@@ -62,13 +62,9 @@ def _width(margin: str) -> int:
     return len(margin.expandtabs())
 
 
-def _line_starts(text: str) -> list[int]:
-    return [0, *(end for token, end in tokens(text, code=OUTLINE) if token == "\n")]
-
-
 def _lone_backslashes(text: str) -> Iterator[tuple[int, int]]:
     """Lines before a statement that hold nothing but a backslash."""
-    for start in _line_starts(text):
+    for start in line_starts(text):
         if margin := _LONE_BACKSLASHES.match(text, start):
             yield from (margin.span(1), margin.span(2))
 

@@ -7,7 +7,7 @@ own parser has the last word, and words the error.
 import gc
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -15,7 +15,8 @@ import libcst as cst
 
 from trainlint.sources import Problem, Source, is_python, parse_text
 from trainlint.sources.nesting import has_memory, may_be_deep
-from trainlint.sources.parsing import problem_in
+from trainlint.sources.parsing import parse_older, problem_in
+from trainlint.sources.python2 import Respelling
 from trainlint.syntax.omissions import for_libcst, with_omissions
 
 # What Python may refuse although LibCST reads it.
@@ -33,6 +34,7 @@ class Reading(NamedTuple):
     module: cst.Module
     text: str  # what `module` stands for: broken cells are blank in it, and omissions are null bytes
     is_whole: bool  # LibCST took the code as it is written
+    respellings: Sequence[Respelling] = ()  # the stand-ins in `text` for the syntax of an older Python
 
 
 def parse_source(source: Source) -> tuple[Reading, tuple[Problem, ...]]:
@@ -40,17 +42,30 @@ def parse_source(source: Source) -> tuple[Reading, tuple[Problem, ...]]:
     problems = list(source.problems)
     lines = [""] * len(source.lines)
     readings = []
+    respellings: list[Respelling] = []
     for first_row, part in source.parts() if is_python(source.path) else ():
         try:
-            readings.append(reading := _read(part))
+            readings.append(reading := _read_any_version(part, source))
         except SyntaxError as error:
             problems.append(problem_in(part, first_row, error))
         else:
             lines[first_row - 1 : first_row + part.count("\n")] = reading.text.split("\n")
+            base = source.row_starts[first_row - 1]
+            respellings += [
+                Respelling(base + start, base + end, new) for start, end, new in reading.respellings
+            ]
     if source.cells or not readings:
         text, is_whole = "\n".join(lines), all(reading.is_whole for reading in readings)
-        reading = Reading(_parse(text if is_whole else for_libcst(text)), text, is_whole)
+        reading = Reading(_parse(text if is_whole else for_libcst(text)), text, is_whole, respellings)
     return reading, tuple(problems)
+
+
+def _read_any_version(text: str, source: Source) -> Reading:
+    try:
+        return _read(text)
+    except SyntaxError as error:
+        respelt, _, _ = parse_older(text, source, error)
+    return _read(respelt.text)._replace(respellings=respelt.respellings)
 
 
 def _read(text: str) -> Reading:

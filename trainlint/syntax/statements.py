@@ -147,7 +147,7 @@ class _Statements(Expressions):
         around = self.bound, self.saw_yield, self._outer_names
         self.bound, self.saw_yield, self._outer_names = [], False, {}
         stored_before = len(self.stored_attributes)
-        body = self.block(node.body)
+        body = self.unpackings(parameters) + self.block(node.body)
         if name == "__init__":
             del self.stored_attributes[stored_before:]
         function = syntax.Function(

@@ -7,6 +7,7 @@ import libcst as cst
 
 from trainlint.findings import Span
 from trainlint.sources import Source
+from trainlint.sources.python2 import Respelt
 from trainlint.syntax import File, Summary
 from trainlint.syntax.parsing import parse_source
 from trainlint.syntax.positions import Positions
@@ -34,6 +35,7 @@ class Tree:
         self.source = source
         reading, self.problems = parse_source(source)
         self.module, self._text = reading.module, reading.text
+        self.respelt = Respelt(source.text, reading.respellings)
 
     def summarise(self) -> Summary:
         summary, self.nodes = lower(File(self.source), self.module, self.problems)
@@ -50,7 +52,11 @@ class Tree:
         Decorators, a comma or semicolon after `node`, and brackets that only group it are left out.
         Whitespace and comments have no span.
         """
-        return self._positions.span(node, with_brackets=with_brackets)
+        span = self._positions.span(node, with_brackets=with_brackets)
+        if not self.respelt.respellings:
+            return span
+        written = self.respelt.written_column
+        return span[0], written(*span[:2]), span[2], written(*span[2:])
 
     def header(self, node: cst.CSTNode) -> Span:
         """The span at which `node` is shown: `for x in xs` or `def name` of a compound statement."""

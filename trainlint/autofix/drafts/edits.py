@@ -12,8 +12,9 @@ import libcst as cst
 from trainlint.autofix.errors import Unfixable, require
 from trainlint.findings import Edit
 from trainlint.sources import Source
-from trainlint.sources.rewriting import RewriteError, edited_cells
-from trainlint.sources.tokens import comments
+from trainlint.sources.python2 import MARK, Respelt, tab_margins
+from trainlint.sources.rewriting import RewriteError, edited_cells, splice
+from trainlint.sources.tokens import comments, line_starts
 from trainlint.syntax.trees import Tree
 from trainlint.syntax.walking import indented
 
@@ -30,7 +31,13 @@ class Printed(NamedTuple):
 
 
 def code_of(tree: Tree, nodes: Sequence[cst.CSTNode], at: cst.CSTNode) -> str:
-    """`nodes` as they read in the block that holds `at`."""
+    """`nodes` as they read in the block that holds `at`, in the file's own version of Python."""
+    code = tree.respelt.as_written(_printed(tree, nodes, at))
+    require(MARK not in code or not tree.respelt.respellings, "a Python 2 statement would lose its form")
+    return code
+
+
+def _printed(tree: Tree, nodes: Sequence[cst.CSTNode], at: cst.CSTNode) -> str:
     blocks = [outer for outer in tree.parents(at) if isinstance(outer, cst.IndentedBlock | cst.Match)]
     if not (blocks and nodes):
         return "".join(map(tree.module.code_for_node, nodes))
@@ -38,8 +45,17 @@ def code_of(tree: Tree, nodes: Sequence[cst.CSTNode], at: cst.CSTNode) -> str:
     first = blocks[0].cases[0] if isinstance(blocks[0], cst.Match) else blocks[0].body[0]
     row, column = tree.span(first)[:2]
     margin = tree.source.lines[row - 1][:column].rpartition("\f")[2]
+    code = tree.module.code_for_node(indented(nodes, indent)).removeprefix("\n")
+    if tree.respelt.has_new_margins and margin.expandtabs() == indent:
+        starts = (start for start in line_starts(code) if code.startswith(indent, start))
+        return splice(code, ((start, start + len(indent), margin) for start in starts))
     require(margin == indent, "the block mixes tabs and spaces in a way that LibCST cannot print")
-    return tree.module.code_for_node(indented(nodes, indent)).removeprefix("\n")
+    return code
+
+
+def without_mixed_margins(tree: Tree, code: str) -> str:
+    """`code` with spaces for the tabs in its margins, if the file mixes them as only Python 2 allows."""
+    return Respelt(code, tab_margins(code)).text if tree.respelt.has_new_margins else code
 
 
 def edits_from(source: Source, printed: Iterable[Printed], *, whole_words: bool) -> list[Edit]:

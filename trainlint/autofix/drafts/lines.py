@@ -5,7 +5,7 @@ from itertools import takewhile
 
 import libcst as cst
 
-from trainlint.autofix.drafts.edits import Printed, code_of
+from trainlint.autofix.drafts.edits import Printed, code_of, without_mixed_margins
 from trainlint.autofix.errors import require
 from trainlint.syntax.parsing import without_node_checks
 from trainlint.syntax.trees import Tree
@@ -50,7 +50,9 @@ class LineChange:
     def require_exact(self) -> None:
         """Decline to reprint lines that LibCST would alter, as it does `except A :`."""
         code = code_of(self._tree, [self.node.with_changes(leading_lines=self.comments)], self.node)
-        require(code.startswith(self._tree.source.text[self.start : self.end]), "LibCST would alter the code")
+        written = self._tree.source.text[self.start : self.end]
+        code, written = (without_mixed_margins(self._tree, text) for text in (code, written))
+        require(code.startswith(written), "LibCST would alter the code")
 
     def printed(self) -> Iterator[Printed]:
         for start, end, lines in (

@@ -45,7 +45,7 @@ def _program(path: str, notebook: Any) -> Source:
         python = translate(shown)
         cells.append(Cell(number, len(rows) + 1, shown, python.shifts, address))
         rows += [*python.lines, ""]
-    return Source(path, "\n".join(rows), tuple(problems), tuple(cells))
+    return Source(path, "\n".join(rows), tuple(problems), tuple(cells), _kernel(_get(notebook, "metadata")))
 
 
 def _cells(notebook: Any) -> Iterator[tuple[tuple[str | int, ...], Any]]:
@@ -77,6 +77,13 @@ def _is_python(metadata: Any) -> bool:
     # Colab records only the name of the kernel.
     kernel = _get(metadata, "kernelspec", "name")
     return not (isinstance(kernel, str) and re.fullmatch(r"ir|swift|julia.*", kernel))
+
+
+def _kernel(metadata: Any) -> int | None:
+    """The version that last ran the notebook. A kernel's name says less: anyone may choose it."""
+    stated = _get(metadata, "language_info", "version") or _get(metadata, "kernelspec", "name")
+    found = re.match(r"(?:python)?([23])", stated) if isinstance(stated, str) else None
+    return int(found[1]) if found else None
 
 
 def _is_python_cell(cell: Any) -> bool:

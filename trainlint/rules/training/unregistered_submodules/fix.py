@@ -57,7 +57,7 @@ def register_layers(program: Program, found: PlainContainer) -> Codemod | None:
         case syntax.Display(items=[]) | syntax.Mapping(entries=[]):
             argument = ""
         case _:
-            argument = "[*{0}]" if found.collection == "tuple" else "{0}"
+            argument = "{builtins.list}({0})" if found.collection == "tuple" else "{0}"
     return ReplaceExpression(
         place=place_of(statement.value, write),
         template=f"{{{container}}}({argument})",
