@@ -136,7 +136,7 @@ CASES = {
         ("torch", "TL508"),
         COUNTING.format("Linear(2, 2)"),
         COUNTING.format("LazyLinear(2)"),
-        ("= [*made]", "= nn.ModuleList([*made])"),
+        ("= [*made]", "= nn.ModuleList(list(made))"),
     ),
     "sparse rows": (
         ("tensorflow", "TL604"),

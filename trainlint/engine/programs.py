@@ -5,6 +5,7 @@ from functools import cache, partial
 from trainlint.engine.workspace import Workspace
 from trainlint.facts.program import Program
 from trainlint.interpreter.contexts import Site
+from trainlint.interpreter.dialect import Dialect
 from trainlint.interpreter.entries.following import follow
 from trainlint.interpreter.harmless import apply_harmless_calls
 
@@ -14,4 +15,12 @@ def program_of(workspace: Workspace, path: str, opened: frozenset[Site] = frozen
     trace, kinds = follow(workspace, path, opened)
     apply_harmless_calls(trace, workspace.catalogue.harmless)
     others = cache(partial(program_of, workspace))
-    return Program(trace, kinds, workspace.read, workspace.summary, workspace.declarations, others)
+    return Program(
+        trace,
+        kinds,
+        workspace.read,
+        workspace.summary,
+        workspace.declarations,
+        others,
+        Dialect(workspace, path),
+    )

@@ -56,7 +56,9 @@ def _constant(program: Program, value: Value, or_default: bool, depth: int) -> C
     if isinstance(value, Operation):
         operands = [_constant(program, operand, or_default, depth + 1) for operand in value.operands]
         known: list[Scalar] = [operand.value for operand in operands if operand]
-        if len(known) == len(operands) and (result := compute(value.symbol, known)):
+        if len(known) == len(operands) and (
+            result := compute(program.dialect.operator(value.symbol, known, value.syntax), known)
+        ):
             return result
     if or_default and (default := default_of(program, value)):
         return _constant(program, default, True, depth + 1)

@@ -12,6 +12,7 @@ from trainlint.frameworks.roles import Role
 from trainlint.frameworks.rows import Kind
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Context, Node
+from trainlint.interpreter.dialect import Dialect
 from trainlint.interpreter.events import Trace
 from trainlint.interpreter.kinds import Kinds
 from trainlint.interpreter.values import Call, Value
@@ -42,6 +43,7 @@ class Program:
         summary: Callable[[str], Summary],
         declarations: Callable[[], "Declarations"],
         follow: Callable[[str], "Program"],
+        dialect: Dialect,
     ) -> None:
         """`follow` gives another file of the project, for the code there that this trace does not run."""
         self.path = trace.path
@@ -50,6 +52,7 @@ class Program:
         self.read = read
         self.summary = summary
         self.follow = follow
+        self.dialect = dialect
         self.answers: dict[tuple[Any, ...], Any] = {}
         self._kinds = kinds
         self._trees: dict[str, Tree] = {}

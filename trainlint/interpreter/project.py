@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from trainlint.frameworks.catalogue import Catalogue
+from trainlint.sources import Source
 from trainlint.syntax import Summary
 
 
@@ -10,6 +11,8 @@ class Project(Protocol):
     """A source of file summaries and of import resolution. See `Layout` for the `find_` methods."""
 
     catalogue: Catalogue
+
+    def read(self, path: str) -> Source: ...
 
     def summary(self, path: str) -> Summary: ...
 

@@ -1,9 +1,11 @@
 """Which names a piece of code reads, binds or changes in place."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 import libcst as cst
 
+from trainlint.sources.python2 import written_name
 from trainlint.syntax.walking import KEYWORD_CONSTANTS, Comprehension, children, walk
 
 Binding = tuple[str, cst.CSTNode]  # a name, and the node that binds or changes it
@@ -28,6 +30,8 @@ def bound_by(node: cst.CSTNode) -> Iterator[Binding]:
     yield from ((target.value, target) for target in targets(node) if isinstance(target, cst.Name))
     if isinstance(node, cst.ImportAlias):
         yield node.evaluated_alias or node.evaluated_name.partition(".")[0], node
+    elif isinstance(node, cst.Param) and (pattern := written_name(node.name.value)).startswith("("):
+        yield from ((name, node) for name in re.findall(r"\w+", pattern))  # Python 2's `def f((x, y)):`
     elif isinstance(node, cst.ImportStar):
         yield "*", node
     elif isinstance(node, cst.MatchMapping) and node.rest:

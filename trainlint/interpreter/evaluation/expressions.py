@@ -76,6 +76,9 @@ def _operator(machine: Machine, node: syntax.Operator) -> Value:
 
 def apply(machine: Machine, symbol: str, operands: list[Value], at: syntax.Syntax) -> Value:
     """The result of the operator `symbol` on `operands`, computed where they are constants."""
+    if symbol == "/":
+        numbers = (operand.value if type(operand) is Constant else None for operand in operands)
+        symbol = machine.dialect.operator(symbol, numbers, at)
     if folded := fold(symbol, operands):
         folded.folded_from = operands
         return machine.stamp(folded, at)

@@ -171,6 +171,7 @@ def _package(machine: Machine, importer: str, name: str) -> Value:
         script = machine.trace.path
         edits_path = {"sys", "path"} <= machine.project.summary(importer).mentioned
         found = machine.project.find_package(name, importer, edits_path)
+        found = machine.dialect.implicit_relative(name, importer, found) or found
         if found is None and script != importer:
             found = machine.project.find_package(name, script, False)
         if found is not None and found != importer:

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 from trainlint import syntax
 from trainlint.interpreter.alternatives import are_equal
 from trainlint.interpreter.contexts import NOWHERE, Context, Node, Site
+from trainlint.interpreter.dialect import Dialect
 from trainlint.interpreter.evaluation.budget import Budget
 from trainlint.interpreter.evaluation.memory import Changes, Mark, Memory
 from trainlint.interpreter.events import Exit, Trace
@@ -101,6 +102,7 @@ class Machine:
 
     def __init__(self, project: Project, path: str, caller: Caller, opened: frozenset[Site]) -> None:
         self.project = project
+        self.dialect = Dialect(project, path)
         self.opened = opened  # literals that are taken to be unknown
         self.call = partial(caller, self)  # for the modules that `calls` itself builds on
         self.trace = Trace(path)

@@ -28,14 +28,14 @@ Use instead:
         for inputs, targets in batches(x, y, 32):
             model.train_on_batch(inputs, targets)
 
-Limits: A loop that can `break` is taken to go on where it left off. In code that calls something that only
-Python 2 has, such as `xrange` or `raw_input`, the results of `zip`, `map` and `filter` are taken to be lists.
+Limits: A loop that can `break` is taken to go on where it left off. In a Python 2 program, the results of
+`zip`, `map` and `filter` are lists.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from trainlint.api import ALL_FRAMEWORKS, Program, Report, remembered, route, rule, step
+from trainlint.api import ALL_FRAMEWORKS, Program, Report, route, rule, step
 from trainlint.api.data import upstream_stages, wrapped_iterable
 from trainlint.api.flow import (
     ANYTHING,
@@ -83,7 +83,6 @@ from trainlint.api.trace import (
     Loop,
     Node,
     TryBody,
-    Unknown,
     Value,
     Yield,
 )
@@ -97,7 +96,6 @@ _ITERATOR_MAKERS = (
     | words("batched chain islice", "itertools")
 )
 _LISTS_IN_PYTHON_2 = words("filter map zip", "builtins")
-_GONE_IN_PYTHON_3 = words("execfile has_key iterkeys itervalues raw_input unichr unicode xrange")
 
 
 @dataclass(frozen=True)
@@ -204,20 +202,8 @@ def _is_one_shot(program: Program, value: Value) -> bool:
         case Call() if Iteration.LIMITED_EPOCHS in value.roles:
             return number(program, value.argument("num_epochs")) == 1
         case Call(callee=Api(written=written)) if value.api in _ITERATOR_MAKERS:
-            return written not in _LISTS_IN_PYTHON_2 or not _is_for_python_2(program)
+            return written not in _LISTS_IN_PYTHON_2 or not program.dialect.is_python_2
     return Iteration.ONE_SHOT in value.roles
-
-
-@remembered
-def _is_for_python_2(program: Program) -> bool:
-    """Whether the code calls a built-in or a method that Python 3 does not have."""
-
-    def called_name(call: Call) -> str | None:
-        if isinstance(call.callee, Api):
-            return call.callee.written.rpartition(".")[2]
-        return call.callee.name if isinstance(call.callee, Unknown) else call.method
-
-    return any(called_name(call) in _GONE_IN_PYTHON_3 for call in program.events(Call) if not call.function)
 
 
 def _may_be_rewound(program: Program, source: Value, epochs: Loop) -> bool:

@@ -218,6 +218,8 @@ class _Simulation:
         match value:
             case Constant(value=int(number) | float(number)):
                 return number
+            case Call(arguments=[whole]) if value.row.note == "float":  # keeps Python 2's `/` from rounding
+                return float(self._number(whole))
             case _ if run.size and symbols.is_size(value):
                 return run.size
             case _ if symbols.is_rows(value):
@@ -239,7 +241,10 @@ class _Simulation:
             case Operation(symbol="and" | "or"):
                 return (all if value.symbol == "and" else any)(map(self._number, value.operands))
             case Operation():
-                result = compute(value.symbol, [self._number(operand) for operand in value.operands])
+                numbers = [self._number(operand) for operand in value.operands]
+                result = compute(
+                    self.slicing.program.dialect.operator(value.symbol, numbers, value.syntax), numbers
+                )
                 if result and isinstance(result.value, (int, float)):
                     return result.value
             case Call() if (operands := operands_of(value)) is not None:
