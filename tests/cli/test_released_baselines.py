@@ -43,7 +43,7 @@ PROJECT = {
     "modèles/trainer.py": TRAINER,
     "explore.ipynb": json.dumps({"nbformat": 4, "cells": CELLS}),
     "legacy/requirements.txt": "Theano == 1.0.5  # for the paper\nnumpy==1.26.4\n",
-    "legacy/plot.py": "print 'loss'\n",
+    "legacy/plot.py": "print 'loss'\nsize: int = 1\n",  # only its first line is hashed; no Python reads both
 }
 
 
