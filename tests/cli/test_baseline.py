@@ -79,9 +79,9 @@ def test_writing_again_keeps_only_what_was_not_checked(root, project, run, growi
 
 
 def test_unreadable_files_can_be_recorded(root, project, run, found):
-    project({"old.py": "print 'loss'\n", "binary.py": b"\xff\xfe\x00"})
+    project({"old.py": "show 'loss'\n", "binary.py": b"\xff\xfe\x00"})
     run("check", "--write-baseline", "known.json")
-    project({"old.py": "\n\nprint 'loss'\n"})
+    project({"old.py": "\n\nshow 'loss'\n"})
     assert found(*BASELINE) == []
 
 

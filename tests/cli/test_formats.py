@@ -159,7 +159,7 @@ if sys.version_info >= (3, 11):  # the package that carries the OASIS schema nee
 
 
 def test_statistics(project, run, growing_batches):
-    project({"a.py": growing_batches, "b.py": growing_batches, "old.py": "print 'loss'\n"})
+    project({"a.py": growing_batches, "b.py": growing_batches, "old.py": "show 'loss'\n"})
     done = run("check", "--statistics")
     assert done.code == 1
     assert re.fullmatch(r"2\tTL301\t\[.\] batch-size-drifts\n1\tTL001\t\[ \] unreadable-file\n", done.out)

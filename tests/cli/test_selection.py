@@ -3,7 +3,7 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def three_faults(project, growing_batches, train_op_per_step):
-    project({"batches.py": growing_batches, **train_op_per_step, "old.py": "print 'loss'\n"})
+    project({"batches.py": growing_batches, **train_op_per_step, "old.py": "show 'loss'\n"})
 
 
 @pytest.mark.parametrize(
