@@ -350,6 +350,10 @@ class Key(Role):
     REORDERS = auto()  # a draw that is repeated on purpose, to treat two arrays alike
     SELECTS = auto()  # takes its second or its third argument, by its first
     COMPARES = auto()  # asks whether two arrays are equal
+    STARTS_STREAMS = auto()  # makes an object that gives a new key each time, from seeds or keys
+    FROM_STREAM = auto()  # takes the next key, or numbers drawn with it, from such an object
+    ONLY_SHAPES = auto()  # reads the shapes of its arguments, and none of their numbers
+    ONLY_SHAPES_AFTER_KEY = auto()  # the same for all but its first argument, which it draws weights with
 
 
 class State(Role):
@@ -358,6 +362,12 @@ class State(Role):
     COUNTS_STEPS = auto()  # gives an optimizer that it is part of a state
     KEEPS_STATISTICS = auto()  # makes a layer that has running statistics
     REPLACES = auto()  # gives the receiver's successor, with only the fields that it names changed
+    COPIES_FIELDS = auto()  # copies its subject, with new values for the fields that it names
+    MAPS_TREES = auto()  # gives a new tree of arrays, leaf by leaf from those that it is given
+    EXTRACTS = auto()  # gives the arrays that its first argument holds, as a tree
+    REBUILDS = auto()  # makes new objects around such trees
+    IN_PLACE = auto()  # changes the arrays that its subject holds
+    BY_REFERENCE = auto()  # may make arrays mutable, so that such a change passes through any trace
 
 
 # Roles of the calls that use global random generators. `Seeds` and `Draws` have the same members.
@@ -418,6 +428,7 @@ class Traced(Role):
     ITERATES = auto()  # and what it records runs again and again
     ON_NUMBERS = auto()  # a wrapper that traces again for each Python number that it is given
     ON_STATIC_ARGUMENTS = auto()  # one that does so for the arguments that it is told are static
+    CARRIES_OBJECTS = auto()  # one that repeats outside what the function did to its arguments in place
     WHEN_FITTED = auto()  # runs a layer, whose code `FITS` will trace
     FITS = auto()  # trains a model, and traces its layers to do so
 
@@ -525,7 +536,7 @@ class Averages(Role):
 TRAINING_ROLES = frozenset(
     {Training.BACKWARD, Training.UPDATE, Training.FITS, Gradients.CLEARS, Tracing.DIFFERENTIATES}
     | {Graph.OPENS_SESSION, Graph.RUNS, Graph.TRAIN_OP, Compiles.EXPRESSION}
-    | {Data.MAKES_LOADER, Ranks.SAMPLER, Key.FROM_SEED}
+    | {Data.MAKES_LOADER, Ranks.SAMPLER, Key.FROM_SEED, Key.STARTS_STREAMS}
 )
 
 _BY_NAME = {f"{group.__name__}.{role.name}": role for group in Role.__subclasses__() for role in group}

@@ -14,13 +14,20 @@ from trainlint.interpreter.values import Call, Value
 
 def keeps_state(program: Program, optimizer: Value) -> bool:
     """Whether `optimizer` is known to keep running averages. One that is chained from others keeps theirs."""
-    chained = ANYTHING.stopping_at(lambda part: part is not optimizer and isinstance(part, Call))
+    chained = ANYTHING.stopping_at(
+        lambda part: part is not optimizer and isinstance(part, Call) and not _only_chains(program, part)
+    )
     for part in sources_of(program, [optimizer], chained):
         if Training.KEEPS_STATE in part.roles:
             return True
         if isinstance(part, Call) and Training.STATE_IF_MOMENTUM in part.roles:
             return bool(number(program, part.argument("momentum"), or_default=True))
     return False
+
+
+def _only_chains(program: Program, call: Call) -> bool:
+    """Whether `call` is like `optax.chain(clip, adam)`: it makes an optimizer from others, for no weights."""
+    return call.api is not None and not call.roles and program.is_a(call, Is.OPTIMIZER)
 
 
 def optimizers_of(program: Program, update: Call) -> list[Value]:

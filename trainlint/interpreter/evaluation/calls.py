@@ -190,8 +190,8 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
         override_attributes(machine, owner)
     if row is NO_ROW:
         return call
-    if row.wraps and call.subject and _may_be_callable(call.subject):
-        call.wrapped = call.subject
+    if row.wraps and (inner := _wrapped_by(call)) and _may_be_callable(inner):
+        call.wrapped = inner
     if receiver and call.arguments and Python.ADDS_IN_PLACE in row.roles:
         _note_addition(machine, receiver, call)
     if Python.RUNS_ELSEWHERE in row.roles:
@@ -206,6 +206,12 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
             call.result = result
             return result
     return _given_back(machine, call)
+
+
+def _wrapped_by(call: Call) -> Value | None:
+    """The first argument of a wrapper. `jit(out_shardings=sharding)` has none yet: that is a setting."""
+    is_named = call.row.signature and not call.receiver
+    return call.argument(call.row.signature[0]) if is_named else call.subject
 
 
 def _may_be_callable(value: Value) -> bool:
