@@ -41,6 +41,7 @@ class Rule:
     fix: FixSafety | None = None
     yields_to: tuple[str, ...] = ()  # rules whose finding on the same event replaces this one's
     needs: tuple[Need, ...] = ()  # where a loop has one of these unknown, the rule is undecided
+    takes_loops_from_tests: bool = False  # a unit test that repeats other code shows its fault
 
 
 @dataclass(frozen=True)
@@ -94,12 +95,26 @@ def rule(
     fix: FixSafety | None = None,
     yields_to: tuple[str, ...] = (),
     needs: tuple[Need, ...] = (),
+    takes_loops_from_tests: bool = False,
 ) -> Callable[[Check], Check]:
     """Register the decorated check as a rule. Its module's docstring is the rule's page."""
 
     def decorate(check: Check) -> Check:
         explanation = sys.modules[check.__module__].__doc__ or ""
-        register(Rule(code, name, explanation, check, frameworks, opt_in, fix, yields_to, needs))
+        register(
+            Rule(
+                code,
+                name,
+                explanation,
+                check,
+                frameworks,
+                opt_in,
+                fix,
+                yields_to,
+                needs,
+                takes_loops_from_tests,
+            )
+        )
         return check
 
     return decorate

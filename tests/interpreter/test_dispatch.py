@@ -1,11 +1,7 @@
 """What a name picks from a module, a dict or a registry is followed, at a proportionate cost."""
 
-from textwrap import dedent
-
 import pytest
 
-from trainlint.engine import analyse
-from trainlint.engine.request import Request
 from trainlint.engine.workspace import Workspace
 from trainlint.interpreter.entries.following import follow
 
@@ -62,21 +58,6 @@ class Base(nn.Module):
     def __init_subclass__(cls, prefix="", **rest):
         Base.kinds[prefix + cls.__name__] = cls
 """
-
-
-def request(root, files, *codes):
-    overlays = {path: dedent(text).encode() for path, text in files.items()}
-    return Request(root, tuple(sorted(files)), frozenset(files), frozenset(codes), overlays=overlays)
-
-
-@pytest.fixture
-def found(tmp_path):
-    def check(files, *codes):
-        outcome = analyse(request(tmp_path, files, *codes))
-        assert not outcome.errors
-        return [ways[0].code for ways in outcome.faults]
-
-    return check
 
 
 def project(setup, made, mark="", base="nn.Module", package="from . import heads"):
@@ -173,10 +154,10 @@ def test_an_optimizer_of_unknown_name_is_an_optimizer(found):
 
 
 @pytest.mark.parametrize("name", ["'Net499'", "sys.argv[1]"])
-def test_a_large_registry_is_filled_but_its_members_are_not_followed(tmp_path, name):
+def test_a_large_registry_is_filled_but_its_members_are_not_followed(request_for, name):
     member = "@MODELS.add()\nclass Net{n}(nn.Module):\n    def __init__(self): self.out = nn.Linear(2, 2)\n"
     files = project(FROM_REGISTRY, f"MODELS.get({name})")
     files["zoo/heads.py"] += "".join(member.format(n=n) for n in range(500))
-    trace = follow(Workspace(request(tmp_path, files)), "train.py")[0]
+    trace = follow(Workspace(request_for(files)), "train.py")[0]
     layers = [event for event in trace.events if getattr(event, "api", None) == "torch.nn.Linear"]
     assert len(layers) == (name == "'Net499'")

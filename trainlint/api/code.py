@@ -27,7 +27,6 @@ from trainlint.facts.written_code.searching import (
     parts_of,
     project_code,
     skipped_calls,
-    walk,
 )
 from trainlint.facts.written_code.statements import (
     SIMPLE_STATEMENTS,
@@ -40,3 +39,4 @@ from trainlint.facts.written_code.statements import (
 )
 from trainlint.facts.written_code.variable_reads import FileVariables, variables_in
 from trainlint.syntax import Syntax
+from trainlint.syntax.traversal import walk

@@ -14,12 +14,16 @@ from trainlint.engine.programs import program_of
 from trainlint.engine.reach import Runs, entry_key, usage_of
 from trainlint.engine.results import Candidate, FileResult, FunctionKey
 from trainlint.engine.workspace import Workspace
+from trainlint.facts.call_stack import frames_between
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program
+from trainlint.facts.training.updates import updates
 from trainlint.facts.witnesses import call_into_other_file
 from trainlint.findings import Finding, LoopSummary, Place, Undecided
 from trainlint.frameworks.roles import Python
-from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.contexts import Entry, Node
+from trainlint.interpreter.events import Trace
+from trainlint.interpreter.layout import is_test_file
 from trainlint.registry import Doubt, Report, Rule, all_rules
 
 _UNREADABLE = "TL001"
@@ -64,13 +68,18 @@ def check_file(
     usage = usage_of((opened() if any(candidate.reach for candidate in candidates) else None) or program)
     loops: list[tuple[LoopSummary, FunctionKey | None]] = []
     with _recording(errors, path):
-        if found := listed_loops(program):
+        if found := [loop for loop in listed_loops(program) if not _is_test(program.trace, loop.at.entry)]:
             loops += [(summary_of(loop), entry_key(loop.at.entry)) for loop in found]
             ask = partial(_reports, is_partial=is_partial)
             undecided += silenced_by_unknown_code(program, reported, ask, explains=explains)
             undecided += lacking_parts(program, found, list(reported))
     trace = program.trace
-    reached = {(key, entry_key(entry)) for key, entries in trace.reached.items() for entry in entries}
+    reached = {
+        (key, entry_key(entry))
+        for key, entries in trace.reached.items()
+        for entry in entries
+        if not _is_test(trace, entry)  # a test overrules no finding
+    }
     imported = tuple(sorted(trace.imported))
     trace.dismantle()
     return FileResult(
@@ -92,10 +101,28 @@ def _reports(rule: Rule, program: Program, is_partial: bool) -> list[Report]:
 
 def _verdicts(rule: Rule, program: Program, is_partial: bool) -> tuple[list[Report], list[Doubt]]:
     verdicts = [
-        found for found in (rule.check(program) if rule.check else ()) if _should_keep(found, is_partial)
+        found
+        for found in (rule.check(program) if rule.check else ())
+        if _should_keep(found, is_partial) and not _is_up_to_a_test(program, rule, found)
     ]
     reports = [found for found in verdicts if isinstance(found, Report)]
     return reports, [found for found in verdicts if isinstance(found, Doubt)]
+
+
+def _is_up_to_a_test(program: Program, rule: Rule, report: Report | Doubt) -> bool:
+    """Whether `report` comes from a unit test that supplies more than a loop around other code's training."""
+    at = report.at
+    if not (isinstance(at, Node) and _is_test(program.trace, at.entry)):
+        return False
+    if isinstance(report, Doubt):
+        return True
+    called = [frame for frame in frames_between(None, at) if frame.path != program.path]
+    is_elsewhere = called and report.shown_at.path != program.path and not is_test_file(report.shown_at.path)
+    return not (rule.takes_loops_from_tests and is_elsewhere and updates(program, called[0]))
+
+
+def _is_test(trace: Trace, entry: Entry) -> bool:
+    return trace.holds_tests and entry.kind == "function"
 
 
 def _problems(workspace: Workspace, path: str) -> Iterator[Candidate]:

@@ -22,8 +22,9 @@ _RUNS = (Frame, Unrolled, Entry)  # each stands for one time through the code th
 
 
 def entry_key(entry: Entry) -> FunctionKey | None:
-    """The key of the function that `entry` starts at, or None for a top level or hooks."""
-    return entry.function.key if entry.function else None
+    """The key of the function that `entry` stands in for a caller of, or None for a top level or hooks."""
+    function = entry.override or entry.function
+    return function.key if function else None
 
 
 def usage_of(program: Program) -> Usage:

@@ -9,6 +9,7 @@ _DRIVEN = {
     "epoch": "the framework calls this class each epoch",
     "step": "the framework calls this class on each training step",
     "evaluation step": "the framework calls this class on each evaluation step",
+    "callbacks": "this call runs its callbacks again and again",
     "index": "the framework asks this class for each batch",
 }
 

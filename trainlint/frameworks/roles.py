@@ -49,6 +49,7 @@ class Python(Role):
     HAS_FIELDS = auto()  # a base or decorator that makes a constructor from annotations
     ENUMERATION = auto()
     RUNS_ELSEWHERE = auto()  # another process or thread runs its `target`
+    CALLS_REPEATEDLY = auto()  # runs its callbacks in a loop of its own
     ASKS_USER = auto()
     EXITS = auto()
     EXPECTS_FAILURE = auto()  # a scope in which a test misuses an API on purpose

@@ -112,6 +112,7 @@ class Entry(Context):
         self.open_loops = ()
         self.function: Function | None = None
         self.result: Value | None = None
+        self.override: Function | None = None  # a subclass's method, if `function` is followed for its sake
 
     @property
     def caller_is_known(self) -> bool:
@@ -137,6 +138,7 @@ class Loop(Context):
     """A loop of the program, or one that a framework runs around its hooks.
 
     A "callers" loop is never a context. It stands for the unknown calls of an entry function.
+    A "callbacks" loop is inside a library's call, such as a solver's, and has that call's syntax.
     """
 
     LINKS = ("source", "test", "length")
@@ -145,7 +147,9 @@ class Loop(Context):
     test: Value | None = None  # of a `while` loop
     length: Value | None = None  # of an "index" loop
 
-    def __init__(self, kind: Literal["for", "while", "comprehension", "callers"] | Period) -> None:
+    def __init__(
+        self, kind: Literal["for", "while", "comprehension", "callers", "callbacks"] | Period
+    ) -> None:
         self.kind = kind
         self.carried: list[Carried] = []  # what one iteration leaves for the next
         self.answers: dict[object, dict[Value, Value | None]] = {}  # cache: how values depend on it

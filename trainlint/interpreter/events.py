@@ -96,6 +96,7 @@ class Trace:
     # For each function that was followed in full, the entries that led to it.
     reached: dict[tuple[str, int], set[Entry]] = field(default_factory=dict)
     decisions: Decisions = field(default_factory=dict)  # for the test of each branch
+    holds_tests: bool = False  # the file is a test module, and its function entries are tests
     never_entered: list[syntax.Function] = field(default_factory=list)  # of the followed file, such as tests
     # For a call that was followed into some of its possible callees, the other ones.
     unfollowed_callees: dict[syntax.Syntax, list[Value]] = field(default_factory=dict)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from trainlint import syntax
-from trainlint.facts.written_code.searching import walk
 from trainlint.interpreter.values import Function, Instance, Namespace, Partial, Value
+from trainlint.syntax.traversal import walk
 
 _WHOLE = ""  # a variable is used in some other way than to read an attribute of it
 

@@ -12,12 +12,12 @@ from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import all_layers, held_by
 from trainlint.facts.order.positions import first_of, in_order
 from trainlint.facts.program import Program, grouped, remembered, those_inside
-from trainlint.facts.written_code.searching import walk
 from trainlint.frameworks.roles import Is, Role, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Entry, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Container, Function, Instance, Item, Value
+from trainlint.syntax.traversal import walk
 
 
 def _escapes(program: Program, value: Value) -> list[Node]:

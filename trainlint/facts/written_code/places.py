@@ -2,10 +2,10 @@
 
 from trainlint import syntax
 from trainlint.facts.program import Program
-from trainlint.facts.written_code.searching import walk
 from trainlint.findings import Place
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.values import Call
+from trainlint.syntax.traversal import walk
 
 
 def place_of(code: syntax.Syntax, near: Node) -> Place:

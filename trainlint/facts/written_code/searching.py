@@ -7,6 +7,7 @@ from trainlint import syntax
 from trainlint.facts.program import Program, remembered
 from trainlint.interpreter.contexts import Frame, Loop
 from trainlint.interpreter.values import Call
+from trainlint.syntax.traversal import walk
 
 S = TypeVar("S", bound=syntax.Syntax)
 
@@ -95,18 +96,6 @@ def bound_names(block: list[syntax.Statement]) -> set[str]:
         elif isinstance(code, (syntax.Augment, syntax.Repeat, syntax.Walrus)) and code.target:
             names |= names_in(code.target)
     return names
-
-
-def walk(code: syntax.Syntax) -> Iterator[syntax.Syntax]:
-    """`code` and all the statements and expressions inside it."""
-    pending: list[object] = [code]
-    while pending:
-        part = pending.pop()
-        if isinstance(part, syntax.Syntax):
-            yield part
-            pending += [getattr(part, name) for name in part.__struct_fields__]
-        elif isinstance(part, (list, tuple)):
-            pending += part
 
 
 def children(code: syntax.Syntax) -> Iterator[syntax.Syntax]:

@@ -2,8 +2,8 @@
 
 from trainlint import syntax
 from trainlint.facts.program import N, Program, grouped, remembered
-from trainlint.facts.written_code.searching import walk
 from trainlint.interpreter.contexts import Context, Frame, Guard, Loop, Node, Site
+from trainlint.syntax.traversal import walk
 
 SIMPLE_STATEMENTS = (syntax.Assign, syntax.Augment, syntax.Evaluate, syntax.Leave)
 

@@ -2,20 +2,22 @@
 
 from trainlint import syntax
 from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Entry, Loop, Site
+from trainlint.interpreter.contexts import Entry, Frame, Loop, Site
 from trainlint.interpreter.entries.finishing import finish_trace
 from trainlint.interpreter.entries.hooks import follow_hooks
-from trainlint.interpreter.entries.placeholders import assumed_arguments, entering, instance_of
+from trainlint.interpreter.entries.inherited_runs import Methods
+from trainlint.interpreter.entries.placeholders import entering, instance_of
+from trainlint.interpreter.entries.unit_tests import holds_unit_tests, repeating_tests
 from trainlint.interpreter.evaluation.attributes import class_member
 from trainlint.interpreter.evaluation.branches import merge
 from trainlint.interpreter.evaluation.calls import call_value
+from trainlint.interpreter.evaluation.command_lines import assumed_arguments
 from trainlint.interpreter.evaluation.imports import module_at, run_module
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.events import Trace
 from trainlint.interpreter.kinds import Kinds
-from trainlint.interpreter.layout import is_test_file
 from trainlint.interpreter.project import Project
-from trainlint.interpreter.values import Api, Call, Class, Function, Instance, Partial, Value
+from trainlint.interpreter.values import Call, Class, Function, Instance, Partial, Value
 
 
 def follow(project: Project, path: str, opened: frozenset[Site] = frozenset()) -> tuple[Trace, Kinds]:
@@ -25,11 +27,15 @@ def follow(project: Project, path: str, opened: frozenset[Site] = frozenset()) -
     """
     machine = Machine(project, path, call_value, opened)
     run_module(machine, module_at(machine, path), as_script=True)
-    if _holds_unit_tests(machine):
+    if holds_unit_tests(machine):
         defined = (function.definition for function in machine.functions)
         machine.trace.never_entered = [
             definition for definition in defined if definition not in machine.budget.entered
         ]
+        machine.trace.holds_tests = True
+        for test in repeating_tests(machine):
+            if test.definition not in machine.budget.entered:
+                _follow_function(machine, test, {})
         return machine.trace, finish_trace(machine.trace, machine.catalogue)
     mentioned = project.summary(path).mentioned
     tried: set[syntax.Function] = set()
@@ -41,6 +47,7 @@ def follow(project: Project, path: str, opened: frozenset[Site] = frozenset()) -
             follow_hooks(machine, subclass, assumed)
     for subclass in reversed(list(machine.trace.classes)):
         _follow_inherited_forward(machine, subclass, assumed)
+    _follow_inherited_runs(machine, assumed)
     for start in machine.started:
         machine.functions += _targets_of(start)
     while pending := [f for f in machine.functions if f.definition not in tried]:
@@ -50,17 +57,6 @@ def follow(project: Project, path: str, opened: frozenset[Site] = frozenset()) -
                 _follow_function(machine, function, assumed)
             tried.add(function.definition)
     return machine.trace, finish_trace(machine.trace, machine.catalogue)
-
-
-def _holds_unit_tests(machine: Machine) -> bool:
-    """Whether the file is a test module. Tests misuse frameworks on purpose, so they are no entries."""
-    bases = [base for subclass in machine.trace.classes for base in subclass.foreign_bases]
-    if any(isinstance(base, Api) and base.qualified.endswith("TestCase") for base in bases):
-        return True
-    named = [function for function in machine.functions if function.definition.name.startswith("test")]
-    return is_test_file(machine.trace.path) and any(
-        function.definition not in machine.budget.entered for function in named
-    )
 
 
 def _targets_of(start: Call) -> list[Function]:
@@ -91,16 +87,59 @@ def _follow_inherited_forward(machine: Machine, of: Class, assumed: dict[Class, 
         _follow_function(machine, forward, assumed, of)
 
 
+def _follow_inherited_runs(machine: Machine, assumed: dict[Class, Instance]) -> None:
+    """Follow the loops of base classes on each class whose own methods nothing has run."""
+    classes = list(machine.trace.classes)
+    bases = {base for subclass in classes for base in subclass.mro[1:]}
+    training = machine.budget.training_files
+    for of in reversed(classes):
+        is_trainer = of.kind is None and any(ancestor.context.path in training for ancestor in of.mro)
+        if not is_trainer or (len(of.mro) == 1 and of not in bases):
+            continue
+        members = [getattr(member, "wrapped", None) or member for member in of.members.values.values()]
+        overrides = {
+            method.definition.name: method
+            for method in members
+            if type(method) is Function and not method.is_abstract and method.definition.name != "__init__"
+            if method.definition not in machine.budget.entered
+        }
+        methods = Methods(of)
+        for name in methods.runs_of(overrides):
+            if name not in overrides:  # or else it is an entry like any other
+                if of not in bases:  # a hook that it leaves empty is meant to be
+                    instance_of(machine, of, assumed).is_assumed = False
+                steps = [*methods.preparing(name), name]
+                _follow_run(machine, of, steps, set(overrides.values()), assumed)
+
+
+def _follow_run(
+    machine: Machine, of: Class, names: list[str], overrides: set[Function], assumed: dict[Class, Instance]
+) -> None:
+    """Follow the methods `names` in turn, each for the sake of the largest of `overrides` that it runs."""
+    for name in names:
+        member = class_member(machine, of.mro, name)
+        method = getattr(member, "wrapped", None) or member
+        if type(method) is Function and (entry := _follow_function(machine, method, assumed, of)):
+            frames = [
+                event
+                for event in machine.events[entry.index :]
+                if type(event) is Frame and event.function in overrides
+            ]
+            if frames:
+                largest = max(frames, key=lambda frame: (bool(frame.loops), (frame.end or 0) - frame.index))
+                entry.override = largest.function
+
+
 def _follow_function(
     machine: Machine, function: Function, assumed: dict[Class, Instance], subclass: Class | None = None
-) -> None:
+) -> Entry | None:
     """Follow `function` as an entry, with unknown arguments, on an instance of `subclass` if given."""
     at, owner = function.definition, subclass or function.owner
     receiver: list[Value] = []
     if owner and function.binding != "static" and at.parameters:
         receiver = [owner if function.binding == "class" else instance_of(machine, owner, assumed)]
         if at in machine.budget.entered and not subclass:  # the constructor has called it
-            return
+            return None
     entry = Entry("function", function.context.path)
     with entering(machine, entry, function):
         machine.memory.begin_loop(machine.stamp(Loop("callers"), at), None, frozenset())
@@ -115,3 +154,4 @@ def _follow_function(
         machine.memory.end_loop()
         changes = machine.memory.undo(mark)
         merge(machine, [(None, changes), (None, {})])  # other entries may run before it, or after
+    return entry

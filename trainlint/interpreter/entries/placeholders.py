@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from trainlint.interpreter.contexts import Entry
 from trainlint.interpreter.evaluation.attributes import class_member
 from trainlint.interpreter.evaluation.calls import construct
+from trainlint.interpreter.evaluation.command_lines import assumed_arguments
 from trainlint.interpreter.evaluation.machine import Activation, Machine
-from trainlint.interpreter.values import Api, Call, Class, Function, Instance, Unknown, Value
+from trainlint.interpreter.values import Call, Class, Function, Instance
 
 
 @contextmanager
@@ -20,21 +21,6 @@ def entering(machine: Machine, entry: Entry, owner: Function | Class) -> Iterato
         machine.activation = Activation(owner.namespace)
     yield
     entry.end = len(machine.events)
-
-
-def assumed_arguments(machine: Machine, function: Function, skipped: int) -> dict[str, Value]:
-    """An unknown value for each named parameter of `function` after the first `skipped`."""
-    arguments: dict[str, Value] = {}
-    for parameter in function.definition.parameters[skipped:]:
-        if parameter.passing in ("position", "keyword"):
-            value = arguments[parameter.name] = machine.derive(Unknown(), parameter)
-            value.default = function.defaults.get(parameter.name)
-            annotation = machine.evaluate(parameter.annotation) if parameter.annotation else None
-            if isinstance(annotation, Api):
-                value.annotated = annotation.row.returns
-            elif isinstance(annotation, Class):
-                value.annotated = annotation.kind
-    return arguments
 
 
 def instance_of(machine: Machine, of: Class, assumed: dict[Class, Instance]) -> Instance:

@@ -189,3 +189,17 @@ def override_attributes(machine: Machine, base: Value) -> None:
                         machine.memory.write(option.attributes, name, value)
         if option.attributes:
             forget_constants(machine, option.attributes)
+
+
+def override_variables(machine: Machine, table: Value) -> None:
+    """Forget a file's constants if `table`, which is being changed, is its `globals()`."""
+    if type(table) is Call and table.api == "builtins.globals":
+        forget_settings(machine, machine.activation.namespace.module)
+
+
+def forget_settings(machine: Machine, module: Module) -> None:
+    """Make the constants of `module` defaults, as code from a file or the command line may set them."""
+    own_name = module.variables.values.get("__name__")
+    forget_constants(machine, module.variables)
+    if own_name:
+        machine.memory.write(module.variables, "__name__", own_name)

@@ -6,7 +6,9 @@ from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.evaluation.attributes import (
     call_special,
     class_member,
+    forget_settings,
     override_attributes,
+    override_variables,
     set_attribute,
 )
 from trainlint.interpreter.evaluation.containers import (
@@ -18,6 +20,7 @@ from trainlint.interpreter.evaluation.containers import (
     make_list,
 )
 from trainlint.interpreter.evaluation.expressions import apply
+from trainlint.interpreter.evaluation.fields import replaced
 from trainlint.interpreter.evaluation.imports import module_named
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.evaluation.reflection import member_by_name
@@ -225,6 +228,24 @@ def _namedtuple(machine: Machine, call: Call) -> Value | None:
 @_handles("dataclasses.field")
 def _field(_: Machine, call: Call) -> Value | None:
     return call.keywords.get("default")
+
+
+@_handles("dataclasses.replace")
+def _replace(machine: Machine, call: Call) -> Value | None:
+    match call.arguments:
+        case [Instance() as original] if original.of.has_fields:
+            return replaced(machine, original, call)
+    return None
+
+
+@_handles("builtins.exec")
+def _exec(machine: Machine, call: Call) -> None:
+    """At a top level, `exec(open("configurator.py").read())` can set any of the file's variables."""
+    namespace = machine.activation.namespace
+    if len(call.arguments) == 1 and namespace.variables is namespace.module.variables:
+        forget_settings(machine, namespace.module)
+    elif len(call.arguments) > 1:
+        override_variables(machine, call.arguments[1])
 
 
 @_handles("builtins.int builtins.float builtins.bool")

@@ -4,17 +4,24 @@ from trainlint import syntax
 from trainlint.frameworks.roles import Is, Parameter, Python
 from trainlint.frameworks.rows import NO_ROW
 from trainlint.interpreter.alternatives import identity, options
-from trainlint.interpreter.contexts import Scope
+from trainlint.interpreter.contexts import Loop, Scope
 from trainlint.interpreter.evaluation.attributes import (
     class_member,
     get_attribute,
     override_attributes,
-    set_attribute,
+    override_variables,
 )
 from trainlint.interpreter.evaluation.builtins import BUILTINS
+from trainlint.interpreter.evaluation.command_lines import (
+    function_inside,
+    parse_command_line,
+    parsed_arguments,
+)
 from trainlint.interpreter.evaluation.containers import call_container_method, listed
 from trainlint.interpreter.evaluation.dispatch import call_each, is_callable, possible_callees
+from trainlint.interpreter.evaluation.fields import new_instance, set_fields, unknown_field
 from trainlint.interpreter.evaluation.frames import invoke
+from trainlint.interpreter.evaluation.loops import repeating
 from trainlint.interpreter.evaluation.machine import Machine, evaluates
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (
@@ -142,19 +149,16 @@ def _call_through(
 def construct(machine: Machine, of: Class, call: Call) -> Instance:
     """Make an instance of the class `of`, and follow its constructor with the arguments of `call`."""
     at = call.syntax
-    instance = machine.stamp(Instance(of, machine.memory.new_cells()), at)
-    of.instances.append(instance)
+    instance = new_instance(machine, of, at)
     if initializer := class_member(machine, of.mro, "__init__"):
         done = call_value(machine, initializer, [instance, *call.arguments], call.keywords, at, call.spread)
         if not (isinstance(done, Call) and done.is_opaque):
             call.result = instance
     elif of.has_fields:
         given = {**dict(zip(of.fields, call.arguments, strict=False)), **call.keywords}
-        for name in of.fields:
-            if name in given or call.spread:
-                set_attribute(machine, instance, name, given.get(name) or machine.unknown(at), at)
-        if finisher := class_member(machine, of.mro, "__post_init__"):
-            call_value(machine, finisher, [instance], {}, at)
+        if call.spread:
+            given |= {name: unknown_field(machine, of, name, at) for name in of.fields if name not in given}
+        set_fields(machine, instance, given, at)
         call.result = instance
     elif not call.given:
         call.result = instance
@@ -163,8 +167,12 @@ def construct(machine: Machine, of: Class, call: Call) -> Instance:
 
 def _call_wrapper(machine: Machine, wrapper: Call, inner: Value, call: Call) -> Value:
     machine.kinds.describe(call)
+    keywords = call.keywords
+    is_launch = not (call.given or call.spread or wrapper.roles or machine.activation.target)
+    if is_launch and (command := function_inside(inner)):  # as with `@click.command()`, and then `main()`
+        keywords = parsed_arguments(machine, command)
     with machine.inside(Scope(wrapper, wrapper.roles), call.syntax):
-        result = call_value(machine, inner, call.arguments, call.keywords, call.syntax, call.spread)
+        result = call_value(machine, inner, call.arguments, keywords, call.syntax, call.spread)
     call.callback_results = [result]
     if wrapper.row.wraps == "result and gradient":
         call.result = machine.derive(Tuple([result, call]), call.syntax)
@@ -180,6 +188,9 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
     if (handler := BUILTINS.get(call.api or "")) and (result := handler(machine, call)):
         call.result = result
         return result
+    if result := parse_command_line(machine, call):
+        call.result = result
+        return result
     if receiver and call.method != "__call__" and (result := call_container_method(machine, call, receiver)):
         call.result = result
         return result
@@ -188,6 +199,7 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
             receiver.base if type(receiver) is Attribute and receiver.attribute == "__dict__" else receiver
         )
         override_attributes(machine, owner)
+        override_variables(machine, receiver)
     if row is NO_ROW:
         return call
     if row.wraps and (inner := _wrapped_by(call)) and _may_be_callable(inner):
@@ -196,7 +208,11 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
         _note_addition(machine, receiver, call)
     if Python.RUNS_ELSEWHERE in row.roles:
         machine.started.append(call)
-    if Parameter.CALLBACK in row.parameters:
+    if Python.CALLS_REPEATEDLY in row.roles:
+        with repeating(machine, Loop("callbacks"), frozenset(), call.syntax):
+            _run_callbacks(machine, call)
+            machine.memory.end_iteration()
+    elif Parameter.CALLBACK in row.parameters:
         _run_callbacks(machine, call)
     if row.forwards and type(receiver) is Instance and class_member(machine, receiver.of.mro, row.forwards):
         method = get_attribute(machine, receiver, row.forwards, call.syntax)
@@ -244,7 +260,9 @@ def _run_callbacks(machine: Machine, call: Call) -> None:
         callback = call.argument(name)
         if callback is None or not any(map(is_callable, options(callback))):
             continue
-        given = listed(machine, call.argument("args") or callback)
+        # A solver passes a point of its own before `args`.
+        is_solver = Python.CALLS_REPEATEDLY in call.roles
+        given = None if is_solver else listed(machine, call.argument("args") or callback)
         with machine.inside(Scope(call, call.roles), call.syntax):
             result = call_value(machine, callback, list(given or ()), {}, call.syntax, spread=given is None)
         call.callback_results.append(result)

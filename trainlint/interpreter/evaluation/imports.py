@@ -161,9 +161,16 @@ def _deferred(machine: Machine, summary: syntax.Summary, is_followed: bool, is_e
         if type(statement) is syntax.Import:
             if statement.level or not machine.catalogue.is_framework(statement.module.partition(".")[0]):
                 deferred[name] = position
-        elif not is_followed and not (is_eager and type(statement) is syntax.Assign):
+        elif not is_followed and not (is_eager and _computes(statement)):
             deferred[name] = position
     return deferred
+
+
+def _computes(statement: syntax.Statement) -> bool:
+    """Whether running a definition can have effects, as the default in `def f(x=tf.zeros(3))` has."""
+    if type(statement) is syntax.Function:
+        return any(type(parameter.default) is syntax.Call for parameter in statement.parameters)
+    return type(statement) is syntax.Assign
 
 
 def _package(machine: Machine, importer: str, name: str) -> Value:

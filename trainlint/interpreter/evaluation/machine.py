@@ -121,6 +121,7 @@ class Machine:
         self.registered: dict[
             bool, bool
         ] = {}  # the searches for their members, and whether each was complete
+        self.factories: set[Value] = set()  # of the fields that are being filled, to detect cycles
         self.unrolled = 1  # how many times unrolling repeats the current code
         self.context: Context = NOWHERE
         self.statement = Node.statement

@@ -3,7 +3,7 @@
 import builtins
 
 from trainlint import syntax
-from trainlint.interpreter.evaluation.attributes import call_special, set_attribute
+from trainlint.interpreter.evaluation.attributes import call_special, override_variables, set_attribute
 from trainlint.interpreter.evaluation.containers import any_item, known_item, listed, make_list, set_item
 from trainlint.interpreter.evaluation.imports import starred_member
 from trainlint.interpreter.evaluation.machine import Machine, evaluates
@@ -71,6 +71,8 @@ def store_item(machine: Machine, base: Value, key: Value, value: Value, at: synt
     """Record `base[key] = value`, or follow `__setitem__` if `base` has one."""
     if call_special(machine, base, "__setitem__", [key, value], at):
         return None
+    if type(key) is not Constant:
+        override_variables(machine, base)
     return set_item(machine, base, key, value, at)
 
 

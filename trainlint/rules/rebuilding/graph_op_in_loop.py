@@ -61,6 +61,7 @@ from trainlint.rules.rebuilding.shared.graph_growth import end_of_first_chain, g
     frameworks=("TensorFlow", "Keras"),
     fix="safe or unsafe",
     yields_to=("TL102", "TL202"),
+    takes_loops_from_tests=True,
 )
 def check(program: Program) -> Iterator[Report]:
     for growth in graph_growth(program):

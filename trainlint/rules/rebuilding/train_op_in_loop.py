@@ -50,7 +50,13 @@ from trainlint.rules.rebuilding.shared.graph_fix import build_graph_once
 from trainlint.rules.rebuilding.shared.graph_growth import graph_growth
 
 
-@rule("TL102", "train-op-in-loop", frameworks=("TensorFlow", "Keras"), fix="safe or unsafe")
+@rule(
+    "TL102",
+    "train-op-in-loop",
+    frameworks=("TensorFlow", "Keras"),
+    fix="safe or unsafe",
+    takes_loops_from_tests=True,
+)
 def check(program: Program) -> Iterator[Report]:
     for growth in graph_growth(program):
         if train_ops := [op for op in growth.ops if Graph.TRAIN_OP in op.roles]:

@@ -53,6 +53,7 @@ from trainlint.rules.rebuilding.optimizer_in_loop.phases import continues_one_ru
     fix="unsafe",
     yields_to=("TL102", "TL103", "TL105", "TL202"),
     needs=("caller",),
+    takes_loops_from_tests=True,
 )
 def check(program: Program) -> Iterator[Report]:
     for call in program.calls(Training.MAKES_OPTIMIZER, Training.STARTS_STATE):

@@ -1,0 +1,86 @@
+"""Settings are seen through dataclasses and parsers, and a default that can be overridden is no constant."""
+
+from textwrap import indent
+
+import pytest
+
+LOOP = """
+model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Dropout({rate}))
+optimizer = torch.optim.SGD(model.parameters())
+for x in loader:
+    optimizer.zero_grad()
+    model(x).sum().backward()
+    optimizer.step()
+    model.eval()
+    print(model(held_out))
+"""
+CLASSES = """
+import dataclasses, sys, torch, tyro, fire, click, draccus, simple_parsing, transformers
+@dataclasses.dataclass
+class Net:
+    rate: float = 0.0
+@dataclasses.dataclass
+class Config:
+    net: Net = dataclasses.field(default_factory=Net)
+    other: Net = dataclasses.field(default_factory=lambda: Net(0.0))
+    schedule: type = torch.optim.lr_scheduler.StepLR
+"""
+OVERRIDDEN = {
+    "tyro": ("config = tyro.cli(Config)", "config.net.rate"),
+    "a factory's instance": ("config = tyro.cli(Config)", "config.other.rate"),
+    "a given default": ("config = tyro.cli(Config, default=Config())", "config.net.rate"),
+    "simple_parsing": ("config = simple_parsing.parse(Config)", "config.net.rate"),
+    "Hugging Face": (
+        "_, net = transformers.HfArgumentParser((Config, Net)).parse_args_into_dataclasses()",
+        "net.rate",
+    ),
+    "replace": ("net = dataclasses.replace(Net(), rate=0.1)", "net.rate"),
+    "replace with anything": ("net = dataclasses.replace(Net(), **changes)", "net.rate"),
+    "exec": ("rate = 0.0\nexec(open('configurator.py').read())", "rate"),
+    "globals": ("rate = 0.0\nfor key in given:\n    globals()[key] = given[key]", "rate"),
+    "update": ("rate = 0.0\nglobals().update(given)", "rate"),
+}
+FIXED = {
+    "variable": ("rate = 0.0", "rate"),
+    "nested default": ("config = Config()", "config.net.rate"),
+    "replace": ("net = dataclasses.replace(Net(0.1), rate=0.0)", "net.rate"),
+    "kept by replace": ("config = dataclasses.replace(Config(), other=None)", "config.net.rate"),
+}
+
+
+@pytest.mark.parametrize(("setup", "rate"), OVERRIDDEN.values(), ids=OVERRIDDEN)
+def test_dropout_that_may_be_switched_on_matters(found, setup, rate):
+    assert found({"train.py": CLASSES + setup + LOOP.format(rate=rate)}, "TL504") == ["TL504"]
+
+
+@pytest.mark.parametrize(("setup", "rate"), FIXED.values(), ids=FIXED)
+def test_dropout_that_stays_off_does_not(found, setup, rate):
+    assert found({"train.py": CLASSES + setup + LOOP.format(rate=rate)}, "TL504") == []
+
+
+@pytest.mark.parametrize(("call", "codes"), [("main()", ["TL504"]), ("main(0.0)", [])])
+def test_a_command_gets_its_arguments_from_the_command_line(found, call, codes):
+    body = indent(LOOP.format(rate="rate"), "    ")
+    assert (
+        found({"train.py": f"{CLASSES}@click.command()\ndef main(rate=0.0):{body}{call}"}, "TL504") == codes
+    )
+
+
+@pytest.mark.parametrize(
+    ("decorator", "launch"), [("", "tyro.cli(main)"), ("", "fire.Fire(main)"), ("@draccus.wrap()", "main()")]
+)
+def test_a_launched_function_gets_the_classes_that_its_settings_ship(found, decorator, launch):
+    loop = LOOP.format(rate=0).replace("for x", "schedule = config.schedule(optimizer, 1)\nfor x")
+    script = f"{CLASSES}{decorator}\ndef main(config: Config):{indent(loop, '    ')}{launch}"
+    assert found({"train.py": script}, "TL503") == ["TL503"]
+
+
+def test_settings_that_hold_themselves_end(found):
+    script = """
+        import dataclasses, tyro
+        @dataclasses.dataclass
+        class Node:
+            inner: object = dataclasses.field(default_factory=lambda: Node())
+        tyro.cli(Node)
+    """
+    assert found({"train.py": script}, "TL503") == []

@@ -1,0 +1,105 @@
+"""Libraries that fill a dataclass, or a function's parameters, from the command line."""
+
+from trainlint import syntax
+from trainlint.interpreter.evaluation.containers import listed
+from trainlint.interpreter.evaluation.fields import overridable, parsed_settings
+from trainlint.interpreter.evaluation.machine import Activation, Machine
+from trainlint.interpreter.values import Api, Call, Class, Function, Instance, Tuple, Unknown, Value
+
+# Each makes the dataclass that it is given first, or calls the function.
+_PARSERS = frozenset(
+    {
+        *("draccus.parse", "pyrallis.parse", "simple_parsing.parse", "tyro.cli"),
+        *("fire.Fire", "jsonargparse.CLI", "jsonargparse.auto_cli", "typer.run"),
+    }
+)
+# Each is made with several dataclasses, and its methods give a tuple of their instances.
+_TUPLE_PARSERS = frozenset({"HfArgumentParser", "TrlParser"})
+_TUPLE_METHODS = frozenset(
+    {
+        "parse_args_and_config",
+        "parse_args_into_dataclasses",
+        "parse_dict",
+        "parse_json_file",
+        "parse_yaml_file",
+    }
+)
+
+
+def parse_command_line(machine: Machine, call: Call) -> Value | None:
+    """The result of `call`, if it is one of a known parser."""
+    if call.api in _PARSERS:
+        target, at = call.subject, call.syntax
+        if type(target) is Class and target.has_fields:
+            default = call.keywords.get("default")
+            is_given = type(default) is Instance
+            return overridable(machine, default, at) if is_given else parsed_settings(machine, target, at)
+        if target and (function := function_inside(target)):
+            return machine.call(target, [], parsed_arguments(machine, function), at)
+    elif call.method in _TUPLE_METHODS and type(call.receiver) is Call:
+        return _parsed_tuple(machine, call.receiver, call.syntax)
+    return None
+
+
+def _parsed_tuple(machine: Machine, parser: Call, at: syntax.Syntax) -> Tuple | None:
+    given = parser.subject
+    if given is None or (parser.api or "").rpartition(".")[2] not in _TUPLE_PARSERS:
+        return None
+    classes = [given] if type(given) in (Api, Class) else listed(machine, given) or []
+    made = [_settings_of(machine, of, at) for of in classes]
+    return machine.derive(Tuple([*made, machine.unknown(at)]), at) if made else None  # then what is left over
+
+
+def function_inside(value: Value) -> Function | None:
+    """The plain function that `value` is, or that it wraps."""
+    while type(value) is Call and value.wrapped:
+        value = value.wrapped
+    return value if type(value) is Function and value.owner is None else None
+
+
+def parsed_arguments(machine: Machine, function: Function) -> dict[str, Value]:
+    """What a command-line library passes to `function`."""
+    arguments = assumed_arguments(machine, function, 0)
+    for parameter in function.definition.parameters:
+        default = function.defaults.get(parameter.name)
+        if type(default) is Instance:
+            arguments[parameter.name] = overridable(machine, default, parameter)
+        elif default is None and parameter.name in arguments:
+            annotation = _annotation(machine, function, parameter)
+            if type(annotation) is Class and annotation.has_fields:
+                arguments[parameter.name] = parsed_settings(machine, annotation, parameter)
+    return arguments
+
+
+def assumed_arguments(machine: Machine, function: Function, skipped: int) -> dict[str, Value]:
+    """An unknown value for each named parameter of `function` after the first `skipped`."""
+    arguments: dict[str, Value] = {}
+    for parameter in function.definition.parameters[skipped:]:
+        if parameter.passing in ("position", "keyword"):
+            value = _unknown_of(machine, _annotation(machine, function, parameter), parameter)
+            value.default = function.defaults.get(parameter.name)
+            arguments[parameter.name] = value
+    return arguments
+
+
+def _annotation(machine: Machine, function: Function, parameter: syntax.Parameter) -> Value | None:
+    if parameter.annotation is None:
+        return None
+    around, machine.activation = machine.activation, Activation(function.namespace)
+    annotation = machine.evaluate(parameter.annotation)
+    machine.activation = around
+    return annotation
+
+
+def _settings_of(machine: Machine, of: Value, at: syntax.Syntax) -> Value:
+    is_plain = type(of) is Class and of.has_fields and not of.foreign_bases
+    return (
+        parsed_settings(machine, of, at) if is_plain and type(of) is Class else _unknown_of(machine, of, at)
+    )
+
+
+def _unknown_of(machine: Machine, of: Value | None, at: syntax.Syntax) -> Unknown:
+    """An unknown object, which has the kind of the class `of`."""
+    value = machine.derive(Unknown(), at)
+    value.annotated = of.row.returns if type(of) is Api else of.kind if type(of) is Class else None
+    return value
