@@ -58,6 +58,7 @@ PROGRAMS = {
     "main, three calls deep": f"def main():\n{BODY}if __name__ == '__main__':\n    main()",
     "command": f"def main():\n{BODY}",
     "launcher": f"from absl import app\ndef main(argv):\n{BODY}app.run(main)",
+    "function with parameters": f"def main(settings):\n{BODY}    model(sample).backward()",
     "trainer": "trainer.Trainer().train()",
     "forward pass first": f"model = net.Net()\nmodel(sample)\nrunner.run({PARTS})",
     "one wrapper for everything": "".join(f"timing.timed(net.Block{n}, 8)\n" for n in range(BLOCKS))

@@ -80,6 +80,7 @@ LOOK_UPS = {
     "sys.modules": ("from zoo.heads import Plain, Soft", "getattr(sys.modules[__name__], NAME)"),
     "import_module": ("", "getattr(importlib.import_module('zoo.heads'), NAME)"),
     "relative import_module": ("", "getattr(importlib.import_module('.heads', 'zoo'), NAME)"),
+    "__import__": ("", "getattr(__import__('zoo.heads', fromlist=[NAME]), NAME)"),
     "dotted path": (
         "where, what = f'zoo.heads.{NAME}'.rsplit('.', 1)",
         "getattr(importlib.import_module(where), what)",

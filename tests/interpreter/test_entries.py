@@ -119,3 +119,19 @@ def test_an_import_runs_the_defaults_of_unused_functions(found, default, codes):
     script = "import tensorflow as tf, helpers\ntf.config.experimental.set_memory_growth(card, True)"
     helpers = f"import tensorflow as tf\ndef clip(x, floor={default}):\n    return x"
     assert found({"helpers.py": helpers, "train.py": script}, "TL403") == codes
+
+
+@pytest.mark.parametrize(("clears", "codes"), [(False, ["TL501"]), (True, [])])
+def test_fabric_launches_a_function_with_its_arguments(found, clears, codes):
+    script = f"""
+        import lightning, torch
+        def run(fabric, model, clears):
+            optimizer = torch.optim.SGD(model.parameters())
+            for x in loader:
+                if clears:
+                    optimizer.zero_grad()
+                fabric.backward(model(x).sum())
+                optimizer.step()
+        lightning.Fabric().launch(run, torch.nn.Linear(2, 2), clears={clears})
+    """
+    assert found({"train.py": script}, "TL501") == codes

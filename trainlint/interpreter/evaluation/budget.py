@@ -120,9 +120,9 @@ class Budget:
         )
 
     def _may_be_a_program(self, entry: Entry) -> bool:
-        """Whether `entry` may be a whole run: a top level, or a `main` that a launcher calls."""
+        """Whether `entry` may be a whole run: a top level, a `main` that a launcher calls, or a trainer."""
         function = entry.function
-        if entry.kind != "function":
+        if entry.kind != "function" or entry.path in self.training_files:
             return True
         return function is not None and (
             not function.definition.parameters or (function.decorated or function) in self._launched

@@ -90,6 +90,17 @@ def _import_module(machine: Machine, call: Call) -> Value | None:
     return by_name(machine, call.arguments[0], find) if call.arguments else None
 
 
+@_handles("builtins.__import__")
+def _import(machine: Machine, call: Call) -> Value | None:
+    """Without a `fromlist` it gives the outermost package."""
+    is_whole = "fromlist" in call.keywords or len(call.arguments) > 3
+
+    def find(name: str) -> Value | None:
+        return module_named(machine, name if is_whole else name.partition(".")[0])
+
+    return by_name(machine, call.arguments[0], find) if call.arguments else None
+
+
 @_handles("builtins.setattr")
 def _setattr(machine: Machine, call: Call) -> Value | None:
     match call.arguments:

@@ -208,6 +208,10 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
         _note_addition(machine, receiver, call)
     if Python.RUNS_ELSEWHERE in row.roles:
         machine.started.append(call)
+    if Python.LAUNCHES in row.roles and receiver and call.arguments:
+        target, *rest = call.arguments
+        call.result = call_value(machine, target, [receiver, *rest], call.keywords, call.syntax, call.spread)
+        return call.result
     if Python.CALLS_REPEATEDLY in row.roles:
         with repeating(machine, Loop("callbacks"), frozenset(), call.syntax):
             _run_callbacks(machine, call)
