@@ -21,4 +21,5 @@ from trainlint.facts.datasets import (
     upstream_stages,
     wrapped_iterable,
 )
+from trainlint.facts.samplers import Sampler, epoch_samplers, readings_for_training, samplers_of
 from trainlint.facts.seeding import global_draws, seeded_by

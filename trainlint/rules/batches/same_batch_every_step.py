@@ -1,4 +1,4 @@
-"""What it does: Finds a training loop whose slice, or whose fresh iterator, never advances.
+"""What it does: Finds a loop whose slice, or whose fresh iterator, never advances.
 
 Why it is bad: Every step trains on the same few rows. The loss falls quickly, since the model learns them
 by heart, and the rest of the data is never seen.
@@ -26,7 +26,8 @@ Use instead:
 
 Limits: A fixed subset such as `data[:1000]` is taken to be meant, unless the loop counts batches of
 that size. A data set that ignores its index, or comes from a library other than the frameworks, may pick its
-own rows, so a fresh iterator over it is not reported.
+own rows, so a fresh iterator over it is not reported. A loop that does not train is reported only if it
+counts batches, or if it only collects or shows what it gets from a fresh iterator.
 """
 
 from collections.abc import Iterator
@@ -34,6 +35,7 @@ from itertools import product
 
 from trainlint.api import ALL_FRAMEWORKS, Program, Report, grouped, route, rule, step
 from trainlint.api.code import names_in, syntax
+from trainlint.api.data import samplers_of
 from trainlint.api.flow import (
     ANYTHING,
     NUMBERS,
@@ -47,6 +49,7 @@ from trainlint.api.flow import (
     sources_of,
     stays_same_object,
     truth,
+    uses_of,
     varies_with,
 )
 from trainlint.api.libraries import SAMPLER_PARAMETERS, is_from_absent_module
@@ -58,6 +61,7 @@ from trainlint.api.objects import (
     maker_of,
     may_be_same,
     member_of,
+    unknown_calls,
     unknown_calls_given,
     unpacked,
 )
@@ -71,7 +75,7 @@ from trainlint.api.order import (
     range_bounds,
     repeats_in,
 )
-from trainlint.api.roles import Data, Is, Parameter
+from trainlint.api.roles import Data, Host, Is, Parameter, Ranks, Training
 from trainlint.api.trace import (
     Attribute,
     Call,
@@ -128,7 +132,7 @@ def _repeated_batches(program: Program) -> Iterator[tuple[Loop, tuple[Value, Nod
     draws: list[Item | Call] = [*program.in_loops(Item), *program.calls(Data.NEXT_ITEM)]
     for draw in in_order(draws):
         loop = innermost_loop(draw)
-        if loop is None or not is_counting_loop(loop):
+        if loop is None or not (is_counting_loop(loop) or _goes_over_source_of(loop, draw)):
             continue
         if isinstance(draw, Call):
             counts_batches = _counts_to_length_of_loader(loop, draw)
@@ -136,7 +140,10 @@ def _repeated_batches(program: Program) -> Iterator[tuple[Loop, tuple[Value, Nod
             counts_batches = _counts_slices(loop, bounds)
         else:
             continue
-        is_loop_of_steps = counts_batches or updates(program, loop) or program.events(Yield, loop)
+        is_sampling = isinstance(draw, Call) and _only_samples(program, draw, loop)
+        is_loop_of_steps = (
+            counts_batches or is_sampling or updates(program, loop) or program.events(Yield, loop)
+        )
         if not is_loop_of_steps or has_few_iterations(program, loop) or not repeats_in(program, draw, loop):
             continue
         if not (_is_same_slice(program, draw, loop) or _restarts_iterator(program, draw, loop)):
@@ -144,8 +151,38 @@ def _repeated_batches(program: Program) -> Iterator[tuple[Loop, tuple[Value, Nod
         use = next(filter(None, (use_of(program, array, loop) for array in _arrays_of(draw))), None)
         is_trained_on = use and use.purpose != "evaluation" and not _gets_other_data(program, use.at, loop)
         # A loop that counts batches is meant to cover the data, whatever it does with them.
-        if is_trained_on or (counts_batches and not _may_be_fixed_sample(program, draw, loop)):
+        if is_trained_on or is_sampling or (counts_batches and not _may_be_fixed_sample(program, draw, loop)):
             yield loop, (draw, use.at if use else draw)
+
+
+def _goes_over_source_of(loop: Loop, draw: Item | Call) -> bool:
+    """Whether `loop` is over `loader`, for the draw `next(iter(loader))`."""
+    iterator, source = draw.subject if isinstance(draw, Call) else None, iterated(loop)
+    loader = iterator.subject if isinstance(iterator, Call) else None
+    return bool(loader and source and may_be_same(loader, source))
+
+
+def _only_samples(program: Program, draw: Call, loop: Loop) -> bool:
+    """Whether `loop` collects or shows what it gets from `draw`, and has nothing else that could differ.
+
+    A warm-up keeps no result, a benchmark reads the clock, and `batch[i]` takes another row each time.
+    """
+    if loop.kind == "while" or not (isinstance(draw.subject, Call) and loop in draw.subject.loops):
+        return False
+    if program.calls(Host.READS_CLOCK, inside=draw.frame or draw.entry) or program.calls(
+        Data.RANDOM, inside=loop
+    ):
+        return False
+    uses = set(uses_of(program, [draw], ANYTHING.inside(loop)))
+    calls = [call for call in unknown_calls(program, loop) if Host.SHOWS not in call.roles]
+    if not uses.issuperset(calls) or updates(program, loop):
+        return False
+    picks = [item.key for item in program.events(Item, loop) if item in uses]
+    runs = [*calls, *program.calls(Training.FORWARD, inside=loop)]
+    given = [argument for call in runs for argument in call.given]
+    if any(varies_with(program, value, loop).always for value in (*picks, *given)):
+        return False
+    return any(Host.SHOWS in use.roles or (isinstance(use, Write) and use.kind == "append") for use in uses)
 
 
 def _arrays_of(draw: Item | Call) -> list[Value]:
@@ -235,7 +272,7 @@ def _is_written_to_advance(program: Program, rows: Value) -> bool:
     """Whether the slice `rows` starts at `index * size`, or is `start : start + size` with a start of 0."""
 
     def operator_of(term: Value) -> str | None:
-        return term.syntax.symbol if isinstance(term.syntax, syntax.Operator) else None
+        return term.syntax.symbol if isinstance(term.syntax, (syntax.Operator, syntax.Augment)) else None
 
     if not (isinstance(rows, Slice) and rows.start):
         return False
@@ -257,7 +294,7 @@ def _restarts_iterator(program: Program, draw: Item | Call, loop: Loop) -> bool:
                 is_fixed = _yields_the_same(program, maker, loop)
             case Call(subject=Value() as source) as maker if Data.FRESH_ITERATOR in maker.roles:
                 is_fixed = stays_same_object(source, loop).always and all(
-                    _has_fixed_order(program, candidate) for candidate in options(source)
+                    _has_fixed_order(program, candidate, loop) for candidate in options(source)
                 )
             case _:
                 return False
@@ -277,8 +314,16 @@ def _yields_the_same(program: Program, maker: Call, loop: Loop) -> bool:
     )
 
 
-def _has_fixed_order(program: Program, source: Value) -> bool:
+def _has_fixed_order(program: Program, source: Value, loop: Loop) -> bool:
     if isinstance(source, Call) and Data.MAKES_LOADER in source.roles:
+        if samplers := [
+            sampler.value for sampler in samplers_of(program, source)
+        ]:  # only `set_epoch` changes their order
+            may_be_told = program.calls(Ranks.SETS_EPOCH, inside=loop) or any(
+                unknown_calls_given(program, holder, loop) or known_changes(program, holder, loop)
+                for holder in (source, *samplers)
+            )
+            return not may_be_told and not _first_batch_may_suffice(program, source)
         shuffle = source.argument("shuffle")
         if source.spread or (shuffle and truth(program, shuffle) is not False):
             return False

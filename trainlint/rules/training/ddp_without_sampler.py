@@ -1,4 +1,5 @@
-"""What it does: Finds distributed training in which every rank reads the same batches.
+"""What it does: Finds distributed training in which every rank reads the same batches, under
+`DistributedDataParallel` or FSDP, and a `DistributedSampler` that the training loader never gets.
 
 Why it is bad: The ranks average identical gradients. The run costs as many devices as it has ranks, and
 learns what one of them would have learnt alone.
@@ -29,20 +30,29 @@ Use instead:
         torch.nn.functional.mse_loss(model(inputs), targets).backward()
         optimizer.step()
 
-Limits: A loader that shuffles is reported only if all ranks set the same seed. A data set that unknown code
-makes is taken to be sharded already. In MindSpore's data-parallel mode, the fault is a source with no
-`num_shards`. Horovod, JAX and TensorFlow's strategies are not covered.
+Limits: Where no sampler is made, a loader that shuffles is reported only if all ranks set the same seed, and
+a data set that unknown code makes is taken to be sharded already. In MindSpore's data-parallel mode, the
+fault is a source with no `num_shards`. Horovod, JAX and TensorFlow's strategies are not covered.
 """
 
 from collections.abc import Iterable, Iterator
 
-from trainlint.api import Program, Report, remembered, rule, step
+from trainlint.api import Program, Report, grouped, remembered, rule, step
 from trainlint.api.code import syntax
-from trainlint.api.data import calls_made_by, downstream_stages, feeds_of, iterated_sources
+from trainlint.api.data import (
+    calls_made_by,
+    downstream_stages,
+    epoch_samplers,
+    feeds_of,
+    iterated_sources,
+    readings_for_training,
+)
 from trainlint.api.flow import (
     ANYTHING,
+    CONTENTS,
     constant,
     find_source,
+    formats_or_prints,
     inputs,
     is_alias,
     is_none,
@@ -50,12 +60,21 @@ from trainlint.api.flow import (
     sources_of,
     stays_same_object,
     truth,
+    uses_of,
 )
-from trainlint.api.libraries import COLLATING_KEYWORD, ENVIRONMENT, SAMPLER_PARAMETERS
+from trainlint.api.libraries import COLLATING_KEYWORD, ENVIRONMENT, SAMPLER_PARAMETERS, names_framework_member
 from trainlint.api.networks import construction_of
-from trainlint.api.objects import Maker, identity, maker_of, member_of, wrappers_around
-from trainlint.api.order import are_exclusive, guards, happens_before, in_order
-from trainlint.api.roles import Chance, Data, Draws, Is, Parameter, Pipeline, Ranks, Role
+from trainlint.api.objects import (
+    Maker,
+    identity,
+    is_left_to_others,
+    maker_of,
+    member_of,
+    objects,
+    wrappers_around,
+)
+from trainlint.api.order import are_exclusive, first_of, guards, happens_before, in_order
+from trainlint.api.roles import Chance, Data, Draws, Is, Parameter, Pipeline, Python, Ranks, Role
 from trainlint.api.trace import (
     Api,
     Attribute,
@@ -71,13 +90,12 @@ from trainlint.api.trace import (
     Value,
 )
 
-_ROW_PICKING_PARAMETERS = (*SAMPLER_PARAMETERS, "generator", COLLATING_KEYWORD)  # of a loader
 _DIFFERS_BY_PROCESS = {Data.RANDOM, Data.SHUFFLED, Data.SHUFFLES_IN_PLACE, Ranks.IDENTIFIES}
 
 
 @rule("TL518", "ddp-without-sampler", frameworks=("PyTorch", "MindSpore"))
 def check(program: Program) -> Iterator[Report]:
-    if program.calls(Ranks.SHARES_GRADIENTS) and not program.calls(Ranks.SAMPLER, Ranks.MANAGES_LOADER):
+    if program.calls(Ranks.SHARES_GRADIENTS, Ranks.SAMPLER) and not program.calls(Ranks.MANAGES_LOADER):
         yield from _pytorch_loaders(program)
     if modes := [call for call in program.calls(Ranks.SETS_MODE) if _sets_data_parallel(program, call)]:
         yield from _mindspore_sources(program, modes)
@@ -102,7 +120,12 @@ def _report(program: Program, data: Call, averaging: Call, seeding: Call | None,
 def _pytorch_loaders(program: Program) -> Iterator[Report]:
     for loader in program.calls(Data.MAKES_LOADER):
         dataset, shuffle = loader.argument(Parameter.ROWS), loader.argument("shuffle")
-        if loader.spread or not all(is_none(loader.argument(name)) for name in _ROW_PICKING_PARAMETERS):
+        if loader.spread or not all(is_none(loader.argument(name)) for name in SAMPLER_PARAMETERS):
+            continue
+        if report := _sampler_left_out(program, loader):
+            yield report
+            continue
+        if not is_none(loader.argument("generator")) or _may_collate_by_rank(program, loader):
             continue
         may_shuffle = not is_none(shuffle) and truth(program, shuffle) is not False
         seeding = _common_seeding(program, loader, Chance.DRIVES_LOADERS) if may_shuffle else None
@@ -114,17 +137,80 @@ def _pytorch_loaders(program: Program) -> Iterator[Report]:
                 break
 
 
+def _sampler_left_out(program: Program, loader: Call) -> Report | None:
+    """A sampler for the data set of `loader` shows that this is whole, however it is made."""
+    dataset = loader.argument(Parameter.ROWS)
+    spare = (
+        made
+        for rows in (objects(dataset) if dataset else ())
+        for made in _spare_samplers(program).get(rows, ())
+    )
+    # The caller that was followed may be the one for a single process, while a launcher makes the other call.
+    sampler = first_of(
+        made
+        for made in spare
+        if all(map(made.is_inside, guards(loader))) or not are_exclusive(program, made, loader)
+    )
+    reading = next(readings_for_training(program, loader), None) if sampler else None
+    if sampler is None or reading is None or is_left_to_others(program, sampler).possibly:
+        return None
+    return Report(
+        loader,
+        f"`{program.name(loader)}` never gets `{program.name(sampler.result or sampler)}`, "
+        "so every rank goes over all the rows",
+        "Pass it as `sampler`.",
+        [
+            step(sampler, "this would deal the rows out to the ranks"),
+            step(loader, "this has no sampler"),
+            step(reading, "the batches are read for training here"),
+        ],
+    )
+
+
+@remembered
+def _spare_samplers(program: Program) -> dict[Value, list[Call]]:
+    """For each data set, where distributed samplers are made for it that nothing draws from."""
+
+    def may_draw(use: Node) -> bool:
+        if not isinstance(use, Call):
+            return isinstance(use, Element)
+        return not (use.function or use.roles & {Ranks.SETS_EPOCH, Python.LENGTH} or formats_or_prints(use))
+
+    return grouped(
+        (rows, sampler.made)
+        for sampler in epoch_samplers(program).values()
+        if sampler.is_distributed and sampler.dataset
+        if not any(map(may_draw, uses_of(program, [sampler.value], CONTENTS)))
+        for rows in objects(sampler.dataset)
+    )
+
+
+def _may_collate_by_rank(program: Program, loader: Call) -> bool:
+    """A library's collator pads and stacks. The project's own may pick rows."""
+    collate = loader.argument(COLLATING_KEYWORD)
+    if collate is None or is_none(collate):
+        return False
+    maker = collate.callee if isinstance(collate, Call) else collate
+    return not names_framework_member(maker) or _depends_on_rank(program, [collate])
+
+
 def _ddp_fed_whole_batches(program: Program, loader: Call, loop: Loop) -> Call | None:
-    """The `DistributedDataParallel` that gets the batches of `loop`, if those come only from `loader`."""
+    """What distributes the model that gets the batches of `loop`, if those come only from `loader`."""
     sources = iterated_sources(program, loop.source) if loop.source else []
     if any(set(options(source)) != {loader} for source in sources if program.is_a(source, Is.LOADER)):
         return None
     if _depends_on_rank(program, (item.key for item in program.events(Item, loop))):
         return None  # as in `inputs[rank::world_size]`
+    # `fully_shard(model)` changes the model in place.
+    in_place = [call for call in program.calls(Ranks.SHARES_GRADIENTS) if not call.row.wraps and call.subject]
+    sharded = grouped((model, call) for call in in_place for model in objects(call.given[0]))
     first_calls = {
         wrapper: call
         for call in reversed(program.events(Call, loop))
-        for wrapper in wrappers_around(call.callee)
+        for wrapper in (
+            *wrappers_around(call.callee),
+            *(made for model in objects(call.callee) for made in sharded.get(model, ())),
+        )
         if Ranks.SHARES_GRADIENTS in wrapper.roles
     }
     for wrapper in in_order(first_calls):
@@ -250,4 +336,8 @@ def _rank_values(program: Program) -> set[Value]:
     # `args.rank` is a rank, but the rest of `args` is not.
     way = ANYTHING.stopping_at(lambda value: isinstance(value, (Attribute, Item)) and not is_alias(value))
     found = sources_of(program, passed, way)
-    return {*calls, *(identity(value) for value in found if not isinstance(value, (Constant, Api)))}
+    return {
+        *calls,
+        *epoch_samplers(program),
+        *(identity(value) for value in found if not isinstance(value, (Constant, Api))),
+    }

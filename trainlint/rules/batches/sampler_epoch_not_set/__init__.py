@@ -1,4 +1,6 @@
-"""What it does: Finds a shuffling `DistributedSampler` that is used for several epochs without `set_epoch`.
+"""What it does: Finds a shuffling `DistributedSampler` that is used for several epochs without `set_epoch`,
+or whose `set_epoch` always gets the same number. It may be wrapped in another sampler, and may be
+`torchdata`'s or a class of the project that seeds its order with the epoch.
 
 Why it is bad: The sampler seeds its shuffle with the epoch that it was last told. Left at 0, it gives each
 rank the same rows in the same order in every epoch.
@@ -34,6 +36,7 @@ shares or reads the sampler, shuffles the same rows with a second one, pairs two
 single rows past their epoch. The fix needs the loader and the epoch's number in one function, and tests for
 `set_epoch` where other samplers reach that code. Each call that feeds the loss, or gets rows or a batch's
 number, must be known to compute or to log: files and unknown code may match batches by their position.
+Nor is there a fix for a wrapped sampler, for a class of the project, or for a call that is already there.
 
 Limits: A loader that is handed to Lightning, Accelerate or unknown code is taken to get its epoch there.
 """
@@ -41,23 +44,24 @@ Limits: A loader that is handed to Lightning, Accelerate or unknown code is take
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, route, rule, step
-from trainlint.api.roles import Ranks
 from trainlint.rules.batches.sampler_epoch_not_set.fix import set_epoch
-from trainlint.rules.batches.sampler_epoch_not_set.samplers import replayed_order
+from trainlint.rules.batches.sampler_epoch_not_set.samplers import replays
 
 
 @rule("TL310", "sampler-epoch-not-set", frameworks=("PyTorch",), fix="safe or unsafe")
 def check(program: Program) -> Iterator[Report]:
-    for sampler in program.calls(Ranks.SAMPLER):
-        if replay := replayed_order(program, sampler):
-            yield Report(
-                sampler,
-                f"`{program.label(sampler)}` is not told the epoch, so every epoch has the same order",
-                "Call `set_epoch(epoch)` on the sampler at the start of each epoch.",
-                [
-                    step(sampler, "this shuffles by the number of the epoch"),
-                    *route(replay.epochs, replay.batches, "each pass of this loop is an epoch"),
-                    step(replay.batches, "the batches are read here"),
-                ],
-                fix=set_epoch(program, replay),
-            )
+    for replay in replays(program):
+        sampler, stuck = replay.sampler.made, replay.stuck
+        problem = "is always told the same epoch" if stuck else "is not told the epoch"
+        yield Report(
+            sampler,
+            f"`{program.label(sampler)}` {problem}, so every epoch has the same order",
+            "Call `set_epoch(epoch)` on the sampler at the start of each epoch.",
+            [
+                step(sampler, "this shuffles by the number of the epoch"),
+                *route(replay.epochs, replay.batches, "each pass of this loop is an epoch"),
+                step(replay.batches, "the batches are read here"),
+                *([step(stuck, "this number never changes")] if stuck else []),
+            ],
+            fix=set_epoch(program, replay),
+        )

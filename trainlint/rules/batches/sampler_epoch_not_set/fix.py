@@ -15,6 +15,7 @@ from trainlint.api.data import wrapped_iterable
 from trainlint.api.fixes import Codemod, InsertStatement
 from trainlint.api.flow import is_none, options
 from trainlint.api.libraries import names_framework_member
+from trainlint.api.objects import is_shared
 from trainlint.api.order import (
     frames_between,
     is_earlier,
@@ -34,7 +35,11 @@ _IF_DISTRIBUTED = 'if {builtins.hasattr}({0}.sampler, "set_epoch"):\n    '
 def set_epoch(program: Program, replay: Replay) -> Codemod | None:
     """Insert the call in the first function on the way to the batches that names the loader and the epoch."""
     epochs, given = replay.epochs, replay.loader.argument("sampler")
-    if given is None or replay.sampler not in options(given) or not _counts_in_integers(epochs):
+    if given is None or replay.sampler.made not in options(given) or not _counts_in_integers(epochs):
+        return None
+    if replay.stuck or any(
+        is_shared(program, held).possibly for held in (replay.sampler.made, replay.loader)
+    ):
         return None
     if may_rely_on_order(program, replay):
         return None
@@ -74,7 +79,7 @@ def _counts_in_integers(epochs: Loop) -> bool:
 def _outer_loops_start_new_runs(program: Program, replay: Replay) -> bool:
     """If a loop around the epochs continues one run, its iterations would still repeat the same orders."""
     return all(
-        loop in replay.sampler.loops or program.calls(Training.MAKES_OPTIMIZER, inside=loop)
+        loop in replay.sampler.made.loops or program.calls(Training.MAKES_OPTIMIZER, inside=loop)
         for loop in replay.epochs.loops
     )
 

@@ -62,7 +62,7 @@ def may_rely_on_order(program: Program, replay: Replay) -> bool:
     return (
         _has_other_readers(program, replay)
         or _is_sampler_used_elsewhere(program, replay)
-        or _has_twin_sampler(program, replay.sampler)
+        or _has_twin_sampler(program, replay.sampler.made)
         or _loss_uses_second_sampler(program, replay, losses)
         or _keeps_rows_for_later_epochs(program, replay, losses)
         or _has_call_that_may_match_batches(program, replay, losses)
@@ -83,7 +83,10 @@ def _has_other_readers(program: Program, replay: Replay) -> bool:
         return (collects or isinstance(use, Element)) and is_earlier(use, replay.epochs)
 
     return any(
-        map(is_other_reader, (*direct_uses(program, replay.loader), *direct_uses(program, replay.sampler)))
+        map(
+            is_other_reader,
+            (*direct_uses(program, replay.loader), *direct_uses(program, replay.sampler.made)),
+        )
     )
 
 
@@ -102,7 +105,9 @@ def _is_sampler_used_elsewhere(program: Program, replay: Replay) -> bool:
         if isinstance(read, Attribute) and read.attribute in SAMPLER_PARAMETERS
     ]
     return any(
-        may_read_order(use) for sampler in (replay.sampler, *reads) for use in direct_uses(program, sampler)
+        may_read_order(use)
+        for sampler in (replay.sampler.made, *reads)
+        for use in direct_uses(program, sampler)
     )
 
 
@@ -125,7 +130,7 @@ def _has_twin_sampler(program: Program, sampler: Call) -> bool:
 
 def _loss_uses_second_sampler(program: Program, replay: Replay, losses: list[Value]) -> bool:
     """Two loaders that feed one loss keep in step only while their samplers have the same seed."""
-    own = options(replay.loader.argument("sampler") or replay.sampler)
+    own = options(replay.loader.argument("sampler") or replay.sampler.made)
     return any(
         Ranks.SAMPLER in source.roles and source not in own
         for source in sources_of(program, losses, ANYTHING)

@@ -1,0 +1,135 @@
+"""Samplers that deal rows out to the ranks, the loaders that get them, and the training that reads those."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trainlint import syntax
+from trainlint.facts.datasets import feeds_of, iterated_sources
+from trainlint.facts.flow.searches import sources_of, uses_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.libraries import row_of
+from trainlint.facts.library_names import SAMPLER_PARAMETERS, words
+from trainlint.facts.loops import innermost_loop
+from trainlint.facts.models.layers import construction_of
+from trainlint.facts.objects.parts import member_of
+from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.training.updates import updates
+from trainlint.facts.written_code.searching import walk
+from trainlint.frameworks.roles import Data, Parameter, Pipeline, Ranks
+from trainlint.interpreter.contexts import Loop
+from trainlint.interpreter.events import Yield
+from trainlint.interpreter.values import Call, Class, Function, Instance, Value
+
+# A loader runs a sampler's `__iter__`, so that is not followed, and only the names in it can be read.
+_SEEDING = words("Random RandomState default_rng manual_seed seed")
+_REORDERING = words("choice multinomial permutation randperm sample set_epoch shuffle")
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """A `DistributedSampler`, or an object of the project that seeds its order with the epoch likewise."""
+
+    made: Call
+    value: Value
+
+    @property
+    def dataset(self) -> Value | None:
+        return self.made.argument(Parameter.ROWS, "dataset") or self.made.subject
+
+    @property
+    def is_distributed(self) -> bool:
+        return not isinstance(self.value, Instance) or _extends_distributed(self.value.of)
+
+
+@remembered
+def epoch_samplers(program: Program) -> dict[Value, Sampler]:
+    """The samplers whose order only `set_epoch` changes."""
+    found: dict[Value, Sampler] = {call: Sampler(call, call) for call in program.calls(Ranks.SAMPLER)}
+    for call in program.events(Call) if program.calls(Data.MAKES_LOADER) else ():
+        if isinstance(call.callee, Class) and call.result and _is_seeded_by_epoch(program, call.callee):
+            found[call.result] = Sampler(call, call.result)
+    return found
+
+
+def _extends_distributed(of: Class) -> bool:
+    return any(Ranks.SAMPLER in row_of(base).roles for base in of.foreign_bases)
+
+
+@remembered
+def _is_seeded_by_epoch(_: Program, of: Class) -> bool:
+    """Whether `__iter__` seeds a generator, reads what `set_epoch` stores, and moves nothing on by itself."""
+    iterating, setter = member_of(of, "__iter__"), member_of(of, "set_epoch")
+    if iterating is None or not (setter or _extends_distributed(of)):
+        return iterating is None and _extends_distributed(of)
+    read, stored = _attributes_in(iterating), _attributes_in(setter) if setter else {"epoch"}
+    if "set_epoch" in read or stored & _attributes_set_in(iterating):
+        return False
+    return bool(read & stored and read & _SEEDING)
+
+
+def _code_of(method: Value) -> Iterator[syntax.Syntax]:
+    for statement in method.definition.body if isinstance(method, Function) else ():
+        yield from walk(statement)
+
+
+def _attributes_in(method: Value) -> set[str]:
+    return {code.name for code in _code_of(method) if isinstance(code, syntax.Attribute)}
+
+
+def _attributes_set_in(method: Value) -> set[str]:
+    targets: list[syntax.Syntax] = []
+    for code in _code_of(method):
+        if isinstance(code, (syntax.Assign, syntax.Augment)):
+            targets += code.targets if isinstance(code, syntax.Assign) else [code.target]
+    return {target.name for target in targets if isinstance(target, syntax.Attribute)}
+
+
+def _wrapped_by_instance(program: Program, wrapper: Value) -> list[Value]:
+    """The arguments of one of the project's samplers, unless it has a say in the order."""
+    construction = construction_of(program, wrapper) if isinstance(wrapper, Instance) else None
+    if construction is None or not isinstance(wrapper, Instance):
+        return []
+    methods = (
+        member for of in wrapper.of.mro for name, member in of.members.values.items() if name != "set_epoch"
+    )
+    return (
+        [] if any(_attributes_in(method) & _REORDERING for method in methods) else construction.call.given[1:]
+    )
+
+
+_THROUGH_WRAPPERS = ANYTHING.stopping_at(
+    lambda value: isinstance(value, Call) and Pipeline.WRAPS not in value.roles
+).also(_wrapped_by_instance)
+
+
+@remembered
+def samplers_of(program: Program, loader: Call) -> list[Sampler]:
+    """The `epoch_samplers` that `loader` gets on any branch, also as in `BatchSampler(sampler, 8)`."""
+    samplers = epoch_samplers(program)
+    given = filter(None, map(loader.argument, SAMPLER_PARAMETERS))
+    return [samplers[found] for found in sources_of(program, given, _THROUGH_WRAPPERS) if found in samplers]
+
+
+def readings_for_training(program: Program, loader: Call) -> Iterator[Loop | Call]:
+    """The loops and iterators over `loader` that train, or that yield its batches to training."""
+    yield from (feed.loop for feed in feeds_of(program, loader) if feed.loop)
+    yield from (call for call in _iterators_by_source(program).get(loader, ()) if feeds_of(program, call))
+    for yielding in _yields_by_source(program).get(loader, ()):
+        if not set(uses_of(program, [yielding.value], ANYTHING)).isdisjoint(updates(program)):
+            yield yielding.loops[-1]
+
+
+@remembered
+def _iterators_by_source(program: Program) -> dict[Value, list[Call]]:
+    iterators = program.calls(Data.FRESH_ITERATOR)
+    return grouped((source, call) for call in iterators for source in iterated_sources(program, call))
+
+
+@remembered
+def _yields_by_source(program: Program) -> dict[Value, list[Yield]]:
+    return grouped(
+        (source, yielding)
+        for yielding in program.events(Yield)
+        if (loop := innermost_loop(yielding)) and loop.source
+        for source in iterated_sources(program, loop.source)
+    )
