@@ -33,14 +33,19 @@ takes the loop further is safe only if its count is shown to be the length of su
 There is no fix if the loop repeats the old formula of a corrected bound, or combines the bare index with a
 bound, as in `stop - i`.
 
-Limits: A slice that always starts at the same row is taken for a prefix or an expanding window.
+Limits: A slice that always starts at the same row is taken for a prefix or an expanding window, unless its
+start is a variable and the loop counts batches and takes one step on each. That, and a width that goes wrong
+only when the loop starts over, have no fix.
 """
 
 from collections.abc import Iterator
 from itertools import pairwise
 
 from trainlint.api import ALL_FRAMEWORKS, Program, Report, rule
+from trainlint.api.code import syntax
+from trainlint.api.roles import Training
 from trainlint.rules.batches.shared.slice_fix.search import report_with_fix
+from trainlint.rules.batches.shared.slicing.batching import Batching
 from trainlint.rules.batches.shared.slicing.simulation import Run
 from trainlint.rules.batches.shared.slicing.slices import batchings
 
@@ -55,6 +60,31 @@ def check(program: Program) -> Iterator[Report]:
             message = f"Batches {'grow' if _drift(run) > 0 else 'shrink'} with every step: {run.describe()}"
             advice = "Start at `index * batch_size`, and stop one batch size later."
             yield report_with_fix(batching, run, message, advice)
+        elif _leaves_start_behind(batching):
+            run = batching.starts[0]
+            message = f"Batches grow with every step: {run.describe()}"
+            yield batching.report(run, message, "Advance the start together with the stop.")
+        elif widened := _widened_by_wrap(batching):
+            run, wrap = widened
+            message = f"Batches grow once the loop starts over: {run.describe(2, first=wrap - 1)}"
+            yield batching.report(run, message, "Set the stop back together with the start.")
+
+
+def _leaves_start_behind(batching: Batching) -> bool:
+    """Whether `x[start:stop]` feeds single steps, and gains a batch in each, since only `stop` moves."""
+    takes_steps = batching.use.purpose == "training" and Training.FITS not in batching.use.at.roles
+    if not (takes_steps and batching.is_counted) or batching.has_window_target:
+        return False
+    run = batching.starts[0]
+    grows = run.batches == [(0, run.widths[0] * count) for count, _ in enumerate(run.batches, 1)]
+    return grows and isinstance(getattr(batching.slicing.bounds.syntax, "start", None), syntax.Name)
+
+
+def _widened_by_wrap(batching: Batching) -> tuple[Run, int] | None:
+    for run, wrap in batching.wrapping_runs:
+        if all(stop - start > batching.tile_width for start, stop in run.taken[wrap : wrap + 2]):
+            return run, wrap
+    return None
 
 
 def _drift(run: Run) -> int:

@@ -31,7 +31,7 @@ given only if all that takes the batch, in the loop or after it, is known to wor
 The arrays that the loop cuts must be equally long, or meet only as features and targets. A fix that
 takes the loop further is safe only if its count is shown to be the length of such an array.
 There is no fix if the loop repeats the old formula of a corrected bound, or combines the bare index with a
-bound, as in `stop - i`.
+bound, as in `stop - i`. Nor is there one for a stride that changes, or that is scaled by the wrong number.
 
 Limits: Overlapping slices count as batches if their source is shuffled, the loop counts batches, or each
 feeds an update. Those that are collected as samples, are summed up on the spot, have a target elsewhere in
@@ -39,6 +39,8 @@ the data, or slide alone to one width before its end, are windows. So are tiles 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
 
 from trainlint.api import ALL_FRAMEWORKS, Program, Report, grouped, remembered, rule
 from trainlint.api.flow import direct_uses, is_operation, number
@@ -47,14 +49,15 @@ from trainlint.api.order import is_later, iterated
 from trainlint.api.roles import Data, Python, Training
 from trainlint.api.trace import Call, Element, Item, Node, Position, Value
 from trainlint.rules.batches.shared.slice_fix.search import report_with_fix
-from trainlint.rules.batches.shared.slicing.batching import Batching
+from trainlint.rules.batches.shared.slicing.batching import SAMPLE_BATCHES, Batching
 from trainlint.rules.batches.shared.slicing.cuts import limits_of, slice_bounds, symbolic_slices
 from trainlint.rules.batches.shared.slicing.rows import counted_array, share_rows
 from trainlint.rules.batches.shared.slicing.simulation import Run
 from trainlint.rules.batches.shared.slicing.slices import batchings
-from trainlint.rules.batches.shared.slicing.symbols import arithmetic, index_range
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, batch_count, divisors, index_range
 
 _KEEP_ROWS = frozenset({Data.ROW_WISE, Python.SAME_OBJECT, Python.LENGTH, Training.FORWARD})
+_ADVICE = "Advance the start by exactly the width of a batch."
 
 
 @rule("TL302", "batch-stride-mismatch", frameworks=ALL_FRAMEWORKS, fix="safe or unsafe", yields_to=("TL301",))
@@ -67,8 +70,14 @@ def check(program: Program) -> Iterator[Report]:
                 if gap < 0
                 else "skip rows, which are never used"
             )
-            advice = "Advance the start by exactly the width of a batch."
-            yield report_with_fix(batching, run, f"Batches {fault}: {run.describe()}", advice)
+            yield report_with_fix(batching, run, f"Batches {fault}: {run.describe()}", _ADVICE)
+        elif report := (
+            _growing_stride(batching)
+            or _scaled_by_outer_loop(batching)
+            or _scaled_by_count(batching)
+            or _overlap_after_wrap(batching)
+        ):
+            yield report
         elif missed := _unreached_rows(batching):
             run = batching.epochs[0]
             rows = f"row {missed[0]}" if len(missed) == 1 else f"rows {missed[0]}-{missed[-1]}"
@@ -98,6 +107,64 @@ def _gap_between_batches(batching: Batching) -> int:
         return 0
     is_batch = batching.is_shuffled or batching.is_counted or not _may_be_windows(batching, width, stride)
     return stride - width if is_batch else 0
+
+
+def _growing_stride(batching: Batching) -> Report | None:
+    """As with `start += stop`."""
+    if not batching.starts or batching.use.purpose == "unknown" or batching.has_window_target:
+        return None
+    run = batching.starts[0]
+    strides = [later - earlier for (earlier, _), (later, _) in pairwise(run.batches)]
+    grows = len(strides) > 2 and all(earlier < later for earlier, later in pairwise(strides))
+    if not (grows and set(run.widths) == {strides[0]} and strides[0] > 1):
+        return None
+    return batching.report(run, f"Batches skip more rows with every step: {run.describe()}", _ADVICE)
+
+
+def _scaled_by_outer_loop(batching: Batching) -> Report | None:
+    """As with `start = i * epoch`, where the stride follows the epoch and the width does not."""
+    if not (batching.is_counted and _is_moved_by_outer_loop(batching)):
+        return None
+    second, third = (
+        replace(batching.slicing, outer_iteration=epoch).simulate(batching.sizes[0]) for epoch in (1, 2)
+    )
+    if not (second and third):
+        return None
+    (width, stride), (later_width, later_stride) = second.width_and_stride, third.width_and_stride
+    if width != later_width or not 0 < stride < later_stride:
+        return None
+    message = (
+        f"The stride follows the outer loop, not the batch size. In its second pass, {second.describe()}"
+    )
+    return batching.report(second, message, _ADVICE)
+
+
+def _scaled_by_count(batching: Batching) -> Report | None:
+    """As with `start = i * count`, in a loop over `range(count)`."""
+    slicing, count = batching.slicing, batch_count(batching.loop)
+    if count is None or slicing.bounds.start is None or batching.use.purpose == "unknown":
+        return None
+    products = (part for part in slicing.numbers_in([slicing.bounds.start]) if is_operation(part, "*"))
+    if not any(count in product.operands and slicing.moves(product) for product in products):
+        return None
+    size = batching.sizes[0]
+    rows = int(size or number(batching.program, divisors([count])[0]) or 0) * SAMPLE_BATCHES
+    run = slicing.simulate(size, rows)
+    if run is None or len(run.batches) < 2:
+        return None
+    message = (
+        f"The start is scaled by the number of batches, not by their size. Of {rows} rows, {run.describe()}"
+    )
+    return batching.report(run, message, "Multiply the index by the batch size.")
+
+
+def _overlap_after_wrap(batching: Batching) -> Report | None:
+    for run, wrap in batching.wrapping_runs:
+        match run.taken[wrap : wrap + 2]:
+            case [(start, stop), (next_start, next_stop)] if start <= next_start < min(stop, next_stop):
+                message = f"Batches overlap each time that the {run.rows} rows start over"
+                return batching.report(run, f"{message}: {run.describe(first=wrap - 1)}", _ADVICE)
+    return None
 
 
 def _takes_turns(batching: Batching) -> bool:
@@ -178,7 +245,11 @@ def _slices_outside(batching: Batching) -> Iterator[Item]:
     """The slices of the same array that lie outside the loop, the last one first."""
     for array in objects(batching.first.base):
         slices = _slices_by_array(batching.program).get((batching.first.context.path, array), [])
-        yield from (item for item in reversed(slices) if batching.loop not in item.loops)
+        yield from (
+            item
+            for item in reversed(slices)
+            if batching.loop not in item.loops and item not in batching.slices
+        )
 
 
 @remembered

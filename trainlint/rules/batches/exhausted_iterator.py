@@ -1,4 +1,6 @@
 """What it does: Finds a generator, a one-shot iterator or a cursor that is made once and read in every epoch.
+That includes a generator that is a loader's sampler or is given to `fit`, and a stored `model.parameters()`
+that each step goes over.
 
 Why it is bad: The first epoch uses it up. Every later epoch is empty, so the run ends early or reports
 epochs in which nothing was trained, often without an error.
@@ -28,8 +30,8 @@ Use instead:
         for inputs, targets in batches(x, y, 32):
             model.train_on_batch(inputs, targets)
 
-Limits: A loop that can `break` is taken to go on where it left off. In a Python 2 program, the results of
-`zip`, `map` and `filter` are lists.
+Limits: A loop that can `break` is taken to go on where it left off, unless it stops at a total number of
+steps. In a Python 2 program, the results of `zip`, `map` and `filter` are lists.
 """
 
 from collections.abc import Iterable, Iterator
@@ -50,7 +52,7 @@ from trainlint.api.flow import (
     varies_with,
 )
 from trainlint.api.graphs import graph_runs
-from trainlint.api.libraries import package_of, words
+from trainlint.api.libraries import SAMPLER_PARAMETERS, package_of, words
 from trainlint.api.objects import (
     calls_on,
     changed_by_unknown_code,
@@ -77,18 +79,23 @@ from trainlint.api.trace import (
     Api,
     Call,
     Carried,
+    Choice,
     Container,
+    Exit,
     Generator,
     Item,
     Loop,
     Node,
+    Operation,
     TryBody,
     Value,
     Yield,
 )
 from trainlint.api.training import updates
-from trainlint.rules.batches.shared.slicing.rows import counted_array
-from trainlint.rules.batches.shared.slicing.symbols import arithmetic, counted_arrays
+from trainlint.rules.batches.shared.slicing.batching import Batching
+from trainlint.rules.batches.shared.slicing.rows import counted_array, share_rows
+from trainlint.rules.batches.shared.slicing.slices import batchings
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, batch_count, counted_arrays
 
 _ITERATOR_MAKERS = (
     words("enumerate filter iter map open reversed zip", "builtins")
@@ -96,6 +103,8 @@ _ITERATOR_MAKERS = (
     | words("batched chain islice", "itertools")
 )
 _LISTS_IN_PYTHON_2 = words("filter map zip", "builtins")
+_CONJUNCTS = ANYTHING.only_through(lambda value: is_operation(value, "and"))
+_WRAPPED = ANYTHING.only_through(lambda value: isinstance(value, Call) and value.api in _ITERATOR_MAKERS)
 
 
 @dataclass(frozen=True)
@@ -112,7 +121,9 @@ def check(program: Program) -> Iterator[Report]:
         *(_in_for_loop(program, loop) if loop.source else _in_while_loop(program, loop) for loop in loops),
         *(_in_fit(program, fit) for fit in program.calls(Training.FITS)),
         *(_in_calls_of_next(program, draw) for draw in program.calls(Data.NEXT_ITEM) if draw.loops),
+        *(_in_counted_loop(program, batching) for batching in batchings(program)),
     ]
+    yield from _used_up_weights(program)
     for found in filter(None, exhaustions):
         cause, reader = found.cause, found.reader
         way = route(found.epochs, reader, "this loop comes back for another epoch")
@@ -133,9 +144,32 @@ def check(program: Program) -> Iterator[Report]:
             )
 
 
+def _used_up_weights(program: Program) -> Iterator[Report]:
+    """A loop in each training step over `weights = model.parameters()`, or over a `chain` of such."""
+    for loop in program.in_loops(Loop) if program.calls(Training.WEIGHTS_OF) else ():
+        if not (loop.source and updates(program, loop.loops[-1])) or _can_stop_early(program, loop):
+            continue
+        found = _in_for_loop(program, loop)
+        if not (found and isinstance(found.cause, Call)):
+            continue
+        if any(
+            Training.WEIGHTS_OF in source.roles for source in sources_of(program, [found.cause], _WRAPPED)
+        ):
+            yield Report(
+                loop,
+                f"`{program.text(found.cause)}` can be read only once, so this loop soon finds no weights",
+                "Keep the weights in a list.",
+                [
+                    step(found.cause, "it is made here, once"),
+                    *route(found.epochs, loop, "this loop comes back to it"),
+                    step(loop, "after its first reading, it is empty here"),
+                ],
+            )
+
+
 def _reads_batches(program: Program, loop: Loop) -> bool:
     """Whether the items of `loop` go to a model, and `loop` has no `break` or `return` to leave some."""
-    if _can_stop_early(program, loop):
+    if not all(_ends_training(program, leaving, loop) for leaving in exits_from(program, loop)):
         return False
     if program.calls(Training.FORWARD, Training.PREDICT, inside=loop) or graph_runs(program, loop):
         return True
@@ -150,6 +184,35 @@ def _reads_batches(program: Program, loop: Loop) -> bool:
 
 def _can_stop_early(program: Program, loop: Loop) -> bool:
     return any(leaving.keyword != "raise" for leaving in exits_from(program, loop))
+
+
+def _ends_training(program: Program, leaving: Exit, loop: Loop) -> bool:
+    """Whether no later epoch goes on where `leaving` left `loop`, as with `if step >= last_step: break`."""
+    epochs = loop.loops[-1]
+    if leaving.keyword == "raise" or leaving in exits_from(program, epochs):
+        return True
+    tests = (guard.test for guard in guards(leaving, loop) if guard.kind == "branch")
+    return any(
+        _compares_total(program, part, loop)
+        for test in tests
+        for part in sources_of(program, [test], _CONJUNCTS)
+        if is_operation(part, *ORDERINGS)
+    )
+
+
+def _compares_total(program: Program, test: Operation, loop: Loop) -> bool:
+    """Whether `test` compares a count of the steps of all epochs with a fixed limit."""
+    epochs, numbers = loop.loops[-1], arithmetic(test.operands)
+    totals = [part for part in numbers if isinstance(part, Carried) and part.loop is loop]
+    if len(totals) != 1 or any(
+        is_operation(part, "%")
+        for part in arithmetic(test.operands, lambda part: isinstance(part, (Choice, Carried)))
+    ):
+        return False
+    total = totals[0]
+    limits = [side for side in test.operands if total not in arithmetic([side])]
+    only_grows = all(total in arithmetic([move.value]) for move in writes_to(program, total, epochs))
+    return only_grows and len(limits) == 1 and not varies_with(program, limits[0], epochs).always
 
 
 def _is_in_try(node: Node, loop: Loop) -> bool:
@@ -177,13 +240,19 @@ def _in_for_loop(program: Program, loop: Loop) -> _Exhaustion | None:
             if not stays_same_object(source, epochs).always or _may_be_rewound(program, source, epochs):
                 return None
             return _Exhaustion(made, loop, epochs)
-        source = wrapped_iterable(source) if source.loops else None
+        source = _sampler_of(source) or (wrapped_iterable(source) if source.loops else None)
     # The project's own iterator: `if self.position >= len(self.rows): raise StopIteration`.
     for stop in exits_from(program, loop):
         frame = next(frames_around(stop, loop), None)
         if frame and frame.function.definition.name == "__next__" and len(tests := guards(stop, frame)) == 1:
             return _at_cursor(program, loop, tests[0].test)
     return None
+
+
+def _sampler_of(loader: Value) -> Value | None:
+    if not (isinstance(loader, Call) and Data.MAKES_LOADER in loader.roles):
+        return None
+    return next((given for given in map(loader.argument, SAMPLER_PARAMETERS) if not is_none(given)), None)
 
 
 def _making_of_iterator(program: Program, source: Value) -> Node | None:
@@ -225,20 +294,42 @@ def _in_while_loop(program: Program, loop: Loop) -> _Exhaustion | None:
 
 def _at_cursor(program: Program, loop: Loop, test: Value) -> _Exhaustion | None:
     """`while start < len(rows)`, where only `loop` itself ever moves `start`."""
-    epochs = _epochs_around(program, loop, None)
     if not is_operation(test, *ORDERINGS):
         return None
     cursors = [term for term in arithmetic(test.operands) if isinstance(term, Carried) and term.loop is loop]
-    if len(cursors) != 1 or not (epochs and is_counting_loop(epochs) and updates(program, epochs)):
+    if len(cursors) != 1:
         return None
-    cursor = cursors[0]
+    limit = next((side for side in test.operands if cursors[0] not in arithmetic([side])), None)
+    return _never_set_back(program, cursors[0], limit) if limit else None
+
+
+def _in_counted_loop(program: Program, batching: Batching) -> _Exhaustion | None:
+    """`for _ in range(len(x) // size)`, which takes a cursor to the end of `x`."""
+    loop, cursors, count = batching.loop, batching.slicing.lasting_counters, batch_count(batching.loop)
+    if (
+        not (count and cursors and batching.tile_width)
+        or batching.slicing.wraps
+        or _can_stop_early(program, loop)
+    ):
+        return None
+    if not any(share_rows(program, array, batching.first.base) for array in counted_arrays([count])):
+        return None
+    reaches_end = any(run.taken and run.taken[-1][1] == run.rows for run in batching.epochs)
+    return _never_set_back(program, cursors[0], count) if reaches_end else None
+
+
+def _never_set_back(program: Program, cursor: Carried, limit: Value) -> _Exhaustion | None:
+    """The epochs in which only its own loop moves `cursor`, while the `limit` of that loop stays the same."""
+    loop = cursor.loop
+    epochs = _epochs_around(program, loop, None)
+    if not (epochs and is_counting_loop(epochs) and updates(program, epochs)):
+        return None
     if not (isinstance(cursor.initial, Carried) and cursor.initial.loop is epochs):
         return None
     moves = writes_to(program, cursor, epochs)
     if not moves or not all(loop in move.loops and cursor in arithmetic([move.value]) for move in moves):
         return None
-    limit = next((side for side in test.operands if cursor not in arithmetic([side])), None)
-    if limit is None or varies_with(program, limit, epochs).possibly:
+    if varies_with(program, limit, epochs).possibly:
         return None
     if any(
         unknown_calls_given(program, owner, epochs)
@@ -292,6 +383,16 @@ def _arrays_read_once(program: Program, generator: Generator) -> set[Value]:
     nests = {yielding.loops[len(frame.loops) :] for yielding in program.events(Yield, frame)}
     if len(nests) != 1 or len(loops := nests.pop()) != 1:
         return set()
+    test = loops[0].test
+    if test and is_operation(test, *ORDERINGS):  # as in `while start < len(x)`
+        numbers = arithmetic([test])
+        may_go_back = any(isinstance(part, Choice) or is_operation(part, "%") for part in numbers)
+        cursors = [part for part in numbers if isinstance(part, Carried)]
+        return (
+            _measured([test])
+            if cursors and all(part.loop is loops[0] for part in cursors) and not may_go_back
+            else set()
+        )
     return _measured(range_bounds(iterated(loops[0])) or ())
 
 

@@ -23,14 +23,16 @@ Use instead:
     model.fit(x, y, epochs=5)
 
 Limits: Shuffling only the labels is taken to be a test for chance if done to a copy or behind a switch.
+Slices that keep a fixed distance are taken for a forecast, unless it is exactly one batch.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trainlint.api import Program, Report, grouped, remembered, rule, step
 from trainlint.api.data import feeds_of
 from trainlint.api.flow import ANYTHING, sources_of, stays_same_object, varies_with
+from trainlint.api.graphs import graph_runs
 from trainlint.api.libraries import OWN_RANDOMNESS
 from trainlint.api.networks import outer_forwards
 from trainlint.api.objects import (
@@ -51,16 +53,17 @@ from trainlint.api.order import (
     is_later,
     those_between,
 )
-from trainlint.api.roles import Chance, Data, Is, Parameter, Pipeline, Python, Seeds, Training
-from trainlint.api.trace import Call, Generator, Instance, Item, Node, Tuple, Value, Write
-from trainlint.api.training import updates
+from trainlint.api.roles import Chance, Data, Is, Loss, Parameter, Pipeline, Python, Seeds, Training
+from trainlint.api.trace import Call, Container, Generator, Instance, Item, Node, Tuple, Value, Write
+from trainlint.api.training import may_train, updates
 from trainlint.rules.batches.features_labels_misaligned.row_history import (
     BUT_NOT_LENGTH,
     RowHistory,
     is_unaffected_by,
     row_history,
 )
-from trainlint.rules.batches.shared.slicing.slices import batchings
+from trainlint.rules.batches.shared.slicing.batching import SAMPLE_BATCHES, Batching
+from trainlint.rules.batches.shared.slicing.slices import batching_of, batchings
 
 
 @dataclass(frozen=True)
@@ -140,10 +143,31 @@ def _pairs(program: Program) -> Iterator[_Pair]:
             and (features := _model_input(program, loss.arguments[0]))
         ):
             yield _Pair(features, loss.arguments[1], loss)
+    yield from _fed_pairs(program)
     for batching in batchings(program) if program.calls(Data.SHUFFLED, Data.SHUFFLES_IN_PLACE) else ():
         if batching.use.purpose == "training" and len(batching.slices) == 2:
             first, second = batching.slices
             yield _Pair(first, second, batching.use.at, is_supervised=False)
+
+
+def _fed_pairs(program: Program) -> Iterator[_Pair]:
+    """Two slices that a run of a graph is fed, of which one goes straight to a loss."""
+    losses = program.calls(Pipeline.COMPARES, Loss.TAKES_LOGITS, Loss.TAKES_PROBABILITIES)
+    targets = {argument for loss in losses for argument in loss.given}
+    for run in graph_runs(program) if targets else ():
+        feed = run.argument("feed_dict")
+        if not (isinstance(feed, Container) and len(feed.loose) == len(feed.loose_keys)):
+            continue
+        fed = [
+            (key, rows)
+            for key, rows in zip(feed.loose_keys, feed.loose, strict=True)
+            if isinstance(rows, Item)
+        ]
+        features, labels = (
+            [rows for key, rows in fed if (key in targets) == is_label] for is_label in (False, True)
+        )
+        if len(features) == len(labels) == 1 and may_train(program, run):
+            yield _Pair(features[0], labels[0], run)
 
 
 def _model_input(program: Program, prediction: Value) -> Value | None:
@@ -247,7 +271,7 @@ def _may_run_between(program: Program, start: Node, end: Node, events: Sequence[
 
 
 def _sliced_apart(program: Program, pair: _Pair, features: RowHistory, labels: RowHistory) -> _Fault | None:
-    """The slice that stands still or advances by one row, and the other, which advances by a batch."""
+    """A slice that stands still, advances by one row or takes other batches, and its counterpart."""
     if not (features.slices and labels.slices and pair.is_supervised):
         return None
     one, other = features.slices[0], labels.slices[0]
@@ -266,13 +290,38 @@ def _sliced_apart(program: Program, pair: _Pair, features: RowHistory, labels: R
             return None if is_sized_by_batch else (slow, fast)
         if _stride(program, slow) == 1 and _stride(program, fast) not in (None, 1):
             return slow, fast
-    return None
+    batches, other_batches = batching_of(program, one), batching_of(program, other)
+    return (one, other) if batches and other_batches and _take_other_batches(batches, other_batches) else None
+
+
+def _take_other_batches(one: Batching, other: Batching) -> bool:
+    """Whether two slices are a whole batch apart, or start together and part later, as when one wraps."""
+    width = one.tile_width
+    if (
+        not width
+        or width != other.tile_width
+        or one.sizes != other.sizes
+        or one.slicing.axis != other.slicing.axis
+    ):
+        return False
+    distances = [
+        abs(a.batches[0][0] - b.batches[0][0]) for a, b in zip(one.starts, other.starts, strict=True)
+    ]
+    if any(distances):
+        return one.slicing.axis == 0 and distances == [run.tile_width for run in one.starts]
+    rows = one.known_rows or width * SAMPLE_BATCHES
+    runs = [
+        replace(batching.slicing, outlasts_data=True, stops_at_repeat=False).simulate(
+            one.sizes[0], rows, limit=2 * SAMPLE_BATCHES
+        )
+        for batching in (one, other)
+    ]
+    taken = [run.taken for run in runs if run and run.is_certain]
+    return len(taken) == 2 and any(a != b for a, b in zip(*taken, strict=False))
 
 
 def _stride(program: Program, cut: Item) -> int | None:
     """By how many rows `cut` advances in each iteration, if it takes several."""
-    for batching in batchings(program):
-        if cut in batching.slices and batching.starts:
-            width, stride = batching.starts[0].first_width_and_stride
-            return stride if width > 1 else None
-    return None
+    batching = batching_of(program, cut)
+    width, stride = batching.starts[0].first_width_and_stride if batching and batching.starts else (0, 0)
+    return stride if width > 1 else None

@@ -1,4 +1,5 @@
-"""What it does: Finds random augmentation or shuffling that a later `cache` freezes.
+"""What it does: Finds random augmentation or shuffling that a later `cache` freezes. That includes
+the shuffle of a source such as `image_dataset_from_directory`, if training reads the cache.
 
 Why it is bad: The cache replays the first epoch. Each row keeps the one augmentation that it got then, or
 every epoch has the same order, so the model overfits as if the stage were not there.
@@ -23,7 +24,7 @@ Fix safety: Unsafe. The fix moves `cache()` to before the first random stage, so
 the later ones do is done again in every epoch. A cache in a file is left alone, as is one that must give
 the same each time: it is zipped or collected twice, or its order is split or predicted on. Only `map`,
 `shuffle`, `batch` and `prefetch` may lie in between, and each `map` must be made of layers and tensor ops
-that keep no state.
+that keep no state. A source that shuffles has no fix.
 
 Limits: Data that is only evaluated on, or that is split after the cache, is taken to be frozen on purpose.
 """
@@ -51,7 +52,11 @@ def check(program: Program) -> Iterator[Report]:
             continue
         stage, draw = first
         reported.add(stage)
-        if Pipeline.RESHUFFLES in stage.roles:
+        is_source = Pipeline.SOURCE in stage.roles
+        advice = f"Put `{cache.method}` before the random `{stage.method}`."
+        if is_source:
+            advice = f"Shuffle the rows after `{cache.method}`, and batch them after that."
+        if stage is draw and Pipeline.MAPS not in stage.roles:
             effect = "the order of the first epoch, so the data is never reshuffled"
             witness = [step(stage_place(stage), "this shuffles the data")]
         else:
@@ -62,9 +67,9 @@ def check(program: Program) -> Iterator[Report]:
         yield Report(
             cache,
             f"`{cache.method}` replays {effect}",
-            f"Put `{cache.method}` before the random `{stage.method}`.",
+            advice,
             [*witness, step(stage_place(cache), "its first results are kept here")],
-            fix=cache_earlier(program, cache, stage),
+            fix=None if is_source else cache_earlier(program, cache, stage),
             place=stage_place(cache),
         )
 
@@ -84,6 +89,19 @@ def _random_stages(program: Program, cache: Call) -> Iterator[tuple[Call, Call]]
             yield stage, stage
         elif Pipeline.MAPS in stage.roles and (draw := _draw_in_map(program, stage)):
             yield stage, draw
+    # A source that shuffles by itself comes last, since moving the cache does not mend it.
+    for source in () if may_keep_order else stages:
+        if Pipeline.SHUFFLES_UNLESS_TOLD in source.roles and _shuffles_training_rows(program, source, cache):
+            yield source, source
+
+
+def _shuffles_training_rows(program: Program, source: Call, cache: Call) -> bool:
+    """Nobody asked for this shuffle, so it matters only where training is seen to read the cache."""
+    is_split = any(
+        Pipeline.TAKES in stage.roles or Pipeline.SKIPS in stage.roles
+        for stage in upstream_stages(program, cache)
+    )
+    return reshuffles(program, source) and not is_split and bool(feeds_of(program, cache))
 
 
 def _is_only_evaluated(program: Program, dataset: Value) -> bool:

@@ -4,14 +4,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from trainlint.api import Program, Step, route, step
+from trainlint.api import Program, Report, Step, route, step
 from trainlint.api.flow import COMPARISONS, is_alias, is_loop_variable, is_operation, number
 from trainlint.api.order import are_exclusive, iterated
 from trainlint.api.trace import Call, Constant, Item, Loop, Operation, Value
 from trainlint.rules.batches.shared.slicing.cuts import cut_of, limits_of
 from trainlint.rules.batches.shared.slicing.purposes import Use
 from trainlint.rules.batches.shared.slicing.rows import row_count, shuffles
-from trainlint.rules.batches.shared.slicing.simulation import MANY_ROWS, MOST_ITERATIONS, Run, Slicing
+from trainlint.rules.batches.shared.slicing.simulation import (
+    FIRST_ITERATIONS,
+    MANY_ROWS,
+    MOST_ITERATIONS,
+    Run,
+    Slicing,
+)
 from trainlint.rules.batches.shared.slicing.symbols import (
     arithmetic,
     as_symbol,
@@ -24,7 +30,7 @@ from trainlint.rules.batches.shared.slicing.symbols import (
 # Samples, which messages show. Any would do; a second size tells the batch size from an equal constant.
 SAMPLE_SIZE = 32
 _TO_SECOND_SIZE = 16
-_SAMPLE_BATCHES = 20
+SAMPLE_BATCHES = 20
 
 _USE_NOTES = {
     "training": "each batch feeds an update",
@@ -74,17 +80,34 @@ class Batching:
     @cached_property
     def epochs(self) -> list[Run]:
         """Whole runs over the real data, or over one length that the batch size divides and one not."""
+        slicing = replace(self.slicing, outlasts_data=self.slicing.wraps)
+        runs = all_or_none(slicing.simulate(self.sizes[0], rows, MOST_ITERATIONS) for rows in self.lengths)
+        return runs if all(run.has_ended and run.is_certain for run in runs) else []
+
+    @cached_property
+    def wrapping_runs(self) -> list[tuple[Run, int]]:
+        """Like `epochs`, but on past the point where the slice goes back, each with its `first_wrap`."""
+        if not (self.tile_width and self.slicing.wraps):
+            return []
+        slicing = replace(self.slicing, outlasts_data=True, stops_at_repeat=False)
+        runs = (
+            slicing.simulate(
+                self.sizes[0], rows, min(rows // self.tile_width + FIRST_ITERATIONS, MOST_ITERATIONS)
+            )
+            for rows in self.lengths
+        )
+        return [(run, wrap) for run in runs if run and run.is_certain and (wrap := run.first_wrap)]
+
+    @cached_property
+    def lengths(self) -> list[int]:
+        """The numbers of rows to simulate."""
         if not self.starts or self.slicing.symbols.counts_a_share:
             return []
-        width = max(self.starts[0].widths[0], 1)
         if self.known_rows and self.sizes == [None]:
-            lengths = [self.known_rows]
-        elif self.slicing.symbols.rows:
-            lengths = [width * _SAMPLE_BATCHES, width * _SAMPLE_BATCHES + width // 2]
-        else:
-            return []
-        runs = all_or_none(self.slicing.simulate(self.sizes[0], rows, MOST_ITERATIONS) for rows in lengths)
-        return runs if all(run.has_ended and run.is_certain for run in runs) else []
+            return [self.known_rows]
+        width = max(self.starts[0].widths[0], 1)
+        whole = width * SAMPLE_BATCHES
+        return [whole, whole + width // 2] if self.slicing.symbols.rows else []
 
     @property
     def tile_width(self) -> int:
@@ -122,6 +145,10 @@ class Batching:
 
     def starts_like(self, other: "Batching") -> bool:
         return [run.batches for run in self.starts] == [run.batches for run in other.starts]
+
+    def report(self, run: Run, message: str, advice: str) -> Report:
+        """A report on the batches of `run`, with no fix."""
+        return Report(self.first, message, advice, self.witness(run), covers=self.slices)
 
     def witness(self, run: Run) -> list[Step]:
         loop = None if self.loop.kind == "callers" else self.loop

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from trainlint.api import N, Program
-from trainlint.api.flow import compute, is_loop_variable, options, varies_with
+from trainlint.api.flow import compute, is_loop_variable, is_operation, options, varies_with
 from trainlint.api.order import iterated
 from trainlint.api.roles import Python
 from trainlint.api.trace import (
@@ -74,6 +74,12 @@ class Run:
         width, stride = self.width_and_stride
         return width if width == stride else 0
 
+    @property
+    def first_wrap(self) -> int | None:
+        """The number of the first batch that starts before the one that it follows."""
+        steps = enumerate(pairwise(self.batches), 1)
+        return next((number for number, (earlier, later) in steps if later[0] < earlier[0]), None)
+
     def describe(self, count: int = 3, first: int = 0) -> str:
         return ", ".join(
             f"batch {number} is " + (f"rows {start}-{stop - 1}" if stop > start else "empty")
@@ -92,6 +98,9 @@ class Slicing:
     guards: list[Guard]  # the conditions under which a batch is taken and used
     exits: list[list[Guard]]  # for each way out of the loop, the conditions that lead to it
     symbols: Symbols
+    outer_iteration: int = 0  # that the loops around `loop` are in
+    outlasts_data: bool = False  # take a count that does not end the slicing to be large enough
+    stops_at_repeat: bool = True
 
     @property
     def exit_guards(self) -> list[Guard]:
@@ -101,6 +110,27 @@ class Slicing:
     def starts_over(self) -> bool:
         """Whether the loop may set a counter back, as with `if start >= rows: start = 0`."""
         return any(isinstance(counter.following, Choice) for counter in self.loop.carried)
+
+    @property
+    def wraps(self) -> bool:
+        """Whether a bound can go back, by a `%` or by a counter that is set back."""
+        numbers = arithmetic(limits_of(self.bounds))
+        return any(
+            (isinstance(part, Choice) or is_operation(part, "%")) and self.moves(part) for part in numbers
+        )
+
+    @property
+    def lasting_counters(self) -> list[Carried]:
+        """What the bounds count by, if all of that goes on from one run of the loop to the next."""
+        numbers = self.numbers_in(limits_of(self.bounds))
+        indices = [number for number in numbers if is_loop_variable(number, self.loop)]
+        lasting = [
+            index
+            for index in indices
+            if isinstance(index, Carried) and isinstance(index.initial, Carried)
+            if index.initial.loop in self.loop.loops
+        ]
+        return lasting if len(lasting) == len(indices) else []
 
     def moves(self, value: Value) -> bool:
         """Whether `value` is computed from the index or a counter of the loop."""
@@ -122,6 +152,13 @@ class Slicing:
             return None
 
 
+def evaluate(program: Program, formula: Value, symbols: Symbols, size: int | None, rows: int) -> int | None:
+    """The whole number that `formula` gives, if it depends on nothing but `symbols`."""
+    slicing = Slicing(program, Loop("callers"), Slice(None, formula, None), 0, [], [], symbols)
+    run = slicing.simulate(size, rows, limit=1)
+    return run.batches[0][1] if run and run.is_certain else None
+
+
 class _Unknown(Exception):
     """A number cannot be computed."""
 
@@ -136,6 +173,8 @@ class _Simulation:
     def complete(self, limit: int) -> Run:
         slicing, run = self.slicing, self.run
         count = self._count()
+        if slicing.outlasts_data and (not run.is_certain or slicing.lasting_counters):
+            count, run.is_certain, self.computed = None, True, {}
         tests = [self.loop.test, *(guard.test for guard in slicing.guards + slicing.exit_guards)]
         used = set(arithmetic([*limits_of(slicing.bounds), *filter(None, tests)]))
         counters = [counter for counter in self.loop.carried if counter in used]
@@ -145,7 +184,8 @@ class _Simulation:
                 break
             if all(self._holds(guard.test, guard.holds) for guard in slicing.guards):
                 batch = self._bound(slicing.bounds.start, 0), self._bound(slicing.bounds.stop, run.rows)
-                if batch in seen and len(seen) > 2:  # it has wrapped around, and is not merely stuck
+                has_wrapped = len(seen) > 2 or len(run.batches) > FIRST_ITERATIONS  # and is not merely slow
+                if batch in seen and has_wrapped and slicing.stops_at_repeat:
                     break
                 seen.add(batch)
                 run.batches.append(batch)
@@ -266,10 +306,12 @@ class _Simulation:
         return counter
 
     def _iteration_of(self, loop: Loop) -> int:
-        """Loops around the simulated one are in their first iteration. How far others got is unknown."""
+        """Loops around the simulated one stand still. How far others got is unknown."""
         if loop is self.loop:
             return self.iteration
-        if loop in self.loop.loops or loop.kind == "callers":
+        if loop in self.loop.loops:
+            return self.slicing.outer_iteration
+        if loop.kind == "callers":
             return 0
         raise _Unknown
 

@@ -41,6 +41,19 @@ def batchings(program: Program) -> list[Batching]:
     return list(groups.values())
 
 
+def batching_of(program: Program, item: Item) -> Batching | None:
+    """The batches of `item` alone. Those of a group are only known to agree at first."""
+    group, cut = _groups_by_slice(program).get(item), cut_of(item)
+    if group is None or cut is None:
+        return None
+    return Batching(program, [item], _slicing(program, item, group.loop, cut), group.use)
+
+
+@remembered
+def _groups_by_slice(program: Program) -> dict[Item, Batching]:
+    return {item: batching for batching in batchings(program) for item in batching.slices}
+
+
 def _moving_loop(item: Item, cut: Cut) -> Loop | None:
     """The innermost loop that the bounds count by. It may stand for the unknown calls of a method."""
     numbers = arithmetic(limits_of(cut.bounds))

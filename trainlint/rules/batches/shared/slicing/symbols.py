@@ -8,7 +8,7 @@ from trainlint.api import Program
 from trainlint.api.flow import ORDERINGS, is_operation, reachable, varies_with
 from trainlint.api.libraries import Catalogue
 from trainlint.api.objects import identity, unpacked
-from trainlint.api.order import range_bounds
+from trainlint.api.order import iterated, range_bounds
 from trainlint.api.roles import Data, Python
 from trainlint.api.trace import (
     Api,
@@ -105,6 +105,13 @@ def divisors(values: Iterable[Value]) -> list[Value]:
     return [_unconverted(part.operands[1]) for part in arithmetic(values) if is_operation(part, *DIVISIONS)]
 
 
+def batch_count(loop: Loop) -> Value | None:
+    """`count`, for a loop over `range(count)` where `count` is like `len(x) // size`."""
+    bounds = index_range(iterated(loop))
+    count = loop.length or (bounds[1] if bounds and not bounds[2] else None)
+    return _unconverted(count) if count and len(divisors([count])) == 1 and counted_arrays([count]) else None
+
+
 def counted_arrays(numbers: Iterable[Value | None]) -> list[Value]:
     """The arrays whose lengths `numbers` are computed from."""
     return list(filter(None, map(counted_array, arithmetic(filter(None, numbers)))))
@@ -143,6 +150,10 @@ class SymbolFinder:
 
     def _find_sizes(self) -> None:
         sizes = [size for value in self.in_limits for size in self._used_as_size(value)]
+        if count := batch_count(
+            self.loop
+        ):  # in `i * count`, it is mistaken for the size that it is made from
+            sizes = [divisors([count])[0] if size is count else size for size in sizes]
         if not any(map(self._is_unknown_setting, sizes)):  # as in `data[i:size]` over `range(n // size)`
             dividing = set(map(as_symbol, divisors(self.controls)))
             sizes = [limit for limit in self.limits if as_symbol(limit) in dividing]

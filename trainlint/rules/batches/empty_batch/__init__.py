@@ -1,4 +1,5 @@
-"""What it does: Finds a batch count or wrap test that gives an empty batch for some sizes of data.
+"""What it does: Finds a batch count or wrap test that gives an empty batch for some sizes of data,
+and a `steps_per_epoch` that asks a Keras `Sequence` for more batches than it has.
 
 Why it is bad: A slice past the end raises nothing. The mean loss of no rows is NaN, and with batch
 normalization one such step turns every weight into NaN. It often shows only when the batch size happens
@@ -28,7 +29,7 @@ a plain loop: the count is its bound, a whole divisor or text; the index cuts th
 logged; its arrays are equally long, or features and targets; and a list of results goes whole to a sum, a
 mean, a concatenation or a plot. There is none where the data may be empty and later code needs one iteration,
 where code takes only some of the batches of a generator, or where the index decides what is written to a
-file that may be read back.
+file that may be read back. `steps_per_epoch` has no fix.
 """
 
 from collections.abc import Iterator
@@ -47,6 +48,7 @@ from trainlint.api.objects import Maker, maker_of
 from trainlint.api.order import is_later
 from trainlint.api.roles import Data
 from trainlint.api.trace import Attribute, Call, Container, Guard, Item, Value
+from trainlint.rules.batches.empty_batch.sequence_steps import surplus_steps
 from trainlint.rules.batches.shared.slice_fix.search import report_with_fix
 from trainlint.rules.batches.shared.slicing.batching import Batching
 from trainlint.rules.batches.shared.slicing.purposes import enters_later_loop
@@ -59,6 +61,7 @@ _TO_TESTED = ANYTHING.only_through(lambda value: is_operation(value, "and", "or"
 
 @rule("TL303", "empty-batch", frameworks=ALL_FRAMEWORKS, fix="safe or unsafe", yields_to=("TL301", "TL302"))
 def check(program: Program) -> Iterator[Report]:
+    yield from surplus_steps(program)
     for batching in batchings(program):
         is_used = batching.use.purpose != "unknown" or batching.is_shuffled
         empty = _first_empty_batch(batching) if batching.tile_width and is_used else None
