@@ -20,9 +20,10 @@ def diff(name: str, before: bytes, after: bytes) -> Iterator[tuple[str, str]]:
 
 def _script_lines(source: Source, data: bytes) -> list[str]:
     ends = ["\r\n" if line.endswith(b"\r\n") else "\n" for line in data.splitlines(keepends=True)]
-    if source.lines[-1]:
+    written = source.shown_lines(None)
+    if written[-1]:
         ends[-1] = ""
-    lines = [line + end for line, end in zip(source.lines, ends, strict=False)]
+    lines = [line + end for line, end in zip(written, ends, strict=False)]
     if data.startswith(codecs.BOM_UTF8) and lines:
         lines[0] = "\ufeff" + lines[0]
     return lines

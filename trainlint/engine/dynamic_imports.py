@@ -16,6 +16,8 @@ _WORD = re.compile(r"[^\s'\"(),]+")
 
 def as_written(source: Source) -> str:
     """The code of `source` with its IPython magics, which `Source.text` leaves out."""
+    if source.export:  # code that is hidden in a comment or a string shows only in the text
+        return "\n".join([*source.export.lines, source.text])
     return "\n".join(line for cell in source.cells for line in cell.lines) or source.text
 
 

@@ -6,6 +6,7 @@ import tokenize
 from importlib.util import decode_source
 
 from trainlint.sources.limits import MAX_CODE_BYTES, MAX_DEPENDENCY_BYTES, MAX_NOTEBOOK_BYTES, MEGABYTE
+from trainlint.sources.notebooks.exported import read_script
 from trainlint.sources.notebooks.reading import LINE_END, read_notebook
 from trainlint.sources.source import Source
 
@@ -62,7 +63,7 @@ def _read_script(path: str, data: bytes) -> Source:
         text.encode()  # an escape codec can yield half a surrogate pair
     except (SyntaxError, UnicodeError, LookupError) as error:
         return Source.unreadable(path, _why_undecodable(data, error))
-    return Source(path, text)
+    return read_script(path, text)
 
 
 def _why_undecodable(data: bytes, error: Exception) -> str:

@@ -1,15 +1,19 @@
 """Carry edits of `Source.text` over to the file's bytes, leaving every other byte as it is."""
 
 import codecs
+import re
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, groupby
 from typing import AnyStr
 
 from trainlint.findings import Edit
+from trainlint.sources.notebooks.exported import read_script
 from trainlint.sources.notebooks.ipython import translate
 from trainlint.sources.notebooks.json_editing import replace_cell_sources
 from trainlint.sources.reading import read_source, script_encoding
 from trainlint.sources.source import Cell, Source
+
+_NEEDS_QUOTING = re.compile(r"""[\n\\'"]""")
 
 
 class RewriteError(Exception):
@@ -35,11 +39,39 @@ def rewrite(source: Source, data: bytes, edits: Iterable[Edit]) -> bytes:
     if source.cells:
         cells = edited_cells(source, ordered)
         return replace_cell_sources(data, {cell.address: lines for cell, lines in cells.items()})
-    result = splice(data, _byte_changes(source, data, ordered))
-    expected = splice(source.text, ((*source.offsets(edit.place.span), edit.text) for edit in ordered))
-    if read_source(source.path, result).text != expected:
+    result = splice(data, _byte_changes(*as_written(source, ordered), data))
+    if read_source(source.path, result).text != _edited(source, ordered):
         raise RewriteError("the new text does not survive the file's encoding")
     return result
+
+
+def as_written(source: Source, edits: list[Edit]) -> tuple[Source, list[Edit]]:
+    """The text of an exported notebook with its magics, and `edits` as edits of that. Raises RewriteError."""
+    if not source.export:
+        return source, edits
+    written, origins = Source(source.path, "\n".join(source.export.lines)), source.export.origins
+    moved = []
+    for edit in edits:
+        row, column, end_row, end_column = edit.place.span
+        region = source.locate(edit.place.span)
+        is_hidden = any(origin.is_hidden for origin in origins[row - 1 : end_row])
+        continues_hidden = not column and edit.text[:1].isspace() and origins[max(row - 2, 0)].is_hidden
+        if continues_hidden or (is_hidden and (row != end_row or _NEEDS_QUOTING.search(edit.text))):
+            raise RewriteError("the code is in a comment or a string")
+        start = written.row_starts[region.row - 1] + (region.column - 1 if column or is_hidden else 0)
+        end = written.row_starts[region.end_row - 1] + (
+            region.end_column - 1 if end_column or is_hidden else 0
+        )
+        if written.text[start:end] != source.text[slice(*source.offsets(edit.place.span))]:
+            raise RewriteError("an edit would take a magic with it")
+        moved.append(Edit(written.place(start, end), edit.text))
+    if read_script(source.path, _edited(written, moved)).text != _edited(source, edits):
+        raise RewriteError("IPython would read the edited code differently")
+    return written, moved
+
+
+def _edited(source: Source, edits: Iterable[Edit]) -> str:
+    return splice(source.text, ((*source.offsets(edit.place.span), edit.text) for edit in edits))
 
 
 def edited_cells(source: Source, edits: Sequence[Edit]) -> dict[Cell, list[str]]:
@@ -80,7 +112,7 @@ def _edited_cell(source: Source, cell: Cell, edits: list[Edit]) -> list[str]:
     return lines
 
 
-def _byte_changes(source: Source, data: bytes, edits: list[Edit]) -> list[tuple[int, int, bytes]]:
+def _byte_changes(source: Source, edits: list[Edit], data: bytes) -> list[tuple[int, int, bytes]]:
     encoding = script_encoding(data).removesuffix("-sig")
     mark = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
     lines = data[mark:].splitlines(keepends=True)

@@ -1,10 +1,11 @@
 """One file as Python text, and the way back from that text to what the user sees."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -45,6 +46,22 @@ class Cell:
         return self.first_row + len(self.lines)
 
 
+class Origin(NamedTuple):
+    """Where a row of `Source.text` is written in an exported notebook."""
+
+    row: int
+    columns: Sequence[int]  # of each character, and of the end
+    is_hidden: bool  # it is in a comment or a string
+
+
+@dataclass(frozen=True, eq=False)
+class Export:
+    """A script that was exported from a notebook, and that had to be translated."""
+
+    lines: list[str]  # as they are written
+    origins: list[Origin]
+
+
 @dataclass(frozen=True)
 class Source:
     """A file's code, with line feeds only. For a notebook, `text` is its code cells as plain Python."""
@@ -54,6 +71,7 @@ class Source:
     problems: tuple[Problem, ...] = ()
     cells: tuple[Cell, ...] = ()
     kernel: int | None = None  # the major version of Python that a notebook names
+    export: Export | None = None
 
     @classmethod
     def unreadable(cls, path: str, cause: str) -> "Source":
@@ -93,8 +111,7 @@ class Source:
         row, column, end_row, end_column = span
         cell = self.cell_at(row)
         if cell is None:
-            start, end = self.characters(row, column), self.characters(end_row, end_column)
-            return Region(None, row, start + 1, end_row, end + 1)
+            return Region(None, *self._in_script(row, column), *self._in_script(end_row, end_column))
         return Region(
             cell.number, *self._in_cell(cell, row, column), *self._in_cell(cell, end_row, end_column)
         )
@@ -102,7 +119,7 @@ class Source:
     def shown_lines(self, cell: int | None) -> list[str]:
         """The lines of the script, or of one cell, as the user wrote them."""
         if cell is None:
-            return self.lines
+            return self.export.lines if self.export else self.lines
         return next((candidate.lines for candidate in self.cells if candidate.number == cell), [])
 
     def cell_at(self, row: int) -> Cell | None:
@@ -118,6 +135,13 @@ class Source:
     def _point(self, offset: int) -> tuple[int, int]:
         row = bisect_right(self.row_starts, offset)
         return row, len(self.text[self.row_starts[row - 1] : offset].encode())
+
+    def _in_script(self, row: int, column: int) -> tuple[int, int]:
+        characters = self.characters(row, column)
+        if self.export:
+            row, columns, _ = self.export.origins[min(row, len(self.lines)) - 1]
+            characters = columns[min(characters, len(columns) - 1)]
+        return row, characters + 1
 
     def _in_cell(self, cell: Cell, row: int, column: int) -> tuple[int, int]:
         if row >= cell.end_row:

@@ -46,7 +46,14 @@ class Suppressions:
     def _covers(self, directive: Directive, place: Place, finding: Finding) -> bool:
         if directive.whole_file:
             return place.path == finding.place.path
-        return directive.span[0] in self._contents.statement(place).rows
+        source, row = self._contents.source(place.path), directive.span[0]
+        if source.export and source.lines[row - 1].startswith("#"):
+            # nbconvert writes a timed cell on one line, and a comment after it is about all of that.
+            origins = source.export.origins
+            is_last = row == len(origins) or origins[row].row != origins[row - 1].row
+            if is_last and origins[row - 1].row == origins[place.span[0] - 1].row:
+                return True
+        return row in self._contents.statement(place).rows
 
     def _in(self, path: str) -> list[Directive]:
         if path not in self._directives:

@@ -13,7 +13,7 @@ from trainlint.autofix.errors import Unfixable, require
 from trainlint.findings import Edit
 from trainlint.sources import Source
 from trainlint.sources.python2 import MARK, Respelt, tab_margins
-from trainlint.sources.rewriting import RewriteError, edited_cells, splice
+from trainlint.sources.rewriting import RewriteError, as_written, edited_cells, splice
 from trainlint.sources.tokens import comments, line_starts
 from trainlint.syntax.trees import Tree
 from trainlint.syntax.walking import indented
@@ -74,6 +74,7 @@ def edits_from(source: Source, printed: Iterable[Printed], *, whole_words: bool)
     edits = [Edit(source.place(start, end), code) for start, end, code in narrow if code or start < end]
     try:
         edited_cells(source, edits)
+        as_written(source, edits)
     except RewriteError as error:
         raise Unfixable(str(error)) from error
     return edits
