@@ -20,6 +20,7 @@ OLD = [
     "raise ValueError, go(), trace",
     "x = `a` + `b, c`, go()",
     "x = a <> go()",
+    "x = [(i, j) for i, j in a, (b, c) if i for k in 1, 2], go()",
     "x = 0755, 10L, 0xFFL, 1e-05, 1.05, 00, go()",
     "x = ur'\\d', 'ERROR', go()",
     "print 'C:\\Users', go()",
@@ -78,6 +79,7 @@ def test_a_tab_is_eight_columns_and_new_lines_follow_their_block():
         ("def f(a: int):\n        one()\n\ttwo()", 3, "inconsistent use of tabs"),
         ("print 'a'\nx = = 1", 2, "invalid syntax"),
         ("def f((a b)): pass", 1, "Syntax error"),
+        ("f(x for x in a, b)", 1, "parenthesized"),
         ("async x", 1, "invalid syntax"),
     ],
 )

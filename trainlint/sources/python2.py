@@ -119,7 +119,7 @@ def old_syntax(text: str) -> list[Respelling]:
     statements = ("exec",) if has_print_function(text) else ("exec", "print")
     found: list[Respelling] = []
     for line in _logical_lines(text):
-        found += _in_expressions(text, line)
+        found += [*_in_expressions(text, line), *_bare_tuples(line)]
         for statement in _statements(line):
             if statement[0].word in statements:
                 found += _as_call(statement)
@@ -218,6 +218,21 @@ def _in_expressions(text: str, line: list[_Token]) -> Iterator[Respelling]:
             signatures.pop()
         elif word == "(" and signatures[-1:] == [depth] and before in ("lambda", "(", ","):
             yield from _tuple_parameter(text, line, index)
+
+
+def _bare_tuples(line: list[_Token]) -> Iterator[Respelling]:
+    """The `a, b` in `[f(x) for x in a, b]`."""
+    clauses: dict[int, list[int]] = {}  # by depth: the indexes of a `for`, of its `in` and of later commas
+    for index, token in enumerate(line):
+        depth = token.depth + (token.word in CLOSERS)
+        if token.word in ("for", "if", *CLOSERS):
+            if len(marks := clauses.pop(depth, [])) > 2 and token.word not in ")}":
+                start, end = line[marks[1] + 1].start, line[index - 1].end
+                yield from (Respelling(start, start, f"({MARK}"), Respelling(end, end, f"{MARK}\t{MARK})"))
+            if token.word == "for" and depth:
+                clauses[depth] = [index]
+        elif depth in clauses and token.word == ("in" if len(clauses[depth]) == 1 else ","):
+            clauses[depth].append(index)
 
 
 def _old_number(text: str, start: int, end: int) -> str | None:
