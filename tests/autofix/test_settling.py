@@ -128,3 +128,9 @@ def test_fixes_that_take_lines_to_one_spot_share_a_round_and_keep_their_order(co
     result = settle(analyse, lambda _: before, {"a.py"}, unsafe=False)
     assert result.after["a.py"].decode() == "".join([*lines, "loop\n", "kept\n" * count])
     assert len(rounds) == 3
+
+
+@pytest.mark.parametrize("old", [b"print 1\n", b"xrange(1)\n"])
+def test_python_2_stays_python_2(old):
+    result, _ = settled({"a.py": old + b"stuck\nbad\n"}, {"stuck": "[*rows]", "bad": "good"})
+    assert result.after == {"a.py": old + b"stuck\ngood\n"}

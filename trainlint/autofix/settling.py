@@ -8,7 +8,7 @@ from typing import Generic, Protocol, TypeVar
 from trainlint.autofix.batching import Batch, Rearrangement, edits_by_file, independent_fixes, rearrangements
 from trainlint.autofix.effects import remaining, rules_that_mended_more
 from trainlint.findings import Finding, Fix
-from trainlint.sources import parse, read_source
+from trainlint.sources import parse, python_version, read_source
 from trainlint.sources.rewriting import RewriteError, rewrite
 
 # A fix can uncover another finding, but a longer chain of them than this is a cycle.
@@ -103,7 +103,10 @@ def _rewritten(batch: Batch, contents: Callable[[str], bytes]) -> dict[str, byte
         source = read_source(path, contents(path))
         result[path] = rewrite(source, contents(path), edits)
         # Python's own parser, not LibCST: the question is whether Python still accepts the fixed file.
-        problems = parse(read_source(path, result[path])).problems
+        fixed = read_source(path, result[path])
+        problems = parse(fixed).problems
         if problems and len(problems) > len(parse(source).problems):
             raise RewriteError("the result would not parse")
+        if python_version(source) == 2 and python_version(fixed) == 3:
+            raise RewriteError("the result would not be Python 2")
     return result
