@@ -6,16 +6,13 @@
   entry: trainlint check --force-exclude
   language: python
   require_serial: true
-  files: &scripts-notebooks-and-dependency-files |
+  files: &files-that-are-read |
     (?x)
-      \.(py|pyw|ipynb)$
+      \.(py|pyw|ipynb|ya?ml|json|toml)$
     | (^|/)(?i:
         ([^/]*[-_.])?(requirements|constraints)[^/]*\.(txt|in)
       | requirements/[^/]+\.(txt|in)
-      | pyproject\.toml
       | (poetry|uv|pdm|Pipfile)\.lock
-      | pylock(\.[^./]+)?\.toml
-      | ([^/]*[-_.])?(environment|conda|env)([-_.][^/]*)?\.ya?ml
     )$
 
 - id: trainlint-fix
@@ -24,4 +21,4 @@
   entry: trainlint fix --apply --force-exclude
   language: python
   require_serial: true
-  files: *scripts-notebooks-and-dependency-files
+  files: *files-that-are-read

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from trainlint.workflow.discovery import is_checkable
+from trainlint.workflow.discovery import is_read
 
 CHECKOUT = Path(__file__).parents[2]
 SHIPPED = ["pyproject.toml", "README.md", ".gitignore", ".pre-commit-hooks.yaml"]
@@ -83,12 +83,13 @@ def test_the_hooks_match_the_files_that_trainlint_reads():
     hooks = yaml.safe_load((CHECKOUT / ".pre-commit-hooks.yaml").read_text(encoding="utf-8"))
     read = (
         "a.py a/b.ipynb requirements.txt a/dev-requirements.in requirements/gpu.txt constraints.txt "
-        "pyproject.toml uv.lock poetry.lock Pipfile.lock pylock.toml environment.yml conda-gpu.yaml"
+        "pyproject.toml uv.lock poetry.lock Pipfile.lock pylock.toml environment.yml conda-gpu.yaml "
+        "conf/model.yaml a.json a.toml"
     )
-    unread = "README.md notes.txt a.pyc config.yaml Cargo.lock"
+    unread = "README.md notes.txt a.pyc a.jsonl Cargo.lock"
     assert [hook["id"] for hook in hooks] == ["trainlint-check", "trainlint-fix"]
     for hook in hooks:
         assert hook["require_serial"]
         assert "--force-exclude" in hook["entry"].split()
         for name in f"{read} {unread}".split():
-            assert bool(re.search(hook["files"], name)) == is_checkable(name) == (name in read.split()), name
+            assert bool(re.search(hook["files"], name)) == is_read(name) == (name in read.split()), name

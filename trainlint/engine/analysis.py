@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from trainlint.engine.agreement import Agreement, concerned_files
 from trainlint.engine.cache import ResultCache
+from trainlint.engine.configured.readers import with_readers
 from trainlint.engine.explaining.gathering import gather_loops, gather_undecided
 from trainlint.engine.importers import Importers
 from trainlint.engine.merging import Callers, merge
@@ -14,12 +15,19 @@ from trainlint.engine.results import FileResult
 def analyse(request: Request) -> Outcome:
     """Check the targets of `request` and the files that import them, using the cache where possible."""
     cache, importers = ResultCache(request), Importers(request)
-    connected = importers.of(*request.targets)
-    results = sorted(_results(request, cache, connected), key=lambda result: result.path)
+    connected = with_readers(request, importers, importers.of(*request.targets))
+    results = list(_results(request, cache, connected))
+    # A fault that needs no configuration is left to the file that it lies in, as in a run on all files.
+    places = {one.finding.place.path for result in results for one in result.candidates if one.is_configured}
+    if places - connected:
+        more = importers.of(*places) - connected
+        results += _results(request, cache, more)
+        connected = connected | more
+    results.sort(key=lambda result: result.path)
     errors = sorted(error for result in results for error in result.errors)
     # A fix may edit a helper in a file that was not given. Its other users are checked for that fix only.
     users: list[FileResult] = []
-    if len(connected) < len(request.files) and (concerned := concerned_files(results, request.targets)):
+    if not connected.issuperset(request.files) and (concerned := concerned_files(results, request.targets)):
         users += _results(request, cache, importers.of(*concerned) - connected)
     cache.save()
     agreement = Agreement([*results, *users], importers)

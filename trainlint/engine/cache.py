@@ -18,6 +18,7 @@ class _Entry(Struct, array_like=True):
 
     layout: str  # digests of the lists of files that it is known to fit
     dependency_files: str
+    configurations: str
     digests: dict[str, str]
     checked: Raw
 
@@ -37,7 +38,7 @@ class ResultCache:
             " ".join([request.catalogue.digest, *sorted(request.codes)]).encode()
         )
         self._digests: dict[str, str] = {}
-        self._layout_digest = digest(ascii((request.files, request.src)).encode())
+        self._layout_digest = digest(ascii((request.files, request.src, request.configurations)).encode())
         old = self._store.load(self._name, dict[str, _Entry]) or {}
         self._entries = {path: old[path] for path in request.files if path in old}
         self._is_changed = len(self._entries) != len(old)
@@ -59,7 +60,13 @@ class ResultCache:
     def put(self, result: FileResult, inputs: Inputs) -> None:
         checked = None if result.errors or not self._request.cache_dir else encode((result, inputs))
         if checked:
-            entry = _Entry(self._layout_digest, self._dependency_files, inputs.digests, Raw(checked))
+            entry = _Entry(
+                self._layout_digest,
+                self._dependency_files,
+                self._configurations,
+                inputs.digests,
+                Raw(checked),
+            )
             self._entries[result.path] = entry
             self._is_changed = True
 
@@ -76,6 +83,7 @@ class ResultCache:
         """Whether `entry` is still valid now that files have been added or removed."""
         return (
             (not inputs.uses_declarations or entry.dependency_files == self._dependency_files)
+            and (not inputs.uses_configurations or entry.configurations == self._configurations)
             and all(self._layout.find_package(*asked) == answer for asked, answer in inputs.packages.items())
             and all(self._layout.find_member(*asked) == answer for asked, answer in inputs.members.items())
             and all(self._layout.files_under(folder) == answer for folder, answer in inputs.folders.items())
@@ -84,6 +92,10 @@ class ResultCache:
     @cached_property
     def _dependency_files(self) -> str:
         return digest(ascii([path for path in self._request.files if is_dependency_file(path)]).encode())
+
+    @cached_property
+    def _configurations(self) -> str:
+        return digest(ascii(self._request.configurations).encode())
 
     @cached_property
     def _layout(self) -> Layout:

@@ -6,7 +6,10 @@ from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from trainlint.dependencies import is_dependency_file
+from trainlint.engine.configured.checking import configured_reports
 from trainlint.engine.explaining.loops import listed_loops, summary_of
 from trainlint.engine.explaining.undecided import doubted, lacking_parts, silenced_by_unknown_code
 from trainlint.engine.fixing import Offer, is_used_by_broken_cell, offers, with_switches_open
@@ -65,6 +68,8 @@ def check_file(
                 candidates += [
                     _candidate(path, rule, report, offered.get(report.shown_at)) for report in reports
                 ]
+    with _recording(errors, f"{path}: under a configuration"):
+        candidates += _configured(workspace, program, codes, candidates)
     usage = usage_of((opened() if any(candidate.reach for candidate in candidates) else None) or program)
     loops: list[tuple[LoopSummary, FunctionKey | None]] = []
     with _recording(errors, path):
@@ -93,6 +98,23 @@ def check_file(
         tuple(loops),
         tuple(dict.fromkeys(undecided)),
     )
+
+
+def _configured(
+    workspace: Workspace, program: Program, codes: frozenset[str], found: list[Candidate]
+) -> list[Candidate]:
+    """The findings, besides those `found`, that need one of the project's configurations."""
+    is_partial = bool(workspace.summary(program.path).problems)
+    rules = [rule for rule in all_rules().values() if rule.code in codes]
+
+    def ask(configured: Program) -> list[tuple[Rule, Report]]:
+        return [(rule, report) for rule in rules for report in _reports(rule, configured, is_partial)]
+
+    known = {(candidate.finding.code, candidate.finding.place) for candidate in found}
+    return [
+        replace(_candidate(program.path, rule, report, None), is_configured=True)
+        for rule, report in configured_reports(workspace, program, ask, known)
+    ]
 
 
 def _reports(rule: Rule, program: Program, is_partial: bool) -> list[Report]:

@@ -50,7 +50,7 @@ def merge(
     A function that has a caller is judged by that call. Only files connected to a finding affect it, so a run
     on one file agrees with a run on all.
     """
-    confirmed = list(_confirmed(results, callers))
+    confirmed = _without_needless_configurations(list(_confirmed(results, callers)))
     covering: dict[tuple[str, Place], list[tuple[str, set[str]]]] = defaultdict(list)
     for path, candidate in confirmed:
         if selects is None or selects(candidate.finding.code, candidate.finding.place.path):
@@ -79,6 +79,16 @@ def _confirmed(results: Sequence[FileResult], callers: Callers) -> Iterator[tupl
             is_supplied = candidate.unless_imported and callers.is_imported(result.path)
             if not is_supplied and not callers.has_caller(result.path, candidate.entry):
                 yield result.path, candidate
+
+
+def _without_needless_configurations(confirmed: list[tuple[str, Candidate]]) -> list[tuple[str, Candidate]]:
+    """A fault that some file shows without a configuration is reported that way, and keeps its fix."""
+    plain = {(one.finding.code, one.finding.place) for _, one in confirmed if not one.is_configured}
+    return [
+        (path, one)
+        for path, one in confirmed
+        if not one.is_configured or (one.finding.code, one.finding.place) not in plain
+    ]
 
 
 def _with_one_fix(findings: list[Finding]) -> Fault:

@@ -28,6 +28,7 @@ class Request:
     selects: Selects | None = None  # where folders differ in their rules
     catalogue: Catalogue = BUILT_IN_MODELS
     explains: bool = False  # also search for the unknown calls that leave checks undecided
+    configurations: tuple[str, ...] = ()  # the YAML, JSON and TOML files, sorted
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,7 @@ class Candidate(Struct, frozen=True, array_like=True):
     reach: Reach | None = None  # of its fix
     alters: frozenset[str] = frozenset()  # as in `Codemod`
     file_readers: frozenset[str] = frozenset()
+    is_configured: bool = False  # it was found only under a shipped configuration
 
 
 class FileResult(Struct, frozen=True, array_like=True):
@@ -97,3 +98,4 @@ class Inputs(Struct, array_like=True):
     members: dict[tuple[str, str], str | None] = {}  # and of `Layout.find_member`
     folders: dict[str, tuple[str, ...]] = {}  # and of `Layout.files_under`
     uses_declarations: bool = False
+    uses_configurations: bool = False  # it has looked at the list of them

@@ -10,6 +10,7 @@ from trainlint.engine.results import Inputs
 from trainlint.engine.store import Store
 from trainlint.interpreter.layout import Layout
 from trainlint.sources import Source, is_python, read_bytes, read_file
+from trainlint.sources.configurations.settings import Setting
 from trainlint.syntax import File, Summary
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _SUMMARIES_KEPT = 400
 _SOURCES_KEPT = 32
+_DOCUMENTS_KEPT = 600
 
 
 class Workspace:
@@ -30,6 +32,7 @@ class Workspace:
         self._layout = Layout(request.files, request.src)
         self._file = lru_cache(_SOURCES_KEPT)(self._read_file)
         self._summary = lru_cache(_SUMMARIES_KEPT)(self._summarise)
+        self._document = lru_cache(_DOCUMENTS_KEPT)(self._parse_document)
         self._declared: Declarations | None = None
         self._declaring: dict[str, str] = {}  # the digests of the files that `_declared` has read
 
@@ -49,6 +52,16 @@ class Workspace:
         digest, summary = self._summary(path)
         self._note(path, digest)
         return summary
+
+    def configurations(self) -> tuple[str, ...]:
+        self.inputs.uses_configurations = True
+        return self._request.configurations
+
+    def document(self, path: str) -> Setting | None:
+        """What the configuration file at `path` holds, or None if that is unknown."""
+        digest, setting = self._document(path)
+        self._note(path, digest)
+        return setting
 
     def find_package(self, name: str, importer: str, edits_path: bool) -> str | None:
         found = self.inputs.packages[name, importer, edits_path] = self._layout.find_package(
@@ -88,6 +101,12 @@ class Workspace:
         except OSError as error:
             return str(error.strerror), read_file(root, path, overlays)
         return content_digest(path, data), read_file(root, path, {path: data})
+
+    def _parse_document(self, path: str) -> tuple[str, Setting | None]:
+        from trainlint.sources.configurations.parsing import parse_configuration  # PyYAML is slow to import
+
+        digest, source = self._file(path)
+        return digest, parse_configuration(source)
 
     def _summarise(self, path: str) -> tuple[str, Summary]:
         digest, source = self._file(path)

@@ -304,6 +304,7 @@ class Container(Value):
     LINKS = ("by_key", "loose", "loose_keys", "bound")
 
     has_uncertain_entries = False  # a write at an unknown key, or a removal, may have changed any entry
+    is_settings = False  # from a configuration file, to which a user may add any key
     bound: Value | None = None  # its `maxlen`
     missing: Value | None = None  # a `defaultdict`'s value for an absent key
 

@@ -10,7 +10,7 @@ from pygls.workspace import TextDocument, Workspace
 
 from trainlint.sources import is_notebook
 from trainlint.sources.reading import script_encoding
-from trainlint.workflow.discovery import is_checkable
+from trainlint.workflow.discovery import is_read
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def file_of(uri: str) -> Path | None:
 
 
 def _is_ours(document: TextDocument, file: Path) -> bool:
-    return is_checkable(file.as_posix()) or (document.language_id == "python" and file.suffix != ".pyi")
+    return is_read(file.as_posix()) or (document.language_id == "python" and file.suffix != ".pyi")
 
 
 def _encoded(text: str) -> bytes:

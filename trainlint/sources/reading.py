@@ -5,12 +5,19 @@ import json
 import tokenize
 from importlib.util import decode_source
 
-from trainlint.sources.limits import MAX_CODE_BYTES, MAX_DEPENDENCY_BYTES, MAX_NOTEBOOK_BYTES, MEGABYTE
+from trainlint.sources.configurations import JSON
+from trainlint.sources.limits import (
+    MAX_CODE_BYTES,
+    MAX_DEPENDENCY_BYTES,
+    MAX_JSON_BYTES,
+    MAX_NOTEBOOK_BYTES,
+    MEGABYTE,
+)
 from trainlint.sources.notebooks.exported import read_script
 from trainlint.sources.notebooks.reading import LINE_END, read_notebook
 from trainlint.sources.source import Source
 
-_DEPENDENCY_SUFFIXES = (".txt", ".in", ".toml", ".lock", ".yml", ".yaml")
+_DATA_SUFFIXES = (".txt", ".in", ".toml", ".lock", ".yml", ".yaml", ".json")
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -19,14 +26,16 @@ def is_notebook(path: str) -> bool:
 
 
 def is_python(path: str) -> bool:
-    """Whether `path` is a script or notebook, as opposed to a dependency file."""
-    return not path.lower().endswith(_DEPENDENCY_SUFFIXES)
+    """Whether `path` is a script or notebook, as opposed to a dependency or configuration file."""
+    return not path.lower().endswith(_DATA_SUFFIXES)
 
 
 def size_problem(path: str, size: int) -> str | None:
     """The message for a file of `size` bytes, if that is too large for its type."""
     if is_notebook(path):
         limit = MAX_NOTEBOOK_BYTES
+    elif path.endswith(JSON):
+        limit = MAX_JSON_BYTES
     else:
         limit = MAX_CODE_BYTES if is_python(path) else MAX_DEPENDENCY_BYTES
     return f"Larger than the limit of {limit // MEGABYTE} MB" if size > limit else None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from trainlint.dependencies import is_dependency_file
 from trainlint.sources import is_notebook, is_python, read_file
+from trainlint.sources.configurations import is_configuration
 from trainlint.workflow.project import Project
 
 
@@ -25,7 +26,7 @@ def checks_a_file(project: Project, overlays: Mapping[str, bytes]) -> bool:
 
 
 def _is_unknown(path: str) -> bool:
-    return not is_python(path) and not is_dependency_file(path)
+    return not (is_python(path) or is_dependency_file(path) or is_configuration(path))
 
 
 def _has_rules(project: Project, path: str) -> bool:

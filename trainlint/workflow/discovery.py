@@ -7,16 +7,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trainlint.dependencies import is_dependency_file
+from trainlint.sources.configurations import JSON, is_configuration
 from trainlint.workflow.generated import Folder, is_generated_entry, is_generated_folder
 from trainlint.workflow.gitignore import GitIgnore
 from trainlint.workflow.settings import SETTINGS_FILE, Settings, SettingsTree
 from trainlint.workflow.tracked import Tracked
 
 _CODE_SUFFIXES = (".py", ".pyw", ".ipynb")
+_MOST_JSON_FILES = 100  # a folder with more holds a data set, and not settings
 
 
 def is_checkable(path: str) -> bool:
     return path.endswith(_CODE_SUFFIXES) or is_dependency_file(path)
+
+
+def is_read(path: str) -> bool:
+    """Whether the file at `path` is checked, or may be followed as a configuration."""
+    return is_configuration(path) or is_checkable(path)
 
 
 class _Inherited(NamedTuple):
@@ -37,9 +44,10 @@ class Discovery:
         self._root_prefix = root.as_posix().rstrip("/") + "/"
         self._settings = settings
         self._walked: set[str] = set()
-        self._tracked = Tracked(root, "", is_checkable)
+        self._tracked = Tracked(root, "", is_read)
         self._names_in = cache(self._entries)  # for exclusions, which ask about one folder many times
         self.files: set[str] = set()
+        self.configurations: set[str] = set()
         self.unreadable: dict[str, str] = {}  # folder: cause
         self.settings_met: set[Settings] = set()
 
@@ -81,12 +89,14 @@ class Discovery:
             if ".gitignore" in entries:
                 ignored = ignored.reading(self._root / prefix / ".gitignore", prefix)
             if prefix and ".git" in entries:
-                tracked = Tracked(self._root, prefix, is_checkable)
+                tracked = Tracked(self._root, prefix, is_read)
             self.settings_met.add(settings)
+            holds_data = sum(name.endswith(JSON) for name in entries) > _MOST_JSON_FILES
             for name, is_folder in entries.items():
                 path = prefix + name
                 if (
-                    not (is_folder or is_checkable(path))
+                    (holds_data and name.endswith(JSON))
+                    or not (is_folder or is_read(path))
                     or is_generated_entry(name, entries)
                     or settings.excludes(self._root_prefix + path)
                 ):
@@ -96,8 +106,11 @@ class Discovery:
                     continue
                 if is_folder:
                     pending.append((path + "/", _Inherited(entries, settings, ignored, tracked, matches)))
-                else:
+                    continue
+                if is_checkable(path):
                     self.files.add(path)
+                if is_configuration(path):
+                    self.configurations.add(path)
 
     def _entries(self, prefix: str) -> dict[str, bool]:
         try:

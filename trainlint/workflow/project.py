@@ -8,7 +8,8 @@ from pathlib import Path
 from trainlint.engine.request import BUILT_IN_MODELS
 from trainlint.frameworks.catalogue import Catalogue
 from trainlint.frameworks.reading import ModelError
-from trainlint.workflow.discovery import Discovery
+from trainlint.sources.configurations import is_configuration
+from trainlint.workflow.discovery import Discovery, is_checkable
 from trainlint.workflow.errors import UserError
 from trainlint.workflow.roots import find_roots, is_shared_folder, marked_root
 from trainlint.workflow.settings import Settings, SettingsTree
@@ -24,6 +25,7 @@ class Project:
     settings: SettingsTree
     all_settings: frozenset[Settings]  # each governs some folder of the project
     warnings: tuple[str, ...]
+    configurations: tuple[str, ...]  # the YAML, JSON and TOML files
 
     @property
     def codes(self) -> frozenset[str]:
@@ -80,7 +82,11 @@ def _project(root: Path, given: list[Path], settings: SettingsTree, force_exclud
         discovery.walk((root / path).parent)  # a file in an excluded folder needs its neighbours too
     return Project(
         root,
-        tuple(sorted(discovery.files | files)),
+        tuple(
+            sorted(
+                discovery.files | {path for path in files if is_checkable(path) or not is_configuration(path)}
+            )
+        ),
         frozenset(targets),
         settings,
         frozenset(discovery.settings_met),
@@ -89,4 +95,5 @@ def _project(root: Path, given: list[Path], settings: SettingsTree, force_exclud
             for prefix, cause in sorted(discovery.unreadable.items())
             if prefix.startswith(prefixes)
         ),
+        tuple(sorted(discovery.configurations)),
     )

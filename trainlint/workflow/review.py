@@ -67,6 +67,7 @@ def review(
         targets=project.targets,
         codes=project.codes,
         src=project.src,
+        configurations=project.configurations,
         overlays=overlays,
         cache_dir=project.root / CACHE_FOLDER if cache else None,
         jobs=jobs,

@@ -1,10 +1,13 @@
 """Follow a file from each entry point: the top level, then the functions that it never calls."""
 
+from functools import partial
+
 from trainlint import syntax
 from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.configuration import Configuration
 from trainlint.interpreter.contexts import Entry, Frame, Loop, Site
 from trainlint.interpreter.entries.finishing import finish_trace
-from trainlint.interpreter.entries.hooks import follow_hooks
+from trainlint.interpreter.entries.hooks import follow_hooks, follow_hooks_of_imported
 from trainlint.interpreter.entries.inherited_runs import Methods
 from trainlint.interpreter.entries.placeholders import entering, instance_of
 from trainlint.interpreter.entries.unit_tests import holds_unit_tests, repeating_tests
@@ -12,6 +15,7 @@ from trainlint.interpreter.evaluation.attributes import class_member
 from trainlint.interpreter.evaluation.branches import merge
 from trainlint.interpreter.evaluation.calls import call_value
 from trainlint.interpreter.evaluation.command_lines import assumed_arguments
+from trainlint.interpreter.evaluation.configured.calls import configured_result
 from trainlint.interpreter.evaluation.imports import module_at, run_module
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.events import Trace
@@ -20,12 +24,19 @@ from trainlint.interpreter.project import Project
 from trainlint.interpreter.values import Call, Class, Function, Instance, Partial, Value
 
 
-def follow(project: Project, path: str, opened: frozenset[Site] = frozenset()) -> tuple[Trace, Kinds]:
+def follow(
+    project: Project,
+    path: str,
+    opened: frozenset[Site] = frozenset(),
+    configuration: Configuration | None = None,
+) -> tuple[Trace, Kinds]:
     """Build the trace of the file at `path`.
 
     The literals at `opened` count as unknown, so that both sides of the branches that test them are followed.
     """
     machine = Machine(project, path, call_value, opened)
+    if configuration:
+        machine.configured = partial(configured_result, configuration)
     run_module(machine, module_at(machine, path), as_script=True)
     if holds_unit_tests(machine):
         defined = (function.definition for function in machine.functions)
@@ -41,6 +52,8 @@ def follow(project: Project, path: str, opened: frozenset[Site] = frozenset()) -
     tried: set[syntax.Function] = set()
     assumed: dict[Class, Instance] = {}
 
+    if configuration:
+        follow_hooks_of_imported(machine, assumed)
     # Subclasses come first, and functions that nothing names before the others, so that callees get a caller.
     for subclass in reversed(list(machine.trace.classes)):
         if subclass.kind and subclass.kind.hooks:

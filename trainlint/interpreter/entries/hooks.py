@@ -28,13 +28,22 @@ from trainlint.interpreter.values import (
 _GETS_RESULT = Row(keeps="arguments", signature=("result",), parameters={Parameter.LOSS: ("result",)})
 
 
+def follow_hooks_of_imported(machine: Machine, assumed: dict[Class, Instance]) -> None:
+    """Follow the hooks of other files' classes on the instances that the script has made."""
+    made = (event.callee for event in machine.events if type(event) is Call and event.entry.kind == "script")
+    for of in dict.fromkeys([callee for callee in made if type(callee) is Class]):
+        if of.context.path != machine.trace.path and of.kind and of.kind.hooks:
+            follow_hooks(machine, of, assumed)
+
+
 def follow_hooks(machine: Machine, of: Class, assumed: dict[Class, Instance]) -> None:
     """Call the hooks of the class `of` as its framework would: once, each epoch or each step."""
     hooks = [hook for hook in (of.kind.hooks if of.kind else ()) if _defined(machine, of, hook)]
-    if not any(name in of.members.values for hook in hooks for name in hook.names):
+    is_own = any(name in of.members.values for hook in hooks for name in hook.names)
+    if not is_own and not (hooks and machine.configured and of.instances):
         return
     instance = instance_of(machine, of, assumed)
-    entry = Entry("hooks", machine.trace.path)
+    entry = Entry("hooks", of.context.path)
     entry.result = instance
     with entering(machine, entry, of):
         for is_once, group in groupby(hooks, key=lambda hook: hook.every == "run"):
@@ -68,7 +77,7 @@ def _call_hooks(machine: Machine, instance: Instance, hooks: list[Hook], loop: L
     for hook in hooks:
         for name in _defined(machine, instance.of, hook):
             member = class_member(machine, instance.of.mro, name)
-            is_local = isinstance(member, Function) and member.context.path == machine.trace.path
+            is_local = isinstance(member, Function) and member.context.path == machine.context.path
             at = member.syntax if member and is_local else instance.of.syntax
             count = len(member.definition.parameters) - 1 if isinstance(member, Function) else 1
             arguments = [_hook_argument(machine, loop, at) for _ in range(count)]

@@ -136,6 +136,9 @@ def _call_through(
         )
 
     call = _emit_call(machine, callee, arguments, keywords, at, spread)
+    if machine.configured and (result := machine.configured(machine, call)):
+        call.result = result
+        return result
     if type(callee) is Class:
         return construct(machine, callee, call)
     if type(callee) is Call and callee.wrapped:

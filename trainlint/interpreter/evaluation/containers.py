@@ -90,6 +90,7 @@ def add_all(machine: Machine, container: Container, source: Value, at: syntax.Sy
     """Add the items of `source` to `container`, as `extend` or `update` does."""
     if container.collection == "dict":
         for other in containers_in(source):
+            container.is_settings |= other.is_settings
             for key, value in list(other.entries.values.items()):
                 machine.memory.write(container.entries, key, value)
         if not (isinstance(source, Container) and source.is_exact):
@@ -125,6 +126,9 @@ def known_item(machine: Machine, base: Value, key: Value, at: syntax.Syntax) -> 
         )
     found = options(base)
     container = found[0]
+    if len(found) == 1 and type(container) is Container and container.is_settings:
+        is_known = slot in container.by_key and not container.has_uncertain_entries
+        return machine.memory.read(container.entries, slot, True) if is_known else machine.unknown(at)
     if len(found) > 1 or not isinstance(container, Container) or container.has_uncertain_entries:
         return None
     if isinstance(slot, int) and slot < 0 and container.collection != "dict":

@@ -122,6 +122,8 @@ class Machine:
             bool, bool
         ] = {}  # the searches for their members, and whether each was complete
         self.factories: set[Value] = set()  # of the fields that are being filled, to detect cycles
+        # Under a shipped configuration, gives the results of the calls that depend on it.
+        self.configured: Callable[[Machine, Call], Value | None] | None = None
         self.unrolled = 1  # how many times unrolling repeats the current code
         self.context: Context = NOWHERE
         self.statement = Node.statement

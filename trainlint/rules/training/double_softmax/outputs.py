@@ -118,7 +118,7 @@ def _written_into(program: Program) -> set[Value]:
 def _last_layer(program: Program, sequential: Call, use: Call) -> Value | None:
     """The last layer of `sequential` that changes the numbers, if that is certain at `use`."""
     edits = [call for call in calls_on(program, sequential) if call.method in ("pop", "insert", "extend")]
-    edits += [call for call in unknown_calls_given(program, sequential) if call.is_discarded]
+    edits += [call for call in unknown_calls_given(program, sequential) if _may_edit(program, call)]
     if happens_before(program, [edit for edit in edits if is_earlier(edit, use)], use).possibly:
         return None
     layers = _initial_layers(sequential)
@@ -131,6 +131,12 @@ def _last_layer(program: Program, sequential: Call, use: Call) -> Value | None:
         if layer is None or not all(Output.SAME_NUMBERS in option.roles for option in options(layer)):
             return layer
     return None
+
+
+def _may_edit(program: Program, call: Call) -> bool:
+    """Whether an unknown call may add layers. A framework's object does not, as in `trainer.fit(model)`."""
+    maker = call.receiver.api if isinstance(call.receiver, Call) else None
+    return call.is_discarded and not (maker and program.catalogue.is_framework(maker.partition(".")[0]))
 
 
 def _initial_layers(sequential: Call) -> list[Value | None]:

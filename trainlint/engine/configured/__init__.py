@@ -1,0 +1,1 @@
+"""Check a file again under the configurations that its project ships. Start with `checking`."""

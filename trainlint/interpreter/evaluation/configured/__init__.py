@@ -1,0 +1,1 @@
+"""Follow a program under one shipped configuration. Start with `calls`."""

@@ -1,0 +1,121 @@
+"""Build the objects that a configuration names, as Hydra and `LightningCLI` do."""
+
+from trainlint import syntax
+from trainlint.frameworks.roles import Is, Schedule
+from trainlint.interpreter.evaluation.attributes import class_member, get_attribute, set_attribute
+from trainlint.interpreter.evaluation.calls import call_value
+from trainlint.interpreter.evaluation.configured.data import entries_of, make_settings, only, text_of
+from trainlint.interpreter.evaluation.containers import listed, make_list
+from trainlint.interpreter.evaluation.imports import module_at, module_named
+from trainlint.interpreter.evaluation.machine import Machine
+from trainlint.interpreter.folding import truth
+from trainlint.interpreter.values import Api, Call, Class, Container, Function, Partial, Value
+from trainlint.sources.limits import MAX_SETTINGS
+
+_HYDRA_KEYS = ("_target_", "_partial_", "_recursive_", "_convert_", "_args_")
+
+
+def locate(machine: Machine, dotted: str, at: syntax.Syntax) -> Value:
+    """The class or function with the name `dotted`, such as "torch.optim.Adam", or the script's "Net"."""
+    first, *others = dotted.split(".") if "." in dotted else ("__main__", dotted)
+    if not all(name.isidentifier() for name in (first, *others)):
+        return machine.unknown(at)
+    script = machine.trace.path
+    is_script = first == "__main__" or f"/{script}".endswith(f"/{first}.py")
+    found = module_at(machine, script) if is_script else module_named(machine, first)
+    for name in others:
+        found = found and get_attribute(machine, found, name, at)
+    return found or machine.unknown(at)
+
+
+class Builder:
+    """Builds what one call asks for. The objects are made at that call, innermost first."""
+
+    def __init__(self, machine: Machine, at: syntax.Syntax) -> None:
+        self._machine = machine
+        self._at = at
+        self._left = MAX_SETTINGS  # code can put a dict inside itself
+
+    def instantiate(self, node: Value, arguments: list[Value], spread: bool = False) -> Value:
+        """The result of `hydra.utils.instantiate(node, *arguments)`."""
+        machine, at = self._machine, self._at
+        if (items := self._items(node)) is not None:
+            return make_list(machine, "list", [self.instantiate(item, []) for item in items], at)
+        entries = self._entries(node)
+        if entries is None:
+            return node
+        is_partial = truth(entries["_partial_"]) if "_partial_" in entries else False
+        is_recursive = truth(entries["_recursive_"]) if "_recursive_" in entries else True
+        if is_partial is None or is_recursive is None:
+            return machine.unknown(at)
+        keywords = {
+            key: self.instantiate(entry, []) if is_recursive else entry
+            for key, entry in entries.items()
+            if key not in _HYDRA_KEYS
+        }
+        if "_target_" not in entries:
+            return make_settings(machine, keywords, at)
+        if not arguments and "_args_" in entries:
+            given = self._items(entries["_args_"]) or []
+            arguments = [self.instantiate(item, []) if is_recursive else item for item in given]
+        target = entries["_target_"]
+        callee = locate(machine, text_of(target), at) if text_of(target) else target
+        if is_partial:
+            return machine.derive(Partial(callee, arguments, keywords, is_method=False), at)
+        return call_value(machine, callee, arguments, keywords, at, spread)
+
+    def run_cli(self, call: Call, settings: Value) -> None:
+        """Build the model and the data module of the `LightningCLI` that `call` makes."""
+        sections = entries_of(self._machine, settings) or {}
+        for position, (key, name) in enumerate((("model", "model"), ("data", "datamodule"))):
+            given = call.keywords.get(f"{name}_class") or next(iter(call.arguments[position:]), None)
+            if made := self._section(sections.get(key), given):
+                set_attribute(self._machine, call, name, made, self._at)
+
+    def _section(self, section: Value | None, given: Value | None) -> Value | None:
+        """The object for the class `given` to the CLI. None if `section` is meant for another class."""
+        entries = entries_of(self._machine, section)
+        if section is None or entries is None:
+            return None
+        if "class_path" in entries:
+            named = locate(self._machine, text_of(entries["class_path"]), self._at)
+            is_other = type(given) is Class and not (type(named) is Class and given in named.mro)
+            return None if is_other else self._parsed(section)
+        initializer = class_member(self._machine, given.mro, "__init__") if type(given) is Class else None
+        if given is None or type(initializer) is not Function:
+            return None
+        parameters = initializer.definition.parameters
+        takes_any = any(parameter.passing == "**" for parameter in parameters)
+        if not takes_any and not entries.keys() <= {parameter.name for parameter in parameters}:
+            return None
+        return self._construct(given, entries)
+
+    def _parsed(self, node: Value) -> Value:
+        """`node` with an object in place of each `class_path`."""
+        machine, at = self._machine, self._at
+        if (items := self._items(node)) is not None:
+            return make_list(machine, "list", list(map(self._parsed, items)), at)
+        entries = self._entries(node)
+        if entries is None or "class_path" not in entries:
+            return node
+        given = (entries_of(machine, entries.get(key)) or {} for key in ("init_args", "dict_kwargs"))
+        callee = locate(machine, text_of(entries["class_path"]), at)
+        return self._construct(callee, {key: entry for section in given for key, entry in section.items()})
+
+    def _construct(self, callee: Value, entries: dict[str, Value]) -> Value:
+        keywords = {key: self._parsed(entry) for key, entry in entries.items()}
+        kind = callee.row.returns if type(callee) is Api else callee.kind if type(callee) is Class else None
+        is_schedule = type(callee) is Api and Schedule.MAKES in callee.row.roles
+        if is_schedule or (kind and Is.OPTIMIZER in kind.traits):  # the module gets a factory
+            return self._machine.derive(Partial(callee, [], keywords, is_method=False), self._at)
+        # Linked arguments come from other sections, so no default is certain.
+        return call_value(self._machine, callee, [], keywords, self._at, spread=True)
+
+    def _items(self, node: Value) -> list[Value] | None:
+        self._left -= 1
+        found = only(node)
+        is_list = type(found) is Container and found.collection == "list"
+        return listed(self._machine, found) if is_list and self._left > 0 else None
+
+    def _entries(self, node: Value) -> dict[str, Value] | None:
+        return entries_of(self._machine, node) if self._left > 0 else None
