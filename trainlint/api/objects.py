@@ -24,6 +24,7 @@ from trainlint.facts.objects.escapes import (
     is_returned_to_unknown_caller,
     is_shared,
     is_shared_with_library,
+    is_stored_in_unknown_object,
     unknown_calls_given,
 )
 from trainlint.facts.objects.makers import Maker, made_by, maker_of, source_made_by

@@ -6,6 +6,7 @@ from itertools import islice
 from trainlint.facts.answers import Answer
 from trainlint.facts.call_stack import frames_around
 from trainlint.facts.constants import truth
+from trainlint.facts.flow.gradient_way import records_gradients
 from trainlint.facts.gradients.autograd import back_propagated
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import calls_on, objects
@@ -70,6 +71,8 @@ def is_trained_through(program: Program, forward: Call) -> bool:
     """Whether gradients flow back through what `forward` computes."""
     if scopes(forward, Tracing.DIFFERENTIATES):
         return True
+    if records_gradients(program, forward) is False:  # though training may use a table that it caches
+        return False
     return forward in back_propagated(program) or forward in _around_back_propagated(program)
 
 

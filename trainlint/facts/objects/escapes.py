@@ -40,6 +40,11 @@ def is_left_to_others(program: Program, value: Value) -> Answer:
     return _shared_by(first_of(event for event in _escapes(program, value) if not isinstance(event, Call)))
 
 
+def is_stored_in_unknown_object(program: Program, value: Value) -> Answer:
+    """Maybe after `trainer.scheduler = value`, where `trainer` is not of one of the project's classes."""
+    return _shared_by(first_of(event for event in _escapes(program, value) if isinstance(event, Write)))
+
+
 def _shared_by(event: Node | None) -> Answer:
     if event is None:
         return NEVER

@@ -5,19 +5,21 @@ The names that count are a library's. What the project calls its own functions a
 
 import re
 
-from trainlint.facts.flow.dataflow import formula_parts
+from trainlint import syntax
+from trainlint.facts.flow.dataflow import formula_parts, search
 from trainlint.facts.libraries import last_name
 from trainlint.facts.library_names import words
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.contents import flattened
 from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.guards import guards
+from trainlint.facts.order.guards import guards, scopes_opened_by
 from trainlint.facts.order.positions import is_earlier, is_later, made_before, those_between
-from trainlint.facts.program import Program
+from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.written_code.searching import named_functions, names_in, parts_of
 from trainlint.frameworks.roles import Autograd, Gradients, Is, Mode, Ranks, Role, Schedule, Training
 from trainlint.interpreter.alternatives import are_equal, identity
 from trainlint.interpreter.contexts import Node, Scope
-from trainlint.interpreter.values import Api, Call, Constant, Instance, Operation, Value
+from trainlint.interpreter.values import Api, Call, Constant, Function, Instance, Operation, Partial, Value
 
 _DRIVING = words("fit loop run step train")
 # The steps of the routine, each with the words that a call which makes it may have in its name.
@@ -34,6 +36,16 @@ _READING = words("""average averaged averager averaging checkpoint checkpointer 
     describe dump ema export histogram histograms load log logger logging metrics monitor plot polyak print
     profile push record recorder report resume save saver show snapshot stats summarize summary swa telemetry
     track tracker upload visualize watch write writer""")
+_ASKING = words("enter exit get has is")  # as the first word
+# The attributes that the project's own code uses to make each step.
+_ATTRIBUTES: dict[Role, frozenset[str]] = {
+    Gradients.CLEARS: words("grad zero_grad"),
+    Gradients.UNSCALES: words("step unscale_ unscale_gradients"),
+    Training.UPDATE: words("apply_gradients grad minimize step update"),
+    Schedule.ADVANCES: words("step"),
+    Mode.SETS: words("set_train train training"),
+    Ranks.SETS_EPOCH: words("epoch set_epoch"),
+}
 # A context manager with one of these in its name may be `no_grad`, or the choice of such a manager.
 _OF_GRADIENT_MODE = words("""autograd context contexts ctx eval evaluate evaluating evaluation freeze frozen
     grad gradient gradients grads infer inference manager maybe mode nograd predict scope stack test testing
@@ -48,8 +60,12 @@ def may_make_step(program: Program, call: Call, role: Role, has_only_weights: bo
 
     With `has_only_weights` it reaches a model, but not the optimizer or scheduler in question.
     """
+    if isinstance(call.callee, Function) and not any(
+        isinstance(given, (Function, Partial)) for given in call.given
+    ):
+        return call.callee.definition.name in _functions_making(program, role)
     name = _words_in(last_name(call))
-    if name and name[0] in _READING and "and" not in name:
+    if name and name[0] in _READING | _ASKING and "and" not in name:
         return False
     is_named_so = not ROUTINE[role].isdisjoint(name)
     if is_named_so and not has_only_weights:
@@ -68,13 +84,31 @@ def may_make_step(program: Program, call: Call, role: Role, has_only_weights: bo
     return bool(call.loops) or not is_by_hand or (call.is_discarded and is_earlier(call, steps[-1]))
 
 
+@remembered
+def _functions_making(program: Program, role: Role) -> set[str]:
+    """The names of the project's functions that may do `role`, in their own code or in one that they name."""
+    functions = named_functions(program)
+    callers = grouped((name, function.name) for function in functions for name in names_in(function))
+    direct = (
+        function.name
+        for function in functions
+        if any(read.name in _ATTRIBUTES[role] for read in parts_of(function, syntax.Attribute))
+    )
+    return {"<lambda>", *search(direct, lambda name: callers.get(name, ()))}
+
+
 def _may_act_on_weights(program: Program, call: Call, role: Role) -> bool:
     if role is Mode.SETS:  # `evaluate(model)` may switch back when it is done; `model.generate(x)` does not
-        return call.is_discarded or not program.is_a(call.receiver, Is.MODEL)
+        return call.is_discarded or not (
+            program.is_a(call.receiver, Is.MODEL) or scopes_opened_by(program, call)
+        )
+    is_update = last_name(call).startswith("update")
     if role is not Gradients.CLEARS:
-        return call.is_discarded or call.api is not None
+        return (call.is_discarded or call.api is not None) and not (
+            is_update and _is_on_companion(program, call)
+        )
     # Clearing gives no result, and needs nothing that training computes, such as a loss or a count.
-    return call.is_discarded and not _gets_results(program, call) and not _is_on_companion(program, call)
+    return call.is_discarded and not is_update and not _gets_results(program, call)
 
 
 def _gets_results(program: Program, call: Call) -> bool:
@@ -87,12 +121,10 @@ def _gets_results(program: Program, call: Call) -> bool:
 
 
 def _is_on_companion(program: Program, call: Call) -> bool:
-    """Whether `call` keeps an object up with the model that it was made from, as `shadow.update(model)`."""
+    """Whether `call` is of an object that was made from a model, as a weight average is."""
     makers = (made for made in objects(call.receiver or call.callee) if isinstance(made, Call))
     given = (given for made in makers for given in made.given)
-    return last_name(call).startswith("update") and any(
-        program.is_a(source, Is.MODEL) or Training.WEIGHTS_OF in source.roles for source in given
-    )
+    return any(program.is_a(source, Is.MODEL) or Training.WEIGHTS_OF in source.roles for source in given)
 
 
 def keeps_pace(program: Program, call: Call, role: Role, sibling: Call) -> bool:

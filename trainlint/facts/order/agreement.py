@@ -66,6 +66,13 @@ def can_run(program: Program, node: Node) -> bool:
     return can_all_hold([condition_of(program, node)])
 
 
+def follows_from(program: Program, test: Value, holds: bool, premise: Value) -> bool:
+    """Whether `test` comes out as `holds` whenever `premise` is true."""
+    reader = _Reader(program, None)
+    truth = reader.formula(test, test, 0)
+    return not can_all_hold([reader.formula(premise, premise, 0), negation(truth) if holds else truth])
+
+
 def passes_test_again(program: Program, loop: Loop, other_iteration_of: Loop | None) -> Formula:
     """What the flags in the test of `loop`, as in `while not done:`, are if another iteration follows."""
     reader = _Reader(program, other_iteration_of)

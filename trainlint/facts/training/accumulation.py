@@ -16,6 +16,7 @@ from trainlint.facts.training.steps import (
     optimizer_steps,
     step_made_by,
 )
+from trainlint.frameworks.roles import Python
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Loop, Node
 from trainlint.interpreter.values import Call, Carried, Constant, Operation, Value
@@ -61,6 +62,25 @@ def _steps_periodically(program: Program, loop: Loop) -> bool:
 def periodic_guards(program: Program, node: Node, loop: Loop) -> list[Guard]:
     """The conditions that let `node` run only on every few iterations of `loop`."""
     return [guard for guard in guards(node, loop) if _periods(program, guard.test, loop)]
+
+
+def steps_within_epoch(program: Program, step: Call, loop: Loop) -> bool:
+    """Whether `step` waits for a few batches of `loop`, and not for all, as `count % len(loader)` does."""
+    parts = formula_parts(guard.test for guard in guards(step, loop))
+    moduli = (part.operands[-1] for part in parts if isinstance(part, Operation) and part.symbol == "%")
+    if any(Python.LENGTH in modulus.roles for modulus in moduli):
+        return False
+    return bool(periodic_guards(program, step, loop)) or any(_is_count_since(part, loop) for part in parts)
+
+
+def _is_count_since(test: Value, loop: Loop) -> bool:
+    """`count - last >= limit`, where `loop` moves `last`."""
+    match test:
+        case Operation(
+            symbol=">=" | ">", operands=[Operation(symbol="-", operands=[_, Carried() as last]), _]
+        ):
+            return last.loop is loop
+    return False
 
 
 def _periods(program: Program, test: Value, loop: Loop) -> list[int | None]:

@@ -94,13 +94,14 @@ def does_for_user(program: Program, driver: Driver, update: Node, role: Role) ->
 
 def batches_per_step(program: Program, owner: Value | None) -> int | None:
     """The count in `Accelerator(gradient_accumulation_steps=4)`, or in a Keras optimizer, if certain."""
-    makers = objects(owner) if owner else ()
-    given = (
-        made.argument("gradient_accumulation_steps") if isinstance(made, Call) else None for made in makers
-    )
-    counts = {number(program, count) for count in given}
+    counts = {number(program, batches_setting(made)) for made in (objects(owner) if owner else ())}
     count = counts.pop() if len(counts) == 1 else None
     return count if isinstance(count, int) else None
+
+
+def batches_setting(made: Value) -> Value | None:
+    """What tells the accelerator or optimizer `made` how many batches to accumulate."""
+    return made.argument("gradient_accumulation_steps") if isinstance(made, Call) else None
 
 
 def is_trainers_call(node: Node) -> bool:

@@ -4,12 +4,15 @@ from trainlint.facts.constants import number
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import ANYTHING
 from trainlint.facts.graph_mode.graphs import RUN_ROLES, fetched_by
+from trainlint.facts.libraries import package_of
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.positions import in_order
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.steps import optimizer_steps, step_made_by
 from trainlint.frameworks.roles import Graph, Is, Parameter, Schedule, Training
 from trainlint.interpreter.values import Call, Value
+
+_OPTIMIZER_KEYWORDS = frozenset({"lr", "params"})  # of every optimizer in `torch.optim`
 
 
 def keeps_state(program: Program, optimizer: Value) -> bool:
@@ -28,6 +31,21 @@ def keeps_state(program: Program, optimizer: Value) -> bool:
 def _only_chains(program: Program, call: Call) -> bool:
     """Whether `call` is like `optax.chain(clip, adam)`: it makes an optimizer from others, for no weights."""
     return call.api is not None and not call.roles and program.is_a(call, Is.OPTIMIZER)
+
+
+def is_made_like_optimizer(program: Program, value: Value) -> bool:
+    """As in `Lion(model.parameters())` or `build(model, lr=0.1)`. One that wraps another is not."""
+    if not isinstance(value, Call) or any(program.is_a(given, Is.OPTIMIZER) for given in value.given):
+        return False
+    listings = sources_of(program, value.given, ANYTHING.stopping_at(_ends_listing))
+    return not _OPTIMIZER_KEYWORDS.isdisjoint(value.keywords) or any(
+        Training.WEIGHTS_OF in source.roles for source in listings
+    )
+
+
+def _ends_listing(value: Value) -> bool:
+    """False for the ways to pick weights, as in `list(filter(is_trained, model.parameters()))`."""
+    return isinstance(value, Call) and package_of(value) not in ("builtins", "itertools")
 
 
 def optimizers_of(program: Program, update: Call) -> list[Value]:

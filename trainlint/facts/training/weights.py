@@ -1,5 +1,6 @@
 """Whose weights an optimizer updates, and which models share them."""
 
+from trainlint import syntax
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import ANYTHING
 from trainlint.facts.gradients.losses import loss_of
@@ -89,6 +90,8 @@ def owners_of(program: Program, weights: Value) -> list[Value]:
             return program.is_a(value, Is.GRAPH_STRUCTURE) or value.attribute.startswith(_WEIGHTS_PREFIX)
         if isinstance(value, (Element, Item)) and value.loops and value.loops[-1].kind == "comprehension":
             return True
+        if isinstance(value, (Element, Item)) and isinstance(value.syntax, syntax.Starred):
+            return True  # `[*first.parameters(), *second.parameters()]`
         taken = value.base if isinstance(value, Item) else value
         if isinstance(taken, Element) and Training.WEIGHTS_OF in taken.source.roles:
             return taken.loop not in weights.loops  # a loop that sorts the weights into groups

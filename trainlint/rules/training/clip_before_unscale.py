@@ -52,10 +52,11 @@ from trainlint.api.flow import (
     sources_of,
     uses_of,
 )
-from trainlint.api.objects import may_be_same, objects
+from trainlint.api.objects import identity, may_be_same, objects
 from trainlint.api.order import (
     are_exclusive,
     conditions,
+    follows_from,
     happens_after,
     happens_between,
     is_earlier,
@@ -120,17 +121,29 @@ def _is_scaled(program: Program, backward: Call) -> bool:
 def _may_need_scaler_off(program: Program, clip: Call, scaler: Value) -> bool:
     """Whether `clip` is under another test of what enables `scaler`, as `not args.amp` is of `args.amp`."""
 
-    def settings(test: Value) -> set[str]:
+    def settings(test: Value) -> set[object]:
         parts = sources_of(program, [test], ANYTHING.only_through(lambda part: isinstance(part, Operation)))
-        return {program.text(part) for part in parts if not isinstance(part, Constant)}
+        return {_setting(part) for part in parts if not isinstance(part, (Constant, Operation))}
 
     switches = (made.argument("enabled") for made in objects(scaler) if isinstance(made, Call))
     return any(
-        settings(test) & settings(flag) and (program.text(test), holds) != (program.text(flag), enables)
+        settings(test) & settings(flag) and not follows_from(program, test, holds, switch)
         for switch in filter(None, switches)
-        for flag, enables in outcomes(switch, True)
+        for flag, _ in outcomes(switch, True)
         for test, holds in conditions(program, clip)
     )
+
+
+def _setting(value: Value) -> object:
+    """Equal for two reads of one setting, as of `args.amp` or `config.get("amp")`."""
+    match value:
+        case Api():
+            return value.qualified
+        case Constant():
+            return value.value
+        case Call():
+            return _setting(value.callee), *map(_setting, value.arguments[:1])
+    return identity(value)
 
 
 def _allows_for(program: Program, clip: Call, scaler: Value) -> bool:

@@ -1,7 +1,8 @@
 """What it does: Finds gradients that are cleared between `backward` and the step that should use them.
 
 Why it is bad: A step without gradients changes nothing, so the model does not learn. Where batches are
-meant to accumulate, clearing on each one leaves only the last batch in the update.
+meant to accumulate, clearing on each one leaves only the last batch in the update. So does clearing before
+`backward` in Accelerate's `accumulate` block.
 
 Example:
     import torch
@@ -33,14 +34,22 @@ from collections.abc import Iterator
 
 from trainlint.api import Program, Report, route, rule, step
 from trainlint.api.autograd import clears_gradients_of, gradient_accesses, gradient_changes
-from trainlint.api.objects import may_be_same, objects, unknown_calls
+from trainlint.api.code import dotted_names, syntax
+from trainlint.api.flow import is_none, number
+from trainlint.api.objects import Maker, happens_in_unknown_code, may_be_same, objects, unknown_calls
 from trainlint.api.order import (
     are_exclusive,
     can_span_iterations,
     happens_before,
     happens_between,
     innermost_loop,
+    is_in_generator,
     is_in_state,
+    is_later,
+    lies_between,
+    runs_with,
+    scopes,
+    separating_generator,
     those_between,
 )
 from trainlint.api.roles import Gradients, Training
@@ -50,6 +59,7 @@ from trainlint.api.training import (
     OptimizerStep,
     TrainingLoop,
     backward_before,
+    batches_setting,
     is_held_by_trainer,
     optimizer_steps,
     training_loops,
@@ -64,18 +74,19 @@ def check(program: Program) -> Iterator[Report]:
             yield from _cleared_before_step(program, loop, update)
         for accumulation in loop.accumulations:
             yield from _cleared_for_each_batch(program, accumulation)
+        yield from _cleared_while_accelerator_accumulates(program, loop)
 
 
 def _cleared_before_step(program: Program, loop: TrainingLoop, update: OptimizerStep) -> Iterator[Report]:
     call, optimizer = update.call, update.optimizer
-    if not update.is_certain or call.callback_results or call.argument("closure"):
+    if not update.is_certain or call.callback_results or not is_none(call.argument("closure")):
         return  # a closure computes the gradients inside the step
     # A step for the batches that are left over comes after the loop.
     body = loop.body if call.is_inside(loop.body) else innermost_loop(call) or call.entry
     earlier = backward_before(program, call, body)
     backward = earlier or _backward_of_previous_iteration(program, loop, call)
     since_backward = those_between(program.calls(Gradients.CLEARS, inside=body), earlier, call)
-    clearings = _clearings_of(program, optimizer, since_backward)
+    clearings = _clearings_of(program, update, since_backward)
     if backward is None or not clearings:
         return
     refills = [backward, *_may_add_gradients(program, optimizer, backward, body)]
@@ -83,7 +94,7 @@ def _cleared_before_step(program: Program, loop: TrainingLoop, update: Optimizer
     if (
         is_empty.always
         and happens_between(program, backward, call, _steps_that_may_use(program, update, body)).never
-        and not gradient_changes(program, body)
+        and not any(_may_refill(change, is_empty.path[0], call) for change in gradient_changes(program, body))
     ):
         clearing = is_empty.path[0]
         yield Report(
@@ -102,11 +113,15 @@ def _cleared_before_step(program: Program, loop: TrainingLoop, update: Optimizer
 
 def _cleared_for_each_batch(program: Program, accumulation: Accumulation) -> Iterator[Report]:
     batches, backward, optimizer = accumulation.loop, accumulation.backward, accumulation.step.optimizer
-    for clearing in _clearings_of(program, optimizer, program.calls(Gradients.CLEARS, inside=batches)):
+    update, weights = accumulation.step.call, weights_behind(program, optimizer, backward)
+    for clearing in _clearings_of(
+        program, accumulation.step, program.calls(Gradients.CLEARS, inside=batches)
+    ):
         if (
-            happens_before(program, clearing, backward).always
+            runs_with(program, clearing, backward).always
+            and not (lies_between(clearing, backward, update) and batches in update.loops)
             and not gradient_accesses(program, batches)
-            and not unknown_calls(program, batches, on=weights_behind(program, optimizer, backward))
+            and happens_in_unknown_code(program, Training.UPDATE, batches, on=weights).never
         ):
             yield Report(
                 clearing,
@@ -114,7 +129,7 @@ def _cleared_for_each_batch(program: Program, accumulation: Accumulation) -> Ite
                 "batches that it should accumulate",
                 "Clear the gradients only after the step.",
                 [
-                    step(accumulation.step.call, "this step is for several batches"),
+                    step(update, "this step is for several batches"),
                     *route(batches, clearing, "each pass of this loop is one of them"),
                     step(clearing, "the gradients of the earlier ones are cleared here"),
                 ],
@@ -122,8 +137,52 @@ def _cleared_for_each_batch(program: Program, accumulation: Accumulation) -> Ite
             )
 
 
-def _clearings_of(program: Program, optimizer: Value, calls: list[Call]) -> list[Call]:
-    return [call for call in calls if clears_gradients_of(program, call, optimizer).always]
+def _cleared_while_accelerator_accumulates(program: Program, loop: TrainingLoop) -> Iterator[Report]:
+    """Under `accelerator.accumulate`, an optimizer clears and steps only on the last batch of each group."""
+    backward, accelerator = loop.backward, loop.driver.owner
+    if not (backward and accelerator and (blocks := scopes(backward, Gradients.SKIPS_STEPS))):
+        return
+    settings = filter(None, map(batches_setting, objects(accelerator)))
+    if all(number(program, setting) == 1 for setting in settings) or gradient_accesses(program, loop.body):
+        return
+    for update in loop.stored_gradient_steps:
+        earlier = those_between(program.calls(Gradients.CLEARS, inside=blocks[0]), None, backward)
+        for clearing in _clearings_of(program, update, earlier):
+            if is_later(update.call, backward) and happens_before(program, clearing, backward).always:
+                yield Report(
+                    clearing,
+                    f"`{program.text(clearing)}` acts on the last of the accumulated batches, before its "
+                    "`backward`, so each step uses only that batch",
+                    "Clear the gradients only after the step.",
+                    [
+                        step(blocks[0], "the gradients of several batches add up here"),
+                        step(update.call, "for this step"),
+                        step(clearing, "but those of the earlier batches are cleared first"),
+                    ],
+                )
+
+
+def _clearings_of(program: Program, update: OptimizerStep, calls: list[Call]) -> list[Call]:
+    """Those of `calls` that certainly clear for `update`. Its optimizer may be one of several classes."""
+    return [
+        call
+        for call in calls
+        if (clears := clears_gradients_of(program, call, update.optimizer)).always
+        or (
+            clears.on_some_path
+            and call.frame is update.call.frame
+            and _receiver(call) == _receiver(update.call)
+        )
+    ]
+
+
+def _receiver(call: Call) -> list[str]:
+    return dotted_names(call.syntax.callee)[:-1] if isinstance(call.syntax, syntax.Call) else []
+
+
+def _may_refill(change: Node, clearing: Node, update: Call) -> bool:
+    """Whether `change` to a `.grad` may come between `clearing` and `update`."""
+    return lies_between(change, clearing, update) or separating_generator(change, update) is not None
 
 
 def _backward_of_previous_iteration(program: Program, loop: TrainingLoop, call: Call) -> Call | None:
@@ -139,7 +198,8 @@ def _backward_of_previous_iteration(program: Program, loop: TrainingLoop, call: 
 def _may_add_gradients(program: Program, optimizer: Value, backward: Call, inside: Context) -> list[Call]:
     """The unknown calls that can reach the weights, or that get anything at all: it may be another loss."""
     reaching = unknown_calls(program, inside, on=weights_behind(program, optimizer, backward))
-    return reaching + [call for call in unknown_calls(program, inside) if call.given]
+    others = unknown_calls(program, inside, by=Maker.UNFAMILIAR | Maker.FRAMEWORK)
+    return reaching + [call for call in others if call.given and not is_in_generator(call)]
 
 
 def _steps_that_may_use(program: Program, update: OptimizerStep, inside: Context) -> list[Node]:

@@ -41,16 +41,26 @@ from trainlint.api.objects import (
     calls_on,
     happens_in_unknown_code,
     held_by,
-    is_left_to_others,
+    is_returned_to_unknown_caller,
     is_shared,
+    is_stored_in_unknown_object,
     known_changes,
     maker_of,
     may_be_same,
     objects,
+    objects_in,
     overlap,
     unknown_calls_given,
 )
-from trainlint.api.order import earliest_after, frames_around, in_order, is_earlier, is_in_method_of, is_later
+from trainlint.api.order import (
+    earliest_after,
+    frames_around,
+    in_order,
+    is_earlier,
+    is_in_generator,
+    is_in_method_of,
+    is_later,
+)
 from trainlint.api.roles import Gradients, Graph, Parameter, Schedule, Training
 from trainlint.api.trace import Attribute, Call, Entry, Frame, Loop, Node, Value, Write
 from trainlint.api.training import (
@@ -58,14 +68,18 @@ from trainlint.api.training import (
     calls_gradient_function,
     driven_model,
     is_held_by_trainer,
+    is_made_like_optimizer,
     models_of,
     optimizer_steps,
     optimizes_by_hand,
     schedulers_of,
     steps_of,
+    training_loops,
     updates,
     weights_behind,
 )
+
+_DATA_ATTRIBUTES = ("defaults", "last_epoch", "param_groups")  # and not methods
 
 
 @rule(
@@ -82,6 +96,8 @@ def check(program: Program) -> Iterator[Report]:
         if _is_never_stepped(program, optimizer) and (backward := _unused_backward(program, optimizer)):
             yield _report_optimizer(program, optimizer, backward)
     for scheduler in program.calls(Schedule.MAKES):
+        if scheduler in _inner_schedulers(program):
+            continue
         if _is_never_stepped(program, scheduler) and (update := _unscheduled_step(program, scheduler)):
             name = scheduler.name or program.label(scheduler)
             yield Report(
@@ -113,7 +129,7 @@ def _is_idle(program: Program, made: Value) -> bool:
     return (
         all(
             call.roles.isdisjoint({Schedule.ADVANCES, Training.UPDATE})
-            and (call.keeps_nothing or Training.LOADS_STATE in call.roles)
+            and (call.keeps_nothing or Training.LOADS_STATE in call.roles or _is_left_to_judge(call))
             for call in calls_on(program, made)
         )
         and not steps_of(program, made)
@@ -121,10 +137,15 @@ def _is_idle(program: Program, made: Value) -> bool:
     )
 
 
+def _is_left_to_judge(call: Call) -> bool:
+    """Whether `call` is an unknown method, which `happens_in_unknown_code` decides on."""
+    return maker_of(call) in Maker.UNKNOWN_CODE and driven_model(call) is None
+
+
 def _hands_over(program: Program, user: Node, made: Value) -> bool:
     """Whether `user` lets a library step `made`: `model.compile(optimizer)`, `later(optimizer.step)`."""
     if isinstance(user, Attribute):
-        return bool(unknown_calls_given(program, user))
+        return user.attribute not in _DATA_ATTRIBUTES and bool(unknown_calls_given(program, user))
     return (
         isinstance(user, Call)
         and maker_of(user) is Maker.DESCRIBED
@@ -143,8 +164,9 @@ def _is_never_stepped(program: Program, made: Call) -> bool:
     if model is None:
         role = Schedule.ADVANCES if Schedule.MAKES in made.roles else Training.UPDATE
         return (
-            not known_changes(program, made)
-            and is_left_to_others(program, made).never
+            not any(change.loops != made.loops for change in known_changes(program, made))
+            and is_stored_in_unknown_object(program, made).never
+            and (is_returned_to_unknown_caller(program, made).never or _runs_all_training(program, made))
             and happens_in_unknown_code(program, role, on=made).never
         )
     if Schedule.MAKES not in made.roles or unknown_calls_given(program, made):
@@ -164,6 +186,34 @@ def _is_never_stepped(program: Program, made: Call) -> bool:
     )
 
 
+def _runs_all_training(program: Program, scheduler: Call) -> bool:
+    """Whether a caller gets no turn while `scheduler` is in use: one call makes it or runs all the epochs."""
+    optimizer = _optimizer_of(scheduler)
+    return optimizer is not None and any(
+        loop.step_loop
+        and (loop.epoch_loop or loop.at.entry is scheduler.entry)
+        and not is_in_generator(loop.at)
+        for loop in training_loops(program)
+        if any(may_be_same(update.optimizer, optimizer) for update in loop.steps)
+    )
+
+
+def _parts_of(scheduler: Call) -> list[Call]:
+    """The schedulers that one such as `SequentialLR` steps in turn."""
+    parts = objects_in(filter(None, [scheduler.argument("schedulers")]))
+    return [part for part in parts if isinstance(part, Call) and Schedule.MAKES in part.roles]
+
+
+@remembered
+def _inner_schedulers(program: Program) -> set[Call]:
+    return {part for made in program.calls(Schedule.MAKES) for part in _parts_of(made)}
+
+
+def _optimizer_of(scheduler: Call) -> Value | None:
+    given = (made.argument(Parameter.OPTIMIZER) for made in (scheduler, *_parts_of(scheduler)))
+    return next(filter(None, given), None)
+
+
 def _optimizers_cleared_by(program: Program, clearing: Call) -> list[Value]:
     """The optimizers whose gradients `clearing` clears, directly or through their model."""
     cleared = clearing.receiver
@@ -171,7 +221,10 @@ def _optimizers_cleared_by(program: Program, clearing: Call) -> list[Value]:
         return []
     if is_held_by_trainer(cleared):
         return [cleared] if len(program.calls(Gradients.GIVES_OPTIMIZERS)) == 1 else []
-    if all(Training.MAKES_OPTIMIZER in target.roles and is_earlier(target, clearing) for target in targets):
+    makers = [
+        Training.MAKES_OPTIMIZER in made.roles or is_made_like_optimizer(program, made) for made in targets
+    ]
+    if all(makers) and all(is_earlier(target, clearing) for target in targets):
         return [cleared]
     optimizers = _optimizers_by_models(program).get(frozenset(targets), ())
     return [optimizer for optimizer in optimizers if is_earlier(optimizer, clearing)]
@@ -228,7 +281,7 @@ def _may_be_stepped(
 
 def _unscheduled_step(program: Program, scheduler: Call) -> Call | None:
     """A repeated step of the optimizer of `scheduler`, unless another scheduler or a setting is in charge."""
-    optimizer = scheduler.argument(Parameter.OPTIMIZER)
+    optimizer = _optimizer_of(scheduler)
     if not optimizer or not all(
         _is_never_stepped(program, made) for made in schedulers_of(program, optimizer)
     ):

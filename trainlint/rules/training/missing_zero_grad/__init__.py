@@ -1,4 +1,4 @@
-"""What it does: Finds an optimizer that is stepped again and again while its gradients are never cleared.
+"""What it does: Finds an optimizer that is stepped again and again with no clearing of its gradients between.
 
 Why it is bad: `backward` adds to the gradients that are already there. Each update then uses the sum over
 all earlier batches, which grows without end, so training swings or diverges.
@@ -37,26 +37,36 @@ them. A logger, a checkpointer or a weight average could not.
 
 from collections.abc import Iterator
 
-from trainlint.api import NEVER as NEVER
-from trainlint.api import Answer as Answer
 from trainlint.api import Program, Report, grouped, remembered, route, rule, step
-from trainlint.api import any_of as any_of
-from trainlint.api import maybe as maybe
 from trainlint.api.autograd import clears_gradients_of, gradient_changes
 from trainlint.api.code import place_of
 from trainlint.api.flow import number
+from trainlint.api.libraries import last_name
 from trainlint.api.objects import Maker, happens_in_unknown_code, is_hooked, made_by
 from trainlint.api.order import (
+    are_exclusive,
     can_span_iterations,
+    guards,
     happens_between,
     is_in_generator,
+    is_later,
     iteration_count,
     repeating_loops,
     runs_every_iteration,
 )
 from trainlint.api.roles import Gradients
-from trainlint.api.trace import Call, Context, Entry, Loop, Node, Operation, Write
-from trainlint.api.training import OptimizerStep, backwards, lasts_through, training_loops, weights_behind
+from trainlint.api.trace import Call, Context, Entry, Exit, Loop, Node, Operation, Write
+from trainlint.api.training import (
+    OptimizerStep,
+    backward_before,
+    backwards,
+    lasts_through,
+    optimizer_steps,
+    periodic_guards,
+    steps_within_epoch,
+    training_loops,
+    weights_behind,
+)
 from trainlint.rules.training.missing_zero_grad.fix import clear_gradients, optimizer_code
 from trainlint.rules.training.missing_zero_grad.optimizers import is_private_to_class, is_real_step
 
@@ -94,21 +104,43 @@ def _may_be_cleared_between_steps(program: Program, update: OptimizerStep, repea
     if Gradients.CLEARS in call.roles:
         return True
     loop = repeaters[0] if isinstance(repeaters[0], Loop) else None
-    # The way from a step that skips iterations may lead through the outer loops.
-    region = loop if loop and runs_every_iteration(call, loop) else repeaters[-1]
+    # The way from a step that may come only once in its loop leads through the outer loops.
+    is_frequent = loop and (runs_every_iteration(call, loop) or steps_within_epoch(program, call, loop))
+    region = repeaters[0 if is_frequent else -1]
     nearby = [*program.calls(Gradients.CLEARS, inside=region), *_clearings_across_yield(program, call)]
     clearings = [
-        clearing for clearing in nearby if clears_gradients_of(program, clearing, optimizer).possibly
+        clearing
+        for clearing in nearby
+        if clears_gradients_of(program, clearing, optimizer).possibly
+        if not (loop and _only_discards(program, clearing, call, loop))
     ]
     if happens_between(program, call, call, clearings, around=loop).possibly:
         return True
-    if clearings and made_by(optimizer, Maker.UNKNOWN_CODE).possibly:
+    if clearings and not update.is_scaled and made_by(optimizer, Maker.UNKNOWN_CODE).possibly:
         return True  # this may be the branch for an optimizer that clears as it steps
     weights = weights_behind(program, optimizer, backwards(program, region)[0])
     return (
         happens_in_unknown_code(program, Gradients.CLEARS, region, on=weights, paired_with=call).possibly
         or is_hooked(program, optimizer).possibly
         or not all(_only_rescales(program, change) for change in gradient_changes(program, region))
+    )
+
+
+def _only_discards(program: Program, clearing: Call, update: Call, loop: Loop) -> bool:
+    """Whether `clearing` is on a side branch that drops gradients: those of a bad batch, or of a probe."""
+    own = [guard for guard in guards(clearing, loop) if guard.kind != "exit" and not update.is_inside(guard)]
+    if loop not in clearing.loops or not own or optimizer_steps(program, own[-1]):
+        return False
+    if own[0].kind == "handler":
+        return True
+    if inside := backwards(program, own[-1]):
+        main = backward_before(program, update, loop)
+        return main not in inside and is_later(clearing, inside[-1])
+    is_skipped = any(end.keyword == "continue" for end in program.events(Exit, own[0]))
+    return (
+        is_skipped
+        and are_exclusive(program, clearing, update)
+        and not periodic_guards(program, clearing, loop)
     )
 
 
@@ -127,6 +159,8 @@ def _only_rescales(program: Program, change: Node) -> bool:
     match change:
         case Write(is_augmented=True, value=Operation(symbol="*" | "/", operands=[*_, factor])):
             return number(program, factor) != 0
+        case Write(value=Call() as new) if not last_name(new).startswith(("zero", "empty", "new_")):
+            return any(last_name(given) == change.target for given in new.given)  # `w.grad = reduce(w.grad)`
         case Call(given=given) if change.may_act_as(Gradients.RESCALES):
             return len(given) != 1 or number(program, given[0]) != 0
     return False

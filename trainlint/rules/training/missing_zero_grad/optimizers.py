@@ -3,45 +3,65 @@
 from trainlint.api import Program
 from trainlint.api.code import events_of_same_code, names_in, syntax, walk
 from trainlint.api.flow import is_none, options, varies_with
-from trainlint.api.objects import member_of, objects
+from trainlint.api.networks import attribute_reads
+from trainlint.api.objects import may_be_same, member_of, objects
 from trainlint.api.order import called_context
 from trainlint.api.roles import Gradients, Is, Training
 from trainlint.api.trace import Call, Context, Function, Guard, Instance, Item, Value, Write
-from trainlint.api.training import OptimizerStep, backward_before, driven_model, steps_after
+from trainlint.api.training import (
+    OptimizerStep,
+    backward_before,
+    driven_model,
+    is_made_like_optimizer,
+    schedulers_of,
+    steps_after,
+)
 
-_RATE_KEYWORD = "lr"  # of every optimizer in `torch.optim`
+_GROUPS_ATTRIBUTE = "param_groups"
 _CLEARING_METHOD = "zero_grad"
 
 
 def is_real_step(program: Program, step: OptimizerStep, inside: Context) -> bool:
-    """Whether `step` is an optimizer's. An unknown `x.step()` must come first after a plain `backward`."""
+    """Whether `step` is an optimizer's. An unknown `x.step()` must come first after `backward`."""
     if step.is_certain:
         return True
     backward = backward_before(program, step.call, inside)
-    if backward is None or backward.arguments or steps_after(program, backward)[0] != step:
+    if backward is None or steps_after(program, backward)[0] != step:
         return False
+    if backward.arguments and (backward.receiver is None or may_be_same(backward.receiver, step.optimizer)):
+        return False  # an engine that runs `backward` may clear too
     candidates = objects(step.optimizer)
-    if all(map(_is_made_like_optimizer, candidates)):
+    if all(is_made_like_optimizer(program, candidate) for candidate in candidates):
         return True
-    return not program.calls(Gradients.CLEARS, inside=inside) and not any(
-        _may_be_wrapper(program, candidate) for candidate in candidates
+    if any(_holds_optimizer(program, candidate) for candidate in candidates):
+        return False
+    if _is_used_like_optimizer(program, step.optimizer):
+        return True
+    return not (
+        backward.arguments
+        or program.calls(Gradients.CLEARS, inside=inside)
+        or any(map(_may_be_wrapper, candidates))
     )
 
 
-def _is_made_like_optimizer(value: Value) -> bool:
-    """As in `Lion(model.parameters())` or `build(model, lr=0.1)`."""
-    return isinstance(value, Call) and (
-        _RATE_KEYWORD in value.keywords or any(Training.WEIGHTS_OF in given.roles for given in value.given)
+def _is_used_like_optimizer(program: Program, value: Value) -> bool:
+    """Whether a scheduler is made for `value`, its groups are read, or some branch makes an optimizer."""
+    return (
+        bool(schedulers_of(program, value))
+        or any(may_be_same(read.base, value) for read in attribute_reads(program, _GROUPS_ATTRIBUTE))
+        or any(is_made_like_optimizer(program, candidate) for candidate in objects(value))
     )
 
 
-def _may_be_wrapper(program: Program, value: Value) -> bool:
-    """Whether a library made `value`, or it holds an optimizer: its step may then do the clearing too."""
+def _holds_optimizer(program: Program, value: Value) -> bool:
+    return isinstance(value, Call) and any(program.is_a(given, Is.OPTIMIZER) for given in value.given)
+
+
+def _may_be_wrapper(value: Value) -> bool:
+    """Whether a library made `value`: its step may then do the clearing too."""
     if isinstance(value, Item):
         return isinstance(value.base, Call)
-    return isinstance(value, Call) and (
-        value.api is not None or any(program.is_a(given, Is.OPTIMIZER) for given in value.given)
-    )
+    return isinstance(value, Call) and value.api is not None
 
 
 def is_private_to_class(step: OptimizerStep) -> bool:
@@ -88,7 +108,7 @@ def _may_skip_steps(program: Program, step: OptimizerStep, method: Function) -> 
 def _has_zero_grad(program: Program, optimizer: Value) -> bool:
     """Whether `optimizer.zero_grad()` can be called without arguments."""
     if not isinstance(optimizer, Instance):
-        return program.is_a(optimizer, Is.OPTIMIZER) or _is_made_like_optimizer(optimizer)
+        return program.is_a(optimizer, Is.OPTIMIZER) or is_made_like_optimizer(program, optimizer)
     if isinstance(override := member_of(optimizer.of, _CLEARING_METHOD), Function) and any(
         parameter.default is None and parameter.passing in ("position", "keyword")
         for parameter in override.definition.parameters[1:]

@@ -1,0 +1,205 @@
+"""What it does: Finds a model that is put in evaluation mode to be evaluated, and then trained further in it.
+Also one that `from_pretrained` gives in that mode, and that a hand-written loop trains without a switch.
+
+Why it is bad: From the first evaluation on, dropout is off and batch normalisation stops learning its
+statistics. Nothing fails, but the model trains differently from how it was designed.
+
+Example:
+    import torch
+
+    model = torch.nn.Sequential(torch.nn.Dropout(0.5), torch.nn.Linear(4, 1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for inputs, targets in batches:
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(model(inputs), targets).backward()
+        optimizer.step()
+        model.eval()
+        with torch.no_grad():
+            print(model(inputs).mean())
+
+Use instead:
+    import torch
+
+    model = torch.nn.Sequential(torch.nn.Dropout(0.5), torch.nn.Linear(4, 1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for inputs, targets in batches:
+        model.train()
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(model(inputs), targets).backward()
+        optimizer.step()
+        model.eval()
+        with torch.no_grad():
+            print(model(inputs).mean())
+
+Limits: A switch that no evaluation follows is taken to freeze the model's statistics on purpose, as is one
+of a part of the trained model. A pretrained model is reported only if its class or checkpoint is of a family
+that has dropout, such as BERT, GPT-2 or T5.
+"""
+
+from collections.abc import Iterator
+
+from trainlint.api import Program, Report, route, rule, step
+from trainlint.api.code import receiver_place
+from trainlint.api.flow import ANYTHING, sources_of, stays_same_object
+from trainlint.api.networks import (
+    call_from_outside,
+    is_trained_through,
+    mode_switches_before,
+    starts_evaluation,
+)
+from trainlint.api.objects import (
+    held_by,
+    is_method_shared,
+    may_be_same,
+    objects,
+    unknown_calls,
+    unknown_iterators,
+)
+from trainlint.api.order import (
+    ControlPath,
+    are_exclusive,
+    guards,
+    happens_between,
+    is_in_state,
+    is_later,
+    path_to_next,
+    scopes,
+    separating_generator,
+    those_between,
+)
+from trainlint.api.roles import Autograd, Mode, Tracing, Training
+from trainlint.api.trace import Call, Exit, Node, Value
+from trainlint.api.training import backwards, models_behind, models_of, training_loops
+from trainlint.rules.training.eval_mode_not_restored.mode_dependence import depends_on_mode
+from trainlint.rules.training.eval_mode_not_restored.pretrained import never_switched
+from trainlint.rules.training.eval_mode_not_restored.runs import runs_of, training_runs, weight_owners
+from trainlint.rules.training.eval_mode_not_restored.setters import may_start_training, mode_setters
+
+_LIGHTNING = ("lightning", "pytorch-lightning")
+
+
+@rule("TL504", "eval-mode-not-restored", frameworks=("PyTorch", "MindSpore"), needs=("caller", "model"))
+def check(program: Program) -> Iterator[Report]:
+    yield from never_switched(program)
+    for switch in program.calls(Mode.EVALUATION, Mode.SETS):
+        model = switch.receiver
+        if model is None or not starts_evaluation(program, switch):
+            continue
+        way = path_to_next(program, switch, training_runs(program, model, switch.entry))
+        if (
+            way
+            and (evaluations := _evaluations(program, model, way))
+            and _is_updated(program, model, way)
+            and _stays_in_evaluation_mode(program, model, way, evaluations)
+            and not _is_frozen_on_purpose(program, model, way)
+            and _makes_a_difference(program, model, way)
+        ):
+            yield Report(
+                switch,
+                f"`{program.text(receiver_place(switch) or model)}` stays in evaluation mode when training "
+                "goes on, so its dropout and batch normalisation no longer train",
+                "Switch back to training mode after the evaluation, or before each round of training.",
+                [
+                    step(call_from_outside(way.end), "the model is trained here"),
+                    *route(way.loop, switch),
+                    step(switch, "nothing undoes this switch before that"),
+                ],
+            )
+
+
+# Below, `way` leads from the switch to evaluation mode to the next call of the model that is trained through.
+
+
+def _stays_in_evaluation_mode(
+    program: Program, model: Value, way: ControlPath[Call], evaluations: list[Call]
+) -> bool:
+    """Whether nothing on `way` switches `model` back, or only some results of the evaluation do."""
+    switch, region = way.start, way.loop or way.start.entry
+    if is_method_shared(program, model, Mode.SETS).possibly:
+        return False
+    unknown = unknown_calls(program, region, on=model, doing=Mode.SETS)
+    if any(way.includes(call) or call in unknown_iterators(region) for call in unknown):
+        return False
+    nearby = (
+        event for event in mode_setters(program) if way.includes(event) or separating_generator(event, switch)
+    )
+    restores = [event for event in nearby if may_start_training(event, model)]
+    restored = happens_between(program, switch, way.end, restores, around=way.loop)
+    return restored.never or (
+        restored.on_some_path and len(restores) == 1 and _depends_on_score(program, restores[0], evaluations)
+    )
+
+
+def _is_frozen_on_purpose(program: Program, model: Value, way: ControlPath[Call]) -> bool:
+    """Whether training begins straight after an `eval()`, or an `if` chooses between the two modes."""
+    switches = program.calls(Mode.SETS, inside=way.loop or way.start.entry)
+    if any(are_exclusive(program, other, way.start) for other in switches):
+        return True
+    to_training, to_evaluation = mode_switches_before(program, model, way.end)
+    earlier_runs = those_between(runs_of(program, model, way.end.entry), None, way.end)
+    return is_in_state(
+        program, way.end, entered_by=to_evaluation, left_by=[*to_training, *earlier_runs]
+    ).always
+
+
+def _makes_a_difference(program: Program, model: Value, way: ControlPath[Call]) -> bool:
+    """Whether the mode matters to `model`. One with unknown layers must have trained before the switch."""
+    depends = depends_on_mode(program, model)
+    if not depends.maybe or way.loop:
+        return depends.possibly
+    to_training, to_evaluation = mode_switches_before(program, model, way.start)
+    return is_in_state(program, way.start, to_training, to_evaluation, initially=False).on_some_path
+
+
+def _evaluations(program: Program, model: Value, way: ControlPath[Call]) -> list[Call]:
+    """The calls on `way` that run `model` without training it."""
+    runs = filter(way.includes, runs_of(program, model, way.start.entry))
+    predictions = filter(way.includes, program.calls(Training.PREDICT))
+    return [
+        *(run for run in runs if not is_trained_through(program, run)),
+        *(call for call in predictions if may_be_same(call.receiver or call, model)),
+    ]
+
+
+def _is_updated(program: Program, model: Value, way: ControlPath[Call]) -> bool:
+    """Whether a loop around the end of `way` steps an optimizer of this same `model`, or of its parts."""
+    loops = [loop for loop in training_loops(program) if loop.at in way.end.loops]
+    if way.loop and not stays_same_object(way.end.receiver or model, way.loop).always:
+        return False
+    if any(loop.driver.style == "hooks" and may_be_same(loop.driver.owner or model, model) for loop in loops):
+        return not _is_undone_by_trainer(program, way.start)
+    steps = [update for loop in loops for update in loop.steps]
+    owners = {owner for update in steps for owner in weight_owners(program, update.optimizer)}
+    if objects(model) & owners or any(
+        objects(model) & models_of(program, update.optimizer) for update in steps
+    ):
+        return True
+    # With only a head to train, the rest may be meant to stay in evaluation mode.
+    if any(depends_on_mode(program, part).possibly for part in owners & held_by(model)):
+        return True
+    # Where an optimizer's weights are unknown, the losses show what is trained.
+    trained = {run for call in backwards(program, way.end.loops[0]) for run in models_behind(program, call)}
+    has_unknown_weights = any(
+        update.is_certain and not models_of(program, update.optimizer) for update in steps
+    )
+    return has_unknown_weights and bool(trained) and trained <= held_by(model)
+
+
+def _is_undone_by_trainer(program: Program, switch: Node) -> bool:
+    """Lightning restores the mode after its own validation. Before 2.2, it then always called `train()`."""
+    if any(Autograd.NO_GRAD in scope.roles for scope in scopes(switch, Tracing.RUNS_HOOK)):
+        return True
+    declared = (program.declarations.declared(name, program.path) for name in _LIGHTNING)
+    return any(found and found.versions.within("<2.2") for found in declared)
+
+
+def _depends_on_score(program: Program, restore: Node, evaluations: list[Call]) -> bool:
+    """As in `if accuracy > best: save(model); model.train()`, where training goes on either way."""
+    tests = [
+        guard.test for guard in guards(restore) if guard.kind == "branch" and is_later(guard, evaluations[0])
+    ]
+    return any(
+        source in evaluations or any(scope.value in evaluations for scope in scopes(source, Training.FORWARD))
+        for source in sources_of(program, tests, ANYTHING)
+        if isinstance(source, Call)
+    ) and not any(are_exclusive(program, leaving, restore) for leaving in program.events(Exit, restore.entry))

@@ -1,0 +1,71 @@
+"""Whether a model has layers that act differently in the two modes."""
+
+from trainlint.api import NEVER, Answer, Program, always, any_of, maybe
+from trainlint.api.flow import Way, direct_uses, inputs, number, sources_of
+from trainlint.api.libraries import DROPOUT_KEYWORD, MODE_ATTRIBUTE, row_of
+from trainlint.api.objects import Maker, calls_on, maker_of, objects
+from trainlint.api.order import in_order, scopes
+from trainlint.api.roles import Is, Mode, Python, Training
+from trainlint.api.trace import Api, Attribute, Call, Class, Container, Function, Instance, Tuple, Value
+
+
+def depends_on_mode(program: Program, model: Value) -> Answer:
+    """Whether `model` holds dropout, batch normalisation or the like. Maybe if it has an unknown layer."""
+    parts = {part for source in sources_of(program, objects(model), Way(_parts)) for part in objects(source)}
+    return any_of(_acts_by_mode(program, part) for part in in_order(parts))
+
+
+def _parts(program: Program, holder: Value) -> list[Value]:
+    """What `holder` is made from, and what it is given outside forward passes, as in `layers.append(x)`."""
+    calls = (call for call in calls_on(program, holder) if Training.FORWARD not in call.roles)
+    added = [given for call in calls if not scopes(call, Training.FORWARD) for given in call.given]
+    return [part for value in (*(_contents(program, holder) or ()), *added) for part in objects(value)]
+
+
+def _contents(program: Program, holder: Value) -> list[Value] | None:
+    """What a model, a layer or a collection holds. `None` for anything else."""
+    match holder:
+        case Instance():
+            return list(holder.attributes.values.values())
+        case Container() | Tuple():
+            return inputs(holder)
+        case Call(api=str(api)) if (
+            api.startswith(("builtins.", "collections.")) or Python.COPIES in holder.roles
+        ):
+            return holder.given
+        case Call() if maker_of(holder) is Maker.DESCRIBED and program.is_a(holder, Is.MODEL):
+            return holder.given
+    return None
+
+
+def _acts_by_mode(program: Program, part: Value) -> Answer:
+    """Whether `part` itself, without what it holds, acts differently in the two modes."""
+    if isinstance(part, Instance):
+        reads = (user for user in direct_uses(program, part) if isinstance(user, Attribute))
+        if any(read.attribute == MODE_ATTRIBUTE and scopes(read, Training.FORWARD) for read in reads):
+            return always(part)
+        bases = map(row_of, part.of.foreign_bases if part.of.kind else ())
+        is_unknown = any(base.returns is None or Mode.MATTERS in base.roles for base in bases)
+        return maybe("unknown code", part) if is_unknown else NEVER
+    if isinstance(part, Call) and (Mode.MATTERS in part.roles or DROPOUT_KEYWORD in part.keywords):
+        rate = (
+            part.argument("p", DROPOUT_KEYWORD)
+            if Mode.MATTERS in part.roles
+            else part.keywords[DROPOUT_KEYWORD]
+        )
+        if number(program, rate) != 0:
+            return always(part)
+    is_unknown = _contents(program, part) is None and _may_be_layer(program, part)
+    return maybe("unknown value", part) if is_unknown else NEVER
+
+
+def _may_be_layer(program: Program, part: Value) -> bool:
+    """Whether the unknown `part` is used as a layer: called, or made for a model that holds layers."""
+    if program.is_a(part, Is.MODEL):
+        return True
+    if isinstance(part, (Api, Class, Function)) or maker_of(part) is Maker.DESCRIBED:
+        return False
+    calls = (user for user in direct_uses(program, part) if isinstance(user, Call))
+    return any(
+        call.callee is part or (isinstance(part, Call) and program.is_a(call, Is.MODEL)) for call in calls
+    )

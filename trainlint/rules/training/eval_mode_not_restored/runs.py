@@ -1,0 +1,50 @@
+"""The calls that run a model, and those of them that train it."""
+
+from trainlint.api import Program, remembered
+from trainlint.api.flow import ANYTHING, sources_of
+from trainlint.api.networks import is_trained_through, outer_forwards
+from trainlint.api.objects import Maker, by_receiver, held_by, objects, unknown_calls
+from trainlint.api.order import in_order, scopes
+from trainlint.api.roles import Autograd, Is, Training
+from trainlint.api.trace import Call, Entry, Value
+from trainlint.api.training import TrainingLoop
+
+
+@remembered
+def runs_of(program: Program, model: Value, entry: Entry) -> list[Call]:
+    """The calls in `entry` of `model` or of a part of it, less those inside each other."""
+    by_model = _runs_by_model(program)
+    return in_order({run for part in held_by(model) for run in by_model.get(part, ()) if run.entry is entry})
+
+
+@remembered
+def _runs_by_model(program: Program) -> dict[Value, list[Call]]:
+    """With the unknown methods that compute something, such as `model.generate(x)` or `model.loss(batch)`."""
+    methods = (
+        call
+        for call in unknown_calls(program, by=Maker.METHOD)
+        if call.given and not call.is_discarded and program.is_a(call.receiver, Is.MODEL)
+        if not scopes(call, Training.FORWARD)
+        if scopes(call, Autograd.NO_GRAD) or is_trained_through(program, call)
+    )
+    return by_receiver([*outer_forwards(program), *methods])
+
+
+def is_optimized(program: Program, model: Value, loop: TrainingLoop) -> bool:
+    """Whether an optimizer of `loop` is made from the weights of `model`, or of a model that holds it."""
+    owners = (owner for optimizer in loop.optimizers for owner in weight_owners(program, optimizer))
+    return any(objects(model) & held_by(owner) for owner in owners)
+
+
+@remembered
+def weight_owners(program: Program, optimizer: Value) -> set[Value]:
+    """The models whose weights are listed on the way to `optimizer`, whichever factory makes it."""
+    given = [given for made in objects(optimizer) if isinstance(made, Call) for given in made.given]
+    sources = sources_of(program, given, ANYTHING.stopping_at(lambda value: program.is_a(value, Is.MODEL)))
+    models = (source for source in sources if program.is_a(source, Is.MODEL))
+    return {found for model in models for found in objects(model)}
+
+
+@remembered
+def training_runs(program: Program, model: Value, entry: Entry) -> list[Call]:
+    return [run for run in runs_of(program, model, entry) if run.loops and is_trained_through(program, run)]
