@@ -178,6 +178,9 @@ def _list(machine: Machine, call: Call) -> Value | None:
 def _dict(machine: Machine, call: Call) -> Value:
     container = make_dict(machine, call.keywords, call.syntax, is_open=call.spread)
     match call.arguments:
+        case [Class() as factory] if call.api == "collections.defaultdict":  # one stands for all the items
+            container.missing = machine.call(factory, [], {}, call.syntax)
+            container.loose.append(container.missing)
         case [factory, *_] if call.api == "collections.defaultdict":
             is_list = isinstance(factory, Api) and factory.qualified == "builtins.list"
             container.missing = make_list(machine, "list", [], call.syntax) if is_list else Constant(0)
