@@ -152,7 +152,8 @@ def _truth(formula: Formula, known: dict[Hashable, Hashable]) -> bool | None:
 
 @remembered
 def _formula(program: Program, guard: Guard, loop: Loop | None) -> Formula:
-    if isinstance(guard.test, Constant):  # after a `return` in a loop, which may have had no iteration
+    # After a `return` in a loop, which may have had no iteration.
+    if isinstance(guard.test, Constant) and guard.kind != "branch":
         return _Fact(guard, None, True)
     tested_at = _first_arms(program)[guard.test, guard.syntax, guard.context]
     formula = _Reader(program, loop).formula(guard.test, tested_at, 0)
