@@ -3,8 +3,8 @@
 from trainlint.facts.gradients.autograd import (
     attached_source,
     back_propagated,
-    freezes_weights,
     may_have_weights,
+    runs_unknown_model,
     unwraps_by_type,
 )
 from trainlint.facts.gradients.clearing import (
@@ -23,4 +23,5 @@ from trainlint.facts.gradients.code_using_gradients import (
     names_needing_gradients,
     uses_gradients,
 )
+from trainlint.facts.gradients.freezing import freezes_weights, freezing_of, is_optimized
 from trainlint.facts.gradients.losses import all_losses, known_losses, loss_of

@@ -22,6 +22,7 @@ from trainlint.facts.flow.gradient_way import (
     GRADIENT,
     POSSIBLE_GRADIENT,
     passes_gradient,
+    recording_at,
     records_gradients,
 )
 from trainlint.facts.flow.invariance import is_loop_variable, stays_same_object, varies_with

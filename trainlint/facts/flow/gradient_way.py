@@ -1,40 +1,75 @@
 """Where a gradient flows back from a result to its inputs."""
 
+from trainlint.facts.answers import NEVER, Answer, always, maybe
 from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import carries_numbers, inputs
 from trainlint.facts.flow.ways import Way
 from trainlint.facts.objects.makers import is_unknown_call
 from trainlint.facts.objects.purposes import may_set_gradient_mode
+from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Python, Training
-from trainlint.interpreter.contexts import Entry, Node, Scope
+from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.contexts import Context, Node, Scope
 from trainlint.interpreter.values import Attribute, Call, Constant, Item, Operation, Value
 
 _DETACHED_ATTRIBUTES = frozenset({"data", "grad", "indices"})
+_ENTERING = ("__enter__", "enter_context")  # the second is of an `ExitStack`
+_RECORDED = always()
 ARITHMETIC = frozenset(["+", "-", "*", "/", "**", "@", "neg", "pos"])
 
 
 def records_gradients(program: Program, node: Node) -> bool | None:
     """Whether PyTorch records `node`. `None` if a caller or an unknown scope decides."""
+    recording = recording_at(program, node)
+    return None if recording.maybe else recording.always
+
+
+def recording_at(program: Program, node: Node) -> Answer:
+    """`records_gradients`, with the cause of a maybe."""
     for scope in node.chain():
         if not isinstance(scope, Scope):
             continue
         if Autograd.NO_GRAD in scope.roles:
-            return False
+            return NEVER
         if Autograd.ENABLES_GRAD in scope.roles:
-            return True
+            return _RECORDED
         if Autograd.SETS_GRAD_MODE in scope.roles:
-            return truth(program, scope.value.argument("mode")) if isinstance(scope.value, Call) else None
-        if may_set_gradient_mode(program, scope):
-            return None
-    if any(call.is_discarded for call in program.calls(Autograd.SETS_GRAD_MODE)):
-        return None
-    return True if node.entry.caller_is_known or _back_propagates(program, node.entry) else None
+            mode = truth(program, scope.value.argument("mode")) if isinstance(scope.value, Call) else None
+            return maybe("branch", scope) if mode is None else _RECORDED if mode else NEVER
+        if may_set_gradient_mode(program, scope) and not _back_propagates(program, scope):
+            return maybe("unknown value", scope.value)
+    if switch := _global_switch(program):
+        return maybe("branch", switch)
+    if node.entry.caller_is_known or _back_propagates(program, node.entry):
+        return _RECORDED
+    return maybe("unknown caller", node.entry)
 
 
 @remembered
-def _back_propagates(program: Program, entry: Entry) -> bool:
-    return bool(program.calls(Training.BACKWARD, inside=entry))
+def _global_switch(program: Program) -> Call | None:
+    """A call that may turn gradients off with no block: `set_grad_enabled(x)` or `no_grad().__enter__()`."""
+    for call in program.calls(Autograd.SETS_GRAD_MODE):
+        if call.is_discarded and truth(program, call.argument("mode")) is not True:
+            return call
+    modes = program.calls(Autograd.NO_GRAD, Autograd.SETS_GRAD_MODE)
+    entering = (call for call in program.events(Call) if call.method in _ENTERING) if modes else ()
+    for call in entering:
+        managers = (
+            option for manager in (*call.arguments, call.receiver) if manager for option in options(manager)
+        )
+        if not set(modes).isdisjoint(managers):
+            return call
+    return None
+
+
+@remembered
+def _back_propagates(program: Program, context: Context) -> bool:
+    """Whether `context` has a `backward` that needs gradients to be on around it."""
+    return any(
+        not scopes(call, Autograd.ENABLES_GRAD, until=context)
+        for call in program.calls(Training.BACKWARD, inside=context)
+    )
 
 
 def passes_gradient(program: Program, value: Node) -> bool:

@@ -1,20 +1,18 @@
 """Which tensors hold an autograd graph, and which of them a `backward` goes through."""
 
-from trainlint.facts.constants import truth
 from trainlint.facts.flow.dataflow import inputs, is_alias
 from trainlint.facts.flow.gradient_way import GRADIENT, passes_gradient, records_gradients
 from trainlint.facts.flow.searches import find_source, sources_of
 from trainlint.facts.flow.ways import ANYTHING, Way
+from trainlint.facts.gradients.freezing import freezing_of, is_optimized
 from trainlint.facts.gradients.losses import all_losses, known_losses
-from trainlint.facts.library_names import GRADIENT_FLAG
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.guards import is_type_test
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Is, Training
-from trainlint.interpreter.alternatives import identity
+from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Context
-from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import (
     Attribute,
     Call,
@@ -27,8 +25,6 @@ from trainlint.interpreter.values import (
     Tuple,
     Value,
 )
-
-_OLD_NO_GRAD_KEYWORD = "volatile"  # of `Variable`, before PyTorch 0.4
 
 
 @remembered
@@ -55,8 +51,19 @@ def attached_source(program: Program, value: Value) -> Value | None:
 
 
 def unwraps_by_type(value: Value) -> bool:
-    """Whether `value` is picked by a test of a type, as in `x.item() if torch.is_tensor(x) else x`."""
-    return isinstance(value, Choice) and value.test is not None and is_type_test(value.test)
+    """Whether `value` unwraps what may be a tensor, as `x.item() if torch.is_tensor(x) else x` does.
+
+    Any test serves, if `x` is a plain number on some path: it is taken to pick that path.
+    """
+    if not isinstance(value, Choice) or value.test is None:
+        return False
+    return is_type_test(value.test) or any(
+        isinstance(taken, Call)
+        and Autograd.DETACHES in taken.roles
+        and taken.subject is kept
+        and any(isinstance(option, Constant) for option in options(kept))
+        for taken, kept in ((value.then, value.otherwise), (value.otherwise, value.then))
+    )
 
 
 def _keeps_graph(program: Program, value: Value) -> bool:
@@ -110,15 +117,35 @@ def _starts_graph(program: Program, value: Value) -> bool:
         )
     if not isinstance(value, Call):
         return False
-    if identity(value.callee) in known.models and maker_of(value) in Maker.UNKNOWN_CODE:
-        return records_gradients(program, value) is True and not freezes_weights(program)
+    if maker_of(value) in Maker.UNKNOWN_CODE and value in _results_of_trained_models(program):
+        return True
+    if runs_unknown_model(program, value):
+        model = value.receiver or value.callee
+        return records_gradients(program, value) is True and not freezing_of(program, model)
     if not (value.receiver and {Training.FORWARD, Autograd.KEEPS_GRAPH} <= value.roles):
         return False
-    if freezes_weights(program):  # this may be the model that is frozen
+    if freezing_of(program, value.receiver):
         return value in back_propagated(program)
     return any(may_have_weights(program, model) for model in objects(value.receiver)) and (
         value in back_propagated(program) or records_gradients(program, value) is True
     )
+
+
+def runs_unknown_model(program: Program, call: Call) -> bool:
+    """Whether `call` is of unknown code that elsewhere gives what is trained, as `model.loss(batch)` may."""
+    return maker_of(call) in Maker.UNKNOWN_CODE and identity(call.callee) in known_losses(program).models
+
+
+@remembered
+def _results_of_trained_models(program: Program) -> set[Value]:
+    """What a model in training hands on from a layer of unknown origin, as in `return self.net(x)`."""
+    return {
+        result
+        for forward in program.calls(Training.FORWARD)
+        if forward.result and forward.receiver and is_optimized(program, forward.receiver)
+        for result in options(forward.result)
+        if result in back_propagated(program) and maker_of(result) is Maker.CALLABLE
+    }
 
 
 def may_have_weights(program: Program, model: Value) -> bool:
@@ -138,16 +165,3 @@ def _holds_weights(program: Program, value: Value) -> bool:
         or (isinstance(part, Instance) and part is not value and part.of.kind)
         for part in sources_of(program, [value], ANYTHING)
     )
-
-
-@remembered
-def freezes_weights(program: Program) -> bool:
-    """Whether the program may turn gradients off for any weights, or marks inputs as volatile."""
-    settings = [
-        write.value
-        for write in program.events(Write)
-        if write.kind == "attribute" and write.target == GRADIENT_FLAG
-    ]
-    settings += [call.given[0] for call in program.calls(Training.FREEZES) if call.given]
-    is_volatile = any(_OLD_NO_GRAD_KEYWORD in call.keywords for call in program.calls(Autograd.DETACHES))
-    return is_volatile or any(truth(program, setting) is not True for setting in settings)

@@ -1,10 +1,12 @@
 """What a program back-propagates from, and what that shows about unknown models and loss functions."""
 
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import NUMBERS, Way
 from trainlint.facts.objects.makers import Maker, maker_of
+from trainlint.facts.order.agreement import can_run
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Is, Parameter, Python, Training
 from trainlint.interpreter.alternatives import direct_options, identity, options
@@ -19,6 +21,7 @@ from trainlint.interpreter.values import (
     Instance,
     Item,
     Operation,
+    Tuple,
     Value,
 )
 
@@ -37,7 +40,7 @@ class Losses:
     holders: set[Value]  # results that have a term among their items or attributes
     dicts: set[Value]  # all of whose values are terms
     functions: set[Value]  # that compute a term from an output
-    models: set[Value]  # that compute such an output
+    models: set[Value]  # that compute such an output, or a term from a batch
 
     def include(self, value: Value) -> bool:
         return identity(value) in self.attached or _dict_of(value) in self.dicts
@@ -49,7 +52,8 @@ def loss_of(backward: Call) -> Value | None:
 
 
 def all_losses(program: Program, inside: Context | None = None) -> list[Value]:
-    return [loss for call in program.calls(Training.BACKWARD, inside=inside) if (loss := loss_of(call))]
+    backwards = program.calls(Training.BACKWARD, inside=inside)
+    return [loss for call in backwards if can_run(program, call) and (loss := loss_of(call))]
 
 
 @remembered
@@ -76,7 +80,12 @@ def known_losses(program: Program) -> Losses:
         holders=set(map(identity, holders)),
         dicts={held for part in parts if isinstance(part, Element) and (held := _dict_of(part))} - edited,
         functions={identity(part.callee) for part in parts if isinstance(part, Call) and _is_criterion(part)},
-        models={identity(output.callee) for output in compared.values() if output not in parts},
+        models={identity(output.callee) for output in compared.values() if output not in parts}
+        | {
+            identity(call.callee)
+            for call in (*terms, *holders)
+            if isinstance(call, Call) and _is_of_model(program, call)
+        },
     )
 
 
@@ -146,16 +155,35 @@ def _is_criterion(call: Call) -> bool:
     return maker_of(call) in Maker.UNKNOWN_CODE and len(call.given) > 1
 
 
+def _is_of_model(program: Program, call: Call) -> bool:
+    """Whether `call` is an unknown method of a model, such as `model.compute_loss(batch)`, that runs it."""
+    if maker_of(call) is not Maker.METHOD or not program.is_a(call.receiver, Is.MODEL):
+        return False
+    # Given an output, as in `model.loss(logits, labels)`, it only compares.
+    sources = sources_of(program, call.given, NUMBERS.since(call.loops[-1] if call.loops else call.entry))
+    return not any(
+        isinstance(source, Call)
+        and (maker_of(source) is Maker.CALLABLE or program.is_a(source.receiver, Is.MODEL))
+        for source in sources
+    )
+
+
+def _is_cut_out(value: Value | None) -> TypeGuard[Item]:
+    """Whether `value` is like `output[:, -1]`. A plain `output[0]` may be of a tuple."""
+    return isinstance(value, Item) and isinstance(value.key, Tuple)
+
+
 def _output_in(loss: Call) -> Call | None:
     """The result of an unknown model that a loss function takes first."""
     if not (_is_criterion(loss) or Autograd.KEEPS_GRAPH in loss.roles) or Training.FORWARD in loss.roles:
         return None
     output = next(iter(loss.arguments), None)
-    while isinstance(output, Call) and _only_passes_on(output):
-        output = output.subject
+    while _is_cut_out(output) or (isinstance(output, Call) and _only_passes_on(output)):
+        output = output.base if isinstance(output, Item) else output.subject
     if not (isinstance(output, Call) and maker_of(output) in Maker.UNNAMED):
         return None
-    return output if output.receiver is None or isinstance(output.receiver, Instance) else None
+    is_called = output.receiver is None or isinstance(output.receiver, Instance) or output.method == "forward"
+    return output if is_called else None
 
 
 def _dict_of(value: Value) -> Value | None:

@@ -36,14 +36,15 @@ plain number or `None`, and detaches a helper's argument at the call. There is n
 the graph or `.grad`, or where the value may be a tuple or a dict of unknown form.
 
 Limits: A container that the loop empties again, that keeps at most 16 items, or that is later back-propagated
-through is not reported. Nor is one that is renewed after a rollout of at most 32 steps. In a function that
-the project never calls and that does not back-propagate itself, the unknown caller may have turned gradients
-off, so nothing is reported.
+through is not reported, unless only its newest item is. Nor is one that is renewed after a rollout of at most
+32 steps. In a function that the project never calls and that does not back-propagate itself, the unknown
+caller may have turned gradients off, so nothing is reported. What unknown code makes of a tensor is left
+undecided.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, route, rule, step
+from trainlint.api import Doubt, Program, Report, route, rule, step
 from trainlint.api.code import receiver_place
 from trainlint.api.flow import number, options, varies_with
 from trainlint.api.objects import known_changes
@@ -52,8 +53,10 @@ from trainlint.api.trace import Container, Loop, Removal, Value
 from trainlint.rules.retention.shared.detaching import detach_stored
 from trainlint.rules.retention.shared.stores import (
     added_terms,
+    doubt_about,
     is_loop_of_steps,
     may_be_back_propagated,
+    newest_loss_in,
     outlives_iterations,
     stored_source,
     writes_that_may_retain,
@@ -65,7 +68,7 @@ _SHORT_ROLLOUT = 32  # steps between two updates: n-step methods such as A2C tak
 
 
 @rule("TL201", "tensor-list-across-steps", frameworks=("PyTorch",), fix="safe")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     for write in writes_that_may_retain(program):
         if write.kind not in ("append", "item") or write.owner is None or added_terms(program, write):
             continue
@@ -82,10 +85,16 @@ def check(program: Program) -> Iterator[Report]:
             ):
                 written = receiver_place(write)
                 holder = program.text(written) if written else program.name(write.owner)
+                message = f"`{holder}` keeps the autograd graph of every step alive, so memory grows"
+                if cause := doubt_about(program, source):
+                    yield Doubt(write, cause, message)
+                    break
                 yield Report(
                     write,
-                    f"`{holder}` keeps the autograd graph of every step alive, so memory grows",
-                    "Store `.item()` of a scalar, or `.detach()` of a tensor.",
+                    message,
+                    "Back-propagate from the loss itself, and store its `.item()`."
+                    if newest_loss_in(program, write)
+                    else "Store `.item()` of a scalar, or `.detach()` of a tensor.",
                     [
                         *route(loop, write, "each pass of this loop is a step"),
                         step(source, "this computes a tensor with a graph"),

@@ -1,4 +1,4 @@
-"""What it does: Finds an evaluation loop that records gradients which nothing uses.
+"""What it does: Finds evaluation or sampling that records gradients which nothing uses.
 
 Why it is bad: Each batch keeps all its activations for a `backward` that never comes, so evaluation takes
 far more memory than it needs. `model.eval()` does not stop the recording.
@@ -34,31 +34,28 @@ what the loop computed (a view of a weight, a cache, an unknown decorator, a lay
 `autocast` around the loop), or for a loop with an `else`, or of over 40 lines (12 if it plots or saves).
 
 Limits: A loop counts as evaluation if the model is in evaluation mode, if the batches come from a
-`DataLoader`, or if it goes over data between epochs or after training. In a function that the project never
-calls, the unknown caller may have turned gradients off, so nothing is reported.
+`DataLoader`, or if it goes over data between steps or after training. Sampling, and one pass over a whole
+data set, count only in evaluation mode; the pass gets no fix. A look at up to 16 single samples is not
+reported. In a function that the project never calls, the unknown caller may have turned gradients off, so the
+check is left undecided.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, route, rule, step
-from trainlint.api.autograd import attached_source
-from trainlint.api.flow import POSSIBLE_GRADIENT, records_gradients, uses_of
-from trainlint.api.flow import passes_gradient as passes_gradient
-from trainlint.api.flow import reached_by as reached_by
-from trainlint.api.networks import (
-    call_from_outside,
-    is_in_evaluation_mode,
-    is_trained_through,
-    outer_forwards,
-)
-from trainlint.api.objects import is_returned_to_unknown_caller, unknown_calls_given
-from trainlint.api.order import scopes
-from trainlint.api.roles import Autograd, Is, Training
-from trainlint.api.trace import Call, Loop, Value, Write
+from trainlint.api import Doubt, Program, Report, route, rule, step
+from trainlint.api.flow import recording_at
+from trainlint.api.networks import call_from_outside, is_trained_through
+from trainlint.api.trace import Call, Loop
 from trainlint.api.training import evaluation_loops_around
 from trainlint.rules.retention.eval_without_no_grad.fix import stop_recording
-from trainlint.rules.retention.shared.graph_readers import attached_results
-from trainlint.rules.retention.shared.stores import may_be_back_propagated
+from trainlint.rules.retention.eval_without_no_grad.model_runs import (
+    builds_graph,
+    is_left_to_author,
+    is_switched_to_evaluation,
+    may_be_trained_on,
+    model_runs,
+)
+from trainlint.rules.retention.eval_without_no_grad.other_forms import sampling_loop, whole_data_set
 
 
 @rule(
@@ -68,55 +65,55 @@ from trainlint.rules.retention.shared.stores import may_be_back_propagated
     fix="safe or unsafe",
     yields_to=("TL201", "TL203"),
 )
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     reported: set[Loop] = set()
-    for forward in outer_forwards(program):
-        if not (forward.loops and reported.isdisjoint(forward.loops) and _records_in_vain(program, forward)):
+    for run in model_runs(program):
+        recording = recording_at(program, run)
+        if recording.never or not reported.isdisjoint(run.loops) or is_trained_through(program, run):
             continue
-        loop, result = _evaluation_loop(program, forward), forward.result or forward
-        source = attached_source(program, result) if loop else None
-        if not (loop and source and loop in source.loops) or _may_be_trained_on(program, result, loop):
+        loop = _evaluation_loop(program, run) or sampling_loop(program, run)
+        rows = None if loop else whole_data_set(program, run)
+        is_open = recording.cause and recording.cause.reason == "unknown caller"
+        if not (loop or rows or (is_open and is_switched_to_evaluation(program, run))):
             continue
-        reported.add(loop)
-        shown = call_from_outside(forward)
-        yield Report(
-            shown,
-            f"`{program.label(shown)}` records gradients that evaluation never uses, which wastes memory",
-            "Run the loop under `torch.no_grad()`.",
-            [
-                *route(loop, shown, "this loop trains nothing"),
-                step(shown, "but this builds an autograd graph"),
-            ],
-            covers=[source, loop],
-            fix=stop_recording(program, loop.site),
+        graph = builds_graph(program, run) if recording.always else recording
+        if graph.never or is_left_to_author(program, graph) or may_be_trained_on(program, run):
+            continue
+        shown = call_from_outside(run)
+        message = (
+            f"`{program.label(shown)}` records gradients that evaluation never uses, which wastes memory"
         )
+        if graph.cause:
+            yield Doubt(shown, graph.cause, message)
+        elif loop:
+            reported.add(loop)
+            yield Report(
+                shown,
+                message,
+                "Run the loop under `torch.no_grad()`.",
+                [
+                    *route(loop, shown, "this loop trains nothing"),
+                    step(shown, "but this builds an autograd graph"),
+                ],
+                covers=[*graph.path, loop],
+                fix=stop_recording(program, loop.site),
+            )
+        elif rows:
+            yield Report(
+                shown,
+                message,
+                "Run it under `torch.no_grad()`.",
+                [
+                    step(rows, "this is a whole data set, and training takes it in batches"),
+                    step(shown, "this builds one autograd graph for all of it"),
+                ],
+                covers=list(graph.path),
+            )
 
 
-def _records_in_vain(program: Program, forward: Call) -> bool:
-    return (
-        Autograd.KEEPS_GRAPH in forward.roles
-        and records_gradients(program, forward) is True
-        and not is_trained_through(program, forward)
-    )
-
-
-def _evaluation_loop(program: Program, forward: Call) -> Loop | None:
+def _evaluation_loop(program: Program, run: Call) -> Loop | None:
     """Where the data leaves open whether a loop evaluates, the model's mode decides."""
-    model = forward.receiver
-    for loop, evaluates in evaluation_loops_around(program, forward):
-        if evaluates.always or (model and is_in_evaluation_mode(program, model, forward).on_some_path):
+    for loop, evaluates in evaluation_loops_around(program, run):
+        if evaluates.always or is_switched_to_evaluation(program, run):
             return loop
     return None
-
-
-def _may_be_trained_on(program: Program, result: Value, loop: Loop) -> bool:
-    """Whether `result` is stored for a later loss, returned, or given to unknown code with an optimizer."""
-    writes = (use for use in uses_of(program, [result], POSSIBLE_GRADIENT) if isinstance(use, Write))
-    stores = (write for write in writes if write.kind != "variable" and not scopes(write, Training.FORWARD))
-    if any(may_be_back_propagated(program, write, loop) for write in stores):
-        return True
-    attached = attached_results(program, result)
-    takers = (call for value in attached for call in unknown_calls_given(program, value))
-    return any(is_returned_to_unknown_caller(program, value).possibly for value in attached) or any(
-        program.is_a(given, Is.OPTIMIZER) for call in takers for given in call.given
-    )

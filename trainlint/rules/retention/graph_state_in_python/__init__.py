@@ -1,5 +1,6 @@
-"""What it does: Finds state that graph-mode steps hand on by storing a symbolic tensor over the last one,
-in a Python variable, attribute, list or dict.
+"""What it does: Finds state that graph-mode steps hand on by storing a symbolic tensor over the last one, in
+a Python variable, attribute, list or dict. Also finds a Keras callback that rebinds its attribute, in place
+of writing into the variable that the model was compiled with: the model never sees the change.
 
 Why it is bad: A symbolic tensor is a formula, not a number. Each step wraps the last formula in a new one,
 so the graph grows, and a run works out the whole chain on the current batch. A velocity kept this way is
@@ -49,12 +50,29 @@ from collections.abc import Iterator
 from trainlint.api import Program, Report, route, rule, step
 from trainlint.rules.retention.graph_state_in_python.fix import keep_in_slots
 from trainlint.rules.retention.graph_state_in_python.graph_state import python_states
+from trainlint.rules.retention.graph_state_in_python.rebound_variables import rebound_variables
 
 
-@rule("TL202", "graph-state-in-python", frameworks=("TensorFlow",), fix="unsafe")
+@rule("TL202", "graph-state-in-python", frameworks=("TensorFlow", "Keras"), fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
+    rebound = list(rebound_variables(program))
+    for write, variable, reader in rebound:
+        yield Report(
+            write,
+            f"`{program.text(write)}` is bound to a new object, "
+            "so the compiled model keeps the variable's old value",
+            "Write into the variable, with `assign` or `keras.backend.set_value`.",
+            [
+                step(variable, "the variable is made here"),
+                step(reader, "the model is compiled with it"),
+                step(write.statement_place, "this changes only the callback's attribute"),
+            ],
+            place=write.statement_place,
+        )
     for state in python_states(program):
         write = state.write
+        if any(write is other for other, _, _ in rebound):
+            continue
         yield Report(
             write,
             f"`{program.text(write)}` keeps a symbolic tensor, not a value, "

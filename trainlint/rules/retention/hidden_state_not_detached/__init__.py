@@ -64,6 +64,7 @@ from trainlint.api.trace import (
     Value,
     Write,
 )
+from trainlint.api.training import optimizer_steps, updates
 from trainlint.rules.retention.hidden_state_not_detached.fix import detach_state
 
 
@@ -73,7 +74,7 @@ def check(program: Program) -> Iterator[Report]:
         loop, loss = innermost_loop(backward), loss_of(backward)
         if not (loop and loss and repeats_in(program, backward, loop)):
             continue
-        if program.calls(Gradients.DETACHES_IN_PLACE, inside=loop):
+        if program.calls(Gradients.DETACHES_IN_PLACE, inside=loop) or _only_probes(program, backward):
             continue
         graph = set(sources_of(program, [loss], GRADIENT.in_one_iteration(loop)))
         forwards = {
@@ -98,6 +99,16 @@ def check(program: Program) -> Iterator[Report]:
                 ],
                 fix=detach_state(program, writes, backward, graph),
             )
+
+
+def _only_probes(program: Program, backward: Call) -> bool:
+    """Whether `backward` keeps its graph on purpose, in a program that updates nothing."""
+    is_retained = "retain_graph" in backward.keywords and backward.entry.caller_is_known
+    return (
+        is_retained
+        and all(Training.BACKWARD in update.roles for update in updates(program))
+        and not (program.calls(Training.MAKES_OPTIMIZER, Training.WEIGHTS_OF) or optimizer_steps(program))
+    )
 
 
 def _recurrent_forward(program: Program, state: Carried, graph: set[Value]) -> Call | None:

@@ -24,6 +24,7 @@ from trainlint.rules.retention.shared.stores import (
     containers_of,
     keeps_growing,
     may_be_back_propagated,
+    newest_loss_in,
     outlives_iterations,
 )
 
@@ -36,7 +37,7 @@ def is_graph_needed(program: Program, write: Write) -> bool:
     if records_gradients(program, write) is False:
         return False
     owners = objects(write.owner) if write.owner else set()
-    if not owners.isdisjoint(_objects_read_by_losses(program)):
+    if not owners.isdisjoint(_objects_read_by_losses(program)) or newest_loss_in(program, write):
         return True
     if not write.loops:
         if write.value in back_propagated(program) or write.owner in back_propagated(program):

@@ -1,7 +1,7 @@
 """Attached tensors that outlive their step, in a container that grows or in a running total."""
 
-from trainlint.api import Program, remembered
-from trainlint.api.autograd import attached_source, back_propagated
+from trainlint.api import Cause, Program, remembered
+from trainlint.api.autograd import all_losses, attached_source, back_propagated, unwraps_by_type
 from trainlint.api.flow import (
     ANYTHING,
     GRADIENT,
@@ -10,18 +10,34 @@ from trainlint.api.flow import (
     first_sources_of,
     inputs,
     is_string_literal,
+    number,
     options,
+    records_gradients,
     sources_of,
     stays_same_object,
 )
-from trainlint.api.objects import container_of, identity, is_shared, may_be_same, objects, writes_to
+from trainlint.api.networks import is_trained_through
+from trainlint.api.objects import (
+    Maker,
+    container_of,
+    identity,
+    is_shared,
+    maker_of,
+    may_be_same,
+    objects,
+    writes_to,
+)
 from trainlint.api.order import (
+    are_exclusive,
+    conditions,
     guards,
     happens_before,
     has_few_iterations,
     is_later,
     is_type_test,
+    iterated,
     repeats_in,
+    runs_with,
     scopes,
     self_of,
     those_between,
@@ -42,8 +58,10 @@ from trainlint.api.trace import (
     Value,
     Write,
 )
-from trainlint.api.training import trains
+from trainlint.api.training import optimizer_steps, trains
 from trainlint.rules.retention.shared.graph_readers import attached_results
+
+_MODE_FLAG = "training"  # of a PyTorch module
 
 
 def writes_that_may_retain(program: Program) -> list[Write]:
@@ -57,15 +75,63 @@ def containers_of(write: Write) -> set[Value]:
 
 
 def stored_source(program: Program, write: Write, stored: list[Value]) -> Value | None:
-    """The `attached_source` of one of the values that `write` has `stored`, if its graph is really kept."""
+    """The `attached_source` of one of the values that `write` has `stored`, if its graph is really kept.
+
+    Failing that, an unknown call that may hand such a graph on. `doubt_about` tells the two apart.
+    """
     if any(is_type_test(guard.test) for guard in guards(write, write.loops[-1])):
         return None  # this branch may be the one for plain numbers
-    if not _stores_tensor_itself(program, write):
+    if not _stores_tensor_itself(program, write) or _is_in_branch_for_other_mode(program, write):
         return None
     stored = [value for value in stored if not _is_detached_in_place(program, value, write)]
     source = next(filter(None, (attached_source(program, value) for value in stored)), None)
-    is_filled_later = source and isinstance(write.value, Container) and is_later(source, write)
+    source = source or next(filter(None, (_unknown_result_in(program, value) for value in stored)), None)
+    if source is None or are_exclusive(program, source, write):
+        return None
+    is_filled_later = isinstance(write.value, Container) and is_later(source, write)
     return None if is_filled_later else source
+
+
+def doubt_about(program: Program, source: Value) -> Cause | None:
+    """Why it is open whether `source`, a `stored_source`, has a graph."""
+    return None if attached_source(program, source) else Cause("unknown result", source)
+
+
+def _is_in_branch_for_other_mode(program: Program, write: Write) -> bool:
+    """Whether `write` is under `if not self.training:`, in a run of the model that trains."""
+    forwards = scopes(write, Training.FORWARD)
+    return any(
+        not holds and isinstance(test, Attribute) and test.attribute == _MODE_FLAG
+        for test, holds in conditions(program, write)
+    ) and any(
+        isinstance(scope.value, Call) and is_trained_through(program, scope.value) for scope in forwards
+    )
+
+
+@remembered
+def _unknown_result_in(program: Program, value: Value) -> Call | None:
+    """The unknown call that gets an attached tensor, and from which `value` may so have a graph."""
+    way = GRADIENT.stopping_at(
+        lambda part: _may_return_tensor(part) or not part.loops or unwraps_by_type(part)
+    )
+    calls = (
+        part
+        for part in sources_of(program, [value], way)
+        if isinstance(part, Call) and _may_return_tensor(part)
+    )
+    return next(
+        (
+            call
+            for call in calls
+            if records_gradients(program, call)
+            and any(attached_source(program, given) for given in call.given)
+        ),
+        None,
+    )
+
+
+def _may_return_tensor(value: Value) -> bool:
+    return maker_of(value) in Maker.UNFAMILIAR
 
 
 def _stores_tensor_itself(program: Program, write: Write) -> bool:
@@ -93,6 +159,8 @@ def is_loop_of_steps(program: Program, loop: Loop, source: Value) -> bool:
     """
     if loop not in source.loops or has_few_iterations(program, loop):
         return False
+    if _shares_one_forward(program, loop, source):
+        return False
     if loop.kind == "evaluation step" or trains(program, loop).always:
         return True
     if scopes(loop, Training.FORWARD):
@@ -103,6 +171,19 @@ def is_loop_of_steps(program: Program, loop: Loop, source: Value) -> bool:
         return False
     model = forward.receiver or forward.callee
     return stays_same_object(model, loop).always and not _is_own_layer(program, model, loop)
+
+
+def _shares_one_forward(program: Program, loop: Loop, source: Value) -> bool:
+    """Whether `loop` only differentiates the parts of a result that a model gave before it."""
+    backwards = program.calls(Training.BACKWARD, inside=loop)
+    if (
+        not backwards
+        or optimizer_steps(program, loop)
+        or any("retain_graph" not in call.keywords for call in backwards)
+    ):
+        return False
+    forwards = [part for part in sources_of(program, [source], GRADIENT) if Training.FORWARD in part.roles]
+    return not any(loop in forward.loops for forward in forwards)
 
 
 def _is_own_layer(program: Program, layer: Value, loop: Loop) -> bool:
@@ -176,12 +257,28 @@ def keeps_growing(program: Program, write: Write, loop: Loop) -> bool:
     return all(other is write for other in _repeated_writes(program, write, loop))  # another would reset it
 
 
+def is_reset_at_each_update(program: Program, write: Write, loop: Loop) -> bool:
+    """Whether the total of `write` spans only the batches of one step of gradient accumulation."""
+    is_inner = not optimizer_steps(program, loop) and bool(program.calls(Training.BACKWARD, inside=loop))
+    if is_inner and (len(loop.loops) == 0 or program.is_a(iterated(loop), Is.LOADER)):
+        return False  # one step may take the whole data set
+    steps = loop.loops[-1] if is_inner else loop
+    resets = [other for other in writes_to(program, write, steps) if not added_terms(program, other)]
+    resets = [reset for reset in resets if not attached_source(program, reset.value)] if write.cells else []
+    updates = [step.call for step in optimizer_steps(program, steps)]
+    return any(runs_with(program, resets, update).always for update in updates)
+
+
+def is_back_propagated(program: Program, write: Write) -> bool:
+    """Whether a gradient flows through what `write` stores, in the code that is seen."""
+    if write.kind in ("append", "item") and write.owner:
+        return not objects(write.owner).isdisjoint(_containers_behind_losses(program))
+    return write.value in back_propagated(program)
+
+
 def may_be_back_propagated(program: Program, write: Write, loop: Loop) -> bool:
     """Whether a gradient may yet flow through what `write` stores, here or in unknown code."""
-    if write.kind in ("append", "item") and write.owner:
-        if not objects(write.owner).isdisjoint(_containers_behind_losses(program)):
-            return True
-    elif write.value in back_propagated(program):
+    if is_back_propagated(program, write):
         return True
     # Gradients that are returned, as in an inner step of meta-learning, may go into another loss.
     backwards = program.calls(Training.BACKWARD, inside=loop)
@@ -193,10 +290,25 @@ def may_be_back_propagated(program: Program, write: Write, loop: Loop) -> bool:
 
 @remembered
 def _containers_behind_losses(program: Program) -> set[Value]:
-    """The objects that a gradient may flow into through their items."""
+    """The objects that a gradient may flow into through their items, other than through the newest alone."""
+    newest = _newest_losses(program)
     return {
         container
         for value in back_propagated(program)
-        if isinstance(value, (Container, Item, Element, Unknown, Attribute))
+        if isinstance(value, (Container, Item, Element, Unknown, Attribute)) and value not in newest
         for container in objects(container_of(value) or value)
     }
+
+
+def newest_loss_in(program: Program, write: Write) -> Item | None:
+    """The loss that is read back from the end of the list which `write` adds to."""
+    lists = containers_of(write)
+    return next((loss for loss in _newest_losses(program) if not lists.isdisjoint(objects(loss.base))), None)
+
+
+@remembered
+def _newest_losses(program: Program) -> list[Item]:
+    """The losses like that of `history[-1].backward()`."""
+    return [
+        loss for loss in all_losses(program) if isinstance(loss, Item) and number(program, loss.key) == -1
+    ]

@@ -1,5 +1,5 @@
 """What it does: Finds a running sum, average, meter or concatenation that is fed tensors which still hold
-their autograd graph.
+their autograd graph. That includes the running statistics which a layer updates in `forward`.
 
 Why it is bad: The total becomes a tensor whose graph links those of all the steps so far, and none of
 them can be freed. Memory grows for as long as the total is kept.
@@ -32,22 +32,26 @@ Use instead:
 
 Fix safety: Safe, since no gradient flows through what is added up. The fix takes `.item()` of a scalar that
 is only read as a number, and `.detach()` of any other tensor. It tests for a tensor where the value may be a
-plain number, and detaches a helper's argument at the call. There is no fix for a concatenation, where later
-code may use the graph, or where the value may be a tuple or a dict of unknown form.
+plain number, and detaches a helper's argument at the call. There is no fix for a concatenation or a buffer,
+where later code may use the graph, or where the value may be a tuple or a dict of unknown form.
 
-Limits: In a function that the project never calls and that does not back-propagate itself, the unknown
-caller may have turned gradients off, so nothing is reported.
+Limits: In a function that the project never calls and that does not back-propagate itself, the unknown caller
+may have turned gradients off, so nothing is reported. Nor is a total that is set back at each optimizer step.
+What unknown code makes of a tensor is left undecided.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, route, rule, step
+from trainlint.api import Doubt, Program, Report, route, rule, step
 from trainlint.api.flow import records_gradients
 from trainlint.api.order import repeating_loops
+from trainlint.rules.retention.loss_accumulates_graph.buffers import attached_buffer_updates
 from trainlint.rules.retention.shared.detaching import detach_stored
 from trainlint.rules.retention.shared.stores import (
     added_terms,
+    doubt_about,
     is_loop_of_steps,
+    is_reset_at_each_update,
     keeps_growing,
     may_be_back_propagated,
     stored_source,
@@ -56,7 +60,22 @@ from trainlint.rules.retention.shared.stores import (
 
 
 @rule("TL203", "loss-accumulates-graph", frameworks=("PyTorch",), fix="safe")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
+    yield from _totals(program)
+    for found in attached_buffer_updates(program):
+        yield Report(
+            found.update,
+            f"`{found.name}` links the autograd graphs of all forward passes, so memory grows",
+            "Update it under `torch.no_grad()`, or from `.detach()` of the tensor.",
+            [
+                step(found.source, "this is a tensor with a graph"),
+                step(found.update.statement_place, "it goes into the layer's state here, still attached"),
+            ],
+            place=found.update.statement_place,
+        )
+
+
+def _totals(program: Program) -> Iterator[Report | Doubt]:
     for write in writes_that_may_retain(program):
         terms = added_terms(program, write)
         source = stored_source(program, write, terms) if terms else None
@@ -68,9 +87,15 @@ def check(program: Program) -> Iterator[Report]:
                 and keeps_growing(program, write, loop)
                 and not may_be_back_propagated(program, write, loop)
             ):
+                if is_reset_at_each_update(program, write, loop):
+                    break
+                message = f"`{program.text(write)}` links the autograd graphs of all steps, so memory grows"
+                if cause := doubt_about(program, source):
+                    yield Doubt(write, cause, message)
+                    break
                 yield Report(
                     write,
-                    f"`{program.text(write)}` links the autograd graphs of all steps, so memory grows",
+                    message,
                     "Add `.item()` of a scalar, or `.detach()` of a tensor.",
                     [
                         *route(loop, write, "each pass of this loop is a step"),

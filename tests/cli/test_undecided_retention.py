@@ -1,0 +1,48 @@
+"""What `explain` says where it is open whether a graph is built or kept."""
+
+import json
+
+import pytest
+
+TRAINING = """
+import torch
+from acme import squash
+
+model = torch.nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+kept, total = [], 0
+for x in torch.load("rows.pt"):
+    output = model(x)
+    optimizer.zero_grad()
+    output.sum().backward()
+    optimizer.step()
+    {}
+"""
+EVALUATION = """
+import torch
+
+{}
+def score(model, loader):
+    model.eval()
+    for x in loader:
+        print(model(x).tolist())
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "code", "cause"),
+    [
+        (TRAINING.format("kept.append(squash(output))"), "TL201", "What `acme.squash` returns"),
+        (TRAINING.format("total += squash(output)"), "TL203", "What `acme.squash` returns"),
+        (TRAINING.format("kept.append(squash(output.detach()))"), None, None),
+        (TRAINING.format("total += squash(output).item()"), None, None),
+        (EVALUATION.format(""), "TL206", "No caller of `score`"),
+        (EVALUATION.format("@torch.no_grad()"), None, None),
+        (EVALUATION.format("@(torch.inference_mode if input() else torch.no_grad)()"), None, None),
+    ],
+)
+def test_the_cause_is_named(project, run, script, code, cause):
+    project({"train.py": script})
+    undecided = json.loads(run("explain", "--select", "TL2", "--output-format", "json").out)["undecided"]
+    assert [check["code"] for check in undecided] == ([code] if code else [])
+    assert all(check["message"].startswith(cause) for check in undecided)

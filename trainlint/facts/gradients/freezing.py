@@ -1,0 +1,103 @@
+"""Which models may have no weight that asks for a gradient."""
+
+from trainlint.facts.constants import truth
+from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.library_names import GRADIENT_FLAG
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.parts import with_parts
+from trainlint.facts.order.positions import is_later
+from trainlint.facts.program import Program, remembered
+from trainlint.frameworks.roles import Autograd, Is, Parameter, Python, Training
+from trainlint.interpreter.contexts import Node
+from trainlint.interpreter.events import Write
+from trainlint.interpreter.values import Call, Instance, Unknown, Value
+
+_OLD_NO_GRAD_KEYWORD = "volatile"  # of `Variable`, before PyTorch 0.4
+
+
+def freezes_weights(program: Program) -> bool:
+    """Whether the program may turn gradients off for any weights, or marks inputs as volatile."""
+    return bool(_freezings(program) or _volatile_input(program))
+
+
+@remembered
+def freezing_of(program: Program, model: Value) -> Node | None:
+    """An event after which `model` may record no graph.
+
+    Freezing before training starts is taken to leave some weights, if an optimizer gets those of `model`.
+    """
+    if volatile := _volatile_input(program):
+        return volatile
+    if not _freezings(program):
+        return None
+    frozen = _frozen_parts(program, is_optimized(program, model))
+    if any(isinstance(candidate, Unknown) for candidate in objects(model)):
+        return next(iter(frozen.values()), None)  # a caller may pass one model twice
+    related = with_parts(sources_of(program, [model], ANYTHING))
+    return next((event for part, event in frozen.items() if part is None or part in related), None)
+
+
+@remembered
+def is_optimized(program: Program, model: Value) -> bool:
+    """Whether an optimizer is made for weights of `model`, or of one of its layers."""
+    return not with_parts([model]).isdisjoint(_optimized_models(program))
+
+
+@remembered
+def _optimized_models(program: Program) -> set[Value]:
+    weights = (call.argument(Parameter.WEIGHTS) for call in program.calls(Training.MAKES_OPTIMIZER))
+    return _models_behind(program, list(filter(None, weights)))
+
+
+def _models_behind(program: Program, weights: list[Value]) -> set[Value]:
+    """The models that `weights` are listed or read from, and not those that these are made from."""
+
+    def is_made(value: Value) -> bool:
+        is_new = isinstance(value, (Call, Instance)) and Python.SAME_OBJECT not in value.roles
+        return is_new and program.is_a(value, Is.MODEL, Is.AUTOGRAD_TENSOR)
+
+    sources = sources_of(program, weights, ANYTHING.stopping_at(is_made))
+    models = (source for source in sources if is_made(source) or program.is_a(source, Is.MODEL))
+    return {made for model in models for made in objects(model)}
+
+
+@remembered
+def _frozen_parts(program: Program, only_after_backward: bool) -> dict[Value | None, Node]:
+    """The models and layers that may be frozen, each with such an event. `None` stands for an unknown one."""
+    backward = next(iter(program.calls(Training.BACKWARD)), None)
+    parts: dict[Value | None, Node] = {}
+    for event, target in _freezings(program):
+        if only_after_backward and not (backward and _may_follow(event, backward)):
+            continue
+        for part in with_parts(_models_behind(program, [target])) or [None]:
+            parts.setdefault(part, event)
+    return parts
+
+
+def _may_follow(event: Node, backward: Call) -> bool:
+    shares_loop = not set(event.loops).isdisjoint(backward.loops)
+    return event.entry is backward.entry and (shares_loop or is_later(event, backward))
+
+
+@remembered
+def _freezings(program: Program) -> list[tuple[Node, Value]]:
+    """The events that may turn gradients off, each with its weight or model."""
+    found: list[tuple[Node, Value]] = [
+        (write, write.owner)
+        for write in program.events(Write)
+        if write.owner and write.kind == "attribute" and write.target == GRADIENT_FLAG
+        if truth(program, write.value) is not True
+    ]
+    return found + [
+        (call, call.receiver or call.callee)
+        for call in program.calls(Training.FREEZES)
+        if call.given and truth(program, call.given[0]) is not True
+    ]
+
+
+@remembered
+def _volatile_input(program: Program) -> Call | None:
+    return next(
+        (call for call in program.calls(Autograd.DETACHES) if _OLD_NO_GRAD_KEYWORD in call.keywords), None
+    )
