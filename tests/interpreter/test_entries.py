@@ -135,3 +135,33 @@ def test_fabric_launches_a_function_with_its_arguments(found, clears, codes):
         lightning.Fabric().launch(run, torch.nn.Linear(2, 2), clears={clears})
     """
     assert found({"train.py": script}, "TL501") == codes
+
+
+@pytest.mark.parametrize(("in_loop", "codes"), [("pass", ["TL206"]), ("self.learns = x.is_new", [])])
+def test_a_flag_that_is_set_before_a_loop_holds_in_it(found, in_loop, codes):
+    script = f"""
+        import torch
+        class Trainer:
+            def __init__(self):
+                self.model = torch.nn.Linear(2, 2)
+                self.optimizer = torch.optim.SGD(self.model.parameters())
+            def process(self, x):
+                loss = self.model(x).sum()
+                if self.learns:
+                    self.optimizer.zero_grad()
+                    loss.backward()
+                    self.optimizer.step()
+                print(loss.item())
+            def run(self):
+                for epoch in range(9):
+                    self.learns = True
+                    for x in torch.utils.data.DataLoader(rows):
+                        self.process(x)
+                    self.learns = False
+                    self.model.eval()
+                    for x in torch.utils.data.DataLoader(held_out):
+                        self.process(x)
+                        {in_loop}
+        Trainer().run()
+    """
+    assert found({"train.py": script}, "TL206") == codes

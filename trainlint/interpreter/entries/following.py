@@ -10,6 +10,7 @@ from trainlint.interpreter.entries.finishing import finish_trace
 from trainlint.interpreter.entries.hooks import follow_hooks, follow_hooks_of_imported
 from trainlint.interpreter.entries.inherited_runs import Methods
 from trainlint.interpreter.entries.placeholders import entering, instance_of
+from trainlint.interpreter.entries.steady_flags import steady_flags
 from trainlint.interpreter.entries.unit_tests import holds_unit_tests, repeating_tests
 from trainlint.interpreter.evaluation.attributes import class_member
 from trainlint.interpreter.evaluation.branches import merge
@@ -18,6 +19,7 @@ from trainlint.interpreter.evaluation.command_lines import assumed_arguments
 from trainlint.interpreter.evaluation.configured.calls import configured_result
 from trainlint.interpreter.evaluation.imports import module_at, run_module
 from trainlint.interpreter.evaluation.machine import Machine
+from trainlint.interpreter.evaluation.memory import SteadyCells
 from trainlint.interpreter.events import Trace
 from trainlint.interpreter.kinds import Kinds
 from trainlint.interpreter.project import Project
@@ -34,9 +36,23 @@ def follow(
 
     The literals at `opened` count as unknown, so that both sides of the branches that test them are followed.
     """
-    machine = Machine(project, path, call_value, opened)
-    if configuration:
-        machine.configured = partial(configured_result, configuration)
+
+    def followed(steady: SteadyCells) -> Trace:
+        machine = Machine(project, path, call_value, opened)
+        machine.memory.steady = steady
+        if configuration:
+            machine.configured = partial(configured_result, configuration)
+        _follow_entries(machine)
+        return machine.trace
+
+    trace = followed(frozenset())
+    if steady := steady_flags(trace):
+        trace = followed(steady)
+    return trace, finish_trace(trace, project.catalogue)
+
+
+def _follow_entries(machine: Machine) -> None:
+    path = machine.trace.path
     run_module(machine, module_at(machine, path), as_script=True)
     if holds_unit_tests(machine):
         defined = (function.definition for function in machine.functions)
@@ -47,12 +63,12 @@ def follow(
         for test in repeating_tests(machine):
             if test.definition not in machine.budget.entered:
                 _follow_function(machine, test, {})
-        return machine.trace, finish_trace(machine.trace, machine.catalogue)
-    mentioned = project.summary(path).mentioned
+        return
+    mentioned = machine.project.summary(path).mentioned
     tried: set[syntax.Function] = set()
     assumed: dict[Class, Instance] = {}
 
-    if configuration:
+    if machine.configured:
         follow_hooks_of_imported(machine, assumed)
     # Subclasses come first, and functions that nothing names before the others, so that callees get a caller.
     for subclass in reversed(list(machine.trace.classes)):
@@ -69,7 +85,6 @@ def follow(
             if function.definition not in tried and function.definition not in machine.budget.entered:
                 _follow_function(machine, function, assumed)
             tried.add(function.definition)
-    return machine.trace, finish_trace(machine.trace, machine.catalogue)
 
 
 def _targets_of(start: Call) -> list[Function]:

@@ -7,9 +7,11 @@ from msgspec import Struct
 
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import Carried, Cells, Lazy, Value
+from trainlint.syntax import Syntax
 
 Cell = tuple[Cells, Hashable]
 Changes = dict[Cell, Value]
+SteadyCells = frozenset[tuple[Syntax, Hashable]]  # loops, with the names of cells that they do not write
 
 
 class Mark(Struct, gc=False):
@@ -35,6 +37,7 @@ class Memory:
 
     def __init__(self, clock: int, made: Callable[[Value], None]) -> None:
         self.clock = clock
+        self.steady: SteadyCells = frozenset()
         self._made = made
         self._undo_log: list[tuple[Cells, Hashable, Value | None, int]] = []
         self._repetitions: list[_Repetition] = []
@@ -51,6 +54,8 @@ class Memory:
             value = value.define(key)
         if self._repetitions and (written := cells.times[key]) < self._repetitions[-1].time:
             for repetition in self._repetitions:
+                if self.steady and (repetition.loop.syntax, key) in self.steady:
+                    continue
                 if written < repetition.time and (
                     is_shared or (cells is repetition.variables and key in repetition.assigned)
                 ):
