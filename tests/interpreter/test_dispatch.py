@@ -81,6 +81,24 @@ LOOK_UPS = {
     "import_module": ("", "getattr(importlib.import_module('zoo.heads'), NAME)"),
     "relative import_module": ("", "getattr(importlib.import_module('.heads', 'zoo'), NAME)"),
     "__import__": ("", "getattr(__import__('zoo.heads', fromlist=[NAME]), NAME)"),
+    "eval": ("from zoo import heads", "eval('heads.' + NAME)"),
+    "__getattr__": (
+        "from zoo import heads\nclass Zoo:\n    def __getattr__(self, name): return getattr(heads, name)",
+        "getattr(Zoo(), NAME)",
+    ),
+    "setter": (
+        "from zoo import heads\nclass Run:\n    @property\n    def name(self): pass\n    @name.setter\n"
+        "    def name(self, new): self.kind = getattr(heads, new)\nrun = Run()\nrun.name = NAME",
+        "run.kind",
+    ),
+    "__dict__.update": (
+        "from zoo import heads\nclass Run:\n    def __init__(self, **given): self.__dict__.update(given)",
+        "getattr(heads, Run(name=NAME).name)",
+    ),
+    "cast and type": (
+        "import typing\nfrom zoo import heads",
+        "typing.cast(type, type(getattr(heads, NAME)()))",
+    ),
     "dotted path": (
         "where, what = f'zoo.heads.{NAME}'.rsplit('.', 1)",
         "getattr(importlib.import_module(where), what)",
@@ -152,6 +170,20 @@ def test_an_optimizer_of_unknown_name_is_an_optimizer(found):
             optimizer.step()
     """
     assert found({"train.py": script}, "TL501") == ["TL501"]
+
+
+@pytest.mark.parametrize(("last", "codes"), [("pass", ["TL503"]), ("schedule.step()", [])])
+def test_a_scheduler_of_unknown_name_is_a_scheduler(found, last, codes):
+    script = f"""
+        import sys, torch
+        optimizer = torch.optim.SGD(model.parameters())
+        schedule = getattr(torch.optim.lr_scheduler, sys.argv[1])(optimizer)
+        for x in loader:
+            model(x).sum().backward()
+            optimizer.step()
+            {last}
+    """
+    assert found({"train.py": script}, "TL503") == codes
 
 
 @pytest.mark.parametrize("name", ["'Net499'", "sys.argv[1]"])

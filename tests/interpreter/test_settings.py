@@ -15,7 +15,7 @@ for x in loader:
     print(model(held_out))
 """
 CLASSES = """
-import dataclasses, sys, torch, tyro, fire, click, draccus, simple_parsing, transformers
+import dataclasses, sys, torch, tyro, fire, click, draccus, pydantic, simple_parsing, transformers
 @dataclasses.dataclass
 class Net:
     rate: float = 0.0
@@ -36,6 +36,7 @@ OVERRIDDEN = {
     ),
     "replace": ("net = dataclasses.replace(Net(), rate=0.1)", "net.rate"),
     "replace with anything": ("net = dataclasses.replace(Net(), **changes)", "net.rate"),
+    "a library's base": ("class Own(pydantic.BaseModel):\n    rate: float = 0.0", "Own(**given).rate"),
     "exec": ("rate = 0.0\nexec(open('configurator.py').read())", "rate"),
     "globals": ("rate = 0.0\nfor key in given:\n    globals()[key] = given[key]", "rate"),
     "update": ("rate = 0.0\nglobals().update(given)", "rate"),
@@ -44,6 +45,8 @@ FIXED = {
     "variable": ("rate = 0.0", "rate"),
     "nested default": ("config = Config()", "config.net.rate"),
     "replace": ("net = dataclasses.replace(Net(0.1), rate=0.0)", "net.rate"),
+    "asdict": ("settings = dataclasses.asdict(Net())", "settings['rate']"),
+    "a library's base": ("class Own(pydantic.BaseModel):\n    rate: float = 0.1", "Own(rate=0.0).rate"),
     "kept by replace": ("config = dataclasses.replace(Config(), other=None)", "config.net.rate"),
 }
 

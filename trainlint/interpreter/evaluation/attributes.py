@@ -41,7 +41,8 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
     if type(base) is Class and base.is_enumeration:
         return _enum_member(machine, base, name, at)
     if type(base) in _RESOLVED:
-        return _member(machine, base, name, at) or read_unset(machine, base, name, at)
+        found = _member(machine, base, name, at) or _from_getattr(machine, base, name, at)
+        return found or read_unset(machine, base, name, at)
     possible = list(map(_unwrapped, options(base)))
     receivers = [option for option in possible if type(option) in _RESOLVED]
     paths = arms(base, so_far=True) if len(receivers) > 1 else None
@@ -69,6 +70,15 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
     if inner is not base and name in machine.catalogue.wrapped_attributes:
         return inner
     return read_unset(machine, base, name, at)
+
+
+def _from_getattr(machine: Machine, base: Value, name: str, at: syntax.Syntax) -> Value | None:
+    """What `__getattr__` gives, unless a library's base class or other code may have set the attribute."""
+    if type(base) is not Instance or base.is_assumed or name in machine.rebound or name.startswith("__"):
+        return None
+    if not class_member(machine, base.of.mro, "__getattr__") or base.of.foreign_bases:
+        return None
+    return call_special(machine, base, "__getattr__", [machine.stamp(Constant(name), at)], at)
 
 
 def _enum_member(machine: Machine, enum: Class, name: str, at: syntax.Syntax) -> Attribute:
@@ -127,6 +137,11 @@ def _bound(machine: Machine, receiver: Value, mro: list[Class], name: str, at: s
     return machine.derive(Partial(member, [receiver], {}, is_method=True), at)
 
 
+def setter_of(name: str) -> str:
+    """The key under which a class holds the setter of its property `name`."""
+    return f"{name}.setter"
+
+
 def set_attribute(machine: Machine, base: Value, name: str, value: Value, at: syntax.Syntax) -> Write:
     """Record `base.name = value`."""
     write = Write("attribute", value)
@@ -136,6 +151,8 @@ def set_attribute(machine: Machine, base: Value, name: str, value: Value, at: sy
     ]
     if not owners:
         machine.set_on_foreign.add(name)
+    elif type(owners[0]) is Instance:
+        call_special(machine, base, setter_of(name), [value], at)
     for cells in (
         map(_own_cells, owners) if owners else filter(None, [_foreign_cells(machine, base, create=True)])
     ):

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
+from trainlint import syntax
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.evaluation.attributes import (
     call_special,
     class_member,
     forget_settings,
+    get_attribute,
     override_attributes,
     override_variables,
     set_attribute,
@@ -20,9 +22,10 @@ from trainlint.interpreter.evaluation.containers import (
     make_list,
 )
 from trainlint.interpreter.evaluation.expressions import apply
-from trainlint.interpreter.evaluation.fields import replaced
+from trainlint.interpreter.evaluation.fields import field_values, replaced
 from trainlint.interpreter.evaluation.imports import module_named
 from trainlint.interpreter.evaluation.machine import Machine
+from trainlint.interpreter.evaluation.names import look_up
 from trainlint.interpreter.evaluation.reflection import member_by_name
 from trainlint.interpreter.evaluation.spelling import by_name, spelled
 from trainlint.interpreter.kinds import SETTINGS_CLASSES
@@ -39,12 +42,15 @@ from trainlint.interpreter.values import (
     Slice,
     Super,
     Tuple,
+    Unknown,
     Value,
 )
 
 Handler = Callable[[Machine, Call], Value | None]  # on None, the call stands for its own result
 
 BUILTINS: dict[str, Handler] = {}
+
+_PLAIN = frozenset({Api, Class, Constant, Function, Unknown})
 
 
 def _handles(names: str) -> Callable[[Handler], Handler]:
@@ -250,6 +256,48 @@ def _replace(machine: Machine, call: Call) -> Value | None:
         case [Instance() as original] if original.of.has_fields:
             return replaced(machine, original, call)
     return None
+
+
+@_handles("dataclasses.asdict")
+def _asdict(machine: Machine, call: Call) -> Value | None:
+    match call.arguments:
+        case [Instance() as settings] if settings.of.has_fields:  # it copies what is not plain
+            known = field_values(machine, settings)
+            plain = {name: value for name, value in known.items() if type(value) in _PLAIN}
+            entries = {
+                name: plain.get(name) or any_item(machine, call, call.syntax) for name in settings.of.fields
+            }
+            return make_dict(machine, entries, call.syntax, is_open=False)
+    return None
+
+
+@_handles("typing.cast")
+def _cast(_: Machine, call: Call) -> Value | None:
+    return call.arguments[1] if len(call.arguments) == 2 else None
+
+
+@_handles("builtins.type")
+def _type(_: Machine, call: Call) -> Value | None:
+    match call.arguments:
+        case [Instance(is_assumed=False) as instance]:
+            return instance.of
+    return None
+
+
+@_handles("builtins.eval")
+def _eval(machine: Machine, call: Call) -> Value | None:
+    """Only for a plain or dotted name, as in `eval(config["model"])(width)`."""
+
+    def find(text: str) -> Value | None:
+        first, *others = names = text.split(".")
+        if not all(map(str.isidentifier, names)):
+            return None
+        found = look_up(machine, syntax.Name(call.syntax.file, call.syntax.number, first))
+        for name in others:
+            found = get_attribute(machine, found, name, call.syntax)
+        return found
+
+    return by_name(machine, call.arguments[0], find) if len(call.given) == len(call.arguments) == 1 else None
 
 
 @_handles("builtins.exec")

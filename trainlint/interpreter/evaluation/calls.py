@@ -10,6 +10,7 @@ from trainlint.interpreter.evaluation.attributes import (
     get_attribute,
     override_attributes,
     override_variables,
+    set_attribute,
 )
 from trainlint.interpreter.evaluation.builtins import BUILTINS
 from trainlint.interpreter.evaluation.command_lines import (
@@ -19,7 +20,7 @@ from trainlint.interpreter.evaluation.command_lines import (
 )
 from trainlint.interpreter.evaluation.containers import call_container_method, listed
 from trainlint.interpreter.evaluation.dispatch import call_each, is_callable, possible_callees
-from trainlint.interpreter.evaluation.fields import new_instance, set_fields, unknown_field
+from trainlint.interpreter.evaluation.fields import new_instance, set_annotated, set_fields, unknown_field
 from trainlint.interpreter.evaluation.frames import invoke
 from trainlint.interpreter.evaluation.loops import repeating
 from trainlint.interpreter.evaluation.machine import Machine, evaluates
@@ -165,6 +166,8 @@ def construct(machine: Machine, of: Class, call: Call) -> Instance:
         call.result = instance
     elif not call.given:
         call.result = instance
+    elif of.kind is None:
+        set_annotated(machine, instance, call)
     return instance
 
 
@@ -202,6 +205,8 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
             receiver.base if type(receiver) is Attribute and receiver.attribute == "__dict__" else receiver
         )
         override_attributes(machine, owner)
+        if type(owner) is Instance and owner is not receiver:
+            _set_entries(machine, owner, call)
         override_variables(machine, receiver)
     if row is NO_ROW:
         return call
@@ -235,6 +240,15 @@ def _wrapped_by(call: Call) -> Value | None:
     """The first argument of a wrapper. `jit(out_shardings=sharding)` has none yet: that is a setting."""
     is_named = call.row.signature and not call.receiver
     return call.argument(call.row.signature[0]) if is_named else call.subject
+
+
+def _set_entries(machine: Machine, owner: Instance, call: Call) -> None:
+    """Apply `owner.__dict__.update(...)`, as far as its entries are known."""
+    tables = [table for table in call.arguments if type(table) is Container and table.is_exact]
+    entries = {str(key): value for table in tables for key, value in table.by_key.items()}
+    if not call.spread and len(tables) == len(call.arguments):
+        for name, value in (entries | call.keywords).items():
+            set_attribute(machine, owner, name, value, call.syntax)
 
 
 def _may_be_callable(value: Value) -> bool:

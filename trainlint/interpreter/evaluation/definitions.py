@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from trainlint import syntax
 from trainlint.frameworks.roles import Python, Role
-from trainlint.interpreter.evaluation.attributes import class_member
+from trainlint.interpreter.evaluation.attributes import class_member, setter_of
 from trainlint.interpreter.evaluation.lazy_definitions import run_deferring
 from trainlint.interpreter.evaluation.machine import Activation, Machine, evaluates, executes
 from trainlint.interpreter.values import Api, Call, Class, Function, Instance, Namespace, Partial, Value
@@ -36,6 +36,8 @@ def _define_function(machine: Machine, node: syntax.Function) -> bool:
     function = _make_function(machine, node)
     function.owner = namespace.being_defined
     if any(map(_adds_accessor, node.decorators)):  # the name stays with the property's getter
+        if any(type(mark) is syntax.Attribute and mark.name == "setter" for mark in node.decorators):
+            machine.memory.write(namespace.variables, setter_of(node.name), function)
         return True
     function.name = node.name
     function.decorated = function

@@ -5,7 +5,17 @@ from collections.abc import Mapping
 from trainlint import syntax
 from trainlint.interpreter.evaluation.attributes import class_member, set_attribute
 from trainlint.interpreter.evaluation.machine import Machine
-from trainlint.interpreter.values import Api, Call, Class, Function, Instance, Partial, Unknown, Value
+from trainlint.interpreter.values import (
+    Api,
+    Call,
+    Class,
+    Constant,
+    Function,
+    Instance,
+    Partial,
+    Unknown,
+    Value,
+)
 
 _CODE = frozenset({Api, Class, Function, Partial})
 _MAX_NESTING = 4  # of settings inside settings; a class may name itself
@@ -26,6 +36,21 @@ def set_fields(machine: Machine, instance: Instance, given: Mapping[str, Value],
             set_attribute(machine, instance, name, value, at)
     if finisher := class_member(machine, of.mro, "__post_init__"):
         machine.call(finisher, [instance], {}, at)
+
+
+def set_annotated(machine: Machine, instance: Instance, call: Call) -> None:
+    """Take the keywords of `call` for annotated attributes, as the constructors of pydantic and attrs do."""
+    of, at = instance.of, call.syntax
+    for name in (name for base in of.mro if base.definition for name in base.definition.fields):
+        if value := call.keywords.get(name):
+            set_attribute(machine, instance, name, value, at)
+        elif (call.spread or call.arguments) and type(class_member(machine, of.mro, name)) is Constant:
+            set_attribute(machine, instance, name, unknown_field(machine, of, name, at), at)
+
+
+def field_values(machine: Machine, instance: Instance) -> dict[str, Value]:
+    """The known fields of `instance`, by name."""
+    return {name: value for name in instance.of.fields if (value := _field_of(machine, instance, name))}
 
 
 def unknown_field(machine: Machine, of: Class, name: str, at: syntax.Syntax) -> Unknown:
