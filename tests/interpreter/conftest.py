@@ -16,7 +16,7 @@ def request_for(tmp_path):
 
 
 @pytest.fixture
-def found(request_for):
+def codes_in(request_for):
     """The codes of the findings that the rules `codes` have on `files`, a dict from paths to text."""
 
     def check(files, *codes):

@@ -119,9 +119,9 @@ LOOK_UPS = {
 
 @pytest.mark.parametrize("way", LOOK_UPS.values(), ids=LOOK_UPS)
 @pytest.mark.parametrize(("name", "codes"), [("Soft", ["TL506"]), ("Plain", [])])
-def test_the_class_that_a_name_picks_is_followed(found, way, name, codes):
+def test_the_class_that_a_name_picks_is_followed(codes_in, way, name, codes):
     setup, *rest = way
-    assert found(project(f"NAME = {name!r}\n{setup}", *rest), "TL506") == codes
+    assert codes_in(project(f"NAME = {name!r}\n{setup}", *rest), "TL506") == codes
 
 
 TRAINER = """
@@ -144,7 +144,7 @@ PICKS = {
 
 @pytest.mark.parametrize("pick", PICKS.values(), ids=PICKS)
 @pytest.mark.parametrize("is_faulty", [True, False])
-def test_the_calls_on_a_chosen_trainer_go_to_the_same_one(found, pick, is_faulty):
+def test_the_calls_on_a_chosen_trainer_go_to_the_same_one(codes_in, pick, is_faulty):
     clear = "self.optimizer.zero_grad()"
     ways = [(clear, "pass"), ("pass", clear)] * 2 + [("pass", "pass" if is_faulty else clear)]
     classes = "".join(TRAINER.format(n=n, prepare=way[0], first=way[1]) for n, way in enumerate(ways))
@@ -157,10 +157,10 @@ def test_the_calls_on_a_chosen_trainer_go_to_the_same_one(found, pick, is_faulty
             trainer.step(x)
     """
     files = {"trainers.py": "import torch\n" + classes, "train.py": script}
-    assert found(files, "TL501") == ["TL501"] * is_faulty
+    assert codes_in(files, "TL501") == ["TL501"] * is_faulty
 
 
-def test_an_optimizer_of_unknown_name_is_an_optimizer(found):
+def test_an_optimizer_of_unknown_name_is_an_optimizer(codes_in):
     script = """
         import sys, torch
         model = torch.nn.Linear(2, 2)
@@ -169,11 +169,11 @@ def test_an_optimizer_of_unknown_name_is_an_optimizer(found):
             model(x).sum().backward()
             optimizer.step()
     """
-    assert found({"train.py": script}, "TL501") == ["TL501"]
+    assert codes_in({"train.py": script}, "TL501") == ["TL501"]
 
 
 @pytest.mark.parametrize(("last", "codes"), [("pass", ["TL503"]), ("schedule.step()", [])])
-def test_a_scheduler_of_unknown_name_is_a_scheduler(found, last, codes):
+def test_a_scheduler_of_unknown_name_is_a_scheduler(codes_in, last, codes):
     script = f"""
         import sys, torch
         optimizer = torch.optim.SGD(model.parameters())
@@ -183,7 +183,7 @@ def test_a_scheduler_of_unknown_name_is_a_scheduler(found, last, codes):
             optimizer.step()
             {last}
     """
-    assert found({"train.py": script}, "TL503") == codes
+    assert codes_in({"train.py": script}, "TL503") == codes
 
 
 @pytest.mark.parametrize("name", ["'Net499'", "sys.argv[1]"])

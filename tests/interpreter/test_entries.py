@@ -34,23 +34,23 @@ CLEAR = "self.optimizer.zero_grad()"
 
 
 @pytest.mark.parametrize(("before", "codes"), [("pass", ["TL501"]), (CLEAR, [])])
-def test_a_subclass_is_judged_in_the_loop_of_its_base(found, before, codes):
+def test_a_subclass_is_judged_in_the_loop_of_its_base(codes_in, before, codes):
     files = {
         "base.py": BASE.format(before=before),
         "careless.py": SUBCLASS.format(name="Careless", first="pass"),
         "careful.py": SUBCLASS.format(name="Careful", first=CLEAR),
         "main.py": "import careful, careless\nrun = careful.Careful(2)\nrun.setup()\nrun.fit(rows)",
     }
-    assert found(files, "TL501") == codes
+    assert codes_in(files, "TL501") == codes
 
 
-def test_a_real_caller_overrules_the_loop_of_the_base(found):
+def test_a_real_caller_overrules_the_loop_of_the_base(codes_in):
     files = {
         "base.py": BASE.format(before="pass"),
         "careless.py": SUBCLASS.format(name="Careless", first=f"if self.clears: {CLEAR}; return"),
         "main.py": "from careless import *\nrun = Careless(2)\nrun.clears = True\nrun.setup()\nrun.fit(rows)",
     }
-    assert found(files, "TL501") == []
+    assert codes_in(files, "TL501") == []
 
 
 LIBRARY = """
@@ -75,7 +75,7 @@ TESTS = {
 
 
 @pytest.mark.parametrize(("body", "codes"), TESTS.values(), ids=TESTS)
-def test_a_unit_test_supplies_only_the_loop(found, body, codes):
+def test_a_unit_test_supplies_only_the_loop(codes_in, body, codes):
     test = f"""
         import torch
         from library import make, sweep
@@ -84,10 +84,10 @@ def test_a_unit_test_supplies_only_the_loop(found, body, codes):
             kept = make(model)
             {body}
     """
-    assert found({"library.py": LIBRARY, "test_library.py": test}, "TL101", "TL501") == codes
+    assert codes_in({"library.py": LIBRARY, "test_library.py": test}, "TL101", "TL501") == codes
 
 
-def test_a_unit_test_overrules_no_finding(found):
+def test_a_unit_test_overrules_no_finding(codes_in):
     library = """
         import torch
         def fit(model, rows, epochs):
@@ -98,11 +98,11 @@ def test_a_unit_test_overrules_no_finding(found):
                     optimizer.step()
     """
     test = "import library\ndef test_it():\n    for _ in range(2): library.fit(model, rows, 1)"
-    assert found({"library.py": library, "test_library.py": test}, "TL501") == ["TL501"]
+    assert codes_in({"library.py": library, "test_library.py": test}, "TL501") == ["TL501"]
 
 
 @pytest.mark.parametrize(("fetch", "codes"), [("tf.norm(x)", ["TL103"]), ("size", [])])
-def test_a_solver_repeats_its_callbacks(found, fetch, codes):
+def test_a_solver_repeats_its_callbacks(codes_in, fetch, codes):
     script = f"""
         import tensorflow as tf
         from scipy.optimize import minimize
@@ -111,18 +111,18 @@ def test_a_solver_repeats_its_callbacks(found, fetch, codes):
         session = tf.Session()
         minimize(lambda point, scale: session.run({fetch}, {{x: point}}), start, args=(2,))
     """
-    assert found({"solve.py": script}, "TL103") == codes
+    assert codes_in({"solve.py": script}, "TL103") == codes
 
 
 @pytest.mark.parametrize(("default", "codes"), [("tf.constant(0.0)", ["TL403"]), ("0.0", [])])
-def test_an_import_runs_the_defaults_of_unused_functions(found, default, codes):
+def test_an_import_runs_the_defaults_of_unused_functions(codes_in, default, codes):
     script = "import tensorflow as tf, helpers\ntf.config.experimental.set_memory_growth(card, True)"
     helpers = f"import tensorflow as tf\ndef clip(x, floor={default}):\n    return x"
-    assert found({"helpers.py": helpers, "train.py": script}, "TL403") == codes
+    assert codes_in({"helpers.py": helpers, "train.py": script}, "TL403") == codes
 
 
 @pytest.mark.parametrize(("clears", "codes"), [(False, ["TL501"]), (True, [])])
-def test_fabric_launches_a_function_with_its_arguments(found, clears, codes):
+def test_fabric_launches_a_function_with_its_arguments(codes_in, clears, codes):
     script = f"""
         import lightning, torch
         def run(fabric, model, clears):
@@ -134,11 +134,11 @@ def test_fabric_launches_a_function_with_its_arguments(found, clears, codes):
                 optimizer.step()
         lightning.Fabric().launch(run, torch.nn.Linear(2, 2), clears={clears})
     """
-    assert found({"train.py": script}, "TL501") == codes
+    assert codes_in({"train.py": script}, "TL501") == codes
 
 
 @pytest.mark.parametrize(("in_loop", "codes"), [("pass", ["TL206"]), ("self.learns = x.is_new", [])])
-def test_a_flag_that_is_set_before_a_loop_holds_in_it(found, in_loop, codes):
+def test_a_flag_that_is_set_before_a_loop_holds_in_it(codes_in, in_loop, codes):
     script = f"""
         import torch
         class Trainer:
@@ -164,4 +164,4 @@ def test_a_flag_that_is_set_before_a_loop_holds_in_it(found, in_loop, codes):
                         {in_loop}
         Trainer().run()
     """
-    assert found({"train.py": script}, "TL206") == codes
+    assert codes_in({"train.py": script}, "TL206") == codes

@@ -52,33 +52,34 @@ FIXED = {
 
 
 @pytest.mark.parametrize(("setup", "rate"), OVERRIDDEN.values(), ids=OVERRIDDEN)
-def test_dropout_that_may_be_switched_on_matters(found, setup, rate):
-    assert found({"train.py": CLASSES + setup + LOOP.format(rate=rate)}, "TL504") == ["TL504"]
+def test_dropout_that_may_be_switched_on_matters(codes_in, setup, rate):
+    assert codes_in({"train.py": CLASSES + setup + LOOP.format(rate=rate)}, "TL504") == ["TL504"]
 
 
 @pytest.mark.parametrize(("setup", "rate"), FIXED.values(), ids=FIXED)
-def test_dropout_that_stays_off_does_not(found, setup, rate):
-    assert found({"train.py": CLASSES + setup + LOOP.format(rate=rate)}, "TL504") == []
+def test_dropout_that_stays_off_does_not(codes_in, setup, rate):
+    assert codes_in({"train.py": CLASSES + setup + LOOP.format(rate=rate)}, "TL504") == []
 
 
 @pytest.mark.parametrize(("call", "codes"), [("main()", ["TL504"]), ("main(0.0)", [])])
-def test_a_command_gets_its_arguments_from_the_command_line(found, call, codes):
+def test_a_command_gets_its_arguments_from_the_command_line(codes_in, call, codes):
     body = indent(LOOP.format(rate="rate"), "    ")
     assert (
-        found({"train.py": f"{CLASSES}@click.command()\ndef main(rate=0.0):{body}{call}"}, "TL504") == codes
+        codes_in({"train.py": f"{CLASSES}@click.command()\ndef main(rate=0.0):{body}{call}"}, "TL504")
+        == codes
     )
 
 
 @pytest.mark.parametrize(
     ("decorator", "launch"), [("", "tyro.cli(main)"), ("", "fire.Fire(main)"), ("@draccus.wrap()", "main()")]
 )
-def test_a_launched_function_gets_the_classes_that_its_settings_ship(found, decorator, launch):
+def test_a_launched_function_gets_the_classes_that_its_settings_ship(codes_in, decorator, launch):
     loop = LOOP.format(rate=0).replace("for x", "schedule = config.schedule(optimizer, 1)\nfor x")
     script = f"{CLASSES}{decorator}\ndef main(config: Config):{indent(loop, '    ')}{launch}"
-    assert found({"train.py": script}, "TL503") == ["TL503"]
+    assert codes_in({"train.py": script}, "TL503") == ["TL503"]
 
 
-def test_settings_that_hold_themselves_end(found):
+def test_settings_that_hold_themselves_end(codes_in):
     script = """
         import dataclasses, tyro
         @dataclasses.dataclass
@@ -86,4 +87,4 @@ def test_settings_that_hold_themselves_end(found):
             inner: object = dataclasses.field(default_factory=lambda: Node())
         tyro.cli(Node)
     """
-    assert found({"train.py": script}, "TL503") == []
+    assert codes_in({"train.py": script}, "TL503") == []

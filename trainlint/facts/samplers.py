@@ -14,11 +14,11 @@ from trainlint.facts.models.layers import construction_of
 from trainlint.facts.objects.parts import member_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.updates import updates
-from trainlint.facts.written_code.searching import walk
 from trainlint.frameworks.roles import Data, Parameter, Pipeline, Ranks
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Yield
 from trainlint.interpreter.values import Call, Class, Function, Instance, Value
+from trainlint.syntax.traversal import walk
 
 # A loader runs a sampler's `__iter__`, so that is not followed, and only the names in it can be read.
 _SEEDING = words("Random RandomState default_rng manual_seed seed")
