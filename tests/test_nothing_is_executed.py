@@ -166,6 +166,18 @@ def test_fix_runs_nothing(watched):
     assert watched.forbidden_events() == set()
 
 
+@pytest.mark.parametrize("package", ["lab", "torch"])
+def test_drafting_a_model_runs_nothing(watched, package):
+    watched.write(
+        "project/lab/nets.py", f"import torch\nclass Net(torch.nn.Linear, {TRIPWIRE} or object): ..."
+    )
+    watched.write("installed/torch/nn.py", f"{TRIPWIRE}\nfrom {COMPILED} import *\nclass Linear: ...")
+    result = watched.run(COMMAND, "model", package)
+    assert result.returncode == 0, result.stderr
+    assert 'returns = "torch.Module"' in result.stdout
+    assert watched.forbidden_events() == set()
+
+
 @pytest.mark.parametrize(
     "command", [[COMMAND], [sys.executable, "-m", "trainlint"]], ids=["script", "module"]
 )

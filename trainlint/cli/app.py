@@ -18,6 +18,7 @@ _MODULES = {
     "fix": "fix",
     "explain": "explain",
     "rule": "rule",
+    "model": "model",
     "server": "server",
     "generate-shell-completion": "completion",
 }

@@ -1,18 +1,20 @@
 """Follow a dotted name through a library's imports and assignments to the place that defines it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
 from astroid import nodes
 
 from trainlint.frameworks.library_source.files import ModuleFiles, find_module, module_names
-from trainlint.frameworks.library_source.lazy_names import lazy_imports, lazy_sources
+from trainlint.frameworks.library_source.lazy_names import lazy_imports, lazy_names, lazy_sources
 
 # A "value" is what only running would tell, such as the result of a call. An "unreadable" name is imported
 # from compiled code that has no stub, or from a module that is absent or does not parse.
 DefinitionKind = Literal["module", "class", "function", "value", "unreadable"]
+_CODE = ("class", "function")
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,15 @@ class Definition:
 
 
 class LibrarySource:
-    """The packages in the folders `search_paths`. Of two with one name, the earlier is read."""
+    """The packages in the folders `search_paths`. Of two with one name, the earlier is read.
 
-    def __init__(self, search_paths: Iterable[Path]) -> None:
+    A top-level package for whose name `is_skipped` holds is taken to be absent.
+    """
+
+    def __init__(
+        self, search_paths: Iterable[Path], is_skipped: Callable[[str], bool] = lambda _: False
+    ) -> None:
+        self._is_skipped = is_skipped
         self._search_paths = tuple(search_paths)
         self._modules: dict[str, ModuleFiles | None] = {}
         self._ancestors: dict[Definition, list[Definition]] = {}
@@ -66,6 +74,51 @@ class LibrarySource:
                 folders = [folder for folder in files.folders if folder.resolve() not in seen]
                 seen.update(folder.resolve() for folder in folders)
                 names += (f"{name}.{stem}" for stem in module_names(folders))
+
+    def public_names(self, module: Definition) -> list[str]:
+        """The names in `module`, less the private ones and those that it imports for its own use."""
+        names, trees = set(), self._trees(module.name)
+        for tree in trees:
+            used = set() if tree.package else {read.name for read in tree.nodes_of_class(nodes.Name)}
+            own = (
+                name
+                for name, bindings in tree.locals.items()
+                if name not in used or not all(map(_is_import, bindings))
+            )
+            names |= {*own, *_listed(tree)[0], *lazy_names(tree)}
+        seen = set(trees)
+        starring = [tree for tree in trees if tree.package or len(tree.locals) == 1]
+        for tree in starring:
+            for star in tree.locals.get("*", ()):
+                starred = set(self._trees(_absolute(tree, star.level or 0, star.modname))) - seen
+                names.update(name for other in starred for name in other.locals)
+                seen |= starred
+                starring += starred
+        return sorted(
+            name for name in names if isinstance(name, str) and name.isidentifier() and name[0] != "_"
+        )
+
+    def own_names(self, definition: Definition) -> Iterable[str]:
+        """What the body of the class `definition` defines."""
+        return definition.node.locals if isinstance(definition.node, nodes.ClassDef) else ()
+
+    def made_in(self, definition: Definition) -> list[tuple[Definition, bool]]:
+        """What the function or class `definition` calls, or names to call later, as in `layer=Linear`.
+
+        Each comes with whether it is named outside any `if`.
+        """
+        code = definition.node if definition.kind in _CODE else None
+        return [
+            (found, not any(isinstance(around, nodes.If) for around in _around(name, code)))
+            for name in (code.nodes_of_class((nodes.Name, nodes.Attribute)) if code else ())
+            if _may_be_called(name) and (found := self._evaluate(name, name.statement()))
+        ]
+
+    def attributes_in(self, definition: Definition) -> set[str]:
+        """The attributes that the function or class `definition` reads or sets, on whatever object."""
+        kinds = nodes.Attribute, nodes.AssignAttr
+        uses = definition.node.nodes_of_class(kinds) if definition.kind in _CODE and definition.node else ()
+        return {use.attrname for use in uses}
 
     def bases(self, definition: Definition) -> list[Definition]:
         """The direct base classes of `definition`. One that cannot be followed is "unreadable"."""
@@ -113,7 +166,9 @@ class LibrarySource:
         if name not in self._modules:
             parent = name.rpartition(".")[0]
             package = self._files(parent) if parent else None
-            folders = package.folders if package else () if parent else self._search_paths
+            folders = (
+                package.folders if package else () if parent or self._is_skipped(name) else self._search_paths
+            )
             self._modules[name] = find_module(name, folders)
         return self._modules[name]
 
@@ -216,6 +271,8 @@ class LibrarySource:
                         return found
                 return _best(self._module_members("builtins", name))
             case nodes.Attribute(expr=base, attrname=name) if owner := self._evaluate(base, statement):
+                if owner.kind == "unreadable":
+                    return Definition(f"{owner.name}.{name}", "unreadable")
                 return self.member(owner, name)
         return None
 
@@ -242,6 +299,24 @@ def _precedence(binding: nodes.NodeNG, scope: nodes.LocalsDictNodeNG) -> list[tu
         order.append((not is_else and not isinstance(binding, nodes.ExceptHandler), binding.lineno or 0))
         binding = parent
     return order[::-1]
+
+
+def _around(node: nodes.NodeNG, top: nodes.NodeNG) -> Iterator[nodes.NodeNG]:
+    return takewhile(lambda parent: parent is not top, node.node_ancestors())
+
+
+def _may_be_called(name: nodes.NodeNG) -> bool:
+    """False in an annotation or in `isinstance(layer, Linear)`, and for the `nn` of `nn.Linear`."""
+    match name.parent:
+        case nodes.Call(func=callee):
+            return callee is name or callee.as_string().endswith("partial")
+        case nodes.Arguments(defaults=defaults, kw_defaults=keyword_defaults):
+            return name in (*(defaults or ()), *(keyword_defaults or ()))
+    return isinstance(name.parent, (nodes.Assign, nodes.BoolOp, nodes.IfExp))
+
+
+def _is_import(binding: nodes.NodeNG) -> bool:
+    return isinstance(binding, (nodes.Import, nodes.ImportFrom))
 
 
 def _replaces(binding: nodes.NodeNG) -> bool:

@@ -16,6 +16,14 @@ def lazy_imports(module: nodes.Module, name: str) -> list[nodes.NodeNG]:
     ]
 
 
+def lazy_names(module: nodes.Module) -> Iterator[str]:
+    """The names that the tables of `__getattr__` list. See `lazy_sources` for their forms."""
+    for table in _tables(module):
+        for key, value in table.items:
+            is_listing = isinstance(value, (nodes.List, nodes.Tuple, nodes.Set))
+            yield from filter(None, map(_text, value.elts if is_listing else [key]))
+
+
 def lazy_sources(module: nodes.Module, name: str) -> Iterator[str]:
     """The modules that the tables of `__getattr__` give for `name`, which may be relative.
 
