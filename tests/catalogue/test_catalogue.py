@@ -113,6 +113,28 @@ def test_a_file_is_read_once_and_only_when_it_is_needed(read, code, libraries):
     assert sorted(read) == sorted(ALWAYS_READ | libraries)
 
 
+@pytest.mark.parametrize(
+    ("name", "is_covered"),
+    {
+        "acme.DiceLoss": True,
+        "acme.losses.dice.DiceLoss": True,
+        "acme.OddLoss": False,
+        "acme.DiceLosses": False,
+        "acme_tools.DiceLoss": False,
+    }.items(),
+)
+def test_a_pattern_covers_names_at_any_depth(with_file, name, is_covered):
+    catalogue = with_file('format = 1\n[[functions]]\nin = "acme.**"\nnames = "*Loss"\nexcluding = "Odd*"')
+    assert (catalogue.function(name) is not NO_ROW) == is_covered
+
+
+def test_only_a_class_method_is_found_on_the_classes_of_its_kind():
+    function = Catalogue().function
+    assert function("transformers.BertForMaskedLM.from_pretrained").returns.name == "transformers.Model"
+    assert function("transformers.RoFormerTokenizer.from_pretrained").returns.name == "transformers.Tokenizer"
+    assert function("transformers.BertForMaskedLM.train") is NO_ROW
+
+
 def test_the_digest_needs_no_file_to_be_parsed(read):
     assert (Catalogue().digest, read) == (Catalogue().digest, [])
 

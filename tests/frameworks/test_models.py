@@ -87,6 +87,7 @@ MISTAKES = {
     ("optim.adam", "optim.adma"): ("aliases", "torch.optim.adma", "does not exist"),
     ("optim.adam", "optim.swa_utils"): ("aliases", "torch.optim.swa_utils", "shares no definition"),
     ("dataloader.DataLoader", "Subset"): ("aliases", "torch.utils.data.Subset", "shares no definition"),
+    ('"Adam"', '"Adma*"'): ("names", "torch.optim.Adma*", "does not exist"),
     ('"step"', '"steps"'): ("methods", "torch.Optimizer.steps", "is in none of the kind's classes"),
     ("closure", "loss"): ("method-signatures", "torch.Optimizer.step", "begins with (closure)"),
 }

@@ -62,6 +62,7 @@ class Training(Role):
     BACKWARD = auto()  # back-propagates from its `Parameter.LOSS`
     UPDATE = auto()  # changes weights: an optimizer step or a fit
     FITS = auto()  # an update that goes over a whole data set
+    FITS_TO_THE_END = auto()  # and does so for all the epochs that the receiver was set up with
     PREDICT = auto()  # runs a model through a high-level method
     RUN_COMPILED = auto()  # runs a compiled function, which may update weights
     MAKES_OPTIMIZER = auto()
@@ -227,6 +228,7 @@ class Output(Role):
     LINEAR = auto()  # unbounded scores, unless its `activation` argument says otherwise
     ACTIVATES = auto()  # whatever its `activation` argument says
     SAME_NUMBERS = auto()  # those of its input, in another shape or type
+    HAS_LOGITS = auto()  # of a kind of result: its `logits` are unbounded scores
     KEEPS_LOGITS = auto()  # leaves them on its result, for the losses of its own framework
 
 
@@ -333,6 +335,7 @@ class Effect(Role):
     ONLY_RETURNS = auto()  # gives a changed copy of the receiver, or else of the first argument
     ONLY_RETURNS_FOR_TENSORS = auto()  # other objects with such a method change in place
     NEVER_FOR_SHOW = auto()  # nobody calls it just to look at the result
+    RUNS_CALLBACK = auto()  # its first argument, which may be all that it is called for
     GIVES_SEVERAL = auto()  # the result may be more than that one copy
     KEEPS_FORM = auto()  # the copy has the shape and the type of elements that the original has
     MOVES = auto()  # to a device, unless it is given a type
@@ -561,6 +564,7 @@ class Parameter(Enum):
     MODEL = "model"
     LOSS = "loss"  # the number that is differentiated
     LOSS_FUNCTION = "loss-function"
+    LOGITS_SWITCH = "logits-switch"  # if it is true, a loss applies its own activation
     SCORES = "scores"  # the output of a model, as a loss function gets it
     ROWS = "rows"  # the data to train on, predict or load
     LABELS = "labels"

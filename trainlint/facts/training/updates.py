@@ -96,6 +96,8 @@ def loops_hidden_in(program: Program, update: Node) -> int:
     """How many loops a framework runs inside `update`: 0 for one step, 1 for one epoch and 2 for several."""
     if not isinstance(update, Call) or Training.FITS not in update.roles:
         return 0
+    if Training.FITS_TO_THE_END in update.roles:
+        return 2
     epochs = update.argument(Parameter.EPOCHS)
     is_resumed = _RESUMING_KEYWORD in update.keywords
     return 1 if is_resumed or (epochs is None and not update.spread) or number(program, epochs) == 1 else 2

@@ -1,5 +1,6 @@
-"""What it does: Finds a call that only returns a changed copy, such as `tensor.to`, `Dataset.shuffle` or
-`array.at[i].set`, when its result is dropped. In graph mode, it finds an assignment that is never run.
+"""What it does: Finds a call that only returns a changed copy, such as `tensor.to`, `Dataset.shuffle`,
+`array.at[i].set` or `model.load_from_checkpoint`, when its result is dropped. In graph mode, it finds an
+assignment that is never run.
 
 Why it is bad: The statement does nothing. The program goes on with the tensor that was not moved or
 clipped, or the data set that was not shuffled, often without any error.
@@ -29,7 +30,8 @@ changed in place. New values must reach only code that takes any number, such as
 
 Limits: Models and some batch objects move in place, so `to` is reported only for what is known to be a
 tensor. A line that may be there to display a value, as in a notebook, is not reported. Nor is a dropped
-reshape: where one was needed, the program fails at once.
+reshape: where one was needed, the program fails at once. Nor is a Hugging Face `map` whose function may be
+run for its effects, or to fill the cache.
 """
 
 from collections.abc import Iterator
@@ -39,7 +41,7 @@ from trainlint.api.code import place_of
 from trainlint.api.graphs import graph_runs, is_also_eager, is_traced
 from trainlint.api.networks import forward_around
 from trainlint.api.order import scopes as scopes
-from trainlint.api.roles import Graph
+from trainlint.api.roles import Graph, Python
 from trainlint.api.roles import Tracing as Tracing
 from trainlint.api.trace import Call
 from trainlint.rules.training.discarded_result.discards import discards, may_test_for_failure
@@ -56,13 +58,15 @@ from trainlint.rules.training.discarded_result.fix import keep_result
 def check(program: Program) -> Iterator[Report]:
     for discard in discards(program):
         call, name = discard.call, program.text(place_of(discard.code, discard.call))
-        witness = [step(call, "this makes a changed copy")]
+        is_loader = Python.CLASS_METHOD in call.roles  # Lightning refuses to run one on an instance
+        kept = program.text(call).replace(name, f"type({name})", 1) if is_loader else program.text(call)
+        witness = [step(call, "this makes a new model" if is_loader else "this makes a changed copy")]
         witness += [step(discard.later_use, "this uses the original")] if discard.later_use else []
         # A place has no entry, so the finding stands even on a branch that the known callers skip.
         yield Report(
             call.place,
             f"The result of `{program.label(call)}` is dropped, so `{name}` stays as it was",
-            f"Keep it: `{name} = {program.text(call)}`.",
+            f"Keep it: `{name} = {kept}`.",
             witness,
             fix=keep_result(program, discard),
         )

@@ -10,6 +10,7 @@ from trainlint.api.objects import objects, objects_in
 from trainlint.api.order import happens_after, is_later, scopes
 from trainlint.api.roles import Effect, Python
 from trainlint.api.trace import Attribute, Call, Constant, Exit, Item, Node, TryBody, Value
+from trainlint.rules.training.discarded_result.callbacks import may_be_run_for_effect
 from trainlint.rules.training.discarded_result.in_place import has_in_place_flag, has_in_place_keyword
 from trainlint.rules.training.discarded_result.tensors import is_tensor
 
@@ -33,6 +34,8 @@ def discards(program: Program) -> Iterator[Discard]:
             or call.spread
             or may_test_for_failure(call)
             or _may_be_displayed(program, call)
+            or may_be_run_for_effect(program, call)
+            or (Python.CLASS_METHOD in call.roles and not call.receiver)  # it may only fill a cache
         ):
             continue
         if start := _start_of_chain(program, call):

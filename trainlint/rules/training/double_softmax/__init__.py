@@ -28,7 +28,8 @@ Use instead:
         optimizer.step()
 
 Limits: With `from_logits=True` after one of its own activations, Keras finds the logits itself from
-TensorFlow 2.4 on. That is not reported if the project declares such a version.
+TensorFlow 2.4 on. That is not reported if the project declares such a version. The Dice and Tversky losses
+of MONAI expect logits only with `sigmoid`, `softmax` or `other_act`.
 """
 
 from collections.abc import Iterator
@@ -118,7 +119,13 @@ def _compiled_losses(program: Program) -> Iterator[_LossUse]:
 
 
 def _expectation(program: Program, loss: Call) -> Role | None:
-    """The one of `_EXPECTATIONS` that holds for `loss`, or None if its `from_logits` is unknown."""
+    """The one of `_EXPECTATIONS` that holds for `loss`, or None if a switch for that is unknown."""
+    if switches := loss.row.parameters.get(Parameter.LOGITS_SWITCH):
+        settings = {truth(program, given) for given in map(loss.argument, switches) if given}
+        if True in settings:
+            return Loss.TAKES_LOGITS
+        if None in settings or loss.spread:
+            return None
     if flag := loss.argument("from_logits"):
         is_set = truth(program, flag)
         return None if is_set is None else Loss.TAKES_LOGITS if is_set else Loss.TAKES_PROBABILITIES

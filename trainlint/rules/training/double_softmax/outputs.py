@@ -12,10 +12,21 @@ from trainlint.api.networks import forwards_of
 from trainlint.api.objects import appends_to, calls_on, objects, unknown_calls_given, unpacked
 from trainlint.api.order import happens_before, in_order, is_earlier, is_later, runs_with, those_between
 from trainlint.api.roles import Is, Layer, Output, Python, Role
-from trainlint.api.trace import Api, Call, Constant, Container, Instance, Item, Operation, Value, Write
+from trainlint.api.trace import (
+    Api,
+    Attribute,
+    Call,
+    Constant,
+    Container,
+    Instance,
+    Item,
+    Operation,
+    Value,
+    Write,
+)
 
 _OUTPUTS: dict[str, Role] = {"softmax": Output.SOFTMAX, "sigmoid": Output.SIGMOID, "linear": Output.LINEAR}
-_HEADS = ("classifier", "fc", "heads")  # the attributes that hold the last part of a torchvision model
+_HEADS = ("classifier", "fc", "head", "heads")  # the attributes that hold the last part of a ready-made model
 _DEEPEST = 12  # nested models and steps; a loop can feed an output back into itself
 
 
@@ -46,6 +57,10 @@ def _of_scores(program: Program, scores: Value, depth: int) -> list[LastStep]:
     match scores:
         case Item(base=base) | Operation(symbol="+", operands=[base, Constant(value=float())]):  # an epsilon
             return last_steps_of(program, base, depth)
+        case Attribute(attribute="logits", base=Call() as forward) if forward.row.returns:
+            return (
+                [LastStep(Output.LINEAR, forward)] if Output.HAS_LOGITS in forward.row.returns.traits else []
+            )
         case Call(subject=Value() as subject) if scores.roles & {Output.SAME_NUMBERS, Python.SAME_OBJECT}:
             return last_steps_of(program, subject, depth)
         case Call(method="__call__", receiver=Value() as model):
@@ -96,7 +111,7 @@ def _output_of_activation(program: Program, activation: Value) -> Role | None:
     name = constant(program, activation)
     if name is None:
         return None
-    return Output.LINEAR if is_none(name) else _OUTPUTS.get(str(name.value))
+    return Output.LINEAR if is_none(name) else _OUTPUTS.get(str(name.value).removesuffix("2d"))
 
 
 def _is_edited(program: Program, value: Value) -> bool:
