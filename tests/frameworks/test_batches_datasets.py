@@ -119,3 +119,62 @@ def test_epochs_share_one_order_until_the_sampler_is_told():
 
     faulty, mended = documented("TL310")
     assert [orders(faulty), orders(mended), orders(fix(faulty))] == [1, 3, 3]
+
+
+def test_a_loader_does_not_restart_a_generator_that_is_its_sampler():
+    program = """
+        from torch.utils.data import DataLoader
+
+        loader = DataLoader(range(4), batch_sampler=([row] for row in range(4)))
+        counts = [sum(1 for _ in loader) for epoch in range(2)]
+    """
+    assert run("torch", program, values=["counts"])["counts"] == [4, 0]
+
+
+def test_an_optimizer_uses_up_stored_parameters():
+    program = """
+        import torch
+
+        weights = torch.nn.Linear(2, 1).parameters()
+        torch.optim.SGD(weights, lr=0.1)
+    """
+    assert run("torch", program, values=["len(list(weights))"])["len(list(weights))"] == 0
+
+
+def test_fit_runs_out_of_a_sequence_that_is_shorter_than_its_steps():
+    program = """
+        import warnings
+
+        class Rows(keras.utils.Sequence):
+            def __len__(self):
+                return 3
+
+            def __getitem__(self, index):
+                return x[index * 32 : (index + 1) * 32], y[index * 32 : (index + 1) * 32]
+
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            saved.fit(Rows(), steps_per_epoch=4, epochs=2, verbose=0)
+    """
+    warned = {"warned": "any('ran out of data' in str(warning.message) for warning in caught)"}
+    assert run("tensorflow", program, before=KERAS_MODEL, values=warned)["warned"]
+
+
+def test_a_cache_freezes_the_order_of_a_source_that_shuffles():
+    program = """
+        import pathlib
+
+        import keras
+
+        for number in range(40):
+            folder = pathlib.Path("texts", str(number % 2))
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"{number}.txt").write_text(str(number))
+
+        def orders(dataset):
+            return len({str([texts.numpy().tolist() for texts, _ in dataset]) for epoch in range(3)})
+
+        source = keras.utils.text_dataset_from_directory("texts", batch_size=8, verbose=False)
+        counts = [orders(source), orders(source.cache())]
+    """
+    assert run("tensorflow", program, values=["counts"])["counts"] == [3, 1]

@@ -121,6 +121,7 @@ def check(program: Program) -> Iterator[Report]:
         *(_in_for_loop(program, loop) if loop.source else _in_while_loop(program, loop) for loop in loops),
         *(_in_fit(program, fit) for fit in program.calls(Training.FITS)),
         *(_in_calls_of_next(program, draw) for draw in program.calls(Data.NEXT_ITEM) if draw.loops),
+        *(_until_stopped(program, draw) for draw in program.calls(Data.NEXT_ITEM) if draw.loops[1:]),
         *(_in_counted_loop(program, batching) for batching in batchings(program)),
     ]
     yield from _used_up_weights(program)
@@ -384,6 +385,14 @@ def _arrays_read_once(program: Program, generator: Generator) -> set[Value]:
     if len(nests) != 1 or len(loops := nests.pop()) != 1:
         return set()
     test = loops[0].test
+    if truth(program, test):  # it goes on for ever, but its slices pass the end
+        return {
+            array
+            for batching in batchings(program)
+            if batching.loop is loops[0] and batching.tile_width and not batching.slicing.wraps
+            if not batching.slicing.guards and stays_same_object(batching.first.base, batching.loop).always
+            for array in objects(batching.first.base)
+        }
     if test and is_operation(test, *ORDERINGS):  # as in `while start < len(x)`
         numbers = arithmetic([test])
         may_go_back = any(isinstance(part, Choice) or is_operation(part, "%") for part in numbers)
@@ -398,6 +407,24 @@ def _arrays_read_once(program: Program, generator: Generator) -> set[Value]:
 
 def _measured(numbers: Iterable[Value | None]) -> set[Value]:
     return {candidate for array in counted_arrays(numbers) for candidate in objects(array)}
+
+
+def _until_stopped(program: Program, draw: Call) -> _Exhaustion | None:
+    """`while True: next(batches)`, which only the handler of the `StopIteration` leaves."""
+    iterator, loop = draw.subject, draw.loops[-1]
+    if not (iterator and truth(program, loop.test) and _is_in_try(draw, loop) and len(draw.arguments) == 1):
+        return None
+    ways_out = [
+        leaving for leaving in exits_from(program, loop) if not _ends_training(program, leaving, loop)
+    ]
+    if [[guard.kind for guard in guards(leaving, loop)][:1] for leaving in ways_out] != [["handler"]]:
+        return None
+    made = _making_of_iterator(program, iterator)
+    epochs = _epochs_around(program, loop, made) if made else None
+    if not (made and epochs and stays_same_object(iterator, epochs).always):
+        return None
+    feeds_training = updates(program, loop) or (program.events(Yield, loop) and updates(program))
+    return _Exhaustion(made, draw, epochs) if feeds_training else None
 
 
 def _in_calls_of_next(program: Program, draw: Call) -> _Exhaustion | None:
