@@ -11,13 +11,12 @@ from trainlint.facts.libraries import row_of
 from trainlint.facts.library_names import SAMPLER_PARAMETERS, words
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.models.layers import construction_of
-from trainlint.facts.objects.parts import member_of
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Data, Parameter, Pipeline, Ranks
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Yield
-from trainlint.interpreter.values import Call, Class, Function, Instance, Value
+from trainlint.interpreter.values import Call, Class, Instance, Value
 from trainlint.syntax.traversal import walk
 
 # A loader runs a sampler's `__iter__`, so that is not followed, and only the names in it can be read.
@@ -46,8 +45,14 @@ def epoch_samplers(program: Program) -> dict[Value, Sampler]:
     """The samplers whose order only `set_epoch` changes."""
     found: dict[Value, Sampler] = {call: Sampler(call, call) for call in program.calls(Ranks.SAMPLER)}
     for call in program.events(Call) if program.calls(Data.MAKES_LOADER) else ():
-        if isinstance(call.callee, Class) and call.result and _is_seeded_by_epoch(program, call.callee):
-            found[call.result] = Sampler(call, call.result)
+        if isinstance(call.callee, Class) and _is_seeded_by_epoch(program, call.callee):
+            # A call of an inherited constructor has no `result`.
+            made = (
+                each
+                for each in call.callee.instances
+                if each.syntax is call.syntax and each.context is call.context
+            )
+            found |= {instance: Sampler(call, instance) for instance in made}
     return found
 
 
@@ -58,27 +63,32 @@ def _extends_distributed(of: Class) -> bool:
 @remembered
 def _is_seeded_by_epoch(_: Program, of: Class) -> bool:
     """Whether `__iter__` seeds a generator, reads what `set_epoch` stores, and moves nothing on by itself."""
-    iterating, setter = member_of(of, "__iter__"), member_of(of, "set_epoch")
-    if iterating is None or not (setter or _extends_distributed(of)):
-        return iterating is None and _extends_distributed(of)
-    read, stored = _attributes_in(iterating), _attributes_in(setter) if setter else {"epoch"}
+    methods, is_subclass = _methods_of(of), _extends_distributed(of)
+    iterating, setter = methods.get("__iter__"), methods.get("set_epoch")
+    if iterating is None or not (setter or is_subclass):
+        return iterating is None and is_subclass
+    read, stored = _attributes_in(iterating), _attributes_set_in(setter) if setter else {"epoch"}
     if "set_epoch" in read or stored & _attributes_set_in(iterating):
         return False
-    return bool(read & stored and read & _SEEDING)
+    keeps_order_of_base = is_subclass and "__iter__" in read and not read & _REORDERING
+    return keeps_order_of_base or bool(read & stored and read & _SEEDING)
 
 
-def _code_of(method: Value) -> Iterator[syntax.Syntax]:
-    for statement in method.definition.body if isinstance(method, Function) else ():
-        yield from walk(statement)
+def _methods_of(of: Class) -> dict[str, syntax.Function]:
+    """As they are written, since those of an imported class become values only when they are used."""
+    written = (
+        code for ancestor in reversed(of.mro) if ancestor.definition for code in walk(ancestor.definition)
+    )
+    return {code.name: code for code in written if isinstance(code, syntax.Function)}
 
 
-def _attributes_in(method: Value) -> set[str]:
-    return {code.name for code in _code_of(method) if isinstance(code, syntax.Attribute)}
+def _attributes_in(method: syntax.Function) -> set[str]:
+    return {code.name for code in walk(method) if isinstance(code, syntax.Attribute)}
 
 
-def _attributes_set_in(method: Value) -> set[str]:
+def _attributes_set_in(method: syntax.Function) -> set[str]:
     targets: list[syntax.Syntax] = []
-    for code in _code_of(method):
+    for code in walk(method):
         if isinstance(code, (syntax.Assign, syntax.Augment)):
             targets += code.targets if isinstance(code, syntax.Assign) else [code.target]
     return {target.name for target in targets if isinstance(target, syntax.Attribute)}
@@ -86,15 +96,11 @@ def _attributes_set_in(method: Value) -> set[str]:
 
 def _wrapped_by_instance(program: Program, wrapper: Value) -> list[Value]:
     """The arguments of one of the project's samplers, unless it has a say in the order."""
-    construction = construction_of(program, wrapper) if isinstance(wrapper, Instance) else None
-    if construction is None or not isinstance(wrapper, Instance):
+    if not (isinstance(wrapper, Instance) and (construction := construction_of(program, wrapper))):
         return []
-    methods = (
-        member for of in wrapper.of.mro for name, member in of.members.values.items() if name != "set_epoch"
-    )
-    return (
-        [] if any(_attributes_in(method) & _REORDERING for method in methods) else construction.call.given[1:]
-    )
+    methods = (method for name, method in _methods_of(wrapper.of).items() if name != "set_epoch")
+    reorders = any(_attributes_in(method) & _REORDERING for method in methods)
+    return [] if reorders else construction.call.given[1:]
 
 
 _THROUGH_WRAPPERS = ANYTHING.stopping_at(

@@ -42,6 +42,7 @@ from trainlint.api.data import upstream_stages, wrapped_iterable
 from trainlint.api.flow import (
     ANYTHING,
     ORDERINGS,
+    Way,
     is_none,
     is_operation,
     number,
@@ -234,7 +235,7 @@ def _epochs_around(program: Program, reader: Node, made: Node | None) -> Loop | 
 
 
 def _in_for_loop(program: Program, loop: Loop) -> _Exhaustion | None:
-    source = loop.source
+    source = loop.source and _without_progress_bar(program, loop.source)
     while source is not None:
         made = _making_of_iterator(program, source)
         if made and (epochs := _epochs_around(program, loop, made)):
@@ -248,6 +249,18 @@ def _in_for_loop(program: Program, loop: Loop) -> _Exhaustion | None:
         if frame and frame.function.definition.name == "__next__" and len(tests := guards(stop, frame)) == 1:
             return _at_cursor(program, loop, tests[0].test)
     return None
+
+
+def _without_progress_bar(program: Program, source: Value) -> Value:
+    """The first `batches`, after `if verbose: batches = tqdm(batches)`. Otherwise `source` itself."""
+
+    def shown(_: Program, bar: Value) -> list[Value]:
+        wrapped = wrapped_iterable(bar)
+        return [wrapped] if wrapped and isinstance(bar, Call) and package_of(bar) != "builtins" else []
+
+    way = Way(shown)
+    firsts = [value for value in sources_of(program, [source], way) if not way.behind(program, value)]
+    return firsts[0] if len(firsts) == 1 and isinstance(source, Choice) else source
 
 
 def _sampler_of(loader: Value) -> Value | None:

@@ -46,6 +46,7 @@ from trainlint.api.data import (
     feeds_of,
     iterated_sources,
     readings_for_training,
+    samplers_of,
 )
 from trainlint.api.flow import (
     ANYTHING,
@@ -171,16 +172,21 @@ def _sampler_left_out(program: Program, loader: Call) -> Report | None:
 def _spare_samplers(program: Program) -> dict[Value, list[Call]]:
     """For each data set, where distributed samplers are made for it that nothing draws from."""
 
-    def may_draw(use: Node) -> bool:
+    def may_draw(use: Node, sampler: Value) -> bool:
         if not isinstance(use, Call):
             return isinstance(use, Element)
+        if use.method == "__init__" and use.receiver is sampler:
+            return False
         return not (use.function or use.roles & {Ranks.SETS_EPOCH, Python.LENGTH} or formats_or_prints(use))
 
+    passed = {
+        sampler for loader in program.calls(Data.MAKES_LOADER) for sampler in samplers_of(program, loader)
+    }
     return grouped(
         (rows, sampler.made)
         for sampler in epoch_samplers(program).values()
-        if sampler.is_distributed and sampler.dataset
-        if not any(map(may_draw, uses_of(program, [sampler.value], CONTENTS)))
+        if sampler.is_distributed and sampler.dataset and sampler not in passed
+        if not any(may_draw(use, sampler.value) for use in uses_of(program, [sampler.value], CONTENTS))
         for rows in objects(sampler.dataset)
     )
 
