@@ -194,6 +194,25 @@ def test_ways_to_load_a_file(check, arguments):
     assert check({path: text.replace("Probabilities", "Scores") for path, text in files.items()}) == []
 
 
+def test_a_name_that_picks_a_branch_of_a_helper_for_two_formats(check):
+    helper = """
+def load(path):
+    if path.endswith(".json"):
+        return json.load(open(path))
+    return yaml.safe_load(open(path))
+
+cfg = load(args.config)
+if cfg["net"] == "soft":
+    model = nets.Probabilities()
+else:
+    model = nets.Scores()
+fit(model, getattr(torch.nn, cfg["loss"])())
+"""
+    files = {"parts/nets.py": NETS, "train.py": script("None").rpartition("fit(")[0] + helper}
+    assert check(files | {"a.yaml": SOFT.replace("Probabilities", "plain")}) == []
+    assert codes(check({"b.yaml": SOFT.replace("Probabilities", "soft")})) == ["TL506"]
+
+
 def test_the_project_s_own_helper_resolves_a_target(check):
     helper = """
 def build(section):

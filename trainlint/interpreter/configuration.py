@@ -1,10 +1,10 @@
 """What a trace is told about configuration files. Without it, all that they hold is unknown."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trainlint.interpreter.contexts import Frame, Site
-from trainlint.interpreter.values import Api, Call, Class
+from trainlint.interpreter.values import Api, Call, Class, Value
 from trainlint.sources.configurations.settings import Setting
 
 Route = tuple[str, tuple[Site, ...]]  # what is called, where, and the followed calls around that
@@ -26,6 +26,9 @@ class Configuration:
 
     loaded: Mapping[Route, Setting]
     fixed: frozenset[Setting] | None = None  # if given, every other value is only a default
+    made: dict[tuple[Setting, Frame | None], Value] = field(
+        default_factory=dict
+    )  # by the one trace that uses this
 
 
 def route_of(call: Call) -> Route:

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 
-from trainlint.engine.configured.loads import keys_read, loads_in
-from trainlint.engine.configured.selections import configuration_steps, selections
+from trainlint.engine.configured.loads import alternative_loads, keys_read, loads_in
+from trainlint.engine.configured.selections import building_branches, choosing_steps, line_of, selections
 from trainlint.engine.configured.shipped import Finder, Shipped
 from trainlint.engine.programs import program_of
 from trainlint.engine.workspace import Workspace
 from trainlint.facts.program import Program
 from trainlint.findings import Place, Step
 from trainlint.interpreter.configuration import Configuration, Route, route_of
-from trainlint.interpreter.contexts import Frame, Node
+from trainlint.interpreter.contexts import Frame
 from trainlint.interpreter.values import Call
 from trainlint.registry import Report, Rule
 
@@ -35,6 +35,7 @@ class _Variant:
     """The configuration `shipped` for the call `load`, and the defaults for all others."""
 
     load: Call
+    routes: frozenset[Route]  # of `load`, and of the calls that other branches make in its place
     shipped: Shipped
 
 
@@ -46,40 +47,43 @@ def configured_reports(
 ) -> Iterator[tuple[Rule, Report]]:
     """The reports that `ask` gives under some configuration of `program`, besides those `known`."""
     variants = _variants(workspace, program)
-    defaults = {route_of(one.load): one.shipped for one in variants if one.shipped.is_default}
+    if not variants:
+        return
+    defaults = {route: one.shipped for one in variants if one.shipped.is_default for route in one.routes}
     first = next((one for one in variants if one.shipped.is_default), None)
     pending = [one for one in variants if one is first or not one.shipped.is_default]
-    agenda = _Agenda(workspace, program, pending)
+    branches = building_branches(program)
+    agenda = _Agenda(workspace, program, pending, {key for key, _ in branches})
+    reported: set[tuple[str, Place, tuple[Step, ...]]] = set()
     events = 0
     for _ in range(_MAX_TRACES):
-        variant = first or agenda.next()
+        variant, first = first or agenda.next(), None
         if variant is None or events > _MAX_EVENTS:
             return
-        first = None
-        picked = defaults | {route_of(variant.load): variant.shipped}
+        picked = defaults | dict.fromkeys(variant.routes, variant.shipped)
         loaded = {route: one.setting for route, one in picked.items()}
         configured = program_of(workspace, program.path, configuration=Configuration(loaded))
-        chosen = selections(configured, loaded.values(), program.trace.imported)
+        chosen = selections(configured, dict.fromkeys(loaded.values()), program.trace.imported, branches)
         agenda.done(variant, {one.key for one in chosen})
         events += len(configured.trace.events)
         new = [
-            (rule, report) for rule, report in ask(configured) if (rule.code, report.shown_at) not in known
+            (rule, report, steps)
+            for rule, report in ask(configured)
+            if (rule.code, report.shown_at) not in known
+            if (rule.code, report.shown_at, steps := choosing_steps(configured, chosen, report))
+            not in reported
         ]
         if new:
             # A user can flip any flag, so code that only a flag's value skips is not missing.
             flags_open = Configuration(loaded, frozenset(one.setting for one in chosen))
             again = program_of(workspace, program.path, configuration=flags_open)
-            events += len(again.trace.events)
             confirmed = {(rule.code, report.shown_at) for rule, report in ask(again)}
-            for rule, report in new:
+            again.trace.dismantle()
+            for rule, report, steps in new:
                 if (rule.code, report.shown_at) in confirmed:
-                    places = {report.shown_at, *(step.place for step in report.witness)}
-                    places.update(
-                        node.place for node in (report.at, *report.covers) if isinstance(node, Node)
-                    )
-                    steps = configuration_steps(configured, chosen, [variant.shipped.path], places)
-                    start = _start(program, variant.load)
-                    yield rule, replace(report, fix=None, witness=(*start, *steps, *report.witness))
+                    reported.add((rule.code, report.shown_at, steps))
+                    witness = (*_start(program, variant, steps), *steps, *report.witness)
+                    yield rule, replace(report, fix=None, witness=witness)
         configured.trace.dismantle()
 
 
@@ -90,28 +94,37 @@ def _variants(workspace: Workspace, program: Program) -> list[_Variant]:
     keys = keys_read(program, list(loads.values()))
     # Files that are read for their data have few keys, so they are the ones to be left out.
     wanted = sorted(loads.values(), key=lambda load: (bool(load.arguments), -len(keys[load])))[:_MAX_LOADS]
+    others = alternative_loads(program, wanted)
     return [
-        _Variant(load, one) for load in wanted for one in Finder(workspace, program, load).shipped(keys[load])
+        _Variant(load, frozenset(map(route_of, {load, *others[load]})), one)
+        for load in wanted
+        for one in Finder(workspace, program, load).shipped(keys[load])
     ]
 
 
-def _start(program: Program, load: Call) -> list[Step]:
-    """The step in the checked file that leads to `load`."""
+def _start(program: Program, variant: _Variant, steps: tuple[Step, ...]) -> list[Step]:
+    """Where the checked file loads `variant`, and the file to pick, unless `steps` make that plain."""
+    load, path = variant.load, variant.shipped.path
     own = (node for node in (load, *load.chain()) if node.context.path == program.path)
     calls = (node for node in own if node is load or isinstance(node, Frame))
-    return [Step(node.place, "the configuration is read here") for node in calls][:1]
+    start = [Step(node.place, "the configuration is read here") for node in calls][:1]
+    if (steps and variant.shipped.is_default) or any(step.place.path == path for step in steps):
+        return start
+    return [*start, Step(line_of(program, path, 1), "with this configuration")]
 
 
 class _Agenda:
     """Hands out only the variants that choose other code than those before them, the most novel first."""
 
-    def __init__(self, workspace: Workspace, program: Program, variants: list[_Variant]) -> None:
+    def __init__(
+        self, workspace: Workspace, program: Program, variants: list[_Variant], keys: Set[str]
+    ) -> None:
         self._workspace = workspace
         self._path = program.path
         self._texts = {
             one: [(keys, setting.text) for keys, setting in one.shipped.setting.texts()] for one in variants
         }
-        self._keys = set(_SELECTING_KEYS)
+        self._keys = {*_SELECTING_KEYS, *keys}
         self._done: list[_Variant] = []
         self._matters = cache(self._may_matter)
 
@@ -120,12 +133,12 @@ class _Agenda:
         self._keys |= selecting_keys
 
     def next(self) -> _Variant | None:
-        followed = {(one.load, self._names(one)) for one in self._done}
+        followed = {(one.routes, self._names(one)) for one in self._done}
         seen = {name for _, names in followed for name in names}
         novelty = {
             one: sum(_WEIGHT_OF_PART ** len(keys) for keys, _ in names - seen)
             for one in self._texts
-            if (one.load, names := self._names(one)) not in followed
+            if (one.routes, names := self._names(one)) not in followed
         }
         return max(novelty, key=novelty.__getitem__, default=None)
 

@@ -7,7 +7,7 @@ from trainlint.facts.program import Program
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.configuration import CONVERTS, HYDRA_MAIN, LIGHTNING_CLI, short_name
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Constant, Container, Item, Value
+from trainlint.interpreter.values import Attribute, Call, Choice, Constant, Container, Item, Value
 from trainlint.sources.configurations import JSON, TOML, YAML
 
 HYDRA_COMPOSE = "hydra.compose"
@@ -56,6 +56,27 @@ def keys_read(program: Program, loads: list[Call]) -> dict[Value, set[str]]:
             for load in wanted.intersection(_origins(base)):
                 keys[load].add(name)
     return keys
+
+
+def alternative_loads(program: Program, loads: list[Call]) -> dict[Value, set[Call]]:
+    """For each of `loads`, those that another branch makes for the same path, as for YAML and for JSON."""
+    found: dict[Value, set[Call]] = defaultdict(set)
+    for choice in program.trace.derived_by_class.get(Choice, ()):
+        if choice.then in loads or choice.otherwise in loads:
+            either = [load for load in loads if load in options(choice)]
+            for load in either:
+                found[load].update(other for other in either if _reads_the_same_path(load, other))
+    return found
+
+
+def _reads_the_same_path(one: Call, other: Call) -> bool:
+    def path(load: Call) -> Value | None:
+        given = load.subject
+        while type(given) is Call and (given.api == "builtins.open" or given.method in ("read", "read_text")):
+            given = given.subject
+        return given
+
+    return one.frame is other.frame and path(one) is path(other)
 
 
 def _origins(value: Value) -> Iterator[Value]:

@@ -1,24 +1,30 @@
 """The strings of a configuration that choose code, as opposed to its flags, and the witness steps at them."""
 
-from collections.abc import Hashable, Iterable, Iterator, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 
 from trainlint.engine.dynamic_imports import module_name
 from trainlint.facts.call_stack import frames_around
 from trainlint.facts.program import Program
 from trainlint.findings import Place, Step
-from trainlint.interpreter.contexts import Node
+from trainlint.frameworks.roles import Training
+from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.contexts import Guard, Node
 from trainlint.interpreter.values import (
     Api,
+    Attribute,
     Call,
     Class,
     Constant,
     Container,
     Function,
     Instance,
+    Item,
+    Operation,
     Partial,
     Value,
 )
+from trainlint.registry import Report
 from trainlint.sources.configurations.settings import Setting
 
 _MOST_SHOWN = 3
@@ -33,10 +39,16 @@ class Selection:
     code: Hashable
 
 
-def selections(program: Program, documents: Iterable[Setting], imported: Set[str]) -> list[Selection]:
+def selections(
+    program: Program,
+    documents: Iterable[Setting],
+    imported: Set[str],
+    branches: Mapping[tuple[str, str], str],
+) -> list[Selection]:
     """The strings in `documents` that name code which `program` runs.
 
-    `imported` are the files that it imports even without a configuration.
+    `imported` are the files that it imports even without a configuration, and `branches` the
+    `building_branches` of that trace.
     """
     called = {_name(call.callee): _code(call.callee) for call in program.events(Call)}
     # A bare lower-case word such as `train` is more likely a mode than the function of that name.
@@ -54,31 +66,54 @@ def selections(program: Program, documents: Iterable[Setting], imported: Set[str
     for document in documents:
         for keys, setting in document.texts():
             module, _, name = setting.text.rpartition(".")
-            if code := plain.get(setting.text.lower()) or (called.get(name) if module and name else None):
+            name = branches.get((keys[-1], setting.text)) or (name if module else "")
+            if code := (called.get(name) if name else None) or plain.get(setting.text.lower()):
                 found.append(Selection(keys[-1], setting, code))
     return found
 
 
-def configuration_steps(
-    program: Program, chosen: list[Selection], picked: Iterable[str], places: Set[Place]
-) -> list[Step]:
-    """The lines that choose the code at `places`, and the `picked` files, which a user asks for."""
+def building_branches(program: Program) -> dict[tuple[str, str], str]:
+    """For each key and text as in `if cfg.head == "arc": head = Arc()`, the name of what is built.
+
+    A branch that trains is left out: its text is a mode.
+    """
+    built = {
+        call.context: _name(call.callee)
+        for call in program.events(Call)
+        if type(call.context) is Guard and (type(call.callee) is Class or (call.api and call.row.returns))
+    }
+    branches = {}
+    for guard, name in built.items():
+        match guard:
+            case Guard(holds=True, test=Operation(symbol="==", operands=[read, Constant(value=str(text))])):
+                if (key := _key(read)) and not program.calls(Training.UPDATE, inside=guard):
+                    branches[key, text] = name
+    return branches
+
+
+def _key(read: Value) -> str | None:
+    match options(read):
+        case [Attribute(attribute=key) | Item(key=Constant(value=str(key)))]:
+            return key
+    return None
+
+
+def choosing_steps(program: Program, chosen: list[Selection], report: Report) -> tuple[Step, ...]:
+    """The lines that choose the code which `report` is about."""
+    places = {report.shown_at, report.own_place, *(step.place for step in report.witness)}
     paths = {place.path for place in places}
-    events = [
-        event for event in program.trace.events if event.context.path in paths and event.place in places
-    ]
-    involved = {code for event in events for code in _involved(event)}
+    events = (
+        event for event in program.events(Call) if event.context.path in paths and event.place in places
+    )
+    involved = {
+        code for event in (*events, report.at) if isinstance(event, Node) for code in _involved(event)
+    }
     lines = {
         (one.setting.path, one.setting.row): f"the configuration chooses `{one.setting.text}`"
         for one in chosen
         if one.code in involved
     }
-    shown = dict(list(lines.items())[-_MOST_SHOWN:])
-    for path in picked:
-        if all(path != other for other, _ in shown):
-            own = (one.setting.row for one in chosen if one.setting.path == path)
-            shown = {(path, next(own, 1)): "with this configuration", **shown}
-    return [Step(_line(program, *line), message) for line, message in shown.items()]
+    return tuple(Step(line_of(program, *line), message) for line, message in lines.items())[-_MOST_SHOWN:]
 
 
 def _involved(event: Node) -> Iterator[Hashable]:
@@ -108,7 +143,7 @@ def _name(value: Value) -> str:
     )
 
 
-def _line(program: Program, path: str, row: int) -> Place:
+def line_of(program: Program, path: str, row: int) -> Place:
     lines = program.read(path).lines
     row = min(row, len(lines))  # YAML has line ends of its own
     line = lines[row - 1].encode().rstrip()

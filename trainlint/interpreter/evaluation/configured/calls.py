@@ -35,7 +35,10 @@ def configured_result(configuration: Configuration, machine: Machine, call: Call
     if not name or name == HYDRA_MAIN:
         return None
     if setting := configuration.loaded.get(route_of(call)):
-        loaded = value_of(machine, setting, configuration.fixed, at)
+        key = setting, call.frame  # branches that load one file in different ways give one value
+        loaded = configuration.made[key] = configuration.made.get(key) or value_of(
+            machine, setting, configuration.fixed, at
+        )
         if name != LIGHTNING_CLI:
             return loaded
         Builder(machine, at).run_cli(call, loaded)
