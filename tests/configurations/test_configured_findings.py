@@ -4,9 +4,12 @@ import json
 
 import pytest
 from click.testing import CliRunner
+from pygls.workspace import PositionCodec
 
 from trainlint.cli.app import app
 from trainlint.engine.configured import checking
+from trainlint.server.buffers import Buffer, Document
+from trainlint.server.snapshot import Snapshot
 
 NETS = """
 from torch import nn
@@ -285,6 +288,22 @@ def test_the_cache_follows_edited_new_and_deleted_files(check, tmp_path):
     assert codes(check(FAULTY_OPTION)) == ["TL506"]
     (tmp_path / "conf/model/soft.yaml").unlink()
     assert check({}) == []
+
+
+def test_a_folder_of_very_many_json_files_is_data(check):
+    files = {"parts/nets.py": NETS, "train.py": script("json.load(open(args.config))")}
+    files["data/a.json"] = '{"net": "Probabilities", "loss": "CrossEntropyLoss"}'
+    assert codes(check(files)) == ["TL506"]
+    assert check({f"data/{number}.json": "{}" for number in range(100)}) == []
+
+
+def test_the_editor_sees_an_unsaved_configuration(check, tmp_path):
+    check(HYDRA)
+    file = tmp_path / "conf/model/scores.yaml"
+    buffer = Buffer(b"_target_: parts.nets.Probabilities", {None: Document(file.as_uri(), 1)})
+    shown = Snapshot({file: buffer}, PositionCodec()).diagnostics()
+    [diagnostic] = shown[(tmp_path / "parts/nets.py").as_uri()]
+    assert file.as_uri() in [step.location.uri for step in diagnostic.related_information]
 
 
 def test_a_broken_file_given_by_name_is_no_finding(check):
