@@ -36,6 +36,7 @@ _READING = words("""average averaged averager averaging checkpoint checkpointer 
     describe dump ema export histogram histograms load log logger logging metrics monitor plot polyak print
     profile push record recorder report resume save saver show snapshot stats summarize summary swa telemetry
     track tracker upload visualize watch write writer""")
+_SCHEDULING = words("lr scheduler")  # such an object holds an optimizer, and its `step` only sets the rate
 _ASKING = words("enter exit get has is")  # as the first word
 # The attributes that the project's own code uses to make each step.
 _ATTRIBUTES: dict[Role, frozenset[str]] = {
@@ -64,8 +65,12 @@ def may_make_step(program: Program, call: Call, role: Role, has_only_weights: bo
         isinstance(given, (Function, Partial)) for given in call.given
     ):
         return call.callee.definition.name in _functions_making(program, role)
+    if last_name(call) == "__init__":  # of a library's base class, which leaves the steps to its methods
+        return False
     name = _words_in(last_name(call))
     if name and name[0] in _READING | _ASKING and "and" not in name:
+        return False
+    if role is Training.UPDATE and not _SCHEDULING.isdisjoint(_words_of_origin(call)):
         return False
     is_named_so = not ROUTINE[role].isdisjoint(name)
     if is_named_so and not has_only_weights:

@@ -1,4 +1,5 @@
-"""What it does: Finds an optimizer or a learning-rate scheduler that training never steps.
+"""What it does: Finds an optimizer or a learning-rate scheduler that training never steps. The scheduler
+may be a composite, such as `SequentialLR`, or of the project's own class.
 
 Why it is bad: Without the optimizer's step, the weights stay as they began, though gradients are computed.
 Without the scheduler's, the learning rate keeps its first value, which is zero for many warm-ups.
@@ -35,7 +36,8 @@ from collections.abc import Iterator
 from trainlint.api import Program, Report, grouped, remembered, route, rule, step
 from trainlint.api.autograd import gradient_accesses
 from trainlint.api.code import names_in, skipped_calls
-from trainlint.api.flow import direct_uses
+from trainlint.api.flow import direct_uses, is_operation
+from trainlint.api.libraries import last_name
 from trainlint.api.objects import (
     Maker,
     calls_on,
@@ -45,6 +47,7 @@ from trainlint.api.objects import (
     is_shared,
     is_stored_in_unknown_object,
     known_changes,
+    made_by,
     maker_of,
     may_be_same,
     objects,
@@ -78,7 +81,10 @@ from trainlint.api.training import (
     updates,
     weights_behind,
 )
+from trainlint.rules.training.never_stepped.own_schedulers import idle_own_schedulers
 
+_NORMS = ("norm", "vector_norm")
+_SAME_NUMBERS = ("data", "detach", "float")
 _DATA_ATTRIBUTES = ("defaults", "last_epoch", "param_groups")  # and not methods
 
 
@@ -99,14 +105,24 @@ def check(program: Program) -> Iterator[Report]:
         if scheduler in _inner_schedulers(program):
             continue
         if _is_never_stepped(program, scheduler) and (update := _unscheduled_step(program, scheduler)):
-            name = scheduler.name or program.label(scheduler)
-            yield Report(
-                scheduler,
-                f"Nothing steps `{name}`, so the learning rate never follows it",
-                "Call its `step()` after each epoch, or after each update if it counts those.",
-                [step(update, "training goes on here"), step(scheduler, "but this schedule never advances")],
-                unless_imported=scheduler.entry.kind == "script",
-            )
+            yield _report_scheduler(program, scheduler, update)
+    for own, stepped in idle_own_schedulers(program) if optimizer_steps(program) else ():
+        is_left = is_returned_to_unknown_caller(program, own).possibly
+        if driven_model(own) or (is_left and not _runs_all_training(program, own, stepped)):
+            continue
+        if update := _step_after(program, own, stepped):
+            yield _report_scheduler(program, own, update)
+
+
+def _report_scheduler(program: Program, scheduler: Value, update: Call) -> Report:
+    name = (isinstance(scheduler, Call) and scheduler.name) or program.label(scheduler)
+    return Report(
+        scheduler,
+        f"Nothing steps `{name}`, so the learning rate never follows it",
+        "Call its `step()` after each epoch, or after each update if it counts those.",
+        [step(update, "training goes on here"), step(scheduler, "but this schedule never advances")],
+        unless_imported=scheduler.entry.kind == "script",
+    )
 
 
 def _report_optimizer(program: Program, optimizer: Value, backward: Call) -> Report:
@@ -166,7 +182,10 @@ def _is_never_stepped(program: Program, made: Call) -> bool:
         return (
             not any(change.loops != made.loops for change in known_changes(program, made))
             and is_stored_in_unknown_object(program, made).never
-            and (is_returned_to_unknown_caller(program, made).never or _runs_all_training(program, made))
+            and (
+                is_returned_to_unknown_caller(program, made).never
+                or _runs_all_training(program, made, _optimizer_of(made))
+            )
             and happens_in_unknown_code(program, role, on=made).never
         )
     if Schedule.MAKES not in made.roles or unknown_calls_given(program, made):
@@ -186,9 +205,8 @@ def _is_never_stepped(program: Program, made: Call) -> bool:
     )
 
 
-def _runs_all_training(program: Program, scheduler: Call) -> bool:
+def _runs_all_training(program: Program, scheduler: Value, optimizer: Value | None) -> bool:
     """Whether a caller gets no turn while `scheduler` is in use: one call makes it or runs all the epochs."""
-    optimizer = _optimizer_of(scheduler)
     return optimizer is not None and any(
         loop.step_loop
         and (loop.epoch_loop or loop.at.entry is scheduler.entry)
@@ -224,7 +242,11 @@ def _optimizers_cleared_by(program: Program, clearing: Call) -> list[Value]:
     makers = [
         Training.MAKES_OPTIMIZER in made.roles or is_made_like_optimizer(program, made) for made in targets
     ]
-    if all(makers) and all(is_earlier(target, clearing) for target in targets):
+    if (
+        any(makers)
+        and made_by(cleared, Maker.CALLER).never
+        and all(is_earlier(made, clearing) for made in targets)
+    ):
         return [cleared]
     optimizers = _optimizers_by_models(program).get(frozenset(targets), ())
     return [optimizer for optimizer in optimizers if is_earlier(optimizer, clearing)]
@@ -238,15 +260,34 @@ def _optimizers_by_models(program: Program) -> dict[frozenset[Value], list[Value
 def _discarded_backward(program: Program, optimizer: Value, clearing: Call) -> Call | None:
     """A `backward` in a loop with `clearing`, unless something other than `optimizer` uses its gradients."""
     loop = next((loop for loop in reversed(clearing.loops) if backwards(program, loop)), None)
-    if loop is None or gradient_accesses(program, loop):
+    if loop is None or not all(
+        _only_measures(program, access) for access in gradient_accesses(program, loop)
+    ):
         return None
     backward, own = backwards(program, loop)[0], models_of(program, optimizer)
     for other in optimizer_steps(program, clearing.loops[0]):
+        if not (other.is_certain or _may_be_optimizer(program, other.optimizer)):
+            continue
         theirs = models_of(program, other.optimizer)
         if not (is_held_by_trainer(other.optimizer) or (own and theirs)) or overlap(own, theirs):
             return None  # another optimizer may be in charge of the same weights
     weights = weights_behind(program, optimizer, backward)
     return None if _may_be_stepped(program, optimizer, weights, clearing.loops[0], clearing) else backward
+
+
+def _only_measures(program: Program, access: Node) -> bool:
+    """Whether `access` to a `.grad` only tests it for `None` or takes its norm."""
+    return isinstance(access, Value) and all(
+        is_operation(use, "is", "is not")
+        or last_name(use) in _NORMS
+        or (last_name(use) in _SAME_NUMBERS and _only_measures(program, use))
+        for use in direct_uses(program, access)
+    )
+
+
+def _may_be_optimizer(program: Program, value: Value) -> bool:
+    """False for what the code shows to be made without weights. As unknown code, it may still wrap one."""
+    return any(not isinstance(made, Call) or is_made_like_optimizer(program, made) for made in objects(value))
 
 
 def _unused_backward(program: Program, optimizer: Call) -> Call | None:
@@ -286,16 +327,21 @@ def _unscheduled_step(program: Program, scheduler: Call) -> Call | None:
         _is_never_stepped(program, made) for made in schedulers_of(program, optimizer)
     ):
         return None
+    if not driven_model(scheduler) or optimizer_steps(program, scheduler.entry):
+        return _step_after(program, scheduler, optimizer)
+    by_trainer = program.calls(Training.UPDATE, inside=scheduler.entry)
+    return next((call for call in by_trainer if Training.BACKWARD in call.roles), None)
+
+
+def _step_after(program: Program, scheduler: Value, optimizer: Value) -> Call | None:
     own_steps = [
         update.call
         for update in optimizer_steps(program)
         if update.call.loops
         and (may_be_same(update.optimizer, optimizer) or is_held_by_trainer(update.optimizer))
     ]
-    if call := next(earliest_after(own_steps, scheduler), None):
-        return None if _is_switched_off(program, scheduler, call.loops[0]) else call
-    by_trainer = program.calls(Training.UPDATE, inside=scheduler.entry) if driven_model(scheduler) else []
-    return next((call for call in by_trainer if Training.BACKWARD in call.roles), None)
+    call = next(earliest_after(own_steps, scheduler), None)
+    return None if call is None or _is_switched_off(program, scheduler, call.loops[0]) else call
 
 
 def _is_switched_off(program: Program, made: Value, loop: Loop) -> bool:

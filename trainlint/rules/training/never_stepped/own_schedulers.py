@@ -1,0 +1,90 @@
+"""Schedulers of the project's own classes."""
+
+from collections.abc import Iterator
+
+from trainlint.api import Program
+from trainlint.api.code import names_in, parts_of, syntax
+from trainlint.api.libraries import last_name
+from trainlint.api.objects import (
+    calls_on,
+    happens_in_unknown_code,
+    is_method_shared,
+    is_stored_in_unknown_object,
+    may_be_same,
+    member_of,
+)
+from trainlint.api.order import is_in_constructor, self_of
+from trainlint.api.roles import Schedule, Training
+from trainlint.api.trace import Api, Call, Constant, Frame, Function, Instance, Value, Write
+from trainlint.api.training import backwards, optimizer_steps
+
+_STOCK_MODULE = "torch.optim.lr_scheduler."
+_RATE_KEY = "lr"  # of a parameter group
+
+
+def idle_own_schedulers(program: Program) -> Iterator[tuple[Instance, Value]]:
+    """Those that nothing steps, each with its optimizer. None, if the training sets a rate in any way."""
+    constructions = {
+        made: frame
+        for frame in reversed(program.events(Frame))
+        if frame.function.definition.name == "__init__" and (made := self_of(frame)) and not made.is_assumed
+    }
+    for made, frame in constructions.items():
+        if _is_scheduler(made) and _is_idle(program, made):
+            stepped = [step.optimizer for step in optimizer_steps(program) if step.is_certain]
+            given = (given for given in frame.call.given if any(may_be_same(given, own) for own in stepped))
+            if (optimizer := next(given, None)) and not _sets_rates(program):
+                yield made, optimizer
+
+
+def _is_scheduler(made: Instance) -> bool:
+    """Whether its class derives from a stock scheduler, or has a `step` and sets rates."""
+    if made.of.foreign_bases and all(
+        isinstance(base, Api) and base.qualified.startswith(_STOCK_MODULE) for base in made.of.foreign_bases
+    ):
+        return True
+    if made.of.kind or not member_of(made.of, "step"):
+        return False
+    classes = [owner.definition for owner in made.of.mro if owner.definition]
+    targets = [
+        *(
+            target
+            for code in classes
+            for assign in parts_of(code, syntax.Assign)
+            for target in assign.targets
+        ),
+        *(change.target for code in classes for change in parts_of(code, syntax.Augment)),
+    ]
+    keys = (target.key for target in targets if isinstance(target, syntax.Subscript))
+    sets_rate = any(isinstance(key, syntax.Constant) and key.value == _RATE_KEY for key in keys)
+    return sets_rate and not any("zero_grad" in names_in(code) for code in classes)
+
+
+def _is_idle(program: Program, made: Instance) -> bool:
+    """Whether no loop uses `made`, other than to save it or to ask for its rate."""
+    own = (
+        call
+        for call in program.in_loops(Call)
+        if isinstance(call.callee, Function) and call.callee.owner in made.of.mro
+    )
+    followed = (call for call in own if all(may_be_same(first, made) for first in call.arguments[:1]))
+    return (
+        all(_only_reads(call) for call in (*followed, *calls_on(program, made)) if call.loops != made.loops)
+        and is_stored_in_unknown_object(program, made).never
+        and is_method_shared(program, made, Training.UPDATE).never
+        and happens_in_unknown_code(program, Schedule.ADVANCES, on=made).never
+    )
+
+
+def _only_reads(call: Call) -> bool:
+    name = call.function.definition.name if call.function else last_name(call)
+    return name in ("state_dict", "get_last_lr", "get_lr")
+
+
+def _sets_rates(program: Program) -> bool:
+    """Whether any stock scheduler is stepped, or training sets a rate itself."""
+    return bool(program.calls(Schedule.ADVANCES)) or any(
+        not is_in_constructor(write) and any(backwards(program, loop) for loop in write.loops)
+        for write in program.in_loops(Write)
+        if isinstance(write.key, Constant) and write.key.value == _RATE_KEY
+    )
