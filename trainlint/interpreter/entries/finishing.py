@@ -58,6 +58,9 @@ def _drop_unchanged(trace: Trace) -> None:
         else:
             plain[carried] = plain.get(carried.initial, carried.initial)
     plain |= {read: plain.get(carried, carried) for read, carried in trace.corrections.items()}
+    for read, first in trace.first_fields.items():
+        if type(plain.get(read.base, read.base)) is not Carried:
+            plain[read] = plain.get(first, first)
     if plain:
         for node_class, nodes in (*trace.events_by_class.items(), *trace.derived_by_class.items()):
             for link in node_class.LINKS:

@@ -1,6 +1,7 @@
 """Reading and setting attributes."""
 
 from trainlint import syntax
+from trainlint.frameworks.roles import Is
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.evaluation.choices import MAX_ARMS, arms, with_arms
 from trainlint.interpreter.evaluation.containers import forget_constants
@@ -13,12 +14,14 @@ from trainlint.interpreter.values import (
     Api,
     Attribute,
     Call,
+    Carried,
     Cells,
     Choice,
     Class,
     Constant,
     Function,
     Instance,
+    Item,
     Module,
     Partial,
     Super,
@@ -52,6 +55,8 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
             (receiver, member) for receiver in receivers if (member := _member(machine, receiver, name, at))
         ]
         if members := [member for _, member in owned]:
+            if type(base) is Carried and all(_is_state_field(machine, *pair) for pair in owned):
+                return _field_of_carried(machine, base, name, machine.any_of(members), at)
             owners = {receiver for receiver, _ in owned}
             if any(option not in owners and type(option) is not Constant for option in possible):
                 machine.trace.partly_resolved.add(at)
@@ -79,6 +84,25 @@ def _from_getattr(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
     if not class_member(machine, base.of.mro, "__getattr__") or base.of.foreign_bases:
         return None
     return call_special(machine, base, "__getattr__", [machine.stamp(Constant(name), at)], at)
+
+
+def _is_state_field(machine: Machine, owner: Value, member: Value) -> bool:
+    """Whether `member` is a number or an array in a record, which a step replaces and does not change."""
+    if not (type(owner) is Instance and owner.of.has_fields):
+        return False
+    first = options(member)[0]
+    if type(first) is Constant:
+        return type(first.value) in (int, float)
+    kind = machine.kinds.of(first)
+    is_result = type(first) is Item or (type(first) is Call and not first.wrapped)
+    return is_result and (kind is None or Is.TENSOR in kind.traits)
+
+
+def _field_of_carried(machine: Machine, record: Carried, name: str, first: Value, at: syntax.Syntax) -> Value:
+    """After `state = step(state)`, `state.count` is no longer `first`. Only the loop's end shows that."""
+    read = machine.derive(Attribute(record, name), at)
+    machine.trace.first_fields[read] = first
+    return read
 
 
 def _enum_member(machine: Machine, enum: Class, name: str, at: syntax.Syntax) -> Attribute:
