@@ -1,5 +1,6 @@
 """Which library a call belongs to, and names that several rules look for."""
 
+from trainlint.facts.environment import VariableSetting, environment_settings
 from trainlint.facts.libraries import (
     imported_packages,
     is_builtin_or_array_function,

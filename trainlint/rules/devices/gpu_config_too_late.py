@@ -33,16 +33,11 @@ from collections.abc import Iterable, Iterator
 
 from trainlint.api import N, Program, Report, grouped, remembered, route, rule, step
 from trainlint.api.flow import are_equal, constant
-from trainlint.api.libraries import words
+from trainlint.api.libraries import VariableSetting, environment_settings, words
 from trainlint.api.order import events_in, happens_after, happens_before, is_earlier
 from trainlint.api.roles import Processes, Runtime
 from trainlint.api.trace import Call, Node, Reference
-from trainlint.rules.devices.shared.runtimes import (
-    VariableSetting,
-    environment_settings,
-    runtime_starts,
-    started_process,
-)
+from trainlint.rules.devices.shared.runtimes import runtime_starts, started_process
 
 _CUDA_VARIABLES = words("CUDA_DEVICE_ORDER CUDA_VISIBLE_DEVICES")
 _STARTS_CUDA = (

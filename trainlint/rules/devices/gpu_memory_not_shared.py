@@ -52,7 +52,7 @@ from dataclasses import dataclass
 
 from trainlint.api import Program, Report, grouped, remembered, route, rule, step
 from trainlint.api.flow import is_none, options, reachable
-from trainlint.api.libraries import words
+from trainlint.api.libraries import environment_settings, words
 from trainlint.api.objects import calls_on, member_of
 from trainlint.api.order import (
     first_of,
@@ -65,7 +65,7 @@ from trainlint.api.order import (
 from trainlint.api.roles import Graph, Processes, Runtime
 from trainlint.api.trace import Call, Constant, Function, Partial, Value, Write
 from trainlint.api.training import updates
-from trainlint.rules.devices.shared.runtimes import environment_settings, runtime_starts, started_process
+from trainlint.rules.devices.shared.runtimes import runtime_starts, started_process
 from trainlint.rules.devices.shared.sessions import has_known_config
 
 # Environment variables, fields and keywords that keep a process off most of a GPU.

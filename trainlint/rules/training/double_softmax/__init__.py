@@ -28,8 +28,9 @@ Use instead:
         optimizer.step()
 
 Limits: With `from_logits=True` after one of its own activations, Keras finds the logits itself from
-TensorFlow 2.4 on. That is not reported if the project declares such a version. The Dice and Tversky losses
-of MONAI expect logits only with `sigmoid`, `softmax` or `other_act`.
+TensorFlow 2.4 on. That is not reported if the project declares such a version, unless the program sets
+`KERAS_BACKEND` to another back end.
+The Dice and Tversky losses of MONAI expect logits only with `sigmoid`, `softmax` or `other_act`.
 """
 
 from collections.abc import Iterator
@@ -41,7 +42,7 @@ from trainlint.api import remembered as remembered
 from trainlint.api.code import Syntax as Syntax
 from trainlint.api.code import events_of_same_code
 from trainlint.api.flow import ANYTHING, constant, options, truth, uses_of
-from trainlint.api.libraries import row_of
+from trainlint.api.libraries import environment_settings, row_of
 from trainlint.api.objects import applications, calls_on, is_shared, objects
 from trainlint.api.roles import Loss, Output, Parameter, Role, Training
 from trainlint.api.trace import Call, Carried, Constant, Value
@@ -83,9 +84,10 @@ def check(program: Program) -> Iterator[Report]:
         elif Output.LINEAR not in outputs and use.expects is not Loss.TAKES_PROBABILITIES:
             for last in use.last_steps:
                 if not (
-                    _may_recover_logits(use, last) and declares_tensorflow(program, _RECOVERING_VERSIONS)
+                    _may_recover_logits(program, use, last)
+                    and declares_tensorflow(program, _RECOVERING_VERSIONS)
                 ):
-                    yield _gets_probabilities(use, last)
+                    yield _gets_probabilities(program, use, last)
 
 
 def _called_losses(program: Program) -> Iterator[_LossUse]:
@@ -147,8 +149,17 @@ def _may_be_fitted(program: Program, model: Value) -> bool:
     return Training.UPDATE in roles or (not predicts and is_shared(program, model).possibly)
 
 
-def _may_recover_logits(use: _LossUse, last: LastStep) -> bool:
-    return Loss.RECOVERS_LOGITS in use.loss_roles and Output.KEEPS_LOGITS in last.call.roles
+def _may_recover_logits(program: Program, use: _LossUse, last: LastStep) -> bool:
+    is_marked = Loss.RECOVERS_LOGITS in use.loss_roles and Output.KEEPS_LOGITS in last.call.roles
+    return is_marked and not _sets_other_backend(program)
+
+
+@remembered
+def _sets_other_backend(program: Program) -> bool:
+    """Whether the program runs Keras on JAX or PyTorch. Only TensorFlow's losses look for the logits."""
+    settings = (setting for setting in environment_settings(program) if setting.name == "KERAS_BACKEND")
+    backends = [constant(program, setting.value) for setting in settings]
+    return bool(backends) and all(backend and backend.value != "tensorflow" for backend in backends)
 
 
 def _only_measures(program: Program, loss: Call) -> bool:
@@ -180,7 +191,7 @@ def _gets_raw_scores(program: Program, use: _LossUse) -> Report:
     )
 
 
-def _gets_probabilities(use: _LossUse, last: LastStep) -> Report:
+def _gets_probabilities(program: Program, use: _LossUse, last: LastStep) -> Report:
     activation = last.output.name.lower()
     if use.expects is Loss.TAKES_LOG_PROBABILITIES:
         wanted, outcome = "log-probabilities", "so confident mistakes get almost no gradient"
@@ -188,7 +199,7 @@ def _gets_probabilities(use: _LossUse, last: LastStep) -> Report:
     else:
         wanted, outcome = "logits", "so the scores are squashed twice and the gradients fade"
         advice = f"Give the loss the scores before the {activation}, and apply that only to predict."
-    if _may_recover_logits(use, last):
+    if _may_recover_logits(program, use, last):
         outcome = "so Keras either warns and ignores `from_logits`, or squashes the scores twice"
     return Report(
         use.call,
