@@ -74,7 +74,7 @@ def _given_optimizers(program: Program) -> dict[Value, list[Value]]:
             and (given := call.argument(Parameter.OPTIMIZER))
         ):
             pairs += [(model, given) for model in objects(call.receiver)]
-        elif call.row.returns:
+        elif call.row.returns and Training.MAKES_OPTIMIZER not in call.roles:
             pairs += [(call, given) for given in call.given if program.is_a(given, Is.OPTIMIZER)]
     return grouped(pairs)
 

@@ -90,7 +90,11 @@ def _as_step(program: Program, call: Call) -> OptimizerStep | None:
 
 def _optimizer_given_to(trainer: Value) -> Value | None:
     """The `optimizer` in `trainer = Trainer(model, optimizer)`, where a model names that parameter."""
-    makers = (made for made in objects(trainer) if isinstance(made, Call))
+    makers = (
+        made
+        for made in objects(trainer)
+        if isinstance(made, Call) and Training.MAKES_OPTIMIZER not in made.roles
+    )
     return next(filter(None, (made.argument(Parameter.OPTIMIZER) for made in makers)), None)
 
 

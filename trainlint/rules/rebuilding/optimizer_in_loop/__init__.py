@@ -1,7 +1,9 @@
-"""What it does: Finds a stateful optimizer that is made anew each step or epoch for the same weights.
+"""What it does: Finds a stateful optimizer that is made anew each step or epoch for the same weights,
+also for each member of a list of models. Also finds a `GradScaler` that is made as often.
 
 Why it is bad: Each new optimizer forgets the running averages of the last. Adam made on every step moves
-each weight by the learning rate, whatever its gradient, and momentum never builds up.
+each weight by the learning rate, whatever its gradient, and momentum never builds up. A new scaler forgets
+its scale, and skips steps until it has found it again.
 
 Example:
     import torch
@@ -30,20 +32,23 @@ deliberate. It moves before the loop, and a changing rate is set on it. A method
 `self`. There is no fix in a plain function that a loop calls, where a `try` or a setting may protect it, or
 if the loop freezes, adds, resizes or swaps weights, adjusts each new optimizer, or hands it to a scheduler or
 a wrapper. Nor is it moved if it needs a rate that only the loop works out, or if some Keras layers
-are called on only some steps.
+are called on only some steps. The members of a list and scalers get no fix.
 
 Limits: A loop that holds whole runs of epochs, that goes over tasks or settings, or that reloads, adds or
 unfreezes weights in each iteration, is taken to start a new phase on purpose.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 from trainlint.api import Program, Report, route, rule, step, those_inside
-from trainlint.api.order import repeating_loops
+from trainlint.api.flow import options, stays_same_object, varies_with
+from trainlint.api.order import has_few_iterations, repeating_loops
 from trainlint.api.roles import Parameter, Training
-from trainlint.api.training import keeps_state, steps_of
+from trainlint.api.trace import Call
+from trainlint.api.training import keeps_state, steps_of, training_loops
 from trainlint.rules.rebuilding.optimizer_in_loop.fix import make_optimizer_once
-from trainlint.rules.rebuilding.optimizer_in_loop.phases import continues_one_run, depth_in
+from trainlint.rules.rebuilding.optimizer_in_loop.phases import continues_one_run, depth_in, revisits_members
 
 
 @rule(
@@ -56,21 +61,69 @@ from trainlint.rules.rebuilding.optimizer_in_loop.phases import continues_one_ru
     takes_loops_from_tests=True,
 )
 def check(program: Program) -> Iterator[Report]:
+    yield from _optimizers(program)
+    yield from _scalers(program)
+
+
+def _optimizers(program: Program) -> Iterator[Report]:
     for call in program.calls(Training.MAKES_OPTIMIZER, Training.STARTS_STATE):
-        loop = next(repeating_loops(program, call), None)
+        loop, outer, *_ = *islice(repeating_loops(program, call), 2), None, None
         optimizer = call.argument(Parameter.OPTIMIZER) or call.receiver or call
         if loop is None or not keeps_state(program, optimizer):
             continue
         steps = those_inside(steps_of(program, call.receiver or call), loop)
-        if steps and continues_one_run(program, call, loop, steps):
-            shown = optimizer if loop in optimizer.loops else call
-            period = "epoch" if depth_in(program, loop, steps[0]) else "step"
+        if not steps:
+            continue
+        if continues_one_run(program, call, loop, steps):
+            repeating, fix = loop, make_optimizer_once(program, call, loop)
+            advice = "Make the optimizer once, before the loop, and set a changing learning rate on it."
+        elif outer and revisits_members(program, call, loop, outer, steps):
+            repeating, fix = outer, None
+            advice = "Make one optimizer for each model before the outer loop, and keep them in a list."
+        else:
+            continue
+        shown = optimizer if loop in optimizer.loops and Training.STARTS_STATE in call.roles else call
+        period = "epoch" if depth_in(program, loop, steps[0]) else "step"
+        yield Report(
+            shown,
+            f"`{program.label(shown)}` starts afresh on every {period}, "
+            "so the optimizer keeps losing its state",
+            advice,
+            [*route(repeating, call), step(call, "its state is reset here"), step(steps[0], "and used here")],
+            covers=[call, *steps],
+            fix=fix,
+        )
+
+
+def _scalers(program: Program) -> Iterator[Report]:
+    for training in training_loops(program):
+        if training.scaler is None or not training.steps:
+            continue
+        [scaler, *others] = options(training.scaler)
+        loop = next(repeating_loops(program, scaler), None)
+        if others or loop is None or not (isinstance(scaler, Call) and scaler.api and scaler.row.returns):
+            continue
+        # With a new optimizer, a new run begins, or else the optimizer is what is reported.
+        if not all(stays_same_object(update.optimizer, loop).always for update in training.steps):
+            continue
+        if loop is training.step_loop:
+            period, harm = "step", "its scale never adapts, and steps that overflow at it are all skipped"
+        elif loop is training.epoch_loop and not has_few_iterations(program, loop):
+            period, harm = "epoch", "it has to find its scale again, and skips the steps that overflow"
+        else:
+            continue
+        if not program.calls(Training.LOADS_STATE, inside=loop) and not _is_given_last_scale(program, scaler):
             yield Report(
-                shown,
-                f"`{program.label(shown)}` starts afresh on every {period}, "
-                "so the optimizer keeps losing its state",
-                "Make the optimizer once, before the loop, and set a changing learning rate on it.",
-                [*route(loop, call), step(call, "its state is reset here"), step(steps[0], "and used here")],
-                covers=[call, *steps],
-                fix=make_optimizer_once(program, call, loop),
+                scaler,
+                f"`{program.label(scaler)}` starts afresh on every {period}, so {harm}",
+                "Make the scaler once, beside the optimizer.",
+                [
+                    *route(loop, scaler),
+                    step(scaler, "its scale is reset here"),
+                    step(training.steps[0].call, "and used here"),
+                ],
             )
+
+
+def _is_given_last_scale(program: Program, scaler: Call) -> bool:
+    return any(varies_with(program, argument, scaler.loops[-1]).always for argument in scaler.given)

@@ -27,6 +27,7 @@ from trainlint.api.order import (
 from trainlint.api.roles import Data, Training, Weights
 from trainlint.api.trace import Call, Carried, Element, Item, Loop, Value, Write
 from trainlint.api.training import loops_hidden_in, trained_by, updates
+from trainlint.rules.rebuilding.optimizer_in_loop.members import is_lasting_member
 
 
 def continues_one_run(program: Program, making: Call, loop: Loop, steps: list[Call]) -> bool:
@@ -45,6 +46,31 @@ def continues_one_run(program: Program, making: Call, loop: Loop, steps: list[Ca
     ):
         return False
     return keeps_weights(program, making, loop) and not _remakes_weights(program, loop, trained)
+
+
+def revisits_members(program: Program, making: Call, members: Loop, outer: Loop, steps: list[Call]) -> bool:
+    """Whether the steps or epochs of `outer` come back to each model that `members` is `making` one for.
+
+    A member that trains on batches of its own may be a client of federated learning, which starts afresh.
+    """
+    depth, trained = max(depth_in(program, members, step) for step in steps), trained_by(program, making)
+    if depth > 1 or not trained or has_few_iterations(program, outer):
+        return False
+    if not set(guards(making, outer)) <= set(guards(steps[0], outer)):
+        return False
+    if depth == 1:
+        batches = steps[0].loops[-1]
+        is_shared_data = (
+            batches is not members and batches.source and varies_with(program, batches.source, members).never
+        )
+        if not is_shared_data or _has_data_of_its_own(program, outer):
+            return False
+    return (
+        all(is_lasting_member(program, model, members, outer) for model in trained)
+        and not program.calls(Training.LOADS_STATE, inside=outer)
+        and not _may_be_reset_before(program, making, outer, trained)
+        and not _remakes_weights(program, outer, trained)
+    )
 
 
 def depth_in(program: Program, loop: Loop, step: Call) -> int:
