@@ -19,6 +19,7 @@ from trainlint.facts.graph_mode.unknown_code import may_use_tensorflow, supplies
 from trainlint.facts.tracing import (
     calls_through,
     compiles_by_mode,
+    drops_changes_in_place,
     executing_loops,
     function_in,
     function_name,

@@ -6,15 +6,17 @@ A wrapper is the call that makes such a function, as in `jax.jit(step)` or `jax.
 from collections.abc import Iterator
 
 from trainlint.facts.constants import number
-from trainlint.facts.libraries import row_of
+from trainlint.facts.libraries import package_of, row_of
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.order.positions import events_before
 from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program, grouped, remembered
-from trainlint.frameworks.roles import Compiles, Tracing
+from trainlint.frameworks.roles import Compiles, State, Traced, Tracing
 from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Context, Entry, Loop, Node
+from trainlint.interpreter.contexts import Context, Entry, Loop, Node, Scope
 from trainlint.interpreter.values import Call, Constant, Function, Partial, Value
+
+_PURE_TRACERS = ("jax", "equinox")
 
 
 def calls_through(program: Program, wrapper: Call) -> list[Call]:
@@ -54,6 +56,12 @@ def returned_from(program: Program, body: Context) -> list[Value]:
 def is_traced(node: Node) -> bool:
     """Whether `node` is in a function that a framework records as a graph."""
     return bool(scopes(node, Tracing.TRACES))
+
+
+def drops_changes_in_place(program: Program, trace: Scope) -> bool:
+    """Whether what happens to an NNX object stays inside `trace`, as with `jax.jit` but not `nnx.jit`."""
+    is_plain = Traced.FREEZES_PYTHON in trace.roles and package_of(trace.value) in _PURE_TRACERS
+    return is_plain and not program.calls(State.BY_REFERENCE) and not tracing_may_be_off(program)
 
 
 def executing_loops(program: Program, node: Node) -> Iterator[Loop]:

@@ -41,6 +41,8 @@ from trainlint.api.flow import (
     ANYTHING,
     direct_uses,
     is_alias,
+    is_operation,
+    is_string_literal,
     options,
     sources_of,
     stays_same_object,
@@ -50,6 +52,7 @@ from trainlint.api.graphs import calls_through, compiles_by_mode, is_traced
 from trainlint.api.libraries import FREEZING_SWITCH
 from trainlint.api.objects import Maker, calls_on, maker_of
 from trainlint.api.order import (
+    conditions,
     is_counting_loop,
     iterated,
     iteration_count,
@@ -92,7 +95,7 @@ def check(program: Program) -> Iterator[Report]:
         loop = call.loops[-1]
         if not repeats_in(program, call, loop) or _goes_over_settings(program, loop):
             continue
-        runs = _runs_after(program, call, loop)
+        runs = [] if _is_for_one_setting(program, call, loop) else _runs_after(program, call, loop)
         if not runs or not _repeats_work(program, call, loop):
             continue
         inner_loops = min(len(run.loops) + loops_hidden_in(program, run) for run in runs) - len(call.loops)
@@ -133,6 +136,17 @@ def _goes_over_settings(program: Program, loop: Loop) -> bool:
     if count is not None and (count <= _FEW_ITERATIONS or isinstance(iterated(loop), (Tuple, Container))):
         return True
     return bool(program.calls(*_STARTS_RUN, inside=loop))
+
+
+def _is_for_one_setting(program: Program, call: Call, loop: Loop) -> bool:
+    """Whether `call` is under a test like `if kind == "archive"`, in a loop that does not train."""
+    return not trains(program, loop).always and any(
+        holds
+        and is_operation(test, "==")
+        and any(map(is_string_literal, test.operands))
+        and varies_with(program, test, loop).always
+        for test, holds in conditions(program, call, loop)
+    )
 
 
 def _runs_after(program: Program, call: Call, loop: Loop) -> list[Call]:

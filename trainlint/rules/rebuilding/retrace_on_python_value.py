@@ -32,7 +32,8 @@ Use instead:
     for epoch in range(20):
         train_step(tf.constant(0.1 * 0.9**epoch))
 
-Limits: Fewer than ten different values are not reported. Tensors and NumPy scalars trace only once.
+Limits: Fewer than ten different values are not reported. Tensors and NumPy scalars trace only once,
+unless they are static arguments.
 """
 
 import math
@@ -50,6 +51,7 @@ from trainlint.api.flow import (
     varies_with,
 )
 from trainlint.api.graphs import calls_through, function_in, function_name, is_traced, tracing_may_be_off
+from trainlint.api.libraries import words
 from trainlint.api.objects import identity, with_contents
 from trainlint.api.order import called_context, iterated, range_bounds, repeating_loops
 from trainlint.api.roles import Host, Is, Python, Traced
@@ -81,6 +83,8 @@ _STATIC_KEYWORDS = ("static_argnums", "static_argnames", "static_broadcasted_arg
 _SIGNATURE_KEYWORDS = frozenset({"input_signature", "experimental_follow_type_hints"})
 _COARSENING = frozenset({"%", "//"})  # many operands give one result
 _ARITHMETIC = _COARSENING | {"+", "-", "*", "/", "**", "neg", "pos"}
+# From a number, each of these makes a NumPy scalar that keeps changing with it.
+_NUMPY_SCALARS = words("cos exp float16 float32 float64 log power sin sqrt", "numpy")
 
 
 @rule("TL106", "retrace-on-python-value", frameworks=("TensorFlow", "JAX", "MindSpore"))
@@ -93,7 +97,7 @@ def check(program: Program) -> Iterator[Report]:
                 (argument, loop)
                 for argument in _static_arguments(wrapper, call)
                 for loop in repeating_loops(program, call)
-                if not wrapper.is_inside(loop) and _takes_many_values(program, argument, call, loop)
+                if not wrapper.is_inside(loop) and _takes_many_values(program, wrapper, argument, call, loop)
             )
             if found := next(changing, None):
                 yield _report(program, wrapper, call, *found)
@@ -102,9 +106,10 @@ def check(program: Program) -> Iterator[Report]:
 def _report(program: Program, wrapper: Call, call: Call, argument: Value, loop: Loop) -> Report:
     branches = sources_of(program, [argument], OBJECT.stopping_at(lambda form: not isinstance(form, Choice)))
     name = program.name(next((form for form in branches if form.name), argument))
+    origin = "NumPy" if Host.ARRAY_FUNCTION in argument.roles else "Python"
     return Report(
         call,
-        f"`{name}` is a Python number that keeps changing, "
+        f"`{name}` is a {origin} number that keeps changing, "
         f"so `{function_name(program, wrapper)}` is traced again for each value",
         f"Pass `{name}` as a tensor, or keep it in a variable of the framework."
         if Traced.ON_NUMBERS in wrapper.roles
@@ -135,8 +140,8 @@ def _static_arguments(wrapper: Call, call: Call) -> list[Value]:
     return [value for slot, value in (*enumerate(call.arguments), *call.keywords.items()) if slot in static]
 
 
-def _takes_many_values(program: Program, argument: Value, call: Call, loop: Loop) -> bool:
-    count = _ValueCounter(program, loop).count(argument)
+def _takes_many_values(program: Program, wrapper: Call, argument: Value, call: Call, loop: Loop) -> bool:
+    count = _ValueCounter(program, loop, Traced.ON_STATIC_ARGUMENTS in wrapper.roles).count(argument)
     if count is None or count < _MANY_VALUES:
         return False
     if math.isfinite(count):
@@ -152,8 +157,8 @@ def _takes_many_values(program: Program, argument: Value, call: Call, loop: Loop
 class _ValueCounter:
     """Counts the different values that a Python number takes during `loop`."""
 
-    def __init__(self, program: Program, loop: Loop) -> None:
-        self._program, self._loop = program, loop
+    def __init__(self, program: Program, loop: Loop, with_numpy_scalars: bool) -> None:
+        self._program, self._loop, self._with_numpy_scalars = program, loop, with_numpy_scalars
         self._counts: dict[Value, float | None] = {}
         self._stack: list[Value] = []  # the values that are being counted, outermost first
 
@@ -185,6 +190,8 @@ class _ValueCounter:
             case Call() if Host.KEEPS_NUMBER in value.roles:
                 count = self._most(value.given)
                 return count and (1 if value.row.note in ("int", "round", "ceil", "floor") else count)
+            case Call(api=str(api)) if self._with_numpy_scalars and api in _NUMPY_SCALARS:
+                return self._most(value.given)
             case Call(receiver=None) if Python.LENGTH in value.roles:
                 return 1
             case Api(qualified="math.pi" | "math.e" | "numpy.pi"):

@@ -37,17 +37,17 @@ has to take and return only arrays, and call only the framework. There is no fix
 takes a shape from it, has side effects, or reads a variable that changes later. Nor is there one for a
 network from an absent file.
 
-Limits: Silent if MindSpore's graph mode may be on, if a part of the differentiated function is compiled,
-or if the loop makes at most 20 steps.
+Limits: Silent if the program sets MindSpore's mode, if a part of the differentiated function is compiled,
+if each batch is cut to a width of its own, or if the loop makes at most 20 steps.
 """
 
 import math
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, remembered, route, rule, step
-from trainlint.api.flow import ANYTHING, dependents_of, is_none, sources_of
-from trainlint.api.graphs import calls_through, compiles_by_mode, function_in, tracing_may_be_off
-from trainlint.api.objects import is_shared, unknown_calls
+from trainlint.api.flow import ANYTHING, dependents_of, is_none, sources_of, varies_with
+from trainlint.api.graphs import calls_through, function_in, tracing_may_be_off
+from trainlint.api.objects import is_shared, unknown_calls, unpacked
 from trainlint.api.order import (
     all_scopes,
     called_context,
@@ -59,7 +59,7 @@ from trainlint.api.order import (
     scopes,
 )
 from trainlint.api.roles import Compiles, Gradient, Host, Tracing, Training
-from trainlint.api.trace import Call, Function, Loop, Node, Scope, Write
+from trainlint.api.trace import Call, Constant, Function, Item, Loop, Node, Scope, Slice, Write
 from trainlint.rules.throughput.uncompiled_train_step.fix import compile_step
 
 _FEW_STEPS = 20  # so few may not earn back the time that compiling takes
@@ -70,7 +70,11 @@ def check(program: Program) -> Iterator[Report]:
     reported: set[Node] = set()
     for wrapper, gradient in _uncompiled_gradients(program):
         loop = _long_training_loop(program, wrapper, gradient)
-        if loop is None or _caller_may_compile(program, gradient, loop):
+        if (
+            loop is None
+            or _caller_may_compile(program, gradient, loop)
+            or _changes_shape(program, gradient, loop)
+        ):
             continue
         function = next((frame.function for frame in frames_between(loop, gradient)), None)
         if (function or loop) in reported:
@@ -93,7 +97,7 @@ def check(program: Program) -> Iterator[Report]:
 def _uncompiled_gradients(program: Program) -> Iterator[tuple[Call, Call]]:
     """Each wrapper such as `jax.grad(loss)`, with each call of it that a loop makes without compiling."""
     for wrapper in program.calls(Gradient.SLOW_UNCOMPILED):
-        if Compiles.IN_GRAPH_MODE in wrapper.roles and compiles_by_mode(program) is not False:
+        if Compiles.IN_GRAPH_MODE in wrapper.roles and _chooses_mode(program):
             continue
         for call in calls_through(program, wrapper):
             # Inside another gradient it is a penalty or an inner step, and the outer one is reported.
@@ -102,12 +106,32 @@ def _uncompiled_gradients(program: Program) -> Iterator[tuple[Call, Call]]:
                 yield wrapper, call
 
 
+def _chooses_mode(program: Program) -> bool:
+    """Graph mode compiles the step, and an author who asks for eager mode by name has chosen against it."""
+    return any("mode" in call.keywords or call.spread for call in program.calls(Compiles.SETS_MODE))
+
+
+def _changes_shape(program: Program, gradient: Call, loop: Loop) -> bool:
+    """Whether the step gets something like `words[:, :longest]`, and would be compiled for each width."""
+    given = sources_of(program, gradient.given, ANYTHING.since(loop).in_one_iteration(loop))
+    return any(
+        isinstance(axis, Slice)
+        and axis.stop is not None
+        and (axis.start is None or isinstance(axis.start, Constant))
+        and varies_with(program, axis.stop, loop).always
+        for item in given
+        if isinstance(item, Item)
+        for axis in unpacked(item.key)
+    )
+
+
 def _may_be_compiled(program: Program, gradient: Call) -> bool:
     """Whether a compiler, or a wrapper that may be one, is around `gradient` or around a part of it."""
 
     for scope in (*all_scopes(gradient), *program.events(Scope, called_context(program, gradient))):
-        is_wrapper = isinstance(scope.value, Call) and scope.value.wrapped
-        if Tracing.TRACES in scope.roles or (is_wrapper and not scope.is_described):
+        wrapper = scope.value
+        is_unknown = isinstance(wrapper, Call) and wrapper.wrapped and not wrapper.row.wraps
+        if Tracing.TRACES in scope.roles or (is_unknown and not scope.is_described):
             return True
     # A program that also has a compiled form compares the two, or chooses by a setting.
     return any(frame.function in _compiled_functions(program) for frame in frames_around(gradient))

@@ -41,6 +41,7 @@ from collections.abc import Iterator
 from trainlint.api import Program, Report, route, rule, step
 from trainlint.api.code import receiver_place
 from trainlint.api.flow import ANYTHING, sources_of, stays_same_object
+from trainlint.api.graphs import drops_changes_in_place
 from trainlint.api.networks import (
     call_from_outside,
     is_trained_through,
@@ -78,12 +79,16 @@ from trainlint.rules.training.eval_mode_not_restored.setters import may_start_tr
 _LIGHTNING = ("lightning", "pytorch-lightning")
 
 
-@rule("TL504", "eval-mode-not-restored", frameworks=("PyTorch", "MindSpore"), needs=("caller", "model"))
+@rule(
+    "TL504", "eval-mode-not-restored", frameworks=("PyTorch", "JAX", "MindSpore"), needs=("caller", "model")
+)
 def check(program: Program) -> Iterator[Report]:
     yield from never_switched(program)
     for switch in program.calls(Mode.EVALUATION, Mode.SETS):
         model = switch.receiver
         if model is None or not starts_evaluation(program, switch):
+            continue
+        if any(drops_changes_in_place(program, trace) for trace in scopes(switch, Tracing.TRACES)):
             continue
         way = path_to_next(program, switch, training_runs(program, model, switch.entry))
         if (

@@ -1,8 +1,9 @@
 """Whether a model has layers that act differently in the two modes."""
 
 from trainlint.api import NEVER, Answer, Program, always, any_of, maybe
-from trainlint.api.flow import Way, direct_uses, inputs, number, sources_of
+from trainlint.api.flow import Way, direct_uses, inputs, is_none, number, sources_of
 from trainlint.api.libraries import DROPOUT_KEYWORD, MODE_ATTRIBUTE, row_of
+from trainlint.api.networks import forward_calls
 from trainlint.api.objects import Maker, calls_on, maker_of, objects
 from trainlint.api.order import in_order, scopes
 from trainlint.api.roles import Is, Mode, Python, Training
@@ -49,14 +50,22 @@ def _acts_by_mode(program: Program, part: Value) -> Answer:
         return maybe("unknown code", part) if is_unknown else NEVER
     if isinstance(part, Call) and (Mode.MATTERS in part.roles or DROPOUT_KEYWORD in part.keywords):
         rate = (
-            part.argument("p", DROPOUT_KEYWORD)
+            part.argument("p", "rate", DROPOUT_KEYWORD)
             if Mode.MATTERS in part.roles
             else part.keywords[DROPOUT_KEYWORD]
         )
-        if number(program, rate) != 0:
+        if number(program, rate) != 0 and not _is_always_told_its_mode(program, part):
             return always(part)
     is_unknown = _contents(program, part) is None and _may_be_layer(program, part)
     return maybe("unknown value", part) if is_unknown else NEVER
+
+
+def _is_always_told_its_mode(program: Program, layer: Call) -> bool:
+    """Whether each run of an NNX layer is like `dropout(x, deterministic=flag)`, which beats its mode."""
+    runs = forward_calls(program, layer)
+    return bool(runs) and not any(
+        is_none(run.argument("deterministic", "use_running_average")) for run in runs
+    )
 
 
 def _may_be_layer(program: Program, part: Value) -> bool:

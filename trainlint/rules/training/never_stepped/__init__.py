@@ -89,7 +89,10 @@ _DATA_ATTRIBUTES = ("defaults", "last_epoch", "param_groups")  # and not methods
 
 
 @rule(
-    "TL503", "never-stepped", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore"), needs=("optimizer",)
+    "TL503",
+    "never-stepped",
+    frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"),
+    needs=("optimizer",),
 )
 def check(program: Program) -> Iterator[Report]:
     for clearing in program.calls(Gradients.CLEARS):

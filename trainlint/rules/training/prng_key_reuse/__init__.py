@@ -1,4 +1,5 @@
-"""What it does: Finds a JAX key that is used for two draws, split twice, or used on every step.
+"""What it does: Finds a JAX key that is used for two draws, split twice, or used on every step, and
+`nnx.Rngs` that are made from the same seed for every step.
 
 Why it is bad: A key is not a generator: it gives the same numbers each time. Quantities that should be
 independent become equal or correlated, and noise or dropout masks stay the same throughout training.
@@ -19,7 +20,8 @@ Use instead:
 
 Limits: Some reuse is deliberate and is not reported: one permutation or crop for two arrays, a fixed key
 for previews or evaluation, runs that start alike, and draws whose results are never used together.
-An attribute of an unknown object may be a property, so each reading counts as a new key.
+An attribute of an unknown object may be a property, so each reading counts as a new key. A model that
+cannot be followed is taken to draw from a key that was split off for it, unless it also gets the step.
 """
 
 from collections.abc import Iterator
@@ -27,7 +29,8 @@ from collections.abc import Iterator
 from trainlint.api import Program, Report, route, rule, step
 from trainlint.api.roles import Key
 from trainlint.api.trace import Call, Loop, Scope, Value
-from trainlint.rules.training.prng_key_reuse.fixed_keys import draws, fixed_key, split_behind
+from trainlint.rules.training.prng_key_reuse.draws import draws, split_behind
+from trainlint.rules.training.prng_key_reuse.fixed_keys import fixed_key
 from trainlint.rules.training.prng_key_reuse.second_uses import second_uses
 
 
@@ -38,21 +41,25 @@ def check(program: Program) -> Iterator[Report]:
         fixed, loop = fixed_key(program, draw, key)
         if fixed and fixed not in reported:
             reported.add(fixed)
-            yield _report_fixed_key(program, draw, fixed, loop)
+            yield _report_fixed_key(program, draw, key, fixed, loop)
     for key, first, second in second_uses(program):
         if key not in reported:
             reported.add(key)
             yield _report_second_use(program, key, first, second)
 
 
-def _report_fixed_key(program: Program, draw: Call, key: Value, loop: Loop | Scope | None) -> Report:
-    split = split_behind(draw.argument("key") or key)
+def _report_fixed_key(
+    program: Program, draw: Call, given: Value, key: Value, loop: Loop | Scope | None
+) -> Report:
+    split = split_behind(given) if given in draw.given else None
     use = split if split and split.subject is key else draw
     often = "pass of the loop" if loop else "call"
     return Report(
         use,
         f"`{program.name(key)}` is the same on every {often}, and so are its random numbers",
-        "Keep a new key from each split, as in `key, subkey = jax.random.split(key)`, "
+        "Make the streams once, before the loop, and hand them to each step."
+        if Key.STARTS_STREAMS in key.roles
+        else "Keep a new key from each split, as in `key, subkey = jax.random.split(key)`, "
         "or mix the step in with `jax.random.fold_in`.",
         [
             *route(loop, use, "the key does not change with this loop"),

@@ -1,7 +1,5 @@
 """Keys that stay the same in every iteration of a loop, or in every call of a method."""
 
-from collections.abc import Iterator
-
 from trainlint.api import Program, grouped, remembered
 from trainlint.api.flow import (
     ANYTHING,
@@ -14,16 +12,17 @@ from trainlint.api.flow import (
     varies_with,
 )
 from trainlint.api.graphs import executing_loops, returned_from
-from trainlint.api.objects import unknown_calls
 from trainlint.api.order import (
     are_exclusive,
     called_context,
+    frames_around,
     happens_after,
     has_few_iterations,
     is_counting_loop,
+    is_in_constructor,
     scopes,
 )
-from trainlint.api.roles import Key, State, Traced, Tracing, Training
+from trainlint.api.roles import Gradient, Key, State, Traced, Tracing, Training
 from trainlint.api.trace import (
     Attribute,
     Call,
@@ -39,6 +38,7 @@ from trainlint.api.trace import (
     Write,
 )
 from trainlint.api.training import calls_gradient_function, trains, updates
+from trainlint.rules.training.prng_key_reuse.draws import split_behind
 from trainlint.rules.training.prng_key_reuse.second_uses import (
     may_be_property,
     may_get_new_parts,
@@ -48,38 +48,31 @@ from trainlint.rules.training.prng_key_reuse.second_uses import (
 _AnyLoop = Loop | Scope  # a Python loop, or the function that `lax.scan` or the like repeats
 
 
-def draws(program: Program) -> Iterator[tuple[Call, Value]]:
-    """Each draw with its key. Flax's `model.apply(..., rngs={...})` counts while it is differentiated."""
-    for call in program.calls(Key.DRAWS):
-        if key := call.argument("key"):
-            yield call, key
-    for call in unknown_calls(program) if program.calls(Tracing.DIFFERENTIATES) else ():
-        keys = call.keywords.get("rngs")
-        if isinstance(keys, Container) and keys.contents and scopes(call, Tracing.DIFFERENTIATES):
-            yield call, keys.contents[0]
-
-
 def fixed_key(program: Program, draw: Call, key: Value) -> tuple[Value | None, _AnyLoop | None]:
     """The key behind `key` that should advance and does not, with the loop that repeats `draw`, if any."""
     loops: list[_AnyLoop] = [*executing_loops(program, draw), *scopes(draw, Traced.ITERATES)]
     for loop in loops:
         if (source := _fixed_source(program, key, loop)) and _needs_new_numbers(program, draw, loop):
             return source, loop
-    return _fixed_attribute(program, draw, key), None
-
-
-def split_behind(key: Value) -> Call | None:
-    """The call in `_, key = jax.random.split(parent)`."""
-    match key:
-        case Item(base=Call() as split, key=Constant()) if Key.SPLITS in split.roles:
-            return split
-    return None
+    if loops:
+        return _fixed_attribute(program, draw, key), None
+    return _fixed_attribute(program, draw, key) or _seed_of_each_call(program, draw, key), None
 
 
 def _fixed_source(program: Program, key: Value, loop: _AnyLoop) -> Value | None:
     """What `key` is made from, if that and so `key` itself are the same in each iteration."""
     if may_be_property(program, key) and key.is_inside(loop):
         return None
+    if isinstance(key, Call) and Key.STARTS_STREAMS in key.roles:  # an older one moves on by itself
+        starts_alike = (
+            key.is_inside(loop)
+            and not key.spread
+            and all(
+                _is_fixed_number(program, seed, loop) or (seed.roles and _fixed_source(program, seed, loop))
+                for seed in key.given
+            )
+        )
+        return key if starts_alike else None
     if _is_fixed(program, key, loop):
         return key
     maker = split_behind(key) or key
@@ -148,10 +141,24 @@ def _is_trained_on(
         for update in updates(program, loop)
         if update in reached or _draws_inside(program, update, draw)
     ]
+    if any(_trains_in_place(program, update, loop) for update in fed):
+        return True
     if not carried:
         return is_counting_loop(loop) and any(update.loops[-1] is loop for update in fed)
     calls = (update for update in fed if isinstance(update, Value))
     return not carried.isdisjoint(sources_of(program, calls, ANYTHING.since(loop)))
+
+
+def _trains_in_place(program: Program, update: Node, loop: Loop) -> bool:
+    """Whether `update` is of an NNX model, which lasts through `loop` or is merged from a carried state."""
+    if not (isinstance(update, Call) and Gradient.BY_WEIGHTS in update.callee.roles and update.arguments):
+        return False
+    is_step_or_epoch = update.loops[-1] is loop or is_counting_loop(loop)
+    model = update.arguments[0]
+    sources = sources_of(program, [model], ANYTHING.since(loop))
+    return is_step_or_epoch and (
+        stays_same_object(model, loop).always or not set(loop.carried).isdisjoint(sources)
+    )
 
 
 def _draws_inside(program: Program, update: Node, draw: Call) -> bool:
@@ -172,6 +179,34 @@ def _collects_samples(program: Program, draw: Call, loop: Loop, reached: set[Nod
     if is_resized and Key.REORDERS not in draw.roles:
         return bool(samples)
     return is_counting_loop(loop) and not all(varies_with(program, sample, loop).always for sample in samples)
+
+
+def _seed_of_each_call(program: Program, draw: Call, key: Value) -> Value | None:
+    """The `jax.random.key(0)` behind `key` in a training step or a forward pass whose caller is unknown."""
+    entry, seeded = draw.entry, key
+    while (
+        isinstance(maker := split_behind(seeded) or seeded, Call)
+        and Key.SPLITS in maker.roles
+        and maker.subject
+    ):
+        seeded = maker.subject
+    if not isinstance(seeded, Call) or seeded.roles.isdisjoint({Key.FROM_SEED, Key.STARTS_STREAMS}):
+        return None
+    is_literal = not seeded.spread and all(isinstance(seed, Constant) for seed in seeded.given)
+    if entry.caller_is_known or not (is_literal and seeded.is_inside(entry)) or is_in_constructor(draw):
+        return None
+    if program.calls(Training.STARTS_STATE, Training.MAKES_OPTIMIZER, inside=entry):
+        return None
+    is_step = scopes(draw, Tracing.DIFFERENTIATES) and program.calls(Training.UPDATE, inside=entry)
+    return seeded if is_step or _is_noise_of_forward_pass(draw) else None
+
+
+def _is_noise_of_forward_pass(draw: Call) -> bool:
+    """Noise has the whole shape of the data. Fixed random features have a shape of their own."""
+    methods = (frame.function for frame in frames_around(draw))
+    return any(
+        method.definition.name == "__call__" and method.owner and method.owner.kind for method in methods
+    ) and any(isinstance(shape, Attribute) and shape.attribute == "shape" for shape in draw.given)
 
 
 def _fixed_attribute(program: Program, draw: Call, key: Value) -> Value | None:

@@ -3,7 +3,15 @@
 from collections.abc import Hashable, Iterator
 
 from trainlint.api import Program, remembered
-from trainlint.api.flow import are_equal, computed_from, direct_uses, may_be_instance
+from trainlint.api.flow import (
+    NUMBERS,
+    are_equal,
+    direct_uses,
+    formats_or_prints,
+    may_be_instance,
+    reached_by,
+    users_of,
+)
 from trainlint.api.objects import changed_by_unknown_code, identity, known_changes, unpacked
 from trainlint.api.order import frames_around, guards, runs_with
 from trainlint.api.roles import Is, Key
@@ -22,6 +30,14 @@ from trainlint.api.trace import (
 )
 
 _NEAREST_USES = 4  # a use is compared with only so many earlier ones, which keeps the cost linear
+
+_TAKES_NUMBERS = NUMBERS.stopping_at(
+    lambda value: formats_or_prints(value) or Key.ONLY_SHAPES in value.roles
+).also(
+    lambda _, call: (
+        call.given[:1] if isinstance(call, Call) and call.may_act_as(Key.ONLY_SHAPES_AFTER_KEY) else []
+    )
+)
 
 
 def second_uses(program: Program) -> Iterator[tuple[Value, Call, Call]]:
@@ -103,7 +119,7 @@ def _treats_two_inputs_alike(program: Program, first: Call, second: Call) -> boo
 
 def _are_combined(program: Program, first: Call, second: Call) -> bool:
     """Whether the results are used together, other than to compare them or to pick one of them."""
-    one, other = computed_from(program, first), computed_from(program, second)
+    one, other = _numbers_from(program, first), _numbers_from(program, second)
     shared = one & other
     for node in shared:
         match node:
@@ -113,6 +129,16 @@ def _are_combined(program: Program, first: Call, second: Call) -> bool:
                 return False
     is_combined = any(isinstance(node, (Call, Operation, Tuple, Container)) for node in shared)
     return is_combined or not _stored_on(one).isdisjoint(_stored_on(other))
+
+
+@remembered
+def _numbers_from(program: Program, use: Call) -> set[Node]:
+    """What is computed from the numbers of `use`, and not just from their shape, and the writes of that."""
+    reached = reached_by(program, [use], _TAKES_NUMBERS)
+    return {
+        *reached,
+        *(user for value in reached for user in users_of(program, value) if isinstance(user, Write)),
+    }
 
 
 def _picks_one(call: Call, one: set[Node], other: set[Node]) -> bool:
@@ -139,6 +165,8 @@ def may_be_property(program: Program, key: Value) -> bool:
 @remembered
 def may_get_new_parts(program: Program, holder: Value) -> bool:
     """Whether two reads of one attribute or item of `holder` may give different keys."""
+    if Key.SPLITS in holder.roles:  # an array, which nothing can change
+        return False
     # Had the program put just one value into an object of its own, the read would be that value.
     if may_be_instance(holder, Instance, Container):
         return True

@@ -1,9 +1,11 @@
 """What it does: Finds Python counters, lists, iterators, clocks and random numbers that a traced function
 relies on for each call: under `tf.function` or `jit`, in a function given to `Dataset.map` or `lax.scan`,
-or in the `train_step` or `call` of a Keras model.
+or in the `train_step` or `call` of a Keras model. Also finds NNX objects that are updated under plain
+`jax.jit`, JAX keys that are global to a compiled function, and lists that are filled in a loop over a tensor.
 
 Why it is bad: The Python code runs only while the function is traced. Every later call replays the
 recorded graph, in which the random number, the time and the count are constants, and nothing is appended.
+A tensor that leaves its trace or its loop in such a way raises an error when it is used.
 
 Example:
     import numpy as np
@@ -71,6 +73,12 @@ from trainlint.api.trace import (
     Value,
     Write,
 )
+from trainlint.rules.retention.side_effect_in_traced_function.graph_loops import appends_in_graph_loops
+from trainlint.rules.retention.side_effect_in_traced_function.outer_state import (
+    lost_updates,
+    reads_of_outer_keys,
+    renews_outer_key,
+)
 
 
 class _Effect(NamedTuple):
@@ -85,6 +93,15 @@ _COUNTER = _Effect(
     "later calls do not change it", "Keep it in a variable of the framework, or pass it in and return it."
 )
 _APPEND = _Effect("later calls add nothing", "Return the value, and append it outside the function.")
+_NNX_UPDATE = _Effect(
+    "the change is lost or raises an error",
+    "Compile with `nnx.jit`, and pass the object as an argument. Or return the object.",
+)
+_KEY_RENEWAL = _Effect(
+    "every call uses the same key, and a tracer is left in its place",
+    "Split the key outside the function, and pass a part in.",
+)
+_OUTER_KEY = _Effect("every call uses the key of the first", "Pass the key as an argument.")
 
 _PARTS_OF_TEST = ANYTHING.only_through(
     lambda part: isinstance(part, Operation) or Python.LENGTH in part.roles
@@ -94,6 +111,18 @@ _PARTS_OF_TEST = ANYTHING.only_through(
 @rule("TL205", "side-effect-in-traced-function", frameworks=("TensorFlow", "Keras", "JAX", "MindSpore"))
 def check(program: Program) -> Iterator[Report]:
     reported: set[Node] = set()
+    for write, loop in appends_in_graph_loops(program):
+        reported.add(write)
+        yield Report(
+            write,
+            f"`{program.text(write.statement_place)}` is in a loop of the graph, which is traced only once, "
+            "so the list gets one tensor that cannot be used after the loop",
+            "Collect the results in a `tf.TensorArray`, or use `tf.map_fn`.",
+            [
+                *route(loop, write, "AutoGraph makes a loop of the graph from this"),
+                step(write, "this runs once"),
+            ],
+        )
     for body in _traced_bodies(program):
         for event, effect in _side_effects(program, body):
             if event in reported or _is_lazy_set_up(program, event, body):
@@ -164,8 +193,13 @@ def _side_effects(program: Program, body: Context) -> Iterator[tuple[Node, _Effe
         sources = options(call.subject or call)
         if all(isinstance(source, Generator) and not source.is_inside(body) for source in sources):
             yield call, _ITERATOR
+    if isinstance(body, Scope):
+        yield from ((call, _NNX_UPDATE) for call in lost_updates(program, body))
+        yield from ((call, _OUTER_KEY) for call in reads_of_outer_keys(program, body))
     for write in program.events(Write, body):
-        if _counts_calls(program, write, body) and _relies_on_count(program, write.value):
+        if isinstance(body, Scope) and renews_outer_key(write, body):
+            yield write, _KEY_RENEWAL
+        elif _counts_calls(program, write, body) and _relies_on_count(program, write.value):
             yield write, _COUNTER
         elif _appends_result(program, write, body):
             yield write, _APPEND

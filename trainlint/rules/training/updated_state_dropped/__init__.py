@@ -1,5 +1,6 @@
 """What it does: Finds a new Optax state, train state, set of weights or set of Flax batch statistics that
-never reaches the next step.
+never reaches the next step. For NNX, finds an object that a `jax.jit` step merges and updates but does not
+split again, and a new state that is never written back.
 
 Why it is bad: JAX code changes nothing in place. An optimizer that always gets its first state has no
 momentum and no schedule, weights that are not handed on never learn, and batch norm evaluates with its
@@ -89,6 +90,7 @@ from trainlint.api.trace import (
     Yield,
 )
 from trainlint.api.training import keeps_state
+from trainlint.rules.training.updated_state_dropped.nnx_copies import lost_merged_objects, unused_new_states
 
 _OPTIMIZER_STATE, _WEIGHTS, _STATISTICS = "optimizer state", "weights", "batch statistics"
 _CONSEQUENCES = {
@@ -115,6 +117,8 @@ class _Dropped:
 
 @rule("TL517", "updated-state-dropped", frameworks=("JAX",), yields_to=("TL101", "TL507"))
 def check(program: Program) -> Iterator[Report]:
+    yield from lost_merged_objects(program)
+    yield from unused_new_states(program)
     findings = chain(
         (_dropped_optimizer_state(program, call) for call in _optimizer_updates(program)),
         (_dropped_weights(program, call) for call in program.calls(State.APPLIES, State.REPLACES)),
@@ -186,13 +190,26 @@ def _has_state(program: Program, optimizer: Value) -> bool:
 
 
 def _returns_old_state(program: Program, call: Call, state: Value) -> bool:
-    uses = _uses_of_state(program, [state])
+    uses = _uses_of_state(program, [state, *_copies_with(program, state)])
     returns = [
         leaving
         for leaving in earliest_after(program.events(Exit), call)
         if leaving.keyword == "return" and leaving.value in uses and call.is_inside(leaving.leaves)
     ]
     return happens_after(program, returns, call).on_some_path
+
+
+def _copies_with(program: Program, state: Value) -> list[Call]:
+    """For `holder.state`, the calls such as `holder.replace(step=...)`, whose result still has it."""
+    if not isinstance(state, Attribute):
+        return []
+    return [
+        use
+        for use in direct_uses(program, state.base)
+        if isinstance(use, Call)
+        and use.may_act_as(State.COPIES_FIELDS)
+        and not (use.spread or state.attribute in use.keywords)
+    ]
 
 
 def _trains_on(program: Program, call: Call, loop: Loop) -> bool:
