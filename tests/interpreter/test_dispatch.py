@@ -2,6 +2,8 @@
 
 import pytest
 
+from trainlint.engine import analyse
+from trainlint.engine.request import Request
 from trainlint.engine.workspace import Workspace
 from trainlint.interpreter.entries.following import follow
 
@@ -194,3 +196,18 @@ def test_a_large_registry_is_filled_but_its_members_are_not_followed(request_for
     trace = follow(Workspace(request_for(files)), "train.py")[0]
     layers = [event for event in trace.events if getattr(event, "api", None) == "torch.nn.Linear"]
     assert len(layers) == (name == "'Net499'")
+
+
+def test_the_cache_sees_a_new_file_in_a_package_that_imports_all_of_its_own(tmp_path):
+    setup, *rest = LOOK_UPS["scanned package"]
+    files = project(f"NAME = 'Soft'\n{setup}", *rest)
+    (tmp_path / "zoo").mkdir()
+
+    def faults(paths):
+        for path in paths:
+            (tmp_path / path).write_text(files[path], encoding="utf-8")
+        asked = Request(tmp_path, paths, frozenset(paths), frozenset({"TL506"}), cache_dir=tmp_path / "cache")
+        return len(analyse(asked).faults)
+
+    assert faults(tuple(sorted(files.keys() - {"zoo/heads.py"}))) == 0
+    assert faults(tuple(sorted(files))) == 1
