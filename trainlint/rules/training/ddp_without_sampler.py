@@ -75,7 +75,7 @@ from trainlint.api.objects import (
     wrappers_around,
 )
 from trainlint.api.order import are_exclusive, first_of, guards, happens_before, in_order
-from trainlint.api.roles import Chance, Data, Draws, Is, Parameter, Pipeline, Python, Ranks, Role
+from trainlint.api.roles import Chance, Data, Draws, Effect, Is, Parameter, Pipeline, Python, Ranks, Role
 from trainlint.api.trace import (
     Api,
     Attribute,
@@ -175,7 +175,7 @@ def _spare_samplers(program: Program) -> dict[Value, list[Call]]:
     def may_draw(use: Node, sampler: Value) -> bool:
         if not isinstance(use, Call):
             return isinstance(use, Element)
-        if use.method == "__init__" and use.receiver is sampler:
+        if use.frame and use.frame.call.arguments[:1] == [sampler]:  # as in its own `super().__init__()`
             return False
         return not (use.function or use.roles & {Ranks.SETS_EPOCH, Python.LENGTH} or formats_or_prints(use))
 
@@ -245,6 +245,10 @@ def _is_made_alike(program: Program, dataset: Value) -> bool:
             return bool(program.calls(Ranks.JOINS, inside=dataset.entry))
         case Instance():
             return _is_deterministic_class(program, dataset)
+        case Item(base=splits, key=Constant(value=str())):
+            return _is_same_on_all_ranks(program, splits)
+        case Call(receiver=Value() as whole) if Effect.ONLY_RETURNS in dataset.roles:
+            return _keeps_rows_alike(program, dataset) and _is_same_on_all_ranks(program, whole)
         case Call() if dataset.roles & {Pipeline.SOURCE, Pipeline.WRAPS}:
             if Pipeline.PAIRS in dataset.roles and _may_differ(program, inputs(dataset)):
                 return False
@@ -252,6 +256,14 @@ def _is_made_alike(program: Program, dataset: Value) -> bool:
             is_whole = Pipeline.SPLITS_AT_RANDOM not in dataset.roles
             return is_whole and (wrapped is None or _is_same_on_all_ranks(program, wrapped))
     return False
+
+
+def _keeps_rows_alike(program: Program, stage: Call) -> bool:
+    """Whether a stage such as `rows.map(f)` or `rows.shuffle(seed=1)` picks the same rows on every rank."""
+    if Effect.RUNS_CALLBACK in stage.roles:
+        return True
+    is_fixed = not stage.spread and all(constant(program, argument) for argument in stage.given)
+    return is_fixed and (stage.method != "shuffle" or not is_none(stage.argument("seed")))
 
 
 def _is_deterministic_class(program: Program, dataset: Instance) -> bool:

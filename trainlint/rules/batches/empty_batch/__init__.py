@@ -33,6 +33,7 @@ file that may be read back. `steps_per_epoch` has no fix.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from trainlint.api import ALL_FRAMEWORKS, Program, Report, remembered, rule
 from trainlint.api.flow import (
@@ -45,16 +46,17 @@ from trainlint.api.flow import (
     sources_of,
 )
 from trainlint.api.objects import Maker, maker_of
-from trainlint.api.order import is_later
+from trainlint.api.order import has_few_iterations, is_counting_loop, is_later
 from trainlint.api.roles import Data
 from trainlint.api.trace import Attribute, Call, Container, Guard, Item, Value
 from trainlint.rules.batches.empty_batch.sequence_steps import surplus_steps
 from trainlint.rules.batches.shared.slice_fix.search import report_with_fix
 from trainlint.rules.batches.shared.slicing.batching import Batching
 from trainlint.rules.batches.shared.slicing.purposes import enters_later_loop
-from trainlint.rules.batches.shared.slicing.rows import counted_array
+from trainlint.rules.batches.shared.slicing.rows import counted_array, share_rows
 from trainlint.rules.batches.shared.slicing.simulation import Run
 from trainlint.rules.batches.shared.slicing.slices import batchings
+from trainlint.rules.batches.shared.slicing.symbols import batch_count, counted_arrays
 
 _TO_TESTED = ANYTHING.only_through(lambda value: is_operation(value, "and", "or", "not", "%", *COMPARISONS))
 
@@ -72,6 +74,26 @@ def check(program: Program) -> Iterator[Report]:
             message = f"With {run.rows} rows the loop goes past the end of the data{harm}: {shown}"
             advice = "Count `ceil(rows / batch_size)` batches, and wrap as soon as the start reaches the end."
             yield report_with_fix(batching, run, message, advice)
+        elif is_used and (second := _empty_second_epoch(batching)):
+            message = f"The slice is not set back between epochs. In the second, {second.describe(2)}"
+            yield batching.report(second, message, "Count the batches from zero in each epoch.")
+
+
+def _empty_second_epoch(batching: Batching) -> Run | None:
+    """As with `start = (epoch * count + i) * size`, where `count` batches are all the data."""
+    program, loop, data = batching.program, batching.loop, batching.first.base
+    if not (batching.tile_width and batching.epochs and len(loop.loops) == 1) or batching.slicing.guards:
+        return None
+    if not any(share_rows(program, array, data) for array in counted_arrays([batch_count(loop)])):
+        return None
+    first = batching.epochs[0]
+    second = replace(batching.slicing, outer_iteration=1).simulate(first.size, first.rows)
+    is_empty = second and second.batches and all(stop <= start for start, stop in second.taken)
+    return (
+        second
+        if is_empty and is_counting_loop(loop.loops[0]) and not has_few_iterations(program, loop.loops[0])
+        else None
+    )
 
 
 def _first_empty_batch(batching: Batching) -> tuple[Run, int] | None:

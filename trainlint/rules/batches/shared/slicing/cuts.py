@@ -4,11 +4,22 @@ from copy import copy
 from typing import NamedTuple, TypeVar
 
 from trainlint.api import Program, remembered
-from trainlint.api.flow import options
+from trainlint.api.flow import is_operation, options
 from trainlint.api.objects import unpacked
 from trainlint.api.order import positioned_at, range_bounds
 from trainlint.api.roles import Python, Training
-from trainlint.api.trace import Attribute, Call, Container, Context, Element, Item, Operation, Slice, Value
+from trainlint.api.trace import (
+    Attribute,
+    Call,
+    Constant,
+    Container,
+    Context,
+    Element,
+    Item,
+    Operation,
+    Slice,
+    Value,
+)
 
 _LABEL_INDEXERS = frozenset({"loc", "ix"})  # pandas slices these by label, and includes the stop
 
@@ -22,13 +33,31 @@ class Cut(NamedTuple):
 
 def cut_of(item: Item) -> Cut | None:
     """The rows that `item` takes: `x[a:b]`, `x[arange(a, b)]`, or `x[j] for j in range(a, b)`."""
-    if cut := _sliced(item):
+    if cut := _sliced(item) or _picked_from_offset(item):
         return cut
     numbers = item.key.source if isinstance(item.key, Element) else item.key
     if isinstance(numbers, Call) and Python.SAME_ITEMS in numbers.roles and numbers.subject:
         numbers = numbers.subject
     bounds = range_bounds(numbers)
     return Cut(Slice(*bounds), 0) if bounds and bounds[0] and not bounds[2] else None
+
+
+def _picked_from_offset(item: Item) -> Cut | None:
+    """`x[start + j] for j in range(size)`, which takes `x[start : start + size]`."""
+    if not (item.loops[1:] and is_operation(item.key, "+")):
+        return None
+    first, second = item.key.operands
+    for start, index in ((first, second), (second, first)):
+        bounds = (
+            range_bounds(index.source)
+            if isinstance(index, Element) and index.loop is item.loops[-1]
+            else None
+        )
+        if bounds and not (bounds[0] or bounds[2]) and not isinstance(start, Constant):
+            stop = copy(item.key)
+            stop.operands = [start, bounds[1]]
+            return Cut(Slice(start, stop, None), 0)
+    return None
 
 
 def slice_bounds(item: Item) -> Slice | None:

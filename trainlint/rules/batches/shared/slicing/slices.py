@@ -6,7 +6,7 @@ from trainlint.api import Program, remembered
 from trainlint.api.flow import varies_with
 from trainlint.api.order import exits_from, guards, iterated, those_between
 from trainlint.api.roles import Is
-from trainlint.api.trace import Carried, Element, Exit, Guard, Item, Loop, Position
+from trainlint.api.trace import Carried, Element, Exit, Guard, Item, Loop, Operation, Position
 from trainlint.rules.batches.shared.slicing.batching import SAMPLE_SIZE, Batching, counts_batches
 from trainlint.rules.batches.shared.slicing.cuts import Cut, cut_of, limits_of, symbolic_slices
 from trainlint.rules.batches.shared.slicing.purposes import Use, use_of
@@ -26,6 +26,8 @@ def batchings(program: Program) -> list[Batching]:
         run = slicing.simulate(SAMPLE_SIZE)
         if run is None or len(slicing.symbols.sizes) > 1:
             continue
+        if isinstance(item.key, Operation) and not counts_batches(slicing, run):
+            continue  # most sums of two indices have nothing to do with batches
         key = (loop, tuple(run.batches))
         if key in groups:
             groups[key].slices.append(item)
