@@ -177,7 +177,8 @@ def _spare_samplers(program: Program) -> dict[Value, list[Call]]:
             return isinstance(use, Element)
         if use.frame and use.frame.call.arguments[:1] == [sampler]:  # as in its own `super().__init__()`
             return False
-        return not (use.function or use.roles & {Ranks.SETS_EPOCH, Python.LENGTH} or formats_or_prints(use))
+        is_followed = use.function or isinstance(use.result, Instance)
+        return not (is_followed or use.roles & {Ranks.SETS_EPOCH, Python.LENGTH} or formats_or_prints(use))
 
     passed = {
         sampler for loader in program.calls(Data.MAKES_LOADER) for sampler in samplers_of(program, loader)
