@@ -144,6 +144,8 @@ class Gradients(Role):
     DIVIDES = auto()  # back-propagates, and divides the loss by the number of accumulated batches
     GIVES_OPTIMIZERS = auto()  # those that a trainer holds, the same at each call
     NEW_TENSOR = auto()  # copies numbers into a tensor with no history
+    ALIASES_TENSOR = auto()  # but a tensor that it is given keeps its history
+    REPARAMETRIZES = auto()  # makes a distribution that has `rsample`
     LEAVES_TENSORS = auto()  # gives the receiver's numbers outside the framework
     DETACHES_IN_PLACE = auto()
     DISCRETE = auto()  # gives indices, labels, counts or draws, which have no gradient in any form

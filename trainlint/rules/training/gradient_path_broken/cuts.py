@@ -1,71 +1,45 @@
-"""What it does: Finds a loss that is computed from a model's output through NumPy, `.item()` or a new tensor.
-
-Why it is bad: Gradients cannot flow back through such a copy. The loss has the right value, but the layers
-before the copy learn nothing from it, and often no error is raised.
-
-Example:
-    import torch
-
-    model = torch.nn.Linear(4, 1)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    for inputs, targets in batches:
-        error = torch.nn.functional.mse_loss(model(inputs), targets)
-        loss = torch.tensor(error.item(), requires_grad=True)
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-
-Use instead:
-    import torch
-
-    model = torch.nn.Linear(4, 1)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    for inputs, targets in batches:
-        loss = torch.nn.functional.mse_loss(model(inputs), targets)
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-
-Limits: A copy is reported only if it leaves a whole term of the loss, or a layer that is being trained,
-without any gradient. Targets, weights for samples and a plain `detach()` are taken to be deliberate.
-"""
+"""The losses of a program, and the copies that cut them off from a model."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.api import Program, Report, remembered, rule, step
+from trainlint.api import Program, remembered
 from trainlint.api.autograd import freezes_weights, gradient_accesses, loss_of, may_have_weights
 from trainlint.api.flow import (
-    ANYTHING,
     ARITHMETIC,
     GRADIENT,
     NUMBERS,
+    Way,
     carries_numbers,
     direct_options,
-    is_operation,
+    direct_uses,
+    inputs,
+    may_be_instance,
     number,
     passes_gradient,
     records_gradients,
     sources_of,
 )
-from trainlint.api.libraries import AUXILIARY_FLAG, GRADIENT_FLAG
+from trainlint.api.libraries import AUXILIARY_FLAG, GRADIENT_ATTRIBUTES, GRADIENT_FLAG
 from trainlint.api.objects import Maker, happens_in_unknown_code, held_by, maker_of, objects, unpacked
 from trainlint.api.order import is_later
 from trainlint.api.roles import Autograd, Gradients, Is, Parameter, Training
-from trainlint.api.trace import Attribute, Call, Item, Operation, Unknown, Value
+from trainlint.api.trace import Attribute, Call, Container, Item, Operation, Tuple, Unknown, Value
 from trainlint.api.training import gradient_function_calls, models_of, owners_of, training_loop_around
 
-_COPYING = (Gradients.LEAVES_TENSORS, Gradients.NEW_TENSOR)
+COPYING = (Gradients.LEAVES_TENSORS, Gradients.NEW_TENSOR)
 
-_TERMS = ANYTHING.only_through(lambda value: is_operation(value, "+"))
-_UNTIL_COPY = GRADIENT.stopping_at(lambda value: _is_copy(value))
+TERMS = Way(lambda program, value: _terms_of(program, value))
+UNTIL_COPY = GRADIENT.also(lambda _, value: inputs(value) if _is_alias(value) else []).stopping_at(
+    lambda value: copies_numbers(value)
+)
 _WITHOUT_INDICES = NUMBERS.also(
     lambda program, value: [value.base] if isinstance(value, Item) and carries_numbers(program, value) else []
 )
 
 
 @dataclass(frozen=True)
-class _Objective:
+class Objective:
     """A loss that is differentiated, with the models that are to learn from it."""
 
     at: Call
@@ -80,29 +54,11 @@ class _Cut:
     source: Value  # the call of a model, or the weights, that they come from
 
 
-@rule("TL509", "gradient-path-broken", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"))
-def check(program: Program) -> Iterator[Report]:
-    for objective in _objectives(program) if program.calls(*_COPYING) else ():
-        if cut := _cut_of_whole_term(program, objective) or _cut_of_whole_layer(program, objective):
-            source = program.name(cut.source) if objective.weights else program.label(cut.source)
-            yield Report(
-                cut.copy,
-                f"No gradient flows back through `{program.text(cut.copy)}`, so `{source}` "
-                "learns nothing from what is computed from it",
-                "Keep the computation in the framework's own tensor operations.",
-                [
-                    step(cut.source, "this is what should learn"),
-                    step(objective.at, "gradients are computed here"),
-                    step(cut.copy, "but the numbers leave the graph on the way"),
-                ],
-            )
-
-
 @remembered
-def _objectives(program: Program) -> list[_Objective]:
+def objectives(program: Program) -> list[Objective]:
     """Those of `backward` calls and tapes, of gradient functions, and of the models that a trainer fits."""
     found = [
-        _Objective(call, loss, _trained_at(program, call))
+        Objective(call, loss, _trained_at(program, call))
         for call in program.calls(Training.BACKWARD, Gradients.RETURNS)
         if (loss := loss_of(call))
     ]
@@ -110,14 +66,14 @@ def _objectives(program: Program) -> list[_Objective]:
         if isinstance(wrapper := call.callee, Call) and call.callback_results:
             loss = next(iter(unpacked(call.callback_results[0])), call.callback_results[0])
             if call.arguments and len(wrapper.arguments) == 1 and set(wrapper.keywords) <= {AUXILIARY_FLAG}:
-                found.append(_Objective(call, loss, frozenset(held_by(call.arguments[0])), call.arguments[0]))
+                found.append(Objective(call, loss, frozenset(held_by(call.arguments[0])), call.arguments[0]))
             else:
-                found.append(_Objective(call, loss, _trained_at(program, call)))
+                found.append(Objective(call, loss, _trained_at(program, call)))
     for fit in program.calls(Training.FITS):
         if isinstance(trainer := fit.receiver, Call) and trainer.callback_results:
             optimizer = trainer.argument(Parameter.OPTIMIZER)
             trained = models_of(program, optimizer) if optimizer else frozenset()
-            found.append(_Objective(fit, trainer.callback_results[0], trained))
+            found.append(Objective(fit, trainer.callback_results[0], trained))
     return found
 
 
@@ -130,19 +86,38 @@ def _trained_at(program: Program, call: Call) -> frozenset[Value]:
     return frozenset(model for optimizer in optimizers for model in models_of(program, optimizer))
 
 
-def _cut_of_whole_term(program: Program, objective: _Objective) -> _Cut | None:
+def _terms_of(program: Program, value: Value) -> list[Value]:
+    """What is added up in `value`, also where the sum is then scaled, as in `(a + b) / steps`."""
+    match value:
+        case Operation(symbol="+"):
+            return value.operands
+        case Operation(symbol="/", operands=[left, right]) if is_setting(program, right):
+            return [left]
+        case Operation(symbol="*", operands=[left, right]):
+            return [right] if is_setting(program, left) else [left] if is_setting(program, right) else []
+        case Call(subject=Value() as subject) if Gradients.AMPLIFIES in value.roles:
+            return value.given[:1] or [subject]
+    return []
+
+
+def is_setting(program: Program, value: Value) -> bool:
+    is_option = isinstance(value, Attribute) and program.is_a(value.base, Is.OPTIONS)
+    return is_option or number(program, value, or_default=True) is not None
+
+
+def cut_of_whole_term(program: Program, objective: Objective) -> _Cut | None:
     """The cut that leaves the loss, or a term that is added to it, with no gradient for anything."""
-    for term in sources_of(program, [objective.loss], _TERMS):
-        if any(_may_learn(program, source, objective) for source in sources_of(program, [term], _UNTIL_COPY)):
+    for term in sources_of(program, [objective.loss], TERMS):
+        if any(may_learn(program, source, objective) for source in sources_of(program, [term], UNTIL_COPY)):
             continue
         is_whole_loss = term is objective.loss
         for cut in _cuts(program, objective, term, only_smooth=not is_whole_loss):
-            if is_whole_loss or not _is_deliberate(cut.copy):
+            if is_whole_loss or not is_deliberate(cut.copy):
                 return cut
     return None
 
 
-def _cut_of_whole_layer(program: Program, objective: _Objective) -> _Cut | None:
+def cut_of_whole_layer(program: Program, objective: Objective) -> _Cut | None:
     """The cut through which a trained layer feeds this loss, where it feeds no loss in any other way."""
     if objective.weights or not objective.trained or freezes_weights(program):
         return None
@@ -151,9 +126,9 @@ def _cut_of_whole_layer(program: Program, objective: _Objective) -> _Cut | None:
     for cut in _cuts(program, objective, objective.loss, only_smooth=True):
         layers = objects((cut.source.receiver if isinstance(cut.source, Call) else None) or cut.source)
         if (
-            not _is_deliberate(cut.copy)
+            not is_deliberate(cut.copy)
             and layers <= trained
-            and layers.isdisjoint(_layers_with_gradients(program))
+            and layers.isdisjoint(layers_with_gradients(program))
             and all(may_have_weights(program, layer) for layer in layers)
             and not gradient_accesses(program, region)
             and happens_in_unknown_code(program, Training.BACKWARD, region, on=layers).never
@@ -162,7 +137,7 @@ def _cut_of_whole_layer(program: Program, objective: _Objective) -> _Cut | None:
     return None
 
 
-def _cuts(program: Program, objective: _Objective, loss: Value, only_smooth: bool) -> Iterator[_Cut]:
+def _cuts(program: Program, objective: Objective, loss: Value, only_smooth: bool) -> Iterator[_Cut]:
     """The copies at which the gradient of `loss` ends, and whose numbers come from a model or its weights.
 
     With `only_smooth`, they must come by a computation that could have had a gradient.
@@ -174,7 +149,7 @@ def _cuts(program: Program, objective: _Objective, loss: Value, only_smooth: boo
     way = _WITHOUT_INDICES.stopping_at(
         lambda value: is_source(value) or (only_smooth and not _is_smooth(program, value))
     )
-    ends = list(filter(_is_outside_graph, sources_of(program, [loss], _UNTIL_COPY)))
+    ends = list(filter(_is_outside_graph, sources_of(program, [loss], UNTIL_COPY)))
     if not any(map(is_source, sources_of(program, ends, way))):  # one search, before one for each end
         return
     for end in ends:
@@ -182,26 +157,38 @@ def _cuts(program: Program, objective: _Objective, loss: Value, only_smooth: boo
         for source in filter(is_source, behind):
             exits = (value for value in behind if Gradients.LEAVES_TENSORS in value.roles)
             copy = next((value for value in exits if source in sources_of(program, [value], way)), end)
-            if not (isinstance(copy, Call) and _is_copy(copy)) or records_gradients(program, source) is False:
+            if (
+                not (isinstance(copy, Call) and copies_numbers(copy))
+                or records_gradients(program, source) is False
+            ):
                 continue
             # To a gradient function, a copy that was made before its call is a constant.
             if not objective.weights or is_later(copy, objective.at):
                 yield _Cut(copy, source)
 
 
-def _is_copy(value: Value) -> bool:
-    return not value.roles.isdisjoint(_COPYING)
+def copies_numbers(value: Value) -> bool:
+    return not value.roles.isdisjoint(COPYING) and not _is_alias(value)
+
+
+def _is_alias(value: Value) -> bool:
+    """Whether `value` is like `torch.Tensor(output)`. Given a list, that call copies."""
+    return (
+        isinstance(value, Call)
+        and Gradients.ALIASES_TENSOR in value.roles
+        and not any(may_be_instance(given, Container, Tuple) for given in value.given)
+    )
 
 
 def _is_outside_graph(value: Value) -> bool:
     """Whether `value` is a call that copies numbers, or that works on them outside the framework."""
     return isinstance(value, Call) and (
-        _is_copy(value)
+        copies_numbers(value)
         or (bool(value.api) and Autograd.DETACHES in value.roles and value.row.returns is None)
     )
 
 
-def _is_deliberate(copy: Call) -> bool:
+def is_deliberate(copy: Call) -> bool:
     """As in `torch.tensor(output.detach())` or `Variable(output.data)`."""
     given = copy.subject
     is_detached = given is not None and (isinstance(given, Attribute) or Autograd.DETACHES in given.roles)
@@ -224,7 +211,7 @@ def _is_smooth(program: Program, value: Value) -> bool:
     return carries_numbers(program, value)
 
 
-def _may_learn(program: Program, value: Value, objective: _Objective) -> bool:
+def may_learn(program: Program, value: Value, objective: Objective) -> bool:
     """Whether `value`, which a gradient reaches, may have a use for it."""
     if not objects(value).isdisjoint(objective.trained):
         return True
@@ -238,6 +225,9 @@ def _may_learn(program: Program, value: Value, objective: _Objective) -> bool:
         return False
     if GRADIENT_FLAG in value.keywords or Training.FREEZES in value.roles:
         is_copy = Gradients.NEW_TENSOR in value.roles or Training.FREEZES in value.roles
+        if is_copy and any(isinstance(given, Call) and given.method == "item" for given in value.given):
+            uses = direct_uses(program, value)  # only its own gradient could be passed on by hand
+            return any(isinstance(use, Attribute) and use.attribute in GRADIENT_ATTRIBUTES for use in uses)
         return not is_copy or bool(gradient_accesses(program, objective.at.entry))
     predictions = value.arguments[:1] if Autograd.KEEPS_GRAPH in value.roles else []  # a target comes second
     if not _is_outside_graph(value) and any(
@@ -247,7 +237,7 @@ def _may_learn(program: Program, value: Value, objective: _Objective) -> bool:
     if (
         maker_of(value) in Maker.UNKNOWN_CODE
     ):  # it may be a model, unless it only works on a tensor or on the copy
-        return not (program.is_a(value.receiver, Is.TENSOR) or any(map(_is_copy, value.given)))
+        return not (program.is_a(value.receiver, Is.TENSOR) or any(map(copies_numbers, value.given)))
     return not value.roles.isdisjoint({Training.FORWARD, Training.MAKES_WEIGHTS})
 
 
@@ -257,7 +247,7 @@ def _may_be_tensor_from_outside(program: Program, value: Value) -> bool:
 
 
 @remembered
-def _layers_with_gradients(program: Program) -> set[Value]:
+def layers_with_gradients(program: Program) -> set[Value]:
     """The models and layers that the gradient of any loss may reach."""
-    sources = sources_of(program, [objective.loss for objective in _objectives(program)], _UNTIL_COPY)
+    sources = sources_of(program, [objective.loss for objective in objectives(program)], UNTIL_COPY)
     return {part for source in sources if program.is_a(source, Is.MODEL) for part in held_by(source)}

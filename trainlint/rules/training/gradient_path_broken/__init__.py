@@ -1,0 +1,69 @@
+"""What it does: Finds a loss that is computed from a model's output through NumPy, `.item()` or a new tensor,
+or through a distribution's `sample()` where `rsample()` is needed.
+
+Why it is bad: Gradients cannot flow back through such a copy. The loss has the right value, but the layers
+before the copy learn nothing from it, and often no error is raised.
+
+Example:
+    import torch
+
+    model = torch.nn.Linear(4, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for inputs, targets in batches:
+        error = torch.nn.functional.mse_loss(model(inputs), targets)
+        loss = torch.tensor(error.item(), requires_grad=True)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+
+Use instead:
+    import torch
+
+    model = torch.nn.Linear(4, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for inputs, targets in batches:
+        loss = torch.nn.functional.mse_loss(model(inputs), targets)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+
+Limits: A copy is reported only if it leaves a whole term of the loss, or a layer that is being trained,
+without any gradient. Targets, weights for samples and a plain `detach()` are taken to be deliberate. So is
+a `sample()` whose log-probability is weighted, as in a policy gradient.
+"""
+
+from collections.abc import Iterator
+
+from trainlint.api import Doubt, Program, Report, rule, step
+from trainlint.rules.training.gradient_path_broken.cuts import (
+    COPYING,
+    cut_of_whole_layer,
+    cut_of_whole_term,
+    objectives,
+)
+from trainlint.rules.training.gradient_path_broken.draws import draws_without_gradient
+from trainlint.rules.training.gradient_path_broken.rebuilt_losses import rebuilt_loss, returned_losses
+
+
+@rule("TL509", "gradient-path-broken", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"))
+def check(program: Program) -> Iterator[Report | Doubt]:
+    yield from draws_without_gradient(program)
+    if not program.calls(*COPYING):
+        return
+    yield from returned_losses(program)
+    for objective in objectives(program):
+        if cut := cut_of_whole_term(program, objective) or cut_of_whole_layer(program, objective):
+            source = program.name(cut.source) if objective.weights else program.label(cut.source)
+            yield Report(
+                cut.copy,
+                f"No gradient flows back through `{program.text(cut.copy)}`, so `{source}` "
+                "learns nothing from what is computed from it",
+                "Keep the computation in the framework's own tensor operations.",
+                [
+                    step(cut.source, "this is what should learn"),
+                    step(objective.at, "gradients are computed here"),
+                    step(cut.copy, "but the numbers leave the graph on the way"),
+                ],
+            )
+        elif not objective.weights and (rebuilt := rebuilt_loss(program, objective)):
+            yield rebuilt

@@ -1,0 +1,90 @@
+"""Losses that are made anew from plain numbers, where the model behind them cannot be seen."""
+
+import re
+from collections.abc import Iterator
+
+from trainlint.api import Cause, Doubt, Program, Report, Step, step
+from trainlint.api.autograd import gradient_accesses
+from trainlint.api.flow import NUMBERS, inputs, records_gradients, sources_of, truth
+from trainlint.api.libraries import GRADIENT_FLAG, last_name
+from trainlint.api.objects import Maker, maker_of, with_contents
+from trainlint.api.roles import Gradients
+from trainlint.api.trace import Attribute, Call, Container, Value
+from trainlint.rules.training.gradient_path_broken.cuts import (
+    TERMS,
+    UNTIL_COPY,
+    Objective,
+    copies_numbers,
+    is_deliberate,
+    may_learn,
+)
+
+_NAMES_A_LOSS = re.compile(r"loss|cross_entropy|kl_div", re.IGNORECASE)
+_SAME_LOSS = ("mean", "sum", "to", "cuda", "float", "requires_grad_")
+_SUMMED = TERMS.also(
+    lambda _, value: inputs(value)[:1] if isinstance(value, Call) and value.method in _SAME_LOSS else []
+)
+
+
+def rebuilt_loss(program: Program, objective: Objective) -> Report | Doubt | None:
+    """A term like `torch.tensor(loss.item())`. If other terms still train, it may be a mere offset."""
+    for term in sources_of(program, [objective.loss], _SUMMED):
+        if isinstance(term, Call) and copies_numbers(term) and _behind_numbers(program, term):
+            reached = sources_of(program, [objective.loss], UNTIL_COPY)
+            if not any(may_learn(program, value, objective) for value in reached):
+                return _report(program, term, step(objective.at, "gradients are computed here"))
+            source = _unknown_source(program, term)
+            if source and not may_learn(program, term, objective) and not is_deliberate(term):
+                suspicion = f"No gradient flows back through `{program.text(term)}`"
+                return Doubt(term, Cause("unknown result", source), suspicion)
+    return None
+
+
+def returned_losses(program: Program) -> Iterator[Report]:
+    """Each `torch.tensor(loss.item(), requires_grad=True)` that is returned to an unknown caller."""
+    for entry in program.trace.entries:
+        if entry.caller_is_known or entry.result is None or gradient_accesses(program, entry):
+            continue
+        for term in sources_of(program, with_contents([entry.result]), _SUMMED):
+            if (
+                isinstance(term, Call)
+                and Gradients.NEW_TENSOR in term.roles
+                and truth(program, term.keywords.get(GRADIENT_FLAG))
+                and any(map(_is_loss, _behind_numbers(program, term)))
+            ):
+                yield _report(program, term, step(term, "and is returned as if it had a history"))
+
+
+def _behind_numbers(program: Program, copy: Call) -> list[Value]:
+    """What the single numbers in `copy` are computed from, if they were tensors."""
+    given = copy.subject
+    if given is None or records_gradients(program, copy) is False:
+        return []
+    starts = [
+        value
+        for value in sources_of(program, [copy, given], _SUMMED)
+        if isinstance(value, Call) and value.method == "item"
+    ]
+    if isinstance(given, Container) and GRADIENT_FLAG in copy.keywords:
+        return sources_of(program, given.contents, NUMBERS)
+    behind = sources_of(program, starts, NUMBERS)
+    return [value for value in behind if value not in starts]
+
+
+def _unknown_source(program: Program, copy: Call) -> Call | None:
+    calls = (value for value in _behind_numbers(program, copy) if isinstance(value, Call))
+    return next((call for call in calls if maker_of(call) in Maker.UNFAMILIAR), None)
+
+
+def _is_loss(value: Value) -> bool:
+    name = value.attribute if isinstance(value, Attribute) else last_name(value)
+    return bool(_NAMES_A_LOSS.search(name))
+
+
+def _report(program: Program, copy: Call, last: Step) -> Report:
+    return Report(
+        copy,
+        f"No gradient flows back through `{program.text(copy)}`, so no model learns from this loss",
+        "Keep the computation in the framework's own tensor operations.",
+        [step(copy, "the loss is made anew from plain numbers"), last],
+    )
