@@ -1,10 +1,17 @@
 from trainlint.dependencies.versions import Versions
 from trainlint.rules.versions.discontinued_framework import discontinued
 from trainlint.rules.versions.incompatible_versions.conflicts import conflicts
-from trainlint.rules.versions.removed_api.removals import method_removals, name_removals
+from trainlint.rules.versions.removed_api.removals import (
+    argument_removals,
+    environment_removals,
+    method_removals,
+    name_removals,
+)
 
 ALL_REMOVALS = [
     *name_removals().values(),
+    *environment_removals().values(),
+    *(row for rows in argument_removals().values() for row in rows.values()),
     *(row for rows in method_removals().values() for row in rows.values()),
 ]
 

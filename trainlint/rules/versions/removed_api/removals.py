@@ -31,9 +31,15 @@ class _Group(Record, frozen=True):
                 yield name, Removal(missing_in, instead.format(name), self.source, self.unless_declared)
 
 
+class _Arguments(_Group, frozen=True, kw_only=True):
+    of: str  # functions and classes, in any module under `module`
+
+
 class _File(Record, frozen=True):
     names: list[_Group]
     model_methods: list[_Group]
+    arguments: list[_Arguments]
+    environment_uses: list[_Group]
 
 
 @cache
@@ -63,3 +69,20 @@ def method_removals() -> dict[str, dict[str, Removal]]:
         for name, removal in group.removals():
             found.setdefault(name, {})[group.module] = removal
     return found
+
+
+@cache
+def argument_removals() -> dict[tuple[str, str], dict[str, Removal]]:
+    """The removed keywords, by the package and the last name of what took them."""
+    found: dict[tuple[str, str], dict[str, Removal]] = {}
+    for group in _file().arguments:
+        for callee in group.of.split():
+            found.setdefault((group.module, callee), {}).update(group.removals())
+    return found
+
+
+@cache
+def environment_removals() -> dict[tuple[str, str], Removal]:
+    """The old ways to use an environment, by the package that makes it and by the method."""
+    groups = _file().environment_uses
+    return {(group.module, method): removal for group in groups for method, removal in group.removals()}
