@@ -6,6 +6,7 @@ from harness import HERE, run
 from trainlint.frameworks.catalogue import BUILT_IN, Catalogue
 from trainlint.frameworks.library import Library
 from trainlint.frameworks.roles import Graph
+from trainlint.rules.devices.device_around_graph import HOST_ONLY_TYPES
 
 CATALOGUE = Catalogue()
 LIBRARIES = [Library(BUILT_IN / f"{name}.toml") for name in ("tensorflow", "keras")]
@@ -208,6 +209,12 @@ def test_the_listed_ops_have_no_gpu_kernel():
     assert "GPU" in devices["MatMul"], "this needs the package `tensorflow` on Linux, not a CPU-only build"
     assert on_gpu == set(controls)
     assert [op for op in op_types if "CPU" not in devices[op]] == [], "these are not ops"
+
+
+def test_no_variable_of_the_host_only_types_has_a_gpu_kernel():
+    for types in ask("[gpu_types(op) for op in ('VariableV2', 'VarHandleOp')]"):
+        assert {"float32", "int64"} <= set(types)
+        assert set(types).isdisjoint(HOST_ONLY_TYPES)
 
 
 def test_each_listed_call_leaves_its_op_on_the_gpu():

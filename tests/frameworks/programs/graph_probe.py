@@ -151,6 +151,17 @@ def expand(entries):
     return {name for entry in entries for name in (members(entry[:-2]) if entry.endswith(".*") else [entry])}
 
 
+def gpu_types(op_type):
+    """The types of tensor that an op's GPU kernels take."""
+    return sorted(
+        tf.as_dtype(dtype).name
+        for kernel in kernels.get_registered_kernels_for_op(op_type).kernel
+        if kernel.device_type in ("GPU", "DEFAULT")
+        for constraint in kernel.constraint
+        for dtype in constraint.allowed_values.list.type
+    )
+
+
 def kernel_devices(op_type):
     """The devices that an op has kernels for. A `DEFAULT` kernel runs on any."""
     return {kernel.device_type for kernel in kernels.get_registered_kernels_for_op(op_type).kernel}

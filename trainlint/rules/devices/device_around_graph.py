@@ -1,9 +1,9 @@
 """What it does: Finds a GPU `tf.device` scope around graph construction that includes ops with no GPU
 kernel, in a program whose sessions do not allow soft placement.
 
-Why it is bad: Savers, summaries, `py_func`, and string and decoding ops run only on the CPU. The first
-`run` raises `InvalidArgumentError`, even if it does not fetch them. Moving the scope to the session only
-hides the error, since the scope then places nothing.
+Why it is bad: Savers, summaries, `py_func`, string and decoding ops, and `int32` variables,
+such as `tf.Variable(0)`, run only on the CPU. The first `run` raises `InvalidArgumentError`, even if it does
+not fetch them. Moving the scope to the session only hides the error, since the scope then places nothing.
 
 Example:
     import tensorflow.compat.v1 as tf
@@ -42,16 +42,20 @@ import re
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, route, rule, step
-from trainlint.api.flow import ANYTHING, sources_of, text_pieces
+from trainlint.api.flow import ANYTHING, constant, sources_of, text_pieces
 from trainlint.api.graphs import adds_nodes
-from trainlint.api.order import are_exclusive, guards
-from trainlint.api.roles import Graph, Python
-from trainlint.api.trace import Call, Constant, Scope, Value, default_of
+from trainlint.api.libraries import last_name, package_of
+from trainlint.api.order import are_exclusive, guards, in_order
+from trainlint.api.roles import Graph, Python, Reuse
+from trainlint.api.trace import Api, Call, Constant, Scope, Value, default_of
+from trainlint.api.versions import TENSORFLOW
 from trainlint.rules.devices.shared.device_scopes import device_given_to, device_scope
 from trainlint.rules.devices.shared.sessions import strict_sessions
 from trainlint.rules.devices.shared.soft_placement import allow_soft_placement
 
 _GPU_NAME = re.compile(r"(^|[/:])gpu(?![a-z_])", re.IGNORECASE)
+HOST_ONLY_TYPES = ("int32", "string")
+_LITERAL_TYPES: dict[type, str] = {int: "int32", str: "string"}
 # Calls such as `getenv` may return a name that they are given, but `name.replace("gpu", "cpu")` drops it.
 _SAME_DEVICE = ANYTHING.stopping_at(lambda value: isinstance(value, Call) and value.method == "replace")
 
@@ -59,9 +63,10 @@ _SAME_DEVICE = ANYTHING.stopping_at(lambda value: isinstance(value, Call) and va
 @rule("TL401", "device-around-graph", frameworks=("TensorFlow",), fix="safe or unsafe")
 def check(program: Program) -> Iterator[Report]:
     misplaced: dict[Scope, list[Call]] = {}
-    for op in program.calls(Graph.NO_GPU_KERNEL):
+    ops = [op for op in program.calls(Graph.NO_GPU_KERNEL) if adds_nodes(program, op)]
+    for op in in_order([*ops, *_variables_without_kernel(program)]):
         scope = device_scope(program, op)
-        if scope and adds_nodes(program, op) and _may_name_gpu(program, scope):
+        if scope and _may_name_gpu(program, scope):
             misplaced.setdefault(scope, []).append(op)
     for scope, ops in misplaced.items():
         sessions = strict_sessions(program, scope)
@@ -76,11 +81,40 @@ def check(program: Program) -> Iterator[Report]:
                 "or build that op outside the scope.",
                 [
                     *route(scope, ops[0], "ops that are built inside go to a GPU"),
-                    *(step(op, f"`{op.row.note}` has no GPU kernel") for op in ops[:3]),
+                    *(step(op, f"{_kernel_of(program, op)} has no GPU kernel") for op in ops[:3]),
                     step(sessions[0], "this session does not allow soft placement"),
                 ],
                 fix=allow_soft_placement(program, tuple(sessions)),
             )
+
+
+def _kernel_of(program: Program, op: Call) -> str:
+    if Graph.NO_GPU_KERNEL in op.roles:
+        return f"`{op.row.note}`"
+    return f"a variable of type `{_type_of(program, op)}`"
+
+
+def _variables_without_kernel(program: Program) -> list[Call]:
+    """The variables, such as `tf.Variable(0)`, of a type that no GPU kernel takes."""
+    return [
+        variable
+        for variable in program.calls(Reuse.GIVES_VARIABLE)
+        if package_of(variable) == TENSORFLOW and not variable.spread
+        if _type_of(program, variable) in HOST_ONLY_TYPES
+    ]
+
+
+def _type_of(program: Program, tensor: Value | None) -> str | None:
+    """The name of the `dtype` that `tensor` is given, or that it takes from its first value."""
+    if literal := constant(program, tensor):
+        return _LITERAL_TYPES.get(type(literal.value))
+    if not isinstance(tensor, Call) or package_of(tensor) != TENSORFLOW:
+        return None
+    if given := tensor.keywords.get("dtype"):
+        return given.qualified.rpartition(".")[2] if isinstance(given, Api) else None
+    if last_name(tensor) in ("Variable", "constant") and len(tensor.arguments) <= 1:
+        return _type_of(program, next(iter(tensor.arguments), tensor.keywords.get("initial_value")))
+    return None
 
 
 def _may_name_gpu(program: Program, scope: Scope) -> bool:
