@@ -84,7 +84,9 @@ def _model_run_by(program: Program, run: Call) -> Value | None:
         is_built = all(
             isinstance(model, Instance) or (isinstance(model, Call) and model.api) for model in models
         )
-        return first_of(models) if is_built else None
+        # A model from before the loop may serve until the loop replaces it.
+        rebuilt = (model for model in models if run.loops[0] in model.loops)
+        return first_of(rebuilt) if is_built else None
     ops = sources_of(program, fetched_by(run), ANYTHING.inside(run.loops[0]))
     weights = [op for op in ops if Training.MAKES_WEIGHTS in op.roles]
     return None if any(Graph.LOOKS_UP in op.roles for op in weights) else first_of(weights)

@@ -53,7 +53,7 @@ from trainlint.api.networks import attribute_reads
 from trainlint.api.objects import Maker, maker_of, unknown_calls
 from trainlint.api.order import happens_after, scopes, scopes_opened_by
 from trainlint.api.roles import Averages, Graph, Python, Training, Weights
-from trainlint.api.trace import Api, Call, Reference, Write
+from trainlint.api.trace import Api, Call, Reference, Value, Write
 from trainlint.api.trace import Attribute as Attribute
 from trainlint.api.trace import Scope as Scope
 from trainlint.rules.training.update_ops_not_run.batch_norms import (
@@ -70,7 +70,8 @@ _GROUPED = ANYTHING.stopping_at(lambda op: Weights.GROUPS not in op.roles)  # as
 @rule("TL512", "update-ops-not-run", frameworks=("TensorFlow", "Keras"), fix="unsafe")
 def check(program: Program) -> Iterator[Report]:
     reported = set()
-    for layer, *_ in grouped(((call.entry, call.site), call) for call in deferring_layers(program)).values():
+    trained = (call for call in deferring_layers(program) if call in _behind_train_ops(program))
+    for layer, *_ in grouped(((call.entry, call.site), call) for call in trained).values():
         if layer.entry in reported or _may_run_updates(program, layer):
             continue
         if averages_are_read(program, layer) and (train_op := _train_op_over(program, layer)):
@@ -88,6 +89,11 @@ def check(program: Program) -> Iterator[Report]:
                 ],
                 fix=depend_on_updates(program, layer, train_op),
             )
+
+
+@remembered
+def _behind_train_ops(program: Program) -> set[Value]:
+    return set(sources_of(program, program.calls(Graph.TRAIN_OP), ANYTHING))
 
 
 def _train_op_over(program: Program, layer: Call) -> Call | None:
