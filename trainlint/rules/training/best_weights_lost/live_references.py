@@ -8,12 +8,14 @@ from trainlint.api.flow import (
     ANYTHING,
     OBJECT,
     inputs,
+    is_operation,
     reached_by,
     sources_of,
     stays_same_object,
     users_of,
     uses_of,
 )
+from trainlint.api.libraries import STORAGE_ATTRIBUTE, WEIGHT_ATTRIBUTES
 from trainlint.api.objects import identity
 from trainlint.api.order import conditions, happens_after, is_later
 from trainlint.api.roles import Data, Is, Python, Weights
@@ -34,9 +36,9 @@ from trainlint.api.trace import (
     Value,
     Write,
 )
-from trainlint.api.training import trains, updates
+from trainlint.api.training import updates
 from trainlint.rules.training.best_weights_lost.early_stops import early_stops
-from trainlint.rules.training.shared.improvement import ScoreCheck, improvement_around
+from trainlint.rules.training.shared.improvement import ScoreCheck, improvement_around, may_be_training
 
 SHALLOW_METHODS = ("copy", "items", "values")  # of a dict; `copy` of one tensor copies its numbers
 
@@ -63,9 +65,10 @@ def live_references(program: Program) -> Iterator[LiveReference]:
         check = improvement_around(program, write) if views else None
         if (
             check
-            and trains(program, check.loop).possibly
+            and may_be_training(program, check.loop)
             and any(_is_trained_further(program, view, check) for view in views)
             and not _has_entries_replaced(program, write)
+            and not _has_storage_replaced(program, write, check)
             and not _fills_new_object(write, check)
             and (reference := _if_used_later(program, write, views, check))
         ):
@@ -97,6 +100,8 @@ def _shares_tensors(value: Value) -> bool:
         case Call():
             is_shallow = value.method in SHALLOW_METHODS and not isinstance(value.receiver, (Element, Item))
             return is_shallow or not value.roles.isdisjoint({Weights.SHARES, Python.SAME_ITEMS})
+        case Attribute():
+            return value.attribute == STORAGE_ATTRIBUTE
         case Element():
             return value.loop.kind == "comprehension"
         case Item(base=Element(), key=Constant(value=0)):
@@ -116,9 +121,11 @@ def _updated_in_place(program: Program) -> set[Value]:
 
 
 def _is_view(program: Program, value: Value) -> bool:
-    """Whether `value` is like `model.state_dict()` or `model.variables`."""
+    """Whether `value` is like `model.state_dict()`, `model.variables` or `layer.weight`."""
     if isinstance(value, Attribute):
-        return program.is_a(value.base, Is.MODEL) and program.is_a(value, Is.GRAPH_STRUCTURE)
+        return program.is_a(value.base, Is.MODEL) and (
+            value.attribute in WEIGHT_ATTRIBUTES or program.is_a(value, Is.GRAPH_STRUCTURE)
+        )
     return Weights.VIEW in value.roles
 
 
@@ -146,6 +153,15 @@ def _has_entries_replaced(program: Program, write: Write) -> bool:
     )
 
 
+def _has_storage_replaced(program: Program, write: Write, check: ScoreCheck) -> bool:
+    """Whether the loop trains by `weight.data = weight.data - step`, which leaves kept numbers alone."""
+    return any(
+        other.kind == "attribute" and other.target == STORAGE_ATTRIBUTE and not other.is_augmented
+        for other in program.events(Write, check.loop if check.loop in write.loops else write.entry)
+        if is_operation(other.value, "+", "-")
+    )
+
+
 def _fills_new_object(write: Write, check: ScoreCheck) -> bool:
     """Whether `write` sets up an object that is made for this improvement, such as an evaluator."""
     return isinstance(write.owner, Instance) and is_later(write.owner, check.test)
@@ -157,6 +173,12 @@ def _if_used_later(
     """The reference, if it is used after more training, returned, or left in an attribute for a caller."""
     alias = _kept_value(program, write, check)
     kept = [alias or write.value]
+    if isinstance(alias, Tuple):  # an item that is read from it comes from what was put in
+        kept += [
+            item
+            for item in alias.items
+            if is_later(item, check.test) and not program.is_a(item, Is.MODEL) and views_in(program, item)
+        ]
     uses = uses_of(program, kept, _HOLDERS_AND_ITEMS)
     calls = [use for use in uses if isinstance(use, Call) and not _only_inspects(use)]
     later = [call for call in calls if _may_follow_more_training(program, call, write, check)]

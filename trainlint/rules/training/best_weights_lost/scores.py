@@ -20,7 +20,7 @@ from trainlint.api.objects import layers_of, may_be_same, objects
 from trainlint.api.roles import Is, Training
 from trainlint.api.trace import Call, Carried, Choice, Constant, Container, Item, Loop, Operation, Value
 from trainlint.rules.training.best_weights_lost.measures import LOSS_NAMES, Signed, are_known_measures, expand
-from trainlint.rules.training.shared.improvement import ScoreCheck
+from trainlint.rules.training.shared.improvement import ScoreCheck, variable_behind
 
 _CHOICES = ANYTHING.only_through(lambda value: isinstance(value, Choice))
 _OPERANDS = ANYTHING.only_through(lambda value: isinstance(value, (Operation, Choice)))
@@ -50,7 +50,11 @@ def is_misleading(program: Program, check: ScoreCheck) -> bool:
 
 def _scores(program: Program, check: ScoreCheck) -> list[Value]:
     """The sides of the test other than that of the best score."""
-    return [side for side in inputs(check.test) if check.best not in sources_of(program, [side], _OPERANDS)]
+    return [
+        side
+        for side in inputs(check.test)
+        if check.best not in map(variable_behind, sources_of(program, [side], _OPERANDS))
+    ]
 
 
 def _goals(program: Program, check: ScoreCheck) -> list[Signed]:
@@ -109,7 +113,7 @@ def _comes_only_from(program: Program, scores: list[Value], models: list[Value],
 
 def _may_be_placeholder(program: Program, check: ScoreCheck) -> bool:
     """Whether a setting can make the score a constant: `score = validate() if args.validate else 0`."""
-    sides = [side for side in inputs(check.test) if side is not check.best]
+    sides = [side for side in inputs(check.test) if variable_behind(side) is not check.best]
     return any(
         isinstance(arm, Constant) and not is_none(arm)
         for choice in sources_of(program, sides, _CHOICES)

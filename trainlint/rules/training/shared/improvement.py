@@ -1,11 +1,13 @@
 """Tests of a new score against the best so far, such as `if loss < best: best = loss`."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from trainlint.api import Program, remembered
-from trainlint.api.flow import ANYTHING, ORDERINGS, inputs, search, sources_of
-from trainlint.api.objects import identity, writes_to
+from trainlint.api.flow import ANYTHING, ORDERINGS, inputs, may_be_instance, search, sources_of
+from trainlint.api.libraries import last_name
+from trainlint.api.objects import identity, unknown_calls, writes_to
 from trainlint.api.order import Outcome, conditions, is_counting_loop, outcomes
 from trainlint.api.roles import Python, Selection, Training
 from trainlint.api.trace import (
@@ -25,6 +27,9 @@ from trainlint.api.trace import (
     Value,
     Write,
 )
+from trainlint.api.training import trains
+
+_NAMES_TRAINING = re.compile(r"(?<![a-z])(train|fit|epoch)(?![a-z])", re.IGNORECASE)
 
 _Picked = tuple[Value, bool | None]  # a value, and the outcome of a test that picks it
 
@@ -37,6 +42,23 @@ class ScoreCheck:
     best: Value
     loop: Loop
     improved_if: bool | None  # the outcome of `test` that means an improvement, if the code shows it
+
+
+@remembered
+def may_be_training(program: Program, loop: Loop) -> bool:
+    """Whether `loop` may train, if only through a call such as `learner.train_epoch(data)`."""
+    return trains(program, loop).possibly or any(
+        _NAMES_TRAINING.search(last_name(call) or call.callee.name or "")
+        for call in unknown_calls(program, loop)
+    )
+
+
+def variable_behind(value: Value) -> Value:
+    """The `best` of `best[0]`, where a loop keeps a score in one tuple or dict with other things."""
+    match value:
+        case Item(base=Carried() as record, key=Constant()) if may_be_instance(record, Container, Tuple):
+            return record
+    return value
 
 
 def score_checks_around(program: Program, node: Node) -> Iterator[tuple[ScoreCheck, bool]]:
@@ -106,7 +128,7 @@ def as_score_check(program: Program, test: Value) -> ScoreCheck | None:
         case _:
             return None
     for position, side in enumerate(sides):
-        for part in _ingredients(program, [side]):
+        for part in map(variable_behind, _ingredients(program, [side])):
             check = None
             if isinstance(part, Carried):
                 check = _against_variable(program, test, part, position, _measurements(program, sides))
@@ -127,7 +149,8 @@ def _against_variable(
         return ScoreCheck(test, best, best.loop, True)
     directions = []
     for value, outcome in new_values(best, test):
-        if scores.isdisjoint(_measurements(program, [value])):
+        fields = value.contents if isinstance(value, Container) and value.is_exact else [value]
+        if scores.isdisjoint(_measurements(program, fields)):
             continue
         if best not in _ingredients(program, [value]):
             directions.append(outcome)

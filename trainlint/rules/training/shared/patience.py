@@ -8,8 +8,12 @@ from trainlint.api.flow import ANYTHING, COMPARISONS, inputs, is_operation, numb
 from trainlint.api.order import Outcome, conditions, exits_from, outcomes
 from trainlint.api.roles import Selection
 from trainlint.api.trace import Carried, Choice, Constant, Entry, Loop, Operation, Value, Write
-from trainlint.api.training import trains
-from trainlint.rules.training.shared.improvement import ScoreCheck, is_stored_as_best, score_checks_around
+from trainlint.rules.training.shared.improvement import (
+    ScoreCheck,
+    is_stored_as_best,
+    may_be_training,
+    score_checks_around,
+)
 
 # A tolerance for noise is a few percent, as in `loss > 1.01 * best`, and a test for divergence takes a
 # multiple, as in `loss > 2 * best`. Only the size of the factor tells them apart, so the line is halfway.
@@ -39,7 +43,7 @@ def patience_counters(program: Program) -> list[Patience]:
         )
         check = next((check for check in failed if not _detects_divergence(program, check)), None)
         limit = next(_limits_on(program, counter, increment), None) if check else None
-        if check and limit and trains(program, counter.loop).possibly:
+        if check and limit and may_be_training(program, counter.loop):
             found.append(Patience(counter, increment, check, limit))
     return found
 
