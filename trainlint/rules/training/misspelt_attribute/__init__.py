@@ -1,6 +1,6 @@
 """What it does: Finds an assignment such as `require_grad = False`, to an attribute that the framework
 never reads. That includes a real name on the wrong object, such as `requires_grad` on a PyTorch module
-or `lr` on its optimizer.
+or `lr` on its optimizer, or on an optimizer of Keras 3.
 
 Why it is bad: Python adds the new attribute without complaint. Weights that were meant to be frozen keep
 training, or the setting keeps its old value.
@@ -26,7 +26,8 @@ model that goes to an unknown library, or where later code asks for the gradient
 anything but a weight, looks up an optimizer's state, or gives a library only frozen weights. Nor is a weight
 unfrozen that later code hands to NumPy or changes in place, or that a Keras optimizer in use has not seen.
 
-Limits: An attribute that an object sets on itself, or that the same file reads, is the project's own.
+Limits: An attribute that an object sets on itself, or that the same file reads, is the project's own. Keras 3
+must be declared. Freezing a new tensor that needs no gradient anyway is not reported.
 """
 
 from collections.abc import Iterator

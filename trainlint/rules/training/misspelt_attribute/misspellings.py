@@ -7,10 +7,25 @@ from functools import cache
 
 from trainlint.api import Place, Program, remembered
 from trainlint.api.code import place_of, syntax
-from trainlint.api.objects import member_of, objects
+from trainlint.api.flow import GRADIENT, sources_of, truth
+from trainlint.api.libraries import GRADIENT_FLAG, imported_packages, words
+from trainlint.api.objects import calls_on, member_of, objects
 from trainlint.api.order import is_in_method_of
-from trainlint.api.roles import Is
-from trainlint.api.trace import Api, Attribute, Call, Class, Element, Instance, Module, Value, Write
+from trainlint.api.roles import Is, Training
+from trainlint.api.trace import (
+    Api,
+    Attribute,
+    Call,
+    Class,
+    Constant,
+    Element,
+    Instance,
+    Module,
+    Operation,
+    Value,
+    Write,
+)
+from trainlint.api.versions import declares_tensorflow
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,7 @@ class Misplaced:
     owner: str  # the name of a kind
     instead: str  # code, in which `{owner}` and `{value}` stand for the two sides of the assignment
     is_drop_in: bool = False  # that code is one statement that can take the assignment's place
+    since_keras_3: bool = False  # earlier releases read it
 
 
 _SETTINGS = (
@@ -44,11 +60,14 @@ _MISPLACED = (
         Misplaced(name, "torch.Module", "{owner}.requires_grad_({value})", is_drop_in=True)
         for name in ("requires_grad", "requires_grad_", "trainable")
     ),
+    Misplaced("lr", "keras.Optimizer", "{owner}.learning_rate = {value}", since_keras_3=True),
     *(
         Misplaced(name, "torch.Optimizer", 'for group in {owner}.param_groups: group["lr"] = {value}')
         for name in ("lr", "learning_rate")
     ),
 )
+_ON_APPARENT_MODULE = Misplaced(GRADIENT_FLAG, "torch.Module", "{owner}.requires_grad_({value})")
+_MODULE_METHODS = words("eval load_state_dict named_parameters parameters state_dict train")  # no tensor's
 
 # Similarities by `difflib`. One wrong letter in `trainable` gives 0.889, and in `requires_grad` 0.923.
 _CLOSE = 0.85  # on an object of the right kind
@@ -76,6 +95,8 @@ def _misspelling(program: Program, write: Write) -> Misspelling | None:
     # An object may give itself any attribute.
     if not meant or is_in_method_of(write, owner) or _class_has_attribute(program, owner, code.name):
         return None
+    if _is_already_so(program, write, owner, meant):
+        return None
     place = place_of(code.base, write)
     # Other objects rightly have a misplaced name, so only reads from this owner count.
     prefix = r"[.\"']" if isinstance(meant, Setting) else rf"\b{re.escape(program.code(place))}\."
@@ -97,13 +118,56 @@ def _is_read_in(program: Program, path: str, pattern: str) -> bool:
 def _meant(program: Program, owner: Value, name: str) -> Setting | Misplaced | None:
     for misplaced in _MISPLACED:
         if misplaced.name == name and _is_certainly_a(program, owner, misplaced.owner):
-            return misplaced
+            return misplaced if not misplaced.since_keras_3 or _is_keras_3(program) else None
+    if name == GRADIENT_FLAG and _is_used_as_module(program, owner):
+        return _ON_APPARENT_MODULE
     for setting, similarity in _similar_settings(name):
         if _has_setting(program, owner, setting) or (
             setting.is_distinctive and similarity >= _VERY_CLOSE and not _takes_any_name(program, owner)
         ):
             return setting
     return None
+
+
+def _is_used_as_module(program: Program, owner: Value) -> bool:
+    """Whether `owner` gets a method of modules, where PyTorch is the only framework that it can be from."""
+    packages = imported_packages(program)
+    if "torch" not in packages or not packages.isdisjoint({"jittor", "mindspore", "paddle"}):
+        return False
+    if _takes_any_name(program, owner) or any(program.is_a(part, Is.TENSOR) for part in objects(owner)):
+        return False
+    return any(call.method in _MODULE_METHODS for call in calls_on(program, owner))
+
+
+@remembered
+def _is_keras_3(program: Program) -> bool:
+    """TensorFlow brings Keras 3 from 2.16 on, and `tf-keras` can put Keras 2 back."""
+    if program.declarations.declared("tf-keras", program.path) or "tf_keras" in imported_packages(program):
+        return False
+    keras = program.declarations.declared("keras", program.path)
+    if declares_tensorflow(program, "<2.16"):
+        return False
+    return bool(keras and keras.versions.within(">=3")) or declares_tensorflow(program, ">=2.16")
+
+
+def _is_already_so(program: Program, write: Write, owner: Value, meant: Setting | Misplaced) -> bool:
+    """Whether `write` tries to freeze a tensor such as `torch.zeros(3).float()`, which needs no gradient."""
+    if meant.name != GRADIENT_FLAG or truth(program, write.value) is not False:
+        return False
+    sources = sources_of(program, [owner], GRADIENT)
+    return program.is_a(owner, Is.TENSOR) and all(
+        isinstance(source, (Api, Constant, Operation)) or _is_plain_tensor_call(program, source)
+        for source in sources
+    )
+
+
+def _is_plain_tensor_call(program: Program, value: Value) -> bool:
+    return (
+        isinstance(value, Call)
+        and program.is_a(value, Is.TENSOR)
+        and GRADIENT_FLAG not in value.keywords
+        and value.roles.isdisjoint({Training.MAKES_WEIGHTS, Training.FORWARD, Training.FREEZES})
+    )
 
 
 @cache
