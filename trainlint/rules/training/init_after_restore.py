@@ -1,4 +1,5 @@
-"""What it does: Finds an initializer that runs after weights were restored, before anything has used them.
+"""What it does: Finds an initializer that runs after weights were restored, or were loaded with a pretrained
+model, before anything has used them.
 
 Why it is bad: The initializer puts first values over the loaded ones. Nothing fails: training starts from
 scratch although it seems to resume, or an untrained model is evaluated or exported.
@@ -26,28 +27,30 @@ Use instead:
         value = session.run(weight)
 
 Limits: An initializer under a condition of its own is not reported, nor is one for only a part of the model.
+On a pretrained model it must reach a kind of layer that all such models have.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, grouped, remembered, route, rule, step
-from trainlint.api.flow import ANYTHING, is_none, options, sources_of, truth
+from trainlint.api import NEVER, Answer, Doubt, Program, Report, grouped, remembered, route, rule, step
+from trainlint.api.flow import ANYTHING, OBJECT, is_none, options, sources_of, truth, uses_of
 from trainlint.api.graphs import fetched_by, graph_runs
-from trainlint.api.libraries import names_framework_member
-from trainlint.api.objects import known_changes, may_be_same, objects, unknown_calls
+from trainlint.api.libraries import imported_packages, last_name, names_framework_member
+from trainlint.api.objects import held_by, known_changes, may_be_same, objects, unknown_calls
 from trainlint.api.order import (
     all_scopes,
     conditions,
     happens_after,
     happens_between,
     in_order,
+    is_earlier,
     last_of,
     latest_before,
     runs_with,
     those_between,
 )
-from trainlint.api.roles import Graph, Is, Training, Weights
-from trainlint.api.trace import Attribute, Call, Class, Element, Item, Operation, Value
+from trainlint.api.roles import Graph, Is, Parameter, Training, Weights
+from trainlint.api.trace import Api, Attribute, Call, Class, Constant, Element, Item, Operation, Value, Write
 
 _USES_WEIGHTS = (Training.PREDICT, Training.FITS, Weights.SAVES, Weights.COPYABLE_VIEW, Weights.READS)
 _KERAS_SESSION = object()  # stands for whichever session Keras uses
@@ -55,12 +58,23 @@ _PART_OF = ANYTHING.only_through(lambda value: isinstance(value, (Attribute, Ele
 
 
 @rule("TL513", "init-after-restore", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore"))
-def check(program: Program) -> Iterator[Report]:
-    for initializer, restore in (*_session_initializers(program), *_model_initializers(program)):
-        if restore and _is_overwritten_unused(program, restore, initializer):
+def check(program: Program) -> Iterator[Report | Doubt]:
+    pairs = (*_session_initializers(program), *_model_initializers(program), *_pretrained_models(program))
+    reported = set()
+    for initializer, restore in pairs:
+        if not restore or initializer in reported:
+            continue
+        answer = _is_overwritten_unused(program, restore, initializer)
+        if answer.never:
+            continue
+        message = f"This initializes the weights that `{program.label(restore)}` has loaded, so they are lost"
+        if answer.cause:
+            yield Doubt(initializer, answer.cause, message)
+        else:
+            reported.add(initializer)
             yield Report(
                 initializer,
-                f"This initializes the weights that `{program.label(restore)}` has loaded, so they are lost",
+                message,
                 "Initialize first and restore afterwards, or initialize only what was not restored.",
                 [
                     *route(None, restore),
@@ -76,11 +90,14 @@ def _last_restore(program: Program, restores: list[Call], initializer: Call) -> 
     return next((call for call in reversed(restores) if runs_with(program, call, initializer).possibly), None)
 
 
-def _is_overwritten_unused(program: Program, restore: Call, initializer: Call) -> bool:
-    if restore.entry is not initializer.entry or not happens_after(program, initializer, restore).always:
-        return False
-    uses = _uses_of_weights(program, Weights.RESTORES not in restore.roles)
-    return happens_between(program, restore, initializer, those_between(uses, restore, initializer)).never
+def _is_overwritten_unused(program: Program, restore: Call, initializer: Call) -> Answer:
+    if restore.entry is not initializer.entry or not is_earlier(restore, initializer):
+        return NEVER
+    is_in_session = initializer in graph_runs(program)
+    uses = those_between(_uses_of_weights(program, is_in_session), restore, initializer)
+    if happens_between(program, restore, initializer, uses).possibly:
+        return NEVER
+    return happens_after(program, initializer, restore)
 
 
 @remembered
@@ -174,10 +191,14 @@ def _model_initializers(program: Program) -> Iterator[tuple[Call, Call | None]]:
     )
     for initializer in dict.fromkeys(filter(None, initializers)):
         if model := initializer.receiver:
-            own = [call for call in restores if call.subject and may_be_same(call.subject, model)]
+            own = [call for call in restores if (into := _restored_by(call)) and may_be_same(into, model)]
             # After `model.head = Linear(...)`, the initializer may be meant for the new part.
             if own and not those_between(known_changes(program, model), own[-1], initializer):
                 yield initializer, _last_restore(program, own, initializer)
+
+
+def _restored_by(restore: Call) -> Value | None:
+    return restore.argument(Parameter.MODEL) or restore.subject
 
 
 def _initializes_any_layer(program: Program, setter: Call) -> bool:
@@ -209,3 +230,60 @@ def _call_on_model(program: Program, setter: Call) -> Call | None:
         if isinstance(call, Call) and Weights.VISITS_PARTS in call.roles:
             return call
     return setter if setter.receiver and not setter.given else None
+
+
+# Pretrained models: `self.encoder = AutoModel.from_pretrained(name)`, then `self.apply(initialize)`
+
+
+def _pretrained_models(program: Program) -> Iterator[tuple[Call, Call]]:
+    """Each call that initializes the layers of a pretrained model, with the call that made the model."""
+    for setter in program.calls(Weights.INITIALIZES_IN_PLACE, Weights.SETS_DATA):
+        visit = _call_on_model(program, setter)
+        if not (visit and visit.receiver and visit is not setter and _initializes_any_layer(program, setter)):
+            continue
+        tests = [test for test in conditions(program, setter) if test not in conditions(program, visit)]
+        for model, layer in _pretrained_parts(program, visit):
+            if all(_lets_through(program, *test, layer) for test in tests):
+                yield visit, model
+
+
+@remembered
+def _pretrained_parts(program: Program, visit: Call) -> list[tuple[Call, str]]:
+    """The pretrained models that `visit` goes through, each with a class of layer that it is sure to have."""
+    parts = in_order(held_by(visit.receiver)) if visit.receiver else []
+    return [
+        (part, layer)
+        for part in parts
+        if isinstance(part, Call) and (layer := _pretrained_layer(program, part))
+        if may_be_same(part, visit.receiver or part) or _is_attached_before(program, part, visit)
+    ]
+
+
+def _is_attached_before(program: Program, part: Call, visit: Call) -> bool:
+    stores = (use for use in uses_of(program, [part], OBJECT) if isinstance(use, Write))
+    return any(store.kind == "attribute" and is_earlier(store, visit) for store in stores)
+
+
+def _pretrained_layer(program: Program, model: Call) -> str | None:
+    """Every transformer has linear layers, and every model of images has a convolution."""
+    if last_name(model) == "from_pretrained":
+        return "Linear" if program.is_a(model, Is.MODEL) else None
+    choice = model.keywords.get("pretrained") or model.keywords.get("weights")
+    is_of_images = program.is_a(model, Is.MODEL) or "torchvision" in imported_packages(program)
+    return "Conv2d" if choice and is_of_images and truth(program, choice) is not False else None
+
+
+def _lets_through(program: Program, test: Value, holds: bool, layer: str) -> bool:
+    """Whether each layer of the class `layer` gives `test` the outcome `holds`."""
+    match test:
+        case (
+            Operation(symbol="isinstance", operands=[_, classes])
+            | Operation(symbol="is" | "==", operands=[Call(api="builtins.type"), classes])
+        ):
+            named = (part for part in sources_of(program, [classes], ANYTHING) if isinstance(part, Api))
+            return any(part.qualified.endswith(f".{layer}") for part in named) is holds
+        case Operation(symbol="hasattr", operands=[_, Constant(value="weight" | "reset_parameters")]):
+            return holds
+        case Operation(symbol="or", operands=operands) if holds:
+            return any(_lets_through(program, operand, holds, layer) for operand in operands)
+    return False
