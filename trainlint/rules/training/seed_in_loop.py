@@ -31,28 +31,43 @@ Use instead:
         preview = torch.randn(1, 4, generator=torch.Generator().manual_seed(0))
 
 Limits: Training must be seen to draw from the generator. A PyTorch training loader that comes from an unknown
-caller is taken to shuffle.
+caller, or that a trainer runs, is taken to shuffle.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, remembered, route, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, remembered, route, rule, step
 from trainlint.api.data import global_draws, seeded_by
 from trainlint.api.flow import (
     ANYTHING,
+    OBJECT,
     constant,
+    formula_parts,
     inputs,
     is_none,
-    options,
     sources_of,
     stays_same_object,
     truth,
     varies_with,
 )
-from trainlint.api.objects import Maker, calls_on, identity, maker_of
-from trainlint.api.order import in_order, is_earlier, iterated, repeating_loops
+from trainlint.api.libraries import words
+from trainlint.api.objects import Maker, calls_on, identity, maker_of, unknown_calls
+from trainlint.api.order import guards, in_order, is_earlier, iterated, repeating_loops, runs_every_iteration
 from trainlint.api.roles import Chance, Data, Draws, Graph, Is, Parameter, Python, Seeds, Training
-from trainlint.api.trace import Attribute, Call, Carried, Element, Loop, Node, Operation, Value, Write, Yield
+from trainlint.api.trace import (
+    Attribute,
+    Call,
+    Carried,
+    Element,
+    Guard,
+    Loop,
+    Node,
+    Operation,
+    Unknown,
+    Value,
+    Write,
+    Yield,
+)
 from trainlint.api.training import iteration_kind, updates
 
 _STARTS_A_RUN = (
@@ -62,21 +77,34 @@ _STARTS_A_RUN = (
     Training.LOADS_STATE,
     Graph.INITIALIZES,
 )
+# Fields that stay as they are, even on an object that a library runs.
+_FIXED_FIELDS = words("args cfg config global_rank hparams local_rank process_index rank seed")
 
 
 @rule("TL511", "seed-in-loop", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore", "NumPy"))
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     reported = set()  # a helper that seeds three generators is one cause
     for seeding in program.calls(*Seeds):
         for loop in repeating_loops(program, seeding):
             if loop in reported or not _resets_to_same_state(program, seeding, loop):
                 break
-            if _is_in_one_run(program, seeding, loop) and (draw := _repeated_draw(program, seeding, loop)):
+            if not _is_in_one_run(program, seeding, loop):
+                continue
+            message = (
+                f"`{program.text(seeding)}` resets the global generator during training, "
+                "so the same random numbers come again and again"
+            )
+            if not (draw := _repeated_draw(program, seeding, loop)):
+                if hidden := _unknown_ingredient(program, loop):
+                    yield Doubt(seeding, Cause("unknown result", hidden), message)
+            elif switch := _unlisted_switch(program, seeding, loop):
+                yield Doubt(seeding, Cause("branch", switch), message)
+                break
+            else:
                 reported.add(loop)
                 yield Report(
                     seeding,
-                    f"`{program.text(seeding)}` resets the global generator during training, "
-                    "so the same random numbers come again and again",
+                    message,
                     "Seed once before the loop, and give what needs fixed numbers a generator of its own.",
                     [
                         *route(loop, seeding, "this loop goes on while one model trains"),
@@ -85,6 +113,19 @@ def check(program: Program) -> Iterator[Report]:
                     ],
                 )
                 break
+
+
+def _unlisted_switch(program: Program, seeding: Call, loop: Loop) -> Guard | None:
+    """A test that keeps `seeding` from running unless `**options`, whose keys are not known, turn it on."""
+    for guard in guards(seeding, loop):
+        is_unlisted = any(
+            isinstance(part, Unknown) and part.default and loop in part.loops
+            for part in formula_parts([guard.test])
+        )
+        by_default = constant(program, guard.test, or_default=True) if is_unlisted else None
+        if by_default and bool(by_default.value) is not guard.holds:
+            return guard
+    return None
 
 
 def _resets_to_same_state(program: Program, seeding: Call, loop: Loop) -> bool:
@@ -99,7 +140,7 @@ def _has_fixed_seed(program: Program, seeding: Call, loop: Loop) -> bool:
     seed = seeding.argument(Parameter.SEED)
     if seed is None or is_none(constant(program, seed, or_default=True) or seed):
         return False
-    if constant(program, seed):
+    if all(isinstance(part, Operation) or _is_setting(program, part) for part in formula_parts([seed])):
         return True
     way = ANYTHING.stopping_at(lambda value: is_earlier(value, loop) and not isinstance(value, Attribute))
     return varies_with(program, seed, loop).never and not any(
@@ -107,11 +148,21 @@ def _has_fixed_seed(program: Program, seeding: Call, loop: Loop) -> bool:
     )
 
 
+def _is_setting(program: Program, value: Value) -> bool:
+    """Whether `value` is a constant, or is like `self.hparams.seed`, which unknown code leaves alone."""
+    match value:
+        case Attribute(base=Attribute(attribute=holder), attribute="seed"):
+            return holder in _FIXED_FIELDS
+    return constant(program, value) is not None
+
+
 def _may_advance(program: Program, value: Value, loop: Loop) -> bool:
     """Whether `value` may be a clock, or a field that a library advances, such as `self.global_step`."""
     if isinstance(value, Call):
         return loop in value.loops and Python.NUMERIC not in value.roles
     if isinstance(value, Attribute) and not program.is_a(value.base, Is.OPTIONS):
+        if value.attribute in _FIXED_FIELDS:
+            return False
         is_run_by_library = loop.kind not in ("for", "while") or program.kind(value.base) is not None
         return is_run_by_library or any(loop in call.loops for call in calls_on(program, value.base))
     return False
@@ -119,14 +170,19 @@ def _may_advance(program: Program, value: Value, loop: Loop) -> bool:
 
 def _is_in_one_run(program: Program, seeding: Call, loop: Loop) -> bool:
     """Whether `seeding` interrupts one run of training, and does not start a fold, a task or a trial."""
-    if program.calls(*_STARTS_A_RUN, inside=loop):
-        return False
+    inside = updates(program, loop)
+    starts = program.calls(*_STARTS_A_RUN, inside=loop)
+    if any(not inside or is_earlier(start, inside[-1]) or _always_reloads(start, loop) for start in starts):
+        return False  # what is made only after the updates, such as a pipeline for previews, starts nothing
     if _yields_forever(program, loop):
         return True
-    inside = updates(program, loop)
     return any(_trains_same_weights(update, loop) for update in inside) and not (
         is_earlier(seeding, inside[0]) and iteration_kind(program, loop) == "run"
     )
+
+
+def _always_reloads(call: Call, loop: Loop) -> bool:
+    return Training.MAKES_WEIGHTS not in call.roles and runs_every_iteration(call, loop)
 
 
 def _yields_forever(program: Program, loop: Loop) -> bool:
@@ -160,7 +216,8 @@ def _repeated_draw(program: Program, seeding: Call, loop: Loop) -> Node | None:
         if Chance.WHEN_RUN in draw.roles:  # a layer, such as dropout
             return runs_model or draw in applied
         if Data.MAKES_LOADER in draw.roles:
-            return any(draw in options(loader) for loader in loaders.values())
+            is_iterated = any(draw in sources_of(program, [loader], OBJECT) for loader in loaders.values())
+            return is_iterated or draw in _cycled_sources(program, loop)
         if loop not in draw.loops:
             return False
         if Data.SHUFFLES_IN_PLACE in draw.roles and draw.arguments:
@@ -172,7 +229,25 @@ def _repeated_draw(program: Program, seeding: Call, loop: Loop) -> Node | None:
     drawing: list[Node] = [*filter(is_trained_on, draws)]
     if Chance.DRIVES_LOADERS in seeding.roles:
         drawing += [inner for inner, loader in loaders.items() if _is_from_unknown_caller(loader)]
+        drawing += updates(program, loop) if loop.kind == "epoch" else []  # the trainer's own loader
     return next(iter(drawing), None)
+
+
+@remembered
+def _cycled_sources(program: Program, loop: Loop) -> set[Value]:
+    """What a generator goes through again and again, for the `next(batches)` that `loop` trains on."""
+    sources = [
+        item.source
+        for item in sources_of(program, _ingredients(program, loop), OBJECT)
+        if isinstance(item, Element) and any(_yields_forever(program, outer) for outer in item.loop.loops)
+    ]
+    return set(sources_of(program, sources, OBJECT))
+
+
+def _unknown_ingredient(program: Program, loop: Loop) -> Call | None:
+    """A call that the updates depend on and that may draw out of sight, such as an unknown model."""
+    calls = unknown_calls(program, loop, by=Maker.CALLABLE | Maker.UNFOLLOWED | Maker.OTHER_LIBRARY)
+    return next((call for call in calls if call in _ingredients(program, loop)), None)
 
 
 @remembered
