@@ -17,7 +17,6 @@ from trainlint.frameworks.rows import RECEIVER
 from trainlint.frameworks.schema import KEYWORD_ONLY
 
 CALL_BODIES = ("call", "forward", "construct")  # `__call__` hands its arguments on to one of these
-EXAMPLES = 3  # of the definitions that a pattern covers; `*Model` covers hundreds in Transformers
 
 
 class Claim(NamedTuple):
@@ -54,7 +53,7 @@ class Audit:
                         covered = _covered(
                             installations, owner, name.removeprefix(f"{owner}."), table.excluding
                         )
-                        self.canonical[name].update(islice(covered, EXAMPLES))
+                        self.canonical[name].update(islice(covered, 1))  # `*Model` covers hundreds
 
         self.classes = defaultdict(set)
         for model in models:
@@ -175,26 +174,30 @@ def _claimed(name):
 
 def _covered(installations, owner, pattern, excluding):
     """The places of the definitions that `pattern` covers in the modules or classes `owner`."""
+    package = owner.partition("*")[0].rpartition(".")[0] if "*" in owner else owner
+    is_method = "*" not in pattern and "*" in owner and not owner.endswith(("**", ".*"))
     for source in installations:
-        for module in source.modules(owner.partition("*")[0].rpartition(".")[0] if "*" in owner else owner):
-            for name in _defined_in(module.path):
-                dotted = f"{module.name}.{name}"
-                if matches(pattern, name) and not matches(excluding, name):
-                    spellings = (f"{parent}.{name}" for parent in _parents(dotted) if matches(owner, parent))
-                elif "*" not in pattern and not owner.endswith("**") and matches(owner, dotted):
-                    spellings = [f"{dotted}.{pattern}"]
-                else:
-                    continue
-                if found := next(filter(None, map(source.find, spellings)), None):
-                    yield source, found
+        for module, name in _defined_under(source, package):
+            dotted = f"{module}.{name}"
+            if is_method:
+                spellings = [f"{dotted}.{pattern}"] if matches(owner, dotted) else []
+            elif matches(pattern, name) and not matches(excluding, name):
+                spellings = (f"{parent}.{name}" for parent in _parents(dotted) if matches(owner, parent))
+            else:
+                continue
+            if found := next(filter(None, map(source.find, spellings)), None):
+                yield source, found
 
 
 @cache
-def _defined_in(path):
-    """A search of the text is much quicker than parsing a whole library."""
-    return (
-        re.findall(r"^(?:class|def) (\w+)", path.read_text("utf-8", "replace"), re.MULTILINE) if path else []
-    )
+def _defined_under(source, package):
+    """Each module with each class and function in it. Searching the text is much quicker than parsing it."""
+    return [
+        (module.name, name.decode())
+        for module in source.modules(package)
+        if module.path
+        for name in re.findall(rb"\n(?:class|def) (\w+)", b"\n" + module.path.read_bytes())
+    ]
 
 
 def _parents(name):

@@ -1,5 +1,6 @@
 """Every built-in model file against the source of its library, which is read and never run."""
 
+import gc
 import os
 import subprocess
 from importlib.util import find_spec
@@ -34,7 +35,9 @@ def current():
     python = Path(find_spec("mypy").origin).with_name("typeshed") / "stdlib"
     tools = Path(pytest.__file__).parents[1]
     frameworks = map(site_packages, (PYTHON, MINDSPORE_PYTHON))
-    return LibrarySource([python, *frameworks, installed("current"), tools])
+    gc.disable()  # the trees are large, and none of them is garbage until the test ends
+    yield LibrarySource([python, *frameworks, installed("current"), tools])
+    gc.enable()
 
 
 def test_the_built_in_models_agree_with_their_libraries(current):
