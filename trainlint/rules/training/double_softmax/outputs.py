@@ -27,6 +27,7 @@ from trainlint.api.trace import (
 
 _OUTPUTS: dict[str, Role] = {"softmax": Output.SOFTMAX, "sigmoid": Output.SIGMOID, "linear": Output.LINEAR}
 _HEADS = ("classifier", "fc", "head", "heads")  # the attributes that hold the last part of a ready-made model
+_SECOND_HEAD = "aux_params"  # gives a segmentation model another output, with an activation of its own
 _DEEPEST = 12  # nested models and steps; a loop can feed an output back into itself
 
 
@@ -100,7 +101,7 @@ def _of_library_call(program: Program, call: Call) -> list[LastStep]:
             output = _output_of_activation(program, activation)
         elif call.spread:
             output = None
-    return [LastStep(output, call)] if output else []
+    return [LastStep(output, call)] if output and _SECOND_HEAD not in call.keywords else []
 
 
 def _output_of_activation(program: Program, activation: Value) -> Role | None:
