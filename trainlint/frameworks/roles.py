@@ -563,6 +563,7 @@ class Parameter(Enum):
     WEIGHTS = "weights"  # those that an optimizer is made for
     LEARNING_RATE = "learning-rate"
     OPTIMIZER = "optimizer"
+    SCHEDULER = "scheduler"
     MODEL = "model"
     LOSS = "loss"  # the number that is differentiated
     LOSS_FUNCTION = "loss-function"

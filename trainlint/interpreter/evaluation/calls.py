@@ -263,10 +263,13 @@ def _given_back(machine: Machine, call: Call) -> Value:
             return call.receiver
         case "first" if first := next(iter(call.arguments), None) or call.argument(*call.row.signature[:1]):
             return first
-        case "arguments" if len(call.arguments) == 1:
-            return call.arguments[0]
-        case "arguments" if call.arguments and not call.spread:
-            return machine.derive(Tuple(call.arguments), call.syntax)
+        case "arguments" if call.arguments:
+            # A scheduler may be given by keyword, as in `fabric.setup(model, optimizer, scheduler=rates)`.
+            given = [*call.arguments, *filter(None, [call.argument(Parameter.SCHEDULER)])]
+            if len(given) == 1:
+                return given[0]
+            if not call.spread:
+                return machine.derive(Tuple(given), call.syntax)
     if call.receiver and Python.SAME_OBJECT in call.roles:
         kind = machine.kinds.of(call.receiver)
         if isinstance(identity(call.receiver), Instance) or (kind and Is.MODEL in kind.traits):

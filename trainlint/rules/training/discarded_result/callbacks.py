@@ -26,18 +26,24 @@ def may_be_run_for_effect(program: Program, call: Call) -> bool:
 
 def _only_gives_rows(function: syntax.Function) -> bool:
     code = [part for statement in function.body for part in walk(statement)]
-    callees = (part.callee for part in code if isinstance(part, syntax.Call))
+    results = [part.value for part in code if isinstance(part, syntax.Leave) and part.value]
+    dropped = [part.value for part in code if isinstance(part, syntax.Evaluate)]
+    dropped += [result for result in results if _callee_name(result) in _CALLED_FOR_EFFECT]  # in a lambda
+    targets = (target for part in code if isinstance(part, syntax.Assign) for target in part.targets)
+    own = {target.name for target in targets if isinstance(target, syntax.Name)}
     return (
-        any(isinstance(part, syntax.Leave) and part.value is not None for part in code)
+        bool(results)
         and not function.outer_names
-        and not any(_acts_outside(callee, code) for callee in callees)
+        and all(_is_method_of(call, own) for call in dropped if isinstance(call, syntax.Call))
     )
 
 
-def _acts_outside(callee: syntax.Syntax, code: list[syntax.Syntax]) -> bool:
-    """Whether `callee` is like `print` or `lengths.append`, where `code` does not make `lengths` itself."""
-    match callee:
-        case syntax.Attribute(base=syntax.Name(name=owner), name=method) if method in _CALLED_FOR_EFFECT:
-            targets = (target for part in code if isinstance(part, syntax.Assign) for target in part.targets)
-            return not any(isinstance(target, syntax.Name) and target.name == owner for target in targets)
-    return getattr(callee, "name", None) in _CALLED_FOR_EFFECT
+def _callee_name(code: syntax.Syntax) -> str | None:
+    return getattr(code.callee, "name", None) if isinstance(code, syntax.Call) else None
+
+
+def _is_method_of(call: syntax.Call, variables: set[str]) -> bool:
+    match call.callee:
+        case syntax.Attribute(base=syntax.Name(name=owner)):
+            return owner in variables
+    return False
