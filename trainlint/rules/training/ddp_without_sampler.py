@@ -157,7 +157,7 @@ def _sampler_left_out(program: Program, loader: Call) -> Report | None:
         return None
     return Report(
         loader,
-        f"`{program.name(loader)}` never gets `{program.name(sampler.result or sampler)}`, "
+        f"`{program.name(loader)}` never gets `{program.text(sampler)}`, "
         "so every rank goes over all the rows",
         "Pass it as `sampler`.",
         [
