@@ -258,6 +258,12 @@ def _ingredients(program: Program, loop: Loop | None) -> set[Value]:
         lambda value: not (loop is None or loop in value.loops or isinstance(value, Carried))
     )
     found = set(sources_of(program, given, way))
+    put_into_batch = [  # `batch.images = resize(batch.images, size)`
+        write.value
+        for write in program.events(Write, loop)
+        if write.owner and loop in write.owner.loops and write.owner in found
+    ]
+    found.update(sources_of(program, put_into_batch, way))
     return found | {value.loop.source for value in found if isinstance(value, Element) and value.loop.source}
 
 
