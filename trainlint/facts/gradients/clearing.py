@@ -71,7 +71,8 @@ def gradient_reads(program: Program) -> list[Value]:
 @remembered
 def gradient_accesses(program: Program, inside: Context) -> list[Node]:
     """Where `.grad` is read or set."""
-    writes = [write for write in program.events(Write, inside) if write.target in GRADIENT_ATTRIBUTES]
+    stores = (write for write in program.events(Write, inside) if write.kind == "attribute")
+    writes = [write for write in stores if write.target in GRADIENT_ATTRIBUTES]
     return [*writes, *(read for read in gradient_reads(program) if read.is_inside(inside))]
 
 

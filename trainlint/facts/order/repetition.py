@@ -104,6 +104,8 @@ def _is_rare_guard(program: Program, guard: Guard, loop: Loop) -> bool:
     if guard.kind == "handler":
         return True
     test, holds = _without_not(guard.test, guard.holds)
+    if _only_waits_for_the_end(program, guard, test, loop):
+        return False
     if not holds and _starts_unknown(test) and _fills(program, guard, test):
         return True
     if (
@@ -113,6 +115,15 @@ def _is_rare_guard(program: Program, guard: Guard, loop: Loop) -> bool:
     ):
         return False
     return _is_rare(program, guard.test, guard.holds, loop)
+
+
+def _only_waits_for_the_end(program: Program, guard: Guard, flag: Value, loop: Loop) -> bool:
+    """Whether `guard` is what follows `if is_done: break`, where only some iteration sets the flag."""
+    if guard.kind != "exit" or not isinstance(flag, Carried) or isinstance(flag.following, Constant):
+        return False
+    return any(
+        other.test is guard.test for end in exits_from(program, loop) for other in guards(end, loop)[:1]
+    )
 
 
 def _only_picks_a_branch(program: Program, guard: Guard, tested: Value, loop: Loop) -> bool:

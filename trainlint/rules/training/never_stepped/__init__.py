@@ -81,7 +81,7 @@ from trainlint.api.training import (
     updates,
     weights_behind,
 )
-from trainlint.rules.training.never_stepped.own_schedulers import idle_own_schedulers
+from trainlint.rules.training.never_stepped.other_schedulers import idle_other_schedulers
 
 _NORMS = ("norm", "vector_norm")
 _SAME_NUMBERS = ("data", "detach", "float")
@@ -109,7 +109,7 @@ def check(program: Program) -> Iterator[Report]:
             continue
         if _is_never_stepped(program, scheduler) and (update := _unscheduled_step(program, scheduler)):
             yield _report_scheduler(program, scheduler, update)
-    for own, stepped in idle_own_schedulers(program) if optimizer_steps(program) else ():
+    for own, stepped in idle_other_schedulers(program) if optimizer_steps(program) else ():
         is_left = is_returned_to_unknown_caller(program, own).possibly
         if driven_model(own) or (is_left and not _runs_all_training(program, own, stepped)):
             continue

@@ -1,19 +1,22 @@
-"""Schedulers of the project's own classes."""
+"""Schedulers that no row describes: of the project's own classes, or from unknown factories."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from trainlint.api import Program
 from trainlint.api.code import names_in, parts_of, syntax
 from trainlint.api.libraries import last_name
 from trainlint.api.objects import (
+    Maker,
     calls_on,
     happens_in_unknown_code,
     is_method_shared,
     is_stored_in_unknown_object,
+    made_by,
     may_be_same,
     member_of,
+    objects,
 )
-from trainlint.api.order import is_in_constructor, self_of
+from trainlint.api.order import in_order, is_in_constructor, self_of
 from trainlint.api.roles import Schedule, Training
 from trainlint.api.trace import Api, Call, Constant, Frame, Function, Instance, Value, Write
 from trainlint.api.training import backwards, optimizer_steps
@@ -22,19 +25,36 @@ _STOCK_MODULE = "torch.optim.lr_scheduler."
 _RATE_KEY = "lr"  # of a parameter group
 
 
-def idle_own_schedulers(program: Program) -> Iterator[tuple[Instance, Value]]:
+def idle_other_schedulers(program: Program) -> Iterator[tuple[Value, Value]]:
     """Those that nothing steps, each with its optimizer. None, if the training sets a rate in any way."""
+    stepped = [step.optimizer for step in optimizer_steps(program) if step.is_certain]
+    for scheduler, making in (*_of_own_classes(program), *_from_factories(program)):
+        given = (given for given in making.given if any(may_be_same(given, own) for own in stepped))
+        if (optimizer := next(given, None)) and _is_idle(program, scheduler) and not _sets_rates(program):
+            yield in_order(objects(scheduler))[0], optimizer
+
+
+def _of_own_classes(program: Program) -> Iterator[tuple[Value, Call]]:
     constructions = {
-        made: frame
+        made: frame.call
         for frame in reversed(program.events(Frame))
         if frame.function.definition.name == "__init__" and (made := self_of(frame)) and not made.is_assumed
     }
-    for made, frame in constructions.items():
-        if _is_scheduler(made) and _is_idle(program, made):
-            stepped = [step.optimizer for step in optimizer_steps(program) if step.is_certain]
-            given = (given for given in frame.call.given if any(may_be_same(given, own) for own in stepped))
-            if (optimizer := next(given, None)) and not _sets_rates(program):
-                yield made, optimizer
+    return ((made, call) for made, call in constructions.items() if _is_scheduler(made))
+
+
+def _from_factories(program: Program) -> Iterable[tuple[Value, Call]]:
+    """What unknown code makes, and is then asked for `get_last_lr()`."""
+    found: dict[Call, Value] = {}
+    for call in program.in_loops(Call):
+        if (
+            call.method == "get_last_lr"
+            and call.receiver
+            and made_by(call.receiver, Maker.UNKNOWN_CODE).always
+        ):
+            makers = (made for made in in_order(objects(call.receiver)) if isinstance(made, Call))
+            found[next(makers)] = call.receiver
+    return ((scheduler, making) for making, scheduler in found.items())
 
 
 def _is_scheduler(made: Instance) -> bool:
@@ -60,12 +80,13 @@ def _is_scheduler(made: Instance) -> bool:
     return sets_rate and not any("zero_grad" in names_in(code) for code in classes)
 
 
-def _is_idle(program: Program, made: Instance) -> bool:
+def _is_idle(program: Program, made: Value) -> bool:
     """Whether no loop uses `made`, other than to save it or to ask for its rate."""
+    classes = made.of.mro if isinstance(made, Instance) else []
     own = (
         call
         for call in program.in_loops(Call)
-        if isinstance(call.callee, Function) and call.callee.owner in made.of.mro
+        if isinstance(call.callee, Function) and call.callee.owner in classes
     )
     followed = (call for call in own if all(may_be_same(first, made) for first in call.arguments[:1]))
     return (
