@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from trainlint.engine.agreement import Agreement, concerned_files
 from trainlint.engine.cache import ResultCache
 from trainlint.engine.configured.readers import with_readers
-from trainlint.engine.explaining.gathering import gather_loops, gather_undecided
+from trainlint.engine.explaining.gathering import BetterInformed, gather_loops, gather_undecided
 from trainlint.engine.importers import Importers
 from trainlint.engine.merging import Callers, merge
 from trainlint.engine.request import Outcome, Request
@@ -33,8 +33,9 @@ def analyse(request: Request) -> Outcome:
     agreement = Agreement([*results, *users], importers)
     callers = Callers(results)
     faults = merge(results, request.targets, agreement, request.selects, callers)
-    loops = gather_loops(results, request.targets, callers)
-    undecided = gather_undecided(results, request.targets, callers, faults)
+    better = BetterInformed(results)
+    loops = gather_loops(results, request.targets, better)
+    undecided = gather_undecided(results, request.targets, better, faults)
     return Outcome(tuple(faults), tuple(errors), tuple(loops), tuple(undecided))
 
 

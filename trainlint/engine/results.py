@@ -70,6 +70,14 @@ class Candidate(Struct, frozen=True, array_like=True):
     is_configured: bool = False  # it was found only under a shipped configuration
 
 
+class Configured(Struct, frozen=True, array_like=True):
+    """What a file's configured traces have met. It shapes what `explain` lists, and overrules no finding."""
+
+    loops: tuple[Place, ...] = ()
+    reached: tuple[tuple[FunctionKey, FunctionKey | None], ...] = ()
+    imported: tuple[str, ...] = ()
+
+
 class FileResult(Struct, frozen=True, array_like=True):
     """The findings from checking `path`, and what merging needs to know about its trace."""
 
@@ -84,6 +92,7 @@ class FileResult(Struct, frozen=True, array_like=True):
     # Each with its entry, as in `Candidate`.
     loops: tuple[tuple[LoopSummary, FunctionKey | None], ...] = ()
     undecided: tuple[tuple[Undecided, FunctionKey | None], ...] = ()
+    configured: Configured = Configured()
 
     @property
     def names_all_obstacles(self) -> bool:

@@ -4,14 +4,22 @@ The trace without any configuration has been checked already, and it alone decid
 takes one configuration as it stands, so a model is never paired with the loss of another file.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 
+from trainlint.engine.configured.gaps import Gap
 from trainlint.engine.configured.loads import alternative_loads, keys_read, loads_in
-from trainlint.engine.configured.selections import building_branches, choosing_steps, line_of, selections
+from trainlint.engine.configured.selections import (
+    Selection,
+    building_branches,
+    choosing_steps,
+    line_of,
+    selections,
+)
 from trainlint.engine.configured.shipped import Finder, Shipped
 from trainlint.engine.programs import program_of
+from trainlint.engine.verdicts import Verdicts
 from trainlint.engine.workspace import Workspace
 from trainlint.facts.program import Program
 from trainlint.findings import Place, Step
@@ -19,6 +27,7 @@ from trainlint.interpreter.configuration import Configuration, Route, route_of
 from trainlint.interpreter.contexts import Frame
 from trainlint.interpreter.values import Call
 from trainlint.registry import Report, Rule
+from trainlint.sources.configurations.settings import Setting
 
 # These bound the cost for one file, however many configurations there are.
 _MAX_LOADS = 8
@@ -39,67 +48,86 @@ class _Variant:
     shipped: Shipped
 
 
-def configured_reports(
-    workspace: Workspace,
-    program: Program,
-    ask: Callable[[Program], list[tuple[Rule, Report]]],
-    known: Set[tuple[str, Place]],
-) -> Iterator[tuple[Rule, Report]]:
-    """The reports that `ask` gives under some configuration of `program`, besides those `known`."""
-    variants = _variants(workspace, program)
-    if not variants:
-        return
-    defaults = {route: one.shipped for one in variants if one.shipped.is_default for route in one.routes}
-    first = next((one for one in variants if one.shipped.is_default), None)
-    pending = [one for one in variants if one is first or not one.shipped.is_default]
-    branches = building_branches(program)
-    agenda = _Agenda(workspace, program, pending, {key for key, _ in branches})
-    reported: set[tuple[str, Place, tuple[Step, ...]]] = set()
-    events = 0
-    for _ in range(_MAX_TRACES):
-        variant, first = first or agenda.next(), None
-        if variant is None or events > _MAX_EVENTS:
+class ConfiguredCheck:
+    """Follows a file again under its configurations. `own` are the verdicts on its own trace."""
+
+    def __init__(self, workspace: Workspace, own: Verdicts) -> None:
+        self.gaps: list[Gap] = []  # complete once `traces` has ended
+        self._workspace = workspace
+        self._own = own
+        self._program = own.program
+        self._reported: set[tuple[str, Place, tuple[Step, ...]]] = set()
+
+    def traces(self) -> Iterator[tuple[Verdicts, list[tuple[Rule, Report]]]]:
+        """The verdicts on each trace, and the findings that it adds. A trace lasts until the next one."""
+        workspace, program = self._workspace, self._program
+        variants = self._variants()
+        if not variants:
             return
-        picked = defaults | dict.fromkeys(variant.routes, variant.shipped)
-        loaded = {route: one.setting for route, one in picked.items()}
-        configured = program_of(workspace, program.path, configuration=Configuration(loaded))
-        chosen = selections(configured, dict.fromkeys(loaded.values()), program.trace.imported, branches)
-        agenda.done(variant, {one.key for one in chosen})
-        events += len(configured.trace.events)
+        defaults = {route: one.shipped for one in variants if one.shipped.is_default for route in one.routes}
+        first = next((one for one in variants if one.shipped.is_default), None)
+        pending = [one for one in variants if one is first or not one.shipped.is_default]
+        branches = building_branches(program)
+        agenda = _Agenda(workspace, program, pending, {key for key, _ in branches})
+        traces = events = 0
+        while variant := first or agenda.next():
+            if traces == _MAX_TRACES or events > _MAX_EVENTS:
+                self.gaps.append(Gap(variant.load, "limit", variant.shipped.path, has_others=True))
+                return
+            picked = defaults | dict.fromkeys(variant.routes, variant.shipped)
+            loaded = {route: one.setting for route, one in picked.items()}
+            configured = program_of(workspace, program.path, configuration=Configuration(loaded))
+            chosen = selections(configured, dict.fromkeys(loaded.values()), program.trace.imported, branches)
+            agenda.done(variant, {one.key for one in chosen})
+            first, traces, events = None, traces + 1, events + len(configured.trace.events)
+            verdicts = self._own.on(configured)
+            yield verdicts, list(self._findings(verdicts, variant, loaded, chosen))
+            configured.trace.dismantle()
+
+    def _findings(
+        self, verdicts: Verdicts, variant: _Variant, loaded: Mapping[Route, Setting], chosen: list[Selection]
+    ) -> Iterator[tuple[Rule, Report]]:
+        own = self._own
+        known = {(rule, report.shown_at) for rule in own.answered for report in own.reports(rule)}
         new = [
             (rule, report, steps)
-            for rule, report in ask(configured)
-            if (rule.code, report.shown_at) not in known
-            if (rule.code, report.shown_at, steps := choosing_steps(configured, chosen, report))
-            not in reported
+            for rule, report in verdicts.all_reports()
+            if (rule, report.shown_at) not in known
+            if (rule.code, report.shown_at, steps := choosing_steps(verdicts.program, chosen, report))
+            not in self._reported
         ]
-        if new:
-            # A user can flip any flag, so code that only a flag's value skips is not missing.
-            flags_open = Configuration(loaded, frozenset(one.setting for one in chosen))
-            again = program_of(workspace, program.path, configuration=flags_open)
-            confirmed = {(rule.code, report.shown_at) for rule, report in ask(again)}
-            again.trace.dismantle()
-            for rule, report, steps in new:
-                if (rule.code, report.shown_at) in confirmed:
-                    reported.add((rule.code, report.shown_at, steps))
-                    witness = (*_start(program, variant, steps), *steps, *report.witness)
-                    yield rule, replace(report, fix=None, witness=witness)
-        configured.trace.dismantle()
+        if not new:
+            return
+        # A user can flip any flag, so code that only a flag's value skips is not missing.
+        flags_open = Configuration(loaded, frozenset(one.setting for one in chosen))
+        again = own.on(program_of(self._workspace, self._program.path, configuration=flags_open))
+        for rule, report, steps in new:
+            if any(other.shown_at == report.shown_at for other in again.reports(rule)):
+                self._reported.add((rule.code, report.shown_at, steps))
+                witness = (*_start(self._program, variant, steps), *steps, *report.witness)
+                yield rule, replace(report, fix=None, witness=witness)
+        again.program.trace.dismantle()
 
-
-def _variants(workspace: Workspace, program: Program) -> list[_Variant]:
-    loads: Mapping[Route, Call] = {route_of(call): call for call in loads_in(program)}
-    if not loads or not workspace.configurations():
-        return []
-    keys = keys_read(program, list(loads.values()))
-    # Files that are read for their data have few keys, so they are the ones to be left out.
-    wanted = sorted(loads.values(), key=lambda load: (bool(load.arguments), -len(keys[load])))[:_MAX_LOADS]
-    others = alternative_loads(program, wanted)
-    return [
-        _Variant(load, frozenset(map(route_of, {load, *others[load]})), one)
-        for load in wanted
-        for one in Finder(workspace, program, load).shipped(keys[load])
-    ]
+    def _variants(self) -> list[_Variant]:
+        program = self._program
+        loads = list({route_of(call): call for call in loads_in(program)}.values())
+        if not loads:
+            return []
+        keys = keys_read(program, loads)
+        # Files that are read for their data have few keys, so they are the ones to be left out.
+        wanted = sorted(loads, key=lambda load: (bool(load.arguments), -len(keys[load])))[:_MAX_LOADS]
+        others = alternative_loads(program, wanted)
+        variants = []
+        for load in wanted:
+            finder = Finder(self._workspace, program, load)
+            found = finder.shipped(keys[load])
+            variants += [
+                _Variant(load, frozenset(map(route_of, {load, *others[load]})), one) for one in found
+            ]
+            self.gaps += finder.gaps(found, keys[load])
+        served = {route for one in variants for route in one.routes}
+        self.gaps = [gap for gap in self.gaps if gap.has_others or route_of(gap.load) not in served]
+        return variants
 
 
 def _start(program: Program, variant: _Variant, steps: tuple[Step, ...]) -> list[Step]:

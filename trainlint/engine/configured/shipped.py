@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from functools import reduce
 from itertools import islice
 
+from trainlint.engine.configured.gaps import Gap
 from trainlint.engine.configured.loads import FILE_LOADERS, HYDRA_COMPOSE
 from trainlint.engine.configured.paths import Pattern, pattern_of
 from trainlint.engine.workspace import Workspace
@@ -24,6 +25,7 @@ _MAX_SEARCHED = 200  # files that are read, or composed, to find the configurati
 _SHARE_OF_KEYS = 2 / 3
 _FEWEST_KEYS = 2
 _SHARE_OF_DEFAULT = 0.9  # a sibling such as `eval.yaml` has many of the keys of `train.yaml`, but not all
+_MOST_GAPS = 5  # for one call; each is a cause of every check that it leaves undecided
 _INITIALIZERS = ("hydra.initialize", "hydra.initialize_config_dir")
 
 
@@ -44,6 +46,8 @@ class Finder:
         self._program = program
         self._load = load
         self._homes = {program.path, *(path for path, _ in route_of(load)[1])}
+        self._unreadable: list[str] = []  # files that the code or another configuration names
+        self._passed_over: list[str] = []  # unreadable ones that a search has met
 
     def shipped(self, keys: Set[str]) -> list[Shipped]:
         """`keys` are those that the code reads from the result."""
@@ -55,6 +59,23 @@ class Finder:
         else:
             found = self._plain(FILE_LOADERS[name], keys)
         return [Shipped(one.path, interpolated(one.setting), one.is_default) for one in found]
+
+    def gaps(self, found: list[Shipped], keys: Set[str]) -> list[Gap]:
+        """What `shipped` had to leave out, where it gave `found` for `keys`."""
+        if not keys and not found and short_name(self._load) in FILE_LOADERS:  # a file of data
+            return []
+        folders = {posixpath.dirname(one.path) for one in found}
+        beside = (path for path in self._passed_over if posixpath.dirname(path) in folders)
+        paths = list(dict.fromkeys([*self._unreadable, *beside]))[:_MOST_GAPS]
+        if paths or found:
+            return [Gap(self._load, "unreadable", path, bool(found)) for path in paths]
+        return [Gap(self._load, "not found")]
+
+    def _document(self, path: str) -> Setting | None:
+        setting = self._workspace.document(path)
+        if setting is None:
+            self._unreadable.append(path)
+        return setting
 
     def _plain(self, suffixes: tuple[str, ...], keys: Set[str]) -> Iterator[Shipped]:
         pattern = pattern_of(self._program, self._load.subject)
@@ -72,7 +93,7 @@ class Finder:
                     one for one in self._read(matching) if len(keys & one.setting.entries.keys()) >= fewest
                 )
             return
-        if default is None or not (setting := self._workspace.document(default)):
+        if default is None or not (setting := self._document(default)):
             return
         yield Shipped(default, setting, is_default=True)
         if pattern.is_default:
@@ -87,7 +108,7 @@ class Finder:
         texts = sorted((value for value in values if type(value) is Constant), key=lambda text: text.site)
         named = (self._named(pattern_of(self._program, text), files) for text in texts)
         defaults = list(dict.fromkeys(filter(None, named)))
-        base = [_fit_section(setting) for setting in map(self._workspace.document, defaults) if setting]
+        base = [_fit_section(setting) for setting in map(self._document, defaults) if setting]
         if base and "model" in (whole := reduce(merged, base)).entries:
             yield Shipped(defaults[-1], whole, is_default=True)
         others = self._read(path for path in files if path not in defaults)
@@ -138,7 +159,7 @@ class Finder:
             return None
         prefix = f"{found}/".lstrip("/")
         named = {hydra.name_of(path.removeprefix(prefix)): path for path in files if path.startswith(prefix)}
-        return hydra.Folder(named, self._workspace.document, lambda path: self._workspace.read(path).text)
+        return hydra.Folder(named, self._document, lambda path: self._workspace.read(path).text)
 
     def _named(self, pattern: Pattern, paths: Iterable[str]) -> str | None:
         """The one of `paths` that `pattern` names, from the nearest folder at or above the code."""
@@ -156,6 +177,8 @@ class Finder:
         for path in sorted(visible, key=self._nearness, reverse=True)[:_MAX_SEARCHED]:
             if setting := self._workspace.document(path):
                 yield Shipped(path, setting)
+            else:
+                self._passed_over.append(path)
 
     def _closest(self, found: Iterable[Shipped]) -> list[Shipped]:
         """In a repository of several projects, the files further away belong to other scripts."""

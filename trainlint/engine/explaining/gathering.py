@@ -2,19 +2,45 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from trainlint.engine.merging import Callers
-from trainlint.engine.results import FileResult
+from trainlint.engine.results import FileResult, FunctionKey
 from trainlint.findings import Fault, LoopSummary, Place, Undecided
 
 
+class BetterInformed:
+    """Which of the code that was followed by itself is seen with its caller, or under a configuration."""
+
+    def __init__(self, results: Sequence[FileResult]) -> None:
+        self._configured = {place for result in results for place in result.configured.loops}
+        self._callers = Callers(
+            [
+                replace(
+                    result,
+                    reached=result.reached + result.configured.reached,
+                    imported=tuple({*result.imported, *result.configured.imported}),
+                )
+                for result in results
+            ]
+        )
+
+    def knows(self, result: FileResult, place: Place, entry: FunctionKey | None) -> bool:
+        """Whether another trace knows better what `result` says of `place`, which it met from `entry`."""
+        is_elsewhere = place in self._configured and place not in result.configured.loops
+        if is_elsewhere and (entry or place.path == result.path):
+            return True
+        return self._callers.has_caller(result.path, entry)
+
+
 def gather_loops(
-    results: Sequence[FileResult], targets: frozenset[str], callers: Callers
+    results: Sequence[FileResult], targets: frozenset[str], better: BetterInformed
 ) -> list[LoopSummary]:
     """The loops that lie in `targets` or that those run, each with the parts from all its callers."""
     loops: dict[Place, LoopSummary] = {}
     for result in results:
         for loop, entry in result.loops:
-            if not callers.has_caller(result.path, entry) and not targets.isdisjoint(
+            if not better.knows(result, loop.place, entry) and not targets.isdisjoint(
                 (result.path, loop.place.path)
             ):
                 loops[loop.place] = _joined(loops.get(loop.place, loop), loop)
@@ -22,7 +48,7 @@ def gather_loops(
 
 
 def gather_undecided(
-    results: Sequence[FileResult], targets: frozenset[str], callers: Callers, faults: Sequence[Fault]
+    results: Sequence[FileResult], targets: frozenset[str], better: BetterInformed, faults: Sequence[Fault]
 ) -> list[Undecided]:
     """The undecided checks that touch `targets`, less those that another caller has made a finding."""
     found = {(fault[0].code, fault[0].place) for fault in faults}
@@ -33,7 +59,7 @@ def gather_undecided(
             if (
                 is_wanted
                 and (check.code, check.place) not in found
-                and not callers.has_caller(result.path, entry)
+                and not better.knows(result, check.place, entry)
             ):
                 checks.setdefault((check.place, check.code), check)
     return [checks[key] for key in sorted(checks)]

@@ -1,5 +1,7 @@
 """Put the cause of an undecided check into words, with what would settle it."""
 
+from trainlint.engine.configured.gaps import Gap
+from trainlint.engine.configured.selections import line_of
 from trainlint.facts.answers import Cause
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.program import Program
@@ -36,6 +38,18 @@ def obstacle_for(program: Program, cause: Cause) -> Obstacle:
         "branch": "It depends on which branch is taken here.",
     }
     return Obstacle(at.place, wording.get(cause.reason, "Unknown code has a part in this."), _BY_EYE)
+
+
+def obstacle_for_gap(program: Program, gap: Gap) -> Obstacle:
+    if gap.reason == "not found":
+        message = "No configuration file was found for this call, so what it chooses is not known."
+        advice = "Keep an example in the project, at a path that the code names, and see to `exclude`."
+        return Obstacle(gap.load.place, message, advice)
+    if gap.reason == "unreadable":
+        message = "This configuration was not checked: it is broken, a template, too large or no mapping."
+        return Obstacle(line_of(program, gap.path, 1), message, "Mend the file, or add it to `exclude`.")
+    message = f"Configurations past the limit for one script were not checked, such as `{gap.path}`."
+    return Obstacle(gap.load.place, message, "Add those that you do not use to `exclude`.")
 
 
 def _unknown_call(program: Program, call: Call) -> Obstacle:

@@ -1,47 +1,50 @@
 """List the checks of one program that gave neither a finding nor an all-clear."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 from trainlint.engine.explaining.loops import frameworks_of, place_of, why_unknown
 from trainlint.engine.explaining.obstacles import obstacle_for
-from trainlint.engine.explaining.what_if import Ask, WhatIf
+from trainlint.engine.explaining.what_if import WhatIf
 from trainlint.engine.reach import entry_key
 from trainlint.engine.results import FunctionKey
+from trainlint.engine.verdicts import Verdicts
 from trainlint.facts.answers import Cause
-from trainlint.facts.program import Program
 from trainlint.facts.training.loop import TrainingLoop
 from trainlint.findings import Undecided
 from trainlint.interpreter.contexts import Node
-from trainlint.registry import Doubt, Report, Rule
+from trainlint.registry import Rule
 
-Listed = Iterator[tuple[Undecided, FunctionKey | None]]  # each with its entry
-
-
-def doubted(program: Program, rule: Rule, doubts: Sequence[Doubt]) -> Listed:
-    """The checks that `rule` itself says are open."""
-    for doubt in doubts:
-        obstacle = obstacle_for(program, doubt.cause)
-        yield Undecided(rule.code, doubt.at.place, (obstacle,), doubt.suspicion), entry_key(doubt.at.entry)
+Open = tuple[Undecided, FunctionKey | None]  # a check, with its entry
 
 
-def lacking_parts(program: Program, loops: Sequence[TrainingLoop], rules: Sequence[Rule]) -> Listed:
-    """The checks of each of `loops` that need a part of it which is unknown."""
-    for loop in loops:
-        frameworks = set(frameworks_of(loop))
-        for rule in rules:
-            causes = (why_unknown(loop, need) for need in rule.needs if frameworks & {*rule.frameworks})
-            if cause := next(filter(None, causes), None):
-                check = Undecided(rule.code, place_of(loop), (obstacle_for(program, cause),))
-                yield check, entry_key(loop.at.entry)
+def doubted(verdicts: Verdicts) -> Iterator[Open]:
+    """The checks that the rules themselves say are open."""
+    for rule in verdicts.answered:
+        for doubt in verdicts.doubts(rule):
+            obstacles = (obstacle_for(verdicts.program, doubt.cause),)
+            yield Undecided(rule.code, doubt.at.place, obstacles, doubt.suspicion), entry_key(doubt.at.entry)
 
 
-def silenced_by_unknown_code(
-    program: Program, reported: Mapping[Rule, Sequence[Report]], ask: Ask, *, explains: bool
-) -> Listed:
+def lacking_parts(verdicts: Verdicts, loop: TrainingLoop) -> Iterator[tuple[Open, Cause]]:
+    """The checks of `loop` that need a part of it which is unknown, each with the cause of that."""
+    for rule in rules_with_needs(verdicts, loop):
+        if cause := next(filter(None, (why_unknown(loop, need) for need in rule.needs)), None):
+            check = Undecided(rule.code, place_of(loop), (obstacle_for(loop.program, cause),))
+            yield (check, entry_key(loop.at.entry)), cause
+
+
+def rules_with_needs(verdicts: Verdicts, loop: TrainingLoop) -> list[Rule]:
+    """The rules that have to know a part of `loop`."""
+    frameworks = set(frameworks_of(loop))
+    return [rule for rule in verdicts.answered if rule.needs and frameworks & {*rule.frameworks}]
+
+
+def silenced_by_unknown_code(verdicts: Verdicts, *, explains: bool) -> Iterator[Open]:
     """The further findings that harmless unknown code would give. With `explains`, the calls are named."""
-    what_if = WhatIf(program, ask)
-    listed = {(rule.code, report.shown_at) for rule, reports in reported.items() for report in reports}
-    for rule, report in what_if.reports(list(reported)):
+    program, rules = verdicts.program, verdicts.answered
+    what_if = WhatIf(program, lambda rule, other: verdicts.on(other).reports(rule))
+    listed = {(rule.code, report.shown_at) for rule in rules for report in verdicts.reports(rule)}
+    for rule, report in what_if.reports(rules):
         if (rule.code, report.shown_at) not in listed:
             listed.add((rule.code, report.shown_at))
             calls = what_if.calls_behind(rule, report) if explains else []

@@ -1,0 +1,89 @@
+"""What `trainlint explain` says of a project that ships configurations."""
+
+import pytest
+
+from trainlint.engine.configured import checking
+
+NETS = """
+from torch import nn
+
+class Wide(nn.Linear): ...
+class Narrow(nn.Linear): ...
+"""
+LOOP = """
+import torch
+
+def fit(model):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for x, y in torch.utils.data.DataLoader(torch.load("d.pt"), shuffle=True):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(x), y).backward()
+        optimizer.step()
+"""
+SCRIPT = """
+import hydra
+from loop import fit
+
+@hydra.main(config_path="conf", config_name="main")
+def main(cfg):
+    fit(hydra.utils.instantiate(cfg.model))
+
+main()
+"""
+CODE = {"nets.py": NETS, "loop.py": LOOP, "train.py": SCRIPT}
+FILES = CODE | {
+    "conf/main.yaml": "defaults: [model: wide]",
+    "conf/model/wide.yaml": "_target_: nets.Wide",
+    "conf/model/narrow.yaml": "_target_: nets.Narrow",
+}
+
+
+@pytest.fixture
+def explain(project, run):
+    def explained(files):
+        project(files)
+        done = run("explain", "--output-format", "json", "--jobs", "1")
+        assert done.code == 0, done.err
+        causes = {(each["filename"].rpartition("/")[2], each["message"]) for each in done.json["undecided"]}
+        return [loop["models"] for loop in done.json["training_loops"]], causes
+
+    return explained
+
+
+def test_parts_are_shown_as_the_configurations_choose_them(explain):
+    assert explain(FILES) == ([["`model` (Wide)", "`model` (Narrow)"]], set())
+
+
+def test_a_configuration_supplies_the_caller(explain):
+    script = SCRIPT.replace("from loop import fit", "").replace(
+        "fit(hydra.utils.instantiate", "(hydra.utils.call"
+    )
+    main = "model: {_target_: loop.fit, model: {_target_: nets.Wide}}"
+    assert explain(CODE | {"train.py": script, "conf/main.yaml": main}) == ([["`model` (Wide)"]], set())
+
+
+def test_a_model_that_one_configuration_leaves_unknown(explain):
+    _, [(_, message)] = explain(
+        FILES | {"conf/model/narrow.yaml": "_target_: nets.acme", "nets.py": NETS + "from zoo import acme"}
+    )
+    assert "zoo.acme" in message
+
+
+def test_a_file_that_was_not_found(explain):
+    _, [(name, message)] = explain(CODE)
+    assert (name, "No configuration file" in message) == ("train.py", True)
+
+
+@pytest.mark.parametrize("path", ["conf/main.yaml", "conf/model/narrow.yaml"])
+@pytest.mark.parametrize("text", ["a: [", "{% if wide %}"])
+def test_a_file_that_cannot_be_read(explain, path, text):
+    _, [(name, message)] = explain(FILES | {path: text})
+    assert path.endswith(name)
+    assert "broken, a template" in message
+
+
+def test_configurations_past_the_limit(explain, monkeypatch):
+    monkeypatch.setattr(checking, "_MAX_TRACES", 1)
+    monkeypatch.setattr("trainlint.engine.pool._Pool.run", lambda *_: iter(()))
+    _, [(_, message)] = explain(FILES)
+    assert "conf/model/narrow.yaml" in message

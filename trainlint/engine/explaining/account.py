@@ -1,0 +1,110 @@
+"""Gather what `explain` says of one file, from its own trace and those under configurations."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from trainlint.engine.configured.gaps import Gap, comes_from
+from trainlint.engine.explaining.loops import listed_loops, place_of, summary_of
+from trainlint.engine.explaining.obstacles import obstacle_for_gap
+from trainlint.engine.explaining.undecided import (
+    Open,
+    doubted,
+    lacking_parts,
+    rules_with_needs,
+    silenced_by_unknown_code,
+)
+from trainlint.engine.reach import entry_key
+from trainlint.engine.results import Configured, FunctionKey
+from trainlint.engine.verdicts import Verdicts, is_test, reached_in
+from trainlint.facts.answers import Cause
+from trainlint.facts.program import Program
+from trainlint.facts.training.loop import TrainingLoop
+from trainlint.findings import LoopSummary, Place, Undecided
+
+_Loop = tuple[LoopSummary, FunctionKey | None]  # with its entry
+
+
+class Account:
+    """A file's loops and undecided checks. Of a loop that they reach, configured traces have the word.
+
+    The file's own trace is added first, and the gaps last.
+    """
+
+    def __init__(self, *, explains: bool) -> None:
+        self._explains = explains
+        self._own_loops: list[_Loop] = []
+        self._own_lacking: list[tuple[Open, Cause]] = []
+        self._own_silenced: list[Open] = []
+        self._configured_loops: list[_Loop] = []
+        self._resting_on_configuration: list[Open] = []  # checks of loops that the own trace does not reach
+        self._open: list[Open] = []
+        self._reached: set[tuple[FunctionKey, FunctionKey | None]] = set()
+        self._imported: set[str] = set()
+
+    def add_own(self, verdicts: Verdicts) -> None:
+        self._open += doubted(verdicts)
+        if loops := _loops_of(verdicts.program):
+            self._own_loops += [(summary_of(loop), entry_key(loop.at.entry)) for loop in loops]
+            self._own_silenced += silenced_by_unknown_code(verdicts, explains=self._explains)
+            self._own_lacking += [found for loop in loops for found in lacking_parts(verdicts, loop)]
+
+    def add_configured(self, verdicts: Verdicts) -> None:
+        self._reached |= reached_in(verdicts.program.trace)
+        self._imported |= verdicts.program.trace.imported
+        self._open += doubted(verdicts)
+        loops = _loops_of(verdicts.program)
+        # This runs every rule again, so it is done once for a loop, and not for each choice of its parts.
+        if {*map(place_of, loops)} - _places(self._configured_loops):
+            self._open += silenced_by_unknown_code(verdicts, explains=self._explains)
+        for loop in loops:
+            summary, entry = summary_of(loop), entry_key(loop.at.entry)
+            self._configured_loops.append((summary, entry))
+            self._open += [found for found, _ in lacking_parts(verdicts, loop)]
+            if summary.place not in _places(self._own_loops):
+                self._resting_on_configuration += [
+                    (Undecided(rule.code, summary.place, ()), entry)
+                    for rule in rules_with_needs(verdicts, loop)
+                ]
+
+    def add_gaps(self, program: Program, gaps: Sequence[Gap]) -> None:
+        """Name `gaps` as the cause of the checks that need what those configurations would have supplied."""
+        if not gaps:
+            return
+        obstacles = {gap: obstacle_for_gap(program, gap) for gap in gaps}
+        partial = [gap for gap in gaps if gap.has_others]
+        supplied = _places(self._configured_loops)
+        causes = {cause.at for _, cause in self._own_lacking}
+        behind = {at: [gap for gap in gaps if comes_from(at, gap.load)] for at in causes}
+        affected = [(found, partial) for found in self._resting_on_configuration]
+        for found, cause in self._own_lacking:
+            affected.append((found, behind[cause.at] or (partial if found[0].place in supplied else [])))
+        self._open += [
+            (replace(check, obstacles=tuple(obstacles[gap] for gap in own)), entry)
+            for (check, entry), own in affected
+            if own
+        ]
+
+    def loops(self) -> tuple[_Loop, ...]:
+        supplied = _places(self._configured_loops)
+        own = (found for found in self._own_loops if found[0].place not in supplied)
+        return tuple(dict.fromkeys([*own, *self._configured_loops]))
+
+    def undecided(self) -> tuple[Open, ...]:
+        """Where a check is listed twice, the first entry has the better cause."""
+        supplied = _places(self._configured_loops)
+        lacking = (found for found, _ in self._own_lacking if found[0].place not in supplied)
+        silenced = () if _places(self._own_loops) <= supplied else self._own_silenced
+        return tuple(dict.fromkeys([*self._open, *silenced, *lacking]))
+
+    def configured(self) -> Configured:
+        places = _places(self._configured_loops)
+        return Configured(tuple(sorted(places)), tuple(self._reached), tuple(sorted(self._imported)))
+
+
+def _loops_of(program: Program) -> list[TrainingLoop]:
+    return [loop for loop in listed_loops(program) if not is_test(program.trace, loop.at.entry)]
+
+
+def _places(loops: Sequence[_Loop]) -> set[Place]:
+    return {loop.place for loop, _ in loops}
