@@ -12,7 +12,7 @@ from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import all_layers, held_by
 from trainlint.facts.order.positions import first_of, in_order
 from trainlint.facts.program import Program, grouped, remembered, those_inside
-from trainlint.frameworks.roles import Is, Role, Training
+from trainlint.frameworks.roles import Is, Role, State, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Entry, Node
 from trainlint.interpreter.events import Write
@@ -109,10 +109,18 @@ def _may_run_other_library(program: Program, call: Call) -> bool:
     return maker_of(call) in Maker.UNFAMILIAR
 
 
+def _may_keep_arguments(program: Program, call: Call) -> bool:
+    """`nnx.split(model)` only reads, unless the program merges the parts into a stand-in for `model`."""
+    return call.is_opaque and (State.EXTRACTS not in call.roles or bool(program.calls(State.REBUILDS)))
+
+
 @remembered
 def _escaped(program: Program) -> dict[Value, list[Node]]:
     handed: list[tuple[Value, Node]] = [
-        (value, call) for call in program.events(Call) if call.is_opaque for value in _handed_to(call)
+        (value, call)
+        for call in program.events(Call)
+        if _may_keep_arguments(program, call)
+        for value in _handed_to(call)
     ]
     handed += [
         (write.value, write)

@@ -1,7 +1,7 @@
 """Reading and setting attributes."""
 
 from trainlint import syntax
-from trainlint.frameworks.roles import Is
+from trainlint.frameworks.roles import Is, Training
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.evaluation.choices import MAX_ARMS, arms, with_arms
 from trainlint.interpreter.evaluation.containers import forget_constants
@@ -127,13 +127,24 @@ def _member(machine: Machine, base: Value, name: str, at: syntax.Syntax) -> Valu
     if type(base) is Module:
         return module_member(machine, base, name)
     if type(base) is Class:
-        return None if base.is_enumeration else _bound(machine, base, base.mro, name, at)
+        if base.is_enumeration:
+            return None
+        return _bound(machine, base, base.mro, name, at) or _inherited_state_maker(base, name)
     if type(base) is Super:
         receiver, after = base.receiver, base.after
         mro = receiver.of.mro if type(receiver) is Instance else after.mro
         rest = mro[mro.index(after) + 1 :] if after in mro else []
         return _bound(machine, receiver, rest, name, at) or machine.derive(Attribute(receiver, name), at)
     return None
+
+
+def _inherited_state_maker(of: Class, name: str) -> Value | None:
+    """The library's `create`, for the project's subclass of a train state."""
+    members = (api_member(base, name) for base in of.foreign_bases if type(base) is Api)
+    return next(
+        (member for member in members if type(member) is Api and Training.STARTS_STATE in member.row.roles),
+        None,
+    )
 
 
 def class_member(machine: Machine, mro: list[Class], name: str) -> Value | None:

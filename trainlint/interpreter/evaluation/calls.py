@@ -131,7 +131,7 @@ def _call_through(
             lambda target: call_value(machine, target, list(arguments), dict(keywords), at, spread),
             at,
         )
-    if type(callee) is Instance and class_member(machine, callee.of.mro, "__call__"):
+    if type(callee) is Instance and _is_called_directly(machine, callee):
         return call_value(
             machine, get_attribute(machine, callee, "__call__", at), arguments, keywords, at, spread
         )
@@ -148,6 +148,12 @@ def _call_through(
         # The wrapper was only configured so far, as in `@tf.function(jit_compile=True)`.
         call.callee, call.keywords = callee.callee, callee.keywords
     return _call_foreign(machine, call)
+
+
+def _is_called_directly(machine: Machine, callee: Instance) -> bool:
+    """Whether `callee` has its own `__call__`. That of an NNX module is a forward pass, with a row."""
+    is_forward = machine.catalogue.method(callee.of.kind, "__call__").forwards == "__call__"
+    return not is_forward and class_member(machine, callee.of.mro, "__call__") is not None
 
 
 def construct(machine: Machine, of: Class, call: Call) -> Instance:

@@ -43,6 +43,7 @@ from itertools import islice
 
 from trainlint.api import Program, Report, route, rule, step, those_inside
 from trainlint.api.flow import options, stays_same_object, varies_with
+from trainlint.api.objects import may_be_same
 from trainlint.api.order import has_few_iterations, repeating_loops
 from trainlint.api.roles import Parameter, Training
 from trainlint.api.trace import Call
@@ -72,6 +73,13 @@ def _optimizers(program: Program) -> Iterator[Report]:
         if loop is None or not keeps_state(program, optimizer):
             continue
         steps = those_inside(steps_of(program, call.receiver or call), loop)
+        if Training.STARTS_STATE in call.roles and call.receiver is None:  # a train state steps itself
+            steps = [
+                update
+                for update in steps_of(program, optimizer)
+                if may_be_same(update.receiver or update, call)
+            ]
+            steps = those_inside(steps, loop)
         if not steps:
             continue
         if continues_one_run(program, call, loop, steps):

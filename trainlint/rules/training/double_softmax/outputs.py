@@ -24,6 +24,7 @@ from trainlint.api.trace import (
     Value,
     Write,
 )
+from trainlint.rules.training.double_softmax.linen import result_of_applied_module
 
 _OUTPUTS: dict[str, Role] = {"softmax": Output.SOFTMAX, "sigmoid": Output.SIGMOID, "linear": Output.LINEAR}
 _HEADS = ("classifier", "fc", "head", "heads")  # the attributes that hold the last part of a ready-made model
@@ -68,6 +69,8 @@ def _of_scores(program: Program, scores: Value, depth: int) -> list[LastStep]:
             if scores.arguments and all(Output.SAME_NUMBERS in layer.roles for layer in objects(model)):
                 return last_steps_of(program, scores.arguments[0], depth)
             return last_steps_of_model(program, model, scores, depth)
+        case Call() if applied := result_of_applied_module(program, scores):
+            return last_steps_of(*applied, depth)
         case Call() if not program.is_a(scores, Is.MODEL):
             return _of_library_call(program, scores)
     return []

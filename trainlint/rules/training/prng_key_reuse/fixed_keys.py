@@ -22,7 +22,7 @@ from trainlint.api.order import (
     is_in_constructor,
     scopes,
 )
-from trainlint.api.roles import Gradient, Key, State, Traced, Tracing, Training
+from trainlint.api.roles import Gradient, Key, Ranks, State, Traced, Tracing, Training
 from trainlint.api.trace import (
     Attribute,
     Call,
@@ -91,7 +91,7 @@ def _fixed_source(program: Program, key: Value, loop: _AnyLoop) -> Value | None:
 def _is_fixed_number(program: Program, value: Value, loop: _AnyLoop) -> bool:
     """An unknown attribute, such as `state.step`, may be a count that unknown code advances."""
     may_count = isinstance(value, (Attribute, Item)) and number(program, value, or_default=True) is None
-    return not may_count and _is_fixed(program, value, loop)
+    return Ranks.IDENTIFIES in value.roles or (not may_count and _is_fixed(program, value, loop))
 
 
 def _is_fixed(program: Program, value: Value, loop: _AnyLoop) -> bool:
