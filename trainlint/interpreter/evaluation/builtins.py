@@ -250,11 +250,6 @@ def _field(_: Machine, call: Call) -> Value | None:
     return call.keywords.get("default")
 
 
-@_handles("typing.cast")
-def _cast(_: Machine, call: Call) -> Value | None:
-    return call.arguments[1] if len(call.arguments) == 2 else None
-
-
 @_handles("dataclasses.replace")
 def _replace(machine: Machine, call: Call) -> Value | None:
     match call.arguments:
