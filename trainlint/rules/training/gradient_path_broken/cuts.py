@@ -144,7 +144,9 @@ def _cuts(program: Program, objective: Objective, loss: Value, only_smooth: bool
     """
 
     def is_source(value: Value) -> bool:
-        return value is objective.weights if objective.weights else Training.FORWARD in value.roles
+        if objective.weights:
+            return value is objective.weights
+        return Training.FORWARD in value.roles or value in _unknown_models_behind(program, objective.loss)
 
     way = _WITHOUT_INDICES.stopping_at(
         lambda value: is_source(value) or (only_smooth and not _is_smooth(program, value))
@@ -165,6 +167,12 @@ def _cuts(program: Program, objective: Objective, loss: Value, only_smooth: bool
             # To a gradient function, a copy that was made before its call is a constant.
             if not objective.weights or is_later(copy, objective.at):
                 yield _Cut(copy, source)
+
+
+@remembered
+def _unknown_models_behind(program: Program, loss: Value) -> set[Value]:
+    """The calls of unknown objects, such as `critic(x)`, that the gradient of `loss` does reach."""
+    return {call for call in sources_of(program, [loss], UNTIL_COPY) if maker_of(call) is Maker.CALLABLE}
 
 
 def copies_numbers(value: Value) -> bool:
