@@ -79,6 +79,7 @@ class Training(Role):
 class Autograd(Role):
     NO_GRAD = auto()  # a scope, or a switch, that stops recording
     SETS_GRAD_MODE = auto()  # the same if its first argument is false
+    LEAVES_FROZEN = auto()  # no weight of its receiver, or else of its result, asks for a gradient
     ENABLES_GRAD = auto()
     KEEPS_GRAPH = auto()  # the result is attached if an input is
     ALSO_INDICES = auto()  # the second item of the result holds indices

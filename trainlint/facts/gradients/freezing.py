@@ -31,11 +31,18 @@ def freezing_of(program: Program, model: Value) -> Node | None:
         return volatile
     if not _freezings(program):
         return None
-    frozen = _frozen_parts(program, is_optimized(program, model))
+    frozen = _frozen_parts(program, _is_trained_past_set_up(program, model))
     if any(isinstance(candidate, Unknown) for candidate in objects(model)):
         return next(iter(frozen.values()), None)  # a caller may pass one model twice
     related = with_parts(sources_of(program, [model], ANYTHING))
     return next((event for part, event in frozen.items() if part is None or part in related), None)
+
+
+def _is_trained_past_set_up(program: Program, model: Value) -> bool:
+    """A class of the project that only holds a trained model may as well run a frozen copy of it."""
+    if any(isinstance(made, Instance) for made in objects(model)):
+        return not objects(model).isdisjoint(_optimized_models(program))
+    return is_optimized(program, model)
 
 
 @remembered
@@ -89,6 +96,7 @@ def _freezings(program: Program) -> list[tuple[Node, Value]]:
         if write.owner and write.kind == "attribute" and write.target == GRADIENT_FLAG
         if truth(program, write.value) is not True
     ]
+    found += [(call, call.receiver or call) for call in program.calls(Autograd.LEAVES_FROZEN)]
     return found + [
         (call, call.receiver or call.callee)
         for call in program.calls(Training.FREEZES)

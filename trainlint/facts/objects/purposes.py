@@ -173,6 +173,8 @@ def may_set_gradient_mode(program: Program, scope: Scope) -> bool:
 def _may_be_no_grad(program: Program, manager: Value) -> bool:
     if manager.is_described:
         return not manager.roles.isdisjoint(Autograd)
+    if isinstance(manager, Call) and isinstance(manager.callee, Call) and manager.callee.api:
+        manager = manager.callee  # a decorator with settings, as in `@click.command()`
     if not isinstance(manager, Call) or not (name := _words_in(last_name(manager))) or name == ["call"]:
         return True
     return not _OF_GRADIENT_MODE.isdisjoint(name) or any(

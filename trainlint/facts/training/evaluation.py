@@ -10,6 +10,7 @@ from trainlint.facts.gradients.autograd import backward_methods
 from trainlint.facts.loops import has_few_iterations, is_counting_loop, iterated, iteration_count
 from trainlint.facts.models.modes import is_model_method
 from trainlint.facts.order.agreement import can_run
+from trainlint.facts.order.guards import guards, is_type_test
 from trainlint.facts.order.positions import is_earlier
 from trainlint.facts.order.repetition import repeats_in
 from trainlint.facts.program import Program, remembered
@@ -45,7 +46,10 @@ def evaluation_loops_around(program: Program, run: Call) -> Iterator[tuple[Loop,
             yield loop, always(loop)
         if loop.kind not in ("for", "while", "comprehension") or _may_train(program, loop):
             return
-        is_repeated = stays_same_object(model, loop).always and repeats_in(program, run, loop)
+        picks_model = any(is_type_test(guard.test) for guard in guards(run, loop))  # `hasattr(net, "module")`
+        is_repeated = stays_same_object(model, loop).always and (
+            picks_model or repeats_in(program, run, loop)
+        )
         if not is_repeated or has_few_iterations(program, loop) or not _reads_data(program, run, loop):
             continue
         if _goes_over_held_out_data(program, loop, run):

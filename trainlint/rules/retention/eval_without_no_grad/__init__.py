@@ -77,7 +77,7 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         if not (loop or rows or (is_open and is_switched_to_evaluation(program, run))):
             continue
         graph = builds_graph(program, run) if recording.always else recording
-        if graph.never or is_left_to_author(program, graph) or may_be_trained_on(program, run):
+        if graph.never or is_left_to_author(program, run, graph) or may_be_trained_on(program, run):
             continue
         shown = call_from_outside(run)
         message = (

@@ -6,11 +6,12 @@ from trainlint.api.autograd import (
     freezing_of,
     is_optimized,
     known_losses,
+    may_have_weights,
     runs_unknown_model,
 )
 from trainlint.api.flow import ANYTHING, POSSIBLE_GRADIENT, sources_of, uses_of
 from trainlint.api.networks import is_in_evaluation_mode, outer_forwards
-from trainlint.api.objects import is_returned_to_unknown_caller, unknown_calls_given
+from trainlint.api.objects import is_returned_to_unknown_caller, objects, unknown_calls_given
 from trainlint.api.order import in_order, scopes, scopes_opened_by
 from trainlint.api.roles import Autograd, Is, Training
 from trainlint.api.trace import Api, Call, Scope, Value, Write
@@ -40,24 +41,27 @@ def builds_graph(program: Program, run: Call) -> Answer:
         source = attached_source(program, call.result or call)
         if source and source.loops[: len(run.loops)] == run.loops:
             return always(source)
-    if layers or any(
-        Autograd.NO_GRAD in scope.roles for body in bodies for scope in program.events(Scope, body)
-    ):
+    if any(Autograd.NO_GRAD in scope.roles for body in bodies for scope in program.events(Scope, body)):
         return NEVER
     if freezing := freezing_of(program, model):
         # It is plain that a model which is only frozen and used needs no `no_grad`.
         return maybe("unknown value", model, freezing) if is_optimized(program, model) else NEVER
-    return always(run) if is_optimized(program, model) else NEVER
+    # Its weights are used in code that cannot be followed, or only some of them are frozen.
+    has_weights = bool(bodies) and any(_has_own_weights(program, made) for made in objects(model))
+    return always(run) if is_optimized(program, model) or has_weights else NEVER
 
 
-def is_left_to_author(program: Program, graph: Answer) -> bool:
-    """Whether `graph` is open only since a test, or a scope that is made from `no_grad`, sets the mode."""
-    cause = graph.cause
-    made_from = sources_of(program, [cause.at], ANYTHING) if cause and isinstance(cause.at, Value) else []
-    return bool(cause) and (
-        graph.on_some_path
-        or any(isinstance(part, Api) and Autograd.NO_GRAD in part.row.roles for part in made_from)
-    )
+def _has_own_weights(program: Program, model: Value) -> bool:
+    return bool(model.attributes and model.attributes.values) and may_have_weights(program, model)
+
+
+def is_left_to_author(program: Program, run: Call, graph: Answer) -> bool:
+    """Whether `graph` is open although a test, or some form of `no_grad` around `run`, sets the mode."""
+    if graph.cause is None:
+        return False
+    made_from = sources_of(program, [graph.cause.at], ANYTHING) if isinstance(graph.cause.at, Value) else []
+    is_named = any(isinstance(part, Api) and Autograd.NO_GRAD in part.row.roles for part in made_from)
+    return graph.on_some_path or is_named or bool(scopes(run, Autograd.NO_GRAD))
 
 
 def may_be_trained_on(program: Program, run: Call) -> bool:
