@@ -244,11 +244,18 @@ def _is_total_so_far(term: Value, write: Write) -> bool:
     return owner is not None and isinstance(read, Item) and identity(read.base) is identity(owner)
 
 
-def keeps_growing(program: Program, write: Write, loop: Loop) -> bool:
-    """Whether the next iteration adds to the total that `write` leaves, with no reset or detach between."""
+def _carried_total(program: Program, write: Write, loop: Loop) -> Carried | None:
+    """The variable or attribute in which `loop` hands the total of `write` to its next iteration."""
     for total in sources_of(program, filter(None, [write.previous]), UP_TO_CALLS.inside(loop)):
         if isinstance(total, Carried) and total.loop is loop and total.key == write.slot:
-            return write.value in sources_of(program, [total.following or write.value], GRADIENT)
+            return total
+    return None
+
+
+def keeps_growing(program: Program, write: Write, loop: Loop) -> bool:
+    """Whether the next iteration adds to the total that `write` leaves, with no reset or detach between."""
+    if total := _carried_total(program, write, loop):
+        return write.value in sources_of(program, [total.following or write.value], GRADIENT)
     if write.owner is None or not outlives_iterations(program, write.owner, loop):
         return False
     was_set_in_iteration = write.previous is not None and not isinstance(write.previous, Item)
@@ -263,8 +270,13 @@ def is_reset_at_each_update(program: Program, write: Write, loop: Loop) -> bool:
     if is_inner and (len(loop.loops) == 0 or program.is_a(iterated(loop), Is.LOADER)):
         return False  # one step may take the whole data set
     steps = loop.loops[-1] if is_inner else loop
-    resets = [other for other in writes_to(program, write, steps) if not added_terms(program, other)]
-    resets = [reset for reset in resets if not attached_source(program, reset.value)] if write.cells else []
+    cells = (write, _carried_total(program, write, loop))  # a helper adds to its own copy of the variable
+    changes = [change for cell in cells if cell and cell.cells for change in writes_to(program, cell, steps)]
+    resets = [
+        change
+        for change in changes
+        if not (added_terms(program, change) or attached_source(program, change.value))
+    ]
     updates = [step.call for step in optimizer_steps(program, steps)]
     return any(runs_with(program, resets, update).always for update in updates)
 
