@@ -112,7 +112,7 @@ def cut_of_whole_term(program: Program, objective: Objective) -> _Cut | None:
             continue
         is_whole_loss = term is objective.loss
         for cut in _cuts(program, objective, term, only_smooth=not is_whole_loss):
-            if is_whole_loss or not is_deliberate(cut.copy):
+            if is_whole_loss or not _is_deliberate(cut.copy):
                 return cut
     return None
 
@@ -126,7 +126,7 @@ def cut_of_whole_layer(program: Program, objective: Objective) -> _Cut | None:
     for cut in _cuts(program, objective, objective.loss, only_smooth=True):
         layers = objects((cut.source.receiver if isinstance(cut.source, Call) else None) or cut.source)
         if (
-            not is_deliberate(cut.copy)
+            not _is_deliberate(cut.copy)
             and layers <= trained
             and layers.isdisjoint(layers_with_gradients(program))
             and all(may_have_weights(program, layer) for layer in layers)
@@ -196,7 +196,7 @@ def _is_outside_graph(value: Value) -> bool:
     )
 
 
-def is_deliberate(copy: Call) -> bool:
+def _is_deliberate(copy: Call) -> bool:
     """As in `torch.tensor(output.detach())` or `Variable(output.data)`."""
     given = copy.subject
     is_detached = given is not None and (isinstance(given, Attribute) or Autograd.DETACHES in given.roles)

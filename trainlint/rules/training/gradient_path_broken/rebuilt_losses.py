@@ -5,17 +5,16 @@ from collections.abc import Iterator
 
 from trainlint.api import Cause, Doubt, Program, Report, Step, step
 from trainlint.api.autograd import gradient_accesses
-from trainlint.api.flow import NUMBERS, inputs, records_gradients, sources_of, truth
-from trainlint.api.libraries import GRADIENT_FLAG, last_name
+from trainlint.api.flow import NUMBERS, direct_uses, inputs, records_gradients, sources_of, truth
+from trainlint.api.libraries import ASKS_FOR_GRADIENT, GRADIENT_ATTRIBUTES, GRADIENT_FLAG, last_name
 from trainlint.api.objects import Maker, maker_of, with_contents
-from trainlint.api.roles import Gradients
-from trainlint.api.trace import Attribute, Call, Container, Value
+from trainlint.api.roles import Autograd, Gradients, Training
+from trainlint.api.trace import Attribute, Call, Container, Item, Node, Operation, Value, Write
 from trainlint.rules.training.gradient_path_broken.cuts import (
     TERMS,
     UNTIL_COPY,
     Objective,
     copies_numbers,
-    is_deliberate,
     may_learn,
 )
 
@@ -28,16 +27,64 @@ _SUMMED = TERMS.also(
 
 def rebuilt_loss(program: Program, objective: Objective) -> Report | Doubt | None:
     """A term like `torch.tensor(loss.item())`. If other terms still train, it may be a mere offset."""
+    if leaf := _idle_leaf(program, objective):
+        return _report(program, leaf, step(objective.at, "gradients are computed here"))
     for term in sources_of(program, [objective.loss], _SUMMED):
         if isinstance(term, Call) and copies_numbers(term) and _behind_numbers(program, term):
             reached = sources_of(program, [objective.loss], UNTIL_COPY)
             if not any(may_learn(program, value, objective) for value in reached):
                 return _report(program, term, step(objective.at, "gradients are computed here"))
             source = _unknown_source(program, term)
-            if source and not may_learn(program, term, objective) and not is_deliberate(term):
+            if source and not may_learn(program, term, objective):
                 suspicion = f"No gradient flows back through `{program.text(term)}`"
                 return Doubt(term, Cause("unknown result", source), suspicion)
     return None
+
+
+def _idle_leaf(program: Program, objective: Objective) -> Call | None:
+    """A copy with `requires_grad=True` whose gradient nothing reads, in a loss that reaches no model."""
+    reached = sources_of(program, [objective.loss], UNTIL_COPY)
+    leaves = [
+        leaf
+        for leaf in reached
+        if isinstance(leaf, Call) and Gradients.NEW_TENSOR in leaf.roles
+        if truth(program, leaf.keywords.get(GRADIENT_FLAG))
+    ]
+    if not leaves or any(_may_be_trained(value, objective) for value in reached):
+        return None
+    for leaf in leaves:
+        exits = (
+            part
+            for part in sources_of(program, leaf.given, NUMBERS)
+            if Gradients.LEAVES_TENSORS in part.roles
+        )
+        is_from_model = any(
+            _had_history(source) and source.loops == leaf.loops
+            for source in sources_of(program, list(exits), NUMBERS)
+        )
+        if is_from_model and all(map(_only_computes, direct_uses(program, leaf))):
+            return leaf
+    return None
+
+
+def _had_history(value: Value) -> bool:
+    return Training.FORWARD in value.roles or _is_loss(value) or last_name(value) == "detach"
+
+
+def _may_be_trained(value: Value, objective: Objective) -> bool:
+    if Training.FORWARD in value.roles or maker_of(value) in Maker.UNFAMILIAR:
+        return not _is_loss(value)
+    return Training.MAKES_WEIGHTS in value.roles or value in objective.trained
+
+
+def _only_computes(use: Node) -> bool:
+    """False for `leaf.grad`, `grad(loss, leaf)` or `SGD([leaf])`."""
+    if isinstance(use, Call):
+        is_known = Autograd.KEEPS_GRAPH in use.roles or _is_loss(use)
+        return is_known and last_name(use) not in ASKS_FOR_GRADIENT
+    if isinstance(use, Attribute):
+        return use.attribute not in GRADIENT_ATTRIBUTES
+    return isinstance(use, (Operation, Item)) or (isinstance(use, Write) and use.owner is None)
 
 
 def returned_losses(program: Program) -> Iterator[Report]:
@@ -86,5 +133,5 @@ def _report(program: Program, copy: Call, last: Step) -> Report:
         copy,
         f"No gradient flows back through `{program.text(copy)}`, so no model learns from this loss",
         "Keep the computation in the framework's own tensor operations.",
-        [step(copy, "the loss is made anew from plain numbers"), last],
+        [step(copy, "a tensor with no history is made from plain numbers"), last],
     )
