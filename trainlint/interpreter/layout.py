@@ -35,8 +35,9 @@ class Layout:
         return self._packages[question]
 
     def files_under(self, folder: str) -> tuple[str, ...]:
-        """The modules in `folder`, at any depth."""
-        return tuple(sorted(path for path in self._files if path.startswith(f"{folder}/")))
+        """The modules in `folder`, at any depth. The root is the folder ""."""
+        prefix = f"{folder}/" if folder else ""
+        return tuple(sorted(path for path in self._files if path.startswith(prefix)))
 
     def _search(self, name: str, importer: str, edits_path: bool) -> str | None:
         above = list(_folders_above(importer))

@@ -10,6 +10,7 @@ from trainlint.interpreter.configuration import (
     route_of,
     short_name,
 )
+from trainlint.interpreter.evaluation.configured.builders import built_by_name
 from trainlint.interpreter.evaluation.configured.data import (
     entries_of,
     make_settings,
@@ -18,7 +19,8 @@ from trainlint.interpreter.evaluation.configured.data import (
     text_of,
     value_of,
 )
-from trainlint.interpreter.evaluation.configured.objects import Builder, locate
+from trainlint.interpreter.evaluation.configured.names import locate
+from trainlint.interpreter.evaluation.configured.objects import Builder
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.values import Api, Call, Container, Value
 
@@ -32,6 +34,8 @@ def configured_result(configuration: Configuration, machine: Machine, call: Call
         if not call.arguments and (setting := configuration.loaded.get(route_of(callee.callee))):
             call.arguments, call.keywords = [value_of(machine, setting, configuration.fixed, at)], {}
         return None
+    if not name.startswith("hydra.") and (built := built_by_name(machine, call)):
+        return built
     if not name or name == HYDRA_MAIN:
         return None
     if setting := configuration.loaded.get(route_of(call)):

@@ -2,30 +2,17 @@
 
 from trainlint import syntax
 from trainlint.frameworks.roles import Is, Schedule
-from trainlint.interpreter.evaluation.attributes import class_member, get_attribute, set_attribute
+from trainlint.interpreter.evaluation.attributes import class_member, set_attribute
 from trainlint.interpreter.evaluation.calls import call_value
 from trainlint.interpreter.evaluation.configured.data import entries_of, make_settings, only, text_of
+from trainlint.interpreter.evaluation.configured.names import class_named, locate
 from trainlint.interpreter.evaluation.containers import listed, make_list
-from trainlint.interpreter.evaluation.imports import module_at, module_named
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.folding import truth
 from trainlint.interpreter.values import Api, Call, Class, Container, Function, Partial, Value
 from trainlint.sources.limits import MAX_SETTINGS
 
 _HYDRA_KEYS = ("_target_", "_partial_", "_recursive_", "_convert_", "_args_")
-
-
-def locate(machine: Machine, dotted: str, at: syntax.Syntax) -> Value:
-    """The class or function with the name `dotted`, such as "torch.optim.Adam", or the script's "Net"."""
-    first, *others = dotted.split(".") if "." in dotted else ("__main__", dotted)
-    if not all(name.isidentifier() for name in (first, *others)):
-        return machine.unknown(at)
-    script = machine.trace.path
-    is_script = first == "__main__" or f"/{script}".endswith(f"/{first}.py")
-    found = module_at(machine, script) if is_script else module_named(machine, first)
-    for name in others:
-        found = found and get_attribute(machine, found, name, at)
-    return found or machine.unknown(at)
 
 
 class Builder:
@@ -78,7 +65,7 @@ class Builder:
         if section is None or entries is None:
             return None
         if "class_path" in entries:
-            named = locate(self._machine, text_of(entries["class_path"]), self._at)
+            named = self._class_at(entries["class_path"])
             is_other = type(given) is Class and not (type(named) is Class and given in named.mro)
             return None if is_other else self._parsed(section)
         initializer = class_member(self._machine, given.mro, "__init__") if type(given) is Class else None
@@ -99,8 +86,14 @@ class Builder:
         if entries is None or "class_path" not in entries:
             return node
         given = (entries_of(machine, entries.get(key)) or {} for key in ("init_args", "dict_kwargs"))
-        callee = locate(machine, text_of(entries["class_path"]), at)
+        callee = self._class_at(entries["class_path"])
         return self._construct(callee, {key: entry for section in given for key, entry in section.items()})
+
+    def _class_at(self, class_path: Value) -> Value:
+        """A bare name stands for any imported subclass of that name, wherever it was imported."""
+        name = text_of(class_path)
+        found = locate(self._machine, name, self._at)
+        return found if type(found) in (Class, Api) else class_named(self._machine, name) or found
 
     def _construct(self, callee: Value, entries: dict[str, Value]) -> Value:
         keywords = {key: self._parsed(entry) for key, entry in entries.items()}
