@@ -335,3 +335,20 @@ def test_only_configurations_that_choose_other_code_are_followed(check, monkeypa
     sweep = {f"conf/model/a{n}.yaml": f"_target_: parts.nets.Scores\nwidth: {n}" for n in range(100)}
     assert codes(check(HYDRA | sweep | FAULTY_OPTION)) == ["TL506"]
     assert len(followed) == 3  # the default, the faulty option, and that again with its flags unknown
+
+
+def test_a_large_program_is_followed_again_for_a_model_but_not_for_a_dataset(check, monkeypatch):
+    followed = []
+    follow = checking.program_of
+    monkeypatch.setattr(checking, "program_of", lambda *a, **k: followed.append(a) or follow(*a, **k))
+    monkeypatch.setattr(checking, "_MAX_EVENTS_FOR_SIDE_PARTS", 0)
+    monkeypatch.setattr("trainlint.engine.pool._Pool.run", lambda *_: iter(()))
+    files = {
+        "train.py": HYDRA["train.py"].replace("    fit(inst", "    instantiate(cfg.data)\n    fit(inst"),
+        "parts/rows.py": "import torch\nclass A(torch.utils.data.Dataset): ...\nclass B(A): ...",
+        "conf/main.yaml": HYDRA["conf/main.yaml"] + "  - data: a",
+        "conf/data/a.yaml": "_target_: parts.rows.A",
+        "conf/data/b.yaml": "_target_: parts.rows.B",
+    }
+    assert codes(check(HYDRA | files | FAULTY_OPTION)) == ["TL506"]
+    assert len(followed) == 3

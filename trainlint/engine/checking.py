@@ -82,7 +82,7 @@ def _configured(workspace: Workspace, own: Verdicts, account: Account) -> Iterat
         for rule, report in found:
             yield replace(candidate_of(own.program.path, rule, report, None), is_configured=True)
         account.add_configured(verdicts)
-    account.add_gaps(own.program, check.gaps)
+    account.add_gaps(own, check.gaps)
 
 
 @contextmanager

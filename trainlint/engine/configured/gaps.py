@@ -17,6 +17,7 @@ class Gap:
     reason: Literal["not found", "unreadable", "limit"]
     path: str = ""  # the file, or the first of those past the limit
     has_others: bool = False  # some configuration was found for `load`
+    is_aside: bool = False  # the models, losses and optimizers that it chooses have been checked
 
 
 def comes_from(unknown: Node, load: Call) -> bool:

@@ -7,7 +7,7 @@ from trainlint.engine.dynamic_imports import module_name
 from trainlint.facts.call_stack import frames_around
 from trainlint.facts.program import Program
 from trainlint.findings import Place, Step
-from trainlint.frameworks.roles import Training
+from trainlint.frameworks.roles import Is, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Guard, Node
 from trainlint.interpreter.values import (
@@ -28,13 +28,14 @@ from trainlint.registry import Report
 from trainlint.sources.configurations.settings import Setting
 
 _MOST_SHOWN = 3
+_STEPS = (Training.BACKWARD, Training.UPDATE)
 
 
 @dataclass(frozen=True)
 class Selection:
-    """A `setting` under `key` that names the class or function `code`."""
+    """A `setting` under `keys` that names the class or function `code`."""
 
-    key: str
+    keys: tuple[str, ...]
     setting: Setting
     code: Hashable
 
@@ -68,8 +69,29 @@ def selections(
             module, _, name = setting.text.rpartition(".")
             name = branches.get((keys[-1], setting.text)) or (name if module else "")
             if code := (called.get(name) if name else None) or plain.get(setting.text.lower()):
-                found.append(Selection(keys[-1], setting, code))
+                found.append(Selection(keys, setting, code))
     return found
+
+
+def main_parts(program: Program, chosen: list[Selection]) -> list[Selection]:
+    """Those of `chosen` that are not a dataset, a tokenizer or another class beside the training."""
+    steps = (call for role in _STEPS for call in program.calls(role))
+    stepping = {node.context.path for call in steps for node in (call, *frames_around(call))}
+
+    def is_main(code: Hashable) -> bool:
+        if type(code) is not Class:
+            return True
+        if code.kind:
+            return code.kind.traits.isdisjoint({Is.DATASET, Is.LOADER})
+        return any(base.context.path in stepping for base in code.mro) or _has_method(
+            code, "__call__", "step"
+        )
+
+    return [one for one in chosen if is_main(one.code)]
+
+
+def _has_method(of: Class, *names: str) -> bool:
+    return any(name in base.members.values for base in of.mro for name in names)
 
 
 def building_branches(program: Program) -> dict[tuple[str, str], str]:

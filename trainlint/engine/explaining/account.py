@@ -67,11 +67,11 @@ class Account:
                     for rule in rules_with_needs(verdicts, loop)
                 ]
 
-    def add_gaps(self, program: Program, gaps: Sequence[Gap]) -> None:
+    def add_gaps(self, verdicts: Verdicts, gaps: Sequence[Gap]) -> None:
         """Name `gaps` as the cause of the checks that need what those configurations would have supplied."""
         if not gaps:
             return
-        obstacles = {gap: obstacle_for_gap(program, gap) for gap in gaps}
+        obstacles = {gap: obstacle_for_gap(verdicts.program, gap) for gap in gaps}
         partial = [gap for gap in gaps if gap.has_others]
         supplied = _places(self._configured_loops)
         causes = {cause.at for _, cause in self._own_lacking}
@@ -79,11 +79,10 @@ class Account:
         affected = [(found, partial) for found in self._resting_on_configuration]
         for found, cause in self._own_lacking:
             affected.append((found, behind[cause.at] or (partial if found[0].place in supplied else [])))
-        self._open += [
-            (replace(check, obstacles=tuple(obstacles[gap] for gap in own)), entry)
-            for (check, entry), own in affected
-            if own
-        ]
+        need_data = {rule.code for rule in verdicts.rules if "data" in rule.needs}
+        for (check, entry), own in affected:
+            if named := tuple(obstacles[gap] for gap in own if check.code in need_data or not gap.is_aside):
+                self._open.append((replace(check, obstacles=named), entry))
 
     def loops(self) -> tuple[_Loop, ...]:
         supplied = _places(self._configured_loops)
