@@ -352,3 +352,24 @@ def test_a_large_program_is_followed_again_for_a_model_but_not_for_a_dataset(che
     }
     assert codes(check(HYDRA | files | FAULTY_OPTION)) == ["TL506"]
     assert len(followed) == 3
+
+
+def test_a_name_that_picks_a_branch_of_a_configured_class(check):
+    loss = """
+from torch import nn
+class Loss(nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        self.kind = kind
+        if self.kind == "entropy":
+            self.inner = nn.CrossEntropyLoss()
+        elif self.kind == "squares":
+            self.inner = nn.MSELoss()
+        else:
+            self.inner = lookup(kind)
+    def forward(self, x, y):
+        return self.inner(x, y)
+"""
+    files = HYDRA | FAULTY_OPTION | {"parts/loss.py": loss}
+    assert check(files | {"conf/loss/entropy.yaml": "{_target_: parts.loss.Loss, kind: squares}"}) == []
+    assert codes(check({"conf/loss/entropy.yaml": "{_target_: parts.loss.Loss, kind: entropy}"})) == ["TL506"]

@@ -87,3 +87,8 @@ def test_configurations_past_the_limit(explain, monkeypatch):
     monkeypatch.setattr("trainlint.engine.pool._Pool.run", lambda *_: iter(()))
     _, [(_, message)] = explain(FILES)
     assert "conf/model/narrow.yaml" in message
+
+
+def test_a_library_s_class_is_shown_in_place_of_its_builder(explain):
+    models, _ = explain(CODE | {"conf/main.yaml": "model: {_target_: torch.nn.Linear}"})
+    assert models == [["`model` (torch.nn.Linear)"]]

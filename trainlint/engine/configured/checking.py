@@ -12,6 +12,7 @@ from trainlint.engine.configured.gaps import Gap
 from trainlint.engine.configured.loads import alternative_loads, keys_read, loads_in
 from trainlint.engine.configured.selections import (
     Selection,
+    branch_selections,
     building_branches,
     choosing_steps,
     line_of,
@@ -88,15 +89,21 @@ class ConfiguredCheck:
         ]
         if not new:
             return
-        # A user can flip any flag, so code that only a flag's value skips is not missing.
-        flags_open = Configuration(loaded, frozenset(one.setting for one in chosen))
-        again = own.on(program_of(self._workspace, self._program.path, configuration=flags_open))
+        again = self._with_flags_open(loaded, chosen)
+        if picks := branch_selections(again.program, dict.fromkeys(loaded.values())):
+            again.program.trace.dismantle()
+            again = self._with_flags_open(loaded, chosen + picks)
         for rule, report, steps in new:
             if any(other.shown_at == report.shown_at for other in again.reports(rule)):
                 self._reported.add((rule.code, report.shown_at, steps))
                 witness = (*_start(self._program, variant, steps), *steps, *report.witness)
                 yield rule, replace(report, fix=None, witness=witness)
         again.program.trace.dismantle()
+
+    def _with_flags_open(self, loaded: Mapping[Route, Setting], chosen: list[Selection]) -> Verdicts:
+        """A user can flip any flag, so code that only a flag's value skips is not missing."""
+        configuration = Configuration(loaded, frozenset(one.setting for one in chosen))
+        return self._own.on(program_of(self._workspace, self._program.path, configuration=configuration))
 
     def _variants(self) -> list[Variant]:
         program = self._program

@@ -22,6 +22,7 @@ from trainlint.interpreter.values import (
     Item,
     Operation,
     Partial,
+    Unknown,
     Value,
 )
 from trainlint.registry import Report
@@ -95,7 +96,31 @@ def _has_method(of: Class, *names: str) -> bool:
 
 
 def building_branches(program: Program) -> dict[tuple[str, str], str]:
-    """For each key and text as in `if cfg.head == "arc": head = Arc()`, the name of what is built.
+    """For each key and text as in `if cfg.head == "arc": head = Arc()`, the name of what is built."""
+    return {(key, text): name for read, text, name in _building_tests(program) if (key := _key(read))}
+
+
+def branch_selections(flags_open: Program, documents: Iterable[Setting]) -> list[Selection]:
+    """The strings in `documents` that pick a branch in code which only a configuration leads to.
+
+    In `flags_open` they are the defaults of unknown values, as `kind` is in `if kind == "bce": loss = BCE()`.
+    """
+    called = {_name(call.callee): _code(call.callee) for call in flags_open.events(Call)}
+    built = {
+        text: called[name]
+        for read, text, name in _building_tests(flags_open)
+        if any(_default_of(one) == text for one in options(read))
+    }
+    texts = (found for document in documents for found in document.texts())
+    return [Selection(keys, setting, built[setting.text]) for keys, setting in texts if setting.text in built]
+
+
+def _default_of(read: Value) -> object:
+    return read.default.value if type(read) is Unknown and type(read.default) is Constant else None
+
+
+def _building_tests(program: Program) -> Iterator[tuple[Value, str, str]]:
+    """What is compared, with which text, and the name of what the branch builds.
 
     A branch that trains is left out: its text is a mode.
     """
@@ -104,13 +129,11 @@ def building_branches(program: Program) -> dict[tuple[str, str], str]:
         for call in program.events(Call)
         if type(call.context) is Guard and (type(call.callee) is Class or (call.api and call.row.returns))
     }
-    branches = {}
     for guard, name in built.items():
         match guard:
             case Guard(holds=True, test=Operation(symbol="==", operands=[read, Constant(value=str(text))])):
-                if (key := _key(read)) and not program.calls(Training.UPDATE, inside=guard):
-                    branches[key, text] = name
-    return branches
+                if not program.calls(Training.UPDATE, inside=guard):
+                    yield read, text, name
 
 
 def _key(read: Value) -> str | None:

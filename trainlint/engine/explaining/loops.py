@@ -13,7 +13,7 @@ from trainlint.facts.training.loop import TrainingLoop, training_loops
 from trainlint.findings import LoopSummary, Place
 from trainlint.frameworks.roles import Python
 from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.values import Call, Generator, Instance, Value
+from trainlint.interpreter.values import Api, Call, Generator, Instance, Value
 from trainlint.registry import Framework, Need
 
 _FRAMEWORKS: dict[str, tuple[Framework, ...]] = {
@@ -125,10 +125,18 @@ def _description(program: Program, value: Value) -> str:
     if isinstance(value, Instance) and value.of.definition:
         origin = value.of.definition.name
     elif isinstance(value, Call) and maker is Maker.DESCRIBED:
-        origin = (value.api and program.label(value)) or f".{value.method}()"
+        origin = _library_name(program, value)
     else:
         origin = "" if maker is Maker.PROJECT else "unknown"
     name = value.name if value.name != "self" else None
     if name is None and origin not in ("", "unknown"):
         return origin
     return f"`{name or program.text(value)}`" + (f" ({origin})" if origin else "")
+
+
+def _library_name(program: Program, call: Call) -> str:
+    """As the code spells it, unless that is a look-up or a builder, such as `instantiate`."""
+    if type(call.callee) is not Api:
+        return f".{call.method}()"
+    label, written = program.label(call), call.callee.written
+    return label if label.rpartition(".")[2] == written.rpartition(".")[2] else written

@@ -19,6 +19,7 @@ from trainlint.interpreter.values import (
     Container,
     Function,
     Item,
+    Unknown,
     Value,
 )
 
@@ -95,7 +96,9 @@ def _is_looked_up_by_other(callee: Value, name: Value) -> bool:
     key = _looked_up_name(only(callee))
     if type(key) is Constant:
         return not text_of(name).endswith(str(key.value))
-    return type(key) is Attribute or bool(key and key.default and text_of(key.default) != text_of(name))
+    if type(key) is Unknown and key.default:
+        return text_of(key.default) != text_of(name)
+    return type(key) is Attribute
 
 
 def _is_same(callee: Value, other: Value) -> bool:
