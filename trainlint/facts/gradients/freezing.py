@@ -40,9 +40,18 @@ def freezing_of(program: Program, model: Value) -> Node | None:
 
 def _is_trained_past_set_up(program: Program, model: Value) -> bool:
     """A class of the project that only holds a trained model may as well run a frozen copy of it."""
-    if any(isinstance(made, Instance) for made in objects(model)):
-        return not objects(model).isdisjoint(_optimized_models(program))
+    made = objects(model)
+    if any(isinstance(each, Instance) for each in made) and made.isdisjoint(_run_in_training(program)):
+        return not made.isdisjoint(_optimized_models(program))
     return is_optimized(program, model)
+
+
+@remembered
+def _run_in_training(program: Program) -> set[Value]:
+    """The models that are called in the same loop as a `backward`."""
+    loops = {loop for call in program.calls(Training.BACKWARD) for loop in call.loops[-1:]}
+    runs = (call for call in program.calls(Training.FORWARD) if not loops.isdisjoint(call.loops[-1:]))
+    return {model for run in runs if run.receiver for model in objects(run.receiver)}
 
 
 @remembered

@@ -43,9 +43,6 @@ def builds_graph(program: Program, run: Call) -> Answer:
             return always(source)
     if any(Autograd.NO_GRAD in scope.roles for body in bodies for scope in program.events(Scope, body)):
         return NEVER
-    parts = dict.fromkeys(layer.receiver for layer in layers if layer.receiver)
-    if any(is_optimized(program, part) and not freezing_of(program, part) for part in parts):
-        return always(run)
     if freezing := freezing_of(program, model):
         # It is plain that a model which is only frozen and used needs no `no_grad`.
         return maybe("unknown value", model, freezing) if is_optimized(program, model) else NEVER
