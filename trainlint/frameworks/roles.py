@@ -202,7 +202,8 @@ class Layer(Role):
     RANDOM_WEIGHTS = auto()  # makes a layer whose weights have yet to be trained
     TAKES_TENSORS = auto()  # makes a layer that accepts no other object
     CHAINS = auto()  # a model that runs the layers that it is given, in order
-    APPENDS = auto()  # gives such a model a further layer
+    LISTS = auto()  # only holds the layers that it is given
+    APPENDS = auto()  # gives either of those a further layer
     FROM_OUTPUTS = auto()  # a model defined by its `outputs`
     ENDS_IN_HEAD = auto()  # a ready-made model whose last part is an attribute such as `fc`
     SYMBOLIC_INPUT = auto()  # where a model of `FROM_OUTPUTS` starts
@@ -231,6 +232,7 @@ class Output(Role):
     LINEAR = auto()  # unbounded scores, unless its `activation` argument says otherwise
     ACTIVATES = auto()  # whatever its `activation` argument says
     SAME_NUMBERS = auto()  # those of its input, in another shape or type
+    SAME_RANGE = auto()  # averages, picks or clips its input, so probabilities stay probabilities
     HAS_LOGITS = auto()  # of a kind of result: its `logits` are unbounded scores
     KEEPS_LOGITS = auto()  # leaves them on its result, for the losses of its own framework
 
@@ -249,6 +251,7 @@ class Loss(Role):
     TAKES_LOGITS = auto()
     TAKES_PROBABILITIES = auto()  # unless `from_logits` is true
     TAKES_LOG_PROBABILITIES = auto()
+    NORMALIZES = auto()  # no loss, but the first step of one: it takes the softmax of its scores
     RECOVERS_LOGITS = auto()  # with some back ends, it looks behind the framework's own activation
     IS_OBJECT = auto()  # the call makes a loss, which is called later
     PAIRS_WITH_MODEL = auto()  # its `Parameter.LOSS_FUNCTION` gets the output of its `Parameter.MODEL`

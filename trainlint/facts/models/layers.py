@@ -45,6 +45,10 @@ def untrained_weights(program: Program, model: Value) -> Value | None:
             return weights
         if isinstance(part, Call) and _needs_training(program, part):
             return part
+        # As after `level = nn.Module()` and `level.block = Block()`.
+        for held in part.attributes.values.values() if isinstance(part, Call) and part.attributes else ():
+            if isinstance(held, Instance) and (weights := untrained_weights(program, held)):
+                return weights
     return None
 
 

@@ -28,24 +28,30 @@ weight, may add a gradient, or detaches a tensor before a `backward`, or if the 
 changed in place. New values must reach only code that takes any number, such as arithmetic, a model or
 `print`.
 
-Limits: Models and some batch objects move in place, so `to` is reported only for what is known to be a
-tensor. A line that may be there to display a value, as in a notebook, is not reported. Nor is a dropped
+Limits: Models and some batch objects move in place, so `to` is reported only for what is made, annotated
+or used as a tensor. The same holds for names that other objects share, such as `add`.
+A line that may be there to display a value, as in a notebook, is not reported. Nor is a dropped
 reshape: where one was needed, the program fails at once. Nor is a Hugging Face `map` whose function may be
 run for its effects, or to fill the cache.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, rule, step
+from trainlint.api import Doubt, Program, Report, rule, step
 from trainlint.api.code import place_of
 from trainlint.api.graphs import graph_runs, is_also_eager, is_traced
 from trainlint.api.networks import forward_around
 from trainlint.api.order import scopes as scopes
-from trainlint.api.roles import Graph, Python
+from trainlint.api.roles import Effect, Graph, Python
 from trainlint.api.roles import Tracing as Tracing
 from trainlint.api.trace import Call
-from trainlint.rules.training.discarded_result.discards import discards, may_test_for_failure
+from trainlint.rules.training.discarded_result.discards import (
+    discards,
+    is_update_of_held_tensor,
+    may_test_for_failure,
+)
 from trainlint.rules.training.discarded_result.fix import keep_result
+from trainlint.rules.training.discarded_result.tensors import may_be_batch
 
 
 @rule(
@@ -55,9 +61,16 @@ from trainlint.rules.training.discarded_result.fix import keep_result
     fix="unsafe",
     yields_to=("TL517",),
 )
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     for discard in discards(program):
+        if discard.doubt and (discard.call.guessed_roles or not may_be_batch(program, discard.original)):
+            continue
         call, name = discard.call, program.text(place_of(discard.code, discard.call))
+        outcome = "gets only the changes before it" if discard.starts_in_place else "stays as it was"
+        message = f"The result of `{program.label(call)}` is dropped, so `{name}` {outcome}"
+        if discard.doubt:
+            yield Doubt(call, discard.doubt, message)
+            continue
         is_loader = Python.CLASS_METHOD in call.roles  # Lightning refuses to run one on an instance
         kept = program.text(call).replace(name, f"type({name})", 1) if is_loader else program.text(call)
         witness = [step(call, "this makes a new model" if is_loader else "this makes a changed copy")]
@@ -65,8 +78,12 @@ def check(program: Program) -> Iterator[Report]:
         # A place has no entry, so the finding stands even on a branch that the known callers skip.
         yield Report(
             call.place,
-            f"The result of `{program.label(call)}` is dropped, so `{name}` stays as it was",
-            f"Keep it: `{name} = {kept}`.",
+            message,
+            "Use the methods that work in place, whose names end in `_`."
+            if discard.later_use is None
+            and is_update_of_held_tensor(call, discard.original)
+            and Effect.UPDATES_COPY not in call.roles
+            else f"Keep it: `{name} = {kept}`.",
             witness,
             fix=keep_result(program, discard),
         )

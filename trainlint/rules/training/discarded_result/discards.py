@@ -3,16 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.api import Program
+from trainlint.api import Cause, Program
 from trainlint.api.code import syntax
-from trainlint.api.flow import direct_uses
-from trainlint.api.objects import objects, objects_in
+from trainlint.api.flow import direct_uses, options
+from trainlint.api.libraries import GRADIENT_FLAG
+from trainlint.api.objects import calls_on, objects, objects_in
 from trainlint.api.order import happens_after, is_later, scopes
-from trainlint.api.roles import Effect, Python
-from trainlint.api.trace import Attribute, Call, Constant, Exit, Item, Node, TryBody, Value
+from trainlint.api.roles import Autograd, Effect, Python
+from trainlint.api.trace import Attribute, Call, Constant, Element, Exit, Item, Node, TryBody, Value
 from trainlint.rules.training.discarded_result.callbacks import may_be_run_for_effect
 from trainlint.rules.training.discarded_result.in_place import has_in_place_flag, has_in_place_keyword
-from trainlint.rules.training.discarded_result.tensors import is_tensor
+from trainlint.rules.training.discarded_result.tensors import (
+    ARITHMETIC_METHODS,
+    is_only_for_tensors,
+    is_tensor,
+)
 
 _ONLY_RETURNS = (Effect.ONLY_RETURNS, Effect.ONLY_RETURNS_FOR_TENSORS)
 
@@ -25,12 +30,18 @@ class Discard:
     original: Value  # `x`, which stays as it was
     code: syntax.Syntax  # how the statement spells `original`
     later_use: Node | None
+    doubt: Cause | None  # set if `original` is not known to be a tensor
+
+    @property
+    def starts_in_place(self) -> bool:
+        """Whether it is like `x.mul_(a).add(b)`, of which the first call does take effect."""
+        return _is_in_place(_links(self.call)[-1])
 
 
 def discards(program: Program) -> Iterator[Discard]:
-    for call in program.calls(*_ONLY_RETURNS):
+    for call in program.events(Call):
         if (
-            not call.is_discarded
+            not (call.is_discarded and (_only_returns(call) or _changes_fresh_copy(call)))
             or call.spread
             or may_test_for_failure(call)
             or _may_be_displayed(program, call)
@@ -43,8 +54,66 @@ def discards(program: Program) -> Iterator[Discard]:
             later_use = _later_use(program, original, call)
             is_stored = isinstance(code, (syntax.Attribute, syntax.Subscript))
             # A tensor that is moved and never used again may be there to time the move.
-            if later_use or is_stored or {Effect.NEVER_FOR_SHOW, Effect.ONLY_RETURNS} <= call.roles:
-                yield Discard(call, original, code, later_use)
+            is_meant = is_stored or {Effect.NEVER_FOR_SHOW, Effect.ONLY_RETURNS} <= call.roles
+            if (later_use or is_meant or is_update_of_held_tensor(call, original)) and not _detaches_nothing(
+                program, call, original
+            ):
+                yield Discard(call, original, code, later_use, _doubt(program, call, original))
+
+
+def _only_returns(call: Call) -> bool:
+    return any(map(call.may_act_as, _ONLY_RETURNS))
+
+
+def _is_in_place(call: Call) -> bool:
+    return call.method is not None and call.method.endswith("_") and call.method[:-1] in ARITHMETIC_METHODS
+
+
+def _link_before(call: Call) -> Call | None:
+    """The `x.mul(a)` of `x.mul(a).add(b)`."""
+    before = call.subject
+    return before if isinstance(before, Call) and before.statement is call.statement else None
+
+
+def _changes_fresh_copy(call: Call) -> bool:
+    """Whether `call` is like `x.mul(a).add_(b)`, which changes only the product."""
+    before = _link_before(call) if _is_in_place(call) else None
+    return before is not None and (before.method in ARITHMETIC_METHODS or _changes_fresh_copy(before))
+
+
+def is_update_of_held_tensor(call: Call, original: Value) -> bool:
+    """Whether `call` is like `average.lerp(weight, rate)` in a loop over weights, which outlive the loop."""
+    is_held = all(isinstance(option, (Attribute, Element, Item)) for option in options(original))
+    return is_held and bool(call.given) and (call.method or "").removesuffix("_") in ARITHMETIC_METHODS
+
+
+def _detaches_nothing(program: Program, call: Call, original: Value) -> bool:
+    """Whether `call` detaches a tensor that is made without a graph and never asks for one."""
+    if call.method != "detach" or call.subject is not original:
+        return False
+    return all(
+        isinstance(made, Call)
+        and Autograd.DETACHES in made.roles
+        and GRADIENT_FLAG not in made.keywords
+        and not made.attributes
+        and not any((use.method or "").endswith("_") for use in calls_on(program, made))
+        for made in objects(original)
+    )
+
+
+def _links(call: Call) -> list[Call]:
+    before = _link_before(call)
+    return [call, *(_links(before) if before else ())]
+
+
+def _doubt(program: Program, call: Call, original: Value) -> Cause | None:
+    """Why `original` may be an object that the calls change in place, if nothing shows it to be a tensor."""
+    links = _links(call)
+    is_sure = any(
+        Effect.ONLY_RETURNS in link.roles or _is_in_place(link) or is_only_for_tensors(program, link)
+        for link in links
+    ) or is_tensor(program, original, call)
+    return None if is_sure else Cause("unknown value", original)
 
 
 def may_test_for_failure(call: Call) -> bool:
@@ -68,9 +137,9 @@ def _may_be_displayed(program: Program, call: Call) -> bool:
 
 
 def _start_of_chain(program: Program, call: Call) -> tuple[Value, syntax.Syntax] | None:
-    """The value and the code of the `x` in `x.float().to(device)`, if no call on the way has an effect."""
+    """The value and the code of the `x` in `x.float().to(device)`, if each call on the way is a tensor's."""
     subject, code = call.subject, call.syntax
-    if not (subject and isinstance(code, syntax.Call)) or call.roles.isdisjoint(_ONLY_RETURNS):
+    if not (subject and isinstance(code, syntax.Call)) or not (_only_returns(call) or _is_in_place(call)):
         return None
     if has_in_place_keyword(call) or (call.receiver is None and has_in_place_flag(call)):
         return None
@@ -89,9 +158,7 @@ def _start_of_chain(program: Program, call: Call) -> tuple[Value, syntax.Syntax]
         subject, Constant
     ):
         return None
-    return (
-        (subject, written) if Effect.ONLY_RETURNS in call.roles or is_tensor(program, subject, call) else None
-    )
+    return subject, written
 
 
 def _later_use(program: Program, original: Value, call: Call) -> Node | None:

@@ -2,12 +2,59 @@
 
 from trainlint.api import Program
 from trainlint.api.autograd import back_propagated
-from trainlint.api.flow import direct_uses, is_none, options
-from trainlint.api.libraries import NO_ROW, row_of
+from trainlint.api.flow import direct_uses, is_none, is_operation, may_be_instance, options
+from trainlint.api.libraries import NO_ROW, last_name, row_of, words
 from trainlint.api.objects import calls_on, objects
 from trainlint.api.order import guards
-from trainlint.api.roles import Autograd, Effect, Is, Layer, Python, Training
-from trainlint.api.trace import Attribute, Call, Element, Item, Node, Operation, Value
+from trainlint.api.roles import Autograd, Effect, Is, Layer, Python, Returns, Training
+from trainlint.api.trace import (
+    Attribute,
+    Call,
+    Constant,
+    Element,
+    Instance,
+    Item,
+    Node,
+    Operation,
+    Slice,
+    Tuple,
+    Value,
+)
+
+# Each has a twin that works in place, and always gives a new tensor.
+ARITHMETIC_METHODS = words("add addcdiv addcmul clamp clamp_max clamp_min div lerp masked_fill mul pow sub")
+# No common object but a tensor has these methods. A module may have layers named like the second set.
+_OWN_METHODS = words("""addcdiv addcmul expand_as index_add index_copy index_fill lerp masked_scatter mul
+    nan_to_num scatter_add type_as""")
+_OWN_ACTIVATIONS = words("abs exp log1p log_softmax neg relu rsqrt sigmoid softmax sqrt tanh tril triu")
+_SHAPING_METHODS = words("argmax dim flatten numel reshape squeeze transpose unsqueeze view")
+
+
+def is_only_for_tensors(program: Program, call: Call) -> bool:
+    """Whether the method's name and arguments show its receiver to be a tensor."""
+    if (
+        call.receiver is None
+        or may_be_instance(call.receiver, Instance)
+        or program.is_a(call.receiver, Is.MODEL)
+    ):
+        return False
+    if call.method == "transpose":
+        return len(call.arguments) > 1  # two axes
+    takes_only_settings = all(isinstance(given, Constant) for given in call.given)
+    return call.method in _OWN_METHODS or (call.method in _OWN_ACTIVATIONS and takes_only_settings)
+
+
+def may_be_batch(program: Program, value: Value) -> bool:
+    """Whether `value` is taken from unknown data, shows no methods but moves, and is given to a model."""
+    if program.kind(value) or not isinstance(value, (Element, Item)):
+        return False
+    uses = direct_uses(program, value)
+    if any(
+        isinstance(use, Item) or _is_field(program, use) or getattr(use, "callee", None) is value
+        for use in uses
+    ):
+        return False
+    return _goes_to_model(program, value, uses)
 
 
 def is_tensor(program: Program, value: Value, call: Call) -> bool:
@@ -22,7 +69,13 @@ def is_tensor(program: Program, value: Value, call: Call) -> bool:
     uses = direct_uses(program, value)
     if any(isinstance(use, Call) and use.callee is value for use in uses):
         return False
-    return any(_needs_tensor(program, use, value) for use in uses) or _is_model_input(program, value, uses)
+    if (
+        call.guessed_roles
+    ):  # sets, meters and buffers have an `add` too, and are subtracted or given to models
+        return any(_needs_tensor(program, use, value) and not is_operation(use, "-") for use in uses)
+    return any(_needs_tensor(program, use, value) or last_name(use) in ("ndim", "shape") for use in uses) or (
+        isinstance(value, Item) and may_be_batch(program, value)
+    )
 
 
 def _tests_for_tensor(test: Value, value: Value) -> bool:
@@ -40,7 +93,10 @@ def _is_made_as_tensor(program: Program, value: Value) -> bool:
         case Call() if Python.SAME_OBJECT in value.roles and value.subject:
             return all(_is_made_as_tensor(program, moved) for moved in objects(value))
         case Call() if Training.FORWARD in value.roles:
-            return False  # a model may return any object
+            layers = objects(value.receiver or value)  # other models may return any object
+            return all(
+                Returns.ONE_TENSOR in layer.roles and Layer.TAKES_TENSORS in layer.roles for layer in layers
+            )
         case Item(base=whole) | Element(source=whole):
             return program.is_a(value, Is.TENSOR) and all(
                 _is_made_as_tensor(program, option) for option in options(whole)
@@ -51,10 +107,12 @@ def _is_made_as_tensor(program: Program, value: Value) -> bool:
 def _needs_tensor(program: Program, use: Node, value: Value) -> bool:
     if isinstance(use, Operation):
         return use.symbol in ("+", "-", "*", "/", "@", "**")
+    if isinstance(use, Item):  # as in `tokens[:, 1:]`
+        return isinstance(use.key, Tuple) and any(isinstance(part, Slice) for part in use.key.items)
     if not isinstance(use, Call):
         return False
     if use.receiver is value:
-        return Effect.ONLY_RETURNS in use.roles
+        return Effect.ONLY_RETURNS in use.roles or use.method in _SHAPING_METHODS
     if value not in use.given or Autograd.KEEPS_GRAPH not in use.roles:
         return False
     if Training.FORWARD in use.roles and use.receiver:  # a project's own model may take any object
@@ -62,17 +120,14 @@ def _needs_tensor(program: Program, use: Node, value: Value) -> bool:
     return program.is_a(use, Is.TENSOR)
 
 
-def _is_model_input(program: Program, value: Value, uses: list[Node]) -> bool:
-    """Whether `value` is the `x` of `for x, y in loader`, has no fields, and goes to a model or a loss."""
-    if not (isinstance(value, Item) and isinstance(value.base, Element)):
-        return False
-    if any(isinstance(use, Item) or _is_field(program, use) for use in uses):
-        return False
+def _goes_to_model(program: Program, value: Value, uses: list[Node]) -> bool:
     # What is called and also has methods is an object such as a model, and not a plain function.
     return any(
         Training.FORWARD in use.roles or calls_on(program, use.callee) or use in back_propagated(program)
         for use in uses
-        if isinstance(use, Call) and not use.api and value in use.arguments
+        if isinstance(use, Call) and not use.api
+        if value in use.arguments
+        or any(given is value and name.isidentifier() for name, given in use.keywords.items())
     )
 
 

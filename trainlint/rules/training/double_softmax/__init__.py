@@ -1,5 +1,6 @@
 """What it does: Finds softmax or sigmoid output that is given to a loss which expects logits, and raw
-scores that are given to one which expects probabilities.
+scores that are given to one which expects probabilities. A hand-written loss counts if it starts with
+`log_softmax`, or applies the same softmax or sigmoid again.
 
 Why it is bad: A loss for logits applies the softmax itself. Applied twice, it keeps the loss from ever
 nearing zero and shrinks the gradients, so training is slow or stalls. A loss for probabilities clips raw
@@ -31,28 +32,38 @@ Limits: With `from_logits=True` after one of its own activations, Keras finds th
 TensorFlow 2.4 on. That is not reported if the project declares such a version, unless the program sets
 `KERAS_BACKEND` to another back end.
 The Dice and Tversky losses of MONAI expect logits only with `sigmoid`, `softmax` or `other_act`.
+A softmax that a model applies only under a condition, such as `not self.training`, is not reported.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.api import Program, Report, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, rule, step
 from trainlint.api import grouped as grouped
 from trainlint.api import remembered as remembered
+from trainlint.api.autograd import back_propagated
 from trainlint.api.code import Syntax as Syntax
 from trainlint.api.code import events_of_same_code
 from trainlint.api.flow import ANYTHING, constant, options, truth, uses_of
-from trainlint.api.libraries import environment_settings, row_of
-from trainlint.api.objects import applications, calls_on, is_shared, objects
-from trainlint.api.roles import Loss, Output, Parameter, Role, Training
-from trainlint.api.trace import Call, Carried, Constant, Value
+from trainlint.api.libraries import environment_settings, last_name, row_of
+from trainlint.api.networks import forward_around
+from trainlint.api.objects import Maker, applications, calls_on, is_shared, maker_of, objects
+from trainlint.api.order import guards
+from trainlint.api.roles import Is, Loss, Output, Parameter, Pipeline, Role, Training
+from trainlint.api.trace import Call, Carried, Constant, Instance, Value
 from trainlint.api.versions import declares_tensorflow
-from trainlint.rules.training.double_softmax.outputs import LastStep, last_steps_of, last_steps_of_model
+from trainlint.rules.training.double_softmax.outputs import (
+    LastStep,
+    are_probabilities,
+    last_steps_of,
+    last_steps_of_model,
+)
 
 _EXPECTATIONS = (Loss.TAKES_LOGITS, Loss.TAKES_PROBABILITIES, Loss.TAKES_LOG_PROBABILITIES)
 # The losses that Keras also finds by name, as in `model.compile(loss="binary_crossentropy")`.
 _NAMED_LOSSES = ("binary_crossentropy", "categorical_crossentropy", "sparse_categorical_crossentropy")
 _RECOVERING_VERSIONS = ">=2.4"  # of TensorFlow: its losses find the logits behind its own activations
+_PICKING_LOSSES = ("NLLLoss", "nll_loss")  # without a reduction, they are a way to pick a score from each row
 _MOST_RUNS = 8  # of one call of a loss that are searched, which keeps the cost linear
 
 _WITHIN_AN_ITERATION = ANYTHING.stopping_at(lambda value: isinstance(value, Carried))
@@ -74,8 +85,10 @@ class _LossUse:
     frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"),
     needs=("model",),
 )
-def check(program: Program) -> Iterator[Report]:
-    for use in (*_called_losses(program), *_compiled_losses(program)):
+def check(program: Program) -> Iterator[Report | Doubt]:
+    yield from _unknown_losses(program)
+    uses = (_called_losses, _inherited_losses, _written_losses, _compiled_losses)
+    for use in (use for find in uses for use in find(program)):
         if not use.last_steps or _only_measures(program, use.call):
             continue
         outputs = {last.output for last in use.last_steps}
@@ -87,21 +100,85 @@ def check(program: Program) -> Iterator[Report]:
                     _may_recover_logits(program, use, last)
                     and declares_tensorflow(program, _RECOVERING_VERSIONS)
                 ):
-                    yield _gets_probabilities(program, use, last)
+                    report, cause = _gets_probabilities(program, use, last), _pairing(use, last)
+                    yield Doubt(use.call, cause, report.message) if cause else report
+
+
+def _pairing(use: _LossUse, last: LastStep) -> Cause | None:
+    """Where both the model and the loss are chosen, the choice that may keep these two apart."""
+    if not last.is_optional:
+        return None
+    if use.call.receiver and len(objects(use.call.receiver)) > 1:
+        return Cause("branch", use.call)
+    return next(
+        (Cause("branch", guard) for guard in guards(use.call) if not last.call.is_inside(guard)), None
+    )
+
+
+def _unknown_losses(program: Program) -> Iterator[Doubt]:
+    """A model's probabilities go to unknown code, whose result is back-propagated."""
+    if not program.calls(Output.SOFTMAX, Output.SIGMOID):
+        return
+    for call in program.events(Call):
+        if (
+            len(call.arguments) > 1
+            and maker_of(call) in Maker.UNKNOWN_CODE
+            and call in back_propagated(program)
+        ):
+            steps = [] if forward_around(call) else last_steps_of(program, call.arguments[0])
+            if are_probabilities(steps) and not call.guessed_roles:
+                suspicion = f"`{program.label(call)}` gets probabilities, and may expect logits"
+                yield Doubt(steps[0].call, Cause("unknown result", call), suspicion)
 
 
 def _called_losses(program: Program) -> Iterator[_LossUse]:
     for loss in program.calls(*_EXPECTATIONS):
         expects = _expectation(program, loss)
-        # Without a reduction, `nll_loss` is a way to pick one score from each row.
-        if expects is None or (expects is Loss.TAKES_LOG_PROBABILITIES and _is_unreduced(program, loss)):
+        if expects is None or (last_name(loss) in _PICKING_LOSSES and _is_unreduced(program, loss)):
             continue
-        calls = [loss]
-        if Loss.IS_OBJECT in loss.roles:
-            calls = [call for call in applications(program, loss) if len(objects(call.receiver or call)) == 1]
-        for call in calls:
-            if scores := call.argument(Parameter.SCORES, "logits") or next(iter(call.arguments), None):
-                yield _LossUse(call, expects, loss.roles, last_steps_of(program, scores))
+        for call in applications(program, loss) if Loss.IS_OBJECT in loss.roles else [loss]:
+            others = objects(call.receiver) - {loss} if call is not loss and call.receiver else set()
+            if not any(_may_go_with_other_model(program, other, expects) for other in others):
+                yield from _use_of(program, call, expects, loss.roles)
+
+
+def _may_go_with_other_model(program: Program, alternative: Value, expects: Role) -> bool:
+    """Whether a loss that may be chosen instead wants other scores, so the model is chosen to suit."""
+    if isinstance(alternative, Call) and not alternative.roles.isdisjoint(_EXPECTATIONS):
+        return _expectation(program, alternative) is not expects
+    return expects is not Loss.TAKES_LOGITS
+
+
+def _use_of(program: Program, call: Call, expects: Role, roles: frozenset[Role]) -> Iterator[_LossUse]:
+    if scores := call.argument(Parameter.SCORES, "logits") or next(iter(call.arguments), None):
+        yield _LossUse(call, expects, roles, last_steps_of(program, scores))
+
+
+def _inherited_losses(program: Program) -> Iterator[_LossUse]:
+    """Runs of a library's loss for its subclass: with no `forward` of its own, or by `super().forward`."""
+    for call in program.calls(Pipeline.COMPARES):
+        if isinstance(call.receiver, Instance) and call.result is None:
+            for row in map(row_of, call.receiver.of.foreign_bases):
+                if Loss.TAKES_LOGITS in row.roles and "from_logits" not in row.signature:
+                    yield from _use_of(program, call, Loss.TAKES_LOGITS, row.roles)
+
+
+def _written_losses(program: Program) -> Iterator[_LossUse]:
+    """The `log_softmax` of a smoothed or focal loss, and the softmax or sigmoid of a Dice loss."""
+    for maker in program.calls(Loss.NORMALIZES, Output.SOFTMAX, Output.SIGMOID):
+        repeated = Output.SIGMOID if Output.SIGMOID in maker.roles else Output.SOFTMAX
+        for call in applications(program, maker) if program.is_a(maker, Is.MODEL) else [maker]:
+            scores = call.subject if call is maker else next(iter(call.arguments), None)
+            if Parameter.SCORES in call.row.parameters:
+                scores = call.argument(Parameter.SCORES)
+            steps = last_steps_of(program, scores) if scores else []
+            if not steps or any(last.output is not repeated for last in steps):
+                continue
+            # Attention maps are averaged or sharpened and then normalized again on purpose.
+            if Loss.NORMALIZES in maker.roles or (
+                all(last.is_direct for last in steps) and _reaches_update(program, [call])
+            ):
+                yield _LossUse(call, Loss.TAKES_LOGITS, maker.roles, steps)
 
 
 def _compiled_losses(program: Program) -> Iterator[_LossUse]:
@@ -201,9 +278,12 @@ def _gets_probabilities(program: Program, use: _LossUse, last: LastStep) -> Repo
         advice = f"Give the loss the scores before the {activation}, and apply that only to predict."
     if _may_recover_logits(program, use, last):
         outcome = "so Keras either warns and ignores `from_logits`, or squashes the scores twice"
+    taker = "a loss that"
+    if use.loss_roles.isdisjoint(_EXPECTATIONS):
+        taker = f"`{program.label(use.call)}`, which"
     return Report(
         use.call,
-        f"This {activation} feeds a loss that expects {wanted}, {outcome}",
+        f"This {activation} feeds {taker} expects {wanted}, {outcome}",
         advice,
         [step(use.call, f"this loss expects {wanted}"), step(last.call, "but gets these probabilities")],
         place=last.call.place,

@@ -3,50 +3,129 @@
 The functions give one step for each branch, or an empty list unless all branches are known.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from trainlint.api import Program, remembered
+from trainlint.api import Program, grouped, remembered
 from trainlint.api.flow import PART_OF, constant, is_none, options, sources_of
 from trainlint.api.libraries import row_of
 from trainlint.api.networks import forwards_of
-from trainlint.api.objects import appends_to, calls_on, objects, unknown_calls_given, unpacked
-from trainlint.api.order import happens_before, in_order, is_earlier, is_later, runs_with, those_between
-from trainlint.api.roles import Is, Layer, Output, Python, Role
+from trainlint.api.objects import (
+    appends_to,
+    calls_on,
+    container_of,
+    flattened,
+    objects,
+    unknown_calls_given,
+    unpacked,
+)
+from trainlint.api.order import (
+    frames_around,
+    happens_before,
+    in_order,
+    is_earlier,
+    is_later,
+    runs_with,
+    self_of,
+    those_between,
+)
+from trainlint.api.roles import Is, Layer, Output, Pipeline, Python, Returns, Role
 from trainlint.api.trace import (
     Api,
     Attribute,
     Call,
     Constant,
     Container,
+    Element,
     Instance,
     Item,
     Operation,
     Value,
     Write,
 )
-from trainlint.rules.training.double_softmax.linen import result_of_applied_module
+from trainlint.rules.training.double_softmax.unfollowed import result_of_applied_module, result_of_method
 
 _OUTPUTS: dict[str, Role] = {"softmax": Output.SOFTMAX, "sigmoid": Output.SIGMOID, "linear": Output.LINEAR}
 _HEADS = ("classifier", "fc", "head", "heads")  # the attributes that hold the last part of a ready-made model
 _SECOND_HEAD = "aux_params"  # gives a segmentation model another output, with an activation of its own
-_DEEPEST = 12  # nested models and steps; a loop can feed an output back into itself
+_VIEWS = ("T", "logits", "mT")  # code that takes `out` or `out.logits` reads the latter on a tensor too
+_DEEPEST = 24  # nested models and steps; a loop can feed an output back into itself
 
 
 @dataclass(frozen=True)
 class LastStep:
     output: Role  # one of `_OUTPUTS`
     call: Call  # applies the function, or makes the layer
+    is_direct: bool = True  # nothing scales or averages the numbers after it
+    is_optional: bool = False  # it ends one of several models, and the others may end otherwise
 
 
 def last_steps_of(program: Program, scores: Value, depth: int = 0) -> list[LastStep]:
-    branches = options(scores) if depth < _DEEPEST else []
-    return _if_all_known([_of_scores(program, branch, depth + 1) for branch in branches])
+    known = _known_steps(program)
+    if scores not in known and depth < _DEEPEST:
+        known[scores] = []  # a loop may lead back here
+        branches = [branch for branch in options(scores) if not is_none(branch)]
+        steps = {branch: _of_scores(program, branch, depth + 1) for branch in branches}
+        found = _if_all_known(list(steps.values()))
+        known[scores] = found if are_probabilities(found) else _of_some_models(steps) or found
+    return known.get(scores, [])
+
+
+@remembered
+def _known_steps(_: Program) -> dict[Value, list[LastStep]]:
+    return {}
+
+
+def are_probabilities(steps: list[LastStep]) -> bool:
+    return bool(steps) and all(last.output is not Output.LINEAR for last in steps)
+
+
+def _of_some_models(steps: dict[Value, list[LastStep]]) -> list[LastStep]:
+    """Where one call runs a model of any of several classes, the steps of those that always squash."""
+    if len(steps) < 2:
+        return []
+    in_run = grouped((run, branch) for branch in steps for run in frames_around(branch))
+    classes = grouped((run.site, model.of) for run in in_run if (model := self_of(run)))
+    return [
+        replace(last, is_optional=True)
+        for run, branches in in_run.items()
+        if len(set(classes.get(run.site, ()))) > 1 and all(are_probabilities(steps[one]) for one in branches)
+        if run.call.result and all(result.is_inside(run) for result in options(run.call.result))
+        for branch in branches
+        for last in steps[branch]
+    ]
+
+
+def _if_probabilities(steps: list[LastStep]) -> list[LastStep]:
+    """`steps`, seen through a call that leaves probabilities in their range, but may bound raw scores."""
+    return [replace(last, is_direct=False) for last in steps] if are_probabilities(steps) else []
 
 
 def last_steps_of_model(program: Program, model: Value, use: Call, depth: int = 0) -> list[LastStep]:
     """The last steps of `model`, with the layers that it has at `use`."""
-    branches = in_order(objects(model)) if depth < _DEEPEST else []
+    branches = _layers_meant_by(program, model) if depth < _DEEPEST else []
     return _if_all_known([_of_layer(program, branch, use, depth + 1) for branch in branches])
+
+
+def _layers_meant_by(program: Program, model: Value, depth: int = 0) -> list[Value]:
+    """What `model` may be. For `heads[i]` and `for head in heads`, that is any layer of the `ModuleList`."""
+    found: list[Value] = []
+    for layer in in_order(objects(model)):
+        whole = container_of(layer) if depth < _DEEPEST else None
+        holders = _layers_meant_by(program, whole, depth + 1) if whole else []
+        key = constant(program, layer.key) if isinstance(layer, Item) else None
+        held = [_held_by(program, holder, key) for holder in holders]
+        found += [part for parts in held for part in parts] if held and all(held) else [layer]
+    return found
+
+
+def _held_by(program: Program, holder: Value, key: Constant | None) -> list[Value]:
+    if not (isinstance(holder, Call) and Layer.LISTS in holder.roles) or _is_edited(program, holder):
+        return []
+    appended = [call.given[-1] for call in appends_to(program, holder)]
+    match holder.arguments:
+        case [Container(is_exact=True) as table] if key and not appended and key.value in table.by_key:
+            return [table.by_key[key.value]]
+    return flattened([*holder.given, *appended])
 
 
 def _if_all_known(branches: list[list[LastStep]]) -> list[LastStep]:
@@ -57,18 +136,46 @@ def _of_scores(program: Program, scores: Value, depth: int) -> list[LastStep]:
     if _is_edited(program, scores):
         return []
     match scores:
-        case Item(base=base) | Operation(symbol="+", operands=[base, Constant(value=float())]):  # an epsilon
+        case (
+            Attribute(attribute=field, base=Call() as record)
+            | Item(key=Constant(value=str(field)), base=Call() as record)
+        ) if field in record.keywords and _is_record(record):
+            return last_steps_of(program, record.keywords[field], depth)
+        case Item(base=base) | Element(source=base):
             return last_steps_of(program, base, depth)
+        case Operation(symbol="+", operands=[base, Constant(value=float())]):  # an epsilon
+            return last_steps_of(program, base, depth)
+        case (
+            Operation(symbol="/", operands=[base, _])
+            | Operation(
+                symbol="*", operands=[base, Constant() | Attribute()] | [Constant() | Attribute(), base]
+            )
+        ):
+            # A temperature. A scaled sigmoid, by contrast, is a way to cap logits.
+            steps = _if_probabilities(last_steps_of(program, base, depth))
+            return steps if all(last.output is Output.SOFTMAX for last in steps) else []
         case Attribute(attribute="logits", base=Call() as forward) if forward.row.returns:
             return (
                 [LastStep(Output.LINEAR, forward)] if Output.HAS_LOGITS in forward.row.returns.traits else []
             )
-        case Call(subject=Value() as subject) if scores.roles & {Output.SAME_NUMBERS, Python.SAME_OBJECT}:
+        case Attribute(attribute=view, base=base) if view in _VIEWS:
+            return last_steps_of(program, base, depth)
+        case Call(subject=Value() as subject) if Python.SAME_OBJECT in scores.roles or scores.may_act_as(
+            Output.SAME_NUMBERS
+        ):
             return last_steps_of(program, subject, depth)
+        case Call(subject=Value() as subject) if Output.SAME_RANGE in scores.roles:
+            return _if_probabilities(last_steps_of(program, subject, depth))
+        case Call(subject=Value() as parts) if scores.roles & {Returns.JOINED, Pipeline.STACKS}:
+            return _if_all_known([last_steps_of(program, part, depth) for part in flattened([parts])])
         case Call(method="__call__", receiver=Value() as model):
             if scores.arguments and all(Output.SAME_NUMBERS in layer.roles for layer in objects(model)):
                 return last_steps_of(program, scores.arguments[0], depth)
+            if scores.arguments and all(Output.SAME_RANGE in layer.roles for layer in objects(model)):
+                return _if_probabilities(last_steps_of(program, scores.arguments[0], depth))
             return last_steps_of_model(program, model, scores, depth)
+        case Call(callee=Item() | Element() as listed, receiver=None):
+            return last_steps_of_model(program, listed, scores, depth)
         case Call() if applied := result_of_applied_module(program, scores):
             return last_steps_of(*applied, depth)
         case Call() if not program.is_a(scores, Is.MODEL):
@@ -76,9 +183,16 @@ def _of_scores(program: Program, scores: Value, depth: int) -> list[LastStep]:
     return []
 
 
+def _is_record(call: Call) -> bool:
+    """Whether `call` is like `CausalLMOutput(logits=x)`, whose keywords become fields."""
+    return call.api is not None and "Output" in call.api.rpartition(".")[2]
+
+
 def _of_layer(program: Program, layer: Value, use: Call, depth: int) -> list[LastStep]:
     if isinstance(layer, Instance):
         results = [frame.call.result for frame in forwards_of(program, layer)]
+        if not results and (alone := result_of_method(program, layer, "forward")):
+            return last_steps_of(*alone, depth)
         return _if_all_known([last_steps_of(program, result, depth) if result else [] for result in results])
     if Layer.ENDS_IN_HEAD in layer.roles and layer.attributes:
         heads = [head for name, head in layer.attributes.values.items() if name in _HEADS]

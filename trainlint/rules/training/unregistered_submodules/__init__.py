@@ -38,7 +38,7 @@ loaded from what the program has saved for a model with the same arguments. Ther
 reads the attribute or loads a checkpoint, or in MindSpore for a list that is appended to, whose weights would
 get clashing names. Nor is there one for lazy, sparse or cast layers, bare parameters that feed more than
 arithmetic, code that picks an axis from the shape of each weight, layers of unknown classes, or a model that
-goes to an unknown library.
+goes to an unknown library. Layers that are handed in, or made after `__init__`, have none either.
 
 Limits: Keras tracks such containers itself. A list of one layer is taken to hide it on purpose. Code in
 another file that collects the weights by hand is not seen.
@@ -46,21 +46,27 @@ another file that collects the weights by hand is not seen.
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, rule, step
 from trainlint.rules.training.unregistered_submodules.containers import plain_containers
 from trainlint.rules.training.unregistered_submodules.fix import container_for, register_layers
 
 
 @rule("TL508", "unregistered-submodules", frameworks=("PyTorch", "MindSpore"), fix="unsafe")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     for found in plain_containers(program):
         write = found.write
+        message = (
+            f"`{program.text(write)}` is a plain {found.collection}, "
+            "so the weights in it are never trained or saved"
+        )
+        if not found.is_certain:
+            yield Doubt(write, Cause("unknown result", found.weights), message)
+            continue
         container = container_for(program, found)
         # A place has no entry, so the finding stands even where another file makes the model.
         yield Report(
             write.place,
-            f"`{program.text(write)}` is a plain {found.collection}, "
-            "so the weights in it are never trained or saved",
+            message,
             f"Keep them in a `{container.rpartition('.')[2]}`."
             if container
             else "Make each one an attribute.",

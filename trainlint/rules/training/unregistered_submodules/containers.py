@@ -4,17 +4,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.api import Program
-from trainlint.api.code import syntax
-from trainlint.api.flow import CONTENTS, inputs, may_be_instance, options, reached_by, uses_of
+from trainlint.api.code import syntax, walk
+from trainlint.api.flow import CONTENTS, direct_uses, inputs, may_be_instance, options, reached_by, uses_of
 from trainlint.api.libraries import package_of, words
-from trainlint.api.networks import construction_of, untrained_weights
-from trainlint.api.objects import Maker, container_of, contents_of, maker_of, objects_in
-from trainlint.api.order import self_of
-from trainlint.api.roles import Holder, Is, Layer, Python, Training
+from trainlint.api.networks import forward_around, untrained_weights
+from trainlint.api.objects import (
+    Maker,
+    appends_to,
+    calls_on,
+    container_of,
+    contents_of,
+    maker_of,
+    objects,
+    objects_in,
+)
+from trainlint.api.order import frames_around, self_of
+from trainlint.api.roles import Holder, Is, Layer, Mode, Python, Training, Weights
 from trainlint.api.trace import Call, Container, Frame, Function, Instance, Item, Tuple, Value, Write
 
 # A model that overrides one of these may list its weights in a way of its own.
 _LISTS_WEIGHTS = words("__setattr__ get_parameters named_parameters parameters state_dict trainable_params")
+_REGISTERS = words("add_module insert_child_to_cell register_module register_parameter setattr")
 
 
 @dataclass(frozen=True)
@@ -26,7 +36,8 @@ class PlainContainer:
     contents: list[Value]
     weights: Value  # makes some of the weights that are missed
     model: Instance
-    construction: Frame
+    construction: Frame  # the run of `__init__`, or of a method such as `setup`
+    is_certain: bool  # or `weights` is a call of unknown code, whose result is run as a layer
 
     @property
     def collection(self) -> str:
@@ -34,11 +45,39 @@ class PlainContainer:
 
 
 def plain_containers(program: Program) -> Iterator[PlainContainer]:
-    for model in _models(program):
-        if construction := construction_of(program, model):
-            for write in program.events(Write, construction):
-                if write.kind == "attribute" and write.owner is model:
-                    yield from _set_by(program, write, model, construction)
+    models = set(_models(program))
+    for write in program.events(Write) if models else ():
+        model = write.owner
+        if write.kind == "attribute" and isinstance(model, Instance) and model in models:
+            runs = [frame for frame in frames_around(write) if self_of(frame) is model]
+            if runs and may_be_instance(write.value, Container, Tuple) and not forward_around(write):
+                for found in _set_by(program, write, model, runs[-1]):
+                    if not (
+                        _has_registering_method(program, found) or _is_registered_in_twin(program, found)
+                    ):
+                        yield found
+
+
+def _is_registered_in_twin(program: Program, found: PlainContainer) -> bool:
+    """Whether another model of the class, which the trace follows further, adds these layers as children."""
+    for twin in found.model.of.instances:
+        if twin is not found.model and (held := twin.attributes.values.get(found.write.target)):
+            added = objects_in(call.given[-1] for call in appends_to(program, twin))
+            if added and not set(added).isdisjoint(objects_in([held])):
+                return True
+    return False
+
+
+def _has_registering_method(program: Program, found: PlainContainer) -> bool:
+    """Whether a method that the construction does not run reads the attribute and registers modules."""
+    has_run = {frame.function for frame in (found.construction, *program.events(Frame, found.construction))}
+    for method in (member for base in found.model.of.mro for member in base.members.values.values()):
+        if isinstance(method, Function) and method not in has_run:
+            code = (part for statement in method.definition.body for part in walk(statement))
+            names = {part.name for part in code if isinstance(part, (syntax.Attribute, syntax.Name))}
+            if found.write.target in names and not _REGISTERS.isdisjoint(names):
+                return True
+    return False
 
 
 def _models(program: Program) -> Iterator[Instance]:
@@ -63,16 +102,44 @@ def _set_by(program: Program, write: Write, model: Instance, construction: Frame
             continue
         contents = objects_in([holder])
         for layer in contents:
-            weights = untrained_weights(program, layer) if layer.is_inside(construction) else None
-            is_layer = weights is layer or program.is_a(layer, Is.MODEL)
-            if (
-                weights
-                and is_layer
-                and weights.is_inside(construction)
-                and not _may_be_trained(program, layer)
-            ):
-                yield PlainContainer(write, holder, contents, weights, model, construction)
+            weights = _new_weights(program, layer, construction)
+            if weights and not _may_be_trained(program, layer):
+                yield PlainContainer(write, holder, contents, weights, model, construction, True)
                 break
+        else:
+            unknown = (layer for layer in contents if _is_unknown_layer(program, layer, construction))
+            if (maker := next(unknown, None)) and not _may_be_trained(program, maker):
+                yield PlainContainer(write, holder, contents, maker, model, construction, False)
+
+
+def _new_weights(program: Program, layer: Value, construction: Frame) -> Value | None:
+    """What makes weights that `layer` alone has. One that is handed in may be a trained teacher."""
+    if isinstance(layer, Call) and layer.api == "copy.deepcopy" and layer.subject:
+        originals = [one for one in objects(layer.subject) if program.is_a(one, Is.MODEL)]
+        is_new = any(
+            untrained_weights(program, one) and not _may_be_trained(program, one) for one in originals
+        )
+        return layer if is_new and not _is_ready_made(program, layer) else None
+    weights = untrained_weights(program, layer)
+    if weights is None or not (weights is layer or program.is_a(layer, Is.MODEL)):
+        return None
+    if layer.is_inside(construction):
+        return weights if weights.is_inside(construction) else None
+    is_own = layer.entry is construction.entry and (
+        weights is layer or isinstance(layer, Instance) or not _may_be_trained(program, weights)
+    )
+    return weights if is_own and not _is_ready_made(program, layer) else None
+
+
+def _is_ready_made(program: Program, layer: Value) -> bool:
+    return any(call.roles & {Weights.RESTORES, Mode.EVALUATION} for call in calls_on(program, layer))
+
+
+def _is_unknown_layer(program: Program, layer: Value, construction: Frame) -> bool:
+    if maker_of(layer) not in Maker.UNFAMILIAR or not layer.is_inside(construction):
+        return False
+    calls = (use for use in direct_uses(program, layer) if isinstance(use, Call))
+    return any(layer in objects(call.callee) and forward_around(call) for call in calls)
 
 
 def _hides_on_purpose(holder: Container | Tuple) -> bool:
@@ -128,4 +195,8 @@ def _takes_weights(program: Program, call: Call, layer: Value) -> bool:
     if is_own_method or not (is_given or any(map(_is_listing, call.given))):
         return False
     makes_owner = call.api is not None and program.is_a(call, Is.MODEL, Is.OPTIMIZER)
-    return makes_owner or Layer.APPENDS in call.roles or maker_of(call) in Maker.UNKNOWN_CODE
+    # What gets a layer during a forward pass runs it, as gradient checkpointing does.
+    may_keep = maker_of(call) in Maker.UNKNOWN_CODE and not (
+        forward_around(call) and program.is_a(layer, Is.MODEL)
+    )
+    return makes_owner or Layer.APPENDS in call.roles or may_keep

@@ -1,4 +1,4 @@
-"""What a Linen module returns. Its `apply` is not followed, so `__call__` is read in the file that has it."""
+"""What a module returns if a library runs it, as Linen's `apply` and `Sequential` do."""
 
 from trainlint.api import Program
 from trainlint.api.flow import options
@@ -13,14 +13,19 @@ def result_of_applied_module(program: Program, call: Call) -> tuple[Program, Val
     module = None if "method" in call.keywords or call.spread else _module_applied_by(program, call)
     if not (isinstance(module, Instance) and module.of.kind and module.of.kind.is_a("flax.LinenModule")):
         return None
-    owner = next((ancestor for ancestor in module.of.mro if "__call__" in ancestor.members.values), None)
+    return result_of_method(program, module, "__call__")
+
+
+def result_of_method(program: Program, module: Instance, name: str) -> tuple[Program, Value] | None:
+    """What the method `name` returns when followed alone in its own file, with that file's program."""
+    owner = next((ancestor for ancestor in module.of.mro if name in ancestor.members.values), None)
     if owner is None:
         return None
     file = program if owner.context.path == program.path else program.follow(owner.context.path)
     for entry in file.trace.entries:
         method = entry.function
         is_own = method and method.owner and method.owner.site == owner.site
-        if method and is_own and method.definition.name == "__call__" and entry.result:
+        if method and is_own and method.definition.name == name and entry.result:
             return file, entry.result
     return None
 
