@@ -93,7 +93,10 @@ def add_all(machine: Machine, container: Container, source: Value, at: syntax.Sy
             container.is_settings |= other.is_settings
             for key, value in list(other.entries.values.items()):
                 machine.memory.write(container.entries, key, value)
-        if not (isinstance(source, Container) and source.is_exact):
+        if pairs := _pairs_in(source):
+            container.loose += [pair.items[1] for pair in pairs]
+            forget_constants(machine, container.entries)
+        elif not (isinstance(source, Container) and source.is_exact):
             container.loose.append(any_item(machine, source, at))
             forget_constants(machine, container.entries)
     elif (items := listed(machine, source)) is not None:
@@ -101,6 +104,14 @@ def add_all(machine: Machine, container: Container, source: Value, at: syntax.Sy
             add(machine, container, item)
     else:
         container.loose.append(any_item(machine, source, at))
+
+
+def _pairs_in(source: Value) -> list[Tuple]:
+    """The items of `[(key, make(key)) for key in keys]`, if `source` holds nothing else."""
+    if not isinstance(source, Container) or source.collection == "dict":
+        return []
+    pairs = [item for item in source.contents if isinstance(item, Tuple) and len(item.items) == 2]
+    return pairs if len(pairs) == len(source.contents) else []
 
 
 def any_item(machine: Machine, source: Value, at: syntax.Syntax) -> Item:
