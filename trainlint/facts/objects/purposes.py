@@ -37,6 +37,7 @@ _READING = words("""average averaged averager averaging checkpoint checkpointer 
     profile push record recorder report resume save saver show snapshot stats summarize summary swa telemetry
     track tracker upload visualize watch write writer""")
 _SCHEDULING = words("lr scheduler")  # such an object holds an optimizer, and its `step` only sets the rate
+_OF_MODELS_STATE = words("clear_cache reset reset_cache update")  # such as a policy's memory
 _ASKING = words("enter exit get has is")  # as the first word
 # The attributes that the project's own code uses to make each step.
 _ATTRIBUTES: dict[Role, frozenset[str]] = {
@@ -61,6 +62,8 @@ def may_make_step(program: Program, call: Call, role: Role, has_only_weights: bo
 
     With `has_only_weights` it reaches a model, but not the optimizer or scheduler in question.
     """
+    if isinstance(call.callee, Function) and call.callee.is_abstract and call.callee is call.entry.function:
+        return False  # nothing calls it: it was only left over
     if isinstance(call.callee, Function) and not any(
         isinstance(given, (Function, Partial)) for given in call.given
     ):
@@ -104,9 +107,9 @@ def _functions_making(program: Program, role: Role) -> set[str]:
 
 def _may_act_on_weights(program: Program, call: Call, role: Role) -> bool:
     if role is Mode.SETS:  # `evaluate(model)` may switch back when it is done; `model.generate(x)` does not
-        return call.is_discarded or not (
-            program.is_a(call.receiver, Is.MODEL) or scopes_opened_by(program, call)
-        )
+        if program.is_a(call.receiver, Is.MODEL):
+            return call.is_discarded and last_name(call) not in _OF_MODELS_STATE
+        return call.is_discarded or not scopes_opened_by(program, call)
     is_update = last_name(call).startswith("update")
     if role is not Gradients.CLEARS:
         return (call.is_discarded or call.api is not None) and not (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from trainlint.facts.flow.invariance import stays_same_object
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.order.agreement import are_exclusive
-from trainlint.facts.order.positions import latest_before
+from trainlint.facts.order.positions import latest_before, made_before
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Gradients, Parameter, Training
 from trainlint.interpreter.alternatives import options
@@ -33,8 +33,13 @@ def backwards(program: Program, inside: Context | None = None) -> list[Call]:
     return [
         call
         for call in program.calls(Training.BACKWARD, inside=inside)
-        if call.roles.isdisjoint({Gradients.RETURNS, Training.UPDATE})
+        if call.roles.isdisjoint({Gradients.RETURNS, Training.UPDATE}) or _only_backward_and_step(call)
     ]
+
+
+def _only_backward_and_step(call: Call) -> bool:
+    """Whether `call` is like timm's `loss_scaler(loss, optimizer)`, which leaves the rest to the loop."""
+    return Gradients.UNSCALES in call.roles and call.argument(Parameter.OPTIMIZER) is not None
 
 
 def backward_before(program: Program, call: Call, inside: Context) -> Call | None:
@@ -76,6 +81,8 @@ def _as_step(program: Program, call: Call) -> OptimizerStep | None:
         return OptimizerStep(call, call.receiver)
     if Training.UPDATE in call.roles and (held := _optimizer_given_to(call.receiver)):
         return OptimizerStep(call, held)
+    if Training.BACKWARD in call.roles and _only_backward_and_step(call):
+        return OptimizerStep(call, call.argument(Parameter.OPTIMIZER) or call)
     if call.given:
         first = call.given[0]
         return (
@@ -112,5 +119,9 @@ def is_held_by_trainer(optimizer: Value) -> bool:
 
 
 def lasts_through(optimizer: Value, loop: Loop) -> bool:
-    """Whether `optimizer` is the same object in every iteration of `loop`."""
-    return stays_same_object(optimizer, loop).always or is_held_by_trainer(optimizer)
+    """Whether `optimizer` is the same object in every iteration of `loop`, or each of the same several."""
+    if stays_same_object(optimizer, loop).always or is_held_by_trainer(optimizer):
+        return True
+    return loop in optimizer.loops[:-1] and all(
+        Training.MAKES_OPTIMIZER in made.roles and made_before(made, loop) for made in objects(optimizer)
+    )

@@ -107,7 +107,8 @@ def _leaves_scaled(loop: TrainingLoop, backward: Call, clip: Call) -> bool:
         and all(
             happens_between(program, call, clip, Training.UPDATE).on_some_path
             for call in earlier
-            if Gradients.UNSCALES in call.roles and not are_exclusive(program, call, backward)
+            if Gradients.UNSCALES in call.roles
+            if not (are_exclusive(program, call, backward) or are_exclusive(program, call, clip))
         )
     )
 

@@ -32,7 +32,7 @@ condition of its own, as when a batch with an infinite loss is dropped.
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, route, rule, step
+from trainlint.api import Doubt, Program, Report, route, rule, step
 from trainlint.api.autograd import clears_gradients_of, gradient_accesses, gradient_changes
 from trainlint.api.code import dotted_names, syntax
 from trainlint.api.flow import is_none, number
@@ -68,7 +68,7 @@ from trainlint.api.training import (
 
 
 @rule("TL502", "gradients-cleared-before-step", frameworks=("PyTorch",))
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     for loop in training_loops(program) if program.calls(Gradients.CLEARS) else ():
         for update in loop.stored_gradient_steps:
             yield from _cleared_before_step(program, loop, update)
@@ -77,17 +77,24 @@ def check(program: Program) -> Iterator[Report]:
         yield from _cleared_while_accelerator_accumulates(program, loop)
 
 
-def _cleared_before_step(program: Program, loop: TrainingLoop, update: OptimizerStep) -> Iterator[Report]:
+def _cleared_before_step(
+    program: Program, loop: TrainingLoop, update: OptimizerStep
+) -> Iterator[Report | Doubt]:
     call, optimizer = update.call, update.optimizer
     if not update.is_certain or call.callback_results or not is_none(call.argument("closure")):
         return  # a closure computes the gradients inside the step
+    if Training.BACKWARD in call.roles:
+        return  # it computes them itself
     # A step for the batches that are left over comes after the loop.
     body = loop.body if call.is_inside(loop.body) else innermost_loop(call) or call.entry
     earlier = backward_before(program, call, body)
     backward = earlier or _backward_of_previous_iteration(program, loop, call)
     since_backward = those_between(program.calls(Gradients.CLEARS, inside=body), earlier, call)
     clearings = _clearings_of(program, update, since_backward)
-    if backward is None or not clearings:
+    if backward is None:
+        return
+    if not clearings:
+        yield from _doubts(program, update, since_backward if earlier else [])
         return
     refills = [backward, *_may_add_gradients(program, optimizer, backward, body)]
     is_empty = is_in_state(program, call, entered_by=clearings, left_by=refills)
@@ -109,6 +116,18 @@ def _cleared_before_step(program: Program, loop: TrainingLoop, update: Optimizer
                 step(clearing, "but they are cleared first"),
             ],
         )
+
+
+def _doubts(program: Program, update: OptimizerStep, clearings: list[Call]) -> Iterator[Doubt]:
+    """`clearings` come just before the only step, but may be of other weights."""
+    if len(optimizer_steps(program, update.call.entry)) > 1:
+        return
+    for clearing in clearings:
+        cause = clears_gradients_of(program, clearing, update.optimizer).cause
+        if cause and runs_with(program, clearing, update.call).always:
+            yield Doubt(
+                clearing, cause, f"`{program.text(clearing)}` wipes the gradients before the step uses them"
+            )
 
 
 def _cleared_for_each_batch(program: Program, accumulation: Accumulation) -> Iterator[Report]:

@@ -33,12 +33,13 @@ Use instead:
 
 Limits: A switch that no evaluation follows is taken to freeze the model's statistics on purpose, as is one
 of a part of the trained model. A pretrained model is reported only if its class or checkpoint is of a family
-that has dropout, such as BERT, GPT-2 or T5.
+that has dropout, such as BERT, GPT-2 or T5. Unknown code that gets the model may switch it back, unless it is
+only asked for a result under `no_grad`.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, route, rule, step
+from trainlint.api import Doubt, Program, Report, route, rule, step
 from trainlint.api.code import receiver_place
 from trainlint.api.flow import ANYTHING, sources_of, stays_same_object
 from trainlint.api.graphs import drops_changes_in_place
@@ -49,11 +50,14 @@ from trainlint.api.networks import (
     starts_evaluation,
 )
 from trainlint.api.objects import (
+    Maker,
     held_by,
     is_method_shared,
+    maker_of,
     may_be_same,
     objects,
     unknown_calls,
+    unknown_calls_given,
     unknown_iterators,
 )
 from trainlint.api.order import (
@@ -82,7 +86,7 @@ _LIGHTNING = ("lightning", "pytorch-lightning")
 @rule(
     "TL504", "eval-mode-not-restored", frameworks=("PyTorch", "JAX", "MindSpore"), needs=("caller", "model")
 )
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     yield from never_switched(program)
     for switch in program.calls(Mode.EVALUATION, Mode.SETS):
         model = switch.receiver
@@ -97,12 +101,18 @@ def check(program: Program) -> Iterator[Report]:
             and _is_updated(program, model, way)
             and _stays_in_evaluation_mode(program, model, way, evaluations)
             and not _is_frozen_on_purpose(program, model, way)
-            and _makes_a_difference(program, model, way)
+            and (depends := depends_on_mode(program, model)).possibly
         ):
+            message = (
+                f"`{program.text(receiver_place(switch) or model)}` stays in evaluation mode when training "
+                "goes on, so its dropout and batch normalisation no longer train"
+            )
+            if depends.cause and not (way.loop or _has_trained_before(program, model, way)):
+                yield Doubt(switch, depends.cause, message)
+                continue
             yield Report(
                 switch,
-                f"`{program.text(receiver_place(switch) or model)}` stays in evaluation mode when training "
-                "goes on, so its dropout and batch normalisation no longer train",
+                message,
                 "Switch back to training mode after the evaluation, or before each round of training.",
                 [
                     step(call_from_outside(way.end), "the model is trained here"),
@@ -123,7 +133,8 @@ def _stays_in_evaluation_mode(
     if is_method_shared(program, model, Mode.SETS).possibly:
         return False
     unknown = unknown_calls(program, region, on=model, doing=Mode.SETS)
-    if any(way.includes(call) or call in unknown_iterators(region) for call in unknown):
+    nearby_calls = (call for call in unknown if way.includes(call) or call in unknown_iterators(region))
+    if not all(_only_computes(call, switch) for call in nearby_calls):
         return False
     nearby = (
         event for event in mode_setters(program) if way.includes(event) or separating_generator(event, switch)
@@ -132,6 +143,19 @@ def _stays_in_evaluation_mode(
     restored = happens_between(program, switch, way.end, restores, around=way.loop)
     return restored.never or (
         restored.on_some_path and len(restores) == 1 and _depends_on_score(program, restores[0], evaluations)
+    )
+
+
+def _only_computes(call: Call, switch: Node) -> bool:
+    """Whether, after `switch`, the program also turns gradients off for `call`, and takes its result.
+
+    A library that managed the mode would need neither, so `call` is like `odeint(model, x)`.
+    """
+    return (
+        maker_of(call) is not Maker.UNFOLLOWED
+        and not call.is_discarded
+        and bool(scopes(call, Autograd.NO_GRAD))
+        and is_later(call, switch)
     )
 
 
@@ -147,21 +171,20 @@ def _is_frozen_on_purpose(program: Program, model: Value, way: ControlPath[Call]
     ).always
 
 
-def _makes_a_difference(program: Program, model: Value, way: ControlPath[Call]) -> bool:
-    """Whether the mode matters to `model`. One with unknown layers must have trained before the switch."""
-    depends = depends_on_mode(program, model)
-    if not depends.maybe or way.loop:
-        return depends.possibly
+def _has_trained_before(program: Program, model: Value, way: ControlPath[Call]) -> bool:
+    """Whether `train()` came before the switch, which shows that the mode matters to unknown layers."""
     to_training, to_evaluation = mode_switches_before(program, model, way.start)
     return is_in_state(program, way.start, to_training, to_evaluation, initially=False).on_some_path
 
 
 def _evaluations(program: Program, model: Value, way: ControlPath[Call]) -> list[Call]:
-    """The calls on `way` that run `model` without training it."""
+    """The calls on `way` that run `model` without training it, or hand it to unknown code for a result."""
     runs = filter(way.includes, runs_of(program, model, way.start.entry))
     predictions = filter(way.includes, program.calls(Training.PREDICT))
+    handed = (call for call in unknown_calls_given(program, model) if not call.is_discarded)
     return [
         *(run for run in runs if not is_trained_through(program, run)),
+        *(call for call in handed if way.includes(call) and not is_trained_through(program, call)),
         *(call for call in predictions if may_be_same(call.receiver or call, model)),
     ]
 
@@ -180,7 +203,8 @@ def _is_updated(program: Program, model: Value, way: ControlPath[Call]) -> bool:
     ):
         return True
     # With only a head to train, the rest may be meant to stay in evaluation mode.
-    if any(depends_on_mode(program, part).possibly for part in owners & held_by(model)):
+    parts = owners & held_by(model)
+    if any(depends_on_mode(program, part).possibly for part in parts):
         return True
     # Where an optimizer's weights are unknown, the losses show what is trained.
     trained = {run for call in backwards(program, way.end.loops[0]) for run in models_behind(program, call)}

@@ -23,10 +23,13 @@ from trainlint.rules.training.eval_mode_not_restored.setters import may_start_tr
 
 # The families whose published settings have dropout. Llama, Mistral and most diffusion models have none.
 _WITH_DROPOUT = re.compile(
-    r"bert|bart|electra|gpt-?2|dialogpt|\bopt-|\.OPT|t5|xlm|xlnet|longformer|mpnet|marian|pegasus|wav2vec|wavlm|detr",
+    r"bert|bart|electra|gpt-?2|dialogpt|\bopt-|\.OPT|t5|xlm|xlnet|longformer|mpnet|marian|pegasus|wav2vec|wavlm|detr"
+    r"|biogpt|big_?bird|blenderbot|layoutlm|m2m_?100|xglm",
     re.IGNORECASE,
 )
-_WITHOUT_DROPOUT = re.compile(r"albert|modernbert", re.IGNORECASE)
+_WITHOUT_DROPOUT = re.compile(
+    r"albert|modernv?bert|eurobert|nomic|ultrav?bert|t5gemma|(lw|rt)[-_]?detr", re.IGNORECASE
+)
 
 
 def never_switched(program: Program) -> Iterator[Report]:

@@ -28,8 +28,8 @@ Fix safety: Safe where each step has one `backward`. The gradients are cleared b
 steps and no iterator or unknown call may have added to them. Otherwise they are cleared after the step and
 the lines that log them, so that nothing accumulated is lost. Unsafe where the loop back-propagates another
 loss, whose gradients may be meant to reach this step. There is no fix where other code may still read the
-gradients, `backward` is passed as a value, the optimizer may lack `zero_grad`, or the step is in a wrapper
-that the loop does not always use.
+gradients, `backward` is passed as a value or is made by the step, the optimizer may lack `zero_grad`, or
+the step is in a wrapper that the loop does not always use.
 
 Limits: Nothing is reported if each step hands the optimizer or its model to unknown code that could clear
 them. A logger, a checkpointer or a weight average could not.
@@ -37,10 +37,10 @@ them. A logger, a checkpointer or a weight average could not.
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, grouped, remembered, route, rule, step
-from trainlint.api.autograd import clears_gradients_of, gradient_changes
+from trainlint.api import Cause, Doubt, Program, Report, grouped, remembered, route, rule, step
+from trainlint.api.autograd import clears_gradients_of, gradient_accesses, gradient_changes
 from trainlint.api.code import place_of
-from trainlint.api.flow import number
+from trainlint.api.flow import ANYTHING, is_none, number, sources_of
 from trainlint.api.libraries import last_name
 from trainlint.api.objects import Maker, happens_in_unknown_code, is_hooked, made_by
 from trainlint.api.order import (
@@ -51,8 +51,10 @@ from trainlint.api.order import (
     is_in_generator,
     is_later,
     iteration_count,
+    lies_between,
     repeating_loops,
     runs_every_iteration,
+    runs_with,
 )
 from trainlint.api.roles import Gradients
 from trainlint.api.trace import Call, Context, Entry, Exit, Loop, Node, Operation, Write
@@ -70,9 +72,11 @@ from trainlint.api.training import (
 from trainlint.rules.training.missing_zero_grad.fix import clear_gradients, optimizer_code
 from trainlint.rules.training.missing_zero_grad.optimizers import is_private_to_class, is_real_step
 
+_BAD_NUMBERS = ("isfinite", "isinf", "isnan")
+
 
 @rule("TL501", "missing-zero-grad", frameworks=("PyTorch",), fix="safe or unsafe")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     for loop in training_loops(program):
         for update in loop.stored_gradient_steps if loop.driver_does(Gradients.CLEARS).never else ():
             repeaters = _repeaters(program, update)
@@ -82,6 +86,26 @@ def check(program: Program) -> Iterator[Report]:
                 and not _may_be_cleared_between_steps(program, update, repeaters)
             ):
                 yield _report(program, update, repeaters[0])
+            elif not program.calls(Gradients.CLEARS) and (cause := _doubt(program, update, repeaters)):
+                yield Doubt(update.call, cause, _message(program.name(update.optimizer)))
+
+
+def _doubt(program: Program, update: OptimizerStep, repeaters: list[Context]) -> Cause | None:
+    """What leaves `update` unreported in a program with no `zero_grad`, unless that is an unknown call."""
+    entry = update.call.entry
+    changes = [change for change in gradient_changes(program, entry) if not _only_rescales(program, change)]
+    if Gradients.CLEARS in update.call.roles or any(map(_drops_gradient, changes)):
+        return None
+    if not repeaters:
+        is_left = update.is_certain and entry.kind == "function" and not update.call.loops
+        return Cause("unknown caller", entry) if is_left and backwards(program, entry) else None
+    if changes:
+        new = changes[0].value if isinstance(changes[0], Write) else None
+        return Cause("unknown value", new if new and new.loops else changes[0])
+    backward = backward_before(program, update.call, repeaters[0])
+    is_plain = backward is not None and not backward.arguments  # an engine's `backward(loss)` may clear too
+    is_unknown = is_plain and not is_real_step(program, update, repeaters[0])
+    return Cause("unknown value", update.optimizer) if is_unknown else None
 
 
 def _repeaters(program: Program, update: OptimizerStep) -> list[Context]:
@@ -122,7 +146,10 @@ def _may_be_cleared_between_steps(program: Program, update: OptimizerStep, repea
     return (
         happens_in_unknown_code(program, Gradients.CLEARS, region, on=weights, paired_with=call).possibly
         or is_hooked(program, optimizer).possibly
-        or not all(_only_rescales(program, change) for change in gradient_changes(program, region))
+        or not all(
+            _only_rescales(program, change) or _prepares_step(program, change, call, region)
+            for change in gradient_changes(program, region)
+        )
     )
 
 
@@ -137,10 +164,13 @@ def _only_discards(program: Program, clearing: Call, update: Call, loop: Loop) -
         main = backward_before(program, update, loop)
         return main not in inside and is_later(clearing, inside[-1])
     is_skipped = any(end.keyword == "continue" for end in program.events(Exit, own[0]))
+    tested = sources_of(
+        program, [own[0].test], ANYTHING.stopping_at(lambda part: last_name(part) in _BAD_NUMBERS)
+    )
     return (
-        is_skipped
+        (is_skipped or any(last_name(part) in _BAD_NUMBERS for part in tested if part.is_inside(loop)))
         and are_exclusive(program, clearing, update)
-        and not periodic_guards(program, clearing, loop)
+        and set(own).isdisjoint(periodic_guards(program, clearing, loop))
     )
 
 
@@ -166,13 +196,43 @@ def _only_rescales(program: Program, change: Node) -> bool:
     return False
 
 
+def _drops_gradient(change: Node) -> bool:
+    if isinstance(change, Write):
+        return is_none(change.value) or last_name(change.value).startswith("zeros")
+    return last_name(change) in ("zero_", "fill_")
+
+
+def _prepares_step(program: Program, change: Node, update: Call, region: Context) -> bool:
+    """Whether `change`, just before `update`, drops the gradients of a few weights or averages them all."""
+    backward = backward_before(program, update, region)
+    if not (backward and lies_between(change, backward, update)) or program.calls(
+        Gradients.CLEARS, inside=region
+    ):
+        return False
+    if _drops_gradient(change):
+        is_some = any(guard.kind == "branch" and not update.is_inside(guard) for guard in guards(change))
+        return (
+            is_some
+            and runs_with(program, backward, update).always
+            and runs_with(program, update, backward).always
+        )
+    reads = set(gradient_accesses(program, region))
+    return isinstance(change, Write) and not reads.isdisjoint(
+        sources_of(program, [change.value], ANYTHING.since(region))
+    )
+
+
+def _message(name: str) -> str:
+    return f"Nothing clears the gradients of `{name}`, so those of earlier batches leak into each update"
+
+
 def _report(program: Program, update: OptimizerStep, repeater: Context) -> Report:
     loop = repeater if isinstance(repeater, Loop) else None
     code = optimizer_code(update)
     name = program.text(place_of(code, update.call) if code else update.optimizer)
     return Report(
         update.call,
-        f"Nothing clears the gradients of `{name}`, so those of earlier batches leak into each update",
+        _message(name),
         f"Call `{name}.zero_grad()` once for each step, before `backward` or after the step.",
         [
             *route(loop, update.call),

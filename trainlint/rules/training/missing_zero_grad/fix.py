@@ -23,7 +23,7 @@ from trainlint.api.fixes import Codemod, Combined, InsertStatement
 from trainlint.api.libraries import GRADIENT_ATTRIBUTE
 from trainlint.api.objects import may_be_same
 from trainlint.api.order import are_exclusive, frames_around, is_later, runs_with, those_between
-from trainlint.api.roles import Gradients
+from trainlint.api.roles import Gradients, Training
 from trainlint.api.trace import Call, Loop, Node
 from trainlint.api.training import OptimizerStep, backwards, optimizer_steps
 from trainlint.rules.training.missing_zero_grad.gradient_readers import (
@@ -72,6 +72,8 @@ def optimizer_code(step: OptimizerStep) -> syntax.Syntax | None:
     call = step.call.syntax
     if not (isinstance(call, syntax.Call) and isinstance(call.callee, syntax.Attribute)):
         return None
+    if Training.BACKWARD in step.call.roles:
+        return None  # its first argument is the loss
     named = next(iter(call.arguments), None) if step.is_scaled else call.callee.base
     return named if named and is_plain_reference(named) else None
 

@@ -1,5 +1,5 @@
 """What it does: Finds an optimizer or a learning-rate scheduler that training never steps. The scheduler
-may be a composite, such as `SequentialLR`, or of the project's own class.
+may be a composite, such as `SequentialLR`, of the project's own class, or a closure that sets the rate.
 
 Why it is bad: Without the optimizer's step, the weights stay as they began, though gradients are computed.
 Without the scheduler's, the learning rate keeps its first value, which is zero for many warm-ups.
@@ -28,15 +28,16 @@ Use instead:
         scheduler.step()
 
 Limits: One that is handed to a trainer, or to unknown code that could step it, is taken to be stepped
-there. A logger or a checkpointer could not. A spare one beside another that does the work is not reported.
+there. A logger or a checkpointer could not. A spare one beside another that does the work is not reported,
+unless training saves it or reads its rate.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, grouped, remembered, route, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, grouped, remembered, route, rule, step
 from trainlint.api.autograd import gradient_accesses
 from trainlint.api.code import names_in, skipped_calls
-from trainlint.api.flow import direct_uses, is_operation
+from trainlint.api.flow import direct_uses, is_none, is_operation
 from trainlint.api.libraries import last_name
 from trainlint.api.objects import (
     Maker,
@@ -53,9 +54,11 @@ from trainlint.api.objects import (
     objects,
     objects_in,
     overlap,
+    unknown_calls,
     unknown_calls_given,
 )
 from trainlint.api.order import (
+    are_exclusive,
     earliest_after,
     frames_around,
     in_order,
@@ -65,7 +68,7 @@ from trainlint.api.order import (
     is_later,
 )
 from trainlint.api.roles import Gradients, Graph, Parameter, Schedule, Training
-from trainlint.api.trace import Attribute, Call, Entry, Frame, Loop, Node, Value, Write
+from trainlint.api.trace import Attribute, Call, Element, Entry, Frame, Item, Loop, Node, Value, Write
 from trainlint.api.training import (
     backwards,
     calls_gradient_function,
@@ -81,10 +84,12 @@ from trainlint.api.training import (
     updates,
     weights_behind,
 )
-from trainlint.rules.training.never_stepped.other_schedulers import idle_other_schedulers
+from trainlint.rules.training.never_stepped.other_schedulers import dropped_by_hooks, idle_other_schedulers
 
-_NORMS = ("norm", "vector_norm")
+_MEASURES = ("isfinite", "isinf", "isnan", "norm", "vector_norm")
 _SAME_NUMBERS = ("data", "detach", "float")
+_CLEANING = ("all_reduce", "clamp_", "div_", "mul_", "nan_to_num", "nan_to_num_", "zero_")  # of a gradient
+_GIVES_SCHEDULERS = "lr_schedulers"  # of a Lightning module
 _DATA_ATTRIBUTES = ("defaults", "last_epoch", "param_groups")  # and not methods
 
 
@@ -94,7 +99,7 @@ _DATA_ATTRIBUTES = ("defaults", "last_epoch", "param_groups")  # and not methods
     frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"),
     needs=("optimizer",),
 )
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     for clearing in program.calls(Gradients.CLEARS):
         for optimizer in _optimizers_cleared_by(program, clearing):
             if _is_idle(program, optimizer) and (
@@ -109,19 +114,40 @@ def check(program: Program) -> Iterator[Report]:
             continue
         if _is_never_stepped(program, scheduler) and (update := _unscheduled_step(program, scheduler)):
             yield _report_scheduler(program, scheduler, update)
+        elif cause := _doubt(program, scheduler):
+            yield Doubt(scheduler, cause, _idle_message(program, scheduler))
     for own, stepped in idle_other_schedulers(program) if optimizer_steps(program) else ():
         is_left = is_returned_to_unknown_caller(program, own).possibly
         if driven_model(own) or (is_left and not _runs_all_training(program, own, stepped)):
             continue
         if update := _step_after(program, own, stepped):
             yield _report_scheduler(program, own, update)
+    for dropped, update in dropped_by_hooks(program):
+        yield _report_scheduler(program, dropped, update)
+
+
+def _doubt(program: Program, scheduler: Call) -> Cause | None:
+    """Where `scheduler` goes out of sight, if training goes on in sight and steps no scheduler."""
+    optimizer = _optimizer_of(scheduler)
+    if not optimizer or driven_model(scheduler) or program.calls(Schedule.ADVANCES):
+        return None
+    if not (_is_idle(program, scheduler) and _step_after(program, scheduler, optimizer)):
+        return None
+    if not all(update.is_certain for update in optimizer_steps(program)):
+        return None  # that `step()` is most likely the scheduler's
+    stored = is_stored_in_unknown_object(program, scheduler)
+    return stored.cause or is_returned_to_unknown_caller(program, scheduler).cause
+
+
+def _idle_message(program: Program, scheduler: Value) -> str:
+    name = (isinstance(scheduler, Call) and scheduler.name) or program.label(scheduler)
+    return f"Nothing steps `{name}`, so the learning rate never follows it"
 
 
 def _report_scheduler(program: Program, scheduler: Value, update: Call) -> Report:
-    name = (isinstance(scheduler, Call) and scheduler.name) or program.label(scheduler)
     return Report(
         scheduler,
-        f"Nothing steps `{name}`, so the learning rate never follows it",
+        _idle_message(program, scheduler),
         "Call its `step()` after each epoch, or after each update if it counts those.",
         [step(update, "training goes on here"), step(scheduler, "but this schedule never advances")],
         unless_imported=scheduler.entry.kind == "script",
@@ -150,10 +176,24 @@ def _is_idle(program: Program, made: Value) -> bool:
             call.roles.isdisjoint({Schedule.ADVANCES, Training.UPDATE})
             and (call.keeps_nothing or Training.LOADS_STATE in call.roles or _is_left_to_judge(call))
             for call in calls_on(program, made)
+            if not _is_never_run(program, call, made)
         )
-        and not steps_of(program, made)
+        and all(_is_never_run(program, call, made) for call in steps_of(program, made))
         and not any(_hands_over(program, user, made) for user in direct_uses(program, made))
     )
+
+
+def _is_never_run(program: Program, call: Call, made: Value) -> bool:
+    """Whether `call` is in a method that nothing calls, of an object that a script keeps to itself."""
+    method = call.entry.function
+    if not (method and method.owner and call.entry.kind == "function" and made.entry.kind == "script"):
+        return False
+    return is_shared(program, made).never and method.definition.name not in _unresolved_methods(program)
+
+
+@remembered
+def _unresolved_methods(program: Program) -> set[str | None]:
+    return {call.method for call in unknown_calls(program, by=Maker.METHOD)}
 
 
 def _is_left_to_judge(call: Call) -> bool:
@@ -201,10 +241,21 @@ def _is_never_stepped(program: Program, made: Call) -> bool:
     return (
         optimizes_by_hand(program, model).always
         and all(update.is_certain for update in optimizer_steps(program))
+        and not any(
+            _is_used(program, call) for call in calls_on(program, model) if call.method == _GIVES_SCHEDULERS
+        )
         and not any(call.receiver is model for call in unknown_calls_given(program, model))
         and not any(
             is_in_method_of(event, model) for event in (*unknown_calls_given(program, model), *stores)
         )
+    )
+
+
+def _is_used(program: Program, schedulers: Call) -> bool:
+    """Whether those that a trainer hands back may be stepped, here or in unknown code."""
+    items = (use for use in direct_uses(program, schedulers) if isinstance(use, (Element, Item)))
+    return bool(program.calls(Schedule.ADVANCES)) or any(
+        is_shared(program, value).possibly for value in (schedulers, *items)
     )
 
 
@@ -279,10 +330,19 @@ def _discarded_backward(program: Program, optimizer: Value, clearing: Call) -> C
 
 
 def _only_measures(program: Program, access: Node) -> bool:
-    """Whether `access` to a `.grad` only tests it for `None` or takes its norm."""
-    return isinstance(access, Value) and all(
+    """Whether `access` to a `.grad` only tests, measures, clips or drops it, and so updates no weight."""
+    if not isinstance(access, Value):
+        return isinstance(access, Write) and is_none(access.value)
+    return all(
         is_operation(use, "is", "is not")
-        or last_name(use) in _NORMS
+        or last_name(use) in _MEASURES
+        or (
+            isinstance(use, Call)
+            and use.is_discarded
+            and use.subject is access
+            and last_name(use) in _CLEANING
+        )
+        or (isinstance(use, Attribute) and use.attribute in _CLEANING)
         or (last_name(use) in _SAME_NUMBERS and _only_measures(program, use))
         for use in direct_uses(program, access)
     )
@@ -306,7 +366,9 @@ def _unused_backward(program: Program, optimizer: Call) -> Call | None:
 @remembered
 def _gradients_without_updates(program: Program, entry: Entry) -> list[Call]:
     """The calls in `entry` that compute gradients, if nothing in the program updates any weights."""
-    if optimizer_steps(program) or program.calls(Graph.ASSIGNS) or gradient_accesses(program, entry):
+    if optimizer_steps(program) or program.calls(Graph.ASSIGNS):
+        return []
+    if not all(_only_measures(program, access) for access in gradient_accesses(program, entry)):
         return []
     computed = [
         *program.calls(Training.BACKWARD, Gradients.RETURNS, inside=entry),
@@ -326,14 +388,23 @@ def _may_be_stepped(
 def _unscheduled_step(program: Program, scheduler: Call) -> Call | None:
     """A repeated step of the optimizer of `scheduler`, unless another scheduler or a setting is in charge."""
     optimizer = _optimizer_of(scheduler)
-    if not optimizer or not all(
-        _is_never_stepped(program, made) for made in schedulers_of(program, optimizer)
-    ):
+    if not optimizer:
+        return None
+    others = (made for made in schedulers_of(program, optimizer) if not _is_never_stepped(program, made))
+    if not all(_are_used_together(program, scheduler, other) for other in others):
         return None
     if not driven_model(scheduler) or optimizer_steps(program, scheduler.entry):
         return _step_after(program, scheduler, optimizer)
     by_trainer = program.calls(Training.UPDATE, inside=scheduler.entry)
     return next((call for call in by_trainer if Training.BACKWARD in call.roles), None)
+
+
+def _are_used_together(program: Program, idle: Call, other: Call) -> bool:
+    """Whether `idle` is no spare for `other`: training saves it or reads its rate."""
+    return not are_exclusive(program, idle, other) and any(
+        call.loops != idle.loops and call.receiver and objects(call.receiver) == {idle}
+        for call in calls_on(program, idle)
+    )
 
 
 def _step_after(program: Program, scheduler: Value, optimizer: Value) -> Call | None:
@@ -354,7 +425,13 @@ def _is_switched_off(program: Program, made: Value, loop: Loop) -> bool:
     """
     contexts: list[Loop | Frame] = [loop, *program.events(Frame, loop)]
     skipped = (pair for context in contexts for pair in skipped_calls(program, context))
-    names = {name for branch, call in skipped for name in names_in(call) - names_in(branch.test)}
+    made_elsewhere = {call.syntax for call in program.events(Call, loop)}  # as by `run(train=True)`
+    names = {
+        name
+        for branch, call in skipped
+        if call not in made_elsewhere
+        for name in names_in(call) - names_in(branch.test)
+    }
     held = objects(made)
     return bool(names) and any(
         write.target in names and write.value in held for write in program.events(Write)

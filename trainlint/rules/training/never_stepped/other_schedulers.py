@@ -2,36 +2,43 @@
 
 from collections.abc import Iterable, Iterator
 
-from trainlint.api import Program
-from trainlint.api.code import names_in, parts_of, syntax
+from trainlint.api import Program, remembered
+from trainlint.api.code import named_functions, names_in, parts_of, syntax
+from trainlint.api.flow import direct_uses
 from trainlint.api.libraries import last_name
 from trainlint.api.objects import (
     Maker,
     calls_on,
     happens_in_unknown_code,
+    held_by,
     is_method_shared,
+    is_shared,
     is_stored_in_unknown_object,
     made_by,
+    maker_of,
     may_be_same,
     member_of,
     objects,
+    unknown_calls,
 )
 from trainlint.api.order import in_order, is_in_constructor, self_of
 from trainlint.api.roles import Schedule, Training
-from trainlint.api.trace import Api, Call, Constant, Frame, Function, Instance, Value, Write
+from trainlint.api.trace import Api, Attribute, Call, Constant, Frame, Function, Instance, Item, Value, Write
 from trainlint.api.training import backwards, optimizer_steps
 
 _STOCK_MODULE = "torch.optim.lr_scheduler."
+_OPTIMIZERS_HOOK = "configure_optimizers"
+_KIND = "torch.Scheduler"
 _RATE_KEY = "lr"  # of a parameter group
 
 
 def idle_other_schedulers(program: Program) -> Iterator[tuple[Value, Value]]:
     """Those that nothing steps, each with its optimizer. None, if the training sets a rate in any way."""
     stepped = [step.optimizer for step in optimizer_steps(program) if step.is_certain]
-    for scheduler, making in (*_of_own_classes(program), *_from_factories(program)):
+    for scheduler, making in (*_of_own_classes(program), *_closures(program), *_from_factories(program)):
         given = (given for given in making.given if any(may_be_same(given, own) for own in stepped))
         if (optimizer := next(given, None)) and _is_idle(program, scheduler) and not _sets_rates(program):
-            yield in_order(objects(scheduler))[0], optimizer
+            yield making if isinstance(scheduler, Function) else in_order(objects(scheduler))[0], optimizer
 
 
 def _of_own_classes(program: Program) -> Iterator[tuple[Value, Call]]:
@@ -43,9 +50,64 @@ def _of_own_classes(program: Program) -> Iterator[tuple[Value, Call]]:
     return ((made, call) for made, call in constructions.items() if _is_scheduler(made))
 
 
+def _closures(program: Program) -> Iterator[tuple[Value, Call]]:
+    """Functions that set the rate and are never called, such as the result of `cosine(optimizer, steps)`."""
+    for frame in program.events(Frame):
+        made = frame.call.result
+        if isinstance(made, Function) and made.frame is frame and made.key not in _followed(program):
+            named = names_in(made.definition)
+            helpers = (code for code in named_functions(program) if code.name in named)
+            if any(map(_sets_rate, (made.definition, *helpers))) and is_shared(program, made).never:
+                yield made, frame.call
+
+
+@remembered
+def _followed(program: Program) -> set[tuple[str, int]]:
+    """The functions that the program itself calls."""
+    calls = (call for call in program.events(Call) if call.frame or call.entry.kind == "script")
+    return {call.callee.key for call in calls if isinstance(call.callee, Function)}
+
+
+def dropped_by_hooks(program: Program) -> Iterator[tuple[Call, Call]]:
+    """What `configure_optimizers` has unknown code make for its optimizer and then drops, with the update."""
+    for frame in program.events(Frame):
+        if frame.function.definition.name != _OPTIMIZERS_HOOK or frame.entry.kind != "hooks":
+            continue
+        by_trainer = (call for call in program.calls(Training.UPDATE, inside=frame.entry) if not call.frame)
+        if not (frame.call.result and (update := next(by_trainer, None))):
+            continue
+        kept = held_by(frame.call.result) | held_by(frame.call.arguments[0])
+        for made in unknown_calls(program, frame):
+            optimizer = made.keywords.get("optimizer") or (made.subject if _is_factory(made) else None)
+            if optimizer and objects(optimizer) & kept and made not in kept and _is_unused(program, made):
+                yield made, update
+
+
+def _is_unused(program: Program, made: Call) -> bool:
+    """Whether the program keeps the result of `made`, but neither looks into it nor passes it on."""
+    is_read = any(isinstance(use, (Attribute, Item)) for use in direct_uses(program, made))
+    return not (made.is_discarded or is_read or calls_on(program, made)) and is_shared(program, made).never
+
+
+def _is_factory(call: Call) -> bool:
+    """Whether a library's name for `call` is like `build_lr_scheduler`."""
+    return bool(call.api) and "scheduler" in last_name(call).lower()
+
+
+def _named_as_schedulers(program: Program) -> Iterator[tuple[Call, Value]]:
+    """The calls of libraries' factories before training, each with its scheduler. timm's give a pair."""
+    for call in filter(_is_factory, program.events(Call)):
+        if call.is_discarded or any(backwards(program, loop) for loop in call.loops):
+            continue
+        items = [use for use in direct_uses(program, call) if isinstance(use, Item)]
+        if maker_of(call) in Maker.UNKNOWN_CODE and not items:
+            yield call, call
+        yield from ((call, item) for item in items if (kind := program.kind(item)) and kind.is_a(_KIND))
+
+
 def _from_factories(program: Program) -> Iterable[tuple[Value, Call]]:
-    """What unknown code makes, and is then asked for `get_last_lr()`."""
-    found: dict[Call, Value] = {}
+    """What unknown code makes, and is named a scheduler by its library or is asked for `get_last_lr()`."""
+    found = dict(_named_as_schedulers(program))
     for call in program.in_loops(Call):
         if (
             call.method == "get_last_lr"
@@ -66,18 +128,16 @@ def _is_scheduler(made: Instance) -> bool:
     if made.of.kind or not member_of(made.of, "step"):
         return False
     classes = [owner.definition for owner in made.of.mro if owner.definition]
+    return any(map(_sets_rate, classes)) and not any("zero_grad" in names_in(code) for code in classes)
+
+
+def _sets_rate(code: syntax.Syntax) -> bool:
     targets = [
-        *(
-            target
-            for code in classes
-            for assign in parts_of(code, syntax.Assign)
-            for target in assign.targets
-        ),
-        *(change.target for code in classes for change in parts_of(code, syntax.Augment)),
+        *(target for assign in parts_of(code, syntax.Assign) for target in assign.targets),
+        *(change.target for change in parts_of(code, syntax.Augment)),
     ]
     keys = (target.key for target in targets if isinstance(target, syntax.Subscript))
-    sets_rate = any(isinstance(key, syntax.Constant) and key.value == _RATE_KEY for key in keys)
-    return sets_rate and not any("zero_grad" in names_in(code) for code in classes)
+    return any(isinstance(key, syntax.Constant) and key.value == _RATE_KEY for key in keys)
 
 
 def _is_idle(program: Program, made: Value) -> bool:
