@@ -41,7 +41,7 @@ from collections.abc import Iterator
 
 from trainlint.api import Doubt, Program, Report, route, rule, step
 from trainlint.api.code import receiver_place
-from trainlint.api.flow import ANYTHING, sources_of, stays_same_object
+from trainlint.api.flow import ANYTHING, records_gradients, sources_of, stays_same_object
 from trainlint.api.graphs import drops_changes_in_place
 from trainlint.api.networks import (
     call_from_outside,
@@ -134,7 +134,7 @@ def _stays_in_evaluation_mode(
         return False
     unknown = unknown_calls(program, region, on=model, doing=Mode.SETS)
     nearby_calls = (call for call in unknown if way.includes(call) or call in unknown_iterators(region))
-    if not all(_only_computes(call, switch) for call in nearby_calls):
+    if not all(_only_computes(program, call, switch) for call in nearby_calls):
         return False
     nearby = (
         event for event in mode_setters(program) if way.includes(event) or separating_generator(event, switch)
@@ -146,7 +146,7 @@ def _stays_in_evaluation_mode(
     )
 
 
-def _only_computes(call: Call, switch: Node) -> bool:
+def _only_computes(program: Program, call: Call, switch: Node) -> bool:
     """Whether, after `switch`, the program also turns gradients off for `call`, and takes its result.
 
     A library that managed the mode would need neither, so `call` is like `odeint(model, x)`.
@@ -154,7 +154,7 @@ def _only_computes(call: Call, switch: Node) -> bool:
     return (
         maker_of(call) is not Maker.UNFOLLOWED
         and not call.is_discarded
-        and bool(scopes(call, Autograd.NO_GRAD))
+        and records_gradients(program, call) is False
         and is_later(call, switch)
     )
 

@@ -1,10 +1,10 @@
 """Whether a model has layers that act differently in the two modes."""
 
-from trainlint.api import NEVER, Answer, Program, always, any_of, maybe
+from trainlint.api import NEVER, Answer, Program, always, any_of, maybe, remembered
 from trainlint.api.flow import Way, direct_uses, inputs, is_none, number, sources_of
 from trainlint.api.libraries import DROPOUT_KEYWORD, MODE_ATTRIBUTE, row_of
 from trainlint.api.networks import forward_calls
-from trainlint.api.objects import Maker, calls_on, maker_of, objects
+from trainlint.api.objects import Maker, calls_on, maker_of, member_of, objects
 from trainlint.api.order import in_order, scopes
 from trainlint.api.roles import Is, Mode, Python, Training
 from trainlint.api.trace import Api, Attribute, Call, Class, Container, Function, Instance, Tuple, Value
@@ -27,7 +27,8 @@ def _contents(program: Program, holder: Value) -> list[Value] | None:
     """What a model, a layer or a collection holds. `None` for anything else."""
     match holder:
         case Instance():
-            return list(holder.attributes.values.values())
+            given = _given_to_base(program).get((holder.context, holder.syntax), ())
+            return [*holder.attributes.values.values(), *given]
         case Container() | Tuple():
             return inputs(holder)
         case Call(api=str(api)) if (
@@ -37,6 +38,16 @@ def _contents(program: Program, holder: Value) -> list[Value] | None:
         case Call() if maker_of(holder) is Maker.DESCRIBED and program.is_a(holder, Is.MODEL):
             return holder.given
     return None
+
+
+@remembered
+def _given_to_base(program: Program) -> dict[object, list[Value]]:
+    """By place, the layers in `Stack(conv, dropout)`, for a subclass of `nn.Sequential`."""
+    return {
+        (call.context, call.syntax): call.given
+        for call in program.events(Call)
+        if isinstance(call.callee, Class) and call.callee.kind and not member_of(call.callee, "__init__")
+    }
 
 
 def _acts_by_mode(program: Program, part: Value) -> Answer:
