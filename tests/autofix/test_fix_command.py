@@ -100,7 +100,7 @@ def test_only_unsuppressed_findings_in_the_given_files_are_fixed(project, run):
 
 
 def test_findings_that_remain_are_listed(project, run):
-    project({"a.py": FAULTY, "old.py": "print 1\n"})
+    project({"a.py": FAULTY, "old.py": "print(1\n"})
     done = run("fix", "--apply")
     assert done.code == 1
     assert [line.split(":")[0] for line in done.out.splitlines()] == ["old.py"]
@@ -110,7 +110,7 @@ def test_standard_input_comes_back_fixed(project, run):
     root = project({"train.py": "x = 1\n"})
     done = run("fix", "--apply", "--stdin-filename", "train.py", stdin=FAULTY)
     assert (done.code, done.out, (root / "train.py").read_text()) == (0, MENDED, "x = 1\n")
-    assert run("fix", "--apply", "-", stdin="print 1\n").out == "print 1\n"
+    assert run("fix", "--apply", "-", stdin="print(1\n").out == "print(1\n"
     assert "+++ train.py" in run("fix", "--stdin-filename", "train.py", stdin=FAULTY).out
 
 

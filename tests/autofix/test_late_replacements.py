@@ -36,6 +36,7 @@ def swap(module):
 
 model, state = Net(), None
 {change}
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
 for x in batches:
     output, state = model(x, state)
     output.sum().backward(retain_graph=True)

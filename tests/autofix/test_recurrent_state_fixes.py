@@ -8,6 +8,7 @@ import torch
 
 batches = list(torch.randn(8, 2, 4))
 model = torch.nn.GRUCell(4, 4)
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
 h = torch.zeros(2, 4)
 """
 

@@ -42,6 +42,7 @@ RECURRENCE = """
 cell, encoder = nn.GRUCell(4, 4), nn.Linear(4, 4)
 for epoch in range(9):
     h = {}
+    optimizer = torch.optim.SGD(cell.parameters(), 0.1)
     for x in loader:
         {}
         h = cell(x, h)
