@@ -49,6 +49,7 @@ class Python(Role):
     HAS_FIELDS = auto()  # a base or decorator that makes a constructor from annotations
     ENUMERATION = auto()
     RUNS_ELSEWHERE = auto()  # another process or thread runs its `target`
+    PASSES_RANK = auto()  # its `target` gets the number of the process, and then `args`
     LAUNCHES = auto()  # calls its first argument with the receiver, and then the other arguments
     CALLS_REPEATEDLY = auto()  # runs its callbacks in a loop of its own
     ASKS_USER = auto()

@@ -1,5 +1,7 @@
 """Work out which kind of framework object a value is, and which row describes a call."""
 
+import re
+
 from trainlint.frameworks.catalogue import Catalogue
 from trainlint.frameworks.roles import Python
 from trainlint.frameworks.rows import NO_ROW, Kind, Row
@@ -28,6 +30,7 @@ SETTINGS_CLASSES = (
 _ARITHMETIC = frozenset(
     ["+", "-", "*", "/", "//", "%", "**", "@", "neg", "pos", "~", "&", "|", "^", "<", "<=", ">", ">="]
 )
+_PROGRESS_BAR = re.compile(r"\w*tqdm|tqdm_\w+|progress_?bar|prog_?bar", re.IGNORECASE)
 
 
 class Kinds:
@@ -65,6 +68,8 @@ class Kinds:
                 call.guessed_roles = self.catalogue.guessed_roles(callee.attribute)
         else:
             row = NO_ROW
+        if row is NO_ROW and is_progress_bar(call):
+            row, call.receiver, call.method = self.catalogue.function("tqdm.tqdm"), None, None
         call.row, call.roles = row, row.roles
 
     def _from_origin(self, value: Value) -> Kind | None:
@@ -92,6 +97,19 @@ class Kinds:
             kind = self.of(value.source)
             return kind and kind.item
         return None
+
+
+def is_progress_bar(call: Call) -> bool:
+    """Whether `call` wraps an iterable in a subclass of tqdm, or in unknown code that is named like it."""
+    callee = call.callee
+    if not call.arguments:
+        return False
+    if type(callee) is Class:
+        is_bar = any(type(base) is Api and base.qualified == "tqdm.tqdm" for base in callee.foreign_bases)
+        return is_bar and not any("__iter__" in ancestor.members.values for ancestor in callee.mro)
+    if type(callee) is Api:
+        return bool(_PROGRESS_BAR.fullmatch(callee.qualified.rpartition(".")[2]))
+    return type(callee) is Attribute and bool(_PROGRESS_BAR.fullmatch(callee.attribute))
 
 
 def _class_method(callee: Attribute) -> Row:

@@ -106,6 +106,8 @@ def _is_rare_guard(program: Program, guard: Guard, loop: Loop) -> bool:
     test, holds = _without_not(guard.test, guard.holds)
     if _only_waits_for_the_end(program, guard, test, loop):
         return False
+    if guard.kind == "exit" and _is_flag(test) and guard.test in _tests_for_leaving(program, loop):
+        return False  # after `if is_done: break`, the rest runs for as long as the loop does
     if not holds and _starts_unknown(test) and _fills(program, guard, test):
         return True
     if (
@@ -124,6 +126,11 @@ def _only_waits_for_the_end(program: Program, guard: Guard, flag: Value, loop: L
     return any(
         other.test is guard.test for end in exits_from(program, loop) for other in guards(end, loop)[:1]
     )
+
+
+@remembered
+def _tests_for_leaving(program: Program, loop: Loop) -> set[Value]:
+    return {guard.test for leaving in exits_from(program, loop) for guard in guards(leaving, loop)}
 
 
 def _only_picks_a_branch(program: Program, guard: Guard, tested: Value, loop: Loop) -> bool:

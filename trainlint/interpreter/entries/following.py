@@ -3,12 +3,12 @@
 from functools import partial
 
 from trainlint import syntax
-from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.configuration import Configuration
 from trainlint.interpreter.contexts import Entry, Frame, Loop, Site
 from trainlint.interpreter.entries.finishing import finish_trace
 from trainlint.interpreter.entries.hooks import follow_hooks, follow_hooks_of_imported
 from trainlint.interpreter.entries.inherited_runs import Methods
+from trainlint.interpreter.entries.launches import launched_by
 from trainlint.interpreter.entries.placeholders import entering, instance_of
 from trainlint.interpreter.entries.steady_flags import steady_flags
 from trainlint.interpreter.entries.unit_tests import holds_unit_tests, repeating_tests
@@ -23,7 +23,7 @@ from trainlint.interpreter.evaluation.memory import SteadyCells
 from trainlint.interpreter.events import Trace
 from trainlint.interpreter.kinds import Kinds
 from trainlint.interpreter.project import Project
-from trainlint.interpreter.values import Call, Class, Function, Instance, Partial, Value
+from trainlint.interpreter.values import Class, Function, Instance, Value
 
 
 def follow(
@@ -43,6 +43,7 @@ def follow(
         if configuration:
             machine.configured = partial(configured_result, configuration)
         _follow_entries(machine)
+        _define_members(machine)
         return machine.trace
 
     trace = followed(frozenset())
@@ -77,25 +78,29 @@ def _follow_entries(machine: Machine) -> None:
     for subclass in reversed(list(machine.trace.classes)):
         _follow_inherited_forward(machine, subclass, assumed)
     _follow_inherited_runs(machine, assumed)
-    for start in machine.started:
-        machine.functions += _targets_of(start)
+    _follow_launched(machine, assumed)
     while pending := [f for f in machine.functions if f.definition not in tried]:
         machine.functions = []
         for function in sorted(pending, key=lambda candidate: candidate.definition.name in mentioned):
             if function.definition not in tried and function.definition not in machine.budget.entered:
                 _follow_function(machine, function, assumed)
+                _follow_launched(machine, assumed)
             tried.add(function.definition)
 
 
-def _targets_of(start: Call) -> list[Function]:
-    """The functions that the process or thread made by `start` runs, in whichever file they are."""
-    target = start.argument("target")
-    found = (
-        [option.callee if isinstance(option, Partial) else option for option in options(target)]
-        if target
-        else []
-    )
-    return [callee for callee in found if isinstance(callee, Function)]
+def _follow_launched(machine: Machine, assumed: dict[Class, Instance]) -> None:
+    """Each is an entry of its own, since a new process is in none of its parent's loops or scopes."""
+    while machine.started:
+        for function, known in launched_by(machine, machine.started.pop(0)):
+            if function.definition not in machine.budget.entered:
+                _follow_function(machine, function, assumed, known=known)
+
+
+def _define_members(machine: Machine) -> None:
+    """Rules ask about the methods of any object, also those that only a framework calls."""
+    for of in dict.fromkeys(ancestor for made in machine.instantiated for ancestor in made.mro):
+        for name in list(of.members.values):
+            machine.read(of.members, name)
 
 
 def _follow_inherited_forward(machine: Machine, of: Class, assumed: dict[Class, Instance]) -> None:
@@ -159,9 +164,13 @@ def _follow_run(
 
 
 def _follow_function(
-    machine: Machine, function: Function, assumed: dict[Class, Instance], subclass: Class | None = None
+    machine: Machine,
+    function: Function,
+    assumed: dict[Class, Instance],
+    subclass: Class | None = None,
+    known: dict[str, Value] | None = None,
 ) -> Entry | None:
-    """Follow `function` as an entry, with unknown arguments, on an instance of `subclass` if given."""
+    """Follow `function` as an entry, on an instance of `subclass` if given, with the `known` arguments."""
     at, owner = function.definition, subclass or function.owner
     receiver: list[Value] = []
     if owner and function.binding != "static" and at.parameters:
@@ -173,6 +182,7 @@ def _follow_function(
         machine.memory.begin_loop(machine.stamp(Loop("callers"), at), None, frozenset())
         mark = machine.memory.mark()
         keywords = assumed_arguments(machine, function, len(receiver))
+        keywords |= {name: value for name, value in (known or {}).items() if name in keywords}
         entry.result = call_value(
             machine, function.decorated or function, receiver, keywords, at, spread=True
         )

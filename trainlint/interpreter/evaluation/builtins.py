@@ -21,6 +21,7 @@ from trainlint.interpreter.evaluation.containers import (
     make_dict,
     make_list,
 )
+from trainlint.interpreter.evaluation.dispatch import own_iterator
 from trainlint.interpreter.evaluation.expressions import apply
 from trainlint.interpreter.evaluation.fields import field_values, replaced
 from trainlint.interpreter.evaluation.imports import module_named
@@ -162,7 +163,7 @@ def _next(machine: Machine, call: Call) -> Value | None:
 
 @_handles("builtins.iter")
 def _iter(machine: Machine, call: Call) -> Value | None:
-    return call_special(machine, call.subject, "__iter__", [], call.syntax) if call.subject else None
+    return own_iterator(machine, call.subject, call.syntax) if call.subject else None
 
 
 @_handles("builtins.list builtins.set builtins.tuple collections.deque")

@@ -13,6 +13,7 @@ from trainlint.interpreter.evaluation.attributes import (
     set_attribute,
 )
 from trainlint.interpreter.evaluation.builtins import BUILTINS
+from trainlint.interpreter.evaluation.choices import arms, with_arms
 from trainlint.interpreter.evaluation.command_lines import (
     function_inside,
     parse_command_line,
@@ -24,7 +25,9 @@ from trainlint.interpreter.evaluation.fields import new_instance, set_annotated,
 from trainlint.interpreter.evaluation.frames import invoke
 from trainlint.interpreter.evaluation.loops import repeating
 from trainlint.interpreter.evaluation.machine import Machine, evaluates
+from trainlint.interpreter.evaluation.managers import enter_on_stack
 from trainlint.interpreter.events import Write
+from trainlint.interpreter.kinds import is_progress_bar
 from trainlint.interpreter.values import (
     Attribute,
     Call,
@@ -64,13 +67,28 @@ def _call(machine: Machine, node: syntax.Call) -> Value:
         if name is not None:
             keywords[name] = value
             continue
-        if type(value) is Container:
-            for key, item in list(value.entries.values.items()):  # a loop may carry each of them
-                keywords[str(key)] = machine.memory.read(value.entries, key, True) or item
-        if not (type(value) is Container and value.is_exact):
+        entries, is_whole = _keywords_in(machine, value, node)
+        keywords |= entries
+        if not is_whole:
             spread = True
             keywords[f"*{len(keywords)}"] = value
     return call_value(machine, callee, arguments, keywords, node, spread)
+
+
+def _keywords_in(machine: Machine, mapping: Value, at: syntax.Syntax) -> tuple[dict[str, Value], bool]:
+    """The known entries of `**mapping`, which may be a choice of dicts, and whether it has no others."""
+    paths = arms(mapping) or []
+    tables = [table for table in paths if type(table) is Container]
+    if not tables or len(tables) < len(paths):
+        return {}, False
+    keys = dict.fromkeys(key for table in tables for key in table.by_key)
+    entries = {}
+    for key in keys:
+        by_table: dict[Value, Value] = {
+            table: machine.memory.read(table.entries, key, True) or machine.unknown(at) for table in tables
+        }
+        entries[str(key)] = with_arms(machine, mapping, by_table) or by_table[tables[0]]
+    return entries, all(table.is_exact and len(table.by_key) == len(keys) for table in tables)
 
 
 def call_value(
@@ -140,7 +158,7 @@ def _call_through(
     if machine.configured and (result := machine.configured(machine, call)):
         call.result = result
         return result
-    if type(callee) is Class:
+    if type(callee) is Class and not is_progress_bar(call):
         return construct(machine, callee, call)
     if type(callee) is Call and callee.wrapped:
         return _call_wrapper(machine, callee, callee.wrapped, call)
@@ -200,7 +218,7 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
     if (handler := BUILTINS.get(call.api or "")) and (result := handler(machine, call)):
         call.result = result
         return result
-    if result := parse_command_line(machine, call):
+    if result := parse_command_line(machine, call) or enter_on_stack(machine, call):
         call.result = result
         return result
     if receiver and call.method != "__call__" and (result := call_container_method(machine, call, receiver)):
@@ -215,6 +233,8 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
             _set_entries(machine, owner, call)
         override_variables(machine, receiver)
     if row is NO_ROW:
+        if "args" in call.keywords and call.arguments:  # as in `launch(main, gpus, args=(config,))`
+            machine.started.append(call)
         return call
     if row.wraps and (inner := _wrapped_by(call)) and _may_be_callable(inner):
         call.wrapped = inner

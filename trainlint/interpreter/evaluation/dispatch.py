@@ -1,10 +1,12 @@
 """Calls whose callee is one of several: each is followed on a branch of its own."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from trainlint import syntax
 from trainlint.frameworks.roles import Schedule, Training
 from trainlint.interpreter.alternatives import direct_options, options
+from trainlint.interpreter.evaluation.attributes import call_special, class_member
 from trainlint.interpreter.evaluation.branches import choose_between
 from trainlint.interpreter.evaluation.choices import MAX_ARMS, arms, with_arms
 from trainlint.interpreter.evaluation.machine import Machine
@@ -42,6 +44,11 @@ def possible_callees(machine: Machine, callee: Value, at: syntax.Syntax) -> Valu
     # In a loop, `f = partial(f, x)` and `f = jit(f)` seem to wrap themselves.
     under_way = machine.activation.callees
     targets = [option for option in possible if is_callable(option) and option not in under_way]
+    if len(targets) > MAX_ARMS and (typical := _typical_trainer(machine, targets)):
+        machine.trace.unfollowed_callees.setdefault(at, []).extend(
+            each for each in possible if each is not typical
+        )
+        return typical
     if not 0 < len(targets) <= MAX_ARMS:
         return None
     chosen = targets[0] if len(targets) == 1 else _by_tests(machine, callee, targets)
@@ -50,6 +57,17 @@ def possible_callees(machine: Machine, callee: Value, at: syntax.Syntax) -> Valu
     if chosen and (others := [option for option in possible if not is_callable(option)]):
         machine.trace.unfollowed_callees.setdefault(at, []).extend(others)
     return chosen
+
+
+def _typical_trainer(machine: Machine, targets: list[Value]) -> Class | None:
+    """Of too many trainers to follow, the one that most others extend. It shows the shape of the loop."""
+    classes = [target for target in targets if type(target) is Class and target.kind is None]
+    if len(classes) < len(targets):
+        return None
+    heirs = Counter(ancestor for made in classes for ancestor in made.mro)
+    training = machine.budget.training_files
+    trainers = (made for made in classes if made.context.path in training and heirs[made] < len(classes))
+    return max(trainers, key=heirs.__getitem__, default=None)
 
 
 def _by_tests(machine: Machine, callee: Value, targets: list[Value]) -> Value | None:
@@ -86,6 +104,16 @@ def _stands_alone(target: Value) -> bool:
     if type(made) is Api:
         return not made.row.roles.isdisjoint({Training.MAKES_OPTIMIZER, Schedule.MAKES})
     return type(made) is Class and made.kind is None
+
+
+def own_iterator(machine: Machine, source: Value, at: syntax.Syntax) -> Value | None:
+    """What the project's `__iter__` gives for `source`, which may be one of a few loaders."""
+    paths = arms(source, so_far=True) or []
+    own = [arm for arm in paths if type(arm) is Instance and class_member(machine, arm.of.mro, "__iter__")]
+    if not own or not 1 < len(set(paths)) <= _MAX_CALLEES:
+        return call_special(machine, source, "__iter__", [], at)
+    chosen = with_arms(machine, source, {arm: arm for arm in paths}) or source
+    return call_each(machine, chosen, lambda arm: call_special(machine, arm, "__iter__", [], at) or arm, at)
 
 
 def call_each(machine: Machine, targets: Value, call: Callable[[Value], Value], at: syntax.Syntax) -> Value:

@@ -24,6 +24,8 @@ _MAX_NESTING = 4  # of settings inside settings; a class may name itself
 def new_instance(machine: Machine, of: Class, at: syntax.Syntax) -> Instance:
     """An instance of the class `of`, before its constructor has run."""
     instance = machine.stamp(Instance(of, machine.memory.new_cells()), at)
+    if not of.instances:
+        machine.instantiated.append(of)
     of.instances.append(instance)
     return instance
 

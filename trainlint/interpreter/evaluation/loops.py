@@ -9,6 +9,7 @@ from trainlint.interpreter.contexts import Loop, Unrolled
 from trainlint.interpreter.evaluation.attributes import call_special
 from trainlint.interpreter.evaluation.branches import branch, guards_rest, merge_jumps
 from trainlint.interpreter.evaluation.containers import add, containers_in, listed, make_list
+from trainlint.interpreter.evaluation.dispatch import own_iterator
 from trainlint.interpreter.evaluation.expressions import apply, put
 from trainlint.interpreter.evaluation.machine import Machine, Target, evaluates, executes
 from trainlint.interpreter.evaluation.names import assign
@@ -90,7 +91,7 @@ def _for_each(
                 _run_iteration(machine, body, None)
         machine.unrolled //= len(items)
         return
-    loop.source = source = call_special(machine, source, "__iter__", [], at) or source
+    loop.source = source = own_iterator(machine, source, at) or source
     with repeating(machine, loop, assigned, at):
         assign(machine, target, _element(machine, source, loop, at))
         _run_iteration(machine, body, loop)
@@ -143,7 +144,7 @@ def _element(machine: Machine, source: Value, loop: Loop, at: syntax.Syntax) -> 
             item = machine.derive(Item(mapping, key), at)
             return item if source.method == "values" else machine.derive(Tuple([key, item]), at)
     if source is not loop.source:
-        source = call_special(machine, source, "__iter__", [], at) or source
+        source = own_iterator(machine, source, at) or source
     return call_special(machine, source, "__next__", [], at) or machine.derive(Element(source, loop), at)
 
 

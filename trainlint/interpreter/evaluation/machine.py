@@ -22,6 +22,7 @@ from trainlint.interpreter.values import (
     Call,
     Cells,
     Choice,
+    Class,
     Container,
     Function,
     Generator,
@@ -116,6 +117,7 @@ class Machine:
         self.set_on_foreign: set[str] = set()  # attributes set on objects that are not the project's
         self.unset_reads: dict[str, list[Attribute]] = {}  # see `unset_attributes`
         self.functions: list[Function] = []  # defined by the followed file
+        self.instantiated: list[Class] = []
         self.started: list[Call] = []  # calls that make a process or a thread
         self.registries: set[Container] = set()  # those that have been filled; see `registries`
         self.registered: dict[

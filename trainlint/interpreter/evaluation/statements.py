@@ -2,17 +2,17 @@
 
 from trainlint import syntax
 from trainlint.frameworks.roles import Is, Python
-from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Context, Scope, TryBody
+from trainlint.interpreter.contexts import Context, TryBody
 from trainlint.interpreter.evaluation.attributes import call_special, get_attribute, set_attribute
 from trainlint.interpreter.evaluation.branches import branch, guards_rest, record_jump
 from trainlint.interpreter.evaluation.containers import containers_in, extend, remove
 from trainlint.interpreter.evaluation.expressions import apply, get_item
 from trainlint.interpreter.evaluation.machine import Machine, executes
+from trainlint.interpreter.evaluation.managers import entered_value, scopes_of
 from trainlint.interpreter.evaluation.names import assign, store_item
 from trainlint.interpreter.evaluation.unset_attributes import carry_default
 from trainlint.interpreter.events import Assertion, Write
-from trainlint.interpreter.values import Call, Container, Generator, Slice, Value
+from trainlint.interpreter.values import Call, Container, Slice, Value
 
 
 @executes(syntax.Assign)
@@ -116,26 +116,16 @@ def _with(machine: Machine, node: syntax.With) -> bool:
     for expression, target in node.items:
         manager = machine.evaluate(expression)
         managers.append(manager)
-        entered = call_special(machine, manager, "__enter__", [], expression)
-        opened += [machine.enter(scope, expression) for scope in _scopes_of(manager)]
-        if isinstance(manager, Generator) and manager.yielded:
-            entered = manager.yielded[0]
+        entered = entered_value(machine, manager, expression)
+        opened += [machine.enter(scope, expression) for scope in scopes_of(manager)]
         if target:
-            assign(machine, target, entered or manager)
+            assign(machine, target, entered)
     is_reached = machine.run(node.body)
     for scope in reversed(opened):
         machine.leave(scope)
     for manager in reversed(managers):
         call_special(machine, manager, "__exit__", [], node)
     return is_reached
-
-
-def _scopes_of(manager: Value) -> list[Scope]:
-    if isinstance(manager, Generator):
-        return [Scope(scope.value, scope.roles, scope.managers) for scope in manager.scopes]
-    found = options(manager)
-    shared = frozenset.intersection(*(option.roles for option in found))
-    return [Scope(found[0], shared) if len(found) == 1 else Scope(manager, shared, found)]
 
 
 @executes(syntax.Try)
