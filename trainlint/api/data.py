@@ -21,5 +21,11 @@ from trainlint.facts.datasets import (
     upstream_stages,
     wrapped_iterable,
 )
-from trainlint.facts.samplers import Sampler, epoch_samplers, readings_for_training, samplers_of
+from trainlint.facts.samplers import (
+    Sampler,
+    epoch_samplers,
+    readings_for_training,
+    samplers_of,
+    seeds_each_pass_alike,
+)
 from trainlint.facts.seeding import global_draws, seeded_by

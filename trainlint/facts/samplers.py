@@ -74,6 +74,28 @@ def _is_seeded_by_epoch(_: Program, of: Class) -> bool:
     return keeps_order_of_base or bool(read & stored and read & _SEEDING)
 
 
+def seeds_each_pass_alike(sampler: Value | None) -> bool:
+    """Whether the project's `sampler` seeds each pass from its settings, and keeps no position."""
+    iterating = _methods_of(sampler.of).get("__iter__") if isinstance(sampler, Instance) else None
+    if iterating is None or _attributes_set_in(iterating):
+        return False
+    seeds = [
+        [part for seed in (*code.arguments, *(value for _, value in code.keywords)) for part in walk(seed)]
+        for code in walk(iterating)
+        if isinstance(code, syntax.Call) and isinstance(code.callee, syntax.Attribute)
+        if code.callee.name in _SEEDING
+    ]
+    own = iterating.parameters[0].name if iterating.parameters else None
+    return bool(seeds) and all(
+        parts
+        and not any(
+            isinstance(part, syntax.Call) or (isinstance(part, syntax.Name) and part.name != own)
+            for part in parts
+        )
+        for parts in seeds
+    )
+
+
 def _methods_of(of: Class) -> dict[str, syntax.Function]:
     """As they are written, since those of an imported class become values only when they are used."""
     written = (
@@ -119,10 +141,28 @@ def samplers_of(program: Program, loader: Call) -> list[Sampler]:
 def readings_for_training(program: Program, loader: Call) -> Iterator[Loop | Call]:
     """The loops and iterators over `loader` that train, or that yield its batches to training."""
     yield from (feed.loop for feed in feeds_of(program, loader) if feed.loop)
-    yield from (call for call in _iterators_by_source(program).get(loader, ()) if feeds_of(program, call))
+    for iterator in _iterators_by_source(program).get(loader, ()):
+        if feeds_of(program, iterator) or _is_relayed_to_training(program, iterator):
+            yield iterator
     for yielding in _yields_by_source(program).get(loader, ()):
         if not set(uses_of(program, [yielding.value], ANYTHING)).isdisjoint(updates(program)):
             yield yielding.loops[-1]
+
+
+def _is_relayed_to_training(program: Program, iterator: Call) -> bool:
+    """Whether a generator or a prefetcher draws from `iterator` again and again, for training."""
+    draws = [draw for draw in _draws_by_source(program).get(iterator, ()) if draw.loops and draw.frame]
+    return not set(uses_of(program, draws, ANYTHING)).isdisjoint(updates(program))
+
+
+@remembered
+def _draws_by_source(program: Program) -> dict[Value, list[Call]]:
+    return grouped(
+        (source, draw)
+        for draw in program.calls(Data.NEXT_ITEM)
+        if draw.subject
+        for source in iterated_sources(program, draw.subject)
+    )
 
 
 @remembered

@@ -30,11 +30,21 @@ Limits: A list that is yielded after every item is taken to be a history that is
 from collections.abc import Iterator
 
 from trainlint.api import ALL_FRAMEWORKS, Program, Report, rule, step
-from trainlint.api.flow import ALL_ROWS, ANYTHING, is_alias, is_none, sources_of, through_calls, uses_of
+from trainlint.api.flow import (
+    ALL_ROWS,
+    ANYTHING,
+    is_alias,
+    is_none,
+    is_operation,
+    options,
+    sources_of,
+    through_calls,
+    uses_of,
+)
 from trainlint.api.objects import known_changes, unknown_calls_given
-from trainlint.api.order import conditions, exits_from, happens_after, in_order
+from trainlint.api.order import are_exclusive, conditions, exits_from, happens_after, in_order
 from trainlint.api.roles import Data, Pipeline
-from trainlint.api.trace import Container, Item, Loop, Operation, Removal, Slice, Value, Write, Yield
+from trainlint.api.trace import Call, Container, Item, Loop, Operation, Removal, Slice, Value, Write, Yield
 from trainlint.rules.batches.shared.slicing.purposes import all_updates, model_runs
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.symbols import arithmetic
@@ -55,12 +65,54 @@ def check(program: Program) -> Iterator[Report]:
             if not is_last_yield and _yields_batches(program, yielding, append):
                 yield _report(program, buffer, append, yielding, loop)
                 break
+        else:
+            yield from _full_list_kept(program, yielding)
+
+
+def _full_list_kept(program: Program, yielding: Yield) -> Iterator[Report]:
+    """`if len(rows) == size: yield collate(rows)`, where at most another branch starts a new list."""
+    if not yielding.loops:
+        return
+    loop = yielding.loops[-1]
+    tests = (
+        test
+        for test, holds in conditions(program, yielding, loop)
+        if holds and is_operation(test, "==", ">=")
+    )
+    for held in filter(
+        None, (counted_array(test.operands[0]) for test in tests if isinstance(test, Operation))
+    ):
+        lists = [each for each in options(held) if isinstance(each, Container) and each.collection == "list"]
+        if len(lists) < len(options(held)) or loop in lists[0].loops or not is_none(lists[0].bound):
+            continue
+        changes = [change for each in lists for change in known_changes(program, each)]
+        changes += [
+            write
+            for write in program.events(Write, loop)
+            if write.previous and lists[0] in options(write.previous)
+        ]
+        on_this_path = [change for change in changes if not are_exclusive(program, change, yielding)]
+        appends = [change for change in on_this_path if isinstance(change, Write) and change.kind == "append"]
+        if not appends or len(appends) < len(on_this_path) or unknown_calls_given(program, held, loop):
+            continue
+        is_last_yield = happens_after(program, exits_from(program, loop), yielding).always
+        if not is_last_yield and lists[0] in _collated(program, yielding) and loop in appends[-1].loops:
+            yield _report(program, lists[0], appends[-1], yielding, loop)
+            return
+
+
+def _collated(program: Program, yielding: Yield) -> list[Value]:
+    """What the calls in the `yield` itself get."""
+    calls = program.events(Call, yielding.context)
+    given = [value for call in calls if call.statement is yielding.statement for value in call.given]
+    return [found for value in given for found in options(value)]
 
 
 def _report(program: Program, buffer: Container, append: Write, yielding: Yield, loop: Loop) -> Report:
     name = program.name(buffer)
     waits_for_exact_length = any(
-        test.symbol == "==" and buffer in map(counted_array, test.operands)
+        test.symbol == "=="
+        and any(buffer in options(rows) for rows in map(counted_array, test.operands) if rows)
         for test in _tests(program, yielding, loop)
     )
     effect = (

@@ -37,8 +37,8 @@ steps. In a Python 2 program, the results of `zip`, `map` and `filter` are lists
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from trainlint.api import ALL_FRAMEWORKS, Program, Report, route, rule, step
-from trainlint.api.data import upstream_stages, wrapped_iterable
+from trainlint.api import ALL_FRAMEWORKS, Cause, Doubt, Program, Report, route, rule, step
+from trainlint.api.data import iterated_sources, upstream_stages, wrapped_iterable
 from trainlint.api.flow import (
     ANYTHING,
     ORDERINGS,
@@ -104,6 +104,7 @@ _ITERATOR_MAKERS = (
     | words("batched chain islice", "itertools")
 )
 _LISTS_IN_PYTHON_2 = words("filter map zip", "builtins")
+_ONLY_GO_ON = _LISTS_IN_PYTHON_2 | {"builtins.enumerate"}  # a method called on one is a progress bar's
 _CONJUNCTS = ANYTHING.only_through(lambda value: is_operation(value, "and"))
 _WRAPPED = ANYTHING.only_through(lambda value: isinstance(value, Call) and value.api in _ITERATOR_MAKERS)
 
@@ -116,7 +117,7 @@ class _Exhaustion:
 
 
 @rule("TL305", "exhausted-iterator", frameworks=ALL_FRAMEWORKS, needs=("data",))
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     loops = [loop for loop in program.events(Loop) if loop.loops and _reads_batches(program, loop)]
     exhaustions = [
         *(_in_for_loop(program, loop) if loop.source else _in_while_loop(program, loop) for loop in loops),
@@ -126,6 +127,7 @@ def check(program: Program) -> Iterator[Report]:
         *(_in_counted_loop(program, batching) for batching in batchings(program)),
     ]
     yield from _used_up_weights(program)
+    yield from _read_in_portions(program)
     for found in filter(None, exhaustions):
         cause, reader = found.cause, found.reader
         way = route(found.epochs, reader, "this loop comes back for another epoch")
@@ -144,6 +146,32 @@ def check(program: Program) -> Iterator[Report]:
                 "Set the position back at the start of each epoch.",
                 [*way, to_the_end, step(cause, "the position only grows")],
             )
+
+
+def _read_in_portions(program: Program) -> Iterator[Doubt]:
+    """One pass over a loader, of which each epoch takes a part. Only the lengths say whether it lasts."""
+    for loop in program.in_loops(Loop):
+        if _reads_batches(program, loop) or not program.calls(Training.FORWARD, inside=loop):
+            continue
+        found = _in_for_loop(program, loop)
+        if (
+            found
+            and found.epochs
+            and isinstance(found.cause, Call)
+            and _is_pass_over_loader(program, found.cause)
+        ):
+            suspicion = (
+                f"`{program.text(found.cause)}` can be read only once, so later epochs run out of data"
+            )
+            yield Doubt(loop, Cause("loop", found.epochs), suspicion)
+
+
+def _is_pass_over_loader(program: Program, value: Value) -> bool:
+    """Whether `value` is like `iter(loader)` or `enumerate(loader)`."""
+    is_iterator = isinstance(value, Call) and value.api in _ITERATOR_MAKERS
+    return is_iterator and any(
+        Data.MAKES_LOADER in source.roles for source in iterated_sources(program, value)
+    )
 
 
 def _used_up_weights(program: Program) -> Iterator[Report]:
@@ -270,9 +298,11 @@ def _sampler_of(loader: Value) -> Value | None:
 
 
 def _making_of_iterator(program: Program, source: Value) -> Node | None:
-    """Where `source` is made, if it can be read only once on every branch."""
+    """Where `source` is made, if it can be read only once on every branch, or is `iter(loader)` on one."""
     candidates = [candidate for candidate in options(source) if not is_none(candidate)]
-    if not candidates or not all(_is_one_shot(program, candidate) for candidate in candidates):
+    if not all(_is_one_shot(program, candidate) for candidate in candidates):
+        candidates = [candidate for candidate in candidates if _is_pass_over_loader(program, candidate)]
+    if not candidates:
         return None
     most_often_made = max(candidates, key=lambda candidate: len(candidate.loops))
     return most_often_made.call if isinstance(most_often_made, Generator) else most_often_made
@@ -291,7 +321,7 @@ def _is_one_shot(program: Program, value: Value) -> bool:
 
 def _may_be_rewound(program: Program, source: Value, epochs: Loop) -> bool:
     """`file.seek(0)` rewinds a file, and with it a CSV reader. Nothing rewinds a generator."""
-    makers = [maker for maker in options(source) if isinstance(maker, Call)]
+    makers = [maker for maker in options(source) if isinstance(maker, Call) and maker.api not in _ONLY_GO_ON]
     files = [file for maker in makers if package_of(maker) == "csv" for file in maker.given]
     return any(
         unknown_calls_given(program, stream, epochs)
@@ -436,7 +466,8 @@ def _until_stopped(program: Program, draw: Call) -> _Exhaustion | None:
     epochs = _epochs_around(program, loop, made) if made else None
     if not (made and epochs and stays_same_object(iterator, epochs).always):
         return None
-    feeds_training = updates(program, loop) or (program.events(Yield, loop) and updates(program))
+    has_batches = updates(program) or (isinstance(made, Value) and _is_pass_over_loader(program, made))
+    feeds_training = updates(program, loop) or (program.events(Yield, loop) and has_batches)
     return _Exhaustion(made, draw, epochs) if feeds_training else None
 
 

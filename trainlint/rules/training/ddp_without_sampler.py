@@ -35,10 +35,11 @@ a data set that unknown code makes is taken to be sharded already. In MindSpore'
 fault is a source with no `num_shards`. Horovod, JAX and TensorFlow's strategies are not covered.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 
-from trainlint.api import Program, Report, grouped, remembered, rule, step
-from trainlint.api.code import syntax
+from trainlint.api import Cause, Doubt, Program, Report, grouped, remembered, rule, step
+from trainlint.api.code import syntax, walk
 from trainlint.api.data import (
     calls_made_by,
     downstream_stages,
@@ -82,6 +83,7 @@ from trainlint.api.trace import (
     Call,
     Constant,
     Element,
+    Function,
     Instance,
     Item,
     Loop,
@@ -92,10 +94,19 @@ from trainlint.api.trace import (
 )
 
 _DIFFERS_BY_PROCESS = {Data.RANDOM, Data.SHUFFLED, Data.SHUFFLES_IN_PLACE, Ranks.IDENTIFIES}
+_RANK_WORDS = re.compile(r"rank|world_size|replicas|shard|process_index", re.IGNORECASE)
+
+
+def _constructor_arguments(program: Program, made: Value) -> list[Value]:
+    frame = construction_of(program, made) if isinstance(made, Instance) else None
+    return frame.call.given[1:] if frame else []
+
+
+_MAKING = ANYTHING.also(_constructor_arguments)
 
 
 @rule("TL518", "ddp-without-sampler", frameworks=("PyTorch", "MindSpore"))
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     if program.calls(Ranks.SHARES_GRADIENTS, Ranks.SAMPLER) and not program.calls(Ranks.MANAGES_LOADER):
         yield from _pytorch_loaders(program)
     if modes := [call for call in program.calls(Ranks.SETS_MODE) if _sets_data_parallel(program, call)]:
@@ -118,24 +129,44 @@ def _report(program: Program, data: Call, averaging: Call, seeding: Call | None,
     )
 
 
-def _pytorch_loaders(program: Program) -> Iterator[Report]:
+def _pytorch_loaders(program: Program) -> Iterator[Report | Doubt]:
     for loader in program.calls(Data.MAKES_LOADER):
         dataset, shuffle = loader.argument(Parameter.ROWS), loader.argument("shuffle")
-        if loader.spread or not all(is_none(loader.argument(name)) for name in SAMPLER_PARAMETERS):
+        samplers = [
+            given for given in map(loader.argument, SAMPLER_PARAMETERS) if given and not is_none(given)
+        ]
+        if loader.spread or any(_may_deal_by_rank(program, sampler) for sampler in samplers):
             continue
         if report := _sampler_left_out(program, loader):
             yield report
             continue
-        if not is_none(loader.argument("generator")) or _may_collate_by_rank(program, loader):
+        if dataset is None or _may_collate_by_rank(program, loader):
             continue
         may_shuffle = not is_none(shuffle) and truth(program, shuffle) is not False
         seeding = _common_seeding(program, loader, Chance.DRIVES_LOADERS) if may_shuffle else None
-        if (may_shuffle and not seeding) or not _is_same_on_all_ranks(program, dataset):
+        if samplers or (may_shuffle and not (seeding and is_none(loader.argument("generator")))):
             continue
         for feed in feeds_of(program, loader):
             if feed.loop and (wrapper := _ddp_fed_whole_batches(program, loader, feed.loop)):
-                yield _report(program, loader, wrapper, seeding, feed.update)
+                report = _report(program, loader, wrapper, seeding, feed.update)
+                if _is_same_on_all_ranks(program, dataset):
+                    yield report
+                elif not _may_deal_by_rank(program, dataset):
+                    yield Doubt(loader, Cause("unknown value", dataset), report.message)
                 break
+
+
+def _may_deal_by_rank(program: Program, part: Value) -> bool:
+    """Whether a sampler or data set is made from a rank, or its class asks for one."""
+    made = [source for source in sources_of(program, [part], _MAKING) if isinstance(source, Instance)]
+    classes = (ancestor.definition for each in made for ancestor in each.of.mro if ancestor.definition)
+    return any(_RANK_WORDS.search(name) for code in classes for name in _words_in(code)) or any(
+        _may_be_rank(program, source) for source in sources_of(program, [part], _MAKING)
+    )
+
+
+def _words_in(code: syntax.Class) -> set[str]:
+    return {part.name for part in walk(code) if isinstance(part, (syntax.Name, syntax.Attribute))}
 
 
 def _sampler_left_out(program: Program, loader: Call) -> Report | None:
@@ -162,7 +193,7 @@ def _sampler_left_out(program: Program, loader: Call) -> Report | None:
         "Pass it as `sampler`.",
         [
             step(sampler, "this would deal the rows out to the ranks"),
-            step(loader, "this has no sampler"),
+            step(loader, "this does not get it"),
             step(reading, "the batches are read for training here"),
         ],
     )
@@ -268,16 +299,26 @@ def _keeps_rows_alike(program: Program, stage: Call) -> bool:
 
 
 def _is_deterministic_class(program: Program, dataset: Instance) -> bool:
-    """Whether `__init__` and `__getitem__` of `dataset` were followed, and use no rank and no chance."""
+    """Whether making `dataset` and fetching its rows were followed, and use no rank and no chance."""
     frame = construction_of(program, dataset)
-    fetching = calls_made_by(program, member_of(dataset.of, "__getitem__"))
-    if frame is None or fetching is None or member_of(dataset.of, "__iter__"):
+    fetch = member_of(dataset.of, "__iter__") or member_of(dataset.of, "__getitem__")
+    if frame is None or not isinstance(fetch, Function) or _may_deal_by_rank(program, dataset):
         return False
-    calls, arguments = [*program.events(Call, frame), *fetching], frame.call.given[1:]
+    home = program if fetch.context.path == program.path else program.follow(fetch.context.path)
+    fetching = calls_made_by(home, fetch)
+    if fetching is None:
+        return False
+    making = program.events(Call, frame)
+    wrapped = [given for given in frame.call.given[1:] if _is_same_on_all_ranks(program, given)]
+    arguments = [given for given in frame.call.given[1:] if given not in wrapped]
+    # Around a data set that is whole, a tokenizer or a transform leaves the rows as they are.
+    transforms = [call for call in fetching if wrapped and maker_of(call) is Maker.CALLABLE]
     return not (
-        _depends_on_rank(program, [*arguments, *(given for call in calls for given in inputs(call))])
+        _depends_on_rank(program, [*arguments, *(given for call in making for given in inputs(call))])
+        or _depends_on_rank(home, (given for call in fetching for given in inputs(call)))
         or _may_differ(program, arguments)
-        or any(_is_source_of_difference(program, call) for call in calls)
+        or any(_is_source_of_difference(program, call) for call in making)
+        or any(_is_source_of_difference(home, call) for call in fetching if call not in transforms)
     )
 
 

@@ -43,13 +43,16 @@ Limits: A loader that is handed to Lightning, Accelerate or unknown code is take
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, route, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
 from trainlint.rules.batches.sampler_epoch_not_set.fix import set_epoch
-from trainlint.rules.batches.sampler_epoch_not_set.samplers import replays
+from trainlint.rules.batches.sampler_epoch_not_set.samplers import replays, unread_samplers
 
 
 @rule("TL310", "sampler-epoch-not-set", frameworks=("PyTorch",), fix="safe or unsafe")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
+    for made, loader in unread_samplers(program):
+        suspicion = f"`{program.label(made)}` is not told the epoch, so every epoch has the same order"
+        yield Doubt(made, Cause("unknown value", loader), suspicion)
     for replay in replays(program):
         sampler, stuck = replay.sampler.made, replay.stuck
         problem = "is always told the same epoch" if stuck else "is not told the epoch"

@@ -19,6 +19,7 @@ from trainlint.api.objects import happens_in_unknown_code, held_by, is_left_to_o
 from trainlint.api.order import guards, is_counting_loop, iteration_count, repeats_in
 from trainlint.api.roles import Data, Pipeline, Ranks, Training
 from trainlint.api.trace import Attribute, Call, Instance, Loop, Value, Write
+from trainlint.api.training import updates
 
 _BESIDE_THE_SAMPLER = ("dataset", COLLATING_KEYWORD)  # attributes of a loader
 
@@ -42,6 +43,18 @@ def replays(program: Program) -> Iterator[Replay]:
         for sampler in samplers_of(program, loader)
     )
     return filter(None, (_replay(program, sampler, loaders[sampler]) for sampler in loaders))
+
+
+def unread_samplers(program: Program) -> Iterator[tuple[Call, Call]]:
+    """Samplers that nothing tells the epoch, with their loaders, where training reads no known loader."""
+    loaders = program.calls(Data.MAKES_LOADER)
+    if program.calls(Ranks.SETS_EPOCH, Ranks.MANAGES_LOADER) or not any(
+        each.loops[1:] for each in updates(program)
+    ):
+        return
+    if not any(any(readings_for_training(program, loader)) for loader in loaders):
+        pairs = ((sampler, loader) for loader in loaders for sampler in samplers_of(program, loader))
+        yield from ((sampler.made, loader) for sampler, loader in pairs if _may_shuffle(program, sampler))
 
 
 def _replay(program: Program, sampler: Sampler, loaders: list[Call]) -> Replay | None:

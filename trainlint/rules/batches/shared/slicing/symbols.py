@@ -123,6 +123,7 @@ class Symbols:
 
     sizes: set[Value] = field(default_factory=set)  # they stand for the batch size
     rows: set[Value] = field(default_factory=set)  # they stand for the number of rows
+    has_fraction: bool = False  # the loop's count is scaled, as in `int(0.9 * batches)`
 
     def is_size(self, value: Value) -> bool:
         return as_symbol(value) in self.sizes
@@ -134,7 +135,7 @@ class Symbols:
     def counts_a_share(self) -> bool:
         """Whether the loop is measured by a part of the data, such as `0.8 * len(x)`."""
         operands = (operand for rows in self.rows if isinstance(rows, Operation) for operand in rows.operands)
-        return any(map(self.is_rows, arithmetic(operands)))
+        return self.has_fraction or any(map(self.is_rows, arithmetic(operands)))
 
 
 class SymbolFinder:
@@ -147,6 +148,7 @@ class SymbolFinder:
         self.symbols = Symbols()
         self._find_sizes()
         self._find_rows(data)
+        self.symbols.has_fraction = any(map(_takes_a_fraction, arithmetic(controls)))
 
     def _find_sizes(self) -> None:
         sizes = [size for value in self.in_limits for size in self._used_as_size(value)]
@@ -210,6 +212,13 @@ class SymbolFinder:
         """Whether `value` is like `i * size` or `i + size`, or a counter that advances so."""
         formula = value.following if isinstance(value, Carried) else value
         return is_operation(formula, "+", "*") and any(map(self.symbols.is_size, formula.operands))
+
+
+def _takes_a_fraction(value: Value) -> bool:
+    factors = (factor.value for factor in operands_of(value) or () if isinstance(factor, Constant))
+    return is_operation(value, "*") and any(
+        isinstance(factor, float) and 0 < factor < 1 for factor in factors
+    )
 
 
 def _unconverted(value: Value) -> Value:

@@ -1,4 +1,5 @@
-"""What it does: Finds a loop whose slice, or whose fresh iterator, never advances.
+"""What it does: Finds a loop whose slice, or whose fresh iterator, never advances, and a batch that
+is drawn before the loop and trained on at every step.
 
 Why it is bad: Every step trains on the same few rows. The loss falls quickly, since the model learns them
 by heart, and the rest of the data is never seen.
@@ -27,15 +28,17 @@ Use instead:
 Limits: A fixed subset such as `data[:1000]` is taken to be meant, unless the loop counts batches of
 that size. A data set that ignores its index, or comes from a library other than the frameworks, may pick its
 own rows, so a fresh iterator over it is not reported. A loop that does not train is reported only if it
-counts batches, or if it only collects or shows what it gets from a fresh iterator.
+counts batches, or if it only collects or shows what it gets from a fresh iterator. A batch that is drawn
+once may be a test of overfitting, so it is reported only if the loop saves checkpoints, is as long as the
+loader, or waits for the last batch.
 """
 
 from collections.abc import Iterator
 from itertools import product
 
-from trainlint.api import ALL_FRAMEWORKS, Program, Report, grouped, route, rule, step
+from trainlint.api import ALL_FRAMEWORKS, Doubt, Program, Report, grouped, route, rule, step
 from trainlint.api.code import names_in, syntax
-from trainlint.api.data import samplers_of
+from trainlint.api.data import samplers_of, seeds_each_pass_alike
 from trainlint.api.flow import (
     ANYTHING,
     NUMBERS,
@@ -93,6 +96,7 @@ from trainlint.api.trace import (
     Yield,
 )
 from trainlint.api.training import updates
+from trainlint.rules.batches.same_batch_every_step.drawn_once import batches_drawn_once
 from trainlint.rules.batches.shared.slicing.cuts import limits_of, slice_bounds
 from trainlint.rules.batches.shared.slicing.purposes import use_of
 from trainlint.rules.batches.shared.slicing.rows import counted_array, shuffles
@@ -104,7 +108,8 @@ _RECEIVERS = Way(lambda _, value: [value.receiver] if isinstance(value, Call) an
 
 
 @rule("TL304", "same-batch-every-step", frameworks=ALL_FRAMEWORKS)
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
+    yield from batches_drawn_once(program)
     for loop, repeated in grouped(_repeated_batches(program)).items():
         draw, use = repeated[0]
         if isinstance(draw, Item):
@@ -316,9 +321,9 @@ def _yields_the_same(program: Program, maker: Call, loop: Loop) -> bool:
 
 def _has_fixed_order(program: Program, source: Value, loop: Loop) -> bool:
     if isinstance(source, Call) and Data.MAKES_LOADER in source.roles:
-        if samplers := [
-            sampler.value for sampler in samplers_of(program, source)
-        ]:  # only `set_epoch` changes their order
+        samplers = [sampler.value for sampler in samplers_of(program, source)]
+        samplers += filter(None, filter(seeds_each_pass_alike, map(source.argument, SAMPLER_PARAMETERS)))
+        if samplers:  # only `set_epoch` changes their order
             may_be_told = program.calls(Ranks.SETS_EPOCH, inside=loop) or any(
                 unknown_calls_given(program, holder, loop) or known_changes(program, holder, loop)
                 for holder in (source, *samplers)

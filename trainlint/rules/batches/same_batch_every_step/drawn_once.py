@@ -1,0 +1,198 @@
+"""A batch that is drawn before the loop of steps, and is all that the loop trains on."""
+
+import re
+from collections.abc import Iterator
+
+from trainlint.api import Cause, Doubt, Program, Report, route, step
+from trainlint.api.data import iterated_sources
+from trainlint.api.flow import (
+    ANYTHING,
+    CONTENTS,
+    NUMBERS,
+    PART_OF,
+    options,
+    reached_by,
+    sources_of,
+    uses_of,
+    varies_with,
+)
+from trainlint.api.libraries import last_name, words
+from trainlint.api.networks import forward_around
+from trainlint.api.objects import Maker, maker_of, unknown_calls_given
+from trainlint.api.order import (
+    first_of,
+    frames_around,
+    has_few_iterations,
+    is_counting_loop,
+    is_earlier,
+    is_in_generator,
+    iterated,
+    range_bounds,
+    repeats_in,
+    runs_every_iteration,
+    scopes,
+)
+from trainlint.api.roles import Data, Is, Parameter, Tracing, Training
+from trainlint.api.trace import (
+    Call,
+    Carried,
+    Constant,
+    Container,
+    Element,
+    Generator,
+    Item,
+    Loop,
+    Node,
+    Value,
+)
+from trainlint.api.training import updates
+from trainlint.rules.batches.shared.slicing.purposes import all_updates
+from trainlint.rules.batches.shared.slicing.rows import counted_array
+from trainlint.rules.batches.shared.slicing.symbols import counted_arrays
+
+# What hand-written loaders call their `__next__`.
+_DRAWING_NAMES = words("get_batch get_next_batch next next_batch sample_batch")
+_VIEWS_OF_TABLES = words("items keys values")
+_SAVES_PROGRESS = re.compile(
+    r"state_dict|save_(state|model|pretrained|weights)|(save|write)\w*(checkpoint|ckpt)"
+)
+_MEANT_FOR_ONE_BATCH = re.compile(r"overfit|sanity|bench|profil|warm_?up|debug|(one|single)_batch")
+
+
+def batches_drawn_once(program: Program) -> Iterator[Report | Doubt]:
+    draws = [call for call in program.events(Call) if _draws_batch(program, call)] if updates(program) else []
+    reported: set[Loop] = set()
+    for draw in draws:
+        update = _update_on_stale(program, draw)
+        if update is None or (loop := update.loops[len(draw.loops)]) in reported:
+            continue
+        if _gets_fresh_data(program, draw, update, loop) or _is_meant(program, draw, update, loop):
+            continue
+        message = (
+            f"`{program.text(draw)}` runs before the loop and never in it, so every step has the same batch"
+        )
+        if sign := _sign_of_whole_run(program, draw, update, loop):
+            reported.add(loop)
+            witness = [
+                step(draw, "the batch is drawn here"),
+                *route(loop, update, "each pass of this loop is a step"),
+                step(update, "it is trained on here"),
+                step(*sign),
+            ]
+            yield Report(draw, message, "Draw the next batch in each step.", witness)
+        elif not draw.loops and draw.subject and draw.subject.statement is not draw.statement:
+            yield Doubt(draw, Cause("loop", loop), message)  # `next(iter(loader))` asks for just one batch
+
+
+def _name_of(call: Call) -> str:
+    return call.function.definition.name if call.function else last_name(call)
+
+
+def _is_draw(value: Value) -> bool:
+    return isinstance(value, Call) and (Data.NEXT_ITEM in value.roles or _name_of(value) in _DRAWING_NAMES)
+
+
+def _draws_batch(program: Program, call: Call) -> bool:
+    """False for `next(model.parameters())` and `next(iter(table.values()))`."""
+    if (
+        not _is_draw(call)
+        or is_in_generator(call)
+        or any(_is_draw(each.call) for each in frames_around(call))
+    ):
+        return False
+    return not any(
+        Training.WEIGHTS_OF in source.roles
+        or last_name(source) in _VIEWS_OF_TABLES
+        or isinstance(source, Container)
+        for source in _sources(program, call)
+    )
+
+
+def _sources(program: Program, draw: Call) -> list[Value]:
+    """The iterator and the loader that `draw` reads."""
+    return iterated_sources(program, draw.subject) if draw.subject else []
+
+
+def _arrays_of(program: Program, draw: Call) -> list[Value]:
+    """The batch, and its parts where followed code has packed them."""
+    packed = sources_of(program, [draw.result or draw], CONTENTS)
+    return [part for part in packed if not isinstance(part, Constant)]
+
+
+def _update_on_stale(program: Program, draw: Call) -> Node | None:
+    """An update that a later loop repeats on the batch itself, and not on weights that it initialised."""
+    parts = set(reached_by(program, _arrays_of(program, draw), PART_OF))
+    way = NUMBERS.stopping_at(lambda value: isinstance(value, Carried) and value.initial not in parts)
+    depth = len(draw.loops)
+    return first_of(
+        use
+        for use in uses_of(program, parts, way)
+        if use in all_updates(program) and use.loops[:depth] == draw.loops and use.loops[depth:]
+        if is_earlier(draw, use.loops[depth]) and _runs_each_step(program, use, use.loops[depth])
+    )
+
+
+def _runs_each_step(program: Program, update: Node, loop: Loop) -> bool:
+    """A traced step runs its Python once, but its work at every call."""
+    traced = first_of(scopes(update, Tracing.TRACES, until=loop))
+    return repeats_in(program, traced or update, loop)
+
+
+def _gets_fresh_data(program: Program, draw: Call, update: Node, loop: Loop) -> bool:
+    """Whether anything in `loop` may bring other rows to `update`, or pick among those of the batch."""
+    batch = set(reached_by(program, _arrays_of(program, draw), ANYTHING))
+    streams = {found for source in _sources(program, draw) for found in options(source)}
+
+    def brings_rows(value: Value) -> bool:
+        if isinstance(value, Element):
+            return value.loop in update.loops[len(draw.loops) :] and not is_counting_loop(value.loop)
+        if isinstance(value, Item):
+            is_moved = varies_with(program, value.key, loop).always or Data.RANDOM in value.key.roles
+            return is_moved and value.base in batch and value.key not in batch
+        return _is_draw(value) or (maker_of(value) in Maker.UNFAMILIAR and value not in batch)
+
+    def reads_on(other: Call) -> bool:
+        """Its batch may get there unseen, as in `inputs.copy_(next(batches))`."""
+        is_alike = draw.function is not None and other.function is draw.function
+        shares_stream = not streams.isdisjoint(_sources(program, other))
+        return (is_alike or shares_stream) and runs_every_iteration(other, loop)
+
+    fed = sources_of(program, [update] if isinstance(update, Value) else [], ANYTHING.inside(loop))
+    generators = (stream for stream in streams if isinstance(stream, Generator))
+    return (
+        any(loop in value.loops and brings_rows(value) and not forward_around(value) for value in fed)
+        or any(map(reads_on, filter(_is_draw, program.events(Call, loop))))
+        or any(unknown_calls_given(program, generator, loop) for generator in generators)
+    )
+
+
+def _is_meant(program: Program, draw: Call, update: Node, loop: Loop) -> bool:
+    """Whether the loader's one batch is all of the data, or the code calls itself a trial on one batch."""
+    loaders = (source for source in _sources(program, draw) if isinstance(source, Call))
+    sizes = filter(None, (loader.argument(Parameter.BATCH_SIZE) for loader in loaders))
+    names = [
+        draw.context.path.rpartition("/")[2],
+        *(each.function.definition.name for each in frames_around(draw)),
+    ]
+    return (
+        any(map(counted_array, sizes))
+        or all(has_few_iterations(program, each) for each in update.loops[len(draw.loops) :])
+        or any(_MEANT_FOR_ONE_BATCH.search(name.lower()) for name in names)
+    )
+
+
+def _sign_of_whole_run(program: Program, draw: Call, update: Node, loop: Loop) -> tuple[Node, str] | None:
+    """What shows that `loop` is meant to go through the data, unlike a test that overfits one batch."""
+    loaders = {source for source in _sources(program, draw) if program.is_a(source, Is.LOADER)}
+    for steps in update.loops[len(draw.loops) :]:
+        counted = counted_arrays(range_bounds(iterated(steps)) or ())
+        for source in filter(None, (steps.source, *counted)):
+            if not loaders.isdisjoint(iterated_sources(program, source)):
+                return steps, "this loop is as long as the loader, but takes nothing from it"
+    if loop.test and (draw.result or draw) in sources_of(program, [loop.test], ANYTHING.inside(loop)):
+        return loop, "this loop waits for the last batch"
+    saving = (
+        call for call in program.events(Call, loop) if _SAVES_PROGRESS.fullmatch(_name_of(call).lstrip("_"))
+    )
+    checkpoint = None if draw.loops else first_of(saving)
+    return (checkpoint, "a run that saves checkpoints is no trial on one batch") if checkpoint else None
