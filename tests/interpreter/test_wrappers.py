@@ -2,6 +2,11 @@
 
 import pytest
 
+from trainlint.api.order import all_scopes
+from trainlint.api.trace import Call
+from trainlint.engine.programs import program_of
+from trainlint.engine.workspace import Workspace
+
 TRAIN = """
 import contextlib, functools, multiprocessing, torch, tqdm
 from torch.utils.data import DataLoader, DistributedSampler
@@ -89,3 +94,24 @@ class Other: pass
     source += "stream = (x for x in rows)\n"
     source += "for epoch in range(3):\n    for x in stream:\n        trainer.update(x)\n"
     assert codes_in({"train.py": source}, "TL305") == ["TL305"]
+
+
+def test_a_stack_keeps_its_managers_open_to_its_end(request_for):
+    source = """
+    import contextlib, torch
+    with contextlib.ExitStack() as stack:
+        torch.ones(1)
+        stack.enter_context(torch.no_grad())
+        torch.ones(2)
+    torch.ones(3)
+    """
+    program = program_of(Workspace(request_for({"score.py": source})), "score.py")
+    calls = [call for call in program.events(Call) if call.api == "torch.ones"]
+    assert [len(all_scopes(call)) for call in calls] == [1, 2, 0]
+
+
+def test_an_imported_data_set_shows_its_methods(codes_in):
+    data = "import torch\nclass Noise(torch.utils.data.Dataset):\n    def __getitem__(self, index): return {}"
+    files = script("import data\ntrain(0, DataLoader(data.Noise()))", "[next(iter(loader))]")
+    assert codes_in(files | {"data.py": data.format("rows[index]")}, "TL304") == ["TL304"]
+    assert codes_in(files | {"data.py": data.format("torch.randn(2)")}, "TL304") == []

@@ -85,15 +85,18 @@ def seeds_each_pass_alike(sampler: Value | None) -> bool:
         if isinstance(code, syntax.Call) and isinstance(code.callee, syntax.Attribute)
         if code.callee.name in _SEEDING
     ]
-    own = iterating.parameters[0].name if iterating.parameters else None
-    return bool(seeds) and all(
-        parts
-        and not any(
-            isinstance(part, syntax.Call) or (isinstance(part, syntax.Name) and part.name != own)
-            for part in parts
-        )
-        for parts in seeds
-    )
+    drawn = {  # as in `seed = int(torch.randint(...))`
+        target.name
+        for code in walk(iterating)
+        if isinstance(code, syntax.Assign) and syntax.Call in map(type, walk(code.value))
+        for target in code.targets
+        if isinstance(target, syntax.Name)
+    }
+
+    def may_change(part: syntax.Syntax) -> bool:
+        return isinstance(part, syntax.Call) or (isinstance(part, syntax.Name) and part.name in drawn)
+
+    return bool(seeds) and all(parts and not any(map(may_change, parts)) for parts in seeds)
 
 
 def _methods_of(of: Class) -> dict[str, syntax.Function]:

@@ -163,7 +163,10 @@ def _next(machine: Machine, call: Call) -> Value | None:
 
 @_handles("builtins.iter")
 def _iter(machine: Machine, call: Call) -> Value | None:
-    return own_iterator(machine, call.subject, call.syntax) if call.subject else None
+    def plain(loader: Value) -> Value:
+        return machine.call(call.callee, [loader], {}, call.syntax)
+
+    return own_iterator(machine, call.subject, call.syntax, plain) if call.subject else None
 
 
 @_handles("builtins.list builtins.set builtins.tuple collections.deque")

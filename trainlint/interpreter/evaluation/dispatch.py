@@ -106,14 +106,24 @@ def _stands_alone(target: Value) -> bool:
     return type(made) is Class and made.kind is None
 
 
-def own_iterator(machine: Machine, source: Value, at: syntax.Syntax) -> Value | None:
-    """What the project's `__iter__` gives for `source`, which may be one of a few loaders."""
+def own_iterator(
+    machine: Machine,
+    source: Value,
+    at: syntax.Syntax,
+    plain: Callable[[Value], Value] = lambda loader: loader,
+) -> Value | None:
+    """What the project's `__iter__` gives for `source`, which may be one of a few loaders.
+
+    `plain` gives the iterator of those among them that have no such method.
+    """
     paths = arms(source, so_far=True) or []
     own = [arm for arm in paths if type(arm) is Instance and class_member(machine, arm.of.mro, "__iter__")]
     if not own or not 1 < len(set(paths)) <= _MAX_CALLEES:
         return call_special(machine, source, "__iter__", [], at)
     chosen = with_arms(machine, source, {arm: arm for arm in paths}) or source
-    return call_each(machine, chosen, lambda arm: call_special(machine, arm, "__iter__", [], at) or arm, at)
+    return call_each(
+        machine, chosen, lambda arm: call_special(machine, arm, "__iter__", [], at) or plain(arm), at
+    )
 
 
 def call_each(machine: Machine, targets: Value, call: Callable[[Value], Value], at: syntax.Syntax) -> Value:
