@@ -10,10 +10,12 @@ from trainlint.api.flow import PART_OF, constant, is_none, options, sources_of
 from trainlint.api.libraries import row_of
 from trainlint.api.networks import forwards_of
 from trainlint.api.objects import (
+    Maker,
     appends_to,
     calls_on,
     container_of,
     flattened,
+    maker_of,
     objects,
     unknown_calls_given,
     unpacked,
@@ -176,11 +178,24 @@ def _of_scores(program: Program, scores: Value, depth: int) -> list[LastStep]:
             return last_steps_of_model(program, model, scores, depth)
         case Call(callee=Item() | Element() as listed, receiver=None):
             return last_steps_of_model(program, listed, scores, depth)
+        case Call() if child := _child_run_by(program, scores):
+            return last_steps_of_model(program, child, scores, depth)
         case Call() if applied := result_of_applied_module(program, scores):
             return last_steps_of(*applied, depth)
         case Call() if not program.is_a(scores, Is.MODEL):
             return _of_library_call(program, scores)
     return []
+
+
+def _child_run_by(program: Program, call: Call) -> Value | None:
+    """The `head` that `model.name(x)` runs after `model.add_module("name", head)`."""
+    if call.receiver is None or maker_of(call) is not Maker.METHOD:
+        return None
+    for addition in calls_on(program, call.receiver):
+        match addition.method, addition.arguments:
+            case "add_module", [Constant(value=name), child] if name == call.method:
+                return child
+    return None
 
 
 def _is_record(call: Call) -> bool:
