@@ -203,6 +203,7 @@ class Layer(Role):
     RANDOM_WEIGHTS = auto()  # makes a layer whose weights have yet to be trained
     TAKES_TENSORS = auto()  # makes a layer that accepts no other object
     CHAINS = auto()  # a model that runs the layers that it is given, in order
+    ONLY_RETURNS = auto()  # makes a layer that gives a changed copy of its input, and keeps no statistics
     LISTS = auto()  # only holds the layers that it is given
     APPENDS = auto()  # gives either of those a further layer
     FROM_OUTPUTS = auto()  # a model defined by its `outputs`

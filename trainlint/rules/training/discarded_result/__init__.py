@@ -1,6 +1,6 @@
 """What it does: Finds a call that only returns a changed copy, such as `tensor.to`, `Dataset.shuffle`,
-`array.at[i].set` or `model.load_from_checkpoint`, when its result is dropped. In graph mode, it finds an
-assignment that is never run.
+`array.at[i].set` or `model.load_from_checkpoint`, when its result is dropped. So it does for a dropout,
+normalization or activation layer in a `forward`. In graph mode, it finds an assignment that is never run.
 
 Why it is bad: The statement does nothing. The program goes on with the tensor that was not moved or
 clipped, or the data set that was not shuffled, often without any error.
@@ -47,6 +47,7 @@ from trainlint.api.roles import Tracing as Tracing
 from trainlint.api.trace import Call
 from trainlint.rules.training.discarded_result.discards import (
     discards,
+    dropped_layer_outputs,
     is_update_of_held_tensor,
     may_test_for_failure,
 )
@@ -62,7 +63,7 @@ from trainlint.rules.training.discarded_result.tensors import may_be_batch
     yields_to=("TL517",),
 )
 def check(program: Program) -> Iterator[Report | Doubt]:
-    for discard in discards(program):
+    for discard in (*discards(program), *dropped_layer_outputs(program)):
         if discard.doubt and (discard.call.guessed_roles or not may_be_batch(program, discard.original)):
             continue
         call, name = discard.call, program.text(place_of(discard.code, discard.call))
@@ -79,7 +80,7 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         yield Report(
             call.place,
             message,
-            "Use the methods that work in place, whose names end in `_`."
+            "Store the result where the tensor is kept, or use a method that works in place."
             if discard.later_use is None
             and is_update_of_held_tensor(call, discard.original)
             and Effect.UPDATES_COPY not in call.roles

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from trainlint.api import Cause, Program
 from trainlint.api.code import syntax
 from trainlint.api.flow import direct_uses, options
-from trainlint.api.libraries import GRADIENT_FLAG
+from trainlint.api.libraries import GRADIENT_FLAG, last_name
+from trainlint.api.networks import forward_around
 from trainlint.api.objects import calls_on, objects, objects_in
 from trainlint.api.order import happens_after, is_later, scopes
-from trainlint.api.roles import Autograd, Effect, Python
+from trainlint.api.roles import Autograd, Effect, Layer, Python
 from trainlint.api.trace import Attribute, Call, Constant, Element, Exit, Item, Node, TryBody, Value
 from trainlint.rules.training.discarded_result.callbacks import may_be_run_for_effect
 from trainlint.rules.training.discarded_result.in_place import has_in_place_flag, has_in_place_keyword
@@ -20,6 +21,7 @@ from trainlint.rules.training.discarded_result.tensors import (
 )
 
 _ONLY_RETURNS = (Effect.ONLY_RETURNS, Effect.ONLY_RETURNS_FOR_TENSORS)
+_IN_PLACE_POSITIONS = {"Dropout": 1, "LeakyReLU": 1, "ReLU": 0, "SiLU": 0}
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,28 @@ def discards(program: Program) -> Iterator[Discard]:
                 yield Discard(call, original, code, later_use, _doubt(program, call, original))
 
 
+def dropped_layer_outputs(program: Program) -> Iterator[Discard]:
+    """Statements such as `self.norm(x)` in a forward pass that goes on with `x`."""
+    for maker in program.calls(Layer.ONLY_RETURNS):
+        if has_in_place_keyword(maker) or maker.spread or _may_have_in_place_flag(maker):
+            continue
+        uses = calls_on(program, maker)
+        if any(use.method != "__call__" for use in uses):  # a hook may catch the output
+            continue
+        for call in uses:
+            match call.arguments, call.syntax:
+                case [original], syntax.Call(arguments=[code]) if call.is_discarded and forward_around(call):
+                    later_use = _later_use(program, original, call)
+                    if later_use and objects(call.receiver or call) == {maker}:
+                        yield Discard(call, original, code, later_use, None)
+
+
+def _may_have_in_place_flag(layer: Call) -> bool:
+    """Whether `layer` is like `ReLU(inplace)` or `Dropout(rate, inplace)`."""
+    position = _IN_PLACE_POSITIONS.get(last_name(layer))
+    return position is not None and len(layer.arguments) > position
+
+
 def _only_returns(call: Call) -> bool:
     return any(map(call.may_act_as, _ONLY_RETURNS))
 
@@ -83,6 +107,9 @@ def _changes_fresh_copy(call: Call) -> bool:
 
 def is_update_of_held_tensor(call: Call, original: Value) -> bool:
     """Whether `call` is like `average.lerp(weight, rate)` in a loop over weights, which outlive the loop."""
+    match original:
+        case Item(base=Element(source=Call(method="items"))) if Effect.MOVES in call.roles:
+            return True  # a value of a batch, which the dict goes on holding
     is_held = all(isinstance(option, (Attribute, Element, Item)) for option in options(original))
     return is_held and bool(call.given) and (call.method or "").removesuffix("_") in ARITHMETIC_METHODS
 

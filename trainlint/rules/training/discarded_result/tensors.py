@@ -1,10 +1,10 @@
 """Tell a tensor, whose `to` gives a copy, from a model or a batch object, which moves in place."""
 
-from trainlint.api import Program
+from trainlint.api import Program, grouped, remembered
 from trainlint.api.autograd import back_propagated
 from trainlint.api.flow import direct_uses, is_none, is_operation, may_be_instance, options
 from trainlint.api.libraries import NO_ROW, last_name, row_of, words
-from trainlint.api.objects import calls_on, objects
+from trainlint.api.objects import calls_on, identity, objects
 from trainlint.api.order import guards
 from trainlint.api.roles import Autograd, Effect, Is, Layer, Python, Returns, Training
 from trainlint.api.trace import (
@@ -27,6 +27,7 @@ ARITHMETIC_METHODS = words("add addcdiv addcmul clamp clamp_max clamp_min div le
 _OWN_METHODS = words("""addcdiv addcmul expand_as index_add index_copy index_fill lerp masked_scatter mul
     nan_to_num scatter_add type_as""")
 _OWN_ACTIVATIONS = words("abs exp log1p log_softmax neg relu rsqrt sigmoid softmax sqrt tanh tril triu")
+_MOST_READS = 16  # of one item that are searched, which keeps the cost linear
 _SHAPING_METHODS = words("argmax dim flatten numel reshape squeeze transpose unsqueeze view")
 
 
@@ -48,9 +49,11 @@ def may_be_batch(program: Program, value: Value) -> bool:
     """Whether `value` is taken from unknown data, shows no methods but moves, and is given to a model."""
     if program.kind(value) or not isinstance(value, (Element, Item)):
         return False
-    uses = direct_uses(program, value)
+    uses = _uses(program, value)
     if any(
-        isinstance(use, Item) or _is_field(program, use) or getattr(use, "callee", None) is value
+        isinstance(use, Item)
+        or _is_field(program, use)
+        or (isinstance(use, Call) and _is_same(use.callee, value))
         for use in uses
     ):
         return False
@@ -64,10 +67,12 @@ def is_tensor(program: Program, value: Value, call: Call) -> bool:
     candidates = [option for option in options(value) if not is_none(option)]
     if candidates and all(_is_made_as_tensor(program, candidate) for candidate in candidates):
         return True
-    if any(program.kind(candidate) and not program.is_a(candidate, Is.TENSOR) for candidate in candidates):
+    if may_be_instance(value, Instance) or any(
+        program.kind(candidate) and not program.is_a(candidate, Is.TENSOR) for candidate in candidates
+    ):
         return False
-    uses = direct_uses(program, value)
-    if any(isinstance(use, Call) and use.callee is value for use in uses):
+    uses = [use for use in _uses(program, value) if use is not call]
+    if any(isinstance(use, Call) and _is_same(use.callee, value) for use in uses):
         return False
     if (
         call.guessed_roles
@@ -76,6 +81,23 @@ def is_tensor(program: Program, value: Value, call: Call) -> bool:
     return any(_needs_tensor(program, use, value) or last_name(use) in ("ndim", "shape") for use in uses) or (
         isinstance(value, Item) and may_be_batch(program, value)
     )
+
+
+def _is_same(one: Value, other: Value) -> bool:
+    return identity(one) is identity(other)
+
+
+def _uses(program: Program, value: Value) -> list[Node]:
+    """The uses of `value`, and for `batch["mask"]` those of each other read of that item."""
+    reads = _reads_by_item(program).get(identity(value), []) if isinstance(value, Item) else []
+    return [
+        use for read in dict.fromkeys([value, *reads[:_MOST_READS]]) for use in direct_uses(program, read)
+    ]
+
+
+@remembered
+def _reads_by_item(program: Program) -> dict[Value, list[Item]]:
+    return grouped((identity(item), item) for item in program.events(Item))
 
 
 def _tests_for_tensor(test: Value, value: Value) -> bool:
@@ -111,9 +133,9 @@ def _needs_tensor(program: Program, use: Node, value: Value) -> bool:
         return isinstance(use.key, Tuple) and any(isinstance(part, Slice) for part in use.key.items)
     if not isinstance(use, Call):
         return False
-    if use.receiver is value:
+    if use.receiver and _is_same(use.receiver, value):
         return Effect.ONLY_RETURNS in use.roles or use.method in _SHAPING_METHODS
-    if value not in use.given or Autograd.KEEPS_GRAPH not in use.roles:
+    if not any(_is_same(given, value) for given in use.given) or Autograd.KEEPS_GRAPH not in use.roles:
         return False
     if Training.FORWARD in use.roles and use.receiver:  # a project's own model may take any object
         return all(Layer.TAKES_TENSORS in layer.roles for layer in objects(use.receiver))
@@ -126,8 +148,8 @@ def _goes_to_model(program: Program, value: Value, uses: list[Node]) -> bool:
         Training.FORWARD in use.roles or calls_on(program, use.callee) or use in back_propagated(program)
         for use in uses
         if isinstance(use, Call) and not use.api
-        if value in use.arguments
-        or any(given is value and name.isidentifier() for name, given in use.keywords.items())
+        if any(_is_same(given, value) for given in use.arguments)
+        or any(_is_same(given, value) and name.isidentifier() for name, given in use.keywords.items())
     )
 
 

@@ -178,6 +178,8 @@ def _of_scores(program: Program, scores: Value, depth: int) -> list[LastStep]:
             return last_steps_of_model(program, model, scores, depth)
         case Call(callee=Item() | Element() as listed, receiver=None):
             return last_steps_of_model(program, listed, scores, depth)
+        case Call(api="torch.utils.checkpoint.checkpoint", arguments=[model, *_]):
+            return last_steps_of_model(program, model, scores, depth)
         case Call() if child := _child_run_by(program, scores):
             return last_steps_of_model(program, child, scores, depth)
         case Call() if applied := result_of_applied_module(program, scores):
@@ -215,7 +217,10 @@ def _of_layer(program: Program, layer: Value, use: Call, depth: int) -> list[Las
     if not isinstance(layer, Call) or _is_edited(program, layer):
         return []
     if Layer.CHAINS in layer.roles:
-        last = _last_layer(program, layer, use)
+        last = _last_layer(program, layer, use, {Output.SAME_NUMBERS})
+        if last and Output.SAME_RANGE in last.roles:
+            last = _last_layer(program, layer, use, {Output.SAME_NUMBERS, Output.SAME_RANGE})
+            return _if_probabilities(last_steps_of_model(program, last, use, depth)) if last else []
         return last_steps_of_model(program, last, use, depth) if last else []
     if Layer.FROM_OUTPUTS in layer.roles:
         outputs = layer.argument("outputs", "output")
@@ -263,8 +268,8 @@ def _written_into(program: Program) -> set[Value]:
     return set(sources_of(program, (write.owner for write in writes if write.owner), PART_OF))
 
 
-def _last_layer(program: Program, sequential: Call, use: Call) -> Value | None:
-    """The last layer of `sequential` that changes the numbers, if that is certain at `use`."""
+def _last_layer(program: Program, sequential: Call, use: Call, skipped: set[Role]) -> Value | None:
+    """The last layer of `sequential` with none of the roles `skipped`, if that is certain at `use`."""
     edits = [call for call in calls_on(program, sequential) if call.method in ("pop", "insert", "extend")]
     edits += [call for call in unknown_calls_given(program, sequential) if _may_edit(program, call)]
     if happens_before(program, [edit for edit in edits if is_earlier(edit, use)], use).possibly:
@@ -276,7 +281,7 @@ def _last_layer(program: Program, sequential: Call, use: Call) -> Value | None:
         )
         layers.append(append.given[-1] if is_certain else None)
     for layer in reversed(layers):
-        if layer is None or not all(Output.SAME_NUMBERS in option.roles for option in options(layer)):
+        if layer is None or not all(option.roles & skipped for option in options(layer)):
             return layer
     return None
 
