@@ -93,7 +93,12 @@ def add_all(machine: Machine, container: Container, source: Value, at: syntax.Sy
             container.is_settings |= other.is_settings
             for key, value in list(other.entries.values.items()):
                 machine.memory.write(container.entries, key, value)
-        if pairs := _pairs_in(source):
+        pairs = _pairs_in(source)
+        by_key = {key.value: value for key, value in (pair.items for pair in pairs) if type(key) is Constant}
+        if pairs and len(by_key) == len(pairs) and isinstance(source, Container) and source.is_exact:
+            for slot, value in by_key.items():
+                machine.memory.write(container.entries, slot, value)
+        elif pairs:
             container.loose += [pair.items[1] for pair in pairs]
             forget_constants(machine, container.entries)
         elif not (isinstance(source, Container) and source.is_exact):
