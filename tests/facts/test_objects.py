@@ -344,3 +344,19 @@ def test_is_returned_to_unknown_caller(result, expected):
 def test_flattened_keeps_the_written_order():
     program = follow("shape = (1, [2, (3, 4)], 5)")
     assert [extent.value for extent in flattened([value(program, "shape")])] == [1, 2, 3, 4, 5]
+
+
+def test_a_method_stays_bound_in_a_loop_that_sets_an_attribute_of_its_name():
+    program = follow("""
+        def make():
+            class Schedule:
+                def step(self):
+                    return self
+            return Schedule()
+        schedule = make()
+        for epoch in epochs:
+            for state in states:
+                schedule.step()
+                state.step = 1
+    """)
+    assert call(program, "schedule.step").arguments == [value(program, "schedule")]

@@ -157,8 +157,10 @@ def class_member(machine: Machine, mro: list[Class], name: str) -> Value | None:
 
 def _bound(machine: Machine, receiver: Value, mro: list[Class], name: str, at: syntax.Syntax) -> Value | None:
     """The class member `name` as read through `receiver`: methods are bound and properties called."""
-    member = class_member(machine, mro, name)
-    function = member
+    member = first = class_member(machine, mro, name)
+    while type(first) is Carried:  # as in a loop that sets another object's attribute of this name
+        first = first.initial
+    function = member = first if type(first) is Function else member
     while isinstance(function, Call):
         function = function.wrapped
     if member is None or not isinstance(function, Function) or function.binding == "static":
