@@ -188,12 +188,14 @@ def _is_never_run(program: Program, call: Call, made: Value) -> bool:
     method = call.entry.function
     if not (method and method.owner and call.entry.kind == "function" and made.entry.kind == "script"):
         return False
-    return is_shared(program, made).never and method.definition.name not in _unresolved_methods(program)
+    return is_shared(program, made).never and method.definition.name not in _unresolved_methods(
+        program, made.entry
+    )
 
 
 @remembered
-def _unresolved_methods(program: Program) -> set[str | None]:
-    return {call.method for call in unknown_calls(program, by=Maker.METHOD)}
+def _unresolved_methods(program: Program, entry: Entry) -> set[str | None]:
+    return {call.method for call in unknown_calls(program, entry, by=Maker.METHOD)}
 
 
 def _is_left_to_judge(call: Call) -> bool:
