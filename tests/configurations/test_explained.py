@@ -92,3 +92,27 @@ def test_configurations_past_the_limit(explain, monkeypatch):
 def test_a_library_s_class_is_shown_in_place_of_its_builder(explain):
     models, _ = explain(CODE | {"conf/main.yaml": "model: {_target_: torch.nn.Linear}"})
     assert models == [["`model` (torch.nn.Linear)"]]
+
+
+@pytest.mark.parametrize(
+    ("main", "cause"),
+    [("defaults: [main]", "form a cycle"), ("defaults:\n- model: ${oc.env:M}", "leaves it open")],
+)
+def test_a_composition_that_chooses_no_model(explain, main, cause):
+    _, [(_, message)] = explain(FILES | {"conf/main.yaml": main})
+    assert cause in message
+
+
+def test_a_name_that_is_not_known(explain):
+    _, [(_, message)] = explain(CODE | {"train.py": "import loop, nets\nloop.fit(getattr(nets, input())())"})
+    assert "looks up is not known" in message
+
+
+def test_a_configuration_file_stands_for_the_scripts_that_read_it(project, run):
+    project(FILES | {"other.yaml": "a: 1"})
+    assert (
+        len(run("explain", "--output-format", "json", "conf/model/narrow.yaml").json["training_loops"]) == 1
+    )
+    assert run("explain", "--output-format", "json", "other.yaml").json["training_loops"] == []
+    done = run("check", "conf/model/narrow.yaml")
+    assert "Checked 1 file and found 1 training loop" in done.out + done.err

@@ -34,9 +34,10 @@ def analyse(request: Request) -> Outcome:
     callers = Callers(results)
     faults = merge(results, request.targets, agreement, request.selects, callers)
     better = BetterInformed(results)
-    loops = gather_loops(results, request.targets, better)
-    undecided = gather_undecided(results, request.targets, better, faults)
-    return Outcome(tuple(faults), tuple(errors), tuple(loops), tuple(undecided))
+    readers = frozenset(one.path for one in results if not request.targets.isdisjoint(one.configured.files))
+    loops = gather_loops(results, request.targets | readers, better)
+    undecided = gather_undecided(results, request.targets | readers, better, faults)
+    return Outcome(tuple(faults), tuple(errors), tuple(loops), tuple(undecided), readers)
 
 
 def _results(request: Request, cache: ResultCache, paths: set[str]) -> Iterator[FileResult]:

@@ -83,6 +83,7 @@ def _configured(workspace: Workspace, own: Verdicts, account: Account) -> Iterat
             yield replace(candidate_of(own.program.path, rule, report, None), is_configured=True)
         account.add_configured(verdicts)
     account.add_gaps(own, check.gaps)
+    account.configuration_files = check.files
 
 
 @contextmanager

@@ -39,3 +39,4 @@ class Outcome:
     errors: tuple[str, ...] = ()  # internal errors, each naming its file
     loops: tuple[LoopSummary, ...] = ()  # sorted by place
     undecided: tuple[Undecided, ...] = ()
+    readers: frozenset[str] = frozenset()  # the scripts that may read a configuration file among the targets

@@ -76,6 +76,7 @@ class Configured(Struct, frozen=True, array_like=True):
     loops: tuple[Place, ...] = ()
     reached: tuple[tuple[FunctionKey, FunctionKey | None], ...] = ()
     imported: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()  # the configuration files that it may read
 
 
 class FileResult(Struct, frozen=True, array_like=True):

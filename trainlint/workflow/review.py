@@ -33,11 +33,12 @@ class Review:
     baselined: int  # how many findings a baseline hid
     loops: tuple[LoopSummary, ...] = ()
     undecided: tuple[Undecided, ...] = ()
+    readers: frozenset[str] = frozenset()  # the scripts that may read a configuration file that was given
 
     @property
     def files(self) -> int:
         """How many scripts and notebooks were checked."""
-        return sum(map(is_python, self.project.targets))
+        return sum(map(is_python, self.project.targets | self.readers))
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
@@ -83,7 +84,9 @@ def review(
         new = _outside_baseline(new, file, accepted, project, contents)
     undecided = tuple(_still_wanted(outcome.undecided, project, contents))
     baselined = len(faults) - len(new)
-    return Review(project, contents, tuple(new), outcome.errors, baselined, outcome.loops, undecided)
+    return Review(
+        project, contents, tuple(new), outcome.errors, baselined, outcome.loops, undecided, outcome.readers
+    )
 
 
 def record_baseline(file: Path, reviews: Sequence[Review]) -> None:

@@ -43,6 +43,7 @@ class ConfiguredCheck:
 
     def __init__(self, workspace: Workspace, own: Verdicts) -> None:
         self.gaps: list[Gap] = []  # complete once `traces` has ended
+        self.files: set[str] = set()  # the configuration files that the script may read; likewise
         self._workspace = workspace
         self._own = own
         self._program = own.program
@@ -119,6 +120,7 @@ class ConfiguredCheck:
             finder = Finder(self._workspace, program, load)
             found = finder.shipped(keys[load])
             variants += [Variant(load, frozenset(map(route_of, {load, *others[load]})), one) for one in found]
+            self.files |= finder.files
             self.gaps += finder.gaps(found, keys[load])
         served = {route for one in variants for route in one.routes}
         self.gaps = [gap for gap in self.gaps if gap.has_others or route_of(gap.load) not in served]

@@ -14,7 +14,7 @@ class Gap:
     """Why what the call `load` may give was not checked, or not all of it."""
 
     load: Call
-    reason: Literal["not found", "unreadable", "limit"]
+    reason: Literal["not found", "unreadable", "cycle", "limit"]
     path: str = ""  # the file, or the first of those past the limit
     has_others: bool = False  # some configuration was found for `load`
     is_aside: bool = False  # the models, losses and optimizers that it chooses have been checked

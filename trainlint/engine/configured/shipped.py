@@ -1,6 +1,7 @@
 """Find the shipped configurations that each loading call may get."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -21,6 +22,7 @@ from trainlint.sources.configurations.interpolation import interpolated
 from trainlint.sources.configurations.settings import Setting, merged
 
 _MAX_SEARCHED = 200  # files that are read, or composed, to find the configurations of one call
+_MAX_OPTIONS = 1_000  # files of Hydra's groups whose text is searched for presets
 # Scripts read some keys only under a flag, so a file need not have them all. One key alone is chance.
 _SHARE_OF_KEYS = 2 / 3
 _FEWEST_KEYS = 2
@@ -48,6 +50,8 @@ class Finder:
         self._homes = {program.path, *(path for path, _ in route_of(load)[1])}
         self._unreadable: list[str] = []  # files that the code or another configuration names
         self._passed_over: list[str] = []  # unreadable ones that a search has met
+        self._uncomposed = ""  # the file whose defaults lists do not end
+        self.files: set[str] = set()  # those that the call may read
 
     def shipped(self, keys: Set[str]) -> list[Shipped]:
         """`keys` are those that the code reads from the result."""
@@ -58,12 +62,16 @@ class Finder:
             found = self._lightning()
         else:
             found = self._plain(FILE_LOADERS[name], keys)
-        return [Shipped(one.path, interpolated(one.setting), one.is_default) for one in found]
+        every = [Shipped(one.path, interpolated(one.setting), one.is_default) for one in found]
+        self.files.update(one.path for one in every)
+        return every
 
     def gaps(self, found: list[Shipped], keys: Set[str]) -> list[Gap]:
         """What `shipped` had to leave out, where it gave `found` for `keys`."""
         if not keys and not found and short_name(self._load) in FILE_LOADERS:  # a file of data
             return []
+        if self._uncomposed:
+            return [Gap(self._load, "cycle", self._uncomposed)]
         folders = {posixpath.dirname(one.path) for one in found}
         beside = (path for path in self._passed_over if posixpath.dirname(path) in folders)
         paths = list(dict.fromkeys([*self._unreadable, *beside]))[:_MOST_GAPS]
@@ -72,6 +80,7 @@ class Finder:
         return [Gap(self._load, "not found")]
 
     def _document(self, path: str) -> Setting | None:
+        self.files.add(path)
         setting = self._workspace.document(path)
         if setting is None:
             self._unreadable.append(path)
@@ -103,20 +112,27 @@ class Finder:
 
     def _lightning(self) -> Iterator[Shipped]:
         files = [path for path in self._workspace.configurations() if path.endswith(YAML)]
-        given = self._load.keywords.get("parser_kwargs")
-        values = reachable([given], inputs_if(lambda _: True)) if given else ()
-        texts = sorted((value for value in values if type(value) is Constant), key=lambda text: text.site)
-        named = (self._named(pattern_of(self._program, text), files) for text in texts)
-        defaults = list(dict.fromkeys(filter(None, named)))
-        base = [_fit_section(setting) for setting in map(self._document, defaults) if setting]
-        if base and "model" in (whole := reduce(merged, base)).entries:
-            yield Shipped(defaults[-1], whole, is_default=True)
+        defaults, given = (self._files_in(keyword, files) for keyword in ("parser_kwargs", "args"))
+        base = [_fit_section(setting) for setting in map(self._document, [*defaults, *given]) if setting]
+        if base and "model" in (whole := reduce(_overridden, base)).entries:
+            yield Shipped([*defaults, *given][-1], whole, is_default=True)
+        if given:  # the code chooses its files, and no command line is read
+            return
         others = self._read(path for path in files if path not in defaults)
         yield from self._closest(
             Shipped(one.path, reduce(_overridden, [*base, section]))
             for one in others
             if (model := (section := _fit_section(one.setting)).entries.get("model")) and model.entries
         )
+
+    def _files_in(self, keyword: str, files: list[str]) -> list[str]:
+        """Those of `files` that the call's argument `keyword` names, also as in `--config=a.yaml`."""
+        given = self._load.keywords.get(keyword)
+        values = reachable([given], inputs_if(lambda _: True)) if given else ()
+        texts = sorted((value for value in values if type(value) is Constant), key=lambda text: text.site)
+        paths = (Constant(str(text.value).removeprefix("--config=")) for text in texts)
+        named = (self._named(pattern_of(self._program, path), files) for path in paths)
+        return list(dict.fromkeys(filter(None, named)))
 
     def _hydra(self) -> Iterator[Shipped]:
         load, is_main = self._load, short_name(self._load) == HYDRA_MAIN
@@ -134,6 +150,8 @@ class Finder:
         default = hydra.compose(folder, name, overrides) if name else None
         if name and default:
             yield Shipped(folder.files[name], default.setting, is_default=True)
+        elif name and name in folder.files and not self._unreadable:
+            self._uncomposed = folder.files[name]
         if name and not (default and is_main):
             return
         chosen = set(default.names if default else ())
@@ -143,7 +161,7 @@ class Finder:
                 chosen |= composed.names
                 yield Shipped(folder.files[other], composed.setting)
         if name and default:
-            yield from islice(_with_other_options(folder, name, default, chosen), _MAX_SEARCHED)
+            yield from _with_other_options(folder, name, default, chosen)
 
     def _folder(self, given: Value | None, opener: Call) -> hydra.Folder | None:
         """Hydra takes a relative `config_path` from the file that names it."""
@@ -191,23 +209,30 @@ class Finder:
 
 
 def _with_other_options(
-    folder: hydra.Folder, name: str, default: hydra.Composed, chosen: set[str]
+    folder: hydra.Folder, name: str, default: hydra.Composed, chosen: Set[str]
 ) -> Iterator[Shipped]:
-    """The file `name` with each experiment, then with each option that no other configuration has `chosen`.
+    """The file `name` with each preset, and each option that is not `chosen` by another configuration.
 
-    An option that an experiment chooses is meant to go with that experiment's other choices.
+    An option that a preset chooses is meant to go with that preset's other choices.
     """
-    experiments = [slot for slot in ("experiment", "experiments", "exp") if slot not in default.groups]
-    slots = sorted([*default.groups, *experiments], key=lambda slot: not slot.startswith("exp"))
-    for slot in slots:
-        prefix = slot.partition("@")[0] + "/"
-        for option, path in folder.files.items():
-            is_nested = any(option.startswith(f"{inner}/") for inner in slots if inner.startswith(prefix))
-            if option.startswith(prefix) and option not in chosen and not is_nested:
-                composed = hydra.compose(folder, name, {slot: option.removeprefix(prefix)})
-                if composed:
-                    chosen |= composed.names
-                    yield Shipped(path, composed.setting)
+    slots: dict[str, list[str]] = defaultdict(list)
+    for slot in (*default.groups, *default.derived):
+        slots[slot.partition("@")[0]] += [slot] if slot in default.groups else []
+    picks = []
+    for option in islice((one for one in folder.files if "/" in one and one not in chosen), _MAX_OPTIONS):
+        groups = [option[:end] for end, mark in enumerate(option) if mark == "/"]
+        is_preset = hydra.is_preset(folder, option)
+        group = next((inner for inner in reversed(groups) if inner in slots), groups[0])
+        for slot in slots.get(group, [group] if is_preset else []):  # a new group is added, as by `+task=a`
+            picks.append((is_preset, option, {slot: option.removeprefix(f"{group}/")}))
+    picks.sort(key=lambda pick: not pick[0])
+    composed = [
+        (option, whole)
+        for _, option, overrides in picks[:_MAX_SEARCHED]
+        if (whole := hydra.compose(folder, name, overrides))
+    ]
+    parts = {part for option, whole in composed for part in whole.names - {option}}
+    return (Shipped(folder.files[option], whole.setting) for option, whole in composed if option not in parts)
 
 
 def _overrides(given: Value | None, folder: hydra.Folder) -> dict[str, str] | None:

@@ -32,6 +32,7 @@ class Account:
     """
 
     def __init__(self, *, explains: bool) -> None:
+        self.configuration_files: set[str] = set()
         self._explains = explains
         self._own_loops: list[_Loop] = []
         self._own_lacking: list[tuple[Open, Cause]] = []
@@ -98,7 +99,8 @@ class Account:
 
     def configured(self) -> Configured:
         places = _places(self._configured_loops)
-        return Configured(tuple(sorted(places)), tuple(self._reached), tuple(sorted(self._imported)))
+        imported, files = tuple(sorted(self._imported)), tuple(sorted(self.configuration_files))
+        return Configured(tuple(sorted(places)), tuple(self._reached), imported, files)
 
 
 def _loops_of(program: Program) -> list[TrainingLoop]:

@@ -6,6 +6,7 @@ from trainlint.facts.answers import Cause
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.program import Program
 from trainlint.findings import Obstacle, Place
+from trainlint.interpreter.configuration import short_name
 from trainlint.interpreter.contexts import Entry, Guard, Node
 from trainlint.interpreter.harmless import dotted_name
 from trainlint.interpreter.values import Call, Value
@@ -13,10 +14,17 @@ from trainlint.interpreter.values import Call, Value
 _MODEL_FILE = "describe it in a model file under `models`"
 _BY_EYE = "No setting decides this; read the code there."
 _MOST_ARGUMENTS = 3
+# No model file can describe these: what they give depends on the name that they get.
+_HYDRA_LOOKUPS = frozenset(
+    f"hydra.{name}" for name in ("instantiate", "call", "get_class", "get_method", "get_object")
+)
+_LOOKUPS = frozenset({"builtins.getattr", "builtins.eval", "importlib.import_module", "pydoc.locate"})
 
 
 def obstacle_for(program: Program, cause: Cause) -> Obstacle:
     at = cause.at
+    if isinstance(at, Call) and cause.reason != "unknown caller" and (lookup := _unknown_name(program, at)):
+        return lookup
     if isinstance(at, Call) and cause.reason in ("unknown code", "limit"):
         return _unknown_call(program, at)
     if isinstance(at, Call) and cause.reason == "unknown result":
@@ -48,8 +56,31 @@ def obstacle_for_gap(program: Program, gap: Gap) -> Obstacle:
     if gap.reason == "unreadable":
         message = "This configuration was not checked: it is broken, a template, too large or no mapping."
         return Obstacle(line_of(program, gap.path, 1), message, "Mend the file, or add it to `exclude`.")
+    if gap.reason == "cycle":
+        message = (
+            "This configuration was not checked: its defaults lists form a cycle, or have too many files."
+        )
+        return Obstacle(line_of(program, gap.path, 1), message, "See that no file includes itself.")
     message = f"Configurations past the limit for one script were not checked, such as `{gap.path}`."
     return Obstacle(gap.load.place, message, "Add those that you do not use to `exclude`.")
+
+
+def _unknown_name(program: Program, call: Call) -> Obstacle | None:
+    """The obstacle if `call` looks code up by a name, or calls what has been looked up."""
+    lookup = call.callee if type(call.callee) is Call else call
+    if short_name(lookup) in _HYDRA_LOOKUPS:
+        message = (
+            f"The target that `{program.label(lookup)}` gets is not known: the configuration leaves it open,"
+            " or a resolver, a file outside the project or other code may set it."
+        )
+        return Obstacle(lookup.place, message, "Keep a configuration in the project that makes every choice.")
+    if short_name(lookup) in _LOOKUPS:
+        message = f"The name that `{program.label(lookup)}` looks up is not known."
+        advice = (
+            "Name it in the code, or in a configuration file that the code loads by a path that it shows."
+        )
+        return Obstacle(lookup.place, message, advice)
+    return None
 
 
 def _unknown_call(program: Program, call: Call) -> Obstacle:

@@ -65,7 +65,7 @@ def parsed_arguments(machine: Machine, function: Function) -> dict[str, Value]:
         if type(default) is Instance:
             arguments[parameter.name] = overridable(machine, default, parameter)
         elif default is None and parameter.name in arguments:
-            annotation = _annotation(machine, function, parameter)
+            annotation = annotation_of(machine, function, parameter)
             if type(annotation) is Class and annotation.has_fields:
                 arguments[parameter.name] = parsed_settings(machine, annotation, parameter)
     return arguments
@@ -76,13 +76,13 @@ def assumed_arguments(machine: Machine, function: Function, skipped: int) -> dic
     arguments: dict[str, Value] = {}
     for parameter in function.definition.parameters[skipped:]:
         if parameter.passing in ("position", "keyword"):
-            value = _unknown_of(machine, _annotation(machine, function, parameter), parameter)
+            value = _unknown_of(machine, annotation_of(machine, function, parameter), parameter)
             value.default = function.defaults.get(parameter.name)
             arguments[parameter.name] = value
     return arguments
 
 
-def _annotation(machine: Machine, function: Function, parameter: syntax.Parameter) -> Value | None:
+def annotation_of(machine: Machine, function: Function, parameter: syntax.Parameter) -> Value | None:
     if parameter.annotation is None:
         return None
     around, machine.activation = machine.activation, Activation(function.namespace)

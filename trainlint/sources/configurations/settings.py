@@ -48,3 +48,14 @@ def merged(base: Setting, override: Setting) -> Setting:
         for key, entry in override.value.items()
     }
     return replace(override, value=base.value | changed)
+
+
+def blanked(setting: Setting, keys: tuple[str, ...] = ()) -> Setting:
+    """`setting` with all the values under `keys` unknown. Mappings keep their keys."""
+    if not isinstance(setting.value, dict):
+        return replace(setting, value=...)
+    entries = {
+        key: blanked(entry, keys[1:]) if not keys or key == keys[0] else entry
+        for key, entry in setting.value.items()
+    }
+    return replace(setting, value=entries)

@@ -11,6 +11,7 @@ from trainlint.interpreter.configuration import (
     short_name,
 )
 from trainlint.interpreter.evaluation.configured.builders import built_by_name
+from trainlint.interpreter.evaluation.configured.changes import apply_changes, layers_of
 from trainlint.interpreter.evaluation.configured.data import (
     entries_of,
     make_settings,
@@ -24,8 +25,6 @@ from trainlint.interpreter.evaluation.configured.objects import Builder
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.values import Api, Call, Container, Value
 
-_COMMAND_LINE = ("omegaconf.from_cli", "omegaconf.from_dotlist")
-
 
 def configured_result(configuration: Configuration, machine: Machine, call: Call) -> Value | None:
     """What `call` gives under `configuration`, or None if it is to be followed as usual."""
@@ -36,6 +35,7 @@ def configured_result(configuration: Configuration, machine: Machine, call: Call
         return None
     if not name.startswith("hydra.") and (built := built_by_name(machine, call)):
         return built
+    apply_changes(machine, call)
     if not name or name == HYDRA_MAIN:
         return None
     if setting := configuration.loaded.get(route_of(call)):
@@ -78,10 +78,7 @@ def _instantiated(machine: Machine, call: Call, node: Value, arguments: list[Val
 
 
 def _merged(machine: Machine, call: Call) -> Value | None:
-    """A shipped configuration is run as it stands, so the command line adds nothing."""
-    layers = [
-        layer for layer in call.arguments if not (type(layer) is Call and short_name(layer) in _COMMAND_LINE)
-    ]
+    layers = layers_of(machine, call.arguments)
     if not layers or entries_of(machine, layers[-1]) is None:
         return None
     return reduce(lambda base, layer: merge_values(machine, base, layer, call.syntax), layers)

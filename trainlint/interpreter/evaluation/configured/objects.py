@@ -1,18 +1,29 @@
 """Build the objects that a configuration names, as Hydra and `LightningCLI` do."""
 
+import sys
+
 from trainlint import syntax
 from trainlint.frameworks.roles import Is, Schedule
 from trainlint.interpreter.evaluation.attributes import class_member, set_attribute
 from trainlint.interpreter.evaluation.calls import call_value
-from trainlint.interpreter.evaluation.configured.data import entries_of, make_settings, only, text_of
+from trainlint.interpreter.evaluation.command_lines import annotation_of
+from trainlint.interpreter.evaluation.configured.changes import nested, spelled_items, written_value
+from trainlint.interpreter.evaluation.configured.data import (
+    entries_of,
+    make_settings,
+    merge_values,
+    only,
+    text_of,
+)
 from trainlint.interpreter.evaluation.configured.names import class_named, locate
 from trainlint.interpreter.evaluation.containers import listed, make_list
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.folding import truth
-from trainlint.interpreter.values import Api, Call, Class, Container, Function, Partial, Value
+from trainlint.interpreter.values import Api, Call, Class, Container, Function, Instance, Partial, Value
 from trainlint.sources.limits import MAX_SETTINGS
 
 _HYDRA_KEYS = ("_target_", "_partial_", "_recursive_", "_convert_", "_args_")
+_LINKING_HOOKS = ("add_arguments_to_parser", "before_instantiate_classes", "instantiate_classes")
 
 
 class Builder:
@@ -22,6 +33,7 @@ class Builder:
         self._machine = machine
         self._at = at
         self._left = MAX_SETTINGS  # code can put a dict inside itself
+        self._has_links = False  # a subclass of `LightningCLI` may supply arguments that the file lacks
 
     def instantiate(self, node: Value, arguments: list[Value], spread: bool = False) -> Value:
         """The result of `hydra.utils.instantiate(node, *arguments)`."""
@@ -53,11 +65,46 @@ class Builder:
 
     def run_cli(self, call: Call, settings: Value) -> None:
         """Build the model and the data module of the `LightningCLI` that `call` makes."""
-        sections = entries_of(self._machine, settings) or {}
+        machine, cli = self._machine, call.callee
+        self._has_links = type(cli) is Class and any(
+            class_member(machine, cli.mro, hook) for hook in _LINKING_HOOKS
+        )
+        if arguments := call.keywords.get("args"):
+            settings = self._with_arguments(settings, arguments)
+        sections = entries_of(machine, settings) or {}
         for position, (key, name) in enumerate((("model", "model"), ("data", "datamodule"))):
             given = call.keywords.get(f"{name}_class") or next(iter(call.arguments[position:]), None)
             if made := self._section(sections.get(key), given):
                 set_attribute(self._machine, call, name, made, self._at)
+
+    def _with_arguments(self, settings: Value, arguments: Value) -> Value:
+        """`settings` as the CLI's `args` override them: a dict, or a list such as `["--model.loss=Mse"]`."""
+        machine, at = self._machine, self._at
+        if (entries := entries_of(machine, arguments)) is not None:
+            entries = entries_of(machine, entries.get("fit")) or entries
+            for key, entry in entries.items():
+                settings = merge_values(machine, settings, nested(machine, key, entry, at), at)
+            return settings
+        texts = spelled_items(machine, arguments)
+        for text, following in zip(texts, [*texts[1:], "?"], strict=False):
+            if text.startswith("--"):
+                key, sign, written = text.removeprefix("--").partition("=")
+                value = written_value(machine, written if sign else following, at)
+                layer = nested(machine, self._full_key(settings, key), value, at)
+                settings = merge_values(machine, settings, layer, at)
+        return settings
+
+    def _full_key(self, settings: Value, key: str) -> str:
+        """`model.init_args.loss` for `model.loss`, where `model` names its class."""
+        names: list[str] = []
+        entries = entries_of(self._machine, settings) or {}
+        for name in key.split("."):
+            if "class_path" in entries and name not in ("class_path", "init_args", "dict_kwargs"):
+                names.append("init_args")
+                entries = entries_of(self._machine, entries.get("init_args")) or {}
+            names.append(name)
+            entries = entries_of(self._machine, entries.get(name)) or {}
+        return ".".join(names)
 
     def _section(self, section: Value | None, given: Value | None) -> Value | None:
         """The object for the class `given` to the CLI. None if `section` is meant for another class."""
@@ -96,13 +143,31 @@ class Builder:
         return found if type(found) in (Class, Api) else class_named(self._machine, name) or found
 
     def _construct(self, callee: Value, entries: dict[str, Value]) -> Value:
-        keywords = {key: self._parsed(entry) for key, entry in entries.items()}
+        keywords = {key: self._parsed(entry) for key, entry in self._completed(callee, entries).items()}
         kind = callee.row.returns if type(callee) is Api else callee.kind if type(callee) is Class else None
         is_schedule = type(callee) is Api and Schedule.MAKES in callee.row.roles
         if is_schedule or (kind and Is.OPTIMIZER in kind.traits):  # the module gets a factory
             return self._machine.derive(Partial(callee, [], keywords, is_method=False), self._at)
         # Linked arguments come from other sections, so no default is certain.
         return call_value(self._machine, callee, [], keywords, self._at, spread=True)
+
+    def _completed(self, callee: Value, entries: dict[str, Value]) -> dict[str, Value]:
+        """`entries` with the objects that are the defaults of `callee`, and bare class paths written out."""
+        machine = self._machine
+        initializer = class_member(machine, callee.mro, "__init__") if type(callee) is Class else None
+        if type(initializer) is not Function:
+            return entries
+        completed = dict(entries)
+        for parameter in initializer.definition.parameters:
+            name, default = parameter.name, initializer.defaults.get(parameter.name)
+            if name not in entries:
+                if default and type(default) in (Call, Instance) and not self._has_links:
+                    completed[name] = default
+            elif text_of(entries[name]).rpartition(".")[2][:1].isupper() and _takes_objects(
+                annotation_of(machine, initializer, parameter)
+            ):
+                completed[name] = make_settings(machine, {"class_path": entries[name]}, self._at)
+        return completed
 
     def _items(self, node: Value) -> list[Value] | None:
         self._left -= 1
@@ -112,3 +177,10 @@ class Builder:
 
     def _entries(self, node: Value) -> dict[str, Value] | None:
         return entries_of(self._machine, node) if self._left > 0 else None
+
+
+def _takes_objects(annotation: Value | None) -> bool:
+    """Whether `LightningCLI` reads a text for a parameter of this type as a class path."""
+    if type(annotation) is Api:
+        return annotation.qualified.partition(".")[0] not in sys.stdlib_module_names
+    return type(annotation) is Class and not annotation.is_enumeration
