@@ -373,3 +373,10 @@ class Loss(nn.Module):
     files = HYDRA | FAULTY_OPTION | {"parts/loss.py": loss}
     assert check(files | {"conf/loss/entropy.yaml": "{_target_: parts.loss.Loss, kind: squares}"}) == []
     assert codes(check({"conf/loss/entropy.yaml": "{_target_: parts.loss.Loss, kind: entropy}"})) == ["TL506"]
+
+
+def test_a_head_that_is_added_by_name(check):
+    text = script("None").rpartition("fit(")[0].replace("model(x)", "model.head(x)")
+    text += 'net = nets.Scores()\nnet.add_module("head", nets.Probabilities())\n'
+    files = {"parts/nets.py": NETS, "train.py": text + "fit(net, torch.nn.CrossEntropyLoss())"}
+    assert codes(check(files)) == ["TL506"]

@@ -1,7 +1,7 @@
 """Calls: of the project's functions and classes, of wrappers, and of libraries."""
 
 from trainlint import syntax
-from trainlint.frameworks.roles import Is, Parameter, Python
+from trainlint.frameworks.roles import Is, Layer, Parameter, Python
 from trainlint.frameworks.rows import NO_ROW
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Loop, Scope
@@ -240,6 +240,10 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
         call.wrapped = inner
     if receiver and call.arguments and Python.ADDS_IN_PLACE in row.roles:
         _note_addition(machine, receiver, call)
+    if receiver and Layer.APPENDS in row.roles:
+        match call.arguments:
+            case [Constant(value=str(name)), layer]:  # as in `model.add_module("head", head)`
+                set_attribute(machine, receiver, name, layer, call.syntax)
     if Python.RUNS_ELSEWHERE in row.roles:
         machine.started.append(call)
     if Python.LAUNCHES in row.roles and receiver and call.arguments:
