@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from trainlint.findings import Edit
 from trainlint.sources import parse, read_source
+from trainlint.sources.rewriting import RewriteError, as_written
 
 SETUP = """\
 import torch
@@ -118,3 +120,43 @@ def test_comments_silence_hidden_code(project, found):
 def test_automagics(cell, is_read):
     notebook = json.dumps({"cells": [{"cell_type": "code", "source": cell}]})
     assert bool(parse(read_source("a.ipynb", notebook.encode())).problems) != is_read
+
+
+BEST = """\
+model = torch.nn.Linear(4, 1)
+optimizer = torch.optim.Adam(model.parameters())
+best, lowest = None, 9
+for inputs in batches:
+    optimizer.zero_grad()
+    loss = model(inputs).sum()
+    loss.backward()
+    optimizer.step()
+    if loss.item() < lowest:
+        lowest = loss.item()
+        best = model.state_dict()
+model.load_state_dict(best)
+"""
+DATABRICKS = "# Databricks notebook source\n# MAGIC %%time\n# MAGIC import torch\n\n# COMMAND ----------\n"
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        DATABRICKS,
+        DATABRICKS + "\n",
+        DATABRICKS + "\n# DBTITLE 1,Training\n",
+        f"{NOTICE}# %%time\n# import torch\n\n",
+        "get_ipython().run_cell_magic('time', '', 'import torch')\n\n# In[2]:\n",
+    ],
+)
+def test_a_new_import_goes_into_a_plain_cell(project, run, heading):
+    root = project({"a.py": heading + BEST})
+    run("fix", "--apply", "--unsafe-fixes")
+    assert (root / "a.py").read_text().startswith(f"{heading}import copy\nmodel = ")
+
+
+def test_no_plain_line_is_added_to_a_databricks_cell_of_magics():
+    source = read_source("a.py", f"{DATABRICKS}go()\n".encode())
+    start = source.row_starts[3]
+    with pytest.raises(RewriteError):
+        as_written(source, [Edit(source.place(start, start), "import copy\n")])

@@ -7,7 +7,7 @@ from itertools import accumulate, groupby
 from typing import AnyStr
 
 from trainlint.findings import Edit
-from trainlint.sources.notebooks.exported import read_script
+from trainlint.sources.notebooks.exported import count_mixed_cells, read_script
 from trainlint.sources.notebooks.ipython import translate
 from trainlint.sources.notebooks.json_editing import replace_cell_sources
 from trainlint.sources.reading import read_source, script_encoding
@@ -65,7 +65,10 @@ def as_written(source: Source, edits: list[Edit]) -> tuple[Source, list[Edit]]:
         if written.text[start:end] != source.text[slice(*source.offsets(edit.place.span))]:
             raise RewriteError("an edit would take a magic with it")
         moved.append(Edit(written.place(start, end), edit.text))
-    if read_script(source.path, _edited(written, moved)).text != _edited(source, edits):
+    edited = _edited(written, moved)
+    if count_mixed_cells(edited) > count_mixed_cells(written.text):
+        raise RewriteError("plain code would be in a cell of magics")
+    if read_script(source.path, edited).text != _edited(source, edits):
         raise RewriteError("IPython would read the edited code differently")
     return written, moved
 

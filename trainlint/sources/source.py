@@ -86,6 +86,10 @@ class Source:
         """The offset in `text` of each row, with one more for the row after the last."""
         return [0, *accumulate(len(line) + 1 for line in self.lines)]
 
+    def is_hidden(self, row: int) -> bool:
+        """Whether the code at `row` is written in a comment or a string, as in some exported notebooks."""
+        return self.export is not None and self.export.origins[row - 1].is_hidden
+
     def parts(self) -> list[tuple[int, str]]:
         """The first row and the text of each cell, or of the whole file. A fault stays within its part."""
         cells = [(cell.first_row, self.lines[cell.first_row - 1 : cell.end_row - 1]) for cell in self.cells]

@@ -109,7 +109,7 @@ class FileDraft(Changes):
         if earlier := bisect_left(imports, outline.position(user), key=outline.position):
             self.declare(lines_from(code), imports[earlier - 1], after=True)
         else:
-            first = outline.block(user)[0]
+            first = min([*self._names.plain_statements[:1], user], key=outline.position)
             self.declare(lines_from(code), first, after=is_text(first))
 
 

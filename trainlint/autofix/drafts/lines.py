@@ -7,6 +7,7 @@ import libcst as cst
 
 from trainlint.autofix.drafts.edits import Printed, code_of, without_mixed_margins
 from trainlint.autofix.errors import require
+from trainlint.sources.notebooks.exported import heads_cell
 from trainlint.syntax.parsing import without_node_checks
 from trainlint.syntax.trees import Tree
 from trainlint.syntax.walking import Line, Statement
@@ -35,7 +36,7 @@ class LineChange:
 
         source = tree.source
         row = tree.span(next(iter(getattr(node, "decorators", ())), node))[0]
-        count = len(list(takewhile(_is_aligned_comment, reversed(node.leading_lines))))
+        count = len(list(takewhile(_is_own_comment, reversed(node.leading_lines))))
         # What heads a file or a cell belongs to all of it: a shebang, a licence, a form's title.
         cell = source.cell_at(row)
         if tree.parent(node) is tree.module and row - count <= (cell.first_row if cell else _HEADING_ROWS):
@@ -79,8 +80,10 @@ class _UnindentBlankLines(cst.CSTTransformer):
         return updated_node if updated_node.comment else updated_node.with_changes(indent=False)
 
 
-def _is_aligned_comment(line: cst.EmptyLine) -> bool:
-    return bool(line.comment and line.indent and not line.whitespace.value)
+def _is_own_comment(line: cst.EmptyLine) -> bool:
+    return bool(
+        line.comment and line.indent and not (line.whitespace.value or heads_cell(line.comment.value))
+    )
 
 
 def _last_parts(node: cst.CSTNode) -> Iterator[cst.CSTNode]:

@@ -47,9 +47,19 @@ class FileNames:
         return read.union(name for node in nodes for name, _ in bound_by(node))
 
     @cached_property
+    def plain_statements(self) -> list[Statement]:
+        """Those at the top level, less what an exported notebook keeps in comments and strings."""
+        outline, source = self._outline, self._outline.tree.source
+        body = statements_in(outline.module)
+        return [node for node in body if not (source.export and source.is_hidden(outline.start(node)[0]))]
+
+    @cached_property
     def top_level_imports(self) -> list[Statement]:
-        body = statements_in(self._outline.module)
-        return [statement for statement in body if isinstance(statement, cst.Import | cst.ImportFrom)]
+        return [
+            statement
+            for statement in self.plain_statements
+            if isinstance(statement, cst.Import | cst.ImportFrom)
+        ]
 
     def may_be_shadowed(self, code: str) -> bool:
         """Whether `import *` may rebind the first name of `code`, as NumPy's does with `copy`."""

@@ -26,6 +26,8 @@ _COLAB_NOTICE = "# Commented out IPython magic to ensure Python compatibility."
 _COLAB_LINE = re.compile(r"# (?:%time|\s+%(?!%)|%[ (])")
 _COMMENT = re.compile(r"#(?: |$)")
 _DATABRICKS_COMMENT = re.compile(r"# MAGIC(?: |$)")
+_MAGIC_LINE = re.compile(r"^# MAGIC\b", re.MULTILINE)
+_CODE_LINE = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
 _JUPYTEXT_TIMER = re.compile(r"([ \t]*)# (?=(?:[\w, ]+= *)?%time(?:it)? )")
 
 _BODY = r"""'(?:\\.|[^\\'\n])*'|"(?:\\.|[^\\"\n])*\""""
@@ -73,6 +75,19 @@ def read_script(path: str, text: str) -> Source:
     if _text(rows) == text:
         return Source(path, text)
     return Source(path, _text(rows), export=Export(lines, [row.origin for row in rows]))
+
+
+def heads_cell(comment: str) -> bool:
+    """Whether `comment` starts a cell, so that code which is put above it would be in another."""
+    return bool(_CELL_MARK.match(comment)) or comment.startswith("# DBTITLE ")
+
+
+def count_mixed_cells(text: str) -> int:
+    """How many Databricks cells have both `# MAGIC` lines and plain code, which Databricks never writes."""
+    cells = text.split("\n# COMMAND -----") if "# MAGIC" in text else ()
+    return sum(
+        bool(_MAGIC_LINE.search(cell) and _CODE_LINE.search(cell.partition("\n")[2])) for cell in cells
+    )
 
 
 def _text(rows: Sequence[_Row]) -> str:
