@@ -30,6 +30,9 @@ def needs_python_3(tree: ast.AST, *, has_print_function: bool) -> bool:
                     return True
             case ast.Dict(keys=keys) if None in keys:
                 return True
+            case ast.ImportFrom(module="__future__", names=names):
+                if any(alias.name in ("annotations", "generator_stop") for alias in names):
+                    return True
             case ast.ClassDef(keywords=[_, *_]):
                 return True
             case ast.Call(args=arguments) if any(isinstance(item, ast.Starred) for item in arguments[:-1]):

@@ -65,6 +65,10 @@ def python_version(source: Source) -> int | None:
         return 3
     if source.kernel == 2 or needs_python_2(parsed.tree):
         return 2
+    return _version_in_shebang(source)
+
+
+def _version_in_shebang(source: Source) -> int | None:
     return int(shebang[1]) if (shebang := _SHEBANG.match(source.text)) else None
 
 
@@ -90,11 +94,13 @@ def parse_older(text: str, source: Source, refusal: SyntaxError) -> tuple[python
     if names := python2.reserved_names(text):
         with suppress(SyntaxError):
             respelt = python2.Respelt(text, names)
-            return respelt, parse_text(respelt.text), False
-    if source.kernel == 3:
+            tree = parse_text(respelt.text)
+            if not _misuses_keywords(tree):
+                return respelt, tree, False
+    if 3 in (source.kernel, _version_in_shebang(source)) or python2.has_newer_tokens(text):
         raise refusal
     syntax = python2.old_syntax(text)
-    respellings = [*names, *syntax, *(python2.old_escapes(text) if syntax else ())]
+    respellings = [*names, *syntax, *(python2.old_leniencies(text) if syntax else ())]
     respelt = python2.Respelt(text, respellings)
     try:
         try:
@@ -110,6 +116,14 @@ def parse_older(text: str, source: Source, refusal: SyntaxError) -> tuple[python
     if needs_python_3(tree, has_print_function=bool(source.cells) or python2.has_print_function(text)):
         raise refusal
     return respelt, tree, True
+
+
+def _misuses_keywords(tree: ast.Module) -> bool:
+    """Whether `async` or `await` is a name inside a coroutine, which no Python allows."""
+    coroutines = (node for node in ast.walk(tree) if isinstance(node, ast.AsyncFunctionDef))
+    inside = (node for coroutine in coroutines for node in ast.walk(coroutine))
+    names = (getattr(node, field, None) or "" for node in inside for field in ("id", "arg", "attr"))
+    return any(python2.written_name(name) != name for name in names)
 
 
 def parse_text(text: str, *, is_valid: Callable[[str], bool] = lambda code: True) -> ast.Module:

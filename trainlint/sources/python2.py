@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from trainlint.sources.tokens import CLOSERS, OPENERS, line_starts, token_start, tokens
@@ -24,6 +24,8 @@ _NO_ESCAPE_IN_BYTES = re.compile(r"\\(?:N(?!\{)|u(?![\da-fA-F]{4})|U(?!00[\da-fA
 _PRINT_FUNCTION = re.compile(r"^from\s+__future__\s+import\b[\w\s,(\\]*\bprint_function", re.MULTILINE)
 _COROUTINE = re.compile(r"^[ \t]*async[ \t]+def\b", re.MULTILINE)
 _UNPACKING_MISTAKE = re.compile(r"[\w)]+ [\w(]+|[(,] ,")
+_NEW_LITERAL = re.compile(r"[rR][bB]['\"]|\d\w*_")
+_BYTES = re.compile(r"[bB]([rR]?)['\"]")
 _MARGIN = re.compile(r"[ \t]*")
 
 
@@ -132,12 +134,67 @@ def has_print_function(text: str) -> bool:
     return bool(_PRINT_FUNCTION.search(text))
 
 
-def old_escapes(text: str) -> Iterator[Respelling]:
-    """For the likes of `"C:\\Users"`, where Python 2 sees no escape."""
+def has_newer_tokens(text: str) -> bool:
+    """Whether `text` has tokens of Python 3 alone: `rb""`, `1_000`, `größe`, a bare `...`."""
     for line in _logical_lines(text):
-        for word, start, end, _ in line:
-            if word == '"' and text[start] in "'\"" and _NO_ESCAPE_IN_BYTES.search(text, start, end):
+        if any(not word.isascii() or _NEW_LITERAL.match(text, start, end) for word, start, end, _ in line):
+            return True
+        if [token.word for token in line[-4:-1]] == ["."] * 3:
+            return True
+    return False
+
+
+def old_leniencies(text: str) -> Iterator[Respelling]:
+    """For what Python 2 lets pass, but that by itself is likelier a mistake in Python 3."""
+    for line in _logical_lines(text):
+        yield from (*_old_strings(text, line), *_rebound_constants(line), *_unbracketed(line))
+
+
+def _old_strings(text: str, line: list[_Token]) -> Iterator[Respelling]:
+    """`"C:\\Users"`, where Python 2 sees no escape, and `b"é"` or `b"a" "b"`, as its bytes are text."""
+    for is_string, group in groupby(line, lambda token: token.word == '"'):
+        strings = [(start, end, _BYTES.match(text, start)) for _, start, end, _ in group if is_string]
+        are_bytes = all(prefix and text[start:end].isascii() for start, end, prefix in strings)
+        for start, end, prefix in strings:
+            is_raw = bool(_NO_ESCAPE_IN_BYTES.search(text, start, end))
+            if prefix and not are_bytes:
+                yield Respelling(
+                    start, end, ("R" if is_raw or prefix[1] else "U") + text[prefix.end() - 1 : end]
+                )
+            elif is_raw and text[start] in "'\"":
                 yield Respelling(start, end, "R" + text[start:end])
+
+
+def _rebound_constants(line: list[_Token]) -> Iterator[Respelling]:
+    """`True = 1`, `True, False = 1, 0` and `f(True=1)`."""
+    for index, token in enumerate(line):
+        if token.word in ("True", "False"):
+            after = "".join(other.word for other in line[index + 1 : index + 5])
+            if re.match(r"(?:,(?:True|False))?=(?!=)", after):
+                yield Respelling(token.start, token.end, _name_for(token.word))
+
+
+def _unbracketed(line: list[_Token]) -> Iterator[Respelling]:
+    """The generator in `f(x for x in y,)`, and the lambda in `[x for x in y if lambda: x]`."""
+    firsts: dict[int, int] = {}  # by depth: the index of the first token in the brackets
+    generators, lambdas = set[int](), dict[int, int]()  # the depths with a `for`; where such a lambda starts
+    for index, token in enumerate(line):
+        depth, before = token.depth + (token.word in CLOSERS), line[index - 1]
+        if depth in lambdas and token.word in ("for", "if", *CLOSERS):
+            yield from _in_brackets(lambdas.pop(depth), before.end)
+        if token.word in OPENERS:
+            firsts[depth + 1] = index + 1
+            generators.discard(depth + 1)
+        elif token.word == "for" and depth in firsts:
+            generators.add(depth)
+        elif depth in generators and (before.word, token.word) == ("if", "lambda"):
+            lambdas[depth] = token.start
+        elif depth in generators and (before.word, token.word) == (",", ")"):
+            yield from _in_brackets(line[firsts[depth]].start, line[index - 2].end)
+
+
+def _in_brackets(start: int, end: int) -> tuple[Respelling, Respelling]:
+    return Respelling(start, start, f"({MARK}"), Respelling(end, end, f"{MARK}\t{MARK})")
 
 
 def tab_margins(text: str) -> Iterator[Respelling]:
@@ -197,13 +254,15 @@ def _without_commas(statement: list[_Token]) -> Iterator[Respelling]:
 
 
 def _in_expressions(text: str, line: list[_Token]) -> Iterator[Respelling]:
-    in_backticks = False
+    backticks, opens = 0, False  # how many are open, and whether the latest opened
     signatures: list[int] = []  # the depths of the parameter lists that are open
     for index, (word, start, end, depth) in enumerate(line):
         before = line[index - 1].word  # the line feed, for the first
         if word == "`":
-            in_backticks = not in_backticks
-            yield Respelling(start, end, f"repr{MARK}(" if in_backticks else f"{MARK} {MARK})")
+            ends_operand = not opens if before == "`" else _ends_operand(before)
+            opens = not (backticks and ends_operand)
+            backticks += 1 if opens else -1
+            yield Respelling(start, end, f"repr{MARK}(" if opens else f"{MARK} {MARK})")
         elif word == "<" and text.startswith("<>", start):
             yield Respelling(start, end + 1, f"{MARK}!=")
         elif word == '"' and _UNICODE_RAW.match(text, start):
@@ -220,6 +279,10 @@ def _in_expressions(text: str, line: list[_Token]) -> Iterator[Respelling]:
             yield from _tuple_parameter(text, line, index)
 
 
+def _ends_operand(word: str) -> bool:
+    return word in (*CLOSERS, '"', ".", ",", "True", "False", "None") or word[0].isdigit() or _is_name(word)
+
+
 def _bare_tuples(line: list[_Token]) -> Iterator[Respelling]:
     """The `a, b` in `[f(x) for x in a, b]`."""
     clauses: dict[int, list[int]] = {}  # by depth: the indexes of a `for`, of its `in` and of later commas
@@ -227,8 +290,7 @@ def _bare_tuples(line: list[_Token]) -> Iterator[Respelling]:
         depth = token.depth + (token.word in CLOSERS)
         if token.word in ("for", "if", *CLOSERS):
             if len(marks := clauses.pop(depth, [])) > 2 and token.word not in ")}":
-                start, end = line[marks[1] + 1].start, line[index - 1].end
-                yield from (Respelling(start, start, f"({MARK}"), Respelling(end, end, f"{MARK}\t{MARK})"))
+                yield from _in_brackets(line[marks[1] + 1].start, line[index - 1].end)
             if token.word == "for" and depth:
                 clauses[depth] = [index]
         elif depth in clauses and token.word == ("in" if len(clauses[depth]) == 1 else ","):
