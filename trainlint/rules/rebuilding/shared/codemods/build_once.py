@@ -58,6 +58,7 @@ class BuildOnce(Codemod):
     built: tuple[Place, ...]
     name: str  # for what has none yet
     inert: frozenset[Span]  # the calls that only build
+    own_names: tuple[tuple[Span, str], ...] = ()  # for each of several such expressions
     rebound: frozenset[str] = frozenset()  # outer names, and attributes with a leading dot, that change
     tensorflow: str | None = None  # the module that holds the graph API, if this is about a graph
     feeds: tuple[Feed, ...] = ()

@@ -60,7 +60,9 @@ class Cache(BuildOnce):
         unnamed: list[Piece] = [piece for piece in pieces if isinstance(piece, cst.BaseExpression)]
         # A word that is only a key is not reserved, or fixes that share it would take a round each.
         is_only_key = not outputs and unnamed == pieces[-1:]
-        targets = {piece: self.name if is_only_key else file.fresh_name(self.name) for piece in unnamed}
+        targets = {
+            piece: self.name if is_only_key else file.fresh_name(sliced.name_for(piece)) for piece in unnamed
+        }
         outputs += targets.values()
         require(outputs, "nothing uses what is built")
         storage = self._storage(file, region, sliced, first, outputs[-1])

@@ -38,7 +38,7 @@ class Hoist(BuildOnce):
         adapter = Adapter(file, self, sliced)
         lines: list[Line] = []
         for piece in sliced.pieces:
-            name = file.fresh_name(self.name) if isinstance(piece, cst.BaseExpression) else ""
+            name = file.fresh_name(sliced.name_for(piece)) if isinstance(piece, cst.BaseExpression) else ""
             if self.rate and sliced.piece_at(outline.expression(self.rate.span)) is piece:
                 statement = outline.statement(piece)
                 file.insert(adapter.setting_rate(self.rate, piece, name, statement), statement)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import libcst as cst
 
@@ -72,6 +72,14 @@ class Slice:
         """The names that the pieces bind and that other code reads."""
         made = self._bound & self._names
         return sorted(name for name in made if not all(map(self._is_within_piece, self._reads_of(name))))
+
+    def name_for(self, piece: Piece) -> str:
+        """The name that is wanted for the expression `piece`."""
+        return self._own_names.get(piece, self._codemod.name)
+
+    @cached_property
+    def _own_names(self) -> dict[cst.CSTNode, str]:
+        return {self._outline.expression(span): name for span, name in self._codemod.own_names}
 
     def piece_at(self, node: cst.CSTNode) -> Piece:
         found = next((outer for outer in (node, *self._outline.parents(node)) if outer in self.pieces), None)

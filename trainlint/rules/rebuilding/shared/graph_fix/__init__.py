@@ -130,7 +130,16 @@ def _hoist_or_cache(program: Program, units: Sequence[Value], loops: list[Loop])
     are_distinct = any(map(is_distinct, moved))
     plan = BuildOnce(
         built=tuple(dict.fromkeys(unit.place for unit in units)),
-        name="saver" if savers else _name_for(units[-1], moved),
+        name=_name_for(units[-1], moved),
+        own_names=tuple(
+            (
+                unit.place.span,
+                _name_for(
+                    unit, [op for op in all_ingredients(program, [unit], loop, changing) if loop in op.loops]
+                ),
+            )
+            for unit in (units if len(units) > 1 else ())
+        ),
         inert=inert_calls(program, loop, function),
         tensorflow=graph_api(program),
         feeds=feeds,
@@ -254,6 +263,8 @@ def _block_of(node: Node) -> object:
 def _name_for(unit: Value, moved: list[Value]) -> str:
     """A name for the variable that holds `unit`: `sqrt_op` for `tf.sqrt(loss)`."""
     roles = {role for op in moved for role in op.roles}
+    if Reuse.DELETES_CHECKPOINTS in roles:
+        return "saver"
     if Graph.TRAIN_OP in roles:
         return "gradients" if roles.isdisjoint({Training.UPDATE, Graph.ASSIGNS}) else "train_op"
     code = unit.syntax
