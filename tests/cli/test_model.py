@@ -1,5 +1,7 @@
 """`trainlint model`: a draft must be valid as it stands, and let the rules see through the package."""
 
+import re
+
 import pytest
 
 from trainlint.frameworks.catalogue import Catalogue
@@ -148,3 +150,83 @@ def test_a_missing_package_is_an_error(project, run, package, problem):
     result = run("model", package)
     assert (result.code, result.out) == (2, "")
     assert problem in result.err
+
+
+def drafted(project, run, source, script):
+    header = "import torch\nfrom torch.optim import SGD\nfrom torch.optim.lr_scheduler import LambdaLR\n"
+    project({"../site/acme.py": header + source, "train.py": script})
+    text = run("model", "acme", "--search-path", "../site").out
+    project({"acme.toml": text, "pyproject.toml": '[tool.trainlint]\nmodels = ["acme.toml"]\n'})
+    return text
+
+
+LOOP = """
+import acme, torch
+model = torch.nn.Linear(4, 1)
+{setup}
+for batch in batches:
+    model(batch).mean().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "codes"),
+    [
+        ("self.state[weight].zero_()", ["TL501"]),
+        ("self.zero_grad()", []),
+        ("weight.grad = None", []),
+        ("weight.grad.data.zero_()", []),
+        ("self._finish()", []),
+        ("wipe(self)", []),
+    ],
+)
+def test_a_step_that_also_clears_is_described_so(project, run, found, line, codes):
+    source = f"""
+def wipe(optimizer): optimizer.zero_grad()
+class Own(SGD):
+    def _finish(self): wipe(self)
+    def zero_grad(self): super().zero_grad()
+    def step(self):
+        super().step()
+        for weight in self.weights: {line}
+"""
+    text = drafted(project, run, source, LOOP.format(setup="optimizer = acme.Own(model.parameters())"))
+    assert ("Gradients.CLEARS" in text) == (not codes)
+    assert [code for _, _, code in found()] == codes
+
+
+@pytest.mark.parametrize(
+    ("constructor", "arguments"),
+    [
+        ("(self, steps, opt): super().__init__(opt, abs)", "9, optimizer"),
+        ("(self, steps, *, opt): LambdaLR.__init__(self, optimizer=opt)", "9, opt=optimizer"),
+    ],
+)
+@pytest.mark.parametrize("made", ["Warm", "Warmer"])
+def test_a_parameter_has_the_role_that_it_is_passed_on_in(project, run, found, constructor, arguments, made):
+    source = f"""
+class Warm(LambdaLR):
+    def __init__{constructor}
+class Warmer(Warm):
+    def __init__(self, steps, inner=None, opt=None): super().__init__(steps, opt=inner)
+"""
+    arguments = arguments if made == "Warm" else "9, optimizer"
+    setup = f"optimizer = torch.optim.SGD(model.parameters())\nrates = acme.{made}({arguments})"
+    drafted(project, run, source, LOOP.format(setup=setup) + "    optimizer.zero_grad()\n")
+    assert [code for _, _, code in found()] == ["TL503"]
+
+
+def test_a_class_that_does_more_than_its_base_is_left_to_describe(project, run):
+    source = """
+class Sharded(torch.utils.data.DataLoader):
+    def __init__(self, rows): super().__init__(rows, sampler=torch.utils.data.DistributedSampler(rows))
+class Driving(LambdaLR):
+    def step(self): self.optimizer.step()
+class Learning(torch.nn.Module):
+    def forward(self, rows): self.net(rows).backward()
+class Plain(LambdaLR):
+    def step(self): super().step()
+"""
+    listed = re.findall(r"^# acme\.(\w+)", drafted(project, run, source, ""), re.MULTILINE)
+    assert listed == ["Driving", "Learning", "Sharded"]

@@ -19,4 +19,6 @@ def draft(package: str, search_paths: Iterable[Path], catalogue: Catalogue) -> l
         return None
     found = exports(source, package, catalogue)
     inheritance = Inheritance(source, catalogue)
-    return list(document(package, source, {export: inheritance.row(export.definition) for export in found}))
+    rows = {export: inheritance.row(export.definition) for export in found}
+    clearing = {export for export in found if inheritance.clears_in_step(export.definition)}
+    return list(document(package, source, rows, clearing))

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from textwrap import wrap
 
 from trainlint.frameworks.drafting.spellings import Export
@@ -24,8 +25,13 @@ _TO_DESCRIBE = """
 #"""
 
 
-def document(package: str, source: LibrarySource, rows: dict[Export, Row]) -> Iterator[str]:
-    """The lines of the file that gives the exports of `package` their `rows`."""
+def document(
+    package: str, source: LibrarySource, rows: dict[Export, Row], clearing: set[Export]
+) -> Iterator[str]:
+    """The lines of the file that gives the exports of `package` their `rows`.
+
+    `clearing` are the optimizers whose `step` also clears. Each gets a kind of its own.
+    """
     yield f"# {package}, drafted from its source by `trainlint model`."
     yield from ("", "format = 1")
     aliases: dict[str, list[str]] = defaultdict(list)
@@ -40,6 +46,17 @@ def document(package: str, source: LibrarySource, rows: dict[Export, Row]) -> It
         for export, row in rows.items()
         if export.name.partition(".")[0] == package.partition(".")[0]
     }
+    for export, row in own.items():
+        if export in clearing and (base := row.returns):
+            own[export] = replace(row, returns=replace(base, name=export.name))
+            name = _quoted(export.name)
+            yield from (
+                "",
+                f"[kinds.{name}]",
+                f"title = {_quoted(base.title)}",
+                f"parent = {_quoted(base.name)}",
+            )
+            yield from ("", "[[methods]]", f"of = {name}", 'names = "step"', 'roles = ["Gradients.CLEARS"]')
     yield from _tables({export.name: row for export, row in own.items() if row is not NO_ROW})
     if unknown := [export for export, row in own.items() if row is NO_ROW]:
         module, _, name = unknown[0].name.rpartition(".")

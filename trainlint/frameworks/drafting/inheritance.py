@@ -1,19 +1,22 @@
 """What a class's source shows of it: the row of its nearest known base, less what it overrides."""
 
+import re
 import sys
 from dataclasses import replace
 
 from trainlint.frameworks.catalogue import Catalogue
 from trainlint.frameworks.drafting.spellings import canonical_name
 from trainlint.frameworks.library_source.definitions import Definition, LibrarySource
-from trainlint.frameworks.library_source.signatures import signatures
+from trainlint.frameworks.library_source.signatures import Signature, handed_to_base, signatures
 from trainlint.frameworks.roles import (
+    Data,
     Gradients,
     Is,
     Layer,
     Loss,
     Mode,
     Output,
+    Parameter,
     Recurrent,
     Returns,
     Role,
@@ -34,6 +37,9 @@ _OF_PARTS = frozenset({Layer.RANDOM_WEIGHTS, Mode.MATTERS, Training.MAKES_WEIGHT
 _LOADING_OR_FREEZING = frozenset(
     {"load_state_dict", "load_weights", "requires_grad", "requires_grad_", "trainable"}
 )
+# The steps of training, as code makes them: by a method, or by setting a gradient.
+_CLEARING = re.compile(r"\.(?:zero_grad|_?grad|_?grad\b.*\.(?:zero|fill)_)$")
+_STEP = re.compile(r"(?:\.backward|\.set_epoch|\.zero_grad|opt\w*\.step)$")
 _DEEPEST = 12  # layers within layers
 
 
@@ -52,6 +58,8 @@ class Inheritance:
             return self._known(definition)
         row, below = self._known(base), ancestors[: ancestors.index(base)]
         overridden = {name for ancestor in below for name in self._source.own_names(ancestor)}
+        if self._adds_steps(definition, row, overridden):
+            return NO_ROW
         roles = row.roles
         if not overridden.isdisjoint(_COMPUTING_METHODS):
             roles -= _OF_RESULT
@@ -64,7 +72,53 @@ class Inheritance:
         forms = signatures(self._source, definition)
         if not forms or (forms[0].more_positional and not forms[0].positional):  # it hands them to the base
             return replace(row, roles=roles)
-        return _with_signature(replace(row, roles=roles - _OF_ARGUMENTS), forms[0].positional)
+        passed = self._passed_to_base(below, row)
+        of_rows = row.parameters.get(Parameter.ROWS, ())
+        if Data.MAKES_LOADER in roles and any(name not in (own, *of_rows) for name, own in passed.items()):
+            return NO_ROW  # it picks a sampler or a batch size, where a row would imply the default
+        return _with_signature(replace(row, roles=roles - _OF_ARGUMENTS), forms[0], passed)
+
+    def clears_in_step(self, definition: Definition) -> bool:
+        """Whether `definition` is an optimizer whose own `step` also clears the gradients."""
+        if Training.MAKES_OPTIMIZER not in self.row(definition).roles:
+            return False
+        methods = self._source.methods(definition)
+        return "step" in methods and any(map(_CLEARING.search, self._effects(methods["step"], methods)))
+
+    def _adds_steps(self, definition: Definition, row: Row, overridden: set[str]) -> bool:
+        """Whether a method does more than the base's row says, as a `forward` does that also trains."""
+        methods, kind = self._source.methods(definition), row.returns
+        return Training.MAKES_OPTIMIZER not in row.roles and any(
+            _STEP.search(effect)
+            for name in overridden & methods.keys()
+            if name in (*_COMPUTING_METHODS, "__iter__") or (kind and kind.method(name) is not NO_ROW)
+            for effect in self._effects(methods[name], methods)
+        )
+
+    def _effects(self, method: Definition, methods: dict[str, Definition]) -> set[str]:
+        """Those of `method`, and of the functions and the `methods` that it calls."""
+        reached, effects = [method], set[str]()
+        for function in reached:
+            own = self._source.effects_in(function)
+            effects |= own
+            called = [
+                methods.get(effect.removeprefix("self.")) for effect in own if effect.startswith("self.")
+            ]
+            called += (found for found, _ in self._source.made_in(function) if found.kind == "function")
+            reached += (other for other in dict.fromkeys(called) if other and other not in reached)
+        return effects
+
+    def _passed_to_base(self, below: list[Definition], base: Row) -> dict[str, str | None]:
+        """For each parameter of `base` that the constructors `below` it pass, the outermost's own name."""
+        passed: dict[str, str | None] = {}
+        signature = base.signature
+        for ancestor in reversed(below):
+            constructor = self._source.member(ancestor, "__init__")
+            if constructor and "__init__" in self._source.own_names(ancestor):
+                step = handed_to_base(constructor, signature)
+                passed = step | {name: own and step.get(own, own) for name, own in passed.items()}
+                signature = next((form.positional for form in signatures(self._source, ancestor)), signature)
+        return passed
 
     def _known(self, definition: Definition) -> Row:
         if definition.name.partition(".")[0] in sys.stdlib_module_names:  # `Enum` says nothing of training
@@ -95,14 +149,15 @@ def _can_be_inherited(row: Row) -> bool:
     return row is not NO_ROW and row.keeps != "anything" and bool(row.returns or row.roles) and not row.wraps
 
 
-def _with_signature(row: Row, signature: tuple[str, ...]) -> Row:
-    """`row` for a constructor of the subclass's own. A parameter keeps its role if it keeps its name."""
-    parameters = {
-        role: kept
-        for role, names in row.parameters.items()
-        if (kept := tuple(name for name in names if name in signature))
-    }
-    is_same = isinstance(row.keeps, tuple) and set(row.keeps) <= set(signature)
-    return replace(
-        row, signature=signature, parameters=parameters, keeps=row.keeps if is_same else "arguments"
-    )
+def _with_signature(row: Row, form: Signature, passed: dict[str, str | None]) -> Row:
+    """`row` for a constructor of the subclass's own. Roles go with what is `passed` to the base."""
+    declared = {*form.positional, *form.keyword_only}
+
+    def renamed(names: tuple[str, ...]) -> tuple[str, ...]:
+        own = (given if (given := passed.get(name)) and given in declared else name for name in names)
+        return tuple(name for name in own if name in declared)
+
+    parameters = {role: kept for role, names in row.parameters.items() if (kept := renamed(names))}
+    kept = row.keeps if isinstance(row.keeps, tuple) else ()
+    keeps = renamed(kept) if kept and len(renamed(kept)) == len(kept) else None
+    return replace(row, signature=form.positional, parameters=parameters, keeps=keeps or "arguments")

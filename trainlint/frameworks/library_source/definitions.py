@@ -120,6 +120,12 @@ class LibrarySource:
         uses = definition.node.nodes_of_class(kinds) if definition.kind in _CODE and definition.node else ()
         return {use.attrname for use in uses}
 
+    def effects_in(self, definition: Definition) -> set[str]:
+        """What the function `definition` calls, sets or deletes, as written: `self.zero_grad`, `p.grad`."""
+        kinds = nodes.Call, nodes.AssignAttr, nodes.DelAttr
+        uses = definition.node.nodes_of_class(kinds) if definition.kind in _CODE and definition.node else ()
+        return {(use.func if isinstance(use, nodes.Call) else use).as_string() for use in uses}
+
     def bases(self, definition: Definition) -> list[Definition]:
         """The direct base classes of `definition`. One that cannot be followed is "unreadable"."""
         node = definition.node

@@ -1,6 +1,8 @@
 """The parameters that a caller passes to a library's function, method or class."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, count, takewhile
 
 from astroid import nodes
 
@@ -28,6 +30,21 @@ def signatures(library: LibrarySource, definition: Definition) -> list[Signature
     namesakes = function.parent.scope().locals.get(function.name, [])
     overloads = [namesake for namesake in namesakes if "overload" in _decorators(namesake)]
     return [_written(form) for form in overloads or [function]]
+
+
+def handed_to_base(constructor: Definition, base_parameters: Sequence[str]) -> dict[str, str | None]:
+    """For each parameter that `constructor` passes to its base's, the name of the value, if it has one."""
+    calls = constructor.node.nodes_of_class(nodes.Call) if constructor.node else ()
+    for call in calls:
+        if isinstance(call.func, nodes.Attribute) and call.func.attrname == "__init__":
+            leading = call.args if isinstance(call.func.expr, nodes.Call) else call.args[1:]  # after `self`
+            leading = takewhile(lambda value: not isinstance(value, nodes.Starred), leading)
+            names = chain(base_parameters, map(str, count(len(base_parameters))))
+            passed = [*zip(names, leading, strict=False), *((word.arg, word.value) for word in call.keywords)]
+            return {
+                name: value.name if isinstance(value, nodes.Name) else None for name, value in passed if name
+            }
+    return {}
 
 
 def _constructor(library: LibrarySource, definition: Definition) -> list[Signature]:
