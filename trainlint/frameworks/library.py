@@ -18,6 +18,11 @@ class Library:
         self.path = path
         self.file = file = read_toml(path, ModelFile)
         self.aliases = {other: name for name, others in file.aliases.items() for other in others.split()}
+        for name, others in file.aliases.items():
+            if name in self.aliases or any(self.aliases[other] != name for other in others.split()):
+                raise self.error(
+                    "A spelling has one canonical name, which is no alias itself", f"aliases.{name}"
+                )
         self.functions = _by_name(file.functions)
         self._patterned = list(filter(has_patterns, file.functions))
         self.methods = _by_name(file.methods)

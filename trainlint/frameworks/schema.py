@@ -18,6 +18,13 @@ NOT_KINDS = (ANY, UNKNOWN, GUESSED)
 KEYWORD_ONLY = "*"  # in a signature, as in Python
 
 
+def require_names(*lists: str) -> None:
+    """Raise `ValueError` for a word that no name in Python could match."""
+    for word in " ".join(lists).split():
+        if not all(part.isidentifier() for part in word.replace("*", "_").split(".")):
+            raise ValueError(f"`{word}` is neither a name nor a pattern; put only white space between names")
+
+
 class CallTable(Record, frozen=True, kw_only=True):
     """What some functions or methods have in common. See `Row` for the fields."""
 
@@ -37,6 +44,7 @@ class CallTable(Record, frozen=True, kw_only=True):
         roles_named(self.roles)
         if not self.names.split():
             raise ValueError("`names` is empty")
+        require_names(self.names, self.excluding, self.signature, self.forwards)
         if self.keeps == ():
             raise ValueError('`keeps` is empty; for no argument, write "nothing"')
         if isinstance(self.note, dict) and self.note.keys() != set(self.names.split()):
@@ -51,6 +59,10 @@ class CallTable(Record, frozen=True, kw_only=True):
 class FunctionTable(CallTable, frozen=True):
     owners: str = field(name="in")  # modules or classes
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_names(self.owners)
+
 
 class MethodTable(CallTable, frozen=True):
     owners: str = field(name="of")  # kinds
@@ -62,6 +74,9 @@ class AttributeTable(Record, frozen=True):
     of: str
     names: str
     kind: str
+
+    def __post_init__(self) -> None:
+        require_names(self.names)
 
 
 class HookTable(Record, frozen=True):
@@ -75,6 +90,7 @@ class HookTable(Record, frozen=True):
 
     def __post_init__(self) -> None:
         roles_named(self.inside + self.then)
+        require_names(self.names)
 
 
 class KindTable(Record, frozen=True):
@@ -114,6 +130,9 @@ class ModelFile(Record, frozen=True):
     attributes: tuple[AttributeTable, ...] = ()
     hooks: tuple[HookTable, ...] = ()
     evidence: tuple[EvidenceTable, ...] = ()
+
+    def __post_init__(self) -> None:
+        require_names(self.frameworks, self.wrapped_attributes, *self.aliases, *self.aliases.values())
 
     def kinds_named(self) -> Iterator[tuple[str, str]]:
         """Each name that has to be a kind, with its place in the file."""
