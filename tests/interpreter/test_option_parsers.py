@@ -16,6 +16,7 @@ for x in loader:
 """
 CLASSES = """
 import dataclasses, sys, torch, tyro, fire, click, draccus, pydantic, simple_parsing, transformers
+import jsonargparse, ml_collections, typer
 @dataclasses.dataclass
 class Net:
     rate: float = 0.0
@@ -71,7 +72,15 @@ def test_a_command_gets_its_arguments_from_the_command_line(codes_in, call, code
 
 
 @pytest.mark.parametrize(
-    ("decorator", "launch"), [("", "tyro.cli(main)"), ("", "fire.Fire(main)"), ("@draccus.wrap()", "main()")]
+    ("decorator", "launch"),
+    [
+        ("", "tyro.cli(main)"),
+        ("", "fire.Fire(main)"),
+        ("", "fire.Fire(name='train', component=main)"),
+        ("", "jsonargparse.CLI(main)"),
+        ("", "jsonargparse.auto_cli(main, as_positional=False)"),
+        ("@draccus.wrap()", "main()"),
+    ],
 )
 def test_a_launched_function_gets_the_classes_that_its_settings_ship(codes_in, decorator, launch):
     loop = LOOP.format(rate=0).replace("for x", "schedule = config.schedule(optimizer, 1)\nfor x")
@@ -88,3 +97,37 @@ def test_settings_that_hold_themselves_end(codes_in):
         tyro.cli(Node)
     """
     assert codes_in({"train.py": script}, "TL503") == []
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "config = draccus.parse(config_path='run.yaml', config_class=Config)",
+        "config = simple_parsing.parse(Config)",
+        "config = jsonargparse.auto_cli(Config)",
+        "config, rest = tyro.cli(Config, return_unknown_args=True)",
+        "config = tyro.cli(Config, return_unknown_args=False)",
+        "config, = transformers.HfArgumentParser(prog='a', dataclass_types=Config).parse_dict(given)[:1]",
+        "config = ml_collections.ConfigDict({'schedule': Config.schedule})",
+        "config = ml_collections.config_dict.create(schedule=Config.schedule)",
+    ],
+)
+def test_parsed_settings_hold_the_classes_that_they_ship(codes_in, setup):
+    loop = LOOP.format(rate=0).replace("for x", "schedule = config.schedule(optimizer, 1)\nfor x")
+    assert codes_in({"train.py": CLASSES + setup + loop}, "TL503") == ["TL503"]
+
+
+@pytest.mark.parametrize("default", ["1", "typer.Option(1, '--size')", "typer.Argument(default=1)"])
+def test_typer_passes_the_default_that_an_option_declares(codes_in, default):
+    script = f"""
+        import torch, typer
+        def main(size: int = {default}):
+            model = torch.nn.Linear(2, 2).cuda()
+            optimizer = torch.optim.SGD(model.parameters())
+            for x in torch.utils.data.DataLoader(rows, batch_size=size):
+                optimizer.zero_grad()
+                model(x.cuda()).sum().backward()
+                optimizer.step()
+        typer.run(main)
+    """
+    assert codes_in({"train.py": script}, "TL603") == ["TL603"]

@@ -24,7 +24,7 @@ from trainlint.interpreter.values import (
 # They hold their arguments as attributes. Other code may change those, so the calls stay unknown.
 SETTINGS_CLASSES = (
     "types.SimpleNamespace argparse.Namespace easydict.EasyDict addict.Dict munch.Munch "
-    "ml_collections.ConfigDict ml_collections.config_dict.ConfigDict"
+    "ml_collections.ConfigDict ml_collections.config_dict.ConfigDict ml_collections.config_dict.create"
 )
 
 _ARITHMETIC = frozenset(

@@ -4,15 +4,18 @@ from trainlint import syntax
 from trainlint.interpreter.evaluation.containers import listed
 from trainlint.interpreter.evaluation.fields import overridable, parsed_settings
 from trainlint.interpreter.evaluation.machine import Activation, Machine
-from trainlint.interpreter.values import Api, Call, Class, Function, Instance, Tuple, Unknown, Value
+from trainlint.interpreter.values import Api, Call, Class, Constant, Function, Instance, Tuple, Unknown, Value
 
-# Each makes the dataclass that it is given first, or calls the function.
-_PARSERS = frozenset(
-    {
-        *("draccus.parse", "pyrallis.parse", "simple_parsing.parse", "tyro.cli"),
-        *("fire.Fire", "jsonargparse.CLI", "jsonargparse.auto_cli", "typer.run"),
-    }
-)
+# Each makes the dataclass, or calls the function, that is its first parameter, of this name.
+_PARSERS = {
+    **dict.fromkeys(("draccus.parse", "pyrallis.parse", "simple_parsing.parse"), "config_class"),
+    **dict.fromkeys(("jsonargparse.CLI", "jsonargparse.auto_cli"), "components"),
+    "fire.Fire": "component",
+    "typer.run": "function",
+    "tyro.cli": "f",
+}
+# As a parameter's default, each stands for the `default` that it is given first.
+_DECLARATIONS = ("typer.Argument", "typer.Option")
 # Each is made with several dataclasses, and its methods give a tuple of their instances.
 _TUPLE_PARSERS = frozenset({"HfArgumentParser", "TrlParser"})
 _TUPLE_METHODS = frozenset(
@@ -29,20 +32,33 @@ _TUPLE_METHODS = frozenset(
 def parse_command_line(machine: Machine, call: Call) -> Value | None:
     """The result of `call`, if it is one of a known parser."""
     if call.api in _PARSERS:
-        target, at = call.subject, call.syntax
-        if type(target) is Class and target.has_fields:
-            default = call.keywords.get("default")
-            is_given = type(default) is Instance
-            return overridable(machine, default, at) if is_given else parsed_settings(machine, target, at)
-        if target and (function := function_inside(target)):
-            return machine.call(target, [], parsed_arguments(machine, function), at)
-    elif call.method in _TUPLE_METHODS and type(call.receiver) is Call:
+        parsed = _parsed(machine, call, _first_argument(call, _PARSERS[call.api]))
+        leaves_rest = call.keywords.get("return_unknown_args")  # tyro's
+        if parsed is None or leaves_rest is None or (type(leaves_rest) is Constant and not leaves_rest.value):
+            return parsed
+        return machine.derive(Tuple([parsed, machine.unknown(call.syntax)]), call.syntax)
+    if call.method in _TUPLE_METHODS and type(call.receiver) is Call:
         return _parsed_tuple(machine, call.receiver, call.syntax)
     return None
 
 
+def _first_argument(call: Call, name: str) -> Value | None:
+    return call.arguments[0] if call.arguments else call.keywords.get(name)
+
+
+def _parsed(machine: Machine, call: Call, target: Value | None) -> Value | None:
+    at = call.syntax
+    if type(target) is Class and target.has_fields:
+        default = call.keywords.get("default")
+        is_given = type(default) is Instance
+        return overridable(machine, default, at) if is_given else parsed_settings(machine, target, at)
+    if target and (function := function_inside(target)):
+        return machine.call(target, [], parsed_arguments(machine, function), at)
+    return None
+
+
 def _parsed_tuple(machine: Machine, parser: Call, at: syntax.Syntax) -> Tuple | None:
-    given = parser.subject
+    given = _first_argument(parser, "dataclass_types")
     if given is None or (parser.api or "").rpartition(".")[2] not in _TUPLE_PARSERS:
         return None
     classes = [given] if type(given) in (Api, Class) else listed(machine, given) or []
@@ -77,7 +93,9 @@ def assumed_arguments(machine: Machine, function: Function, skipped: int) -> dic
     for parameter in function.definition.parameters[skipped:]:
         if parameter.passing in ("position", "keyword"):
             value = _unknown_of(machine, annotation_of(machine, function, parameter), parameter)
-            value.default = function.defaults.get(parameter.name)
+            value.default = default = function.defaults.get(parameter.name)
+            if type(default) is Call and default.api in _DECLARATIONS:
+                value.default = _first_argument(default, "default")
             arguments[parameter.name] = value
     return arguments
 
