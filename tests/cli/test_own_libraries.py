@@ -31,6 +31,10 @@ def codes(found):
 def test_the_page_teaches_an_in_house_trainer(project, run, found):
     project({"train.py": SCRIPT})
     assert "no training loop" in run("check").err
+    assert codes(found) == []
+    explained = run("explain").out
+    assert "TL206" in explained
+    assert "`acme.Trainer.backpropagate` is unknown code" in explained
     project(TAUGHT)
     assert codes(found) == ["TL501"]
     assert "Acme trainer" in run("explain").out
@@ -56,6 +60,20 @@ def test_a_model_file_as_windows_saves_it(project, found, encoding):
         ('returns = "acme.Trainer"', 'returns = "acme.Coach"', "$.functions[0].returns"),
         ('signature = "loss"', 'signatur = "loss"', "$.methods[0]"),
         ("format = 1", "format = 2", "$.format"),
+        ('names = "Trainer"', 'names = "Trainer,Coach"', "$.functions[0]"),
+        ('names = "update"', 'names = "[up*("', "$.methods[1]"),
+        ('in = "acme"', 'in = "acme/core"', "$.functions[0]"),
+        ('signature = "model optimizer"', 'signature = "model, optimizer"', "$.functions[0]"),
+        (
+            "format = 1",
+            'format = 1\naliases = {"acme.A" = "acme.B", "acme.B" = "acme.A"}',
+            "$.aliases.acme.A",
+        ),
+        (
+            "format = 1",
+            'format = 1\naliases = {"acme.A" = "acme.C", "acme.B" = "acme.C"}',
+            "$.aliases.acme.A",
+        ),
         ('names = "update"', "names = update", "line 24"),
     ],
 )
@@ -101,3 +119,54 @@ def test_a_pattern_that_is_no_name_exits_with_2(project, run):
     done = run("check")
     assert done.code == 2
     assert "`acme.log()` in `harmless-calls`" in done.err
+
+
+UNSEEN = """\
+import torch, acme
+model = torch.nn.Linear(4, 1)
+optimizer = torch.optim.Adam(model.parameters())
+{setup}
+for inputs, targets in torch.utils.data.DataLoader(rows, batch_size=32, shuffle=True):
+    outputs = model(inputs)
+    loss = torch.nn.functional.mse_loss(outputs, targets)
+    {last}
+"""
+
+
+@pytest.mark.parametrize(
+    ("setup", "last", "expected"),
+    [
+        ("", "acme.learn(loss)", []),
+        ("", "acme.learn({'loss': loss / 2})", []),
+        ("", "acme.learn((outputs - targets).pow(2).mean())", []),
+        ("criterion = torch.nn.MSELoss()", "acme.learn(criterion(outputs, targets))", []),
+        ("engine = acme.Engine()", "engine.learn(loss)", []),
+        ("engine = acme.Engine(optimizer)", "engine.learn(outputs, targets)", []),
+        ("engine = acme.Engine(optimizer); model.eval()", "engine.learn(loss)", []),
+        ("model.eval()", "acme.learn(loss)", ["TL206"]),
+        ("", "acme.learn(loss.item())", ["TL206"]),
+        ("", "acme.log(loss)", ["TL206"]),
+        ("", "print(acme.accuracy(outputs, targets))", ["TL206"]),
+    ],
+)
+def test_unknown_code_may_back_propagate_a_loss(project, found, setup, last, expected):
+    project({"train.py": UNSEEN.format(setup=setup, last=last)})
+    assert codes(found) == expected
+
+
+@pytest.mark.parametrize(
+    ("setup", "last", "expected"),
+    [
+        ("acme.STATE.optimizer = optimizer", "acme.tick()", []),
+        ("acme.OPTIMIZERS['main'] = optimizer", "acme.clock.tick()", []),
+        ("acme.state().optimizer = optimizer", "acme.tick()", []),
+        ("runner = acme.Runner(); runner.optimizer = optimizer", "runner.tick()", []),
+        ("", "acme.tick()", ["TL501"]),
+        ("acme.describe(optimizer)", "acme.tick()", ["TL501"]),
+        ("acme.STATE.optimizer = optimizer", "acme.log()", ["TL501"]),
+        ("import other; other.STATE.optimizer = optimizer", "acme.tick()", ["TL501"]),
+    ],
+)
+def test_a_library_may_clear_an_optimizer_that_is_stored_in_it(project, found, setup, last, expected):
+    project({"train.py": UNSEEN.format(setup=setup, last=f"loss.backward(); optimizer.step(); {last}")})
+    assert codes(found) == expected

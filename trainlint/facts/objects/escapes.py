@@ -45,6 +45,11 @@ def is_stored_in_unknown_object(program: Program, value: Value) -> Answer:
     return _shared_by(first_of(event for event in _escapes(program, value) if isinstance(event, Write)))
 
 
+def unknown_owners(program: Program, value: Value) -> list[Value]:
+    """The unknown objects that `value` is stored in, as `runner` is after `runner.optimizer = value`."""
+    return [event.owner for event in _escapes(program, value) if isinstance(event, Write) and event.owner]
+
+
 def _shared_by(event: Node | None) -> Answer:
     if event is None:
         return NEVER

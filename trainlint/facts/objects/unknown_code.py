@@ -1,15 +1,16 @@
 """What unknown code may do, and to which objects. No other module decides that."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from trainlint.facts.answers import NEVER, Answer, maybe
 from trainlint.facts.call_stack import sets_outer_variable
 from trainlint.facts.flow.dataflow import carries_numbers, inputs_if, reachable
+from trainlint.facts.libraries import package_of
 from trainlint.facts.loops import iterated
 from trainlint.facts.objects.aliases import by_receiver, objects
-from trainlint.facts.objects.escapes import unknown_calls_given
+from trainlint.facts.objects.escapes import unknown_calls_given, unknown_owners
 from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.objects.parts import held_by
+from trainlint.facts.objects.parts import held_by, taken_from
 from trainlint.facts.objects.purposes import ROUTINE, keeps_pace, may_make_step
 from trainlint.facts.order.positions import in_order
 from trainlint.facts.program import N, Program, grouped, remembered, those_inside
@@ -17,7 +18,7 @@ from trainlint.frameworks.roles import Autograd, Chance, Graph, Is, Role, Schedu
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Function, Partial, Value
+from trainlint.interpreter.values import Api, Call, Function, Partial, Value
 
 # A context, some events (such as those between two others), or None for the whole program.
 During = Context | Iterable[Node] | None
@@ -139,10 +140,28 @@ def _reaching(program: Program, subjects: Collection[Value]) -> set[Call]:
     methods = _unknown_methods(program, {*subjects, *handed})
     found = handed | {call for call in methods if call not in _loss_ingredients(program)}
     found.update(call for holder in handed for call in _procedures_by_callee(program).get(holder, ()))
+    found.update(call for subject in subjects for call in _reaching_stored(program, subject))
     if unfollowed := _unfollowed_calls(program):
         homes = {home for subject in subjects for home in _global_homes(program).get(subject, ())}
         found.update(call for call in unfollowed if any(_sees_globals(call, home) for home in homes))
     return found
+
+
+def _reaching_stored(program: Program, subject: Value) -> Iterator[Call]:
+    """Calls for an effect where `subject` is kept: `acme.tick()` after `acme.STATE.opt = subject`."""
+    owners = {holder for owner in unknown_owners(program, subject) for holder in taken_from(owner)}
+    for owner in owners:
+        if isinstance(owner, Api):
+            yield from _procedures_by_package(program).get(owner.qualified.partition(".")[0], ())
+        elif not program.kind(owner):
+            calls = (*_unknown_methods(program, [owner]), *unknown_calls_given(program, owner))
+            yield from (call for call in calls if call.is_discarded)
+
+
+@remembered
+def _procedures_by_package(program: Program) -> dict[str, list[Call]]:
+    procedures = (call for call in _all_unknown_calls(program) if call.is_discarded)
+    return grouped((package_of(call), call) for call in procedures if maker_of(call) is Maker.OTHER_LIBRARY)
 
 
 @remembered

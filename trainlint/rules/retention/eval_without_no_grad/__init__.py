@@ -37,12 +37,12 @@ Limits: A loop counts as evaluation if the model is in evaluation mode, if the b
 `DataLoader`, or if it goes over data between steps or after training. Sampling, and one pass over a whole
 data set, count only in evaluation mode; the pass gets no fix. A look at up to 16 single samples is not
 reported. In a function that the project never calls, the unknown caller may have turned gradients off, so the
-check is left undecided.
+check is left undecided. So it is where unknown code gets the loss, and may back-propagate it.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Doubt, Program, Report, route, rule, step
+from trainlint.api import Doubt, Program, Report, maybe, route, rule, step
 from trainlint.api.flow import recording_at
 from trainlint.api.networks import call_from_outside, is_trained_through
 from trainlint.api.trace import Call, Loop
@@ -54,6 +54,7 @@ from trainlint.rules.retention.eval_without_no_grad.model_runs import (
     is_switched_to_evaluation,
     may_be_trained_on,
     model_runs,
+    unknown_trainer,
 )
 from trainlint.rules.retention.eval_without_no_grad.other_forms import sampling_loop, whole_data_set
 
@@ -79,6 +80,8 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         graph = builds_graph(program, run) if recording.always else recording
         if graph.never or is_left_to_author(program, run, graph) or may_be_trained_on(program, run):
             continue
+        if trainer := unknown_trainer(program, run):
+            graph = maybe("unknown code", trainer)
         shown = call_from_outside(run)
         message = (
             f"`{program.label(shown)}` records gradients that evaluation never uses, which wastes memory"

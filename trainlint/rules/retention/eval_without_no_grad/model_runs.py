@@ -9,14 +9,25 @@ from trainlint.api.autograd import (
     may_have_weights,
     runs_unknown_model,
 )
-from trainlint.api.flow import ANYTHING, POSSIBLE_GRADIENT, sources_of, uses_of
+from trainlint.api.flow import ANYTHING, POSSIBLE_GRADIENT, reached_by, sources_of, uses_of
+from trainlint.api.libraries import last_name
 from trainlint.api.networks import is_in_evaluation_mode, outer_forwards
-from trainlint.api.objects import is_returned_to_unknown_caller, objects, unknown_calls_given
+from trainlint.api.objects import (
+    Maker,
+    identity,
+    is_returned_to_unknown_caller,
+    objects,
+    unknown_calls,
+    unknown_calls_given,
+)
 from trainlint.api.order import in_order, scopes, scopes_opened_by
-from trainlint.api.roles import Autograd, Is, Training
+from trainlint.api.roles import Autograd, Gradients, Is, Loss, Training
 from trainlint.api.trace import Api, Call, Scope, Value, Write
 from trainlint.rules.retention.shared.graph_readers import attached_results
 from trainlint.rules.retention.shared.stores import is_back_propagated, may_be_back_propagated
+
+_OF_LOSSES = frozenset({*Loss, Gradients.AVERAGES})
+_GIVING_LOSSES = ("loss", "mean", "sum")  # `outputs.loss`, and a formula's last step
 
 
 def model_runs(program: Program) -> list[Call]:
@@ -62,6 +73,38 @@ def is_left_to_author(program: Program, run: Call, graph: Answer) -> bool:
     made_from = sources_of(program, [graph.cause.at], ANYTHING) if isinstance(graph.cause.at, Value) else []
     is_named = any(isinstance(part, Api) and Autograd.NO_GRAD in part.row.roles for part in made_from)
     return graph.on_some_path or is_named or bool(scopes(run, Autograd.NO_GRAD))
+
+
+def unknown_trainer(program: Program, run: Call) -> Call | None:
+    """Unknown code that gets the result of `run` and may back-propagate it, as `trainer.learn(loss)` may.
+
+    It gets a loss, or else can reach an optimizer. In evaluation mode only the latter counts.
+    """
+    attached = attached_results(program, run.result or run)
+    takers = {call for value in attached for call in unknown_calls_given(program, value)}
+    if not takers:
+        return None
+    optimizers = program.calls(Training.MAKES_OPTIMIZER)
+    able = unknown_calls(program, on=optimizers, doing=Training.UPDATE, by=Maker.UNFAMILIAR)
+    if not is_switched_to_evaluation(program, run):
+        losses = [value for value in attached if _may_be_loss(program, value)]
+        totals = reached_by(program, losses, POSSIBLE_GRADIENT)
+        given = {call for total in totals for call in unknown_calls_given(program, total)}
+        able += (
+            call
+            for call in unknown_calls(program, on=totals, doing=Training.UPDATE, by=Maker.UNFAMILIAR)
+            if call in given
+        )
+    return next((call for call in able if call in takers), None)
+
+
+def _may_be_loss(program: Program, value: Value) -> bool:
+    if not value.roles.isdisjoint(_OF_LOSSES) or last_name(value).endswith(_GIVING_LOSSES):
+        return True
+    if not isinstance(value, Call):
+        return False
+    kind = program.kind(value.receiver or value.callee)
+    return bool(kind and kind.is_a("torch.Loss")) or identity(value.callee) in known_losses(program).functions
 
 
 def may_be_trained_on(program: Program, run: Call) -> bool:
