@@ -9,9 +9,11 @@ from trainlint.facts.gradients.autograd import (
 )
 from trainlint.facts.gradients.clearing import (
     clears_gradients_of,
+    drops_gradient,
     gradient_accesses,
     gradient_changes,
     gradient_reads,
+    only_rescales,
 )
 from trainlint.facts.gradients.code_using_gradients import (
     GRAPH_ATTRIBUTES,

@@ -37,6 +37,7 @@ from trainlint.facts.objects.parts import (
     member_of,
     taken_from,
 )
+from trainlint.facts.objects.purposes import may_back_propagate
 from trainlint.facts.objects.relations import overlap, same_object
 from trainlint.facts.objects.unknown_code import (
     happens_in_unknown_code,

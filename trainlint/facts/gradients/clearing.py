@@ -1,9 +1,11 @@
 """What clears the gradients that PyTorch stores on weights, and where a program handles `.grad` itself."""
 
 from trainlint.facts.answers import NEVER, Answer, always, maybe
+from trainlint.facts.constants import number
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import METHOD_CHAIN
-from trainlint.facts.library_names import GRADIENT_ATTRIBUTES, IN_PLACE_SUFFIX
+from trainlint.facts.libraries import last_name
+from trainlint.facts.library_names import GRADIENT_ATTRIBUTES, IN_PLACE_SUFFIX, words
 from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import with_parts
@@ -12,10 +14,14 @@ from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.optimizers import steps_of
 from trainlint.facts.training.steps import optimizer_steps
 from trainlint.facts.training.weights import models_of
-from trainlint.frameworks.roles import Is
+from trainlint.frameworks.roles import Gradients, Is
+from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Context, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Instance, Value
+from trainlint.interpreter.values import Attribute, Call, Container, Instance, Operation, Value
+
+_COMPUTING = words("abs clone item max mean min mul norm pow sign sqrt square std sum")
+_SAME_MEMORY = METHOD_CHAIN.stopping_at(lambda part: isinstance(part, Call) and part.method in _COMPUTING)
 
 
 @remembered
@@ -83,7 +89,9 @@ def gradient_changes(program: Program, inside: Context) -> list[Node]:
         return []
 
     def is_gradient(value: Value | None) -> bool:
-        return value is not None and not accesses.isdisjoint(sources_of(program, [value], METHOD_CHAIN))
+        if value is None or all(isinstance(made, (Container, Instance)) for made in objects(value)):
+            return False  # at most it holds one, as a dict of numbers to log does
+        return not accesses.isdisjoint(sources_of(program, [value], _SAME_MEMORY))
 
     in_place = [
         call for call in program.events(Call, inside) if (call.method or "").endswith(IN_PLACE_SUFFIX)
@@ -92,3 +100,22 @@ def gradient_changes(program: Program, inside: Context) -> list[Node]:
         *(write for write in program.events(Write, inside) if write in accesses or is_gradient(write.owner)),
         *(call for call in in_place if is_gradient(call.receiver)),
     ]
+
+
+def only_rescales(program: Program, change: Node) -> bool:
+    """Whether `change` scales or clips `.grad`. Any other may clear it, as `weight.grad = None` does."""
+    match change:
+        case Write(is_augmented=True, value=Operation(symbol="*" | "/", operands=[*_, factor])):
+            return number(program, factor) != 0
+        case Write(value=Call() as new) if not last_name(new).startswith(("zero", "empty", "new_")):
+            return any(last_name(given) == change.target for given in new.given)  # `w.grad = reduce(w.grad)`
+        case Call(given=given) if change.may_act_as(Gradients.RESCALES):
+            return len(given) != 1 or number(program, given[0]) != 0
+    return False
+
+
+def drops_gradient(change: Node) -> bool:
+    """Whether `change` is like `weight.grad = None` or `weight.grad.zero_()`."""
+    if isinstance(change, Write):
+        return is_none(change.value) or last_name(change.value).startswith("zeros")
+    return last_name(change) in ("zero_", "fill_")

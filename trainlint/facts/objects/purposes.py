@@ -38,6 +38,7 @@ _READING = words("""average averaged averager averaging checkpoint checkpointer 
     track tracker upload visualize watch write writer""")
 _SCHEDULING = words("lr scheduler")  # such an object holds an optimizer, and its `step` only sets the rate
 _OF_MODELS_STATE = words("clear_cache reset reset_cache update")  # such as a policy's memory
+_ON_GRADIENTS = words("allreduce barrier clamp clip norm reduce scale sync synchronize unscale wait")
 _ASKING = words("enter exit get has is")  # as the first word
 # The attributes that the project's own code uses to make each step.
 _ATTRIBUTES: dict[Role, frozenset[str]] = {
@@ -47,6 +48,7 @@ _ATTRIBUTES: dict[Role, frozenset[str]] = {
     Schedule.ADVANCES: words("step"),
     Mode.SETS: words("set_train train training"),
     Ranks.SETS_EPOCH: words("epoch set_epoch"),
+    Training.BACKWARD: words("backward grad manual_backward"),
 }
 # A context manager with one of these in its name may be `no_grad`, or the choice of such a manager.
 _OF_GRADIENT_MODE = words("""autograd context contexts ctx eval evaluate evaluating evaluation freeze frozen
@@ -90,6 +92,18 @@ def may_make_step(program: Program, call: Call, role: Role, has_only_weights: bo
     steps = program.calls(Training.UPDATE, inside=call.entry)
     is_by_hand = bool(steps and steps[-1].loops) and not set(call.loops) & set(steps[-1].loops)
     return bool(call.loops) or not is_by_hand or (call.is_discarded and is_earlier(call, steps[-1]))
+
+
+def may_back_propagate(program: Program, call: Call) -> bool:
+    """Whether the unknown `call` could compute gradients. One that logs, clips or syncs them could not."""
+    if any(isinstance(given, (Function, Partial)) for given in call.given):
+        return True
+    if isinstance(call.callee, Function):
+        return call.callee.is_abstract or call.callee.definition.name in _functions_making(
+            program, Training.BACKWARD
+        )
+    name = _words_in(last_name(call))
+    return "backward" in name or "and" in name or (_READING | _ON_GRADIENTS).isdisjoint(name)
 
 
 @remembered

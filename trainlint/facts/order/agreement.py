@@ -97,6 +97,14 @@ def are_exclusive(program: Program, one: Node, other: Node) -> bool:
     return not can_all_hold([condition_of(program, one), condition_of(program, other)])
 
 
+def are_alternatives(program: Program, one: Node, other: Node) -> bool:
+    """Whether a setting picks between `one` and `other`, so that no two iterations run them either."""
+    loop = next(iter(one.loops or other.loops), None)
+    return are_exclusive(program, one, other) and not can_all_hold(
+        [condition_of(program, one, loop), condition_of(program, other)]
+    )
+
+
 def negation(formula: Formula) -> Formula:
     if isinstance(formula, _Fact):
         return _Fact(formula.subject, formula.equals, not formula.holds)

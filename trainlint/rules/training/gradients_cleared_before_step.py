@@ -32,11 +32,24 @@ condition of its own, as when a batch with an infinite loss is dropped.
 
 from collections.abc import Iterator
 
-from trainlint.api import Doubt, Program, Report, route, rule, step
-from trainlint.api.autograd import clears_gradients_of, gradient_accesses, gradient_changes
+from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
+from trainlint.api.autograd import (
+    clears_gradients_of,
+    drops_gradient,
+    gradient_accesses,
+    gradient_changes,
+    only_rescales,
+)
 from trainlint.api.code import dotted_names, syntax
 from trainlint.api.flow import is_none, number
-from trainlint.api.objects import Maker, happens_in_unknown_code, may_be_same, objects, unknown_calls
+from trainlint.api.objects import (
+    Maker,
+    happens_in_unknown_code,
+    may_back_propagate,
+    may_be_same,
+    objects,
+    unknown_calls,
+)
 from trainlint.api.order import (
     are_exclusive,
     can_span_iterations,
@@ -98,10 +111,12 @@ def _cleared_before_step(
         return
     refills = [backward, *_may_add_gradients(program, optimizer, backward, body)]
     is_empty = is_in_state(program, call, entered_by=clearings, left_by=refills)
-    if (
-        is_empty.always
-        and happens_between(program, backward, call, _steps_that_may_use(program, update, body)).never
-        and not any(_may_refill(change, is_empty.path[0], call) for change in gradient_changes(program, body))
+    if not is_empty.always:
+        yield from _doubt_about_refill(program, update, clearings, refills[1:], earlier)
+    elif happens_between(
+        program, backward, call, _steps_that_may_use(program, update, body)
+    ).never and not any(
+        _may_refill(program, change, is_empty.path[0], call) for change in gradient_changes(program, body)
     ):
         clearing = is_empty.path[0]
         yield Report(
@@ -125,9 +140,21 @@ def _doubts(program: Program, update: OptimizerStep, clearings: list[Call]) -> I
     for clearing in clearings:
         cause = clears_gradients_of(program, clearing, update.optimizer).cause
         if cause and runs_with(program, clearing, update.call).always:
-            yield Doubt(
-                clearing, cause, f"`{program.text(clearing)}` wipes the gradients before the step uses them"
-            )
+            yield Doubt(clearing, cause, _suspicion(program, clearing))
+
+
+def _doubt_about_refill(
+    program: Program, update: OptimizerStep, clearings: list[Call], refills: list[Call], backward: Call | None
+) -> Iterator[Doubt]:
+    """A clearing always comes between `backward` and the step, but so does unknown code."""
+    for clearing in clearings if backward else ():
+        later = [call for call in refills if lies_between(call, clearing, update.call)]
+        if later and runs_with(program, clearing, update.call).always:
+            yield Doubt(clearing, Cause("unknown code", later[0]), _suspicion(program, clearing))
+
+
+def _suspicion(program: Program, clearing: Call) -> str:
+    return f"`{program.text(clearing)}` wipes the gradients before the step uses them"
 
 
 def _cleared_for_each_batch(program: Program, accumulation: Accumulation) -> Iterator[Report]:
@@ -199,8 +226,10 @@ def _receiver(call: Call) -> list[str]:
     return dotted_names(call.syntax.callee)[:-1] if isinstance(call.syntax, syntax.Call) else []
 
 
-def _may_refill(change: Node, clearing: Node, update: Call) -> bool:
-    """Whether `change` to a `.grad` may come between `clearing` and `update`."""
+def _may_refill(program: Program, change: Node, clearing: Node, update: Call) -> bool:
+    """Whether `change` may put something in a `.grad` between `clearing` and `update`."""
+    if drops_gradient(change) or (isinstance(change, Call) and only_rescales(program, change)):
+        return False
     return lies_between(change, clearing, update) or separating_generator(change, update) is not None
 
 
@@ -218,7 +247,8 @@ def _may_add_gradients(program: Program, optimizer: Value, backward: Call, insid
     """The unknown calls that can reach the weights, or that get anything at all: it may be another loss."""
     reaching = unknown_calls(program, inside, on=weights_behind(program, optimizer, backward))
     others = unknown_calls(program, inside, by=Maker.UNFAMILIAR | Maker.FRAMEWORK)
-    return reaching + [call for call in others if call.given and not is_in_generator(call)]
+    calls = reaching + [call for call in others if call.given and not is_in_generator(call)]
+    return [call for call in calls if may_back_propagate(program, call)]
 
 
 def _steps_that_may_use(program: Program, update: OptimizerStep, inside: Context) -> list[Node]:

@@ -31,23 +31,46 @@ loss, whose gradients may be meant to reach this step. There is no fix where oth
 gradients, `backward` is passed as a value or is made by the step, the optimizer may lack `zero_grad`, or
 the step is in a wrapper that the loop does not always use.
 
-Limits: Nothing is reported if each step hands the optimizer or its model to unknown code that could clear
-them. A logger, a checkpointer or a weight average could not.
+Limits: A clearing under a condition counts, unless the branch that makes the optimizer or calls `backward`
+rules that condition out. Nothing is reported if each step hands the optimizer or its model to unknown
+code that could clear them. A logger, a checkpointer or a weight average could not.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Cause, Doubt, Program, Report, grouped, remembered, route, rule, step
-from trainlint.api.autograd import clears_gradients_of, gradient_accesses, gradient_changes
+from trainlint.api import (
+    NEVER,
+    Answer,
+    Cause,
+    Doubt,
+    Program,
+    Report,
+    always,
+    grouped,
+    maybe,
+    remembered,
+    route,
+    rule,
+    step,
+)
+from trainlint.api.autograd import (
+    clears_gradients_of,
+    drops_gradient,
+    gradient_accesses,
+    gradient_changes,
+    only_rescales,
+)
 from trainlint.api.code import place_of
-from trainlint.api.flow import ANYTHING, is_none, number, sources_of
+from trainlint.api.flow import ANYTHING, sources_of
 from trainlint.api.libraries import last_name
-from trainlint.api.objects import Maker, happens_in_unknown_code, is_hooked, made_by
+from trainlint.api.objects import Maker, happens_in_unknown_code, is_hooked, made_by, may_be_same, objects
 from trainlint.api.order import (
+    are_alternatives,
     are_exclusive,
     can_span_iterations,
     guards,
     happens_between,
+    in_order,
     is_in_generator,
     is_later,
     iteration_count,
@@ -56,8 +79,8 @@ from trainlint.api.order import (
     runs_every_iteration,
     runs_with,
 )
-from trainlint.api.roles import Gradients
-from trainlint.api.trace import Call, Context, Entry, Exit, Loop, Node, Operation, Write
+from trainlint.api.roles import Gradients, Training
+from trainlint.api.trace import Call, Context, Entry, Exit, Loop, Node, Value, Write
 from trainlint.api.training import (
     OptimizerStep,
     backward_before,
@@ -70,42 +93,66 @@ from trainlint.api.training import (
     weights_behind,
 )
 from trainlint.rules.training.missing_zero_grad.fix import clear_gradients, optimizer_code
-from trainlint.rules.training.missing_zero_grad.optimizers import is_private_to_class, is_real_step
+from trainlint.rules.training.missing_zero_grad.optimizers import (
+    is_private_to_class,
+    is_real_step,
+    lasts_beyond_call,
+)
 
 _BAD_NUMBERS = ("isfinite", "isinf", "isnan")
+_ADJUSTING = ("add_", "addcmul_", "nan_to_num_", "sub_")  # these build on what is there
 
 
 @rule("TL501", "missing-zero-grad", frameworks=("PyTorch",), fix="safe or unsafe")
 def check(program: Program) -> Iterator[Report | Doubt]:
     for loop in training_loops(program):
         for update in loop.stored_gradient_steps if loop.driver_does(Gradients.CLEARS).never else ():
-            repeaters = _repeaters(program, update)
-            if (
-                repeaters
-                and is_real_step(program, update, repeaters[0])
-                and not _may_be_cleared_between_steps(program, update, repeaters)
-            ):
-                yield _report(program, update, repeaters[0])
-            elif not program.calls(Gradients.CLEARS) and (cause := _doubt(program, update, repeaters)):
-                yield Doubt(update.call, cause, _message(program.name(update.optimizer)))
+            yield from _judge(program, update)
 
 
-def _doubt(program: Program, update: OptimizerStep, repeaters: list[Context]) -> Cause | None:
-    """What leaves `update` unreported in a program with no `zero_grad`, unless that is an unknown call."""
+def _judge(program: Program, update: OptimizerStep) -> Iterator[Report | Doubt]:
+    if Gradients.CLEARS in update.call.roles:
+        return
+    if not (repeaters := _repeaters(program, update)):
+        cause = _why_not_repeated(program, update)
+    elif not is_real_step(program, update, repeaters[0]):
+        backward = backward_before(program, update.call, repeaters[0])
+        is_plain = backward is not None and not backward.arguments  # an engine's `backward(loss)` may clear
+        is_open = is_plain and not _may_clear_anything(program, update.call.entry)
+        cause = Cause("unknown value", update.optimizer) if is_open else None
+    else:
+        region = _region(program, update.call, repeaters)
+        clearings = _clearings(program, update, repeaters[0], region)
+        setup = _setup_without(program, update, clearings, region)
+        cleared = NEVER if setup else _is_cleared_by(program, update, clearings, repeaters[0])
+        if cleared.never:
+            cleared = _is_cleared_otherwise(program, update, region, setup or update.call)
+        if cleared.never:
+            yield _report(program, update, repeaters[0], region, setup)
+        cause = cleared.cause
+    if cause and cause.reason != "unknown code":  # `explain` itself finds all the calls that matter
+        yield Doubt(update.call, cause, _message(program.name(update.optimizer)))
+
+
+def _may_clear_anything(program: Program, entry: Entry) -> bool:
+    return bool(program.calls(Gradients.CLEARS)) or any(map(drops_gradient, gradient_changes(program, entry)))
+
+
+def _why_not_repeated(program: Program, update: OptimizerStep) -> Cause | None:
+    """The unknown caller that may both repeat `update` and clear for it."""
     entry = update.call.entry
-    changes = [change for change in gradient_changes(program, entry) if not _only_rescales(program, change)]
-    if Gradients.CLEARS in update.call.roles or any(map(_drops_gradient, changes)):
+    if not (update.is_certain and entry.kind == "function" and backwards(program, entry)):
         return None
-    if not repeaters:
-        is_left = update.is_certain and entry.kind == "function" and not update.call.loops
-        return Cause("unknown caller", entry) if is_left and backwards(program, entry) else None
-    if changes:
-        new = changes[0].value if isinstance(changes[0], Write) else None
-        return Cause("unknown value", new if new and new.loops else changes[0])
-    backward = backward_before(program, update.call, repeaters[0])
-    is_plain = backward is not None and not backward.arguments  # an engine's `backward(loss)` may clear too
-    is_unknown = is_plain and not is_real_step(program, update, repeaters[0])
-    return Cause("unknown value", update.optimizer) if is_unknown else None
+    if _may_be_cleared_somewhere(program, update) or not lasts_beyond_call(update):
+        return None
+    return Cause("unknown caller", entry)
+
+
+def _may_be_cleared_somewhere(program: Program, update: OptimizerStep) -> bool:
+    calls = program.calls(Gradients.CLEARS)
+    return any(clears_gradients_of(program, call, update.optimizer).possibly for call in calls) or any(
+        map(drops_gradient, gradient_changes(program, update.call.entry))
+    )
 
 
 def _repeaters(program: Program, update: OptimizerStep) -> list[Context]:
@@ -117,40 +164,107 @@ def _repeaters(program: Program, update: OptimizerStep) -> list[Context]:
         if backwards(program, loop) and lasts_through(update.optimizer, loop)
         if iteration_count(program, loop) != 1 and can_span_iterations(program, call, call, loop)
     ]
-    if loops or program.calls(Gradients.CLEARS):
+    if loops or not backwards(program, call.entry):
         return loops
-    return [call.entry] if backwards(program, call.entry) and is_private_to_class(update) else []
+    if not program.calls(Gradients.CLEARS):
+        return [call.entry] if is_private_to_class(update) else []
+    is_left_out = _clears_for_others(program, update) and not _may_be_cleared_somewhere(program, update)
+    return [call.entry] if is_left_out else []
 
 
-def _may_be_cleared_between_steps(program: Program, update: OptimizerStep, repeaters: list[Context]) -> bool:
-    """Whether the gradients may be cleared on the way from one run of `update` to the next."""
-    call, optimizer = update.call, update.optimizer
-    if Gradients.CLEARS in call.roles:
-        return True
-    loop = repeaters[0] if isinstance(repeaters[0], Loop) else None
-    # The way from a step that may come only once in its loop leads through the outer loops.
-    is_frequent = loop and (runs_every_iteration(call, loop) or steps_within_epoch(program, call, loop))
-    region = repeaters[0 if is_frequent else -1]
-    nearby = [*program.calls(Gradients.CLEARS, inside=region), *_clearings_across_yield(program, call)]
-    clearings = [
+def _clears_for_others(program: Program, update: OptimizerStep) -> bool:
+    """Whether a function with no known caller clears for another step, and so leaves that to no caller."""
+    call = update.call
+    if call.entry.kind != "function" or not (update.is_certain and lasts_beyond_call(update)):
+        return False
+    return any(
+        clears_gradients_of(program, clearing, other.optimizer).always
+        for other in optimizer_steps(program, call.entry)
+        if other.call.frame is call.frame and not may_be_same(other.optimizer, update.optimizer)
+        for clearing in program.calls(Gradients.CLEARS, inside=call.entry)
+    )
+
+
+def _region(program: Program, update: Call, repeaters: list[Context]) -> Context:
+    """Where the way from one step to the next leads: through the outer loops, if it may come only once."""
+    loop = repeaters[0]
+    is_frequent = isinstance(loop, Loop) and (
+        runs_every_iteration(update, loop) or steps_within_epoch(program, update, loop)
+    )
+    return repeaters[0 if is_frequent else -1]
+
+
+def _clearings(program: Program, update: OptimizerStep, repeater: Context, region: Context) -> list[Call]:
+    nearby = [*program.calls(Gradients.CLEARS, inside=region), *_clearings_across_yield(program, update.call)]
+    return [
         clearing
         for clearing in nearby
-        if clears_gradients_of(program, clearing, optimizer).possibly
-        if not (loop and _only_discards(program, clearing, call, loop))
+        if clears_gradients_of(program, clearing, update.optimizer).possibly
+        if not (isinstance(repeater, Loop) and _only_discards(program, clearing, update.call, repeater))
     ]
-    if happens_between(program, call, call, clearings, around=loop).possibly:
-        return True
-    if clearings and not update.is_scaled and made_by(optimizer, Maker.UNKNOWN_CODE).possibly:
-        return True  # this may be the branch for an optimizer that clears as it steps
-    weights = weights_behind(program, optimizer, backwards(program, region)[0])
-    return (
-        happens_in_unknown_code(program, Gradients.CLEARS, region, on=weights, paired_with=call).possibly
-        or is_hooked(program, optimizer).possibly
-        or not all(
-            _only_rescales(program, change) or _prepares_step(program, change, call, region)
-            for change in gradient_changes(program, region)
-        )
-    )
+
+
+def _setup_without(
+    program: Program, update: OptimizerStep, clearings: list[Call], region: Context
+) -> Value | None:
+    """A stock optimizer or a plain `backward` whose branch leads to `update`, but to none of `clearings`."""
+    if not clearings:
+        return None
+    setups = [made for made in in_order(objects(update.optimizer)) if Training.MAKES_OPTIMIZER in made.roles]
+    if made_by(update.optimizer, Maker.UNKNOWN_CODE).never:
+        setups += [call for call in backwards(program, region) if not call.arguments]
+    for setup in setups:
+        if (
+            all(are_alternatives(program, setup, clearing) for clearing in clearings)
+            and not are_exclusive(program, setup, update.call)
+            and not all(are_exclusive(program, update.call, clearing) for clearing in clearings)
+        ):
+            return setup
+    return None
+
+
+def _is_cleared_by(
+    program: Program, update: OptimizerStep, clearings: list[Call], repeater: Context
+) -> Answer:
+    """Always, if one of `clearings` is shown to come between two runs of `update` on some path."""
+    call, optimizer = update.call, update.optimizer
+    loop = repeater if isinstance(repeater, Loop) else None
+    if (cleared := happens_between(program, call, call, clearings, around=loop)).possibly:
+        theirs = [clears_gradients_of(program, clearing, optimizer) for clearing in clearings]
+        if not theirs or any(answer.on_some_path for answer in theirs):
+            return always(*cleared.path)
+        is_only_step = all(may_be_same(other.optimizer, optimizer) for other in optimizer_steps(program))
+        return always() if is_only_step else theirs[0]
+    unknown = made_by(optimizer, Maker.UNKNOWN_CODE)
+    if clearings and not update.is_scaled and unknown.possibly:
+        return maybe("unknown result", unknown.path[0])  # such an optimizer may clear as it steps
+    return NEVER
+
+
+def _is_cleared_otherwise(program: Program, update: OptimizerStep, region: Context, setup: Node) -> Answer:
+    """Whether unknown code, a hook or a change to `.grad` clears for `update`, in a run with `setup`."""
+    changes = [
+        change
+        for change in _changes_that_may_clear(program, update.call, region)
+        if not are_alternatives(program, change, setup)
+    ]
+    if any(map(drops_gradient, changes)):
+        return always()
+    if changes:
+        new = changes[0].value if isinstance(changes[0], Write) else None
+        return maybe("unknown value", new if new and new.loops else changes[0])
+    if hook := is_hooked(program, update.optimizer).cause:
+        return maybe("limit", hook.at)
+    weights = weights_behind(program, update.optimizer, backwards(program, region)[0])
+    return happens_in_unknown_code(program, Gradients.CLEARS, region, on=weights, paired_with=update.call)
+
+
+def _changes_that_may_clear(program: Program, update: Call, region: Context) -> list[Node]:
+    return [
+        change
+        for change in gradient_changes(program, region)
+        if not (only_rescales(program, change) or _prepares_step(program, change, update, region))
+    ]
 
 
 def _only_discards(program: Program, clearing: Call, update: Call, loop: Loop) -> bool:
@@ -184,32 +298,16 @@ def _clearings_by_side(program: Program) -> dict[tuple[Entry, bool], list[Call]]
     return grouped(((call.entry, is_in_generator(call)), call) for call in program.calls(Gradients.CLEARS))
 
 
-def _only_rescales(program: Program, change: Node) -> bool:
-    """Whether `change` scales or clips `.grad`. Any other may clear it, as `weight.grad = None` does."""
-    match change:
-        case Write(is_augmented=True, value=Operation(symbol="*" | "/", operands=[*_, factor])):
-            return number(program, factor) != 0
-        case Write(value=Call() as new) if not last_name(new).startswith(("zero", "empty", "new_")):
-            return any(last_name(given) == change.target for given in new.given)  # `w.grad = reduce(w.grad)`
-        case Call(given=given) if change.may_act_as(Gradients.RESCALES):
-            return len(given) != 1 or number(program, given[0]) != 0
-    return False
-
-
-def _drops_gradient(change: Node) -> bool:
-    if isinstance(change, Write):
-        return is_none(change.value) or last_name(change.value).startswith("zeros")
-    return last_name(change) in ("zero_", "fill_")
-
-
 def _prepares_step(program: Program, change: Node, update: Call, region: Context) -> bool:
-    """Whether `change`, just before `update`, drops the gradients of a few weights or averages them all."""
+    """Whether `change`, just before `update`, drops a few gradients, or adjusts or averages them all."""
     backward = backward_before(program, update, region)
-    if not (backward and lies_between(change, backward, update)) or program.calls(
-        Gradients.CLEARS, inside=region
-    ):
+    if not (backward and lies_between(change, backward, update)):
         return False
-    if _drops_gradient(change):
+    if last_name(change) in _ADJUSTING or (isinstance(change, Write) and change.is_augmented):
+        return True
+    if program.calls(Gradients.CLEARS, inside=region):
+        return False
+    if drops_gradient(change):
         is_some = any(guard.kind == "branch" and not update.is_inside(guard) for guard in guards(change))
         return (
             is_some
@@ -226,19 +324,24 @@ def _message(name: str) -> str:
     return f"Nothing clears the gradients of `{name}`, so those of earlier batches leak into each update"
 
 
-def _report(program: Program, update: OptimizerStep, repeater: Context) -> Report:
+def _report(
+    program: Program, update: OptimizerStep, repeater: Context, region: Context, setup: Value | None
+) -> Report:
     loop = repeater if isinstance(repeater, Loop) else None
     code = optimizer_code(update)
     name = program.text(place_of(code, update.call) if code else update.optimizer)
+    # A fix would also act on the other branches, which handle the gradients in their own way.
+    has_other_ways = setup or _changes_that_may_clear(program, update.call, region)
     return Report(
         update.call,
         _message(name),
         f"Call `{name}.zero_grad()` once for each step, before `backward` or after the step.",
         [
+            *([step(setup, "this branch leads to none of the clearings")] if setup else ()),
             *route(loop, update.call),
             step(backwards(program, repeater)[0], "this adds to the gradients"),
             step(update.call, "and this uses their sum so far"),
         ],
-        fix=clear_gradients(program, update, loop) if loop else None,
+        fix=clear_gradients(program, update, loop) if loop and not has_other_ways else None,
         unless_imported=loop is None,
     )

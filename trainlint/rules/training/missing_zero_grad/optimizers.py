@@ -82,6 +82,14 @@ def is_private_to_class(step: OptimizerStep) -> bool:
     )
 
 
+def lasts_beyond_call(step: OptimizerStep) -> bool:
+    """Whether the optimizer is there before the entry that steps it is called."""
+    return not any(
+        isinstance(made, (Call, Instance)) and made.entry is step.call.entry
+        for made in objects(step.optimizer)
+    )
+
+
 def can_be_cleared(program: Program, step: OptimizerStep) -> bool:
     """Whether the optimizer has a working `zero_grad` on every branch, and updates at each `step`."""
     if not step.is_certain or (step.call.function and _may_skip_steps(program, step, step.call.function)):

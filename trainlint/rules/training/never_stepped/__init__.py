@@ -1,5 +1,6 @@
 """What it does: Finds an optimizer or a learning-rate scheduler that training never steps. The scheduler
 may be a composite, such as `SequentialLR`, of the project's own class, or a closure that sets the rate.
+Also a step that one setting lacks, such as training without a `GradScaler`.
 
 Why it is bad: Without the optimizer's step, the weights stay as they began, though gradients are computed.
 Without the scheduler's, the learning rate keeps its first value, which is zero for many warm-ups.
@@ -58,6 +59,7 @@ from trainlint.api.objects import (
     unknown_calls_given,
 )
 from trainlint.api.order import (
+    are_alternatives,
     are_exclusive,
     earliest_after,
     frames_around,
@@ -84,11 +86,13 @@ from trainlint.api.training import (
     updates,
     weights_behind,
 )
+from trainlint.rules.training.never_stepped.branches import backwards_without_step
 from trainlint.rules.training.never_stepped.other_schedulers import dropped_by_hooks, idle_other_schedulers
 
 _MEASURES = ("isfinite", "isinf", "isnan", "norm", "vector_norm")
 _SAME_NUMBERS = ("data", "detach", "float")
-_CLEANING = ("all_reduce", "clamp_", "div_", "mul_", "nan_to_num", "nan_to_num_", "zero_")  # of a gradient
+_CLEANING = ("all_reduce", "clamp_", "detach_", "div_", "mul_", "nan_to_num", "nan_to_num_", "zero_")
+_MAY_BE_FLAT = ("constant", "lambda")  # such a schedule may stand for none, and so need no step
 _GIVES_SCHEDULERS = "lr_schedulers"  # of a Lightning module
 _DATA_ATTRIBUTES = ("defaults", "last_epoch", "param_groups")  # and not methods
 
@@ -109,6 +113,7 @@ def check(program: Program) -> Iterator[Report | Doubt]:
     for optimizer in program.calls(Training.MAKES_OPTIMIZER):
         if _is_never_stepped(program, optimizer) and (backward := _unused_backward(program, optimizer)):
             yield _report_optimizer(program, optimizer, backward)
+    yield from _branches_without_step(program)
     for scheduler in program.calls(Schedule.MAKES):
         if scheduler in _inner_schedulers(program):
             continue
@@ -124,6 +129,30 @@ def check(program: Program) -> Iterator[Report | Doubt]:
             yield _report_scheduler(program, own, update)
     for dropped, update in dropped_by_hooks(program):
         yield _report_scheduler(program, dropped, update)
+
+
+def _branches_without_step(program: Program) -> Iterator[Report]:
+    for backward, update in backwards_without_step(program):
+        loop = backward.loops[0]
+        accesses = (
+            read for read in gradient_accesses(program, loop) if not are_alternatives(program, read, backward)
+        )
+        weights = weights_behind(program, update.optimizer, backward)
+        hidden = unknown_calls(program, backward.loops[0], on=weights, doing=Training.UPDATE)
+        if all(_only_measures(program, access) for access in accesses) and all(
+            are_alternatives(program, call, backward) for call in hidden
+        ):
+            name = program.name(update.optimizer)
+            yield Report(
+                backward,
+                f"Nothing steps `{name}` on this branch, so its weights never change",
+                "Apply the gradients with the optimizer on this branch too.",
+                [
+                    *route(backward.loops[-1], backward),
+                    step(update.call, "this step is only for the other branch"),
+                    step(backward, "so these gradients are never applied"),
+                ],
+            )
 
 
 def _doubt(program: Program, scheduler: Call) -> Cause | None:
@@ -184,13 +213,21 @@ def _is_idle(program: Program, made: Value) -> bool:
 
 
 def _is_never_run(program: Program, call: Call, made: Value) -> bool:
-    """Whether `call` is in a method that nothing calls, of an object that a script keeps to itself."""
+    """Whether `call` is for another kind of scheduler, or in a method that nothing calls."""
+    if Schedule.MAKES in made.roles and _is_for_another_kind(program, call, made):
+        return True
     method = call.entry.function
     if not (method and method.owner and call.entry.kind == "function" and made.entry.kind == "script"):
         return False
     return is_shared(program, made).never and method.definition.name not in _unresolved_methods(
         program, made.entry
     )
+
+
+def _is_for_another_kind(program: Program, event: Call, scheduler: Value) -> bool:
+    """Whether the setting that picks `scheduler` rules out `event`."""
+    may_be_flat = any(word in last_name(scheduler).lower() for word in _MAY_BE_FLAT)
+    return not may_be_flat and are_alternatives(program, scheduler, event)
 
 
 @remembered
@@ -393,7 +430,8 @@ def _unscheduled_step(program: Program, scheduler: Call) -> Call | None:
     if not optimizer:
         return None
     others = (made for made in schedulers_of(program, optimizer) if not _is_never_stepped(program, made))
-    if not all(_are_used_together(program, scheduler, other) for other in others):
+    rivals = (other for other in others if not _is_for_another_kind(program, other, scheduler))
+    if not all(_are_used_together(program, scheduler, other) for other in rivals):
         return None
     if not driven_model(scheduler) or optimizer_steps(program, scheduler.entry):
         return _step_after(program, scheduler, optimizer)
