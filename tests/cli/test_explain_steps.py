@@ -29,6 +29,41 @@ for batch in torch.load("batches.pt"):
     net(batch).mean().backward()
     adam.step()
 """
+BUILT = "made = acme.build(optimizer)\n"
+STEP = """\
+def learn(net, batch):
+    adam = optimizer
+    {}
+    net(batch).mean().backward()
+    adam.step()
+"""
+UNKNOWN = """\
+tool = acme.load()
+for batch in torch.load("batches.pt"):
+    tool.zero_grad()
+    model(batch).mean().backward()
+    {}
+"""
+VALIDATED = """\
+net = torch.nn.Sequential(model, torch.nn.Dropout())
+adam = torch.optim.Adam(net.parameters())
+for batch in torch.load("batches.pt"):
+    adam.zero_grad()
+    net(batch).mean().backward()
+    adam.step()
+    net.eval()
+    with torch.no_grad():
+        print(net(batch))
+    {}
+"""
+SCALED = """\
+scaler = torch.amp.GradScaler(enabled=acme.options.kind == "fp16")
+for batch in torch.load("batches.pt"):
+    scaler.scale(model(batch).mean()).backward()
+    if {}:
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+    scaler.step(optimizer)
+"""
 CLEAR = "optimizer.zero_grad()"
 CASES = {
     "TL501": (
@@ -44,6 +79,25 @@ CASES = {
         STORED + LOOP.format(before="", after=CLEAR) + "    schedule.step()\n",
     ),
     "TL504": (PROBED.format(""), PROBED.format("net.train()")),
+    "TL501 hook": (
+        "optimizer.register_step_post_hook(lambda *_: acme.tidy())\n" + LOOP.format(before="", after=""),
+        "optimizer.register_step_post_hook(lambda *_: acme.tidy())\n" + LOOP.format(before="", after=CLEAR),
+    ),
+    "TL501 caller": (STEP.format(""), STEP.format("adam.zero_grad()")),
+    "TL502 refill": (
+        LOOP.format(before=CLEAR + "; extra = acme.penalty(batch)", after=""),
+        LOOP.format(before="extra = acme.penalty(batch)", after=CLEAR),
+    ),
+    "TL503 built": (
+        BUILT + LOOP.format(before="", after=CLEAR),
+        BUILT + LOOP.format(before="", after=CLEAR + "; made.step()"),
+    ),
+    "TL503 optimizer": (UNKNOWN.format(""), UNKNOWN.format("tool.step()")),
+    "TL504 restored": (VALIDATED.format("acme.parts().pop().train()"), VALIDATED.format("net.train()")),
+    "TL532": (
+        SCALED.format("acme.options.kind in acme.clipped"),
+        SCALED.format("acme.options.kind != 'fp16'"),
+    ),
 }
 
 
@@ -51,5 +105,5 @@ CASES = {
 def test_only_the_doubtful_program_is_suspected(project, run, code):
     doubtful, right = CASES[code]
     project({"doubtful.py": SETUP + doubtful, "right.py": SETUP + right})
-    undecided = run("explain", "--select", code, "--output-format", "json").json["undecided"]
+    undecided = run("explain", "--select", code.split()[0], "--output-format", "json").json["undecided"]
     assert {each["filename"] for each in undecided if each["check"]["message"]} == {"doubtful.py"}

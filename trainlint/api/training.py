@@ -4,7 +4,13 @@ from trainlint.facts.training.accumulation import Accumulation, periodic_guards,
 from trainlint.facts.training.drivers import batches_setting, driven_model, optimizes_by_hand
 from trainlint.facts.training.evaluation import evaluation_loops_around
 from trainlint.facts.training.loop import TrainingLoop, iteration_kind, training_loop_around, training_loops
-from trainlint.facts.training.optimizers import is_made_like_optimizer, keeps_state, schedulers_of, steps_of
+from trainlint.facts.training.optimizers import (
+    is_made_like_optimizer,
+    is_used_like_optimizer,
+    keeps_state,
+    schedulers_of,
+    steps_of,
+)
 from trainlint.facts.training.steps import (
     OptimizerStep,
     backward_before,

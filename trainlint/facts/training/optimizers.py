@@ -10,7 +10,7 @@ from trainlint.facts.order.positions import in_order
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.steps import optimizer_steps, step_made_by
 from trainlint.frameworks.roles import Graph, Is, Parameter, Schedule, Training
-from trainlint.interpreter.values import Call, Value
+from trainlint.interpreter.values import Attribute, Call, Value
 
 _OPTIMIZER_KEYWORDS = frozenset({"lr", "params"})  # of every optimizer in `torch.optim`
 
@@ -41,6 +41,17 @@ def is_made_like_optimizer(program: Program, value: Value) -> bool:
     return not _OPTIMIZER_KEYWORDS.isdisjoint(value.keywords) or any(
         Training.WEIGHTS_OF in source.roles for source in listings
     )
+
+
+def is_used_like_optimizer(program: Program, value: Value) -> bool:
+    """Whether a scheduler is made for `value`, or its parameter groups are read."""
+    return bool(schedulers_of(program, value)) or not objects(value).isdisjoint(_with_groups(program))
+
+
+@remembered
+def _with_groups(program: Program) -> set[Value]:
+    reads = program.trace.derived_by_class.get(Attribute, ())
+    return {made for read in reads if read.attribute == "param_groups" for made in objects(read.base)}
 
 
 def _ends_listing(value: Value) -> bool:

@@ -41,7 +41,7 @@ also back-propagates an unscaled loss, a scaler that starts at 1, a clipping tha
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, rule, step
 from trainlint.api.flow import (
     ANYTHING,
     GRADIENT,
@@ -70,21 +70,25 @@ _NO_LIMIT = 1e6  # a limit this large is given only to measure the norm
 
 
 @rule("TL532", "clip-before-unscale", frameworks=("PyTorch",))
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     for loop in training_loops(program):
         for clip in loop.calls(Gradients.CLIPS):
             if not loop.scaler or Gradients.UNSCALES in clip.roles or _allows_for(program, clip, loop.scaler):
                 continue
-            if _may_need_scaler_off(program, clip, loop.scaler):
+            backward = next((call for call in loop.backwards if _leaves_scaled(loop, call, clip)), None)
+            if backward is None:
                 continue
-            if backward := next((call for call in loop.backwards if _leaves_scaled(loop, call, clip)), None):
-                scaler = program.name(loop.scaler)
+            scaler = program.name(loop.scaler)
+            message = f"`{scaler}` still has the gradients scaled, so they are clipped far below this limit"
+            if not (related := _tests_of_switch(program, clip, loop.scaler)):
                 yield Report(
                     clip,
-                    f"`{scaler}` still has the gradients scaled, so they are clipped far below this limit",
+                    message,
                     f"Call `{scaler}.unscale_` on the optimizer before clipping.",
                     [step(backward, "the gradients are scaled"), step(clip, "they are clipped here")],
                 )
+            elif not any(follows_from(program, test, not holds, switch) for test, holds, switch in related):
+                yield Doubt(clip, Cause("branch", related[0][0]), message)
 
 
 def _leaves_scaled(loop: TrainingLoop, backward: Call, clip: Call) -> bool:
@@ -119,20 +123,21 @@ def _is_scaled(program: Program, backward: Call) -> bool:
     return comes_from(program, loss, lambda value: Gradients.AMPLIFIES in value.roles, GRADIENT).on_some_path
 
 
-def _may_need_scaler_off(program: Program, clip: Call, scaler: Value) -> bool:
-    """Whether `clip` is under another test of what enables `scaler`, as `not args.amp` is of `args.amp`."""
+def _tests_of_switch(program: Program, clip: Call, scaler: Value) -> list[tuple[Value, bool, Value]]:
+    """The tests around `clip` that may need `scaler` off, each with its outcome and the scaler's switch."""
 
     def settings(test: Value) -> set[object]:
         parts = sources_of(program, [test], ANYTHING.only_through(lambda part: isinstance(part, Operation)))
         return {_setting(part) for part in parts if not isinstance(part, (Constant, Operation))}
 
     switches = (made.argument("enabled") for made in objects(scaler) if isinstance(made, Call))
-    return any(
-        settings(test) & settings(flag) and not follows_from(program, test, holds, switch)
+    return [
+        (test, holds, switch)
         for switch in filter(None, switches)
         for flag, _ in outcomes(switch, True)
         for test, holds in conditions(program, clip)
-    )
+        if settings(test) & settings(flag) and not follows_from(program, test, holds, switch)
+    ]
 
 
 def _setting(value: Value) -> object:

@@ -39,7 +39,7 @@ only asked for a result under `no_grad`.
 
 from collections.abc import Iterator
 
-from trainlint.api import Doubt, Program, Report, route, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
 from trainlint.api.code import receiver_place
 from trainlint.api.flow import ANYTHING, records_gradients, sources_of, stays_same_object
 from trainlint.api.graphs import drops_changes_in_place
@@ -56,6 +56,7 @@ from trainlint.api.objects import (
     maker_of,
     may_be_same,
     objects,
+    overlap,
     unknown_calls,
     unknown_calls_given,
     unknown_iterators,
@@ -74,7 +75,7 @@ from trainlint.api.order import (
 )
 from trainlint.api.roles import Autograd, Mode, Tracing, Training
 from trainlint.api.trace import Call, Exit, Node, Value
-from trainlint.api.training import backwards, models_behind, models_of, training_loops
+from trainlint.api.training import backwards, is_held_by_trainer, models_behind, models_of, training_loops
 from trainlint.rules.training.eval_mode_not_restored.mode_dependence import depends_on_mode
 from trainlint.rules.training.eval_mode_not_restored.pretrained import never_switched
 from trainlint.rules.training.eval_mode_not_restored.runs import runs_of, training_runs, weight_owners
@@ -95,31 +96,37 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         if any(drops_changes_in_place(program, trace) for trace in scopes(switch, Tracing.TRACES)):
             continue
         way = path_to_next(program, switch, training_runs(program, model, switch.entry))
-        if (
-            way
-            and (evaluations := _evaluations(program, model, way))
-            and _is_updated(program, model, way)
-            and _stays_in_evaluation_mode(program, model, way, evaluations)
-            and not _is_frozen_on_purpose(program, model, way)
-            and (depends := depends_on_mode(program, model)).possibly
-        ):
-            message = (
-                f"`{program.text(receiver_place(switch) or model)}` stays in evaluation mode when training "
-                "goes on, so its dropout and batch normalisation no longer train"
-            )
-            if depends.cause and not (way.loop or _has_trained_before(program, model, way)):
-                yield Doubt(switch, depends.cause, message)
+        if not (way and (evaluations := _evaluations(program, model, way))):
+            continue
+        is_updated = _is_updated(program, model, way)
+        cause = None if is_updated else _unknown_optimizer(program, way)
+        if not (is_updated or cause):
+            continue
+        if not _stays_in_evaluation_mode(program, model, way, evaluations):
+            cause = _why_maybe_restored(program, model, way)
+            if cause is None:
                 continue
-            yield Report(
-                switch,
-                message,
-                "Switch back to training mode after the evaluation, or before each round of training.",
-                [
-                    step(call_from_outside(way.end), "the model is trained here"),
-                    *route(way.loop, switch),
-                    step(switch, "nothing undoes this switch before that"),
-                ],
-            )
+        if _is_frozen_on_purpose(program, model, way) or (depends := depends_on_mode(program, model)).never:
+            continue
+        if not (cause or way.loop or _has_trained_before(program, model, way)):
+            cause = depends.cause
+        message = (
+            f"`{program.text(receiver_place(switch) or model)}` stays in evaluation mode when training "
+            "goes on, so its dropout and batch normalisation no longer train"
+        )
+        if cause:
+            yield Doubt(switch, cause, message)
+            continue
+        yield Report(
+            switch,
+            message,
+            "Switch back to training mode after the evaluation, or before each round of training.",
+            [
+                step(call_from_outside(way.end), "the model is trained here"),
+                *route(way.loop, switch),
+                step(switch, "nothing undoes this switch before that"),
+            ],
+        )
 
 
 # Below, `way` leads from the switch to evaluation mode to the next call of the model that is trained through.
@@ -136,14 +143,38 @@ def _stays_in_evaluation_mode(
     nearby_calls = (call for call in unknown if way.includes(call) or call in unknown_iterators(region))
     if not all(_only_computes(program, call, switch) for call in nearby_calls):
         return False
-    nearby = (
-        event for event in mode_setters(program) if way.includes(event) or separating_generator(event, switch)
-    )
-    restores = [event for event in nearby if may_start_training(event, model)]
+    restores = _restores(program, model, way)
     restored = happens_between(program, switch, way.end, restores, around=way.loop)
     return restored.never or (
         restored.on_some_path and len(restores) == 1 and _depends_on_score(program, restores[0], evaluations)
     )
+
+
+def _restores(program: Program, model: Value, way: ControlPath[Call]) -> list[Node]:
+    return [
+        event
+        for event in mode_setters(program)
+        if way.includes(event) or separating_generator(event, way.start)
+        if may_start_training(event, model)
+    ]
+
+
+def _why_maybe_restored(program: Program, model: Value, way: ControlPath[Call]) -> Cause | None:
+    """The unknown object, if all that `way` switches back is not shown to be `model`, or to hold it."""
+    targets = [
+        event.receiver if isinstance(event, Call) else None for event in _restores(program, model, way)
+    ]
+    known = [target for target in targets if target and not overlap(objects(target), objects(model))]
+    return Cause("unknown value", known[0]) if known and len(known) == len(targets) else None
+
+
+def _unknown_optimizer(program: Program, way: ControlPath[Call]) -> Cause | None:
+    """One that steps around the end of `way`, and of which it is unknown whose weights it has."""
+    steps = (update for loop in training_loops(program) if loop.at in way.end.loops for update in loop.steps)
+    for update in steps:
+        if not (weight_owners(program, update.optimizer) or is_held_by_trainer(update.optimizer)):
+            return Cause("unknown value", update.optimizer)
+    return None
 
 
 def _only_computes(program: Program, call: Call, switch: Node) -> bool:

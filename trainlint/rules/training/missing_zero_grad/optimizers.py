@@ -3,7 +3,6 @@
 from trainlint.api import Program
 from trainlint.api.code import events_of_same_code, names_in, syntax, walk
 from trainlint.api.flow import is_none, options, varies_with
-from trainlint.api.networks import attribute_reads
 from trainlint.api.objects import may_be_same, member_of, objects
 from trainlint.api.order import called_context
 from trainlint.api.roles import Gradients, Is, Training
@@ -13,11 +12,10 @@ from trainlint.api.training import (
     backward_before,
     driven_model,
     is_made_like_optimizer,
-    schedulers_of,
+    is_used_like_optimizer,
     steps_after,
 )
 
-_GROUPS_ATTRIBUTE = "param_groups"
 _CLEARING_METHOD = "zero_grad"
 
 
@@ -35,21 +33,14 @@ def is_real_step(program: Program, step: OptimizerStep, inside: Context) -> bool
         return True
     if any(_holds_optimizer(program, candidate) for candidate in candidates):
         return False
-    if _is_used_like_optimizer(program, step.optimizer):
+    if is_used_like_optimizer(program, step.optimizer) or any(
+        is_made_like_optimizer(program, candidate) for candidate in candidates
+    ):
         return True
     return not (
         backward.arguments
         or program.calls(Gradients.CLEARS, inside=inside)
         or any(map(_may_be_wrapper, candidates))
-    )
-
-
-def _is_used_like_optimizer(program: Program, value: Value) -> bool:
-    """Whether a scheduler is made for `value`, its groups are read, or some branch makes an optimizer."""
-    return (
-        bool(schedulers_of(program, value))
-        or any(may_be_same(read.base, value) for read in attribute_reads(program, _GROUPS_ATTRIBUTE))
-        or any(is_made_like_optimizer(program, candidate) for candidate in objects(value))
     )
 
 

@@ -69,7 +69,7 @@ from trainlint.api.order import (
     is_in_method_of,
     is_later,
 )
-from trainlint.api.roles import Gradients, Graph, Parameter, Schedule, Training
+from trainlint.api.roles import Gradients, Graph, Is, Parameter, Schedule, Training
 from trainlint.api.trace import Attribute, Call, Element, Entry, Frame, Item, Loop, Node, Value, Write
 from trainlint.api.training import (
     backwards,
@@ -77,6 +77,7 @@ from trainlint.api.training import (
     driven_model,
     is_held_by_trainer,
     is_made_like_optimizer,
+    is_used_like_optimizer,
     models_of,
     optimizer_steps,
     optimizes_by_hand,
@@ -87,7 +88,11 @@ from trainlint.api.training import (
     weights_behind,
 )
 from trainlint.rules.training.never_stepped.branches import backwards_without_step
-from trainlint.rules.training.never_stepped.other_schedulers import dropped_by_hooks, idle_other_schedulers
+from trainlint.rules.training.never_stepped.other_schedulers import (
+    dropped_by_hooks,
+    idle_other_schedulers,
+    possible_schedulers,
+)
 
 _MEASURES = ("isfinite", "isinf", "isnan", "norm", "vector_norm")
 _SAME_NUMBERS = ("data", "detach", "float")
@@ -114,6 +119,7 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         if _is_never_stepped(program, optimizer) and (backward := _unused_backward(program, optimizer)):
             yield _report_optimizer(program, optimizer, backward)
     yield from _branches_without_step(program)
+    yield from _doubts_about_optimizers(program)
     for scheduler in program.calls(Schedule.MAKES):
         if scheduler in _inner_schedulers(program):
             continue
@@ -121,12 +127,19 @@ def check(program: Program) -> Iterator[Report | Doubt]:
             yield _report_scheduler(program, scheduler, update)
         elif cause := _doubt(program, scheduler):
             yield Doubt(scheduler, cause, _idle_message(program, scheduler))
+    decided = set()
     for own, stepped in idle_other_schedulers(program) if optimizer_steps(program) else ():
-        is_left = is_returned_to_unknown_caller(program, own).possibly
-        if driven_model(own) or (is_left and not _runs_all_training(program, own, stepped)):
+        left = is_returned_to_unknown_caller(program, own).cause
+        if driven_model(own) or not (update := _step_after(program, own, stepped)):
             continue
-        if update := _step_after(program, own, stepped):
+        decided.add(own)
+        if left and not _runs_all_training(program, own, stepped):
+            yield Doubt(own, left, _idle_message(program, own))
+        else:
             yield _report_scheduler(program, own, update)
+    for made, stepped in possible_schedulers(program):
+        if made not in decided and not driven_model(made) and _step_after(program, made, stepped):
+            yield Doubt(made, Cause("unknown result", made), _idle_message(program, made))
     for dropped, update in dropped_by_hooks(program):
         yield _report_scheduler(program, dropped, update)
 
@@ -155,10 +168,26 @@ def _branches_without_step(program: Program) -> Iterator[Report]:
             )
 
 
+def _doubts_about_optimizers(program: Program) -> Iterator[Doubt]:
+    """A loop clears something unknown and back-propagates, and nothing in sight uses the gradients."""
+    for clearing in () if optimizer_steps(program) else program.calls(Gradients.CLEARS):
+        cleared = clearing.receiver
+        if not cleared or program.is_a(cleared, Is.MODEL) or _optimizers_cleared_by(program, clearing):
+            continue
+        if not driven_model(clearing) and (backward := _discarded_backward(program, cleared, clearing)):
+            suspicion = f"Nothing steps `{program.name(cleared)}`, so its weights never change"
+            yield Doubt(backward, Cause("unknown value", cleared), suspicion)
+
+
 def _doubt(program: Program, scheduler: Call) -> Cause | None:
-    """Where `scheduler` goes out of sight, if training goes on in sight and steps no scheduler."""
+    """Where `scheduler` goes out of sight, if training goes on in sight and steps none that may be it."""
     optimizer = _optimizer_of(scheduler)
-    if not optimizer or driven_model(scheduler) or program.calls(Schedule.ADVANCES):
+    if not optimizer or driven_model(scheduler):
+        return None
+    advanced = (made for call in program.calls(Schedule.ADVANCES) for made in objects(call.receiver or call))
+    if any(
+        Schedule.MAKES not in made.roles or made in schedulers_of(program, optimizer) for made in advanced
+    ):
         return None
     if not (_is_idle(program, scheduler) and _step_after(program, scheduler, optimizer)):
         return None
@@ -340,6 +369,8 @@ def _optimizers_cleared_by(program: Program, clearing: Call) -> list[Value]:
         and made_by(cleared, Maker.CALLER).never
         and all(is_earlier(made, clearing) for made in targets)
     ):
+        return [cleared]
+    if is_used_like_optimizer(program, cleared) and not is_in_generator(clearing):
         return [cleared]
     optimizers = _optimizers_by_models(program).get(frozenset(targets), ())
     return [optimizer for optimizer in optimizers if is_earlier(optimizer, clearing)]

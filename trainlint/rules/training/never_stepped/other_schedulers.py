@@ -19,7 +19,9 @@ from trainlint.api.objects import (
     may_be_same,
     member_of,
     objects,
+    objects_in,
     unknown_calls,
+    unknown_calls_given,
 )
 from trainlint.api.order import in_order, is_in_constructor, self_of
 from trainlint.api.roles import Schedule, Training
@@ -28,6 +30,7 @@ from trainlint.api.training import backwards, optimizer_steps
 
 _STOCK_MODULE = "torch.optim.lr_scheduler."
 _OPTIMIZERS_HOOK = "configure_optimizers"
+_BUILDING = ("build", "create", "instantiate", "sched")
 _KIND = "torch.Scheduler"
 _RATE_KEY = "lr"  # of a parameter group
 
@@ -39,6 +42,32 @@ def idle_other_schedulers(program: Program) -> Iterator[tuple[Value, Value]]:
         given = (given for given in making.given if any(may_be_same(given, own) for own in stepped))
         if (optimizer := next(given, None)) and _is_idle(program, scheduler) and not _sets_rates(program):
             yield making if isinstance(scheduler, Function) else in_order(objects(scheduler))[0], optimizer
+
+
+def possible_schedulers(program: Program) -> Iterator[tuple[Call, Value]]:
+    """What unknown code makes from an optimizer and training only saves, if nothing sets a rate."""
+    steps = optimizer_steps(program)
+    if _sets_rates(program) or not all(step.is_certain for step in steps):
+        return
+    for optimizer in dict.fromkeys(step.optimizer for step in steps if step.call.loops):
+        for made in unknown_calls_given(program, optimizer):
+            if (
+                not (made.is_discarded or any(backwards(program, loop) for loop in made.loops))
+                and any(may_be_same(given, optimizer) for given in made.given)
+                and all(_only_reads(call) or _loads(call) for call in calls_on(program, made))
+                and not any(isinstance(use, Item) for use in direct_uses(program, made))
+                and (calls_on(program, made) or _is_builder(made))
+            ):
+                yield made, optimizer
+
+
+def _loads(call: Call) -> bool:
+    return Training.LOADS_STATE in call.roles
+
+
+def _is_builder(call: Call) -> bool:
+    """Whether `call` is named like a builder, or is of a class that is chosen as the program runs."""
+    return maker_of(call) is Maker.CALLABLE or any(word in last_name(call).lower() for word in _BUILDING)
 
 
 def _of_own_classes(program: Program) -> Iterator[tuple[Value, Call]]:
@@ -68,8 +97,8 @@ def _followed(program: Program) -> set[tuple[str, int]]:
     return {call.callee.key for call in calls if isinstance(call.callee, Function)}
 
 
-def dropped_by_hooks(program: Program) -> Iterator[tuple[Call, Call]]:
-    """What `configure_optimizers` has unknown code make for its optimizer and then drops, with the update."""
+def dropped_by_hooks(program: Program) -> Iterator[tuple[Value, Call]]:
+    """What `configure_optimizers` makes for its optimizer and then drops, with the update."""
     for frame in program.events(Frame):
         if frame.function.definition.name != _OPTIMIZERS_HOOK or frame.entry.kind != "hooks":
             continue
@@ -81,6 +110,11 @@ def dropped_by_hooks(program: Program) -> Iterator[tuple[Call, Call]]:
             optimizer = made.keywords.get("optimizer") or (made.subject if _is_factory(made) else None)
             if optimizer and objects(optimizer) & kept and made not in kept and _is_unused(program, made):
                 yield made, update
+        composed = objects_in(given for call in program.calls(Schedule.MAKES) for given in call.given)
+        for own, making in _of_own_classes(program):
+            is_dropped = making.is_inside(frame) and own not in kept and own not in composed
+            if is_dropped and _is_idle(program, own) and not _sets_rates(program):
+                yield own, update
 
 
 def _is_unused(program: Program, made: Call) -> bool:
@@ -162,6 +196,7 @@ def _only_reads(call: Call) -> bool:
     return name in ("state_dict", "get_last_lr", "get_lr")
 
 
+@remembered
 def _sets_rates(program: Program) -> bool:
     """Whether any stock scheduler is stepped, or training sets a rate itself."""
     return bool(program.calls(Schedule.ADVANCES)) or any(
