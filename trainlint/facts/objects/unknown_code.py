@@ -12,6 +12,7 @@ from trainlint.facts.objects.escapes import unknown_calls_given, unknown_owners
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import held_by, taken_from
 from trainlint.facts.objects.purposes import ROUTINE, keeps_pace, may_make_step
+from trainlint.facts.order.agreement import are_alternatives
 from trainlint.facts.order.positions import in_order
 from trainlint.facts.program import N, Program, grouped, remembered, those_inside
 from trainlint.frameworks.roles import Autograd, Chance, Graph, Is, Role, Schedule, Seeds, Training
@@ -34,12 +35,16 @@ def happens_in_unknown_code(
     *,
     on: Value | Iterable[Value] | None = None,
     paired_with: Call | None = None,
+    in_run_with: Node | None = None,
 ) -> Answer:
     """Whether a call with `role` may hide in unknown code, as a step may in `helper(optimizer)`.
 
     `paired_with` is a visible call that it would have to take turns with, as a clearing does with a step.
+    `in_run_with` leaves out the calls that the setting behind that event rules out.
     """
     calls = unknown_calls(program, during, on=on, doing=role)
+    if in_run_with:
+        calls = [call for call in calls if not are_alternatives(program, call, in_run_with)]
     if paired_with:
         iterators = [call for loop in paired_with.loops for call in unknown_iterators(loop)]
         calls = [call for call in calls if call in iterators or keeps_pace(program, call, role, paired_with)]

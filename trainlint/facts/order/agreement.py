@@ -5,7 +5,7 @@ and nothing changed those in between.
 """
 
 from bisect import bisect_left
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from trainlint import syntax
@@ -113,7 +113,8 @@ def negation(formula: Formula) -> Formula:
 
 def can_all_hold(formulas: Iterable[Formula]) -> bool:
     """False only if `formulas` are shown to contradict each other."""
-    cases: list[tuple[list[Formula], dict[Hashable, Hashable]]] = [(list(formulas), {})]
+    given = list(formulas)
+    cases: list[tuple[list[Formula], dict[Hashable, Hashable]]] = [(list(given), {})]
     for _ in range(_MOST_CASES):
         pending, known = cases.pop()
         choices = _assume(pending, known)
@@ -128,7 +129,16 @@ def can_all_hold(formulas: Iterable[Formula]) -> bool:
             cases += [([*rest, part], dict(known)) for part in choices[0]]
         if not cases:
             return False
-    return True
+    # Too long to weigh. But the same test may still be needed both ways.
+    needed = set(_needed_by(given))
+    return needed.isdisjoint(map(negation, needed))
+
+
+def _needed_by(formulas: Iterable[Formula]) -> Iterator[Formula]:
+    for formula in formulas:
+        yield formula
+        if isinstance(formula, _Junction) and formula.needs_all:
+            yield from _needed_by(formula.parts)
 
 
 def _assume(pending: list[Formula], known: dict[Hashable, Hashable]) -> list[tuple[Formula, ...]] | None:

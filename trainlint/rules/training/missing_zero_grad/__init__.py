@@ -256,7 +256,9 @@ def _is_cleared_otherwise(program: Program, update: OptimizerStep, region: Conte
     if hook := is_hooked(program, update.optimizer).cause:
         return maybe("limit", hook.at)
     weights = weights_behind(program, update.optimizer, backwards(program, region)[0])
-    return happens_in_unknown_code(program, Gradients.CLEARS, region, on=weights, paired_with=update.call)
+    return happens_in_unknown_code(
+        program, Gradients.CLEARS, region, on=weights, paired_with=update.call, in_run_with=setup
+    )
 
 
 def _changes_that_may_clear(program: Program, update: Call, region: Context) -> list[Node]:

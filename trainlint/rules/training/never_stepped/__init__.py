@@ -151,10 +151,8 @@ def _branches_without_step(program: Program) -> Iterator[Report]:
             read for read in gradient_accesses(program, loop) if not are_alternatives(program, read, backward)
         )
         weights = weights_behind(program, update.optimizer, backward)
-        hidden = unknown_calls(program, backward.loops[0], on=weights, doing=Training.UPDATE)
-        if all(_only_measures(program, access) for access in accesses) and all(
-            are_alternatives(program, call, backward) for call in hidden
-        ):
+        hidden = happens_in_unknown_code(program, Training.UPDATE, loop, on=weights, in_run_with=backward)
+        if hidden.never and all(_only_measures(program, access) for access in accesses):
             name = program.name(update.optimizer)
             yield Report(
                 backward,

@@ -23,10 +23,10 @@ from trainlint.api.objects import (
     unknown_calls,
     unknown_calls_given,
 )
-from trainlint.api.order import in_order, is_in_constructor, self_of
+from trainlint.api.order import in_order, is_in_constructor, runs_every_iteration, self_of
 from trainlint.api.roles import Schedule, Training
 from trainlint.api.trace import Api, Attribute, Call, Constant, Frame, Function, Instance, Item, Value, Write
-from trainlint.api.training import backwards, optimizer_steps
+from trainlint.api.training import backwards, optimizer_steps, schedulers_of
 
 _STOCK_MODULE = "torch.optim.lr_scheduler."
 _OPTIMIZERS_HOOK = "configure_optimizers"
@@ -36,11 +36,18 @@ _RATE_KEY = "lr"  # of a parameter group
 
 
 def idle_other_schedulers(program: Program) -> Iterator[tuple[Value, Value]]:
-    """Those that nothing steps, each with its optimizer. None, if the training sets a rate in any way."""
+    """Those that nothing steps, each with its optimizer. None, if training has another way to set the rate.
+
+    For a subclass of a stock scheduler, a rate that is set under a condition, as in a warm-up, is none.
+    """
     stepped = [step.optimizer for step in optimizer_steps(program) if step.is_certain]
     for scheduler, making in (*_of_own_classes(program), *_closures(program), *_from_factories(program)):
         given = (given for given in making.given if any(may_be_same(given, own) for own in stepped))
-        if (optimizer := next(given, None)) and _is_idle(program, scheduler) and not _sets_rates(program):
+        if (
+            (optimizer := next(given, None))
+            and _is_idle(program, scheduler)
+            and not _has_other_way(program, scheduler, optimizer)
+        ):
             yield making if isinstance(scheduler, Function) else in_order(objects(scheduler))[0], optimizer
 
 
@@ -153,11 +160,15 @@ def _from_factories(program: Program) -> Iterable[tuple[Value, Call]]:
     return ((scheduler, making) for making, scheduler in found.items())
 
 
+def _extends_stock(made: Instance) -> bool:
+    return bool(made.of.foreign_bases) and all(
+        isinstance(base, Api) and base.qualified.startswith(_STOCK_MODULE) for base in made.of.foreign_bases
+    )
+
+
 def _is_scheduler(made: Instance) -> bool:
     """Whether its class derives from a stock scheduler, or has a `step` and sets rates."""
-    if made.of.foreign_bases and all(
-        isinstance(base, Api) and base.qualified.startswith(_STOCK_MODULE) for base in made.of.foreign_bases
-    ):
+    if _extends_stock(made):
         return True
     if made.of.kind or not member_of(made.of, "step"):
         return False
@@ -196,11 +207,27 @@ def _only_reads(call: Call) -> bool:
     return name in ("state_dict", "get_last_lr", "get_lr")
 
 
+def _has_other_way(program: Program, scheduler: Value, optimizer: Value) -> bool:
+    if not (isinstance(scheduler, Instance) and _extends_stock(scheduler)):
+        return _sets_rates(program)
+    advanced = (made for call in program.calls(Schedule.ADVANCES) for made in objects(call.receiver or call))
+    stock = schedulers_of(program, optimizer)
+    return any(made in stock or Schedule.MAKES not in made.roles for made in advanced) or any(
+        runs_every_iteration(write, write.loops[0]) for write in _rate_writes(program)
+    )
+
+
 @remembered
 def _sets_rates(program: Program) -> bool:
     """Whether any stock scheduler is stepped, or training sets a rate itself."""
-    return bool(program.calls(Schedule.ADVANCES)) or any(
-        not is_in_constructor(write) and any(backwards(program, loop) for loop in write.loops)
+    return bool(program.calls(Schedule.ADVANCES) or _rate_writes(program))
+
+
+@remembered
+def _rate_writes(program: Program) -> list[Write]:
+    return [
+        write
         for write in program.in_loops(Write)
         if isinstance(write.key, Constant) and write.key.value == _RATE_KEY
-    )
+        if not is_in_constructor(write) and any(backwards(program, loop) for loop in write.loops)
+    ]
