@@ -178,3 +178,64 @@ def test_the_users_text_stays_text(project, run):
     text = run("explain").out
     assert "\x1b" not in text
     assert "\\x1b[2J" in text
+
+
+SQUASHED = """\
+import torch
+
+import acme
+
+
+class Kernel(torch.autograd.Function):
+    pass
+
+
+def loss(model, x, y, squashes):
+    scores = model(x)
+    {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("return acme.matching_loss(scores.softmax(-1), y)", "`acme.matching_loss` returns"),
+        (
+            "return torch.nn.functional.cross_entropy(acme.gather(scores.softmax(-1)), y)",
+            "`acme.gather` returns",
+        ),
+        (
+            "return torch.nn.functional.cross_entropy(scores.softmax(-1) if squashes else scores, y)",
+            "`squashes` holds",
+        ),
+    ],
+)
+def test_probabilities_that_may_reach_a_loss_for_logits_are_undecided(project, explained, code, cause):
+    project({"losses.py": SQUASHED.format(code)})
+    [check] = explained("--select", "TL506")["undecided"]
+    assert cause in check["message"]
+
+
+def test_a_kernel_named_as_a_softmax_cross_entropy_is_decided(project, run):
+    source = SQUASHED.format("return Kernel.apply(scores.softmax(-1), y)")
+    project({"losses.py": source.replace("Kernel", "SoftmaxCrossEntropy")})
+    assert "TL506" in run("check").out
+
+
+def test_a_class_that_a_lightning_module_looks_up_is_named(project, explained):
+    source = """\
+import lightning
+import torch
+
+
+class Task(lightning.LightningModule):
+    def __init__(self, zoo, name):
+        super().__init__()
+        self.net = getattr(zoo, name)()
+
+    def training_step(self, batch, index):
+        return torch.nn.functional.cross_entropy(self.net(batch[0]), batch[1])
+"""
+    project({"task.py": source})
+    [check] = explained("--select", "TL506")["undecided"]
+    assert check["message"] == "The name that `getattr` looks up is not known."

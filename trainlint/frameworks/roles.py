@@ -342,6 +342,7 @@ class Ranks(Role):
 class Effect(Role):
     ONLY_RETURNS = auto()  # gives a changed copy of the receiver, or else of the first argument
     ONLY_RETURNS_FOR_TENSORS = auto()  # other objects with such a method change in place
+    ONLY_COMBINES = auto()  # gives a new value from the arguments after the first, or from a list of arrays
     NEVER_FOR_SHOW = auto()  # nobody calls it just to look at the result
     RUNS_CALLBACK = auto()  # its first argument, which may be all that it is called for
     GIVES_SEVERAL = auto()  # the result may be more than that one copy

@@ -169,13 +169,17 @@ def _iter(machine: Machine, call: Call) -> Value | None:
     return own_iterator(machine, call.subject, call.syntax, plain) if call.subject else None
 
 
+_COLLECTIONS: dict[str | None, syntax.Collection] = {"builtins.set": "set", "builtins.tuple": "tuple"}
+
+
 @_handles("builtins.list builtins.set builtins.tuple collections.deque")
 def _list(machine: Machine, call: Call) -> Value | None:
     source = call.arguments[0] if call.arguments else None
     items = listed(machine, source) if source else []
-    if call.api == "builtins.tuple":
-        return None if items is None else machine.derive(Tuple(list(items)), call.syntax)
-    container = make_list(machine, "set" if call.api == "builtins.set" else "list", items or [], call.syntax)
+    collection = _COLLECTIONS.get(call.api, "list")
+    if collection == "tuple" and items is not None:
+        return machine.derive(Tuple(list(items)), call.syntax)
+    container = make_list(machine, collection, items or [], call.syntax)
     container.bound = call.argument("maxlen")
     if source and items is None:
         if not containers_in(source):

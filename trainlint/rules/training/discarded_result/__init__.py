@@ -1,6 +1,7 @@
 """What it does: Finds a call that only returns a changed copy, such as `tensor.to`, `Dataset.shuffle`,
 `array.at[i].set` or `model.load_from_checkpoint`, when its result is dropped. So it does for a dropout,
-normalization or activation layer in a `forward`. In graph mode, it finds an assignment that is never run.
+normalization or activation layer in a `forward`, and there for a function of your own that only computes.
+In graph mode, it finds an assignment that is never run.
 
 Why it is bad: The statement does nothing. The program goes on with the tensor that was not moved or
 clipped, or the data set that was not shuffled, often without any error.
@@ -32,7 +33,7 @@ Limits: Models and some batch objects move in place, so `to` is reported only fo
 or used as a tensor. The same holds for names that other objects share, such as `add`.
 A line that may be there to display a value, as in a notebook, is not reported. Nor is a dropped
 reshape: where one was needed, the program fails at once. Nor is a Hugging Face `map` whose function may be
-run for its effects, or to fill the cache.
+run for its effects, or to fill the cache, or a `jax.tree.map` whose function may do more than compute.
 """
 
 from collections.abc import Iterator
@@ -47,6 +48,8 @@ from trainlint.api.roles import Tracing as Tracing
 from trainlint.api.trace import Call
 from trainlint.rules.training.discarded_result.discards import (
     discards,
+    dropped_combinations,
+    dropped_helper_results,
     dropped_layer_outputs,
     is_update_of_held_tensor,
     may_test_for_failure,
@@ -63,7 +66,8 @@ from trainlint.rules.training.discarded_result.tensors import may_be_batch
     yields_to=("TL517",),
 )
 def check(program: Program) -> Iterator[Report | Doubt]:
-    for discard in (*discards(program), *dropped_layer_outputs(program)):
+    finders = (discards, dropped_layer_outputs, dropped_helper_results, dropped_combinations)
+    for discard in (discard for find in finders for discard in find(program)):
         if discard.doubt and (discard.call.guessed_roles or not may_be_batch(program, discard.original)):
             continue
         call, name = discard.call, program.text(place_of(discard.code, discard.call))

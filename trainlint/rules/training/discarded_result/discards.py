@@ -5,14 +5,32 @@ from dataclasses import dataclass
 
 from trainlint.api import Cause, Program
 from trainlint.api.code import syntax
-from trainlint.api.flow import direct_uses, options
-from trainlint.api.libraries import GRADIENT_FLAG, last_name
+from trainlint.api.flow import GRADIENT, direct_uses, options, sources_of
+from trainlint.api.libraries import GRADIENT_FLAG, last_name, words
 from trainlint.api.networks import forward_around
-from trainlint.api.objects import calls_on, objects, objects_in
-from trainlint.api.order import happens_after, is_later, scopes
-from trainlint.api.roles import Autograd, Effect, Layer, Python
-from trainlint.api.trace import Attribute, Call, Constant, Element, Exit, Item, Node, TryBody, Value
-from trainlint.rules.training.discarded_result.callbacks import may_be_run_for_effect
+from trainlint.api.objects import calls_on, contents_of, objects, objects_in
+from trainlint.api.order import frames_around, happens_after, is_later, scopes
+from trainlint.api.roles import Autograd, Effect, Layer, Python, State
+from trainlint.api.trace import (
+    Attribute,
+    Call,
+    Constant,
+    Container,
+    Element,
+    Exit,
+    Frame,
+    Item,
+    Node,
+    Operation,
+    TryBody,
+    Tuple,
+    Value,
+)
+from trainlint.rules.training.discarded_result.callbacks import (
+    has_no_effect,
+    may_be_run_for_effect,
+    only_computes,
+)
 from trainlint.rules.training.discarded_result.in_place import has_in_place_flag, has_in_place_keyword
 from trainlint.rules.training.discarded_result.tensors import (
     ARITHMETIC_METHODS,
@@ -21,7 +39,10 @@ from trainlint.rules.training.discarded_result.tensors import (
 )
 
 _ONLY_RETURNS = (Effect.ONLY_RETURNS, Effect.ONLY_RETURNS_FOR_TENSORS)
-_IN_PLACE_POSITIONS = {"Dropout": 1, "LeakyReLU": 1, "ReLU": 0, "SiLU": 0}
+_IN_PLACE_POSITIONS = {
+    **dict.fromkeys(words("Dropout Dropout1d Dropout2d ELU LeakyReLU"), 1),
+    **dict.fromkeys(words("Hardswish Mish ReLU ReLU6 SELU SiLU"), 0),
+}
 
 
 @dataclass(frozen=True)
@@ -77,6 +98,49 @@ def dropped_layer_outputs(program: Program) -> Iterator[Discard]:
                     later_use = _later_use(program, original, call)
                     if later_use and objects(call.receiver or call) == {maker}:
                         yield Discard(call, original, code, later_use, None)
+
+
+def dropped_helper_results(program: Program) -> Iterator[Discard]:
+    """Statements such as `modulate(x, shift)` in a forward pass, of a function that only computes."""
+    for frame in program.events(Frame):
+        call = frame.call
+        is_dropped = isinstance(call.statement, syntax.Evaluate) and call.statement.value is call.syntax
+        if not (is_dropped and isinstance(call.result, (Call, Operation))) or call.spread:
+            continue
+        match call.syntax:
+            case syntax.Call(arguments=[syntax.Name() as code, *others]) if len(call.arguments) > len(others):
+                original = call.arguments[-1 - len(others)]
+                if forward_around(call) and has_no_effect(program, frame) and not may_test_for_failure(call):
+                    is_changed_copy = original in sources_of(program, [call.result], GRADIENT.inside(frame))
+                    if is_changed_copy and (later_use := _later_use(program, original, call)):
+                        yield Discard(call, original, code, later_use, None)
+
+
+def dropped_combinations(program: Program) -> Iterator[Discard]:
+    """Statements such as `where(mask, x, 0)`, `cat([x, y])` and `tree_map(lambda g: g / 2, gradients)`."""
+    for call in program.calls(Effect.ONLY_COMBINES):
+        if not (call.is_discarded and isinstance(call.syntax, syntax.Call)) or call.spread:
+            continue
+        if has_in_place_keyword(call) or may_test_for_failure(call) or _may_be_displayed(program, call):
+            continue
+        if last_name(call) == "tree_map" and not only_computes(call.subject):
+            continue
+        for original, code in _combined(call, call.syntax):
+            if isinstance(code, (syntax.Name, syntax.Attribute)) and not isinstance(original, Constant):
+                later_use = _later_use(program, original, call)
+                if later_use or (State.MAPS_TREES in call.roles and isinstance(code, syntax.Attribute)):
+                    yield Discard(call, original, code, later_use, None)
+                    break
+
+
+def _combined(call: Call, code: syntax.Call) -> list[tuple[Value, syntax.Syntax]]:
+    """What the result may be meant to replace: the items of a first list, or else the other arguments."""
+    match call.arguments, code.arguments:
+        case [Container() | Tuple() as parts, *_], [syntax.Display(items=written), *_]:
+            values = contents_of(parts)
+        case _:
+            values, written = call.arguments[1:], code.arguments[1:]
+    return list(zip(values, written, strict=True)) if len(values) == len(written) else []
 
 
 def _may_have_in_place_flag(layer: Call) -> bool:
@@ -188,6 +252,10 @@ def _start_of_chain(program: Program, call: Call) -> tuple[Value, syntax.Syntax]
     return subject, written
 
 
+def _is_run_by(node: Node, call: Call) -> bool:
+    return call.function is not None and any(frame.call is call for frame in frames_around(node))
+
+
 def _later_use(program: Program, original: Value, call: Call) -> Node | None:
     """A use or a `return` of `original` below `call`. One further up in a loop may get another object."""
     uses = [use for use in direct_uses(program, original) if use.statement is not call.statement]
@@ -196,5 +264,7 @@ def _later_use(program: Program, original: Value, call: Call) -> Node | None:
         for event in (program.events(Exit, call.frame) if call.frame else ())
         if event.value and not objects(original).isdisjoint(objects_in([event.value]))
     ]
-    below = (use for use in uses if is_later(use, call) and use.entry is call.entry)
+    below = (
+        use for use in uses if is_later(use, call) and use.entry is call.entry and not _is_run_by(use, call)
+    )
     return next((use for use in below if happens_after(program, use, call).possibly), None)

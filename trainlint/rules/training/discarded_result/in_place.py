@@ -27,7 +27,7 @@ _MAY_SHARE_MEMORY = words("""chunk contiguous cpu cuda dropout expand flatten fl
 
 def has_in_place_keyword(call: Call) -> bool:
     """Whether `call` has a keyword that may make it change its input."""
-    return not call.keywords.keys().isdisjoint({"out", "inplace", "copy"})
+    return bool(call.argument("out") or call.keywords.keys() & {"inplace", "copy"})
 
 
 def has_in_place_flag(call: Call) -> bool:

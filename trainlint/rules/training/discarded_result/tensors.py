@@ -3,7 +3,7 @@
 from trainlint.api import Program, grouped, remembered
 from trainlint.api.autograd import back_propagated
 from trainlint.api.flow import direct_uses, is_none, is_operation, may_be_instance, options
-from trainlint.api.libraries import NO_ROW, last_name, row_of, words
+from trainlint.api.libraries import GRADIENT_ATTRIBUTE, NO_ROW, last_name, row_of, words
 from trainlint.api.objects import calls_on, identity, objects
 from trainlint.api.order import guards
 from trainlint.api.roles import Autograd, Effect, Is, Layer, Python, Returns, Training
@@ -39,6 +39,8 @@ def is_only_for_tensors(program: Program, call: Call) -> bool:
         or program.is_a(call.receiver, Is.MODEL)
     ):
         return False
+    if call.method in ARITHMETIC_METHODS and last_name(call.receiver) == GRADIENT_ATTRIBUTE:
+        return True
     if call.method == "transpose":
         return len(call.arguments) > 1  # two axes
     takes_only_settings = all(isinstance(given, Constant) for given in call.given)
@@ -134,7 +136,7 @@ def _needs_tensor(program: Program, use: Node, value: Value) -> bool:
     if not isinstance(use, Call):
         return False
     if use.receiver and _is_same(use.receiver, value):
-        return Effect.ONLY_RETURNS in use.roles or use.method in _SHAPING_METHODS
+        return Effect.ONLY_RETURNS in use.roles or use.method in _SHAPING_METHODS | _OWN_METHODS
     if not any(_is_same(given, value) for given in use.given) or Autograd.KEEPS_GRAPH not in use.roles:
         return False
     if Training.FORWARD in use.roles and use.receiver:  # a project's own model may take any object

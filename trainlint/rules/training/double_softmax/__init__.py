@@ -33,6 +33,7 @@ TensorFlow 2.4 on. That is not reported if the project declares such a version, 
 `KERAS_BACKEND` to another back end.
 The Dice and Tversky losses of MONAI expect logits only with `sigmoid`, `softmax` or `other_act`.
 A softmax that a model applies only under a condition, such as `not self.training`, is not reported.
+A loss that cannot be followed, such as a fused kernel, counts if its name says that it is a cross entropy.
 """
 
 from collections.abc import Iterator
@@ -41,22 +42,26 @@ from dataclasses import dataclass
 from trainlint.api import Cause, Doubt, Program, Report, rule, step
 from trainlint.api import grouped as grouped
 from trainlint.api import remembered as remembered
-from trainlint.api.autograd import back_propagated
 from trainlint.api.code import Syntax as Syntax
 from trainlint.api.code import events_of_same_code
 from trainlint.api.flow import ANYTHING, constant, options, truth, uses_of
 from trainlint.api.libraries import environment_settings, last_name, row_of
-from trainlint.api.networks import forward_around
-from trainlint.api.objects import Maker, applications, calls_on, is_shared, maker_of, objects
+from trainlint.api.objects import applications, calls_on, is_shared, objects
 from trainlint.api.order import guards
-from trainlint.api.roles import Is, Loss, Output, Parameter, Pipeline, Role, Training
-from trainlint.api.trace import Call, Carried, Constant, Instance, Value
+from trainlint.api.roles import Is, Layer, Loss, Output, Parameter, Pipeline, Role, Training
+from trainlint.api.trace import Call, Carried, Constant, Element, Instance, Item, Value
 from trainlint.api.versions import declares_tensorflow
 from trainlint.rules.training.double_softmax.outputs import (
     LastStep,
-    are_probabilities,
     last_steps_of,
     last_steps_of_model,
+    layers_meant_by,
+)
+from trainlint.rules.training.double_softmax.unknown_code import (
+    given_probabilities,
+    is_cross_entropy,
+    looked_up_models,
+    unknown_losses,
 )
 
 _EXPECTATIONS = (Loss.TAKES_LOGITS, Loss.TAKES_PROBABILITIES, Loss.TAKES_LOG_PROBABILITIES)
@@ -86,9 +91,11 @@ class _LossUse:
     needs=("model",),
 )
 def check(program: Program) -> Iterator[Report | Doubt]:
-    yield from _unknown_losses(program)
-    uses = (_called_losses, _inherited_losses, _written_losses, _compiled_losses)
+    yield from unknown_losses(program)
+    uses = (_called_losses, _listed_losses, _inherited_losses, _kernels, _written_losses, _compiled_losses)
     for use in (use for find in uses for use in find(program)):
+        if not use.last_steps and use.expects is Loss.TAKES_LOGITS:
+            yield from looked_up_models(use.call)
         if not use.last_steps or _only_measures(program, use.call):
             continue
         outputs = {last.output for last in use.last_steps}
@@ -105,7 +112,9 @@ def check(program: Program) -> Iterator[Report | Doubt]:
 
 
 def _pairing(use: _LossUse, last: LastStep) -> Cause | None:
-    """Where both the model and the loss are chosen, the choice that may keep these two apart."""
+    """The choice of branch, or of both the model and the loss, that may keep these two apart."""
+    if doubt := next((other.doubt for other in use.last_steps if other.doubt), None):
+        return doubt
     if not last.is_optional:
         return None
     if use.call.receiver and len(objects(use.call.receiver)) > 1:
@@ -113,22 +122,6 @@ def _pairing(use: _LossUse, last: LastStep) -> Cause | None:
     return next(
         (Cause("branch", guard) for guard in guards(use.call) if not last.call.is_inside(guard)), None
     )
-
-
-def _unknown_losses(program: Program) -> Iterator[Doubt]:
-    """A model's probabilities go to unknown code, whose result is back-propagated."""
-    if not program.calls(Output.SOFTMAX, Output.SIGMOID):
-        return
-    for call in program.events(Call):
-        if (
-            len(call.arguments) > 1
-            and maker_of(call) in Maker.UNKNOWN_CODE
-            and call in back_propagated(program)
-        ):
-            steps = [] if forward_around(call) else last_steps_of(program, call.arguments[0])
-            if are_probabilities(steps) and not call.guessed_roles:
-                suspicion = f"`{program.label(call)}` gets probabilities, and may expect logits"
-                yield Doubt(steps[0].call, Cause("unknown result", call), suspicion)
 
 
 def _called_losses(program: Program) -> Iterator[_LossUse]:
@@ -152,6 +145,23 @@ def _may_go_with_other_model(program: Program, alternative: Value, expects: Role
 def _use_of(program: Program, call: Call, expects: Role, roles: frozenset[Role]) -> Iterator[_LossUse]:
     if scores := call.argument(Parameter.SCORES, "logits") or next(iter(call.arguments), None):
         yield _LossUse(call, expects, roles, last_steps_of(program, scores))
+
+
+def _listed_losses(program: Program) -> Iterator[_LossUse]:
+    """Runs of a loss that a `ModuleDict` or `ModuleList` holds, as in `self.losses["class"](x, y)`."""
+    if not (program.calls(Layer.LISTS) and program.calls(Loss.IS_OBJECT)):
+        return
+    for call in program.events(Call):
+        if isinstance(call.callee, (Item, Element)) and call.result is None and len(call.given) > 1:
+            losses = layers_meant_by(program, call.callee)
+            if all(isinstance(loss, Call) and Loss.TAKES_LOGITS in loss.roles for loss in losses):
+                yield from _use_of(program, call, Loss.TAKES_LOGITS, losses[0].roles)
+
+
+def _kernels(program: Program) -> Iterator[_LossUse]:
+    for call, steps in given_probabilities(program):
+        if is_cross_entropy(program, call, steps):
+            yield _LossUse(call, Loss.TAKES_LOGITS, frozenset({Loss.TAKES_LOGITS}), steps)
 
 
 def _inherited_losses(program: Program) -> Iterator[_LossUse]:

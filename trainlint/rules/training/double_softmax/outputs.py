@@ -1,13 +1,14 @@
 """The last step of a model's output: a softmax, a sigmoid, or a layer with no activation.
 
 The functions give one step for each branch, or an empty list unless all branches are known.
+Where only some branches squash, they give the steps of those, each with a `doubt`.
 """
 
 from dataclasses import dataclass, replace
 
-from trainlint.api import Program, grouped, remembered
-from trainlint.api.flow import PART_OF, constant, is_none, options, sources_of
-from trainlint.api.libraries import row_of
+from trainlint.api import Cause, Program, grouped, remembered
+from trainlint.api.flow import PART_OF, constant, formula_parts, is_none, options, reachable, sources_of
+from trainlint.api.libraries import MODE_ATTRIBUTE, row_of
 from trainlint.api.networks import forwards_of
 from trainlint.api.objects import (
     Maker,
@@ -22,10 +23,12 @@ from trainlint.api.objects import (
 )
 from trainlint.api.order import (
     frames_around,
+    guards,
     happens_before,
     in_order,
     is_earlier,
     is_later,
+    outcomes,
     runs_with,
     self_of,
     those_between,
@@ -35,6 +38,7 @@ from trainlint.api.trace import (
     Api,
     Attribute,
     Call,
+    Choice,
     Constant,
     Container,
     Element,
@@ -59,6 +63,7 @@ class LastStep:
     call: Call  # applies the function, or makes the layer
     is_direct: bool = True  # nothing scales or averages the numbers after it
     is_optional: bool = False  # it ends one of several models, and the others may end otherwise
+    doubt: Cause | None = None  # why the loss may get something else
 
 
 def last_steps_of(program: Program, scores: Value, depth: int = 0) -> list[LastStep]:
@@ -68,7 +73,9 @@ def last_steps_of(program: Program, scores: Value, depth: int = 0) -> list[LastS
         branches = [branch for branch in options(scores) if not is_none(branch)]
         steps = {branch: _of_scores(program, branch, depth + 1) for branch in branches}
         found = _if_all_known(list(steps.values()))
-        known[scores] = found if are_probabilities(found) else _of_some_models(steps) or found
+        if not are_probabilities(found):
+            found = _of_some_models(steps) or _of_some_branches(scores, steps) or found
+        known[scores] = found
     return known.get(scores, [])
 
 
@@ -97,6 +104,31 @@ def _of_some_models(steps: dict[Value, list[LastStep]]) -> list[LastStep]:
     ]
 
 
+def _of_some_branches(scores: Value, steps: dict[Value, list[LastStep]]) -> list[LastStep]:
+    """The steps of the branches that squash. Where the model's mode chooses, only training counts."""
+    squashing = [last for found in steps.values() if are_probabilities(found) for last in found]
+    if not squashing:
+        return []
+    in_training = [found for branch, found in steps.items() if not _is_made_in_evaluation(branch)]
+    if in_training and all(map(are_probabilities, in_training)):
+        return [last for found in in_training for last in found]
+    choices = reachable([scores], lambda one: [one.then, one.otherwise] if isinstance(one, Choice) else [])
+    tests = [choice.test for choice in choices if isinstance(choice, Choice) and choice.test]
+    if any(map(_is_mode, formula_parts(tests))):
+        return []
+    guard = next((guard for guard in guards(squashing[0].call) if guard.test in tests), None)
+    return [replace(last, doubt=last.doubt or Cause("branch", guard or last.call)) for last in squashing]
+
+
+def _is_made_in_evaluation(value: Value) -> bool:
+    known = (outcome for guard in guards(value) for outcome in outcomes(guard.test, guard.holds))
+    return any(_is_mode(test) and not holds for test, holds in known)
+
+
+def _is_mode(value: Value) -> bool:
+    return isinstance(value, Attribute) and value.attribute == MODE_ATTRIBUTE
+
+
 def _if_probabilities(steps: list[LastStep]) -> list[LastStep]:
     """`steps`, seen through a call that leaves probabilities in their range, but may bound raw scores."""
     return [replace(last, is_direct=False) for last in steps] if are_probabilities(steps) else []
@@ -104,16 +136,16 @@ def _if_probabilities(steps: list[LastStep]) -> list[LastStep]:
 
 def last_steps_of_model(program: Program, model: Value, use: Call, depth: int = 0) -> list[LastStep]:
     """The last steps of `model`, with the layers that it has at `use`."""
-    branches = _layers_meant_by(program, model) if depth < _DEEPEST else []
+    branches = layers_meant_by(program, model) if depth < _DEEPEST else []
     return _if_all_known([_of_layer(program, branch, use, depth + 1) for branch in branches])
 
 
-def _layers_meant_by(program: Program, model: Value, depth: int = 0) -> list[Value]:
+def layers_meant_by(program: Program, model: Value, depth: int = 0) -> list[Value]:
     """What `model` may be. For `heads[i]` and `for head in heads`, that is any layer of the `ModuleList`."""
     found: list[Value] = []
     for layer in in_order(objects(model)):
         whole = container_of(layer) if depth < _DEEPEST else None
-        holders = _layers_meant_by(program, whole, depth + 1) if whole else []
+        holders = layers_meant_by(program, whole, depth + 1) if whole else []
         key = constant(program, layer.key) if isinstance(layer, Item) else None
         held = [_held_by(program, holder, key) for holder in holders]
         found += [part for parts in held for part in parts] if held and all(held) else [layer]
@@ -147,14 +179,9 @@ def _of_scores(program: Program, scores: Value, depth: int) -> list[LastStep]:
             return last_steps_of(program, base, depth)
         case Operation(symbol="+", operands=[base, Constant(value=float())]):  # an epsilon
             return last_steps_of(program, base, depth)
-        case (
-            Operation(symbol="/", operands=[base, _])
-            | Operation(
-                symbol="*", operands=[base, Constant() | Attribute()] | [Constant() | Attribute(), base]
-            )
-        ):
+        case Operation(symbol="/" | "*", operands=[_, _]) if scaled := _scaled(scores):
             # A temperature. A scaled sigmoid, by contrast, is a way to cap logits.
-            steps = _if_probabilities(last_steps_of(program, base, depth))
+            steps = _if_probabilities(last_steps_of(program, scaled, depth))
             return steps if all(last.output is Output.SOFTMAX for last in steps) else []
         case Attribute(attribute="logits", base=Call() as forward) if forward.row.returns:
             return (
@@ -166,7 +193,7 @@ def _of_scores(program: Program, scores: Value, depth: int) -> list[LastStep]:
             Output.SAME_NUMBERS
         ):
             return last_steps_of(program, subject, depth)
-        case Call(subject=Value() as subject) if Output.SAME_RANGE in scores.roles:
+        case Call(subject=Value() as subject) if scores.may_act_as(Output.SAME_RANGE):
             return _if_probabilities(last_steps_of(program, subject, depth))
         case Call(subject=Value() as parts) if scores.roles & {Returns.JOINED, Pipeline.STACKS}:
             return _if_all_known([last_steps_of(program, part, depth) for part in flattened([parts])])
@@ -184,9 +211,28 @@ def _of_scores(program: Program, scores: Value, depth: int) -> list[LastStep]:
             return last_steps_of_model(program, child, scores, depth)
         case Call() if applied := result_of_applied_module(program, scores):
             return last_steps_of(*applied, depth)
+        case Call(arguments=[given, *_]) if _may_only_rearrange(program, scores):
+            steps = _if_probabilities(last_steps_of(program, given, depth))
+            return [replace(last, doubt=Cause("unknown result", scores)) for last in steps]
         case Call() if not program.is_a(scores, Is.MODEL):
             return _of_library_call(program, scores)
     return []
+
+
+def _may_only_rearrange(program: Program, call: Call) -> bool:
+    """Whether `call` is of an unknown function, such as one that gathers scores from other devices."""
+    return maker_of(call) in Maker.UNFOLLOWED | Maker.OTHER_LIBRARY and not program.kind(call)
+
+
+def _scaled(operation: Operation) -> Value | None:
+    """The `x` of `x / y`, `x * 2` and `self.scale * x`. A factor with scores of its own makes `x` a gate."""
+    left, right = operation.operands
+    if operation.symbol == "/":
+        return left
+    for base, factor in ((left, right), (right, left)):
+        if isinstance(factor, Constant) or (isinstance(factor, Attribute) and factor.attribute not in _VIEWS):
+            return base
+    return None
 
 
 def _child_run_by(program: Program, call: Call) -> Value | None:

@@ -1,0 +1,77 @@
+"""Losses and models that cannot be followed."""
+
+import re
+from collections.abc import Iterator
+
+from trainlint.api import Cause, Doubt, Program, remembered
+from trainlint.api.autograd import back_propagated
+from trainlint.api.code import dotted_names, syntax
+from trainlint.api.libraries import imported_packages, last_name
+from trainlint.api.networks import forward_around
+from trainlint.api.objects import Maker, maker_of, objects
+from trainlint.api.roles import Output
+from trainlint.api.trace import Api, Attribute, Call, Class, Value
+from trainlint.rules.training.double_softmax.outputs import LastStep, are_probabilities, last_steps_of
+
+_LOSS = re.compile("loss|criteri|entropy", re.IGNORECASE)
+_CROSS_ENTROPY = re.compile("cross_?entropy|xentropy", re.IGNORECASE)
+_ON_PROBABILITIES = re.compile("binary|categorical|linear|prob|paddle", re.IGNORECASE)
+_KERNEL = re.compile("fused|logit|parallel|softmax", re.IGNORECASE)
+
+
+@remembered
+def given_probabilities(program: Program) -> list[tuple[Call, list[LastStep]]]:
+    """The unknown calls that get probabilities and something to compare them with."""
+    if not program.calls(Output.SOFTMAX, Output.SIGMOID):
+        return []
+    return [
+        (call, steps)
+        for call in program.events(Call)
+        if len(call.given) > 1 and maker_of(call) in Maker.UNKNOWN_CODE and not call.guessed_roles
+        if (scores := call.argument("logits", "input") or next(iter(call.arguments), None))
+        if are_probabilities(steps := last_steps_of(program, scores))
+    ]
+
+
+def is_cross_entropy(program: Program, call: Call, steps: list[LastStep]) -> bool:
+    """Whether `call` is named as a cross entropy. Around PyTorch, that name means that it takes logits."""
+    if "torch" not in imported_packages(program) or any(last.output is not Output.SOFTMAX for last in steps):
+        return False
+    names = [_defined_name(callee) for callee in objects(call.callee)]
+    return all(_CROSS_ENTROPY.search(name) and not _ON_PROBABILITIES.search(name) for name in names)
+
+
+def _defined_name(callee: Value) -> str:
+    """A library's name for `callee`, or that of a kernel which the project wraps in an autograd function."""
+    match callee:
+        case Api(qualified=name) | Call(callee=Api(qualified=name)):
+            return name.partition(".")[0] + "." + name.removesuffix(".apply").rpartition(".")[2]
+        case Attribute(attribute="apply", base=Class(definition=definition)) if definition:
+            return definition.name if _KERNEL.search(definition.name) else ""
+    return ""
+
+
+def unknown_losses(program: Program) -> Iterator[Doubt]:
+    """Probabilities go to unknown code that is called a loss, or whose result is back-propagated."""
+    for call, steps in given_probabilities(program):
+        code = call.syntax.callee if isinstance(call.syntax, syntax.Call) else call.syntax
+        forward = forward_around(call)
+        # Within one forward pass, they are more likely weights of attention or of a gate.
+        is_handed_on = not (forward and steps[0].call.is_inside(forward))
+        is_loss = any(map(_LOSS.search, dotted_names(code))) or (
+            is_handed_on and call in back_propagated(program)
+        )
+        if is_loss and not is_cross_entropy(program, call, steps):
+            suspicion = f"`{program.label(call)}` gets probabilities, and may expect logits"
+            yield Doubt(steps[0].call, Cause("unknown result", call), suspicion)
+
+
+def looked_up_models(loss: Call) -> Iterator[Doubt]:
+    """In a hook, `loss` gets the output of a part whose class is looked up by an unknown name."""
+    scores = loss.arguments[0] if loss.arguments and loss.entry.kind == "hooks" else None
+    for run in objects(scores) if scores else ():
+        for model in objects(run.callee) if isinstance(run, Call) else ():
+            if isinstance(model, Call) and any(
+                last_name(made) == "getattr" for made in objects(model.callee)
+            ):
+                yield Doubt(loss, Cause("unknown result", model))
