@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from trainlint import syntax
 from trainlint.facts.datasets import feeds_of, iterated_sources
+from trainlint.facts.fetching import methods_of
 from trainlint.facts.flow.searches import sources_of, uses_of
 from trainlint.facts.flow.ways import ANYTHING
 from trainlint.facts.libraries import row_of
@@ -63,7 +64,7 @@ def _extends_distributed(of: Class) -> bool:
 @remembered
 def _is_seeded_by_epoch(_: Program, of: Class) -> bool:
     """Whether `__iter__` seeds a generator, reads what `set_epoch` stores, and moves nothing on by itself."""
-    methods, is_subclass = _methods_of(of), _extends_distributed(of)
+    methods, is_subclass = methods_of(of), _extends_distributed(of)
     iterating, setter = methods.get("__iter__"), methods.get("set_epoch")
     if iterating is None or not (setter or is_subclass):
         return iterating is None and is_subclass
@@ -76,7 +77,7 @@ def _is_seeded_by_epoch(_: Program, of: Class) -> bool:
 
 def seeds_each_pass_alike(sampler: Value | None) -> bool:
     """Whether the project's `sampler` seeds each pass from its settings, and keeps no position."""
-    iterating = _methods_of(sampler.of).get("__iter__") if isinstance(sampler, Instance) else None
+    iterating = methods_of(sampler.of).get("__iter__") if isinstance(sampler, Instance) else None
     if iterating is None or _attributes_set_in(iterating):
         return False
     seeds = [
@@ -99,14 +100,6 @@ def seeds_each_pass_alike(sampler: Value | None) -> bool:
     return bool(seeds) and all(parts and not any(map(may_change, parts)) for parts in seeds)
 
 
-def _methods_of(of: Class) -> dict[str, syntax.Function]:
-    """As they are written, since those of an imported class become values only when they are used."""
-    written = (
-        code for ancestor in reversed(of.mro) if ancestor.definition for code in walk(ancestor.definition)
-    )
-    return {code.name: code for code in written if isinstance(code, syntax.Function)}
-
-
 def _attributes_in(method: syntax.Function) -> set[str]:
     return {code.name for code in walk(method) if isinstance(code, syntax.Attribute)}
 
@@ -123,7 +116,7 @@ def _wrapped_by_instance(program: Program, wrapper: Value) -> list[Value]:
     """The arguments of one of the project's samplers, unless it has a say in the order."""
     if not (isinstance(wrapper, Instance) and (construction := construction_of(program, wrapper))):
         return []
-    methods = (method for name, method in _methods_of(wrapper.of).items() if name != "set_epoch")
+    methods = (method for name, method in methods_of(wrapper.of).items() if name != "set_epoch")
     reorders = any(_attributes_in(method) & _REORDERING for method in methods)
     return [] if reorders else construction.call.given[1:]
 

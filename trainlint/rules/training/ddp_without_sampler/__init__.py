@@ -1,0 +1,197 @@
+"""What it does: Finds distributed training in which every rank reads the same batches, under
+`DistributedDataParallel`, FSDP, DeepSpeed, Accelerate or Fabric, from a loader or from batches that are cut
+by hand. Also finds a `DistributedSampler` that the training loader never gets.
+
+Why it is bad: The ranks average identical gradients. The run costs as many devices as it has ranks, and
+learns what one of them would have learnt alone.
+
+Example:
+    import torch
+    from torch.utils.data import DataLoader, TensorDataset
+
+    dataset = TensorDataset(torch.load("x.pt"), torch.load("y.pt"))
+    loader = DataLoader(dataset, batch_size=8)
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for inputs, targets in loader:
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(model(inputs), targets).backward()
+        optimizer.step()
+
+Use instead:
+    import torch
+    from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+    dataset = TensorDataset(torch.load("x.pt"), torch.load("y.pt"))
+    loader = DataLoader(dataset, batch_size=8, sampler=DistributedSampler(dataset))
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for inputs, targets in loader:
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(model(inputs), targets).backward()
+        optimizer.step()
+
+Limits: Data that is shuffled or drawn by chance counts only if all ranks set the same seed. Where unknown
+code makes the data set or the loader, the check is undecided. Under Accelerate and Fabric, the program must
+also wait for other processes or gather from them. In MindSpore's data-parallel mode, the fault is a source
+with no `num_shards`. Horovod, JAX and TensorFlow's strategies are not covered.
+"""
+
+from collections.abc import Iterator
+
+from trainlint.api import Cause, Doubt, Program, Report, remembered, rule, step
+from trainlint.api.data import downstream_stages, epoch_samplers, feeds_of, picks_own_rows
+from trainlint.api.flow import constant, options, sources_of, truth, varies_with
+from trainlint.api.libraries import SAMPLER_PARAMETERS
+from trainlint.api.objects import held_by
+from trainlint.api.order import are_exclusive, in_order
+from trainlint.api.roles import Data, Is, Parameter, Pipeline, Ranks
+from trainlint.api.trace import Api, Call, Instance, Item, Node, Value
+from trainlint.api.training import TrainingLoop, training_loops
+from trainlint.rules.training.ddp_without_sampler.averaging import averaging_of
+from trainlint.rules.training.ddp_without_sampler.likeness import likeness_of, seeding_of
+from trainlint.rules.training.ddp_without_sampler.ranks import (
+    ROW_CHOICE,
+    depends_on_rank,
+    is_dealt_by_rank,
+    picks_by_rank,
+)
+from trainlint.rules.training.ddp_without_sampler.spare_samplers import sampler_left_out
+
+
+@rule("TL518", "ddp-without-sampler", frameworks=("PyTorch", "MindSpore"))
+def check(program: Program) -> Iterator[Report | Doubt]:
+    judged: set[Node] = set()
+    for loader in program.calls(Data.MAKES_LOADER) if epoch_samplers(program) else ():
+        samplers = list(filter(None, map(loader.argument, SAMPLER_PARAMETERS)))
+        if loader.spread or program.calls(Ranks.MANAGES_LOADER) or is_dealt_by_rank(program, samplers):
+            continue
+        if report := sampler_left_out(program, loader):
+            judged.add(loader)
+            yield report
+    for training in training_loops(program):
+        if training.backwards and (found := _judge(program, training)) and found.at not in judged:
+            judged.update([found.at] if isinstance(found.at, Node) else ())
+            yield found
+    if modes := [call for call in program.calls(Ranks.SETS_MODE) if _sets_data_parallel(program, call)]:
+        yield from _mindspore_sources(program, modes)
+
+
+def _report(program: Program, data: Value, averaging: Call, seeding: Call | None, update: Node) -> Report:
+    if Data.MAKES_LOADER in data.roles and not _has_stream(data):
+        advice = "Give the loader a `DistributedSampler`, and call its `set_epoch` each epoch."
+    elif Pipeline.SHUFFLES_UNLESS_TOLD in data.roles:
+        advice = "Pass `num_shards` and `shard_id`."
+    else:
+        advice = "Give each rank its own part of the data, or its own seed to draw with."
+    return Report(
+        data,
+        f"`{program.name(data)}` gives every rank the same batches, so all but one are wasted",
+        advice,
+        [
+            step(averaging, "the ranks average their gradients"),
+            *([step(seeding, "they all shuffle with this seed")] if seeding else []),
+            step(data, "nothing here depends on the rank"),
+            step(update, "the batches are trained on here"),
+        ],
+    )
+
+
+def _judge(program: Program, training: TrainingLoop) -> Report | Doubt | None:
+    if not (averaging := averaging_of(program, training)) or picks_by_rank(program):
+        return None
+    given = [argument for run in averaging.runs or training.forwards[:1] for argument in run.given]
+    streams = [loop.source for loop in training.backwards[0].loops[-2:] if loop.source]
+    parts = given or training.data
+    sources = sources_of(program, parts, ROW_CHOICE)
+    if not (loaders := _loaders_among(sources)):
+        loaders = _loaders_among(sources_of(program, streams, ROW_CHOICE))
+    readers = [each for each in (*training.data, *streams) if _reads(program, each, loaders)]
+    if any(_is_managed(program, each) for each in (*sources, *loaders, *training.data)):
+        return None
+    keys = (item.key for item in program.events(Item, training.body) if item in {*sources} or not given)
+    if is_dealt_by_rank(program, [*loaders, *readers] or parts) or depends_on_rank(program, [*keys, *given]):
+        return None
+    update = training.backwards[0]
+    cuts = [each for each in sources if _cuts_batch(program, each, training)]
+    if not (shown := next(iter(loaders or in_order(cuts) or parts), None)):
+        suspicion = "Every rank may get the same batches"
+        return Doubt(update, Cause("unknown value", update.subject or update), suspicion)
+    likeness = likeness_of(program, [*loaders, *readers] or parts, is_strict=not loaders)
+    if likeness.differs or all(are_exclusive(program, averaging.call, each) for each in loaders or [update]):
+        return None
+    report = _report(program, shown, averaging.call, likeness.seeding, update)
+    unseen = None if loaders or cuts else Cause("unknown value", shown)
+    if cause := likeness.doubt or unseen or averaging.doubt:
+        return Doubt(shown if loaders else update, cause, report.message)
+    return report
+
+
+def _loaders_among(values: list[Value]) -> list[Value]:
+    return in_order(value for value in values if Data.MAKES_LOADER in value.roles)
+
+
+def _reads(program: Program, stream: Value, loaders: list[Value]) -> bool:
+    return not set(loaders).isdisjoint(sources_of(program, [stream], ROW_CHOICE))
+
+
+def _cuts_batch(program: Program, value: Value, training: TrainingLoop) -> bool:
+    """Whether `value` is like `tokens[start:stop]`, with other rows in each step."""
+    loop = training.step_loop
+    if not (loop and isinstance(value, Item) and loop in value.loops):
+        return False
+    return (
+        varies_with(program, value.key, loop).possibly and not varies_with(program, value.base, loop).always
+    )
+
+
+def _has_stream(loader: Value) -> bool:
+    rows = loader.argument(Parameter.ROWS) if isinstance(loader, Call) else None
+    return any(isinstance(each, Instance) and picks_own_rows(each.of) for each in options(rows or loader))
+
+
+def _is_managed(program: Program, data: Value) -> bool:
+    """Whether a library shards `data`. Fabric only adds a sampler, which a stream cannot have."""
+    if isinstance(data, Call) and Ranks.JOINS in data.roles:
+        return data.argument("training_data") is not None
+    return data in _given_to_managers(program)
+
+
+@remembered
+def _given_to_managers(program: Program) -> set[Value]:
+    return {
+        held
+        for call in program.calls(Ranks.MANAGES_LOADER)
+        for given in call.given
+        for held in (call, *held_by(given))
+        if held is call or Data.MAKES_LOADER in held.roles or held in options(given)
+        if not (call.method == "setup_dataloaders" and _has_stream(held))
+        if not program.is_a(held, Is.MODEL)
+    }
+
+
+def _sets_data_parallel(program: Program, call: Call) -> bool:
+    """The mode is text, in either case, or a member of `ParallelMode`."""
+    mode = call.argument("parallel_mode")
+    text = constant(program, mode)
+    name = mode.qualified.rpartition(".")[2] if isinstance(mode, Api) else text and text.value
+    return str(name).lower() == "data_parallel"
+
+
+def _mindspore_sources(program: Program, modes: list[Call]) -> Iterator[Report]:
+    sources = program.calls(Pipeline.SHUFFLES_UNLESS_TOLD)
+    if any(call.spread or call.argument("num_shards", "sampler") or call.arguments[2:] for call in sources):
+        return
+    for source in sources:
+        stages: list[Value] = [source, *downstream_stages(program, source)]
+        feeds = feeds_of(program, source)
+        mode = next((mode for mode in modes if not are_exclusive(program, source, mode)), None)
+        if not (feeds and mode and source.subject) or is_dealt_by_rank(program, stages):
+            continue
+        may_shuffle = truth(program, source.argument("shuffle")) is not False or any(
+            stage.roles & {Pipeline.RESHUFFLES, Pipeline.SPLITS} for stage in stages
+        )
+        rows = likeness_of(program, [source.subject], is_strict=True)
+        order = seeding_of(program, Pipeline.PINS_ORDER, source.entry) if may_shuffle else rows
+        if not (rows.differs or rows.doubt or order.differs or order.doubt):
+            yield _report(program, source, mode, order.seeding, feeds[0].update)

@@ -1,0 +1,83 @@
+"""What makes the ranks of a training loop average their gradients."""
+
+from dataclasses import dataclass
+
+from trainlint.api import Cause, Program, remembered
+from trainlint.api.libraries import GRADIENT_ATTRIBUTE, last_name, words
+from trainlint.api.objects import objects, taken_from, wrappers_around
+from trainlint.api.order import are_exclusive, guards
+from trainlint.api.roles import Ranks
+from trainlint.api.trace import Call
+from trainlint.api.training import TrainingLoop
+from trainlint.rules.training.ddp_without_sampler.ranks import depends_on_rank
+
+# These wrap a model for several processes, but are also used for one.
+_PREPARING = {"accelerate": words("prepare prepare_model"), "lightning": words("setup setup_module")}
+_MEETS_OTHER_PROCESSES = words("all_gather all_reduce barrier gather_for_metrics wait_for_everyone")
+
+
+@dataclass(frozen=True)
+class Averaging:
+    call: Call
+    runs: list[Call]  # the loop's first call of the model that `call` distributes, if that is seen
+    doubt: Cause | None = None
+
+
+def averaging_of(program: Program, training: TrainingLoop) -> Averaging | None:
+    update = training.backwards[0]
+    calls = [
+        call
+        for call in _distributing_calls(program)
+        if call.entry is update.entry and not are_exclusive(program, call, update)
+    ]
+    found = [_judged(program, call, training) for call in calls]
+    return min(found, key=lambda averaging: averaging.doubt is not None, default=None)
+
+
+def _judged(program: Program, call: Call, training: TrainingLoop) -> Averaging:
+    if _reduces_gradient(call) and call.is_inside(training.body):
+        return Averaging(call, [])
+    models = {held for given in call.given for held in objects(given)}
+
+    def is_distributed(run: Call) -> bool:
+        if call.row.wraps:
+            return call in wrappers_around(run.callee)
+        return run.method in (None, "__call__", "forward") and not models.isdisjoint(objects(run.callee))
+
+    runs = [run for run in program.events(Call, training.body) if is_distributed(run)]
+    runs = [run for run in runs if {*run.loops} <= {*training.backwards[0].loops}][:1]
+    if not runs or call.is_inside(training.body):
+        return Averaging(call, [], Cause("unknown value", next(iter(training.models), call)))
+    tests = (guard for guard in guards(runs[0], training.body) if depends_on_rank(program, [guard.test]))
+    if by_rank := next(tests, None):
+        return Averaging(call, runs, Cause("branch", by_rank))
+    is_alone = _prepares(program, call) and not _meets_other_processes(program)
+    return Averaging(call, runs, Cause("unknown value", call.receiver or call) if is_alone else None)
+
+
+@remembered
+def _distributing_calls(program: Program) -> list[Call]:
+    """Also joining a process group, after which unknown code may do the averaging."""
+    return [
+        call
+        for call in program.events(Call)
+        if call.roles & {Ranks.SHARES_GRADIENTS, Ranks.JOINS}
+        or _reduces_gradient(call)
+        or _prepares(program, call)
+    ]
+
+
+def _reduces_gradient(call: Call) -> bool:
+    return call.api == "torch.distributed.all_reduce" and any(
+        last_name(part) == GRADIENT_ATTRIBUTE for given in call.given[:1] for part in taken_from(given)
+    )
+
+
+def _prepares(program: Program, call: Call) -> bool:
+    kind = program.kind(call.receiver) if call.receiver else None
+    return kind is not None and call.method in _PREPARING.get(kind.name.partition(".")[0], ())
+
+
+@remembered
+def _meets_other_processes(program: Program) -> bool:
+    return any(last_name(call) in _MEETS_OTHER_PROCESSES for call in program.events(Call))

@@ -1,0 +1,191 @@
+"""Whether data that is made without a rank comes out alike in every process."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trainlint.api import Cause, Program, remembered
+from trainlint.api.data import fetches_of, global_draws, picks_own_rows
+from trainlint.api.flow import constant, formula_parts, is_alias, is_none, options, sources_of, truth
+from trainlint.api.libraries import (
+    SAMPLER_PARAMETERS,
+    is_standard_library,
+    last_name,
+    names_framework_member,
+    words,
+)
+from trainlint.api.objects import Maker, identity, maker_of
+from trainlint.api.order import guards
+from trainlint.api.roles import Chance, Data, Draws, Host, Parameter, Ranks, Role, Seeds
+from trainlint.api.trace import Api, Attribute, Call, Guard, Instance, Node, Unknown, Value
+from trainlint.api.training import updates
+from trainlint.rules.training.ddp_without_sampler.ranks import ROW_CHOICE, depends_on_rank, is_setting
+
+# Libraries that ask for the rank by themselves, such as WebDataset and Streaming, have such names.
+_MAY_DEAL = re.compile(r"data_?set|loader|stream|shard|pipe|sampler|distrib|partition|_node", re.I)
+_RANDOM_SAMPLERS = words("RandomSampler SubsetRandomSampler WeightedRandomSampler random_split")
+_OWN_TO_A_PROCESS = words("getpid urandom uuid4")
+_PLAIN_BASES = ("abc.", "builtins.", "collections.", "typing.")
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """Alike, with the `seeding` that this rests on, unless chance makes it differ or a `doubt` is left."""
+
+    differs: bool = False
+    doubt: Cause | None = None
+    seeding: Call | None = None
+
+
+def likeness_of(program: Program, parts: list[Value], *, is_strict: bool = False) -> Likeness:
+    """With `is_strict`, any call of an unfamiliar library may deal out rows."""
+    sources = sources_of(program, parts, ROW_CHOICE)
+    if any(_is_left_to_chance(program, source) for source in sources):
+        return Likeness(differs=True)
+    generators = dict.fromkeys(_generators_behind(program, sources))
+    seeds = [seeding_of(program, generator, parts[0].entry) for generator in generators]
+    hidden = (Likeness(doubt=cause) for cause in _hidden_parts(program, sources, is_strict))
+    found = [*hidden, *seeds, Likeness()]
+    return min(found, key=lambda each: (not each.differs, each.doubt is None))
+
+
+def _is_left_to_chance(program: Program, value: Value) -> bool:
+    if isinstance(value, Instance) and picks_own_rows(value.of):
+        return any(
+            _is_left_to_chance(fetch.home, call)
+            for fetch in fetches_of(program, value.of)
+            for call in fetch.home.events(Call, fetch.frame)
+            if Host.READS_CLOCK not in call.roles or fetch.home.calls(Chance.NEW_GENERATOR, *Seeds)
+        )
+    if not isinstance(value, Call):
+        return False
+    if Chance.NEW_GENERATOR in value.roles or (value.method == "shuffle" and program.kind(value)):
+        seed = value.argument("seed", "generator") or (None if value.receiver else value.subject)
+        return not value.spread and is_none(constant(program, seed, or_default=True) or seed)
+    return Host.READS_CLOCK in value.roles or last_name(value) in _OWN_TO_A_PROCESS
+
+
+def _generators_behind(program: Program, sources: list[Value]) -> Iterator[Seeds]:
+    """The global generators that pick the rows."""
+    known = set(sources)
+    shuffles = (call for call in program.calls(Data.SHUFFLES_IN_PLACE) if known.intersection(call.given))
+    for source in (*sources, *shuffles):
+        if isinstance(source, Instance) and picks_own_rows(source.of):
+            for fetch in fetches_of(program, source.of):
+                for call in fetch.home.events(Call, fetch.frame):
+                    yield from _global_generators(fetch.home).get(call, ())
+        elif isinstance(source, Call) and _shuffles_with_torch(program, source):
+            if any(map(is_none, options(given))) if (given := source.argument("generator")) else True:
+                yield Seeds.TORCH
+        else:
+            yield from _global_generators(program).get(source, ())
+
+
+@remembered
+def _global_generators(program: Program) -> dict[Value, list[Seeds]]:
+    return {
+        draw: [generator for generator in Seeds if Draws[generator.name] in draw.roles]
+        for draw in global_draws(program, *Draws)
+        if draw.roles.isdisjoint({Data.MAKES_LOADER, Chance.WHEN_RUN})
+    }
+
+
+def _shuffles_with_torch(program: Program, call: Call) -> bool:
+    if Data.MAKES_LOADER not in call.roles:
+        return last_name(call) in _RANDOM_SAMPLERS
+    shuffle = call.argument("shuffle")
+    return not is_none(shuffle) and truth(program, shuffle) is not False
+
+
+def _hidden_parts(program: Program, sources: list[Value], is_strict: bool) -> Iterator[Cause]:
+    """What may know the rank without showing it."""
+    whole = {
+        option
+        for loader in sources
+        if isinstance(loader, Call) and Data.MAKES_LOADER in loader.roles
+        for part in filter(None, (loader.argument(Parameter.ROWS), *map(loader.argument, SAMPLER_PARAMETERS)))
+        for option in options(part)
+    }
+    for source in sources:
+        if is_alias(source) or (is_setting(program, source) and source not in whole):
+            continue
+        if isinstance(source, Call):
+            if _may_deal(source, is_strict or source in whole):
+                yield Cause("unknown result", source)
+            elif source.spread and Data.MAKES_LOADER in source.roles:
+                yield Cause("unknown value", source.given[-1])
+        elif _is_unknown(program, source) or (source in whole and is_setting(program, source)):
+            is_passed = isinstance(source, Unknown) and not source.entry.caller_is_known
+            yield Cause("unknown caller" if is_passed else "unknown value", source)
+
+
+def _may_deal(call: Call, is_strict: bool) -> bool:
+    maker = maker_of(call)
+    if maker is Maker.DESCRIBED or is_standard_library(call):
+        return call.method == "shard"
+    suspects = Maker.UNFOLLOWED | Maker.CALLABLE | Maker.OTHER_LIBRARY if is_strict else Maker.UNFOLLOWED
+    is_in_framework = maker is Maker.FRAMEWORK
+    name = last_name(call) if is_in_framework else call.api or call.method or call.callee.name or call.name
+    return maker in suspects or bool(_MAY_DEAL.search(name or ""))
+
+
+def _is_unknown(program: Program, value: Value) -> bool:
+    if isinstance(value, Instance):
+        return not all(
+            names_framework_member(base)
+            or (isinstance(base, Api) and base.qualified.startswith(_PLAIN_BASES))
+            for base in value.of.foreign_bases
+        )
+    if isinstance(value, Unknown):
+        # What the caller made before this function joined the process group has no rank in it.
+        is_earlier = not value.entry.caller_is_known and program.calls(Ranks.JOINS, inside=value.entry)
+        return value.default is None and not is_earlier
+    return isinstance(value, Attribute) and isinstance(value.base, Instance)
+
+
+@remembered
+def seeding_of(program: Program, role: Role, entry: Node) -> Likeness:
+    """Whether the generator that calls with `role` seed gives the same numbers on all ranks."""
+    seedings = [
+        call for call in program.calls(role) if call.entry is entry and not _is_off_by_default(program, call)
+    ]
+    if not seedings or any(_seeds_by_rank(program, call) for call in seedings):
+        return Likeness(differs=True)
+    for call in seedings:
+        sources = sources_of(program, call.given[:1], ROW_CHOICE)
+        if any(_is_left_to_chance(program, each) or Data.RANDOM in each.roles for each in sources):
+            return Likeness(doubt=Cause("unknown value", call.given[0]))
+        if cause := next(_hidden_parts(program, sources, is_strict=True), None):
+            return Likeness(doubt=cause)
+    switches = [(call, _open_switch(program, call)) for call in seedings]
+    call, switch = min(switches, key=lambda pair: pair[1] is not None)
+    return Likeness(doubt=Cause("branch", switch) if switch else None, seeding=call)
+
+
+def _seeds_by_rank(program: Program, seeding: Call) -> bool:
+    per_device = seeding.argument("device_specific")
+    return (
+        not seeding.given
+        or depends_on_rank(program, seeding.given)
+        or (per_device is not None and truth(program, per_device) is not False)
+    )
+
+
+def _is_off_by_default(program: Program, seeding: Call) -> bool:
+    tests = ((guard, constant(program, guard.test, or_default=True)) for guard in guards(seeding))
+    return any(known and bool(known.value) is not guard.holds for guard, known in tests)
+
+
+def _open_switch(program: Program, seeding: Call) -> Guard | None:
+    """A test that may keep `seeding` from running, other than whether there is a seed."""
+    seeds = {identity(part) for part in formula_parts(seeding.given)}
+    return next(
+        (
+            guard
+            for guard in guards(seeding)
+            if not constant(program, guard.test, or_default=True)
+            if seeds.isdisjoint(map(identity, formula_parts([guard.test])))
+            if not all(update.is_inside(guard) for update in updates(program))
+        ),
+        None,
+    )

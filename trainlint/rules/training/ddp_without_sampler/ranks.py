@@ -1,0 +1,286 @@
+"""Where the rank of a process has a say in its data."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from trainlint.api import Program, remembered
+from trainlint.api.code import children, syntax, walk
+from trainlint.api.data import epoch_samplers, fetches_of, methods_of, wrapped_iterable
+from trainlint.api.flow import (
+    ANYTHING,
+    Way,
+    constant,
+    find_source,
+    formula_parts,
+    inputs,
+    is_alias,
+    is_operation,
+    options,
+    sources_of,
+)
+from trainlint.api.libraries import COLLATING_KEYWORD, ENVIRONMENT, SAMPLER_PARAMETERS, last_name
+from trainlint.api.networks import construction_of
+from trainlint.api.objects import calls_on, identity
+from trainlint.api.order import guards
+from trainlint.api.roles import Data, Effect, Is, Parameter, Python, Ranks, Training
+from trainlint.api.trace import (
+    Api,
+    Attribute,
+    Call,
+    Class,
+    Constant,
+    Function,
+    Guard,
+    Instance,
+    Item,
+    Unknown,
+    Value,
+    Write,
+    Yield,
+)
+
+_RANK = re.compile(r"rank(?!s|ing|ed)|procid|(process|proc|shard|replica|node|host)_?(index|idx|id)\b", re.I)
+_HEAD_COUNT = re.compile(r"world|replicas|(num|n)_?(proc|gpus|shards|tasks)", re.I)  # equal on all ranks
+# Arguments and attributes that change what a row looks like or where it lies, but not which row it is.
+_BESIDE_THE_ROWS = re.compile(r"device|transform|augment|tokenizer|processor|logger|verbose")
+_SETTINGS = re.compile(r"(^|_)(args|cfgs?|conf|configs?|flags|hparams|hps|opts?|options|settings)$", re.I)
+_ORDERING_PARAMETERS: tuple[Parameter | str, ...] = (
+    Parameter.ROWS,
+    *SAMPLER_PARAMETERS,
+    "generator",
+    COLLATING_KEYWORD,
+)
+
+
+def _name_of(value: Value) -> str:
+    """The attribute or key that `value` is read from, the function that it calls, or else its variable."""
+    if isinstance(value, Item) and isinstance(value.key, Constant):
+        return str(value.key.value)
+    return last_name(value) or value.name or ""
+
+
+def is_setting(program: Program, value: Value) -> bool:
+    """Whether `value` is the program's options, or is read from them, as `cfg.data.get("path")` is."""
+    while not is_alias(value):
+        if (
+            program.is_a(value, Is.OPTIONS)
+            or _SETTINGS.search(value.name or "")
+            or _is_held_as_settings(value)
+        ):
+            return not isinstance(value, Instance)
+        if isinstance(value, (Attribute, Item)):
+            value = value.base
+        elif isinstance(value, Call) and value.method == "get" and value.receiver:
+            value = value.receiver
+        else:
+            break
+    return False
+
+
+def _is_held_as_settings(value: Value) -> bool:
+    return isinstance(value, Attribute) and bool(_SETTINGS.search(value.attribute))
+
+
+def _deciding_rows(program: Program, value: Value) -> list[Value]:
+    """What decides which rows `value` has."""
+    if isinstance(value, Instance):
+        return _state_of(program, value)
+    if is_setting(program, value):
+        changed = value.attributes.values if value.attributes else {}  # as by `args.seed += rank`
+        return [value.key] if isinstance(value, Item) else list(filter(None, [changed.get("seed")]))
+    if isinstance(value, Attribute) and isinstance(value.base, Instance):
+        return []
+    if not isinstance(value, Call):
+        return inputs(value)
+    if Data.MAKES_LOADER in value.roles:
+        return list(filter(None, map(value.argument, _ORDERING_PARAMETERS)))
+    if value.subject and (wrapped_iterable(value) or value.roles & {Effect.MOVES, Python.SAME_OBJECT}):
+        return [value.subject]
+    aside = [given for name, given in value.keywords.items() if _BESIDE_THE_ROWS.search(name)]
+    seedings = (call for call in calls_on(program, value) if call.method in ("manual_seed", "seed"))
+    return [
+        *(given for given in inputs(value) if given not in aside),
+        *(seed for call in seedings for seed in call.given),
+    ]
+
+
+def _state_of(program: Program, made: Instance) -> list[Value]:
+    """Its attributes, less a rank that it only keeps, and what it hands to a library's constructor."""
+    is_idle = not _uses_rank(program, made.of)
+    kept = [
+        value
+        for name, value in made.attributes.values.items()
+        if not (_BESIDE_THE_ROWS.search(str(name)) or (is_idle and _RANK.search(str(name))))
+    ]
+    if not (frame := construction_of(program, made)):
+        return kept
+    inherited = (call for call in program.events(Call, frame) if last_name(call) == "__init__")
+    return [*kept, *(given for call in inherited if not call.function for given in call.given)]
+
+
+def _is_beside_the_rows(value: Value) -> bool:
+    return _name_of(value) == "device" or value.name == "device"
+
+
+def _step(program: Program, value: Value) -> list[Value]:
+    return [] if program.is_a(value, Is.MODEL) else _deciding_rows(program, value)
+
+
+ROW_CHOICE = Way(_step).stopping_at(_is_beside_the_rows)
+
+
+def depends_on_rank(program: Program, values: Iterable[Value]) -> bool:
+    return any(find_source(program, value, ROW_CHOICE, _may_be_rank) for value in values)
+
+
+def is_dealt_by_rank(program: Program, parts: list[Value]) -> bool:
+    """Whether `parts` are made from a rank, or by code of the project that asks for one when it is run."""
+    return depends_on_rank(program, parts) or any(
+        _asks_for_rank(program, source) for source in sources_of(program, parts, ROW_CHOICE)
+    )
+
+
+@remembered
+def picks_by_rank(program: Program) -> bool:
+    """Whether a test like `index % size == rank`, or a `scatter`, deals data out where no value shows it."""
+    appends = (write for write in program.in_loops(Write) if write.kind == "append")
+    takers = (*appends, *program.in_loops(Yield), *program.calls(Training.BACKWARD))
+    around = {guard for taker in takers if taker.loops for guard in guards(taker, taker.loops[-1])}
+    around.update(guard for guard in program.in_loops(Guard) if guard.loops[-1].kind == "comprehension")
+    tests = formula_parts(guard.test for guard in around)
+    sides = (
+        test.operands[:1] if is_operation(test, "%") else test.operands
+        for test in tests
+        if is_operation(test, "%", "==", "!=", "<", "<=", ">", ">=")
+        if test.symbol == "%" or not any(constant(program, side) for side in test.operands)
+    )
+    return any(_may_be_rank(program, part) for side in sides for part in _plain_parts(side)) or any(
+        (call.api or "").startswith(("torch.distributed.scatter", "torch.distributed.recv"))
+        for call in program.events(Call)
+    )
+
+
+def _plain_parts(values: list[Value]) -> list[Value]:
+    return [option for part in formula_parts(values) for option in options(part)]
+
+
+def _may_be_rank(program: Program, value: Value) -> bool:
+    if isinstance(value, (Constant, Class, Function, Instance)) or _is_beside_the_rows(value):
+        return value in _dealing_samplers(program)
+    if _HEAD_COUNT.search(_name_of(value)) or Ranks.SAMPLER in value.roles:
+        return value in _dealing_samplers(program)
+    if variable := _environment_key(value):
+        known = constant(program, variable)
+        return known is None or bool(_RANK.search(str(known.value)))
+    is_named = isinstance(value, (Attribute, Call, Item, Unknown)) and _RANK.search(_name_of(value))
+    return bool(is_named and not is_alias(value)) or identity(value) in _rank_values(program)
+
+
+def _environment_key(value: Value) -> Value | None:
+    if isinstance(value, Item) and isinstance(value.base, Api) and value.base.qualified == ENVIRONMENT:
+        return value.key
+    is_read = isinstance(value, Call) and (value.api or "").startswith((ENVIRONMENT, "os.getenv"))
+    return next(iter(inputs(value)[1:]), None) if is_read else None
+
+
+@remembered
+def _dealing_samplers(program: Program) -> set[Value]:
+    """The distributed samplers, less those that are told the same rank in every process."""
+    return {
+        sampler.value
+        for sampler in epoch_samplers(program).values()
+        if sampler.is_distributed and not isinstance(sampler.made.argument("rank"), Constant)
+    }
+
+
+@remembered
+def _rank_values(program: Program) -> set[Value]:
+    """The calls that give a rank, and what the program passes where a rank goes."""
+    calls = [call for call in program.calls(Ranks.IDENTIFIES) if last_name(call) != "__init__"]
+    passed = [given for call in calls for given in call.arguments[:1] if last_name(call) == "set_device"]
+    for call in (*calls, *program.calls(Ranks.SHARES_GRADIENTS)):
+        passed += [given for name, given in call.keywords.items() if "device" in name or "rank" in name]
+    # `args.rank` is a rank, but the rest of `args` is not.
+    way = ANYTHING.stopping_at(lambda value: isinstance(value, (Attribute, Item)) and not is_alias(value))
+    found = sources_of(program, passed, way)
+    return {*calls, *(identity(value) for value in found if not isinstance(value, (Constant, Api)))}
+
+
+# What a loader runs is not in the trace, so it is read as it is written.
+
+
+def _asks_for_rank(program: Program, value: Value) -> bool:
+    if isinstance(value, Function):
+        return any(_rank_words(value.definition))
+    if not (isinstance(value, Instance) and _uses_rank(program, value.of)):
+        return False
+    return any(
+        not _is_known_here(word, function, value)
+        for function in _code_run_later(program, value.of)
+        for word in _rank_words(function)
+    )
+
+
+@remembered
+def _code_run_later(program: Program, of: Class) -> list[syntax.Function]:
+    """The methods of `of` but its constructor, and those of the project that fetching a row calls."""
+    code = [method for name, method in methods_of(of).items() if name != "__init__"]
+    for fetch in fetches_of(program, of):
+        for call in fetch.home.events(Call, fetch.frame):
+            code += [call.function.definition] if call.function else []
+            code += methods_of(call.callee).values() if isinstance(call.callee, Class) else []
+    return list(dict.fromkeys(code))
+
+
+@remembered
+def _uses_rank(program: Program, of: Class) -> bool:
+    """Whether `of` does more with a rank than to keep it, print it and compare it with a number."""
+    code = (*methods_of(of).values(), *_code_run_later(program, of))
+    has_unread_base = any(not isinstance(base, Api) for base in of.foreign_bases)
+    return has_unread_base or any(any(_rank_words(function, is_kept_too=False)) for function in code)
+
+
+def _word_of(code: syntax.Syntax) -> str:
+    if isinstance(code, syntax.Constant):  # a key, and not a docstring
+        return code.value if isinstance(code.value, str) and code.value.isidentifier() else ""
+    return code.name if isinstance(code, (syntax.Name, syntax.Attribute)) else ""
+
+
+def _rank_words(code: syntax.Syntax, *, is_kept_too: bool = True) -> Iterator[syntax.Syntax]:
+    pending = [code]
+    while pending:
+        part = pending.pop()
+        match part:
+            case (
+                syntax.Assert()
+                | syntax.Leave(keyword="raise")
+                | syntax.Call(callee=syntax.Name(name="print"))
+            ):
+                continue
+            case syntax.Operator(symbol="==" | "!=" | "is" | "is not", operands=[_, syntax.Constant()]):
+                continue
+            case syntax.Assign(targets=[target]) if not is_kept_too and _RANK.search(_word_of(target)):
+                continue
+            case syntax.Assign(targets=[syntax.Display(items=targets)], value=syntax.Display(items=values)):
+                pairs = zip(targets, values, strict=False)
+                pending += [
+                    value for target, value in pairs if is_kept_too or not _RANK.search(_word_of(target))
+                ]
+                continue
+            case syntax.Call(callee=syntax.Name(name="dict")) if not is_kept_too:
+                continue
+        if _RANK.search(_word_of(part)):
+            yield part
+        pending += children(part)
+
+
+def _is_known_here(word: syntax.Syntax, function: syntax.Function, made: Instance) -> bool:
+    """Whether `word` is a local variable, or an attribute whose value the trace shows."""
+    match word:
+        case syntax.Attribute(base=syntax.Name(name="self")):
+            return word.name in made.attributes.values
+        case syntax.Name():
+            stores = (part.targets for part in walk(function) if isinstance(part, syntax.Assign))
+            names = {_word_of(target) for targets in stores for target in targets}
+            return word.name in names or any(word.name == each.name for each in function.parameters)
+    return False
