@@ -38,7 +38,8 @@ def obstacle_for(program: Program, cause: Cause) -> Obstacle:
         advice = (
             f"If a library supplies it, {_MODEL_FILE}. If one of your files does, see to `src` and `exclude`."
         )
-        return Obstacle(at.place, f"What `{program.name(at)}` holds is not known.", advice)
+        name = program.text(at) if at.name == "self" else program.name(at)
+        return Obstacle(at.place, f"What `{name}` holds is not known.", advice)
     wording = {
         "loop": "It depends on how often this loop runs.",
         "generator": "It depends on when this generator runs.",

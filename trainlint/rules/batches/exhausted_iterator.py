@@ -151,7 +151,8 @@ def check(program: Program) -> Iterator[Report | Doubt]:
 def _read_in_portions(program: Program) -> Iterator[Doubt]:
     """One pass over a loader, of which each epoch takes a part. Only the lengths say whether it lasts."""
     for loop in program.in_loops(Loop):
-        if _reads_batches(program, loop) or not program.calls(Training.FORWARD, inside=loop):
+        runs_model = program.calls(Training.FORWARD, inside=loop) or updates(program, loop)
+        if _reads_batches(program, loop) or not runs_model:
             continue
         found = _in_for_loop(program, loop)
         if (

@@ -30,36 +30,50 @@ Use instead:
         optimizer.step()
         preview = torch.randn(1, 4, generator=torch.Generator().manual_seed(0))
 
-Limits: Training must be seen to draw from the generator. A PyTorch training loader that comes from an unknown
-caller, or that a trainer runs, is taken to shuffle.
+Limits: In a data set's `__getitem__` or `__iter__`, only a seed that is always set counts. Training must be
+seen to draw from the generator. A PyTorch training loader that comes from an unknown caller,
+or that a trainer runs, is taken to shuffle.
 """
 
+import re
 from collections.abc import Iterator
 
 from trainlint.api import Cause, Doubt, Program, Report, remembered, route, rule, step
-from trainlint.api.data import global_draws, seeded_by
+from trainlint.api.data import fetches_of, global_draws, readings_for_training, seeded_by
 from trainlint.api.flow import (
     ANYTHING,
     OBJECT,
     constant,
     formula_parts,
     inputs,
+    is_loop_variable,
     is_none,
+    number,
+    options,
     sources_of,
     stays_same_object,
     truth,
     varies_with,
 )
-from trainlint.api.libraries import words
+from trainlint.api.libraries import last_name, words
 from trainlint.api.objects import Maker, calls_on, identity, maker_of, unknown_calls
-from trainlint.api.order import guards, in_order, is_earlier, iterated, repeating_loops, runs_every_iteration
-from trainlint.api.roles import Chance, Data, Draws, Graph, Is, Parameter, Python, Seeds, Training
+from trainlint.api.order import (
+    guards,
+    in_order,
+    is_earlier,
+    is_later,
+    iterated,
+    repeating_loops,
+    runs_every_iteration,
+)
+from trainlint.api.roles import Chance, Data, Draws, Graph, Host, Is, Parameter, Python, Seeds, Training
 from trainlint.api.trace import (
     Attribute,
     Call,
     Carried,
     Element,
     Guard,
+    Instance,
     Loop,
     Node,
     Operation,
@@ -79,21 +93,25 @@ _STARTS_A_RUN = (
 )
 # Fields that stay as they are, even on an object that a library runs.
 _FIXED_FIELDS = words("args cfg config global_rank hparams local_rank process_index rank seed")
+_COUNTERS = re.compile(r"epoch|step|iter")  # fields that a trainer advances
 
 
 @rule("TL511", "seed-in-loop", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore", "NumPy"))
 def check(program: Program) -> Iterator[Report | Doubt]:
+    yield from _seeds_in_data_sets(program)
     reported = set()  # a helper that seeds three generators is one cause
     for seeding in program.calls(*Seeds):
         for loop in repeating_loops(program, seeding):
-            if loop in reported or not _resets_to_same_state(program, seeding, loop):
+            if loop in reported or program.calls(Chance.RESTORES, inside=loop):
                 break
-            if not _is_in_one_run(program, seeding, loop):
-                continue
-            message = (
-                f"`{program.text(seeding)}` resets the global generator during training, "
-                "so the same random numbers come again and again"
-            )
+            is_fixed = _resets_to_same_state(program, seeding, loop)
+            if not is_fixed and (updates(program, loop) or _yields_forever(program, loop)):
+                if _is_in_one_run(program, seeding, loop) and (seed := _open_seed(program, seeding, loop)):
+                    yield Doubt(seeding, Cause("unknown value", seed), _message(program, seeding))
+                break
+            if not (is_fixed and _is_in_one_run(program, seeding, loop)):
+                continue  # seeds that differ between previews may be the same ones in each epoch
+            message = _message(program, seeding)
             if not (draw := _repeated_draw(program, seeding, loop)):
                 if hidden := _unknown_ingredient(program, loop):
                     yield Doubt(seeding, Cause("unknown result", hidden), message)
@@ -115,6 +133,74 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                 break
 
 
+def _message(program: Program, seeding: Call) -> str:
+    return (
+        f"`{program.text(seeding)}` resets the global generator during training, "
+        "so the same random numbers come again and again"
+    )
+
+
+def _seeds_in_data_sets(program: Program) -> Iterator[Report | Doubt]:
+    """A fixed seed before the draws of a training set's `__getitem__` or `__iter__`, which a loader runs."""
+    for loader in program.calls(Data.MAKES_LOADER):
+        rows = loader.argument(Parameter.ROWS)
+        classes = [each.of for each in options(rows) if isinstance(each, Instance)] if rows else []
+        reading = next(readings_for_training(program, loader), None) if classes else None
+        for fetch in (fetch for of in classes for fetch in fetches_of(program, of)) if reading else ():
+            home, frame = fetch.home, fetch.frame
+            seedings = home.calls(*Seeds, inside=frame)
+            if not (reading and seedings) or not all(
+                _is_fixed_in_data_set(program, home, each) for each in seedings
+            ):
+                continue
+            if frame.function.definition.name == "__iter__" and not reading.loops:
+                continue  # one pass
+            seeding = seedings[0]
+            draws = global_draws(home, *(Draws[generator.name] for generator in seeded_by(seeding)))
+            draw = next((each for each in draws if each.is_inside(frame) and is_later(each, seeding)), None)
+            if draw is None or home.calls(Chance.RESTORES, inside=frame):
+                continue
+            if Data.SHUFFLES_IN_PLACE in draw.roles and not all(
+                isinstance(each, Call) for each in draw.given
+            ):
+                continue  # one fixed shuffle of a lasting list still gives a new order each time
+            if list(guards(seeding, frame)):
+                yield Doubt(loader, Cause("branch", seeding), _message(home, seeding))
+                continue
+            witness = [
+                step(loader, "this loader runs the data set"),
+                step(seeding, "the seed is the same each time"),
+                step(draw, "the rows are drawn here"),
+                step(reading, "they are read for training here"),
+            ]
+            advice = "Remove the call, or make the seed depend on the epoch."
+            yield Report(loader, _message(home, seeding), advice, witness, place=seeding.place)
+
+
+def _is_fixed_in_data_set(program: Program, home: Program, seeding: Call) -> bool:
+    """Whether the seed is a number, or a `seed` that only a constructor sets."""
+    seed = seeding.argument(Parameter.SEED)
+    if isinstance(seed, (Attribute, Unknown)) and (last_name(seed) or seed.name) == "seed":
+        return not any("seed" in home.summary(path).rebound for path in (program.path, seeding.context.path))
+    return number(home, seed) is not None
+
+
+def _open_seed(program: Program, seeding: Call, loop: Loop) -> Value | None:
+    """The seed, if it may be the same in each iteration: it is made from no counter, clock or draw."""
+    seeds = [call.argument(Parameter.SEED) for call in program.calls(*seeded_by(seeding), inside=loop)]
+    seed = seeding.argument(Parameter.SEED)
+    if seed is None or is_none(constant(program, seed, or_default=True) or seed):
+        return None
+    sources = sources_of(program, filter(None, seeds), ANYTHING.inside(loop))
+    moves = any(
+        is_loop_variable(source, loop)
+        or (loop in source.loops and source.roles & {Data.RANDOM, Host.READS_CLOCK})
+        or _COUNTERS.search(last_name(source))
+        for source in sources
+    )
+    return None if moves else seed
+
+
 def _unlisted_switch(program: Program, seeding: Call, loop: Loop) -> Guard | None:
     """A test that keeps `seeding` from running unless `**options`, whose keys are not known, turn it on."""
     for guard in guards(seeding, loop):
@@ -129,10 +215,9 @@ def _unlisted_switch(program: Program, seeding: Call, loop: Loop) -> Guard | Non
 
 
 def _resets_to_same_state(program: Program, seeding: Call, loop: Loop) -> bool:
-    """Whether all seeds that `loop` gives this generator are fixed, and no saved state is put back."""
+    """Whether all seeds that `loop` gives this generator are fixed."""
     seedings = program.calls(*seeded_by(seeding), inside=loop)
-    is_restored = program.calls(Chance.RESTORES, inside=loop)
-    return not is_restored and all(_has_fixed_seed(program, call, loop) for call in (seeding, *seedings))
+    return all(_has_fixed_seed(program, call, loop) for call in (seeding, *seedings))
 
 
 @remembered
@@ -159,7 +244,7 @@ def _is_setting(program: Program, value: Value) -> bool:
 def _may_advance(program: Program, value: Value, loop: Loop) -> bool:
     """Whether `value` may be a clock, or a field that a library advances, such as `self.global_step`."""
     if isinstance(value, Call):
-        return loop in value.loops and Python.NUMERIC not in value.roles
+        return loop in value.loops and value.roles.isdisjoint({Python.NUMERIC, Python.COUNTS})
     if isinstance(value, Attribute) and not program.is_a(value.base, Is.OPTIONS):
         if value.attribute in _FIXED_FIELDS:
             return False

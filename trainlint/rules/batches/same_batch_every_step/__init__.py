@@ -1,5 +1,5 @@
-"""What it does: Finds a loop whose slice, or whose fresh iterator, never advances, and a batch that
-is drawn before the loop and trained on at every step.
+"""What it does: Finds a loop whose slice, whose fresh iterator or whose own reader never advances, and a
+batch that is drawn before the loop and trained on at every step.
 
 Why it is bad: Every step trains on the same few rows. The loss falls quickly, since the model learns them
 by heart, and the rest of the data is never seen.
@@ -36,17 +36,19 @@ loader, or waits for the last batch.
 from collections.abc import Iterator
 from itertools import product
 
-from trainlint.api import ALL_FRAMEWORKS, Doubt, Program, Report, grouped, route, rule, step
-from trainlint.api.code import names_in, syntax
-from trainlint.api.data import samplers_of, seeds_each_pass_alike
+from trainlint.api import ALL_FRAMEWORKS, Cause, Doubt, Program, Report, grouped, route, rule, step
+from trainlint.api.code import syntax
+from trainlint.api.data import picks_own_rows, reshuffles, samplers_of, seeds_each_pass_alike
 from trainlint.api.flow import (
     ANYTHING,
     NUMBERS,
+    ORDERINGS,
     Way,
     are_equal,
     inputs,
     is_loop_variable,
     is_none,
+    is_operation,
     number,
     options,
     sources_of,
@@ -55,7 +57,7 @@ from trainlint.api.flow import (
     uses_of,
     varies_with,
 )
-from trainlint.api.libraries import SAMPLER_PARAMETERS, is_from_absent_module
+from trainlint.api.libraries import SAMPLER_PARAMETERS, is_from_absent_module, last_name
 from trainlint.api.objects import (
     Maker,
     happens_in_unknown_code,
@@ -63,7 +65,6 @@ from trainlint.api.objects import (
     known_changes,
     maker_of,
     may_be_same,
-    member_of,
     unknown_calls,
     unknown_calls_given,
     unpacked,
@@ -82,7 +83,6 @@ from trainlint.api.roles import Data, Host, Is, Parameter, Ranks, Training
 from trainlint.api.trace import (
     Attribute,
     Call,
-    Function,
     Generator,
     Instance,
     Item,
@@ -97,6 +97,7 @@ from trainlint.api.trace import (
 )
 from trainlint.api.training import updates
 from trainlint.rules.batches.same_batch_every_step.drawn_once import batches_drawn_once
+from trainlint.rules.batches.same_batch_every_step.stuck_readers import stuck_readers
 from trainlint.rules.batches.shared.slicing.cuts import limits_of, slice_bounds
 from trainlint.rules.batches.shared.slicing.purposes import use_of
 from trainlint.rules.batches.shared.slicing.rows import counted_array, shuffles
@@ -110,7 +111,10 @@ _RECEIVERS = Way(lambda _, value: [value.receiver] if isinstance(value, Call) an
 @rule("TL304", "same-batch-every-step", frameworks=ALL_FRAMEWORKS)
 def check(program: Program) -> Iterator[Report | Doubt]:
     yield from batches_drawn_once(program)
-    for loop, repeated in grouped(_repeated_batches(program)).items():
+    by_loop = grouped(_repeated_batches(program))
+    yield from _restarts_in_unknown_order(program, set(by_loop))
+    yield from stuck_readers(program, [draw for repeated in by_loop.values() for draw, _ in repeated])
+    for loop, repeated in by_loop.items():
         draw, use = repeated[0]
         if isinstance(draw, Item):
             advice = "Make the bounds follow the loop's index."
@@ -130,6 +134,35 @@ def check(program: Program) -> Iterator[Report | Doubt]:
             ],
             covers=[covered for covered, _ in repeated],
         )
+
+
+def _restarts_in_unknown_order(program: Program, reported: set[Loop]) -> Iterator[Doubt]:
+    """`next(iter(loader))` in each step, where it is not shown whether `loader` shuffles."""
+    for draw in program.calls(Data.NEXT_ITEM):
+        loop, fresh = innermost_loop(draw), draw.subject
+        if not (loop and isinstance(fresh, Call) and Data.FRESH_ITERATOR in fresh.roles and fresh.subject):
+            continue
+        if loop in reported or loop not in fresh.loops or not repeats_in(program, fresh, loop):
+            continue
+        if set(uses_of(program, [draw], ANYTHING)).isdisjoint(updates(program, loop)):
+            continue
+        for source in options(fresh.subject):
+            if stays_same_object(source, loop).always and not _goes_on_or_shuffles(program, source):
+                suspicion = f"`{program.text(draw)}` gives the same batch on every step"
+                yield Doubt(draw, Cause("unknown value", source), suspicion)
+                break
+
+
+def _goes_on_or_shuffles(program: Program, source: Value) -> bool:
+    if isinstance(source, Generator) or Data.FRESH_ITERATOR in source.roles or is_none(source):
+        return True
+    sampler = source.argument("sampler") if isinstance(source, Call) else None
+    size = source.argument(Parameter.BATCH_SIZE) if isinstance(source, Call) else None
+    return (
+        any(reshuffles(program, stage) for stage in sources_of(program, [source], _RECEIVERS))
+        or bool(sampler and last_name(sampler).endswith("RandomSampler"))
+        or bool(size and counted_array(size))
+    )
 
 
 def _repeated_batches(program: Program) -> Iterator[tuple[Loop, tuple[Value, Node]]]:
@@ -207,6 +240,8 @@ def _counts_to_length_of_loader(loop: Loop, draw: Call) -> bool:
 
 def _counts_slices(loop: Loop, bounds: Slice) -> bool:
     """Whether `loop` counts in the width of `bounds`, as `range(len(x) // n)` does for `x[i : i + n]`."""
+    if bounds.start and is_operation(loop.test, *ORDERINGS) and bounds.start in loop.test.operands:
+        return True  # `while start < end`
     limits = [limit for limit in (*(range_bounds(iterated(loop)) or ()), loop.length) if limit]
     ends = limits_of(bounds)
     pairs = [
@@ -298,7 +333,7 @@ def _restarts_iterator(program: Program, draw: Item | Call, loop: Loop) -> bool:
             case Generator(call=maker):
                 is_fixed = _yields_the_same(program, maker, loop)
             case Call(subject=Value() as source) as maker if Data.FRESH_ITERATOR in maker.roles:
-                is_fixed = stays_same_object(source, loop).always and all(
+                is_fixed = stays_same_object(source, loop).always and any(
                     _has_fixed_order(program, candidate, loop) for candidate in options(source)
                 )
             case _:
@@ -352,11 +387,7 @@ def _first_batch_may_suffice(program: Program, loader: Call) -> bool:
 def _may_pick_its_own_rows(dataset: Value) -> bool:
     if not isinstance(dataset, Instance):
         return isinstance(dataset, Call) and is_from_absent_module(dataset)
-    getitem = member_of(dataset.of, "__getitem__")
-    ignores_index = isinstance(getitem, Function) and names_in(getitem.definition).isdisjoint(
-        parameter.name for parameter in getitem.definition.parameters[-1:]
-    )
-    return ignores_index or bool(member_of(dataset.of, "__iter__"))
+    return picks_own_rows(dataset.of)
 
 
 def _gets_other_data(program: Program, use: Node, loop: Loop) -> bool:

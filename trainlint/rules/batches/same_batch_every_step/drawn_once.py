@@ -9,6 +9,7 @@ from trainlint.api.flow import (
     ANYTHING,
     CONTENTS,
     NUMBERS,
+    OBJECT,
     PART_OF,
     options,
     reached_by,
@@ -60,10 +61,13 @@ _MEANT_FOR_ONE_BATCH = re.compile(r"overfit|sanity|bench|profil|warm_?up|debug|(
 
 
 def batches_drawn_once(program: Program) -> Iterator[Report | Doubt]:
-    draws = [call for call in program.events(Call) if _draws_batch(program, call)] if updates(program) else []
+    draws = [call for call in program.events(Call) if draws_batch(program, call)] if updates(program) else []
     reported: set[Loop] = set()
     for draw in draws:
         update = _update_on_stale(program, draw)
+        if update is None and (waiting := _loop_that_waits_for(program, draw)):
+            suspicion = f"`{program.text(draw)}` never runs in the loop, so every step has the same batch"
+            yield Doubt(draw, Cause("loop", waiting), suspicion)
         if update is None or (loop := update.loops[len(draw.loops)]) in reported:
             continue
         if _gets_fresh_data(program, draw, update, loop) or _is_meant(program, draw, update, loop):
@@ -84,6 +88,17 @@ def batches_drawn_once(program: Program) -> Iterator[Report | Doubt]:
             yield Doubt(draw, Cause("loop", loop), message)  # `next(iter(loader))` asks for just one batch
 
 
+def _loop_that_waits_for(program: Program, draw: Call) -> Loop | None:
+    """`while batch is not None`, if that trains and draws nothing."""
+    tested = set(uses_of(program, [draw.result or draw], OBJECT))
+    return first_of(
+        loop
+        for loop in program.events(Loop, draw.loops[-1] if draw.loops else draw.entry)
+        if loop.test in tested and updates(program, loop)
+        if not any(map(_is_draw, program.events(Call, loop)))
+    )
+
+
 def _name_of(call: Call) -> str:
     return call.function.definition.name if call.function else last_name(call)
 
@@ -92,7 +107,7 @@ def _is_draw(value: Value) -> bool:
     return isinstance(value, Call) and (Data.NEXT_ITEM in value.roles or _name_of(value) in _DRAWING_NAMES)
 
 
-def _draws_batch(program: Program, call: Call) -> bool:
+def draws_batch(program: Program, call: Call) -> bool:
     """False for `next(model.parameters())` and `next(iter(table.values()))`."""
     if (
         not _is_draw(call)
@@ -170,15 +185,19 @@ def _is_meant(program: Program, draw: Call, update: Node, loop: Loop) -> bool:
     """Whether the loader's one batch is all of the data, or the code calls itself a trial on one batch."""
     loaders = (source for source in _sources(program, draw) if isinstance(source, Call))
     sizes = filter(None, (loader.argument(Parameter.BATCH_SIZE) for loader in loaders))
+    return (
+        any(map(counted_array, sizes))
+        or all(has_few_iterations(program, each) for each in update.loops[len(draw.loops) :])
+        or is_named_as_trial(draw)
+    )
+
+
+def is_named_as_trial(draw: Call) -> bool:
     names = [
         draw.context.path.rpartition("/")[2],
         *(each.function.definition.name for each in frames_around(draw)),
     ]
-    return (
-        any(map(counted_array, sizes))
-        or all(has_few_iterations(program, each) for each in update.loops[len(draw.loops) :])
-        or any(_MEANT_FOR_ONE_BATCH.search(name.lower()) for name in names)
-    )
+    return any(_MEANT_FOR_ONE_BATCH.search(name.lower()) for name in names)
 
 
 def _sign_of_whole_run(program: Program, draw: Call, update: Node, loop: Loop) -> tuple[Node, str] | None:

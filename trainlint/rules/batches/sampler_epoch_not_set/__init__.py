@@ -43,16 +43,15 @@ Limits: A loader that is handed to Lightning, Accelerate or unknown code is take
 
 from collections.abc import Iterator
 
-from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
+from trainlint.api import Doubt, Program, Report, route, rule, step
+from trainlint.rules.batches.sampler_epoch_not_set.doubts import doubts
 from trainlint.rules.batches.sampler_epoch_not_set.fix import set_epoch
-from trainlint.rules.batches.sampler_epoch_not_set.samplers import replays, unread_samplers
+from trainlint.rules.batches.sampler_epoch_not_set.samplers import replays
 
 
 @rule("TL310", "sampler-epoch-not-set", frameworks=("PyTorch",), fix="safe or unsafe")
 def check(program: Program) -> Iterator[Report | Doubt]:
-    for made, loader in unread_samplers(program):
-        suspicion = f"`{program.label(made)}` is not told the epoch, so every epoch has the same order"
-        yield Doubt(made, Cause("unknown value", loader), suspicion)
+    yield from doubts(program)
     for replay in replays(program):
         sampler, stuck = replay.sampler.made, replay.stuck
         problem = "is always told the same epoch" if stuck else "is not told the epoch"

@@ -19,7 +19,6 @@ from trainlint.api.objects import happens_in_unknown_code, held_by, is_left_to_o
 from trainlint.api.order import guards, is_counting_loop, iteration_count, repeats_in
 from trainlint.api.roles import Data, Pipeline, Ranks, Training
 from trainlint.api.trace import Attribute, Call, Instance, Loop, Value, Write
-from trainlint.api.training import updates
 
 _BESIDE_THE_SAMPLER = ("dataset", COLLATING_KEYWORD)  # attributes of a loader
 
@@ -45,20 +44,8 @@ def replays(program: Program) -> Iterator[Replay]:
     return filter(None, (_replay(program, sampler, loaders[sampler]) for sampler in loaders))
 
 
-def unread_samplers(program: Program) -> Iterator[tuple[Call, Call]]:
-    """Samplers that nothing tells the epoch, with their loaders, where training reads no known loader."""
-    loaders = program.calls(Data.MAKES_LOADER)
-    if program.calls(Ranks.SETS_EPOCH, Ranks.MANAGES_LOADER) or not any(
-        each.loops[1:] for each in updates(program)
-    ):
-        return
-    if not any(any(readings_for_training(program, loader)) for loader in loaders):
-        pairs = ((sampler, loader) for loader in loaders for sampler in samplers_of(program, loader))
-        yield from ((sampler.made, loader) for sampler, loader in pairs if _may_shuffle(program, sampler))
-
-
 def _replay(program: Program, sampler: Sampler, loaders: list[Call]) -> Replay | None:
-    if not _may_shuffle(program, sampler) or _may_be_told_elsewhere(program, sampler.value):
+    if not may_shuffle(program, sampler) or _may_be_told_elsewhere(program, sampler.value):
         return None
     for loader in loaders:
         if loader in _given_to_trainers(program) or _may_be_told_elsewhere(program, loader):
@@ -79,7 +66,7 @@ def _replay(program: Program, sampler: Sampler, loaders: list[Call]) -> Replay |
     return None
 
 
-def _may_shuffle(program: Program, sampler: Sampler) -> bool:
+def may_shuffle(program: Program, sampler: Sampler) -> bool:
     """A switch that the settings decide counts, unless it is off by default."""
     value = sampler.value
     stored = value.attributes.values.get("shuffle") if isinstance(value, Instance) else None

@@ -41,15 +41,18 @@ unfreezes weights in each iteration, is taken to start a new phase on purpose.
 from collections.abc import Iterator
 from itertools import islice
 
-from trainlint.api import Program, Report, route, rule, step, those_inside
-from trainlint.api.flow import options, stays_same_object, varies_with
-from trainlint.api.objects import may_be_same
+from trainlint.api import Cause, Doubt, Program, Report, route, rule, step, those_inside
+from trainlint.api.flow import number, options, stays_same_object, varies_with
+from trainlint.api.objects import Maker, maker_of, may_be_same
 from trainlint.api.order import has_few_iterations, repeating_loops
 from trainlint.api.roles import Parameter, Training
 from trainlint.api.trace import Call
-from trainlint.api.training import keeps_state, steps_of, training_loops
+from trainlint.api.training import keeps_state, steps_of, trained_by, training_loops
 from trainlint.rules.rebuilding.optimizer_in_loop.fix import make_optimizer_once
 from trainlint.rules.rebuilding.optimizer_in_loop.phases import continues_one_run, depth_in, revisits_members
+
+# What `getattr(torch.optim, name)` stands for. Of all that a user can pick, only plain SGD has no state.
+_PICKED_BY_NAME = "torch.optim.Optimizer"
 
 
 @rule(
@@ -61,8 +64,9 @@ from trainlint.rules.rebuilding.optimizer_in_loop.phases import continues_one_ru
     needs=("caller",),
     takes_loops_from_tests=True,
 )
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     yield from _optimizers(program)
+    yield from _optimizers_not_known_enough(program)
     yield from _scalers(program)
 
 
@@ -70,7 +74,7 @@ def _optimizers(program: Program) -> Iterator[Report]:
     for call in program.calls(Training.MAKES_OPTIMIZER, Training.STARTS_STATE):
         loop, outer, *_ = *islice(repeating_loops(program, call), 2), None, None
         optimizer = call.argument(Parameter.OPTIMIZER) or call.receiver or call
-        if loop is None or not keeps_state(program, optimizer):
+        if loop is None or not (keeps_state(program, optimizer) or call.api == _PICKED_BY_NAME):
             continue
         steps = those_inside(steps_of(program, call.receiver or call), loop)
         if Training.STARTS_STATE in call.roles and call.receiver is None:  # a train state steps itself
@@ -101,6 +105,27 @@ def _optimizers(program: Program) -> Iterator[Report]:
             covers=[call, *steps],
             fix=fix,
         )
+
+
+def _optimizers_not_known_enough(program: Program) -> Iterator[Doubt]:
+    """Those that each step or epoch makes, where their class, their momentum or their weights are unknown."""
+    for training in training_loops(program):
+        for made in (made for optimizer in training.optimizers for made in options(optimizer)):
+            loop = next(repeating_loops(program, made), None) if isinstance(made, Call) else None
+            if not (isinstance(made, Call) and loop and loop in (training.step_loop, training.epoch_loop)):
+                continue
+            momentum = made.argument("momentum")
+            if maker_of(made) in Maker.UNKNOWN_CODE:
+                cause = Cause("unknown result", made)
+            elif momentum and not keeps_state(program, made):
+                if number(program, momentum, or_default=True) is not None:
+                    continue
+                cause = Cause("unknown value", momentum)
+            elif keeps_state(program, made) and made.subject and not trained_by(program, made):
+                cause = Cause("unknown value", made.subject)
+            else:
+                continue
+            yield Doubt(made, cause, f"`{program.label(made)}` starts afresh again and again")
 
 
 def _scalers(program: Program) -> Iterator[Report]:

@@ -1,0 +1,75 @@
+"""What `explain` says where it is open whether the batches move on, and whether they differ by rank."""
+
+import json
+
+import pytest
+
+TRAINING = """
+import acme
+import torch
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, TensorDataset
+
+class Stream(IterableDataset):
+    def set_epoch(self, epoch):
+        self.order = acme.order(epoch)
+
+    def __iter__(self):
+        return iter(self.order)
+
+class Noisy(TensorDataset):
+    def __getitem__(self, index):
+        if acme.is_fixed:
+            torch.manual_seed(0)
+        return torch.randn(index)
+
+rows = TensorDataset(torch.load("rows.pt"))
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+optimizer = torch.optim.Adam(model.parameters())
+loader = {loader}
+for epoch in range(10):
+    {each_epoch}
+    {steps}:
+        {each_step}
+        optimizer.zero_grad()
+        model(x).sum().backward()
+        optimizer.step()
+"""
+PLAIN = {"loader": "DataLoader(rows)", "each_epoch": "", "steps": "for x in loader", "each_step": ""}
+FRESH = {"steps": "for step in range(100)", "each_step": "x = next(iter(loader))"}
+PORTIONS = {"steps": "for step, x in enumerate(loader)", "each_step": "if step == 50: break"}
+
+
+@pytest.mark.parametrize(
+    ("code", "parts", "is_listed"),
+    [
+        ("TL518", {"loader": "acme.loader()"}, True),
+        ("TL518", {"loader": "DataLoader(acme.rows())"}, True),
+        ("TL518", {"loader": "DataLoader(rows, **acme.options)"}, True),
+        ("TL518", {"loader": "DataLoader(rows, shuffle=True); torch.manual_seed(acme.seed())"}, True),
+        ("TL518", {"loader": "acme.loader(torch.distributed.get_rank())"}, False),
+        ("TL518", {"loader": "DataLoader(acme.rows(), sampler=DistributedSampler(rows))"}, False),
+        ("TL518", {"loader": "DataLoader(acme.rows(), shuffle=True)"}, False),
+        ("TL310", {"loader": "acme.loader()"}, True),
+        ("TL310", {"loader": "acme.loader()", "each_epoch": "loader.sampler.set_epoch(epoch)"}, False),
+        ("TL310", {"loader": "DataLoader(Stream())"}, True),
+        ("TL310", {"loader": "DataLoader(Stream())", "each_epoch": "loader.dataset.set_epoch(epoch)"}, False),
+        ("TL310", {"loader": "acme.wrap(DataLoader(rows, sampler=DistributedSampler(rows)))"}, True),
+        ("TL310", {}, False),
+        ("TL304", {**FRESH, "loader": "acme.loader()"}, True),
+        ("TL304", {**FRESH, "loader": "DataLoader(rows, shuffle=True)"}, False),
+        ("TL304", {"loader": "x = next(acme.batches)", "steps": "for step in range(100)"}, True),
+        ("TL304", {"each_epoch": "batch = acme.reader.next()", "steps": "while batch is not None"}, True),
+        ("TL305", {**PORTIONS, "loader": "iter(DataLoader(rows))"}, True),
+        ("TL305", PORTIONS, False),
+        ("TL511", {"each_step": "torch.manual_seed(acme.seed())"}, True),
+        ("TL511", {"each_step": "torch.manual_seed(acme.seed(x))"}, False),
+        ("TL511", {"loader": "DataLoader(Noisy())"}, True),
+        ("TL101", {"each_step": "optimizer = acme.Lion(model.parameters())"}, True),
+        ("TL101", {"each_step": "optimizer = torch.optim.SGD(model.parameters(), momentum=acme.m)"}, True),
+        ("TL101", {"each_step": "optimizer = torch.optim.SGD(model.parameters())"}, False),
+    ],
+)
+def test_the_check_is_listed(project, run, code, parts, is_listed):
+    project({"train.py": TRAINING.format_map(PLAIN | parts)})
+    output = run("explain", "--select", code, "--output-format", "json").out
+    assert bool(json.loads(output)["undecided"]) is is_listed
