@@ -39,7 +39,8 @@ import re
 from collections.abc import Iterator
 
 from trainlint.api import Cause, Doubt, Program, Report, remembered, route, rule, step
-from trainlint.api.data import fetches_of, global_draws, readings_for_training, seeded_by
+from trainlint.api.code import names_in
+from trainlint.api.data import fetches_of, global_draws, methods_of, readings_for_training, seeded_by
 from trainlint.api.flow import (
     ANYTHING,
     OBJECT,
@@ -71,6 +72,7 @@ from trainlint.api.trace import (
     Attribute,
     Call,
     Carried,
+    Class,
     Element,
     Guard,
     Instance,
@@ -145,6 +147,7 @@ def _seeds_in_data_sets(program: Program) -> Iterator[Report | Doubt]:
     for loader in program.calls(Data.MAKES_LOADER):
         rows = loader.argument(Parameter.ROWS)
         classes = [each.of for each in options(rows) if isinstance(each, Instance)] if rows else []
+        classes = [of for of in classes if _mentions_seed(of)]  # following another file takes time
         reading = next(readings_for_training(program, loader), None) if classes else None
         for fetch in (fetch for of in classes for fetch in fetches_of(program, of)) if reading else ():
             home, frame = fetch.home, fetch.frame
@@ -175,6 +178,10 @@ def _seeds_in_data_sets(program: Program) -> Iterator[Report | Doubt]:
             ]
             advice = "Remove the call, or make the seed depend on the epoch."
             yield Report(loader, _message(home, seeding), advice, witness, place=seeding.place)
+
+
+def _mentions_seed(of: Class) -> bool:
+    return any("seed" in name for method in methods_of(of).values() for name in names_in(method))
 
 
 def _is_fixed_in_data_set(program: Program, home: Program, seeding: Call) -> bool:

@@ -139,7 +139,7 @@ def _is_unknown(program: Program, value: Value) -> bool:
     if isinstance(value, Unknown):
         # What the caller made before this function joined the process group has no rank in it.
         is_earlier = not value.entry.caller_is_known and program.calls(Ranks.JOINS, inside=value.entry)
-        return value.default is None and not is_earlier
+        return value.default is None and not is_earlier and getattr(value.syntax, "name", "") != "__file__"
     return isinstance(value, Attribute) and isinstance(value.base, Instance)
 
 
