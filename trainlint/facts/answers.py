@@ -16,6 +16,7 @@ Reason = Literal[
     "loop",
     "generator",
     "limit",
+    "purpose",
 ]
 
 

@@ -44,6 +44,7 @@ def obstacle_for(program: Program, cause: Cause) -> Obstacle:
         "loop": "It depends on how often this loop runs.",
         "generator": "It depends on when this generator runs.",
         "limit": "There are too many paths here to weigh them all.",
+        "purpose": "It depends on whether this is meant, which the code does not show.",
         "branch": "It depends on which branch is taken here.",
     }
     return Obstacle(at.place, wording.get(cause.reason, "Unknown code has a part in this."), _BY_EYE)

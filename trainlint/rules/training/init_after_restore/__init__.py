@@ -1,0 +1,73 @@
+"""What it does: Finds an initializer that runs after weights were restored, or were loaded with a pretrained
+model, before anything has used them.
+
+Why it is bad: The initializer puts first values over the loaded ones. Nothing fails: training starts from
+scratch although it seems to resume, or an untrained model is evaluated or exported.
+
+Example:
+    import tensorflow.compat.v1 as tf
+
+    tf.disable_eager_execution()
+    weight = tf.Variable(0.0)
+    saver = tf.train.Saver()
+    with tf.Session() as session:
+        saver.restore(session, "./trained")
+        session.run(tf.global_variables_initializer())
+        value = session.run(weight)
+
+Use instead:
+    import tensorflow.compat.v1 as tf
+
+    tf.disable_eager_execution()
+    weight = tf.Variable(0.0)
+    saver = tf.train.Saver()
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        saver.restore(session, "./trained")
+        value = session.run(weight)
+
+Limits: An initializer under a condition of its own is left undecided, unless that only tests a class or picks
+another checkpoint. So is one for a part of the model, which fine-tuning may start anew on purpose, unless the
+optimizer is restored too. On a pretrained model it must reach a kind of layer that all such models have.
+"""
+
+from collections.abc import Iterator
+
+from trainlint.api import Doubt, Program, Report, route, rule, step
+from trainlint.rules.training.init_after_restore.models import model_initializers
+from trainlint.rules.training.init_after_restore.overwrites import is_overwritten_unused
+from trainlint.rules.training.init_after_restore.pretrained import initializers_of_pretrained
+from trainlint.rules.training.init_after_restore.sessions import session_initializers
+
+
+@rule("TL513", "init-after-restore", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore"))
+def check(program: Program) -> Iterator[Report | Doubt]:
+    found = (
+        *session_initializers(program),
+        *model_initializers(program),
+        *initializers_of_pretrained(program),
+    )
+    reported = set()
+    for overwrite in sorted(dict.fromkeys(found), key=lambda overwrite: overwrite.doubt is not None):
+        initializer, restore = overwrite.initializer, overwrite.restore
+        if initializer in reported:
+            continue
+        answer = is_overwritten_unused(program, restore, initializer)
+        if answer.never:
+            continue
+        message = f"This initializes the weights that `{program.label(restore)}` has loaded, so they are lost"
+        if cause := overwrite.doubt or answer.cause:
+            yield Doubt(initializer, cause, message)
+        else:
+            reported.add(initializer)
+            yield Report(
+                initializer,
+                message,
+                "Initialize first and restore afterwards, or initialize only what was not restored.",
+                [
+                    *route(None, restore),
+                    step(restore, "the weights are loaded here"),
+                    *route(None, initializer),
+                    step(initializer, "and overwritten here"),
+                ],
+            )
