@@ -29,19 +29,25 @@ Use instead:
 
 Limits: A copy is reported only if it leaves a whole term of the loss, or a layer that is being trained,
 without any gradient. Targets, weights for samples and a plain `detach()` are taken to be deliberate. So is
-a `sample()` whose log-probability is weighted, as in a policy gradient.
+a `sample()` whose log-probability is weighted, as in a policy gradient. Where unknown code may give the term
+a gradient, the check is left undecided. So is a loss that a method with no known caller returns as a plain
+number, unless it is added to another loss or made a tensor again.
 """
 
 from collections.abc import Iterator
 
 from trainlint.api import Doubt, Program, Report, rule, step
+from trainlint.rules.training.gradient_path_broken.copied_terms import copied_terms
 from trainlint.rules.training.gradient_path_broken.cuts import (
     COPYING,
+    Cut,
+    Objective,
     cut_of_whole_layer,
     cut_of_whole_term,
     objectives,
 )
 from trainlint.rules.training.gradient_path_broken.draws import draws_without_gradient
+from trainlint.rules.training.gradient_path_broken.loss_methods import lost_terms
 from trainlint.rules.training.gradient_path_broken.rebuilt_losses import rebuilt_loss, returned_losses
 
 
@@ -50,20 +56,28 @@ def check(program: Program) -> Iterator[Report | Doubt]:
     yield from draws_without_gradient(program)
     if not program.calls(*COPYING):
         return
-    yield from returned_losses(program)
+    yield from list(returned_losses(program)) or lost_terms(program)
     for objective in objectives(program):
         if cut := cut_of_whole_term(program, objective) or cut_of_whole_layer(program, objective):
-            source = program.name(cut.source) if objective.weights else program.label(cut.source)
-            yield Report(
-                cut.copy,
-                f"No gradient flows back through `{program.text(cut.copy)}`, so `{source}` "
-                "learns nothing from what is computed from it",
-                "Keep the computation in the framework's own tensor operations.",
-                [
-                    step(cut.source, "this is what should learn"),
-                    step(objective.at, "gradients are computed here"),
-                    step(cut.copy, "but the numbers leave the graph on the way"),
-                ],
-            )
+            yield _report(program, objective, cut)
         elif not objective.weights and (rebuilt := rebuilt_loss(program, objective)):
             yield rebuilt
+        elif not objective.weights:
+            for cut, doubt in copied_terms(program, objective):
+                report = _report(program, objective, cut)
+                yield Doubt(cut.copy, doubt, report.message) if doubt else report
+
+
+def _report(program: Program, objective: Objective, cut: Cut) -> Report:
+    source = program.name(cut.source) if objective.weights else program.label(cut.source)
+    return Report(
+        cut.copy,
+        f"No gradient flows back through `{program.text(cut.copy)}`, so `{source}` "
+        "learns nothing from what is computed from it",
+        "Keep the computation in the framework's own tensor operations.",
+        [
+            step(cut.source, "this is what should learn"),
+            step(objective.at, "gradients are computed here"),
+            step(cut.copy, "but the numbers leave the graph on the way"),
+        ],
+    )

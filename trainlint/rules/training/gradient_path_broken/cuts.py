@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from trainlint.api import Program, remembered
 from trainlint.api.autograd import freezes_weights, gradient_accesses, loss_of, may_have_weights
@@ -49,7 +50,7 @@ class Objective:
 
 
 @dataclass(frozen=True)
-class _Cut:
+class Cut:
     copy: Call  # where the numbers leave the graph
     source: Value  # the call of a model, or the weights, that they come from
 
@@ -105,19 +106,19 @@ def is_setting(program: Program, value: Value) -> bool:
     return is_option or number(program, value, or_default=True) is not None
 
 
-def cut_of_whole_term(program: Program, objective: Objective) -> _Cut | None:
+def cut_of_whole_term(program: Program, objective: Objective) -> Cut | None:
     """The cut that leaves the loss, or a term that is added to it, with no gradient for anything."""
     for term in sources_of(program, [objective.loss], TERMS):
         if any(may_learn(program, source, objective) for source in sources_of(program, [term], UNTIL_COPY)):
             continue
         is_whole_loss = term is objective.loss
         for cut in _cuts(program, objective, term, only_smooth=not is_whole_loss):
-            if is_whole_loss or not _is_deliberate(cut.copy):
+            if is_whole_loss or not is_deliberate(cut.copy):
                 return cut
     return None
 
 
-def cut_of_whole_layer(program: Program, objective: Objective) -> _Cut | None:
+def cut_of_whole_layer(program: Program, objective: Objective) -> Cut | None:
     """The cut through which a trained layer feeds this loss, where it feeds no loss in any other way."""
     if objective.weights or not objective.trained or freezes_weights(program):
         return None
@@ -126,7 +127,7 @@ def cut_of_whole_layer(program: Program, objective: Objective) -> _Cut | None:
     for cut in _cuts(program, objective, objective.loss, only_smooth=True):
         layers = objects((cut.source.receiver if isinstance(cut.source, Call) else None) or cut.source)
         if (
-            not _is_deliberate(cut.copy)
+            not is_deliberate(cut.copy)
             and layers <= trained
             and layers.isdisjoint(layers_with_gradients(program))
             and all(may_have_weights(program, layer) for layer in layers)
@@ -137,7 +138,7 @@ def cut_of_whole_layer(program: Program, objective: Objective) -> _Cut | None:
     return None
 
 
-def _cuts(program: Program, objective: Objective, loss: Value, only_smooth: bool) -> Iterator[_Cut]:
+def _cuts(program: Program, objective: Objective, loss: Value, only_smooth: bool) -> Iterator[Cut]:
     """The copies at which the gradient of `loss` ends, and whose numbers come from a model or its weights.
 
     With `only_smooth`, they must come by a computation that could have had a gradient.
@@ -166,7 +167,7 @@ def _cuts(program: Program, objective: Objective, loss: Value, only_smooth: bool
                 continue
             # To a gradient function, a copy that was made before its call is a constant.
             if not objective.weights or is_later(copy, objective.at):
-                yield _Cut(copy, source)
+                yield Cut(copy, source)
 
 
 @remembered
@@ -177,6 +178,10 @@ def _unknown_models_behind(program: Program, loss: Value) -> set[Value]:
 
 def copies_numbers(value: Value) -> bool:
     return not value.roles.isdisjoint(COPYING) and not _is_alias(value)
+
+
+def is_number_of_tensor(value: Value | None) -> TypeGuard[Call]:
+    return isinstance(value, Call) and (value.method == "item" or value.api == "builtins.float")
 
 
 def _is_alias(value: Value) -> bool:
@@ -196,7 +201,7 @@ def _is_outside_graph(value: Value) -> bool:
     )
 
 
-def _is_deliberate(copy: Call) -> bool:
+def is_deliberate(copy: Call) -> bool:
     """As in `torch.tensor(output.detach())` or `Variable(output.data)`."""
     given = copy.subject
     is_detached = given is not None and (isinstance(given, Attribute) or Autograd.DETACHES in given.roles)

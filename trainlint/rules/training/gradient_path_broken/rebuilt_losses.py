@@ -18,7 +18,7 @@ from trainlint.rules.training.gradient_path_broken.cuts import (
     may_learn,
 )
 
-_NAMES_A_LOSS = re.compile(r"loss|cross_entropy|kl_div", re.IGNORECASE)
+NAMES_A_LOSS = re.compile(r"loss|cross_entropy|kl_div", re.IGNORECASE)
 _SAME_LOSS = ("mean", "sum", "to", "cuda", "float", "requires_grad_")
 _SUMMED = TERMS.also(
     lambda _, value: inputs(value)[:1] if isinstance(value, Call) and value.method in _SAME_LOSS else []
@@ -68,19 +68,19 @@ def _idle_leaf(program: Program, objective: Objective) -> Call | None:
 
 
 def _had_history(value: Value) -> bool:
-    return Training.FORWARD in value.roles or _is_loss(value) or last_name(value) == "detach"
+    return Training.FORWARD in value.roles or is_loss(value) or last_name(value) == "detach"
 
 
 def _may_be_trained(value: Value, objective: Objective) -> bool:
     if Training.FORWARD in value.roles or maker_of(value) in Maker.UNFAMILIAR:
-        return not _is_loss(value)
+        return not is_loss(value)
     return Training.MAKES_WEIGHTS in value.roles or value in objective.trained
 
 
 def _only_computes(use: Node) -> bool:
     """False for `leaf.grad`, `grad(loss, leaf)` or `SGD([leaf])`."""
     if isinstance(use, Call):
-        is_known = Autograd.KEEPS_GRAPH in use.roles or _is_loss(use)
+        is_known = Autograd.KEEPS_GRAPH in use.roles or is_loss(use)
         return is_known and last_name(use) not in ASKS_FOR_GRADIENT
     if isinstance(use, Attribute):
         return use.attribute not in GRADIENT_ATTRIBUTES
@@ -97,7 +97,7 @@ def returned_losses(program: Program) -> Iterator[Report]:
                 isinstance(term, Call)
                 and Gradients.NEW_TENSOR in term.roles
                 and truth(program, term.keywords.get(GRADIENT_FLAG))
-                and any(map(_is_loss, _behind_numbers(program, term)))
+                and any(map(is_loss, _behind_numbers(program, term)))
             ):
                 yield _report(program, term, step(term, "and is returned as if it had a history"))
 
@@ -123,9 +123,9 @@ def _unknown_source(program: Program, copy: Call) -> Call | None:
     return next((call for call in calls if maker_of(call) in Maker.UNFAMILIAR), None)
 
 
-def _is_loss(value: Value) -> bool:
+def is_loss(value: Value) -> bool:
     name = value.attribute if isinstance(value, Attribute) else last_name(value)
-    return bool(_NAMES_A_LOSS.search(name))
+    return bool(NAMES_A_LOSS.search(name))
 
 
 def _report(program: Program, copy: Call, last: Step) -> Report:
