@@ -18,6 +18,21 @@ for x in torch.load("rows.pt"):
     optimizer.step()
     {}
 """
+SIDE_RESULT = """
+import torch
+
+class Net(torch.nn.Transformer):
+    pass
+
+model, total = Net(), 0
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for x in torch.load("rows.pt"):
+    output, extra = model(x)
+    optimizer.zero_grad()
+    output.sum().backward()
+    optimizer.step()
+    total += {}
+"""
 EVALUATION = """
 import torch
 
@@ -36,6 +51,8 @@ def score(model, loader):
         (TRAINING.format("total += squash(output)"), "TL203", "What `acme.squash` returns"),
         (TRAINING.format("kept.append(squash(output.detach()))"), None, None),
         (TRAINING.format("total += squash(output).item()"), None, None),
+        (SIDE_RESULT.format("extra"), "TL203", "What `extra` holds"),
+        (SIDE_RESULT.format("extra.item()"), None, None),
         (EVALUATION.format(""), "TL206", "No caller of `score`"),
         (EVALUATION.format("@torch.no_grad()"), None, None),
         (EVALUATION.format("@(torch.inference_mode if input() else torch.no_grad)()"), None, None),

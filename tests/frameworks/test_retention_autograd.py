@@ -1,7 +1,7 @@
 """TL201, TL203, TL204 and TL206: autograd graphs that PyTorch keeps or need not record."""
 
 import pytest
-from harness import fix, run, run_documented
+from harness import codes, fix, run, run_documented
 from preludes import AT_EACH_STEP, BATCHES, STEPS
 from rule_examples import documented
 
@@ -31,6 +31,57 @@ def test_the_autograd_graph_of_every_step_stays_alive(code, kept):
     assert faulty["alive"] == [True] * STEPS
     assert mended["alive"] == [False] * STEPS
     assert faulty["kept"] == pytest.approx(mended["kept"])
+
+
+RUNNING_MEAN = """
+import torch
+
+class Centred(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(4, 1)
+        self.register_buffer("centre", torch.zeros(1))
+
+    def forward(self, inputs):
+        outputs = self.layer(inputs)
+        self.centre.lerp_(outputs.mean(0), 0.1)
+        return outputs
+
+model = Centred()
+optimizer = torch.optim.Adam(model.parameters())
+for inputs, targets in batches:
+    loss = torch.nn.functional.mse_loss(model(inputs), targets)
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+"""
+HISTORY = (
+    documented("TL201")[0]
+    .replace("    losses.append(loss)", "")
+    .replace("loss.backward()", "losses.append(loss)\n    losses[-1].backward()")
+)
+
+
+@pytest.mark.parametrize(
+    ("code", "faulty", "mended"),
+    [
+        ("TL203", RUNNING_MEAN, RUNNING_MEAN.replace("outputs.mean", "outputs.detach().mean")),
+        (
+            "TL201",
+            HISTORY,
+            HISTORY.replace("append(loss)", "append(loss.item())").replace("losses[-1]", "loss"),
+        ),
+    ],
+    ids=["buffer", "history"],
+)
+def test_a_buffer_or_a_history_keeps_every_graph(code, faulty, mended):
+    assert [codes(each, select=code) for each in (faulty, mended)] == [[code], []]
+    values = {"alive": "sum(marker() is not None for marker in markers)"}
+    alive = [
+        run("torch", each, before=BATCHES + MARKERS, after="del loss; gc.collect()", values=values)["alive"]
+        for each in (faulty, mended)
+    ]
+    assert alive == [STEPS, 0]
 
 
 def test_attached_state_fails_on_the_second_step():

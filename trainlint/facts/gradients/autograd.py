@@ -47,7 +47,7 @@ def backward_methods(program: Program, inside: Context | None = None) -> list[Ca
 
 def attached_source(program: Program, value: Value) -> Value | None:
     """A loss or a call of a model whose autograd graph `value` certainly holds, on some branch."""
-    return find_source(program, value, _CERTAIN_GRADIENT, _starts_graph)
+    return find_source(program, value, _certain_gradient(program), _starts_graph)
 
 
 def unwraps_by_type(value: Value) -> bool:
@@ -84,10 +84,17 @@ def _keeps_graph(program: Program, value: Value) -> bool:
     return isinstance(value, (Operation, Tuple, Container)) or _is_named_output(value)
 
 
-# Unlike `GRADIENT`, this way ends wherever the graph may be cut, as it may in unknown code.
-_CERTAIN_GRADIENT = Way(
-    lambda program, value: inputs(value) if _keeps_graph(program, value) else []
-).stopping_at(unwraps_by_type)
+@remembered
+def _certain_gradient(program: Program) -> Way:
+    """Unlike `GRADIENT`, this way ends wherever the graph may be cut, as it may in unknown code."""
+    way = Way(lambda _, value: inputs(value) if _keeps_graph(program, value) else [])
+    return way.stopping_at(lambda value: unwraps_by_type(value) and not _only_picks_form(program, value))
+
+
+def _only_picks_form(program: Program, choice: Value) -> bool:
+    """Whether `choice` is like `out[0] if isinstance(out, tuple) else out`, on the way to a loss."""
+    is_cut = any(Autograd.DETACHES in option.roles for option in options(choice))
+    return not is_cut and choice in back_propagated(program)
 
 
 def _is_named_output(value: Value) -> bool:

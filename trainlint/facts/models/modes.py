@@ -10,6 +10,7 @@ from trainlint.facts.flow.gradient_way import records_gradients
 from trainlint.facts.gradients.autograd import back_propagated
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import calls_on, objects
+from trainlint.facts.objects.contents import with_contents
 from trainlint.facts.objects.parts import held_by
 from trainlint.facts.order.guards import scopes
 from trainlint.facts.order.paths import MOST_WEIGHED
@@ -78,8 +79,24 @@ def is_trained_through(program: Program, forward: Call) -> bool:
 
 @remembered
 def _around_back_propagated(program: Program) -> set[Value]:
-    calls = (value for value in back_propagated(program) if isinstance(value, Call))
-    return {scope.value for call in calls for scope in scopes(call, Training.FORWARD)}
+    reached = back_propagated(program)
+    return {
+        scope.value
+        for call in reached
+        if isinstance(call, Call)
+        for scope in scopes(call, Training.FORWARD)
+        if Training.FORWARD in call.roles or not _may_only_fill_cache(program, scope.value)
+    }
+
+
+@remembered
+def _may_only_fill_cache(program: Program, forward: Value) -> bool:
+    """Whether `forward` is in a loop with no `backward`, and no gradient reaches its inputs or results."""
+    if not (isinstance(forward, Call) and forward.loops and forward.given):
+        return False
+    ends = with_contents([*forward.given, forward.result or forward])
+    has_backward = program.calls(Training.BACKWARD, inside=forward.loops[-1])
+    return not has_backward and back_propagated(program).isdisjoint(ends)
 
 
 def call_from_outside(forward: Call) -> Call:

@@ -14,6 +14,8 @@ from trainlint.interpreter.evaluation.unset_attributes import carry_default
 from trainlint.interpreter.events import Assertion, Write
 from trainlint.interpreter.values import Call, Container, Slice, Value
 
+_EXTENDING = {("+", "list"), ("|", "dict")}
+
 
 @executes(syntax.Assign)
 def _assign(machine: Machine, node: syntax.Assign) -> bool:
@@ -49,9 +51,9 @@ def _augment(machine: Machine, node: syntax.Augment) -> bool:
 
 
 def _combined(machine: Machine, node: syntax.Augment, before: Value) -> Value | None:
-    """The result of the augmented assignment `node`, or None where it extends a list in place."""
+    """The result of the augmented assignment `node`, or None where it extends a list or a dict in place."""
     operand = machine.evaluate(node.value)
-    if node.symbol == "+" and any(container.collection == "list" for container in containers_in(before)):
+    if any((node.symbol, container.collection) in _EXTENDING for container in containers_in(before)):
         extend(machine, before, operand, node)
         return None
     kind = machine.kinds.of(before) if node.symbol == "+" and isinstance(operand, Container) else None

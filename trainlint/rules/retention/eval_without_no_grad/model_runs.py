@@ -3,13 +3,14 @@
 from trainlint.api import NEVER, Answer, Program, always, maybe, remembered
 from trainlint.api.autograd import (
     attached_source,
+    back_propagated,
     freezing_of,
     is_optimized,
     known_losses,
     may_have_weights,
     runs_unknown_model,
 )
-from trainlint.api.flow import ANYTHING, POSSIBLE_GRADIENT, reached_by, sources_of, uses_of
+from trainlint.api.flow import ANYTHING, POSSIBLE_GRADIENT, reached_by, records_gradients, sources_of, uses_of
 from trainlint.api.libraries import last_name
 from trainlint.api.networks import is_in_evaluation_mode, outer_forwards
 from trainlint.api.objects import (
@@ -52,7 +53,10 @@ def builds_graph(program: Program, run: Call) -> Answer:
         source = attached_source(program, call.result or call)
         if source and source.loops[: len(run.loops)] == run.loops:
             return always(source)
-    if any(Autograd.NO_GRAD in scope.roles for body in bodies for scope in program.events(Scope, body)):
+    is_off_inside = any(
+        Autograd.NO_GRAD in scope.roles for body in bodies for scope in program.events(Scope, body)
+    )
+    if is_off_inside and not any(_runs_trained_layer(program, call) for call in layers):
         return NEVER
     if freezing := freezing_of(program, model):
         # It is plain that a model which is only frozen and used needs no `no_grad`.
@@ -60,6 +64,19 @@ def builds_graph(program: Program, run: Call) -> Answer:
     # Its weights are used in code that cannot be followed, or only some of them are frozen.
     has_weights = bool(bodies) and any(_has_own_weights(program, made) for made in objects(model))
     return always(run) if is_optimized(program, model) or has_weights else NEVER
+
+
+def _runs_trained_layer(program: Program, call: Call) -> bool:
+    """Whether `call` records a layer that training goes through, and so is no frozen part."""
+    layers = objects(call.receiver) if call.receiver and records_gradients(program, call) else set()
+    return not layers.isdisjoint(_trained_layers(program))
+
+
+@remembered
+def _trained_layers(program: Program) -> set[Value]:
+    runs = (call for call in program.calls(Training.FORWARD) if call in back_propagated(program))
+    layers = (layer for run in runs if run.receiver for layer in objects(run.receiver))
+    return {layer for layer in layers if Training.MAKES_WEIGHTS in layer.roles}
 
 
 def _has_own_weights(program: Program, model: Value) -> bool:

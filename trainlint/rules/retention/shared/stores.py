@@ -44,10 +44,13 @@ from trainlint.api.order import (
 )
 from trainlint.api.roles import Autograd, Is, Returns, Training
 from trainlint.api.trace import (
+    Api,
     Attribute,
     Call,
     Carried,
     Choice,
+    Class,
+    Constant,
     Container,
     Element,
     Item,
@@ -79,8 +82,8 @@ def stored_source(program: Program, write: Write, stored: list[Value]) -> Value 
 
     Failing that, an unknown call that may hand such a graph on. `doubt_about` tells the two apart.
     """
-    if any(is_type_test(guard.test) for guard in guards(write, write.loops[-1])):
-        return None  # this branch may be the one for plain numbers
+    if _may_be_branch_for_numbers(program, write):
+        return None
     if not _stores_tensor_itself(program, write) or _is_in_branch_for_other_mode(program, write):
         return None
     stored = [value for value in stored if not _is_detached_in_place(program, value, write)]
@@ -94,7 +97,30 @@ def stored_source(program: Program, write: Write, stored: list[Value]) -> Value 
 
 def doubt_about(program: Program, source: Value) -> Cause | None:
     """Why it is open whether `source`, a `stored_source`, has a graph."""
-    return None if attached_source(program, source) else Cause("unknown result", source)
+    if attached_source(program, source):
+        return None
+    return Cause("unknown result" if isinstance(source, Call) else "unknown value", source)
+
+
+def _may_be_branch_for_numbers(program: Program, write: Write) -> bool:
+    """Whether `write` is under a test of the type of what it stores, other than one that finds a tensor."""
+    tests = [outcome for outcome in conditions(program, write, write.loops[-1]) if is_type_test(outcome[0])]
+    is_tensor = any(guard.holds and _asks_for_tensor(guard.test) for guard in guards(write, write.loops[-1]))
+    if not tests or is_tensor:
+        return False
+    tested = (part for test, _ in tests for part in inputs(test) if not is_type_test(part))
+    return any(
+        not program.is_a(part, Is.MODEL, Is.OPTIMIZER, Is.OPTIONS, Is.LOADER)
+        for part in tested
+        if not isinstance(part, (Api, Class, Constant))
+    )
+
+
+def _asks_for_tensor(test: Value) -> bool:
+    match test:
+        case Operation(symbol="isinstance", operands=[_, Api(qualified=name)]):
+            return name == "torch.Tensor"
+    return isinstance(test, Call) and test.api == "torch.is_tensor"
 
 
 def _is_in_branch_for_other_mode(program: Program, write: Write) -> bool:
@@ -109,25 +135,21 @@ def _is_in_branch_for_other_mode(program: Program, write: Write) -> bool:
 
 
 @remembered
-def _unknown_result_in(program: Program, value: Value) -> Call | None:
-    """The unknown call that gets an attached tensor, and from which `value` may so have a graph."""
+def _unknown_result_in(program: Program, value: Value) -> Value | None:
+    """Behind `value`: an unknown call that gets an attached tensor, or a side result of an unseen model."""
     way = GRADIENT.stopping_at(
         lambda part: _may_return_tensor(part) or not part.loops or unwraps_by_type(part)
     )
-    calls = (
-        part
-        for part in sources_of(program, [value], way)
-        if isinstance(part, Call) and _may_return_tensor(part)
-    )
-    return next(
-        (
-            call
-            for call in calls
-            if records_gradients(program, call)
-            and any(attached_source(program, given) for given in call.given)
-        ),
-        None,
-    )
+    for part in sources_of(program, [value], way):
+        if isinstance(part, Call) and _may_return_tensor(part):
+            behind = [*part.given, *filter(None, [part.receiver])]
+        elif isinstance(part, Item) and Training.FORWARD in part.base.roles and not direct_options(part):
+            behind = [] if attached_source(program, part) else [part.base]
+        else:
+            continue
+        if records_gradients(program, part) and any(attached_source(program, given) for given in behind):
+            return part
+    return None
 
 
 def _may_return_tensor(value: Value) -> bool:
@@ -256,6 +278,8 @@ def keeps_growing(program: Program, write: Write, loop: Loop) -> bool:
     """Whether the next iteration adds to the total that `write` leaves, with no reset or detach between."""
     if total := _carried_total(program, write, loop):
         return write.value in sources_of(program, [total.following or write.value], GRADIENT)
+    if isinstance(write.owner, Carried) and write.owner.loop is loop:  # a dict that is renewed now and then
+        return not runs_with(program, writes_to(program, write.owner, loop), write).always
     if write.owner is None or not outlives_iterations(program, write.owner, loop):
         return False
     was_set_in_iteration = write.previous is not None and not isinstance(write.previous, Item)
@@ -270,7 +294,9 @@ def is_reset_at_each_update(program: Program, write: Write, loop: Loop) -> bool:
     if is_inner and (len(loop.loops) == 0 or program.is_a(iterated(loop), Is.LOADER)):
         return False  # one step may take the whole data set
     steps = loop.loops[-1] if is_inner else loop
-    cells = (write, _carried_total(program, write, loop))  # a helper adds to its own copy of the variable
+    holder = write.owner if isinstance(write.owner, Carried) else None
+    # A helper adds to its own copy of the variable.
+    cells = (write, _carried_total(program, write, loop), holder)
     changes = [change for cell in cells if cell and cell.cells for change in writes_to(program, cell, steps)]
     resets = [
         change
