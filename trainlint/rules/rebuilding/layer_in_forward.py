@@ -29,26 +29,29 @@ Use instead:
 
 Limits: A layer that is made under a condition and kept is taken to be set up once. One whose weights are
 read or set, as for a fixed filter, is not reported. Nor is TensorFlow's graph mode, where `call` runs once.
+A layer of an unknown class is left undecided.
 """
 
 from collections.abc import Iterator
 from itertools import takewhile
 
-from trainlint.api import Program, Report, route, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
 from trainlint.api.code import syntax
 from trainlint.api.flow import CONTENTS, reached_by, uses_of
 from trainlint.api.graphs import is_graph_mode
+from trainlint.api.libraries import last_name
 from trainlint.api.networks import forward_around, untrained_weights
-from trainlint.api.objects import by_receiver
+from trainlint.api.objects import Maker, by_receiver, maker_of
 from trainlint.api.order import is_in_constructor, is_in_method_of, scopes, sets_local
 from trainlint.api.roles import Python, Training
 from trainlint.api.trace import Attribute, Call, Frame, Instance, Node, Partial, Value, Write
 
 
 @rule("TL107", "layer-in-forward", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"))
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     if is_graph_mode(program):
         return
+    yield from _unknown_layers(program)
     for layer in by_receiver(program.calls(Training.FORWARD)):
         forward = forward_around(layer)
         if not forward or not isinstance(layer, (Call, Instance)) or is_in_constructor(layer, forward):
@@ -66,6 +69,26 @@ def check(program: Program) -> Iterator[Report]:
                     step(layer, "the layer is made here"),
                 ],
             )
+
+
+def _unknown_layers(program: Program) -> Iterator[Doubt]:
+    """Objects of unknown classes that a forward pass makes and calls. They may or may not have weights."""
+    for run in program.events(Call):
+        layer = run.callee if maker_of(run) is Maker.CALLABLE else None
+        if not (
+            isinstance(layer, Call) and maker_of(layer) in Maker.UNFAMILIAR and last_name(layer)[:1].isupper()
+        ):
+            continue
+        forward = forward_around(layer)
+        if (
+            forward
+            and not is_in_constructor(layer, forward)
+            and not scopes(layer, Python.CACHES, until=forward)
+        ):
+            stores = (use for use in uses_of(program, [layer], CONTENTS) if isinstance(use, Write))
+            if all(map(sets_local, stores)):
+                suspicion = f"`{program.label(layer)}` gets new weights on every call, so it never learns"
+                yield Doubt(layer, Cause("unknown result", layer), suspicion)
 
 
 def _is_thrown_away(program: Program, layer: Value, forward: Frame) -> bool:

@@ -27,18 +27,25 @@ anything but a weight, looks up an optimizer's state, or gives a library only fr
 unfrozen that later code hands to NumPy or changes in place, or that a Keras optimizer in use has not seen.
 
 Limits: An attribute that an object sets on itself, or that the same file reads, is the project's own. Keras 3
-must be declared. Freezing a new tensor that needs no gradient anyway is not reported.
+must be declared. Freezing a new tensor that needs no gradient anyway is not reported. A real name on an
+object whose class is not known is left undecided.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, rule, step
 from trainlint.rules.training.misspelt_attribute.fix import correct_attribute
-from trainlint.rules.training.misspelt_attribute.misspellings import Setting, misspellings
+from trainlint.rules.training.misspelt_attribute.misspellings import (
+    Setting,
+    misspellings,
+    possible_misspellings,
+)
 
 
 @rule("TL519", "misspelt-attribute", frameworks=("Keras", "PyTorch", "MindSpore"), fix="unsafe")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
+    for found in possible_misspellings(program):
+        yield Doubt(found.write, Cause("unknown value", found.owner), f"Nothing reads `{found.write.target}`")
     for found in misspellings(program):
         write, meant, owner = found.write, found.meant, program.text(found.owner_place)
         if isinstance(meant, Setting):

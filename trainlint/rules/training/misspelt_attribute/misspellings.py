@@ -7,7 +7,7 @@ from functools import cache
 
 from trainlint.api import Place, Program, remembered
 from trainlint.api.code import place_of, syntax
-from trainlint.api.flow import GRADIENT, sources_of, truth
+from trainlint.api.flow import GRADIENT, direct_uses, sources_of, truth
 from trainlint.api.libraries import GRADIENT_FLAG, imported_packages, words
 from trainlint.api.objects import calls_on, member_of, objects
 from trainlint.api.order import is_in_method_of
@@ -66,6 +66,7 @@ _MISPLACED = (
         for name in ("lr", "learning_rate")
     ),
 )
+_MISPLACED_NAMES = {misplaced.name for misplaced in _MISPLACED}
 _ON_APPARENT_MODULE = Misplaced(GRADIENT_FLAG, "torch.Module", "{owner}.requires_grad_({value})")
 _MODULE_METHODS = words("eval load_state_dict named_parameters parameters state_dict train")  # no tensor's
 
@@ -87,11 +88,20 @@ def misspellings(program: Program) -> list[Misspelling]:
     return list(filter(None, (_misspelling(program, write) for write in program.events(Write))))
 
 
-def _misspelling(program: Program, write: Write) -> Misspelling | None:
+def possible_misspellings(program: Program) -> list[Misspelling]:
+    """Misplaced names on objects whose kind is only guessed from their use."""
+    certain = {found.write for found in misspellings(program)}
+    writes = (
+        write for write in program.events(Write) if write.target in _MISPLACED_NAMES and write not in certain
+    )
+    return list(filter(None, (_misspelling(program, write, by_guess=True) for write in writes)))
+
+
+def _misspelling(program: Program, write: Write, by_guess: bool = False) -> Misspelling | None:
     code, owner = write.syntax, write.owner
     if not (owner and write.kind == "attribute" and isinstance(code, syntax.Attribute)):
         return None
-    meant = _meant(program, owner, code.name)
+    meant = _guessed(program, owner, code.name) if by_guess else _meant(program, owner, code.name)
     # An object may give itself any attribute.
     if not meant or is_in_method_of(write, owner) or _class_has_attribute(program, owner, code.name):
         return None
@@ -117,7 +127,7 @@ def _is_read_in(program: Program, path: str, pattern: str) -> bool:
 
 def _meant(program: Program, owner: Value, name: str) -> Setting | Misplaced | None:
     for misplaced in _MISPLACED:
-        if misplaced.name == name and _is_certainly_a(program, owner, misplaced.owner):
+        if misplaced.name == name and _has_kind(program, owner, misplaced):
             return misplaced if not misplaced.since_keras_3 or _is_keras_3(program) else None
     if name == GRADIENT_FLAG and _is_used_as_module(program, owner):
         return _ON_APPARENT_MODULE
@@ -126,6 +136,20 @@ def _meant(program: Program, owner: Value, name: str) -> Setting | Misplaced | N
             setting.is_distinctive and similarity >= _VERY_CLOSE and not _takes_any_name(program, owner)
         ):
             return setting
+    return None
+
+
+def _guessed(program: Program, owner: Value, name: str) -> Misplaced | None:
+    kind = program.kind(owner)
+    has_groups = any(
+        isinstance(use, Attribute) and use.attribute == "param_groups" for use in direct_uses(program, owner)
+    )
+    for misplaced in _MISPLACED:
+        is_of_kind = (
+            kind.is_a(misplaced.owner) if kind else has_groups and misplaced.owner == "torch.Optimizer"
+        )
+        if misplaced.name == name and is_of_kind and not misplaced.since_keras_3:
+            return misplaced
     return None
 
 
@@ -196,6 +220,12 @@ def _takes_any_name(program: Program, owner: Value) -> bool:
         or (isinstance(candidate, Instance) and not program.kind(owner))
         for candidate in objects(owner)
     )
+
+
+def _has_kind(program: Program, owner: Value, misplaced: Misplaced) -> bool:
+    """One known optimizer among those that a setting chooses from is enough. A drop-in fix needs all."""
+    candidates = [owner] if misplaced.is_drop_in else objects(owner)
+    return any(_is_certainly_a(program, candidate, misplaced.owner) for candidate in candidates)
 
 
 def _is_certainly_a(program: Program, owner: Value, kind_name: str) -> bool:
