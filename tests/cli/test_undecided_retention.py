@@ -51,6 +51,11 @@ def score(model, loader):
         (TRAINING.format("total += squash(output)"), "TL203", "What `acme.squash` returns"),
         (TRAINING.format("kept.append(squash(output.detach()))"), None, None),
         (TRAINING.format("total += squash(output).item()"), None, None),
+        (
+            TRAINING.format("loss, parts = squash(output, x); loss.backward(); total += parts"),
+            "TL203",
+            "What `acme.squash`",
+        ),
         (SIDE_RESULT.format("extra"), "TL203", "What `extra` holds"),
         (SIDE_RESULT.format("extra.item()"), None, None),
         (EVALUATION.format(""), "TL206", "No caller of `score`"),

@@ -86,7 +86,7 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                 written = receiver_place(write)
                 holder = program.text(written) if written else program.name(write.owner)
                 message = f"`{holder}` keeps the autograd graph of every step alive, so memory grows"
-                if cause := doubt_about(program, source):
+                if cause := doubt_about(program, source, [write.value]):
                     yield Doubt(write, cause, message)
                     break
                 yield Report(

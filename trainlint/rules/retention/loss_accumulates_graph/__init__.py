@@ -90,7 +90,7 @@ def _totals(program: Program) -> Iterator[Report | Doubt]:
                 if is_reset_at_each_update(program, write, loop):
                     break
                 message = f"`{program.text(write)}` links the autograd graphs of all steps, so memory grows"
-                if cause := doubt_about(program, source):
+                if cause := doubt_about(program, source, terms):
                     yield Doubt(write, cause, message)
                     break
                 yield Report(

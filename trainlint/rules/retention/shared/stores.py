@@ -95,9 +95,9 @@ def stored_source(program: Program, write: Write, stored: list[Value]) -> Value 
     return None if is_filled_later else source
 
 
-def doubt_about(program: Program, source: Value) -> Cause | None:
-    """Why it is open whether `source`, a `stored_source`, has a graph."""
-    if attached_source(program, source):
+def doubt_about(program: Program, source: Value, stored: list[Value]) -> Cause | None:
+    """Why it is open whether the `stored` values have the graph of `source`, their `stored_source`."""
+    if any(attached_source(program, value) for value in stored):
         return None
     return Cause("unknown result" if isinstance(source, Call) else "unknown value", source)
 

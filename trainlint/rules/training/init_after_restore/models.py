@@ -165,6 +165,6 @@ def _drawing_functions(program: Program) -> set[str]:
         function.name
         for function in named_functions(program)
         if _WHOLE_INITIALIZER.fullmatch(function.name)
-        for read in (*parts_of(function, syntax.Attribute), *parts_of(function, syntax.Name))
-        if _DRAWS.fullmatch(read.name)
+        if any(_DRAWS.fullmatch(read.name) for read in parts_of(function, syntax.Attribute))
+        or any(_DRAWS.fullmatch(read.name) for read in parts_of(function, syntax.Name))
     }
