@@ -2,6 +2,8 @@
 
 import pytest
 
+from trainlint.engine.explaining import what_if
+
 LOOP = """\
 import torch
 import acme.tools
@@ -101,6 +103,15 @@ def test_the_call_that_silences_a_check_is_named_among_others(project, run, expl
     assert "`acme.tools.after_step`" in check["message"]
     assert "`optimizer`" in check["message"]
     assert 'add "acme.tools.after_step" to `harmless-calls`' in check["help"]
+
+
+def test_a_search_that_is_cut_short_blames_no_call(project, explained, monkeypatch):
+    monkeypatch.setattr(what_if, "_EVENTS_TRIED", 0)
+    monkeypatch.setattr(what_if, "_FEWEST_TRIALS", 1)
+    calls = "; ".join(f"acme.tools.step_{number}(optimizer)" for number in range(4))
+    project({"train.py": LOOP.format(last=calls)})
+    (check,) = explained()["undecided"]
+    assert (check["code"], "cut short" in check["message"]) == ("TL501", True)
 
 
 def test_the_advised_settings_settle_the_check(project, explained, found):

@@ -85,6 +85,11 @@ def _unknown_name(program: Program, call: Call) -> Obstacle | None:
     return None
 
 
+def unnamed_calls(place: Place) -> Obstacle:
+    message = "Unknown code may do what the check looks for. The search for the call was cut short."
+    return Obstacle(place, message, "Ask about fewer rules at a time, with `--select`.")
+
+
 def _unknown_call(program: Program, call: Call) -> Obstacle:
     name = dotted_name(call)
     given = [f"`{value.name}`" for value in call.given if value.name][:_MOST_ARGUMENTS]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trainlint.engine.explaining.loops import frameworks_of, place_of, why_unknown
-from trainlint.engine.explaining.obstacles import obstacle_for
+from trainlint.engine.explaining.obstacles import obstacle_for, unnamed_calls
 from trainlint.engine.explaining.what_if import WhatIf
 from trainlint.engine.reach import entry_key
 from trainlint.engine.results import FunctionKey
@@ -49,5 +49,7 @@ def silenced_by_unknown_code(verdicts: Verdicts, *, explains: bool) -> Iterator[
             listed.add((rule.code, report.shown_at))
             calls = what_if.calls_behind(rule, report) if explains else []
             obstacles = tuple(obstacle_for(program, Cause("unknown code", call)) for call in calls)
+            if explains and not calls:
+                obstacles = (unnamed_calls(report.shown_at),)
             entry = entry_key(report.at.entry) if isinstance(report.at, Node) else None
             yield Undecided(rule.code, report.shown_at, obstacles, report.message), entry

@@ -16,7 +16,13 @@ Ask = Callable[[Rule, Program], list[Report]]
 _Group = tuple[Call, ...]  # the calls of one name, which a setting can only treat alike
 
 _STATEFUL = (Is.MODEL, Is.OPTIMIZER, Is.SESSION, Is.LOADER)
-_MOST_TRIALS = 200  # in one file; each runs one rule again
+# Each trial runs one rule again, so a large program gets fewer. The fewest still single out one call of 1,000.
+_EVENTS_TRIED = 400_000
+_FEWEST_TRIALS = 20
+
+
+class _OutOfTrialsError(Exception):
+    pass
 
 
 class WhatIf:
@@ -26,6 +32,8 @@ class WhatIf:
         self._program = program
         self._ask = ask
         self._trials: dict[tuple[str, frozenset[_Group]], list[Report]] = {}
+        self._most_trials = max(_FEWEST_TRIALS, _EVENTS_TRIED // max(1, len(program.trace.events)))
+        self._culprits: list[list[_Group]] = []
         named = grouped((dotted_name(call) or call.site, call) for call in _suspects(program))
         self._groups = [tuple(calls) for calls in named.values()]
 
@@ -39,16 +47,19 @@ class WhatIf:
         yield from found
 
     def calls_behind(self, rule: Rule, report: Report) -> list[Call]:
-        """One call for each of the fewest names that have to be harmless for `rule` to give `report`."""
+        """One call for each of the fewest names that have to be harmless for `rule` to give `report`.
+
+        The list is empty if the search was cut short.
+        """
 
         def suffices(groups: list[_Group]) -> bool:
-            return any(other.at == report.at for other in self._trial(rule, frozenset(groups)))
+            return any(other.shown_at == report.shown_at for other in self._trial(rule, frozenset(groups)))
 
         def needed(taken: list[_Group], open_: list[_Group], has_grown: bool) -> list[_Group]:
             if has_grown and suffices(taken):
                 return []
-            if len(open_) == 1 or len(self._trials) >= _MOST_TRIALS:
-                return open_[:1]
+            if len(open_) == 1:
+                return open_
             likely, unlikely = open_[: len(open_) // 2], open_[len(open_) // 2 :]
             of_unlikely = needed(taken + likely, unlikely, True)
             return needed(taken + of_unlikely, likely, bool(of_unlikely)) + of_unlikely
@@ -59,10 +70,20 @@ class WhatIf:
             return -len({*loops} & {*call.loops}), abs(call.index - index)
 
         nearest_first = sorted(self._groups, key=lambda group: min(map(distance, group)))
-        return [min(group, key=distance) for group in needed([], nearest_first, False)]
+        try:
+            # One call often silences several checks.
+            suspected = next(filter(suffices, self._culprits), nearest_first)
+            culprits = needed([], suspected, False)
+        except _OutOfTrialsError:
+            return []
+        if culprits not in self._culprits:
+            self._culprits.append(culprits)
+        return [min(group, key=distance) for group in culprits]
 
     def _trial(self, rule: Rule, groups: frozenset[_Group]) -> list[Report]:
         if (rule.code, groups) not in self._trials:
+            if len(self._trials) >= self._most_trials:
+                raise _OutOfTrialsError
             with assumed_harmless(self._program.trace, (call for group in groups for call in group)):
                 self._trials[rule.code, groups] = self._ask(rule, self._program.afresh())
         return self._trials[rule.code, groups]
