@@ -16,7 +16,7 @@ Ask = Callable[[Rule, Program], list[Report]]
 _Group = tuple[Call, ...]  # the calls of one name, which a setting can only treat alike
 
 _STATEFUL = (Is.MODEL, Is.OPTIMIZER, Is.SESSION, Is.LOADER)
-# Each trial runs one rule again, so a large program gets fewer. The fewest still single out one call of 1,000.
+# Each trial runs one rule again, so a large program gets fewer. Twenty single out one call of 1,000.
 _EVENTS_TRIED = 400_000
 _FEWEST_TRIALS = 20
 
