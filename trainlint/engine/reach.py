@@ -83,7 +83,7 @@ def _callable_names(code: syntax.Syntax) -> list[str]:
 
 def _possible_targets(program: Program, call: Call) -> Iterator[Target]:
     """The project's functions that a call which was not followed may run, by key or else by name."""
-    handed = [] if call.wrapped else call.given  # the calls of a wrapper are followed
+    handed = [] if call.wrapped and not call.is_discarded else call.given  # a wrapper's calls are followed
     for value in (call.callee, *handed):
         yield from (function.key for function in _functions(value))
     if call.receiver and call.method:

@@ -119,6 +119,9 @@ class Catalogue:
     def kind_shown_by(self, uses: frozenset[str]) -> Kind | None:
         """The kind of an object with the method calls `uses`. The longest match wins, then the subclass."""
         shown = [(len(needed), self.kind(name)) for needed, name in self._evidence if needed <= uses]
+        shown = [
+            (length, kind) for length, kind in shown if uses.isdisjoint(self._lacking.get(kind.name, ()))
+        ]
         return max(shown, key=lambda found: (found[0], len(found[1].ancestry)))[1] if shown else None
 
     def mentions_training(self, mentioned: frozenset[str], imported: Iterable[str]) -> bool:
@@ -217,6 +220,12 @@ class Catalogue:
         tables = (table for library in self._general for table in library.file.methods)
         names = {name for table in tables if GUESSED in table.owners.split() for name in table.names.split()}
         return {name: self._row(name, self._method_tables(GUESSED, name)).roles for name in names}
+
+    @cached_property
+    def _lacking(self) -> dict[str, list[str]]:
+        """For a kind, the methods that speak against it."""
+        tables = (table for library in self._general for table in library.file.evidence)
+        return {table.kind: table.unless.split() for table in tables if table.unless}
 
     @cached_property
     def _evidence(self) -> list[tuple[frozenset[str], str]]:

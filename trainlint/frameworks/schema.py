@@ -115,6 +115,7 @@ class EvidenceTable(Record, frozen=True):
 
     kind: str
     uses: tuple[str, ...]
+    unless: str = ""  # methods that no object of the kind has
 
 
 class ModelFile(Record, frozen=True):

@@ -32,7 +32,7 @@ def clears_gradients_of(program: Program, clearing: Call, optimizer: Value) -> A
         return maybe("unknown value", clearing)
     if (same := same_object(cleared, optimizer)).on_some_path:
         return same
-    if program.is_a(cleared, Is.OPTIMIZER):
+    if program.is_a(cleared, Is.OPTIMIZER) or (program.kind(cleared) is None and steps_of(program, cleared)):
         is_separate = _is_separate_optimizer(program, cleared, optimizer)
     elif (weights := models_of(program, optimizer)) and weights <= with_parts(objects(cleared)):
         return always(clearing)

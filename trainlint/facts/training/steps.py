@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from trainlint.facts.flow.invariance import stays_same_object
-from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.order.agreement import are_exclusive
 from trainlint.facts.order.positions import latest_before, made_before
 from trainlint.facts.program import Program, grouped, remembered
@@ -87,11 +87,26 @@ def _as_step(program: Program, call: Call) -> OptimizerStep | None:
         first = call.given[0]
         return (
             OptimizerStep(call, first)
-            if _is_optimizer(program, first) or call.argument("optimizer")
+            if _is_optimizer(program, first)
+            or call.argument("optimizer")
+            or _steps_for_program(program, call)
             else None
         )
     return (
         OptimizerStep(call, call.receiver, is_certain=False) if program.kind(call.receiver) is None else None
+    )
+
+
+def _steps_for_program(program: Program, call: Call) -> bool:
+    """Whether `call` is `engine.step(optimizer)` after `engine.backward(loss)`, and the program clears."""
+    return (
+        len(call.given) == 1
+        and program.kind(call.given[0]) is None
+        and bool(program.calls(Gradients.CLEARS, inside=call.entry))
+        and any(
+            other.arguments and may_be_same(other.receiver or other, call.receiver or call)
+            for other in backwards(program, call.frame or call.entry)
+        )
     )
 
 

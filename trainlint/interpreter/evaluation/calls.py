@@ -211,6 +211,17 @@ def _call_wrapper(machine: Machine, wrapper: Call, inner: Value, call: Call) -> 
     return call.result
 
 
+def _decorates_by_hand(call: Call) -> bool:
+    """As in `step = timed("train")(step)`. Like any unknown decorator, it most likely runs the function."""
+    return (
+        type(call.callee) is Call
+        and call.callee.is_opaque
+        and not call.keywords
+        and len(call.arguments) == 1
+        and function_inside(call.arguments[0]) is not None
+    )
+
+
 def _call_foreign(machine: Machine, call: Call) -> Value:
     """Apply what the library models say about `call`, whose callee is outside the project."""
     machine.kinds.describe(call)
@@ -235,6 +246,8 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
     if row is NO_ROW:
         if "args" in call.keywords and call.arguments:  # as in `launch(main, gpus, args=(config,))`
             machine.started.append(call)
+        elif _decorates_by_hand(call):
+            call.wrapped = call.arguments[0]
         return call
     if row.wraps and (inner := _wrapped_by(call)) and _may_be_callable(inner):
         call.wrapped = inner
