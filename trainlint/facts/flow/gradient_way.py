@@ -83,6 +83,7 @@ def passes_gradient(program: Program, value: Node) -> bool:
     return Autograd.DETACHES not in value.roles and carries_numbers(program, value)
 
 
+@remembered
 def _differentiable_inputs(program: Program, value: Value) -> list[Value]:
     if is_unknown_call(value) or not passes_gradient(program, value):
         return []

@@ -41,7 +41,7 @@ from collections.abc import Iterator
 
 from trainlint.api import Cause, Doubt, Program, Report, remembered, rule, step
 from trainlint.api.data import downstream_stages, epoch_samplers, feeds_of, picks_own_rows
-from trainlint.api.flow import constant, options, sources_of, truth, varies_with
+from trainlint.api.flow import constant, find_source, options, sources_of, truth, varies_with
 from trainlint.api.libraries import SAMPLER_PARAMETERS
 from trainlint.api.objects import held_by
 from trainlint.api.order import are_exclusive, in_order
@@ -106,10 +106,11 @@ def _judge(program: Program, training: TrainingLoop) -> Report | Doubt | None:
     sources = sources_of(program, parts, ROW_CHOICE)
     if not (loaders := _loaders_among(sources)):
         loaders = _loaders_among(sources_of(program, streams, ROW_CHOICE))
-    readers = [each for each in (*training.data, *streams) if _reads(program, each, loaders)]
+    readers = _readers_of(program, loaders, [*training.data, *streams])
     if any(_is_managed(program, each) for each in (*sources, *loaders, *training.data)):
         return None
-    keys = (item.key for item in program.events(Item, training.body) if item in {*sources} or not given)
+    picked = set(sources)
+    keys = (item.key for item in program.events(Item, training.body) if item in picked or not given)
     if is_dealt_by_rank(program, [*loaders, *readers] or parts) or depends_on_rank(program, [*keys, *given]):
         return None
     update = training.backwards[0]
@@ -131,8 +132,11 @@ def _loaders_among(values: list[Value]) -> list[Value]:
     return in_order(value for value in values if Data.MAKES_LOADER in value.roles)
 
 
-def _reads(program: Program, stream: Value, loaders: list[Value]) -> bool:
-    return not set(loaders).isdisjoint(sources_of(program, [stream], ROW_CHOICE))
+def _readers_of(program: Program, loaders: list[Value], streams: list[Value]) -> list[Value]:
+    def is_loader(_: Program, value: Value) -> bool:
+        return value in loaders
+
+    return [stream for stream in streams if loaders and find_source(program, stream, ROW_CHOICE, is_loader)]
 
 
 def _cuts_batch(program: Program, value: Value, training: TrainingLoop) -> bool:

@@ -122,6 +122,7 @@ def _is_beside_the_rows(value: Value) -> bool:
     return _name_of(value) == "device" or value.name == "device"
 
 
+@remembered
 def _step(program: Program, value: Value) -> list[Value]:
     return [] if program.is_a(value, Is.MODEL) else _deciding_rows(program, value)
 

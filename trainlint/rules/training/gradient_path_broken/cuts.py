@@ -14,6 +14,7 @@ from trainlint.api.flow import (
     carries_numbers,
     direct_options,
     direct_uses,
+    find_source,
     inputs,
     may_be_instance,
     number,
@@ -108,8 +109,12 @@ def is_setting(program: Program, value: Value) -> bool:
 
 def cut_of_whole_term(program: Program, objective: Objective) -> Cut | None:
     """The cut that leaves the loss, or a term that is added to it, with no gradient for anything."""
+
+    def learns(program: Program, source: Value) -> bool:
+        return may_learn(program, source, objective)
+
     for term in sources_of(program, [objective.loss], TERMS):
-        if any(may_learn(program, source, objective) for source in sources_of(program, [term], UNTIL_COPY)):
+        if find_source(program, term, UNTIL_COPY, learns):
             continue
         is_whole_loss = term is objective.loss
         for cut in _cuts(program, objective, term, only_smooth=not is_whole_loss):
