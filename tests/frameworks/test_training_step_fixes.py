@@ -114,6 +114,7 @@ def test_masked_state_is_detached():
     import torch
 
     cell, h = torch.nn.GRUCell(4, 4), torch.zeros(2, 4)
+    optimizer = torch.optim.SGD(cell.parameters(), 0.1)
     for x in torch.randn(3, 2, 4):
         h = cell(x, h) * (x > 0)
         h.sum().backward(retain_graph=True)
