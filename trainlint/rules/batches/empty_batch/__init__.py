@@ -45,6 +45,7 @@ from trainlint.api.flow import (
     reached_by,
     sources_of,
 )
+from trainlint.api.libraries import last_name, words
 from trainlint.api.objects import Maker, maker_of
 from trainlint.api.order import has_few_iterations, is_counting_loop, is_later
 from trainlint.api.roles import Data
@@ -58,6 +59,7 @@ from trainlint.rules.batches.shared.slicing.simulation import Run
 from trainlint.rules.batches.shared.slicing.slices import batchings
 from trainlint.rules.batches.shared.slicing.symbols import batch_count, counted_arrays
 
+_COUNTS_ELEMENTS = words("nelement numel size")
 _TO_TESTED = ANYTHING.only_through(lambda value: is_operation(value, "and", "or", "not", "%", *COMPARISONS))
 
 
@@ -130,8 +132,12 @@ def _last_length_tests(program: Program) -> dict[Value, Guard]:
 
 
 def _measured_array(tested: Value) -> Value | None:
-    """`x` in `len(x)`, `x.size`, `x.empty` and `if x:`."""
+    """`x` in `len(x)`, `x.size`, `x.numel()`, `x.empty` and `if x:`."""
     if isinstance(tested, Attribute) and tested.attribute in ("size", "empty"):
         return tested.base
+    if isinstance(tested, Call) and last_name(tested) in _COUNTS_ELEMENTS:
+        has_axis = len(tested.given) > (0 if tested.receiver else 1)
+        if not has_axis:
+            return tested.subject
     is_array = may_be_instance(tested, Item, Container)
     return counted_array(tested) or (tested if is_array else None)
