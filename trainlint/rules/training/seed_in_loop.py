@@ -32,7 +32,8 @@ Use instead:
 
 Limits: In a data set's `__getitem__` or `__iter__`, only a seed that is always set counts. Training must be
 seen to draw from the generator. A PyTorch training loader that comes from an unknown caller,
-or that a trainer runs, is taken to shuffle.
+or that a trainer runs, is taken to shuffle. Where unknown code may restore the generator, as a context
+manager or a decorator around the seed may, the check is undecided.
 """
 
 import re
@@ -79,6 +80,7 @@ from trainlint.api.trace import (
     Loop,
     Node,
     Operation,
+    Scope,
     Unknown,
     Value,
     Write,
@@ -96,6 +98,7 @@ _STARTS_A_RUN = (
 # Fields that stay as they are, even on an object that a library runs.
 _FIXED_FIELDS = words("args cfg config global_rank hparams local_rank process_index rank seed")
 _COUNTERS = re.compile(r"epoch|step|iter")  # fields that a trainer advances
+_GENERATOR_WORDS = re.compile(r"rng|seed|random_?state", re.I)
 
 
 @rule("TL511", "seed-in-loop", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore", "NumPy"))
@@ -119,6 +122,9 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                     yield Doubt(seeding, Cause("unknown result", hidden), message)
             elif switch := _unlisted_switch(program, seeding, loop):
                 yield Doubt(seeding, Cause("branch", switch), message)
+                break
+            elif restorer := _unknown_restorer(program, seeding, loop):
+                yield Doubt(seeding, Cause("unknown result", restorer), message)
                 break
             else:
                 reported.add(loop)
@@ -218,6 +224,23 @@ def _unlisted_switch(program: Program, seeding: Call, loop: Loop) -> Guard | Non
         by_default = constant(program, guard.test, or_default=True) if is_unlisted else None
         if by_default and bool(by_default.value) is not guard.holds:
             return guard
+    return None
+
+
+def _unknown_restorer(program: Program, seeding: Call, loop: Loop) -> Call | None:
+    """Unknown code that may put the generator back: a scope around `seeding`, or a later call."""
+    for scope in seeding.chain(loop):
+        if isinstance(scope, Scope) and not updates(program, scope):
+            for manager in options(scope.value):
+                if isinstance(manager, Call) and maker_of(manager) in Maker.UNFAMILIAR:
+                    return manager
+    calls = unknown_calls(program, loop, by=Maker.UNFAMILIAR)
+    snapshots = {call for call in calls if is_earlier(call, seeding) and not call.given}
+    for call in calls:
+        if call.is_discarded and is_later(call, seeding):
+            held = (each for value in (call.receiver, *call.given) if value for each in options(value))
+            if _GENERATOR_WORDS.search(last_name(call)) or not snapshots.isdisjoint(held):
+                return call
     return None
 
 
