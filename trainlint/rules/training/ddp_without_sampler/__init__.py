@@ -32,7 +32,8 @@ Use instead:
         optimizer.step()
 
 Limits: Data that is shuffled or drawn by chance counts only if all ranks set the same seed. Where unknown
-code makes the data set or the loader, the check is undecided. Under Accelerate and Fabric, the program must
+code makes the data set or the loader, handles each batch or may seed again, the check is undecided. So it is
+under tensor, pipeline or context parallelism. Under Accelerate and Fabric, the program must
 also wait for other processes or gather from them. In MindSpore's data-parallel mode, the fault is a source
 with no `num_shards`. Horovod, JAX and TensorFlow's strategies are not covered.
 """
@@ -43,13 +44,13 @@ from trainlint.api import Cause, Doubt, Program, Report, remembered, rule, step
 from trainlint.api.data import downstream_stages, epoch_samplers, feeds_of, picks_own_rows
 from trainlint.api.flow import constant, find_source, options, sources_of, truth, varies_with
 from trainlint.api.libraries import SAMPLER_PARAMETERS
-from trainlint.api.objects import held_by
+from trainlint.api.objects import Maker, held_by, maker_of
 from trainlint.api.order import are_exclusive, in_order
 from trainlint.api.roles import Data, Is, Parameter, Pipeline, Ranks
 from trainlint.api.trace import Api, Call, Instance, Item, Node, Value
 from trainlint.api.training import TrainingLoop, training_loops
 from trainlint.rules.training.ddp_without_sampler.averaging import averaging_of
-from trainlint.rules.training.ddp_without_sampler.likeness import likeness_of, seeding_of
+from trainlint.rules.training.ddp_without_sampler.likeness import likeness_of, may_deal, seeding_of
 from trainlint.rules.training.ddp_without_sampler.ranks import (
     ROW_CHOICE,
     depends_on_rank,
@@ -123,9 +124,20 @@ def _judge(program: Program, training: TrainingLoop) -> Report | Doubt | None:
         return None
     report = _report(program, shown, averaging.call, likeness.seeding, update)
     unseen = None if loaders or cuts else Cause("unknown value", shown)
-    if cause := likeness.doubt or unseen or averaging.doubt:
+    helpers: list[Value] = [
+        each for each in sources if each.is_inside(training.body) and _may_split_batch(each)
+    ]
+    split = next((Cause("unknown result", each) for each in _readers_of(program, loaders, helpers)), None)
+    if cause := likeness.doubt or unseen or averaging.doubt or split:
         return Doubt(shown if loaders else update, cause, report.message)
     return report
+
+
+def _may_split_batch(value: Value) -> bool:
+    """Whether `value` is like `own_part(batch)`, of unknown code that may ask for the rank itself."""
+    return isinstance(value, Call) and (
+        maker_of(value) is Maker.OTHER_LIBRARY or (value.is_opaque and may_deal(value, is_strict=False))
+    )
 
 
 def _loaders_among(values: list[Value]) -> list[Value]:

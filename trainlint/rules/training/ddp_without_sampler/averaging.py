@@ -14,6 +14,8 @@ from trainlint.rules.training.ddp_without_sampler.ranks import depends_on_rank
 # These wrap a model for several processes, but are also used for one.
 _PREPARING = {"accelerate": words("prepare prepare_model"), "lightning": words("setup setup_module")}
 _MEETS_OTHER_PROCESSES = words("all_gather all_reduce barrier gather_for_metrics wait_for_everyone")
+# Ranks that each hold a part of one model need the same batches.
+_SPLITS_MODEL = ("torch.distributed.tensor.parallel.", "torch.distributed.pipelining.")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ def averaging_of(program: Program, training: TrainingLoop) -> Averaging | None:
 def _judged(program: Program, call: Call, training: TrainingLoop) -> Averaging:
     if _reduces_gradient(call) and call.is_inside(training.body):
         return Averaging(call, [])
+    if splitting := _splitting_call(program):
+        return Averaging(call, [], Cause("unknown result", splitting))
     models = {held for given in call.given for held in objects(given)}
 
     def is_distributed(run: Call) -> bool:
@@ -65,6 +69,15 @@ def _distributing_calls(program: Program) -> list[Call]:
         or _reduces_gradient(call)
         or _prepares(program, call)
     ]
+
+
+@remembered
+def _splitting_call(program: Program) -> Call | None:
+    """A sign of tensor, pipeline or context parallelism."""
+    for call in program.events(Call):
+        if (call.api or "").startswith(_SPLITS_MODEL) or last_name(call) == "context_parallel":
+            return call
+    return None
 
 
 def _reduces_gradient(call: Call) -> bool:

@@ -14,8 +14,8 @@ from trainlint.api.libraries import (
     names_framework_member,
     words,
 )
-from trainlint.api.objects import Maker, identity, maker_of
-from trainlint.api.order import guards
+from trainlint.api.objects import Maker, identity, maker_of, unknown_calls
+from trainlint.api.order import guards, is_later
 from trainlint.api.roles import Chance, Data, Draws, Host, Parameter, Ranks, Role, Seeds
 from trainlint.api.trace import Api, Attribute, Call, Guard, Instance, Node, Unknown, Value
 from trainlint.api.training import updates
@@ -110,7 +110,7 @@ def _hidden_parts(program: Program, sources: list[Value], is_strict: bool) -> It
         if is_alias(source) or (is_setting(program, source) and source not in whole):
             continue
         if isinstance(source, Call):
-            if _may_deal(source, is_strict or source in whole):
+            if may_deal(source, is_strict or source in whole):
                 yield Cause("unknown result", source)
             elif source.spread and Data.MAKES_LOADER in source.roles:
                 yield Cause("unknown value", source.given[-1])
@@ -119,7 +119,7 @@ def _hidden_parts(program: Program, sources: list[Value], is_strict: bool) -> It
             yield Cause("unknown caller" if is_passed else "unknown value", source)
 
 
-def _may_deal(call: Call, is_strict: bool) -> bool:
+def may_deal(call: Call, is_strict: bool) -> bool:
     maker = maker_of(call)
     if maker is Maker.DESCRIBED or is_standard_library(call):
         return call.method == "shard"
@@ -157,9 +157,18 @@ def seeding_of(program: Program, role: Role, entry: Node) -> Likeness:
             return Likeness(doubt=Cause("unknown value", call.given[0]))
         if cause := next(_hidden_parts(program, sources, is_strict=True), None):
             return Likeness(doubt=cause)
+    if reseeding := _unknown_reseeding(program, role, seedings[-1]):
+        return Likeness(doubt=Cause("unknown result", reseeding))
     switches = [(call, _open_switch(program, call)) for call in seedings]
     call, switch = min(switches, key=lambda pair: pair[1] is not None)
     return Likeness(doubt=Cause("branch", switch) if switch else None, seeding=call)
+
+
+def _unknown_reseeding(program: Program, role: Role, seeding: Call) -> Call | None:
+    """An unknown procedure between `seeding` and training, which may give each rank a seed of its own."""
+    first = next((update for update in updates(program) if is_later(update, seeding)), None)
+    calls = unknown_calls(program, seeding.entry, doing=role, by=Maker.OTHER_LIBRARY | Maker.UNFOLLOWED)
+    return next((call for call in calls if first and is_later(call, seeding) and is_later(first, call)), None)
 
 
 def _seeds_by_rank(program: Program, seeding: Call) -> bool:
