@@ -43,10 +43,10 @@ Limits: A loader that is handed to Lightning, Accelerate or unknown code is take
 
 from collections.abc import Iterator
 
-from trainlint.api import Doubt, Program, Report, route, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
 from trainlint.rules.batches.sampler_epoch_not_set.doubts import doubts
 from trainlint.rules.batches.sampler_epoch_not_set.fix import set_epoch
-from trainlint.rules.batches.sampler_epoch_not_set.samplers import replays
+from trainlint.rules.batches.sampler_epoch_not_set.samplers import replays, setter_lookup
 
 
 @rule("TL310", "sampler-epoch-not-set", frameworks=("PyTorch",), fix="safe or unsafe")
@@ -55,9 +55,13 @@ def check(program: Program) -> Iterator[Report | Doubt]:
     for replay in replays(program):
         sampler, stuck = replay.sampler.made, replay.stuck
         problem = "is always told the same epoch" if stuck else "is not told the epoch"
+        message = f"`{program.label(sampler)}` {problem}, so every epoch has the same order"
+        if not stuck and (lookup := setter_lookup(program)):
+            yield Doubt(sampler, Cause("unknown result", lookup), message)
+            continue
         yield Report(
             sampler,
-            f"`{program.label(sampler)}` {problem}, so every epoch has the same order",
+            message,
             "Call `set_epoch(epoch)` on the sampler at the start of each epoch.",
             [
                 step(sampler, "this shuffles by the number of the epoch"),

@@ -18,7 +18,7 @@ from trainlint.api.libraries import COLLATING_KEYWORD, names_framework_member
 from trainlint.api.objects import happens_in_unknown_code, held_by, is_left_to_others, objects
 from trainlint.api.order import guards, is_counting_loop, iteration_count, repeats_in
 from trainlint.api.roles import Data, Pipeline, Ranks, Training
-from trainlint.api.trace import Attribute, Call, Instance, Loop, Value, Write
+from trainlint.api.trace import Attribute, Call, Constant, Instance, Loop, Value, Write
 
 _BESIDE_THE_SAMPLER = ("dataset", COLLATING_KEYWORD)  # attributes of a loader
 
@@ -63,6 +63,16 @@ def _replay(program: Program, sampler: Sampler, loaders: list[Call]) -> Replay |
                         if epochs in call.loops and call not in by_target.get(None, ())
                     )
                     return Replay(sampler, loader, batches, epochs, next(stuck, None))
+    return None
+
+
+@remembered
+def setter_lookup(program: Program) -> Call | None:
+    """A `getattr(sampler, "set_epoch", default)`, whose result may be called where no role shows it."""
+    for call in program.events(Call):
+        match call:
+            case Call(api="builtins.getattr", arguments=[_, Constant(value="set_epoch"), _]):
+                return call
     return None
 
 
