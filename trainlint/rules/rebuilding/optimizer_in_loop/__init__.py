@@ -43,10 +43,10 @@ from itertools import islice
 
 from trainlint.api import Cause, Doubt, Program, Report, route, rule, step, those_inside
 from trainlint.api.flow import number, options, stays_same_object, varies_with
-from trainlint.api.objects import Maker, maker_of, may_be_same
+from trainlint.api.objects import Maker, maker_of, may_be_same, taken_from
 from trainlint.api.order import has_few_iterations, repeating_loops
 from trainlint.api.roles import Parameter, Training
-from trainlint.api.trace import Call
+from trainlint.api.trace import Attribute, Call, Loop, Write
 from trainlint.api.training import keeps_state, steps_of, trained_by, training_loops
 from trainlint.rules.rebuilding.optimizer_in_loop.fix import make_optimizer_once
 from trainlint.rules.rebuilding.optimizer_in_loop.phases import continues_one_run, depth_in, revisits_members
@@ -84,7 +84,7 @@ def _optimizers(program: Program) -> Iterator[Report]:
                 if may_be_same(update.receiver or update, call)
             ]
             steps = those_inside(steps, loop)
-        if not steps:
+        if not steps or _is_handed_state(program, call, loop):
             continue
         if continues_one_run(program, call, loop, steps):
             repeating, fix = loop, make_optimizer_once(program, call, loop)
@@ -105,6 +105,21 @@ def _optimizers(program: Program) -> Iterator[Report]:
             covers=[call, *steps],
             fix=fix,
         )
+
+
+def _is_handed_state(program: Program, making: Call, loop: Loop) -> bool:
+    """Whether `loop` fills the new optimizer's `state` by hand, whole or entry by entry."""
+    writes = [write for write in program.events(Write, loop) if write.owner]
+    filled = [write.owner for write in writes if write.kind == "item"]
+    filled += [call.receiver for call in program.events(Call, loop) if call.method == "update"]
+    owners = [write.owner for write in writes if write.target == "state"]
+    owners += [
+        part.base
+        for table in filter(None, filled)
+        for part in taken_from(table)
+        if isinstance(part, Attribute) and part.attribute == "state"
+    ]
+    return any(may_be_same(owner, making) for owner in filter(None, owners))
 
 
 def _optimizers_not_known_enough(program: Program) -> Iterator[Doubt]:
