@@ -84,7 +84,8 @@ def test_a_loop_is_listed_with_its_parts(project, explained):
         (DECIDED, "Checked 1 file and found 1 training loop."),
         (
             HIDDEN,
-            "Checked 1 file and found 1 training loop. 1 check left undecided; `trainlint explain` says why.",
+            "Checked 1 file and found 1 training loop. "
+            "Not every check was decided; `trainlint explain` says why.",
         ),
     ],
 )
@@ -112,6 +113,16 @@ def test_a_search_that_is_cut_short_blames_no_call(project, explained, monkeypat
     project({"train.py": LOOP.format(last=calls)})
     (check,) = explained()["undecided"]
     assert (check["code"], "cut short" in check["message"]) == ("TL501", True)
+
+
+def test_explain_lists_the_same_after_a_check_that_stopped_at_its_first_doubt(project, run, explained):
+    doubted = HIDDEN + "ranks = torch.nn.parallel.DistributedDataParallel(model)\n"
+    doubted += "for rows in acme.tools.stream():\n    ranks(rows).sum().backward()\n"
+    project({"train.py": doubted + "    optimizer.step()\n    optimizer.zero_grad()\n"})
+    fresh = explained("--no-cache")
+    assert {"TL501", "TL518"} <= {code for code, _ in causes(fresh)}
+    assert "trainlint explain" in run("check").err
+    assert explained() == fresh
 
 
 def test_the_advised_settings_settle_the_check(project, explained, found):

@@ -47,8 +47,9 @@ def check(
     if (diagnostics or session.checks_anything) and output_format in FOR_PEOPLE:
         for line in summary(diagnostics, sum(review.baselined for review in reviews)):
             console.note(line)
-        counts = [(reviewed.files, len(reviewed.loops), len(reviewed.undecided)) for reviewed in reviews]
-        console.note(closing(*map(sum, zip(*counts, strict=True))))
+        files = sum(reviewed.files for reviewed in reviews)
+        loops = sum(len(reviewed.loops) for reviewed in reviews)
+        console.note(closing(files, loops, has_undecided=any(reviewed.undecided for reviewed in reviews)))
     sys.exit(console.FINDINGS if diagnostics and not exit_zero else console.CLEAN)
 
 

@@ -49,7 +49,7 @@ class ResultCache:
         if entry is None or any(self._digest(read) != wanted for read, wanted in entry.digests.items()):
             return None
         result, inputs = msgpack.decode(entry.checked, type=tuple[FileResult, Inputs])
-        if self._request.explains and not result.names_all_obstacles:
+        if self._request.explains and not result.is_explained:
             return None
         if entry.layout != self._layout_digest:
             if not self._fits_layout(entry, inputs):

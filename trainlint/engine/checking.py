@@ -72,6 +72,7 @@ def check_file(
         account.loops(),
         account.undecided(),
         account.configured(),
+        account.is_complete,
     )
 
 

@@ -94,10 +94,7 @@ class FileResult(Struct, frozen=True, array_like=True):
     loops: tuple[tuple[LoopSummary, FunctionKey | None], ...] = ()
     undecided: tuple[tuple[Undecided, FunctionKey | None], ...] = ()
     configured: Configured = Configured()
-
-    @property
-    def names_all_obstacles(self) -> bool:
-        return all(check.obstacles for check, _ in self.undecided)
+    is_explained: bool = True  # as `Account.is_complete`
 
 
 class Inputs(Struct, array_like=True):

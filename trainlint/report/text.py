@@ -62,11 +62,9 @@ def extent(files: int, loops: int) -> str:
     return f"Checked {counted(files, 'file')} and found {seen}."
 
 
-def closing(files: int, loops: int, undecided: int) -> str:
+def closing(files: int, loops: int, *, has_undecided: bool) -> str:
     """The last line of `check`."""
-    pointer = (
-        f" {counted(undecided, 'check')} left undecided; `trainlint explain` says why." if undecided else ""
-    )
+    pointer = " Not every check was decided; `trainlint explain` says why." if has_undecided else ""
     return extent(files, loops) + pointer
 
 

@@ -33,6 +33,7 @@ class Account:
 
     def __init__(self, *, explains: bool) -> None:
         self.configuration_files: set[str] = set()
+        self.is_complete = True  # every undecided check is listed, with its obstacles
         self._explains = explains
         self._own_loops: list[_Loop] = []
         self._own_lacking: list[tuple[Open, Cause]] = []
@@ -47,7 +48,7 @@ class Account:
         self._open += doubted(verdicts)
         if loops := _loops_of(verdicts.program):
             self._own_loops += [(summary_of(loop), entry_key(loop.at.entry)) for loop in loops]
-            self._own_silenced += silenced_by_unknown_code(verdicts, explains=self._explains)
+            self._own_silenced += self._silenced(verdicts)
             self._own_lacking += [found for loop in loops for found in lacking_parts(verdicts, loop)]
 
     def add_configured(self, verdicts: Verdicts) -> None:
@@ -57,7 +58,7 @@ class Account:
         loops = _loops_of(verdicts.program)
         # This runs every rule again, so it is done once for a loop, and not for each choice of its parts.
         if {*map(place_of, loops)} - _places(self._configured_loops):
-            self._open += silenced_by_unknown_code(verdicts, explains=self._explains)
+            self._open += self._silenced(verdicts)
         for loop in loops:
             summary, entry = summary_of(loop), entry_key(loop.at.entry)
             self._configured_loops.append((summary, entry))
@@ -67,6 +68,15 @@ class Account:
                     (Undecided(rule.code, summary.place, ()), entry)
                     for rule in rules_with_needs(verdicts, loop)
                 ]
+
+    def _silenced(self, verdicts: Verdicts) -> list[Open]:
+        """`check` only asks whether anything is undecided, so one check that no caller can settle will do."""
+        if not self._explains and any(entry is None for _, entry in self._open):
+            self.is_complete = False
+            return []
+        found = list(silenced_by_unknown_code(verdicts, explains=self._explains))
+        self.is_complete &= self._explains or not found
+        return found
 
     def add_gaps(self, verdicts: Verdicts, gaps: Sequence[Gap]) -> None:
         """Name `gaps` as the cause of the checks that need what those configurations would have supplied."""

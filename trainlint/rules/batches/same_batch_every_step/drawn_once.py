@@ -136,14 +136,22 @@ def _arrays_of(program: Program, draw: Call) -> list[Value]:
 
 def _update_on_stale(program: Program, draw: Call) -> Node | None:
     """An update that a later loop repeats on the batch itself, and not on weights that it initialised."""
+    depth = len(draw.loops)
+    later = {
+        update
+        for update in all_updates(program)
+        if update.loops[:depth] == draw.loops
+        and update.loops[depth:]
+        and is_earlier(draw, update.loops[depth])
+    }
+    if not later:
+        return None
     parts = set(reached_by(program, _arrays_of(program, draw), PART_OF))
     way = NUMBERS.stopping_at(lambda value: isinstance(value, Carried) and value.initial not in parts)
-    depth = len(draw.loops)
     return first_of(
         use
         for use in uses_of(program, parts, way)
-        if use in all_updates(program) and use.loops[:depth] == draw.loops and use.loops[depth:]
-        if is_earlier(draw, use.loops[depth]) and _runs_each_step(program, use, use.loops[depth])
+        if use in later and _runs_each_step(program, use, use.loops[depth])
     )
 
 
