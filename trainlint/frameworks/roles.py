@@ -180,6 +180,7 @@ class Mode(Role):
     EVALUATION = auto()  # puts the receiver in evaluation mode
     SETS = auto()  # training mode, unless `mode` is false
     MATTERS = auto()  # a layer or network that acts differently in the two modes
+    REMOVES_DROPOUT = auto()  # from the model that it is given, in both modes
     STARTS_IN_EVALUATION = auto()  # makes a model that is in evaluation mode until it is switched
 
 

@@ -7,6 +7,7 @@ from trainlint.facts.flow.ways import METHOD_CHAIN
 from trainlint.facts.libraries import last_name
 from trainlint.facts.library_names import GRADIENT_ATTRIBUTES, IN_PLACE_SUFFIX, words
 from trainlint.facts.objects.aliases import may_be_same, objects
+from trainlint.facts.objects.contents import flattened
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import with_parts
 from trainlint.facts.objects.relations import overlap, same_object
@@ -21,6 +22,7 @@ from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Container, Instance, Operation, Value
 
 _COMPUTING = words("abs clone item max mean min mul norm pow sign sqrt square std sum")
+_ZEROING = words("_foreach_zero_ fill_ zero_ zeros_")
 _SAME_MEMORY = METHOD_CHAIN.stopping_at(lambda part: isinstance(part, Call) and part.method in _COMPUTING)
 
 
@@ -99,6 +101,12 @@ def gradient_changes(program: Program, inside: Context) -> list[Node]:
     return [
         *(write for write in program.events(Write, inside) if write in accesses or is_gradient(write.owner)),
         *(call for call in in_place if is_gradient(call.receiver)),
+        *(
+            call
+            for call in program.events(Call, inside)
+            if call.api and last_name(call) in _ZEROING
+            if any(map(is_gradient, flattened(call.given[:1])))
+        ),
     ]
 
 
@@ -118,4 +126,4 @@ def drops_gradient(change: Node) -> bool:
     """Whether `change` is like `weight.grad = None` or `weight.grad.zero_()`."""
     if isinstance(change, Write):
         return is_none(change.value) or last_name(change.value).startswith("zeros")
-    return last_name(change) in ("zero_", "fill_")
+    return last_name(change) in _ZEROING

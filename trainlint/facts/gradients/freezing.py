@@ -6,6 +6,7 @@ from trainlint.facts.flow.ways import ANYTHING
 from trainlint.facts.library_names import GRADIENT_FLAG
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.parts import with_parts
+from trainlint.facts.objects.purposes import may_freeze
 from trainlint.facts.order.positions import is_later
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Is, Parameter, Python, Training
@@ -40,6 +41,8 @@ def freezing_of(program: Program, model: Value) -> Node | None:
 
 def _is_trained_past_set_up(program: Program, model: Value) -> bool:
     """A class of the project that only holds a trained model may as well run a frozen copy of it."""
+    if not program.calls(Training.BACKWARD, Training.UPDATE):
+        return False  # an optimizer that nothing uses shows nothing
     made = objects(model)
     if any(isinstance(each, Instance) for each in made) and made.isdisjoint(_run_in_training(program)):
         return not made.isdisjoint(_optimized_models(program))
@@ -106,6 +109,12 @@ def _freezings(program: Program) -> list[tuple[Node, Value]]:
         if truth(program, write.value) is not True
     ]
     found += [(call, call.receiver or call) for call in program.calls(Autograd.LEAVES_FROZEN)]
+    found += [
+        (call, call.subject)
+        for call in program.events(Call)
+        if call.is_discarded and call.subject and may_freeze(call)
+        if program.is_a(call.subject, Is.MODEL) or Training.WEIGHTS_OF in call.subject.roles
+    ]
     return found + [
         (call, call.receiver or call.callee)
         for call in program.calls(Training.FREEZES)

@@ -10,7 +10,7 @@ from trainlint.facts.libraries import is_from_absent_module
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import all_layers, held_by
-from trainlint.facts.order.positions import first_of, in_order
+from trainlint.facts.order.positions import first_of, in_order, is_earlier
 from trainlint.facts.program import Program, grouped, remembered, those_inside
 from trainlint.frameworks.roles import Is, Role, State, Training
 from trainlint.interpreter.alternatives import options
@@ -18,6 +18,8 @@ from trainlint.interpreter.contexts import Context, Entry, Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Container, Function, Instance, Item, Value
 from trainlint.syntax.traversal import walk
+
+_NAMESPACES = ("builtins.locals", "builtins.vars")
 
 
 def _escapes(program: Program, value: Value) -> list[Node]:
@@ -125,7 +127,7 @@ def _escaped(program: Program) -> dict[Value, list[Node]]:
         (value, call)
         for call in program.events(Call)
         if _may_keep_arguments(program, call)
-        for value in _handed_to(call)
+        for value in (*_handed_to(call), *_handed_indirectly(program, call))
     ]
     handed += [
         (write.value, write)
@@ -162,6 +164,27 @@ def _methods_in(value: Value) -> Iterator[tuple[Value, str]]:
             match code:
                 case syntax.Attribute(base=syntax.Name(name=variable)) if variable in around:
                     yield around[variable], code.name
+
+
+def _handed_indirectly(program: Program, call: Call) -> Iterator[Value]:
+    """The variables in `fire(**locals())`, and the owner of a stored `optimizer.step` that is called."""
+    if call.receiver is None and call.api is None:
+        for method in options(call.callee):
+            if isinstance(method, Attribute) and program.catalogue.guessed_roles(method.attribute):
+                yield method.base
+    if call.method == "format":
+        return
+    for table in call.given:
+        if isinstance(table, Call) and table.api in _NAMESPACES and not table.given:
+            writes = _variable_writes(program).get(table.frame or table.entry, ())
+            yield from (write.value for write in writes if is_earlier(write, table))
+            yield from table.frame.call.given if table.frame else ()
+
+
+@remembered
+def _variable_writes(program: Program) -> dict[Context, list[Write]]:
+    writes = (write for write in program.events(Write) if write.kind == "variable")
+    return grouped((write.frame or write.entry, write) for write in writes)
 
 
 def _handed_to(call: Call) -> list[Value]:

@@ -4,6 +4,7 @@ The names that count are a library's. What the project calls its own functions a
 """
 
 import re
+from itertools import pairwise
 
 from trainlint import syntax
 from trainlint.facts.flow.dataflow import formula_parts, search
@@ -54,6 +55,7 @@ _ATTRIBUTES: dict[Role, frozenset[str]] = {
 _OF_GRADIENT_MODE = words("""autograd context contexts ctx eval evaluate evaluating evaluation freeze frozen
     grad gradient gradients grads infer inference manager maybe mode nograd predict scope stack test testing
     val validation""")
+_FREEZING = re.compile(r"\b(freeze|frozen|(disable|no|requires?|stop) grad|set trainable)")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _FILE_NAME = re.compile(r".*\.(bin|ckpt|json|pkl|pt|pth|safetensors|tar)")
 _PATH_MAKERS = ("os.path.", "pathlib.")
@@ -80,6 +82,10 @@ def may_make_step(program: Program, call: Call, role: Role, has_only_weights: bo
     is_named_so = not ROUTINE[role].isdisjoint(name)
     if is_named_so and not has_only_weights:
         return True
+    if "and" in name and any(
+        before == "and" and verb in ROUTINE[role] for before, verb in pairwise(["and", *name])
+    ):
+        return True  # as `log_and_reset` does, it has a second job
     if not _READING.isdisjoint([*name, *_words_of_origin(call)]):
         return False
     if is_named_so or maker_of(call) is Maker.UNFOLLOWED:
@@ -92,6 +98,13 @@ def may_make_step(program: Program, call: Call, role: Role, has_only_weights: bo
     steps = program.calls(Training.UPDATE, inside=call.entry)
     is_by_hand = bool(steps and steps[-1].loops) and not set(call.loops) & set(steps[-1].loops)
     return bool(call.loops) or not is_by_hand or (call.is_discarded and is_earlier(call, steps[-1]))
+
+
+def may_freeze(call: Call) -> bool:
+    """Whether `call` is of an unknown library, whose name for it says that it turns gradients off."""
+    return maker_of(call) is Maker.OTHER_LIBRARY and bool(
+        _FREEZING.search(" ".join(_words_in(last_name(call))))
+    )
 
 
 def may_back_propagate(program: Program, call: Call) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from trainlint.api import Program, Report, route, step
 from trainlint.api.autograd import freezes_weights
-from trainlint.api.flow import constant
+from trainlint.api.flow import constant, number
 from trainlint.api.networks import call_from_outside
 from trainlint.api.objects import (
     happens_in_unknown_code,
@@ -13,10 +13,11 @@ from trainlint.api.objects import (
     is_method_shared,
     is_returned_to_unknown_caller,
     is_stored_in_unknown_object,
+    may_be_same,
 )
 from trainlint.api.order import is_earlier
 from trainlint.api.roles import Mode
-from trainlint.api.trace import Call
+from trainlint.api.trace import Call, Write
 from trainlint.api.training import TrainingLoop, training_loops
 from trainlint.rules.training.eval_mode_not_restored.runs import is_optimized, training_runs
 from trainlint.rules.training.eval_mode_not_restored.setters import may_start_training, mode_setters
@@ -34,7 +35,7 @@ _WITHOUT_DROPOUT = re.compile(
 
 def never_switched(program: Program) -> Iterator[Report]:
     for model in program.calls(Mode.STARTS_IN_EVALUATION):
-        if not _has_dropout(program, model):
+        if not _has_dropout(program, model) or _is_dropout_removed(program, model):
             continue
         for loop in training_loops(program):
             if (run := _first_training_run(program, model, loop)) and not _may_be_switched(
@@ -60,6 +61,15 @@ def _has_dropout(program: Program, model: Call) -> bool:
     name = f"{model.api or ''} {checkpoint.value if checkpoint else ''}"
     is_overridden = any("drop" in keyword or keyword == "config" for keyword in model.keywords)
     return bool(_WITH_DROPOUT.search(name)) and not (_WITHOUT_DROPOUT.search(name) or is_overridden)
+
+
+def _is_dropout_removed(program: Program, model: Call) -> bool:
+    """By a library's helper, or by `layer.p = 0`, as preference training does on purpose."""
+    removals = program.calls(Mode.REMOVES_DROPOUT)
+    return any(call.subject and may_be_same(call.subject, model) for call in removals) or any(
+        write.kind == "attribute" and write.target == "p" and number(program, write.value) == 0
+        for write in program.events(Write)
+    )
 
 
 def _first_training_run(program: Program, model: Call, loop: TrainingLoop) -> Call | None:

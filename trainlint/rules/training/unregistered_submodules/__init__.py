@@ -41,7 +41,8 @@ arithmetic, code that picks an axis from the shape of each weight, layers of unk
 goes to an unknown library. Layers that are handed in, or made after `__init__`, have none either.
 
 Limits: Keras tracks such containers itself. A list of one layer is taken to hide it on purpose. Code in
-another file that collects the weights by hand is not seen.
+another file that collects the weights by hand is not seen. An unknown library that the constructor then hands
+the model to may register them, so the check is left undecided.
 """
 
 from collections.abc import Iterator

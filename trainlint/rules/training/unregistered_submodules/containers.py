@@ -17,8 +17,9 @@ from trainlint.api.objects import (
     maker_of,
     objects,
     objects_in,
+    unknown_calls,
 )
-from trainlint.api.order import frames_around, self_of
+from trainlint.api.order import frames_around, is_later, self_of
 from trainlint.api.roles import Holder, Is, Layer, Mode, Python, Training, Weights
 from trainlint.api.trace import Call, Container, Frame, Function, Instance, Item, Tuple, Value, Write
 
@@ -53,9 +54,19 @@ def plain_containers(program: Program) -> Iterator[PlainContainer]:
             if runs and may_be_instance(write.value, Container, Tuple) and not forward_around(write):
                 for found in _set_by(program, write, model, runs[-1]):
                     if not (
-                        _has_registering_method(program, found) or _is_registered_in_twin(program, found)
+                        _has_registering_method(program, found)
+                        or _is_registered_in_twin(program, found)
+                        or _is_left_to_helper(program, found)
                     ):
                         yield found
+
+
+def _is_left_to_helper(program: Program, found: PlainContainer) -> bool:
+    """Whether the construction goes on to hand the model to unknown code, which may register the layers."""
+    return any(
+        call.is_discarded and found.model in call.given and is_later(call, found.write)
+        for call in unknown_calls(program, found.construction, by=Maker.OTHER_LIBRARY)
+    )
 
 
 def _is_registered_in_twin(program: Program, found: PlainContainer) -> bool:
