@@ -1,7 +1,7 @@
 """Reading and setting attributes."""
 
 from trainlint import syntax
-from trainlint.frameworks.roles import Is, Training
+from trainlint.frameworks.roles import Is, Schedule, Training
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.evaluation.choices import MAX_ARMS, arms, with_arms
 from trainlint.interpreter.evaluation.containers import forget_constants
@@ -32,6 +32,7 @@ from trainlint.interpreter.values import (
 # unless tests choose between them.
 _MAX_RECEIVERS = 4
 _RESOLVED = frozenset({Instance, Class, Module, Api, Super})
+_STEPS = frozenset({Schedule.ADVANCES, Training.UPDATE})
 _ENUM_HOOKS = frozenset({"__new__", "__init__", "value", "name"})  # with these, members can have other values
 
 
@@ -58,9 +59,13 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
             if type(base) is Carried and all(_is_state_field(machine, *pair) for pair in owned):
                 return _field_of_carried(machine, base, name, machine.any_of(members), at)
             owners = {receiver for receiver, _ in owned}
+            for option in possible:
+                if is_library_step(machine, option, name):
+                    members.append(machine.derive(Attribute(option, name), at))
+                    owned.append((option, members[-1]))
             if any(option not in owners and type(option) is not Constant for option in possible):
                 machine.trace.partly_resolved.add(at)
-            # A foreign object in the same place has an attribute of its own. Methods are taken as found.
+            # A foreign object in the same place has an attribute of its own. Other methods are taken as found.
             is_data = all(type(_unwrapped(found)) in (Call, Instance) for found in members)
             if is_data and any(type(option) in (Call, Attribute) for option in possible):
                 members.append(machine.derive(Attribute(base, name), at))
@@ -75,6 +80,13 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
     if inner is not base and name in machine.catalogue.wrapped_attributes:
         return inner
     return read_unset(machine, base, name, at)
+
+
+def is_library_step(machine: Machine, owner: Value, name: str) -> bool:
+    """Whether `owner.name` steps a library's optimizer or scheduler, which may stand beside the project's."""
+    if type(owner) is not Call:
+        return False
+    return not _STEPS.isdisjoint(machine.catalogue.method(machine.kinds.of(owner), name).roles)
 
 
 def _from_getattr(machine: Machine, base: Value, name: str, at: syntax.Syntax) -> Value | None:

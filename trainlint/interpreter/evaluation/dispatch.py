@@ -6,13 +6,14 @@ from collections.abc import Callable
 from trainlint import syntax
 from trainlint.frameworks.roles import Schedule, Training
 from trainlint.interpreter.alternatives import direct_options, options
-from trainlint.interpreter.evaluation.attributes import call_special, class_member
+from trainlint.interpreter.evaluation.attributes import call_special, class_member, is_library_step
 from trainlint.interpreter.evaluation.branches import choose_between
 from trainlint.interpreter.evaluation.choices import MAX_ARMS, arms, with_arms
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.folding import truth
 from trainlint.interpreter.values import (
     Api,
+    Attribute,
     Call,
     Choice,
     Class,
@@ -43,7 +44,7 @@ def possible_callees(machine: Machine, callee: Value, at: syntax.Syntax) -> Valu
     possible = options(callee)
     # In a loop, `f = partial(f, x)` and `f = jit(f)` seem to wrap themselves.
     under_way = machine.activation.callees
-    targets = [option for option in possible if is_callable(option) and option not in under_way]
+    targets = [option for option in possible if _is_target(machine, option) and option not in under_way]
     if len(targets) > MAX_ARMS and (typical := _typical_trainer(machine, targets)):
         machine.trace.unfollowed_callees.setdefault(at, []).extend(
             each for each in possible if each is not typical
@@ -54,9 +55,15 @@ def possible_callees(machine: Machine, callee: Value, at: syntax.Syntax) -> Valu
     chosen = targets[0] if len(targets) == 1 else _by_tests(machine, callee, targets)
     if chosen is None and (len(targets) <= _MAX_CALLEES or all(map(_stands_alone, targets))):
         chosen = _by_key(machine, callee, targets, at) or machine.any_of(targets)
-    if chosen and (others := [option for option in possible if not is_callable(option)]):
+    if chosen and (others := [option for option in possible if not _is_target(machine, option)]):
         machine.trace.unfollowed_callees.setdefault(at, []).extend(others)
     return chosen
+
+
+def _is_target(machine: Machine, option: Value) -> bool:
+    return is_callable(option) or (
+        type(option) is Attribute and is_library_step(machine, option.base, option.attribute)
+    )
 
 
 def _typical_trainer(machine: Machine, targets: list[Value]) -> Class | None:
