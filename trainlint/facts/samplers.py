@@ -7,7 +7,7 @@ from trainlint import syntax
 from trainlint.facts.datasets import feeds_of, iterated_sources
 from trainlint.facts.fetching import methods_of
 from trainlint.facts.flow.searches import sources_of, uses_of
-from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.flow.ways import ANYTHING, NUMBERS
 from trainlint.facts.libraries import row_of
 from trainlint.facts.library_names import SAMPLER_PARAMETERS, words
 from trainlint.facts.loops import innermost_loop
@@ -141,14 +141,14 @@ def readings_for_training(program: Program, loader: Call) -> Iterator[Loop | Cal
         if feeds_of(program, iterator) or _is_relayed_to_training(program, iterator):
             yield iterator
     for yielding in _yields_by_source(program).get(loader, ()):
-        if not set(uses_of(program, [yielding.value], ANYTHING)).isdisjoint(updates(program)):
+        if not set(uses_of(program, [yielding.value], NUMBERS)).isdisjoint(updates(program)):
             yield yielding.loops[-1]
 
 
 def _is_relayed_to_training(program: Program, iterator: Call) -> bool:
     """Whether a generator or a prefetcher draws from `iterator` again and again, for training."""
     draws = [draw for draw in _draws_by_source(program).get(iterator, ()) if draw.loops and draw.frame]
-    return not set(uses_of(program, draws, ANYTHING)).isdisjoint(updates(program))
+    return not set(uses_of(program, draws, NUMBERS)).isdisjoint(updates(program))
 
 
 @remembered
