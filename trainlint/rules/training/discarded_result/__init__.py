@@ -32,8 +32,9 @@ changed in place. New values must reach only code that takes any number, such as
 Limits: Models and some batch objects move in place, so `to` is reported only for what is made, annotated
 or used as a tensor. The same holds for names that other objects share, such as `add`.
 A line that may be there to display a value, as in a notebook, is not reported. Nor is a dropped
-reshape: where one was needed, the program fails at once. Nor is a Hugging Face `map` whose function may be
-run for its effects, or to fill the cache, or a `jax.tree.map` whose function may do more than compute.
+reshape or `contiguous`: where one was needed, the program fails at once. Nor is a Hugging Face `map` whose
+function may be run for its effects, or to fill the cache, or a `jax.tree.map` whose function may do more
+than compute.
 """
 
 from collections.abc import Iterator

@@ -66,6 +66,7 @@ def discards(program: Program) -> Iterator[Discard]:
         if (
             not (call.is_discarded and (_only_returns(call) or _changes_fresh_copy(call)))
             or call.spread
+            or _only_changes_layout(call)
             or may_test_for_failure(call)
             or _may_be_displayed(program, call)
             or may_be_run_for_effect(program, call)
@@ -151,6 +152,11 @@ def _may_have_in_place_flag(layer: Call) -> bool:
 
 def _only_returns(call: Call) -> bool:
     return any(map(call.may_act_as, _ONLY_RETURNS))
+
+
+def _only_changes_layout(call: Call) -> bool:
+    """The numbers stay the same without it, and code that needs the layout fails at once."""
+    return all(link.method == "contiguous" for link in _links(call))
 
 
 def _is_in_place(call: Call) -> bool:
