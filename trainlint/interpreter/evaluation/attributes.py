@@ -65,7 +65,7 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
                     owned.append((option, members[-1]))
             if any(option not in owners and type(option) is not Constant for option in possible):
                 machine.trace.partly_resolved.add(at)
-            # A foreign object in the same place has an attribute of its own. Other methods are taken as found.
+            # A foreign object in the same place has an attribute of its own. Most methods are taken as found.
             is_data = all(type(_unwrapped(found)) in (Call, Instance) for found in members)
             if is_data and any(type(option) in (Call, Attribute) for option in possible):
                 members.append(machine.derive(Attribute(base, name), at))
