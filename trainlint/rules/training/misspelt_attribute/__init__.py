@@ -27,8 +27,8 @@ anything but a weight, looks up an optimizer's state, or gives a library only fr
 unfrozen that later code hands to NumPy or changes in place, or that a Keras optimizer in use has not seen.
 
 Limits: An attribute that an object sets on itself, or that the same file reads, is the project's own. Keras 3
-must be declared. Freezing a new tensor that needs no gradient anyway is not reported. A real name on an
-object whose class is not known is left undecided.
+must be declared. Freezing a new tensor that needs no gradient anyway is not reported, nor is unfreezing a new
+`Parameter`. A real name on an object whose class is not known is left undecided.
 """
 
 from collections.abc import Iterator

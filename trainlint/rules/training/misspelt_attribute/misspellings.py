@@ -175,13 +175,28 @@ def _is_keras_3(program: Program) -> bool:
 
 
 def _is_already_so(program: Program, write: Write, owner: Value, meant: Setting | Misplaced) -> bool:
-    """Whether `write` tries to freeze a tensor such as `torch.zeros(3).float()`, which needs no gradient."""
-    if meant.name != GRADIENT_FLAG or truth(program, write.value) is not False:
+    """Whether `write` tries to unfreeze a new weight, or to freeze a plain tensor such as `zeros(3)`."""
+    if meant.name != GRADIENT_FLAG or (wanted := truth(program, write.value)) is None:
         return False
+    if wanted:
+        return _is_new_trainable_weight(program, owner, write)
     sources = sources_of(program, [owner], GRADIENT)
     return program.is_a(owner, Is.TENSOR) and all(
         isinstance(source, (Api, Constant, Operation)) or _is_plain_tensor_call(program, source)
         for source in sources
+    )
+
+
+def _is_new_trainable_weight(program: Program, owner: Value, write: Write) -> bool:
+    """Whether `owner` is a `Parameter(data)`, which nothing may have frozen before `write`."""
+    return (
+        isinstance(owner, Call)
+        and Training.MAKES_WEIGHTS in owner.roles
+        and program.is_a(owner, Is.TENSOR)
+        and len(owner.given) == 1
+        and GRADIENT_FLAG not in owner.keywords
+        and not (owner.attributes and GRADIENT_FLAG in owner.attributes.values)
+        and not program.calls(Training.FREEZES, inside=write.entry)
     )
 
 
