@@ -135,7 +135,15 @@ def _goes_over_settings(program: Program, loop: Loop) -> bool:
     count = iteration_count(program, loop)
     if count is not None and (count <= _FEW_ITERATIONS or isinstance(iterated(loop), (Tuple, Container))):
         return True
-    return bool(program.calls(*_STARTS_RUN, inside=loop))
+    return bool(program.calls(*_STARTS_RUN, inside=loop)) or _goes_over_new_models(program, loop)
+
+
+def _goes_over_new_models(program: Program, loop: Loop) -> bool:
+    """Whether `loop` puts a model together each time and does not train, as one that exports files does."""
+    return not trains(program, loop).always and any(
+        call.api and not (call.wrapped or is_traced(call)) and program.is_a(call, Is.MODEL)
+        for call in program.events(Call, loop)
+    )
 
 
 def _is_for_one_setting(program: Program, call: Call, loop: Loop) -> bool:
