@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, route, step
-from trainlint.api.flow import ANYTHING, CONTENTS, PART_OF, dependents_of, direct_uses, options, sources_of
+from trainlint.api.flow import ANYTHING, CONTENTS, PART_OF, dependents_of, direct_uses, sources_of
 from trainlint.api.graphs import drops_changes_in_place, returned_from
 from trainlint.api.objects import is_shared, unknown_calls
 from trainlint.api.order import is_later, scopes, sets_local
 from trainlint.api.roles import State, Tracing, Training
-from trainlint.api.trace import Call, Item, Scope, Value, Write
+from trainlint.api.trace import Call, Exit, Item, Node, Scope, Value, Write
 from trainlint.api.training import calls_gradient_function
 
 _WHOLES_AND_PARTS = CONTENTS.also(PART_OF.step)
@@ -75,15 +75,20 @@ def unused_new_states(program: Program) -> Iterator[Report]:
         uses = direct_uses(program, mapping)
         # It takes the name of one of them, so it is meant as that one's successor.
         successions = [use for use in uses if isinstance(use, Write) and use.previous in trees]
-        is_forgotten = all(isinstance(use, Write) and sets_local(use) for use in uses)
-        is_returned = mapping in options(mapping.frame.call.result or mapping)
-        if successions and is_forgotten and not is_returned and is_shared(program, mapping).never:
+        if successions and all(map(_only_hands_on, uses)) and is_shared(program, mapping).never:
             yield Report(
                 mapping,
                 f"Nothing reads the new `{program.name(mapping)}`, so the object keeps its old state",
                 "Write it back with `nnx.update`.",
                 [step(trees[-1], "the state is taken out here"), step(mapping, "and this makes a new tree")],
             )
+
+
+def _only_hands_on(use: Node) -> bool:
+    """Whether `use` names a value in a function, or returns it to a caller that was followed."""
+    if isinstance(use, Write):
+        return sets_local(use)
+    return isinstance(use, Exit) or (isinstance(use, Call) and use.function is not None)
 
 
 def _is_state(value: Value) -> bool:
