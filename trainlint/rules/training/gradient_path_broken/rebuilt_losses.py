@@ -9,7 +9,7 @@ from trainlint.api.flow import NUMBERS, direct_uses, inputs, records_gradients, 
 from trainlint.api.libraries import ASKS_FOR_GRADIENT, GRADIENT_ATTRIBUTES, GRADIENT_FLAG, last_name
 from trainlint.api.objects import Maker, maker_of, with_contents
 from trainlint.api.roles import Autograd, Gradients, Training
-from trainlint.api.trace import Attribute, Call, Container, Item, Node, Operation, Value, Write
+from trainlint.api.trace import Attribute, Call, Container, Exit, Item, Node, Operation, Tuple, Value, Write
 from trainlint.rules.training.gradient_path_broken.cuts import (
     TERMS,
     UNTIL_COPY,
@@ -62,7 +62,7 @@ def _idle_leaf(program: Program, objective: Objective) -> Call | None:
             _had_history(source) and source.loops == leaf.loops
             for source in sources_of(program, list(exits), NUMBERS)
         )
-        if is_from_model and all(map(_only_computes, direct_uses(program, leaf))):
+        if is_from_model and all(_only_computes(program, use) for use in direct_uses(program, leaf)):
             return leaf
     return None
 
@@ -77,14 +77,25 @@ def _may_be_trained(value: Value, objective: Objective) -> bool:
     return Training.MAKES_WEIGHTS in value.roles or value in objective.trained
 
 
-def _only_computes(use: Node) -> bool:
+def _only_computes(program: Program, use: Node) -> bool:
     """False for `leaf.grad`, `grad(loss, leaf)` or `SGD([leaf])`."""
+    if isinstance(use, Tuple):
+        return all(map(_passes_through_helper, direct_uses(program, use)))
+    if _passes_through_helper(use):
+        return True
     if isinstance(use, Call):
         is_known = Autograd.KEEPS_GRAPH in use.roles or is_loss(use)
         return is_known and last_name(use) not in ASKS_FOR_GRADIENT
     if isinstance(use, Attribute):
         return use.attribute not in GRADIENT_ATTRIBUTES
     return isinstance(use, (Operation, Item)) or (isinstance(use, Write) and use.owner is None)
+
+
+def _passes_through_helper(use: Node) -> bool:
+    """What a followed function or its caller does with the value are uses of their own."""
+    if isinstance(use, Exit):
+        return use.frame is not None and use.frame.function is not use.entry.function
+    return isinstance(use, Call) and use.function is not None
 
 
 def returned_losses(program: Program) -> Iterator[Report]:
