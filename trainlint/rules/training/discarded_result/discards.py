@@ -267,7 +267,9 @@ def _later_use(program: Program, original: Value, call: Call) -> Node | None:
     uses = [use for use in direct_uses(program, original) if use.statement is not call.statement]
     uses += [
         event
-        for event in (program.events(Exit, call.frame) if call.frame else ())
+        for frame in frames_around(call)
+        for event in program.events(Exit, frame)
+        if frame in (call.frame, event.frame)
         if event.value and not objects(original).isdisjoint(objects_in([event.value]))
     ]
     below = (

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from trainlint.api import Cause, Program, grouped, remembered
-from trainlint.api.code import named_functions, parts_of, syntax
+from trainlint.api.code import named_functions, names_in, syntax
 from trainlint.api.flow import CONTENTS, sources_of, truth
 from trainlint.api.libraries import last_name
 from trainlint.api.objects import held_by, known_changes, objects, unknown_calls
@@ -160,11 +160,17 @@ def _resumes(program: Program, restore: Call) -> bool:
 
 @remembered
 def _drawing_functions(program: Program) -> set[str]:
-    """The names of the project's functions that draw first values."""
+    """The names of the project's initializers that draw first values, themselves or in a helper."""
+    functions = named_functions(program)
+    initializers = [function for function in functions if _WHOLE_INITIALIZER.fullmatch(function.name)]
+    named = {name for function in initializers for name in names_in(function)}
+    helpers = {function.name for function in functions if function.name in named and _draws(function)}
     return {
         function.name
-        for function in named_functions(program)
-        if _WHOLE_INITIALIZER.fullmatch(function.name)
-        if any(_DRAWS.fullmatch(read.name) for read in parts_of(function, syntax.Attribute))
-        or any(_DRAWS.fullmatch(read.name) for read in parts_of(function, syntax.Name))
+        for function in initializers
+        if _draws(function) or not helpers.isdisjoint(names_in(function))
     }
+
+
+def _draws(function: syntax.Function) -> bool:
+    return any(map(_DRAWS.fullmatch, names_in(function)))

@@ -180,7 +180,7 @@ def _clears_for_others(program: Program, update: OptimizerStep) -> bool:
     return any(
         clears_gradients_of(program, clearing, other.optimizer).always
         for other in optimizer_steps(program, call.entry)
-        if other.call.frame is call.frame and not may_be_same(other.optimizer, update.optimizer)
+        if not may_be_same(other.optimizer, update.optimizer)
         for clearing in program.calls(Gradients.CLEARS, inside=call.entry)
     )
 
