@@ -130,9 +130,8 @@ def test_a_selection_may_be_empty(project, run, rows, safety):
 
 def test_a_fraction_of_the_rows_is_not_rounded_as_a_whole_number(project, run):
     loop = ONE_TOO_MANY.replace("len(x) // size", "int(n / size)")
-    assert fixed(project, run, f"{HEAD}n = 0.8 * len(x)\nx = x[:math.ceil(n)]\n{loop}", RULES).safety == [
-        None
-    ]
+    outcome = fixed(project, run, f"{HEAD}n = 0.8 * len(x)\nx = x[:math.ceil(n)]\n{loop}", RULES)
+    assert outcome.after == outcome.before
 
 
 @pytest.mark.parametrize(

@@ -32,11 +32,31 @@ _MOVING_ROLES = {Data.NEXT_ITEM, Data.SHUFFLES_IN_PLACE, Host.READS_CLOCK}
 def stuck_readers(program: Program, reported: list[Value]) -> Iterator[Report | Doubt]:
     told = {frame.call for draw in reported for frame in frames_around(draw)}
     for draw in program.in_loops(Call):
-        if draw.function and draw not in told and draws_batch(program, draw) and not is_named_as_trial(draw):
+        if (
+            draw.function
+            and draw not in told
+            and _may_be_reader(program, draw)
+            and not is_named_as_trial(draw)
+        ):
             frame = called_context(program, draw)
             is_in_steps = updates(program, draw.loops[-1]) and all(map(is_counting_loop, draw.loops))
             if isinstance(frame, Frame) and is_in_steps and (found := _judge(program, draw, frame)):
                 yield found
+
+
+def _may_be_reader(program: Program, call: Call) -> bool:
+    """Whether `call` draws a batch, or is a method that gets no argument and cuts `rows[at : at + size]`."""
+    if draws_batch(program, call):
+        return True
+    frame = called_context(program, call)
+    if not (isinstance(frame, Frame) and frame.function.owner and len(call.given) == 1):
+        return False
+    keys = (cut.key for cut in program.events(Item, frame) if cut.frame is frame)
+    return any(
+        isinstance(key, Slice) and isinstance(stop := key.syntax.stop, syntax.Operator) and stop.symbol == "+"
+        for key in keys
+        if isinstance(key.syntax, syntax.Slice)
+    )
 
 
 def _judge(program: Program, draw: Call, frame: Frame) -> Report | Doubt | None:

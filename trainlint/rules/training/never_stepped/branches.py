@@ -35,10 +35,15 @@ def backwards_without_step(program: Program) -> Iterator[tuple[Call, OptimizerSt
                 yield backward, certain[0]
 
 
+def _is_run_from(call: Call, beside: Call) -> bool:
+    """Whether `call` is in the function of `beside`, or in a helper of that function."""
+    return call.is_inside(beside.frame or beside.entry)
+
+
 def _has_twin(program: Program, backward: Call, update: OptimizerStep) -> bool:
     """Whether another `backward` in the same function and loop takes its place, and leads to `update`."""
     return any(
-        other.frame is backward.frame
+        (_is_run_from(backward, other) or _is_run_from(other, backward))
         and other.loops == backward.loops
         and are_alternatives(program, other, backward)
         and not are_exclusive(program, other, update.call)
