@@ -42,6 +42,8 @@ def possible_callees(machine: Machine, callee: Value, at: syntax.Syntax) -> Valu
     if not direct_options(callee):
         return None
     possible = options(callee)
+    if not any(map(is_callable, possible)):
+        return None  # a library's step is only followed beside one of the project's own
     # In a loop, `f = partial(f, x)` and `f = jit(f)` seem to wrap themselves.
     under_way = machine.activation.callees
     targets = [option for option in possible if _is_target(machine, option) and option not in under_way]
