@@ -66,10 +66,12 @@ def detach_stored(program: Program, site: Site) -> Codemod | None:
     if not templates:
         return None
     altered: set[Node] = set()
+    # An importer's reads of the items inside are not seen, so the container counts as altered.
+    copies_container = any(" for " in template for template in templates.values())
     for write in leaks:
         if _ITEM in templates.values():
             altered |= number_readers(program, write) or set()
-        elif keeps_live_graph(program, write):
+        elif keeps_live_graph(program, write) or copies_container:
             altered |= graph_readers(program, write)
     is_number = set(templates.values()) == {_ITEM}
     edits = (ReplaceExpression(place=place, template=template) for place, template in templates.items())

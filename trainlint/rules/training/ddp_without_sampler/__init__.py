@@ -136,7 +136,8 @@ def _judge(program: Program, training: TrainingLoop) -> Report | Doubt | None:
 def _may_split_batch(value: Value) -> bool:
     """Whether `value` is like `own_part(batch)`, of unknown code that may ask for the rank itself."""
     return isinstance(value, Call) and (
-        maker_of(value) is Maker.OTHER_LIBRARY or (value.is_opaque and may_deal(value, is_strict=False))
+        maker_of(value) is Maker.OTHER_LIBRARY
+        or (maker_of(value) in Maker.UNKNOWN_CODE and may_deal(value, is_strict=False))
     )
 
 
