@@ -83,9 +83,10 @@ def test_an_ascii_console(project, growing_batches):
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["--version"], ["check", "--exit-zero"]])
-def test_help_and_cached_runs_import_no_heavy_library(project, run, growing_batches, arguments):
+def test_help_and_cached_runs_import_no_heavy_library(project, growing_batches, arguments):
     project({"train.py": growing_batches})
-    run("check")
+    # In a process of its own, as only that stores the index of the rules.
+    subprocess.run([sys.executable, "-m", "trainlint", "check", "-e"], capture_output=True, check=True)
     command = [sys.executable, "-X", "importtime", "-m", "trainlint", *arguments]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}

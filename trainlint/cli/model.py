@@ -9,7 +9,6 @@ import click
 
 from trainlint.cli import console
 from trainlint.frameworks.catalogue import Catalogue
-from trainlint.frameworks.drafting import draft
 from trainlint.workflow.errors import UserError
 
 _SITE_PACKAGES = ("lib/python*/site-packages", "Lib/site-packages")
@@ -31,6 +30,8 @@ def model(package: str, search_paths: tuple[Path, ...]) -> None:
         raise UserError(
             f"`{package}` is not the name of a package. Give the name that is imported, as in `acme.optim`."
         )
+    from trainlint.frameworks.drafting import draft  # or `--help` would wait for astroid
+
     lines = draft(package, [*search_paths, *_usual_places()], Catalogue())
     if lines is None:
         raise UserError(

@@ -82,7 +82,7 @@ def check(program: Program) -> Iterator[Report]:
         if declared and name not in _patched_names(program):
             guarded = {use.site for use in uses if allows_for_absence(program, use)}
             if places := [use.place for use in uses if use.site not in guarded]:
-                yield _report(min(places), f"`{name}`", removal, declared)
+                yield _report(program, min(places), f"`{name}`", removal, declared)
     for call in program.events(Call):
         missing = [
             (what, removal, declared)
@@ -91,7 +91,7 @@ def check(program: Program) -> Iterator[Report]:
             if (declared := _declared_without(program, removal, call.context.path))
         ]
         if missing and not allows_for_absence(program, call):
-            yield _report(call, *missing[0], also=[what for what, _, _ in missing[1:]])
+            yield _report(program, call, *missing[0], also=[what for what, _, _ in missing[1:]])
 
 
 def _removed_method(call: Call) -> Iterator[tuple[str, Removal]]:
@@ -155,7 +155,12 @@ def _patched_names(program: Program) -> set[str]:
 
 
 def _report(
-    use: Call | Place, what: str, removal: Removal, declared: Declared, also: Sequence[str] = ()
+    program: Program,
+    use: Call | Place,
+    what: str,
+    removal: Removal,
+    declared: Declared,
+    also: Sequence[str] = (),
 ) -> Report:
     return Report(
         use,
@@ -165,5 +170,5 @@ def _report(
             *(step(line.place, "this version is declared") for line in declared.declarations),
             step(use, "it does not have this" + (f", nor {', '.join(also)}" if also else "")),
         ],
-        fix=call_successor(use) if isinstance(use, Call) else None,
+        fix=call_successor(program, use) if isinstance(use, Call) else None,
     )

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from trainlint.api import Place
+from trainlint.api import Place, Program
+from trainlint.api.code import events_of_same_code
 from trainlint.api.cst import contains, keyword_argument, without_argument
 from trainlint.api.fixes import Codemod, Draft, expect, require
 from trainlint.api.objects import member_of, objects
@@ -25,7 +26,7 @@ _KEPT_OPTIONS = {
 _LOADER_OPTIONS = ("max_queue_size", "workers", "use_multiprocessing")  # Keras 3 takes them on `PyDataset`
 
 
-def call_successor(call: Call) -> Codemod | None:
+def call_successor(program: Program, call: Call) -> Codemod | None:
     if call.method not in _SUCCESSORS or call.receiver is None:
         return None
     method = _SUCCESSORS[call.method]
@@ -34,6 +35,8 @@ def call_successor(call: Call) -> Codemod | None:
     # A subclass's own `fit` may take other arguments, or be the very method that makes this call.
     if any(isinstance(model, Instance) and member_of(model.of, method) for model in objects(call.receiver)):
         return None
+    if any(run.function for run in events_of_same_code(program, call)):
+        return None  # on another branch, this calls the project's own method of that name
     dropped = [name for name in _LOADER_OPTIONS if name in call.keywords]
     message = f"Call `{method}`" + (f" without `{'`, `'.join(dropped)}`" if dropped else "")
     return CallSuccessor(place=call.place, method=method, safe=not dropped, message=message)
