@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from trainlint import syntax
 from trainlint.engine.dynamic_imports import module_name
 from trainlint.facts.constants import default_of
+from trainlint.facts.libraries import last_name
 from trainlint.facts.program import Program
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.values import Attribute, Call, Constant, Operation, Unknown, Value
@@ -60,16 +61,12 @@ def pattern_of(program: Program, value: Value | None) -> Pattern:
                 return re.sub(r"\{\w*\}", "*", spell(part.receiver))
             case Call(method="with_name", arguments=[name]):
                 return spell(name)
-            case Call() if _last_name(part) in _KEEPS:
+            case Call() if last_name(part) in _KEEPS:
                 return spell(part.subject)
-            case Call() if _last_name(part) in _JOINS:
+            case Call() if last_name(part) in _JOINS:
                 return "/".join(map(spell, filter(None, [part.receiver, *part.arguments])))
         return "*"
 
     tail = f"/{spell(value)}".rpartition("/../")[2].removeprefix("/")
     tail = re.sub(r"^(\*+/)+", "", "/".join(name for name in tail.split("/") if name != "."))
     return Pattern(tail.rstrip("/"), is_default)
-
-
-def _last_name(call: Call) -> str:
-    return call.method or (call.api or "").rpartition(".")[2]
