@@ -2,6 +2,7 @@
 
 import pytest
 
+from trainlint.engine import pool
 from trainlint.engine.explaining import what_if
 
 LOOP = """\
@@ -93,6 +94,35 @@ def test_check_ends_with_what_it_saw(project, run, script, last_line):
     project({"train.py": script})
     done = run("check")
     assert (done.code, done.err.splitlines()) == (0, ["All checks passed.", last_line])
+
+
+LOGGED = DECIDED + "acme.tools.say('done')\n"
+
+
+@pytest.mark.parametrize(
+    ("last", "is_open"),
+    [(HIDDEN, True), (LOGGED, False), ("# trainlint: ignore-file[TL501]\n" + HIDDEN, False)],
+)
+def test_check_searches_every_file_until_a_check_is_undecided(project, run, last, is_open):
+    project({**{f"plain_{number}.py": LOGGED for number in range(4)}, "train.py": last})
+    for options in (["--no-cache"], [], []):
+        assert ("trainlint explain" in run("check", *options).err) == is_open
+
+
+@pytest.mark.parametrize(("options", "searches"), [([], 1), (["--output-format", "json"], 0)])
+def test_check_searches_no_more_files_than_its_last_line_needs(project, run, monkeypatch, options, searches):
+    explained = []
+    check_files = pool.check_files
+
+    def spy(request, paths):
+        explained.extend(paths if request.explains else [])
+        return check_files(request, paths)
+
+    monkeypatch.setattr(pool, "check_files", spy)
+    project({f"train_{number}.py": HIDDEN for number in range(3)})
+    run("check", *options)
+    run("check", *options)
+    assert len(explained) == searches
 
 
 def test_the_call_that_silences_a_check_is_named_among_others(project, run, explained):

@@ -38,13 +38,14 @@ def check(
         sys.exit(_write_baseline(session, write_baseline))
     if statistics and output_format not in STATISTICS:
         raise UserError(f"--statistics works with these output formats: {', '.join(STATISTICS)}.")
-    reviews = [session.review(project) for project in session.projects]
+    is_for_people = output_format in FOR_PEOPLE
+    reviews = [session.review(project, asks_if_decided=is_for_people) for project in session.projects]
     diagnostics = diagnostics_of(reviews)
     render = (STATISTICS if statistics else FORMATS)[output_format]
     console.emit(render(diagnostics, Terminal.of(sys.stdout)))
     if report_errors(reviews):
         sys.exit(console.FAILURE)
-    if (diagnostics or session.checks_anything) and output_format in FOR_PEOPLE:
+    if (diagnostics or session.checks_anything) and is_for_people:
         for line in summary(diagnostics, sum(review.baselined for review in reviews)):
             console.note(line)
         files = sum(reviewed.files for reviewed in reviews)

@@ -62,6 +62,7 @@ class Session:
         *,
         use_baselines: bool = True,
         explains: bool = False,
+        asks_if_decided: bool = False,
     ) -> Review:
         """Check `project`, with `overlays` in place of those files' contents on disk."""
         with progress_bar(sys.stderr) as progress:
@@ -72,6 +73,7 @@ class Session:
                 jobs=self._jobs,
                 use_baselines=use_baselines,
                 explains=explains,
+                asks_if_decided=asks_if_decided,
                 progress=progress,
             )
 

@@ -43,13 +43,13 @@ class ResultCache:
         self._entries = {path: old[path] for path in request.files if path in old}
         self._is_changed = len(self._entries) != len(old)
 
-    def get(self, path: str) -> FileResult | None:
-        """The cached result for `path`, or None if there is none or it is stale."""
+    def get(self, path: str, *, explains: bool) -> FileResult | None:
+        """The cached result for `path`, or None if there is none, it is stale, or `explains` needs more."""
         entry = self._entries.get(path)
         if entry is None or any(self._digest(read) != wanted for read, wanted in entry.digests.items()):
             return None
         result, inputs = msgpack.decode(entry.checked, type=tuple[FileResult, Inputs])
-        if self._request.explains and not result.is_explained:
+        if explains and not result.is_explained:
             return None
         if entry.layout != self._layout_digest:
             if not self._fits_layout(entry, inputs):

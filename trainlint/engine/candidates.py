@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from trainlint.dependencies import is_dependency_file
 from trainlint.engine.fixing import Offer
-from trainlint.engine.reach import entry_key
 from trainlint.engine.results import Candidate
+from trainlint.engine.verdicts import entry_of
 from trainlint.engine.workspace import Workspace
 from trainlint.facts.witnesses import call_into_other_file
 from trainlint.findings import Finding, Place
@@ -27,7 +27,7 @@ def candidate_of(path: str, rule: Rule, report: Report, offer: Offer | None) -> 
         )
     return Candidate(
         Finding(rule.code, report.shown_at, report.message, report.help, witness, fix),
-        entry_key(report.at.entry) if isinstance(report.at, Node) else None,
+        entry_of(report),
         tuple(dict.fromkeys([report.own_place, *(covered.place for covered in report.covers)])),
         rule.yields_to,
         report.unless_imported,

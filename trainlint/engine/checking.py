@@ -59,6 +59,8 @@ def check_file(
         account.add_own(verdicts)
     with _recording(errors, f"{path}: under a configuration"):
         candidates += _configured(workspace, verdicts, account)
+    with _recording(errors, path):
+        account.add_silenced(verdicts)
     reached, imported = tuple(reached_in(program.trace)), tuple(sorted(program.trace.imported))
     program.trace.dismantle()
     return FileResult(

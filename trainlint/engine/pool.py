@@ -55,7 +55,9 @@ class _Pool:
     """Hands batches of files to worker processes, and replaces workers that die."""
 
     def __init__(self, request: Request, tasks: deque[list[str]]) -> None:
-        self._request = replace(request, overlays=dict(request.overlays), progress=None, selects=None)
+        self._request = replace(
+            request, overlays=dict(request.overlays), progress=None, selects=None, counts=None
+        )
         self._tasks = tasks
         self._workers: dict[Connection, _Worker] = {}
         self._suspects: set[str] = set()  # a worker has died on each of these

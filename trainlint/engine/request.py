@@ -29,6 +29,7 @@ class Request:
     catalogue: Catalogue = BUILT_IN_MODELS
     explains: bool = False  # also search for the unknown calls that leave checks undecided
     configurations: tuple[str, ...] = ()  # the YAML, JSON and TOML files, sorted
+    counts: Callable[[Undecided], bool] | None = None  # search only until one undecided check passes this
 
 
 @dataclass(frozen=True)
@@ -38,5 +39,5 @@ class Outcome:
     faults: tuple[Fault, ...]  # sorted by place; suppressions and baselines are not applied
     errors: tuple[str, ...] = ()  # internal errors, each naming its file
     loops: tuple[LoopSummary, ...] = ()  # sorted by place
-    undecided: tuple[Undecided, ...] = ()
+    undecided: tuple[Undecided, ...] = ()  # all of them only with `explains`
     readers: frozenset[str] = frozenset()  # the scripts that may read a configuration file among the targets

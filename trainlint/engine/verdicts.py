@@ -55,6 +55,11 @@ class Verdicts:
         return self._given[rule]
 
 
+def entry_of(report: Report) -> FunctionKey | None:
+    """The function that was followed without a caller to find `report`, if one was."""
+    return entry_key(report.at.entry) if isinstance(report.at, Node) else None
+
+
 def reached_in(trace: Trace) -> set[tuple[FunctionKey, FunctionKey | None]]:
     """Each function that was followed in full, with its entry. A test overrules no verdict."""
     return {

@@ -1,9 +1,9 @@
 """Analyse one project, and keep the findings that its settings and comments let through."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -54,14 +54,19 @@ def review(
     jobs: int,
     use_baselines: bool = True,
     explains: bool = False,
+    asks_if_decided: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Review:
-    """Analyse `project`, with `overlays` in place of those files, and apply suppressions and baselines."""
+    """Analyse `project`, with `overlays` in place of those files, and apply suppressions and baselines.
+
+    `explains` finds all the undecided checks. `asks_if_decided` finds at least one, if there is any.
+    """
     contents = Contents(project.root, overlays)
     if not project.targets:
         return Review(project, contents, (), (), 0)
     files = {settings.baseline for settings in project.all_settings if settings.baseline and use_baselines}
     baselines = {file: read_baseline(file) for file in sorted(files)}
+    is_wanted = partial(_is_wanted, project, Suppressions(contents))
     request = Request(
         root=project.root,
         files=project.files,
@@ -76,13 +81,14 @@ def review(
         selects=lambda code, path: code in project.settings_of(path).codes,
         catalogue=project.catalogue(),
         explains=explains,
+        counts=is_wanted if asks_if_decided else None,
     )
     outcome = engine.analyse(request)
     faults = _unsuppressed(outcome.faults, project, contents)
     new = faults
     for file, accepted in baselines.items():
         new = _outside_baseline(new, file, accepted, project, contents)
-    undecided = tuple(_still_wanted(outcome.undecided, project, contents))
+    undecided = tuple(filter(is_wanted, outcome.undecided))
     baselined = len(faults) - len(new)
     return Review(
         project, contents, tuple(new), outcome.errors, baselined, outcome.loops, undecided, outcome.readers
@@ -144,16 +150,11 @@ def _narrowed(fault: Fault, shown: Fault) -> Fault:
     return fault if len(shown) == len(fault) else tuple(replace(finding, fix=None) for finding in shown)
 
 
-def _still_wanted(checks: Sequence[Undecided], project: Project, contents: Contents) -> Iterator[Undecided]:
-    """Those of `checks` whose finding no setting or comment would silence."""
-    suppressions = Suppressions(contents)
-    for check in checks:
-        path = check.place.path
-        finding = Finding(check.code, check.place, "", "")
-        if project.settings_of(path).reports(check.code, project.root / path) and not suppressions.silence(
-            finding
-        ):
-            yield check
+def _is_wanted(project: Project, suppressions: Suppressions, check: Undecided) -> bool:
+    """Whether no setting or comment would silence the finding of `check`."""
+    path = check.place.path
+    is_reported = project.settings_of(path).reports(check.code, project.root / path)
+    return is_reported and not suppressions.silence(Finding(check.code, check.place, "", ""))
 
 
 def _unsuppressed(found: Sequence[Fault], project: Project, contents: Contents) -> list[Fault]:

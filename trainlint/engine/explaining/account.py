@@ -14,6 +14,7 @@ from trainlint.engine.explaining.undecided import (
     rules_with_needs,
     silenced_by_unknown_code,
 )
+from trainlint.engine.explaining.what_if import suspects
 from trainlint.engine.reach import entry_key
 from trainlint.engine.results import Configured, FunctionKey
 from trainlint.engine.verdicts import Verdicts, is_test, reached_in
@@ -28,12 +29,12 @@ _Loop = tuple[LoopSummary, FunctionKey | None]  # with its entry
 class Account:
     """A file's loops and undecided checks. Of a loop that they reach, configured traces have the word.
 
-    The file's own trace is added first, and the gaps last.
+    The file's own trace is added first, then the others and the gaps, and `add_silenced` comes last.
     """
 
     def __init__(self, *, explains: bool) -> None:
         self.configuration_files: set[str] = set()
-        self.is_complete = True  # every undecided check is listed, with its obstacles
+        self.is_complete = True  # every undecided check is listed
         self._explains = explains
         self._own_loops: list[_Loop] = []
         self._own_lacking: list[tuple[Open, Cause]] = []
@@ -48,7 +49,6 @@ class Account:
         self._open += doubted(verdicts)
         if loops := _loops_of(verdicts.program):
             self._own_loops += [(summary_of(loop), entry_key(loop.at.entry)) for loop in loops]
-            self._own_silenced += self._silenced(verdicts)
             self._own_lacking += [found for loop in loops for found in lacking_parts(verdicts, loop)]
 
     def add_configured(self, verdicts: Verdicts) -> None:
@@ -56,7 +56,7 @@ class Account:
         self._imported |= verdicts.program.trace.imported
         self._open += doubted(verdicts)
         loops = _loops_of(verdicts.program)
-        # This runs every rule again, so it is done once for a loop, and not for each choice of its parts.
+        # Once for a loop, and not for each choice of its parts.
         if {*map(place_of, loops)} - _places(self._configured_loops):
             self._open += self._silenced(verdicts)
         for loop in loops:
@@ -69,14 +69,17 @@ class Account:
                     for rule in rules_with_needs(verdicts, loop)
                 ]
 
+    def add_silenced(self, own: Verdicts) -> None:
+        """Add what unknown code silences in the own trace, unless configured traces have all its loops."""
+        if _places(self._own_loops) - _places(self._configured_loops):
+            self._own_silenced += self._silenced(own)
+
     def _silenced(self, verdicts: Verdicts) -> list[Open]:
-        """`check` only asks whether anything is undecided, so one check that no caller can settle will do."""
-        if not self._explains and any(entry is None for _, entry in self._open):
-            self.is_complete = False
-            return []
-        found = list(silenced_by_unknown_code(verdicts, explains=self._explains))
-        self.is_complete &= self._explains or not found
-        return found
+        """This runs every rule again, so without `explains` it is only noted whether that is left to do."""
+        if self._explains:
+            return list(silenced_by_unknown_code(verdicts))
+        self.is_complete = self.is_complete and not any(suspects(verdicts.program))
+        return []
 
     def add_gaps(self, verdicts: Verdicts, gaps: Sequence[Gap]) -> None:
         """Name `gaps` as the cause of the checks that need what those configurations would have supplied."""
@@ -104,8 +107,7 @@ class Account:
         """Where a check is listed twice, the first entry has the better cause."""
         supplied = _places(self._configured_loops)
         lacking = (found for found, _ in self._own_lacking if found[0].place not in supplied)
-        silenced = () if _places(self._own_loops) <= supplied else self._own_silenced
-        return tuple(dict.fromkeys([*self._open, *silenced, *lacking]))
+        return tuple(dict.fromkeys([*self._open, *self._own_silenced, *lacking]))
 
     def configured(self) -> Configured:
         places = _places(self._configured_loops)

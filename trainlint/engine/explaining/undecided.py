@@ -7,11 +7,10 @@ from trainlint.engine.explaining.obstacles import obstacle_for, unnamed_calls
 from trainlint.engine.explaining.what_if import WhatIf
 from trainlint.engine.reach import entry_key
 from trainlint.engine.results import FunctionKey
-from trainlint.engine.verdicts import Verdicts
+from trainlint.engine.verdicts import Verdicts, entry_of
 from trainlint.facts.answers import Cause
 from trainlint.facts.training.loop import TrainingLoop
 from trainlint.findings import Undecided
-from trainlint.interpreter.contexts import Node
 from trainlint.registry import Rule
 
 Open = tuple[Undecided, FunctionKey | None]  # a check, with its entry
@@ -39,17 +38,16 @@ def rules_with_needs(verdicts: Verdicts, loop: TrainingLoop) -> list[Rule]:
     return [rule for rule in verdicts.answered if rule.needs and frameworks & {*rule.frameworks}]
 
 
-def silenced_by_unknown_code(verdicts: Verdicts, *, explains: bool) -> Iterator[Open]:
-    """The further findings that harmless unknown code would give. With `explains`, the calls are named."""
+def silenced_by_unknown_code(verdicts: Verdicts) -> Iterator[Open]:
+    """The further findings that harmless unknown code would give, each with the calls that matter."""
     program, rules = verdicts.program, verdicts.answered
     what_if = WhatIf(program, lambda rule, other: verdicts.on(other).reports(rule))
     listed = {(rule.code, report.shown_at) for rule in rules for report in verdicts.reports(rule)}
     for rule, report in what_if.reports(rules):
         if (rule.code, report.shown_at) not in listed:
             listed.add((rule.code, report.shown_at))
-            calls = what_if.calls_behind(rule, report) if explains else []
+            calls = what_if.calls_behind(rule, report)
             obstacles = tuple(obstacle_for(program, Cause("unknown code", call)) for call in calls)
-            if explains and not calls:
+            if not calls:
                 obstacles = (unnamed_calls(report.shown_at),)
-            entry = entry_key(report.at.entry) if isinstance(report.at, Node) else None
-            yield Undecided(rule.code, report.shown_at, obstacles, report.message), entry
+            yield Undecided(rule.code, report.shown_at, obstacles, report.message), entry_of(report)

@@ -34,7 +34,7 @@ class WhatIf:
         self._trials: dict[tuple[str, frozenset[_Group]], list[Report]] = {}
         self._most_trials = max(_FEWEST_TRIALS, _EVENTS_TRIED // max(1, len(program.trace.events)))
         self._culprits: list[list[_Group]] = []
-        named = grouped((dotted_name(call) or call.site, call) for call in _suspects(program))
+        named = grouped((dotted_name(call) or call.site, call) for call in suspects(program))
         self._groups = [tuple(calls) for calls in named.values()]
 
     def reports(self, rules: Sequence[Rule]) -> Iterator[tuple[Rule, Report]]:
@@ -89,7 +89,7 @@ class WhatIf:
         return self._trials[rule.code, groups]
 
 
-def _suspects(program: Program) -> list[Call]:
+def suspects(program: Program) -> Iterator[Call]:
     """The unknown calls that may be made for their effect.
 
     The others compute data. Taking those to be harmless would take their results to be known, too.
@@ -103,11 +103,11 @@ def _suspects(program: Program) -> list[Call]:
                 is_stateful[given] = any(program.is_a(held, *_STATEFUL) for held in held_by(given))
         return any(is_stateful[given] for given in call.given)
 
-    return [
+    return (
         call
         for call in program.events(Call)
         if call.is_opaque and not call.guessed_roles
         if call.is_discarded
         or call in managers
         or (maker_of(call) is not Maker.CALLABLE and gets_state(call))
-    ]
+    )
