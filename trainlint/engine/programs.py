@@ -1,5 +1,6 @@
 """Make the `Program` that rules ask about a file."""
 
+from collections.abc import Callable
 from functools import cache, partial
 
 from trainlint.engine.workspace import Workspace
@@ -16,17 +17,20 @@ def program_of(
     path: str,
     opened: frozenset[Site] = frozenset(),
     configuration: Configuration | None = None,
+    others: Callable[[str], Program] | None = None,
 ) -> Program:
-    """Follow the file at `path`, with the literals at `opened` counted as unknown."""
+    """Follow the file at `path`, with the literals at `opened` counted as unknown.
+
+    `others` is the `follow` of an earlier program of that file, which saves following other files again.
+    """
     trace, kinds = follow(workspace, path, opened, configuration)
     apply_harmless_calls(trace, workspace.catalogue.harmless)
-    others = cache(partial(program_of, workspace))
     return Program(
         trace,
         kinds,
         workspace.read,
         workspace.summary,
         workspace.declarations,
-        others,
+        others or cache(partial(program_of, workspace)),
         Dialect(workspace, path),
     )

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from trainlint.engine.configured.agenda import Agenda, Variant
 from trainlint.engine.configured.gaps import Gap
+from trainlint.engine.configured.judged import Judged
 from trainlint.engine.configured.loads import alternative_loads, keys_read, loads_in
 from trainlint.engine.configured.selections import (
     Selection,
@@ -60,6 +61,7 @@ class ConfiguredCheck:
         pending = [one for one in variants if one is first or not one.shipped.is_default]
         branches = building_branches(program)
         agenda = Agenda(workspace, program, pending, {key for key, _ in branches})
+        judged = Judged(program)
         traces = events = 0
         while variant := first or agenda.next():
             is_aside = agenda.changes_only_side_parts(variant)
@@ -68,12 +70,13 @@ class ConfiguredCheck:
                 return
             picked = defaults | dict.fromkeys(variant.routes, variant.shipped)
             loaded = {route: one.setting for route, one in picked.items()}
-            configured = program_of(workspace, program.path, configuration=Configuration(loaded))
+            configured = self._followed(Configuration(loaded))
             chosen = selections(configured, dict.fromkeys(loaded.values()), program.trace.imported, branches)
             agenda.done(variant, chosen, main_parts(configured, chosen))
             first, traces, events = None, traces + 1, events + len(configured.trace.events)
-            verdicts = self._own.on(configured)
-            yield verdicts, list(self._findings(verdicts, variant, loaded, chosen))
+            if judged.add(configured, chosen):
+                verdicts = self._own.on(configured)
+                yield verdicts, list(self._findings(verdicts, variant, loaded, chosen))
             configured.trace.dismantle()
 
     def _findings(
@@ -104,7 +107,11 @@ class ConfiguredCheck:
     def _with_flags_open(self, loaded: Mapping[Route, Setting], chosen: list[Selection]) -> Verdicts:
         """A user can flip any flag, so code that only a flag's value skips is not missing."""
         configuration = Configuration(loaded, frozenset(one.setting for one in chosen))
-        return self._own.on(program_of(self._workspace, self._program.path, configuration=configuration))
+        return self._own.on(self._followed(configuration))
+
+    def _followed(self, configuration: Configuration) -> Program:
+        own = self._program
+        return program_of(self._workspace, own.path, configuration=configuration, others=own.follow)
 
     def _variants(self) -> list[Variant]:
         program = self._program

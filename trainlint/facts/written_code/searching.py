@@ -26,11 +26,14 @@ def attributes_read_in(program: Program, path: str) -> set[str]:
 def skipped_calls(program: Program, context: Loop | Frame) -> Iterator[tuple[syntax.If, syntax.Call]]:
     """The calls in the code of `context` that a constant test rules out, each with its `if`."""
     code = context.function.definition if isinstance(context, Frame) else context.syntax
-    made = {call.syntax for call in program.events(Call, context)}
-    for branch in walk(code):
-        if isinstance(branch, syntax.If):
-            calls = (part for part in walk(branch) if isinstance(part, syntax.Call))
-            yield from ((branch, call) for call in calls if call not in made)
+    if conditional := _conditional_calls(program, code):
+        made = {call.syntax for call in program.events(Call, context)}
+        yield from ((branch, call) for branch, call in conditional if call not in made)
+
+
+@remembered
+def _conditional_calls(_: Program, code: syntax.Syntax) -> list[tuple[syntax.If, syntax.Call]]:
+    return [(branch, call) for branch in parts_of(code, syntax.If) for call in parts_of(branch, syntax.Call)]
 
 
 def names_in(code: syntax.Syntax) -> set[str]:
