@@ -91,17 +91,28 @@ def _items(holder: Value, key: Value | None, holders: _Holders, depth: int) -> l
 def _containers(holder: Value, holders: _Holders, depth: int) -> list[Value] | None:
     """The options of `holder` besides `None`, if all are containers. Each holder is resolved once."""
     if type(holder) not in _INDIRECT or depth > _MAX_NESTING:
-        return [holder] if type(holder) in _HOLDERS else None
+        return [own] if (own := _as_holder(holder)) else None
     if holder not in holders:
         holders[holder] = None  # a loop may lead back here, as with `rows = rows[order]`
         found = []
         for option in _leaves(holder, holders, depth):
-            if type(option) in _HOLDERS:
-                found.append(option)
+            if own := _as_holder(option):
+                found.append(own)
             elif not is_none(option):
                 return None
         holders[holder] = found
     return holders[holder]
+
+
+def _as_holder(value: Value) -> Value | None:
+    if type(value) is Call:
+        return value.layers or value.entries
+    return value if type(value) in _HOLDERS else None
+
+
+def as_container(value: Value) -> Value:
+    """The dict behind `value` if it is an attribute dict, or else `value` itself."""
+    return value.entries or value if type(value) is Call else value
 
 
 def identity(value: Value, *, at_first: bool = False) -> Value:

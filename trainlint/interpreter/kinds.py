@@ -3,9 +3,10 @@
 import re
 
 from trainlint.frameworks.catalogue import Catalogue
-from trainlint.frameworks.roles import Python
+from trainlint.frameworks.roles import Is, Python
 from trainlint.frameworks.rows import NO_ROW, Kind, Row
 from trainlint.interpreter.alternatives import direct_options, identity
+from trainlint.interpreter.relatives import modelled_relative
 from trainlint.interpreter.values import (
     Api,
     Attribute,
@@ -21,7 +22,7 @@ from trainlint.interpreter.values import (
     Value,
 )
 
-# They hold their arguments as attributes. Other code may change those, so the calls stay unknown.
+# They hold their arguments as attributes.
 SETTINGS_CLASSES = (
     "types.SimpleNamespace argparse.Namespace easydict.EasyDict addict.Dict munch.Munch "
     "ml_collections.ConfigDict ml_collections.config_dict.ConfigDict ml_collections.config_dict.create"
@@ -57,6 +58,8 @@ class Kinds:
         callee = call.callee
         if type(callee) is Api:
             row = callee.row
+            if row is NO_ROW and (relative := modelled_relative(call)):
+                row = self.catalogue.function(relative)
         elif (kind := self.of(callee)) and (row := kind.method("__call__")) is not NO_ROW:
             call.receiver, call.method = callee, "__call__"
         elif type(callee) is Attribute and (row := _class_method(callee)) is not NO_ROW:
@@ -76,6 +79,9 @@ class Kinds:
         if type(value) is Call:
             if value.row.returns is None and Python.SAME_OBJECT in value.roles and value.subject:
                 return self.of(value.subject)
+            if Python.COPIES in value.roles and value.subject:
+                kind = self.of(value.subject)
+                return kind if kind and Is.MODEL in kind.traits else value.row.returns
             return value.row.returns
         if type(value) is Instance:
             return value.of.kind

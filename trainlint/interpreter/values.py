@@ -186,6 +186,8 @@ class Call(Value):
     result: Value | None = None  # and what that returned
     wrapped: Value | None = None  # the callable inside, if this call made a wrapper
     callback_results: list[Value] | None = None
+    layers: Container | None = None  # those of the `ModuleList`, `ModuleDict` or `Sequential` that it makes
+    entries: Container | None = None  # those of the attribute dict that it makes, such as a `Munch`
     is_discarded = False
 
     def __init__(self, callee: Value, arguments: list[Value], keywords: dict[str, Value]) -> None:

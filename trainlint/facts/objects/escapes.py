@@ -121,6 +121,10 @@ def _may_keep_arguments(program: Program, call: Call) -> bool:
     return call.is_opaque and (State.EXTRACTS not in call.roles or bool(program.calls(State.REBUILDS)))
 
 
+def _is_known_holder(owner: Value) -> bool:
+    return isinstance(owner, (Instance, Container)) or (isinstance(owner, Call) and owner.result is owner)
+
+
 @remembered
 def _escaped(program: Program) -> dict[Value, list[Node]]:
     handed: list[tuple[Value, Node]] = [
@@ -132,7 +136,7 @@ def _escaped(program: Program) -> dict[Value, list[Node]]:
     handed += [
         (write.value, write)
         for write in program.events(Write)
-        if write.owner and not any(isinstance(owner, (Instance, Container)) for owner in options(write.owner))
+        if write.owner and not any(map(_is_known_holder, options(write.owner)))
     ]
     handed += [(entry.result, entry) for entry in program.trace.entries if entry.result]
     return grouped(

@@ -121,7 +121,7 @@ def layers_in(program: Program, model: Value) -> list[Value]:
         applied = reachable(model.given, inputs_if(lambda value: not program.is_a(value, Is.MODEL)))
         held += [layer for layer in applied if program.is_a(layer, Is.MODEL)]
     elif isinstance(model, Call):
-        held += model.given
+        held += [*model.given, *(model.layers.contents if model.layers else ())]
     return [layer for layer in objects_in(held) if program.is_a(layer, Is.MODEL)]
 
 

@@ -18,9 +18,20 @@ from trainlint.facts.order.positions import is_earlier, is_later, made_before, t
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.written_code.searching import named_functions, names_in, parts_of
 from trainlint.frameworks.roles import Autograd, Gradients, Is, Mode, Ranks, Role, Schedule, Training
+from trainlint.frameworks.rows import NO_ROW
 from trainlint.interpreter.alternatives import are_equal, identity
 from trainlint.interpreter.contexts import Node, Scope
-from trainlint.interpreter.values import Api, Call, Constant, Function, Instance, Operation, Partial, Value
+from trainlint.interpreter.values import (
+    Api,
+    Attribute,
+    Call,
+    Constant,
+    Function,
+    Instance,
+    Operation,
+    Partial,
+    Value,
+)
 
 _DRIVING = words("fit loop run step train")
 # The steps of the routine, each with the words that a call which makes it may have in its name.
@@ -80,6 +91,8 @@ def may_make_step(program: Program, call: Call, role: Role, has_only_weights: bo
     if role is Training.UPDATE and not _SCHEDULING.isdisjoint(_words_of_origin(call)):
         return False
     is_named_so = not ROUTINE[role].isdisjoint(name)
+    if not is_named_so and _is_utility(call):
+        return False
     if is_named_so and not has_only_weights:
         return True
     if "and" in name and any(
@@ -98,6 +111,20 @@ def may_make_step(program: Program, call: Call, role: Role, has_only_weights: bo
     steps = program.calls(Training.UPDATE, inside=call.entry)
     is_by_hand = bool(steps and steps[-1].loops) and not set(call.loops) & set(steps[-1].loops)
     return bool(call.loops) or not is_by_hand or (call.is_discarded and is_earlier(call, steps[-1]))
+
+
+def _is_utility(call: Call) -> bool:
+    """Whether `call` is Python's or a framework's, has no row, and gets no code to run.
+
+    What trains in a framework has a row, and Python's own library knows nothing of training.
+    """
+    if call.row is not NO_ROW or maker_of(call) not in Maker.STANDARD_LIBRARY | Maker.FRAMEWORK:
+        return False
+    return not any(
+        isinstance(given, (Api, Attribute, Function, Partial))
+        or (isinstance(given, Call) and given.is_opaque)
+        for given in flattened(call.given)
+    )
 
 
 def may_freeze(call: Call) -> bool:

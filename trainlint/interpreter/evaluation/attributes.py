@@ -46,7 +46,7 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
         return _enum_member(machine, base, name, at)
     if type(base) in _RESOLVED:
         found = _member(machine, base, name, at) or _from_getattr(machine, base, name, at)
-        return found or read_unset(machine, base, name, at)
+        return found or _wrapped_model(machine, base, name) or read_unset(machine, base, name, at)
     possible = list(map(_unwrapped, options(base)))
     receivers = [option for option in possible if type(option) in _RESOLVED]
     paths = arms(base, so_far=True) if len(receivers) > 1 else None
@@ -76,10 +76,22 @@ def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -
             if type(chosen) is Choice and chosen not in members:
                 chosen.read_from = (base, name)
             return chosen
-    inner = _unwrapped(base)
-    if inner is not base and name in machine.catalogue.wrapped_attributes:
-        return inner
-    return read_unset(machine, base, name, at)
+    return _wrapped_model(machine, base, name) or read_unset(machine, base, name, at)
+
+
+def _wrapped_model(machine: Machine, base: Value, name: str) -> Value | None:
+    """The value of `model.module`. A model without such an attribute is in a wrapper, seen or not."""
+    if name not in machine.catalogue.wrapped_attributes:
+        return None
+    inner = list(dict.fromkeys(map(_unwrapped, options(base))))
+    if inner != options(base):
+        return machine.any_of(inner)
+    kind = machine.kinds.of(base)
+    is_seen_whole = all(
+        type(model) is Instance and not model.is_assumed and class_member(machine, model.of.mro, "forward")
+        for model in inner
+    )
+    return base if kind and Is.MODEL in kind.traits and is_seen_whole else None
 
 
 def is_library_step(machine: Machine, owner: Value, name: str) -> bool:

@@ -35,6 +35,7 @@ from trainlint.interpreter.values import (
     Call,
     Class,
     Constant,
+    Container,
     Function,
     Generator,
     Instance,
@@ -212,6 +213,10 @@ def _settings(machine: Machine, call: Call) -> None:
             given.update({str(key): value for key, value in container.entries.values.items()})
     for name, value in given.items():
         set_attribute(machine, call, name, value, call.syntax)
+    if call.attributes and not (call.spread or call.arguments):
+        call.result = call  # all that it holds is known, so it is no unknown code
+        if (call.api or "").endswith(("Dict", "Munch")):
+            call.entries = machine.derive(Container("dict", call.attributes), call.syntax)
 
 
 @_handles("builtins.slice")

@@ -23,12 +23,14 @@ from trainlint.interpreter.evaluation.containers import call_container_method, l
 from trainlint.interpreter.evaluation.dispatch import call_each, is_callable, possible_callees
 from trainlint.interpreter.evaluation.fields import new_instance, set_annotated, set_fields, unknown_field
 from trainlint.interpreter.evaluation.frames import invoke
+from trainlint.interpreter.evaluation.layers import track_layers
 from trainlint.interpreter.evaluation.loops import repeating
 from trainlint.interpreter.evaluation.machine import Machine, evaluates
 from trainlint.interpreter.evaluation.managers import enter_on_stack
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.kinds import is_progress_bar
 from trainlint.interpreter.values import (
+    Api,
     Attribute,
     Call,
     Class,
@@ -158,7 +160,9 @@ def _call_through(
     if machine.configured and (result := machine.configured(machine, call)):
         call.result = result
         return result
-    if type(callee) is Class and not is_progress_bar(call):
+    if type(callee) is Class and (wrapper := _plain_wrapper(callee)):
+        call.callee = wrapper
+    elif type(callee) is Class and not is_progress_bar(call):
         return construct(machine, callee, call)
     if type(callee) is Call and callee.wrapped:
         return _call_wrapper(machine, callee, callee.wrapped, call)
@@ -166,6 +170,15 @@ def _call_through(
         # The wrapper was only configured so far, as in `@tf.function(jit_compile=True)`.
         call.callee, call.keywords = callee.callee, callee.keywords
     return _call_foreign(machine, call)
+
+
+def _plain_wrapper(of: Class) -> Api | None:
+    """The base of a subclass of `DataParallel` or its like, if the subclass only forwards attributes."""
+    for base in of.foreign_bases if of.kind else ():
+        if type(base) is Api and Python.SAME_OBJECT in base.row.roles:
+            members = {name for ancestor in of.mro for name in ancestor.members.values}
+            return base if members <= {"__getattr__"} else None
+    return None
 
 
 def _is_called_directly(machine: Machine, callee: Instance) -> bool:
@@ -226,6 +239,7 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
     """Apply what the library models say about `call`, whose callee is outside the project."""
     machine.kinds.describe(call)
     row, receiver = call.row, call.receiver
+    track_layers(machine, call)
     if (handler := BUILTINS.get(call.api or "")) and (result := handler(machine, call)):
         call.result = result
         return result

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from trainlint import syntax
-from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.alternatives import as_container, identity, options
 from trainlint.interpreter.evaluation.choices import arms, with_arms
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.evaluation.registries import fill_registry
@@ -59,13 +59,19 @@ def make_dict(
 
 def containers_in(value: Value) -> list[Container]:
     """The known containers that `value` may be."""
-    return [option for option in options(value) if isinstance(option, Container)]
+    return [option for option in map(as_container, options(value)) if isinstance(option, Container)]
+
+
+def layer_holders_in(value: Value) -> list[Container]:
+    """The layers of each `ModuleList` or its like that `value` may be."""
+    return [option.layers for option in options(value) if type(option) is Call and option.layers]
 
 
 def listed(machine: Machine, value: Value) -> list[Value] | None:
     """The items that iterating over `value` gives, if all of them are known."""
     if isinstance(value, Tuple):
         return value.items
+    value = as_container(value)
     if not isinstance(value, Container) or not value.is_exact:
         return None
     if value.collection == "dict":
@@ -141,7 +147,7 @@ def known_item(machine: Machine, base: Value, key: Value, at: syntax.Syntax) -> 
             base.items[slot] if isinstance(slot, int) and -len(base.items) <= slot < len(base.items) else None
         )
     found = options(base)
-    container = found[0]
+    container = as_container(found[0])
     if len(found) == 1 and type(container) is Container and container.is_settings:
         is_known = slot in container.by_key and not container.has_uncertain_entries
         return machine.memory.read(container.entries, slot, True) if is_known else machine.unknown(at)
@@ -193,11 +199,15 @@ def set_item(machine: Machine, base: Value, key: Value, value: Value, at: syntax
     """Record `base[key] = value`."""
     write = Write("item", value)
     write.owner, write.key = base, key
-    found = containers_in(base)
+    found = containers_in(base) or layer_holders_in(base)
     if found:
+        if _is_own_item(base, key, value):
+            return machine.emit(write, at)
         key = spelled(machine, key)
     for container in found:
         if isinstance(key, Constant) and len(found) == 1 and _has_slot(container, key):
+            if type(base) is not Container and isinstance(key.value, str):
+                machine.set_on_foreign.add(key.value)  # it may also be an attribute
             write.cells, write.slot = container.entries, key.value
             write.previous = machine.memory.read(container.entries, key.value, True)
             machine.memory.write(container.entries, key.value, value)
@@ -208,6 +218,14 @@ def set_item(machine: Machine, base: Value, key: Value, value: Value, at: syntax
     return machine.emit(write, at)
 
 
+def _is_own_item(base: Value, key: Value, value: Value) -> bool:
+    """Whether `value` is `base[key]` itself, as in `nets[name] = nets[name].to(device)`."""
+    item = identity(value)
+    if type(key) is Constant or type(item) is not Item:
+        return False
+    return item.key is key and options(item.base) == options(base)
+
+
 def _has_slot(container: Container, key: Constant) -> bool:
     return container.collection == "dict" or key.value in container.entries.values
 
@@ -215,7 +233,7 @@ def _has_slot(container: Container, key: Constant) -> bool:
 def remove(machine: Machine, base: Value, empties: bool, at: syntax.Syntax) -> None:
     """Record that an item is removed from `base`, or with `empties` all of them."""
     machine.emit(Removal(base, empties), at)
-    for container in containers_in(base):
+    for container in containers_in(base) or layer_holders_in(base):
         container.has_uncertain_entries |= container.collection != "dict"
 
 

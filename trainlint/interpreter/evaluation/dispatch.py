@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from trainlint import syntax
-from trainlint.frameworks.roles import Schedule, Training
+from trainlint.frameworks.roles import Is, Schedule, Training
 from trainlint.interpreter.alternatives import direct_options, options
 from trainlint.interpreter.evaluation.attributes import call_special, class_member, is_library_step
 from trainlint.interpreter.evaluation.branches import choose_between
@@ -63,6 +63,8 @@ def possible_callees(machine: Machine, callee: Value, at: syntax.Syntax) -> Valu
 
 
 def _is_target(machine: Machine, option: Value) -> bool:
+    if type(option) is Call and (kind := machine.kinds.of(option)) and Is.MODEL in kind.traits:
+        return True  # a library's layer, which may stand beside the project's
     return is_callable(option) or (
         type(option) is Attribute and is_library_step(machine, option.base, option.attribute)
     )

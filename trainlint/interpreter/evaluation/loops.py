@@ -5,10 +5,17 @@ from contextlib import contextmanager
 
 from trainlint import syntax
 from trainlint.frameworks.roles import Python
+from trainlint.interpreter.alternatives import as_container
 from trainlint.interpreter.contexts import Loop, Unrolled
 from trainlint.interpreter.evaluation.attributes import call_special
 from trainlint.interpreter.evaluation.branches import branch, guards_rest, merge_jumps
-from trainlint.interpreter.evaluation.containers import add, containers_in, listed, make_list
+from trainlint.interpreter.evaluation.containers import (
+    add,
+    containers_in,
+    layer_holders_in,
+    listed,
+    make_list,
+)
 from trainlint.interpreter.evaluation.dispatch import own_iterator
 from trainlint.interpreter.evaluation.expressions import apply, put
 from trainlint.interpreter.evaluation.machine import Machine, Target, evaluates, executes
@@ -110,7 +117,9 @@ def _few_items(machine: Machine, source: Value, at: syntax.Syntax) -> list[Value
         case Call(api="builtins.zip", spread=False):
             columns = [_few_items(machine, column, at) or [] for column in source.arguments]
             items = [machine.derive(Tuple(list(row)), at) for row in zip(*columns, strict=False)]
-        case Call(method="items" | "values" | "keys", receiver=Container(is_exact=True) as mapping):
+        case Call(method="items" | "values" | "keys", receiver=Value() as owner) if (
+            type(mapping := as_container(owner)) is Container and mapping.is_exact
+        ):
             entries = [(Constant(key), item) for key, item in mapping.entries.values.items()]  # type: ignore[arg-type]
             pairs = [machine.derive(Tuple(list(entry)), at) for entry in entries[: _MAX_UNROLLED_ITEMS + 1]]
             items = [
@@ -139,7 +148,9 @@ def _element(machine: Machine, source: Value, loop: Loop, at: syntax.Syntax) -> 
             )
         case Call(arguments=[inner, *_]) if Python.SAME_ITEMS in source.roles:
             return _element(machine, inner, loop, at)
-        case Call(method="items" | "values", receiver=Value() as mapping) if containers_in(mapping):
+        case Call(method="items" | "values", receiver=Value() as mapping) if containers_in(
+            mapping
+        ) or layer_holders_in(mapping):
             key = machine.derive(Element(mapping, loop), at)
             item = machine.derive(Item(mapping, key), at)
             return item if source.method == "values" else machine.derive(Tuple([key, item]), at)

@@ -205,7 +205,8 @@ def _takes_weights(program: Program, call: Call, layer: Value) -> bool:
     is_own_method = isinstance(call.callee, Function) and call.callee.owner and call.subject is layer
     if is_own_method or not (is_given or any(map(_is_listing, call.given))):
         return False
-    makes_owner = call.api is not None and program.is_a(call, Is.MODEL, Is.OPTIMIZER)
+    is_new = call.api is not None and Python.COPIES not in call.roles
+    makes_owner = is_new and program.is_a(call, Is.MODEL, Is.OPTIMIZER)
     # What gets a layer during a forward pass runs it, as gradient checkpointing does.
     may_keep = maker_of(call) in Maker.UNKNOWN_CODE and not (
         forward_around(call) and program.is_a(layer, Is.MODEL)
