@@ -20,7 +20,10 @@ optimizer = {optimizer}(model.parameters(), lr=settings["rate"])
     ("optimizer", "traces"), [("torch.optim.SGD", 0), ("getattr(torch.optim, settings['method'])", 1)]
 )
 def test_a_configuration_that_only_sets_numbers_is_not_judged(tmp_path, optimizer, traces):
-    files = {"train.py": SCRIPT.format(optimizer=optimizer).encode(), "run.yaml": b"rate: 0.1\nmethod: SGD\n"}
+    files = {
+        "train.py": SCRIPT.format(optimizer=optimizer).encode(),
+        "run.yaml": b"rate: 0.1\nmethod: Adam\n",
+    }
     workspace = Workspace(
         Request(
             tmp_path, ("train.py",), frozenset(), frozenset(), overlays=files, configurations=("run.yaml",)
