@@ -7,6 +7,7 @@ from trainlint.facts.flow.dataflow import inputs_if, reachable
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Is, Python
 from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.declared_options import option_name
 from trainlint.interpreter.folding import compute, compute_text
 from trainlint.interpreter.values import (
     Api,
@@ -85,15 +86,8 @@ def default_of(program: Program, value: Value) -> Value | None:
 def _option_defaults(program: Program) -> dict[str, Value]:
     defaults = {}
     for call in program.calls(Python.DECLARES_OPTION):
-        named = (
-            [call.keywords["dest"]] if "dest" in call.keywords else call.arguments[: 1 if call.api else None]
-        )
-        spellings = [
-            name.value for name in named if isinstance(name, Constant) and isinstance(name.value, str)
-        ]
-        if spellings and (default := call.argument("default")):
-            spelling = next((flag for flag in spellings if flag.startswith("--")), spellings[0])
-            defaults[spelling.lstrip("-").replace("-", "_")] = default
+        if (name := option_name(call)) and (default := call.argument("default")):
+            defaults[name] = default
     return defaults
 
 

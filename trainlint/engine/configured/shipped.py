@@ -95,12 +95,14 @@ class Finder:
         if default is None and pattern.is_default and pattern.is_literal:  # the user has to give a file
             pattern = Pattern("*", is_default=True)
         if not pattern.is_literal:
+            matching = (path for path in files if fnmatchcase(f"/{path}", f"*/{pattern.glob}"))
             if len(keys) >= _FEWEST_KEYS:
-                matching = (path for path in files if fnmatchcase(f"/{path}", f"*/{pattern.glob}"))
                 fewest = max(_FEWEST_KEYS, _SHARE_OF_KEYS * len(keys))
                 yield from self._closest(
                     one for one in self._read(matching) if len(keys & one.setting.entries.keys()) >= fewest
                 )
+            elif keys:
+                yield from self._closest(one for one in self._read(matching) if self._names_code(one, *keys))
             return
         if default is None or not (setting := self._document(default)):
             return
@@ -109,6 +111,16 @@ class Finder:
             folder = default.removesuffix(posixpath.basename(default))
             siblings = (path for path in files if path.startswith(folder) and path != default)
             yield from (one for one in self._read(siblings) if _is_like(one.setting, setting))
+
+    def _names_code(self, shipped: Shipped, key: str) -> bool:
+        """Whether `key` leads to a dotted name in the project, as with `trainer: {target: loops.Trainer}`."""
+        section = shipped.setting.entries.get(key)
+        names = (setting.text.split(".") for _, setting in (section.texts() if section else ()))
+        return any(
+            self._workspace.find_package(name[0], self._program.path, False)
+            for name in names
+            if name[1:] and all(map(str.isidentifier, name))
+        )
 
     def _lightning(self) -> Iterator[Shipped]:
         files = [path for path in self._workspace.configurations() if path.endswith(YAML)]

@@ -69,8 +69,7 @@ def _follow_entries(machine: Machine) -> None:
     tried: set[syntax.Function] = set()
     assumed: dict[Class, Instance] = {}
 
-    if machine.configured:
-        follow_hooks_of_imported(machine, assumed)
+    follow_hooks_of_imported(machine, assumed)
     # Subclasses come first, and functions that nothing names before the others, so that callees get a caller.
     for subclass in reversed(list(machine.trace.classes)):
         if subclass.kind and subclass.kind.hooks:

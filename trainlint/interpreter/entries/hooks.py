@@ -40,7 +40,7 @@ def follow_hooks(machine: Machine, of: Class, assumed: dict[Class, Instance]) ->
     """Call the hooks of the class `of` as its framework would: once, each epoch or each step."""
     hooks = [hook for hook in (of.kind.hooks if of.kind else ()) if _defined(machine, of, hook)]
     is_own = any(name in of.members.values for hook in hooks for name in hook.names)
-    if not is_own and not (hooks and machine.configured and of.instances):
+    if not is_own and not (hooks and of.instances):
         return
     instance = instance_of(machine, of, assumed)
     entry = Entry("hooks", of.context.path)

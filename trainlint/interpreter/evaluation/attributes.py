@@ -7,6 +7,7 @@ from trainlint.interpreter.evaluation.choices import MAX_ARMS, arms, with_arms
 from trainlint.interpreter.evaluation.containers import forget_constants
 from trainlint.interpreter.evaluation.frames import call_method
 from trainlint.interpreter.evaluation.imports import api_member, module_member
+from trainlint.interpreter.evaluation.lazy_definitions import LONG_AGO
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.evaluation.unset_attributes import carry_earlier_reads, read_unset
 from trainlint.interpreter.events import Write
@@ -19,6 +20,7 @@ from trainlint.interpreter.values import (
     Choice,
     Class,
     Constant,
+    Container,
     Function,
     Instance,
     Item,
@@ -38,7 +40,8 @@ _ENUM_HOOKS = frozenset({"__new__", "__init__", "value", "name"})  # with these,
 
 def get_attribute(machine: Machine, base: Value, name: str, at: syntax.Syntax) -> Value:
     """The value of `base.name`."""
-    if name in machine.set_on_foreign and (cells := _foreign_cells(machine, base, create=False)):
+    may_be_set = name in machine.set_on_foreign or type(base) is Container
+    if may_be_set and (cells := _foreign_cells(machine, base, create=False)):
         found = machine.memory.read(cells, name, True)
         if found:
             return found
@@ -221,6 +224,9 @@ def set_attribute(machine: Machine, base: Value, name: str, value: Value, at: sy
             carry_earlier_reads(machine, base, cells, name)
         previous = machine.memory.read(cells, name, not owners or name in machine.rebound)
         write.cells, write.previous = cells, previous
+        if previous is None and type(value) is Constant and not owners and type(base) is not Container:
+            # After `if dry: args.skip = True`, the other branch still has what the object came with.
+            cells.values[name], cells.times[name] = machine.derive(Attribute(base, name), at), LONG_AGO
         is_certain = len(owners) <= 1 or previous is None
         machine.memory.write(
             cells, name, value if is_certain else machine.choose(None, value, previous or value)

@@ -27,8 +27,9 @@ from trainlint.interpreter.evaluation.fields import field_values, replaced
 from trainlint.interpreter.evaluation.imports import module_named
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.evaluation.names import look_up
+from trainlint.interpreter.evaluation.open_lookups import registered_as
 from trainlint.interpreter.evaluation.reflection import member_by_name
-from trainlint.interpreter.evaluation.spelling import by_name, spelled
+from trainlint.interpreter.evaluation.spelling import by_usual_name, spelled
 from trainlint.interpreter.kinds import SETTINGS_CLASSES
 from trainlint.interpreter.values import (
     Api,
@@ -95,7 +96,7 @@ def _import_module(machine: Machine, call: Call) -> Value | None:
     def find(name: str) -> Value | None:
         return module_named(machine, prefix + name if name.startswith(".") else name)
 
-    return by_name(machine, call.arguments[0], find) if call.arguments else None
+    return by_usual_name(machine, call.arguments[0], find) if call.arguments else None
 
 
 @_handles("builtins.__import__")
@@ -106,7 +107,19 @@ def _import(machine: Machine, call: Call) -> Value | None:
     def find(name: str) -> Value | None:
         return module_named(machine, name if is_whole else name.partition(".")[0])
 
-    return by_name(machine, call.arguments[0], find) if call.arguments else None
+    return by_usual_name(machine, call.arguments[0], find) if call.arguments else None
+
+
+@_handles("timm.create_model timm.models.create_model")
+def _create_model(machine: Machine, call: Call) -> Value | None:
+    """A project adds its own models to timm's registry with `@register_model`."""
+    name = call.arguments[0] if call.arguments else call.keywords.get("model_name")
+    match registered_as(machine, name) if name else []:
+        case [factory]:
+            machine.trace.unfollowed_callees.setdefault(call.syntax, []).append(call.callee)
+            keywords = {key: value for key, value in call.keywords.items() if key != "model_name"}
+            return machine.call(factory, [], keywords, call.syntax)
+    return None
 
 
 @_handles("builtins.setattr")
@@ -310,7 +323,11 @@ def _eval(machine: Machine, call: Call) -> Value | None:
             found = get_attribute(machine, found, name, call.syntax)
         return found
 
-    return by_name(machine, call.arguments[0], find) if len(call.given) == len(call.arguments) == 1 else None
+    return (
+        by_usual_name(machine, call.arguments[0], find)
+        if len(call.given) == len(call.arguments) == 1
+        else None
+    )
 
 
 @_handles("builtins.exec")

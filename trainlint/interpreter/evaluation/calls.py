@@ -5,6 +5,7 @@ from trainlint.frameworks.roles import Is, Layer, Parameter, Python
 from trainlint.frameworks.rows import NO_ROW
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.contexts import Loop, Scope
+from trainlint.interpreter.evaluation.attribute_dicts import is_attribute_dict, make_attribute_dict
 from trainlint.interpreter.evaluation.attributes import (
     class_member,
     get_attribute,
@@ -160,6 +161,9 @@ def _call_through(
     if machine.configured and (result := machine.configured(machine, call)):
         call.result = result
         return result
+    if type(callee) is Class and is_attribute_dict(callee):
+        call.result = make_attribute_dict(machine, call)
+        return call.result
     if type(callee) is Class and (wrapper := _plain_wrapper(callee)):
         call.callee = wrapper
     elif type(callee) is Class and not is_progress_bar(call):

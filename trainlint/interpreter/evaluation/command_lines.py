@@ -1,6 +1,9 @@
 """Libraries that fill a dataclass, or a function's parameters, from the command line."""
 
 from trainlint import syntax
+from trainlint.frameworks.roles import Python
+from trainlint.interpreter.alternatives import is_none
+from trainlint.interpreter.declared_options import option_name
 from trainlint.interpreter.evaluation.containers import listed
 from trainlint.interpreter.evaluation.fields import overridable, parsed_settings
 from trainlint.interpreter.evaluation.machine import Activation, Machine
@@ -31,6 +34,8 @@ _TUPLE_METHODS = frozenset(
 
 def parse_command_line(machine: Machine, call: Call) -> Value | None:
     """The result of `call`, if it is one of a known parser."""
+    if Python.DECLARES_OPTION in call.roles:
+        _note_option(machine, call)
     if call.api in _PARSERS:
         parsed = _parsed(machine, call, _first_argument(call, _PARSERS[call.api]))
         leaves_rest = call.keywords.get("return_unknown_args")  # tyro's
@@ -40,6 +45,14 @@ def parse_command_line(machine: Machine, call: Call) -> Value | None:
     if call.method in _TUPLE_METHODS and type(call.receiver) is Call:
         return _parsed_tuple(machine, call.receiver, call.syntax)
     return None
+
+
+def _note_option(machine: Machine, declaration: Call) -> None:
+    usual, choices = declaration.argument("default"), declaration.keywords.get("choices")
+    if is_none(usual) and choices:
+        usual = next(iter(listed(machine, choices) or ()), None)
+    if usual and (name := option_name(declaration)):
+        machine.usual_options[name] = usual
 
 
 def _first_argument(call: Call, name: str) -> Value | None:

@@ -214,6 +214,8 @@ def set_item(machine: Machine, base: Value, key: Value, value: Value, at: syntax
         else:
             container.loose.append(any_item(machine, value, at) if isinstance(key, Slice) else value)
             container.loose_keys.append(key)
+            if container.attributes is container.entries and not container.is_settings:
+                forget_constants(machine, container.entries)
             container.has_uncertain_entries = True
     return machine.emit(write, at)
 

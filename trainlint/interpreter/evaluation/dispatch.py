@@ -5,11 +5,13 @@ from collections.abc import Callable
 
 from trainlint import syntax
 from trainlint.frameworks.roles import Is, Schedule, Training
-from trainlint.interpreter.alternatives import direct_options, options
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.evaluation.attributes import call_special, class_member, is_library_step
 from trainlint.interpreter.evaluation.branches import choose_between
 from trainlint.interpreter.evaluation.choices import MAX_ARMS, arms, with_arms
 from trainlint.interpreter.evaluation.machine import Machine
+from trainlint.interpreter.evaluation.open_lookups import likely_callees
+from trainlint.interpreter.evaluation.spelling import usual_texts
 from trainlint.interpreter.folding import truth
 from trainlint.interpreter.values import (
     Api,
@@ -39,27 +41,49 @@ def is_callable(value: Value) -> bool:
 
 def possible_callees(machine: Machine, callee: Value, at: syntax.Syntax) -> Value | None:
     """What to follow for a call of `callee`: one callable, a choice of them, or None for nothing."""
-    if not direct_options(callee):
-        return None
     possible = options(callee)
-    if not any(map(is_callable, possible)):
-        return None  # a library's step is only followed beside one of the project's own
+    if not any(
+        map(is_callable, possible)
+    ):  # a library's step is only followed beside one of the project's own
+        return _only(machine, likely_callees(machine, callee, at), possible, at)
     # In a loop, `f = partial(f, x)` and `f = jit(f)` seem to wrap themselves.
     under_way = machine.activation.callees
     targets = [option for option in possible if _is_target(machine, option) and option not in under_way]
-    if len(targets) > MAX_ARMS and (typical := _typical_trainer(machine, targets)):
-        machine.trace.unfollowed_callees.setdefault(at, []).extend(
-            each for each in possible if each is not typical
-        )
-        return typical
-    if not 0 < len(targets) <= MAX_ARMS:
+    if len(targets) > MAX_ARMS:
+        typical = _typical_trainer(machine, targets)
+        return _only(machine, [typical] if typical else _by_default(machine, callee, targets), possible, at)
+    if not targets:
         return None
     chosen = targets[0] if len(targets) == 1 else _by_tests(machine, callee, targets)
     if chosen is None and (len(targets) <= _MAX_CALLEES or all(map(_stands_alone, targets))):
         chosen = _by_key(machine, callee, targets, at) or machine.any_of(targets)
-    if chosen and (others := [option for option in possible if not _is_target(machine, option)]):
+    if chosen is None:
+        return _only(machine, _by_default(machine, callee, targets), possible, at)
+    if others := [option for option in possible if not _is_target(machine, option)]:
         machine.trace.unfollowed_callees.setdefault(at, []).extend(others)
     return chosen
+
+
+def _only(machine: Machine, followed: list[Value], possible: list[Value], at: syntax.Syntax) -> Value | None:
+    """Any of `followed`, with a note that the rest of `possible` is left out."""
+    if not 0 < len(followed) <= _MAX_CALLEES:
+        return None
+    machine.trace.unfollowed_callees.setdefault(at, []).extend(
+        each for each in possible if each not in followed
+    )
+    return machine.any_of(followed)
+
+
+def _by_default(machine: Machine, callee: Value, targets: list[Value]) -> list[Value]:
+    """Those of `targets` that `table[args.model]` is when the option has its default."""
+    return [
+        entry
+        for arm in arms(callee, so_far=True) or ()
+        if type(arm) is Item
+        for text in usual_texts(machine, arm.key)
+        for table in options(arm.base)
+        if type(table) is Container and (entry := table.by_key.get(text)) and entry in targets
+    ]
 
 
 def _is_target(machine: Machine, option: Value) -> bool:

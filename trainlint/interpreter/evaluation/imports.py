@@ -181,7 +181,8 @@ def _package(machine: Machine, importer: str, name: str) -> Value:
         found = machine.dialect.implicit_relative(name, importer, found) or found
         if found is None and script != importer:
             found = machine.project.find_package(name, script, False)
-        if found is not None and found != importer:
+        # A file such as `yaml.py` means the library of its name, but a package imports its own members.
+        if found is not None and (found != importer or folder_of(found) is not None):
             return module_at(machine, found)
     return Api(machine.catalogue.canonical("", name), name, machine.catalogue)
 

@@ -123,6 +123,8 @@ class Machine:
         self.registered: dict[
             bool, bool
         ] = {}  # the searches for their members, and whether each was complete
+        self.defined: dict[str, set[str]] = {}  # the names that each searched file defines; see `locating`
+        self.usual_options: dict[str, Value] = {}  # each command-line option's default, or its first choice
         self.factories: set[Value] = set()  # of the fields that are being filled, to detect cycles
         # Under a shipped configuration, gives the results of the calls that depend on it.
         self.configured: Callable[[Machine, Call], Value | None] | None = None

@@ -1,10 +1,11 @@
 """Members that code looks up by a computed name: `getattr`, `module.__dict__[name]`, `globals()[name]`."""
 
 from trainlint import syntax
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.evaluation.attributes import get_attribute
 from trainlint.interpreter.evaluation.imports import api_member, module_at
 from trainlint.interpreter.evaluation.machine import Machine
-from trainlint.interpreter.evaluation.spelling import by_name
+from trainlint.interpreter.evaluation.spelling import by_name, by_usual_name
 from trainlint.interpreter.values import Api, Attribute, Call, Class, Constant, Module, Value
 
 # All that is looked up by name in these modules derives from one class, which stands in for an unknown name.
@@ -13,10 +14,14 @@ _COMMON_BASES = {"torch.optim": "Optimizer", "torch.optim.lr_scheduler": "LRSche
 
 def member_by_name(machine: Machine, owner: Value, name: Value, at: syntax.Syntax) -> Value | None:
     """The value of `getattr(owner, name)`, or None if nothing is known of it."""
-    found = by_name(machine, name, lambda text: get_attribute(machine, owner, text, at))
-    if found is None and type(owner) is Api and owner.qualified in _COMMON_BASES:
-        return api_member(owner, _COMMON_BASES[owner.qualified])
-    return found
+
+    def member(text: str) -> Value:
+        return get_attribute(machine, owner, text, at)
+
+    if type(owner) is Api and owner.qualified in _COMMON_BASES:
+        return by_name(machine, name, member) or api_member(owner, _COMMON_BASES[owner.qualified])
+    is_module = any(type(option) in (Api, Module) for option in options(owner))
+    return by_usual_name(machine, name, member) if is_module else by_name(machine, name, member)
 
 
 def namespace_owner(machine: Machine, table: Value) -> Value | None:

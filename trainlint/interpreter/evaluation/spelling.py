@@ -3,21 +3,28 @@
 This is done only for a look-up. Elsewhere, rules want to see how a text was made.
 """
 
+import re
 from collections.abc import Callable, Sequence
 
 from trainlint import syntax
-from trainlint.interpreter.evaluation.choices import arms, with_arms
+from trainlint.frameworks.roles import Is
+from trainlint.interpreter.alternatives import options
+from trainlint.interpreter.evaluation.choices import MAX_ARMS, arms, with_arms
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.folding import compute_text
 from trainlint.interpreter.values import (
+    Api,
     Attribute,
     Call,
+    Carried,
     Choice,
     Class,
     Constant,
     Function,
     Item,
+    Module,
     Operation,
+    Unknown,
     Value,
 )
 
@@ -26,18 +33,24 @@ _MAX_LENGTH = 200  # of a name
 _TEXT_METHODS = frozenset(
     {"capitalize", "casefold", "lower", "removeprefix", "removesuffix", "replace", "strip", "title", "upper"}
 )
-_SPLITTING_METHODS = frozenset({"partition", "rpartition", "rsplit", "split"})
+SPLITTING_METHODS = frozenset({"partition", "rpartition", "rsplit", "split"})
+_ALIAS = re.compile(r"\^(\w+)\\?\.")
 
 _Compute = Callable[[Sequence[syntax.Scalar]], object]
 
 
-def spelled(machine: Machine, name: Value, depth: int = 0) -> Value:
-    """`name` as a constant, or as a choice with constant arms, as far as it can be worked out."""
+def spelled(machine: Machine, name: Value, depth: int = 0, *, or_default: bool = False) -> Value:
+    """`name` as a constant, or as a choice with constant arms, as far as it can be worked out.
+
+    With `or_default`, options and parameters have their defaults.
+    """
+    if or_default and depth < _MAX_DEPTH and (default := _default_of(machine, name)):
+        return spelled(machine, default, depth + 1, or_default=True)
     recipe = _recipe(name) if depth < _MAX_DEPTH else None
     if recipe is None:
         return name
     compute, written = recipe
-    parts = [spelled(machine, part, depth + 1) for part in written]
+    parts = [spelled(machine, part, depth + 1, or_default=or_default) for part in written]
     varying = [part for part in parts if type(part) is not Constant]
     if len(varying) > 1 or (varying and type(varying[0]) is not Choice):
         return name
@@ -58,6 +71,29 @@ def spelled(machine: Machine, name: Value, depth: int = 0) -> Value:
     return (possible and with_arms(machine, varying[0], {arm: with_arm(arm) for arm in possible})) or name
 
 
+def usual_texts(machine: Machine, name: Value) -> list[str]:
+    """The texts that `name` may be when options and parameters have their defaults."""
+    spellings = (spelled(machine, option, or_default=True) for option in options(name)[:MAX_ARMS])
+    found = (arm.value for spelling in spellings for arm in arms(spelling) or () if type(arm) is Constant)
+    return list(dict.fromkeys(text for text in found if isinstance(text, str)))
+
+
+def _default_of(machine: Machine, value: Value) -> Value | None:
+    match value:
+        case Unknown():
+            return value.default
+        case Carried(following=None):
+            return value.initial
+        case Attribute() if value.attribute in machine.usual_options:
+            kind = machine.kinds.of(value.base)
+            return machine.usual_options[value.attribute] if kind and Is.OPTIONS in kind.traits else None
+        case Api():  # as in `FLAGS.model`
+            holder, _, option = value.qualified.rpartition(".")
+            kind = machine.catalogue.function(holder).returns
+            return machine.usual_options.get(option) if kind and Is.OPTIONS in kind.traits else None
+    return None
+
+
 def _recipe(name: Value) -> tuple[_Compute, list[Value]] | None:
     """How to compute `name`, and the values to compute it from."""
     match name:
@@ -68,6 +104,12 @@ def _recipe(name: Value) -> tuple[_Compute, list[Value]] | None:
             return _joined, name.operands
         case Operation(symbol="format", syntax=syntax.Operator(symbol="%")):
             return _filled("%"), name.operands
+        case Call(api="builtins.str", arguments=[text]):
+            return _joined, [text]
+        case Call(api="re.sub", arguments=[Constant(value=str(pattern)), _, text]):
+            # Loaders expand aliases such as `^np.`. No pattern of the checked code is ever run.
+            if alias := _ALIAS.fullmatch(pattern):
+                return (lambda parts: None if str(parts[0]).startswith(alias[1]) else parts[0]), [text]
         case Call(method="format", receiver=Value() as text) if not name.keywords:
             return _filled("format"), [text, *name.arguments]
         case Call(method=str(method), receiver=Value() as text) if (
@@ -77,7 +119,7 @@ def _recipe(name: Value) -> tuple[_Compute, list[Value]] | None:
         case Item(
             base=Call(method=str(method), receiver=Value() as text) as split, key=Constant(value=int(at))
         ):
-            if method in _SPLITTING_METHODS and not split.keywords:
+            if method in SPLITTING_METHODS and not split.keywords:
                 return (lambda parts: getattr(parts[0], method)(*parts[1:])[at]), [text, *split.arguments]
     return None
 
@@ -106,3 +148,17 @@ def by_name(machine: Machine, name: Value, look_up: Callable[[str], Value | None
             if result := results[arm.value]:
                 found[arm] = result
     return with_arms(machine, name, found) if any(results.values()) else None
+
+
+def by_usual_name(machine: Machine, name: Value, look_up: Callable[[str], Value | None]) -> Value | None:
+    """As `by_name`, or else the code that the default of `name` picks, beside what another name would."""
+    if found := by_name(machine, name, look_up):
+        return found
+    picked = [made for text in usual_texts(machine, name) if (made := look_up(text)) and _is_code(made)]
+    return machine.any_of([*picked, machine.unknown(name.syntax)]) if picked else None
+
+
+def _is_code(value: Value) -> bool:
+    return type(value) in (Api, Class, Function, Module) or (
+        type(value) is Call and value.wrapped is not None
+    )

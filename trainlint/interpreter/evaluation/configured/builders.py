@@ -7,8 +7,8 @@ from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Frame
 from trainlint.interpreter.evaluation.calls import call_value
 from trainlint.interpreter.evaluation.configured.data import entries_of, only, text_of
-from trainlint.interpreter.evaluation.configured.names import class_named, locate
 from trainlint.interpreter.evaluation.dispatch import is_callable
+from trainlint.interpreter.evaluation.locating import class_named, locate
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.values import (
     Api,

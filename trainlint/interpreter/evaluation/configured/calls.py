@@ -20,8 +20,8 @@ from trainlint.interpreter.evaluation.configured.data import (
     text_of,
     value_of,
 )
-from trainlint.interpreter.evaluation.configured.names import locate
 from trainlint.interpreter.evaluation.configured.objects import Builder
+from trainlint.interpreter.evaluation.locating import locate
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.values import Api, Call, Container, Value
 

@@ -15,8 +15,8 @@ from trainlint.interpreter.evaluation.configured.data import (
     only,
     text_of,
 )
-from trainlint.interpreter.evaluation.configured.names import class_named, locate
 from trainlint.interpreter.evaluation.containers import listed, make_list
+from trainlint.interpreter.evaluation.locating import class_named, locate
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.folding import truth
 from trainlint.interpreter.values import Api, Call, Class, Container, Function, Instance, Partial, Value
