@@ -4,9 +4,10 @@ from textwrap import dedent
 
 import pytest
 
-from tests.facts.followed import call, follow, verdict
+from tests.facts.followed import call, follow, value, verdict
 from trainlint.facts.training.loop import iteration_kind, training_loop_around, training_loops
 from trainlint.facts.training.updates import trains
+from trainlint.facts.training.weights import models_of
 from trainlint.frameworks.roles import Gradients, Mode, Training
 from trainlint.interpreter.contexts import Loop
 
@@ -337,3 +338,19 @@ def test_mapping_a_model_over_a_batch_trains_nothing():
     program = follow(TORCH + "for rows in loader: torch.func.vmap(model)(rows)")
     (loop,) = program.events(Loop)
     assert not trains(program, loop).always
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        "weights = []\nweights += net.parameters()",
+        "weights = filter(lambda p: p.requires_grad, net.parameters())",
+        "weights = []\nfor layer in net.modules(): weights.append(layer.weight)",
+        "weights = []\nfor layer in net.modules(): weights.extend(layer.parameters(False))",
+        "groups = {}\nfor name, p in net.named_parameters(): groups[name] = dict(params=[p], lr=rate)\n"
+        "weights = list(groups.values())",
+    ],
+)
+def test_the_model_behind_sorted_weights(listing):
+    program = follow(f"import torch\nnet = torch.nn.Linear(2, 2)\n{listing}\nopt = torch.optim.SGD(weights)")
+    assert models_of(program, value(program, "opt")) == {value(program, "net")}

@@ -1,6 +1,7 @@
 """Whose weights an optimizer updates, and which models share them."""
 
 from trainlint import syntax
+from trainlint.facts.flow.dataflow import inputs, may_be_instance, reachable
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import ANYTHING
 from trainlint.facts.gradients.losses import loss_of
@@ -9,7 +10,7 @@ from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.optimizers import steps_of
 from trainlint.frameworks.roles import Is, Parameter, Training
-from trainlint.interpreter.alternatives import direct_options
+from trainlint.interpreter.alternatives import direct_options, options
 from trainlint.interpreter.values import (
     Api,
     Attribute,
@@ -21,6 +22,7 @@ from trainlint.interpreter.values import (
     Item,
     Operation,
     Tuple,
+    Unknown,
     Value,
 )
 
@@ -81,39 +83,54 @@ def trained_by(program: Program, optimizer: Call) -> list[Value]:
 def owners_of(program: Program, weights: Value) -> list[Value]:
     """The models, or else the tensors, that a collection of weights comes from."""
 
-    def is_collection(value: Value) -> bool:
-        if isinstance(value, Call):
-            return Training.WEIGHTS_OF in value.roles or (value.api or "").startswith(
-                ("builtins.", "itertools.")
-            )
-        if isinstance(value, Attribute):
-            return program.is_a(value, Is.GRAPH_STRUCTURE) or value.attribute.startswith(_WEIGHTS_PREFIX)
-        if isinstance(value, (Element, Item)) and value.loops and value.loops[-1].kind == "comprehension":
-            return True
-        if isinstance(value, (Element, Item)) and isinstance(value.syntax, syntax.Starred):
-            return True  # `[*first.parameters(), *second.parameters()]`
-        taken = value.base if isinstance(value, Item) else value
-        if isinstance(taken, Element) and Training.WEIGHTS_OF in taken.source.roles:
-            return taken.loop not in weights.loops  # a loop that sorts the weights into groups
-        return isinstance(value, (Container, Tuple, Operation)) or (
-            not isinstance(value, (Element, Item)) and direct_options(value) is not None
-        )
+    def is_sorted_in(part: Value) -> bool:
+        """Whether `part` is a weight or a layer in a loop, now over, that sorts a model's into groups."""
+        while isinstance(part, (Attribute, Item)):
+            part = part.base
+        return isinstance(part, Element) and part.loop not in weights.loops and lists_parts(part.source)
 
-    sources = sources_of(program, [weights], ANYTHING.stopping_at(lambda value: not is_collection(value)))
-    settings = _group_settings(program, weights)
+    def lists_parts(source: Value) -> bool:
+        if any(_is_listing(option) or _lists_layers(option) for option in options(source)):
+            return True
+        return isinstance(source, Container) and any(map(is_sorted_in, source.contents[:1]))
+
+    def collected_from(value: Value) -> list[Value] | None:
+        """None if `value` is no collection of weights, but their owner."""
+        if isinstance(value, Container) and (group := value.by_key.get(_GROUP_WEIGHTS_KEY)):
+            return [group]
+        if isinstance(value, Call):
+            is_listed = _is_listing(value) or _lists_layers(value)
+            return ([value.receiver] if value.receiver else value.given) if is_listed else None
+        if isinstance(value, (Container, Tuple, Operation)):
+            return inputs(value)
+        if isinstance(value, Attribute):
+            is_list = program.is_a(value, Is.GRAPH_STRUCTURE) or value.attribute.startswith(_WEIGHTS_PREFIX)
+            return inputs(value) if is_list or is_sorted_in(value) else None
+        if isinstance(value, (Element, Item)):
+            whole = value.source if isinstance(value, Element) else value.base
+            is_spread = isinstance(value.syntax, (syntax.Starred, syntax.Augment))  # `[*a.parameters()]`
+            is_picked = bool(value.loops) and value.loops[-1].kind == "comprehension"
+            is_part = isinstance(value, Item) and isinstance(value.key, Unknown) and _is_listing(whole)
+            if is_spread or is_picked or is_part or is_sorted_in(value) or may_be_instance(value, Container):
+                return direct_options(value) or [whole]
+            return None
+        return direct_options(value)
+
     return [
         source
-        for source in sources
-        if not (is_collection(source) or isinstance(source, (Constant, Api, Function)) or source in settings)
+        for source in reachable([weights], lambda value: collected_from(value) or ())
+        if collected_from(source) is None and not isinstance(source, (Constant, Api, Function))
     ]
 
 
-def _group_settings(program: Program, weights: Value) -> set[Value]:
-    """What the `rate` of `[{"params": ..., "lr": rate}]`, and any other such setting, comes from."""
-    groups = [
-        source
-        for source in sources_of(program, [weights], ANYTHING)
-        if isinstance(source, Container) and _GROUP_WEIGHTS_KEY in source.entries.values
-    ]
-    settings = (entry for group in groups for key, entry in group.by_key.items() if key != _GROUP_WEIGHTS_KEY)
-    return set(sources_of(program, settings, ANYTHING))
+def _is_listing(value: Value) -> bool:
+    """Whether `value` is like `model.parameters()`, `filter(test, weights)` or `groups.values()`."""
+    if not isinstance(value, Call) or value.api == "builtins.getattr":
+        return False
+    if value.receiver and value.method in ("items", "values"):
+        return may_be_instance(value.receiver, Container)
+    return Training.WEIGHTS_OF in value.roles or (value.api or "").startswith(("builtins.", "itertools."))
+
+
+def _lists_layers(value: Value) -> bool:
+    return isinstance(value, Call) and value.method in ("modules", "named_modules")
