@@ -3,6 +3,7 @@
 import pytest
 
 from tests.facts.followed import call, follow, value
+from trainlint.facts.constants import number
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.escapes import is_shared
 from trainlint.facts.objects.unknown_code import happens_in_unknown_code
@@ -29,6 +30,7 @@ block = Block()
         "y = nn.ModuleDict(dict(head=block)).head(x)",
         "heads = nn.ModuleDict()\nheads[name] = block\nfor head in heads.values(): y = head(x)",
         "y = nn.Sequential(nn.ReLU(), block)[1](x)",
+        "import deepspeed\nengine, *_ = deepspeed.initialize(model=block)\ny = engine(x)",
         "y = nn.Sequential(OrderedDict(head=block)).head(x)",
     ],
 )
@@ -54,6 +56,12 @@ def test_a_librarys_layer_is_called_beside_the_projects():
         "import munch\nsame = munch.Munch(a=block, b=Block())['a']",
         "import munch\nnets = munch.Munch(a=Block())\nnets['b'] = block\nsame = nets.b",
         "import munch\nnets = munch.Munch(a=block)\nsame = {key: nets[key] for key in nets}['a']",
+        "_, *rest = 1, block, Block()\nsame = rest[0]",
+        "same = dict(zip(['a', 'b'], [block, Block()]))['a']",
+        "same = list(dict(a=Block(), b=block).values())[1]",
+        "same, _ = list(reversed([Block(), block]))",
+        "import accelerate\nsame, _, *rest = accelerate.Accelerator().prepare(block, Block(), *loaders)",
+        "class Run:\n    net = property(lambda self: block)\nsame = Run().net",
         "nets = dict(a=block, b=Block())\nnets[key] = nets[key].to(device)\nsame = nets['a']",
     ],
 )
@@ -67,6 +75,12 @@ def test_a_namespace_shares_nothing_until_it_is_handed_on():
     kept, handed = follow(code), follow(code + "acme.run(state)")
     assert is_shared(kept, value(kept, "block")).never
     assert not is_shared(handed, value(handed, "block")).never
+
+
+@pytest.mark.parametrize(("last", "is_known"), [("state = advance(state)", False), ("show(x)", True)])
+def test_a_dict_that_a_loop_replaces_loses_its_first_numbers(last, is_known):
+    program = follow(f"state = dict(count=0)\nfor x in rows:\n    count = state['count']\n    {last}")
+    assert (number(program, value(program, "count")) == 0) == is_known
 
 
 def test_a_copy_of_a_model_is_another_model():

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 from trainlint import syntax
 from trainlint.interpreter.contexts import Context, Entry, Node
 from trainlint.interpreter.switches import Decisions
-from trainlint.interpreter.values import Api, Attribute, Cells, Class, Value
+from trainlint.interpreter.values import Api, Attribute, Cells, Class, Item, Value
 
 N = TypeVar("N", bound=Node)
 
@@ -94,7 +94,7 @@ class Trace:
     imported: set[str] = field(default_factory=set)  # the project's files that it imports
     corrections: dict[Value, Value] = field(default_factory=dict)  # what values turned out to be
     # For each `state.count` in a loop that may replace `state`, the value in the first iteration.
-    first_fields: dict[Attribute, Value] = field(default_factory=dict)
+    first_fields: dict[Attribute | Item, Value] = field(default_factory=dict)
     # For each function that was followed in full, the entries that led to it.
     reached: dict[tuple[str, int], set[Entry]] = field(default_factory=dict)
     decisions: Decisions = field(default_factory=dict)  # for the test of each branch

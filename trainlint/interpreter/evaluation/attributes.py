@@ -187,6 +187,9 @@ def _bound(machine: Machine, receiver: Value, mro: list[Class], name: str, at: s
     member = first = class_member(machine, mro, name)
     while type(first) is Carried:  # as in a loop that sets another object's attribute of this name
         first = first.initial
+    if type(first) is Call and first.api == "builtins.property" and type(receiver) is Instance:
+        getter = first.subject  # as in `rate = property(read_rate)`
+        return machine.call(getter, [receiver], {}, at) if type(getter) is Function else member
     function = member = first if type(first) is Function else member
     while isinstance(function, Call):
         function = function.wrapped

@@ -20,7 +20,7 @@ from trainlint.interpreter.evaluation.command_lines import (
     parse_command_line,
     parsed_arguments,
 )
-from trainlint.interpreter.evaluation.containers import call_container_method, listed
+from trainlint.interpreter.evaluation.containers import any_item, call_container_method, listed, make_list
 from trainlint.interpreter.evaluation.dispatch import call_each, is_callable, possible_callees
 from trainlint.interpreter.evaluation.fields import new_instance, set_annotated, set_fields, unknown_field
 from trainlint.interpreter.evaluation.frames import invoke
@@ -39,6 +39,7 @@ from trainlint.interpreter.values import (
     Container,
     Function,
     Instance,
+    Item,
     Operation,
     Partial,
     Tuple,
@@ -287,6 +288,8 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
             machine.memory.end_iteration()
     elif Parameter.CALLBACK in row.parameters:
         _run_callbacks(machine, call)
+    if row.forwards and receiver:
+        receiver = _model_of_engine(receiver) or receiver
     if row.forwards and type(receiver) is Instance and class_member(machine, receiver.of.mro, row.forwards):
         method = get_attribute(machine, receiver, row.forwards, call.syntax)
         with machine.inside(Scope(call, call.roles), call.syntax):
@@ -295,6 +298,14 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
             call.result = result
             return result
     return _given_back(machine, call)
+
+
+def _model_of_engine(engine: Value) -> Value | None:
+    """The `net` of `engine, *_ = deepspeed.initialize(model=net)`, whose forward pass the engine runs."""
+    match options(engine):
+        case [Item(base=Call() as start, key=Constant(value=0))] if model := start.argument(Parameter.MODEL):
+            return identity(model)
+    return None
 
 
 def _wrapped_by(call: Call) -> Value | None:
@@ -331,6 +342,9 @@ def _given_back(machine: Machine, call: Call) -> Value:
                 return given[0]
             if not call.spread:
                 return machine.derive(Tuple(given), call.syntax)
+            known = make_list(machine, "list", call.arguments, call.syntax)  # those before `*others`
+            known.loose.append(any_item(machine, call, call.syntax))
+            return known
     if call.receiver and Python.SAME_OBJECT in call.roles:
         kind = machine.kinds.of(call.receiver)
         if isinstance(identity(call.receiver), Instance) or (kind and Is.MODEL in kind.traits):

@@ -12,6 +12,7 @@ from trainlint.interpreter.events import Removal, Write
 from trainlint.interpreter.values import (
     Api,
     Call,
+    Carried,
     Cells,
     Choice,
     Class,
@@ -72,6 +73,8 @@ def listed(machine: Machine, value: Value) -> list[Value] | None:
     if isinstance(value, Tuple):
         return value.items
     value = as_container(value)
+    if type(value) is Call:
+        return _viewed(machine, value) or None
     if not isinstance(value, Container) or not value.is_exact:
         return None
     if value.collection == "dict":
@@ -80,6 +83,30 @@ def listed(machine: Machine, value: Value) -> list[Value] | None:
         machine.memory.read(value.entries, key, True) or item
         for key, item in list(value.entries.values.items())
     ]
+
+
+def _viewed(machine: Machine, view: Call) -> list[Value] | None:
+    """The items of `table.values()`, `reversed(items)`, `zip(names, items)` and their like."""
+    if view.receiver and view.method in ("items", "keys", "values"):
+        table = as_container(view.receiver)
+        if type(table) is not Container or table.collection != "dict":
+            return None
+        if not table.is_exact or len(table.by_key) > _MAX_ENTRIES:
+            return None
+        entries = [
+            machine.memory.read(table.entries, key, True) or item for key, item in table.by_key.items()
+        ]
+        keys = listed(machine, table) or []
+        if view.method != "items":
+            return keys if view.method == "keys" else entries
+        columns = [keys, entries]
+    elif view.api in ("builtins.reversed", "builtins.zip") and view.arguments and not view.spread:
+        columns = [listed(machine, given) or [] for given in view.arguments]
+        if view.api == "builtins.reversed":
+            return columns[0][::-1]
+    else:
+        return None
+    return [machine.derive(Tuple(list(row)), view.syntax) for row in zip(*columns, strict=False)]
 
 
 def add(machine: Machine, container: Container, item: Value) -> None:
@@ -99,6 +126,8 @@ def add_all(machine: Machine, container: Container, source: Value, at: syntax.Sy
             container.is_settings |= other.is_settings
             for key, value in list(other.entries.values.items()):
                 machine.memory.write(container.entries, key, value)
+        if type(source) is Call and (rows := _viewed(machine, source)):
+            source = make_list(machine, "list", rows, at)
         pairs = _pairs_in(source)
         by_key = {key.value: value for key, value in (pair.items for pair in pairs) if type(key) is Constant}
         if pairs and len(by_key) == len(pairs) and isinstance(source, Container) and source.is_exact:
@@ -157,7 +186,19 @@ def known_item(machine: Machine, base: Value, key: Value, at: syntax.Syntax) -> 
         if not container.is_exact or container.loops != machine.context.open_loops:
             return None
         slot += len(container.entries.values)
-    return machine.memory.read(container.entries, slot, True)
+    entry = machine.memory.read(container.entries, slot, True)
+    if entry and type(base) is Carried and _is_replaced_number(machine, base, entry):
+        read = machine.derive(Item(base, key), at)
+        machine.trace.first_fields[read] = entry
+        return read
+    return entry
+
+
+def _is_replaced_number(machine: Machine, table: Carried, entry: Value) -> bool:
+    """After `state = step(state)`, `state["count"]` is no longer `entry`. Only the loop's end shows that."""
+    first = options(entry)[0]
+    is_number = type(first) is Constant and type(first.value) in (int, float)
+    return is_number and machine.memory.is_assigned(table)
 
 
 def _only_dict(value: Value) -> Container | None:

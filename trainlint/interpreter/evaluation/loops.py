@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 from trainlint import syntax
 from trainlint.frameworks.roles import Python
-from trainlint.interpreter.alternatives import as_container
 from trainlint.interpreter.contexts import Loop, Unrolled
 from trainlint.interpreter.evaluation.attributes import call_special
 from trainlint.interpreter.evaluation.branches import branch, guards_rest, merge_jumps
@@ -21,17 +20,7 @@ from trainlint.interpreter.evaluation.expressions import apply, put
 from trainlint.interpreter.evaluation.machine import Machine, Target, evaluates, executes
 from trainlint.interpreter.evaluation.names import assign
 from trainlint.interpreter.folding import truth
-from trainlint.interpreter.values import (
-    Call,
-    Constant,
-    Container,
-    Element,
-    Item,
-    Namespace,
-    Position,
-    Tuple,
-    Value,
-)
+from trainlint.interpreter.values import Call, Constant, Element, Item, Namespace, Position, Tuple, Value
 
 # Unrolling tells apart the items of `for phase in ("train", "val", "test")` or of a GAN's optimizers. It
 # multiplies the events of the body, so longer loops are followed once.
@@ -117,14 +106,8 @@ def _few_items(machine: Machine, source: Value, at: syntax.Syntax) -> list[Value
         case Call(api="builtins.zip", spread=False):
             columns = [_few_items(machine, column, at) or [] for column in source.arguments]
             items = [machine.derive(Tuple(list(row)), at) for row in zip(*columns, strict=False)]
-        case Call(method="items" | "values" | "keys", receiver=Value() as owner) if (
-            type(mapping := as_container(owner)) is Container and mapping.is_exact
-        ):
-            entries = [(Constant(key), item) for key, item in mapping.entries.values.items()]  # type: ignore[arg-type]
-            pairs = [machine.derive(Tuple(list(entry)), at) for entry in entries[: _MAX_UNROLLED_ITEMS + 1]]
-            items = [
-                pair if source.method == "items" else pair.items[source.method == "values"] for pair in pairs
-            ]
+        case Call(method="items" | "values" | "keys"):
+            items = listed(machine, source)
         case _:
             items = listed(machine, source)
             if items and all(

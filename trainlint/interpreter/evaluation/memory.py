@@ -75,6 +75,13 @@ class Memory:
         )
         cells.values[key], cells.times[key] = value, began - 1
 
+    def is_assigned(self, carried: Carried) -> bool:
+        """Whether `carried` is of a variable that the body of an open loop binds."""
+        return any(
+            carried.cells is around.variables and carried.key in around.assigned
+            for around in self._repetitions
+        )
+
     def mark(self) -> Mark:
         self.clock += 1
         return Mark(self.clock, len(self._undo_log))

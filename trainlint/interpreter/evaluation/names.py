@@ -102,8 +102,10 @@ def _unpack(machine: Machine, targets: list[syntax.Expression], value: Value) ->
     parts: list[tuple[syntax.Expression, Value]] = []
     for position, target in enumerate(targets):
         if isinstance(target, syntax.Starred):
-            rest = make_list(machine, "list", [], target)
-            rest.loose.append(any_item(machine, value, target))
+            items = listed(machine, value) or []
+            rest = make_list(machine, "list", items[star : len(items) - len(targets) + star + 1], target)
+            if not items:
+                rest.loose.append(any_item(machine, value, target))
             parts.append((target.value, rest))
         else:
             parts.append((target, _part(machine, value, position - len(targets) * (position > star), target)))
