@@ -87,6 +87,8 @@ class Undecided(Struct, frozen=True, array_like=True):
     place: Place  # where its finding would be
     obstacles: tuple[Obstacle, ...]  # empty until the unknown calls behind it have been searched for
     suspicion: str = ""  # the message of that finding, where it is known
+    # If given, it is listed only for these files and folders (ending in "/"), whose code it has left out.
+    concerns: tuple[str, ...] = ()
 
 
 class LoopSummary(Struct, frozen=True, order=True, array_like=True):

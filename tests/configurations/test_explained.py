@@ -116,3 +116,29 @@ def test_a_configuration_file_stands_for_the_scripts_that_read_it(project, run):
     assert run("explain", "--output-format", "json", "other.yaml").json["training_loops"] == []
     done = run("check", "conf/model/narrow.yaml")
     assert "Checked 1 file and found 1 training loop" in done.out + done.err
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        "getattr(nets, input())()",
+        "nets.__dict__[input()]()",
+        "{'a': nets.Wide, 'b': nets.Narrow, 'c': nets.Tall, 'd': nets.Flat}[input()]()",
+        "{'a': other.Net, 'b': nets.Narrow, 'c': nets.Tall, 'd': nets.Flat}[args.net]()",
+    ],
+)
+def test_a_file_that_an_unfollowed_model_may_come_from_says_so(project, run, made):
+    script = (
+        "import argparse, loop, nets, other\nparser = argparse.ArgumentParser()\n"
+        f"parser.add_argument('--net', default='a')\nargs = parser.parse_args()\nloop.fit({made})"
+    )
+    nets = NETS + "class Tall(nn.Linear): ...\nclass Flat(nn.Linear): ...\n"
+    other = "import torch\nclass Net(torch.nn.Linear): ...\n"
+    project(CODE | {"nets.py": nets, "other.py": other, "train.py": script})
+
+    def open_codes(path):
+        listed = run("explain", "--output-format", "json", "--jobs", "1", path).json["undecided"]
+        return [each["code"] for each in listed if "not every choice was followed" in each["message"]]
+
+    assert "TL506" in open_codes("nets.py")
+    assert open_codes("other.py") == []

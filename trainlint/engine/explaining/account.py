@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from trainlint.engine.configured.gaps import Gap, comes_from
 from trainlint.engine.explaining.loops import listed_loops, place_of, summary_of
 from trainlint.engine.explaining.obstacles import obstacle_for_gap
+from trainlint.engine.explaining.passed_over import models_passed_over
 from trainlint.engine.explaining.undecided import (
     Open,
     doubted,
@@ -38,6 +39,7 @@ class Account:
         self._explains = explains
         self._own_loops: list[_Loop] = []
         self._own_lacking: list[tuple[Open, Cause]] = []
+        self._passed_over: list[Open] = []
         self._own_silenced: list[Open] = []
         self._configured_loops: list[_Loop] = []
         self._resting_on_configuration: list[Open] = []  # checks of loops that the own trace does not reach
@@ -50,6 +52,7 @@ class Account:
         if loops := _loops_of(verdicts.program):
             self._own_loops += [(summary_of(loop), entry_key(loop.at.entry)) for loop in loops]
             self._own_lacking += [found for loop in loops for found in lacking_parts(verdicts, loop)]
+            self._passed_over += [found for loop in loops for found in models_passed_over(verdicts, loop)]
 
     def add_configured(self, verdicts: Verdicts) -> None:
         self._reached |= reached_in(verdicts.program.trace)
@@ -107,7 +110,7 @@ class Account:
         """Where a check is listed twice, the first entry has the better cause."""
         supplied = _places(self._configured_loops)
         lacking = (found for found, _ in self._own_lacking if found[0].place not in supplied)
-        return tuple(dict.fromkeys([*self._open, *self._own_silenced, *lacking]))
+        return tuple(dict.fromkeys([*self._open, *self._own_silenced, *lacking, *self._passed_over]))
 
     def configured(self) -> Configured:
         places = _places(self._configured_loops)

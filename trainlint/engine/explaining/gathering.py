@@ -56,6 +56,11 @@ def gather_undecided(
     for result in results:
         for check, entry in result.undecided:
             is_wanted = not targets.isdisjoint((result.path, check.place.path))
+            if check.concerns:
+                # Beside its script, the account of the configurations says what was left out.
+                is_told = is_wanted and check.place in result.configured.loops
+                unfollowed = targets - {key[0] for key, _ in result.configured.reached}
+                is_wanted = not is_told and any(path.startswith(check.concerns) for path in unfollowed)
             if (
                 is_wanted
                 and (check.code, check.place) not in found

@@ -49,7 +49,7 @@ def summary_of(loop: TrainingLoop) -> LoopSummary:
     return LoopSummary(
         place_of(loop),
         loop.driver.name,
-        _described(program, _models(loop)),
+        _described(program, models_of(loop)),
         _described(program, loop.optimizers),
         _described(program, loop.schedulers),
         _described(program, loop.data),
@@ -84,7 +84,7 @@ def why_unknown(loop: TrainingLoop, need: Need) -> Cause | None:
     entry = loop.at.entry
     if need == "caller":
         return None if entry.caller_is_known else Cause("unknown caller", entry)
-    parts = {"model": _models(loop), "optimizer": loop.optimizers, "data": loop.data}[need]
+    parts = {"model": models_of(loop), "optimizer": loop.optimizers, "data": loop.data}[need]
     return next(filter(None, (unknown_origin(loop.program, part) for part in parts)), None)
 
 
@@ -100,7 +100,7 @@ def unknown_origin(program: Program, value: Value) -> Cause | None:
     return Cause("unknown value", made[0]) if entry.caller_is_known else Cause("unknown caller", entry)
 
 
-def _models(loop: TrainingLoop) -> list[Value]:
+def models_of(loop: TrainingLoop) -> list[Value]:
     owner = loop.driver.owner
     return loop.models or (in_order(objects(owner)) if owner and loop.driver.style == "fit" else [])
 
