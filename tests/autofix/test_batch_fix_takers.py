@@ -131,7 +131,7 @@ def test_a_selection_may_be_empty(project, run, rows, safety):
 def test_a_fraction_of_the_rows_is_not_rounded_as_a_whole_number(project, run):
     loop = ONE_TOO_MANY.replace("len(x) // size", "int(n / size)")
     outcome = fixed(project, run, f"{HEAD}n = 0.8 * len(x)\nx = x[:math.ceil(n)]\n{loop}", RULES)
-    assert outcome.after == outcome.before
+    assert outcome.safety == [None]
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,7 @@ for epoch in range(10):
         optimizer.step()
 """
 PLAIN = {"loader": "DataLoader(rows)", "each_epoch": "", "steps": "for x in loader", "each_step": ""}
+DEALT = "DataLoader(rows, sampler=DistributedSampler(rows))"
 FRESH = {"steps": "for step in range(100)", "each_step": "x = next(iter(loader))"}
 PORTIONS = {"steps": "for step, x in enumerate(loader)", "each_step": "if step == 50: break"}
 
@@ -49,6 +50,10 @@ PORTIONS = {"steps": "for step, x in enumerate(loader)", "each_step": "if step =
         ("TL518", {"loader": "acme.loader(torch.distributed.get_rank())"}, False),
         ("TL518", {"loader": "DataLoader(acme.rows(), sampler=DistributedSampler(rows))"}, False),
         ("TL518", {"loader": "DataLoader(acme.rows(), shuffle=True)"}, False),
+        ("TL518", {"loader": "DataLoader(rows, shuffle=True); acme.seed_all(0)"}, True),
+        ("TL518", {"loader": f"{DEALT} if acme.is_packed else DataLoader(rows)"}, True),
+        ("TL518", {"loader": f"{DEALT} if acme.is_distributed else DataLoader(rows)"}, False),
+        ("TL305", {**PORTIONS, "loader": "iter(acme.loader())"}, True),
         ("TL310", {"loader": "acme.loader()"}, True),
         ("TL310", {"loader": "acme.loader()", "each_epoch": "loader.sampler.set_epoch(epoch)"}, False),
         ("TL310", {"loader": "DataLoader(Stream())"}, True),
@@ -58,7 +63,7 @@ PORTIONS = {"steps": "for step, x in enumerate(loader)", "each_step": "if step =
         ("TL304", {**FRESH, "loader": "acme.loader()"}, True),
         ("TL304", {**FRESH, "loader": "DataLoader(rows, shuffle=True)"}, False),
         ("TL304", {"loader": "x = next(acme.batches)", "steps": "for step in range(100)"}, True),
-        ("TL304", {"each_epoch": "batch = acme.reader.next()", "steps": "while batch is not None"}, True),
+        ("TL304", {"each_epoch": "batch = acme.reader.next()", "steps": "while len(batch)"}, True),
         ("TL305", {**PORTIONS, "loader": "iter(DataLoader(rows))"}, True),
         ("TL305", PORTIONS, False),
         ("TL511", {"each_step": "torch.manual_seed(acme.seed())"}, True),

@@ -16,6 +16,7 @@ from trainlint.facts.datasets import (
     feeds_of,
     is_left_on,
     iterated_sources,
+    loader_inside,
     previous_stage,
     reshuffles,
     upstream_stages,
@@ -25,6 +26,7 @@ from trainlint.facts.fetching import fetches_of, methods_of, picks_own_rows
 from trainlint.facts.samplers import (
     Sampler,
     epoch_samplers,
+    may_reorder,
     readings_for_training,
     samplers_of,
     seeds_each_pass_alike,

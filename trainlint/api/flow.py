@@ -61,5 +61,6 @@ from trainlint.facts.flow.ways import (
     Way,
     through_calls,
 )
+from trainlint.facts.settings import is_setting, read_name, tables_behind
 from trainlint.interpreter.alternatives import are_equal, direct_options, is_none, options
 from trainlint.interpreter.folding import compute

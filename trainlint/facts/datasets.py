@@ -16,7 +16,7 @@ from trainlint.facts.training.updates import calls_gradient_function, may_train,
 from trainlint.frameworks.roles import Data, Is, Parameter, Pipeline, Python, Training
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.contexts import Frame, Loop, Node, Scope
-from trainlint.interpreter.values import Call, Function, Item, Value
+from trainlint.interpreter.values import Call, Function, Generator, Instance, Item, Value
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,24 @@ def wrapped_iterable(iterable: Value) -> Value | None:
     return None
 
 
-def _iterated_arguments(_: Program, iterable: Value) -> list[Value]:
+def loader_inside(program: Program, value: Value) -> Call | None:
+    """The call of the library's constructor, if `value` is of the project's subclass of a loader."""
+    return _loaders_by_instance(program).get(value)
+
+
+@remembered
+def _loaders_by_instance(program: Program) -> dict[Value, Call]:
+    loaders = program.calls(Data.MAKES_LOADER)
+    return {loader.receiver: loader for loader in loaders if isinstance(loader.receiver, Instance)}
+
+
+def _iterated_arguments(program: Program, iterable: Value) -> list[Value]:
+    if isinstance(iterable, Generator):  # the `__iter__` of a loader's subclass
+        function, owners = iterable.call.function, iterable.call.arguments[:1]
+        is_own = function and function.definition.name == "__iter__"
+        return [owner for owner in owners if is_own and loader_inside(program, owner)]
     if not isinstance(iterable, Call):
-        return []
+        return list(filter(None, [loader_inside(program, iterable)]))
     if iterable.api == "builtins.zip":
         return iterable.arguments
     source = iterable.subject if Data.FRESH_ITERATOR in iterable.roles else wrapped_iterable(iterable)

@@ -6,9 +6,10 @@ from trainlint.facts.constants import number
 from trainlint.facts.program import Program
 from trainlint.frameworks.roles import Python
 from trainlint.interpreter.contexts import Loop, Node
-from trainlint.interpreter.values import Call, Container, Tuple, Value
+from trainlint.interpreter.values import Call, Choice, Container, Tuple, Value
 
 _FEW_ITERATIONS = 2  # a loop this short lists cases, such as training and validation
+_DEEPEST_CHOICE = 2
 
 
 def innermost_loop(node: Node) -> Loop | None:
@@ -59,9 +60,15 @@ def iterates_over_items(loop: Loop) -> bool:
 
 def iterated(loop: Loop) -> Value | None:
     """What `loop` goes over, without `enumerate`, progress bars and the like."""
-    source = loop.source
+    return loop.source and _unwrapped(loop.source, _DEEPEST_CHOICE)
+
+
+def _unwrapped(source: Value, depth: int) -> Value:
     while isinstance(source, Call) and source.arguments:
         if source.api != "builtins.enumerate" and Python.SAME_ITEMS not in source.roles:
             break
         source = source.arguments[0]
+    if isinstance(source, Choice) and depth:  # as after `if is_main: steps = tqdm(steps)`
+        one, other = (_unwrapped(arm, depth - 1) for arm in (source.then, source.otherwise))
+        return one if one is other else source
     return source

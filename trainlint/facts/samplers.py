@@ -17,7 +17,7 @@ from trainlint.facts.training.updates import updates
 from trainlint.frameworks.roles import Data, Parameter, Pipeline, Ranks
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Yield
-from trainlint.interpreter.values import Call, Class, Instance, Value
+from trainlint.interpreter.values import Call, Class, Instance, Item, Value
 from trainlint.syntax.traversal import walk
 
 # A loader runs a sampler's `__iter__`, so that is not followed, and only the names in it can be read.
@@ -100,6 +100,10 @@ def seeds_each_pass_alike(sampler: Value | None) -> bool:
     return bool(seeds) and all(parts and not any(map(may_change, parts)) for parts in seeds)
 
 
+def may_reorder(method: syntax.Function) -> bool:
+    return bool(_attributes_in(method) & _REORDERING)
+
+
 def _attributes_in(method: syntax.Function) -> set[str]:
     return {code.name for code in walk(method) if isinstance(code, syntax.Attribute)}
 
@@ -117,8 +121,7 @@ def _wrapped_by_instance(program: Program, wrapper: Value) -> list[Value]:
     if not (isinstance(wrapper, Instance) and (construction := construction_of(program, wrapper))):
         return []
     methods = (method for name, method in methods_of(wrapper.of).items() if name != "set_epoch")
-    reorders = any(_attributes_in(method) & _REORDERING for method in methods)
-    return [] if reorders else construction.call.given[1:]
+    return [] if any(map(may_reorder, methods)) else construction.call.given[1:]
 
 
 _THROUGH_WRAPPERS = ANYTHING.stopping_at(
@@ -134,7 +137,7 @@ def samplers_of(program: Program, loader: Call) -> list[Sampler]:
     return [samplers[found] for found in sources_of(program, given, _THROUGH_WRAPPERS) if found in samplers]
 
 
-def readings_for_training(program: Program, loader: Call) -> Iterator[Loop | Call]:
+def readings_for_training(program: Program, loader: Call) -> Iterator[Loop | Call | Yield]:
     """The loops and iterators over `loader` that train, or that yield its batches to training."""
     yield from (feed.loop for feed in feeds_of(program, loader) if feed.loop)
     for iterator in _iterators_by_source(program).get(loader, ()):
@@ -142,7 +145,7 @@ def readings_for_training(program: Program, loader: Call) -> Iterator[Loop | Cal
             yield iterator
     for yielding in _yields_by_source(program).get(loader, ()):
         if not set(uses_of(program, [yielding.value], NUMBERS)).isdisjoint(updates(program)):
-            yield yielding.loops[-1]
+            yield yielding if _delegates(yielding) else yielding.loops[-1]
 
 
 def _is_relayed_to_training(program: Program, iterator: Call) -> bool:
@@ -172,6 +175,18 @@ def _yields_by_source(program: Program) -> dict[Value, list[Yield]]:
     return grouped(
         (source, yielding)
         for yielding in program.events(Yield)
-        if (loop := innermost_loop(yielding)) and loop.source
-        for source in iterated_sources(program, loop.source)
+        if (stream := _stream_of(yielding))
+        for source in iterated_sources(program, stream)
     )
+
+
+def _delegates(yielding: Yield) -> bool:
+    return isinstance(yielding.syntax, syntax.Yield) and yielding.syntax.delegates
+
+
+def _stream_of(yielding: Yield) -> Value | None:
+    """`rows` in `yield from rows`, and in `for row in rows: yield row`."""
+    if _delegates(yielding):
+        return yielding.value.base if isinstance(yielding.value, Item) else None
+    loop = innermost_loop(yielding)
+    return loop and loop.source

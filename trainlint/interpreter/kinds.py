@@ -3,7 +3,7 @@
 import re
 
 from trainlint.frameworks.catalogue import Catalogue
-from trainlint.frameworks.roles import Is, Python
+from trainlint.frameworks.roles import Data, Is, Python
 from trainlint.frameworks.rows import NO_ROW, Kind, Row
 from trainlint.interpreter.alternatives import direct_options, identity
 from trainlint.interpreter.relatives import modelled_relative
@@ -64,6 +64,8 @@ class Kinds:
             call.receiver, call.method = callee, "__call__"
         elif type(callee) is Attribute and (row := _class_method(callee)) is not NO_ROW:
             call.method = callee.attribute
+        elif type(callee) is Attribute and (row := _loader_constructor(callee)) is not NO_ROW:
+            call.receiver, call.method = callee.base, callee.attribute
         elif type(callee) is Attribute:
             call.receiver, call.method = callee.base, callee.attribute
             row = self.catalogue.method(self.of(callee.base), callee.attribute)
@@ -116,6 +118,18 @@ def is_progress_bar(call: Call) -> bool:
     if type(callee) is Api:
         return bool(_PROGRESS_BAR.fullmatch(callee.qualified.rpartition(".")[2]))
     return type(callee) is Attribute and bool(_PROGRESS_BAR.fullmatch(callee.attribute))
+
+
+def loader_row(of: Class) -> Row:
+    """The row of the library's loader that `of` extends."""
+    rows = (base.row for base in of.foreign_bases if type(base) is Api)
+    return next((row for row in rows if Data.MAKES_LOADER in row.roles), NO_ROW)
+
+
+def _loader_constructor(callee: Attribute) -> Row:
+    """In a subclass of a loader, `super().__init__(rows)` is what `DataLoader(rows)` is elsewhere."""
+    made = callee.base
+    return loader_row(made.of) if callee.attribute == "__init__" and type(made) is Instance else NO_ROW
 
 
 def _class_method(callee: Attribute) -> Row:

@@ -29,7 +29,7 @@ from trainlint.interpreter.evaluation.loops import repeating
 from trainlint.interpreter.evaluation.machine import Machine, evaluates
 from trainlint.interpreter.evaluation.managers import enter_on_stack
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.kinds import is_progress_bar
+from trainlint.interpreter.kinds import is_progress_bar, loader_row
 from trainlint.interpreter.values import (
     Api,
     Attribute,
@@ -207,6 +207,10 @@ def construct(machine: Machine, of: Class, call: Call) -> Instance:
         set_fields(machine, instance, given, at)
         call.result = instance
     elif not call.given:
+        call.result = instance
+    elif loader_row(of) is not NO_ROW:
+        inherited = get_attribute(machine, instance, "__init__", at)
+        call_value(machine, inherited, call.arguments, call.keywords, at, call.spread)
         call.result = instance
     elif of.kind is None:
         set_annotated(machine, instance, call)

@@ -55,8 +55,10 @@ from trainlint.api.flow import (
 from trainlint.api.graphs import graph_runs
 from trainlint.api.libraries import SAMPLER_PARAMETERS, package_of, words
 from trainlint.api.objects import (
+    Maker,
     calls_on,
     changed_by_unknown_code,
+    maker_of,
     objects,
     unknown_calls,
     unknown_calls_given,
@@ -159,7 +161,7 @@ def _read_in_portions(program: Program) -> Iterator[Doubt]:
             found
             and found.epochs
             and isinstance(found.cause, Call)
-            and _is_pass_over_loader(program, found.cause)
+            and _may_be_pass_over_loader(program, found.cause)
         ):
             suspicion = (
                 f"`{program.text(found.cause)}` can be read only once, so later epochs run out of data"
@@ -173,6 +175,13 @@ def _is_pass_over_loader(program: Program, value: Value) -> bool:
     return is_iterator and any(
         Data.MAKES_LOADER in source.roles for source in iterated_sources(program, value)
     )
+
+
+def _may_be_pass_over_loader(program: Program, made: Call) -> bool:
+    """Also `iter(source)`, where what `source` is, and so whether it ends, is not known."""
+    sources = options(made.subject) if made.subject and made.api in _ITERATOR_MAKERS else []
+    unknown = Maker.UNFAMILIAR | Maker.CALLER | Maker.HOLDER
+    return _is_pass_over_loader(program, made) or any(maker_of(source) in unknown for source in sources)
 
 
 def _used_up_weights(program: Program) -> Iterator[Report]:
@@ -258,7 +267,7 @@ def _epochs_around(program: Program, reader: Node, made: Node | None) -> Loop | 
     if not repeats_in(program, reader, loop) or iteration_count(program, loop) in (0, 1):
         return None
     retries_after_error = _is_in_try(reader, loop) and (
-        truth(program, loop.test) or exits_from(program, loop)
+        truth(program, loop.test) or _can_stop_early(program, loop)
     )
     return None if retries_after_error else loop
 
@@ -289,7 +298,7 @@ def _without_progress_bar(program: Program, source: Value) -> Value:
 
     way = Way(shown)
     firsts = [value for value in sources_of(program, [source], way) if not way.behind(program, value)]
-    return firsts[0] if len(firsts) == 1 and isinstance(source, Choice) else source
+    return firsts[0] if len(firsts) == 1 and isinstance(source, (Choice, Carried)) else source
 
 
 def _sampler_of(loader: Value) -> Value | None:

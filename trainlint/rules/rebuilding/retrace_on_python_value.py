@@ -45,6 +45,7 @@ from trainlint.api.flow import (
     OBJECT,
     constant,
     formula_parts,
+    is_setting,
     number,
     options,
     sources_of,
@@ -196,7 +197,9 @@ class _ValueCounter:
                 return 1
             case Api(qualified="math.pi" | "math.e" | "numpy.pi"):
                 return 1
-        is_fixed = number(self._program, value, or_default=True) is not None or self._is_setting(value)
+        is_fixed = number(self._program, value, or_default=True) is not None or self._is_option_or_bound(
+            value
+        )
         return 1 if is_fixed else None
 
     def _most(self, values: list[Value]) -> float | None:
@@ -252,9 +255,9 @@ class _ValueCounter:
                 return max(1, (stop - (start or 0)) / (stride or 1))
         return math.inf
 
-    def _is_setting(self, value: Value) -> bool:
+    def _is_option_or_bound(self, value: Value) -> bool:
         """Whether `value` is a command-line option or a bound of the loop, as in `epoch / total`."""
-        if isinstance(value, Attribute) and self._program.is_a(value.base, Is.OPTIONS):
+        if isinstance(value, Attribute) and is_setting(self._program, value):
             return constant(self._program, value, or_default=True) is None
         source = iterated(self._loop)
         if source is None or Host.COUNTS not in source.roles:

@@ -25,52 +25,44 @@ Use instead:
         model.train_on_batch(x[start:stop], y[start:stop])
         start = stop
 
-Limits: A fixed subset such as `data[:1000]` is taken to be meant, unless the loop counts batches of
-that size. A data set that ignores its index, or comes from a library other than the frameworks, may pick its
-own rows, so a fresh iterator over it is not reported. A loop that does not train is reported only if it
-counts batches, or if it only collects or shows what it gets from a fresh iterator. A batch that is drawn
-once may be a test of overfitting, so it is reported only if the loop saves checkpoints, is as long as the
-loader, or waits for the last batch.
+Limits: A fixed subset such as `data[:1000]` is taken to be meant, unless the loop counts batches of that
+size. A fresh iterator over a loader that shuffles is a slow way to sample, and is not reported. Where the
+order is not known, the check is undecided, unless a handler waits for that iterator to run out. A loop that
+does not train is reported only if it counts batches, or if it only collects or shows what it gets from a
+fresh iterator. A batch that is drawn once may be a test of overfitting, so it is reported only if the loop
+saves checkpoints, is as long as the loader, or waits for the last batch.
 """
 
 from collections.abc import Iterator
 from itertools import product
 
-from trainlint.api import ALL_FRAMEWORKS, Cause, Doubt, Program, Report, grouped, route, rule, step
+from trainlint.api import ALL_FRAMEWORKS, Doubt, Program, Report, grouped, route, rule, step
 from trainlint.api.code import syntax
-from trainlint.api.data import picks_own_rows, reshuffles, samplers_of, seeds_each_pass_alike
 from trainlint.api.flow import (
     ANYTHING,
     NUMBERS,
     ORDERINGS,
-    Way,
     are_equal,
     inputs,
     is_loop_variable,
-    is_none,
     is_operation,
     number,
     options,
     sources_of,
     stays_same_object,
-    truth,
     uses_of,
     varies_with,
 )
-from trainlint.api.libraries import SAMPLER_PARAMETERS, is_from_absent_module, last_name
 from trainlint.api.objects import (
-    Maker,
-    happens_in_unknown_code,
     identity,
     known_changes,
-    maker_of,
     may_be_same,
     unknown_calls,
     unknown_calls_given,
     unpacked,
 )
 from trainlint.api.order import (
-    called_context,
+    guards,
     has_few_iterations,
     in_order,
     innermost_loop,
@@ -79,40 +71,30 @@ from trainlint.api.order import (
     range_bounds,
     repeats_in,
 )
-from trainlint.api.roles import Data, Host, Is, Parameter, Ranks, Training
-from trainlint.api.trace import (
-    Attribute,
-    Call,
-    Generator,
-    Instance,
-    Item,
-    Loop,
-    Node,
-    Operation,
-    Slice,
-    Tuple,
-    Value,
-    Write,
-    Yield,
-)
+from trainlint.api.roles import Data, Host, Is, Training
+from trainlint.api.trace import Call, Carried, Item, Loop, Node, Operation, Slice, Tuple, Value, Write, Yield
 from trainlint.api.training import updates
 from trainlint.rules.batches.same_batch_every_step.drawn_once import batches_drawn_once
+from trainlint.rules.batches.same_batch_every_step.restarts import (
+    counts_to_length_of_loader,
+    restarts_in_unknown_order,
+    restarts_iterator,
+)
 from trainlint.rules.batches.same_batch_every_step.stuck_readers import stuck_readers
 from trainlint.rules.batches.shared.slicing.cuts import limits_of, slice_bounds
 from trainlint.rules.batches.shared.slicing.purposes import use_of
 from trainlint.rules.batches.shared.slicing.rows import counted_array, shuffles
-from trainlint.rules.batches.shared.slicing.symbols import arithmetic, counted_arrays, divisors
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, divisors
 
 _FORMULAS = (Slice, Operation, Tuple)
 _TERMS = ANYTHING.only_through(lambda value: isinstance(value, _FORMULAS))
-_RECEIVERS = Way(lambda _, value: [value.receiver] if isinstance(value, Call) and value.receiver else [])
 
 
 @rule("TL304", "same-batch-every-step", frameworks=ALL_FRAMEWORKS)
 def check(program: Program) -> Iterator[Report | Doubt]:
     yield from batches_drawn_once(program)
     by_loop = grouped(_repeated_batches(program))
-    yield from _restarts_in_unknown_order(program, set(by_loop))
+    yield from restarts_in_unknown_order(program, set(by_loop))
     yield from stuck_readers(program, [draw for repeated in by_loop.values() for draw, _ in repeated])
     for loop, repeated in by_loop.items():
         draw, use = repeated[0]
@@ -136,44 +118,19 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         )
 
 
-def _restarts_in_unknown_order(program: Program, reported: set[Loop]) -> Iterator[Doubt]:
-    """`next(iter(loader))` in each step, where it is not shown whether `loader` shuffles."""
-    for draw in program.calls(Data.NEXT_ITEM):
-        loop, fresh = innermost_loop(draw), draw.subject
-        if not (loop and isinstance(fresh, Call) and Data.FRESH_ITERATOR in fresh.roles and fresh.subject):
-            continue
-        if loop in reported or loop not in fresh.loops or not repeats_in(program, fresh, loop):
-            continue
-        if set(uses_of(program, [draw], ANYTHING)).isdisjoint(updates(program, loop)):
-            continue
-        for source in options(fresh.subject):
-            if stays_same_object(source, loop).always and not _goes_on_or_shuffles(program, source):
-                suspicion = f"`{program.text(draw)}` gives the same batch on every step"
-                yield Doubt(draw, Cause("unknown value", source), suspicion)
-                break
-
-
-def _goes_on_or_shuffles(program: Program, source: Value) -> bool:
-    if isinstance(source, Generator) or Data.FRESH_ITERATOR in source.roles or is_none(source):
-        return True
-    sampler = source.argument("sampler") if isinstance(source, Call) else None
-    size = source.argument(Parameter.BATCH_SIZE) if isinstance(source, Call) else None
-    return (
-        any(reshuffles(program, stage) for stage in sources_of(program, [source], _RECEIVERS))
-        or bool(sampler and last_name(sampler).endswith("RandomSampler"))
-        or bool(size and counted_array(size))
-    )
-
-
 def _repeated_batches(program: Program) -> Iterator[tuple[Loop, tuple[Value, Node]]]:
     """Each slice or call of `next` that never advances, with its loop and with what uses the batch."""
     draws: list[Item | Call] = [*program.in_loops(Item), *program.calls(Data.NEXT_ITEM)]
     for draw in in_order(draws):
         loop = innermost_loop(draw)
-        if loop is None or not (is_counting_loop(loop) or _goes_over_source_of(loop, draw)):
+        if loop is None:
+            continue
+        # A loop over one loader may take a second stream from `next`.
+        is_beside = isinstance(draw, Call) and bool(updates(program, loop))
+        if not (is_beside or is_counting_loop(loop) or _goes_over_source_of(loop, draw)):
             continue
         if isinstance(draw, Call):
-            counts_batches = _counts_to_length_of_loader(loop, draw)
+            counts_batches = counts_to_length_of_loader(loop, draw)
         elif bounds := slice_bounds(draw):
             counts_batches = _counts_slices(loop, bounds)
         else:
@@ -184,10 +141,12 @@ def _repeated_batches(program: Program) -> Iterator[tuple[Loop, tuple[Value, Nod
         )
         if not is_loop_of_steps or has_few_iterations(program, loop) or not repeats_in(program, draw, loop):
             continue
-        if not (_is_same_slice(program, draw, loop) or _restarts_iterator(program, draw, loop)):
+        if not (_is_same_slice(program, draw, loop) or restarts_iterator(program, draw, loop)):
             continue
         use = next(filter(None, (use_of(program, array, loop) for array in _arrays_of(draw))), None)
-        is_trained_on = use and use.purpose != "evaluation" and not _gets_other_data(program, use.at, loop)
+        is_trained_on = (
+            use and use.purpose != "evaluation" and not _gets_other_data(program, use.at, draw, loop)
+        )
         # A loop that counts batches is meant to cover the data, whatever it does with them.
         if is_trained_on or is_sampling or (counts_batches and not _may_be_fixed_sample(program, draw, loop)):
             yield loop, (draw, use.at if use else draw)
@@ -229,15 +188,6 @@ def _arrays_of(draw: Item | Call) -> list[Value]:
     return [array for batch in batches for array in unpacked(batch)]
 
 
-def _counts_to_length_of_loader(loop: Loop, draw: Call) -> bool:
-    """Whether `loop` runs to `len(loader)` or `len(loader.dataset)`, for the draw `next(iter(loader))`."""
-    loader = draw.subject.subject if isinstance(draw.subject, Call) else None
-    return loader is not None and any(
-        may_be_same(loader, measured.base if isinstance(measured, Attribute) else measured)
-        for measured in counted_arrays([*(range_bounds(iterated(loop)) or ()), loop.test])
-    )
-
-
 def _counts_slices(loop: Loop, bounds: Slice) -> bool:
     """Whether `loop` counts in the width of `bounds`, as `range(len(x) // n)` does for `x[i : i + n]`."""
     if bounds.start and is_operation(loop.test, *ORDERINGS) and bounds.start in loop.test.operands:
@@ -270,7 +220,7 @@ def _is_same_slice(program: Program, draw: Item | Call, loop: Loop) -> bool:
         return False
     if program.is_a(draw.base, Is.METADATA) or not _is_constant_in(program, draw.key, loop):
         return False
-    if _may_change_in(program, draw.base, loop) or _advances_in_inner_loop(program, draw.base, loop):
+    if _may_change_in(program, draw.base, bounds, loop) or _advances_in_inner_loop(program, draw.base, loop):
         return False
     if _counts_slices(loop, bounds):
         return True
@@ -287,14 +237,23 @@ def _is_constant_in(program: Program, key: Value, loop: Loop) -> bool:
     )
 
 
-def _may_change_in(program: Program, array: Value, loop: Loop) -> bool:
+def _may_change_in(program: Program, array: Value, bounds: Slice, loop: Loop) -> bool:
     """Whether `loop` may replace `array`, shuffle it or change its items."""
+
+    def waits_for_the_end(change: Node) -> bool:
+        """`if start + size > len(rows): shuffle(rows)` never comes while `start` stands still."""
+        cursors = {term for term in arithmetic(limits_of(bounds)) if isinstance(term, Carried)}
+        tests = (guard.test for guard in guards(change, loop) if is_operation(guard.test, *ORDERINGS))
+        return any(cursors.intersection(arithmetic([test])) for test in tests)
+
     if not (stays_same_object(array, loop).always and varies_with(program, array, loop).never):
         return True
-    changes = known_changes(program, array, loop)
+    changes = [change for change in known_changes(program, array, loop) if not waits_for_the_end(change)]
     return (
         any(not (isinstance(change, Write) and change.kind == "attribute") for change in changes)
-        or any(loop in shuffle.loops for shuffle in shuffles(program, array))
+        or any(
+            loop in shuffle.loops and not waits_for_the_end(shuffle) for shuffle in shuffles(program, array)
+        )
         or bool(unknown_calls_given(program, array, loop))
     )
 
@@ -324,80 +283,17 @@ def _is_written_to_advance(program: Program, rows: Value) -> bool:
     return is_position and has_width and not any(map(counted_array, start_terms))
 
 
-def _restarts_iterator(program: Program, draw: Item | Call, loop: Loop) -> bool:
-    """Whether `draw` takes the first item of a new iterator each time, from a source with a fixed order."""
-    if not (isinstance(draw, Call) and draw.subject):
-        return False
-    for iterator in options(draw.subject):
-        match iterator:
-            case Generator(call=maker):
-                is_fixed = _yields_the_same(program, maker, loop)
-            case Call(subject=Value() as source) as maker if Data.FRESH_ITERATOR in maker.roles:
-                is_fixed = stays_same_object(source, loop).always and any(
-                    _has_fixed_order(program, candidate, loop) for candidate in options(source)
-                )
-            case _:
-                return False
-        if not (is_fixed and loop in maker.loops and repeats_in(program, maker, loop)):
-            return False
-    return True
-
-
-def _yields_the_same(program: Program, maker: Call, loop: Loop) -> bool:
-    """Whether the generator that `maker` starts gets the same arguments, draws nothing and has no state."""
-    frame = called_context(program, maker)
-    return (
-        all(varies_with(program, argument, loop).never for argument in maker.given)
-        and not program.calls(Data.RANDOM, Data.SHUFFLES_IN_PLACE, Data.NEXT_ITEM, inside=frame)
-        and happens_in_unknown_code(program, Data.RANDOM, frame).never
-        and not any(write.kind == "attribute" for write in program.events(Write, frame))
-    )
-
-
-def _has_fixed_order(program: Program, source: Value, loop: Loop) -> bool:
-    if isinstance(source, Call) and Data.MAKES_LOADER in source.roles:
-        samplers = [sampler.value for sampler in samplers_of(program, source)]
-        samplers += filter(None, filter(seeds_each_pass_alike, map(source.argument, SAMPLER_PARAMETERS)))
-        if samplers:  # only `set_epoch` changes their order
-            may_be_told = program.calls(Ranks.SETS_EPOCH, inside=loop) or any(
-                unknown_calls_given(program, holder, loop) or known_changes(program, holder, loop)
-                for holder in (source, *samplers)
-            )
-            return not may_be_told and not _first_batch_may_suffice(program, source)
-        shuffle = source.argument("shuffle")
-        if source.spread or (shuffle and truth(program, shuffle) is not False):
-            return False
-        has_sampler = not all(is_none(source.argument(name)) for name in SAMPLER_PARAMETERS)
-        return not has_sampler and not _first_batch_may_suffice(program, source)
-    stages = sources_of(
-        program, [source], ANYTHING.stopping_at(lambda stage: not program.is_a(stage, Is.DATASET))
-    )
-    return program.is_a(source, Is.DATASET) and not any(
-        Data.SHUFFLED in stage.roles or maker_of(stage) in Maker.UNKNOWN_CODE for stage in stages
-    )
-
-
-def _first_batch_may_suffice(program: Program, loader: Call) -> bool:
-    """Whether one batch of `loader` is its whole data set, or the data set may pick new rows by itself."""
-    size, dataset = loader.argument(Parameter.BATCH_SIZE), loader.argument(Parameter.ROWS)
-    stages = sources_of(program, [dataset], _RECEIVERS) if dataset else []
-    return bool(size and counted_array(size)) or any(map(_may_pick_its_own_rows, stages))
-
-
-def _may_pick_its_own_rows(dataset: Value) -> bool:
-    if not isinstance(dataset, Instance):
-        return isinstance(dataset, Call) and is_from_absent_module(dataset)
-    return picks_own_rows(dataset.of)
-
-
-def _gets_other_data(program: Program, use: Node, loop: Loop) -> bool:
+def _gets_other_data(program: Program, use: Node, draw: Value, loop: Loop) -> bool:
     """Whether `use` also gets rows that do advance, so that the fixed rows are only a part of its input."""
+    if isinstance(draw, Call):  # an iterator is there to be gone through, whatever else the step gets
+        return False
     in_this_step = NUMBERS.inside(loop).stopping_at(lambda value: is_loop_variable(value, loop))
     totals = [write.owner for write in program.events(Write, loop) if write.is_augmented and write.key]
     return any(
         stays_same_object(item.base, loop).always
         and not any(total and may_be_same(total, item.base) for total in totals)
         and not _is_constant_in(program, item.key, loop)
+        and draw not in sources_of(program, [item.key], in_this_step)
         for item in sources_of(program, inputs(use), in_this_step)
         if isinstance(item, Item) and loop in item.loops
     )

@@ -11,8 +11,11 @@ from trainlint.api.flow import (
     NUMBERS,
     OBJECT,
     PART_OF,
+    is_operation,
+    number,
     options,
     reached_by,
+    read_name,
     sources_of,
     uses_of,
     varies_with,
@@ -33,7 +36,7 @@ from trainlint.api.order import (
     runs_every_iteration,
     scopes,
 )
-from trainlint.api.roles import Data, Is, Parameter, Tracing, Training
+from trainlint.api.roles import Data, Is, Parameter, Tracing, Training, Weights
 from trainlint.api.trace import (
     Call,
     Carried,
@@ -52,7 +55,9 @@ from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.symbols import counted_arrays
 
 # What hand-written loaders call their `__next__`.
-_DRAWING_NAMES = words("get_batch get_next_batch next next_batch sample_batch")
+_DRAWING_NAME = re.compile(r"_?(next|(draw|fetch|get|next|sample)_(\w+_)?(mini)?batch)")
+# Methods that repeat a step on one batch, as for a critic or a policy, do so far fewer times.
+_STEPS_OF_AN_EPOCH = 100
 _VIEWS_OF_TABLES = words("items keys values")
 _SAVES_PROGRESS = re.compile(
     r"state_dict|save_(state|model|pretrained|weights)|(save|write)\w*(checkpoint|ckpt)"
@@ -65,9 +70,11 @@ def batches_drawn_once(program: Program) -> Iterator[Report | Doubt]:
     reported: set[Loop] = set()
     for draw in draws:
         update = _update_on_stale(program, draw)
-        if update is None and (waiting := _loop_that_waits_for(program, draw)):
-            suspicion = f"`{program.text(draw)}` never runs in the loop, so every step has the same batch"
-            yield Doubt(draw, Cause("loop", waiting), suspicion)
+        if (waiting := _loop_that_waits_for(program, draw)) and waiting not in reported:
+            found = _never_drawn_again(program, draw, waiting)
+            if update is None or isinstance(found, Report):
+                reported.add(waiting)
+                yield found
         if update is None or (loop := update.loops[len(draw.loops)]) in reported:
             continue
         if _gets_fresh_data(program, draw, update, loop) or _is_meant(program, draw, update, loop):
@@ -88,6 +95,18 @@ def batches_drawn_once(program: Program) -> Iterator[Report | Doubt]:
             yield Doubt(draw, Cause("loop", loop), message)  # `next(iter(loader))` asks for just one batch
 
 
+def _never_drawn_again(program: Program, draw: Call, loop: Loop) -> Report | Doubt:
+    message = f"`{program.text(draw)}` never runs in the loop, so every step has the same batch"
+    if not (loop.test and is_operation(loop.test, "is not") and varies_with(program, loop.test, loop).never):
+        return Doubt(draw, Cause("loop", loop), message)
+    witness = [
+        step(draw, "the batch is drawn here"),
+        step(loop, "this loop waits for the last batch"),
+        step(updates(program, loop)[0], "and trains here"),
+    ]
+    return Report(draw, message, "Draw the next batch in each step.", witness)
+
+
 def _loop_that_waits_for(program: Program, draw: Call) -> Loop | None:
     """`while batch is not None`, if that trains and draws nothing."""
     tested = set(uses_of(program, [draw.result or draw], OBJECT))
@@ -95,16 +114,15 @@ def _loop_that_waits_for(program: Program, draw: Call) -> Loop | None:
         loop
         for loop in program.events(Loop, draw.loops[-1] if draw.loops else draw.entry)
         if loop.test in tested and updates(program, loop)
-        if not any(map(_is_draw, program.events(Call, loop)))
+        if not any(draws_batch(program, call) for call in program.events(Call, loop))
     )
 
 
-def _name_of(call: Call) -> str:
-    return call.function.definition.name if call.function else last_name(call)
-
-
 def _is_draw(value: Value) -> bool:
-    return isinstance(value, Call) and (Data.NEXT_ITEM in value.roles or _name_of(value) in _DRAWING_NAMES)
+    if not isinstance(value, Call):
+        return False
+    name = read_name(value) if value.function else last_name(value)
+    return Data.NEXT_ITEM in value.roles or bool(_DRAWING_NAME.fullmatch(name))
 
 
 def draws_batch(program: Program, call: Call) -> bool:
@@ -218,8 +236,25 @@ def _sign_of_whole_run(program: Program, draw: Call, update: Node, loop: Loop) -
                 return steps, "this loop is as long as the loader, but takes nothing from it"
     if loop.test and (draw.result or draw) in sources_of(program, [loop.test], ANYTHING.inside(loop)):
         return loop, "this loop waits for the last batch"
-    saving = (
-        call for call in program.events(Call, loop) if _SAVES_PROGRESS.fullmatch(_name_of(call).lstrip("_"))
+    if draw.loops and not _is_an_epoch(program, loop, draw.loops[-1]):
+        return None
+    checkpoint = first_of(
+        filter(_saves_progress, program.events(Call, draw.loops[-1] if draw.loops else loop))
     )
-    checkpoint = None if draw.loops else first_of(saving)
     return (checkpoint, "a run that saves checkpoints is no trial on one batch") if checkpoint else None
+
+
+def _saves_progress(call: Call) -> bool:
+    name = read_name(call) if call.function else last_name(call)
+    return Weights.SAVES in call.roles or bool(_SAVES_PROGRESS.fullmatch(name.lstrip("_")))
+
+
+def _is_an_epoch(program: Program, steps: Loop, outer: Loop) -> bool:
+    """Whether `steps` is long, and goes on training one model, unlike a fit of its own for each sample."""
+    bounds = range_bounds(iterated(steps))
+    count = number(program, bounds[1], or_default=True) if bounds else None
+    return (
+        (count or 0) >= _STEPS_OF_AN_EPOCH
+        and is_counting_loop(outer)
+        and not program.calls(Training.MAKES_OPTIMIZER, inside=outer)
+    )

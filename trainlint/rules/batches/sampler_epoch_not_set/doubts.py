@@ -6,6 +6,7 @@ from trainlint.api import Cause, Doubt, Program
 from trainlint.api.data import (
     epoch_samplers,
     iterated_sources,
+    loader_inside,
     methods_of,
     readings_for_training,
     samplers_of,
@@ -81,7 +82,8 @@ def _part_left_untold(program: Program, source: Value, told: list[Value]) -> Val
             not is_alias(source) and maker_of(source) in Maker.UNFAMILIAR | Maker.CALLER | Maker.HOLDER
         )
         if isinstance(source, Instance):  # a loader of the project's own class
-            is_unknown = any(Data.MAKES_LOADER in row_of(base).roles for base in source.of.foreign_bases)
+            is_loader = any(Data.MAKES_LOADER in row_of(base).roles for base in source.of.foreign_bases)
+            is_unknown = is_loader and not loader_inside(program, source)
         reaches_sampler = any(
             each in epoch_samplers(program) or "sampler" in (last_name(each) or each.name or "").lower()
             for each in told

@@ -25,7 +25,7 @@ from trainlint.api.order import (
     share_a_function,
 )
 from trainlint.api.roles import Data, Ranks, Training
-from trainlint.api.trace import Call, Element, Frame, Loop, Node, Unrolled, Value, Write
+from trainlint.api.trace import Call, Element, Frame, Loop, Node, Unrolled, Value, Write, Yield
 from trainlint.rules.batches.sampler_epoch_not_set.order_dependence import may_rely_on_order
 from trainlint.rules.batches.sampler_epoch_not_set.samplers import Replay
 
@@ -41,7 +41,7 @@ def set_epoch(program: Program, replay: Replay) -> Codemod | None:
         is_shared(program, held).possibly for held in (replay.sampler.made, replay.loader)
     ):
         return None
-    if may_rely_on_order(program, replay):
+    if isinstance(replay.batches, Yield) or may_rely_on_order(program, replay):
         return None
     frames = frames_between(epochs, replay.batches)
     sites: list[Call | Loop] = [*(frame.call for frame in frames), replay.batches]

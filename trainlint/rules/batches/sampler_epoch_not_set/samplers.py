@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.api import Program, grouped, remembered
-from trainlint.api.data import Sampler, epoch_samplers, readings_for_training, samplers_of
+from trainlint.api.data import (
+    Sampler,
+    epoch_samplers,
+    may_reorder,
+    methods_of,
+    readings_for_training,
+    samplers_of,
+)
 from trainlint.api.flow import (
     UP_TO_CALLS,
     constant,
@@ -18,7 +25,7 @@ from trainlint.api.libraries import COLLATING_KEYWORD, names_framework_member
 from trainlint.api.objects import happens_in_unknown_code, held_by, is_left_to_others, objects
 from trainlint.api.order import guards, is_counting_loop, iteration_count, repeats_in
 from trainlint.api.roles import Data, Pipeline, Ranks, Training
-from trainlint.api.trace import Attribute, Call, Constant, Instance, Loop, Value, Write
+from trainlint.api.trace import Attribute, Call, Constant, Instance, Loop, Node, Value, Write, Yield
 
 _BESIDE_THE_SAMPLER = ("dataset", COLLATING_KEYWORD)  # attributes of a loader
 
@@ -29,7 +36,7 @@ class Replay:
 
     sampler: Sampler
     loader: Call
-    batches: Loop | Call  # `for batch in loader`, or `iter(loader)`
+    batches: Loop | Call | Yield  # `for batch in loader`, `iter(loader)` or `yield from loader`
     epochs: Loop
     stuck: Call | None  # a `set_epoch` in `epochs`, whose argument never changes
 
@@ -48,7 +55,12 @@ def _replay(program: Program, sampler: Sampler, loaders: list[Call]) -> Replay |
     if not may_shuffle(program, sampler) or _may_be_told_elsewhere(program, sampler.value):
         return None
     for loader in loaders:
-        if loader in _given_to_trainers(program) or _may_be_told_elsewhere(program, loader):
+        holders = filter(None, (loader, loader.receiver))
+        if any(
+            each in _given_to_trainers(program) or _may_be_told_elsewhere(program, each) for each in holders
+        ):
+            continue
+        if _has_own_say(loader):
             continue
         by_target = _epoch_setters(program)
         setters = [call for target in (sampler.value, loader, None) for call in by_target.get(target, ())]
@@ -64,6 +76,12 @@ def _replay(program: Program, sampler: Sampler, loaders: list[Call]) -> Replay |
                     )
                     return Replay(sampler, loader, batches, epochs, next(stuck, None))
     return None
+
+
+def _has_own_say(loader: Call) -> bool:
+    """Whether a subclass of the loader tells the epoch, or shuffles, as it is iterated."""
+    methods = methods_of(loader.receiver.of) if isinstance(loader.receiver, Instance) else {}
+    return any(may_reorder(methods[name]) for name in ("__iter__", "__next__") if name in methods)
 
 
 @remembered
@@ -101,7 +119,7 @@ def _may_advance(program: Program, setter: Call, sampler: Sampler) -> bool:
     )
 
 
-def _repeats_order(program: Program, sampler: Sampler, batches: Loop | Call, epochs: Loop) -> bool:
+def _repeats_order(program: Program, sampler: Sampler, batches: Node, epochs: Loop) -> bool:
     restarts_when_exhausted = any(guard.kind == "handler" for guard in guards(batches, epochs))
     if iteration_count(program, epochs) in (0, 1) or not (
         restarts_when_exhausted or repeats_in(program, batches, epochs)

@@ -32,24 +32,26 @@ Use instead:
         optimizer.step()
 
 Limits: Data that is shuffled or drawn by chance counts only if all ranks set the same seed. Where unknown
-code makes the data set or the loader, handles each batch or may seed again, the check is undecided. So it is
-under tensor, pipeline or context parallelism. Under Accelerate and Fabric, the program must
-also wait for other processes or gather from them. In MindSpore's data-parallel mode, the fault is a source
-with no `num_shards`. Horovod, JAX and TensorFlow's strategies are not covered.
+code makes the data set or the loader, handles each batch or may set the seed, the check is undecided. So it
+is under tensor, pipeline or context parallelism, and where a setting picks a loader that deals its rows out
+or one that does not. Under Accelerate and Fabric, the program must also show that it has other processes, as
+by waiting for them or asking for the main one. In MindSpore's data-parallel mode, the fault is a source with
+no `num_shards`. Horovod, JAX and TensorFlow's strategies are not covered.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from trainlint.api import Cause, Doubt, Program, Report, remembered, rule, step
-from trainlint.api.data import downstream_stages, epoch_samplers, feeds_of, picks_own_rows
-from trainlint.api.flow import constant, find_source, options, sources_of, truth, varies_with
+from trainlint.api.data import downstream_stages, epoch_samplers, feeds_of, iterated_sources, picks_own_rows
+from trainlint.api.flow import ANYTHING, Way, constant, find_source, options, sources_of, truth, varies_with
 from trainlint.api.libraries import SAMPLER_PARAMETERS
 from trainlint.api.objects import Maker, held_by, maker_of
 from trainlint.api.order import are_exclusive, in_order
 from trainlint.api.roles import Data, Is, Parameter, Pipeline, Ranks
 from trainlint.api.trace import Api, Call, Instance, Item, Node, Value
 from trainlint.api.training import TrainingLoop, training_loops
-from trainlint.rules.training.ddp_without_sampler.averaging import averaging_of
+from trainlint.rules.training.ddp_without_sampler.averaging import Averaging, averaging_of
 from trainlint.rules.training.ddp_without_sampler.likeness import likeness_of, may_deal, seeding_of
 from trainlint.rules.training.ddp_without_sampler.ranks import (
     ROW_CHOICE,
@@ -57,7 +59,20 @@ from trainlint.rules.training.ddp_without_sampler.ranks import (
     is_dealt_by_rank,
     picks_by_rank,
 )
-from trainlint.rules.training.ddp_without_sampler.spare_samplers import sampler_left_out
+from trainlint.rules.training.ddp_without_sampler.several_ranks import (
+    is_for_one_process,
+    other_switch,
+    run_together,
+)
+from trainlint.rules.training.ddp_without_sampler.spare_samplers import name_of_data, sampler_left_out
+
+
+@dataclass(frozen=True)
+class _Feeding:
+    training: TrainingLoop
+    averaging: Averaging
+    given: list[Value]  # to the model
+    streams: list[Value]  # what the loop reads
 
 
 @rule("TL518", "ddp-without-sampler", frameworks=("PyTorch", "MindSpore"))
@@ -71,9 +86,10 @@ def check(program: Program) -> Iterator[Report | Doubt]:
             judged.add(loader)
             yield report
     for training in training_loops(program):
-        if training.backwards and (found := _judge(program, training)) and found.at not in judged:
-            judged.update([found.at] if isinstance(found.at, Node) else ())
-            yield found
+        for found in _judge(program, training) if training.backwards else ():
+            if found.at not in judged:
+                judged.update([found.at] if isinstance(found.at, Node) else ())
+                yield found
     if modes := [call for call in program.calls(Ranks.SETS_MODE) if _sets_data_parallel(program, call)]:
         yield from _mindspore_sources(program, modes)
 
@@ -87,7 +103,7 @@ def _report(program: Program, data: Value, averaging: Call, seeding: Call | None
         advice = "Give each rank its own part of the data, or its own seed to draw with."
     return Report(
         data,
-        f"`{program.name(data)}` gives every rank the same batches, so all but one are wasted",
+        f"`{name_of_data(program, data)}` gives every rank the same batches, so all but one are wasted",
         advice,
         [
             step(averaging, "the ranks average their gradients"),
@@ -98,29 +114,81 @@ def _report(program: Program, data: Value, averaging: Call, seeding: Call | None
     )
 
 
-def _judge(program: Program, training: TrainingLoop) -> Report | Doubt | None:
+def _judge(program: Program, training: TrainingLoop) -> Iterator[Report | Doubt]:
+    """Each loader on its own, since one that deals its rows out does nothing for another."""
     if not (averaging := averaging_of(program, training)) or picks_by_rank(program):
-        return None
+        return
     given = [argument for run in averaging.runs or training.forwards[:1] for argument in run.given]
     streams = [loop.source for loop in training.backwards[0].loops[-2:] if loop.source]
-    parts = given or training.data
-    sources = sources_of(program, parts, ROW_CHOICE)
-    if not (loaders := _loaders_among(sources)):
-        loaders = _loaders_among(sources_of(program, streams, ROW_CHOICE))
-    readers = _readers_of(program, loaders, [*training.data, *streams])
-    if any(_is_managed(program, each) for each in (*sources, *loaders, *training.data)):
+    loaders = _loaders_among(sources_of(program, given or training.data, ROW_CHOICE))
+    loaders = loaders or _loaders_among(sources_of(program, streams, ROW_CHOICE))
+    if loaders[1:]:  # a step may also draw a batch to validate on
+        trained_on = set(sources_of(program, training.backwards, ANYTHING.also(_behind_instance)))
+        loaders = [loader for loader in loaders if loader in trained_on] or loaders
+    feeding = _Feeding(training, averaging, given, _columns(program, [*training.data, *streams]))
+    if not loaders:
+        yield from filter(None, [_judge_source(program, feeding, None, ROW_CHOICE)])
+    verdicts = {
+        loader: _judge_source(program, feeding, loader, _without_others(program, loader, loaders))
+        for loader in loaders
+        if run_together(program, averaging.call, loader) and not is_for_one_process(program, loader)
+    }
+    for loader, found in verdicts.items():
+        streams = _readers_of(program, [loader], feeding.streams) or feeding.streams
+        rivals = [
+            other for other in verdicts if not verdicts[other] and _readers_of(program, [other], streams)
+        ]
+        if found and not rivals:
+            yield found
+        elif isinstance(found, Report) and (switch := other_switch(program, loader, rivals[0])):
+            yield Doubt(loader, Cause("branch", switch), found.message)
+
+
+def _behind_instance(program: Program, value: Value) -> Sequence[Value]:
+    return ROW_CHOICE.step(program, value) if isinstance(value, Instance) else []
+
+
+def _columns(program: Program, streams: list[Value]) -> list[Value]:
+    """`streams`, with `zip(one, other)` taken apart."""
+    columns = []
+    for stream in streams:
+        sources = iterated_sources(program, stream)
+        zipped = next(
+            (each for each in sources if isinstance(each, Call) and each.api == "builtins.zip"), None
+        )
+        columns += zipped.arguments if zipped else [stream]
+    return columns
+
+
+def _without_others(program: Program, loader: Value, loaders: list[Value]) -> Way:
+    if loaders == [loader]:
+        return ROW_CHOICE
+    others = set(loaders).difference(sources_of(program, [loader], ROW_CHOICE))
+    return ROW_CHOICE.stopping_at(others.__contains__)
+
+
+def _judge_source(
+    program: Program, feeding: _Feeding, loader: Value | None, way: Way
+) -> Report | Doubt | None:
+    """`loader`, or else the batches that are cut by hand."""
+    training, averaging, given = feeding.training, feeding.averaging, feeding.given
+    loaders, update = [loader] if loader else [], training.backwards[0]
+    sources = sources_of(program, given or training.data, way)
+    parts = [*loaders, *_readers_of(program, loaders, feeding.streams)] or given or training.data
+    if any(
+        _is_managed(program, each) for each in (*sources_of(program, loaders, way), *sources, *training.data)
+    ):
         return None
     picked = set(sources)
     keys = (item.key for item in program.events(Item, training.body) if item in picked or not given)
-    if is_dealt_by_rank(program, [*loaders, *readers] or parts) or depends_on_rank(program, [*keys, *given]):
+    if is_dealt_by_rank(program, parts, way) or depends_on_rank(program, [*keys, *given], way):
         return None
-    update = training.backwards[0]
     cuts = [each for each in sources if _cuts_batch(program, each, training)]
     if not (shown := next(iter(loaders or in_order(cuts) or parts), None)):
         suspicion = "Every rank may get the same batches"
         return Doubt(update, Cause("unknown value", update.subject or update), suspicion)
-    likeness = likeness_of(program, [*loaders, *readers] or parts, is_strict=not loaders)
-    if likeness.differs or all(are_exclusive(program, averaging.call, each) for each in loaders or [update]):
+    likeness = likeness_of(program, parts, way, is_strict=not loaders)
+    if likeness.differs:
         return None
     report = _report(program, shown, averaging.call, likeness.seeding, update)
     unseen = None if loaders or cuts else Cause("unknown value", shown)
@@ -129,7 +197,7 @@ def _judge(program: Program, training: TrainingLoop) -> Report | Doubt | None:
     ]
     split = next((Cause("unknown result", each) for each in _readers_of(program, loaders, helpers)), None)
     if cause := likeness.doubt or unseen or averaging.doubt or split:
-        return Doubt(shown if loaders else update, cause, report.message)
+        return Doubt(loader or update, cause, report.message)
     return report
 
 

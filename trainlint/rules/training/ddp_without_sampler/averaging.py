@@ -3,17 +3,20 @@
 from dataclasses import dataclass
 
 from trainlint.api import Cause, Program, remembered
+from trainlint.api.flow import formula_parts, records_gradients
 from trainlint.api.libraries import GRADIENT_ATTRIBUTE, last_name, words
 from trainlint.api.objects import objects, taken_from, wrappers_around
-from trainlint.api.order import are_exclusive, guards
-from trainlint.api.roles import Ranks
-from trainlint.api.trace import Call
+from trainlint.api.order import guards
+from trainlint.api.roles import Ranks, Training
+from trainlint.api.trace import Call, Guard
 from trainlint.api.training import TrainingLoop
-from trainlint.rules.training.ddp_without_sampler.ranks import depends_on_rank
+from trainlint.rules.training.ddp_without_sampler.ranks import tests_rank
+from trainlint.rules.training.ddp_without_sampler.several_ranks import run_together
 
 # These wrap a model for several processes, but are also used for one.
 _PREPARING = {"accelerate": words("prepare prepare_model"), "lightning": words("setup setup_module")}
-_MEETS_OTHER_PROCESSES = words("all_gather all_reduce barrier gather_for_metrics wait_for_everyone")
+_MEETS_OTHER_PROCESSES = words("""all_gather all_reduce barrier gather_for_metrics is_global_zero
+    is_local_main_process is_main_process main_process_first wait_for_everyone""")
 # Ranks that each hold a part of one model need the same batches.
 _SPLITS_MODEL = ("torch.distributed.tensor.parallel.", "torch.distributed.pipelining.")
 
@@ -30,10 +33,19 @@ def averaging_of(program: Program, training: TrainingLoop) -> Averaging | None:
     calls = [
         call
         for call in _distributing_calls(program)
-        if call.entry is update.entry and not are_exclusive(program, call, update)
+        if call.entry is update.entry and run_together(program, call, update)
     ]
     found = [_judged(program, call, training) for call in calls]
-    return min(found, key=lambda averaging: averaging.doubt is not None, default=None)
+    return min(found, key=lambda averaging: averaging.doubt is not None, default=None) or _unseen(
+        program, update
+    )
+
+
+def _unseen(program: Program, update: Call) -> Averaging | None:
+    """The program asks for its rank, so code that is not seen may have joined it to others."""
+    asking = (call for call in program.calls(Ranks.IDENTIFIES) if call.api == "torch.distributed.get_rank")
+    call = next((call for call in asking if call.entry is update.entry and not guards(call)), None)
+    return call and Averaging(call, [], Cause("unknown value", update.subject or update))
 
 
 def _judged(program: Program, call: Call, training: TrainingLoop) -> Averaging:
@@ -49,14 +61,28 @@ def _judged(program: Program, call: Call, training: TrainingLoop) -> Averaging:
         return run.method in (None, "__call__", "forward") and not models.isdisjoint(objects(run.callee))
 
     runs = [run for run in program.events(Call, training.body) if is_distributed(run)]
-    runs = [run for run in runs if {*run.loops} <= {*training.backwards[0].loops}][:1]
+    runs = [run for run in runs if {*run.loops} <= {*training.backwards[0].loops}]
+    runs = ([run for run in runs if records_gradients(program, run) is not False] or runs)[:1]
+    if not runs and _is_only_training(program, call, training):
+        return Averaging(call, [])
     if not runs or call.is_inside(training.body):
         return Averaging(call, [], Cause("unknown value", next(iter(training.models), call)))
-    tests = (guard for guard in guards(runs[0], training.body) if depends_on_rank(program, [guard.test]))
+    tests = (guard for guard in guards(runs[0], training.body) if tests_rank(program, guard))
     if by_rank := next(tests, None):
         return Averaging(call, runs, Cause("branch", by_rank))
     is_alone = _prepares(program, call) and not _meets_other_processes(program)
     return Averaging(call, runs, Cause("unknown value", call.receiver or call) if is_alone else None)
+
+
+def _is_only_training(program: Program, call: Call, training: TrainingLoop) -> bool:
+    """A model is wrapped to be trained, so where one loop has all the backward passes, it is that loop's."""
+    own = {backward.site for backward in training.backwards}
+    is_ranked = any(tests_rank(program, guard) for guard in guards(training.backwards[0]))
+    return (
+        Ranks.SHARES_GRADIENTS in call.roles
+        and not is_ranked
+        and all(backward.site in own for backward in program.calls(Training.BACKWARD, inside=call.entry))
+    )
 
 
 @remembered
@@ -93,4 +119,5 @@ def _prepares(program: Program, call: Call) -> bool:
 
 @remembered
 def _meets_other_processes(program: Program) -> bool:
-    return any(last_name(call) in _MEETS_OTHER_PROCESSES for call in program.events(Call))
+    tested = formula_parts(guard.test for guard in program.events(Guard))
+    return any(last_name(value) in _MEETS_OTHER_PROCESSES for value in (*program.events(Call), *tested))

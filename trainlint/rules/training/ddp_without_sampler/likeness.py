@@ -5,9 +5,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.api import Cause, Program, remembered
-from trainlint.api.data import fetches_of, global_draws, picks_own_rows
-from trainlint.api.flow import constant, formula_parts, is_alias, is_none, options, sources_of, truth
+from trainlint.api.data import epoch_samplers, fetches_of, global_draws, picks_own_rows
+from trainlint.api.flow import (
+    Way,
+    are_equal,
+    constant,
+    formula_parts,
+    is_alias,
+    is_none,
+    options,
+    sources_of,
+    truth,
+)
 from trainlint.api.libraries import (
+    OWN_RANDOMNESS,
     SAMPLER_PARAMETERS,
     is_standard_library,
     last_name,
@@ -15,14 +26,21 @@ from trainlint.api.libraries import (
     words,
 )
 from trainlint.api.objects import Maker, identity, maker_of, unknown_calls
-from trainlint.api.order import guards, is_later
-from trainlint.api.roles import Chance, Data, Draws, Host, Parameter, Ranks, Role, Seeds
-from trainlint.api.trace import Api, Attribute, Call, Guard, Instance, Node, Unknown, Value
+from trainlint.api.order import guards, is_in_constructor, is_later
+from trainlint.api.roles import Chance, Data, Draws, Host, Parameter, Python, Ranks, Role, Seeds
+from trainlint.api.trace import Api, Attribute, Call, Constant, Guard, Instance, Node, Unknown, Value
 from trainlint.api.training import updates
-from trainlint.rules.training.ddp_without_sampler.ranks import ROW_CHOICE, depends_on_rank, is_setting
+from trainlint.rules.training.ddp_without_sampler.ranks import (
+    ROW_CHOICE,
+    depends_on_rank,
+    is_from_settings,
+    worker_frames,
+)
+from trainlint.rules.training.ddp_without_sampler.several_ranks import is_for_one_process, outcome_of
 
 # Libraries that ask for the rank by themselves, such as WebDataset and Streaming, have such names.
 _MAY_DEAL = re.compile(r"data_?set|loader|stream|shard|pipe|sampler|distrib|partition|_node", re.I)
+_SETS_UP = re.compile(r"init|set_?up|determin|random|reproduc|rng", re.I)
 _RANDOM_SAMPLERS = words("RandomSampler SubsetRandomSampler WeightedRandomSampler random_split")
 _OWN_TO_A_PROCESS = words("getpid urandom uuid4")
 _PLAIN_BASES = ("abc.", "builtins.", "collections.", "typing.")
@@ -37,9 +55,16 @@ class Likeness:
     seeding: Call | None = None
 
 
-def likeness_of(program: Program, parts: list[Value], *, is_strict: bool = False) -> Likeness:
+def likeness_of(
+    program: Program, parts: list[Value], way: Way = ROW_CHOICE, *, is_strict: bool = False
+) -> Likeness:
     """With `is_strict`, any call of an unfamiliar library may deal out rows."""
-    sources = sources_of(program, parts, ROW_CHOICE)
+    sources = [
+        source
+        for source in sources_of(program, parts, way)
+        if source in parts or not way.stops_at(source)
+        if not (isinstance(source, Call) and is_for_one_process(program, source))
+    ]
     if any(_is_left_to_chance(program, source) for source in sources):
         return Likeness(differs=True)
     generators = dict.fromkeys(_generators_behind(program, sources))
@@ -77,8 +102,19 @@ def _generators_behind(program: Program, sources: list[Value]) -> Iterator[Seeds
         elif isinstance(source, Call) and _shuffles_with_torch(program, source):
             if any(map(is_none, options(given))) if (given := source.argument("generator")) else True:
                 yield Seeds.TORCH
+        elif _samples_table(source):
+            yield Seeds.NUMPY
         else:
             yield from _global_generators(program).get(source, ())
+
+
+def _samples_table(value: Value) -> bool:
+    """Whether `value` is like pandas' `table.sample(frac=1)`, with no seed of its own."""
+    if not (isinstance(value, Call) and value.method == "sample" and value.roles.isdisjoint(Draws)):
+        return False
+    return value.keywords.keys().isdisjoint(OWN_RANDOMNESS) and not value.keywords.keys().isdisjoint(
+        ("frac", "n")
+    )
 
 
 @remembered
@@ -94,7 +130,7 @@ def _shuffles_with_torch(program: Program, call: Call) -> bool:
     if Data.MAKES_LOADER not in call.roles:
         return last_name(call) in _RANDOM_SAMPLERS
     shuffle = call.argument("shuffle")
-    return not is_none(shuffle) and truth(program, shuffle) is not False
+    return shuffle is not None and outcome_of(program, shuffle) is not False
 
 
 def _hidden_parts(program: Program, sources: list[Value], is_strict: bool) -> Iterator[Cause]:
@@ -107,16 +143,26 @@ def _hidden_parts(program: Program, sources: list[Value], is_strict: bool) -> It
         for option in options(part)
     }
     for source in sources:
-        if is_alias(source) or (is_setting(program, source) and source not in whole):
+        if is_alias(source) or (is_from_settings(program, source) and source not in whole):
             continue
         if isinstance(source, Call):
-            if may_deal(source, is_strict or source in whole):
+            if may_deal(source, is_strict or source in whole) and not _gives_whole_sets(program, source):
                 yield Cause("unknown result", source)
             elif source.spread and Data.MAKES_LOADER in source.roles:
                 yield Cause("unknown value", source.given[-1])
-        elif _is_unknown(program, source) or (source in whole and is_setting(program, source)):
+        elif _is_unknown(program, source) or (source in whole and is_from_settings(program, source)):
             is_passed = isinstance(source, Unknown) and not source.entry.caller_is_known
             yield Cause("unknown caller" if is_passed else "unknown value", source)
+
+
+def _gives_whole_sets(program: Program, factory: Call) -> bool:
+    """Whether the code that `factory` runs also makes a data set that a distributed sampler deals out."""
+    datasets = (each.dataset for each in epoch_samplers(program).values() if each.is_distributed)
+    return any(
+        isinstance(made, Call) and (made.site == factory.site or are_equal(made.callee, factory.callee))
+        for dataset in filter(None, datasets)
+        for made in options(dataset)
+    )
 
 
 def may_deal(call: Call, is_strict: bool) -> bool:
@@ -137,8 +183,10 @@ def _is_unknown(program: Program, value: Value) -> bool:
             for base in value.of.foreign_bases
         )
     if isinstance(value, Unknown):
-        # What the caller made before this function joined the process group has no rank in it.
-        is_earlier = not value.entry.caller_is_known and program.calls(Ranks.JOINS, inside=value.entry)
+        # What the caller made before this function joined or spawned the ranks has no rank in it.
+        is_earlier = not value.entry.caller_is_known and program.calls(
+            Ranks.JOINS, Python.PASSES_RANK, inside=value.entry
+        )
         return value.default is None and not is_earlier and getattr(value.syntax, "name", "") != "__file__"
     return isinstance(value, Attribute) and isinstance(value.base, Instance)
 
@@ -146,9 +194,15 @@ def _is_unknown(program: Program, value: Value) -> bool:
 @remembered
 def seeding_of(program: Program, role: Role, entry: Node) -> Likeness:
     """Whether the generator that calls with `role` seed gives the same numbers on all ranks."""
+    is_worker = any(frame.entry is entry for frame in worker_frames(program))
     seedings = [
-        call for call in program.calls(role) if call.entry is entry and not _is_off_by_default(program, call)
+        call
+        for call in program.calls(role)
+        if call.entry is entry or (is_worker and _runs_on_import(call))
+        if not _is_off_by_default(program, call)
     ]
+    if not seedings and (hidden := _unknown_seeding(program, role, entry)):
+        return Likeness(doubt=Cause("unknown result", hidden))
     if not seedings or any(_seeds_by_rank(program, call) for call in seedings):
         return Likeness(differs=True)
     for call in seedings:
@@ -164,11 +218,35 @@ def seeding_of(program: Program, role: Role, entry: Node) -> Likeness:
     return Likeness(doubt=Cause("branch", switch) if switch else None, seeding=call)
 
 
+def _runs_on_import(call: Call) -> bool:
+    """A spawned process imports the script again, and so runs all that is not indented in it."""
+    return call.frame is None and call.statement_place.span[1] == 0
+
+
 def _unknown_reseeding(program: Program, role: Role, seeding: Call) -> Call | None:
     """An unknown procedure between `seeding` and training, which may give each rank a seed of its own."""
     first = next((update for update in updates(program) if is_later(update, seeding)), None)
     calls = unknown_calls(program, seeding.entry, doing=role, by=Maker.OTHER_LIBRARY | Maker.UNFOLLOWED)
-    return next((call for call in calls if first and is_later(call, seeding) and is_later(first, call)), None)
+    between = (call for call in calls if first and is_later(call, seeding) and is_later(first, call))
+    return next(filter(_may_be_for_seeding, between), None)
+
+
+def _may_be_for_seeding(call: Call) -> bool:
+    """Seeds are set before the loop and outside other objects, by a call that may get one or that sets up."""
+    gets_values = any(not isinstance(given, Constant) for given in call.given)
+    is_setting_up = gets_values or bool(_SETS_UP.search(last_name(call)))
+    return _is_named_for_seeding(call) or (is_setting_up and not (call.loops or is_in_constructor(call)))
+
+
+def _unknown_seeding(program: Program, role: Role, entry: Node) -> Call | None:
+    """An unknown `seed_everything(42)`, which may give all ranks that very seed."""
+    calls = unknown_calls(program, entry.entry, doing=role, by=Maker.OTHER_LIBRARY | Maker.UNFOLLOWED)
+    named = filter(_is_named_for_seeding, calls)
+    return next((call for call in named if not depends_on_rank(program, call.given)), None)
+
+
+def _is_named_for_seeding(call: Call) -> bool:
+    return "seed" in (last_name(call) or call.callee.name or "").lower()
 
 
 def _seeds_by_rank(program: Program, seeding: Call) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from trainlint.api import Program, remembered
 from trainlint.api.code import children, syntax, walk
-from trainlint.api.data import epoch_samplers, fetches_of, methods_of, wrapped_iterable
+from trainlint.api.data import epoch_samplers, fetches_of, loader_inside, methods_of, wrapped_iterable
 from trainlint.api.flow import (
     ANYTHING,
     Way,
@@ -15,8 +15,11 @@ from trainlint.api.flow import (
     inputs,
     is_alias,
     is_operation,
+    is_setting,
     options,
+    read_name,
     sources_of,
+    tables_behind,
 )
 from trainlint.api.libraries import COLLATING_KEYWORD, ENVIRONMENT, SAMPLER_PARAMETERS, last_name
 from trainlint.api.networks import construction_of
@@ -29,10 +32,13 @@ from trainlint.api.trace import (
     Call,
     Class,
     Constant,
+    Container,
+    Frame,
     Function,
     Guard,
     Instance,
     Item,
+    Tuple,
     Unknown,
     Value,
     Write,
@@ -40,7 +46,7 @@ from trainlint.api.trace import (
 )
 
 _RANK = re.compile(r"rank(?!s|ing|ed)|procid|(process|proc|shard|replica|node|host)_?(index|idx|id)\b", re.I)
-_HEAD_COUNT = re.compile(r"world|replicas|(num|n)_?(proc|gpus|shards|tasks)", re.I)  # equal on all ranks
+HEAD_COUNT = re.compile(r"world|replicas|(num|n)_?(proc|gpus|shards|tasks)", re.I)  # equal on all ranks
 # Arguments and attributes that change what a row looks like or where it lies, but not which row it is.
 _BESIDE_THE_ROWS = re.compile(r"device|transform|augment|tokenizer|processor|logger|verbose")
 _SETTINGS = re.compile(r"(^|_)(args|cfgs?|conf|configs?|flags|hparams|hps|opts?|options|settings)$", re.I)
@@ -52,49 +58,32 @@ _ORDERING_PARAMETERS: tuple[Parameter | str, ...] = (
 )
 
 
-def _name_of(value: Value) -> str:
-    """The attribute or key that `value` is read from, the function that it calls, or else its variable."""
-    if isinstance(value, Item) and isinstance(value.key, Constant):
-        return str(value.key.value)
-    return last_name(value) or value.name or ""
-
-
-def is_setting(program: Program, value: Value) -> bool:
-    """Whether `value` is the program's options, or is read from them, as `cfg.data.get("path")` is."""
-    while not is_alias(value):
-        if (
-            program.is_a(value, Is.OPTIONS)
-            or _SETTINGS.search(value.name or "")
-            or _is_held_as_settings(value)
-        ):
-            return not isinstance(value, Instance)
-        if isinstance(value, (Attribute, Item)):
-            value = value.base
-        elif isinstance(value, Call) and value.method == "get" and value.receiver:
-            value = value.receiver
-        else:
-            break
-    return False
-
-
-def _is_held_as_settings(value: Value) -> bool:
-    return isinstance(value, Attribute) and bool(_SETTINGS.search(value.attribute))
+def is_from_settings(program: Program, value: Value) -> bool:
+    """Also where they are of unknown origin, and only their name shows what they are."""
+    if isinstance(value, Instance):
+        return False
+    tables = [table for table in tables_behind(value) if not isinstance(table, Instance)]
+    names = (name for table in tables for name in (table.name or "", last_name(table)))
+    return is_setting(program, value) or any(map(_SETTINGS.search, names))
 
 
 def _deciding_rows(program: Program, value: Value) -> list[Value]:
     """What decides which rows `value` has."""
     if isinstance(value, Instance):
         return _state_of(program, value)
-    if is_setting(program, value):
+    if is_from_settings(program, value):
         changed = value.attributes.values if value.attributes else {}  # as by `args.seed += rank`
         return [value.key] if isinstance(value, Item) else list(filter(None, [changed.get("seed")]))
     if isinstance(value, Attribute) and isinstance(value.base, Instance):
         return []
+    if is_operation(value, "in", "not in") and isinstance(value.operands[1], (Tuple, Container)):
+        return value.operands[1:]  # `rank in (-1, 0)` only picks the process that logs
     if not isinstance(value, Call):
         return inputs(value)
     if Data.MAKES_LOADER in value.roles:
         return list(filter(None, map(value.argument, _ORDERING_PARAMETERS)))
-    if value.subject and (wrapped_iterable(value) or value.roles & {Effect.MOVES, Python.SAME_OBJECT}):
+    is_moved = value.may_act_as(Effect.MOVES) or Python.SAME_OBJECT in value.roles
+    if value.subject and (wrapped_iterable(value) or is_moved):
         return [value.subject]
     aside = [given for name, given in value.keywords.items() if _BESIDE_THE_ROWS.search(name)]
     seedings = (call for call in calls_on(program, value) if call.method in ("manual_seed", "seed"))
@@ -112,6 +101,9 @@ def _state_of(program: Program, made: Instance) -> list[Value]:
         for name, value in made.attributes.values.items()
         if not (_BESIDE_THE_ROWS.search(str(name)) or (is_idle and _RANK.search(str(name))))
     ]
+    if loader := loader_inside(program, made):  # its constructor sets `self.sampler` to what it is given
+        unused = [made.attributes.values.get(name) for name in SAMPLER_PARAMETERS]
+        return [*(value for value in kept if value not in unused), loader]
     if not (frame := construction_of(program, made)):
         return kept
     inherited = (call for call in program.events(Call, frame) if last_name(call) == "__init__")
@@ -119,7 +111,10 @@ def _state_of(program: Program, made: Instance) -> list[Value]:
 
 
 def _is_beside_the_rows(value: Value) -> bool:
-    return _name_of(value) == "device" or value.name == "device"
+    """Whether `value` is a device. Of unknown origin, only its name shows that."""
+    if isinstance(value, Call) and value.api == "torch.device":
+        return True
+    return "device" in (read_name(value), value.name)
 
 
 @remembered
@@ -130,14 +125,14 @@ def _step(program: Program, value: Value) -> list[Value]:
 ROW_CHOICE = Way(_step).stopping_at(_is_beside_the_rows)
 
 
-def depends_on_rank(program: Program, values: Iterable[Value]) -> bool:
-    return any(find_source(program, value, ROW_CHOICE, _may_be_rank) for value in values)
+def depends_on_rank(program: Program, values: Iterable[Value], way: Way = ROW_CHOICE) -> bool:
+    return any(find_source(program, value, way, _may_be_rank) for value in values)
 
 
-def is_dealt_by_rank(program: Program, parts: list[Value]) -> bool:
+def is_dealt_by_rank(program: Program, parts: list[Value], way: Way = ROW_CHOICE) -> bool:
     """Whether `parts` are made from a rank, or by code of the project that asks for one when it is run."""
-    return depends_on_rank(program, parts) or any(
-        _asks_for_rank(program, source) for source in sources_of(program, parts, ROW_CHOICE)
+    return depends_on_rank(program, parts, way) or any(
+        _asks_for_rank(program, source) for source in sources_of(program, parts, way)
     )
 
 
@@ -161,19 +156,55 @@ def picks_by_rank(program: Program) -> bool:
     )
 
 
+def tests_rank(program: Program, guard: Guard) -> bool:
+    """Whether `guard` is like `if rank == 0:`, and not only about something made from a rank."""
+    return any(_may_be_rank(program, part) for part in formula_parts(_plain_parts([guard.test])))
+
+
 def _plain_parts(values: list[Value]) -> list[Value]:
     return [option for part in formula_parts(values) for option in options(part)]
 
 
+@remembered
+def worker_frames(program: Program) -> list[Frame]:
+    """The runs of a function that `spawn` gets. That may be `worker(0)`, for a single process."""
+    launched = {
+        option.definition
+        for call in program.calls(Python.PASSES_RANK)
+        for option in options(call.argument("fn") or call)
+        if isinstance(option, Function)
+    }
+    return (
+        [frame for frame in program.events(Frame) if frame.function.definition in launched]
+        if launched
+        else []
+    )
+
+
+@remembered
+def _first_arguments(program: Program) -> set[Value]:
+    """What stands where `spawn` puts the rank, whatever its name."""
+    return {given for frame in worker_frames(program) for given in frame.call.given[:1]}
+
+
+def _stands_for_rank(program: Program, value: Value) -> bool:
+    operands = value.folded_from if isinstance(value, Constant) else None
+    return value in _first_arguments(program) or any(
+        _stands_for_rank(program, each) for each in operands or ()
+    )
+
+
 def _may_be_rank(program: Program, value: Value) -> bool:
+    if worker_frames(program) and _stands_for_rank(program, value):
+        return True
     if isinstance(value, (Constant, Class, Function, Instance)) or _is_beside_the_rows(value):
         return value in _dealing_samplers(program)
-    if _HEAD_COUNT.search(_name_of(value)) or Ranks.SAMPLER in value.roles:
+    if HEAD_COUNT.search(read_name(value)) or Ranks.SAMPLER in value.roles:
         return value in _dealing_samplers(program)
     if variable := _environment_key(value):
         known = constant(program, variable)
         return known is None or bool(_RANK.search(str(known.value)))
-    is_named = isinstance(value, (Attribute, Call, Item, Unknown)) and _RANK.search(_name_of(value))
+    is_named = isinstance(value, (Attribute, Call, Item, Unknown)) and _RANK.search(read_name(value))
     return bool(is_named and not is_alias(value)) or identity(value) in _rank_values(program)
 
 
@@ -190,7 +221,8 @@ def _dealing_samplers(program: Program) -> set[Value]:
     return {
         sampler.value
         for sampler in epoch_samplers(program).values()
-        if sampler.is_distributed and not isinstance(sampler.made.argument("rank"), Constant)
+        if sampler.is_distributed
+        if not isinstance(rank := sampler.made.argument("rank"), Constant) or _stands_for_rank(program, rank)
     }
 
 
@@ -260,6 +292,8 @@ def _rank_words(code: syntax.Syntax, *, is_kept_too: bool = True) -> Iterator[sy
                 continue
             case syntax.Operator(symbol="==" | "!=" | "is" | "is not", operands=[_, syntax.Constant()]):
                 continue
+            case syntax.Operator(symbol="in" | "not in", operands=[_, syntax.Display()]):
+                continue
             case syntax.Assign(targets=[target]) if not is_kept_too and _RANK.search(_word_of(target)):
                 continue
             case syntax.Assign(targets=[syntax.Display(items=targets)], value=syntax.Display(items=values)):
@@ -278,10 +312,18 @@ def _rank_words(code: syntax.Syntax, *, is_kept_too: bool = True) -> Iterator[sy
 def _is_known_here(word: syntax.Syntax, function: syntax.Function, made: Instance) -> bool:
     """Whether `word` is a local variable, or an attribute whose value the trace shows."""
     match word:
-        case syntax.Attribute(base=syntax.Name(name="self")):
-            return word.name in made.attributes.values
+        case syntax.Attribute():
+            return _held_at(word, made) is not None
         case syntax.Name():
             stores = (part.targets for part in walk(function) if isinstance(part, syntax.Assign))
             names = {_word_of(target) for targets in stores for target in targets}
             return word.name in names or any(word.name == each.name for each in function.parameters)
     return False
+
+
+def _held_at(code: syntax.Syntax, made: Instance) -> Value | None:
+    """The value of `self.a.b`, where `self` is `made`."""
+    if not isinstance(code, syntax.Attribute):
+        return made if isinstance(code, syntax.Name) and code.name == "self" else None
+    owner = _held_at(code.base, made)
+    return owner.attributes.values.get(code.name) if isinstance(owner, Instance) else None

@@ -1,8 +1,8 @@
 """A distributed sampler that is made for the training data, and that its loader never gets."""
 
 from trainlint.api import Program, Report, grouped, remembered, step
-from trainlint.api.data import epoch_samplers, readings_for_training, samplers_of
-from trainlint.api.flow import CONTENTS, formats_or_prints, uses_of
+from trainlint.api.data import epoch_samplers, is_left_on, readings_for_training, samplers_of
+from trainlint.api.flow import CONTENTS, formats_or_prints, options, uses_of
 from trainlint.api.objects import is_left_to_others, objects
 from trainlint.api.order import are_exclusive, first_of, guards
 from trainlint.api.roles import Data, Parameter, Python, Ranks
@@ -24,21 +24,40 @@ def sampler_left_out(program: Program, loader: Call) -> Report | None:
         for made in spare
         if all(map(made.is_inside, guards(loader))) or not are_exclusive(program, made, loader)
     )
-    reading = next(readings_for_training(program, loader), None) if sampler else None
-    if sampler is None or reading is None or is_left_to_others(program, sampler).possibly:
+    if sampler is None:
+        return None
+    reading = next(readings_for_training(program, loader), None)
+    told = _telling_of_epoch(program, sampler)
+    if not told and (reading is None or is_left_to_others(program, sampler).possibly):
         return None
     return Report(
         loader,
-        f"`{program.name(loader)}` never gets `{program.text(sampler)}`, "
+        f"`{name_of_data(program, loader)}` never gets `{program.text(sampler)}`, "
         "so every rank goes over all the rows",
         "Pass it as `sampler`.",
         [
             step(sampler, "this would deal the rows out to the ranks"),
             step(loader, "this does not get it"),
-            step(reading, "the batches are read for training here"),
+            step(reading, "the batches are read for training here")
+            if reading
+            else step(told or sampler, "it is told the epoch here, to no effect"),
             *(step(each, "and trained on here") for each in updates(program, loader.entry)[:1]),
         ],
     )
+
+
+def name_of_data(program: Program, data: Value) -> str:
+    """For the `super().__init__(...)` in a subclass of a loader, the class."""
+    owner = data.receiver if isinstance(data, Call) and Data.MAKES_LOADER in data.roles else None
+    return (owner.of.name if isinstance(owner, Instance) else None) or program.name(data)
+
+
+def _telling_of_epoch(program: Program, sampler: Call) -> Call | None:
+    """A `set_epoch` in a loop, which shows that `sampler` is meant for training here."""
+    if not is_left_on(program, sampler.argument("shuffle")):
+        return None
+    calls = (call for call in program.calls(Ranks.SETS_EPOCH) if call.loops and call.receiver)
+    return next((call for call in calls if sampler in options(call.receiver or call)), None)
 
 
 @remembered
@@ -51,7 +70,8 @@ def _spare_samplers(program: Program) -> dict[Value, list[Call]]:
         if use.frame and use.frame.call.arguments[:1] == [sampler]:  # as in its own `super().__init__()`
             return False
         is_followed = use.function or isinstance(use.result, Instance)
-        return not (is_followed or use.roles & {Ranks.SETS_EPOCH, Python.LENGTH} or formats_or_prints(use))
+        only_asks = use.roles & {Ranks.SETS_EPOCH, Python.LENGTH, Python.TESTS_TYPE} or formats_or_prints(use)
+        return not (is_followed or only_asks)
 
     passed = {
         sampler for loader in program.calls(Data.MAKES_LOADER) for sampler in samplers_of(program, loader)

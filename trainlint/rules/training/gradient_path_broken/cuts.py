@@ -16,6 +16,7 @@ from trainlint.api.flow import (
     direct_uses,
     find_source,
     inputs,
+    is_setting,
     may_be_instance,
     number,
     passes_gradient,
@@ -93,18 +94,23 @@ def _terms_of(program: Program, value: Value) -> list[Value]:
     match value:
         case Operation(symbol="+"):
             return value.operands
-        case Operation(symbol="/", operands=[left, right]) if is_setting(program, right):
+        case Operation(symbol="/", operands=[left, right]) if is_fixed_number(program, right):
             return [left]
         case Operation(symbol="*", operands=[left, right]):
-            return [right] if is_setting(program, left) else [left] if is_setting(program, right) else []
+            return (
+                [right]
+                if is_fixed_number(program, left)
+                else [left]
+                if is_fixed_number(program, right)
+                else []
+            )
         case Call(subject=Value() as subject) if Gradients.AMPLIFIES in value.roles:
             return value.given[:1] or [subject]
     return []
 
 
-def is_setting(program: Program, value: Value) -> bool:
-    is_option = isinstance(value, Attribute) and program.is_a(value.base, Is.OPTIONS)
-    return is_option or number(program, value, or_default=True) is not None
+def is_fixed_number(program: Program, value: Value) -> bool:
+    return is_setting(program, value) or number(program, value, or_default=True) is not None
 
 
 def cut_of_whole_term(program: Program, objective: Objective) -> Cut | None:

@@ -20,7 +20,7 @@ from trainlint.api.trace import Call, Carried, Value
 from trainlint.rules.training.gradient_path_broken.cuts import (
     UNTIL_COPY,
     Objective,
-    is_setting,
+    is_fixed_number,
     layers_with_gradients,
     objectives,
 )
@@ -83,6 +83,6 @@ def _has_rsample(distribution: Value) -> bool:
 def _is_weighted(program: Program, scores: list[Call]) -> bool:
     """Whether a log-probability is multiplied by a reward, which gives the gradient in another way."""
     return any(
-        is_operation(user, "*") and not any(is_setting(program, factor) for factor in user.operands)
+        is_operation(user, "*") and not any(is_fixed_number(program, factor) for factor in user.operands)
         for user in reached_by(program, scores, NUMBERS.stopping_at(lambda value: isinstance(value, Carried)))
     )

@@ -148,7 +148,9 @@ class SymbolFinder:
         self.symbols = Symbols()
         self._find_sizes()
         self._find_rows(data)
-        self.symbols.has_fraction = any(map(_takes_a_fraction, arithmetic(controls)))
+        self.symbols.has_fraction = any(
+            _takes_a_fraction(value) and not self.symbols.is_rows(value) for value in arithmetic(controls)
+        )
 
     def _find_sizes(self) -> None:
         sizes = [size for value in self.in_limits for size in self._used_as_size(value)]

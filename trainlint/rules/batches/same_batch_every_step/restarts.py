@@ -1,0 +1,190 @@
+"""`next(iter(loader))` in each step, and whether that loader begins with the same batch each time."""
+
+from collections.abc import Iterator
+
+from trainlint.api import Cause, Doubt, Program
+from trainlint.api.code import syntax, walk
+from trainlint.api.data import (
+    loader_inside,
+    methods_of,
+    picks_own_rows,
+    reshuffles,
+    samplers_of,
+    seeds_each_pass_alike,
+)
+from trainlint.api.flow import (
+    ANYTHING,
+    Way,
+    constant,
+    is_none,
+    options,
+    sources_of,
+    stays_same_object,
+    uses_of,
+    varies_with,
+)
+from trainlint.api.libraries import SAMPLER_PARAMETERS, last_name, words
+from trainlint.api.objects import (
+    Maker,
+    happens_in_unknown_code,
+    known_changes,
+    maker_of,
+    may_be_same,
+    unknown_calls_given,
+)
+from trainlint.api.order import called_context, innermost_loop, iterated, range_bounds, repeats_in
+from trainlint.api.roles import Data, Is, Parameter, Ranks
+from trainlint.api.trace import Attribute, Call, Generator, Instance, Item, Loop, TryBody, Value, Write
+from trainlint.api.training import updates
+from trainlint.rules.batches.shared.slicing.rows import counted_array
+from trainlint.rules.batches.shared.slicing.symbols import counted_arrays
+
+_RECEIVERS = Way(lambda _, value: [value.receiver] if isinstance(value, Call) and value.receiver else [])
+_KEEPING_ORDER = words("BatchSampler SequentialSampler", "torch.utils.data")
+
+
+def restarts_in_unknown_order(program: Program, reported: set[Loop]) -> Iterator[Doubt]:
+    """Where it is not shown whether the loader shuffles."""
+    for draw in program.calls(Data.NEXT_ITEM):
+        loop, fresh = innermost_loop(draw), draw.subject
+        if not (loop and isinstance(fresh, Call) and Data.FRESH_ITERATOR in fresh.roles and fresh.subject):
+            continue
+        if loop in reported or loop not in fresh.loops or not repeats_in(program, fresh, loop):
+            continue
+        if set(uses_of(program, [draw], ANYTHING)).isdisjoint(updates(program, draw.loops[0])):
+            continue
+        for source in options(fresh.subject):
+            if stays_same_object(source, loop).always and not _goes_on_or_shuffles(program, source):
+                suspicion = f"`{program.text(draw)}` gives the same batch on every step"
+                yield Doubt(draw, Cause("unknown value", source), suspicion)
+                break
+
+
+def _goes_on_or_shuffles(program: Program, source: Value) -> bool:
+    if isinstance(source, Generator) or Data.FRESH_ITERATOR in source.roles or is_none(source):
+        return True
+    source = loader_inside(program, source) or source
+    sampler = source.argument("sampler") if isinstance(source, Call) else None
+    size = source.argument(Parameter.BATCH_SIZE) if isinstance(source, Call) else None
+    return (
+        any(reshuffles(program, stage) for stage in sources_of(program, [source], _RECEIVERS))
+        or bool(sampler and last_name(sampler).endswith("RandomSampler"))
+        or bool(size and counted_array(size))
+    )
+
+
+def counts_to_length_of_loader(loop: Loop, draw: Call) -> bool:
+    """Whether `loop` runs to `len(loader)` or `len(loader.dataset)`, for the draw `next(iter(loader))`."""
+    loader = draw.subject.subject if isinstance(draw.subject, Call) else None
+    return loader is not None and any(
+        may_be_same(loader, measured.base if isinstance(measured, Attribute) else measured)
+        for measured in counted_arrays([*(range_bounds(iterated(loop)) or ()), loop.test])
+    )
+
+
+def restarts_iterator(program: Program, draw: Item | Call, loop: Loop) -> bool:
+    """Whether `draw` takes the first item of a new iterator each time, from a source with a fixed order."""
+    if not (isinstance(draw, Call) and draw.subject):
+        return False
+    for iterator in options(draw.subject):
+        match iterator:
+            case Generator(call=maker):
+                is_fixed = _yields_the_same(program, maker, loop)
+            case Call(subject=Value() as source) as maker if Data.FRESH_ITERATOR in maker.roles:
+                is_fixed = stays_same_object(source, loop).always and any(
+                    _has_fixed_order(program, loader_inside(program, candidate) or candidate, draw, loop)
+                    for candidate in options(source)
+                )
+            case _:
+                return False
+        if not (is_fixed and loop in maker.loops and repeats_in(program, maker, loop)):
+            return False
+    return True
+
+
+def _yields_the_same(program: Program, maker: Call, loop: Loop) -> bool:
+    """Whether the generator that `maker` starts gets the same arguments, draws nothing and has no state."""
+    frame = called_context(program, maker)
+    return (
+        all(varies_with(program, argument, loop).never for argument in maker.given)
+        and not program.calls(Data.RANDOM, Data.SHUFFLES_IN_PLACE, Data.NEXT_ITEM, inside=frame)
+        and happens_in_unknown_code(program, Data.RANDOM, frame).never
+        and not any(write.kind == "attribute" for write in program.events(Write, frame))
+    )
+
+
+def _has_fixed_order(program: Program, source: Value, draw: Call, loop: Loop) -> bool:
+    if not (isinstance(source, Call) and Data.MAKES_LOADER in source.roles):
+        way = ANYTHING.stopping_at(lambda stage: not program.is_a(stage, Is.DATASET))
+        return program.is_a(source, Is.DATASET) and not any(
+            Data.SHUFFLED in stage.roles or maker_of(stage) in Maker.UNKNOWN_CODE
+            for stage in sources_of(program, [source], way)
+        )
+    if _waits_for_the_end(draw, loop) and not _goes_on_or_shuffles(program, source):
+        return True
+    given = [sampler for sampler in map(source.argument, SAMPLER_PARAMETERS) if sampler]
+    samplers = [sampler.value for sampler in samplers_of(program, source)]
+    samplers += (option for sampler in given for option in options(sampler) if seeds_each_pass_alike(option))
+    if samplers:  # only `set_epoch` changes their order
+        told = (
+            call for call in program.calls(Ranks.SETS_EPOCH, inside=loop) if repeats_in(program, call, loop)
+        )
+        is_fixed = not any(told) and not any(
+            unknown_calls_given(program, holder, loop) or known_changes(program, holder, loop)
+            for holder in (source, *samplers)
+        )
+    else:
+        shuffle = source.argument("shuffle")
+        known = constant(program, shuffle, or_default=True)
+        is_in_order = shuffle is None or (known is not None and not known.value)
+        is_fixed = is_in_order and not source.spread and all(map(_keeps_order, given))
+    is_indexed = bool(samplers) or counts_to_length_of_loader(loop, draw)
+    return is_fixed and not _first_batch_may_suffice(program, source, is_indexed=is_indexed)
+
+
+def _waits_for_the_end(draw: Call, loop: Loop) -> bool:
+    """Whether a handler expects the iterator of `draw` to run out, which a new one never does."""
+    blocks = (context.syntax for context in draw.chain(loop) if isinstance(context, TryBody))
+    return any(
+        isinstance(caught, syntax.Name) and caught.name == "StopIteration"
+        for block in blocks
+        if isinstance(block, syntax.Try)
+        for handler in block.handlers
+        if handler.catches
+        for caught in walk(handler.catches)
+    )
+
+
+def _keeps_order(sampler: Value) -> bool:
+    def is_in_order(option: Value) -> bool:
+        if not (isinstance(option, Call) and option.api in _KEEPING_ORDER):
+            return is_none(option)
+        return last_name(option) != "BatchSampler" or _keeps_order(option.subject or option.callee)
+
+    return all(map(is_in_order, options(sampler)))
+
+
+def _first_batch_may_suffice(program: Program, loader: Call, *, is_indexed: bool) -> bool:
+    """Whether one batch of `loader` is its whole data set, or the data set may pick new rows by itself.
+
+    One that `is_indexed`, by a sampler or up to its length, is no stream.
+    """
+
+    def may_pick_rows(dataset: Value) -> bool:
+        if isinstance(dataset, Instance):
+            return picks_own_rows(dataset.of) and not _replays(dataset)
+        is_foreign = maker_of(dataset) is Maker.OTHER_LIBRARY
+        return is_foreign and not is_indexed
+
+    size, dataset = loader.argument(Parameter.BATCH_SIZE), loader.argument(Parameter.ROWS)
+    stages = sources_of(program, [dataset], _RECEIVERS) if dataset else []
+    return bool(size and counted_array(size)) or any(map(may_pick_rows, stages))
+
+
+def _replays(stream: Instance) -> bool:
+    """Whether `stream` seeds each pass alike, and no other method keeps a position or draws for it."""
+    return seeds_each_pass_alike(stream) and methods_of(stream.of).keys() <= {
+        "__init__",
+        "__iter__",
+        "__len__",
+    }

@@ -1,0 +1,101 @@
+"""How the program's tests come out in a run with several ranks."""
+
+import re
+from collections.abc import Iterator
+
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.flow import COMPARISONS, compute, formula_parts, number, options, read_name, truth
+from trainlint.api.objects import identity
+from trainlint.api.order import are_exclusive, can_run, guards
+from trainlint.api.roles import Ranks
+from trainlint.api.trace import Call, Choice, Constant, Frame, Guard, Node, Operation, Value
+from trainlint.rules.training.ddp_without_sampler.ranks import HEAD_COUNT, worker_frames
+
+_TRUE_IN_A_GROUP = ("torch.distributed.is_available", "torch.distributed.is_initialized")
+_DEEPEST = 6
+# Where nothing else shows what a test is about, these words keep it from being listed as undecided.
+_ABOUT_RANKS = re.compile(r"dist|ddp|fsdp|gpu|launch|multi|parallel|rank|world|device_count", re.I)
+
+
+def is_for_one_process(program: Program, node: Node) -> bool:
+    """Whether `node` is on a branch such as the `else` of `if dist.is_initialized():`."""
+    tests = guards(node, _worker_around(program, node))
+    return any(outcome_of(program, guard.test) is (not guard.holds) for guard in tests)
+
+
+def run_together(program: Program, one: Node, other: Node) -> bool:
+    """In a worker, the tests that led to its call for a single process do not count."""
+    worker = _worker_around(program, one)
+    if worker and other.is_inside(worker) and not can_run(program, one):
+        return not is_for_one_process(program, other)
+    return not are_exclusive(program, one, other)
+
+
+def _worker_around(program: Program, node: Node) -> Frame | None:
+    return next(filter(node.is_inside, worker_frames(program)), None)
+
+
+def other_switch(program: Program, node: Node, beside: Node) -> Guard | None:
+    """A test that leads to `node` and not to `beside`, and that has nothing to do with ranks."""
+    own = [guard for guard in guards(node) if not beside.is_inside(guard)]
+    parts = formula_parts(guard.test for guard in own)
+    names = (name for part in parts for name in (read_name(part), part.name or ""))
+    if any(map(_ABOUT_RANKS.search, names)) or not _switches(program).keys().isdisjoint(map(identity, parts)):
+        return None
+    return next(iter(own), None)
+
+
+@remembered
+def outcome_of(program: Program, test: Value, depth: int = 0) -> bool | None:
+    """The truth of `test` among several ranks, if that is known."""
+    if isinstance(test, Constant) or depth > _DEEPEST:
+        return truth(program, test)
+    if (known := _switches(program).get(identity(test))) is not None:
+        return known
+
+    def outcome(part: Value | None) -> bool | None:
+        return outcome_of(program, part, depth + 1) if part else None
+
+    match test:
+        case Call() if test.api in _TRUE_IN_A_GROUP:
+            return True
+        case Operation(symbol="not", operands=[operand]):
+            return None if outcome(operand) is None else not outcome(operand)
+        case Operation(symbol="and" | "or"):
+            found, deciding = set(map(outcome, test.operands)), test.symbol == "or"
+            return deciding if deciding in found else None if None in found else not deciding
+        case Operation(operands=[count, limit]) if test.symbol in COMPARISONS and number(program, limit) == 1:
+            is_count = any(HEAD_COUNT.search(read_name(option)) for option in options(count))
+            return truth(program, compute(test.symbol, [2, 1])) if is_count else None
+        case Choice():
+            found = {outcome(test.then), outcome(test.otherwise)}
+            if (picked := outcome(test.test)) is not None:
+                return outcome(test.then if picked else test.otherwise)
+            return found.pop() if len(found) == 1 else None
+    return truth(program, test)
+
+
+@remembered
+def _switches(program: Program) -> dict[Value, bool]:
+    """The tests that come out one way wherever the program joins the ranks or wraps a model for them."""
+    outcomes = grouped(
+        outcome
+        for call in program.calls(Ranks.SHARES_GRADIENTS, Ranks.JOINS)
+        for guard in guards(call, _worker_around(program, call))
+        if guard.kind == "branch"
+        for outcome in _implied(guard.test, guard.holds)
+    )
+    # `if not dist.is_initialized(): dist.init_process_group()` holds only until then.
+    return {
+        test: found[0]
+        for test, found in outcomes.items()
+        if len(set(found)) == 1 and not (isinstance(test, Call) and test.api in _TRUE_IN_A_GROUP)
+    }
+
+
+def _implied(test: Value, holds: bool) -> Iterator[tuple[Value, bool]]:
+    if isinstance(test, Operation) and test.symbol in ("not", "and" if holds else "or"):
+        for operand in test.operands:
+            yield from _implied(operand, holds != (test.symbol == "not"))
+    else:
+        yield identity(test), holds
