@@ -88,6 +88,8 @@ def _is_weight_update(program: Program, write: Write) -> bool:
         weights = weights.base
     elif not (isinstance(weights, Carried) and weights is write.previous):
         return False
+    if forward_around(write):  # a residual connection, in a loop over blocks
+        return False
     made_from = sources_of(program, [change], NUMBERS.since(write.loops[0]))
     return any(identity(source) is identity(weights) for source in made_from)
 
