@@ -34,7 +34,7 @@ Use instead:
 Limits: A switch that no evaluation follows is taken to freeze the model's statistics on purpose, as is one
 of a part of the trained model. A pretrained model is reported only if its class or checkpoint is of a family
 that has dropout, such as BERT, GPT-2 or T5. Unknown code that gets the model may switch it back, unless it is
-only asked for a result under `no_grad`.
+only asked for a result under `no_grad`. A model whose layers are not known is taken to have dropout.
 """
 
 from collections.abc import Iterator
@@ -43,12 +43,7 @@ from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
 from trainlint.api.code import receiver_place
 from trainlint.api.flow import ANYTHING, records_gradients, sources_of, stays_same_object
 from trainlint.api.graphs import drops_changes_in_place
-from trainlint.api.networks import (
-    call_from_outside,
-    is_trained_through,
-    mode_switches_before,
-    starts_evaluation,
-)
+from trainlint.api.networks import call_from_outside, is_trained_through, mode_switches_before
 from trainlint.api.objects import (
     Maker,
     held_by,
@@ -57,6 +52,7 @@ from trainlint.api.objects import (
     may_be_same,
     objects,
     overlap,
+    taken_from,
     unknown_calls,
     unknown_calls_given,
     unknown_iterators,
@@ -73,13 +69,31 @@ from trainlint.api.order import (
     separating_generator,
     those_between,
 )
-from trainlint.api.roles import Autograd, Mode, Tracing, Training
+from trainlint.api.roles import Autograd, Gradients, Is, Mode, Tracing, Training
 from trainlint.api.trace import Call, Exit, Node, Value
-from trainlint.api.training import backwards, is_held_by_trainer, models_behind, models_of, training_loops
-from trainlint.rules.training.eval_mode_not_restored.mode_dependence import depends_on_mode
+from trainlint.api.training import (
+    backwards,
+    is_held_by_trainer,
+    models_behind,
+    models_of,
+    training_loops,
+    trains,
+    updates,
+)
 from trainlint.rules.training.eval_mode_not_restored.pretrained import never_switched
-from trainlint.rules.training.eval_mode_not_restored.runs import runs_of, training_runs, weight_owners
-from trainlint.rules.training.eval_mode_not_restored.setters import may_start_training, mode_setters
+from trainlint.rules.training.eval_mode_not_restored.runs import (
+    is_trained,
+    runs_of,
+    training_runs,
+    weight_owners,
+)
+from trainlint.rules.training.eval_mode_not_restored.setters import (
+    evaluation_switches,
+    may_start_training,
+    mode_setters,
+    model_switched_by,
+)
+from trainlint.rules.training.shared.mode_dependence import depends_on_mode
 
 _LIGHTNING = ("lightning", "pytorch-lightning")
 
@@ -89,13 +103,14 @@ _LIGHTNING = ("lightning", "pytorch-lightning")
 )
 def check(program: Program) -> Iterator[Report | Doubt]:
     yield from never_switched(program)
-    for switch in program.calls(Mode.EVALUATION, Mode.SETS):
-        model = switch.receiver
-        if model is None or not starts_evaluation(program, switch):
+    for switch in evaluation_switches(program):
+        if (model := model_switched_by(switch)) is None:
             continue
         if any(drops_changes_in_place(program, trace) for trace in scopes(switch, Tracing.TRACES)):
             continue
         way = path_to_next(program, switch, training_runs(program, model, switch.entry))
+        if way is None and (cause := _unknown_training(program, switch, model)):
+            yield Doubt(switch, cause, _message(program, switch, model))
         if not (way and (evaluations := _evaluations(program, model, way))):
             continue
         is_updated = _is_updated(program, model, way)
@@ -110,10 +125,7 @@ def check(program: Program) -> Iterator[Report | Doubt]:
             continue
         if not (cause or way.loop or _has_trained_before(program, model, way)):
             cause = depends.cause
-        message = (
-            f"`{program.text(receiver_place(switch) or model)}` stays in evaluation mode when training "
-            "goes on, so its dropout and batch normalisation no longer train"
-        )
+        message = _message(program, switch, model)
         if cause:
             yield Doubt(switch, cause, message)
             continue
@@ -129,6 +141,29 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         )
 
 
+def _message(program: Program, switch: Call, model: Value) -> str:
+    return (
+        f"`{program.text(receiver_place(switch) or model)}` stays in evaluation mode when training "
+        "goes on, so its dropout and batch normalisation no longer train"
+    )
+
+
+def _unknown_training(program: Program, switch: Call, model: Value) -> Cause | None:
+    """Why no training of `model` is seen in a loop that evaluates it, never switches it back, and trains."""
+    loop = next(iter(switch.loops), None)
+    setters = (setter for setter in mode_setters(program) if loop in setter.loops)
+    if loop is None or any(may_start_training(setter, model) for setter in setters):
+        return None
+    if not updates(program, loop):
+        cause = trains(program, loop).cause
+        return cause if cause and cause.reason == "unknown code" else None
+    for training in training_loops(program):
+        is_by_hand = loop in training.body.open_loops and training.driver.style != "hooks"
+        if is_by_hand and not any(training_runs(program, each, switch.entry) for each in training.models):
+            return Cause("unknown value", model)
+    return None
+
+
 # Below, `way` leads from the switch to evaluation mode to the next call of the model that is trained through.
 
 
@@ -140,6 +175,7 @@ def _stays_in_evaluation_mode(
     if is_method_shared(program, model, Mode.SETS).possibly:
         return False
     unknown = unknown_calls(program, region, on=model, doing=Mode.SETS)
+    unknown = [call for call in unknown if call not in evaluation_switches(program)]
     nearby_calls = (call for call in unknown if way.includes(call) or call in unknown_iterators(region))
     if not all(_only_computes(program, call, switch) for call in nearby_calls):
         return False
@@ -193,7 +229,9 @@ def _only_computes(program: Program, call: Call, switch: Node) -> bool:
 def _is_frozen_on_purpose(program: Program, model: Value, way: ControlPath[Call]) -> bool:
     """Whether training begins straight after an `eval()`, or an `if` chooses between the two modes."""
     switches = program.calls(Mode.SETS, inside=way.loop or way.start.entry)
-    if any(are_exclusive(program, other, way.start) for other in switches):
+    if any(
+        are_exclusive(program, other, way.start) and may_start_training(other, model) for other in switches
+    ):
         return True
     to_training, to_evaluation = mode_switches_before(program, model, way.end)
     earlier_runs = those_between(runs_of(program, model, way.end.entry), None, way.end)
@@ -214,7 +252,7 @@ def _evaluations(program: Program, model: Value, way: ControlPath[Call]) -> list
     predictions = filter(way.includes, program.calls(Training.PREDICT))
     handed = (call for call in unknown_calls_given(program, model) if not call.is_discarded)
     return [
-        *(run for run in runs if not is_trained_through(program, run)),
+        *(run for run in runs if not is_trained(program, run)),
         *(call for call in handed if way.includes(call) and not is_trained_through(program, call)),
         *(call for call in predictions if may_be_same(call.receiver or call, model)),
     ]
@@ -235,14 +273,21 @@ def _is_updated(program: Program, model: Value, way: ControlPath[Call]) -> bool:
         return True
     # With only a head to train, the rest may be meant to stay in evaluation mode.
     parts = owners & held_by(model)
+    if not program.is_a(model, Is.MODEL):  # a dict of networks
+        parts |= {owner for owner in owners if not objects(model).isdisjoint(taken_from(owner))}
     if any(depends_on_mode(program, part).possibly for part in parts):
         return True
     # Where an optimizer's weights are unknown, the losses show what is trained.
-    trained = {run for call in backwards(program, way.end.loops[0]) for run in models_behind(program, call)}
-    has_unknown_weights = any(
-        update.is_certain and not models_of(program, update.optimizer) for update in steps
-    )
-    return has_unknown_weights and bool(trained) and trained <= held_by(model)
+    if steps and all(models_of(program, update.optimizer) for update in steps):
+        return False
+    region = way.end.loops[0]
+    if backwards(program, region):
+        trained = {run for call in backwards(program, region) for run in models_behind(program, call)}
+        others = {each for each in trained - held_by(model) if not program.is_a(each, Is.LOSS_MODULE)}
+        is_stepped = any(update.is_certain for update in steps) or (bool(steps) and not owners)
+        return is_stepped and not others
+    optimizers = (call.receiver for call in program.calls(Gradients.CLEARS, inside=region) if call.receiver)
+    return any(objects(model) & (weight_owners(program, each) | objects(each)) for each in optimizers)
 
 
 def _is_undone_by_trainer(program: Program, switch: Node) -> bool:

@@ -1,13 +1,13 @@
 """The calls that run a model, and those of them that train it."""
 
-from trainlint.api import Program, remembered
-from trainlint.api.flow import ANYTHING, sources_of
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.flow import ANYTHING, PART_OF, records_gradients, sources_of
 from trainlint.api.networks import is_trained_through, outer_forwards
-from trainlint.api.objects import Maker, by_receiver, held_by, objects, unknown_calls
+from trainlint.api.objects import Maker, held_by, maker_of, objects, unknown_calls
 from trainlint.api.order import in_order, scopes
-from trainlint.api.roles import Autograd, Is, Training
+from trainlint.api.roles import Autograd, Gradients, Is, Training
 from trainlint.api.trace import Call, Entry, Value
-from trainlint.api.training import TrainingLoop
+from trainlint.api.training import TrainingLoop, backwards
 
 
 @remembered
@@ -19,15 +19,31 @@ def runs_of(program: Program, model: Value, entry: Entry) -> list[Call]:
 
 @remembered
 def _runs_by_model(program: Program) -> dict[Value, list[Call]]:
-    """With the unknown methods that compute something, such as `model.generate(x)` or `model.loss(batch)`."""
-    methods = (
+    """With the unknown calls that compute something, such as `model.generate(x)` or `nets["decoder"](x)`."""
+    unknown = (
         call
-        for call in unknown_calls(program, by=Maker.METHOD)
-        if call.given and not call.is_discarded and program.is_a(call.receiver, Is.MODEL)
-        if not scopes(call, Training.FORWARD)
-        if scopes(call, Autograd.NO_GRAD) or is_trained_through(program, call)
+        for call in unknown_calls(program, by=Maker.METHOD | Maker.CALLABLE)
+        if call.loops or scopes(call, Autograd.NO_GRAD)
+        if (call.given or call.spread) and not call.is_discarded and not scopes(call, Training.FORWARD)
+        if maker_of(call) is Maker.CALLABLE or scopes(call, Autograd.NO_GRAD) or is_trained(program, call)
     )
-    return by_receiver([*outer_forwards(program), *methods])
+    return grouped(
+        (model, run)
+        for run in (*outer_forwards(program), *unknown)
+        for holder in sources_of(program, [run.receiver or run.callee], PART_OF)
+        for model in objects(holder)
+    )
+
+
+def is_trained(program: Program, run: Call) -> bool:
+    """Whether gradients flow back through `run`. A loop that clears them has a `backward`, seen or not."""
+    if is_trained_through(program, run):
+        return True
+    if not run.loops or Training.FORWARD not in run.roles or records_gradients(program, run) is False:
+        return False
+    loop = run.loops[-1]
+    clears = any(call.loops[-1] is loop for call in program.calls(Gradients.CLEARS, inside=loop))
+    return clears and not backwards(program, loop)
 
 
 def is_optimized(program: Program, model: Value, loop: TrainingLoop) -> bool:
@@ -47,4 +63,4 @@ def weight_owners(program: Program, optimizer: Value) -> set[Value]:
 
 @remembered
 def training_runs(program: Program, model: Value, entry: Entry) -> list[Call]:
-    return [run for run in runs_of(program, model, entry) if run.loops and is_trained_through(program, run)]
+    return [run for run in runs_of(program, model, entry) if run.loops and is_trained(program, run)]

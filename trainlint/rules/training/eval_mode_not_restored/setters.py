@@ -1,12 +1,37 @@
 """What may put a model in training mode."""
 
 from trainlint.api import Program, remembered
-from trainlint.api.libraries import MODE_ATTRIBUTE
+from trainlint.api.flow import is_alias
+from trainlint.api.libraries import MODE_ATTRIBUTE, imported_packages
 from trainlint.api.networks import starts_evaluation
-from trainlint.api.objects import Maker, made_by, objects, overlap, taken_from
-from trainlint.api.order import scopes
+from trainlint.api.objects import Maker, made_by, may_be_same, objects, overlap, taken_from, unknown_calls
+from trainlint.api.order import in_order, scopes
 from trainlint.api.roles import Data, Mode, Weights
-from trainlint.api.trace import Call, Element, Node, Value, Write
+from trainlint.api.trace import Attribute, Call, Element, Item, Node, Value, Write
+
+_WRAPPED = "module"  # where PyTorch's wrappers keep the model
+
+
+@remembered
+def evaluation_switches(program: Program) -> list[Call]:
+    """Each `model.eval()`. With `train()` missing, nothing else may show that the object is a model."""
+    known = (call for call in program.calls(Mode.EVALUATION, Mode.SETS) if starts_evaluation(program, call))
+    if "torch" not in imported_packages(program):
+        return list(known)
+    calls = unknown_calls(program, by=Maker.METHOD)
+    return in_order({*known, *(call for call in calls if call.method == "eval" and not call.given)})
+
+
+def model_switched_by(switch: Call) -> Value | None:
+    """The receiver, a wrapper for `wrapper.module`, or all of `nets` for `nets[key]` with `key in nets`."""
+    match switch.receiver:
+        case Attribute(base=wrapper, attribute=attribute) if attribute == _WRAPPED:
+            return wrapper
+        case Item(base=nets, key=Element(source=keys)) if not is_alias(switch.receiver):
+            listed = keys.receiver if isinstance(keys, Call) and keys.method == "keys" else keys
+            if listed and may_be_same(listed, nets):
+                return nets
+    return switch.receiver
 
 
 @remembered

@@ -4,7 +4,7 @@ from trainlint.api import NEVER, Answer, Program, always, any_of, maybe, remembe
 from trainlint.api.flow import Way, direct_uses, inputs, is_none, number, sources_of
 from trainlint.api.libraries import DROPOUT_KEYWORD, MODE_ATTRIBUTE, row_of
 from trainlint.api.networks import forward_calls
-from trainlint.api.objects import Maker, calls_on, maker_of, member_of, objects
+from trainlint.api.objects import Maker, calls_on, made_by, maker_of, member_of, objects
 from trainlint.api.order import in_order, scopes
 from trainlint.api.roles import Is, Mode, Python, Training
 from trainlint.api.trace import Api, Attribute, Call, Class, Container, Function, Instance, Tuple, Value
@@ -13,7 +13,9 @@ from trainlint.api.trace import Api, Attribute, Call, Class, Container, Function
 def depends_on_mode(program: Program, model: Value) -> Answer:
     """Whether `model` holds dropout, batch normalisation or the like. Maybe if it has an unknown layer."""
     parts = {part for source in sources_of(program, objects(model), Way(_parts)) for part in objects(source)}
-    return any_of(_acts_by_mode(program, part) for part in in_order(parts))
+    is_unknown = made_by(model, Maker.UNKNOWN | Maker.HOLDER).always and not program.kind(model)
+    answers = (_acts_by_mode(program, part) for part in in_order(parts))
+    return maybe("unknown value", model) if is_unknown else any_of(answers)
 
 
 def _parts(program: Program, holder: Value) -> list[Value]:
