@@ -28,16 +28,20 @@ Use instead:
 
 Limits: An initializer under a condition of its own is left undecided, unless that only tests a class or picks
 another checkpoint. So is one for a part of the model, which fine-tuning may start anew on purpose, unless the
-optimizer is restored too. On a pretrained model it must reach a kind of layer that all such models have.
+optimizer is restored too. Where a pretrained or restored model is a part of what is initialized, the
+initializer must reach a kind of layer that it is known to have. A method of a model of unknown class is
+judged by the project's functions of that name.
 """
 
 from collections.abc import Iterator
 
 from trainlint.api import Doubt, Program, Report, route, rule, step
+from trainlint.api.trace import Call
 from trainlint.rules.training.init_after_restore.models import model_initializers
 from trainlint.rules.training.init_after_restore.overwrites import is_overwritten_unused
 from trainlint.rules.training.init_after_restore.pretrained import initializers_of_pretrained
 from trainlint.rules.training.init_after_restore.sessions import session_initializers
+from trainlint.rules.training.init_after_restore.unfollowed import unfollowed_initializers
 
 
 @rule("TL513", "init-after-restore", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore"))
@@ -46,8 +50,10 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         *session_initializers(program),
         *model_initializers(program),
         *initializers_of_pretrained(program),
+        *unfollowed_initializers(program),
     )
     reported = set()
+    doubts: dict[Call, Doubt] = {}
     for overwrite in sorted(dict.fromkeys(found), key=lambda overwrite: overwrite.doubt is not None):
         initializer, restore = overwrite.initializer, overwrite.restore
         if initializer in reported:
@@ -57,7 +63,7 @@ def check(program: Program) -> Iterator[Report | Doubt]:
             continue
         message = f"This initializes the weights that `{program.label(restore)}` has loaded, so they are lost"
         if cause := overwrite.doubt or answer.cause:
-            yield Doubt(initializer, cause, message)
+            doubts.setdefault(initializer, Doubt(initializer, cause, message))
         else:
             reported.add(initializer)
             yield Report(
@@ -71,3 +77,4 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                     step(initializer, "and overwritten here"),
                 ],
             )
+    yield from (doubt for initializer, doubt in doubts.items() if initializer not in reported)

@@ -1,139 +1,127 @@
 """`model.load_state_dict(state)`, then `model.apply(initialize)` or `model.init_weights()`."""
 
-import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from trainlint.api import Cause, Program, grouped, remembered
-from trainlint.api.code import named_functions, names_in, syntax
-from trainlint.api.flow import CONTENTS, sources_of, truth
 from trainlint.api.libraries import last_name
-from trainlint.api.objects import held_by, known_changes, objects, unknown_calls
-from trainlint.api.order import (
-    frames_around,
-    happens_after,
-    in_order,
-    is_earlier,
-    is_in_constructor,
-    runs_with,
-    those_between,
+from trainlint.api.objects import all_layers, held_by, known_changes, layers_in, objects
+from trainlint.api.order import frames_around, in_order, is_in_constructor, is_later, those_between
+from trainlint.api.roles import Layer, Training
+from trainlint.api.trace import Call, Constant, Frame, Function, Instance, Operation, Partial, Value, Write
+from trainlint.rules.training.init_after_restore.overwrites import Overwrite
+from trainlint.rules.training.init_after_restore.restores import (
+    is_strict,
+    restores_before,
+    restores_by_model,
+    resumes,
 )
-from trainlint.api.roles import Is, Parameter, Training, Weights
-from trainlint.api.trace import Attribute, Call, Constant, Function, Item, Node, Partial, Value, Write
-from trainlint.rules.training.init_after_restore.overwrites import Overwrite, last_restore
 from trainlint.rules.training.init_after_restore.setters import (
+    BODY_LAYERS,
+    LAYERS,
     call_on_model,
     first_value_setters,
     reaches_layers,
+    stays_at_top,
     wholes_of,
 )
 
-# The usual names for the initializer of a whole model, unlike `reset_head`.
-_WHOLE_INITIALIZER = re.compile(r"_*(re_?)?(init|initiali[sz]e|reset)_(all_|model_)?(weights?|param(eter)?s)")
-_DRAWS = re.compile(r"(\w+_)?(normal|uniform)_|apply|reset_parameters")
-_BODY_LAYERS = ("Conv2d", "Embedding")  # a new head has neither
-
 
 def model_initializers(program: Program) -> Iterator[Overwrite]:
-    """Each call that initializes a restored model or a part of it, with the last restore into that model."""
-    if not _restores_by_model(program):
-        return
-    for setter in first_value_setters(program):
-        yield from _of_whole(program, setter) or _of_part(program, setter)
-    for call in (*unknown_calls(program), *program.calls(Weights.VISITS_PARTS)):
-        name = _unseen_function(call)
-        if call.receiver and _WHOLE_INITIALIZER.fullmatch(name):
-            for restore in _restore_before(program, call.receiver, call):
-                is_shown = _is_strict(program, restore) and name in _drawing_functions(program)
-                yield Overwrite(call, restore, None if is_shown else Cause("unknown code", call))
+    """Each call that initializes a restored model or a part of it, with a restore into that model."""
+    if restores_by_model(program):
+        for setter in first_value_setters(program):
+            yield from _of_whole(program, setter) or of_part(
+                program, setter, _initialized_by(program, setter)
+            )
 
 
-def _unseen_function(call: Call) -> str:
-    """The `init_weights` of `model.init_weights()` or of `model.apply(model.init_weights)`."""
-    if Weights.VISITS_PARTS not in call.roles:
-        return call.method or ""
-    function = next(iter(call.given), None)
-    return function.attribute if isinstance(function, Attribute) else ""
+def _initialized_by(program: Program, setter: Call) -> Value | None:
+    visit = call_on_model(program, setter)
+    return visit.receiver if visit else setter.subject
 
 
 def _of_whole(program: Program, setter: Call) -> list[Overwrite]:
     visit = call_on_model(program, setter)
-    if visit and visit.receiver and (restores := _restore_before(program, visit.receiver, visit)):
-        reaches_body = any(reaches_layers(program, setter, layer) for layer in _BODY_LAYERS)
-        return [
-            _overwrite(visit, restore, reaches_body or _is_strict(program, restore)) for restore in restores
-        ]
+    if not (visit and visit.receiver and (restores := restores_before(program, visit.receiver, visit))):
+        return []
+    model = visit.receiver
+    reached = {layer for layer in LAYERS if reaches_layers(program, setter, layer)}
+    if stays_at_top(visit) and len(reached) < len(LAYERS):
+        reached = set()  # which layers lie at the top is not known
+    reaches_body = not reached.isdisjoint(BODY_LAYERS)
     return [
-        _overwrite(frame.call, restore, _is_strict(program, restore))
-        for frame in reversed(list(frames_around(setter)))
-        if _WHOLE_INITIALIZER.fullmatch(frame.function.definition.name)
-        for model in frame.call.arguments[:1]
-        for restore in _restore_before(program, model, frame.call)
-    ][:1]
+        _overwrite(visit, restore, reaches_body or (bool(reached) and is_strict(program, restore)))
+        for restore in restores
+        if (reaches_body and visit is not setter) or not has_new_part(program, model, restore, visit)
+    ]
 
 
-def _of_part(program: Program, setter: Call) -> list[Overwrite]:
+def of_part(program: Program, setter: Call, part: Value | None) -> list[Overwrite]:
     """Fine-tuning may start a part anew on purpose. A run that resumes, with its optimizer, does not."""
-    visit = call_on_model(program, setter)
-    wholes = wholes_of(program, visit.receiver if visit else setter.subject)
+    visit, found = call_on_model(program, setter), []
+    wholes = wholes_of(program, part)
     for model in dict.fromkeys(model for whole in wholes for model in _restored_around(program, whole)):
-        for restore in _restore_before(program, model, setter):
-            outermost = [frame.call for frame in frames_around(setter) if not restore.is_inside(frame)][-1:]
-            initializer = visit if visit and not outermost else next(iter(outermost), setter)
-            if not is_in_constructor(setter, restore.frame):
-                return [_overwrite(initializer, restore, _resumes(program, restore))]
-    return []
+        for restore in restores_before(program, model, setter):
+            if is_in_constructor(setter, restore.frame) and not _is_in_same_constructor(setter, restore):
+                continue
+            if has_new_part(program, model, restore, setter):
+                continue
+            frames = [frame for frame in frames_around(setter) if not restore.is_inside(frame)]
+            initializer = frames[-1].call if frames else visit or setter
+            is_mistake = resumes(program, restore, initializer) or any(
+                _sets_most_of(program, frame, model, is_strict(program, restore)) for frame in frames[-1:]
+            )
+            found.append(_overwrite(initializer, restore, is_mistake))
+    return found
+
+
+def _is_in_same_constructor(setter: Call, restore: Call) -> bool:
+    constructors = (frame for frame in frames_around(setter) if frame.function.definition.name == "__init__")
+    return all(map(restore.is_inside, constructors))
+
+
+@remembered
+def _sets_most_of(program: Program, frame: Frame, model: Value, is_all_loaded: bool) -> bool:
+    """Whether a call initializes more than a new head: most layers of `model`, or an embedding and more."""
+    setters = those_between(first_value_setters(program), frame, None)
+    reached = {
+        made
+        for setter in takewhile(lambda setter: setter.is_inside(frame), setters)
+        for whole in wholes_of(program, _initialized_by(program, setter))
+        for made in objects(whole)
+    }
+    parts = _parts_with_weights(program, model)
+    while len(parts) == 1 and isinstance(parts[0], Instance):  # a wrapper around the network
+        if parts[0] in reached:
+            return True
+        parts = [part for part in _parts_with_weights(program, parts[0]) if is_later(part, parts[0])]
+    touched = [part for part in parts if not reached.isdisjoint(all_layers(program, part))]
+    has_embedding = is_all_loaded and any(last_name(part) == "Embedding" for part in touched)
+    return len(touched) > 1 and (has_embedding or 3 * len(touched) > 2 * len(parts))
+
+
+def _parts_with_weights(program: Program, model: Value) -> list[Value]:
+    """A list of layers counts, whatever is known of its items."""
+    return [
+        part
+        for part in dict.fromkeys(layers_in(program, model))
+        if not isinstance(part, Call)
+        or not part.roles.isdisjoint({Training.MAKES_WEIGHTS, Layer.CHAINS, Layer.LISTS})
+        or not part.roles
+    ]
 
 
 def _overwrite(initializer: Call, restore: Call, is_mistake: bool) -> Overwrite:
     return Overwrite(initializer, restore, None if is_mistake else Cause("purpose", initializer))
 
 
-def _restore_before(program: Program, model: Value, initializer: Call) -> list[Call]:
-    """The last restore into `model`, unless another is sure to follow or `model` has had a new part since."""
-    by_model = _restores_by_model(program)
-    own = in_order({call for made in objects(model) for call in by_model.get(made, ())})
-    own = [call for call in own if call.entry is initializer.entry]
-    restore = last_restore(program, [call for call in own if is_earlier(call, initializer)], initializer)
-    later = [call for call in own if is_earlier(initializer, call)]
-    if restore is None or any(happens_after(program, later, call).always for call in (restore, initializer)):
-        return []
-    # After `model.head = Linear(...)`, the initializer may be meant for the new part.
-    changes = those_between(known_changes(program, model), restore, initializer)
-    return [] if any(map(_may_add_part, changes)) else [restore]
-
-
-def _may_add_part(change: Node) -> bool:
-    return not (isinstance(change, Write) and isinstance(change.value, (Constant, Function, Partial)))
-
-
-@remembered
-def _restores_by_model(program: Program) -> dict[Value, list[Call]]:
-    return grouped(
-        (made, restore)
-        for restore in program.calls(Weights.RESTORES)
-        for into in _restored_by(program, restore)
-        if not program.is_a(into, Is.OPTIMIZER)
-        for made in objects(into)
+def has_new_part(program: Program, model: Value, restore: Call, initializer: Call) -> bool:
+    """After `model.head = Linear(...)`, the initializer may be meant for the new part."""
+    return any(
+        not (isinstance(change, Write) and isinstance(change.value, (Constant, Function, Partial, Operation)))
+        for change in those_between(known_changes(program, model), restore, initializer)
     )
-
-
-def _restored_by(program: Program, restore: Call) -> list[Value]:
-    """Some restores fill a dict in place, which holds the model or its `state_dict()`."""
-    into = restore.argument(Parameter.MODEL) or restore.subject
-    if into is None or program.is_a(into, Is.MODEL, Is.OPTIMIZER) or into is restore.receiver:
-        return [into] if into else []
-    return [held for held in sources_of(program, [into], _STATE_OF) if not isinstance(held, Constant)]
-
-
-def _state_of(_: Program, value: Value) -> list[Value]:
-    if isinstance(value, Item):
-        return [value.base]
-    if isinstance(value, Call) and last_name(value).endswith("state_dict") and value.subject:
-        return [value.subject]
-    return []
-
-
-_STATE_OF = CONTENTS.also(_state_of)
 
 
 def _restored_around(program: Program, part: Value) -> list[Value]:
@@ -142,35 +130,4 @@ def _restored_around(program: Program, part: Value) -> list[Value]:
 
 @remembered
 def _restored_by_part(program: Program) -> dict[Value, list[Value]]:
-    return grouped((part, model) for model in _restores_by_model(program) for part in held_by(model))
-
-
-def _is_strict(program: Program, restore: Call) -> bool:
-    return restore.argument("strict") is None or truth(program, restore.argument("strict")) is not False
-
-
-def _resumes(program: Program, restore: Call) -> bool:
-    of_optimizers = [
-        call
-        for call in program.calls(Weights.RESTORES, Training.LOADS_STATE)
-        if any(program.is_a(into, Is.OPTIMIZER) for into in _restored_by(program, call))
-    ]
-    return _is_strict(program, restore) and runs_with(program, of_optimizers, restore).always
-
-
-@remembered
-def _drawing_functions(program: Program) -> set[str]:
-    """The names of the project's initializers that draw first values, themselves or in a helper."""
-    functions = named_functions(program)
-    initializers = [function for function in functions if _WHOLE_INITIALIZER.fullmatch(function.name)]
-    named = {name for function in initializers for name in names_in(function)}
-    helpers = {function.name for function in functions if function.name in named and _draws(function)}
-    return {
-        function.name
-        for function in initializers
-        if _draws(function) or not helpers.isdisjoint(names_in(function))
-    }
-
-
-def _draws(function: syntax.Function) -> bool:
-    return any(map(_DRAWS.fullmatch, names_in(function)))
+    return grouped((part, model) for model in restores_by_model(program) for part in held_by(model))

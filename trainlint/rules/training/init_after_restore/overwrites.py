@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from trainlint.api import NEVER, Answer, Cause, Program, always, remembered
-from trainlint.api.code import syntax
 from trainlint.api.flow import ANYTHING, is_operation, sources_of
 from trainlint.api.graphs import fetched_by, graph_runs
 from trainlint.api.objects import unknown_calls
@@ -19,6 +18,7 @@ from trainlint.api.order import (
 )
 from trainlint.api.roles import Graph, Is, Training, Weights
 from trainlint.api.trace import Call, Carried, Choice, Guard, Operation
+from trainlint.rules.training.init_after_restore.setters import picks_class
 
 _USES_WEIGHTS = (Training.PREDICT, Training.FITS, Weights.SAVES, Weights.COPYABLE_VIEW, Weights.READS)
 _TESTED = ANYTHING.only_through(lambda value: isinstance(value, Operation))
@@ -52,8 +52,8 @@ def is_overwritten_unused(program: Program, restore: Call, initializer: Call) ->
 
 def _ignores_restore(program: Program, guard: Guard) -> bool:
     """Whether `guard` tests a class, or picks between first values and another checkpoint, by a setting."""
-    if isinstance(guard.syntax, syntax.Call):
-        return True  # it only says which class's method runs
+    if picks_class(guard):
+        return True
     operands = sources_of(program, [guard.test], _TESTED)
     if is_type_test(guard.test):
         return not any(is_operation(operand, "and", "or") for operand in operands)

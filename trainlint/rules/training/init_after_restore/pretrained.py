@@ -1,53 +1,130 @@
-"""`self.encoder = AutoModel.from_pretrained(name)`, then `self.apply(initialize)`."""
+"""`self.encoder = AutoModel.from_pretrained(name)` or a restored part, then `self.apply(initialize)`."""
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, remembered
-from trainlint.api.flow import OBJECT, truth, uses_of
-from trainlint.api.libraries import imported_packages, last_name
-from trainlint.api.objects import held_by, may_be_same
-from trainlint.api.order import in_order, is_earlier
-from trainlint.api.roles import Is
-from trainlint.api.trace import Call, Write
+from trainlint.api import Cause, Program, remembered
+from trainlint.api.flow import direct_uses, inputs, reachable, truth
+from trainlint.api.libraries import imported_packages, last_name, package_of, words
+from trainlint.api.networks import construction_of
+from trainlint.api.objects import all_layers, known_changes, may_be_same, objects
+from trainlint.api.order import in_order, those_between
+from trainlint.api.roles import Is, Layer, Python, Training
+from trainlint.api.trace import Attribute, Call, Container, Element, Instance, Item, Tuple, Value, Write
 from trainlint.rules.training.init_after_restore.overwrites import Overwrite
+from trainlint.rules.training.init_after_restore.restores import restores_before, restores_by_model
 from trainlint.rules.training.init_after_restore.setters import (
+    LAYERS,
     call_on_model,
     first_value_setters,
     reaches_layers,
+    stays_at_top,
+    wholes_of,
 )
+
+_LOADING_METHODS = words("from_pretrained load_from_checkpoint")
+_PRETRAINED_SWITCHES = ("pretrained", "weights", "encoder_weights")
+_HEADS = words("classifier fc head heads")  # as the libraries call them
+_LIBRARIES_OF_IMAGES = words("pretrainedmodels segmentation_models_pytorch timm torchvision")
 
 
 def initializers_of_pretrained(program: Program) -> Iterator[Overwrite]:
-    """Each call that initializes the layers of a pretrained model, with the call that made the model."""
+    """Each call that goes through the layers of a loaded model, with the call that loaded it."""
     for setter in first_value_setters(program):
         visit = call_on_model(program, setter)
-        if visit and visit.receiver and visit is not setter:
-            for model, layer in _pretrained_parts(program, visit):
-                if reaches_layers(program, setter, layer):
-                    yield Overwrite(visit, model)
+        part = visit.receiver if visit else setter.subject
+        for whole in wholes_of(program, part)[1:] if isinstance(part, (Attribute, Item)) else ():
+            for load, _ in pretrained_as(program, whole):
+                yield Overwrite(visit or setter, load, Cause("purpose", visit or setter))
+        if not (visit and visit.receiver and visit is not setter) or stays_at_top(visit):
+            continue
+        reached = {layer for layer in LAYERS if reaches_layers(program, setter, layer)}
+        for load, layers in _loaded_parts(program, visit):
+            if not reached.isdisjoint(layers):
+                yield Overwrite(visit, load)
+            elif reached and not layers:
+                yield Overwrite(visit, load, Cause("unknown value", load.subject or load))
 
 
 @remembered
-def _pretrained_parts(program: Program, visit: Call) -> list[tuple[Call, str]]:
-    """The pretrained models that `visit` goes through, each with a class of layer that it is sure to have."""
-    parts = in_order(held_by(visit.receiver)) if visit.receiver else []
-    return [
-        (part, layer)
-        for part in parts
-        if isinstance(part, Call) and (layer := _pretrained_layer(program, part))
-        if may_be_same(part, visit.receiver or part) or _is_attached_before(program, part, visit)
-    ]
+def _loaded_parts(program: Program, visit: Call) -> list[tuple[Call, set[str]]]:
+    """The loads into what `visit` goes through, each with the classes of layers that it is sure to fill."""
+    if visit.receiver is None:
+        return []
+    found, whole = [], objects(visit.receiver)
+    for part in reachable(in_order(whole), lambda holder: _parts_at(program, holder, visit)):
+        if isinstance(part, Call) and (layer := _pretrained_layer(program, part, part in whole)):
+            found.append((part, {layer}))
+        if part not in whole and part in restores_by_model(program):
+            found += [(load, _layers_loaded(program, part)) for load in restores_before(program, part, visit)]
+    # As in `for name, child in self.named_children(): child.load_state_dict(state[name])`.
+    for part in _restored_in_turn(program):
+        sources = (each.receiver for each in wholes_of(program, part) if isinstance(each, Call))
+        if any(source and may_be_same(source, visit.receiver) for source in sources):
+            layers = _layers_loaded(program, visit.receiver) - {"Linear"}
+            found += [(load, layers) for load in restores_before(program, part, visit)]
+    return found
 
 
-def _is_attached_before(program: Program, part: Call, visit: Call) -> bool:
-    stores = (use for use in uses_of(program, [part], OBJECT) if isinstance(use, Write))
-    return any(store.kind == "attribute" and is_earlier(store, visit) for store in stores)
+@remembered
+def _restored_in_turn(program: Program) -> list[Value]:
+    return [part for part in restores_by_model(program) if isinstance(part, (Element, Item))]
 
 
-def _pretrained_layer(program: Program, model: Call) -> str | None:
+def _layers_loaded(program: Program, model: Value) -> set[str]:
+    made: list[Value] = all_layers(program, model)
+    for part in objects(model):
+        if isinstance(part, Instance) and (construction := construction_of(program, part)):
+            made += program.calls(Training.MAKES_WEIGHTS, inside=construction)
+    return {last_name(layer) for layer in made}.intersection(LAYERS)
+
+
+def _parts_at(program: Program, holder: Value, visit: Call) -> list[Value]:
+    """What `holder` holds when `visit` runs, or for a piece such as `net.features`, what it is cut from."""
+    parts: list[Value] = []
+    match holder:
+        case Container() | Tuple():
+            parts = inputs(holder)
+        case Item() | Element():
+            parts = inputs(holder)[:1]
+        case Attribute() if _is_body_of_base(program, holder):
+            parts = [holder.base]
+        case Call(receiver=Value() as whole) if stays_at_top(holder):
+            parts = [whole]
+        case Call() if (
+            not holder.roles.isdisjoint({Layer.CHAINS, Layer.LISTS, Python.SAME_ITEMS, Python.COPIES})
+            or package_of(holder) == "collections"
+        ):
+            parts = holder.given
+    if isinstance(holder, Instance):
+        writes = those_between(known_changes(program, holder), None, visit)
+        parts = [write.value for write in writes if isinstance(write, Write) and write.kind == "attribute"]
+    return [made for part in parts for made in in_order(objects(part))]
+
+
+def _is_body_of_base(program: Program, piece: Attribute) -> bool:
+    """Whether `piece` is layers of its base, and not a size, a setting or a new head."""
+    if piece.attribute in _HEADS:
+        return False
+    return any(
+        isinstance(use, Call) and (piece in objects(use.callee) or Layer.CHAINS in use.roles)
+        for use in direct_uses(program, piece)
+    )
+
+
+def pretrained_as(program: Program, model: Value) -> list[tuple[Call, str]]:
+    """The calls that may have made `model` with trained weights, each with a class of layer that it has."""
+    made = (each for each in in_order(objects(model)) if isinstance(each, Call))
+    return [(call, layer) for call in made if (layer := _pretrained_layer(program, call, True))]
+
+
+def _pretrained_layer(program: Program, model: Call, is_model: bool) -> str | None:
     """Every transformer has linear layers, and every model of images has a convolution."""
-    if last_name(model) == "from_pretrained":
-        return "Linear" if program.is_a(model, Is.MODEL) else None
-    choice = model.keywords.get("pretrained") or model.keywords.get("weights")
-    is_of_images = program.is_a(model, Is.MODEL) or "torchvision" in imported_packages(program)
-    return "Conv2d" if choice and is_of_images and truth(program, choice) is not False else None
+    if last_name(model) in _LOADING_METHODS:
+        return "Linear" if is_model or program.is_a(model, Is.MODEL) else None  # it may be a tokenizer
+    choice = model.argument(*_PRETRAINED_SWITCHES)
+    if choice is None or truth(program, choice) is False:
+        return None
+    is_of_images = program.is_a(model, Is.MODEL) or not _LIBRARIES_OF_IMAGES.isdisjoint(
+        imported_packages(program)
+    )
+    return "Conv2d" if is_of_images else None

@@ -1,0 +1,105 @@
+"""The calls that load weights, by the model that they load into."""
+
+from itertools import islice
+
+from trainlint.api import Program, grouped, remembered
+from trainlint.api.flow import ANYTHING, CONTENTS, sources_of, truth
+from trainlint.api.libraries import last_name
+from trainlint.api.objects import calls_on, objects
+from trainlint.api.order import (
+    are_exclusive,
+    happens_after,
+    in_order,
+    latest_before,
+    runs_with,
+    those_between,
+)
+from trainlint.api.roles import Is, Parameter, Ranks, Training, Weights
+from trainlint.api.trace import Call, Constant, Item, Value
+
+_MOST_RESTORES = 6  # before one initializer
+
+
+@remembered
+def restores_by_model(program: Program) -> dict[Value, list[Call]]:
+    return grouped(
+        (made, restore)
+        for restore in program.calls(Weights.RESTORES, Weights.RESTORES_PREPARED)
+        for into in _restored_by(program, restore)
+        if not program.is_a(into, Is.OPTIMIZER)
+        for made in objects(into)
+    )
+
+
+def restores_before(program: Program, model: Value, initializer: Call) -> list[Call]:
+    """The latest restores into `model` that can run before `initializer`, unless another must follow."""
+    by_model = restores_by_model(program)
+    own = in_order({call for made in objects(model) for call in by_model.get(made, ())})
+    own = [call for call in own if call.entry is initializer.entry]
+    later = those_between(own, initializer, None)
+    if later and happens_after(program, later, initializer).always:
+        return []
+    return [
+        restore
+        for restore in islice(latest_before(own, initializer), _MOST_RESTORES)
+        if runs_with(program, restore, initializer).possibly
+        if not (later and happens_after(program, later, restore).always)
+    ]
+
+
+def _restored_by(program: Program, restore: Call) -> list[Value]:
+    """Some restores fill a dict in place, which holds the model or its `state_dict()`."""
+    if Weights.RESTORES_PREPARED in restore.roles:
+        calls = those_between(calls_on(program, restore.receiver or restore), None, restore)
+        given = (value for call in calls if Ranks.MANAGES_LOADER in call.roles for value in call.given)
+        return [value for value in given if program.is_a(value, Is.MODEL, Is.OPTIMIZER)]
+    into = restore.argument(Parameter.MODEL) or restore.subject
+    if into is None or program.is_a(into, Is.MODEL, Is.OPTIMIZER) or into is restore.receiver:
+        return [into] if into else []
+    return [held for held in sources_of(program, [into], _STATE_OF) if not isinstance(held, Constant)]
+
+
+def _state_of(_: Program, value: Value) -> list[Value]:
+    if isinstance(value, Item):
+        return [value.base]
+    if isinstance(value, Call) and last_name(value).endswith("state_dict") and value.subject:
+        return [value.subject]
+    return []
+
+
+_STATE_OF = CONTENTS.also(_state_of)
+
+
+def is_strict(program: Program, restore: Call) -> bool:
+    return restore.argument("strict") is None or truth(program, restore.argument("strict")) is not False
+
+
+def resumes(program: Program, restore: Call, initializer: Call) -> bool:
+    """Whether an optimizer is restored along with the weights, on a path that leads to `initializer`."""
+    of_optimizers = _optimizer_restores(program)
+    if is_strict(program, restore) and runs_with(program, of_optimizers, restore).always:
+        return True
+    checkpoint = _checkpoint_of(program, restore)
+    return any(
+        not checkpoint.isdisjoint(_checkpoint_of(program, other))
+        and not are_exclusive(program, other, restore)
+        and happens_after(program, initializer, other).always
+        for other in of_optimizers[:_MOST_RESTORES]
+    )
+
+
+@remembered
+def _optimizer_restores(program: Program) -> list[Call]:
+    return [
+        call
+        for call in program.calls(Weights.RESTORES, Training.LOADS_STATE)
+        if any(program.is_a(into, Is.OPTIMIZER) for into in _restored_by(program, call))
+    ]
+
+
+@remembered
+def _checkpoint_of(program: Program, restore: Call) -> set[Value]:
+    """The dicts that the restored state is an item of."""
+    way = ANYTHING.stopping_at(lambda value: isinstance(value, Call) and not value.receiver)
+    items = (source for source in sources_of(program, restore.given[:1], way) if isinstance(source, Item))
+    return {made for item in items for made in objects(item.base) if isinstance(made, Call)}

@@ -1,0 +1,96 @@
+"""Initializers that are not followed, because the class of the model is not known."""
+
+import re
+from collections.abc import Iterator
+
+from trainlint.api import Cause, Program, grouped, remembered
+from trainlint.api.code import named_functions, names_in, syntax
+from trainlint.api.objects import Maker, unknown_calls
+from trainlint.api.roles import Weights
+from trainlint.api.trace import Attribute, Call, Function, Partial
+from trainlint.rules.training.init_after_restore.models import has_new_part, of_part
+from trainlint.rules.training.init_after_restore.overwrites import Overwrite
+from trainlint.rules.training.init_after_restore.pretrained import pretrained_as
+from trainlint.rules.training.init_after_restore.restores import is_strict, restores_before, resumes
+from trainlint.rules.training.init_after_restore.setters import BODY_LAYERS, visits_parts
+
+_INITIALIZER = re.compile(r"(^|_)(re)?(init|initiali[sz]e|reset)(_|$)")
+# The usual names for the initializer of a whole model, unlike `reset_head`.
+_WHOLE_INITIALIZER = re.compile(
+    r"_*(re_?)?(init|initiali[sz]e|reset)_(all_|model_)?(weights?|param(eter)?s)|weights?_init"
+)
+_DRAWS = re.compile(r"(\w+_)?(normal|uniform)_|apply|reset_parameters")
+
+
+def unfollowed_initializers(program: Program) -> Iterator[Overwrite]:
+    """The project's functions of the same name show what such a call does."""
+    procedures = (call for call in unknown_calls(program, by=Maker.METHOD) if call.is_discarded)
+    for call in dict.fromkeys((*procedures, *program.calls(Weights.VISITS_PARTS))):
+        name = _unfollowed_function(program, call)
+        if not (call.receiver and _INITIALIZER.search(name)):
+            continue
+        for load, layer in pretrained_as(program, call.receiver):
+            if (
+                visits_parts(program, call)
+                and _draws(program, name)
+                and layer in _mentioned_by(program, name)
+            ):
+                yield Overwrite(call, load)
+            elif _WHOLE_INITIALIZER.fullmatch(name):
+                yield Overwrite(call, load, Cause("unknown code", call))
+        if restores := restores_before(program, call.receiver, call):
+            yield from _of_whole(program, call, name, restores)
+            continue
+        for part in of_part(program, call, call.receiver):
+            if _draws(program, name):
+                yield Overwrite(call, part.restore, part.doubt)
+            elif _WHOLE_INITIALIZER.fullmatch(name):
+                yield Overwrite(call, part.restore, Cause("unknown code", call))
+
+
+def _of_whole(program: Program, call: Call, name: str, restores: list[Call]) -> Iterator[Overwrite]:
+    if not (_WHOLE_INITIALIZER.fullmatch(name) or _draws(program, name)):
+        return
+    reaches_body = not _mentioned_by(program, name).isdisjoint(BODY_LAYERS)
+    for restore in restores:
+        if call.receiver and not reaches_body and has_new_part(program, call.receiver, restore, call):
+            continue
+        is_for_all = _WHOLE_INITIALIZER.fullmatch(name) and is_strict(program, restore)
+        if not _draws(program, name):
+            yield Overwrite(call, restore, Cause("unknown code", call))
+        elif reaches_body or is_for_all or resumes(program, restore, call):
+            yield Overwrite(call, restore)
+        else:
+            yield Overwrite(call, restore, Cause("purpose", call))
+
+
+def _unfollowed_function(program: Program, call: Call) -> str:
+    """The `init_weights` of `model.init_weights()` or of `model.apply(model.init_weights)`."""
+    if not visits_parts(program, call):
+        return call.method or ""
+    function = next(iter(call.given), None)
+    if isinstance(function, Partial):
+        function = function.callee
+    if isinstance(function, Function) and call.is_opaque:
+        return function.definition.name
+    return function.attribute if isinstance(function, Attribute) else ""
+
+
+def _draws(program: Program, name: str) -> bool:
+    """Whether the project's functions `name` draw first values, and load none."""
+    mentioned = _mentioned_by(program, name)
+    return any(map(_DRAWS.fullmatch, mentioned)) and not any(word.startswith("load") for word in mentioned)
+
+
+@remembered
+def _mentioned_by(program: Program, name: str) -> set[str]:
+    """The names in the project's functions `name`, and in the initializers that those call."""
+    by_name = _functions_by_name(program)
+    own = {word for function in by_name.get(name, ()) for word in names_in(function)}
+    helpers = (function for word in own if "init" in word.strip("_") for function in by_name.get(word, ()))
+    return own.union(*(names_in(function) for function in helpers if function.name != "__init__"))
+
+
+@remembered
+def _functions_by_name(program: Program) -> dict[str, list[syntax.Function]]:
+    return grouped((function.name, function) for function in named_functions(program))
