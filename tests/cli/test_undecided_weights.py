@@ -45,7 +45,8 @@ RATE = """
 import torch
 
 def decay(optimizer):
-    {} = optimizer.param_groups[0]["lr"] / 2
+    optimizer.step()
+    {} = 0.01
 """
 
 

@@ -28,7 +28,8 @@ unfrozen that later code hands to NumPy or changes in place, or that a Keras opt
 
 Limits: An attribute that an object sets on itself, or that the same file reads, is the project's own. Keras 3
 must be declared. Freezing a new tensor that needs no gradient anyway is not reported, nor is unfreezing a new
-`Parameter`. A real name on an object whose class is not known is left undecided.
+`Parameter`. An object whose class is not known must be used as only a module or an optimizer is; otherwise a
+real name on it is left undecided.
 """
 
 from collections.abc import Iterator

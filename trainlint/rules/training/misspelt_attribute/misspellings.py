@@ -6,12 +6,24 @@ from difflib import SequenceMatcher
 from functools import cache
 
 from trainlint.api import Place, Program, remembered
-from trainlint.api.code import place_of, syntax
-from trainlint.api.flow import GRADIENT, direct_uses, sources_of, truth
-from trainlint.api.libraries import GRADIENT_FLAG, imported_packages, words
+from trainlint.api.code import parts_of, place_of, project_code, syntax
+from trainlint.api.flow import (
+    CONTENTS_OR_ITEMS,
+    GRADIENT,
+    OBJECT,
+    PART_OF,
+    UP_TO_CALLS,
+    direct_uses,
+    options,
+    sources_of,
+    through_calls,
+    truth,
+)
+from trainlint.api.libraries import GRADIENT_FLAG, WEIGHT_ATTRIBUTES, imported_packages, last_name, words
+from trainlint.api.networks import WEIGHT_LISTINGS
 from trainlint.api.objects import calls_on, member_of, objects
 from trainlint.api.order import is_in_method_of
-from trainlint.api.roles import Is, Training
+from trainlint.api.roles import Gradients, Is, Python, Training
 from trainlint.api.trace import (
     Api,
     Attribute,
@@ -67,8 +79,10 @@ _MISPLACED = (
     ),
 )
 _MISPLACED_NAMES = {misplaced.name for misplaced in _MISPLACED}
+_RATES = {misplaced.name: misplaced for misplaced in _MISPLACED if misplaced.owner == "torch.Optimizer"}
 _ON_APPARENT_MODULE = Misplaced(GRADIENT_FLAG, "torch.Module", "{owner}.requires_grad_({value})")
 _MODULE_METHODS = words("eval load_state_dict named_parameters parameters state_dict train")  # no tensor's
+_COPIED_FROM = OBJECT.also(through_calls(Python.COPIES))
 
 # Similarities by `difflib`. One wrong letter in `trainable` gives 0.889, and in `requires_grad` 0.923.
 _CLOSE = 0.85  # on an object of the right kind
@@ -131,6 +145,8 @@ def _meant(program: Program, owner: Value, name: str) -> Setting | Misplaced | N
             return misplaced if not misplaced.since_keras_3 or _is_keras_3(program) else None
     if name == GRADIENT_FLAG and _is_used_as_module(program, owner):
         return _ON_APPARENT_MODULE
+    if name in _RATES and _is_used_as_optimizer(program, owner, name):
+        return _RATES[name]
     for setting, similarity in _similar_settings(name):
         if _has_setting(program, owner, setting) or (
             setting.is_distinctive and similarity >= _VERY_CLOSE and not _takes_any_name(program, owner)
@@ -141,26 +157,79 @@ def _meant(program: Program, owner: Value, name: str) -> Setting | Misplaced | N
 
 def _guessed(program: Program, owner: Value, name: str) -> Misplaced | None:
     kind = program.kind(owner)
-    has_groups = any(
-        isinstance(use, Attribute) and use.attribute == "param_groups" for use in direct_uses(program, owner)
-    )
     for misplaced in _MISPLACED:
-        is_of_kind = (
-            kind.is_a(misplaced.owner) if kind else has_groups and misplaced.owner == "torch.Optimizer"
-        )
-        if misplaced.name == name and is_of_kind and not misplaced.since_keras_3:
+        if misplaced.name == name and kind and kind.is_a(misplaced.owner) and not misplaced.since_keras_3:
             return misplaced
-    return None
+    if kind or not _may_be_pytorch_object(program, owner):
+        return None
+    if name in _RATES:
+        return _RATES[name] if _reads_groups(program, owner) or _gets(program, owner, "step") else None
+    sources = sources_of(program, [owner], UP_TO_CALLS)
+    is_weight = any(last_name(source) in WEIGHT_ATTRIBUTES | WEIGHT_LISTINGS for source in sources)
+    is_part = any(program.is_a(source, Is.MODEL) for source in sources_of(program, [owner], PART_OF))
+    return _ON_APPARENT_MODULE if name == GRADIENT_FLAG and is_part and not is_weight else None
+
+
+def _may_be_pytorch_object(program: Program, owner: Value) -> bool:
+    """Other frameworks have the same methods, so PyTorch must be the only one that `owner` can be from."""
+    packages = imported_packages(program)
+    has_torch = not packages.isdisjoint({"torch", "lightning", "pytorch_lightning"})
+    return (
+        has_torch
+        and packages.isdisjoint({"jittor", "mindspore", "paddle"})
+        and not _takes_any_name(program, owner)
+    )
+
+
+def _gets(program: Program, owner: Value, *methods: str) -> bool:
+    return any(call.method in methods for call in calls_on(program, owner))
 
 
 def _is_used_as_module(program: Program, owner: Value) -> bool:
-    """Whether `owner` gets a method of modules, where PyTorch is the only framework that it can be from."""
-    packages = imported_packages(program)
-    if "torch" not in packages or not packages.isdisjoint({"jittor", "mindspore", "paddle"}):
+    """Whether `owner` is called, gets a method of modules, or is copied or listed from a module."""
+    if not _may_be_pytorch_object(program, owner) or any(
+        program.is_a(part, Is.TENSOR) for part in objects(owner)
+    ):
         return False
-    if _takes_any_name(program, owner) or any(program.is_a(part, Is.TENSOR) for part in objects(owner)):
+    for source in sources_of(program, [owner], _COPIED_FROM):
+        is_listed = isinstance(source, Element) and last_name(source.source) in ("children", "modules")
+        is_called = any(
+            isinstance(use, Call) and source in options(use.callee) for use in direct_uses(program, source)
+        )
+        if is_listed or is_called or _gets(program, source, *_MODULE_METHODS):
+            return True
+    return False
+
+
+def _is_used_as_optimizer(program: Program, owner: Value, name: str) -> bool:
+    """Whether `owner` acts as PyTorch's optimizers do, and no class of the project that steps has `name`."""
+    if not _may_be_pytorch_object(program, owner):
         return False
-    return any(call.method in _MODULE_METHODS for call in calls_on(program, owner))
+    is_optimizer = (
+        _reads_groups(program, owner)
+        or _gets(program, owner, "zero_grad")
+        or any(call.method == "step" and "closure" in call.keywords for call in calls_on(program, owner))
+        or any(
+            last_name(source) == "optimizers" or Gradients.GIVES_OPTIMIZERS in source.roles
+            for source in sources_of(program, [owner], CONTENTS_OR_ITEMS)
+        )
+    )
+    return is_optimizer and name not in _attributes_of_own_optimizers(program)
+
+
+def _reads_groups(program: Program, owner: Value) -> bool:
+    return any(last_name(use) == "param_groups" for use in direct_uses(program, owner))
+
+
+@remembered
+def _attributes_of_own_optimizers(program: Program) -> set[str]:
+    """What the project's classes with a `step` and a `zero_grad` of their own define or mention."""
+    found: set[str] = set()
+    for definition in project_code(program, syntax.Class):
+        methods = {method.name for method in parts_of(definition, syntax.Function)}
+        if {"step", "zero_grad"} <= methods:
+            found |= methods | {read.name for read in parts_of(definition, syntax.Attribute)}
+    return found
 
 
 @remembered
