@@ -1,7 +1,8 @@
 """One followed file, indexed for questions."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from functools import cached_property, wraps
 from operator import attrgetter
@@ -31,6 +32,7 @@ N = TypeVar("N", bound=Node)
 F = TypeVar("F", bound=Callable[..., Any])
 
 _LONGEST_QUOTE = 48
+_UNASKED = object()
 _position = attrgetter("index")
 
 
@@ -54,16 +56,18 @@ class Program:
         self.follow = follow
         self.dialect = dialect
         self.answers: dict[tuple[Any, ...], Any] = {}
+        self.steps_taken: dict[object, dict[Value, Sequence[Value]]] = defaultdict(dict)  # see `Way`
         self._kinds = kinds
         self._trees: dict[str, Tree] = {}
         self._declarations = declarations
         self._in_loops: dict[type, list[Any]] = {}
+        self._inside: dict[tuple[type, Context], list[Any]] = {}
         self._by_role = grouped((role, call) for call in self.events(Call) for role in call.roles)
 
     def afresh(self) -> "Program":
         """The same trace, with none of the answers that have been remembered."""
         other = copy(self)
-        other.answers = {}
+        other.answers, other.steps_taken = {}, defaultdict(dict)
         return other
 
     @cached_property
@@ -73,7 +77,11 @@ class Program:
 
     def events(self, event_class: type[N], inside: Context | None = None) -> list[N]:
         """The events of `event_class`, in order."""
-        return those_inside(self.trace.events_of(event_class), inside)
+        if inside is None:
+            return self.trace.events_of(event_class)
+        if (event_class, inside) not in self._inside:
+            self._inside[event_class, inside] = those_inside(self.trace.events_of(event_class), inside)
+        return self._inside[event_class, inside]
 
     def in_loops(self, event_class: type[N]) -> list[N]:
         """The events of `event_class` that lie in any loop, in order."""
@@ -153,9 +161,10 @@ def remembered(question: F) -> F:
     @wraps(question)
     def ask(program: Program, *arguments: Any) -> Any:
         key = (question, *arguments)
-        if key not in program.answers:
-            program.answers[key] = question(program, *arguments)
-        return program.answers[key]
+        answer = program.answers.get(key, _UNASKED)
+        if answer is _UNASKED:
+            answer = program.answers[key] = question(program, *arguments)
+        return answer
 
     return ask  # type: ignore[return-value]
 

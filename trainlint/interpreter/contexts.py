@@ -66,7 +66,7 @@ class Node:
     @property
     def frame(self) -> Frame | None:
         """The innermost followed call around this node."""
-        return next((context for context in self.chain() if isinstance(context, Frame)), None)
+        return self.context.open_frame
 
     def chain(self, until: Context | None = None) -> Iterator[Context]:
         """The contexts around this node, innermost first, stopping before `until`."""
@@ -80,7 +80,7 @@ class Node:
     def is_inside(self, context: Context) -> bool:
         if isinstance(context, Loop):
             return context in self.loops
-        return context.index <= self.index and any(outer is context for outer in self.chain())
+        return context.index <= self.index and context in self.chain()
 
 
 class Context(Node):
@@ -89,13 +89,16 @@ class Context(Node):
     path: str
     root: Entry
     open_loops: tuple[Loop, ...]
+    open_scopes: tuple[Scope, ...] = ()  # innermost first
+    open_frame: Frame | None = None  # the innermost
     straight_from: Context  # the innermost loop, guard or entry
     end: int | None = None  # the position after its last event, where that is known
 
     def nest(self, parent: Context) -> None:
-        """Inherit the file, entry and open loops of `parent`, which encloses this context."""
+        """Inherit the file, entry and open contexts of `parent`, which encloses this context."""
         self.path, self.root = parent.path, parent.root
         self.open_loops, self.straight_from = parent.open_loops, parent.straight_from
+        self.open_scopes, self.open_frame = parent.open_scopes, parent.open_frame
 
 
 class Entry(Context):
@@ -132,6 +135,7 @@ class Frame(Context):
     def nest(self, parent: Context) -> None:
         super().nest(parent)
         self.path = self.function.namespace.module.path
+        self.open_frame = self
 
 
 class Loop(Context):
@@ -192,6 +196,10 @@ class Scope(Context):
         self.value = value
         self.roles = roles
         self.managers = managers  # where `value` may be one of several
+
+    def nest(self, parent: Context) -> None:
+        super().nest(parent)
+        self.open_scopes = (self, *parent.open_scopes)
 
     @property
     def keeps_nothing(self) -> bool:

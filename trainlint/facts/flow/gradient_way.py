@@ -10,7 +10,7 @@ from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Python, Training
 from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Context, Node, Scope
+from trainlint.interpreter.contexts import Context, Node
 from trainlint.interpreter.values import Attribute, Call, Constant, Item, Operation, Value
 
 _DETACHED_ATTRIBUTES = frozenset({"data", "grad", "indices"})
@@ -27,9 +27,7 @@ def records_gradients(program: Program, node: Node) -> bool | None:
 
 def recording_at(program: Program, node: Node) -> Answer:
     """`records_gradients`, with the cause of a maybe."""
-    for scope in node.chain():
-        if not isinstance(scope, Scope):
-            continue
+    for scope in node.context.open_scopes:
         if Autograd.NO_GRAD in scope.roles:
             return NEVER
         if Autograd.ENABLES_GRAD in scope.roles:

@@ -32,6 +32,7 @@ class Way:
     A step never sees a choice, a loop variable or an item of a known container. For an item of a call's
     result it may give arguments of that call. Where it gives nothing for a call to unknown code,
     `comes_from` answers maybe, and the lists go on only if the way `crosses_unknown_code`.
+    What a step gives is remembered, so it must depend on nothing but its arguments.
     """
 
     step: FlowStep
@@ -44,7 +45,7 @@ class Way:
 
     def stopping_at(self, test: Callable[[Value], bool]) -> "Way":
         """A value that passes `test` comes from nothing, though others may come from it."""
-        return replace(self, stops=(*self.stops, test))
+        return Way(self.step, self.crosses_unknown_code, (*self.stops, test))
 
     def only_through(self, test: Callable[[Value], bool]) -> "Way":
         """Stop at every value that fails `test`, even at a choice or a loop variable."""
@@ -63,13 +64,18 @@ class Way:
         return self.stopping_at(lambda value: isinstance(value, Carried) and value.loop is loop)
 
     def stops_at(self, value: Value) -> bool:
-        return any(test(value) for test in self.stops)
+        for test in self.stops:  # noqa: SIM110 (searches spend much of their time here)
+            if test(value):
+                return True
+        return False
 
     def behind(self, program: Program, value: Value) -> Sequence[Value]:
         """What `value` may come from directly."""
         if self.stops and self.stops_at(value):
             return ()
-        found = direct_options(value) or self.step(program, value)
+        taken = program.steps_taken[self.step]
+        if (found := taken.get(value)) is None:
+            found = taken[value] = direct_options(value) or self.step(program, value)
         return found or (inputs(value) if self.crosses_unknown_code and is_unknown_call(value) else ())
 
 

@@ -14,7 +14,7 @@ from trainlint.facts.order.guards import guards
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Is, Python
 from trainlint.interpreter.alternatives import identity
-from trainlint.interpreter.contexts import Guard, Loop, Node
+from trainlint.interpreter.contexts import Context, Guard, Loop, Node
 from trainlint.interpreter.events import Exit, Removal, Write
 from trainlint.interpreter.values import (
     Api,
@@ -58,7 +58,16 @@ Formula = _Fact | _Junction
 
 def condition_of(program: Program, node: Node, other_iteration_of: Loop | None = None) -> Formula:
     """What holds when `node` runs. In another iteration, all that the loop changes is a different fact."""
-    return _Junction(True, tuple(_formula(program, guard, other_iteration_of) for guard in guards(node)))
+    known = _conditions(program, other_iteration_of)
+    if node.context not in known:
+        tests = tuple(_formula(program, guard, other_iteration_of) for guard in guards(node))
+        known[node.context] = _Junction(True, tests)
+    return known[node.context]
+
+
+@remembered
+def _conditions(_program: Program, _other_iteration_of: Loop | None) -> dict[Context, Formula]:
+    return {}
 
 
 def can_run(program: Program, node: Node) -> bool:

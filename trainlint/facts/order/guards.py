@@ -16,15 +16,13 @@ def guards(node: Node, until: Context | None = None) -> list[Guard]:
 
 def scopes(node: Node, *roles: Role, until: Context | None = None) -> list[Scope]:
     """The scopes around `node` that have any of `roles`, innermost first."""
-    return [
-        context
-        for context in node.chain(until)
-        if isinstance(context, Scope) and not context.roles.isdisjoint(roles)
-    ]
+    return [scope for scope in all_scopes(node, until) if not scope.roles.isdisjoint(roles)]
 
 
 def all_scopes(node: Node, until: Context | None = None) -> list[Scope]:
     """The scopes around `node`, with or without roles, innermost first."""
+    if until is None or not node.context.open_scopes:
+        return list(node.context.open_scopes)
     return [context for context in node.chain(until) if isinstance(context, Scope)]
 
 

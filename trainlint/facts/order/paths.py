@@ -167,6 +167,8 @@ def _weigh(
     path: ControlPath[Node] | None = None,
 ) -> Answer:
     """Whether one of `events` runs, given that `anchor` does and that the end of `path` is reached."""
+    if not doubts:
+        return NEVER
     loop = path.loop if path else None
     given = [condition_of(program, anchor)]
     if path:
