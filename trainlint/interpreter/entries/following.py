@@ -85,6 +85,8 @@ def _follow_entries(machine: Machine) -> None:
                 _follow_function(machine, function, assumed)
                 _follow_launched(machine, assumed)
             tried.add(function.definition)
+    for subclass in list(machine.trace.classes):
+        _follow_whole_forward(machine, subclass, assumed)
 
 
 def _follow_launched(machine: Machine, assumed: dict[Class, Instance]) -> None:
@@ -116,6 +118,19 @@ def _follow_inherited_forward(machine: Machine, of: Class, assumed: dict[Class, 
     if isinstance(forward, Function) and any(
         method.definition not in machine.budget.entered for method in own
     ):
+        _follow_function(machine, forward, assumed, of)
+
+
+def _follow_whole_forward(machine: Machine, of: Class, assumed: dict[Class, Instance]) -> None:
+    """A `generate` that runs the forward pass with no labels must not hide what that does with them."""
+    name = machine.catalogue.method(of.kind, "__call__").forwards
+    forward = of.members.values.get(name) if name else None
+    if not (isinstance(forward, Function) and forward.defaults):
+        return
+    callers = [entry.function for entry in machine.trace.reached.get(forward.key, ())]
+    decisions = filter(None, map(machine.trace.decisions.get, forward.definition.body))
+    is_left_to_siblings = all(caller and caller is not forward and caller.owner is of for caller in callers)
+    if is_left_to_siblings and any(decision.is_one_sided for decision in decisions):
         _follow_function(machine, forward, assumed, of)
 
 
