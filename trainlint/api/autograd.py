@@ -3,6 +3,7 @@
 from trainlint.facts.gradients.autograd import (
     attached_source,
     back_propagated,
+    backward_methods,
     may_have_weights,
     runs_unknown_model,
     unwraps_by_type,

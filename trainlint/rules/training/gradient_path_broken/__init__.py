@@ -30,14 +30,16 @@ Use instead:
 Limits: A copy is reported only if it leaves a whole term of the loss, or a layer that is being trained,
 without any gradient. Targets, weights for samples and a plain `detach()` are taken to be deliberate. So is
 a `sample()` whose log-probability is weighted, as in a policy gradient. Where unknown code may give the term
-a gradient, the check is left undecided. So is a loss that a method with no known caller returns as a plain
-number, unless it is added to another loss or made a tensor again.
+a gradient, the check is left undecided. So is a loss that a function with no known caller returns as a plain
+number, unless it is added to a tensor or made one again. A function that is named for validation or a metric
+is taken to only measure.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Doubt, Program, Report, rule, step
+from trainlint.api import Doubt, Program, Report, Step, rule, step
 from trainlint.rules.training.gradient_path_broken.copied_terms import copied_terms
+from trainlint.rules.training.gradient_path_broken.cut_layers import cut_layers
 from trainlint.rules.training.gradient_path_broken.cuts import (
     COPYING,
     Cut,
@@ -47,8 +49,8 @@ from trainlint.rules.training.gradient_path_broken.cuts import (
     objectives,
 )
 from trainlint.rules.training.gradient_path_broken.draws import draws_without_gradient
-from trainlint.rules.training.gradient_path_broken.loss_methods import lost_terms
-from trainlint.rules.training.gradient_path_broken.rebuilt_losses import rebuilt_loss, returned_losses
+from trainlint.rules.training.gradient_path_broken.lost_terms import lost_terms
+from trainlint.rules.training.gradient_path_broken.rebuilt_losses import rebuilt_loss
 
 
 @rule("TL509", "gradient-path-broken", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"))
@@ -56,20 +58,36 @@ def check(program: Program) -> Iterator[Report | Doubt]:
     yield from draws_without_gradient(program)
     if not program.calls(*COPYING):
         return
-    yield from list(returned_losses(program)) or lost_terms(program)
+    verdicts = {verdict.at: verdict for verdict in _of_objectives(program)}
+    for lost, verdict in lost_terms(program):
+        if not any(isinstance(verdicts.get(part), Report) for part in lost.parts):
+            for part in lost.parts:
+                verdicts.pop(part, None)
+            verdicts[lost.exit] = verdict
+    for cut in cut_layers(program):
+        if not isinstance(verdicts.get(cut.copy), Report):
+            verdicts[cut.copy] = _report(program, cut, program.label(cut.source))
+    yield from verdicts.values()
+
+
+def _of_objectives(program: Program) -> Iterator[Report | Doubt]:
     for objective in objectives(program):
         if cut := cut_of_whole_term(program, objective) or cut_of_whole_layer(program, objective):
-            yield _report(program, objective, cut)
+            yield _report_at(program, objective, cut)
         elif not objective.weights and (rebuilt := rebuilt_loss(program, objective)):
             yield rebuilt
         elif not objective.weights:
             for cut, doubt in copied_terms(program, objective):
-                report = _report(program, objective, cut)
+                report = _report_at(program, objective, cut)
                 yield Doubt(cut.copy, doubt, report.message) if doubt else report
 
 
-def _report(program: Program, objective: Objective, cut: Cut) -> Report:
+def _report_at(program: Program, objective: Objective, cut: Cut) -> Report:
     source = program.name(cut.source) if objective.weights else program.label(cut.source)
+    return _report(program, cut, source, step(objective.at, "gradients are computed here"))
+
+
+def _report(program: Program, cut: Cut, source: str, *between: Step) -> Report:
     return Report(
         cut.copy,
         f"No gradient flows back through `{program.text(cut.copy)}`, so `{source}` "
@@ -77,7 +95,7 @@ def _report(program: Program, objective: Objective, cut: Cut) -> Report:
         "Keep the computation in the framework's own tensor operations.",
         [
             step(cut.source, "this is what should learn"),
-            step(objective.at, "gradients are computed here"),
+            *between,
             step(cut.copy, "but the numbers leave the graph on the way"),
         ],
     )

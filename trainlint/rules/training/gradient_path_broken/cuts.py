@@ -123,7 +123,7 @@ def cut_of_whole_term(program: Program, objective: Objective) -> Cut | None:
         if find_source(program, term, UNTIL_COPY, learns):
             continue
         is_whole_loss = term is objective.loss
-        for cut in _cuts(program, objective, term, only_smooth=not is_whole_loss):
+        for cut in cuts_of(program, objective, term, only_smooth=not is_whole_loss):
             if is_whole_loss or not is_deliberate(cut.copy):
                 return cut
     return None
@@ -135,7 +135,7 @@ def cut_of_whole_layer(program: Program, objective: Objective) -> Cut | None:
         return None
     trained = {part for model in objective.trained for part in held_by(model)}
     region = objective.at.loops[0] if objective.at.loops else objective.at.entry
-    for cut in _cuts(program, objective, objective.loss, only_smooth=True):
+    for cut in cuts_of(program, objective, objective.loss, only_smooth=True):
         layers = objects((cut.source.receiver if isinstance(cut.source, Call) else None) or cut.source)
         if (
             not is_deliberate(cut.copy)
@@ -149,7 +149,7 @@ def cut_of_whole_layer(program: Program, objective: Objective) -> Cut | None:
     return None
 
 
-def _cuts(program: Program, objective: Objective, loss: Value, only_smooth: bool) -> Iterator[Cut]:
+def cuts_of(program: Program, objective: Objective, loss: Value, only_smooth: bool) -> Iterator[Cut]:
     """The copies at which the gradient of `loss` ends, and whose numbers come from a model or its weights.
 
     With `only_smooth`, they must come by a computation that could have had a gradient.

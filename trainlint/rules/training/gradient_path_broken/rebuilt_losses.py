@@ -1,13 +1,9 @@
 """Losses that are made anew from plain numbers, where the model behind them cannot be seen."""
 
-import re
-from collections.abc import Iterator
-
 from trainlint.api import Cause, Doubt, Program, Report, Step, step
-from trainlint.api.autograd import gradient_accesses
 from trainlint.api.flow import NUMBERS, direct_uses, inputs, records_gradients, sources_of, truth
 from trainlint.api.libraries import ASKS_FOR_GRADIENT, GRADIENT_ATTRIBUTES, GRADIENT_FLAG, last_name
-from trainlint.api.objects import Maker, maker_of, with_contents
+from trainlint.api.objects import Maker, maker_of
 from trainlint.api.roles import Autograd, Gradients, Training
 from trainlint.api.trace import Attribute, Call, Container, Exit, Item, Node, Operation, Tuple, Value, Write
 from trainlint.rules.training.gradient_path_broken.cuts import (
@@ -17,8 +13,8 @@ from trainlint.rules.training.gradient_path_broken.cuts import (
     copies_numbers,
     may_learn,
 )
+from trainlint.rules.training.gradient_path_broken.summands import NAMES_A_LOSS
 
-NAMES_A_LOSS = re.compile(r"loss|cross_entropy|kl_div", re.IGNORECASE)
 _SAME_LOSS = ("mean", "sum", "to", "cuda", "float", "requires_grad_")
 _SUMMED = TERMS.also(
     lambda _, value: inputs(value)[:1] if isinstance(value, Call) and value.method in _SAME_LOSS else []
@@ -96,21 +92,6 @@ def _passes_through_helper(use: Node) -> bool:
     if isinstance(use, Exit):
         return use.frame is not None and use.frame.function is not use.entry.function
     return isinstance(use, Call) and use.function is not None
-
-
-def returned_losses(program: Program) -> Iterator[Report]:
-    """Each `torch.tensor(loss.item(), requires_grad=True)` that is returned to an unknown caller."""
-    for entry in program.trace.entries:
-        if entry.caller_is_known or entry.result is None or gradient_accesses(program, entry):
-            continue
-        for term in sources_of(program, with_contents([entry.result]), _SUMMED):
-            if (
-                isinstance(term, Call)
-                and Gradients.NEW_TENSOR in term.roles
-                and truth(program, term.keywords.get(GRADIENT_FLAG))
-                and any(map(is_loss, _behind_numbers(program, term)))
-            ):
-                yield _report(program, term, step(term, "and is returned as if it had a history"))
 
 
 def _behind_numbers(program: Program, copy: Call) -> list[Value]:
