@@ -1,6 +1,6 @@
 """What it does: Finds softmax or sigmoid output that is given to a loss which expects logits, and raw
 scores that are given to one which expects probabilities. A hand-written loss counts if it starts with
-`log_softmax`, or applies the same softmax or sigmoid again.
+`log_softmax` or `logsigmoid`, or applies the same softmax or sigmoid again.
 
 Why it is bad: A loss for logits applies the softmax itself. Applied twice, it keeps the loss from ever
 nearing zero and shrinks the gradients, so training is slow or stalls. A loss for probabilities clips raw
@@ -37,7 +37,7 @@ A loss that cannot be followed, such as a fused kernel, counts if its name says 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trainlint.api import Cause, Doubt, Program, Report, rule, step
 from trainlint.api import grouped as grouped
@@ -53,15 +53,18 @@ from trainlint.api.trace import Call, Carried, Constant, Element, Instance, Item
 from trainlint.api.versions import declares_tensorflow
 from trainlint.rules.training.double_softmax.outputs import (
     LastStep,
+    is_made_in_evaluation,
     last_steps_of,
     last_steps_of_model,
     layers_meant_by,
 )
 from trainlint.rules.training.double_softmax.unknown_code import (
     given_probabilities,
+    heads_for_unknown_losses,
     is_cross_entropy,
     looked_up_models,
     unknown_losses,
+    unknown_scores,
 )
 
 _EXPECTATIONS = (Loss.TAKES_LOGITS, Loss.TAKES_PROBABILITIES, Loss.TAKES_LOG_PROBABILITIES)
@@ -92,15 +95,19 @@ class _LossUse:
 )
 def check(program: Program) -> Iterator[Report | Doubt]:
     yield from unknown_losses(program)
+    yield from heads_for_unknown_losses(program)
     uses = (_called_losses, _listed_losses, _inherited_losses, _kernels, _written_losses, _compiled_losses)
     for use in (use for find in uses for use in find(program)):
         if not use.last_steps and use.expects is Loss.TAKES_LOGITS:
             yield from looked_up_models(use.call)
+        elif not use.last_steps and use.expects is Loss.TAKES_LOG_PROBABILITIES:
+            yield from unknown_scores(use.call)
         if not use.last_steps or _only_measures(program, use.call):
             continue
+        use = _in_training(program, use)
         outputs = {last.output for last in use.last_steps}
         if outputs == {Output.LINEAR} and use.expects is not Loss.TAKES_LOGITS:
-            yield _gets_raw_scores(program, use)
+            yield _for_any_caller(_gets_raw_scores(program, use), use)
         elif Output.LINEAR not in outputs and use.expects is not Loss.TAKES_PROBABILITIES:
             for last in use.last_steps:
                 if not (
@@ -108,7 +115,23 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                     and declares_tensorflow(program, _RECOVERING_VERSIONS)
                 ):
                     report, cause = _gets_probabilities(program, use, last), _pairing(use, last)
-                    yield Doubt(use.call, cause, report.message) if cause else report
+                    yield Doubt(use.call, cause, report.message) if cause else _for_any_caller(report, use)
+
+
+def _in_training(program: Program, use: _LossUse) -> _LossUse:
+    """`use`, without the softmax that a model adds in evaluation mode, if the loss is trained on."""
+    steps = [last for last in use.last_steps if not is_made_in_evaluation(last.call)]
+    is_narrowed = 0 < len(steps) < len(use.last_steps) and _reaches_update(program, [use.call])
+    return replace(use, last_steps=steps) if is_narrowed else use
+
+
+def _for_any_caller(report: Report, use: _LossUse) -> Report:
+    """A place has no entry, so what one function shows stands even if its known callers give no labels."""
+    call = use.call
+    is_local = all(last.call.frame is call.frame and not last.is_optional for last in use.last_steps)
+    is_open = not call.entry.caller_is_known and call.frame and call.frame.function is call.entry.function
+    is_own = not call.receiver or len(objects(call.receiver)) == 1
+    return replace(report, at=call.place) if is_local and is_open and is_own else report
 
 
 def _pairing(use: _LossUse, last: LastStep) -> Cause | None:
@@ -176,7 +199,8 @@ def _inherited_losses(program: Program) -> Iterator[_LossUse]:
 def _written_losses(program: Program) -> Iterator[_LossUse]:
     """The `log_softmax` of a smoothed or focal loss, and the softmax or sigmoid of a Dice loss."""
     for maker in program.calls(Loss.NORMALIZES, Output.SOFTMAX, Output.SIGMOID):
-        repeated = Output.SIGMOID if Output.SIGMOID in maker.roles else Output.SOFTMAX
+        is_binary = Output.SIGMOID in maker.roles or "sigmoid" in last_name(maker).lower()
+        repeated = Output.SIGMOID if is_binary else Output.SOFTMAX
         for call in applications(program, maker) if program.is_a(maker, Is.MODEL) else [maker]:
             scores = call.subject if call is maker else next(iter(call.arguments), None)
             if Parameter.SCORES in call.row.parameters:

@@ -109,7 +109,7 @@ def _of_some_branches(scores: Value, steps: dict[Value, list[LastStep]]) -> list
     squashing = [last for found in steps.values() if are_probabilities(found) for last in found]
     if not squashing:
         return []
-    in_training = [found for branch, found in steps.items() if not _is_made_in_evaluation(branch)]
+    in_training = [found for branch, found in steps.items() if not is_made_in_evaluation(branch)]
     if in_training and all(map(are_probabilities, in_training)):
         return [last for found in in_training for last in found]
     choices = reachable([scores], lambda one: [one.then, one.otherwise] if isinstance(one, Choice) else [])
@@ -120,7 +120,7 @@ def _of_some_branches(scores: Value, steps: dict[Value, list[LastStep]]) -> list
     return [replace(last, doubt=last.doubt or Cause("branch", guard or last.call)) for last in squashing]
 
 
-def _is_made_in_evaluation(value: Value) -> bool:
+def is_made_in_evaluation(value: Value) -> bool:
     known = (outcome for guard in guards(value) for outcome in outcomes(guard.test, guard.holds))
     return any(_is_mode(test) and not holds for test, holds in known)
 

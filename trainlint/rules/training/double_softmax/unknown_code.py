@@ -8,7 +8,7 @@ from trainlint.api.autograd import back_propagated
 from trainlint.api.code import dotted_names, syntax
 from trainlint.api.libraries import imported_packages, last_name
 from trainlint.api.networks import forward_around
-from trainlint.api.objects import Maker, maker_of, objects
+from trainlint.api.objects import Maker, flattened, maker_of, objects
 from trainlint.api.roles import Output
 from trainlint.api.trace import Api, Attribute, Call, Class, Value
 from trainlint.rules.training.double_softmax.outputs import LastStep, are_probabilities, last_steps_of
@@ -75,3 +75,28 @@ def looked_up_models(loss: Call) -> Iterator[Doubt]:
                 last_name(made) == "getattr" for made in objects(model.callee)
             ):
                 yield Doubt(loss, Cause("unknown result", model))
+
+
+def unknown_scores(loss: Call) -> Iterator[Doubt]:
+    """`loss` needs log-probabilities, and gets the scores straight from an unknown model or caller."""
+    for scores in objects(loss.arguments[0]) if loss.arguments else ():
+        if maker_of(scores) is Maker.CALLER and not loss.entry.caller_is_known:
+            yield Doubt(loss, Cause("unknown caller", loss.entry))
+        elif maker_of(scores) is Maker.CALLABLE:
+            yield Doubt(loss, Cause("unknown result", scores))
+
+
+def heads_for_unknown_losses(program: Program) -> Iterator[Doubt]:
+    """A `forward` with no known caller returns the softmax or sigmoid of its last layer."""
+    for entry in program.trace.entries if program.calls(Output.SOFTMAX, Output.SIGMOID) else ():
+        function, result = entry.function, entry.result
+        if entry.caller_is_known or not (result and function and function.definition.name == "forward"):
+            continue
+        for scores in flattened([result]):
+            if are_probabilities(steps := last_steps_of(program, scores)):
+                suspicion = f"This {steps[0].output.name.lower()} may feed a loss that expects logits"
+                yield Doubt(
+                    scores if scores.entry is entry else steps[0].call,
+                    Cause("unknown caller", entry),
+                    suspicion,
+                )
