@@ -48,6 +48,7 @@ from trainlint.api.roles import Effect, Graph, Python
 from trainlint.api.roles import Tracing as Tracing
 from trainlint.api.trace import Call
 from trainlint.rules.training.discarded_result.discards import (
+    Discard,
     discards,
     dropped_combinations,
     dropped_helper_results,
@@ -69,7 +70,7 @@ from trainlint.rules.training.discarded_result.tensors import may_be_batch
 def check(program: Program) -> Iterator[Report | Doubt]:
     finders = (discards, dropped_layer_outputs, dropped_helper_results, dropped_combinations)
     for discard in (discard for find in finders for discard in find(program)):
-        if discard.doubt and (discard.call.guessed_roles or not may_be_batch(program, discard.original)):
+        if discard.doubt and not _is_worth_a_doubt(program, discard):
             continue
         call, name = discard.call, program.text(place_of(discard.code, discard.call))
         outcome = "gets only the changes before it" if discard.starts_in_place else "stays as it was"
@@ -100,6 +101,13 @@ def check(program: Program) -> Iterator[Report | Doubt]:
             "Build the op once and run it in the session, or use `variable.load(value, session)`.",
             [step(call, "the op is dropped here")],
         )
+
+
+def _is_worth_a_doubt(program: Program, discard: Discard) -> bool:
+    """Sets, loggers and plots have these methods too, and models are moved in place all the time."""
+    if discard.call.guessed_roles or Python.SAME_OBJECT not in discard.call.roles:
+        return discard.call.method not in ("add", "log", "scatter") and not program.kind(discard.original)
+    return may_be_batch(program, discard.original)
 
 
 def _assignments_never_run(program: Program) -> list[Call]:

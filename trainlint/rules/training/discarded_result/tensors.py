@@ -2,9 +2,18 @@
 
 from trainlint.api import Program, grouped, remembered
 from trainlint.api.autograd import back_propagated
-from trainlint.api.flow import direct_uses, is_none, is_operation, may_be_instance, options
-from trainlint.api.libraries import GRADIENT_ATTRIBUTE, NO_ROW, last_name, row_of, words
-from trainlint.api.objects import calls_on, identity, objects
+from trainlint.api.flow import (
+    direct_uses,
+    formula_parts,
+    is_none,
+    is_operation,
+    is_string_literal,
+    may_be_instance,
+    number,
+    options,
+)
+from trainlint.api.libraries import GRADIENT_ATTRIBUTE, NO_ROW, imported_packages, last_name, row_of, words
+from trainlint.api.objects import calls_on, flattened, identity, objects
 from trainlint.api.order import guards
 from trainlint.api.roles import Autograd, Effect, Is, Layer, Python, Returns, Training
 from trainlint.api.trace import (
@@ -27,6 +36,7 @@ ARITHMETIC_METHODS = words("add addcdiv addcmul clamp clamp_max clamp_min div le
 _OWN_METHODS = words("""addcdiv addcmul expand_as index_add index_copy index_fill lerp masked_scatter mul
     nan_to_num scatter_add type_as""")
 _OWN_ACTIVATIONS = words("abs exp log1p log_softmax neg relu rsqrt sigmoid softmax sqrt tanh tril triu")
+_BOUNDS = words("max min")
 _MOST_READS = 16  # of one item that are searched, which keeps the cost linear
 _SHAPING_METHODS = words("argmax dim flatten numel reshape squeeze transpose unsqueeze view")
 
@@ -43,8 +53,28 @@ def is_only_for_tensors(program: Program, call: Call) -> bool:
         return True
     if call.method == "transpose":
         return len(call.arguments) > 1  # two axes
+    if "torch" in imported_packages(program) and _has_tensor_signature(program, call):
+        return True
     takes_only_settings = all(isinstance(given, Constant) for given in call.given)
     return call.method in _OWN_METHODS or (call.method in _OWN_ACTIVATIONS and takes_only_settings)
+
+
+def _has_tensor_signature(program: Program, call: Call) -> bool:
+    """Patterns, boxes and loggers share these names, but take other arguments: text, or none."""
+    if any(is_string_literal(given) for given in call.given):
+        return False
+    match call.method:
+        case "flip" | "roll" | "cumsum" | "flatten" | "repeat" | "scatter":  # along axes
+            axes = flattened(call.given[:1])
+            is_whole = call.method != "scatter" or len(call.given) > 2
+            return is_whole and bool(axes) and all(isinstance(number(program, axis), int) for axis in axes)
+        case "div" | "pow" | "sub":
+            return len(call.arguments) == 1
+        case "clip":
+            return len(call.given) == 2 or not _BOUNDS.isdisjoint(call.keywords)
+        case "add":  # of a step that is computed from the receiver itself
+            return any(_is_same(part, call.receiver or call) for part in formula_parts(call.arguments[:1]))
+    return call.method in ("square", "t") and not call.given
 
 
 def may_be_batch(program: Program, value: Value) -> bool:
@@ -79,6 +109,10 @@ def is_tensor(program: Program, value: Value, call: Call) -> bool:
     if (
         call.guessed_roles
     ):  # sets, meters and buffers have an `add` too, and are subtracted or given to models
+        if candidates and all(
+            Autograd.KEEPS_GRAPH in made.roles and Training.FORWARD not in made.roles for made in candidates
+        ):
+            return True
         return any(_needs_tensor(program, use, value) and not is_operation(use, "-") for use in uses)
     return any(_needs_tensor(program, use, value) or last_name(use) in ("ndim", "shape") for use in uses) or (
         isinstance(value, Item) and may_be_batch(program, value)
