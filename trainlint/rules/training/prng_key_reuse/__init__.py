@@ -30,7 +30,7 @@ from trainlint.api import Program, Report, route, rule, step
 from trainlint.api.roles import Key
 from trainlint.api.trace import Call, Loop, Scope, Value
 from trainlint.rules.training.prng_key_reuse.draws import draws, split_behind
-from trainlint.rules.training.prng_key_reuse.fixed_keys import fixed_key
+from trainlint.rules.training.prng_key_reuse.fixed_keys import fixed_key, keys_handed_back
 from trainlint.rules.training.prng_key_reuse.second_uses import second_uses
 
 
@@ -42,6 +42,15 @@ def check(program: Program) -> Iterator[Report]:
         if fixed and fixed not in reported:
             reported.add(fixed)
             yield _report_fixed_key(program, draw, key, fixed, loop)
+    for split, key in keys_handed_back(program):
+        if key not in reported:
+            reported.add(key)
+            yield Report(
+                split,
+                f"`{program.name(key)}` is returned as it was, so the next call gets the same random numbers",
+                "Return a new key from the split, as in `key, subkey = jax.random.split(key)`.",
+                [step(split, "the key is split here, and a new one is dropped")],
+            )
     for key, first, second in second_uses(program):
         if key not in reported:
             reported.add(key)

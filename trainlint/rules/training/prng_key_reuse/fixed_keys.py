@@ -1,5 +1,7 @@
 """Keys that stay the same in every iteration of a loop, or in every call of a method."""
 
+from collections.abc import Iterator
+
 from trainlint.api import Program, grouped, remembered
 from trainlint.api.flow import (
     ANYTHING,
@@ -34,6 +36,8 @@ from trainlint.api.trace import (
     Loop,
     Node,
     Scope,
+    Tuple,
+    Unknown,
     Value,
     Write,
 )
@@ -57,6 +61,21 @@ def fixed_key(program: Program, draw: Call, key: Value) -> tuple[Value | None, _
     if loops:
         return _fixed_attribute(program, draw, key), None
     return _fixed_attribute(program, draw, key) or _seed_of_each_call(program, draw, key), None
+
+
+def keys_handed_back(program: Program) -> Iterator[tuple[Call, Value]]:
+    """Each `_, subkey = split(key)` in a function that takes `key` and returns it for the next call."""
+    for split in program.calls(Key.SPLITS):
+        key = split.argument("key")
+        is_handed_back = key is not None and any(
+            isinstance(result := frame.call.result, Tuple)
+            and key in result.items
+            and (key in frame.call.given or isinstance(key, Unknown))
+            for frame in frames_around(split)
+        )
+        subkeys = [use for use in direct_uses(program, split) if isinstance(use, Item)]
+        if key and is_handed_back and 0 < len(used_subkeys(program, split)) < len(subkeys):
+            yield split, key
 
 
 def _fixed_source(program: Program, key: Value, loop: _AnyLoop) -> Value | None:

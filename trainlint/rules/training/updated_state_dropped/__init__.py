@@ -50,7 +50,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from trainlint.api import Program, Report, route, rule, step
+from trainlint.api import Program, Report, remembered, route, rule, step
 from trainlint.api.flow import (
     ANYTHING,
     dependents_of,
@@ -62,14 +62,17 @@ from trainlint.api.flow import (
     stays_same_object,
 )
 from trainlint.api.graphs import executing_loops, is_traced
+from trainlint.api.libraries import imported_packages
 from trainlint.api.objects import Maker, made_by, maker_of, unknown_calls
 from trainlint.api.order import (
     earliest_after,
+    frames_around,
     happens_after,
     has_few_iterations,
     innermost_loop,
     is_counting_loop,
     scopes,
+    self_of,
     sets_local,
     site_in,
 )
@@ -122,6 +125,7 @@ def check(program: Program) -> Iterator[Report]:
     findings = chain(
         (_dropped_optimizer_state(program, call) for call in _optimizer_updates(program)),
         (_dropped_weights(program, call) for call in program.calls(State.APPLIES, State.REPLACES)),
+        (_unused_updates(program, call) for call in _optimizer_updates(program)),
         _dropped_statistics(program),
     )
     reported: set[object] = set()
@@ -143,8 +147,9 @@ def check(program: Program) -> Iterator[Report]:
         )
 
 
+@remembered
 def _optimizer_updates(program: Program) -> list[Call]:
-    """The calls like `optimizer.update(...)`. One on an unknown object counts if Optax applies its result."""
+    """The calls like `optimizer.update(...)`. One on an unknown object counts by what takes its result."""
     updates = list(program.calls(State.ADVANCES))
     for applying in program.calls(State.APPLIES):
         match applying.argument("updates"):
@@ -152,7 +157,33 @@ def _optimizer_updates(program: Program) -> list[Call]:
                 maker_of(call) in Maker.UNKNOWN_CODE
             ):
                 updates.append(call)
+    if "optax" in imported_packages(program):
+        updates += [call for call in unknown_calls(program) if _gives_updates_and_state(program, call)]
     return list(dict.fromkeys(updates))
+
+
+def _gives_updates_and_state(program: Program, call: Call) -> bool:
+    """Whether `call` is like `updates, state = tx.update(gradients, state, weights)`."""
+    if call.method != "update" or len(call.arguments) not in (2, 3):
+        return False
+    items = [use for use in direct_uses(program, call) if isinstance(use, Item)]
+    return {item.key.value for item in items if isinstance(item.key, Constant)} == {0, 1}
+
+
+def _unused_updates(program: Program, call: Call) -> _Dropped | None:
+    """Updates from which new weights are computed that nothing stores, returns or hands on."""
+    items = (use for use in direct_uses(program, call) if isinstance(use, Item))
+    updates = [item for item in items if isinstance(item.key, Constant) and item.key.value == 0]
+    uses = dependents_of(program, updates, ANYTHING)
+    is_kept = call.entry.result in uses or any(
+        isinstance(use, (Carried, Yield))
+        or (isinstance(use, Call) and use.is_discarded)
+        or (isinstance(use, Write) and not sets_local(use) and use.owner not in uses)
+        for use in uses
+    )
+    is_applied = any(State.MAPS_TREES in use.roles or State.APPLIES in use.roles for use in uses)
+    is_method_alone = not (call.loops or call.entry.caller_is_known)
+    return _Dropped(_WEIGHTS, call, None) if is_applied and is_method_alone and not is_kept else None
 
 
 def _dropped_optimizer_state(program: Program, call: Call) -> _Dropped | None:
@@ -162,8 +193,9 @@ def _dropped_optimizer_state(program: Program, call: Call) -> _Dropped | None:
     uses = _uses_of_state(program, _second_results(program, call))
     is_kept = _is_kept(call, uses)
     returns_old = not is_kept and _returns_old_state(program, call, state)
-    # For an unknown optimizer, returning the old state shows that there is state to hand on.
-    if not (_has_state(program, optimizer) or (returns_old and made_by(optimizer, Maker.DESCRIBED).never)):
+    # For an unknown optimizer, returning or holding the old state shows that there is state to hand on.
+    keeps_old = returns_old or (not is_kept and _is_held_by_object(program, call, state))
+    if not (_has_state(program, optimizer) or (keeps_old and made_by(optimizer, Maker.DESCRIBED).never)):
         return None
     # `states[name] = new_state` renews `states[name]`, although `states` stays the same object.
     is_put_back = isinstance(state, (Item, Attribute)) and any(
@@ -187,6 +219,13 @@ def _has_state(program: Program, optimizer: Value) -> bool:
         State.COUNTS_STEPS in part.roles for part in sources_of(program, [optimizer], _IN_KNOWN_CODE)
     )
     return has_count or any(keeps_state(program, made) for made in options(optimizer))
+
+
+def _is_held_by_object(program: Program, call: Call, state: Value) -> bool:
+    """Whether `state` is taken from an attribute of the object whose method makes `call`."""
+    owners = filter(None, map(self_of, frames_around(call)))
+    held = {value for owner in owners for value in owner.attributes.values.values()}
+    return not held.isdisjoint(sources_of(program, [state], ANYTHING.inside(call.entry)))
 
 
 def _returns_old_state(program: Program, call: Call, state: Value) -> bool:
