@@ -4,11 +4,13 @@ from trainlint.facts.call_stack import frames_around, self_of
 from trainlint.facts.constants import truth
 from trainlint.facts.libraries import row_of
 from trainlint.facts.library_names import FREEZING_SWITCH, GRADIENT_FLAG
+from trainlint.facts.objects.contents import objects_in
 from trainlint.facts.objects.parts import all_layers
+from trainlint.facts.order.positions import is_earlier
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Is, Layer, Output, Training
 from trainlint.interpreter.contexts import Frame, Node
-from trainlint.interpreter.values import Call, Instance, Value
+from trainlint.interpreter.values import Call, Class, Instance, Value
 
 # A layer has nothing to train if one of these keywords is false.
 _WEIGHT_SWITCHES = frozenset({"affine", "elementwise_affine", "scale", FREEZING_SWITCH, GRADIENT_FLAG})
@@ -35,11 +37,7 @@ def construction_of(program: Program, model: Instance) -> Frame | None:
 def untrained_weights(program: Program, model: Value) -> Value | None:
     """The first part of a newly made `model` that has random weights, such as `nn.Linear(4, 2)`."""
     if isinstance(model, Instance):
-        if any(Output.LINEAR in row_of(base).roles for base in model.of.foreign_bases):
-            return model
-        construction = construction_of(program, model)
-        made = program.calls(Training.MAKES_WEIGHTS, inside=construction) if construction else []
-        return next((call for call in made if _needs_training(program, call)), None)
+        return _weights_of_instance(program, model)
     for part in all_layers(program, model) if program.is_a(model, Is.MODEL) else [model]:
         if isinstance(part, Instance) and (weights := untrained_weights(program, part)):
             return weights
@@ -50,6 +48,31 @@ def untrained_weights(program: Program, model: Value) -> Value | None:
             if isinstance(held, Instance) and (weights := untrained_weights(program, held)):
                 return weights
     return None
+
+
+def _weights_of_instance(program: Program, model: Instance) -> Value | None:
+    if any(Output.LINEAR in row_of(base).roles for base in model.of.foreign_bases):
+        return model
+    construction = construction_of(program, model)
+    if construction is None:
+        return model if _always_makes_weights(program, model.of) else None
+    made = program.calls(Training.MAKES_WEIGHTS, inside=construction)
+    if weights := next((call for call in made if _needs_training(program, call)), None):
+        return weights
+    # As in `Residual(Linear(4, 4))`.
+    wrapped = (part for part in objects_in(construction.call.given) if part.statement is model.statement)
+    layers = (part for part in wrapped if is_earlier(part, model) and program.is_a(part, Is.MODEL))
+    return next(filter(None, (untrained_weights(program, layer) for layer in layers)), None)
+
+
+@remembered
+def _always_makes_weights(program: Program, of: Class) -> bool:
+    """Whether each construction that was followed does. They stand in for those past the limit."""
+    followed = [model for model in of.instances if construction_of(program, model)]
+    return bool(followed) and all(
+        any(_needs_training(program, call) for call in program.calls(Training.MAKES_WEIGHTS, inside=run))
+        for run in (construction_of(program, model) for model in followed)
+    )
 
 
 def _needs_training(program: Program, call: Call) -> bool:

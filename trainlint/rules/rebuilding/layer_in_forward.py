@@ -1,4 +1,5 @@
-"""What it does: Finds a layer with weights that is made inside `forward`, `call` or `construct`.
+"""What it does: Finds a layer with weights, or a `Parameter`, that is made inside `forward`, `call` or
+`construct`, or in another method of a PyTorch module that runs it on its input.
 
 Why it is bad: Each call gets a new layer with new random weights. The optimizer never sees them and
 checkpoints do not hold them, so the layer never learns, and the same input gives a different output
@@ -37,14 +38,28 @@ from itertools import takewhile
 
 from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
 from trainlint.api.code import syntax
-from trainlint.api.flow import CONTENTS, reached_by, uses_of
+from trainlint.api.flow import CONTENTS, GRADIENT, NUMBERS, reached_by, sources_of, uses_of
 from trainlint.api.graphs import is_graph_mode
-from trainlint.api.libraries import last_name
+from trainlint.api.libraries import last_name, words
 from trainlint.api.networks import forward_around, untrained_weights
-from trainlint.api.objects import Maker, by_receiver, maker_of
-from trainlint.api.order import is_in_constructor, is_in_method_of, scopes, sets_local
-from trainlint.api.roles import Python, Training
-from trainlint.api.trace import Attribute, Call, Frame, Instance, Node, Partial, Value, Write
+from trainlint.api.objects import Maker, by_receiver, maker_of, objects, objects_in
+from trainlint.api.order import is_in_constructor, is_in_method_of, scopes, self_of, sets_local
+from trainlint.api.roles import Autograd, Is, Python, Training
+from trainlint.api.trace import (
+    Attribute,
+    Call,
+    Frame,
+    Function,
+    Instance,
+    Node,
+    Operation,
+    Partial,
+    Unknown,
+    Value,
+    Write,
+)
+
+_STARTING_VALUES = words("empty full ones rand randn zeros")
 
 
 @rule("TL107", "layer-in-forward", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"))
@@ -52,15 +67,19 @@ def check(program: Program) -> Iterator[Report | Doubt]:
     if is_graph_mode(program):
         return
     yield from _unknown_layers(program)
-    for layer in by_receiver(program.calls(Training.FORWARD)):
-        forward = forward_around(layer)
+    layers = by_receiver(program.calls(Training.FORWARD))
+    tensors = (call for call in program.calls(Training.MAKES_WEIGHTS) if _is_bare_weight(program, call))
+    for layer in (*layers, *tensors):
+        forward = forward_around(layer) or _step_around(program, layer, layers.get(layer, []))
         if not forward or not isinstance(layer, (Call, Instance)) or is_in_constructor(layer, forward):
             continue
         weights = untrained_weights(program, layer)
         if weights and weights.is_inside(forward) and _is_thrown_away(program, layer, forward):
             method = forward.function.definition.name
+            is_for_any_caller = not layer.entry.caller_is_known and forward_around(layer) is layer.frame
             yield Report(
-                layer,
+                # A place has no entry, so the finding stands even on a branch that the known callers skip.
+                layer.place if is_for_any_caller and _is_never_kept(program, layer) else layer,
                 f"`{program.label(layer)}` gets new weights on every call of `{method}`, so it never learns",
                 "Make the layer once, in `__init__`, and keep it in an attribute.",
                 [
@@ -69,6 +88,32 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                     step(layer, "the layer is made here"),
                 ],
             )
+
+
+def _is_bare_weight(program: Program, call: Call) -> bool:
+    """Whether `call` is like `Parameter(torch.randn(4))` in a forward pass."""
+    is_fresh = call.subject is not None and last_name(call.subject) in _STARTING_VALUES
+    return is_fresh and last_name(call) == "Parameter" and forward_around(call) is not None
+
+
+def _step_around(program: Program, layer: Value, runs: list[Call]) -> Frame | None:
+    """A method of a model, such as `encode`, that returns what `layer` makes of its input."""
+    method = layer.frame
+    model = self_of(method) if method else None
+    if not (method and model and method.call.result and program.is_a(model, Is.MODEL)):
+        return None
+    if is_in_constructor(layer) or not model.of.kind or not model.of.kind.is_a("torch.Module"):
+        return None
+    returned = sources_of(program, [method.call.result], GRADIENT.inside(method))
+    given = set(method.call.given[1:])
+    outputs = [run for run in runs if run.result in returned or run in returned]
+    fed = sources_of(program, [value for run in outputs for value in run.given], NUMBERS.inside(method))
+    takes_input = any(value in given or isinstance(value, Unknown) for value in fed)
+    return method if takes_input and layer not in objects_in([method.call.result]) else None
+
+
+def _is_never_kept(program: Program, layer: Value) -> bool:
+    return all(sets_local(use) for use in uses_of(program, [layer], CONTENTS) if isinstance(use, Write))
 
 
 def _unknown_layers(program: Program) -> Iterator[Doubt]:
@@ -84,11 +129,10 @@ def _unknown_layers(program: Program) -> Iterator[Doubt]:
             forward
             and not is_in_constructor(layer, forward)
             and not scopes(layer, Python.CACHES, until=forward)
+            and _is_never_kept(program, layer)
         ):
-            stores = (use for use in uses_of(program, [layer], CONTENTS) if isinstance(use, Write))
-            if all(map(sets_local, stores)):
-                suspicion = f"`{program.label(layer)}` gets new weights on every call, so it never learns"
-                yield Doubt(layer, Cause("unknown result", layer), suspicion)
+            suspicion = f"`{program.label(layer)}` gets new weights on every call, so it never learns"
+            yield Doubt(layer, Cause("unknown result", layer), suspicion)
 
 
 def _is_thrown_away(program: Program, layer: Value, forward: Frame) -> bool:
@@ -103,9 +147,18 @@ def _is_thrown_away(program: Program, layer: Value, forward: Frame) -> bool:
             is_kept = not sets_local(use)
             if is_kept and not (_runs_on_every_call(layer, forward) and _runs_on_every_call(use, forward)):
                 return False
-        elif not _only_runs_or_moves(program, use):
+        elif not (_only_runs_or_moves(program, use) or _is_own_work(program, use, layer)):
             return False
     return True
+
+
+def _is_own_work(program: Program, use: Node, layer: Value) -> bool:
+    """Whether `use` is a method of `layer` past the limit on following, or computes with a bare weight."""
+    if program.is_a(layer, Is.TENSOR):
+        return isinstance(use, Operation) or Autograd.KEEPS_GRAPH in use.roles
+    if not (isinstance(use, Call) and isinstance(use.callee, Function) and use.subject):
+        return False
+    return use.callee.definition.name in ("__init__", "forward") and layer in objects(use.subject)
 
 
 def _runs_on_every_call(node: Node, forward: Frame) -> bool:
@@ -135,6 +188,6 @@ def _only_runs_or_moves(program: Program, use: Node) -> bool:
         row = use.row
     else:
         return False
-    return Training.FORWARD in row.roles or (
+    return not row.roles.isdisjoint({Training.FORWARD, Autograd.KEEPS_GRAPH}) or (
         row.gives == "receiver" and Training.LOADS_STATE not in row.roles
     )

@@ -40,7 +40,8 @@ get clashing names. Nor is there one for lazy, sparse or cast layers, bare param
 arithmetic, code that picks an axis from the shape of each weight, layers of unknown classes, or a model that
 goes to an unknown library. Layers that are handed in, or made after `__init__`, have none either.
 
-Limits: Keras tracks such containers itself. A list of one layer is taken to hide it on purpose. Code in
+Limits: Keras tracks such containers itself. A list of one module is taken to hide it on purpose, unless
+it is a library's new layer that `forward` runs. Code in
 another file that collects the weights by hand is not seen. An unknown library that the constructor then hands
 the model to may register them, so the check is left undecided.
 """
@@ -48,12 +49,15 @@ the model to may register them, so the check is left undecided.
 from collections.abc import Iterator
 
 from trainlint.api import Cause, Doubt, Program, Report, rule, step
-from trainlint.rules.training.unregistered_submodules.containers import plain_containers
+from trainlint.rules.training.unregistered_submodules.containers import lists_from_callers, plain_containers
 from trainlint.rules.training.unregistered_submodules.fix import container_for, register_layers
 
 
 @rule("TL508", "unregistered-submodules", frameworks=("PyTorch", "MindSpore"), fix="unsafe")
 def check(program: Program) -> Iterator[Report | Doubt]:
+    for write, given in lists_from_callers(program):
+        suspicion = f"`{program.text(write)}` is a plain list, which may hold layers"
+        yield Doubt(write, Cause("unknown caller", given), suspicion)
     for found in plain_containers(program):
         write = found.write
         message = (

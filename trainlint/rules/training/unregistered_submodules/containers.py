@@ -5,12 +5,22 @@ from dataclasses import dataclass
 
 from trainlint.api import Program
 from trainlint.api.code import syntax, walk
-from trainlint.api.flow import CONTENTS, direct_uses, inputs, may_be_instance, options, reached_by, uses_of
+from trainlint.api.flow import (
+    CONTENTS,
+    direct_uses,
+    inputs,
+    may_be_instance,
+    options,
+    reached_by,
+    records_gradients,
+    uses_of,
+)
 from trainlint.api.libraries import package_of, words
 from trainlint.api.networks import forward_around, untrained_weights
 from trainlint.api.objects import (
     Maker,
     appends_to,
+    applications,
     calls_on,
     container_of,
     contents_of,
@@ -19,7 +29,7 @@ from trainlint.api.objects import (
     objects_in,
     unknown_calls,
 )
-from trainlint.api.order import frames_around, is_later, self_of
+from trainlint.api.order import frames_around, is_in_constructor, is_later, self_of
 from trainlint.api.roles import Holder, Is, Layer, Mode, Python, Training, Weights
 from trainlint.api.trace import Call, Container, Frame, Function, Instance, Item, Tuple, Value, Write
 
@@ -59,6 +69,18 @@ def plain_containers(program: Program) -> Iterator[PlainContainer]:
                         or _is_left_to_helper(program, found)
                     ):
                         yield found
+
+
+def lists_from_callers(program: Program) -> Iterator[tuple[Write, Value]]:
+    """Attributes such as `self.layers = list(layers)`, whose unknown items a forward pass runs."""
+    models = set(_models(program))
+    for copy in program.calls(Python.SAME_ITEMS) if models else ():
+        if copy.subject and maker_of(copy.subject) is Maker.CALLER and is_in_constructor(copy):
+            uses = uses_of(program, [copy], CONTENTS.also(_listed_from))
+            runs = (use for use in uses if isinstance(use, Call) and maker_of(use) is Maker.CALLABLE)
+            if any(map(forward_around, runs)):
+                writes = (use for use in uses if isinstance(use, Write) and use.value is copy)
+                yield from ((write, copy.subject) for write in writes if write.owner in models)
 
 
 def _is_left_to_helper(program: Program, found: PlainContainer) -> bool:
@@ -108,7 +130,7 @@ def _set_by(program: Program, write: Write, model: Instance, construction: Frame
         if (
             not isinstance(holder, (Container, Tuple))
             or holder not in final_values
-            or _hides_on_purpose(holder)
+            or _hides_on_purpose(program, holder, construction)
         ):
             continue
         contents = objects_in([holder])
@@ -153,12 +175,15 @@ def _is_unknown_layer(program: Program, layer: Value, construction: Frame) -> bo
     return any(layer in objects(call.callee) and forward_around(call) for call in calls)
 
 
-def _hides_on_purpose(holder: Container | Tuple) -> bool:
-    """`[teacher]` is the usual way to keep one module out of the weights."""
-    return (
-        isinstance(holder.syntax, syntax.Display)
-        and len(holder.syntax.items) == len(contents_of(holder)) == 1
-    )
+def _hides_on_purpose(program: Program, holder: Container | Tuple, construction: Frame) -> bool:
+    """`[teacher]` is the usual way to keep one module out of the weights. A new layer that is run is none."""
+    contents = contents_of(holder)
+    if not (isinstance(holder.syntax, syntax.Display) and len(holder.syntax.items) == len(contents) == 1):
+        return False
+    layer = contents[0]
+    is_new = Layer.RANDOM_WEIGHTS in layer.roles and layer.is_inside(construction)
+    runs = (call for call in applications(program, layer) if records_gradients(program, call) is not False)
+    return not (is_new and not _is_ready_made(program, layer) and any(map(forward_around, runs)))
 
 
 def _may_be_trained(program: Program, layer: Value) -> bool:
