@@ -26,5 +26,5 @@ from trainlint.facts.gradients.code_using_gradients import (
     names_needing_gradients,
     uses_gradients,
 )
-from trainlint.facts.gradients.freezing import freezes_weights, freezing_of, is_optimized
+from trainlint.facts.gradients.freezing import freezes_weights, freezing_of, is_frozen_whole, is_optimized
 from trainlint.facts.gradients.losses import all_losses, known_losses, loss_of

@@ -24,6 +24,7 @@ from trainlint.facts.library_names import (
     GRADIENT_ATTRIBUTE,
     GRADIENT_ATTRIBUTES,
     GRADIENT_FLAG,
+    GRADIENT_MODES,
     HOST_ONLY_METHOD,
     HOST_SEEDS,
     IN_PLACE_SUFFIX,

@@ -13,6 +13,7 @@ def words(text: str, module: str = "") -> frozenset[str]:
 
 # PyTorch's tensors and their gradients
 
+GRADIENT_MODES = words("inference_mode no_grad set_grad_enabled")
 GRADIENT_FLAG = "requires_grad"  # a keyword and an attribute
 GRADIENT_ATTRIBUTE = "grad"  # `None` on a weight that is frozen or unused
 GRADIENT_ATTRIBUTES = words("grad _grad grad_sample")

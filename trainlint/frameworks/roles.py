@@ -85,6 +85,8 @@ class Autograd(Role):
     KEEPS_GRAPH = auto()  # the result is attached if an input is
     ALSO_INDICES = auto()  # the second item of the result holds indices
     DETACHES = auto()  # no gradient flows through it
+    ADDS_TO_TOTAL = auto()  # a meter adds the first argument, as it is, to a sum that it keeps
+    RESETS_TOTAL = auto()
 
 
 class Tracing(Role):

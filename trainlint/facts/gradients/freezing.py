@@ -2,7 +2,7 @@
 
 from trainlint.facts.constants import truth
 from trainlint.facts.flow.searches import sources_of
-from trainlint.facts.flow.ways import ANYTHING
+from trainlint.facts.flow.ways import ANYTHING, SAME_NUMBERS
 from trainlint.facts.library_names import GRADIENT_FLAG
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.parts import with_parts
@@ -12,7 +12,7 @@ from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Is, Parameter, Python, Training
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Instance, Unknown, Value
+from trainlint.interpreter.values import Attribute, Call, Instance, Unknown, Value
 
 _OLD_NO_GRAD_KEYWORD = "volatile"  # of `Variable`, before PyTorch 0.4
 
@@ -37,6 +37,13 @@ def freezing_of(program: Program, model: Value) -> Node | None:
         return next(iter(frozen.values()), None)  # a caller may pass one model twice
     related = with_parts(sources_of(program, [model], ANYTHING))
     return next((event for part, event in frozen.items() if part is None or part in related), None)
+
+
+def is_frozen_whole(program: Program, model: Value) -> bool:
+    """Whether a freezing is of `model` itself or of what holds it, and not of a part or an unknown object."""
+    frozen = _frozen_parts(program, False)
+    originals = sources_of(program, [model], SAME_NUMBERS)
+    return bool(_volatile_input(program)) or any(made in frozen for one in originals for made in objects(one))
 
 
 def _is_trained_past_set_up(program: Program, model: Value) -> bool:
@@ -89,7 +96,9 @@ def _frozen_parts(program: Program, only_after_backward: bool) -> dict[Value | N
     for event, target in _freezings(program):
         if only_after_backward and not (backward and _may_follow(event, backward)):
             continue
-        for part in with_parts(_models_behind(program, [target])) or [None]:
+        # `self.table.requires_grad = False` leaves the other weights of any model as they are.
+        is_one_tensor = isinstance(event, Write) and (isinstance(target, Attribute) or not event.loops)
+        for part in with_parts(_models_behind(program, [target])) or ([] if is_one_tensor else [None]):
             parts.setdefault(part, event)
     return parts
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import TypeGuard
 
-from trainlint.facts.flow.searches import sources_of
+from trainlint.facts.flow.gradient_way import GRADIENT
+from trainlint.facts.flow.searches import find_source, sources_of
 from trainlint.facts.flow.ways import NUMBERS, Way
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.agreement import can_run
@@ -69,7 +70,8 @@ def known_losses(program: Program) -> Losses:
     # An item may have been taken out, or replaced by a detached one.
     edited = {identity(write.owner) for write in program.events(Write) if write.owner}
     edited |= {identity(removal.owner) for removal in program.events(Removal)}
-    attached = [*losses, *terms, *holders, *compared.values()]
+    reduced = [part for part in parts if _reduces_results(program, part)]
+    attached = [*losses, *terms, *reduced, *holders, *compared.values()]
     return Losses(
         attached={
             identity(value)
@@ -131,6 +133,16 @@ def _only_passes_on(call: Call) -> bool:
 
 def _is_weighted_term(program: Program, part: Value) -> bool:
     return isinstance(part, Operation) and _is_computed(program, part)
+
+
+def _reduces_results(program: Program, part: Value) -> bool:
+    """Whether `part` is like `torch.mean(errors)`, where a model or unknown code has a part in `errors`."""
+    is_tensor_function = isinstance(part, Call) and part.receiver is None and _only_passes_on(part)
+    return is_tensor_function and find_source(program, part, GRADIENT, _is_result_in_loop) is not None
+
+
+def _is_result_in_loop(_: Program, value: Value) -> bool:
+    return bool(value.loops) and (Training.FORWARD in value.roles or maker_of(value) in Maker.UNNAMED)
 
 
 def _is_computed(program: Program, factor: Value) -> bool:

@@ -9,7 +9,7 @@ from itertools import pairwise
 from trainlint import syntax
 from trainlint.facts.flow.dataflow import formula_parts, search
 from trainlint.facts.libraries import last_name
-from trainlint.facts.library_names import words
+from trainlint.facts.library_names import GRADIENT_MODES, words
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.contents import flattened
 from trainlint.facts.objects.makers import Maker, maker_of
@@ -19,12 +19,14 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.written_code.searching import named_functions, names_in, parts_of
 from trainlint.frameworks.roles import Autograd, Gradients, Is, Mode, Ranks, Role, Schedule, Training
 from trainlint.frameworks.rows import NO_ROW
-from trainlint.interpreter.alternatives import are_equal, identity
+from trainlint.interpreter.alternatives import are_equal, identity, options
 from trainlint.interpreter.contexts import Node, Scope
 from trainlint.interpreter.values import (
     Api,
     Attribute,
     Call,
+    Choice,
+    Class,
     Constant,
     Function,
     Instance,
@@ -230,6 +232,10 @@ def may_set_gradient_mode(program: Program, scope: Scope) -> bool:
 def _may_be_no_grad(program: Program, manager: Value) -> bool:
     if manager.is_described:
         return not manager.roles.isdisjoint(Autograd)
+    if isinstance(manager, Instance) and manager.of.definition:
+        return any(_may_make_no_grad(ancestor) for ancestor in manager.of.mro)
+    if isinstance(manager, Call) and isinstance(manager.callee, Choice) and not manager.given:
+        return any(map(_may_make_no_grad, options(manager.callee)))
     if isinstance(manager, Call) and isinstance(manager.callee, Call) and manager.callee.api:
         manager = manager.callee  # a decorator with settings, as in `@click.command()`
     if not isinstance(manager, Call) or not (name := _words_in(last_name(manager))) or name == ["call"]:
@@ -238,6 +244,19 @@ def _may_be_no_grad(program: Program, manager: Value) -> bool:
         program.is_a(given, Is.MODEL) or isinstance(given, Api) or not given.roles.isdisjoint(Autograd)
         for given in flattened(manager.given)
     )
+
+
+def _may_make_no_grad(maker: Value) -> bool:
+    """Whether calling `maker`, one of several makers of a context manager, could give `no_grad`."""
+    if isinstance(maker, Partial):
+        return _may_make_no_grad(maker.callee)
+    if isinstance(maker, Api):
+        return not (
+            maker.row.roles.isdisjoint(Autograd) and maker.qualified.startswith(("contextlib.", "torch."))
+        )
+    if isinstance(maker, (Class, Function)) and maker.definition:
+        return not names_in(maker.definition).isdisjoint(GRADIENT_MODES)
+    return True
 
 
 def _words_of_origin(call: Call) -> list[str]:

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 
 from trainlint.facts.answers import Answer, always, maybe
+from trainlint.facts.flow.gradient_way import POSSIBLE_GRADIENT
 from trainlint.facts.flow.invariance import stays_same_object, varies_with
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import ANYTHING, Way
 from trainlint.facts.gradients.autograd import backward_methods
+from trainlint.facts.libraries import package_of
 from trainlint.facts.loops import has_few_iterations, is_counting_loop, iterated, iteration_count
 from trainlint.facts.models.modes import is_model_method
+from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.order.agreement import can_run
 from trainlint.facts.order.guards import guards, is_type_test
 from trainlint.facts.order.positions import is_earlier
@@ -17,7 +20,8 @@ from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.accumulation import periodic_guards
 from trainlint.facts.training.steps import optimizer_steps
 from trainlint.facts.training.updates import loops_hidden_in, updates
-from trainlint.frameworks.roles import Data, Is, Python
+from trainlint.frameworks.roles import Data, Gradients, Is, Python
+from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.values import (
     Call,
@@ -40,22 +44,80 @@ def evaluation_loops_around(program: Program, run: Call) -> Iterator[tuple[Loop,
 
     The answer is whether the loop evaluates: always if it goes over a data set, and maybe if it only counts.
     """
+    for loop in _loops_repeating(program, run):
+        if loop.kind == "evaluation step":
+            yield loop, always(loop)
+        elif not _reads_data(program, run, loop):
+            continue
+        elif _goes_over_held_out_data(program, loop, run):
+            yield loop, always(loop)
+        elif not _is_part_of_step(program, loop):
+            yield loop, maybe("unknown value", loop.source or loop)
+
+
+def inference_loop_around(program: Program, run: Call) -> Loop | None:
+    """The innermost loop that repeats `run` and trains nothing, wherever its input comes from.
+
+    A rollout, a look at a few samples and a search inside a training step are left out.
+    """
+    for loop in _loops_repeating(program, run):
+        parts = _parts_of_input(program, run, loop)
+        is_preview = _is_preview(program, loop, parts) and not _draws_batches(program, loop, parts)
+        if not (is_preview or _is_part_of_step(program, loop) or _is_rollout(program, run, loop, parts)):
+            return loop
+    return None
+
+
+def _loops_repeating(program: Program, run: Call) -> Iterator[Loop]:
+    """The loops that call the model of `run` again and again, up to the first that may train."""
     model = run.receiver or run.callee
     for loop in reversed(run.loops):
         if loop.kind == "evaluation step":
-            yield loop, always(loop)
+            yield loop
         if loop.kind not in ("for", "while", "comprehension") or _may_train(program, loop):
             return
         picks_model = any(is_type_test(guard.test) for guard in guards(run, loop))  # `hasattr(net, "module")`
         is_repeated = stays_same_object(model, loop).always and (
             picks_model or repeats_in(program, run, loop)
         )
-        if not is_repeated or has_few_iterations(program, loop) or not _reads_data(program, run, loop):
-            continue
-        if _goes_over_held_out_data(program, loop, run):
-            yield loop, always(loop)
-        elif not _is_part_of_step(program, loop):
-            yield loop, maybe("unknown value", loop.source or loop)
+        if is_repeated and not has_few_iterations(program, loop):
+            yield loop
+
+
+def _draws_batches(program: Program, loop: Loop, parts: list[Value]) -> bool:
+    """Whether `loop` calls `next`, or gets its input from a call that does not depend on the counter."""
+    return bool(program.calls(Data.NEXT_ITEM, inside=loop)) or any(
+        loop in part.loops
+        and maker_of(part) in Maker.UNFAMILIAR
+        and not varies_with(program, part, loop).always
+        for part in parts
+    )
+
+
+def _is_rollout(program: Program, run: Call, loop: Loop, parts: list[Value]) -> bool:
+    """Whether the result of `run` leaves PyTorch, as an action does, and so decides the next input."""
+    way = ANYTHING.inside(loop).in_one_iteration(loop)
+    result = run.result or run
+    states = [
+        part.following for part in parts if isinstance(part, Carried) and part.loop is loop and part.following
+    ]
+    if result in sources_of(program, states, POSSIBLE_GRADIENT.inside(loop).in_one_iteration(loop)):
+        return False
+    # An unknown environment may take the action in one call, and give the observation in another.
+    observed = {identity(part.receiver) for part in parts if isinstance(part, Call) and part.receiver}
+    actions = [
+        call
+        for call in program.events(Call, loop)
+        if call.receiver and maker_of(call) is Maker.METHOD and identity(call.receiver) in observed
+    ]
+    outside = [
+        step
+        for step in sources_of(program, [*states, *actions], way)
+        if Gradients.LEAVES_TENSORS in step.roles
+        or package_of(step) == "builtins"
+        or (maker_of(step) in Maker.UNFAMILIAR and step is not run)
+    ]
+    return result in sources_of(program, outside, way)
 
 
 @remembered

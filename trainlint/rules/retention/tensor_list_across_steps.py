@@ -44,12 +44,14 @@ undecided.
 
 from collections.abc import Iterator
 
-from trainlint.api import Doubt, Program, Report, route, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
+from trainlint.api.autograd import attached_source, back_propagated
 from trainlint.api.code import receiver_place
 from trainlint.api.flow import number, options, varies_with
 from trainlint.api.objects import known_changes
 from trainlint.api.order import iteration_count, repeating_loops
-from trainlint.api.trace import Container, Loop, Removal, Value
+from trainlint.api.roles import Training
+from trainlint.api.trace import Container, Instance, Loop, Removal, Value, Write
 from trainlint.rules.retention.shared.detaching import detach_stored
 from trainlint.rules.retention.shared.stores import (
     added_terms,
@@ -59,6 +61,7 @@ from trainlint.rules.retention.shared.stores import (
     newest_loss_in,
     outlives_iterations,
     stored_source,
+    writes_of_uncalled_steps,
     writes_that_may_retain,
 )
 
@@ -69,10 +72,14 @@ _SHORT_ROLLOUT = 32  # steps between two updates: n-step methods such as A2C tak
 
 @rule("TL201", "tensor-list-across-steps", frameworks=("PyTorch",), fix="safe")
 def check(program: Program) -> Iterator[Report | Doubt]:
+    for write in writes_of_uncalled_steps(program):
+        if write.kind == "append" and write.owner and attached_source(program, write.value):
+            yield Doubt(write, Cause("unknown caller", write), _message(program, write, write.owner))
     for write in writes_that_may_retain(program):
         if write.kind not in ("append", "item") or write.owner is None or added_terms(program, write):
             continue
-        source = stored_source(program, write, [write.value])
+        stored = [write.value, *_fields_of_record(program, write)]
+        source = stored_source(program, write, stored)
         if source is None:
             continue
         for loop in repeating_loops(program, write):
@@ -83,10 +90,8 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                 and not _is_bounded(program, write.owner, loop)
                 and not may_be_back_propagated(program, write, loop)
             ):
-                written = receiver_place(write)
-                holder = program.text(written) if written else program.name(write.owner)
-                message = f"`{holder}` keeps the autograd graph of every step alive, so memory grows"
-                if cause := doubt_about(program, source, [write.value]):
+                message = _message(program, write, write.owner)
+                if cause := doubt_about(program, source, stored):
                     yield Doubt(write, cause, message)
                     break
                 yield Report(
@@ -104,6 +109,22 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                     fix=detach_stored(program, write.site),
                 )
                 break
+
+
+def _message(program: Program, write: Write, owner: Value) -> str:
+    written = receiver_place(write)
+    holder = program.text(written) if written else program.name(owner)
+    return f"`{holder}` keeps the autograd graph of every step alive, so memory grows"
+
+
+def _fields_of_record(program: Program, write: Write) -> list[Value]:
+    """What a data class or named tuple holds that is made for this step, unless a later loss uses it."""
+    record = write.value
+    if not (isinstance(record, Instance) and record.of.has_fields and record.loops == write.loops):
+        return []
+    fields = list(record.attributes.values.values())
+    is_used_up = bool(program.calls(Training.BACKWARD, inside=write.loops[-1]))
+    return fields if is_used_up or back_propagated(program).isdisjoint(fields) else []
 
 
 def _is_bounded(program: Program, container: Value, loop: Loop) -> bool:

@@ -33,30 +33,41 @@ where a transformer or attention layer may be masked or adapted. Nor is there on
 what the loop computed (a view of a weight, a cache, an unknown decorator, a layer that stores tensors,
 `autocast` around the loop), or for a loop with an `else`, or of over 40 lines (12 if it plots or saves).
 
-Limits: A loop counts as evaluation if the model is in evaluation mode, if the batches come from a
-`DataLoader`, or if it goes over data between steps or after training. Sampling, and one pass over a whole
-data set, count only in evaluation mode; the pass gets no fix. A look at up to 16 single samples is not
-reported. In a function that the project never calls, the unknown caller may have turned gradients off, so the
-check is left undecided. So it is where unknown code gets the loss, and may back-propagate it.
+Limits: A loop counts as evaluation if the model is in evaluation mode or has loaded weights that nothing
+trains, if the batches come from a `DataLoader`, if it goes over data between steps or after training, or if
+it samples or computes a loss beside a loop that trains. One pass over a whole data set counts only in
+evaluation mode, and gets no fix; any other single pass is left undecided. A look at up to 16 single samples
+is not reported, nor is a rollout in an environment. In a function that the project never calls, the unknown
+caller may have turned gradients off, so the check is left undecided. So it is where unknown code gets the
+loss and may back-propagate it, where it is open which weights are frozen, and for a method that cannot be
+found.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Doubt, Program, Report, maybe, route, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, maybe, route, rule, step
 from trainlint.api.flow import recording_at
 from trainlint.api.networks import call_from_outside, is_trained_through
+from trainlint.api.roles import Training
 from trainlint.api.trace import Call, Loop
-from trainlint.api.training import evaluation_loops_around
+from trainlint.api.training import evaluation_loops_around, inference_loop_around
 from trainlint.rules.retention.eval_without_no_grad.fix import stop_recording
 from trainlint.rules.retention.eval_without_no_grad.model_runs import (
     builds_graph,
+    feeds_loss,
     is_left_to_author,
+    is_scored_by_loss,
     is_switched_to_evaluation,
+    is_used_for_inference,
     may_be_trained_on,
     model_runs,
     unknown_trainer,
 )
-from trainlint.rules.retention.eval_without_no_grad.other_forms import sampling_loop, whole_data_set
+from trainlint.rules.retention.eval_without_no_grad.other_forms import (
+    may_be_large_pass,
+    sampling_loop,
+    whole_data_set,
+)
 
 
 @rule(
@@ -72,10 +83,11 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         recording = recording_at(program, run)
         if recording.never or not reported.isdisjoint(run.loops) or is_trained_through(program, run):
             continue
-        loop = _evaluation_loop(program, run) or sampling_loop(program, run)
+        loop = _evaluation_loop(program, run)
         rows = None if loop else whole_data_set(program, run)
         is_open = recording.cause and recording.cause.reason == "unknown caller"
-        if not (loop or rows or (is_open and is_switched_to_evaluation(program, run))):
+        is_suspect = (is_open and is_switched_to_evaluation(program, run)) or may_be_large_pass(program, run)
+        if not (loop or rows or is_suspect):
             continue
         graph = builds_graph(program, run) if recording.always else recording
         if graph.never or is_left_to_author(program, run, graph) or may_be_trained_on(program, run):
@@ -112,11 +124,19 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                 ],
                 covers=list(graph.path),
             )
+        else:
+            yield Doubt(shown, Cause("purpose", shown), message)
 
 
 def _evaluation_loop(program: Program, run: Call) -> Loop | None:
-    """Where the data leaves open whether a loop evaluates, the model's mode decides."""
+    """Where the data leaves open whether a loop evaluates, the model's mode decides, or its use."""
     for loop, evaluates in evaluation_loops_around(program, run):
-        if evaluates.always or is_switched_to_evaluation(program, run):
+        if evaluates.always or is_used_for_inference(program, run):
             return loop
-    return None
+    if is_used_for_inference(program, run):
+        return sampling_loop(program, run) or inference_loop_around(program, run)
+    # Without a visible `backward`, a loop that computes a loss may well be the one that trains.
+    repeating = program.calls(Training.BACKWARD, inside=run.entry) and inference_loop_around(program, run)
+    if not repeating or feeds_loss(program, run):
+        return None
+    return repeating if is_scored_by_loss(program, run) or sampling_loop(program, run) is repeating else None

@@ -14,7 +14,7 @@ from trainlint.api.code import (
 )
 from trainlint.api.flow import ANYTHING, UP_TO_COMPUTED, sources_of
 from trainlint.api.libraries import DATA_METHODS, WEIGHT_ATTRIBUTES, words
-from trainlint.api.objects import Maker, flattened, held_by, maker_of, objects, unknown_calls
+from trainlint.api.objects import Maker, all_layers, flattened, held_by, maker_of, objects, unknown_calls
 from trainlint.api.roles import Is, Training
 from trainlint.api.trace import Api, Attribute, Call, Function, Partial, Reference, Value, Write
 from trainlint.rules.retention.shared.graph_readers import (
@@ -135,7 +135,8 @@ def _only_prints(function: syntax.Function) -> bool:
 
 def may_be_hooked_by_library(program: Program, forward: Call) -> bool:
     """Whether a library that may want gradients, say for saliency maps, has the model of `forward`."""
-    parts = held_by(forward.receiver) if forward.receiver else ()
+    model = forward.receiver
+    parts = {*held_by(model), *all_layers(program, model)} if model else ()
     return any(part in _given_to_libraries(program) and program.is_a(part, Is.MODEL) for part in parts)
 
 

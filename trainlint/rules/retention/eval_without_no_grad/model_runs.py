@@ -2,9 +2,11 @@
 
 from trainlint.api import NEVER, Answer, Program, always, maybe, remembered
 from trainlint.api.autograd import (
+    all_losses,
     attached_source,
     back_propagated,
     freezing_of,
+    is_frozen_whole,
     is_optimized,
     known_losses,
     may_have_weights,
@@ -15,20 +17,28 @@ from trainlint.api.libraries import last_name
 from trainlint.api.networks import is_in_evaluation_mode, outer_forwards
 from trainlint.api.objects import (
     Maker,
+    calls_on,
     identity,
     is_returned_to_unknown_caller,
+    maker_of,
     objects,
     unknown_calls,
     unknown_calls_given,
 )
 from trainlint.api.order import in_order, scopes, scopes_opened_by
-from trainlint.api.roles import Autograd, Gradients, Is, Loss, Training
+from trainlint.api.roles import Autograd, Gradients, Is, Loss, Mode, Training
 from trainlint.api.trace import Api, Call, Scope, Value, Write
+from trainlint.api.training import updates
+from trainlint.rules.retention.eval_without_no_grad.unseen_methods import (
+    is_unseen_method_of_model,
+    method_records_layers,
+)
 from trainlint.rules.retention.shared.graph_readers import attached_results
 from trainlint.rules.retention.shared.stores import is_back_propagated, may_be_back_propagated
 
-_OF_LOSSES = frozenset({*Loss, Gradients.AVERAGES})
-_GIVING_LOSSES = ("loss", "mean", "sum")  # `outputs.loss`, and a formula's last step
+_LOSS_FUNCTIONS = frozenset(Loss) - {Loss.NORMALIZES}
+_LOSS_SUFFIX = "loss"  # of a library's name, as in `outputs.loss`
+_TOTALS = ("mean", "sum")  # a formula's last step
 
 
 def model_runs(program: Program) -> list[Call]:
@@ -37,7 +47,12 @@ def model_runs(program: Program) -> list[Call]:
     if known_losses(program).models:
         unknown = (call for call in program.in_loops(Call) if runs_unknown_model(program, call))
         runs += [call for call in unknown if not scopes(call, Training.FORWARD)]
-    return in_order(runs)
+    runs += [
+        call
+        for call in program.in_loops(Call)
+        if is_unseen_method_of_model(program, call) and not scopes(call, Training.FORWARD)
+    ]
+    return in_order(dict.fromkeys(runs))
 
 
 @remembered
@@ -45,10 +60,48 @@ def is_switched_to_evaluation(program: Program, run: Call) -> bool:
     return is_in_evaluation_mode(program, run.receiver or run.callee, run).on_some_path
 
 
+def is_used_for_inference(program: Program, run: Call) -> bool:
+    """Whether the model is switched to evaluation mode, or comes with weights that nothing here trains."""
+    if is_switched_to_evaluation(program, run):
+        return True
+    model = run.receiver or run.callee
+    if is_optimized(program, model):
+        return False
+    return any(Mode.STARTS_IN_EVALUATION in made.roles for made in objects(model)) or (
+        _is_restored(program, model) and not (updates(program) or program.calls(Training.MAKES_OPTIMIZER))
+    )
+
+
+def _is_restored(program: Program, model: Value) -> bool:
+    return any(Training.LOADS_STATE in call.roles for call in calls_on(program, model))
+
+
+def is_scored_by_loss(program: Program, run: Call) -> bool:
+    """Whether a loss function gets the result of `run`, or the run gives a loss, as `model(x).loss` does."""
+    return any(
+        not value.roles.isdisjoint(_LOSS_FUNCTIONS) or _is_loss_by_origin(program, value)
+        for value in attached_results(program, run.result or run)
+    )
+
+
+def feeds_loss(program: Program, run: Call) -> bool:
+    """Whether a back-propagated loss is computed from the result of `run`, even if the gradient is cut."""
+    return (run.result or run) in _behind_losses(program)
+
+
+@remembered
+def _behind_losses(program: Program) -> set[Value]:
+    return set(sources_of(program, all_losses(program), ANYTHING))
+
+
 def builds_graph(program: Program, run: Call) -> Answer:
     """Whether `run` builds an autograd graph, given that gradients are on around it."""
     model, bodies = run.receiver or run.callee, scopes_opened_by(program, run)
     layers = [call for body in bodies for call in program.calls(Training.FORWARD, inside=body)]
+    if is_unseen_method_of_model(program, run) and not runs_unknown_model(program, run):
+        if freezing := freezing_of(program, model):
+            return NEVER if is_frozen_whole(program, model) else maybe("unknown value", model, freezing)
+        return always(run) if method_records_layers(program, run) else maybe("unknown result", run)
     for call in (run, *layers):
         source = attached_source(program, call.result or call)
         if source and source.loops[: len(run.loops)] == run.loops:
@@ -60,10 +113,20 @@ def builds_graph(program: Program, run: Call) -> Answer:
         return NEVER
     if freezing := freezing_of(program, model):
         # It is plain that a model which is only frozen and used needs no `no_grad`.
-        return maybe("unknown value", model, freezing) if is_optimized(program, model) else NEVER
+        parts = [call.receiver for call in layers if call.receiver and not scopes_opened_by(program, call)]
+        weighted = [part for part in parts if any(may_have_weights(program, made) for made in objects(part))]
+        is_all_frozen = is_frozen_whole(program, model) or (
+            bool(weighted) and all(is_frozen_whole(program, part) for part in weighted)
+        )
+        is_plain = is_all_frozen and not is_optimized(program, model)
+        return NEVER if is_plain else maybe("unknown value", model, freezing)
     # Its weights are used in code that cannot be followed, or only some of them are frozen.
     has_weights = bool(bodies) and any(_has_own_weights(program, made) for made in objects(model))
-    return always(run) if is_optimized(program, model) or has_weights else NEVER
+    if is_optimized(program, model) or has_weights:
+        return always(run)
+    inner = (call for body in bodies for call in program.events(Call, body))
+    unknown = next((call for call in inner if maker_of(call) in Maker.CALLABLE | Maker.UNFOLLOWED), None)
+    return maybe("unknown result", unknown) if unknown else NEVER
 
 
 def _runs_trained_layer(program: Program, call: Call) -> bool:
@@ -116,7 +179,12 @@ def unknown_trainer(program: Program, run: Call) -> Call | None:
 
 
 def _may_be_loss(program: Program, value: Value) -> bool:
-    if not value.roles.isdisjoint(_OF_LOSSES) or last_name(value).endswith(_GIVING_LOSSES):
+    is_total = Gradients.AVERAGES in value.roles or last_name(value).endswith(_TOTALS)
+    return is_total or not value.roles.isdisjoint(Loss) or _is_loss_by_origin(program, value)
+
+
+def _is_loss_by_origin(program: Program, value: Value) -> bool:
+    if last_name(value).endswith(_LOSS_SUFFIX):
         return True
     if not isinstance(value, Call):
         return False

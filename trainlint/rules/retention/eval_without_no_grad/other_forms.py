@@ -12,16 +12,14 @@ from trainlint.rules.retention.eval_without_no_grad.model_runs import is_switche
 
 
 def sampling_loop(program: Program, run: Call) -> Loop | None:
-    """The loop that feeds a model in evaluation mode its own results, as diffusion and decoding do.
+    """The loop that feeds a model its own results, as diffusion and decoding do.
 
     Either each step extends the last one's graph, or the input grows. In a rollout, neither is so.
     """
     loop = next(repeating_loops(program, run), None)
     if loop is None or updates(program, loop) or has_few_iterations(program, loop):
         return None
-    if not (
-        stays_same_object(run.receiver or run.callee, loop).always and is_switched_to_evaluation(program, run)
-    ):
+    if not stays_same_object(run.receiver or run.callee, loop).always:
         return None
     way = ANYTHING.inside(loop).in_one_iteration(loop)
     for state in sources_of(program, run.given, way):
@@ -44,6 +42,13 @@ def whole_data_set(program: Program, run: Call) -> Value | None:
     sources = sources_of(program, run.given[:1], ALL_ROWS)
     rows = next((source for source in sources if _is_data_set(program, source)), None)
     return rows if rows and is_switched_to_evaluation(program, run) else None
+
+
+def may_be_large_pass(program: Program, run: Call) -> bool:
+    """Whether `run` is inference that no loop of its own repeats, and may need more than training does."""
+    if any(not updates(program, loop) for loop in run.loops) or not is_switched_to_evaluation(program, run):
+        return False
+    return not updates(program) or _trains_in_batches(program)
 
 
 def _is_data_set(program: Program, rows: Value) -> bool:

@@ -1,5 +1,6 @@
 """What it does: Finds a running sum, average, meter or concatenation that is fed tensors which still hold
-their autograd graph. That includes the running statistics which a layer updates in `forward`.
+their autograd graph. That includes the running statistics which a layer updates in `forward`, and a moving
+average of weights that is updated with gradients on.
 
 Why it is bad: The total becomes a tensor whose graph links those of all the steps so far, and none of
 them can be freed. Memory grows for as long as the total is kept.
@@ -32,20 +33,25 @@ Use instead:
 
 Fix safety: Safe, since no gradient flows through what is added up. The fix takes `.item()` of a scalar that
 is only read as a number, and `.detach()` of any other tensor. It tests for a tensor where the value may be a
-plain number, and detaches a helper's argument at the call. There is no fix for a concatenation or a buffer,
-where later code may use the graph, or where the value may be a tuple or a dict of unknown form.
+plain number, and detaches a helper's argument at the call. There is no fix for a concatenation, a buffer, an
+average of weights or a library's meter, where later code may use the graph, or where the value may be a tuple
+or a dict of unknown form.
 
 Limits: In a function that the project never calls and that does not back-propagate itself, the unknown caller
 may have turned gradients off, so nothing is reported. Nor is a total that is set back at each optimizer step.
-What unknown code makes of a tensor is left undecided.
+What unknown code makes of a tensor is left undecided, also in a meter of an unknown class.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Doubt, Program, Report, route, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
+from trainlint.api.autograd import attached_source
 from trainlint.api.flow import records_gradients
 from trainlint.api.order import repeating_loops
+from trainlint.api.trace import Write
 from trainlint.rules.retention.loss_accumulates_graph.buffers import attached_buffer_updates
+from trainlint.rules.retention.loss_accumulates_graph.meters import attached_meter_updates
+from trainlint.rules.retention.loss_accumulates_graph.weight_averages import attached_weight_averages
 from trainlint.rules.retention.shared.detaching import detach_stored
 from trainlint.rules.retention.shared.stores import (
     added_terms,
@@ -55,6 +61,7 @@ from trainlint.rules.retention.shared.stores import (
     keeps_growing,
     may_be_back_propagated,
     stored_source,
+    writes_of_uncalled_steps,
     writes_that_may_retain,
 )
 
@@ -62,6 +69,8 @@ from trainlint.rules.retention.shared.stores import (
 @rule("TL203", "loss-accumulates-graph", frameworks=("PyTorch",), fix="safe")
 def check(program: Program) -> Iterator[Report | Doubt]:
     yield from _totals(program)
+    yield from attached_meter_updates(program)
+    yield from attached_weight_averages(program)
     for found in attached_buffer_updates(program):
         yield Report(
             found.update,
@@ -75,7 +84,14 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         )
 
 
+def _message(program: Program, write: Write) -> str:
+    return f"`{program.text(write)}` links the autograd graphs of all steps, so memory grows"
+
+
 def _totals(program: Program) -> Iterator[Report | Doubt]:
+    for write in writes_of_uncalled_steps(program):
+        if any(attached_source(program, term) for term in added_terms(program, write)):
+            yield Doubt(write, Cause("unknown caller", write), _message(program, write))
     for write in writes_that_may_retain(program):
         terms = added_terms(program, write)
         source = stored_source(program, write, terms) if terms else None
@@ -89,7 +105,7 @@ def _totals(program: Program) -> Iterator[Report | Doubt]:
             ):
                 if is_reset_at_each_update(program, write, loop):
                     break
-                message = f"`{program.text(write)}` links the autograd graphs of all steps, so memory grows"
+                message = _message(program, write)
                 if cause := doubt_about(program, source, terms):
                     yield Doubt(write, cause, message)
                     break

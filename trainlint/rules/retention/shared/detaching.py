@@ -11,7 +11,7 @@ from trainlint.api.networks import tensor_changed_by
 from trainlint.api.objects import contents_of, known_changes
 from trainlint.api.order import called_context, is_later, made_before, running_function
 from trainlint.api.roles import Python
-from trainlint.api.trace import Call, Constant, Container, Frame, Node, Operation, Site, Tuple, Write
+from trainlint.api.trace import Call, Constant, Container, Frame, Node, Operation, Site, Tuple, Value, Write
 from trainlint.rules.retention.shared.graph_readers import top_level_names
 from trainlint.rules.retention.shared.needed_graphs import (
     graph_readers,
@@ -67,7 +67,7 @@ def detach_stored(program: Program, site: Site) -> Codemod | None:
         return None
     altered: set[Node] = set()
     # An importer's reads of the items inside are not seen, so the container counts as altered.
-    copies_container = any(" for " in template for template in templates.values())
+    copies_container = any(_is_collection(piece.value) for piece in pieces.values())
     for write in leaks:
         if _ITEM in templates.values():
             altered |= number_readers(program, write) or set()
@@ -87,6 +87,8 @@ def detach_stored(program: Program, site: Site) -> Codemod | None:
 def _pieces_to_detach(program: Program, piece: Piece, write: Write) -> Iterator[Piece]:
     """The expressions to detach so that `piece` holds no graph: itself, its parts or a caller's argument."""
     terms = set(added_terms(program, write)) if piece.at is write else set()
+    if terms and piece.value is write.value and piece.value.statement is not write.statement:
+        return  # a helper works the total out
     operands = set(operands_in(program, piece.value, write)) if terms else set()
     if terms and operands.isdisjoint(terms):
         return  # the total so far, or a factor of it
@@ -140,6 +142,11 @@ def _template_for_every_run(program: Program, piece: Piece) -> str | None:
     if templates <= {_ITEM, _DETACH, _IF_TENSOR}:
         return _IF_TENSOR if _IF_TENSOR in templates else _DETACH
     return None
+
+
+def _is_collection(value: Value) -> bool:
+    """Whether `value` has no `detach`, so that its fix is a copy."""
+    return isinstance(value, (Tuple, Container)) or all(map(is_tensor_tuple, options(value)))
 
 
 def _template(program: Program, piece: Piece) -> str | None:

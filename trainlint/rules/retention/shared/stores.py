@@ -1,7 +1,8 @@
 """Attached tensors that outlive their step, in a container that grows or in a running total."""
 
 from trainlint.api import Cause, Program, remembered
-from trainlint.api.autograd import all_losses, attached_source, back_propagated, unwraps_by_type
+from trainlint.api.autograd import all_losses, attached_source, back_propagated, known_losses, unwraps_by_type
+from trainlint.api.code import syntax
 from trainlint.api.flow import (
     ANYTHING,
     GRADIENT,
@@ -12,6 +13,7 @@ from trainlint.api.flow import (
     is_string_literal,
     number,
     options,
+    passes_gradient,
     records_gradients,
     sources_of,
     stays_same_object,
@@ -72,6 +74,21 @@ def writes_that_may_retain(program: Program) -> list[Write]:
     return program.in_loops(Write) if program.calls(Training.FORWARD, Training.BACKWARD) else []
 
 
+def writes_of_uncalled_steps(program: Program) -> list[Write]:
+    """The writes in no loop, to objects that outlive a training step whose caller is not seen."""
+    steps = {call.entry for call in program.calls(Training.BACKWARD) if not call.loops}
+    return [
+        write
+        for entry in program.trace.entries
+        if entry in steps and not entry.caller_is_known
+        for write in program.events(Write, entry)
+        if write.owner and not write.loops and not is_back_propagated(program, write)
+        if not any(
+            isinstance(made, (Container, Call)) and made.frame is write.frame for made in objects(write.owner)
+        )
+    ]
+
+
 def containers_of(write: Write) -> set[Value]:
     """The lists and dicts that `write` may store an item in."""
     return objects(write.owner) if write.owner and write.kind in ("item", "append") else set()
@@ -88,7 +105,7 @@ def stored_source(program: Program, write: Write, stored: list[Value]) -> Value 
         return None
     stored = [value for value in stored if not _is_detached_in_place(program, value, write)]
     source = next(filter(None, (attached_source(program, value) for value in stored)), None)
-    source = source or next(filter(None, (_unknown_result_in(program, value) for value in stored)), None)
+    source = source or next(filter(None, (unknown_result_in(program, value) for value in stored)), None)
     if source is None or are_exclusive(program, source, write):
         return None
     is_filled_later = isinstance(write.value, Container) and is_later(source, write)
@@ -135,12 +152,14 @@ def _is_in_branch_for_other_mode(program: Program, write: Write) -> bool:
 
 
 @remembered
-def _unknown_result_in(program: Program, value: Value) -> Value | None:
+def unknown_result_in(program: Program, value: Value) -> Value | None:
     """Behind `value`: an unknown call that gets an attached tensor, or a side result of an unseen model."""
     way = GRADIENT.stopping_at(
         lambda part: _may_return_tensor(part) or not part.loops or unwraps_by_type(part)
     )
     for part in sources_of(program, [value], way):
+        if _is_beside_loss(program, part):
+            return part
         if isinstance(part, Call) and _may_return_tensor(part):
             behind = [*part.given, *filter(None, [part.receiver])]
         elif isinstance(part, Item) and Training.FORWARD in part.base.roles and not direct_options(part):
@@ -150,6 +169,23 @@ def _unknown_result_in(program: Program, value: Value) -> Value | None:
         if records_gradients(program, part) and any(attached_source(program, given) for given in behind):
             return part
     return None
+
+
+def _is_beside_loss(program: Program, part: Value) -> bool:
+    """Whether `part` is like `terms` in `loss, terms = unknown(batch)`, or is any value of such a dict."""
+    match part:
+        case Item(
+            base=Element(source=Call(method="items", receiver=Value() as whole)), key=Constant(value=1)
+        ):
+            pass
+        case Element(source=Call(method="values", receiver=Value() as whole)):
+            pass
+        case Item(base=whole) | Attribute(base=whole) if _may_return_tensor(whole):
+            pass
+        case _:
+            return False
+    is_unseen = not direct_options(part) and passes_gradient(program, part)
+    return is_unseen and not objects(whole).isdisjoint(known_losses(program).holders)
 
 
 def _may_return_tensor(value: Value) -> bool:
@@ -189,8 +225,8 @@ def is_loop_of_steps(program: Program, loop: Loop, source: Value) -> bool:
         return False
     models_around = scopes(source, Training.FORWARD, until=loop)
     forward = models_around[-1].value if models_around else source
-    if not isinstance(forward, Call):
-        return False
+    if not isinstance(forward, Call) or (forward.api and Autograd.KEEPS_GRAPH in forward.roles):
+        return False  # a function such as `torch.mean` is no model
     model = forward.receiver or forward.callee
     return stays_same_object(model, loop).always and not _is_own_layer(program, model, loop)
 
@@ -242,18 +278,34 @@ def added_terms(program: Program, write: Write) -> list[Value]:
         terms = inputs(value.subject) if isinstance(value.subject, (Tuple, Container)) else []
         totals = [term for term in terms if term is write.previous]
     else:
-        terms = operands_in(program, value, write) if isinstance(value, Operation) else []
+        formulas = [formula for formula in _formulas_in(value, write) if isinstance(formula, Operation)]
+        terms = [term for formula in formulas for term in operands_in(program, formula, write)]
         totals = [term for term in terms if _is_total_so_far(term, write)]
     return [term for term in terms if term not in totals] if totals else []
+
+
+def _formulas_in(value: Value, write: Write) -> list[Value]:
+    """`value`, or both arms of `decay * mean + loss if started else loss`, also where a helper returns it."""
+    if isinstance(value, Choice) and value is not write.previous:
+        arms = [value.then, value.otherwise]
+        return [arm for arm in arms if arm.statement is write.statement or _is_returned_for(arm, write)]
+    return [value]
+
+
+def _is_returned_for(formula: Value, write: Write) -> bool:
+    """Whether `formula` is the `return` of a helper that the statement of `write` calls."""
+    frame = formula.frame
+    is_result = isinstance(formula.statement, syntax.Leave)
+    return is_result and frame is not None and frame.call.statement is write.statement
 
 
 def operands_in(program: Program, value: Value, write: Write) -> list[Value]:
     """The values that the statement of `write` works out `value` from: `a`, `b` and `c` for `a + b * c`."""
 
+    statement = value.statement if _is_returned_for(value, write) else write.statement
+
     def is_operand(part: Value) -> bool:
-        return (
-            not (isinstance(part, Operation) and part.statement is write.statement) or part is write.previous
-        )
+        return not (isinstance(part, Operation) and part.statement is statement) or part is write.previous
 
     return first_sources_of(program, [value], ANYTHING.stopping_at(is_operand))
 
