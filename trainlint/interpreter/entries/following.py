@@ -127,10 +127,9 @@ def _follow_whole_forward(machine: Machine, of: Class, assumed: dict[Class, Inst
     forward = of.members.values.get(name) if name else None
     if not (isinstance(forward, Function) and forward.defaults):
         return
-    callers = [entry.function for entry in machine.trace.reached.get(forward.key, ())]
     decisions = filter(None, map(machine.trace.decisions.get, forward.definition.body))
-    is_left_to_siblings = all(caller and caller is not forward and caller.owner is of for caller in callers)
-    if is_left_to_siblings and any(decision.is_one_sided for decision in decisions):
+    callers = [decision.entry.function for decision in decisions if decision.is_one_sided]
+    if callers and all(caller and caller is not forward and caller.owner is of for caller in callers):
         _follow_function(machine, forward, assumed, of)
 
 
