@@ -181,9 +181,13 @@ def _returned_by(
         elif _asks_for_gradient(program, lost.term) and (is_loss or is_forward):
             yield lost, report
         elif is_loss and (is_forward or (is_open and is_named)):
-            if lost.source in sources_of(program, results, UNTIL_COPY):
+            live = sources_of(program, results, UNTIL_COPY)
+            is_tensor = Gradients.NEW_TENSOR in lost.term.roles or any(map(_is_accumulator, terms))
+            # Beside a result that has a graph, it is more likely a statistic.
+            is_main = not _any_tensor(program, [part for part in live if part not in terms])
+            if lost.source in live or not (is_main or is_tensor):
                 continue
-            if Gradients.NEW_TENSOR in lost.term.roles or any(map(_is_accumulator, terms)):
+            if is_tensor and (is_main or is_loss_result(lost.source) or _is_reduced(lost)):
                 yield lost, report
             elif is_open:
                 yield lost, Doubt(lost.exit, Cause("unknown caller", frame.entry), report.message)
