@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from trainlint.api import Cause, Program, grouped, remembered
 from trainlint.api.code import named_functions, names_in, syntax
-from trainlint.api.objects import Maker, unknown_calls
+from trainlint.api.objects import Maker, maker_of, unknown_calls
 from trainlint.api.roles import Weights
 from trainlint.api.trace import Attribute, Call, Function, Partial
 from trainlint.rules.training.init_after_restore.models import has_new_part, of_part
@@ -71,7 +71,7 @@ def _unfollowed_function(program: Program, call: Call) -> str:
     function = next(iter(call.given), None)
     if isinstance(function, Partial):
         function = function.callee
-    if isinstance(function, Function) and call.is_opaque:
+    if isinstance(function, Function) and maker_of(call) in Maker.UNKNOWN_CODE:
         return function.definition.name
     return function.attribute if isinstance(function, Attribute) else ""
 

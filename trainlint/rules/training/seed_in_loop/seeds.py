@@ -10,13 +10,14 @@ from trainlint.api.flow import (
     is_alias,
     is_loop_variable,
     is_none,
+    options,
     reachable,
     stays_same_object,
     varies_with,
 )
 from trainlint.api.libraries import last_name, package_of, words
 from trainlint.api.objects import Maker, calls_on, unknown_calls
-from trainlint.api.order import in_order, is_earlier, is_later, scopes_opened_by
+from trainlint.api.order import in_order, is_earlier, is_in_generator, is_later, scopes_opened_by
 from trainlint.api.roles import Chance, Data, Host, Is, Parameter, Python, Ranks, Seeds
 from trainlint.api.trace import Attribute, Call, Choice, Constant, Context, Item, Loop, Value, Write
 
@@ -88,13 +89,26 @@ def _has_fixed_seed(program: Program, seeding: Call, loop: Loop) -> Answer:
             return []
         return [*inputs(value), *([value.test] if isinstance(value, Choice) and value.test else ())]
 
-    sources = [each for each in reachable([seed], made_from) if not _is_setting(program, each, loop)]
+    parts = reachable([seed], made_from)
+    sources = [part for part in parts if not _is_setting(program, part, loop)]
     if any(_moves(source, loop) for source in sources):
+        return NEVER
+    held = (option for part in parts for option in options(part))
+    if not _stored_by_generators(program).isdisjoint(held):
         return NEVER
     if not any(_may_advance(program, source, loop) for source in sources):
         return always()
     is_counted = any(_COUNTERS.search(last_name(source)) for source in sources)
     return NEVER if is_counted else maybe("unknown value", seed)
+
+
+@remembered
+def _stored_by_generators(program: Program) -> set[Value]:
+    """A generator is followed before the loop that it feeds, so its count of batches looks settled there."""
+    writes = (
+        write for write in program.events(Write) if write.kind == "attribute" and is_in_generator(write)
+    )
+    return {write.value for write in writes}
 
 
 def _moves(value: Value, loop: Loop) -> bool:

@@ -70,8 +70,8 @@ def seed_in_each_call(program: Program, seeding: Call) -> Iterator[Report | Doub
     draw, owner, message = found[1], frame.function.owner, message_for(program, seeding)
     is_fetch = frame.function.definition.name == "__getitem__"
     if is_fetch and owner:
-        if _is_judged_with_loaders(program, owner):
-            return
+        if _is_judged_with_loaders(program, owner) or guards(seeding, frame):
+            return  # a data set that serves several splits pins the held-out ones under a test
         is_repeated = not _FOR_EVALUATION.search(f"{owner.name} {program.path.rpartition('/')[2]}")
     elif records_gradients(program, draw) is False:
         return
