@@ -35,8 +35,8 @@ def _lists_weights(value: Value, depth: int) -> bool:
                 _lists_weights(part, depth - 1) for part in option.contents[:2]
             ):
                 return True
-        elif type(option) is Element or type(option) is Item:
-            if _lists_weights(option.source if type(option) is Element else option.base, depth - 1):
+        elif isinstance(option, (Element, Item)):
+            if _lists_weights(option.base if isinstance(option, Item) else option.source, depth - 1):
                 return True
         elif type(option) is Call:
             if Training.WEIGHTS_OF in option.roles or option.method in ("parameters", "named_parameters"):
