@@ -14,6 +14,7 @@ from trainlint.facts.gradients.clearing import (
     gradient_accesses,
     gradient_changes,
     gradient_reads,
+    holds_weights_of,
     only_rescales,
 )
 from trainlint.facts.gradients.code_using_gradients import (

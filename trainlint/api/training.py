@@ -18,6 +18,7 @@ from trainlint.facts.training.steps import (
     is_held_by_trainer,
     lasts_through,
     optimizer_steps,
+    step_made_by,
     steps_after,
 )
 from trainlint.facts.training.updates import (
@@ -28,4 +29,12 @@ from trainlint.facts.training.updates import (
     trains,
     updates,
 )
-from trainlint.facts.training.weights import models_behind, models_of, owners_of, trained_by, weights_behind
+from trainlint.facts.training.weights import (
+    constructions,
+    models_behind,
+    models_of,
+    owners_of,
+    trained_by,
+    weight_owners,
+    weights_behind,
+)

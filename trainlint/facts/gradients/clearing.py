@@ -9,17 +9,17 @@ from trainlint.facts.library_names import GRADIENT_ATTRIBUTES, IN_PLACE_SUFFIX, 
 from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.objects.contents import flattened
 from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.objects.parts import with_parts
+from trainlint.facts.objects.parts import with_owners, with_parts
 from trainlint.facts.objects.relations import overlap, same_object
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.optimizers import steps_of
 from trainlint.facts.training.steps import optimizer_steps
-from trainlint.facts.training.weights import models_of
+from trainlint.facts.training.weights import models_of, weight_owners
 from trainlint.frameworks.roles import Gradients, Is
 from trainlint.interpreter.alternatives import is_none
 from trainlint.interpreter.contexts import Context, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Container, Instance, Operation, Value
+from trainlint.interpreter.values import Attribute, Call, Container, Element, Instance, Operation, Value
 
 _COMPUTING = words("abs clone item max mean min mul norm pow sign sqrt square std sum")
 _ZEROING = words("_foreach_zero_ fill_ zero_ zeros_")
@@ -34,13 +34,31 @@ def clears_gradients_of(program: Program, clearing: Call, optimizer: Value) -> A
         return maybe("unknown value", clearing)
     if (same := same_object(cleared, optimizer)).on_some_path:
         return same
+    if _are_items_of_one(cleared, optimizer):
+        return maybe("loop", cleared)
     if program.is_a(cleared, Is.OPTIMIZER) or (program.kind(cleared) is None and steps_of(program, cleared)):
         is_separate = _is_separate_optimizer(program, cleared, optimizer)
-    elif (weights := models_of(program, optimizer)) and weights <= with_parts(objects(cleared)):
+    elif holds_weights_of(program, cleared, optimizer):
         return always(clearing)
     else:
         is_separate = _is_separate_model(program, cleared, optimizer)
     return NEVER if is_separate else maybe("unknown value", cleared)
+
+
+def _are_items_of_one(one: Value, other: Value) -> bool:
+    """Whether two loops take them from one collection."""
+    return isinstance(one, Element) and isinstance(other, Element) and may_be_same(one.source, other.source)
+
+
+def holds_weights_of(program: Program, model: Value, optimizer: Value) -> bool:
+    """Whether all that `optimizer` is shown to update belongs to `model`."""
+    parts, listed = with_parts(objects(model)), models_of(program, optimizer)
+    if listed and listed <= parts:
+        return True
+    if any(isinstance(weights, (Call, Instance)) and weights not in parts for weights in listed):
+        return False
+    owners = weight_owners(program, optimizer)
+    return bool(owners) and all(not parts.isdisjoint(with_owners([owner])) for owner in owners)
 
 
 def _is_separate_optimizer(program: Program, other: Value, optimizer: Value) -> bool:

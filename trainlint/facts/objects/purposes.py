@@ -25,13 +25,16 @@ from trainlint.interpreter.values import (
     Api,
     Attribute,
     Call,
+    Carried,
     Choice,
     Class,
     Constant,
+    Element,
     Function,
     Instance,
     Operation,
     Partial,
+    Position,
     Value,
 )
 
@@ -51,6 +54,8 @@ _READING = words("""average averaged averager averaging checkpoint checkpointer 
     profile push record recorder report resume save saver show snapshot stats summarize summary swa telemetry
     track tracker upload visualize watch write writer""")
 _SCHEDULING = words("lr scheduler")  # such an object holds an optimizer, and its `step` only sets the rate
+_SAVING = words("checkpointer")  # its `step` only saves
+_REGISTERING = words("add attach bind hook register set use")
 _OF_MODELS_STATE = words("clear_cache reset reset_cache update")  # such as a policy's memory
 _ON_GRADIENTS = words("allreduce barrier clamp clip norm reduce scale sync synchronize unscale wait")
 _ASKING = words("enter exit get has is")  # as the first word
@@ -92,6 +97,8 @@ def may_make_step(program: Program, call: Call, role: Role, has_only_weights: bo
         return False
     if role is Training.UPDATE and not _SCHEDULING.isdisjoint(_words_of_origin(call)):
         return False
+    if not _SAVING.isdisjoint(_words_of_origin(call)):
+        return False
     is_named_so = not ROUTINE[role].isdisjoint(name)
     if not is_named_so and _is_utility(call):
         return False
@@ -127,6 +134,12 @@ def _is_utility(call: Call) -> bool:
         or (isinstance(given, Call) and given.is_opaque)
         for given in flattened(call.given)
     )
+
+
+def may_register(call: Call) -> bool:
+    """Whether `call` is like `acme.register(optimizer)`, after which any function of `acme` may use that."""
+    is_procedure = call.is_discarded and maker_of(call) is Maker.OTHER_LIBRARY
+    return is_procedure and not _REGISTERING.isdisjoint(_words_in(last_name(call))[:1])
 
 
 def may_freeze(call: Call) -> bool:
@@ -201,9 +214,10 @@ def keeps_pace(program: Program, call: Call, role: Role, sibling: Call) -> bool:
         return True
     if loops[-1] not in call.loops:
         return False
-    own = _periods(sibling)
-    if not all(any(are_equal(period, other) for other in own) for period in _periods(call)) and (
-        own or all(call.is_inside(guard) for guard in guards(sibling, loops[-1]))
+    own = _periods(sibling, "branch", "exit")
+    counting = (guard for guard in guards(sibling, loops[-1]) if _may_count(guard.test))
+    if not all(any(are_equal(period, other) for other in own) for period in _periods(call, "branch")) and (
+        own or all(call.is_inside(guard) for guard in counting)
     ):
         return False
     if role is not Gradients.CLEARS or is_later(call, sibling) or _gets_results(program, call):
@@ -213,9 +227,16 @@ def keeps_pace(program: Program, call: Call, role: Role, sibling: Call) -> bool:
     return not those_between(backwards, None, call) or bool(those_between(backwards, call, sibling))
 
 
-def _periods(node: Node) -> list[Value]:
+def _may_count(test: Value) -> bool:
+    """False for a test of a setting, such as `if args.amp:`."""
+    return any(
+        isinstance(part, (Call, Carried, Element, Position)) and part.loops for part in formula_parts([test])
+    )
+
+
+def _periods(node: Node, *kinds: str) -> list[Value]:
     """The `n` of each `if count % n == 0:` around `node`."""
-    tests = (guard.test for guard in guards(node) if guard.kind == "branch" and guard.loops)
+    tests = (guard.test for guard in guards(node) if guard.kind in kinds and guard.loops)
     parts = formula_parts(tests)
     return [
         identity(part.operands[-1]) for part in parts if isinstance(part, Operation) and part.symbol == "%"

@@ -11,7 +11,7 @@ from trainlint.facts.objects.aliases import by_receiver, objects
 from trainlint.facts.objects.escapes import unknown_calls_given, unknown_owners
 from trainlint.facts.objects.makers import Maker, maker_of
 from trainlint.facts.objects.parts import held_by, taken_from
-from trainlint.facts.objects.purposes import ROUTINE, keeps_pace, may_make_step
+from trainlint.facts.objects.purposes import ROUTINE, keeps_pace, may_make_step, may_register
 from trainlint.facts.order.agreement import are_alternatives
 from trainlint.facts.order.positions import in_order
 from trainlint.facts.program import N, Program, grouped, remembered, those_inside
@@ -146,6 +146,8 @@ def _reaching(program: Program, subjects: Collection[Value]) -> set[Call]:
     found = handed | {call for call in methods if call not in _loss_ingredients(program)}
     found.update(call for holder in handed for call in _procedures_by_callee(program).get(holder, ()))
     found.update(call for subject in subjects for call in _reaching_stored(program, subject))
+    packages = {package_of(call) for call in handed if may_register(call)}
+    found.update(call for package in packages for call in _procedures_by_package(program).get(package, ()))
     if unfollowed := _unfollowed_calls(program):
         homes = {home for subject in subjects for home in _global_homes(program).get(subject, ())}
         found.update(call for call in unfollowed if any(_sees_globals(call, home) for home in homes))

@@ -4,6 +4,8 @@ from collections.abc import Container
 
 from trainlint.facts.flow.invariance import varies_with
 from trainlint.facts.loops import innermost_loop
+from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.contents import objects_in
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.drivers import is_trainers_call, trainer_does
 from trainlint.facts.training.steps import backward_before, step_made_by
@@ -50,6 +52,8 @@ def _place_of(program: Program, step: Node) -> Context | Call:
     targets = [own.optimizer] if own else [step.owner, step.key] if isinstance(step, Write) else []
     for loop in reversed(step.loops):
         picks_target = any(target and varies_with(program, target, loop).always for target in targets)
+        if own and loop.source and not picks_target:  # each class in a mixed list is a call of its own
+            picks_target = not objects(own.optimizer).isdisjoint(objects_in([loop.source]))
         if not picks_target or _computes_gradients(program, loop):
             return loop
     return step.entry

@@ -1,17 +1,21 @@
 """Optimizers: their state, their steps and their schedulers."""
 
+import re
+
 from trainlint.facts.constants import number
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import ANYTHING
 from trainlint.facts.graph_mode.graphs import RUN_ROLES, fetched_by
-from trainlint.facts.libraries import package_of
+from trainlint.facts.libraries import last_name, package_of
 from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.makers import is_unknown_call
 from trainlint.facts.order.positions import in_order
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.facts.training.steps import optimizer_steps, step_made_by
 from trainlint.frameworks.roles import Graph, Is, Parameter, Schedule, Training
 from trainlint.interpreter.values import Attribute, Call, Value
 
+_FACTORY_NAME = re.compile(r"(build|configure|construct|create|get|init|make|setup)_(\w+_)?optim(izers?)?")
 _OPTIMIZER_KEYWORDS = frozenset({"lr", "params"})  # of every optimizer in `torch.optim`
 
 
@@ -34,9 +38,14 @@ def _only_chains(program: Program, call: Call) -> bool:
 
 
 def is_made_like_optimizer(program: Program, value: Value) -> bool:
-    """As in `Lion(model.parameters())` or `build(model, lr=0.1)`. One that wraps another is not."""
+    """As in `Lion(model.parameters())`, `build(model, lr=0.1)` or a library's `make_optimizer(model)`.
+
+    One that wraps another is not.
+    """
     if not isinstance(value, Call) or any(program.is_a(given, Is.OPTIMIZER) for given in value.given):
         return False
+    if is_unknown_call(value) and _FACTORY_NAME.fullmatch(last_name(value)):
+        return True
     listings = sources_of(program, value.given, ANYTHING.stopping_at(_ends_listing))
     return not _OPTIMIZER_KEYWORDS.isdisjoint(value.keywords) or any(
         Training.WEIGHTS_OF in source.roles for source in listings
@@ -44,14 +53,20 @@ def is_made_like_optimizer(program: Program, value: Value) -> bool:
 
 
 def is_used_like_optimizer(program: Program, value: Value) -> bool:
-    """Whether a scheduler is made for `value`, or its parameter groups are read."""
+    """Whether a scheduler is made for `value`, a scaler unscales for it, or its parameter groups are read."""
     return bool(schedulers_of(program, value)) or not objects(value).isdisjoint(_with_groups(program))
 
 
 @remembered
 def _with_groups(program: Program) -> set[Value]:
     reads = program.trace.derived_by_class.get(Attribute, ())
-    return {made for read in reads if read.attribute == "param_groups" for made in objects(read.base)}
+    used = [read.base for read in reads if read.attribute == "param_groups"]
+    unscaling = (call for call in program.events(Call) if call.method == "unscale_")
+    return {
+        made
+        for value in (*used, *(call.given[0] for call in unscaling if call.given))
+        for made in objects(value)
+    }
 
 
 def _ends_listing(value: Value) -> bool:

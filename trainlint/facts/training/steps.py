@@ -10,7 +10,7 @@ from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Gradients, Parameter, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
-from trainlint.interpreter.values import Call, Item, Value
+from trainlint.interpreter.values import Call, Element, Item, Value
 
 
 @dataclass(frozen=True)
@@ -136,6 +136,8 @@ def is_held_by_trainer(optimizer: Value) -> bool:
 def lasts_through(optimizer: Value, loop: Loop) -> bool:
     """Whether `optimizer` is the same object in every iteration of `loop`, or each of the same several."""
     if stays_same_object(optimizer, loop).always or is_held_by_trainer(optimizer):
+        return True
+    if isinstance(optimizer, Element) and optimizer.loop is not loop and made_before(optimizer.source, loop):
         return True
     return loop in optimizer.loops[:-1] and all(
         Training.MAKES_OPTIMIZER in made.roles and made_before(made, loop) for made in objects(optimizer)

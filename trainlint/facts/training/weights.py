@@ -9,16 +9,18 @@ from trainlint.facts.loops import innermost_loop
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.program import Program, remembered
 from trainlint.facts.training.optimizers import steps_of
-from trainlint.frameworks.roles import Is, Parameter, Training
+from trainlint.frameworks.roles import Is, Parameter, Python, Training
 from trainlint.interpreter.alternatives import direct_options, options
 from trainlint.interpreter.values import (
     Api,
     Attribute,
     Call,
+    Class,
     Constant,
     Container,
     Element,
     Function,
+    Instance,
     Item,
     Operation,
     Tuple,
@@ -53,6 +55,45 @@ def weights_behind(program: Program, optimizer: Value, backward: Call) -> set[Va
     """`optimizer` with its models, or where those are unknown, with the models behind `backward`."""
     models = models_of(program, optimizer) or models_behind(program, backward)
     return objects(optimizer) | {model for model in models if not program.is_a(model, Is.TENSOR)}
+
+
+@remembered
+def weight_owners(program: Program, optimizer: Value) -> frozenset[Value]:
+    """The models whose weights are listed on the way to `optimizer`, whichever class or factory makes it."""
+    calls = (constructions(program).get(made, made) for made in objects(optimizer))
+    given = [
+        value
+        for call in calls
+        if isinstance(call, Call)
+        for value in filter(None, (call.receiver, *call.given))
+    ]
+    return frozenset(owners_behind(program, given))
+
+
+def owners_behind(program: Program, weights: list[Value]) -> set[Value]:
+    """The models that `weights` are listed or read from, and not those that these are made from."""
+
+    def is_made(value: Value) -> bool:
+        is_new = isinstance(value, (Call, Instance)) and Python.SAME_OBJECT not in value.roles
+        return is_new and program.is_a(value, Is.MODEL, Is.AUTOGRAD_TENSOR)
+
+    sources = sources_of(program, weights, ANYTHING.stopping_at(is_made))
+    models = (source for source in sources if is_made(source) or program.is_a(source, Is.MODEL))
+    return {found for model in models for found in objects(model)}
+
+
+@remembered
+def constructions(program: Program) -> dict[Value, Call]:
+    """For each object of the project's classes, the call that makes it."""
+    calls = {(call.context, call.syntax): call for call in program.events(Call) if type(call.callee) is Class}
+    classes = dict.fromkeys(call.callee for call in calls.values())
+    return {
+        made: call
+        for of in classes
+        if isinstance(of, Class)
+        for made in of.instances
+        if (call := calls.get((made.context, made.syntax)))
+    }
 
 
 _WEIGHTS_PREFIX = "trainable_"  # of the attributes that list the weights of a model

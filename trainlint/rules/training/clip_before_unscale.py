@@ -1,4 +1,5 @@
-"""What it does: Finds gradients that are clipped while a `GradScaler` still has them scaled.
+"""What it does: Finds gradients that are clipped while a `GradScaler` still has them scaled, by a
+library's function or by the project's own code.
 
 Why it is bad: The scaler multiplies the gradients by a large factor, 65,536 at first. They are clipped at
 that size, and `scaler.step` then divides them by the factor, so the real limit is that many times too small.
@@ -34,14 +35,15 @@ Use instead:
         scaler.update()
 
 Limits: The scaler has to be in the project's own code, so the one inside Accelerate or Lightning is not
-seen. With several optimizers, `unscale_` for any of them counts for all. Nothing is reported for a step that
-also back-propagates an unscaled loss, a scaler that starts at 1, a clipping that depends on the scaler's
-`enabled` being off, or one whose limit or result allows for the scale.
+seen. With several optimizers, `unscale_` for any of them counts for all whose weights are unknown.
+Nothing is reported for a step that also back-propagates an unscaled loss, a scaler that starts at 1, a
+clipping that depends on the scaler's `enabled` being off, or one whose limit or result allows for the scale.
 """
 
 from collections.abc import Iterator
 
 from trainlint.api import Cause, Doubt, Program, Report, rule, step
+from trainlint.api.autograd import gradient_changes, gradient_reads, only_rescales
 from trainlint.api.flow import (
     ANYTHING,
     GRADIENT,
@@ -52,7 +54,7 @@ from trainlint.api.flow import (
     sources_of,
     uses_of,
 )
-from trainlint.api.objects import identity, may_be_same, objects
+from trainlint.api.objects import identity, may_be_same, objects, overlap
 from trainlint.api.order import (
     are_exclusive,
     conditions,
@@ -64,16 +66,19 @@ from trainlint.api.order import (
 )
 from trainlint.api.roles import Gradients, Parameter, Training
 from trainlint.api.trace import Api, Call, Constant, Operation, Value
-from trainlint.api.training import TrainingLoop, training_loops
+from trainlint.api.training import TrainingLoop, models_of, owners_of, training_loops
 
+_CLAMPS = ("clamp_", "clip_")
 _NO_LIMIT = 1e6  # a limit this large is given only to measure the norm
 
 
 @rule("TL532", "clip-before-unscale", frameworks=("PyTorch",))
 def check(program: Program) -> Iterator[Report | Doubt]:
     for loop in training_loops(program):
-        for clip in loop.calls(Gradients.CLIPS):
-            if not loop.scaler or Gradients.UNSCALES in clip.roles or _allows_for(program, clip, loop.scaler):
+        if not loop.scaler:
+            continue
+        for clip in (*loop.calls(Gradients.CLIPS), *_clippings_by_hand(loop)):
+            if Gradients.UNSCALES in clip.roles or _allows_for(program, clip, loop.scaler):
                 continue
             backward = next((call for call in loop.backwards if _leaves_scaled(loop, call, clip)), None)
             if backward is None:
@@ -91,13 +96,48 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                 yield Doubt(clip, Cause("branch", related[0][0]), message)
 
 
+def _clippings_by_hand(loop: TrainingLoop) -> Iterator[Call]:
+    """`weight.grad.clamp_(-1, 1)`, and `weight.grad.mul_(limit / norm)` with the gradients' own norm."""
+    program = loop.program
+    for change in gradient_changes(program, loop.body):
+        if not (isinstance(change, Call) and change.given and only_rescales(program, change)):
+            continue
+        factors = sources_of(program, change.given, ANYTHING.since(loop.body))
+        is_by_norm = not set(gradient_reads(program)).isdisjoint(factors)
+        if change.method in _CLAMPS or is_by_norm:
+            yield change
+
+
+def _is_for_other_weights(loop: TrainingLoop, call: Call, clip: Call) -> bool:
+    """Whether `call` unscales for one optimizer, while `clip` gets only the weights of another."""
+    program = loop.program
+    if Gradients.UNSCALES not in call.roles or not (call.given and clip.api and clip.given):
+        return False
+    clipped = {model for owner in owners_of(program, clip.given[0]) for model in objects(owner)}
+    unscaled = models_of(program, call.given[0])
+    return (
+        bool(clipped and unscaled)
+        and not overlap(clipped, unscaled)
+        and any(
+            update.is_scaled
+            and is_earlier(clip, update.call)
+            and clipped <= models_of(program, update.optimizer)
+            for update in loop.steps
+        )
+    )
+
+
 def _leaves_scaled(loop: TrainingLoop, backward: Call, clip: Call) -> bool:
     """Whether `backward` gives scaled gradients that nothing unscales until after `clip`."""
     program = loop.program
     if not is_earlier(backward, clip) or are_exclusive(program, backward, clip):
         return False
     unscaling = [Gradients.UNSCALES, Training.UPDATE]
-    earlier = [call for call in loop.calls(*unscaling) if is_earlier(call, clip)]
+    earlier = [
+        call
+        for call in loop.calls(*unscaling)
+        if is_earlier(call, clip) and not _is_for_other_weights(loop, call, clip)
+    ]
     return (
         # After a plain `backward` too, the clipped weights may be those of a model that has no scaler.
         all(
@@ -154,7 +194,8 @@ def _setting(value: Value) -> object:
 
 def _allows_for(program: Program, clip: Call, scaler: Value) -> bool:
     """Whether the limit or the returned norm is corrected by `scaler.get_scale()`, or there is no limit."""
-    limits = [*clip.arguments[1:2], clip.argument("max_norm", "clip_value")]
+    is_by_hand = Gradients.CLIPS not in clip.roles
+    limits = [*(clip.given if is_by_hand else clip.arguments[1:2]), clip.argument("max_norm", "clip_value")]
     if any((number(program, limit) or 0) >= _NO_LIMIT for limit in limits):
         return True
     factors = [use.operands[1] for use in uses_of(program, [clip], NUMBERS) if is_operation(use, "/", "*")]

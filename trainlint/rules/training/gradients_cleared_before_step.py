@@ -38,10 +38,11 @@ from trainlint.api.autograd import (
     drops_gradient,
     gradient_accesses,
     gradient_changes,
+    holds_weights_of,
     only_rescales,
 )
 from trainlint.api.code import dotted_names, syntax
-from trainlint.api.flow import is_none, number
+from trainlint.api.flow import is_loop_variable, is_none, number
 from trainlint.api.objects import (
     Maker,
     happens_in_unknown_code,
@@ -51,10 +52,13 @@ from trainlint.api.objects import (
     unknown_calls,
 )
 from trainlint.api.order import (
+    are_alternatives,
     are_exclusive,
     can_span_iterations,
+    guards,
     happens_before,
     happens_between,
+    in_order,
     innermost_loop,
     is_in_generator,
     is_in_state,
@@ -66,14 +70,17 @@ from trainlint.api.order import (
     those_between,
 )
 from trainlint.api.roles import Gradients, Training
-from trainlint.api.trace import Call, Context, Node, Value
+from trainlint.api.trace import Call, Context, Element, Item, Node, Value, Write
 from trainlint.api.training import (
     Accumulation,
     OptimizerStep,
     TrainingLoop,
     backward_before,
+    backwards,
     batches_setting,
     is_held_by_trainer,
+    is_made_like_optimizer,
+    is_used_like_optimizer,
     optimizer_steps,
     training_loops,
     weights_behind,
@@ -82,7 +89,7 @@ from trainlint.api.training import (
 
 @rule("TL502", "gradients-cleared-before-step", frameworks=("PyTorch",))
 def check(program: Program) -> Iterator[Report | Doubt]:
-    for loop in training_loops(program) if program.calls(Gradients.CLEARS) else ():
+    for loop in training_loops(program):
         for update in loop.stored_gradient_steps:
             yield from _cleared_before_step(program, loop, update)
         for accumulation in loop.accumulations:
@@ -94,7 +101,9 @@ def _cleared_before_step(
     program: Program, loop: TrainingLoop, update: OptimizerStep
 ) -> Iterator[Report | Doubt]:
     call, optimizer = update.call, update.optimizer
-    if not update.is_certain or call.callback_results or not is_none(call.argument("closure")):
+    if not (update.is_certain or _may_be_optimizer(program, optimizer, loop)):
+        return
+    if call.callback_results or not is_none(call.argument("closure")):
         return  # a closure computes the gradients inside the step
     if Training.BACKWARD in call.roles:
         return  # it computes them itself
@@ -103,22 +112,31 @@ def _cleared_before_step(
     earlier = backward_before(program, call, body)
     backward = earlier or _backward_of_previous_iteration(program, loop, call)
     since_backward = those_between(program.calls(Gradients.CLEARS, inside=body), earlier, call)
-    clearings = _clearings_of(program, update, since_backward)
+    clearings: list[Node] = [*_clearings_of(program, update, since_backward)]
+    if earlier:
+        changes = those_between(in_order(gradient_changes(program, body)), earlier, call)
+        clearings += [change for change in changes if _drops_all(program, change, update)]
     if backward is None:
         return
-    if not clearings:
+    clearing = None
+    if clearings:
+        hidden = _may_add_gradients(program, optimizer, backward, body)
+        is_empty = is_in_state(program, call, entered_by=clearings, left_by=[backward, *hidden])
+        if is_empty.always:
+            clearing = is_empty.path[0]
+        else:
+            yield from _doubt_about_refill(program, update, clearings, hidden, earlier)
+    else:
         yield from _doubts(program, update, since_backward if earlier else [])
-        return
-    refills = [backward, *_may_add_gradients(program, optimizer, backward, body)]
-    is_empty = is_in_state(program, call, entered_by=clearings, left_by=refills)
-    if not is_empty.always:
-        yield from _doubt_about_refill(program, update, clearings, refills[1:], earlier)
-    elif happens_between(
-        program, backward, call, _steps_that_may_use(program, update, body)
-    ).never and not any(
-        _may_refill(program, change, is_empty.path[0], call) for change in gradient_changes(program, body)
+    if clearing is None and earlier and (found := _cleared_on_one_branch(program, update, earlier, body)):
+        backward, clearing = found
+    if (
+        clearing
+        and not _are_used_first(program, update, backward, body)
+        and not any(
+            _may_refill(program, change, clearing, call) for change in gradient_changes(program, body)
+        )
     ):
-        clearing = is_empty.path[0]
         yield Report(
             clearing,
             f"`{program.text(clearing)}` wipes the gradients before `{program.text(call)}` uses "
@@ -133,6 +151,68 @@ def _cleared_before_step(
         )
 
 
+def _cleared_on_one_branch(
+    program: Program, update: OptimizerStep, last: Call, body: Context
+) -> tuple[Call, Node] | None:
+    """A `backward` that a setting picks from several, with a clearing that always follows it."""
+    call, computed = update.call, backwards(program, body)
+    nearby = those_between(program.calls(Gradients.CLEARS, inside=body), None, call)
+    for clearing in _clearings_of(program, update, nearby) if len(computed) > 1 else ():
+        backward = backward_before(program, clearing, body)
+        if (
+            backward
+            and any(are_alternatives(program, backward, other) for other in computed)
+            and runs_with(program, clearing, backward).always
+            and not are_exclusive(program, clearing, call)
+            and not those_between(in_order(gradient_accesses(program, body)), backward, clearing)
+            and all(
+                are_exclusive(program, refill, clearing)
+                for refill in (*computed, *_may_add_gradients(program, update.optimizer, last, body))
+                if lies_between(refill, clearing, call)
+            )
+        ):
+            return backward, clearing
+    return None
+
+
+def _may_be_optimizer(program: Program, stepped: Value, loop: TrainingLoop) -> bool:
+    """Whether `stepped` is made or used like one, or comes from a collection whose items are cleared."""
+    if isinstance(stepped, Element):
+        return any(clears_gradients_of(program, call, stepped).on_some_path for call in loop.clearings)
+    return is_used_like_optimizer(program, stepped) or is_made_like_optimizer(program, stepped)
+
+
+def _are_used_first(program: Program, update: OptimizerStep, backward: Call, body: Context) -> bool:
+    """Whether another step may get the gradients of `backward` before `update` does."""
+    call = update.call
+    others = [
+        other
+        for other in _steps_that_may_use(program, update, body)
+        # The step on the other arm of an `if` comes after the same clearing.
+        if not (
+            is_later(call, backward) and is_later(other, backward) and _is_other_arm(program, other, call)
+        )
+    ]
+    return happens_between(program, backward, call, others).possibly
+
+
+def _is_other_arm(program: Program, other: Node, call: Call) -> bool:
+    clearings = program.calls(Gradients.CLEARS)
+    return are_exclusive(program, other, call) and not those_between(clearings, *in_order([other, call]))
+
+
+def _drops_all(program: Program, change: Node, update: OptimizerStep) -> bool:
+    """Whether `change` is like `weight.grad = None`, for each weight of the model that `update` trains."""
+    weight = change.owner if isinstance(change, Write) and drops_gradient(change) else None
+    if not (isinstance(weight, Element) and isinstance(listing := weight.source, Call) and listing.receiver):
+        return False
+    return (
+        Training.WEIGHTS_OF in listing.roles
+        and not guards(change, weight.loop)
+        and holds_weights_of(program, listing.receiver, update.optimizer)
+    )
+
+
 def _doubts(program: Program, update: OptimizerStep, clearings: list[Call]) -> Iterator[Doubt]:
     """`clearings` come just before the only step, but may be of other weights."""
     if len(optimizer_steps(program, update.call.entry)) > 1:
@@ -144,7 +224,7 @@ def _doubts(program: Program, update: OptimizerStep, clearings: list[Call]) -> I
 
 
 def _doubt_about_refill(
-    program: Program, update: OptimizerStep, clearings: list[Call], refills: list[Call], backward: Call | None
+    program: Program, update: OptimizerStep, clearings: list[Node], refills: list[Call], backward: Call | None
 ) -> Iterator[Doubt]:
     """A clearing always comes between `backward` and the step, but so does unknown code."""
     for clearing in clearings if backward else ():
@@ -153,7 +233,7 @@ def _doubt_about_refill(
             yield Doubt(clearing, Cause("unknown code", later[0]), _suspicion(program, clearing))
 
 
-def _suspicion(program: Program, clearing: Call) -> str:
+def _suspicion(program: Program, clearing: Node) -> str:
     return f"`{program.text(clearing)}` wipes the gradients before the step uses them"
 
 
@@ -214,12 +294,22 @@ def _clearings_of(program: Program, update: OptimizerStep, calls: list[Call]) ->
         call
         for call in calls
         if (clears := clears_gradients_of(program, call, update.optimizer)).always
-        or (
-            clears.on_some_path
-            and call.frame is update.call.frame
-            and _receiver(call) == _receiver(update.call)
-        )
+        or (clears.on_some_path and (_is_spelt_alike(call, update.call) or _clears_each(call, update)))
     ]
+
+
+def _is_spelt_alike(clearing: Call, update: Call) -> bool:
+    return clearing.frame is update.frame and _receiver(clearing) == _receiver(update)
+
+
+def _clears_each(clearing: Call, update: OptimizerStep) -> bool:
+    """Whether `clearing` is in a loop of its own over all the optimizers, of which `update` steps one."""
+    cleared, loop = clearing.receiver, innermost_loop(clearing)
+    picked = cleared.key if isinstance(cleared, Item) else cleared
+    if not (cleared and loop and picked and is_loop_variable(picked, loop)) or loop in update.call.loops:
+        return False
+    is_same_list = isinstance(cleared, Element) and isinstance(update.optimizer, Element)
+    return not guards(clearing, loop) and (is_same_list or objects(update.optimizer) <= objects(cleared))
 
 
 def _receiver(call: Call) -> list[str]:
@@ -228,7 +318,8 @@ def _receiver(call: Call) -> list[str]:
 
 def _may_refill(program: Program, change: Node, clearing: Node, update: Call) -> bool:
     """Whether `change` may put something in a `.grad` between `clearing` and `update`."""
-    if drops_gradient(change) or (isinstance(change, Call) and only_rescales(program, change)):
+    is_in_place = not isinstance(change, Write) or change.is_augmented
+    if drops_gradient(change) or (is_in_place and only_rescales(program, change)):
         return False
     return lies_between(change, clearing, update) or separating_generator(change, update) is not None
 
@@ -248,7 +339,11 @@ def _may_add_gradients(program: Program, optimizer: Value, backward: Call, insid
     reaching = unknown_calls(program, inside, on=weights_behind(program, optimizer, backward))
     others = unknown_calls(program, inside, by=Maker.UNFAMILIAR | Maker.FRAMEWORK)
     calls = reaching + [call for call in others if call.given and not is_in_generator(call)]
-    return [call for call in calls if may_back_propagate(program, call)]
+    return [
+        call
+        for call in calls
+        if not call.may_act_as(Gradients.RESCALES) and may_back_propagate(program, call)
+    ]
 
 
 def _steps_that_may_use(program: Program, update: OptimizerStep, inside: Context) -> list[Node]:

@@ -1,5 +1,6 @@
 """What it does: Finds a stateful optimizer that is made anew each step or epoch for the same weights,
-also for each member of a list of models. Also finds a `GradScaler` that is made as often.
+also for each member of a list of models. It may be of the project's own class, or come from a factory.
+Also finds a `GradScaler` that is made as often.
 
 Why it is bad: Each new optimizer forgets the running averages of the last. Adam made on every step moves
 each weight by the learning rate, whatever its gradient, and momentum never builds up. A new scaler forgets
@@ -42,17 +43,35 @@ from collections.abc import Iterator
 from itertools import islice
 
 from trainlint.api import Cause, Doubt, Program, Report, route, rule, step, those_inside
+from trainlint.api.code import names_in
 from trainlint.api.flow import number, options, stays_same_object, varies_with
-from trainlint.api.objects import Maker, maker_of, may_be_same, taken_from
-from trainlint.api.order import has_few_iterations, repeating_loops
+from trainlint.api.libraries import last_name
+from trainlint.api.objects import Maker, maker_of, may_be_same, objects, taken_from
+from trainlint.api.order import has_few_iterations, in_order, is_in_method_of, repeating_loops
 from trainlint.api.roles import Parameter, Training
-from trainlint.api.trace import Attribute, Call, Loop, Write
-from trainlint.api.training import keeps_state, steps_of, trained_by, training_loops
+from trainlint.api.trace import Attribute, Call, Instance, Loop, Value, Write
+from trainlint.api.training import (
+    constructions,
+    is_made_like_optimizer,
+    keeps_state,
+    optimizer_steps,
+    steps_of,
+    trained_by,
+    training_loops,
+)
 from trainlint.rules.rebuilding.optimizer_in_loop.fix import make_optimizer_once
-from trainlint.rules.rebuilding.optimizer_in_loop.phases import continues_one_run, depth_in, revisits_members
+from trainlint.rules.rebuilding.optimizer_in_loop.phases import (
+    continues_one_run,
+    depth_in,
+    keeps_weights,
+    occasion_of,
+    revisits_members,
+    weights_of,
+)
 
 # What `getattr(torch.optim, name)` stands for. Of all that a user can pick, only plain SGD has no state.
 _PICKED_BY_NAME = "torch.optim.Optimizer"
+_STATE = "state"  # where a subclass of that keeps its running averages
 
 
 @rule(
@@ -70,13 +89,46 @@ def check(program: Program) -> Iterator[Report | Doubt]:
     yield from _scalers(program)
 
 
-def _optimizers(program: Program) -> Iterator[Report]:
+def _stateful_optimizers(program: Program) -> Iterator[tuple[Call, Value]]:
+    """The calls in loops that give an optimizer a new state, each with that optimizer."""
     for call in program.calls(Training.MAKES_OPTIMIZER, Training.STARTS_STATE):
-        loop, outer, *_ = *islice(repeating_loops(program, call), 2), None, None
         optimizer = call.argument(Parameter.OPTIMIZER) or call.receiver or call
-        if loop is None or not (keeps_state(program, optimizer) or call.api == _PICKED_BY_NAME):
+        if call.loops and (keeps_state(program, optimizer) or call.api == _PICKED_BY_NAME):
+            yield call, optimizer
+    stepped = {
+        made for update in optimizer_steps(program) if update.is_certain for made in objects(update.optimizer)
+    }
+    for made in in_order(made for made in stepped if made.loops):
+        if isinstance(made, Instance):
+            classes = [owner.definition for owner in made.of.mro if owner.definition]
+            if made in constructions(program) and any(_STATE in names_in(code) for code in classes):
+                yield constructions(program)[made], made
+        elif isinstance(made, Call) and _is_picked_by_settings(program, made):
+            yield made, made
+
+
+def _is_picked_by_settings(program: Program, made: Call) -> bool:
+    """Whether unknown code builds `made` from weights, and the code names no class that may lack a state."""
+    return (
+        maker_of(made) in Maker.UNKNOWN_CODE
+        and not last_name(made)[:1].isupper()
+        and is_made_like_optimizer(program, made)
+    )
+
+
+def _optimizers(program: Program) -> Iterator[Report | Doubt]:
+    for call, optimizer in _stateful_optimizers(program):
+        all_steps = steps_of(program, (call.receiver or call) if call.is_described else optimizer)
+        # A loop without a step only makes several optimizers, such as one for each part of a model.
+        loops = (
+            loop
+            for loop in repeating_loops(program, call)
+            if Training.STARTS_STATE in call.roles or those_inside(all_steps, loop)
+        )
+        loop, outer, *_ = *islice(loops, 2), None, None
+        if loop is None:
             continue
-        steps = those_inside(steps_of(program, call.receiver or call), loop)
+        steps = those_inside(all_steps, loop)
         if Training.STARTS_STATE in call.roles and call.receiver is None:  # a train state steps itself
             steps = [
                 update
@@ -84,15 +136,19 @@ def _optimizers(program: Program) -> Iterator[Report]:
                 if may_be_same(update.receiver or update, call)
             ]
             steps = those_inside(steps, loop)
-        if not steps or _is_handed_state(program, call, loop):
+        if not steps or _is_handed_state(program, call if call.is_described else optimizer, loop):
             continue
         if continues_one_run(program, call, loop, steps):
-            repeating, fix = loop, make_optimizer_once(program, call, loop)
+            is_plain = loop is next(repeating_loops(program, call)) and call.is_described
+            is_plain = is_plain and weights_of(program, call, loop) == trained_by(program, call)
+            repeating, fix = loop, make_optimizer_once(program, call, loop) if is_plain else None
             advice = "Make the optimizer once, before the loop, and set a changing learning rate on it."
         elif outer and revisits_members(program, call, loop, outer, steps):
             repeating, fix = outer, None
             advice = "Make one optimizer for each model before the outer loop, and keep them in a list."
         else:
+            if cause := _why_left_open(program, call, loop, steps):
+                yield Doubt(call, cause, f"`{program.label(call)}` starts afresh again and again")
             continue
         shown = optimizer if loop in optimizer.loops and Training.STARTS_STATE in call.roles else call
         period = "epoch" if depth_in(program, loop, steps[0]) else "step"
@@ -107,9 +163,21 @@ def _optimizers(program: Program) -> Iterator[Report]:
         )
 
 
-def _is_handed_state(program: Program, making: Call, loop: Loop) -> bool:
+def _why_left_open(program: Program, making: Call, loop: Loop, steps: list[Call]) -> Cause | None:
+    """What keeps a new optimizer for the same weights from being a fault, if the code leaves that open."""
+    if has_few_iterations(program, loop) or not weights_of(program, making, loop):
+        return None
+    if not keeps_weights(program, making, loop):
+        return None
+    occasion = occasion_of(program, making, steps[0], loop)
+    return None if occasion.always else occasion.cause or Cause("purpose", loop)
+
+
+def _is_handed_state(program: Program, making: Value, loop: Loop) -> bool:
     """Whether `loop` fills the new optimizer's `state` by hand, whole or entry by entry."""
-    writes = [write for write in program.events(Write, loop) if write.owner]
+    writes = [
+        write for write in program.events(Write, loop) if write.owner and not is_in_method_of(write, making)
+    ]
     filled = [write.owner for write in writes if write.kind == "item"]
     filled += [call.receiver for call in program.events(Call, loop) if call.method == "update"]
     owners = [write.owner for write in writes if write.target == "state"]
@@ -130,13 +198,15 @@ def _optimizers_not_known_enough(program: Program) -> Iterator[Doubt]:
             if not (isinstance(made, Call) and loop and loop in (training.step_loop, training.epoch_loop)):
                 continue
             momentum = made.argument("momentum")
+            if _is_picked_by_settings(program, made) and weights_of(program, made, loop):
+                continue
             if maker_of(made) in Maker.UNKNOWN_CODE:
                 cause = Cause("unknown result", made)
             elif momentum and not keeps_state(program, made):
                 if number(program, momentum, or_default=True) is not None:
                     continue
                 cause = Cause("unknown value", momentum)
-            elif keeps_state(program, made) and made.subject and not trained_by(program, made):
+            elif keeps_state(program, made) and made.subject and not weights_of(program, made, loop):
                 cause = Cause("unknown value", made.subject)
             else:
                 continue

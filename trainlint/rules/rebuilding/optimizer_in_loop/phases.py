@@ -1,6 +1,6 @@
 """Whether a loop's iterations continue one run, or each start a phase that deserves a new optimizer."""
 
-from trainlint.api import Program
+from trainlint.api import Answer, Program, any_of
 from trainlint.api.autograd import all_losses
 from trainlint.api.flow import (
     ANYTHING,
@@ -16,36 +16,98 @@ from trainlint.api.flow import (
     varies_with,
 )
 from trainlint.api.libraries import GRADIENT_FLAG, STORAGE_ATTRIBUTE
-from trainlint.api.objects import Maker, changed_by_unknown_code, maker_of, may_be_same, unknown_calls
+from trainlint.api.objects import (
+    Maker,
+    changed_by_unknown_code,
+    maker_of,
+    may_be_same,
+    objects,
+    unknown_calls,
+)
 from trainlint.api.order import (
+    are_exclusive,
     guards,
     has_few_iterations,
+    in_order,
     is_counting_loop,
     iterates_over_items,
+    made_before,
     those_between,
 )
-from trainlint.api.roles import Data, Training, Weights
-from trainlint.api.trace import Call, Carried, Element, Item, Loop, Value, Write
-from trainlint.api.training import loops_hidden_in, trained_by, updates
+from trainlint.api.roles import Data, Is, Training, Weights
+from trainlint.api.trace import Call, Carried, Element, Item, Loop, Node, Value, Write
+from trainlint.api.training import (
+    loops_hidden_in,
+    optimizer_steps,
+    trained_by,
+    training_loop_around,
+    updates,
+    weight_owners,
+)
 from trainlint.rules.rebuilding.optimizer_in_loop.members import is_lasting_member
 
 
 def continues_one_run(program: Program, making: Call, loop: Loop, steps: list[Call]) -> bool:
     """Whether the iterations of `loop`, each `making` an optimizer for `steps`, are steps or epochs."""
-    depth, trained = max(depth_in(program, loop, step) for step in steps), trained_by(program, making)
-    is_occasional = any(
-        guard.kind == "branch" and varies_with(program, guard.test, loop).possibly
-        for guard in set(guards(making, loop)).difference(guards(steps[0], loop))
-    )
+    depth, trained = max(depth_in(program, loop, step) for step in steps), weights_of(program, making, loop)
+    is_occasional = occasion_of(program, making, steps[0], loop).possibly
     if has_few_iterations(program, loop) or depth > 1 or is_occasional or not trained:
         return False
     if depth == 1 and (
         _has_data_of_its_own(program, loop)
+        or _is_optional_reset(program, making, loop, steps[0])
         or _trains_on_fixed_data(program, steps[0].loops[-1])
         or _may_be_reset_before(program, making, loop, trained)
     ):
         return False
-    return keeps_weights(program, making, loop) and not _remakes_weights(program, loop, trained)
+    return keeps_weights(program, making, loop) and not _remakes_weights(program, making, loop, trained)
+
+
+def occasion_of(program: Program, event: Node, other: Node, loop: Loop) -> Answer:
+    """Whether `event` waits for a test that changes during `loop`, and that `other` does not wait for."""
+    shared = set(guards(other, loop))
+    own = (guard for guard in guards(event, loop) if guard.kind == "branch" and guard not in shared)
+    return any_of(varies_with(program, guard.test, loop) for guard in own)
+
+
+def _is_optional_reset(program: Program, making: Call, loop: Loop, step: Call) -> bool:
+    """Whether only a setting has `making` replace the optimizer, as under `if args.reset_optimizer:`."""
+    is_optional = any(guard.kind == "branch" and not step.is_inside(guard) for guard in guards(making, loop))
+    others = (made for made in program.calls(Training.MAKES_OPTIMIZER, inside=loop) if made is not making)
+    return (
+        is_optional
+        and not any(are_exclusive(program, making, other) for other in others)
+        and any(
+            made_before(made, loop)
+            for update in optimizer_steps(program, loop)
+            if update.call is step
+            for made in objects(update.optimizer)
+        )
+    )
+
+
+def weights_of(program: Program, making: Call, loop: Loop) -> list[Value]:
+    """What `making` trains. Where each iteration sorts weights into new groups, the models that have them."""
+    trained = trained_by(program, making) if making.is_described else []
+    if trained and not any(_is_listed_anew(program, weights) for weights in trained):
+        return trained
+    sources = sources_of(program, making.given, ANYTHING.since(loop))
+    if any(is_loop_variable(source, loop) and not _is_only_read(program, source) for source in sources):
+        return trained
+    wholes = (owner for owner in weight_owners(program, making) if not isinstance(owner, (Element, Item)))
+    owners = in_order(wholes)
+    return owners if owners and all(program.is_a(owner, Is.MODEL) for owner in owners) else trained
+
+
+def _is_listed_anew(program: Program, weights: Value) -> bool:
+    """Whether `weights` are picked from a list, or are what a method such as `model.children()` lists."""
+    if isinstance(weights, Call) and program.is_a(weights.receiver, Is.MODEL):
+        return not program.is_a(weights, Is.MODEL, Is.TENSOR)
+    return isinstance(weights, (Element, Item))
+
+
+def _is_only_read(program: Program, variable: Value) -> bool:
+    return isinstance(variable, Carried) and stays_same_object(variable, variable.loop).always
 
 
 def revisits_members(program: Program, making: Call, members: Loop, outer: Loop, steps: list[Call]) -> bool:
@@ -69,23 +131,28 @@ def revisits_members(program: Program, making: Call, members: Loop, outer: Loop,
         all(is_lasting_member(program, model, members, outer) for model in trained)
         and not program.calls(Training.LOADS_STATE, inside=outer)
         and not _may_be_reset_before(program, making, outer, trained)
-        and not _remakes_weights(program, outer, trained)
+        and not _remakes_weights(program, making, outer, trained)
     )
 
 
 def depth_in(program: Program, loop: Loop, step: Call) -> int:
     """The number of loops between `loop` and `step`, with those inside `fit`: 0 for a loop of steps."""
-    return len(step.loops) + loops_hidden_in(program, step) - len(loop.open_loops)
+    training = training_loop_around(program, step)
+    steps = training.step_loop if training else None
+    # A loop over the optimizers themselves lies inside the loop of steps, and does not count.
+    around = steps.open_loops if steps and steps in step.loops and loop in steps.open_loops else step.loops
+    return len(around) + loops_hidden_in(program, step) - len(loop.open_loops)
 
 
 def keeps_weights(program: Program, making: Call, loop: Loop) -> bool:
     """Whether each iteration of `loop` trains the last one's weights, and loads no state over them."""
-    trained = trained_by(program, making)
+    trained = weights_of(program, making, loop)
     reloads = any(
         call.receiver is None
         or any(may_be_same(call.receiver, own) for own in (making, *trained))
         or not stays_same_object(call.receiver, loop).always
         for call in program.calls(Training.LOADS_STATE, inside=loop)
+        if may_be_same(call.receiver or call, making) or not occasion_of(program, call, making, loop).always
     )
     return not reloads and all(
         stays_same_object(weights, loop).always or _is_carried_by(program, weights, loop)
@@ -99,24 +166,28 @@ def _is_carried_by(program: Program, weights: Value, loop: Loop) -> bool:
     return any(isinstance(whole, Carried) and whole.loop is loop for whole in wholes)
 
 
-def _remakes_weights(program: Program, loop: Loop, models: list[Value]) -> bool:
+def _remakes_weights(program: Program, making: Call, loop: Loop, models: list[Value]) -> bool:
     """Whether `loop` overwrites the weights of `models` by hand, adds layers, or unfreezes others in turn."""
 
     def is_from_models(part: Value | None) -> bool:
         sources = sources_of(program, [part] if part else [], NUMBERS.inside(loop))
         return any(may_be_same(source, model) for source in sources for model in models)
 
+    def is_regular(event: Node) -> bool:
+        """False for a swap with averaged weights for an occasional evaluation."""
+        return not occasion_of(program, event, making, loop).always
+
     writes = program.events(Write, loop)
     overwritten = [
         write.owner
         for write in writes
         if Training.MAKES_WEIGHTS in write.value.roles
-        or (write.target == STORAGE_ATTRIBUTE and not is_from_models(write.value))
+        or (write.target == STORAGE_ATTRIBUTE and not is_from_models(write.value) and is_regular(write))
     ]
     overwritten += [
         call.receiver
         for call in program.calls(Weights.COPIES_IN, Weights.INITIALIZES_IN_PLACE, inside=loop)
-        if not any(map(is_from_models, call.given))
+        if not any(map(is_from_models, call.given)) and is_regular(call)
     ]
     switched = [write.owner for write in writes if write.target == GRADIENT_FLAG]
     switched += [call.receiver for call in program.calls(Training.FREEZES, inside=loop)]

@@ -33,7 +33,8 @@ the step is in a wrapper that the loop does not always use.
 
 Limits: A clearing under a condition counts, unless the branch that makes the optimizer or calls `backward`
 rules that condition out. Nothing is reported if each step hands the optimizer or its model to unknown
-code that could clear them. A logger, a checkpointer or a weight average could not.
+code that could clear them, or calls a library that the optimizer was registered with. A logger, a
+checkpointer or a weight average could not.
 """
 
 from collections.abc import Iterator
@@ -68,9 +69,11 @@ from trainlint.api.order import (
     are_alternatives,
     are_exclusive,
     can_span_iterations,
+    frames_around,
     guards,
     happens_between,
     in_order,
+    is_counting_loop,
     is_in_generator,
     is_later,
     iteration_count,
@@ -78,6 +81,7 @@ from trainlint.api.order import (
     repeating_loops,
     runs_every_iteration,
     runs_with,
+    scopes,
 )
 from trainlint.api.roles import Gradients, Training
 from trainlint.api.trace import Call, Context, Entry, Exit, Loop, Node, Value, Write
@@ -88,6 +92,7 @@ from trainlint.api.training import (
     lasts_through,
     optimizer_steps,
     periodic_guards,
+    step_made_by,
     steps_within_epoch,
     training_loops,
     weights_behind,
@@ -117,7 +122,8 @@ def _judge(program: Program, update: OptimizerStep) -> Iterator[Report | Doubt]:
         cause = _why_not_repeated(program, update)
     elif not is_real_step(program, update, repeaters[0]):
         backward = backward_before(program, update.call, repeaters[0])
-        is_plain = backward is not None and not backward.arguments  # an engine's `backward(loss)` may clear
+        # An engine that runs `backward(loss)` and the step also clears.
+        is_plain = backward is not None and not may_be_same(backward.receiver or backward, update.optimizer)
         is_open = is_plain and not _may_clear_anything(program, update.call.entry)
         cause = Cause("unknown value", update.optimizer) if is_open else None
     else:
@@ -164,12 +170,20 @@ def _repeaters(program: Program, update: OptimizerStep) -> list[Context]:
         if backwards(program, loop) and lasts_through(update.optimizer, loop)
         if iteration_count(program, loop) != 1 and can_span_iterations(program, call, call, loop)
     ]
+    if _splits_batch(call, loops):
+        return loops[1:]
     if loops or not backwards(program, call.entry):
         return loops
     if not program.calls(Gradients.CLEARS):
         return [call.entry] if is_private_to_class(update) else []
     is_left_out = _clears_for_others(program, update) and not _may_be_cleared_somewhere(program, update)
     return [call.entry] if is_left_out else []
+
+
+def _splits_batch(update: Call, loops: list[Context]) -> bool:
+    """Whether the first of `loops` counts the parts of a batch, for all of which a library makes one step."""
+    counts = [isinstance(loop, Loop) and is_counting_loop(loop) for loop in loops[:2]]
+    return counts == [True, False] and bool(scopes(update, Gradients.SKIPS_STEPS))
 
 
 def _clears_for_others(program: Program, update: OptimizerStep) -> bool:
@@ -302,6 +316,8 @@ def _clearings_by_side(program: Program) -> dict[tuple[Entry, bool], list[Call]]
 
 def _prepares_step(program: Program, change: Node, update: Call, region: Context) -> bool:
     """Whether `change`, just before `update`, drops a few gradients, or adjusts or averages them all."""
+    if isinstance(change, Call) and any(step_made_by(program, frame.call) for frame in frames_around(change)):
+        return not drops_gradient(change)  # the project's own optimizer adds its weight decay or momentum
     backward = backward_before(program, update, region)
     if not (backward and lies_between(change, backward, update)):
         return False

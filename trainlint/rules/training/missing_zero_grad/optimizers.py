@@ -14,6 +14,7 @@ from trainlint.api.training import (
     is_made_like_optimizer,
     is_used_like_optimizer,
     steps_after,
+    steps_of,
 )
 
 _CLEARING_METHOD = "zero_grad"
@@ -39,8 +40,19 @@ def is_real_step(program: Program, step: OptimizerStep, inside: Context) -> bool
         return True
     return not (
         backward.arguments
-        or program.calls(Gradients.CLEARS, inside=inside)
+        or not all(
+            _is_for_other_step(program, call, step) for call in program.calls(Gradients.CLEARS, inside=inside)
+        )
         or any(map(_may_be_wrapper, candidates))
+    )
+
+
+def _is_for_other_step(program: Program, clearing: Call, step: OptimizerStep) -> bool:
+    """Whether `clearing` is of an optimizer that follows another `backward` than `step` does."""
+    theirs = steps_of(program, clearing.receiver) if clearing.receiver else []
+    own = backward_before(program, step.call, step.call.entry)
+    return bool(theirs) and all(
+        backward_before(program, call, call.entry) not in (own, None) for call in theirs
     )
 
 

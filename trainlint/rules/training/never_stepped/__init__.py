@@ -1,6 +1,7 @@
 """What it does: Finds an optimizer or a learning-rate scheduler that training never steps. The scheduler
 may be a composite, such as `SequentialLR`, of the project's own class, or a closure that sets the rate.
-Also a step that one setting lacks, such as training without a `GradScaler`.
+Also a DeepSpeed engine that is never stepped, a scheduler that is stepped only before training, and a step
+that one setting lacks, such as training without a `GradScaler`.
 
 Why it is bad: Without the optimizer's step, the weights stay as they began, though gradients are computed.
 Without the scheduler's, the learning rate keeps its first value, which is zero for many warm-ups.
@@ -30,19 +31,33 @@ Use instead:
 
 Limits: One that is handed to a trainer, or to unknown code that could step it, is taken to be stepped
 there. A logger or a checkpointer could not. A spare one beside another that does the work is not reported,
-unless training saves it or reads its rate.
+unless training saves it or reads its rate. A schedule that is only a formula in the loop is not seen.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Cause, Doubt, Program, Report, grouped, remembered, route, rule, step
-from trainlint.api.autograd import gradient_accesses
+from trainlint.api import (
+    Answer,
+    Cause,
+    Doubt,
+    Program,
+    Report,
+    always,
+    grouped,
+    maybe,
+    remembered,
+    route,
+    rule,
+    step,
+)
+from trainlint.api.autograd import gradient_accesses, holds_weights_of
 from trainlint.api.code import names_in, skipped_calls
-from trainlint.api.flow import direct_uses, is_none, is_operation
+from trainlint.api.flow import direct_uses, number
 from trainlint.api.libraries import last_name
 from trainlint.api.objects import (
     Maker,
     calls_on,
+    flattened,
     happens_in_unknown_code,
     held_by,
     is_returned_to_unknown_caller,
@@ -63,17 +78,34 @@ from trainlint.api.order import (
     are_exclusive,
     earliest_after,
     frames_around,
+    guards,
     in_order,
     is_earlier,
     is_in_generator,
     is_in_method_of,
     is_later,
+    sets_outer_variable,
 )
 from trainlint.api.roles import Gradients, Graph, Is, Parameter, Schedule, Training
-from trainlint.api.trace import Attribute, Call, Element, Entry, Frame, Item, Loop, Node, Value, Write
+from trainlint.api.trace import (
+    Attribute,
+    Call,
+    Element,
+    Entry,
+    Frame,
+    Instance,
+    Item,
+    Loop,
+    Node,
+    Value,
+    Write,
+)
 from trainlint.api.training import (
+    OptimizerStep,
+    backward_before,
     backwards,
     calls_gradient_function,
+    constructions,
     driven_model,
     is_held_by_trainer,
     is_made_like_optimizer,
@@ -82,9 +114,11 @@ from trainlint.api.training import (
     optimizer_steps,
     optimizes_by_hand,
     schedulers_of,
+    steps_after,
     steps_of,
     training_loops,
     updates,
+    weight_owners,
     weights_behind,
 )
 from trainlint.rules.training.never_stepped.branches import backwards_without_step
@@ -93,12 +127,15 @@ from trainlint.rules.training.never_stepped.other_schedulers import (
     idle_other_schedulers,
     possible_schedulers,
 )
+from trainlint.rules.training.never_stepped.other_updates import (
+    is_of_activation,
+    may_update_weights,
+    updated_in_unknown_code,
+)
 
-_MEASURES = ("isfinite", "isinf", "isnan", "norm", "vector_norm")
-_SAME_NUMBERS = ("data", "detach", "float")
-_CLEANING = ("all_reduce", "clamp_", "detach_", "div_", "mul_", "nan_to_num", "nan_to_num_", "zero_")
 _MAY_BE_FLAT = ("constant", "lambda")  # such a schedule may stand for none, and so need no step
 _GIVES_SCHEDULERS = "lr_schedulers"  # of a Lightning module
+_OF_OPTIMIZERS = ("load_state_dict", "state_dict", "zero_grad")
 _DATA_ATTRIBUTES = ("defaults", "last_epoch", "param_groups")  # and not methods
 
 
@@ -111,10 +148,9 @@ _DATA_ATTRIBUTES = ("defaults", "last_epoch", "param_groups")  # and not methods
 def check(program: Program) -> Iterator[Report | Doubt]:
     for clearing in program.calls(Gradients.CLEARS):
         for optimizer in _optimizers_cleared_by(program, clearing):
-            if _is_idle(program, optimizer) and (
-                backward := _discarded_backward(program, optimizer, clearing)
-            ):
-                yield _report_optimizer(program, in_order(objects(optimizer))[0], backward)
+            if _is_idle(program, optimizer):
+                yield from _judge_cleared(program, optimizer, clearing)
+    yield from _engines_without_step(program)
     for optimizer in program.calls(Training.MAKES_OPTIMIZER):
         if _is_never_stepped(program, optimizer) and (backward := _unused_backward(program, optimizer)):
             yield _report_optimizer(program, optimizer, backward)
@@ -125,7 +161,7 @@ def check(program: Program) -> Iterator[Report | Doubt]:
             continue
         if _is_never_stepped(program, scheduler) and (update := _unscheduled_step(program, scheduler)):
             yield _report_scheduler(program, scheduler, update)
-        elif cause := _doubt(program, scheduler):
+        elif cause := _doubt(program, scheduler) or _why_left_open(program, scheduler):
             yield Doubt(scheduler, cause, _idle_message(program, scheduler))
     decided = set()
     for own, stepped in idle_other_schedulers(program) if optimizer_steps(program) else ():
@@ -152,7 +188,7 @@ def _branches_without_step(program: Program) -> Iterator[Report]:
         )
         weights = weights_behind(program, update.optimizer, backward)
         hidden = happens_in_unknown_code(program, Training.UPDATE, loop, on=weights, in_run_with=backward)
-        if hidden.never and all(_only_measures(program, access) for access in accesses):
+        if hidden.never and not any(may_update_weights(program, access) for access in accesses):
             name = program.name(update.optimizer)
             yield Report(
                 backward,
@@ -172,9 +208,9 @@ def _doubts_about_optimizers(program: Program) -> Iterator[Doubt]:
         cleared = clearing.receiver
         if not cleared or program.is_a(cleared, Is.MODEL) or _optimizers_cleared_by(program, clearing):
             continue
-        if not driven_model(clearing) and (backward := _discarded_backward(program, cleared, clearing)):
-            suspicion = f"Nothing steps `{program.name(cleared)}`, so its weights never change"
-            yield Doubt(backward, Cause("unknown value", cleared), suspicion)
+        backward = None if driven_model(clearing) else _repeated_backward(program, clearing)
+        if backward and not _is_updated_otherwise(program, cleared, clearing, backward).always:
+            yield Doubt(backward, Cause("unknown value", cleared), _unchanged_message(program, cleared))
 
 
 def _doubt(program: Program, scheduler: Call) -> Cause | None:
@@ -195,6 +231,17 @@ def _doubt(program: Program, scheduler: Call) -> Cause | None:
     return stored.cause or is_returned_to_unknown_caller(program, scheduler).cause
 
 
+def _why_left_open(program: Program, scheduler: Call) -> Cause | None:
+    """Nothing steps `scheduler`, but another one is stepped for its optimizer, or a caller may step it."""
+    optimizer = _optimizer_of(scheduler)
+    if not (optimizer and _is_never_stepped(program, scheduler)):
+        return None
+    if _step_after(program, scheduler, optimizer):
+        return Cause("purpose", scheduler)
+    lone = (call for call in steps_of(program, optimizer) if call.entry.kind == "function" and not call.loops)
+    return next((Cause("unknown caller", call.entry) for call in lone if not driven_model(call)), None)
+
+
 def _idle_message(program: Program, scheduler: Value) -> str:
     name = (isinstance(scheduler, Call) and scheduler.name) or program.label(scheduler)
     return f"Nothing steps `{name}`, so the learning rate never follows it"
@@ -206,14 +253,26 @@ def _report_scheduler(program: Program, scheduler: Value, update: Call) -> Repor
         _idle_message(program, scheduler),
         "Call its `step()` after each epoch, or after each update if it counts those.",
         [step(update, "training goes on here"), step(scheduler, "but this schedule never advances")],
-        unless_imported=scheduler.entry.kind == "script",
+        unless_imported=scheduler.entry.kind == "script" and scheduler in _held_by_globals(program),
     )
+
+
+@remembered
+def _held_by_globals(program: Program) -> set[Value]:
+    """What a file that imports this one can reach, and so could step."""
+    writes = (write for write in program.events(Write) if write.kind == "variable")
+    values = {write.value for write in writes if write.frame is None or sets_outer_variable(write)}
+    return {held for value in values for held in held_by(value)}
+
+
+def _unchanged_message(program: Program, optimizer: Value) -> str:
+    return f"Nothing steps `{optimizer.name or program.label(optimizer)}`, so its weights never change"
 
 
 def _report_optimizer(program: Program, optimizer: Value, backward: Call) -> Report:
     return Report(
         backward,
-        f"Nothing steps `{optimizer.name or program.label(optimizer)}`, so its weights never change",
+        _unchanged_message(program, optimizer),
         "Apply the gradients with the optimizer after they are computed.",
         [
             *route(backward.loops[-1], backward),
@@ -240,14 +299,29 @@ def _is_idle(program: Program, made: Value) -> bool:
 
 
 def _is_never_run(program: Program, call: Call, made: Value) -> bool:
-    """Whether `call` is for another kind of scheduler, or in a method that nothing calls."""
+    """Whether `call` is for another kind of scheduler, is over before training, or is in an unused method."""
     if Schedule.MAKES in made.roles and _is_for_another_kind(program, call, made):
+        return True
+    if Schedule.MAKES in made.roles and _only_catches_up(program, call, made):
         return True
     method = call.entry.function
     if not (method and method.owner and call.entry.kind == "function" and made.entry.kind == "script"):
         return False
-    return is_shared(program, made).never and method.definition.name not in _unresolved_methods(
-        program, made.entry
+    is_left_over = call.function is method  # and not what the method calls
+    return (
+        is_left_over or is_shared(program, made).never
+    ) and method.definition.name not in _unresolved_methods(program, made.entry)
+
+
+def _only_catches_up(program: Program, call: Call, scheduler: Value) -> bool:
+    """Whether `call` advances `scheduler` only before training, as when a run is resumed."""
+    optimizer = _optimizer_of(scheduler) if isinstance(scheduler, Call) else None
+    if Schedule.ADVANCES not in call.roles or call.given or not optimizer or is_in_generator(call):
+        return False
+    steps = steps_of(program, optimizer)
+    return bool(steps) and all(
+        update.entry is call.entry is scheduler.entry and update.loops and is_earlier(call, update.loops[0])
+        for update in steps
     )
 
 
@@ -308,7 +382,9 @@ def _is_never_stepped(program: Program, made: Call) -> bool:
         optimizes_by_hand(program, model).always
         and all(update.is_certain for update in optimizer_steps(program))
         and not any(
-            _is_used(program, call) for call in calls_on(program, model) if call.method == _GIVES_SCHEDULERS
+            _is_used(program, call, made, returned[-1:])
+            for call in calls_on(program, model)
+            if call.method == _GIVES_SCHEDULERS
         )
         and not any(call.receiver is model for call in unknown_calls_given(program, model))
         and not any(
@@ -317,12 +393,26 @@ def _is_never_stepped(program: Program, made: Call) -> bool:
     )
 
 
-def _is_used(program: Program, schedulers: Call) -> bool:
-    """Whether those that a trainer hands back may be stepped, here or in unknown code."""
-    items = (use for use in direct_uses(program, schedulers) if isinstance(use, (Element, Item)))
-    return bool(program.calls(Schedule.ADVANCES)) or any(
-        is_shared(program, value).possibly for value in (schedulers, *items)
+def _is_used(program: Program, schedulers: Call, made: Call, returned: list[Value]) -> bool:
+    """Whether `made`, among those that a trainer hands back, may be stepped, here or in unknown code."""
+    uses = direct_uses(program, schedulers)
+    items = [use for use in uses if isinstance(use, (Element, Item))]
+    if any(is_shared(program, value).possibly for value in (schedulers, *items)):
+        return True
+    listed = [found for found in flattened(returned) if Schedule.MAKES in found.roles]
+    stepped = (call.receiver for call in program.calls(Schedule.ADVANCES))
+    places = {
+        number(program, one.key) if isinstance(one, Item) and _is_given_back(one.base) else None
+        for one in stepped
+    }
+    is_in_order = made in listed and not any(map(guards, listed))
+    return bool(places) and (
+        not is_in_order or not places <= {*range(len(listed))} or listed.index(made) in places
     )
+
+
+def _is_given_back(value: Value) -> bool:
+    return isinstance(value, Call) and value.method == _GIVES_SCHEDULERS
 
 
 def _runs_all_training(program: Program, scheduler: Value, optimizer: Value | None) -> bool:
@@ -360,7 +450,10 @@ def _optimizers_cleared_by(program: Program, clearing: Call) -> list[Value]:
     if is_held_by_trainer(cleared):
         return [cleared] if len(program.calls(Gradients.GIVES_OPTIMIZERS)) == 1 else []
     makers = [
-        Training.MAKES_OPTIMIZER in made.roles or is_made_like_optimizer(program, made) for made in targets
+        Training.MAKES_OPTIMIZER in made.roles
+        or is_made_like_optimizer(program, made)
+        or (isinstance(made, Instance) and program.is_a(made, Is.OPTIMIZER))
+        for made in targets
     ]
     if (
         any(makers)
@@ -368,52 +461,148 @@ def _optimizers_cleared_by(program: Program, clearing: Call) -> list[Value]:
         and all(is_earlier(made, clearing) for made in targets)
     ):
         return [cleared]
-    if is_used_like_optimizer(program, cleared) and not is_in_generator(clearing):
+    if not is_in_generator(clearing) and (
+        is_used_like_optimizer(program, cleared) or _is_cleared_beside_model(program, clearing, cleared)
+    ):
         return [cleared]
-    optimizers = _optimizers_by_models(program).get(frozenset(targets), ())
-    return [optimizer for optimizer in optimizers if is_earlier(optimizer, clearing)]
+    optimizers = {made for model in targets for made in _optimizers_by_model(program).get(model, ())}
+    return [
+        optimizer
+        for optimizer in in_order(optimizers)
+        if is_earlier(optimizer, clearing) and holds_weights_of(program, cleared, optimizer)
+    ]
+
+
+def _is_cleared_beside_model(program: Program, clearing: Call, cleared: Value) -> bool:
+    """Whether `cleared` is unknown and is never run, while its loop does a part of a step for it.
+
+    A loop that only clears and back-propagates may be timing a model. One that also clips, scales, or
+    advances a schedule is training.
+    """
+    backward = _repeated_backward(program, clearing)
+    if backward is None or program.kind(cleared) or driven_model(clearing):
+        return False
+    if any(call.method not in _OF_OPTIMIZERS for call in calls_on(program, cleared)):
+        return False
+    loop = backward.loops[-1]
+    if any(may_be_same(call.callee, cleared) for call in program.events(Call, loop)):
+        return False
+    return bool(program.calls(Gradients.CLIPS, Schedule.ADVANCES, inside=loop)) or any(
+        _has_own_turn(program, other, loop) for other in optimizer_steps(program, loop)
+    )
 
 
 @remembered
-def _optimizers_by_models(program: Program) -> dict[frozenset[Value], list[Value]]:
-    return grouped((models_of(program, made), made) for made in program.calls(Training.MAKES_OPTIMIZER))
+def _optimizers_by_model(program: Program) -> dict[Value, list[Value]]:
+    unknown = (call for call in unknown_calls(program) if not (call.loops or call.is_discarded))
+    optimizers = [
+        *program.calls(Training.MAKES_OPTIMIZER),
+        *(made for made in constructions(program) if program.is_a(made, Is.OPTIMIZER)),
+        *(
+            call
+            for call in unknown
+            if "optim" in last_name(call).lower() and is_made_like_optimizer(program, call)
+        ),
+    ]
+    return grouped(
+        (model, made)
+        for made in optimizers
+        for model in models_of(program, made) | weight_owners(program, made)
+    )
 
 
-def _discarded_backward(program: Program, optimizer: Value, clearing: Call) -> Call | None:
-    """A `backward` in a loop with `clearing`, unless something other than `optimizer` uses its gradients."""
+def _judge_cleared(program: Program, optimizer: Value, clearing: Call) -> Iterator[Report | Doubt]:
+    """`clearing` shows that `optimizer` is meant to train, but no known code steps it."""
+    shown = in_order(objects(optimizer))[0]
+    if (backward := _repeated_backward(program, clearing)) is None:
+        entry = clearing.entry
+        if entry.kind == "function" and backwards(program, entry) and not optimizer_steps(program, entry):
+            yield Doubt(clearing, Cause("unknown caller", entry), _unchanged_message(program, shown))
+        return
+    updated = _is_updated_otherwise(program, optimizer, clearing, backward)
+    if updated.never:
+        yield _report_optimizer(program, shown, backward)
+    elif updated.cause and updated.cause.reason != "unknown code":  # `explain` itself finds those calls
+        yield Doubt(backward, updated.cause, _unchanged_message(program, shown))
+
+
+def _repeated_backward(program: Program, clearing: Call) -> Call | None:
+    """The `backward` that goes with `clearing`, in a loop with it."""
     loop = next((loop for loop in reversed(clearing.loops) if backwards(program, loop)), None)
-    if loop is None or not all(
-        _only_measures(program, access) for access in gradient_accesses(program, loop)
-    ):
-        return None
-    backward, own = backwards(program, loop)[0], models_of(program, optimizer)
+    return backwards(program, loop)[0] if loop else None
+
+
+def _is_updated_otherwise(program: Program, optimizer: Value, clearing: Call, backward: Call) -> Answer:
+    """Whether something other than `optimizer` uses the gradients of `backward`."""
+    loop = next(loop for loop in reversed(clearing.loops) if loop in backward.loops)
+    own = models_of(program, optimizer) or weight_owners(program, optimizer)
     for other in optimizer_steps(program, clearing.loops[0]):
         if not (other.is_certain or _may_be_optimizer(program, other.optimizer)):
             continue
-        theirs = models_of(program, other.optimizer)
-        if not (is_held_by_trainer(other.optimizer) or (own and theirs)) or overlap(own, theirs):
-            return None  # another optimizer may be in charge of the same weights
+        theirs = models_of(program, other.optimizer) or weight_owners(program, other.optimizer)
+        if overlap(own, theirs):
+            return always(other.call)  # another optimizer is in charge of the same weights
+        if not (
+            is_held_by_trainer(other.optimizer) or (own and theirs) or _has_own_turn(program, other, loop)
+        ):
+            return maybe("unknown value", other.optimizer)
+    for access in gradient_accesses(program, loop):
+        if may_update_weights(program, access) and not is_of_activation(program, access, own):
+            if _sets_tensors(program, loop):
+                return always(access)
+            if not program.calls(Schedule.ADVANCES, inside=clearing.loops[0]):
+                return maybe("purpose", access)  # the gradients may be all that the loop is for
+    if _is_switched_off(program, optimizer, clearing.loops[0]):
+        return always()
     weights = weights_behind(program, optimizer, backward)
-    return None if _may_be_stepped(program, optimizer, weights, clearing.loops[0], clearing) else backward
+    return updated_in_unknown_code(program, optimizer, weights, clearing.loops[0], clearing)
 
 
-def _only_measures(program: Program, access: Node) -> bool:
-    """Whether `access` to a `.grad` only tests, measures, clips or drops it, and so updates no weight."""
-    if not isinstance(access, Value):
-        return isinstance(access, Write) and is_none(access.value)
-    return all(
-        is_operation(use, "is", "is not")
-        or last_name(use) in _MEASURES
-        or (
-            isinstance(use, Call)
-            and use.is_discarded
-            and use.subject is access
-            and last_name(use) in _CLEANING
+def _sets_tensors(program: Program, loop: Loop) -> bool:
+    """Whether `loop` has something like `weight.data -= ...` or `weight.add_(...)`."""
+    return (
+        any(write.target == "data" for write in program.events(Write, loop))
+        or any(
+            write.is_augmented and isinstance(write.previous, Element)
+            for write in program.events(Write, loop)
         )
-        or (isinstance(use, Attribute) and use.attribute in _CLEANING)
-        or (last_name(use) in _SAME_NUMBERS and _only_measures(program, use))
-        for use in direct_uses(program, access)
+        or any(call.method in ("add_", "sub_") for call in program.events(Call, loop))
     )
+
+
+def _has_own_turn(program: Program, other: OptimizerStep, loop: Loop) -> bool:
+    """Whether `other` has a clearing and a `backward` of its own, and another `backward` has no step."""
+    is_cleared = any(
+        may_be_same(call.receiver or call, other.optimizer)
+        for call in program.calls(Gradients.CLEARS, inside=loop)
+    )
+    computed = backwards(program, loop)
+    own = backward_before(program, other.call, loop)
+    cleared_before = {
+        next(earliest_after(computed, call), None) for call in program.calls(Gradients.CLEARS, inside=loop)
+    }
+    return is_cleared and any(
+        backward is not own and backward in cleared_before and not steps_after(program, backward)
+        for backward in computed
+        if own and not are_exclusive(program, backward, own)
+    )
+
+
+def _engines_without_step(program: Program) -> Iterator[Report]:
+    """An engine such as DeepSpeed's has its own optimizer, which only the engine's `step()` runs."""
+    for backward in backwards(program):
+        engine = backward.receiver
+        if not (engine and backward.loops and Gradients.DIVIDES in backward.roles):
+            continue
+        if not program.is_a(engine, Is.MODEL):
+            continue
+        if any(call.may_act_as(Training.UPDATE) for call in calls_on(program, engine)):
+            continue
+        if (
+            not optimizer_steps(program)
+            and updated_in_unknown_code(program, engine, set(), backward.loops[0], None).never
+        ):
+            yield _report_optimizer(program, engine, backward)
 
 
 def _may_be_optimizer(program: Program, value: Value) -> bool:
@@ -428,7 +617,9 @@ def _unused_backward(program: Program, optimizer: Call) -> Call | None:
     if repeated is None or is_shared(program, repeated).possibly:
         return None
     weights = {optimizer, *models_of(program, optimizer)}
-    return None if _may_be_stepped(program, optimizer, weights, repeated.loops[0]) else repeated
+    loop = repeated.loops[0]
+    hidden = happens_in_unknown_code(program, Training.UPDATE, loop, on=weights)
+    return None if hidden.possibly or _is_switched_off(program, optimizer, loop) else repeated
 
 
 @remembered
@@ -436,21 +627,13 @@ def _gradients_without_updates(program: Program, entry: Entry) -> list[Call]:
     """The calls in `entry` that compute gradients, if nothing in the program updates any weights."""
     if optimizer_steps(program) or program.calls(Graph.ASSIGNS):
         return []
-    if not all(_only_measures(program, access) for access in gradient_accesses(program, entry)):
+    if any(may_update_weights(program, access) for access in gradient_accesses(program, entry)):
         return []
     computed = [
         *program.calls(Training.BACKWARD, Gradients.RETURNS, inside=entry),
         *filter(calls_gradient_function, program.events(Call, entry)),
     ]
     return computed if set(updates(program)) <= set(computed) else []
-
-
-def _may_be_stepped(
-    program: Program, optimizer: Value, weights: set[Value], loop: Loop, clearing: Call | None = None
-) -> bool:
-    """Whether unknown code may update `weights`, or a constant has switched the step off."""
-    hidden = happens_in_unknown_code(program, Training.UPDATE, loop, on=weights, paired_with=clearing)
-    return hidden.possibly or _is_switched_off(program, optimizer, loop)
 
 
 def _unscheduled_step(program: Program, scheduler: Call) -> Call | None:

@@ -1,5 +1,6 @@
 """Schedulers that no row describes: of the project's own classes, or from unknown factories."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from trainlint.api import Program, remembered
@@ -11,6 +12,7 @@ from trainlint.api.objects import (
     calls_on,
     happens_in_unknown_code,
     held_by,
+    identity,
     is_method_shared,
     is_shared,
     is_stored_in_unknown_object,
@@ -23,14 +25,15 @@ from trainlint.api.objects import (
     unknown_calls,
     unknown_calls_given,
 )
-from trainlint.api.order import in_order, is_in_constructor, runs_every_iteration, self_of
-from trainlint.api.roles import Schedule, Training
-from trainlint.api.trace import Api, Attribute, Call, Constant, Frame, Function, Instance, Item, Value, Write
-from trainlint.api.training import backwards, optimizer_steps, schedulers_of
+from trainlint.api.order import in_order, is_in_constructor, is_in_method_of, runs_every_iteration
+from trainlint.api.roles import Is, Schedule, Training
+from trainlint.api.trace import Attribute, Call, Constant, Frame, Function, Instance, Item, Value, Write
+from trainlint.api.training import backwards, constructions, optimizer_steps, schedulers_of, step_made_by
 
-_STOCK_MODULE = "torch.optim.lr_scheduler."
+_OTHER_JOBS = {"backward", "load", "parameters", "save", "zero_grad"}  # of trainers and checkpointers
 _OPTIMIZERS_HOOK = "configure_optimizers"
 _BUILDING = ("build", "create", "instantiate", "sched")
+_FACTORY_NAME = re.compile(r"scheduler|(_|^)sched$|lr_?sched", re.IGNORECASE)
 _KIND = "torch.Scheduler"
 _RATE_KEY = "lr"  # of a parameter group
 
@@ -42,7 +45,13 @@ def idle_other_schedulers(program: Program) -> Iterator[tuple[Value, Value]]:
     """
     stepped = [step.optimizer for step in optimizer_steps(program) if step.is_certain]
     for scheduler, making in (*_of_own_classes(program), *_closures(program), *_from_factories(program)):
-        given = (given for given in making.given if any(may_be_same(given, own) for own in stepped))
+        given = iter([given for given in making.given if any(may_be_same(given, own) for own in stepped)])
+        if (
+            isinstance(scheduler, Instance)
+            and _is_handed_optimizer(scheduler)
+            and len(set(map(identity, stepped))) == 1
+        ):
+            given = iter(stepped)
         if (
             (optimizer := next(given, None))
             and _is_idle(program, scheduler)
@@ -78,12 +87,7 @@ def _is_builder(call: Call) -> bool:
 
 
 def _of_own_classes(program: Program) -> Iterator[tuple[Value, Call]]:
-    constructions = {
-        made: frame.call
-        for frame in reversed(program.events(Frame))
-        if frame.function.definition.name == "__init__" and (made := self_of(frame)) and not made.is_assumed
-    }
-    return ((made, call) for made, call in constructions.items() if _is_scheduler(made))
+    return ((made, call) for made, call in constructions(program).items() if _is_scheduler(made))
 
 
 def _closures(program: Program) -> Iterator[tuple[Value, Call]]:
@@ -114,7 +118,9 @@ def dropped_by_hooks(program: Program) -> Iterator[tuple[Value, Call]]:
             continue
         kept = held_by(frame.call.result) | held_by(frame.call.arguments[0])
         for made in unknown_calls(program, frame):
-            optimizer = made.keywords.get("optimizer") or (made.subject if _is_factory(made) else None)
+            optimizer = made.keywords.get("optimizer") or (
+                made.subject if _is_factory(made) or maker_of(made) is Maker.CALLABLE else None
+            )
             if optimizer and objects(optimizer) & kept and made not in kept and _is_unused(program, made):
                 yield made, update
         composed = objects_in(given for call in program.calls(Schedule.MAKES) for given in call.given)
@@ -132,7 +138,7 @@ def _is_unused(program: Program, made: Call) -> bool:
 
 def _is_factory(call: Call) -> bool:
     """Whether a library's name for `call` is like `build_lr_scheduler`."""
-    return bool(call.api) and "scheduler" in last_name(call).lower()
+    return bool(call.api) and bool(_FACTORY_NAME.search(last_name(call)))
 
 
 def _named_as_schedulers(program: Program) -> Iterator[tuple[Call, Value]]:
@@ -146,9 +152,38 @@ def _named_as_schedulers(program: Program) -> Iterator[tuple[Call, Value]]:
         yield from ((call, item) for item in items if (kind := program.kind(item)) and kind.is_a(_KIND))
 
 
+def _is_built_from_optimizer(program: Program, made: Call) -> bool:
+    """Whether `made` is like `chosen_class(optimizer, **settings)` or `instantiate(settings, optimizer)`."""
+    is_chosen = maker_of(made) is Maker.CALLABLE or last_name(made) == "instantiate"
+    return (
+        is_chosen
+        and not any(program.is_a(given, Is.MODEL) for given in made.given)
+        and is_shared(program, made).never
+    )
+
+
+def _steps_own_holder(program: Program) -> bool:
+    """Whether a loop steps an object of the project's that was made from an optimizer, as a stand-in is."""
+    steps = (
+        call for call in program.in_loops(Call) if call.function and call.function.definition.name == "step"
+    )
+    makings = (
+        constructions(program).get(owner)
+        for call in steps
+        if not step_made_by(program, call)
+        for owner in call.arguments[:1]
+    )
+    return any(program.is_a(given, Is.OPTIMIZER) for call in filter(None, makings) for given in call.given)
+
+
 def _from_factories(program: Program) -> Iterable[tuple[Value, Call]]:
     """What unknown code makes, and is named a scheduler by its library or is asked for `get_last_lr()`."""
+    if _steps_own_holder(program):
+        return ()
     found = dict(_named_as_schedulers(program))
+    found |= {
+        made: made for made, _ in possible_schedulers(program) if _is_built_from_optimizer(program, made)
+    }
     for call in program.in_loops(Call):
         if (
             call.method == "get_last_lr"
@@ -161,19 +196,28 @@ def _from_factories(program: Program) -> Iterable[tuple[Value, Call]]:
 
 
 def _extends_stock(made: Instance) -> bool:
-    return bool(made.of.foreign_bases) and all(
-        isinstance(base, Api) and base.qualified.startswith(_STOCK_MODULE) for base in made.of.foreign_bases
-    )
+    return made.of.kind is not None and made.of.kind.is_a(_KIND)
 
 
-def _is_scheduler(made: Instance) -> bool:
-    """Whether its class derives from a stock scheduler, or has a `step` and sets rates."""
-    if _extends_stock(made):
-        return True
-    if made.of.kind or not member_of(made.of, "step"):
-        return False
+def _is_scheduler(made: Value) -> bool:
+    """Whether its class derives from a stock scheduler, or sets rates and has no other part in training."""
+    if not isinstance(made, Instance) or made.of.kind:
+        return isinstance(made, Instance) and _extends_stock(made)
     classes = [owner.definition for owner in made.of.mro if owner.definition]
-    return any(map(_sets_rate, classes)) and not any("zero_grad" in names_in(code) for code in classes)
+    other_jobs = {"zero_grad"} if member_of(made.of, "step") else _OTHER_JOBS
+    return any(map(_sets_rate, classes)) and all(other_jobs.isdisjoint(names_in(code)) for code in classes)
+
+
+def _is_handed_optimizer(made: Instance) -> bool:
+    """Whether it gets the optimizer only with each step, as in `schedule.step(count, optimizer)`."""
+    method = member_of(made.of, "step")
+    if not isinstance(method, Function) or not _sets_rate(method.definition):
+        return False
+    parameters = {parameter.name for parameter in method.definition.parameters[1:]}
+    return any(
+        read.name == "param_groups" and isinstance(read.base, syntax.Name) and read.base.name in parameters
+        for read in parts_of(method.definition, syntax.Attribute)
+    )
 
 
 def _sets_rate(code: syntax.Syntax) -> bool:
@@ -193,7 +237,11 @@ def _is_idle(program: Program, made: Value) -> bool:
         for call in program.in_loops(Call)
         if isinstance(call.callee, Function) and call.callee.owner in classes
     )
-    followed = (call for call in own if all(may_be_same(first, made) for first in call.arguments[:1]))
+    followed = (
+        call
+        for call in own
+        if all(may_be_same(first, made) for first in call.arguments[:1]) and not is_in_method_of(call, made)
+    )
     return (
         all(_only_reads(call) for call in (*followed, *calls_on(program, made)) if call.loops != made.loops)
         and is_stored_in_unknown_object(program, made).never
