@@ -189,4 +189,4 @@ def _stream_of(yielding: Yield) -> Value | None:
     if _delegates(yielding):
         return yielding.value.base if isinstance(yielding.value, Item) else None
     loop = innermost_loop(yielding)
-    return loop and loop.source
+    return loop.source if loop else None

@@ -1,4 +1,4 @@
-"""What it does: Finds a loop whose slice, whose fresh iterator or whose own reader never advances, and a
+"""What it does: Finds a loop whose index, slice, fresh iterator or own reader never advances, and a
 batch that is drawn before the loop and trained on at every step.
 
 Why it is bad: Every step trains on the same few rows. The loss falls quickly, since the model learns them
@@ -72,7 +72,20 @@ from trainlint.api.order import (
     repeats_in,
 )
 from trainlint.api.roles import Data, Host, Is, Training
-from trainlint.api.trace import Call, Carried, Item, Loop, Node, Operation, Slice, Tuple, Value, Write, Yield
+from trainlint.api.trace import (
+    Call,
+    Carried,
+    Constant,
+    Item,
+    Loop,
+    Node,
+    Operation,
+    Slice,
+    Tuple,
+    Value,
+    Write,
+    Yield,
+)
 from trainlint.api.training import updates
 from trainlint.rules.batches.same_batch_every_step.drawn_once import batches_drawn_once
 from trainlint.rules.batches.same_batch_every_step.restarts import (
@@ -84,7 +97,7 @@ from trainlint.rules.batches.same_batch_every_step.stuck_readers import stuck_re
 from trainlint.rules.batches.shared.slicing.cuts import limits_of, slice_bounds
 from trainlint.rules.batches.shared.slicing.purposes import use_of
 from trainlint.rules.batches.shared.slicing.rows import counted_array, shuffles
-from trainlint.rules.batches.shared.slicing.symbols import arithmetic, divisors
+from trainlint.rules.batches.shared.slicing.symbols import arithmetic, counted_arrays, divisors
 
 _FORMULAS = (Slice, Operation, Tuple)
 _TERMS = ANYTHING.only_through(lambda value: isinstance(value, _FORMULAS))
@@ -134,6 +147,8 @@ def _repeated_batches(program: Program) -> Iterator[tuple[Loop, tuple[Value, Nod
         elif bounds := slice_bounds(draw):
             counts_batches = _counts_slices(loop, bounds)
         else:
+            if update := _update_on_one_item(program, draw, loop):
+                yield loop, (draw, update)
             continue
         is_sampling = isinstance(draw, Call) and _only_samples(program, draw, loop)
         is_loop_of_steps = (
@@ -150,6 +165,19 @@ def _repeated_batches(program: Program) -> Iterator[tuple[Loop, tuple[Value, Nod
         # A loop that counts batches is meant to cover the data, whatever it does with them.
         if is_trained_on or is_sampling or (counts_batches and not _may_be_fixed_sample(program, draw, loop)):
             yield loop, (draw, use.at if use else draw)
+
+
+def _update_on_one_item(program: Program, item: Item, loop: Loop) -> Node | None:
+    """What trains on `batches[0]`, in a loop over `range(len(batches))` that takes no other rows."""
+    if not (isinstance(item.key, Constant) and isinstance(item.key.value, int)):
+        return None
+    if not any(may_be_same(item.base, array) for array in counted_arrays(range_bounds(iterated(loop)) or ())):
+        return None
+    if not repeats_in(program, item, loop) or _may_change_in(program, item.base, [], loop):
+        return None
+    use = use_of(program, item, loop)
+    is_all = use and use.purpose == "training" and not _gets_other_data(program, use.at, item, loop)
+    return use.at if use and is_all else None
 
 
 def _goes_over_source_of(loop: Loop, draw: Item | Call) -> bool:
@@ -220,7 +248,9 @@ def _is_same_slice(program: Program, draw: Item | Call, loop: Loop) -> bool:
         return False
     if program.is_a(draw.base, Is.METADATA) or not _is_constant_in(program, draw.key, loop):
         return False
-    if _may_change_in(program, draw.base, bounds, loop) or _advances_in_inner_loop(program, draw.base, loop):
+    if _may_change_in(program, draw.base, limits_of(bounds), loop) or _advances_in_inner_loop(
+        program, draw.base, loop
+    ):
         return False
     if _counts_slices(loop, bounds):
         return True
@@ -237,12 +267,12 @@ def _is_constant_in(program: Program, key: Value, loop: Loop) -> bool:
     )
 
 
-def _may_change_in(program: Program, array: Value, bounds: Slice, loop: Loop) -> bool:
+def _may_change_in(program: Program, array: Value, limits: list[Value], loop: Loop) -> bool:
     """Whether `loop` may replace `array`, shuffle it or change its items."""
 
     def waits_for_the_end(change: Node) -> bool:
         """`if start + size > len(rows): shuffle(rows)` never comes while `start` stands still."""
-        cursors = {term for term in arithmetic(limits_of(bounds)) if isinstance(term, Carried)}
+        cursors = {term for term in arithmetic(limits) if isinstance(term, Carried)}
         tests = (guard.test for guard in guards(change, loop) if is_operation(guard.test, *ORDERINGS))
         return any(cursors.intersection(arithmetic([test])) for test in tests)
 

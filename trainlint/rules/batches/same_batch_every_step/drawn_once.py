@@ -119,7 +119,7 @@ def _loop_that_waits_for(program: Program, draw: Call) -> Loop | None:
 
 
 def _is_draw(value: Value) -> bool:
-    if not isinstance(value, Call):
+    if not isinstance(value, Call) or (value.function and isinstance(value.result, Generator)):
         return False
     name = read_name(value) if value.function else last_name(value)
     return Data.NEXT_ITEM in value.roles or bool(_DRAWING_NAME.fullmatch(name))

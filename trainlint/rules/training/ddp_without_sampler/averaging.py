@@ -45,7 +45,7 @@ def _unseen(program: Program, update: Call) -> Averaging | None:
     """The program asks for its rank, so code that is not seen may have joined it to others."""
     asking = (call for call in program.calls(Ranks.IDENTIFIES) if call.api == "torch.distributed.get_rank")
     call = next((call for call in asking if call.entry is update.entry and not guards(call)), None)
-    return call and Averaging(call, [], Cause("unknown value", update.subject or update))
+    return Averaging(call, [], Cause("unknown value", update.subject or update)) if call else None
 
 
 def _judged(program: Program, call: Call, training: TrainingLoop) -> Averaging:
