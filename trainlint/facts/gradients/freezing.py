@@ -9,7 +9,8 @@ from trainlint.facts.objects.parts import with_parts
 from trainlint.facts.objects.purposes import may_freeze
 from trainlint.facts.order.positions import is_later
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Autograd, Is, Parameter, Python, Training
+from trainlint.facts.training.weights import owners_behind
+from trainlint.frameworks.roles import Autograd, Is, Parameter, Training
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.values import Attribute, Call, Instance, Unknown, Value
@@ -73,19 +74,7 @@ def is_optimized(program: Program, model: Value) -> bool:
 @remembered
 def _optimized_models(program: Program) -> set[Value]:
     weights = (call.argument(Parameter.WEIGHTS) for call in program.calls(Training.MAKES_OPTIMIZER))
-    return _models_behind(program, list(filter(None, weights)))
-
-
-def _models_behind(program: Program, weights: list[Value]) -> set[Value]:
-    """The models that `weights` are listed or read from, and not those that these are made from."""
-
-    def is_made(value: Value) -> bool:
-        is_new = isinstance(value, (Call, Instance)) and Python.SAME_OBJECT not in value.roles
-        return is_new and program.is_a(value, Is.MODEL, Is.AUTOGRAD_TENSOR)
-
-    sources = sources_of(program, weights, ANYTHING.stopping_at(is_made))
-    models = (source for source in sources if is_made(source) or program.is_a(source, Is.MODEL))
-    return {made for model in models for made in objects(model)}
+    return owners_behind(program, list(filter(None, weights)))
 
 
 @remembered
@@ -98,7 +87,7 @@ def _frozen_parts(program: Program, only_after_backward: bool) -> dict[Value | N
             continue
         # `self.table.requires_grad = False` leaves the other weights of any model as they are.
         is_one_tensor = isinstance(event, Write) and (isinstance(target, Attribute) or not event.loops)
-        for part in with_parts(_models_behind(program, [target])) or ([] if is_one_tensor else [None]):
+        for part in with_parts(owners_behind(program, [target])) or ([] if is_one_tensor else [None]):
             parts.setdefault(part, event)
     return parts
 

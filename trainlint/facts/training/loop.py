@@ -11,6 +11,7 @@ from trainlint.facts.gradients.losses import loss_of
 from trainlint.facts.loops import is_counting_loop, iterated, iterates_over_items
 from trainlint.facts.models.modes import outer_forwards
 from trainlint.facts.objects.aliases import objects
+from trainlint.facts.objects.parts import held_by
 from trainlint.facts.order.guards import guards, outcomes
 from trainlint.facts.order.positions import in_order
 from trainlint.facts.order.repetition import exits_from
@@ -35,7 +36,7 @@ from trainlint.facts.training.steps import (
     steps_after,
 )
 from trainlint.facts.training.updates import loops_hidden_in, only_computes_gradients, updates
-from trainlint.facts.training.weights import models_of
+from trainlint.facts.training.weights import models_of, weight_owners
 from trainlint.frameworks.roles import Data, Gradients, Is, Parameter, Role, Schedule, Training
 from trainlint.interpreter.contexts import Context, Guard, Loop, Node
 from trainlint.interpreter.values import Api, Call, Item, Operation, Value
@@ -186,6 +187,11 @@ class TrainingLoop:
         if self.driver.style == "hooks" and all(map(is_held_by_trainer, stepped)):
             stepped = set(self.program.calls(Training.MAKES_OPTIMIZER, inside=self.at.entry)) or stepped
         return in_order(stepped)
+
+    def optimizes(self, model: Value) -> bool:
+        """Whether one of `optimizers` is made from the weights of `model`, or of a model that holds it."""
+        owners = (owner for own in self.optimizers for owner in weight_owners(self.program, own))
+        return any(objects(model) & held_by(owner) for owner in owners)
 
     @property
     def optimizer(self) -> Value | None:

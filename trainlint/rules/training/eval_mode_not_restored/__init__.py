@@ -79,14 +79,10 @@ from trainlint.api.training import (
     training_loops,
     trains,
     updates,
-)
-from trainlint.rules.training.eval_mode_not_restored.pretrained import never_switched
-from trainlint.rules.training.eval_mode_not_restored.runs import (
-    is_trained,
-    runs_of,
-    training_runs,
     weight_owners,
 )
+from trainlint.rules.training.eval_mode_not_restored.pretrained import never_switched
+from trainlint.rules.training.eval_mode_not_restored.runs import is_trained, runs_of, training_runs
 from trainlint.rules.training.eval_mode_not_restored.setters import (
     evaluation_switches,
     may_start_training,

@@ -19,7 +19,7 @@ from trainlint.api.order import is_earlier
 from trainlint.api.roles import Mode
 from trainlint.api.trace import Call, Write
 from trainlint.api.training import TrainingLoop, training_loops
-from trainlint.rules.training.eval_mode_not_restored.runs import is_optimized, training_runs
+from trainlint.rules.training.eval_mode_not_restored.runs import training_runs
 from trainlint.rules.training.eval_mode_not_restored.setters import may_start_training, mode_setters
 
 # The families whose published settings have dropout. Llama, Mistral and most diffusion models have none.
@@ -74,7 +74,7 @@ def _is_dropout_removed(program: Program, model: Call) -> bool:
 
 def _first_training_run(program: Program, model: Call, loop: TrainingLoop) -> Call | None:
     """A call by which `loop` trains the weights of `model` itself, and not only a head on top of it."""
-    if loop.step_loop is None or loop.driver.style == "hooks" or not is_optimized(program, model, loop):
+    if loop.step_loop is None or loop.driver.style == "hooks" or not loop.optimizes(model):
         return None
     runs = training_runs(program, model, loop.at.entry)
     return next((run for run in runs if loop.step_loop in run.loops), None)

@@ -1,13 +1,13 @@
 """The calls that run a model, and those of them that train it."""
 
 from trainlint.api import Program, grouped, remembered
-from trainlint.api.flow import ANYTHING, PART_OF, records_gradients, sources_of
+from trainlint.api.flow import PART_OF, records_gradients, sources_of
 from trainlint.api.networks import is_trained_through, outer_forwards
 from trainlint.api.objects import Maker, held_by, maker_of, objects, unknown_calls
 from trainlint.api.order import in_order, scopes
-from trainlint.api.roles import Autograd, Gradients, Is, Training
+from trainlint.api.roles import Autograd, Gradients, Training
 from trainlint.api.trace import Call, Entry, Value
-from trainlint.api.training import TrainingLoop, backwards
+from trainlint.api.training import backwards
 
 
 @remembered
@@ -44,21 +44,6 @@ def is_trained(program: Program, run: Call) -> bool:
     loop = run.loops[-1]
     clears = any(call.loops[-1] is loop for call in program.calls(Gradients.CLEARS, inside=loop))
     return clears and not backwards(program, loop)
-
-
-def is_optimized(program: Program, model: Value, loop: TrainingLoop) -> bool:
-    """Whether an optimizer of `loop` is made from the weights of `model`, or of a model that holds it."""
-    owners = (owner for optimizer in loop.optimizers for owner in weight_owners(program, optimizer))
-    return any(objects(model) & held_by(owner) for owner in owners)
-
-
-@remembered
-def weight_owners(program: Program, optimizer: Value) -> set[Value]:
-    """The models whose weights are listed on the way to `optimizer`, whichever factory makes it."""
-    given = [given for made in objects(optimizer) if isinstance(made, Call) for given in made.given]
-    sources = sources_of(program, given, ANYTHING.stopping_at(lambda value: program.is_a(value, Is.MODEL)))
-    models = (source for source in sources if program.is_a(source, Is.MODEL))
-    return {found for model in models for found in objects(model)}
 
 
 @remembered
