@@ -70,7 +70,7 @@ from trainlint.api.order import (
     those_between,
 )
 from trainlint.api.roles import Autograd, Gradients, Is, Mode, Tracing, Training
-from trainlint.api.trace import Call, Exit, Node, Value
+from trainlint.api.trace import Call, Exit, Instance, Node, Value
 from trainlint.api.training import (
     backwards,
     is_held_by_trainer,
@@ -171,7 +171,9 @@ def _stays_in_evaluation_mode(
     if is_method_shared(program, model, Mode.SETS).possibly:
         return False
     unknown = unknown_calls(program, region, on=model, doing=Mode.SETS)
-    unknown = [call for call in unknown if call not in evaluation_switches(program)]
+    unknown = [
+        call for call in unknown if call not in evaluation_switches(program) and not _reads_record(call)
+    ]
     nearby_calls = (call for call in unknown if way.includes(call) or call in unknown_iterators(region))
     if not all(_only_computes(program, call, switch) for call in nearby_calls):
         return False
@@ -180,6 +182,12 @@ def _stays_in_evaluation_mode(
     return restored.never or (
         restored.on_some_path and len(restores) == 1 and _depends_on_score(program, restores[0], evaluations)
     )
+
+
+def _reads_record(call: Call) -> bool:
+    """Whether `call` is like `batch._asdict()`, on a record that may hold what the model has computed."""
+    records = objects(call.receiver) if call.receiver and not (call.given or call.is_discarded) else set()
+    return any(isinstance(each, Instance) and each.of.has_fields for each in records)
 
 
 def _restores(program: Program, model: Value, way: ControlPath[Call]) -> list[Node]:

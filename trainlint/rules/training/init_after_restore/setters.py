@@ -120,6 +120,7 @@ def _outcome_for(program: Program, test: Value, layer: str) -> bool | None:
             return deciding if deciding in found else None if None in found else not deciding
         case (
             Operation(symbol="hasattr", operands=[_, Constant(value="weight" | "reset_parameters")])
+            | Call(api="builtins.callable")  # as a test for `reset_parameters`
             | Operation(symbol="is not", operands=[Attribute(attribute="weight"), Constant(value=None)])
         ):
             return True

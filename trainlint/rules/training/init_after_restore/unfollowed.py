@@ -84,10 +84,11 @@ def _draws(program: Program, name: str) -> bool:
 
 @remembered
 def _mentioned_by(program: Program, name: str) -> set[str]:
-    """The names in the project's functions `name`, and in the initializers that those call."""
+    """The names in the project's functions `name`, and in the helpers that those name."""
     by_name = _functions_by_name(program)
     own = {word for function in by_name.get(name, ()) for word in names_in(function)}
-    helpers = (function for word in own if "init" in word.strip("_") for function in by_name.get(word, ()))
+    meant = (word for word in own if len(by_name.get(word, ())) == 1 or _INITIALIZER.search(word))
+    helpers = (function for word in meant for function in by_name.get(word, ()))
     return own.union(*(names_in(function) for function in helpers if function.name != "__init__"))
 
 
