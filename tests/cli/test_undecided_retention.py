@@ -33,6 +33,20 @@ for x in torch.load("rows.pt"):
     optimizer.step()
     total += {}
 """
+UNCALLED_STEP = """
+import torch
+
+def step(trainer, x):
+    loss = trainer.model(x).sum()
+    loss.backward()
+    {}
+"""
+SINGLE_PASS = """
+import torch
+
+model = torch.nn.Linear(4, 1).eval()
+print(model(torch.load("rows.pt")).tolist())
+"""
 EVALUATION = """
 import torch
 
@@ -56,6 +70,10 @@ def score(model, loader):
             "TL203",
             "What `acme.squash`",
         ),
+        (UNCALLED_STEP.format("trainer.total += loss"), "TL203", "No caller of `step`"),
+        (UNCALLED_STEP.format("trainer.losses.append(loss)"), "TL201", "No caller of `step`"),
+        (UNCALLED_STEP.format("trainer.total += loss.item()"), None, None),
+        (SINGLE_PASS, "TL206", "It depends on whether this is meant"),
         (SIDE_RESULT.format("extra"), "TL203", "What `extra` holds"),
         (SIDE_RESULT.format("extra.item()"), None, None),
         (EVALUATION.format(""), "TL206", "No caller of `score`"),

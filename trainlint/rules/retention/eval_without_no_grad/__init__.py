@@ -133,10 +133,10 @@ def _evaluation_loop(program: Program, run: Call) -> Loop | None:
     for loop, evaluates in evaluation_loops_around(program, run):
         if evaluates.always or is_used_for_inference(program, run):
             return loop
-    if is_used_for_inference(program, run):
-        return sampling_loop(program, run) or inference_loop_around(program, run)
+    sampling, repeating = sampling_loop(program, run), inference_loop_around(program, run)
+    if (sampling or repeating) and is_used_for_inference(program, run):  # the mode is dear to work out
+        return sampling or repeating
     # Without a visible `backward`, a loop that computes a loss may well be the one that trains.
-    repeating = program.calls(Training.BACKWARD, inside=run.entry) and inference_loop_around(program, run)
-    if not repeating or feeds_loss(program, run):
+    if not (repeating and program.calls(Training.BACKWARD, inside=run.entry)) or feeds_loss(program, run):
         return None
-    return repeating if is_scored_by_loss(program, run) or sampling_loop(program, run) is repeating else None
+    return repeating if is_scored_by_loss(program, run) or sampling is repeating else None

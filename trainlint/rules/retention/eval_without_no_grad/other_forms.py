@@ -46,9 +46,9 @@ def whole_data_set(program: Program, run: Call) -> Value | None:
 
 def may_be_large_pass(program: Program, run: Call) -> bool:
     """Whether `run` is inference that no loop of its own repeats, and may need more than training does."""
-    if any(not updates(program, loop) for loop in run.loops) or not is_switched_to_evaluation(program, run):
+    if any(not updates(program, loop) for loop in run.loops):
         return False
-    return not updates(program) or _trains_in_batches(program)
+    return (not updates(program) or _trains_in_batches(program)) and is_switched_to_evaluation(program, run)
 
 
 def _is_data_set(program: Program, rows: Value) -> bool:

@@ -8,6 +8,7 @@ from trainlint.api.flow import (
     GRADIENT,
     UP_TO_CALLS,
     direct_options,
+    find_source,
     first_sources_of,
     inputs,
     is_string_literal,
@@ -154,25 +155,28 @@ def _is_in_branch_for_other_mode(program: Program, write: Write) -> bool:
 @remembered
 def unknown_result_in(program: Program, value: Value) -> Value | None:
     """Behind `value`: an unknown call that gets an attached tensor, or a side result of an unseen model."""
-    way = GRADIENT.stopping_at(
-        lambda part: _may_return_tensor(part) or not part.loops or unwraps_by_type(part)
-    )
-    for part in sources_of(program, [value], way):
-        if _is_beside_loss(program, part):
-            return part
-        if isinstance(part, Call) and _may_return_tensor(part):
-            behind = [*part.given, *filter(None, [part.receiver])]
-        elif isinstance(part, Item) and Training.FORWARD in part.base.roles and not direct_options(part):
-            behind = [] if attached_source(program, part) else [part.base]
-        else:
-            continue
-        if records_gradients(program, part) and any(attached_source(program, given) for given in behind):
-            return part
-    return None
+    return find_source(program, value, _UP_TO_UNKNOWN_RESULTS, _may_hand_graph_on)
+
+
+_UP_TO_UNKNOWN_RESULTS = GRADIENT.stopping_at(
+    lambda part: not part.loops or _may_return_tensor(part) or unwraps_by_type(part)
+)
+
+
+def _may_hand_graph_on(program: Program, part: Value) -> bool:
+    if _is_beside_loss(program, part):
+        return True
+    if isinstance(part, Call) and _may_return_tensor(part):
+        behind = [*part.given, *filter(None, [part.receiver])]
+    elif isinstance(part, Item) and Training.FORWARD in part.base.roles and not direct_options(part):
+        behind = [] if attached_source(program, part) else [part.base]
+    else:
+        return False
+    return bool(records_gradients(program, part)) and any(attached_source(program, given) for given in behind)
 
 
 def _is_beside_loss(program: Program, part: Value) -> bool:
-    """Whether `part` is like `terms` in `loss, terms = unknown(batch)`, or is any value of such a dict."""
+    """Whether `part` is the call in `loss, terms = unknown(batch)`, or any value of a dict with a loss."""
     match part:
         case Item(
             base=Element(source=Call(method="items", receiver=Value() as whole)), key=Constant(value=1)
@@ -180,8 +184,8 @@ def _is_beside_loss(program: Program, part: Value) -> bool:
             pass
         case Element(source=Call(method="values", receiver=Value() as whole)):
             pass
-        case Item(base=whole) | Attribute(base=whole) if _may_return_tensor(whole):
-            pass
+        case Call() if _may_return_tensor(part):
+            whole = part
         case _:
             return False
     is_unseen = not direct_options(part) and passes_gradient(program, part)
