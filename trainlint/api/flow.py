@@ -41,6 +41,7 @@ from trainlint.facts.flow.searches import (
     dependents_of,
     find_source,
     first_sources_of,
+    is_source_of,
     reached_by,
     readers_of,
     sources_of,

@@ -14,7 +14,7 @@ Each way looks through branches, loop variables and the items of known container
 `.also(step)`, or make your own with `Way(step)`.
 
     Does this value come from that one?        comes_from(program, value, source, way)
-    What may it come from?                     sources_of, first_sources_of, find_source
+    What may it come from?                     sources_of, first_sources_of, find_source, is_source_of
     What may come from it, or use it?          reached_by, uses_of, dependents_of, readers_of
     Does it differ between iterations?         varies_with(program, value, loop)
     Is it one object throughout a loop?        stays_same_object(value, loop)

@@ -10,7 +10,7 @@ from trainlint.facts.order.guards import scopes
 from trainlint.facts.program import Program, remembered
 from trainlint.frameworks.roles import Autograd, Python, Training
 from trainlint.interpreter.alternatives import options
-from trainlint.interpreter.contexts import Context, Node
+from trainlint.interpreter.contexts import Context, Entry, Node, Scope
 from trainlint.interpreter.values import Attribute, Call, Constant, Item, Operation, Value
 
 _DETACHED_ATTRIBUTES = frozenset({"data", "grad", "indices"})
@@ -27,7 +27,12 @@ def records_gradients(program: Program, node: Node) -> bool | None:
 
 def recording_at(program: Program, node: Node) -> Answer:
     """`records_gradients`, with the cause of a maybe."""
-    for scope in node.context.open_scopes:
+    return _recording_in(program, node.context.open_scopes, node.entry)
+
+
+@remembered
+def _recording_in(program: Program, open_scopes: tuple[Scope, ...], entry: Entry) -> Answer:
+    for scope in open_scopes:
         if Autograd.NO_GRAD in scope.roles:
             return NEVER
         if Autograd.ENABLES_GRAD in scope.roles:
@@ -39,9 +44,9 @@ def recording_at(program: Program, node: Node) -> Answer:
             return maybe("unknown value", scope.value)
     if switch := _global_switch(program):
         return maybe("branch", switch)
-    if node.entry.caller_is_known or _back_propagates(program, node.entry):
+    if entry.caller_is_known or _back_propagates(program, entry):
         return _RECORDED
-    return maybe("unknown caller", node.entry)
+    return maybe("unknown caller", entry)
 
 
 @remembered

@@ -1,6 +1,6 @@
 """List what values come from, and what comes from them, on any branch and iteration."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from trainlint.facts.flow.dataflow import formats_or_prints, is_alias, reachable, search, users_of
 from trainlint.facts.flow.ways import ANYTHING, Way
@@ -13,7 +13,23 @@ SourceTest = Callable[[Program, Value], bool]
 
 def sources_of(program: Program, values: Iterable[Value], way: Way) -> list[Value]:
     """`values` and all that they may come from, nearest first."""
-    return reachable(values, lambda value: way.behind(program, value))
+    return list(_sources(program, values, way))
+
+
+def is_source_of(program: Program, source: Value, value: Value, way: Way) -> bool:
+    """Whether `source` is among `sources_of`. The search ends as soon as it is found."""
+    return source in _sources(program, [value], way)
+
+
+def _sources(program: Program, values: Iterable[Value], way: Way) -> Iterator[Value]:
+    queue = list(dict.fromkeys(values))
+    seen, behind = set(queue), way.behind
+    for current in queue:
+        yield current
+        for source in behind(program, current):
+            if source not in seen:
+                seen.add(source)
+                queue.append(source)
 
 
 def first_sources_of(program: Program, values: Iterable[Value], way: Way) -> list[Value]:

@@ -243,6 +243,7 @@ def _periods(node: Node, *kinds: str) -> list[Value]:
     ]
 
 
+@remembered
 def may_set_gradient_mode(program: Program, scope: Scope) -> bool:
     """Whether `scope` is unknown code that could be `no_grad`. `with tracker.start_run():` could not."""
     if scope.is_described or isinstance(scope.value, Instance):

@@ -6,7 +6,7 @@ from trainlint.facts.flow.invariance import stays_same_object
 from trainlint.facts.objects.aliases import may_be_same, objects
 from trainlint.facts.order.agreement import are_exclusive
 from trainlint.facts.order.positions import latest_before, made_before
-from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.program import Program, grouped, remembered, those_inside
 from trainlint.frameworks.roles import Gradients, Parameter, Training
 from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Context, Loop, Node
@@ -51,7 +51,14 @@ def backward_before(program: Program, call: Call, inside: Context) -> Call | Non
 @remembered
 def optimizer_steps(program: Program, inside: Context | None = None) -> list[OptimizerStep]:
     """The steps that use stored gradients: an optimizer's own, a scaler's, or the project's `step` method."""
-    return [step for call in program.events(Call, inside) if (step := _as_step(program, call))]
+    calls, steps = _all_steps(program)
+    return [steps[call] for call in those_inside(calls, inside)]
+
+
+@remembered
+def _all_steps(program: Program) -> tuple[list[Call], dict[Call, OptimizerStep]]:
+    steps = {call: step for call in program.events(Call) if (step := _as_step(program, call))}
+    return list(steps), steps
 
 
 def steps_after(program: Program, backward: Call) -> list[OptimizerStep]:

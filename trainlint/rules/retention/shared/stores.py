@@ -11,6 +11,7 @@ from trainlint.api.flow import (
     find_source,
     first_sources_of,
     inputs,
+    is_source_of,
     is_string_literal,
     number,
     options,
@@ -333,7 +334,7 @@ def _carried_total(program: Program, write: Write, loop: Loop) -> Carried | None
 def keeps_growing(program: Program, write: Write, loop: Loop) -> bool:
     """Whether the next iteration adds to the total that `write` leaves, with no reset or detach between."""
     if total := _carried_total(program, write, loop):
-        return write.value in sources_of(program, [total.following or write.value], GRADIENT)
+        return is_source_of(program, write.value, total.following or write.value, GRADIENT)
     if isinstance(write.owner, Carried) and write.owner.loop is loop:  # a dict that is renewed now and then
         return not runs_with(program, writes_to(program, write.owner, loop), write).always
     if write.owner is None or not outlives_iterations(program, write.owner, loop):
