@@ -12,6 +12,7 @@ from trainlint.facts.flow.searches import (
     dependents_of,
     find_source,
     first_sources_of,
+    is_source_of,
     reached_by,
     readers_of,
     sources_of,
@@ -93,7 +94,13 @@ def test_whether_y_comes_from_x(code, way, expected):
     assert verdict(answer) == expected
     if answer.on_some_path:
         assert x in sources_of(program, [y], way)
+        assert is_source_of(program, x, y, way)
         assert y in reached_by(program, [x], way)
+
+
+def test_a_value_is_no_source_of_what_it_is_made_from():
+    program = follow(START + "y = x * 2")
+    assert not is_source_of(program, value(program, "y"), value(program, "x"), NUMBERS)
 
 
 def test_the_path_runs_from_the_source_to_the_value():
