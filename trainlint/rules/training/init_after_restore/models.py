@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from trainlint.api import Cause, Program, grouped, remembered
+from trainlint.api.code import names_in
 from trainlint.api.libraries import last_name
 from trainlint.api.objects import all_layers, held_by, known_changes, layers_in, objects
 from trainlint.api.order import frames_around, in_order, is_in_constructor, is_later, those_between
@@ -84,13 +85,17 @@ def _is_in_same_constructor(setter: Call, restore: Call) -> bool:
 @remembered
 def _sets_most_of(program: Program, frame: Frame, model: Value, is_all_loaded: bool) -> bool:
     """Whether a call initializes more than a new head: most layers of `model`, or an embedding and more."""
-    setters = those_between(first_value_setters(program), frame, None)
+    later = those_between(first_value_setters(program), frame, None)
+    setters = list(takewhile(lambda setter: setter.is_inside(frame), later))
     reached = {
         made
-        for setter in takewhile(lambda setter: setter.is_inside(frame), setters)
+        for setter in setters
         for whole in wholes_of(program, _initialized_by(program, setter))
         for made in objects(whole)
     }
+    if isinstance(model, Instance):  # a tied weight leads back to only one of its layers
+        named = {name for setter in setters for name in names_in(setter.syntax)}
+        reached.update(part for name, part in model.attributes.values.items() if name in named)
     parts = _parts_with_weights(program, model)
     while len(parts) == 1 and isinstance(parts[0], Instance):  # a wrapper around the network
         if parts[0] in reached:
