@@ -279,6 +279,10 @@ def _in_for_loop(program: Program, loop: Loop) -> _Exhaustion | None:
         if made and (epochs := _epochs_around(program, loop, made)):
             if not stays_same_object(source, epochs).always or _may_be_rewound(program, source, epochs):
                 return None
+            # Under `while step < last:`, a stream that is only chained on may well be endless.
+            is_chained = isinstance(made, Call) and made.api == "itertools.chain"
+            if is_chained and epochs.kind == "while" and not _chains_loader(program, made):
+                return None
             return _Exhaustion(made, loop, epochs)
         source = _sampler_of(source) or (wrapped_iterable(source) if source.loops else None)
     # The project's own iterator: `if self.position >= len(self.rows): raise StopIteration`.
@@ -287,6 +291,11 @@ def _in_for_loop(program: Program, loop: Loop) -> _Exhaustion | None:
         if frame and frame.function.definition.name == "__next__" and len(tests := guards(stop, frame)) == 1:
             return _at_cursor(program, loop, tests[0].test)
     return None
+
+
+def _chains_loader(program: Program, chain: Node) -> bool:
+    parts = chain.given if isinstance(chain, Call) else []
+    return any(program.is_a(part, Is.LOADER) for part in parts)
 
 
 def _without_progress_bar(program: Program, source: Value) -> Value:
