@@ -69,7 +69,7 @@ PORTIONS = {"steps": "for step, x in enumerate(loader)", "each_step": "if step =
         ("TL511", {"each_step": "torch.manual_seed(acme.seed())"}, True),
         ("TL511", {"each_step": "torch.manual_seed(acme.seed(x))"}, False),
         ("TL511", {"loader": "DataLoader(Noisy())"}, True),
-        ("TL101", {"each_step": "optimizer = acme.Lion(model.parameters())"}, True),
+        ("TL101", {"each_step": "optimizer = acme.Descent(model.parameters())"}, True),
         ("TL101", {"each_step": "optimizer = torch.optim.SGD(model.parameters(), momentum=acme.m)"}, True),
         ("TL101", {"each_step": "optimizer = torch.optim.SGD(model.parameters())"}, False),
     ],
