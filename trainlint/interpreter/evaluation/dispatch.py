@@ -42,9 +42,8 @@ def is_callable(value: Value) -> bool:
 def possible_callees(machine: Machine, callee: Value, at: syntax.Syntax) -> Value | None:
     """What to follow for a call of `callee`: one callable, a choice of them, or None for nothing."""
     possible = options(callee)
-    if not any(
-        map(is_callable, possible)
-    ):  # a library's step is only followed beside one of the project's own
+    # A library's step is only followed beside one of the project's own.
+    if not any(map(is_callable, possible)):
         return _only(machine, likely_callees(machine, callee, at), possible, at)
     # In a loop, `f = partial(f, x)` and `f = jit(f)` seem to wrap themselves.
     under_way = machine.activation.callees

@@ -197,10 +197,8 @@ class _ValueCounter:
                 return 1
             case Api(qualified="math.pi" | "math.e" | "numpy.pi"):
                 return 1
-        is_fixed = number(self._program, value, or_default=True) is not None or self._is_option_or_bound(
-            value
-        )
-        return 1 if is_fixed else None
+        is_number = number(self._program, value, or_default=True) is not None
+        return 1 if is_number or self._is_option_or_bound(value) else None
 
     def _most(self, values: list[Value]) -> float | None:
         counts = list(map(self.count, values))
