@@ -78,6 +78,7 @@ class Obstacle(Struct, frozen=True, order=True, array_like=True):
     place: Place
     message: str
     help: str  # what would settle it
+    uncalled: str = ""  # the name of the function, if the cause is that it has no caller
 
 
 class Undecided(Struct, frozen=True, array_like=True):
@@ -89,6 +90,7 @@ class Undecided(Struct, frozen=True, array_like=True):
     suspicion: str = ""  # the message of that finding, where it is known
     # If given, it is listed only for these files and folders (ending in "/"), whose code it has left out.
     concerns: tuple[str, ...] = ()
+    stands_for_file: bool = False  # of the rule's checks of this kind in one file, only the first is listed
 
 
 class LoopSummary(Struct, frozen=True, order=True, array_like=True):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from trainlint.autofix.planning import Codemod
     from trainlint.facts.answers import Cause
     from trainlint.facts.program import Program
+    from trainlint.frameworks.roles import Role
     from trainlint.interpreter.contexts import Node
 
     Check = Callable[[Program], Iterable["Report | Doubt"]]
@@ -41,6 +42,8 @@ class Rule:
     fix: FixSafety | None = None
     yields_to: tuple[str, ...] = ()  # rules whose finding on the same event replaces this one's
     needs: tuple[Need, ...] = ()  # where a loop has one of these unknown, the rule is undecided
+    # Calls that only the training run around them lets it judge. Where none is seen, it is undecided.
+    subjects: tuple[Role, ...] = ()
     takes_loops_from_tests: bool = False  # a unit test that repeats other code shows its fault
 
 
@@ -95,6 +98,7 @@ def rule(
     fix: FixSafety | None = None,
     yields_to: tuple[str, ...] = (),
     needs: tuple[Need, ...] = (),
+    subjects: tuple[Role, ...] = (),
     takes_loops_from_tests: bool = False,
 ) -> Callable[[Check], Check]:
     """Register the decorated check as a rule. Its module's docstring is the rule's page."""
@@ -112,6 +116,7 @@ def rule(
                 fix,
                 yields_to,
                 needs,
+                subjects,
                 takes_loops_from_tests,
             )
         )

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from trainlint.engine.configured.gaps import Gap, comes_from
 from trainlint.engine.explaining.loops import listed_loops, place_of, summary_of
 from trainlint.engine.explaining.obstacles import obstacle_for_gap
+from trainlint.engine.explaining.outside_runs import subjects_outside_runs, undecided_outside_runs
 from trainlint.engine.explaining.passed_over import models_passed_over
 from trainlint.engine.explaining.undecided import (
     Open,
@@ -40,6 +41,7 @@ class Account:
         self._own_loops: list[_Loop] = []
         self._own_lacking: list[tuple[Open, Cause]] = []
         self._passed_over: list[Open] = []
+        self._outside_runs: list[Open] = []
         self._own_silenced: list[Open] = []
         self._configured_loops: list[_Loop] = []
         self._resting_on_configuration: list[Open] = []  # checks of loops that the own trace does not reach
@@ -49,6 +51,10 @@ class Account:
 
     def add_own(self, verdicts: Verdicts) -> None:
         self._open += doubted(verdicts)
+        if self._explains:  # their places are dear to work out, as most files have some
+            self._outside_runs += undecided_outside_runs(verdicts)
+        elif any(subjects_outside_runs(verdicts)):
+            self.is_complete = False
         if loops := _loops_of(verdicts.program):
             self._own_loops += [(summary_of(loop), entry_key(loop.at.entry)) for loop in loops]
             self._own_lacking += [found for loop in loops for found in lacking_parts(verdicts, loop)]
@@ -110,7 +116,8 @@ class Account:
         """Where a check is listed twice, the first entry has the better cause."""
         supplied = _places(self._configured_loops)
         lacking = (found for found, _ in self._own_lacking if found[0].place not in supplied)
-        return tuple(dict.fromkeys([*self._open, *self._own_silenced, *lacking, *self._passed_over]))
+        found = [*self._open, *self._own_silenced, *lacking, *self._passed_over, *self._outside_runs]
+        return tuple(dict.fromkeys(found))
 
     def configured(self) -> Configured:
         places = _places(self._configured_loops)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from trainlint.engine.explaining.lost_callers import LostCallers
 from trainlint.engine.merging import Callers
 from trainlint.engine.results import FileResult, FunctionKey
 from trainlint.findings import Fault, LoopSummary, Place, Undecided
@@ -53,6 +54,7 @@ def gather_undecided(
     """The undecided checks that touch `targets`, less those that another caller has made a finding."""
     found = {(fault[0].code, fault[0].place) for fault in faults}
     checks: dict[tuple[Place, str], Undecided] = {}
+    lost = LostCallers(results)
     for result in results:
         for check, entry in result.undecided:
             is_wanted = not targets.isdisjoint((result.path, check.place.path))
@@ -66,8 +68,13 @@ def gather_undecided(
                 and (check.code, check.place) not in found
                 and not better.knows(result, check.place, entry)
             ):
-                checks.setdefault((check.place, check.code), check)
-    return [checks[key] for key in sorted(checks)]
+                checks.setdefault((check.place, check.code), lost.named_in(check, entry))
+    return _one_for_each_file([checks[key] for key in sorted(checks)])
+
+
+def _one_for_each_file(checks: list[Undecided]) -> list[Undecided]:
+    first = {(check.code, check.place.path): check for check in reversed(checks) if check.stands_for_file}
+    return [one for one in checks if not one.stands_for_file or first[one.code, one.place.path] is one]
 
 
 def _joined(one: LoopSummary, other: LoopSummary) -> LoopSummary:

@@ -129,4 +129,4 @@ def _unknown_caller(entry: Entry, at: Node) -> Obstacle:
     message = (
         f"No caller of `{definition.name}` was found, so its arguments and what runs around it are unknown."
     )
-    return Obstacle(Place(entry.path, definition.span), message, advice)
+    return Obstacle(Place(entry.path, definition.span), message, advice, definition.name)

@@ -72,7 +72,7 @@ _CLAMPS = ("clamp_", "clip_")
 _NO_LIMIT = 1e6  # a limit this large is given only to measure the norm
 
 
-@rule("TL532", "clip-before-unscale", frameworks=("PyTorch",))
+@rule("TL532", "clip-before-unscale", frameworks=("PyTorch",), subjects=(Gradients.CLIPS,))
 def check(program: Program) -> Iterator[Report | Doubt]:
     for loop in training_loops(program):
         if not loop.scaler:

@@ -87,7 +87,7 @@ from trainlint.api.training import (
 )
 
 
-@rule("TL502", "gradients-cleared-before-step", frameworks=("PyTorch",))
+@rule("TL502", "gradients-cleared-before-step", frameworks=("PyTorch",), subjects=(Gradients.CLEARS,))
 def check(program: Program) -> Iterator[Report | Doubt]:
     for loop in training_loops(program):
         for update in loop.stored_gradient_steps:

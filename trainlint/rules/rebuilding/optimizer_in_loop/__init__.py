@@ -82,6 +82,7 @@ _STATE = "state"  # where a subclass of that keeps its running averages
     yields_to=("TL102", "TL103", "TL105", "TL202"),
     needs=("caller",),
     takes_loops_from_tests=True,
+    subjects=(Training.MAKES_OPTIMIZER,),
 )
 def check(program: Program) -> Iterator[Report | Doubt]:
     yield from _optimizers(program)

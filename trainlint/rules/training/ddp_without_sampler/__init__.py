@@ -75,7 +75,7 @@ class _Feeding:
     streams: list[Value]  # what the loop reads
 
 
-@rule("TL518", "ddp-without-sampler", frameworks=("PyTorch", "MindSpore"))
+@rule("TL518", "ddp-without-sampler", frameworks=("PyTorch", "MindSpore"), subjects=(Data.MAKES_LOADER,))
 def check(program: Program) -> Iterator[Report | Doubt]:
     judged: set[Node] = set()
     for loader in program.calls(Data.MAKES_LOADER) if epoch_samplers(program) else ():

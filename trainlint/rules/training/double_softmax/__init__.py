@@ -92,6 +92,7 @@ class _LossUse:
     "double-softmax",
     frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"),
     needs=("model",),
+    subjects=(Output.SOFTMAX, Output.SIGMOID, Loss.TAKES_LOGITS, Loss.TAKES_LOG_PROBABILITIES),
 )
 def check(program: Program) -> Iterator[Report | Doubt]:
     yield from unknown_losses(program)

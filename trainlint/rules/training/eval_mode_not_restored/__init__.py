@@ -95,7 +95,11 @@ _LIGHTNING = ("lightning", "pytorch-lightning")
 
 
 @rule(
-    "TL504", "eval-mode-not-restored", frameworks=("PyTorch", "JAX", "MindSpore"), needs=("caller", "model")
+    "TL504",
+    "eval-mode-not-restored",
+    frameworks=("PyTorch", "JAX", "MindSpore"),
+    needs=("caller", "model"),
+    subjects=(Mode.EVALUATION,),
 )
 def check(program: Program) -> Iterator[Report | Doubt]:
     yield from never_switched(program)

@@ -36,6 +36,7 @@ judged by the project's functions of that name.
 from collections.abc import Iterator
 
 from trainlint.api import Doubt, Program, Report, route, rule, step
+from trainlint.api.roles import Weights
 from trainlint.api.trace import Call
 from trainlint.rules.training.init_after_restore.models import model_initializers
 from trainlint.rules.training.init_after_restore.overwrites import is_overwritten_unused
@@ -44,7 +45,12 @@ from trainlint.rules.training.init_after_restore.sessions import session_initial
 from trainlint.rules.training.init_after_restore.unfollowed import unfollowed_initializers
 
 
-@rule("TL513", "init-after-restore", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore"))
+@rule(
+    "TL513",
+    "init-after-restore",
+    frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore"),
+    subjects=(Weights.INITIALIZES_IN_PLACE, Weights.RESTORES),
+)
 def check(program: Program) -> Iterator[Report | Doubt]:
     found = (
         *session_initializers(program),

@@ -144,6 +144,7 @@ _DATA_ATTRIBUTES = ("defaults", "last_epoch", "param_groups")  # and not methods
     "never-stepped",
     frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"),
     needs=("optimizer",),
+    subjects=(Training.MAKES_OPTIMIZER, Schedule.MAKES, Schedule.ADVANCES),
 )
 def check(program: Program) -> Iterator[Report | Doubt]:
     for clearing in program.calls(Gradients.CLEARS):

@@ -44,6 +44,7 @@ from trainlint.api.flow import constant, formula_parts, options
 from trainlint.api.libraries import last_name
 from trainlint.api.objects import Maker, maker_of, unknown_calls
 from trainlint.api.order import guards, is_earlier, is_later, repeating_loops
+from trainlint.api.roles import Seeds
 from trainlint.api.trace import Call, Context, Loop, Scope, Unknown
 from trainlint.api.training import updates
 from trainlint.rules.training.seed_in_loop.draws import repeated_draw
@@ -55,7 +56,12 @@ from trainlint.rules.training.seed_in_loop.wording import ADVICE, draw_step, mes
 _GENERATOR_WORDS = re.compile(r"rng|seed|random_?state", re.I)
 
 
-@rule("TL511", "seed-in-loop", frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore", "NumPy"))
+@rule(
+    "TL511",
+    "seed-in-loop",
+    frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore", "NumPy"),
+    subjects=(Seeds.NUMPY, Seeds.PYTHON, Seeds.TORCH),
+)
 def check(program: Program) -> Iterator[Report | Doubt]:
     yield from seeds_in_data_sets(program)
     reported: set[Context] = set()  # a helper that seeds three generators is one cause
