@@ -221,3 +221,12 @@ encoder.embeddings.to(dtype=torch.half)
 
     assert not faults(code)
     assert faults(code.replace(b"load_encoder()", b"None"))
+
+
+def test_a_module_does_not_import_itself_in_place_of_a_package(codes):
+    files = {
+        "train.py": script("from utils.layers import grow", "grow(y)"),
+        "utils/layers.py": "from layers import grow",
+        "layers/__init__.py": "import tensorflow as tf\ndef grow(y): return tf.square(y)",
+    }
+    assert codes(files) == codes({**files, "train.py": script("from layers import grow", "grow(y)")}) != []

@@ -29,7 +29,8 @@ class Layout:
         """The module that `import name` means in the file `importer`."""
         if name not in self._names:
             return None
-        question = name, importer.rpartition("/")[0], edits_path
+        folder, _, file = importer.rpartition("/")
+        question = name, importer if file == f"{name}.py" else folder, edits_path
         if question not in self._packages:
             self._packages[question] = self._search(name, importer, edits_path)
         return self._packages[question]
@@ -48,7 +49,8 @@ class Layout:
         # A package's own folder comes last: only its scripts, and Python 2, import from there.
         roots = [*outside, *self._src, *above]
         candidates = [found for root in roots if (found := self.find_member(root, name))]
-        if candidates:
+        # `from model import Net` in `utils/model.py` means another module, if there is one.
+        if candidates := [module for module in candidates if module != importer] or candidates:
             return next((module for module in candidates if module in self._files), candidates[0])
         elsewhere = self._by_name.get(name, []) if edits_path else []
         return elsewhere[0] if len(elsewhere) == 1 else None
