@@ -1,5 +1,6 @@
-"""What it does: Finds a model that is put in evaluation mode to be evaluated, and then trained further in it.
-Also one that `from_pretrained` gives in that mode, and that a hand-written loop trains without a switch.
+"""What it does: Finds a model that is put in evaluation mode to be evaluated, and then trained further in it,
+by a loop or by Lightning. Also one that `from_pretrained` gives in that mode, and that a hand-written loop
+trains without a switch.
 
 Why it is bad: From the first evaluation on, dropout is off and batch normalisation stops learning its
 statistics. Nothing fails, but the model trains differently from how it was designed.
@@ -31,7 +32,7 @@ Use instead:
         with torch.no_grad():
             print(model(inputs).mean())
 
-Limits: A switch that no evaluation follows is taken to freeze the model's statistics on purpose, as is one
+Limits: A switch that no evaluation or export follows may freeze the model's statistics on purpose, as may one
 of a part of the trained model. A pretrained model is reported only if its class or checkpoint is of a family
 that has dropout, such as BERT, GPT-2 or T5. Unknown code that gets the model may switch it back, unless it is
 only asked for a result under `no_grad`. A model whose layers are not known is taken to have dropout.
@@ -43,11 +44,13 @@ from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
 from trainlint.api.code import receiver_place
 from trainlint.api.flow import ANYTHING, records_gradients, sources_of, stays_same_object
 from trainlint.api.graphs import drops_changes_in_place
+from trainlint.api.libraries import package_of
 from trainlint.api.networks import call_from_outside, is_trained_through, mode_switches_before
 from trainlint.api.objects import (
     Maker,
     held_by,
     is_method_shared,
+    made_by,
     maker_of,
     may_be_same,
     objects,
@@ -69,8 +72,8 @@ from trainlint.api.order import (
     separating_generator,
     those_between,
 )
-from trainlint.api.roles import Autograd, Gradients, Is, Mode, Tracing, Training
-from trainlint.api.trace import Call, Exit, Instance, Node, Value
+from trainlint.api.roles import Gradients, Is, Mode, Tracing, Training, Weights
+from trainlint.api.trace import Call, Exit, Guard, Instance, Loop, Node, Value
 from trainlint.api.training import (
     backwards,
     is_held_by_trainer,
@@ -81,8 +84,14 @@ from trainlint.api.training import (
     updates,
     weight_owners,
 )
+from trainlint.rules.training.eval_mode_not_restored.callbacks import evaluation_left_on, is_undone_by_trainer
 from trainlint.rules.training.eval_mode_not_restored.pretrained import never_switched
-from trainlint.rules.training.eval_mode_not_restored.runs import is_trained, runs_of, training_runs
+from trainlint.rules.training.eval_mode_not_restored.runs import (
+    is_all_that_trains,
+    is_trained,
+    runs_of,
+    training_runs,
+)
 from trainlint.rules.training.eval_mode_not_restored.setters import (
     evaluation_switches,
     may_start_training,
@@ -91,7 +100,7 @@ from trainlint.rules.training.eval_mode_not_restored.setters import (
 )
 from trainlint.rules.training.shared.mode_dependence import depends_on_mode
 
-_LIGHTNING = ("lightning", "pytorch-lightning")
+_ADVICE = "Switch back to training mode after the evaluation, or before each round of training."
 
 
 @rule(
@@ -108,10 +117,17 @@ def check(program: Program) -> Iterator[Report | Doubt]:
             continue
         if any(drops_changes_in_place(program, trace) for trace in scopes(switch, Tracing.TRACES)):
             continue
+        if evaluation := evaluation_left_on(program, switch, model):
+            witness = [
+                step(switch, "the trainer runs this between training steps"),
+                step(evaluation, "and nothing switches the model back after this evaluation"),
+            ]
+            yield Report(switch, _message(program, switch, model), _ADVICE, witness)
+            continue
         way = path_to_next(program, switch, training_runs(program, model, switch.entry))
         if way is None and (cause := _unknown_training(program, switch, model)):
             yield Doubt(switch, cause, _message(program, switch, model))
-        if not (way and (evaluations := _evaluations(program, model, way))):
+        if way is None or not ((evaluations := _evaluations(program, model, way)) or way.loop):
             continue
         is_updated = _is_updated(program, model, way)
         cause = None if is_updated else _unknown_optimizer(program, way)
@@ -125,6 +141,8 @@ def check(program: Program) -> Iterator[Report | Doubt]:
             continue
         if not (cause or way.loop or _has_trained_before(program, model, way)):
             cause = depends.cause
+        if not (cause or evaluations):
+            cause = Cause("purpose", switch)
         message = _message(program, switch, model)
         if cause:
             yield Doubt(switch, cause, message)
@@ -132,7 +150,7 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         yield Report(
             switch,
             message,
-            "Switch back to training mode after the evaluation, or before each round of training.",
+            _ADVICE,
             [
                 step(call_from_outside(way.end), "the model is trained here"),
                 *route(way.loop, switch),
@@ -184,7 +202,10 @@ def _stays_in_evaluation_mode(
     restores = _restores(program, model, way)
     restored = happens_between(program, switch, way.end, restores, around=way.loop)
     return restored.never or (
-        restored.on_some_path and len(restores) == 1 and _depends_on_score(program, restores[0], evaluations)
+        restored.on_some_path
+        and len(restores) == 1
+        and bool(evaluations)
+        and _depends_on_score(program, restores[0], evaluations)
     )
 
 
@@ -199,8 +220,18 @@ def _restores(program: Program, model: Value, way: ControlPath[Call]) -> list[No
         event
         for event in mode_setters(program)
         if way.includes(event) or separating_generator(event, way.start)
-        if may_start_training(event, model)
+        if may_start_training(event, model) or _may_be_other_name(program, event, model)
     ]
+
+
+def _may_be_other_name(program: Program, setter: Node, model: Value) -> bool:
+    """Whether `setter` is on something that is never run, and that an unknown caller passes with `model`."""
+    target = setter.receiver if isinstance(setter, Call) else None
+    return (
+        target is not None
+        and all(made_by(each, Maker.CALLER | Maker.HOLDER).always for each in (target, model))
+        and not runs_of(program, target, setter.entry)
+    )
 
 
 def _why_maybe_restored(program: Program, model: Value, way: ControlPath[Call]) -> Cause | None:
@@ -263,7 +294,19 @@ def _evaluations(program: Program, model: Value, way: ControlPath[Call]) -> list
         *(run for run in runs if not is_trained(program, run)),
         *(call for call in handed if way.includes(call) and not is_trained_through(program, call)),
         *(call for call in predictions if may_be_same(call.receiver or call, model)),
+        *(call for call in _exports(program, model, way.start) if way.loop and way.includes(call)),
     ]
+
+
+def _exports(program: Program, model: Value, switch: Node) -> Iterator[Call]:
+    """The calls in the block of `switch` that save `model`, or make something from it, such as a pipeline."""
+    block = next((each for each in switch.chain(None) if isinstance(each, (Guard, Loop))), switch.context)
+    for call in program.events(Call, block):
+        is_saved = not call.roles.isdisjoint({Weights.SAVES, Weights.COPYABLE_VIEW})
+        if is_saved or (call.api and not call.is_discarded and package_of(call) != "builtins"):
+            given = [call.receiver, *call.given] if is_saved else call.given
+            if any(value and may_be_same(value, model) for value in given):
+                yield call
 
 
 def _is_updated(program: Program, model: Value, way: ControlPath[Call]) -> bool:
@@ -271,10 +314,17 @@ def _is_updated(program: Program, model: Value, way: ControlPath[Call]) -> bool:
     loops = [loop for loop in training_loops(program) if loop.at in way.end.loops]
     if way.loop and not stays_same_object(way.end.receiver or model, way.loop).always:
         return False
-    if any(loop.driver.style == "hooks" and may_be_same(loop.driver.owner or model, model) for loop in loops):
-        return not _is_undone_by_trainer(program, way.start)
+    for loop in loops:
+        owner = loop.driver.owner or model
+        if loop.driver.style == "hooks" and (
+            may_be_same(owner, model) or is_all_that_trains(program, model, owner, way.end)
+        ):
+            return not is_undone_by_trainer(program, way.start)
     steps = [update for loop in loops for update in loop.steps]
     owners = {owner for update in steps for owner in weight_owners(program, update.optimizer)}
+    steppers = (call.receiver for call in program.calls(Training.UPDATE, inside=way.end.loops[-1]))
+    if any(stepper and may_be_same(stepper, model) for stepper in steppers):  # an engine
+        return True
     if objects(model) & owners or any(
         objects(model) & models_of(program, update.optimizer) for update in steps
     ):
@@ -296,14 +346,6 @@ def _is_updated(program: Program, model: Value, way: ControlPath[Call]) -> bool:
         return is_stepped and not others
     optimizers = (call.receiver for call in program.calls(Gradients.CLEARS, inside=region) if call.receiver)
     return any(objects(model) & (weight_owners(program, each) | objects(each)) for each in optimizers)
-
-
-def _is_undone_by_trainer(program: Program, switch: Node) -> bool:
-    """Lightning restores the mode after its own validation. Before 2.2, it then always called `train()`."""
-    if any(Autograd.NO_GRAD in scope.roles for scope in scopes(switch, Tracing.RUNS_HOOK)):
-        return True
-    declared = (program.declarations.declared(name, program.path) for name in _LIGHTNING)
-    return any(found and found.versions.within("<2.2") for found in declared)
 
 
 def _depends_on_score(program: Program, restore: Node, evaluations: list[Call]) -> bool:

@@ -1,11 +1,12 @@
 """The calls that run a model, and those of them that train it."""
 
 from trainlint.api import Program, grouped, remembered
+from trainlint.api.autograd import freezes_weights
 from trainlint.api.flow import PART_OF, records_gradients, sources_of
 from trainlint.api.networks import is_trained_through, outer_forwards
 from trainlint.api.objects import Maker, held_by, maker_of, objects, unknown_calls
 from trainlint.api.order import in_order, scopes
-from trainlint.api.roles import Autograd, Gradients, Training
+from trainlint.api.roles import Autograd, Gradients, Is, Training
 from trainlint.api.trace import Call, Entry, Value
 from trainlint.api.training import backwards
 
@@ -44,6 +45,14 @@ def is_trained(program: Program, run: Call) -> bool:
     loop = run.loops[-1]
     clears = any(call.loops[-1] is loop for call in program.calls(Gradients.CLEARS, inside=loop))
     return clears and not backwards(program, loop)
+
+
+def is_all_that_trains(program: Program, part: Value, whole: Value, run: Call) -> bool:
+    """Whether `part` is the only network of `whole` that the loop around `run` trains through."""
+    if objects(part).isdisjoint(held_by(whole)) or freezes_weights(program):
+        return False
+    others = set(training_runs(program, whole, run.entry)) - set(training_runs(program, part, run.entry))
+    return all(program.is_a(other.receiver, Is.LOSS_MODULE) for other in others)
 
 
 @remembered
