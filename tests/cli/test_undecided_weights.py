@@ -12,6 +12,11 @@ model = build()
 model.load_state_dict(torch.load("last.pt"))
 {}
 """
+BY_NAME = """
+for name, weight in model.named_parameters():
+    if "decoder" in name:
+        torch.nn.init.zeros_(weight)
+"""
 FORWARD = """
 import torch
 from acme import Gate, gate
@@ -56,6 +61,14 @@ def decay(optimizer):
         (RESTORED.format("model.init_weights()"), "TL513", "`acme.build.init_weights` is unknown"),
         (RESTORED.format("model.head.reset_parameters()"), "TL513", "It depends on whether this is meant"),
         (RESTORED.format("model.head = torch.nn.Linear(4, 2); model.head.reset_parameters()"), "TL513", None),
+        (
+            RESTORED.format("model.head.initialize_biases()"),
+            "TL513",
+            "`acme.build.head.initialize_biases` is",
+        ),
+        (RESTORED.format("model.head.bias.data.zero_()"), "TL513", "It depends on whether this is meant"),
+        (RESTORED.format("model.head.bias.grad.zero_()"), "TL513", None),
+        (RESTORED.format(BY_NAME), "TL513", "It depends on whether this is meant"),
         (FORWARD.format("Gate(4)(x)"), "TL107", "What `acme.Gate` returns"),
         (FORWARD.format("gate(x)"), "TL107", None),
         (TRAINING.format("prior(x)"), "TL509", "What `acme.prior` returns"),
@@ -70,3 +83,14 @@ def test_the_cause_is_named(project, run, script, code, cause):
     project({"train.py": script})
     undecided = json.loads(run("explain", "--select", code, "--output-format", "json").out)["undecided"]
     assert [check["message"][: len(cause or "")] for check in undecided] == ([cause] if cause else [])
+
+
+def test_an_applied_function_is_judged_by_the_classes_that_it_spells(project, run):
+    initializer = """
+def init_weights(layer):
+    if "Conv" in type(layer).__name__:
+        layer.weight.data.normal_()
+model.apply(init_weights)
+"""
+    project({"train.py": RESTORED.format(initializer).replace('"last.pt")', '"last.pt"), strict=False')})
+    assert "TL513" in str(run("check"))

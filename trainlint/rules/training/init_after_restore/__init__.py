@@ -28,9 +28,10 @@ Use instead:
 
 Limits: An initializer under a condition of its own is left undecided, unless that only tests a class or picks
 another checkpoint. So is one for a part of the model, which fine-tuning may start anew on purpose, unless the
-optimizer is restored too. Where a pretrained or restored model is a part of what is initialized, the
-initializer must reach a kind of layer that it is known to have. A method of a model of unknown class is
-judged by the project's functions of that name.
+optimizer is restored too, or the part is a body of layers that is initialized outside the branch of a strict
+load. Weights that are picked by name are left undecided. Where a pretrained or restored model is a part of
+what is initialized, the initializer must reach a kind of layer that it is known to have. A method of a model
+of unknown class is judged by the project's functions of that name.
 """
 
 from collections.abc import Iterator

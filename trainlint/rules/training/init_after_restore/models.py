@@ -7,12 +7,13 @@ from trainlint.api import Cause, Program, grouped, remembered
 from trainlint.api.code import names_in
 from trainlint.api.libraries import last_name
 from trainlint.api.objects import all_layers, held_by, known_changes, layers_in, objects
-from trainlint.api.order import frames_around, in_order, is_in_constructor, is_later, those_between
+from trainlint.api.order import frames_around, guards, in_order, is_in_constructor, is_later, those_between
 from trainlint.api.roles import Layer, Training
 from trainlint.api.trace import Call, Constant, Frame, Function, Instance, Operation, Partial, Value, Write
 from trainlint.rules.training.init_after_restore.overwrites import Overwrite
 from trainlint.rules.training.init_after_restore.restores import (
     is_strict,
+    loads_every_weight,
     restores_before,
     restores_by_model,
     resumes,
@@ -22,7 +23,9 @@ from trainlint.rules.training.init_after_restore.setters import (
     LAYERS,
     call_on_model,
     first_value_setters,
+    only_fills,
     reaches_layers,
+    setters_by_name,
     stays_at_top,
     wholes_of,
 )
@@ -35,6 +38,10 @@ def model_initializers(program: Program) -> Iterator[Overwrite]:
             yield from _of_whole(program, setter) or of_part(
                 program, setter, _initialized_by(program, setter)
             )
+        for setter in setters_by_name(program):
+            if (visit := call_on_model(program, setter)) and visit.receiver:
+                restores = restores_before(program, visit.receiver, visit)
+                yield from (_overwrite(visit, restore, False) for restore in restores)
 
 
 def _initialized_by(program: Program, setter: Call) -> Value | None:
@@ -70,11 +77,38 @@ def of_part(program: Program, setter: Call, part: Value | None) -> list[Overwrit
                 continue
             frames = [frame for frame in frames_around(setter) if not restore.is_inside(frame)]
             initializer = frames[-1].call if frames else visit or setter
-            is_mistake = resumes(program, restore, initializer) or any(
-                _sets_most_of(program, frame, model, is_strict(program, restore)) for frame in frames[-1:]
+            is_mistake = (
+                resumes(program, restore, initializer)
+                or _is_for_a_fresh_start(program, setter, restore)
+                or any(
+                    _sets_most_of(program, frame, model, is_strict(program, restore)) for frame in frames[-1:]
+                )
             )
             found.append(_overwrite(initializer, restore, is_mistake))
     return found
+
+
+def _is_for_a_fresh_start(program: Program, setter: Call, restore: Call) -> bool:
+    """Whether `setter` goes through a body of layers that `restore` fills, and also runs without `restore`.
+
+    What is to start anew after a load stands in the same branch as the load.
+    """
+    visit = call_on_model(program, setter)
+    return (
+        visit is not None
+        and visit is not setter
+        and not stays_at_top(visit)
+        and any(guard.kind == "branch" and not visit.is_inside(guard) for guard in guards(restore))
+        and any(reaches_layers(program, setter, layer) for layer in BODY_LAYERS)
+        and loads_every_weight(program, restore)
+        and _has_body(program, visit.receiver)
+    )
+
+
+def _has_body(program: Program, part: Value | None) -> bool:
+    return (
+        part is not None and sum(last_name(layer) in BODY_LAYERS for layer in all_layers(program, part)) > 1
+    )
 
 
 def _is_in_same_constructor(setter: Call, restore: Call) -> bool:
@@ -86,7 +120,8 @@ def _is_in_same_constructor(setter: Call, restore: Call) -> bool:
 def _sets_most_of(program: Program, frame: Frame, model: Value, is_all_loaded: bool) -> bool:
     """Whether a call initializes more than a new head: most layers of `model`, or an embedding and more."""
     later = those_between(first_value_setters(program), frame, None)
-    setters = list(takewhile(lambda setter: setter.is_inside(frame), later))
+    inside = takewhile(lambda setter: setter.is_inside(frame), later)
+    setters = [setter for setter in inside if not only_fills(setter)]  # a head's biases get priors that way
     reached = {
         made
         for setter in setters
@@ -135,4 +170,8 @@ def _restored_around(program: Program, part: Value) -> list[Value]:
 
 @remembered
 def _restored_by_part(program: Program) -> dict[Value, list[Value]]:
-    return grouped((part, model) for model in restores_by_model(program) for part in held_by(model))
+    return grouped(
+        (part, model)
+        for model in restores_by_model(program)
+        for part in {*held_by(model), *all_layers(program, model)}
+    )

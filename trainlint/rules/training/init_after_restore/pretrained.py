@@ -11,7 +11,11 @@ from trainlint.api.order import in_order, those_between
 from trainlint.api.roles import Is, Layer, Python, Training
 from trainlint.api.trace import Attribute, Call, Container, Element, Instance, Item, Tuple, Value, Write
 from trainlint.rules.training.init_after_restore.overwrites import Overwrite
-from trainlint.rules.training.init_after_restore.restores import restores_before, restores_by_model
+from trainlint.rules.training.init_after_restore.restores import (
+    restores_before,
+    restores_by_model,
+    unknown_loaders,
+)
 from trainlint.rules.training.init_after_restore.setters import (
     LAYERS,
     call_on_model,
@@ -23,6 +27,7 @@ from trainlint.rules.training.init_after_restore.setters import (
 
 _LOADING_METHODS = words("from_pretrained load_from_checkpoint")
 _PRETRAINED_SWITCHES = ("pretrained", "weights", "encoder_weights")
+_IN_ANY_NETWORK = {"Conv2d", "Linear"}  # one or the other
 _HEADS = words("classifier fc head heads")  # as the libraries call them
 _LIBRARIES_OF_IMAGES = words("pretrainedmodels segmentation_models_pytorch timm torchvision")
 
@@ -37,12 +42,19 @@ def initializers_of_pretrained(program: Program) -> Iterator[Overwrite]:
                 yield Overwrite(visit or setter, load, Cause("purpose", visit or setter))
         if not (visit and visit.receiver and visit is not setter) or stays_at_top(visit):
             continue
-        reached = {layer for layer in LAYERS if reaches_layers(program, setter, layer)}
-        for load, layers in _loaded_parts(program, visit):
-            if not reached.isdisjoint(layers):
-                yield Overwrite(visit, load)
-            elif reached and not layers:
-                yield Overwrite(visit, load, Cause("unknown value", load.subject or load))
+        if reached := {layer for layer in LAYERS if reaches_layers(program, setter, layer)}:
+            yield from loads_reached(program, visit, reached)
+
+
+def loads_reached(program: Program, visit: Call, reached: set[str]) -> Iterator[Overwrite]:
+    """The loads that are undone where `visit` initializes all layers of the classes `reached`."""
+    for load, layers in _loaded_parts(program, visit):
+        if not reached.isdisjoint(layers) or (not layers and reached >= _IN_ANY_NETWORK):
+            yield Overwrite(visit, load)
+        elif not layers:
+            yield Overwrite(visit, load, Cause("unknown value", load.subject or load))
+    for load in unknown_loaders(program, visit)[-1:]:
+        yield Overwrite(visit, load, Cause("unknown code", load))
 
 
 @remembered
@@ -56,6 +68,9 @@ def _loaded_parts(program: Program, visit: Call) -> list[tuple[Call, set[str]]]:
             found.append((part, {layer}))
         if part not in whole and part in restores_by_model(program):
             found += [(load, _layers_loaded(program, part)) for load in restores_before(program, part, visit)]
+    for part in _restored_unknown_parts(program):
+        if not whole.isdisjoint(made for each in wholes_of(program, part)[1:] for made in objects(each)):
+            found += [(load, set()) for load in restores_before(program, part, visit)]
     # As in `for name, child in self.named_children(): child.load_state_dict(state[name])`.
     for part in _restored_in_turn(program):
         sources = (each.receiver for each in wholes_of(program, part) if isinstance(each, Call))
@@ -68,6 +83,11 @@ def _loaded_parts(program: Program, visit: Call) -> list[tuple[Call, set[str]]]:
 @remembered
 def _restored_in_turn(program: Program) -> list[Value]:
     return [part for part in restores_by_model(program) if isinstance(part, (Element, Item))]
+
+
+@remembered
+def _restored_unknown_parts(program: Program) -> list[Value]:
+    return [part for part in restores_by_model(program) if isinstance(part, Attribute)]
 
 
 def _layers_loaded(program: Program, model: Value) -> set[str]:

@@ -1,11 +1,12 @@
 """The calls that load weights, by the model that they load into."""
 
+import re
 from itertools import islice
 
 from trainlint.api import Program, grouped, remembered
 from trainlint.api.flow import ANYTHING, CONTENTS, sources_of, truth
 from trainlint.api.libraries import last_name
-from trainlint.api.objects import calls_on, objects
+from trainlint.api.objects import Maker, calls_on, maker_of, objects, unknown_calls_given
 from trainlint.api.order import (
     are_exclusive,
     happens_after,
@@ -17,6 +18,7 @@ from trainlint.api.order import (
 from trainlint.api.roles import Is, Parameter, Ranks, Training, Weights
 from trainlint.api.trace import Call, Constant, Item, Value
 
+_LOADER = re.compile(r"(^|_)(load|restore|resume)(_|$)")
 _MOST_RESTORES = 6  # before one initializer
 
 
@@ -72,6 +74,29 @@ _STATE_OF = CONTENTS.also(_state_of)
 
 def is_strict(program: Program, restore: Call) -> bool:
     return restore.argument("strict") is None or truth(program, restore.argument("strict")) is not False
+
+
+def loads_every_weight(program: Program, restore: Call) -> bool:
+    """Whether `restore` is strict, and its state is not made up with a model's own `state_dict()`."""
+    sources = sources_of(program, restore.given[:1], ANYTHING)
+    return (
+        restore.method == "load_state_dict"
+        and is_strict(program, restore)
+        and not any(last_name(source) == "state_dict" for source in sources if isinstance(source, Call))
+    )
+
+
+def unknown_loaders(program: Program, visit: Call) -> list[Call]:
+    """The earlier unknown calls that may load what `visit` goes through: `load_checkpoint(model, path)`."""
+    if visit.receiver is None:
+        return []
+    makers = (
+        made
+        for made in objects(visit.receiver)
+        if isinstance(made, Call) and maker_of(made) in Maker.UNKNOWN_CODE
+    )
+    calls = in_order({*makers, *unknown_calls_given(program, visit.receiver)})
+    return [call for call in those_between(calls, None, visit) if _LOADER.search(last_name(call))]
 
 
 def resumes(program: Program, restore: Call, initializer: Call) -> bool:

@@ -4,21 +4,23 @@ import re
 from collections.abc import Iterator
 
 from trainlint.api import Cause, Program, grouped, remembered
-from trainlint.api.code import named_functions, names_in, syntax
+from trainlint.api.code import named_functions, names_in, parts_of, syntax
+from trainlint.api.flow import read_name
 from trainlint.api.objects import Maker, maker_of, unknown_calls
 from trainlint.api.roles import Weights
-from trainlint.api.trace import Attribute, Call, Function, Partial
+from trainlint.api.trace import Api, Attribute, Call, Function, Partial
 from trainlint.rules.training.init_after_restore.models import has_new_part, of_part
 from trainlint.rules.training.init_after_restore.overwrites import Overwrite
-from trainlint.rules.training.init_after_restore.pretrained import pretrained_as
+from trainlint.rules.training.init_after_restore.pretrained import loads_reached, pretrained_as
 from trainlint.rules.training.init_after_restore.restores import is_strict, restores_before, resumes
-from trainlint.rules.training.init_after_restore.setters import BODY_LAYERS, visits_parts
+from trainlint.rules.training.init_after_restore.setters import BODY_LAYERS, LAYERS, visits_parts
 
 _INITIALIZER = re.compile(r"(^|_)(re)?(init|initiali[sz]e|reset)(_|$)")
 # The usual names for the initializer of a whole model, unlike `reset_head`.
 _WHOLE_INITIALIZER = re.compile(
     r"_*(re_?)?(init|initiali[sz]e|reset)_(all_|model_)?(weights?|param(eter)?s)|weights?_init"
 )
+_OF_WEIGHTS = re.compile(r"weight|bias|param")
 _DRAWS = re.compile(r"(\w+_)?(normal|uniform)_|apply|reset_parameters")
 
 
@@ -29,27 +31,24 @@ def unfollowed_initializers(program: Program) -> Iterator[Overwrite]:
         name = _unfollowed_function(program, call)
         if not (call.receiver and _INITIALIZER.search(name)):
             continue
-        for load, layer in pretrained_as(program, call.receiver):
-            if (
-                visits_parts(program, call)
-                and _draws(program, name)
-                and layer in _mentioned_by(program, name)
-            ):
-                yield Overwrite(call, load)
-            elif _WHOLE_INITIALIZER.fullmatch(name):
+        for load, _ in pretrained_as(program, call.receiver):
+            if _WHOLE_INITIALIZER.fullmatch(name):
                 yield Overwrite(call, load, Cause("unknown code", call))
+        reached = _mentioned_by(program, name).intersection(LAYERS)
+        if reached and visits_parts(program, call) and _draws(program, name):
+            yield from loads_reached(program, call, reached)
         if restores := restores_before(program, call.receiver, call):
             yield from _of_whole(program, call, name, restores)
             continue
         for part in of_part(program, call, call.receiver):
             if _draws(program, name):
                 yield Overwrite(call, part.restore, part.doubt)
-            elif _WHOLE_INITIALIZER.fullmatch(name):
+            elif _OF_WEIGHTS.search(name):
                 yield Overwrite(call, part.restore, Cause("unknown code", call))
 
 
 def _of_whole(program: Program, call: Call, name: str, restores: list[Call]) -> Iterator[Overwrite]:
-    if not (_WHOLE_INITIALIZER.fullmatch(name) or _draws(program, name)):
+    if not (_OF_WEIGHTS.search(name) or _draws(program, name)):
         return
     reaches_body = not _mentioned_by(program, name).isdisjoint(BODY_LAYERS)
     for restore in restores:
@@ -73,7 +72,7 @@ def _unfollowed_function(program: Program, call: Call) -> str:
         function = function.callee
     if isinstance(function, Function) and maker_of(call) in Maker.UNKNOWN_CODE:
         return function.definition.name
-    return function.attribute if isinstance(function, Attribute) else ""
+    return read_name(function) if isinstance(function, (Api, Attribute)) else ""
 
 
 def _draws(program: Program, name: str) -> bool:
@@ -86,10 +85,16 @@ def _draws(program: Program, name: str) -> bool:
 def _mentioned_by(program: Program, name: str) -> set[str]:
     """The names in the project's functions `name`, and in the helpers that those name."""
     by_name = _functions_by_name(program)
-    own = {word for function in by_name.get(name, ()) for word in names_in(function)}
+    own = {word for function in by_name.get(name, ()) for word in _words_in(function)}
     meant = (word for word in own if len(by_name.get(word, ())) == 1 or _INITIALIZER.search(word))
     helpers = (function for word in meant for function in by_name.get(word, ()))
     return own.union(*(names_in(function) for function in helpers if function.name != "__init__"))
+
+
+def _words_in(function: syntax.Function) -> set[str]:
+    """Its names, and the classes of layers that it spells, as in `name.find("Conv")`."""
+    texts = {text.value for text in parts_of(function, syntax.Constant) if isinstance(text.value, str)}
+    return names_in(function) | {layer for layer in LAYERS if not texts.isdisjoint({layer, layer[:4]})}
 
 
 @remembered
