@@ -32,8 +32,9 @@ Use instead:
 
 Limits: Training must draw from the generator. A PyTorch network or training loader whose make is not known is
 taken to do so. In a data set's `__getitem__` or `__iter__`, and in a `forward` with no known caller, only a
-seed that is always set counts. Where unknown code may restore the generator, as a context manager or a
-decorator around the seed may, the check is undecided.
+seed that is always set counts. A data set with no loader in sight must test for the training split or toss a
+coin; otherwise it may be held out, and is left undecided. Where unknown code may restore the generator, as a
+context manager or a decorator around the seed may, the check is undecided.
 """
 
 import re
@@ -53,7 +54,7 @@ from trainlint.rules.training.seed_in_loop.seeds import is_undone, resets_to_sam
 from trainlint.rules.training.seed_in_loop.unseen_loops import seed_in_each_call, seeds_in_data_sets
 from trainlint.rules.training.seed_in_loop.wording import ADVICE, draw_step, message_for
 
-_GENERATOR_WORDS = re.compile(r"rng|seed|random_?state", re.I)
+_GENERATOR_WORDS = re.compile(r"rng|seed|random_?state|^load_state$", re.I)
 
 
 @rule(

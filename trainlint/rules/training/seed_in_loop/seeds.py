@@ -10,19 +10,20 @@ from trainlint.api.flow import (
     is_alias,
     is_loop_variable,
     is_none,
+    is_setting,
     options,
     reachable,
     stays_same_object,
     varies_with,
 )
 from trainlint.api.libraries import last_name, package_of, words
-from trainlint.api.objects import Maker, calls_on, unknown_calls
+from trainlint.api.objects import Maker, calls_on, made_by, unknown_calls
 from trainlint.api.order import in_order, is_earlier, is_in_generator, is_later, scopes_opened_by
-from trainlint.api.roles import Chance, Data, Host, Is, Parameter, Python, Ranks, Seeds
+from trainlint.api.roles import Chance, Data, Host, Parameter, Python, Ranks, Seeds, Weights
 from trainlint.api.trace import Attribute, Call, Choice, Constant, Context, Item, Loop, Value, Write
 
 # Fields that stay as they are, even on an object that a library runs.
-_FIXED_FIELDS = words("args cfg config global_rank hparams local_rank process_index rank seed")
+_FIXED_FIELDS = words("global_rank local_rank process_index rank seed")
 _SEED_FIELD = re.compile(r"(\w+_)?seed", re.I)
 _COUNTERS = re.compile(r"epoch|step|iter")  # fields that a trainer advances
 _PURE_FUNCTIONS = words("abs getattr hash int max min str")
@@ -59,7 +60,7 @@ def is_undone(program: Program, seeding: Call, inside: Context) -> bool:
                 return True
         elif not (restore.given and all(_is_made_after(state, seeding) for state in restore.given)):
             return True
-    return False
+    return any(is_later(call, seeding) for call in program.calls(Weights.RESTORES_PREPARED, inside=inside))
 
 
 def _is_made_after(state: Value, seeding: Call) -> bool:
@@ -83,14 +84,14 @@ def _has_fixed_seed(program: Program, seeding: Call, loop: Loop) -> Answer:
         return NEVER
 
     def made_from(value: Value) -> list[Value]:
-        if _is_setting(program, value, loop) or (
+        if _is_stored_seed(program, value, loop) or (
             is_earlier(value, loop) and not isinstance(value, Attribute)
         ):
             return []
         return [*inputs(value), *([value.test] if isinstance(value, Choice) and value.test else ())]
 
     parts = reachable([seed], made_from)
-    sources = [part for part in parts if not _is_setting(program, part, loop)]
+    sources = [part for part in parts if not _is_stored_seed(program, part, loop)]
     if any(_moves(source, loop) for source in sources):
         return NEVER
     held = (option for part in parts for option in options(part))
@@ -133,7 +134,7 @@ def field_read_by(value: Value) -> str:
     return ""
 
 
-def _is_setting(program: Program, value: Value, loop: Loop) -> bool:
+def _is_stored_seed(program: Program, value: Value, loop: Loop) -> bool:
     """Whether `value` is a constant, or a stored seed that `loop` is not seen to set."""
     if names_a_seed(value):
         holder = value.subject if isinstance(value, Call) else inputs(value)[0]
@@ -142,8 +143,16 @@ def _is_setting(program: Program, value: Value, loop: Loop) -> bool:
             and not is_alias(value)
             and field_read_by(value) not in _fields_set(program, loop)
             and stays_same_object(holder, loop).always
+            and not _is_told_to_change(program, holder, loop)
         )
     return isinstance(value, Constant)
+
+
+def _is_told_to_change(program: Program, holder: Value, loop: Loop) -> bool:
+    """Whether `holder` is of unknown class, and gets a call such as `state.advance()` in `loop`."""
+    if is_setting(program, holder) or not made_by(holder, Maker.UNKNOWN).always:
+        return False
+    return any(call.is_discarded and loop in call.loops for call in calls_on(program, holder))
 
 
 @remembered
@@ -163,12 +172,14 @@ def _may_advance(program: Program, value: Value, loop: Loop) -> bool:
     if isinstance(value, Attribute):
         if value.attribute in _fields_set(program, loop):
             return True
-        if value.attribute in _FIXED_FIELDS or program.is_a(value.base, Is.OPTIONS):
+        if names_a_seed(value) and _is_told_to_change(program, value.base, loop):
+            return True
+        if value.attribute in _FIXED_FIELDS or is_setting(program, value):
             return False
         return (
             loop.kind not in ("for", "while")
             or program.kind(value.base) is not None
-            or any(loop in call.loops for call in calls_on(program, value.base))
+            or any(loop in call.loops and call.method != "get" for call in calls_on(program, value.base))
             or not varies_with(program, value, loop).never
         )
     return False

@@ -6,11 +6,20 @@ from collections.abc import Iterator
 from trainlint.api import Cause, Doubt, Program, Report, grouped, remembered, step
 from trainlint.api.code import names_in
 from trainlint.api.data import fetches_of, methods_of, readings_for_training
-from trainlint.api.flow import PART_OF, number, options, records_gradients, sources_of, truth
+from trainlint.api.flow import (
+    PART_OF,
+    formula_parts,
+    number,
+    options,
+    read_name,
+    records_gradients,
+    sources_of,
+    truth,
+)
 from trainlint.api.networks import forward_around
 from trainlint.api.order import frames_around, guards, is_later
 from trainlint.api.roles import Data, Parameter
-from trainlint.api.trace import Call, Class, Frame, Instance, Unknown
+from trainlint.api.trace import Call, Class, Constant, Frame, Guard, Instance, Unknown
 from trainlint.api.training import loops_hidden_in, updates
 from trainlint.rules.training.seed_in_loop.draws import draws_from
 from trainlint.rules.training.seed_in_loop.runs import STARTS_A_RUN
@@ -24,9 +33,7 @@ from trainlint.rules.training.seed_in_loop.seeds import (
 from trainlint.rules.training.seed_in_loop.wording import ADVICE, message_for
 
 _TRAINING_LOADER_HOOK = "train_dataloader"  # Lightning's
-_FOR_EVALUATION = re.compile(
-    r"(?<![a-z])(val|eval|test|infer|pred|demo|bench)|Val|Eval|Test|Infer|Pred|Demo|Bench"
-)
+_TRAINING_SPLIT = re.compile(r"(is_?)?train(ing)?", re.I)  # as a flag, or as the value of one
 _DATA_SET_ADVICE = "Remove the call, or make the seed depend on the epoch."
 
 
@@ -72,7 +79,7 @@ def seed_in_each_call(program: Program, seeding: Call) -> Iterator[Report | Doub
     if is_fetch and owner:
         if _is_judged_with_loaders(program, owner) or guards(seeding, frame):
             return  # a data set that serves several splits pins the held-out ones under a test
-        is_repeated = not _FOR_EVALUATION.search(f"{owner.name} {program.path.rpartition('/')[2]}")
+        is_repeated = owner in _loaders_by_class(program) or _serves_training(program, frame, seeding)
     elif records_gradients(program, draw) is False:
         return
     else:
@@ -91,6 +98,20 @@ def seed_in_each_call(program: Program, seeding: Call) -> Iterator[Report | Doub
             step(draw, "the numbers are drawn here"),
         ]
         yield Report(seeding, message, _DATA_SET_ADVICE if is_fetch else ADVICE, witness)
+
+
+def _serves_training(program: Program, fetch: Frame, seeding: Call) -> bool:
+    """Whether a data set tests for the training split, or tosses a coin, as only an augmentation does.
+
+    Otherwise it may be a held-out one that pins its noise.
+    """
+    draws = set(draws_from(program, seeding))
+    parts = formula_parts(guard.test for guard in program.events(Guard, fetch))
+    return any(
+        part in draws
+        or _TRAINING_SPLIT.fullmatch(str(part.value) if isinstance(part, Constant) else read_name(part))
+        for part in parts
+    )
 
 
 def _is_judged_with_loaders(program: Program, of: Class) -> bool:
