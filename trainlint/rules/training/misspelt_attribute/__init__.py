@@ -28,8 +28,8 @@ unfrozen that later code hands to NumPy or changes in place, or that a Keras opt
 
 Limits: An attribute that an object sets on itself, or that the same file reads, is the project's own. Keras 3
 must be declared. Freezing a new tensor that needs no gradient anyway is not reported, nor is unfreezing a new
-`Parameter`. An object whose class is not known must be used as only a module or an optimizer is; otherwise a
-real name on it is left undecided.
+`Parameter`. An object whose class is not known must be used as only a module or an optimizer is, or be an
+attribute to which the project assigns only layers; otherwise a real name on it is left undecided.
 """
 
 from collections.abc import Iterator
@@ -41,12 +41,17 @@ from trainlint.rules.training.misspelt_attribute.misspellings import (
     misspellings,
     possible_misspellings,
 )
+from trainlint.rules.training.misspelt_attribute.unreached import unreached_misspellings
 
 
 @rule("TL519", "misspelt-attribute", frameworks=("Keras", "PyTorch", "MindSpore"), fix="unsafe")
 def check(program: Program) -> Iterator[Report | Doubt]:
     for found in possible_misspellings(program):
         yield Doubt(found.write, Cause("unknown value", found.owner), f"Nothing reads `{found.write.target}`")
+    for place, name in unreached_misspellings(program):
+        yield Report(
+            place, f"Nothing reads `{name}`, so this assignment has no effect", "Write `requires_grad`."
+        )
     for found in misspellings(program):
         write, meant, owner = found.write, found.meant, program.text(found.owner_place)
         if isinstance(meant, Setting):

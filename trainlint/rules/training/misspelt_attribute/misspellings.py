@@ -10,20 +10,17 @@ from trainlint.api.code import parts_of, place_of, project_code, syntax
 from trainlint.api.flow import (
     CONTENTS_OR_ITEMS,
     GRADIENT,
-    OBJECT,
     PART_OF,
     UP_TO_CALLS,
     direct_uses,
-    options,
     sources_of,
-    through_calls,
     truth,
 )
-from trainlint.api.libraries import GRADIENT_FLAG, WEIGHT_ATTRIBUTES, imported_packages, last_name, words
-from trainlint.api.networks import WEIGHT_LISTINGS
-from trainlint.api.objects import calls_on, member_of, objects
-from trainlint.api.order import is_in_method_of
-from trainlint.api.roles import Gradients, Is, Python, Training
+from trainlint.api.libraries import GRADIENT_FLAG, WEIGHT_ATTRIBUTES, imported_packages, last_name
+from trainlint.api.networks import WEIGHT_LISTINGS, is_weight
+from trainlint.api.objects import Maker, calls_on, made_by, member_of, objects
+from trainlint.api.order import frames_around, is_in_method_of
+from trainlint.api.roles import Gradients, Is, Training
 from trainlint.api.trace import (
     Api,
     Attribute,
@@ -32,12 +29,14 @@ from trainlint.api.trace import (
     Constant,
     Element,
     Instance,
+    Item,
     Module,
     Operation,
     Value,
     Write,
 )
 from trainlint.api.versions import declares_tensorflow
+from trainlint.rules.training.misspelt_attribute.modules import acts_as_module
 
 
 @dataclass(frozen=True)
@@ -74,15 +73,19 @@ _MISPLACED = (
     ),
     Misplaced("lr", "keras.Optimizer", "{owner}.learning_rate = {value}", since_keras_3=True),
     *(
-        Misplaced(name, "torch.Optimizer", 'for group in {owner}.param_groups: group["lr"] = {value}')
-        for name in ("lr", "learning_rate")
+        Misplaced(name, "torch.Optimizer", f'for group in {{owner}}.param_groups: group["{key}"] = {{value}}')
+        for name, key in (
+            ("lr", "lr"),
+            ("learning_rate", "lr"),
+            ("momentum", "momentum"),
+            ("weight_decay", "weight_decay"),
+        )
     ),
 )
 _MISPLACED_NAMES = {misplaced.name for misplaced in _MISPLACED}
 _RATES = {misplaced.name: misplaced for misplaced in _MISPLACED if misplaced.owner == "torch.Optimizer"}
 _ON_APPARENT_MODULE = Misplaced(GRADIENT_FLAG, "torch.Module", "{owner}.requires_grad_({value})")
-_MODULE_METHODS = words("eval load_state_dict named_parameters parameters state_dict train")  # no tensor's
-_COPIED_FROM = OBJECT.also(through_calls(Python.COPIES))
+_STEP_HOOK = "optimizer_step"  # Lightning's; what it steps is an optimizer
 
 # Similarities by `difflib`. One wrong letter in `trainable` gives 0.889, and in `requires_grad` 0.923.
 _CLOSE = 0.85  # on an object of the right kind
@@ -115,7 +118,7 @@ def _misspelling(program: Program, write: Write, by_guess: bool = False) -> Miss
     code, owner = write.syntax, write.owner
     if not (owner and write.kind == "attribute" and isinstance(code, syntax.Attribute)):
         return None
-    meant = _guessed(program, owner, code.name) if by_guess else _meant(program, owner, code.name)
+    meant = _guessed(program, write, owner, code.name) if by_guess else _meant(program, owner, code.name)
     # An object may give itself any attribute.
     if not meant or is_in_method_of(write, owner) or _class_has_attribute(program, owner, code.name):
         return None
@@ -124,13 +127,13 @@ def _misspelling(program: Program, write: Write, by_guess: bool = False) -> Miss
     place = place_of(code.base, write)
     # Other objects rightly have a misplaced name, so only reads from this owner count.
     prefix = r"[.\"']" if isinstance(meant, Setting) else rf"\b{re.escape(program.code(place))}\."
-    if any(_is_read_in(program, path, prefix + code.name) for path in {program.path, write.context.path}):
+    if any(is_read_in(program, path, prefix + code.name) for path in {program.path, write.context.path}):
         return None
     return Misspelling(write, owner, place, meant)
 
 
 @remembered
-def _is_read_in(program: Program, path: str, pattern: str) -> bool:
+def is_read_in(program: Program, path: str, pattern: str) -> bool:
     """Whether the file has `pattern` other than as an assignment's target.
 
     This searches the text, since strings count too: `getattr(optimizer, "lr")`, `"{0.lr}".format(optimizer)`.
@@ -155,7 +158,7 @@ def _meant(program: Program, owner: Value, name: str) -> Setting | Misplaced | N
     return None
 
 
-def _guessed(program: Program, owner: Value, name: str) -> Misplaced | None:
+def _guessed(program: Program, write: Write, owner: Value, name: str) -> Misplaced | None:
     kind = program.kind(owner)
     for misplaced in _MISPLACED:
         if misplaced.name == name and kind and kind.is_a(misplaced.owner) and not misplaced.since_keras_3:
@@ -165,15 +168,26 @@ def _guessed(program: Program, owner: Value, name: str) -> Misplaced | None:
     if name in _RATES:
         return _RATES[name] if _reads_groups(program, owner) or _gets(program, owner, "step") else None
     sources = sources_of(program, [owner], UP_TO_CALLS)
-    is_weight = any(last_name(source) in WEIGHT_ATTRIBUTES | WEIGHT_LISTINGS for source in sources)
+    is_listed = any(last_name(source) in WEIGHT_ATTRIBUTES | WEIGHT_LISTINGS for source in sources)
     is_part = any(program.is_a(source, Is.MODEL) for source in sources_of(program, [owner], PART_OF))
-    return _ON_APPARENT_MODULE if name == GRADIENT_FLAG and is_part and not is_weight else None
+    # A tensor is rarely frozen without ever being computed with.
+    is_only_frozen = (
+        truth(program, write.value) is False
+        and not isinstance(owner, (Element, Item))
+        and made_by(owner, Maker.CALLER | Maker.HOLDER | Maker.OTHER_LIBRARY).always
+        and not any(isinstance(use, (Operation, Item)) for use in direct_uses(program, owner))
+    )
+    return (
+        _ON_APPARENT_MODULE
+        if name == GRADIENT_FLAG and (is_part or is_only_frozen) and not is_listed
+        else None
+    )
 
 
 def _may_be_pytorch_object(program: Program, owner: Value) -> bool:
     """Other frameworks have the same methods, so PyTorch must be the only one that `owner` can be from."""
     packages = imported_packages(program)
-    has_torch = not packages.isdisjoint({"torch", "lightning", "pytorch_lightning"})
+    has_torch = not packages.isdisjoint({"torch", "torchvision", "lightning", "pytorch_lightning"})
     return (
         has_torch
         and packages.isdisjoint({"jittor", "mindspore", "paddle"})
@@ -186,19 +200,13 @@ def _gets(program: Program, owner: Value, *methods: str) -> bool:
 
 
 def _is_used_as_module(program: Program, owner: Value) -> bool:
-    """Whether `owner` is called, gets a method of modules, or is copied or listed from a module."""
-    if not _may_be_pytorch_object(program, owner) or any(
-        program.is_a(part, Is.TENSOR) for part in objects(owner)
-    ):
+    if not _may_be_pytorch_object(program, owner) or _is_tensor(program, owner):
         return False
-    for source in sources_of(program, [owner], _COPIED_FROM):
-        is_listed = isinstance(source, Element) and last_name(source.source) in ("children", "modules")
-        is_called = any(
-            isinstance(use, Call) and source in options(use.callee) for use in direct_uses(program, source)
-        )
-        if is_listed or is_called or _gets(program, source, *_MODULE_METHODS):
-            return True
-    return False
+    return acts_as_module(program, owner)
+
+
+def _is_tensor(program: Program, owner: Value) -> bool:
+    return any(program.is_a(part, Is.TENSOR) for part in objects(owner)) or is_weight(program, owner)
 
 
 def _is_used_as_optimizer(program: Program, owner: Value, name: str) -> bool:
@@ -208,13 +216,18 @@ def _is_used_as_optimizer(program: Program, owner: Value, name: str) -> bool:
     is_optimizer = (
         _reads_groups(program, owner)
         or _gets(program, owner, "zero_grad")
-        or any(call.method == "step" and "closure" in call.keywords for call in calls_on(program, owner))
+        or any(map(_steps_with_closure, calls_on(program, owner)))
         or any(
             last_name(source) == "optimizers" or Gradients.GIVES_OPTIMIZERS in source.roles
             for source in sources_of(program, [owner], CONTENTS_OR_ITEMS)
         )
     )
     return is_optimizer and name not in _attributes_of_own_optimizers(program)
+
+
+def _steps_with_closure(call: Call) -> bool:
+    is_in_hook = any(frame.function.definition.name == _STEP_HOOK for frame in frames_around(call))
+    return call.method == "step" and ("closure" in call.keywords or (is_in_hook and bool(call.given)))
 
 
 def _reads_groups(program: Program, owner: Value) -> bool:
@@ -245,6 +258,12 @@ def _is_keras_3(program: Program) -> bool:
 
 def _is_already_so(program: Program, write: Write, owner: Value, meant: Setting | Misplaced) -> bool:
     """Whether `write` tries to unfreeze a new weight, or to freeze a plain tensor such as `zeros(3)`."""
+    if (
+        isinstance(meant, Misplaced)
+        and meant.owner == "torch.Module"
+        and _is_set_properly(program, write, owner)
+    ):
+        return True
     if meant.name != GRADIENT_FLAG or (wanted := truth(program, write.value)) is None:
         return False
     if wanted:
@@ -253,6 +272,21 @@ def _is_already_so(program: Program, write: Write, owner: Value, meant: Setting 
     return program.is_a(owner, Is.TENSOR) and all(
         isinstance(source, (Api, Constant, Operation)) or _is_plain_tensor_call(program, source)
         for source in sources
+    )
+
+
+def _is_set_properly(program: Program, write: Write, module: Value) -> bool:
+    """Whether a loop beside `write` gives the same flag to each of the `parameters()` of `module`."""
+    wanted = truth(program, write.value)
+    listings = [call for call in calls_on(program, module) if call.method in WEIGHT_LISTINGS]
+    return any(
+        isinstance(other.owner, Element)
+        and other.owner.source in listings
+        and other.context is other.owner.loop
+        and other.owner.source.context is write.context
+        and (other.value is write.value or (wanted is not None and truth(program, other.value) is wanted))
+        for other in (program.events(Write, write.context) if listings else ())
+        if other.target == GRADIENT_FLAG
     )
 
 
@@ -275,6 +309,12 @@ def _is_plain_tensor_call(program: Program, value: Value) -> bool:
         and program.is_a(value, Is.TENSOR)
         and GRADIENT_FLAG not in value.keywords
         and value.roles.isdisjoint({Training.MAKES_WEIGHTS, Training.FORWARD, Training.FREEZES})
+    )
+
+
+def is_misspelt_flag(name: str) -> bool:
+    return name != GRADIENT_FLAG and any(
+        setting.name == GRADIENT_FLAG for setting, _ in _similar_settings(name)
     )
 
 
