@@ -14,6 +14,7 @@ from trainlint.interpreter.values import (
     Attribute,
     Call,
     Carried,
+    Choice,
     Constant,
     Container,
     Item,
@@ -168,7 +169,7 @@ def _is_rare(program: Program, test: Value, holds: bool, loop: Loop) -> bool:
     """Whether `test` is shown to come out as `holds` in only a few iterations of `loop`."""
     test, holds = _without_not(test, holds)
     if not isinstance(test, Operation):
-        return _is_flag(test) or (not holds and _starts_empty(test))
+        return (_is_flag(test) and not _settles_at(test, holds)) or (not holds and _starts_empty(test))
     symbol, operands = test.symbol, test.operands
     if symbol in _NEGATIONS:
         symbol, holds = _NEGATIONS[symbol], not holds
@@ -182,6 +183,8 @@ def _is_rare(program: Program, test: Value, holds: bool, loop: Loop) -> bool:
             return holds  # a fallback, or set-up that is done when first needed
         case "is" | "==", [left, Constant(value=bool(wanted))]:
             return _is_rare(program, left, holds == wanted, loop)
+        case "in", [_, Container() as collection] if not holds and loop in collection.loops:
+            return False  # each iteration fills its own
         case "in", [item, collection]:
             is_cache = any(isinstance(part, Container) and not part.is_exact for part in options(collection))
             is_dict = any(
@@ -206,6 +209,16 @@ def _is_flag(value: Value) -> bool:
     return all(
         isinstance(option, Constant) for option in set(options(value)).difference(options(value.initial))
     )
+
+
+def _settles_at(flag: Value, holds: bool) -> bool:
+    """Whether the first iteration leaves `flag` at `holds` for good: `if not ready: ready = True`."""
+    following = flag.following if isinstance(flag, Carried) else None
+    if isinstance(following, Choice) and following.test:
+        test, is_then = _without_not(following.test, True)
+        kept, set_anew = (following.then, following.otherwise)[:: 1 if is_then == holds else -1]
+        following = set_anew if test is flag and kept is flag else None
+    return isinstance(following, Constant) and bool(following.value) == holds
 
 
 def _starts_empty(value: Value) -> bool:

@@ -218,6 +218,16 @@ def _dict(machine: Machine, call: Call) -> Value:
     return container
 
 
+@_handles("collections.Counter")
+def _counter(machine: Machine, call: Call) -> Value | None:
+    """An empty one is a `defaultdict(int)`."""
+    if call.given or call.spread:
+        return None
+    container = make_dict(machine, {}, call.syntax, is_open=True)
+    container.missing = Constant(0)
+    return container
+
+
 @_handles(SETTINGS_CLASSES)
 def _settings(machine: Machine, call: Call) -> None:
     given = dict(call.keywords)

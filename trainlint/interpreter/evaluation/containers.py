@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from trainlint import syntax
 from trainlint.interpreter.alternatives import as_container, identity, options
+from trainlint.interpreter.contexts import Guard
 from trainlint.interpreter.evaluation.choices import arms, with_arms
 from trainlint.interpreter.evaluation.machine import Machine
 from trainlint.interpreter.evaluation.registries import fill_registry
@@ -19,7 +20,9 @@ from trainlint.interpreter.values import (
     Constant,
     Container,
     Function,
+    Instance,
     Item,
+    Operation,
     Partial,
     Slice,
     Tuple,
@@ -245,6 +248,8 @@ def set_item(machine: Machine, base: Value, key: Value, value: Value, at: syntax
         if _is_own_item(base, key, value):
             return machine.emit(write, at)
         key = spelled(machine, key)
+        if _is_under_absence_test(machine, base):
+            _stand_for_earlier_entry(machine, found[0], value)
     for container in found:
         if isinstance(key, Constant) and len(found) == 1 and _has_slot(container, key):
             if type(base) is not Container and isinstance(key.value, str):
@@ -259,6 +264,22 @@ def set_item(machine: Machine, base: Value, key: Value, value: Value, at: syntax
                 forget_constants(machine, container.entries)
             container.has_uncertain_entries = True
     return machine.emit(write, at)
+
+
+def _is_under_absence_test(machine: Machine, table: Value) -> bool:
+    """Whether the code is directly under `if key not in table:`."""
+    match machine.context.straight_from:
+        case Guard(test=Operation(symbol="in" | "not in" as symbol, operands=[_, tested]), holds=holds):
+            return holds == (symbol == "not in") and options(tested) == options(table)
+    return False
+
+
+def _stand_for_earlier_entry(machine: Machine, table: Container, entry: Value) -> None:
+    """An object that is made only for a missing key may be one that earlier iterations have changed."""
+    loop = next((outer for outer in entry.loops if outer not in table.loops), None)
+    if type(entry) is Instance and loop is not None and loop in machine.context.open_loops:
+        for name, value in list(entry.attributes.values.items()):
+            machine.memory.presume(entry.attributes, name, value, loop)
 
 
 def _is_own_item(base: Value, key: Value, value: Value) -> bool:
@@ -320,6 +341,7 @@ def call_container_method(machine: Machine, call: Call, base: Value) -> Value | 
                 )
             if call.method == "setdefault":
                 set_item(machine, base, key, default, at)
+                _stand_for_earlier_entry(machine, found[0], default)
                 for fallback in containers_in(default):  # it also stands for the list that was there already
                     fallback.has_uncertain_entries |= fallback.collection != "dict"
             return machine.choose(None, machine.derive(Item(base, key), at), default)
