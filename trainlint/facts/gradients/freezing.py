@@ -13,7 +13,7 @@ from trainlint.facts.training.weights import owners_behind
 from trainlint.frameworks.roles import Autograd, Is, Parameter, Training
 from trainlint.interpreter.contexts import Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Attribute, Call, Instance, Unknown, Value
+from trainlint.interpreter.values import Attribute, Call, Class, Instance, Unknown, Value
 
 _OLD_NO_GRAD_KEYWORD = "volatile"  # of `Variable`, before PyTorch 0.4
 
@@ -73,7 +73,9 @@ def is_optimized(program: Program, model: Value) -> bool:
 
 @remembered
 def _optimized_models(program: Program) -> set[Value]:
-    weights = (call.argument(Parameter.WEIGHTS) for call in program.calls(Training.MAKES_OPTIMIZER))
+    weights = [call.argument(Parameter.WEIGHTS) for call in program.calls(Training.MAKES_OPTIMIZER)]
+    own = (call for call in program.events(Call) if isinstance(call.callee, Class) and call.result)
+    weights += [call.subject for call in own if program.is_a(call.result, Is.OPTIMIZER)]
     return owners_behind(program, list(filter(None, weights)))
 
 

@@ -16,7 +16,7 @@ from trainlint.frameworks.roles import Graph, Parameter, Tracing, Training
 from trainlint.interpreter.alternatives import identity
 from trainlint.interpreter.contexts import Context, Loop, Node
 from trainlint.interpreter.events import Write
-from trainlint.interpreter.values import Call, Carried, Item, Operation
+from trainlint.interpreter.values import Call, Carried, Constant, Item, Operation, Value
 
 _RESUMING_KEYWORD = "initial_epoch"  # of `fit`; `epochs` is then where to stop, and not a count
 # Searches and solvers import these too, so they do not show that a loop trains.
@@ -86,12 +86,18 @@ def _is_weight_update(program: Program, write: Write) -> bool:
         return False
     if isinstance(weights, Item) and write.kind == "item":
         weights = weights.base
+        if all(_is_constant_or_part(factor, weights) for factor in change.operands):
+            return False  # `boxes[:, 0] - boxes[:, 2] / 2` has no slope
     elif not (isinstance(weights, Carried) and weights is write.previous):
         return False
     if forward_around(write):  # a residual connection, in a loop over blocks
         return False
     made_from = sources_of(program, [change], NUMBERS.since(write.loops[0]))
     return any(identity(source) is identity(weights) for source in made_from)
+
+
+def _is_constant_or_part(value: Value, array: Value) -> bool:
+    return isinstance(value, Constant) or (isinstance(value, Item) and value.base is array)
 
 
 def loops_hidden_in(program: Program, update: Node) -> int:
