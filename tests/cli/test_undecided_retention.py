@@ -56,11 +56,38 @@ def score(model, loader):
     for x in loader:
         print(model(x).tolist())
 """
+COROUTINE = """
+import torch
+
+def roll_out(model, state):
+    count = yield
+    while True:
+        state = model(state)
+        count = yield state
+
+steps = roll_out(torch.nn.Linear(4, 4), torch.zeros(4))
+"""
+RECURRENCE = """
+import torch
+from acme import build
+
+model, state = build(), None
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for x in torch.load("rows.pt"):
+    output, state = model.advance(x, state)
+    optimizer.zero_grad()
+    output.sum().backward()
+    optimizer.step()
+    {}
+"""
 
 
 @pytest.mark.parametrize(
     ("script", "code", "cause"),
     [
+        (COROUTINE, "TL204", "It depends on when this generator runs"),
+        (RECURRENCE.format("pass"), "TL204", "What `acme.build.advance` returns"),
+        (RECURRENCE.format("state = state.detach()"), None, None),
         (TRAINING.format("kept.append(squash(output))"), "TL201", "What `acme.squash` returns"),
         (TRAINING.format("total += squash(output)"), "TL203", "What `acme.squash` returns"),
         (TRAINING.format("kept.append(squash(output.detach()))"), None, None),

@@ -4,8 +4,10 @@ from trainlint.facts.gradients.autograd import (
     attached_source,
     back_propagated,
     backward_methods,
+    forwards_behind,
     may_have_weights,
     runs_unknown_model,
+    tensor_handed_on,
     unwraps_by_type,
 )
 from trainlint.facts.gradients.clearing import (

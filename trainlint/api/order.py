@@ -26,6 +26,7 @@ from trainlint.facts.order.agreement import are_alternatives, are_exclusive, can
 from trainlint.facts.order.guards import (
     Outcome,
     all_scopes,
+    asks_for_tensor,
     conditions,
     guards,
     is_type_test,

@@ -2,7 +2,11 @@
 
 from trainlint.facts.training.accumulation import Accumulation, periodic_guards, steps_within_epoch
 from trainlint.facts.training.drivers import batches_setting, driven_model, optimizes_by_hand
-from trainlint.facts.training.evaluation import evaluation_loops_around, inference_loop_around
+from trainlint.facts.training.evaluation import (
+    evaluation_loops_around,
+    goes_over_part_of_batch,
+    inference_loop_around,
+)
 from trainlint.facts.training.loop import TrainingLoop, iteration_kind, training_loop_around, training_loops
 from trainlint.facts.training.optimizers import (
     is_made_like_optimizer,

@@ -1,30 +1,37 @@
 """Which tensors hold an autograd graph, and which of them a `backward` goes through."""
 
-from trainlint.facts.flow.dataflow import inputs, is_alias
+from collections.abc import Callable
+
+from trainlint.facts.flow.dataflow import inputs, inputs_if, is_alias, reachable
 from trainlint.facts.flow.gradient_way import GRADIENT, passes_gradient, records_gradients
 from trainlint.facts.flow.searches import find_source, sources_of
 from trainlint.facts.flow.ways import ANYTHING, Way
 from trainlint.facts.gradients.freezing import freezing_of, is_optimized
 from trainlint.facts.gradients.losses import all_losses, known_losses
+from trainlint.facts.library_names import GRADIENT_FLAG
 from trainlint.facts.objects.aliases import objects
 from trainlint.facts.objects.makers import Maker, maker_of
-from trainlint.facts.order.guards import is_type_test
+from trainlint.facts.order.guards import asks_for_tensor, is_type_test, outcomes
+from trainlint.facts.order.positions import is_later
 from trainlint.facts.program import Program, remembered
-from trainlint.frameworks.roles import Autograd, Is, Training
+from trainlint.frameworks.roles import Autograd, Is, Returns, Training
 from trainlint.interpreter.alternatives import identity, options
-from trainlint.interpreter.contexts import Context
+from trainlint.interpreter.contexts import Context, Guard, Loop
 from trainlint.interpreter.values import (
     Attribute,
     Call,
     Choice,
     Constant,
     Container,
+    Element,
     Instance,
     Item,
     Operation,
     Tuple,
     Value,
 )
+
+_MAY_GIVE_SEVERAL = (Training.FORWARD, Returns.OTHER_FORM)
 
 
 @remembered
@@ -55,8 +62,13 @@ def unwraps_by_type(value: Value) -> bool:
 
     Any test serves, if `x` is a plain number on some path: it is taken to pick that path.
     """
-    if not isinstance(value, Choice) or value.test is None:
+    if not isinstance(value, Choice) or value.test is None or tensor_handed_on(value):
         return False
+    if any(
+        isinstance(test, Attribute) and test.attribute == GRADIENT_FLAG
+        for test, _ in outcomes(value.test, True)
+    ):
+        return True
     return is_type_test(value.test) or any(
         isinstance(taken, Call)
         and Autograd.DETACHES in taken.roles
@@ -64,6 +76,35 @@ def unwraps_by_type(value: Value) -> bool:
         and any(isinstance(option, Constant) for option in options(kept))
         for taken, kept in ((value.then, value.otherwise), (value.otherwise, value.then))
     )
+
+
+def tensor_handed_on(value: Value) -> Value | None:
+    """The `x` of `x.mean() if torch.is_tensor(x) else x`, or of any such test of types that cuts no graph."""
+    if not (isinstance(value, Choice) and value.test and is_type_test(value.test)):
+        return None
+    match outcomes(value.test, True):
+        case [(Operation(operands=[tested, *_]) | Call(arguments=[tested, *_]) as test, holds)]:
+            arms = [value.then, value.otherwise]
+            if asks_for_tensor(test):
+                other = arms.pop(int(holds))
+                if isinstance(other, Call) and other.subject is tested:  # it converts a number
+                    other = tested
+                if any(
+                    Autograd.DETACHES in part.roles for part in reachable([other], _inputs_short_of(tested))
+                ):
+                    return None
+            return tested if all(_is_form_of(arm, tested) for arm in arms) else None
+    return None
+
+
+def _inputs_short_of(start: Value) -> Callable[[Value], list[Value]]:
+    return inputs_if(lambda part: is_later(part, start))
+
+
+def _is_form_of(value: Value, tensor: Value) -> bool:
+    if isinstance(value, Call) and _is_computed_tensor(value):
+        return value.subject is tensor
+    return value is tensor or (isinstance(value, Item) and value.base is tensor)
 
 
 def _keeps_graph(program: Program, value: Value) -> bool:
@@ -80,7 +121,9 @@ def _keeps_graph(program: Program, value: Value) -> bool:
             )
         case Item(base=base):
             is_of_tensor = program.is_a(base, Is.AUTOGRAD_TENSOR) or _is_named_output(base)
-            return is_of_tensor and not _is_side_result(program, value)
+            return (is_of_tensor or _is_computed_tensor(base)) and not _is_side_result(program, value)
+        case Element(source=source):
+            return _is_computed_tensor(source)
     return isinstance(value, (Operation, Tuple, Container)) or _is_named_output(value)
 
 
@@ -102,21 +145,35 @@ def _is_named_output(value: Value) -> bool:
     return isinstance(value, Attribute) and Training.FORWARD in value.base.roles
 
 
+def _is_computed_tensor(value: Value) -> bool:
+    """As in `errors.mean(1)`, whose rows have its graph. A model may give a tuple of anything."""
+    return Autograd.KEEPS_GRAPH in value.roles and value.roles.isdisjoint(_MAY_GIVE_SEVERAL)
+
+
+def forwards_behind(item: Item) -> list[Call]:
+    """The calls of models, on any branch, whose result `item` is picked from."""
+    return [call for call in options(item.base) if isinstance(call, Call) and Training.FORWARD in call.roles]
+
+
 def _is_side_result(program: Program, item: Item) -> bool:
     """Whether `item` is like `count` in `out, count = unknown_model(x)`, and so may be no tensor at all."""
-    forward = item.base
-    if not (
-        isinstance(forward, Call) and Training.FORWARD in forward.roles and isinstance(item.key, Constant)
-    ):
+    forwards = forwards_behind(item)
+    if not (forwards and isinstance(item.key, Constant)):
         return False
-    is_stock_layer = forward.receiver and Training.MAKES_WEIGHTS in identity(forward.receiver).roles
-    is_main = item.key.value == 0 and forward not in known_losses(program).holders
+    is_stock_layer = all(
+        call.receiver and Training.MAKES_WEIGHTS in identity(call.receiver).roles for call in forwards
+    )
+    is_main = item.key.value == 0 and known_losses(program).holders.isdisjoint(forwards)
     return not (is_stock_layer or is_main or item in back_propagated(program))
 
 
 def _starts_graph(program: Program, value: Value) -> bool:
     known = known_losses(program)
-    if known.include(value):
+    if (
+        known.include(value)
+        or value in _losses_given_to_engines(program)
+        or _takes_each_entry(program, value)
+    ):
         return (
             passes_gradient(program, value)
             and not is_alias(value)
@@ -136,6 +193,53 @@ def _starts_graph(program: Program, value: Value) -> bool:
     return any(may_have_weights(program, model) for model in objects(value.receiver)) and (
         value in back_propagated(program) or records_gradients(program, value) is True
     )
+
+
+@remembered
+def _losses_given_to_engines(program: Program) -> set[Value]:
+    """The `loss` of `model.backward(loss)` or `strategy.backward(loss, model)`, which is no gradient."""
+    return {
+        loss
+        for call in backward_methods(program)
+        if call.given
+        and any(program.is_a(one, Is.MODEL, Is.OPTIMIZER) for one in (call.receiver, *call.given[1:]))
+        for loss in options(call.given[0])
+        if not isinstance(loss, Constant)
+    }
+
+
+def _takes_each_entry(program: Program, value: Value) -> bool:
+    """Whether a loop makes `value` each entry in turn of a dict that has a loss among them."""
+    match value:
+        case Element(source=Call(method="values", receiver=Value() as whole)) as turn:
+            pass
+        case Item(
+            base=Element(source=Call(method="items", receiver=Value() as whole)) as turn,
+            key=Constant(value=1),
+        ):
+            pass
+        case Item(base=whole, key=Element(source=source) as turn) if whole is (
+            source.receiver if isinstance(source, Call) and source.method == "keys" else source
+        ):
+            pass
+        case _:
+            return False
+    known = known_losses(program)
+    is_holder = any(made in known.holders and made in known.attached for made in objects(whole))
+    is_trained_result = value in back_propagated(program) and _starts_graph(program, whole)
+    return (is_holder or is_trained_result) and not any(
+        _may_pick_entries(program, guard.test, turn.loop) for guard in program.events(Guard, turn.loop)
+    )
+
+
+def _may_pick_entries(program: Program, test: Value, loop: Loop) -> bool:
+    """False for a test of a type, and for `name not in totals`, which only starts a total."""
+    match test:
+        case Operation(symbol="in" | "not in", operands=[_, table]):
+            if any(isinstance(made, Container) and made.loose_keys for made in objects(table)):
+                return False
+    parts = sources_of(program, [test], ANYTHING.inside(loop).in_one_iteration(loop))
+    return not is_type_test(test) and any(isinstance(part, Element) and part.loop is loop for part in parts)
 
 
 def runs_unknown_model(program: Program, call: Call) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeGuard
 
+from trainlint.facts.flow.dataflow import inputs
 from trainlint.facts.flow.gradient_way import GRADIENT
 from trainlint.facts.flow.searches import find_source, sources_of
 from trainlint.facts.flow.ways import NUMBERS, Way
@@ -27,6 +28,8 @@ from trainlint.interpreter.values import (
 )
 
 _LOSS_KEY = "loss"  # where a trainer finds the loss, if a step returns a dict
+_REARRANGING = ("torch.cat", "torch.squeeze", "torch.stack", "torch.unsqueeze")
+_WITHOUT_KEYS = NUMBERS.also(lambda _, value: [value.base] if isinstance(value, Item) else [])
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,10 @@ def _summands(program: Program, value: Value) -> list[Value]:
             return computed if len(computed) == 1 else []
         case Call(api="builtins.sum", arguments=[terms]):
             return _summed_items(terms)
+        case Call(receiver=None, arguments=[terms, *_]) if (
+            _only_passes_on(value) and value.api in _REARRANGING
+        ):
+            return inputs(terms) if isinstance(terms, (Container, Tuple)) else [terms]
         case Call(receiver=Value() as receiver) if _only_passes_on(value):
             is_tensor = program.kind(receiver) is None or program.is_a(receiver, Is.TENSOR)
             return [receiver] if is_tensor else value.given  # as a gradient scaler is given the loss
@@ -147,7 +154,7 @@ def _is_result_in_loop(_: Program, value: Value) -> bool:
 
 def _is_computed(program: Program, factor: Value) -> bool:
     """Whether `factor` comes from a call in a loop, and so may be a loss and not just its weight."""
-    sources = sources_of(program, [factor], NUMBERS.stopping_at(lambda value: isinstance(value, Call)))
+    sources = sources_of(program, [factor], _WITHOUT_KEYS.stopping_at(lambda value: isinstance(value, Call)))
     return any(
         isinstance(source, Call)
         and source.loops

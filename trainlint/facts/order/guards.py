@@ -4,7 +4,7 @@ from trainlint import syntax
 from trainlint.facts.program import Program, grouped, remembered
 from trainlint.frameworks.roles import Python, Role
 from trainlint.interpreter.contexts import Context, Guard, Node, Scope
-from trainlint.interpreter.values import Call, Carried, Choice, Constant, Operation, Value
+from trainlint.interpreter.values import Api, Call, Carried, Choice, Constant, Operation, Value
 
 Outcome = tuple[Value, bool]  # a test, and how it came out
 
@@ -41,6 +41,14 @@ def is_type_test(test: Value) -> bool:
     if isinstance(test, Operation):
         return test.symbol in ("isinstance", "hasattr") or any(map(is_type_test, test.operands))
     return Python.TESTS_TYPE in test.roles
+
+
+def asks_for_tensor(test: Value) -> bool:
+    """Whether `test` is `isinstance(x, torch.Tensor)` or `torch.is_tensor(x)`."""
+    match test:
+        case Operation(symbol="isinstance", operands=[_, Api(qualified=name)]):
+            return name == "torch.Tensor"
+    return isinstance(test, Call) and test.api == "torch.is_tensor"
 
 
 def outcomes(test: Value, holds: bool) -> list[Outcome]:

@@ -204,6 +204,14 @@ def _goes_over_held_out_data(program: Program, loop: Loop, run: Call) -> bool:
     return bool(trained) and is_earlier(trained[-1], loop)
 
 
+def goes_over_part_of_batch(program: Program, loop: Loop) -> bool:
+    """Whether `loop` takes the samples of the batch that the training step around it has."""
+    outer = loop.loops[-1] if loop.loops else None
+    if outer is None or is_counting_loop(outer) or _reads_loader(program, loop):
+        return False
+    return _is_loop_of_steps(program, outer) and _is_over_part_of_batch(program, loop, outer)
+
+
 def _is_over_part_of_batch(program: Program, loop: Loop, steps: Loop) -> bool:
     source = iterated(loop)
     elements = sources_of(program, [source] if source else [], ANYTHING.inside(steps).in_one_iteration(steps))

@@ -37,9 +37,9 @@ the graph or `.grad`, or where the value may be a tuple or a dict of unknown for
 
 Limits: A container that the loop empties again, that keeps at most 16 items, or that is later back-propagated
 through is not reported, unless only its newest item is. Nor is one that is renewed after a rollout of at most
-32 steps. In a function that the project never calls and that does not back-propagate itself, the unknown
-caller may have turned gradients off, so nothing is reported. What unknown code makes of a tensor is left
-undecided.
+32 steps, or that only holds the samples of one batch. In a function that the project never calls and that
+does not back-propagate itself, the unknown caller may have turned gradients off, so nothing is reported. What
+unknown code makes of a tensor is left undecided.
 """
 
 from collections.abc import Iterator
@@ -91,7 +91,7 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                 and not may_be_back_propagated(program, write, loop)
             ):
                 message = _message(program, write, write.owner)
-                if cause := doubt_about(program, source, stored):
+                if cause := doubt_about(program, write, source, stored):
                     yield Doubt(write, cause, message)
                     break
                 yield Report(

@@ -68,6 +68,8 @@ from trainlint.rules.retention.eval_without_no_grad.other_forms import (
     sampling_loop,
     whole_data_set,
 )
+from trainlint.rules.retention.shared.coroutines import coroutine_around
+from trainlint.rules.retention.shared.stores import is_under_mode_test
 
 
 @rule(
@@ -82,6 +84,8 @@ def check(program: Program) -> Iterator[Report | Doubt]:
     for run in model_runs(program):
         recording = recording_at(program, run)
         if recording.never or not reported.isdisjoint(run.loops) or is_trained_through(program, run):
+            continue
+        if is_under_mode_test(program, run, training=True) and is_switched_to_evaluation(program, run):
             continue
         loop = _evaluation_loop(program, run)
         rows = None if loop else whole_data_set(program, run)
@@ -98,8 +102,8 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         message = (
             f"`{program.label(shown)}` records gradients that evaluation never uses, which wastes memory"
         )
-        if graph.cause:
-            yield Doubt(shown, graph.cause, message)
+        if cause := graph.cause or coroutine_around(program, run):
+            yield Doubt(shown, cause, message)
         elif loop:
             reported.add(loop)
             yield Report(

@@ -33,23 +33,29 @@ the one before. For unrelated batches, reset the state instead. There is no fix 
 unknown, where it may still be `None`, where the first state is learnt or comes from an encoder, or where a
 later loss, hook or read of `.grad` needs its graph. Where only some steps call `backward`, the state is
 detached right after that call, or not at all.
+
+Limits: The check is left undecided for state that goes through unknown code, is reset on some steps, is held
+in an object's fields, or lives in a generator that is driven with `send`.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, route, rule, step
-from trainlint.api.autograd import attached_source, loss_of, unwraps_by_type
+from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
+from trainlint.api.autograd import attached_source, loss_of, tensor_handed_on, unwraps_by_type
 from trainlint.api.flow import (
+    CONTENTS_OR_ITEMS,
     GRADIENT,
     Way,
     comes_from,
     inputs,
+    is_source_of,
     passes_gradient,
     reached_by,
     records_gradients,
     sources_of,
+    users_of,
 )
-from trainlint.api.objects import Maker, made_by, unknown_calls, writes_to
+from trainlint.api.objects import Maker, made_by, maker_of, unknown_calls, writes_to
 from trainlint.api.order import in_order, innermost_loop, repeats_in
 from trainlint.api.roles import Autograd, Gradients, Training
 from trainlint.api.trace import (
@@ -58,18 +64,23 @@ from trainlint.api.trace import (
     Choice,
     Constant,
     Container,
+    Element,
+    Instance,
     Item,
     Operation,
     Tuple,
     Value,
     Write,
+    Yield,
 )
 from trainlint.api.training import optimizer_steps, updates
 from trainlint.rules.retention.hidden_state_not_detached.fix import detach_state
+from trainlint.rules.retention.shared.coroutines import coroutine_around
 
 
 @rule("TL204", "hidden-state-not-detached", frameworks=("PyTorch",), fix="unsafe")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
+    yield from _states_of_coroutines(program)
     for backward in program.calls(Training.BACKWARD):
         loop, loss = innermost_loop(backward), loss_of(backward)
         if not (loop and loss and repeats_in(program, backward, loop)):
@@ -77,20 +88,22 @@ def check(program: Program) -> Iterator[Report]:
         if program.calls(Gradients.DETACHES_IN_PLACE, inside=loop) or _only_probes(program, backward):
             continue
         graph = set(sources_of(program, [loss], GRADIENT.in_one_iteration(loop)))
-        forwards = {
-            writes[-1]: forward
-            for state in loop.carried
-            if (forward := _recurrent_forward(program, state, graph))
-            and (writes := writes_to(program, state, loop))
-            and attached_source(program, forward)
-            and not _may_be_detached_by_unknown_code(program, forward, writes[-1], backward)
-        }
+        forwards: dict[Write, Call] = {}
+        for state in loop.carried:
+            forward = _recurrent_forward(program, state, graph)
+            if not (writes := writes_to(program, state, loop)):
+                continue
+            if not (forward and attached_source(program, forward)):
+                cause = _unknown_recurrence(program, state, graph)
+            elif not (cause := _unknown_detaching(program, forward, writes[-1], backward)):
+                forwards[writes[-1]] = forward
+            if cause:
+                yield Doubt(writes[-1], cause, _message(program, writes[-1]))
         if writes := in_order(forwards):
             first = writes[0]
             yield Report(
                 first,
-                f"`{program.text(first)}` still holds this step's autograd graph in the next step, so "
-                "`backward` fails or keeps growing",
+                _message(program, first),
                 "Detach the state between steps, or reset it.",
                 [
                     *route(loop, first, "each pass of this loop is a step"),
@@ -99,6 +112,56 @@ def check(program: Program) -> Iterator[Report]:
                 ],
                 fix=detach_state(program, writes, backward, graph),
             )
+
+
+def _message(program: Program, write: Write) -> str:
+    return (
+        f"`{program.text(write)}` still holds this step's autograd graph in the next step, so "
+        "`backward` fails or keeps growing"
+    )
+
+
+def _states_of_coroutines(program: Program) -> Iterator[Doubt]:
+    """Attached state that lives on past a `yield`, where the sender may well call `backward`."""
+    for loop in dict.fromkeys(event.loops[-1] for event in program.in_loops(Yield)):
+        if cause := coroutine_around(program, loop):
+            for state in loop.carried:
+                sources = _sources_of_next(program, state, GRADIENT)
+                if any(Training.FORWARD in source.roles for source in sources):
+                    for write in writes_to(program, state, loop)[-1:]:
+                        yield Doubt(write, cause, _message(program, write))
+
+
+def _sources_of_next(program: Program, state: Carried, way: Way) -> list[Value]:
+    """What the next state is made from in one iteration, if `state` itself is among that."""
+    way = way.inside(state.loop).in_one_iteration(state.loop)
+    sources = sources_of(program, filter(None, [state.following]), way)
+    return sources if state in sources else []
+
+
+def _unknown_recurrence(program: Program, state: Carried, graph: set[Value]) -> Cause | None:
+    """Why it is open whether `state` stays attached, if it goes into the step's loss."""
+    if state not in graph or state.following is None:
+        return None
+    way = GRADIENT.inside(state.loop).in_one_iteration(state.loop)
+    for item in _sources_of_next(program, state, GRADIENT):
+        call = item.base if isinstance(item, Item) else None  # as in `output, state = cell(x, state)`
+        if (
+            call
+            and call in graph
+            and maker_of(call) in Maker.UNNAMED
+            and is_source_of(program, state, call, way)
+        ):
+            return Cause("unknown result", call)
+    following = state.following
+    parts = following.attributes.values.values() if isinstance(following, Instance) else [following]
+    if not any((source := attached_source(program, part)) and state.loop in source.loops for part in parts):
+        return None
+    detached = (call.subject for call in program.calls(Autograd.DETACHES, inside=state.loop))
+    if state in sources_of(program, filter(None, detached), CONTENTS_OR_ITEMS):
+        return None
+    choice = next((use for use in users_of(program, state) if isinstance(use, Choice)), None)
+    return Cause("branch", choice.test) if choice and choice.test else Cause("unknown value", following)
 
 
 def _only_probes(program: Program, backward: Call) -> bool:
@@ -119,8 +182,8 @@ def _recurrent_forward(program: Program, state: Carried, graph: set[Value]) -> C
         later = _after_first_step(value)
         return value is state or (later is not None and comes_from(program, later, is_state, way).always)
 
-    sources = sources_of(program, filter(None, [state.following]), way)
-    if not state.following or state not in sources:
+    sources = _sources_of_next(program, state, _EXTENDS_GRAPH)
+    if not (state.following and sources):
         return None
     from_state = graph.intersection(reached_by(program, [state], way))
     forwards = (call for call in sources if isinstance(call, Call) and Training.FORWARD in call.roles)
@@ -129,13 +192,13 @@ def _recurrent_forward(program: Program, state: Carried, graph: set[Value]) -> C
 
 
 def _after_first_step(value: Value) -> Value | None:
-    """For `zeros() if state is None else state`, the side that all steps but the first take."""
+    """For `zeros() if state is None else state`, the side that later steps take. Likewise by type."""
     match value:
         case Choice(
             test=Operation(symbol="is" | "is not" as test, operands=[Carried(), Constant(value=None)])
         ):
             return value.otherwise if test == "is" else value.then
-    return None
+    return tensor_handed_on(value)
 
 
 def _extended_inputs(program: Program, value: Value) -> list[Value]:
@@ -147,6 +210,8 @@ def _extended_inputs(program: Program, value: Value) -> list[Value]:
             return value.given if Training.FORWARD in value.roles else inputs(value)
         case Item():
             return [value.base]
+        case Element():
+            return [value.source]
         case Operation() | Tuple() | Container():
             return inputs(value)
     return []
@@ -155,10 +220,11 @@ def _extended_inputs(program: Program, value: Value) -> list[Value]:
 _EXTENDS_GRAPH = Way(_extended_inputs).stopping_at(unwraps_by_type)
 
 
-def _may_be_detached_by_unknown_code(program: Program, forward: Call, write: Write, backward: Call) -> bool:
+def _unknown_detaching(program: Program, forward: Call, write: Write, backward: Call) -> Cause | None:
     """A model from a missing file may detach its state itself, but then `retain_graph` would not be there."""
     is_known_model = not forward.receiver or made_by(forward.receiver, Maker.CALLER | Maker.DESCRIBED).always
     if not (is_known_model or "retain_graph" in backward.keywords):
-        return True
+        return Cause("unknown result", forward)
     holders = filter(None, (write.value, write.owner))
-    return any(call.is_discarded for call in unknown_calls(program, backward.loops[-1], on=holders))
+    calls = unknown_calls(program, backward.loops[-1], on=holders)
+    return next((Cause("unknown code", call) for call in calls if call.is_discarded), None)

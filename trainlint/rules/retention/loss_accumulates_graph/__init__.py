@@ -39,7 +39,8 @@ or a dict of unknown form.
 
 Limits: In a function that the project never calls and that does not back-propagate itself, the unknown caller
 may have turned gradients off, so nothing is reported. Nor is a total that is set back at each optimizer step.
-What unknown code makes of a tensor is left undecided, also in a meter of an unknown class.
+What unknown code makes of a tensor is left undecided, also in a meter of an unknown class. Accelerate's
+`gather` is taken to keep the graph, as it does in a single process.
 """
 
 from collections.abc import Iterator
@@ -106,7 +107,7 @@ def _totals(program: Program) -> Iterator[Report | Doubt]:
                 if is_reset_at_each_update(program, write, loop):
                     break
                 message = _message(program, write)
-                if cause := doubt_about(program, source, terms):
+                if cause := doubt_about(program, write, source, terms):
                     yield Doubt(write, cause, message)
                     break
                 yield Report(

@@ -89,6 +89,8 @@ def _pieces_to_detach(program: Program, piece: Piece, write: Write) -> Iterator[
     terms = set(added_terms(program, write)) if piece.at is write else set()
     if terms and piece.value is write.value and piece.value.statement is not write.statement:
         return  # a helper works the total out
+    if terms and piece.value is write.value and isinstance(piece.value, Container):
+        return  # several totals at once
     operands = set(operands_in(program, piece.value, write)) if terms else set()
     if terms and operands.isdisjoint(terms):
         return  # the total so far, or a factor of it

@@ -1,7 +1,18 @@
 """Attached tensors that outlive their step, in a container that grows or in a running total."""
 
+import sys
+from collections import deque
+
 from trainlint.api import Cause, Program, remembered
-from trainlint.api.autograd import all_losses, attached_source, back_propagated, known_losses, unwraps_by_type
+from trainlint.api.autograd import (
+    all_losses,
+    attached_source,
+    back_propagated,
+    backward_methods,
+    forwards_behind,
+    known_losses,
+    unwraps_by_type,
+)
 from trainlint.api.code import syntax
 from trainlint.api.flow import (
     ANYTHING,
@@ -20,23 +31,28 @@ from trainlint.api.flow import (
     sources_of,
     stays_same_object,
 )
+from trainlint.api.libraries import package_of
 from trainlint.api.networks import is_trained_through
 from trainlint.api.objects import (
     Maker,
+    calls_on,
     container_of,
     identity,
     is_shared,
+    known_changes,
     maker_of,
     may_be_same,
     objects,
+    with_contents,
     writes_to,
 )
 from trainlint.api.order import (
     are_exclusive,
+    asks_for_tensor,
     conditions,
-    guards,
     happens_before,
     has_few_iterations,
+    is_in_constructor,
     is_later,
     is_type_test,
     iterated,
@@ -59,16 +75,21 @@ from trainlint.api.trace import (
     Element,
     Item,
     Loop,
+    Node,
     Operation,
+    Removal,
     Tuple,
     Unknown,
     Value,
     Write,
 )
-from trainlint.api.training import optimizer_steps, trains
+from trainlint.api.training import goes_over_part_of_batch, optimizer_steps, trains
+from trainlint.rules.retention.shared.coroutines import coroutine_around
 from trainlint.rules.retention.shared.graph_readers import attached_results
 
 _MODE_FLAG = "training"  # of a PyTorch module
+_LOADERS_OF_DICTS = sys.stdlib_module_names | {"torch"}
+_METHODS_OF_SEQUENCES = frozenset({*dir(list), *dir(deque)})
 
 
 def writes_that_may_retain(program: Program) -> list[Write]:
@@ -114,18 +135,17 @@ def stored_source(program: Program, write: Write, stored: list[Value]) -> Value 
     return None if is_filled_later else source
 
 
-def doubt_about(program: Program, source: Value, stored: list[Value]) -> Cause | None:
-    """Why it is open whether the `stored` values have the graph of `source`, their `stored_source`."""
+def doubt_about(program: Program, write: Write, source: Value, stored: list[Value]) -> Cause | None:
+    """Why it is open whether `write` needlessly keeps the graph of `source`, the `stored_source`."""
     if any(attached_source(program, value) for value in stored):
-        return None
+        return coroutine_around(program, write)
     return Cause("unknown result" if isinstance(source, Call) else "unknown value", source)
 
 
 def _may_be_branch_for_numbers(program: Program, write: Write) -> bool:
     """Whether `write` is under a test of the type of what it stores, other than one that finds a tensor."""
     tests = [outcome for outcome in conditions(program, write, write.loops[-1]) if is_type_test(outcome[0])]
-    is_tensor = any(guard.holds and _asks_for_tensor(guard.test) for guard in guards(write, write.loops[-1]))
-    if not tests or is_tensor:
+    if not tests or any(holds and asks_for_tensor(test) for test, holds in tests):
         return False
     tested = (part for test, _ in tests for part in inputs(test) if not is_type_test(part))
     return any(
@@ -135,21 +155,19 @@ def _may_be_branch_for_numbers(program: Program, write: Write) -> bool:
     )
 
 
-def _asks_for_tensor(test: Value) -> bool:
-    match test:
-        case Operation(symbol="isinstance", operands=[_, Api(qualified=name)]):
-            return name == "torch.Tensor"
-    return isinstance(test, Call) and test.api == "torch.is_tensor"
-
-
 def _is_in_branch_for_other_mode(program: Program, write: Write) -> bool:
     """Whether `write` is under `if not self.training:`, in a run of the model that trains."""
     forwards = scopes(write, Training.FORWARD)
-    return any(
-        not holds and isinstance(test, Attribute) and test.attribute == _MODE_FLAG
-        for test, holds in conditions(program, write)
-    ) and any(
+    return is_under_mode_test(program, write, training=False) and any(
         isinstance(scope.value, Call) and is_trained_through(program, scope.value) for scope in forwards
+    )
+
+
+def is_under_mode_test(program: Program, event: Node, *, training: bool) -> bool:
+    """Whether `event` runs only where a module's `training` flag has this value."""
+    return any(
+        holds == training and isinstance(test, Attribute) and test.attribute == _MODE_FLAG
+        for test, holds in conditions(program, event)
     )
 
 
@@ -168,12 +186,22 @@ def _may_hand_graph_on(program: Program, part: Value) -> bool:
     if _is_beside_loss(program, part):
         return True
     if isinstance(part, Call) and _may_return_tensor(part):
-        behind = [*part.given, *filter(None, [part.receiver])]
-    elif isinstance(part, Item) and Training.FORWARD in part.base.roles and not direct_options(part):
+        if _may_be_trained_output(program, part):
+            return bool(records_gradients(program, part))
+        changes = known_changes(program, part, part.loops[-1]) if part.loops else []
+        filled = [change.value for change in changes if isinstance(change, Write)]
+        behind = [*part.given, *filter(None, [part.receiver]), *filled]
+    elif isinstance(part, Item) and forwards_behind(part) and not direct_options(part):
         behind = [] if attached_source(program, part) else [part.base]
     else:
         return False
     return bool(records_gradients(program, part)) and any(attached_source(program, given) for given in behind)
+
+
+def _may_be_trained_output(program: Program, call: Call) -> bool:
+    """Whether `call` is like `self.net(x)` or `model.encode(x)`, and a loss is computed from it."""
+    may_run_model = maker_of(call) is Maker.CALLABLE or program.is_a(call.receiver, Is.MODEL)
+    return may_run_model and bool(call.loops) and call in back_propagated(program)
 
 
 def _is_beside_loss(program: Program, part: Value) -> bool:
@@ -194,7 +222,8 @@ def _is_beside_loss(program: Program, part: Value) -> bool:
 
 
 def _may_return_tensor(value: Value) -> bool:
-    return maker_of(value) in Maker.UNFAMILIAR
+    is_view_of_dict = isinstance(value, Call) and value.method in ("items", "values") and not value.given
+    return maker_of(value) in Maker.UNFAMILIAR and not is_view_of_dict
 
 
 def _stores_tensor_itself(program: Program, write: Write) -> bool:
@@ -204,9 +233,17 @@ def _stores_tensor_itself(program: Program, write: Write) -> bool:
     owners = options(write.owner)
     if any(isinstance(owner, Container) or program.is_a(owner, Is.AUTOGRAD_TENSOR) for owner in owners):
         return True
-    if any(isinstance(owner, Call) for owner in owners):
+    if any(isinstance(owner, Call) or _is_field_of_library_object(owner) for owner in owners):
         return False
-    return write.kind == "append" or is_string_literal(write.key)
+    if write.kind == "append":
+        return all(call.method in _METHODS_OF_SEQUENCES for call in calls_on(program, write.owner))
+    return is_string_literal(write.key)
+
+
+def _is_field_of_library_object(owner: Value) -> bool:
+    """As in `run["loss"]`, where an experiment tracker has made `run`."""
+    whole = owner.base if isinstance(owner, Item) else None
+    return isinstance(whole, Call) and whole.api is not None and package_of(whole) not in _LOADERS_OF_DICTS
 
 
 def _is_detached_in_place(program: Program, tensor: Value, write: Write) -> bool:
@@ -218,7 +255,7 @@ def _is_detached_in_place(program: Program, tensor: Value, write: Write) -> bool
 def is_loop_of_steps(program: Program, loop: Loop, source: Value) -> bool:
     """Whether each iteration of `loop` computes `source` in a step of training or evaluation.
 
-    A loop over layers, or over time inside a model, is only a part of one step.
+    A loop over layers, over time inside a model, or over a batch's samples is only a part of one step.
     """
     if loop not in source.loops or has_few_iterations(program, loop):
         return False
@@ -226,7 +263,7 @@ def is_loop_of_steps(program: Program, loop: Loop, source: Value) -> bool:
         return False
     if loop.kind == "evaluation step" or trains(program, loop).always:
         return True
-    if scopes(loop, Training.FORWARD):
+    if scopes(loop, Training.FORWARD) or goes_over_part_of_batch(program, loop):
         return False
     models_around = scopes(source, Training.FORWARD, until=loop)
     forward = models_around[-1].value if models_around else source
@@ -282,6 +319,9 @@ def added_terms(program: Program, write: Write) -> list[Value]:
     if isinstance(value, Call) and Returns.JOINED in value.roles and value.statement is write.statement:
         terms = inputs(value.subject) if isinstance(value.subject, (Tuple, Container)) else []
         totals = [term for term in terms if term is write.previous]
+    elif isinstance(value, Call) and value.api == "torch.add" and value.statement is write.statement:
+        terms = value.given
+        totals = [term for term in terms if term is write.previous]
     else:
         formulas = [formula for formula in _formulas_in(value, write) if isinstance(formula, Operation)]
         terms = [term for formula in formulas for term in operands_in(program, formula, write)]
@@ -290,7 +330,12 @@ def added_terms(program: Program, write: Write) -> list[Value]:
 
 
 def _formulas_in(value: Value, write: Write) -> list[Value]:
-    """`value`, or both arms of `decay * mean + loss if started else loss`, also where a helper returns it."""
+    """`value`, or both arms of `decay * mean + loss if started else loss`, also where a helper returns it.
+
+    Of `{name: sums[name] + loss for ...}`, each item is a formula.
+    """
+    if isinstance(value, Container) and value.statement is write.statement:
+        return [item for item in value.contents if item.statement is write.statement]
     if isinstance(value, Choice) and value is not write.previous:
         arms = [value.then, value.otherwise]
         return [arm for arm in arms if arm.statement is write.statement or _is_returned_for(arm, write)]
@@ -316,11 +361,19 @@ def operands_in(program: Program, value: Value, write: Write) -> list[Value]:
 
 
 def _is_total_so_far(term: Value, write: Write) -> bool:
-    if term is write.previous:
-        return True
     read = term.then if isinstance(term, Choice) else term  # `totals.get(name, 0)`
-    owner = write.owner if write.kind == "item" else None
-    return owner is not None and isinstance(read, Item) and identity(read.base) is identity(owner)
+    if write.previous in (term, read):
+        return True
+    match read:
+        case Item(base=whole) | Element(source=whole) if isinstance(write.value, Container):
+            return whole is write.previous
+        case Item(base=owner) if write.kind == "item":
+            pass
+        case Attribute(base=owner) if write.kind == "attribute" and read.attribute == write.target:
+            pass
+        case _:
+            return False
+    return write.owner is not None and identity(owner) is identity(write.owner)
 
 
 def _carried_total(program: Program, write: Write, loop: Loop) -> Carried | None:
@@ -359,16 +412,23 @@ def is_reset_at_each_update(program: Program, write: Write, loop: Loop) -> bool:
         change
         for change in changes
         if not (added_terms(program, change) or attached_source(program, change.value))
+        if is_inner or not is_in_constructor(change, loop)  # as in `meters.setdefault(name, Meter())`
+    ]
+    drops = [
+        removal
+        for removal in program.events(Removal, steps)
+        if removal.empties and write.owner in with_contents([removal.owner])
     ]
     updates = [step.call for step in optimizer_steps(program, steps)]
-    return any(runs_with(program, resets, update).always for update in updates)
+    return any(runs_with(program, [*resets, *drops], update).always for update in updates)
 
 
 def is_back_propagated(program: Program, write: Write) -> bool:
     """Whether a gradient flows through what `write` stores, in the code that is seen."""
     if write.kind in ("append", "item") and write.owner:
         return not objects(write.owner).isdisjoint(_containers_behind_losses(program))
-    return write.value in back_propagated(program)
+    totals = write.value.contents if isinstance(write.value, Container) else []
+    return not back_propagated(program).isdisjoint([write.value, *totals])
 
 
 def may_be_back_propagated(program: Program, write: Write, loop: Loop) -> bool:
@@ -379,6 +439,8 @@ def may_be_back_propagated(program: Program, write: Write, loop: Loop) -> bool:
     backwards = program.calls(Training.BACKWARD, inside=loop)
     if any(call.is_discarded or call.receiver or Training.UPDATE in call.roles for call in backwards):
         return False  # the step has used its graph up
+    if any(call.is_discarded for call in backward_methods(program, loop)):
+        return False
     attached = attached_results(program, write.value)
     return any(is_shared(program, value).possibly for value in (*attached, write.owner) if value)
 
