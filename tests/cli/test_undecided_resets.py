@@ -27,6 +27,7 @@ for step, x in enumerate(torch.load("rows.pt")):
         ("", "torch.manual_seed(0)", ["TL511"]),
         ("", "torch.manual_seed(step)", []),
         ("", "loss = loss + torch.tensor(squash(x).item())", ["TL509"]),
+        ("", "loss = loss + torch.tensor(squash(model(x)).item())", []),  # a finding
         ("if settings.fresh: model.reset_parameters()", "", ["TL513"]),
         ("", "", []),
     ],

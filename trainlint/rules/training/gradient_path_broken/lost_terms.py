@@ -17,8 +17,9 @@ from trainlint.api.flow import (
 )
 from trainlint.api.libraries import GRADIENT_FLAG, last_name, words
 from trainlint.api.networks import forward_around
+from trainlint.api.objects import Maker, maker_of
 from trainlint.api.order import are_exclusive, frames_around, guards, is_type_test
-from trainlint.api.roles import Gradients, Mode, Training
+from trainlint.api.roles import Gradients, Is, Mode, Training
 from trainlint.api.trace import Call, Frame, Node, Operation, Value
 from trainlint.rules.training.gradient_path_broken.cuts import (
     COPYING,
@@ -64,7 +65,9 @@ def lost_terms(program: Program) -> Iterator[tuple[LostTerm, Report | Doubt]]:
             # A plain number has no `backward`, so with no other term, its weight is what learns.
             is_tensor = Gradients.NEW_TENSOR in lost.term.roles or _any_tensor(program, terms)
             if is_tensor and _is_meant_to_train(program, lost) and not are_exclusive(program, lost.term, at):
-                yield lost, _report(program, lost, at, "gradients are computed here")
+                report = _report(program, lost, at, "gradients are computed here")
+                doubt = Doubt(lost.exit, Cause("unknown result", lost.source), report.message)
+                yield lost, doubt if _may_be_offset(program, lost.source) else report
     for frame in dict.fromkeys(frame for copy in program.calls(*COPYING) for frame in frames_around(copy)):
         if frame.call.result and _may_be_for_training(program, frame):
             results = results_in(frame.call.result)
@@ -145,6 +148,15 @@ def _is_meant_to_train(program: Program, lost: LostTerm) -> bool:
     operands = lost.source.given if isinstance(lost.source, Call) else []
     compares = len(operands) > 1 and is_computed_tensor(program, operands[0])
     return is_fresh and (is_loss_result(lost.source) or compares or (is_from_tensor and not is_number))
+
+
+def _may_be_offset(program: Program, source: Value) -> bool:
+    """Whether an unknown library works `source` out from the data alone, so that it may have no graph."""
+    if not isinstance(source, Call) or maker_of(source) is not Maker.OTHER_LIBRARY or is_loss_result(source):
+        return False
+    return not any(
+        program.is_a(given, Is.MODEL) or is_computed_tensor(program, given) for given in source.given
+    )
 
 
 def _any_tensor(program: Program, terms: list[Value]) -> bool:
