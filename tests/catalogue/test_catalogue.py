@@ -169,8 +169,8 @@ def test_results_are_cached_for_one_set_of_models(with_file, tmp_path):
     first = cache_with(FUNCTION)
     first.put(FileResult("train.py"), Inputs())
     first.save()
-    assert cache_with(FUNCTION).get("train.py") is not None
-    assert cache_with(FUNCTION + 'keeps = "nothing"').get("train.py") is None
+    assert cache_with(FUNCTION).get("train.py", explains=False) is not None
+    assert cache_with(FUNCTION + 'keeps = "nothing"').get("train.py", explains=False) is None
 
 
 def test_nothing_that_a_catalogue_hands_out_can_be_changed():
