@@ -42,12 +42,13 @@ def definitions(trees):
                     uses[module, alias.asname or alias.name].add((statement.module, alias.name))
                     imported[alias.asname or alias.name] = f"{statement.module}.{alias.name}"
                 continue
+            nodes = list(ast.walk(statement))
             members = {  # `name` in `from package import module; module.name`
                 (imported[node.value.id], node.attr)
-                for node in ast.walk(statement)
+                for node in nodes
                 if isinstance(node, ast.Attribute) and imported.get(getattr(node.value, "id", None)) in trees
             }
-            names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+            names = [node for node in nodes if isinstance(node, ast.Name)]
             stored = [name.id for name in names if isinstance(name.ctx, ast.Store)]
             for defined in [statement.name] if hasattr(statement, "name") else stored:
                 uses[module, defined].update(members, ((module, name.id) for name in names))
@@ -87,20 +88,20 @@ def built_in_checks():
 
 def reads_of(tree, attribute):
     """The rows that read `x.attribute` and do not call it, as `list.index(item)` does."""
-    called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    nodes = list(ast.walk(tree))
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
     return [
         node.lineno
-        for node in ast.walk(tree)
+        for node in nodes
         if isinstance(node, ast.Attribute) and node.attr == attribute and node not in called
     ]
 
 
-def test_each_module_of_facts_serves_two_rules_or_more():
-    assert with_too_few_rules(modules(), built_in_checks(), lambda name: ".facts." in name) == {}
+def test_each_module_of_facts_and_each_that_a_family_shares_serves_two_rules_or_more():
+    def is_common(name):
+        return ".facts." in name or ".shared." in name
 
-
-def test_each_module_that_a_family_shares_serves_two_rules_or_more():
-    assert with_too_few_rules(modules(), built_in_checks(), lambda name: ".shared." in name) == {}
+    assert with_too_few_rules(modules(), built_in_checks(), is_common) == {}
 
 
 def test_a_fact_with_one_rule_is_caught_behind_a_re_export():

@@ -70,6 +70,7 @@ OPERATIONS = [
 ]
 
 
+@pytest.mark.slow
 def test_every_operation_keeps_its_meaning_inside_every_other():
     for outer, inner in itertools.product(OPERATIONS, repeat=2):
         code = inner.replace("{0}", "a")

@@ -243,6 +243,7 @@ with tf.Session() as sess, tf.device("/cpu:0"):
     assert (outcome.safety, outcome.after) == (["unsafe", "unsafe"], IMPORT + mended * 2)
 
 
+@pytest.mark.slow
 def test_many_scopes_do_not_each_edit_every_session(project, run):
     experiment = """\
 product = tf.matmul(tf.ones([2, 2]), tf.ones([2, 2]))

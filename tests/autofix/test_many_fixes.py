@@ -56,6 +56,7 @@ def fix(root, text):
 
 
 @pytest.mark.parametrize(("head", "part"), PROGRAMS.values(), ids=PROGRAMS)
+@pytest.mark.slow
 def test_ten_times_the_findings_take_no_more_rounds(tmp_path, head, part):
     assert fix(tmp_path, head + part * 60)[1] <= fix(tmp_path, head + part * 6)[1]
 

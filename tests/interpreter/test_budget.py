@@ -101,6 +101,7 @@ def test_the_loop_is_judged_after_a_large_model(tmp_path, program):
     assert codes(request(tmp_path, files)) == ["TL310"]
 
 
+@pytest.mark.slow
 def test_the_update_is_judged_after_a_large_forward_pass(tmp_path):
     script = """
 import net, torch, updates

@@ -160,6 +160,7 @@ def test_a_chain_of_a_thousand_calls_is_followed(codes):
     assert codes({"train.py": script(chain + "\ndef f1000(t): return t + 1", "f0(y)")}) == ["TL103"]
 
 
+@pytest.mark.slow
 def test_calls_whose_paths_multiply_end(codes):
     diamond = "\n".join(f"def f{n}(t): return [f{n + 1}(t), f{n + 1}(t)]" for n in range(60))
     assert codes({"train.py": script(diamond + "\ndef f60(t): return t + 1", "f0(y)")}) == ["TL103"]

@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import trainlint
 
 
+@pytest.mark.slow
 def test_the_index_follows_the_rules(tmp_path):
     def listing():
         """The index as a new process sees it, and whether that process imported LibCST."""

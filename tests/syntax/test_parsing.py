@@ -51,7 +51,11 @@ def tree(code):
 
 
 @pytest.mark.parametrize(
-    "code", [*REFUSED_BY_LIBCST.values(), *LONG.values()], ids=[*REFUSED_BY_LIBCST, *LONG]
+    "code",
+    [
+        pytest.param(code, id=name, marks=[pytest.mark.slow] if len(code) > 5_000 else [])
+        for name, code in (REFUSED_BY_LIBCST | LONG).items()
+    ],
 )
 def test_valid_code_is_read_and_what_follows_keeps_its_place(code):
     def last_statement():
@@ -147,6 +151,7 @@ def test_a_cell_cannot_finish_the_one_before_it():
     assert summary.body[0].otherwise == []
 
 
+@pytest.mark.slow
 def test_a_run_that_the_cache_answers_does_without_libcst(project, growing_batches):
     project({"a.py": f"{growing_batches}\ntype A = int  # trainlint: ignore[TL301]\n"})
     command = [sys.executable, "-X", "importtime", "-m", "trainlint", "check"]
