@@ -46,6 +46,15 @@ class Critic(torch.nn.Module):
         loss = torch.nn.functional.l1_loss(fake, real)
         return {}
 """
+DATA_SET = """
+import torch
+from acme import augment
+
+class Images(torch.utils.data.Dataset):
+    def __getitem__(self, index):
+        torch.manual_seed({})
+        return augment(index)
+"""
 RATE = """
 import torch
 
@@ -75,6 +84,8 @@ def decay(optimizer):
         (TRAINING.format("model(-x)"), "TL509", None),
         (CRITERION.format("2 * loss.item()"), "TL509", "No caller of `feature_loss`"),
         (CRITERION.format("loss, loss.item()"), "TL509", None),
+        (DATA_SET.format("4"), "TL511", "What `acme.augment` returns"),
+        (DATA_SET.format("index"), "TL511", "No caller of `__getitem__`"),
         (RATE.format("optimizer.lr"), "TL519", "What `optimizer` holds"),
         (RATE.format('optimizer.param_groups[0]["lr"]'), "TL519", None),
     ],

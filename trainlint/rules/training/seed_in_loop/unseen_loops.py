@@ -17,6 +17,7 @@ from trainlint.api.flow import (
     truth,
 )
 from trainlint.api.networks import forward_around
+from trainlint.api.objects import Maker, unknown_calls
 from trainlint.api.order import frames_around, guards, is_later
 from trainlint.api.roles import Data, Parameter
 from trainlint.api.trace import Call, Class, Constant, Frame, Guard, Instance, Unknown
@@ -72,6 +73,8 @@ def seed_in_each_call(program: Program, seeding: Call) -> Iterator[Report | Doub
     if not frame.call.given or frame.function.definition.name.startswith("test"):
         return  # it gets no batch
     found = _seed_and_draw(program, program, frame)
+    if not found and (hidden := _hidden_draw(program, seeding, frame)):
+        yield Doubt(seeding, Cause("unknown result", hidden), message_for(program, seeding))
     if not found or found[0] is not seeding or program.calls(*STARTS_A_RUN, inside=frame):
         return
     draw, owner, message = found[1], frame.function.owner, message_for(program, seeding)
@@ -98,6 +101,15 @@ def seed_in_each_call(program: Program, seeding: Call) -> Iterator[Report | Doub
             step(draw, "the numbers are drawn here"),
         ]
         yield Report(seeding, message, _DATA_SET_ADVICE if is_fetch else ADVICE, witness)
+
+
+def _hidden_draw(program: Program, seeding: Call, frame: Frame) -> Call | None:
+    """Unknown code that may draw after a fixed seed for each item or batch, as `self.transform(x)` may."""
+    is_repeated = frame.function.definition.name == "__getitem__" or forward_around(seeding) is frame
+    if not is_repeated or guards(seeding, frame) or not _has_only_fixed_seeds(program, program, frame):
+        return None
+    calls = unknown_calls(program, frame, by=Maker.UNFAMILIAR)
+    return next((call for call in calls if call.given and is_later(call, seeding)), None)
 
 
 def _serves_training(program: Program, fetch: Frame, seeding: Call) -> bool:
@@ -143,10 +155,9 @@ def _mentions_seed(of: Class) -> bool:
 
 def _seed_and_draw(program: Program, home: Program, frame: Frame) -> tuple[Call, Call] | None:
     """The first seed in `frame` that a draw follows, if all its seeds are fixed. `home` has the frame."""
-    inside = seedings(home, frame)
-    if not all(_is_fixed(program, home, each) and not is_undone(home, each, frame) for each in inside):
+    if not _has_only_fixed_seeds(program, home, frame):
         return None
-    for seeding in inside:
+    for seeding in seedings(home, frame):
         draws = [
             each for each in draws_from(home, seeding) if each.is_inside(frame) and is_later(each, seeding)
         ]
@@ -159,6 +170,11 @@ def _seed_and_draw(program: Program, home: Program, frame: Frame) -> tuple[Call,
         if draws:
             return seeding, draws[0]
     return None
+
+
+def _has_only_fixed_seeds(program: Program, home: Program, frame: Frame) -> bool:
+    inside = seedings(home, frame)
+    return all(_is_fixed(program, home, each) and not is_undone(home, each, frame) for each in inside)
 
 
 def _is_fixed(program: Program, home: Program, seeding: Call) -> bool:
