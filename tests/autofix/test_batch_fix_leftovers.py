@@ -3,6 +3,8 @@
 import pytest
 from fix_outcomes import fixed
 
+pytestmark = pytest.mark.slow
+
 GROWING = "lo = i; hi = (i + 1) * size"
 OVERLAPPING = "lo, hi = i, i + size"
 

@@ -3,6 +3,8 @@
 import pytest
 from fix_outcomes import fixed
 
+pytestmark = pytest.mark.slow
+
 RULES = "TL301,TL302,TL303"
 HEAD = """\
 import itertools

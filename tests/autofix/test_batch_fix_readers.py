@@ -5,6 +5,8 @@ import textwrap
 import pytest
 from fix_outcomes import fixed, replaced
 
+pytestmark = pytest.mark.slow
+
 RULES = "TL301,TL302,TL303"
 HEAD = """\
 import math

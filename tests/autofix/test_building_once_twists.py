@@ -6,6 +6,8 @@ import pytest
 import rebuilding_twists as twists
 from fix_outcomes import fixed
 
+pytestmark = pytest.mark.slow
+
 RULES = "TL101,TL102,TL103,TL105,TL202"
 
 SETS_A_RATE = """\

@@ -3,6 +3,8 @@
 import pytest
 from fix_outcomes import fixed, replaced
 
+pytestmark = pytest.mark.slow
+
 STEP = """\
 import argparse
 import json
