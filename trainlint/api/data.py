@@ -22,7 +22,7 @@ from trainlint.facts.datasets import (
     upstream_stages,
     wrapped_iterable,
 )
-from trainlint.facts.fetching import fetches_of, methods_of, picks_own_rows
+from trainlint.facts.fetching import fetches_of, methods_of, picks_own_rows, run_of
 from trainlint.facts.samplers import (
     Sampler,
     epoch_samplers,
@@ -30,5 +30,6 @@ from trainlint.facts.samplers import (
     readings_for_training,
     samplers_of,
     seeds_each_pass_alike,
+    streams_of,
 )
 from trainlint.facts.seeding import global_draws, seeded_by

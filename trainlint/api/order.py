@@ -22,7 +22,7 @@ from trainlint.facts.loops import (
     iteration_count,
     range_bounds,
 )
-from trainlint.facts.order.agreement import are_alternatives, are_exclusive, can_run, follows_from
+from trainlint.facts.order.agreement import are_alternatives, are_exclusive, can_run, follows_from, truth_at
 from trainlint.facts.order.guards import (
     Outcome,
     all_scopes,

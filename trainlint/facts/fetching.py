@@ -14,7 +14,7 @@ _FETCHING = ("__iter__", "__next__", "__getitem__")
 
 @dataclass(frozen=True)
 class Fetch:
-    """A run of `__iter__`, `__next__` or `__getitem__`, in the trace of the file that defines it."""
+    """A run of a method such as `__iter__` or `__getitem__`, in the trace of the file that defines it."""
 
     home: Program
     frame: Frame
@@ -38,13 +38,16 @@ def picks_own_rows(of: Class) -> bool:
 
 @remembered
 def fetches_of(program: Program, of: Class) -> list[Fetch]:
-    found = []
-    for method in filter(None, map(methods_of(of).get, _FETCHING)):
-        path = method.file.source.path
-        home = program if path == program.path else program.follow(path)
-        if frame := _first_frames(home).get((path, method.number)):
-            found.append(Fetch(home, frame))
-    return found
+    return list(filter(None, (run_of(program, of, name) for name in _FETCHING)))
+
+
+def run_of(program: Program, of: Class, name: str) -> Fetch | None:
+    if not (method := methods_of(of).get(name)):
+        return None
+    path = method.file.source.path
+    home = program if path == program.path else program.follow(path)
+    frame = _first_frames(home).get((path, method.number))
+    return Fetch(home, frame) if frame else None
 
 
 @remembered

@@ -70,5 +70,6 @@ def _unwrapped(source: Value, depth: int) -> Value:
         source = source.arguments[0]
     if isinstance(source, Choice) and depth:  # as after `if is_main: steps = tqdm(steps)`
         one, other = (_unwrapped(arm, depth - 1) for arm in (source.then, source.otherwise))
-        return one if one is other else source
+        bounds = range_bounds(one)
+        return one if one is other or (bounds and bounds == range_bounds(other)) else source
     return source

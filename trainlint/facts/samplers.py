@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from trainlint import syntax
 from trainlint.facts.datasets import feeds_of, iterated_sources
-from trainlint.facts.fetching import methods_of
+from trainlint.facts.fetching import fetches_of, methods_of
+from trainlint.facts.flow.dataflow import search
 from trainlint.facts.flow.searches import sources_of, uses_of
 from trainlint.facts.flow.ways import ANYTHING, NUMBERS
 from trainlint.facts.libraries import row_of
@@ -13,8 +14,10 @@ from trainlint.facts.library_names import SAMPLER_PARAMETERS, words
 from trainlint.facts.loops import innermost_loop
 from trainlint.facts.models.layers import construction_of
 from trainlint.facts.program import Program, grouped, remembered
+from trainlint.facts.seeding import global_draws
 from trainlint.facts.training.updates import updates
-from trainlint.frameworks.roles import Data, Parameter, Pipeline, Ranks
+from trainlint.frameworks.roles import Data, Draws, Parameter, Pipeline, Ranks
+from trainlint.interpreter.alternatives import options
 from trainlint.interpreter.contexts import Loop
 from trainlint.interpreter.events import Yield
 from trainlint.interpreter.values import Call, Class, Instance, Item, Value
@@ -22,6 +25,7 @@ from trainlint.syntax.traversal import walk
 
 # A loader runs a sampler's `__iter__`, so that is not followed, and only the names in it can be read.
 _SEEDING = words("Random RandomState default_rng manual_seed seed")
+_PURE = words("abs hash int")
 _REORDERING = words("choice multinomial permutation randperm sample set_epoch shuffle")
 
 
@@ -63,16 +67,34 @@ def _extends_distributed(of: Class) -> bool:
 
 @remembered
 def _is_seeded_by_epoch(_: Program, of: Class) -> bool:
-    """Whether `__iter__` seeds a generator, reads what `set_epoch` stores, and moves nothing on by itself."""
+    """Whether `__iter__` or `set_epoch` seeds the order with the epoch, and nothing else moves it on."""
     methods, is_subclass = methods_of(of), _extends_distributed(of)
     iterating, setter = methods.get("__iter__"), methods.get("set_epoch")
     if iterating is None or not (setter or is_subclass):
         return iterating is None and is_subclass
-    read, stored = _attributes_in(iterating), _attributes_set_in(setter) if setter else {"epoch"}
-    if "set_epoch" in read or stored & _attributes_set_in(iterating):
+    each_pass, each_epoch = (
+        _with_helpers(iterating, methods),
+        _with_helpers(setter, methods) if setter else [],
+    )
+    read = {name for method in each_pass for name in _attributes_in(method)}
+    stored = {name for method in each_epoch for name in _attributes_set_in(method)} or {"epoch"}
+    moved = {name for method in each_pass for name in _attributes_set_in(method)}
+    if "set_epoch" in read or stored & moved:
         return False
-    keeps_order_of_base = is_subclass and "__iter__" in read and not read & _REORDERING
-    return keeps_order_of_base or bool(read & stored and read & _SEEDING)
+    if not read & _REORDERING and not any(map(_names_reordering, each_pass)):
+        is_ordered_by_setter = any(_attributes_in(method) & _SEEDING for method in each_epoch)
+        if (is_subclass and "__iter__" in read) or (is_ordered_by_setter and read & stored):
+            return True
+    return bool(read & stored and read & _SEEDING)
+
+
+def _with_helpers(method: syntax.Function, methods: dict[str, syntax.Function]) -> list[syntax.Function]:
+    """`method`, and the other `methods` that it may call."""
+    return list(search([method], lambda each: filter(None, map(methods.get, _attributes_in(each)))))
+
+
+def _names_reordering(method: syntax.Function) -> bool:
+    return any(isinstance(code, syntax.Name) and code.name in _REORDERING for code in walk(method))
 
 
 def seeds_each_pass_alike(sampler: Value | None) -> bool:
@@ -95,7 +117,9 @@ def seeds_each_pass_alike(sampler: Value | None) -> bool:
     }
 
     def may_change(part: syntax.Syntax) -> bool:
-        return isinstance(part, syntax.Call) or (isinstance(part, syntax.Name) and part.name in drawn)
+        if isinstance(part, syntax.Call):
+            return not (isinstance(part.callee, syntax.Name) and part.callee.name in _PURE)
+        return isinstance(part, syntax.Name) and part.name in drawn
 
     return bool(seeds) and all(parts and not any(map(may_change, parts)) for parts in seeds)
 
@@ -135,6 +159,22 @@ def samplers_of(program: Program, loader: Call) -> list[Sampler]:
     samplers = epoch_samplers(program)
     given = filter(None, map(loader.argument, SAMPLER_PARAMETERS))
     return [samplers[found] for found in sources_of(program, given, _THROUGH_WRAPPERS) if found in samplers]
+
+
+def streams_of(program: Program, loader: Call) -> list[Sampler]:
+    """The data sets of `loader` that are their own samplers, and have no other chance in their order."""
+    samplers, rows = epoch_samplers(program), loader.argument(Parameter.ROWS)
+    streams = [
+        each for each in (options(rows) if rows else ()) if isinstance(each, Instance) and each in samplers
+    ]
+    return [
+        samplers[stream]
+        for stream in streams
+        if (fetches := fetches_of(program, stream.of))
+        if not any(
+            draw.is_inside(fetch.frame) for fetch in fetches for draw in global_draws(fetch.home, *Draws)
+        )
+    ]
 
 
 def readings_for_training(program: Program, loader: Call) -> Iterator[Loop | Call | Yield]:

@@ -82,6 +82,15 @@ def follows_from(program: Program, test: Value, holds: bool, premise: Value) -> 
     return not can_all_hold([reader.formula(premise, premise, 0), negation(truth) if holds else truth])
 
 
+def truth_at(program: Program, test: Value, node: Node) -> bool | None:
+    """How `test` comes out whenever `node` runs, if the tests around `node` settle that."""
+    truth = _Reader(program, None).formula(test, test, 0)
+    can_hold, can_fail = (
+        can_all_hold([condition_of(program, node), each]) for each in (truth, negation(truth))
+    )
+    return None if can_hold == can_fail else can_hold
+
+
 def passes_test_again(program: Program, loop: Loop, other_iteration_of: Loop | None) -> Formula:
     """What the flags in the test of `loop`, as in `while not done:`, are if another iteration follows."""
     reader = _Reader(program, other_iteration_of)

@@ -31,7 +31,8 @@ Use instead:
             model.train_on_batch(inputs, targets)
 
 Limits: A loop that can `break` is taken to go on where it left off, unless it stops at a total number of
-steps. In a Python 2 program, the results of `zip`, `map` and `filter` are lists.
+steps, at the loader's length, or under an option that is off by default. In a Python 2 program, the results
+of `zip`, `map` and `filter` are lists.
 """
 
 from collections.abc import Iterable, Iterator
@@ -43,8 +44,10 @@ from trainlint.api.flow import (
     ANYTHING,
     ORDERINGS,
     Way,
+    constant,
     is_none,
     is_operation,
+    is_setting,
     number,
     options,
     sources_of,
@@ -209,7 +212,8 @@ def _used_up_weights(program: Program) -> Iterator[Report]:
 
 def _reads_batches(program: Program, loop: Loop) -> bool:
     """Whether the items of `loop` go to a model, and `loop` has no `break` or `return` to leave some."""
-    if not all(_ends_training(program, leaving, loop) for leaving in exits_from(program, loop)):
+    exits = (leaving for leaving in exits_from(program, loop) if not _leaves_nothing(program, leaving, loop))
+    if not all(_ends_training(program, leaving, loop) for leaving in exits):
         return False
     if program.calls(Training.FORWARD, Training.PREDICT, inside=loop) or graph_runs(program, loop):
         return True
@@ -220,6 +224,19 @@ def _reads_batches(program: Program, loop: Loop) -> bool:
         return False
     arguments = (argument for call in unknown_calls(program, loop) for argument in call.given)
     return any(varies_with(program, argument, loop).always for argument in arguments)
+
+
+def _leaves_nothing(program: Program, leaving: Exit, loop: Loop) -> bool:
+    """Whether `leaving` is off by default, as with `if args.dry_run: break`, or comes at `len(loader)`."""
+    tests = (guard.test for guard in guards(leaving, loop) if guard.kind == "branch" and guard.holds)
+    loaders = iterated_sources(program, loop.source) if loop.source else []
+    for part in sources_of(program, tests, _CONJUNCTS):
+        known = constant(program, part, or_default=True)
+        if not known.value if known else is_setting(program, part):
+            return True
+        if is_operation(part, "==", ">=", ">") and counted_array(part.operands[1]) in loaders:
+            return not any(is_operation(term, "*") for term in arithmetic(part.operands[:1]))
+    return False
 
 
 def _can_stop_early(program: Program, loop: Loop) -> bool:

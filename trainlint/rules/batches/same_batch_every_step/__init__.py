@@ -30,7 +30,7 @@ size. A fresh iterator over a loader that shuffles is a slow way to sample, and 
 order is not known, the check is undecided, unless a handler waits for that iterator to run out. A loop that
 does not train is reported only if it counts batches, or if it only collects or shows what it gets from a
 fresh iterator. A batch that is drawn once may be a test of overfitting, so it is reported only if the loop
-saves checkpoints, is as long as the loader, or waits for the last batch.
+saves checkpoints, accumulates gradients, is as long as the loader, or waits for the last batch.
 """
 
 from collections.abc import Iterator
@@ -168,22 +168,29 @@ def _repeated_batches(program: Program) -> Iterator[tuple[Loop, tuple[Value, Nod
 
 
 def _update_on_one_item(program: Program, item: Item, loop: Loop) -> Node | None:
-    """What trains on `batches[0]`, in a loop over `range(len(batches))` that takes no other rows."""
+    """What trains on `batches[0]`, in a loop that is as long as `batches` and takes no other rows."""
     if not (isinstance(item.key, Constant) and isinstance(item.key.value, int)):
         return None
-    if not any(may_be_same(item.base, array) for array in counted_arrays(range_bounds(iterated(loop)) or ())):
+    is_counted = any(
+        may_be_same(item.base, array) for array in counted_arrays(range_bounds(iterated(loop)) or ())
+    )
+    if not (is_counted or _goes_over_source_of(loop, item)):
         return None
     if not repeats_in(program, item, loop) or _may_change_in(program, item.base, [], loop):
         return None
     use = use_of(program, item, loop)
-    is_all = use and use.purpose == "training" and not _gets_other_data(program, use.at, item, loop)
-    return use.at if use and is_all else None
+    if not use or use.purpose != "training" or _gets_other_data(program, use.at, item, loop):
+        return None
+    taken = sources_of(program, inputs(use.at), ANYTHING.inside(loop)) if not is_counted else []
+    return None if any(is_loop_variable(value, loop) for value in taken) else use.at
 
 
 def _goes_over_source_of(loop: Loop, draw: Item | Call) -> bool:
-    """Whether `loop` is over `loader`, for the draw `next(iter(loader))`."""
+    """Whether `loop` is over `loader`, for the draw `next(iter(loader))` or `loader[0]`."""
     iterator, source = draw.subject if isinstance(draw, Call) else None, iterated(loop)
     loader = iterator.subject if isinstance(iterator, Call) else None
+    if isinstance(draw, Item) and isinstance(draw.key, Constant):
+        loader = draw.base
     return bool(loader and source and may_be_same(loader, source))
 
 
@@ -319,8 +326,16 @@ def _gets_other_data(program: Program, use: Node, draw: Value, loop: Loop) -> bo
         return False
     in_this_step = NUMBERS.inside(loop).stopping_at(lambda value: is_loop_variable(value, loop))
     totals = [write.owner for write in program.events(Write, loop) if write.is_augmented and write.key]
+
+    def is_other_case(item: Item) -> bool:
+        """The same rows, cut in another way under another test."""
+        own, others = guards(draw, loop), guards(item, loop)
+        is_apart = bool(own and others) and own[0] not in others and others[0] not in own
+        return is_apart and isinstance(draw, Item) and may_be_same(item.base, draw.base)
+
     return any(
         stays_same_object(item.base, loop).always
+        and not is_other_case(item)
         and not any(total and may_be_same(total, item.base) for total in totals)
         and not _is_constant_in(program, item.key, loop)
         and draw not in sources_of(program, [item.key], in_this_step)

@@ -49,7 +49,7 @@ from trainlint.api.trace import (
     Node,
     Value,
 )
-from trainlint.api.training import updates
+from trainlint.api.training import training_loop_around, updates
 from trainlint.rules.batches.shared.slicing.purposes import all_updates
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.symbols import counted_arrays
@@ -91,8 +91,16 @@ def batches_drawn_once(program: Program) -> Iterator[Report | Doubt]:
                 step(*sign),
             ]
             yield Report(draw, message, "Draw the next batch in each step.", witness)
-        elif not draw.loops and draw.subject and draw.subject.statement is not draw.statement:
-            yield Doubt(draw, Cause("loop", loop), message)  # `next(iter(loader))` asks for just one batch
+        elif _is_only_draw_of_its_iterator(draw):
+            yield Doubt(draw, Cause("loop", loop), message)
+
+
+def _is_only_draw_of_its_iterator(draw: Call) -> bool:
+    """False for `next(iter(loader))`, which asks for just one batch."""
+    if not draw.subject or draw.subject.statement is draw.statement:
+        return False
+    made = [each for each in options(draw.subject) if Data.FRESH_ITERATOR in each.roles]
+    return not draw.loops or (bool(made) and all(each.loops == draw.loops for each in made))
 
 
 def _never_drawn_again(program: Program, draw: Call, loop: Loop) -> Report | Doubt:
@@ -236,6 +244,10 @@ def _sign_of_whole_run(program: Program, draw: Call, update: Node, loop: Loop) -
                 return steps, "this loop is as long as the loader, but takes nothing from it"
     if loop.test and (draw.result or draw) in sources_of(program, [loop.test], ANYTHING.inside(loop)):
         return loop, "this loop waits for the last batch"
+    training = training_loop_around(program, update)
+    for accumulation in training.accumulations if training else ():
+        if accumulation.loop is loop and loop in accumulation.step.call.loops:
+            return accumulation.step.call, "this waits for the gradients of several batches"
     if draw.loops and not _is_an_epoch(program, loop, draw.loops[-1]):
         return None
     checkpoint = first_of(

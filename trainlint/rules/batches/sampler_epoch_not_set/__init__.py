@@ -1,6 +1,7 @@
 """What it does: Finds a shuffling `DistributedSampler` that is used for several epochs without `set_epoch`,
 or whose `set_epoch` always gets the same number. It may be wrapped in another sampler, and may be
-`torchdata`'s or a class of the project that seeds its order with the epoch. The loader may be a subclass.
+`torchdata`'s, or a sampler or stream of the project that seeds its order with the epoch. The loader may be a
+subclass.
 
 Why it is bad: The sampler seeds its shuffle with the epoch that it was last told. Left at 0, it gives each
 rank the same rows in the same order in every epoch.

@@ -10,6 +10,7 @@ from trainlint.api.data import (
     methods_of,
     readings_for_training,
     samplers_of,
+    streams_of,
 )
 from trainlint.api.flow import is_alias, options, varies_with
 from trainlint.api.libraries import SAMPLER_PARAMETERS, last_name, row_of
@@ -89,7 +90,7 @@ def _part_left_untold(program: Program, source: Value, told: list[Value]) -> Val
             for each in told
         )
         return source if is_distributed and is_unknown and not reaches_sampler else None
-    if told or samplers_of(program, source):
+    if told or samplers_of(program, source) or streams_of(program, source):
         return None
     for parameter in (*SAMPLER_PARAMETERS, Parameter.ROWS):
         for part in options(given) if (given := source.argument(parameter)) else ():

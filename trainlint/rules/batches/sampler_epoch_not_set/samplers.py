@@ -11,6 +11,7 @@ from trainlint.api.data import (
     methods_of,
     readings_for_training,
     samplers_of,
+    streams_of,
 )
 from trainlint.api.flow import (
     UP_TO_CALLS,
@@ -24,7 +25,7 @@ from trainlint.api.flow import (
 from trainlint.api.libraries import COLLATING_KEYWORD, names_framework_member
 from trainlint.api.objects import happens_in_unknown_code, held_by, is_left_to_others, objects
 from trainlint.api.order import guards, is_counting_loop, iteration_count, repeats_in
-from trainlint.api.roles import Data, Pipeline, Ranks, Training
+from trainlint.api.roles import Data, Is, Pipeline, Ranks, Training
 from trainlint.api.trace import Attribute, Call, Constant, Instance, Loop, Node, Value, Write, Yield
 
 _BESIDE_THE_SAMPLER = ("dataset", COLLATING_KEYWORD)  # attributes of a loader
@@ -46,7 +47,7 @@ def replays(program: Program) -> Iterator[Replay]:
     loaders = grouped(
         (sampler, loader)
         for loader in program.calls(Data.MAKES_LOADER)
-        for sampler in samplers_of(program, loader)
+        for sampler in (*samplers_of(program, loader), *streams_of(program, loader))
     )
     return filter(None, (_replay(program, sampler, loaders[sampler]) for sampler in loaders))
 
@@ -64,6 +65,8 @@ def _replay(program: Program, sampler: Sampler, loaders: list[Call]) -> Replay |
             continue
         by_target = _epoch_setters(program)
         setters = [call for target in (sampler.value, loader, None) for call in by_target.get(target, ())]
+        if sampler in streams_of(program, loader):  # as by `loader.dataset.set_epoch(epoch)`
+            setters = program.calls(Ranks.SETS_EPOCH)
         if any(_may_advance(program, call, sampler) for call in setters):
             return None
         for batches in readings_for_training(program, loader):
@@ -136,10 +139,12 @@ def _repeats_order(program: Program, sampler: Sampler, batches: Node, epochs: Lo
 
 def _is_reordered_by_hand(program: Program, sampler: Sampler, epochs: Loop) -> bool:
     """Whether `epochs` sets an attribute, as in `loader.sampler.seed = epoch`, or shuffles the data set."""
+    is_stream = isinstance(sampler.value, Instance) and program.is_a(sampler.value, Is.DATASET)
+    holders = ("sampler", "dataset") if is_stream else ("sampler",)
     for write in program.events(Write, epochs):
         owner = write.owner if write.kind == "attribute" else None
         if owner and (
-            sampler.value in options(owner) or (isinstance(owner, Attribute) and owner.attribute == "sampler")
+            sampler.value in options(owner) or (isinstance(owner, Attribute) and owner.attribute in holders)
         ):
             return True
     dataset = sampler.dataset

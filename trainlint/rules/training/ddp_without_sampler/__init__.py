@@ -1,6 +1,7 @@
 """What it does: Finds distributed training in which every rank reads the same batches, under
 `DistributedDataParallel`, FSDP, DeepSpeed, Accelerate or Fabric, from a loader or from batches that are cut
-by hand. Also finds a `DistributedSampler` that the training loader never gets.
+by hand. Also finds a `DistributedSampler` that the training loader never gets, a sampler that is told rank 0
+in every process, and a Lightning trainer whose own sampler is turned off for a loader that has none.
 
 Why it is bad: The ranks average identical gradients. The run costs as many devices as it has ranks, and
 learns what one of them would have learnt alone.
@@ -31,12 +32,13 @@ Use instead:
         torch.nn.functional.mse_loss(model(inputs), targets).backward()
         optimizer.step()
 
-Limits: Data that is shuffled or drawn by chance counts only if all ranks set the same seed. Where unknown
-code makes the data set or the loader, handles each batch or may set the seed, the check is undecided. So it
-is under tensor, pipeline or context parallelism, and where a setting picks a loader that deals its rows out
-or one that does not. Under Accelerate and Fabric, the program must also show that it has other processes, as
-by waiting for them or asking for the main one. In MindSpore's data-parallel mode, the fault is a source with
-no `num_shards`. Horovod, JAX and TensorFlow's strategies are not covered.
+Limits: Data that is shuffled or drawn by chance counts only if all ranks set the same seed. A data set that
+is read by index is taken to be whole, unless it is made from a rank or by a call such as `load_shard`. Where
+unknown code makes a stream or the loader, handles each batch or may set the seed, the check is undecided. So
+it is under tensor, pipeline or context parallelism, and where only a setting that is not the default leaves
+the rows whole. Under Accelerate and Fabric, the program must also show that it has other processes, as by
+waiting for them or asking for the main one. In MindSpore's data-parallel mode, the fault is a source with no
+`num_shards`. Horovod, JAX and TensorFlow's strategies are not covered.
 """
 
 from collections.abc import Iterator, Sequence
@@ -46,25 +48,36 @@ from trainlint.api import Cause, Doubt, Program, Report, remembered, rule, step
 from trainlint.api.data import downstream_stages, epoch_samplers, feeds_of, iterated_sources, picks_own_rows
 from trainlint.api.flow import ANYTHING, Way, constant, find_source, options, sources_of, truth, varies_with
 from trainlint.api.libraries import SAMPLER_PARAMETERS
-from trainlint.api.objects import Maker, held_by, maker_of
-from trainlint.api.order import are_exclusive, in_order
-from trainlint.api.roles import Data, Is, Parameter, Pipeline, Ranks
+from trainlint.api.objects import Maker, held_by, maker_of, unknown_calls_given
+from trainlint.api.order import Outcome, are_exclusive, in_order
+from trainlint.api.roles import Data, Is, Parameter, Pipeline, Ranks, Training
 from trainlint.api.trace import Api, Call, Instance, Item, Node, Value
 from trainlint.api.training import TrainingLoop, training_loops
 from trainlint.rules.training.ddp_without_sampler.averaging import Averaging, averaging_of
-from trainlint.rules.training.ddp_without_sampler.likeness import likeness_of, may_deal, seeding_of
+from trainlint.rules.training.ddp_without_sampler.cases import Case, cases_of, hold_by_default
+from trainlint.rules.training.ddp_without_sampler.fixed_ranks import FixedRank, fixed_rank_among
+from trainlint.rules.training.ddp_without_sampler.likeness import (
+    is_off_by_default,
+    likeness_of,
+    may_deal,
+    seeding_of,
+)
 from trainlint.rules.training.ddp_without_sampler.ranks import (
     ROW_CHOICE,
     depends_on_rank,
     is_dealt_by_rank,
     picks_by_rank,
+    sources_on,
 )
 from trainlint.rules.training.ddp_without_sampler.several_ranks import (
     is_for_one_process,
-    other_switch,
+    other_switches,
     run_together,
 )
 from trainlint.rules.training.ddp_without_sampler.spare_samplers import name_of_data, sampler_left_out
+from trainlint.rules.training.ddp_without_sampler.trainers import adds_no_sampler, trainers_without_sampler
+
+_TELL_THE_RANK = "Tell it the rank of its process, and the number of ranks."
 
 
 @dataclass(frozen=True)
@@ -73,6 +86,12 @@ class _Feeding:
     averaging: Averaging
     given: list[Value]  # to the model
     streams: list[Value]  # what the loop reads
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    found: Report | Doubt | None = None
+    is_plain: bool = False  # a rank of 0 is written out, which is a fault under any settings
 
 
 @rule("TL518", "ddp-without-sampler", frameworks=("PyTorch", "MindSpore"), subjects=(Data.MAKES_LOADER,))
@@ -90,12 +109,24 @@ def check(program: Program) -> Iterator[Report | Doubt]:
             if found.at not in judged:
                 judged.update([found.at] if isinstance(found.at, Node) else ())
                 yield found
+    if not any(training.backwards for training in training_loops(program)):
+        yield from (doubt for doubt in _loaders_of_unseen_training(program) if doubt.at not in judged)
+    yield from trainers_without_sampler(program)
     if modes := [call for call in program.calls(Ranks.SETS_MODE) if _sets_data_parallel(program, call)]:
         yield from _mindspore_sources(program, modes)
 
 
-def _report(program: Program, data: Value, averaging: Call, seeding: Call | None, update: Node) -> Report:
-    if Data.MAKES_LOADER in data.roles and not _has_stream(data):
+def _report(
+    program: Program,
+    data: Value,
+    averaging: Call,
+    seeding: Call | None,
+    update: Node,
+    fixed: FixedRank | None = None,
+) -> Report:
+    if fixed:
+        advice = _TELL_THE_RANK
+    elif Data.MAKES_LOADER in data.roles and not _has_stream(data):
         advice = "Give the loader a `DistributedSampler`, and call its `set_epoch` each epoch."
     elif Pipeline.SHUFFLES_UNLESS_TOLD in data.roles:
         advice = "Pass `num_shards` and `shard_id`."
@@ -108,7 +139,21 @@ def _report(program: Program, data: Value, averaging: Call, seeding: Call | None
         [
             step(averaging, "the ranks average their gradients"),
             *([step(seeding, "they all shuffle with this seed")] if seeding else []),
+            *([step(fixed.made, "this has rank 0 in every process")] if fixed else []),
             step(data, "nothing here depends on the rank"),
+            step(update, "the batches are trained on here"),
+        ],
+    )
+
+
+def _report_share(program: Program, dealer: Call, averaging: Call, update: Node) -> Report:
+    return Report(
+        dealer,
+        f"`{program.label(dealer)}` has rank 0 in every process, so all ranks take the first rank's share",
+        _TELL_THE_RANK,
+        [
+            step(averaging, "the ranks average their gradients"),
+            step(dealer, "this deals the rows out"),
             step(update, "the batches are trained on here"),
         ],
     )
@@ -127,21 +172,62 @@ def _judge(program: Program, training: TrainingLoop) -> Iterator[Report | Doubt]
         loaders = [loader for loader in loaders if loader in trained_on] or loaders
     feeding = _Feeding(training, averaging, given, _columns(program, [*training.data, *streams]))
     if not loaders:
-        yield from filter(None, [_judge_source(program, feeding, None, ROW_CHOICE)])
+        yield from filter(None, [_judge_source(program, feeding, None, ROW_CHOICE).found])
     verdicts = {
-        loader: _judge_source(program, feeding, loader, _without_others(program, loader, loaders))
+        loader: _judge_loader(program, feeding, loader, _without_others(program, loader, loaders))
         for loader in loaders
         if run_together(program, averaging.call, loader) and not is_for_one_process(program, loader)
     }
-    for loader, found in verdicts.items():
+    for loader, verdict in verdicts.items():
         streams = _readers_of(program, [loader], feeding.streams) or feeding.streams
         rivals = [
-            other for other in verdicts if not verdicts[other] and _readers_of(program, [other], streams)
+            other
+            for other in verdicts
+            if not verdicts[other].found and _readers_of(program, [other], streams)
         ]
-        if found and not rivals:
-            yield found
-        elif isinstance(found, Report) and (switch := other_switch(program, loader, rivals[0])):
-            yield Doubt(loader, Cause("branch", switch), found.message)
+        if verdict.found and not rivals:
+            yield verdict.found
+        elif verdict.found and (switches := other_switches(program, loader, rivals[0])):
+            tests = [(guard.test, guard.holds) for guard in switches]
+            yield _under_settings(program, feeding, verdict.found, tests, verdict.is_plain)
+
+
+def _judge_loader(program: Program, feeding: _Feeding, loader: Call, way: Way) -> _Verdict:
+    starts = [loader, *feeding.given, *feeding.streams, *feeding.training.data]
+    verdict = _judge_source(program, feeding, loader, Case().way(program, loader, starts, way))
+    doubted = []
+    for case in () if verdict.found else cases_of(program, loader):
+        own = _judge_source(program, feeding, loader, case.way(program, loader, starts, way))
+        if own.found:
+            found = _under_settings(program, feeding, own.found, case.assumed, own.is_plain)
+            if isinstance(found, Report):
+                return _Verdict(found, own.is_plain)
+            doubted.append(_Verdict(found))
+    return next(iter(doubted), verdict)
+
+
+def _under_settings(
+    program: Program, feeding: _Feeding, found: Report | Doubt, tests: Sequence[Outcome], is_plain: bool
+) -> Report | Doubt:
+    """Other settings deal the rows out, so these may be for one process, unless they are the defaults."""
+    is_default = hold_by_default(program, tests) and not is_off_by_default(program, feeding.averaging.call)
+    if isinstance(found, Doubt) or is_plain or is_default:
+        return found
+    return Doubt(found.at, Cause("branch", tests[0][0]), found.message)
+
+
+def _loaders_of_unseen_training(program: Program) -> Iterator[Doubt]:
+    """The ranks are joined, no loop is seen, and no loader deals its rows out."""
+    joins = program.calls(Ranks.JOINS, Ranks.SHARES_GRADIENTS)
+    loaders = program.calls(Data.MAKES_LOADER) if joins else []
+    for loader in [each for each in loaders if truth(program, each.argument("shuffle"))][:1] or loaders[:1]:
+        is_dealt = _is_managed(program, loader) or is_dealt_by_rank(program, [loader])
+        if not (is_dealt or is_for_one_process(program, loader) or likeness_of(program, [loader]).differs):
+            suspicion = f"`{name_of_data(program, loader)}` may give every rank the same batches"
+            taker = next(iter(unknown_calls_given(program, loader)), None)
+            cause = Cause("unknown code", taker) if taker else Cause("unknown value", loader)
+            if taker or program.calls(Training.MAKES_OPTIMIZER, Ranks.SHARES_GRADIENTS):
+                yield Doubt(loader, cause, suspicion)
 
 
 def _behind_instance(program: Program, value: Value) -> Sequence[Value]:
@@ -160,45 +246,46 @@ def _columns(program: Program, streams: list[Value]) -> list[Value]:
     return columns
 
 
-def _without_others(program: Program, loader: Value, loaders: list[Value]) -> Way:
+def _without_others(program: Program, loader: Call, loaders: list[Call]) -> Way:
     if loaders == [loader]:
         return ROW_CHOICE
     others = set(loaders).difference(sources_of(program, [loader], ROW_CHOICE))
     return ROW_CHOICE.stopping_at(others.__contains__)
 
 
-def _judge_source(
-    program: Program, feeding: _Feeding, loader: Value | None, way: Way
-) -> Report | Doubt | None:
+def _judge_source(program: Program, feeding: _Feeding, loader: Value | None, way: Way) -> _Verdict:
     """`loader`, or else the batches that are cut by hand."""
     training, averaging, given = feeding.training, feeding.averaging, feeding.given
     loaders, update = [loader] if loader else [], training.backwards[0]
-    sources = sources_of(program, given or training.data, way)
+    sources = sources_on(program, given or training.data, way)
     parts = [*loaders, *_readers_of(program, loaders, feeding.streams)] or given or training.data
     if any(
         _is_managed(program, each) for each in (*sources_of(program, loaders, way), *sources, *training.data)
     ):
-        return None
+        return _Verdict()
     picked = set(sources)
     keys = (item.key for item in program.events(Item, training.body) if item in picked or not given)
     if is_dealt_by_rank(program, parts, way) or depends_on_rank(program, [*keys, *given], way):
-        return None
+        return _Verdict()
     cuts = [each for each in sources if _cuts_batch(program, each, training)]
     if not (shown := next(iter(loaders or in_order(cuts) or parts), None)):
         suspicion = "Every rank may get the same batches"
-        return Doubt(update, Cause("unknown value", update.subject or update), suspicion)
-    likeness = likeness_of(program, parts, way, is_strict=not loaders)
+        return _Verdict(Doubt(update, Cause("unknown value", update.subject or update), suspicion))
+    fixed = fixed_rank_among(program, sources_on(program, parts, way))
+    if fixed and fixed.takes_a_share and not averaging.doubt:
+        return _Verdict(_report_share(program, fixed.made, averaging.call, update), is_plain=True)
+    likeness = likeness_of(program, parts, way, is_strict=not loaders, is_whole=fixed is not None)
     if likeness.differs:
-        return None
-    report = _report(program, shown, averaging.call, likeness.seeding, update)
+        return _Verdict()
+    report = _report(program, shown, averaging.call, likeness.seeding, update, fixed)
     unseen = None if loaders or cuts else Cause("unknown value", shown)
     helpers: list[Value] = [
         each for each in sources if each.is_inside(training.body) and _may_split_batch(each)
     ]
     split = next((Cause("unknown result", each) for each in _readers_of(program, loaders, helpers)), None)
     if cause := likeness.doubt or unseen or averaging.doubt or split:
-        return Doubt(loader or update, cause, report.message)
-    return report
+        return _Verdict(Doubt(loader or update, cause, report.message))
+    return _Verdict(report)
 
 
 def _may_split_batch(value: Value) -> bool:
@@ -209,8 +296,8 @@ def _may_split_batch(value: Value) -> bool:
     )
 
 
-def _loaders_among(values: list[Value]) -> list[Value]:
-    return in_order(value for value in values if Data.MAKES_LOADER in value.roles)
+def _loaders_among(values: list[Value]) -> list[Call]:
+    return in_order(value for value in values if isinstance(value, Call) and Data.MAKES_LOADER in value.roles)
 
 
 def _readers_of(program: Program, loaders: list[Value], streams: list[Value]) -> list[Value]:
@@ -247,6 +334,7 @@ def _given_to_managers(program: Program) -> set[Value]:
     return {
         held
         for call in program.calls(Ranks.MANAGES_LOADER)
+        if not adds_no_sampler(program, call)
         for given in call.given
         for held in (call, *held_by(given))
         if held is call or Data.MAKES_LOADER in held.roles or held in options(given)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.api import Cause, Program, remembered
-from trainlint.api.data import epoch_samplers, fetches_of, global_draws, picks_own_rows
+from trainlint.api.data import epoch_samplers, fetches_of, global_draws, methods_of, picks_own_rows
 from trainlint.api.flow import (
     Way,
     are_equal,
@@ -14,7 +14,9 @@ from trainlint.api.flow import (
     is_alias,
     is_none,
     options,
+    read_name,
     sources_of,
+    tables_behind,
     truth,
 )
 from trainlint.api.libraries import (
@@ -28,19 +30,24 @@ from trainlint.api.libraries import (
 from trainlint.api.objects import Maker, identity, maker_of, unknown_calls
 from trainlint.api.order import guards, is_in_constructor, is_later
 from trainlint.api.roles import Chance, Data, Draws, Host, Parameter, Python, Ranks, Role, Seeds
-from trainlint.api.trace import Api, Attribute, Call, Constant, Guard, Instance, Node, Unknown, Value
+from trainlint.api.trace import Api, Attribute, Call, Container, Guard, Instance, Node, Unknown, Value
 from trainlint.api.training import updates
 from trainlint.rules.training.ddp_without_sampler.ranks import (
     ROW_CHOICE,
+    cuts_by_rank,
     depends_on_rank,
     is_from_settings,
+    sources_on,
+    tests_rank,
     worker_frames,
 )
 from trainlint.rules.training.ddp_without_sampler.several_ranks import is_for_one_process, outcome_of
 
 # Libraries that ask for the rank by themselves, such as WebDataset and Streaming, have such names.
 _MAY_DEAL = re.compile(r"data_?set|loader|stream|shard|pipe|sampler|distrib|partition|_node", re.I)
+_SPLITS = re.compile(r"stream|shard|partition|distrib|_node|local|per_|mpi|scatter", re.I)
 _SETS_UP = re.compile(r"init|set_?up|determin|random|reproduc|rng", re.I)
+_LOGS = re.compile(r"log|wandb|tensorboard|writer|track", re.I)
 _RANDOM_SAMPLERS = words("RandomSampler SubsetRandomSampler WeightedRandomSampler random_split")
 _OWN_TO_A_PROCESS = words("getpid urandom uuid4")
 _PLAIN_BASES = ("abc.", "builtins.", "collections.", "typing.")
@@ -56,20 +63,33 @@ class Likeness:
 
 
 def likeness_of(
-    program: Program, parts: list[Value], way: Way = ROW_CHOICE, *, is_strict: bool = False
+    program: Program,
+    parts: list[Value],
+    way: Way = ROW_CHOICE,
+    *,
+    is_strict: bool = False,
+    is_whole: bool = False,
+    run_by: tuple[Program, Node] | None = None,
 ) -> Likeness:
-    """With `is_strict`, any call of an unfamiliar library may deal out rows."""
+    """With `is_strict`, any call of an unfamiliar library may deal out rows. With `is_whole`, the caller
+    knows that the data set has all of them. `run_by` is the program that sets the seeds, and its entry.
+    """
     sources = [
         source
-        for source in sources_of(program, parts, way)
-        if source in parts or not way.stops_at(source)
+        for source in sources_on(program, parts, way)
         if not (isinstance(source, Call) and is_for_one_process(program, source))
     ]
     if any(_is_left_to_chance(program, source) for source in sources):
         return Likeness(differs=True)
+    runner, entry = run_by or (program, parts[0].entry)
     generators = dict.fromkeys(_generators_behind(program, sources))
-    seeds = [seeding_of(program, generator, parts[0].entry) for generator in generators]
-    hidden = (Likeness(doubt=cause) for cause in _hidden_parts(program, sources, is_strict))
+    seeds = [seeding_of(runner, generator, entry) for generator in generators]
+    loaders = [each for each in sources if isinstance(each, Call) and Data.MAKES_LOADER in each.roles]
+    if is_whole or (loaders and all(_indexes_whole_set(program, loader) for loader in loaders)):
+        causes = _splitting_calls(sources)
+    else:
+        causes = _hidden_parts(program, sources, is_strict)
+    hidden = (Likeness(doubt=cause) for cause in causes)
     found = [*hidden, *seeds, Likeness()]
     return min(found, key=lambda each: (not each.differs, each.doubt is None))
 
@@ -133,6 +153,51 @@ def _shuffles_with_torch(program: Program, call: Call) -> bool:
     return shuffle is not None and outcome_of(program, shuffle) is not False
 
 
+def _indexes_whole_set(program: Program, loader: Call) -> bool:
+    """Whether `loader` picks rows by their numbers. Such data sets leave it to a sampler to deal them out."""
+    rows = loader.argument(Parameter.ROWS)
+    given = [
+        each for part in filter(None, map(loader.argument, SAMPLER_PARAMETERS)) for each in options(part)
+    ]
+    samplers = [sampler for sampler in given if not is_none(sampler)]
+    if not rows or cuts_by_rank(program) or not all(map(_is_plain_sampler, samplers)):
+        return False
+    if any(isinstance(each, Unknown) and not each.entry.caller_is_known for each in options(rows)):
+        return False
+    shuffle = loader.argument("shuffle")
+    if samplers or (shuffle and outcome_of(program, shuffle)):  # a stream allows neither
+        # A data set that is not seen may draw its rows by chance, with seeds of its rank's own.
+        is_reseeded = any(depends_on_rank(program, call.given) for call in program.calls(*Seeds))
+        if not is_reseeded and is_none(loader.argument("worker_init_fn")):
+            return True
+    return not _has_unseen_options(loader) and all(
+        isinstance(each, Instance) and "__getitem__" in methods_of(each.of) and not picks_own_rows(each.of)
+        for each in options(rows)
+    )
+
+
+def _is_plain_sampler(sampler: Value) -> bool:
+    if not (isinstance(sampler, Call) and names_framework_member(sampler.callee)):
+        return False
+    inner = sampler.argument("sampler") or sampler.subject if last_name(sampler) == "BatchSampler" else None
+    return not inner or all(map(_is_plain_sampler, options(inner)))
+
+
+def _has_unseen_options(loader: Call) -> bool:
+    """Whether `*` or `**` may give `loader` a sampler."""
+    tables = (
+        each for name, given in loader.keywords.items() if name.startswith("*") for each in options(given)
+    )
+    return loader.spread and not all(isinstance(table, Container) and table.is_exact for table in tables)
+
+
+def _splitting_calls(sources: list[Value]) -> Iterator[Cause]:
+    """Unknown calls that say by their names that they give a part of the data."""
+    for call in sources:
+        if isinstance(call, Call) and may_deal(call, is_strict=True) and _SPLITS.search(_name_of(call)):
+            yield Cause("unknown result", call)
+
+
 def _hidden_parts(program: Program, sources: list[Value], is_strict: bool) -> Iterator[Cause]:
     """What may know the rank without showing it."""
     whole = {
@@ -148,7 +213,7 @@ def _hidden_parts(program: Program, sources: list[Value], is_strict: bool) -> It
         if isinstance(source, Call):
             if may_deal(source, is_strict or source in whole) and not _gives_whole_sets(program, source):
                 yield Cause("unknown result", source)
-            elif source.spread and Data.MAKES_LOADER in source.roles:
+            elif Data.MAKES_LOADER in source.roles and _has_unseen_options(source):
                 yield Cause("unknown value", source.given[-1])
         elif _is_unknown(program, source) or (source in whole and is_from_settings(program, source)):
             is_passed = isinstance(source, Unknown) and not source.entry.caller_is_known
@@ -170,9 +235,13 @@ def may_deal(call: Call, is_strict: bool) -> bool:
     if maker is Maker.DESCRIBED or is_standard_library(call):
         return call.method == "shard"
     suspects = Maker.UNFOLLOWED | Maker.CALLABLE | Maker.OTHER_LIBRARY if is_strict else Maker.UNFOLLOWED
-    is_in_framework = maker is Maker.FRAMEWORK
-    name = last_name(call) if is_in_framework else call.api or call.method or call.callee.name or call.name
-    return maker in suspects or bool(_MAY_DEAL.search(name or ""))
+    return maker in suspects or bool(_MAY_DEAL.search(_name_of(call)))
+
+
+def _name_of(call: Call) -> str:
+    if maker_of(call) is Maker.FRAMEWORK:
+        return last_name(call)
+    return call.api or call.method or call.callee.name or call.name or ""
 
 
 def _is_unknown(program: Program, value: Value) -> bool:
@@ -199,10 +268,12 @@ def seeding_of(program: Program, role: Role, entry: Node) -> Likeness:
         call
         for call in program.calls(role)
         if call.entry is entry or (is_worker and _runs_on_import(call))
-        if not _is_off_by_default(program, call)
+        if not is_off_by_default(program, call)
     ]
     if not seedings and (hidden := _unknown_seeding(program, role, entry)):
         return Likeness(doubt=Cause("unknown result", hidden))
+    if not seedings and not entry.entry.caller_is_known and updates(program, entry.entry):
+        return Likeness(doubt=Cause("unknown caller", entry))
     if not seedings or any(_seeds_by_rank(program, call) for call in seedings):
         return Likeness(differs=True)
     for call in seedings:
@@ -228,13 +299,19 @@ def _unknown_reseeding(program: Program, role: Role, seeding: Call) -> Call | No
     first = next((update for update in updates(program) if is_later(update, seeding)), None)
     calls = unknown_calls(program, seeding.entry, doing=role, by=Maker.OTHER_LIBRARY | Maker.UNFOLLOWED)
     between = (call for call in calls if first and is_later(call, seeding) and is_later(first, call))
-    return next(filter(_may_be_for_seeding, between), None)
+    return next((call for call in between if _may_be_for_seeding(program, call)), None)
 
 
-def _may_be_for_seeding(call: Call) -> bool:
+def _may_be_for_seeding(program: Program, call: Call) -> bool:
     """Seeds are set before the loop and outside other objects, by a call that may get one or that sets up."""
-    gets_values = any(not isinstance(given, Constant) for given in call.given)
+    gets_values = depends_on_rank(program, call.given) or any(
+        "seed" in read_name(given).lower()
+        or (is_from_settings(program, given) and not tables_behind(given)[1:])
+        for given in call.given
+    )
     is_setting_up = gets_values or bool(_SETS_UP.search(last_name(call)))
+    if _LOGS.search(_name_of(call)) or any(tests_rank(program, guard) for guard in guards(call)[:1]):
+        is_setting_up = False
     return _is_named_for_seeding(call) or (is_setting_up and not (call.loops or is_in_constructor(call)))
 
 
@@ -258,8 +335,8 @@ def _seeds_by_rank(program: Program, seeding: Call) -> bool:
     )
 
 
-def _is_off_by_default(program: Program, seeding: Call) -> bool:
-    tests = ((guard, constant(program, guard.test, or_default=True)) for guard in guards(seeding))
+def is_off_by_default(program: Program, call: Call) -> bool:
+    tests = ((guard, constant(program, guard.test, or_default=True)) for guard in guards(call))
     return any(known and bool(known.value) is not guard.holds for guard, known in tests)
 
 

@@ -38,6 +38,7 @@ from trainlint.api.trace import (
     Guard,
     Instance,
     Item,
+    Slice,
     Tuple,
     Unknown,
     Value,
@@ -45,7 +46,7 @@ from trainlint.api.trace import (
     Yield,
 )
 
-_RANK = re.compile(r"rank(?!s|ing|ed)|procid|(process|proc|shard|replica|node|host)_?(index|idx|id)\b", re.I)
+RANK = re.compile(r"rank(?!s|ing|ed)|procid|(process|proc|shard|replica|node|host)_?(index|idx|id)\b", re.I)
 HEAD_COUNT = re.compile(r"world|replicas|(num|n)_?(proc|gpus|shards|tasks)", re.I)  # equal on all ranks
 # Arguments and attributes that change what a row looks like or where it lies, but not which row it is.
 _BESIDE_THE_ROWS = re.compile(r"device|transform|augment|tokenizer|processor|logger|verbose")
@@ -99,8 +100,9 @@ def _state_of(program: Program, made: Instance) -> list[Value]:
     kept = [
         value
         for name, value in made.attributes.values.items()
-        if not (_BESIDE_THE_ROWS.search(str(name)) or (is_idle and _RANK.search(str(name))))
+        if not (_BESIDE_THE_ROWS.search(str(name)) or (is_idle and RANK.search(str(name))))
     ]
+    kept += _ranks_held_by(program, made)
     if loader := loader_inside(program, made):  # its constructor sets `self.sampler` to what it is given
         unused = [made.attributes.values.get(name) for name in SAMPLER_PARAMETERS]
         return [*(value for value in kept if value not in unused), loader]
@@ -126,13 +128,21 @@ ROW_CHOICE = Way(_step).stopping_at(_is_beside_the_rows)
 
 
 def depends_on_rank(program: Program, values: Iterable[Value], way: Way = ROW_CHOICE) -> bool:
-    return any(find_source(program, value, way, _may_be_rank) for value in values)
+    if way is ROW_CHOICE:
+        return any(find_source(program, value, way, _may_be_rank) for value in values)
+    return any(_may_be_rank(program, source) for source in sources_on(program, values, way))
+
+
+def sources_on(program: Program, values: Iterable[Value], way: Way) -> list[Value]:
+    """Like `sources_of`, less what `way` rules out."""
+    starts = list(values)
+    return [each for each in sources_of(program, starts, way) if each in starts or not way.stops_at(each)]
 
 
 def is_dealt_by_rank(program: Program, parts: list[Value], way: Way = ROW_CHOICE) -> bool:
     """Whether `parts` are made from a rank, or by code of the project that asks for one when it is run."""
     return depends_on_rank(program, parts, way) or any(
-        _asks_for_rank(program, source) for source in sources_of(program, parts, way)
+        _asks_for_rank(program, source) for source in sources_on(program, parts, way)
     )
 
 
@@ -154,6 +164,14 @@ def picks_by_rank(program: Program) -> bool:
         (call.api or "").startswith(("torch.distributed.scatter", "torch.distributed.recv"))
         for call in program.events(Call)
     )
+
+
+@remembered
+def cuts_by_rank(program: Program) -> bool:
+    """Whether there is a subscript such as `files[rank::size]`, whose result may be lost on its way."""
+    keys = (item.key for item in program.events(Item))
+    bounds = (bound for key in keys for bound in (inputs(key) if isinstance(key, Slice) else [key]))
+    return any(_may_be_rank(program, part) for part in _plain_parts(list(bounds)))
 
 
 def tests_rank(program: Program, guard: Guard) -> bool:
@@ -203,8 +221,8 @@ def _may_be_rank(program: Program, value: Value) -> bool:
         return value in _dealing_samplers(program)
     if variable := _environment_key(value):
         known = constant(program, variable)
-        return known is None or bool(_RANK.search(str(known.value)))
-    is_named = isinstance(value, (Attribute, Call, Item, Unknown)) and _RANK.search(read_name(value))
+        return known is None or bool(RANK.search(str(known.value)))
+    is_named = isinstance(value, (Attribute, Call, Item, Unknown)) and RANK.search(read_name(value))
     return bool(is_named and not is_alias(value)) or identity(value) in _rank_values(program)
 
 
@@ -222,14 +240,22 @@ def _dealing_samplers(program: Program) -> set[Value]:
         sampler.value
         for sampler in epoch_samplers(program).values()
         if sampler.is_distributed
-        if not isinstance(rank := sampler.made.argument("rank"), Constant) or _stands_for_rank(program, rank)
+        if not _is_told_one_rank(program, sampler.made)
     }
+
+
+def _is_told_one_rank(program: Program, call: Call) -> bool:
+    rank = call.argument("rank")
+    return (
+        isinstance(rank, Constant) and not _stands_for_rank(program, rank) and Ranks.JOINS not in call.roles
+    )
 
 
 @remembered
 def _rank_values(program: Program) -> set[Value]:
     """The calls that give a rank, and what the program passes where a rank goes."""
     calls = [call for call in program.calls(Ranks.IDENTIFIES) if last_name(call) != "__init__"]
+    calls = [call for call in calls if not _is_told_one_rank(program, call)]
     passed = [given for call in calls for given in call.arguments[:1] if last_name(call) == "set_device"]
     for call in (*calls, *program.calls(Ranks.SHARES_GRADIENTS)):
         passed += [given for name, given in call.keywords.items() if "device" in name or "rank" in name]
@@ -244,14 +270,23 @@ def _rank_values(program: Program) -> set[Value]:
 
 def _asks_for_rank(program: Program, value: Value) -> bool:
     if isinstance(value, Function):
-        return any(_rank_words(value.definition))
+        return any(rank_words(value.definition))
+    if isinstance(value, Class):  # its call was not followed
+        return any(any(rank_words(method)) for method in methods_of(value).values())
     if not (isinstance(value, Instance) and _uses_rank(program, value.of)):
         return False
     return any(
         not _is_known_here(word, function, value)
         for function in _code_run_later(program, value.of)
-        for word in _rank_words(function)
+        for word in rank_words(function)
     )
+
+
+def _ranks_held_by(program: Program, made: Instance) -> list[Value]:
+    """The values of `self.rank` and `self.config.rank` that `made` works with."""
+    methods = methods_of(made.of).values() if _uses_rank(program, made.of) else ()
+    words = (word for method in methods for word in rank_words(method, is_kept_too=False))
+    return list(filter(None, (_held_at(word, made) for word in words)))
 
 
 @remembered
@@ -270,16 +305,16 @@ def _uses_rank(program: Program, of: Class) -> bool:
     """Whether `of` does more with a rank than to keep it, print it and compare it with a number."""
     code = (*methods_of(of).values(), *_code_run_later(program, of))
     has_unread_base = any(not isinstance(base, Api) for base in of.foreign_bases)
-    return has_unread_base or any(any(_rank_words(function, is_kept_too=False)) for function in code)
+    return has_unread_base or any(any(rank_words(function, is_kept_too=False)) for function in code)
 
 
-def _word_of(code: syntax.Syntax) -> str:
+def word_of(code: syntax.Syntax) -> str:
     if isinstance(code, syntax.Constant):  # a key, and not a docstring
         return code.value if isinstance(code.value, str) and code.value.isidentifier() else ""
     return code.name if isinstance(code, (syntax.Name, syntax.Attribute)) else ""
 
 
-def _rank_words(code: syntax.Syntax, *, is_kept_too: bool = True) -> Iterator[syntax.Syntax]:
+def rank_words(code: syntax.Syntax, *, is_kept_too: bool = True) -> Iterator[syntax.Syntax]:
     pending = [code]
     while pending:
         part = pending.pop()
@@ -294,17 +329,17 @@ def _rank_words(code: syntax.Syntax, *, is_kept_too: bool = True) -> Iterator[sy
                 continue
             case syntax.Operator(symbol="in" | "not in", operands=[_, syntax.Display()]):
                 continue
-            case syntax.Assign(targets=[target]) if not is_kept_too and _RANK.search(_word_of(target)):
+            case syntax.Assign(targets=[target]) if not is_kept_too and RANK.search(word_of(target)):
                 continue
             case syntax.Assign(targets=[syntax.Display(items=targets)], value=syntax.Display(items=values)):
                 pairs = zip(targets, values, strict=False)
                 pending += [
-                    value for target, value in pairs if is_kept_too or not _RANK.search(_word_of(target))
+                    value for target, value in pairs if is_kept_too or not RANK.search(word_of(target))
                 ]
                 continue
             case syntax.Call(callee=syntax.Name(name="dict")) if not is_kept_too:
                 continue
-        if _RANK.search(_word_of(part)):
+        if RANK.search(word_of(part)):
             yield part
         pending += children(part)
 
@@ -316,7 +351,7 @@ def _is_known_here(word: syntax.Syntax, function: syntax.Function, made: Instanc
             return _held_at(word, made) is not None
         case syntax.Name():
             stores = (part.targets for part in walk(function) if isinstance(part, syntax.Assign))
-            names = {_word_of(target) for targets in stores for target in targets}
+            names = {word_of(target) for targets in stores for target in targets}
             return word.name in names or any(word.name == each.name for each in function.parameters)
     return False
 

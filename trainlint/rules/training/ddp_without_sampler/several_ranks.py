@@ -14,7 +14,11 @@ from trainlint.rules.training.ddp_without_sampler.ranks import HEAD_COUNT, worke
 _TRUE_IN_A_GROUP = ("torch.distributed.is_available", "torch.distributed.is_initialized")
 _DEEPEST = 6
 # Where nothing else shows what a test is about, these words keep it from being listed as undecided.
-_ABOUT_RANKS = re.compile(r"dist|ddp|fsdp|gpu|launch|multi|parallel|rank|world|device_count", re.I)
+_ABOUT_RANKS = re.compile(
+    r"dist|ddp|fsdp|gpu|launch|multi|parallel|rank|world|device|node|n(um)?_?proc|replica|slurm|cluster|cuda"
+    r"|accelerat|deepspeed|horovod|tpu|xla",
+    re.I,
+)
 
 
 def is_for_one_process(program: Program, node: Node) -> bool:
@@ -35,14 +39,16 @@ def _worker_around(program: Program, node: Node) -> Frame | None:
     return next(filter(node.is_inside, worker_frames(program)), None)
 
 
-def other_switch(program: Program, node: Node, beside: Node) -> Guard | None:
-    """A test that leads to `node` and not to `beside`, and that has nothing to do with ranks."""
+def other_switches(program: Program, node: Node, beside: Node) -> list[Guard]:
+    """The tests that lead to `node` and not to `beside`, if they have nothing to do with ranks."""
     own = [guard for guard in guards(node) if not beside.is_inside(guard)]
-    parts = formula_parts(guard.test for guard in own)
+    return [] if is_about_ranks(program, [guard.test for guard in own]) else own
+
+
+def is_about_ranks(program: Program, tests: list[Value]) -> bool:
+    parts = formula_parts(tests)
     names = (name for part in parts for name in (read_name(part), part.name or ""))
-    if any(map(_ABOUT_RANKS.search, names)) or not _switches(program).keys().isdisjoint(map(identity, parts)):
-        return None
-    return next(iter(own), None)
+    return any(map(_ABOUT_RANKS.search, names)) or any(identity(part) in _switches(program) for part in parts)
 
 
 @remembered

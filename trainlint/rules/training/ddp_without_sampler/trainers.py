@@ -1,0 +1,81 @@
+"""A Lightning trainer that is told to add no sampler, with a loader that has none of its own."""
+
+import re
+from collections.abc import Iterator
+
+from trainlint.api import Cause, Doubt, Program, Report, step
+from trainlint.api.data import run_of
+from trainlint.api.flow import constant, number, options, sources_of, text_pieces, truth
+from trainlint.api.libraries import last_name, package_of
+from trainlint.api.roles import Data
+from trainlint.api.trace import Call, Container, Instance, Value
+from trainlint.rules.training.ddp_without_sampler.likeness import likeness_of
+from trainlint.rules.training.ddp_without_sampler.ranks import ROW_CHOICE, is_dealt_by_rank
+
+_ADDS_SAMPLER = ("use_distributed_sampler", "replace_sampler_ddp")  # since version 2.0, and before it
+_DATA_PARALLEL = re.compile(r"ddp|fsdp|deepspeed", re.I)
+
+
+def adds_no_sampler(program: Program, call: Call) -> bool:
+    return truth(program, call.argument(*_ADDS_SAMPLER)) is False
+
+
+def trainers_without_sampler(program: Program) -> Iterator[Report | Doubt]:
+    for fit in program.events(Call):
+        for trainer in options(fit.receiver) if fit.method == "fit" and fit.receiver else ():
+            is_lightning = isinstance(trainer, Call) and "lightning" in (package_of(trainer) or "")
+            if is_lightning and isinstance(trainer, Call) and adds_no_sampler(program, trainer):
+                yield from filter(None, [_judge(program, trainer, fit)])
+
+
+def _judge(program: Program, trainer: Call, fit: Call) -> Report | Doubt | None:
+    data = fit.argument("train_dataloaders", "train_dataloader", "datamodule", "model")
+    data = fit.arguments[1] if fit.arguments[1:] else data or next(iter(fit.arguments), None)
+    devices = trainer.argument("devices", "gpus")
+    if not data or (number(program, devices) == 1 and not trainer.argument("num_nodes")):
+        return None
+    home, given = _loaders_given(program, data)
+    if is_dealt_by_rank(program, [data]) or is_dealt_by_rank(home, [given]):
+        return None
+    message = f"`{program.label(trainer)}` adds no sampler, so every rank gets the same batches"
+    if not any(Data.MAKES_LOADER in source.roles for source in sources_of(home, [given], ROW_CHOICE)):
+        return Doubt(trainer, Cause("unknown value", data), message)
+    likeness = likeness_of(home, [given], run_by=(program, fit.entry))
+    if likeness.differs:
+        return None
+    if likeness.doubt or not _has_several_ranks(program, trainer, devices):
+        unknown = data if likeness.doubt else devices or trainer
+        return Doubt(trainer, Cause("unknown value", unknown), message)
+    return Report(
+        trainer,
+        message,
+        "Let the trainer add its sampler, or give the loader a `DistributedSampler`.",
+        [
+            step(trainer, "the trainer's own sampler is turned off"),
+            *([step(likeness.seeding, "all ranks shuffle with this seed")] if likeness.seeding else []),
+            step(fit, "nothing in this data depends on the rank"),
+        ],
+    )
+
+
+def _loaders_given(program: Program, data: Value) -> tuple[Program, Value]:
+    """What the hook of a module returns, with the trace that shows it, or else `data` itself."""
+    run = run_of(program, data.of, "train_dataloader") if isinstance(data, Instance) else None
+    return (run.home, run.frame.call.result) if run and run.frame.call.result else (program, data)
+
+
+def _has_several_ranks(program: Program, trainer: Call, devices: Value | None) -> bool:
+    strategy = trainer.argument("strategy")
+    names = [
+        name
+        for option in (options(strategy) if strategy else ())
+        for name in (last_name(option), *text_pieces(program, option))
+    ]
+    if names and any(map(_DATA_PARALLEL.search, names)):
+        return True
+    if strategy and not constant(program, strategy):  # it may split the model, and not the data
+        return False
+    count = (
+        len(devices.contents) if isinstance(devices, Container) else number(program, devices, or_default=True)
+    )
+    return count is not None and count not in (0, 1)
