@@ -18,6 +18,8 @@ def innermost_loop(node: Node) -> Loop | None:
 
 def range_bounds(source: Value | None) -> tuple[Value | None, Value, Value | None] | None:
     """The start, stop and step, if `source` is a call such as `range(...)`."""
+    if isinstance(source, Choice):
+        source = _unwrapped(source, _DEEPEST_CHOICE)
     if not (isinstance(source, Call) and Python.COUNTS in source.roles and 0 < len(source.arguments) <= 3):
         return None
     first, *others = source.arguments
