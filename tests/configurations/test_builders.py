@@ -92,3 +92,11 @@ class Task(lightning.LightningModule):
     }
     assert codes(files) == ["TL506"]
     assert codes({"parts/more.py": "class Soft: ..."}) == []
+
+
+@pytest.mark.parametrize(("target", "found"), [("parts.nets.Soft", ["TL506"]), ("torch.nn.Identity", [])])
+def test_a_list_of_files_that_is_merged(codes, target, found):
+    merged = "OmegaConf.merge(*[OmegaConf.load(path) for path in sys.argv], OmegaConf.from_cli())"
+    script = SCRIPT.format(helper="from omegaconf import OmegaConf", built="acme.build(cfg.net)")
+    script = script.replace('yaml.safe_load(open("a.yaml"))', merged)
+    assert codes({"train.py": script, "a.yaml": f"net: {{target: {target}}}"}) == found

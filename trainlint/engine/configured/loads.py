@@ -89,6 +89,8 @@ def _origins(value: Value) -> Iterator[Value]:
         for option in found:
             if type(option) is Call and short_name(option) in _PASSES_ON:
                 level += option.given
+                lists = (given for given in option.keywords.values() if type(given) is Container)
+                level += [layer for spread in lists for layer in spread.loose]  # as in `merge(*loaded)`
             elif type(option) is Container and option.collection == "dict":  # as in `dict(loaded, **more)`
                 level += [item.base for item in option.loose[:_MAX_WRAPPERS] if type(item) is Item]
         if not level:

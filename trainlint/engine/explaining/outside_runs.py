@@ -22,7 +22,8 @@ def subjects_outside_runs(verdicts: Verdicts) -> Iterator[tuple[Rule, Call]]:
     for rule in verdicts.answered:
         if not (calls := program.calls(*rule.subjects) if rule.subjects else ()):
             continue
-        judged = (found.at for found in (*verdicts.reports(rule), *verdicts.doubts(rule)))
+        judged = [report.at for report in verdicts.reports(rule)]
+        judged += [doubt.at for doubt in verdicts.doubts(rule)]
         done = {(node.entry, node.context.path) for node in judged if isinstance(node, Node)}
         for call in calls:
             entry = call.entry

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from trainlint import syntax
+from trainlint.frameworks.roles import Is
 from trainlint.interpreter.alternatives import is_none, options
 from trainlint.interpreter.evaluation.attributes import (
     call_special,
@@ -150,7 +151,23 @@ def _isinstance(machine: Machine, call: Call) -> Value:
             answer = Constant(type(given) is Constant and isinstance(given.value, str))
             answer.folded_from = [given]
             return answer
+        case [given, wanted] if (is_one := _is_collection(given, wanted)) is not None:
+            return Constant(is_one)
     return machine.emit(Operation("isinstance", call.arguments), call.syntax)
+
+
+def _is_collection(given: Value, wanted: Value) -> bool | None:
+    """The answer to `isinstance(given, (list, tuple))` and its like, for a written tuple or an instance."""
+    classes = wanted.items if type(wanted) is Tuple else [wanted]
+    names = {of.qualified if type(of) is Api else "" for of in classes}
+    if not names <= {"builtins.dict", "builtins.list", "builtins.tuple"}:
+        return None
+    if type(given) is Tuple and type(given.syntax) is syntax.Display:
+        return "builtins.tuple" in names
+    if type(given) is Instance and not given.is_assumed:
+        is_model = given.of.kind is not None and Is.MODEL in given.of.kind.traits
+        return False if is_model or not given.of.foreign_bases else None
+    return None
 
 
 @_handles("builtins.len")

@@ -20,7 +20,13 @@ from trainlint.interpreter.evaluation.command_lines import (
     parse_command_line,
     parsed_arguments,
 )
-from trainlint.interpreter.evaluation.containers import any_item, call_container_method, listed, make_list
+from trainlint.interpreter.evaluation.containers import (
+    any_item,
+    call_container_method,
+    leading_items,
+    listed,
+    make_list,
+)
 from trainlint.interpreter.evaluation.dispatch import call_each, is_callable, possible_callees
 from trainlint.interpreter.evaluation.fields import new_instance, set_annotated, set_fields, unknown_field
 from trainlint.interpreter.evaluation.frames import invoke
@@ -28,6 +34,7 @@ from trainlint.interpreter.evaluation.layers import track_layers
 from trainlint.interpreter.evaluation.loops import repeating
 from trainlint.interpreter.evaluation.machine import Machine, evaluates
 from trainlint.interpreter.evaluation.managers import enter_on_stack
+from trainlint.interpreter.evaluation.presumed_classes import presumed_forward, presumed_method, presuming
 from trainlint.interpreter.events import Write
 from trainlint.interpreter.kinds import is_progress_bar, loader_row
 from trainlint.interpreter.values import (
@@ -57,6 +64,8 @@ def _call(machine: Machine, node: syntax.Call) -> Value:
         if type(argument) is syntax.Starred:
             source = machine.evaluate(argument.value)
             items = listed(machine, source)
+            if items is None and not spread:
+                arguments += leading_items(machine, source)
             spread |= items is None
             if items is None:
                 keywords[f"*{len(keywords)}"] = source  # kept, so that the data flow shows it
@@ -153,6 +162,9 @@ def _call_through(
             lambda target: call_value(machine, target, list(arguments), dict(keywords), at, spread),
             at,
         )
+    if type(callee) is Attribute and (method := presumed_method(machine, callee)):
+        with presuming(machine):
+            return call_value(machine, method, [callee.base, *arguments], keywords, at, spread)
     if type(callee) is Instance and _is_called_directly(machine, callee):
         return call_value(
             machine, get_attribute(machine, callee, "__call__", at), arguments, keywords, at, spread
@@ -298,10 +310,16 @@ def _call_foreign(machine: Machine, call: Call) -> Value:
         method = get_attribute(machine, receiver, row.forwards, call.syntax)
         with machine.inside(Scope(call, call.roles), call.syntax):
             result = call_value(machine, method, call.arguments, call.keywords, call.syntax, call.spread)
-        if not (isinstance(result, Call) and isinstance(result.callee, Function)):
-            call.result = result
-            return result
-    return _given_back(machine, call)
+    elif row.forwards and receiver and (forward := presumed_forward(machine, receiver, row.forwards)):
+        given = [receiver, *call.arguments]
+        with presuming(machine), machine.inside(Scope(call, call.roles), call.syntax):
+            result = call_value(machine, forward, given, call.keywords, call.syntax, call.spread)
+    else:
+        return _given_back(machine, call)
+    if isinstance(result, Call) and isinstance(result.callee, Function):  # it was not followed
+        return _given_back(machine, call)
+    call.result = result
+    return result
 
 
 def _model_of_engine(engine: Value) -> Value | None:

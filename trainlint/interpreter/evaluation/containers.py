@@ -32,6 +32,7 @@ from trainlint.interpreter.values import (
 
 # Keeps copying and looping cheap for long tables. Further items are kept without their positions.
 _MAX_ENTRIES = 64
+_MAX_MAPPED = 8  # the function is followed once for each
 _FACTORIES = frozenset({Api, Class, Function, Partial})
 _ADDS_ONE = frozenset({"append", "appendleft", "add", "insert", "put"})
 _ADDS_MANY = frozenset({"extend", "extendleft", "update"})
@@ -88,6 +89,15 @@ def listed(machine: Machine, value: Value) -> list[Value] | None:
     ]
 
 
+def leading_items(machine: Machine, value: Value) -> list[Value]:
+    """The items that a list was written with, if others have only been added under a branch or in a loop."""
+    if type(value) is not Container or value.collection != "list" or value.has_uncertain_entries:
+        return []
+    if type(value.syntax) is not syntax.Display:
+        return []
+    return [machine.memory.read(value.entries, key, True) or item for key, item in list(value.by_key.items())]
+
+
 def _viewed(machine: Machine, view: Call) -> list[Value] | None:
     """The items of `table.values()`, `reversed(items)`, `zip(names, items)` and their like."""
     if view.receiver and view.method in ("items", "keys", "values"):
@@ -107,9 +117,21 @@ def _viewed(machine: Machine, view: Call) -> list[Value] | None:
         columns = [listed(machine, given) or [] for given in view.arguments]
         if view.api == "builtins.reversed":
             return columns[0][::-1]
+    elif view.api == "builtins.map" and view.statement is machine.statement:  # a stored one may be used up
+        return _mapped(machine, view)
     else:
         return None
     return [machine.derive(Tuple(list(row)), view.syntax) for row in zip(*columns, strict=False)]
+
+
+def _mapped(machine: Machine, view: Call) -> list[Value] | None:
+    """The results of `map(build, names)`. The function runs once, however often they are asked for."""
+    match view.arguments:
+        case [Function() | Partial() as function, source] if view.callback_results is None:
+            items = listed(machine, source) or []
+            if len(items) <= _MAX_MAPPED:
+                view.callback_results = [machine.call(function, [item], {}, view.syntax) for item in items]
+    return view.callback_results
 
 
 def add(machine: Machine, container: Container, item: Value) -> None:

@@ -44,7 +44,7 @@ def invoke(machine: Machine, function: Function, call: Call, arguments: list[Val
     machine.leave(frame)
     memory.release(target.mark)
     budget.end(function, len(machine.events) - frame.index)
-    if budget.refusals == refusals:
+    if budget.refusals == refusals and not machine.presumed_depth:
         machine.trace.reached.setdefault(function.key, set()).add(frame.root)
     call.function, call.result = function, generator or result or machine.unknown(call.syntax)
     return call.result

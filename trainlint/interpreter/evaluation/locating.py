@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from functools import partial
 
 from trainlint import syntax
@@ -13,6 +14,7 @@ from trainlint.interpreter.values import Class, Value
 
 _MAX_FILES = 400  # searched for a bare name; as many as for a registry
 _HEADER = re.compile(r"\n(?:class|def)\s+(\w+)")  # far cheaper than parsing each file
+_METHOD_HEADER = re.compile(r"\n[ \t]+def\s+(\w+)")
 
 
 def locate(machine: Machine, dotted: str, at: syntax.Syntax) -> Value:
@@ -52,6 +54,27 @@ def homes_of(machine: Machine, name: str, folder: str = "") -> dict[str, syntax.
             if isinstance(made, (syntax.Class, syntax.Function)):
                 homes[path] = made
     return homes
+
+
+def classes_with_method(machine: Machine, name: str) -> list[Class]:
+    """The classes that define the method `name`, if they are all in one file."""
+    project = machine.project
+    if machine.method_homes is None:
+        machine.method_homes = defaultdict(set)
+        files = [path for path in project.files_under("") if not is_test_file(path)]
+        for path in files if len(files) <= _MAX_FILES else ():
+            for method in _METHOD_HEADER.findall(project.read(path).text):
+                machine.method_homes[method].add(path)
+    if len(machine.method_homes[name]) != 1:
+        return []
+    (path,) = machine.method_homes[name]
+    found = (
+        module_member(machine, module_at(machine, path), made.name)
+        for made in project.summary(path).body
+        if type(made) is syntax.Class
+        if any(type(member) is syntax.Function and member.name == name for member in made.body)
+    )
+    return [of for of in found if type(of) is Class]
 
 
 def definitions_named(machine: Machine, name: str, paths: list[str]) -> list[Value]:

@@ -124,6 +124,9 @@ class Machine:
             bool, bool
         ] = {}  # the searches for their members, and whether each was complete
         self.defined: dict[str, set[str]] = {}  # the names that each searched file defines; see `locating`
+        self.method_homes: dict[str, set[str]] | None = None  # the files that define each method; likewise
+        self.presumed: dict[Value, Class] = {}  # see `presumed_classes`
+        self.presumed_depth = 0  # how many open calls are of their methods
         self.usual_options: dict[str, Value] = {}  # each command-line option's default, or its first choice
         self.factories: set[Value] = set()  # of the fields that are being filled, to detect cycles
         # Under a shipped configuration, gives the results of the calls that depend on it.

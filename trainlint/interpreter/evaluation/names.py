@@ -10,6 +10,7 @@ from trainlint.interpreter.evaluation.machine import Machine, evaluates
 from trainlint.interpreter.events import Reference, Write
 from trainlint.interpreter.values import (
     Api,
+    Call,
     Cells,
     Choice,
     Constant,
@@ -98,6 +99,8 @@ def _outer_variables(namespace: Namespace, name: str) -> Cells:
 
 
 def _unpack(machine: Machine, targets: list[syntax.Expression], value: Value) -> None:
+    if type(value) is Call and value.api == "builtins.map" and (mapped := listed(machine, value)):
+        value = make_list(machine, "list", mapped, value.syntax)
     star = next((at for at, target in enumerate(targets) if isinstance(target, syntax.Starred)), len(targets))
     parts: list[tuple[syntax.Expression, Value]] = []
     for position, target in enumerate(targets):

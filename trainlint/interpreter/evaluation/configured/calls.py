@@ -54,7 +54,7 @@ def configured_result(configuration: Configuration, machine: Machine, call: Call
             return _instantiated(machine, call, node, arguments)
         case "hydra.get_class" | "hydra.get_method" | "hydra.get_object", [path] if text_of(only(path)):
             return locate(machine, text_of(only(path)), at)
-        case "omegaconf.merge" | "omegaconf.unsafe_merge", [_, *_] if not call.spread:
+        case "omegaconf.merge" | "omegaconf.unsafe_merge", _:
             return _merged(machine, call)
         case _, [source] if name in CONVERTS and type(found := only(source)) is Container:
             entries = (
@@ -78,7 +78,11 @@ def _instantiated(machine: Machine, call: Call, node: Value, arguments: list[Val
 
 
 def _merged(machine: Machine, call: Call) -> Value | None:
-    layers = layers_of(machine, call.arguments)
+    given = list(call.arguments)
+    for spread in call.keywords.values():  # `*[load(path) for path in paths]` is taken as one file
+        is_list = type(spread) is Container and spread.collection == "list"
+        given += spread.contents if is_list and type(spread) is Container else [spread]
+    layers = layers_of(machine, given)
     if not layers or entries_of(machine, layers[-1]) is None:
         return None
     return reduce(lambda base, layer: merge_values(machine, base, layer, call.syntax), layers)
