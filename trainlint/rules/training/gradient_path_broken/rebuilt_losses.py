@@ -116,8 +116,7 @@ def _unknown_source(program: Program, copy: Call) -> Call | None:
 
 
 def is_loss(value: Value) -> bool:
-    name = value.attribute if isinstance(value, Attribute) else last_name(value)
-    return bool(NAMES_A_LOSS.search(name))
+    return bool(NAMES_A_LOSS.search(last_name(value)))
 
 
 def _report(program: Program, copy: Call, last: Step) -> Report:
