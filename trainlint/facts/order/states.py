@@ -91,6 +91,8 @@ def _last_events(
             not raises_between(program, event, at) and _may_be_last(given, condition_of(program, event))
         ):
             yield event, None
+            if event and at.is_inside(event.context):
+                return  # it is certain to have run, however many conditions the two share
         if not can_all_hold(given):
             return
 
