@@ -63,6 +63,7 @@ from trainlint.api.order import (
     happens_between,
     is_earlier,
     outcomes,
+    those_between,
 )
 from trainlint.api.roles import Gradients, Parameter, Training
 from trainlint.api.trace import Api, Call, Constant, Operation, Value
@@ -146,6 +147,7 @@ def _leaves_scaled(loop: TrainingLoop, backward: Call, clip: Call) -> bool:
             if call is backward or (is_earlier(call, clip) and not are_exclusive(program, call, backward))
         )
         and happens_between(program, backward, clip, earlier, on=loop.scaler).never
+        and not _may_helper_unscale(loop, backward, clip)
         and happens_after(program, unscaling, clip, on=loop.scaler).on_some_path
         # The clipped weights may be another optimizer's, whose gradients are unscaled and await its step.
         and all(
@@ -154,6 +156,15 @@ def _leaves_scaled(loop: TrainingLoop, backward: Call, clip: Call) -> bool:
             if Gradients.UNSCALES in call.roles
             if not (are_exclusive(program, call, backward) or are_exclusive(program, call, clip))
         )
+    )
+
+
+def _may_helper_unscale(loop: TrainingLoop, backward: Call, clip: Call) -> bool:
+    """Whether something that may hold the scaler unscales, as `accelerator.unscale_gradients()` does."""
+    calls = those_between(loop.program.events(Call, loop.body), backward, clip)
+    return any(
+        call.method and call.method != "unscale_" and "unscale" in call.method and not call.function
+        for call in calls
     )
 
 

@@ -2,7 +2,7 @@
 
 Why it is bad: A step without gradients changes nothing, so the model does not learn. Where batches are
 meant to accumulate, clearing on each one leaves only the last batch in the update. So does clearing before
-`backward` in Accelerate's `accumulate` block.
+`backward` in Accelerate's `accumulate` block. Clearing between two `backward` calls drops the first loss.
 
 Example:
     import torch
@@ -34,14 +34,16 @@ from collections.abc import Iterator
 
 from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
 from trainlint.api.autograd import (
+    back_propagated,
     clears_gradients_of,
     drops_gradient,
     gradient_accesses,
     gradient_changes,
+    gradient_reads,
     holds_weights_of,
     only_rescales,
 )
-from trainlint.api.code import dotted_names, syntax
+from trainlint.api.code import dotted_names, mentioned_names, syntax
 from trainlint.api.flow import is_loop_variable, is_none, number
 from trainlint.api.objects import (
     Maker,
@@ -69,8 +71,8 @@ from trainlint.api.order import (
     separating_generator,
     those_between,
 )
-from trainlint.api.roles import Gradients, Training
-from trainlint.api.trace import Call, Context, Element, Item, Node, Value, Write
+from trainlint.api.roles import Gradients, Parameter, Training
+from trainlint.api.trace import Attribute, Call, Context, Element, Item, Node, Operation, Value, Write
 from trainlint.api.training import (
     Accumulation,
     OptimizerStep,
@@ -85,6 +87,17 @@ from trainlint.api.training import (
     training_loops,
     weights_behind,
 )
+from trainlint.rules.training.shared.gradient_uses import may_update_weights
+
+# With these, `backward` hands gradients to code that may keep them.
+_HOOKS = frozenset(
+    {
+        "register_backward_hook",
+        "register_full_backward_hook",
+        "register_hook",
+        "register_post_accumulate_grad_hook",
+    }
+)
 
 
 @rule("TL502", "gradients-cleared-before-step", frameworks=("PyTorch",), subjects=(Gradients.CLEARS,))
@@ -92,9 +105,9 @@ def check(program: Program) -> Iterator[Report | Doubt]:
     for loop in training_loops(program):
         for update in loop.stored_gradient_steps:
             yield from _cleared_before_step(program, loop, update)
-        for accumulation in loop.accumulations:
-            yield from _cleared_for_each_batch(program, accumulation)
-        yield from _cleared_while_accelerator_accumulates(program, loop)
+        per_batch = [report for own in loop.accumulations for report in _cleared_for_each_batch(program, own)]
+        per_batch += _cleared_while_accelerator_accumulates(program, loop)
+        yield from per_batch or _cleared_between_backwards(program, loop)
 
 
 def _cleared_before_step(
@@ -113,9 +126,11 @@ def _cleared_before_step(
     backward = earlier or _backward_of_previous_iteration(program, loop, call)
     since_backward = those_between(program.calls(Gradients.CLEARS, inside=body), earlier, call)
     clearings: list[Node] = [*_clearings_of(program, update, since_backward)]
+    by_hand: dict[Node | None, Node] = {}
     if earlier:
         changes = those_between(in_order(gradient_changes(program, body)), earlier, call)
-        clearings += [change for change in changes if _drops_all(program, change, update)]
+        by_hand = {_loop_that_drops_all(program, change, update): change for change in changes}
+        clearings += filter(None, by_hand)
     if backward is None:
         return
     clearing = None
@@ -123,7 +138,7 @@ def _cleared_before_step(
         hidden = _may_add_gradients(program, optimizer, backward, body)
         is_empty = is_in_state(program, call, entered_by=clearings, left_by=[backward, *hidden])
         if is_empty.always:
-            clearing = is_empty.path[0]
+            clearing = by_hand.get(is_empty.path[0], is_empty.path[0])
         else:
             yield from _doubt_about_refill(program, update, clearings, hidden, earlier)
     else:
@@ -133,8 +148,11 @@ def _cleared_before_step(
     if (
         clearing
         and not _are_used_first(program, update, backward, body)
+        and not _may_keep_gradients(program, optimizer, backward, clearing, body)
         and not any(
-            _may_refill(program, change, clearing, call) for change in gradient_changes(program, body)
+            _may_refill(program, change, clearing, call)
+            for change in gradient_changes(program, body)
+            if not are_alternatives(program, change, call)
         )
     ):
         yield Report(
@@ -201,15 +219,111 @@ def _is_other_arm(program: Program, other: Node, call: Call) -> bool:
     return are_exclusive(program, other, call) and not those_between(clearings, *in_order([other, call]))
 
 
-def _drops_all(program: Program, change: Node, update: OptimizerStep) -> bool:
-    """Whether `change` is like `weight.grad = None`, for each weight of the model that `update` trains."""
-    weight = change.owner if isinstance(change, Write) and drops_gradient(change) else None
-    if not (isinstance(weight, Element) and isinstance(listing := weight.source, Call) and listing.receiver):
+def _loop_that_drops_all(program: Program, change: Node, update: OptimizerStep) -> Node | None:
+    """The loop in which `change` is like `weight.grad = None`, for each weight that `update` trains."""
+    weight = change.receiver if isinstance(change, Call) else None
+    if isinstance(change, Write) and change.kind == "attribute":
+        weight = change.owner
+    while isinstance(weight, Attribute) and weight.attribute in ("data", "grad"):
+        weight = weight.base
+    if not (isinstance(weight, Element) and drops_gradient(change)) or weight.loop in update.call.loops:
+        return None
+    if not all(_asks_for_gradient(guard.test) for guard in guards(change, weight.loop)):
+        return None
+    return weight.loop if _lists_all_weights(program, weight.source, update.optimizer) else None
+
+
+def _lists_all_weights(program: Program, listing: Value, optimizer: Value) -> bool:
+    """Whether `listing` is the list that `optimizer` was made from, or lists the weights of its model."""
+    given = (made.argument(Parameter.WEIGHTS) for made in objects(optimizer) if isinstance(made, Call))
+    if any(may_be_same(listing, weights) for weights in filter(None, given)):
+        return True
+    model = listing.receiver if isinstance(listing, Call) and Training.WEIGHTS_OF in listing.roles else None
+    return model is not None and holds_weights_of(program, model, optimizer)
+
+
+def _asks_for_gradient(test: Value) -> bool:
+    """`weight.grad is not None`, or its opposite."""
+    match test:
+        case Operation(symbol="is" | "is not", operands=[Attribute(attribute="grad"), other]):
+            return is_none(other)
+    return False
+
+
+def _may_copy_gradients(program: Program, inside: Context) -> bool:
+    """Whether the program does more with a `.grad` than to measure or clip it."""
+    return any(may_update_weights(program, access) for access in gradient_accesses(program, inside))
+
+
+def _may_keep_gradients(
+    program: Program, optimizer: Value, backward: Call, until: Node | None, inside: Context
+) -> bool:
+    """Whether an unknown method such as `optimizer.accumulate()` gets the gradients of `backward`."""
+    calls = those_between(unknown_calls(program, inside, on=optimizer, by=Maker.METHOD), backward, until)
+    return any(
+        may_be_same(call.receiver or call, optimizer) and may_back_propagate(program, call) for call in calls
+    )
+
+
+def _cleared_between_backwards(program: Program, loop: TrainingLoop) -> Iterator[Report]:
+    """Two losses are back-propagated for one step, and a clearing comes between them."""
+    for update in loop.stored_gradient_steps if len(loop.backwards) > 1 else ():
+        last = loop.backward_before(update.call)
+        if last is None or any(
+            Training.MAKES_OPTIMIZER not in made.roles for made in objects(update.optimizer)
+        ):
+            continue
+        for clearing in _clearings_of(program, update, those_between(loop.clearings, None, last)):
+            first = loop.backward_before(clearing)
+            if (
+                first
+                and _is_meant_for(program, first, last, update, loop)
+                and _is_unused(program, first, clearing, last, update)
+            ):
+                yield Report(
+                    clearing,
+                    f"`{program.text(clearing)}` wipes the gradients of the first `backward`, so the step "
+                    "learns only from the second",
+                    "Clear the gradients before the first `backward`, or after the step.",
+                    [
+                        step(first, "the first gradients are computed here"),
+                        step(update.call, "for this step"),
+                        step(clearing, "but they are cleared first"),
+                    ],
+                )
+
+
+def _is_meant_for(
+    program: Program, first: Call, last: Call, update: OptimizerStep, loop: TrainingLoop
+) -> bool:
+    """Whether `first` runs as often as `last`, and no other step than `update` can be the one for it."""
+    if first.loops != last.loops or first.keywords or not runs_with(program, first, last).always:
+        return False  # a probe is occasional, or keeps its graph for the real loss
+    if those_between([other.call for other in loop.steps], first, last):
         return False
+    if not all(any(_clearings_of(program, other, [call]) for other in loop.steps) for call in loop.clearings):
+        return False  # `first` may be for an optimizer whose step is missing
+    others = (other for other in loop.steps if not may_be_same(other.optimizer, update.optimizer))
+    return all(
+        (own := loop.backward_before(other.call))
+        and own not in (first, last)
+        and (
+            not is_later(own, last) or _clearings_of(program, other, those_between(loop.clearings, last, own))
+        )
+        for other in others
+    )
+
+
+def _is_unused(program: Program, first: Call, clearing: Call, last: Call, update: OptimizerStep) -> bool:
+    """Whether `clearing` always follows `first`, and nothing looks at what `first` has computed."""
+    weights = weights_behind(program, update.optimizer, first)
+    unknown = those_between(unknown_calls(program, first.entry, on=weights), first, last)
+    readers = [*in_order(gradient_reads(program)), *program.calls(Gradients.CLIPS)]
     return (
-        Training.WEIGHTS_OF in listing.roles
-        and not guards(change, weight.loop)
-        and holds_weights_of(program, listing.receiver, update.optimizer)
+        runs_with(program, clearing, last).always
+        and not any(lies_between(reader, first, last) for reader in readers)
+        and all(call in back_propagated(program) for call in unknown)
+        and _HOOKS.isdisjoint(mentioned_names(program))
     )
 
 
@@ -246,7 +360,8 @@ def _cleared_for_each_batch(program: Program, accumulation: Accumulation) -> Ite
         if (
             runs_with(program, clearing, backward).always
             and not (lies_between(clearing, backward, update) and batches in update.loops)
-            and not gradient_accesses(program, batches)
+            and not _may_copy_gradients(program, batches)
+            and not _may_keep_gradients(program, optimizer, backward, None, batches)
             and happens_in_unknown_code(program, Training.UPDATE, batches, on=weights).never
         ):
             yield Report(
@@ -269,7 +384,7 @@ def _cleared_while_accelerator_accumulates(program: Program, loop: TrainingLoop)
     if not (backward and accelerator and (blocks := scopes(backward, Gradients.SKIPS_STEPS))):
         return
     settings = filter(None, map(batches_setting, objects(accelerator)))
-    if all(number(program, setting) == 1 for setting in settings) or gradient_accesses(program, loop.body):
+    if all(number(program, setting) == 1 for setting in settings) or _may_copy_gradients(program, loop.body):
         return
     for update in loop.stored_gradient_steps:
         earlier = those_between(program.calls(Gradients.CLEARS, inside=blocks[0]), None, backward)

@@ -36,7 +36,8 @@ a wrapper. Nor is it moved if it needs a rate that only the loop works out, or i
 are called on only some steps. The members of a list and scalers get no fix.
 
 Limits: A loop that holds whole runs of epochs, that goes over tasks or settings, or that reloads, adds or
-unfreezes weights in each iteration, is taken to start a new phase on purpose.
+unfreezes weights in each iteration, is taken to start a new phase on purpose. A round of PPO or the like,
+with a few epochs on its own rollouts, is no such phase. It gets no fix.
 """
 
 from collections.abc import Iterator
@@ -141,6 +142,7 @@ def _optimizers(program: Program) -> Iterator[Report | Doubt]:
             continue
         if continues_one_run(program, call, loop, steps):
             is_plain = loop is next(repeating_loops(program, call)) and call.is_described
+            is_plain = is_plain and depth_in(program, loop, steps[0]) < 2
             is_plain = is_plain and weights_of(program, call, loop) == trained_by(program, call)
             repeating, fix = loop, make_optimizer_once(program, call, loop) if is_plain else None
             advice = "Make the optimizer once, before the loop, and set a changing learning rate on it."
@@ -152,7 +154,7 @@ def _optimizers(program: Program) -> Iterator[Report | Doubt]:
                 yield Doubt(call, cause, f"`{program.label(call)}` starts afresh again and again")
             continue
         shown = optimizer if loop in optimizer.loops and Training.STARTS_STATE in call.roles else call
-        period = "epoch" if depth_in(program, loop, steps[0]) else "step"
+        period = ("step", "epoch", "round")[min(depth_in(program, loop, steps[0]), 2)]
         yield Report(
             shown,
             f"`{program.label(shown)}` starts afresh on every {period}, "

@@ -1,5 +1,7 @@
 """Whether a loop's iterations continue one run, or each start a phase that deserves a new optimizer."""
 
+import re
+
 from trainlint.api import Answer, Program, any_of
 from trainlint.api.autograd import all_losses
 from trainlint.api.flow import (
@@ -15,7 +17,7 @@ from trainlint.api.flow import (
     stays_same_object,
     varies_with,
 )
-from trainlint.api.libraries import GRADIENT_FLAG, STORAGE_ATTRIBUTE
+from trainlint.api.libraries import GRADIENT_FLAG, STORAGE_ATTRIBUTE, last_name
 from trainlint.api.objects import (
     Maker,
     changed_by_unknown_code,
@@ -30,6 +32,7 @@ from trainlint.api.order import (
     has_few_iterations,
     in_order,
     is_counting_loop,
+    iterated,
     iterates_over_items,
     made_before,
     those_between,
@@ -46,12 +49,27 @@ from trainlint.api.training import (
 )
 from trainlint.rules.rebuilding.optimizer_in_loop.members import is_lasting_member
 
+_NEW_PHASE = re.compile(r"step|(grow|prune|thaw|unfreeze)\w*|(reinit|reset)_(model|net|param|weight)\w*")
+
 
 def continues_one_run(program: Program, making: Call, loop: Loop, steps: list[Call]) -> bool:
     """Whether the iterations of `loop`, each `making` an optimizer for `steps`, are steps or epochs."""
     depth, trained = max(depth_in(program, loop, step) for step in steps), weights_of(program, making, loop)
     is_occasional = occasion_of(program, making, steps[0], loop).possibly
-    if has_few_iterations(program, loop) or depth > 1 or is_occasional or not trained:
+    if (
+        has_few_iterations(program, loop)
+        or is_occasional
+        or not trained
+        or _may_start_phase(program, making, loop)
+    ):
+        return False
+    if depth > 1 and (
+        depth > 2
+        or not all(program.is_a(model, Is.MODEL) for model in trained)
+        or not _takes_turns_with_rollouts(program, loop, steps[0])
+        or _is_optional_reset(program, making, loop, steps[0])
+        or _may_be_reset_before(program, making, loop, trained)
+    ):
         return False
     if depth == 1 and (
         _has_data_of_its_own(program, loop)
@@ -61,6 +79,22 @@ def continues_one_run(program: Program, making: Call, loop: Loop, steps: list[Ca
     ):
         return False
     return keeps_weights(program, making, loop) and not _remakes_weights(program, making, loop, trained)
+
+
+def _takes_turns_with_rollouts(program: Program, loop: Loop, step: Call) -> bool:
+    """Whether each iteration samples from a policy, and then has a few epochs on those samples, as in PPO."""
+    inner = step.loops[step.loops.index(loop) + 1 :]
+    before = those_between(program.events(Call, loop), None, inner[0]) if inner else []
+    methods = {call.method for call in before if not call.is_discarded}
+    if program.is_a(iterated(loop), Is.LOADER):
+        return "generate" in methods
+    return is_counting_loop(loop) and {"log_prob", "step"} <= methods
+
+
+def _may_start_phase(program: Program, making: Call, loop: Loop) -> bool:
+    """Whether a call such as `pruner.step()` comes before `making`, and may change which weights train."""
+    calls = those_between(unknown_calls(program, loop, by=Maker.METHOD), None, making)
+    return any(call.is_discarded and _NEW_PHASE.fullmatch(last_name(call)) for call in calls)
 
 
 def occasion_of(program: Program, event: Node, other: Node, loop: Loop) -> Answer:

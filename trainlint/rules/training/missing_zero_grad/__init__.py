@@ -32,7 +32,8 @@ gradients, `backward` is passed as a value or is made by the step, the optimizer
 the step is in a wrapper that the loop does not always use.
 
 Limits: A clearing under a condition counts, unless the branch that makes the optimizer or calls `backward`
-rules that condition out. Nothing is reported if each step hands the optimizer or its model to unknown
+rules that condition out, or the condition is that of a bad batch or of an occasional other step, evaluation
+or checkpoint. Nothing is reported if each step hands the optimizer or its model to unknown
 code that could clear them, or calls a library that the optimizer was registered with. A logger, a
 checkpointer or a weight average could not.
 """
@@ -64,7 +65,15 @@ from trainlint.api.autograd import (
 from trainlint.api.code import place_of
 from trainlint.api.flow import ANYTHING, sources_of
 from trainlint.api.libraries import last_name
-from trainlint.api.objects import Maker, happens_in_unknown_code, is_hooked, made_by, may_be_same, objects
+from trainlint.api.objects import (
+    Maker,
+    happens_in_unknown_code,
+    is_hooked,
+    made_by,
+    may_be_same,
+    objects,
+    unknown_calls,
+)
 from trainlint.api.order import (
     are_alternatives,
     are_exclusive,
@@ -75,23 +84,22 @@ from trainlint.api.order import (
     in_order,
     is_counting_loop,
     is_in_generator,
-    is_later,
     iteration_count,
     lies_between,
     repeating_loops,
     runs_every_iteration,
     runs_with,
     scopes,
+    those_between,
 )
 from trainlint.api.roles import Gradients, Training
-from trainlint.api.trace import Call, Context, Entry, Exit, Loop, Node, Value, Write
+from trainlint.api.trace import Call, Context, Entry, Loop, Node, Value, Write
 from trainlint.api.training import (
     OptimizerStep,
     backward_before,
     backwards,
     lasts_through,
     optimizer_steps,
-    periodic_guards,
     step_made_by,
     steps_within_epoch,
     training_loops,
@@ -103,8 +111,9 @@ from trainlint.rules.training.missing_zero_grad.optimizers import (
     is_real_step,
     lasts_beyond_call,
 )
+from trainlint.rules.training.missing_zero_grad.side_branches import regular_clearings
 
-_BAD_NUMBERS = ("isfinite", "isinf", "isnan")
+_CLEARING = ("clear_grad", "zero_grad")  # as in Megatron's `zero_grad_buffer`
 _ADJUSTING = ("add_", "addcmul_", "nan_to_num_", "sub_")  # these build on what is there
 
 
@@ -210,12 +219,8 @@ def _region(program: Program, update: Call, repeaters: list[Context]) -> Context
 
 def _clearings(program: Program, update: OptimizerStep, repeater: Context, region: Context) -> list[Call]:
     nearby = [*program.calls(Gradients.CLEARS, inside=region), *_clearings_across_yield(program, update.call)]
-    return [
-        clearing
-        for clearing in nearby
-        if clears_gradients_of(program, clearing, update.optimizer).possibly
-        if not (isinstance(repeater, Loop) and _only_discards(program, clearing, update.call, repeater))
-    ]
+    own = [call for call in nearby if clears_gradients_of(program, call, update.optimizer).possibly]
+    return regular_clearings(program, own, update.call, repeater) if isinstance(repeater, Loop) else own
 
 
 def _setup_without(
@@ -269,6 +274,9 @@ def _is_cleared_otherwise(program: Program, update: OptimizerStep, region: Conte
         return maybe("unknown value", new if new and new.loops else changes[0])
     if hook := is_hooked(program, update.optimizer).cause:
         return maybe("limit", hook.at)
+    for call in unknown_calls(program, region, by=Maker.METHOD):
+        if last_name(call).startswith(_CLEARING) and not are_alternatives(program, call, setup):
+            return maybe("unknown code", call)
     weights = weights_behind(program, update.optimizer, backwards(program, region)[0])
     return happens_in_unknown_code(
         program, Gradients.CLEARS, region, on=weights, paired_with=update.call, in_run_with=setup
@@ -281,27 +289,6 @@ def _changes_that_may_clear(program: Program, update: Call, region: Context) -> 
         for change in gradient_changes(program, region)
         if not (only_rescales(program, change) or _prepares_step(program, change, update, region))
     ]
-
-
-def _only_discards(program: Program, clearing: Call, update: Call, loop: Loop) -> bool:
-    """Whether `clearing` is on a side branch that drops gradients: those of a bad batch, or of a probe."""
-    own = [guard for guard in guards(clearing, loop) if guard.kind != "exit" and not update.is_inside(guard)]
-    if loop not in clearing.loops or not own or optimizer_steps(program, own[-1]):
-        return False
-    if own[0].kind == "handler":
-        return True
-    if inside := backwards(program, own[-1]):
-        main = backward_before(program, update, loop)
-        return main not in inside and is_later(clearing, inside[-1])
-    is_skipped = any(end.keyword == "continue" for end in program.events(Exit, own[0]))
-    tested = sources_of(
-        program, [own[0].test], ANYTHING.stopping_at(lambda part: last_name(part) in _BAD_NUMBERS)
-    )
-    return (
-        (is_skipped or any(last_name(part) in _BAD_NUMBERS for part in tested if part.is_inside(loop)))
-        and are_exclusive(program, clearing, update)
-        and set(own).isdisjoint(periodic_guards(program, clearing, loop))
-    )
 
 
 def _clearings_across_yield(program: Program, call: Call) -> list[Call]:
@@ -323,7 +310,8 @@ def _prepares_step(program: Program, change: Node, update: Call, region: Context
         return False
     if last_name(change) in _ADJUSTING or (isinstance(change, Write) and change.is_augmented):
         return True
-    if program.calls(Gradients.CLEARS, inside=region):
+    clearings = program.calls(Gradients.CLEARS, inside=region)
+    if those_between(clearings, backward, update) or (clearings and drops_gradient(change)):
         return False
     if drops_gradient(change):
         is_some = any(guard.kind == "branch" and not update.is_inside(guard) for guard in guards(change))

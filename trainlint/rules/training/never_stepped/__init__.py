@@ -1,7 +1,8 @@
 """What it does: Finds an optimizer or a learning-rate scheduler that training never steps. The scheduler
 may be a composite, such as `SequentialLR`, of the project's own class, or a closure that sets the rate.
 Also a DeepSpeed engine that is never stepped, a scheduler that is stepped only before training, and a step
-that one setting lacks, such as training without a `GradScaler`.
+that one setting lacks, such as training without a `GradScaler`. In Lightning, also an `optimizer_step` or
+`lr_scheduler_step` that leaves out the step.
 
 Why it is bad: Without the optimizer's step, the weights stay as they began, though gradients are computed.
 Without the scheduler's, the learning rate keeps its first value, which is zero for many warm-ups.
@@ -31,7 +32,8 @@ Use instead:
 
 Limits: One that is handed to a trainer, or to unknown code that could step it, is taken to be stepped
 there. A logger or a checkpointer could not. A spare one beside another that does the work is not reported,
-unless training saves it or reads its rate. A schedule that is only a formula in the loop is not seen.
+unless training saves it or reads its rate. Nor is a constant schedule. One that is only a formula in the
+loop is not seen.
 """
 
 from collections.abc import Iterator
@@ -52,7 +54,7 @@ from trainlint.api import (
 )
 from trainlint.api.autograd import gradient_accesses, holds_weights_of
 from trainlint.api.code import names_in, skipped_calls
-from trainlint.api.flow import direct_uses, number
+from trainlint.api.flow import direct_uses, number, stays_same_object
 from trainlint.api.libraries import last_name
 from trainlint.api.objects import (
     Maker,
@@ -70,6 +72,7 @@ from trainlint.api.objects import (
     objects,
     objects_in,
     overlap,
+    source_made_by,
     unknown_calls,
     unknown_calls_given,
 )
@@ -126,16 +129,17 @@ from trainlint.rules.training.never_stepped.other_schedulers import (
     dropped_by_hooks,
     idle_other_schedulers,
     possible_schedulers,
+    saved_beside_optimizer,
 )
-from trainlint.rules.training.never_stepped.other_updates import (
-    is_of_activation,
-    may_update_weights,
-    updated_in_unknown_code,
-)
+from trainlint.rules.training.never_stepped.other_updates import is_of_activation, updated_in_unknown_code
+from trainlint.rules.training.never_stepped.overridden_hooks import hooks_without_step
+from trainlint.rules.training.never_stepped.rates import has_unknown_steps, is_flat, last_rate_reads
+from trainlint.rules.training.shared.gradient_uses import may_update_weights
 
 _MAY_BE_FLAT = ("constant", "lambda")  # such a schedule may stand for none, and so need no step
 _GIVES_SCHEDULERS = "lr_schedulers"  # of a Lightning module
 _OF_OPTIMIZERS = ("load_state_dict", "state_dict", "zero_grad")
+_SETTING_UP = ("__init__", "add_param_group")
 _DATA_ATTRIBUTES = ("defaults", "last_epoch", "param_groups")  # and not methods
 
 
@@ -152,13 +156,14 @@ def check(program: Program) -> Iterator[Report | Doubt]:
             if _is_idle(program, optimizer):
                 yield from _judge_cleared(program, optimizer, clearing)
     yield from _engines_without_step(program)
+    yield from hooks_without_step(program)
     for optimizer in program.calls(Training.MAKES_OPTIMIZER):
         if _is_never_stepped(program, optimizer) and (backward := _unused_backward(program, optimizer)):
             yield _report_optimizer(program, optimizer, backward)
     yield from _branches_without_step(program)
     yield from _doubts_about_optimizers(program)
     for scheduler in program.calls(Schedule.MAKES):
-        if scheduler in _inner_schedulers(program):
+        if scheduler in _inner_schedulers(program) or is_flat(scheduler):
             continue
         if _is_never_stepped(program, scheduler) and (update := _unscheduled_step(program, scheduler)):
             yield _report_scheduler(program, scheduler, update)
@@ -167,16 +172,20 @@ def check(program: Program) -> Iterator[Report | Doubt]:
     decided = set()
     for own, stepped in idle_other_schedulers(program) if optimizer_steps(program) else ():
         left = is_returned_to_unknown_caller(program, own).cause
-        if driven_model(own) or not (update := _step_after(program, own, stepped)):
+        if own in decided or driven_model(own) or not (update := _step_after(program, own, stepped)):
             continue
         decided.add(own)
         if left and not _runs_all_training(program, own, stepped):
             yield Doubt(own, left, _idle_message(program, own))
         else:
             yield _report_scheduler(program, own, update)
-    for made, stepped in possible_schedulers(program):
+    for made, stepped in (*possible_schedulers(program), *saved_beside_optimizer(program)):
         if made not in decided and not driven_model(made) and _step_after(program, made, stepped):
-            yield Doubt(made, Cause("unknown result", made), _idle_message(program, made))
+            yield Doubt(
+                made,
+                Cause("unknown result", made.base if isinstance(made, Item) else made),
+                _idle_message(program, made),
+            )
     for dropped, update in dropped_by_hooks(program):
         yield _report_scheduler(program, dropped, update)
 
@@ -226,7 +235,7 @@ def _doubt(program: Program, scheduler: Call) -> Cause | None:
         return None
     if not (_is_idle(program, scheduler) and _step_after(program, scheduler, optimizer)):
         return None
-    if not all(update.is_certain for update in optimizer_steps(program)):
+    if has_unknown_steps(program, optimizer):
         return None  # that `step()` is most likely the scheduler's
     stored = is_stored_in_unknown_object(program, scheduler)
     return stored.cause or is_returned_to_unknown_caller(program, scheduler).cause
@@ -292,7 +301,7 @@ def _is_idle(program: Program, made: Value) -> bool:
             call.roles.isdisjoint({Schedule.ADVANCES, Training.UPDATE})
             and (call.keeps_nothing or Training.LOADS_STATE in call.roles or _is_left_to_judge(call))
             for call in calls_on(program, made)
-            if not _is_never_run(program, call, made)
+            if call.method not in _SETTING_UP and not _is_never_run(program, call, made)
         )
         and all(_is_never_run(program, call, made) for call in steps_of(program, made))
         and not any(_hands_over(program, user, made) for user in direct_uses(program, made))
@@ -593,9 +602,10 @@ def _engines_without_step(program: Program) -> Iterator[Report]:
     """An engine such as DeepSpeed's has its own optimizer, which only the engine's `step()` runs."""
     for backward in backwards(program):
         engine = backward.receiver
-        if not (engine and backward.loops and Gradients.DIVIDES in backward.roles):
+        if not (engine and backward.loops):
             continue
-        if not program.is_a(engine, Is.MODEL):
+        is_known = Gradients.DIVIDES in backward.roles and program.is_a(engine, Is.MODEL)
+        if not (is_known or _is_used_like_engine(program, engine, backward)):
             continue
         if any(call.may_act_as(Training.UPDATE) for call in calls_on(program, engine)):
             continue
@@ -604,6 +614,19 @@ def _engines_without_step(program: Program) -> Iterator[Report]:
             and updated_in_unknown_code(program, engine, set(), backward.loops[0], None).never
         ):
             yield _report_optimizer(program, engine, backward)
+
+
+def _is_used_like_engine(program: Program, engine: Value, backward: Call) -> bool:
+    """Whether this run makes `engine`, which gets each loss in a loop that reads its learning rate."""
+    loop = backward.loops[-1]
+    return (
+        len(backward.arguments) == 1
+        and Gradients.DIVIDES not in backward.roles
+        and (backward.entry.kind == "script" or not source_made_by(engine, Maker.CALLER))
+        and stays_same_object(engine, loop).always
+        and any(read.is_inside(loop) for read in last_rate_reads(program))
+        and not program.calls(Training.UPDATE, Gradients.CLEARS, inside=backward.entry)
+    )
 
 
 def _may_be_optimizer(program: Program, value: Value) -> bool:

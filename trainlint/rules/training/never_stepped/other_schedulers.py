@@ -25,17 +25,23 @@ from trainlint.api.objects import (
     unknown_calls,
     unknown_calls_given,
 )
-from trainlint.api.order import in_order, is_in_constructor, is_in_method_of, runs_every_iteration
+from trainlint.api.order import called_context, in_order, is_in_method_of, runs_every_iteration
 from trainlint.api.roles import Is, Schedule, Training
-from trainlint.api.trace import Attribute, Call, Constant, Frame, Function, Instance, Item, Value, Write
+from trainlint.api.trace import Attribute, Call, Frame, Function, Instance, Item, Value, Write
 from trainlint.api.training import backwards, constructions, optimizer_steps, schedulers_of, step_made_by
+from trainlint.rules.training.never_stepped.rates import (
+    RATE_KEY,
+    has_unknown_steps,
+    last_rate_reads,
+    rate_writes,
+    sets_rates,
+)
 
 _OTHER_JOBS = {"backward", "load", "parameters", "save", "zero_grad"}  # of trainers and checkpointers
 _OPTIMIZERS_HOOK = "configure_optimizers"
 _BUILDING = ("build", "create", "instantiate", "sched")
 _FACTORY_NAME = re.compile(r"scheduler|(_|^)sched$|lr_?sched", re.IGNORECASE)
 _KIND = "torch.Scheduler"
-_RATE_KEY = "lr"  # of a parameter group
 
 
 def idle_other_schedulers(program: Program) -> Iterator[tuple[Value, Value]]:
@@ -58,27 +64,55 @@ def idle_other_schedulers(program: Program) -> Iterator[tuple[Value, Value]]:
             and not _has_other_way(program, scheduler, optimizer)
         ):
             yield making if isinstance(scheduler, Function) else in_order(objects(scheduler))[0], optimizer
+    yield from _only_asked_for_rate(program)
+
+
+def _only_asked_for_rate(program: Program) -> Iterator[tuple[Value, Value]]:
+    """What unknown code gives without getting the optimizer, as in `optimizer, scheduler = build(model)`."""
+    for read in () if sets_rates(program) or _steps_own_holder(program) else last_rate_reads(program):
+        scheduler, steps = read.receiver, optimizer_steps(program, read.loops[0])
+        if not (scheduler and steps and all(step.is_certain for step in optimizer_steps(program))):
+            continue
+        candidates = in_order(objects(scheduler))
+        makers = [made.base if isinstance(made, Item) else made for made in candidates]
+        if (
+            makers
+            and all(maker_of(made) in Maker.UNKNOWN_CODE and made.entry is read.entry for made in makers)
+            and not any(isinstance(made, Instance) for step in steps for made in objects(step.optimizer))
+            and _is_idle(program, scheduler)
+        ):
+            yield candidates[0], steps[0].optimizer
+
+
+def _unscheduled_optimizers(program: Program) -> list[Value]:
+    steps = () if sets_rates(program) else optimizer_steps(program)
+    stepped = dict.fromkeys(step.optimizer for step in steps if step.is_certain and step.call.loops)
+    return [optimizer for optimizer in stepped if not has_unknown_steps(program, optimizer)]
+
+
+def saved_beside_optimizer(program: Program) -> Iterator[tuple[Item, Value]]:
+    """The `other` of `optimizer, other = build()`, if it is only saved and nothing sets a rate."""
+    for optimizer in _unscheduled_optimizers(program):
+        pairs = (made.base for made in objects(optimizer) if isinstance(made, Item))
+        for pair in in_order(pair for pair in pairs if maker_of(pair) in Maker.UNKNOWN_CODE):
+            for other in direct_uses(program, pair):
+                calls = calls_on(program, other) if isinstance(other, Item) else []
+                if isinstance(other, Item) and calls and all(_only_reads(program, call) for call in calls):
+                    yield other, optimizer
 
 
 def possible_schedulers(program: Program) -> Iterator[tuple[Call, Value]]:
     """What unknown code makes from an optimizer and training only saves, if nothing sets a rate."""
-    steps = optimizer_steps(program)
-    if _sets_rates(program) or not all(step.is_certain for step in steps):
-        return
-    for optimizer in dict.fromkeys(step.optimizer for step in steps if step.call.loops):
+    for optimizer in _unscheduled_optimizers(program):
         for made in unknown_calls_given(program, optimizer):
             if (
                 not (made.is_discarded or any(backwards(program, loop) for loop in made.loops))
                 and any(may_be_same(given, optimizer) for given in made.given)
-                and all(_only_reads(call) or _loads(call) for call in calls_on(program, made))
+                and all(_only_reads(program, call) for call in calls_on(program, made))
                 and not any(isinstance(use, Item) for use in direct_uses(program, made))
                 and (calls_on(program, made) or _is_builder(made))
             ):
                 yield made, optimizer
-
-
-def _loads(call: Call) -> bool:
-    return Training.LOADS_STATE in call.roles
 
 
 def _is_builder(call: Call) -> bool:
@@ -126,7 +160,7 @@ def dropped_by_hooks(program: Program) -> Iterator[tuple[Value, Call]]:
         composed = objects_in(given for call in program.calls(Schedule.MAKES) for given in call.given)
         for own, making in _of_own_classes(program):
             is_dropped = making.is_inside(frame) and own not in kept and own not in composed
-            if is_dropped and _is_idle(program, own) and not _sets_rates(program):
+            if is_dropped and _is_idle(program, own) and not sets_rates(program):
                 yield own, update
 
 
@@ -184,12 +218,8 @@ def _from_factories(program: Program) -> Iterable[tuple[Value, Call]]:
     found |= {
         made: made for made, _ in possible_schedulers(program) if _is_built_from_optimizer(program, made)
     }
-    for call in program.in_loops(Call):
-        if (
-            call.method == "get_last_lr"
-            and call.receiver
-            and made_by(call.receiver, Maker.UNKNOWN_CODE).always
-        ):
+    for call in last_rate_reads(program):
+        if call.receiver and made_by(call.receiver, Maker.UNKNOWN_CODE).always:
             makers = (made for made in in_order(objects(call.receiver)) if isinstance(made, Call))
             found[next(makers)] = call.receiver
     return ((scheduler, making) for making, scheduler in found.items())
@@ -226,7 +256,7 @@ def _sets_rate(code: syntax.Syntax) -> bool:
         *(change.target for change in parts_of(code, syntax.Augment)),
     ]
     keys = (target.key for target in targets if isinstance(target, syntax.Subscript))
-    return any(isinstance(key, syntax.Constant) and key.value == _RATE_KEY for key in keys)
+    return any(isinstance(key, syntax.Constant) and key.value == RATE_KEY for key in keys)
 
 
 def _is_idle(program: Program, made: Value) -> bool:
@@ -243,39 +273,36 @@ def _is_idle(program: Program, made: Value) -> bool:
         if all(may_be_same(first, made) for first in call.arguments[:1]) and not is_in_method_of(call, made)
     )
     return (
-        all(_only_reads(call) for call in (*followed, *calls_on(program, made)) if call.loops != made.loops)
+        all(
+            _only_reads(program, call)
+            for call in (*followed, *calls_on(program, made))
+            if call.loops != made.loops
+        )
         and is_stored_in_unknown_object(program, made).never
         and is_method_shared(program, made, Training.UPDATE).never
         and happens_in_unknown_code(program, Schedule.ADVANCES, on=made).never
     )
 
 
-def _only_reads(call: Call) -> bool:
+def _only_reads(program: Program, call: Call) -> bool:
+    """Whether `call` saves, restores or asks a scheduler, or is of a method that is seen to set nothing."""
     name = call.function.definition.name if call.function else last_name(call)
-    return name in ("state_dict", "get_last_lr", "get_lr")
+    if (
+        name in ("get_last_lr", "get_lr", "load_state_dict", "state_dict")
+        or Training.LOADS_STATE in call.roles
+    ):
+        return True
+    if not call.function or "step" in (name, *names_in(call.function.definition)):
+        return False
+    body = called_context(program, call)
+    return not (unknown_calls(program, body) or any(write.owner for write in program.events(Write, body)))
 
 
 def _has_other_way(program: Program, scheduler: Value, optimizer: Value) -> bool:
     if not (isinstance(scheduler, Instance) and _extends_stock(scheduler)):
-        return _sets_rates(program)
+        return sets_rates(program)
     advanced = (made for call in program.calls(Schedule.ADVANCES) for made in objects(call.receiver or call))
     stock = schedulers_of(program, optimizer)
     return any(made in stock or Schedule.MAKES not in made.roles for made in advanced) or any(
-        runs_every_iteration(write, write.loops[0]) for write in _rate_writes(program)
+        runs_every_iteration(write, write.loops[0]) for write in rate_writes(program)
     )
-
-
-@remembered
-def _sets_rates(program: Program) -> bool:
-    """Whether any stock scheduler is stepped, or training sets a rate itself."""
-    return bool(program.calls(Schedule.ADVANCES) or _rate_writes(program))
-
-
-@remembered
-def _rate_writes(program: Program) -> list[Write]:
-    return [
-        write
-        for write in program.in_loops(Write)
-        if isinstance(write.key, Constant) and write.key.value == _RATE_KEY
-        if not is_in_constructor(write) and any(backwards(program, loop) for loop in write.loops)
-    ]

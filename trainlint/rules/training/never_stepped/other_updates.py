@@ -3,47 +3,12 @@
 import re
 
 from trainlint.api import NEVER, Answer, Program, maybe
-from trainlint.api.flow import direct_uses, is_operation
-from trainlint.api.libraries import last_name, words
+from trainlint.api.libraries import last_name
 from trainlint.api.objects import Maker, happens_in_unknown_code, maker_of, objects, unknown_calls
 from trainlint.api.roles import Is, Training
-from trainlint.api.trace import Attribute, Call, Loop, Node, Operation, Value, Write
+from trainlint.api.trace import Attribute, Call, Loop, Node, Value
 
-_MEASURES = words("isfinite isinf isnan max mean min norm std sum vector_norm")
-_ELEMENTWISE = words("abs cpu data detach flatten float pow reshape square to view")
-_CLEANING = words("all_reduce clamp_ detach_ div_ mul_ nan_to_num nan_to_num_ zero_")
 _UPDATING = re.compile("apply|backward|descen|fit|minimi|optim|run|sgd|step|train", re.IGNORECASE)
-
-
-def may_update_weights(program: Program, access: Node) -> bool:
-    """Whether `access` to a `.grad` does more than test, measure, clip or drop it."""
-    if not isinstance(access, Value):
-        return False  # it only sets a gradient
-    pending, seen = [access], {access}
-    while pending:
-        value = pending.pop()
-        for use in direct_uses(program, value):
-            if _ends_harmlessly(use, value):
-                continue
-            if not (
-                isinstance(use, Value) and (isinstance(use, Operation) or last_name(use) in _ELEMENTWISE)
-            ):
-                return True
-            if use not in seen:
-                seen.add(use)
-                pending.append(use)
-    return False
-
-
-def _ends_harmlessly(use: Node, gradient: Value) -> bool:
-    if isinstance(use, Write):
-        return use.target == "grad"
-    if is_operation(use, "is", "is not"):
-        return True
-    if isinstance(use, Call) and last_name(use) in _CLEANING:
-        return use.is_discarded and use.subject is gradient
-    is_partial = isinstance(use, Call) and last_name(use) != "norm" and len(use.given) > (not use.receiver)
-    return last_name(use) in _CLEANING or (last_name(use) in _MEASURES and not is_partial)
 
 
 def is_of_activation(program: Program, access: Node, models: frozenset[Value]) -> bool:
