@@ -90,7 +90,7 @@ def may_make_step(program: Program, call: Call, role: Role, has_only_weights: bo
         isinstance(given, (Function, Partial)) for given in call.given
     ):
         return call.callee.definition.name in _functions_making(program, role)
-    if last_name(call) in ("__init__", "__dir__"):  # of a base class, which leaves the steps to its methods
+    if last_name(call) == "__init__":  # of a library's base class, which leaves the steps to its methods
         return False
     name = _words_in(last_name(call))
     if name and name[0] in _READING | _ASKING and "and" not in name:

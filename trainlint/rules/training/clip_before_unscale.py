@@ -34,8 +34,9 @@ Use instead:
         scaler.step(optimizer)
         scaler.update()
 
-Limits: The scaler has to be in the project's own code, so the one inside Accelerate or Lightning is not
-seen. With several optimizers, `unscale_` for any of them counts for all whose weights are unknown.
+Limits: The scaler inside Accelerate is not seen. Lightning's is seen only for a clipping in
+`on_after_backward`, in a file that makes the trainer with a 16-bit `precision`.
+With several optimizers, `unscale_` for any of them counts for all whose weights are unknown.
 Nothing is reported for a step that also back-propagates an unscaled loss, a scaler that starts at 1, a
 clipping that depends on the scaler's `enabled` being off, or one whose limit or result allows for the scale.
 """
@@ -54,6 +55,7 @@ from trainlint.api.flow import (
     sources_of,
     uses_of,
 )
+from trainlint.api.libraries import last_name
 from trainlint.api.objects import identity, may_be_same, objects, overlap
 from trainlint.api.order import (
     are_exclusive,
@@ -67,14 +69,16 @@ from trainlint.api.order import (
 )
 from trainlint.api.roles import Gradients, Parameter, Training
 from trainlint.api.trace import Api, Call, Constant, Operation, Value
-from trainlint.api.training import TrainingLoop, models_of, owners_of, training_loops
+from trainlint.api.training import TrainingLoop, driven_model, models_of, owners_of, training_loops
 
 _CLAMPS = ("clamp_", "clip_")
+_SCALED_PRECISIONS = (16, "16", "16-mixed")
 _NO_LIMIT = 1e6  # a limit this large is given only to measure the norm
 
 
 @rule("TL532", "clip-before-unscale", frameworks=("PyTorch",), subjects=(Gradients.CLIPS,))
 def check(program: Program) -> Iterator[Report | Doubt]:
+    yield from _clipped_in_hook(program)
     for loop in training_loops(program):
         if not loop.scaler:
             continue
@@ -95,6 +99,37 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                 )
             elif not any(follows_from(program, test, not holds, switch) for test, holds, switch in related):
                 yield Doubt(clip, Cause("branch", related[0][0]), message)
+
+
+def _clipped_in_hook(program: Program) -> Iterator[Report | Doubt]:
+    """Lightning calls `on_after_backward` before it unscales."""
+    for clip in program.calls(Gradients.CLIPS):
+        hook = clip.entry.function
+        if not (hook and hook.definition.name == "on_after_backward" and driven_model(clip)):
+            continue
+        if not clip.is_discarded or any(
+            call.method == "unscale_" for call in program.events(Call, clip.entry)
+        ):
+            continue
+        message = (
+            "In 16-bit training the gradients are still scaled here, so they are clipped far below this limit"
+        )
+        trainers = [call for call in program.events(Call) if call.api and last_name(call) == "Trainer"]
+        precision = trainers[0].argument("precision") if len(trainers) == 1 else None
+        if isinstance(precision, Constant) and precision.value in _SCALED_PRECISIONS:
+            yield Report(
+                clip,
+                message,
+                "Clip in `on_before_optimizer_step`, or give the trainer a `gradient_clip_val`.",
+                [
+                    step(trainers[0], "this trainer scales the loss"),
+                    step(clip, "the gradients are clipped here"),
+                ],
+            )
+        elif len(trainers) != 1 or trainers[0].spread:
+            yield Doubt(clip, Cause("unknown caller", clip.entry), message)
+        elif precision and not isinstance(precision, Constant):
+            yield Doubt(clip, Cause("unknown value", precision), message)
 
 
 def _clippings_by_hand(loop: TrainingLoop) -> Iterator[Call]:

@@ -44,7 +44,8 @@ from trainlint.api.autograd import (
     only_rescales,
 )
 from trainlint.api.code import dotted_names, mentioned_names, syntax
-from trainlint.api.flow import is_loop_variable, is_none, number
+from trainlint.api.flow import is_loop_variable, is_none, is_string_literal, number
+from trainlint.api.libraries import last_name
 from trainlint.api.objects import (
     Maker,
     happens_in_unknown_code,
@@ -71,8 +72,19 @@ from trainlint.api.order import (
     separating_generator,
     those_between,
 )
-from trainlint.api.roles import Gradients, Parameter, Training
-from trainlint.api.trace import Attribute, Call, Context, Element, Item, Node, Operation, Value, Write
+from trainlint.api.roles import Gradients, Parameter, Python, Training
+from trainlint.api.trace import (
+    Attribute,
+    Call,
+    Constant,
+    Context,
+    Element,
+    Item,
+    Node,
+    Operation,
+    Value,
+    Write,
+)
 from trainlint.api.training import (
     Accumulation,
     OptimizerStep,
@@ -236,7 +248,9 @@ def _loop_that_drops_all(program: Program, change: Node, update: OptimizerStep) 
 def _lists_all_weights(program: Program, listing: Value, optimizer: Value) -> bool:
     """Whether `listing` is the list that `optimizer` was made from, or lists the weights of its model."""
     given = (made.argument(Parameter.WEIGHTS) for made in objects(optimizer) if isinstance(made, Call))
-    if any(may_be_same(listing, weights) for weights in filter(None, given)):
+    lists = {made for weights in filter(None, given) for made in objects(weights)}
+    items = (made.subject for made in lists if isinstance(made, Call) and Python.SAME_ITEMS in made.roles)
+    if any(may_be_same(listing, weights) for weights in (*lists, *filter(None, items))):
         return True
     model = listing.receiver if isinstance(listing, Call) and Training.WEIGHTS_OF in listing.roles else None
     return model is not None and holds_weights_of(program, model, optimizer)
@@ -453,12 +467,19 @@ def _may_add_gradients(program: Program, optimizer: Value, backward: Call, insid
     """The unknown calls that can reach the weights, or that get anything at all: it may be another loss."""
     reaching = unknown_calls(program, inside, on=weights_behind(program, optimizer, backward))
     others = unknown_calls(program, inside, by=Maker.UNFAMILIAR | Maker.FRAMEWORK)
-    calls = reaching + [call for call in others if call.given and not is_in_generator(call)]
+    calls = reaching + [call for call in others if _may_get_loss(call) and not is_in_generator(call)]
     return [
         call
         for call in calls
         if not call.may_act_as(Gradients.RESCALES) and may_back_propagate(program, call)
     ]
+
+
+def _may_get_loss(call: Call) -> bool:
+    """False for a call with only constants, and for one that files a number, as in `note("norm", norm)`."""
+    if all(isinstance(given, Constant) for given in call.given):
+        return False
+    return not is_string_literal(call.given[0]) or "backward" in last_name(call)
 
 
 def _steps_that_may_use(program: Program, update: OptimizerStep, inside: Context) -> list[Node]:

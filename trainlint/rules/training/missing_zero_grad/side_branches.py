@@ -5,9 +5,9 @@ from itertools import combinations
 from trainlint.api import Program
 from trainlint.api.flow import ANYTHING, sources_of, varies_with
 from trainlint.api.libraries import last_name
-from trainlint.api.order import are_exclusive, guards, is_later, runs_with, scopes
-from trainlint.api.roles import Gradients, Weights
-from trainlint.api.trace import Call, Exit, Guard, Loop, Node
+from trainlint.api.order import are_exclusive, conditions, guards, is_later, outcomes, runs_with, scopes
+from trainlint.api.roles import Gradients, Mode, Weights
+from trainlint.api.trace import Call, Constant, Exit, Guard, Loop, Node, Operation, Position, Value
 from trainlint.api.training import (
     backward_before,
     backwards,
@@ -44,14 +44,38 @@ def _is_for_other_job(program: Program, clearing: Call, update: Call, loop: Loop
     main = backward_before(program, update, loop)
     if main is None or main.is_inside(own[-1]):
         return False
+    if any(_is_first_iteration(test, holds, loop) for test, holds in conditions(program, clearing, loop)):
+        return True
     for guard in own:
         if backwards(program, guard) and any(step.is_certain for step in optimizer_steps(program, guard)):
             return any(varies_with(program, guard.test, outer).always for outer in loop.open_loops)
     periods, training = periodic_guards(program, clearing, loop), training_loop_around(program, update)
-    jobs = [*program.calls(Weights.SAVES, inside=loop), *(training.evaluation_loops if training else ())]
+    jobs = [
+        *program.calls(Weights.SAVES, Mode.EVALUATION, inside=loop),
+        *(training.evaluation_loops if training else ()),
+    ]
     return bool(periods) and any(
         job.is_inside(periods[0]) and periodic_guards(program, job, loop) == periods for job in jobs
     )
+
+
+def _is_first_iteration(test: Value, holds: bool, loop: Loop) -> bool:
+    match test:
+        case Operation(symbol="==", operands=[Position() as count, Constant(value=0)]):
+            return holds and count.loop is loop
+    return False
+
+
+def _needs_bad_number(guard: Guard) -> bool:
+    """Whether `guard` is like `if not torch.isfinite(loss).all():`."""
+
+    def is_bad(test: Value, holds: bool) -> bool:
+        while isinstance(test, Call) and test.receiver and test.method in ("all", "any", "item"):
+            test = test.receiver
+        return last_name(test) in _BAD_NUMBERS and holds != (last_name(test) == "isfinite")
+
+    tests = outcomes(guard.test, guard.holds)
+    return bool(tests) and all(is_bad(test, holds) for test, holds in tests)
 
 
 def _only_discards(program: Program, clearing: Call, update: Call, loop: Loop) -> bool:
@@ -64,12 +88,19 @@ def _only_discards(program: Program, clearing: Call, update: Call, loop: Loop) -
     if inside := backwards(program, own[-1]):
         main = backward_before(program, update, loop)
         return main not in inside and is_later(clearing, inside[-1])
+    if _needs_bad_number(own[0]):
+        return True
     is_skipped = any(end.keyword == "continue" for end in program.events(Exit, own[0]))
     tested = sources_of(
         program, [own[0].test], ANYTHING.stopping_at(lambda part: last_name(part) in _BAD_NUMBERS)
     )
+    is_of_batch = any(
+        last_name(part) in _BAD_NUMBERS or Gradients.CLIPS in part.roles
+        for part in tested
+        if part.is_inside(loop)
+    )
     return (
-        (is_skipped or any(last_name(part) in _BAD_NUMBERS for part in tested if part.is_inside(loop)))
+        (is_skipped or is_of_batch)
         and are_exclusive(program, clearing, update)
         and set(own).isdisjoint(periodic_guards(program, clearing, loop))
     )

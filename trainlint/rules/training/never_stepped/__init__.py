@@ -133,12 +133,18 @@ from trainlint.rules.training.never_stepped.other_schedulers import (
 )
 from trainlint.rules.training.never_stepped.other_updates import is_of_activation, updated_in_unknown_code
 from trainlint.rules.training.never_stepped.overridden_hooks import hooks_without_step
-from trainlint.rules.training.never_stepped.rates import has_unknown_steps, is_flat, last_rate_reads
+from trainlint.rules.training.never_stepped.rates import (
+    has_unknown_steps,
+    is_flat,
+    last_rate_reads,
+    uncalled_rate_writes,
+)
 from trainlint.rules.training.shared.gradient_uses import may_update_weights
 
 _MAY_BE_FLAT = ("constant", "lambda")  # such a schedule may stand for none, and so need no step
 _GIVES_SCHEDULERS = "lr_schedulers"  # of a Lightning module
 _OF_OPTIMIZERS = ("load_state_dict", "state_dict", "zero_grad")
+_ONLY_SAVES = "register_for_checkpointing"  # of Accelerate, which keeps what it is given
 _SETTING_UP = ("__init__", "add_param_group")
 _DATA_ATTRIBUTES = ("defaults", "last_epoch", "param_groups")  # and not methods
 
@@ -186,6 +192,8 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                 Cause("unknown result", made.base if isinstance(made, Item) else made),
                 _idle_message(program, made),
             )
+    for write in uncalled_rate_writes(program):
+        yield Doubt(write, Cause("unknown caller", write.entry), "Training never sets this learning rate")
     for dropped, update in dropped_by_hooks(program):
         yield _report_scheduler(program, dropped, update)
 
@@ -361,6 +369,7 @@ def _hands_over(program: Program, user: Node, made: Value) -> bool:
         and user.result is None
         and user.row.gives is None
         and Schedule.MAKES not in user.roles
+        and user.method != _ONLY_SAVES
         and any(may_be_same(argument, made) for argument in user.kept_arguments)
     )
 
@@ -708,7 +717,12 @@ def _is_switched_off(program: Program, made: Value, loop: Loop) -> bool:
         if call not in made_elsewhere
         for name in names_in(call) - names_in(branch.test)
     }
-    held = objects(made)
-    return bool(names) and any(
-        write.target in names and write.value in held for write in program.events(Write)
+    if not names:
+        return False
+    held, writes = objects(made), program.events(Write)
+    names &= {write.target for write in writes if write.value in held}
+    # A name that the loop itself gives only other values is another variable.
+    own = grouped((write.target, write) for write in program.events(Write, loop) if write.target in names)
+    return any(
+        name not in own or any(may_be_same(write.value, made) for write in own[name]) for name in names
     )

@@ -10,7 +10,6 @@ from trainlint.api.libraries import last_name
 from trainlint.api.objects import (
     Maker,
     calls_on,
-    happens_in_unknown_code,
     held_by,
     identity,
     is_method_shared,
@@ -187,10 +186,14 @@ def _named_as_schedulers(program: Program) -> Iterator[tuple[Call, Value]]:
 
 
 def _is_built_from_optimizer(program: Program, made: Call) -> bool:
-    """Whether `made` is like `chosen_class(optimizer, **settings)` or `instantiate(settings, optimizer)`."""
+    """Whether `made` is like `chosen_class(optimizer, **settings)` or `instantiate(settings, optimizer)`.
+
+    One that training asks for `get_lr()` counts too.
+    """
     is_chosen = maker_of(made) is Maker.CALLABLE or last_name(made) == "instantiate"
+    is_asked = any(call.method == "get_lr" and call.loops for call in calls_on(program, made))
     return (
-        is_chosen
+        (is_chosen or is_asked)
         and not any(program.is_a(given, Is.MODEL) for given in made.given)
         and is_shared(program, made).never
     )
@@ -280,8 +283,13 @@ def _is_idle(program: Program, made: Value) -> bool:
         )
         and is_stored_in_unknown_object(program, made).never
         and is_method_shared(program, made, Training.UPDATE).never
-        and happens_in_unknown_code(program, Schedule.ADVANCES, on=made).never
+        and all(_only_starts(call, made) for call in unknown_calls(program, on=made, doing=Schedule.ADVANCES))
     )
+
+
+def _only_starts(call: Call, made: Value) -> bool:
+    """Whether `call` is the one `step()` that follows the making of a warm-up."""
+    return call.method == "step" and call.receiver is made and call.context is made.context
 
 
 def _only_reads(program: Program, call: Call) -> bool:

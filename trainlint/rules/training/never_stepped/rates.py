@@ -40,7 +40,19 @@ def last_rate_reads(program: Program) -> list[Call]:
 @remembered
 def sets_rates(program: Program) -> bool:
     """Whether any stock scheduler is stepped, or training sets a rate itself."""
-    return bool(program.calls(Schedule.ADVANCES) or rate_writes(program))
+    advances = program.calls(Schedule.ADVANCES)
+    return any(call.loops or call.entry.kind != "script" for call in advances) or bool(rate_writes(program))
+
+
+def uncalled_rate_writes(program: Program) -> list[Write]:
+    """Where a script's own function sets the rate, if the script trains without it and with no scheduler."""
+    steps = [step.call for step in optimizer_steps(program) if step.is_certain]
+    if not any(call.loops and call.entry.kind == "script" for call in steps):
+        return []
+    if sets_rates(program) or program.calls(Schedule.MAKES):
+        return []
+    writes = [write for write in program.in_loops(Write) if _sets_rate(write)]
+    return writes[:1] if all(write.entry.kind == "function" for write in writes) else []
 
 
 @remembered
@@ -48,9 +60,14 @@ def rate_writes(program: Program) -> list[Write]:
     return [
         write
         for write in program.in_loops(Write)
-        if isinstance(write.key, Constant) and write.key.value == RATE_KEY and not _only_records(write)
-        if not is_in_constructor(write) and any(backwards(program, loop) for loop in write.loops)
+        if _sets_rate(write)
+        and not is_in_constructor(write)
+        and any(backwards(program, loop) for loop in write.loops)
     ]
+
+
+def _sets_rate(write: Write) -> bool:
+    return isinstance(write.key, Constant) and write.key.value == RATE_KEY and not _only_records(write)
 
 
 def _only_records(write: Write) -> bool:
