@@ -30,6 +30,7 @@ from trainlint.api.trace import Attribute, Call, Frame, Function, Instance, Item
 from trainlint.api.training import backwards, constructions, optimizer_steps, schedulers_of, step_made_by
 from trainlint.rules.training.never_stepped.rates import (
     RATE_KEY,
+    comes_before_training,
     has_unknown_steps,
     last_rate_reads,
     rate_writes,
@@ -283,13 +284,16 @@ def _is_idle(program: Program, made: Value) -> bool:
         )
         and is_stored_in_unknown_object(program, made).never
         and is_method_shared(program, made, Training.UPDATE).never
-        and all(_only_starts(call, made) for call in unknown_calls(program, on=made, doing=Schedule.ADVANCES))
+        and all(
+            _only_starts(program, call, made)
+            for call in unknown_calls(program, on=made, doing=Schedule.ADVANCES)
+        )
     )
 
 
-def _only_starts(call: Call, made: Value) -> bool:
+def _only_starts(program: Program, call: Call, made: Value) -> bool:
     """Whether `call` is the one `step()` that follows the making of a warm-up."""
-    return call.method == "step" and call.receiver is made and call.context is made.context
+    return call.method == "step" and call.receiver is made and comes_before_training(program, call)
 
 
 def _only_reads(program: Program, call: Call) -> bool:

@@ -5,7 +5,7 @@ from trainlint.api.code import syntax, walk
 from trainlint.api.flow import ANYTHING, sources_of
 from trainlint.api.libraries import last_name
 from trainlint.api.objects import objects, taken_from
-from trainlint.api.order import is_in_constructor
+from trainlint.api.order import is_earlier, is_in_constructor
 from trainlint.api.roles import Schedule
 from trainlint.api.trace import Call, Constant, Container, Function, Item, Value, Write
 from trainlint.api.training import backwards, optimizer_steps
@@ -41,7 +41,13 @@ def last_rate_reads(program: Program) -> list[Call]:
 def sets_rates(program: Program) -> bool:
     """Whether any stock scheduler is stepped, or training sets a rate itself."""
     advances = program.calls(Schedule.ADVANCES)
-    return any(call.loops or call.entry.kind != "script" for call in advances) or bool(rate_writes(program))
+    return not all(comes_before_training(program, call) for call in advances) or bool(rate_writes(program))
+
+
+def comes_before_training(program: Program, call: Call) -> bool:
+    """Whether `call` runs once, before the loop that computes the first gradients."""
+    first = next(iter(backwards(program, call.entry)), None)
+    return not call.loops and first is not None and bool(first.loops) and is_earlier(call, first)
 
 
 def uncalled_rate_writes(program: Program) -> list[Write]:
@@ -83,13 +89,7 @@ def has_unknown_steps(program: Program, optimizer: Value) -> bool:
     """Whether an unknown `x.step()` may be that of a scheduler of `optimizer`. A profiler's could not."""
     stepped = (step.optimizer for step in optimizer_steps(program) if not step.is_certain)
     makers = [made.base if isinstance(made, Item) else made for one in stepped for made in objects(one)]
-    own = {
-        source
-        for made in objects(optimizer)
-        for source in (made, *taken_from(made))
-        if isinstance(source, Call)
-    }
-    own |= objects(optimizer)
+    own = objects(optimizer) | {part for part in taken_from(optimizer) if isinstance(part, Call)}
     return not all(isinstance(made, Call) and made.api for made in makers) or any(
         objects(source) & own for source in sources_of(program, makers, ANYTHING)
     )
