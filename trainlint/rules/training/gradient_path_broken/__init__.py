@@ -30,9 +30,9 @@ Use instead:
 Limits: A copy is reported only if it leaves a whole term of the loss, or a layer that is being trained,
 without any gradient. Targets, weights for samples and a plain `detach()` are taken to be deliberate. So is
 a `sample()` whose log-probability is weighted, as in a policy gradient. Where unknown code may give the term
-a gradient, the check is left undecided. So is a loss that a function with no known caller returns as a plain
-number, unless it is added to a tensor or made one again. A function that is named for validation or a metric
-is taken to only measure.
+a gradient, the check is left undecided. So is a copy of a parameter whose caller is unknown, and a loss that
+such a function returns as a plain number, unless it is added to a tensor, is made one again, or detaches only
+its target. A function that is named for validation or a metric is taken to only measure.
 """
 
 from collections.abc import Iterator
@@ -51,6 +51,7 @@ from trainlint.rules.training.gradient_path_broken.cuts import (
 from trainlint.rules.training.gradient_path_broken.draws import draws_without_gradient
 from trainlint.rules.training.gradient_path_broken.lost_terms import lost_terms
 from trainlint.rules.training.gradient_path_broken.rebuilt_losses import rebuilt_loss
+from trainlint.rules.training.gradient_path_broken.rebuilt_outputs import rebuilt_outputs
 
 
 @rule("TL509", "gradient-path-broken", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"))
@@ -67,6 +68,10 @@ def check(program: Program) -> Iterator[Report | Doubt]:
     for cut in cut_layers(program):
         if not isinstance(verdicts.get(cut.copy), Report):
             verdicts[cut.copy] = _report(program, cut, program.label(cut.source))
+    for rebuilt, verdict in rebuilt_outputs(program):
+        if not any(isinstance(verdicts.get(part), Report) for part in rebuilt.copied):
+            doubted = [part for part in rebuilt.copied if part in verdicts]
+            verdicts[next(iter(doubted), rebuilt.copy)] = verdict
     yield from verdicts.values()
 
 

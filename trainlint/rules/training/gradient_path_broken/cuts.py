@@ -160,9 +160,7 @@ def cuts_of(program: Program, objective: Objective, loss: Value, only_smooth: bo
             return value is objective.weights
         return Training.FORWARD in value.roles or value in _unknown_models_behind(program, objective.loss)
 
-    way = _WITHOUT_INDICES.stopping_at(
-        lambda value: is_source(value) or (only_smooth and not _is_smooth(program, value))
-    )
+    way = (smooth_way(program) if only_smooth else _WITHOUT_INDICES).stopping_at(is_source)
     ends = list(filter(_is_outside_graph, sources_of(program, [loss], UNTIL_COPY)))
     if not any(map(is_source, sources_of(program, ends, way))):  # one search, before one for each end
         return
@@ -215,8 +213,16 @@ def _is_outside_graph(value: Value) -> bool:
 def is_deliberate(copy: Call) -> bool:
     """As in `torch.tensor(output.detach())` or `Variable(output.data)`."""
     given = copy.subject
-    is_detached = given is not None and (isinstance(given, Attribute) or Autograd.DETACHES in given.roles)
+    if isinstance(given, Attribute):  # unless it is a field of an output, as in `model(x).logits`
+        is_detached = given.attribute == "data" or not isinstance(given.base, Call)
+    else:
+        is_detached = given is not None and Autograd.DETACHES in given.roles
     return is_detached and Gradients.NEW_TENSOR in copy.roles
+
+
+def smooth_way(program: Program) -> Way:
+    """Back through the computations that could have had a gradient, inside the framework or not."""
+    return _WITHOUT_INDICES.stopping_at(lambda value: not _is_smooth(program, value))
 
 
 def _is_smooth(program: Program, value: Value) -> bool:
@@ -226,6 +232,8 @@ def _is_smooth(program: Program, value: Value) -> bool:
             return value.symbol in ARITHMETIC
         case Call() if Gradients.DISCRETE in value.roles:
             return False
+        case Call() if value.may_act_as(Autograd.KEEPS_GRAPH) and value.guessed_roles:
+            return True
         case Call() if maker_of(value) in Maker.UNKNOWN_CODE and (
             not (value.api or value.method) or (value.receiver and value.given)
         ):

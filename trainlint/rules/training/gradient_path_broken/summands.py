@@ -5,6 +5,8 @@ import re
 from trainlint.api import Program, remembered
 from trainlint.api.flow import (
     NUMBERS,
+    OBJECT,
+    PART_OF,
     Way,
     inputs,
     is_alias,
@@ -22,18 +24,22 @@ from trainlint.api.trace import (
     Call,
     Constant,
     Container,
+    Element,
     Frame,
     Instance,
     Item,
     Operation,
     Tuple,
+    Unknown,
     Value,
 )
 from trainlint.rules.training.gradient_path_broken.cuts import copies_numbers
 
 NAMES_A_LOSS = re.compile(r"loss|criteri|cross_entropy|kl_div", re.IGNORECASE)
 _KEEPS_TERMS = words("clone contiguous mean nanmean requires_grad_ reshape squeeze stack sum unsqueeze view")
-_CONVERTS = words("array as_tensor asarray detach")
+_CONVERTS = words("array as_tensor asarray cpu detach")
+_WRAPS_NUMBERS = words("as_tensor new_tensor")
+_ENDS_IN_LOSS = re.compile(r"(^|_)loss(es)?$", re.IGNORECASE)  # unlike `loss_weight`
 _UP_TO_COPIES = NUMBERS.stopping_at(copies_numbers)
 
 
@@ -55,6 +61,10 @@ def _summands(program: Program, value: Value) -> list[Value]:
             return value.given[:1]
         case Call(method="values", receiver=Container() as terms):
             return [terms]
+        case Call(arguments=[number, *_]) if (
+            last_name(value) in _WRAPS_NUMBERS and Gradients.LEAVES_TENSORS in number.roles
+        ):
+            return [number]
         case Call(subject=Value() as subject):
             keeps = last_name(value) in _KEEPS_TERMS or Python.SAME_OBJECT in value.roles
             return [subject] if keeps else []
@@ -68,6 +78,7 @@ def _converted(_: Program, value: Value) -> list[Value]:
     return []
 
 
+CONVERTED = OBJECT.also(PART_OF.step).also(_converted)  # from `tensor(out.logits.cpu().numpy())` to `out`
 SUMMANDS = Way(_summands).stopping_at(copies_numbers)
 SUMMANDS_THROUGH_COPIES = Way(_summands).also(_converted)
 
@@ -106,7 +117,13 @@ def is_loss_result(value: Value) -> bool:
             names = map(last_name, (value, value.callee, *called))
             return Pipeline.COMPARES in value.roles or any(map(NAMES_A_LOSS.search, names))
         case Attribute(attribute=name) | Item(key=Constant(value=str(name))):
-            return isinstance(value.base, Call) and bool(NAMES_A_LOSS.search(name))
+            if isinstance(value.base, Call):
+                return bool(NAMES_A_LOSS.search(name))
+            return isinstance(value.base, Unknown) and bool(_ENDS_IN_LOSS.search(name))
+        case Item(base=Call() as losses, key=Element()):  # each of a dict of them
+            return is_loss_result(losses)
+        case Unknown(name=str(name)):
+            return bool(_ENDS_IN_LOSS.search(name))
     return False
 
 
