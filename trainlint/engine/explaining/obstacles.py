@@ -9,7 +9,7 @@ from trainlint.findings import Obstacle, Place
 from trainlint.interpreter.configuration import short_name
 from trainlint.interpreter.contexts import Entry, Guard, Node
 from trainlint.interpreter.harmless import dotted_name
-from trainlint.interpreter.values import Call, Value
+from trainlint.interpreter.values import Call, Instance, Value
 
 _MODEL_FILE = "describe it in a model file under `models`"
 _BY_EYE = "No setting decides this; read the code there."
@@ -103,7 +103,8 @@ def _unknown_call(program: Program, call: Call) -> Obstacle:
 
 
 def _unknown_result(program: Program, call: Call) -> Obstacle:
-    if maker_of(call) is Maker.UNFOLLOWED:
+    runs_own_model = call.method == "__call__" and isinstance(call.receiver, Instance)
+    if maker_of(call) is Maker.UNFOLLOWED or runs_own_model:
         return Obstacle(call.place, _unfollowed(program, call), _BY_EYE)
     message = f"What `{_shown_name(program, call)}` returns is not known."
     advice = (

@@ -62,7 +62,7 @@ from trainlint.rules.training.double_softmax.unknown_code import (
     given_probabilities,
     heads_for_unknown_losses,
     is_cross_entropy,
-    looked_up_models,
+    unknown_heads,
     unknown_losses,
     unknown_scores,
 )
@@ -100,9 +100,9 @@ def check(program: Program) -> Iterator[Report | Doubt]:
     uses = (_called_losses, _listed_losses, _inherited_losses, _kernels, _written_losses, _compiled_losses)
     for use in (use for find in uses for use in find(program)):
         if not use.last_steps and use.expects is Loss.TAKES_LOGITS:
-            yield from looked_up_models(use.call)
+            yield from unknown_heads(program, use.call)
         elif not use.last_steps and use.expects is Loss.TAKES_LOG_PROBABILITIES:
-            yield from unknown_scores(use.call)
+            yield from unknown_scores(program, use.call)
         if not use.last_steps or _only_measures(program, use.call):
             continue
         use = _in_training(program, use)

@@ -45,6 +45,7 @@ from trainlint.api.trace import (
     Instance,
     Item,
     Operation,
+    Tuple,
     Value,
     Write,
 )
@@ -54,6 +55,7 @@ _OUTPUTS: dict[str, Role] = {"softmax": Output.SOFTMAX, "sigmoid": Output.SIGMOI
 _HEADS = ("classifier", "fc", "head", "heads")  # the attributes that hold the last part of a ready-made model
 _SECOND_HEAD = "aux_params"  # gives a segmentation model another output, with an activation of its own
 _VIEWS = ("T", "logits", "mT")  # code that takes `out` or `out.logits` reads the latter on a tensor too
+_DEEPEST_RESULT = 3  # tuples within tuples
 _DEEPEST = 24  # nested models and steps; a loop can feed an output back into itself
 
 
@@ -70,13 +72,38 @@ def last_steps_of(program: Program, scores: Value, depth: int = 0) -> list[LastS
     known = _known_steps(program)
     if scores not in known and depth < _DEEPEST:
         known[scores] = []  # a loop may lead back here
-        branches = [branch for branch in options(scores) if not is_none(branch)]
+        branches = [branch for branch in branches_of(scores) if not is_none(branch)]
         steps = {branch: _of_scores(program, branch, depth + 1) for branch in branches}
         found = _if_all_known(list(steps.values()))
         if not are_probabilities(found):
             found = _of_some_models(steps) or _of_some_branches(scores, steps) or found
         known[scores] = found
     return known.get(scores, [])
+
+
+def branches_of(scores: Value, depth: int = 0) -> list[Value]:
+    """The `options` of `scores`. Where it is one of several results, that result of each model or branch."""
+    found: list[Value] = []
+    for option in options(scores):
+        picked = _picked_by(option, depth) if isinstance(option, Item) and depth < _DEEPEST_RESULT else []
+        found += picked or [option]
+    return list(dict.fromkeys(found))
+
+
+def _picked_by(item: Item, depth: int) -> list[Value]:
+    if not isinstance(item.key, Constant):
+        return []
+    wholes = {whole: _entry_of(whole, item.key.value) for whole in branches_of(item.base, depth + 1)}
+    # A function that returns several results on one branch is not unpacked on a branch that returns one.
+    unpacked_from = {whole.frame for whole, entry in wholes.items() if entry}
+    parts = [entry or whole for whole, entry in wholes.items() if entry or whole.frame not in unpacked_from]
+    return [branch for part in parts for branch in branches_of(part, depth + 1)] if unpacked_from else []
+
+
+def _entry_of(whole: Value, key: object) -> Value | None:
+    if isinstance(whole, Tuple) and isinstance(key, int) and -len(whole.items) <= key < len(whole.items):
+        return whole.items[key]
+    return whole.by_key.get(key) if isinstance(whole, Container) and whole.is_exact else None
 
 
 @remembered

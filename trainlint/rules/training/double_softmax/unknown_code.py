@@ -5,13 +5,20 @@ from collections.abc import Iterator
 
 from trainlint.api import Cause, Doubt, Program, remembered
 from trainlint.api.autograd import back_propagated
-from trainlint.api.code import dotted_names, syntax
-from trainlint.api.libraries import imported_packages, last_name
+from trainlint.api.code import dotted_names, syntax, walk
+from trainlint.api.flow import OBJECT, PART_OF, first_sources_of, records_gradients
+from trainlint.api.libraries import imported_packages
 from trainlint.api.networks import forward_around
-from trainlint.api.objects import Maker, flattened, maker_of, objects
-from trainlint.api.roles import Output
-from trainlint.api.trace import Api, Attribute, Call, Class, Value
-from trainlint.rules.training.double_softmax.outputs import LastStep, are_probabilities, last_steps_of
+from trainlint.api.objects import Maker, all_layers, flattened, maker_of, objects
+from trainlint.api.order import in_order
+from trainlint.api.roles import Loss, Output, Training
+from trainlint.api.trace import Api, Attribute, Call, Class, Function, Instance, Item, Value
+from trainlint.rules.training.double_softmax.outputs import (
+    LastStep,
+    are_probabilities,
+    branches_of,
+    last_steps_of,
+)
 
 _LOSS = re.compile("loss|criteri|entropy", re.IGNORECASE)
 _CROSS_ENTROPY = re.compile("cross_?entropy|xentropy", re.IGNORECASE)
@@ -66,24 +73,54 @@ def unknown_losses(program: Program) -> Iterator[Doubt]:
             yield Doubt(steps[0].call, Cause("unknown result", call), suspicion)
 
 
-def looked_up_models(loss: Call) -> Iterator[Doubt]:
-    """In a hook, `loss` gets the output of a part whose class is looked up by an unknown name."""
-    scores = loss.arguments[0] if loss.arguments and loss.entry.kind == "hooks" else None
-    for run in objects(scores) if scores else ():
-        for model in objects(run.callee) if isinstance(run, Call) else ():
-            if isinstance(model, Call) and any(
-                last_name(made) == "getattr" for made in objects(model.callee)
-            ):
-                yield Doubt(loss, Cause("unknown result", model))
+def unknown_heads(program: Program, loss: Call) -> Iterator[Doubt]:
+    """`loss` gets the output of an unknown part of a model. A loop's own model is listed with that loop."""
+    if records_gradients(program, loss) is False:
+        return
+    for run in first_sources_of(program, loss.arguments[:1], _REARRANGED):
+        is_run = maker_of(run) is Maker.CALLABLE or Training.FORWARD in run.roles
+        if isinstance(run, Call) and is_run and (forward_around(run) or run.entry.kind == "hooks"):
+            for model in in_order(objects(run.receiver or run.callee)):
+                is_unfollowed = isinstance(model, Instance) and _calls_squashing(model)
+                if maker_of(model) in Maker.UNFAMILIAR | Maker.CALLER | Maker.HOLDER or is_unfollowed:
+                    yield Doubt(loss, Cause("unknown result", model if isinstance(model, Call) else run))
+                    return
 
 
-def unknown_scores(loss: Call) -> Iterator[Doubt]:
-    """`loss` needs log-probabilities, and gets the scores straight from an unknown model or caller."""
-    for scores in objects(loss.arguments[0]) if loss.arguments else ():
+def _calls_squashing(model: Instance) -> bool:
+    """Whether a `forward` of `model` names a softmax or a sigmoid."""
+    methods = (base.members.values.get("forward") for base in model.of.mro)
+    bodies = (method.definition.body for method in methods if isinstance(method, Function))
+    code = (part for body in bodies for statement in body for part in walk(statement))
+    return any(isinstance(part, syntax.Attribute) and part.name in ("sigmoid", "softmax") for part in code)
+
+
+def unknown_scores(program: Program, loss: Call) -> Iterator[Doubt]:
+    """`loss` needs log-probabilities, and its scores come from a model or a caller with no `log` in sight."""
+    for scores in first_sources_of(program, loss.arguments[:1], _REARRANGED):
         if maker_of(scores) is Maker.CALLER and not loss.entry.caller_is_known:
             yield Doubt(loss, Cause("unknown caller", loss.entry))
-        elif maker_of(scores) is Maker.CALLABLE:
+        elif maker_of(scores) is Maker.CALLABLE or _runs_layers_without_log(program, scores):
             yield Doubt(loss, Cause("unknown result", scores))
+
+
+def _rearranged(_: Program, scores: Value) -> list[Value]:
+    match scores:
+        case Call(subject=Value() as subject) if scores.may_act_as(Output.SAME_NUMBERS):
+            return [subject]
+        case Item():
+            return [branch for branch in branches_of(scores) if branch is not scores]
+    return []
+
+
+_REARRANGED = OBJECT.also(PART_OF.step).also(_rearranged)
+
+
+def _runs_layers_without_log(program: Program, run: Value) -> bool:
+    if not (isinstance(run, Call) and Training.FORWARD in run.roles and run.receiver):
+        return False
+    layers = (layer for model in objects(run.receiver) for layer in all_layers(program, model))
+    return all(Loss.NORMALIZES not in layer.roles for layer in layers)
 
 
 def heads_for_unknown_losses(program: Program) -> Iterator[Doubt]:
