@@ -37,17 +37,17 @@ has to take and return only arrays, and call only the framework. There is no fix
 takes a shape from it, has side effects, or reads a variable that changes later. Nor is there one for a
 network from an absent file.
 
-Limits: Silent if the program sets MindSpore's mode, if a part of the differentiated function is compiled,
-if each batch is cut to a width of its own, or if the loop makes at most 20 steps.
+Limits: Silent if the program sets MindSpore's mode, if a part of the differentiated function is compiled
+by more than a `scan`, if each batch is cut to a width of its own, or if the loop makes at most 20 steps.
 """
 
 import math
 from collections.abc import Iterator
 
 from trainlint.api import Program, Report, remembered, route, rule, step
-from trainlint.api.flow import ANYTHING, dependents_of, is_none, sources_of, varies_with
+from trainlint.api.flow import ANYTHING, dependents_of, is_none, number, sources_of, varies_with
 from trainlint.api.graphs import calls_through, function_in, tracing_may_be_off
-from trainlint.api.objects import is_shared, unknown_calls, unpacked
+from trainlint.api.objects import flattened, is_shared, unknown_calls, unpacked
 from trainlint.api.order import (
     all_scopes,
     called_context,
@@ -58,7 +58,7 @@ from trainlint.api.order import (
     repeating_loops,
     scopes,
 )
-from trainlint.api.roles import Compiles, Gradient, Host, Tracing, Training
+from trainlint.api.roles import Compiles, Gradient, Host, Traced, Tracing, Training
 from trainlint.api.trace import Call, Constant, Function, Item, Loop, Node, Scope, Slice, Write
 from trainlint.rules.throughput.uncompiled_train_step.fix import compile_step
 
@@ -128,7 +128,9 @@ def _changes_shape(program: Program, gradient: Call, loop: Loop) -> bool:
 def _may_be_compiled(program: Program, gradient: Call) -> bool:
     """Whether a compiler, or a wrapper that may be one, is around `gradient` or around a part of it."""
 
-    for scope in (*all_scopes(gradient), *program.events(Scope, called_context(program, gradient))):
+    inner = program.events(Scope, called_context(program, gradient))
+    # A `scan` over layers or time steps leaves the rest, and its own derivative, to Python.
+    for scope in (*all_scopes(gradient), *(one for one in inner if Traced.ITERATES not in one.roles)):
         wrapper = scope.value
         is_unknown = isinstance(wrapper, Call) and wrapper.wrapped and not wrapper.row.wraps
         if Tracing.TRACES in scope.roles or (is_unknown and not scope.is_described):
@@ -159,7 +161,9 @@ def _trains_with(program: Program, wrapper: Call, gradient: Call, loop: Loop) ->
     if Gradient.BY_WEIGHTS in wrapper.roles or not is_none(wrapper.argument("weights")):
         # Unknown code that takes the gradients of weights, and gives nothing back, is an optimizer.
         return any(call.is_discarded and call in reached for call in unknown_calls(program, loop))
-    weights = gradient.arguments[:1]
+    positions = flattened([given]) if (given := wrapper.argument("argnums")) else []
+    chosen = {number(program, position) for position in positions} or {0}
+    weights = [argument for position, argument in enumerate(gradient.arguments) if position in chosen]
     if reached.intersection(loop.carried, sources_of(program, weights, ANYTHING.since(loop))):
         return True
     return any(

@@ -18,10 +18,11 @@ Use instead:
     signal = jax.random.normal(signal_key, (1000,))
     noisy = signal + 0.1 * jax.random.normal(noise_key, (1000,))
 
-Limits: Some reuse is deliberate and is not reported: one permutation or crop for two arrays, a fixed key
-for previews or evaluation, runs that start alike, and draws whose results are never used together.
-An attribute of an unknown object may be a property, so each reading counts as a new key. A model that
-cannot be followed is taken to draw from a key that was split off for it, unless it also gets the step.
+Limits: Some reuse is deliberate and is not reported: one permutation, crop or flip for two arrays, antithetic
+pairs, a fixed key for previews or evaluation, runs that start alike, and draws whose results are never
+used together. An attribute of an unknown object may be a property, so each reading counts as a new key.
+A model that cannot be followed is taken to draw from a key that was split off for it, unless it also gets
+the step.
 """
 
 from collections.abc import Iterator

@@ -11,6 +11,7 @@ from trainlint.api.roles import Host, Key, Tracing, Training
 from trainlint.api.trace import Attribute, Call, Constant, Container, Element, Item, Position, Value
 
 _KEYS_KEYWORD = "rngs"  # of Flax's models and layers
+_DROPOUT = "dropout"  # the stream that those flags turn off
 _TRAINING_FLAGS = words("is_training train training")
 _STEP_COUNT = "step"  # of a train state
 # Haiku's takes a key whether or not the network draws.
@@ -43,6 +44,8 @@ def split_behind(key: Value) -> Call | None:
 def _key_given_to_model(program: Program, call: Call) -> Value | None:
     keys = call.keywords.get(_KEYS_KEYWORD)
     if isinstance(keys, Container) and keys.contents:
+        if set(keys.by_key) == {_DROPOUT} and _is_switched_off(program, call):
+            return None
         return keys.contents[0]
     is_model = Training.FORWARD in call.roles or maker_of(call) in Maker.UNNAMED
     if not is_model or _is_switched_off(program, call) or any(map(_counts_steps, call.given)):

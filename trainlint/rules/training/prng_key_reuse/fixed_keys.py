@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from trainlint.api import Program, grouped, remembered
 from trainlint.api.flow import (
     ANYTHING,
+    PART_OF,
     computed_from,
     direct_uses,
     number,
@@ -14,6 +15,7 @@ from trainlint.api.flow import (
     varies_with,
 )
 from trainlint.api.graphs import executing_loops, returned_from
+from trainlint.api.objects import flattened
 from trainlint.api.order import (
     are_exclusive,
     called_context,
@@ -31,6 +33,7 @@ from trainlint.api.trace import (
     Carried,
     Constant,
     Container,
+    Frame,
     Instance,
     Item,
     Loop,
@@ -67,15 +70,39 @@ def keys_handed_back(program: Program) -> Iterator[tuple[Call, Value]]:
     """Each `_, subkey = split(key)` in a function that takes `key` and returns it for the next call."""
     for split in program.calls(Key.SPLITS):
         key = split.argument("key")
-        is_handed_back = key is not None and any(
-            isinstance(result := frame.call.result, Tuple)
-            and key in result.items
-            and (key in frame.call.given or isinstance(key, Unknown))
-            for frame in frames_around(split)
-        )
+        if key is None or not any(_hands_back(program, frame, key) for frame in frames_around(split)):
+            continue
         subkeys = [use for use in direct_uses(program, split) if isinstance(use, Item)]
-        if key and is_handed_back and 0 < len(used_subkeys(program, split)) < len(subkeys):
+        is_varied = any(
+            Key.FOLDS_IN in use.roles for subkey in subkeys for use in direct_uses(program, subkey)
+        )
+        if not is_varied and 0 < len(used_subkeys(program, split)) < len(subkeys):
             yield split, key
+
+
+def _hands_back(program: Program, frame: Frame, key: Value) -> bool:
+    """Whether `frame` gets `key` and returns it: among its results, or in a copy of a state that holds it."""
+    result = frame.call.result
+    results = flattened([result]) if result else []
+    if isinstance(result, Tuple) and key in results:
+        given = {*frame.call.given, *flattened(frame.call.given)}
+        return any(
+            whole in given or isinstance(whole, Unknown) for whole in sources_of(program, [key], PART_OF)
+        )
+    return any(
+        isinstance(copy, Call) and copy.receiver in frame.call.given and _leaves_field(copy, key)
+        for copy in results
+    )
+
+
+def _leaves_field(copy: Call, key: Value) -> bool:
+    """Whether `copy` is like `state.replace(weights=new)`, and `key` is another field of that state."""
+    if copy.spread or not (State.REPLACES in copy.roles or copy.may_act_as(State.COPIES_FIELDS)):
+        return False
+    if isinstance(key, Attribute):
+        return key.base is copy.receiver and key.attribute not in copy.keywords
+    fields = copy.receiver.attributes.values if isinstance(copy.receiver, Instance) else {}
+    return any(value is key and name not in copy.keywords for name, value in fields.items())
 
 
 def _fixed_source(program: Program, key: Value, loop: _AnyLoop) -> Value | None:
@@ -118,7 +145,7 @@ def _is_fixed(program: Program, value: Value, loop: _AnyLoop) -> bool:
         # `state = state.replace(step=...)` leaves `state.key` as it is.
         case Attribute(base=Carried(following=Call(spread=False) as copy) as state) if (
             state.loop is loop
-            and State.REPLACES in copy.roles
+            and (State.REPLACES in copy.roles or copy.may_act_as(State.COPIES_FIELDS))
             and copy.receiver is state
             and value.attribute not in copy.keywords
         ):

@@ -8,6 +8,8 @@ from trainlint.api.flow import (
     are_equal,
     direct_uses,
     formats_or_prints,
+    inputs,
+    is_operation,
     may_be_instance,
     reached_by,
     users_of,
@@ -79,7 +81,34 @@ def _clash(program: Program, first: Call, second: Call) -> bool:
             return True
     elif Key.REORDERS in first.roles and first.api == second.api:  # one order for inputs and labels
         return False
+    if _share_one_draw(program, first, second):
+        return False
     return not _treats_two_inputs_alike(program, first, second) and _are_combined(program, first, second)
+
+
+def _share_one_draw(program: Program, first: Call, second: Call) -> bool:
+    """Whether a draw is written twice on purpose: for `mu + e` and `mu - e`, or to flip image and mask."""
+    if Key.DRAWS not in first.roles or first.syntax is second.syntax:
+        return False
+    if program.code(first) != program.code(second):
+        return False
+    one, other = _numbers_from(program, first), _numbers_from(program, second)
+    shifts = [
+        {
+            (use.symbol, use.operands[0])
+            for use in own
+            if is_operation(use, "+", "-") and use.operands[0] not in own
+        }
+        for own in (one - other, other - one)
+    ]
+    if any(("-" if sign == "+" else "+", centre) in shifts[1] for sign, centre in shifts[0]):
+        return True
+    is_scalar = any(isinstance(given, Tuple) and not given.items for given in first.given)
+    is_scalar = is_scalar or all(isinstance(given, Constant) for given in first.given[1:])
+    shared = one & other
+    meetings = [node for node in shared if isinstance(node, Value) and shared.isdisjoint(inputs(node))]
+    are_applied = all(isinstance(node, Tuple) and {first, second}.isdisjoint(node.items) for node in meetings)
+    return is_scalar and bool(meetings) and are_applied
 
 
 def used_subkeys(program: Program, split: Call) -> set[Hashable]:

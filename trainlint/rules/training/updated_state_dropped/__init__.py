@@ -63,7 +63,7 @@ from trainlint.api.flow import (
 )
 from trainlint.api.graphs import executing_loops, is_traced
 from trainlint.api.libraries import imported_packages
-from trainlint.api.objects import Maker, made_by, maker_of, unknown_calls
+from trainlint.api.objects import Maker, identity, made_by, maker_of, unknown_calls
 from trainlint.api.order import (
     earliest_after,
     frames_around,
@@ -71,6 +71,7 @@ from trainlint.api.order import (
     has_few_iterations,
     innermost_loop,
     is_counting_loop,
+    is_later,
     scopes,
     self_of,
     sets_local,
@@ -93,7 +94,11 @@ from trainlint.api.trace import (
     Yield,
 )
 from trainlint.api.training import keeps_state
-from trainlint.rules.training.updated_state_dropped.nnx_copies import lost_merged_objects, unused_new_states
+from trainlint.rules.training.updated_state_dropped.nnx_copies import (
+    lost_merged_objects,
+    unused_new_states,
+    updated_copies,
+)
 
 _OPTIMIZER_STATE, _WEIGHTS, _STATISTICS = "optimizer state", "weights", "batch statistics"
 _CONSEQUENCES = {
@@ -104,7 +109,9 @@ _CONSEQUENCES = {
 _STATISTICS_COLLECTION = "batch_stats"  # where Flax's `BatchNorm` keeps them
 
 _PACKED_OR_UNPACKED = ANYTHING.only_through(
-    lambda value: isinstance(value, (Tuple, Container, Item, Attribute)) or is_alias(value)
+    lambda value: (
+        isinstance(value, (Tuple, Container, Item, Attribute)) or is_alias(value) or _copies_fields(value)
+    )
 )
 _IN_KNOWN_CODE = ANYTHING.stopping_at(lambda value: maker_of(value) in Maker.UNKNOWN_CODE)
 
@@ -127,6 +134,7 @@ def check(program: Program) -> Iterator[Report]:
         (_dropped_weights(program, call) for call in program.calls(State.APPLIES, State.REPLACES)),
         (_unused_updates(program, call) for call in _optimizer_updates(program)),
         _dropped_statistics(program),
+        _dropped_extractions(program),
     )
     reported: set[object] = set()
     for dropped in filter(None, findings):
@@ -183,7 +191,19 @@ def _unused_updates(program: Program, call: Call) -> _Dropped | None:
     )
     is_applied = any(State.MAPS_TREES in use.roles or State.APPLIES in use.roles for use in uses)
     is_method_alone = not (call.loops or call.entry.caller_is_known)
-    return _Dropped(_WEIGHTS, call, None) if is_applied and is_method_alone and not is_kept else None
+    applied = [use for use in uses if State.APPLIES in use.roles]
+    is_unread = call.frame and applied and all(_is_unread(program, use) for use in applied)
+    is_dropped = is_unread or (is_applied and is_method_alone and not is_kept)
+    return _Dropped(_WEIGHTS, call, None) if is_dropped else None
+
+
+def _is_unread(program: Program, made: Node) -> bool:
+    """Whether `made` only gets a local name, which nothing reads or returns."""
+    if not isinstance(made, Call) or made.is_discarded or made.frame is None:
+        return False
+    is_returned = any(made in options(one.value) for one in program.events(Exit, made.frame) if one.value)
+    uses = direct_uses(program, made)
+    return not is_returned and bool(uses) and all(isinstance(use, Write) and sets_local(use) for use in uses)
 
 
 def _dropped_optimizer_state(program: Program, call: Call) -> _Dropped | None:
@@ -229,7 +249,9 @@ def _is_held_by_object(program: Program, call: Call, state: Value) -> bool:
 
 
 def _returns_old_state(program: Program, call: Call, state: Value) -> bool:
-    uses = _uses_of_state(program, [state, *_copies_with(program, state)])
+    holder_uses = direct_uses(program, state.base) if isinstance(state, Attribute) else []
+    reads = [use for use in holder_uses if isinstance(use, Attribute) and identity(use) is identity(state)]
+    uses = _uses_of_state(program, [state, *reads, *_copies_with(program, state)])
     returns = [
         leaving
         for leaving in earliest_after(program.events(Exit), call)
@@ -275,6 +297,18 @@ def _dropped_weights(program: Program, call: Call) -> _Dropped | None:
     ):
         return None
     return _Dropped(_WEIGHTS, call, loop, _is_returned(program, call, uses))
+
+
+def _dropped_extractions(program: Program) -> Iterator[_Dropped]:
+    """A step merges, updates and splits an NNX object, but each step gets the same state to merge."""
+    for merging, update, trace in updated_copies(program):
+        taken = [call for call in program.calls(State.EXTRACTS, inside=trace) if is_later(call, update)]
+        uses = _uses_of_state(program, [*taken])
+        if not taken or any(_may_keep(use) or isinstance(use, Carried) for use in uses - {*taken}):
+            continue
+        loop = next(executing_loops(program, merging), None)
+        if loop and all(stays_same_object(state, loop).always for state in merging.given):
+            yield _Dropped(_WEIGHTS, taken[0], loop, is_returned=True)
 
 
 def _dropped_statistics(program: Program) -> Iterator[_Dropped]:
@@ -326,10 +360,16 @@ def _uses_of_state(program: Program, forms: list[Value]) -> set[Node]:
     return uses
 
 
+def _copies_fields(use: Node) -> bool:
+    """Whether `use` is like `state.replace(weights=new)`, which only packs what it gets."""
+    return isinstance(use, Call) and use.may_act_as(State.COPIES_FIELDS) and not use.arguments
+
+
 def _may_keep(use: Node) -> bool:
     """Whether `use` may let a state outlive the step."""
     if isinstance(use, Call):  # for a compiled function, the uses inside it decide
-        return Host.SHOWS not in use.roles and not (isinstance(use.callee, Call) and use.callee.wrapped)
+        is_wrapper = isinstance(use.callee, Call) and use.callee.wrapped
+        return not (Host.SHOWS in use.roles or is_wrapper or _copies_fields(use))
     if isinstance(use, Write):
         return not sets_local(use)
     return isinstance(use, Yield) or use.entry.result is use

@@ -14,8 +14,8 @@ from trainlint.api.training import calls_gradient_function
 _WHOLES_AND_PARTS = CONTENTS.also(PART_OF.step)
 
 
-def lost_merged_objects(program: Program) -> Iterator[Report]:
-    """Objects that a compiled step merges and updates, while it returns no new state of them."""
+def updated_copies(program: Program) -> Iterator[tuple[Call, Call, Scope]]:
+    """Each `nnx.merge` in a compiled step, with the update of its result and that step."""
     for merging in program.calls(State.REBUILDS):
         trace = next(iter(scopes(merging, Tracing.TRACES)), None)
         if trace is None or not drops_changes_in_place(program, trace):
@@ -23,7 +23,14 @@ def lost_merged_objects(program: Program) -> Iterator[Report]:
         update = next(
             (call for call in _updates_in(program, trace) if _is_part_of(program, call, merging)), None
         )
-        if update and not _comes_back(program, merging, update, trace):
+        if update:
+            yield merging, update, trace
+
+
+def lost_merged_objects(program: Program) -> Iterator[Report]:
+    """Objects that a compiled step merges and updates, while it returns no new state of them."""
+    for merging, update, trace in updated_copies(program):
+        if not _comes_back(program, merging, update, trace):
             yield Report(
                 update,
                 f"`{program.label(update)}` changes the copy from `{program.label(merging)}`, and the "
