@@ -55,6 +55,31 @@ class Images(torch.utils.data.Dataset):
         torch.manual_seed({})
         return augment(index)
 """
+COMPARISON = """
+import torch
+
+class Objective(torch.nn.Module):
+    def forward(self, first, second, extra):
+        return torch.nn.functional.l1_loss({}, second) + {}
+"""
+HEAD = """
+import torch
+from acme import build
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = {}
+
+    def forward(self, x, y):
+        return torch.nn.functional.{}(self.head(x).float(), y)
+
+model = Net()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for x, y in torch.load("rows.pt"):
+    model(x, y).backward()
+    optimizer.step()
+"""
 RATE = """
 import torch
 
@@ -86,6 +111,17 @@ def decay(optimizer):
         (CRITERION.format("loss, loss.item()"), "TL509", None),
         (DATA_SET.format("4"), "TL511", "What `acme.augment` returns"),
         (DATA_SET.format("index"), "TL511", "No caller of `__getitem__`"),
+        (COMPARISON.format("torch.tensor(first)", "extra"), "TL509", "No caller of `forward`"),
+        (COMPARISON.format("first", "extra.item()"), "TL509", "No caller of `forward`"),
+        (COMPARISON.format("first", "extra"), "TL509", None),
+        (HEAD.format("build()", "cross_entropy"), "TL506", "What `acme.build` returns"),
+        (HEAD.format("torch.nn.Linear(4, 2)", "cross_entropy"), "TL506", None),
+        (
+            HEAD.format("torch.nn.Sequential(build())", "nll_loss"),
+            "TL506",
+            "What `torch.nn.Sequential` returns",
+        ),
+        (HEAD.format("torch.nn.Sequential(build(), torch.nn.LogSoftmax(1))", "nll_loss"), "TL506", None),
         (RATE.format("optimizer.lr"), "TL519", "What `optimizer` holds"),
         (RATE.format('optimizer.param_groups[0]["lr"]'), "TL519", None),
     ],
@@ -105,3 +141,37 @@ model.apply(init_weights)
 """
     project({"train.py": RESTORED.format(initializer).replace('"last.pt")', '"last.pt"), strict=False')})
     assert "TL513" in str(run("check"))
+
+
+STACK = """
+import torch
+
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = torch.nn.Linear(4, 4)
+
+class Stack(torch.nn.Module):
+    def __init__(self, layers):
+        super().__init__()
+        self.layers = list(layers)
+        {}
+
+def use_up_the_allowance(depth):
+    {}
+
+class Network(torch.nn.Module):
+    def __init__(self, depth):
+        super().__init__()
+        use_up_the_allowance(depth)
+        use_up_the_allowance(depth)
+        self.stack = Stack(layers=[Block() for _ in range(depth)])
+"""
+
+
+@pytest.mark.parametrize("registration", ["", "self.chain = torch.nn.Sequential(*layers)"])
+def test_layers_handed_to_a_constructor_past_the_limit_are_judged(project, run, registration):
+    project({"model.py": STACK.format(registration, "print(depth + 1); " * 400)})
+    findings = json.loads(run("check", "--select", "TL508", "--output-format", "json").out)
+    assert len(findings) == (0 if registration else 1)
+    assert all("these layers are made" in json.dumps(finding) for finding in findings)

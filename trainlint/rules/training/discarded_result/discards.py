@@ -180,7 +180,9 @@ def is_update_of_held_tensor(call: Call, original: Value) -> bool:
     match original:
         case Item(base=Element(source=Call(method="items"))) if Effect.MOVES in call.roles:
             return True  # a value of a batch, which the dict goes on holding
-    is_held = all(isinstance(option, (Attribute, Element, Item)) for option in options(original))
+    is_held = isinstance(original, Element) or all(
+        isinstance(option, (Attribute, Element, Item)) for option in options(original)
+    )
     return is_held and bool(call.given) and (call.method or "").removesuffix("_") in ARITHMETIC_METHODS
 
 

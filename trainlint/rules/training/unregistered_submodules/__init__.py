@@ -51,6 +51,7 @@ from collections.abc import Iterator
 from trainlint.api import Cause, Doubt, Program, Report, rule, step
 from trainlint.rules.training.unregistered_submodules.containers import lists_from_callers, plain_containers
 from trainlint.rules.training.unregistered_submodules.fix import container_for, register_layers
+from trainlint.rules.training.unregistered_submodules.handed_in import new_layers_handed_in
 
 
 @rule("TL508", "unregistered-submodules", frameworks=("PyTorch", "MindSpore"), fix="unsafe")
@@ -58,6 +59,14 @@ def check(program: Program) -> Iterator[Report | Doubt]:
     for write, given in lists_from_callers(program):
         suspicion = f"`{program.text(write)}` is a plain list, which may hold layers"
         yield Doubt(write, Cause("unknown caller", given), suspicion)
+    for write, layer, has_weights in new_layers_handed_in(program):
+        message = f"`{program.text(write)}` is a plain list, so the weights in it are never trained or saved"
+        witness = [step(layer, "these layers are made"), step(write, "and kept only here")]
+        yield (
+            Report(write.place, message, "Keep them in a `ModuleList`.", witness)
+            if has_weights
+            else Doubt(write, Cause("limit", layer), message)
+        )
     for found in plain_containers(program):
         write = found.write
         message = (

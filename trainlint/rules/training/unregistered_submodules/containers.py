@@ -56,7 +56,7 @@ class PlainContainer:
 
 
 def plain_containers(program: Program) -> Iterator[PlainContainer]:
-    models = set(_models(program))
+    models = set(plain_models(program))
     for write in program.events(Write) if models else ():
         model = write.owner
         if write.kind == "attribute" and isinstance(model, Instance) and model in models:
@@ -64,7 +64,7 @@ def plain_containers(program: Program) -> Iterator[PlainContainer]:
             if runs and may_be_instance(write.value, Container, Tuple) and not forward_around(write):
                 for found in _set_by(program, write, model, runs[-1]):
                     if not (
-                        _has_registering_method(program, found)
+                        has_registering_method(program, model, write, found.construction)
                         or _is_registered_in_twin(program, found)
                         or _is_left_to_helper(program, found)
                     ):
@@ -73,7 +73,7 @@ def plain_containers(program: Program) -> Iterator[PlainContainer]:
 
 def lists_from_callers(program: Program) -> Iterator[tuple[Write, Value]]:
     """Attributes such as `self.layers = list(layers)`, whose unknown items a forward pass runs."""
-    models = set(_models(program))
+    models = set(plain_models(program))
     for copy in program.calls(Python.SAME_ITEMS) if models else ():
         if copy.subject and maker_of(copy.subject) is Maker.CALLER and is_in_constructor(copy):
             uses = uses_of(program, [copy], CONTENTS.also(_listed_from))
@@ -101,19 +101,19 @@ def _is_registered_in_twin(program: Program, found: PlainContainer) -> bool:
     return False
 
 
-def _has_registering_method(program: Program, found: PlainContainer) -> bool:
+def has_registering_method(program: Program, model: Instance, write: Write, construction: Frame) -> bool:
     """Whether a method that the construction does not run reads the attribute and registers modules."""
-    has_run = {frame.function for frame in (found.construction, *program.events(Frame, found.construction))}
-    for method in (member for base in found.model.of.mro for member in base.members.values.values()):
+    has_run = {frame.function for frame in (construction, *program.events(Frame, construction))}
+    for method in (member for base in model.of.mro for member in base.members.values.values()):
         if isinstance(method, Function) and method not in has_run:
             code = (part for statement in method.definition.body for part in walk(statement))
             names = {part.name for part in code if isinstance(part, (syntax.Attribute, syntax.Name))}
-            if found.write.target in names and not _REGISTERS.isdisjoint(names):
+            if write.target in names and not _REGISTERS.isdisjoint(names):
                 return True
     return False
 
 
-def _models(program: Program) -> Iterator[Instance]:
+def plain_models(program: Program) -> Iterator[Instance]:
     """Imported models count too, since what this file does with them decides whether a fix is harmless."""
     used = (model.of for frame in program.events(Frame) if (model := self_of(frame)))
     for model_class in dict.fromkeys((*program.trace.classes, *used)):
