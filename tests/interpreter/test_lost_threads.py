@@ -94,7 +94,7 @@ def test_a_scheduler_of_an_unknown_library(codes_in, setup, after, codes):
     assert codes_in(files(setup, f"optimizer.step(); {after}"), "TL503") == codes
 
 
-@pytest.mark.parametrize("hook", ["on_before_zero_grad"])
+@pytest.mark.parametrize("hook", ["optimizer_step", "on_before_zero_grad"])
 def test_a_hook_of_the_optimizer_runs_at_each_step(codes_in, hook):
     module = f"""
         import lightning, torch

@@ -21,7 +21,7 @@ _HOOKS = {
 def hooks_without_step(program: Program) -> Iterator[Report]:
     for frame in program.events(Frame):
         hook = frame.function.definition
-        if hook.name not in _HOOKS or frame.function is not frame.entry.function:
+        if hook.name not in _HOOKS or frame.frame is not None:
             continue
         place, harm = _HOOKS[hook.name]
         named = [given.name for given in hook.parameters if given.passing == "position"]
