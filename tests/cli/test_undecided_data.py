@@ -53,6 +53,12 @@ PORTIONS = {"steps": "for step, x in enumerate(loader)", "each_step": "if step =
         ("TL518", {"loader": "DataLoader(rows, shuffle=True); acme.seed_all(0)"}, True),
         ("TL518", {"loader": f"{DEALT} if acme.is_packed else DataLoader(rows)"}, True),
         ("TL518", {"loader": f"{DEALT} if acme.is_distributed else DataLoader(rows)"}, False),
+        (
+            "TL518",
+            {"loader": "DataLoader(rows, sampler=DistributedSampler(rows) if acme.pads else None)"},
+            True,
+        ),
+        ("TL518", {"each_step": "if len(x) % 2 != torch.distributed.get_rank(): continue"}, True),
         ("TL305", {**PORTIONS, "loader": "iter(acme.loader())"}, True),
         ("TL310", {"loader": "acme.loader()"}, True),
         ("TL310", {"loader": "acme.loader()", "each_epoch": "loader.sampler.set_epoch(epoch)"}, False),

@@ -42,7 +42,9 @@ def _unread_samplers(program: Program) -> Iterator[Doubt]:
     loaders = program.calls(Data.MAKES_LOADER)
     if any(call.loops for call in program.calls(Ranks.SETS_EPOCH)):
         return
-    if not any(each.loops[1:] for each in updates(program)):
+    # The `backward` of a model that unknown code has made an engine has no role.
+    steps = updates(program) or [call for call in program.in_loops(Call) if call.method == "backward"]
+    if not any(each.loops[1:] for each in steps):
         return
     if any(any(readings_for_training(program, loader)) for loader in loaders):
         return

@@ -42,12 +42,12 @@ waiting for them or asking for the main one. In MindSpore's data-parallel mode, 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from trainlint.api import Cause, Doubt, Program, Report, remembered, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, grouped, remembered, rule, step
 from trainlint.api.data import downstream_stages, epoch_samplers, feeds_of, iterated_sources, picks_own_rows
 from trainlint.api.flow import ANYTHING, Way, constant, find_source, options, sources_of, truth, varies_with
-from trainlint.api.libraries import SAMPLER_PARAMETERS
+from trainlint.api.libraries import SAMPLER_PARAMETERS, last_name
 from trainlint.api.objects import Maker, held_by, maker_of, unknown_calls_given
 from trainlint.api.order import Outcome, are_exclusive, in_order
 from trainlint.api.roles import Data, Is, Parameter, Pipeline, Ranks, Training
@@ -66,7 +66,7 @@ from trainlint.rules.training.ddp_without_sampler.ranks import (
     ROW_CHOICE,
     depends_on_rank,
     is_dealt_by_rank,
-    picks_by_rank,
+    pick_by_rank,
     sources_on,
 )
 from trainlint.rules.training.ddp_without_sampler.several_ranks import (
@@ -161,7 +161,7 @@ def _report_share(program: Program, dealer: Call, averaging: Call, update: Node)
 
 def _judge(program: Program, training: TrainingLoop) -> Iterator[Report | Doubt]:
     """Each loader on its own, since one that deals its rows out does nothing for another."""
-    if not (averaging := averaging_of(program, training)) or picks_by_rank(program):
+    if not (averaging := averaging_of(program, training)):
         return
     given = [argument for run in averaging.runs or training.forwards[:1] for argument in run.given]
     streams = [loop.source for loop in training.backwards[0].loops[-2:] if loop.source]
@@ -174,9 +174,11 @@ def _judge(program: Program, training: TrainingLoop) -> Iterator[Report | Doubt]
     if not loaders:
         yield from filter(None, [_judge_source(program, feeding, None, ROW_CHOICE).found])
     verdicts = {
-        loader: _judge_loader(program, feeding, loader, _without_others(program, loader, loaders))
+        loader: _judge_loader(
+            program, replace(feeding, averaging=own), loader, _without_others(program, loader, loaders)
+        )
         for loader in loaders
-        if run_together(program, averaging.call, loader) and not is_for_one_process(program, loader)
+        if not is_for_one_process(program, loader) and (own := _averaging_with(program, feeding, loader))
     }
     for loader, verdict in verdicts.items():
         streams = _readers_of(program, [loader], feeding.streams) or feeding.streams
@@ -190,6 +192,13 @@ def _judge(program: Program, training: TrainingLoop) -> Iterator[Report | Doubt]
         elif verdict.found and (switches := other_switches(program, loader, rivals[0])):
             tests = [(guard.test, guard.holds) for guard in switches]
             yield _under_settings(program, feeding, verdict.found, tests, verdict.is_plain)
+
+
+def _averaging_with(program: Program, feeding: _Feeding, loader: Call) -> Averaging | None:
+    if run_together(program, feeding.averaging.call, loader):
+        return feeding.averaging
+    other = averaging_of(program, feeding.training, loader)
+    return other if other and other.call.roles & {Ranks.SHARES_GRADIENTS, Ranks.JOINS} else None
 
 
 def _judge_loader(program: Program, feeding: _Feeding, loader: Call, way: Way) -> _Verdict:
@@ -211,7 +220,7 @@ def _under_settings(
 ) -> Report | Doubt:
     """Other settings deal the rows out, so these may be for one process, unless they are the defaults."""
     is_default = hold_by_default(program, tests) and not is_off_by_default(program, feeding.averaging.call)
-    if isinstance(found, Doubt) or is_plain or is_default:
+    if isinstance(found, Doubt) or is_plain or is_default or not isinstance(found.at, Node):
         return found
     return Doubt(found.at, Cause("branch", tests[0][0]), found.message)
 
@@ -220,13 +229,16 @@ def _loaders_of_unseen_training(program: Program) -> Iterator[Doubt]:
     """The ranks are joined, no loop is seen, and no loader deals its rows out."""
     joins = program.calls(Ranks.JOINS, Ranks.SHARES_GRADIENTS)
     loaders = program.calls(Data.MAKES_LOADER) if joins else []
+    trains = program.calls(Training.MAKES_OPTIMIZER, Ranks.SHARES_GRADIENTS) or any(
+        last_name(call) == "initialize" for call in joins
+    )
     for loader in [each for each in loaders if truth(program, each.argument("shuffle"))][:1] or loaders[:1]:
-        is_dealt = _is_managed(program, loader) or is_dealt_by_rank(program, [loader])
+        is_dealt = _is_managed(program, loader, loader) or is_dealt_by_rank(program, [loader])
         if not (is_dealt or is_for_one_process(program, loader) or likeness_of(program, [loader]).differs):
             suspicion = f"`{name_of_data(program, loader)}` may give every rank the same batches"
             taker = next(iter(unknown_calls_given(program, loader)), None)
             cause = Cause("unknown code", taker) if taker else Cause("unknown value", loader)
-            if taker or program.calls(Training.MAKES_OPTIMIZER, Ranks.SHARES_GRADIENTS):
+            if taker or trains:
                 yield Doubt(loader, cause, suspicion)
 
 
@@ -260,7 +272,8 @@ def _judge_source(program: Program, feeding: _Feeding, loader: Value | None, way
     sources = sources_on(program, given or training.data, way)
     parts = [*loaders, *_readers_of(program, loaders, feeding.streams)] or given or training.data
     if any(
-        _is_managed(program, each) for each in (*sources_of(program, loaders, way), *sources, *training.data)
+        _is_managed(program, each, averaging.call)
+        for each in (*sources_of(program, loaders, way), *sources, *training.data)
     ):
         return _Verdict()
     picked = set(sources)
@@ -272,7 +285,8 @@ def _judge_source(program: Program, feeding: _Feeding, loader: Value | None, way
         suspicion = "Every rank may get the same batches"
         return _Verdict(Doubt(update, Cause("unknown value", update.subject or update), suspicion))
     fixed = fixed_rank_among(program, sources_on(program, parts, way))
-    if fixed and fixed.takes_a_share and not averaging.doubt:
+    picking = pick_by_rank(program)
+    if fixed and fixed.takes_a_share and not (averaging.doubt or picking):
         return _Verdict(_report_share(program, fixed.made, averaging.call, update), is_plain=True)
     likeness = likeness_of(program, parts, way, is_strict=not loaders, is_whole=fixed is not None)
     if likeness.differs:
@@ -283,7 +297,8 @@ def _judge_source(program: Program, feeding: _Feeding, loader: Value | None, way
         each for each in sources if each.is_inside(training.body) and _may_split_batch(each)
     ]
     split = next((Cause("unknown result", each) for each in _readers_of(program, loaders, helpers)), None)
-    if cause := likeness.doubt or unseen or averaging.doubt or split:
+    by_hand = Cause("branch", picking) if picking else None
+    if cause := likeness.doubt or unseen or averaging.doubt or split or by_hand:
         return _Verdict(Doubt(loader or update, cause, report.message))
     return _Verdict(report)
 
@@ -322,17 +337,18 @@ def _has_stream(loader: Value) -> bool:
     return any(isinstance(each, Instance) and picks_own_rows(each.of) for each in options(rows or loader))
 
 
-def _is_managed(program: Program, data: Value) -> bool:
-    """Whether a library shards `data`. Fabric only adds a sampler, which a stream cannot have."""
+def _is_managed(program: Program, data: Value, beside: Node) -> bool:
+    """Whether a library shards `data`, in a run that has `beside`."""
     if isinstance(data, Call) and Ranks.JOINS in data.roles:
         return data.argument("training_data") is not None
-    return data in _given_to_managers(program)
+    return any(run_together(program, call, beside) for call in _managers(program).get(data, ()))
 
 
 @remembered
-def _given_to_managers(program: Program) -> set[Value]:
-    return {
-        held
+def _managers(program: Program) -> dict[Value, list[Call]]:
+    """Fabric only adds a sampler, which a stream cannot have."""
+    return grouped(
+        (held, call)
         for call in program.calls(Ranks.MANAGES_LOADER)
         if not adds_no_sampler(program, call)
         for given in call.given
@@ -340,7 +356,7 @@ def _given_to_managers(program: Program) -> set[Value]:
         if held is call or Data.MAKES_LOADER in held.roles or held in options(given)
         if not (call.method == "setup_dataloaders" and _has_stream(held))
         if not program.is_a(held, Is.MODEL)
-    }
+    )
 
 
 def _sets_data_parallel(program: Program, call: Call) -> bool:

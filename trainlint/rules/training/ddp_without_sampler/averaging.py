@@ -28,12 +28,14 @@ class Averaging:
     doubt: Cause | None = None
 
 
-def averaging_of(program: Program, training: TrainingLoop) -> Averaging | None:
+def averaging_of(program: Program, training: TrainingLoop, loader: Call | None = None) -> Averaging | None:
+    """A program may have several, such as DDP and Accelerate, of which not all go with `loader`."""
     update = training.backwards[0]
     calls = [
         call
         for call in _distributing_calls(program)
         if call.entry is update.entry and run_together(program, call, update)
+        if not loader or run_together(program, call, loader)
     ]
     found = [_judged(program, call, training) for call in calls]
     return min(found, key=lambda averaging: averaging.doubt is not None, default=None) or _unseen(

@@ -59,7 +59,9 @@ class Case:
 
 def cases_of(program: Program, loader: Call) -> list[Case]:
     """None, unless a setting picks among the loader's samplers, or among its data sets if it has none."""
-    parts = [part for part in map(loader.argument, SAMPLER_PARAMETERS) if isinstance(part, Choice)]
+    parts: list[Value | None] = [
+        part for part in map(loader.argument, SAMPLER_PARAMETERS) if isinstance(part, Choice)
+    ]
     cases = [Case()]
     for part in parts or [loader.argument(Parameter.ROWS)]:
         cases = list(

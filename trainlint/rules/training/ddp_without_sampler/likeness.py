@@ -37,6 +37,7 @@ from trainlint.rules.training.ddp_without_sampler.ranks import (
     cuts_by_rank,
     depends_on_rank,
     is_from_settings,
+    reads_settings,
     sources_on,
     tests_rank,
     worker_frames,
@@ -257,7 +258,11 @@ def _is_unknown(program: Program, value: Value) -> bool:
             Ranks.JOINS, Python.PASSES_RANK, inside=value.entry
         )
         return value.default is None and not is_earlier and getattr(value.syntax, "name", "") != "__file__"
-    return isinstance(value, Attribute) and isinstance(value.base, Instance)
+    return (
+        isinstance(value, Attribute)
+        and isinstance(value.base, Instance)
+        and not reads_settings(program, value)
+    )
 
 
 @remembered

@@ -51,6 +51,7 @@ HEAD_COUNT = re.compile(r"world|replicas|(num|n)_?(proc|gpus|shards|tasks)", re.
 # Arguments and attributes that change what a row looks like or where it lies, but not which row it is.
 _BESIDE_THE_ROWS = re.compile(r"device|transform|augment|tokenizer|processor|logger|verbose")
 _SETTINGS = re.compile(r"(^|_)(args|cfgs?|conf|configs?|flags|hparams|hps|opts?|options|settings)$", re.I)
+_SENDS_PARTS = ("torch.distributed.scatter", "torch.distributed.recv")
 _ORDERING_PARAMETERS: tuple[Parameter | str, ...] = (
     Parameter.ROWS,
     *SAMPLER_PARAMETERS,
@@ -66,6 +67,13 @@ def is_from_settings(program: Program, value: Value) -> bool:
     tables = [table for table in tables_behind(value) if not isinstance(table, Instance)]
     names = (name for table in tables for name in (table.name or "", last_name(table)))
     return is_setting(program, value) or any(map(_SETTINGS.search, names))
+
+
+def reads_settings(program: Program, read: Attribute) -> bool:
+    """Whether `read` is like `hps.train`, of an object of the project that is filled from a file."""
+    name = word_of(read.syntax.base) if isinstance(read.syntax, syntax.Attribute) else ""
+    is_plain = isinstance(read.base, Instance) and not _uses_rank(program, read.base.of)
+    return is_plain and bool(_SETTINGS.search(name))
 
 
 def _deciding_rows(program: Program, value: Value) -> list[Value]:
@@ -147,8 +155,8 @@ def is_dealt_by_rank(program: Program, parts: list[Value], way: Way = ROW_CHOICE
 
 
 @remembered
-def picks_by_rank(program: Program) -> bool:
-    """Whether a test like `index % size == rank`, or a `scatter`, deals data out where no value shows it."""
+def pick_by_rank(program: Program) -> Value | None:
+    """A test like `index % size == rank`, or a `scatter`: it may deal data out where no value shows it."""
     appends = (write for write in program.in_loops(Write) if write.kind == "append")
     takers = (*appends, *program.in_loops(Yield), *program.calls(Training.BACKWARD))
     around = {guard for taker in takers if taker.loops for guard in guards(taker, taker.loops[-1])}
@@ -160,10 +168,9 @@ def picks_by_rank(program: Program) -> bool:
         if is_operation(test, "%", "==", "!=", "<", "<=", ">", ">=")
         if test.symbol == "%" or not any(constant(program, side) for side in test.operands)
     )
-    return any(_may_be_rank(program, part) for side in sides for part in _plain_parts(side)) or any(
-        (call.api or "").startswith(("torch.distributed.scatter", "torch.distributed.recv"))
-        for call in program.events(Call)
-    )
+    tested = (part for side in sides for part in _plain_parts(side) if _may_be_rank(program, part))
+    sent = (call for call in program.events(Call) if (call.api or "").startswith(_SENDS_PARTS))
+    return next(tested, None) or next(sent, None)
 
 
 @remembered
@@ -271,8 +278,8 @@ def _rank_values(program: Program) -> set[Value]:
 def _asks_for_rank(program: Program, value: Value) -> bool:
     if isinstance(value, Function):
         return any(rank_words(value.definition))
-    if isinstance(value, Class):  # its call was not followed
-        return any(any(rank_words(method)) for method in methods_of(value).values())
+    if isinstance(value, Call) and isinstance(value.callee, Class):  # it was not followed
+        return any(any(rank_words(method)) for method in methods_of(value.callee).values())
     if not (isinstance(value, Instance) and _uses_rank(program, value.of)):
         return False
     return any(
