@@ -24,12 +24,13 @@ Use instead:
 
 Limits: Shuffling only the labels is taken to be a test for chance if done to a copy or behind a switch.
 Slices that keep a fixed distance are taken for a forecast, unless it is exactly one batch.
+A data set that shuffles one of its lists is reported if one loop fills them, and is otherwise undecided.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from trainlint.api import Program, Report, grouped, remembered, rule, step
+from trainlint.api import Doubt, Program, Report, grouped, remembered, rule, step
 from trainlint.api.data import feeds_of
 from trainlint.api.flow import ANYTHING, sources_of, stays_same_object, varies_with
 from trainlint.api.graphs import graph_runs
@@ -56,6 +57,7 @@ from trainlint.api.order import (
 from trainlint.api.roles import Chance, Data, Is, Loss, Parameter, Pipeline, Python, Seeds, Training
 from trainlint.api.trace import Call, Container, Generator, Instance, Item, Node, Tuple, Value, Write
 from trainlint.api.training import may_train, updates
+from trainlint.rules.batches.features_labels_misaligned.paired_lists import lists_shuffled_apart
 from trainlint.rules.batches.features_labels_misaligned.row_history import (
     BUT_NOT_LENGTH,
     RowHistory,
@@ -84,7 +86,8 @@ _Fault = tuple[Value, Value | None]
     frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore", "NumPy"),
     yields_to=("TL301", "TL302", "TL304"),
 )
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
+    yield from lists_shuffled_apart(program)
     for pair in _pairs(program):
         features, labels = (row_history(program, array, pair.at) for array in (pair.features, pair.labels))
         # A whole array of labels beside a batch of features is made up for that batch.
