@@ -6,15 +6,14 @@ from trainlint.api import Cause, Doubt, Program, Report, step
 from trainlint.api.code import syntax, walk
 from trainlint.api.data import methods_of
 from trainlint.api.objects import known_changes, objects
-from trainlint.api.order import is_later, self_of
+from trainlint.api.order import frames_around, is_later, self_of
 from trainlint.api.roles import Data
 from trainlint.api.trace import Call, Class, Instance, Loop, Value, Write
 
 
 def lists_shuffled_apart(program: Program) -> Iterator[Report | Doubt]:
-    shuffles = program.calls(Data.SHUFFLES_IN_PLACE)
-    for shuffle in shuffles:
-        owner = self_of(shuffle.frame) if shuffle.frame else None
+    for shuffle in program.calls(Data.SHUFFLES_IN_PLACE):
+        owner = next(filter(None, map(self_of, frames_around(shuffle))), None)
         if not (isinstance(owner, Instance) and shuffle.given):
             continue
         held = filter(None, map(owner.attributes.values.get, _read_by_index(owner.of)))
@@ -23,7 +22,7 @@ def lists_shuffled_apart(program: Program) -> Iterator[Report | Doubt]:
         if not (own and others) or not all(_is_left_alone(program, each, shuffle) for each in others):
             continue
         message = (
-            f"`{program.text(shuffle)}` reorders just one of the lists that `{owner.of.name}` reads together, "
+            f"`{program.text(shuffle)}` reorders one of the lists that `{owner.of.name}` reads together, "
             "so rows are paired with the wrong labels"
         )
         fillings = _loops_that_fill(program, own[0])
