@@ -85,6 +85,11 @@ for x in torch.load("rows.pt"):
 @pytest.mark.parametrize(
     ("script", "code", "cause"),
     [
+        (
+            TRAINING.format("terms = squash().losses(x, x); squash(terms).backward(); total += terms['kl']"),
+            "TL203",
+            "What `acme.squash.losses` returns",
+        ),
         (COROUTINE, "TL204", "It depends on when this generator runs"),
         (RECURRENCE.format("pass"), "TL204", "What `acme.build.advance` returns"),
         (RECURRENCE.format("state = state.detach()"), None, None),

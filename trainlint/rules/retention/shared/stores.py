@@ -129,10 +129,19 @@ def stored_source(program: Program, write: Write, stored: list[Value]) -> Value 
     stored = [value for value in stored if not _is_detached_in_place(program, value, write)]
     source = next(filter(None, (attached_source(program, value) for value in stored)), None)
     source = source or next(filter(None, (unknown_result_in(program, value) for value in stored)), None)
-    if source is None or are_exclusive(program, source, write):
+    if source and are_exclusive(program, source, write):
+        source = _run_on_same_branch(program, source, write, stored)
+    if source is None:
         return None
     is_filled_later = isinstance(write.value, Container) and is_later(source, write)
     return None if is_filled_later else source
+
+
+def _run_on_same_branch(program: Program, source: Value, write: Write, stored: list[Value]) -> Value | None:
+    """Another run of the code of `source`, as where a step is called both with `no_sync` and without."""
+    runs = (part for part in sources_of(program, stored, GRADIENT) if part.site == source.site)
+    alike = (run for run in runs if records_gradients(program, run) == records_gradients(program, source))
+    return next((run for run in alike if not are_exclusive(program, run, write)), None)
 
 
 def doubt_about(program: Program, write: Write, source: Value, stored: list[Value]) -> Cause | None:
@@ -178,8 +187,12 @@ def unknown_result_in(program: Program, value: Value) -> Value | None:
 
 
 _UP_TO_UNKNOWN_RESULTS = GRADIENT.stopping_at(
-    lambda part: not part.loops or _may_return_tensor(part) or unwraps_by_type(part)
+    lambda part: not part.loops or _may_return_tensor(part) or _visibly_unwraps(part)
 )
+
+
+def _visibly_unwraps(value: Value) -> bool:
+    return unwraps_by_type(value) and any(Autograd.DETACHES in option.roles for option in options(value))
 
 
 def _may_hand_graph_on(program: Program, part: Value) -> bool:
@@ -187,7 +200,7 @@ def _may_hand_graph_on(program: Program, part: Value) -> bool:
         return True
     if isinstance(part, Call) and _may_return_tensor(part):
         if _may_be_trained_output(program, part):
-            return bool(records_gradients(program, part))
+            return records_gradients(program, part) is not False
         changes = known_changes(program, part, part.loops[-1]) if part.loops else []
         filled = [change.value for change in changes if isinstance(change, Write)]
         behind = [*part.given, *filter(None, [part.receiver]), *filled]
@@ -199,9 +212,10 @@ def _may_hand_graph_on(program: Program, part: Value) -> bool:
 
 
 def _may_be_trained_output(program: Program, call: Call) -> bool:
-    """Whether `call` is like `self.net(x)` or `model.encode(x)`, and a loss is computed from it."""
+    """Whether `call` is like `net(x)`, `model.encode(x)` or `task.losses(x, y)`, and a loss comes of it."""
     may_run_model = maker_of(call) is Maker.CALLABLE or program.is_a(call.receiver, Is.MODEL)
-    return may_run_model and bool(call.loops) and call in back_propagated(program)
+    may_give_losses = maker_of(call) is Maker.METHOD and len(call.given) > 1
+    return (may_run_model or may_give_losses) and bool(call.loops) and call in back_propagated(program)
 
 
 def _is_beside_loss(program: Program, part: Value) -> bool:
