@@ -8,13 +8,14 @@ from trainlint.api.data import methods_of
 from trainlint.api.objects import known_changes, objects
 from trainlint.api.order import frames_around, is_later, self_of
 from trainlint.api.roles import Data
-from trainlint.api.trace import Call, Class, Instance, Loop, Value, Write
+from trainlint.api.trace import Call, Class, Loop, Value, Write
 
 
 def lists_shuffled_apart(program: Program) -> Iterator[Report | Doubt]:
     for shuffle in program.calls(Data.SHUFFLES_IN_PLACE):
-        owner = next(filter(None, map(self_of, frames_around(shuffle))), None)
-        if not (isinstance(owner, Instance) and shuffle.given):
+        owners = filter(None, map(self_of, frames_around(shuffle)))
+        owner = next((each for each in owners if _read_by_index(each.of)), None)
+        if not (owner and shuffle.given):
             continue
         held = filter(None, map(owner.attributes.values.get, _read_by_index(owner.of)))
         lists = {each: not objects(each).isdisjoint(objects(shuffle.given[-1])) for each in held}

@@ -74,6 +74,9 @@ def _judge(program: Program, draw: Call, frame: Frame) -> Report | Doubt | None:
     cells = {part.key for part in parts if isinstance(part, Carried) and part.loop in draw.loops}
     moves = [write for write in program.events(Write, run) if write.target in cells]
     turns = {write: list(guards(write, frame)) for write in moves if write.is_inside(frame)}
+    # The same code, run for another batch or reader, is judged by its run here.
+    sites = {write.site for write in turns}
+    moves = [write for write in moves if write in turns or write.site not in sites]
     moves = [
         write for write in moves if _reads_own_target(program, write, [write.value], ANYTHING.inside(run))
     ]
@@ -85,7 +88,8 @@ def _judge(program: Program, draw: Call, frame: Frame) -> Report | Doubt | None:
     in_this_call = ANYTHING.inside(frame).stopping_at(lambda value: isinstance(value, Carried))
     for write in moves:
         if _reads_own_target(program, write, [guard.test for guard in turns[write]], in_this_call):
-            is_counter = _reads_own_target(program, write, [write.value], in_this_call)
+            by_operators = in_this_call.stopping_at(lambda value: isinstance(value, Call))
+            is_counter = _reads_own_target(program, write, [write.value], by_operators)
             return None if is_counter else Doubt(draw, Cause("branch", turns[write][0]), message)
     witness = [
         *route(draw.loops[-1], draw, "each pass of this loop is a step"),
