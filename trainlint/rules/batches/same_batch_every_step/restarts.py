@@ -34,7 +34,7 @@ from trainlint.api.objects import (
 )
 from trainlint.api.order import called_context, innermost_loop, iterated, range_bounds, repeats_in
 from trainlint.api.roles import Data, Is, Parameter, Ranks
-from trainlint.api.trace import Attribute, Call, Generator, Instance, Item, Loop, TryBody, Value, Write
+from trainlint.api.trace import Attribute, Call, Frame, Generator, Instance, Item, Loop, TryBody, Value, Write
 from trainlint.api.training import updates
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.symbols import counted_arrays
@@ -49,7 +49,7 @@ def restarts_in_unknown_order(program: Program, reported: set[Loop]) -> Iterator
         loop, fresh = innermost_loop(draw), draw.subject
         if not (loop and isinstance(fresh, Call) and Data.FRESH_ITERATOR in fresh.roles and fresh.subject):
             continue
-        if loop in reported or loop not in fresh.loops or not repeats_in(program, fresh, loop):
+        if loop in reported or not _is_made_in_each_pass(program, fresh, loop):
             continue
         if set(uses_of(program, [draw], ANYTHING)).isdisjoint(updates(program, draw.loops[0])):
             continue
@@ -58,6 +58,17 @@ def restarts_in_unknown_order(program: Program, reported: set[Loop]) -> Iterator
                 suspicion = f"`{program.text(draw)}` gives the same batch on every step"
                 yield Doubt(draw, Cause("unknown value", source), suspicion)
                 break
+
+
+def _is_made_in_each_pass(program: Program, maker: Call, loop: Loop) -> bool:
+    """For `enumerate(wrapper)`, the trace has the wrapper's `__iter__` inside the loop, but it runs once."""
+    if loop not in maker.loops or not repeats_in(program, maker, loop):
+        return False
+    return not any(
+        frame.function.definition.name == "__iter__" and frame.call.syntax is loop.syntax
+        for frame in maker.chain(loop)
+        if isinstance(frame, Frame)
+    )
 
 
 def _goes_on_or_shuffles(program: Program, source: Value) -> bool:
@@ -97,7 +108,7 @@ def restarts_iterator(program: Program, draw: Item | Call, loop: Loop) -> bool:
                 )
             case _:
                 return False
-        if not (is_fixed and loop in maker.loops and repeats_in(program, maker, loop)):
+        if not (is_fixed and _is_made_in_each_pass(program, maker, loop)):
             return False
     return True
 

@@ -7,6 +7,7 @@ from trainlint.api import Program, grouped, remembered
 from trainlint.api.data import (
     Sampler,
     epoch_samplers,
+    loader_inside,
     may_reorder,
     methods_of,
     readings_for_training,
@@ -168,7 +169,8 @@ def _epoch_setters(program: Program) -> dict[Value | None, list[Call]]:
         if isinstance(receiver, Attribute) and receiver.attribute in _BESIDE_THE_SAMPLER:
             return
         if isinstance(receiver, Attribute):  # as in `loader.batch_sampler.sampler`
-            holders = sources_of(program, [receiver], UP_TO_CALLS)
+            sources = sources_of(program, [receiver], UP_TO_CALLS)
+            holders = (loader_inside(program, source) or source for source in sources)
             loaders = [holder for holder in holders if Data.MAKES_LOADER in holder.roles]
             yield from loaders or (None,)
         elif receiver in epoch_samplers(program):

@@ -8,10 +8,10 @@ from trainlint.api import Program
 from trainlint.api.flow import Way, constant, reachable
 from trainlint.api.libraries import SAMPLER_PARAMETERS
 from trainlint.api.objects import identity
-from trainlint.api.order import Outcome, is_type_test, outcomes, truth_at
+from trainlint.api.order import Outcome, is_type_test, outcomes
 from trainlint.api.roles import Parameter
 from trainlint.api.trace import Call, Choice, Value
-from trainlint.rules.training.ddp_without_sampler.several_ranks import is_about_ranks, outcome_of
+from trainlint.rules.training.ddp_without_sampler.several_ranks import is_about_ranks, outcome_at, outcome_of
 
 _MOST_CASES = 8
 
@@ -38,7 +38,7 @@ class Case:
             return None
         found = (
             *(holds for other, holds in self.assumed if identity(other) is identity(test)),
-            truth_at(program, test, loader),
+            outcome_at(program, test, loader),
             outcome_of(program, test),
         )
         return next((holds for holds in found if holds is not None), None)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from trainlint.api import Program, grouped, remembered
 from trainlint.api.flow import COMPARISONS, compute, formula_parts, number, options, read_name, truth
 from trainlint.api.objects import identity
-from trainlint.api.order import are_exclusive, can_run, guards
+from trainlint.api.order import are_exclusive, can_run, guards, truth_at
 from trainlint.api.roles import Ranks
 from trainlint.api.trace import Call, Choice, Constant, Frame, Guard, Node, Operation, Value
 from trainlint.rules.training.ddp_without_sampler.ranks import HEAD_COUNT, worker_frames
@@ -33,6 +33,14 @@ def run_together(program: Program, one: Node, other: Node) -> bool:
     if worker and other.is_inside(worker) and not can_run(program, one):
         return not is_for_one_process(program, other)
     return not are_exclusive(program, one, other)
+
+
+def outcome_at(program: Program, test: Value, node: Node) -> bool | None:
+    """What the tests around `node` say of `test`, less those that led to a worker's call for one process."""
+    worker = _worker_around(program, node)
+    if worker and truth_at(program, test, worker.call) is not None:
+        return None
+    return truth_at(program, test, node)
 
 
 def _worker_around(program: Program, node: Node) -> Frame | None:
