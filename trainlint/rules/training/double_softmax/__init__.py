@@ -34,6 +34,7 @@ TensorFlow 2.4 on. That is not reported if the project declares such a version, 
 The Dice and Tversky losses of MONAI expect logits only with `sigmoid`, `softmax` or `other_act`.
 A softmax that a model applies only under a condition, such as `not self.training`, is not reported.
 A loss that cannot be followed, such as a fused kernel, counts if its name says that it is a cross entropy.
+A part of a tensor into which probabilities were written is left undecided.
 """
 
 from collections.abc import Iterator
@@ -178,7 +179,7 @@ def _listed_losses(program: Program) -> Iterator[_LossUse]:
     for call in program.events(Call):
         if isinstance(call.callee, (Item, Element)) and call.result is None and len(call.given) > 1:
             losses = layers_meant_by(program, call.callee)
-            if all(isinstance(loss, Call) and Loss.TAKES_LOGITS in loss.roles for loss in losses):
+            if losses and all(isinstance(loss, Call) and Loss.TAKES_LOGITS in loss.roles for loss in losses):
                 yield from _use_of(program, call, Loss.TAKES_LOGITS, losses[0].roles)
 
 
@@ -221,7 +222,7 @@ def _compiled_losses(program: Program) -> Iterator[_LossUse]:
         model, given = call.argument(Parameter.MODEL), call.argument(Parameter.LOSS_FUNCTION)
         if model is None or given is None or (call.receiver and not _may_be_fitted(program, model)):
             continue
-        [loss, *alternatives] = options(given)
+        [loss, *alternatives] = options(given) or [given]
         if isinstance(loss, Constant) and loss.value in _NAMED_LOSSES:
             roles = program.catalogue.function(f"keras.losses.{loss.value}").roles
         else:

@@ -195,7 +195,7 @@ def _if_all_known(branches: list[list[LastStep]]) -> list[LastStep]:
 
 def _of_scores(program: Program, scores: Value, depth: int) -> list[LastStep]:
     if _is_edited(program, scores):
-        return []
+        return _of_written_parts(program, scores)
     match scores:
         case (
             Attribute(attribute=field, base=Call() as record)
@@ -244,6 +244,23 @@ def _of_scores(program: Program, scores: Value, depth: int) -> list[LastStep]:
         case Call() if not program.is_a(scores, Is.MODEL):
             return _of_library_call(program, scores)
     return []
+
+
+def _of_written_parts(program: Program, tensor: Value) -> list[LastStep]:
+    """After `x[..., 4:] = sigmoid(x[..., 4:])`, it is open whether a later index picks those numbers."""
+    for write in _item_writes(program).get(tensor, ()):
+        if isinstance(write.value, Call) and are_probabilities(
+            steps := _of_library_call(program, write.value)
+        ):
+            return [replace(last, doubt=Cause("unknown value", tensor)) for last in steps]
+    return []
+
+
+@remembered
+def _item_writes(program: Program) -> dict[Value, list[Write]]:
+    return grouped(
+        (write.owner, write) for write in program.events(Write) if write.kind == "item" and write.owner
+    )
 
 
 def _may_only_rearrange(program: Program, call: Call) -> bool:
@@ -383,6 +400,8 @@ def _layers_in_list(layers: Container) -> list[Value | None]:
     if layers.is_exact:  # an entry may be a pair of a name and a layer
         return [(unpacked(entry) or [entry])[-1] for entry in layers.contents]
     # A loop has added some layers, but the last `append` may come after that loop.
+    if not layers.loose:
+        return [None]
     last = layers.loose[-1]
     is_last = last.context.straight_from is layers.context.straight_from and not any(
         is_later(layer, last) for layer in layers.contents
