@@ -32,12 +32,14 @@ without any gradient. Targets, weights for samples and a plain `detach()` are ta
 a `sample()` whose log-probability is weighted, as in a policy gradient. Where unknown code may give the term
 a gradient, the check is left undecided. So is a copy of a parameter whose caller is unknown, and a loss that
 such a function returns as a plain number, unless it is added to a tensor, is made one again, or detaches only
-its target. A function that is named for validation or a metric is taken to only measure.
+its target. A function that is named for validation or a metric is taken to only measure. A copy that weighs
+a stored value, such as saved log-probabilities, is left undecided if that value may bring the gradient.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Doubt, Program, Report, Step, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, Step, rule, step
+from trainlint.api.trace import Call
 from trainlint.rules.training.gradient_path_broken.copied_terms import copied_terms
 from trainlint.rules.training.gradient_path_broken.cut_layers import cut_layers
 from trainlint.rules.training.gradient_path_broken.cuts import (
@@ -52,6 +54,7 @@ from trainlint.rules.training.gradient_path_broken.draws import draws_without_gr
 from trainlint.rules.training.gradient_path_broken.lost_terms import lost_terms
 from trainlint.rules.training.gradient_path_broken.rebuilt_losses import rebuilt_loss
 from trainlint.rules.training.gradient_path_broken.rebuilt_outputs import rebuilt_outputs
+from trainlint.rules.training.gradient_path_broken.stored_tensors import stored_partner
 
 
 @rule("TL509", "gradient-path-broken", frameworks=("TensorFlow", "Keras", "PyTorch", "JAX", "MindSpore"))
@@ -72,7 +75,16 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         if not any(isinstance(verdicts.get(part), Report) for part in rebuilt.copied):
             doubted = [part for part in rebuilt.copied if part in verdicts]
             verdicts[next(iter(doubted), rebuilt.copy)] = verdict
-    yield from verdicts.values()
+    for verdict in verdicts.values():
+        copy = verdict.at
+        if (
+            isinstance(verdict, Report)
+            and isinstance(copy, Call)
+            and (stored := stored_partner(program, copy))
+        ):
+            yield Doubt(copy, Cause("unknown value", stored), verdict.message)
+        else:
+            yield verdict
 
 
 def _of_objectives(program: Program) -> Iterator[Report | Doubt]:
