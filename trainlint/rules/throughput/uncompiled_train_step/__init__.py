@@ -39,12 +39,13 @@ network from an absent file.
 
 Limits: Silent if the program sets MindSpore's mode, if a part of the differentiated function is compiled
 by more than a `scan`, if each batch is cut to a width of its own, or if the loop makes at most 20 steps.
+A method with no known caller that returns an updated copy of its object is left undecided.
 """
 
 import math
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, remembered, route, rule, step
+from trainlint.api import Doubt, Program, Report, remembered, route, rule, step
 from trainlint.api.flow import ANYTHING, dependents_of, is_none, number, sources_of, varies_with
 from trainlint.api.graphs import calls_through, function_in, tracing_may_be_off
 from trainlint.api.objects import flattened, is_shared, unknown_calls, unpacked
@@ -61,12 +62,14 @@ from trainlint.api.order import (
 from trainlint.api.roles import Compiles, Gradient, Host, Traced, Tracing, Training
 from trainlint.api.trace import Call, Constant, Function, Item, Loop, Node, Scope, Slice, Write
 from trainlint.rules.throughput.uncompiled_train_step.fix import compile_step
+from trainlint.rules.throughput.uncompiled_train_step.lone_steps import steps_without_caller
 
 _FEW_STEPS = 20  # so few may not earn back the time that compiling takes
 
 
 @rule("TL601", "uncompiled-train-step", frameworks=("JAX", "MindSpore"), fix="unsafe")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
+    yield from steps_without_caller(program)
     reported: set[Node] = set()
     for wrapper, gradient in _uncompiled_gradients(program):
         loop = _long_training_loop(program, wrapper, gradient)

@@ -27,16 +27,20 @@ the step.
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, route, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
 from trainlint.api.roles import Key
 from trainlint.api.trace import Call, Loop, Scope, Value
 from trainlint.rules.training.prng_key_reuse.draws import draws, split_behind
-from trainlint.rules.training.prng_key_reuse.fixed_keys import fixed_key, keys_handed_back
+from trainlint.rules.training.prng_key_reuse.fixed_keys import (
+    fixed_key,
+    fixed_keys_for_unknown_code,
+    keys_handed_back,
+)
 from trainlint.rules.training.prng_key_reuse.second_uses import second_uses
 
 
 @rule("TL510", "prng-key-reuse", frameworks=("JAX",))
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     reported: set[Value] = set()
     for draw, key in draws(program):
         fixed, loop = fixed_key(program, draw, key)
@@ -56,6 +60,10 @@ def check(program: Program) -> Iterator[Report]:
         if key not in reported:
             reported.add(key)
             yield _report_second_use(program, key, first, second)
+    for key, call in fixed_keys_for_unknown_code(program):
+        if key not in reported:
+            suspicion = f"`{program.name(key)}` never changes, and `{program.label(call)}` may draw from it"
+            yield Doubt(call, Cause("unknown result", call), suspicion)
 
 
 def _report_fixed_key(

@@ -15,7 +15,7 @@ from trainlint.api.flow import (
     varies_with,
 )
 from trainlint.api.graphs import executing_loops, returned_from
-from trainlint.api.objects import flattened
+from trainlint.api.objects import flattened, unknown_calls
 from trainlint.api.order import (
     are_exclusive,
     called_context,
@@ -80,6 +80,20 @@ def keys_handed_back(program: Program) -> Iterator[tuple[Call, Value]]:
             yield split, key
 
 
+def fixed_keys_for_unknown_code(program: Program) -> Iterator[tuple[Value, Call]]:
+    """Each key that a loop splits as `_, subkey = split(key)`, with the unknown call that gets `subkey`."""
+    for call in unknown_calls(program) if program.calls(Key.SPLITS) else ():
+        for subkey in call.given if call.loops else ():
+            split = split_behind(subkey)
+            if split is None or not split.is_inside(loop := call.loops[-1]):
+                continue
+            subkeys = [use for use in direct_uses(program, split) if isinstance(use, Item)]
+            if len(used_subkeys(program, split)) < len(subkeys) and (
+                key := _fixed_source(program, subkey, loop)
+            ):
+                yield key, call
+
+
 def _hands_back(program: Program, frame: Frame, key: Value) -> bool:
     """Whether `frame` gets `key` and returns it: among its results, or in a copy of a state that holds it."""
     result = frame.call.result
@@ -126,7 +140,8 @@ def _fixed_source(program: Program, key: Value, loop: _AnyLoop) -> Value | None:
         return None
     if Key.FROM_SEED in maker.roles:
         return maker if _is_fixed_number(program, maker.subject, loop) else None
-    folds_in_constant = Key.FOLDS_IN in maker.roles and _is_fixed_number(program, maker.given[-1], loop)
+    counts = maker.given[-1:] if Key.FOLDS_IN in maker.roles else []
+    folds_in_constant = any(_is_fixed_number(program, count, loop) for count in counts)
     return (
         _fixed_source(program, maker.subject, loop)
         if folds_in_constant or Key.SPLITS in maker.roles
@@ -168,7 +183,7 @@ def _needs_new_numbers(program: Program, draw: Call, loop: _AnyLoop) -> bool:
     carried = {variable for variable in loop.carried if variable in computed_from(program, draw)}
     if trains(program, loop).always:
         return _is_trained_on(program, draw, loop, reached, carried)
-    if draw.loops[-1] is not loop:
+    if loop not in draw.loops[-1:]:
         return False
     only_sums = all(isinstance(variable.initial, Constant) for variable in carried)  # as an evaluation does
     return bool(carried and (is_counting_loop(loop) or not only_sums)) or _collects_samples(
@@ -190,7 +205,7 @@ def _is_trained_on(
     if any(_trains_in_place(program, update, loop) for update in fed):
         return True
     if not carried:
-        return is_counting_loop(loop) and any(update.loops[-1] is loop for update in fed)
+        return is_counting_loop(loop) and any(loop in update.loops[-1:] for update in fed)
     calls = (update for update in fed if isinstance(update, Value))
     return not carried.isdisjoint(sources_of(program, calls, ANYTHING.since(loop)))
 
@@ -199,7 +214,7 @@ def _trains_in_place(program: Program, update: Node, loop: Loop) -> bool:
     """Whether `update` is of an NNX model, which lasts through `loop` or is merged from a carried state."""
     if not (isinstance(update, Call) and Gradient.BY_WEIGHTS in update.callee.roles and update.arguments):
         return False
-    is_step_or_epoch = update.loops[-1] is loop or is_counting_loop(loop)
+    is_step_or_epoch = loop in update.loops[-1:] or is_counting_loop(loop)
     model = update.arguments[0]
     sources = sources_of(program, [model], ANYTHING.since(loop))
     return is_step_or_epoch and (

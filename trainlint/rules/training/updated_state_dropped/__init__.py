@@ -43,14 +43,15 @@ Use instead:
         weights, state = train_step(weights, state)
 
 Limits: Weights that are adapted and then evaluated, as in meta-learning, are not reported. Nor are batch
-statistics, if any call keeps its own. The model state of Haiku and Equinox is not followed.
+statistics, if any call keeps its own. The model state of Haiku and Equinox is not followed. Where the first
+result of an unknown object's `update` is dropped, the check is left undecided.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from trainlint.api import Program, Report, remembered, route, rule, step
+from trainlint.api import Doubt, Program, Report, remembered, route, rule, step
 from trainlint.api.flow import (
     ANYTHING,
     dependents_of,
@@ -99,6 +100,7 @@ from trainlint.rules.training.updated_state_dropped.nnx_copies import (
     unused_new_states,
     updated_copies,
 )
+from trainlint.rules.training.updated_state_dropped.unknown_agents import unread_first_results
 
 _OPTIMIZER_STATE, _WEIGHTS, _STATISTICS = "optimizer state", "weights", "batch statistics"
 _CONSEQUENCES = {
@@ -126,7 +128,8 @@ class _Dropped:
 
 
 @rule("TL517", "updated-state-dropped", frameworks=("JAX",), yields_to=("TL101", "TL507"))
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
+    yield from unread_first_results(program)
     yield from lost_merged_objects(program)
     yield from unused_new_states(program)
     findings = chain(
