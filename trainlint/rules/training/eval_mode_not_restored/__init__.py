@@ -113,7 +113,7 @@ _ADVICE = "Switch back to training mode after the evaluation, or before each rou
 def check(program: Program) -> Iterator[Report | Doubt]:
     yield from never_switched(program)
     for switch in evaluation_switches(program):
-        if (model := model_switched_by(switch)) is None:
+        if (model := model_switched_by(program, switch)) is None:
             continue
         if any(drops_changes_in_place(program, trace) for trace in scopes(switch, Tracing.TRACES)):
             continue

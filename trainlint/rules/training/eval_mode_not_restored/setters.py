@@ -9,8 +9,6 @@ from trainlint.api.order import in_order, scopes
 from trainlint.api.roles import Data, Mode, Weights
 from trainlint.api.trace import Attribute, Call, Element, Item, Node, Value, Write
 
-_WRAPPED = "module"  # where PyTorch's wrappers keep the model
-
 
 @remembered
 def evaluation_switches(program: Program) -> list[Call]:
@@ -22,10 +20,12 @@ def evaluation_switches(program: Program) -> list[Call]:
     return in_order({*known, *(call for call in calls if call.method == "eval" and not call.given)})
 
 
-def model_switched_by(switch: Call) -> Value | None:
+def model_switched_by(program: Program, switch: Call) -> Value | None:
     """The receiver, a wrapper for `wrapper.module`, or all of `nets` for `nets[key]` with `key in nets`."""
     match switch.receiver:
-        case Attribute(base=wrapper, attribute=attribute) if attribute == _WRAPPED:
+        case Attribute(base=wrapper, attribute=attribute) if (
+            attribute in program.catalogue.wrapped_attributes
+        ):
             return wrapper
         case Item(base=nets, key=Element(source=keys)) if not is_alias(switch.receiver):
             listed = keys.receiver if isinstance(keys, Call) and keys.method == "keys" else keys
