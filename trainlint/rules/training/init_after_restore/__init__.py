@@ -31,7 +31,8 @@ another checkpoint. So is one for a part of the model, which fine-tuning may sta
 optimizer is restored too, or the part is a body of layers that is initialized outside the branch of a strict
 load. Weights that are picked by name are left undecided. Where a pretrained or restored model is a part of
 what is initialized, the initializer must reach a kind of layer that it is known to have. A method of a model
-of unknown class is judged by the project's functions of that name.
+of unknown class is judged by the project's functions of that name. A model from `torch.hub.load` counts as
+pretrained if the call says so, or if it is DINO or YOLOv5.
 """
 
 from collections.abc import Iterator

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from trainlint.api import NEVER, Answer, Cause, Program, always, remembered
 from trainlint.api.flow import ANYTHING, is_operation, sources_of
 from trainlint.api.graphs import fetched_by, graph_runs
-from trainlint.api.objects import unknown_calls
+from trainlint.api.objects import held_by, objects, unknown_calls
 from trainlint.api.order import (
     guards,
     happens_after,
@@ -17,7 +17,7 @@ from trainlint.api.order import (
     those_between,
 )
 from trainlint.api.roles import Graph, Is, Training, Weights
-from trainlint.api.trace import Call, Carried, Choice, Guard, Operation
+from trainlint.api.trace import Call, Carried, Choice, Guard, Instance, Operation
 from trainlint.rules.training.init_after_restore.setters import picks_class
 
 _USES_WEIGHTS = (Training.PREDICT, Training.FITS, Weights.SAVES, Weights.COPYABLE_VIEW, Weights.READS)
@@ -41,6 +41,7 @@ def is_overwritten_unused(program: Program, restore: Call, initializer: Call) ->
         return NEVER
     is_in_session = initializer in graph_runs(program)
     uses = those_between(_uses_of_weights(program, is_in_session), restore, initializer)
+    uses = [use for use in uses if not _reads_another_model(use, restore)]
     if happens_between(program, restore, initializer, uses).possibly:
         return NEVER
     answer = happens_after(program, initializer, restore)
@@ -48,6 +49,18 @@ def is_overwritten_unused(program: Program, restore: Call, initializer: Call) ->
     if answer.on_some_path and own and all(_ignores_restore(program, guard) for guard in own):
         return always(initializer)
     return answer
+
+
+def _reads_another_model(use: Call, restore: Call) -> bool:
+    """Whether `use` is the `state_dict()` of a network that shares no part with the restored one."""
+    if not (Weights.COPYABLE_VIEW in use.roles and use.receiver and restore.receiver):
+        return False
+    read, restored = objects(use.receiver), objects(restore.receiver)
+    return (
+        all(isinstance(model, Instance) for model in (*read, *restored))
+        and read.isdisjoint({*restored, *held_by(restore.receiver)})
+        and restored.isdisjoint(held_by(use.receiver))
+    )
 
 
 def _ignores_restore(program: Program, guard: Guard) -> bool:

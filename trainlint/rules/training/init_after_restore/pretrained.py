@@ -1,9 +1,10 @@
 """`self.encoder = AutoModel.from_pretrained(name)` or a restored part, then `self.apply(initialize)`."""
 
+import re
 from collections.abc import Iterator
 
 from trainlint.api import Cause, Program, remembered
-from trainlint.api.flow import direct_uses, inputs, reachable, truth
+from trainlint.api.flow import direct_uses, inputs, reachable, text_pieces, truth
 from trainlint.api.libraries import imported_packages, last_name, package_of, words
 from trainlint.api.networks import construction_of
 from trainlint.api.objects import all_layers, known_changes, may_be_same, objects
@@ -24,9 +25,11 @@ from trainlint.rules.training.init_after_restore.setters import (
     stays_at_top,
     wholes_of,
 )
+from trainlint.rules.training.shared.hub import HUB_LOADER, is_trained_by_default
 
 _LOADING_METHODS = words("from_pretrained load_from_checkpoint")
 _PRETRAINED_SWITCHES = ("pretrained", "weights", "encoder_weights")
+_TRANSFORMER = re.compile(r"(^|[_/])(beit|deit|dinov2|swin|vit)")  # of images
 _IN_ANY_NETWORK = {"Conv2d", "Linear"}  # one or the other
 _HEADS = words("classifier fc head heads")  # as the libraries call them
 _LIBRARIES_OF_IMAGES = words("pretrainedmodels segmentation_models_pytorch timm torchvision")
@@ -38,7 +41,7 @@ def initializers_of_pretrained(program: Program) -> Iterator[Overwrite]:
         visit = call_on_model(program, setter)
         part = visit.receiver if visit else setter.subject
         for whole in wholes_of(program, part)[1:] if isinstance(part, (Attribute, Item)) else ():
-            for load, _ in pretrained_as(program, whole):
+            for load in pretrained_as(program, whole):
                 yield Overwrite(visit or setter, load, Cause("purpose", visit or setter))
         if not (visit and visit.receiver and visit is not setter) or stays_at_top(visit):
             continue
@@ -51,7 +54,7 @@ def loads_reached(program: Program, visit: Call, reached: set[str]) -> Iterator[
     for load, layers in _loaded_parts(program, visit):
         if not reached.isdisjoint(layers) or (not layers and reached >= _IN_ANY_NETWORK):
             yield Overwrite(visit, load)
-        elif not layers:
+        elif not layers or load in pretrained_as(program, load):  # a library's model may have more
             yield Overwrite(visit, load, Cause("unknown value", load.subject or load))
     for load in unknown_loaders(program, visit)[-1:]:
         yield Overwrite(visit, load, Cause("unknown code", load))
@@ -64,8 +67,8 @@ def _loaded_parts(program: Program, visit: Call) -> list[tuple[Call, set[str]]]:
         return []
     found, whole = [], objects(visit.receiver)
     for part in reachable(in_order(whole), lambda holder: _parts_at(program, holder, visit)):
-        if isinstance(part, Call) and (layer := _pretrained_layer(program, part, part in whole)):
-            found.append((part, {layer}))
+        if isinstance(part, Call) and (layers := _pretrained_layers(program, part, part in whole)):
+            found.append((part, layers))
         if part not in whole and part in restores_by_model(program):
             found += [(load, _layers_loaded(program, part)) for load in restores_before(program, part, visit)]
     for part in _restored_unknown_parts(program):
@@ -131,20 +134,24 @@ def _is_body_of_base(program: Program, piece: Attribute) -> bool:
     )
 
 
-def pretrained_as(program: Program, model: Value) -> list[tuple[Call, str]]:
-    """The calls that may have made `model` with trained weights, each with a class of layer that it has."""
+def pretrained_as(program: Program, model: Value) -> list[Call]:
+    """The calls that may have made `model` with trained weights."""
     made = (each for each in in_order(objects(model)) if isinstance(each, Call))
-    return [(call, layer) for call in made if (layer := _pretrained_layer(program, call, True))]
+    return [call for call in made if _pretrained_layers(program, call, True)]
 
 
-def _pretrained_layer(program: Program, model: Call, is_model: bool) -> str | None:
+def _pretrained_layers(program: Program, model: Call, is_model: bool) -> set[str]:
     """Every transformer has linear layers, and every model of images has a convolution."""
     if last_name(model) in _LOADING_METHODS:
-        return "Linear" if is_model or program.is_a(model, Is.MODEL) else None  # it may be a tokenizer
+        return {"Linear"} if is_model or program.is_a(model, Is.MODEL) else set()  # it may be a tokenizer
     choice = model.argument(*_PRETRAINED_SWITCHES)
-    if choice is None or truth(program, choice) is False:
-        return None
-    is_of_images = program.is_a(model, Is.MODEL) or not _LIBRARIES_OF_IMAGES.isdisjoint(
-        imported_packages(program)
-    )
-    return "Conv2d" if is_of_images else None
+    if not (truth(program, choice) is not False if choice else is_trained_by_default(program, model)):
+        return set()
+    if not (
+        program.is_a(model, Is.MODEL)
+        or model.api == HUB_LOADER
+        or not _LIBRARIES_OF_IMAGES.isdisjoint(imported_packages(program))
+    ):
+        return set()
+    names = [last_name(model), *(text for each in model.arguments[:2] for text in text_pieces(program, each))]
+    return {"Conv2d", "Linear", "LayerNorm"} if any(map(_TRANSFORMER.search, names)) else {"Conv2d"}

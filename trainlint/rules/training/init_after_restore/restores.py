@@ -16,9 +16,10 @@ from trainlint.api.order import (
     those_between,
 )
 from trainlint.api.roles import Is, Parameter, Ranks, Training, Weights
-from trainlint.api.trace import Call, Constant, Item, Value
+from trainlint.api.trace import Call, Constant, Item, TryBody, Value
 
 _LOADER = re.compile(r"(^|_)(load|restore|resume)(_|$)")
+_LOADS_ONE_LAYER = "_load_from_state_dict"  # it only lists the missing weights
 _MOST_RESTORES = 6  # before one initializer
 
 
@@ -38,7 +39,7 @@ def restores_before(program: Program, model: Value, initializer: Call) -> list[C
     by_model = restores_by_model(program)
     own = in_order({call for made in objects(model) for call in by_model.get(made, ())})
     own = [call for call in own if call.entry is initializer.entry]
-    later = those_between(own, initializer, None)
+    later = [call for call in those_between(own, initializer, None) if not _is_only_tried(call, initializer)]
     if later and happens_after(program, later, initializer).always:
         return []
     return [
@@ -47,6 +48,11 @@ def restores_before(program: Program, model: Value, initializer: Call) -> list[C
         if runs_with(program, restore, initializer).possibly
         if not (later and happens_after(program, later, restore).always)
     ]
+
+
+def _is_only_tried(restore: Call, initializer: Call) -> bool:
+    """A run that resumes inside `try` goes on without the checkpoint if there is none."""
+    return any(isinstance(block, TryBody) and not initializer.is_inside(block) for block in restore.chain())
 
 
 def _restored_by(program: Program, restore: Call) -> list[Value]:
@@ -73,6 +79,8 @@ _STATE_OF = CONTENTS.also(_state_of)
 
 
 def is_strict(program: Program, restore: Call) -> bool:
+    if restore.method == _LOADS_ONE_LAYER:
+        return False
     return restore.argument("strict") is None or truth(program, restore.argument("strict")) is not False
 
 

@@ -31,7 +31,7 @@ def unfollowed_initializers(program: Program) -> Iterator[Overwrite]:
         name = _unfollowed_function(program, call)
         if not (call.receiver and _INITIALIZER.search(name)):
             continue
-        for load, _ in pretrained_as(program, call.receiver):
+        for load in pretrained_as(program, call.receiver):
             if _WHOLE_INITIALIZER.fullmatch(name):
                 yield Overwrite(call, load, Cause("unknown code", call))
         reached = _mentioned_by(program, name).intersection(LAYERS)
