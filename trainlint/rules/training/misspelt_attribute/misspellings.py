@@ -8,6 +8,7 @@ from functools import cache
 from trainlint.api import Place, Program, remembered
 from trainlint.api.code import parts_of, place_of, project_code, syntax
 from trainlint.api.flow import (
+    ANYTHING,
     CONTENTS_OR_ITEMS,
     GRADIENT,
     PART_OF,
@@ -18,8 +19,8 @@ from trainlint.api.flow import (
 )
 from trainlint.api.libraries import GRADIENT_FLAG, WEIGHT_ATTRIBUTES, imported_packages, last_name
 from trainlint.api.networks import WEIGHT_LISTINGS, is_weight
-from trainlint.api.objects import Maker, calls_on, made_by, member_of, objects
-from trainlint.api.order import frames_around, is_in_method_of
+from trainlint.api.objects import Maker, calls_on, made_by, may_be_same, member_of, objects
+from trainlint.api.order import conditions, frames_around, is_in_method_of
 from trainlint.api.roles import Gradients, Is, Training
 from trainlint.api.trace import (
     Api,
@@ -122,7 +123,7 @@ def _misspelling(program: Program, write: Write, by_guess: bool = False) -> Miss
     # An object may give itself any attribute.
     if not meant or is_in_method_of(write, owner) or _class_has_attribute(program, owner, code.name):
         return None
-    if _is_already_so(program, write, owner, meant):
+    if _is_already_so(program, write, owner, meant) or _is_tested_as_tensor(program, write, meant):
         return None
     place = place_of(code.base, write)
     # Other objects rightly have a misplaced name, so only reads from this owner count.
@@ -207,6 +208,19 @@ def _is_used_as_module(program: Program, owner: Value) -> bool:
 
 def _is_tensor(program: Program, owner: Value) -> bool:
     return any(program.is_a(part, Is.TENSOR) for part in objects(owner)) or is_weight(program, owner)
+
+
+def _is_tested_as_tensor(program: Program, write: Write, meant: Setting | Misplaced) -> bool:
+    """Whether a real name is set only under a test such as `isinstance(owner, Parameter)`."""
+    for test, holds in conditions(program, write) if isinstance(meant, Misplaced) else ():
+        match test:
+            case Operation(symbol="isinstance", operands=[tested, classes]) if holds:
+                named = (part for part in sources_of(program, [classes], ANYTHING) if isinstance(part, Api))
+                if may_be_same(tested, write.owner or tested) and any(
+                    part.qualified.endswith((".Parameter", ".Tensor")) for part in named
+                ):
+                    return True
+    return False
 
 
 def _is_used_as_optimizer(program: Program, owner: Value, name: str) -> bool:

@@ -9,6 +9,7 @@ from trainlint.api.libraries import last_name, words
 from trainlint.api.objects import calls_on, taken_from
 from trainlint.api.roles import Is, Python
 from trainlint.api.trace import Attribute, Call, Element, Item, Value, Write
+from trainlint.rules.training.shared.hub import HUB_LOADER
 
 # No tensor has these.
 _MODULE_METHODS = words(
@@ -50,7 +51,10 @@ def _is_library_layer(program: Program, value: Value) -> bool:
     if not (isinstance(named, Attribute) and _LAYER_NAME.fullmatch(named.attribute)):
         return False
     wholes = (whole for whole in taken_from(named) if isinstance(whole, Call) and whole.api)
-    return any(program.is_a(whole, Is.MODEL) or last_name(whole) == "from_pretrained" for whole in wholes)
+    return any(
+        program.is_a(whole, Is.MODEL) or last_name(whole) == "from_pretrained" or whole.api == HUB_LOADER
+        for whole in wholes
+    )
 
 
 @remembered
