@@ -37,6 +37,11 @@ def _goes_over_loader(program: Program, loop: Loop) -> bool:
     return any(Data.MAKES_LOADER in source.roles for source in sources)
 
 
+def _takes_one_batch(program: Program, loop: Loop) -> bool:
+    fetches = program.calls(Data.NEXT_ITEM, inside=loop)
+    return iteration_kind(program, loop) == "step" and any(fetch.loops[-1] is loop for fetch in fetches)
+
+
 def _counts_passes(program: Program, loop: Loop) -> bool:
     """Whether `loop` counts, and the next loop inside it goes over data, as epochs and batches do."""
     inner = [each for each in updates(program, loop)[0].loops if loop in each.loops]
@@ -47,6 +52,8 @@ def _starts_a_run(program: Program, call: Call, loop: Loop) -> bool:
     inside = updates(program, loop)
     if not inside:
         return True
+    if Training.MAKES_WEIGHTS in call.roles and _takes_one_batch(program, loop):
+        return False  # a helper for this batch, such as an augmentation
     is_in_inner_training = any(updates(program, inner) for inner in call.loops if loop in inner.loops)
     if is_in_inner_training or scopes(call, Training.FORWARD):
         return False

@@ -97,6 +97,12 @@ def _has_fixed_seed(program: Program, seeding: Call, loop: Loop) -> Answer:
     held = (option for part in parts for option in options(part))
     if not _stored_by_generators(program).isdisjoint(held):
         return NEVER
+    # Whichever of some fixed seeds an unknown flag picks, the numbers repeat.
+    picked = set(
+        reachable([seed], lambda value: [each for each in made_from(value) if each in inputs(value)])
+    )
+    if not any(map(is_none, picked)):
+        sources = [source for source in sources if source in picked]
     if not any(_may_advance(program, source, loop) for source in sources):
         return always()
     is_counted = any(_COUNTERS.search(last_name(source)) for source in sources)
