@@ -80,6 +80,19 @@ for x, y in torch.load("rows.pt"):
     model(x, y).backward()
     optimizer.step()
 """
+KEPT = """
+import torch
+from acme import is_record
+
+model = torch.nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for x in torch.load("rows.pt"):
+    model(x).sum().backward()
+    optimizer.step()
+    if is_record():
+        kept = model.state_dict()
+{}torch.save(kept, "kept.pt")
+"""
 RATE = """
 import torch
 
@@ -122,6 +135,8 @@ def decay(optimizer):
             "What `torch.nn.Sequential` returns",
         ),
         (HEAD.format("torch.nn.Sequential(build(), torch.nn.LogSoftmax(1))", "nll_loss"), "TL506", None),
+        (KEPT.format(""), "TL515", "What `is_record()` holds"),
+        (KEPT.format(" " * 8), "TL515", None),
         (RATE.format("optimizer.lr"), "TL519", "What `optimizer` holds"),
         (RATE.format('optimizer.param_groups[0]["lr"]'), "TL519", None),
     ],

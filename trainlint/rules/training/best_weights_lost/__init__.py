@@ -52,12 +52,13 @@ sets later, or if the file is read back and perhaps no epoch improves.
 
 Limits: A save after the loop is reported only if its path has "best" in it, and a save at the stop only if
 its path has none of "last", "latest" and "final". `.cpu()` counts as a copy, which it is only for weights on
-a GPU.
+a GPU. A reference under a test that is not seen to compare scores is left undecided. One under
+`loss < best or first`, or under `loss == min(...)`, is reported without a fix.
 """
 
 from collections.abc import Iterator
 
-from trainlint.api import Program, Report, rule, step
+from trainlint.api import Cause, Doubt, Program, Report, rule, step
 from trainlint.rules.training.best_weights_lost.late_saves import late_saves
 from trainlint.rules.training.best_weights_lost.late_saves_fix import save_on_improvement
 from trainlint.rules.training.best_weights_lost.live_references import live_references
@@ -70,19 +71,23 @@ from trainlint.rules.training.best_weights_lost.live_references_fix import copy_
     frameworks=("TensorFlow", "Keras", "PyTorch", "MindSpore", "NumPy"),
     fix="safe or unsafe",
 )
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Report | Doubt]:
     for reference in live_references(program):
         name = program.text(reference.write)
+        message = f"`{name}` refers to the live weights, so it ends up with the last ones and not the best"
+        if reference.check.improved_if is None:
+            yield Doubt(reference.write, Cause("unknown value", reference.check.test), message)
+            continue
         yield Report(
             reference.write,
-            f"`{name}` refers to the live weights, so it ends up with the last ones and not the best",
+            message,
             "Keep a copy, such as `copy.deepcopy(model.state_dict())`, or save a checkpoint here.",
             [
                 step(reference.check.test, "the score improves here"),
                 step(reference.write, "nothing is copied, and training goes on"),
                 *([step(reference.use, "it is used here")] if reference.use else []),
             ],
-            fix=copy_weights(program, reference),
+            fix=copy_weights(program, reference) if reference.is_plain else None,
         )
     for late in late_saves(program):
         yield Report(

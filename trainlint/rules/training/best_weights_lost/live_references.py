@@ -1,12 +1,13 @@
 """Weights that a loop keeps as its best without copying them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trainlint.api import Program, remembered
 from trainlint.api.flow import (
     ANYTHING,
     OBJECT,
+    formula_parts,
     inputs,
     is_operation,
     reached_by,
@@ -17,7 +18,7 @@ from trainlint.api.flow import (
 )
 from trainlint.api.libraries import STORAGE_ATTRIBUTE, WEIGHT_ATTRIBUTES
 from trainlint.api.objects import identity
-from trainlint.api.order import conditions, happens_after, is_later
+from trainlint.api.order import conditions, guards, happens_after, is_later
 from trainlint.api.roles import Data, Is, Python, Weights
 from trainlint.api.trace import (
     Attribute,
@@ -38,6 +39,7 @@ from trainlint.api.trace import (
 )
 from trainlint.api.training import updates
 from trainlint.rules.training.best_weights_lost.early_stops import early_stops
+from trainlint.rules.training.best_weights_lost.loose_checks import loose_improvement, unknown_check
 from trainlint.rules.training.shared.improvement import ScoreCheck, improvement_around, may_be_training
 
 SHALLOW_METHODS = ("copy", "items", "values")  # of a dict; `copy` of one tensor copies its numbers
@@ -54,6 +56,7 @@ class LiveReference:
     views: list[Value]  # the models, or the views of their weights, that it keeps
     check: ScoreCheck
     use: Call | None  # `model.load_state_dict(kept)`, unless that is left to a caller
+    is_plain: bool = True  # only an improvement leads to `write`
 
 
 def live_references(program: Program) -> Iterator[LiveReference]:
@@ -62,7 +65,12 @@ def live_references(program: Program) -> Iterator[LiveReference]:
         if write.value in reported or not _may_follow_score_check(program, write):
             continue
         views = views_in(program, write.value)
-        check = improvement_around(program, write) if views else None
+        if not views:
+            continue
+        plain = improvement_around(program, write)
+        check = plain or loose_improvement(program, write)
+        if not check and any(Weights.VIEW in view.roles and view.context is write.context for view in views):
+            check = unknown_check(write)
         if (
             check
             and may_be_training(program, check.loop)
@@ -72,8 +80,9 @@ def live_references(program: Program) -> Iterator[LiveReference]:
             and not _fills_new_object(write, check)
             and (reference := _if_used_later(program, write, views, check))
         ):
-            reported.update((write.value, *(view for view in views if Weights.VIEW in view.roles)))
-            yield reference
+            if check.improved_if is not None:
+                reported.update((write.value, *(view for view in views if Weights.VIEW in view.roles)))
+            yield replace(reference, is_plain=plain is not None)
 
 
 def views_in(program: Program, value: Value) -> list[Value]:
@@ -214,11 +223,25 @@ def _only_inspects(call: Call) -> bool:
     return (call.api or "").startswith("builtins.") or Python.SAME_OBJECT in call.roles
 
 
+def _is_periodic(use: Call, write: Write, check: ScoreCheck) -> bool:
+    """Whether `use` stands under a test such as `epoch % 5 == 0`, and under none that knows the score."""
+    if use.is_inside(write.context.straight_from):
+        return False
+    own = (guard for guard in guards(use, check.loop) if not write.is_inside(guard))
+    parts = formula_parts(guard.test for guard in own)
+    return (
+        check.improved_if is not None
+        and any(is_operation(part, "%") for part in parts)
+        and not any(isinstance(part, (Call, Carried, Choice)) and check.loop in part.loops for part in parts)
+        and set(parts).isdisjoint({check.test, check.best})
+    )
+
+
 def _may_follow_more_training(program: Program, use: Call, write: Write, check: ScoreCheck) -> bool:
-    """Whether `use` follows `write` after the loop, in every epoch, or at the early stop."""
+    """Whether `use` follows `write` after the loop, in every epoch or every few, or at the early stop."""
     if check.loop in use.loops:
         own = set(conditions(program, use, check.loop)) - set(conditions(program, check.test, check.loop))
-        if own and own.isdisjoint(early_stops(program)):
+        if own and own.isdisjoint(early_stops(program)) and not _is_periodic(use, write, check):
             return False
     elif improvement_around(program, use):
         return False
