@@ -5,16 +5,17 @@ CLONES holds a git clone of each repository in data/planted_projects.csv, named 
 
 import argparse
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.linting import accepted_codes, check, explain, project_copy
 from benchmarks.planted.mutants import DATA, Mutant, Project, projects, read_mutants
 from benchmarks.trees import export
 
 _READ = (".py", ".ipynb", ".yaml", ".yml", ".json", ".toml", ".txt", ".cfg", ".lock")
+
+Findings = list[dict[str, Any]]
 
 
 class Verdict(NamedTuple):
@@ -36,6 +37,7 @@ def main() -> None:
     parser.add_argument("--trees", type=Path, help="keep the exported trees here, and reuse them")
     parser.add_argument("--diff", action="store_true", help="print the faults' diffs, and lint nothing")
     parser.add_argument("--explain", action="store_true", help="print what `explain` says of each miss")
+    parser.add_argument("--findings", action="store_true", help="print the findings on each original too")
     options = parser.parse_args()
     mutants = [each for each in read_mutants(options.mutants) if any(part in each.id for part in options.id)]
     verdicts: list[Verdict] = []
@@ -48,12 +50,13 @@ def main() -> None:
             if options.diff:
                 print("\n".join(mutant.diff(tree) for mutant in chosen))
                 continue
-            for verdict in judge(tree, chosen, with_causes=options.explain):
-                verdicts.append(verdict)
-                print(
-                    "found " if verdict.is_found else "MISSED", verdict.mutant.id, *sorted(verdict.new_codes)
-                )
-                print("".join(f"    {cause}\n" for cause in verdict.causes), end="", flush=True)
+            with project_copy(tree) as copy:
+                original = check(copy)
+                if options.findings:
+                    print_findings(project, original)
+                for mutant in chosen:
+                    verdicts.append(judge(copy, mutant, original, with_causes=options.explain))
+                    print_verdict(verdicts[-1])
     if verdicts:
         print_totals(verdicts)
 
@@ -64,23 +67,20 @@ def tree_of(project: Project, clones: Path, trees: Path) -> Path:
     return tree
 
 
-def judge(tree: Path, mutants: list[Mutant], *, with_causes: bool) -> Iterator[Verdict]:
-    """Check the whole project with each fault, and compare that with the original's findings."""
-    with project_copy(tree) as project:
-        before = tally(project)
-        for mutant in mutants:
-            file = project / mutant.path
-            original = file.read_bytes()
-            file.write_bytes(mutant.planted_in(original))
-            verdict = Verdict(mutant, {code for code, _ in tally(project) - before}, [])
-            if with_causes and not verdict.is_found:
-                verdict.causes.extend(causes(project, mutant))
-            file.write_bytes(original)
-            yield verdict
+def judge(project: Path, mutant: Mutant, original: Findings, *, with_causes: bool) -> Verdict:
+    """Check the whole of `project` with the fault planted, and compare that with its `original` findings."""
+    file = project / mutant.path
+    unplanted = file.read_bytes()
+    file.write_bytes(mutant.planted_in(unplanted))
+    verdict = Verdict(mutant, {code for code, _ in tally(check(project)) - tally(original)}, [])
+    if with_causes and not verdict.is_found:
+        verdict.causes.extend(causes(project, mutant))
+    file.write_bytes(unplanted)
+    return verdict
 
 
-def tally(project: Path) -> Counter[tuple[str, str]]:
-    return Counter((finding["code"], finding["filename"]) for finding in check(project))
+def tally(findings: Findings) -> Counter[tuple[str, str]]:
+    return Counter((finding["code"], finding["filename"]) for finding in findings)
 
 
 def causes(project: Path, mutant: Mutant) -> list[str]:
@@ -90,6 +90,17 @@ def causes(project: Path, mutant: Mutant) -> list[str]:
         for undecided in explain(project, mutant.path)["undecided"]
         if undecided["code"] == mutant.rule
     ]
+
+
+def print_findings(project: Project, findings: Findings) -> None:
+    for finding in findings:
+        place = f"{project.repository}:{finding['filename']}:{finding['location']['row']}"
+        print(f"original {place}:{finding['code']} {finding['message']}")
+
+
+def print_verdict(verdict: Verdict) -> None:
+    print("found " if verdict.is_found else "MISSED", verdict.mutant.id, *sorted(verdict.new_codes))
+    print("".join(f"    {cause}\n" for cause in verdict.causes), end="", flush=True)
 
 
 def print_totals(verdicts: list[Verdict]) -> None:
