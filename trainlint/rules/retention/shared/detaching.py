@@ -11,13 +11,12 @@ from trainlint.api.networks import tensor_changed_by
 from trainlint.api.objects import contents_of, known_changes
 from trainlint.api.order import called_context, is_later, made_before, running_function
 from trainlint.api.roles import Python
-from trainlint.api.trace import Call, Constant, Container, Frame, Node, Operation, Site, Tuple, Value, Write
+from trainlint.api.trace import Call, Constant, Container, Frame, Node, Operation, Site, Tuple, Write
 from trainlint.rules.retention.shared.graph_readers import top_level_names
 from trainlint.rules.retention.shared.needed_graphs import (
     graph_readers,
     is_graph_needed,
     is_read_from_a_leak,
-    keeps_live_graph,
     needs_graph_of_argument,
 )
 from trainlint.rules.retention.shared.number_readers import number_readers
@@ -66,12 +65,10 @@ def detach_stored(program: Program, site: Site) -> Codemod | None:
     if not templates:
         return None
     altered: set[Node] = set()
-    # An importer's reads of the items inside are not seen, so the container counts as altered.
-    copies_container = any(_is_collection(piece.value) for piece in pieces.values())
     for write in leaks:
         if _ITEM in templates.values():
             altered |= number_readers(program, write) or set()
-        elif keeps_live_graph(program, write) or copies_container:
+        else:  # even a graph that `backward` has freed shows in `grad_fn`, which an importer may read
             altered |= graph_readers(program, write)
     is_number = set(templates.values()) == {_ITEM}
     edits = (ReplaceExpression(place=place, template=template) for place, template in templates.items())
@@ -144,11 +141,6 @@ def _template_for_every_run(program: Program, piece: Piece) -> str | None:
     if templates <= {_ITEM, _DETACH, _IF_TENSOR}:
         return _IF_TENSOR if _IF_TENSOR in templates else _DETACH
     return None
-
-
-def _is_collection(value: Value) -> bool:
-    """Whether `value` has no `detach`, so that its fix is a copy."""
-    return isinstance(value, (Tuple, Container)) or all(map(is_tensor_tuple, options(value)))
 
 
 def _template(program: Program, piece: Piece) -> str | None:

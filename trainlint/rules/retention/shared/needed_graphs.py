@@ -51,7 +51,7 @@ def is_graph_needed(program: Program, write: Write) -> bool:
     readers = graph_readers(program, write)
     if any(map(uses_graph, readers)):
         return True
-    return keeps_live_graph(program, write) and (
+    return _keeps_live_graph(program, write) and (
         any(entry.result in readers for entry in program.trace.entries)
         or any(may_need_graph(program, reader) for reader in readers)
     )
@@ -65,7 +65,7 @@ def graph_readers(program: Program, write: Write) -> set[Node]:
     return readers_of(program, [*containers_of(write), *totals], POSSIBLE_GRADIENT)
 
 
-def keeps_live_graph(program: Program, write: Write) -> bool:
+def _keeps_live_graph(program: Program, write: Write) -> bool:
     """Whether `write` stores a graph that could still be used, because the step's `backward` leaves it."""
     if not attached_source(program, write.value):
         return False
