@@ -28,7 +28,7 @@ def unknown_check(write: Write) -> ScoreCheck | None:
 
 
 def _against_extreme(program: Program, test: Value, loop: Loop) -> ScoreCheck | None:
-    if isinstance(test, Operation) and test.symbol == "==":
+    if isinstance(test, Operation) and test.symbol == "==" and len(test.operands) == 2:
         for score, extreme in (test.operands, test.operands[::-1]):
             is_extreme = isinstance(extreme, Call) and extreme.row.note in ("min", "max")
             if is_extreme and loop in score.loops and score in _compared_by(program, extreme):
