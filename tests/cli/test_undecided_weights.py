@@ -190,3 +190,29 @@ def test_layers_handed_to_a_constructor_past_the_limit_are_judged(project, run, 
     findings = json.loads(run("check", "--select", "TL508", "--output-format", "json").out)
     assert len(findings) == (0 if registration else 1)
     assert all("these layers are made" in json.dumps(finding) for finding in findings)
+
+
+TRAINER = """
+import torch
+
+class Trainer:
+    def start_epoch(self, tries):
+        if tries:
+            {}
+
+    def run(self):
+        optimizer = torch.optim.SGD(self.network.parameters(), lr=0.1)
+        for x in self.batches:
+            self.start_epoch(self.tries)
+            self.network(x).sum().backward()
+            optimizer.step()
+            self.network.eval()
+            print(self.network(x))
+"""
+
+
+@pytest.mark.parametrize(("start", "is_found"), [("self.start_epoch(tries - 1)", False), ("print(1)", True)])
+def test_an_unfollowed_method_of_the_holder_may_switch_the_mode_back(project, run, start, is_found):
+    project({"train.py": TRAINER.format(start)})
+    findings = json.loads(run("check", "--select", "TL504", "--output-format", "json").out)
+    assert bool(findings) is is_found

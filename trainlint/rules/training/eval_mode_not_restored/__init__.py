@@ -139,6 +139,7 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                 continue
         if _is_frozen_on_purpose(program, model, way) or (depends := depends_on_mode(program, model)).never:
             continue
+        cause = cause or _unfollowed_method(program, model, way)
         if not (cause or way.loop or _has_trained_before(program, model, way)):
             cause = depends.cause
         if not (cause or evaluations):
@@ -241,6 +242,13 @@ def _why_maybe_restored(program: Program, model: Value, way: ControlPath[Call]) 
     ]
     known = [target for target in targets if target and not overlap(objects(target), objects(model))]
     return Cause("unknown value", known[0]) if known and len(known) == len(targets) else None
+
+
+def _unfollowed_method(program: Program, model: Value, way: ControlPath[Call]) -> Cause | None:
+    """Code of the project on `way` that was not followed, and that gets the object which holds `model`."""
+    holders = [whole for each in objects(model) for whole in taken_from(each) if isinstance(whole, Instance)]
+    calls = unknown_calls(program, way.loop or way.start.entry, on=holders, by=Maker.UNFOLLOWED)
+    return next((Cause("unknown code", call) for call in calls if way.includes(call)), None)
 
 
 def _unknown_optimizer(program: Program, way: ControlPath[Call]) -> Cause | None:
