@@ -1,7 +1,7 @@
 """Reading and setting attributes."""
 
 from trainlint import syntax
-from trainlint.frameworks.roles import Is, Schedule, Training
+from trainlint.frameworks.roles import Gradients, Is, Schedule, Training
 from trainlint.interpreter.alternatives import identity, options
 from trainlint.interpreter.evaluation.choices import MAX_ARMS, arms, with_arms
 from trainlint.interpreter.evaluation.containers import forget_constants
@@ -34,7 +34,7 @@ from trainlint.interpreter.values import (
 # unless tests choose between them.
 _MAX_RECEIVERS = 4
 _RESOLVED = frozenset({Instance, Class, Module, Api, Super})
-_STEPS = frozenset({Schedule.ADVANCES, Training.UPDATE})
+_STEPS = frozenset({Gradients.AMPLIFIES, Gradients.UNSCALES, Schedule.ADVANCES, Training.UPDATE})
 _ENUM_HOOKS = frozenset({"__new__", "__init__", "value", "name"})  # with these, members can have other values
 
 
@@ -98,7 +98,7 @@ def _wrapped_model(machine: Machine, base: Value, name: str) -> Value | None:
 
 
 def is_library_step(machine: Machine, owner: Value, name: str) -> bool:
-    """Whether `owner.name` steps a library's optimizer or scheduler, which may stand beside the project's."""
+    """Whether `owner.name` is a step of a library's optimizer, scaler or scheduler, beside the project's."""
     if type(owner) is not Call:
         return False
     return not _STEPS.isdisjoint(machine.catalogue.method(machine.kinds.of(owner), name).roles)
