@@ -38,7 +38,7 @@ from trainlint.api.order import (
     those_between,
 )
 from trainlint.api.roles import Data, Is, Training, Weights
-from trainlint.api.trace import Call, Carried, Element, Item, Loop, Node, Value, Write
+from trainlint.api.trace import Call, Carried, Element, Guard, Item, Loop, Node, Value, Write
 from trainlint.api.training import (
     loops_hidden_in,
     optimizer_steps,
@@ -100,8 +100,16 @@ def _may_start_phase(program: Program, making: Call, loop: Loop) -> bool:
 def occasion_of(program: Program, event: Node, other: Node, loop: Loop) -> Answer:
     """Whether `event` waits for a test that changes during `loop`, and that `other` does not wait for."""
     shared = set(guards(other, loop))
-    own = (guard for guard in guards(event, loop) if guard.kind == "branch" and guard not in shared)
-    return any_of(varies_with(program, guard.test, loop) for guard in own)
+    own = (guard for guard in guards(event, loop) if guard not in shared)
+    tests = (guard.test for guard in own if guard.kind == "branch" or _returns_early(guard, other, loop))
+    return any_of(varies_with(program, test, loop) for test in tests)
+
+
+def _returns_early(guard: Guard, other: Node, loop: Loop) -> bool:
+    """Whether `guard` follows `if self.stage == stage: return`, in a helper that `other` is no part of."""
+    if guard.kind != "exit" or guard.frame is None or other.is_inside(guard.frame):
+        return False
+    return any(isinstance(part, Carried) and part.loop is loop for part in inputs(guard.test))
 
 
 def _is_optional_reset(program: Program, making: Call, loop: Loop, step: Call) -> bool:
