@@ -17,6 +17,7 @@ for batch in torch.load("batches.pt"):
     {after}
 """
 STORED = "acme.state.schedule = schedule = torch.optim.lr_scheduler.StepLR(optimizer, 1)\n"
+WARM_UP = "decay = torch.optim.lr_scheduler.StepLR(optimizer, 1)\nramp = acme.wrap(decay)\n"
 PROBED = """\
 net = acme.build()
 adam = torch.optim.Adam(net.parameters())
@@ -91,6 +92,10 @@ CASES = {
     "TL503 built": (
         BUILT + LOOP.format(before="", after=CLEAR),
         BUILT + LOOP.format(before="", after=CLEAR + "; made.step()"),
+    ),
+    "TL503 warm-up": (
+        WARM_UP + LOOP.format(before="", after=CLEAR + "; ramp.finished() and decay.step()"),
+        WARM_UP + LOOP.format(before="ramp.step()", after=CLEAR + "; ramp.finished() and decay.step()"),
     ),
     "TL503 optimizer": (UNKNOWN.format(""), UNKNOWN.format("tool.step()")),
     "TL504 restored": (VALIDATED.format("acme.parts().pop().train()"), VALIDATED.format("net.train()")),

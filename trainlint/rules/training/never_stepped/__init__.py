@@ -53,7 +53,7 @@ from trainlint.api import (
     step,
 )
 from trainlint.api.autograd import gradient_accesses, holds_weights_of
-from trainlint.api.code import names_in, skipped_calls
+from trainlint.api.code import names_in, skipped_calls, syntax
 from trainlint.api.flow import direct_uses, number, stays_same_object
 from trainlint.api.libraries import last_name
 from trainlint.api.objects import (
@@ -129,6 +129,7 @@ from trainlint.rules.training.never_stepped.other_schedulers import (
     dropped_by_hooks,
     idle_other_schedulers,
     possible_schedulers,
+    possible_warm_ups,
     saved_beside_optimizer,
 )
 from trainlint.rules.training.never_stepped.other_updates import is_of_activation, updated_in_unknown_code
@@ -192,6 +193,8 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                 Cause("unknown result", made.base if isinstance(made, Item) else made),
                 _idle_message(program, made),
             )
+    for warm_up in possible_warm_ups(program):
+        yield Doubt(warm_up, Cause("unknown result", warm_up), _idle_message(program, warm_up))
     for write in uncalled_rate_writes(program):
         yield Doubt(write, Cause("unknown caller", write.entry), "Training never sets this learning rate")
     for dropped, update in dropped_by_hooks(program):
@@ -703,6 +706,10 @@ def _step_after(program: Program, scheduler: Value, optimizer: Value) -> Call | 
     return None if call is None or _is_switched_off(program, scheduler, call.loops[0]) else call
 
 
+def _is_no_step(call: syntax.Call) -> bool:
+    return isinstance(call.callee, syntax.Attribute) and call.callee.name in (*_OF_OPTIMIZERS, "unscale_")
+
+
 def _is_switched_off(program: Program, made: Value, loop: Loop) -> bool:
     """Whether a constant keeps `loop` from a call on `made`, as in `if USE_DECAY: scheduler.step()`.
 
@@ -714,7 +721,7 @@ def _is_switched_off(program: Program, made: Value, loop: Loop) -> bool:
     names = {
         name
         for branch, call in skipped
-        if call not in made_elsewhere
+        if call not in made_elsewhere and not _is_no_step(call)
         for name in names_in(call) - names_in(branch.test)
     }
     if not names:

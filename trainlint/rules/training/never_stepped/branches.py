@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from trainlint.api import Program
 from trainlint.api.code import mentioned_names
+from trainlint.api.objects import may_be_same
 from trainlint.api.order import are_alternatives, are_exclusive, can_run
 from trainlint.api.roles import Training
 from trainlint.api.trace import Call
@@ -23,7 +24,11 @@ def backwards_without_step(program: Program) -> Iterator[tuple[Call, OptimizerSt
             certain = [update for update in steps if update.is_certain and update.call.loops]
             if (
                 certain
-                and all(are_alternatives(program, backward, update.call) for update in certain)
+                and all(
+                    are_alternatives(program, backward, update.call)
+                    for update in steps
+                    if update in certain or _may_share_optimizer(update, certain[0])
+                )
                 and all(
                     are_alternatives(program, backward, call)
                     for call in program.calls(Training.UPDATE, inside=backward.entry)
@@ -33,6 +38,11 @@ def backwards_without_step(program: Program) -> Iterator[tuple[Call, OptimizerSt
                 and _HOOKS.isdisjoint(mentioned_names(program))
             ):
                 yield backward, certain[0]
+
+
+def _may_share_optimizer(one: OptimizerStep, other: OptimizerStep) -> bool:
+    """Also where both get the same `None`, which code out of sight must have replaced."""
+    return one.optimizer is other.optimizer or may_be_same(one.optimizer, other.optimizer)
 
 
 def _is_run_from(call: Call, beside: Call) -> bool:

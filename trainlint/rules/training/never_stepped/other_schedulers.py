@@ -115,6 +115,20 @@ def possible_schedulers(program: Program) -> Iterator[tuple[Call, Value]]:
                 yield made, optimizer
 
 
+def possible_warm_ups(program: Program) -> Iterator[Call]:
+    """What unknown code makes from a stepped scheduler, and is only asked, as in `warm_up.finished()`."""
+    steps = optimizer_steps(program)
+    stepped = [call.receiver for call in program.calls(Schedule.ADVANCES) if call.loops]
+    stepped += [step.optimizer for step in steps if not step.is_certain and step.call.loops]
+    schedulers = {made for one in filter(None, stepped) for made in objects(one)} if steps else set()
+    for made in in_order({call for one in schedulers for call in unknown_calls_given(program, one)}):
+        if made.loops or not any(objects(given) & schedulers for given in made.given):
+            continue
+        uses = [call for call in calls_on(program, made) if not _only_reads(program, call)]
+        if uses and all(call.loops and not (call.given or call.is_discarded) for call in uses):
+            yield made
+
+
 def _is_builder(call: Call) -> bool:
     """Whether `call` is named like a builder, or is of a class that is chosen as the program runs."""
     return maker_of(call) is Maker.CALLABLE or any(word in last_name(call).lower() for word in _BUILDING)
@@ -280,7 +294,7 @@ def _is_idle(program: Program, made: Value) -> bool:
         all(
             _only_reads(program, call)
             for call in (*followed, *calls_on(program, made))
-            if call.loops != made.loops
+            if call.loops != made.loops or _steps_in_training(program, call)
         )
         and is_stored_in_unknown_object(program, made).never
         and is_method_shared(program, made, Training.UPDATE).never
@@ -289,6 +303,12 @@ def _is_idle(program: Program, made: Value) -> bool:
             for call in unknown_calls(program, on=made, doing=Schedule.ADVANCES)
         )
     )
+
+
+def _steps_in_training(program: Program, call: Call) -> bool:
+    """Whether `call` is a `step` in a loop that trains, which may itself make a scheduler for a new stage."""
+    name = call.function.definition.name if call.function else call.method
+    return name == "step" and any(backwards(program, loop) for loop in call.loops)
 
 
 def _only_starts(program: Program, call: Call, made: Value) -> bool:

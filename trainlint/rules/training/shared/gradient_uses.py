@@ -6,6 +6,7 @@ from trainlint.api.libraries import last_name, words
 from trainlint.api.trace import Call, Node, Operation, Value, Write
 
 _MEASURES = words("isfinite isinf isnan max mean min norm std sum vector_norm")
+_METADATA = words("device dtype is_cuda is_sparse ndim numel shape size")
 _ELEMENTWISE = words("abs cpu data detach flatten float pow reshape square to view")
 _CLEANING = words("all_reduce clamp_ detach_ div_ mul_ nan_to_num nan_to_num_ zero_")
 
@@ -33,9 +34,11 @@ def may_update_weights(program: Program, access: Node) -> bool:
 def _ends_harmlessly(use: Node, gradient: Value) -> bool:
     if isinstance(use, Write):
         return use.target == "grad"
-    if is_operation(use, "is", "is not"):
+    if is_operation(use, "is", "is not") or last_name(use) in _METADATA:
         return True
     if isinstance(use, Call) and last_name(use) in _CLEANING:
         return use.is_discarded and use.subject is gradient
-    is_partial = isinstance(use, Call) and last_name(use) != "norm" and len(use.given) > (not use.receiver)
+    is_partial = (
+        isinstance(use, Call) and not last_name(use).endswith("norm") and len(use.given) > (not use.receiver)
+    )
     return last_name(use) in _CLEANING or (last_name(use) in _MEASURES and not is_partial)
