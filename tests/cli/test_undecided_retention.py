@@ -80,6 +80,65 @@ for x in torch.load("rows.pt"):
     optimizer.step()
     {}
 """
+UNCALLED_METRIC = """
+import torch
+
+class Losses(torch.nn.Module):
+    def update(self, output, target):
+        loss = torch.nn.functional.mse_loss(output, target)
+        self.total += {}
+        return loss
+"""
+RECORD = """
+import dataclasses
+import torch
+
+@dataclasses.dataclass
+class Step:
+    score: torch.Tensor
+
+model, steps = torch.nn.Linear(4, 1), []
+for x in torch.load("rows.pt"):
+    fields = {{}}
+    for name in input().split():
+        fields[name] = model(x)
+    steps.append(Step(**dict(zip(fields, torch.load("more.pt")))))
+"""
+SPREAD = """
+import torch
+from acme import meters
+
+def record(**values):
+    for name, value in dict.items(values):
+        meters[name].update({})
+
+model = torch.load("model.pt")
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for x in torch.load("rows.pt"):
+    outputs = model(x)
+    optimizer.zero_grad()
+    outputs["loss"].backward()
+    optimizer.step()
+    record(**outputs)
+"""
+WINDOW = """
+import torch
+
+class Log:
+    def add(self, count, loss):
+        if count % 100 == 0:
+            self.sums = {{name: torch.zeros(3) for name in input().split()}}
+        self.sums[input()][0] += {}
+
+model, log = torch.nn.Linear(4, 1), Log()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for count, x in enumerate(torch.load("rows.pt")):
+    loss = model(x).sum()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    log.add(count, loss)
+"""
 
 
 @pytest.mark.parametrize(
@@ -90,6 +149,13 @@ for x in torch.load("rows.pt"):
             "TL203",
             "What `acme.squash.losses` returns",
         ),
+        (UNCALLED_METRIC.format("loss"), "TL203", "No caller of `update`"),
+        (UNCALLED_METRIC.format("loss.detach()"), None, None),
+        (RECORD.format(), "TL201", "What `Step("),
+        (SPREAD.format("value"), "TL203", "`"),
+        (SPREAD.format("value.detach()"), None, None),
+        (WINDOW.format("loss"), "TL203", "It depends on"),
+        (WINDOW.format("loss.item()"), None, None),
         (COROUTINE, "TL204", "It depends on when this generator runs"),
         (RECURRENCE.format("pass"), "TL204", "What `acme.build.advance` returns"),
         (RECURRENCE.format("state = state.detach()"), None, None),

@@ -47,11 +47,12 @@ from collections.abc import Iterator
 from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
 from trainlint.api.autograd import attached_source, back_propagated
 from trainlint.api.code import receiver_place
-from trainlint.api.flow import number, options, varies_with
+from trainlint.api.flow import number, options, records_gradients, varies_with
 from trainlint.api.objects import known_changes
 from trainlint.api.order import iteration_count, repeating_loops
 from trainlint.api.roles import Training
-from trainlint.api.trace import Container, Instance, Loop, Removal, Value, Write
+from trainlint.api.trace import Call, Container, Instance, Loop, Removal, Value, Write
+from trainlint.api.training import constructions
 from trainlint.rules.retention.shared.detaching import detach_stored
 from trainlint.rules.retention.shared.stores import (
     added_terms,
@@ -80,6 +81,8 @@ def check(program: Program) -> Iterator[Report | Doubt]:
             continue
         stored = [write.value, *_fields_of_record(program, write)]
         source = stored_source(program, write, stored)
+        making = None if source else _record_of_unknown_fields(program, write)
+        source = source or (making and _unused_forward(program, write.loops[-1]))
         if source is None:
             continue
         for loop in repeating_loops(program, write):
@@ -91,7 +94,10 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                 and not may_be_back_propagated(program, write, loop)
             ):
                 message = _message(program, write, write.owner)
-                if cause := doubt_about(program, write, source, stored):
+                cause = (
+                    Cause("unknown value", making) if making else doubt_about(program, write, source, stored)
+                )
+                if cause:
                     yield Doubt(write, cause, message)
                     break
                 yield Report(
@@ -125,6 +131,21 @@ def _fields_of_record(program: Program, write: Write) -> list[Value]:
     fields = list(record.attributes.values.values())
     is_used_up = bool(program.calls(Training.BACKWARD, inside=write.loops[-1]))
     return fields if is_used_up or back_propagated(program).isdisjoint(fields) else []
+
+
+def _record_of_unknown_fields(program: Program, write: Write) -> Call | None:
+    """The `Record(**fields)` that makes what `write` stores in this step."""
+    records = (made for made in options(write.value) if isinstance(made, Instance) and made.of.has_fields)
+    makings = (constructions(program).get(made) for made in records if write.loops[-1] in made.loops)
+    return next((making for making in makings if making and making.spread), None)
+
+
+def _unused_forward(program: Program, loop: Loop) -> Value | None:
+    """A run of a model that builds a graph in `loop`, which back-propagates nothing."""
+    if program.calls(Training.BACKWARD, inside=loop):
+        return None
+    forwards = program.calls(Training.FORWARD, inside=loop)
+    return next((forward for forward in forwards if records_gradients(program, forward)), None)
 
 
 def _is_bounded(program: Program, container: Value, loop: Loop) -> bool:

@@ -52,6 +52,10 @@ from trainlint.api.order import repeating_loops
 from trainlint.api.trace import Write
 from trainlint.rules.retention.loss_accumulates_graph.buffers import attached_buffer_updates
 from trainlint.rules.retention.loss_accumulates_graph.meters import attached_meter_updates
+from trainlint.rules.retention.loss_accumulates_graph.open_totals import (
+    occasional_renewal,
+    totals_of_returned_tensors,
+)
 from trainlint.rules.retention.loss_accumulates_graph.weight_averages import attached_weight_averages
 from trainlint.rules.retention.shared.detaching import detach_stored
 from trainlint.rules.retention.shared.stores import (
@@ -93,6 +97,8 @@ def _totals(program: Program) -> Iterator[Report | Doubt]:
     for write in writes_of_uncalled_steps(program):
         if any(attached_source(program, term) for term in added_terms(program, write)):
             yield Doubt(write, Cause("unknown caller", write), _message(program, write))
+    for write in totals_of_returned_tensors(program):
+        yield Doubt(write, Cause("unknown caller", write), _message(program, write))
     for write in writes_that_may_retain(program):
         terms = added_terms(program, write)
         source = stored_source(program, write, terms) if terms else None
@@ -124,3 +130,8 @@ def _totals(program: Program) -> Iterator[Report | Doubt]:
                     fix=detach_stored(program, write.site),
                 )
                 break
+        else:
+            if renewal := occasional_renewal(program, write, source):
+                yield Doubt(
+                    write, doubt_about(program, write, source, terms) or renewal, _message(program, write)
+                )

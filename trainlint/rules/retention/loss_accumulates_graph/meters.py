@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from trainlint.api import Cause, Doubt, Program, Report, route, step
-from trainlint.api.autograd import attached_source
+from trainlint.api.autograd import attached_source, known_losses
 from trainlint.api.libraries import words
-from trainlint.api.objects import Maker, calls_on, maker_of
-from trainlint.api.order import repeating_loops, runs_with
+from trainlint.api.objects import Maker, calls_on, maker_of, objects
+from trainlint.api.order import frames_around, repeating_loops, runs_with
 from trainlint.api.roles import Autograd, Is
-from trainlint.api.trace import Call, Loop, Value
+from trainlint.api.trace import Call, Element, Item, Loop, Value
 from trainlint.api.training import optimizer_steps
 from trainlint.rules.retention.shared.stores import is_loop_of_steps, outlives_iterations, unknown_result_in
 
@@ -24,7 +24,7 @@ def attached_meter_updates(program: Program) -> Iterator[Report | Doubt]:
         unknown = (
             unknown_result_in(program, call.given[0]) if is_meter and call.given and not source else None
         )
-        source = source or unknown
+        source = source or unknown or (None if is_meter else _spread_losses(program, call))
         loop = source and _loop_adding_up(program, call, call.receiver, source)
         if not (source and loop):
             continue
@@ -44,6 +44,15 @@ def attached_meter_updates(program: Program) -> Iterator[Report | Doubt]:
             ],
             covers=[source, loop],
         )
+
+
+def _spread_losses(program: Program, call: Call) -> Value | None:
+    """The `outputs` of `meters.update(**outputs)`, if they hold a loss and `call` gets an entry as it is."""
+    if not any(isinstance(given, (Element, Item)) for given in call.given):
+        return None
+    spread = (given for frame in frames_around(call) if frame.call.spread for given in frame.call.given)
+    holders = known_losses(program).holders
+    return next((given for given in spread if not holders.isdisjoint({given, *objects(given)})), None)
 
 
 def _may_be_of_meter(program: Program, call: Call) -> bool:

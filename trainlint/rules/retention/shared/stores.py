@@ -22,6 +22,7 @@ from trainlint.api.flow import (
     find_source,
     first_sources_of,
     inputs,
+    is_operation,
     is_source_of,
     is_string_literal,
     number,
@@ -338,6 +339,7 @@ def added_terms(program: Program, write: Write) -> list[Value]:
         totals = [term for term in terms if term is write.previous]
     else:
         formulas = [formula for formula in _formulas_in(value, write) if isinstance(formula, Operation)]
+        formulas = [formula for formula in formulas if not is_operation(formula, "or", "and")]  # these pick
         terms = [term for formula in formulas for term in operands_in(program, formula, write)]
         totals = [term for term in terms if _is_total_so_far(term, write)]
     return [term for term in terms if term not in totals] if totals else []
