@@ -28,6 +28,7 @@ from trainlint.facts.training.steps import (
 from trainlint.facts.training.updates import (
     calls_gradient_function,
     gradient_function_calls,
+    hidden_training,
     loops_hidden_in,
     may_train,
     trains,

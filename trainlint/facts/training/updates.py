@@ -1,6 +1,6 @@
 """The events that train, and whether a loop has any."""
 
-from trainlint.facts.answers import NEVER, Answer, always, maybe
+from trainlint.facts.answers import NEVER, Answer, Cause, always, maybe
 from trainlint.facts.constants import number
 from trainlint.facts.flow.searches import sources_of
 from trainlint.facts.flow.ways import NUMBERS, UP_TO_COMPUTED
@@ -64,6 +64,12 @@ def trains(program: Program, loop: Loop) -> Answer:
         return happens_in_unknown_code(program, Training.UPDATE, loop)
     library_calls = unknown_calls(program, loop, by=Maker.OTHER_LIBRARY)
     return maybe("unknown code", library_calls[0]) if library_calls else NEVER
+
+
+def hidden_training(program: Program, loop: Loop) -> Cause | None:
+    """The unknown code that may train in `loop`, which shows no update."""
+    answer = trains(program, loop)
+    return answer.cause if answer.cause and answer.cause.reason == "unknown code" else None
 
 
 def may_train(program: Program, run: Call) -> bool:

@@ -76,11 +76,11 @@ from trainlint.api.roles import Gradients, Is, Mode, Tracing, Training, Weights
 from trainlint.api.trace import Call, Exit, Guard, Instance, Loop, Node, Value
 from trainlint.api.training import (
     backwards,
+    hidden_training,
     is_held_by_trainer,
     models_behind,
     models_of,
     training_loops,
-    trains,
     updates,
     weight_owners,
 )
@@ -174,8 +174,7 @@ def _unknown_training(program: Program, switch: Call, model: Value) -> Cause | N
     if loop is None or any(may_start_training(setter, model) for setter in setters):
         return None
     if not updates(program, loop):
-        cause = trains(program, loop).cause
-        return cause if cause and cause.reason == "unknown code" else None
+        return hidden_training(program, loop)
     for training in training_loops(program):
         is_by_hand = loop in training.body.open_loops and training.driver.style != "hooks"
         if is_by_hand and not any(training_runs(program, each, switch.entry) for each in training.models):

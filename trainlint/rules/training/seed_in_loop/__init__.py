@@ -47,9 +47,9 @@ from trainlint.api.objects import Maker, maker_of, unknown_calls
 from trainlint.api.order import guards, is_earlier, is_later, repeating_loops
 from trainlint.api.roles import Seeds
 from trainlint.api.trace import Call, Context, Loop, Scope, Unknown
-from trainlint.api.training import updates
+from trainlint.api.training import hidden_training, updates
 from trainlint.rules.training.seed_in_loop.draws import repeated_draw
-from trainlint.rules.training.seed_in_loop.runs import hidden_training, interrupts_one_run, yields_forever
+from trainlint.rules.training.seed_in_loop.runs import interrupts_one_run, yields_forever
 from trainlint.rules.training.seed_in_loop.seeds import is_undone, resets_to_same_state, seedings
 from trainlint.rules.training.seed_in_loop.unseen_loops import seed_in_each_call, seeds_in_data_sets
 from trainlint.rules.training.seed_in_loop.wording import ADVICE, draw_step, message_for

@@ -1,12 +1,12 @@
 """Whether the iterations of a loop belong to one run of training."""
 
-from trainlint.api import NEVER, Answer, Cause, Program, always, any_of, maybe
+from trainlint.api import NEVER, Answer, Program, always, any_of, maybe
 from trainlint.api.data import iterated_sources
 from trainlint.api.flow import ANYTHING, sources_of, stays_same_object, truth, varies_with
 from trainlint.api.order import guards, is_counting_loop, is_earlier, runs_every_iteration, scopes
 from trainlint.api.roles import Data, Graph, Training, Weights
 from trainlint.api.trace import Call, Carried, Loop, Node, Operation, Value, Write, Yield
-from trainlint.api.training import iteration_kind, models_behind, trains, updates
+from trainlint.api.training import iteration_kind, models_behind, updates
 
 STARTS_A_RUN = (
     Training.MAKES_WEIGHTS,
@@ -67,12 +67,6 @@ def _starts_a_run(program: Program, call: Call, loop: Loop) -> bool:
     # What is made only after the updates, such as a pipeline for previews, starts nothing.
     always_reloads = Training.MAKES_WEIGHTS not in call.roles and runs_every_iteration(call, loop)
     return always_reloads or is_earlier(call, inside[-1])
-
-
-def hidden_training(program: Program, loop: Loop) -> Cause | None:
-    """The unknown code that may train in `loop`, which shows no update."""
-    answer = trains(program, loop)
-    return answer.cause if answer.cause and answer.cause.reason == "unknown code" else None
 
 
 def yields_forever(program: Program, loop: Loop) -> bool:
