@@ -211,3 +211,25 @@ def test_the_cache_sees_a_new_file_in_a_package_that_imports_all_of_its_own(tmp_
 
     assert faults(tuple(sorted(files.keys() - {"zoo/heads.py"}))) == 0
     assert faults(tuple(sorted(files))) == 1
+
+
+@pytest.mark.parametrize(("between", "codes"), [("pass", ["TL532"]), ("scaler.unscale_(optimizer)", [])])
+def test_a_scaler_is_followed_beside_its_stand_in(codes_in, between, codes):
+    script = f"""
+        import torch
+        try:
+            from torch.cuda.amp import GradScaler
+        except ImportError:
+            class GradScaler:
+                def scale(self, loss): return loss
+                def unscale_(self, optimizer): pass
+                def step(self, optimizer): optimizer.step()
+        model = torch.nn.Linear(2, 2)
+        optimizer, scaler = torch.optim.Adam(model.parameters()), GradScaler()
+        for x in loader:
+            scaler.scale(model(x).sum()).backward()
+            {between}
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            scaler.step(optimizer)
+    """
+    assert codes_in({"train.py": script}, "TL532") == codes
