@@ -84,3 +84,73 @@ def test_the_check_is_listed(project, run, code, parts, is_listed):
     project({"train.py": TRAINING.format_map(PLAIN | parts)})
     output = run("explain", "--select", code, "--output-format", "json").out
     assert bool(json.loads(output)["undecided"]) is is_listed
+
+
+OPTIONS = """
+options = {{}}
+if acme.{}:
+    options["sampler"] = DistributedSampler(rows)
+loader = DataLoader(rows, **options)
+"""
+DRAWN = "import numpy\nbox = [numpy.random.default_rng().permutation(100)]\n{}\nloader = DataLoader(box[0])"
+ENDLESS = """
+class Endless(DataLoader):
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return next({})
+
+loader = Endless(rows) if acme.is_endless else None
+"""
+NUMBERED = {"steps": "for step, x in enumerate(loader)"}
+REMADE = "x = next(iter(DataLoader(acme.rows({}))))"
+
+
+@pytest.mark.parametrize(
+    ("code", "setup", "parts", "is_listed"),
+    [
+        ("TL518", OPTIONS.format("pads"), {}, True),
+        ("TL518", OPTIONS.format("is_distributed"), {}, False),
+        ("TL518", DRAWN.format("torch.distributed.broadcast_object_list(box)"), {}, True),
+        ("TL518", DRAWN.format(""), {}, False),
+        ("TL304", ENDLESS.format("super().__iter__()"), NUMBERED, True),
+        ("TL304", ENDLESS.format("self.pending"), NUMBERED, False),
+        ("TL304", "", {**FRESH, "each_step": REMADE.format("")}, True),
+        ("TL304", "", {**FRESH, "each_step": REMADE.format("step")}, False),
+    ],
+)
+def test_what_may_not_move_the_rows_is_listed(project, run, code, setup, parts, is_listed):
+    project({"train.py": TRAINING.format_map(PLAIN | parts | {"loader": f"None\n{setup}"})})
+    output = run("explain", "--select", code, "--output-format", "json").out
+    assert bool(json.loads(output)["undecided"]) is is_listed
+
+
+ENGINE = """
+import acme
+import torch
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
+
+class Strategy:
+    def __init__(self):
+        self.group = acme.group(torch.distributed.get_rank())
+
+class Rows(Dataset):
+    def __init__(self, strategy):
+        self.strategy, self.rows = strategy, torch.load("x.pt")
+
+    def __getitem__(self, index):
+        return self.rows[index]
+
+rows = Rows(Strategy())
+engine = acme.engine()
+for x in DataLoader(rows, sampler={}):
+    engine.backward(x)
+"""
+
+
+@pytest.mark.parametrize(("sampler", "is_listed"), [("None", True), ("DistributedSampler(rows)", False)])
+def test_a_rank_in_a_helper_proves_nothing_for_an_unknown_engine(project, run, sampler, is_listed):
+    project({"train.py": ENGINE.format(sampler)})
+    output = run("explain", "--select", "TL518", "--output-format", "json").out
+    assert bool(json.loads(output)["undecided"]) is is_listed

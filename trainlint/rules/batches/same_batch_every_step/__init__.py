@@ -92,6 +92,7 @@ from trainlint.rules.batches.same_batch_every_step.restarts import (
     counts_to_length_of_loader,
     restarts_in_unknown_order,
     restarts_iterator,
+    restarts_out_of_sight,
 )
 from trainlint.rules.batches.same_batch_every_step.stuck_readers import stuck_readers
 from trainlint.rules.batches.shared.slicing.cuts import limits_of, slice_bounds
@@ -108,6 +109,7 @@ def check(program: Program) -> Iterator[Report | Doubt]:
     yield from batches_drawn_once(program)
     by_loop = grouped(_repeated_batches(program))
     yield from restarts_in_unknown_order(program, set(by_loop))
+    yield from restarts_out_of_sight(program)
     yield from stuck_readers(program, [draw for repeated in by_loop.values() for draw, _ in repeated])
     for loop, repeated in by_loop.items():
         draw, use = repeated[0]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from trainlint.api import Cause, Doubt, Program
 from trainlint.api.code import syntax, walk
 from trainlint.api.data import (
+    iterated_sources,
     loader_inside,
     methods_of,
     picks_own_rows,
@@ -16,6 +17,7 @@ from trainlint.api.flow import (
     ANYTHING,
     Way,
     constant,
+    is_loop_variable,
     is_none,
     options,
     sources_of,
@@ -35,7 +37,7 @@ from trainlint.api.objects import (
 from trainlint.api.order import called_context, innermost_loop, iterated, range_bounds, repeats_in
 from trainlint.api.roles import Data, Is, Parameter, Ranks
 from trainlint.api.trace import Attribute, Call, Frame, Generator, Instance, Item, Loop, TryBody, Value, Write
-from trainlint.api.training import updates
+from trainlint.api.training import training_loops, updates
 from trainlint.rules.batches.shared.slicing.rows import counted_array
 from trainlint.rules.batches.shared.slicing.symbols import counted_arrays
 
@@ -54,10 +56,39 @@ def restarts_in_unknown_order(program: Program, reported: set[Loop]) -> Iterator
         if set(uses_of(program, [draw], ANYTHING)).isdisjoint(updates(program, draw.loops[0])):
             continue
         for source in options(fresh.subject):
-            if stays_same_object(source, loop).always and not _goes_on_or_shuffles(program, source):
+            if _may_be_one_source(program, source, loop) and not _goes_on_or_shuffles(program, source):
                 suspicion = f"`{program.text(draw)}` gives the same batch on every step"
                 yield Doubt(draw, Cause("unknown value", source), suspicion)
                 break
+
+
+def restarts_out_of_sight(program: Program) -> Iterator[Doubt]:
+    """Training reads an iterator whose `__next__` makes a new one to draw from, and was not followed."""
+    for training in training_loops(program):
+        for data in training.data:
+            readers = (each for each in iterated_sources(program, data) if isinstance(each, Instance))
+            methods = filter(None, (methods_of(reader.of).get("__next__") for reader in readers))
+            if not any(_draws_from_new_iterator(code) for method in methods for code in walk(method)):
+                continue
+            if not program.calls(Data.NEXT_ITEM, inside=training.body):
+                yield Doubt(training.at, Cause("unknown value", data), "Every step may get the same batch")
+
+
+def _draws_from_new_iterator(code: syntax.Syntax) -> bool:
+    match code:
+        case syntax.Call(callee=syntax.Name(name="next"), arguments=[syntax.Call(callee=maker), *_]):
+            return isinstance(maker, (syntax.Name, syntax.Attribute)) and maker.name in ("iter", "__iter__")
+    return False
+
+
+def _may_be_one_source(program: Program, source: Value, loop: Loop) -> bool:
+    """Also a loader that the loop makes without its variable, as by reading a property."""
+    if Data.MAKES_LOADER in source.roles and loop in source.loops:
+        parts = sources_of(program, [source], ANYTHING.inside(loop))
+        return not any(
+            is_loop_variable(part, loop) or Data.RANDOM in part.roles for part in parts if part is not source
+        )
+    return stays_same_object(source, loop).always
 
 
 def _is_made_in_each_pass(program: Program, maker: Call, loop: Loop) -> bool:

@@ -53,7 +53,12 @@ from trainlint.api.order import Outcome, are_exclusive, in_order
 from trainlint.api.roles import Data, Is, Parameter, Pipeline, Ranks, Training
 from trainlint.api.trace import Api, Call, Instance, Item, Node, Value
 from trainlint.api.training import TrainingLoop, training_loops
-from trainlint.rules.training.ddp_without_sampler.averaging import Averaging, averaging_of
+from trainlint.rules.training.ddp_without_sampler.averaging import (
+    Averaging,
+    averaging_of,
+    may_have_ranks,
+    other_preparations,
+)
 from trainlint.rules.training.ddp_without_sampler.cases import Case, cases_of, hold_by_default
 from trainlint.rules.training.ddp_without_sampler.fixed_ranks import FixedRank, fixed_rank_among
 from trainlint.rules.training.ddp_without_sampler.likeness import (
@@ -69,6 +74,7 @@ from trainlint.rules.training.ddp_without_sampler.ranks import (
     pick_by_rank,
     sources_on,
 )
+from trainlint.rules.training.ddp_without_sampler.relays import relayed_by
 from trainlint.rules.training.ddp_without_sampler.several_ranks import (
     is_for_one_process,
     other_switches,
@@ -76,6 +82,11 @@ from trainlint.rules.training.ddp_without_sampler.several_ranks import (
 )
 from trainlint.rules.training.ddp_without_sampler.spare_samplers import name_of_data, sampler_left_out
 from trainlint.rules.training.ddp_without_sampler.trainers import adds_no_sampler, trainers_without_sampler
+from trainlint.rules.training.ddp_without_sampler.weak_proofs import (
+    WITHOUT_HELPERS,
+    helper_with_rank,
+    switch_for_samplers,
+)
 
 _TELL_THE_RANK = "Tell it the rank of its process, and the number of ranks."
 
@@ -170,7 +181,12 @@ def _judge(program: Program, training: TrainingLoop) -> Iterator[Report | Doubt]
     if loaders[1:]:  # a step may also draw a batch to validate on
         trained_on = set(sources_of(program, training.backwards, ANYTHING.also(_behind_instance)))
         loaders = [loader for loader in loaders if loader in trained_on] or loaders
-    feeding = _Feeding(training, averaging, given, _columns(program, [*training.data, *streams]))
+    if streams[1:] and _is_range(streams[0]) and not _is_range(streams[1]):  # it only counts the epochs
+        streams = streams[1:]
+    columns = _columns(program, [*training.data, *streams])
+    feeding = _Feeding(
+        training, averaging, given, [relayed_by(program, each, training) or each for each in columns]
+    )
     if not loaders:
         yield from filter(None, [_judge_source(program, feeding, None, ROW_CHOICE).found])
     verdicts = {
@@ -194,9 +210,20 @@ def _judge(program: Program, training: TrainingLoop) -> Iterator[Report | Doubt]
             yield _under_settings(program, feeding, verdict.found, tests, verdict.is_plain)
 
 
+def _is_range(stream: Value) -> bool:
+    return isinstance(stream, Call) and stream.api == "builtins.range"
+
+
 def _averaging_with(program: Program, feeding: _Feeding, loader: Call) -> Averaging | None:
     if run_together(program, feeding.averaging.call, loader):
-        return feeding.averaging
+        unmanaged = (
+            other
+            for other in other_preparations(program, feeding.training, feeding.averaging.call)
+            if other.runs and run_together(program, other.call, loader)
+            if _is_managed(program, loader, feeding.averaging.call)
+            and not _is_managed(program, loader, other.call)
+        )
+        return next(unmanaged, feeding.averaging)
     other = averaging_of(program, feeding.training, loader)
     return other if other and other.call.roles & {Ranks.SHARES_GRADIENTS, Ranks.JOINS} else None
 
@@ -212,7 +239,15 @@ def _judge_loader(program: Program, feeding: _Feeding, loader: Call, way: Way) -
             if isinstance(found, Report):
                 return _Verdict(found, own.is_plain)
             doubted.append(_Verdict(found))
+    if not (verdict.found or doubted or program.calls(Ranks.MANAGES_LOADER)) and (
+        weak := switch_for_samplers(program, loader) or helper_with_rank(program, loader)
+    ):
+        return _Verdict(Doubt(loader, weak, _suspicion_of(program, loader)))
     return next(iter(doubted), verdict)
+
+
+def _suspicion_of(program: Program, loader: Call) -> str:
+    return f"`{name_of_data(program, loader)}` may give every rank the same batches"
 
 
 def _under_settings(
@@ -228,18 +263,20 @@ def _under_settings(
 def _loaders_of_unseen_training(program: Program) -> Iterator[Doubt]:
     """The ranks are joined, no loop is seen, and no loader deals its rows out."""
     joins = program.calls(Ranks.JOINS, Ranks.SHARES_GRADIENTS)
-    loaders = program.calls(Data.MAKES_LOADER) if joins else []
+    loaders = program.calls(Data.MAKES_LOADER) if may_have_ranks(program) else []
     trains = program.calls(Training.MAKES_OPTIMIZER, Ranks.SHARES_GRADIENTS) or any(
         last_name(call) == "initialize" for call in joins
     )
+    backwards = [call for call in program.in_loops(Call) if call.method == "backward"] if loaders else []
     for loader in [each for each in loaders if truth(program, each.argument("shuffle"))][:1] or loaders[:1]:
-        is_dealt = _is_managed(program, loader, loader) or is_dealt_by_rank(program, [loader])
+        is_dealt = _is_managed(program, loader, loader) or is_dealt_by_rank(
+            program, [loader], WITHOUT_HELPERS
+        )
         if not (is_dealt or is_for_one_process(program, loader) or likeness_of(program, [loader]).differs):
-            suspicion = f"`{name_of_data(program, loader)}` may give every rank the same batches"
-            taker = next(iter(unknown_calls_given(program, loader)), None)
+            taker = next(iter(backwards or unknown_calls_given(program, loader)), None)
             cause = Cause("unknown code", taker) if taker else Cause("unknown value", loader)
             if taker or trains:
-                yield Doubt(loader, cause, suspicion)
+                yield Doubt(loader, cause, _suspicion_of(program, loader))
 
 
 def _behind_instance(program: Program, value: Value) -> Sequence[Value]:

@@ -11,12 +11,13 @@ from trainlint.api.roles import Ranks, Training
 from trainlint.api.trace import Call, Guard
 from trainlint.api.training import TrainingLoop
 from trainlint.rules.training.ddp_without_sampler.ranks import tests_rank
-from trainlint.rules.training.ddp_without_sampler.several_ranks import run_together
+from trainlint.rules.training.ddp_without_sampler.several_ranks import other_switches, run_together
 
 # These wrap a model for several processes, but are also used for one.
 _PREPARING = {"accelerate": words("prepare prepare_model"), "lightning": words("setup setup_module")}
 _MEETS_OTHER_PROCESSES = words("""all_gather all_reduce barrier gather_for_metrics is_global_zero
     is_local_main_process is_main_process main_process_first wait_for_everyone""")
+_GET_RANK = "torch.distributed.get_rank"
 # Ranks that each hold a part of one model need the same batches.
 _SPLITS_MODEL = ("torch.distributed.tensor.parallel.", "torch.distributed.pipelining.")
 
@@ -43,9 +44,28 @@ def averaging_of(program: Program, training: TrainingLoop, loader: Call | None =
     )
 
 
+def other_preparations(program: Program, training: TrainingLoop, first: Call) -> list[Averaging]:
+    """The calls like `accelerator.prepare(model)` that take the place of `first` under other settings."""
+    update = training.backwards[0]
+    return [
+        _judged(program, call, training)
+        for call in (_distributing_calls(program) if _prepares(program, first) else ())
+        if _prepares(program, call) and call.entry is update.entry and run_together(program, call, update)
+        if not run_together(program, call, first) and other_switches(program, call, first)
+    ]
+
+
+def may_have_ranks(program: Program) -> bool:
+    """Whether the program joins other processes, asks for its rank, or waits for others."""
+    return any(call.api == _GET_RANK for call in program.calls(Ranks.IDENTIFIES)) or any(
+        not _prepares(program, call) or _meets_other_processes(program)
+        for call in _distributing_calls(program)
+    )
+
+
 def _unseen(program: Program, update: Call) -> Averaging | None:
     """The program asks for its rank, so code that is not seen may have joined it to others."""
-    asking = (call for call in program.calls(Ranks.IDENTIFIES) if call.api == "torch.distributed.get_rank")
+    asking = (call for call in program.calls(Ranks.IDENTIFIES) if call.api == _GET_RANK)
     call = next((call for call in asking if call.entry is update.entry and not guards(call)), None)
     return Averaging(call, [], Cause("unknown value", update.subject or update)) if call else None
 

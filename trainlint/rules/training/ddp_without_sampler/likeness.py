@@ -43,6 +43,7 @@ from trainlint.rules.training.ddp_without_sampler.ranks import (
     worker_frames,
 )
 from trainlint.rules.training.ddp_without_sampler.several_ranks import is_for_one_process, outcome_of
+from trainlint.rules.training.ddp_without_sampler.weak_proofs import broadcast_of
 
 # Libraries that ask for the rank by themselves, such as WebDataset and Streaming, have such names.
 _MAY_DEAL = re.compile(r"data_?set|loader|stream|shard|pipe|sampler|distrib|partition|_node", re.I)
@@ -80,8 +81,9 @@ def likeness_of(
         for source in sources_on(program, parts, way)
         if not (isinstance(source, Call) and is_for_one_process(program, source))
     ]
-    if any(_is_left_to_chance(program, source) for source in sources):
-        return Likeness(differs=True)
+    if chances := [source for source in sources if _is_left_to_chance(program, source)]:
+        sent = broadcast_of(program, chances)
+        return Likeness(differs=sent is None, doubt=sent)
     runner, entry = run_by or (program, parts[0].entry)
     generators = dict.fromkeys(_generators_behind(program, sources))
     seeds = [seeding_of(runner, generator, entry) for generator in generators]

@@ -71,7 +71,7 @@ def _spare_samplers(program: Program) -> dict[Value, list[Call]]:
             return False
         is_followed = use.function or isinstance(use.result, Instance)
         only_asks = use.roles & {Ranks.SETS_EPOCH, Python.LENGTH, Python.TESTS_TYPE} or formats_or_prints(use)
-        return not (is_followed or only_asks)
+        return not (is_followed or only_asks or use.api == "builtins.hasattr")
 
     passed = {
         sampler for loader in program.calls(Data.MAKES_LOADER) for sampler in samplers_of(program, loader)
