@@ -45,7 +45,7 @@ from trainlint.api.flow import constant, formula_parts, options
 from trainlint.api.libraries import last_name
 from trainlint.api.objects import Maker, maker_of, unknown_calls
 from trainlint.api.order import guards, is_earlier, is_later, repeating_loops
-from trainlint.api.roles import Seeds
+from trainlint.api.roles import Gradients, Seeds
 from trainlint.api.trace import Call, Context, Loop, Scope, Unknown
 from trainlint.api.training import hidden_training, updates
 from trainlint.rules.training.seed_in_loop.draws import repeated_draw
@@ -85,7 +85,7 @@ def _seed_in_loops(program: Program, seeding: Call, reported: set[Context]) -> I
         if loop in reported or is_undone(program, seeding, loop):
             return
         is_same = resets_to_same_state(program, seeding, loop)
-        if not (updates(program, loop) or yields_forever(program, loop)):
+        if not (_changes_weights(program, loop) or yields_forever(program, loop)):
             # Seeds that differ between previews may be the same ones in each epoch.
             if is_same.always and not doubt and (hidden := hidden_training(program, loop)):
                 doubt = hidden
@@ -119,6 +119,11 @@ def _seed_in_loops(program: Program, seeding: Call, reported: set[Context]) -> I
         return
     if doubt:
         yield Doubt(seeding, doubt, message_for(program, seeding))
+
+
+def _changes_weights(program: Program, loop: Loop) -> bool:
+    """Gradients that are only returned, with no step, guide a sampler or explain a prediction."""
+    return any(Gradients.RETURNS not in update.roles for update in updates(program, loop))
 
 
 def _unlisted_switch(program: Program, seeding: Call, loop: Loop) -> Cause | None:
