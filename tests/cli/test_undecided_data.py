@@ -154,3 +154,12 @@ def test_a_rank_in_a_helper_proves_nothing_for_an_unknown_engine(project, run, s
     project({"train.py": ENGINE.format(sampler)})
     output = run("explain", "--select", "TL518", "--output-format", "json").out
     assert bool(json.loads(output)["undecided"]) is is_listed
+
+
+@pytest.mark.parametrize("setup", ["", "from helpers import chosen"], ids=["undefined", "not exported"])
+def test_a_cause_that_lies_in_no_file_is_shown_at_the_check(project, run, setup):
+    loader = f"None\n{setup}\nloader = DataLoader(rows, sampler=chosen)"
+    project({"train.py": TRAINING.format_map(PLAIN | {"loader": loader}), "helpers.py": "other = 1"})
+    (check,) = json.loads(run("explain", "--select", "TL518", "--output-format", "json").out)["undecided"]
+    assert check["filename"] == "train.py"
+    assert "``" not in check["message"]

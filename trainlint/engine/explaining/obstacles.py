@@ -39,7 +39,8 @@ def obstacle_for(program: Program, cause: Cause) -> Obstacle:
             f"If a library supplies it, {_MODEL_FILE}. If one of your files does, see to `src` and `exclude`."
         )
         name = program.text(at) if at.name == "self" else program.name(at)
-        return Obstacle(at.place, f"What `{name}` holds is not known.", advice)
+        message = f"What `{name}` holds is not known." if name else "A value that is used here is not known."
+        return Obstacle(at.place, message, advice)
     wording = {
         "loop": "It depends on how often this loop runs.",
         "generator": "It depends on when this generator runs.",

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from trainlint.engine.explaining.loops import frameworks_of, place_of, why_unknown
 from trainlint.engine.explaining.obstacles import obstacle_for, unnamed_calls
 from trainlint.engine.explaining.what_if import WhatIf
@@ -20,8 +22,10 @@ def doubted(verdicts: Verdicts) -> Iterator[Open]:
     """The checks that the rules themselves say are open."""
     for rule in verdicts.answered:
         for doubt in verdicts.doubts(rule):
-            obstacles = (obstacle_for(verdicts.program, doubt.cause),)
-            yield Undecided(rule.code, doubt.at.place, obstacles, doubt.suspicion), entry_key(doubt.at.entry)
+            obstacle, place = obstacle_for(verdicts.program, doubt.cause), doubt.at.place
+            if not obstacle.place.path:  # a name that nothing defines lies in no file
+                obstacle = replace(obstacle, place=place)
+            yield Undecided(rule.code, place, (obstacle,), doubt.suspicion), entry_key(doubt.at.entry)
 
 
 def lacking_parts(verdicts: Verdicts, loop: TrainingLoop) -> Iterator[tuple[Open, Cause]]:
