@@ -37,6 +37,7 @@ from trainlint.rules.training.ddp_without_sampler.ranks import (
     cuts_by_rank,
     depends_on_rank,
     is_from_settings,
+    is_written_with_rank,
     reads_settings,
     sources_on,
     tests_rank,
@@ -338,6 +339,7 @@ def _seeds_by_rank(program: Program, seeding: Call) -> bool:
     return (
         not seeding.given
         or depends_on_rank(program, seeding.given)
+        or is_written_with_rank(program, seeding)
         or (per_device is not None and truth(program, per_device) is not False)
     )
 

@@ -25,7 +25,7 @@ from trainlint.api.libraries import COLLATING_KEYWORD, ENVIRONMENT, SAMPLER_PARA
 from trainlint.api.networks import construction_of
 from trainlint.api.objects import calls_on, identity
 from trainlint.api.order import guards
-from trainlint.api.roles import Data, Effect, Is, Parameter, Python, Ranks, Training
+from trainlint.api.roles import Data, Effect, Is, Parameter, Processes, Python, Ranks, Training
 from trainlint.api.trace import (
     Api,
     Attribute,
@@ -193,10 +193,22 @@ def _plain_parts(values: list[Value]) -> list[Value]:
 @remembered
 def worker_frames(program: Program) -> list[Frame]:
     """The runs of a function that `spawn` gets. That may be `worker(0)`, for a single process."""
+    return _runs_of_targets(program, program.calls(Python.PASSES_RANK))
+
+
+def is_written_with_rank(program: Program, call: Call) -> bool:
+    """Whether `call` gets `seed + args.rank` in a worker. The trace has only its run alone, with rank 0."""
+    if not any(map(call.is_inside, _runs_of_targets(program, program.calls(Processes.STARTS)))):
+        return False
+    code = (part.syntax for part in (call, *_plain_parts(call.given)))
+    return any(any(rank_words(part)) for part in code if isinstance(part, (syntax.Call, syntax.Operator)))
+
+
+def _runs_of_targets(program: Program, starts: Iterable[Call]) -> list[Frame]:
     launched = {
         option.definition
-        for call in program.calls(Python.PASSES_RANK)
-        for option in options(call.argument("fn") or call)
+        for call in starts
+        for option in options(call.argument("fn", "target") or call)
         if isinstance(option, Function)
     }
     return (
