@@ -12,7 +12,7 @@ from trainlint.api.flow import (
 )
 from trainlint.api.libraries import GRADIENT_FLAG, last_name, words
 from trainlint.api.objects import Maker, maker_of
-from trainlint.api.roles import Training
+from trainlint.api.roles import Is, Training
 from trainlint.api.trace import Attribute, Call, Container, Value
 from trainlint.rules.training.gradient_path_broken.cuts import UNTIL_COPY, is_fixed_number
 from trainlint.rules.training.gradient_path_broken.lost_terms import backward_passes
@@ -32,7 +32,26 @@ def stored_partner(program: Program, copy: Value) -> Value | None:
         for part in sources_of(program, partners, UNTIL_COPY):
             if _is_filled_elsewhere(part) or (not shows_graph and _is_unknown_field(program, part)):
                 return part
+        # Many losses are symmetric, so the target may come first, as in `mse_loss(copy, net.activations)`.
+        seconds = [second for value in reached if value in fed for second in _second_input(value, fed)]
+        for part in sources_of(program, seconds, UNTIL_COPY):
+            if _is_field_of_model(program, part):
+                return part
     return None
+
+
+def _second_input(value: Value, fed: set[Value]) -> list[Value]:
+    seconds = value.arguments[1:2] if isinstance(value, Call) and is_loss_result(value) else []
+    return [second for second in seconds if second not in fed]
+
+
+def _is_field_of_model(program: Program, value: Value) -> bool:
+    """Unlike a field of a batch, it may be an output that a hook or a forward pass has kept."""
+    return (
+        isinstance(value, Attribute)
+        and program.is_a(value.base, Is.MODEL)
+        and _is_unknown_field(program, value)
+    )
 
 
 def _partners(value: Value, fed: set[Value]) -> list[Value]:
