@@ -39,8 +39,8 @@ it samples or computes a loss beside a loop that trains. One pass over a whole d
 evaluation mode, and gets no fix; any other single pass is left undecided. A look at up to 16 single samples
 is not reported, nor is a rollout in an environment. In a function that the project never calls, the unknown
 caller may have turned gradients off, so the check is left undecided. So it is where unknown code gets the
-loss and may back-propagate it, where it is open which weights are frozen, and for a method that cannot be
-found.
+loss and may back-propagate it, where it is open which weights are frozen, under a `torch.enable_grad()`
+inside the loop, and for a method that cannot be found.
 """
 
 from collections.abc import Iterator
@@ -48,7 +48,8 @@ from collections.abc import Iterator
 from trainlint.api import Cause, Doubt, Program, Report, maybe, route, rule, step
 from trainlint.api.flow import recording_at
 from trainlint.api.networks import call_from_outside, is_trained_through
-from trainlint.api.roles import Training
+from trainlint.api.order import scopes
+from trainlint.api.roles import Autograd, Training
 from trainlint.api.trace import Call, Loop
 from trainlint.api.training import evaluation_loops_around, inference_loop_around
 from trainlint.rules.retention.eval_without_no_grad.fix import stop_recording
@@ -104,6 +105,9 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         )
         if cause := graph.cause or coroutine_around(program, run):
             yield Doubt(shown, cause, message)
+        elif loop and scopes(run, Autograd.ENABLES_GRAD, until=loop):
+            # The author asks for this graph, and `no_grad` around the loop would not stop it.
+            yield Doubt(shown, Cause("purpose", shown), message)
         elif loop:
             reported.add(loop)
             yield Report(
