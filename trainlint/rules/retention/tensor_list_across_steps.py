@@ -37,22 +37,24 @@ the graph or `.grad`, or where the value may be a tuple or a dict of unknown for
 
 Limits: A container that the loop empties again, that keeps at most 16 items, or that is later back-propagated
 through is not reported, unless only its newest item is. Nor is one that is renewed after a rollout of at most
-32 steps, or that only holds the samples of one batch. In a function that the project never calls and that
-does not back-propagate itself, the unknown caller may have turned gradients off, so nothing is reported. What
-unknown code makes of a tensor is left undecided.
+32 steps, or that only holds the samples of one batch, the losses of one batch or update, or the states of one
+unrolled sequence. In a function that the project never calls and that does not back-propagate itself, the
+unknown caller may have turned gradients off, so nothing is reported. What unknown code makes of a tensor is
+left undecided.
 """
 
 from collections.abc import Iterator
 
 from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
-from trainlint.api.autograd import attached_source, back_propagated
+from trainlint.api.autograd import attached_source, back_propagated, backward_methods
 from trainlint.api.code import receiver_place
 from trainlint.api.flow import number, options, records_gradients, varies_with
+from trainlint.api.libraries import last_name
 from trainlint.api.objects import known_changes
-from trainlint.api.order import iteration_count, repeating_loops
-from trainlint.api.roles import Training
+from trainlint.api.order import is_counting_loop, iterated, iteration_count, repeating_loops
+from trainlint.api.roles import Is, Training
 from trainlint.api.trace import Call, Container, Instance, Loop, Removal, Value, Write
-from trainlint.api.training import constructions
+from trainlint.api.training import constructions, trains
 from trainlint.rules.retention.shared.detaching import detach_stored
 from trainlint.rules.retention.shared.stores import (
     added_terms,
@@ -69,6 +71,7 @@ from trainlint.rules.retention.shared.stores import (
 # Memory stops growing in both cases, at a cost that the author chose.
 _SHORT_WINDOW = 16  # recent values for a moving average, as in `deque(maxlen=10)`
 _SHORT_ROLLOUT = 32  # steps between two updates: n-step methods such as A2C take 5 to 20
+_MICRO_BATCHES = "gradient_accumulation_steps"  # the setting of DeepSpeed, Accelerate and Transformers
 
 
 @rule("TL201", "tensor-list-across-steps", frameworks=("PyTorch",), fix="safe")
@@ -91,6 +94,7 @@ def check(program: Program) -> Iterator[Report | Doubt]:
                 and (write.key is None or varies_with(program, write.key, loop).always)
                 and outlives_iterations(program, write.owner, loop)
                 and not _is_bounded(program, write.owner, loop)
+                and not _lasts_one_step(program, write.owner, loop, source)
                 and not may_be_back_propagated(program, write, loop)
             ):
                 message = _message(program, write, write.owner)
@@ -160,6 +164,22 @@ def _is_bounded(program: Program, container: Value, loop: Loop) -> bool:
         return False
     outer = loop.loops[-1]
     return _is_emptied_in(program, container, outer) or not outlives_iterations(program, container, outer)
+
+
+def _lasts_one_step(program: Program, container: Value, loop: Loop, source: Value) -> bool:
+    """Whether all that `loop` adds to `container` belongs to one batch, update or sequence."""
+    if not is_counting_loop(loop) or loop.kind != "for":
+        return False
+    if not (program.calls(Training.BACKWARD, inside=loop) or backward_methods(program, loop)):
+        # The loss of an unrolled sequence holds these graphs anyway.
+        return source in back_propagated(program) and not trains(program, loop).always
+    renewing = [outer for outer in loop.loops if not outlives_iterations(program, container, outer)]
+    if not renewing or iteration_count(program, loop) is not None:
+        return False  # `_is_bounded` judges a known count
+    if any(program.is_a(iterated(outer), Is.LOADER) for outer in renewing):
+        return True
+    counter = iterated(loop)
+    return isinstance(counter, Call) and any(last_name(bound) == _MICRO_BATCHES for bound in counter.given)
 
 
 def _is_emptied_in(program: Program, container: Value, loop: Loop) -> bool:
