@@ -556,6 +556,8 @@ def _repeated_backward(program: Program, clearing: Call) -> Call | None:
 
 def _is_updated_otherwise(program: Program, optimizer: Value, clearing: Call, backward: Call) -> Answer:
     """Whether something other than `optimizer` uses the gradients of `backward`."""
+    if Training.UPDATE in clearing.roles:
+        return always(clearing)  # an engine's `step()` clears what its own optimizer has just applied
     loop = next(loop for loop in reversed(clearing.loops) if loop in backward.loops)
     own = models_of(program, optimizer) or weight_owners(program, optimizer)
     for other in optimizer_steps(program, clearing.loops[0]):
