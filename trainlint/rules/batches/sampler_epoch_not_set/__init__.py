@@ -47,7 +47,11 @@ from collections.abc import Iterator
 from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
 from trainlint.rules.batches.sampler_epoch_not_set.doubts import doubts
 from trainlint.rules.batches.sampler_epoch_not_set.fix import set_epoch
-from trainlint.rules.batches.sampler_epoch_not_set.samplers import replays, setter_lookup
+from trainlint.rules.batches.sampler_epoch_not_set.samplers import (
+    replays,
+    setter_lookup,
+    switch_beside_setter,
+)
 
 
 @rule("TL310", "sampler-epoch-not-set", frameworks=("PyTorch",), fix="safe or unsafe")
@@ -59,6 +63,9 @@ def check(program: Program) -> Iterator[Report | Doubt]:
         message = f"`{program.label(sampler)}` {problem}, so every epoch has the same order"
         if not stuck and (lookup := setter_lookup(program)):
             yield Doubt(sampler, Cause("unknown result", lookup), message)
+            continue
+        if not stuck and (switch := switch_beside_setter(program, replay)):
+            yield Doubt(sampler, Cause("branch", switch), message)
             continue
         yield Report(
             sampler,

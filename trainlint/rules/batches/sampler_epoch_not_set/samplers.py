@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.api import Program, grouped, remembered
+from trainlint.api.code import names_in, skipped_calls
 from trainlint.api.data import (
     Sampler,
     epoch_samplers,
@@ -27,7 +28,7 @@ from trainlint.api.libraries import COLLATING_KEYWORD, names_framework_member
 from trainlint.api.objects import happens_in_unknown_code, held_by, is_left_to_others, objects
 from trainlint.api.order import guards, is_counting_loop, iteration_count, repeats_in
 from trainlint.api.roles import Data, Is, Pipeline, Ranks, Training
-from trainlint.api.trace import Attribute, Call, Constant, Instance, Loop, Node, Value, Write, Yield
+from trainlint.api.trace import Attribute, Call, Constant, Guard, Instance, Loop, Node, Value, Write, Yield
 
 _BESIDE_THE_SAMPLER = ("dataset", COLLATING_KEYWORD)  # attributes of a loader
 
@@ -96,6 +97,14 @@ def setter_lookup(program: Program) -> Call | None:
             case Call(api="builtins.getattr", arguments=[_, Constant(value="set_epoch"), _]):
                 return call
     return None
+
+
+def switch_beside_setter(program: Program, replay: Replay) -> Guard | None:
+    """An open test around the sampler, in a run that skips `set_epoch`. Such a run may have no sampler."""
+    if not any("set_epoch" in names_in(call.callee) for _, call in skipped_calls(program, replay.epochs)):
+        return None
+    own = (guard for guard in guards(replay.sampler.made) if not replay.epochs.is_inside(guard))
+    return next((guard for guard in own if not constant(program, guard.test)), None)
 
 
 def may_shuffle(program: Program, sampler: Sampler) -> bool:
