@@ -18,6 +18,7 @@ from trainlint.api.networks import is_in_evaluation_mode, outer_forwards
 from trainlint.api.objects import (
     Maker,
     calls_on,
+    held_by,
     identity,
     is_returned_to_unknown_caller,
     maker_of,
@@ -25,7 +26,7 @@ from trainlint.api.objects import (
     unknown_calls,
     unknown_calls_given,
 )
-from trainlint.api.order import in_order, scopes, scopes_opened_by
+from trainlint.api.order import happens_before, in_order, scopes, scopes_opened_by
 from trainlint.api.roles import Autograd, Gradients, Is, Loss, Mode, Training
 from trainlint.api.trace import Api, Call, Scope, Value, Write
 from trainlint.api.training import updates
@@ -97,6 +98,8 @@ def _behind_losses(program: Program) -> set[Value]:
 def builds_graph(program: Program, run: Call) -> Answer:
     """Whether `run` builds an autograd graph, given that gradients are on around it."""
     model, bodies = run.receiver or run.callee, scopes_opened_by(program, run)
+    if _is_frozen_for_inference(program, model, run):
+        return NEVER
     layers = [call for body in bodies for call in program.calls(Training.FORWARD, inside=body)]
     if is_unseen_method_of_model(program, run) and not runs_unknown_model(program, run):
         if freezing := freezing_of(program, model):
@@ -127,6 +130,18 @@ def builds_graph(program: Program, run: Call) -> Answer:
     inner = (call for body in bodies for call in program.events(Call, body))
     unknown = next((call for call in inner if maker_of(call) in Maker.CALLABLE | Maker.UNFOLLOWED), None)
     return maybe("unknown result", unknown) if unknown else NEVER
+
+
+def _is_frozen_for_inference(program: Program, model: Value, run: Call) -> bool:
+    """Whether Lightning's `freeze()` reaches `model` before `run`, in a script that does not train."""
+    freezings = [
+        call
+        for call in program.calls(Autograd.LEAVES_FROZEN, inside=run.entry)
+        if call.receiver and not objects(model).isdisjoint(held_by(call.receiver))
+    ]
+    if not freezings or program.calls(Training.BACKWARD, Training.UPDATE, inside=run.entry):
+        return False
+    return happens_before(program, freezings, run).always
 
 
 def _runs_trained_layer(program: Program, call: Call) -> bool:
