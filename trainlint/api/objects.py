@@ -36,6 +36,7 @@ from trainlint.facts.objects.parts import (
     layers_of,
     member_of,
     taken_from,
+    with_parts,
 )
 from trainlint.facts.objects.purposes import may_back_propagate
 from trainlint.facts.objects.relations import overlap, same_object

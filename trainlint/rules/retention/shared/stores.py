@@ -45,6 +45,7 @@ from trainlint.api.objects import (
     may_be_same,
     objects,
     with_contents,
+    with_parts,
     writes_to,
 )
 from trainlint.api.order import (
@@ -63,7 +64,7 @@ from trainlint.api.order import (
     self_of,
     those_between,
 )
-from trainlint.api.roles import Autograd, Is, Returns, Training
+from trainlint.api.roles import Autograd, Is, Layer, Returns, Training
 from trainlint.api.trace import (
     Api,
     Attribute,
@@ -302,11 +303,16 @@ def _shares_one_forward(program: Program, loop: Loop, source: Value) -> bool:
 
 
 def _is_own_layer(program: Program, layer: Value, loop: Loop) -> bool:
-    """Whether `loop` is in a method of a model that holds `layer`."""
+    """Whether `loop` is in a method of a model that holds `layer`, itself or in a list of layers."""
     model = self_of(loop.frame) if loop.frame else None
     if model is None or not program.is_a(model, Is.MODEL):
         return False
-    return any(may_be_same(part, layer) for part in model.attributes.values.values())
+    parts = model.attributes.values.values()
+    if any(may_be_same(part, layer) for part in parts):
+        return True
+    if program.is_a(iterated(loop), Is.LOADER):
+        return False
+    return not objects(layer).isdisjoint(with_parts(part for part in parts if Layer.LISTS in part.roles))
 
 
 def outlives_iterations(program: Program, owner: Value, loop: Loop) -> bool:
