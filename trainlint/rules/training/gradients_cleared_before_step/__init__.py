@@ -34,32 +34,21 @@ from collections.abc import Iterator
 
 from trainlint.api import Cause, Doubt, Program, Report, route, rule, step
 from trainlint.api.autograd import (
-    back_propagated,
     clears_gradients_of,
     drops_gradient,
     gradient_accesses,
     gradient_changes,
-    gradient_reads,
     holds_weights_of,
     only_rescales,
 )
-from trainlint.api.code import dotted_names, mentioned_names, syntax
-from trainlint.api.flow import is_loop_variable, is_none, is_string_literal, number
+from trainlint.api.flow import is_none, is_string_literal
 from trainlint.api.libraries import last_name
-from trainlint.api.objects import (
-    Maker,
-    happens_in_unknown_code,
-    may_back_propagate,
-    may_be_same,
-    objects,
-    unknown_calls,
-)
+from trainlint.api.objects import Maker, may_back_propagate, may_be_same, objects, unknown_calls
 from trainlint.api.order import (
     are_alternatives,
     are_exclusive,
     can_span_iterations,
     guards,
-    happens_before,
     happens_between,
     in_order,
     innermost_loop,
@@ -68,30 +57,16 @@ from trainlint.api.order import (
     is_later,
     lies_between,
     runs_with,
-    scopes,
     separating_generator,
     those_between,
 )
 from trainlint.api.roles import Gradients, Parameter, Python, Training
-from trainlint.api.trace import (
-    Attribute,
-    Call,
-    Constant,
-    Context,
-    Element,
-    Item,
-    Node,
-    Operation,
-    Value,
-    Write,
-)
+from trainlint.api.trace import Attribute, Call, Constant, Context, Element, Node, Operation, Value, Write
 from trainlint.api.training import (
-    Accumulation,
     OptimizerStep,
     TrainingLoop,
     backward_before,
     backwards,
-    batches_setting,
     is_held_by_trainer,
     is_made_like_optimizer,
     is_used_like_optimizer,
@@ -99,17 +74,12 @@ from trainlint.api.training import (
     training_loops,
     weights_behind,
 )
-from trainlint.rules.training.shared.gradient_uses import may_update_weights
-
-# With these, `backward` hands gradients to code that may keep them.
-_HOOKS = frozenset(
-    {
-        "register_backward_hook",
-        "register_full_backward_hook",
-        "register_hook",
-        "register_post_accumulate_grad_hook",
-    }
+from trainlint.rules.training.gradients_cleared_before_step.accumulation import (
+    cleared_for_each_batch,
+    cleared_while_accelerator_accumulates,
 )
+from trainlint.rules.training.gradients_cleared_before_step.between_backwards import cleared_between_backwards
+from trainlint.rules.training.gradients_cleared_before_step.clearings import clearings_of, may_keep_gradients
 
 
 @rule("TL502", "gradients-cleared-before-step", frameworks=("PyTorch",), subjects=(Gradients.CLEARS,))
@@ -117,9 +87,9 @@ def check(program: Program) -> Iterator[Report | Doubt]:
     for loop in training_loops(program):
         for update in loop.stored_gradient_steps:
             yield from _cleared_before_step(program, loop, update)
-        per_batch = [report for own in loop.accumulations for report in _cleared_for_each_batch(program, own)]
-        per_batch += _cleared_while_accelerator_accumulates(program, loop)
-        yield from per_batch or _cleared_between_backwards(program, loop)
+        per_batch = [report for own in loop.accumulations for report in cleared_for_each_batch(program, own)]
+        per_batch += cleared_while_accelerator_accumulates(program, loop)
+        yield from per_batch or cleared_between_backwards(program, loop)
 
 
 def _cleared_before_step(
@@ -137,7 +107,7 @@ def _cleared_before_step(
     earlier = backward_before(program, call, body)
     backward = earlier or _backward_of_previous_iteration(program, loop, call)
     since_backward = those_between(program.calls(Gradients.CLEARS, inside=body), earlier, call)
-    clearings: list[Node] = [*_clearings_of(program, update, since_backward)]
+    clearings: list[Node] = [*clearings_of(program, update, since_backward)]
     by_hand: dict[Node | None, Node] = {}
     if earlier:
         changes = those_between(in_order(gradient_changes(program, body)), earlier, call)
@@ -160,7 +130,7 @@ def _cleared_before_step(
     if (
         clearing
         and not _are_used_first(program, update, backward, body)
-        and not _may_keep_gradients(program, optimizer, backward, clearing, body)
+        and not may_keep_gradients(program, optimizer, backward, clearing, body)
         and not any(
             _may_refill(program, change, clearing, call)
             for change in gradient_changes(program, body)
@@ -187,7 +157,7 @@ def _cleared_on_one_branch(
     """A `backward` that a setting picks from several, with a clearing that always follows it."""
     call, computed = update.call, backwards(program, body)
     nearby = those_between(program.calls(Gradients.CLEARS, inside=body), None, call)
-    for clearing in _clearings_of(program, update, nearby) if len(computed) > 1 else ():
+    for clearing in clearings_of(program, update, nearby) if len(computed) > 1 else ():
         backward = backward_before(program, clearing, body)
         if (
             backward
@@ -264,83 +234,6 @@ def _asks_for_gradient(test: Value) -> bool:
     return False
 
 
-def _may_copy_gradients(program: Program, inside: Context) -> bool:
-    """Whether the program does more with a `.grad` than to measure or clip it."""
-    return any(may_update_weights(program, access) for access in gradient_accesses(program, inside))
-
-
-def _may_keep_gradients(
-    program: Program, optimizer: Value, backward: Call, until: Node | None, inside: Context
-) -> bool:
-    """Whether an unknown method such as `optimizer.accumulate()` gets the gradients of `backward`."""
-    calls = those_between(unknown_calls(program, inside, on=optimizer, by=Maker.METHOD), backward, until)
-    return any(
-        may_be_same(call.receiver or call, optimizer) and may_back_propagate(program, call) for call in calls
-    )
-
-
-def _cleared_between_backwards(program: Program, loop: TrainingLoop) -> Iterator[Report]:
-    """Two losses are back-propagated for one step, and a clearing comes between them."""
-    for update in loop.stored_gradient_steps if len(loop.backwards) > 1 else ():
-        last = loop.backward_before(update.call)
-        if last is None or any(
-            Training.MAKES_OPTIMIZER not in made.roles for made in objects(update.optimizer)
-        ):
-            continue
-        for clearing in _clearings_of(program, update, those_between(loop.clearings, None, last)):
-            first = loop.backward_before(clearing)
-            if (
-                first
-                and _is_meant_for(program, first, last, update, loop)
-                and _is_unused(program, first, clearing, last, update)
-            ):
-                yield Report(
-                    clearing,
-                    f"`{program.text(clearing)}` wipes the gradients of the first `backward`, so the step "
-                    "learns only from the second",
-                    "Clear the gradients before the first `backward`, or after the step.",
-                    [
-                        step(first, "the first gradients are computed here"),
-                        step(update.call, "for this step"),
-                        step(clearing, "but they are cleared first"),
-                    ],
-                )
-
-
-def _is_meant_for(
-    program: Program, first: Call, last: Call, update: OptimizerStep, loop: TrainingLoop
-) -> bool:
-    """Whether `first` runs as often as `last`, and no other step than `update` can be the one for it."""
-    if first.loops != last.loops or first.keywords or not runs_with(program, first, last).always:
-        return False  # a probe is occasional, or keeps its graph for the real loss
-    if those_between([other.call for other in loop.steps], first, last):
-        return False
-    if not all(any(_clearings_of(program, other, [call]) for other in loop.steps) for call in loop.clearings):
-        return False  # `first` may be for an optimizer whose step is missing
-    others = (other for other in loop.steps if not may_be_same(other.optimizer, update.optimizer))
-    return all(
-        (own := loop.backward_before(other.call))
-        and own not in (first, last)
-        and (
-            not is_later(own, last) or _clearings_of(program, other, those_between(loop.clearings, last, own))
-        )
-        for other in others
-    )
-
-
-def _is_unused(program: Program, first: Call, clearing: Call, last: Call, update: OptimizerStep) -> bool:
-    """Whether `clearing` always follows `first`, and nothing looks at what `first` has computed."""
-    weights = weights_behind(program, update.optimizer, first)
-    unknown = those_between(unknown_calls(program, first.entry, on=weights), first, last)
-    readers = [*in_order(gradient_reads(program)), *program.calls(Gradients.CLIPS)]
-    return (
-        runs_with(program, clearing, last).always
-        and not any(lies_between(reader, first, last) for reader in readers)
-        and all(call in back_propagated(program) for call in unknown)
-        and _HOOKS.isdisjoint(mentioned_names(program))
-    )
-
-
 def _doubts(program: Program, update: OptimizerStep, clearings: list[Call]) -> Iterator[Doubt]:
     """`clearings` come just before the only step, but may be of other weights."""
     if len(optimizer_steps(program, update.call.entry)) > 1:
@@ -363,86 +256,6 @@ def _doubt_about_refill(
 
 def _suspicion(program: Program, clearing: Node) -> str:
     return f"`{program.text(clearing)}` wipes the gradients before the step uses them"
-
-
-def _cleared_for_each_batch(program: Program, accumulation: Accumulation) -> Iterator[Report]:
-    batches, backward, optimizer = accumulation.loop, accumulation.backward, accumulation.step.optimizer
-    update, weights = accumulation.step.call, weights_behind(program, optimizer, backward)
-    for clearing in _clearings_of(
-        program, accumulation.step, program.calls(Gradients.CLEARS, inside=batches)
-    ):
-        if (
-            runs_with(program, clearing, backward).always
-            and not (lies_between(clearing, backward, update) and batches in update.loops)
-            and not _may_copy_gradients(program, batches)
-            and not _may_keep_gradients(program, optimizer, backward, None, batches)
-            and happens_in_unknown_code(program, Training.UPDATE, batches, on=weights).never
-        ):
-            yield Report(
-                clearing,
-                f"`{program.text(clearing)}` runs for every batch, so each step uses only the last of the "
-                "batches that it should accumulate",
-                "Clear the gradients only after the step.",
-                [
-                    step(update, "this step is for several batches"),
-                    *route(batches, clearing, "each pass of this loop is one of them"),
-                    step(clearing, "the gradients of the earlier ones are cleared here"),
-                ],
-                covers=[batches],
-            )
-
-
-def _cleared_while_accelerator_accumulates(program: Program, loop: TrainingLoop) -> Iterator[Report]:
-    """Under `accelerator.accumulate`, an optimizer clears and steps only on the last batch of each group."""
-    backward, accelerator = loop.backward, loop.driver.owner
-    if not (backward and accelerator and (blocks := scopes(backward, Gradients.SKIPS_STEPS))):
-        return
-    settings = filter(None, map(batches_setting, objects(accelerator)))
-    if all(number(program, setting) == 1 for setting in settings) or _may_copy_gradients(program, loop.body):
-        return
-    for update in loop.stored_gradient_steps:
-        earlier = those_between(program.calls(Gradients.CLEARS, inside=blocks[0]), None, backward)
-        for clearing in _clearings_of(program, update, earlier):
-            if is_later(update.call, backward) and happens_before(program, clearing, backward).always:
-                yield Report(
-                    clearing,
-                    f"`{program.text(clearing)}` acts on the last of the accumulated batches, before its "
-                    "`backward`, so each step uses only that batch",
-                    "Clear the gradients only after the step.",
-                    [
-                        step(blocks[0], "the gradients of several batches add up here"),
-                        step(update.call, "for this step"),
-                        step(clearing, "but those of the earlier batches are cleared first"),
-                    ],
-                )
-
-
-def _clearings_of(program: Program, update: OptimizerStep, calls: list[Call]) -> list[Call]:
-    """Those of `calls` that certainly clear for `update`. Its optimizer may be one of several classes."""
-    return [
-        call
-        for call in calls
-        if (clears := clears_gradients_of(program, call, update.optimizer)).always
-        or (clears.on_some_path and (_is_spelt_alike(call, update.call) or _clears_each(call, update)))
-    ]
-
-
-def _is_spelt_alike(clearing: Call, update: Call) -> bool:
-    return clearing.frame is update.frame and _receiver(clearing) == _receiver(update)
-
-
-def _clears_each(clearing: Call, update: OptimizerStep) -> bool:
-    """Whether `clearing` is in a loop of its own over all the optimizers, of which `update` steps one."""
-    cleared, loop = clearing.receiver, innermost_loop(clearing)
-    picked = cleared.key if isinstance(cleared, Item) else cleared
-    if not (cleared and loop and picked and is_loop_variable(picked, loop)) or loop in update.call.loops:
-        return False
-    is_same_list = isinstance(cleared, Element) and isinstance(update.optimizer, Element)
-    return not guards(clearing, loop) and (is_same_list or objects(update.optimizer) <= objects(cleared))
-
-
-def _receiver(call: Call) -> list[str]:
-    return dotted_names(call.syntax.callee)[:-1] if isinstance(call.syntax, syntax.Call) else []
 
 
 def _may_refill(program: Program, change: Node, clearing: Node, update: Call) -> bool:
