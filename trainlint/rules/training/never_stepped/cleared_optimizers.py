@@ -108,7 +108,10 @@ def judge_cleared(program: Program, optimizer: Value, clearing: Call) -> Iterato
             yield Doubt(clearing, Cause("unknown caller", entry), unchanged_message(program, shown))
         return
     updated = is_updated_otherwise(program, optimizer, clearing, backward)
-    if updated.never:
+    if updated.never and shown.is_inside(backward.loops[0]) and is_earlier(backward, shown):
+        # Made anew after the loop's own `backward`, it may only serve a probe of the gradients.
+        yield Doubt(clearing, Cause("purpose", clearing), unchanged_message(program, shown))
+    elif updated.never:
         yield report_optimizer(program, shown, backward)
     elif updated.cause and updated.cause.reason != "unknown code":  # `explain` itself finds those calls
         yield Doubt(backward, updated.cause, unchanged_message(program, shown))
