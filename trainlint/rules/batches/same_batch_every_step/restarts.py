@@ -53,6 +53,8 @@ def restarts_in_unknown_order(program: Program, reported: set[Loop]) -> Iterator
             continue
         if loop in reported or not _is_made_in_each_pass(program, fresh, loop):
             continue
+        if _is_read_on(program, fresh, fresh, loop):
+            continue
         if set(uses_of(program, [draw], ANYTHING)).isdisjoint(updates(program, draw.loops[0])):
             continue
         for source in options(fresh.subject):
@@ -141,7 +143,18 @@ def restarts_iterator(program: Program, draw: Item | Call, loop: Loop) -> bool:
                 return False
         if not (is_fixed and _is_made_in_each_pass(program, maker, loop)):
             return False
+        if _is_read_on(program, maker, iterator, loop):
+            return False
     return True
+
+
+def _is_read_on(program: Program, maker: Call, iterator: Value, loop: Loop) -> bool:
+    """Whether a loop inside `loop` draws from `iterator`, so that the first draw only fetches ahead."""
+    return any(
+        iterator in options(other.subject) and other.loops[-1] not in maker.loops
+        for other in program.calls(Data.NEXT_ITEM, inside=loop)
+        if other.subject and other.loops
+    )
 
 
 def _yields_the_same(program: Program, maker: Call, loop: Loop) -> bool:
