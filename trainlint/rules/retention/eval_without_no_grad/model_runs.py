@@ -12,7 +12,15 @@ from trainlint.api.autograd import (
     may_have_weights,
     runs_unknown_model,
 )
-from trainlint.api.flow import ANYTHING, POSSIBLE_GRADIENT, reached_by, records_gradients, sources_of, uses_of
+from trainlint.api.flow import (
+    ANYTHING,
+    POSSIBLE_GRADIENT,
+    reached_by,
+    records_gradients,
+    sources_of,
+    truth,
+    uses_of,
+)
 from trainlint.api.libraries import last_name
 from trainlint.api.networks import is_in_evaluation_mode, outer_forwards
 from trainlint.api.objects import (
@@ -133,10 +141,11 @@ def builds_graph(program: Program, run: Call) -> Answer:
 
 
 def _is_frozen_for_inference(program: Program, model: Value, run: Call) -> bool:
-    """Whether Lightning's `freeze()` reaches `model` before `run`, in a script that does not train."""
+    """Whether `freeze()` or `requires_grad_(False)` reaches all of `model` first, and nothing trains."""
     freezings = [
         call
-        for call in program.calls(Autograd.LEAVES_FROZEN, inside=run.entry)
+        for call in program.calls(Autograd.LEAVES_FROZEN, Training.FREEZES, inside=run.entry)
+        if Autograd.LEAVES_FROZEN in call.roles or (call.given and truth(program, call.given[0]) is False)
         if call.receiver and not objects(model).isdisjoint(held_by(call.receiver))
     ]
     if not freezings or program.calls(Training.BACKWARD, Training.UPDATE, inside=run.entry):
