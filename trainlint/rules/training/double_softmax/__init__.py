@@ -130,6 +130,8 @@ def _in_training(program: Program, use: _LossUse) -> _LossUse:
 def _for_any_caller(report: Report, use: _LossUse) -> Report:
     """A place has no entry, so what one function shows stands even if its known callers give no labels."""
     call = use.call
+    if call.argument(Parameter.LOSS_FUNCTION):  # whether a compiled model is ever fitted is up to the caller
+        return report
     is_local = all(last.call.frame is call.frame and not last.is_optional for last in use.last_steps)
     is_open = not call.entry.caller_is_known and call.frame and call.frame.function is call.entry.function
     is_own = not call.receiver or len(objects(call.receiver)) == 1
