@@ -56,8 +56,7 @@ def _weights_of_instance(program: Program, model: Instance) -> Value | None:
     construction = construction_of(program, model)
     if construction is None:
         return model if _always_makes_weights(program, model.of) else None
-    made = program.calls(Training.MAKES_WEIGHTS, inside=construction)
-    if weights := next((call for call in made if _needs_training(program, call)), None):
+    if weights := _weights_made_in(program, construction):
         return weights
     # As in `Residual(Linear(4, 4))`.
     wrapped = (part for part in objects_in(construction.call.given) if part.statement is model.statement)
@@ -68,11 +67,13 @@ def _weights_of_instance(program: Program, model: Instance) -> Value | None:
 @remembered
 def _always_makes_weights(program: Program, of: Class) -> bool:
     """Whether each construction that was followed does. They stand in for those past the limit."""
-    followed = [model for model in of.instances if construction_of(program, model)]
-    return bool(followed) and all(
-        any(_needs_training(program, call) for call in program.calls(Training.MAKES_WEIGHTS, inside=run))
-        for run in (construction_of(program, model) for model in followed)
-    )
+    followed = [run for model in of.instances if (run := construction_of(program, model))]
+    return bool(followed) and all(_weights_made_in(program, run) for run in followed)
+
+
+def _weights_made_in(program: Program, construction: Frame) -> Call | None:
+    made = program.calls(Training.MAKES_WEIGHTS, inside=construction)
+    return next((call for call in made if _needs_training(program, call)), None)
 
 
 def _needs_training(program: Program, call: Call) -> bool:

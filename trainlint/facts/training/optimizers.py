@@ -54,11 +54,11 @@ def is_made_like_optimizer(program: Program, value: Value) -> bool:
 
 def is_used_like_optimizer(program: Program, value: Value) -> bool:
     """Whether a scheduler is made for `value`, a scaler unscales for it, or its parameter groups are read."""
-    return bool(schedulers_of(program, value)) or not objects(value).isdisjoint(_with_groups(program))
+    return bool(schedulers_of(program, value)) or not objects(value).isdisjoint(_used_as_optimizers(program))
 
 
 @remembered
-def _with_groups(program: Program) -> set[Value]:
+def _used_as_optimizers(program: Program) -> set[Value]:
     reads = program.trace.derived_by_class.get(Attribute, ())
     used = [read.base for read in reads if read.attribute == "param_groups"]
     unscaling = (call for call in program.events(Call) if call.method == "unscale_")

@@ -85,7 +85,7 @@ def _seed_in_loops(program: Program, seeding: Call, reported: set[Context]) -> I
         if loop in reported or is_undone(program, seeding, loop):
             return
         is_same = resets_to_same_state(program, seeding, loop)
-        if not (_changes_weights(program, loop) or yields_forever(program, loop)):
+        if not (_does_more_than_differentiate(program, loop) or yields_forever(program, loop)):
             # Seeds that differ between previews may be the same ones in each epoch.
             if is_same.always and not doubt and (hidden := hidden_training(program, loop)):
                 doubt = hidden
@@ -121,7 +121,7 @@ def _seed_in_loops(program: Program, seeding: Call, reported: set[Context]) -> I
         yield Doubt(seeding, doubt, message_for(program, seeding))
 
 
-def _changes_weights(program: Program, loop: Loop) -> bool:
+def _does_more_than_differentiate(program: Program, loop: Loop) -> bool:
     """Gradients that are only returned, with no step, guide a sampler or explain a prediction."""
     return any(Gradients.RETURNS not in update.roles for update in updates(program, loop))
 
